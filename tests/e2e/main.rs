@@ -29,6 +29,7 @@ mod mcad;
 mod moving;
 mod ownership;
 mod pipelines;
+mod promises;
 mod retention;
 mod retries;
 mod rights;

@@ -1,0 +1,1 @@
+//! Room is held only for what can still run.

@@ -1,0 +1,1 @@
+//! Status gives a cause in the words of whatever refused.

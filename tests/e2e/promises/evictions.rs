@@ -1,0 +1,1 @@
+//! Nothing is evicted in vain, or against the rules of Kubernetes.

@@ -1,0 +1,1 @@
+//! A queue gets its guarantee, whoever holds the room.

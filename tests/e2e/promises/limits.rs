@@ -1,0 +1,1 @@
+//! Running pods never pass a queue's `max`.

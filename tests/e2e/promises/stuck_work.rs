@@ -1,0 +1,1 @@
+//! No work is lost or left stuck by what happens around it.
