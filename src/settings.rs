@@ -15,6 +15,8 @@ pub struct Settings {
     pub scope: Scope,
     /// Whether `root.default` exists, without limits, unless it is defined.
     pub default_queue: bool,
+    /// Whether an API starts no new work while its admission policy is not in force.
+    pub requires_policy: bool,
     /// Whether wrappers evict each other within quota trees.
     pub quota_preemption: bool,
 }

@@ -20,6 +20,9 @@ pub const RUN_TIMEOUT: &str = "muster.dev/run-timeout";
 pub const SUSPEND: &str = "muster.dev/suspend";
 /// Lets an object run that was restored without its status.
 pub const RUN_RESTORED: &str = "muster.dev/run-restored";
+/// On a saved log: the pod that wrote it.
+pub const POD: &str = "muster.dev/pod";
+pub const SAVED_LOG_KEY: &str = "log";
 
 pub const GATE: &str = "muster.dev/admission";
 pub const FINALIZER: &str = "muster.dev/result";
@@ -38,6 +41,11 @@ pub fn shortened(name: &str) -> String {
     }
     let start: String = name.chars().take(MAX_NAME - 9).collect();
     format!("{}-{}", start.trim_end_matches(['-', '.']), digest(name, 8))
+}
+
+/// The Secret in which a wrapper keeps the log of its last pod that failed and was removed.
+pub fn saved_log_name(wrapper_uid: &str) -> String {
+    format!("muster-log-{wrapper_uid}")
 }
 
 /// Whether a name can stand in the path of a request as it is.

@@ -42,7 +42,7 @@ pub struct Replicas {
 
 impl World {
     fn start_replica(&mut self) -> usize {
-        let engine = Engine::new(Options::default().settings().unwrap());
+        let engine = Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap());
         let replica = Replica { engine, streams: BTreeMap::new(), next_run: None, is_stopping: false, calls: 0 };
         self.replicas.all.push(Some(replica));
         self.replicas.pods_shown.push(Vec::new());

@@ -24,6 +24,9 @@ pub struct Options {
     /// Make wrappers wait for a Queue called root.default, instead of assuming one without limits
     #[arg(long)]
     pub no_default_queue: bool,
+    /// Do without the admission policy, so that whoever may create a wrapper can create every allowed kind
+    #[arg(long)]
+    pub no_policy: bool,
     /// In the trees of MCAD's QuotaSubtrees, evict borrowers and AppWrappers of lower priority
     #[arg(long)]
     pub quota_preemption: bool,
@@ -55,6 +58,7 @@ impl Options {
             allowed,
             scope,
             default_queue: !self.no_default_queue,
+            requires_policy: !self.no_policy,
             quota_preemption: self.quota_preemption,
         })
     }

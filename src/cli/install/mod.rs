@@ -41,9 +41,6 @@ pub struct Arguments {
     /// Which of CodeFlare's two AppWrapper CRDs to install. Default: the one that the cluster has, else v1beta2
     #[arg(long, value_name = "VERSION", value_parser = CODEFLARE_VERSIONS)]
     codeflare_api: Option<String>,
-    /// Leave out the admission policy, so that whoever may create a wrapper can create every allowed kind
-    #[arg(long)]
-    no_policy: bool,
     /// Let a tenant create a SparkApplication without the right to create its pods, Services and ConfigMaps
     #[arg(long, conflicts_with = "no_policy")]
     spark_right_suffices: bool,
@@ -85,7 +82,7 @@ impl Arguments {
         let plan = Plan {
             settings: &settings,
             workload,
-            policy: !self.no_policy,
+            policy: settings.requires_policy,
             spark_right_suffices: self.spark_right_suffices,
             tenant_roles: !self.no_tenant_roles,
             public_queues: !self.no_public_queues,
