@@ -104,11 +104,9 @@ podDisruptionBudget:
 # Memory grows with the cluster's pods and wrappers, so there is no limit.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-# On OpenShift, set runAsUser and runAsGroup to null.
+# The user is the image's, 65532, or the one that OpenShift assigns.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

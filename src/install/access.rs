@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::parts::Part;
 use super::{NAME, Plan, object, rights};
-use crate::api::QueueSpec;
 use crate::settings::Scope;
 
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -64,7 +63,7 @@ pub fn for_tenants(plan: &Plan, parts: &[Part]) -> Vec<Value> {
             objects.push(role);
         }
     }
-    objects.push(cluster_role(QUEUES, vec![rights::on(&QueueSpec::NAMES, rights::VIEW)]));
+    objects.push(cluster_role(QUEUES, rights::queue_reader()));
     if plan.public_queues {
         let everyone = json!({"apiGroup": GROUP, "kind": "Group", "name": "system:authenticated"});
         objects.push(binding(None, "ClusterRole", QUEUES, &everyone));

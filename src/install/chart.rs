@@ -11,6 +11,7 @@ pub fn data(settings: &Settings) -> Value {
         "parts": parts(settings),
         "itemVerbs": rights::ITEM,
         "lease": rights::lease(),
+        "queueReader": rights::queue_reader(),
         "sparkDriver": rights::spark_driver(),
     })
 }

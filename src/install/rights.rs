@@ -41,6 +41,7 @@ pub fn cluster() -> Vec<Value> {
     let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
     vec![
         rule("", &["nodes", "namespaces", "pods", "resourcequotas", "limitranges"], WATCH),
+        rule("policy", &["poddisruptionbudgets"], WATCH),
         rule("scheduling.k8s.io", &["priorityclasses"], WATCH),
         rule("node.k8s.io", &["runtimeclasses"], WATCH),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], WATCH),
@@ -55,7 +56,10 @@ pub fn cluster() -> Vec<Value> {
 pub fn work() -> Vec<Value> {
     vec![
         rule("", &["pods/status"], &["patch"]),
-        rule("", &["events"], &["create"]),
+        rule("", &["events"], &["create", "list"]),
+        // The log of a pod that crashed is saved in a Secret before the pod is removed.
+        rule("", &["pods/log"], &["get"]),
+        rule("", &["secrets"], &["get", "create", "patch"]),
         rule(&WORKLOAD.group, &["workloads"], &["create", "list", "watch", "delete"]),
         rule(&WORKLOAD.group, &["workloads/status"], &["patch"]),
     ]
@@ -67,6 +71,13 @@ pub fn lease() -> Vec<Value> {
     let mut own = leases(&["get", "update"]);
     own["resourceNames"] = json!([NAME]);
     vec![leases(&["create"]), own]
+}
+
+/// What every user may read. The controller's Lease shows whether a controller runs.
+pub fn queue_reader() -> Vec<Value> {
+    let mut lease = rule("coordination.k8s.io", &["leases"], &["list"]);
+    lease["resourceNames"] = json!([NAME]);
+    vec![on(&QueueSpec::NAMES, VIEW), lease]
 }
 
 /// A driver creates its own executors, and clears up after them.

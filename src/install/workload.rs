@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use super::{NAME, object};
 
 const PORT: u16 = 8080;
-/// The user `nonroot` of distroless images.
-const USER: u32 = 65532;
 
 pub struct Workload {
     pub namespace: String,
@@ -43,10 +41,9 @@ impl Workload {
         let mut pod = json!({
             "serviceAccountName": NAME,
             "containers": [self.container()],
+            // The image names its user. OpenShift refuses a pod that names one outside the namespace's range.
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "topologySpreadConstraints": [{

@@ -63,18 +63,3 @@ pub fn deletes_itself(template: &Value) -> bool {
     let ttl = [spec, &spec["runPolicy"]].iter().any(|part| !part["ttlSecondsAfterFinished"].is_null());
     ttl || spec["shutdownAfterJobFinishes"] == true || !spec["deletionStrategy"].is_null()
 }
-
-/// How far a Job has come. Its own status outlives its pods.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Progress {
-    pub succeeded: u32,
-    /// How many more pods must succeed.
-    pub remaining: u32,
-}
-
-pub fn job_progress(job: &Value) -> Progress {
-    let number = |value: &Value| value.as_u64().and_then(|number| u32::try_from(number).ok());
-    let needed = number(&job["spec"]["completions"]).or(number(&job["spec"]["parallelism"])).unwrap_or(1);
-    let succeeded = number(&job["status"]["succeeded"]).unwrap_or(0);
-    Progress { succeeded, remaining: needed.saturating_sub(succeeded) }
-}

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Path;
 use super::inference::Inferred;
-use crate::api::{FirstMatch, LabelSelector, Labels, TaskGroupSpec, TemplateFile, Topology, json};
+use crate::api::{FirstMatch, LabelSelector, Labels, TaskGroupSpec, Template, TemplateFile, Topology, json};
 use crate::resources::{ContainerDefaults, Effective, PodSpec, Resources};
 use crate::view::Pod;
 
@@ -57,6 +57,8 @@ pub struct Group {
     pub at_once: u32,
     /// Whether Muster writes the template that they are made from.
     pub is_stamped: bool,
+    /// The declared `podTemplate`, for pods that something else creates.
+    pub template: Option<Template>,
     pub template_file: Option<TemplateFile>,
     pub min_resource: Resources,
     pub topology: Option<Topology>,
@@ -150,8 +152,8 @@ impl Group {
         let (group, template_file) = (Self::new(&spec.name, source, object, &shape)?, spec.template_file.clone());
         let at_once = if group.is_stamped { min_member } else { 0 };
         let is_stamped = group.is_stamped || template_file.is_some();
-        let match_first = spec.match_first.clone();
-        Ok(Self { min_member, expected, at_once, is_stamped, template_file, match_first, ..group })
+        let (match_first, template) = (spec.match_first.clone(), spec.pod_template.clone());
+        Ok(Self { min_member, expected, at_once, is_stamped, template, template_file, match_first, ..group })
     }
 
     fn overridden(mut self, spec: &TaskGroupSpec, warnings: &mut Vec<String>) -> Self {

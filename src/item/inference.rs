@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Path, Source};
+use super::{Path, Source, job_progress};
 use crate::api::{LabelSelector, Labels, marks};
 use crate::view::GroupKind;
 
@@ -13,6 +13,8 @@ pub struct Inferred {
     pub source: Source,
     /// The pods that the gang needs.
     pub count: u32,
+    /// The pods that the object can still run at once, by its spec and status.
+    pub capacity: u32,
     /// False if the pods come only later in the object's run, so that the start does not wait for them.
     pub at_start: bool,
     /// How many of them exist before any pod of the object runs.
@@ -27,7 +29,8 @@ type Groups = Result<Vec<Inferred>, String>;
 
 fn group(name: &str, path: Path, count: u32) -> Inferred {
     let (name, source) = (marks::dns_label(name), Source::Path(path));
-    Inferred { name, source, count, at_start: true, at_once: count, labels: Labels::new(), shape: Value::Null }
+    let (labels, shape) = (Labels::new(), Value::Null);
+    Inferred { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape }
 }
 
 fn number(object: &Value, path: &Path) -> Result<Option<u32>, String> {
@@ -55,20 +58,27 @@ fn pods_at_once(object: &Value, job: &Path) -> Result<u32, String> {
 
 fn job(object: &Value, name: &str) -> Groups {
     let labels = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key.to_owned(), name.to_owned())).into();
-    Ok(vec![Inferred {
-        labels,
-        ..group("main", Path::keys("spec.template"), pods_at_once(object, &Path::keys("spec"))?)
-    }])
+    let group = group("main", Path::keys("spec.template"), pods_at_once(object, &Path::keys("spec"))?);
+    Ok(vec![Inferred { labels, capacity: group.count.min(job_progress(object).remaining), ..group }])
+}
+
+/// The Jobs of one of a JobSet's replicatedJobs that will not run again. A failure policy can restart those that succeeded.
+fn finished_jobs(job_set: &Value, name: &str) -> u32 {
+    let mut statuses = job_set["status"]["replicatedJobsStatus"].as_array().into_iter().flatten();
+    let status = statuses.find(|status| status["name"] == name).filter(|_| job_set["spec"]["failurePolicy"].is_null());
+    status.and_then(|status| status["succeeded"].as_u64()?.try_into().ok()).unwrap_or(0)
 }
 
 fn job_set(object: &Value) -> Groups {
     let one = |(index, entry): (usize, &Path)| {
-        let count = replicas(object, entry)?.saturating_mul(pods_at_once(object, &entry.then("template.spec"))?);
+        let (jobs, pods) = (replicas(object, entry)?, pods_at_once(object, &entry.then("template.spec"))?);
         let name = entry.get(object)["name"].as_str().unwrap_or("job");
+        let count = jobs.saturating_mul(pods);
+        let capacity = jobs.saturating_sub(finished_jobs(object, name)).saturating_mul(pods);
         let at_start = entry.get(object)["dependsOn"].is_null();
         let waits = index > 0 && object["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
         let at_once = if waits { 0 } else { count };
-        Ok(Inferred { at_start, at_once, ..group(name, entry.then("template.spec.template"), count) })
+        Ok(Inferred { capacity, at_start, at_once, ..group(name, entry.then("template.spec.template"), count) })
     };
     elements(object, &Path::keys("spec.replicatedJobs")).iter().enumerate().map(one).collect()
 }
@@ -105,8 +115,10 @@ fn ray_cluster(object: &Value, cluster: &Path) -> Groups {
         let field = |key| number(object, &entry.then(key));
         let least = field("minReplicas")?.unwrap_or(0);
         let wanted = field("replicas")?.unwrap_or(0).min(field("maxReplicas")?.unwrap_or(u32::MAX)).max(least);
-        let count = if autoscaled { least } else { wanted }.saturating_mul(field("numOfHosts")?.unwrap_or(1));
-        groups.push(group(entry.get(object)["groupName"].as_str().unwrap_or("workers"), entry.then("template"), count));
+        let hosts = if entry.get(object)["suspend"] == true { 0 } else { field("numOfHosts")?.unwrap_or(1) };
+        let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
+        let name = entry.get(object)["groupName"].as_str().unwrap_or("workers");
+        groups.push(Inferred { capacity: wanted.saturating_mul(hosts), ..group(name, entry.then("template"), count) });
     }
     Ok(groups)
 }

@@ -3,6 +3,7 @@
 mod additions;
 mod allowed;
 mod blueprint;
+mod capacity;
 mod counts;
 mod ends;
 mod groups;
@@ -10,13 +11,15 @@ mod inference;
 mod path;
 mod render;
 mod rule;
+mod suspension;
 mod validated;
 
 pub use additions::{Additions, Marking};
 pub use allowed::{AllowedKinds, Catalogue, Resource};
 pub use blueprint::{Blueprint, MAX_PODS};
+pub use capacity::{Progress, capacity, job_progress};
 pub use counts::ObjectCounts;
-pub use ends::{Progress, job_progress, known_ends};
+pub use ends::known_ends;
 pub use groups::{Group, MAX_GROUPS, Source, check_group_count, check_resource_names, resolve as resolve_groups};
 pub use inference::{Inferred, infer, pod_templates, size_field};
 pub use path::Path;

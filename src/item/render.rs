@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Item, Marking, Owner, Source};
+use super::{Item, Marking, Owner, Source, suspension};
 use crate::api::{Labels, Toleration, marks};
 
 /// What one attempt puts on its objects and pods.
@@ -123,6 +123,10 @@ impl Stamp<'_> {
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
         self.marking.disarm.inspect(|disarm| disarm(&mut object));
+        // Without an end or booked pods, as in a CronJob, `suspend` has nothing to do with admission.
+        if !item.groups.is_empty() || item.has_end() {
+            suspension::resume(&target.kind, &mut object);
+        }
         self.stamp_template_files(&item.name, &mut object);
         add_to_map(&mut object, &["metadata", "labels"], &owner.labels(self.attempt, &item.name));
         if target.guarded {

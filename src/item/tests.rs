@@ -5,10 +5,25 @@ use crate::api::{Role, marks};
 use crate::testing::{job, owner, pod_template, try_blueprint, yaml};
 
 /// One item of this kind, in whose spec `POD` stands for a pod template.
-fn item(api_version: &str, kind: &str, spec: &str) -> Item {
+pub(super) fn item(api_version: &str, kind: &str, spec: &str) -> Item {
     let spec = spec.replace("POD", &pod_template("cpu: 1"));
     let items = format!("[{{name: a, template: {{apiVersion: {api_version}, kind: {kind}, spec: {spec}}}}}]");
     try_blueprint(&items).unwrap().items.remove(0)
+}
+
+/// The object that is created for an item, in a queue that adds nothing.
+pub(super) fn rendered(item: &Item) -> Value {
+    let stamp = Stamp {
+        marking: &Default::default(),
+        items: &[],
+        additional_queues: &[],
+        owner: &owner(),
+        attempt: 1,
+        queue: "root.a",
+        node_selector: &Default::default(),
+        tolerations: &[],
+    };
+    stamp.render(item, None).unwrap()
 }
 
 fn groups(item: &Item) -> String {
@@ -135,6 +150,22 @@ fn a_rendered_item_is_owned_labelled_gated_and_steered() {
     );
     assert_eq!(pod["spec"]["schedulingGates"], json!([{"name": marks::GATE}]));
     assert_eq!([&pod["spec"]["nodeSelector"]["gpu"], &pod["spec"]["tolerations"][0]["key"]], ["a100", "gpu"]);
+}
+
+#[test]
+fn a_suspended_template_is_created_resumed() {
+    let torch = "{runPolicy: {suspend: true}, pytorchReplicaSpecs: {Master: {template: POD}}}";
+    let cases = [
+        ("batch/v1", "Job", "{suspend: true, template: POD}", "/spec/suspend", false),
+        ("ray.io/v1", "RayCluster", "{suspend: true, headGroupSpec: {template: POD}}", "/spec/suspend", false),
+        ("trainer.kubeflow.org/v1alpha1", "TrainJob", "{suspend: true}", "/spec/suspend", false),
+        ("kubeflow.org/v1", "PyTorchJob", torch, "/spec/runPolicy/suspend", false),
+        ("apps/v1", "Deployment", "{paused: true, template: POD}", "/spec/paused", false),
+        ("example.com/v1", "Report", "{suspend: true}", "/spec/suspend", true),
+    ];
+    for (api_version, kind, spec, field, value) in cases {
+        assert_eq!(rendered(&item(api_version, kind, spec)).pointer(field), Some(&value.into()), "{kind}");
+    }
 }
 
 #[test]

@@ -180,10 +180,6 @@ impl Item {
         if known.is_some() && self.groups.is_empty() {
             warnings.push("no room is booked for its pods, which its template does not show; add a task group".into());
         }
-        if object["spec"]["suspend"] == true || object["spec"]["runPolicy"]["suspend"] == true {
-            warnings.push("its template is suspended, so it makes no pods until someone resumes the object".into());
-        }
-
         Ok(())
     }
 
@@ -221,7 +217,10 @@ impl Item {
             unbooked: Vec::new(),
             counts: ObjectCounts::default(),
         });
-        Self { name: status.name.clone(), target, ends: known_ends(&kind).unwrap_or_default(), ..Self::default() }
+        // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
+        let on_missing = if status.role == Role::Task { OnMissing::Fail } else { OnMissing::Ignore };
+        let ends = known_ends(&kind).unwrap_or_default();
+        Self { name: status.name.clone(), target, on_missing, ends, ..Self::default() }
     }
 
     pub(super) fn is(&self, status: &ItemStatus) -> bool {

@@ -70,6 +70,10 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == r#type && condition.status == status)
     }
 
+    pub fn is_unschedulable(&self) -> bool {
+        self.condition("PodScheduled", "False").is_some_and(|condition| condition.reason == "Unschedulable")
+    }
+
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.init_container_statuses.iter().chain(&self.container_statuses)
     }

@@ -37,6 +37,13 @@ parts:
     - list
     - watch
   - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
     - scheduling.k8s.io
     resources:
     - priorityclasses
@@ -105,6 +112,21 @@ parts:
     - events
     verbs:
     - create
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - pods/log
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - create
+    - patch
   - apiGroups:
     - kueue.x-k8s.io
     resources:
@@ -832,6 +854,23 @@ parts:
     - appwrappers
     verbs:
     - patch
+queueReader:
+- apiGroups:
+  - muster.dev
+  resources:
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - muster
+  resources:
+  - leases
+  verbs:
+  - list
 sparkDriver:
 - apiGroups:
   - ""

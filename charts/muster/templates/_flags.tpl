@@ -36,6 +36,7 @@
 {{- end }}
 {{- $switches := dict
   "--no-codeflare-unhealthy" (and (kindIs "slice" .codeflareUnhealthy) (empty .codeflareUnhealthy))
+  "--no-policy" (not .policy.enabled)
   "--no-leader-election" (not .leaderElection)
   "--no-default-queue" (ternary (not .defaultQueue) (not (empty .queues)) (kindIs "bool" .defaultQueue))
   "--quota-preemption" .quotaPreemption

@@ -16,7 +16,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "muster.metadata" (list . "muster-queue-reader" "") }}
 rules:
-  - {apiGroups: [muster.dev], resources: [queues], verbs: [get, list, watch]}
+  {{- (.Files.Get "files/parts.yaml" | fromYaml).queueReader | toYaml | nindent 2 }}
 {{- if .Values.rbac.publicQueues }}
 {{- $everyone := dict "apiGroup" "rbac.authorization.k8s.io" "kind" "Group" "name" "system:authenticated" }}
 ---
