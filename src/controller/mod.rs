@@ -174,7 +174,7 @@ async fn drive(engine: &mut Engine, traffic: &mut Traffic, link: &mut Link) -> R
             _ = interrupt.recv() => return Ok(()),
             _ = terminate.recv() => return Ok(()),
             Some(()) = news => continue,
-            Some(scrape) = link.scrapes.recv() => drop(engine.render_metrics(now()).map(|text| scrape.send(text))),
+            Some(scrape) = link.scrapes.recv() => scrape.answer(engine, now()),
             input = traffic.next() => {
                 has_input = true;
                 engine.handle(input, now());

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz`, `/metrics` and `/watches`.
 
 use axum::Router;
 use axum::extract::State;
@@ -10,9 +10,23 @@ use tokio::time::Instant;
 
 use super::lease::TERM;
 use super::pulse::Pulse;
+use crate::api::Time;
+use crate::engine::Engine;
 
-/// Asks the engine's thread for the metrics.
-pub type Scrape = oneshot::Sender<String>;
+/// A question for the engine's thread.
+pub enum Scrape {
+    Metrics(oneshot::Sender<String>),
+    Watches(oneshot::Sender<String>),
+}
+
+impl Scrape {
+    pub fn answer(self, engine: &Engine, now: Time) {
+        match self {
+            Self::Metrics(reply) => drop(engine.render_metrics(now).map(|text| reply.send(text))),
+            Self::Watches(reply) => drop(reply.send(engine.watch_progress().to_string())),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Probes {
@@ -42,15 +56,23 @@ async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
 }
 
 async fn metrics(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
-    let (scrape, text) = oneshot::channel();
-    _ = probes.scrapes.send(scrape).await;
-    let text = text.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let text = probes.ask(Scrape::Metrics).await?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 
+async fn watches(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
+    Ok(([(header::CONTENT_TYPE, "application/json")], probes.ask(Scrape::Watches).await?))
+}
+
 impl Probes {
+    async fn ask(&self, question: fn(oneshot::Sender<String>) -> Scrape) -> Result<String, StatusCode> {
+        let (reply, text) = oneshot::channel();
+        _ = self.scrapes.send(question(reply)).await;
+        text.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
+    }
+
     pub fn router(self) -> Router {
         let routes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
-        routes.route("/metrics", get(metrics)).with_state(self)
+        routes.route("/metrics", get(metrics)).route("/watches", get(watches)).with_state(self)
     }
 }

@@ -22,6 +22,18 @@ struct Known {
     /// By namespace and name: the UID, and the list that last showed it.
     objects: BTreeMap<(SmolStr, SmolStr), (Uid, u32)>,
     list: u32,
+    is_listed: bool,
+    version: u64,
+}
+
+/// What one watch has shown.
+#[derive(Debug, Default, PartialEq)]
+pub struct Progress {
+    /// Whether its last list has ended.
+    pub is_listed: bool,
+    pub objects: usize,
+    /// The highest resourceVersion of any event.
+    pub version: u64,
 }
 
 #[derive(Debug, Default)]
@@ -35,12 +47,17 @@ impl Mirror {
     pub fn changes(&mut self, feed: &Feed, event: Event) -> Vec<Change> {
         let known = self.0.entry(feed.clone()).or_default();
         let place = |raw: &Raw| (raw.meta.namespace.clone(), raw.meta.name.clone());
+        if let Event::Applied(raw) | Event::Deleted(raw) = &event {
+            known.version = known.version.max(raw.meta.version());
+        }
         match event {
             Event::Listing => {
                 known.list += 1;
+                known.is_listed = false;
                 Vec::new()
             }
             Event::Listed => {
+                known.is_listed = true;
                 let unlisted = known.objects.extract_if(.., |_, (_, list)| *list != known.list);
                 unlisted.map(|(place, (uid, _))| vanished(place, uid)).collect()
             }
@@ -56,6 +73,11 @@ impl Mirror {
             }
             Event::Failed { .. } => Vec::new(),
         }
+    }
+
+    pub fn progress(&self, feed: &Feed) -> Progress {
+        let Some(known) = self.0.get(feed) else { return Progress::default() };
+        Progress { is_listed: known.is_listed, objects: known.objects.len(), version: known.version }
     }
 
     /// Everything of a feed that is no longer watched is gone.
@@ -83,5 +105,21 @@ mod tests {
             Change::Gone { key, .. } => format!("-{}", key.uid),
         });
         assert_eq!(Vec::from_iter(words).join(" "), "+k +l +old +k -old +young -l");
+    }
+
+    #[test]
+    fn a_deletion_moves_the_version_and_the_count_and_a_new_list_is_unfinished_until_it_ends() {
+        let (mut mirror, feed) = (Mirror::default(), Feed { source: Source::Pods, namespace: "".into() });
+        let pod = |name: &str, version: u32| raw(&format!("metadata: {{name: {name}, resourceVersion: '{version}'}}"));
+        let mut after = |event| {
+            mirror.changes(&feed, event);
+            let Progress { is_listed, objects, version } = mirror.progress(&feed);
+            (is_listed, objects, version)
+        };
+        assert_eq!(after(Event::Applied(pod("a", 7))), (false, 1, 7));
+        assert_eq!(after(Event::Applied(pod("b", 5))), (false, 2, 7));
+        assert_eq!(after(Event::Listed), (true, 2, 7));
+        assert_eq!(after(Event::Deleted(pod("b", 9))), (true, 1, 9));
+        assert_eq!(after(Event::Listing), (false, 1, 9));
     }
 }

@@ -22,6 +22,7 @@ mod obstacles;
 mod orphans;
 mod perform;
 mod preparing;
+mod progress;
 mod protocol;
 mod publish;
 mod replies;

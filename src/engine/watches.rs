@@ -16,7 +16,7 @@ const TROUBLE_LASTS: Span = Span::seconds(65);
 
 #[derive(Debug, Default)]
 pub struct FeedState {
-    collection: Collection,
+    pub(super) collection: Collection,
     /// The highest resourceVersion that it has shown, or that a write has returned.
     pub latest: u64,
     /// A list is not in the order of versions, so until it ends, objects older than `latest` may be missing.
