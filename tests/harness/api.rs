@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 
-use super::Json;
+use super::{Json, ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Kind<'a> {
@@ -103,7 +103,21 @@ impl Api {
         let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("content-type", media);
-        self.runtime.block_on(self.client.request_text(request.body(body).unwrap())).map_err(|error| match error {
+        let answer = self.send(request.body(body).unwrap());
+        if matches!(answer, Ok(_) | Err(Refusal { code: 404, .. })) {
+            ordering::note_answer(method, path, answer.as_deref().ok());
+        }
+        answer
+    }
+
+    /// A list with only the objects' metadata.
+    pub(super) fn metadata(&self, path: &str) -> Result<String, Refusal> {
+        let media = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        self.send(http::Request::get(path).header("accept", media).body(Vec::new()).unwrap())
+    }
+
+    fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Refusal> {
+        self.runtime.block_on(self.client.request_text(request)).map_err(|error| match error {
             kube::Error::Api(status) => Refusal { code: status.code, message: status.message },
             other => Refusal { code: 0, message: other.to_string() },
         })

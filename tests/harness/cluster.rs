@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::Json;
 use super::api::Api;
+use super::{DEFINITION, Json, ordering};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -54,6 +54,11 @@ impl Cluster {
     /// Installs a CRD, and waits until its kind is served.
     pub fn define(&self, definition: &Value) {
         self.install("-", &definition.to_string());
+        ordering::note_answer("GET", &DEFINITION.path(""), None);
+    }
+
+    pub fn apply_policy(&self) {
+        self.kubectl(&["apply", "-f", &format!("{PROJECT}/crds/policy")], "").unwrap();
     }
 
     fn install(&self, file: &str, input: &str) {

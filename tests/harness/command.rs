@@ -52,7 +52,7 @@ impl Scenario {
     }
 
     pub fn muster(&self, arguments: &[&str], input: &str) -> Ran {
-        Ran::of(start_muster(&self.kubeconfig(None), arguments), input)
+        self.in_order(arguments, input, || Ran::of(start_muster(&self.kubeconfig(None), arguments), input))
     }
 
     /// The kubeconfig of a user who may do anything in this scenario's namespace, and nothing outside it.

@@ -22,11 +22,13 @@ fn log_path(cluster: &Cluster) -> PathBuf {
 
 /// What all runs on this cluster have logged.
 pub fn log(cluster: &Cluster) -> String {
-    let Ok(log) = fs::read(log_path(cluster)) else {
-        let pods = ["logs", "--namespace=muster-system", "--selector=app.kubernetes.io/name=muster", "--tail=-1"];
-        return cluster.kubectl(&pods, "").unwrap_or_else(|error| error);
-    };
-    String::from_utf8_lossy(&log).into_owned()
+    let pods = ["logs", "--namespace=muster-system", "--selector=app.kubernetes.io/name=muster", "--tail=-1"];
+    own_log(cluster).unwrap_or_else(|| cluster.kubectl(&pods, "").unwrap_or_else(|error| error))
+}
+
+/// `None` if no run was a process of this test binary.
+pub fn own_log(cluster: &Cluster) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(log_path(cluster)).ok()?).into_owned())
 }
 
 impl Controller {

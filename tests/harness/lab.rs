@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use super::controller::{self, Controller};
+use super::listening::{self, Listening};
 use super::{Cluster, Scenario};
 
 /// Only a failing test waits this long. The garbage collector alone may need 30 s to learn of a new kind.
@@ -20,8 +21,8 @@ thread_local! {
 
 pub struct Lab {
     pub cluster: Cluster,
-    flags: &'static [&'static str],
-    controller: Mutex<Option<Controller>>,
+    flags: Vec<&'static str>,
+    controller: Mutex<Option<Listening>>,
     turns: RwLock<()>,
     names: AtomicU32,
 }
@@ -32,15 +33,31 @@ pub(super) enum Turn {
 }
 
 impl Lab {
-    /// Starts `muster controller` with these flags.
-    pub fn new(cluster: Cluster, flags: &'static [&'static str]) -> Self {
+    /// Starts `muster controller` with these flags, and lets it run work without the admission policy.
+    pub fn new(cluster: Cluster, flags: &[&'static str]) -> Self {
+        Controller::grant_rights(&cluster, flags);
+        Self::start(cluster, [flags, &["--no-policy"]].concat())
+    }
+
+    /// Applies the admission policy, and starts a controller that requires it.
+    pub fn guarded(cluster: Cluster, flags: &[&'static str]) -> Self {
+        cluster.apply_policy();
+        Self::requiring_policy(cluster, flags)
+    }
+
+    /// Its controller starts no work until the test applies the admission policy.
+    pub fn requiring_policy(cluster: Cluster, flags: &[&'static str]) -> Self {
+        Controller::grant_rights(&cluster, flags);
+        Self::start(cluster, flags.to_vec())
+    }
+
+    fn start(cluster: Cluster, flags: Vec<&'static str>) -> Self {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |failure| {
             LAST_PANIC.set(failure.to_string().chars().take(600).collect());
             print(failure);
         }));
-        Controller::grant_rights(&cluster, flags);
-        let controller = Mutex::new(Some(Controller::start(&cluster, flags)));
+        let controller = Mutex::new(Some(Listening::start(&cluster, &flags)));
         Self { cluster, flags, controller, turns: RwLock::default(), names: AtomicU32::default() }
     }
 
@@ -48,7 +65,7 @@ impl Lab {
     pub fn without_controller(cluster: Cluster) -> Self {
         Self {
             cluster,
-            flags: &[],
+            flags: Vec::new(),
             controller: Mutex::default(),
             turns: RwLock::default(),
             names: AtomicU32::default(),
@@ -70,8 +87,18 @@ impl Lab {
         format!("t{:04}", self.names.fetch_add(1, Ordering::Relaxed))
     }
 
-    fn controller(&self) -> MutexGuard<'_, Option<Controller>> {
+    fn controller(&self) -> MutexGuard<'_, Option<Listening>> {
         self.controller.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn has_controller(&self) -> bool {
+        self.controller().is_some()
+    }
+
+    /// The body of the controller's answer for a path such as `/metrics`.
+    pub fn ask_controller(&self, path: &str) -> Result<String, String> {
+        let address = self.controller().as_mut().and_then(|controller| controller.address(&self.cluster));
+        listening::get(&address.ok_or("the controller is not listening")?, path)
     }
 
     pub(super) fn kill_controller(&self) {
@@ -80,7 +107,7 @@ impl Lab {
 
     pub(super) fn restart_controller(&self, more_flags: &[&str]) {
         self.kill_controller();
-        *self.controller() = Some(Controller::start(&self.cluster, &[self.flags, more_flags].concat()));
+        *self.controller() = Some(Listening::start(&self.cluster, &[&self.flags, more_flags].concat()));
     }
 
     /// Tries until `attempt` succeeds. Its error says what it saw instead, and the last one is shown on a failure.
@@ -92,7 +119,7 @@ impl Lab {
                 Ok(found) => return found,
                 Err(seen) => seen,
             };
-            let exit = self.controller().as_mut().and_then(Controller::exit);
+            let exit = self.controller().as_mut().and_then(|controller| controller.process.exit());
             if let Some(status) = exit {
                 panic!("the controller ended ({status}) during the wait for {what}. Last seen: {seen}");
             }

@@ -76,7 +76,7 @@ impl Scenario {
     #[track_caller]
     pub fn evict(&self, pod: &Value) {
         let eviction = object(Kind::new("policy/v1", "Eviction"), pod.name());
-        self.api().must("POST", &format!("{}/eviction", self.path(POD, pod.name())), &eviction);
+        self.write("POST", &format!("{}/eviction", self.path(POD, pod.name())), &eviction).unwrap();
     }
 
     /// A pod for this scenario's nodes that no wrapper makes.

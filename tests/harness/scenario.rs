@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::api::Api;
 use super::lab::Turn;
-use super::*;
+use super::{ordering, *};
 
 const POOL: &str = "lab.muster.dev/pool";
 
@@ -33,7 +33,7 @@ impl Scenario {
         let this = Self { lab, namespace, queue, pool, turn, controller_changed: Cell::new(false) };
         this.create(object(NAMESPACE, &this.namespace));
         // Pods need it. The controller manager makes it too, and either may be first.
-        let _ = this.try_create(&object(SERVICE_ACCOUNT, "default"));
+        let _ = this.api().call("POST", &SERVICE_ACCOUNT.path(&this.namespace), &object(SERVICE_ACCOUNT, "default"));
         this.create(object(QUEUE, &this.queue).set("spec.nodeSelector", this.node_labels()));
         this
     }
@@ -51,9 +51,17 @@ impl Scenario {
         format!("{}/{name}", kind.path(&self.namespace))
     }
 
+    /// A request that the controller sees after all that the test has written or read before.
+    #[track_caller]
+    pub fn write(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
+        self.lab.before_writing(path);
+        self.api().call(method, path, body)
+    }
+
+    #[track_caller]
     pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
         // Strict, so that a misspelt field in a test is not dropped in silence.
-        self.api().call("POST", &format!("{}?fieldValidation=Strict", Kind::of(object).path(&self.namespace)), object)
+        self.write("POST", &format!("{}?fieldValidation=Strict", Kind::of(object).path(&self.namespace)), object)
     }
 
     #[track_caller]
@@ -61,7 +69,7 @@ impl Scenario {
         self.try_create(&object).unwrap()
     }
 
-    /// Creates something that the controller must know of before the test goes on.
+    /// Creates something that the controller must have acted on before the test goes on.
     #[track_caller]
     pub fn given(&self, object: Value) -> Value {
         let created = self.create(object);
@@ -90,13 +98,13 @@ impl Scenario {
     /// A merge patch. The name may be followed by a subresource, as in `a/status`.
     #[track_caller]
     pub fn patch(&self, kind: Kind, name: &str, patch: Value) -> Value {
-        self.api().must("PATCH", &format!("{}?fieldValidation=Strict", self.path(kind, name)), &patch)
+        self.write("PATCH", &format!("{}?fieldValidation=Strict", self.path(kind, name)), &patch).unwrap()
     }
 
     /// As `kubectl delete --wait=false`.
     #[track_caller]
     pub fn delete(&self, kind: Kind, name: &str) {
-        self.api().must("DELETE", &self.path(kind, name), &json!({"propagationPolicy": "Background"}));
+        self.write("DELETE", &self.path(kind, name), &json!({"propagationPolicy": "Background"})).unwrap();
     }
 
     pub fn delete_all(&self, kind: Kind) -> Result<(), Refusal> {
@@ -104,7 +112,19 @@ impl Scenario {
     }
 
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
-        self.lab.cluster.kubectl(&[&["--namespace", &self.namespace], arguments].concat(), input)
+        let all = [&["--namespace", &self.namespace], arguments].concat();
+        self.in_order(arguments, input, || self.lab.cluster.kubectl(&all, input))
+    }
+
+    /// Runs a command whose writes, if it has any, the controller sees in order with the test's.
+    pub(super) fn in_order<T>(&self, arguments: &[&str], input: &str, run: impl FnOnce() -> T) -> T {
+        if ordering::only_reads(arguments) {
+            return run();
+        }
+        self.lab.until_controller_has_seen();
+        let result = run();
+        ordering::note_command(arguments, input);
+        result
     }
 
     /// Waits until the object exists and passes the test.
@@ -135,18 +155,21 @@ impl Scenario {
         self.lab.wait("the clock", || if Timestamp::now() > end { Ok(()) } else { Err(format!("it is before {end}")) });
     }
 
-    /// Takes an unrelated wrapper through admission, by when the controller has seen what was written before.
-    /// It is what lets a test say that something did not happen, without sleeping.
+    /// Waits until the controller has seen all that the test has written or read, and has then taken an unrelated
+    /// wrapper through admission. It is what lets a test say that something did not happen, without sleeping.
     #[track_caller]
     pub fn catch_up(&self) {
+        self.lab.until_controller_has_seen();
         let (name, collection) = (self.lab.unique_name(), WRAPPER.path("default"));
         let path = format!("{collection}/{name}");
-        self.api().must("POST", &collection, &wrapper(&name, [config_map(&name)]));
-        self.lab.wait("a wrapper without pods to run", || {
-            let probe = self.api().must("GET", &path, &Value::Null);
-            if probe.text("status.state") == "Running" { Ok(()) } else { Err(probe["status"].to_string()) }
+        ordering::unobserved(|| {
+            self.api().must("POST", &collection, &wrapper(&name, [config_map(&name)]));
+            self.lab.wait("a wrapper without pods to run", || {
+                let probe = self.api().must("GET", &path, &Value::Null);
+                if probe.text("status.state") == "Running" { Ok(()) } else { Err(probe["status"].to_string()) }
+            });
+            self.api().must("DELETE", &path, &Value::Null);
         });
-        self.api().must("DELETE", &path, &Value::Null);
     }
 
     /// Creates a wrapper of any dialect, in this scenario's queue unless its spec names another.

@@ -120,7 +120,7 @@ impl Driver<'_> {
         let own = format!("labelSelector=spark-app-selector%3D{}", self.property("spark.app.id"));
         for (kind, more) in [(SERVICE, ""), (POD, ",spark-role%3Dexecutor")] {
             let path = format!("{}?{own}{more}", kind.path(&self.scenario.namespace));
-            self.scenario.api().must("DELETE", &path, &Value::Null);
+            self.scenario.write("DELETE", &path, &Value::Null).unwrap();
         }
     }
 

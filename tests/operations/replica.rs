@@ -21,7 +21,7 @@ impl<'a> Replica<'a> {
         let (folder, admin) = (TempDir::new().unwrap(), fs::read_to_string(&t.lab.cluster.kubeconfig).unwrap());
         let (path, config) = (folder.path().join("kubeconfig"), kubeconfig(yaml(&admin)));
         fs::write(&path, config.set("contexts.0.context.namespace", t.namespace.as_str()).to_string()).unwrap();
-        let process = Controller::start_with(&path, &folder.path().join("log"), flags);
+        let process = Controller::start_with(&path, &folder.path().join("log"), &[flags, &["--no-policy"]].concat());
         Self { t, process, folder }
     }
 

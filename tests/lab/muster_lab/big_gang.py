@@ -78,9 +78,7 @@ def measure(muster: Path, pods: int, *, policy: bool, stock_rate_limits: bool) -
         simulated_nodes.start_kubelet(daemons, cluster.kubeconfig)
         for index in range(math.ceil(pods / GPUS)):
             simulated_nodes.add(api, str(index), {"cpu": "96", "memory": "768Gi", GPU: str(GPUS)})
-        if policy:
-            controller.install_policy(cluster.kubectl)
-        pid = controller.start(daemons, muster, cluster.kubectl, cluster.kubeconfig)
+        pid = controller.start(daemons, muster, cluster.kubectl, cluster.kubeconfig, policy=policy)
         timeline = Timeline(api)
         time.sleep(SETTLE_SECONDS)
 

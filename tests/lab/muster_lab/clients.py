@@ -57,7 +57,9 @@ def _passes(file: Path, client: Client, python: Path, muster: Path, only: str) -
         for index, resources in enumerate(client.nodes):
             simulated_nodes.add(cluster.api, str(index), resources)
         crds = [PROJECT / path for path in client.crds]
-        controller.start(space.daemons, muster, cluster.kubectl, cluster.kubeconfig, flags=client.flags, crds=crds)
+        controller.start(
+            space.daemons, muster, cluster.kubectl, cluster.kubeconfig, flags=client.flags, crds=crds, policy=False
+        )
 
         # Nothing is inherited, so a client finds neither the user's clusters nor the user's settings.
         home = space.state / "home"

@@ -42,10 +42,18 @@ def start(
     *,
     flags: Sequence[str] = (),
     crds: Sequence[Path] = (),
+    policy: bool = True,
 ) -> int:
-    """Installs the CRDs, and returns the controller's process id."""
+    """Installs the CRDs and the admission policy, and returns the controller's process id."""
     install(kubectl, crds)
-    return launch(daemons, muster, kubeconfig, flags)
+    if policy:
+        install_policy(kubectl)
+    return launch(daemons, muster, kubeconfig, [*flags, *policy_flags(policy=policy)])
+
+
+def policy_flags(*, policy: bool) -> list[str]:
+    """Without the admission policy, a controller starts no work unless it is told to."""
+    return [] if policy else ["--no-policy"]
 
 
 def install(kubectl: Path, crds: Sequence[Path] = ()) -> None:

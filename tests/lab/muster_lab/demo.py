@@ -58,7 +58,6 @@ def main() -> None:
             kubectl, kubeconfig = _existing_cluster(space, args.kubeconfig) if args.kubeconfig else _new_cluster(space)
             say(f"Installing crds/ and starting Muster, which logs to {space.daemons.log(controller.NAME)}")
             controller.start(space.daemons, muster, kubectl, kubeconfig)
-            run([kubectl, "apply", "-f", PROJECT / "crds/policy"])
             _print_ways_in(space.daemons, muster, kubectl, kubeconfig)
             with contextlib.closing(StateFeed(kubectl)) as feed:
                 began = time.monotonic()

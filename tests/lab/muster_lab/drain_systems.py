@@ -37,9 +37,8 @@ class Muster(System):
         self._binary, self._policy = binary, policy
 
     def start(self, cluster: Cluster, queues: Sequence[str], cpu: int) -> int:
-        if self._policy:
-            controller.install_policy(cluster.kubectl)
-        pid = controller.start(cluster.space.daemons, self._binary, cluster.kubectl, cluster.kubeconfig)
+        daemons = cluster.space.daemons
+        pid = controller.start(daemons, self._binary, cluster.kubectl, cluster.kubeconfig, policy=self._policy)
         for queue in queues:
             body = manifests.resource("Queue", f"root.{queue}", {"max": {"cpu": str(cpu)}})
             cluster.api.call("POST", manifests.QUEUES, body)

@@ -111,13 +111,14 @@ def _settle(cluster: Cluster, pid: int, deadline: float) -> tuple[float | None, 
     return None, cpu, writes
 
 
-def _one_life(cluster: Cluster, muster: Path, probes: Probes, quiet: int, patience: int) -> Object:
+def _one_life(cluster: Cluster, muster: Path, probes: Probes, quiet: int, patience: int, *, policy: bool) -> Object:
     api, daemons, port = cluster.api, cluster.space.daemons, network.free_port()
     say("Listing...")
     lists = min(_plain_lists(api) for _ in range(2))
     say(f"Starting {muster}...")
     earlier_writes, began = meters.api_writes(api), time.monotonic()
-    pid = controller.launch(daemons, muster, cluster.kubeconfig, [f"--listen={network.LOOPBACK}:{port}"])
+    flags = [f"--listen={network.LOOPBACK}:{port}", *controller.policy_flags(policy=policy)]
+    pid = controller.launch(daemons, muster, cluster.kubeconfig, flags)
     daemons.wait_until(controller.NAME, lambda: controller.ask(port, "/readyz") is not None, patience)
     ready = time.monotonic() - began
     say(f"Ready after {ready:.1f} s, where the lists take {lists:.1f} s. Sending gangs that fit...")
@@ -184,7 +185,7 @@ def measure(binaries: Sequence[Path], sizes: Sizes, quiet: int, patience: int, *
             with ExitStack() as stack:
                 probes = Probes(cluster, patience)
                 stack.callback(probes.api.close)
-                first, again = (_one_life(cluster, muster, probes, quiet, patience) for _ in range(2))
+                first, again = (_one_life(cluster, muster, probes, quiet, patience, policy=policy) for _ in range(2))
             waiting = _waiting(cluster.api, sizes.wrappers)
             runs.append({"muster": str(muster), "first_start": first, "restart": again, "waiting": waiting})
         return {"set_up_seconds": set_up, "runs": runs}

@@ -132,9 +132,7 @@ def _spark_submit(cluster: Cluster) -> float:
 def measure(muster: Path, count: int, *, policy: bool) -> Object:
     spark.install([VERSION])
     with _cluster(count) as cluster:
-        if policy:
-            controller.install_policy(cluster.kubectl)
-        pid = controller.start(cluster.space.daemons, muster, cluster.kubectl, cluster.kubeconfig)
+        pid = controller.start(cluster.space.daemons, muster, cluster.kubectl, cluster.kubeconfig, policy=policy)
         copies, idle = _probe(cluster), _until_quiet(pid)
         say(f"Sending {count} applications to Muster...")
         through_muster = _burst(cluster, count, lambda name: _submit(cluster.api, name))
