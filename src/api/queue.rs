@@ -65,6 +65,8 @@ pub struct QueueSpec {
     pub max_priority: Option<i32>,
     /// The namespaces that may use this queue and those below it. Default: all.
     pub namespace_selector: LabelSelector,
+    /// Lets it take wrappers although it has queues below it. Those can reclaim from such work. Default: false.
+    pub accepts_work: bool,
     /// Added to the node selector of every pod here and below.
     pub node_selector: Labels,
     /// Added to every pod here and below.
@@ -78,6 +80,7 @@ pub struct QueueSpec {
     /// Whether this queue and those below it admit wrappers. Default: Open.
     pub state: QueueState,
     /// What this queue and those below it can always have. It is lent while idle, and reclaimed when it is needed.
+    /// Its children's guarantees are scaled down to fit into it. Default: the sum of its children's.
     pub guaranteed: ResourceList,
     /// Its part of the room beyond guarantees, against its siblings' weights. 0 gets only what is left. Default: 1.
     #[schemars(range(min = 0))]
@@ -86,7 +89,7 @@ pub struct QueueSpec {
     pub usage_half_life: Option<Span>,
     /// What happens once a gang cannot start. The nearest queue's applies. Default: Backfill.
     pub policy: Option<PolicySpec>,
-    /// What a waiting gang may evict. The nearest queue's value applies.
+    /// What a waiting gang may evict, and how work of this queue is evicted.
     pub preemption: Preemption,
     /// Another system that decides when wrappers here and below start, and where their pods go. The limits of this
     /// queue still hold. The nearest queue's applies.
@@ -131,10 +134,17 @@ pub struct PolicySpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preemption {
-    /// Whether a wrapper may evict those of lower priority in its own queue. Default: false.
+    /// Whether a wrapper may evict those of lower priority in its own queue. The nearest queue's value applies.
+    /// Default: false.
     pub lower_priority: Option<bool>,
-    /// Whether the queue may take its guarantee back from borrowers. Default: true.
+    /// Whether the queue may take its guarantee back from borrowers. The nearest queue's value applies. Default: true.
     pub reclaim: Option<bool>,
+    /// The longest grace period that a pod here or below gets when its room is taken. The least on the path applies.
+    /// Default: 10m.
+    pub max_grace_period: Option<Span>,
+    /// After it starts again, a gang is safe from reclaim for as long as it has lost to preemptions, up to this. 0s is
+    /// off. The least on the path applies. Default: 6h.
+    pub max_protection: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ use super::placement::{Housing, Outlook, Wanted};
 use super::queues::Seat;
 use super::shape::Shape;
 use super::trial::explained;
-use crate::api::{ElasticPool, Time};
+use crate::api::{ElasticPool, MakeRoom, Span, Time};
 use crate::lifecycle::Why;
 use crate::resources::Resources;
 use crate::view::{Footprint, Key, Pod, Uid};
@@ -36,6 +36,12 @@ pub struct Claim {
     pub seat: Seat,
     /// Whether it counts against `maxRunning`, and can be evicted.
     pub running: bool,
+    /// It can be evicted although it is not `running`, as the pods of a wrapper that is gone can.
+    pub evictable: bool,
+    /// What may be done for its pods that find no node.
+    pub make_room: MakeRoom,
+    /// How long its earlier attempts ran, of those that were preempted.
+    pub lost: Span,
     pub standing: Standing,
     pub admitted: Time,
     pub end: End,
@@ -53,6 +59,8 @@ pub struct Booking {
     /// By stage and group.
     pub housing: Vec<Vec<Housing>>,
     pub fences: Vec<(SmolStr, Arc<Shape>)>,
+    /// Its fences stand on room that is being cleared for it.
+    pub has_right_to_fences: bool,
     /// Why some of its pods are still gated.
     pub why: Option<Why>,
     /// Why it must give up its attempt, or these pods.
@@ -67,7 +75,7 @@ impl Slots {
     }
 
     /// How many of its slots need a hold, because no pod stands on a node for them.
-    fn unhoused(&self) -> usize {
+    pub(super) fn unhoused(&self) -> usize {
         (self.count as usize).saturating_sub(self.members().filter(|pod| pod.node.is_some()).count())
     }
 
@@ -82,6 +90,10 @@ impl Slots {
 }
 
 impl Claim {
+    pub fn is_evictable(&self) -> bool {
+        self.running || self.evictable
+    }
+
     pub fn is_void(&self) -> bool {
         !self.running && self.gang.stages.is_empty() && self.strays.is_empty()
     }
@@ -158,7 +170,7 @@ impl Booking {
                 housing.domain = housing.domain.take().or(known.cloned());
             }
         }
-        self.evicted = self.evicted.take().filter(|_| self.claim.running);
+        self.evicted = self.evicted.take().filter(|_| self.claim.is_evictable());
         self.shrunk.retain(|uid, _| self.claim.pods().any(|pod| pod.uid == *uid));
         freed
     }
@@ -197,6 +209,7 @@ impl Booking {
     }
 
     pub fn unfence(&mut self, nodes: &mut Nodes) {
+        self.has_right_to_fences = false;
         self.fences
             .drain(..)
             .for_each(|(node, shape)| nodes.change_fence(&node, shape.footprint.requests(), Resources::subtract));

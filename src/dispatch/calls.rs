@@ -15,6 +15,7 @@ use super::reservation::{Kept, Reservation};
 use super::reservations::Tag;
 use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
+use super::yielding::Yields;
 use crate::api::{MakeRoom, Reason, Span, Time};
 
 #[derive(Default)]
@@ -62,17 +63,20 @@ impl Dispatcher {
 
     /// Where to park a gang, unless its place in the order can change by itself, or it could start where one before it could not.
     pub(super) fn in_bays(&mut self, applicant: &Applicant, refusal: &Refusal) -> Option<Parking> {
-        let Applicant { class, key, ticket, fingerprint, order, .. } = applicant;
+        let Applicant { class, key, ticket, fingerprint, order, terms, .. } = applicant;
         let own = self.reservations.get(key);
         let is_ordinary = order.tier < Tier::Entitled && ticket.standing.slope == 0.0 && !ticket.preempting;
         let is_plain = !refusal.personal && refusal.bay != Blocker::Nodes && ticket.make_room != MakeRoom::Never;
-        (is_ordinary && is_plain && own.is_none_or(|own| own.is_far_back)).then_some(())?;
+        (is_ordinary && is_plain && own.is_none_or(|own| own.is_far_back && own.yields == Yields::ToNobody))
+            .then_some(())?;
         let guaranteed = ticket.seat.path().filter(|name| !self.queues.guarantee(name).is_empty());
         let bays =
             [(refusal.bay.clone(), hash(fit_key(applicant))), (Blocker::Succession(ticket.seat.queue.clone()), 0)]
                 .into_iter()
                 .chain(own.map(|own| (Blocker::Front, own.kind_of_nodes)))
-                .chain(guaranteed.map(|name| (Blocker::Guarantee(name.into()), *fingerprint)))
+                .chain(
+                    guaranteed.map(|name| (Blocker::Guarantee(name.into()), hash((fingerprint, &terms.node_selector)))),
+                )
                 .collect();
         let tier = own.map_or(Tier::Ordinary, |own| own.tier());
         let lane = self.queues.standings.lane(&ticket.seat.queue);
@@ -100,7 +104,7 @@ impl Dispatcher {
     /// A gang that has come within a guarantee changes its tier and may reclaim, so none of them stays in a bay.
     fn wake_if_entitled(&mut self, bay: &Bay, queue: &str) {
         let any = self.line.bays.stalls(bay).next().and_then(|stall| self.line.request(self.line.head(stall.class)?.0));
-        if any.is_some_and(|(_, request)| self.queues.is_entitled(queue, request)) {
+        if any.is_some_and(|(ticket, request)| self.queues.is_entitled(queue, &ticket.seat.queue, request)) {
             self.line.wake_bay(bay);
         }
     }

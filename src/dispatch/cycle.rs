@@ -43,8 +43,25 @@ impl Dispatcher {
     fn serve_members(&mut self, now: Time, decisions: &mut Vec<Decision>) -> Vec<(Key, Option<Why>)> {
         let wanting = if self.stirred { self.wanting_in_order(now) } else { Vec::new() };
         let before: Vec<_> = wanting.iter().map(|key| (key.clone(), self.why(key).cloned())).collect();
-        wanting.iter().for_each(|key| _ = self.serve(key, Turn::Members, decisions));
+        for key in &wanting {
+            self.serve(key, Turn::Members, decisions);
+            self.make_room_for_members(key, now, decisions);
+        }
         before
+    }
+
+    /// When a cycle is due even if nothing changes.
+    pub fn next_cycle(&self) -> Option<Time> {
+        self.alarms.first().map(|(time, _)| *time).into_iter().chain(self.reservations.next_due()).min()
+    }
+
+    fn note_alarms(&mut self, now: Time) {
+        while self.alarms.first().is_some_and(|(time, _)| *time <= now)
+            && let Some((_, key)) = self.alarms.pop_first()
+        {
+            self.line.wake_wrapper(&key);
+            self.stirred = true;
+        }
     }
 
     pub fn cycle(&mut self, now: Time) -> Vec<Decision> {
@@ -58,9 +75,13 @@ impl Dispatcher {
             }
         }
         self.note_overdue(now);
+        self.note_alarms(now);
         self.refresh_reservations();
         let mut before = self.serve_members(now, &mut decisions);
+        let tries = self.tries;
         decisions.extend(self.admit(now));
+        // A gang that extra pods left room for may wait for something else now.
+        self.stirred |= self.tries != tries;
         self.refresh_reservations();
         if before.is_empty() {
             // A reservation may have given way just now.
@@ -75,7 +96,7 @@ impl Dispatcher {
         let changed = before.into_iter().filter(|(key, before)| self.why(key) != before.as_ref());
         decisions.extend(changed.map(|(key, _)| Decision::Explain(key)));
         self.queues.note_usage(now);
-        self.stirred = false;
+        (self.stirred, self.has_cycled) = (false, true);
         decisions
     }
 }

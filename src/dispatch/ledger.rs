@@ -6,15 +6,17 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use super::booking::{Booking, Claim};
+use super::budgets::Budgets;
 use super::ends::Ends;
 use super::forecast::Forecast;
+use super::gang::Gang;
 use super::line::{Blocker, Line, Ticket};
 use super::nodes::Nodes;
 use super::queues::{Queues, Seat};
 use super::quotas::Quotas;
-use super::reservations::Reservations;
+use super::reservations::{Reservations, Tag};
 use super::room::{EmptyCluster, FitKey};
-use crate::api::QueueSpec;
+use crate::api::{QueueSpec, Time};
 use crate::lifecycle::Why;
 use crate::resources::Resources;
 use crate::view::{Key, Node, Pod, Quota, Uid};
@@ -24,11 +26,19 @@ pub struct Dispatcher {
     pub queues: Queues,
     pub(super) nodes: Nodes,
     pub(super) quotas: Quotas,
+    pub(super) budgets: Budgets,
     pub(super) line: Line,
     pub(super) bookings: BTreeMap<Key, Booking>,
     pub(super) ends: Ends,
     pub(super) reservations: Reservations,
     pub(super) forecast: Forecast,
+    /// When a wrapper must be tried again although nothing changes.
+    pub(super) alarms: BTreeSet<(Time, Key)>,
+    /// For a waiting gang: when the protection of a borrower first held it up.
+    pub(super) held_up: HashMap<Key, Time>,
+    /// When gangs got the reservations that they had under an earlier controller.
+    pub(super) recalled: HashMap<Key, Time>,
+    pub(super) has_cycled: bool,
     /// Bookings that lack nodes or have gated pods.
     pub(super) wanting: BTreeSet<Key>,
     /// Whether they might get further than in the last cycle.
@@ -143,7 +153,13 @@ impl Dispatcher {
         if ticket.is_none() || ticket != confirmed {
             self.drop_reservation(key);
         }
+        if ticket.is_none() {
+            self.alarms.retain(|(_, owner)| owner != key);
+            _ = (self.held_up.remove(key), self.recalled.remove(key));
+        }
         if let Some(old) = self.line.remove(key) {
+            // Extra pods may have left room for it.
+            self.stirred = true;
             self.queues.post(&old.seat, |account| account.pending -= 1);
             if ticket.as_ref().is_none_or(|new| new.seat != old.seat) {
                 self.forecast.note(key, &old.seat.queue, None);
@@ -163,8 +179,9 @@ impl Dispatcher {
         let Some(mut booking) = self.bookings.remove(key).or_else(|| (!is_void).then(Booking::default)) else { return };
         let before = (booking.claim.seat.clone(), booking.claim.running);
         let was = &booking.claim;
-        // A new priority or end changes who can be evicted, and what is worth waiting for.
-        if was.running && claim.running && (was.standing.priority, was.end) != (claim.standing.priority, claim.end) {
+        // These decide who can be evicted, and what is worth waiting for.
+        let exposure = |claim: &Claim| (claim.is_evictable(), claim.standing.priority, claim.end, claim.lost);
+        if !was.is_void() && !is_void && exposure(was) != exposure(&claim) {
             self.line.wake(&Blocker::Turn(claim.seat.queue.clone()));
             self.eased(&Blocker::Room);
         }
@@ -227,6 +244,25 @@ impl Dispatcher {
     /// The queues that are charged for what it holds.
     pub fn seat(&self, key: &Key) -> Option<&Seat> {
         Some(&self.bookings.get(key)?.claim.seat)
+    }
+
+    /// Whether a gang that has a right to its room waits for a wrapper, or for one of its pods.
+    pub fn is_awaited(&self, key: &Key) -> bool {
+        let has_right =
+            self.reservations.with(&Tag::Awaits(key.clone())).any(|(_, r)| r.hold.is_some() || r.is_entitled);
+        let Some(booking) = self.bookings.get(key).filter(|_| !has_right) else { return has_right };
+        let fenced = self.wanting.iter().filter(|other| *other != key).filter_map(|other| self.bookings.get(other));
+        let mut fenced = fenced.filter(|other| other.has_right_to_fences).flat_map(|other| &other.fences);
+        fenced.any(|(node, _)| booking.standing_on().any(|(own, _)| own == node))
+    }
+
+    pub fn has_quotas(&self, namespace: &str) -> bool {
+        self.quotas.exist_in(namespace)
+    }
+
+    /// Why a ResourceQuota would refuse pods that an admitted gang has yet to create.
+    pub fn quota_shortfall(&self, namespace: &str, gang: &Gang) -> Option<String> {
+        self.quotas.shortfall(namespace, gang)
     }
 
     /// Why a wrapper must give up its attempt.

@@ -10,7 +10,6 @@ use super::line::Blocker;
 use super::misfit::Misfit;
 use super::placement::{Housing, Outlook, Spot};
 use super::queues::Seat;
-use super::reservation::Kept;
 use crate::api::{ElasticPool, Reason};
 use crate::lifecycle::Why;
 use crate::view::{Gate, Key, Pod};
@@ -137,10 +136,7 @@ impl Dispatcher {
         self.queues.check_open(&seat.queue)?;
         let (shape, size) = (slots.shape.of_real(&pod.footprint), pod.footprint.requests());
         let needs = self.queue_needs(seat, size);
-        let binding = self.reservations.near(&seat.queue, &needs).into_values();
-        let binding = binding
-            .filter(|r| r.hold.is_some() || r.queue == seat.queue || !self.is_entitled_against(seat, size, &r.queue));
-        let kept = Kept::sum(binding.map(|reservation| &reservation.net));
+        let kept = self.kept_from_extra(seat, size, &needs);
         let mut plain = Outlook::new(&self.nodes, pools, true);
         let mut found =
             Outlook { kept: Some(&kept.nodes), ..plain.clone() }.place(&shape, 1, housing.domain.as_deref());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::placement::{Clash, Outlook};
+use super::placement::{Clash, Outlook, Site};
 use super::shape::{Shape, Unsuitable};
 use super::survey::{Column, Survey};
 use crate::api::{Reason, TopologyMode};
@@ -92,6 +92,22 @@ impl<'a> Census<'a> {
     }
 }
 
+fn why_none_is_selected(outlook: &Outlook, shape: &Shape) -> String {
+    let anywhere = Shape { topology: None, ..shape.clone() };
+    let is_selected = |site: Site| anywhere.suits(site.name, site.node) != Err(Unsuitable::NotSelected);
+    let key = shape.topology.as_ref().filter(|topology| topology.mode == TopologyMode::Required).map(|t| &t.key);
+    match key {
+        _ if outlook.sites().next().is_none() => "the cluster has no node".into(),
+        Some(key) if !outlook.sites().any(|site| site.node.labels.contains_key(key)) => {
+            format!("no node has the label {key}, which is the topology key")
+        }
+        Some(key) if outlook.sites().any(is_selected) => {
+            format!("no node that the selector and affinity allow has the label {key}, which is the topology key")
+        }
+        _ => "no node matches the node selector and affinity".into(),
+    }
+}
+
 impl Misfit {
     /// The outlook has taken the `placed` pods that did find room.
     pub fn of(outlook: &Outlook, shape: &Shape, placed: usize, count: usize) -> Self {
@@ -112,12 +128,7 @@ impl Misfit {
             words.collect::<String>()
         };
         let why = if selected == 0 {
-            let cause = if outlook.sites().next().is_none() {
-                "the cluster has no node"
-            } else {
-                "no node matches the node selector and affinity"
-            };
-            Why::new(Reason::NoSuitableNode, format!("{cause} for {pod}"))
+            Why::new(Reason::NoSuitableNode, format!("{} for {pod}", why_none_is_selected(outlook, shape)))
         } else if selected == too_small {
             Why::new(
                 Reason::NoSuitableNode,

@@ -90,13 +90,13 @@ impl Dispatcher {
     }
 
     pub(super) fn is_entitled(&self, seat: &Seat, request: &Resources) -> bool {
-        self.queues.has_guarantees() && seat.path().any(|name| self.queues.is_entitled(name, request))
+        self.queues.has_guarantees() && seat.path().any(|name| self.queues.is_entitled(name, &seat.queue, request))
     }
 
     /// Whether a guarantee sets a gang apart from another queue. That of an ancestor of both does not.
     pub(super) fn is_entitled_against(&self, seat: &Seat, request: &Resources, other: &str) -> bool {
         self.queues.has_guarantees()
-            && seat.path().any(|name| !is_within(other, name) && self.queues.is_entitled(name, request))
+            && seat.path().any(|name| !is_within(other, name) && self.queues.is_entitled(name, &seat.queue, request))
     }
 
     pub(super) fn order(
@@ -111,13 +111,17 @@ impl Dispatcher {
         let mut borrows = true;
         let level = |name| {
             // A guarantee further down holds at every level above it too.
-            borrows &= !self.queues.is_entitled(name, request);
+            borrows &= !self.queues.is_entitled(name, &seat.queue, request);
             (
                 borrows,
                 self.queues.standings.share(name, now).unwrap_or_else(|| Real(self.queues.weighted_share(name, now))),
             )
         };
-        let levels: Vec<_> = lineage(&seat.queue).map(level).collect();
+        let mut levels: Vec<_> = lineage(&seat.queue).map(level).collect();
+        // Among its queue's children, work in a parent is a borrower.
+        if !self.queues.promised(&seat.queue).is_empty() {
+            levels.insert(0, (true, levels[0].1));
+        }
         let shares = std::array::from_fn(|depth| levels[levels.len().saturating_sub(depth + 2)]);
         Order { tier, shares: Reverse(shares), rank: self.rank(key, seat, standing, now) }
     }

@@ -1,7 +1,7 @@
 //! Chooses what to evict so that a gang fits. Nothing is chosen unless it then really does.
 //!
 //! Room that is already being vacated is counted first and costs nothing. Then come pods beyond a group's minimum, and
-//! last whole gangs.
+//! last whole gangs. What would break a disruption budget comes after all of those.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,9 +9,11 @@ use std::collections::BTreeSet;
 use smol_str::SmolStr;
 
 use super::booking::End;
+use super::budgets::Spending;
 use super::ledger::Dispatcher;
 use super::order::Real;
 use super::placement::Outlook;
+use super::protection::Protection;
 use super::reservation::Reservation;
 use super::round::Applicant;
 use super::trial::{Part, Trial, distinct};
@@ -50,34 +52,66 @@ impl<'a> Search<'a> {
         lacks.min().unwrap_or((u128::MAX, None))
     }
 
-    fn choose(&self, candidates: &'a [Candidate<'a>]) -> Option<Vec<&'a Candidate<'a>>> {
-        fn by<'c, K: Ord>(all: &'c [Candidate<'c>], key: impl Fn(&Candidate) -> K) -> Vec<&'c Candidate<'c>> {
-            let mut ordered: Vec<_> = all.iter().collect();
-            ordered.sort_by_cached_key(|candidate| (candidate.worth(), key(candidate)));
-            ordered
-        }
-        let cheapest = by(candidates, |candidate| Real(candidate.loss(self.now)));
-        let largest = by(candidates, |candidate| (Reverse(candidate.size), Reverse(candidate.since)));
-        let nearest = by(candidates, |candidate| (self.nearness(candidate), Reverse(candidate.size)));
-        let cost = |victims: &Vec<&Candidate>| {
+    /// Those that the disruption budgets allow, taken in this order, and the others.
+    fn by_budgets(&self, ordered: &[&'a Candidate<'a>]) -> (Vec<&'a Candidate<'a>>, Vec<&'a Candidate<'a>>) {
+        let mut spending = Spending::new(&self.trial.dispatcher.budgets);
+        ordered.iter().copied().partition(|candidate| candidate.spend(&mut spending))
+    }
+
+    fn sorted<K: Ord>(&self, all: &[&'a Candidate<'a>], key: impl Fn(&Candidate) -> K) -> Vec<&'a Candidate<'a>> {
+        let mut ordered = all.to_vec();
+        ordered.sort_by_cached_key(|candidate| (candidate.worth(), key(candidate)));
+        let (allowed, breaking) = self.by_budgets(&ordered);
+        [allowed, breaking].concat()
+    }
+
+    fn choose(&self, candidates: &[&'a Candidate<'a>]) -> Option<Vec<&'a Candidate<'a>>> {
+        let everything = self.leaving.iter().chain(candidates.iter().map(|candidate| &candidate.part));
+        self.trial.fit(&Vec::from_iter(everything.cloned()))?;
+        let cheapest = self.sorted(candidates, |candidate| Real(candidate.loss(self.now)));
+        let largest = self.sorted(candidates, |candidate| (Reverse(candidate.size), Reverse(candidate.since)));
+        let nearest = self.sorted(candidates, |candidate| (self.nearness(candidate), Reverse(candidate.size)));
+        let breaches = |victims: &[&'a Candidate<'a>]| self.by_budgets(victims).1.len();
+        let cost = |victims: &Vec<&'a Candidate<'a>>| {
             let (gangs, loss) = (
                 victims.iter().filter(|victim| victim.is_gang()).count(),
                 victims.iter().map(|victim| victim.loss(self.now)).sum(),
             );
-            (victims.iter().map(|victim| victim.worth()).max(), gangs, victims.len(), Real(loss))
+            (breaches(victims), victims.iter().map(|victim| victim.worth()).max(), gangs, victims.len(), Real(loss))
         };
         let best = [&cheapest, &largest, &nearest]
             .into_iter()
             .filter_map(|order| self.take(order.iter().copied()))
             .min_by_key(cost);
-        if best.as_ref().is_some_and(|best| best.iter().all(|victim| !victim.is_gang())) {
+        if best.as_ref().is_some_and(|best| breaches(best) == 0 && best.iter().all(|victim| !victim.is_gang())) {
             return best;
         }
         // The cheapest gang that is enough alone, with the pods that can be spared, is in none of those orders.
-        let pods = || cheapest.iter().copied().filter(|candidate| !candidate.is_gang());
-        let gangs = cheapest.iter().copied().filter(|candidate| candidate.is_gang()).take(SINGLES);
-        let single = gangs.into_iter().find_map(|gang| self.take(pods().chain([gang])));
+        let (gangs, pods): (Vec<_>, Vec<_>) = cheapest.iter().copied().partition(|candidate| candidate.is_gang());
+        let (pods, _) = self.by_budgets(&pods);
+        let single = gangs.into_iter().take(SINGLES).find_map(|gang| self.take(pods.iter().copied().chain([gang])));
         best.into_iter().chain(single).min_by_key(cost)
+    }
+
+    /// What must go besides what is leaving. If only protected borrowers would make the room, the error says so.
+    pub fn victims(&self, may_reclaim: bool) -> Result<Vec<Part>, Option<Protection>> {
+        if self.trial.fit(&self.leaving).is_some() {
+            return Ok(Vec::new());
+        }
+        let candidates = self.candidates(may_reclaim);
+        let exposed = Vec::from_iter(candidates.iter().filter(|candidate| candidate.protected_until.is_none()));
+        if let Some(chosen) = self.choose(&exposed) {
+            let parts = Vec::from_iter(chosen.into_iter().map(|victim| victim.part.clone()));
+            return Ok(distinct(&parts).cloned().collect());
+        }
+        let retry = candidates.iter().filter_map(|candidate| candidate.protected_until).min().ok_or(None)?;
+        let chosen = self.choose(&Vec::from_iter(&candidates)).ok_or(None)?;
+        let (until, name) = chosen.iter().filter_map(|c| Some((c.protected_until?, c.name()))).max().ok_or(None)?;
+        let message = format!(
+            "{name} borrows the room, and is safe from reclaim until {} because it has lost work to it before",
+            until.whole_seconds()
+        );
+        Err(Some(Protection { retry, message }))
     }
 }
 
@@ -106,21 +140,15 @@ impl Dispatcher {
         trial: Trial,
         Applicant { key, ticket, request, .. }: &Applicant,
         now: Time,
-    ) -> Option<(Vec<Part>, Reservation)> {
-        let search = Search { trial, ticket, request, leaving: self.leaving(key), now };
-        let mut victims = Vec::new();
-        if trial.fit(&search.leaving).is_none() {
-            let candidates = search.candidates(self.is_entitled(&ticket.seat, request));
-            let everything: Vec<_> =
-                search.leaving.iter().chain(candidates.iter().map(|candidate| &candidate.part)).cloned().collect();
-            trial.fit(&everything)?;
-            let chosen: Vec<_> = search.choose(&candidates)?.into_iter().map(|victim| victim.part.clone()).collect();
-            victims = distinct(&chosen).cloned().collect();
-        } else if !ticket.preempting {
-            return None;
+    ) -> Result<(Vec<Part>, Reservation), Option<Protection>> {
+        let (leaving, held_up) = (self.leaving(key), self.held_up.get(key).copied());
+        let search = Search { trial, ticket, request, uncharged: request, leaving, held_up, now };
+        let victims = search.victims(self.is_entitled(&ticket.seat, request))?;
+        if victims.is_empty() && !ticket.preempting {
+            return Err(None);
         }
         let mut awaited = [&search.leaving[..], &victims].concat();
         trial.trim(&mut awaited, 0..search.leaving.len());
-        Some((victims, trial.reservation(awaited)?))
+        Ok((victims, trial.reservation(awaited).ok_or(None)?))
     }
 }

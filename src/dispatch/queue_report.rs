@@ -35,14 +35,16 @@ impl Queues {
         // Children that are promised too much together are each told, as is their parent.
         for owner in [Some(name), parent(name).filter(|_| !spec.guaranteed.is_empty())].into_iter().flatten() {
             let Some(theirs) = self.valid_spec(owner) else { continue };
-            for (resource, promised) in self.promised(owner).iter() {
+            let unnamed = (!theirs.guaranteed.is_empty() && parent(owner).is_some()).then_some(&Quantity::ZERO);
+            for (resource, promised) in self.asked_by_children(owner).iter() {
                 let limit = theirs
                     .guaranteed
                     .get(resource)
+                    .or(unnamed)
                     .map(|amount| ("guarantee", amount))
                     .or(theirs.max.get(resource).map(|max| ("max", max)));
                 if let Some((field, limit)) = limit.filter(|(_, limit)| promised > **limit) {
-                    found.push(format!("the children of {owner} are guaranteed {resource} {promised} together, more than its {field} of {limit}"));
+                    found.push(format!("the children of {owner} are guaranteed {resource} {promised} together, more than its {field} of {limit}, so theirs are scaled down"));
                 }
             }
         }
@@ -73,7 +75,7 @@ impl Queues {
         let word = if contradictions.is_empty() { "Consistent" } else { "Contradictory" };
         let consistent = Condition::new("Consistent", contradictions.is_empty(), word, &contradictions.join("; "));
         let counted = parent(name).map(|parent| self.promised(parent));
-        let borrowed = usage.beyond(self.guarantee(name));
+        let borrowed = usage.beyond(&self.guarantee(name).beyond(&self.idle_elsewhere(name, name)));
         let borrowed =
             borrowed.iter().filter(|(resource, _)| counted.is_some_and(|counted| !counted.get(resource).is_zero()));
         let has_work = account.running + account.pending > 0;

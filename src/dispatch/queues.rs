@@ -1,10 +1,12 @@
 //! The tree of queues: what each inherits, and what is charged to each.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::guarantees::Guarantees;
 use super::policy::{self, Policy};
 use super::shares::Shares;
 use super::standings::Standings;
@@ -13,8 +15,11 @@ use crate::api::{
 };
 use crate::lifecycle::Why;
 use crate::resources::{ResourceList, Resources};
+use crate::view::Namespace;
 
 pub const DEFAULT_QUEUE: &str = "root.default";
+const MAX_GRACE: Span = Span::seconds(600);
+const MAX_PROTECTION: Span = Span::seconds(6 * 3600);
 
 /// The full name that a reference means.
 pub fn queue_name(reference: &str) -> String {
@@ -33,6 +38,11 @@ pub fn lineage(name: &str) -> impl Iterator<Item = &str> {
 
 pub fn parent(name: &str) -> Option<&str> {
     Some(name.rsplit_once('.')?.0)
+}
+
+/// The names of all queues below this one, as they sort.
+pub fn below(name: &str) -> Range<String> {
+    format!("{name}.")..format!("{name}/")
 }
 
 /// The queues that a wrapper is charged to.
@@ -93,7 +103,17 @@ impl Terms {
         self.preemption.lower_priority.unwrap_or(false)
     }
 
+    /// The longest grace period that a pod gets when its room is taken.
+    pub fn max_grace(&self) -> Span {
+        self.preemption.max_grace_period.unwrap_or(MAX_GRACE)
+    }
+
+    pub fn max_protection(&self) -> Span {
+        self.preemption.max_protection.unwrap_or(MAX_PROTECTION)
+    }
+
     fn inherited_by(&self, name: &str, spec: &QueueSpec) -> Self {
+        let least = |ours: Option<Span>, theirs: Option<Span>| ours.into_iter().chain(theirs).min();
         Self {
             // A child cannot lead its pods off its parent's nodes.
             node_selector: spec.node_selector.clone().into_iter().chain(self.node_selector.clone()).collect(),
@@ -107,6 +127,8 @@ impl Terms {
             preemption: Preemption {
                 lower_priority: spec.preemption.lower_priority.or(self.preemption.lower_priority),
                 reclaim: spec.preemption.reclaim.or(self.preemption.reclaim),
+                max_grace_period: least(spec.preemption.max_grace_period, self.preemption.max_grace_period),
+                max_protection: least(spec.preemption.max_protection, self.preemption.max_protection),
             },
             half_life: spec.usage_half_life.or(self.half_life).filter(|half_life| *half_life > Span::ZERO),
             state: self.state.clone().max((spec.state, name.to_owned())),
@@ -128,12 +150,15 @@ pub struct Queues {
     specs: BTreeMap<String, Result<QueueSpec, String>>,
     terms: BTreeMap<String, Arc<Terms>>,
     accounts: BTreeMap<String, Account>,
+    /// Queues that have a namespace selector of their own.
+    restricted: BTreeSet<String>,
     /// Queues whose status may be out of date.
     pub changed: BTreeSet<String>,
     /// Queues whose usage may have changed since it was last noted.
     pub(super) posted: BTreeSet<String>,
     /// Whether the fair share of any queue may have changed.
     pub(super) reshared: bool,
+    pub(super) guarantees: Guarantees,
     pub(super) shares: Shares,
     pub(super) standings: Standings,
     pub without_default: bool,
@@ -156,6 +181,11 @@ impl Queues {
             Some(spec) => self.specs.insert(name.to_owned(), spec),
             None => self.specs.remove(name),
         };
+        if self.valid_spec(name).is_some_and(|spec| spec.namespace_selector != Default::default()) {
+            self.restricted.insert(name.to_owned());
+        } else {
+            self.restricted.remove(name);
+        }
         self.terms.retain(|known, _| !is_within(known, name));
         // A parent sorts before its children.
         for (below, spec) in self.specs.range(name.to_owned()..).take_while(|(below, _)| below.starts_with(name)) {
@@ -205,8 +235,10 @@ impl Queues {
 
     /// The children of a queue that hold or wait for anything.
     pub fn active_children<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let below = self.accounts.range(format!("{name}.")..format!("{name}/"));
-        below.map(|(child, _)| child.as_str()).filter(move |child| parent(child) == Some(name))
+        self.accounts
+            .range(below(name))
+            .map(|(child, _)| child.as_str())
+            .filter(move |child| parent(child) == Some(name))
     }
 
     /// Has the status of every queue with work looked at again, if its fair share may have changed.
@@ -255,6 +287,36 @@ impl Queues {
             None if self.specs.contains_key(name) || (name == DEFAULT_QUEUE && !self.without_default) => Ok(()),
             None => Err(Why::new(Reason::QueueNotFound, format!("queue {name} does not exist"))),
         }
+    }
+
+    fn takes_work(&self, name: &str) -> bool {
+        self.valid_spec(name).is_some_and(|spec| spec.accepts_work) || self.specs.range(below(name)).next().is_none()
+    }
+
+    /// A queue other than the default one that a namespace has been given, by its annotation or by a selector.
+    fn given_to(&self, namespace: &Namespace) -> Option<String> {
+        if let Some(annotated) = &namespace.default_queue {
+            return Some(queue_name(annotated)).filter(|name| name != DEFAULT_QUEUE);
+        }
+        let selects = |name: &&String| self.path(name).all(|(_, s)| s.namespace_selector.matches(&namespace.labels));
+        // The selector of the root applies to the default queue too, so it sets no namespace apart.
+        let restricted = self.restricted.iter().filter(|name| *name != "root").filter(selects);
+        let mut open = restricted.flat_map(|top| [top].into_iter().chain(self.specs.range(below(top)).map(|q| q.0)));
+        open.find(|name| self.takes_work(name) && selects(name)).cloned()
+    }
+
+    /// Whether a namespace may start new work in a queue that it has access to. Work that already runs there stays.
+    pub fn check_new_work(&self, name: &str, namespace_name: &str, namespace: &Namespace) -> Result<(), Why> {
+        if !self.takes_work(name) {
+            let message = format!(
+                "queue {name} has queues below it, and takes no work itself: name one of those, or have spec.acceptsWork set on it"
+            );
+            return Err(Why::new(Reason::QueueClosed, message));
+        }
+        let is_implicit = name == DEFAULT_QUEUE && !self.specs.contains_key(name);
+        let Some(given) = is_implicit.then(|| self.given_to(namespace)).flatten() else { return Ok(()) };
+        let message = format!("namespace {namespace_name} has the queue {given}, so {DEFAULT_QUEUE} is closed to it");
+        Err(Why::new(Reason::NamespaceNotAllowed, message))
     }
 
     /// Whether a queue admits anything at all.

@@ -193,6 +193,19 @@ impl Quotas {
         }
     }
 
+    pub fn exist_in(&self, namespace: &str) -> bool {
+        self.0.contains_key(namespace)
+    }
+
+    /// For an admitted gang: the quota that would refuse the pods that it has yet to create, even if no one else made any.
+    pub fn shortfall(&self, namespace: &str, gang: &Gang) -> Option<String> {
+        self.0.get(namespace)?.iter().find_map(|(name, book)| {
+            let demand = book.demand(gang).iter().filter(|(key, _)| Book::counts_live_pods(key)).collect();
+            let short = shortfalls(&book.quota.hard, &demand, |key| book.pods.get(key))?;
+            Some(format!("ResourceQuota {name} has too little room: {short}"))
+        })
+    }
+
     pub fn check_room(&self, namespace: &str, gang: &Gang) -> Result<(), Why> {
         let refusal = |(name, book): (&SmolStr, &Book)| {
             let used = |key: &str| book.quota.used.get(key).max(book.pods.get(key)).plus(book.reserved.get(key));

@@ -16,6 +16,7 @@ use super::order::Tier;
 use super::placement::Outlook;
 use super::reservations::Tag;
 use super::trial::{Part, Trial};
+use super::yielding::Yields;
 use crate::api::Time;
 use crate::resources::{Quantity, Resources};
 use crate::view::{Key, Uid};
@@ -73,6 +74,11 @@ pub struct Reservation {
     /// When it outlasts its queue's patience, and whether it has.
     pub due: Option<Time>,
     pub is_overdue: bool,
+    /// Whether its gang is within a guarantee.
+    pub is_entitled: bool,
+    pub yields: Yields,
+    /// Since when it has waited only for guaranteed work that has passed it.
+    pub overtaken_since: Option<Time>,
     pub kind_of_nodes: u64,
     /// So many go before it on that kind of node that it keeps only its limits.
     pub is_far_back: bool,
@@ -178,6 +184,18 @@ impl Dispatcher {
         kept
     }
 
+    /// When a waiting gang got its reservation. Its queue's patience counts from then.
+    pub fn reserved_since(&self, key: &Key) -> Option<Time> {
+        self.reservations.get(key).map(|own| own.since).or_else(|| self.recalled.get(key).copied())
+    }
+
+    /// Takes up what an earlier controller stored of `reserved_since`. It has no effect after the first cycle.
+    pub fn recall_reservation(&mut self, key: &Key, since: Time) {
+        if !self.has_cycled {
+            self.recalled.insert(key.clone(), since);
+        }
+    }
+
     pub(super) fn hold_of(&self, key: &Key) -> Option<&Hold> {
         self.reservations.get(key)?.hold.as_ref()
     }
@@ -198,7 +216,7 @@ impl Dispatcher {
             new.is_overdue = old.is_overdue;
             let is_changed = (&old.net, &old.gross) != (&new.net, &new.gross)
                 || new.start > old.start
-                || old.is_far_back != new.is_far_back
+                || (old.is_far_back, old.yields) != (new.is_far_back, new.yields)
                 || old.chosen().ne(new.chosen());
             self.reordered |= is_changed;
             self.stirred |= is_changed;
@@ -214,6 +232,7 @@ impl Dispatcher {
 
     pub(super) fn drop_reservation(&mut self, key: &Key) {
         if let Some(reservation) = self.reservations.remove(key) {
+            self.recalled.remove(key);
             self.line.rouse(Blocker::Succession(reservation.queue.clone()));
             self.line.wake(&Blocker::Turn(reservation.queue));
             self.eased(&Blocker::Reserved);

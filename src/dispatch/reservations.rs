@@ -91,6 +91,11 @@ impl Reservations {
         [Tag::Front, Tag::Queue(queue.clone())].into_iter().chain(limits).flat_map(|tag| self.with(&tag)).collect()
     }
 
+    /// When the next one outlasts its queue's patience.
+    pub fn next_due(&self) -> Option<Time> {
+        if let Tag::Due(time) = self.tagged.keys().next()? { Some(*time) } else { None }
+    }
+
     pub fn next_overdue(&self, now: Time) -> Option<Key> {
         self.tagged.range(..=Tag::Due(now)).next()?.1.keys().next().cloned()
     }

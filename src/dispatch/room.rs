@@ -12,14 +12,16 @@ use super::limits::Need;
 use super::line::Blocker;
 use super::misfit::Misfit;
 use super::nodes::{Loads, Nodes};
-use super::order::Order;
+use super::order::{Order, Tier};
 use super::placement::{Housing, Outlook};
 use super::reservation::{Kept, Reservation};
 use super::reservations::Tag;
 use super::round::{Applicant, Round};
 use super::trial::{explained, place_gang};
+use super::yielding::Yields;
 use crate::api::{Reason, Time};
 use crate::lifecycle::Why;
+use crate::resources::Resources;
 use crate::view::{Key, Node};
 
 #[derive(Clone)]
@@ -117,8 +119,11 @@ impl Dispatcher {
         let binds = |(holder, reservation): &(&Key, &Reservation)| {
             if reservation.hold.is_some() || has_hold {
                 *holder != key && reservation.hold.is_some()
+            } else if reservation.yields == Yields::ToAll {
+                false
             } else if reservation.queue == ticket.seat.queue {
-                self.order_of(holder, round).is_some_and(|theirs| theirs.rank > order.rank)
+                (reservation.yields != Yields::ToGuarantee || order.tier < Tier::Entitled)
+                    && self.order_of(holder, round).is_some_and(|theirs| theirs.rank > order.rank)
             } else {
                 !self.is_entitled_against(&ticket.seat, &applicant.request, &reservation.queue)
                     && self.order_of(holder, round).is_some_and(|theirs| theirs > order)
@@ -160,6 +165,20 @@ impl Dispatcher {
         Some(place_gang(&mut outlook, &applicant.gang, |_, _, _| ()).ok()?.0)
     }
 
+    /// A gang that is within its guarantee passes other queues' reservations. It still keeps off their nodes if it can,
+    /// or a stream of small guaranteed gangs would never let a node come free.
+    fn find_beside_others(&self, applicant: &Applicant, needs: &[Need], around: &Kept) -> Option<Vec<Housing>> {
+        (applicant.order.tier == Tier::Entitled && self.hold_of(&applicant.key).is_none()).then_some(())?;
+        let others = self.reservations.with(&Tag::Front).filter(|(key, r)| **key != applicant.key && r.hold.is_none());
+        let mut kept = around.clone();
+        let mut wanted = Loads::default();
+        for (_, reservation) in others.filter(|(_, r)| r.is_entitled || r.is_overdue) {
+            wanted.merge(&reservation.gross.nodes, Resources::add);
+        }
+        kept.nodes.merge(&wanted, Resources::raise_to);
+        (!wanted.0.is_empty()).then(|| self.find_around(applicant, needs, &kept))?
+    }
+
     pub(super) fn find_room(&self, applicant: &Applicant, round: &mut Round) -> Result<Room, Refusal> {
         let Applicant { key, ticket, gang, request, .. } = applicant;
         self.queues
@@ -183,6 +202,9 @@ impl Dispatcher {
         let (keeping, hold) = (Vec::from_iter(keeping.into_iter().map(|(_, r)| r)), self.hold_of(key));
         let nets = || keeping.iter().map(|r| &r.net);
         let around = Kept::sum(nets().chain(hold.map(|hold| &hold.around)));
+        if let Some(housing) = self.find_beside_others(applicant, &needs, &around) {
+            return Ok(Room { housing, passed });
+        }
         if around.nodes.0.is_empty() && around.allows(&needs) {
             return Ok(Room { housing, passed });
         }

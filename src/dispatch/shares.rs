@@ -1,7 +1,4 @@
-//! Guarantees and fair shares. Both are judged among siblings, level by level.
-//!
-//! A resource counts for guarantees at a level if any sibling is guaranteed some of it. So a gang that is within its
-//! guarantee is never a borrower there, and two queues cannot reclaim from each other in turn.
+//! Fair shares of the room beyond guarantees. They are judged among siblings, level by level.
 
 use std::collections::BTreeMap;
 
@@ -31,65 +28,14 @@ impl History {
 
 #[derive(Clone, Debug, Default)]
 pub struct Shares {
-    /// A queue's own guarantee, or what its children are guaranteed together if that is more.
-    guarantees: BTreeMap<String, Resources>,
-    /// What each queue's children are guaranteed together.
-    promised: BTreeMap<String, Resources>,
     pub histories: BTreeMap<String, History>,
     /// What all ready nodes offer.
     pub capacity: Resources,
 }
 
-static NOTHING: Resources = Resources::NONE;
-
 impl Queues {
-    /// After the spec of this queue has changed.
-    pub(super) fn work_out_guarantees(&mut self, name: &str) {
-        for name in lineage(name) {
-            let mut guarantee = self.promised(name).clone();
-            if let Some(spec) = self.valid_spec(name) {
-                guarantee.raise_to(&(&spec.guaranteed).into());
-                spec.max.iter().for_each(|(resource, max)| guarantee.set(resource, guarantee.get(resource).min(*max)));
-            }
-            let before = self.shares.guarantees.insert(name.to_owned(), guarantee.clone()).unwrap_or_default();
-            if let Some(parent) = parent(name) {
-                let promised = self.shares.promised.entry(parent.to_owned()).or_default();
-                promised.subtract(&before);
-                promised.add(&guarantee);
-            }
-        }
-        self.shares.guarantees.retain(|_, guarantee| !guarantee.is_empty());
-        self.shares.promised.retain(|_, promised| !promised.is_empty());
-    }
-
     pub fn capacity(&self) -> &Resources {
         &self.shares.capacity
-    }
-
-    pub fn guarantee(&self, name: &str) -> &Resources {
-        self.shares.guarantees.get(name).unwrap_or(&NOTHING)
-    }
-
-    pub fn has_guarantees(&self) -> bool {
-        !self.shares.promised.is_empty()
-    }
-
-    pub fn promised(&self, name: &str) -> &Resources {
-        self.shares.promised.get(name).unwrap_or(&NOTHING)
-    }
-
-    /// Whether `usage` is within a queue's guarantee, in each resource of `amounts` that counts among the siblings of
-    /// `level`. `None` if none does.
-    pub fn is_within_guarantee(&self, name: &str, level: &str, amounts: &Resources, usage: &Resources) -> Option<bool> {
-        let (counted, guarantee) = (self.promised(parent(level)?), self.guarantee(name));
-        let counts = amounts.iter().filter(|(resource, _)| !counted.get(resource).is_zero());
-        counts.map(|(resource, _)| usage.get(resource) <= guarantee.get(resource)).reduce(|all, one| all && one)
-    }
-
-    /// Whether a queue stays within its guarantee with `request`.
-    pub fn is_entitled(&self, name: &str, request: &Resources) -> bool {
-        let usage = || [self.usage(name), request].into_iter().cloned().sum();
-        !self.guarantee(name).is_empty() && self.is_within_guarantee(name, name, request, &usage()) == Some(true)
     }
 
     fn most(&self, name: &str, resource: &str) -> Quantity {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::booking::Booking;
+use super::budgets::Spending;
 use super::ledger::Dispatcher;
 use super::line::Ticket;
 use super::order::Real;
-use super::queues::{Seat, lineage, parent};
+use super::queues::{Seat, is_within, lineage, parent};
 use super::reservations::Tag;
 use super::round::Round;
 use super::trial::{Part, Trial, distinct};
@@ -15,20 +16,44 @@ use crate::api::Time;
 use crate::resources::Resources;
 use crate::view::{Key, Pod};
 
+/// How a wrapper borrows from the gang that looks for victims.
+struct Loan<'a> {
+    /// Its queues that must be above their guarantee. Work in an ancestor of the gang's queue has none.
+    through: Vec<&'a str>,
+    /// The level of the tree at which their queues part.
+    depth: usize,
+}
+
 #[derive(Clone)]
 pub struct Candidate<'a> {
     pub part: Part,
     booking: &'a Booking,
     /// For a pod: its task group, and how many pods that can spare.
     spare: Option<(usize, usize)>,
-    /// For a borrower: its queues that must be above their guarantee.
-    lent: Arc<[&'a str]>,
+    loan: Option<Arc<Loan<'a>>>,
+    /// While it cannot be reclaimed yet.
+    pub protected_until: Option<Time>,
     priority: i32,
     pub size: Real,
     pub since: Time,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.part.key.namespace, self.booking.claim.standing.name)
+    }
+
+    /// Counts its pods against their disruption budgets. Returns false if one does not allow that.
+    pub fn spend(&'a self, spending: &mut Spending<'a>) -> bool {
+        let namespace = self.part.key.namespace.as_str();
+        if !spending.has_budgets(namespace) {
+            return true;
+        }
+        let all = self.booking.claim.pods().filter(|pod| pod.is_seated() && pod.deleted.is_none());
+        let pods: Vec<&Pod> = self.part.pod.as_deref().map_or_else(|| all.map(Arc::as_ref).collect(), |pod| vec![pod]);
+        spending.spend(namespace, &pods)
+    }
+
     pub fn is_gang(&self) -> bool {
         self.part.pod.is_none()
     }
@@ -45,7 +70,7 @@ impl Candidate<'_> {
     /// What no order of candidates goes against. A distant borrower goes before a sibling, which could otherwise reclaim
     /// from that one in turn.
     pub fn worth(&self) -> (bool, usize, i32) {
-        let kinship = self.lent.last().map_or(usize::MAX, |top| lineage(top).count());
+        let kinship = self.loan.as_ref().map_or(usize::MAX, |loan| loan.depth);
         (self.is_gang(), kinship, self.priority)
     }
 }
@@ -55,6 +80,10 @@ pub struct Search<'a> {
     pub trial: Trial<'a>,
     pub ticket: &'a Ticket,
     pub request: &'a Resources,
+    /// What of the request its queues are not charged yet.
+    pub uncharged: &'a Resources,
+    /// When the protection of a borrower first held it up.
+    pub held_up: Option<Time>,
     /// What is on its way out anyway.
     pub leaving: Vec<Part>,
     pub now: Time,
@@ -77,16 +106,16 @@ impl<'a> Search<'a> {
             holds.filter_map(|(key, _)| dispatcher.line.request(key)).filter(|(other, _)| *other != self.ticket);
         let is_within = |name: &str| {
             let coming = holds.clone().filter(|(other, _)| other.seat.is_within(name)).map(|(_, request)| request);
-            let usage = coming.chain([dispatcher.queues.usage(name), self.request]).cloned().sum();
-            dispatcher.queues.is_within_guarantee(name, top, self.request, &usage)
+            let usage = coming.chain([dispatcher.queues.usage(name), self.uncharged]).cloned().sum();
+            dispatcher.queues.is_within_guarantee((name, top), &self.ticket.seat.queue, self.request, &usage)
         };
         lineage(ours).take_while(|name| Some(*name) != parent(top)).map(is_within).max()?
     }
 
     /// The queues that a wrapper must be borrowing through to be reclaimed from. In every tree where guarantees set the
     /// two apart the gang must be within its own, or they could reclaim from each other through different trees.
-    fn lent_through(&self, theirs: &'a Seat) -> Option<Vec<&'a str>> {
-        let (dispatcher, mut lent) = (self.trial.dispatcher, Vec::new());
+    fn lent_through(&self, theirs: &'a Seat) -> Option<Loan<'a>> {
+        let (dispatcher, mut loan) = (self.trial.dispatcher, None);
         for (ours, other) in self.ticket.seat.queues().flat_map(|ours| theirs.queues().map(move |other| (ours, other)))
         {
             let Some((top, below)) = fork(ours, other) else { continue };
@@ -94,13 +123,19 @@ impl<'a> Search<'a> {
             if theirs.is_within(top) || below.last().is_some_and(|their_top| self.ticket.seat.is_within(their_top)) {
                 continue;
             }
+            // Work in a parent that is also charged to one of its children is judged by that child's guarantee.
+            if below.is_empty() && theirs.queues().any(|queue| queue != other && is_within(queue, other)) {
+                continue;
+            }
             match self.is_entitled_below(ours, top) {
                 Some(false) => return None,
-                Some(true) if lent.is_empty() && dispatcher.queues.terms(ours).reclaims() => lent = below,
+                Some(true) if loan.is_none() && dispatcher.queues.terms(ours).reclaims() => {
+                    loan = Some(Loan { through: below, depth: lineage(top).count() });
+                }
                 _ => {}
             }
         }
-        Some(lent).filter(|lent| !lent.is_empty())
+        loan
     }
 
     pub fn candidates(&self, may_reclaim: bool) -> Vec<Candidate<'a>> {
@@ -110,20 +145,25 @@ impl<'a> Search<'a> {
         let evicts_lower = seat.queues().any(|queue| dispatcher.queues.terms(queue).evicts_lower());
         let leaving: BTreeSet<_> = self.leaving.iter().map(Part::id).collect();
         let is_leaving = |key: &Key, pod: Option<&Pod>| leaving.contains(&(key, pod.map(|pod| &pod.uid)));
-        for (key, booking) in dispatcher.bookings.iter().filter(|(key, b)| b.claim.running && !is_leaving(key, None)) {
+        for (key, booking) in
+            dispatcher.bookings.iter().filter(|(key, b)| b.claim.is_evictable() && !is_leaving(key, None))
+        {
             let (theirs, priority) =
                 (&booking.claim.seat, dispatcher.fixed_priority(&booking.claim.seat, &booking.claim.standing));
             let verdict = verdicts
                 .entry(theirs)
-                .or_insert_with(|| may_reclaim.then(|| self.lent_through(theirs)).flatten().map(Arc::<[&str]>::from));
+                .or_insert_with(|| may_reclaim.then(|| self.lent_through(theirs)).flatten().map(Arc::new));
             let is_lower = theirs == seat && priority < own_priority;
-            let Some(lent) = verdict.clone().or(is_lower.then(Arc::default)) else { continue };
+            if verdict.is_none() && !is_lower {
+                continue;
+            }
             let size = |amounts: &Resources| Real(amounts.fraction_of(&dispatcher.queues.shares.capacity));
             let whole = Candidate {
                 part: Part::whole(key),
                 booking,
                 spare: None,
-                lent,
+                loan: verdict.clone(),
+                protected_until: None,
                 priority,
                 size: size(&booking.charged),
                 since: booking.claim.admitted,
@@ -140,7 +180,8 @@ impl<'a> Search<'a> {
                 }));
             }
             if evicts_lower || !is_lower {
-                candidates.push(whole);
+                let until = verdict.as_ref().and_then(|_| dispatcher.protected_until(&booking.claim, self.held_up));
+                candidates.push(Candidate { protected_until: until.filter(|until| *until > self.now), ..whole });
             }
         }
         candidates
@@ -164,9 +205,10 @@ impl<'a> Search<'a> {
         };
         let is_permitted = |candidate: &&'a Candidate<'a>| {
             let taken: &mut (BTreeMap<usize, usize>, Resources) = shrunk.entry(&candidate.part.key).or_default();
-            let borrows = candidate.lent.iter().all(|name| {
+            let borrows = candidate.loan.iter().flat_map(|loan| &loan.through).all(|name| {
+                let user = &candidate.booking.claim.seat.queue;
                 let usage = usages.entry(name).or_insert_with(|| staying(name));
-                dispatcher.queues.is_within_guarantee(name, name, candidate.amounts(), usage) != Some(true)
+                dispatcher.queues.is_within_guarantee((name, name), user, candidate.amounts(), usage) != Some(true)
             });
             if !borrows
                 || candidate
@@ -193,18 +235,27 @@ impl Dispatcher {
     pub(super) fn exposed_priority(&self, booking: &Booking) -> Option<i32> {
         let seat = &booking.claim.seat;
         let evicts_lower = || seat.queues().any(|queue| self.queues.terms(queue).evicts_lower());
-        let is_exposed = booking.claim.running && (booking.surplus() > 0 || evicts_lower());
+        let is_exposed =
+            (booking.claim.running && booking.surplus() > 0) || (booking.claim.is_evictable() && evicts_lower());
         is_exposed.then(|| self.fixed_priority(seat, &booking.claim.standing))
+    }
+
+    /// The lowest priority in a seat that has anything to take.
+    pub(super) fn lowest_priority(&self, seat: &Seat) -> Option<i32> {
+        let bookings = self.ends.of(Some(&seat.queue)).filter_map(|(.., key)| self.bookings.get(key));
+        bookings.filter(|booking| booking.claim.seat == *seat).filter_map(|b| self.exposed_priority(b)).min()
+    }
+
+    pub(super) fn is_above(&self, ticket: &Ticket, priority: i32) -> bool {
+        priority < self.fixed_priority(&ticket.seat, &ticket.standing)
     }
 
     /// Whether a gang has the right to evict anything at all.
     pub(super) fn may_preempt(&self, ticket: &Ticket, request: &Resources, round: &mut Round) -> bool {
         let seat = &ticket.seat;
-        let lowest = round.lowest.entry(seat.clone()).or_insert_with(|| {
-            let bookings = self.ends.of(Some(&seat.queue)).filter_map(|(.., key)| self.bookings.get(key));
-            bookings.filter(|booking| booking.claim.seat == *seat).filter_map(|b| self.exposed_priority(b)).min()
-        });
-        let is_above = |lowest: i32| lowest < self.fixed_priority(seat, &ticket.standing);
-        ticket.preempting || lowest.is_some_and(is_above) || self.is_entitled(seat, request)
+        let lowest = round.lowest.entry(seat.clone()).or_insert_with(|| self.lowest_priority(seat));
+        ticket.preempting
+            || lowest.is_some_and(|lowest| self.is_above(ticket, lowest))
+            || self.is_entitled(seat, request)
     }
 }

@@ -5,12 +5,14 @@
 use super::cycle::Decision;
 use super::ledger::Dispatcher;
 use super::limits::Need;
-use super::line::{Blocker, Parking};
+use super::line::{Blocker, Parking, Ticket};
+use super::protection::Protection;
 use super::reservation::{Hold, Kept, Reservation};
 use super::reservations::Tag;
 use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
 use super::trial::{Part, Trial};
+use super::yielding::Yields;
 use crate::api::{MakeRoom, Reason, Time};
 use crate::lifecycle::Why;
 use crate::view::Key;
@@ -49,13 +51,19 @@ impl Dispatcher {
         if (may_preempt || reserves) && needs.iter().all(|need| need.asked <= need.hard) {
             blockers.push(Blocker::Reserved);
             let is_owed = round.owed.remove(&applicant.class);
-            if let Some(hold) = may_preempt.then(|| self.try_eviction(applicant, &needs, is_owed, round)).flatten() {
-                if self.line.single_out(key) {
-                    return None;
+            match if may_preempt { self.try_eviction(applicant, &needs, is_owed, round) } else { Err(None) } {
+                Ok(_) if self.line.single_out(key) => return None,
+                Ok(hold) => {
+                    self.hold(applicant, hold, round);
+                    let message = format!("room is being cleared for it; {}", why.message);
+                    return Some((Parking::Watching(blockers), Why::new(Reason::Preempting, message)));
                 }
-                self.hold(applicant, hold, round);
-                let message = format!("room is being cleared for it; {}", why.message);
-                return Some((Parking::Watching(blockers), Why::new(Reason::Preempting, message)));
+                Err(Some(protection)) => {
+                    self.held_up.entry(key.clone()).or_insert(round.now);
+                    self.alarms.insert((protection.retry, key.clone()));
+                    why.message = format!("{}; {}", why.message, protection.message);
+                }
+                Err(None) => {}
             }
             reservation = reserves.then(|| self.try_waiting(applicant, &needs, is_owed, round)).flatten();
         } else if !is_barred && self.queues.has_guarantees() {
@@ -64,7 +72,10 @@ impl Dispatcher {
         }
         match reservation {
             Some(reservation) => self.reserve(applicant, reservation, round.now),
-            None => self.drop_reservation(key),
+            None => {
+                self.recalled.remove(key);
+                self.drop_reservation(key);
+            }
         }
         if ticket.preempting {
             round.decisions.push(Decision::Explain(key.clone()));
@@ -84,15 +95,15 @@ impl Dispatcher {
         needs: &[Need],
         is_owed: bool,
         round: &mut Round,
-    ) -> Option<Reservation> {
+    ) -> Result<Reservation, Option<Protection>> {
         let own = self.hold_of(&applicant.key);
         // Its choice stands until the record is stored, or two preemptors could each keep revising theirs by the other's.
         if own.is_some() && !applicant.ticket.preempting {
-            return self.reservations.get(&applicant.key).map(|own| Reservation::clone(own));
+            return self.reservations.get(&applicant.key).map(|own| Reservation::clone(own)).ok_or(None);
         }
         if !may_search(&mut round.victim_searches, is_owed || applicant.ticket.preempting || own.is_some()) {
             self.line.put_off(applicant.class);
-            return None;
+            return Err(None);
         }
         let (holds, others): (Vec<_>, Vec<_>) =
             self.binding(applicant, needs, round).into_iter().map(|(_, r)| r).partition(|r| r.hold.is_some());
@@ -107,11 +118,11 @@ impl Dispatcher {
             // It may have counted on a victim that another preemptor has since spared.
             awaited.retain(|part| own.awaits(&part.key));
             let standing = polite.reservation(awaited.clone()).or_else(|| plain.reservation(awaited.clone()));
-            standing.map(|hold| (Vec::new(), hold)).or_else(|| self.plan_eviction(plain, applicant, round.now))?
+            standing.map_or_else(|| self.plan_eviction(plain, applicant, round.now), |hold| Ok((Vec::new(), hold)))?
         } else {
             self.plan_eviction(polite, applicant, round.now)?
         };
-        Some(Reservation { hold: Some(Hold { victims, around }), ..reservation })
+        Ok(Reservation { hold: Some(Hold { victims, around }), ..reservation })
     }
 
     fn try_waiting(
@@ -122,13 +133,20 @@ impl Dispatcher {
         round: &mut Round,
     ) -> Option<Reservation> {
         let alone = Kept::default();
-        let quota_only = |this: &Self| Trial { with_nodes: false, ..this.trial(applicant, needs, &alone) }.plan_wait();
+        let now = round.now;
+        let plan = |this: &Self, trial: Trial| Some(this.with_yielding(trial, applicant, trial.plan_wait()?, now));
+        let quota_only = |this: &Self| plan(this, Trial { with_nodes: false, ..this.trial(applicant, needs, &alone) });
         let (binding, kind) = (self.binding(applicant, needs, round), applicant.gang.kind_of_nodes());
         let is_far_back = binding.iter().filter(|(_, r)| !r.is_far_back && r.kind_of_nodes == kind).count() >= FRONT;
         if is_far_back || !may_search(&mut round.wait_searches, is_owed) {
             let own = self.reservations.get(&applicant.key).filter(|own| own.hold.is_none());
             if let Some(standing) = own.filter(|own| !is_far_back && !own.is_far_back) {
-                return Some(Reservation::clone(standing));
+                let standing = Reservation::clone(standing);
+                // Only a new plan can tell that it must bind again.
+                if standing.yields != Yields::ToNobody {
+                    self.line.put_off(applicant.class);
+                }
+                return Some(standing);
             }
             // A search would take such a gang's turn away again, and that wakes others to be put off, for ever.
             let nodes_alone = || self.trial(applicant, &[], &alone).could_ever_fit();
@@ -141,13 +159,15 @@ impl Dispatcher {
         let prior = Kept::sum(binding.iter().map(|(_, reservation)| &reservation.gross));
         // If those before it leave it no plan, it still keeps its turn, unless it could never fit even alone.
         let could_ever = || !binding.is_empty() && self.trial(applicant, needs, &alone).could_ever_fit();
-        self.trial(applicant, needs, &prior).plan_wait().or_else(|| could_ever().then(|| quota_only(self))?)
+        plan(self, self.trial(applicant, needs, &prior)).or_else(|| could_ever().then(|| quota_only(self))?)
     }
 
     /// Stores a reservation. A queue has one, beside holds.
     fn reserve(&mut self, Applicant { key, ticket, gang, terms, .. }: &Applicant, mut new: Reservation, now: Time) {
         (new.queue, new.name) = (ticket.seat.queue.clone(), format!("{}/{}", key.namespace, ticket.standing.name));
-        new.since = self.reservations.get(key).map_or(now, |own| own.since);
+        new.since = self.reserved_since(key).unwrap_or(now);
+        let yields_at = new.overtaken_since.zip(terms.policy.patience()).map(|(since, patience)| since + patience);
+        self.alarms.extend(yields_at.filter(|time| *time > now).map(|time| (time, key.clone())));
         (new.due, new.kind_of_nodes) =
             (terms.policy.patience().map(|patience| new.since + patience), gang.kind_of_nodes());
         let is_displaced = |(holder, old): &(&Key, &Reservation)| {
@@ -173,12 +193,14 @@ impl Dispatcher {
             let decision = Decision::Preempt(applicant.key.clone());
             round.decisions.extend((!round.decisions.contains(&decision)).then_some(decision));
         } else if let Some(hold) = &mut reservation.hold {
-            round.decisions.extend(hold.victims.drain(..).filter_map(|victim| self.evict(applicant, victim)));
+            round.decisions.extend(
+                hold.victims.drain(..).filter_map(|victim| self.evict(&applicant.key, &applicant.ticket, victim)),
+            );
         }
         self.reserve(applicant, reservation, round.now);
     }
 
-    fn evict(&mut self, Applicant { key: taker, ticket, .. }: &Applicant, Part { key, pod }: Part) -> Option<Decision> {
+    pub(super) fn evict(&mut self, taker: &Key, ticket: &Ticket, Part { key, pod }: Part) -> Option<Decision> {
         let (booking, taker) = (self.bookings.get_mut(&key)?, format!("{}/{}", taker.namespace, ticket.standing.name));
         let message = if booking.claim.seat == ticket.seat {
             format!("{taker}, which has a higher priority, took its room")

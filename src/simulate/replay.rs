@@ -82,7 +82,8 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, St
 
 impl Replay<'_> {
     fn advance(&mut self) -> Result<(), String> {
-        self.now = self.agenda.first().map_or(self.now, |(time, ..)| *time);
+        let next = self.agenda.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
+        self.now = next.map_or(self.now, |next| next.max(self.now));
         while let Some((_, event, index)) = self.agenda.first().copied().filter(|(time, ..)| *time == self.now) {
             self.agenda.pop_first();
             match event {
@@ -147,6 +148,7 @@ impl Replay<'_> {
             plural: &|_| None,
         };
         let door = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
+        let door = door.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
         let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(setting.obstacle(&job.blueprint));
         let ticket = Ticket {
             seat: job.queue.as_str().into(),
@@ -196,7 +198,9 @@ impl Replay<'_> {
             _ => (now + duration, Ending::Completed),
         };
         let (gang, end) = (Arc::unwrap_or_clone(gang), run.map_or(End::Unknown, |run| End::By(now + run)));
-        let claim = Claim { seat, running: true, standing, admitted: now, end, gang, ..Claim::default() };
+        let evicted = self.courses[index].runs.iter().filter(|run| run.ending == Ending::Evicted);
+        let lost = Span::millis(evicted.map(|run| (run.until - run.from).as_millis()).fold(0, i64::saturating_add));
+        let claim = Claim { seat, running: true, standing, admitted: now, end, gang, lost, ..Claim::default() };
         self.agenda.insert((due.0, Event::End, index));
         self.live_pods += self.jobs[index].most_pods();
         self.running.insert(index, Attempt::begin(claim, due, &mut self.dispatcher));

@@ -171,8 +171,11 @@ impl Forest {
                 max.extend(withheld.map(|resource| (resource.to_owned(), Quantity::ZERO)));
                 max.extend(guaranteed.clone());
             }
-            let preemption = Preemption { lower_priority: Some(preempts), reclaim: Some(preempts) };
-            self.queues.insert(node.queue.clone(), QueueSpec { guaranteed, max, preemption, ..QueueSpec::default() });
+            let preemption =
+                Preemption { lower_priority: Some(preempts), reclaim: Some(preempts), ..Preemption::default() };
+            // `Trees::choose` refuses new work outside the leaves, in MCAD's terms.
+            let spec = QueueSpec { guaranteed, max, preemption, accepts_work: true, ..QueueSpec::default() };
+            self.queues.insert(node.queue.clone(), spec);
             self.sources.insert(node.queue.clone(), source.key.clone());
         }
     }

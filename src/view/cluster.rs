@@ -1,10 +1,12 @@
-//! The cluster's own objects that bear on admission: nodes, namespaces, quotas, limit ranges and classes.
+//! The cluster's own objects that bear on admission: nodes, namespaces, quotas, limit ranges, budgets and classes.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::{Footprint, Raw};
-use crate::api::{Expression, Labels, Operator, Taint, Toleration, marks};
+use super::{Footprint, Pod, Raw};
+use crate::api::{Expression, LabelSelector, Labels, Operator, Taint, Toleration, marks};
 use crate::resources::{ContainerDefaults, ResourceList, Resources};
 
 #[derive(Default, Deserialize)]
@@ -140,6 +142,42 @@ impl Quota {
     }
 }
 
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DisruptionBudget {
+    /// `None` selects no pod, and an empty one all.
+    pub selector: Option<LabelSelector>,
+    /// How many more of its pods may be disrupted.
+    pub allowed: usize,
+    /// The pods whose eviction `allowed` already accounts for.
+    pub disrupted: Vec<String>,
+}
+
+impl DisruptionBudget {
+    pub fn read(raw: &Raw) -> Result<Self, String> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            selector: Option<LabelSelector>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Status {
+            disruptions_allowed: usize,
+            disrupted_pods: BTreeMap<String, serde::de::IgnoredAny>,
+        }
+        let Halves::<Spec, Status> { spec, status } = raw.read()?;
+        let disrupted = status.disrupted_pods.into_keys().collect();
+        Ok(Self { selector: spec.selector, allowed: status.disruptions_allowed, disrupted })
+    }
+
+    /// Whether evicting a pod of its namespace would count against it.
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.footprint.labels))
+            && !self.disrupted.iter().any(|name| *name == pod.name)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LimitRange {
     pub defaults: ContainerDefaults,
@@ -175,6 +213,7 @@ impl LimitRange {
 pub struct PriorityClass {
     pub value: i32,
     pub global_default: bool,
+    pub preemption_policy: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -7,7 +7,7 @@ mod object;
 mod pod;
 mod pod_status;
 
-pub use cluster::{LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass};
+pub use cluster::{DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass};
 pub use footprint::Footprint;
 pub use meta::{GroupKind, Key, Membership, Meta, Raw, Uid};
 pub use object::Object;

@@ -88,6 +88,13 @@ impl Line {
         self.parked.contains_key(blocker) || self.bays.on(blocker).next().is_some()
     }
 
+    /// The first gang of each class that is parked on this, or is awake.
+    pub fn waiting_for<'a>(&'a self, blocker: &'a Blocker) -> impl Iterator<Item = &'a Key> {
+        let stalls = self.bays.on(blocker).flat_map(|bay| self.bays.stalls(bay)).map(|stall| stall.class);
+        let classes = self.parked.get(blocker).into_iter().flatten().chain(&self.awake).copied().chain(stalls);
+        classes.filter_map(|id| Some(self.head(id)?.0))
+    }
+
     pub fn wake_class(&mut self, id: ClassId) {
         self.unpark(id);
         self.awake.insert(id);

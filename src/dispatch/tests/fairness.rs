@@ -90,7 +90,8 @@ fn a_queue_says_where_it_contradicts_itself_or_its_parent() {
         ("b", "policy: {name: BestEffort, parameters: {patience: 1m}}"),
     ];
     let world = World::new(&[], &queues);
-    let promised = "the children of root.a are guaranteed cpu 5 together, more than its max of 4";
+    let promised =
+        "the children of root.a are guaranteed cpu 5 together, more than its max of 4, so theirs are scaled down";
     assert_eq!(world.status("a").warnings, [promised]);
     assert_eq!(world.status("a.x").warnings, ["guaranteed cpu 3 is above its own max of 2", promised]);
     assert_eq!(world.status("a.y").warnings, ["maxPriority 9 is above root.a's 5", promised]);

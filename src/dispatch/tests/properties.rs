@@ -48,7 +48,8 @@ fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
         spec.max_running = (rng.u8(..8) == 0).then(|| rng.u32(1..5));
         spec.weight = Some(rng.u8(..4).into());
         spec.usage_half_life = (rng.u8(..8) == 0).then_some(Span::seconds(60));
-        spec.preemption = Preemption { lower_priority: Some(rng.bool()), reclaim: Some(rng.u8(..8) > 0) };
+        spec.preemption =
+            Preemption { lower_priority: Some(rng.bool()), reclaim: Some(rng.u8(..8) > 0), ..Preemption::default() };
         world.set_queue(name, spec);
     }
     world
@@ -176,7 +177,7 @@ fn a_guarantee_is_always_reachable() {
             let cpu = if name == owner { owned } else { rng.u32(..=left) };
             left -= if name == owner { 0 } else { cpu };
             let (guaranteed, policy) = (size(cpu, 0).to_list(), policy(POLICIES[rng.usize(..4)]));
-            let preemption = Preemption { lower_priority: Some(rng.bool()), reclaim: None };
+            let preemption = Preemption { lower_priority: Some(rng.bool()), ..Preemption::default() };
             world.set_queue(name, QueueSpec { guaranteed, policy, preemption, ..QueueSpec::default() });
         }
         let others: Vec<_> = LEAVES.into_iter().filter(|name| *name != owner).collect();

@@ -44,6 +44,8 @@ pub struct Wrapper {
     /// Each with the index of its group.
     pub pods: Vec<(usize, Arc<Pod>)>,
     pub starts: Vec<i64>,
+    /// The seconds that it ran in attempts that were evicted.
+    pub lost: i64,
 }
 
 #[derive(Clone, Default)]
@@ -85,7 +87,8 @@ impl World {
     /// Puts work in line, and decides nothing yet.
     pub fn enqueue(&mut self, name: &str, work: Work) {
         let (gang, submitted) = (Arc::new(work.gang()), self.now);
-        let wrapper = Wrapper { work, gang, submitted, state: State::Waiting, pods: Vec::new(), starts: Vec::new() };
+        let wrapper =
+            Wrapper { work, gang, submitted, state: State::Waiting, pods: Vec::new(), starts: Vec::new(), lost: 0 };
         self.wrappers.insert(name.into(), wrapper);
         self.tell(name);
     }
@@ -158,6 +161,7 @@ impl World {
         let mut claim = Claim { seat: work.seat.clone(), standing, end: End::Now, ..Claim::default() };
         if let State::Running(since) = *state {
             (claim.running, claim.admitted, claim.gang) = (true, time(since), Gang::clone(gang));
+            claim.lost = Span::seconds(self.wrappers[name].lost);
             claim.end = work.declared.map_or(End::Unknown, |run| End::By(time(since + run)));
             pods.iter().for_each(|(group, pod)| claim.gang.stages[0].groups[*group].pods.push(pod.clone()));
         } else {
@@ -181,6 +185,7 @@ impl World {
             Shrink(_, lost) => pods.filter(|pod| pod.uid == lost.uid).for_each(|pod| Arc::make_mut(pod).deleted = gone),
             Evict(_) => {
                 pods.for_each(|pod| Arc::make_mut(pod).deleted = pod.deleted.or(gone));
+                wrapper.lost += if let State::Running(since) = wrapper.state { self.now - since } else { 0 };
                 wrapper.state = State::Leaving;
             }
             Preempt(_) | Explain(_) if matches!(wrapper.state, State::Waiting | State::Preempting) => {
@@ -216,7 +221,7 @@ impl World {
 
     pub fn next_event(&self) -> Option<i64> {
         let stops = self.wrappers.values().flat_map(|wrapper| &wrapper.pods).filter_map(|(_, pod)| pod.deleted);
-        let stops = stops.map(|stop| (stop - time(0)).as_millis() / 1000);
+        let stops = stops.chain(self.dispatcher.next_cycle()).map(|stop| (stop - time(0)).as_millis() / 1000);
         self.wrappers.values().filter_map(Self::end_of).chain(stops).min()
     }
 
