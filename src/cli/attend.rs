@@ -8,7 +8,7 @@ use super::flags::Targets;
 use super::logs::{Choice, Streams};
 use super::output;
 use crate::api::{Span, State};
-use crate::client::{Connection, Session, runtime};
+use crate::client::{Connection, Found, Session, runtime};
 use crate::report::Work;
 
 /// As timeout(1) has it.
@@ -63,7 +63,12 @@ pub async fn attend(session: &Session, work: Vec<Work>, goal: State, follow: boo
 
 pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Arguments) -> Result<ExitCode, String> {
     runtime()?.block_on(async {
-        let (session, work) = targets.find(connection).await?;
+        let (session, all) = targets.find(connection).await?;
+        let work = all.into_iter().map(|found| match found {
+            Found::Work(work) => Ok(*work),
+            Found::Schedule(_) => Err(format!("{} is a schedule, and has no end to wait for", found.reference())),
+        });
+        let work: Vec<_> = work.collect::<Result<_, _>>()?;
         if work.is_empty() {
             return Err("there is no such work to wait for".into());
         }

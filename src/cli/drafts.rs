@@ -77,6 +77,15 @@ pub async fn create(
         Reply::Done { body, warnings } => {
             Ok((serde_json::from_str(&body).map_err(|cause| failure(cause.to_string()))?, warnings))
         }
+        // The API server has no words of its own for a version that it lacks.
+        Reply::Refused { code: 404, message }
+            if served.api_version != draft.api_version() && !message.starts_with("namespaces") =>
+        {
+            let (theirs, ours) = (&served.api_version, draft.api_version());
+            let message = format!("apiVersion: the cluster serves {} as {theirs}, and not as {ours}", kind.kind);
+            let remedy = if kind.kind == "AppWrapper" { "; muster convert makes a Wrapper of it" } else { "" };
+            Err(Refusal { code: Some(404), message: message + remedy })
+        }
         Reply::Refused { code, message } => Err(Refusal { code: Some(code), message }),
         Reply::Lost(message) => Err(failure(message)),
     }

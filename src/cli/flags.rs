@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::output;
 use crate::api::marks;
-use crate::client::{Connection, Session};
+use crate::client::{Connection, Found, Session};
 use crate::report::Work;
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -90,8 +90,8 @@ impl Targets {
         !self.names.is_empty()
     }
 
-    /// Fails if any name is wrong, before anything is done. What is an item of other work is found only by its name.
-    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Work>), String> {
+    /// Fails if any name is wrong, before anything is done. Schedules, and items of other work, are found only by name.
+    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Found>), String> {
         // An unset shell variable must not select everything.
         if self.selection.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
             return Err("the selector is empty; to mean all work, say --all".into());
@@ -99,8 +99,9 @@ impl Targets {
         let session = self.selection.place.open(connection).await?;
         let mut all = futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
         if !self.are_named() {
-            all = self.selection.work(&session).await?;
-            all.retain(|work| work.object.meta.membership().is_none());
+            let work = self.selection.work(&session).await?.into_iter();
+            let own = work.filter(|work| work.object.meta.membership().is_none());
+            all = own.map(|work| Found::Work(Box::new(work))).collect();
         }
         if all.is_empty() {
             output::note(&self.selection.nothing(&session));

@@ -12,10 +12,10 @@ use tokio::task::JoinSet;
 use super::flags::Namespace;
 use super::output;
 use crate::api::State;
-use crate::client::{Connection, Session, log_lines, runtime};
+use crate::client::{Connection, Found, SavedLog, Session, log_lines, runtime};
 use crate::report::Work;
 use crate::report::sources::{Source, sources};
-use crate::report::text::{Tone, safe_lines};
+use crate::report::text::{Tone, safe, safe_lines};
 
 /// For the rest of the logs. A pod that is retained may never end.
 const LAST_LINES: Duration = Duration::from_secs(10);
@@ -42,14 +42,20 @@ pub struct Arguments {
     /// Go on until the work ends, with later pods and later attempts
     #[arg(short, long)]
     follow: bool,
+    /// The logs from before a retry or a container's restart
+    #[arg(short, long, conflicts_with_all = ["follow", "item", "container"])]
+    previous: bool,
     #[command(flatten)]
     place: Namespace,
 }
 
+fn options(tail: Option<i64>, follow: bool) -> LogParams {
+    LogParams { tail_lines: tail.filter(|lines| *lines >= 0), follow, ..LogParams::default() }
+}
+
 /// Returns whether anyone still reads.
-async fn print(client: Client, source: Source, tail: Option<i64>, follow: bool) -> Result<bool, String> {
-    let (container, tail_lines) = (Some(source.container.clone()), tail.filter(|lines| *lines >= 0));
-    let options = LogParams { container, tail_lines, follow, ..LogParams::default() };
+async fn print(client: Client, source: Source, options: LogParams) -> Result<bool, String> {
+    let options = LogParams { container: Some(source.container.clone()), ..options };
     let failed = |cause| format!("the log of {} cannot be read: {cause}", source.label);
     let mut lines = log_lines(&client, (&source.namespace, &source.pod), &options, LINE_BYTES).await.map_err(failed)?;
     let prefix = Tone::Faint.paint(&format!("[{}]", source.label));
@@ -87,7 +93,7 @@ impl Streams {
         let tail = self.choice.tail.take();
         for source in sources(work, &pods, self.choice.item.as_deref(), self.choice.container.as_deref())? {
             if self.begun.insert(source.clone()) {
-                self.open.spawn(print(session.client.clone(), source, tail, true));
+                self.open.spawn(print(session.client.clone(), source, options(tail, true)));
             }
         }
         Ok(())
@@ -130,24 +136,69 @@ async fn follow(session: &Session, work: &Work, choice: &Choice) -> Result<(), S
     if streams.finish().await { Ok(()) } else { Err("some logs could not be read".into()) }
 }
 
+fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, String> {
+    output::note(&safe(&format!("Pod {} failed in attempt {}. This is the end of its log.", saved.pod, saved.attempt)));
+    let (lines, prefix) = (Vec::from_iter(saved.text.lines()), Tone::Faint.paint(&format!("[{}]", saved.pod)));
+    let tail = tail.and_then(|tail| usize::try_from(tail).ok()).unwrap_or(usize::MAX);
+    for line in &lines[lines.len().saturating_sub(tail)..] {
+        if !output::show(&format!("{prefix} {}", safe_lines(line)))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn print_all(session: &Session, all: Vec<Source>, options: LogParams) -> Vec<Result<(), String>> {
+    let mut results = Vec::new();
+    for source in all {
+        match print(session.client.clone(), source, options.clone()).await {
+            Ok(false) => break,
+            result => results.push(result.map(drop)),
+        }
+    }
+    results
+}
+
+/// What the controller saved of an earlier attempt, and what kubelets have of containers that have restarted.
+async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), String> {
+    let mut restarted = sources(work, &session.pods(work).await?, None, None)?;
+    restarted.retain(|source| source.has_restarted);
+    let saved = session.saved_logs(work).await.map_err(|cause| format!("its saved log cannot be read: {cause}"));
+    if restarted.is_empty() && saved.as_ref().is_ok_and(Vec::is_empty) {
+        let name = work.reference();
+        return Err(format!("{name} has no previous log: none was saved at a retry, and no container has restarted"));
+    }
+    for saved in saved.iter().flatten() {
+        if !print_saved(saved, tail)? {
+            return Ok(());
+        }
+    }
+    let mut results = print_all(session, restarted, LogParams { previous: true, ..options(tail, false) }).await;
+    results.push(saved.map(drop));
+    output::all_of(results)
+}
+
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     runtime()?.block_on(async {
         let (session, choice) = (arguments.place.open(connection).await?, &arguments.choice);
-        let work = session.find(&arguments.name).await?;
+        let work = match session.find(&arguments.name).await? {
+            Found::Work(work) => *work,
+            Found::Schedule(schedule) => {
+                schedule.runs.first().cloned().ok_or_else(|| format!("{} has no run", schedule.reference()))?
+            }
+        };
         if arguments.follow {
             return follow(&session, &work, choice).await;
+        } else if arguments.previous {
+            return previous(&session, &work, choice.tail).await;
         }
         let all = sources(&work, &session.pods(&work).await?, choice.item.as_deref(), choice.container.as_deref())?;
         if all.is_empty() {
             output::note(&format!("No started pod has a log. {} is {}", work.object.meta.name, work.summary().line()));
-        }
-        let mut results = Vec::new();
-        for source in all {
-            match print(session.client.clone(), source, choice.tail, false).await {
-                Ok(false) => break,
-                result => results.push(result.map(drop)),
+            if session.saved_logs(&work).await.is_ok_and(|saved| !saved.is_empty()) {
+                output::note("With --previous, you get the log of the pod that failed.");
             }
         }
-        output::all_of(results)
+        output::all_of(print_all(&session, all, options(choice.tail, false)).await)
     })
 }

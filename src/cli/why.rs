@@ -2,11 +2,11 @@
 
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
-use crate::client::{self, Connection, runtime};
+use crate::client::{self, Connection, Found, runtime};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The work, such as train or sparkapplication/pi
+    /// The work or schedule, such as train or sparkapplication/pi
     name: String,
     #[command(flatten)]
     place: Namespace,
@@ -16,14 +16,28 @@ pub struct Arguments {
 }
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
-    let answer = runtime()?.block_on(async {
+    runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
-        client::why(&session, &session.find(&arguments.name).await?).await
-    })?;
-    match arguments.output {
-        Some(format) => say(&format.text(&answer)?)?,
-        None => show(&answer.text())?,
-    };
-    answer.unseen.iter().for_each(|words| warn(words));
-    Ok(())
+        let of_work = match session.find(&arguments.name).await? {
+            Found::Work(work) => {
+                let answer = client::why(&session, &work).await?;
+                print(arguments.output, &answer, &answer.text())?;
+                Some(answer)
+            }
+            Found::Schedule(schedule) => {
+                let answer = client::why_schedule(&session, &schedule).await?;
+                print(arguments.output, &answer, &answer.text())?;
+                answer.latest_run
+            }
+        };
+        of_work.iter().flat_map(|answer| &answer.unseen).for_each(|words| warn(words));
+        Ok(())
+    })
+}
+
+fn print(format: Option<Format>, data: &impl serde::Serialize, text: &str) -> Result<bool, String> {
+    match format {
+        Some(format) => say(&format.text(data)?),
+        None => show(text),
+    }
 }

@@ -26,6 +26,13 @@ fn unusable(error: &(dyn std::error::Error + 'static)) -> String {
     format!("cannot use the kubeconfig: {}", explain(error))
 }
 
+/// Whether `~/.kube/config` chooses a cluster, or is broken. In a pod, kubectl then uses it too, and not the account.
+fn has_default_kubeconfig() -> bool {
+    let path = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
+    let chooses = |file: Kubeconfig| file.current_context.is_some_and(|name| !name.is_empty());
+    path.is_some_and(|path| Kubeconfig::read_from(path).map_or(true, chooses))
+}
+
 impl Connection {
     /// The context's namespace, or `default` where there is none to read. No cluster is asked.
     pub async fn namespace(&self) -> String {
@@ -38,7 +45,11 @@ impl Connection {
         let file = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
             // A pod's account must not stand in for a kubeconfig that was asked for and is broken.
-            None if !is_set("KUBECONFIG") && self.context.is_none() && is_set("KUBERNETES_SERVICE_HOST") => {
+            None if !is_set("KUBECONFIG")
+                && self.context.is_none()
+                && is_set("KUBERNETES_SERVICE_HOST")
+                && !has_default_kubeconfig() =>
+            {
                 return Config::incluster()
                     .map_err(|error| format!("cannot use the pod's account: {}", explain(&error)));
             }

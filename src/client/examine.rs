@@ -66,7 +66,11 @@ async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, 
 }
 
 /// Those that are denied to a service account, given with its namespace, or else to the user.
-async fn denied(session: &Session, account: Option<(&str, &str)>, rights: Vec<Right>) -> Result<Vec<Right>, String> {
+pub(super) async fn denied(
+    session: &Session,
+    account: Option<(&str, &str)>,
+    rights: Vec<Right>,
+) -> Result<Vec<Right>, String> {
     let kind = if account.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
     let path = format!("/apis/authorization.k8s.io/v1/{}s", kind.to_lowercase());
     let review = async |right: Right| {

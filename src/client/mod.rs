@@ -15,11 +15,11 @@ use std::error::Error;
 
 pub use connection::{Connection, client_of, connect};
 pub use examine::{examine, queue_tree};
-pub use pods::log_lines;
+pub use pods::{SavedLog, log_lines};
 pub use request::{discover, send};
-pub use session::{Refusal, Session};
+pub use session::{Found, Refusal, Session};
 pub use survey::survey;
-pub use why::why;
+pub use why::{why, why_schedule};
 
 pub fn runtime() -> Result<tokio::runtime::Runtime, String> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|cause| cause.to_string())

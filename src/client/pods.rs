@@ -1,14 +1,22 @@
 //! The pods of a piece of work, and their logs.
 
 use futures::{AsyncBufReadExt, AsyncReadExt, StreamExt, stream};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Client;
 use kube::api::{Api, LogParams};
 
 use super::{Refusal, Session, explain};
-use crate::engine::Collection;
+use crate::api::marks;
+use crate::engine::{Collection, Request};
 use crate::report::Work;
 use crate::view::Raw;
+
+/// The end of the log of a pod that failed, which the controller kept before it removed the pod for a retry.
+pub struct SavedLog {
+    pub pod: String,
+    pub attempt: String,
+    pub text: String,
+}
 
 impl Session {
     /// Oldest first.
@@ -17,6 +25,24 @@ impl Session {
         let mut pods = self.list(&all, &work.object.meta.namespace, &[("labelSelector", &theirs)]).await?;
         pods.sort_by_key(|pod| pod.meta.created);
         Ok(pods)
+    }
+
+    /// Its own, and those of its items that are wrappers.
+    pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, Refusal> {
+        let (meta, mut logs) = (&work.object.meta, Vec::new());
+        let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| marks::is_plain_name(uid)));
+        for uid in uids {
+            let path = Collection::all("v1", "secrets").object_path(&meta.namespace, &marks::saved_log_name(uid));
+            let secret: Secret = match self.call(Request::get(path)).await {
+                Err(refusal) if refusal.code == Some(404) => continue,
+                secret => secret?,
+            };
+            let notes = secret.metadata.annotations.unwrap_or_default();
+            let [pod, attempt] = [marks::POD, marks::ATTEMPT].map(|key| notes.get(key).cloned().unwrap_or_default());
+            let bytes = secret.data.unwrap_or_default().remove(marks::SAVED_LOG_KEY).unwrap_or_default().0;
+            logs.push(SavedLog { pod, attempt, text: String::from_utf8_lossy(&bytes).into_owned() });
+        }
+        Ok(logs)
     }
 }
 

@@ -20,7 +20,9 @@ async fn exchange(client: &Client, request: Request) -> Result<Reply, Box<dyn Er
     let head =
         http::Request::builder().method(request.method).uri(request.path).header(CONTENT_TYPE, request.content_type);
     let (head, body) = client.send(head.body(request.body.into_bytes().into())?).await?.into_parts();
-    let body = String::from_utf8(body.collect_bytes().await?.into())?;
+    // A pod's log need not be UTF-8.
+    let body = String::from_utf8(body.collect_bytes().await?.into())
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     if !head.status.is_success() {
         let message =
             serde_json::from_str::<Status>(&body).map_or_else(|_| body.trim().to_owned(), |status| status.message);

@@ -8,10 +8,11 @@ use serde::Deserialize;
 
 use super::{Connection, connect, send};
 use crate::api::marks;
-use crate::dialect;
 use crate::engine::{Collection, Reply, Request};
-use crate::report::Work;
+use crate::report::schedule::Schedule;
+use crate::report::{Work, is_called};
 use crate::view::Raw;
+use crate::{dialect, schedule};
 
 const PAGE: u32 = 500;
 
@@ -53,6 +54,35 @@ pub struct Listing {
     pub work: Vec<Work>,
     pub unread: Vec<Refusal>,
     pub kinds_read: usize,
+}
+
+/// What a name on the command line stands for.
+pub enum Found {
+    Work(Box<Work>),
+    Schedule(Box<Schedule>),
+}
+
+impl Found {
+    pub fn object(&self) -> &Raw {
+        match self {
+            Self::Work(work) => &work.object,
+            Self::Schedule(schedule) => &schedule.object,
+        }
+    }
+
+    pub fn path(&self) -> String {
+        match self {
+            Self::Work(work) => work.path(),
+            Self::Schedule(schedule) => schedule.path(),
+        }
+    }
+
+    pub fn reference(&self) -> String {
+        match self {
+            Self::Work(work) => work.reference(),
+            Self::Schedule(schedule) => schedule.reference(),
+        }
+    }
 }
 
 impl Session {
@@ -112,8 +142,20 @@ impl Session {
         listing
     }
 
-    /// By a reference such as `train` or `sparkapplication/pi`, in the session's namespace.
-    pub async fn find(&self, reference: &str) -> Result<Work, String> {
+    /// `None` also where schedules cannot be read, unless they were asked for by their kind.
+    async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, Refusal> {
+        if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
+            return Ok(None);
+        }
+        match self.call(Request::get(Collection::of(&schedule::NAMES).object_path(&self.namespace, name))).await {
+            Ok(object) => Ok(Some(Schedule::new(object, self.work(&self.namespace, &[]).await.work))),
+            Err(refusal) if refusal.code == Some(404) || (refusal.code == Some(403) && kind.is_empty()) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// By a reference such as `train` or `sparkapplication/pi`, in the session's namespace. Work goes before a schedule.
+    pub async fn find(&self, reference: &str) -> Result<Found, String> {
         let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
         if !marks::is_plain_name(name) {
             return Err(format!("{name:?} is not the name of an object"));
@@ -121,13 +163,19 @@ impl Session {
         let Listing { mut work, unread, .. } =
             self.work(&self.namespace, &[("fieldSelector", &format!("metadata.name={name}"))]).await;
         work.retain(|work| kind.is_empty() || work.is_called(kind));
+        let cannot = |refusal: &Refusal| format!("cannot find {reference}: {refusal}");
+        if work.is_empty()
+            && let Some(schedule) = self.schedule(kind, name).await.map_err(|refusal| cannot(&refusal))?
+        {
+            return Ok(Found::Schedule(Box::new(schedule)));
+        }
         match (work.pop(), unread.first()) {
-            (Some(only), _) if work.is_empty() => Ok(only),
+            (Some(only), _) if work.is_empty() => Ok(Found::Work(Box::new(only))),
             (Some(last), _) => {
                 let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
                 Err(format!("{reference} could be {}; say which", all.join(" or ")))
             }
-            (None, Some(refusal)) => Err(format!("cannot find {reference}: {refusal}")),
+            (None, Some(refusal)) => Err(cannot(refusal)),
             (None, None) => Err(format!("there is no {reference} in namespace {}", self.namespace)),
         }
     }

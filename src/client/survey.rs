@@ -88,7 +88,7 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
     let sources = [
         (Source::Queues, Collection::of(&QueueSpec::NAMES), "no queue's limit is shown"),
         (Source::Nodes, core("nodes"), "whether it fits the nodes is not checked"),
-        (Source::Namespaces, core("namespaces"), ""),
+        (Source::Namespaces, core("namespaces"), "whether its namespace may use the queue is not checked"),
         (Source::PriorityClasses, Collection::all("scheduling.k8s.io/v1", "priorityclasses"), ""),
         (Source::RuntimeClasses, Collection::all("node.k8s.io/v1", "runtimeclasses"), ""),
         (Source::LimitRanges, core("limitranges"), "their default requests are not counted"),
@@ -99,12 +99,21 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
         match source {
             Source::Pods => session.widest(of, &[LIVE]).await,
             Source::LimitRanges | Source::Quotas => session.widest(of, &[]).await,
+            Source::Namespaces => match session.list(of, "", &[]).await {
+                // A tenant may read its own, which decides its default queue and the queues that it may use.
+                Err(refusal) if refusal.code == Some(403) => {
+                    let own = session.call(Request::get(of.object_path("", &session.namespace))).await;
+                    Ok((vec![own.map_err(|_| refusal)?], false))
+                }
+                all => Ok((all?, true)),
+            },
             _ => Ok((session.list(of, "", &[]).await?, true)),
         }
     }));
-    let (lists, (mut work, has_all_work), (_, mut options)) =
+    let (lists, (mut work, has_all_work), (controllers, mut options)) =
         tokio::join!(lists, session.widest_work(), deployed::controllers(session));
-    let mut sight = Sight { has_nodes: true, has_all_work, ..Sight::default() };
+    let has_flags = matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
+    let mut sight = Sight { has_nodes: true, has_all_work, has_flags, ..Sight::default() };
     for ((source, of, loss), list) in sources.into_iter().zip(lists) {
         let is_whole = matches!(list, Ok((_, true)));
         sight.has_nodes &= is_whole || !matches!(source, Source::Nodes | Source::Pods);
@@ -132,7 +141,10 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
     read_inputs(session, &work, &mut sight).await;
     sight.custom.extend(work.into_iter().map(|work| (work.names(), work.object)));
     // The controller's flags may be out of sight, but what it has put into a record, it allows.
-    options.disable.clear();
+    if !has_flags || candidates.is_empty() {
+        options.disable.clear();
+    }
+    options.no_policy = true;
     let mut settings = options.settings()?;
     kinds.into_keys().for_each(|kind| _ = settings.allowed.allow(kind.into()));
     Ok(Snapshot::new(settings, sight, jiff::Timestamp::now().into()))

@@ -3,7 +3,10 @@
 //! What would help is not reasoned out but tried: the changed ticket goes through a real cycle, on a copy.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use super::booking::{Booking, End};
 use super::cycle::Decision;
@@ -16,8 +19,8 @@ use super::reservation::Kept;
 use super::trial::{Trial, explained, place_gang};
 use crate::api::{Span, Time};
 use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::Key;
+use crate::resources::{Quantity, Resources};
+use crate::view::{Key, Uid};
 
 /// How many pods of one task group the nodes can take.
 pub struct GroupFit<'a> {
@@ -25,6 +28,12 @@ pub struct GroupFit<'a> {
     /// `None` if an elastic pool or a back end places them.
     pub room: Option<usize>,
     pub misfit: Option<Why>,
+}
+
+impl GroupFit<'_> {
+    fn lacks_room(&self) -> bool {
+        self.room.is_some_and(|room| room < self.slots.count as usize)
+    }
 }
 
 /// A wrapper that holds some of what is short.
@@ -104,7 +113,7 @@ impl<'a> Inquiry<'a> {
         let mut awaited = trial.plan_wait().map(|plan| plan.waits_for).unwrap_or_default();
         let all = 0..awaited.len();
         trial.trim(&mut awaited, all);
-        let unhoused = || groups.iter().filter(|fit| fit.room.is_some_and(|room| room < fit.slots.count as usize));
+        let unhoused = || groups.iter().filter(|fit| fit.lacks_room());
         let is_wanted = |name: &str| {
             let node = dispatcher.nodes.hosts.get(name).and_then(|host| host.node.as_ref());
             node.is_some_and(|node| unhoused().any(|fit| fit.slots.shape.suits(name, node).is_ok()))
@@ -123,6 +132,27 @@ impl<'a> Inquiry<'a> {
         let mut holders = Vec::from_iter(dispatcher.bookings.iter().filter(is_in_the_way).map(holder));
         holders.sort_by_key(|holder| (!holder.is_awaited, holder.end));
         holders
+    }
+
+    /// For each node that suits a task group which lacks room: the resources of which it has least, counted in pods.
+    pub fn scarce(&self) -> BTreeMap<SmolStr, Resources> {
+        let terms = self.dispatcher.queues.terms(&self.ticket.seat.queue);
+        let outlook = Outlook::new(&self.dispatcher.nodes, &terms.pools, true);
+        let mut scarce = BTreeMap::<_, Resources>::new();
+        for GroupFit { slots, .. } in self.groups().into_iter().filter(GroupFit::lacks_room) {
+            for site in outlook.sites().filter(|site| slots.shape.suits(site.name, site.node).is_ok()) {
+                let room = |(name, asked): (&str, Quantity)| site.free(name).milli() / asked.milli().max(1);
+                let least = slots.request().iter().map(room).min();
+                let limiting = slots.request().iter().filter(|asked| Some(room(*asked)) == least).collect();
+                scarce.entry(site.name.clone()).or_default().raise_to(&limiting);
+            }
+        }
+        scarce
+    }
+
+    /// The pods that some booking has. Those of an inherited object are among them, without a wrapper's labels.
+    pub fn charged_pods(&self) -> BTreeSet<&'a Uid> {
+        self.dispatcher.bookings.values().flat_map(|booking| booking.claim.pods()).map(|pod| &pod.uid).collect()
     }
 
     pub fn plan(&self) -> Planned {

@@ -31,6 +31,16 @@ pub struct Examined {
     pub meaning: Meaning,
     /// Without their places, which `Draft::says` adds.
     pub warnings: Vec<String>,
+    /// For each item whose pods are made from a template file, as Spark's executors are: its name, and one such pod.
+    later_pods: Vec<(String, Value)>,
+}
+
+/// An object that the work will lead to, near enough for a dry run.
+pub struct Planned {
+    /// Such as `item "train": `.
+    pub subject: String,
+    pub is_optional: bool,
+    pub object: Value,
 }
 
 impl Examiner {
@@ -109,7 +119,19 @@ impl Examiner {
         warnings.extend(lacking.iter().map(|name| {
             format!("the ConfigMap {name} is not at hand, so its settings are left out here; add it with -f")
         }));
+        let mut later_pods = Vec::new();
         for item in self.translate(&**dialect, &object, &record)?.spec.items {
+            // Any other pod template only gives a size, and need not be a whole pod.
+            let made = item.task_groups.iter().filter(|group| group.template_file.is_some());
+            for mut pod in made.filter_map(|group| group.pod_template.as_ref()?.tree().ok()) {
+                let [labels, annotations] =
+                    ["labels", "annotations"].map(|key| pod.pointer(&format!("/metadata/{key}")).cloned());
+                let name = marks::dns_label(&format!("{}-{}", object.meta.name, item.name));
+                let metadata = serde_json::json!({"name": name, "labels": labels, "annotations": annotations});
+                let spec = pod.get_mut("spec").map(Value::take);
+                let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+                later_pods.push((item.name.clone(), pod));
+            }
             let kind = item.template.and_then(|template| template.tree().ok()).as_ref().map(kind_of);
             let is_further = |kind: &GroupKind| allowed.check(kind).is_err() && !dialect.own_kinds().contains(kind);
             if let Some(kind) = kind.filter(is_further).filter(|kind| allowed.allow(kind.clone().into()).is_ok()) {
@@ -127,7 +149,28 @@ impl Examiner {
             let more = warnings.drain(MAX_WARNINGS..).count();
             warnings.push(format!("and {more} more"));
         }
-        Ok(Some(Examined { dialect: dialect.clone(), object, meaning, warnings }))
+        Ok(Some(Examined { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
+    }
+
+    /// Its items' objects, the pods that those make from a template file, and the same of items that are wrappers.
+    pub fn planned(&self, examined: &Examined) -> Vec<Planned> {
+        let mut all = Vec::new();
+        let subject = |item: &str| format!("item {item:?}: ");
+        for (item, object) in examined.objects() {
+            let draft = Draft::new(object);
+            let inner = item.is_wrapper.then(|| self.examine(&draft, &examined.object.meta.namespace).ok()?).flatten();
+            all.push(Planned { subject: subject(&item.name), is_optional: item.optional, object: draft.object });
+            let inner = inner.iter().flat_map(|inner| self.planned(inner));
+            all.extend(inner.map(|one| Planned { subject: subject(&item.name) + &one.subject, ..one }));
+        }
+        let pods = examined.later_pods.iter().cloned();
+        all.extend(pods.map(|(item, object)| Planned { subject: subject(&item), is_optional: false, object }));
+        all
+    }
+
+    /// Whether it can be of use to work: as an item, or beside it.
+    pub fn goes_with_work(&self, draft: &Draft) -> bool {
+        super::wrap::is_surrounding(draft) || self.settings.allowed.check(&draft.kind()).is_ok()
     }
 
     /// The ConfigMaps that shape it and are not at hand.

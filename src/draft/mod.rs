@@ -8,7 +8,7 @@ mod terms;
 mod wrap;
 
 pub use convert::convert;
-pub use examine::{Examined, Examiner};
+pub use examine::{Examined, Examiner, Planned};
 use serde_json::{Value, json};
 pub use terms::Terms;
 pub use wrap::wrap;

@@ -9,7 +9,7 @@ use crate::api::{MAX_ITEMS, WrapperSpec, marks};
 use crate::item::pod_templates;
 
 /// What work needs to find in place, and so is created beside the wrapper.
-fn is_surrounding(draft: &Draft) -> bool {
+pub(super) fn is_surrounding(draft: &Draft) -> bool {
     matches!(
         draft.kind().names(),
         ("", "ServiceAccount" | "Namespace" | "ResourceQuota" | "LimitRange" | "PersistentVolume")

@@ -20,7 +20,7 @@ use crate::item::Owner;
 use crate::lifecycle::{Clock, Situation, Verdict, Why};
 use crate::resources::Resources;
 use crate::settings::Settings;
-use crate::view::{GroupKind, Key, Raw};
+use crate::view::{GroupKind, Key, Pod, Raw};
 
 /// What a user has read of a cluster.
 #[derive(Default)]
@@ -35,18 +35,30 @@ pub struct Sight {
     pub has_nodes: bool,
     /// Whether it has the work and the pods of all namespaces.
     pub has_all_work: bool,
+    /// Whether the settings are the controller's, and not the defaults in their place.
+    pub has_flags: bool,
     /// What is missing for that or other reasons, in sentences.
     pub unseen: Vec<String>,
 }
 
+/// A wrapper that waits, whether it is in line or not.
+struct Waiter {
+    ticket: Ticket,
+    gang: Arc<Gang>,
+    obstacle: Option<Why>,
+}
+
 pub struct Snapshot {
     engine: Engine,
-    /// Of each waiting wrapper, whether it is in line or not.
-    waiting: BTreeMap<Key, (Ticket, Arc<Gang>)>,
+    waiting: BTreeMap<Key, Waiter>,
+    /// The live pods that have no wrapper's labels.
+    plain_pods: Vec<Raw>,
     pub now: Time,
-    has_queues: bool,
+    /// The lists that were read.
+    sources: Vec<Source>,
     pub has_nodes: bool,
     pub has_all_work: bool,
+    pub has_flags: bool,
     pub unseen: Vec<String>,
 }
 
@@ -68,15 +80,19 @@ fn placed_anywhere(gang: &Gang) -> Gang {
 impl Snapshot {
     pub fn new(settings: Settings, sight: Sight, now: Time) -> Self {
         let mut engine = Engine::new(settings);
+        // While a cache is unfilled, the engine takes every object without a status for another operator's.
+        engine.unsynced.clear();
         for (kind, served) in sight.kinds {
             engine.kinds.discovered(&kind, Ok(Some(served)), now);
         }
-        let has_queues = sight.objects.iter().any(|(source, _)| *source == Source::Queues);
-        let mut statuses = Vec::new();
+        let sources = Vec::from_iter(sight.objects.iter().map(|(source, _)| source.clone()));
+        let (mut statuses, mut plain_pods) = (Vec::new(), Vec::new());
         for (source, objects) in sight.objects {
             for object in objects {
                 if source == Source::Queues {
                     statuses.extend(read_status(&object).ok().flatten().map(|own| (object.meta.name.clone(), own)));
+                } else if source == Source::Pods && object.meta.membership().is_none() {
+                    plain_pods.push(object.clone());
                 }
                 engine.changed(&source, Change::Put(object), now);
             }
@@ -87,20 +103,22 @@ impl Snapshot {
             api.into_iter().for_each(|api| engine.changed(&Source::Objects(*api), Change::Put(object.clone()), now));
         }
         engine.merge_subtrees(now);
-        let Sight { has_nodes, has_all_work, unseen, config_maps, .. } = sight;
-        let mut snapshot = Self { engine, waiting: BTreeMap::new(), now, has_queues, has_nodes, has_all_work, unseen };
+        let Sight { has_nodes, has_all_work, has_flags, unseen, config_maps, .. } = sight;
+        let waiting = BTreeMap::new();
+        let mut snapshot =
+            Self { engine, waiting, plain_pods, now, sources, has_nodes, has_all_work, has_flags, unseen };
         let engine = &snapshot.engine;
         let all = engine.entries.keys().chain(engine.inheritance.objects.keys()).chain(engine.index.families());
         for key in std::collections::BTreeSet::from_iter(all.cloned()) {
-            match snapshot.engine.entries.remove(&key) {
-                Some(mut entry) => {
-                    if !entry.stored.state.is_final() || snapshot.engine.index.pods_of(&key).any(|pod| pod.is_live()) {
-                        snapshot.enter(&key, &mut entry, &config_maps);
-                    }
-                    snapshot.engine.entries.insert(key, entry);
+            // The step's requests are never sent. It makes a wrapper of an inherited object that is still to run.
+            if !snapshot.engine.entries.contains_key(&key) {
+                snapshot.engine.step(&key, now, false);
+            }
+            if let Some(mut entry) = snapshot.engine.entries.remove(&key) {
+                if !entry.stored.state.is_final() || snapshot.engine.index.pods_of(&key).any(|pod| pod.is_live()) {
+                    snapshot.enter(&key, &mut entry, &config_maps);
                 }
-                // Its requests are never sent.
-                None => snapshot.engine.step(&key, now, false),
+                snapshot.engine.entries.insert(key, entry);
             }
         }
         if !has_all_work {
@@ -139,7 +157,8 @@ impl Snapshot {
         let claim = Claim { standing: standing.clone(), ..claim::of(&situation, booked, &record, &record) };
         engine.dispatcher.set_claim(key, claim);
         if record.state == State::Pending {
-            let may_go = lacks_only_room(record.reason) && meaning.fault.is_none() && !spec.suspend;
+            let obstacle = self.find_obstacle(key, entry);
+            let may_go = obstacle.is_none() && !spec.suspend;
             let ticket = Ticket {
                 seat: claim::seat(&record),
                 run: claim::run_time(&situation, &record, record.since),
@@ -148,9 +167,34 @@ impl Snapshot {
                 make_room: spec.make_room,
                 gang: may_go.then(|| gang.clone()),
             };
-            engine.dispatcher.set_ticket(key, Some(ticket.clone()));
-            self.waiting.insert(key.clone(), (ticket, gang));
+            self.engine.dispatcher.set_ticket(key, Some(ticket.clone()));
+            self.waiting.insert(key.clone(), Waiter { ticket, gang, obstacle });
         }
+    }
+
+    /// Whether all was read that an obstacle with this reason is worked out from.
+    fn can_judge(&self, key: &Key, reason: Reason) -> bool {
+        let has = |source| self.sources.contains(&source);
+        match reason {
+            Reason::QueueNotFound => has(Source::Queues),
+            Reason::NamespaceNotAllowed => self.engine.index.namespaces.contains_key(&key.namespace),
+            Reason::ClassNotFound => has(Source::PriorityClasses) && has(Source::RuntimeClasses),
+            _ => true,
+        }
+    }
+
+    /// The engine's own verdict. The record adds what only the controller can know, such as a back end's answer.
+    fn find_obstacle(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
+        let first = match self.engine.obstacle(key, entry, Verdict::Nothing) {
+            Some(Verdict::Wait(why) | Verdict::Refuse(why)) => Some(why),
+            _ => None,
+        };
+        // The engine gives only the first, and one that cannot be judged here must not hide the others.
+        let closed = self.engine.dispatcher.queues.check_open(&entry.record.queue).err();
+        let of_pods = self.engine.with_setting(key, entry, |setting| setting.obstacle(&entry.meaning.blueprint));
+        let found = [first, closed, of_pods].into_iter().flatten().find(|why| self.can_judge(key, why.reason));
+        let record = &entry.stored;
+        found.or_else(|| (!lacks_only_room(record.reason)).then(|| Why::new(record.reason, &record.message)))
     }
 
     /// Other namespaces' work shows only in the Queues' status. Children come first, since they add to their parents.
@@ -168,7 +212,7 @@ impl Snapshot {
 
     /// `None` unless the wrapper waits, and is not an item of another.
     pub fn inquiry<'a>(&'a self, key: &'a Key) -> Option<Inquiry<'a>> {
-        let (ticket, gang) = self.waiting.get(key)?;
+        let Waiter { ticket, gang, .. } = self.waiting.get(key)?;
         Some(Inquiry { dispatcher: &self.engine.dispatcher, key, ticket, gang, now: self.now })
     }
 
@@ -185,14 +229,29 @@ impl Snapshot {
         self.engine.entries.get(key)?.meaning.fault.as_deref()
     }
 
-    /// What keeps a wrapper from its queues, whatever the room. A namespace that was not read is taken to be let in.
-    pub fn closed_door(&self, key: &Key) -> Option<Why> {
-        let (engine, seat) = (&self.engine, &self.waiting.get(key)?.0.seat);
-        let is_known = |why: &Why| {
-            why.reason != Reason::NamespaceNotAllowed || engine.index.namespaces.contains_key(&key.namespace)
-        };
-        let checks =
-            seat.queues().flat_map(|queue| [engine.access(key, queue), engine.dispatcher.queues.check_open(queue)]);
-        checks.filter_map(Result::err).find(is_known).filter(|_| self.has_queues)
+    /// What keeps a waiting wrapper out of line, whatever the room.
+    pub fn obstacle(&self, key: &Key) -> Option<&Why> {
+        self.waiting.get(key)?.obstacle.as_ref()
+    }
+
+    /// The kind and name of an object that another operator started.
+    pub fn inherited(&self, key: &Key) -> Option<(&'static str, &str)> {
+        let known = self.engine.inheritance.objects.get(key)?;
+        Some((known.dialect.names().kind, &known.object.meta.name))
+    }
+
+    /// The name that the pods of a wrapper have in their labels, for one that is gone or was not read.
+    pub fn name_in_labels(&self, key: &Key) -> Option<&str> {
+        let names = self.engine.index.pods_of(key).filter_map(|pod| Some(pod.member.as_ref()?.wrapper_name.as_str()));
+        names.into_iter().find(|name| !name.is_empty())
+    }
+
+    /// The queue that is charged for what it holds.
+    pub fn queue_of(&self, key: &Key) -> Option<&str> {
+        Some(&self.engine.dispatcher.seat(key)?.queue)
+    }
+
+    pub fn plain_pods(&self) -> impl Iterator<Item = (&Raw, &Pod)> {
+        self.plain_pods.iter().filter_map(|raw| Some((raw, &**self.engine.index.pod(&raw.meta.key())?)))
     }
 }

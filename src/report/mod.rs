@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod listing;
 mod queue_table;
 pub mod queues;
+pub mod schedule;
 pub mod sources;
 mod summary;
 mod suspension;
@@ -13,4 +14,4 @@ pub mod why;
 mod work;
 
 pub use summary::Summary;
-pub use work::Work;
+pub use work::{Work, is_called};

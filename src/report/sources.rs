@@ -15,6 +15,8 @@ pub struct Source {
     pub container: String,
     /// The pod's name, with the container's if it has several.
     pub label: String,
+    /// Whether the kubelet also has the log of a run before this one.
+    pub has_restarted: bool,
     run: (Uid, u64),
 }
 
@@ -50,6 +52,7 @@ pub fn sources(work: &Work, pods: &[Raw], item: Option<&str>, container: Option<
                     pod: meta.name.to_string(),
                     container: name.into(),
                     label: if all.len() > 1 { format!("{}/{name}", meta.name) } else { meta.name.to_string() },
+                    has_restarted: status["restartCount"].as_u64() > Some(0),
                     run: (meta.uid.clone(), status["restartCount"].as_u64().unwrap_or_default()),
                 });
             }

@@ -42,10 +42,7 @@ impl Work {
 
     /// Selects its pods by label. An item that is a wrapper gives its pods its own UID.
     pub fn pod_selector(&self) -> String {
-        let dialects = crate::dialect::known();
-        let is_wrapper = |item: &&ItemStatus| dialects.iter().any(|dialect| dialect.names().kind == item.kind);
-        let inner = self.items().iter().filter(|item| !item.uid.is_empty()).filter(is_wrapper);
-        let uids = inner.fold(self.object.meta.uid.to_string(), |uids, item| format!("{uids},{}", item.uid));
+        let uids = self.inner_uids().fold(self.object.meta.uid.to_string(), |uids, uid| format!("{uids},{uid}"));
         format!("{} in ({uids})", marks::WRAPPER_UID)
     }
 
@@ -71,9 +68,20 @@ impl Work {
         format!("{}.{}/{}", self.names().kind.to_lowercase(), self.names().group, self.object.meta.name)
     }
 
-    /// Whether this is its kind, singular or plural, in any case, and with its group or without.
     pub fn is_called(&self, kind: &str) -> bool {
-        let (names, (word, group)) = (self.names(), kind.split_once('.').unwrap_or((kind, self.names().group)));
-        group == names.group && [names.kind, names.plural].iter().any(|known| known.eq_ignore_ascii_case(word))
+        is_called(self.names(), kind)
     }
+
+    /// The UIDs of its items that are wrappers.
+    pub fn inner_uids(&self) -> impl Iterator<Item = &str> {
+        let dialects = crate::dialect::known();
+        let is_wrapper = move |item: &&ItemStatus| dialects.iter().any(|dialect| dialect.names().kind == item.kind);
+        self.items().iter().filter(|item| !item.uid.is_empty()).filter(is_wrapper).map(|item| item.uid.as_str())
+    }
+}
+
+/// Whether a word is this kind, singular or plural, in any case, and with its group or without.
+pub fn is_called(names: &Names, kind: &str) -> bool {
+    let (word, group) = kind.split_once('.').unwrap_or((kind, names.group));
+    group == names.group && [names.kind, names.plural].iter().any(|known| known.eq_ignore_ascii_case(word))
 }

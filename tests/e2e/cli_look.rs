@@ -187,3 +187,19 @@ fn it_is_a_kubectl_plugin_and_completes_in_a_shell() {
     std::fs::write(&script, t.muster(&["completion", "bash"], "").ok() + ask).unwrap();
     assert_eq!(Command::new("bash").arg(script).output().unwrap().stdout, b"suspend\n");
 }
+
+#[test]
+fn in_a_pod_the_default_kubeconfig_goes_before_the_pods_account() {
+    let (t, home) = (scenario(), tempfile::tempdir().unwrap());
+    let list = || {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_muster"));
+        // Without a port, the pod's account leads to no address.
+        let command =
+            command.arg("list").env_clear().env("HOME", home.path()).env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    assert_mentions(list(), &["cannot use the pod's account"]);
+    std::fs::create_dir(home.path().join(".kube")).unwrap();
+    std::fs::copy(t.kubeconfig(None), home.path().join(".kube/config")).unwrap();
+    assert_mentions(list(), &[&format!("No work found in namespace {}", t.namespace)]);
+}

@@ -99,6 +99,38 @@ fn check_says_whether_it_could_ever_fit_and_creates_nothing() {
 }
 
 #[test]
+fn check_holds_spark_applications_against_their_queue_and_tries_an_executors_pod() {
+    let t = scenario();
+    let check = |work: Value| t.muster(&["check", "-f", "-"], &t.queued(work).to_string());
+    let fits = format!("it can fit queue {},", t.queue);
+    assert_mentions(check(kubeflow_spark("a")).ok(), &["the API server finds no error", &fits]);
+    let invalid = kubeflow_spark("a").with("spec.executor.tolerations", "[{key: a, operator: Exists, value: b}]");
+    let refused = [
+        (kubeflow_spark("a").set("spec.executor.cores", 999), "it can never start: no node is large enough"),
+        (invalid.clone(), "item \"executors\": Pod \"a-executors\" is invalid: spec.tolerations"),
+        (wrapper("outer", [invalid]), "item \"a\": item \"executors\": Pod"),
+    ];
+    for (work, cause) in refused {
+        let ran = check(work);
+        assert_eq!(ran.code, 1, "{ran:?}");
+        assert_mentions(ran.err, &[cause]);
+    }
+}
+
+#[test]
+fn check_names_a_version_or_a_kind_that_is_not_served() {
+    let t = scenario();
+    let old = app_wrapper("a", [untracked(job("a", 1, endless("1")))]).set("apiVersion", V1BETA1.api_version);
+    let ran = t.muster(&["check", "-f", "-"], &old.to_string());
+    assert_mentions(&ran.err, &["serves AppWrapper as workload.codeflare.dev/v1beta2, and not as"]);
+    assert!(ran.code == 1 && !ran.out.contains("it can fit"), "{ran:?}");
+    let cluster = object(Kind::new(APACHE_SPARK.api_version, "SparkCluster"), "a");
+    let ran = t.muster(&["check", "--offline", "-f", "-"], &cluster.to_string());
+    assert!(ran.code == 1 && ran.err.contains("Muster does not serve SparkCluster.spark.apache.org"), "{ran:?}");
+    t.muster(&["check", "--offline", "-f", "-"], &object(QUEUE, "root.a").set("spec", json!({})).to_string()).ok();
+}
+
+#[test]
 fn converted_spark_applications_hold_their_executors() {
     let t = scenario();
     let spec = "{runtimeVersions: {sparkVersion: 4.2.0}, mainClass: Pi, jars: 'local:///pi.jar', \

@@ -38,11 +38,92 @@ fn every_limit_of_waiting_work_is_told_to_an_administrator_and_those_in_sight_to
     );
     assert_eq!(answer["waiting"]["holders"][0]["name"], "holder");
     assert!(answer["waiting"]["estimatedStart"].is_string(), "{answer:#}");
-    assert_mentions(&answer["remedies"], &["fits now with 1 of its 4 pods", "from 5 to 7", "from 4 to 7"]);
+    // The node has 6 CPUs, so no higher limit would start it.
+    let kinds = Vec::from_iter(each(&answer["remedies"]).iter().map(|one| one.text("kind")));
+    assert_eq!(kinds, ["Wait", "Shrink"]);
+    assert_mentions(&answer["remedies"], &["fits now with 1 of its 4 pods"]);
 
     let ran = Ran::of(start_muster(&t.tenant(), &["why", "big"]), "");
     assert_mentions(&ran.err, &["may not list nodes", "other namespaces"]);
-    assert_mentions(ran.ok(), &["ResourceQuota compute", "/holder", "from 4 to 7"]);
+    assert!(!ran.out.contains("kubectl patch"), "{ran:?}");
+    assert_mentions(ran.ok(), &["ResourceQuota compute", "/holder", "Ask an administrator"]);
+}
+
+#[test]
+fn a_command_is_offered_only_to_a_user_who_may_run_it() {
+    let t = scenario();
+    t.submit(gang("paused", 1, endless("1")).set("spec.suspend", true)).reaches("Suspended");
+    assert_mentions(t.muster(&["why", "paused"], "").ok(), &["$ muster resume"]);
+    t.kubectl(&["create", "role", "reader", "--verb=get,list", "--resource=wrappers.muster.dev,pods"], "").unwrap();
+    t.kubectl(&["create", "rolebinding", "reader", "--role=reader", "--user=reader"], "").unwrap();
+    t.lab.wait("the reader's rights", || t.kubectl(&["auth", "can-i", "list", "pods", "--as", "reader"], ""));
+    let told = Ran::of(start_muster(&t.kubeconfig(Some("reader")), &["why", "paused"]), "").ok();
+    assert!(told.contains("You may not patch wrappers.muster.dev") && !told.contains("$ muster"), "{told}");
+}
+
+#[test]
+fn work_whose_selector_contradicts_its_queue_never_fits_in_why_and_in_check() {
+    let t = scenario();
+    let selector = json!({"lab.muster.dev/pool": "other"});
+    let wrong = gang("wrong", 1, endless("1").set("spec.nodeSelector", selector));
+    let checked = t.muster(&["check", "-f", "-"], &t.queued(wrong.clone()).to_string());
+    t.submit(wrong).waits("NoSuitableNode", &["=other"]);
+    let answer = why(&t, "wrong");
+    assert_eq!(answer["waiting"]["neverFits"], json!([answer["message"]]));
+    assert_eq!((&answer["waiting"]["fitsNow"], each(&answer["remedies"]).len()), (&json!(false), 1));
+    assert_eq!(checked.code, 1);
+    assert_mentions(checked.err, &[answer.text("message")]);
+}
+
+#[test]
+fn plain_pods_and_those_of_a_deleted_wrapper_are_named_as_holders() {
+    let t = LAB.shared();
+    t.node("cpu: 4");
+    let left = t.submit(gang("left", 1, endless("1")));
+    left.reaches("Running");
+    t.create(job("outside", 2, endless("1500m").set("spec.nodeSelector", t.node_labels())));
+    t.until_pods(3, is_running);
+    // With its Job as the pod's only owner, the garbage collector leaves both.
+    t.patch(JOB, "left", json!({"metadata": {"ownerReferences": null}}));
+    t.delete(WRAPPER, "left");
+    t.until_gone(WRAPPER, "left");
+    t.submit(gang("mine", 1, endless("2"))).waits("NodesFull", &[]);
+    let answer = why(&t, "mine");
+    let holders = each(&answer["waiting"]["holders"]).iter();
+    let holders = Vec::from_iter(holders.map(|one| ["name", "note", "resources.cpu"].map(|key| one.text(key))));
+    assert_eq!(holders, [["outside", "Job outside Muster", "3"], ["left", "pods of a deleted wrapper", "1"]]);
+    assert_eq!(each(&answer["remedies"]).len(), 1, "{answer:#}");
+    assert_mentions(&answer["remedies"], &["Wait for", "/outside"]);
+}
+
+#[test]
+fn the_exception_is_shown_and_not_the_lines_of_the_shutdown() {
+    let t = scenario();
+    let shutdown = "echo 10:00:00 INFO stopping; ".repeat(20);
+    let program = format!("echo 'Exception in thread main a.Missing: no input'; {shutdown}exit 1");
+    t.submit(gang("throws", 1, script("1", &program))).reaches("Failed");
+    assert_eq!(why(&t, "throws")["failures"][0]["log"][0], "Exception in thread main a.Missing: no input");
+}
+
+#[test]
+fn a_schedule_can_be_asked_about_suspended_resumed_and_deleted() {
+    let t = scenario();
+    let spec = json!({"schedule": "@every 24h", "template": kubeflow_spark("run")["spec"]});
+    t.create(t.queued(object(SPARK_SCHEDULE, "nightly").set("spec", spec)));
+    t.until(SPARK_SCHEDULE, "nightly", |schedule| schedule["status"]["nextRun"].is_string());
+    assert_mentions(t.muster(&["why", "nightly"], "").ok(), &["is Scheduled", "the next run is due in"]);
+    assert_mentions(t.muster(&["suspend", "nightly"], "").ok(), &["/nightly suspended"]);
+    assert_eq!(t.get(SPARK_SCHEDULE, "nightly")["spec"]["suspend"], true);
+    assert_mentions(t.muster(&["why", "scheduledsparkapplication/nightly"], "").ok(), &["$ muster resume"]);
+    t.muster(&["resume", "nightly"], "").ok();
+    t.patch(SPARK_SCHEDULE, "nightly", json!({"spec": {"schedule": "@every 1s", "concurrencyPolicy": "Forbid"}}));
+    let schedule = t.until(SPARK_SCHEDULE, "nightly", |one| one.text("status.reason").starts_with("waiting for"));
+    let (answer, run) = (why(&t, "nightly"), schedule.text("status.lastRunName"));
+    assert_eq!((answer.text("state"), answer.text("latestRun.name")), ("Blocked", run));
+    assert_mentions(t.muster(&["describe", "nightly"], "").ok(), &["@every 1s", "Runs:", run]);
+    assert_mentions(t.muster(&["wait", "nightly"], "").err, &["is a schedule"]);
+    t.muster(&["delete", "nightly"], "").ok();
+    t.until_gone(SPARK_SCHEDULE, "nightly");
 }
 
 #[test]

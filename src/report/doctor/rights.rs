@@ -23,11 +23,16 @@ pub struct Right {
 }
 
 impl Right {
-    pub(super) fn new(verb: &str, group: &str, resource: &str, namespace: &str) -> Self {
+    pub fn new(verb: &str, group: &str, resource: &str, namespace: &str) -> Self {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let [verb, group, resource, subresource, namespace] =
             [verb, group, resource, subresource, namespace].map(str::to_owned);
         Self { namespace, group, resource, subresource, verb, name: String::new() }
+    }
+
+    /// For one object only.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
     }
 
     fn definition(&self) -> String {

@@ -10,11 +10,16 @@ use crate::settings::Scope;
 /// Beyond a Lease's duration, since this machine's clock is not the leader's.
 const CLOCK_SLACK: Span = Span::seconds(20);
 
-/// An operator, the words by which its images and webhooks are known, and the API groups that it serves.
+/// An operator, the words by which its images and webhooks are known, and the API groups that it serves. A word that
+/// ends in `$` stands at the end.
 const OPERATORS: [(&str, &[&str], &[&str]); 4] = [
     ("the Apache Spark operator", &["spark-kubernetes-operator"], &["spark.apache.org"]),
     ("Kubeflow's Spark operator", &["spark-operator", "sparkoperator"], &["sparkoperator.k8s.io"]),
-    ("MCAD", &["mcad-controller", "multi-cluster-app-dispatcher"], &["mcad.ibm.com", "workload.codeflare.dev"]),
+    (
+        "MCAD",
+        &["mcad-controller", "multi-cluster-app-dispatcher", "/mcad$", "/micromcad$"],
+        &["mcad.ibm.com", "workload.codeflare.dev"],
+    ),
     ("the AppWrapper controller", &["appwrapper", "codeflare-operator"], &["workload.codeflare.dev"]),
 ];
 
@@ -109,7 +114,8 @@ pub fn leader(facts: &Facts) -> Outcome {
 
 /// The operator that one of these words stands for, if Muster serves an API of it.
 fn rival<'a>(facts: &Facts, mut words: impl Iterator<Item = &'a str>) -> Option<&'static str> {
-    let known = |word: &str| OPERATORS.iter().find(|(_, marks, _)| marks.iter().any(|mark| word.contains(mark)));
+    let has = |word: &str, mark: &str| format!("/{word}$").contains(mark);
+    let known = |word: &str| OPERATORS.iter().find(|(_, marks, _)| marks.iter().any(|mark| has(word, mark)));
     let (operator, _, groups) = words.find_map(known)?;
     groups.iter().any(|group| facts.serves(group)).then_some(*operator)
 }
@@ -125,8 +131,8 @@ fn gravity(facts: &Facts) -> (Verdict, &'static str) {
 pub fn operators(facts: &Facts) -> Outcome {
     let (verdict, otherwise) = gravity(facts);
     let found = facts.deployments.as_ref()?.iter().filter(|one| one["spec"]["replicas"] != 0).filter_map(|one| {
-        // A tag can say anything.
-        let images = each(one, "/spec/template/spec/containers", "/image");
+        // A tag can say anything, and a digest may follow it.
+        let images = each(one, "/spec/template/spec/containers", "/image").filter_map(|image| image.split('@').next());
         let operator = rival(
             facts,
             images.map(|image| {

@@ -97,3 +97,18 @@ fn an_operator_competes_only_while_it_runs_and_muster_serves_its_api() {
         facts.deployments = operator(1);
     });
 }
+
+#[test]
+fn mcad_2_is_known_by_the_last_part_of_its_image() {
+    let running = |image: &str| {
+        let mut all = operator(1).unwrap();
+        all[0]["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        troubles(|facts| facts.deployments = Ok(all))
+    };
+    for image in ["quay.io/ibm/mcad:v2.1.0", "mirror:5000/mcad", "mcad", "quay.io/ibm/mcad:v2@sha256:ab"] {
+        assert!(running(image).starts_with("Problem: Deployment a/b runs MCAD"), "{image}");
+    }
+    for image in ["example.com/mcad/report:1", "example.com/mcad-dashboard", "example.com/app:mcad"] {
+        assert_eq!(running(image), "");
+    }
+}

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::api::{ItemState, PastAttempt, PodFailure, Reason, State, Time, WrapperStatus};
 use crate::report::Work;
-use crate::view::{Pod, Raw};
+use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM};
+use crate::view::{Phase, Pod, Raw};
 
 const LISTED: usize = 5;
 /// The ends that a pod's failure explains. A run timeout, say, is its own cause.
@@ -38,7 +39,7 @@ pub struct Cause {
     pub reason: String,
     /// The container's termination message, or the cluster's words.
     pub message: String,
-    /// The end of the container's log, for the first cause.
+    /// For the first cause: its container's log from the last exception on, or else the log's end.
     pub log: Vec<String>,
     pub log_command: Option<String>,
 }
@@ -163,6 +164,19 @@ impl Family {
             let pods = self.pods.iter().filter(is_own).filter_map(|raw| Some((raw, Pod::read(raw, None).ok()?)));
             Some(Member { prefix, record, pods: pods.collect() })
         })
+    }
+
+    /// The running Spark drivers that have made no executor, though they should have some.
+    pub fn drivers_without_executors<'a>(&'a self, work: &'a Work) -> Vec<&'a Raw> {
+        let driver = |member: Member<'a>| {
+            let record = member.record;
+            let is_due =
+                record.state.is_active() && record.item(EXECUTORS_ITEM).is_some_and(|item| !item.state.is_over());
+            let of = |item| member.pods.iter().find(|(_, pod)| pod.is_live() && pod.is_of(record.attempt, item));
+            let (raw, pod) = of(DRIVER_ITEM).filter(|_| is_due && of(EXECUTORS_ITEM).is_none())?;
+            (pod.phase == Phase::Running).then_some(*raw)
+        };
+        self.members(work).filter_map(driver).collect()
     }
 
     /// Earliest first.

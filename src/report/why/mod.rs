@@ -1,7 +1,10 @@
 //! Why a piece of work is where it is, for how long, and what can be done about it.
 
 mod attempt;
+pub mod excerpt;
+mod holders;
 mod remedies;
+mod schedule;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -9,10 +12,12 @@ mod waiting;
 
 use serde::Serialize;
 
-pub use self::attempt::{Cause, Family};
-use self::attempt::{Earlier, Holdup};
-use self::remedies::Remedy;
-pub use self::waiting::{Other, Waiting, never_fits};
+use self::attempt::Earlier;
+pub use self::attempt::{Cause, Family, Holdup};
+pub use self::holders::Other;
+pub use self::remedies::Remedy;
+pub use self::schedule::ScheduleAnswer;
+pub use self::waiting::{Waiting, never_fits};
 use super::Work;
 use crate::api::{Reason, State, Time};
 use crate::engine::Snapshot;
@@ -68,7 +73,7 @@ impl Answer {
 
     pub fn of_waiting(work: &Work, snapshot: &Snapshot) -> Self {
         let (key, plain) = (work.object.meta.key(), Self::plain(work, snapshot.now));
-        let mut remedies = Vec::from_iter(remedies::of_state(work));
+        let mut remedies = Vec::from_iter(remedies::of_state(work, snapshot.obstacle(&key).map(|why| why.reason)));
         let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
             let unseen = snapshot.fault(&key).map(|fault| format!("its gang cannot be worked out here: {fault}"));
             return Self { remedies, unseen: Vec::from_iter(unseen), ..plain };
@@ -86,9 +91,9 @@ impl Answer {
             answer.earlier_attempts.extend(inner.record.iter().flat_map(|own| attempt::earlier(item.clone(), own)));
         }
         (answer.failures, answer.holdups) = (family.failures(work), family.holdups(work, now));
-        answer
-            .remedies
-            .extend(answer.failures.first().and_then(remedies::of_cause).into_iter().chain(remedies::of_state(work)));
+        answer.remedies.extend(
+            answer.failures.first().and_then(remedies::of_cause).into_iter().chain(remedies::of_state(work, None)),
+        );
         Self { unseen: family.unseen.clone(), ..answer }
     }
 }

@@ -17,14 +17,51 @@ fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
     let queue = "{metadata: {name: root.a}, spec: {max: {cpu: 6}}, status: {usage: {cpu: 4}, running: 1}}";
     let objects = vec![(Source::Nodes, vec![raw(node)]), (Source::Queues, vec![raw(queue)])];
     let sight = Sight { objects, custom: vec![(work.names(), work.object.clone())], has_nodes, ..Sight::default() };
-    Snapshot::new(Options::default().settings().unwrap(), sight, Time::default())
+    Snapshot::new(Options { no_policy: true, ..Options::default() }.settings().unwrap(), sight, Time::default())
 }
 
 #[test]
 fn work_that_cannot_be_seen_counts_by_the_queues_status() {
     let work = work("w", 5, "");
     let text = Answer::of_waiting(&work, &snapshot(&work, false)).text();
-    assert!(text.contains("main fits now with 2 of its 5 pods") && text.contains("raised from 6 to 9"), "{text}");
+    assert!(text.contains("main fits now with 2 of its 5 pods"), "{text}");
+}
+
+#[test]
+fn a_higher_max_is_advised_only_as_far_as_the_nodes_are_known_to_have_room() {
+    let advice = |pods, has_nodes| {
+        let work = work("w", pods, "");
+        Vec::from_iter(Answer::of_waiting(&work, &snapshot(&work, has_nodes)).remedies.into_iter().map(|one| one.text))
+            .join(" ")
+    };
+    assert!(advice(3, true).contains("raised from 6 to 7"));
+    assert!(!advice(9, true).contains("raised") && advice(9, true).contains("have nodes added"));
+    assert!(!advice(3, false).contains("raised") && advice(3, false).contains("Ask an administrator"));
+}
+
+#[test]
+fn new_work_of_every_dialect_is_held_against_its_queue() {
+    let template = job(7, "cpu: 1");
+    let mcad = format!("{{resources: {{GenericItems: [{{generictemplate: {template}}}]}}}}");
+    let kubeflow = "{type: Scala, sparkVersion: 4.0.1, image: a, mainClass: A, mainApplicationFile: 'local:///a.jar', \
+                    driver: {}, executor: {instances: 6}}";
+    let apache = "{runtimeVersions: {sparkVersion: 4.0.1}, mainClass: A, jars: 'local:///a.jar', \
+                  sparkConf: {spark.kubernetes.container.image: a, spark.executor.instances: '6'}}";
+    let specs = [
+        ("appwrapper.mcad.ibm.com", mcad.as_str()),
+        ("appwrapper.workload.codeflare.dev", &format!("{{components: [{{template: {template}}}]}}")),
+        ("sparkapplication.sparkoperator.k8s.io", kubeflow),
+        ("sparkapplication.spark.apache.org", apache),
+    ];
+    for (kind, spec) in specs {
+        let reasons = |queue: &str| {
+            let meta = format!("{{name: w, namespace: team, uid: w, labels: {{muster.dev/queue: {queue}}}}}");
+            let work = Work::example(kind, &format!("{{metadata: {meta}, spec: {spec}}}"));
+            never_fits(&snapshot(&work, false), &work)
+        };
+        assert_eq!(reasons("a"), ["queue root.a allows cpu 6, and it asks for 7"], "{kind}");
+        assert_eq!(reasons("b"), ["queue root.b does not exist"], "{kind}");
+    }
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! An answer, for a terminal.
 
-use super::waiting::{Check, Ending, Holder, Other, Waiting};
-use super::{Answer, Cause};
+use super::holders::{Ending, Holder, Other};
+use super::waiting::{Check, Waiting};
+use super::{Answer, Cause, Remedy};
 use crate::api::{State, Time};
 use crate::report::text::{Cell, Tone, age, plain, safe, safe_lines, table};
 use crate::resources::{PODS, Quantity, ResourceList, Resources};
@@ -37,20 +38,16 @@ fn listing(heads: &[&str], rows: impl Iterator<Item = Vec<Cell>>, total: usize) 
 fn limit_row(check: &Check) -> Vec<Cell> {
     let number = |amount: Option<Quantity>| plain(amount.map_or("-".into(), |amount| amount.to_string()));
     let short = if check.short.is_zero() { plain("-") } else { (Tone::Bad, check.short.to_string()) };
-    vec![
-        plain(check.title()),
-        plain(&check.resource),
-        plain(check.asked),
-        number(check.free),
-        number(check.limit),
-        short,
-    ]
+    // Where usage is above the limit, that much is short beyond all that is asked for.
+    let over = check.short.minus(check.asked);
+    let free = if over.is_zero() { number(check.free) } else { plain(format!("-{over}")) };
+    vec![plain(check.title()), plain(&check.resource), plain(check.asked), free, number(check.limit), short]
 }
 
 fn who(other: &Other, last: String) -> Vec<Cell> {
     vec![
-        plain(format!("{}/{}", other.namespace, other.name)),
-        plain(&other.queue),
+        plain(other.title()),
+        plain(if other.queue.is_empty() { "-" } else { &other.queue }),
         plain(amounts(&other.resources)),
         plain(last),
     ]
@@ -61,6 +58,7 @@ fn ending(holder: &Holder, now: Time) -> String {
         (Some(by), _) => when(by, now),
         (_, Ending::Now) => "it is stopping".into(),
         (_, Ending::Never) => "when it is deleted".into(),
+        _ if holder.who.kind.is_empty() => "unknown".into(),
         _ => "unknown: no run timeout".into(),
     }
 }
@@ -68,6 +66,7 @@ fn ending(holder: &Holder, now: Time) -> String {
 fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
     let start = match waiting.estimated_start {
         _ if !waiting.never_fits.is_empty() => "never, as things stand".into(),
+        _ if waiting.obstacle.is_some() => "unknown: it is not in line until that changes".into(),
         _ if waiting.fits_now => "now: all that it needs is free".into(),
         Some(start) => format!("{}, if nothing new goes before it; sooner if others end early", when(start, now)),
         None => "unknown: run timeouts alone do not make the room".into(),
@@ -114,6 +113,15 @@ fn of_failures(failures: &[Cause]) -> Vec<String> {
     ]
 }
 
+pub fn of_remedies(remedies: &[Remedy]) -> String {
+    let entries = remedies.iter().map(|remedy| {
+        let command =
+            remedy.command.as_ref().map(|command| format!("\n  {}", Tone::Busy.paint(&format!("$ {command}"))));
+        format!("- {}{}", safe(&remedy.text), command.unwrap_or_default())
+    });
+    section("What you can do", &lines(entries))
+}
+
 impl Answer {
     /// Painted and safe. `unseen` is left to standard error.
     pub fn text(&self) -> String {
@@ -144,12 +152,7 @@ impl Answer {
         });
         parts
             .push(section("Earlier attempts", &listing(&["ATTEMPT", "ENDED", "RAN", "REASON", "MESSAGE"], earlier, 0)));
-        let remedies = self.remedies.iter().map(|remedy| {
-            let command =
-                remedy.command.as_ref().map(|command| format!("\n  {}", Tone::Busy.paint(&format!("$ {command}"))));
-            format!("- {}{}", safe(&remedy.text), command.unwrap_or_default())
-        });
-        parts.push(section("What you can do", &lines(remedies)));
+        parts.push(of_remedies(&self.remedies));
         Vec::from_iter(parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty())).join("\n\n")
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::holders::{self, Holder, Other};
 use crate::api::{Reason, Time};
 use crate::dispatch::{End, Inquiry, Limit, Need, Ways};
 use crate::engine::Snapshot;
@@ -37,42 +38,10 @@ pub struct Check {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Other {
-    /// Empty for pods whose wrapper is gone, or was run by another operator.
-    pub kind: &'static str,
-    pub namespace: String,
-    pub name: String,
-    pub queue: String,
-    /// What it asks for or holds.
-    pub resources: ResourceList,
-}
-
-#[derive(Debug, Serialize)]
 pub struct Ahead {
     #[serde(flatten)]
     pub who: Other,
     pub reason: Reason,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Ending {
-    /// Its pods are being removed.
-    Now,
-    ByTimeout,
-    Unknown,
-    /// Not until someone deletes it.
-    Never,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Holder {
-    #[serde(flatten)]
-    pub who: Other,
-    pub ends: Ending,
-    pub ends_by: Option<Time>,
-    /// It is among the first whose ends make the room.
-    pub awaited: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -86,8 +55,13 @@ pub struct Waiting {
     pub fits_now: bool,
     /// Why it would not fit even if nothing else ran.
     pub never_fits: Vec<String>,
-    /// Whose reservation or turn it waits for.
+    /// Whose reservation or turn it waits for, or what else keeps it out of line for the time being.
     pub held_back: Option<String>,
+    /// The reason of what keeps it out of line, whatever the room.
+    pub obstacle: Option<Reason>,
+    /// Why the nodes could not take it even if they were empty.
+    #[serde(skip)]
+    pub(super) misfit: Option<Reason>,
     pub limits: Vec<Check>,
     /// The first ten, and how many there are.
     pub ahead: Vec<Ahead>,
@@ -174,26 +148,20 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
             .limit
             .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
     });
-    let nodes = inquiry.misfit_when_empty().map(|why| match why.reason {
+    let obstacle = snapshot.obstacle(&key).filter(|why| is_lasting(why.reason));
+    // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
+    let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+    let nodes = inquiry.misfit_when_empty().filter(|_| has_shape).map(|why| match why.reason {
         Reason::NodesFull => format!("even when empty, {}", why.message),
         _ => why.message,
     });
-    // The record knows better of a wrapper that has one, and a queue that is held is opened again.
-    let door = snapshot.closed_door(&key).filter(|why| work.record.is_none() && why.reason != Reason::QueueClosed);
-    door.map(|why| why.message).into_iter().chain(too_large).chain(nodes).collect()
+    obstacle.map(|why| why.message.clone()).into_iter().chain(too_large).chain(nodes).collect()
 }
 
-fn other(snapshot: &Snapshot, key: &Key, holds: Option<ResourceList>) -> Other {
-    let known = snapshot.wrapper(key);
-    let mut resources = holds.or(known.map(|(_, record)| record.request.clone())).unwrap_or_default();
-    resources.remove(PODS);
-    Other {
-        kind: known.map_or("", |(owner, _)| owner.names.kind),
-        namespace: key.namespace.to_string(),
-        name: known.map_or_else(|| format!("(pods of {})", key.uid), |(owner, _)| owner.name.to_string()),
-        queue: known.map(|(_, record)| record.queue.clone()).unwrap_or_default(),
-        resources,
-    }
+/// Whether an obstacle stays until the work or the cluster's set-up is changed. A held queue, say, is opened again.
+fn is_lasting(obstacle: Reason) -> bool {
+    use Reason::*;
+    [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode].contains(&obstacle)
 }
 
 impl Waiting {
@@ -202,7 +170,7 @@ impl Waiting {
         let (ahead, holders) = (inquiry.ahead(&planned), inquiry.holders());
         let is_whole = snapshot.has_all_work && snapshot.has_nodes;
         let ahead_of = |key: &Key| Ahead {
-            who: other(snapshot, key, None),
+            who: Other::of(snapshot, key, None),
             reason: snapshot.wrapper(key).map(|(_, record)| record.reason).unwrap_or_default(),
         };
         let in_queue = ahead.iter().filter(|key| snapshot.wrapper(key).is_some_and(|(_, own)| own.queue == queue));
@@ -214,32 +182,33 @@ impl Waiting {
         let by = |end| if let End::By(time) = end { Some(time) } else { None };
         let awaited = Vec::from_iter(holders.iter().filter(|holder| holder.is_awaited).map(|holder| holder.end));
         let never_fits = never_fits(snapshot, work);
-        let listed = holders.iter().take(LISTED).filter(|_| never_fits.is_empty()).map(|holder| Holder {
-            who: other(snapshot, &holder.key, Some(holder.holds.to_list())),
-            ends: match holder.end {
-                End::Now => Ending::Now,
-                End::By(_) => Ending::ByTimeout,
-                End::Unknown => Ending::Unknown,
-                End::Never => Ending::Never,
-            },
-            ends_by: by(holder.end),
-            awaited: holder.is_awaited,
-        });
+        let mut holders = Vec::from_iter(holders.iter().map(|holder| {
+            Holder::of(Other::of(snapshot, &holder.key, Some(holder.holds.to_list())), holder.end, holder.is_awaited)
+        }));
+        holders.extend(holders::plain(snapshot, inquiry));
+        holders.retain(|_| never_fits.is_empty());
+        // Where no wrapper's end makes the room, plain pods must not drop off the end of the list.
+        holders.sort_by_key(|holder| (!holder.awaited, !(holder.is_plain && awaited.is_empty())));
+        let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
+        holders.truncate(LISTED);
+        let turn = inquiry.refusal(&planned).filter(|why| why.reason == Reason::RoomReserved);
+        let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+        let mut limits = checks(work, snapshot, inquiry);
+        limits.retain(|check| has_shape || check.source != Source::Nodes);
         let waiting = Self {
             queue,
             request: inquiry.gang.request().to_list(),
             place_in_line,
             estimated_start,
-            fits_now: is_whole && planned.is_admitted && snapshot.closed_door(inquiry.key).is_none(),
-            held_back: inquiry
-                .refusal(&planned)
-                .filter(|why| why.reason == Reason::RoomReserved)
-                .map(|why| why.message),
-            limits: checks(work, snapshot, inquiry),
+            fits_now: is_whole && planned.is_admitted,
+            held_back: obstacle.filter(|why| !is_lasting(why.reason)).cloned().or(turn).map(|why| why.message),
+            obstacle: obstacle.map(|why| why.reason),
+            misfit: inquiry.misfit_when_empty().map(|why| why.reason),
+            limits,
             ahead: ahead.iter().take(LISTED).map(ahead_of).collect(),
             ahead_count: ahead.len(),
-            holders: listed.collect(),
-            holder_count: if never_fits.is_empty() { holders.len() } else { 0 },
+            holders,
+            holder_count,
             awaited_count: awaited.len(),
             room_by: awaited.into_iter().max().and_then(by),
             never_fits,
