@@ -91,6 +91,6 @@ fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, String> {
         format!("{file}{line}: {}", explained(&error))
     })?;
     let mut trees = Vec::from_iter(documents.into_iter().map(Tree::from).filter(|tree| !tree.is_null()));
-    trees.iter_mut().for_each(|tree| tree.move_down(lines));
+    trees.iter_mut().for_each(|tree| tree.finish(text, lines));
     Ok(trees)
 }

@@ -51,6 +51,8 @@ fn doubtful_values_read_as_kubectl_reads_them() {
         field("[0644, 0o17, 0x1F, 0b11, 1_000, 1e3, 089, 1.0, +1, .5]"),
         json!([420, 15, 31, 3, 1000, 1000, 89, 1, 1, 0.5])
     );
+    assert_eq!(field("[é, yEs, &a oN, *a, tRUE, TRUE, Off]"), json!(["é", "yEs", "oN", "oN", "tRUE", true, false]));
+    assert_eq!(field("{nO: fAlse, a: &a yEs, b: *a}"), json!({"nO": "fAlse", "a": "yEs", "b": "yEs"}));
     assert_eq!(field("[1:30, 2001-01-01, !!str 1, ~]"), json!(["1:30", "2001-01-01", "1", null]));
     assert_eq!(field("{on: 1, 010: 2, a: 3, a: 4}"), json!({"true": 1, "8": 2, "a": 4}));
     let merged = field("[&a {a: 1}, &b {a: 3, b: 3}, {a: 2, <<: *a}, {<<: *a, a: 2}, {<<: [*a, *b]}, {<<: *a, a: ~}]");

@@ -13,6 +13,20 @@ pub struct Tree {
     /// The line of an earlier field of the same name, whose place it has taken.
     pub(super) replaces: Option<u64>,
     pub(super) content: Content,
+    /// Where in the text it is written, and where its name is, if it is a field.
+    offsets: [Option<u32>; 2],
+}
+
+fn offset<T>(spanned: &Spanned<T>) -> Option<u32> {
+    spanned.defined.span().byte_offset()?.try_into().ok()
+}
+
+/// The word that the parser took for a boolean, if kubectl takes it for text: `yes`, `Yes` and `YES` are booleans,
+/// and `yEs` is not.
+fn mixed_case(text: &str, offset: Option<u32>) -> Option<&str> {
+    let word = text.get(offset? as usize..)?.split(|c: char| !c.is_ascii_alphabetic()).next()?;
+    let has_late_capital = word.bytes().skip(1).any(|letter| letter.is_ascii_uppercase());
+    (has_late_capital && word.bytes().any(|letter| letter.is_ascii_lowercase())).then_some(word)
 }
 
 pub(super) enum Content {
@@ -27,12 +41,28 @@ impl Tree {
         matches!(self.content, Content::Scalar(Value::Null))
     }
 
-    pub(super) fn move_down(&mut self, lines: u64) {
+    /// Once it is parsed from `text`, which comes after so many lines of its file.
+    pub(super) fn finish(&mut self, text: &str, lines: u64) {
         (self.line, self.replaces) = (self.line + lines, self.replaces.map(|line| line + lines));
         match &mut self.content {
-            Content::Scalar(_) => {}
-            Content::List(elements) => elements.iter_mut().for_each(|element| element.move_down(lines)),
-            Content::Map(fields) => fields.iter_mut().for_each(|(_, field)| field.move_down(lines)),
+            Content::Scalar(value) => {
+                if value.is_boolean()
+                    && let Some(word) = mixed_case(text, self.offsets[0])
+                {
+                    *value = word.into();
+                }
+            }
+            Content::List(elements) => elements.iter_mut().for_each(|element| element.finish(text, lines)),
+            Content::Map(fields) => {
+                for (name, field) in fields {
+                    if matches!(name.as_str(), "true" | "false")
+                        && let Some(word) = mixed_case(text, field.offsets[1])
+                    {
+                        *name = word.into();
+                    }
+                    field.finish(text, lines);
+                }
+            }
         }
     }
 
@@ -47,7 +77,12 @@ impl Tree {
 
 impl From<Spanned<Content>> for Tree {
     fn from(spanned: Spanned<Content>) -> Self {
-        Self { line: spanned.referenced.line(), replaces: None, content: spanned.value }
+        Self {
+            line: spanned.referenced.line(),
+            replaces: None,
+            offsets: [offset(&spanned), None],
+            content: spanned.value,
+        }
     }
 }
 
@@ -97,7 +132,8 @@ impl<'de> de::Visitor<'de> for AnyContent {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
         // kubectl's rules, and not YAML's: a merge or a second field replaces whatever stands before it.
         let (mut fields, mut lines) = (Vec::new(), BTreeMap::new());
-        while let Some((key, content)) = access.next_entry::<Spanned<Content>, Content>()? {
+        while let Some((key, value)) = access.next_entry::<Spanned<Content>, Spanned<Content>>()? {
+            let (offsets, content) = ([offset(&value), offset(&key)], value.value);
             let (line, name) = match key.value {
                 Content::Scalar(Value::String(name)) => (key.referenced.line(), name),
                 Content::Scalar(other) if !other.is_null() => (key.referenced.line(), other.to_string()),
@@ -108,7 +144,7 @@ impl<'de> de::Visitor<'de> for AnyContent {
             if name == "<<" {
                 fields.extend(merged(content).ok_or_else(|| de::Error::custom("<< takes a map, or a list of maps"))?);
             } else {
-                fields.push((name.clone(), Tree { line, replaces: lines.insert(name, line), content }));
+                fields.push((name.clone(), Tree { line, replaces: lines.insert(name, line), content, offsets }));
             }
         }
         let mut seen = BTreeSet::new();
