@@ -62,7 +62,11 @@ pub fn translate(
     for (index, generic) in resources.generic_items.iter().enumerate() {
         let at = format!("spec.resources.GenericItems[{index}]");
         let template = generic.generictemplate.as_ref().ok_or_else(|| format!("{at} has no generictemplate"))?;
-        let object = template.tree().map_err(|cause| format!("{at}.generictemplate: {cause}"))?;
+        let mut object = template.tree().map_err(|cause| format!("{at}.generictemplate: {cause}"))?;
+        let is_first_mcad = namespace.is_none();
+        if is_first_mcad {
+            drop_overridden_labels(&mut object);
+        }
         add(&at, object, &generic.completionstatus, &generic.custompodresources)?;
     }
     Ok(items)
@@ -94,6 +98,18 @@ fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<I
         pod
     };
     Ok(Box::new((0..item.replicas.unwrap_or(1)).map(one)))
+}
+
+/// In MCAD 1, an object's labels replace those of its `spec.template`. One that the object's selector needs stays,
+/// since the API server would refuse the object without it.
+fn drop_overridden_labels(object: &mut Value) {
+    let (own, selected) = (object["metadata"]["labels"].clone(), object["spec"]["selector"]["matchLabels"].clone());
+    let has_pods = object["spec"]["template"]["spec"]["containers"].is_array();
+    let labels = object.pointer_mut("/spec/template/metadata/labels").and_then(Value::as_object_mut);
+    if let Some(labels) = labels.filter(|_| has_pods) {
+        let is_replaced = |key: &str| own[key].is_string() || [WRAPPER_LABEL, NAME_LABEL].contains(&key);
+        labels.retain(|key, value| !is_replaced(key) || selected[key] == *value);
+    }
 }
 
 /// Gives the object MCAD's labels, and its pod templates all of the object's labels that they lack.

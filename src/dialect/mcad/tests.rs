@@ -158,3 +158,20 @@ fn the_second_status_keeps_twenty_transitions_and_reports_the_same_again_later()
     assert_eq!((&status["transitionCount"], status["transitions"].as_array().unwrap().len()), (&json!(24), 20));
     assert_eq!(status["conditions"][0]["reason"], "Requeued");
 }
+
+#[test]
+fn an_objects_labels_replace_its_pod_templates_unless_the_selector_needs_those() {
+    let labels = |selected: &str| {
+        let spec = "{containers: [{name: c}]}";
+        let pods = format!("{{metadata: {{labels: {{app: pod, own: kept, resourceName: x}}}}, spec: {spec}}}");
+        let deployment = format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web, labels: {{app: object}}}}, \
+             spec: {{selector: {{matchLabels: {{app: {selected}}}}}, template: {pods}}}}}"
+        );
+        let item = one_item(&format!("generictemplate: {deployment}")).0.spec.items.remove(0);
+        item.template.unwrap().tree().unwrap()["spec"]["template"]["metadata"]["labels"].take()
+    };
+    let expected = json!({"app": "object", "own": "kept", "resourceName": "web", "appwrapper.mcad.ibm.com": "aw"});
+    assert_eq!(labels("object"), expected);
+    assert_eq!(labels("pod")["app"], "pod");
+}
