@@ -3,6 +3,7 @@
 
 mod apache;
 pub(crate) mod codeflare;
+pub mod edits;
 pub(crate) mod kubeflow;
 mod lending;
 pub(crate) mod mcad;
@@ -113,6 +114,11 @@ pub trait Dialect: Send + Sync {
         None
     }
 
+    /// In CEL: what else must hold of a create or update that the policy checks, each with the words of its refusal.
+    fn requirements(&self) -> Vec<(String, &'static str)> {
+        Vec::new()
+    }
+
     /// Whether its CRD has the name of another dialect's, and is installed only in place of that.
     fn is_alternative(&self) -> bool {
         false
@@ -136,7 +142,7 @@ pub trait Dialect: Send + Sync {
         String::new()
     }
 
-    /// Whether a new revision ends what has begun or ended, and starts afresh with all its retries.
+    /// Whether a new revision that is valid ends what has begun or ended, and starts afresh with all its retries.
     fn reruns_when_edited(&self) -> bool {
         false
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::meaning::Meaning;
 use crate::api::{Reason, Time, WrapperStatus};
-use crate::dialect::{ConfigMaps, Context, Dialect, Notice, read_status};
+use crate::dialect::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
 use crate::dispatch::Gang;
 use crate::item::{Marking, Owner};
 use crate::lifecycle::{self, Finding};
@@ -69,7 +69,13 @@ pub fn fingerprint(status: &Value) -> u64 {
 }
 
 fn stored_record(dialect: &dyn Dialect, object: &Raw) -> Result<WrapperStatus, String> {
-    Ok(dialect.record(object)?.unwrap_or_else(|| lifecycle::new_record(object.meta.created.unwrap_or_default())))
+    Ok(dialect.record(object)?.unwrap_or_else(|| {
+        let mut record = lifecycle::new_record(object.meta.created.unwrap_or_default());
+        if let Some((predecessor, status)) = dialect.predecessor().zip(read_status(object).ok().flatten()) {
+            predecessor.carry_over(&status, &mut record);
+        }
+        record
+    }))
 }
 
 fn shown(object: &Raw) -> u64 {
@@ -127,6 +133,14 @@ impl Entry {
         if is_foreign || (self.is_being_admitted() && (edited || sent.is_none())) {
             self.revert();
         }
+        // Whether a new spec is valid must not be judged by ConfigMaps that were read for the old one.
+        if edited
+            && !self.meaning.wanted.is_empty()
+            && self.dialect.revision(&object) != self.dialect.revision(&self.object)
+        {
+            self.config_maps.clear();
+            self.absent_maps.clear();
+        }
         self.basis = self.basis.filter(|_| !edited);
         self.object = object;
         Ok(sent.map(|sent| sent.notices).unwrap_or_default())
@@ -182,24 +196,35 @@ impl Entry {
         }
     }
 
-    /// Its new revision, if that is a reason to run again.
+    fn has_unread_inputs(&self) -> bool {
+        let is_read = |name| self.config_maps.contains_key(name) || self.absent_maps.contains(name);
+        !self.meaning.wanted.iter().all(is_read)
+    }
+
+    /// Its new revision, if that is a reason to run again. An invalid one takes the place of no attempt.
     pub fn rerun(&self) -> Option<&str> {
-        Some(self.meaning.revision.as_str())
-            .filter(|new| self.dialect.reruns_when_edited() && *new != self.record.spec_hash)
+        let (meaning, record) = (&self.meaning, &self.record);
+        // The ConfigMaps of a wrapper that has ended are not read, and its spec may be valid with them.
+        let is_invalid = meaning.fault.is_some() && !(record.state.is_final() && self.has_unread_inputs());
+        let is_ignored = is_invalid && record.attempt > 0 && record.reason != Reason::InvalidSpec;
+        let is_new = self.dialect.reruns_when_edited() && meaning.revision != record.spec_hash;
+        (is_new && !is_ignored).then_some(&meaning.revision)
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let (meaning, record) = (&self.meaning, &self.record);
         // After a restart, an attempt that has begun is translated without the ConfigMaps that it no longer needs.
-        if record.state.has_begun() && meaning.wanted.iter().any(|name| !self.config_maps.contains_key(name)) {
+        let lacks_inputs = meaning.wanted.iter().any(|name| !self.config_maps.contains_key(name));
+        if record.state.has_begun() && lacks_inputs && (meaning.invalid_edit.is_none() || self.has_unread_inputs()) {
             return record.warnings.clone();
         }
-        let begun = record.attempt > 0 && record.state.has_begun() && !self.dialect.reruns_when_edited();
-        let edited = begun && record.spec_hash != meaning.revision;
+        let begun = record.attempt > 0 && record.state.has_begun();
+        let edited = begun && !self.dialect.reruns_when_edited() && record.spec_hash != meaning.revision;
         let edited =
             edited.then(|| "its items were edited after admission, which changes no attempt that has begun".into());
         let fault = meaning.fault.as_ref().filter(|_| begun && record.reason != Reason::InvalidSpec);
-        let fault = fault.map(|fault| format!("the spec is now invalid: {fault}"));
+        let fault = fault.map(|fault| format!("{}: {fault}", edits::INVALID_EDIT));
+        let fault = meaning.invalid_edit.as_deref().map(edits::invalid_edit_warning).or(fault);
         let own = meaning.translation.warnings.iter().chain(&meaning.blueprint.warnings).cloned();
         edited.into_iter().chain(fault).chain(own).collect()
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Engine;
 use super::protocol::{Act, Collection, Purpose, Request};
 use crate::api::{Reason, Span, State, Time, WrapperStatus, marks};
-use crate::dialect::Notice;
+use crate::dialect::{Notice, edits};
 use crate::item::Owner;
 use crate::view::Key;
 
@@ -62,6 +62,8 @@ fn between(before: &WrapperStatus, after: &WrapperStatus) -> Option<Notice> {
 pub fn with_standard(mut own: Vec<Notice>, before: &WrapperStatus, after: &WrapperStatus) -> Vec<Notice> {
     let standard = between(before, after);
     own.extend(standard.filter(|notice| own.is_empty() || matches!(notice.reason, "Waiting" | "Preempted")));
+    let warning = edits::invalid_edit(after).filter(|warning| edits::invalid_edit(before) != Some(warning));
+    own.extend(warning.map(|message| Notice { warning: true, reason: "InvalidEdit", message: message.clone() }));
     own
 }
 

@@ -11,9 +11,10 @@ use smol_str::SmolStr;
 
 use super::Engine;
 use super::protocol::{Act, Purpose, Reply};
-use crate::api::{Labelled, State, Time};
+use crate::api::{Labelled, Labels, State, Time};
 use crate::dialect::predecessor::{Predecessor, Progress, Reading};
-use crate::dialect::{Dialect, read_status};
+use crate::dialect::{ConfigMaps, Dialect, read_status};
+use crate::item::Owner;
 use crate::view::{Key, Pod, Raw, Uid};
 
 /// A namespace, and the key and value of the label that an object's pods have.
@@ -26,8 +27,13 @@ pub struct Inherited {
     tags: Vec<Tag>,
     /// It is kept only for its pods.
     pub is_gone: bool,
-    /// Its spec was edited, and its status does not say so yet.
-    pub is_edited: bool,
+    /// As first seen. It tells an edit where status does not have the submitted spec.
+    pub first_revision: String,
+    /// What has been read of the ConfigMaps that an edited spec names.
+    pub config_maps: ConfigMaps,
+    pub absent_maps: BTreeSet<String>,
+    /// The generation of the last invalid edit that an Event was made of.
+    pub warned_of: Option<i64>,
     /// By kind and name.
     pub readings: BTreeMap<SmolStr, Reading>,
     pub read_at: Time,
@@ -68,10 +74,18 @@ impl Inherited {
         }
     }
 
+    pub fn owner(&self) -> Owner {
+        let meta = &self.object.meta;
+        let (namespace, name, uid) = (meta.namespace.clone(), meta.name.clone(), meta.uid.clone());
+        Owner { names: self.dialect.names(), namespace, name, uid }
+    }
+
     fn observe(&mut self, object: Raw) {
         if object.meta.version() > self.object.meta.version() {
-            self.is_edited |= object.meta.generation != self.object.meta.generation
-                && self.dialect.revision(&object) != self.dialect.revision(&self.object);
+            if object.meta.generation != self.object.meta.generation {
+                self.config_maps.clear();
+                self.absent_maps.clear();
+            }
             self.object = object;
         }
     }
@@ -115,12 +129,15 @@ impl Engine {
             self.drop_wrapper(key);
         }
         let mut known = before.unwrap_or_else(|| Inherited {
+            first_revision: if dialect.reruns_when_edited() { dialect.revision(object) } else { String::new() },
             dialect,
             predecessor,
             object: object.clone(),
             tags: Vec::new(),
             is_gone: false,
-            is_edited: false,
+            config_maps: ConfigMaps::new(),
+            absent_maps: BTreeSet::new(),
+            warned_of: None,
             readings: BTreeMap::new(),
             read_at: Time::default(),
             quiet_since: None,
@@ -163,9 +180,20 @@ impl Engine {
     }
 
     pub(super) fn inherited_replied(&mut self, key: &Key, act: &Act, reply: &Reply) {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ConfigMap {
+            data: Labels,
+        }
         let Some(known) = self.inheritance.objects.get_mut(key) else { return };
         match (act, reply, reply.object()) {
             (Act::Status, _, Some(object)) => known.observe(object),
+            (Act::Input(name), Reply::Refused { code: 404, .. }, _) => {
+                known.absent_maps.insert(name.to_string());
+            }
+            (Act::Input(name), _, Some(object)) => {
+                known.config_maps.insert(name.to_string(), object.read::<ConfigMap>().unwrap_or_default().data);
+            }
             (Act::Read(_, part), Reply::Refused { code: 404, .. }, _) => {
                 known.readings.insert(part.clone(), Reading::Absent);
             }

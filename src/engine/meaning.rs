@@ -2,11 +2,12 @@
 //! that its pods can be booked.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use crate::api::{Time, WrapperStatus};
-use crate::dialect::{Context, Dialect, Translation, apply_overrides, restored};
+use crate::dialect::{Context, Dialect, SuspendField, Translation, apply_overrides, edits, read_spec, restored};
 use crate::item::{Blueprint, Catalogue, Group, Owner, Target};
 use crate::lifecycle::Why;
 use crate::settings::Settings;
@@ -19,6 +20,8 @@ pub struct Meaning {
     pub blueprint: Blueprint,
     /// Why no attempt can be made of it.
     pub fault: Option<String>,
+    /// What is wrong with the object's present spec, if all else here is of the spec that was last submitted.
+    pub invalid_edit: Option<String>,
     /// Why it must not have a first attempt.
     pub restored: Option<Why>,
     pub revision: String,
@@ -52,6 +55,19 @@ fn inner_groups(
 
 impl Meaning {
     pub fn new(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
+        let present = Self::of_spec(dialect, settings, context, before, now);
+        let submitted = present.fault.as_ref().and_then(|_| edits::as_submitted(dialect, context.object));
+        let Some(object) = &submitted else { return present };
+        let earlier = Self::of_spec(dialect, settings, &Context { object, ..*context }, before, now);
+        // Either spec may be valid only once its ConfigMaps have been read.
+        let wanted = Vec::from_iter(BTreeSet::from_iter(present.wanted.iter().chain(&earlier.wanted).cloned()));
+        match earlier.fault {
+            None => Self { invalid_edit: present.fault, wanted, ..earlier },
+            Some(_) => Self { wanted, ..present },
+        }
+    }
+
+    fn of_spec(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
         let (revision, required) = (dialect.revision(context.object), dialect.needs(context.object));
         let wanted = RefCell::new(required.clone());
         let inner = |target: &Target, template: &Value| {
@@ -71,7 +87,12 @@ impl Meaning {
             Err(fault) => {
                 let mut translation = before.translation.clone();
                 translation.spec.ttl_seconds_after_finished = dialect.time_to_live(context.object);
-                (translation, Err(fault), Ok(()))
+                // Work can be stopped, and stays in its queue, whatever else is wrong with it.
+                if dialect.suspend_field(context.object) == SuspendField::Stops {
+                    translation.spec.suspend = read_spec::<Value>(context.object).is_ok_and(|s| s["suspend"] == true);
+                }
+                let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
+                (translation, Err(fault), overridden)
             }
         };
         let fault = blueprint.as_ref().err().cloned().or(overridden.err());
@@ -80,6 +101,7 @@ impl Meaning {
             if context.record.state.has_begun() { before.blueprint.clone() } else { Blueprint::default() }
         });
         let restored = (context.record.attempt == 0).then(|| restored(dialect, context.object)).flatten();
-        Self { translation, blueprint, fault, restored, revision, required, wanted: wanted.into_inner(), since: now }
+        let wanted = wanted.into_inner();
+        Self { translation, blueprint, fault, invalid_edit: None, restored, revision, required, wanted, since: now }
     }
 }

@@ -68,6 +68,15 @@ fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> 
     Ok(pause(backoff, if reason == Reason::Completed { 0 } else { steps }))
 }
 
+/// The pause before another attempt, if `restart` allows one after this end. A retry that it uses is counted in `record`.
+pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Option<Span> {
+    match sequel(restart, reason) {
+        Sequel::Final => None,
+        Sequel::Free => Some(Span::ZERO),
+        Sequel::Retry => take_retry(restart, record, reason).ok(),
+    }
+}
+
 pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: Why) {
     let (restart, now) = (&situation.spec.restart, situation.clock.now);
     let succeeded = why.reason == Reason::Completed;

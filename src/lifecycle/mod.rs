@@ -15,6 +15,7 @@ mod waiting;
 use std::cell::Cell;
 
 pub use effects::{Effect, effects, runs_on};
+pub use ending::retry_after;
 pub use observed::{Finding, Observed, Seen, Sighting};
 pub use record::{admit, describe, must_be_stored, new_record};
 

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::Subject;
 use crate::dialect::Lending;
 
-/// It leaves 1,600,000 for the variables, which are worked out a second time for the messages.
+/// It leaves 1,600,000 for an API's own requirements and for the variables, which are worked out a second time for
+/// the messages.
 const MAX_RIGHTS: usize = 24;
 
 /// False for an update that changes only metadata, such as the garbage collector's, or only free fields.
@@ -69,7 +70,7 @@ pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> 
     variables
 }
 
-pub fn validations() -> Vec<Value> {
+pub fn validations(subject: &Subject) -> Vec<Value> {
     let validation = |expression: &str, message: &str| json!({"expression": expression, "messageExpression": message, "reason": "Forbidden"});
     let mut validations = vec![
         validation(
@@ -90,6 +91,8 @@ pub fn validations() -> Vec<Value> {
             ),
         ),
     ];
+    let own = subject.requirements.iter();
+    validations.extend(own.map(|(expression, refusal)| validation(expression, &json!(refusal).to_string())));
     validations.extend((0..MAX_RIGHTS).map(|n| {
         let ask = format!("variables.asks[{n}]");
         validation(

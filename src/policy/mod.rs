@@ -28,6 +28,7 @@ pub struct Subject {
     switch: Option<&'static str>,
     lending: Lending,
     unchecked_update: Option<&'static str>,
+    requirements: Vec<(String, &'static str)>,
     can_be_item: bool,
 }
 
@@ -38,11 +39,19 @@ fn all_subjects() -> Vec<Subject> {
         switch: dialect.switch(),
         lending: dialect.lending(),
         unchecked_update: dialect.unchecked_update(),
+        requirements: dialect.requirements(),
         can_be_item: dialect.can_be_item(),
     });
     let (switch, lending) = (Some(kubeflow::SWITCH), schedule::lending());
     of_dialects
-        .chain([Subject { names: &schedule::NAMES, switch, lending, unchecked_update: None, can_be_item: false }])
+        .chain([Subject {
+            names: &schedule::NAMES,
+            switch,
+            lending,
+            unchecked_update: None,
+            requirements: Vec::new(),
+            can_be_item: false,
+        }])
         .collect()
 }
 
@@ -95,7 +104,7 @@ impl Subject {
             },
             "matchConditions": [{"name": "shapes-objects", "expression": checks::applies(self)}],
             "variables": Value::from_iter(variables),
-            "validations": checks::validations(),
+            "validations": checks::validations(self),
         });
         let binding = json!({"policyName": self.name(), "validationActions": ["Deny"]});
         let metadata = json!({"name": self.name(), "labels": {"app.kubernetes.io/name": "muster"}});

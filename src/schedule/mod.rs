@@ -101,6 +101,11 @@ fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, String> {
     }))
 }
 
+fn fault_of(mut run: Value, schedule: &Meta) -> Option<String> {
+    run["metadata"]["namespace"] = schedule.namespace.as_str().into();
+    kubeflow::fault(&serde_json::from_str(&run.to_string()).ok()?)
+}
+
 pub fn plan(object: &Raw, mut runs: Vec<Run>, answer: &Answer, clock: &Clock) -> Plan {
     let stored: Status = read_status(object).ok().flatten().unwrap_or_default();
     let (mut plan, mut status) = (Plan::default(), Status { reason: String::new(), ..stored.clone() });
@@ -167,6 +172,9 @@ fn fire(
     };
     match (policy, open.peek()) {
         ("Forbid", Some(run)) => status.reason = format!("waiting for {} to end", run.name),
+        ("Replace", Some(run)) if let Some(fault) = fault_of(render(meta, spec, &name)?, meta) => {
+            status.reason = format!("{} is not replaced, as spec.template is invalid: {fault:.1000}", run.name);
+        }
         ("Replace", Some(_)) => plan.delete.extend(open.cloned()),
         ("Forbid" | "Replace", None) if last_is_unseen() => {}
         _ => {

@@ -10,6 +10,7 @@ fn at(text: &str) -> Time {
 /// A schedule whose API server is played by hand.
 struct Play {
     spec: String,
+    template: String,
     status: Status,
     runs: Vec<Run>,
     made: Vec<SmolStr>,
@@ -17,13 +18,22 @@ struct Play {
 
 impl Play {
     fn new(spec: &str) -> Self {
-        Self { spec: spec.into(), status: Status::default(), runs: Vec::new(), made: Vec::new() }
+        let template = "{type: Python, sparkVersion: 4.0.1, image: spark, mainApplicationFile: 'local:///a.py', \
+                        driver: {}, executor: {}}";
+        Self {
+            spec: spec.into(),
+            template: template.into(),
+            status: Status::default(),
+            runs: Vec::new(),
+            made: Vec::new(),
+        }
     }
 
     /// With `crash`, the status is not stored.
     fn step(&mut self, now: Time, crash: bool) {
         let object = raw(&format!(
-            "{{metadata: {{name: nightly}}, spec: {{template: {{}}, {}}}, status: {}}}",
+            "{{metadata: {{name: nightly}}, spec: {{template: {}, {}}}, status: {}}}",
+            self.template,
             self.spec,
             json!(self.status)
         ));
@@ -60,6 +70,18 @@ fn times_are_those_of_the_zone_across_a_change_of_the_clocks() {
     {
         assert!(next(schedule, zone, "01-01T00:00").unwrap_err().starts_with(&format!("spec.{field}: ")));
     }
+}
+
+#[test]
+fn a_run_is_not_replaced_by_one_that_cannot_start() {
+    let mut play = Play::new("schedule: '@hourly', concurrencyPolicy: Replace");
+    assert_eq!([play.settle("01-01T00:30"), play.settle("01-01T01:00")], [(0, 0), (1, 1)]);
+    let valid = play.template.clone();
+    play.template = valid.replace("driver: {}", "driver: {memory: 1.5g}");
+    assert_eq!(play.settle("01-01T02:00"), (1, 1));
+    assert!(play.status.reason.contains("spec.driver.memory"), "{}", play.status.reason);
+    play.template = valid;
+    assert_eq!(play.settle("01-01T02:10"), (2, 1));
 }
 
 #[test]

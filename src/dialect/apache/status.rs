@@ -14,24 +14,25 @@ use super::journal::{AttemptInfo, Journal, Transition};
 use super::state::{Stage, Summary};
 use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
 use super::wire::{InstanceConfig, Tolerations, is_dynamic};
-use crate::api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus};
-use crate::dialect::{Dialect, Report, read_spec, read_status};
+use crate::api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default};
+use crate::dialect::{Report, edits, read_spec, read_status};
 use crate::lifecycle::Seen;
-use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM};
+use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, with_executor_failures};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Status {
     #[serde(flatten)]
     journal: Journal,
+    /// Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid.
+    #[serde(default, rename = "submittedSpec", skip_serializing_if = "is_default")]
+    submitted_spec: String,
     /// Muster's own record: the queue, what is booked, the state of each item, and warnings about the spec.
     wrapper: Option<WrapperStatus>,
 }
 
 pub fn report(report: &Report) -> Status {
     let (record, created) = (report.record, report.object.meta.created.unwrap_or_default());
-    // The attempts of another operator are not in the record, so the journal must not count them either.
-    let is_own = |journal: &Journal| journal.attempt_id() == 0 || matches!(Apache.record(report.object), Ok(Some(_)));
-    let mut journal = read_status(report.object).ok().flatten().filter(is_own).unwrap_or_else(|| Journal::new(created));
+    let mut journal: Journal = read_status(report.object).ok().flatten().unwrap_or_else(|| Journal::new(created));
     // The record counts the attempts that have begun, and the journal numbers them from 0.
     if journal.attempt_id().saturating_add(1) < record.attempt {
         journal.restart(attempt_info(record, record.attempt - 1), record.admitted_at.unwrap_or(report.now));
@@ -45,10 +46,10 @@ pub fn report(report: &Report) -> Status {
     } else if journal.stage() < Stage::Stopping {
         journal.explain(&explanation(report, journal.stage()));
     }
-    Status { journal, wrapper: Some(record.clone()) }
+    Status { journal, submitted_spec: edits::text_to_keep(&Apache, report), wrapper: Some(record.clone()) }
 }
 
-fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
+pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
     let by_rule = |rule: usize| record.retries_by_rule.get(rule).copied().unwrap_or(0);
     AttemptInfo {
         id,
@@ -147,7 +148,11 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
         Reason::ItemFailed if driver.last_failures.iter().any(|f| f.reason == "Evicted") => Summary::DriverEvicted,
         _ => Summary::Failed,
     };
-    let message = if state == Summary::Succeeded { "the driver has succeeded" } else { message };
+    let message = if state == Summary::Succeeded {
+        "the driver has succeeded".into()
+    } else {
+        with_executor_failures(message, report.record)
+    };
     Transition { driver: driver_status(report), ..Transition::new(state, report.record.since, message) }
 }
 
@@ -191,11 +196,16 @@ fn close(report: &Report, journal: &mut Journal) {
 /// Why an attempt that has not ended is where it is.
 fn explanation(report: &Report, stage: Stage) -> String {
     let record = report.record;
-    match record.retry_at {
+    let own = match record.retry_at {
         Some(at) => format!("it goes back in line at {at}"),
         None if stage >= Stage::Initializing && record.item(EXECUTORS_ITEM).is_some() => {
-            format!("ready executors: {}", ready_executors(report))
+            format!("ready executors: {}; {}", ready_executors(report), record.message)
+                .trim_end_matches([';', ' '])
+                .into()
         }
         None => record.message.clone(),
-    }
+    };
+    let own = if record.state.is_active() { with_executor_failures(&own, record) } else { own };
+    let parts = edits::invalid_edit(record).into_iter().chain([&own]).filter(|part| !part.is_empty());
+    Vec::from_iter(parts.map(String::as_str)).join("; ")
 }

@@ -8,6 +8,8 @@ mod status;
 mod tolerance;
 mod wire;
 
+use std::sync::LazyLock;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,6 +35,13 @@ const NAMES: Names = Names {
 };
 const CONTROLLER: &str = "workload.codeflare.dev/appwrapper-controller";
 const WARMUP: Span = Span::seconds(300);
+/// In CEL. Kueue is known by its right to admit workloads in every namespace.
+const IS_KUEUE: &str =
+    "authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()";
+/// In CEL. Anyone may take them all away, as `kubectl apply` does.
+const NO_NEW_POD_SET_INFOS: &str = "dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) \
+    || oldObject != null && dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) \
+    == dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))";
 
 #[derive(Default)]
 pub struct Codeflare(pub Settings);
@@ -41,7 +50,8 @@ fn is_anothers(managed_by: Option<&str>) -> bool {
     managed_by.is_some_and(|manager| manager != CONTROLLER)
 }
 
-/// Kueue's own integration, once that has admitted it. The label alone does not show that Kueue looks after it.
+/// Kueue's own integration, once that has admitted it. The label alone does not show that Kueue looks after it, but
+/// podSetInfos do, since the admission policy lets nobody else write them.
 fn kueue(own: &Spec, meta: &Meta, record: &WrapperStatus, warnings: &mut Vec<String>) -> Option<BackendSpec> {
     let queue = meta.labels.get(QUEUE_LABEL)?;
     // `kubectl apply` takes podSetInfos away again.
@@ -88,10 +98,17 @@ impl Dialect for Codeflare {
 
     /// Kueue has no right to create components, and its patch of podSetInfos drops the nulls of their templates.
     fn unchecked_update(&self) -> Option<&'static str> {
-        Some(
-            "dyn(object).spec.components.map(c, c.template) == dyn(oldObject).spec.components.map(c, c.template) \
-             || authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()",
-        )
+        static UPDATE: LazyLock<String> = LazyLock::new(|| {
+            let templates = |object| format!("dyn({object}).spec.components.map(c, c.template)");
+            format!("{} == {} && ({NO_NEW_POD_SET_INFOS}) || {IS_KUEUE}", templates("object"), templates("oldObject"))
+        });
+        Some(&UPDATE)
+    }
+
+    fn requirements(&self) -> Vec<(String, &'static str)> {
+        let refusal = "only Kueue may write podSetInfos, which say that it has admitted the AppWrapper; \
+                       put labels, node selectors and tolerations in the pod template";
+        vec![(format!("{NO_NEW_POD_SET_INFOS} || {IS_KUEUE}"), refusal)]
     }
 
     fn suspend_field(&self, object: &Raw) -> SuspendField {

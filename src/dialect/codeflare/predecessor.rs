@@ -9,8 +9,8 @@ use super::items::WRAPPER_LABEL;
 use super::pod_sets::kind_of;
 use super::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding};
 use super::tolerance::Tolerance;
-use crate::api::{Condition, Time};
-use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, list, text, time};
+use crate::api::{Condition, Time, WrapperStatus};
+use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text, time};
 use crate::item::known_ends;
 use crate::view::{Phase, Pod};
 
@@ -54,8 +54,21 @@ fn is_complete((part, reading): &(Part, Reading)) -> Result<Option<bool>, (&'sta
     }
 }
 
-fn running(mut status: Value, remains: &Remains) -> Value {
-    let now = remains.clock.now;
+fn tolerance(object: &Value) -> Tolerance {
+    let annotations = serde_json::from_value(object["metadata"]["annotations"].clone()).unwrap_or_default();
+    Tolerance::read(&annotations, &mut Vec::new())
+}
+
+fn has_retry(object: &Value, pods: &[Arc<Pod>]) -> bool {
+    let tolerance = tolerance(object);
+    let mut codes = pods.iter().filter_map(|pod| pod.failure.as_ref()?.exit_code);
+    i64::from(count(&object["status"]["resettingCount"])) < tolerance.retry_limit.into()
+        && !codes.any(|code| tolerance.exit_codes.is_final(code))
+}
+
+fn running(object: &Value, remains: &Remains) -> Value {
+    let (mut status, now) = (object["status"].clone(), remains.clock.now);
+    let retries = count(&status["resettingCount"]);
     let sets = list(&status["componentStatus"]).iter().flat_map(|component| list(&component["podSets"]));
     let expected: u64 = sets.map(|set| set["replicas"].as_u64().unwrap_or(1)).fold(0, u64::saturating_add);
     let count = |phase| remains.pods.iter().filter(|pod| pod.phase == phase).count() as u64;
@@ -66,7 +79,11 @@ fn running(mut status: Value, remains: &Remains) -> Value {
     };
     match ends.collect::<Result<Vec<_>, _>>() {
         Err((reason, message)) => {
-            status["phase"] = "Failed".into();
+            if reason == "FailedComponent" && has_retry(object, remains.pods) {
+                (status["phase"], status["resettingCount"]) = ("Resetting".into(), (retries + 1).into());
+            } else {
+                status["phase"] = "Failed".into();
+            }
             set(&mut status, Condition::new(UNHEALTHY, true, reason, &message), now);
         }
         Ok(ends) if has_succeeded(&ends) => {
@@ -85,8 +102,7 @@ fn running(mut status: Value, remains: &Remains) -> Value {
 /// A failed AppWrapper holds its quota until its components are gone.
 fn failed(object: &Value, remains: &Remains) -> Next {
     let mut status = object["status"].clone();
-    let annotations = serde_json::from_value(object["metadata"]["annotations"].clone()).unwrap_or_default();
-    let delay = Tolerance::read(&annotations, &mut Vec::new()).deletion_on_failure;
+    let delay = tolerance(object).deletion_on_failure;
     let since = holding(&status, UNHEALTHY).and_then(|condition| time(&condition["lastTransitionTime"]));
     if object["spec"]["suspend"] != true && since.is_some_and(|since| !remains.clock.passed(since + delay)) {
         return Next::Wait;
@@ -126,10 +142,20 @@ impl Predecessor for Operator {
         if object["status"]["phase"] == "Failed" {
             return failed(object, remains);
         }
-        let mut status = running(object["status"].clone(), remains);
+        let mut status = running(object, remains);
         if status["phase"] == "Running" && object["spec"]["suspend"] == true {
             status["phase"] = "Suspending".into();
         }
         Next::Status(status)
+    }
+
+    fn stopped(&self, object: &Value, _why: &str, _now: Time) -> Option<Value> {
+        let mut status = Some(object["status"].clone()).filter(|status| status["phase"] == "Running")?;
+        status["phase"] = "Suspending".into();
+        Some(status)
+    }
+
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus) {
+        record.retries = count(&status["resettingCount"]);
     }
 }

@@ -32,7 +32,7 @@ use super::{
 };
 use crate::api::crd::{Column, Names};
 use crate::api::{WrapperSpec, WrapperStatus, marks};
-use crate::item::AllowedKinds;
+use crate::item::{AllowedKinds, Owner};
 use crate::view::{GroupKind, Raw};
 
 /// It also switches schedules off.
@@ -174,12 +174,23 @@ impl Dialect for Kubeflow {
     }
 
     fn status(&self, report: &Report) -> Value {
-        json!(status::report(report, &self.settings))
+        json!(status::report(report, self))
     }
 
     fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<Notice> {
         events::between(name, before, after)
     }
+}
+
+/// Why an application could not run, as far as that can be told without the ConfigMap that it may name.
+pub fn fault(object: &Raw) -> Option<String> {
+    let (dialect, meta) = (Kubeflow::default(), &object.meta);
+    if !dialect.needs(object).is_empty() {
+        return read_spec(object).map_err(without_value).and_then(|spec| checks::admit(&meta.name, &spec)).err();
+    }
+    let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
+    let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());
+    dialect.spec(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
 }
 
 /// A parser's error without the value that it quotes. No schema has checked an application inside another wrapper.

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::identity::{APP_NAME, suffixed};
+use super::{restart, wire};
+use crate::api::{Reason, Span, Time, WrapperStatus};
+use crate::dialect::edits::INVALID_EDIT;
 use crate::dialect::predecessor::driver::{self, Driver};
-use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Remains, list, map, text, time};
+use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, map, text, time};
+use crate::lifecycle::retry_after;
 use crate::view::{GroupKind, Pod};
 
 pub struct Operator;
@@ -51,6 +56,39 @@ fn entered(object: &Value, state: &str) -> Value {
     status
 }
 
+/// Both counts are the same, since the rule for failed runs is the first.
+fn set_retries(record: &mut WrapperStatus, used: u32) {
+    (record.retries, record.retries_by_rule) = (used, vec![used]);
+}
+
+/// The pause before the next run, if the restart policy allows one after this end.
+fn pause(object: &Value, end: &Driver) -> Option<Span> {
+    let reason = match end {
+        Driver::Succeeded => Reason::Completed,
+        Driver::Failed(_) => Reason::ItemFailed,
+        Driver::Pending | Driver::Running => return None,
+    };
+    let policy = wire::RestartPolicy::deserialize(&object["spec"]["restartPolicy"]).ok()?;
+    let mut record = WrapperStatus::default();
+    if policy.r#type == wire::RestartType::OnFailure {
+        set_retries(&mut record, count(&object["status"]["executionAttempts"]).saturating_sub(1));
+    }
+    retry_after(&restart::translate(&policy), &mut record, reason)
+}
+
+/// What follows SUCCEEDING or FAILING. The driver must be gone first, or it would count as the next run's.
+fn run_again(object: &Value, pause: Span, remains: &Remains) -> Next {
+    let mut status = object["status"].clone();
+    if time(&status["terminationTime"]).is_some_and(|ended| !remains.clock.passed(ended + pause)) {
+        Next::Wait
+    } else if matches!(remains.parts.first(), Some((_, Reading::Present(_)))) {
+        Next::DeleteParts
+    } else {
+        status["applicationState"]["state"] = "PENDING_RERUN".into();
+        Next::Status(status)
+    }
+}
+
 impl Predecessor for Operator {
     fn pod_label(&self) -> &'static str {
         APP_NAME
@@ -76,7 +114,13 @@ impl Predecessor for Operator {
             "FAILING" => Driver::Failed(text(&before["applicationState"]["errorMessage"]).to_owned()),
             _ => driver::state(remains, driver::CONTAINER),
         };
+        let pause = pause(object, &driver);
+        if let Some(pause) = pause.filter(|_| matches!(state(before), "SUCCEEDING" | "FAILING")) {
+            return run_again(object, pause, remains);
+        }
         let next = match driver {
+            Driver::Succeeded if pause.is_some() => "SUCCEEDING",
+            Driver::Failed(_) if pause.is_some() => "FAILING",
             Driver::Succeeded => "COMPLETED",
             Driver::Failed(_) => "FAILED",
             _ if object["spec"]["suspend"] == true => "SUSPENDING",
@@ -93,7 +137,7 @@ impl Predecessor for Operator {
             let executors = status.get_mut("executorState").and_then(Value::as_object_mut);
             for executor in executors.into_iter().flat_map(|all| all.values_mut()) {
                 if !matches!(text(executor), "COMPLETED" | "FAILED") {
-                    *executor = next.into();
+                    *executor = if driver == Driver::Succeeded { "COMPLETED" } else { "FAILED" }.into();
                 }
             }
         }
@@ -101,6 +145,27 @@ impl Predecessor for Operator {
             status["applicationState"]["errorMessage"] = message.into();
         }
         Next::Status(status)
+    }
+
+    fn stopped(&self, object: &Value, why: &str, _now: Time) -> Option<Value> {
+        let mut status = entered(object, "SUSPENDING");
+        status["applicationState"]["errorMessage"] = why.into();
+        Some(status)
+    }
+
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus) {
+        if state(status) == "PENDING_RERUN" {
+            set_retries(record, count(&status["executionAttempts"]));
+        }
+    }
+
+    fn warn_of_edit(&self, status: &mut Value, warning: Option<&str>) {
+        let runs = matches!(state(status), "SUBMITTED" | "RUNNING" | "UNKNOWN");
+        let Some(shown) = status.get_mut("applicationState").and_then(Value::as_object_mut).filter(|_| runs) else {
+            return;
+        };
+        shown.retain(|key, value| key != "errorMessage" || !text(value).starts_with(INVALID_EDIT));
+        shown.extend(warning.map(|warning| ("errorMessage".to_owned(), warning.into())));
     }
 
     fn invalidated(&self, object: &Value) -> Option<Value> {

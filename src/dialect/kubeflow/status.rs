@@ -4,16 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Settings;
+use super::Kubeflow;
 use super::executors::{self, ExecutorStates};
 use super::identity::Identity;
 use super::optional::{Optional, UI_INGRESS_ITEM, UI_SERVICE_ITEM};
 use super::pod::{container_name, elements};
 use super::state::AppState;
 use crate::api::{ItemState, ItemStatus, Reason, State, Time, WrapperStatus, is_default};
-use crate::dialect::{Report, read_status};
+use crate::dialect::{Report, edits, read_status};
 use crate::lifecycle::Seen;
-use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, Role};
+use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, Role, with_executor_failures};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,6 +45,9 @@ pub struct Status {
     /// How many times it has been admitted since the spec was last edited.
     #[serde(skip_serializing_if = "is_default")]
     submission_attempts: u32,
+    /// Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid.
+    #[serde(skip_serializing_if = "is_default")]
+    submitted_spec: String,
     /// The application as a wrapper: its queue, why it waits, its items, and its warnings.
     pub wrapper: Option<WrapperStatus>,
 }
@@ -56,7 +59,7 @@ pub struct ApplicationState {
     /// SUBMISSION_FAILED, PENDING_RERUN, INVALIDATING, SUSPENDING, SUSPENDED or RESUMING.
     #[schemars(with = "String")]
     pub state: AppState,
-    /// Why the latest run or submission failed.
+    /// Why the latest run or submission failed. Until then: what holds it up, or what is wrong with an edit.
     #[serde(skip_serializing_if = "is_default")]
     pub error_message: String,
 }
@@ -93,7 +96,7 @@ fn created_driver(record: &WrapperStatus) -> Option<&ItemStatus> {
     record.item(DRIVER_ITEM).filter(|driver| !driver.uid.is_empty())
 }
 
-pub fn report(report: &Report, settings: &Settings) -> Status {
+pub fn report(report: &Report, dialect: &Kubeflow) -> Status {
     let (record, mut earlier) =
         (report.record, read_status::<Status>(report.object).ok().flatten().unwrap_or_default());
     let before = earlier.wrapper.take().unwrap_or_default();
@@ -106,13 +109,14 @@ pub fn report(report: &Report, settings: &Settings) -> Status {
     // The pod that told how the driver failed may be gone by now.
     let is_same_end = (before.state, before.since) == (record.state, record.since);
     let told = Some(earlier.application_state.error_message).filter(|message| is_same_end && !message.is_empty());
-    let error_message = if has_failed(record) { told.unwrap_or_else(|| failure(report)) } else { String::new() };
+    let error_message = if has_failed(record) { told.unwrap_or_else(|| failure(report)) } else { trouble(record) };
     let status = Status {
         application_state: ApplicationState { state, error_message },
         last_submission_attempt_time: record.admitted_at.filter(|_| submissions > 0).map(Time::whole_seconds),
         termination_time: record.state.is_final().then(|| record.since.whole_seconds()),
         execution_attempts: counted.saturating_add(is_new_driver.into()).min(submissions),
         submission_attempts: submissions,
+        submitted_spec: edits::text_to_keep(dialect, report),
         wrapper: Some(record.clone()),
         ..Status::default()
     };
@@ -124,7 +128,7 @@ pub fn report(report: &Report, settings: &Settings) -> Status {
     // An ended application's objects may be removed, and its status need not be written again for that.
     let mut driver_info = if record.state.is_active() { DriverInfo::default() } else { known_ui };
     driver_info.pod_name.clone_from(&driver.object_name);
-    add_ui(report, &Optional { identity: &identity, settings }, &mut driver_info);
+    add_ui(report, &Optional { identity: &identity, settings: &dialect.settings }, &mut driver_info);
     let executors =
         part(report, EXECUTORS_ITEM).map(|(item, seen)| executors::states(known_executors, item, seen, state));
     Status {
@@ -166,7 +170,21 @@ fn failure(report: &Report) -> String {
         (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
         _ => None,
     });
-    of_driver.unwrap_or_else(|| record.message.clone())
+    with_executor_failures(of_driver.as_ref().unwrap_or(&record.message), record)
+}
+
+/// What is wrong with an application that has not failed. A wait for room, or a start that takes its course, is not.
+fn trouble(record: &WrapperStatus) -> String {
+    if record.state.is_final() {
+        return String::new();
+    }
+    let cause = edits::invalid_edit(record).cloned().unwrap_or_default();
+    let lacks_executors = record.state.is_active()
+        && record.item(DRIVER_ITEM).is_some_and(|driver| !driver.state.is_over())
+        && record.item(EXECUTORS_ITEM).is_some_and(|executors| {
+            executors.pods.running < executors.task_groups.iter().map(|group| group.min_member).sum::<u32>().max(1)
+        });
+    if lacks_executors { with_executor_failures(&cause, record) } else { cause }
 }
 
 fn exit_of(driver: &Value) -> Option<String> {

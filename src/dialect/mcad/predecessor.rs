@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::items::{MAX_NAME, WRAPPER_LABEL};
 use super::status::step;
-use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, list, text};
+use crate::api::{Time, WrapperStatus};
+use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text};
 use crate::item::known_ends;
 use crate::view::{GroupKind, Phase, Pod};
 
@@ -66,6 +67,20 @@ fn enter(status: &mut Value, state: &str, reason: &str, message: &str, remains: 
     set(status, "canrun", state.starts_with("Running").then_some(true.into()));
 }
 
+/// Whether MCAD would requeue a run whose tracked item has failed. One that is only gone may have succeeded.
+pub fn may_requeue(object: &Value, used: u32, remains: &Remains) -> bool {
+    let limit = count(&object["spec"]["schedulingSpec"]["requeuing"]["maxNumRequeuings"]);
+    (limit == 0 || used < limit) && remains.parts.iter().all(|(_, reading)| *reading != Reading::Absent)
+}
+
+fn requeue(status: &mut Value, message: &str, now: Time) {
+    let condition = json!(step("Backoff", "PreemptionTriggered", message, now));
+    status["conditions"] = list(&status["conditions"]).iter().cloned().chain([condition]).collect();
+    (status["state"], status["queuejobstate"]) = ("Pending".into(), "Backoff".into());
+    status["message"] = message.into();
+    set(status, "canrun", None);
+}
+
 /// Zero and false are left out, as MCAD's clients expect.
 fn set(status: &mut Value, key: &str, value: Option<Value>) {
     match value {
@@ -107,7 +122,9 @@ impl Predecessor for Operator {
     fn progress(&self, object: &Value, _pods: &[Arc<Pod>]) -> Progress {
         let status = &object["status"];
         let all = || items(object).map(|(part, _)| part).collect();
-        let was_dispatched = list(&status["conditions"]).iter().any(|condition| condition["type"] == "Dispatched");
+        let was_dispatched = list(&status["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Dispatched" || condition["reason"] == "PreemptionTriggered");
         match text(&status["state"]) {
             end @ ("Completed" | "Failed" | "Deleted") => Progress::Ended { succeeded: end == "Completed", at: None },
             _ if is_to_run(status) && was_dispatched => Progress::Waiting(all()),
@@ -140,12 +157,28 @@ impl Predecessor for Operator {
         let ends: Result<Vec<_>, _> =
             tracked.map(|((part, words), (_, reading))| is_complete(&part, &words, reading)).collect();
         let all_complete = ends.as_ref().is_ok_and(|ends| !ends.is_empty() && ends.iter().all(|complete| *complete));
+        let requeuings = count(&status["numberOfRequeueings"]);
+        let is_checked = count(&object["spec"]["schedulingSpec"]["minAvailable"]) > 0;
         match (ends, remains.pods.iter().any(|pod| pod.is_live())) {
+            (Err(cause), _) if is_checked && may_requeue(object, requeuings, remains) => {
+                status["numberOfRequeueings"] = requeuings.saturating_add(1).into();
+                requeue(&mut status, &cause, remains.clock.now);
+            }
             (_, true) if all_complete => enter(&mut status, "RunningHoldCompletion", "SomeItemsCompleted", "", remains),
             (_, false) if all_complete => enter(&mut status, "Completed", "PodsCompleted", "", remains),
             (Err(cause), false) => enter(&mut status, "Failed", "ItemFailed", &cause, remains),
             _ => {}
         }
         Next::Status(status)
+    }
+
+    fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value> {
+        let mut status = Some(object["status"].clone()).filter(|status| !is_pending(status))?;
+        requeue(&mut status, why, now);
+        Some(status)
+    }
+
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus) {
+        record.retries = count(&status["numberOfRequeueings"]);
     }
 }

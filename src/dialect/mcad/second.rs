@@ -48,7 +48,7 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     requeue_timestamp: Option<Time>,
     /// MCAD 2: how often it has been requeued.
-    restarts: u32,
+    pub restarts: u32,
     /// MCAD 2: how often its state or step has changed.
     transition_count: u32,
     /// MCAD 2: the last 20 changes of its state or step.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::items::WRAPPER_LABEL;
-use super::predecessor::{self as first, is_complete, items};
+use super::predecessor::{self as first, is_complete, items, may_requeue};
 use super::second::Status;
-use crate::api::Span;
-use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, list, text, time};
+use crate::api::{Span, Time, WrapperStatus};
+use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text, time};
 use crate::item::pod_templates;
 use crate::view::{Phase, Pod};
 
@@ -56,6 +56,7 @@ fn next(object: &Value, remains: &Remains) -> Option<(&'static str, &'static str
     }
     let tracked = items(object).zip(remains.parts).filter(|((_, words), _)| !words.is_empty());
     let ends: Result<Vec<_>, _> = tracked.map(|((part, words), (_, seen))| is_complete(&part, &words, seen)).collect();
+    let has_requeuing = may_requeue(object, count(&object["status"]["restarts"]), remains);
     let count = |phase| remains.pods.iter().filter(|pod| pod.phase == phase).count() as i64;
     let floor = object["spec"]["schedulingSpec"]["minAvailable"].as_i64().unwrap_or(0);
     // A Job may be between two pods, so only its own condition ends it.
@@ -63,11 +64,14 @@ fn next(object: &Value, remains: &Remains) -> Option<(&'static str, &'static str
         .parts
         .iter()
         .all(|(part, seen)| part.kind.kind != "Job" || is_complete(part, &["complete".into()], seen) != Ok(false));
+    let failed = |cause: String| {
+        Some(if floor >= 0 && has_requeuing { ("Running", "deleting", cause) } else { ("Failed", "created", cause) })
+    };
     match ends {
-        Err(cause) => Some(("Failed", "created", cause)),
+        Err(cause) => failed(cause),
         Ok(ends) if !ends.is_empty() => ends.iter().all(|done| *done).then(|| ("Completed", "", String::new())),
         _ if floor < 0 || !is_at_rest => None,
-        _ if count(Phase::Failed) > 0 => Some(("Failed", "created", "a pod has failed, and none is left".into())),
+        _ if count(Phase::Failed) > 0 => failed("a pod has failed, and none is left".into()),
         _ => (count(Phase::Succeeded) >= floor.max(1)).then(|| ("Completed", "", String::new())),
     }
 }
@@ -129,6 +133,21 @@ impl Predecessor for Either {
         let known = serde_json::from_value::<Status>(object["status"].clone()).ok();
         let Some((mut status, (state, step, reason))) = known.zip(next(object, remains)) else { return Next::Wait };
         status.enter(state, step, &reason, remains.clock.now);
+        status.restarts = status.restarts.saturating_add((step == "deleting").into());
         Next::Status(json!(status))
+    }
+
+    fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value> {
+        if !is_seconds(&object["status"]) {
+            return first::Operator.stopped(object, why, now);
+        }
+        let mut status = serde_json::from_value::<Status>(object["status"].clone()).ok()?;
+        status.enter("Running", "deleting", why, now);
+        Some(json!(status))
+    }
+
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus) {
+        first::Operator.carry_over(status, record);
+        record.retries = record.retries.max(count(&status["restarts"]));
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::Time;
+use crate::api::{Time, WrapperStatus};
 use crate::lifecycle::Clock;
 use crate::view::{GroupKind, Pod};
 
@@ -95,6 +95,15 @@ pub trait Predecessor: Sync {
     /// What to do about an object that is `Running`.
     fn follow(&self, object: &Value, remains: &Remains) -> Next;
 
+    /// The status that ends a `Running` object's run and has it run again, with no retry used. `None` if it has ended.
+    fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value>;
+
+    /// Copies into the first record of an object the counts in its status that limit its retries.
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus);
+
+    /// Shows the warning about an invalid edit in a running object's status, or takes it out.
+    fn warn_of_edit(&self, _status: &mut Value, _warning: Option<&str>) {}
+
     /// If an edit of the spec is a request to run again: the status that makes the object `Waiting`.
     fn invalidated(&self, _object: &Value) -> Option<Value> {
         None
@@ -103,6 +112,11 @@ pub trait Predecessor: Sync {
 
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// 0 if it is absent or negative.
+pub(super) fn count(value: &Value) -> u32 {
+    value.as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
 }
 
 pub(super) fn list(value: &Value) -> &[Value] {

@@ -92,7 +92,7 @@ fn the_driver_of_an_earlier_application_of_the_same_name_is_not_taken_for_a_new_
 #[test]
 fn a_kubeflow_application_ends_with_its_spark_container_and_keeps_the_rest_of_its_status() {
     let status = "{applicationState: {state: RUNNING}, executionAttempts: 3, executorState: {a: RUNNING, b: FAILED}}";
-    let app = object("{restartPolicy: {type: Always}}", status);
+    let app = object("{}", status);
     let after = |code| written(next(&Kubeflow::default(), &app, &driver("2026-01-02"), &[&exited(code)], 0));
     let done = after(0);
     assert_eq!((&done["applicationState"], &done["executionAttempts"]), (&json!({"state": "COMPLETED"}), &json!(3)));
@@ -171,4 +171,73 @@ fn what_is_no_map_in_a_status_is_replaced_by_one() {
     let running = object("{}", "{currentState: {currentStateSummary: RunningHealthy}, stateTransitionHistory: []}");
     assert!(written(next(&Apache, &running, &pods, &[&exited(0)], 0))["stateTransitionHistory"].is_object());
     assert!(written(next(&Apache, &object("{}", "3"), &pods, &[&exited(0)], 0))["currentState"].is_object());
+}
+
+#[test]
+fn a_kubeflow_application_runs_again_as_its_restart_policy_says_once_its_driver_is_gone() {
+    let (kubeflow, pods) = (Kubeflow::default(), driver("2026-01-02"));
+    let running = "{applicationState: {state: RUNNING}, executionAttempts: 2}";
+    let ended = |policy: &str, code| {
+        let mut app = object(&format!("{{restartPolicy: {policy}}}"), running);
+        app["status"] = written(next(&kubeflow, &app, &pods, &[&exited(code)], 0));
+        app
+    };
+    for (policy, code, state) in [
+        ("{type: Always}", 0, "SUCCEEDING"),
+        ("{type: Always}", 1, "FAILING"),
+        ("{type: OnFailure, onFailureRetries: 2}", 0, "COMPLETED"),
+        ("{type: OnFailure, onFailureRetries: 2}", 1, "FAILING"),
+        ("{type: OnFailure, onFailureRetries: 1}", 1, "FAILED"),
+        ("{type: Never}", 1, "FAILED"),
+    ] {
+        assert_eq!(ended(policy, code)["status"]["applicationState"]["state"], state, "{policy} after {code}");
+    }
+    let failing = ended("{type: Always, onFailureRetryInterval: 20}", 1);
+    assert_eq!(next(&kubeflow, &failing, &pods, &[&exited(1)], 19), Next::Wait);
+    assert_eq!(next(&kubeflow, &failing, &pods, &[&exited(1)], 20), Next::DeleteParts);
+    assert_eq!(progress(&kubeflow, &written(next(&kubeflow, &failing, &[], &[], 20)).to_string(), &[]), "waiting");
+}
+
+#[test]
+fn an_apache_application_restarts_until_the_operators_restarts_and_musters_reach_the_limit() {
+    let after = |used: u32| {
+        let info = format!("{{attemptInfo: {{id: 7, restartCounter: {used}}}}}");
+        let status = format!("{{currentState: {{currentStateSummary: Failed}}, currentAttemptSummary: {info}}}");
+        let app = object("{applicationTolerations: {restartConfig: {restartPolicy: OnFailure}}}", &status);
+        written(next(&Apache, &app, &[], &[], 0))
+    };
+    let (again, last) = (after(2), after(3));
+    let info = &again["currentAttemptSummary"]["attemptInfo"];
+    assert_eq!((&info["id"], &info["restartCounter"]), (&json!(8), &json!(3)));
+    assert_eq!([again, last].map(|status| progress(&Apache, &status.to_string(), &[])), ["waiting", "failed"]);
+}
+
+#[test]
+fn an_apache_applications_retained_driver_goes_after_the_retain_duration() {
+    let failed = "{currentStateSummary: Failed, lastTransitionTime: '1970-01-01T00:00:00Z'}";
+    let retained = "{currentStateSummary: TerminatedWithoutReleaseResources}";
+    let app = object(
+        "{applicationTolerations: {resourceRetainPolicy: Always, resourceRetainDurationMillis: 9000}}",
+        &format!("{{currentState: {retained}, stateTransitionHistory: {{'1': {failed}, '2': {retained}}}}}"),
+    );
+    let after = |seconds| next(&Apache, &app, &driver("2026-01-02"), &[&exited(1)], seconds);
+    assert_eq!([after(8), after(9)], [Next::Wait, Next::DeleteParts]);
+    assert_eq!(written(next(&Apache, &app, &[], &[], 9))["currentState"]["currentStateSummary"], "ResourceReleased");
+}
+
+#[test]
+fn an_app_wrapper_with_min_available_is_requeued_when_its_job_fails_but_not_when_that_is_only_gone() {
+    let failed = "status: {conditions: [{type: Failed, status: 'True'}]}";
+    let second = Mcad::Codeflare(Default::default());
+    let after = |dialect: &Mcad, status: &str, job: &str| {
+        let mut wrapper = object(TRACKED, status);
+        wrapper["spec"]["schedulingSpec"] = yaml("{minAvailable: 1, requeuing: {maxNumRequeuings: 2}}");
+        progress(dialect, &written(next(dialect, &wrapper, &[], &[job, "{}"], 0)).to_string(), &[])
+    };
+    for (dialect, field) in [(&Mcad::Ibm, "numberOfRequeueings"), (&second, "restarts")] {
+        let running = "state: Running, canrun: true, step: created, dispatchTimestamp: '2026-01-02T00:00:00Z'";
+        let status = |used| format!("{{{running}, {field}: {used}}}");
+        assert_eq!(after(dialect, &status(1), failed), "waiting", "{field}");
+        assert_eq!([after(dialect, &status(2), failed), after(dialect, &status(1), "")], ["failed"; 2], "{field}");
+    }
 }

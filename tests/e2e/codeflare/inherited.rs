@@ -27,6 +27,7 @@ fn a_running_one_is_charged_and_followed_to_its_end_and_can_then_be_deleted() {
     let [(good, good_pod), (bad, bad_pod)] = ["good", "bad"].map(|name| left(&t, name));
     t.until_usage("{cpu: 2, pods: 2}");
     good.in_phase("Running", &["PodsReady=True"]);
+    t.patch(CODEFLARE, "bad/status", yaml("status: {resettingCount: 3}"));
     t.end_pod(&good_pod, 0);
     t.end_pod(&bad_pod, 1);
     assert!(good.in_phase("Succeeded", &["QuotaReserved=False"]).at("status.wrapper").is_null());
@@ -37,15 +38,17 @@ fn a_running_one_is_charged_and_followed_to_its_end_and_can_then_be_deleted() {
 }
 
 #[test]
-fn one_that_is_being_reset_or_gets_suspended_is_cleared_and_runs_under_muster() {
+fn one_that_fails_is_being_reset_or_gets_suspended_is_cleared_and_runs_under_muster() {
     let t = scenario();
-    let [(resetting, _), (evicted, _)] = ["resetting", "evicted"].map(|name| left(&t, name));
-    t.until_usage("{cpu: 2, pods: 2}");
+    let [(failing, pod), (resetting, _), (evicted, _)] = ["failing", "resetting", "evicted"].map(|name| left(&t, name));
+    t.until_usage("{cpu: 3, pods: 3}");
+    t.end_pod(&pod, 1);
+    t.until(CODEFLARE, "failing", |aw| aw.number("status.wrapper.retries") == 1);
     t.patch(CODEFLARE, "resetting/status", yaml("status: {phase: Resetting}"));
     evicted.set_spec("suspend: true");
     evicted.in_phase("Suspended", RELEASED);
     evicted.set_spec("suspend: false");
-    for aw in [resetting, evicted] {
+    for aw in [failing, resetting, evicted] {
         aw.runs_attempt(1);
         assert_eq!(t.find(JOB, aw.created.name()), None);
         aw.delete();

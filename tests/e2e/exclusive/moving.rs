@@ -72,5 +72,5 @@ fn what_was_finished_is_not_touched_what_ran_is_counted_and_what_waited_runs_onc
         names
     };
     assert_eq!(made(&jobs, |_| true), ["admitted", "queued"]);
-    assert_eq!(made(&pods, |pod| pod.label("spark-role") == "driver"), ["again-0-driver", "pi-driver"]);
+    assert_eq!(made(&pods, |pod| pod.label("spark-role") == "driver"), ["again-2-driver", "pi-driver"]);
 }

@@ -57,3 +57,15 @@ fn fields_without_effect_are_named_and_the_application_runs() {
     t.driver("pi-driver");
     assert_mentions(&app.record()["warnings"], &["spec.mode", "spec.batchScheduler", "spec.executor.memoryLimit"]);
 }
+
+#[test]
+fn an_invalid_edit_leaves_an_application_that_has_ended_as_it_is() {
+    let t = scenario();
+    let app = t.submit(pi("{}"));
+    driver_of(&t, 1).exit(0);
+    shows(&t, "pi", "COMPLETED");
+    app.set_spec("executor: {memory: 1.5g}");
+    let edited = t.until(KUBEFLOW_SPARK, "pi", |app| app.text("status.wrapper.warnings.0").contains("executor.memory"));
+    assert_eq!(edited.text("status.applicationState.state"), "COMPLETED");
+    assert!(t.find(POD, "pi-driver").is_some());
+}

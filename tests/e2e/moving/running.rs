@@ -9,7 +9,7 @@ use crate::scenario;
 fn a_running_kubeflow_application_holds_its_room_is_not_evicted_and_ends_with_its_driver() {
     let t = scenario();
     t.set_queue("{max: {cpu: 2}, preemption: {lowerPriority: true}}");
-    let app = t.create(as_restored(&t, kubeflow_spark("pi").set("spec.restartPolicy.type", "Always")));
+    let app = t.create(as_restored(&t, kubeflow_spark("pi")));
     let [driver, executor] = ["driver", "executor"].map(|role| their_pod(&t, &app, KUBEFLOW_LABEL, role));
     set_status(&t, &app, kubeflow_status("pi", "SUBMITTED"));
     shows(&t, "pi", "RUNNING");
@@ -89,4 +89,39 @@ fn an_inherited_application_cannot_charge_a_queue_that_is_closed_to_its_namespac
     other.until_usage("{}");
     t.end_pod(&driver, 0);
     t.until_usage("{}");
+}
+
+#[test]
+fn a_kubeflow_application_that_fails_runs_again_under_muster_with_the_retries_that_it_has_left() {
+    let t = scenario();
+    let policy = "restartPolicy: {type: OnFailure, onFailureRetries: 2, onFailureRetryInterval: 1}";
+    let app = t.create(as_restored(&t, kubeflow_spark("pi").with("spec", policy)));
+    let theirs = their_pod(&t, &app, KUBEFLOW_LABEL, "driver");
+    set_status(&t, &app, kubeflow_status("pi", "RUNNING"));
+    t.patch(KUBEFLOW_SPARK, "pi", yaml("metadata: {labels: {velero.io/restore-name: null}}"));
+    t.end_pod(&theirs, 1);
+    crate::kubeflow::driver_of(&t, 1).exit(1);
+    assert_eq!(shows(&t, "pi", "FAILED").number("wrapper.attempt"), 1);
+}
+
+#[test]
+fn an_apache_application_that_fails_or_is_suspended_runs_again_under_its_next_id() {
+    let t = scenario();
+    let restart = "restartConfig: {restartPolicy: Always, restartBackoffMillis: 1}";
+    let left = |app: Value| {
+        let app = t.create(as_restored(&t, app));
+        let driver = their_pod(&t, &app, APACHE_LABEL, "driver");
+        set_status(&t, &app, apache_status("RunningHealthy"));
+        driver
+    };
+    t.end_pod(&left(application("stream").with("spec.applicationTolerations", restart)), 1);
+    t.until(POD, "stream-3-driver", is_running);
+
+    left(application("once"));
+    let suspend = |value: &str| json!({"metadata": {"annotations": {"muster.dev/suspend": value}}});
+    t.patch(APACHE_SPARK, "once", suspend("true"));
+    t.until(APACHE_SPARK, "once", |app| app.text("status.wrapper.state") == "Suspended");
+    assert!(t.find(POD, "once-driver").is_none());
+    t.patch(APACHE_SPARK, "once", suspend("false"));
+    t.until(POD, "once-3-driver", is_running);
 }

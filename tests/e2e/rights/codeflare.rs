@@ -13,18 +13,21 @@ fn a_tenant_limited_to_pods_can_wrap_a_pod_and_no_deployment() {
 }
 
 #[test]
-fn pod_set_infos_need_no_right_to_the_components_but_a_template_that_changes_with_them_does() {
+fn a_tenant_can_keep_or_remove_pod_set_infos_but_cannot_write_them() {
     let t = scenario();
-    let aw = t.submit(codeflare("w", [job("a", 1, instant("1"))]).set("spec.suspend", true));
-    let (tenant, component) = (Tenant::bare(&t), aw.created.at("spec.components.0").clone());
-    let admit = |component: Value| {
-        let components = [component.with("podSetInfos", "[labels: {flavor: a}]")];
-        tenant.patch(CODEFLARE, "w", json!({"spec": {"suspend": false, "components": components}}))
-    };
-    let edited = component.clone().set("template.spec.template.spec.serviceAccountName", "other");
-    assert_forbidden(admit(edited), &["may not create jobs.batch"]);
-    admit(component).unwrap();
-    aw.in_phase("Succeeded", &[]);
+    let (tenant, refusal) = (Tenant::editor(&t), &["only Kueue may write podSetInfos"]);
+    let plain = t.queued(codeflare("w", [job("a", 1, instant("1"))]).set("spec.suspend", true));
+    let with = |infos: &str| plain.clone().with("spec.components.0.podSetInfos", infos);
+    tenant.is_refused(&with("[{}]"), refusal);
+    tenant.create(plain.clone());
+    let update = |manifest: Value| tenant.patch(CODEFLARE, "w", json!({"spec": manifest["spec"]}));
+    assert_forbidden(update(with("[{}]").set("spec.suspend", false)), refusal);
+
+    // The administrator has Kueue's right.
+    t.patch(CODEFLARE, "w", json!({"spec": with("[labels: {flavor: a}]")["spec"]}));
+    assert_forbidden(update(with("[labels: {flavor: b}]")), refusal);
+    update(with("[labels: {flavor: a}]").with("spec.components.0.annotations", "a: b")).unwrap();
+    update(plain).unwrap();
 }
 
 #[test]
@@ -37,7 +40,7 @@ fn kueue_with_only_its_own_rights_can_admit_one_whose_template_has_nulls() {
     let kueue = Tenant::bare(&t);
     let patch =
         json!({"spec": aw.created["spec"].clone().with("", "suspend: null").with("components.0.podSetInfos", "[{}]")});
-    assert_forbidden(kueue.patch(CODEFLARE, "w", patch.clone()), &["may not create jobs.batch"]);
+    assert_forbidden(kueue.patch(CODEFLARE, "w", patch.clone()), &["only Kueue"]);
     let kubectl = |words: String| t.kubectl(&Vec::from_iter(words.split(' ')), "").unwrap();
     let rules = "[{apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}]";
     let role = object(Kind::new(ROLE.api_version, "ClusterRole"), &kueue.name).with("rules", rules);

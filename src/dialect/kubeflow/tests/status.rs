@@ -155,3 +155,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_error_message_says_how_executors_failed_while_they_are_missing_and_once_the_driver_has_failed() {
+    let mut run = Run::new();
+    let mut message = |state, reason, driver, running| {
+        run.enter(state, reason, driver);
+        let executors = run.record.items.iter_mut().find(|item| item.name == EXECUTORS_ITEM).unwrap();
+        executors.last_failures = yaml("[{at: '2026-01-01T00:00:00Z', pod: a, exitCode: 137, reason: OOMKilled}]");
+        executors.pods.running = running;
+        run.write([]);
+        run.status["applicationState"]["errorMessage"].as_str().unwrap_or_default().contains("OOMKilled")
+    };
+    assert!(message(State::Running, Reason::PodsUp, ItemState::Running, 0));
+    assert!(!message(State::Running, Reason::PodsUp, ItemState::Running, 1));
+    assert!(message(State::Failed, Reason::ItemFailed, ItemState::Failed, 0));
+    assert!(!message(State::Completed, Reason::Completed, ItemState::Complete, 0));
+}

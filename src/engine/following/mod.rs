@@ -3,29 +3,47 @@
 //! Its parts lack Muster's labels, so no watch has them. They are read live, soon after its pods change and then ever
 //! more rarely.
 
+mod edits;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 use tracing::{info, warn};
 
+use self::edits::Edit;
 use super::Engine;
 use super::entry::Entry;
 use super::inherited::Inherited;
+use super::meaning::Meaning;
 use super::protocol::{Act, Collection, Request};
-use crate::api::{Reason, Span, Time, WrapperSpec, WrapperStatus, marks};
+use crate::api::{Reason, Span, Time, WrapperStatus, marks};
+use crate::dialect::Context;
 use crate::dialect::predecessor::{Next, Part, Progress, Reading, Remains};
-use crate::dialect::{ConfigMaps, Context, apply_overrides};
 use crate::dispatch::{Claim, DEFAULT_QUEUE, Seat, queue_name};
-use crate::item::Owner;
 use crate::lifecycle::Clock;
 use crate::view::{GroupKind, Key, Pod};
 
 const SHORTEST_GAP: Span = Span::seconds(1);
 const LONGEST_GAP: Span = Span::seconds(30);
+/// How long a pod of a run that is being removed may outlast its grace period.
+const TEARDOWN: Span = Span::seconds(300);
 
 fn path(known: &Inherited) -> String {
     Collection::of(known.dialect.names()).object_path(&known.object.meta.namespace, &known.object.meta.name)
+}
+
+/// What it would mean as a wrapper that has not run.
+fn meaning_of(engine: &Engine, known: &Inherited, clock: &Clock) -> Meaning {
+    let context = Context {
+        object: &known.object,
+        owner: &known.owner(),
+        record: &WrapperStatus::default(),
+        attempt: 1,
+        config_maps: &known.config_maps,
+        trees: &engine.subtrees.forest.trees,
+    };
+    Meaning::new(&*known.dialect, &engine.settings, &context, &Meaning::default(), clock.now)
 }
 
 impl Engine {
@@ -38,6 +56,7 @@ impl Engine {
         // It has pods of Muster's own if its record was pruned while it ran.
         let pods = Vec::from_iter(self.inheritance.pods_of(key, &known).chain(self.index.pods_of(key)).cloned());
         self.charge_inherited(key, &known, &pods, clock);
+        self.force_overdue(key, &pods, clock);
         for object in Vec::from_iter(self.index.objects_of(key).cloned()) {
             self.unguard(key, &object, clock);
         }
@@ -76,19 +95,8 @@ impl Engine {
         if strays.is_empty() {
             return self.dispatcher.set_claim(key, Claim::default());
         }
-        let (object, meta) = (&known.object, &known.object.meta);
-        let (namespace, name, uid) = (meta.namespace.clone(), meta.name.clone(), meta.uid.clone());
-        let context = Context {
-            object,
-            owner: &Owner { names: known.dialect.names(), namespace, name, uid },
-            record: &WrapperStatus::default(),
-            attempt: 1,
-            config_maps: &ConfigMaps::new(),
-            trees: &self.subtrees.forest.trees,
-        };
         // What Muster would refuse to start runs all the same, so only the queues matter here.
-        let mut spec = known.dialect.spec(&context).map_or_else(|_| WrapperSpec::default(), |meant| meant.spec);
-        apply_overrides(&mut spec, meta).ok();
+        let spec = meaning_of(self, known, clock).translation.spec;
         let of_namespace = self.index.namespaces.get(&key.namespace).and_then(|known| known.default_queue.as_ref());
         let is_open =
             |queue: &String| self.access(key, queue).err().is_none_or(|why| why.reason != Reason::NamespaceNotAllowed);
@@ -120,9 +128,11 @@ impl Engine {
         let object: Value = known.object.read().unwrap_or_default();
         let quiet_since = *known.quiet_since.get_or_insert(clock.now);
         let progress = known.predecessor.progress(&object, pods);
-        known.is_edited &= matches!(progress, Progress::Running(_) | Progress::Ended { .. });
+        let has_begun = matches!(progress, Progress::Running(_) | Progress::Ended { .. });
+        let edit = if has_begun { self.inherited_edit(key, known, clock) } else { Edit::None };
         let next = match progress {
-            _ if known.is_edited
+            _ if matches!(edit, Edit::Unread) => return true,
+            _ if matches!(edit, Edit::Valid)
                 && let Some(status) = known.predecessor.invalidated(&object) =>
             {
                 Next::Status(status)
@@ -134,11 +144,19 @@ impl Engine {
             }
             Progress::Running(parts) => {
                 let Some(parts) = self.read_parts(key, known, parts, clock) else { return true };
-                let next = known.predecessor.follow(&object, &Remains { parts: &parts, pods, quiet_since, clock });
-                if next == Next::DeleteParts {
-                    self.delete_parts(key, &parts, clock);
-                }
-                next
+                let remains = Remains { parts: &parts, pods, quiet_since, clock };
+                let mut status = match known.predecessor.follow(&object, &remains) {
+                    Next::Status(status) => status,
+                    Next::Wait => object["status"].clone(),
+                    Next::DeleteParts => {
+                        self.delete_parts(key, &parts, clock);
+                        return true;
+                    }
+                };
+                edits::note(known, &edit, &mut status);
+                // An end that has really happened is stored first, and so is never lost to a stop.
+                let why = self.reason_to_stop(known).filter(|_| status == object["status"]);
+                Next::Status(why.and_then(|why| known.predecessor.stopped(&object, &why, clock.now)).unwrap_or(status))
             }
             Progress::Ended { at, .. } => {
                 known.readings.clear();
@@ -159,6 +177,20 @@ impl Engine {
             });
         }
         true
+    }
+
+    fn reason_to_stop(&self, known: &Inherited) -> Option<String> {
+        let is_suspended = known.object.meta.mark(marks::SUSPEND).is_some_and(|text| text.trim() == "true");
+        is_suspended.then(|| format!("the annotation {} is true", marks::SUSPEND))
+    }
+
+    /// A pod on a node that has died would hold up the next run for ever.
+    fn force_overdue(&mut self, key: &Key, pods: &[Arc<Pod>], clock: &Clock) {
+        let is_overdue = |pod: &Pod| pod.deleted.is_some_and(|deadline| clock.passed(deadline + TEARDOWN));
+        for pod in pods.iter().filter(|pod| pod.is_live() && is_overdue(pod)) {
+            let path = Collection::all("v1", "pods").object_path(&key.namespace, &pod.name);
+            self.send(key, Act::Force(pod.uid.clone()), clock, |_| Some(Request::delete(path, &pod.uid, Some(0))));
+        }
     }
 
     /// `None` until all have been read.

@@ -1,0 +1,68 @@
+//! Edits of an inherited object that runs again when it is edited. Only a valid one may stop it.
+
+use serde_json::Value;
+
+use super::meaning_of;
+use crate::api::marks;
+use crate::dialect::{Notice, edits};
+use crate::engine::Engine;
+use crate::engine::inherited::Inherited;
+use crate::engine::protocol::{Act, Collection, Request};
+use crate::lifecycle::Clock;
+use crate::view::Key;
+
+pub enum Edit {
+    None,
+    /// The ConfigMaps that the new spec names have not been read yet.
+    Unread,
+    Valid,
+    /// With the warning about it.
+    Invalid(String),
+}
+
+impl Engine {
+    pub(super) fn inherited_edit(&mut self, key: &Key, known: &mut Inherited, clock: &Clock) -> Edit {
+        let (dialect, meta) = (&*known.dialect, &known.object.meta);
+        if !dialect.reruns_when_edited() {
+            return Edit::None;
+        }
+        let submitted = edits::as_submitted(dialect, &known.object).map(|submitted| dialect.revision(&submitted));
+        if dialect.revision(&known.object) == *submitted.as_ref().unwrap_or(&known.first_revision) {
+            return Edit::None;
+        }
+        let lacking = dialect.needs(&known.object).into_iter().find(|name| !known.config_maps.contains_key(name));
+        let fault = if let Some(name) = lacking {
+            if marks::is_plain_name(&name) {
+                let request = Request::get(Collection::all("v1", "configmaps").object_path(&key.namespace, &name));
+                self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(request));
+                if !known.absent_maps.contains(&name) {
+                    return Edit::Unread;
+                }
+            }
+            Some(format!("the ConfigMap {name} does not exist"))
+        } else {
+            let meaning = meaning_of(self, known, clock);
+            meaning.invalid_edit.or(meaning.fault)
+        };
+        let Some(warning) = fault.map(|fault| edits::invalid_edit_warning(&format!("{fault:.900}"))) else {
+            return Edit::Valid;
+        };
+        if known.warned_of.replace(meta.generation) != Some(meta.generation) {
+            let notice = Notice { warning: true, reason: "InvalidEdit", message: warning.clone() };
+            self.events.announce(&known.owner(), vec![notice], clock.now);
+        }
+        Edit::Invalid(warning)
+    }
+}
+
+/// Adds to the status of a running object the spec that it runs with, and what is wrong with an edit.
+pub fn note(known: &Inherited, edit: &Edit, status: &mut Value) {
+    if !known.dialect.reruns_when_edited() || !status.is_object() {
+        return;
+    }
+    let is_unnoted = matches!(edit, Edit::None) && status[edits::SUBMITTED_SPEC].is_null();
+    if let Some(text) = is_unnoted.then(|| edits::spec_text(&*known.dialect, &known.object)).filter(|t| !t.is_empty()) {
+        status[edits::SUBMITTED_SPEC] = text.into();
+    }
+    known.predecessor.warn_of_edit(status, if let Edit::Invalid(warning) = edit { Some(warning) } else { None });
+}
