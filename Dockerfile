@@ -1,11 +1,11 @@
 # The Debian releases match, because the binary links to glibc.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 RUN cargo build --locked --release
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /source/target/release/muster /muster
 USER 65532:65532
 ENTRYPOINT ["/muster"]

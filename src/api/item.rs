@@ -20,8 +20,8 @@ pub struct ItemSpec {
     /// The item's name in status, in labels and in other items' `after`.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
-    /// The object to create, in the wrapper's namespace. Without a name it is called <wrapper>-<item>. Leave the
-    /// template out to book room for pods that something else creates.
+    /// The object to create, in the wrapper's namespace. Without a name it is called <wrapper>-<item>, shortened
+    /// if its kind needs that. Leave the template out to book room for pods that something else creates.
     #[serde(default)]
     #[schemars(schema_with = "object_schema")]
     pub template: Option<Template>,
@@ -159,7 +159,9 @@ pub struct TaskGroupSpec {
     #[schemars(range(max = 20000))]
     pub min_member: Option<u32>,
     /// The most pods that may run. Those beyond minMember start only as there is room, and are the first to be taken
-    /// back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. Default: no limit, and no scaling.
+    /// back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. At most 20000. Default: no scaling, and
+    /// as many as there is room for.
+    #[schemars(range(max = 20000))]
     pub max_member: Option<u32>,
     /// What to book for each pod. Where the pod template asks for more, that is booked.
     #[serde(default)]

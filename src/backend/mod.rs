@@ -78,6 +78,12 @@ trait Backend: Sync {
     /// What it cannot enforce for these items.
     fn caveats(&self, blueprint: &Blueprint) -> Vec<String>;
 
+    /// A merge patch of the object's spec, once fewer pods must be placed together than it says. `needed` is how many
+    /// of the pods that it first counted can still run.
+    fn relax(&self, _object: &Value, _needed: u32, _is_placed: bool) -> Option<Value> {
+        None
+    }
+
     /// Whether its object has a status that the owner keeps up, and admits pods beyond a gang one by one.
     fn keeps_accounts(&self) -> bool {
         false

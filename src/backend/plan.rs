@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::offer::OWN_ITEM;
 use super::{Answer, Backend, Flavors, News, Offer, workload};
 use crate::api::{State, System, Time, WrapperStatus};
 use crate::dispatch::Gang;
 use crate::item::Marking;
-use crate::view::{Object, Pod, Uid};
+use crate::view::{Object, Phase, Pod, Uid};
 
 pub fn is_own_object(object: &Object) -> bool {
     object.as_item().is_some_and(|member| member.item == OWN_ITEM)
@@ -36,6 +36,8 @@ pub enum Deed {
     Create(Value),
     /// A merge patch of the status, for exactly this version of the object.
     Report(Arc<Object>, Value),
+    /// A merge patch of the spec, likewise.
+    Relax(Arc<Object>, Value),
     Delete(Arc<Object>),
     TakeBack(Arc<Pod>),
 }
@@ -60,6 +62,18 @@ fn backend_of(object: &Object) -> Option<&'static dyn Backend> {
     all.into_iter().find(|backend| backend.kind().as_ref() == Some(&object.kind))
 }
 
+/// A gang scheduler that still waited for pods that have ended would place none of those that follow them.
+fn relaxed(case: &Case, offer: &Offer, (object, tree): &(Arc<Object>, Value)) -> Option<Deed> {
+    let counted = || offer.shares().zip(case.left.groups()).filter(|(share, _)| share.at_once() > 0);
+    let needed: u32 = counted().map(|(share, left)| share.at_once().min(left.count)).sum();
+    // No pod of a gang is bound until all of them have a node.
+    let runs = counted().flat_map(|(_, left)| &left.pods).any(|pod| pod.phase == Phase::Running);
+    let is_placed = runs || case.record.state != State::Starting;
+    let spec = super::of(offer.backend.name).relax(tree, needed.max(1), is_placed)?;
+    let metadata = json!({"resourceVersion": tree["metadata"]["resourceVersion"]});
+    Some(Deed::Relax(object.clone(), json!({"metadata": metadata, "spec": spec})))
+}
+
 impl Plan {
     pub fn new(case: &Case) -> Self {
         let mut plan = Self::default();
@@ -79,8 +93,8 @@ impl Plan {
 
     pub(super) fn report(&mut self, own: Option<&(Arc<Object>, Value)>, status: Option<Value>) {
         self.deeds.extend(own.zip(status).map(|((object, tree), status)| {
-            let metadata = serde_json::json!({"resourceVersion": tree["metadata"]["resourceVersion"]});
-            Deed::Report(object.clone(), serde_json::json!({"metadata": metadata, "status": status}))
+            let metadata = json!({"resourceVersion": tree["metadata"]["resourceVersion"]});
+            Deed::Report(object.clone(), json!({"metadata": metadata, "status": status}))
         }));
     }
 
@@ -149,6 +163,7 @@ impl Plan {
             }
         };
         self.mark(case, offer, tree);
+        self.deeds.extend(own.and_then(|own| relaxed(case, offer, own)));
         if backend.keeps_accounts() {
             let groups = offer.shares().zip(case.left.groups());
             let spare: Vec<_> =

@@ -37,6 +37,10 @@ fn shared_caveats(blueprint: &Blueprint, kind: &GroupKind, system: &str) -> Vec<
     caveats
 }
 
+fn counts_more_than(group: &Value, pods: u32) -> bool {
+    group["spec"]["minMember"].as_u64() > Some(pods.into())
+}
+
 impl Backend for Volcano {
     fn kind(&self) -> Option<GroupKind> {
         Some(VOLCANO_GROUP)
@@ -81,6 +85,12 @@ impl Backend for Volcano {
         })
     }
 
+    /// Volcano counts pods that have succeeded only while they exist. It also preempts a gang down to minMember, so that
+    /// goes no lower than it must.
+    fn relax(&self, object: &Value, needed: u32, _: bool) -> Option<Value> {
+        counts_more_than(object, needed).then(|| json!({"minMember": needed}))
+    }
+
     fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
         shared_caveats(blueprint, &VOLCANO_GROUP, "Volcano")
     }
@@ -99,6 +109,15 @@ impl Backend for Coscheduling {
     fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<Additions>, String> {
         let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), offer.backend.object_name.clone());
         Ok(for_stamped(offer, |additions| additions.labels = [mark.clone()].into()))
+    }
+
+    /// The plugin asks for minMember live pods, and for minResources, each time that it places a pod.
+    fn relax(&self, object: &Value, needed: u32, is_placed: bool) -> Option<Value> {
+        if is_placed {
+            let asks_more = counts_more_than(object, 1) || !object["spec"]["minResources"].is_null();
+            return asks_more.then(|| json!({"minMember": 1, "minResources": null}));
+        }
+        counts_more_than(object, needed).then(|| json!({"minMember": needed}))
     }
 
     fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {

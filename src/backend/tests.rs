@@ -58,6 +58,27 @@ fn min_member_counts_only_pods_that_exist_before_any_runs() {
 }
 
 #[test]
+fn with_exclusive_placement_min_member_counts_only_leaders() {
+    let pod = pod_template("cpu: 1");
+    let min_member = |head: &str, annotations: &str, spec: &str| {
+        let template = format!("{{{head}, metadata: {{annotations: {{{annotations}}}}}, spec: {{{spec}}}}}");
+        object(System::Coscheduling, &format!("[{{name: a, template: {template}}}]")).0["spec"]["minMember"].take()
+    };
+    let (job_set, exclusive) =
+        ("apiVersion: jobset.x-k8s.io/v1, kind: JobSet", "alpha.jobset.sigs.k8s.io/exclusive-topology: rack");
+    let jobs = |own: &str| {
+        let job = format!("{{metadata: {{annotations: {{{own}}}}}, spec: {{parallelism: 3, template: {pod}}}}}");
+        format!("replicatedJobs: [{{replicas: 2, template: {job}}}]")
+    };
+    assert_eq!(min_member(job_set, exclusive, &jobs("")), 2);
+    assert_eq!(min_member(job_set, "", &jobs(exclusive)), 2);
+    assert_eq!(min_member(job_set, &format!("{exclusive}, alpha.jobset.sigs.k8s.io/node-selector: x"), &jobs("")), 6);
+    let sets = format!("replicas: 2, leaderWorkerTemplate: {{size: 3, leaderTemplate: {pod}, workerTemplate: {pod}}}");
+    let head = "apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet";
+    assert_eq!(min_member(head, "leaderworkerset.sigs.k8s.io/exclusive-topology: rack", &sets), 2);
+}
+
+#[test]
 fn a_manifest_chooses_only_what_its_queue_leaves_open() {
     let choice = |of_queue: &str, of_manifest: &str| {
         let [of_queue, of_manifest]: [Option<BackendSpec>; 2] = [yaml(of_queue), yaml(of_manifest)];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::entry::Entry;
 use super::protocol::{Act, Purpose, Reply, Request};
@@ -145,18 +145,21 @@ impl Engine {
                         Some(Request::create(&collection.path(&key.namespace), &object, false))
                     });
                 }
-                Deed::Report(object, patch) => {
-                    let version = patch["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
-                    self.send(key, Act::Report(object.uid.clone(), version), clock, |engine| {
-                        Some(Request::merge_patch(&format!("{}/status", engine.object_path(&object)?), &patch))
-                    });
-                }
+                Deed::Report(object, patch) => self.patch_backend_object(key, &object, "/status", &patch, clock),
+                Deed::Relax(object, patch) => self.patch_backend_object(key, &object, "", &patch, clock),
                 Deed::Delete(object) => self.send(key, Act::Delete(object.uid.clone()), clock, |engine| {
                     Some(Request::delete(engine.object_path(&object)?, &object.uid, None))
                 }),
                 Deed::TakeBack(pod) => self.take_back(key, &pod, clock),
             }
         }
+    }
+
+    fn patch_backend_object(&mut self, key: &Key, object: &Object, subresource: &str, patch: &Value, clock: &Clock) {
+        let version = patch["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+        self.send(key, Act::Report(object.uid.clone(), version), clock, |engine| {
+            Some(Request::merge_patch(&(engine.object_path(object)? + subresource), patch))
+        });
     }
 
     pub(super) fn handed(&mut self, key: &Key, reply: Reply) {

@@ -22,9 +22,11 @@ impl Blueprint {
             return Err(format!("it has {} items, more than the limit of {MAX_ITEMS}", specs.len()));
         }
         let mut blueprint = Self { items: Vec::with_capacity(specs.len()), warnings: Vec::new() };
+        let followed = BTreeSet::from_iter(specs.iter().flat_map(|spec| &spec.after));
         for spec in specs {
             let (context, mut warnings) = (|cause| format!("item {:?}: {cause}", spec.name), Vec::new());
-            let mut item = Item::new(spec, owner, catalogue, &mut warnings).map_err(context)?;
+            let mut item =
+                Item::new(spec, followed.contains(&spec.name), owner, catalogue, &mut warnings).map_err(context)?;
             let position = |field: &str, name: &String| {
                 let found = specs.iter().position(|other| other.name == *name);
                 found.ok_or_else(|| context(format!("{field} names {name:?}, which is not an item")))
@@ -119,7 +121,9 @@ impl Blueprint {
     pub fn matches(&self, record: &[ItemStatus]) -> bool {
         let same = |(item, status): (&Item, &ItemStatus)| {
             let recorded = status.task_groups.iter().map(|group| (&group.name, group.min_member));
-            item.is(status) && item.groups.iter().map(|group| (&group.name, group.min_member)).eq(recorded)
+            item.is(status)
+                && item.target.as_ref().is_none_or(|target| target.name == status.object_name)
+                && item.groups.iter().map(|group| (&group.name, group.min_member)).eq(recorded)
         };
         self.items.len() == record.len() && self.items.iter().zip(record).all(same)
     }
@@ -128,7 +132,8 @@ impl Blueprint {
     pub fn aligned_with(&self, record: &[ItemStatus]) -> Self {
         let align = |status: &ItemStatus| {
             let known = self.items.iter().find(|item| item.is(status));
-            let item = known.cloned().unwrap_or_else(|| Item::recorded(status));
+            let mut item = known.cloned().unwrap_or_else(|| Item::recorded(status));
+            item.target.iter_mut().for_each(|target| target.name.clone_from(&status.object_name));
             let groups = status.task_groups.iter().map(|recorded| {
                 let group = item.groups.iter().find(|group| group.name == recorded.name).cloned().unwrap_or_default();
                 let (name, min_member) = (recorded.name.clone(), recorded.min_member.min(MAX_PODS));

@@ -1,10 +1,11 @@
 //! The kinds whose end Muster knows.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Path;
 use super::inference::replica_specs_key;
 use super::rule::{AllOf, Condition, Field, Recorded, Rule, Rules, first_that_holds};
+use crate::api::RuleSpec;
 use crate::view::GroupKind;
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +56,21 @@ impl Ends {
     pub fn is_at_rest(&self, object: &Value) -> bool {
         [&self.complete, &self.fail].iter().any(|rules| first_that_holds(rules, object).is_some())
     }
+}
+
+/// Whether one of a user's rules for completion can hold before an object has reached its kind's own end.
+pub fn may_hold_early(kind: &GroupKind, rules: &[RuleSpec]) -> bool {
+    let Some(own) = known_ends(kind) else { return false };
+    // A rule says no more than the kind's own if the least object for which it holds is at rest.
+    let is_own_end = |rule: &RuleSpec| match (&rule.condition, &rule.field) {
+        (Some(name), _) => own.is_at_rest(&json!({"status": {"conditions": [{"type": name, "status": "True"}]}})),
+        (_, Some(path)) => rule.values.iter().all(|value| {
+            let keys = path.trim_start_matches('.').rsplit('.');
+            own.is_at_rest(&keys.fold(json!(value), |inner, key| json!({key: inner})))
+        }),
+        _ => false,
+    };
+    !rules.iter().all(is_own_end)
 }
 
 /// Whether an object made from this template may be gone as soon as it has ended.

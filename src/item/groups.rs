@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Path;
 use super::inference::Inferred;
+use super::{MAX_PODS, Path, node_name_to_affinity};
 use crate::api::{FirstMatch, LabelSelector, Labels, TaskGroupSpec, Template, TemplateFile, Topology, json};
 use crate::resources::{ContainerDefaults, Effective, PodSpec, Resources};
 use crate::view::Pod;
@@ -108,7 +108,9 @@ impl Group {
                 }
                 let maps = ["/metadata", "/spec/affinity", "/spec/affinity/nodeAffinity"];
                 json::check_maps(&path.to_string(), template, &maps)?;
-                json::read_tree(&path.to_string(), template)?
+                let mut template = template.clone();
+                node_name_to_affinity(&mut template);
+                json::read_tree(&path.to_string(), &template)?
             }
             _ if shape.is_null() => PodTemplate::default(),
             _ => json::read_tree("podTemplate", shape)?,
@@ -122,6 +124,13 @@ impl Group {
 
     fn inferred(inferred: Inferred, object: &Value) -> Result<Self, String> {
         let mut group = Self::new(&inferred.name, inferred.source, object, &inferred.shape)?;
+        if !inferred.added.is_null() {
+            let added: PodSpec = json::read_tree("the containers that its operator adds", &inferred.added)?;
+            let spec = Arc::make_mut(&mut group.spec);
+            spec.containers.extend(added.containers);
+            spec.init_containers.extend(added.init_containers);
+            check_resource_names(group.resource_names())?;
+        }
         group.labels.extend(inferred.labels);
         group.min_member = inferred.count;
         group.expected = if inferred.at_start { inferred.count } else { 0 };
@@ -164,6 +173,10 @@ impl Group {
             warnings
                 .push(format!("task group {name:?} books {min_member} pods, but its template makes {made} at once"));
         }
+        // The CRD refuses such a number. It can still come from Spark's maxExecutors, or from a stored wrapper.
+        if let Some(asked) = spec.max_member.filter(|asked| *asked > MAX_PODS) {
+            warnings.push(format!("task group {name:?} runs at most {MAX_PODS} pods, which is the limit, not {asked}"));
+        }
         self.min_resource = (&spec.min_resource).into();
         let asked = self.template_request();
         for (resource, amount) in spec.min_resource.iter().filter(|(resource, amount)| asked.get(resource) > **amount) {
@@ -175,7 +188,7 @@ impl Group {
         Self {
             name: name.clone(),
             min_member,
-            max_member: spec.max_member.or(self.max_member),
+            max_member: spec.max_member.or(self.max_member).map(|most| most.min(MAX_PODS)),
             topology: spec.topology.clone(),
             expected: self.expected.min(min_member),
             ..self

@@ -1,9 +1,9 @@
 //! Where each known kind keeps its pod templates, and how many pods it makes from them.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Path, Source, job_progress};
-use crate::api::{LabelSelector, Labels, marks};
+use super::{Path, Source, job_progress, ray};
+use crate::api::{Labels, marks};
 use crate::view::GroupKind;
 
 /// A task group as an object's own fields describe it.
@@ -23,17 +23,19 @@ pub struct Inferred {
     pub labels: Labels,
     /// For pods that have no template in the object: what they look like.
     pub shape: Value,
+    /// A pod spec with the containers that the kind's controller adds to the template's, or null.
+    pub added: Value,
 }
 
-type Groups = Result<Vec<Inferred>, String>;
+pub(super) type Groups = Result<Vec<Inferred>, String>;
 
-fn group(name: &str, path: Path, count: u32) -> Inferred {
+pub(super) fn group(name: &str, path: Path, count: u32) -> Inferred {
     let (name, source) = (marks::dns_label(name), Source::Path(path));
-    let (labels, shape) = (Labels::new(), Value::Null);
-    Inferred { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape }
+    let (labels, shape, added) = (Labels::new(), Value::Null, Value::Null);
+    Inferred { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape, added }
 }
 
-fn number(object: &Value, path: &Path) -> Result<Option<u32>, String> {
+pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, String> {
     match path.get(object) {
         Value::Null => Ok(None),
         value => match value.as_u64() {
@@ -47,7 +49,7 @@ fn replicas(object: &Value, parent: &Path) -> Result<u32, String> {
     Ok(number(object, &parent.then("replicas"))?.unwrap_or(1))
 }
 
-fn elements(object: &Value, list: &Path) -> Vec<Path> {
+pub(super) fn elements(object: &Value, list: &Path) -> Vec<Path> {
     (0..list.get(object).as_array().map_or(0, Vec::len)).map(|index| list.clone().index(index)).collect()
 }
 
@@ -69,6 +71,13 @@ fn finished_jobs(job_set: &Value, name: &str) -> u32 {
     status.and_then(|status| status["succeeded"].as_u64()?.try_into().ok()).unwrap_or(0)
 }
 
+/// With exclusive placement, a Job's other pods are refused until its first has a node, unless nodes were labelled for it.
+fn places_leaders_first(job_set: &Value, entry: &Value) -> bool {
+    let holders = [job_set, &entry["template"]];
+    let has = |key: &str| holders.iter().any(|holder| !holder["metadata"]["annotations"][key].is_null());
+    has("alpha.jobset.sigs.k8s.io/exclusive-topology") && !has("alpha.jobset.sigs.k8s.io/node-selector")
+}
+
 fn job_set(object: &Value) -> Groups {
     let one = |(index, entry): (usize, &Path)| {
         let (jobs, pods) = (replicas(object, entry)?, pods_at_once(object, &entry.then("template.spec"))?);
@@ -77,7 +86,11 @@ fn job_set(object: &Value) -> Groups {
         let capacity = jobs.saturating_sub(finished_jobs(object, name)).saturating_mul(pods);
         let at_start = entry.get(object)["dependsOn"].is_null();
         let waits = index > 0 && object["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
-        let at_once = if waits { 0 } else { count };
+        let at_once = match (waits, places_leaders_first(object, entry.get(object))) {
+            (true, _) => 0,
+            (false, true) => jobs.min(count),
+            (false, false) => count,
+        };
         Ok(Inferred { capacity, at_start, at_once, ..group(name, entry.then("template.spec.template"), count) })
     };
     elements(object, &Path::keys("spec.replicatedJobs")).iter().enumerate().map(one).collect()
@@ -108,44 +121,12 @@ fn training_job(object: &Value, key: &str) -> Groups {
     roles.get(object).as_object().into_iter().flat_map(|roles| roles.keys()).map(one).collect()
 }
 
-fn ray_cluster(object: &Value, cluster: &Path) -> Groups {
-    let autoscaled = cluster.get(object)["enableInTreeAutoscaling"] == true;
-    let mut groups = vec![group("head", cluster.then("headGroupSpec.template"), 1)];
-    for entry in elements(object, &cluster.then("workerGroupSpecs")) {
-        let field = |key| number(object, &entry.then(key));
-        let least = field("minReplicas")?.unwrap_or(0);
-        let wanted = field("replicas")?.unwrap_or(0).min(field("maxReplicas")?.unwrap_or(u32::MAX)).max(least);
-        let hosts = if entry.get(object)["suspend"] == true { 0 } else { field("numOfHosts")?.unwrap_or(1) };
-        let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
-        let name = entry.get(object)["groupName"].as_str().unwrap_or("workers");
-        groups.push(Inferred { capacity: wanted.saturating_mul(hosts), ..group(name, entry.then("template"), count) });
-    }
-    Ok(groups)
-}
-
-fn ray_job(object: &Value, name: &str) -> Groups {
-    let spec = &object["spec"];
-    let own_cluster = !spec["rayClusterSpec"].is_null();
-    let mut groups = if own_cluster { ray_cluster(object, &Path::keys("spec.rayClusterSpec"))? } else { Vec::new() };
-    if spec["submissionMode"].as_str().is_none_or(|mode| mode == "K8sJobMode") {
-        let mut submitter =
-            Inferred { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
-        if spec["submitterPodTemplate"].is_null() {
-            // KubeRay's own submitter: a Job with the RayJob's name.
-            let resources =
-                json!({"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": 1, "memory": "1Gi"}});
-            submitter.shape = json!({"spec": {"containers": [{"name": "ray-job-submitter", "resources": resources}]}});
-            submitter.source = Source::Selector(LabelSelector::of_label("batch.kubernetes.io/job-name", name));
-        }
-        groups.push(submitter);
-    }
-    Ok(groups)
-}
-
 fn leader_worker_set(object: &Value) -> Groups {
     let template = Path::keys("spec.leaderWorkerTemplate");
     let (sets, size) = (replicas(object, &Path::keys("spec"))?, number(object, &template.then("size"))?.unwrap_or(1));
-    let waits = object["spec"]["startupPolicy"] == "LeaderReady";
+    // With exclusive placement, workers are made only once their leader has a node.
+    let is_exclusive = !object["metadata"]["annotations"]["leaderworkerset.sigs.k8s.io/exclusive-topology"].is_null();
+    let waits = is_exclusive || object["spec"]["startupPolicy"] == "LeaderReady";
     let workers = |size: u32, leaders: u32| {
         let group = group("workers", template.then("workerTemplate"), sets.saturating_mul(size));
         Inferred { at_once: if waits { leaders } else { group.count }, ..group }
@@ -169,8 +150,8 @@ pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<
         }
         ("jobset.x-k8s.io", "JobSet") => job_set(object)?,
         ("kubeflow.org", kind) if let Some(key) = replica_specs_key(kind) => training_job(object, key)?,
-        ("ray.io", "RayCluster") => ray_cluster(object, &Path::keys("spec"))?,
-        ("ray.io", "RayJob") => ray_job(object, name)?,
+        ("ray.io", "RayCluster") => ray::cluster(object, &Path::keys("spec"), None)?,
+        ("ray.io", "RayJob") => ray::job(object, name)?,
         ("leaderworkerset.x-k8s.io", "LeaderWorkerSet") => leader_worker_set(object)?,
         _ => return Ok(None),
     };

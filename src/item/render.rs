@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Item, Marking, Owner, Source, suspension};
+use super::{Item, Marking, Owner, Source, node_name_to_affinity, ray, suspension};
 use crate::api::{Labels, Toleration, marks};
 
 /// What one attempt puts on its objects and pods.
@@ -127,6 +127,9 @@ impl Stamp<'_> {
         if !item.groups.is_empty() || item.has_end() {
             suspension::resume(&target.kind, &mut object);
         }
+        if target.shuts_down {
+            ray::shut_down_at_end(&mut object);
+        }
         self.stamp_template_files(&item.name, &mut object);
         add_to_map(&mut object, &["metadata", "labels"], &owner.labels(self.attempt, &item.name));
         if target.guarded {
@@ -135,6 +138,7 @@ impl Stamp<'_> {
         for group in &item.groups {
             let Source::Path(path) = &group.source else { continue };
             let pod = path.get_mut(&mut object)?;
+            node_name_to_affinity(pod);
             self.mark(pod, &item.name, Some(&group.name));
             self.steer(pod);
             self.hand_over(pod, &item.name, &group.name);
@@ -143,8 +147,7 @@ impl Stamp<'_> {
                 let preferred = json!([{"weight": 100, "preference": term}]);
                 map_at(pod, &["spec", "affinity", "nodeAffinity"])?
                     .insert("preferredDuringSchedulingIgnoredDuringExecution".into(), preferred);
-            } else if group.spec.node_name.is_empty() {
-                // A pod that names its node meets no scheduler, and the API server refuses a gate on it.
+            } else {
                 add_to_list(pod, "spec", "schedulingGates", json!({"name": marks::GATE}));
             }
         }

@@ -169,6 +169,71 @@ fn a_suspended_template_is_created_resumed() {
 }
 
 #[test]
+fn a_template_that_names_its_node_is_gated_and_held_to_that_node() {
+    let zones = "[{matchExpressions: [{key: a, operator: Exists}]}, {matchExpressions: [{key: b, operator: Exists}]}]";
+    let affinity =
+        format!("nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {zones}}}}}");
+    for affinity in ["", &affinity] {
+        let item = item("v1", "Pod", &format!("{{nodeName: n1, affinity: {{{affinity}}}, containers: [{{name: a}}]}}"));
+        let sent: crate::resources::PodSpec = serde_json::from_value(rendered(&item)["spec"].take()).unwrap();
+        assert_eq!((sent.node_name.as_str(), sent.scheduling_gates[0].name.as_str()), ("", marks::GATE));
+        for spec in [&sent, &item.groups[0].spec] {
+            let terms = &spec.affinity.node_affinity.required.as_ref().unwrap().node_selector_terms;
+            let suits = |node, labels| terms.iter().any(|term| term.matches(node, &yaml(labels)));
+            assert_eq!(
+                [suits("n1", "b: x"), suits("n2", "b: x"), suits("n1", "{}")],
+                [true, false, affinity.is_empty()]
+            );
+        }
+    }
+}
+
+#[test]
+fn an_attempt_keeps_the_made_up_name_in_its_record_and_the_items_rules() {
+    let mut record = crate::lifecycle::new_record(Default::default());
+    let items = format!("[{{name: a, completeWhen: [condition: Done], template: {}}}]", job(2, "cpu: 1"));
+    let blueprint = try_blueprint(&items).unwrap();
+    crate::lifecycle::describe(&mut record, &blueprint, |_, _| Default::default());
+    record.items[0].object_name = "stored".into();
+    assert!(!blueprint.matches(&record.items));
+    let item = blueprint.aligned_with(&record.items).items.remove(0);
+    assert_eq!(rendered(&item)["metadata"]["name"], "stored");
+    assert!(item.completion(&yaml("status: {conditions: [{type: Done, status: 'True'}]}")).is_some());
+}
+
+#[test]
+fn an_item_that_can_be_complete_while_its_pods_run_keeps_its_room_beside_later_items() {
+    let (job, pod) = (job(1, "cpu: 1"), "{apiVersion: v1, kind: Pod, spec: {containers: [{name: main}]}}");
+    let cases = [
+        (&*job, "null", false),
+        (&job, "[condition: complete, condition: Failed]", false),
+        (&job, "[{field: status.ready, values: ['1']}]", true),
+        (pod, "[{field: status.phase, values: [Succeeded, Failed]}]", false),
+        (pod, "[{field: status.phase, values: [Succeeded, Running]}]", true),
+        (pod, "[condition: Ready]", true),
+        (pod, "[container: main]", true),
+    ];
+    for (template, rules, lasts) in cases {
+        let items = format!(
+            "[{{name: a, completeWhen: {rules}, template: {template}}}, {{name: b, after: [a], template: {job}}}]"
+        );
+        assert_eq!(try_blueprint(&items).unwrap().items[0].lasts, lasts, "{rules}");
+    }
+}
+
+#[test]
+fn what_cannot_work_as_written_is_reported() {
+    let blueprint = |fields: &str| try_blueprint(&format!("[{{name: a, {fields}}}]")).unwrap();
+    let wide = blueprint(&format!("taskGroups: [{{name: g, maxMember: 20001}}], template: {}", job(1, "")));
+    assert_eq!(wide.items[0].groups[0].max_member, Some(20000));
+    assert!(wide.warnings[0].contains("at most 20000 pods"));
+    let (name, pod) = ("a".repeat(53), pod_template(""));
+    let set =
+        format!("{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: {name}}}, spec: {{template: {pod}}}}}");
+    assert!(blueprint(&format!("template: {set}")).warnings[0].contains("a StatefulSet's can have at most 52"));
+}
+
+#[test]
 fn a_list_is_not_taken_for_a_map() {
     let refusal = |fields| {
         try_blueprint(&format!("[{{name: a, template: {{apiVersion: v1, kind: Pod, {fields}}}}}]")).unwrap_err()

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::ends::{Ends, deletes_itself, known_ends};
+use super::ends::{Ends, deletes_itself, known_ends, may_hold_early};
 use super::rule::{self, Side, first_that_holds};
-use super::{Catalogue, Group, ObjectCounts, Path, Source, groups, infer, pod_templates};
+use super::{Catalogue, Group, ObjectCounts, Path, Source, groups, infer, naming, pod_templates, ray};
 use crate::api::crd::Names;
 use crate::api::{
     ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, Template, json, marks,
@@ -31,7 +31,7 @@ pub struct Item {
     pub on_missing: OnMissing,
     pub target: Option<Target>,
     pub groups: Vec<Group>,
-    /// Its pods never end by themselves, as a Deployment's, so it keeps its room even once it is complete.
+    /// Its pods can run on once it is complete, as a Deployment's do, so it keeps its room beside later items.
     pub lasts: bool,
     /// Its object is a wrapper itself, whose pods are booked here.
     pub is_wrapper: bool,
@@ -51,6 +51,10 @@ pub struct Target {
     pub api_version: String,
     pub kind: GroupKind,
     pub name: String,
+    /// Muster chose the name. An attempt keeps the one in its record.
+    pub(super) is_name_made_up: bool,
+    /// It is a RayJob that must delete its cluster at its end, because later items need the room.
+    pub(super) shuts_down: bool,
     /// `None` if the item was edited out of the spec while its attempt ran.
     pub template: Option<Template>,
     /// Whether it carries the finalizer until its result is stored.
@@ -92,11 +96,11 @@ impl Target {
             let (theirs, ours) = (metadata.namespace, &owner.namespace);
             return Err(format!("its namespace is {theirs}, but items are created only in the wrapper's own, {ours}"));
         }
-        // A name that the API server picks could not be found again after a crash, so it is derived from the UID.
-        let name = match (metadata.name.as_str(), metadata.generate_name.as_str()) {
-            ("", "") => marks::shortened(&format!("{}-{item}", owner.name)),
-            ("", prefix) => format!("{prefix:.58}{}", marks::digest(&format!("{}/{item}", owner.uid), 5)),
-            (name, _) => name.to_owned(),
+        let (kind, is_name_made_up) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
+        let name = if is_name_made_up {
+            naming::made_up(&kind, object, owner, item, &metadata.generate_name)
+        } else {
+            metadata.name
         };
         if !marks::is_plain_name(&name) {
             return Err(format!("template.metadata.name {} is not a valid name", marks::quoted(&name)));
@@ -107,15 +111,26 @@ impl Target {
                 marks::quoted(&api_version)
             ));
         }
-        let kind = GroupKind::of(&api_version, &kind);
         let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
-        Ok(Self { api_version, kind, name, template, guarded: false, unbooked: Vec::new(), counts })
+        Ok(Self {
+            api_version,
+            kind,
+            name,
+            is_name_made_up,
+            shuts_down: false,
+            template,
+            guarded: false,
+            unbooked: Vec::new(),
+            counts,
+        })
     }
 }
 
 impl Item {
+    /// `is_followed` says that another item comes after it.
     pub(super) fn new(
         spec: &ItemSpec,
+        is_followed: bool,
         owner: &Owner,
         catalogue: &Catalogue,
         warnings: &mut Vec<String>,
@@ -143,6 +158,7 @@ impl Item {
         let object = template.tree().map_err(|cause| format!("its template cannot be used: {cause}"))?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
         catalogue.check(&target.kind)?;
+        warnings.extend(naming::too_long(&target.kind, &target.name));
         if let Some(groups) = (catalogue.inner)(&target, &object).transpose()? {
             let groups =
                 groups.into_iter().map(|group| Group { source: Source::Inner, template_file: None, ..group }).collect();
@@ -153,9 +169,25 @@ impl Item {
             item.find_groups(spec, &mut target, &object, warnings)?;
         }
         item.find_ends(spec, &target.kind)?;
+        if is_followed {
+            item.plan_handover(spec, &mut target, &object, warnings);
+        }
         let has_end = !item.ends.complete.is_empty();
-        target.guarded = has_end && (target.kind == GroupKind::POD || item.is_wrapper || deletes_itself(&object));
+        let may_vanish =
+            target.kind == GroupKind::POD || item.is_wrapper || target.shuts_down || deletes_itself(&object);
+        target.guarded = has_end && may_vanish;
         Ok(Self { target: Some(target), ..item })
+    }
+
+    /// Later items take over an item's room, unless its pods can run on once it is complete.
+    fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
+        self.lasts |= spec.complete_when.as_ref().is_some_and(|rules| may_hold_early(&target.kind, rules));
+        target.shuts_down =
+            target.kind.names() == ("ray.io", "RayJob") && !self.lasts && !object["spec"]["rayClusterSpec"].is_null();
+        if target.shuts_down && ray::delays_shutdown(object) {
+            let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
+            warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
+        }
     }
 
     fn find_groups(
@@ -212,6 +244,8 @@ impl Item {
             api_version: status.api_version.clone(),
             kind: kind.clone(),
             name: status.object_name.clone(),
+            is_name_made_up: false,
+            shuts_down: false,
             template: None,
             guarded: false,
             unbooked: Vec::new(),
@@ -225,7 +259,9 @@ impl Item {
 
     pub(super) fn is(&self, status: &ItemStatus) -> bool {
         let (kind, name) = self.target.as_ref().map_or(("", ""), |target| (&target.kind.kind, &target.name));
-        self.name == status.name && kind == status.kind && name == status.object_name && self.role == status.role
+        let is_made_up = self.target.as_ref().is_some_and(|target| target.is_name_made_up);
+        (&self.name, kind, self.role) == (&status.name, &status.kind, status.role)
+            && (is_made_up || name == status.object_name)
     }
 
     pub fn has_end(&self) -> bool {

@@ -33,7 +33,22 @@ pub struct Container {
     pub name: String,
     pub resources: Requirements,
     restart_policy: String,
+    restart_policy_rules: Vec<RestartRule>,
     ports: Vec<Port>,
+}
+
+/// Every action that a rule can have restarts the container.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RestartRule {
+    exit_codes: Option<ExitCodes>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ExitCodes {
+    operator: String,
+    values: Vec<i32>,
 }
 
 impl Container {
@@ -156,6 +171,14 @@ pub struct PodAffinityTerm {
 impl PodSpec {
     pub fn uses_default_scheduler(&self) -> bool {
         matches!(self.scheduler_name.as_str(), "" | "default-scheduler")
+    }
+
+    /// Whether a container stays down after it has failed with this code. Its own rules and policy override the pod's.
+    pub fn gives_up_on(&self, container: &str, code: i32) -> bool {
+        let own = self.containers.iter().find(|own| own.name == container).filter(|own| !own.restart_policy.is_empty());
+        let Some(own) = own else { return self.restart_policy == "Never" };
+        let mut rules = own.restart_policy_rules.iter().filter_map(|rule| rule.exit_codes.as_ref());
+        own.restart_policy == "Never" && !rules.any(|codes| codes.values.contains(&code) == (codes.operator == "In"))
     }
 
     pub fn host_ports(&self) -> Vec<HostPort> {

@@ -1,7 +1,8 @@
 //! A pod's effective request and limit, as the API server defaults them and as quota and scheduler count them.
 //!
 //! Templates are not defaulted, only pods are, so the steps run here in the API server's order: limits stand in for
-//! requests, then pod-level requests are filled in, then LimitRanges fill what is still missing.
+//! requests, and LimitRanges fill what is still missing. Pod-level requests are filled in before the LimitRanges up to
+//! Kubernetes 1.36, and after them from 1.37. The larger of the two results is taken, so that no pod exceeds its booking.
 
 use super::pod_spec::Container;
 use super::{PodSpec, Quantity, Requirements, ResourceList, Resources};
@@ -63,14 +64,20 @@ fn total(spec: &PodSpec, side: impl Fn(&Requirements) -> &ResourceList) -> Resou
     total
 }
 
-fn default_pod_requests(spec: &mut PodSpec) {
+/// The pod-level requests, with those filled in that pod-level limits call for.
+fn pod_requests(spec: &PodSpec) -> ResourceList {
+    let mut requests = spec.resources.requests.clone();
+    if spec.resources.limits.is_empty() {
+        return requests;
+    }
     let sum = aggregate(spec, |resources| &resources.requests);
     for name in COMPUTE {
         if containers(spec).any(|container| container.resources.requests.contains_key(name)) {
-            spec.resources.requests.entry(name.into()).or_insert(sum.get(name));
+            requests.entry(name.into()).or_insert(sum.get(name));
         }
     }
-    fill(&mut spec.resources.requests, &spec.resources.limits);
+    fill(&mut requests, &spec.resources.limits);
+    requests
 }
 
 fn unset(spec: &PodSpec) -> Vec<(&'static str, String)> {
@@ -90,12 +97,14 @@ impl Effective {
         for Container { resources, .. } in spec.containers.iter_mut().chain(&mut spec.init_containers) {
             fill(&mut resources.requests, &resources.limits);
         }
-        if !spec.resources.limits.is_empty() {
-            default_pod_requests(&mut spec);
-        }
+        let early = pod_requests(&spec);
         for Container { resources, .. } in spec.containers.iter_mut().chain(&mut spec.init_containers) {
             fill(&mut resources.limits, &defaults.limits);
             fill(&mut resources.requests, &defaults.requests);
+        }
+        spec.resources.requests = pod_requests(&spec);
+        for (name, amount) in early {
+            spec.resources.requests.entry(name).and_modify(|late| *late = amount.max(*late));
         }
         if let Some(overhead) = overhead {
             spec.overhead = overhead.clone();
@@ -168,6 +177,16 @@ mod tests {
         let pod = effective(spec, "{}");
         assert_eq!(pod.requests, amounts("{cpu: 1, memory: 2Gi, example.com/fpga: 1}"));
         assert_eq!(pod.unset, []);
+    }
+
+    #[test]
+    fn pod_level_requests_are_the_larger_of_those_before_and_after_a_limit_ranges_defaults() {
+        let cpu = |containers: &str| {
+            effective(&format!("{{resources: {{limits: {{cpu: 4}}}}, containers: {containers}}}"), "requests: {cpu: 1}")
+                .requests
+        };
+        assert_eq!(cpu("[{resources: {requests: {cpu: 2}}}, {}]"), amounts("cpu: 3"));
+        assert_eq!(cpu("[{}]"), amounts("cpu: 4"));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::api::{PodFailure, PodLoss, Reason, Time};
-use crate::resources::{Effective, PodSpec, Requirements, ResourceList};
+use crate::resources::{Effective, PodSpec, Requirements, ResourceList, Resources};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Phase {
@@ -28,6 +28,9 @@ pub struct Status {
     conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    /// What the pod as a whole was given, and what it really has. Both include its overhead.
+    allocated_resources: ResourceList,
+    resources: Requirements,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +77,21 @@ impl Status {
         self.condition("PodScheduled", "False").is_some_and(|condition| condition.reason == "Unschedulable")
     }
 
+    /// The reason for which the pod is about to be ended, if it is marked as a DisruptionTarget.
+    pub fn disruption(&self) -> Option<&str> {
+        self.condition("DisruptionTarget", "True").map(|target| target.reason.as_str())
+    }
+
+    /// The container, init containers included, that was the first to end with an error.
+    pub fn failed_container(&self) -> Option<&str> {
+        self.first_error().map(|(container, _)| container)
+    }
+
+    fn first_error(&self) -> Option<(&str, &Detail)> {
+        let ends = self.containers().filter_map(|c| Some((c.name.as_str(), c.state.terminated.as_ref()?)));
+        ends.filter(|(_, end)| end.exit_code != 0).min_by_key(|(_, end)| end.finished_at)
+    }
+
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.init_container_statuses.iter().chain(&self.container_statuses)
     }
@@ -87,13 +105,23 @@ impl Status {
         let given = total(|c| Some(Requirements { requests: c.allocated_resources.clone()?, ..Default::default() }));
         let actual = total(|c| c.resources.clone());
         let mut size = Effective::of_pod(spec);
-        if actual.is_some() && self.condition("PodResizePending", "True").is_some_and(|c| c.reason == "Infeasible") {
+        let is_infeasible = self.condition("PodResizePending", "True").is_some_and(|c| c.reason == "Infeasible");
+        if actual.is_some() && is_infeasible {
             (size.requests, size.limits) = Default::default();
         }
         for other in given.iter().chain(&actual) {
             size.requests.raise_to(&other.requests);
             size.limits.raise_to(&other.limits);
         }
+        // Pod-level amounts replace those of the containers, and are resized on their own.
+        let follow = |size: &mut Resources, asked: &ResourceList, held: &[&ResourceList]| {
+            for name in asked.keys() {
+                let Some(held) = held.iter().filter_map(|list| list.get(name)).max() else { continue };
+                size.set(name, if is_infeasible { *held } else { size.get(name).max(*held) });
+            }
+        };
+        follow(&mut size.requests, &spec.resources.requests, &[&self.allocated_resources, &self.resources.requests]);
+        follow(&mut size.limits, &spec.resources.limits, &[&self.resources.limits]);
         size
     }
 
@@ -126,14 +154,16 @@ impl Status {
         loss: Option<&PodLoss>,
         told_to_stop: bool,
     ) -> Option<PodFailure> {
-        let ends = self.containers().filter_map(|container| container.state.terminated.as_ref());
-        let end = ends.filter(|end| end.exit_code != 0).min_by_key(|end| end.finished_at);
-        // A pod that is not restarted has failed with its first container, even while another runs on.
-        let doomed = spec.restart_policy == "Never"
-            && self
-                .container_statuses
-                .iter()
-                .any(|c| c.state.terminated.as_ref().is_some_and(|end| end.exit_code != 0));
+        let end = self.first_error().map(|(_, end)| end);
+        // A pod has failed with its first container that is not restarted, even while another runs on.
+        let stays_down = |c: &ContainerStatus| {
+            c.state
+                .terminated
+                .as_ref()
+                .is_some_and(|end| end.exit_code != 0 && spec.gives_up_on(&c.name, end.exit_code))
+        };
+        let doomed = self.container_statuses.iter().any(stays_down)
+            && self.condition("AllContainersRestarting", "True").is_none();
         let target = loss.and(self.condition("DisruptionTarget", "True")).map(|target| &target.reason);
         let reason = [target, Some(&self.reason), end.map(|end| &end.reason)]
             .into_iter()
@@ -168,5 +198,54 @@ impl Status {
             return loss(created, Reason::NodeFailure, &self.reason, &self.message);
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{amounts, yaml};
+
+    #[test]
+    fn a_containers_own_restart_policy_and_rules_decide_whether_its_exit_fails_the_pod() {
+        let fails = |pod: &str, own: &str, conditions: &str| {
+            let spec = yaml(&format!("{{restartPolicy: {pod}, containers: [{{name: a, {own}}}, {{name: b}}]}}"));
+            let ended = "{name: a, state: {terminated: {exitCode: 42}}}";
+            let status: Status =
+                yaml(&format!("{{phase: Running, conditions: [{conditions}], containerStatuses: [{ended}]}}"));
+            status.failure("p", Time::default(), &spec, None, false).is_some()
+        };
+        let rule =
+            |codes| format!("restartPolicy: Never, restartPolicyRules: [{{action: Restart, exitCodes: {codes}}}]");
+        let cases = [
+            ("Never", "", true),
+            ("OnFailure", "", false),
+            ("Never", "restartPolicy: OnFailure", false),
+            ("OnFailure", "restartPolicy: Never", true),
+            ("Never", &rule("{operator: In, values: [42]}"), false),
+            ("Never", &rule("{operator: In, values: [1]}"), true),
+            ("Never", &rule("{operator: NotIn, values: [0]}"), false),
+            ("Never", &rule("{operator: NotIn, values: [42]}"), true),
+        ];
+        for (pod, own, expected) in cases {
+            assert_eq!(fails(pod, own, ""), expected, "{pod}, {own}");
+        }
+        assert!(!fails("Never", "", "{type: AllContainersRestarting, status: 'True'}"));
+    }
+
+    #[test]
+    fn a_pod_level_resize_counts_for_its_largest_size_unless_it_cannot_happen() {
+        let spec = yaml("{resources: {requests: {cpu: 2}}, containers: [{name: a}]}");
+        let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
+        let cases = [
+            ("", "cpu: 2"),
+            ("allocatedResources: {cpu: 2}, resources: {requests: {cpu: 4}}", "cpu: 4"),
+            ("allocatedResources: {cpu: 3}, resources: {requests: {cpu: 1}}", "cpu: 3"),
+            ("allocatedResources: {cpu: 1}", "cpu: 2"),
+            (&format!("allocatedResources: {{cpu: 1}}, {infeasible}"), "cpu: 1"),
+        ];
+        for (status, expected) in cases {
+            assert_eq!(yaml::<Status>(&format!("{{{status}}}")).size(&spec).requests, amounts(expected), "{status}");
+        }
     }
 }

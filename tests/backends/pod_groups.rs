@@ -38,6 +38,8 @@ fn under_volcano_a_pipeline_waits_for_its_group_which_counts_only_the_first_stag
     enqueue(&t, &group);
     bind(&t, &node, &group, group.number("spec.minMember"));
     t.finish("first", 2);
+    // The first stage's pods may be deleted, and Volcano would then miss them.
+    t.until(VOLCANO, group.name(), |group| group["spec"]["minMember"] == 1);
     bind(&t, &node, &group, 3);
     t.finish("later", 3);
     w.reaches("Completed");
@@ -93,6 +95,8 @@ fn coscheduling_is_waited_for_and_counts_one_pod_of_a_stateful_set_that_makes_th
     assert_eq!(group["spec"], yaml("{minMember: 3, minResources: {cpu: '4'}}"));
     let is_member = |pod: &Value| pod.label("scheduling.x-k8s.io/pod-group") == group.name();
     t.bind(&node, "gangs", 3, is_member);
+    // The plugin would hold every later pod to the first numbers, although pods that have ended do not count for it.
+    t.until(PLUGIN, group.name(), |group| group["spec"] == yaml("minMember: 1"));
     t.bind(&node, "gangs", 1, is_member);
     w.runs_attempt(1);
 }
