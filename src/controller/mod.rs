@@ -3,11 +3,11 @@
 //! A second thread holds the lease and answers probes, so that a long cycle costs neither.
 
 pub mod lease;
+mod listener;
 mod probes;
 mod pulse;
 mod traffic;
 
-use std::net::TcpListener;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -56,10 +56,7 @@ impl Process {
         std::thread::spawn(move || second.block_on(std::future::pending::<()>()));
         let _entered = runtime.enter();
         if let Some(address) = self.listen {
-            let listener = TcpListener::bind(address)
-                .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
-                .and_then(tokio::net::TcpListener::from_std)
-                .map_err(|cause| format!("--listen {address}: {cause}"))?;
+            let listener = listener::listen(address).map_err(|cause| format!("--listen {address}: {cause}"))?;
             info!("serving metrics and probes at {}", listener.local_addr().unwrap_or(address));
             let probes = Probes { pulse: pulses.clone(), contact: elects.then_some(contact), scrapes: ask };
             runtime.spawn(axum::serve(listener, probes.router()).into_future());

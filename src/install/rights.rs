@@ -60,6 +60,8 @@ pub fn work() -> Vec<Value> {
         // The log of a pod that crashed is saved in a Secret before the pod is removed.
         rule("", &["pods/log"], &["get"]),
         rule("", &["secrets"], &["get", "create", "patch"]),
+        // For a Route with a host or a certificate. The admission policy asks the same of its submitter.
+        rule("route.openshift.io", &["routes/custom-host"], &["create"]),
         rule(&WORKLOAD.group, &["workloads"], &["create", "list", "watch", "delete"]),
         rule(&WORKLOAD.group, &["workloads/status"], &["patch"]),
     ]

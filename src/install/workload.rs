@@ -17,7 +17,7 @@ pub struct Workload {
 
 impl Workload {
     fn container(&self) -> Value {
-        let arguments = [&["controller".into(), format!("--listen=0.0.0.0:{PORT}")], &self.flags[..]].concat();
+        let arguments = [&["controller".into(), format!("--listen=[::]:{PORT}")], &self.flags[..]].concat();
         json!({
             "name": NAME,
             "image": self.image,

@@ -13,6 +13,25 @@ use crate::dialect::Lending;
 /// the messages.
 const MAX_RIGHTS: usize = 24;
 
+/// What a template of one kind needs beside the right to create it: the kind, the rights, and a condition on its `spec`.
+const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 2] = [
+    // OpenShift asks this of whoever creates a Route with a host or a certificate.
+    (
+        "Route.route.openshift.io",
+        &["create routes/custom-host.route.openshift.io"],
+        "!(spec.?host.orValue(null) in [dyn(null), dyn('')]) || spec.?tls.orValue(null) != null \
+         && ['certificate', 'key', 'caCertificate', 'destinationCACertificate', 'externalCertificate']\
+         .exists(key, !(spec.tls[?key].orValue(null) in [dyn(null), dyn('')]))",
+    ),
+    // KubeRay's own submitter is known only by its Job's name, so Muster takes over the pods of any Job of that name.
+    (
+        "RayJob.ray.io",
+        &["patch pods", "delete pods"],
+        "spec.?submitterPodTemplate.orValue(null) == null \
+         && spec.?submissionMode.orValue(null) in [dyn(null), dyn('K8sJobMode')]",
+    ),
+];
+
 /// False for an update that changes only metadata, such as the garbage collector's, or only free fields.
 pub fn applies(subject: &Subject) -> String {
     let unless = subject.unchecked_update.map(|update| format!(" && !({update})")).unwrap_or_default();
@@ -49,6 +68,14 @@ pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> 
         for (right, condition) in &source.lending.rights {
             conditions.entry(right).or_default().push(format!("variables.{specs}.exists(spec, {condition})"));
         }
+    }
+    for (kind, rights, condition) in TEMPLATE_RIGHTS.iter().filter(|_| templates != "[]") {
+        let any = format!(
+            "'{kind}' in variables.kinds && variables.templates.exists(t, {} == '{kind}' \
+             && [dyn(t.?spec.orValue({{}}))].exists(spec, {condition}))",
+            kind_of("t")
+        );
+        rights.iter().for_each(|right| conditions.entry(right).or_default().push(any.clone()));
     }
     let further = conditions.iter().map(|(right, any)| format!("({} ? ['{right}'] : [])", any.join(" || ")));
     define("further", further.reduce(|all, one| format!("{all} + {one}")).unwrap_or("[]".into()));
@@ -98,7 +125,8 @@ pub fn validations(subject: &Subject) -> Vec<Value> {
         validation(
             &format!(
                 "size(variables.asks) <= {n} || \
-                 authorizer.group({ask}[2]).resource({ask}[1]).namespace(request.namespace).check({ask}[0]).allowed()"
+                 authorizer.group({ask}[2]).resource({ask}[1].split('/')[0])\
+                 .subresource(({ask}[1] + '/').split('/')[1]).namespace(request.namespace).check({ask}[0]).allowed()"
             ),
             &format!(
                 "request.userInfo.username + ' may not ' + variables.rights[{n}] + ' in namespace ' \

@@ -11,7 +11,7 @@
 {{- if and (not .leaderElection) (gt (int .replicas) 1) }}
   {{- fail "without leaderElection, replicas must be 1" }}
 {{- end }}
-- --listen=0.0.0.0:{{ .port }}
+- "--listen=[::]:{{ .port }}"
 - {{ print "--log=" .log.level | toJson }}
 - --log-format={{ .log.format }}
 {{- range $switch, $on := $dialects }}

@@ -11,17 +11,12 @@ use std::sync::LazyLock;
 
 use crate::harness::*;
 
-const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/policy");
 const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role");
 const ROLE_BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding");
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 const SUBMITTED: [Kind; 7] = [WRAPPER, CODEFLARE, APP_WRAPPER, KUBEFLOW_SPARK, APACHE_SPARK, SPARK_SCHEDULE, YUNIKORN];
 
-static GUARDED: LazyLock<Lab> = LazyLock::new(|| {
-    let lab = Lab::new(Cluster::start(Nodes::Simulated, &[]), &[]);
-    lab.cluster.kubectl(&["apply", "-f", POLICY], "").unwrap();
-    lab
-});
+static GUARDED: LazyLock<Lab> = LazyLock::new(|| Lab::guarded(Cluster::start(Nodes::Simulated, &[]), &[]));
 
 /// A scenario with one roomy node, once the API server has taken up the policies.
 fn scenario() -> Scenario {

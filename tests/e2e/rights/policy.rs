@@ -84,6 +84,37 @@ fn a_selector_needs_the_rights_to_label_and_delete_the_pods_that_it_takes_over()
 }
 
 #[test]
+fn a_route_with_its_own_host_or_certificate_needs_openshifts_right_to_that() {
+    let t = scenario();
+    let tenant = Tenant::bare(&t);
+    tenant.may("create", "routes.route.openshift.io");
+    let route = |spec: &str| holders(&object(Kind::new("route.openshift.io/v1", "Route"), "a").with("spec", spec));
+    for spec in ["to: {name: a}", "{host: '', tls: {termination: edge}}", "{host: null, tls: null}"] {
+        route(spec).iter().for_each(|holder| drop(tenant.check(holder).unwrap()));
+    }
+    let custom =
+        ["host: a.example.com", "tls: {certificate: text}", "tls: {externalCertificate: {name: a}}"].map(route);
+    custom.iter().flatten().for_each(|holder| tenant.is_refused(holder, &["may not create routes/custom-host"]));
+    tenant.may("create", "routes/custom-host.route.openshift.io");
+    custom.iter().flatten().for_each(|holder| drop(tenant.check(holder).unwrap()));
+}
+
+#[test]
+fn a_ray_job_needs_the_rights_to_take_over_pods_only_if_kuberay_writes_its_submitter() {
+    let t = scenario();
+    let tenant = Tenant::bare(&t);
+    tenant.may("create", "rayjobs.ray.io");
+    let ray = |spec: &str| holders(&object(Kind::new("ray.io/v1", "RayJob"), "theirs").with("spec", spec));
+    for spec in ["submissionMode: HTTPMode", "submitterPodTemplate: {spec: {}}"] {
+        ray(spec).iter().for_each(|holder| drop(tenant.check(holder).unwrap()));
+    }
+    let takers = ["entrypoint: a", "submissionMode: K8sJobMode"].map(ray);
+    takers.iter().flatten().for_each(|holder| tenant.is_refused(holder, &["may not delete pods"]));
+    tenant.may("patch delete", "pods");
+    takers.iter().flatten().for_each(|holder| drop(tenant.check(holder).unwrap()));
+}
+
+#[test]
 fn an_edit_needs_the_rights_only_if_it_can_change_what_is_made() {
     let t = scenario();
     let tenant = Tenant::bare(&t);
@@ -122,7 +153,7 @@ fn the_most_items_of_the_most_kinds_are_within_the_cost_limit_and_the_last_is_st
     let conf = Value::from_iter((0..30).map(|n| (format!("spark.hadoop.fs.s3a.bucket.number-{n}.endpoint"), "x")));
     let largest = |kinds: &[Kind]| {
         let template = |n: usize| match kinds.get(n) {
-            Some(kind) => object(*kind, &format!("i{n}")),
+            Some(kind) => object(*kind, &format!("i{n}")).set("spec.submissionMode", "HTTPMode"),
             None => kubeflow_spark(&format!("i{n}")).set("spec.sparkConf", conf.clone()),
         };
         let templates = (0..256).rev().map(template);
