@@ -301,9 +301,9 @@ spec:
                             maxItems: 4
                             type: array
                           maxMember:
-                            description: "The most pods that may run. Those beyond minMember start only as there is room, and are the first to be taken back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. Default: no limit, and no scaling."
+                            description: "The most pods that may run. Those beyond minMember start only as there is room, and are the first to be taken back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. At most 20000. Default: no scaling, and as many as there is room for."
                             format: int32
-                            maximum: 2147483647
+                            maximum: 20000
                             minimum: 0
                             type: integer
                           minMember:
@@ -427,8 +427,8 @@ spec:
                     template:
                       description: >-
                         The object to create, in the wrapper's namespace. Without a name it is called
-                        <wrapper>-<item>. Leave the template out to book room for pods that something else
-                        creates.
+                        <wrapper>-<item>, shortened if its kind needs that. Leave the template out to book
+                        room for pods that something else creates.
                       properties:
                         apiVersion:
                           description: The object's API group and version.

@@ -53,168 +53,192 @@ spec:
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 0 ||
-      authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
+      authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1].split('/')[0]).subresource((variables.asks[0][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[0] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 1 ||
-      authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
+      authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1].split('/')[0]).subresource((variables.asks[1][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[1] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 2 ||
-      authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
+      authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1].split('/')[0]).subresource((variables.asks[2][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[2] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 3 ||
-      authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
+      authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1].split('/')[0]).subresource((variables.asks[3][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[3] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 4 ||
-      authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
+      authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1].split('/')[0]).subresource((variables.asks[4][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[4] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 5 ||
-      authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
+      authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1].split('/')[0]).subresource((variables.asks[5][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[5] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 6 ||
-      authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
+      authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1].split('/')[0]).subresource((variables.asks[6][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[6] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 7 ||
-      authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
+      authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1].split('/')[0]).subresource((variables.asks[7][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[7] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 8 ||
-      authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
+      authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1].split('/')[0]).subresource((variables.asks[8][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[8] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 9 ||
-      authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
+      authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1].split('/')[0]).subresource((variables.asks[9][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[9] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 10 ||
-      authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
+      authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1].split('/')[0]).subresource((variables.asks[10][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[10] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 11 ||
-      authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
+      authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1].split('/')[0]).subresource((variables.asks[11][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[11] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 12 ||
-      authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
+      authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1].split('/')[0]).subresource((variables.asks[12][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[12] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 13 ||
-      authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
+      authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1].split('/')[0]).subresource((variables.asks[13][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[13] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 14 ||
-      authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
+      authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1].split('/')[0]).subresource((variables.asks[14][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[14] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 15 ||
-      authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
+      authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1].split('/')[0]).subresource((variables.asks[15][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[15] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 16 ||
-      authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
+      authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1].split('/')[0]).subresource((variables.asks[16][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[16] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 17 ||
-      authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
+      authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1].split('/')[0]).subresource((variables.asks[17][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[17] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 18 ||
-      authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
+      authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1].split('/')[0]).subresource((variables.asks[18][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[18] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 19 ||
-      authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
+      authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1].split('/')[0]).subresource((variables.asks[19][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[19] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 20 ||
-      authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
+      authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1].split('/')[0]).subresource((variables.asks[20][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[20] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 21 ||
-      authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
+      authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1].split('/')[0]).subresource((variables.asks[21][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[21] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 22 ||
-      authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
+      authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1].split('/')[0]).subresource((variables.asks[22][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[22] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 23 ||
-      authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
+      authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1].split('/')[0]).subresource((variables.asks[23][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[23] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
@@ -236,7 +260,7 @@ spec:
     name: inner0
   - expression: "'SparkApplication.spark.apache.org' in variables.waived || !('SparkApplication.spark.apache.org' in variables.kinds) ? [] : variables.templates.filter(t, t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '') == 'SparkApplication.spark.apache.org').map(t, t.?spec.orValue({}))"
     name: inner1
-  - expression: "(variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create configmaps'] : []) + (variables.inner1.exists(spec, spec.?driverGrpcRouteList.orValue(null) != null && size(spec.driverGrpcRouteList) > 0) ? ['create grpcroutes.gateway.networking.k8s.io'] : []) + (variables.inner1.exists(spec, spec.?driverHttpRouteList.orValue(null) != null && size(spec.driverHttpRouteList) > 0) ? ['create httproutes.gateway.networking.k8s.io'] : []) + (variables.inner0.exists(spec, [spec.?driverIngressOptions, spec.?sparkUIOptions.?ingressAnnotations, spec.?sparkUIOptions.?ingressTLS].exists(x, x.orValue(null) != null && size(x.value()) > 0)) || variables.inner1.exists(spec, spec.?driverServiceIngressList.orValue(null) != null && size(spec.driverServiceIngressList) > 0) ? ['create ingresses.networking.k8s.io'] : []) + (variables.inner0.exists(spec, spec.?sparkConf.orValue(null) != null && spec.sparkConf.exists(key, key.contains('storageClass') && key.contains('driver'))) || variables.inner0.exists(spec, spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != '') || variables.inner1.exists(spec, spec.?sparkConf.orValue(null) != null && spec.sparkConf.exists(key, key.contains('storageClass') && key.contains('driver'))) ? ['create persistentvolumeclaims'] : []) + (variables.inner0.exists(spec, spec.?driverPodDisruptionBudget.orValue(false) == true) ? ['create poddisruptionbudgets.policy'] : []) + (variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create pods'] : []) + (variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create services'] : []) + (variables.inner0.exists(spec, spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != '') ? ['get configmaps'] : [])"
+  - expression: "(variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create configmaps'] : []) + (variables.inner1.exists(spec, spec.?driverGrpcRouteList.orValue(null) != null && size(spec.driverGrpcRouteList) > 0) ? ['create grpcroutes.gateway.networking.k8s.io'] : []) + (variables.inner1.exists(spec, spec.?driverHttpRouteList.orValue(null) != null && size(spec.driverHttpRouteList) > 0) ? ['create httproutes.gateway.networking.k8s.io'] : []) + (variables.inner0.exists(spec, [spec.?driverIngressOptions, spec.?sparkUIOptions.?ingressAnnotations, spec.?sparkUIOptions.?ingressTLS].exists(x, x.orValue(null) != null && size(x.value()) > 0)) || variables.inner1.exists(spec, spec.?driverServiceIngressList.orValue(null) != null && size(spec.driverServiceIngressList) > 0) ? ['create ingresses.networking.k8s.io'] : []) + (variables.inner0.exists(spec, spec.?sparkConf.orValue(null) != null && spec.sparkConf.exists(key, key.contains('storageClass') && key.contains('driver'))) || variables.inner0.exists(spec, spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != '') || variables.inner1.exists(spec, spec.?sparkConf.orValue(null) != null && spec.sparkConf.exists(key, key.contains('storageClass') && key.contains('driver'))) ? ['create persistentvolumeclaims'] : []) + (variables.inner0.exists(spec, spec.?driverPodDisruptionBudget.orValue(false) == true) ? ['create poddisruptionbudgets.policy'] : []) + (variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create pods'] : []) + ('Route.route.openshift.io' in variables.kinds && variables.templates.exists(t, t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '') == 'Route.route.openshift.io' && [dyn(t.?spec.orValue({}))].exists(spec, !(spec.?host.orValue(null) in [dyn(null), dyn('')]) || spec.?tls.orValue(null) != null && ['certificate', 'key', 'caCertificate', 'destinationCACertificate', 'externalCertificate'].exists(key, !(spec.tls[?key].orValue(null) in [dyn(null), dyn('')])))) ? ['create routes/custom-host.route.openshift.io'] : []) + (variables.inner0.exists(spec, true) || variables.inner1.exists(spec, true) ? ['create services'] : []) + ('RayJob.ray.io' in variables.kinds && variables.templates.exists(t, t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '') == 'RayJob.ray.io' && [dyn(t.?spec.orValue({}))].exists(spec, spec.?submitterPodTemplate.orValue(null) == null && spec.?submissionMode.orValue(null) in [dyn(null), dyn('K8sJobMode')])) ? ['delete pods'] : []) + (variables.inner0.exists(spec, spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != '') ? ['get configmaps'] : []) + ('RayJob.ray.io' in variables.kinds && variables.templates.exists(t, t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '') == 'RayJob.ray.io' && [dyn(t.?spec.orValue({}))].exists(spec, spec.?submitterPodTemplate.orValue(null) == null && spec.?submissionMode.orValue(null) in [dyn(null), dyn('K8sJobMode')])) ? ['patch pods'] : [])"
     name: further
   - expression: variables.allowed.filter(a, a[0] in variables.kinds).map(a, 'create ' + a[1])
     name: creates

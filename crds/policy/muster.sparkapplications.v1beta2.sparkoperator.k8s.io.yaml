@@ -41,168 +41,192 @@ spec:
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 0 ||
-      authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
+      authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1].split('/')[0]).subresource((variables.asks[0][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[0] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 1 ||
-      authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
+      authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1].split('/')[0]).subresource((variables.asks[1][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[1] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 2 ||
-      authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
+      authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1].split('/')[0]).subresource((variables.asks[2][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[2] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 3 ||
-      authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
+      authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1].split('/')[0]).subresource((variables.asks[3][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[3] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 4 ||
-      authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
+      authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1].split('/')[0]).subresource((variables.asks[4][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[4] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 5 ||
-      authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
+      authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1].split('/')[0]).subresource((variables.asks[5][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[5] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 6 ||
-      authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
+      authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1].split('/')[0]).subresource((variables.asks[6][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[6] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 7 ||
-      authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
+      authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1].split('/')[0]).subresource((variables.asks[7][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[7] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 8 ||
-      authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
+      authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1].split('/')[0]).subresource((variables.asks[8][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[8] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 9 ||
-      authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
+      authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1].split('/')[0]).subresource((variables.asks[9][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[9] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 10 ||
-      authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
+      authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1].split('/')[0]).subresource((variables.asks[10][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[10] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 11 ||
-      authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
+      authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1].split('/')[0]).subresource((variables.asks[11][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[11] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 12 ||
-      authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
+      authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1].split('/')[0]).subresource((variables.asks[12][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[12] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 13 ||
-      authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
+      authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1].split('/')[0]).subresource((variables.asks[13][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[13] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 14 ||
-      authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
+      authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1].split('/')[0]).subresource((variables.asks[14][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[14] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 15 ||
-      authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
+      authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1].split('/')[0]).subresource((variables.asks[15][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[15] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 16 ||
-      authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
+      authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1].split('/')[0]).subresource((variables.asks[16][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[16] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 17 ||
-      authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
+      authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1].split('/')[0]).subresource((variables.asks[17][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[17] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 18 ||
-      authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
+      authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1].split('/')[0]).subresource((variables.asks[18][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[18] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 19 ||
-      authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
+      authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1].split('/')[0]).subresource((variables.asks[19][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[19] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 20 ||
-      authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
+      authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1].split('/')[0]).subresource((variables.asks[20][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[20] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 21 ||
-      authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
+      authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1].split('/')[0]).subresource((variables.asks[21][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[21] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 22 ||
-      authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
+      authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1].split('/')[0]).subresource((variables.asks[22][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[22] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 23 ||
-      authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
+      authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1].split('/')[0]).subresource((variables.asks[23][1] +
+      '/').split('/')[1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
     messageExpression: >-
       request.userInfo.username + ' may not ' + variables.rights[23] + ' in namespace
       ' + request.namespace + ', so Muster will not do it for them'

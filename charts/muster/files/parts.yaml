@@ -128,6 +128,12 @@ parts:
     - create
     - patch
   - apiGroups:
+    - route.openshift.io
+    resources:
+    - routes/custom-host
+    verbs:
+    - create
+  - apiGroups:
     - kueue.x-k8s.io
     resources:
     - workloads
