@@ -1,13 +1,15 @@
 //! Which cluster, and as whom.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::Uri;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::time::timeout;
 
-use super::explain;
+use super::{explain, oidc};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
@@ -33,13 +35,40 @@ fn has_default_kubeconfig() -> bool {
     path.is_some_and(|path| Kubeconfig::read_from(path).map_or(true, chooses))
 }
 
+/// The `proxy-url` of the context's cluster.
+fn own_proxy(file: &Kubeconfig, context: Option<&str>) -> Option<Uri> {
+    let name = context.or(file.current_context.as_deref())?;
+    let context = file.contexts.iter().find(|one| one.name == name)?.context.as_ref()?;
+    let cluster = file.clusters.iter().find(|one| one.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.as_ref()?.parse().ok()
+}
+
+/// By kubectl's rules, which kube does not follow: NO_PROXY does not apply to the kubeconfig's own proxy, the
+/// environment's does not apply to a cluster on this machine, and a proxy without a scheme speaks HTTP.
+fn proxy(own: Option<Uri>, of_environment: Option<Uri>, cluster: &Uri) -> Option<Uri> {
+    let host = cluster.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let proxy = own.or(of_environment.filter(|_| !is_local))?;
+    let with_scheme = proxy.scheme().is_none().then(|| format!("http://{proxy}").parse().ok()).flatten();
+    Some(with_scheme.unwrap_or(proxy))
+}
+
 impl Connection {
     /// The context's namespace, or `default` where there is none to read. No cluster is asked.
     pub async fn namespace(&self) -> String {
-        self.configure().await.map_or_else(|_| "default".into(), |config| config.default_namespace)
+        self.read().await.map_or_else(|_| "default".into(), |config| config.default_namespace)
     }
 
     pub async fn configure(&self) -> Result<Config, String> {
+        let config = self.read().await?;
+        if !oidc::has_expired(&config) {
+            return Ok(config);
+        }
+        oidc::renew(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        self.read().await
+    }
+
+    async fn read(&self) -> Result<Config, String> {
         let is_set = |name| std::env::var_os(name).is_some();
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let file = match &self.kubeconfig {
@@ -56,7 +85,10 @@ impl Connection {
             None => Kubeconfig::read(),
         };
         let file = file.map_err(|error| unusable(&error))?;
-        Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))
+        let own_proxy = own_proxy(&file, self.context.as_deref());
+        let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?;
+        config.proxy_url = proxy(own_proxy, config.proxy_url.take(), &config.cluster_url);
+        Ok(config)
     }
 }
 
@@ -76,4 +108,21 @@ pub async fn connect(config: Config) -> Result<(Client, String), String> {
         Err(_) => format!("no answer within {DEADLINE:?}"),
     };
     Err(format!("cannot connect to {url}: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_is_chosen_as_kubectl_chooses_it() {
+        let chosen = |own: &str, environment: &str, cluster: &str| {
+            proxy(own.parse().ok(), environment.parse().ok(), &cluster.parse().unwrap()).map(|uri| uri.to_string())
+        };
+        assert_eq!(chosen("", "proxy.test:3128", "https://api.test").unwrap(), "http://proxy.test:3128/");
+        assert_eq!(chosen("socks5://own.test:1", "", "https://127.0.0.1").unwrap(), "socks5://own.test:1/");
+        for local in ["https://127.0.0.1:6443", "https://localhost", "https://[::1]:6443"] {
+            assert_eq!(chosen("", "http://proxy.test", local), None);
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::api::QueueSpec;
 use crate::engine::{Collection, Request};
 use crate::install::{self, Definition, NAME};
 use crate::policy;
-use crate::report::doctor::{Facts, Installed, Right, controller_rights, user_rights};
+use crate::report::doctor::{Facts, Installed, Right, Tenants, controller_rights, user_rights};
 use crate::report::queues::{Origin, QueueTree};
 use crate::subtree;
 
@@ -38,12 +38,16 @@ pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTr
     Ok((QueueTree::new(&queues, &subtrees, &work, has_default), (!is_all).then_some(unseen)))
 }
 
-async fn values(session: &Session, version: &str, plural: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, String> {
-    let objects = session.list(&Collection::all(version, plural), "", query).await;
-    let objects = objects.map_err(|refusal| match refusal.code {
+fn unlisted(plural: &str, refusal: &Refusal) -> String {
+    match refusal.code {
         Some(403) => format!("you may not list {plural} in the whole cluster"),
         _ => format!("cannot list {plural}: {refusal}"),
-    })?;
+    }
+}
+
+async fn values(session: &Session, version: &str, plural: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, String> {
+    let objects = session.list(&Collection::all(version, plural), "", query).await;
+    let objects = objects.map_err(|refusal| unlisted(plural, &refusal))?;
     objects.iter().map(|object| object.read()).collect()
 }
 
@@ -91,6 +95,18 @@ pub(super) async fn denied(
     Ok(answers.into_iter().flatten().collect())
 }
 
+async fn tenants(session: &Session) -> Result<Tenants, String> {
+    let list =
+        async |of: Collection| session.list(&of, "", &[]).await.map_err(|refusal| unlisted(&of.plural, &refusal));
+    let (queues, namespaces) =
+        (list(Collection::of(&QueueSpec::NAMES)).await?, list(Collection::all("v1", "namespaces")).await?);
+    let listing = session.work("", &[]).await;
+    match listing.unread.first() {
+        Some(refusal) => Err(unlisted("work", refusal)),
+        None => Ok(Tenants { queues, namespaces, work: listing.work }),
+    }
+}
+
 pub async fn examine(session: &Session) -> Result<Facts, String> {
     let (controllers, options) = deployed::controllers(session).await;
     let (settings, mut seen, own) = (options.settings()?, BTreeSet::new(), format!("metadata.name={NAME}"));
@@ -125,6 +141,7 @@ pub async fn examine(session: &Session) -> Result<Facts, String> {
         deployments: values(session, "apps/v1", "deployments", &[]).await,
         webhooks: mutating.and_then(|mutating| Ok((mutating, validating?))),
         queues: queue_tree(session, settings.default_queue).await.map(|(tree, _)| tree),
+        tenants: tenants(session).await,
         settings,
     })
 }

@@ -3,6 +3,7 @@
 mod connection;
 pub mod deployed;
 mod examine;
+mod oidc;
 mod pods;
 mod progress;
 mod request;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::session::Refusal;
 use super::{Session, deployed, discover};
 use crate::api::{Labels, QueueSpec, State, marks};
+use crate::engine::guard::Guard;
 use crate::engine::{Collection, Request, Sight, Snapshot, Source};
 use crate::report::Work;
 use crate::subtree;
@@ -144,7 +145,12 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
     if !has_flags || candidates.is_empty() {
         options.disable.clear();
     }
-    options.no_policy = true;
+    // Of work that exists, the record tells whether the controller misses its policy.
+    if has_flags && !candidates.is_empty() {
+        for (source, of) in Guard::watches() {
+            sight.objects.extend(session.list(&of, "", &[]).await.ok().map(|objects| (source, objects)));
+        }
+    }
     let mut settings = options.settings()?;
     kinds.into_keys().for_each(|kind| _ = settings.allowed.allow(kind.into()));
     Ok(Snapshot::new(settings, sight, jiff::Timestamp::now().into()))

@@ -103,6 +103,13 @@ impl Snapshot {
             api.into_iter().for_each(|api| engine.changed(&Source::Objects(*api), Change::Put(object.clone()), now));
         }
         engine.merge_subtrees(now);
+        for source in &sources {
+            if let Source::Guard(part) = source {
+                engine.guard.watched(*part, Ok(()));
+            }
+        }
+        engine.served.extend(apis);
+        engine.judge_guard();
         let Sight { has_nodes, has_all_work, has_flags, unseen, config_maps, .. } = sight;
         let waiting = BTreeMap::new();
         let mut snapshot =
@@ -232,6 +239,21 @@ impl Snapshot {
     /// What keeps a waiting wrapper out of line, whatever the room.
     pub fn obstacle(&self, key: &Key) -> Option<&Why> {
         self.waiting.get(key)?.obstacle.as_ref()
+    }
+
+    /// Whether its obstacle stays until the work or the cluster's set-up is changed.
+    pub fn is_barred(&self, key: &Key) -> bool {
+        use Reason::*;
+        let Some(Waiter { obstacle: Some(why), ticket, .. }) = self.waiting.get(key) else { return false };
+        match why.reason {
+            // A queue that is held will be opened again, but one with queues below it takes no work.
+            QueueClosed => {
+                let is_open = |queue| self.engine.dispatcher.queues.check_open(queue).is_ok();
+                self.sources.contains(&Source::Queues) && ticket.seat.queues().all(is_open)
+            }
+            reason => [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode]
+                .contains(&reason),
+        }
     }
 
     /// The kind and name of an object that another operator started.

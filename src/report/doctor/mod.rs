@@ -1,5 +1,6 @@
 //! What is wrong with an installation, and the remedy for each. What could not be read is never called well.
 
+mod closed;
 mod definitions;
 mod rights;
 mod running;
@@ -9,6 +10,7 @@ mod tests;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::closed::Tenants;
 pub use self::definitions::Installed;
 pub use self::rights::{Right, controller_rights, user_rights};
 use super::queues::{Origin, QueueTree};
@@ -51,6 +53,13 @@ pub struct Facts {
     /// Mutating and validating.
     pub webhooks: Result<(Vec<Value>, Vec<Value>), String>,
     pub queues: Result<QueueTree, String>,
+    pub tenants: Result<Tenants, String>,
+}
+
+impl Facts {
+    fn knows_flags(&self) -> bool {
+        matches!(self.controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -106,9 +115,16 @@ fn admission_policy(facts: &Facts) -> Outcome {
         return Err("no API is served".into());
     }
     let gaps = guard::gaps(&facts.settings, &served, &Vec::from_iter(policies), &Vec::from_iter(bindings));
-    let message = format!("whoever may submit work may borrow Muster's rights: {}", some_of(&gaps));
+    let (verdict, outcome) = match (facts.settings.requires_policy, facts.knows_flags()) {
+        (true, true) => (Verdict::Problem, "so a controller of this version starts no new work"),
+        (true, false) => {
+            (Verdict::Problem, "so a controller of this version starts no new work, unless it has --no-policy")
+        }
+        (false, _) => (Verdict::Warning, "and with --no-policy, whoever may submit work has Muster's rights"),
+    };
+    let message = format!("it is not in force, {outcome}: {}", some_of(&gaps));
     Ok(or_well(
-        (!gaps.is_empty()).then(|| finding(Verdict::Problem, message, guard::REMEDY)),
+        (!gaps.is_empty()).then(|| finding(verdict, message, guard::REMEDY)),
         "it guards every API that is served",
     ))
 }
@@ -116,13 +132,12 @@ fn admission_policy(facts: &Facts) -> Outcome {
 fn default_queue(facts: &Facts) -> Outcome {
     let tree = facts.queues.as_ref()?;
     let (bypassed, is_assumed) = (tree.bypassed(), tree.all().iter().any(|branch| branch.origin == Origin::Default));
-    let knows_flags = matches!(facts.controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
-    let (verdict, doubt) = match is_assumed && !knows_flags {
+    let (verdict, doubt) = match is_assumed && !facts.knows_flags() {
         true => (Verdict::Warning, ", unless the controller runs with --no-default-queue"),
         false => (Verdict::Problem, ""),
     };
     let message = format!(
-        "{DEFAULT_QUEUE} has no limits, so work that names no queue gets around those of {}{doubt}",
+        "{DEFAULT_QUEUE} has no limits, so a namespace without a queue of its own gets around those of {}{doubt}",
         some_of(&bypassed)
     );
     let off =
@@ -146,6 +161,7 @@ impl Checkup {
             ("other operators", running::operators(facts)),
             ("their webhooks", running::webhooks(facts)),
             ("default queue", default_queue(facts)),
+            ("closed queues", closed::check(facts)),
         ];
         let findings = checks.into_iter().flat_map(|(check, outcome)| {
             let found = outcome.unwrap_or_else(|cause| vec![finding(Verdict::Unchecked, cause, "")]);

@@ -37,6 +37,7 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         deployments: Ok(Vec::new()),
         webhooks: Ok(Default::default()),
         queues: Ok(QueueTree::default()),
+        tenants: Ok(Tenants::default()),
         settings,
     };
     change(&mut facts);
@@ -72,7 +73,12 @@ fn each_fault_is_found_alone_and_has_a_remedy() {
     });
     finds("Problem: no controller holds the Lease", |facts| facts.leases = Ok(vec![lease("system", "00:05:00")]));
     finds("Problem: more than one", |facts| facts.leases.as_mut().unwrap().push(lease("other", "00:09:59")));
-    finds("Problem: whoever may submit", |facts| facts.policies.as_mut().unwrap().1.clear());
+    finds("Problem: it is not in force, so a controller of this version starts no new work: ", |facts| {
+        facts.policies.as_mut().unwrap().1.clear();
+    });
+    finds("Warning: it is not in force, and with --no-policy", |facts| {
+        (facts.policies, facts.settings.requires_policy) = (Ok(Default::default()), false);
+    });
     finds("Problem: Deployment system/muster has 0 of 2", |facts| facts.controllers.as_mut().unwrap()[0].ready = 0);
     finds("Problem: the account system/muster may not patch pods/status", |facts| {
         facts.controller_lacks = Some(Ok(vec![Right::new("patch", "", "pods/status", "")]));
@@ -111,4 +117,41 @@ fn mcad_2_is_known_by_the_last_part_of_its_image() {
     for image in ["example.com/mcad/report:1", "example.com/mcad-dashboard", "example.com/app:mcad"] {
         assert_eq!(running(image), "");
     }
+}
+
+#[test]
+fn work_and_namespaces_that_rely_on_a_closed_queue_are_named_whatever_their_status_says() {
+    let told = |parent: &str, more: &[&str]| {
+        let parent = format!("{{metadata: {{name: root.a}}, spec: {parent}}}");
+        let child = "{metadata: {name: root.a.b}, spec: {namespaceSelector: {matchLabels: {team: b}}}}";
+        let namespaces = ["name: lead, annotations: {muster.dev/queue: a}", "name: b, labels: {team: b}", "name: free"];
+        let work = [
+            ("lead", "waits", "root.a", "Pending"),
+            ("lead", "runs", "root.a", "Running"),
+            ("lead", "ended", "root.a", "Completed"),
+            ("b", "own", "root.a.b", "Running"),
+            ("b", "strays", "root.default", "Running"),
+            ("free", "fine", "root.default", "Pending"),
+        ];
+        let work = work.map(|(namespace, name, queue, state)| {
+            let object = format!(
+                "{{metadata: {{namespace: {namespace}, name: {name}}}, status: {{state: {state}, queue: {queue}}}}}"
+            );
+            crate::report::Work::example("wrapper", &object)
+        });
+        let tenants = Tenants {
+            queues: [parent.as_str(), child].iter().chain(more).map(|text| raw(text)).collect(),
+            namespaces: namespaces.map(|meta| raw(&format!("metadata: {{{meta}}}"))).into(),
+            work: work.into(),
+        };
+        troubles(|facts| facts.tenants = Ok(tenants))
+    };
+    let running = "running work, which is left alone until it goes back in line";
+    let expected = format!(
+        "Warning: queue root.a has queues below it, and so takes no work; waiting work that will not start: lead/waits; \
+         {running}: lead/runs; namespaces that default to it: lead\n\
+         Warning: root.default is closed to namespaces that have a queue of their own; {running}: b/strays"
+    );
+    assert_eq!(told("{}", &[]), expected);
+    assert_eq!(told("{acceptsWork: true}", &["metadata: {name: root.default}"]), "");
 }

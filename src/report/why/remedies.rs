@@ -91,7 +91,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             ("Name a queue that is open to this namespace, or have the namespace let in.", command("muster queues"))
         }
         Reason::QueueClosed => {
-            ("Name another queue, or have spec.state of this one set to Open.", command("muster queues"))
+            ("Name a queue that is Open and has none below it, or have this one opened.", command("muster queues"))
         }
         Reason::QueueInvalid => ("Have the Queue mended, or name another.", command("muster queues")),
         Reason::ClassNotFound => ("Name a class that exists.", command("kubectl get priorityclasses,runtimeclasses")),

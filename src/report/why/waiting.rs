@@ -148,7 +148,7 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
             .limit
             .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
     });
-    let obstacle = snapshot.obstacle(&key).filter(|why| is_lasting(why.reason));
+    let obstacle = snapshot.obstacle(&key).filter(|_| snapshot.is_barred(&key));
     // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
     let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
     let nodes = inquiry.misfit_when_empty().filter(|_| has_shape).map(|why| match why.reason {
@@ -156,12 +156,6 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
         _ => why.message,
     });
     obstacle.map(|why| why.message.clone()).into_iter().chain(too_large).chain(nodes).collect()
-}
-
-/// Whether an obstacle stays until the work or the cluster's set-up is changed. A held queue, say, is opened again.
-fn is_lasting(obstacle: Reason) -> bool {
-    use Reason::*;
-    [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode].contains(&obstacle)
 }
 
 impl Waiting {
@@ -201,7 +195,7 @@ impl Waiting {
             place_in_line,
             estimated_start,
             fits_now: is_whole && planned.is_admitted,
-            held_back: obstacle.filter(|why| !is_lasting(why.reason)).cloned().or(turn).map(|why| why.message),
+            held_back: obstacle.filter(|_| !snapshot.is_barred(inquiry.key)).cloned().or(turn).map(|why| why.message),
             obstacle: obstacle.map(|why| why.reason),
             misfit: inquiry.misfit_when_empty().map(|why| why.reason),
             limits,
