@@ -44,6 +44,9 @@ spec:
           spec:
             description: The queue's limits, and what it gives to its wrappers.
             properties:
+              acceptsWork:
+                description: "Lets it take wrappers although it has queues below it. Those can reclaim from such work. Default: false."
+                type: boolean
               backend:
                 description: >-
                   Another system that decides when wrappers here and below start, and where their
@@ -139,9 +142,7 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: >-
-                  What this queue and those below it can always have. It is lent while idle, and
-                  reclaimed when it is needed.
+                description: "What this queue and those below it can always have. It is lent while idle, and reclaimed when it is needed. Its children's guarantees are scaled down to fit into it. Default: the sum of its children's."
                 type: object
               max:
                 additionalProperties:
@@ -250,13 +251,25 @@ spec:
                 - name
                 type: object
               preemption:
-                description: What a waiting gang may evict. The nearest queue's value applies.
+                description: What a waiting gang may evict, and how work of this queue is evicted.
                 properties:
                   lowerPriority:
-                    description: "Whether a wrapper may evict those of lower priority in its own queue. Default: false."
+                    description: "Whether a wrapper may evict those of lower priority in its own queue. The nearest queue's value applies. Default: false."
                     type: boolean
+                  maxGracePeriod:
+                    description: "The longest grace period that a pod here or below gets when its room is taken. The least on the path applies. Default: 10m."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                  maxProtection:
+                    description: "After it starts again, a gang is safe from reclaim for as long as it has lost to preemptions, up to this. 0s is off. The least on the path applies. Default: 6h."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
                   reclaim:
-                    description: "Whether the queue may take its guarantee back from borrowers. Default: true."
+                    description: "Whether the queue may take its guarantee back from borrowers. The nearest queue's value applies. Default: true."
                     type: boolean
                 type: object
               state:
@@ -306,7 +319,7 @@ spec:
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   teardown:
-                    description: "How long a pod that Muster is stopping may outlast its own grace period before it is deleted by force. Default: 5m."
+                    description: "How long a stopping pod may outlast its own grace period before it is deleted by force. Default: 5m."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$

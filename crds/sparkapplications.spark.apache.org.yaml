@@ -674,9 +674,6 @@ spec:
                   This attempt's states, under numbers that rise through all attempts. Beyond 24,
                   the oldest repeats are dropped.
                 type: object
-              submittedSpec:
-                description: "Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid."
-                type: string
               wrapper:
                 description: "Muster's own record: the queue, what is booked, the state of each item, and warnings about the spec."
                 properties:
@@ -779,6 +776,25 @@ spec:
                     description: "While it waits: when it starts if nothing new is submitted and those before it run until their timeouts. Absent where run timeouts do not make the room."
                     format: date-time
                     type: string
+                  excused:
+                    description: >-
+                      The time for which the controller's absence held this attempt up. The run and
+                      total timeouts do not count it.
+                    properties:
+                      time:
+                        description: How long in all.
+                        minLength: 2
+                        pattern: >-
+                          ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                        type: string
+                      until:
+                        description: When the last such absence ended.
+                        format: date-time
+                        type: string
+                    required:
+                    - time
+                    - until
+                    type: object
                   firstAdmittedAt:
                     description: When the first attempt was admitted.
                     format: date-time
@@ -937,6 +953,12 @@ spec:
                           - Support
                           - Hold
                           type: string
+                        shortSince:
+                          description: >-
+                            Since when it has had fewer running pods than it needs, and a pod that waits to
+                            start.
+                          format: date-time
+                          type: string
                         startedAt:
                           description: When its pods had come up.
                           format: date-time
@@ -964,8 +986,14 @@ spec:
                           description: What is booked for its pods.
                           items:
                             properties:
+                              booked:
+                                description: "The number that are booked, once that is less: the item was scaled down, or has few pods left to run."
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
                               minMember:
-                                description: The number of pods that are booked.
+                                description: The number of pods that are booked at admission.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: 0
@@ -1022,8 +1050,21 @@ spec:
                       - state
                       type: object
                     type: array
+                  keepsRoom:
+                    description: >-
+                      True while it restarts after a crash or an edit, and keeps its booking for the
+                      next attempt.
+                    type: boolean
                   lastShrink:
                     description: Who last took one of this attempt's pods beyond minMember.
+                    type: string
+                  lostToPreemption:
+                    description: >-
+                      The run time of all attempts that were preempted. The next is protected from
+                      reclaim for as long.
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   message:
                     description: "Why, in a sentence. For a waiting wrapper: what is short, by how much, and where."
@@ -1050,6 +1091,9 @@ spec:
                   reason:
                     description: Why, in one word.
                     type: string
+                  reclaimed:
+                    description: Why the pods that ran on after its end were stopped.
+                    type: string
                   request:
                     additionalProperties:
                       maxItems: 0
@@ -1064,6 +1108,10 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     description: "What the gang books when it is admitted: for each resource, the most that its items can use at once."
                     type: object
+                  reservedAt:
+                    description: "While it waits: since when room has been reserved for it."
+                    format: date-time
+                    type: string
                   retries:
                     description: How many retries it has used of restart.limit.
                     format: int32
@@ -1791,9 +1839,6 @@ spec:
                   This attempt's states, under numbers that rise through all attempts. Beyond 24,
                   the oldest repeats are dropped.
                 type: object
-              submittedSpec:
-                description: "Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid."
-                type: string
               wrapper:
                 description: "Muster's own record: the queue, what is booked, the state of each item, and warnings about the spec."
                 properties:
@@ -1896,6 +1941,25 @@ spec:
                     description: "While it waits: when it starts if nothing new is submitted and those before it run until their timeouts. Absent where run timeouts do not make the room."
                     format: date-time
                     type: string
+                  excused:
+                    description: >-
+                      The time for which the controller's absence held this attempt up. The run and
+                      total timeouts do not count it.
+                    properties:
+                      time:
+                        description: How long in all.
+                        minLength: 2
+                        pattern: >-
+                          ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                        type: string
+                      until:
+                        description: When the last such absence ended.
+                        format: date-time
+                        type: string
+                    required:
+                    - time
+                    - until
+                    type: object
                   firstAdmittedAt:
                     description: When the first attempt was admitted.
                     format: date-time
@@ -2054,6 +2118,12 @@ spec:
                           - Support
                           - Hold
                           type: string
+                        shortSince:
+                          description: >-
+                            Since when it has had fewer running pods than it needs, and a pod that waits to
+                            start.
+                          format: date-time
+                          type: string
                         startedAt:
                           description: When its pods had come up.
                           format: date-time
@@ -2081,8 +2151,14 @@ spec:
                           description: What is booked for its pods.
                           items:
                             properties:
+                              booked:
+                                description: "The number that are booked, once that is less: the item was scaled down, or has few pods left to run."
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
                               minMember:
-                                description: The number of pods that are booked.
+                                description: The number of pods that are booked at admission.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: 0
@@ -2139,8 +2215,21 @@ spec:
                       - state
                       type: object
                     type: array
+                  keepsRoom:
+                    description: >-
+                      True while it restarts after a crash or an edit, and keeps its booking for the
+                      next attempt.
+                    type: boolean
                   lastShrink:
                     description: Who last took one of this attempt's pods beyond minMember.
+                    type: string
+                  lostToPreemption:
+                    description: >-
+                      The run time of all attempts that were preempted. The next is protected from
+                      reclaim for as long.
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   message:
                     description: "Why, in a sentence. For a waiting wrapper: what is short, by how much, and where."
@@ -2167,6 +2256,9 @@ spec:
                   reason:
                     description: Why, in one word.
                     type: string
+                  reclaimed:
+                    description: Why the pods that ran on after its end were stopped.
+                    type: string
                   request:
                     additionalProperties:
                       maxItems: 0
@@ -2181,6 +2273,10 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     description: "What the gang books when it is admitted: for each resource, the most that its items can use at once."
                     type: object
+                  reservedAt:
+                    description: "While it waits: since when room has been reserved for it."
+                    format: date-time
+                    type: string
                   retries:
                     description: How many retries it has used of restart.limit.
                     format: int32

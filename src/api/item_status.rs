@@ -71,6 +71,9 @@ pub struct ItemStatus {
     /// With idleTimeout: since when it has had no live pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle_since: Option<Time>,
+    /// Since when it has had fewer running pods than it needs, and a pod that waits to start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub short_since: Option<Time>,
     /// When it completed or failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished_at: Option<Time>,
@@ -89,6 +92,22 @@ pub struct ItemStatus {
     /// What is booked for its pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task_groups: Vec<GroupStatus>,
+}
+
+impl ItemStatus {
+    /// Its message, if something is wrong with an item that has not ended. A plain count during its start is not.
+    pub fn trouble(&self) -> Option<&str> {
+        let is_count = self.state == ItemState::Starting && self.message.ends_with(" pods are up");
+        let is_waiting = self.reason == Reason::WaitingForItems;
+        Some(self.message.as_str())
+            .filter(|message| !(self.state.is_over() || message.is_empty() || is_count || is_waiting))
+    }
+}
+
+impl GroupStatus {
+    pub fn booked_pods(&self) -> u32 {
+        self.booked.map_or(self.min_member, |booked| booked.min(self.min_member))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -145,8 +164,11 @@ pub struct PodLoss {
 pub struct GroupStatus {
     /// The task group's name.
     pub name: String,
-    /// The number of pods that are booked.
+    /// The number of pods that are booked at admission.
     pub min_member: u32,
+    /// The number that are booked, once that is less: the item was scaled down, or has few pods left to run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub booked: Option<u32>,
     /// What is booked for each pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: ResourceList,

@@ -24,6 +24,8 @@ pub const RUN_RESTORED: &str = "muster.dev/run-restored";
 pub const POD: &str = "muster.dev/pod";
 pub const SAVED_LOG_KEY: &str = "log";
 
+/// The reason of the condition DisruptionTarget on a pod that Muster preempts.
+pub const PREEMPTION: &str = "PreemptionByMuster";
 pub const GATE: &str = "muster.dev/admission";
 pub const FINALIZER: &str = "muster.dev/result";
 

@@ -31,7 +31,7 @@ pub use reason::Reason;
 pub use selector::{
     Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels, Taint, Toleration,
 };
-pub use status::{PastAttempt, State, WrapperStatus};
+pub use status::{Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};
 pub use wrapper::{
     Backoff, Growth, MAX_ITEMS, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy,

@@ -27,6 +27,7 @@ pub enum Reason {
     InputMissing,
     BackendWaiting,
     Restored,
+    PolicyMissing,
     // In an attempt.
     Admitted,
     WaitingForItems,
@@ -34,6 +35,7 @@ pub enum Reason {
     Created,
     PodsPending,
     PodsGated,
+    Blocked,
     PodsUp,
     TasksRemain,
     PodsHold,
@@ -41,6 +43,7 @@ pub enum Reason {
     Completed,
     Suspended,
     Preempted,
+    RoomLost,
     InvalidSpec,
     ItemRefused,
     NameTaken,

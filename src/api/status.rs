@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendStatus, Condition, GroupStatus, ItemStatus, Reason, Time, is_default};
+use super::{BackendStatus, Condition, GroupStatus, ItemStatus, Reason, Span, Time, is_default};
 use crate::resources::ResourceList;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -125,6 +125,21 @@ pub struct WrapperStatus {
     /// When the pause before the next attempt ends.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_at: Option<Time>,
+    /// While it waits: since when room has been reserved for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reserved_at: Option<Time>,
+    /// The run time of all attempts that were preempted. The next is protected from reclaim for as long.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost_to_preemption: Option<Span>,
+    /// Why the pods that ran on after its end were stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reclaimed: String,
+    /// True while it restarts after a crash or an edit, and keeps its booking for the next attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_room: bool,
+    /// The time for which the controller's absence held this attempt up. The run and total timeouts do not count it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excused: Option<Excused>,
     /// For kinds whose items can be edited: a hash of those that the latest attempt was admitted with.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spec_hash: String,
@@ -136,7 +151,25 @@ pub struct WrapperStatus {
     pub history: Vec<PastAttempt>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Excused {
+    /// How long in all.
+    pub time: Span,
+    /// When the last such absence ended.
+    pub until: Time,
+}
+
 impl WrapperStatus {
+    /// Where a run or total timeout counts from, given the admission that it refers to.
+    pub fn timed_from(&self, admitted: Time) -> Time {
+        admitted + self.excused.map_or(Span::ZERO, |excused| excused.time)
+    }
+
+    /// Whether it is between two attempts, and still has the booking of the last.
+    pub fn is_keeping_room(&self) -> bool {
+        self.keeps_room && self.state == State::Requeuing
+    }
+
     pub fn item(&self, name: &str) -> Option<&ItemStatus> {
         self.items.iter().find(|item| item.name == name)
     }

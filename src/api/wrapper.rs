@@ -92,7 +92,7 @@ pub struct WrapperSpec {
     #[serde(default)]
     pub restart: Restart,
     /// Node labels that mark a resource as unhealthy. When a running pod asks for the resource on such a node, the
-    /// attempt ends as NodeUnhealthy. Give the pods a node affinity too, or the next attempt may land there again.
+    /// attempt ends as NodeUnhealthy. Pods that ask for the resource are kept off such nodes.
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub leave_unhealthy: Vec<UnhealthyResource>,
@@ -143,7 +143,7 @@ pub struct Timeouts {
     /// The longest time from the first admission to the end, over all attempts. Then the wrapper is Failed.
     /// Default: none.
     pub total: Option<Span>,
-    /// How long a pod that Muster is stopping may outlast its own grace period before it is deleted by force.
+    /// How long a stopping pod may outlast its own grace period before it is deleted by force.
     /// Default: 5m.
     pub teardown: Option<Span>,
 }

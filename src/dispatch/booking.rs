@@ -79,7 +79,12 @@ impl Slots {
         (self.count as usize).saturating_sub(self.members().filter(|pod| pod.node.is_some()).count())
     }
 
-    /// What its pods take beyond the booking. A pod that is stopping keeps its slot until another takes it.
+    /// What one more pod of this size adds to `excess`. A pod that is stopping fills a slot until it has ended.
+    pub fn excess_of(&self, size: &Resources, past_the_gate: u32) -> Resources {
+        if past_the_gate < self.count { size.beyond(self.request()) } else { size.clone() }
+    }
+
+    /// What its pods take beyond the booking.
     fn excess(&self) -> Resources {
         let leaving = self.pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_some());
         let sizes = self.members().chain(leaving).map(|pod| pod.footprint.requests()).enumerate();
@@ -98,9 +103,26 @@ impl Claim {
         !self.running && self.gang.stages.is_empty() && self.strays.is_empty()
     }
 
-    pub fn charge(&self) -> Resources {
+    /// What is booked, with what its pods take beyond that. The pods of a finished item take the room of later ones.
+    pub fn promised(&self) -> Resources {
         let strays = self.strays.iter().map(|pod| pod.footprint.requests().clone());
-        self.gang.groups().map(Slots::excess).chain([self.gang.request()]).chain(strays).sum()
+        let booked = self.gang.peak(|slots| if slots.finished { slots.excess() } else { slots.booked() });
+        self.gang.groups().filter(|slots| !slots.finished).map(Slots::excess).chain([booked]).chain(strays).sum()
+    }
+
+    /// What its pods past the gate take, stopping or not.
+    pub fn in_use(&self) -> Resources {
+        let mut sum = Resources::default();
+        self.pods().filter(|pod| pod.is_seated()).for_each(|pod| sum.add(pod.footprint.requests()));
+        sum
+    }
+
+    pub fn charge(&self) -> Resources {
+        let mut charge = self.promised();
+        if self.gang.groups().any(|slots| slots.finished && !slots.pods.is_empty()) {
+            charge.raise_to(&self.in_use());
+        }
+        charge
     }
 
     /// All of its live pods.

@@ -46,6 +46,8 @@ pub struct Slots {
     pub shape: Arc<Shape>,
     pub count: u32,
     pub max: Option<u32>,
+    /// Its item has ended, so the pods that it still has stand in room that later items are to take over.
+    pub finished: bool,
     /// Its live pods, oldest first.
     pub pods: Vec<Arc<Pod>>,
 }
@@ -92,7 +94,7 @@ impl Setting<'_> {
         size.requests.add(&(&terms.pod_overhead).into());
         match record.group(&item.name, &group.name) {
             // What was booked stays booked, whatever has been done to LimitRanges and queues since.
-            Some(booked) if record.state.is_active() || record.state.is_final() => {
+            Some(booked) if record.state.has_begun() || record.is_keeping_room() => {
                 size.requests = (&booked.request).into()
             }
             Some(earlier) => size.requests.raise_to(&(&earlier.observed_request).into()),
@@ -135,7 +137,7 @@ impl Setting<'_> {
                 shape: Arc::new(self.shape(item, group, record)),
                 count: group.min_member,
                 max: group.max_member,
-                pods: Vec::new(),
+                ..Slots::default()
             };
             let objects = item
                 .target

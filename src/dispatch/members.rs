@@ -10,8 +10,10 @@ use super::line::Blocker;
 use super::misfit::Misfit;
 use super::placement::{Housing, Outlook, Spot};
 use super::queues::Seat;
+use super::quotas::shortfalls;
 use crate::api::{ElasticPool, Reason};
 use crate::lifecycle::Why;
+use crate::resources::Resources;
 use crate::view::{Gate, Key, Pod};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,12 @@ impl Dispatcher {
         }
         for stage in (0..booking.housing.len()).filter(|_| booking.evicted.is_none()).collect::<Vec<_>>() {
             if booking.claim.gang.stages[stage].may_start && (booking.has_begun(stage) || !booking.lacks_spots(stage)) {
+                if turn == Turn::Members
+                    && let Err(why) = self.check_real_usage(&booking, stage)
+                {
+                    booking.why = Some(why);
+                    continue;
+                }
                 for group in 0..booking.housing[stage].len() {
                     self.release_pods(key, &terms.pools, &mut booking, (stage, group), turn, decisions);
                 }
@@ -67,6 +75,26 @@ impl Dispatcher {
         released
     }
 
+    /// A booking is no licence to pass `max`. Bookings can add up to more than that, as after it was lowered. Then the
+    /// members of an item pass the gate together, and only if they fit beside the pods that already have.
+    fn check_real_usage(&self, booking: &Booking, stage: usize) -> Result<(), Why> {
+        let (claim, groups) = (&booking.claim, &booking.claim.gang.stages[stage].groups);
+        let to_come = |slots: &Slots| slots.request().times(slots.count.saturating_sub(slots.members().count() as u32));
+        for (name, spec) in self.queues.limits(&claim.seat) {
+            let usage = self.queues.usage(name);
+            if spec.max.iter().all(|(resource, max)| usage.get(resource) <= *max) {
+                continue;
+            }
+            let others = self.ends.of(Some(name)).filter_map(|(.., key)| self.bookings.get(key));
+            let used: Resources = others.map(|other| other.claim.in_use()).chain([claim.in_use()]).sum();
+            if let Some(short) = shortfalls(&spec.max, &groups.iter().map(to_come).sum(), |resource| used.get(resource))
+            {
+                return Err(Why::new(Reason::QueueMaxReached, format!("queue {name} has too little room: {short}")));
+            }
+        }
+        Ok(())
+    }
+
     fn release_pods(
         &mut self,
         key: &Key,
@@ -76,8 +104,13 @@ impl Dispatcher {
         turn: Turn,
         decisions: &mut Vec<Decision>,
     ) {
+        if !booking.claim.gang.stages[stage].groups[group].pods.iter().any(|pod| pod.is_gated()) {
+            return;
+        }
+        let (mut promised, mut in_use) = (booking.claim.promised(), booking.claim.in_use());
         let (seat, slots) = (&booking.claim.seat, &mut booking.claim.gang.stages[stage].groups[group]);
         let (housing, mut members) = (&mut booking.housing[stage][group], slots.members().count() as u32);
+        let mut past_the_gate = slots.pods.iter().filter(|pod| pod.is_seated()).count() as u32;
         // A turn costs as much as the group is large.
         let turn_ends_at = members + 1 + members / 32;
         for index in Vec::from_iter((0..slots.pods.len()).filter(|index| slots.pods[*index].is_gated())) {
@@ -86,7 +119,11 @@ impl Dispatcher {
                 return;
             }
             let size = pod.footprint.requests();
-            let more = if is_member { size.beyond(slots.request()) } else { size.clone() };
+            promised.add(&slots.excess_of(size, past_the_gate));
+            in_use.add(size);
+            let mut charge = promised.clone();
+            charge.raise_to(&in_use);
+            let more = charge.beyond(&booking.charged);
             let group = Group { key, seat, pools, slots, housing };
             let spot = match self.queues.check_room(seat, &more, false) {
                 Err((_, why)) => Err(why),
@@ -104,7 +141,7 @@ impl Dispatcher {
             booking.charged.add(&more);
             slots.pods[index] = seated.clone();
             decisions.push(Decision::Release(key.clone(), seated));
-            members += 1;
+            (members, past_the_gate) = (members + 1, past_the_gate + 1);
             if !is_member && members >= turn_ends_at {
                 return;
             }

@@ -68,11 +68,7 @@ impl Shape {
     }
 
     fn barring<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
-        // A pod that names its node meets no scheduler, and its kubelet minds only NoExecute.
-        let bars = |effect| {
-            effect == TaintEffect::NoExecute || (effect == TaintEffect::NoSchedule && self.node_name.is_empty())
-        };
-        taints.iter().find(|taint| bars(taint.effect) && !self.tolerates(taint))
+        taints.iter().find(|taint| taint.effect != TaintEffect::PreferNoSchedule && !self.tolerates(taint))
     }
 
     pub fn suits<'a>(&self, name: &str, node: &'a Node) -> Result<(), Unsuitable<'a>> {

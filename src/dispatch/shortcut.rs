@@ -1,7 +1,7 @@
 //! When a single pod can do without the gate, which costs the API server a quarter of all that the pod does.
 //!
-//! The gate checks a pod's real size and steers it to its planned node. With room to spare neither matters: it can be
-//! twice as large, and any holds that it displaces have an idle node to go to.
+//! The gate checks a pod's real size and steers it to its planned node. Neither matters where no queue has a `max` that
+//! a webhook's sidecar could pass, and any holds that the pod displaces have an idle node to go to.
 
 use smol_str::SmolStr;
 
@@ -34,7 +34,7 @@ impl Dispatcher {
         let could_intrude =
             reserved.filter_map(|node| outlook.site(node)).any(|site| shape.suits(site.name, site.node).is_ok());
         let is_roomy = !could_intrude
-            && self.queues.check_room(&booking.claim.seat, request, false).is_ok()
+            && self.queues.limits(&booking.claim.seat).all(|(_, spec)| spec.max.is_empty())
             && outlook.sites().filter(is_idle).nth(IDLE_NODES - 1).is_some();
         housing.spots.first()?.node().filter(|_| is_roomy && shape.preferred.is_empty() && shape.topology.is_none())
     }

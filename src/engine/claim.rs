@@ -1,14 +1,17 @@
 //! What a wrapper holds, worked out afresh from its record, its objects and its pods.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::api::{ItemState, ItemStatus, OnMissing, Role, Span, Time, WrapperStatus};
+use crate::api::{GroupStatus, ItemState, ItemStatus, OnMissing, Role, Span, Time, WrapperStatus};
 use crate::dispatch::{Claim, End, Gang, Seat};
-use crate::item::{Group, Item, ObjectCounts, Source};
-use crate::lifecycle::{Seen, Situation, runs_on};
+use crate::item::{Group, Item, ObjectCounts};
+use crate::lifecycle::{Clock, Part, Seen, Situation, runs_on};
+use crate::view::Pod;
 
 fn is_open(situation: &Situation, record: &WrapperStatus, item: &Item, seen: &Seen, status: &ItemStatus) -> bool {
     record.state.is_active()
+        || record.is_keeping_room()
         || (runs_on(situation, record, item, status) && (item.lasts || seen.has_live_pods()) && seen.object().is_some())
 }
 
@@ -16,22 +19,29 @@ pub fn has_booking(situation: &Situation, record: &WrapperStatus) -> bool {
     situation.parts(record).any(|(item, seen, status)| is_open(situation, record, item, seen, status))
 }
 
-/// How many of a group's pods can still be needed at once. It only falls. An item that `hands_on` keeps all until the
-/// next is due, or others would take its nodes as its pods end.
-fn slots_left(item: &Item, group: &Group, seen: &Seen, status: &ItemStatus, hands_on: bool) -> u32 {
+/// How many of a group's pods are booked. An item that `hands_on` keeps the room of its finished pods until the next is due.
+fn slots_left(record: &WrapperStatus, (item, seen, status): Part, group: &Group, hands_on: bool) -> u32 {
+    let held = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
     let comes_again = item.on_missing == OnMissing::Recreate && seen.object().is_none_or(|object| object.deleting);
     match status.state {
-        ItemState::Complete if item.lasts && seen.object().is_some() => group.min_member,
-        ItemState::Complete | ItemState::Failed | ItemState::Stopped => 0,
-        _ if comes_again => group.min_member,
+        ItemState::Complete if item.lasts && seen.object().is_some() => {
+            held.min(seen.can_run(item, group).unwrap_or(held))
+        }
+        ItemState::Complete => 0,
+        ItemState::Missing if item.on_missing == OnMissing::Ignore => 0,
+        _ if record.is_keeping_room() => held,
+        ItemState::Failed | ItemState::Stopped => 0,
+        _ if comes_again => held,
         ItemState::Missing => 0,
-        _ if hands_on => group.min_member,
-        _ if seen.is_at_rest() == Some(true) => 0,
-        _ => match seen.progress() {
-            Some(progress) if matches!(group.source, Source::Path(_)) => group.min_member.min(progress.remaining),
-            _ => group.min_member,
-        },
+        _ if hands_on => held,
+        _ => held.min(seen.can_run(item, group).unwrap_or(held)),
     }
+}
+
+/// When pods that are in no booking give their room back. One that is long past its grace period may never leave.
+pub fn end_of_strays(strays: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
+    let first_overdue = strays.iter().filter_map(|pod| pod.overdue_at()).min();
+    if first_overdue.is_some_and(|at| clock.passed(at)) { End::Never } else { otherwise }
 }
 
 /// `gang` is the whole gang as it was admitted, if anything of it is still booked.
@@ -44,33 +54,45 @@ pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, st
         let is_held_up =
             |(other, _, theirs): (&Item, _, &ItemStatus)| other.is_awaited(theirs) && theirs.due_at == status.due_at;
         stage.due = open && status.due_at.is_some();
-        stage.may_start = stage.due && !situation.parts(record).any(is_held_up);
+        stage.may_start = stage.due && !record.is_keeping_room() && !situation.parts(record).any(is_held_up);
         // By the time that an object's UID is stored, its quota's own status has it too.
         if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
             stage.objects = ObjectCounts::default();
         }
         for (slots, group) in stage.groups.iter_mut().zip(&item.groups) {
-            slots.count = if open { slots_left(item, group, seen, status, hands_on) } else { 0 };
+            slots.count = if open { slots_left(record, (item, seen, status), group, hands_on) } else { 0 };
+            slots.finished = slots.count == 0 && status.state.is_over();
+            let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_seated() } else { pod.is_live() };
             slots.pods =
-                seen.pods.iter().filter(|pod| open && pod.is_live() && pod.is_in(&group.name)).cloned().collect();
+                seen.pods.iter().filter(|pod| open && counts(pod) && pod.is_in(&group.name)).cloned().collect();
         }
     }
     let in_slots: BTreeSet<_> = gang.groups().flat_map(|slots| &slots.pods).map(|pod| &pod.uid).collect();
     let pods = situation.observed.pods.iter().chain(&situation.observed.guests);
-    let strays = pods.filter(|pod| pod.is_seated() && !in_slots.contains(&pod.uid)).cloned().collect();
-    let (running, admitted) = (record.state.is_active(), record.admitted_at.unwrap_or_default());
+    let strays: Vec<_> = pods.filter(|pod| pod.is_seated() && !in_slots.contains(&pod.uid)).cloned().collect();
+    let (running, admitted) =
+        (record.state.is_active() || record.is_keeping_room(), record.admitted_at.unwrap_or_default());
     let can_end = situation
         .blueprint
         .items
         .iter()
         .any(|item| item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.lasts));
     let end = match run_time(situation, record, admitted) {
-        _ if gang.stages.is_empty() => End::Now,
-        Some(run) if running => End::By(admitted + run),
+        _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, situation.clock),
+        _ if record.is_keeping_room() => {
+            if can_end {
+                End::Unknown
+            } else {
+                End::Never
+            }
+        }
+        Some(run) if running => End::By(record.timed_from(admitted) + run),
         _ if running && can_end => End::Unknown,
         _ => End::Never,
     };
-    Claim { seat: seat(record), running, admitted, end, gang, strays, ..Claim::default() }
+    // What runs on after its wrapper's end can be reclaimed too.
+    let (evictable, lost) = (!running && !gang.stages.is_empty(), record.lost_to_preemption.unwrap_or_default());
+    Claim { seat: seat(record), running, evictable, lost, admitted, end, gang, strays, ..Claim::default() }
 }
 
 pub fn seat(record: &WrapperStatus) -> Seat {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::meaning::Meaning;
+use super::saved_log::SavedLog;
 use crate::api::{Reason, Time, WrapperStatus};
 use crate::dialect::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
 use crate::dispatch::Gang;
@@ -19,6 +20,11 @@ use crate::settings::Settings;
 use crate::subtree::Trees;
 use crate::view::Raw;
 
+/// etcd's default limit, and the room that a status needs within it.
+const MAX_OBJECT_BYTES: usize = 1536 * 1024;
+const STATUS_BYTES: usize = 16 * 1024;
+const STATUS_BYTES_PER_ITEM: usize = 512;
+
 /// A write of status whose outcome has not been seen.
 pub struct Sent {
     pub record: Arc<WrapperStatus>,
@@ -26,6 +32,12 @@ pub struct Sent {
     pub fingerprint: u64,
     /// To be told once it is stored.
     pub notices: Vec<Notice>,
+}
+
+/// Why the API server refused the last write of status.
+pub struct StatusRefusal {
+    pub message: String,
+    pub is_too_large: bool,
 }
 
 pub struct Entry {
@@ -58,6 +70,8 @@ pub struct Entry {
     pub marking: Option<Arc<Marking>>,
     /// Why the API server last refused an object for its back end.
     pub backend_refusal: Option<String>,
+    pub refusal: Option<StatusRefusal>,
+    pub saved_log: SavedLog,
     /// By item name, for the latest attempt.
     pub findings: BTreeMap<String, Finding>,
 }
@@ -110,6 +124,8 @@ impl Entry {
             gang: None,
             marking: None,
             backend_refusal: None,
+            refusal: None,
+            saved_log: SavedLog::None,
             findings: BTreeMap::new(),
         })
     }
@@ -144,6 +160,21 @@ impl Entry {
         self.basis = self.basis.filter(|_| !edited);
         self.object = object;
         Ok(sent.map(|sent| sent.notices).unwrap_or_default())
+    }
+
+    /// Why its object could not hold its status. Admitted, it could never say that it has ended.
+    pub fn size_fault(&self) -> Option<String> {
+        let size =
+            self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.meaning.blueprint.items.len();
+        match &self.refusal {
+            _ if self.stored.attempt == 0 && size > MAX_OBJECT_BYTES => Some(format!(
+                "with its status it would take about {} KiB, more than the limit of {} KiB for an object",
+                size / 1024,
+                MAX_OBJECT_BYTES / 1024
+            )),
+            Some(refusal) if refusal.is_too_large => Some(refusal.message.clone()),
+            _ => None,
+        }
     }
 
     pub fn is_being_admitted(&self) -> bool {

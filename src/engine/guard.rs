@@ -1,15 +1,20 @@
-//! Whether the admission policy stands between tenants and Muster's rights. Work goes on either way, but not in silence.
+//! Whether the admission policy stands between tenants and Muster's rights. An API that it does not cover starts no
+//! new work, unless the administrator has chosen to do without it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use smol_str::SmolStr;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Engine;
+use super::entry::Entry;
 use super::protocol::{Api, Collection, Source};
 use crate::api::crd::Names;
+use crate::api::{Reason, State};
+use crate::lifecycle::Why;
 use crate::policy::{self, ALLOWED, Subject, WAIVED};
+use crate::schedule;
 use crate::settings::Settings;
 
 pub const REMEDY: &str = "upgrade the chart with policy.enabled=true, or run `muster crds --only-policy` with the \
@@ -40,6 +45,8 @@ pub struct Guard {
     /// The APIs that were served at the last judgement. `None` once that is out of date.
     judged: Option<BTreeSet<Api>>,
     gaps: Option<Vec<String>>,
+    /// The APIs that are left open, each with the cause.
+    open: Vec<(&'static Names, String)>,
 }
 
 impl Guard {
@@ -60,6 +67,11 @@ impl Guard {
             self.listed.insert(part, news);
             self.judged = None;
         }
+    }
+
+    /// Whether the policies have been listed, or could not be.
+    pub fn is_read(&self) -> bool {
+        self.listed.len() == Part::BOTH.len()
     }
 
     fn all(&self, part: Part) -> Vec<&Value> {
@@ -113,9 +125,28 @@ impl Engine {
         self.guard.gaps.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// Whether a waiting wrapper may start. A retry of what has run before gains no right.
+    pub(super) fn check_policy(&self, entry: &Entry) -> Result<(), Why> {
+        let (record, meta) = (&entry.record, &entry.object.meta);
+        let is_retry = record.attempt > record.attempts_before_edit && record.spec_hash == entry.meaning.revision;
+        // A schedule's runs are created with Muster's rights, so only the schedule's own policy has seen them.
+        let is_from = |names: &Names| {
+            names == entry.owner.names || (*names == schedule::NAMES && meta.owners(names.kind).next().is_some())
+        };
+        match self.guard.open.iter().find(|(names, _)| is_from(names)) {
+            Some((_, gap)) if self.settings.requires_policy && !is_retry => Err(Why::new(
+                Reason::PolicyMissing,
+                format!(
+                    "Muster starts no new work while its admission policy is not in force: {gap}. An administrator must {REMEDY}"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn judge_guard(&mut self) {
         let guard = &self.guard;
-        if guard.listed.len() < Part::BOTH.len() || guard.judged.as_ref() == Some(&self.served) {
+        if !guard.is_read() || guard.judged.as_ref() == Some(&self.served) {
             return;
         }
         let unread = guard.listed.iter().filter_map(|(part, news)| {
@@ -123,9 +154,19 @@ impl Engine {
         });
         let mut found: Vec<_> = unread.collect();
         let is_readable = found.is_empty();
+        let (policies, bindings) = (guard.all(Part::Policies), guard.all(Part::Bindings));
+        let open = self.served.iter().map(|api| self.settings.names(*api)).filter_map(|names| {
+            let own = gaps(&self.settings, &[names], &policies, &bindings).pop();
+            let is_covered_by_policy = policy::subjects(&self.settings).iter().any(|subject| subject.names == names);
+            Some((names, found.first().cloned().filter(|_| is_covered_by_policy).or(own)?))
+        });
+        let open = Vec::from_iter(open);
         if is_readable {
-            let served: Vec<_> = self.served.iter().map(|api| self.settings.names(*api)).collect();
-            found = gaps(&self.settings, &served, &guard.all(Part::Policies), &guard.all(Part::Bindings));
+            found = open.iter().map(|(_, gap)| gap.clone()).collect();
+        }
+        if std::mem::replace(&mut self.guard.open, open) != self.guard.open && self.settings.requires_policy {
+            let waiting = self.entries.iter().filter(|(_, entry)| entry.record.state == State::Pending);
+            self.dirty.extend(waiting.map(|(key, _)| key.clone()));
         }
         self.guard.judged = Some(self.served.clone());
         if self.guard.gaps.replace(found.clone()).as_ref() == Some(&found) {
@@ -134,13 +175,12 @@ impl Engine {
         let found = found.join("; ");
         if self.is_guarded() {
             info!("the admission policy is in force");
+        } else if !self.settings.requires_policy {
+            warn!("the admission policy is not in force, so whoever may submit work has Muster's rights: {found}");
         } else if is_readable {
-            error!(
-                "the admission policy is not in force, so whoever may submit work may borrow Muster's rights: \
-                 {found}. To mend it, {REMEDY}"
-            );
+            error!("the admission policy is not in force, so no new work starts: {found}. To mend it, {REMEDY}");
         } else {
-            error!("cannot tell whether the admission policy is in force: {found}");
+            error!("cannot tell whether the admission policy is in force, so no new work starts: {found}");
         }
     }
 }
@@ -181,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn policies_that_cannot_be_watched_are_not_waited_for_and_do_not_count_as_a_guard() {
+    fn policies_that_cannot_be_watched_do_not_count_as_a_guard() {
         let mut engine = Engine::new(settings(&[]));
         assert!(!engine.unsynced.iter().any(|feed| matches!(feed.source, Source::Guard(_))));
         let mut is_guarded_after = |event: fn() -> Event| {

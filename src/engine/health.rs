@@ -1,15 +1,67 @@
-//! Finds running pods on nodes whose labels mark a resource of theirs as unhealthy.
+//! Keeps pods off nodes whose labels mark a resource of theirs as unhealthy, and finds those that already run on one.
 
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::Engine;
 use super::entry::Entry;
 use crate::api::UnhealthyResource;
+use crate::dispatch::Gang;
+use crate::item::{Item, Source, map_at};
 use crate::lifecycle::Observed;
+use crate::resources::{ContainerDefaults, Effective, Resources};
 use crate::view::{Node, Phase};
 
 fn rules(entry: &Entry) -> &[UnhealthyResource] {
     if entry.record.state.is_active() { &entry.meaning.translation.spec.leave_unhealthy } else { &[] }
+}
+
+/// Adds to the terms of a required node affinity what keeps a pod of this size off unhealthy nodes.
+fn exclude(rules: &[UnhealthyResource], request: &Resources, terms: &mut Vec<Value>) {
+    for UnhealthyResource { key, value, .. } in rules.iter().filter(|rule| !request.get(&rule.resource).is_zero()) {
+        let excludes = |known: &Value| {
+            known["key"] == *key
+                && known["operator"] == "NotIn"
+                && known["values"].as_array().is_some_and(|values| values.contains(&json!(value)))
+        };
+        terms.resize(terms.len().max(1), json!({}));
+        // Any one term lets a node through, so each must have it.
+        for term in terms.iter_mut().filter_map(Value::as_object_mut) {
+            let expressions = term.entry("matchExpressions").or_insert(json!([])).as_array_mut();
+            if let Some(expressions) = expressions.filter(|known| !known.iter().any(excludes)) {
+                expressions.push(json!({"key": key, "operator": "NotIn", "values": [value]}));
+            }
+        }
+    }
+}
+
+/// For kube-scheduler: in the pod templates of an item's object.
+pub fn keep_pods_off(rules: &[UnhealthyResource], item: &Item, object: &mut Value) {
+    const REQUIRED: [&str; 4] = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
+    for group in item.groups.iter().filter(|_| !rules.is_empty()) {
+        let request = Effective::of_template(&group.spec, &ContainerDefaults::default(), None).requests;
+        if let Source::Path(path) = &group.source
+            && rules.iter().any(|rule| !request.get(&rule.resource).is_zero())
+            && let Some(required) = path.get_mut(object).and_then(|pod| map_at(pod, &REQUIRED))
+            && let Some(terms) = required.entry("nodeSelectorTerms").or_insert(json!([])).as_array_mut()
+        {
+            exclude(rules, &request, terms);
+        }
+    }
+}
+
+/// For node fit.
+pub fn keep_gang_off(rules: &[UnhealthyResource], mut gang: Gang) -> Gang {
+    for slots in gang.stages.iter_mut().flat_map(|stage| &mut stage.groups).filter(|_| !rules.is_empty()) {
+        let mut terms = Vec::from_iter(slots.shape.required.iter().flatten().map(|term| json!(term)));
+        exclude(rules, slots.request(), &mut terms);
+        if !terms.is_empty() {
+            Arc::make_mut(&mut slots.shape).required = serde_json::from_value(terms.into()).ok();
+        }
+    }
+    gang
 }
 
 impl Engine {

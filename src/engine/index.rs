@@ -135,8 +135,9 @@ impl Index {
         self.families.get(key).into_iter().flat_map(|family| family.objects.values())
     }
 
+    /// Without those that are abandoned, for which nothing is charged and nothing waits.
     pub fn pods_of(&self, key: &Key) -> impl Iterator<Item = &Arc<Pod>> {
-        self.families.get(key).into_iter().flat_map(|family| family.pods.values())
+        self.families.get(key).into_iter().flat_map(|family| family.pods.values()).filter(|pod| !pod.abandoned)
     }
 
     /// Oldest first. Within a second, numbered pods are in the order of their numbers.

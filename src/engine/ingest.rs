@@ -11,11 +11,12 @@ use super::index::within;
 use super::mirror::Change;
 use super::protocol::{Act, Api, Purpose, Source};
 use super::{Engine, claim};
-use crate::api::{QueueSpec, QueueStatus, Time};
+use crate::api::{QueueSpec, QueueStatus, State, Time};
 use crate::dialect::read_status;
+use crate::dispatch::DEFAULT_QUEUE;
 use crate::lifecycle::Sighting;
 use crate::subtree;
-use crate::view::{Gate, GroupKind, Key, LimitRange, Namespace, Node, Object, Pod, Quota, Raw};
+use crate::view::{DisruptionBudget, Gate, GroupKind, Key, LimitRange, Namespace, Node, Object, Pod, Quota, Raw};
 
 /// One object's change. `new` is `None` if it is gone.
 struct Delta {
@@ -73,7 +74,13 @@ impl Engine {
         match source {
             Source::Nodes => self.node_changed(name, delta.read(Node::read)),
             Source::Quotas => {
-                self.dispatcher.set_quota(namespace, name, delta.read(Quota::read), self.index.pods_in(namespace))
+                self.dispatcher.set_quota(namespace, name, delta.read(Quota::read), self.index.pods_in(namespace));
+                let starting =
+                    within(&self.entries, namespace).filter(|(_, entry)| entry.stored.state == State::Starting);
+                self.dirty.extend(starting.map(|(key, _)| key.clone()));
+            }
+            Source::DisruptionBudgets => {
+                self.dispatcher.set_budget(namespace, name, delta.read(DisruptionBudget::read))
             }
             Source::Namespaces => {
                 if store(&mut self.index.namespaces, name.clone(), delta.read(Namespace::read)) {
@@ -106,7 +113,10 @@ impl Engine {
             Source::Queues => self.queue_changed(name, delta.new.as_ref(), now),
             Source::Pods => {
                 let old = self.index.pod(&delta.key).map(|old| &**old);
-                self.set_pod(&delta.key, delta.read(|raw| Pod::read(raw, old)));
+                let mut new = delta.read(|raw| Pod::read(raw, old));
+                self.forced.remove(&delta.key);
+                new.iter_mut().for_each(|pod| self.note_forced(&delta.key, pod, now));
+                self.set_pod(&delta.key, new);
                 self.object_changed(&GroupKind::POD, &delta, now);
             }
             Source::Items(kind) => self.object_changed(kind, &delta, now),
@@ -131,7 +141,13 @@ impl Engine {
             spec: QueueSpec,
         }
         if self.dispatcher.set_queue(name, object.map(|object| object.read::<Queue>().map(|queue| queue.spec))) {
-            self.reshape_where(|entry| claim::seat(&entry.record).is_within(name));
+            // A new child closes its parent, and a new selector can close the default queue.
+            let may_close = |entry: &Entry| {
+                let seat = claim::seat(&entry.record);
+                entry.record.state == State::Pending
+                    && seat.queues().any(|queue| queue == DEFAULT_QUEUE || name.starts_with(&format!("{queue}.")))
+            };
+            self.reshape_where(|entry| claim::seat(&entry.record).is_within(name) || may_close(entry));
         }
         let status = object.and_then(|object| read_status::<QueueStatus>(object).ok().flatten());
         if let Some(recent) = status.and_then(|status| status.recent_usage).filter(|_| !self.is_leading()) {

@@ -3,6 +3,7 @@
 //! Given the same inputs in the same order, it does the same. `controller/` connects it to an API server.
 
 mod agenda;
+mod causes;
 mod claim;
 mod entry;
 mod events;
@@ -26,11 +27,13 @@ mod progress;
 mod protocol;
 mod publish;
 mod replies;
+mod saved_log;
 mod schedules;
 mod scope;
 mod shelf;
 mod snapshot;
 mod step;
+mod stopping;
 mod subtrees;
 mod term;
 mod watches;
@@ -117,6 +120,10 @@ pub struct Engine {
     index: Index,
     /// The pods in the index that only a reply has shown.
     foreseen: Agenda<Key>,
+    /// Pods that were deleted by force and are still there, by when they are abandoned.
+    forced: Agenda<Key>,
+    /// Since when it has led, and the API server has answered.
+    present_since: Time,
     entries: BTreeMap<Key, Box<Entry>>,
     /// Entries that may be off the shelf.
     at_hand: VecDeque<Key>,
@@ -150,6 +157,8 @@ impl Engine {
             kinds: Kinds::default(),
             index: Index::default(),
             foreseen: Agenda::default(),
+            forced: Agenda::default(),
+            present_since: Time::default(),
             entries: BTreeMap::new(),
             at_hand: VecDeque::new(),
             dispatcher,
@@ -174,13 +183,14 @@ impl Engine {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.unsynced.is_empty()
+        self.unsynced.is_empty() && (self.guard.is_read() || !self.settings.requires_policy)
     }
 
     /// Decides all that follows from the inputs so far.
     pub fn run(&mut self, now: Time) -> Vec<Output> {
         self.most_pods_stepped = 0;
         self.catch_up(now);
+        self.abandon_forced_pods(now);
         if self.is_ready() {
             self.judge_guard();
         }
@@ -235,17 +245,25 @@ impl Engine {
 
     /// When `run` must be called again if no input comes.
     pub fn next_run(&self) -> Option<Time> {
-        [self.alarms.next(), self.foreseen.next(), self.kinds.retries.next(), self.next_publication()]
-            .into_iter()
-            .flatten()
-            .min()
-            .filter(|_| self.is_leading() && self.is_ready())
-            .or(self.catch_up_deadline())
+        [
+            self.alarms.next(),
+            self.foreseen.next(),
+            self.forced.next(),
+            self.dispatcher.next_cycle(),
+            self.kinds.retries.next(),
+            self.next_publication(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+        .filter(|_| self.is_leading() && self.is_ready())
+        .or(self.catch_up_deadline())
     }
 
-    /// Whether an admission has been sent, and may or may not be stored.
+    /// Whether an admission, or a request that starts a pod, has been sent and may or may not have been carried out.
     pub fn is_admitting(&self) -> bool {
-        self.entries.values().any(|entry| entry.sent.is_some() && entry.is_being_admitted())
+        self.writer.may_have_started_pods()
+            || self.entries.values().any(|entry| entry.sent.is_some() && entry.is_being_admitted())
     }
 
     /// Only the leader knows of queues and wrappers.

@@ -18,6 +18,15 @@ impl Engine {
         self.dispatcher.queues.check_access(queue, &key.namespace, labels)
     }
 
+    /// Whether a queue admits this wrapper. A restart of work that already runs there is no new work.
+    pub(super) fn check_queue(&self, key: &Key, entry: &Entry, queue: &str) -> Result<(), Why> {
+        let (queues, unseen) = (&self.dispatcher.queues, Default::default());
+        let namespace = self.index.namespaces.get(&key.namespace).unwrap_or(&unseen);
+        self.access(key, queue)?;
+        queues.check_open(queue)?;
+        if entry.record.keeps_room { Ok(()) } else { queues.check_new_work(queue, &key.namespace, namespace) }
+    }
+
     /// Whether a queue, or one above it, is not open to the wrapper's namespace.
     pub(super) fn is_shut_out(&self, key: &Key, queue: &str) -> bool {
         self.access(key, queue).is_err_and(|why| why.reason == Reason::NamespaceNotAllowed)
@@ -34,8 +43,8 @@ impl Engine {
             !entry.config_maps.contains_key(*name)
                 && (!entry.absent_maps.contains(*name) || (state == State::Pending && meaning.required.contains(name)))
         };
-        let awaited: Vec<_> =
-            meaning.wanted.iter().filter(|_| state == State::Pending || state.is_active()).filter(is_awaited).collect();
+        let is_needed = state == State::Pending || state.is_active() || entry.record.is_keeping_room();
+        let awaited: Vec<_> = meaning.wanted.iter().filter(|_| is_needed).filter(is_awaited).collect();
         for name in awaited.iter().filter(|name| marks::is_plain_name(name)) {
             let path = Collection::all("v1", "configmaps").object_path(&key.namespace, name);
             self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(Request::get(path)));
@@ -101,7 +110,7 @@ impl Engine {
     /// What keeps a waiting wrapper out of line, whatever the room.
     pub(super) fn obstacle(&mut self, key: &Key, entry: &Entry, kinds: Verdict) -> Option<Verdict> {
         let (meaning, queue) = (&entry.meaning, &entry.record.queue);
-        if let Some(fault) = &meaning.fault {
+        if let Some(fault) = meaning.fault.clone().or_else(|| entry.size_fault()) {
             return Some(Verdict::Refuse(Why::new(Reason::InvalidSpec, fault)));
         }
         if kinds != Verdict::Nothing {
@@ -115,10 +124,11 @@ impl Engine {
             Some(_) => self.outer_consent(entry),
             None if has_lost_record && let Some(why) = &meaning.restored => Err(why.clone()),
             None if let Some(why) = &meaning.translation.obstacle => Err(why.clone()),
+            None if let Err(why) = self.check_policy(entry) => Err(why),
             None => [queue]
                 .into_iter()
                 .chain(&entry.record.additional_queues)
-                .try_for_each(|queue| self.access(key, queue).and_then(|()| self.dispatcher.queues.check_open(queue))),
+                .try_for_each(|queue| self.check_queue(key, entry, queue)),
         };
         self.check_scope(&key.namespace)
             .and(door)

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use super::preparing::full_name;
 use super::protocol::{Act, Purpose};
-use crate::dispatch::{Claim, End, Seat, queue_name};
+use super::{Engine, claim};
+use crate::dispatch::{Claim, End, Seat, Standing, queue_name};
 use crate::lifecycle::Clock;
 use crate::settings::Scope;
 use crate::view::{Gate, Key, Pod};
@@ -18,28 +18,39 @@ impl Engine {
     pub(super) fn step_orphans(&mut self, key: &Key, clock: &Clock) {
         self.drop_wrapper(key);
         self.close_gates(key, clock);
-        let seated: Vec<_> = self.index.pods_of(key).filter(|pod| pod.is_seated()).collect();
-        let claim = self.seat_of_orphans(key, &seated).map(|seat| Claim {
-            seat,
-            // Unless they were orphaned on purpose, the garbage collector is about to delete them.
-            end: if self.index.objects_of(key).any(|object| object.as_item().is_some()) {
-                End::Now
-            } else {
-                End::Unknown
-            },
-            strays: seated.iter().map(|pod| Arc::clone(pod)).collect(),
-            ..Claim::default()
-        });
-        self.dispatcher.set_claim(key, claim.unwrap_or_default());
+        // A Pod item may be running already, so its booking stays until the watch has had time to show it.
+        if !self.writer.may_have_created(key, clock) {
+            let claim = self.claim_of_orphans(key, clock);
+            self.dispatcher.set_claim(key, claim.unwrap_or_default());
+        }
         if matches!(&self.settings.scope, Scope::Listed(names) if !names.contains(&key.namespace)) {
             return;
         }
         for object in Vec::from_iter(self.index.objects_of(key).cloned()) {
             self.unguard(key, &object, clock);
         }
+        let Some(queue) = self.dispatcher.seat(key).map(|seat| seat.queue.clone()) else { return };
+        let (pods, eviction) = (self.index.sorted_pods_of(key), self.dispatcher.eviction(key).cloned());
+        if let Some(message) = &eviction {
+            pods.iter().filter(|pod| pod.is_seated()).for_each(|pod| self.preempt_pod(key, pod, message, clock));
+        }
+        self.cap_grace(key, &pods, &queue, eviction.is_some(), clock);
+        self.force_overdue_pods(key, &pods, self.dispatcher.queues.terms(&queue).timeouts.teardown, clock);
     }
 
-    fn seat_of_orphans(&self, key: &Key, pods: &[&Arc<Pod>]) -> Option<Seat> {
+    fn claim_of_orphans(&self, key: &Key, clock: &Clock) -> Option<Claim> {
+        let strays = Vec::from_iter(self.index.pods_of(key).filter(|pod| pod.is_seated()).cloned());
+        let (seat, name) = (self.seat_of_orphans(key, &strays)?, strays.first()?.member.as_ref()?.wrapper_name.clone());
+        // The garbage collector is about to delete an object that still names the wrapper as its owner.
+        let is_leaving = strays.iter().all(|pod| pod.deleted.is_some())
+            || self.index.objects_of(key).any(|object| object.as_item().is_some());
+        let end = claim::end_of_strays(&strays, if is_leaving { End::Now } else { End::Unknown }, clock);
+        let admitted = strays.iter().map(|pod| pod.created).min()?;
+        let standing = Standing { name, priority: i32::MIN, ..Standing::default() };
+        Some(Claim { seat, evictable: end == End::Unknown, end, admitted, standing, strays, ..Claim::default() })
+    }
+
+    fn seat_of_orphans(&self, key: &Key, pods: &[Arc<Pod>]) -> Option<Seat> {
         let member = pods.iter().filter_map(|pod| pod.member.as_ref()).min_by_key(|member| member.queue.is_empty())?;
         // A pod that something else made is told its queue only as its gate is lifted, and the watch may lag.
         if let Some(seat) = self.dispatcher.seat(key).filter(|_| member.queue.is_empty()) {

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use super::Engine;
 use super::entry::Entry;
 use super::protocol::{Act, Collection, Purpose, Request};
-use crate::api::{Reason, marks};
+use super::{Engine, health};
+use crate::api::{Reason, Span, UnhealthyResource, marks};
 use crate::item::{Item, Stamp};
 use crate::lifecycle::{Clock, Effect, Sighting, Situation, Why, effects, runs_on};
 use crate::view::{Gate, JOB_TRACKING, Key, Object, Pod};
+
+/// How long the removal of a victim waits for its pods to be marked as preempted.
+const MARKING: Span = Span::seconds(10);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Creation {
@@ -21,7 +24,7 @@ enum Creation {
     Last(usize),
 }
 
-fn pod_path(pod: &Pod) -> String {
+pub fn pod_path(pod: &Pod) -> String {
     Collection::all("v1", "pods").object_path(pod.namespace(), &pod.name)
 }
 
@@ -76,24 +79,31 @@ impl Engine {
         });
     }
 
-    fn create_item(&mut self, key: &Key, stamp: &Stamp, item: &Item, how: Creation, clock: &Clock) {
+    fn create_item(
+        &mut self,
+        key: &Key,
+        stamp: &Stamp,
+        item: &Item,
+        unhealthy: &[UnhealthyResource],
+        how: Creation,
+        clock: &Clock,
+    ) {
         let dry_run = how == Creation::DryRun;
         let act = if dry_run { Act::Check } else { Act::Create };
         self.send(key, act(stamp.attempt, item.name.as_str().into()), clock, |engine| {
             let node = if let Creation::Last(stage) = how { engine.dispatcher.shortcut(key, stage) } else { None };
             let target = item.target.as_ref()?;
             let collection = Collection::all(&target.api_version, &engine.kinds.plural(&target.kind)?);
-            let request = Request::create(
-                &collection.path(&key.namespace),
-                &stamp.render(item, node.map(SmolStr::as_str))?,
-                dry_run,
-            );
+            let mut object = stamp.render(item, node.map(SmolStr::as_str))?;
+            health::keep_pods_off(unhealthy, item, &mut object);
+            let request = Request::create(&collection.path(&key.namespace), &object, dry_run);
             Some(Request { aside: item.optional, ..request })
         });
     }
 
     pub(super) fn perform(&mut self, key: &Key, entry: &mut Entry, situation: &Situation) {
         let (record, clock, items) = (entry.record.clone(), situation.clock, &situation.blueprint.items);
+        self.look_for_causes(key, entry, situation);
         let Some(marking) = self.marking(entry, situation.blueprint) else { return };
         let terms = self.dispatcher.queues.terms(&record.queue);
         let (node_selector, tolerations) = (&terms.node_selector, &terms.tolerations);
@@ -107,8 +117,24 @@ impl Engine {
             marking: &marking,
             items,
         };
+        let (pods, is_victim) =
+            (&situation.observed.pods, record.reason == Reason::Preempted || !record.reclaimed.is_empty());
+        // Those of an item that is a wrapper go with it.
+        let own_and_inner =
+            Vec::from_iter(pods.iter().chain(&situation.observed.guests).filter(|pod| !pod.uid.is_empty()).cloned());
+        let mut is_removal_held = self.save_log(key, entry, pods, clock);
+        if is_victim && !clock.passed(clock.not_before_return(record.since) + MARKING) {
+            own_and_inner
+                .iter()
+                .for_each(|pod| is_removal_held |= self.mark_preempted(key, pod, &record.message, clock));
+        }
+        self.cap_grace(key, &own_and_inner, &record.queue, is_victim, clock);
+        self.force_overdue_pods(key, pods, situation.timeouts.teardown, clock);
+        pods.iter().for_each(|pod| self.withdraw_nomination(key, pod, clock));
+        let unhealthy = &situation.spec.leave_unhealthy;
         for effect in effects(situation, &record) {
             match effect {
+                Effect::Delete(_) | Effect::DeletePod(_) if is_removal_held => {}
                 Effect::Create(index)
                     if items[index].target.as_ref().is_some_and(|target| target.template.is_none()) =>
                 {
@@ -123,9 +149,11 @@ impl Engine {
                     } else {
                         Creation::Plain
                     };
-                    self.create_item(key, &stamp, &items[index], how, clock);
+                    self.create_item(key, &stamp, &items[index], unhealthy, how, clock);
                 }
-                Effect::Check(index) => self.create_item(key, &stamp, &items[index], Creation::DryRun, clock),
+                Effect::Check(index) => {
+                    self.create_item(key, &stamp, &items[index], unhealthy, Creation::DryRun, clock)
+                }
                 Effect::Read(index) => self.read_item(key, record.attempt, &items[index], clock),
                 Effect::Join(pod, item, group) => self.send(key, Act::Join(pod.uid.clone()), clock, |_| {
                     // The version keeps two wrappers from taking one pod from each other.
@@ -147,11 +175,6 @@ impl Engine {
                         Some(Request::delete(pod_path(&pod), &pod.uid, None))
                     });
                 }
-                Effect::ForcePod(pod) => {
-                    self.send(key, Act::Force(pod.uid.clone()), clock, |_| {
-                        Some(Request::delete(pod_path(&pod), &pod.uid, Some(0)))
-                    });
-                }
                 Effect::DeleteWrapper => self.send(key, Act::Delete(key.uid.clone()), clock, |_| {
                     let path = Collection::of(stamp.owner.names).object_path(&key.namespace, &stamp.owner.name);
                     Some(Request::delete_unchanged(path, &entry.object.meta))
@@ -161,7 +184,10 @@ impl Engine {
         // After an attempt has ended, only what may run on is let through.
         let retain = &situation.spec.retain;
         let runs_on = situation.parts(&record).any(|(item, _, status)| runs_on(situation, &record, item, status));
-        if record.state.is_active() || retain.running_tasks && record.state.is_final() || runs_on {
+        if record.state.is_active()
+            || retain.running_tasks && record.state.is_final() && record.reclaimed.is_empty()
+            || runs_on
+        {
             let members = situation
                 .observed
                 .pods
@@ -169,19 +195,31 @@ impl Engine {
                 .filter(|pod| pod.member.as_ref().is_some_and(|member| member.attempt == record.attempt));
             members.for_each(|pod| self.lift_gate(key, pod, &stamp, clock));
         }
-        let shrunk: Vec<_> = self
-            .dispatcher
-            .shrunk(key)
-            .map(|(uid, _)| Key { namespace: key.namespace.clone(), uid: uid.clone() })
-            .collect();
-        for pod in Vec::from_iter(
-            shrunk.iter().filter_map(|pod| self.index.pod(pod)).filter(|pod| pod.deleted.is_none()).cloned(),
-        ) {
-            self.take_back(key, &pod, clock);
-        }
+        let shrunk = self.dispatcher.shrunk(key).filter_map(|(uid, message)| {
+            let pod = self.index.pod(&Key { namespace: key.namespace.clone(), uid: uid.clone() })?;
+            Some((pod.clone(), message.clone()))
+        });
+        Vec::from_iter(shrunk).iter().for_each(|(pod, message)| self.preempt_pod(key, pod, message, clock));
         for disowned in Vec::from_iter(self.index.objects_of(key).filter(|object| object.as_item().is_none()).cloned())
         {
             self.unguard(key, &disowned, clock);
+        }
+    }
+
+    pub(super) fn preempt_pod(&mut self, key: &Key, pod: &Pod, message: &str, clock: &Clock) {
+        if pod.deleted.is_none() && !self.mark_preempted(key, pod, message, clock) {
+            self.take_back(key, pod, clock);
+        }
+    }
+
+    /// kube-scheduler clears a useless nomination only while it tries to preempt, which it never does for some pods.
+    /// Autoscalers add no node for a pod that is nominated.
+    fn withdraw_nomination(&mut self, key: &Key, pod: &Pod, clock: &Clock) {
+        if pod.is_nominated_in_vain && pod.is_seated() && self.never_preempts(&pod.footprint.priority_class) {
+            let patch = json!({"status": {"nominatedNodeName": null}});
+            self.send(key, Act::Unnominate(pod.uid.clone()), clock, |_| {
+                Some(Request::patch(&format!("{}/status", pod_path(pod)), &pod.uid, patch))
+            });
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use super::entry::Entry;
-use crate::api::{State, WrapperSpec, marks};
+use super::{Engine, health};
+use crate::api::{MakeRoom, State, WrapperSpec, marks};
 use crate::dispatch::{DEFAULT_QUEUE, Gang, Setting, Standing, queue_name};
 use crate::item::Blueprint;
 use crate::lifecycle;
+use crate::resources::Resources;
 use crate::subtree::is_of_tree;
 use crate::view::Key;
 
@@ -26,12 +27,14 @@ impl Engine {
     /// Copies into the record what follows from the spec alone.
     pub(super) fn prepare(&mut self, key: &Key, entry: &mut Entry) {
         let (meaning, warnings) = (entry.meaning.clone(), entry.warnings());
-        let may_move = !entry.record.state.has_begun() && !self.index.pods_of(key).any(|pod| pod.is_seated());
+        let may_move = !entry.record.state.has_begun()
+            && !entry.stored.is_keeping_room()
+            && !self.index.pods_of(key).any(|pod| pod.is_seated());
         let queue = may_move.then(|| self.queue_of(key, entry));
         let record = Arc::make_mut(&mut entry.record);
         (record.observed_generation, record.warnings) = (entry.object.meta.generation, warnings);
         if let Some(queue) = queue.filter(|queue| *queue != record.queue) {
-            (record.queue, entry.gang) = (queue, None);
+            (record.queue, record.keeps_room, entry.gang) = (queue, false, None);
         }
         let additional = meaning.translation.spec.additional_queues.iter();
         if may_move {
@@ -43,6 +46,10 @@ impl Engine {
         }
         (record.place_in_line, record.estimated_start) =
             (self.dispatcher.place_in_line(key), self.dispatcher.estimated_start(key));
+        if let Some(at) = entry.stored.reserved_at {
+            self.dispatcher.recall_reservation(key, at);
+        }
+        record.reserved_at = self.dispatcher.reserved_since(key);
         if let Some((_, message)) = self.dispatcher.shrunk(key).next() {
             record.last_shrink.clone_from(message);
         }
@@ -60,6 +67,8 @@ impl Engine {
         if record.state == State::Pending {
             let gang = self.gang(key, entry, &meaning.blueprint);
             let record = Arc::make_mut(&mut entry.record);
+            // Only what fits the room that it has kept may go first in line.
+            record.keeps_room &= Resources::from(&record.request).covers(&gang.request());
             lifecycle::describe(record, &meaning.blueprint, |item, group| gang.pod_request(item, group));
             record.request = gang.request().to_list();
         }
@@ -79,11 +88,27 @@ impl Engine {
 
     pub(super) fn gang(&self, key: &Key, entry: &mut Entry, blueprint: &Blueprint) -> Arc<Gang> {
         let record = if entry.stored.state.is_active() { &entry.stored } else { &entry.record };
-        let gang = entry
-            .gang
-            .clone()
-            .unwrap_or_else(|| Arc::new(self.with_setting(key, entry, |setting| setting.gang(blueprint, record))));
+        let gang = entry.gang.clone().unwrap_or_else(|| {
+            let gang = self.with_setting(key, entry, |setting| setting.gang(blueprint, record));
+            Arc::new(health::keep_gang_off(&entry.meaning.translation.spec.leave_unhealthy, gang))
+        });
         entry.gang.insert(gang).clone()
+    }
+
+    pub(super) fn never_preempts(&self, class: &str) -> bool {
+        self.index.priority_classes.get(class).is_some_and(|class| class.preemption_policy == "Never")
+    }
+
+    /// As for a pod, nothing is evicted for work whose PriorityClass says Never: the wrapper's own, or else its pods'.
+    pub(super) fn make_room(&self, spec: &WrapperSpec, gang: Option<&Gang>) -> MakeRoom {
+        let never = match &spec.priority_class_name {
+            Some(class) => self.never_preempts(class),
+            None => gang
+                .iter()
+                .flat_map(|gang| gang.groups())
+                .any(|slots| self.never_preempts(&slots.shape.footprint.priority_class)),
+        };
+        if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
     }
 
     pub(super) fn standing(&self, entry: &Entry, spec: &WrapperSpec) -> Standing {

@@ -25,6 +25,7 @@ pub enum Source {
     Pods,
     Quotas,
     LimitRanges,
+    DisruptionBudgets,
     PriorityClasses,
     RuntimeClasses,
     Queues,
@@ -123,7 +124,17 @@ pub enum Act {
     Grow(Uid, u32),
     Untrack(Uid),
     Delete(Uid),
-    Force(Uid),
+    /// Deletes a pod again with a shorter grace period, in seconds.
+    Force(Uid, u32),
+    /// Gives a victim the condition DisruptionTarget.
+    MarkPreempted(Uid),
+    Unnominate(Uid),
+    /// Reads the Warning events that may say why an item does not start.
+    ReadEvents(u32, SmolStr),
+    /// A dry run of a pod that an item's maker is to create.
+    CheckPod(u32, SmolStr),
+    ReadLog(Uid),
+    SaveLog(Uid),
 }
 
 #[derive(Debug)]
@@ -160,10 +171,10 @@ impl Source {
 impl Act {
     pub fn method(&self) -> Method {
         match self {
-            Self::Read(..) | Self::Input(_) => Method::GET,
-            Self::Create(..) | Self::Check(..) | Self::Hand(_) | Self::Event(_) => Method::POST,
+            Self::Read(..) | Self::Input(_) | Self::ReadEvents(..) | Self::ReadLog(_) => Method::GET,
+            Self::Create(..) | Self::Check(..) | Self::CheckPod(..) | Self::Hand(_) | Self::Event(_) => Method::POST,
             Self::Status | Self::QueueStatus(_) | Self::SubtreeStatus => Method::PUT,
-            Self::Delete(_) | Self::Force(_) => Method::DELETE,
+            Self::Delete(_) | Self::Force(..) => Method::DELETE,
             _ => Method::PATCH,
         }
     }
@@ -176,6 +187,21 @@ impl Reply {
             Self::Refused { code, .. } => Some(*code),
             Self::Lost(_) => None,
         }
+    }
+
+    /// Whether the request may have been carried out, although the reply does not say so.
+    pub fn leaves_doubt(&self) -> bool {
+        match self {
+            Self::Done { .. } => false,
+            Self::Refused { code, message } => *code >= 500 && !self.is_too_large() && !message.contains("webhook"),
+            Self::Lost(_) => true,
+        }
+    }
+
+    /// etcd's limits reach a client as a 500.
+    pub fn is_too_large(&self) -> bool {
+        matches!(self, Self::Refused { code, message }
+            if *code == 413 || message.contains("request is too large") || message.contains("message larger than max"))
     }
 
     pub fn object(&self) -> Option<Raw> {
@@ -242,6 +268,11 @@ impl Request {
 
     pub fn merge_patch(path: &str, patch: &Value) -> Self {
         Self::new(Method::PATCH, format!("{path}?{MANAGER}"), "application/merge-patch+json", patch)
+    }
+
+    /// A server-side apply, which creates the object if it is missing.
+    pub fn apply(path: &str, object: &Value) -> Self {
+        Self::new(Method::PATCH, format!("{path}?{MANAGER}&force=true"), "application/apply-patch+yaml", object)
     }
 
     pub fn json_patch(path: &str, operations: &Value) -> Self {

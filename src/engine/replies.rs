@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tracing::{debug, error, warn};
 
 use super::Engine;
+use super::entry::StatusRefusal;
 use super::protocol::{Act, Purpose, Reply, Source};
 use super::writer::Outcome;
 use crate::api::{Reason, Span, Time};
 use crate::lifecycle::{Clock, Sighting, Why};
-use crate::view::{Gate, GroupKind, Key, Object, Pod};
+use crate::view::{Gate, GroupKind, Key, Object, Pod, Raw};
 
 /// How long the cache may take to show an object before it is read live.
 const CACHE_LAG: Span = Span::seconds(5);
@@ -22,7 +23,7 @@ struct ConfigMap {
 }
 
 /// Whether trying the same create again can never work.
-fn is_permanent(code: u16, message: &str) -> bool {
+pub fn is_permanent(code: u16, message: &str) -> bool {
     const PASSING: [&str; 6] = [
         "exceeded quota",
         "status unknown for quota",
@@ -37,22 +38,31 @@ fn is_permanent(code: u16, message: &str) -> bool {
     }
 }
 
+fn is_pod(object: &Raw) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Head {
+        kind: String,
+    }
+    object.read::<Head>().is_ok_and(|head| head.kind == GroupKind::POD.kind)
+}
+
 impl Engine {
     pub(super) fn replied(&mut self, purpose: &Purpose, reply: Reply, now: Time) {
         let Purpose { key, act } = purpose;
         let outcome = match (&reply, act) {
             (Reply::Done { .. } | Reply::Refused { code: 404, .. }, Act::Read(..))
-            | (_, Act::Nominate(_) | Act::Check(..) | Act::Event(_)) => Outcome::Known,
+            | (_, Act::Nominate(_) | Act::Check(..) | Act::Event(_))
+            | (_, Act::CheckPod(..) | Act::ReadEvents(..) | Act::ReadLog(_) | Act::SaveLog(_)) => Outcome::Known,
             (
                 Reply::Done { .. },
                 Act::Status | Act::QueueStatus(_) | Act::SubtreeStatus | Act::Create(..) | Act::Input(_),
             ) => Outcome::Known,
-            (Reply::Done { .. }, _) | (Reply::Refused { code: 404, .. }, Act::Delete(_) | Act::Force(_)) => {
+            (Reply::Done { .. }, _) | (Reply::Refused { code: 404, .. }, Act::Delete(_) | Act::Force(..)) => {
                 Outcome::AwaitsWatch
             }
             _ => Outcome::Failed,
         };
-        self.writer.finish(purpose, outcome, now);
+        self.writer.finish(purpose, outcome, &reply, now);
         self.metrics.replied(&act.method(), reply.code());
         match &reply {
             Reply::Refused { code: 403, message } if let Some(at) = message.find(" is forbidden: User ") => {
@@ -92,6 +102,12 @@ impl Engine {
                     entry.take_input(name, data);
                 }
             }
+            Act::ReadLog(uid) | Act::SaveLog(uid) => self.log_replied(key, act, uid, reply),
+            Act::ReadEvents(attempt, item) | Act::CheckPod(attempt, item)
+                if self.entries.get(key).is_some_and(|entry| entry.record.attempt == *attempt) =>
+            {
+                self.cause_replied(key, act, item, &reply);
+            }
             Act::Hand(_) => self.handed(key, reply),
             Act::Status => self.status_replied(key, &reply, now),
             Act::Create(attempt, item) | Act::Check(attempt, item) | Act::Read(attempt, item)
@@ -99,6 +115,8 @@ impl Engine {
             {
                 self.item_replied(purpose, item, reply, now);
             }
+            // Its wrapper was deleted while the pod was being created.
+            Act::Create(..) if let Some(raw) = reply.object().filter(is_pod) => self.foresee_pod(&raw, now),
             // A nomination is only a hint, so the pod goes on without it.
             Act::Nominate(uid) => {
                 let pod = self.index.pod(&Key { namespace: key.namespace.clone(), uid: uid.clone() });
@@ -128,17 +146,26 @@ impl Engine {
             if let Some(sent) = entry.sent.take_if(|_| object.meta.version() == entry.object.meta.version()) {
                 entry.shown = sent.fingerprint;
             }
+            entry.refusal = None;
             let names = entry.owner.names;
             self.note_written(names, &object.meta);
             return self.wrapper_changed(key, Some(object), now);
         }
         entry.shown = 0;
-        // A wrapper whose admission can never be stored must not keep its room from others.
-        if entry.is_being_admitted()
-            && matches!(reply, Reply::Refused { code, message } if is_permanent(*code, message))
-        {
+        let Reply::Refused { code, message } = reply else { return };
+        if reply.leaves_doubt() || matches!(code, 404 | 409 | 429) {
+            return;
+        }
+        let message = format!("the API server refused its status: {message}");
+        let is_new = entry.refusal.as_ref().is_none_or(|known| known.message != message);
+        entry.refusal = Some(StatusRefusal { message: message.clone(), is_too_large: reply.is_too_large() });
+        // A wrapper whose admission cannot be stored must not keep its room from others.
+        if entry.is_being_admitted() && (*code >= 500 || is_permanent(*code, &message) || reply.is_too_large()) {
             entry.revert();
             entry.barred_until = now + AFTER_REFUSAL;
+        }
+        if is_new {
+            self.tell_of_refused_status(key, message, now);
         }
     }
 

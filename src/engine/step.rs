@@ -15,7 +15,7 @@ use crate::view::Key;
 impl Engine {
     /// With `publish`, the status is also written if it differs only in what informs.
     pub(super) fn step(&mut self, key: &Key, now: Time, publish: bool) {
-        let clock = Clock::at(now);
+        let clock = Clock::after_absence(self.present_since, now);
         self.alarms.remove(key);
         let is_watched = self.check_scope(&key.namespace).is_ok();
         match self.entries.remove(key) {
@@ -86,6 +86,7 @@ impl Engine {
         let terms = self.dispatcher.queues.terms(&entry.record.queue);
         let obstacle = obstacle.or(self.dispatcher.eviction(key).cloned().map(Verdict::Evict));
         let obstacle = obstacle.or_else(|| self.unhealthy(entry, &observed).map(Verdict::Unhealthy));
+        observed.refusal = self.refusal(key);
         let verdict = obstacle.unwrap_or_else(|| match &terms.state {
             (QueueState::Draining, queue) if self.outer(entry).is_none() => {
                 Verdict::Evict(format!("queue {queue} is Draining"))
@@ -102,11 +103,21 @@ impl Engine {
         }
         let situation = Situation { spec, timeouts, blueprint: &blueprint, observed: &observed, verdict, clock };
         let plan = self.plan_backend(key, entry, &situation, in_line).unwrap_or_default();
-        let verdict = plan.verdict(entry.record.state, situation.verdict, in_line);
+        let verdict = match self.lost_quota(key, entry, &situation) {
+            Some(message) => Verdict::RoomLost(message),
+            None => plan.verdict(entry.record.state, situation.verdict, in_line),
+        };
         observed.unsettled.clone_from(&plan.leftover);
         let situation = Situation { spec, timeouts, blueprint: &blueprint, observed: &observed, verdict, clock };
         if !undecided && !stalled {
-            let next = lifecycle::advance(&situation, &entry.record);
+            let mut next = lifecycle::advance(&situation, &entry.record);
+            if next.state == State::Failed && entry.record.state == State::Pending && entry.size_fault().is_some() {
+                (next.items, next.warnings) = Default::default();
+            }
+            // The gang was that of the booking which it kept.
+            if entry.record.is_keeping_room() != next.is_keeping_room() {
+                entry.gang = None;
+            }
             entry.record = if next == *entry.stored { entry.stored.clone() } else { Arc::new(next) };
             entry.findings.values_mut().for_each(|finding| finding.failures.clear());
         }
@@ -122,14 +133,16 @@ impl Engine {
         let ticket = || Ticket {
             seat: claim::seat(&entry.record),
             run: claim::run_time(&situation, &entry.record, entry.record.since),
-            preempting: [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting),
+            preempting: [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting)
+                || lifecycle::is_returning(&entry.record, clock),
             standing: standing.clone(),
-            make_room: spec.make_room,
+            make_room: self.make_room(spec, entry.gang.as_deref()),
             gang: entry.gang.clone().filter(|_| may_go),
         };
         // Even a ticket that cannot go counts as pending, and so as a claim to a fair share.
         let has_ticket = waits && !is_inner && (in_line || !self.trespasses(key, &entry.record));
-        self.dispatcher.set_ticket(key, has_ticket.then(ticket));
+        let ticket = has_ticket.then(ticket);
+        self.dispatcher.set_ticket(key, ticket);
         self.claim(key, entry, &situation, standing, &plan);
         if may_go && is_inner && !unstored {
             entry.admit(clock.now);
@@ -147,15 +160,39 @@ impl Engine {
         }
     }
 
+    /// Why a gang that is starting can no longer start whole: its ResourceQuota was lowered, or taken by others.
+    fn lost_quota(&self, key: &Key, entry: &mut Entry, situation: &Situation) -> Option<String> {
+        let is_starting = [&entry.stored, &entry.record].iter().all(|record| record.state == State::Starting);
+        if !is_starting
+            || !matches!(situation.verdict, Verdict::Nothing | Verdict::Wait(_))
+            || !self.dispatcher.has_quotas(&key.namespace)
+            || entry.outer_key().is_some()
+        {
+            return None;
+        }
+        // A pod that has yet to join its group would count twice: as it is, and as still to come.
+        let is_joining = situation.observed.items.iter().any(|seen| !seen.joining.is_empty());
+        if is_joining || self.index.loose_in(&key.namespace).any(|pod| pod.is_gated()) {
+            return None;
+        }
+        let gang = self.gang(key, entry, situation.blueprint);
+        let left = claim::of(situation, Some(&gang), &entry.record, &entry.stored).gang;
+        let short = self.dispatcher.quota_shortfall(&key.namespace, &left)?;
+        Some(format!("it can no longer start whole: {short}"))
+    }
+
     fn claim(&mut self, key: &Key, entry: &mut Entry, situation: &Situation, standing: Standing, plan: &Plan) {
         if self.outer(entry).is_some() {
             return self.dispatcher.set_claim(key, Claim::default());
         }
         // Room is given back only once the reason for that is stored, and taken as soon as it is granted.
-        let is_ahead = must_be_stored(&entry.stored, &entry.record) && !entry.is_being_admitted();
+        let is_granted =
+            entry.is_being_admitted() || (entry.record.is_keeping_room() && entry.stored.state.is_active());
+        let is_ahead = must_be_stored(&entry.stored, &entry.record) && !is_granted;
         let basis = if is_ahead { entry.stored.clone() } else { entry.record.clone() };
         let gang = claim::has_booking(situation, &basis).then(|| self.gang(key, entry, situation.blueprint));
-        let mut claim = Claim { standing, ..claim::of(situation, gang.as_deref(), &basis, &entry.stored) };
+        let make_room = self.make_room(situation.spec, gang.as_deref());
+        let mut claim = Claim { standing, make_room, ..claim::of(situation, gang.as_deref(), &basis, &entry.stored) };
         plan.hide_held(&mut claim);
         // Only an admission vouches for the queues in a record, and anyone can label a pod as this wrapper's.
         if gang.is_none() && !claim.running && !claim.strays.is_empty() {

@@ -76,7 +76,7 @@ impl Engine {
         });
         let behind: Vec<_> = behind.map(|(feed, _)| feed.clone()).collect();
         if behind.is_empty() && self.is_ready() {
-            self.term = Term::Leading;
+            (self.term, self.present_since) = (Term::Leading, now);
             let wrappers = self.entries.keys().chain(self.inheritance.objects.keys());
             self.dirty.extend(wrappers.chain(self.index.families()).chain(self.schedules.keys()).cloned());
         } else if now >= deadline && !behind.is_empty() {

@@ -81,6 +81,7 @@ impl Engine {
         self.watch(Source::Pods, Collection::all("v1", "pods"));
         self.watch(Source::Quotas, Collection::all("v1", "resourcequotas"));
         self.watch(Source::LimitRanges, Collection::all("v1", "limitranges"));
+        self.watch(Source::DisruptionBudgets, Collection::all("policy/v1", "poddisruptionbudgets"));
         self.watch(Source::PriorityClasses, Collection::all("scheduling.k8s.io/v1", "priorityclasses"));
         self.watch(Source::RuntimeClasses, Collection::all("node.k8s.io/v1", "runtimeclasses"));
         self.watch(Source::Queues, Collection::of(&QueueSpec::NAMES));
@@ -131,6 +132,9 @@ impl Engine {
             }
             Event::Failed { code, message } => {
                 state.trouble = Some((*code, message.clone(), now));
+                if feed.source == Source::Pods && code.is_none_or(|code| code >= 500) {
+                    self.present_since = now;
+                }
                 // These are routine: history was compacted, or a new kind's cache is still being filled.
                 if !matches!(code, Some(410 | 429)) {
                     warn!("cannot watch {}: {message}", state.collection.plural);

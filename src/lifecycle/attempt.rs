@@ -7,7 +7,7 @@ use super::ending::{end_attempt, total_timeout};
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{Part, Situation, Verdict, Why};
+use super::{Part, Situation, Verdict, Why, absence, pods, size};
 use crate::api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, WrapperStatus};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
@@ -19,8 +19,13 @@ fn about(status: &ItemStatus, reason: Reason) -> Why {
 
 pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
     let (items, now) = (&situation.blueprint.items, situation.clock.now);
-    for ((item, seen), status) in items.iter().zip(&situation.observed.items).zip(&mut record.items) {
+    for (index, ((item, seen), status)) in
+        items.iter().zip(&situation.observed.items).zip(&mut record.items).enumerate()
+    {
         item::advance(situation, item, seen, status);
+        if !status.state.is_over() {
+            size::follow(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
+        }
     }
     complete_rooms(situation, record);
     for (index, item) in items.iter().enumerate() {
@@ -34,6 +39,7 @@ pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
             };
         }
     }
+    absence::excuse(situation, record);
     let below = shortfall(situation, record).is_some();
     record.below_min_available_since = below.then(|| record.below_min_available_since.unwrap_or(now));
 
@@ -45,6 +51,8 @@ pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
         end_attempt(situation, record, Why::new(Reason::Preempted, message));
     } else if let Verdict::Unhealthy(message) = &situation.verdict {
         end_attempt(situation, record, Why::new(Reason::NodeUnhealthy, message));
+    } else if let Verdict::RoomLost(message) = &situation.verdict {
+        end_attempt(situation, record, Why::new(Reason::RoomLost, message));
     } else if let Some(why) = timeout(situation, record) {
         end_attempt(situation, record, why);
     } else {
@@ -136,7 +144,7 @@ fn shortfall(situation: &Situation, record: &WrapperStatus) -> Option<(u32, u32)
 
 fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     let (clock, start) = (situation.clock, situation.start_timeout());
-    if let Some(limit) = clock.expired(record.admitted_at, situation.timeouts.run) {
+    if let Some(limit) = clock.expired(record.admitted_at.map(|at| record.timed_from(at)), situation.timeouts.run) {
         return Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its admission")));
     }
     if let Some(why) = total_timeout(situation, record) {
@@ -155,24 +163,36 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
             continue;
         }
         let is_starting = status.state == ItemState::Pending || (status.state == ItemState::Starting && !counts_pods);
-        let since = if maker.is_some() { seen.pods.first().map(|pod| pod.created) } else { status.due_at };
-        if let Some(limit) = clock.expired(since.filter(|_| is_starting), item.start_timeout.or(start)) {
-            return late(Reason::StartTimeout, "did not start", limit);
+        // A maker may take any time to ask for its first pod, unless it is known that the pod would be refused.
+        let since = maker.map_or(status.due_at, |(_, maker)| {
+            seen.pods.first().map(|pod| pod.created).or(maker.started_at.filter(|_| seen.cause.is_some()))
+        });
+        if let Some(limit) = clock.expired_in_presence(since.filter(|_| is_starting), item.start_timeout.or(start)) {
+            // It is no fault of the work if Muster itself had no room for its pods.
+            let reason = if status.reason == Reason::PodsGated { Reason::RoomLost } else { Reason::StartTimeout };
+            return late(reason, "did not start", limit);
+        }
+        // A Job that works through many short pods is often short of one, but none of them waits for long.
+        let oldest =
+            || size::short_groups(item, seen, status).flat_map(|short| short.waiting).map(|pod| pod.created).min();
+        let short_since = status.short_since.filter(|_| !counts_pods).and_then(|since| Some(since.max(oldest()?)));
+        if let Some(limit) = clock.expired_in_presence(short_since, item.start_timeout.or(start)) {
+            return late(Reason::RoomLost, "did not get all its pods back", limit);
         }
         let made = status.pods.total();
         let lacks_pods = !item.is_wrapper && status.started_at.is_none() && made < item.expected_pods();
-        if let Some(limit) = clock.expired(since.filter(|_| lacks_pods), situation.timeouts.creation) {
+        if let Some(limit) = clock.expired_in_presence(since.filter(|_| lacks_pods), situation.timeouts.creation) {
             return late(Reason::StartTimeout, "did not make all its pods", limit);
         }
         let since = maker.map_or(status.started_at, |(maker, theirs)| {
             if maker.readiness.is_some() { theirs.ready_at } else { theirs.started_at }
         });
         let readiness = item.readiness.filter(|_| status.ready_at.is_none()).unwrap_or_default();
-        if let Some(limit) = clock.expired(since, readiness.timeout) {
+        if let Some(limit) = clock.expired_in_presence(since, readiness.timeout) {
             return late(Reason::ReadyTimeout, &format!("did not have {} ready pods", readiness.pods), limit);
         }
     }
-    let limit = clock.expired(record.below_min_available_since, start)?;
+    let limit = clock.expired_in_presence(record.below_min_available_since, start)?;
     let (up, floor) = shortfall(situation, record)?;
     let cause = lagging(situation, record)
         .map(|status| format!("; {}", about(status, status.reason).message))
@@ -182,14 +202,13 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     Some(Why::new(Reason::BelowMinAvailable, message))
 }
 
-/// The due item that is not up yet and has most to say about it.
+/// The due item that is not up and has most to say about it.
 fn lagging<'a>(situation: &'a Situation, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
-    let due = situation
-        .parts(record)
-        .filter(|(item, _, status)| !item.optional && status.due_at.is_some())
-        .map(|(.., status)| status);
-    let late = due.filter(|status| matches!(status.state, ItemState::Pending | ItemState::Starting));
-    late.min_by_key(|status| std::cmp::Reverse(status.message.len()))
+    let due = situation.parts(record).filter(|(item, _, status)| !item.optional && status.due_at.is_some());
+    let late = due.filter(|(item, seen, status)| {
+        matches!(status.state, ItemState::Pending | ItemState::Starting) || pods::is_short(item, seen, status)
+    });
+    late.map(|(.., status)| status).min_by_key(|status| std::cmp::Reverse(status.message.len()))
 }
 
 fn progress(situation: &Situation, record: &WrapperStatus) -> (State, Why) {
@@ -197,16 +216,27 @@ fn progress(situation: &Situation, record: &WrapperStatus) -> (State, Why) {
     let names = |parts: Vec<Part>| Vec::from_iter(parts.iter().map(|(item, ..)| item.name.as_str())).join(", ");
     if tasks.clone().any(|(.., status)| status.state == ItemState::Complete) {
         let open: Vec<_> = tasks.filter(|(item, _, status)| !is_done(item, status)).collect();
-        let why = if open.is_empty() {
+        let mut why = if open.is_empty() {
             let holding = situation.parts(record).filter(|part| holds(situation, *part)).collect();
             Why::new(Reason::PodsHold, format!("waiting for the pods of {}", names(holding)))
         } else {
             Why::new(Reason::TasksRemain, format!("waiting for {}", names(open)))
         };
+        if let Some(status) = lagging(situation, record).filter(|status| status.trouble().is_some()) {
+            why.message = format!("{}; {}", why.message, about(status, status.reason).message);
+        }
         return (State::RunningHoldCompletion, why);
     }
     match lagging(situation, record) {
-        Some(status) => (record.state, about(status, status.reason)),
+        Some(status) => {
+            let is_starting = |(item, _, status): Part| {
+                !item.optional
+                    && status.due_at.is_some()
+                    && matches!(status.state, ItemState::Pending | ItemState::Starting)
+            };
+            let state = if situation.parts(record).any(is_starting) { record.state } else { State::Running };
+            (state, about(status, status.reason))
+        }
         None => (State::Running, Why::new(Reason::PodsUp, "")),
     }
 }

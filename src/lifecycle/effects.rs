@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::{Part, Seen, Sighting, Situation};
-use crate::api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Span, State, Time, WrapperStatus};
+use crate::api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus};
 use crate::item::{Item, Source, size_field};
 use crate::view::{Object, Pod};
 
-const TEARDOWN_TIMEOUT: Span = Span::seconds(300);
 /// How long the garbage collector gets to delete the pods of deleted items, which saves Muster a write for each.
 const COLLECTION: Span = Span::seconds(2);
 /// How long a finished item gets to stop its own pods.
@@ -31,8 +30,6 @@ pub enum Effect {
     /// Removes the finalizer that kept an object until its result was stored.
     Unguard(Arc<Object>),
     DeletePod(Arc<Pod>),
-    /// Deletes a pod with no grace period.
-    ForcePod(Arc<Pod>),
     DeleteWrapper,
 }
 
@@ -52,13 +49,9 @@ pub fn effects(situation: &Situation, record: &WrapperStatus) -> Vec<Effect> {
         }
     }
     let removing = remove_objects(situation, record, &mut effects);
-    for pod in situation.observed.pods.iter().filter(|pod| pod.is_live()) {
-        let Some(deadline) = last_moment(situation, record, pod) else { continue };
-        let teardown = situation.timeouts.teardown.or(Some(TEARDOWN_TIMEOUT));
-        if situation.clock.expired(pod.deleted, teardown).is_some() {
-            effects.push(Effect::ForcePod(pod.clone()));
-        } else if pod.deleted.is_none() && !removing && situation.clock.passed(deadline) {
-            // Not while its maker is still to be deleted, which would only replace it.
+    // Not while its maker is still to be deleted, which would only replace it.
+    for pod in situation.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
+        if last_moment(situation, record, pod).is_some_and(|deadline| situation.clock.passed(deadline)) {
             effects.push(Effect::DeletePod(pod.clone()));
         }
     }
@@ -94,6 +87,16 @@ fn remove_objects(situation: &Situation, record: &WrapperStatus, effects: &mut V
 /// When a live pod is to be deleted, if ever.
 fn last_moment(situation: &Situation, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
     match situation.parts(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
+        // Such as an MPIJob's workers, which run on after the launcher, in room that the next item needs.
+        Some((item, seen, status))
+            if record.state.is_active()
+                && status.state == ItemState::Complete
+                && item.role != Role::Hold
+                && !situation.spec.retain.running_tasks
+                && seen.is_at_rest() == Some(true) =>
+        {
+            Some(status.finished_at? + WINDING_DOWN)
+        }
         Some((item, ..)) if record.state.is_active() => {
             let maker = &record.items[item.made_by.filter(|_| pod.is_seated())?];
             Some(maker.finished_at? + AFTER_MAKER)
@@ -167,7 +170,7 @@ pub fn runs_on(situation: &Situation, record: &WrapperStatus, item: &Item, statu
         State::Failed => retain.running_after_failure,
         _ => false,
     };
-    may_run && is_retained(situation, record, item)
+    may_run && record.reclaimed.is_empty() && is_retained(situation, record, item)
 }
 
 /// Whether the object of one of the latest attempt's items may stay.
@@ -184,7 +187,7 @@ fn stays(situation: &Situation, record: &WrapperStatus, (item, seen, status): Pa
     let still_runs = match status.state {
         ItemState::Stopped => at_rest != Some(true) && (item.makes_pods() || seen.has_live_pods()),
         _ => {
-            (item.lasts || at_rest == Some(false) || replaces_pods)
+            ((item.lasts && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
                 && situation.clock.passed(record.since + WINDING_DOWN)
         }
     };

@@ -7,10 +7,14 @@ use crate::api::{Backoff, OnPreemption, Reason, Restart, RestartPolicy, Span, St
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Span = Span::seconds(10);
 const LONGEST_PAUSE: Span = Span::seconds(300);
+/// The longest pause through which a wrapper keeps its booking.
+const SHORT_PAUSE: Span = Span::seconds(60);
+/// An attempt that lasted this long shows that the cluster had room and sound nodes for it.
+const SOUND_ATTEMPT: Span = Span::seconds(900);
 
 enum Sequel {
     Final,
-    /// Another attempt at once, which uses up no retry.
+    /// Another attempt, which uses up no retry.
     Free,
     Retry,
 }
@@ -18,7 +22,7 @@ enum Sequel {
 fn sequel(restart: &Restart, reason: Reason) -> Sequel {
     use RestartPolicy::{Always, Never, OnFailure};
     match (reason, restart.policy) {
-        (Reason::Preempted, _) if restart.on_preemption == OnPreemption::Requeue => Sequel::Free,
+        (Reason::Preempted | Reason::RoomLost, _) if restart.on_preemption == OnPreemption::Requeue => Sequel::Free,
         _ if Reason::RETRIABLE.contains(&reason) && restart.rules.iter().any(|rule| rule.reasons.contains(&reason)) => {
             Sequel::Retry
         }
@@ -77,6 +81,25 @@ pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason
     }
 }
 
+/// No limit ends free retries, so short attempts that the cluster ends one after another are followed by ever longer
+/// pauses. A preempted wrapper needs none: it waits in line.
+fn free_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
+    let is_repeat = |reason, lasted| {
+        matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < SOUND_ATTEMPT
+    };
+    let earlier =
+        record.history.iter().rev().take_while(|past| is_repeat(past.reason, past.ended_at - past.admitted_at));
+    let steps = (earlier.count() as u32)
+        .checked_sub(1)
+        .filter(|_| is_repeat(reason, now - record.admitted_at.unwrap_or(now)))?;
+    Some(pause(&Backoff::default(), steps))
+}
+
+/// Whether a wrapper holds its booking that it could keep for its next attempt. Under a back end, the room is not Muster's.
+fn has_room_to_keep(record: &WrapperStatus) -> bool {
+    (record.state.is_active() || record.is_keeping_room()) && record.backend.is_none()
+}
+
 pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: Why) {
     let (restart, now) = (&situation.spec.restart, situation.clock.now);
     let succeeded = why.reason == Reason::Completed;
@@ -88,7 +111,10 @@ pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: W
     }
     let state = match sequel(restart, why.reason) {
         Sequel::Final => last,
-        Sequel::Free => State::Requeuing,
+        Sequel::Free => {
+            record.retry_at = free_pause(record, why.reason, now).map(|pause| now + pause);
+            State::Requeuing
+        }
         Sequel::Retry if let Some(code) = failing::final_code(situation, record, why.reason) => {
             why.message += &format!("; exit code {code} allows no retry");
             last
@@ -105,13 +131,21 @@ pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: W
             }
         },
     };
+    let has_crashed =
+        matches!(why.reason, Reason::ItemFailed | Reason::ItemMissing | Reason::NodeFailure | Reason::Disrupted);
+    let is_back_soon = state == State::Requeuing && record.retry_at.is_none_or(|at| at - now <= SHORT_PAUSE);
+    record.keeps_room = has_crashed && is_back_soon && has_room_to_keep(record);
     enter(record, state, why, now);
 }
 
 /// An edited wrapper is a new one in all but its attempts' numbers, which label pods and so must never repeat.
 pub fn start_afresh(record: &mut WrapperStatus, revision: &str, now: Time) {
     (record.retries, record.retries_by_rule, record.retries_exhausted) = (0, Vec::new(), false);
-    (record.first_admitted_at, record.retry_at, record.queued_at) = (None, None, Some(now));
+    (record.first_admitted_at, record.retry_at, record.keeps_room) = (None, None, has_room_to_keep(record));
+    // A run that is edited also keeps its place, in case it has grown and must wait in line.
+    if !record.keeps_room {
+        record.queued_at = Some(now);
+    }
     (record.attempts_before_edit, record.spec_hash) = (record.attempt, revision.to_owned());
     if !matches!(record.state, State::Pending | State::Suspended) {
         enter(record, State::Requeuing, Why::new(Reason::SpecChanged, "its spec was edited"), now);
@@ -119,6 +153,7 @@ pub fn start_afresh(record: &mut WrapperStatus, revision: &str, now: Time) {
 }
 
 pub fn total_timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
-    let limit = situation.clock.expired(record.first_admitted_at, situation.timeouts.total)?;
+    let limit =
+        situation.clock.expired(record.first_admitted_at.map(|at| record.timed_from(at)), situation.timeouts.total)?;
     Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its first admission")))
 }

@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::{Seen, Sighting, Situation, Verdict, Why, failing};
+use super::pods::{pods_state, trouble};
+use super::{Seen, Sighting, Situation, Why, failing, size};
 use crate::api::{ItemState, ItemStatus, OnMissing, PodCounts, Reason, Time};
 use crate::item::Item;
 use crate::resources::{PODS, Resources};
-use crate::view::{Gate, Object, Phase, Pod};
+use crate::view::{Gate, Object, Phase};
 
 const LAST_FAILURES: usize = 5;
 const UNGATED: &str =
@@ -58,6 +59,9 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
         _ => return,
     };
     set(status, state, why, now);
+    let is_short =
+        state == ItemState::Running && size::short_groups(item, seen, status).any(|short| !short.waiting.is_empty());
+    status.short_since = is_short.then(|| status.short_since.unwrap_or(now));
     if state == ItemState::Running {
         status.started_at = status.started_at.or(item.makes_pods().then_some(now));
     }
@@ -162,35 +166,4 @@ fn missing(item: &Item, status: &ItemStatus) -> (ItemState, Why) {
         Why::new(Reason::ItemMissing, message)
     };
     (ItemState::Missing, why)
-}
-
-fn trouble<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
-    let troubled = pods.filter_map(|pod| Some((pod, pod.trouble.as_ref()?)));
-    let (pod, (reason, message)) = troubled.min_by_key(|(pod, _)| (pod.created, &pod.name))?;
-    Some(format!("pod {}: {reason}: {message}", pod.name).trim_end_matches([':', ' ']).to_owned())
-}
-
-/// The state of an item that exists and has not ended. Its pods need to come up only once.
-fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &ItemStatus) -> (ItemState, Why) {
-    let came_up = |group: &str| {
-        let started =
-            seen.pods.iter().filter(|pod| pod.is_in(group) && pod.phase != Phase::Pending && pod.loss.is_none());
-        (started.count() as u32)
-            .max(seen.progress().map_or(0, |progress| progress.succeeded.saturating_add(status.pods.running)))
-    };
-    let expected = item.expected_pods();
-    let up: u32 = item.groups.iter().map(|group| came_up(&group.name).min(group.expected)).sum();
-    let state =
-        if up == expected || status.state == ItemState::Running { ItemState::Running } else { ItemState::Starting };
-    let counted = if state == ItemState::Running { String::new() } else { format!("{up} of {expected} pods are up") };
-    let gated = seen.pods.iter().any(|pod| pod.is_gated());
-    let (reason, detail) =
-        match (trouble(seen.pods.iter().map(|pod| &**pod).filter(|pod| pod.is_live())), &situation.verdict) {
-            (Some(trouble), _) => (Reason::PodsPending, trouble),
-            (None, Verdict::Wait(why)) if gated => (Reason::PodsGated, why.message.clone()),
-            _ if state == ItemState::Starting => (Reason::PodsPending, String::new()),
-            _ => (if expected == 0 { Reason::Created } else { Reason::PodsUp }, String::new()),
-        };
-    let parts: Vec<_> = [counted, detail].into_iter().filter(|part| !part.is_empty()).collect();
-    (state, Why::new(reason, parts.join("; ")))
 }

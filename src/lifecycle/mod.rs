@@ -3,13 +3,16 @@
 //! `advance` turns a record and what is observed into the next record. `effects` says what must be done to the cluster
 //! so that it matches a record. The caller stores a record before it acts on it, so both can be repeated after a crash.
 
+mod absence;
 mod attempt;
 mod effects;
 mod ending;
 mod failing;
 mod item;
 mod observed;
+mod pods;
 mod record;
+mod size;
 mod waiting;
 
 use std::cell::Cell;
@@ -18,6 +21,7 @@ pub use effects::{Effect, effects, runs_on};
 pub use ending::retry_after;
 pub use observed::{Finding, Observed, Seen, Sighting};
 pub use record::{admit, describe, must_be_stored, new_record};
+pub use waiting::is_returning;
 
 use crate::api::{ItemStatus, Reason, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus};
 use crate::item::{Blueprint, Item};
@@ -50,6 +54,8 @@ pub enum Verdict {
     Evict(String),
     /// One of its pods uses a resource that its node marks as unhealthy.
     Unhealthy(String),
+    /// It is starting, and can no longer start whole.
+    RoomLost(String),
     /// It is to run again, as this revision.
     Edited(String),
 }
@@ -58,12 +64,28 @@ pub enum Verdict {
 #[derive(Debug)]
 pub struct Clock {
     pub now: Time,
+    /// Since when Muster has been able to act.
+    present_since: Time,
     alarm: Cell<Option<Time>>,
 }
 
 impl Clock {
     pub fn at(now: Time) -> Self {
-        Self { now, alarm: Cell::new(None) }
+        Self::after_absence(Time::default(), now)
+    }
+
+    pub fn after_absence(present_since: Time, now: Time) -> Self {
+        Self { now, present_since, alarm: Cell::new(None) }
+    }
+
+    /// The start of a wait for something that Muster must do. Time in which it could not act does not count.
+    pub fn not_before_return(&self, since: Time) -> Time {
+        since.max(self.present_since)
+    }
+
+    /// As `expired`, for something that cannot happen without Muster.
+    fn expired_in_presence(&self, since: Option<Time>, timeout: Option<Span>) -> Option<Span> {
+        self.expired(since.map(|since| self.not_before_return(since)), timeout)
     }
 
     pub fn passed(&self, deadline: Time) -> bool {
@@ -119,7 +141,15 @@ pub fn advance(situation: &Situation, record: &WrapperStatus) -> WrapperStatus {
         State::Pending => waiting::in_line(situation, &mut next),
         State::Suspended | State::Requeuing => waiting::between_attempts(situation, &mut next),
         State::Starting | State::Running | State::RunningHoldCompletion => attempt::advance(situation, &mut next),
-        State::Completed | State::Failed => {}
+        State::Completed | State::Failed => {
+            let has_live_pods =
+                |(item, seen, status): Part| seen.has_live_pods() && runs_on(situation, record, item, status);
+            if let Verdict::Evict(message) = &situation.verdict
+                && situation.parts(record).any(has_live_pods)
+            {
+                next.reclaimed.clone_from(message);
+            }
+        }
     }
     if !record.state.is_active() {
         for (status, seen) in next.items.iter_mut().zip(&situation.observed.items) {
@@ -127,6 +157,7 @@ pub fn advance(situation: &Situation, record: &WrapperStatus) -> WrapperStatus {
             (status.pods.pending, status.pods.running) = (live.pending, live.running);
         }
     }
+    record::note_refusal(&mut next, situation.observed.refusal.as_deref());
     record::summarise(&mut next, situation.clock.now);
     next
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Why;
 use crate::api::{ItemStatus, PodCounts, PodFailure, Time, WrapperStatus};
-use crate::item::{Blueprint, Progress, job_progress, known_ends};
+use crate::item::{Blueprint, Group, Item, Progress, capacity, job_progress, known_ends};
 use crate::resources::{PODS, Resources};
 use crate::view::{Object, Phase, Pod};
 
@@ -38,6 +38,9 @@ pub struct Finding {
     pub warnings: Vec<String>,
     /// Pods that have failed since the last step. They may be gone already.
     pub failures: Vec<PodFailure>,
+    /// Why its pods are not made or do not start, by a Warning event or a dry run, and when that was last asked.
+    pub cause: Option<String>,
+    pub asked_at: Option<Time>,
 }
 
 /// One item in the latest attempt.
@@ -46,8 +49,11 @@ pub struct Seen {
     pub sighting: Sighting,
     pub warnings: Vec<String>,
     pub failures: Vec<PodFailure>,
+    pub cause: Option<String>,
     /// Parsed only if something looks into it.
     tree: OnceCell<Value>,
+    /// By the position of the group.
+    capacities: OnceCell<Vec<Option<u32>>>,
     pub pods: Vec<Arc<Pod>>,
     /// Pods that match one of its selectors and are not labelled yet, each with the position of its group.
     pub joining: Vec<(Arc<Pod>, usize)>,
@@ -66,6 +72,8 @@ pub struct Observed {
     pub creating: bool,
     /// A back end's object that must be settled before the next attempt.
     pub unsettled: Option<String>,
+    /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
+    pub refusal: Option<String>,
 }
 
 impl Observed {
@@ -76,11 +84,12 @@ impl Observed {
         findings: &BTreeMap<String, Finding>,
     ) -> Self {
         let see = |status: &ItemStatus| {
-            let Finding { sighting, warnings, failures } = findings.get(&status.name).cloned().unwrap_or_default();
+            let Finding { sighting, warnings, failures, cause, .. } =
+                findings.get(&status.name).cloned().unwrap_or_default();
             let cached = objects.iter().find(|object| is_object_of(object, record.attempt, status));
             let sighting = cached.cloned().map_or(sighting, Sighting::Present);
             let pods = pods.iter().filter(|pod| pod.is_of(record.attempt, &status.name)).cloned().collect();
-            Seen { sighting, warnings, failures, pods, ..Seen::default() }
+            Seen { sighting, warnings, failures, cause, pods, ..Seen::default() }
         };
         let items: Vec<_> = record.items.iter().map(see).collect();
         for seen in &items {
@@ -158,6 +167,19 @@ impl Seen {
     /// Whether its object has reached its kind's own end. `None` if there is no object, or the kind has no end.
     pub fn is_at_rest(&self) -> Option<bool> {
         Some(known_ends(&self.object()?.kind)?.is_at_rest(self.tree()))
+    }
+
+    /// The most pods of one of its groups that its object can still run at once, if the object says so.
+    pub fn can_run(&self, item: &Item, group: &Group) -> Option<u32> {
+        let kind = &self.object()?.kind;
+        let capacities = self.capacities.get_or_init(|| {
+            let is_at_rest = self.is_at_rest() == Some(true);
+            item.groups
+                .iter()
+                .map(|group| if is_at_rest { Some(0) } else { capacity(kind, self.tree(), group) })
+                .collect()
+        });
+        *capacities.get(item.groups.iter().position(|known| known.name == group.name)?)?
     }
 
     pub fn has_live_pods(&self) -> bool {

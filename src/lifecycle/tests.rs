@@ -18,6 +18,7 @@ struct Play {
     pods: Vec<Arc<Pod>>,
     verdict: Verdict,
     now: Time,
+    present_since: Time,
 }
 
 impl Play {
@@ -33,6 +34,7 @@ impl Play {
             pods: Vec::new(),
             verdict: Verdict::Nothing,
             now,
+            present_since: now,
         };
         play.admit();
         play
@@ -81,7 +83,8 @@ impl Play {
         self.now = self.now + Span::seconds(seconds);
         let observed =
             Observed::new(&self.record, self.objects.values().cloned().collect(), self.pods.clone(), &BTreeMap::new());
-        let (spec, clock, verdict) = (&self.spec, &Clock::at(self.now), self.verdict.clone());
+        let (spec, clock, verdict) =
+            (&self.spec, &Clock::after_absence(self.present_since, self.now), self.verdict.clone());
         let situation = Situation {
             spec,
             timeouts: spec.timeouts,
@@ -97,6 +100,12 @@ impl Play {
     fn after(&mut self, seconds: i64) -> (State, Reason) {
         self.effects_after(seconds);
         (self.record.state, self.record.reason)
+    }
+
+    /// Muster is away for so many seconds, and steps as it returns.
+    fn after_absence(&mut self, seconds: i64) -> (State, Reason) {
+        self.present_since = self.now + Span::seconds(seconds);
+        self.after(seconds)
     }
 
     fn done_after(&mut self, seconds: i64) -> String {
@@ -301,4 +310,71 @@ fn pod_counts_that_were_edited_to_their_most_do_not_wrap_round() {
     (pods.running, pods.succeeded, pods.failed) = (1, u32::MAX, u32::MAX);
     assert_eq!(pods.total(), u32::MAX);
     assert!(play.after(1).0.is_active());
+}
+
+#[test]
+fn the_start_timeout_begins_anew_when_muster_returns() {
+    let mut play = Play::new("restart: {policy: Never}", ONE_JOB);
+    assert_eq!((play.after_absence(7200).0, play.after(599).0), (State::Starting, State::Starting));
+    assert_eq!(play.after(1), (State::Failed, Reason::StartTimeout));
+}
+
+#[test]
+fn the_run_timeout_counts_an_absence_only_if_the_work_ran_through_it() {
+    let mut held = Play::new("timeouts: {run: 1m}", ONE_JOB);
+    assert_eq!((held.after_absence(3600).0, held.after_absence(3600).0), (State::Starting, State::Starting));
+    held.pod(0, Phase::Running, None);
+    assert_eq!((held.after(59).0, held.after(1)), (State::Running, (State::Failed, Reason::RunTimeout)));
+
+    let mut ran = Play::new("timeouts: {run: 1m}", ONE_JOB);
+    ran.pod(0, Phase::Running, None);
+    ran.after(1);
+    assert_eq!(ran.after_absence(3600), (State::Failed, Reason::RunTimeout));
+}
+
+#[test]
+fn a_waiting_wrapper_gets_its_chance_after_an_absence() {
+    let mut play = Play::new("timeouts: {pending: 1m}", ONE_JOB);
+    play.record = new_record(play.now);
+    assert_eq!((play.after_absence(3600).0, play.after(59).0), (State::Pending, State::Pending));
+    assert_eq!(play.after(1), (State::Failed, Reason::PendingTimeout));
+}
+
+#[test]
+fn free_retries_that_follow_each_other_back_off_until_an_attempt_lasts() {
+    let mut play = Play::new("", ONE_JOB);
+    let pauses = [1, 1, 1, 1, 3600, 1].map(|seconds| {
+        play.pod(0, Phase::Running, None);
+        play.verdict = Verdict::Unhealthy(String::new());
+        assert_eq!(play.after(seconds), (State::Requeuing, Reason::NodeUnhealthy));
+        let pause = play.record.retry_at.map_or(0, |at| (at - play.now).as_millis() / 1000);
+        play.clear();
+        assert_eq!(play.after(pause).0, State::Pending);
+        play.admit();
+        pause
+    });
+    assert_eq!((pauses, play.record.retries), ([0, 10, 20, 40, 0, 0], 0));
+}
+
+#[test]
+fn the_booking_is_kept_only_through_a_short_pause_and_only_until_it_is_reclaimed() {
+    let crashed = |pause: &str| {
+        let mut play = Play::new(&format!("restart: {{policy: OnFailure, backoff: {{initial: {pause}}}}}"), ONE_JOB);
+        play.end(0, false, None);
+        play.after(1);
+        play
+    };
+    assert_eq!(["60s", "61s"].map(|pause| crashed(pause).record.is_keeping_room()), [true, false]);
+    let mut play = crashed("60s");
+    play.verdict = Verdict::Evict(String::new());
+    assert_eq!((play.after(1).0, play.record.is_keeping_room()), (State::Requeuing, false));
+}
+
+#[test]
+fn pods_that_outlive_their_complete_item_are_removed_while_the_wrapper_goes_on() {
+    let mut play = Play::new("", TWO_JOBS);
+    play.pod(0, Phase::Running, None);
+    play.pod(1, Phase::Running, None);
+    play.object(0, json!({"conditions": [{"type": "Complete", "status": "True"}]}));
+    assert_eq!([play.done_after(0), play.done_after(5)], ["", "DeletePod(a)"]);
 }

@@ -2,8 +2,26 @@
 
 use super::ending::{end_attempt, total_timeout};
 use super::record::enter;
-use super::{Situation, Verdict, Why};
-use crate::api::{Reason, State, WrapperStatus};
+use super::{Clock, Situation, Verdict, Why};
+use crate::api::{Reason, Span, State, WrapperStatus};
+
+/// How long a wrapper that has kept its booking goes first in line. It takes its room back at once, or has lost it.
+const RETURNING: Span = Span::seconds(30);
+/// After an absence of Muster, waiting wrappers get this long to be admitted, or their pending timeout if that is less.
+const SECOND_CHANCE: Span = Span::seconds(600);
+
+/// Whether it is in line only to take back the room that it has kept since its last attempt.
+pub fn is_returning(record: &WrapperStatus, clock: &Clock) -> bool {
+    record.keeps_room
+        && record.state == State::Pending
+        && !clock.passed(clock.not_before_return(record.since) + RETURNING)
+}
+
+fn pending_timeout(situation: &Situation, record: &WrapperStatus) -> Option<Span> {
+    let (clock, since) = (situation.clock, Some(record.since));
+    let limit = clock.expired(since, situation.timeouts.pending)?;
+    clock.expired_in_presence(since, Some(limit.min(SECOND_CHANCE))).map(|_| limit)
+}
 
 pub fn suspended() -> Why {
     Why::new(Reason::Suspended, "spec.suspend or the annotation muster.dev/suspend is true")
@@ -11,6 +29,7 @@ pub fn suspended() -> Why {
 
 pub fn in_line(situation: &Situation, record: &mut WrapperStatus) {
     let clock = situation.clock;
+    record.keeps_room = is_returning(record, clock);
     let waits = match (&situation.verdict, situation.observed.leftover()) {
         (_, Some(leftover)) => Why::new(Reason::OldObjectsRemain, format!("the last attempt still has {leftover}")),
         (Verdict::Wait(why), None) => why.clone(),
@@ -24,7 +43,7 @@ pub fn in_line(situation: &Situation, record: &mut WrapperStatus) {
         (State::Suspended, suspended())
     } else if let Some(why) = total_timeout(situation, record) {
         (State::Failed, why)
-    } else if let Some(limit) = clock.expired(Some(record.since), situation.timeouts.pending) {
+    } else if let Some(limit) = pending_timeout(situation, record) {
         // After a restart the line has not been tried yet, and only the record knows what it waited for.
         let last = if waits.message.is_empty() { &record.message } else { &waits.message };
         let message = format!("it was not admitted within {limit}: {last}");
@@ -44,6 +63,7 @@ pub fn between_attempts(situation: &Situation, record: &mut WrapperStatus) {
     if let Some(why) = total_timeout(situation, record) {
         return enter(record, State::Failed, why, now);
     }
+    record.keeps_room &= !matches!(situation.verdict, Verdict::Evict(_));
     if record.state == State::Suspended {
         record.queued_at = Some(now);
     }

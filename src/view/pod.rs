@@ -12,6 +12,8 @@ use crate::api::{Labels, PodFailure, PodLoss, SELECTABLE_ANNOTATIONS, Span, Time
 use crate::resources::PodSpec;
 
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+/// How long after the end of a grace period a working node has killed the pod and said so.
+const STOP_MARGIN: Span = Span::seconds(30);
 
 /// The state of Muster's scheduling gate on a pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +35,12 @@ pub struct Pod {
     pub created: Time,
     /// When its grace period ends, once it is being deleted.
     pub deleted: Option<Time>,
+    /// The grace period of its deletion. It is zero once the pod is deleted by force.
+    pub grace: Span,
+    /// It was deleted by force a while ago, and only a finalizer keeps its object. It counts on its node alone.
+    pub abandoned: bool,
+    /// When its first container ended.
+    pub ended: Option<Time>,
     /// When it was first asked to stop.
     pub stop_asked: Option<Time>,
     /// Whether its first container ended before, in the same second as, or after the request to delete it.
@@ -46,6 +54,11 @@ pub struct Pod {
     pub ready: bool,
     /// Set once it has failed, unless that is only because it was told to stop.
     pub failure: Option<PodFailure>,
+    pub failed_container: Option<SmolStr>,
+    /// It has the condition DisruptionTarget.
+    pub is_disruption_target: bool,
+    /// It is nominated for a node, and its scheduler has found that it fits none.
+    pub is_nominated_in_vain: bool,
     pub gate: Gate,
     /// The node that it is bound to, nominated for, or planned for.
     pub node: Option<SmolStr>,
@@ -91,7 +104,8 @@ impl Pod {
                 at.cmp(&asked)
             }
         });
-        let loss = member.as_ref().and_then(|_| status.loss(&meta.name, created, meta.deleted.is_some()));
+        let may_be_lost = member.is_some() && status.disruption() != Some(marks::PREEMPTION);
+        let loss = may_be_lost.then(|| status.loss(&meta.name, created, meta.deleted.is_some())).flatten();
         let told_to_stop = meta.deleted.is_some() && end_to_deletion != Some(Ordering::Less);
         let selectable = SELECTABLE_ANNOTATIONS.iter().filter_map(|key| meta.annotations.get_key_value(*key));
         Ok(Self {
@@ -108,6 +122,12 @@ impl Pod {
             version: meta.version(),
             created,
             deleted: meta.deleted,
+            grace: Span::seconds(meta.grace_seconds),
+            abandoned: false,
+            ended: end.map(|(at, _)| at),
+            failed_container: member.as_ref().and(status.failed_container()).map(SmolStr::from),
+            is_disruption_target: status.disruption().is_some(),
+            is_nominated_in_vain: spec.node_name.is_empty() && node.is_some() && status.is_unschedulable(),
             stop_asked,
             end_to_deletion,
             footprint: Arc::new(Footprint::new(&meta.namespace, meta.labels.clone(), &spec, status.size(&spec))),
@@ -131,7 +151,12 @@ impl Pod {
 
     /// Live and past the gate, so that it is charged.
     pub fn is_seated(&self) -> bool {
-        self.is_live() && self.gate != Gate::Closed
+        self.is_live() && self.gate != Gate::Closed && !self.abandoned
+    }
+
+    /// When its node has had time enough to stop it. If it is still live then, nothing says that it will ever leave.
+    pub fn overdue_at(&self) -> Option<Time> {
+        self.deleted.filter(|_| self.is_live()).map(|deadline| deadline + STOP_MARGIN)
     }
 
     pub fn is_gated(&self) -> bool {

@@ -20,16 +20,24 @@ fn until_last_word(t: &Scenario, words: &[&str]) {
 }
 
 #[test]
-fn the_policy_follows_the_flags_and_the_controller_says_when_it_falls_short() {
+fn the_policy_follows_the_flags_and_an_api_starts_nothing_new_while_it_falls_short() {
     let t = GUARDED.exclusive();
     let (tenant, in_force) = (Tenant::bare(&t), ["INFO", "is in force"]);
     until_last_word(&t, &in_force);
+    let old = t.submit(wrapper("old", [config_map("old")]));
+    old.reaches("Running");
     let name = "muster.wrappers.v1alpha1.muster.dev";
     t.kubectl(&["delete", "validatingadmissionpolicybinding", name], "").unwrap();
     until_last_word(&t, &["ERROR", name, "has no binding", "muster crds --only-policy"]);
     t.kubectl(&["delete", "validatingadmissionpolicy", name], "").unwrap();
     until_last_word(&t, &["ERROR", name, "is missing"]);
+    let new = t.submit(wrapper("new", [config_map("new")]));
+    new.waits("PolicyMissing", &[name, "is missing", "muster crds --only-policy"]);
+    assert!(t.find(CONFIG_MAP, "new").is_none());
+    old.stays("Running");
+    t.submit(codeflare("other-api", [config_map("other-api")])).runs_attempt(1);
     apply_policy(&t, &[]);
+    new.reaches("Running");
     until_last_word(&t, &in_force);
 
     let more = "--allow-kind=Index.example.com=indices";
