@@ -189,7 +189,7 @@ impl Engine {
         let is_overdue = |pod: &Pod| pod.deleted.is_some_and(|deadline| clock.passed(deadline + TEARDOWN));
         for pod in pods.iter().filter(|pod| pod.is_live() && is_overdue(pod)) {
             let path = Collection::all("v1", "pods").object_path(&key.namespace, &pod.name);
-            self.send(key, Act::Force(pod.uid.clone()), clock, |_| Some(Request::delete(path, &pod.uid, Some(0))));
+            self.send(key, Act::Force(pod.uid.clone(), 0), clock, |_| Some(Request::delete(path, &pod.uid, Some(0))));
         }
     }
 
