@@ -9,8 +9,9 @@ SIGKILL for the standby or the API server, or a compaction of etcd's history. A 
 
 An observer reads every change from etcd. After each change: no item is created twice in an attempt, before its
 admission or before the item that it comes after; no two attempts overlap; a new attempt has a cause that was recorded
-and seen; no queue's max or maxRunning, and no quota, is passed. At the end: each wrapper has ended as it should, no
-object is left, and no queue shows usage. The exit status is 1 after a violation.
+and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included. At the
+end: each wrapper has ended as it should, no object is left, and no queue shows usage. The exit status is 1 after a
+violation.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from muster_lab.api import Object
 from muster_lab.chaos_history import FINAL, Change
@@ -22,20 +22,35 @@ class Attempt:
     has_ended_pod: bool = False
 
 
+@dataclass(frozen=True)
+class Usage:
+    pods: int = 0  # in millicores
+    booked: int = 0  # in millicores, with the pods
+    wrappers: int = 0
+
+    def plus(self, other: Usage, sign: int = 1) -> Usage:
+        return Usage(*(mine + sign * theirs for mine, theirs in zip(astuple(self), astuple(other))))
+
+
 @dataclass
 class Life:
     record: Change
     attempts: dict[int, Attempt] = field(default_factory=dict)
-    live: dict[str, Change] = field(default_factory=dict)  # pods that are past the gate and have not ended
+    live: dict[str, Change] = field(default_factory=dict)  # pods past the gate that have not ended, stopping or not
     retries: int = 0
-    held: int = 0
-    running: int = 0
+    charged: Usage = field(default_factory=Usage)
+
+    def usage(self) -> Usage:
+        return Usage(pods=self.in_pods(), booked=self.holding(), wrappers=self.is_active())
+
+    def in_pods(self) -> int:
+        return sum(pod.millicores for pod in self.live.values())
 
     def holding(self) -> int:
         """The least that Muster can have booked: the whole gang until a pod of it ends, and its pods in any case."""
         attempt = self.attempts.get(self.record.attempt)
         is_whole = self.is_active() and attempt and not attempt.has_ended_pod
-        return max(sum(pod.millicores for pod in self.live.values()), self.record.millicores if is_whole else 0)
+        return max(self.in_pods(), self.record.millicores if is_whole else 0)
 
     def is_active(self) -> bool:
         return self.record.state in _ACTIVE and not self.record.deleted
@@ -54,9 +69,9 @@ class Replay:
         self.peaks: Counter[str] = Counter()
         self.causes: Counter[str] = Counter()
         self.created: Counter[str] = Counter()
+        self.stopped: set[str] = set()  # pods that were deleted while they ran
         self._present: dict[str, Change] = {}
-        self._held: Counter[str] = Counter()
-        self._running: Counter[str] = Counter()
+        self._usage: dict[str, Usage] = {}
         self._preempting: set[str] = set()
         self._last_preempting = 0
 
@@ -138,22 +153,36 @@ class Replay:
             attempt.succeeded.add(change.item)
         if is_live:
             life.live[change.uid] = change
+            if change.stopping:
+                self.stopped.add(change.uid)
         elif life.live.pop(change.uid, None):
             attempt.has_ended_pod = True
             attempt.has_failed_pod |= change.state == "Failed"
 
     def _charge(self, life: Life, change: Change) -> None:
-        more, more_running = life.holding() - life.held, life.is_active() - life.running
-        life.held, life.running = life.held + more, life.running + more_running
+        more = life.usage().plus(life.charged, -1)
+        life.charged = life.usage()
         for name in life.limits():
-            self._held[name] += more
-            self._running[name] += more_running
-            if limit := self.limits.get(name):
-                self.peaks[name] = max(self.peaks[name], self._held[name])
-                if more > 0 and self._held[name] > limit.millicores:
-                    self._violation(change, f"took {name} to {self._held[name]}m of {limit.millicores}m")
-                if more_running > 0 and 0 < limit.max_running < self._running[name]:
-                    self._violation(change, f"took {name} to {self._running[name]} wrappers of {limit.max_running}")
+            total = self._usage[name] = self._usage.get(name, Usage()).plus(more)
+            if not (limit := self.limits.get(name)):
+                continue
+            self.peaks[name] = max(self.peaks[name], total.booked)
+            # A pod that starts within its gang's booking adds nothing to that, so the pods are checked apart.
+            for what, added, amount in (("pods", more.pods, total.pods), ("bookings", more.booked, total.booked)):
+                if added > 0 and amount > limit.millicores:
+                    excess = f"{amount}m of {limit.millicores}m"
+                    self._violation(change, f"took the {what} of {name} to {excess}: {self._holders(name)}")
+            if more.wrappers > 0 and 0 < limit.max_running < total.wrappers:
+                self._violation(change, f"took {name} to {total.wrappers} wrappers of {limit.max_running}")
+
+    def _holders(self, limit: str) -> str:
+        """Who holds what, so that a violation can be traced without its history."""
+        return "; ".join(
+            f"{life.record.name} ({life.record.state} at revision {life.record.revision}) books "
+            f"{life.charged.booked}m and runs {life.charged.pods}m"
+            for life in self.lives.values()
+            if life.charged.booked and limit in life.limits()
+        )
 
 
 def verdict(history: list[Change]) -> Object:
@@ -170,6 +199,7 @@ def verdict(history: list[Change]) -> Object:
         "wrappers": Counter(life.record.state for life in replay.lives.values()),
         "further_attempts": replay.causes,
         "objects_created": replay.created,
+        "pods_stopped": len(replay.stopped),
         "peak_cpu": {
             name: f"{replay.peaks[name] / 1000:g} of {limit.millicores / 1000:g}"
             for name, limit in replay.limits.items()

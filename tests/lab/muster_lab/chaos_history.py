@@ -37,6 +37,7 @@ class Change:
     attempt: int = 0
     state: str = ""  # a wrapper's state; Gated, Live, Succeeded or Failed for a pod; the last two for a Job
     millicores: int = 0  # what a pod or a gang requests, or what a queue or a quota allows
+    stopping: bool = False  # it has a deletionTimestamp
     # Of an item:
     item: str = ""
     # Of a wrapper:
@@ -64,6 +65,7 @@ def _change(revision: int, stored: Object) -> Change | None:
     meta, spec, status = stored["metadata"], stored.get("spec", {}), stored.get("status", {})
     labels, expected = meta.get("labels", {}), meta.get("annotations", {}).get(EXPECTED)
     change = Change(revision, stored["kind"], meta.get("namespace", ""), meta["name"], meta["uid"])
+    change.stopping = "deletionTimestamp" in meta
     if "muster.dev/wrapper-uid" in labels:
         change.wrapper, change.attempt = labels["muster.dev/wrapper-uid"], int(labels["muster.dev/attempt"])
         if any(owner["uid"] == change.wrapper for owner in meta.get("ownerReferences", [])):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from muster_lab import manifests
 from muster_lab.api import Object
+from muster_lab.simulated_pod import STOP_SECONDS
 
 QUEUE, EXPECTED = "muster.dev/queue", "lab.muster.dev/expected"
 NAMESPACES = ("one", "two", "rationed")
@@ -24,6 +25,7 @@ QUEUES: dict[str, Object] = {
     "root.few": {"max": {"cpu": "32"}, "maxRunning": 10},
 }
 _LEAVES = [name for name in QUEUES if name != "root.research"]
+_SLOW_TO_STOP = {"annotations": {STOP_SECONDS: "3"}}
 _MASTER = "local[1]"
 _SPARK_CONF = {"spark.kubernetes.driver.master": _MASTER, "spark.kubernetes.container.image": "spark"}
 _PROGRAM = "local:///opt/spark/examples/src/main/python/pi.py"
@@ -34,11 +36,13 @@ def _pod_spec(dice: random.Random, code: int = 0) -> Object:
 
 
 def _pod(dice: random.Random, code: int = 0) -> Object:
-    return {"apiVersion": "v1", "kind": "Pod", "spec": _pod_spec(dice, code)}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": _SLOW_TO_STOP, "spec": _pod_spec(dice, code)}
 
 
 def _job(dice: random.Random, code: int = 0) -> Object:
-    return manifests.job(dice.randint(1, 3), _pod_spec(dice, code), backoffLimit=0)
+    job = manifests.job(dice.randint(1, 3), _pod_spec(dice, code), backoffLimit=0)
+    job["spec"]["template"]["metadata"] = _SLOW_TO_STOP
+    return job
 
 
 def _plain(name: str, dice: random.Random) -> Object:
