@@ -127,12 +127,9 @@ impl Case {
 fn generated_pods_are_booked_as_kubernetes_charges_them() {
     let t = LAB.shared();
     t.node("{cpu: 1000, memory: 1Ti, ephemeral-storage: 1Ti, example.com/fpga: 1000}");
-    t.quota(QUOTA, "hard: {pods: 0}");
     // Each step is taken for all cases at once, so that they share the waits.
     let cases: Vec<_> = (0..CASES).map(|seed| Case::generate(t.neighbour(), seed)).collect();
     let charges: Vec<_> = cases.iter().map(Case::measure).collect();
-    let probe = t.submit(gang("probe", 1, endless("1")));
-    probe.waits("ResourceQuotaExceeded", &["pods"]);
     let limits: Vec<_> = cases.iter().zip(&charges).map(|(case, charged)| case.visible_limits(charged)).collect();
     let all = || cases.iter().zip(&charges).zip(&limits).map(|((case, charged), keys)| (case, charged, keys));
     all().for_each(|(case, charged, keys)| case.set_quota(charged, keys, "pods"));
@@ -140,9 +137,6 @@ fn generated_pods_are_booked_as_kubernetes_charges_them() {
         case.t.until(RESOURCE_QUOTA, QUOTA, |quota| quota.text("status.hard.pods") == "0");
         case.t.until_counted(QUOTA, |used| used["pods"] == "0");
     }
-    // Only changes of one kind reach the controller in order, so it has seen those quotas once it has seen this one go.
-    t.delete(RESOURCE_QUOTA, QUOTA);
-    probe.reaches("Running");
 
     let wrappers: Vec<_> = cases.iter().map(|case| case.t.submit(wrapper("work", [case.pod.clone()]))).collect();
     for ((case, charged, _), w) in all().zip(&wrappers) {

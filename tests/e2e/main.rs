@@ -1,7 +1,7 @@
 //! End-to-end tests, on a real control plane with simulated nodes.
 //!
-//! Tests start in the order of their names. Those that need the cluster to themselves are all in `exclusive`, so that
-//! the others have to make way only once.
+//! Tests that need a cluster to themselves take turns on a second one, while the others go on. That takes more threads
+//! than there are such tests, as `tests/run` gives.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
 
@@ -42,6 +42,7 @@ mod task_groups;
 mod timeouts;
 mod yunikorn;
 
+use std::ops::Deref;
 use std::sync::LazyLock;
 
 use harness::*;
@@ -57,7 +58,31 @@ const FLAGS: &[&str] = &[
     "--spark-ingress-url-format=spark.example.com/{{ $appNamespace }}/{{$appName}}",
 ];
 
-static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::new(Cluster::start(Nodes::Simulated, &[definition(REPORT)]), FLAGS));
+static LAB: Labs = Labs { shared: LazyLock::new(lab), exclusive: LazyLock::new(lab) };
+
+/// Dereferences to the lab that most tests share.
+struct Labs {
+    shared: LazyLock<Lab>,
+    exclusive: LazyLock<Lab>,
+}
+
+impl Labs {
+    fn exclusive(&'static self) -> Scenario {
+        self.exclusive.exclusive()
+    }
+}
+
+impl Deref for Labs {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.shared
+    }
+}
+
+fn lab() -> Lab {
+    Lab::new(Cluster::start(Nodes::Simulated, &[definition(REPORT)]), FLAGS)
+}
 
 /// A scenario with one node that has room for anything.
 fn scenario() -> Scenario {

@@ -40,9 +40,20 @@ impl Cluster {
 
     /// With nothing of Muster's installed.
     pub fn empty(nodes: Nodes) -> Self {
-        let mut command = Command::new(Path::new(PROJECT).join("tests/lab/cluster"));
         let real = ["--real-node", "--spark", "--muster", env!("CARGO_BIN_EXE_muster")];
-        command.arg("serve").args(if nodes == Nodes::Real { &real[..] } else { &[] });
+        Self::serve(nodes, if nodes == Nodes::Real { &real } else { &[] })
+    }
+
+    /// With these objects in etcd before anything else starts, as after a restore from a backup. It has no CRDs.
+    pub fn restored(objects: &[Value]) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        objects.iter().for_each(|object| writeln!(&file, "{object}").unwrap());
+        Self::serve(Nodes::Simulated, &["--restore", file.path().to_str().unwrap()])
+    }
+
+    fn serve(nodes: Nodes, flags: &[&str]) -> Self {
+        let mut command = Command::new(Path::new(PROJECT).join("tests/lab/cluster"));
+        command.arg("serve").args(flags);
         let mut serve = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(serve.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();

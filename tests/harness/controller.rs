@@ -53,9 +53,13 @@ impl Controller {
     }
 
     pub fn start_with(kubeconfig: &Path, log: &Path, flags: &[&str]) -> Self {
+        Self::start_binary(env!("CARGO_BIN_EXE_muster"), kubeconfig, log, flags)
+    }
+
+    pub fn start_binary(binary: &str, kubeconfig: &Path, log: &Path, flags: &[&str]) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", TETHER, "sh", env!("CARGO_BIN_EXE_muster"), "controller"]).args(flags);
+        command.args(["-c", TETHER, "sh", binary, "controller"]).args(flags);
         command.env("KUBECONFIG", kubeconfig).env("NO_COLOR", "1").current_dir(kubeconfig.parent().unwrap());
         Self(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }

@@ -22,7 +22,7 @@ fn output(command: &mut Command, with_notes: bool) -> Result<String, String> {
 }
 
 /// Nothing is inherited, so neither the user's cluster nor a HELM_* variable has a part in it.
-fn run(program: &str, cluster: Option<&Cluster>, arguments: &[&str]) -> Result<String, String> {
+pub fn run_installer(program: &str, cluster: Option<&Cluster>, arguments: &[&str]) -> Result<String, String> {
     let home = tempfile::tempdir().unwrap();
     let kubeconfig = cluster.map_or(Path::new("absent"), |cluster| &cluster.kubeconfig);
     let mut command = Command::new(program);
@@ -31,13 +31,13 @@ fn run(program: &str, cluster: Option<&Cluster>, arguments: &[&str]) -> Result<S
 }
 
 pub fn helm(cluster: Option<&Cluster>, arguments: &[&str]) -> Result<String, String> {
-    run(&HELM, cluster, &[arguments, &["--namespace=muster-system"]].concat())
+    run_installer(&HELM, cluster, &[arguments, &["--namespace=muster-system"]].concat())
 }
 
 pub fn helm_3(cluster: &Cluster, arguments: &[&str]) -> Result<String, String> {
-    run(&tool("helm3"), Some(cluster), &[arguments, &["--namespace=muster-system"]].concat())
+    run_installer(&tool("helm3"), Some(cluster), &[arguments, &["--namespace=muster-system"]].concat())
 }
 
 pub fn muster(cluster: Option<&Cluster>, arguments: &[&str]) -> Result<String, String> {
-    run(env!("CARGO_BIN_EXE_muster"), cluster, arguments)
+    run_installer(env!("CARGO_BIN_EXE_muster"), cluster, arguments)
 }

@@ -1,6 +1,7 @@
 //! The cluster and controller that the tests of one binary share, and whose turn it is to use them.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use std::{panic, thread};
 
 use super::controller::{self, Controller};
 use super::listening::{self, Listening};
+use super::seats::Seat;
 use super::{Cluster, Scenario};
 
 /// Only a failing test waits this long. The garbage collector alone may need 30 s to learn of a new kind.
@@ -28,7 +30,7 @@ pub struct Lab {
 }
 
 pub(super) enum Turn {
-    Shared(RwLockReadGuard<'static, ()>),
+    Shared(RwLockReadGuard<'static, ()>, Rc<Seat>),
     Exclusive(RwLockWriteGuard<'static, ()>),
 }
 
@@ -74,7 +76,16 @@ impl Lab {
 
     /// A scenario that runs beside others. A test takes one at most: see [`Scenario::neighbour`].
     pub fn shared(&'static self) -> Scenario {
-        Scenario::new(self, Turn::Shared(self.turns.read().unwrap_or_else(PoisonError::into_inner)))
+        Scenario::new(self, self.shared_turn())
+    }
+
+    /// A scenario in the namespace and queue of this name, which it creates if they do not exist.
+    pub fn named(&'static self, name: &str) -> Scenario {
+        Scenario::named(self, self.shared_turn(), name)
+    }
+
+    fn shared_turn(&'static self) -> Turn {
+        Turn::Shared(self.turns.read().unwrap_or_else(PoisonError::into_inner), Seat::take())
     }
 
     /// A scenario that has the cluster to itself, and so may stop the controller or count requests.

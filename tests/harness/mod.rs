@@ -21,6 +21,7 @@ mod ordering;
 mod pods;
 mod recording;
 mod scenario;
+mod seats;
 mod spark;
 mod submitted;
 
@@ -32,7 +33,7 @@ pub use self::codeflare::{codeflare, condition, tolerating};
 pub use self::command::{Ran, start_muster};
 pub use self::controller::Controller;
 pub use self::dashboard::Dashboard;
-pub use self::installers::{CHART, helm, helm_3, muster};
+pub use self::installers::{CHART, helm, helm_3, muster, run_installer};
 pub use self::json::{Json, amounts, assert_mentions, millis, yaml};
 pub use self::lab::Lab;
 pub use self::manifests::*;

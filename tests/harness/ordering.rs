@@ -5,7 +5,7 @@
 //! before the test's next write the scenario waits until the controller's watches have shown them.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -20,6 +20,8 @@ const DEFINITIONS: &str = "customresourcedefinitions";
 thread_local! {
     /// By API version and resource, such as `v1/pods`. Each test has a thread of its own.
     static OBSERVED: RefCell<BTreeMap<String, u64>> = RefCell::default();
+    /// Every key that `OBSERVED` has had.
+    static TOUCHED: RefCell<BTreeSet<String>> = RefCell::default();
 }
 
 #[derive(Deserialize)]
@@ -98,7 +100,14 @@ fn resource_of(path: &str) -> Option<String> {
     }
 }
 
+/// False if this test has neither made a request about the kind nor run a command that writes.
+pub(super) fn may_have_created(kind: Kind) -> bool {
+    let resource = format!("{}/{}", kind.api_version, kind.plural());
+    kind == WRAPPER || TOUCHED.with_borrow(|touched| touched.contains(MOST) || touched.contains(&resource))
+}
+
 fn note(resource: String, version: u64) {
+    TOUCHED.with_borrow_mut(|touched| touched.insert(resource.clone()));
     OBSERVED.with_borrow_mut(|observed| {
         let known = observed.entry(resource).or_default();
         *known = version.max(*known);

@@ -1,6 +1,6 @@
 //! One test's part of the cluster: a namespace, a queue, and the nodes that the queue's pods are confined to.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::thread;
 
@@ -19,28 +19,44 @@ pub struct Scenario {
     pub queue: String,
     pool: String,
     turn: Rc<Turn>,
+    /// The paths of the nodes and queues that it and its neighbours have created.
+    cluster_objects: Rc<RefCell<Vec<String>>>,
     controller_changed: Cell<bool>,
 }
 
 impl Scenario {
     pub(super) fn new(lab: &'static Lab, turn: Turn) -> Self {
-        Self::in_pool(lab, Rc::new(turn), lab.unique_name())
+        Self::in_pool(lab, Rc::new(turn), Rc::default(), lab.unique_name(), lab.unique_name()).set_up()
     }
 
-    fn in_pool(lab: &'static Lab, turn: Rc<Turn>, pool: String) -> Self {
-        let namespace = lab.unique_name();
+    pub(super) fn named(lab: &'static Lab, turn: Turn, name: &str) -> Self {
+        let this = Self::in_pool(lab, Rc::new(turn), Rc::default(), name.into(), name.into());
+        if this.find(NAMESPACE, name).is_some() { this } else { this.set_up() }
+    }
+
+    fn in_pool(
+        lab: &'static Lab,
+        turn: Rc<Turn>,
+        cluster_objects: Rc<RefCell<Vec<String>>>,
+        pool: String,
+        namespace: String,
+    ) -> Self {
         let queue = format!("root.{namespace}");
-        let this = Self { lab, namespace, queue, pool, turn, controller_changed: Cell::new(false) };
-        this.create(object(NAMESPACE, &this.namespace));
+        Self { lab, namespace, queue, pool, turn, cluster_objects, controller_changed: Cell::new(false) }
+    }
+
+    fn set_up(self) -> Self {
+        self.create(object(NAMESPACE, &self.namespace));
         // Pods need it. The controller manager makes it too, and either may be first.
-        let _ = this.api().call("POST", &SERVICE_ACCOUNT.path(&this.namespace), &object(SERVICE_ACCOUNT, "default"));
-        this.create(object(QUEUE, &this.queue).set("spec.nodeSelector", this.node_labels()));
-        this
+        let _ = self.api().call("POST", &SERVICE_ACCOUNT.path(&self.namespace), &object(SERVICE_ACCOUNT, "default"));
+        self.create(object(QUEUE, &self.queue).set("spec.nodeSelector", self.node_labels()));
+        self
     }
 
     /// Another namespace and queue, on the same nodes.
     pub fn neighbour(&self) -> Self {
-        Self::in_pool(self.lab, self.turn.clone(), self.pool.clone())
+        let (turn, objects) = (self.turn.clone(), self.cluster_objects.clone());
+        Self::in_pool(self.lab, turn, objects, self.pool.clone(), self.lab.unique_name()).set_up()
     }
 
     pub fn api(&self) -> &'static Api {
@@ -60,8 +76,13 @@ impl Scenario {
 
     #[track_caller]
     pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
+        let kind = Kind::of(object);
         // Strict, so that a misspelt field in a test is not dropped in silence.
-        self.write("POST", &format!("{}?fieldValidation=Strict", Kind::of(object).path(&self.namespace)), object)
+        let created = self.write("POST", &format!("{}?fieldValidation=Strict", kind.path(&self.namespace)), object)?;
+        if [NODE, QUEUE].contains(&kind) {
+            self.cluster_objects.borrow_mut().push(self.path(kind, created.name()));
+        }
+        Ok(created)
     }
 
     #[track_caller]
@@ -196,13 +217,15 @@ impl Scenario {
     #[track_caller]
     pub fn set_queue(&self, spec: &str) {
         self.patch(QUEUE, &self.queue, json!({"spec": yaml(spec)}));
-        self.catch_up();
+        self.lab.until_controller_has_seen();
     }
 
     /// Creates a queue below this scenario's, and returns its full name.
     #[track_caller]
     pub fn child_queue(&self, name: &str, spec: &str) -> String {
-        self.given(object(QUEUE, &format!("{}.{name}", self.queue)).with("spec", spec)).name().to_owned()
+        let queue = self.create(object(QUEUE, &format!("{}.{name}", self.queue)).with("spec", spec));
+        self.lab.until_controller_has_seen();
+        queue.name().to_owned()
     }
 
     #[track_caller]
@@ -221,7 +244,7 @@ impl Scenario {
     pub fn quota(&self, name: &str, spec: &str) {
         self.create(object(RESOURCE_QUOTA, name).with("spec", spec));
         self.until(RESOURCE_QUOTA, name, |quota| quota.at("status.used").is_object());
-        self.catch_up();
+        self.lab.until_controller_has_seen();
     }
 
     /// Waits until a ResourceQuota's `status.used` passes the test. Kubernetes counts from caches that can lag, and
@@ -261,7 +284,7 @@ impl Scenario {
     #[track_caller]
     pub fn set_node(&self, name: &str, spec: &str) {
         self.patch(NODE, name, json!({"spec": yaml(spec)}));
-        self.catch_up();
+        self.lab.until_controller_has_seen();
     }
 
     /// `kill -9`. The usual controller is back when the scenario ends.
@@ -289,7 +312,13 @@ impl Drop for Scenario {
         }
         // Deleting the namespace would cost far more, and only wrappers keep the controller busy.
         for kind in [WRAPPER, CODEFLARE, APP_WRAPPER, V1BETA1, SPARK_SCHEDULE, KUBEFLOW_SPARK, APACHE_SPARK, YUNIKORN] {
-            let _ = self.delete_all(kind);
+            if ordering::may_have_created(kind) {
+                let _ = self.delete_all(kind);
+            }
+        }
+        // Every later list of nodes or queues, and every start of a controller, would be slower for them.
+        if matches!(*self.turn, Turn::Shared(..)) && Rc::strong_count(&self.turn) == 1 {
+            self.cluster_objects.take().iter().for_each(|path| drop(self.api().text("DELETE", path, &Value::Null)));
         }
         // They would limit the AppWrappers of every later test.
         if matches!(*self.turn, Turn::Exclusive(_)) {

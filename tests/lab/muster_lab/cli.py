@@ -23,6 +23,8 @@ def main() -> None:
         if name == "serve":
             image = f"with this binary as the image {muster_image.TAG}; needs --real-node"
             command.add_argument("--muster", type=Path, metavar="PATH", help=image)
+            stored = "with these objects in etcd from the start, one a line as JSON; not with --real-node"
+            command.add_argument("--restore", type=Path, metavar="FILE", help=stored)
     summary = "install Spark releases and Java, and print their folders as one line of JSON"
     commands.add_parser("spark", help=summary, description=summary).add_argument("versions", nargs="+")
     summary = "install a program, and print its path"
@@ -38,12 +40,14 @@ def main() -> None:
         parser.error("--spark needs --real-node")
     if args.command == "serve" and args.muster and not args.real_node:
         parser.error("--muster needs --real-node")
+    if args.command == "serve" and args.restore and args.real_node:
+        parser.error("--restore does not go with --real-node")
 
     if args.command == "install":
         serve.install(with_node=args.real_node, with_spark=args.spark)
     elif args.command == "serve":
         muster = controller.binary(args.muster) if args.muster else None
-        serve.serve(with_node=args.real_node, with_spark=args.spark, muster=muster)
+        serve.serve(with_node=args.real_node, with_spark=args.spark, muster=muster, stored=args.restore)
     elif args.command == "kueue":
         kueue.serve(args.state, args.binary, args.config)
     elif args.command == "tool":

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from muster_lab import programs
+from muster_lab import programs, restore
 from muster_lab.api import Api
 from muster_lab.console import say
 from muster_lab.credentials import Credentials
@@ -26,10 +26,11 @@ class Cluster:
     kubectl: Path
     kubeconfig: Path
     inner_kubeconfig: Path  # for programs that run in the cluster's network
+    more_env: Mapping[str, str]
 
     def start(self, name: str, command: Command) -> None:
         # Nothing is inherited: a user's ETCD_* or proxy variables would reconfigure these programs.
-        env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.space.state)}
+        env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.space.state), **self.more_env}
         self.space.daemons.start(name, [*self.network.enter, *command], env)
 
 
@@ -41,13 +42,16 @@ def start(
     api_only: bool = False,
     stock_rate_limits: bool = False,
     more_api_flags: Sequence[str] = (),
+    more_manager_flags: Sequence[str] = (),
+    more_env: Mapping[str, str] | None = None,
+    stored: Path | None = None,
 ) -> Cluster:
     """Returns once pods can be created in the namespace `default`, or with `api_only` once the API server is ready."""
     binaries, state = programs.control_plane(), space.state
     keys = Credentials(state)
     kubeconfig = keys.write_kubeconfig(state / "kubeconfig", LOOPBACK, network.outside_port)
     inner = keys.write_kubeconfig(state / "inner-kubeconfig", network.address, network.api_port)
-    cluster = Cluster(space, network, Api(kubeconfig), space.kubectl(kubeconfig), kubeconfig, inner)
+    cluster = Cluster(space, network, Api(kubeconfig), space.kubectl(kubeconfig), kubeconfig, inner, more_env or {})
     say(f"Starting Kubernetes {programs.KUBERNETES} in {state}...")
 
     etcd, peer = (f"http://{LOOPBACK}:{port}" for port in (network.etcd_port, network.etcd_peer_port))
@@ -62,6 +66,8 @@ def start(
         f"--unsafe-no-fsync={str(not fsync).lower()}",
     ]
     cluster.start("etcd", [binaries / "etcd", *etcd_flags])
+    if stored:
+        restore.load(stored, space.daemons, network.etcd_port)
 
     api_flags = [
         f"--etcd-servers={etcd}",
@@ -95,6 +101,7 @@ def start(
         f"--service-account-private-key-file={keys.key}",
         f"--root-ca-file={keys.authority}",
         f"--flex-volume-plugin-dir={state / 'volume-plugins'}",  # it creates this folder, by default under /usr
+        *more_manager_flags,
     ]
     cluster.start("controller-manager", [binaries / "kube-controller-manager", *client_flags, *manager_flags])
     cluster.start("scheduler", [binaries / "kube-scheduler", *client_flags])

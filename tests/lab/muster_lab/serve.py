@@ -14,6 +14,11 @@ from muster_lab import control_plane, host, images, muster_image, network, progr
 from muster_lab.console import Stopped
 from muster_lab.workspace import workspace
 
+# Tests are short of CPU, not of memory, so the control plane collects its garbage less often.
+_GO_ENV = {"GOGC": "400", "GOMEMLIMIT": "1500MiB"}
+# These write for each namespace or node what only a real kubelet reads.
+_WITHOUT_KUBELET = ("--controllers=*,-root-ca-certificate-publisher-controller,-ttl-controller",)
+
 
 def install(*, with_node: bool, with_spark: bool = False) -> None:
     if with_node:
@@ -25,14 +30,20 @@ def install(*, with_node: bool, with_spark: bool = False) -> None:
     programs.control_plane()
 
 
-def serve(*, with_node: bool, with_spark: bool = False, muster: Path | None = None) -> None:
+def serve(*, with_node: bool, with_spark: bool = False, muster: Path | None = None, stored: Path | None = None) -> None:
     if with_node:
         host.require_root()  # before a closed stdin can end the command without a word
     with contextlib.suppress(Stopped):
         threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
         install(with_node=with_node, with_spark=with_spark)
         with workspace(host.claim() if with_node else None) as space:
-            cluster = control_plane.start(space, network.isolated(space) if with_node else network.loopback())
+            cluster = control_plane.start(
+                space,
+                network.isolated(space) if with_node else network.loopback(),
+                more_manager_flags=() if with_node else _WITHOUT_KUBELET,
+                more_env=_GO_ENV,
+                stored=stored,
+            )
             simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)
             if with_node:
                 archives = images.spark_archives() if with_spark else []
