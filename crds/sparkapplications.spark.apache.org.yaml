@@ -674,6 +674,9 @@ spec:
                   This attempt's states, under numbers that rise through all attempts. Beyond 24,
                   the oldest repeats are dropped.
                 type: object
+              submittedSpec:
+                description: "Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid."
+                type: string
               wrapper:
                 description: "Muster's own record: the queue, what is booked, the state of each item, and warnings about the spec."
                 properties:
@@ -1839,6 +1842,9 @@ spec:
                   This attempt's states, under numbers that rise through all attempts. Beyond 24,
                   the oldest repeats are dropped.
                 type: object
+              submittedSpec:
+                description: "Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid."
+                type: string
               wrapper:
                 description: "Muster's own record: the queue, what is booked, the state of each item, and warnings about the spec."
                 properties:

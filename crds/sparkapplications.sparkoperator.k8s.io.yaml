@@ -953,7 +953,7 @@ spec:
                 description: Where the application stands.
                 properties:
                   errorMessage:
-                    description: Why the latest run or submission failed.
+                    description: "Why the latest run or submission failed. Until then: what holds it up, or what is wrong with an edit."
                     type: string
                   state:
                     description: >-
@@ -1013,6 +1013,9 @@ spec:
                 type: integer
               submissionID:
                 description: The id that its pods have as the label sparkoperator.k8s.io/submission-id.
+                type: string
+              submittedSpec:
+                description: "Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid."
                 type: string
               terminationTime:
                 description: When it became COMPLETED or FAILED.

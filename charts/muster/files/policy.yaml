@@ -1387,7 +1387,10 @@ apis:
           oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
           one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
           dyn(oldObject).?spec[?field])) && !(dyn(object).spec.components.map(c, c.template)
-          == dyn(oldObject).spec.components.map(c, c.template) ||
+          == dyn(oldObject).spec.components.map(c, c.template) &&
+          (dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) || oldObject != null &&
+          dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) ==
+          dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))) ||
           authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed())
         name: shapes-objects
       matchConstraints:
@@ -1414,6 +1417,13 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: >-
+          dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) ||
+          oldObject != null && dyn(object).spec.components.map(c, c.?podSetInfos.orValue([]))
+          == dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([])) ||
+          authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()
+        messageExpression: "\"only Kueue may write podSetInfos, which say that it has admitted the AppWrapper; put labels, node selectors and tolerations in the pod template\""
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
