@@ -135,6 +135,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
         if all.is_empty() && matches!(output, None | Some(Output::Wide)) {
             note(&selection.nothing(&session));
         }
+        session.absent_controller().await.inspect(|words| warn(words));
         let layout = Layout { namespaces: selection.all_namespaces, wide: *output == Some(Output::Wide) };
         let mut printer = Printer { arguments, layout, columns: None };
         if printer.print(&all, false)? && *watch { printer.watch(&session, all).await } else { Ok(()) }

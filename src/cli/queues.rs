@@ -1,6 +1,6 @@
 //! `muster queues`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
@@ -8,6 +8,7 @@ use crate::client::{Connection, deployed, queue_tree, runtime};
 
 /// A Queue's status is written no more often.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const BETWEEN_CONTROLLER_CHECKS: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
@@ -31,8 +32,16 @@ pub struct Arguments {
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
-        let (has_default, mut shown) = (!deployed::controllers(&session).await.1.no_default_queue, None);
+        let (deployments, options) = deployed::controllers(&session).await;
+        if let Some(refusal) = deployments.err().filter(|refusal| refusal.is_passing()) {
+            warn(&format!("root.default may be switched off: cannot read the controller's flags: {refusal}"));
+        }
+        let (has_default, mut shown, mut next_check) = (!options.no_default_queue, None, Instant::now());
         loop {
+            if Instant::now() >= next_check {
+                session.absent_controller().await.inspect(|words| warn(words));
+                next_check = Instant::now() + BETWEEN_CONTROLLER_CHECKS;
+            }
             match queue_tree(&session, has_default).await {
                 Ok((tree, _)) if shown.as_ref() == Some(&tree) => {}
                 Ok((tree, unseen)) => {

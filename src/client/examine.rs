@@ -35,7 +35,7 @@ pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTr
     let (work, is_all) = session.widest_work().await;
     let unseen =
         format!("you may not list work in all namespaces, so {name} counts only that of {}", session.namespace);
-    Ok((QueueTree::new(&queues, &subtrees, &work, has_default), (!is_all).then_some(unseen)))
+    Ok((QueueTree::new(&queues, &subtrees, &work, has_default).marked(is_all), (!is_all).then_some(unseen)))
 }
 
 fn unlisted(plural: &str, refusal: &Refusal) -> String {

@@ -5,6 +5,7 @@ pub mod deployed;
 mod examine;
 mod oidc;
 mod pods;
+mod presence;
 mod progress;
 mod request;
 mod session;

@@ -3,6 +3,7 @@
 pub mod describe;
 pub mod doctor;
 pub mod listing;
+pub mod presence;
 mod queue_table;
 pub mod queues;
 pub mod schedule;

@@ -43,14 +43,16 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &Branch, own: &str, below: &str, wide:
     };
     let state =
         (if branch.state == QueueState::Open { Tone::Plain } else { Tone::Warning }, format!("{:?}", branch.state));
-    let running =
-        format!("{}{}", branch.running, branch.max_running.map(|most| format!("/{most}")).unwrap_or_default());
-    let mut row = vec![plain(format!("{own}{}{origin}", branch.name)), state, plain(running), plain(branch.pending)];
+    let least = if branch.partial { "≥" } else { "" };
+    let most = branch.max_running.map(|most| format!("/{most}")).unwrap_or_default();
+    let (running, pending) = (format!("{least}{}{most}", branch.running), format!("{least}{}", branch.pending));
+    let mut row = vec![plain(format!("{own}{}{origin}", branch.name)), state, plain(running), plain(pending)];
     row.extend([plain(&branch.policy), plain(branch.weight), or_dash(branch.backend)].into_iter().filter(|_| wide));
     let mut blank = vec![plain(""); row.len()];
     blank[0] = plain(format!("{below}{}", if branch.children.is_empty() { "" } else { "│" }));
     for gauge in &branch.resources {
-        row.extend([plain(&gauge.resource), plain(gauge.used), or_dash(gauge.guaranteed), or_dash(gauge.max)]);
+        let used = format!("{least}{}", gauge.used);
+        row.extend([plain(&gauge.resource), plain(used), or_dash(gauge.guaranteed), or_dash(gauge.max)]);
         row.extend([or_dash(gauge.borrowed), or_dash(gauge.fair_share)].into_iter().filter(|_| wide));
         row.push(bar(gauge));
         rows.push(std::mem::replace(&mut row, blank.clone()));
@@ -78,7 +80,14 @@ impl QueueTree {
                 Tone::Faint.paint("█ used   ▓ used beyond the guarantee   ░ guaranteed and idle   · free up to max"),
             );
         }
+        if all.iter().any(|branch| branch.partial) {
+            lines.push(Tone::Faint.paint("≥ partial: only the work that could be read is counted"));
+        }
         for branch in all {
+            let above = branch.limits_above();
+            if branch.pending > 0 && branch.children.is_empty() && !above.is_empty() {
+                lines.push(Tone::Faint.paint(&format!("{}: {}", branch.name, above.join("; "))));
+            }
             lines.extend(branch.warnings.iter().map(|words| Tone::Warning.paint(&format!("{}: {words}", branch.name))));
         }
         lines.join("\n")
@@ -105,10 +114,36 @@ mod tests {
     const VISION: &str = "{metadata: {name: root.ml.vision}, spec: {guaranteed: {cpu: 5}, max: {cpu: 20}}, \
                           status: {usage: {cpu: 8}, running: 2, pending: 1}}";
 
+    fn lines(tree: &QueueTree) -> Vec<String> {
+        let text = anstream::adapter::strip_str(&tree.text(false)).to_string();
+        text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
+    }
+
+    #[test]
+    fn only_numbers_that_are_summed_from_some_of_the_work_are_marked_as_partial() {
+        let expected = [
+            "root (implicit) Open ≥3 ≥1 cpu ≥11 - -",
+            "├─ root.default (implicit) Open ≥1 ≥0 cpu ≥3 - -",
+            "└─ root.ml (implicit) Open 2 1 cpu 8 - -",
+        ];
+        assert_eq!(lines(&tree(&[VISION], true).marked(false))[1..4], expected);
+        let root = "{metadata: {name: root}, status: {running: 7}}";
+        assert_eq!(lines(&tree(&[root], true).marked(false))[1], "root Open 7 0");
+    }
+
+    #[test]
+    fn a_queue_with_waiting_work_names_the_lower_limits_of_its_ancestors() {
+        let parent = "{metadata: {name: root.ml}, spec: {max: {cpu: 0, memory: 1Gi}, maxRunning: 2}}";
+        let root = "{metadata: {name: root}, spec: {max: {cpu: 9, memory: 512Mi}}}";
+        assert_eq!(
+            lines(&tree(&[VISION, parent, root], true)).last().unwrap(),
+            "root.ml.vision: root.ml allows cpu 0, memory 1Gi, maxRunning 2; root allows memory 512Mi"
+        );
+    }
+
     #[test]
     fn queues_without_an_object_add_up_their_children_and_their_work() {
-        let text = anstream::adapter::strip_str(&tree(&[VISION], true).text(false)).to_string();
-        let lines = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+        let lines = lines(&tree(&[VISION], true).marked(true));
         let expected = [
             "root (implicit) Open 3 1 cpu 11 - -",
             "├─ root.default (implicit) Open 1 0 cpu 3 - -",

@@ -5,9 +5,13 @@ use super::text::Tone;
 use crate::api::{State, Time};
 use crate::dialect::predecessor::Progress;
 
+const DELETING: &str = "Deleting";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub state: State,
+    /// The controller writes no status to an object that is being deleted, so `state` is then only the last one.
+    pub is_deleting: bool,
     /// Why, in one word. Without a record it is `New`, `Inherited` or `Unreadable`.
     pub reason: String,
     pub message: String,
@@ -19,12 +23,33 @@ pub struct Summary {
 
 impl Work {
     pub fn summary(&self) -> Summary {
+        let (meta, last) = (&self.object.meta, self.last_summary());
+        let Some(since) = meta.deleted else { return last };
+        let awaited = |finalizer: &String| match finalizer.as_str() {
+            "foregroundDeletion" => "its objects and pods to go".to_owned(),
+            other => format!("the finalizer {other}"),
+        };
+        let awaited = Vec::from_iter(meta.finalizers.iter().map(awaited)).join(" and ");
+        let message =
+            format!("it is being deleted{}{awaited}", if awaited.is_empty() { "" } else { ", and waits for " });
+        Summary { is_deleting: true, reason: DELETING.into(), message, since: Some(since), ..last }
+    }
+
+    fn last_summary(&self) -> Summary {
         if let Some(record) = &self.record {
             let (reason, message, queue) = (record.reason.to_string(), record.message.clone(), record.queue.clone());
-            return Summary { state: record.state, reason, message, queue, since: Some(record.since) };
+            return Summary {
+                state: record.state,
+                is_deleting: false,
+                reason,
+                message,
+                queue,
+                since: Some(record.since),
+            };
         }
         let without = |state, reason: &str, message: &str, since| Summary {
             state,
+            is_deleting: false,
             reason: reason.into(),
             message: message.into(),
             queue: String::new(),
@@ -45,12 +70,21 @@ impl Work {
 }
 
 impl Summary {
+    /// Its state, or `Deleting`.
+    pub fn word(&self) -> String {
+        if self.is_deleting { DELETING.into() } else { format!("{:?}", self.state) }
+    }
+
+    pub fn tone(&self) -> Tone {
+        if self.is_deleting { Tone::Faint } else { Tone::of(self.state) }
+    }
+
     /// Such as `Pending (NodesFull): needs 4 cpu`, painted and safe.
     pub fn line(&self) -> String {
-        let state = format!("{:?}", self.state);
+        let state = self.word();
         let reason = if self.reason == state { String::new() } else { format!(" ({})", self.reason) };
         let colon = if self.message.is_empty() { "" } else { ": " };
-        Tone::of(self.state).paint(&state) + &Tone::Plain.paint(&format!("{reason}{colon}{}", self.message))
+        self.tone().paint(&state) + &Tone::Plain.paint(&format!("{reason}{colon}{}", self.message))
     }
 }
 

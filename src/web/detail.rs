@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::store::{Reading, Table};
-use crate::api::{State, Time};
+use crate::api::{PodCounts, Span, State, Time};
 use crate::dialect::Dialect;
 use crate::report::Work;
 use crate::report::describe::Happening;
@@ -14,6 +14,8 @@ use crate::report::why::Answer;
 use crate::view::{Phase, Pod, Raw};
 
 pub const LOG_LINES: usize = 500;
+/// A status that lags a pod by more is called out of date.
+const STATUS_LAG: Span = Span::seconds(15);
 
 #[derive(Clone)]
 pub struct Target {
@@ -28,16 +30,22 @@ pub struct Member {
     pub pod: Pod,
     /// Init containers come last.
     pub containers: Vec<String>,
+    /// When its last container ended, once the pod has.
+    pub ended: Option<Time>,
     pub spark_ui_port: Option<u64>,
 }
 
 impl Member {
     pub fn read(object: Raw) -> Option<Self> {
-        let spec = object.read::<Value>().ok()?["spec"].take();
+        let (whole, pod) = (object.read::<Value>().ok()?, Pod::read(&object, None).ok()?);
+        let (spec, statuses) = (&whole["spec"], whole["status"]["containerStatuses"].as_array());
+        let end =
+            |status: &Value| Time::try_from(status["state"]["terminated"]["finishedAt"].as_str()?.to_owned()).ok();
         let all = || ["containers", "initContainers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
         let mut ports = all().filter_map(|container| container["ports"].as_array()).flatten();
         Some(Self {
-            pod: Pod::read(&object, None).ok()?,
+            ended: statuses.into_iter().flatten().filter_map(end).max().filter(|_| !pod.is_live()),
+            pod,
             containers: all().filter_map(|container| Some(container["name"].as_str()?.to_owned())).collect(),
             spark_ui_port: ports
                 .find(|port| port["name"] == "spark-ui")
@@ -84,6 +92,14 @@ impl Detail {
         Self { target, object, was_seen: false, pods, events, warnings, answer: None, log: Log::default() }
     }
 
+    /// For watches that start again after an outage.
+    pub fn outdate(&mut self) {
+        self.object.outdate();
+        self.pods.outdate();
+        self.events.outdate();
+        self.warnings.outdate();
+    }
+
     pub fn work(&self) -> Option<&Work> {
         self.object.rows.values().next()
     }
@@ -91,7 +107,7 @@ impl Detail {
     /// Whether `why` has more to say than the state does.
     pub fn needs_answer(&self) -> bool {
         let is_plain = |state| matches!(state, State::Running | State::RunningHoldCompletion | State::Completed);
-        self.work().is_some_and(|work| !is_plain(work.summary().state))
+        self.work().map(Work::summary).is_some_and(|summary| !summary.is_deleting && !is_plain(summary.state))
     }
 
     pub fn is_read(&self) -> bool {
@@ -105,6 +121,20 @@ impl Detail {
         let mut members = Vec::from_iter(self.pods.rows.values());
         members.sort_by_key(|member| (member.pod.created, &member.pod.name));
         members
+    }
+
+    /// A pod that ended a while ago, if the status still counts more running pods than are left. It shows that the
+    /// controller is away or behind, even to a user who cannot read its Lease.
+    pub fn unnoticed_end(&self, now: Time) -> Option<(&str, Time)> {
+        let work = self.work().filter(|work| work.object.meta.deleted.is_none())?;
+        let record = work.record.as_ref().filter(|record| record.state.is_active())?;
+        let counted =
+            |of: fn(&PodCounts) -> u32| record.items.iter().map(|item| of(&item.pods) as usize).sum::<usize>();
+        let ends = self.pods.rows.values().filter_map(|one| Some((one.pod.name.as_str(), one.ended?)));
+        let (all, old) = (self.pods.rows.len(), Vec::from_iter(ends.filter(|(_, at)| now - *at > STATUS_LAG)));
+        let is_behind = counted(|pods| pods.running) > all - old.len()
+            && counted(|pods| pods.succeeded.saturating_add(pods.failed)) < old.len();
+        old.into_iter().filter(|_| is_behind).max_by_key(|(_, at)| *at)
     }
 
     /// The one that was asked for, or else that is being read, or else the most telling.
@@ -134,7 +164,7 @@ impl Detail {
 
     /// Only a running driver has one.
     pub fn spark_ui(&self) -> Option<SparkUi> {
-        let work = self.work().filter(|work| work.summary().state.is_active())?;
+        let work = self.work().filter(|work| work.summary().state.is_active() && work.object.meta.deleted.is_none())?;
         let info = work.object.read::<Value>().ok()?["status"]["driverInfo"].clone();
         let address = ["webUIIngressAddress", "webUIAddress"].into_iter().find_map(|field| info[field].as_str());
         let port_forward = self.pods.rows.values().find_map(|Member { pod, spark_ui_port, .. }| {

@@ -10,18 +10,21 @@ use tokio::sync::watch::Sender;
 use tokio::time::{sleep, timeout};
 
 use super::App;
-use super::store::{Row, Table};
+use super::store::{DefaultQueue, Outage, Row, Store, Table};
 use crate::api::QueueSpec;
-use crate::client::deployed;
 use crate::client::watch::{self, Selectors};
+use crate::client::{Refusal, deployed};
 use crate::engine::{Collection, Event, Request};
 use crate::report::Work;
+use crate::report::presence::Observer;
 use crate::subtree;
 use crate::view::{Node, Pod, Raw};
 
 pub const PAUSE: Duration = Duration::from_secs(3);
-/// Rights, CRDs and the controller's flags seldom change.
+/// Rights and CRDs seldom change.
 const LONG_PAUSE: Duration = Duration::from_secs(30);
+/// The controller's Deployments are read once for so many reads of its Lease.
+const LOOKS_PER_DEPLOYMENT: u32 = 5;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Keeps tables of a state current.
@@ -57,6 +60,10 @@ impl<State> Feeder<'_, State> {
                         None => break (None, "the watch has ended".into()),
                     }
                 };
+                // The watch is merely too old.
+                if code == Some(410) {
+                    break;
+                }
                 if code != Some(403) || Some(namespace) == namespaces.last() {
                     state.send_modify(|state| table(state).apply(Event::Failed { code, message }, &keep));
                     sleep(if matches!(code, Some(403 | 404)) { LONG_PAUSE } else { PAUSE }).await;
@@ -67,11 +74,32 @@ impl<State> Feeder<'_, State> {
     }
 }
 
-async fn follow_flags(app: &App) {
+/// A read that has failed tells nothing new.
+fn default_queue(known: DefaultQueue, refusal: Option<&Refusal>, is_off: bool) -> DefaultQueue {
+    match refusal {
+        None if is_off => DefaultQueue::Off,
+        None => DefaultQueue::On,
+        Some(Refusal { code: Some(403), .. }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
+        Some(_) => known,
+    }
+}
+
+async fn follow_controller(app: &App) {
+    let mut observer = Observer::default();
     loop {
-        let (_, options) = deployed::controllers(&app.session).await;
-        app.store.send_modify(|store| store.no_default_queue = options.no_default_queue);
-        sleep(LONG_PAUSE).await;
+        let (deployments, options) = deployed::controllers(&app.session).await;
+        let refusal = deployments.as_ref().err();
+        app.store.send_modify(|store| {
+            store.default_queue = default_queue(store.default_queue, refusal, options.no_default_queue);
+        });
+        for _ in 0..if refusal.is_some_and(Refusal::is_passing) { 1 } else { LOOKS_PER_DEPLOYMENT } {
+            let leases = app.session.leases().await;
+            let leases = leases.as_deref().map_err(|refusal| refusal.message.as_str());
+            let deployments = deployments.as_deref().unwrap_or_default();
+            let presence = observer.look(leases, deployments, jiff::Timestamp::now().into());
+            app.store.send_modify(|store| store.controller = Some(presence));
+            sleep(PAUSE).await;
+        }
     }
 }
 
@@ -97,30 +125,55 @@ async fn fill_all(app: &App, namespace: &str) {
         feeder.fill(pods, all, |store| &mut store.pods, seat),
         join_all(subtrees),
         join_all(work),
-        follow_flags(app),
+        follow_controller(app),
     );
 }
 
-/// A watch over a dead connection is only quiet, so the API server is asked for a sign of life.
-async fn silence(app: &App) -> Option<String> {
+/// A watch over a dead connection is only quiet, and one whose credential has expired goes on until it ends. So the API
+/// server is asked for a sign of life.
+async fn outage(app: &App) -> Option<Outage> {
     sleep(PAUSE).await;
+    let since = jiff::Timestamp::now().into();
     match timeout(DEADLINE, app.session.call::<IgnoredAny>(Request::get("/version".into()))).await {
-        Ok(answer) => answer.err().filter(|refusal| refusal.code.is_none()).map(String::from),
-        Err(_) => Some(format!("no answer within {DEADLINE:?}")),
+        // Listing everything again would not help with the other refusals, and would add to the load behind a 429.
+        Ok(Err(Refusal { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
+        Ok(_) => None,
+        Err(_) => Some(Outage { since, code: None, message: format!("no answer within {DEADLINE:?}") }),
     }
 }
 
 pub async fn run(app: &App, namespace: &str) -> ! {
-    let until = async |is_silent: bool| loop {
-        let cause = silence(app).await;
-        if cause.is_some() == is_silent {
-            return app.store.send_modify(|store| store.unreachable = cause);
-        }
-    };
     loop {
-        tokio::select! {
-            () = fill_all(app, namespace) => {}
-            () = until(true) => until(false).await,
+        let first = async {
+            loop {
+                if let Some(first) = outage(app).await {
+                    return first;
+                }
+            }
+        };
+        let first = tokio::select! {
+            () = fill_all(app, namespace) => continue,
+            first = first => first,
+        };
+        let (since, mut latest) = (first.since, Some(first));
+        while let Some(one) = latest {
+            app.store.send_modify(|store| store.outage = Some(Outage { since, ..one }));
+            latest = outage(app).await;
         }
+        app.store.send_modify(Store::resume);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DefaultQueue::{Assumed, Off, On, Unread};
+    use super::*;
+
+    #[test]
+    fn a_failed_read_of_the_flags_does_not_bring_the_default_queue_back() {
+        let refused = |known, code| default_queue(known, Some(&Refusal { code, message: String::new() }), false);
+        assert_eq!([default_queue(On, None, true), default_queue(Off, None, false)], [Off, On]);
+        assert_eq!([None, Some(401), Some(403), Some(503)].map(|code| refused(Off, code)), [Off; 4]);
+        assert_eq!([Some(503), Some(403)].map(|code| refused(Unread, code)), [Unread, Assumed]);
     }
 }

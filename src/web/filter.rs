@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use super::store::{Id, Row, Store};
 use crate::api::State;
 use crate::api::crd::Names;
+use crate::report::Summary;
+use crate::report::queues::lineage;
 
 pub const PAGE: usize = 50;
 
@@ -13,17 +15,22 @@ pub const PAGE: usize = 50;
 pub enum Stage {
     Waiting,
     Running,
+    /// Not in line yet, so a Queue's status does not count it as waiting.
+    Requeuing,
     Suspended,
     Failed,
     Completed,
+    Deleting,
 }
 
 impl Stage {
-    pub const ALL: [Self; 5] = [Self::Waiting, Self::Running, Self::Suspended, Self::Failed, Self::Completed];
+    pub const ALL: [Self; 7] =
+        [Self::Waiting, Self::Running, Self::Requeuing, Self::Suspended, Self::Failed, Self::Completed, Self::Deleting];
 
     pub fn of(state: State) -> Self {
         match state {
-            State::Pending | State::Requeuing => Self::Waiting,
+            State::Pending => Self::Waiting,
+            State::Requeuing => Self::Requeuing,
             State::Starting | State::Running | State::RunningHoldCompletion => Self::Running,
             State::Suspended => Self::Suspended,
             State::Failed => Self::Failed,
@@ -31,9 +38,18 @@ impl Stage {
         }
     }
 
+    pub fn of_summary(summary: &Summary) -> Self {
+        if summary.is_deleting { Self::Deleting } else { Self::of(summary.state) }
+    }
+
+    /// Such a stage has a tile and a tab only while there is work in it.
+    pub fn is_brief(self) -> bool {
+        matches!(self, Self::Requeuing | Self::Deleting)
+    }
+
     /// In an address, and as a class of the stylesheet.
     pub fn word(self) -> &'static str {
-        ["waiting", "running", "suspended", "failed", "completed"][self as usize]
+        ["waiting", "running", "requeuing", "suspended", "failed", "completed", "deleting"][self as usize]
     }
 }
 
@@ -58,6 +74,7 @@ pub struct Found<'a> {
     /// For each stage, what choosing it would find.
     pub counts: [usize; Stage::ALL.len()],
     pub namespaces: BTreeSet<&'a str>,
+    /// Those with work, and their ancestors.
     pub queues: BTreeSet<&'a str>,
 }
 
@@ -109,19 +126,20 @@ impl Filter {
             let is_of_kind = self.kind.is_empty() || self.kind == kind_word(names);
             for (id, row) in &table.rows {
                 found.namespaces.insert(&id.namespace);
-                found.queues.insert(&row.summary.queue);
                 let mut queues = row.charge.iter().flat_map(|charge| &charge.queues).chain([&row.summary.queue]);
+                found.queues.extend(queues.clone().map(String::as_str));
                 if is_of_kind
                     && (self.namespace.is_empty() || id.namespace == self.namespace)
                     && (self.queue.is_empty() || queues.any(|name| self.has_queue(name)))
                     && words.iter().all(|word| row.words.contains(word))
                 {
-                    let stage = Stage::of(row.summary.state);
+                    let stage = row.stage;
                     found.counts[stage as usize] += 1;
                     found.rows.extend(self.stage.is_none_or(|wanted| wanted == stage).then_some((*names, id, row)));
                 }
             }
         }
+        found.queues = found.queues.into_iter().flat_map(lineage).collect();
         found.total = found.rows.len();
         found.page = self.page.min(found.total.saturating_sub(1) / PAGE);
         found.rows.sort_by_key(|(_, id, _)| *id);
@@ -163,7 +181,10 @@ mod tests {
         ]);
         for (query, found) in [
             ("", "w2 w1 w0"),
-            ("state=waiting", "w1 w0"),
+            ("state=waiting", "w0"),
+            ("state=requeuing", "w1"),
+            ("q=waiting", "w0"),
+            ("q=pending", "w0"),
             ("queue=root.a", "w1 w0"),
             ("queue=root.c", "w2"),
             ("namespace=n0&state=failed", "w2"),
@@ -174,7 +195,9 @@ mod tests {
         ] {
             assert_eq!(names(&store, query).join(" "), found, "{query}");
         }
-        assert_eq!(Filter::read("state=failed&namespace=n0").find(&store).counts, [1, 0, 0, 1, 0]);
+        assert_eq!(Filter::read("state=failed&namespace=n0").find(&store).counts, [1, 0, 0, 0, 1, 0, 0]);
+        let menu = Vec::from_iter(Filter::default().find(&store).queues);
+        assert_eq!(menu, ["root", "root.a", "root.a.b", "root.ab", "root.c"]);
     }
 
     #[test]

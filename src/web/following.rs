@@ -40,7 +40,7 @@ impl Following {
         let sender = Sender::new(Detail::new(target.clone()));
         let detail = sender.subscribe();
         let task = tokio::spawn(async move {
-            let is_reachable = |store: &super::Store| store.unreachable.is_none().then_some(());
+            let is_reachable = |store: &super::Store| store.outage.is_none().then_some(());
             whenever(&app.store, is_reachable, |()| follow(&app, &target, &sender)).await;
         });
         Self { detail, task }
@@ -76,6 +76,7 @@ async fn whenever<State, Key: Clone + PartialEq, Job: Future<Output = ()>>(
 }
 
 async fn follow(app: &Arc<App>, target: &Target, detail: &Sender<Detail>) {
+    detail.send_modify(Detail::outdate);
     let (feeder, namespace) = (&Feeder(&app.session.client, detail), &[target.namespace.as_str()]);
     let own = (Collection::of(target.dialect.names()), by_fields(format!("metadata.name={}", target.name)));
     let events = |fields: String| (Collection::all("v1", "events"), by_fields(fields));

@@ -24,6 +24,8 @@ use crate::api::marks;
 const REST: Duration = Duration::from_millis(250);
 /// Ages move on even if nothing else does.
 const TICK: Duration = Duration::from_secs(1);
+/// `assets/live.js` takes a connection that is silent for several of these to be lost.
+const BEAT: Duration = Duration::from_secs(3);
 /// How long a page waits for its first reads, before it says that it is loading.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -70,7 +72,7 @@ impl Page {
     fn main(&self, app: &App) -> Markup {
         let (store, now) = (app.store.borrow(), jiff::Timestamp::now().into());
         match self {
-            Self::Overview => view::overview(&store),
+            Self::Overview => view::overview(&store, now),
             Self::Work(filter) => view::work(&store, filter, now),
             Self::Wrapper(following) => view::wrapper(&store, &following.detail.borrow(), now),
             Self::Nowhere => view::nowhere(),
@@ -108,7 +110,8 @@ async fn live(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
             }
         }
     });
-    Sse::new(changes.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())
+    Sse::new(changes.map(Ok::<_, Infallible>))
+        .keep_alive(KeepAlive::new().interval(BEAT).event(Event::default().event("beat").data(".")))
 }
 
 pub fn router(app: Arc<App>) -> Router {

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
+use super::filter::Stage;
 use crate::api::Time;
 use crate::api::crd::Names;
 use crate::engine::Event;
+use crate::report::presence::Presence;
 use crate::report::queues::{Charge, QueueTree};
 use crate::report::{Summary, Work};
 use crate::resources::Resources;
@@ -56,7 +58,21 @@ impl<T> Default for Table<T> {
     }
 }
 
+impl Reading {
+    /// Why the rows may be out of date.
+    pub fn fault(&self) -> Option<&str> {
+        if let Self::Broken(cause) = self { Some(cause) } else { None }
+    }
+}
+
 impl<T> Table<T> {
+    /// Rows from before an outage are not current until they have been listed again.
+    pub fn outdate(&mut self) {
+        if self.reading == Reading::Current {
+            self.reading = Reading::Broken("it is being read again".into());
+        }
+    }
+
     pub fn apply(&mut self, event: Event, keep: impl Fn(Raw) -> Option<T>) {
         match event {
             Event::Listing => self.listed = Some(BTreeMap::new()),
@@ -82,6 +98,9 @@ impl<T> Table<T> {
 
 pub struct Row {
     pub summary: Summary,
+    pub stage: Stage,
+    /// When its record entered its state.
+    pub changed: Option<Time>,
     pub request: Resources,
     pub charge: Option<Charge>,
     /// What a search looks through, in lower case.
@@ -91,12 +110,32 @@ pub struct Row {
 impl Row {
     pub fn of(work: &Work) -> Self {
         let (summary, meta) = (work.summary(), &work.object.meta);
-        let Summary { state, reason, message, queue, .. } = &summary;
-        let words =
-            format!("{}/{} {} {state:?} {reason} {queue} {message}", meta.namespace, meta.name, work.names().kind);
+        let Summary { reason, message, queue, .. } = &summary;
+        let (kind, state, stage) = (work.names().kind, summary.word(), Stage::of_summary(&summary));
+        let words = format!("{}/{} {kind} {state} {stage:?} {reason} {queue} {message}", meta.namespace, meta.name);
+        let changed = work.record.as_ref().map(|record| record.since);
         let request = work.record.as_ref().map(|record| (&record.request).into()).unwrap_or_default();
-        Self { words: words.to_lowercase().into(), request, charge: work.charge(), summary }
+        Self { words: words.to_lowercase().into(), request, charge: work.charge(), summary, stage, changed }
     }
+}
+
+/// The API server does not answer, or refuses everything.
+pub struct Outage {
+    pub since: Time,
+    /// `None` if no answer came.
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+/// Whether the controller has `root.default`, by the flags of its Deployment.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DefaultQueue {
+    #[default]
+    Unread,
+    On,
+    Off,
+    /// The user may not read the flags.
+    Assumed,
 }
 
 #[derive(Default)]
@@ -104,15 +143,15 @@ pub struct Store {
     /// One for each dialect.
     pub work: Vec<(&'static Names, Table<Row>)>,
     pub queues: Table<Raw>,
-    /// The controller runs with `--no-default-queue`.
-    pub no_default_queue: bool,
+    pub default_queue: DefaultQueue,
+    /// `None` until it has been looked for.
+    pub controller: Option<Presence>,
     /// One for each API group.
     pub subtrees: BTreeMap<&'static str, Table<Raw>>,
     pub nodes: Table<Node>,
     /// Live pods, each with its node and what it asks for.
     pub pods: Table<(SmolStr, Resources)>,
-    /// Why the API server does not answer.
-    pub unreachable: Option<String>,
+    pub outage: Option<Outage>,
 }
 
 pub struct NodeUse<'a> {
@@ -134,10 +173,29 @@ impl Store {
         self.work.iter().any(|(_, table)| table.reading == Reading::Loading)
     }
 
+    /// At the end of an outage.
+    pub fn resume(&mut self) {
+        (self.outage, self.controller) = (None, None);
+        self.work.iter_mut().for_each(|(_, table)| table.outdate());
+        self.subtrees.values_mut().chain([&mut self.queues]).for_each(Table::outdate);
+        self.nodes.outdate();
+        self.pods.outdate();
+    }
+
+    fn has_all_work(&self) -> bool {
+        let is_whole = |table: &Table<Row>| table.reading == Reading::Current && table.namespace.is_empty();
+        self.work.iter().all(|(_, table)| is_whole(table) || table.reading == Reading::Absent)
+    }
+
+    pub fn presence(&self) -> Option<Presence> {
+        Some(self.controller.clone()?.given(self.rows().filter_map(|(.., row)| row.changed)))
+    }
+
     pub fn tree(&self) -> QueueTree {
         let subtrees = self.subtrees.values().flat_map(|table| table.rows.values());
         let charges = self.rows().filter_map(|(.., row)| row.charge.as_ref());
-        QueueTree::charged(self.queues.rows.values(), subtrees, charges, !self.no_default_queue)
+        let has_default = matches!(self.default_queue, DefaultQueue::On | DefaultQueue::Assumed);
+        QueueTree::charged(self.queues.rows.values(), subtrees, charges, has_default).marked(self.has_all_work())
     }
 
     /// By name.
@@ -173,6 +231,8 @@ mod tests {
         assert_eq!(table.reading, Reading::Broken("no".into()));
         assert_eq!(names_after(table, [Event::Listed]), "bc");
         assert_eq!(table.reading, Reading::Current);
+        table.outdate();
+        assert!(table.reading.fault().is_some());
         assert_eq!(names_after(table, [failed(Some(403))]), "");
     }
 }

@@ -67,6 +67,18 @@ impl Tab {
         }
     }
 
+    pub fn set_size(&self, width: u32, height: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size).unwrap();
+    }
+
+    /// How often the page has been laid out since the first call.
+    pub fn layouts(&self) -> f64 {
+        self.call("Performance.enable", json!({})).unwrap();
+        let all = self.call("Performance.getMetrics", json!({})).unwrap();
+        all.list("metrics").iter().find(|one| one["name"] == "LayoutCount").unwrap()["value"].as_f64().unwrap()
+    }
+
     pub fn open(&self, url: &str) {
         self.call("Page.navigate", json!({"url": url})).unwrap();
     }

@@ -21,6 +21,9 @@ const FOREIGN: &str = "elsewhere.test";
 /// What is left of [`markup`] if it was taken for markup.
 const PLANTED: &str = "[$('.planted'), window.ran]";
 
+/// What the header says of the page's state.
+const LINK: &str = "[...document.querySelectorAll('.link')].filter((e) => e.checkVisibility()).map((e) => e.innerText)";
+
 fn markup(text: &str) -> String {
     format!("</div><img class=planted src=x onerror=window.ran=1>{text}")
 }
@@ -149,9 +152,11 @@ fn a_page_says_when_the_dashboard_or_the_cluster_is_gone_and_catches_up() {
     let _ui = Dashboard::start(&kubeconfig, port, &["-n", &t.namespace]);
     tab.until_shown("tbody", "meanwhile");
     assert_eq!(tab.run("$('.stopped').checkVisibility()"), false);
+    assert_eq!(tab.run(LINK), json!(["Live"]));
 
     cable.cut();
     tab.until_shown("#unreachable", "The cluster does not answer");
+    assert_eq!(tab.run(LINK), json!(["Not live"]));
     tab.until_shown("tbody", "meanwhile");
 }
 
@@ -163,4 +168,71 @@ fn markup_in_a_log_stays_text() {
     open_wrapper(&t, &ui, &tab, "talker");
     tab.until_shown(".log", &markup("log"));
     assert_eq!(tab.run(PLANTED), json!([null, null]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_page_whose_connection_goes_silent_is_not_live() {
+    let (_t, ui, tab) = start();
+    tab.open(&ui.url("/work"));
+    tab.until_live("/work");
+    ui.signal("STOP");
+    tab.until_shown(".stopped", "cannot be reached");
+    assert_eq!(tab.run(LINK), json!([]));
+    ui.signal("CONT");
+    tab.until_live("/work");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_deleted_wrapper_says_so_above_the_text_that_is_selected() {
+    let (t, ui, tab) = start();
+    let train = t.submit(gang("train", 1, endless("1")));
+    open_wrapper(&t, &ui, &tab, "train");
+    tab.until_shown(".title .badge", "Running");
+    tab.run("getSelection().selectAllChildren($('#timeline h2'))");
+    train.delete();
+    tab.until_shown("#gone", "has been deleted");
+    assert_eq!(tab.run("[$('#title').nextElementSibling.id, String(getSelection())]"), json!(["gone", "Timeline"]));
+    assert_eq!(tab.run(LINK), json!(["Paused"]));
+    tab.run("getSelection().removeAllRanges()");
+    tab.until("$('#columns') == null");
+    assert_eq!(tab.run(LINK), json!(["Live"]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn long_names_fit_a_phone() {
+    let (t, ui, tab) = start();
+    let name = "w".repeat(60);
+    let pod = pod(&"p".repeat(63), endless("1"));
+    t.submit(wrapper(&name, [pod])).reaches("Running");
+    tab.set_size(360, 700);
+    open_wrapper(&t, &ui, &tab, &name);
+    tab.until_shown("#logs select", "ppp");
+    // A card clips what is too wide for it, and a table of pods scrolls.
+    let too_wide = "[...document.querySelectorAll('html, .top, .card')].filter((e) => e.scrollWidth > e.clientWidth)";
+    assert_eq!(tab.run(&format!("{too_wide}.map((e) => e.id || e.tagName)")), json!([]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_update_of_many_rows_costs_few_layouts() {
+    const ROWS: u32 = 40;
+    let (t, ui, tab) = start();
+    for n in 0..ROWS {
+        t.create(t.queued(gang(&format!("row-{n}"), 1, endless("1")).set("spec.suspend", true)));
+    }
+    tab.open(&ui.url("/work"));
+    tab.until_live("/work");
+    tab.until_shown(".tabs", &format!("Suspended{ROWS}"));
+    // Each second changes the age in every row. An observer sees one batch of changes for each update.
+    tab.run(
+        "getSelection().selectAllChildren($('h1')); window.updates = 0; \
+         new MutationObserver(() => updates++).observe($('tbody'), {subtree: true, characterData: true})",
+    );
+    let before = tab.layouts();
+    tab.until("updates >= 3");
+    let (layouts, updates) = (tab.layouts() - before, tab.run("updates").as_f64().unwrap());
+    assert!(layouts <= 3.0 * updates, "{layouts} layouts for {updates} updates");
 }

@@ -1,5 +1,8 @@
 //! `muster ui` over plain HTTP. `tests/browser` has what needs a browser.
 
+mod front;
+mod staleness;
+
 use super::*;
 
 fn address(t: &Scenario, kind: &str, name: &str) -> String {
@@ -37,11 +40,10 @@ fn the_dashboard_leaves_out_a_default_queue_that_is_switched_off() {
     let own = deployment("muster", 0, endless("1")).with("metadata.labels", "{app.kubernetes.io/name: muster}");
     t.create(own.with("spec.template.spec.containers.0.args", "[controller, --no-default-queue]"));
     let ui = Dashboard::start(&t.kubeconfig(None), 0, &[]);
-    LAB.wait("an overview without root.default", || {
-        let page = ui.until(&LAB, "/", &[&t.queue]);
-        if page.contains(default) { Err(page) } else { Ok(()) }
-    });
+    // The notice shows that the Deployment has been read.
+    let page = ui.until(&LAB, "/", &[&t.queue, "No controller runs", "/muster has no ready replica"]);
     t.delete_all(DEPLOYMENT).unwrap();
+    assert!(!page.contains(default), "{page}");
 }
 
 #[test]

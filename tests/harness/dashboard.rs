@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, Command};
 
 use super::*;
 
@@ -22,6 +22,12 @@ impl Dashboard {
             Some(port) => Self { process, port },
             None => panic!("it printed no address: {line} {:?}", Ran::of(process, "")),
         }
+    }
+
+    /// Such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
 
     pub fn url(&self, path: &str) -> String {

@@ -7,14 +7,19 @@ let source;
 let latest;
 /** Whether a part of it was held back, because the reader has selected the text that it replaces. */
 let isBehind = false;
+/** @type {Range | undefined} The selected text. Asking the selection itself after a change would lay out the page. */
+let selected;
+/** @type {number | undefined} */
+let silence;
+/** The server sends something every three seconds. */
+const LONGEST_SILENCE = 15_000;
 
 /** @param {Node} node */
 const idOf = (node) => (node instanceof Element ? node.id : "");
 
 /** @param {Node} node */
 function isHeld(node) {
-  const selection = getSelection();
-  const held = !!selection && !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(node);
+  const held = !!selected?.intersectsNode(node);
   isBehind ||= held;
   return held;
 }
@@ -43,7 +48,9 @@ function patch(old, next) {
   const known = new Map(Array.from(old.children, (child) => [child.id, child]));
   let cursor = old.firstChild;
   for (const child of next.childNodes) {
-    while (cursor && idOf(cursor) && !wanted.has(idOf(cursor))) cursor = cursor.nextSibling;
+    // What is new goes before the nodes that stay only because they are selected.
+    const isNew = idOf(child) && !known.has(idOf(child));
+    while (!isNew && cursor && idOf(cursor) && !wanted.has(idOf(cursor))) cursor = cursor.nextSibling;
     const alike = cursor && !idOf(cursor) && cursor.nodeName === child.nodeName ? cursor : undefined;
     const same = idOf(child) ? known.get(idOf(child)) : alike;
     if (same) patch(same, child);
@@ -75,19 +82,38 @@ function show() {
   const log = main.querySelector(".log");
   const follows = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 4;
   const row = focusedRow();
+  const selection = getSelection();
+  selected = selection && !selection.isCollapsed ? selection.getRangeAt(0) : undefined;
   isBehind = false;
   patch(main, latest);
+  document.body.toggleAttribute("data-paused", isBehind);
   if (row >= 0 && focusedRow() < 0) rows().slice(0, row + 1).pop()?.focus({ preventScroll: true });
   if (follows && !isBehind) main.querySelector(".log")?.scrollTo(0, Number.MAX_SAFE_INTEGER);
+}
+
+// A tunnel that has died, or a process that is stopped, leaves the connection open.
+function expectMore() {
+  clearTimeout(silence);
+  silence = setTimeout(() => {
+    document.body.dataset.link = "lost";
+    connect();
+  }, LONGEST_SILENCE);
 }
 
 // A browser allows few connections to one address, so a hidden tab gives up its own.
 function connect() {
   source?.close();
-  if (document.hidden) return;
+  clearTimeout(silence);
+  if (document.hidden) {
+    delete document.body.dataset.link;
+    return;
+  }
+  expectMore();
   source = new EventSource(`/live${location.pathname.replace(/\/$/, "")}${location.search}`);
   source.onerror = () => (document.body.dataset.link = "lost");
+  source.addEventListener("beat", expectMore);
   source.onmessage = (/** @type {MessageEvent<string>} */ event) => {
+    expectMore();
     document.body.dataset.link = "live";
     latest = new DOMParser().parseFromString(JSON.parse(event.data), "text/html").body.children[0];
     show();

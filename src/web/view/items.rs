@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::parts::{address_of, amounts, card, count, empty};
+use super::amounts::amounts;
+use super::parts::{address_of, card, count, empty};
 use crate::api::{ItemState, ItemStatus, PodCounts, Time};
 use crate::dialect;
 use crate::report::Work;
@@ -66,6 +67,8 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&Member], now: Time) -> M
     let PodCounts { pending, running, succeeded, failed } = item.pods;
     let counts = [(pending, "pending"), (running, "running"), (succeeded, "succeeded"), (failed, "failed")];
     let counts = Vec::from_iter(counts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!(" · {n} {word}")));
+    // The controller does not update the record of a wrapper that is being deleted.
+    let is_current = detail.work().is_some_and(|work| work.object.meta.deleted.is_none());
     let dialects = dialect::known();
     let is_kind = |names: &&crate::api::crd::Names| names.kind == item.kind && names.api_version() == item.api_version;
     let inner = dialects.iter().map(|dialect| dialect.names()).find(is_kind).filter(|_| !item.uid.is_empty());
@@ -73,10 +76,10 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&Member], now: Time) -> M
         details.item #{ "item-" (item.name) } open[pods.len() <= PODS_OPEN] {
             summary.row {
                 b { (item.name) }
-                span.badge.(tone) { (format!("{:?}", item.state)) }
-                small { (item.kind) " " (item.object_name) (counts.concat()) }
+                @if is_current { span.badge.(tone) { (format!("{:?}", item.state)) } }
+                small { (item.kind) " " (item.object_name) @if is_current { (counts.concat()) } }
             }
-            @if !item.message.is_empty() { p.soft.words { (item.message) } }
+            @if is_current && !item.message.is_empty() { p.soft.words { (item.message) } }
             @for warning in &item.warnings { p.soft.words { "Warning: " (warning) } }
             @if let Some(names) = inner {
                 p { a href=(address_of(names, &detail.target.namespace, &item.object_name)) { "Open this " (names.kind) } }
@@ -106,8 +109,15 @@ pub fn items(detail: &Detail, work: &Work, now: Time) -> Markup {
 
 pub fn logs(detail: &Detail) -> Markup {
     let Some(source) = detail.log_source() else {
-        let help = html! { @if detail.pods.reading == Reading::Current { "It has no pods now." } };
-        return card("logs", "Logs", html! {}, empty("No logs", help));
+        let note = match &detail.pods.reading {
+            Reading::Current | Reading::Absent => empty("No logs", html! { "It has no pods now." }),
+            Reading::Loading => empty("Reading its pods…", html! {}),
+            Reading::Forbidden(cause) => {
+                empty("You may not list its pods, so their logs cannot be shown", html! { (cause) })
+            }
+            Reading::Broken(cause) => empty("Cannot read its pods, or their logs", html! { (cause) }),
+        };
+        return card("logs", "Logs", html! {}, note);
     };
     let (log, members) = (&detail.log, detail.members());
     let choice = html! {
@@ -124,6 +134,7 @@ pub fn logs(detail: &Detail) -> Markup {
             .log #{ "lines-" (source) } tabindex="0" role="region" aria-label={ "The last " (LOG_LINES) " lines" } {
                 @for (number, line) in &log.lines { div #{ "line-" (number) } { (line) } }
             }
+            @if log.lines.len() >= LOG_LINES { small.footnote { "The last " (LOG_LINES) " lines. " code { "muster logs" } " has all." } }
             @if let Reading::Broken(cause) = &log.reading { p.body.soft.words { "The log has broken off: " (cause) } }
         },
         Reading::Broken(cause) => empty("Cannot read this log", html! { (cause) }),

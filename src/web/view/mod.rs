@@ -2,6 +2,7 @@
 //!
 //! `assets/live.js` matches old and new elements by `id`, so whatever can come, go or move among siblings has one.
 
+mod amounts;
 mod items;
 mod notices;
 mod overview;
@@ -38,16 +39,18 @@ pub fn frame(title: &str, path: &str, cluster: &str, main: Markup) -> Markup {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
                     div {
-                        a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "Muster" }
+                        a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; span { "Muster" } }
                         nav aria-label="Pages" {
                             a href="/" aria-current=[(path == "/").then_some("page")] { "Overview" }
                             a href="/work" aria-current=[path.starts_with("/work").then_some("page")] { "Work" }
                         }
                         span.cluster title="The API server" { (cluster) }
-                        span.link.badge.completed { "Live" }
+                        span.link.live.badge.completed { "Live" }
+                        span.link.behind.badge.waiting { "Not live" }
+                        span.link.paused.badge title="Selected text stays as it is" { "Paused" }
                     }
                     p.stopped.notice.failed role="alert" {
-                        strong { "The dashboard has stopped. " }
+                        strong { "The dashboard has stopped, or cannot be reached. " }
                         "This page catches up when " code { "muster ui" } " runs again."
                     }
                 }

@@ -2,17 +2,65 @@
 
 use maud::{Markup, html};
 
-use super::parts::empty;
+use super::parts::{ago, empty};
+use crate::api::Time;
+use crate::report::presence::Presence;
 use crate::web::filter::kind_word;
-use crate::web::store::{Reading, Store};
+use crate::web::store::{Outage, Reading, Store};
 
-pub fn unreachable(store: &Store) -> Markup {
+/// Every notice that something is out of date has the class `stale`, by which the stylesheet takes back "Live".
+pub fn stale(id: &str, title: &str, body: Markup) -> Markup {
+    html! { p.notice.waiting.stale #(id) role="alert" { strong { (title) ". " } (body) } }
+}
+
+fn outage(Outage { since, code, message }: &Outage, now: Time) -> Markup {
+    let (title, advice) = match code {
+        None => ("The cluster does not answer", html! { "Check your network. Muster keeps trying." }),
+        Some(401) => (
+            "The cluster refuses your credential",
+            html! { "Log in again, and restart " code { "muster ui" } " if this notice stays." },
+        ),
+        Some(_) => (
+            "The cluster's API server is unavailable",
+            html! { "Muster keeps trying. If it lasts, tell the cluster's administrator." },
+        ),
+    };
     html! {
-        @if let Some(cause) = &store.unreachable {
-            p.notice.failed #unreachable role="alert" {
-                strong { "The cluster does not answer. " } "This is what was last seen, and Muster keeps trying. "
-                span.soft { (cause) }
+        p.notice.failed.stale #unreachable role="alert" {
+            strong { (title) ". " } "This page is stale: it shows what was seen " (ago(*since, now)) ". " (advice) " "
+            span.soft { @if let Some(code) = code { (code) ": " } (message) }
+        }
+    }
+}
+
+/// Why nothing on any page is current.
+pub fn standstill(store: &Store, now: Time) -> Markup {
+    html! {
+        @if let Some(one) = &store.outage {
+            (outage(one, now))
+        } @else if let Some(Presence::Absent(absence)) = store.presence() {
+            p.notice.failed.stale #no-controller role="alert" {
+                strong { (absence.headline(now)) ": " } (absence.evidence) ". "
+                "States and queues are as it left them, and no work is admitted. Run " code { "muster doctor" } "."
             }
+        }
+    }
+}
+
+/// For the end of a page.
+pub fn unknown_controller(store: &Store) -> Markup {
+    html! {
+        @if let Some(Presence::Unknown(cause)) = store.presence().filter(|_| store.outage.is_none()) {
+            small.words #unknown-controller { "Whether a controller runs is not known: " (cause) }
+        }
+    }
+}
+
+/// A notice for the first of these parts whose watch has failed, unless the whole page is stale.
+pub fn out_of_date<'a>(store: &Store, id: &str, what: &str, parts: impl IntoIterator<Item = &'a Reading>) -> Markup {
+    html! {
+        @if let Some(cause) = parts.into_iter().find_map(Reading::fault).filter(|_| store.outage.is_none()) {
+            (stale(id, &format!("{what} may be stale"), html! { "Muster keeps trying. " span.soft { (cause) } }))
         }
     }
 }
@@ -51,22 +99,22 @@ pub fn no_work(store: &Store) -> Option<Markup> {
 }
 
 /// What the list of work leaves out.
-pub fn gaps(store: &Store) -> Markup {
-    let mut namespaces = store.work.iter().map(|(_, table)| &table.namespace);
+pub fn gaps(store: &Store, now: Time) -> Markup {
+    let read = || store.work.iter().filter(|(_, table)| table.reading == Reading::Current || !table.rows.is_empty());
+    let confined = Vec::from_iter(read().filter(|(_, table)| !table.namespace.is_empty()));
     let forbidden = store.work.iter().filter(|(_, table)| matches!(table.reading, Reading::Forbidden(_)));
     let forbidden = Vec::from_iter(forbidden.map(|(names, _)| kind_word(names)));
-    let broken = store.work.iter().find_map(|(_, table)| match &table.reading {
-        Reading::Broken(cause) => Some(cause),
-        _ => None,
-    });
     html! {
-        (unreachable(store))
+        (standstill(store, now))
         @if no_work(store).is_none() {
-            @if let Some(cause) = broken.filter(|_| store.unreachable.is_none()) {
-                p.notice.waiting #broken { strong { "Some work may be out of date. " } (cause) }
-            }
-            @if let Some(namespace) = namespaces.find(|name| !name.is_empty()) {
-                p.notice #scope { "Showing work in the namespace " b { (namespace) } " only." }
+            (out_of_date(store, "broken", "Work", store.work.iter().map(|(_, table)| &table.reading)))
+            @if let Some((_, table)) = confined.first() {
+                p.notice #scope {
+                    "Showing "
+                    @if confined.len() == read().count() { "work" }
+                    @else { (Vec::from_iter(confined.iter().map(|(names, _)| kind_word(names))).join(", ")) }
+                    " in the namespace " b { (table.namespace) } " only."
+                }
             }
             @if !forbidden.is_empty() { p.notice #forbidden { "You may not list " (forbidden.join(", ")) "." } }
             @if store.is_loading() { p.notice #loading { "Still reading some kinds of work…" } }

@@ -2,18 +2,71 @@
 
 use maud::{Markup, html};
 
-use super::notices::{gaps, no_work, unread};
-use super::parts::{card, count, empty, meter, queue_address};
-use crate::api::QueueState;
-use crate::report::queues::Branch;
+use super::amounts::{Caveats, meter};
+use super::notices::{gaps, no_work, out_of_date, unknown_controller, unread};
+use super::parts::{card, count, empty, queue_address};
+use crate::api::{QueueState, Time};
+use crate::report::queues::{Branch, Gauge, Origin, QueueTree};
 use crate::resources::{PODS, Resources, is_extended};
+use crate::subtree::is_of_tree;
 use crate::web::filter::{Filter, Stage};
-use crate::web::store::{NodeUse, Store};
+use crate::web::store::{DefaultQueue, NodeUse, Reading, Store};
 
 /// Of more nodes, only the fullest are shown one by one.
 const NODES: usize = 60;
 
+/// What holds a queue's work back that its own meters do not show.
+fn limits(branch: &Branch) -> Vec<String> {
+    let closed = branch.closed_by.iter().map(|by| format!("Admits nothing: {by} is {:?}", branch.state));
+    // A row that has meters and no waiting work needs no repeat of its ancestors' rows.
+    let is_told = branch.pending > 0 && branch.children.is_empty() || branch.resources.is_empty();
+    let backend = branch.backend.map(|backend| format!("{backend} decides when its work starts"));
+    closed.chain(branch.limits_above().into_iter().chain(backend).filter(|_| is_told)).collect()
+}
+
+fn usage(branch: &Branch) -> Markup {
+    let caveats = |gauge: &Gauge| Caveats {
+        is_partial: branch.partial,
+        has_max_above: branch.inherited_limits.iter().any(|limit| limit.resource == gauge.resource),
+    };
+    let limits = limits(branch);
+    let is_free = limits.is_empty() && branch.max_running.is_none() && branch.warnings.is_empty();
+    html! {
+        .meters { @for gauge in &branch.resources { (meter(gauge, caveats(gauge))) } }
+        @if branch.resources.is_empty() && limits.is_empty() {
+            small {
+                @if branch.partial { "Nothing in use by the work shown" }
+                @else if branch.running + branch.pending > 0 { "Nothing in use" }
+                @else { "Idle" }
+                @if is_free { ", with no max" }
+            }
+        }
+        @for limit in &limits { small.words { (limit) } }
+        @for warning in &branch.warnings { small.words { "Warning: " (warning) } }
+    }
+}
+
+/// What the table of queues leaves out.
+fn omissions(store: &Store, tree: &QueueTree) -> Vec<&'static str> {
+    let all = tree.all();
+    let is_assumed =
+        store.default_queue == DefaultQueue::Assumed && all.iter().any(|one| one.origin == Origin::Default);
+    let mut charged = store.rows().flat_map(|(.., row)| &row.charge).flat_map(|charge| &charge.queues);
+    let lacks_trees = store.subtrees.values().any(|table| matches!(table.reading, Reading::Forbidden(_)))
+        && charged.any(|name| is_of_tree(name));
+    let notes = [
+        (
+            all.iter().any(|one| one.partial),
+            "≥ marks a partial total: of work in a queue that has no status, only what this dashboard shows is counted.",
+        ),
+        (is_assumed, "root.default may be switched off: you may not list Deployments to read the controller's flags."),
+        (lacks_trees, "MCAD's quota trees are left out: you may not list QuotaSubtrees."),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
 fn queue(branch: &Branch) -> Markup {
+    let number = |number: u32| html! { @if branch.partial { "≥" } (count(number as usize)) };
     let (depth, last) = (branch.name.matches('.').count(), branch.name.rsplit('.').next().unwrap_or_default());
     html! {
         tr #{ "queue-" (branch.name) } {
@@ -22,20 +75,15 @@ fn queue(branch: &Branch) -> Markup {
                     @for _ in 0..depth { i {} }
                     a.row href=(queue_address(&branch.name)) title=(branch.name) { (last) }
                     @if branch.state != QueueState::Open { span.badge.waiting { (format!("{:?}", branch.state)) } }
+                    @if branch.partial { span.badge { "Partial" } }
                 }
             }
             td.number data-unit="running" {
-                (count(branch.running as usize))
+                (number(branch.running))
                 @if let Some(max) = branch.max_running { span.soft { " of " (max) } }
             }
-            td.number data-unit="waiting" { (count(branch.pending as usize)) }
-            td {
-                .meters {
-                    @for gauge in &branch.resources { (meter(&gauge.resource, gauge.used, gauge.guaranteed, gauge.max)) }
-                    @if branch.resources.is_empty() { small { "Idle, with no limits" } }
-                }
-                @for warning in &branch.warnings { small.words { "Warning: " (warning) } }
-            }
+            td.number data-unit="waiting" { (number(branch.pending)) }
+            td { (usage(branch)) }
         }
     }
 }
@@ -45,18 +93,22 @@ fn queues(store: &Store) -> Markup {
         return card("queues", "Queues", html! {}, note);
     }
     let legend = html! { .legend { i.running {} "used" i.waiting {} "borrowed" i.mark {} "(guarantee)" } };
+    let tree = store.tree();
     let table = html! {
         table.queues {
             thead { tr { th { "Queue" } th.number { "Running" } th.number { "Waiting" } th { "Usage" } } }
-            tbody { @for branch in store.tree().all() { (queue(branch)) } }
+            tbody { @for branch in tree.all() { (queue(branch)) } }
         }
+        @for note in omissions(store, &tree) { small.footnote { (note) } }
     };
     card("queues", "Queues", legend, table)
 }
 
 fn meters(used: &Resources, size: &Resources, with_pods: bool) -> Markup {
     let is_shown = |name| ["cpu", "memory"].contains(&name) || is_extended(name) || with_pods && name == PODS;
-    html! { @for (name, max) in size.iter().filter(|(name, _)| is_shown(name)) { (meter(name, used.get(name), None, Some(max))) } }
+    let gauge =
+        |name: &str, max| Gauge { resource: name.into(), used: used.get(name), max: Some(max), ..Gauge::default() };
+    html! { @for (name, max) in size.iter().filter(|(name, _)| is_shown(name)) { (meter(&gauge(name, max), Caveats::default())) } }
 }
 
 fn nodes(store: &Store) -> Markup {
@@ -98,16 +150,19 @@ fn nodes(store: &Store) -> Markup {
     card("nodes", "Nodes", aside, body)
 }
 
-pub fn overview(store: &Store) -> Markup {
+pub fn overview(store: &Store, now: Time) -> Markup {
+    let trees = store.subtrees.values().map(|table| &table.reading);
     let counts = Filter::default().find(store).counts;
     html! {
         main #main {
-            (gaps(store))
+            (gaps(store, now))
+            (out_of_date(store, "stale-queues", "Queues", [&store.queues.reading].into_iter().chain(trees)))
+            (out_of_date(store, "stale-nodes", "Nodes", [&store.nodes.reading, &store.pods.reading]))
             h1 #title { "Overview" }
             @if let Some(note) = no_work(store) { .card #no-work { (note) } } @else {
                 .tiles #tiles {
-                    @for (stage, number) in Stage::ALL.into_iter().zip(counts) {
-                        a.card.tile.(stage.word()) href=(Filter { stage: Some(stage), ..Filter::default() }.address()) {
+                    @for (stage, number) in Stage::ALL.into_iter().zip(counts).filter(|(stage, number)| *number > 0 || !stage.is_brief()) {
+                        a.card.tile.(stage.word()) #{ "tile-" (stage.word()) } href=(Filter { stage: Some(stage), ..Filter::default() }.address()) {
                             span { (format!("{stage:?}")) } b { (count(number)) }
                         }
                     }
@@ -115,6 +170,7 @@ pub fn overview(store: &Store) -> Markup {
             }
             (queues(store))
             (nodes(store))
+            (unknown_controller(store))
         }
     }
 }

@@ -2,17 +2,23 @@
 
 use maud::{Markup, html};
 
-use super::parts::{amount, amounts, count};
-use crate::api::{State, Time};
+use super::amounts::{amounts, exact};
+use super::parts::{ago, count};
+use crate::api::{Span, State, Time};
+use crate::report::listing::EXACT_PLACES;
 use crate::report::text::age;
 use crate::report::why::{Answer, Cause, Other, Waiting};
+use crate::resources::Quantity;
 use crate::web::detail::Detail;
 use crate::web::filter::{Filter, Stage};
+
+/// An answer that is older says so.
+const FRESH: Span = Span::seconds(10);
 
 fn other(who: &Other) -> Markup {
     let address = Filter { search: who.name.clone(), namespace: who.namespace.clone(), ..Filter::default() }.address();
     html! {
-        @if who.kind.is_empty() { (who.name) } @else { a href=(address) { (who.namespace) "/" (who.name) } }
+        @if who.kind.is_empty() { (who.title()) } @else { a href=(address) { (who.title()) } }
         span.soft { " · " (amounts(&(&who.resources).into())) }
     }
 }
@@ -31,13 +37,30 @@ fn list(id: &str, title: &str, all: usize, entries: Vec<Markup>) -> Markup {
     }
 }
 
-fn waiting(waiting: &Waiting, now: Time) -> Markup {
+/// Asked, free and short, so that they add up. Where more is in use than the limit allows, what is free is negative.
+pub fn shortfall(resource: &str, asked: Quantity, free: Option<Quantity>, short: Quantity) -> Markup {
+    let (text, over) = (exact(resource, &[asked, free.unwrap_or_default(), short]), short.minus(asked));
+    html! {
+        td.number { (text(asked)) }
+        td.number {
+            @if over.is_zero() { (free.map(&text).unwrap_or_default()) } @else { "−" (text(over)) small { "over its limit" } }
+        }
+        td.number { @if short.is_zero() { "–" } @else { (text(short)) } }
+    }
+}
+
+/// Unless the whole cluster was read, the place is the record's, which may be rounded up.
+pub fn place_in_line(place: u32, is_whole: bool) -> Markup {
+    html! { "It is number " b { (place) } @if !is_whole && place > EXACT_PLACES { " or earlier" } " in its queue. " }
+}
+
+fn waiting(waiting: &Waiting, is_whole: bool, now: Time) -> Markup {
     let holders = waiting.holders.iter().map(|holder| {
         html! { (other(&holder.who)) @if let Some(end) = holder.ends_by { span.soft { " · ends within " (age(end - now)) } } }
     });
     html! {
         p #why-when {
-            @if let Some(place) = waiting.place_in_line { "It is number " b { (place) } " in its queue. " }
+            @if let Some(place) = waiting.place_in_line { (place_in_line(place, is_whole)) }
             @if let Some(start) = waiting.estimated_start { "It is estimated to start in " b { (age(start - now)) } ". " }
             @else { "There is no estimate of its start. " }
             @if let Some(words) = &waiting.held_back { "It is held back: " (words) }
@@ -48,13 +71,10 @@ fn waiting(waiting: &Waiting, now: Time) -> Markup {
                 thead { tr { th { "Limit" } th { "Resource" } @for name in ["Asked", "Free", "Short"] { th.number { (name) } } } }
                 tbody {
                     @for check in &waiting.limits {
-                        @let text = |quantity| amount(&check.resource, quantity);
                         tr.short[!check.short.is_zero()] {
                             td { (check.title()) @if !check.note.is_empty() { small.words { (check.note) } } }
                             td { (check.resource) }
-                            td.number { (text(check.asked)) }
-                            td.number { (check.free.map(text).unwrap_or_default()) }
-                            td.number { @if check.short.is_zero() { "–" } @else { (text(check.short)) } }
+                            (shortfall(&check.resource, check.asked, check.free, check.short))
                         }
                     }
                 }
@@ -83,7 +103,7 @@ fn answer(answer: &Answer, now: Time) -> Markup {
         html! { (remedy.text) @if let Some(command) = &remedy.command { code.excerpt { (command) } } }
     });
     html! {
-        @if let Some(own) = &answer.waiting { (waiting(own, now)) }
+        @if let Some(own) = &answer.waiting { (waiting(own, answer.unseen.is_empty(), now)) }
         @if let Some(first) = answer.failures.first() { (cause(first)) }
         @if answer.waiting.is_none() && answer.failures.is_empty() && answer.holdups.is_empty() { p.words { (answer.message) } }
         (list("holdups", "It waits for", 0, holdups.collect()))
@@ -98,9 +118,10 @@ pub fn why(detail: &Detail, state: State, now: Time) -> Markup {
         State::Starting => "Why it is not running yet",
         _ => "Why it waits",
     };
+    let at = detail.answer.as_deref().and_then(|known| Some(known.as_ref().ok()?.at)).filter(|at| now - *at > FRESH);
     html! {
         section.card.why.(Stage::of(state).word()) #why {
-            header { h2 { (title) } }
+            header { h2 { (title) } @if let Some(at) = at { small { "Worked out " (ago(at, now)) } } }
             .body {
                 @match detail.answer.as_deref() {
                     Some(Ok(known)) if known.state.is_none_or(|then| then == state) => (answer(known, now)),

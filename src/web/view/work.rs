@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::notices::{gaps, no_work};
-use super::parts::{address_of, amounts, badge, count, empty};
+use super::amounts::amounts;
+use super::notices::{gaps, no_work, unknown_controller};
+use super::parts::{address_of, badge, count, empty};
 use crate::api::crd::Names;
 use crate::api::{State, Time};
 use crate::report::text::age;
@@ -40,7 +41,7 @@ fn form(store: &Store, filter: &Filter, found: &Found) -> Markup {
 fn tabs(filter: &Filter, found: &Found) -> Markup {
     let tab = |stage: Option<Stage>, number| {
         html! {
-            a href=(Filter { stage, page: 0, ..filter.clone() }.address()) aria-current=[(stage == filter.stage).then_some("true")] {
+            a #{ "tab-" (stage.map_or("all", Stage::word)) } href=(Filter { stage, page: 0, ..filter.clone() }.address()) aria-current=[(stage == filter.stage).then_some("true")] {
                 (stage.map_or("All".into(), |stage| format!("{stage:?}"))) small { (count(number)) }
             }
         }
@@ -48,17 +49,20 @@ fn tabs(filter: &Filter, found: &Found) -> Markup {
     html! {
         nav.tabs aria-label="States" {
             (tab(None, found.counts.iter().sum()))
-            @for (stage, number) in Stage::ALL.into_iter().zip(found.counts) { (tab(Some(stage), number)) }
+            @for (stage, number) in Stage::ALL.into_iter().zip(found.counts) {
+                @if number > 0 || !stage.is_brief() || filter.stage == Some(stage) { (tab(Some(stage), number)) }
+            }
         }
     }
 }
 
-fn row(names: &Names, id: &Id, Row { summary, request, .. }: &Row, now: Time) -> Markup {
+fn row(names: &Names, id: &Id, Row { summary, stage, request, .. }: &Row, now: Time) -> Markup {
     let address = address_of(names, &id.namespace, &id.name);
+    let word = if summary.state == State::RunningHoldCompletion { format!("{stage:?}") } else { summary.word() };
     html! {
         tr #(address) {
             td { a.row href=(address) { (id.name) } small title=(names.group) { (id.namespace) " · " (names.kind) } }
-            td { (badge(if summary.state == State::RunningHoldCompletion { State::Running } else { summary.state })) }
+            td { (badge(*stage, &word)) }
             td { (summary.queue) }
             td.soft { (amounts(request)) }
             td.soft { .clamped title=(summary.message) { (summary.message) } }
@@ -88,7 +92,7 @@ pub fn work(store: &Store, filter: &Filter, now: Time) -> Markup {
     let found = filter.find(store);
     html! {
         main #main {
-            (gaps(store))
+            (gaps(store, now))
             h1 #title { "Work" }
             (form(store, filter, &found))
             section.card #list {
@@ -107,6 +111,7 @@ pub fn work(store: &Store, filter: &Filter, now: Time) -> Markup {
                     (pager(filter, &found))
                 }
             }
+            (unknown_controller(store))
         }
     }
 }

@@ -2,17 +2,18 @@
 
 use maud::{Markup, html};
 
+use super::amounts::amounts;
 use super::items::{items, logs};
-use super::notices::unreachable;
-use super::parts::{ago, amounts, badge, card, empty, percent, queue_address};
+use super::notices::{out_of_date, stale, standstill, unknown_controller};
+use super::parts::{ago, badge, card, empty, percent, queue_address};
 use super::why::why;
 use crate::api::Time;
 use crate::report::Work;
 use crate::report::text::age;
 use crate::web::detail::{Detail, SparkUi};
-use crate::web::filter::Filter;
+use crate::web::filter::{Filter, Stage};
 use crate::web::store::{Reading, Store};
-use crate::web::timeline::timeline;
+use crate::web::timeline::{Step, timeline};
 
 const EVENTS: usize = 50;
 
@@ -32,7 +33,7 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
                 @if !record.request.is_empty() { (fact("Request", amounts(&(&record.request).into()))) }
                 @if record.attempt > 0 { (fact("Attempt", html! { (record.attempt) })) }
                 @if !record.tasks.is_empty() { (fact("Tasks complete", html! { (record.tasks) })) }
-                @if let Some(at) = record.retry_at { (fact("Next attempt", html! { "in " (age(at - now)) })) }
+                @if let Some(at) = record.retry_at.filter(|_| work.object.meta.deleted.is_none()) { (fact("Next attempt", html! { "in " (age(at - now)) })) }
             }
             @if let Some(SparkUi { address, port_forward }) = detail.spark_ui() {
                 (fact("Spark UI", html! { (link(&address)) @if let Some(command) = port_forward { div { code { (command) } } } }))
@@ -42,7 +43,9 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
 }
 
 fn history(work: &Work, now: Time) -> Markup {
-    let steps = timeline(work.object.meta.created.unwrap_or_default(), work.record.as_ref());
+    let mut steps = timeline(work.object.meta.created.unwrap_or_default(), work.record.as_ref());
+    let deletion = |at| Step { at, stage: Stage::Deleting, title: "Deleting".into(), detail: String::new() };
+    steps.extend(work.object.meta.deleted.map(deletion));
     let began = steps.first().map_or(now, |step| step.at);
     let end = steps.last().filter(|_| work.summary().state.is_final()).map_or(now, |step| step.at);
     let part = |from: Time, to: Time| percent((to - from).as_millis() as f64, (end - began).as_millis() as f64);
@@ -122,22 +125,31 @@ fn absence(detail: &Detail) -> Markup {
 pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
     let (target, summary) = (&detail.target, detail.work().map(Work::summary));
     let neighbours = Filter { namespace: target.namespace.clone(), ..Filter::default() }.address();
+    let readings = [&detail.object.reading, &detail.pods.reading, &detail.events.reading, &detail.warnings.reading];
+    let is_edited = |work: &Work| {
+        let (meta, open) = (&work.object.meta, work.record.as_ref().filter(|record| !record.state.is_final()));
+        meta.deleted.is_none() && open.is_some_and(|record| record.observed_generation < meta.generation)
+    };
     html! {
         main #main {
-            (unreachable(store))
+            (standstill(store, now))
+            (out_of_date(store, "broken", "This page", readings))
+            @if let Some((pod, at)) = detail.unnoticed_end(now) {
+                (stale("unnoticed", "Its status is stale", html! {
+                    "Pod " b { (pod) } " ended " (ago(at, now)) ", and the controller has not recorded that."
+                }))
+            }
             header.title #title {
                 nav aria-label="Path" { a href="/work" { "Work" } " / " a href=(neighbours) { (target.namespace) } }
                 h1 { (target.name) }
                 @if let Some(summary) = &summary {
-                    (badge(summary.state))
-                    @if let Some(since) = summary.since { span.soft { @if summary.state.is_final() { (ago(since, now)) } @else { "for " (age(now - since)) } } }
+                    (badge(Stage::of_summary(summary), &summary.word()))
+                    @if let Some(since) = summary.since { span.soft { @if summary.state.is_final() && !summary.is_deleting { (ago(since, now)) } @else { "for " (age(now - since)) } } }
+                    @if detail.work().is_some_and(is_edited) { small #edited { "The status is from before its last edit." } }
                     @if !summary.message.is_empty() { p.words { (summary.message) } }
                 }
             }
             @if let Some((work, summary)) = detail.work().zip(summary) {
-                @if let (Reading::Broken(cause), None) = (&detail.object.reading, &store.unreachable) {
-                    p.notice.waiting #broken { strong { "This may be out of date. " } (cause) }
-                }
                 (facts(detail, work, now))
                 @for warning in work.record.iter().flat_map(|record| &record.warnings) {
                     p.notice.waiting { strong { "Warning: " } (warning) }
@@ -154,6 +166,7 @@ pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
             } @else {
                 .card #gone { (absence(detail)) }
             }
+            (unknown_controller(store))
         }
     }
 }
