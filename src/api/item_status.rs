@@ -74,6 +74,9 @@ pub struct ItemStatus {
     /// Since when it has had fewer running pods than it needs, and a pod that waits to start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub short_since: Option<Time>,
+    /// Since when its object has read as failed, while its pods had yet to show why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failing_since: Option<Time>,
     /// When it completed or failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished_at: Option<Time>,

@@ -33,7 +33,7 @@ fn slots_left(record: &WrapperStatus, (item, seen, status): Part, group: &Group,
         ItemState::Failed | ItemState::Stopped => 0,
         _ if comes_again => held,
         ItemState::Missing => 0,
-        _ if hands_on => held,
+        _ if hands_on || status.failing_since.is_some() => held,
         _ => held.min(seen.can_run(item, group).unwrap_or(held)),
     }
 }

@@ -23,7 +23,7 @@ pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
         items.iter().zip(&situation.observed.items).zip(&mut record.items).enumerate()
     {
         item::advance(situation, item, seen, status);
-        if !status.state.is_over() {
+        if !status.state.is_over() && status.failing_since.is_none() {
             size::follow(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
         }
     }

@@ -1,8 +1,27 @@
 //! What an item's failed pods mean, beyond the item's own rules. A pod that the cluster took away has not failed here.
 
+use std::sync::Arc;
+
 use super::{Seen, Situation, Why};
-use crate::api::{ItemState, ItemStatus, PodFailure, Reason, WrapperStatus};
+use crate::api::{ItemState, ItemStatus, PodFailure, Reason, Span, WrapperStatus};
 use crate::item::Item;
+use crate::view::Pod;
+
+/// How long the watch of pods may lag behind that of their item's object.
+const POD_LAG: Span = Span::seconds(30);
+
+/// Whether the failure of an item's object must wait for its pods, which tell an eviction from a fault of the work.
+///
+/// A Job fails only once all its pods have ended or are stopping. Other kinds fail with their first pod.
+pub fn awaits_pods(situation: &Situation, item: &Item, seen: &Seen, status: &mut ItemStatus) -> bool {
+    let is_unharmed = |pod: &Arc<Pod>| pod.is_seated() && pod.deleted.is_none() && pod.failure.is_none();
+    let is_behind = match seen.progress() {
+        Some(_) => seen.pods.iter().any(is_unharmed),
+        None => !seen.pods.is_empty() && seen.pods.iter().all(is_unharmed),
+    };
+    let (clock, by_its_kind) = (situation.clock, !item.is_pod() && !item.is_wrapper && seen.is_at_rest() == Some(true));
+    is_behind && by_its_kind && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
+}
 
 fn failures(seen: &Seen) -> impl Iterator<Item = &PodFailure> {
     seen.pods.iter().filter(|pod| pod.loss.is_none()).filter_map(|pod| pod.failure.as_ref())

@@ -50,6 +50,9 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
         (_, Some(object)) => {
             status.uid = object.uid.to_string();
             result(situation, item, seen, object, status)
+                .filter(|(state, _)| {
+                    *state != ItemState::Failed || !failing::awaits_pods(situation, item, seen, status)
+                })
                 .or_else(|| Some((ItemState::Failed, failing::overdue(situation, item, seen, status)?)))
                 .unwrap_or_else(|| pods_state(situation, item, seen, status))
         }

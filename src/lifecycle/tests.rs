@@ -378,3 +378,18 @@ fn pods_that_outlive_their_complete_item_are_removed_while_the_wrapper_goes_on()
     play.object(0, json!({"conditions": [{"type": "Complete", "status": "True"}]}));
     assert_eq!([play.done_after(0), play.done_after(5)], ["", "DeletePod(a)"]);
 }
+
+#[test]
+fn a_job_that_reads_as_failed_before_its_pod_reads_as_evicted_is_disrupted() {
+    let failed_first = || {
+        let mut play = Play::new("", ONE_JOB);
+        play.pod(0, Phase::Running, None);
+        play.object(0, json!({"conditions": [{"type": "Failed", "status": "True"}]}));
+        assert!(play.after(1).0.is_active());
+        play
+    };
+    let mut play = failed_first();
+    play.end(0, false, Some(Reason::Disrupted));
+    assert_eq!(play.after(1), (State::Requeuing, Reason::Disrupted));
+    assert_eq!(failed_first().after(30), (State::Failed, Reason::ItemFailed));
+}
