@@ -85,7 +85,8 @@ mod tests {
 
     /// Answers an engine's lists, and returns the bodies of its first requests.
     fn first_requests(wrappers: &[String]) -> Vec<Value> {
-        let (mut engine, now) = (Engine::new(Options::default().settings().unwrap()), Time::default());
+        let (mut engine, now) =
+            (Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap()), Time::default());
         let mut definition = wrapper_definition();
         definition["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});
         engine.lead(Default::default(), now);

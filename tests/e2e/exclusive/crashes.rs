@@ -100,3 +100,21 @@ fn kills_during_a_stream_of_wrappers_create_nothing_twice_and_never_pass_the_max
     t.until_queue(|status| amounts(&status["usage"]).is_empty() && status["running"] == 0 && status["pending"] == 0);
     t.submit(gang("whole", 1, endless("10"))).reaches("Running");
 }
+
+#[test]
+fn an_absence_that_is_longer_than_the_start_timeout_fails_no_gated_work() {
+    let t = scenario();
+    // Its pod is refused until its account exists, so it comes only once the controller is down.
+    let late = gang("late", 1, endless("1").set("spec.serviceAccountName", "late"));
+    let w = t.submit(late.with("spec", "{restart: {policy: Never}, timeouts: {run: 1h}}"));
+    t.until_exists(JOB, "late");
+    t.kill_controller();
+    t.create(object(SERVICE_ACCOUNT, "late"));
+    t.until_pods(1, is_gated);
+    let long_ago = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(59)).to_string();
+    let status = w.record().set("admittedAt", long_ago.as_str()).set("items.0.dueAt", long_ago.as_str());
+    t.patch(WRAPPER, "late/status", json!({"status": status}));
+
+    t.restart_controller(&[]);
+    assert!(w.runs_attempt(1).at("excused.time").is_string());
+}
