@@ -365,6 +365,9 @@ fn the_booking_is_kept_only_through_a_short_pause_and_only_until_it_is_reclaimed
         play
     };
     assert_eq!(["60s", "61s"].map(|pause| crashed(pause).record.is_keeping_room()), [true, false]);
+    let mut stuck = crashed("1s");
+    assert_eq!((stuck.after(599).0, stuck.record.is_keeping_room()), (State::Requeuing, true));
+    assert_eq!((stuck.after(1).0, stuck.record.is_keeping_room()), (State::Requeuing, false));
     let mut play = crashed("60s");
     play.verdict = Verdict::Evict(String::new());
     assert_eq!((play.after(1).0, play.record.is_keeping_room()), (State::Requeuing, false));

@@ -7,6 +7,8 @@ use crate::api::{Reason, Span, State, WrapperStatus};
 
 /// How long a wrapper that has kept its booking goes first in line. It takes its room back at once, or has lost it.
 const RETURNING: Span = Span::seconds(30);
+/// A teardown that takes longer than this is stuck, and keeps no room.
+const LONGEST_RESTART: Span = Span::seconds(600);
 /// After an absence of Muster, waiting wrappers get this long to be admitted, or their pending timeout if that is less.
 const SECOND_CHANCE: Span = Span::seconds(600);
 
@@ -63,7 +65,9 @@ pub fn between_attempts(situation: &Situation, record: &mut WrapperStatus) {
     if let Some(why) = total_timeout(situation, record) {
         return enter(record, State::Failed, why, now);
     }
-    record.keeps_room &= !matches!(situation.verdict, Verdict::Evict(_));
+    record.keeps_room = record.keeps_room
+        && !matches!(situation.verdict, Verdict::Evict(_))
+        && !situation.clock.passed(situation.clock.not_before_return(record.since) + LONGEST_RESTART);
     if record.state == State::Suspended {
         record.queued_at = Some(now);
     }

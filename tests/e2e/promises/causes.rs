@@ -86,3 +86,13 @@ fn a_deletion_that_is_refused_is_reported() {
     allow(&t);
     t.until_gone(JOB, "work");
 }
+
+#[test]
+fn the_log_of_a_crashed_pod_outlives_its_attempt() {
+    let t = scenario();
+    let crashing = pod("crash", script("1", "echo the checkpoint is corrupt; sleep 1; exit 1"));
+    let w = t.submit(wrapper("stream", [crashing]).with("spec.restart", "{policy: Always, backoff: {initial: 1h}}"));
+    w.reaches("Requeuing");
+    t.until_gone(POD, "crash");
+    assert_mentions(t.muster(&["logs", "stream", "--previous"], "").ok(), &["the checkpoint is corrupt"]);
+}
