@@ -79,3 +79,31 @@ fn a_closed_pipe_is_no_error() {
     drop(child.stdout.take());
     assert_eq!(finish(child, TWO_TEAMS.as_bytes()), (0, String::new(), String::new()));
 }
+
+/// The report on these jobs, for two teams that are each guaranteed half of two nodes.
+fn halves(jobs: &str) -> Value {
+    let queue = |name| json!({"apiVersion": "muster.dev/v1alpha1", "kind": "Queue", "metadata": {"name": name}, "spec": {"guaranteed": {"cpu": 4}}});
+    let (red, blue) = (queue("root.red"), queue("root.blue"));
+    let trace = format!("{red}\n---\n{blue}\n---\nnodes: [{{count: 2, allocatable: {{cpu: 4}}}}]\njobs: {jobs}");
+    serde_json::from_str::<Value>(&simulate(&["-", "-ojson"], trace.as_bytes())).unwrap()["replays"][0].take()
+}
+
+#[test]
+fn short_jobs_of_an_owner_evict_a_long_borrower_only_a_few_times() {
+    let replay = halves(
+        "[{queue: red, pods: 2, resources: {cpu: 4}, duration: 3h},
+          {queue: blue, submit: 100m, repeat: 50, every: 100m, resources: {cpu: 1}, duration: 2m}]",
+    );
+    assert_eq!((&replay["total"]["completed"], &replay["total"]["evictions"]), (&json!(51), &json!(2)));
+}
+
+#[test]
+fn a_gang_that_gives_way_to_another_team_does_not_hold_up_its_own() {
+    let replay = halves(
+        "[{queue: blue, repeat: 200, every: 20m, resources: {cpu: 1}, duration: 25m},
+          {queue: red, submit: 10m, pods: 2, resources: {cpu: 4}, duration: 5m},
+          {queue: red, submit: 90m, repeat: 30, every: 45m, resources: {cpu: 1}, duration: 1h}]",
+    );
+    assert_eq!(replay["total"]["completed"], 231);
+    assert_eq!(replay["queues"]["root.red"]["waitSeconds"]["p95"], 0.0, "{replay:#}");
+}

@@ -15,8 +15,7 @@ use crate::api::Time;
 pub enum Yields {
     #[default]
     ToNobody,
-    /// To gangs of its own queue that are within a guarantee. Its gang would borrow, and has waited for other queues'
-    /// work past its patience.
+    /// To gangs of its own queue that are within a guarantee, while its gang would borrow and waits for other queues.
     ToGuarantee,
     ToAll,
 }
@@ -32,10 +31,11 @@ impl Dispatcher {
     ) -> Reservation {
         let Some(patience) = terms.policy.patience().filter(|_| self.queues.has_guarantees()) else { return plan };
         let (own, since) = (self.reservations.get(key), self.reserved_since(key).unwrap_or(now));
-        let has_overtaken = |Booking { claim, charged, .. }: &Booking| {
+        let is_guaranteed = |Booking { claim, charged, .. }: &Booking| {
             let covers = |name| !ticket.seat.is_within(name) && self.queues.covers(name, &claim.seat.queue, charged);
-            claim.running && claim.admitted >= since && claim.seat.path().any(covers)
+            claim.seat.path().any(covers)
         };
+        let has_overtaken = |b: &Booking| b.claim.running && b.claim.admitted >= since && is_guaranteed(b);
         let awaited = plan.waits_for.iter().filter_map(|part| self.bookings.get(&part.key));
         let (overtakers, others): (Vec<_>, Vec<_>) =
             awaited.filter(|booking| booking.end() != End::Now).partition(|booking| has_overtaken(booking));
@@ -49,12 +49,18 @@ impl Dispatcher {
             let rest = self.bookings.iter().filter(|(_, b)| b.end() != End::Never && !has_overtaken(b));
             trial.fit(&Vec::from_iter(rest.map(|(key, _)| Part::whole(key)))).is_some()
         };
-        // Work that starts later does not count, or the gang could be put off for ever.
-        let is_foreign = |b: &&Booking| b.claim.seat.queue != ticket.seat.queue && b.claim.admitted < since + patience;
+        // A guaranteed gang that had to keep out of the reserved room would evict a borrower instead, to nobody's gain.
+        // Work that is backfilled after the patience does not count, or the gang could be put off for ever.
+        let due = since + patience;
+        let is_reason_to_yield = |b: &&Booking| match is_guaranteed(b) {
+            _ if b.claim.seat.queue == ticket.seat.queue => false,
+            true => now >= due,
+            false => b.claim.admitted < due || !matches!(b.end(), End::By(_)),
+        };
         plan.is_entitled = self.is_entitled(&ticket.seat, request);
         plan.yields = if may_yield && !overtakers.is_empty() && !fits_beside_them() {
             Yields::ToAll
-        } else if now >= since + patience && !plan.is_entitled && others.iter().any(is_foreign) {
+        } else if !plan.is_entitled && others.iter().any(is_reason_to_yield) {
             Yields::ToGuarantee
         } else {
             Yields::ToNobody

@@ -69,7 +69,7 @@ fn a_max_lowered_below_usage_admits_nothing_more_and_is_reported() {
 #[test]
 fn max_running_counts_the_wrappers_of_all_queues_below() {
     let t = scenario();
-    t.set_queue("maxRunning: 1");
+    t.set_queue("{maxRunning: 1, acceptsWork: true}");
     let child = t.child_queue("child", "{}");
     t.submit(in_queue(&child, "first", 1)).reaches("Running");
     let second = t.submit(gang("second", 1, endless("1")));
@@ -132,7 +132,7 @@ fn a_wrapper_waits_for_a_queue_that_does_not_exist() {
     // An ancestor that exists only by implication takes no wrappers.
     t.child_queue("later.below", "{}");
     w.stays("Pending");
-    t.child_queue("later", "{}");
+    t.child_queue("later", "acceptsWork: true");
     w.reaches("Running");
 }
 
@@ -153,6 +153,7 @@ fn the_queue_comes_from_the_spec_then_the_label_then_the_namespace_then_the_defa
     let queue_of = |manifest| t.follow(t.create(manifest)).reaches("Running").text("queue").to_owned();
     assert_eq!(queue_of(empty("default")), "root.default");
 
+    t.set_queue("acceptsWork: true");
     let annotated = t.child_queue("annotated", "{}");
     t.patch(NAMESPACE, &t.namespace, json!({"metadata": {"annotations": {"muster.dev/queue": annotated}}}));
     let named = t.child_queue("two-words", "{}");

@@ -87,3 +87,14 @@ fn node_fit_is_never_wrong_and_seldom_misses_what_exhaustive_search_finds() {
     println!("node fit missed {missed} of {feasible} gangs that can be packed");
     assert!(missed * 100 <= feasible * 3);
 }
+
+#[test]
+fn a_topology_key_that_the_nodes_lack_is_named() {
+    let mut world = World::new(&[4], &[]);
+    let mut typo = work("a", 2, 1).in_one_zone(TopologyMode::Required);
+    std::sync::Arc::make_mut(&mut typo.groups[0].shape).topology.as_mut().unwrap().key = "zoen".into();
+    world.submit("typo", typo);
+    world.submit("elsewhere", work("a", 2, 1).in_one_zone(TopologyMode::Required).on("n9"));
+    assert!(world.why("typo").1.starts_with("no node has the label zoen, which is the topology key"));
+    assert!(world.why("elsewhere").1.starts_with("no node matches the node selector and affinity"));
+}

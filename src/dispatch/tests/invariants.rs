@@ -82,6 +82,11 @@ impl World {
         };
         let victims =
             Vec::from_iter(decisions.iter().filter(|d| matches!(d, Decision::Evict(_) | Decision::Shrink(..))));
+        // The replacements of a drained wrapper evict too, and the tests of drains judge their victims.
+        let lacks_nodes = |wrapper: &Wrapper| wrapper.pods.iter().any(|(_, pod)| pod.node.is_none());
+        if self.wrappers.values().any(|wrapper| wrapper.is_drained && lacks_nodes(wrapper)) {
+            return;
+        }
         let mut preemptors = self.wrappers.iter().filter(|(_, wrapper)| wrapper.state == State::Preempting);
         let Some((preemptor, _)) = preemptors.next() else {
             return assert!(victims.is_empty(), "no record says that it is preempting");
@@ -111,17 +116,21 @@ impl World {
 
     /// Once nothing more is decided.
     pub fn check_rest(&self) {
-        for (name, Wrapper { work, state, pods, .. }) in &self.wrappers {
+        let mut usage = self.usage("root", &|_, _| true);
+        for (name, Wrapper { work, state, pods, is_drained, .. }) in &self.wrappers {
             if matches!(state, State::Waiting | State::Preempting) {
                 assert!(self.dispatcher.why(&key(name)).is_some(), "{name} is not told why it waits");
             }
             for (index, slots) in work.groups.iter().enumerate().filter(|_| matches!(state, State::Running(_))) {
                 let up =
                     pods.iter().filter(|(group, pod)| *group == index && pod.node.is_some() && pod.deleted.is_none());
-                let allowed = slots.count..=slots.max.unwrap_or(slots.count);
+                // The slot of a replacement that finds no node stays booked.
+                let seated = pods.iter().filter(|(group, pod)| *group == index && pod.is_seated()).count();
+                usage.add(&slots.request().times(slots.count.saturating_sub(seated as u32)));
+                let allowed = if *is_drained { 0 } else { slots.count }..=slots.max.unwrap_or(slots.count);
                 assert!(allowed.contains(&(up.count() as u32)), "{name} runs in part, or beyond its maximum");
             }
         }
-        assert_eq!(self.dispatcher.queues.usage("root"), &self.usage("root", &|_, _| true), "the ledger has drifted");
+        assert_eq!(self.dispatcher.queues.usage("root"), &usage, "the ledger has drifted");
     }
 }

@@ -3,12 +3,15 @@
 mod benchmark;
 mod booking;
 mod cost;
+mod evictions;
 mod fairness;
 mod fit;
 mod forecast;
+mod guarantees;
 mod invariants;
 mod policies;
 mod preemption;
 mod properties;
 mod work;
 mod world;
+mod yielding;

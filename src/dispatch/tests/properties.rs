@@ -197,6 +197,35 @@ fn a_guarantee_is_always_reachable() {
     });
 }
 
+/// One node more than the guarantees need is drained, after orphans and work in the parents have taken what they can.
+#[test]
+fn a_guarantee_holds_against_parents_and_orphans_and_through_a_drain() {
+    let mut drained = 0;
+    for_cases(24, |rng| {
+        let (mut world, owned) = (World::new(&[4; 3], &[]), rng.u32(1..=6));
+        let guaranteed = |cpu| QueueSpec { guaranteed: size(cpu, 0).to_list(), ..QueueSpec::default() };
+        world.set_queue("a.x", guaranteed(owned));
+        world.set_queue("b", guaranteed(8 - owned));
+        world.set_queue("b.x", guaranteed(rng.u32(..40)));
+        for index in 0..12 {
+            let name = format!("w{index:02}");
+            world.submit(&name, work(["root", "a", "a.y", "b", "b.x", "c"][rng.usize(..6)], rng.u32(1..4), 1));
+            if rng.u8(..4) == 0 && world.running().contains(&name.as_str()) {
+                world.orphan(&name);
+            }
+        }
+        world.submit("owner", work("a.x", owned, 1));
+        run_out(&mut world);
+        assert_eq!(world.nodes_of("owner").len(), owned as usize, "{:?}", world.why("owner"));
+        let (node, before) = (world.nodes_of("owner")[0].to_owned(), world.victims.len());
+        world.drain(&node);
+        run_out(&mut world);
+        assert_eq!((world.nodes_of("owner").len(), world.wrappers["owner"].starts.len()), (owned as usize, 1));
+        drained += world.victims.len() - before;
+    });
+    assert!(drained > 0);
+}
+
 /// A twin world gets no later work. In it, all runs as long as it declared, and what declares nothing ends oldest first.
 #[test]
 fn backfilled_work_never_delays_the_reserved_gang() {
@@ -284,7 +313,7 @@ fn nothing_stays_in_a_bay_that_would_start_if_it_were_tried() {
     });
 }
 
-/// A restart begins patience anew and may hold other nodes, so it can free a gang that waits only for reserved room.
+/// A restart may hold other nodes, so it can free a gang that waits only for reserved room.
 #[test]
 fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
     for_cases(16, |rng| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::{Topology, TopologyMode};
+use crate::api::{Labels, Topology, TopologyMode};
 use crate::dispatch::gang::{Slots, Stage};
 use crate::dispatch::shape::Shape;
 use crate::dispatch::{Gang, Seat, queue_name};
@@ -70,6 +70,12 @@ impl Work {
 
     pub fn on(mut self, node: &str) -> Self {
         Arc::make_mut(&mut self.groups[0].shape).node_name = node.into();
+        self
+    }
+
+    pub fn labelled(mut self, labels: &str) -> Self {
+        let shape = Arc::make_mut(&mut self.groups[0].shape);
+        Arc::make_mut(&mut shape.footprint).labels = crate::testing::yaml::<Labels>(labels).into();
         self
     }
 

@@ -30,6 +30,8 @@ pub enum State {
     Preempting,
     /// Since then.
     Running(i64),
+    /// Only its pods are left.
+    Orphaned,
     /// Evicted, and back in line once its pods are gone.
     Leaving,
     Done,
@@ -46,6 +48,8 @@ pub struct Wrapper {
     pub starts: Vec<i64>,
     /// The seconds that it ran in attempts that were evicted.
     pub lost: i64,
+    /// A drain has taken a pod of this attempt.
+    pub is_drained: bool,
 }
 
 #[derive(Clone, Default)]
@@ -87,8 +91,16 @@ impl World {
     /// Puts work in line, and decides nothing yet.
     pub fn enqueue(&mut self, name: &str, work: Work) {
         let (gang, submitted) = (Arc::new(work.gang()), self.now);
-        let wrapper =
-            Wrapper { work, gang, submitted, state: State::Waiting, pods: Vec::new(), starts: Vec::new(), lost: 0 };
+        let wrapper = Wrapper {
+            work,
+            gang,
+            submitted,
+            state: State::Waiting,
+            pods: Vec::new(),
+            starts: Vec::new(),
+            lost: 0,
+            is_drained: false,
+        };
         self.wrappers.insert(name.into(), wrapper);
         self.tell(name);
     }
@@ -112,10 +124,47 @@ impl World {
         self.tell(name);
     }
 
+    pub fn orphan(&mut self, name: &str) {
+        self.wrappers.get_mut(name).unwrap().state = State::Orphaned;
+        self.tell(name);
+    }
+
+    /// Cordons a node and stops its pods.
+    pub fn drain(&mut self, name: &str) {
+        let node = self.nodes.get_mut(name).unwrap();
+        node.cordoned = true;
+        self.dispatcher.set_node(&name.into(), Some(node.clone()));
+        for wrapper in self.wrappers.values_mut() {
+            for (_, pod) in wrapper.pods.iter_mut().filter(|(_, pod)| pod.node.as_deref() == Some(name)) {
+                Arc::make_mut(pod).deleted.get_or_insert(time(self.now + GRACE));
+                wrapper.is_drained = true;
+            }
+        }
+        Vec::from_iter(self.wrappers.keys().cloned()).iter().for_each(|name| self.tell(name));
+    }
+
+    /// As kube-scheduler would, binds a pod that passed the gate with no node. It takes the node that is held for it.
+    fn bind_pod(&mut self) -> bool {
+        let found = self.wrappers.iter_mut().filter(|(_, wrapper)| wrapper.is_drained).find_map(|(name, wrapper)| {
+            let housing = self.dispatcher.bookings.get(&key(name))?.housing.first()?;
+            let mut unbound = wrapper.pods.iter_mut().filter(|(_, pod)| pod.is_seated() && pod.node.is_none());
+            unbound.find_map(|(group, pod)| Some((name.clone(), housing[*group].spots.last()?.node()?.clone(), pod)))
+        });
+        let Some((name, node, pod)) = found else { return false };
+        let before = pod.clone();
+        Arc::make_mut(pod).node = Some(node);
+        self.dispatcher.set_pod(Some(&before), Some(pod));
+        self.tell(&name);
+        true
+    }
+
     /// Replaces the dispatcher by one that knows only what the API server would hold.
     pub fn restart(&mut self) {
         let stored: Vec<_> = self.queues.keys().map(|name| self.status(name).recent_usage).collect();
-        self.dispatcher = Dispatcher::default();
+        let before = std::mem::take(&mut self.dispatcher);
+        for (key, reservation) in before.reservations.iter() {
+            self.dispatcher.recall_reservation(key, reservation.since);
+        }
         for ((name, spec), recent) in self.queues.iter().zip(stored) {
             self.dispatcher.set_queue(name, Some(Ok(spec.clone())));
             recent.iter().for_each(|recent| self.dispatcher.queues.recall(name, recent));
@@ -165,6 +214,9 @@ impl World {
             claim.end = work.declared.map_or(End::Unknown, |run| End::By(time(since + run)));
             pods.iter().for_each(|(group, pod)| claim.gang.stages[0].groups[*group].pods.push(pod.clone()));
         } else {
+            if *state == State::Orphaned {
+                (claim.evictable, claim.end) = (true, End::Unknown);
+            }
             claim.strays = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_seated()).cloned().collect();
         }
         self.dispatcher.set_ticket(&key(name), ticket);
@@ -180,6 +232,7 @@ impl World {
             Admit(_) => {
                 wrapper.state = State::Running(self.now);
                 wrapper.starts.push(self.now);
+                wrapper.is_drained = false;
             }
             Release(_, new) => pods.filter(|pod| pod.uid == new.uid).for_each(|pod| *pod = new.clone()),
             Shrink(_, lost) => pods.filter(|pod| pod.uid == lost.uid).for_each(|pod| Arc::make_mut(pod).deleted = gone),
@@ -210,7 +263,8 @@ impl World {
 
     /// Cycles until nothing more is decided.
     pub fn settle(&mut self) {
-        let settles = (0..500).any(|_| self.cycle().is_empty() && !self.dispatcher.line.has_put_off());
+        let settles =
+            (0..500).any(|_| self.cycle().is_empty() && !self.bind_pod() && !self.dispatcher.line.has_put_off());
         assert!(settles, "it goes on deciding: {:?}", self.cycle());
         self.check_rest();
     }

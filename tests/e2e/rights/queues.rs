@@ -34,6 +34,7 @@ fn member_of(wrapper: &Value, item: &str) -> Value {
 fn a_queue_that_is_not_open_to_the_namespace_is_refused_however_it_is_named() {
     let (t, other) = with_other_team();
     let (tenant, theirs) = (Tenant::editor(&t), other.queue.as_str());
+    other.set_queue("acceptsWork: true");
     let mark = json!({"muster.dev/queue": theirs});
     let attempts = [
         work("field").set("spec.queue", theirs),
