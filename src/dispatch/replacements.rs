@@ -64,11 +64,16 @@ impl Dispatcher {
         if !may_reclaim && !self.lowest_priority(&ticket.seat).is_some_and(|lowest| self.is_above(&ticket, lowest)) {
             return;
         }
-        // Its own fences must not keep it out.
+        // Neither its own fences keep it out, nor those of gangs that merely wait for room.
         let mut fences = booking.fences.clone();
         self.bookings.entry(key.clone()).and_modify(|booking| booking.unfence(&mut self.nodes));
         let (mut note, mut has_right) = (None, false);
-        match self.plan_for_members(key, &ticket, &gang, may_reclaim, now) {
+        let others = self.wanting.iter().filter_map(|other| self.bookings.get(other));
+        let lifted = Vec::from_iter(others.filter(|other| !other.has_right_to_fences).flat_map(|b| b.fences.clone()));
+        self.change_fences(&lifted, Resources::subtract);
+        let plan = self.plan_for_members(key, &ticket, &gang, may_reclaim, now);
+        self.change_fences(&lifted, Resources::add);
+        match plan {
             Ok(plan) => {
                 (fences, note, has_right) = (plan.fences, Some("room is being cleared for it".to_owned()), true);
                 decisions.extend(plan.victims.into_iter().filter_map(|victim| self.evict(key, &ticket, victim)));
@@ -79,15 +84,17 @@ impl Dispatcher {
             }
             Err(None) => {}
         }
-        for (node, shape) in &fences {
-            self.nodes.change_fence(node, shape.footprint.requests(), Resources::add);
-        }
+        self.change_fences(&fences, Resources::add);
         if let Some(booking) = self.bookings.get_mut(key) {
             (booking.fences, booking.has_right_to_fences) = (fences, has_right);
             if let Some((why, note)) = booking.why.as_mut().zip(note) {
                 why.message = format!("{}; {note}", why.message);
             }
         }
+    }
+
+    fn change_fences(&mut self, fences: &[(SmolStr, Arc<Shape>)], change: fn(&mut Resources, &Resources)) {
+        fences.iter().for_each(|(node, shape)| self.nodes.change_fence(node, shape.footprint.requests(), change));
     }
 
     fn plan_for_members(

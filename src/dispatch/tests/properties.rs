@@ -220,7 +220,10 @@ fn a_guarantee_holds_against_parents_and_orphans_and_through_a_drain() {
         let (node, before) = (world.nodes_of("owner")[0].to_owned(), world.victims.len());
         world.drain(&node);
         run_out(&mut world);
-        assert_eq!((world.nodes_of("owner").len(), world.wrappers["owner"].starts.len()), (owned as usize, 1));
+        let places =
+            world.wrappers.iter().map(|(name, w)| (name, &w.work.seat.queue, w.pods.len(), world.nodes_of(name)));
+        assert_eq!(world.nodes_of("owner").len(), owned as usize, "{:?}", Vec::from_iter(places));
+        assert_eq!(world.wrappers["owner"].starts.len(), 1);
         drained += world.victims.len() - before;
     });
     assert!(drained > 0);
