@@ -203,3 +203,22 @@ fn in_a_pod_the_default_kubeconfig_goes_before_the_pods_account() {
     std::fs::copy(t.kubeconfig(None), home.path().join(".kube/config")).unwrap();
     assert_mentions(list(), &[&format!("No work found in namespace {}", t.namespace)]);
 }
+
+#[test]
+fn an_expired_oidc_token_is_renewed_by_kubectl_which_stores_the_new_one() {
+    use std::os::unix::fs::PermissionsExt;
+    let (t, folder) = (scenario(), tempfile::tempdir().unwrap());
+    let (good, own, kubectl) = (t.kubeconfig(None), folder.path().join("config"), folder.path().join("kubectl"));
+    let provider = json!({"name": "oidc", "config": {"id-token": "h.eyJleHAiOjE3MH0.s"}});
+    let expired = yaml(&std::fs::read_to_string(&good).unwrap()).set("users.0.user.auth-provider", provider);
+    std::fs::write(&own, expired.to_string()).unwrap();
+    let list = || {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_muster"));
+        let command = command.arg("list").env("KUBECONFIG", &own).env("PATH", folder.path());
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    assert_mentions(list(), &["OIDC token has expired, and kubectl could not renew it"]);
+    std::fs::write(&kubectl, format!("#!/bin/sh\n/bin/cp '{}' \"$KUBECONFIG\"\n", good.display())).unwrap();
+    std::fs::set_permissions(&kubectl, std::fs::Permissions::from_mode(0o755)).unwrap();
+    assert_mentions(list(), &["No work found"]);
+}
