@@ -17,7 +17,7 @@ use crate::api::{Labels, QueueStatus, Reason, State, Time, WrapperSpec, WrapperS
 use crate::dialect::read_status;
 use crate::dispatch::{Claim, Gang, Inquiry, Seat, Ticket};
 use crate::item::Owner;
-use crate::lifecycle::{Clock, Situation, Verdict, Why};
+use crate::lifecycle::{Clock, Situation, Verdict, Why, is_returning};
 use crate::resources::Resources;
 use crate::settings::Settings;
 use crate::view::{GroupKind, Key, Pod, Raw};
@@ -161,7 +161,8 @@ impl Snapshot {
         let (standing, whole) = (engine.standing(entry, spec), engine.gang(key, entry, &blueprint));
         let gang = if self.has_nodes { whole } else { Arc::new(placed_anywhere(&whole)) };
         let booked = claim::has_booking(&situation, &record).then_some(&*gang);
-        let claim = Claim { standing: standing.clone(), ..claim::of(&situation, booked, &record, &record) };
+        let make_room = engine.make_room(spec, Some(&gang));
+        let claim = Claim { standing: standing.clone(), make_room, ..claim::of(&situation, booked, &record, &record) };
         engine.dispatcher.set_claim(key, claim);
         if record.state == State::Pending {
             let obstacle = self.find_obstacle(key, entry);
@@ -169,12 +170,15 @@ impl Snapshot {
             let ticket = Ticket {
                 seat: claim::seat(&record),
                 run: claim::run_time(&situation, &record, record.since),
-                preempting: record.reason == Reason::Preempting,
+                preempting: record.reason == Reason::Preempting || is_returning(&record, &clock),
                 standing,
-                make_room: spec.make_room,
+                make_room,
                 gang: may_go.then(|| gang.clone()),
             };
             self.engine.dispatcher.set_ticket(key, Some(ticket.clone()));
+            if let Some(since) = record.reserved_at {
+                self.engine.dispatcher.recall_reservation(key, since);
+            }
             self.waiting.insert(key.clone(), Waiter { ticket, gang, obstacle });
         }
     }

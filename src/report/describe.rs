@@ -4,7 +4,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Work;
-use super::listing::request;
+use super::listing::{place, request};
 use super::text::{Cell, Tone, age, plain, table};
 use crate::api::{ItemState, Time};
 use crate::view::{Pod, Uid};
@@ -46,13 +46,13 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
         ("Name:", plain(work.reference())),
         ("Namespace:", plain(&meta.namespace)),
         ("Age:", some(meta.created.map(|created| age(now - created)))),
-        ("State:", (Tone::of(summary.state), format!("{:?}{since}", summary.state))),
-        ("Reason:", some(Some(summary.reason).filter(|reason| *reason != format!("{:?}", summary.state)))),
+        ("State:", (summary.tone(), format!("{}{since}", summary.word()))),
+        ("Reason:", some(Some(summary.reason.clone()).filter(|reason| *reason != summary.word()))),
         ("Message:", plain(summary.message)),
         ("Queue:", plain(summary.queue)),
         ("Also charged:", some(record.map(|record| record.additional_queues.join(", ")))),
         ("Back end:", some(backend)),
-        ("Place in line:", some(record.and_then(|record| record.place_in_line).map(|place| place.to_string()))),
+        ("Place in line:", some(record.and_then(|record| record.place_in_line).map(place))),
         ("Estimated start:", some(record.and_then(|record| record.estimated_start).map(String::from))),
         ("Next attempt:", some(record.and_then(|record| record.retry_at).map(String::from))),
         ("Request:", some(record.map(request))),

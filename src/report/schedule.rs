@@ -93,7 +93,7 @@ impl Schedule {
         let facts = table(&Vec::from_iter(facts.map(|(name, text)| vec![plain(name), plain(text)])));
         let row = |run: &Work| -> Vec<Cell> {
             let (meta, summary) = (&run.object.meta, run.summary());
-            let state = (Tone::of(summary.state), format!("{:?}", summary.state));
+            let state = (summary.tone(), summary.word());
             vec![plain(&meta.name), state, plain(ago(meta.created)), plain(summary.message)]
         };
         match table(&Vec::from_iter(self.runs.iter().map(row))).as_str() {

@@ -106,6 +106,34 @@ fn the_exception_is_shown_and_not_the_lines_of_the_shutdown() {
 }
 
 #[test]
+fn the_log_of_a_pod_that_was_removed_for_a_retry_is_in_logs_previous_and_in_why() {
+    let t = scenario();
+    let work = gang("again", 1, script("1", "echo 'panic: bad checkpoint'; exit 1"));
+    t.submit(work.with("spec.restart", "{policy: OnFailure, backoff: {initial: 1h}}")).reaches("Requeuing");
+    t.until_pods(0, |_| true);
+    assert_mentions(t.muster(&["logs", "again", "--previous"], "").ok(), &["[again-", "panic: bad checkpoint"]);
+    let cause = &why(&t, "again")["failures"][0];
+    assert_eq!((&cause["gone"], &cause["log"][0]), (&json!(true), &json!("panic: bad checkpoint")), "{cause:#}");
+    assert_mentions(&cause["logCommand"], &["muster logs --previous"]);
+
+    t.submit(gang("once", 1, endless("1"))).reaches("Running");
+    assert_mentions(t.muster(&["logs", "once", "--previous"], "").err, &["has no previous log"]);
+}
+
+#[test]
+fn check_why_and_the_doctor_agree_that_a_queue_with_children_takes_no_work() {
+    let t = scenario();
+    t.child_queue("below", "{}");
+    let work = gang("parent", 1, endless("1"));
+    let checked = t.muster(&["check", "-f", "-"], &t.queued(work.clone()).to_string());
+    t.submit(work).waits("QueueClosed", &[]);
+    let answer = why(&t, "parent");
+    assert_eq!((&answer["waiting"]["neverFits"], checked.code), (&json!([answer["message"]]), 1));
+    assert_mentions(checked.err, &[answer.text("message")]);
+    assert_mentions(t.muster(&["doctor"], "").out, &[&format!("will not start: {}/parent", t.namespace)]);
+}
+
+#[test]
 fn a_schedule_can_be_asked_about_suspended_resumed_and_deleted() {
     let t = scenario();
     let spec = json!({"schedule": "@every 24h", "template": kubeflow_spark("run")["spec"]});

@@ -179,6 +179,20 @@ impl Family {
         self.members(work).filter_map(driver).collect()
     }
 
+    /// The pods that the deletion of the work waits for.
+    pub(super) fn remaining(&self) -> Option<Holdup> {
+        let first = &self.pods.first()?.meta;
+        let what = match self.pods.len() {
+            1 => format!("pod {}", first.name),
+            count => format!("{count} pods, such as {}", first.name),
+        };
+        let message = match first.finalizers.join(", ").as_str() {
+            "" => "it has yet to stop".into(),
+            finalizers => format!("it has yet to go, and has the finalizers {finalizers}"),
+        };
+        Some(Holdup { what, reason: "Deleting".into(), message })
+    }
+
     /// Earliest first.
     pub(super) fn failures(&self, work: &Work) -> Vec<Cause> {
         if work.record.as_ref().is_none_or(|record| !BY_A_POD.contains(&record.reason)) {

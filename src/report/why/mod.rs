@@ -32,6 +32,8 @@ pub struct Answer {
     /// `None` where Muster has no record of it.
     pub state: Option<State>,
     pub reason: Reason,
+    /// The state and the reason are then only the last that the controller wrote.
+    pub deleting: bool,
     /// The controller's own words.
     pub message: String,
     pub since: Time,
@@ -59,8 +61,9 @@ impl Answer {
             name: meta.name.to_string(),
             state: work.record.as_ref().map(|record| record.state),
             reason: record.reason,
+            deleting: meta.deleted.is_some(),
             message: work.summary().message,
-            since: record.since,
+            since: meta.deleted.unwrap_or(record.since),
             at,
             waiting: None,
             failures: Vec::new(),
@@ -86,6 +89,9 @@ impl Answer {
     /// For every state but Pending.
     pub fn of_begun(work: &Work, family: &Family, now: Time) -> Self {
         let mut answer = Self::plain(work, now);
+        if answer.deleting {
+            return Self { holdups: Vec::from_iter(family.remaining()), unseen: family.unseen.clone(), ..answer };
+        }
         for inner in &family.inner {
             let item = inner.object.meta.membership().map(|member| member.item.to_string());
             answer.earlier_attempts.extend(inner.record.iter().flat_map(|own| attempt::earlier(item.clone(), own)));

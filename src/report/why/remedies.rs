@@ -95,6 +95,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
         }
         Reason::QueueInvalid => ("Have the Queue mended, or name another.", command("muster queues")),
         Reason::ClassNotFound => ("Name a class that exists.", command("kubectl get priorityclasses,runtimeclasses")),
+        Reason::PolicyMissing => ("Have an administrator install the admission policy.", command("muster doctor")),
         Reason::InputMissing => ("Create the ConfigMap; it then goes on by itself.", None),
         Reason::KindUnavailable => ("See whether the controller has the right to that kind.", command("muster doctor")),
         Reason::Restored => return patch("If it should run, say so.", annotate(work, marks::RUN_RESTORED, true)),
@@ -130,7 +131,9 @@ fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
     };
     let by = waiting.room_by.map(|by| format!(", at the latest {}", when(by, now))).unwrap_or_default();
     let first = if waiting.ahead_count > 0 { " Those ahead of it may take that room first." } else { "" };
-    Some(remedy(Kind::Wait, format!("Wait: there is room once {names} ended or been suspended{by}.{first}"), None))
+    let is_all_work = waiting.holders.iter().all(|holder| !holder.awaited || holder.who.note.is_empty());
+    let or_else = if is_all_work { "suspended" } else { "deleted" };
+    Some(remedy(Kind::Wait, format!("Wait: there is room once {names} ended or been {or_else}{by}.{first}"), None))
 }
 
 /// More nodes are advised only where those that exist could never take the gang.

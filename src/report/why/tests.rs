@@ -93,3 +93,13 @@ fn the_cause_is_the_earliest_failure_of_an_item_that_did_not_complete() {
     assert!(failed.text().contains("Give the pods of c more memory") && !failed.text().contains("\x1b[2J"));
     assert!(answer("RunTimeout").failures.is_empty());
 }
+
+#[test]
+fn work_that_is_being_deleted_waits_for_its_pods_whatever_its_record_says() {
+    let object =
+        "{metadata: {name: w, deletionTimestamp: '1970-01-01T00:00:00Z'}, status: {state: Running, reason: PodsUp}}";
+    let family = Family { pods: vec![raw("metadata: {name: p, finalizers: [a.b/c]}")], ..Family::default() };
+    let text = Answer::of_begun(&Work::example("wrapper", object), &family, Time::default()).text();
+    assert!(text.contains("has been Deleting") && text.contains("pod p: Deleting") && text.contains("a.b/c"), "{text}");
+    assert!(!text.contains("Running") && !text.contains("Nothing holds it up"), "{text}");
+}

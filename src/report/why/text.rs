@@ -3,7 +3,7 @@
 use super::holders::{Ending, Holder, Other};
 use super::waiting::{Check, Waiting};
 use super::{Answer, Cause, Remedy};
-use crate::api::{State, Time};
+use crate::api::{Reason, State, Time};
 use crate::report::text::{Cell, Tone, age, plain, safe, safe_lines, table};
 use crate::resources::{PODS, Quantity, ResourceList, Resources};
 
@@ -71,7 +71,8 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
         Some(start) => format!("{}, if nothing new goes before it; sooner if others end early", when(start, now)),
         None => "unknown: run timeouts alone do not make the room".into(),
     };
-    let place = waiting.place_in_line.map(|place| format!(", place {place} in line")).unwrap_or_default();
+    let place = |place| if waiting.place_is_exact { format!("{place}") } else { crate::report::listing::place(place) };
+    let place = waiting.place_in_line.map(|number| format!(", place {} in line", place(number))).unwrap_or_default();
     let pods = waiting.request.get(PODS).map(|pods| format!(", pods {pods}")).unwrap_or_default();
     let mut facts = vec![
         vec![plain("Asks for:"), plain(amounts(&waiting.request) + &pods)],
@@ -127,6 +128,9 @@ impl Answer {
     pub fn text(&self) -> String {
         let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));
         let state = self.state.map(|state| {
+            if self.deleting {
+                return format!(" has been Deleting for {}", age(self.at - self.since));
+            }
             let (word, reason) = (format!("{state:?}"), self.reason.to_string());
             let reason = if reason == word { String::new() } else { format!(" ({reason})") };
             format!(" has been {} for {}{reason}", Tone::of(state).paint(&word), age(self.at - self.since))
@@ -136,7 +140,8 @@ impl Answer {
         parts.extend(of_failures(&self.failures));
         let holdups = self.holdups.iter().map(|one| safe(&format!("{}: {}: {}", one.what, one.reason, one.message)));
         parts.push(section("Waiting on", &lines(holdups)));
-        if self.holdups.is_empty() && self.state == Some(State::Running) && self.unseen.is_empty() {
+        let is_up = self.state == Some(State::Running) && self.reason == Reason::PodsUp && !self.deleting;
+        if self.holdups.is_empty() && is_up && self.unseen.is_empty() {
             parts.push("Nothing holds it up.".into());
         }
         let earlier = self.earlier_attempts.iter().map(|one| {

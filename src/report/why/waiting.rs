@@ -50,6 +50,8 @@ pub struct Waiting {
     pub queue: String,
     pub request: ResourceList,
     pub place_in_line: Option<u32>,
+    /// If not, the place is the controller's, which is rounded up.
+    pub place_is_exact: bool,
     pub estimated_start: Option<Time>,
     /// All that it needs is there, so the controller has yet to act.
     pub fits_now: bool,
@@ -193,6 +195,7 @@ impl Waiting {
             queue,
             request: inquiry.gang.request().to_list(),
             place_in_line,
+            place_is_exact: is_whole,
             estimated_start,
             fits_now: is_whole && planned.is_admitted,
             held_back: obstacle.filter(|_| !snapshot.is_barred(inquiry.key)).cloned().or(turn).map(|why| why.message),
