@@ -19,6 +19,7 @@ impl Plan {
         offer: &Offer,
         share: Share,
         left: &Slots,
+        gangs_workload: &serde_json::Value,
         others: &mut Vec<Arc<Object>>,
     ) -> u32 {
         let own = |pod: &Pod| {
@@ -32,7 +33,9 @@ impl Plan {
         };
         let booked = pods.iter().filter(is_booked).count() as u32;
         let staying = pods.iter().filter(is_booked).filter(|(pod, _)| pod.deleted.is_none()).count() as u32;
-        let mut free = left.count.saturating_sub(staying);
+        // A booking can rise again after a scale-down, but quota that Kueue has been given back stays with Kueue.
+        let covered = share.slots.count.saturating_sub(workload::given_back(gangs_workload, &share.name()));
+        let mut free = left.count.min(covered).saturating_sub(staying);
         let mut allowed = left.max.unwrap_or(u32::MAX).saturating_sub(left.members().count() as u32);
         let base = self.marking.as_ref().and_then(|marking| marking.of(&share.item.name, &share.group.name)).cloned();
 

@@ -167,7 +167,7 @@ impl Plan {
         if backend.keeps_accounts() {
             let groups = offer.shares().zip(case.left.groups());
             let spare: Vec<_> =
-                groups.map(|(share, left)| self.admit_extras(case, offer, share, left, others)).collect();
+                groups.map(|(share, left)| self.admit_extras(case, offer, share, left, tree, others)).collect();
             let news = News::Runs { offer, is_up: case.record.state != State::Starting, spare: &spare };
             self.report(own, backend.report(tree, &news, case.now));
         }

@@ -71,10 +71,15 @@ fn with_conditions(object: &Value, changes: &[(&str, bool, &str, &str)], now: Ti
     json!({"conditions": conditions})
 }
 
+/// How many pods of a set Kueue has been told are needed no more.
+pub fn given_back(object: &Value, set: &str) -> u32 {
+    let count = named(&object["status"]["reclaimablePods"], set).and_then(|entry| entry["count"].as_u64());
+    count.map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+}
+
 /// `spare` is how many pods of each set are needed no more. Kueue does not let that fall.
 pub fn progress(object: &Value, is_up: bool, spare: impl Iterator<Item = (String, u32)>, now: Time) -> Option<Value> {
-    let told = |name: &str| named(&object["status"]["reclaimablePods"], name).and_then(|entry| entry["count"].as_u64());
-    let spare: Vec<_> = spare.map(|(name, count)| (told(&name).unwrap_or(0), u64::from(count), name)).collect();
+    let spare: Vec<_> = spare.map(|(name, count)| (given_back(object, &name), count, name)).collect();
     let mut patch = Value::Null;
     if is_up && !holds(object, "PodsReady") {
         patch = with_conditions(object, &[("PodsReady", true, "Started", "All pods are up")], now);

@@ -5,6 +5,7 @@
 mod agenda;
 mod causes;
 mod claim;
+mod cleanup;
 mod entry;
 mod events;
 mod following;

@@ -50,7 +50,7 @@ impl Engine {
         Some(Claim { seat, evictable: end == End::Unknown, end, admitted, standing, strays, ..Claim::default() })
     }
 
-    fn seat_of_orphans(&self, key: &Key, pods: &[Arc<Pod>]) -> Option<Seat> {
+    pub(super) fn seat_of_orphans(&self, key: &Key, pods: &[Arc<Pod>]) -> Option<Seat> {
         let member = pods.iter().filter_map(|pod| pod.member.as_ref()).min_by_key(|member| member.queue.is_empty())?;
         // A pod that something else made is told its queue only as its gate is lifted, and the watch may lag.
         if let Some(seat) = self.dispatcher.seat(key).filter(|_| member.queue.is_empty()) {

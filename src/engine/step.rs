@@ -18,6 +18,9 @@ impl Engine {
         let clock = Clock::after_absence(self.present_since, now);
         self.alarms.remove(key);
         let is_watched = self.check_scope(&key.namespace).is_ok();
+        if is_watched {
+            self.run_cleanup_pods(key, &clock);
+        }
         match self.entries.remove(key) {
             // Where it starts no work, Muster still sees to what has its record.
             Some(entry) if !is_watched && entry.stored.queue.is_empty() && !entry.is_being_admitted() => {

@@ -27,6 +27,7 @@ pub use groups::{Group, MAX_GROUPS, Source, check_group_count, check_resource_na
 pub use inference::{Inferred, infer, pod_templates, size_field};
 pub use node_name::node_name_to_affinity;
 pub use path::Path;
+pub use ray::{CLEANUP_TIME, is_cleanup_pod};
 pub use render::{Stamp, add_to_list, add_to_map, map_at};
 pub use validated::{Item, Owner, Target};
 

@@ -4,7 +4,12 @@ use serde_json::{Value, json};
 
 use super::inference::{Groups, Inferred, elements, group, number};
 use super::{Path, Source};
-use crate::api::LabelSelector;
+use crate::api::{LabelSelector, Labelled, Span};
+use crate::resources::{PODS, Quantity};
+use crate::view::Pod;
+
+/// The deadline that KubeRay gives its Redis clean-up Job.
+pub const CLEANUP_TIME: Span = Span::seconds(300);
 
 /// `resources` replaces `usual` as a whole, if it is set.
 fn container(name: &str, resources: &Value, usual: Value) -> Value {
@@ -84,6 +89,18 @@ pub(super) fn shut_down_at_end(job: &mut Value) {
         spec.remove("ttlSecondsAfterFinished");
         spec.remove("deletionStrategy");
     }
+}
+
+/// Whether a pod is the one that removes a deleted cluster's keys from Redis. KubeRay gives it 200m and 256Mi, and the
+/// limits here leave room for sidecars.
+pub fn is_cleanup_pod(pod: &Pod) -> bool {
+    let is_small = |(name, amount): (&str, Quantity)| match name {
+        "cpu" | PODS => amount <= Quantity::ONE,
+        "memory" | "ephemeral-storage" => amount <= Quantity::ONE.times(1 << 30),
+        _ => amount.is_zero(),
+    };
+    pod.footprint.labels.label("ray.io/node-type") == Some("redis-cleanup")
+        && pod.footprint.requests().iter().all(is_small)
 }
 
 #[cfg(test)]

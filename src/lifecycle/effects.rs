@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Part, Seen, Sighting, Situation};
 use crate::api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus};
-use crate::item::{Item, Source, size_field};
+use crate::item::{Item, Source, is_cleanup_pod, size_field};
 use crate::view::{Object, Pod};
 
 /// How long the garbage collector gets to delete the pods of deleted items, which saves Muster a write for each.
@@ -51,7 +51,9 @@ pub fn effects(situation: &Situation, record: &WrapperStatus) -> Vec<Effect> {
     let removing = remove_objects(situation, record, &mut effects);
     // Not while its maker is still to be deleted, which would only replace it.
     for pod in situation.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
-        if last_moment(situation, record, pod).is_some_and(|deadline| situation.clock.passed(deadline)) {
+        if !is_cleanup_pod(pod)
+            && last_moment(situation, record, pod).is_some_and(|deadline| situation.clock.passed(deadline))
+        {
             effects.push(Effect::DeletePod(pod.clone()));
         }
     }

@@ -1,5 +1,7 @@
 //! Kueue's part, played.
 
+use std::sync::Once;
+
 use crate::*;
 
 const WORKLOAD: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "Workload");
@@ -26,13 +28,40 @@ fn admit(t: &Scenario, workload: &Value) {
     say(t, workload, &["QuotaReserved", "Admitted"], status);
 }
 
-#[test]
-fn a_workload_is_admitted_grown_evicted_admitted_again_and_finished() {
-    install(FLAVOR, false);
-    install(WORKLOAD, true);
+/// A scenario with a flavor that has one node.
+fn with_kueue() -> (Scenario, String) {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        install(FLAVOR, false);
+        install(WORKLOAD, true);
+    });
     let (t, _) = scenario("backend: {name: Kueue, queue: local}");
     let node = t.node("cpu: 8");
     t.create(object(FLAVOR, &t.namespace).set("spec.nodeLabels", json!({"kubernetes.io/hostname": node})));
+    (t, node)
+}
+
+#[test]
+fn quota_that_was_given_back_at_a_scale_down_is_asked_for_again_by_every_later_pod() {
+    let (t, _) = with_kueue();
+    t.submit(wrapper("work", [deployment("work", 2, endless("1"))]));
+    let workload = t.only(WORKLOAD);
+    admit(&t, &workload);
+    t.running_pods("work", 2);
+    t.patch(DEPLOYMENT, "work", yaml("spec: {replicas: 1}"));
+    t.until(WORKLOAD, workload.name(), |now| now.number("status.reclaimablePods.0.count") == 1);
+
+    for replicas in [2, 3] {
+        t.patch(DEPLOYMENT, "work", json!({"spec": {"replicas": replicas}}));
+        let waiting = || t.list(WORKLOAD).into_iter().find(|each| !each["status"].holds("Admitted"));
+        admit(&t, &t.lab.wait("a Workload for the new pod", || waiting().ok_or(String::new())));
+        t.running_pods("work", replicas);
+    }
+}
+
+#[test]
+fn a_workload_is_admitted_grown_evicted_admitted_again_and_finished() {
+    let (t, node) = with_kueue();
     let elastic = job("work", 2, endless("1")).set("spec.completions", 3);
     let elastic = item(elastic.set("metadata.labels", json!({"kueue.x-k8s.io/queue-name": "local"})));
     let w =

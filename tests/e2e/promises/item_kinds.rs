@@ -50,3 +50,43 @@ fn a_max_member_above_the_limit_is_refused() {
     assert_mentions(t.try_create(&elastic(20_001)).unwrap_err().message, &["maxMember", "20000"]);
     t.create(elastic(20_000));
 }
+
+/// A gated pod as KubeRay makes it from the template of `head`.
+fn redis_cleanup(t: &Scenario, head: &Value, name: &str, cpu: &str) -> Value {
+    let labels = head["metadata"]["labels"].clone().set("", json!({"ray.io/node-type": "redis-cleanup"}));
+    let metadata = json!({"labels": labels, "annotations": head["metadata"]["annotations"]});
+    let template = endless(cpu).set("metadata", metadata).with("spec.schedulingGates", "[name: muster.dev/admission]");
+    t.create(t.plain_pod(name, template))
+}
+
+#[test]
+fn one_small_redis_cleanup_pod_runs_after_its_attempt_once_the_queue_has_room() {
+    for is_deleted in [false, true] {
+        let t = scenario();
+        let w = t.submit(gang("head", 1, endless("1")));
+        let head = t.running_pods("head", 1).remove(0);
+        if is_deleted {
+            w.delete()
+        } else {
+            w.set_spec("suspend: true")
+        }
+        t.until_gone(POD, head.name());
+        t.set_queue("max: {cpu: 100m}");
+        for name in ["first", "second"] {
+            redis_cleanup(&t, &head, name, "200m");
+        }
+        t.catch_up();
+        t.until_pods(2, is_gated);
+
+        t.set_queue("max: {cpu: 10}");
+        t.running_pods("head", 1);
+        t.until_usage("{cpu: 200m, pods: 1}");
+        t.catch_up();
+        t.until_pods(1, is_gated);
+        t.finish("head", 1);
+        t.finish("head", 1);
+        redis_cleanup(&t, &head, "large", "2");
+        t.catch_up();
+        assert!(t.find(POD, "large").is_none_or(|pod| is_gated(&pod)));
+    }
+}
