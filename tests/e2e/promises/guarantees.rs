@@ -63,14 +63,15 @@ fn orphaned_work_is_reclaimed() {
     t.catch_up();
     t.until_pods(2, is_running);
     running(&t, in_queue(&a, single("owner", "2")));
-    t.until_gone(JOB, "orphaned");
+    t.until_pods(0, |pod| pod.name().starts_with("orphaned") && is_running(pod));
     t.until_usage("{cpu: 2, pods: 1}");
 }
 
 #[test]
 fn the_replacement_of_a_drained_pod_reclaims() {
     let (t, a, b) = two_teams(&["cpu: 2"; 3]);
-    let owner = running(&t, in_queue(&a, single("owner", "2")));
+    let retrying = job("owner", 1, endless("2")).set("spec.backoffLimit", 6);
+    let owner = running(&t, in_queue(&a, wrapper("owner", [retrying])));
     let kept = running(&t, in_queue(&b, single("kept", "2")).set("spec.priority", 1));
     let borrower = running(&t, in_queue(&b, single("borrower", "2")));
     let pod = t.running_pods("owner", 1).remove(0);
