@@ -36,12 +36,12 @@ fn the_dashboard_shows_queues_nodes_and_why_work_waits() {
 #[test]
 fn the_dashboard_leaves_out_a_default_queue_that_is_switched_off() {
     let (t, default) = (LAB.exclusive(), "queue-root.default");
-    Dashboard::start(&t.kubeconfig(None), 0, &[]).until(&LAB, "/", &[&t.queue, default]);
+    Dashboard::start(&t.kubeconfig(None), 0, &[]).until(t.lab, "/", &[&t.queue, default]);
     let own = deployment("muster", 0, endless("1")).with("metadata.labels", "{app.kubernetes.io/name: muster}");
     t.create(own.with("spec.template.spec.containers.0.args", "[controller, --no-default-queue]"));
     let ui = Dashboard::start(&t.kubeconfig(None), 0, &[]);
     // The notice shows that the Deployment has been read.
-    let page = ui.until(&LAB, "/", &[&t.queue, "No controller runs", "/muster has no ready replica"]);
+    let page = ui.until(t.lab, "/", &[&t.queue, "No controller runs", "/muster has no ready replica"]);
     t.delete_all(DEPLOYMENT).unwrap();
     assert!(!page.contains(default), "{page}");
 }
