@@ -222,3 +222,46 @@ fn an_expired_oidc_token_is_renewed_by_kubectl_which_stores_the_new_one() {
     std::fs::set_permissions(&kubectl, std::fs::Permissions::from_mode(0o755)).unwrap();
     assert_mentions(list(), &["No work found"]);
 }
+
+#[test]
+fn a_proxy_is_used_where_kubectl_would_use_it() {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+    let (t, folder) = (scenario(), tempfile::tempdir().unwrap());
+    let config = yaml(&std::fs::read_to_string(t.kubeconfig(None)).unwrap());
+    let server = config.text("clusters.0.cluster.server").trim_start_matches("https://").to_owned();
+    let (listener, (tell, asked)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let (proxy, cluster) = (format!("http://{}", listener.local_addr().unwrap()), server.clone());
+    // Whatever it is asked for, it connects to the test's cluster.
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head = Vec::from_iter(
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+            );
+            _ = tell.send(head.join("\n"));
+            _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            let server = TcpStream::connect(&cluster).unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    let list = |config: Value| {
+        let path = folder.path().join("config");
+        std::fs::write(&path, config.to_string()).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        let command = command.arg("list").env_clear().env("KUBECONFIG", path).env("HTTPS_PROXY", &proxy);
+        assert_mentions(String::from_utf8(command.output().unwrap().stderr).unwrap(), &["No work found"]);
+        Vec::from_iter(asked.try_iter()).join("\n")
+    };
+    assert_eq!(list(config.clone()), "");
+    assert_mentions(
+        list(config.clone().set("clusters.0.cluster.proxy-url", proxy.as_str())),
+        &[&format!("CONNECT {server}")],
+    );
+    let remote = config.set("clusters.0.cluster.server", "https://cluster.invalid:6443");
+    assert_mentions(
+        list(remote.set("clusters.0.cluster.tls-server-name", "127.0.0.1")),
+        &["CONNECT cluster.invalid:6443"],
+    );
+}
