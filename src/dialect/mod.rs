@@ -2,6 +2,7 @@
 //! its own status. It decides nothing.
 
 mod apache;
+mod causes;
 pub(crate) mod codeflare;
 pub mod edits;
 pub(crate) mod kubeflow;

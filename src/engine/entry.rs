@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::edit_check::EditCheck;
 use super::meaning::Meaning;
 use super::saved_log::SavedLog;
 use crate::api::{Reason, Time, WrapperStatus};
@@ -72,6 +73,8 @@ pub struct Entry {
     pub backend_refusal: Option<String>,
     pub refusal: Option<StatusRefusal>,
     pub saved_log: SavedLog,
+    /// Of the present spec, if that was edited while an attempt ran.
+    pub edit_check: Option<Box<EditCheck>>,
     /// By item name, for the latest attempt.
     pub findings: BTreeMap<String, Finding>,
 }
@@ -126,6 +129,7 @@ impl Entry {
             backend_refusal: None,
             refusal: None,
             saved_log: SavedLog::None,
+            edit_check: None,
             findings: BTreeMap::new(),
         })
     }
@@ -149,13 +153,14 @@ impl Entry {
         if is_foreign || (self.is_being_admitted() && (edited || sent.is_none())) {
             self.revert();
         }
-        // Whether a new spec is valid must not be judged by ConfigMaps that were read for the old one.
+        // A new spec must not be judged by what was read or tried for the old one.
         if edited
-            && !self.meaning.wanted.is_empty()
+            && (self.edit_check.is_some() || !self.meaning.wanted.is_empty())
             && self.dialect.revision(&object) != self.dialect.revision(&self.object)
         {
             self.config_maps.clear();
             self.absent_maps.clear();
+            self.edit_check = None;
         }
         self.basis = self.basis.filter(|_| !edited);
         self.object = object;
@@ -198,7 +203,7 @@ impl Entry {
     pub fn take_input(&mut self, name: &str, data: Option<BTreeMap<String, String>>) {
         match data {
             Some(data) => self.stale |= self.config_maps.insert(name.to_owned(), data).is_none(),
-            None => drop(self.absent_maps.insert(name.to_owned())),
+            None => self.stale |= self.absent_maps.insert(name.to_owned()),
         }
     }
 
@@ -222,12 +227,26 @@ impl Entry {
                 config_maps: &self.config_maps,
                 trees,
             };
-            self.meaning = Arc::new(Meaning::new(&*self.dialect, settings, &context, &self.meaning, since));
+            let objection = |present: &Meaning| self.objection(present);
+            let meaning = Meaning::checked(&*self.dialect, settings, &context, &self.meaning, since, objection);
+            self.meaning = Arc::new(meaning);
             (self.gang, self.shelved) = (self.gang.take().filter(|_| !has_changed), None);
         }
     }
 
-    fn has_unread_inputs(&self) -> bool {
+    /// Why an edit could not run in this cluster.
+    fn objection(&self, edited: &Meaning) -> Option<String> {
+        let record = &self.stored;
+        if !self.dialect.reruns_when_edited() || edited.revision == record.spec_hash || record.state.is_final() {
+            return None;
+        }
+        let is_absent = |name: &&String| self.absent_maps.contains(*name) && !self.config_maps.contains_key(*name);
+        let absent = edited.required.iter().find(is_absent).filter(|_| record.state.is_active());
+        let absent = absent.map(|name| format!("the ConfigMap {name} does not exist"));
+        absent.or_else(|| self.edit_check.as_ref()?.refusal.clone())
+    }
+
+    pub fn has_unread_inputs(&self) -> bool {
         let is_read = |name| self.config_maps.contains_key(name) || self.absent_maps.contains(name);
         !self.meaning.wanted.iter().all(is_read)
     }
@@ -239,7 +258,8 @@ impl Entry {
         let is_invalid = meaning.fault.is_some() && !(record.state.is_final() && self.has_unread_inputs());
         let is_ignored = is_invalid && record.attempt > 0 && record.reason != Reason::InvalidSpec;
         let is_new = self.dialect.reruns_when_edited() && meaning.revision != record.spec_hash;
-        (is_new && !is_ignored).then_some(&meaning.revision)
+        let is_unchecked = record.state.is_active() && self.edit_check.as_ref().is_none_or(|check| !check.has_passed());
+        (is_new && !is_ignored && !is_unchecked).then_some(&meaning.revision)
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use smol_str::SmolStr;
 
 use super::Engine;
+use super::edit_check::EditCheck;
 use super::protocol::{Act, Purpose, Reply};
 use crate::api::{Labelled, Labels, State, Time};
 use crate::dialect::predecessor::{Predecessor, Progress, Reading};
@@ -32,6 +33,7 @@ pub struct Inherited {
     /// What has been read of the ConfigMaps that an edited spec names.
     pub config_maps: ConfigMaps,
     pub absent_maps: BTreeSet<String>,
+    pub edit_check: Option<EditCheck>,
     /// The generation of the last invalid edit that an Event was made of.
     pub warned_of: Option<i64>,
     /// By kind and name.
@@ -85,6 +87,7 @@ impl Inherited {
             if object.meta.generation != self.object.meta.generation {
                 self.config_maps.clear();
                 self.absent_maps.clear();
+                self.edit_check = None;
             }
             self.object = object;
         }
@@ -137,6 +140,7 @@ impl Engine {
             is_gone: false,
             config_maps: ConfigMaps::new(),
             absent_maps: BTreeSet::new(),
+            edit_check: None,
             warned_of: None,
             readings: BTreeMap::new(),
             read_at: Time::default(),
@@ -188,6 +192,9 @@ impl Engine {
         let Some(known) = self.inheritance.objects.get_mut(key) else { return };
         match (act, reply, reply.object()) {
             (Act::Status, _, Some(object)) => known.observe(object),
+            (Act::CheckEdit(..), ..) if let Some(check) = &mut known.edit_check => {
+                check.take_reply(act, reply);
+            }
             (Act::Input(name), Reply::Refused { code: 404, .. }, _) => {
                 known.absent_maps.insert(name.to_string());
             }

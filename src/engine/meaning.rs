@@ -55,7 +55,20 @@ fn inner_groups(
 
 impl Meaning {
     pub fn new(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
-        let present = Self::of_spec(dialect, settings, context, before, now);
+        Self::checked(dialect, settings, context, before, now, |_| None)
+    }
+
+    /// `objection` gives a fault of the present spec that only the cluster can show.
+    pub fn checked(
+        dialect: &dyn Dialect,
+        settings: &Settings,
+        context: &Context,
+        before: &Self,
+        now: Time,
+        objection: impl FnOnce(&Self) -> Option<String>,
+    ) -> Self {
+        let mut present = Self::of_spec(dialect, settings, context, before, now);
+        present.fault = objection(&present).or(present.fault);
         let submitted = present.fault.as_ref().and_then(|_| edits::as_submitted(dialect, context.object));
         let Some(object) = &submitted else { return present };
         let earlier = Self::of_spec(dialect, settings, &Context { object, ..*context }, before, now);

@@ -6,6 +6,7 @@ mod agenda;
 mod causes;
 mod claim;
 mod cleanup;
+mod edit_check;
 mod entry;
 mod events;
 mod following;

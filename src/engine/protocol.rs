@@ -133,6 +133,8 @@ pub enum Act {
     ReadEvents(u32, SmolStr),
     /// A dry run of a pod that an item's maker is to create.
     CheckPod(u32, SmolStr),
+    /// A dry run of a pod of an edited spec: its revision, and how many of its pods have yet to pass.
+    CheckEdit(SmolStr, usize),
     ReadLog(Uid),
     SaveLog(Uid),
 }
@@ -172,7 +174,12 @@ impl Act {
     pub fn method(&self) -> Method {
         match self {
             Self::Read(..) | Self::Input(_) | Self::ReadEvents(..) | Self::ReadLog(_) => Method::GET,
-            Self::Create(..) | Self::Check(..) | Self::CheckPod(..) | Self::Hand(_) | Self::Event(_) => Method::POST,
+            Self::Create(..)
+            | Self::Check(..)
+            | Self::CheckPod(..)
+            | Self::CheckEdit(..)
+            | Self::Hand(_)
+            | Self::Event(_) => Method::POST,
             Self::Status | Self::QueueStatus(_) | Self::SubtreeStatus => Method::PUT,
             Self::Delete(_) | Self::Force(..) => Method::DELETE,
             _ => Method::PATCH,

@@ -108,6 +108,9 @@ impl Engine {
             {
                 self.cause_replied(key, act, item, &reply);
             }
+            Act::CheckEdit(..) if let Some(entry) = self.entries.get_mut(key) => {
+                entry.stale |= entry.edit_check.as_mut().is_some_and(|check| check.take_reply(act, &reply));
+            }
             Act::Hand(_) => self.handed(key, reply),
             Act::Status => self.status_replied(key, &reply, now),
             Act::Create(attempt, item) | Act::Check(attempt, item) | Act::Read(attempt, item)

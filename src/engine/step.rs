@@ -63,6 +63,7 @@ impl Engine {
 
     fn step_wrapper(&mut self, key: &Key, entry: &mut Entry, clock: &Clock, publish: bool) {
         entry.translate(&self.settings, &self.subtrees.forest.trees, clock.now);
+        self.check_edit(key, entry, clock);
         let meaning = entry.meaning.clone();
         let (spec, undecided) = (&meaning.translation.spec, must_be_stored(&entry.stored, &entry.record));
         if !undecided {

@@ -8,6 +8,7 @@ use super::version::Release;
 use super::{Allocator, Application, Language, Problem, Role, Scale, Setting};
 use super::{hadoop, network, requests, role, scale, volumes};
 use crate::api::{Labels, marks};
+use crate::item::node_name_to_affinity;
 
 pub const TEMPLATE_KEY: &str = "podspec-configmap-key";
 const TEMPLATE_FOLDER: &str = "/opt/spark/pod-template";
@@ -49,9 +50,10 @@ fn template(app: &Application, conf: &mut Conf) -> Result<Pod, Problem> {
             }
         }
     }
-    // A pod that names its node meets no scheduler, and the API server refuses a gate on it.
+    // The API server refuses a gate on a pod that names its node.
+    node_name_to_affinity(&mut pod.rest);
     let (spec, gate) = (pod.spec(), json!({"name": marks::GATE}));
-    if spec["nodeName"].as_str().is_none_or(str::is_empty) && !elements(&spec["schedulingGates"]).contains(&gate) {
+    if !elements(&spec["schedulingGates"]).contains(&gate) {
         push(&mut spec["schedulingGates"], gate);
     }
     // From 3.5 on, the driver does this itself.

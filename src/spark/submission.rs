@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Executors, Problem};
 use crate::api::{ItemSpec, LabelSelector, OnMissing, Role, RuleSpec, TaskGroupSpec, Template, TemplateFile};
+use crate::item::MAX_PODS;
 
 /// Each of these two is also the name of its item's one task group.
 pub const DRIVER_ITEM: &str = "driver";
@@ -86,7 +87,7 @@ fn executors_item(executors: Executors) -> ItemSpec {
         pod_template: Some(Template::new(&executors.shape)),
         template_file: Some(TemplateFile { item: TEMPLATE_ITEM.into(), key: super::executor::TEMPLATE_KEY.into() }),
         min_member: Some(executors.scale.minimum),
-        max_member: executors.scale.maximum,
+        max_member: executors.scale.maximum.map(|most| most.min(MAX_PODS)),
         ..TaskGroupSpec::default()
     };
     ItemSpec {

@@ -94,6 +94,10 @@ impl Journal {
         self.current_state.state.stage()
     }
 
+    pub fn message(&self) -> &str {
+        &self.current_state.message
+    }
+
     pub fn attempt_id(&self) -> u32 {
         self.current_attempt_summary.attempt_info.id
     }

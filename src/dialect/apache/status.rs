@@ -15,7 +15,7 @@ use super::state::{Stage, Summary};
 use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
 use super::wire::{InstanceConfig, Tolerations, is_dynamic};
 use crate::api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default};
-use crate::dialect::{Report, edits, read_spec, read_status};
+use crate::dialect::{Report, causes, edits, read_spec, read_status};
 use crate::lifecycle::Seen;
 use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, with_executor_failures};
 
@@ -46,6 +46,8 @@ pub fn report(report: &Report) -> Status {
     } else if journal.stage() < Stage::Stopping {
         journal.explain(&explanation(report, journal.stage()));
     }
+    let message = Some(causes::without_refusal(journal.message()).to_owned());
+    journal.explain(&causes::joined([message, causes::refusal(report)]));
     Status { journal, submitted_spec: edits::text_to_keep(&Apache, report), wrapper: Some(record.clone()) }
 }
 
@@ -143,7 +145,7 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
         Reason::ReadyTimeout if driver.ready_at.is_none() => Summary::DriverReadyTimedOut,
         Reason::StartTimeout | Reason::ReadyTimeout => Summary::ExecutorsStartTimedOut,
         Reason::ItemRefused | Reason::NameTaken | Reason::PendingTimeout => Summary::SchedulingFailure,
-        Reason::Disrupted | Reason::Preempted | Reason::Suspended => Summary::DriverEvicted,
+        Reason::Disrupted | Reason::Preempted | Reason::RoomLost | Reason::Suspended => Summary::DriverEvicted,
         // As for a driver that outgrew its storage limit.
         Reason::ItemFailed if driver.last_failures.iter().any(|f| f.reason == "Evicted") => Summary::DriverEvicted,
         _ => Summary::Failed,
@@ -151,7 +153,7 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
     let message = if state == Summary::Succeeded {
         "the driver has succeeded".into()
     } else {
-        with_executor_failures(message, report.record)
+        with_executor_failures(causes::without_refusal(message), report.record)
     };
     Transition { driver: driver_status(report), ..Transition::new(state, report.record.since, message) }
 }
@@ -179,7 +181,9 @@ fn close(report: &Report, journal: &mut Journal) {
         return;
     }
     // The last state is all that some clients show.
-    let outcome = journal.outcome().map(|outcome| format!("it ended as {:?}: {}", outcome.state, outcome.message));
+    let outcome = journal
+        .outcome()
+        .map(|outcome| format!("it ended as {:?}: {}", outcome.state, causes::without_refusal(&outcome.message)));
     let closing = |state| Transition::new(state, report.now, outcome.clone().unwrap_or_default());
     let has_objects = journal.attempt_id() < record.attempt;
     let is_retained = has_objects
@@ -196,16 +200,14 @@ fn close(report: &Report, journal: &mut Journal) {
 /// Why an attempt that has not ended is where it is.
 fn explanation(report: &Report, stage: Stage) -> String {
     let record = report.record;
+    let message = causes::without_refusal(&record.message).to_owned();
     let own = match record.retry_at {
         Some(at) => format!("it goes back in line at {at}"),
         None if stage >= Stage::Initializing && record.item(EXECUTORS_ITEM).is_some() => {
-            format!("ready executors: {}; {}", ready_executors(report), record.message)
-                .trim_end_matches([';', ' '])
-                .into()
+            causes::joined([Some(format!("ready executors: {}", ready_executors(report))), causes::trouble(record)])
         }
-        None => record.message.clone(),
+        None => message,
     };
     let own = if record.state.is_active() { with_executor_failures(&own, record) } else { own };
-    let parts = edits::invalid_edit(record).into_iter().chain([&own]).filter(|part| !part.is_empty());
-    Vec::from_iter(parts.map(String::as_str)).join("; ")
+    causes::joined([edits::invalid_edit(record).cloned(), Some(own)])
 }

@@ -11,7 +11,7 @@ use super::pod_sets;
 use super::tolerance::Tolerance;
 use super::wire::{PodSet, Spec};
 use crate::api::{Condition, ItemState, ItemStatus, Reason, Span, State, WrapperStatus, is_default};
-use crate::dialect::{Report, read_spec, read_status};
+use crate::dialect::{Report, causes, read_spec, read_status};
 
 pub const QUOTA_RESERVED: &str = "QuotaReserved";
 pub const DEPLOYED: &str = "ResourcesDeployed";
@@ -122,7 +122,7 @@ fn deletion(report: &Report, remains: bool) -> Option<Condition> {
         State::Failed if !is_going && !report.spec.suspend && delay() > Span::ZERO => {
             Some(Condition::new(DELETING, false, "DeletionPaused", ""))
         }
-        _ => Some(Condition::new(DELETING, true, "DeletionInitiated", "")),
+        _ => Some(Condition::new(DELETING, true, "DeletionInitiated", &causes::refusal(report).unwrap_or_default())),
     }
 }
 
@@ -151,7 +151,8 @@ fn conditions(report: &Report, phase: Phase, remains: bool) -> Vec<Condition> {
         }
         None => Condition::new(UNHEALTHY, false, &cause, ""),
     };
-    let lag = if phase == Phase::Running && !is_ready { &record.message } else { "" };
+    let has_trouble = causes::trouble(record).or_else(|| causes::refusal(report)).is_some();
+    let lag = if is_active && (has_trouble || (phase == Phase::Running && !is_ready)) { &record.message } else { "" };
     let always = [
         Condition::new(QUOTA_RESERVED, is_reserved, &cause, wait),
         Condition::new(DEPLOYED, is_active || remains, &cause, ""),

@@ -48,7 +48,7 @@ impl AppState {
                 _ if !has_leftovers => Self::PendingRerun,
                 Reason::SpecChanged => Self::Invalidating,
                 Reason::Completed => Self::Succeeding,
-                Reason::Preempted => Self::PendingRerun,
+                Reason::Preempted | Reason::RoomLost => Self::PendingRerun,
                 _ => Self::Failing,
             },
             State::Completed => Self::Completed,

@@ -11,7 +11,7 @@ use super::optional::{Optional, UI_INGRESS_ITEM, UI_SERVICE_ITEM};
 use super::pod::{container_name, elements};
 use super::state::AppState;
 use crate::api::{ItemState, ItemStatus, Reason, State, Time, WrapperStatus, is_default};
-use crate::dialect::{Report, edits, read_status};
+use crate::dialect::{Report, causes, edits, read_status};
 use crate::lifecycle::Seen;
 use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, Role, with_executor_failures};
 
@@ -108,8 +108,10 @@ pub fn report(report: &Report, dialect: &Kubeflow) -> Status {
         if before.attempts_before_edit == record.attempts_before_edit { earlier.execution_attempts } else { 0 };
     // The pod that told how the driver failed may be gone by now.
     let is_same_end = (before.state, before.since) == (record.state, record.since);
-    let told = Some(earlier.application_state.error_message).filter(|message| is_same_end && !message.is_empty());
+    let told = Some(causes::without_refusal(&earlier.application_state.error_message).to_owned());
+    let told = told.filter(|message| is_same_end && !message.is_empty());
     let error_message = if has_failed(record) { told.unwrap_or_else(|| failure(report)) } else { trouble(record) };
+    let error_message = causes::joined([Some(error_message), causes::refusal(report)]);
     let status = Status {
         application_state: ApplicationState { state, error_message },
         last_submission_attempt_time: record.admitted_at.filter(|_| submissions > 0).map(Time::whole_seconds),
@@ -170,7 +172,7 @@ fn failure(report: &Report) -> String {
         (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
         _ => None,
     });
-    with_executor_failures(of_driver.as_ref().unwrap_or(&record.message), record)
+    with_executor_failures(of_driver.as_deref().unwrap_or(causes::without_refusal(&record.message)), record)
 }
 
 /// What is wrong with an application that has not failed. A wait for room, or a start that takes its course, is not.
@@ -178,7 +180,7 @@ fn trouble(record: &WrapperStatus) -> String {
     if record.state.is_final() {
         return String::new();
     }
-    let cause = edits::invalid_edit(record).cloned().unwrap_or_default();
+    let cause = causes::joined([edits::invalid_edit(record).cloned(), causes::trouble(record)]);
     let lacks_executors = record.state.is_active()
         && record.item(DRIVER_ITEM).is_some_and(|driver| !driver.state.is_over())
         && record.item(EXECUTORS_ITEM).is_some_and(|executors| {

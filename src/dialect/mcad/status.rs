@@ -169,7 +169,7 @@ fn steps(record: &WrapperStatus, created: Time) -> (&'static str, Vec<Condition>
             let message = "Insufficient quota and/or resources to dispatch AppWrapper.";
             ("Pending", vec![now("Backoff", "quota limit exceeded", message)])
         }
-        (State::Requeuing, Reason::Preempted) => {
+        (State::Requeuing, Reason::Preempted | Reason::RoomLost) => {
             ("Pending", vec![now("Backoff", "PreemptionTriggered", &record.message)])
         }
         (State::Requeuing, _) => ("Pending", vec![candidate(), now("Backoff", "PreemptionTriggered", &record.message)]),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ITEM, application_id};
 use crate::api::{PodCounts, Reason, State, WrapperStatus, is_default};
-use crate::dialect::{Report, read_status};
+use crate::dialect::{Report, causes, read_status};
 
 #[derive(Clone, Copy, Serialize)]
 enum ApplicationState {
@@ -59,6 +59,7 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
             | Reason::QueueClosed
             | Reason::NamespaceNotAllowed
             | Reason::ClassNotFound
+            | Reason::PolicyMissing
             | Reason::Restored,
         ) => told(Own::New),
         (State::Pending | State::Requeuing | State::Suspended, _) => told(Own::Accepted),
@@ -75,8 +76,9 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
     }
 }
 
-pub fn report(&Report { object, record, now, .. }: &Report) -> Status {
+pub fn report(report @ &Report { object, record, now, .. }: &Report) -> Status {
     let (state, message) = state(record);
+    let message = causes::joined([Some(causes::without_refusal(&message).to_owned()), causes::refusal(report)]);
     let before: Value = read_status(object).ok().flatten().unwrap_or_default();
     let is_same = before["applicationState"] == json!(state) && before["message"].as_str().unwrap_or("") == message;
     let time = before["lastUpdate"].as_str().filter(|_| is_same);

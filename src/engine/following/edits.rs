@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::meaning_of;
 use crate::api::marks;
 use crate::dialect::{Notice, edits};
+use crate::dispatch::DEFAULT_QUEUE;
 use crate::engine::Engine;
 use crate::engine::inherited::Inherited;
 use crate::engine::protocol::{Act, Collection, Request};
@@ -13,8 +14,8 @@ use crate::view::Key;
 
 pub enum Edit {
     None,
-    /// The ConfigMaps that the new spec names have not been read yet.
-    Unread,
+    /// The API server has yet to show the ConfigMaps that it names, or to judge its pods.
+    Unchecked,
     Valid,
     /// With the warning about it.
     Invalid(String),
@@ -22,7 +23,7 @@ pub enum Edit {
 
 impl Engine {
     pub(super) fn inherited_edit(&mut self, key: &Key, known: &mut Inherited, clock: &Clock) -> Edit {
-        let (dialect, meta) = (&*known.dialect, &known.object.meta);
+        let (dialect, generation) = (&*known.dialect, known.object.meta.generation);
         if !dialect.reruns_when_edited() {
             return Edit::None;
         }
@@ -36,18 +37,29 @@ impl Engine {
                 let request = Request::get(Collection::all("v1", "configmaps").object_path(&key.namespace, &name));
                 self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(request));
                 if !known.absent_maps.contains(&name) {
-                    return Edit::Unread;
+                    return Edit::Unchecked;
                 }
             }
             Some(format!("the ConfigMap {name} does not exist"))
         } else {
             let meaning = meaning_of(self, known, clock);
-            meaning.invalid_edit.or(meaning.fault)
+            if let Some(fault) = meaning.invalid_edit.as_ref().or(meaning.fault.as_ref()) {
+                Some(fault.clone())
+            } else {
+                let (owner, seat) = (known.owner(), self.dispatcher.seat(key));
+                let queue = seat.map_or(DEFAULT_QUEUE, |seat| &seat.queue);
+                let check = known.edit_check.get_or_insert_with(|| self.new_edit_check(&owner, queue, &meaning));
+                self.continue_edit_check(key, check, clock);
+                if !check.has_passed() && check.refusal.is_none() {
+                    return Edit::Unchecked;
+                }
+                check.refusal.clone()
+            }
         };
         let Some(warning) = fault.map(|fault| edits::invalid_edit_warning(&format!("{fault:.900}"))) else {
             return Edit::Valid;
         };
-        if known.warned_of.replace(meta.generation) != Some(meta.generation) {
+        if known.warned_of.replace(generation) != Some(generation) {
             let notice = Notice { warning: true, reason: "InvalidEdit", message: warning.clone() };
             self.events.announce(&known.owner(), vec![notice], clock.now);
         }

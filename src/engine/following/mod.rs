@@ -3,6 +3,7 @@
 //! Its parts lack Muster's labels, so no watch has them. They are read live, soon after its pods change and then ever
 //! more rarely.
 
+mod charge;
 mod edits;
 
 use std::sync::Arc;
@@ -17,17 +18,15 @@ use super::entry::Entry;
 use super::inherited::Inherited;
 use super::meaning::Meaning;
 use super::protocol::{Act, Collection, Request};
-use crate::api::{Reason, Span, Time, WrapperStatus, marks};
+use crate::api::{Span, Time, WrapperStatus, marks};
 use crate::dialect::Context;
 use crate::dialect::predecessor::{Next, Part, Progress, Reading, Remains};
-use crate::dispatch::{Claim, DEFAULT_QUEUE, Seat, queue_name};
+use crate::dispatch::Claim;
 use crate::lifecycle::Clock;
 use crate::view::{GroupKind, Key, Pod};
 
 const SHORTEST_GAP: Span = Span::seconds(1);
 const LONGEST_GAP: Span = Span::seconds(30);
-/// How long a pod of a run that is being removed may outlast its grace period.
-const TEARDOWN: Span = Span::seconds(300);
 
 fn path(known: &Inherited) -> String {
     Collection::of(known.dialect.names()).object_path(&known.object.meta.namespace, &known.object.meta.name)
@@ -56,7 +55,6 @@ impl Engine {
         // It has pods of Muster's own if its record was pruned while it ran.
         let pods = Vec::from_iter(self.inheritance.pods_of(key, &known).chain(self.index.pods_of(key)).cloned());
         self.charge_inherited(key, &known, &pods, clock);
-        self.force_overdue(key, &pods, clock);
         for object in Vec::from_iter(self.index.objects_of(key).cloned()) {
             self.unguard(key, &object, clock);
         }
@@ -89,26 +87,6 @@ impl Engine {
         }
     }
 
-    /// Its pods are strays: they count, but nothing is booked for them and they are never evicted.
-    fn charge_inherited(&mut self, key: &Key, known: &Inherited, pods: &[Arc<Pod>], clock: &Clock) {
-        let strays: Vec<_> = pods.iter().filter(|pod| pod.is_seated()).cloned().collect();
-        if strays.is_empty() {
-            return self.dispatcher.set_claim(key, Claim::default());
-        }
-        // What Muster would refuse to start runs all the same, so only the queues matter here.
-        let spec = meaning_of(self, known, clock).translation.spec;
-        let of_namespace = self.index.namespaces.get(&key.namespace).and_then(|known| known.default_queue.as_ref());
-        let is_open =
-            |queue: &String| self.access(key, queue).err().is_none_or(|why| why.reason != Reason::NamespaceNotAllowed);
-        let named = spec.queue.iter().chain(of_namespace).map(|name| queue_name(name));
-        let queue = named.chain([DEFAULT_QUEUE.into()]).find(is_open);
-        let also = spec.additional_queues.iter().map(|name| super::preparing::full_name(name)).filter(is_open);
-        let seat = queue.map(|queue| Seat { queue: queue.into(), also: also.map(Into::into).collect() });
-        self.dispatcher.set_claim(key, seat.map(|seat| Claim { seat, strays, ..Claim::default() }).unwrap_or_default());
-        // Its namespace, queue or quota trees may change.
-        clock.passed(clock.now + LONGEST_GAP);
-    }
-
     fn remove_finalizer(&mut self, key: &Key, known: &Inherited, clock: &Clock) {
         let mut finalizers = known.object.meta.finalizers.iter().enumerate();
         if let Some((position, name)) = finalizers.find(|(_, name)| known.predecessor.finalizers().contains(&&***name))
@@ -131,7 +109,7 @@ impl Engine {
         let has_begun = matches!(progress, Progress::Running(_) | Progress::Ended { .. });
         let edit = if has_begun { self.inherited_edit(key, known, clock) } else { Edit::None };
         let next = match progress {
-            _ if matches!(edit, Edit::Unread) => return true,
+            _ if matches!(edit, Edit::Unchecked) => return true,
             _ if matches!(edit, Edit::Valid)
                 && let Some(status) = known.predecessor.invalidated(&object) =>
             {
@@ -155,7 +133,7 @@ impl Engine {
                 };
                 edits::note(known, &edit, &mut status);
                 // An end that has really happened is stored first, and so is never lost to a stop.
-                let why = self.reason_to_stop(known).filter(|_| status == object["status"]);
+                let why = self.reason_to_stop(key, known).filter(|_| status == object["status"]);
                 Next::Status(why.and_then(|why| known.predecessor.stopped(&object, &why, clock.now)).unwrap_or(status))
             }
             Progress::Ended { at, .. } => {
@@ -179,18 +157,10 @@ impl Engine {
         true
     }
 
-    fn reason_to_stop(&self, known: &Inherited) -> Option<String> {
+    fn reason_to_stop(&self, key: &Key, known: &Inherited) -> Option<String> {
         let is_suspended = known.object.meta.mark(marks::SUSPEND).is_some_and(|text| text.trim() == "true");
-        is_suspended.then(|| format!("the annotation {} is true", marks::SUSPEND))
-    }
-
-    /// A pod on a node that has died would hold up the next run for ever.
-    fn force_overdue(&mut self, key: &Key, pods: &[Arc<Pod>], clock: &Clock) {
-        let is_overdue = |pod: &Pod| pod.deleted.is_some_and(|deadline| clock.passed(deadline + TEARDOWN));
-        for pod in pods.iter().filter(|pod| pod.is_live() && is_overdue(pod)) {
-            let path = Collection::all("v1", "pods").object_path(&key.namespace, &pod.name);
-            self.send(key, Act::Force(pod.uid.clone(), 0), clock, |_| Some(Request::delete(path, &pod.uid, Some(0))));
-        }
+        let suspension = is_suspended.then(|| format!("the annotation {} is true", marks::SUSPEND));
+        suspension.or_else(|| self.dispatcher.eviction(key).cloned())
     }
 
     /// `None` until all have been read.

@@ -75,9 +75,15 @@ fn the_template_is_gated_and_no_setting_changes_the_engines_marks() {
 }
 
 #[test]
-fn an_executor_that_names_its_node_has_no_gate() {
+fn an_executor_that_names_its_node_is_gated_and_held_to_that_node_by_affinity() {
     let app = Application { executor_template: yaml("{spec: {nodeName: a}}"), ..application("") };
-    assert!(template_of(&app.submit().unwrap())["spec"]["schedulingGates"].is_null());
+    let spec = template_of(&app.submit().unwrap())["spec"].take();
+    assert_eq!(
+        (&spec["nodeName"], &spec["schedulingGates"][0]["name"]),
+        (&json!(null), &json!("muster.dev/admission"))
+    );
+    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    assert_eq!(required["nodeSelectorTerms"][0]["matchFields"][0]["values"], json!(["a"]));
 }
 
 #[test]

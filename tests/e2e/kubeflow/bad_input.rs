@@ -69,3 +69,23 @@ fn an_invalid_edit_leaves_an_application_that_has_ended_as_it_is() {
     assert_eq!(edited.text("status.applicationState.state"), "COMPLETED");
     assert!(t.find(POD, "pi-driver").is_some());
 }
+
+#[test]
+fn an_edit_that_the_cluster_would_refuse_stops_nothing_and_takes_effect_once_what_it_needs_exists() {
+    let t = scenario();
+    let app = t.submit(pi("{}"));
+    let driver = driver_of(&t, 1);
+    for (edit, words) in [
+        ("executor: {tolerations: [{key: a, operator: Exists, value: b}]}", "tolerations"),
+        ("{executor: {tolerations: null}, driver: {serviceAccount: later}}", "later"),
+        ("{driver: {serviceAccount: null}, sparkConfigMap: tuning}", "ConfigMap tuning"),
+    ] {
+        app.set_spec(edit);
+        let shown =
+            t.until(KUBEFLOW_SPARK, "pi", |app| app.text("status.applicationState.errorMessage").contains(words));
+        assert_eq!(shown.text("status.applicationState.state"), "RUNNING");
+        assert_eq!(t.get(POD, "pi-driver").uid(), driver.pod.uid());
+    }
+    t.create(config_map("tuning"));
+    driver_of(&t, 2);
+}

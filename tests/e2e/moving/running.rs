@@ -6,15 +6,15 @@ use crate::kubeflow::shows;
 use crate::scenario;
 
 #[test]
-fn a_running_kubeflow_application_holds_its_room_is_not_evicted_and_ends_with_its_driver() {
+fn a_running_kubeflow_application_holds_its_room_and_ends_with_its_driver() {
     let t = scenario();
-    t.set_queue("{max: {cpu: 2}, preemption: {lowerPriority: true}}");
+    t.set_queue("max: {cpu: 2}");
     let app = t.create(as_restored(&t, kubeflow_spark("pi")));
     let [driver, executor] = ["driver", "executor"].map(|role| their_pod(&t, &app, KUBEFLOW_LABEL, role));
     set_status(&t, &app, kubeflow_status("pi", "SUBMITTED"));
     shows(&t, "pi", "RUNNING");
     t.until_usage("{cpu: 2, pods: 2}");
-    let next = t.submit(gang("next", 1, instant("1")).set("spec.priority", 9));
+    let next = t.submit(gang("next", 1, instant("1")));
     next.waits("QueueMaxReached", &[]);
 
     t.end_pod(&driver, 3);
@@ -124,4 +124,19 @@ fn an_apache_application_that_fails_or_is_suspended_runs_again_under_its_next_id
     assert!(t.find(POD, "once-driver").is_none());
     t.patch(APACHE_SPARK, "once", suspend("false"));
     t.until(POD, "once-3-driver", is_running);
+}
+
+#[test]
+fn an_inherited_application_that_is_preempted_runs_again_even_under_never() {
+    let t = scenario();
+    t.set_queue("{max: {cpu: 2}, preemption: {lowerPriority: true}}");
+    let app = t.create(as_restored(&t, kubeflow_spark("pi")));
+    for role in ["driver", "executor"] {
+        their_pod(&t, &app, KUBEFLOW_LABEL, role);
+    }
+    set_status(&t, &app, kubeflow_status("pi", "RUNNING"));
+    t.patch(KUBEFLOW_SPARK, "pi", yaml("metadata: {labels: {velero.io/restore-name: null}}"));
+    t.until_usage("{cpu: 2, pods: 2}");
+    t.submit(gang("urgent", 2, instant("1")).set("spec.priority", 9)).reaches("Completed");
+    crate::kubeflow::driver_of(&t, 1);
 }

@@ -172,3 +172,16 @@ fn the_error_message_says_how_executors_failed_while_they_are_missing_and_once_t
     assert!(message(State::Failed, Reason::ItemFailed, ItemState::Failed, 0));
     assert!(!message(State::Completed, Reason::Completed, ItemState::Complete, 0));
 }
+
+#[test]
+fn the_error_message_has_what_holds_a_start_up_but_not_a_start_that_takes_its_course() {
+    let mut run = Run::new();
+    run.enter(State::Starting, Reason::PodsPending, ItemState::Starting);
+    let mut message = |of_driver: &str| {
+        run.record.items.iter_mut().find(|item| item.name == DRIVER_ITEM).unwrap().message = of_driver.into();
+        run.write([]);
+        run.status["applicationState"]["errorMessage"].take()
+    };
+    assert_eq!(message("0 of 1 pods are up"), Value::Null);
+    assert_eq!(message("0 of 1 pods are up; FailedMount"), "item \"driver\": 0 of 1 pods are up; FailedMount");
+}
