@@ -2,8 +2,8 @@
 
 use http::Method;
 
-use super::object::WORKLOADS;
-use super::server::target;
+use super::object::{REPLICA_SETS, WORKLOADS};
+use super::server::{is_creation, is_ungate, target};
 use super::trace;
 use super::world::{Fault, Step, World};
 use crate::engine::{Input, Purpose, Reply, Request, Served};
@@ -23,6 +23,7 @@ impl World {
         let collection = match kind.names() {
             ("", "Service") => Some("v1/services".to_owned()),
             ("", "ConfigMap") => Some("v1/configmaps".to_owned()),
+            ("apps", "ReplicaSet") => Some(REPLICA_SETS.to_owned()),
             ("batch", "Job") => Some("batch/v1/jobs".to_owned()),
             ("networking.k8s.io", "NetworkPolicy") => Some("networking.k8s.io/v1/networkpolicies".to_owned()),
             ("kueue.x-k8s.io", "Workload") => Some(WORKLOADS.to_owned()),
@@ -45,8 +46,17 @@ impl World {
 
     pub fn send(&mut self, sender: usize, purpose: Purpose, request: Request) {
         self.note(|| format!("muster{sender} sends {:?}: {}", purpose.act, trace::request(&request)));
-        if request.method != Method::GET {
+        // To try a refused write again is the only way to learn that the refusal is over.
+        if let Some(refusal) = self.veto(&purpose, &request) {
+            self.note(|| format!("  it is refused for good with {}", trace::reply(&refusal)));
+            self.note_veto(&purpose.key.uid, &request);
+            return self.answer(sender, purpose, refusal);
+        }
+        if request.method != Method::GET && !request.path.contains("dryRun=All") {
             self.last_write = self.now();
+        }
+        if is_creation(&request) && self.strikes(Fault::DeletionInCreate, 12) {
+            return self.delete_in_create(Call { sender, purpose, request, is_cut_off: false });
         }
         if self.strikes(Fault::Refusal, 8) {
             let code = self.rng.choice([429, 500, 503]).unwrap();
@@ -66,11 +76,32 @@ impl World {
         self.plan(1..=longest, Step::Land(Call { sender, purpose, request, is_cut_off }));
     }
 
+    /// The wrapper goes while a slow create of its item is under way, whose reply may be lost too.
+    fn delete_in_create(&mut self, mut call: Call) {
+        if let Some(work) = self.audit.works.get(&call.purpose.key.uid) {
+            let id = work.id.clone();
+            self.note(|| format!("  a user deletes {id} meanwhile"));
+            self.audit.last_edit = Some(self.now());
+            _ = self.store.delete(&id, None);
+        }
+        call.is_cut_off = self.one_in(2);
+        let lands = self.within(50..=1500);
+        if call.is_cut_off {
+            let lost = Input::Replied(call.purpose.clone(), Reply::Lost("timed out".into()));
+            self.plan_at(lands, Step::Give(call.sender, Box::new(lost)));
+        }
+        self.plan_at(lands, Step::Land(call));
+    }
+
     pub fn land(&mut self, Call { sender, purpose, request, is_cut_off }: Call) {
         if request.method != Method::POST && self.strikes(Fault::Conflict, 8) {
             let mark = self.store.version().to_string();
             self.store.edit(&target(&request).0, |tree| tree["metadata"]["annotations"]["touched"] = mark.into());
             self.spread(None);
+        }
+        let is_lost_ungate = is_ungate(&request) && self.strikes(Fault::LostUngate, 5);
+        if is_lost_ungate {
+            self.stall_pod_watches();
         }
         let mut reply = self.store.serve(&request);
         self.note(|| {
@@ -86,6 +117,11 @@ impl World {
         if self.strikes(Fault::LostReply, 12) {
             self.note(|| "  but the sender hears of a timeout".into());
             reply = Reply::Refused { code: 504, message: "the request may still be carried out".into() };
+        }
+        if is_lost_ungate {
+            self.note(|| "  but its reply is lost, and the leader is about to be stopped".into());
+            reply = Reply::Lost("connection reset".into());
+            self.plan(1..=50, Step::Terminate);
         }
         if !is_cut_off {
             self.answer(sender, purpose, reply);

@@ -1,8 +1,8 @@
-//! The cluster's own controllers: Jobs, garbage collection, quotas, and a Kueue that has room for everyone.
+//! The cluster's own controllers: Jobs, ReplicaSets, garbage collection, quotas, and a Kueue that has room for everyone.
 
 use serde_json::{Value, json};
 
-use super::object::{Id, JOBS, NODES, Object, PODS, QUOTAS, WORKLOADS, list, number};
+use super::object::{Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number};
 use super::store::Change;
 use super::world::{Step, World};
 use crate::api::Time;
@@ -31,12 +31,14 @@ impl World {
         let has_freed = (was_live && !is_live) || after.id.collection == NODES;
         let has_stopped = is_pod && (!is_live || after.is_deleting);
         let concerned = self.store.all().filter(|other| match other.id.collection.as_str() {
-            _ if other.uid == after.uid => is_pod || !other.owner.is_empty() || other.id.collection == JOBS,
+            _ if other.uid == after.uid => {
+                is_pod || !other.owner.is_empty() || matches!(other.id.collection.as_str(), JOBS | QUOTAS)
+            }
             _ if other.owner == after.uid && *is_removal => true,
             _ if other.uid == after.owner => has_stopped,
             PODS if other.node.is_empty() => has_freed && other.is_seated(),
             PODS => other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live),
-            JOBS => after.id.collection == QUOTAS,
+            JOBS | REPLICA_SETS => after.id.collection == QUOTAS,
             QUOTAS => was_live != is_live && other.id.namespace == after.id.namespace,
             _ => false,
         });
@@ -58,6 +60,7 @@ impl World {
         match id.collection.as_str() {
             PODS => self.tend_pod(&object),
             JOBS => self.tend_job(&object),
+            REPLICA_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
             WORKLOADS => self.tend_workload(&object),
             QUOTAS => {
                 let status =
@@ -68,7 +71,32 @@ impl World {
         }
     }
 
-    /// A pod is counted once, as its finalizer is removed. A Job ends only when all of its pods have.
+    /// Deletes or creates pods until so many are live and not stopping. Those that have not started go first.
+    fn keep_pods(&mut self, owner: &Object, wanted: u32, finalizers: &[&str]) {
+        let active = self.store.list(PODS).filter(|pod| pod.owner == owner.uid && pod.is_live && !pod.is_deleting);
+        let mut active = Vec::from_iter(active.cloned());
+        active.sort_by_key(|pod| (pod.node.is_empty(), pod.phase() != "Running"));
+        for pod in active.iter().skip(wanted as usize) {
+            // A Job does not count a pod that it removes itself as failed.
+            if pod.has_finalizer(JOB_TRACKING) {
+                self.store.edit(&pod.id, untrack);
+            }
+            _ = self.store.delete(&pod.id, None);
+        }
+        for _ in (active.len()..wanted as usize).filter(|_| !owner.is_deleting) {
+            let mut pod = owner.tree["spec"]["template"].clone();
+            let meta = json!({
+                "generateName": format!("{}-", owner.id.name),
+                "namespace": owner.id.namespace,
+                "ownerReferences": owned_by(owner),
+                "finalizers": finalizers,
+            });
+            json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}));
+            _ = self.store.create(PODS, pod, false);
+        }
+    }
+
+    /// A pod is counted once, as its finalizer is removed. A Job ends only when all of its pods have, or were forced to.
     fn tend_job(&mut self, job: &Object) {
         let (spec, now) = (&job.tree["spec"], self.now());
         if job.result().is_some() {
@@ -85,23 +113,14 @@ impl World {
         }
         let (remaining, has_failed) =
             (number(&spec["completions"]).saturating_sub(succeeded), failed > number(&spec["backoffLimit"]));
-        let wanted = if has_failed { 0 } else { remaining.min(number(&spec["parallelism"])) as usize };
-        let active: Vec<_> = pods.iter().filter(|pod| pod.is_live && !pod.is_deleting).collect();
-        active.iter().skip(wanted).for_each(|pod| drop(self.store.delete(&pod.id, None)));
-        for _ in (active.len()..wanted).filter(|_| !job.is_deleting) {
-            let mut pod = spec["template"].clone();
-            let meta = json!({
-                "generateName": format!("{}-", job.id.name),
-                "namespace": job.id.namespace,
-                "ownerReferences": owned_by(job),
-                "finalizers": [JOB_TRACKING],
-            });
-            json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}));
-            _ = self.store.create(PODS, pod, false);
-        }
+        let wanted = if has_failed { 0 } else { remaining.min(number(&spec["parallelism"])) };
+        self.keep_pods(job, wanted, &[JOB_TRACKING]);
         self.store.edit(&job.id, |tree| {
-            tree["status"] = json!({"succeeded": succeeded, "failed": failed});
-            if (has_failed || remaining == 0) && pods.iter().all(|pod| !pod.is_live) {
+            (tree["status"]["succeeded"], tree["status"]["failed"]) = (succeeded.into(), failed.into());
+            if has_failed && !job.holds("FailureTarget") {
+                set_condition(tree, "FailureTarget", true, "BackoffLimitExceeded", now);
+            }
+            if (has_failed || remaining == 0) && pods.iter().all(|pod| !pod.is_live || pod.is_forced()) {
                 set_condition(tree, if has_failed { "Failed" } else { "Complete" }, true, "Ended", now);
             }
         });

@@ -3,11 +3,16 @@
 use serde_json::{Value, json};
 
 use super::object::Id;
+use super::size::Size;
+use super::webhooks::{MESHED, SIDECAR, Veto};
 use crate::api::crd::Names;
 use crate::api::marks;
 
 /// The image of a pod that runs until it is stopped.
 pub const ENDLESS: &str = "endless";
+/// A PriorityClass whose `preemptionPolicy` is Never.
+pub const POLITE: &str = "polite";
+pub const LONG_GRACE_SECONDS: i64 = 7 * 24 * 3600;
 
 /// The items of a Wrapper.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,11 +24,33 @@ pub enum Form {
     Elastic,
     Nested,
     Endless,
+    Replicas,
 }
 
 impl Form {
-    pub const ALL: [Self; 7] =
-        [Self::Job, Self::Pod, Self::Pipeline, Self::SelfDeleting, Self::Elastic, Self::Nested, Self::Endless];
+    pub const ALL: [Self; 8] = [
+        Self::Job,
+        Self::Pod,
+        Self::Pipeline,
+        Self::SelfDeleting,
+        Self::Elastic,
+        Self::Nested,
+        Self::Endless,
+        Self::Replicas,
+    ];
+}
+
+/// What only some work has.
+#[derive(Clone, Debug, Default)]
+pub struct Traits {
+    /// Of each pod.
+    pub gpu: u32,
+    /// The kind of node that its pods select.
+    pub model: Option<&'static str>,
+    pub never_preempts: bool,
+    /// Its pods have a grace period of a week, and use all of it.
+    pub has_long_grace: bool,
+    pub veto: Option<Veto>,
 }
 
 #[derive(Clone)]
@@ -45,6 +72,7 @@ pub struct Work {
     pub is_greedy: bool,
     /// How often its pods have been edited.
     pub revision: u32,
+    pub traits: Traits,
 }
 
 pub fn pod_spec(image: &str, cpu: u32) -> Value {
@@ -57,9 +85,21 @@ impl Work {
         self.names.group == "yunikorn.apache.org"
     }
 
-    /// Its manifest has no `minAvailable`, and so no start timeout.
-    pub fn is_mcad(&self) -> bool {
-        self.spec()["resources"].is_object()
+    pub fn is_spark(&self) -> bool {
+        self.names.kind == "SparkApplication" || self.form == Some(Form::Nested)
+    }
+
+    pub fn is_endless(&self) -> bool {
+        matches!(self.form, Some(Form::Endless | Form::Replicas))
+    }
+
+    /// What the template of each of its pods asks for.
+    pub fn size(&self) -> Size {
+        Size { cpu: self.cpu, gpu: self.traits.gpu }
+    }
+
+    pub fn real_size(&self) -> Size {
+        if self.id.namespace == MESHED { self.size() + SIDECAR } else { self.size() }
     }
 
     /// How many pods it needs at once.
@@ -72,9 +112,29 @@ impl Work {
         }
     }
 
+    fn pod_spec(&self) -> Value {
+        let image = if self.is_endless() { ENDLESS.into() } else { format!("work:{}", self.revision) };
+        let (mut spec, traits) = (pod_spec(&image, self.cpu), &self.traits);
+        spec["containers"][0]["resources"]["requests"] = self.size().list();
+        let optional = json!({
+            "nodeSelector": traits.model.map(|model| json!({"model": model})),
+            "priorityClassName": traits.never_preempts.then_some(POLITE),
+            "terminationGracePeriodSeconds": traits.has_long_grace.then_some(LONG_GRACE_SECONDS),
+        });
+        json_patch::merge(&mut spec, &optional);
+        spec
+    }
+
+    fn replica_set(&self) -> Value {
+        let labels = json!({"app": self.id.name});
+        let mut template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec()});
+        template["spec"]["restartPolicy"] = "Always".into();
+        let spec = json!({"replicas": self.pods, "selector": {"matchLabels": labels}, "template": template});
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": spec})
+    }
+
     fn job(&self, name: &str, pods: u32) -> Value {
-        let image = if self.form == Some(Form::Endless) { ENDLESS.into() } else { format!("work:{}", self.revision) };
-        let template = json!({"spec": pod_spec(&image, self.cpu)});
+        let template = json!({"spec": self.pod_spec()});
         let spec = json!({"parallelism": pods, "completions": pods, "backoffLimit": 1, "template": template});
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": format!("{}-{name}", self.id.name)}, "spec": spec})
     }
@@ -84,11 +144,12 @@ impl Work {
     }
 
     fn items(&self) -> Value {
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": pod_spec("work", self.cpu)});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": self.pod_spec()});
         let mut job = self.job("job", self.pods);
         match self.form.unwrap() {
             Form::Job => json!([{"name": "service", "template": self.service()}, {"name": "job", "template": job}]),
             Form::Endless => json!([{"name": "job", "template": job}]),
+            Form::Replicas => json!([{"name": "set", "template": self.replica_set()}]),
             Form::Pod => json!([{"name": "pod", "template": pod}]),
             Form::Pipeline => {
                 json!([{"name": "pod", "template": pod}, {"name": "job", "after": ["pod"], "template": job}])
@@ -131,6 +192,7 @@ impl Work {
         match (self.names.group, self.names.version) {
             ("muster.dev", _) => json!({
                 "items": self.items(),
+                "priorityClassName": self.traits.never_preempts.then_some(POLITE),
                 "restart": {"policy": policy, "limit": 2, "backoff": {"initial": "1s"}},
                 "retain": {"policy": if self.is_greedy { "Never" } else { "Always" }},
                 "ttlSecondsAfterFinished": ttl,
@@ -170,7 +232,10 @@ impl Work {
     }
 
     pub fn manifest(&self) -> Value {
-        let labels = json!({marks::QUEUE: self.queue, marks::PRIORITY: self.priority.to_string()});
+        let mut labels = json!({marks::QUEUE: self.queue});
+        if !self.traits.never_preempts {
+            labels[marks::PRIORITY] = self.priority.to_string().into();
+        }
         let metadata = json!({"name": self.id.name, "namespace": self.id.namespace, "labels": labels});
         // A merge drops the nulls.
         let mut object = json!({"apiVersion": self.names.api_version(), "kind": self.names.kind, "metadata": metadata});

@@ -1,20 +1,27 @@
 //! The real engine against an in-memory cluster that misbehaves, on a virtual clock. `docs/faults.md` has the method.
 
 mod calls;
+mod cluster;
 mod controllers;
+mod lasting;
+mod limits;
 mod manifests;
 mod object;
 mod people;
 mod pods;
 mod promises;
 mod real;
+mod reasons;
 mod replicas;
 mod room;
 mod server;
 mod settled;
+mod sharing;
+mod size;
 mod store;
 mod tests;
 mod trace;
+mod webhooks;
 mod world;
 
 pub use manifests::{Form, Work};

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::size::Size;
 use crate::api::{Time, marks};
 use crate::resources::Quantity;
 use crate::view::{Raw, Uid};
@@ -18,8 +19,13 @@ pub const NODES: &str = "v1/nodes";
 pub const QUOTAS: &str = "v1/resourcequotas";
 pub const CONFIG_MAPS: &str = "v1/configmaps";
 pub const JOBS: &str = "batch/v1/jobs";
+pub const REPLICA_SETS: &str = "apps/v1/replicasets";
+pub const SECRETS: &str = "v1/secrets";
 pub const QUEUES: &str = "muster.dev/v1alpha1/queues";
 pub const WORKLOADS: &str = "kueue.x-k8s.io/v1beta2/workloads";
+
+/// Nothing removes it until the cluster is repaired.
+pub const FOREIGN_FINALIZER: &str = "example.com/keep";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
@@ -72,7 +78,8 @@ pub struct Object {
     pub wrapper: Uid,
     pub attempt: u32,
     pub node: SmolStr,
-    pub cpu: u32,
+    /// What a pod asks for, or a node offers.
+    pub size: Size,
     pub is_deleting: bool,
     /// Only a pod is either.
     pub is_live: bool,
@@ -90,7 +97,10 @@ impl Object {
             wrapper: text(&meta["labels"][marks::WRAPPER_UID]).into(),
             attempt: text(&meta["labels"][marks::ATTEMPT]).parse().unwrap_or_default(),
             node: text(&spec["nodeName"]).into(),
-            cpu: whole(&spec["containers"][0]["resources"]["requests"]["cpu"]).unwrap_or_default(),
+            size: match id.collection.as_str() {
+                NODES => Size::of(&tree["status"]["allocatable"]),
+                _ => list(&spec["containers"]).iter().map(|it| Size::of(&it["resources"]["requests"])).sum(),
+            },
             is_deleting: !meta["deletionTimestamp"].is_null(),
             is_live: id.collection == PODS && matches!(text(&tree["status"]["phase"]), "Pending" | "Running"),
             is_gated: !list(&spec["schedulingGates"]).is_empty(),
@@ -124,6 +134,29 @@ impl Object {
     /// A live pod that is past the gate.
     pub fn is_seated(&self) -> bool {
         self.is_live && !self.is_gated
+    }
+
+    /// A pod past the gate counts until it has ended, or has been deleted with no grace period left.
+    pub fn is_charged(&self) -> bool {
+        self.is_seated() && !self.is_forced()
+    }
+
+    pub fn is_forced(&self) -> bool {
+        self.is_deleting && self.tree["metadata"]["deletionGracePeriodSeconds"] == 0
+    }
+
+    /// It is deleted, and someone else's finalizer keeps it.
+    pub fn is_kept(&self) -> bool {
+        self.is_deleting && self.has_finalizer(FOREIGN_FINALIZER)
+    }
+
+    /// How many pods a Job or ReplicaSet runs at once.
+    pub fn scale(&self) -> Option<u32> {
+        match self.id.collection.as_str() {
+            JOBS => Some(number(&self.tree["spec"]["parallelism"])),
+            REPLICA_SETS => Some(number(&self.tree["spec"]["replicas"])),
+            _ => None,
+        }
     }
 
     /// Whether it has succeeded, once it has ended.

@@ -3,13 +3,16 @@
 use serde_json::{Value, json};
 
 use super::controllers::{owned_by, set_condition};
-use super::manifests::ENDLESS;
-use super::object::{CONFIG_MAPS, Id, NODES, Object, PODS, list, text, whole};
+use super::manifests::{ENDLESS, LONG_GRACE_SECONDS};
+use super::object::{CONFIG_MAPS, FOREIGN_FINALIZER, Id, NODES, Object, PODS, list, text, time};
+use super::room::suits;
 use super::world::{Fault, Step, World};
-use crate::api::Time;
+use crate::api::{Span, Time};
 
 /// How many lost executors a driver replaces.
 const SPARE_EXECUTORS: usize = 3;
+/// Longer than any run.
+const FOR_EVER: Span = Span::seconds(30 * 24 * 3600);
 
 #[derive(Default)]
 pub struct Fate {
@@ -29,16 +32,10 @@ impl World {
         self.store.get(&Id::new(NODES, "", node)).is_some_and(|node| node.holds("Ready"))
     }
 
-    /// The CPUs of a node that are not taken by those of its pods that count.
-    pub fn free(&self, node: &Object, counts: impl Fn(&Object) -> bool) -> u32 {
-        let tenants = self.store.list(PODS).filter(|pod| pod.is_live && pod.node == node.id.name && counts(pod));
-        whole(&node.tree["status"]["allocatable"]["cpu"]).unwrap().saturating_sub(tenants.map(|pod| pod.cpu).sum())
-    }
-
     pub fn tend_pod(&mut self, pod: &Object) {
         if pod.node.is_empty() {
             self.schedule(pod);
-        } else if self.is_ready(&pod.node) {
+        } else if self.is_ready(&pod.node) || !pod.is_live {
             self.run_pod(pod);
         }
     }
@@ -50,20 +47,54 @@ impl World {
         }
         let preferred = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/preference/matchFields/0/values/0";
         let wish = pod.tree.pointer(preferred).or(pod.tree.pointer("/status/nominatedNodeName")).map(text);
-        let nodes = self.store.list(NODES).filter(|node| node.holds("Ready"));
-        let rooms = nodes.map(|node| (wish == Some(&node.id.name), self.free(node, |_| true), node.id.name.clone()));
-        if let Some((.., node)) = rooms.filter(|(_, free, _)| *free >= pod.cpu).max() {
-            self.store.edit(&pod.id, |tree| tree["spec"]["nodeName"] = json!(node));
+        let nodes =
+            self.store.list(NODES).filter(|node| suits(node, pod.tree["spec"]["nodeSelector"]["model"].as_str()));
+        let rooms = nodes.map(|node| (self.free(node, |_| true), node.id.name.clone()));
+        let rooms = rooms.filter(|(free, _)| pod.size.fits_in(*free));
+        let (best, now) = (rooms.max_by_key(|(free, node)| (wish == Some(node), free.cpu)), self.now());
+        let is_marked = list(&pod.tree["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled");
+        self.store.edit(&pod.id, |tree| match best {
+            Some((_, node)) => {
+                tree["spec"]["nodeName"] = json!(node);
+                set_condition(tree, "PodScheduled", true, "", now);
+            }
+            None if is_marked => {}
+            None => set_condition(tree, "PodScheduled", false, "Unschedulable", now),
+        });
+    }
+
+    fn plan_stop(&mut self, pod: &Object, fate: &mut Fate) {
+        let stops = match fate.stops {
+            // A later deletion can shorten the grace period that it is using up.
+            _ if pod.tree["spec"]["terminationGracePeriodSeconds"] == LONG_GRACE_SECONDS => {
+                time(&pod.tree["metadata"]["deletionTimestamp"]).unwrap().max(self.now())
+            }
+            Some(_) => return,
+            None if !self.strikes(Fault::StuckPod, 3) => self.within(10..=4000),
+            None if self.one_in(2) => self.within(30_000..=600_000),
+            None => {
+                self.count("a pod never stops");
+                self.now() + FOR_EVER
+            }
+        };
+        if stops > self.now() + Span::seconds(30) {
+            self.audit.last_upset = Some(self.now()).filter(|_| self.now() < self.calm_from).max(self.audit.last_upset);
+        }
+        if fate.stops.replace(stops) != Some(stops) {
+            self.plan_at(stops, Step::Tend(pod.id.clone()));
         }
     }
 
     fn run_pod(&mut self, pod: &Object) {
         let (now, mut fate) = (self.now(), self.fates.remove(&pod.uid).unwrap_or_default());
-        if pod.is_live && pod.is_deleting && fate.stops.is_none() {
-            let is_stuck = self.strikes(Fault::StuckPod, 3);
-            let stops = self.within(if is_stuck { 30_000..=600_000 } else { 10..=4000 });
-            fate.stops = Some(stops);
-            self.plan_at(stops, Step::Tend(pod.id.clone()));
+        if pod.is_live && pod.is_deleting {
+            self.plan_stop(pod, &mut fate);
+        }
+        let has_lost_driver = self.store.find(&pod.owner).is_some_and(|owner| owner.phase() == "Failed");
+        if pod.is_live && has_lost_driver && fate.end.is_none() {
+            let at = self.within(1000..=120_000);
+            fate.end = Some((at, 1));
+            self.plan_at(at, Step::Tend(pod.id.clone()));
         }
         let end = fate.stops.map(|at| (at, 143)).or(fate.end).filter(|(at, _)| *at <= now);
         match end {
@@ -84,8 +115,12 @@ impl World {
             fate.end = Some((at, self.strikes(Fault::FailedPod, 4).into()));
             self.plan_at(at, Step::Tend(pod.id.clone()));
         }
-        let now = self.now();
+        let (now, is_kept) = (self.now(), self.strikes(Fault::ForeignFinalizer, 5));
         self.store.edit(&pod.id, |tree| {
+            if is_kept {
+                let others = list(&tree["metadata"]["finalizers"]).iter().cloned();
+                tree["metadata"]["finalizers"] = others.chain([FOREIGN_FINALIZER.into()]).collect();
+            }
             tree["status"]["phase"] = "Running".into();
             tree["status"]["containerStatuses"] = container_status(pod, json!({"running": {}}));
             set_condition(tree, "Ready", true, "", now);
@@ -100,10 +135,14 @@ impl World {
             tree["status"]["containerStatuses"] = container_status(pod, end);
             set_condition(tree, "Ready", false, "", now);
         });
-        // A driver that fails leaves its executors behind.
-        let executors = self.store.list(PODS).filter(|other| other.owner == pod.uid && code == 0);
+        // A driver that fails leaves its executors behind, until they find it gone.
+        let executors = self.store.list(PODS).filter(|other| other.owner == pod.uid);
         for id in Vec::from_iter(executors.map(|executor| executor.id.clone())) {
-            _ = self.store.delete(&id, None);
+            if code == 0 {
+                _ = self.store.delete(&id, None);
+            } else {
+                self.plan(1..=40, Step::Tend(id));
+            }
         }
     }
 

@@ -1,14 +1,16 @@
 //! The checks that follow every change of an object. They know only what the API server holds and has held.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::lasting::Lasting;
 use super::manifests::Work;
-use super::object::{CONFIG_MAPS, Id, NODES, Object, QUEUES, WORKLOADS};
+use super::object::{CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, time};
+use super::sharing::Eviction;
 use super::store::Change;
 use super::world::World;
-use crate::api::{ItemState, State, Time, WrapperStatus, marks};
+use crate::api::{ItemState, Reason, State, Time, WrapperStatus, marks};
 use crate::dialect::Dialect;
 use crate::options::Options;
 use crate::view::Uid;
@@ -21,6 +23,12 @@ pub struct Known {
     pub exists: bool,
 }
 
+impl Known {
+    pub fn has_booking(&self) -> bool {
+        self.exists && (self.record.state.is_active() || self.record.is_keeping_room())
+    }
+}
+
 /// What has become of the object that Muster last made for an item in an attempt.
 pub struct Made {
     pub id: Id,
@@ -28,6 +36,9 @@ pub struct Made {
     pub result: Option<bool>,
     /// Set once it is being deleted: whether that was Muster's doing.
     pub deleted_by_muster: Option<bool>,
+    /// How many pods it runs at once, and the fewest that it has been scaled to. No limit for other kinds.
+    pub size: u32,
+    pub least_size: u32,
     /// It had succeeded before anyone deleted it, and is of those that keep their result until it is stored.
     must_count: bool,
     is_recorded: bool,
@@ -40,10 +51,23 @@ pub struct Audit {
     pub wrappers: BTreeMap<Uid, Known>,
     /// By wrapper, attempt and item.
     pub made: BTreeMap<(Uid, u32, String), Made>,
-    /// Each version of a queue or node that has been replaced, and when.
+    /// Each version of a queue, quota or node that has been replaced, and when.
     pub superseded: Vec<(Time, Rc<Object>)>,
     /// The version in which each pod got its node.
     pub bound: BTreeMap<Uid, u64>,
+    /// The queue of each attempt.
+    pub admitted_to: BTreeMap<(Uid, u32), String>,
+    pub evictions: Vec<Eviction>,
+    /// When a user last edited or deleted a wrapper.
+    pub last_edit: Option<Time>,
+    /// When anything else last happened that can spoil a plan of evictions.
+    pub last_upset: Option<Time>,
+    /// From when until when no process ran.
+    pub absence: Option<(Time, Time)>,
+    /// The attempts, and the gated pods, for which a write was refused for good.
+    pub vetoed: BTreeSet<(Uid, u32)>,
+    pub vetoed_pods: BTreeSet<Uid>,
+    pub lasting: Lasting,
 }
 
 impl Default for Audit {
@@ -55,6 +79,14 @@ impl Default for Audit {
             made: BTreeMap::new(),
             superseded: Vec::new(),
             bound: BTreeMap::new(),
+            admitted_to: BTreeMap::new(),
+            evictions: Vec::new(),
+            last_edit: None,
+            last_upset: None,
+            absence: None,
+            vetoed: BTreeSet::new(),
+            vetoed_pods: BTreeSet::new(),
+            lasting: Lasting::default(),
         }
     }
 }
@@ -67,11 +99,17 @@ impl World {
     pub fn check_change(&mut self, change: &Change, sender: Option<(usize, &Uid)>) {
         let Change { before, after, is_removal } = change;
         match (before, sender) {
-            (None, Some(_)) if after.id.collection != WORKLOADS => self.check_create(after),
+            (None, Some(_)) if ![WORKLOADS, SECRETS].contains(&after.id.collection.as_str()) => {
+                self.check_create(after)
+            }
             (Some(before), Some((_, wrapper))) => self.check_right(before, change, wrapper),
             _ => {}
         }
-        if let Some(before) = before.as_ref().filter(|old| [QUEUES, NODES].contains(&old.id.collection.as_str())) {
+        let is_setting = |old: &&Rc<Object>| match old.id.collection.as_str() {
+            QUEUES => old.tree["spec"] != after.tree["spec"],
+            collection => collection == NODES || collection == QUOTAS,
+        };
+        if let Some(before) = before.as_ref().filter(is_setting) {
             self.audit.superseded.push((self.now(), before.clone()));
         }
         if !after.node.is_empty() {
@@ -79,6 +117,8 @@ impl World {
         }
         if let Some(made) = self.audit.made.get_mut(&slot(after)).filter(|made| made.uid == after.uid) {
             made.result = after.result();
+            made.size = after.scale().unwrap_or(u32::MAX);
+            made.least_size = made.least_size.min(made.size);
             if after.is_deleting || *is_removal {
                 made.deleted_by_muster.get_or_insert(sender.is_some());
             }
@@ -87,6 +127,7 @@ impl World {
         }
         if after.is_seated() && !after.wrapper.is_empty() && before.as_ref().is_none_or(|old| !old.is_seated()) {
             self.check_one_attempt(&after.wrapper, after.attempt);
+            self.check_one_attempt(&self.payer(&after.wrapper).clone(), self.paid_attempt(after));
             self.check_seating(after);
         }
         let is_of = |dialect: &&Arc<dyn Dialect>| {
@@ -115,7 +156,16 @@ impl World {
             self.fail("created once", format!("{id} was created twice in attempt {attempt}"));
         }
         let (id, uid) = (id.clone(), object.uid.clone());
-        let made = Made { id, uid, result: None, deleted_by_muster: None, must_count: false, is_recorded: false };
+        let made = Made {
+            id,
+            uid,
+            result: None,
+            size: u32::MAX,
+            least_size: u32::MAX,
+            deleted_by_muster: None,
+            must_count: false,
+            is_recorded: false,
+        };
         self.audit.made.insert(slot, made);
     }
 
@@ -124,8 +174,9 @@ impl World {
         let is_deletion = *is_removal || after.is_deleting != before.is_deleting;
         let is_allowed = match self.audit.wrappers.get(wrapper) {
             _ if before.uid == *wrapper && !is_deletion => true,
+            _ if before.id.collection == SECRETS => before.owner == *wrapper,
             // An item that is a wrapper has its pods let through, and taken back, by the outer one.
-            Some(_) if self.payer(&before.wrapper) == *wrapper || before.wrapper == *wrapper => true,
+            Some(_) if self.payer(&before.wrapper) == wrapper || before.wrapper == *wrapper => true,
             Some(known) if before.uid == *wrapper => known.record.state.is_final(),
             Some(known) => {
                 let Id { namespace, name, .. } = &known.object.id;
@@ -137,14 +188,23 @@ impl World {
         if !is_allowed {
             self.fail("only its own", format!("{} ({}) was changed or deleted for {wrapper}", before.id, before.uid));
         }
+        let grace_ends = time(&before.tree["metadata"]["deletionTimestamp"]);
+        let is_early = grace_ends.is_none_or(|end| end > self.now());
+        if before.is_charged() && !before.node.is_empty() && after.is_forced() && is_early {
+            self.fail("one attempt", format!("{} was deleted by force while it may still run", before.id));
+        }
     }
 
+    /// The pods of an item that is a wrapper belong to an attempt of the outer one too.
     fn check_one_attempt(&mut self, wrapper: &Uid, attempt: u32) {
-        let mut pods = self.store.all().filter(|pod| pod.is_seated() && pod.wrapper == *wrapper);
-        if let Some(other) = pods.find(|pod| pod.attempt != attempt).cloned() {
-            let words = format!("attempt {attempt} of {wrapper} runs beside {} of attempt {}", other.id, other.attempt);
-            drop(pods);
-            self.fail("one attempt", words);
+        let attempt_of = |pod: &Object| match &pod.wrapper {
+            own if own == wrapper => Some(pod.attempt),
+            own => (self.payer(own) == wrapper).then(|| self.paid_attempt(pod)),
+        };
+        let pods = self.store.list(PODS).filter(|pod| pod.is_charged());
+        let other = pods.filter_map(|pod| Some((pod.id.clone(), attempt_of(pod)?))).find(|(_, its)| *its != attempt);
+        if let Some((other, its)) = other {
+            self.fail("one attempt", format!("attempt {attempt} of {wrapper} runs beside {other} of attempt {its}"));
         }
     }
 
@@ -170,10 +230,16 @@ impl World {
         }
         if is_admission {
             self.count(if after.attempt == 1 { "first admission" } else { "later admission" });
+            self.audit.admitted_to.insert((uid.clone(), after.attempt), after.queue.clone());
             self.check_one_attempt(uid, after.attempt);
             self.check_admission(old, new, replica);
         } else if before.state.is_active() {
             self.check_items(new, before);
+            match after.reason {
+                _ if after.state.is_active() => {}
+                Reason::Preempted if new.object.owner.is_empty() => self.check_eviction(old, new),
+                _ => self.check_end(old, new),
+            }
         }
     }
 

@@ -130,7 +130,7 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
 
     fn deletions(&mut self) {
         let (path, uid) = self.create_pod("bound", &[marks::FINALIZER], json!({"nodeName": "n"}));
-        for (what, grace) in [("graceful", None), ("repeated", None), ("forced", Some(0))] {
+        for (what, grace) in [("graceful", None), ("repeated", None), ("shorter", Some(20)), ("forced", Some(0))] {
             self.call(&format!("{what} deletion"), Request::delete(path.clone(), &uid, grace));
             self.call(&format!("read after a {what} deletion"), Request::get(path.clone()));
         }

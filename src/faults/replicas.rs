@@ -53,6 +53,9 @@ impl World {
     }
 
     pub fn elect(&mut self) {
+        if let Some((_, back)) = self.audit.absence.filter(|(_, back)| *back > self.now()) {
+            return self.plan_at(back, Step::Elect);
+        }
         let standby = self.replicas.all.iter().position(Option::is_some);
         let (index, now) = (standby.unwrap_or_else(|| self.start_replica()), self.now());
         let word = self.replicas.word.clone();
@@ -77,6 +80,14 @@ impl World {
             // Alone, it needs no lease and is only started again.
             self.plan(if self.replicas.has_standby { 10_000..=12_400 } else { 2_000..=4_000 }, Step::Elect);
         }
+    }
+
+    /// Every process dies, and none comes for longer than any timeout.
+    pub fn go_away(&mut self) {
+        let Some(leader) = self.replicas.leader else { return };
+        self.audit.absence = Some((self.now(), self.within(660_000..=1_500_000)));
+        self.crash(leader);
+        self.replicas.all.fill_with(|| None);
     }
 
     /// As on SIGTERM.
@@ -156,6 +167,19 @@ impl World {
         if let Some(stream) = self.stream(index, &feed) {
             stream.due = Some(due);
             self.plan_at(due, Step::Deliver(index, feed));
+        }
+    }
+
+    pub fn stall_pod_watches(&mut self) {
+        let due = self.within(2000..=LONGEST_STALL);
+        for index in 0..self.replicas.all.len() {
+            let streams = self.replicas.all[index].iter().flat_map(|replica| &replica.streams);
+            let of_pods = streams.filter(|(_, own)| own.watch.collection == PODS && own.due.is_none());
+            let Some(feed) = of_pods.map(|(feed, _)| feed.clone()).next() else { continue };
+            if let Some(stream) = self.stream(index, &feed) {
+                stream.due = Some(due);
+                self.plan_at(due, Step::Deliver(index, feed));
+            }
         }
     }
 

@@ -24,11 +24,19 @@ pub fn target(request: &Request) -> (Id, bool) {
     (Id::new(&collection, namespace, rest.get(1).unwrap_or(&"")), rest.get(2) == Some(&"status"))
 }
 
+pub fn is_ungate(request: &Request) -> bool {
+    request.method == Method::PATCH && request.body.contains("schedulingGates")
+}
+
+pub fn is_creation(request: &Request) -> bool {
+    request.method == Method::POST && !request.path.contains("dryRun=All") && !request.path.contains("/events")
+}
+
 fn is_custom(id: &Id) -> bool {
     id.collection.contains('.')
 }
 
-/// Of a strategic merge, the two directives that the engine uses. All else that it sends merges as plain JSON.
+/// Of a strategic merge, the directives and keyed lists that the engine uses. All else that it sends merges as plain JSON.
 fn merge_strategically(tree: &mut Value, mut patch: Value) {
     let finalizers = patch["metadata"].as_object_mut().unwrap().remove("$deleteFromPrimitiveList/finalizers");
     if let Some(unwanted) = finalizers {
@@ -41,6 +49,11 @@ fn merge_strategically(tree: &mut Value, mut patch: Value) {
         let kept = kept.filter(|gate| deleted.iter().all(|other| other["name"] != gate["name"]));
         *gates = kept.chain(added).cloned().collect();
     }
+    if let Some(conditions) = patch.pointer_mut("/status/conditions") {
+        let kept = list(&tree["status"]["conditions"]).iter();
+        let kept = kept.filter(|old| list(conditions).iter().all(|new| new["type"] != old["type"]));
+        *conditions = list(conditions).iter().chain(kept).cloned().collect();
+    }
     json_patch::merge(tree, &patch);
 }
 
@@ -51,7 +64,8 @@ fn patched(old: &Object, content_type: &str, patch: Value) -> Result<Value, Refu
             let operations: json_patch::Patch = serde_json::from_value(patch).unwrap();
             json_patch::patch(&mut tree, &operations).map_err(|_| (422, "the patch does not apply"))?;
         }
-        "application/merge-patch+json" => json_patch::merge(&mut tree, &patch),
+        // An apply is only ever of an object that has no other manager.
+        "application/merge-patch+json" | "application/apply-patch+yaml" => json_patch::merge(&mut tree, &patch),
         _ if is_custom(&old.id) => return Err((415, "a custom resource takes no strategic merge patch")),
         _ => merge_strategically(&mut tree, patch),
     }
@@ -86,9 +100,14 @@ impl Store {
         let mut body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         if request.method == Method::POST {
             body["metadata"]["namespace"] = id.namespace.as_str().into();
-            // Nothing reads an Event, so none is kept.
+            // No Event is kept, so a list of them is empty.
             let dry_run = request.path.contains("dryRun=All") || id.collection == "v1/events";
             return self.create(&id.collection, body, dry_run);
+        }
+        let is_apply = request.content_type == "application/apply-patch+yaml";
+        if is_apply && self.get(&id).is_none() {
+            body["metadata"]["namespace"] = id.namespace.as_str().into();
+            return self.create(&id.collection, body, false);
         }
         let old = self.get(&id).cloned().ok_or(NOT_FOUND)?;
         let is_other = |uid: &Value| !uid.is_null() && text(uid) != old.uid;
@@ -107,8 +126,14 @@ impl Store {
     }
 
     pub fn serve(&mut self, request: &Request) -> Reply {
+        let done = |body: &str| Reply::Done { body: body.into(), warnings: Vec::new() };
+        let path = request.path.split('?').next().unwrap();
+        if request.method == Method::GET && path.ends_with("/events") {
+            return done(r#"{"metadata": {}, "items": []}"#);
+        }
         match self.carry_out(request) {
-            Ok(object) => Reply::Done { body: object.raw().json.get().to_owned(), warnings: Vec::new() },
+            Ok(_) if path.ends_with("/log") => done("the program has ended\n"),
+            Ok(object) => done(object.raw().json.get()),
             Err((code, message)) => Reply::Refused { code, message: message.into() },
         }
     }

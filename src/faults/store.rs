@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::object::{Id, Object, PODS, QUOTAS, list, text, time, whole};
+use super::webhooks::inject;
 use crate::api::{Span, Time};
 
 const GRACE_SECONDS: i64 = 30;
@@ -86,6 +87,7 @@ impl Store {
         tree.as_object_mut().unwrap().remove("status");
         if collection == PODS {
             tree["status"] = json!({"phase": "Pending"});
+            inject(&mut tree);
         }
         Ok(if dry_run { Rc::new(Object::new(id, tree, 0)) } else { self.commit(&id, tree, false) })
     }
@@ -118,16 +120,23 @@ impl Store {
     pub fn delete(&mut self, id: &Id, grace: Option<i64>) -> Result<Rc<Object>, Refusal> {
         let old = self.get(id).cloned().ok_or(NOT_FOUND)?;
         let (meta, is_graceful) = (&old.tree["metadata"], old.is_live && !old.node.is_empty());
-        let (grace, asked) = match meta["deletionGracePeriodSeconds"].as_i64() {
-            Some(earlier) => match grace.filter(|grace| *grace < earlier) {
-                Some(grace) => (grace, time(&meta["deletionTimestamp"]).unwrap().before(Span::seconds(earlier))),
-                None => return Ok(old),
-            },
-            None => (if is_graceful { grace.unwrap_or(GRACE_SECONDS) } else { 0 }, self.now.whole_seconds()),
+        let own_grace = old.tree["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(GRACE_SECONDS);
+        let now = self.now.whole_seconds();
+        let (grace, end) = match meta["deletionGracePeriodSeconds"].as_i64() {
+            Some(earlier) => {
+                let Some(grace) = grace.filter(|grace| *grace < earlier) else { return Ok(old) };
+                // A shorter grace period counts from the first request, but ends no earlier than now.
+                let end = time(&meta["deletionTimestamp"]).unwrap().before(Span::seconds(earlier - grace));
+                if end < self.now { (grace.min(1), now) } else { (grace, end) }
+            }
+            None => {
+                let grace = if is_graceful { grace.unwrap_or(own_grace) } else { 0 };
+                (grace, now + Span::seconds(grace))
+            }
         };
         let (mut tree, stays) = (old.tree.clone(), grace > 0 || !list(&meta["finalizers"]).is_empty());
         if stays || id.collection == PODS {
-            tree["metadata"]["deletionTimestamp"] = json!(asked + Span::seconds(grace));
+            tree["metadata"]["deletionTimestamp"] = json!(end);
             tree["metadata"]["deletionGracePeriodSeconds"] = grace.into();
         }
         Ok(self.commit(id, tree, !stays))

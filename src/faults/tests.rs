@@ -32,7 +32,7 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
         }
         let world = run(seed, false);
         world.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
-        if let Some((check, words)) = world.breach {
+        for (check, words) in world.breaches {
             println!("seed {seed} breaks \"{check}\": {words}");
             broken.entry(check).or_default().push(seed);
         }
@@ -48,11 +48,26 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
     let tally = run_all(FIXED.chain(KEPT.iter().copied()));
     let dialects = Audit::default().dialects.into_iter().map(|dialect| dialect.names().api_version());
-    let forms = Form::ALL.into_iter().filter(|form| *form != Form::Endless).map(|form| format!("{form:?}"));
+    let forms = Form::ALL
+        .into_iter()
+        .filter(|form| !matches!(form, Form::Endless | Form::Replicas))
+        .map(|form| format!("{form:?}"));
     let completed = dialects.chain(forms).chain(["Kueue".into()]).map(|what| format!("completed {what}"));
     let states = ["Pending", "Starting", "Running", "RunningHoldCompletion", "Suspended", "Requeuing", "Failed"];
     let reasons = ["Preempted", "Disrupted", "ItemFailed", "ItemMissing", "NameTaken", "SpecChanged"];
-    let others = ["later admission", "extra pod", "a standby takes over", "reply 409", "usage at rest"];
+    let others = [
+        "later admission",
+        "extra pod",
+        "a standby takes over",
+        "reply 409",
+        "usage at rest",
+        "reclaim",
+        "eviction by priority",
+        "a node dies for good",
+        "a pod never stops",
+        "a pod starts beside one that is stopping",
+        "a status that cannot be stored",
+    ];
     let wanted = completed
         .chain(Fault::ALL.map(|fault| format!("fault {fault:?}")))
         .chain(states.map(|state| format!("state {state}")))

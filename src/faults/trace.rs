@@ -19,7 +19,7 @@ pub fn change(Change { before, after, is_removal }: &Change) -> String {
         let item = |item: &Value| ["name", "state", "uid"].map(|key| text(&item[key])).join(":");
         words.extend(list(&record["items"]).iter().map(item));
     } else if after.id.collection == PODS {
-        words.push(format!("{} cpu {} {}", after.phase(), after.cpu, after.node));
+        words.push(format!("{} {} {}", after.phase(), after.size, after.node));
     } else {
         let conditions = list(&status["conditions"]).iter().filter(|condition| condition["status"] == "True");
         words.extend(conditions.map(|condition| text(&condition["type"]).to_owned()));
@@ -32,6 +32,8 @@ pub fn change(Change { before, after, is_removal }: &Change) -> String {
         ("gated", after.is_gated),
         ("guarded", after.has_finalizer(marks::FINALIZER)),
         ("deleting", after.is_deleting),
+        ("forced", after.is_live && after.is_forced()),
+        ("kept", after.is_kept()),
     ];
     words.extend(flags.iter().filter(|(_, holds)| *holds).map(|(word, _)| (*word).to_owned()));
     format!("  v{} {} ({}) {}", after.version, after.id, after.uid, words.join(" "))

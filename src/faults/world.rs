@@ -21,9 +21,9 @@ use crate::view::Uid;
 /// How long faults go on.
 pub const STORM: Span = Span::seconds(50);
 /// Longer than any timeout or pause that the manifests leave to run.
-const QUIET: Span = Span::seconds(1800);
+const QUIET: Span = Span::seconds(3600);
 const MOST_STEPS: u32 = 30_000;
-const LONGEST: Span = Span::seconds(6 * 3600);
+const LONGEST: Span = Span::seconds(12 * 3600);
 
 /// A seed has only some of them, so that one kind does not always hide another.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,10 +45,20 @@ pub enum Fault {
     Deletion,
     Stranger,
     QueueChange,
+    Absence,
+    LostUngate,
+    DeletionInCreate,
+    Veto,
+    Sidecar,
+    Drain,
+    LongGrace,
+    ForeignFinalizer,
+    Scaling,
+    QuotaChange,
 }
 
 impl Fault {
-    pub const ALL: [Self; 17] = {
+    pub const ALL: [Self; 27] = {
         use Fault::*;
         [
             Crash,
@@ -68,6 +78,16 @@ impl Fault {
             Deletion,
             Stranger,
             QueueChange,
+            Absence,
+            LostUngate,
+            DeletionInCreate,
+            Veto,
+            Sidecar,
+            Drain,
+            LongGrace,
+            ForeignFinalizer,
+            Scaling,
+            QuotaChange,
         ]
     };
 }
@@ -80,16 +100,18 @@ pub enum Step {
     Strike(Fault),
     Resume(usize),
     NodeReturns(SmolStr),
+    Uncordon(SmolStr),
+    Scale(Uid, u32),
     Land(Call),
     Give(usize, Box<Input>),
     Deliver(usize, Feed),
     Run(usize),
+    /// The leader gets SIGTERM.
+    Terminate,
     Stopped(usize),
     Elect,
 }
 
-/// A promise that was broken: the check's name, and what it saw.
-pub type Breach = (&'static str, String);
 pub type Tally = BTreeMap<String, u64>;
 
 pub struct World {
@@ -101,7 +123,10 @@ pub struct World {
     pub replicas: Replicas,
     pub fates: BTreeMap<Uid, Fate>,
     pub audit: Audit,
-    pub breach: Option<Breach>,
+    /// Refusals and others' finalizers last until this is set.
+    pub is_repaired: bool,
+    /// The checks that have failed, and what each saw first.
+    pub breaches: BTreeMap<&'static str, String>,
     pub tally: Tally,
     pub trace: Option<String>,
     /// When an object last changed, or Muster last asked for a change.
@@ -120,7 +145,7 @@ impl World {
         store.now = start;
         let share = rng.u32(1..=4);
         Self {
-            faults: Fault::ALL.into_iter().filter(|_| rng.u32(..5) < share).collect(),
+            faults: Fault::ALL.into_iter().filter(|_| rng.u32(..6) < share).collect(),
             rng,
             store,
             calm_from: start + STORM,
@@ -128,7 +153,8 @@ impl World {
             replicas: Replicas::default(),
             fates: BTreeMap::new(),
             audit: Audit::default(),
-            breach: None,
+            is_repaired: false,
+            breaches: BTreeMap::new(),
             tally: Tally::new(),
             trace: traced.then(String::new),
             last_write: start,
@@ -156,7 +182,7 @@ impl World {
     }
 
     pub fn fail(&mut self, check: &'static str, words: String) {
-        self.breach.get_or_insert((check, words));
+        self.breaches.entry(check).or_insert(words);
     }
 
     pub fn one_in(&mut self, so_many: u32) -> bool {
@@ -205,6 +231,9 @@ impl World {
             Step::Strike(fault) => self.strike(fault),
             Step::Resume(work) => self.revise(work, |work| work.suspend = false),
             Step::NodeReturns(name) => self.set_ready(&name, true),
+            Step::Uncordon(name) => self.set_cordon(&name, false),
+            Step::Scale(item, size) => self.scale(&item, size),
+            Step::Terminate => self.stop_leader(),
             Step::Land(call) => self.land(call),
             Step::Give(replica, input) => self.give(replica, *input),
             Step::Deliver(replica, feed) => self.deliver(replica, &feed),
@@ -221,8 +250,12 @@ impl World {
         let began = self.now();
         for _ in 0..MOST_STEPS {
             let end = self.last_write.max(began) + QUIET;
+            let next = self.agenda.first_key_value().map_or(end, |((at, _), _)| end.min(*at));
+            if next > self.now() + Span::seconds(1) {
+                self.check_pause(next);
+            }
             match self.agenda.first_entry().filter(|next| next.key().0 < end) {
-                _ if self.breach.is_some() => return,
+                _ if !self.breaches.is_empty() => return,
                 _ if self.store.now > began + LONGEST => break,
                 Some(next) => {
                     let ((at, _), step) = next.remove_entry();

@@ -72,6 +72,7 @@ pub fn of(dialect: &dyn Dialect) -> Vec<Value> {
         is_fleeting: is_on,
         is_greedy: is_on,
         revision: 0,
+        traits: Default::default(),
     };
     let works = forms.into_iter().flat_map(|form| [(form, false), (form, true)]).map(work);
     let mut all = Vec::from_iter(works.map(|work| work.manifest()));
