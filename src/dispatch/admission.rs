@@ -54,7 +54,6 @@ impl Dispatcher {
         };
         booking.move_in(key, room.housing, &mut self.nodes);
         self.settle(key, &mut booking, before);
-        self.tightened(Blocker::Room);
         round.lowest.remove(&ticket.seat);
         self.bookings.insert(key.clone(), booking);
         for holder in room.passed {

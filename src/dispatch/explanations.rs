@@ -27,7 +27,7 @@ impl Dispatcher {
     /// Begins a refresh. While `is_explaining`, each slice is `reconsider`, a cycle, and `take_explained`.
     pub fn refresh_explanations(&mut self) {
         for blocker in std::mem::take(&mut self.stale) {
-            // After a change of nodes, any gang may be too large for the cluster.
+            // This one stands for a change that can concern any gang.
             self.line.outdate(Some(&blocker).filter(|blocker| **blocker != Blocker::Nodes));
         }
         self.queues.note_shares();

@@ -68,10 +68,9 @@ impl Dispatcher {
         self.reordered |= !self.reservations.is_empty() || self.queues.has_guarantees();
     }
 
-    pub(super) fn tightened(&mut self, blocker: Blocker) {
-        if self.line.is_awaited(&blocker) {
-            self.stale.insert(blocker);
-        }
+    /// Less room can change what any gang is told: its numbers, or which of its obstacles comes first.
+    pub(super) fn tightened(&mut self) {
+        self.stale.extend((self.line.len() > 0).then_some(Blocker::Nodes));
     }
 
     /// Returns whether the spec has changed.
@@ -98,7 +97,7 @@ impl Dispatcher {
             (self.queues.reshared, self.queues.standings.all_outdated) = (true, true);
             self.empty_cluster.iter_mut().for_each(|empty| empty.set_node(name, node.clone()));
             self.words.clear();
-            self.stale.extend((self.line.len() > 0).then_some(Blocker::Nodes));
+            self.tightened();
             self.eased(&Blocker::Nodes);
             self.eased(&Blocker::Room);
         }
@@ -118,6 +117,7 @@ impl Dispatcher {
             }
         }
         self.eased(&Blocker::Quotas(namespace.clone()));
+        self.tightened();
     }
 
     /// Any pod of the cluster has appeared, changed or gone.
@@ -138,8 +138,8 @@ impl Dispatcher {
             self.quotas.count_pod(&pod.footprint, Resources::add);
             if let Some(node) = &pod.node {
                 self.nodes.enter(node, &pod.footprint, None);
-                self.tightened(Blocker::Room);
             }
+            self.tightened();
         }
     }
 
@@ -183,6 +183,7 @@ impl Dispatcher {
         let exposure = |claim: &Claim| (claim.is_evictable(), claim.standing.priority, claim.end, claim.lost);
         if !was.is_void() && !is_void && exposure(was) != exposure(&claim) {
             self.line.wake(&Blocker::Turn(claim.seat.queue.clone()));
+            claim.seat.path().for_each(|name| self.eased(&Blocker::Queue(name.into())));
             self.eased(&Blocker::Room);
         }
         if booking.renew(key, claim, &mut self.nodes) {
@@ -232,7 +233,7 @@ impl Dispatcher {
         if has_moved || (running && !claim.running) || !charge.covers(&booking.charged) {
             seat.path().for_each(|name| self.eased(&Blocker::Queue(name.into())));
         }
-        claim.seat.path().for_each(|name| self.tightened(Blocker::Queue(name.into())));
+        self.tightened();
         booking.charged = charge;
     }
 

@@ -64,6 +64,7 @@ impl Dispatcher {
         if released {
             let unchanged = (booking.claim.seat.clone(), booking.claim.running);
             self.settle(key, &mut booking, unchanged);
+            self.tightened();
         }
         if released && turn == Turn::Extra {
             self.note_reshare();

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use smol_str::SmolStr;
 
-use super::booking::End;
+use super::booking::{Booking, End};
 use super::budgets::Spending;
 use super::ledger::Dispatcher;
 use super::order::Real;
@@ -134,6 +134,14 @@ impl Dispatcher {
         leaving
     }
 
+    /// Whether a pod of it has more time to stop than its queue gives a victim.
+    fn stops_slowly(&self, part: &Part) -> bool {
+        self.bookings.get(&part.key).is_some_and(|Booking { claim, .. }| {
+            let cap = self.queues.terms(&claim.seat.queue).max_grace();
+            claim.pods().any(|pod| pod.deleted.is_some() && pod.grace > cap)
+        })
+    }
+
     /// The victims, and the room to hold. With no victims, it only holds room that is being vacated.
     pub(super) fn plan_eviction(
         &self,
@@ -143,8 +151,11 @@ impl Dispatcher {
     ) -> Result<(Vec<Part>, Reservation), Option<Protection>> {
         let (leaving, held_up) = (self.leaving(key), self.held_up.get(key).copied());
         let search = Search { trial, ticket, request, uncharged: request, leaving, held_up, now };
-        let victims = search.victims(self.is_entitled(&ticket.seat, request))?;
-        if victims.is_empty() && !ticket.preempting {
+        let is_entitled = self.is_entitled(&ticket.seat, request);
+        let victims = search.victims(is_entitled)?;
+        // Only a gang that holds the room has a long grace period cut short.
+        let must_hold = || is_entitled && search.leaving.iter().any(|part| self.stops_slowly(part));
+        if victims.is_empty() && !ticket.preempting && !must_hold() {
             return Err(None);
         }
         let mut awaited = [&search.leaving[..], &victims].concat();

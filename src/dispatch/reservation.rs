@@ -224,6 +224,7 @@ impl Dispatcher {
                 self.line.rouse(Blocker::Turn(new.queue.clone()));
             }
         } else {
+            self.line.note_reservation(key);
             // Those behind it must plan around it.
             self.reordered |= !new.is_far_back && !self.reservations.is_empty();
         }
@@ -233,6 +234,7 @@ impl Dispatcher {
     pub(super) fn drop_reservation(&mut self, key: &Key) {
         if let Some(reservation) = self.reservations.remove(key) {
             self.recalled.remove(key);
+            self.line.note_reservation(key);
             self.line.rouse(Blocker::Succession(reservation.queue.clone()));
             self.line.wake(&Blocker::Turn(reservation.queue));
             self.eased(&Blocker::Reserved);

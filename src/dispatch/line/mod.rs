@@ -87,6 +87,8 @@ pub struct Line {
     /// Classes whose explanation may be out of date, and those whose explanation has changed.
     outdated: BTreeSet<ClassId>,
     explained: BTreeSet<ClassId>,
+    /// Wrappers that have gained or lost a reservation, which their status records.
+    reserved: BTreeSet<Key>,
     /// Classes that a round had no time to search for, in the order in which they will have it.
     put_off: VecDeque<ClassId>,
 }
@@ -155,6 +157,7 @@ impl Line {
 
     pub fn remove(&mut self, key: &Key) -> Option<Ticket> {
         let (ticket, id) = self.tickets.remove(key)?;
+        self.reserved.remove(key);
         if let Some((id, class)) = id.and_then(|id| Some((id, self.classes.get_mut(&id)?))) {
             let was_first = class.members.first().is_some_and(|first| first.2 == *key);
             class.members.remove(&(ticket.standing.since, ticket.standing.name.clone(), key.clone()));

@@ -84,10 +84,6 @@ impl Line {
         }
     }
 
-    pub fn is_awaited(&self, blocker: &Blocker) -> bool {
-        self.parked.contains_key(blocker) || self.bays.on(blocker).next().is_some()
-    }
-
     /// The first gang of each class that is parked on this, or is awake.
     pub fn waiting_for<'a>(&'a self, blocker: &'a Blocker) -> impl Iterator<Item = &'a Key> {
         let stalls = self.bays.on(blocker).flat_map(|bay| self.bays.stalls(bay)).map(|stall| stall.class);
@@ -174,8 +170,12 @@ impl Line {
         woken
     }
 
+    pub fn note_reservation(&mut self, key: &Key) {
+        self.reserved.insert(key.clone());
+    }
+
     pub fn has_explained(&self) -> bool {
-        !self.explained.is_empty()
+        !self.explained.is_empty() || !self.reserved.is_empty()
     }
 
     /// The wrappers whose explanation has changed since the last call.
@@ -186,6 +186,7 @@ impl Line {
             .filter_map(|id| self.classes.get(id))
             .flat_map(|class| &class.members)
             .map(|member| member.2.clone())
+            .chain(std::mem::take(&mut self.reserved))
             .collect()
     }
 }
