@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::protocol::{Act, Collection, Reply, Request};
 use super::replies::is_permanent;
 use crate::api::{ItemState, Reason, Span, Time};
-use crate::lifecycle::{Part, Situation};
+use crate::lifecycle::{Clock, Part, Situation};
 use crate::view::{Gate, Key, Phase};
 
 /// A usual start takes less than this, and so costs no request.
@@ -140,8 +140,8 @@ impl Engine {
     }
 
     /// A request about a wrapper's pods or objects that keeps being refused.
-    pub(super) fn refusal(&self, key: &Key) -> Option<String> {
-        self.writer.refusals(key).find_map(|(act, words)| {
+    pub(super) fn refusal(&self, key: &Key, clock: &Clock) -> Option<String> {
+        self.writer.refusals(key, clock).find_map(|(act, words)| {
             let (verb, uid) = match act {
                 Act::Ungate(uid) => ("lift the scheduling gate of", uid),
                 Act::Join(uid) => ("label", uid),

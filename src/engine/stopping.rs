@@ -69,7 +69,7 @@ impl Engine {
         self.send(key, act.clone(), clock, |_| {
             Some(Request::patch(&format!("{}/status", pod_path(pod)), &pod.uid, patch))
         });
-        !self.writer.refusals(key).any(|(refused, _)| *refused == act)
+        !self.writer.refusals(key, clock).any(|(refused, _)| *refused == act)
     }
 
     /// A pod that is deleted by force is gone as far as Kubernetes can know. If someone's finalizer keeps its object,

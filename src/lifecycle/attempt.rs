@@ -7,8 +7,9 @@ use super::ending::{end_attempt, total_timeout};
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{Part, Situation, Verdict, Why, absence, pods, size};
+use super::{Part, START_TIMEOUT, Situation, Verdict, Why, absence, pods, size};
 use crate::api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, WrapperStatus};
+use crate::view::{Gate, Phase};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
 const FIRST_POD: Span = Span::seconds(10);
@@ -169,7 +170,8 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         });
         if let Some(limit) = clock.expired_in_presence(since.filter(|_| is_starting), item.start_timeout.or(start)) {
             // It is no fault of the work if Muster itself had no room for its pods.
-            let reason = if status.reason == Reason::PodsGated { Reason::RoomLost } else { Reason::StartTimeout };
+            let is_held_back = status.reason == Reason::PodsGated && size::has_gated_members(item, seen);
+            let reason = if is_held_back { Reason::RoomLost } else { Reason::StartTimeout };
             return late(reason, "did not start", limit);
         }
         // A Job that works through many short pods is often short of one, but none of them waits for long.
@@ -192,6 +194,9 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
             return late(Reason::ReadyTimeout, &format!("did not have {} ready pods", readiness.pods), limit);
         }
     }
+    if start.is_none() {
+        return stranded(situation);
+    }
     let limit = clock.expired_in_presence(record.below_min_available_since, start)?;
     let (up, floor) = shortfall(situation, record)?;
     let cause = lagging(situation, record)
@@ -200,6 +205,24 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     let message =
         format!("only {up} pods were running or had succeeded after {limit}, and minAvailable is {floor}{cause}");
     Some(Why::new(Reason::BelowMinAvailable, message))
+}
+
+/// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
+/// keeps room from others.
+fn stranded(situation: &Situation) -> Option<Why> {
+    let pods = &situation.observed.pods;
+    let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
+    let (reason, cause) = match (&situation.observed.refusal, &situation.verdict) {
+        _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
+        (Some(_), _) if pods.iter().any(|pod| pod.is_live() && pod.gate != Gate::Open) => {
+            (Reason::ItemRefused, String::new())
+        }
+        (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
+        _ => return None,
+    };
+    let since = pods.iter().map(|pod| pod.ended.unwrap_or(pod.created)).max();
+    let limit = situation.clock.expired_in_presence(since, Some(START_TIMEOUT))?;
+    Some(Why::new(reason, format!("none of its pods has run for {limit}{cause}")))
 }
 
 /// The due item that is not up and has most to say about it.

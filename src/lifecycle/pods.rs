@@ -12,6 +12,16 @@ pub fn trouble<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
     Some(format!("pod {}: {reason}: {message}", pod.name).trim_end_matches([':', ' ']).to_owned())
 }
 
+/// How many pods it is short of. An item that is a wrapper replaces its own, but must not be said to have them meanwhile.
+fn missing(item: &Item, seen: &Seen, status: &ItemStatus) -> u32 {
+    if item.is_wrapper {
+        let running = seen.pods.iter().filter(|pod| pod.phase == Phase::Running && pod.deleted.is_none()).count();
+        let needed: u32 = item.groups.iter().map(|group| size::needed(item, group, seen)).sum();
+        return needed.saturating_sub(running as u32);
+    }
+    size::short_groups(item, seen, status).map(|short| short.needed - short.running).sum()
+}
+
 /// An item stays Running once its pods have come up. If it then has too few, its reason and message say so.
 pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &ItemStatus) -> (ItemState, Why) {
     let came_up = |group: &str| {
@@ -26,7 +36,7 @@ pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &Item
     });
     let state =
         if up == expected || status.state == ItemState::Running { ItemState::Running } else { ItemState::Starting };
-    let missing: u32 = size::short_groups(item, seen, status).map(|short| short.needed - short.running).sum();
+    let missing = missing(item, seen, status);
     let counted = match state {
         ItemState::Starting => format!("{up} of {expected} pods are up"),
         _ if missing > 0 => format!("only {} of {expected} pods are running", expected - missing),
@@ -49,5 +59,5 @@ pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &Item
 
 /// Whether a Running item says that it has too few pods.
 pub fn is_short(item: &Item, seen: &Seen, status: &ItemStatus) -> bool {
-    status.state == ItemState::Running && size::short_groups(item, seen, status).next().is_some()
+    status.state == ItemState::Running && missing(item, seen, status) > 0
 }

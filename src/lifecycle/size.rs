@@ -30,6 +30,15 @@ pub fn needed(item: &Item, group: &Group, seen: &Seen) -> u32 {
     seen.can_run(item, group).map_or(group.expected, |size| size.min(group.expected))
 }
 
+/// Whether pods that a group needs are at the gate, and not only pods beyond those.
+pub fn has_gated_members(item: &Item, seen: &Seen) -> bool {
+    item.groups.iter().any(|group| {
+        let pods = seen.pods.iter().filter(|pod| pod.is_in(&group.name) && pod.deleted.is_none());
+        let (gated, others): (Vec<_>, Vec<_>) = pods.filter(|pod| pod.is_live()).partition(|pod| pod.is_gated());
+        !gated.is_empty() && (others.len() as u32) < needed(item, group, seen)
+    })
+}
+
 /// A group with fewer running pods than it needs.
 pub struct Short<'a> {
     pub running: u32,

@@ -141,10 +141,12 @@ impl Writer {
             .any(|(purpose, slot)| slot.in_doubt && matches!(purpose.act, Act::Ungate(_) | Act::Create(..)))
     }
 
-    /// A wrapper's requests that were refused more than once in a row, with the API server's words.
-    pub fn refusals<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Act, &'a str)> {
+    /// A wrapper's requests that were refused more than once in a row, with the API server's words. One that is not
+    /// tried again after its rest is no longer needed, and the clock is set for that moment.
+    pub fn refusals<'a>(&'a self, key: &'a Key, clock: &'a Clock) -> impl Iterator<Item = (&'a Act, &'a str)> {
         self.slots_of(key)
-            .filter(|(_, slot)| slot.failures > 1)
+            .filter(|(_, slot)| slot.failures > 1 && slot.refusal.is_some())
+            .filter(|(_, slot)| slot.rests_until.is_none_or(|until| !clock.passed(until + WATCH_LAG)))
             .filter_map(|(act, slot)| Some((act, slot.refusal.as_deref()?)))
     }
 
