@@ -266,7 +266,9 @@ impl Entry {
         let (meaning, record) = (&self.meaning, &self.record);
         // After a restart, an attempt that has begun is translated without the ConfigMaps that it no longer needs.
         let lacks_inputs = meaning.wanted.iter().any(|name| !self.config_maps.contains_key(name));
-        if record.state.has_begun() && lacks_inputs && (meaning.invalid_edit.is_none() || self.has_unread_inputs()) {
+        let has_invalid_edit =
+            meaning.invalid_edit.is_some() || (meaning.fault.is_some() && meaning.revision != record.spec_hash);
+        if record.state.has_begun() && lacks_inputs && (!has_invalid_edit || self.has_unread_inputs()) {
             return record.warnings.clone();
         }
         let begun = record.attempt > 0 && record.state.has_begun();

@@ -33,6 +33,8 @@ pub struct Inherited {
     /// What has been read of the ConfigMaps that an edited spec names.
     pub config_maps: ConfigMaps,
     pub absent_maps: BTreeSet<String>,
+    /// Muster has written its status. If that still lacks the submitted spec, the CRD is too old to keep it.
+    pub is_written: bool,
     pub edit_check: Option<EditCheck>,
     /// The generation of the last invalid edit that an Event was made of.
     pub warned_of: Option<i64>,
@@ -140,6 +142,7 @@ impl Engine {
             is_gone: false,
             config_maps: ConfigMaps::new(),
             absent_maps: BTreeSet::new(),
+            is_written: false,
             edit_check: None,
             warned_of: None,
             readings: BTreeMap::new(),
@@ -191,7 +194,10 @@ impl Engine {
         }
         let Some(known) = self.inheritance.objects.get_mut(key) else { return };
         match (act, reply, reply.object()) {
-            (Act::Status, _, Some(object)) => known.observe(object),
+            (Act::Status, _, Some(object)) => {
+                known.is_written = true;
+                known.observe(object);
+            }
             (Act::CheckEdit(..), ..) if let Some(check) = &mut known.edit_check => {
                 check.take_reply(act, reply);
             }

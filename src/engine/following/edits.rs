@@ -72,7 +72,7 @@ pub fn note(known: &Inherited, edit: &Edit, status: &mut Value) {
     if !known.dialect.reruns_when_edited() || !status.is_object() {
         return;
     }
-    let is_unnoted = matches!(edit, Edit::None) && status[edits::SUBMITTED_SPEC].is_null();
+    let is_unnoted = matches!(edit, Edit::None) && !known.is_written && status[edits::SUBMITTED_SPEC].is_null();
     if let Some(text) = is_unnoted.then(|| edits::spec_text(&*known.dialect, &known.object)).filter(|t| !t.is_empty()) {
         status[edits::SUBMITTED_SPEC] = text.into();
     }
