@@ -501,6 +501,10 @@ spec:
                           description: When it became due to be created. Its start timeout counts from here.
                           format: date-time
                           type: string
+                        failingSince:
+                          description: Since when its object has read as failed, while its pods had yet to show why.
+                          format: date-time
+                          type: string
                         finishedAt:
                           description: When it completed or failed.
                           format: date-time

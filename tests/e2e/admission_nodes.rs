@@ -180,15 +180,17 @@ fn a_gang_waits_for_a_node_that_its_affinity_allows() {
 }
 
 #[test]
-fn a_single_pod_skips_the_gate_only_while_there_is_room_to_spare() {
+fn a_single_pod_skips_the_gate_only_while_there_is_room_to_spare_and_no_max() {
     let t = LAB.shared();
     (0..3).for_each(|_| drop(t.node("cpu: 8")));
-    t.set_queue("max: {cpu: 3}");
     let pods = t.record(POD);
     for name in ["a", "b", "c"] {
+        if name == "c" {
+            t.set_queue("max: {cpu: 100}");
+        }
         t.submit(wrapper(name, [pod(name, endless("1"))])).reaches("Running");
     }
-    assert!(is_gated(&pods.created()[2]), "the queue has no room for a pod that is larger than booked");
+    assert!(is_gated(&pods.created()[2]), "a sidecar could make the pod pass the queue's max");
     let running = t.until_pods(3, is_running);
     assert!(running.iter().all(|pod| pod.at("spec.nodeName") == running[0].at("spec.nodeName")));
     assert!(!is_gated(&pods.created()[0]));

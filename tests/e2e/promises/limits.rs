@@ -63,16 +63,6 @@ fn a_job_that_is_scaled_back_up_gets_only_the_room_that_is_left() {
 }
 
 #[test]
-fn under_a_max_a_single_pod_has_its_real_size_checked_at_the_gate() {
-    let t = scenario();
-    t.node("cpu: 64");
-    t.set_queue("max: {cpu: 100}");
-    let pods = t.record(POD);
-    running(&t, wrapper("small", [pod("small", endless("1"))]));
-    assert!(is_gated(&pods.created()[0]));
-}
-
-#[test]
 fn a_later_item_does_not_start_beyond_a_max_that_was_lowered_since_the_admission() {
     let t = scenario();
     t.set_queue("max: {cpu: 2}");
