@@ -151,12 +151,6 @@ impl Stamp<'_> {
                 add_to_list(pod, "spec", "schedulingGates", json!({"name": marks::GATE}));
             }
         }
-        for path in &target.unbooked {
-            // It may have been in the status.
-            let Some(pod) = path.get_mut(&mut object) else { continue };
-            self.mark(pod, &item.name, None);
-            self.steer(pod);
-        }
         Some(object)
     }
 }

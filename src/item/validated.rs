@@ -9,7 +9,8 @@ use super::rule::{self, Side, first_that_holds};
 use super::{Catalogue, Group, ObjectCounts, Path, Source, groups, infer, naming, pod_templates, ray};
 use crate::api::crd::Names;
 use crate::api::{
-    ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, Template, json, marks,
+    ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, TaskGroupSpec, Template,
+    json, marks,
 };
 use crate::view::{GroupKind, Uid};
 
@@ -59,8 +60,6 @@ pub struct Target {
     pub template: Option<Template>,
     /// Whether it carries the finalizer until its result is stored.
     pub guarded: bool,
-    /// Pod templates that no task group covers. Their pods are labelled, and so charged, but not booked.
-    pub unbooked: Vec<Path>,
     pub counts: ObjectCounts,
 }
 
@@ -112,17 +111,7 @@ impl Target {
             ));
         }
         let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
-        Ok(Self {
-            api_version,
-            kind,
-            name,
-            is_name_made_up,
-            shuts_down: false,
-            template,
-            guarded: false,
-            unbooked: Vec::new(),
-            counts,
-        })
+        Ok(Self { api_version, kind, name, is_name_made_up, shuts_down: false, template, guarded: false, counts })
     }
 }
 
@@ -166,7 +155,7 @@ impl Item {
             // It has timeouts and retries of its own, and may delete itself at its end.
             (item.is_wrapper, item.start_timeout) = (true, start_timeout.or(Some(Span::ZERO)));
         } else {
-            item.find_groups(spec, &mut target, &object, warnings)?;
+            item.find_groups(spec, &target, &object, warnings)?;
         }
         item.find_ends(spec, &target.kind)?;
         if is_followed {
@@ -193,22 +182,27 @@ impl Item {
     fn find_groups(
         &mut self,
         spec: &ItemSpec,
-        target: &mut Target,
+        target: &Target,
         object: &Value,
         warnings: &mut Vec<String>,
     ) -> Result<(), String> {
         let inferred = infer(&target.kind, &target.name, object)?;
         let known = known_ends(&target.kind);
         self.lasts = inferred.is_some() && known.is_none();
-        if inferred.is_none() {
-            let paths = pod_templates(object).into_iter().map(|(path, _)| path);
-            target.unbooked = paths.take(groups::MAX_GROUPS).collect();
-        }
+        let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
         self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
-        target.unbooked.retain(|path| self.groups.iter().all(|group| group.source != Source::Path(path.clone())));
-        for path in &target.unbooked {
-            warnings.push(format!("no room is booked for the pods of {path}; add a task group with that path"));
+        // How many pods such a template makes is not known. In a group with no minimum, each waits at the gate for room.
+        for (index, (path, _)) in unknown.into_iter().take(groups::MAX_GROUPS).enumerate() {
+            let is_covered = self.groups.iter().any(|group| group.source == Source::Path(path.clone()));
+            let path = path.to_string();
+            if !is_covered && !path.starts_with("status.") {
+                warnings.push(format!("no room is booked for the pods of {path}; add a task group with that path"));
+                let name = format!("unbooked-{index}");
+                let group = TaskGroupSpec { name, path: Some(path), min_member: Some(0), ..TaskGroupSpec::default() };
+                self.groups.extend(groups::resolve(Vec::new(), &[group], object, warnings)?);
+            }
         }
+        groups::check_group_count(self.groups.len())?;
         if known.is_some() && self.groups.is_empty() {
             warnings.push("no room is booked for its pods, which its template does not show; add a task group".into());
         }
@@ -248,7 +242,7 @@ impl Item {
             shuts_down: false,
             template: None,
             guarded: false,
-            unbooked: Vec::new(),
+
             counts: ObjectCounts::default(),
         });
         // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
@@ -278,7 +272,7 @@ impl Item {
     }
 
     pub fn makes_pods(&self) -> bool {
-        !self.groups.is_empty() || self.target.as_ref().is_some_and(|target| !target.unbooked.is_empty())
+        !self.groups.is_empty()
     }
 
     /// How many of its pods must come up for it to have started.

@@ -75,3 +75,18 @@ fn a_later_item_does_not_start_beyond_a_max_that_was_lowered_since_the_admission
     t.set_queue("max: {cpu: 2}");
     t.running_pods("second", 2);
 }
+
+#[test]
+fn pods_of_an_unknown_kind_with_no_task_group_start_only_within_the_max() {
+    let t = scenario();
+    t.set_queue("max: {cpu: 1}");
+    running(&t, wrapper("custom", [object(crate::REPORT, "report").set("spec.pod", endless("1"))]));
+    // The test plays the kind's operator.
+    let template = t.get(crate::REPORT, "report").at("spec.pod").clone();
+    for name in ["one", "two"] {
+        t.create(pod(name, template.clone()));
+    }
+    t.running_pods("report", 1);
+    t.until_pods(1, is_gated);
+    t.until_usage("{cpu: 1, pods: 1}");
+}
