@@ -15,7 +15,7 @@ use crate::report::text::{safe, safe_lines};
 use crate::report::why::never_fits;
 
 /// A cluster is optional here, so it is not waited for as other commands wait.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Arguments {
