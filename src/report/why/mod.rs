@@ -20,6 +20,7 @@ pub use self::schedule::ScheduleAnswer;
 pub use self::waiting::{Waiting, never_fits};
 use super::Work;
 use crate::api::{Reason, State, Time};
+use crate::dialect::edits;
 use crate::engine::Snapshot;
 use crate::lifecycle::new_record;
 
@@ -55,6 +56,8 @@ impl Answer {
     fn plain(work: &Work, at: Time) -> Self {
         let meta = &work.object.meta;
         let record = work.record.clone().unwrap_or_else(|| new_record(meta.created.unwrap_or_default()));
+        // Its state does not show that it runs with another spec than the one that the user sees.
+        let words = [work.summary().message].into_iter().chain(edits::invalid_edit(&record).cloned());
         Self {
             kind: work.names().kind,
             namespace: meta.namespace.to_string(),
@@ -62,7 +65,7 @@ impl Answer {
             state: work.record.as_ref().map(|record| record.state),
             reason: record.reason,
             deleting: meta.deleted.is_some(),
-            message: work.summary().message,
+            message: Vec::from_iter(words.filter(|part| !part.is_empty())).join("; "),
             since: meta.deleted.unwrap_or(record.since),
             at,
             waiting: None,

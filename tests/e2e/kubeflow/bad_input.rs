@@ -68,6 +68,7 @@ fn an_invalid_edit_leaves_an_application_that_has_ended_as_it_is() {
     let edited = t.until(KUBEFLOW_SPARK, "pi", |app| app.text("status.wrapper.warnings.0").contains("executor.memory"));
     assert_eq!(edited.text("status.applicationState.state"), "COMPLETED");
     assert!(t.find(POD, "pi-driver").is_some());
+    assert_mentions(t.muster(&["why", "pi"], "").ok(), &["invalid", "executor.memory"]);
 }
 
 #[test]
