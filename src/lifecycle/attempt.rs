@@ -177,7 +177,10 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         // A Job that works through many short pods is often short of one, but none of them waits for long.
         let oldest =
             || size::short_groups(item, seen, status).flat_map(|short| short.waiting).map(|pod| pod.created).min();
-        let short_since = status.short_since.filter(|_| !counts_pods).and_then(|since| Some(since.max(oldest()?)));
+        // With none that waits, the next is refused, as by a ResourceQuota.
+        let newest = || seen.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
+        let short_since =
+            status.short_since.filter(|_| !counts_pods).map(|since| since.max(oldest().unwrap_or_else(newest)));
         if let Some(limit) = clock.expired_in_presence(short_since, item.start_timeout.or(start)) {
             return late(Reason::RoomLost, "did not get all its pods back", limit);
         }

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::{Seen, Situation, Why};
-use crate::api::{ItemState, ItemStatus, PodFailure, Reason, Span, WrapperStatus};
+use crate::api::{ItemState, ItemStatus, PodFailure, Reason, Span, Time, WrapperStatus};
 use crate::item::Item;
 use crate::view::Pod;
 
 /// How long the watch of pods may lag behind that of their item's object.
 const POD_LAG: Span = Span::seconds(30);
+/// How long a Job that has given up gets to stop its pods.
+const WINDING_UP: Span = Span::seconds(600);
 
 /// Whether the failure of an item's object must wait for its pods, which tell an eviction from a fault of the work.
 ///
@@ -21,6 +25,17 @@ pub fn awaits_pods(situation: &Situation, item: &Item, seen: &Seen, status: &mut
     };
     let (clock, by_its_kind) = (situation.clock, !item.is_pod() && !item.is_wrapper && seen.is_at_rest() == Some(true));
     is_behind && by_its_kind && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
+}
+
+/// Why a Job has failed that has given up, but does not say Failed while a pod of it takes hours or days to stop.
+pub fn doom(situation: &Situation, item: &Item, seen: &Seen) -> Option<String> {
+    seen.progress()?;
+    let mut conditions = seen.tree()["status"]["conditions"].as_array()?.iter();
+    let target = conditions.find(|it| it["type"] == "FailureTarget" && it["status"] == "True")?;
+    item.failure(&json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}}))?;
+    let since = Time::try_from(target["lastTransitionTime"].as_str()?.to_owned()).ok()?;
+    let limit = situation.clock.expired(Some(since), Some(WINDING_UP))?;
+    Some(format!("it gave up ({}), and its pods have not stopped within {limit}", target["reason"].as_str()?))
 }
 
 fn failures(seen: &Seen) -> impl Iterator<Item = &PodFailure> {

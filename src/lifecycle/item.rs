@@ -62,8 +62,8 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
         _ => return,
     };
     set(status, state, why, now);
-    let is_short =
-        state == ItemState::Running && size::short_groups(item, seen, status).any(|short| !short.waiting.is_empty());
+    let is_held_up = |short: size::Short| !short.waiting.is_empty() || seen.cause.is_some();
+    let is_short = state == ItemState::Running && size::short_groups(item, seen, status).any(is_held_up);
     status.short_since = is_short.then(|| status.short_since.unwrap_or(now));
     if state == ItemState::Running {
         status.started_at = status.started_at.or(item.makes_pods().then_some(now));
@@ -124,6 +124,7 @@ fn result(
 ) -> Option<(ItemState, Why)> {
     let (failure, completion) =
         if item.has_rules() { (item.failure(seen.tree()), item.completion(seen.tree())) } else { (None, None) };
+    let failure = failure.or_else(|| failing::doom(situation, item, seen));
     let pod = seen.pods.iter().find(|pod| pod.uid == object.uid);
     if let Some(pod) = pod.filter(|_| object.deleting) {
         // The exit code of a pod that was told to stop says nothing about its work.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::{ItemState, PodLoss, marks};
 use crate::testing::{job, pod_template, seeded, try_blueprint, yaml};
-use crate::view::{GroupKind, Membership, Object, Phase, Pod};
+use crate::view::{Gate, GroupKind, Membership, Object, Phase, Pod};
 
 /// A wrapper whose cluster is played by hand.
 struct Play {
@@ -395,4 +395,45 @@ fn a_job_that_reads_as_failed_before_its_pod_reads_as_evicted_is_disrupted() {
     play.end(0, false, Some(Reason::Disrupted));
     assert_eq!(play.after(1), (State::Requeuing, Reason::Disrupted));
     assert_eq!(failed_first().after(30), (State::Failed, Reason::ItemFailed));
+}
+
+fn no_room() -> Verdict {
+    Verdict::Wait(Why::new(Reason::NodesFull, "nodes have room for 0 of 1 pods"))
+}
+
+#[test]
+fn an_attempt_with_no_start_timeout_goes_back_in_line_only_if_no_pod_runs_and_none_has_room() {
+    let mut play = Play::new("minAvailable: 0", TWO_JOBS);
+    play.pod(0, Phase::Running, None);
+    play.pod(1, Phase::Pending, None);
+    play.verdict = no_room();
+    assert!(play.after(3600).0.is_active());
+    play.pod(0, Phase::Pending, None);
+    play.verdict = Verdict::Nothing;
+    assert!(play.after(3600).0.is_active());
+    play.verdict = no_room();
+    assert_eq!((play.after(1), play.record.retries), ((State::Requeuing, Reason::RoomLost), 0));
+}
+
+#[test]
+fn a_gated_pod_beyond_the_gang_does_not_make_a_start_timeout_free() {
+    for (member, reason) in [(Gate::Open, Reason::StartTimeout), (Gate::Closed, Reason::RoomLost)] {
+        let mut play = Play::new("", ONE_JOB);
+        play.pod(0, Phase::Pending, None);
+        play.pods = [member, Gate::Closed].map(|gate| Arc::new(Pod { gate, ..Pod::clone(&play.pods[0]) })).into();
+        play.verdict = no_room();
+        assert_eq!(play.after(601), (State::Requeuing, reason));
+    }
+}
+
+#[test]
+fn a_job_that_has_given_up_fails_although_its_pods_do_not_stop() {
+    for (fail_when, state) in [("", State::Failed), (", failWhen: []", State::Running)] {
+        let mut play = Play::new("", &format!("[{{name: a, template: JOB{fail_when}}}]"));
+        play.pod(0, Phase::Running, None);
+        let target = json!({"type": "FailureTarget", "status": "True", "reason": "DeadlineExceeded", "lastTransitionTime": play.now});
+        play.object(0, json!({"conditions": [target]}));
+        assert_eq!(play.after(599).0, State::Running);
+        assert_eq!(play.after(2).0, state);
+    }
 }
