@@ -92,7 +92,13 @@ impl World {
                 "finalizers": finalizers,
             });
             json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}));
-            _ = self.store.create(PODS, pod, false);
+            if let Err((_, message)) = self.store.create(PODS, pod, false) {
+                let (about, at) =
+                    (json!({"kind": owner.tree["kind"], "name": owner.id.name}), self.now().whole_seconds());
+                let event =
+                    json!({"involvedObject": about, "reason": "FailedCreate", "message": message, "lastTimestamp": at});
+                self.store.warnings.insert(owner.id.clone(), event);
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::manifests::Form;
 use super::object::{NODES, Object, PODS, time};
-use super::promises::Known;
+use super::promises::{Known, Made};
 use super::room::{is_open, max, max_running, members, suits};
 use super::size::Size;
 use super::webhooks::{Veto, WEBHOOK};
@@ -136,11 +136,14 @@ impl World {
     /// An attempt has ended. If a timeout ended it, Muster was there for all of that time, and says what refused.
     pub fn check_end(&mut self, old: &Known, new: &Known) {
         let (uid, record) = (&new.object.uid, &new.record);
+        let has_failed = |made: &Made| {
+            made.result.is_some() || self.store.get(&made.id).is_some_and(|job| job.holds("FailureTarget"))
+        };
         let is_overdue = |item: &ItemStatus| {
             let made = self.audit.made.get(&(uid.clone(), record.attempt, item.name.clone()));
             item.state == ItemState::Failed
                 && item.reason == Reason::ItemFailed
-                && made.is_some_and(|made| made.result.is_none() && made.deleted_by_muster.is_none())
+                && made.is_some_and(|made| made.deleted_by_muster.is_none() && !has_failed(made))
         };
         let is_timeout = matches!(record.reason, Reason::StartTimeout | Reason::ReadyTimeout);
         if !is_timeout && !record.items.iter().any(is_overdue) {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::object::{Id, Object, PODS, list, text};
 use super::store::{CONFLICT, Change, NOT_FOUND, Refusal, Store};
@@ -100,7 +100,7 @@ impl Store {
         let mut body: Value = serde_json::from_str(&request.body).unwrap_or_default();
         if request.method == Method::POST {
             body["metadata"]["namespace"] = id.namespace.as_str().into();
-            // No Event is kept, so a list of them is empty.
+            // Nothing reads Muster's own events, so none is kept.
             let dry_run = request.path.contains("dryRun=All") || id.collection == "v1/events";
             return self.create(&id.collection, body, dry_run);
         }
@@ -129,7 +129,10 @@ impl Store {
         let done = |body: &str| Reply::Done { body: body.into(), warnings: Vec::new() };
         let path = request.path.split('?').next().unwrap();
         if request.method == Method::GET && path.ends_with("/events") {
-            return done(r#"{"metadata": {}, "items": []}"#);
+            // None is about a pod, and the engine asks by UID only for those.
+            let (namespace, is_for_pod) = (target(request).0.namespace, request.path.contains("involvedObject.uid"));
+            let events = self.warnings.iter().filter(|(id, _)| id.namespace == namespace && !is_for_pod);
+            return done(&json!({"items": Vec::from_iter(events.map(|(_, event)| event))}).to_string());
         }
         match self.carry_out(request) {
             Ok(_) if path.ends_with("/log") => done("the program has ended\n"),

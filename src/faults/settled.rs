@@ -4,14 +4,16 @@ use super::object::{Object, QUEUES, number};
 use super::promises::Known;
 use super::size::Size;
 use super::webhooks::Veto;
-use super::world::World;
+use super::world::{LONG_QUIET, QUIET, World};
 use crate::api::{Reason, marks};
 
 impl World {
     /// Faults, then a restart, then the users delete all that they have made, and last the cluster is repaired.
     pub fn play(&mut self) {
         self.found();
-        for phase in [Self::settle, Self::restart, Self::delete_all, Self::repair_all] {
+        let phases: [fn(&mut Self); 4] =
+            [|world: &mut Self| world.settle(LONG_QUIET), Self::restart, Self::delete_all, Self::repair_all];
+        for phase in phases {
             phase(self);
             if self.breaches.is_empty() {
                 self.check_rest();
@@ -38,7 +40,7 @@ impl World {
             replica.take_if(|_| Some(index) != self.replicas.leader);
         });
         self.stop_leader();
-        self.settle();
+        self.settle(QUIET);
         // A new process can learn of a refusal only by trying, so then it need only come to the same end.
         if !self.audit.vetoed.is_empty() {
             let after = self.summaries();
@@ -57,12 +59,12 @@ impl World {
         for id in Vec::from_iter(theirs.map(|object| object.id.clone())) {
             _ = self.store.delete(&id, None);
         }
-        self.settle();
+        self.settle(QUIET);
     }
 
     fn repair_all(&mut self) {
         if self.repair() {
-            self.settle();
+            self.settle(QUIET);
         }
     }
 

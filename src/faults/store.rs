@@ -27,6 +27,8 @@ pub struct Change {
 pub struct Store {
     pub now: Time,
     pub history: Vec<Change>,
+    /// By the object that it is about: the last Warning event. Nothing watches events, so they have no history.
+    pub warnings: BTreeMap<Id, Value>,
     objects: BTreeMap<Id, Rc<Object>>,
 }
 

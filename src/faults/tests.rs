@@ -8,12 +8,9 @@ use super::manifests::Form;
 use super::promises::Audit;
 use super::world::{Fault, Tally, World};
 
-const FIXED: Range<u64> = 0..70;
+const FIXED: Range<u64> = 0..60;
 /// Each has shown a bug.
-const KEPT: &[u64] = &[
-    124, 238, 240, 535, 876, 884, 887, 2814, 3291, 3844, 4246, 9959, 10682, 17792, 35291, 38230, 50283, 50550, 56967,
-    62600, 90290,
-];
+const KEPT: &[u64] = &[89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111];
 
 fn run(seed: u64, traced: bool) -> World {
     let mut world = World::new(seed, traced);

@@ -21,7 +21,9 @@ use crate::view::Uid;
 /// How long faults go on.
 pub const STORM: Span = Span::seconds(50);
 /// Longer than any timeout or pause that the manifests leave to run.
-const QUIET: Span = Span::seconds(3600);
+pub const QUIET: Span = Span::seconds(1200);
+/// Longer too than the wait for a guarantee, and than any step that is planned in the storm.
+pub const LONG_QUIET: Span = Span::seconds(3600);
 const MOST_STEPS: u32 = 30_000;
 const LONGEST: Span = Span::seconds(12 * 3600);
 
@@ -244,12 +246,12 @@ impl World {
         self.spread(None);
     }
 
-    /// Runs until nothing has been written for a long time, or a promise is broken.
-    pub fn settle(&mut self) {
+    /// Runs until nothing has been written for so long, or a promise is broken.
+    pub fn settle(&mut self, quiet: Span) {
         self.spread(None);
         let began = self.now();
         for _ in 0..MOST_STEPS {
-            let end = self.last_write.max(began) + QUIET;
+            let end = self.last_write.max(began) + quiet;
             let next = self.agenda.first_key_value().map_or(end, |((at, _), _)| end.min(*at));
             if next > self.now() + Span::seconds(1) {
                 self.check_pause(next);
