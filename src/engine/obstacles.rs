@@ -136,7 +136,22 @@ impl Engine {
             .or(class.map(|class| Why::new(Reason::ClassNotFound, format!("the PriorityClass {class} does not exist"))))
             .or_else(|| self.with_setting(key, entry, |setting| setting.obstacle(&meaning.blueprint)))
             .or_else(|| self.predecessor(key, entry))
+            .or_else(|| self.pods_of_inner_wrappers(key, entry))
             .map(Verdict::Wait)
+    }
+
+    /// An item that is a wrapper can be gone before its pods are, and they are of the last attempt too.
+    fn pods_of_inner_wrappers(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
+        let inner = entry.meaning.blueprint.items.iter().filter(|item| item.is_wrapper);
+        let (name, pod) = inner.filter_map(|item| item.target.as_ref()).find_map(|target| {
+            let name = SmolStr::from(marks::shortened(&target.name));
+            let was_ours = |old: &Key| self.entries.get(old).is_none_or(|it| it.outer_key().as_ref() == Some(key));
+            let seated = |old: Key| Some(self.index.pods_of(&old).find(|pod| pod.is_seated())?.name.clone());
+            let pod = self.index.namesakes(&key.namespace, &name).filter(was_ours).find_map(seated)?;
+            Some((name, pod))
+        })?;
+        self.index.successors.entry((key.namespace.clone(), name)).or_default().insert(key.clone());
+        Some(Why::new(Reason::OldObjectsRemain, format!("the last attempt still has Pod {pod}")))
     }
 
     /// A deleted wrapper of the same name whose objects are still there would clash with this one's.

@@ -9,7 +9,7 @@ use super::record::enter;
 use super::waiting::suspended;
 use super::{Part, START_TIMEOUT, Situation, Verdict, Why, absence, pods, size};
 use crate::api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, WrapperStatus};
-use crate::view::{Gate, Phase};
+use crate::view::{Gate, Phase, Pod};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
 const FIRST_POD: Span = Span::seconds(10);
@@ -159,6 +159,12 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
             let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
             Some(Why::new(reason, message.trim_end_matches([':', ' '])))
         };
+        // An item that is a wrapper never waits in line, so the outer one must go back in line for it.
+        let inner = item.is_wrapper.then(|| &seen.tree()["status"]["wrapper"]);
+        if let Some(inner) = inner.filter(|inner| inner["state"] == "Requeuing" && inner["reason"] == "RoomLost") {
+            let cause = inner["message"].as_str().unwrap_or_default();
+            return Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)));
+        }
         let maker = item.made_by.map(|maker| (&situation.blueprint.items[maker], &record.items[maker]));
         if maker.is_some_and(|(_, maker)| maker.state.is_over()) {
             continue;
@@ -198,7 +204,7 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         }
     }
     if start.is_none() {
-        return stranded(situation);
+        return stranded(situation, record);
     }
     let limit = clock.expired_in_presence(record.below_min_available_since, start)?;
     let (up, floor) = shortfall(situation, record)?;
@@ -212,15 +218,21 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
 
 /// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
 /// keeps room from others.
-fn stranded(situation: &Situation) -> Option<Why> {
+fn stranded(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     let pods = &situation.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
+    let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
+    let is_unschedulable = |pod: &Pod| pod.trouble.as_ref().is_some_and(|(reason, _)| reason == "Unschedulable");
     let (reason, cause) = match (&situation.observed.refusal, &situation.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
         (Some(_), _) if pods.iter().any(|pod| pod.is_live() && pod.gate != Gate::Open) => {
             (Reason::ItemRefused, String::new())
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
+        // Under a back end Muster looks for no nodes, so only the scheduler can tell.
+        _ if record.backend.is_some() && unplaced().all(is_unschedulable) => {
+            (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?))
+        }
         _ => return None,
     };
     let since = pods.iter().map(|pod| pod.ended.unwrap_or(pod.created)).max();

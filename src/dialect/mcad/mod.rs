@@ -16,8 +16,8 @@ use super::predecessor::Predecessor;
 use super::{Context, Dialect, Lending, Report, Translation, embedded_record, read_spec};
 use crate::api::crd::{Column, Names};
 use crate::api::{
-    Backoff, Growth, Reason, Restart, RestartPolicy, Retain, RetainPolicy, Span, State, Timeouts, WrapperSpec,
-    WrapperStatus, marks,
+    Backoff, Growth, Reason, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy, Span, State, Timeouts,
+    WrapperSpec, WrapperStatus, marks,
 };
 use crate::lifecycle::Why;
 use crate::view::Raw;
@@ -26,6 +26,7 @@ const NAMES: Names =
     Names { group: "mcad.ibm.com", version: "v1beta1", kind: "AppWrapper", plural: "appwrappers", namespaced: true };
 const CODEFLARE: Names = Names { group: "workload.codeflare.dev", ..NAMES };
 const ALLOWANCE_SECONDS: u32 = 300;
+const UNPLACED_RETRIES: u32 = 3;
 const PAUSE: Span = Span::seconds(20);
 
 /// The two programs that were called MCAD. They share an API, and differ in what they make of it.
@@ -127,6 +128,12 @@ impl Dialect for Mcad {
             policy: if checked { RestartPolicy::OnFailure } else { RestartPolicy::OnInfrastructureFailure },
             limit: Some(scheduling.requeuing.max_num_requeuings).filter(|limit| *limit > 0).or(Some(-1)),
             backoff: Backoff { initial: Some(PAUSE), growth: Growth::Constant, max: None },
+            // With no allowance, only pods that a back end admits and no node ever takes can miss their start.
+            rules: Vec::from_iter((!checked).then(|| RestartRule {
+                reasons: vec![Reason::StartTimeout],
+                limit: Some(UNPLACED_RETRIES),
+                ..RestartRule::default()
+            })),
             ..Restart::default()
         };
         // MCAD leaves nothing behind when it gives up. A failed Job, which it never noticed, stays for its logs.
