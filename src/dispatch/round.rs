@@ -3,6 +3,7 @@
 //! Each queue offers its first gang, and the best of those offers is tried. So fair sharing decides between queues and
 //! never reorders one.
 
+use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
@@ -140,6 +141,13 @@ impl Dispatcher {
 
     pub(super) fn applicant(&self, class: ClassId, offered: Order, now: Time) -> Option<Applicant> {
         let (key, ticket, likeness) = self.line.head(class)?;
+        // Preempting has a gang tried first, but gives it no right to what others have reserved.
+        let mut order = if ticket.preempting { self.order_in_line(key, now)? } else { offered };
+        // Its room was never free to be reserved. Only a guarantee goes first, or restarts could put that off for ever.
+        if ticket.returning {
+            order.tier = order.tier.max(Tier::Overdue(Reverse(Time::default())));
+            order.rank = order.rank.first_if(true);
+        }
         Some(Applicant {
             class,
             key: key.clone(),
@@ -148,8 +156,7 @@ impl Dispatcher {
             fingerprint: likeness.fingerprint,
             request: self.line.request(key)?.1.clone(),
             terms: self.queues.terms(&ticket.seat.queue),
-            // Preempting has a gang tried first, but gives it no right to what others have reserved.
-            order: if ticket.preempting { self.order_in_line(key, now)? } else { offered },
+            order,
         })
     }
 }

@@ -171,6 +171,7 @@ impl Snapshot {
                 seat: claim::seat(&record),
                 run: claim::run_time(&situation, &record, record.since),
                 preempting: record.reason == Reason::Preempting || is_returning(&record, &clock),
+                returning: is_returning(&record, &clock),
                 standing,
                 make_room,
                 gang: may_go.then(|| gang.clone()),

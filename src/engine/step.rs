@@ -134,11 +134,13 @@ impl Engine {
             && observed.leftover().is_none()
             && clock.passed(entry.barred_until);
         let (standing, is_inner) = (self.standing(entry, spec), entry.outer_key().is_some());
+        let returning = lifecycle::is_returning(&entry.record, clock);
         let ticket = || Ticket {
             seat: claim::seat(&entry.record),
             run: claim::run_time(&situation, &entry.record, entry.record.since),
             preempting: [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting)
-                || lifecycle::is_returning(&entry.record, clock),
+                || returning,
+            returning,
             standing: standing.clone(),
             make_room: self.make_room(spec, entry.gang.as_deref()),
             gang: entry.gang.clone().filter(|_| may_go),

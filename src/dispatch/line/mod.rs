@@ -31,12 +31,14 @@ pub struct Ticket {
     pub make_room: MakeRoom,
     /// Its stored record says that it is preempting, so others may be evicted for it.
     pub preempting: bool,
+    /// It has kept its booking since its last attempt, and is in line only to take that room back.
+    pub returning: bool,
 }
 
 impl PartialEq for Ticket {
     fn eq(&self, other: &Self) -> bool {
-        (&self.seat, &self.standing, self.run, self.make_room, self.preempting)
-            == (&other.seat, &other.standing, other.run, other.make_room, other.preempting)
+        (&self.seat, &self.standing, self.run, self.make_room, self.preempting, self.returning)
+            == (&other.seat, &other.standing, other.run, other.make_room, other.preempting, other.returning)
             && self.gang.as_ref().map(Arc::as_ptr) == other.gang.as_ref().map(Arc::as_ptr)
     }
 }

@@ -75,15 +75,15 @@ fn a_crashed_wrapper_keeps_its_room_through_the_teardown_and_a_short_pause() {
 }
 
 #[test]
-fn an_edited_stream_keeps_its_room() {
+fn an_edited_stream_keeps_its_room_from_work_that_is_ahead_of_it_in_line() {
     let t = scenario();
     t.set_queue("max: {pods: 2}");
     let stream =
         t.submit(kubeflow_spark("pi").with("spec", "{executor: {instances: 1}, restartPolicy: {type: Always}}"));
     driver_of(&t, 1);
-    let younger = t.submit(gang("younger", 2, endless("1")));
-    younger.waits("QueueMaxReached", &[]);
+    let urgent = t.submit(gang("urgent", 2, endless("1")).set("spec.priority", 1));
+    urgent.waits("QueueMaxReached", &[]);
     stream.set_spec("arguments: ['edited']");
     driver_of(&t, 2);
-    assert_eq!(younger.stays("Pending")["attempt"], 0);
+    assert_eq!(urgent.stays("Pending")["attempt"], 0);
 }
