@@ -4,7 +4,6 @@
 //! executors are refused says so only in its log, so one of them is tried in a dry run.
 
 use serde::Deserialize;
-use serde_json::json;
 
 use super::Engine;
 use super::entry::Entry;
@@ -80,11 +79,7 @@ fn question(
     let (since, (act, request)) = match (waiting, item.made_by) {
         (Some(pod), _) => (pod.created, events(format!("involvedObject.uid={}", pod.uid))),
         (None, Some(maker)) if seen.pods.is_empty() && situation.blueprint.items[maker].target.is_some() => {
-            // Only the template that the maker really uses is whole enough to be judged.
-            let group = item.groups.iter().find(|group| group.template_file.is_some())?;
-            let mut pod = group.template.as_ref()?.tree().ok()?;
-            (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
-            pod["metadata"]["name"] = format!("muster-check-{}", key.uid).into();
+            let (_, pod) = item.made_pod(&format!("muster-check-{}", key.uid))?;
             let request = Request::create(&Collection::all("v1", "pods").path(&key.namespace), &pod, true);
             (
                 entry.record.items[maker].started_at?,
@@ -167,6 +162,8 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -1,16 +1,11 @@
 //! Tries an edit before it ends a run. Only the API server can say whether it takes the new pods, so each is created in
 //! a dry run.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Engine;
-use super::entry::Entry;
-use super::meaning::Meaning;
-use super::protocol::{Act, Collection, Reply, Request};
+use super::protocol::{Act, Reply};
 use crate::api::marks;
-use crate::item::{Item, Owner, Stamp};
-use crate::lifecycle::Clock;
-use crate::view::Key;
+use crate::item::{Item, Stamp};
 
 pub struct EditCheck {
     pub revision: String,
@@ -26,16 +21,23 @@ fn pod_of(stamp: &Stamp, item: &Item) -> Option<Value> {
     if item.is_pod() {
         return stamp.render(item, None);
     }
-    let group = item.groups.iter().find(|group| group.template_file.is_some())?;
-    let mut pod = group.template.as_ref()?.tree().ok()?;
-    (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
-    pod["metadata"]["name"] = marks::shortened(&format!("{}-{}", stamp.owner.name, item.name)).into();
+    let (group, mut pod) = item.made_pod(&marks::shortened(&format!("{}-{}", stamp.owner.name, item.name)))?;
     stamp.mark(&mut pod, &item.name, Some(&group.name));
     stamp.steer(&mut pod);
     Some(pod)
 }
 
 impl EditCheck {
+    pub fn new(revision: &str, stamp: &Stamp) -> Self {
+        let pods =
+            stamp.items.iter().rev().filter_map(|item| Some((item.name.clone(), pod_of(stamp, item)?))).collect();
+        Self { revision: revision.to_owned(), pods, refusal: None, is_final: false }
+    }
+
+    pub fn next_pod(&self) -> Option<&Value> {
+        self.pods.last().filter(|_| !self.is_final).map(|(_, pod)| pod)
+    }
+
     pub fn has_passed(&self) -> bool {
         self.pods.is_empty()
     }
@@ -62,51 +64,7 @@ impl EditCheck {
         std::mem::replace(&mut self.refusal, refusal) != self.refusal
     }
 
-    fn act(&self) -> Act {
+    pub fn act(&self) -> Act {
         Act::CheckEdit(self.revision.as_str().into(), self.pods.len())
-    }
-}
-
-impl Engine {
-    pub(super) fn new_edit_check(&self, owner: &Owner, queue: &str, meaning: &Meaning) -> EditCheck {
-        let (terms, items) = (self.dispatcher.queues.terms(queue), &meaning.blueprint.items);
-        let stamp = Stamp {
-            owner,
-            attempt: 1,
-            queue,
-            additional_queues: &[],
-            node_selector: &terms.node_selector,
-            tolerations: &terms.tolerations,
-            marking: &Default::default(),
-            items,
-        };
-        let pods = items.iter().rev().filter_map(|item| Some((item.name.clone(), pod_of(&stamp, item)?))).collect();
-        EditCheck { revision: meaning.revision.clone(), pods, refusal: None, is_final: false }
-    }
-
-    pub(super) fn continue_edit_check(&mut self, key: &Key, check: &EditCheck, clock: &Clock) {
-        if let Some((_, pod)) = check.pods.last().filter(|_| !check.is_final) {
-            let path = Collection::all("v1", "pods").path(&key.namespace);
-            self.send(key, check.act(), clock, |_| Some(Request::create(&path, pod, true)));
-        }
-    }
-
-    pub(super) fn check_edit(&mut self, key: &Key, entry: &mut Entry, clock: &Clock) {
-        let meaning = entry.meaning.clone();
-        let is_new = meaning.revision != entry.record.spec_hash;
-        if !entry.dialect.reruns_when_edited() || !(is_new || meaning.invalid_edit.is_some()) {
-            return;
-        }
-        let is_active = entry.record.state.is_active();
-        // A ConfigMap may be applied a moment after the edit that names it.
-        let absent = entry.absent_maps.iter().filter(|name| is_active && !entry.config_maps.contains_key(*name));
-        for name in absent.filter(|name| marks::is_plain_name(name)) {
-            let path = Collection::all("v1", "configmaps").object_path(&key.namespace, name);
-            self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(Request::get(path)));
-        }
-        if is_active && is_new && meaning.fault.is_none() && !entry.has_unread_inputs() && entry.edit_check.is_none() {
-            entry.edit_check = Some(Box::new(self.new_edit_check(&entry.owner, &entry.record.queue, &meaning)));
-        }
-        entry.edit_check.iter().for_each(|check| self.continue_edit_check(key, check, clock));
     }
 }

@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use super::edit_check::EditCheck;
 use super::meaning::Meaning;
-use super::saved_log::SavedLog;
 use crate::api::{Reason, Time, WrapperStatus};
 use crate::dialect::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
 use crate::dispatch::Gang;
@@ -19,7 +18,7 @@ use crate::item::{Marking, Owner};
 use crate::lifecycle::{self, Finding};
 use crate::settings::Settings;
 use crate::subtree::Trees;
-use crate::view::Raw;
+use crate::view::{Raw, Uid};
 
 /// etcd's default limit, and the room that a status needs within it.
 const MAX_OBJECT_BYTES: usize = 1536 * 1024;
@@ -39,6 +38,16 @@ pub struct Sent {
 pub struct StatusRefusal {
     pub message: String,
     pub is_too_large: bool,
+}
+
+/// How far the saving of a failed pod's log has come.
+#[derive(Default)]
+pub enum SavedLog {
+    #[default]
+    None,
+    Read(Uid, String),
+    /// It was saved, or could not be.
+    Done(Uid),
 }
 
 pub struct Entry {

@@ -9,7 +9,7 @@ use tracing::{error, info, warn};
 
 use super::Engine;
 use super::entry::Entry;
-use super::protocol::{Api, Collection, Source};
+use super::protocol::{Api, Collection, Part, Source};
 use crate::api::crd::Names;
 use crate::api::{Reason, State};
 use crate::lifecycle::Why;
@@ -19,12 +19,6 @@ use crate::settings::Settings;
 
 pub const REMEDY: &str = "upgrade the chart with policy.enabled=true, or run `muster crds --only-policy` with the \
                           controller's --allow-kind and --disable flags and apply what it prints";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Part {
-    Policies,
-    Bindings,
-}
 
 impl Part {
     const BOTH: [Self; 2] = [Self::Policies, Self::Bindings];

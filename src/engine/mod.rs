@@ -7,6 +7,7 @@ mod causes;
 mod claim;
 mod cleanup;
 mod edit_check;
+mod edits;
 mod entry;
 mod events;
 mod following;

@@ -17,6 +17,13 @@ pub enum Api {
     Subtree(usize),
 }
 
+/// One of the two kinds that make up the admission policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Part {
+    Policies,
+    Bindings,
+}
+
 /// What is watched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
@@ -33,7 +40,7 @@ pub enum Source {
     Definition(Api),
     Objects(Api),
     Items(GroupKind),
-    Guard(super::guard::Part),
+    Guard(Part),
 }
 
 /// One watch: a source in one namespace, or with an empty one, in all.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Engine;
-use super::entry::Entry;
+use super::entry::{Entry, SavedLog};
 use super::perform::pod_path;
 use super::protocol::{Act, Collection, Reply, Request};
 use crate::api::{Reason, Span, State, marks};
@@ -18,15 +18,6 @@ const MAX_BYTES: usize = 256 * 1024;
 const LOG_QUERY: &str = "tailLines=2000&limitBytes=4194304";
 /// A node that does not answer must not hold up the retry.
 const PATIENCE: Span = Span::seconds(5);
-
-#[derive(Default)]
-pub enum SavedLog {
-    #[default]
-    None,
-    Read(Uid, String),
-    /// It was saved, or could not be.
-    Done(Uid),
-}
 
 fn tail(log: &str) -> &str {
     &log[log.ceil_char_boundary(log.len().saturating_sub(MAX_BYTES))..]

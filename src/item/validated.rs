@@ -284,6 +284,15 @@ impl Item {
         self.target.as_ref().is_some_and(|target| target.kind == GroupKind::POD)
     }
 
+    /// A pod as its maker would create it, for a dry run. Only a template that the maker reads is whole enough for that.
+    pub fn made_pod(&self, name: &str) -> Option<(&Group, Value)> {
+        let group = self.groups.iter().find(|group| group.template_file.is_some())?;
+        let mut pod = group.template.as_ref()?.tree().ok()?;
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["metadata"]["name"] = name.into();
+        Some((group, pod))
+    }
+
     /// Why the object is complete, if it is.
     pub fn completion(&self, object: &Value) -> Option<String> {
         first_that_holds(&self.ends.complete, object)
