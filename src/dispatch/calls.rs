@@ -15,7 +15,7 @@ use super::reservation::{Kept, Reservation};
 use super::reservations::Tag;
 use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
-use super::yielding::Yields;
+use super::yielding::YieldsTo;
 use crate::api::{MakeRoom, Reason, Span, Time};
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Dispatcher {
         let own = self.reservations.get(key);
         let is_ordinary = order.tier < Tier::Entitled && ticket.standing.slope == 0.0 && !ticket.preempting;
         let is_plain = !refusal.personal && refusal.bay != Blocker::Nodes && ticket.make_room != MakeRoom::Never;
-        (is_ordinary && is_plain && own.is_none_or(|own| own.is_far_back && own.yields == Yields::ToNobody))
+        (is_ordinary && is_plain && own.is_none_or(|own| own.is_far_back && own.yields == YieldsTo::Nobody))
             .then_some(())?;
         let guaranteed = ticket.seat.path().filter(|name| !self.queues.guarantee(name).is_empty());
         let bays =

@@ -5,7 +5,7 @@ use super::limits::{Limit, Need};
 use super::line::Blocker;
 use super::queues::Seat;
 use super::reservation::Kept;
-use super::yielding::Yields;
+use super::yielding::YieldsTo;
 use crate::api::MakeRoom;
 use crate::resources::Resources;
 
@@ -15,7 +15,7 @@ impl Dispatcher {
     pub(super) fn kept_from_extra(&self, seat: &Seat, size: &Resources, needs: &[Need]) -> Kept {
         let goes_first = |queue: &str| !self.is_entitled_against(seat, size, queue);
         let near = self.reservations.near(&seat.queue, needs).into_values();
-        let binding = near.filter(|r| r.hold.is_some() || (r.yields != Yields::ToAll && goes_first(&r.queue)));
+        let binding = near.filter(|r| r.hold.is_some() || (r.yields != YieldsTo::All && goes_first(&r.queue)));
         let mut kept = Kept::sum(binding.map(|reservation| &reservation.gross));
         for need in needs {
             let Limit::Max(queue, resource) = &need.limit else { continue };

@@ -16,7 +16,7 @@ use super::order::Tier;
 use super::placement::Outlook;
 use super::reservations::Tag;
 use super::trial::{Part, Trial};
-use super::yielding::Yields;
+use super::yielding::YieldsTo;
 use crate::api::Time;
 use crate::resources::{Quantity, Resources};
 use crate::view::{Key, Uid};
@@ -76,7 +76,7 @@ pub struct Reservation {
     pub is_overdue: bool,
     /// Whether its gang is within a guarantee.
     pub is_entitled: bool,
-    pub yields: Yields,
+    pub yields: YieldsTo,
     /// Since when it has waited only for guaranteed work that has passed it.
     pub overtaken_since: Option<Time>,
     pub kind_of_nodes: u64,

@@ -18,7 +18,7 @@ use super::reservation::{Kept, Reservation};
 use super::reservations::Tag;
 use super::round::{Applicant, Round};
 use super::trial::{explained, place_gang};
-use super::yielding::Yields;
+use super::yielding::YieldsTo;
 use crate::api::{Reason, Time};
 use crate::lifecycle::Why;
 use crate::resources::Resources;
@@ -119,10 +119,10 @@ impl Dispatcher {
         let binds = |(holder, reservation): &(&Key, &Reservation)| {
             if reservation.hold.is_some() || has_hold {
                 *holder != key && reservation.hold.is_some()
-            } else if reservation.yields == Yields::ToAll {
+            } else if reservation.yields == YieldsTo::All {
                 false
             } else if reservation.queue == ticket.seat.queue {
-                (reservation.yields != Yields::ToGuarantee || order.tier < Tier::Entitled)
+                (reservation.yields != YieldsTo::Guaranteed || order.tier < Tier::Entitled)
                     && self.order_of(holder, round).is_some_and(|theirs| theirs.rank > order.rank)
             } else {
                 !self.is_entitled_against(&ticket.seat, &applicant.request, &reservation.queue)

@@ -12,7 +12,7 @@ use super::reservations::Tag;
 use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
 use super::trial::{Part, Trial};
-use super::yielding::Yields;
+use super::yielding::YieldsTo;
 use crate::api::{MakeRoom, Reason, Time};
 use crate::lifecycle::Why;
 use crate::view::Key;
@@ -143,7 +143,7 @@ impl Dispatcher {
             if let Some(standing) = own.filter(|own| !is_far_back && !own.is_far_back) {
                 let standing = Reservation::clone(standing);
                 // Only a new plan can tell that it must bind again.
-                if standing.yields != Yields::ToNobody {
+                if standing.yields != YieldsTo::Nobody {
                     self.line.put_off(applicant.class);
                 }
                 return Some(standing);

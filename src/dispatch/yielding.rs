@@ -12,12 +12,12 @@ use crate::api::Time;
 
 /// Whom a reservation lets pass, beyond those that go before it anyway.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Yields {
+pub enum YieldsTo {
     #[default]
-    ToNobody,
-    /// To gangs of its own queue that are within a guarantee, while its gang would borrow and waits for other queues.
-    ToGuarantee,
-    ToAll,
+    Nobody,
+    /// Gangs of its own queue that are within a guarantee, while its gang would borrow and waits for other queues.
+    Guaranteed,
+    All,
 }
 
 impl Dispatcher {
@@ -44,7 +44,7 @@ impl Dispatcher {
         let overtaken_since = own.and_then(|own| own.overtaken_since).unwrap_or(now);
         plan.overtaken_since = (others.is_empty() && !overtakers.is_empty()).then_some(overtaken_since);
         let goes_on = |from: Time| now >= from + patience || overtakers.iter().any(|b| b.claim.admitted > from);
-        let may_yield = own.is_some_and(|own| own.yields == Yields::ToAll) || plan.overtaken_since.is_some_and(goes_on);
+        let may_yield = own.is_some_and(|own| own.yields == YieldsTo::All) || plan.overtaken_since.is_some_and(goes_on);
         let fits_beside_them = || {
             let rest = self.bookings.iter().filter(|(_, b)| b.end() != End::Never && !has_overtaken(b));
             trial.fit(&Vec::from_iter(rest.map(|(key, _)| Part::whole(key)))).is_some()
@@ -59,11 +59,11 @@ impl Dispatcher {
         };
         plan.is_entitled = self.is_entitled(&ticket.seat, request);
         plan.yields = if may_yield && !overtakers.is_empty() && !fits_beside_them() {
-            Yields::ToAll
+            YieldsTo::All
         } else if !plan.is_entitled && others.iter().any(is_reason_to_yield) {
-            Yields::ToGuarantee
+            YieldsTo::Guaranteed
         } else {
-            Yields::ToNobody
+            YieldsTo::Nobody
         };
         plan
     }

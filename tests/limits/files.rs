@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{CHECK, assert_accepted, assert_limit, assert_refused, run, run_on};
 
-const HEAD: &str = "apiVersion: example.com/v1\nkind: Any\nmetadata: {name: a}\n";
+const HEAD: &str = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: a}\n";
 
 #[test]
 fn a_file_has_at_most_256_mebibytes_and_an_endless_one_is_not_read_to_its_end() {
@@ -32,7 +32,7 @@ fn a_document_has_at_most_80_levels() {
 #[test]
 fn aliases_stand_for_at_most_a_million_values_in_a_whole_file() {
     let document = |aliases| format!("{HEAD}a: &a [{}]\nb: [{}]\n---\n", "1,".repeat(998), "*a,".repeat(aliases));
-    assert_accepted(run(CHECK, document(1000)), "any.example.com/a");
+    assert_accepted(run(CHECK, document(1000)), "serviceaccount/a");
     assert_refused(run(CHECK, document(1001)), "limit of 1000000 values");
     assert_refused(run(CHECK, document(900).repeat(100)), "limit of 1000000 values");
     let doubling = String::from_iter((1..60).map(|level| format!("l{level}: &l{level} [*l{0}, *l{0}]\n", level - 1)));
@@ -48,7 +48,7 @@ fn aliases_stand_for_at_most_64_mebibytes_of_text() {
 #[test]
 fn many_fields_or_a_long_name_above_many_values_are_not_squared() {
     let fields = String::from_iter((0..100_000).map(|index| format!("k{index}: 1\n")));
-    assert_accepted(run(CHECK, format!("{HEAD}{fields}")), "any.example.com/a");
+    assert_accepted(run(CHECK, format!("{HEAD}{fields}")), "serviceaccount/a");
     let (name, values) = ("k".repeat(500_000), "1,".repeat(100_000));
     let item = format!("{{name: a, template: {{apiVersion: example.com/v1, kind: Any, ? {name} : [{values}]}}}}");
     let wrapper =
