@@ -35,7 +35,7 @@ fn the_policy_follows_the_flags_and_an_api_starts_nothing_new_while_it_falls_sho
     new.waits("PolicyMissing", &[name, "is missing", "muster crds --only-policy"]);
     assert!(t.find(CONFIG_MAP, "new").is_none());
     assert_eq!(old.record()["state"], "Running");
-    t.submit(codeflare("other-api", [config_map("other-api")])).runs_attempt(1);
+    t.submit(app_wrapper("other-api", [untracked(config_map("other-api"))])).runs_attempt(1);
     apply_policy(&t, &[]);
     new.reaches("Running");
     until_last_word(&t, &in_force);
