@@ -136,33 +136,35 @@ impl Engine {
             .or(class.map(|class| Why::new(Reason::ClassNotFound, format!("the PriorityClass {class} does not exist"))))
             .or_else(|| self.with_setting(key, entry, |setting| setting.obstacle(&meaning.blueprint)))
             .or_else(|| self.predecessor(key, entry))
-            .or_else(|| self.pods_of_inner_wrappers(key, entry))
+            .or_else(|| self.inner_predecessor(key, entry))
             .map(Verdict::Wait)
     }
 
-    /// An item that is a wrapper can be gone before its pods are, and they are of the last attempt too.
-    fn pods_of_inner_wrappers(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
+    /// An item that is a wrapper can be gone before its objects and pods are, and they are of the last attempt too.
+    fn inner_predecessor(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
         let inner = entry.meaning.blueprint.items.iter().filter(|item| item.is_wrapper);
-        let (name, pod) = inner.filter_map(|item| item.target.as_ref()).find_map(|target| {
+        let (name, remains) = inner.filter_map(|item| item.target.as_ref()).find_map(|target| {
             let name = SmolStr::from(marks::shortened(&target.name));
             let was_ours = |old: &Key| self.entries.get(old).is_none_or(|it| it.outer_key().as_ref() == Some(key));
-            let seated = |old: Key| Some(self.index.pods_of(&old).find(|pod| pod.is_seated())?.name.clone());
-            let pod = self.index.namesakes(&key.namespace, &name).filter(was_ours).find_map(seated)?;
-            Some((name, pod))
+            let remains =
+                self.index.namesakes(&key.namespace, &name).filter(was_ours).find_map(|old| self.remains(&old))?;
+            Some((name, remains))
         })?;
         self.index.successors.entry((key.namespace.clone(), name)).or_default().insert(key.clone());
-        Some(Why::new(Reason::OldObjectsRemain, format!("the last attempt still has Pod {pod}")))
+        Some(Why::new(Reason::OldObjectsRemain, format!("an earlier wrapper among its items still has {remains}")))
+    }
+
+    fn remains(&self, old: &Key) -> Option<String> {
+        let object = self.index.objects_of(old).find(|object| object.as_item().is_some()).map(ToString::to_string);
+        object.or(self.index.pods_of(old).find(|pod| pod.is_seated()).map(|pod| format!("Pod {}", pod.name)))
     }
 
     /// A deleted wrapper of the same name whose objects are still there would clash with this one's.
     fn predecessor(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
         let name = SmolStr::from(marks::shortened(&entry.owner.name));
-        let remains = |old: Key| {
-            let object = self.index.objects_of(&old).find(|object| object.as_item().is_some()).map(ToString::to_string);
-            object.or(self.index.pods_of(&old).find(|pod| pod.is_seated()).map(|pod| format!("Pod {}", pod.name)))
-        };
         let namesakes = self.index.namesakes(&key.namespace, &name);
-        let remains = namesakes.filter(|old| old != key && !self.entries.contains_key(old)).find_map(remains)?;
+        let remains =
+            namesakes.filter(|old| old != key && !self.entries.contains_key(old)).find_map(|old| self.remains(&old))?;
         self.index.successors.entry((key.namespace.clone(), name)).or_default().insert(key.clone());
         Some(Why::new(Reason::OldObjectsRemain, format!("an earlier wrapper of this name still has {remains}")))
     }

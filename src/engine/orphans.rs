@@ -63,7 +63,7 @@ impl Engine {
     }
 
     /// Nothing will lift a gate any more, so a pod that was about to pass it gives its room back.
-    fn close_gates(&mut self, key: &Key, clock: &Clock) {
+    pub(super) fn close_gates(&mut self, key: &Key, clock: &Clock) {
         let lifting = self.index.pods_of(key).filter(|pod| matches!(pod.gate, Gate::Lifting | Gate::Nominated));
         let is_over = |act| self.writer.is_over(&Purpose { key: key.clone(), act }, clock);
         let left =

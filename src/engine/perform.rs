@@ -194,6 +194,8 @@ impl Engine {
                 .iter()
                 .filter(|pod| pod.member.as_ref().is_some_and(|member| member.attempt == record.attempt));
             members.for_each(|pod| self.lift_gate(key, pod, &stamp, clock));
+        } else {
+            self.close_gates(key, clock);
         }
         let shrunk = self.dispatcher.shrunk(key).filter_map(|(uid, message)| {
             let pod = self.index.pod(&Key { namespace: key.namespace.clone(), uid: uid.clone() })?;

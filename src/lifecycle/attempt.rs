@@ -7,8 +7,8 @@ use super::ending::{end_attempt, total_timeout};
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{Part, START_TIMEOUT, Situation, Verdict, Why, absence, pods, size};
-use crate::api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, WrapperStatus};
+use super::{Part, START_TIMEOUT, Seen, Situation, Verdict, Why, absence, pods, size};
+use crate::api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, Time, WrapperStatus};
 use crate::view::{Gate, Phase, Pod};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
@@ -159,10 +159,7 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
             let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
             Some(Why::new(reason, message.trim_end_matches([':', ' '])))
         };
-        // An item that is a wrapper never waits in line, so the outer one must go back in line for it.
-        let inner = item.is_wrapper.then(|| &seen.tree()["status"]["wrapper"]);
-        if let Some(inner) = inner.filter(|inner| inner["state"] == "Requeuing" && inner["reason"] == "RoomLost") {
-            let cause = inner["message"].as_str().unwrap_or_default();
+        if let Some(cause) = item.is_wrapper.then(|| inner_hold_up(situation, seen)).flatten() {
             return Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)));
         }
         let maker = item.made_by.map(|maker| (&situation.blueprint.items[maker], &record.items[maker]));
@@ -216,6 +213,18 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     Some(Why::new(Reason::BelowMinAvailable, message))
 }
 
+/// An item that is a wrapper never waits in line. So the outer one goes back in line if it has found no room, or if its
+/// next attempt is long overdue.
+fn inner_hold_up<'a>(situation: &Situation, seen: &'a Seen) -> Option<&'a str> {
+    let inner = &seen.tree()["status"]["wrapper"];
+    let time = |key: &str| Time::try_from(inner[key].as_str()?.to_owned()).ok();
+    let is_between_attempts = inner["state"] == "Requeuing" || inner["state"] == "Pending";
+    let is_overdue =
+        || situation.clock.expired_in_presence(time("since").max(time("retryAt")), Some(START_TIMEOUT)).is_some();
+    (is_between_attempts && (inner["reason"] == "RoomLost" || is_overdue()))
+        .then(|| inner["message"].as_str().unwrap_or("its next attempt has not begun"))
+}
+
 /// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
 /// keeps room from others.
 fn stranded(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
@@ -223,14 +232,16 @@ fn stranded(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
     let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
     let is_unschedulable = |pod: &Pod| pod.trouble.as_ref().is_some_and(|(reason, _)| reason == "Unschedulable");
+    let mut groups = record.items.iter().flat_map(|item| &item.task_groups);
+    let is_unplanned = record.backend.is_some() || groups.any(|group| !group.observed_request.is_empty());
     let (reason, cause) = match (&situation.observed.refusal, &situation.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
         (Some(_), _) if pods.iter().any(|pod| pod.is_live() && pod.gate != Gate::Open) => {
             (Reason::ItemRefused, String::new())
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
-        // Under a back end Muster looks for no nodes, so only the scheduler can tell.
-        _ if record.backend.is_some() && unplaced().all(is_unschedulable) => {
+        // Muster has planned no node under a back end, or for a pod that is larger than it was booked.
+        _ if is_unplanned && unplaced().all(is_unschedulable) => {
             (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?))
         }
         _ => return None,

@@ -128,7 +128,7 @@ impl Dialect for Mcad {
             policy: if checked { RestartPolicy::OnFailure } else { RestartPolicy::OnInfrastructureFailure },
             limit: Some(scheduling.requeuing.max_num_requeuings).filter(|limit| *limit > 0).or(Some(-1)),
             backoff: Backoff { initial: Some(PAUSE), growth: Growth::Constant, max: None },
-            // With no allowance, only pods that a back end admits and no node ever takes can miss their start.
+            // With no allowance, only pods that no node ever takes can miss their start.
             rules: Vec::from_iter((!checked).then(|| RestartRule {
                 reasons: vec![Reason::StartTimeout],
                 limit: Some(UNPLACED_RETRIES),
