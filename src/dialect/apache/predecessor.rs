@@ -87,13 +87,12 @@ fn next_attempt(object: &Value) -> Option<(Span, AttemptInfo)> {
     Some((pause, attempt_info(&record, record.attempt.saturating_add(1))))
 }
 
-/// The driver must be gone first, or it would count as the next attempt's.
 fn restart(status: &Value, (pause, info): (Span, AttemptInfo), remains: &Remains) -> Next {
     if time(&status["currentState"]["lastTransitionTime"]).is_some_and(|ended| !remains.clock.passed(ended + pause)) {
         return Next::Wait;
     }
-    if matches!(remains.parts.first(), Some((_, Reading::Present(_)))) {
-        return Next::DeleteParts;
+    if let Some(next) = driver::removal(remains) {
+        return next;
     }
     let mut next = with_state(status, Summary::ScheduledToRestart, "", remains.clock.now);
     if status["currentAttemptSummary"].is_object() {

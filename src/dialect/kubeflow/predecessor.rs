@@ -10,7 +10,7 @@ use super::{restart, wire};
 use crate::api::{Reason, Span, Time, WrapperStatus};
 use crate::dialect::edits::INVALID_EDIT;
 use crate::dialect::predecessor::driver::{self, Driver};
-use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, map, text, time};
+use crate::dialect::predecessor::{Next, Part, Predecessor, Progress, Remains, count, list, map, text, time};
 use crate::lifecycle::retry_after;
 use crate::view::{GroupKind, Pod};
 
@@ -76,13 +76,13 @@ fn pause(object: &Value, end: &Driver) -> Option<Span> {
     retry_after(&restart::translate(&policy), &mut record, reason)
 }
 
-/// What follows SUCCEEDING or FAILING. The driver must be gone first, or it would count as the next run's.
+/// What follows SUCCEEDING or FAILING.
 fn run_again(object: &Value, pause: Span, remains: &Remains) -> Next {
     let mut status = object["status"].clone();
     if time(&status["terminationTime"]).is_some_and(|ended| !remains.clock.passed(ended + pause)) {
         Next::Wait
-    } else if matches!(remains.parts.first(), Some((_, Reading::Present(_)))) {
-        Next::DeleteParts
+    } else if let Some(next) = driver::removal(remains) {
+        next
     } else {
         status["applicationState"]["state"] = "PENDING_RERUN".into();
         Next::Status(status)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Part, Reading, Remains, list, text, time};
+use super::{Next, Part, Reading, Remains, list, text, time};
 use crate::api::Labelled;
 use crate::api::Span;
 use crate::view::{GroupKind, Pod};
@@ -35,6 +35,14 @@ pub fn parts(pods: &[Arc<Pod>]) -> Vec<Part> {
 pub fn is_submitted(object: &Value, pods: &[Arc<Pod>]) -> bool {
     let created = time(&object["metadata"]["creationTimestamp"]).unwrap_or_default();
     drivers(pods).any(|pod| pod.deleted.is_none() && pod.created >= created)
+}
+
+/// What must happen before the next run, until the driver is gone from the cache too. There it would count as that run's.
+pub fn removal(remains: &Remains) -> Option<Next> {
+    remains
+        .parts
+        .first()
+        .map(|(_, reading)| if matches!(reading, Reading::Present(_)) { Next::DeleteParts } else { Next::Wait })
 }
 
 /// The Spark container's exit code counts, even while a sidecar keeps the pod running.

@@ -195,6 +195,7 @@ fn a_kubeflow_application_runs_again_as_its_restart_policy_says_once_its_driver_
     let failing = ended("{type: Always, onFailureRetryInterval: 20}", 1);
     assert_eq!(next(&kubeflow, &failing, &pods, &[&exited(1)], 19), Next::Wait);
     assert_eq!(next(&kubeflow, &failing, &pods, &[&exited(1)], 20), Next::DeleteParts);
+    assert_eq!(next(&kubeflow, &failing, &pods, &[""], 20), Next::Wait, "the cache still has the driver");
     assert_eq!(progress(&kubeflow, &written(next(&kubeflow, &failing, &[], &[], 20)).to_string(), &[]), "waiting");
 }
 
