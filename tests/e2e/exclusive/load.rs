@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::scenario;
+use super::{scenario, until_pending_reaches};
 use crate::harness::*;
 
 /// Longer than the controller puts off any lazy write.
@@ -58,9 +58,12 @@ fn a_wrapper_starts_after_a_thousand_waiting_ones_are_deleted() {
             scope.spawn(|| part.iter().for_each(|manifest| drop(api.must("POST", &path, manifest))));
         }
     });
-    t.until_queue(|status| status["pending"] == 1000);
+    until_pending_reaches(&t, 1000);
 
     t.delete_all(WRAPPER).unwrap();
-    t.submit(gang("fits", 1, endless("1"))).reaches("Running");
+    // Not with `submit`, which would first wait for the controller to see the deletions.
+    let fits = t.follow(api.must("POST", &path, &t.queued(gang("fits", 1, endless("1")))));
+    until_pending_reaches(&t, 0);
+    fits.reaches("Running");
     t.until_queue(|status| status["pending"] == 0 && status["running"] == 1);
 }

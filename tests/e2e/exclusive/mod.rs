@@ -14,3 +14,12 @@ use crate::{LAB, roomy};
 pub fn scenario() -> Scenario {
     roomy(LAB.exclusive())
 }
+
+/// Waits for as long as the count keeps changing. On a busy machine, a thousand wrappers take longer than one wait allows.
+#[track_caller]
+fn until_pending_reaches(t: &Scenario, count: i64) {
+    let mut last = None;
+    while last != Some(count) {
+        last = Some(t.until_queue(|status| Some(status.number("pending")) != last).number("pending"));
+    }
+}

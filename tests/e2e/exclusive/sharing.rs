@@ -49,7 +49,7 @@ fn a_thousand_gangs_that_wait_for_one_node_hold_up_nothing_on_another() {
             scope.spawn(|| part.iter().for_each(|manifest| drop(api.must("POST", &path, manifest))));
         }
     });
-    t.until_queue(|status| status["pending"] == 999);
+    super::until_pending_reaches(&t, 999);
 
     running(&t, pinned("urgent", &free).set("spec.priority", 1));
     t.submit(pinned("last", &free).set("spec.priority", -1));
