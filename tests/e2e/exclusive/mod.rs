@@ -7,7 +7,7 @@ mod moving;
 mod quota_trees;
 mod sharing;
 
-use crate::harness::Scenario;
+use crate::harness::{Json, Scenario};
 use crate::{LAB, roomy};
 
 /// Also for a test that needs events: they are dropped under load, and other tests are load.
