@@ -93,7 +93,9 @@ fn a_converted_wrapper_says_only_what_is_not_the_default() {
     let (wrapper, _) = converted(&format!(
         "{{apiVersion: mcad.ibm.com/v1beta1, kind: AppWrapper, metadata: {{name: a}}, spec: {spec}}}"
     ));
-    assert_eq!(wrapper["spec"]["restart"], json!({"limit": -1, "backoff": {"initial": "20s", "growth": "Constant"}}));
+    let (backoff, unplaced) =
+        (json!({"initial": "20s", "growth": "Constant"}), json!({"reasons": ["StartTimeout"], "limit": 3}));
+    assert_eq!(wrapper["spec"]["restart"], json!({"limit": -1, "backoff": backoff, "rules": [unplaced]}));
     assert_eq!((&wrapper["spec"]["priority"], wrapper["spec"].get("suspend")), (&json!(5), None));
 }
 
