@@ -201,7 +201,7 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         }
     }
     if start.is_none() {
-        return stranded(situation, record);
+        return stranded(situation);
     }
     let limit = clock.expired_in_presence(record.below_min_available_since, start)?;
     let (up, floor) = shortfall(situation, record)?;
@@ -227,21 +227,19 @@ fn inner_hold_up<'a>(situation: &Situation, seen: &'a Seen) -> Option<&'a str> {
 
 /// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
 /// keeps room from others.
-fn stranded(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
+fn stranded(situation: &Situation) -> Option<Why> {
     let pods = &situation.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
     let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
     let is_unschedulable = |pod: &Pod| pod.trouble.as_ref().is_some_and(|(reason, _)| reason == "Unschedulable");
-    let mut groups = record.items.iter().flat_map(|item| &item.task_groups);
-    let is_unplanned = record.backend.is_some() || groups.any(|group| !group.observed_request.is_empty());
     let (reason, cause) = match (&situation.observed.refusal, &situation.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
         (Some(_), _) if pods.iter().any(|pod| pod.is_live() && pod.gate != Gate::Open) => {
             (Reason::ItemRefused, String::new())
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
-        // Muster has planned no node under a back end, or for a pod that is larger than it was booked.
-        _ if is_unplanned && unplaced().all(is_unschedulable) => {
+        // Muster plans no node under a back end, and one that it has planned can be taken, or too small for a sidecar.
+        _ if unplaced().all(is_unschedulable) => {
             (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?))
         }
         _ => return None,
