@@ -78,6 +78,8 @@ pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, st
         .iter()
         .any(|item| item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.lasts));
     let end = match run_time(situation, record, admitted) {
+        // While the API server refuses its removal, nobody may count on its room.
+        _ if gang.stages.is_empty() && situation.observed.refusal.is_some() => End::Never,
         _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, situation.clock),
         _ if record.is_keeping_room() => {
             if can_end {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use super::{Engine, health};
-use crate::api::{MakeRoom, State, WrapperSpec, marks};
+use crate::api::{MakeRoom, State, WrapperSpec, WrapperStatus, marks};
 use crate::dispatch::{DEFAULT_QUEUE, Gang, Setting, Standing, queue_name};
 use crate::item::Blueprint;
 use crate::lifecycle;
@@ -88,11 +88,13 @@ impl Engine {
 
     pub(super) fn gang(&self, key: &Key, entry: &mut Entry, blueprint: &Blueprint) -> Arc<Gang> {
         let record = if entry.stored.state.is_active() { &entry.stored } else { &entry.record };
-        let gang = entry.gang.clone().unwrap_or_else(|| {
-            let gang = self.with_setting(key, entry, |setting| setting.gang(blueprint, record));
-            Arc::new(health::keep_gang_off(&entry.meaning.translation.spec.leave_unhealthy, gang))
-        });
+        let gang = entry.gang.clone().unwrap_or_else(|| self.gang_of(key, entry, blueprint, record));
         entry.gang.insert(gang).clone()
+    }
+
+    pub(super) fn gang_of(&self, key: &Key, entry: &Entry, blueprint: &Blueprint, record: &WrapperStatus) -> Arc<Gang> {
+        let gang = self.with_setting(key, entry, |setting| setting.gang(blueprint, record));
+        Arc::new(health::keep_gang_off(&entry.meaning.translation.spec.leave_unhealthy, gang))
     }
 
     pub(super) fn never_preempts(&self, class: &str) -> bool {

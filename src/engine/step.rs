@@ -196,7 +196,12 @@ impl Engine {
             entry.is_being_admitted() || (entry.record.is_keeping_room() && entry.stored.state.is_active());
         let is_ahead = must_be_stored(&entry.stored, &entry.record) && !is_granted;
         let basis = if is_ahead { entry.stored.clone() } else { entry.record.clone() };
-        let gang = claim::has_booking(situation, &basis).then(|| self.gang(key, entry, situation.blueprint));
+        // A kept booking has the sizes of the stored record until its end is stored. The entry's gang is the next one.
+        let gang = if is_ahead && basis.is_keeping_room() {
+            Some(self.gang_of(key, entry, situation.blueprint, &basis))
+        } else {
+            claim::has_booking(situation, &basis).then(|| self.gang(key, entry, situation.blueprint))
+        };
         let make_room = self.make_room(situation.spec, gang.as_deref());
         let mut claim = Claim { standing, make_room, ..claim::of(situation, gang.as_deref(), &basis, &entry.stored) };
         plan.hide_held(&mut claim);

@@ -239,9 +239,7 @@ fn stranded(situation: &Situation) -> Option<Why> {
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
         // Muster plans no node under a back end, and one that it has planned can be taken, or too small for a sidecar.
-        _ if unplaced().all(is_unschedulable) => {
-            (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?))
-        }
+        _ if unplaced().all(is_unschedulable) => (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?)),
         _ => return None,
     };
     let since = pods.iter().map(|pod| pod.ended.unwrap_or(pod.created)).max();
