@@ -134,6 +134,8 @@ pub struct Engine {
     /// Wrappers to step in the next run, and those to step later.
     dirty: BTreeSet<Key>,
     alarms: Agenda<Key>,
+    /// The last run has left wrappers to step.
+    is_cut_short: bool,
     publisher: Publisher,
     events: Events,
     writer: Writer,
@@ -167,6 +169,7 @@ impl Engine {
             dispatcher,
             dirty: BTreeSet::new(),
             alarms: Agenda::default(),
+            is_cut_short: false,
             publisher: Publisher::default(),
             events: Events::default(),
             writer: Writer::default(),
@@ -216,8 +219,11 @@ impl Engine {
         self.writer.release(now).into_iter().map(|(purpose, request)| Output::Send(purpose, request))
     }
 
+    /// Steps and cycles take turns until neither has anything new. Within one run no reply arrives and no time passes, so
+    /// a decision that waits for either could repeat without end. What is left after `PASSES` goes to the next run.
     fn decide(&mut self, now: Time) {
-        loop {
+        const PASSES: usize = 64;
+        for _ in 0..PASSES {
             let relatives: Vec<_> = self.dirty.iter().flat_map(|key| self.relatives(key)).collect();
             self.dirty.extend(relatives);
             while let Some(key) = self.dirty.pop_first() {
@@ -240,7 +246,8 @@ impl Engine {
                 };
                 self.dirty.insert(key);
             }
-            if self.dirty.is_empty() {
+            self.is_cut_short = !self.dirty.is_empty();
+            if !self.is_cut_short {
                 return;
             }
         }
@@ -258,6 +265,7 @@ impl Engine {
         ]
         .into_iter()
         .flatten()
+        .chain(self.is_cut_short.then(Time::default))
         .min()
         .filter(|_| self.is_leading() && self.is_ready())
         .or(self.catch_up_deadline())
