@@ -46,6 +46,8 @@ pub enum Deed {
 pub struct Plan {
     /// Why a waiting wrapper may not be admitted, or why nothing of an attempt may be created yet.
     pub waits: Option<String>,
+    /// What it waits for is the deletion of an earlier object.
+    pub is_replacing: bool,
     /// Why an attempt must end.
     pub revoked: Option<String>,
     pub marking: Option<Marking>,
@@ -119,8 +121,11 @@ impl Plan {
         let which = format!("{} {}", kind.kind, status.object_name);
         let Some((object, tree)) = own else {
             // Two at once would both be charged.
-            let create = || Deed::Create(offer.identify(backend.object(offer), &status.object_name));
-            self.deeds.extend(others.is_empty().then(create));
+            if let Some(earlier) = others.first() {
+                self.is_replacing = true;
+                return self.waits = Some(format!("{earlier} must be deleted before the {which} is created"));
+            }
+            self.deeds.push(Deed::Create(offer.identify(backend.object(offer), &status.object_name)));
             return self.waits = Some(format!("the {which} is being created"));
         };
         let words = match backend.answer(tree) {

@@ -48,6 +48,8 @@ pub struct Dispatcher {
     pub(super) empty_cluster: Option<EmptyCluster>,
     /// What gangs that found the nodes full were last told.
     pub(super) words: HashMap<FitKey, Why>,
+    /// Searches of each kind in one round, if not the usual number. With a few, a small cluster behaves like a crowded one.
+    pub most_searches: Option<usize>,
     /// How many times a gang has been tried.
     pub(super) tries: usize,
     /// Blockers that have changed without letting all of their classes move, so that explanations are out of date.
@@ -180,7 +182,8 @@ impl Dispatcher {
         let before = (booking.claim.seat.clone(), booking.claim.running);
         let was = &booking.claim;
         // These decide who can be evicted, and what is worth waiting for.
-        let exposure = |claim: &Claim| (claim.is_evictable(), claim.standing.priority, claim.end, claim.lost);
+        let exposure =
+            |claim: &Claim| (claim.is_evictable(), claim.undeletable, claim.standing.priority, claim.end, claim.lost);
         if !was.is_void() && !is_void && exposure(was) != exposure(&claim) {
             self.line.wake(&Blocker::Turn(claim.seat.queue.clone()));
             claim.seat.path().for_each(|name| self.eased(&Blocker::Queue(name.into())));
@@ -255,6 +258,10 @@ impl Dispatcher {
         let fenced = self.wanting.iter().filter(|other| *other != key).filter_map(|other| self.bookings.get(other));
         let mut fenced = fenced.filter(|other| other.has_right_to_fences).flat_map(|other| &other.fences);
         fenced.any(|(node, _)| booking.standing_on().any(|(own, _)| own == node))
+    }
+
+    pub fn is_undeletable(&self, key: &Key) -> bool {
+        self.bookings.get(key).is_some_and(|booking| booking.claim.undeletable)
     }
 
     pub fn has_quotas(&self, namespace: &str) -> bool {

@@ -120,7 +120,7 @@ impl Dispatcher {
     pub(super) fn leaving(&self, preemptor: &Key) -> Vec<Part> {
         let holds = self.reservations.iter().filter(|(key, _)| *key != preemptor).flat_map(|(_, other)| &other.hold);
         let mut leaving: Vec<_> = holds.flat_map(|hold| &hold.victims).cloned().collect();
-        for (key, booking) in &self.bookings {
+        for (key, booking) in self.bookings.iter().filter(|(_, booking)| !booking.claim.undeletable) {
             let going = booking
                 .claim
                 .pods()

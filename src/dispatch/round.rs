@@ -78,7 +78,8 @@ pub struct Round {
 
 impl Dispatcher {
     pub(super) fn admit(&mut self, now: Time) -> Vec<Decision> {
-        let searches = (SEARCHES * SEARCHED_NODES / self.nodes.hosts.len().max(SEARCHED_NODES)).max(1);
+        let usual = (SEARCHES * SEARCHED_NODES / self.nodes.hosts.len().max(SEARCHED_NODES)).max(1);
+        let searches = self.most_searches.unwrap_or(usual);
         let owed = self.line.wake_put_off(searches);
         let mut round = Round { now, owed, wait_searches: searches, victim_searches: searches, ..Round::default() };
         round.words = std::mem::take(&mut self.words);

@@ -145,9 +145,8 @@ impl<'a> Search<'a> {
         let evicts_lower = seat.queues().any(|queue| dispatcher.queues.terms(queue).evicts_lower());
         let leaving: BTreeSet<_> = self.leaving.iter().map(Part::id).collect();
         let is_leaving = |key: &Key, pod: Option<&Pod>| leaving.contains(&(key, pod.map(|pod| &pod.uid)));
-        for (key, booking) in
-            dispatcher.bookings.iter().filter(|(key, b)| b.claim.is_evictable() && !is_leaving(key, None))
-        {
+        let evictable = dispatcher.bookings.iter().filter(|(_, b)| b.claim.is_evictable() && !b.claim.undeletable);
+        for (key, booking) in evictable.filter(|(key, _)| !is_leaving(key, None)) {
             let (theirs, priority) =
                 (&booking.claim.seat, dispatcher.fixed_priority(&booking.claim.seat, &booking.claim.standing));
             let verdict = verdicts

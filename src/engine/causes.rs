@@ -10,12 +10,14 @@ use super::entry::Entry;
 use super::protocol::{Act, Collection, Reply, Request};
 use super::replies::is_permanent;
 use crate::api::{ItemState, Reason, Span, Time};
-use crate::lifecycle::{Clock, Part, Situation};
+use crate::lifecycle::{Clock, DELETE, Part, Situation, noted_refusal};
 use crate::view::{Gate, Key, Phase};
 
 /// A usual start takes less than this, and so costs no request.
 const FIRST_LOOK: Span = Span::seconds(10);
 const LONGEST_GAP: Span = Span::seconds(120);
+/// Time enough for a new leader to be refused twice.
+const FIRST_TRIES: Span = Span::seconds(30);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -134,13 +136,13 @@ impl Engine {
         entry.findings.entry(item.to_owned()).or_default().cause = cause;
     }
 
-    /// A request about a wrapper's pods or objects that keeps being refused.
-    pub(super) fn refusal(&self, key: &Key, clock: &Clock) -> Option<String> {
-        self.writer.refusals(key, clock).find_map(|(act, words)| {
+    /// A request about a wrapper's pods or objects that keeps being refused, a deletion before any other.
+    pub(super) fn refusal(&self, key: &Key, entry: &Entry, clock: &Clock) -> Option<String> {
+        let refusals = self.writer.refusals(key, clock).filter_map(|(act, words)| {
             let (verb, uid) = match act {
                 Act::Ungate(uid) => ("lift the scheduling gate of", uid),
                 Act::Join(uid) => ("label", uid),
-                Act::Delete(uid) | Act::Force(uid, _) => ("delete", uid),
+                Act::Delete(uid) | Act::Force(uid, _) => (DELETE, uid),
                 Act::Unguard(uid) | Act::Untrack(uid) => ("remove a finalizer from", uid),
                 Act::Grow(uid, _) => ("scale", uid),
                 _ => return None,
@@ -149,7 +151,14 @@ impl Engine {
             let object =
                 self.index.object(uid).map(ToString::to_string).or_else(|| Some(format!("Pod {}", pod()?.name)));
             Some(format!("{verb} {}: {words}", object.or((*uid == key.uid).then(|| "it".into()))?))
-        })
+        });
+        refusals.min_by_key(|refusal| !refusal.starts_with(DELETE)).or_else(|| self.stored_refusal(key, entry, clock))
+    }
+
+    /// A new leader goes by the refusal that the last one stored, until it has tried for itself.
+    fn stored_refusal(&self, key: &Key, entry: &Entry, clock: &Clock) -> Option<String> {
+        let refusal = noted_refusal(&entry.record).filter(|_| !self.writer.has_only_succeeded(key))?;
+        (!clock.passed(self.present_since + FIRST_TRIES)).then(|| refusal.to_owned())
     }
 
     /// A wrapper whose status cannot be written can be told only by an event.

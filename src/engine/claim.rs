@@ -77,9 +77,9 @@ pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, st
         .items
         .iter()
         .any(|item| item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.lasts));
+    let undeletable = situation.observed.is_deletion_refused();
     let end = match run_time(situation, record, admitted) {
-        // While the API server refuses its removal, nobody may count on its room.
-        _ if gang.stages.is_empty() && situation.observed.refusal.is_some() => End::Never,
+        _ if gang.stages.is_empty() && undeletable => End::Never,
         _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, situation.clock),
         _ if record.is_keeping_room() => {
             if can_end {
@@ -94,7 +94,7 @@ pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, st
     };
     // What runs on after its wrapper's end can be reclaimed too.
     let (evictable, lost) = (!running && !gang.stages.is_empty(), record.lost_to_preemption.unwrap_or_default());
-    Claim { seat: seat(record), running, evictable, lost, admitted, end, gang, strays, ..Claim::default() }
+    Claim { seat: seat(record), running, evictable, undeletable, lost, admitted, end, gang, strays, ..Claim::default() }
 }
 
 pub fn seat(record: &WrapperStatus) -> Seat {

@@ -186,7 +186,8 @@ fn is_passing(why: &Why) -> bool {
 impl Plan {
     /// What the back end adds to the verdict of everything else.
     pub(super) fn verdict(&self, state: State, other: Verdict, in_line: bool) -> Verdict {
-        let waits = |words: &String| Verdict::Wait(Why::new(Reason::BackendWaiting, words));
+        let reason = if self.is_replacing { Reason::OldObjectsRemain } else { Reason::BackendWaiting };
+        let waits = |words: &String| Verdict::Wait(Why::new(reason, words));
         match (&self.revoked, &self.waits, &self.pods_wait) {
             _ if !in_line || matches!(other, Verdict::Evict(_)) => other,
             (Some(why), ..) => Verdict::Evict(why.clone()),

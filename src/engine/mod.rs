@@ -51,6 +51,8 @@ pub use protocol::{Collection, Event, Feed, Input, Output, Reply, Request, Serve
 pub use snapshot::{Sight, Snapshot, lacks_only_room};
 pub use term::{Handover, unknown_handover};
 
+use tracing::error;
+
 use self::agenda::Agenda;
 use self::entry::Entry;
 use self::events::Events;
@@ -134,8 +136,8 @@ pub struct Engine {
     /// Wrappers to step in the next run, and those to step later.
     dirty: BTreeSet<Key>,
     alarms: Agenda<Key>,
-    /// The last run has left wrappers to step.
-    is_cut_short: bool,
+    /// The decisions that were still coming when the last run was cut short. Any is a bug.
+    pub unsettled: Vec<Decision>,
     publisher: Publisher,
     events: Events,
     writer: Writer,
@@ -169,7 +171,7 @@ impl Engine {
             dispatcher,
             dirty: BTreeSet::new(),
             alarms: Agenda::default(),
-            is_cut_short: false,
+            unsettled: Vec::new(),
             publisher: Publisher::default(),
             events: Events::default(),
             writer: Writer::default(),
@@ -186,6 +188,11 @@ impl Engine {
             Input::Discovered(kind, result) => self.discovered(kind, result, now),
             Input::Replied(purpose, reply) => self.replied(&purpose, reply, now),
         }
+    }
+
+    #[cfg(test)]
+    pub fn limit_searches(&mut self, most: usize) {
+        self.dispatcher.most_searches = Some(most);
     }
 
     pub fn is_ready(&self) -> bool {
@@ -219,17 +226,21 @@ impl Engine {
         self.writer.release(now).into_iter().map(|(purpose, request)| Output::Send(purpose, request))
     }
 
-    /// Steps and cycles take turns until neither has anything new. Within one run no reply arrives and no time passes, so
-    /// a decision that waits for either could repeat without end. What is left after `PASSES` goes to the next run.
+    /// Steps and cycles take turns until neither has anything new. No reply arrives and no time passes within a run, so
+    /// `PASSES` keeps a bug from shutting both out. What is left then goes to the next run.
     fn decide(&mut self, now: Time) {
         const PASSES: usize = 64;
-        for _ in 0..PASSES {
+        for pass in 1..=PASSES {
             let relatives: Vec<_> = self.dirty.iter().flat_map(|key| self.relatives(key)).collect();
             self.dirty.extend(relatives);
             while let Some(key) = self.dirty.pop_first() {
                 self.step(&key, now, false);
             }
-            for decision in self.dispatcher.cycle(now) {
+            let decisions = self.dispatcher.cycle(now);
+            if pass == PASSES {
+                self.unsettled.clone_from(&decisions);
+            }
+            for decision in decisions {
                 let key = match decision {
                     Decision::Admit(key) => {
                         self.admit(&key, now);
@@ -246,11 +257,12 @@ impl Engine {
                 };
                 self.dirty.insert(key);
             }
-            self.is_cut_short = !self.dirty.is_empty();
-            if !self.is_cut_short {
-                return;
+            if self.dirty.is_empty() {
+                return self.unsettled.clear();
             }
         }
+        error!(decisions = ?self.unsettled, "dispatch does not settle, which is a bug in Muster");
+        debug_assert_eq!(self.unsettled, []);
     }
 
     /// When `run` must be called again if no input comes.
@@ -265,7 +277,7 @@ impl Engine {
         ]
         .into_iter()
         .flatten()
-        .chain(self.is_cut_short.then(Time::default))
+        .chain((!self.unsettled.is_empty()).then(Time::default))
         .min()
         .filter(|_| self.is_leading() && self.is_ready())
         .or(self.catch_up_deadline())

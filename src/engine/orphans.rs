@@ -44,10 +44,13 @@ impl Engine {
         // The garbage collector is about to delete an object that still names the wrapper as its owner.
         let is_leaving = strays.iter().all(|pod| pod.deleted.is_some())
             || self.index.objects_of(key).any(|object| object.as_item().is_some());
+        let undeletable =
+            self.writer.refusals(key, clock).any(|(act, _)| matches!(act, Act::Delete(_) | Act::Force(..)));
         let end = claim::end_of_strays(&strays, if is_leaving { End::Now } else { End::Unknown }, clock);
+        let (evictable, end) = (end == End::Unknown, if undeletable { End::Never } else { end });
         let admitted = strays.iter().map(|pod| pod.created).min()?;
         let standing = Standing { name, priority: i32::MIN, ..Standing::default() };
-        Some(Claim { seat, evictable: end == End::Unknown, end, admitted, standing, strays, ..Claim::default() })
+        Some(Claim { seat, evictable, undeletable, end, admitted, standing, strays, ..Claim::default() })
     }
 
     pub(super) fn seat_of_orphans(&self, key: &Key, pods: &[Arc<Pod>]) -> Option<Seat> {

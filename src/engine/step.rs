@@ -90,7 +90,7 @@ impl Engine {
         let terms = self.dispatcher.queues.terms(&entry.record.queue);
         let obstacle = obstacle.or(self.dispatcher.eviction(key).cloned().map(Verdict::Evict));
         let obstacle = obstacle.or_else(|| self.unhealthy(entry, &observed).map(Verdict::Unhealthy));
-        observed.refusal = self.refusal(key, clock);
+        observed.refusal = self.refusal(key, entry, clock);
         let verdict = obstacle.unwrap_or_else(|| match &terms.state {
             (QueueState::Draining, queue) if self.outer(entry).is_none() => {
                 Verdict::Evict(format!("queue {queue} is Draining"))

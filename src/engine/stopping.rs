@@ -44,7 +44,8 @@ impl Engine {
         if slow.is_empty() {
             return;
         }
-        if is_victim || self.dispatcher.is_awaited(key) {
+        // Nobody waits for what cannot be deleted, and only another try can tell that the refusal is over.
+        if is_victim || self.dispatcher.is_awaited(key) || self.dispatcher.is_undeletable(key) {
             slow.into_iter().for_each(|pod| self.delete_within(key, pod, cap, clock));
         } else {
             clock.passed(clock.now + RECHECK);

@@ -173,10 +173,12 @@ impl World {
         self.note(|| "the administrator repairs the cluster".into());
         self.is_repaired = true;
         let left = Vec::from_iter(self.store.all().filter(|object| !object.id.namespace.is_empty()).cloned());
-        for pod in left.iter().filter(|object| object.id.collection == PODS && object.is_deleting) {
-            _ = self.store.delete(&pod.id, Some(0));
+        for pod in left.iter().filter(|object| object.id.collection == PODS) {
+            if pod.is_deleting {
+                _ = self.store.delete(&pod.id, Some(0));
+            }
             self.store.edit(&pod.id, |tree| {
-                let finalizers = tree["metadata"]["finalizers"].as_array_mut();
+                let finalizers = tree.pointer_mut("/metadata/finalizers").and_then(|names| names.as_array_mut());
                 finalizers.into_iter().for_each(|names| names.retain(|name| name != FOREIGN_FINALIZER));
             });
         }

@@ -113,7 +113,11 @@ impl World {
 
     /// The least that a wrapper holds in a queue: its pods, or its booking if that is more.
     pub fn held(&self, known: &Known, queue: &str) -> Size {
-        let pods = self.charged_pods(queue).filter(|pod| *self.payer(&pod.wrapper) == known.object.uid);
+        self.held_by(known, queue, |_| true)
+    }
+
+    pub fn held_by(&self, known: &Known, queue: &str, counts: impl Fn(&Object) -> bool) -> Size {
+        let pods = self.charged_pods(queue).filter(|pod| *self.payer(&pod.wrapper) == known.object.uid && counts(pod));
         let owed = if is_within(&known.record.queue, queue) { self.owed(known) } else { 0 };
         pods.map(|pod| pod.size).sum::<Size>().max(self.work(known).size() * owed)
     }

@@ -61,8 +61,15 @@ impl World {
         (counted != Size::NONE).then(|| usage.allows(counted, self.guarantee(name)))
     }
 
+    /// Whether a pod gives its room back with no eviction.
+    fn is_leaving(&self, pod: &Object) -> bool {
+        pod.is_deleting && self.veto_of(self.payer(&pod.wrapper)) != Some(Veto::Deletion)
+    }
+
+    /// What a queue uses once these wrappers, and all pods that are leaving anyway, are gone.
     fn usage_without(&self, queue: &str, gone: &[&Known]) -> Size {
-        self.usage(queue) - gone.iter().map(|known| self.held(known, queue)).sum()
+        let staying = self.payers().filter(|known| gone.iter().all(|other| other.object.uid != known.object.uid));
+        staying.map(|known| self.held_by(known, queue, |pod| !self.is_leaving(pod))).sum()
     }
 
     fn fits_without(&self, waiting: &Known, gone: &[&Known]) -> bool {
@@ -74,7 +81,7 @@ impl World {
             let usage = self.usage_without(&queue.id.name, gone) + request;
             is_open(queue) && usage.allows(request, max(queue)) && running < max_running(queue)
         };
-        let stays = |pod: &Object| !pod.is_charged() || !is_gone(self.payer(&pod.wrapper));
+        let stays = |pod: &Object| !pod.is_charged() || !(is_gone(self.payer(&pod.wrapper)) || self.is_leaving(pod));
         self.queues_above(&waiting.record.queue).iter().all(has_room)
             && self.store.pod_quota(namespace).is_none_or(|hard| self.store.pods_in(namespace) + work.gang() <= hard)
             && self.places(work, work.real_size(), stays) >= work.gang()

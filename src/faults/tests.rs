@@ -10,7 +10,10 @@ use super::world::{Fault, Tally, World};
 
 const FIXED: Range<u64> = 0..50;
 /// Each has shown a bug.
-const KEPT: &[u64] = &[89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 5475, 5564];
+const KEPT: &[u64] = &[
+    89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 2977, 3132, 3492, 5102, 5475,
+    5564, 10549, 13699,
+];
 
 fn run(seed: u64, traced: bool) -> World {
     let mut world = World::new(seed, traced);

@@ -76,13 +76,14 @@ fn complete_rooms(situation: &Situation, record: &mut WrapperStatus) {
             item.role == Role::Task && item.target.is_none() && status.due_at.is_some() && !status.state.is_over();
         let needed: u32 = item.groups.iter().map(|group| group.min_member).sum();
         let has_ended = match item.made_by {
-            Some(maker) => done[maker] && !seen.pods.iter().any(|pod| pod.is_seated()),
+            Some(maker) => done[maker] && !situation.awaited_pods(seen).any(|pod| pod.is_seated()),
             None if let Some(idle) = item.idle_timeout => {
                 status.idle_since.is_some_and(|since| is_open && situation.clock.passed(since + idle))
             }
             // One that comes after others is not served by them, so their end says nothing about it.
             None => {
-                !seen.has_live_pods() && (status.pods.succeeded >= needed.max(1) || (no_more && item.after.is_empty()))
+                !situation.has_awaited_pods(seen)
+                    && (status.pods.succeeded >= needed.max(1) || (no_more && item.after.is_empty()))
             }
         };
         if is_open && has_ended {
@@ -113,7 +114,7 @@ fn holds(situation: &Situation, (item, seen, status): Part) -> bool {
                 && status.due_at.is_some_and(|due| !situation.clock.passed(due + FIRST_POD))
         }
     };
-    item.role == Role::Hold && (seen.has_live_pods() || expected())
+    item.role == Role::Hold && (situation.has_awaited_pods(seen) || expected())
 }
 
 fn completion(situation: &Situation, record: &WrapperStatus) -> Option<Why> {

@@ -30,7 +30,7 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
     let had_pods = came_up || status.pods != PodCounts::default() || !seen.pods.is_empty();
     note_pods(item, seen, status);
     if item.idle_timeout.is_some() {
-        status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !seen.has_live_pods());
+        status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !situation.has_awaited_pods(seen));
     }
     if status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate {
         // Only once the old object is gone can what has its name be taken for the new one.

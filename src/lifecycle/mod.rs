@@ -16,15 +16,17 @@ mod size;
 mod waiting;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 pub use effects::{Effect, effects, runs_on};
 pub use ending::retry_after;
-pub use observed::{Finding, Observed, Seen, Sighting};
-pub use record::{admit, describe, must_be_stored, new_record};
+pub use observed::{DELETE, Finding, Observed, Seen, Sighting};
+pub use record::{admit, describe, must_be_stored, new_record, noted_refusal};
 pub use waiting::is_returning;
 
 use crate::api::{ItemStatus, Reason, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus};
 use crate::item::{Blueprint, Item};
+use crate::view::Pod;
 
 const START_TIMEOUT: Span = Span::seconds(600);
 
@@ -125,6 +127,17 @@ impl Situation<'_> {
     pub fn parts<'a>(&'a self, record: &'a WrapperStatus) -> impl Iterator<Item = Part<'a>> + Clone {
         let known = self.blueprint.items.iter().zip(&self.observed.items);
         known.zip(&record.items).map(|((item, seen), status)| (item, seen, status))
+    }
+
+    /// The live pods that an item's end waits for. One that neither stops nor may be forced is only charged.
+    fn awaited_pods<'a>(&'a self, seen: &'a Seen) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let is_stuck =
+            |pod: &Pod| self.observed.is_deletion_refused() && pod.overdue_at().is_some_and(|at| self.clock.passed(at));
+        seen.pods.iter().filter(move |pod| pod.is_live() && !is_stuck(pod))
+    }
+
+    fn has_awaited_pods(&self, seen: &Seen) -> bool {
+        self.awaited_pods(seen).next().is_some()
     }
 
     fn start_timeout(&self) -> Option<Span> {

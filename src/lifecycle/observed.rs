@@ -76,7 +76,14 @@ pub struct Observed {
     pub refusal: Option<String>,
 }
 
+/// The first word of a refusal that keeps a wrapper from giving its room back.
+pub const DELETE: &str = "delete";
+
 impl Observed {
+    pub fn is_deletion_refused(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.starts_with(DELETE))
+    }
+
     pub fn new(
         record: &WrapperStatus,
         mut objects: Vec<Arc<Object>>,

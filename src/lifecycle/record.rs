@@ -94,6 +94,10 @@ fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time)
     }
 }
 
+pub fn noted_refusal(record: &WrapperStatus) -> Option<&str> {
+    record.message.split_once(REFUSED).map(|(_, refusal)| refusal)
+}
+
 /// Ends the message with the refusal that holds now, if there is one.
 pub fn note_refusal(record: &mut WrapperStatus, refusal: Option<&str>) {
     if let Some(at) = record.message.find(REFUSED) {

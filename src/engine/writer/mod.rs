@@ -150,6 +150,12 @@ impl Writer {
             .filter_map(|(act, slot)| Some((act, slot.refusal.as_deref()?)))
     }
 
+    /// Whether a wrapper has recent requests apart from its status, and all of them were carried out.
+    pub fn has_only_succeeded(&self, key: &Key) -> bool {
+        let mut slots = self.slots_of(key).filter(|(act, _)| **act != Act::Status).peekable();
+        slots.peek().is_some() && slots.all(|(_, slot)| slot.rests_until.is_some() && slot.failures == 0)
+    }
+
     /// Whether the API server is what gangs are waiting for, so that whatever else is sent slows them down.
     pub fn is_behind(&self) -> bool {
         self.work >= IN_FLIGHT_PER_NAMESPACE

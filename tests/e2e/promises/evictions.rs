@@ -20,6 +20,21 @@ fn a_gang_whose_class_never_preempts_goes_first_and_waits() {
     assert_eq!(older.record()["attempt"], 0);
 }
 
+/// Muster does not look at spread rules, so it nominates a node, and kube-scheduler then finds that the pod fits none.
+#[test]
+fn a_pod_that_never_preempts_and_fits_no_node_loses_its_nomination() {
+    let t = crate::LAB.shared();
+    let node = t.node("cpu: 2");
+    t.create(object(PRIORITY_CLASS, &t.namespace).with("", "{value: 100, preemptionPolicy: Never}"));
+    let spread = "{maxSkew: 1, topologyKey: no-such-label, whenUnsatisfiable: DoNotSchedule}";
+    let template = endless("1").set("spec.topologySpreadConstraints", json!([yaml(spread)]));
+    let pods = t.record(POD);
+    t.submit(gang("polite", 1, template.set("spec.priorityClassName", t.namespace.as_str())));
+    let is_refused = |pod: &Value| pod.at("status.conditions").to_string().contains("Unschedulable");
+    t.until_pods(1, |pod| is_refused(pod) && pod.text("status.nominatedNodeName").is_empty());
+    assert!(pods.changes().iter().any(|change| change.object.text("status.nominatedNodeName") == node));
+}
+
 #[test]
 fn a_victim_under_a_disruption_budget_comes_last_and_the_other_is_marked() {
     let (t, a, b) = two_teams(&["cpu: 4"]);
