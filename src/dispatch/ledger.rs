@@ -48,8 +48,6 @@ pub struct Dispatcher {
     pub(super) empty_cluster: Option<EmptyCluster>,
     /// What gangs that found the nodes full were last told.
     pub(super) words: HashMap<FitKey, Why>,
-    /// Searches of each kind in one round, if not the usual number. With a few, a small cluster behaves like a crowded one.
-    pub most_searches: Option<usize>,
     /// How many times a gang has been tried.
     pub(super) tries: usize,
     /// Blockers that have changed without letting all of their classes move, so that explanations are out of date.

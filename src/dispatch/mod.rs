@@ -57,6 +57,7 @@ pub use limits::{Limit, Need};
 pub use line::Ticket;
 pub use order::Standing;
 pub use queues::{DEFAULT_QUEUE, Queues, Seat, queue_name};
+pub use round::report_endless_loop;
 pub use shape::Shape;
 
 #[cfg(test)]

@@ -131,6 +131,12 @@ impl Dispatcher {
         let (ticket, request) = self.line.request(key)?;
         let reserved = || self.reservations.get(key).map_or(Tier::Ordinary, |own| own.tier());
         let tier = if self.is_entitled(&ticket.seat, request) { Tier::Entitled } else { reserved() };
-        Some(self.order(key, &ticket.seat, &ticket.standing, request, tier, now))
+        let mut order = self.order(key, &ticket.seat, &ticket.standing, request, tier, now);
+        // Its room was never free to be reserved. Only a guarantee goes first, or restarts could put that off for ever.
+        if ticket.returning {
+            order.tier = order.tier.max(Tier::Overdue(Reverse(Time::default())));
+            order.rank = order.rank.first_if(true);
+        }
+        Some(order)
     }
 }

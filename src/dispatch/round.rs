@@ -3,12 +3,13 @@
 //! Each queue offers its first gang, and the best of those offers is tried. So fair sharing decides between queues and
 //! never reorders one.
 
-use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
+use tracing::error;
 
 use super::calls::Calls;
 use super::cycle::Decision;
@@ -33,6 +34,17 @@ const SEARCHED_NODES: usize = 256;
 
 /// How often a round starts over with no admission in between. Plans can go on displacing one another.
 const IDLE_SWEEPS: usize = 2;
+
+/// For each waiting gang: how many tries in a row with no admission show that gangs wake one another without end.
+const ENDLESS_TRIES: usize = 100;
+
+/// A release build goes on serving the other tenants. Under test, it is a failure.
+pub fn report_endless_loop(wrappers: &dyn Debug) {
+    error!(?wrappers, "dispatch does not settle, which is a bug in Muster");
+    if cfg!(any(test, debug_assertions)) {
+        panic!("dispatch does not settle: {wrappers:?}");
+    }
+}
 
 /// The first gang of a class, while it is tried.
 pub struct Applicant {
@@ -78,8 +90,7 @@ pub struct Round {
 
 impl Dispatcher {
     pub(super) fn admit(&mut self, now: Time) -> Vec<Decision> {
-        let usual = (SEARCHES * SEARCHED_NODES / self.nodes.hosts.len().max(SEARCHED_NODES)).max(1);
-        let searches = self.most_searches.unwrap_or(usual);
+        let searches = (SEARCHES * SEARCHED_NODES / self.nodes.hosts.len().max(SEARCHED_NODES)).max(1);
         let owed = self.line.wake_put_off(searches);
         let mut round = Round { now, owed, wait_searches: searches, victim_searches: searches, ..Round::default() };
         round.words = std::mem::take(&mut self.words);
@@ -98,7 +109,7 @@ impl Dispatcher {
 
     /// Tries every class that is awake. Returns whether any gang was admitted.
     fn sweep(&mut self, round: &mut Round) -> bool {
-        let (mut reorder, mut admitted) = (false, false);
+        let (mut reorder, mut admitted, mut refused) = (false, false, 0);
         loop {
             self.call(round);
             let mut joined = BTreeSet::new();
@@ -125,6 +136,13 @@ impl Dispatcher {
                 self.consider(&applicant, round);
                 reorder = self.line.ticket(&applicant.key).is_none();
                 admitted |= reorder;
+                refused = if reorder { 0 } else { refused + 1 };
+                if refused > ENDLESS_TRIES * (self.line.len() + 1) {
+                    report_endless_loop(&applicant.key);
+                    round.queued.iter().for_each(|id| self.line.wake_class(*id));
+                    self.reordered = false;
+                    return admitted;
+                }
             }
             round.offers.extend(self.offer(round, &lane));
         }
@@ -143,12 +161,7 @@ impl Dispatcher {
     pub(super) fn applicant(&self, class: ClassId, offered: Order, now: Time) -> Option<Applicant> {
         let (key, ticket, likeness) = self.line.head(class)?;
         // Preempting has a gang tried first, but gives it no right to what others have reserved.
-        let mut order = if ticket.preempting { self.order_in_line(key, now)? } else { offered };
-        // Its room was never free to be reserved. Only a guarantee goes first, or restarts could put that off for ever.
-        if ticket.returning {
-            order.tier = order.tier.max(Tier::Overdue(Reverse(Time::default())));
-            order.rank = order.rank.first_if(true);
-        }
+        let order = if ticket.preempting { self.order_in_line(key, now)? } else { offered };
         Some(Applicant {
             class,
             key: key.clone(),

@@ -51,8 +51,6 @@ pub use protocol::{Collection, Event, Feed, Input, Output, Reply, Request, Serve
 pub use snapshot::{Sight, Snapshot, lacks_only_room};
 pub use term::{Handover, unknown_handover};
 
-use tracing::error;
-
 use self::agenda::Agenda;
 use self::entry::Entry;
 use self::events::Events;
@@ -70,7 +68,7 @@ use self::writer::Writer;
 use crate::api::Time;
 use crate::api::crd::Names;
 use crate::dialect::kubeflow;
-use crate::dispatch::{Decision, Dispatcher};
+use crate::dispatch::{Decision, Dispatcher, report_endless_loop};
 use crate::metrics::{Census, Metrics};
 use crate::settings::Settings;
 use crate::view::Key;
@@ -136,8 +134,8 @@ pub struct Engine {
     /// Wrappers to step in the next run, and those to step later.
     dirty: BTreeSet<Key>,
     alarms: Agenda<Key>,
-    /// The decisions that were still coming when the last run was cut short. Any is a bug.
-    pub unsettled: Vec<Decision>,
+    /// The last run has left wrappers to step.
+    is_cut_short: bool,
     publisher: Publisher,
     events: Events,
     writer: Writer,
@@ -171,7 +169,7 @@ impl Engine {
             dispatcher,
             dirty: BTreeSet::new(),
             alarms: Agenda::default(),
-            unsettled: Vec::new(),
+            is_cut_short: false,
             publisher: Publisher::default(),
             events: Events::default(),
             writer: Writer::default(),
@@ -188,11 +186,6 @@ impl Engine {
             Input::Discovered(kind, result) => self.discovered(kind, result, now),
             Input::Replied(purpose, reply) => self.replied(&purpose, reply, now),
         }
-    }
-
-    #[cfg(test)]
-    pub fn limit_searches(&mut self, most: usize) {
-        self.dispatcher.most_searches = Some(most);
     }
 
     pub fn is_ready(&self) -> bool {
@@ -230,17 +223,13 @@ impl Engine {
     /// `PASSES` keeps a bug from shutting both out. What is left then goes to the next run.
     fn decide(&mut self, now: Time) {
         const PASSES: usize = 64;
-        for pass in 1..=PASSES {
+        for _ in 0..PASSES {
             let relatives: Vec<_> = self.dirty.iter().flat_map(|key| self.relatives(key)).collect();
             self.dirty.extend(relatives);
             while let Some(key) = self.dirty.pop_first() {
                 self.step(&key, now, false);
             }
-            let decisions = self.dispatcher.cycle(now);
-            if pass == PASSES {
-                self.unsettled.clone_from(&decisions);
-            }
-            for decision in decisions {
+            for decision in self.dispatcher.cycle(now) {
                 let key = match decision {
                     Decision::Admit(key) => {
                         self.admit(&key, now);
@@ -257,12 +246,12 @@ impl Engine {
                 };
                 self.dirty.insert(key);
             }
-            if self.dirty.is_empty() {
-                return self.unsettled.clear();
+            self.is_cut_short = !self.dirty.is_empty();
+            if !self.is_cut_short {
+                return;
             }
         }
-        error!(decisions = ?self.unsettled, "dispatch does not settle, which is a bug in Muster");
-        debug_assert_eq!(self.unsettled, []);
+        report_endless_loop(&self.dirty);
     }
 
     /// When `run` must be called again if no input comes.
@@ -277,7 +266,7 @@ impl Engine {
         ]
         .into_iter()
         .flatten()
-        .chain((!self.unsettled.is_empty()).then(Time::default))
+        .chain(self.is_cut_short.then(Time::default))
         .min()
         .filter(|_| self.is_leading() && self.is_ready())
         .or(self.catch_up_deadline())

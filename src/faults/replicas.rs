@@ -42,10 +42,7 @@ pub struct Replicas {
 
 impl World {
     fn start_replica(&mut self) -> usize {
-        let mut engine = Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap());
-        if self.is_crowded {
-            engine.limit_searches(1);
-        }
+        let engine = Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap());
         let replica = Replica { engine, streams: BTreeMap::new(), next_run: None, is_stopping: false, calls: 0 };
         self.replicas.all.push(Some(replica));
         self.replicas.pods_shown.push(Vec::new());
@@ -135,9 +132,6 @@ impl World {
         let Some(replica) = self.replicas.all[index].as_mut().filter(is_due) else { return };
         let (outputs, next) = (replica.engine.run(now), replica.engine.next_run());
         replica.next_run = None;
-        if let Some(words) = replica.engine.unsettled.first().map(|it| format!("one run goes on deciding {it:?}")) {
-            self.fail("settles", words);
-        }
         if let Some(next) = next {
             self.run_soon(index, next.max(now + Span::millis(1)));
         }

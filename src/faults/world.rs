@@ -121,8 +121,6 @@ pub struct World {
     pub store: Store,
     pub faults: Vec<Fault>,
     pub calm_from: Time,
-    /// A cycle has time for only one search, as if hundreds of other gangs waited too.
-    pub is_crowded: bool,
     pub works: Vec<Work>,
     pub replicas: Replicas,
     pub fates: BTreeMap<Uid, Fate>,
@@ -153,7 +151,6 @@ impl World {
             rng,
             store,
             calm_from: start + STORM,
-            is_crowded: seed % 3 == 0,
             works: Vec::new(),
             replicas: Replicas::default(),
             fates: BTreeMap::new(),

@@ -1,8 +1,9 @@
 //! Reservations, and what may pass them.
 
 use super::work::work;
-use super::world::{World, time};
+use super::world::{World, key, time};
 use crate::api::Reason;
+use crate::dispatch::Ticket;
 
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {
@@ -148,4 +149,20 @@ fn an_elastic_group_grows_into_no_reserved_room_and_grows_on_when_that_is_free()
     world.end("large");
     world.settle();
     assert_eq!(world.nodes_of("elastic").len(), 3);
+}
+
+/// Each of the two must agree on which is ahead, or they take the queue's reservation from one another without end.
+#[test]
+fn a_returning_gang_that_does_not_fit_yet_goes_before_a_higher_priority() {
+    let mut world = World::new(&[8], &[("a", "max: {cpu: 2}")]);
+    world.submit("last-pod", work("a", 1, 1).lasting(10));
+    world.submit("urgent", work("a", 2, 1).priority(1));
+    world.enqueue("stream", work("a", 2, 1));
+    let ticket = world.dispatcher.line.ticket(&key("stream")).cloned().unwrap();
+    world.dispatcher.set_ticket(&key("stream"), Some(Ticket { returning: true, preempting: true, ..ticket }));
+    world.dispatcher.cycle(time(world.now));
+    assert_eq!(Vec::from_iter(world.dispatcher.reservations.keys()), [&key("stream")]);
+    world.end("last-pod");
+    world.settle();
+    assert_eq!(world.running(), ["stream"]);
 }

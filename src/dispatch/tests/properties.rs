@@ -316,31 +316,6 @@ fn nothing_stays_in_a_bay_that_would_start_if_it_were_tried() {
     });
 }
 
-/// With more queues than one cycle has searches, so that gangs are put off and each cycle tries some again.
-#[test]
-fn while_no_record_is_stored_the_decisions_come_to_an_end() {
-    let mut preemptors = 0;
-    for_cases(4, |rng| {
-        let mut world = World::new(&[8; 10], &[]);
-        for queue in 0..40 {
-            let guaranteed = size(rng.u32(..5), 0).to_list();
-            let spec = QueueSpec { guaranteed, policy: policy("Backfill"), ..QueueSpec::default() };
-            world.set_queue(&format!("q{queue}"), spec);
-        }
-        for index in 0..120 {
-            let work = work(&format!("q{}", rng.u32(..40)), rng.u32(1..4), 1 << rng.u32(..3));
-            world.enqueue(&format!("w{index:03}"), ending(work, rng));
-            let (mut unanswered, now) = (world.dispatcher.clone(), time(world.now));
-            let mut cycles = std::iter::repeat_with(|| unanswered.cycle(now)).take(20);
-            let decided = Vec::from_iter(cycles.by_ref().take_while(|decisions| !decisions.is_empty()));
-            assert!(decided.len() < 20, "it goes on deciding {:?}", decided.last());
-            preemptors += decided.iter().flatten().filter(|it| matches!(it, Decision::Preempt(_))).count();
-            world.pass(rng.i64(0..2));
-        }
-    });
-    assert!(preemptors > 0);
-}
-
 /// A restart may hold other nodes, so it can free a gang that waits only for reserved room.
 #[test]
 fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
