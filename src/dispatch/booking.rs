@@ -38,6 +38,8 @@ pub struct Claim {
     pub running: bool,
     /// It can be evicted although it is not `running`, as the pods of a wrapper that is gone can.
     pub evictable: bool,
+    /// Its admission is not stored yet, and may never be. Nothing is evicted on the strength of it.
+    pub unstored: bool,
     /// The API server refuses its deletions, so nobody may count on its room.
     pub undeletable: bool,
     /// What may be done for its pods that find no node.

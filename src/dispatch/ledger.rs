@@ -187,6 +187,9 @@ impl Dispatcher {
             claim.seat.path().for_each(|name| self.eased(&Blocker::Queue(name.into())));
             self.eased(&Blocker::Room);
         }
+        if was.unstored && !claim.unstored && self.queues.has_guarantees() {
+            self.note_reshare();
+        }
         if booking.renew(key, claim, &mut self.nodes) {
             self.eased(&Blocker::Room);
         }

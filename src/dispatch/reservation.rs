@@ -225,7 +225,8 @@ impl Dispatcher {
             }
         } else {
             self.line.note_reservation(key);
-            // Those behind it must plan around it.
+            // Those behind it must plan around it, and may now wait for it.
+            self.tightened();
             self.reordered |= !new.is_far_back && !self.reservations.is_empty();
         }
         self.reservations.insert(key, new);

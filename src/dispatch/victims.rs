@@ -191,6 +191,7 @@ impl<'a> Search<'a> {
     pub fn permitted(&self, ordered: impl Iterator<Item = &'a Candidate<'a>>) -> Vec<&'a Candidate<'a>> {
         let dispatcher = self.trial.dispatcher;
         let (mut usages, mut shrunk) = (BTreeMap::<&str, Resources>::new(), BTreeMap::new());
+        let unstored = Vec::from_iter(dispatcher.bookings.values().filter(|b| b.claim.unstored && b.evicted.is_none()));
         let staying = |name: &str| {
             let mut usage = dispatcher.queues.usage(name).clone();
             for (part, booking) in
@@ -200,6 +201,8 @@ impl<'a> Search<'a> {
                     usage.subtract(part.pod.as_ref().map_or(&booking.charged, |pod| pod.footprint.requests()));
                 }
             }
+            let unstored = unstored.iter().filter(|booking| booking.claim.seat.is_within(name));
+            unstored.for_each(|booking| usage.subtract(&booking.charged));
             usage
         };
         let is_permitted = |candidate: &&'a Candidate<'a>| {

@@ -30,9 +30,7 @@ impl Engine {
             let seat = self.seat_of_orphans(key, std::slice::from_ref(pod));
             let seat = seat.filter(|seat| pod.nominable && self.dispatcher.queues.terms(&seat.queue).backend.is_none());
             if clock.passed(pod.created + CLEANUP_TIME) || (pod.is_gated() && seat.is_none()) {
-                self.send(key, Act::Delete(pod.uid.clone()), clock, |_| {
-                    Some(Request::delete(pod_path(pod), &pod.uid, None))
-                });
+                self.delete_pod(key, pod, clock);
                 continue;
             }
             let is_let_through = match seat.filter(|_| pod.is_gated() && !one_runs) {

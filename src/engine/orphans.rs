@@ -8,7 +8,7 @@ use super::{Engine, claim};
 use crate::dispatch::{Claim, End, Seat, Standing, queue_name};
 use crate::lifecycle::Clock;
 use crate::settings::Scope;
-use crate::view::{Gate, Key, Pod};
+use crate::view::{Gate, Key, Pod, Uid};
 
 /// Anyone can write the annotation that lists them.
 const MAX_ORPHAN_QUEUES: usize = 32;
@@ -18,8 +18,9 @@ impl Engine {
     pub(super) fn step_orphans(&mut self, key: &Key, clock: &Clock) {
         self.drop_wrapper(key);
         self.close_gates(key, clock);
-        // A Pod item may be running already, so its booking stays until the watch has had time to show it.
-        if !self.writer.may_have_created(key, clock) {
+        // A Pod item may be running already, so its booking stays until the watch has had time to show it. An item of
+        // another wrapper has had no booking.
+        if !self.writer.may_have_created(key, clock) || self.dispatcher.seat(key).is_none() {
             let claim = self.claim_of_orphans(key, clock);
             self.dispatcher.set_claim(key, claim.unwrap_or_default());
         }
@@ -29,6 +30,7 @@ impl Engine {
         for object in Vec::from_iter(self.index.objects_of(key).cloned()) {
             self.unguard(key, &object, clock);
         }
+        self.delete_pods_of_ended_makers(key, clock);
         let Some(queue) = self.dispatcher.seat(key).map(|seat| seat.queue.clone()) else { return };
         let (pods, eviction) = (self.index.sorted_pods_of(key), self.dispatcher.eviction(key).cloned());
         if let Some(message) = &eviction {
@@ -36,6 +38,18 @@ impl Engine {
         }
         self.cap_grace(key, &pods, &queue, eviction.is_some(), clock);
         self.force_overdue_pods(key, &pods, self.dispatcher.queues.terms(&queue).timeouts.teardown, clock);
+    }
+
+    /// The garbage collector leaves these for as long as someone's finalizer keeps their deleted maker.
+    fn delete_pods_of_ended_makers(&mut self, key: &Key, clock: &Clock) {
+        let has_ended = |uid: &Uid| {
+            let maker = self.index.pod(&Key { namespace: key.namespace.clone(), uid: uid.clone() });
+            maker.is_some_and(|maker| maker.deleted.is_some() && !maker.is_seated())
+        };
+        let live = self.index.pods_of(key).filter(|pod| pod.is_live() && pod.deleted.is_none());
+        for pod in Vec::from_iter(live.filter(|pod| pod.maker.as_ref().is_some_and(has_ended)).cloned()) {
+            self.delete_pod(key, &pod, clock);
+        }
     }
 
     fn claim_of_orphans(&self, key: &Key, clock: &Clock) -> Option<Claim> {

@@ -170,11 +170,7 @@ impl Engine {
                 Effect::Delete(object) => self.send(key, Act::Delete(object.uid.clone()), clock, |engine| {
                     Some(Request::delete(engine.object_path(&object)?, &object.uid, None))
                 }),
-                Effect::DeletePod(pod) => {
-                    self.send(key, Act::Delete(pod.uid.clone()), clock, |_| {
-                        Some(Request::delete(pod_path(&pod), &pod.uid, None))
-                    });
-                }
+                Effect::DeletePod(pod) => self.delete_pod(key, &pod, clock),
                 Effect::DeleteWrapper => self.send(key, Act::Delete(key.uid.clone()), clock, |_| {
                     let path = Collection::of(stamp.owner.names).object_path(&key.namespace, &stamp.owner.name);
                     Some(Request::delete_unchanged(path, &entry.object.meta))
@@ -234,10 +230,12 @@ impl Engine {
                 Some(Request::patch(&pod_path(pod), &pod.uid, patch))
             });
         } else {
-            self.send(key, Act::Delete(pod.uid.clone()), clock, |_| {
-                Some(Request::delete(pod_path(pod), &pod.uid, None))
-            });
+            self.delete_pod(key, pod, clock);
         }
+    }
+
+    pub(super) fn delete_pod(&mut self, key: &Key, pod: &Pod, clock: &Clock) {
+        self.send(key, Act::Delete(pod.uid.clone()), clock, |_| Some(Request::delete(pod_path(pod), &pod.uid, None)));
     }
 
     fn lift_gate(&mut self, key: &Key, pod: &Arc<Pod>, stamp: &Stamp, clock: &Clock) {

@@ -203,7 +203,9 @@ impl Engine {
             claim::has_booking(situation, &basis).then(|| self.gang(key, entry, situation.blueprint))
         };
         let make_room = self.make_room(situation.spec, gang.as_deref());
-        let mut claim = Claim { standing, make_room, ..claim::of(situation, gang.as_deref(), &basis, &entry.stored) };
+        let unstored = entry.is_being_admitted();
+        let mut claim =
+            Claim { standing, make_room, unstored, ..claim::of(situation, gang.as_deref(), &basis, &entry.stored) };
         plan.hide_held(&mut claim);
         // Only an admission vouches for the queues in a record, and anyone can label a pod as this wrapper's.
         if gang.is_none() && !claim.running && !claim.strays.is_empty() {

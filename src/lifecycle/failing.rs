@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Seen, Situation, Why};
+use super::{Seen, Situation, Why, size};
 use crate::api::{ItemState, ItemStatus, PodFailure, Reason, Span, Time, WrapperStatus};
 use crate::item::Item;
 use crate::view::Pod;
@@ -48,9 +48,12 @@ pub fn overdue(situation: &Situation, item: &Item, seen: &Seen, status: &ItemSta
     let codes = &situation.spec.restart.exit_codes;
     let fatal = failures(seen).filter(|failure| failure.exit_code.is_some_and(|code| codes.is_final(code))).min();
     let sound = seen.pods.iter().filter(|pod| pod.is_live() && pod.failure.is_none()).count() as u32;
-    let is_replaced = sound.saturating_add(status.pods.succeeded) >= item.expected_pods();
+    let needed: u32 = item.groups.iter().map(|group| size::needed(item, group, seen)).sum();
+    let has_enough = sound >= needed && seen.is_at_rest() != Some(true);
+    let is_replaced = has_enough || sound.saturating_add(status.pods.succeeded) >= item.expected_pods();
     let failure = fatal.or(failures(seen).max().filter(|_| !is_replaced))?;
-    let limit = situation.clock.expired(Some(failure.at), Some(timeout))?;
+    let since = if fatal.is_some() { failure.at } else { situation.clock.not_before_return(failure.at) };
+    let limit = situation.clock.expired(Some(since), Some(timeout))?;
     let code = failure.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     let sequel = if fatal.is_some() { String::new() } else { format!(", and was not replaced within {limit}") };
     Some(Why::new(Reason::ItemFailed, format!("pod {} failed{code}{sequel}", failure.pod)))

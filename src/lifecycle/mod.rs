@@ -137,7 +137,7 @@ impl Situation<'_> {
     }
 
     fn has_awaited_pods(&self, seen: &Seen) -> bool {
-        self.awaited_pods(seen).next().is_some()
+        !seen.joining.is_empty() || self.awaited_pods(seen).next().is_some()
     }
 
     fn start_timeout(&self) -> Option<Span> {

@@ -46,6 +46,8 @@ pub struct Pod {
     /// Whether its first container ended before, in the same second as, or after the request to delete it.
     pub end_to_deletion: Option<Ordering>,
     pub member: Option<Membership>,
+    /// The pod that owns it, as a Spark driver does its executors.
+    pub maker: Option<Uid>,
     /// Those by which it can join a task group, until it has and is past the gate.
     pub annotations: Labels,
     pub footprint: Arc<Footprint>,
@@ -117,6 +119,7 @@ impl Pod {
             failure: member
                 .as_ref()
                 .and_then(|_| status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)),
+            maker: meta.owners("Pod").next().cloned(),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
             version: meta.version(),
