@@ -77,7 +77,8 @@ impl Dispatcher {
                 self.drop_reservation(key);
             }
         }
-        if ticket.preempting {
+        // A returning ticket stays as it is whatever its wrapper is told, so telling it at once would only repeat.
+        if ticket.preempting && !ticket.returning {
             round.decisions.push(Decision::Explain(key.clone()));
         }
         let has_way_of_its_own = may_preempt || blockers == [Blocker::Nodes];

@@ -141,7 +141,12 @@ impl World {
             let may = was(ours, &|queue| queue.tree["spec"]["preemption"]["lowerPriority"] == true);
             (!may).then_some("its queue does not evict lower priorities")
         } else if !is_within(ours, PARENT) || is_within(theirs, PARENT) {
-            (!was(ours, &|queue| covers(stated(queue, Size::NONE)))).then_some("it is larger than its guarantee")
+            let cap = |parent: &Object| {
+                let is_capped = is_within(ours, PARENT) && !parent.tree["spec"]["guaranteed"].is_null();
+                if is_capped { stated(parent, Size::NONE) } else { Size::UNLIMITED }
+            };
+            let may = was(ours, &|queue| was(PARENT, &|parent| covers(stated(queue, Size::NONE).min(cap(parent)))));
+            (!may).then_some("it is larger than its guarantee")
         } else {
             let may = was(PARENT, &|queue| covers(stated(queue, Size::UNLIMITED)));
             (!may).then_some("it is larger than its parent's guarantee")
