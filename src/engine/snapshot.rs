@@ -45,7 +45,8 @@ pub struct Sight {
 struct Waiter {
     ticket: Ticket,
     gang: Arc<Gang>,
-    obstacle: Option<Why>,
+    /// The one that its status gives comes first.
+    obstacles: Vec<Why>,
 }
 
 pub struct Snapshot {
@@ -165,8 +166,8 @@ impl Snapshot {
         let claim = Claim { standing: standing.clone(), make_room, ..claim::of(&situation, booked, &record, &record) };
         engine.dispatcher.set_claim(key, claim);
         if record.state == State::Pending {
-            let obstacle = self.find_obstacle(key, entry);
-            let may_go = obstacle.is_none() && !spec.suspend;
+            let obstacles = self.find_obstacles(key, entry);
+            let may_go = obstacles.is_empty() && !spec.suspend;
             let ticket = Ticket {
                 seat: claim::seat(&record),
                 run: claim::run_time(&situation, &record, record.since),
@@ -180,7 +181,7 @@ impl Snapshot {
             if let Some(since) = record.reserved_at {
                 self.engine.dispatcher.recall_reservation(key, since);
             }
-            self.waiting.insert(key.clone(), Waiter { ticket, gang, obstacle });
+            self.waiting.insert(key.clone(), Waiter { ticket, gang, obstacles });
         }
     }
 
@@ -196,17 +197,21 @@ impl Snapshot {
     }
 
     /// The engine's own verdict. The record adds what only the controller can know, such as a back end's answer.
-    fn find_obstacle(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
+    fn find_obstacles(&mut self, key: &Key, entry: &Entry) -> Vec<Why> {
         let first = match self.engine.obstacle(key, entry, Verdict::Nothing) {
             Some(Verdict::Wait(why) | Verdict::Refuse(why)) => Some(why),
             _ => None,
         };
-        // The engine gives only the first, and one that cannot be judged here must not hide the others.
+        // The engine gives only the first. One that will pass, or cannot be judged here, must not hide the others.
+        let shut = self.engine.check_queue(key, entry, &entry.record.queue).err().filter(|_| first.is_some());
         let closed = self.engine.dispatcher.queues.check_open(&entry.record.queue).err();
         let of_pods = self.engine.with_setting(key, entry, |setting| setting.obstacle(&entry.meaning.blueprint));
-        let found = [first, closed, of_pods].into_iter().flatten().find(|why| self.can_judge(key, why.reason));
-        let record = &entry.stored;
-        found.or_else(|| (!lacks_only_room(record.reason)).then(|| Why::new(record.reason, &record.message)))
+        let found = [first, shut, closed, of_pods].into_iter().flatten().filter(|why| self.can_judge(key, why.reason));
+        let (mut found, record) = (Vec::from_iter(found), &entry.stored);
+        if found.is_empty() && !lacks_only_room(record.reason) {
+            found.push(Why::new(record.reason, &record.message));
+        }
+        found
     }
 
     /// Other namespaces' work shows only in the Queues' status. Children come first, since they add to their parents.
@@ -243,14 +248,14 @@ impl Snapshot {
 
     /// What keeps a waiting wrapper out of line, whatever the room.
     pub fn obstacle(&self, key: &Key) -> Option<&Why> {
-        self.waiting.get(key)?.obstacle.as_ref()
+        self.waiting.get(key)?.obstacles.first()
     }
 
-    /// Whether its obstacle stays until the work or the cluster's set-up is changed.
-    pub fn is_barred(&self, key: &Key) -> bool {
+    /// The first obstacle that stays until the work or the cluster's set-up is changed.
+    pub fn lasting_obstacle(&self, key: &Key) -> Option<&Why> {
         use Reason::*;
-        let Some(Waiter { obstacle: Some(why), ticket, .. }) = self.waiting.get(key) else { return false };
-        match why.reason {
+        let Waiter { obstacles, ticket, .. } = self.waiting.get(key)?;
+        obstacles.iter().find(|why| match why.reason {
             // A queue that is held will be opened again, but one with queues below it takes no work.
             QueueClosed => {
                 let is_open = |queue| self.engine.dispatcher.queues.check_open(queue).is_ok();
@@ -258,7 +263,7 @@ impl Snapshot {
             }
             reason => [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode]
                 .contains(&reason),
-        }
+        })
     }
 
     /// The kind and name of an object that another operator started.

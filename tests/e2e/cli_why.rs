@@ -203,9 +203,10 @@ fn a_watched_tree_of_queues_shows_usage_as_it_comes() {
     assert_mentions(t.muster(&["queues", "-o", "yaml"], "").ok(), &["root.default", &name]);
 }
 
+/// Every command reads the flags of the controller's Deployment, so no other test may run beside this one.
 #[test]
 fn the_doctor_finds_a_rival_and_missing_rights_and_tells_a_tenant_what_it_cannot_check() {
-    let t = scenario();
+    let t = crate::exclusive::scenario();
     let idle =
         |name: &str, replicas| deployment(name, replicas, endless("1").with("spec.nodeSelector", "{nowhere: at-all}"));
     t.create(idle("rival", 1).set("spec.template.spec.containers.0.image", "kubeflow/spark-operator:2.3.0"));
@@ -215,6 +216,11 @@ fn the_doctor_finds_a_rival_and_missing_rights_and_tells_a_tenant_what_it_cannot
     let ran = t.muster(&["doctor"], "");
     assert_eq!(ran.code, 1);
     assert_mentions(&ran.out, &["with every field", "deployment/rival --replicas 0", "/default may not", "has 0 of 0"]);
+    // That controller would miss its policy, which must not hide what can never start.
+    let wrong = gang("wrong", 1, endless("1").with("spec.nodeSelector", "{lab.muster.dev/pool: other}"));
+    let checked = t.muster(&["check", "-f", "-"], &t.queued(wrong).to_string());
+    assert_eq!(checked.code, 1);
+    assert_mentions(checked.err, &["admission policy is not in force", "it can never start", "=other"]);
     t.delete_all(DEPLOYMENT).unwrap();
     let told = Ran::of(start_muster(&t.tenant(), &["doctor"]), "").out;
     assert_mentions(told, &["may not read CRDs", "may not list leases"]);

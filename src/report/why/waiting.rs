@@ -150,7 +150,7 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
             .limit
             .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
     });
-    let obstacle = snapshot.obstacle(&key).filter(|_| snapshot.is_barred(&key));
+    let obstacle = snapshot.lasting_obstacle(&key);
     // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
     let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
     let nodes = inquiry.misfit_when_empty().filter(|_| has_shape).map(|why| match why.reason {
@@ -198,7 +198,11 @@ impl Waiting {
             place_is_exact: is_whole,
             estimated_start,
             fits_now: is_whole && planned.is_admitted,
-            held_back: obstacle.filter(|_| !snapshot.is_barred(inquiry.key)).cloned().or(turn).map(|why| why.message),
+            held_back: obstacle
+                .filter(|why| snapshot.lasting_obstacle(inquiry.key) != Some(why))
+                .cloned()
+                .or(turn)
+                .map(|why| why.message),
             obstacle: obstacle.map(|why| why.reason),
             misfit: inquiry.misfit_when_empty().map(|why| why.reason),
             limits,
