@@ -32,10 +32,10 @@ pub fn lingering(cpu: &str) -> Value {
     endless(cpu).with("metadata.annotations", "lab.muster.dev/stop-seconds: never")
 }
 
-/// Waits until one pod is stopping.
+/// Waits until one pod is stopping. One that has ended is also marked as deleted for a moment, and does not count.
 #[track_caller]
 pub fn stopping_pod(t: &Scenario) -> Value {
-    t.until_pods(1, |pod| !pod.at("metadata.deletionTimestamp").is_null()).remove(0)
+    t.until_pods(1, |pod| is_live(pod) && !pod.at("metadata.deletionTimestamp").is_null()).remove(0)
 }
 
 #[track_caller]
