@@ -318,6 +318,10 @@ impl Drop for Scenario {
         }
         // Every later list of nodes or queues, and every start of a controller, would be slower for them.
         if matches!(*self.turn, Turn::Shared(..)) && Rc::strong_count(&self.turn) == 1 {
+            // A wrapper that the controller still knows would lose its queue's nodeSelector, and take another test's node.
+            if !thread::panicking() {
+                self.lab.until_controller_has_seen();
+            }
             self.cluster_objects.take().iter().for_each(|path| drop(self.api().text("DELETE", path, &Value::Null)));
         }
         // They would limit the AppWrappers of every later test.
