@@ -129,6 +129,14 @@ impl Claim {
         charge
     }
 
+    /// How many of its pods are past the gate and beyond its slots.
+    pub fn surplus(&self) -> usize {
+        let beyond = |slots: &Slots| {
+            slots.pods.iter().filter(|pod| pod.is_seated()).count().saturating_sub(slots.count as usize)
+        };
+        self.gang.groups().map(beyond).sum::<usize>() + self.strays.len()
+    }
+
     /// All of its live pods.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.gang.groups().flat_map(|slots| &slots.pods).chain(&self.strays)
@@ -138,14 +146,6 @@ impl Claim {
 impl Booking {
     pub fn end(&self) -> End {
         if self.evicted.is_some() { End::Now } else { self.claim.end }
-    }
-
-    /// How many of its pods are past the gate and beyond its slots.
-    pub fn surplus(&self) -> usize {
-        let beyond = |slots: &Slots| {
-            slots.pods.iter().filter(|pod| pod.is_seated()).count().saturating_sub(slots.count as usize)
-        };
-        self.claim.gang.groups().map(beyond).sum::<usize>() + self.claim.strays.len()
     }
 
     /// Its pods and holds, each with its node.

@@ -180,8 +180,9 @@ impl Dispatcher {
         let before = (booking.claim.seat.clone(), booking.claim.running);
         let was = &booking.claim;
         // These decide who can be evicted, and what is worth waiting for.
-        let exposure =
-            |claim: &Claim| (claim.is_evictable(), claim.undeletable, claim.standing.priority, claim.end, claim.lost);
+        let exposure = |claim: &Claim| {
+            (claim.is_evictable(), claim.undeletable, claim.standing.priority, claim.end, claim.lost, claim.surplus())
+        };
         if !was.is_void() && !is_void && exposure(was) != exposure(&claim) {
             self.line.wake(&Blocker::Turn(claim.seat.queue.clone()));
             claim.seat.path().for_each(|name| self.eased(&Blocker::Queue(name.into())));

@@ -126,7 +126,8 @@ impl Dispatcher {
                 .pods()
                 .filter(|pod| pod.is_seated() && (pod.deleted.is_some() || booking.shrunk.contains_key(&pod.uid)));
             // The slot of a stopping member stays booked for its replacement.
-            let going = going.take(booking.surplus()).map(|pod| Part { key: key.clone(), pod: Some(pod.clone()) });
+            let going =
+                going.take(booking.claim.surplus()).map(|pod| Part { key: key.clone(), pod: Some(pod.clone()) });
             if booking.end() == End::Now { leaving.push(Part::whole(key)) } else { leaving.extend(going) }
         }
         leaving.sort_by(|a, b| a.id().cmp(&b.id()));

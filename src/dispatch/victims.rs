@@ -238,7 +238,7 @@ impl Dispatcher {
         let seat = &booking.claim.seat;
         let evicts_lower = || seat.queues().any(|queue| self.queues.terms(queue).evicts_lower());
         let is_exposed =
-            (booking.claim.running && booking.surplus() > 0) || (booking.claim.is_evictable() && evicts_lower());
+            (booking.claim.running && booking.claim.surplus() > 0) || (booking.claim.is_evictable() && evicts_lower());
         is_exposed.then(|| self.fixed_priority(seat, &booking.claim.standing))
     }
 

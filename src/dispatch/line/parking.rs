@@ -108,7 +108,12 @@ impl Line {
     pub fn wake_above(&mut self, queue: &SmolStr, priority: i32) {
         let above =
             self.bays.stalls(&(Blocker::Succession(queue.clone()), 0)).take_while(|s| s.rank.is_above(priority));
-        Vec::from_iter(above.map(|stall| stall.class)).into_iter().for_each(|id| self.wake_class(id));
+        let above = Vec::from_iter(above.map(|stall| stall.class));
+        // The first in the queue is in no bay, and those behind it must not get to the victim before it does.
+        if !above.is_empty() {
+            self.wake(&Blocker::Turn(queue.clone()));
+        }
+        above.into_iter().for_each(|id| self.wake_class(id));
     }
 
     /// Has the bays that wait for this called.

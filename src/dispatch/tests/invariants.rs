@@ -1,9 +1,12 @@
 //! What must hold in any world. Amounts are counted from its pods, and not taken from the dispatcher.
 
+use std::cmp::Reverse;
+
 use super::world::{State, World, Wrapper, key};
+use crate::api::Reason;
 use crate::dispatch::Decision;
 use crate::resources::Resources;
-use crate::view::Pod;
+use crate::view::{Key, Pod};
 
 /// Says which pods to count.
 type Counts<'a> = &'a dyn Fn(&str, &Pod) -> bool;
@@ -111,6 +114,37 @@ impl World {
                 assert_eq!(fits_sparing(Some(victim)), Some(false), "{preemptor} does not need {victim:?}");
             }
             self.victims_checked += victims.len();
+        }
+    }
+
+    /// Before the decisions are carried out. A gang passes one of its own queue only if it asks for something else or for
+    /// a shorter time, or is among `exempt`.
+    pub fn check_order(&self, decisions: &[Decision], exempt: &[Key]) {
+        // Like gangs can differ in what they may evict: one counts on stopping pods, or has met a protected borrower.
+        let is_stopping = |wrapper: &Wrapper| wrapper.pods.iter().any(|(_, pod)| pod.deleted.is_some());
+        let evict_alike = !self.wrappers.values().any(|wrapper| is_stopping(wrapper) || wrapper.lost > 0);
+        let rank = |name: &str, wrapper: &Wrapper| (Reverse(wrapper.work.priority), wrapper.submitted, name.to_owned());
+        let run = |wrapper: &Wrapper| wrapper.work.declared.unwrap_or(i64::MAX);
+        let is_served = |name: &str| {
+            decisions.contains(&Decision::Admit(key(name)))
+                || self.dispatcher.why(&key(name)).is_some_and(|why| why.reason == Reason::Preempting)
+        };
+        for decision in decisions {
+            let served = match decision {
+                Decision::Admit(served) => served,
+                Decision::Preempt(served) if evict_alike => served,
+                _ => continue,
+            };
+            let (name, wrapper) = (&served.uid, &self.wrappers[&served.uid]);
+            let passed = self.wrappers.iter().find(|(other_name, other)| {
+                other.state == State::Waiting
+                    && (&other.work.seat, other.gang.fingerprint()) == (&wrapper.work.seat, wrapper.gang.fingerprint())
+                    && run(other) <= run(wrapper)
+                    && rank(other_name, other) < rank(name, wrapper)
+                    && !is_served(other_name)
+            });
+            let passed = passed.filter(|_| !exempt.contains(served)).map(|(other, _)| other);
+            assert_eq!(passed, None, "{name} passed it at {} s", self.now);
         }
     }
 

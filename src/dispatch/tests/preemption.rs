@@ -37,6 +37,31 @@ fn nothing_is_evicted_until_the_record_says_so_and_the_victim_is_told_who_took_i
     assert_eq!(told, "team/a took back room that is guaranteed to its queue, root.a");
 }
 
+/// As when a Job's status tells of a pod's success before the pod's own watch does.
+#[test]
+fn a_pod_that_is_no_longer_booked_goes_to_the_first_in_line() {
+    for waiting in 1..=3 {
+        let mut world = World::new(&[2], &[]);
+        world.submit("runs", work("a", 2, 1));
+        (1..=waiting).for_each(|priority| world.submit(&format!("w{priority}"), work("a", 1, 1).priority(priority)));
+        world.scale_down("runs", 1);
+        world.pass(GRACE);
+        assert_eq!(world.running(), ["runs", &format!("w{waiting}")]);
+    }
+}
+
+#[test]
+fn a_victim_that_becomes_known_late_goes_to_the_first_in_line() {
+    let mut world = World::new(&[2], &[("a", EVICTS_LOWER)]);
+    world.submit("high", work("a", 1, 1).priority(9));
+    world.submit("low", work("a", 1, 1));
+    world.dispatcher.set_claim(&key("low"), Default::default());
+    (1..=2).for_each(|priority| world.enqueue(&format!("w{priority}"), work("a", 1, 1).priority(priority)));
+    assert_eq!(world.cycle(), []);
+    world.orphan("low");
+    assert_eq!(world.cycle(), [Decision::Preempt(key("w2"))]);
+}
+
 #[test]
 fn a_hold_survives_a_restart() {
     let mut world = World::new(&[4], &[("a", EVICTS_LOWER), ("b", "{}")]);

@@ -77,7 +77,7 @@ fn ending(work: Work, rng: &mut Rng) -> Work {
     }
 }
 
-/// Submits, deletes and restarts, also between the two steps of a preemption.
+/// Submits, scales down, deletes and restarts, also between the two steps of a preemption.
 fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work, mut check: impl FnMut(&World)) {
     for index in 0..30 {
         world.enqueue(&format!("w{index:02}"), work(rng));
@@ -86,6 +86,12 @@ fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work, mut 
             1 => _ = (world.cycle(), world.restart()),
             2 => world.explain(),
             3..6 => continue,
+            6 => {
+                let name = format!("w{:02}", rng.usize(..=index));
+                if world.running().contains(&name.as_str()) {
+                    world.scale_down(&name, 1);
+                }
+            }
             _ => {}
         }
         world.settle();
@@ -260,6 +266,20 @@ fn backfilled_work_never_delays_the_reserved_gang() {
             (0..15).filter_map(|index| world.start(&format!("x{index:02}"))).filter(|at| Some(*at) < start).count();
     });
     assert!(passed > 10, "only {passed} gangs passed");
+}
+
+/// Every cycle checks the order. Here most gangs are alike, so that it has many to compare.
+#[test]
+fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
+    for_cases(40, |rng| {
+        let mut world = if rng.bool() { any_world(rng, &POLICIES) } else { any_nodes(rng) };
+        let alike = |rng: &mut Rng| {
+            let work = work(LEAVES[rng.usize(..3)], rng.u32(1..3), 1).priority(rng.i32(0..5));
+            if rng.bool() { work.declaring(40) } else { work.lasting(rng.i64(20..40)) }
+        };
+        churn(&mut world, rng, alike, |_| ());
+        run_out(&mut world);
+    });
 }
 
 fn first_move(world: &mut World) -> Option<Decision> {

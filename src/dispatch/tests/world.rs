@@ -124,6 +124,15 @@ impl World {
         self.tell(name);
     }
 
+    /// Lowers a running gang's minimum. Its pods stay, as until their controller or their watch catches up.
+    pub fn scale_down(&mut self, name: &str, count: u32) {
+        let wrapper = self.wrappers.get_mut(name).unwrap();
+        let slots = &mut wrapper.work.groups[0];
+        (slots.max, slots.count) = (slots.max.or(Some(slots.count)), count);
+        wrapper.gang = Arc::new(wrapper.work.gang());
+        self.tell(name);
+    }
+
     pub fn orphan(&mut self, name: &str) {
         self.wrappers.get_mut(name).unwrap().state = State::Orphaned;
         self.tell(name);
@@ -252,8 +261,12 @@ impl World {
     }
 
     pub fn cycle(&mut self) -> Vec<Decision> {
+        // These have cleared their room, or have kept it since their last attempt.
+        let preempting = self.dispatcher.line.tickets().filter(|(_, ticket)| ticket.preempting);
+        let preempting = Vec::from_iter(preempting.map(|(key, _)| key.clone()));
         let decisions = self.dispatcher.cycle(time(self.now));
         self.check_victims(&decisions);
+        self.check_order(&decisions, &preempting);
         let mut concerned: Vec<_> = decisions.iter().map(|decision| self.carry_out(decision)).collect();
         concerned.dedup();
         concerned.iter().for_each(|name| self.tell(name));
