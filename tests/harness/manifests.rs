@@ -101,3 +101,11 @@ pub fn definition(kind: Kind) -> Value {
     });
     object(DEFINITION, &format!("{}.{group}", kind.plural())).set("spec", spec)
 }
+
+/// A simulated node of a size such as `cpu: 4`.
+pub fn ready_node(name: &str, size: &str) -> Value {
+    let size = yaml("{pods: 110, memory: 64Gi}").set("", yaml(size));
+    let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
+    let status = json!({"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
+    object(NODE, name).set("metadata.labels", labels).set("status", status)
+}

@@ -271,11 +271,7 @@ impl Scenario {
     #[track_caller]
     pub fn node(&self, size: &str) -> String {
         let name = format!("hollow-{}", self.lab.unique_name());
-        let size = yaml("{pods: 110, memory: 64Gi}").set("", yaml(size));
-        let labels = self.node_labels().set("", json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}));
-        let status =
-            json!({"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
-        self.create(object(NODE, &name).set("metadata.labels", labels).set("status", status));
+        self.create(ready_node(&name, size).set("metadata.labels", self.node_labels()));
         // Admission gives every new node the not-ready taint.
         self.patch(NODE, &name, yaml("spec: {taints: null}"));
         name

@@ -4,13 +4,24 @@ use crate::harness::*;
 
 const SPARK: &str = "sparkapplications.sparkoperator.k8s.io";
 
+/// As in docs/install.md. Only with `--wait` is the CRD of Queues served before the hook that creates them runs.
+const HELM_INSTALL: [&str; 7] =
+    ["upgrade", "--install", "--create-namespace", "--wait", "muster", CHART, "--set=image.repository=own"];
+
+/// A cluster with nothing of Muster's, and a node on which the controller's pods become ready.
+fn empty_cluster() -> Cluster {
+    let cluster = Cluster::empty(Nodes::Simulated);
+    cluster.api.must("POST", &NODE.path(""), &ready_node("hollow-1", "cpu: 8"));
+    cluster
+}
+
 fn original() -> Value {
     definition(KUBEFLOW_SPARK).set("metadata.annotations", json!({"api-approved.kubernetes.io": "unapproved"}))
 }
 
 /// A cluster in which Kubeflow's operator has its CRD, and the namespace `team` an account for its drivers.
 fn cluster() -> Cluster {
-    let cluster = Cluster::empty(Nodes::Simulated);
+    let cluster = empty_cluster();
     cluster.define(&original());
     kubectl(&cluster, "create namespace team").unwrap();
     kubectl(&cluster, "create serviceaccount spark --namespace=team").unwrap();
@@ -79,13 +90,12 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     assert_only_users_objects_are_left(cluster);
 
     // The CRDs that are left do not block Helm, unless they are out of date.
-    let helm_install = ["upgrade", "--install", "muster", CHART, "--set=image.repository=own"];
-    assert_mentions(helm(Some(cluster), &helm_install).unwrap(), &["wrappers.muster.dev is up to date", SPARK]);
+    assert_mentions(helm(Some(cluster), &HELM_INSTALL).unwrap(), &["wrappers.muster.dev is up to date", SPARK]);
     let older = r#"[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/max"}]"#;
     kubectl(cluster, &format!("patch crd queues.muster.dev --type=json --patch={older}")).unwrap();
-    assert_mentions(helm(Some(cluster), &helm_install).unwrap_err(), &["another version", "--take-ownership"]);
+    assert_mentions(helm(Some(cluster), &HELM_INSTALL).unwrap_err(), &["another version", "--take-ownership"]);
     let take_over = ["--set=crds.overwrite=true", "--take-ownership", "--force-conflicts"];
-    helm(Some(cluster), &[&helm_install[..], &take_over].concat()).unwrap();
+    helm(Some(cluster), &[&HELM_INSTALL[..], &take_over].concat()).unwrap();
     assert_mentions(kubectl(cluster, "get crd queues.muster.dev --output=json").unwrap(), &[r#""max": {"#]);
     assert_mentions(install(&[]).unwrap_err(), &["use helm upgrade"]);
 }
@@ -95,8 +105,7 @@ fn the_chart_spares_another_operator_keeps_its_queues_and_uninstalls() {
     let cluster = &cluster();
     let install = |max: u32, flags: &[&str]| {
         let queues = format!(r#"--set-json=queues={{"root.team": {{"max": {{"cpu": {max}}}}}}}"#);
-        let command = ["upgrade", "--install", "--create-namespace", "muster", CHART, &queues];
-        helm(Some(cluster), &[&command[..], &["--set=image.repository=own,spark.namespaces={team}"], flags].concat())
+        helm(Some(cluster), &[&HELM_INSTALL[..], &[&queues, "--set=spark.namespaces={team}"], flags].concat())
     };
     let queue = || cluster.api.must("GET", &format!("{}/root.team", QUEUE.path("")), &Value::Null);
     assert_mentions(install(1, &[]).unwrap(), &[SPARK, "another operator's", "crds.overwrite"]);
@@ -125,11 +134,8 @@ fn the_chart_spares_another_operator_keeps_its_queues_and_uninstalls() {
 
 #[test]
 fn helm_3_drops_no_change_to_a_queue_and_refuses_to_take_over() {
-    let cluster = &Cluster::empty(Nodes::Simulated);
-    let install = |value: &str| {
-        let command = ["upgrade", "--install", "--create-namespace", "muster", CHART];
-        helm_3(cluster, &[&command[..], &["--set=image.repository=own", "--set", value]].concat())
-    };
+    let cluster = &empty_cluster();
+    let install = |value: &str| helm_3(cluster, &[&HELM_INSTALL[..], &["--set", value]].concat());
     for max in 1..=4 {
         install(&format!("queues.root.max.cpu={max}")).unwrap();
         assert_eq!(kubectl(cluster, "get queue root --output=jsonpath={.spec.max.cpu}").unwrap(), max.to_string());
