@@ -43,6 +43,8 @@ pub struct Inherited {
     pub read_at: Time,
     /// `None` if it or its pods have changed since the last step.
     pub quiet_since: Option<Time>,
+    /// A live list has shown no driver pod that the cache lacks, and its pods have not changed since.
+    pub is_listed: bool,
 }
 
 #[derive(Default)]
@@ -148,6 +150,7 @@ impl Engine {
             readings: BTreeMap::new(),
             read_at: Time::default(),
             quiet_since: None,
+            is_listed: false,
         });
         known.is_gone = false;
         known.observe(object.clone());
@@ -174,7 +177,7 @@ impl Engine {
                 let Some(name) = pod.footprint.labels.label(label) else { continue };
                 let tag = (pod.namespace().clone(), label, SmolStr::from(name));
                 if let Some(key) = keys.get(&tag) {
-                    objects.entry(key.clone()).and_modify(|known| known.quiet_since = None);
+                    objects.entry(key.clone()).and_modify(|known| (known.quiet_since, known.is_listed) = (None, false));
                     self.dirty.insert(key.clone());
                 }
                 if exists && pod.member.is_none() {
@@ -192,8 +195,18 @@ impl Engine {
         struct ConfigMap {
             data: Labels,
         }
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Raw>,
+        }
         let Some(known) = self.inheritance.objects.get_mut(key) else { return };
         match (act, reply, reply.object()) {
+            (Act::ConfirmAbsent(_), Reply::Done { body, .. }, _) => {
+                let is_cached = |pod: &Raw| self.index.pod(&pod.meta.key()).is_some();
+                known.is_listed = serde_json::from_str::<List>(body).is_ok_and(|list| list.items.iter().all(is_cached));
+            }
+            // Its name is too long for a label, so no pod has it.
+            (Act::ConfirmAbsent(_), Reply::Refused { code: 400, .. }, _) => known.is_listed = true,
             (Act::Status, _, Some(object)) => {
                 known.is_written = true;
                 known.observe(object);

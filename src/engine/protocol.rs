@@ -114,6 +114,8 @@ pub enum Act {
     Create(u32, SmolStr),
     Check(u32, SmolStr),
     Read(u32, SmolStr),
+    /// A live read of a driver or a run that the cache lacks. If it exists, the watch is behind.
+    ConfirmAbsent(SmolStr),
     /// A ConfigMap that the wrapper's meaning depends on.
     Input(SmolStr),
     /// Creates a back end's object of this name.
@@ -180,7 +182,9 @@ impl Source {
 impl Act {
     pub fn method(&self) -> Method {
         match self {
-            Self::Read(..) | Self::Input(_) | Self::ReadEvents(..) | Self::ReadLog(_) => Method::GET,
+            Self::Read(..) | Self::ConfirmAbsent(_) | Self::Input(_) | Self::ReadEvents(..) | Self::ReadLog(_) => {
+                Method::GET
+            }
             Self::Create(..)
             | Self::Check(..)
             | Self::CheckPod(..)

@@ -76,6 +76,10 @@ impl Engine {
             let path = collection.object_path(&key.namespace, &run.name);
             self.send(key, Act::Delete(run.uid.clone()), clock, |_| Some(Request::delete(path, &run.uid, None)));
         }
+        if let Some(name) = plan.read {
+            let request = Request::get(collection.object_path(&key.namespace, &name));
+            self.send(key, Act::ConfirmAbsent(name), clock, |_| Some(request));
+        }
         if let Some((name, run)) = plan.create {
             self.send(key, Act::Create(0, name), clock, |_| {
                 Some(Request::create(&collection.path(&key.namespace), &run, false))
@@ -97,6 +101,11 @@ impl Engine {
                 Some(Answer::Made(name.clone()))
             }
             (Act::Create(..), Reply::Refused { message, .. }) => Some(Answer::Refused(message)),
+            (Act::ConfirmAbsent(name), Reply::Refused { code: 404, .. }) => Some(Answer::Absent(name.clone())),
+            (Act::ConfirmAbsent(name), reply) if let Some(Raw { meta, .. }) = reply.object() => {
+                let is_its = meta.deleted.is_none() && meta.owners(schedule::NAMES.kind).any(|uid| *uid == key.uid);
+                (!is_its).then(|| Answer::Absent(name.clone()))
+            }
             _ => None,
         };
         if let (Some((_, known)), Some(answer)) = (self.schedules.known.get_mut(key), answer) {

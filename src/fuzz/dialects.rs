@@ -44,7 +44,8 @@ fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
     if let Progress::Running(parts) = predecessor.progress(&tree, pods) {
         for reading in [Reading::Absent, Reading::Present(tree.clone())] {
             let parts = &Vec::from_iter(parts.iter().map(|part| (part.clone(), reading.clone())));
-            let remains = Remains { parts, pods, quiet_since: Time::default(), clock: &Clock::at(now()) };
+            let remains =
+                Remains { parts, pods, quiet_since: Time::default(), is_listed: true, clock: &Clock::at(now()) };
             predecessor.follow(&tree, &remains);
         }
     }

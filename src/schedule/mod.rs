@@ -13,7 +13,7 @@ pub use self::timetable::Timetable;
 use self::wire::Spec;
 pub use self::wire::{NAMES, OWN_FIELD, Status, definition};
 use crate::api::crd::Names;
-use crate::api::{Labels, Span, State, Time, marks};
+use crate::api::{Labels, State, Time, marks};
 use crate::dialect::{Lending, kubeflow, read_spec, read_status};
 use crate::lifecycle::Clock;
 use crate::view::{Meta, Raw, Uid};
@@ -21,8 +21,6 @@ use crate::view::{Meta, Raw, Uid};
 pub const RUN: Names = kubeflow::NAMES;
 const NAME_LABEL: &str = "sparkoperator.k8s.io/scheduled-app-name";
 const MAX_LISTED: usize = 100;
-/// How long a run that has just been created may be missing from the cache.
-const CACHE_LAG: Span = Span::seconds(5);
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -32,7 +30,7 @@ pub struct Run {
     pub state: State,
 }
 
-/// What the API server answered to the latest create.
+/// What the API server answered to the latest create or read of a run.
 #[derive(Clone, Debug, Default)]
 pub enum Answer {
     #[default]
@@ -40,12 +38,16 @@ pub enum Answer {
     /// The run of this name exists, or did.
     Made(SmolStr),
     Refused(String),
+    /// The schedule has no run of this name.
+    Absent(SmolStr),
 }
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub create: Option<(SmolStr, Value)>,
     pub delete: Vec<Run>,
+    /// The last run, if the cache lacks it. The next one waits until a live read shows that it is gone.
+    pub read: Option<SmolStr>,
     /// Only if it has changed.
     pub status: Option<Status>,
 }
@@ -166,9 +168,12 @@ fn fire(
         return Ok(());
     }
     let mut open = runs.iter().filter(|run| !run.state.is_final()).peekable();
-    let last_is_unseen = || {
-        runs.iter().all(|run| run.name != status.last_run_name)
-            && status.last_run.is_some_and(|at| !clock.passed(at + CACHE_LAG))
+    let last = SmolStr::from(&status.last_run_name);
+    let last_is_unseen = match answer {
+        Answer::Absent(name) if *name == last => false,
+        // The create was tried, so the read has been answered.
+        Answer::Refused(_) => false,
+        _ => marks::is_plain_name(&last) && runs.iter().all(|run| run.name != last),
     };
     match (policy, open.peek()) {
         ("Forbid", Some(run)) => status.reason = format!("waiting for {} to end", run.name),
@@ -176,7 +181,7 @@ fn fire(
             status.reason = format!("{} is not replaced, as spec.template is invalid: {fault:.1000}", run.name);
         }
         ("Replace", Some(_)) => plan.delete.extend(open.cloned()),
-        ("Forbid" | "Replace", None) if last_is_unseen() => {}
+        ("Forbid" | "Replace", None) if last_is_unseen => plan.read = Some(last),
         _ => {
             plan.create = Some((name.clone(), render(meta, spec, &name)?));
             if let Answer::Refused(message) = answer {

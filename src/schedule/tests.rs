@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::api::Span;
 use crate::testing::{raw, seeded};
 
 fn at(text: &str) -> Time {
@@ -14,6 +15,9 @@ struct Play {
     status: Status,
     runs: Vec<Run>,
     made: Vec<SmolStr>,
+    answer: Answer,
+    /// The cache shows no run.
+    is_behind: bool,
 }
 
 impl Play {
@@ -26,6 +30,8 @@ impl Play {
             status: Status::default(),
             runs: Vec::new(),
             made: Vec::new(),
+            answer: Answer::None,
+            is_behind: false,
         }
     }
 
@@ -37,7 +43,11 @@ impl Play {
             self.spec,
             json!(self.status)
         ));
-        let plan = plan(&object, self.runs.clone(), &Answer::None, &Clock::at(now));
+        let cached = if self.is_behind { Vec::new() } else { self.runs.clone() };
+        let plan = plan(&object, cached, &self.answer, &Clock::at(now));
+        if let Some(name) = plan.read.filter(|name| self.runs.iter().all(|run| run.name != *name)) {
+            self.answer = Answer::Absent(name);
+        }
         self.runs.retain(|run| plan.delete.iter().all(|deleted| deleted.name != run.name));
         if let Some((name, _)) = plan.create {
             self.made.push(name.clone());
@@ -95,6 +105,18 @@ fn each_concurrency_policy_does_as_it_says() {
         );
         play.end_all(State::Completed);
         assert_eq!(play.settle("01-01T02:10").0, 2, "{policy}");
+    }
+}
+
+#[test]
+fn a_run_that_the_cache_lacks_holds_up_the_next_until_it_is_known_to_be_gone() {
+    for policy in ["Forbid", "Replace"] {
+        let mut play = Play::new(&format!("schedule: '@hourly', concurrencyPolicy: {policy}"));
+        assert_eq!([play.settle("01-01T00:30"), play.settle("01-01T01:00")], [(0, 0), (1, 1)]);
+        play.is_behind = true;
+        assert_eq!(play.settle("01-01T02:00"), (1, 1), "{policy}");
+        (play.runs, play.is_behind) = (Vec::new(), false);
+        assert_eq!(play.settle("01-01T02:10"), (2, 1), "{policy}");
     }
 }
 

@@ -163,7 +163,8 @@ impl Predecessor for Operator {
             Stage::Stopping | Stage::Retained => return close(object, remains),
             _ => {}
         }
-        match driver::state(remains, container) {
+        let Some(driver) = driver::state(remains, container) else { return Next::ListDrivers };
+        match driver {
             Driver::Succeeded => entered(status, Summary::Succeeded, "the driver has succeeded", remains),
             Driver::Failed(message) => entered(status, Summary::Failed, &message, remains),
             _ if stage(status) == Stage::Waiting => entered(status, Summary::DriverRequested, "", remains),

@@ -112,7 +112,8 @@ impl Predecessor for Operator {
         let driver = match state(before) {
             "SUCCEEDING" => Driver::Succeeded,
             "FAILING" => Driver::Failed(text(&before["applicationState"]["errorMessage"]).to_owned()),
-            _ => driver::state(remains, driver::CONTAINER),
+            _ if let Some(driver) = driver::state(remains, driver::CONTAINER) => driver,
+            _ => return Next::ListDrivers,
         };
         let pause = pause(object, &driver);
         if let Some(pause) = pause.filter(|_| matches!(state(before), "SUCCEEDING" | "FAILING")) {

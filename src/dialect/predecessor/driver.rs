@@ -10,8 +10,8 @@ use crate::api::Span;
 use crate::view::{GroupKind, Pod};
 
 pub const CONTAINER: &str = "spark-kubernetes-driver";
-/// How long a driver may be missing from the cache before it counts as gone.
-const CACHE_LAG: Span = Span::seconds(5);
+/// How long a missing driver may take to appear, as when a restore creates it after its application.
+const GRACE: Span = Span::seconds(5);
 
 #[derive(Debug, PartialEq)]
 pub enum Driver {
@@ -46,11 +46,16 @@ pub fn removal(remains: &Remains) -> Option<Next> {
 }
 
 /// The Spark container's exit code counts, even while a sidecar keeps the pod running.
-pub fn state(remains: &Remains, container: &str) -> Driver {
-    let Some((_, Reading::Present(pod))) = remains.parts.first() else {
-        let is_gone = remains.clock.passed(remains.quiet_since + CACHE_LAG);
-        return if is_gone { Driver::Failed("driver pod not found".into()) } else { Driver::Pending };
-    };
+/// `None` if the driver seems to be gone, and the API server has yet to confirm that.
+pub fn state(remains: &Remains, container: &str) -> Option<Driver> {
+    match remains.parts.first() {
+        Some((_, Reading::Present(pod))) => Some(state_of(pod, container)),
+        _ if !remains.clock.passed(remains.quiet_since + GRACE) => Some(Driver::Pending),
+        _ => remains.is_listed.then(|| Driver::Failed("driver pod not found".into())),
+    }
+}
+
+fn state_of(pod: &Value, container: &str) -> Driver {
     let (status, containers) = (&pod["status"], list(&pod["status"]["containerStatuses"]));
     let named = |name: &str| containers.iter().find(|each| each["name"] == name);
     let main = named(container).or_else(|| named(text(&pod["spec"]["containers"][0]["name"])));

@@ -50,6 +50,8 @@ pub struct Remains<'a> {
     pub pods: &'a [Arc<Pod>],
     /// When its pods last changed, or it was first seen.
     pub quiet_since: Time,
+    /// A live list since then has shown no driver pod that the cache lacks.
+    pub is_listed: bool,
     pub clock: &'a Clock,
 }
 
@@ -59,6 +61,8 @@ pub enum Next {
     /// The whole status, which is written if it differs.
     Status(Value),
     DeleteParts,
+    /// The cache has no driver pod, which only a live list can confirm.
+    ListDrivers,
 }
 
 pub trait Predecessor: Sync {

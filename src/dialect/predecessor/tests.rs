@@ -47,7 +47,8 @@ fn next(dialect: &dyn Dialect, object: &Value, pods: &[Arc<Pod>], readings: &[&s
         readings.iter().map(|text| if text.is_empty() { Reading::Absent } else { Reading::Present(yaml(text)) });
     let (parts, clock) =
         (Vec::from_iter(parts.into_iter().zip(readings)), Clock::at(Time::default() + Span::seconds(quiet)));
-    predecessor.follow(object, &Remains { parts: &parts, pods, quiet_since: Time::default(), clock: &clock })
+    predecessor
+        .follow(object, &Remains { parts: &parts, pods, quiet_since: Time::default(), is_listed: true, clock: &clock })
 }
 
 fn written(next: Next) -> Value {
@@ -102,7 +103,7 @@ fn a_kubeflow_application_ends_with_its_spark_container_and_keeps_the_rest_of_it
 }
 
 #[test]
-fn a_driver_counts_as_gone_only_after_the_cache_has_had_its_time() {
+fn a_driver_counts_as_gone_only_after_it_has_had_time_to_appear() {
     let app = object("{}", "{applicationState: {state: SUBMITTED}, submissionID: x}");
     assert_eq!(next(&Kubeflow::default(), &app, &[], &[], 4), Next::Wait);
     let status = written(next(&Kubeflow::default(), &app, &[], &[], 5));

@@ -5,6 +5,8 @@
 
 mod charge;
 mod edits;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ use crate::dialect::Context;
 use crate::dialect::predecessor::{Next, Part, Progress, Reading, Remains};
 use crate::dispatch::Claim;
 use crate::lifecycle::Clock;
+use crate::spark::ROLE_LABEL;
 use crate::view::{GroupKind, Key, Pod};
 
 const SHORTEST_GAP: Span = Span::seconds(1);
@@ -30,6 +33,13 @@ const LONGEST_GAP: Span = Span::seconds(30);
 
 fn path(known: &Inherited) -> String {
     Collection::of(known.dialect.names()).object_path(&known.object.meta.namespace, &known.object.meta.name)
+}
+
+fn list_drivers(known: &Inherited) -> Request {
+    let meta = &known.object.meta;
+    let selector = format!("{}={},{ROLE_LABEL}=driver", known.predecessor.pod_label(), meta.name);
+    let query = form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", &selector).finish();
+    Request::get(format!("{}?{query}", Collection::all("v1", "pods").path(&meta.namespace)))
 }
 
 /// What it would mean as a wrapper that has not run.
@@ -122,12 +132,16 @@ impl Engine {
             }
             Progress::Running(parts) => {
                 let Some(parts) = self.read_parts(key, known, parts, clock) else { return true };
-                let remains = Remains { parts: &parts, pods, quiet_since, clock };
+                let remains = Remains { parts: &parts, pods, quiet_since, is_listed: known.is_listed, clock };
                 let mut status = match known.predecessor.follow(&object, &remains) {
                     Next::Status(status) => status,
                     Next::Wait => object["status"].clone(),
                     Next::DeleteParts => {
                         self.delete_parts(key, &parts, clock);
+                        return true;
+                    }
+                    Next::ListDrivers => {
+                        self.send(key, Act::ConfirmAbsent("driver".into()), clock, |_| Some(list_drivers(known)));
                         return true;
                     }
                 };

@@ -30,6 +30,20 @@ fn a_running_kubeflow_application_holds_its_room_and_ends_with_its_driver() {
 }
 
 #[test]
+fn a_running_application_whose_driver_is_gone_fails() {
+    let t = scenario();
+    let too_long_for_a_label = "a".repeat(64);
+    for name in ["pi", &too_long_for_a_label] {
+        set_status(&t, &t.create(as_restored(&t, kubeflow_spark(name))), kubeflow_status(name, "RUNNING"));
+    }
+    set_status(&t, &t.create(as_restored(&t, application("pi"))), apache_status("RunningHealthy"));
+    for name in ["pi", &too_long_for_a_label] {
+        assert_eq!(shows(&t, name, "FAILED").text("applicationState.errorMessage"), "driver pod not found");
+    }
+    assert_eq!(history(&reaches(&t, "pi", "ResourceReleased")), "RunningHealthy Failed ResourceReleased");
+}
+
+#[test]
 fn an_edit_replaces_the_old_operators_driver_with_musters() {
     let t = scenario();
     let app = t.create(as_restored(&t, kubeflow_spark("pi")));
