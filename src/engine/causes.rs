@@ -69,12 +69,9 @@ fn question(
         return None;
     }
     let events = |selector: String| {
-        let query = form_urlencoded::Serializer::new(String::new())
-            .append_pair("fieldSelector", &format!("{selector},type=Warning"))
-            .append_pair("limit", "500")
-            .finish();
         let path = Collection::all("v1", "events").path(&key.namespace);
-        (Act::ReadEvents(entry.record.attempt, item.name.as_str().into()), Request::get(format!("{path}?{query}")))
+        let request = Request::list(&path, &[("fieldSelector", &format!("{selector},type=Warning")), ("limit", "500")]);
+        (Act::ReadEvents(entry.record.attempt, item.name.as_str().into()), request)
     };
     let waiting =
         seen.pods.iter().find(|pod| pod.phase == Phase::Pending && pod.gate == Gate::Open && pod.deleted.is_none());

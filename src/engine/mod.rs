@@ -39,6 +39,8 @@ mod step;
 mod stopping;
 mod subtrees;
 mod term;
+#[cfg(test)]
+mod testing;
 mod watches;
 mod writer;
 

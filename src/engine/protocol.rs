@@ -261,6 +261,11 @@ impl Request {
         Self { method: Method::GET, path, content_type: JSON, body: String::new(), aside: false }
     }
 
+    /// `query` has such pairs as `labelSelector`.
+    pub fn list(path: &str, query: &[(&str, &str)]) -> Self {
+        Self::get(format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()))
+    }
+
     /// Unknown fields are warned of and not refused, since the operators that Muster replaces took them.
     pub fn create(path: &str, object: &Value, dry_run: bool) -> Self {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };

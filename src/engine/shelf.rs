@@ -77,46 +77,17 @@ impl Engine {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::protocol::{Api, Event, Input, Output, Source};
     use super::*;
-    use crate::api::{Time, wrapper_definition};
-    use crate::options::Options;
-    use crate::testing::raw;
-
-    /// Answers an engine's lists, and returns the bodies of its first requests.
-    fn first_requests(wrappers: &[String]) -> Vec<Value> {
-        let (mut engine, now) =
-            (Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap()), Time::default());
-        let mut definition = wrapper_definition();
-        definition["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});
-        engine.lead(Default::default(), now);
-        let mut bodies = Vec::new();
-        for _ in 0..3 {
-            for output in engine.run(now) {
-                match output {
-                    Output::Watch(feed, _) => {
-                        let objects = match feed.source {
-                            Source::Definition(Api::Dialect(0)) => &[definition.to_string()][..],
-                            Source::Objects(_) => wrappers,
-                            _ => &[],
-                        };
-                        let events = objects.iter().map(|object| Event::Applied(raw(object))).chain([Event::Listed]);
-                        events.for_each(|event| engine.handle(Input::Watched(feed.clone(), event), now));
-                    }
-                    Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
-                    Output::Send(_, request) => bodies.push(serde_json::from_str(&request.body).unwrap()),
-                    Output::Unwatch(_) => {}
-                }
-            }
-        }
-        bodies
-    }
+    use crate::api::WrapperSpec;
+    use crate::engine::testing::leader;
 
     #[test]
     fn a_wrapper_that_was_shelved_before_it_had_a_status_is_admitted_with_its_items() {
         let spec = "{items: [{name: room, taskGroups: [{name: main, minMember: 0, minResource: {cpu: 1}}]}]}";
         let wrapper = |n| format!("{{metadata: {{namespace: a, name: w{n:04}, uid: w{n:04}}}, spec: {spec}}}");
-        let written = first_requests(&Vec::from_iter((0..2 * AT_HAND).map(wrapper)));
+        let (_, sent) = leader(&WrapperSpec::NAMES, &Vec::from_iter((0..2 * AT_HAND).map(wrapper)));
+        let written: Vec<Value> =
+            sent.iter().map(|(_, request)| serde_json::from_str(&request.body).unwrap()).collect();
         assert_eq!(written[0]["metadata"]["name"], "w0000");
         for status in written.iter().map(|object| &object["status"]) {
             assert_eq!((&status["state"], &status["items"][0]["name"]), (&json!("Starting"), &json!("room")));

@@ -38,8 +38,7 @@ fn path(known: &Inherited) -> String {
 fn list_drivers(known: &Inherited) -> Request {
     let meta = &known.object.meta;
     let selector = format!("{}={},{ROLE_LABEL}=driver", known.predecessor.pod_label(), meta.name);
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", &selector).finish();
-    Request::get(format!("{}?{query}", Collection::all("v1", "pods").path(&meta.namespace)))
+    Request::list(&Collection::all("v1", "pods").path(&meta.namespace), &[("labelSelector", &selector)])
 }
 
 /// What it would mean as a wrapper that has not run.

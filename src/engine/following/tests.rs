@@ -3,37 +3,16 @@ use serde_json::{Value, json};
 use crate::api::{Span, Time};
 use crate::dialect::kubeflow;
 use crate::engine::Engine;
-use crate::engine::protocol::{Act, Api, Event, Input, Output, Purpose, Reply, Request, Source};
-use crate::options::Options;
-use crate::testing::raw;
+use crate::engine::protocol::{Act, Input, Output, Purpose, Reply, Request};
+use crate::engine::testing::leader;
 
 /// A leader that has a running Kubeflow application in its caches, and no pod.
 fn engine_without_the_driver() -> Engine {
-    let (settings, now) = (Options { no_policy: true, ..Options::default() }.settings().unwrap(), Time::default());
-    let position = settings.dialects.iter().position(|dialect| *dialect.names() == kubeflow::NAMES).unwrap();
-    let mut definition = settings.dialects[position].definition();
-    definition["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});
     let application = "{metadata: {namespace: a, name: pi, uid: pi, resourceVersion: '1'}, spec: {}, \
                        status: {applicationState: {state: RUNNING}, submissionID: theirs}}";
-    let mut engine = Engine::new(settings);
-    engine.lead(Default::default(), now);
-    for _ in 0..3 {
-        for output in engine.run(now) {
-            match output {
-                Output::Watch(feed, _) => {
-                    let object = match feed.source {
-                        Source::Definition(Api::Dialect(at)) if at == position => Some(raw(&definition.to_string())),
-                        Source::Objects(_) => Some(raw(application)),
-                        _ => None,
-                    };
-                    let events = object.map(Event::Applied).into_iter().chain([Event::Listed]);
-                    events.for_each(|event| engine.handle(Input::Watched(feed.clone(), event), now));
-                }
-                Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
-                Output::Send(purpose, _) => engine.handle(Input::Replied(purpose, Reply::Lost(String::new())), now),
-                Output::Unwatch(_) => {}
-            }
-        }
+    let (mut engine, sent) = leader(&kubeflow::NAMES, &[application.into()]);
+    for (purpose, _) in sent {
+        engine.handle(Input::Replied(purpose, Reply::Lost(String::new())), Time::default());
     }
     engine
 }
