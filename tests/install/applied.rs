@@ -59,6 +59,20 @@ fn assert_only_users_objects_are_left(cluster: &Cluster) {
     assert!(!left.contains("muster"), "{left}");
 }
 
+/// A check that is still to come would write its status into a later install's policy of the same name.
+#[track_caller]
+fn assert_changed_policies_are_checked(cluster: &Cluster) {
+    let path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+    let list = cluster.api.must("GET", path, &Value::Null);
+    let policies = list["items"].as_array().unwrap().iter();
+    let changed = Vec::from_iter(policies.filter(|policy| policy.number("metadata.generation") > 1));
+    assert!(!changed.is_empty(), "the upgrade changed no policy");
+    for policy in changed {
+        let name = policy.text("metadata.name");
+        assert_eq!(policy["status"]["observedGeneration"], policy["metadata"]["generation"], "{name}");
+    }
+}
+
 #[test]
 fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     let lab = Lab::without_controller(cluster());
@@ -73,6 +87,7 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
 
     let narrowed = install(&["--overwrite-crds", "--watch-namespace=team"]).unwrap();
     assert_mentions(narrowed, &["deleted ClusterRoleBinding muster-work"]);
+    assert_changed_policies_are_checked(cluster);
     assert_serves_spark(cluster, true);
     let may = |what| kubectl(cluster, &format!("auth can-i --as=system:serviceaccount:{what}")).is_ok();
     lab.wait("the narrower rights", || {
@@ -88,8 +103,15 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
 
     muster(Some(cluster), &["uninstall"]).unwrap();
     assert_only_users_objects_are_left(cluster);
+}
 
-    // The CRDs that are left do not block Helm, unless they are out of date.
+#[test]
+fn the_crds_that_the_command_leaves_do_not_block_helm_unless_they_are_out_of_date() {
+    let cluster = &empty_cluster();
+    let install = || muster(Some(cluster), &["install", "--image=own"]);
+    install().unwrap();
+    muster(Some(cluster), &["uninstall"]).unwrap();
+
     assert_mentions(helm(Some(cluster), &HELM_INSTALL).unwrap(), &["wrappers.muster.dev is up to date", SPARK]);
     let older = r#"[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/max"}]"#;
     kubectl(cluster, &format!("patch crd queues.muster.dev --type=json --patch={older}")).unwrap();
@@ -97,7 +119,7 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     let take_over = ["--set=crds.overwrite=true", "--take-ownership", "--force-conflicts"];
     helm(Some(cluster), &[&HELM_INSTALL[..], &take_over].concat()).unwrap();
     assert_mentions(kubectl(cluster, "get crd queues.muster.dev --output=json").unwrap(), &[r#""max": {"#]);
-    assert_mentions(install(&[]).unwrap_err(), &["use helm upgrade"]);
+    assert_mentions(install().unwrap_err(), &["use helm upgrade"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::client::{Connection, connect, explain};
 use crate::install::{KINDS, MANAGED_BY};
@@ -76,18 +77,45 @@ impl Cluster {
         Ok(found)
     }
 
-    pub async fn until_established(&self, definition: &Value) -> Result<(), String> {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+    /// Reads the object until it is as wanted or time is up, and returns what was read last.
+    async fn poll(&self, object: &Value, deadline: Instant, is_wanted: fn(&Value) -> bool) -> Result<Value, String> {
         loop {
-            let live = self.live(definition).await?.unwrap_or_default();
-            let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
-            if conditions.any(|one| one["type"] == "Established" && one["status"] == "True") {
-                return Ok(());
-            }
-            if tokio::time::Instant::now() > deadline {
-                return Err(format!("{} is not served: {}", title(definition), live["status"]["conditions"]));
+            let live = self.live(object).await?.unwrap_or_default();
+            if is_wanted(&live) || Instant::now() > deadline {
+                return Ok(live);
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+
+    pub async fn until_established(&self, definition: &Value) -> Result<(), String> {
+        let live = self.poll(definition, Instant::now() + PATIENCE, is_established).await?;
+        if is_established(&live) {
+            return Ok(());
+        }
+        Err(format!("{} is not served: {}", title(definition), live["status"]["conditions"]))
+    }
+
+    /// Waits until kube-controller-manager has type-checked the admission policies among these objects.
+    ///
+    /// It writes their status by name, seconds after a change. If a policy is deleted and made again meanwhile, the new
+    /// one gets an `observedGeneration` above its generation for good, and `helm --wait` never takes it for ready.
+    /// A policy is enforced without that status, so it is no error if none comes.
+    pub async fn until_policies_are_checked(&self, objects: &[Value]) -> Result<(), String> {
+        let deadline = Instant::now() + PATIENCE;
+        for policy in objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy") {
+            self.poll(policy, deadline, is_checked).await?;
+        }
+        Ok(())
+    }
+}
+
+fn is_established(definition: &Value) -> bool {
+    let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
+}
+
+/// Also true of a policy that is gone.
+fn is_checked(policy: &Value) -> bool {
+    policy["metadata"]["generation"].as_u64() <= policy["status"]["observedGeneration"].as_u64()
 }

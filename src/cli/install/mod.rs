@@ -170,10 +170,12 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
     let foreign = arguments.give_way(&cluster).await?;
     let (mut definitions, objects) = arguments.objects()?;
     definitions.retain(|definition| !foreign.contains(&definition.name));
-    let mut earlier = cluster.installed().await?;
+    let earlier = cluster.installed().await?;
     if arguments.no_controller && earlier.iter().any(|object| object["kind"] == "Deployment") {
         return Err("the controller runs in this cluster: give --image, or run muster uninstall first".into());
     }
+    // A policy that changes during its check is checked once more afterwards, which its status does not show.
+    cluster.until_policies_are_checked(&earlier).await?;
     for definition in &definitions {
         cluster.apply(&definition.object).await?;
     }
@@ -191,8 +193,10 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
             say(&format!("applied {}", title(object)))?;
         }
     }
-    earlier.retain(|old| objects.iter().all(|new| title(new) != title(old)));
-    remove(&cluster, &earlier).await
+    let (upgraded, obsolete): (Vec<_>, Vec<_>) =
+        earlier.into_iter().partition(|old| objects.iter().any(|new| title(new) == title(old)));
+    remove(&cluster, &obsolete).await?;
+    cluster.until_policies_are_checked(&upgraded).await
 }
 
 async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), String> {
