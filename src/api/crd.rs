@@ -17,6 +17,12 @@ pub struct Names {
     pub namespaced: bool,
 }
 
+/// Whether the API server serves the kind of this stored CRD.
+pub fn is_established(definition: &Value) -> bool {
+    let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
+}
+
 /// A column of `kubectl get`.
 pub struct Column {
     name: &'static str,

@@ -6,7 +6,7 @@ use tracing::{error, info, warn};
 
 use super::Engine;
 use super::protocol::{Api, Collection, Event, Feed, Output, Served, Source};
-use crate::api::crd::Names;
+use crate::api::crd::{Names, is_established};
 use crate::api::{QueueSpec, Span, Time, marks};
 use crate::backend::{FLAVORS, WORKLOAD};
 use crate::view::{GroupKind, Meta};
@@ -175,9 +175,7 @@ impl Engine {
         let (names, source, definition) =
             (self.settings.names(api), Source::Objects(api), definition.unwrap_or_default());
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let established = list(&definition["status"]["conditions"])
-            .iter()
-            .any(|c| c["type"] == "Established" && c["status"] == "True");
+        let established = is_established(&definition);
         // Two dialects may be versions of one CRD. Any but the stored one would show the other's objects, pruned.
         let musters = list(&definition["spec"]["versions"]).into_iter().find(|version| {
             let schema = &version["schema"]["openAPIV3Schema"];

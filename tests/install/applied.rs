@@ -63,13 +63,12 @@ fn assert_only_users_objects_are_left(cluster: &Cluster) {
 #[track_caller]
 fn assert_changed_policies_are_checked(cluster: &Cluster) {
     let path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
-    let list = cluster.api.must("GET", path, &Value::Null);
-    let policies = list["items"].as_array().unwrap().iter();
-    let changed = Vec::from_iter(policies.filter(|policy| policy.number("metadata.generation") > 1));
+    let policies = cluster.api.must("GET", path, &Value::Null);
+    let changed =
+        Vec::from_iter(policies.list("items").iter().filter(|policy| policy.number("metadata.generation") > 1));
     assert!(!changed.is_empty(), "the upgrade changed no policy");
     for policy in changed {
-        let name = policy.text("metadata.name");
-        assert_eq!(policy["status"]["observedGeneration"], policy["metadata"]["generation"], "{name}");
+        assert_eq!(policy["status"]["observedGeneration"], policy["metadata"]["generation"], "{}", policy.name());
     }
 }
 

@@ -6,6 +6,7 @@ use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind,
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::api::crd::is_established;
 use crate::client::{Connection, connect, explain};
 use crate::install::{KINDS, MANAGED_BY};
 
@@ -108,11 +109,6 @@ impl Cluster {
         }
         Ok(())
     }
-}
-
-fn is_established(definition: &Value) -> bool {
-    let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
 }
 
 /// Also true of a policy that is gone.
