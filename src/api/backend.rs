@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
+/// The label that names a LocalQueue of Kueue.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum System {
     /// A Workload is made for each wrapper, which starts once that is admitted.
@@ -59,4 +62,16 @@ pub struct BackendStatus {
     /// True if the system queues the wrapper by itself, so that Muster makes nothing for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub integrated: bool,
+}
+
+/// Kubeflow's `batchScheduler`. Any other name is a profile of kube-scheduler that has the Coscheduling plugin.
+pub fn of_batch_scheduler(name: &str, queue: Option<String>) -> BackendSpec {
+    let (name, scheduler_name) = match name {
+        "kueue" => (System::Kueue, None),
+        "volcano" => (System::Volcano, None),
+        "yunikorn" => (System::YuniKorn, None),
+        "kube-scheduler" => (System::Coscheduling, Some("default-scheduler".into())),
+        profile => (System::Coscheduling, Some(profile.into())),
+    };
+    BackendSpec { name, queue, scheduler_name, integrated: false }
 }

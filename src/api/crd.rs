@@ -5,7 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
-use crate::view::GroupKind;
+use crate::GroupKind;
 
 /// A kind that Muster defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

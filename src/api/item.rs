@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::json::object_schema;
 use super::{FirstMatch, LabelSelector, MAX_ITEMS, RetainPolicy, Span, Template};
-use crate::resources::ResourceList;
+use crate::ResourceList;
 
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const PATH: &str = r"^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$";

@@ -105,8 +105,12 @@ fn explained<'de, T: Deserialize<'de>>(at: &str, input: impl serde::Deserializer
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
-    use crate::resources::PodSpec;
+    use crate::ResourceList;
+
+    type Containers = BTreeMap<String, Vec<BTreeMap<String, BTreeMap<String, ResourceList>>>>;
 
     fn nested(depth: usize) -> Template {
         serde_json::from_str(&format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth))).unwrap()
@@ -122,7 +126,7 @@ mod tests {
 
     #[test]
     fn an_error_names_the_field() {
-        let error = read::<PodSpec>("spec", r#"{"containers": [{"resources": {"limits": {"memory": "1g"}}}]}"#);
+        let error = read::<Containers>("spec", r#"{"containers": [{"resources": {"limits": {"memory": "1g"}}}]}"#);
         assert_eq!(
             error.unwrap_err(),
             "spec.containers[0].resources.limits.memory: \"1g\" is not a quantity: \

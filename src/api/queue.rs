@@ -10,7 +10,7 @@ use super::crd::{Column, Names};
 use super::{
     BackendSpec, Condition, GROUP, LabelSelector, Labels, Span, Taint, Time, Timeouts, Toleration, VERSION, is_default,
 };
-use crate::resources::ResourceList;
+use crate::ResourceList;
 
 pub const MAX_QUEUE_DEPTH: usize = 16;
 

@@ -83,3 +83,16 @@ impl fmt::Display for Reason {
         fmt::Debug::fmt(self, out)
     }
 }
+
+/// A reason, and a sentence for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Why {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Why {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}

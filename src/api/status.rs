@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BackendStatus, Condition, GroupStatus, ItemStatus, Reason, Span, Time, is_default};
-use crate::resources::ResourceList;
+use crate::ResourceList;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]

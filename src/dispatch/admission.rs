@@ -1,5 +1,7 @@
 //! Tries one waiting gang. It is admitted, or parked on what stopped it, or left awake to be tried in a class of its own.
 
+use muster_api::{Reason, Why};
+
 use super::booking::{Claim, End};
 use super::cycle::Decision;
 use super::gang::Gang;
@@ -7,8 +9,6 @@ use super::ledger::Dispatcher;
 use super::line::Blocker;
 use super::room::{Refusal, Room};
 use super::round::{Applicant, Round};
-use crate::api::Reason;
-use crate::lifecycle::Why;
 
 impl Dispatcher {
     pub(super) fn consider(&mut self, applicant: &Applicant, round: &mut Round) {

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::Span;
+
 use super::line::{Blocker, ClassId};
 use super::order::{Rank, Tier};
 use super::standings::{Lane, Standings};
-use crate::api::Span;
 
 /// What its classes wait for, and a hash of what they ask.
 pub type Bay = (Blocker, u64);

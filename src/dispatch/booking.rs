@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::{ElasticPool, MakeRoom, Resources, Span, Time, Why};
+use muster_workload::view::{Footprint, Key, Pod, Uid};
 use smol_str::SmolStr;
 
 use super::gang::{Gang, Slots};
@@ -13,10 +15,6 @@ use super::placement::{Housing, Outlook, Wanted};
 use super::queues::Seat;
 use super::shape::Shape;
 use super::trial::explained;
-use crate::api::{ElasticPool, MakeRoom, Span, Time};
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Footprint, Key, Pod, Uid};
 
 /// When a wrapper gives its room back. Earlier is less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

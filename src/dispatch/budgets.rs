@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_workload::view::{DisruptionBudget, Pod, Uid};
 use smol_str::SmolStr;
 
 use super::ledger::Dispatcher;
-use crate::view::{DisruptionBudget, Pod, Uid};
 
 /// By namespace and name.
 pub type Budgets = BTreeMap<SmolStr, BTreeMap<SmolStr, DisruptionBudget>>;

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use muster_api::{MakeRoom, Reason, Span, Time};
+
 use super::bays::{Bar, Bay, Stall};
 use super::gang::hash;
 use super::ledger::Dispatcher;
@@ -16,7 +18,6 @@ use super::reservations::Tag;
 use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
 use super::yielding::YieldsTo;
-use crate::api::{MakeRoom, Reason, Span, Time};
 
 #[derive(Default)]
 pub struct Calls {

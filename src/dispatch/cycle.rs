@@ -5,13 +5,12 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use muster_api::{Resources, Time, Why};
+use muster_workload::view::{Key, Pod};
+
 use super::ledger::Dispatcher;
 use super::members::Turn;
 use super::order::Tier;
-use crate::api::Time;
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Key, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use muster_api::Time;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::booking::{Booking, End};
 use super::queues::Seat;
-use crate::api::Time;
-use crate::view::Key;
 
 /// Among equal ends, the one that was admitted first goes first.
 pub type Ending = (End, Time, Key);

@@ -1,10 +1,11 @@
 //! Brings what waiting wrappers are told up to date: reasons, places and estimated starts. In a long line that is much
 //! work, so it is done now and then, and in slices between which events are dealt with.
 
+use muster_api::{Span, Time};
+use muster_workload::view::Key;
+
 use super::ledger::Dispatcher;
 use super::line::Blocker;
-use crate::api::{Span, Time};
-use crate::view::Key;
 
 /// About how many gangs one slice tries.
 pub const SLICE: usize = 256;

@@ -1,13 +1,13 @@
 //! What a pod beyond its group's minimum must leave to waiting gangs.
 
+use muster_api::{MakeRoom, Resources};
+
 use super::ledger::Dispatcher;
 use super::limits::{Limit, Need};
 use super::line::Blocker;
 use super::queues::Seat;
 use super::reservation::Kept;
 use super::yielding::YieldsTo;
-use crate::api::MakeRoom;
-use crate::resources::Resources;
 
 impl Dispatcher {
     /// All that reserved gangs will take, and of each `max` what a gang that is short of it asks. An extra pod can come

@@ -6,13 +6,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use muster_api::Time;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::booking::{Claim, End};
 use super::cycle::Decision;
 use super::ledger::Dispatcher;
-use crate::api::Time;
-use crate::view::Key;
 
 /// How many ends are played.
 const HORIZON: usize = 128;

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use muster_api::{
+    GroupKind, Labels, PODS, Quantity, Reason, ResourceList, Resources, Why, WrapperStatus, is_extended, marks,
+};
+use muster_workload::item::{Blueprint, Group, Item, ObjectCounts};
+use muster_workload::resources::{ContainerDefaults, Effective};
+use muster_workload::view::{Footprint, Pod, PriorityClass, RuntimeClass};
 use petgraph::graph::{DiGraph, NodeIndex};
 use smol_str::SmolStr;
 
 use super::queues::Terms;
 use super::shape::Shape;
-use crate::api::{Labels, Reason, WrapperStatus, marks};
-use crate::item::{Blueprint, Group, Item, ObjectCounts};
-use crate::lifecycle::Why;
-use crate::resources::{ContainerDefaults, Effective, PODS, Quantity, ResourceList, Resources, is_extended};
-use crate::view::{Footprint, GroupKind, Pod, PriorityClass, RuntimeClass};
 
 pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)

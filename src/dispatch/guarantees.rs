@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_api::{Quantity, Resources};
+
 use super::queues::{Queues, below, lineage, parent};
-use crate::resources::{Quantity, Resources};
 
 /// Amounts by queue. It keeps no empty ones.
 #[derive(Clone, Debug, Default)]

@@ -6,6 +6,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::{Quantity, Resources, Span, Time, Why};
+use muster_workload::view::{Key, Uid};
 use smol_str::SmolStr;
 
 use super::booking::{Booking, End};
@@ -17,10 +19,6 @@ use super::line::Ticket;
 use super::placement::{Outlook, Spot};
 use super::reservation::Kept;
 use super::trial::{Trial, explained, place_gang};
-use crate::api::{Span, Time};
-use crate::lifecycle::Why;
-use crate::resources::{Quantity, Resources};
-use crate::view::{Key, Uid};
 
 /// How many pods of one task group the nodes can take.
 pub struct GroupFit<'a> {

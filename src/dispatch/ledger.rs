@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use muster_api::{QueueSpec, Resources, Time, Why};
+use muster_workload::view::{Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
 
 use super::booking::{Booking, Claim};
@@ -16,10 +18,6 @@ use super::queues::{Queues, Seat};
 use super::quotas::Quotas;
 use super::reservations::{Reservations, Tag};
 use super::room::{EmptyCluster, FitKey};
-use crate::api::{QueueSpec, Time};
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Key, Node, Pod, Quota, Uid};
 
 #[derive(Clone, Debug, Default)]
 pub struct Dispatcher {

@@ -1,13 +1,13 @@
 //! Queues' limits and ResourceQuotas in one form, for plans that must reckon with what others will give back.
 
+use muster_api::{Quantity, Resources};
+use muster_workload::view::{Key, Pod};
 use smol_str::SmolStr;
 
 use super::booking::Booking;
 use super::gang::Gang;
 use super::ledger::Dispatcher;
 use super::queues::Seat;
-use crate::resources::{Quantity, Resources};
-use crate::view::{Key, Pod};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Limit {

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use muster_api::{ElasticPool, Reason, Resources, Why};
+use muster_workload::view::{Gate, Key, Pod};
+
 use super::booking::Booking;
 use super::cycle::Decision;
 use super::gang::Slots;
@@ -11,10 +14,6 @@ use super::misfit::Misfit;
 use super::placement::{Housing, Outlook, Spot};
 use super::queues::Seat;
 use super::quotas::shortfalls;
-use crate::api::{ElasticPool, Reason};
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Gate, Key, Pod};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{PODS, Reason, Resources, TopologyMode, Why};
+
 use super::placement::{Clash, Outlook, Site};
 use super::shape::{Shape, Unsuitable};
 use super::survey::{Column, Survey};
-use crate::api::{Reason, TopologyMode};
-use crate::lifecycle::Why;
-use crate::resources::{PODS, Resources};
 
 #[derive(Clone, Debug)]
 pub struct Misfit {

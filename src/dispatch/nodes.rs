@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::Resources;
+use muster_workload::view::{Footprint, Key, Node};
 use smol_str::SmolStr;
 
 use super::placement::Spot;
 use super::table::Table;
-use crate::resources::Resources;
-use crate::view::{Footprint, Key, Node};
 
 #[derive(Clone, Debug, Default)]
 pub struct Host {

@@ -2,13 +2,12 @@
 
 use std::cmp::{Ordering, Reverse};
 
+use muster_api::{MAX_QUEUE_DEPTH, Resources, Time};
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::ledger::Dispatcher;
 use super::queues::{Seat, is_within, lineage};
-use crate::api::{MAX_QUEUE_DEPTH, Time};
-use crate::resources::Resources;
-use crate::view::Key;
 
 /// What decides a wrapper's place in its queue.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::{ElasticPool, PODS, Quantity, Resources, TopologyMode, is_extended};
+use muster_workload::view::{Footprint, Node};
 use smol_str::SmolStr;
 
 use super::gang::Slots;
 use super::nodes::{Host, Load, Loads, Nodes};
 use super::shape::Shape;
 use super::survey::Survey;
-use crate::api::{ElasticPool, TopologyMode};
-use crate::resources::{PODS, Quantity, Resources, is_extended};
-use crate::view::{Footprint, Node};
 
 /// How often the group that found no room is moved to the front before the nodes are tried in the other order.
 const REORDERINGS: usize = 3;
@@ -193,7 +192,7 @@ impl<'a> Outlook<'a> {
         if let Some(topology) = shape.topology.as_ref().filter(|_| domain.is_none()) {
             housing.domain = self.choose_domain(shape, &topology.key, &open, count);
         }
-        let is_inside = |labels: &crate::api::Labels| {
+        let is_inside = |labels: &muster_api::Labels| {
             shape
                 .topology
                 .as_ref()

@@ -3,8 +3,7 @@
 use std::fmt::Debug;
 
 use dyn_clone::DynClone;
-
-use crate::api::{PolicySpec, Span};
+use muster_api::{PolicySpec, Span};
 
 const PATIENCE: Span = Span::seconds(3600);
 

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use muster_api::Time;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::booking::{Booking, End};
@@ -18,8 +20,6 @@ use super::reservation::Reservation;
 use super::round::Applicant;
 use super::trial::{Part, Trial, distinct};
 use super::victims::{Candidate, Search};
-use crate::api::Time;
-use crate::view::Key;
 
 /// How many gangs are tried as the only victim.
 const SINGLES: usize = 16;

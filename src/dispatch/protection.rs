@@ -3,9 +3,10 @@
 //! A gang is safe from reclaim for as long after its start as it has lost to earlier preemptions. What it has lost so
 //! at least doubles with each eviction, and it ends after a few. Its queue's `maxProtection` bounds the owner's wait.
 
+use muster_api::Time;
+
 use super::booking::{Claim, End};
 use super::ledger::Dispatcher;
-use crate::api::Time;
 
 /// Why nothing is evicted for a gang yet.
 pub struct Protection {

@@ -1,10 +1,10 @@
 //! A Queue's status.
 
+use muster_api::{Condition, PODS, Quantity, QueueSpec, QueueStatus, Resources, Time};
+
 use super::policy;
 use super::queues::{Queues, lineage, parent};
 use super::shares::History;
-use crate::api::{Condition, QueueSpec, QueueStatus, Time};
-use crate::resources::{PODS, Quantity, Resources};
 
 impl Queues {
     /// Where a queue says what it or an ancestor rules out.

@@ -4,18 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use muster_api::{
+    BackendSpec, ElasticPool, Labels, Preemption, QueueSpec, QueueState, Reason, ResourceList, Resources, Span,
+    Timeouts, Toleration, Why,
+};
+use muster_workload::view::Namespace;
 use smol_str::SmolStr;
 
 use super::guarantees::Guarantees;
 use super::policy::{self, Policy};
 use super::shares::Shares;
 use super::standings::Standings;
-use crate::api::{
-    BackendSpec, ElasticPool, Labels, Preemption, QueueSpec, QueueState, Reason, Span, Timeouts, Toleration,
-};
-use crate::lifecycle::Why;
-use crate::resources::{ResourceList, Resources};
-use crate::view::Namespace;
 
 pub const DEFAULT_QUEUE: &str = "root.default";
 const MAX_GRACE: Span = Span::seconds(600);

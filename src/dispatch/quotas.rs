@@ -4,14 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::{Quantity, Reason, ResourceList, Resources, Why};
+use muster_workload::view::{Footprint, Key, Pod, Quota};
 use smol_str::SmolStr;
 
 use super::gang::{Gang, Slots};
 use super::limits::{Limit, Need};
-use crate::api::Reason;
-use crate::lifecycle::Why;
-use crate::resources::{Quantity, ResourceList, Resources};
-use crate::view::{Footprint, Key, Pod, Quota};
 
 /// Finished pods count in it too.
 const ALL_PODS: &str = "count/pods";

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use muster_api::{MakeRoom, Resources, Time};
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::booking::Booking;
@@ -18,9 +20,6 @@ use super::reservations::Tag;
 use super::shape::Shape;
 use super::trial::{Part, Trial, place_gang};
 use super::victims::Search;
-use crate::api::{MakeRoom, Time};
-use crate::resources::Resources;
-use crate::view::Key;
 
 impl Booking {
     /// The slots that have no node. Until a pod waits for one, the slot may only be that of a pod that has just ended.

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use muster_api::{Quantity, Resources, Time};
+use muster_workload::view::{Key, Uid};
 use smol_str::SmolStr;
 
 use super::ledger::Dispatcher;
@@ -17,9 +19,6 @@ use super::placement::Outlook;
 use super::reservations::Tag;
 use super::trial::{Part, Trial};
 use super::yielding::YieldsTo;
-use crate::api::Time;
-use crate::resources::{Quantity, Resources};
-use crate::view::{Key, Uid};
 
 /// Amounts of limits and of nodes.
 #[derive(Clone, Debug, Default, PartialEq)]

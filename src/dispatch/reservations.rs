@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::Time;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::limits::{Limit, Need};
 use super::reservation::Reservation;
-use crate::api::Time;
-use crate::view::Key;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tag {

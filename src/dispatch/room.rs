@@ -5,6 +5,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use muster_api::{Reason, Resources, Time, Why};
+use muster_workload::view::{Key, Node};
 use smol_str::SmolStr;
 
 use super::ledger::Dispatcher;
@@ -19,10 +21,6 @@ use super::reservations::Tag;
 use super::round::{Applicant, Round};
 use super::trial::{explained, place_gang};
 use super::yielding::YieldsTo;
-use crate::api::{Reason, Time};
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Key, Node};
 
 #[derive(Clone)]
 pub struct Refusal {

@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use muster_api::{Resources, Time, Why};
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 use tracing::error;
 
@@ -21,10 +23,6 @@ use super::order::{Order, Rank, Tier};
 use super::placement::Housing;
 use super::queues::{Seat, Terms};
 use super::room::{FitKey, Refusal};
-use crate::api::Time;
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::Key;
 
 /// The most gangs, best first, for which one round searches through nodes for a later start, and the most for which it
 /// searches for victims. As many again of those that earlier rounds put off have their turn.

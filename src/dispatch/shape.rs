@@ -3,11 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use muster_api::{ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode, is_extended};
+use muster_workload::resources::{NodeTerm, WeightedNodeTerm};
+use muster_workload::view::{Footprint, Node};
 use serde_json::{Value, json};
-
-use crate::api::{ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode};
-use crate::resources::{NodeTerm, WeightedNodeTerm, is_extended};
-use crate::view::{Footprint, Node};
 
 const OS: &str = "kubernetes.io/os";
 

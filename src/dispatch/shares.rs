@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{PODS, Quantity, RecentUsage, Resources, Span, Time};
+
 use super::queues::{Queues, lineage, parent};
-use crate::api::{RecentUsage, Span, Time};
-use crate::resources::{PODS, Quantity, Resources};
 
 /// An average of usage in which the past fades by a half-life. Usage is constant between changes, so this is exact
 /// at any later time and needs no ticking.

@@ -3,12 +3,12 @@
 //! The gate checks a pod's real size and steers it to its planned node. Neither matters where no queue has a `max` that
 //! a webhook's sidecar could pass, and any holds that the pod displaces have an idle node to go to.
 
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::ledger::Dispatcher;
 use super::placement::{Outlook, Site};
 use super::reservations::Tag;
-use crate::view::Key;
 
 const IDLE_NODES: usize = 2;
 

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 
+use muster_api::Time;
 use smol_str::SmolStr;
 
 use super::order::Real;
 use super::queues::{Queues, parent};
-use crate::api::Time;
 
 /// A queue's number.
 pub type Lane = usize;

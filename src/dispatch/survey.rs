@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
+use muster_api::{PODS, TaintEffect, is_extended};
+
 use super::order::Real;
 use super::placement::{Outlook, Site};
 use super::shape::Shape;
 use super::table::{Cell, float};
-use crate::api::TaintEffect;
-use crate::resources::{PODS, is_extended};
 
 #[derive(Clone, Copy)]
 pub struct Column<'a> {

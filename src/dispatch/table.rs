@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::{Quantity, Resources};
+use muster_workload::view::Node;
 use smol_str::SmolStr;
 
 use super::nodes::Host;
-use crate::resources::{Quantity, Resources};
-use crate::view::Node;
 
 pub fn float(amount: Quantity) -> f64 {
     amount.milli() as f64

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use muster_api::{ElasticPool, Quantity, Resources};
+use muster_workload::view::{Key, Pod, Uid};
+
 use super::gang::{Gang, Stage};
 use super::ledger::Dispatcher;
 use super::limits::{Limit, Need};
@@ -11,9 +14,6 @@ use super::misfit::Misfit;
 use super::nodes::Loads;
 use super::placement::{Housing, Outlook, Wanted};
 use super::reservation::Kept;
-use crate::api::ElasticPool;
-use crate::resources::{Quantity, Resources};
-use crate::view::{Key, Pod, Uid};
 
 /// Something that could go: a whole wrapper, or one of its pods.
 #[derive(Clone, Debug)]

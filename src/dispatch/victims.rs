@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::{Resources, Time};
+use muster_workload::view::{Key, Pod};
+
 use super::booking::Booking;
 use super::budgets::Spending;
 use super::ledger::Dispatcher;
@@ -12,9 +15,6 @@ use super::queues::{Seat, is_within, lineage, parent};
 use super::reservations::Tag;
 use super::round::Round;
 use super::trial::{Part, Trial, distinct};
-use crate::api::Time;
-use crate::resources::Resources;
-use crate::view::{Key, Pod};
 
 /// How a wrapper borrows from the gang that looks for victims.
 struct Loan<'a> {

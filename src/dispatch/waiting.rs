@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use muster_api::Quantity;
+
 use super::booking::End;
 use super::ends::Ending;
 use super::limits::Limit;
@@ -12,7 +14,6 @@ use super::nodes::Loads;
 use super::placement::Outlook;
 use super::reservation::Reservation;
 use super::trial::{Part, Trial};
-use crate::resources::Quantity;
 
 /// A gang that waits for a limit also counts on the nodes of so many others that end before then.
 const BYSTANDERS: usize = 64;

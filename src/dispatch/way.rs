@@ -2,6 +2,9 @@
 //!
 //! Nothing is evicted until the preemptor's record says that it is preempting, since only that survives a restart.
 
+use muster_api::{MakeRoom, Reason, Time, Why};
+use muster_workload::view::Key;
+
 use super::cycle::Decision;
 use super::ledger::Dispatcher;
 use super::limits::Need;
@@ -13,9 +16,6 @@ use super::room::{Refusal, fit_key};
 use super::round::{Applicant, Round};
 use super::trial::{Part, Trial};
 use super::yielding::YieldsTo;
-use crate::api::{MakeRoom, Reason, Time};
-use crate::lifecycle::Why;
-use crate::view::Key;
 
 /// How many reservations keep nodes of one kind at a time. Those behind them keep only their limits.
 pub const FRONT: usize = 16;

@@ -3,12 +3,13 @@
 //! Other queues' guaranteed work passes every reservation. While such work keeps coming, the reserved gang cannot start
 //! however long the rest waits. Once that work has ended, the reservation binds again.
 
+use muster_api::Time;
+
 use super::booking::{Booking, End};
 use super::ledger::Dispatcher;
 use super::reservation::Reservation;
 use super::round::Applicant;
 use super::trial::{Part, Trial};
-use crate::api::Time;
 
 /// Whom a reservation lets pass, beyond those that go before it anyway.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::api::Time;
+use muster_api::Time;
 
 #[derive(Debug)]
 pub struct Agenda<T> {

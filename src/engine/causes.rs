@@ -3,15 +3,15 @@
 //! A Job whose pods are refused and a pod whose volume cannot be mounted say so only in events. A Spark driver whose
 //! executors are refused says so only in its log, so one of them is tried in a dry run.
 
+use muster_api::{ItemState, Reason, Span, Time};
+use muster_workload::lifecycle::{Clock, DELETE, Part, Situation, noted_refusal};
+use muster_workload::view::{Gate, Key, Phase};
 use serde::Deserialize;
 
 use super::Engine;
 use super::entry::Entry;
 use super::protocol::{Act, Collection, Reply, Request};
 use super::replies::is_permanent;
-use crate::api::{ItemState, Reason, Span, Time};
-use crate::lifecycle::{Clock, DELETE, Part, Situation, noted_refusal};
-use crate::view::{Gate, Key, Phase};
 
 /// A usual start takes less than this, and so costs no request.
 const FIRST_LOOK: Span = Span::seconds(10);
@@ -161,7 +161,7 @@ impl Engine {
     /// A wrapper whose status cannot be written can be told only by an event.
     pub(super) fn tell_of_refused_status(&mut self, key: &Key, message: String, now: Time) {
         let Some(entry) = self.entries.get(key) else { return };
-        let notice = crate::dialect::Notice { warning: true, reason: "StatusRefused", message };
+        let notice = muster_dialects::Notice { warning: true, reason: "StatusRefused", message };
         self.metrics.events_dropped.inc_by(self.events.announce(&entry.owner, vec![notice], now) as u64);
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::api::{GroupStatus, ItemState, ItemStatus, OnMissing, Role, Span, Time, WrapperStatus};
-use crate::dispatch::{Claim, End, Gang, Seat};
-use crate::item::{Group, Item, ObjectCounts};
-use crate::lifecycle::{Clock, Part, Seen, Situation, runs_on};
-use crate::view::Pod;
+use muster_api::{GroupStatus, ItemState, ItemStatus, OnMissing, Role, Span, Time, WrapperStatus};
+use muster_dispatch::{Claim, End, Gang, Seat};
+use muster_workload::item::{Group, Item, ObjectCounts};
+use muster_workload::lifecycle::{Clock, Part, Seen, Situation, runs_on};
+use muster_workload::view::Pod;
 
 fn is_open(situation: &Situation, record: &WrapperStatus, item: &Item, seen: &Seen, status: &ItemStatus) -> bool {
     record.state.is_active()

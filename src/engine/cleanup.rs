@@ -6,17 +6,16 @@
 
 use std::sync::Arc;
 
+use muster_api::{PODS, Resources, Span, marks};
+use muster_dispatch::Seat;
+use muster_workload::item::{CLEANUP_TIME, is_cleanup_pod};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Gate, Key, Pod};
 use serde_json::json;
 
 use super::perform::pod_path;
 use super::protocol::{Act, Request};
 use super::{Engine, claim};
-use crate::api::{Span, marks};
-use crate::dispatch::Seat;
-use crate::item::{CLEANUP_TIME, is_cleanup_pod};
-use crate::lifecycle::Clock;
-use crate::resources::{PODS, Resources};
-use crate::view::{Gate, Key, Pod};
 
 /// How often a pod that waits for room is looked at.
 const RETRY: Span = Span::seconds(2);

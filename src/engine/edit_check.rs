@@ -1,11 +1,11 @@
 //! Tries an edit before it ends a run. Only the API server can say whether it takes the new pods, so each is created in
 //! a dry run.
 
+use muster_api::marks;
+use muster_workload::item::{Item, Stamp};
 use serde_json::Value;
 
 use super::protocol::{Act, Reply};
-use crate::api::marks;
-use crate::item::{Item, Stamp};
 
 pub struct EditCheck {
     pub revision: String,

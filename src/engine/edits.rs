@@ -1,14 +1,15 @@
 //! Has an edit checked before it ends a run.
 
+use muster_api::marks;
+use muster_workload::item::{Owner, Stamp};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::Key;
+
 use super::Engine;
 use super::edit_check::EditCheck;
 use super::entry::Entry;
 use super::meaning::Meaning;
 use super::protocol::{Act, Collection, Request};
-use crate::api::marks;
-use crate::item::{Owner, Stamp};
-use crate::lifecycle::Clock;
-use crate::view::Key;
 
 impl Engine {
     pub(super) fn new_edit_check(&self, owner: &Owner, queue: &str, meaning: &Meaning) -> EditCheck {

@@ -7,18 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use muster_api::{Reason, Time, WrapperStatus};
+use muster_dialects::subtree::Trees;
+use muster_dialects::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
+use muster_dispatch::Gang;
+use muster_workload::item::{Marking, Owner};
+use muster_workload::lifecycle;
+use muster_workload::lifecycle::Finding;
+use muster_workload::view::{Raw, Uid};
 use serde_json::Value;
 
 use super::edit_check::EditCheck;
 use super::meaning::Meaning;
-use crate::api::{Reason, Time, WrapperStatus};
-use crate::dialect::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
-use crate::dispatch::Gang;
-use crate::item::{Marking, Owner};
-use crate::lifecycle::{self, Finding};
 use crate::settings::Settings;
-use crate::subtree::Trees;
-use crate::view::{Raw, Uid};
 
 /// etcd's default limit, and the room that a status needs within it.
 const MAX_OBJECT_BYTES: usize = 1536 * 1024;

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
+use muster_api::{Reason, Span, State, Time, WrapperStatus, marks};
+use muster_dialects::{Notice, edits};
+use muster_workload::item::Owner;
+use muster_workload::view::Key;
 use serde_json::json;
 
 use super::Engine;
 use super::protocol::{Act, Collection, Purpose, Request};
-use crate::api::{Reason, Span, State, Time, WrapperStatus, marks};
-use crate::dialect::{Notice, edits};
-use crate::item::Owner;
-use crate::view::Key;
 
 const MAX_EVENTS: usize = 256;
 /// So that an event does not compete with the work that it tells of.
@@ -101,9 +101,10 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use muster_api::WrapperSpec;
+    use muster_api::testing::yaml;
+
     use super::*;
-    use crate::api::WrapperSpec;
-    use crate::testing::yaml;
 
     #[test]
     fn a_new_reason_to_wait_is_told_but_new_numbers_are_not() {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use muster_api::{Span, Time};
+use muster_workload::item::Blueprint;
+use muster_workload::lifecycle::{Clock, Observed, Sighting};
+use muster_workload::view::{Gate, Key, Pod, Raw};
+
 use super::Engine;
 use super::entry::Entry;
 use super::protocol::{Act, Purpose, Source};
-use crate::api::{Span, Time};
-use crate::item::Blueprint;
-use crate::lifecycle::{Clock, Observed, Sighting};
-use crate::view::{Gate, Key, Pod, Raw};
 
 /// How long such a pod counts if the watch never shows it, as when a relist skips its whole life.
 const LONGEST: Span = Span::seconds(30);

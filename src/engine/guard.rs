@@ -3,6 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_api::crd::Names;
+use muster_api::{Reason, State, Why};
+use muster_dialects::schedule;
 use serde_json::Value;
 use smol_str::SmolStr;
 use tracing::{error, info, warn};
@@ -10,11 +13,8 @@ use tracing::{error, info, warn};
 use super::Engine;
 use super::entry::Entry;
 use super::protocol::{Api, Collection, Part, Source};
-use crate::api::crd::Names;
-use crate::api::{Reason, State};
-use crate::lifecycle::Why;
-use crate::policy::{self, ALLOWED, Subject, WAIVED};
-use crate::schedule;
+use crate::policy;
+use crate::policy::{ALLOWED, Subject, WAIVED};
 use crate::settings::Settings;
 
 pub const REMEDY: &str = "upgrade the chart with policy.enabled=true, or run `muster crds --only-policy` with the \
@@ -181,17 +181,12 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use muster_api::{Time, WrapperSpec};
     use serde_json::json;
 
     use super::*;
-    use crate::api::{Time, WrapperSpec};
-    use crate::engine::{Event, Feed, Input};
-    use crate::options::Options;
-
-    fn settings(kinds: &[&str]) -> Settings {
-        let allow_kind = kinds.iter().map(|kind| kind.parse().unwrap()).collect();
-        Options { allow_kind, ..Options::default() }.settings().unwrap()
-    }
+    use crate::testing::settings;
+    use crate::{Event, Feed, Input};
 
     /// Of the Wrapper API, once its default policy and binding have been edited.
     fn judged(kinds: &[&str], edit: impl Fn(&mut Value, &mut Value)) -> String {

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use muster_api::{Reason, State, Why, WrapperStatus};
+use muster_dispatch::{Claim, Gang};
+use muster_workload::item::{Blueprint, Marking};
+use muster_workload::lifecycle::{Clock, Situation, Verdict};
+use muster_workload::view::{Key, Object};
 use serde_json::{Value, json};
 
 use super::entry::Entry;
 use super::protocol::{Act, Purpose, Reply, Request};
 use super::{Engine, claim};
-use crate::api::{Reason, State, WrapperStatus};
-use crate::backend::{self, Case, Deed, Offer, Plan};
-use crate::dispatch::{Claim, Gang};
-use crate::item::{Blueprint, Marking};
-use crate::lifecycle::{Clock, Situation, Verdict, Why};
-use crate::view::{Key, Object};
+use crate::backend;
+use crate::backend::{Case, Deed, Offer, Plan};
 
 impl Engine {
     fn offer<'a>(&self, entry: &'a Entry, blueprint: &'a Blueprint, gang: &'a Gang) -> Option<Offer<'a>> {
@@ -36,12 +37,12 @@ impl Engine {
         let (meaning, terms) = (entry.meaning.clone(), self.dispatcher.queues.terms(&entry.record.queue));
         let has_kueue = self.kinds.collection(&backend::WORKLOAD).is_some();
         let asked = meaning.translation.spec.backend.as_ref().filter(|own| !own.integrated || has_kueue);
-        let labelled = entry.object.meta.labels.get(backend::QUEUE_LABEL);
+        let labelled = entry.object.meta.labels.get(muster_api::QUEUE_LABEL);
         let choice = backend::choose(terms.backend.as_ref(), asked, &entry.record.queue, labelled);
         let (chosen, mut warnings) = match choice.filter(|_| entry.outer_key().is_none()) {
             Some((chosen, ignored)) => (Some(chosen), Vec::from_iter(ignored)),
             None if asked.is_none() && meaning.translation.spec.backend.is_some() => {
-                (None, vec![format!("the label {} is ignored: Kueue is not installed", backend::QUEUE_LABEL)])
+                (None, vec![format!("the label {} is ignored: Kueue is not installed", muster_api::QUEUE_LABEL)])
             }
             None => (None, Vec::new()),
         };
@@ -85,7 +86,7 @@ impl Engine {
         if let Some((own, chosen)) = situation.spec.backend.as_ref().zip(record.backend.as_ref())
             && (is_waiting && own.integrated && own.name == chosen.name && !chosen.integrated)
         {
-            let (label, queue) = (backend::QUEUE_LABEL, &record.queue);
+            let (label, queue) = (muster_api::QUEUE_LABEL, &record.queue);
             let waits = format!("queue {queue} takes work only with the label {label}={}, or without it", chosen.queue);
             return Some(Plan { waits: Some(waits), ..Plan::default() });
         }

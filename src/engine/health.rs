@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use muster_api::{Resources, UnhealthyResource};
+use muster_dispatch::Gang;
+use muster_workload::item::{Item, Source, map_at};
+use muster_workload::lifecycle::Observed;
+use muster_workload::resources::{ContainerDefaults, Effective};
+use muster_workload::view::{Node, Phase};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::Engine;
 use super::entry::Entry;
-use crate::api::UnhealthyResource;
-use crate::dispatch::Gang;
-use crate::item::{Item, Source, map_at};
-use crate::lifecycle::Observed;
-use crate::resources::{ContainerDefaults, Effective, Resources};
-use crate::view::{Node, Phase};
 
 fn rules(entry: &Entry) -> &[UnhealthyResource] {
     if entry.record.state.is_active() { &entry.meaning.translation.spec.leave_unhealthy } else { &[] }

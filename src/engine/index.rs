@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use muster_workload::item::Group;
+use muster_workload::resources::ContainerDefaults;
+use muster_workload::view::{Key, LimitRange, Membership, Namespace, Object, Pod, PriorityClass, RuntimeClass, Uid};
 use smol_str::SmolStr;
-
-use crate::item::Group;
-use crate::resources::ContainerDefaults;
-use crate::view::{Key, LimitRange, Membership, Namespace, Object, Pod, PriorityClass, RuntimeClass, Uid};
 
 #[derive(Debug, Default)]
 struct Family {

@@ -3,6 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::{GroupKind, QueueSpec, QueueStatus, State, Time};
+use muster_dialects::{read_status, subtree};
+use muster_dispatch::DEFAULT_QUEUE;
+use muster_workload::lifecycle::Sighting;
+use muster_workload::view::{DisruptionBudget, Gate, Key, LimitRange, Namespace, Node, Object, Pod, Quota, Raw};
 use smol_str::SmolStr;
 use tracing::{info, warn};
 
@@ -11,12 +16,6 @@ use super::index::within;
 use super::mirror::Change;
 use super::protocol::{Act, Api, Purpose, Source};
 use super::{Engine, claim};
-use crate::api::{QueueSpec, QueueStatus, State, Time};
-use crate::dialect::read_status;
-use crate::dispatch::DEFAULT_QUEUE;
-use crate::lifecycle::Sighting;
-use crate::subtree;
-use crate::view::{DisruptionBudget, Gate, GroupKind, Key, LimitRange, Namespace, Node, Object, Pod, Quota, Raw};
 
 /// One object's change. `new` is `None` if it is gone.
 struct Delta {

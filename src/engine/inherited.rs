@@ -5,6 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::{Labelled, Labels, State, Time};
+use muster_dialects::predecessor::{Predecessor, Progress, Reading};
+use muster_dialects::{ConfigMaps, Dialect, read_status};
+use muster_workload::item::Owner;
+use muster_workload::view::{Key, Pod, Raw, Uid};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use smol_str::SmolStr;
@@ -12,11 +17,6 @@ use smol_str::SmolStr;
 use super::Engine;
 use super::edit_check::EditCheck;
 use super::protocol::{Act, Purpose, Reply};
-use crate::api::{Labelled, Labels, State, Time};
-use crate::dialect::predecessor::{Predecessor, Progress, Reading};
-use crate::dialect::{ConfigMaps, Dialect, read_status};
-use crate::item::Owner;
-use crate::view::{Key, Pod, Raw, Uid};
 
 /// A namespace, and the key and value of the label that an object's pods have.
 type Tag = (SmolStr, &'static str, SmolStr);

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_api::{GroupKind, Span, Time};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::agenda::Agenda;
 use super::protocol::{Collection, Served};
-use crate::api::{Span, Time};
-use crate::lifecycle::Clock;
-use crate::view::{GroupKind, Key};
 
 /// A CRD that is applied together with a wrapper takes a moment to be served.
 pub const GRACE: Span = Span::seconds(2);

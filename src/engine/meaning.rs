@@ -4,14 +4,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use muster_api::{Time, Why, WrapperStatus};
+use muster_dialects::{Context, Dialect, SuspendField, Translation, apply_overrides, edits, read_spec, restored};
+use muster_workload::item::{Blueprint, Catalogue, Group, Owner, Target};
+use muster_workload::view::Raw;
 use serde_json::Value;
 
-use crate::api::{Time, WrapperStatus};
-use crate::dialect::{Context, Dialect, SuspendField, Translation, apply_overrides, edits, read_spec, restored};
-use crate::item::{Blueprint, Catalogue, Group, Owner, Target};
-use crate::lifecycle::Why;
 use crate::settings::Settings;
-use crate::view::Raw;
 
 #[derive(Debug, Default)]
 pub struct Meaning {
@@ -44,7 +43,7 @@ fn inner_groups(
     object["metadata"]["name"] = target.name.as_str().into();
     object["metadata"]["namespace"] = outer.owner.namespace.as_str().into();
     object["metadata"]["uid"] = outer.owner.uid.as_str().into();
-    let object: Raw = crate::api::json::read("template", &object.to_string())?;
+    let object: Raw = muster_api::json::read("template", &object.to_string())?;
     wanted.extend(dialect.needs(&object));
     let owner = Owner { names: dialect.names(), name: target.name.as_str().into(), ..outer.owner.clone() };
     let context = Context { object: &object, owner: &owner, record: &WrapperStatus::default(), attempt: 1, ..*outer };

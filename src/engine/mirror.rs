@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use muster_workload::view::{Key, Raw, Uid};
 use smol_str::SmolStr;
 
 use super::protocol::{Event, Feed};
-use crate::view::{Key, Raw, Uid};
 
 pub enum Change {
     Put(Raw),
@@ -89,9 +89,10 @@ impl Mirror {
 
 #[cfg(test)]
 mod tests {
+    use muster_workload::testing::raw;
+
     use super::*;
-    use crate::engine::protocol::Source;
-    use crate::testing::raw;
+    use crate::protocol::Source;
 
     #[test]
     fn what_a_new_list_lacks_or_has_replaced_is_gone() {

@@ -1,11 +1,12 @@
 //! A wrapper that is an item of another. It runs its own attempts, but never waits in line and is never charged: the
 //! outer wrapper books its pods and lets them through the gate.
 
+use muster_api::{GroupKind, ItemStatus, Reason, Why};
+use muster_workload::lifecycle::Observed;
+use muster_workload::view::Key;
+
 use super::Engine;
 use super::entry::Entry;
-use crate::api::{ItemStatus, Reason};
-use crate::lifecycle::{Observed, Why};
-use crate::view::{GroupKind, Key};
 
 impl Entry {
     /// The wrapper that its metadata says it is an item of.

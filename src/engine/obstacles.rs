@@ -1,15 +1,15 @@
 //! What holds a wrapper up, apart from room.
 
+use muster_api::{Reason, State, Why, WrapperStatus, marks};
+use muster_workload::item::{Blueprint, Item, Target};
+use muster_workload::lifecycle::{Clock, Sighting, Verdict};
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::Engine;
 use super::entry::Entry;
 use super::kinds::Lack;
 use super::protocol::{Act, Collection, Request};
-use crate::api::{Reason, State, WrapperStatus, marks};
-use crate::item::{Blueprint, Item, Target};
-use crate::lifecycle::{Clock, Sighting, Verdict, Why};
-use crate::view::Key;
 
 impl Engine {
     pub(super) fn access(&self, key: &Key, queue: &str) -> Result<(), Why> {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use muster_dispatch::{Claim, End, Seat, Standing, queue_name};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Gate, Key, Pod, Uid};
+
 use super::preparing::full_name;
 use super::protocol::{Act, Purpose};
 use super::{Engine, claim};
-use crate::dispatch::{Claim, End, Seat, Standing, queue_name};
-use crate::lifecycle::Clock;
 use crate::settings::Scope;
-use crate::view::{Gate, Key, Pod, Uid};
 
 /// Anyone can write the annotation that lists them.
 const MAX_ORPHAN_QUEUES: usize = 32;

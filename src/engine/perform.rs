@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use muster_api::{Reason, Span, UnhealthyResource, Why, marks};
+use muster_workload::item::{Item, Stamp};
+use muster_workload::lifecycle::{Clock, Effect, Sighting, Situation, effects, runs_on};
+use muster_workload::view::{Gate, JOB_TRACKING, Key, Object, Pod};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::entry::Entry;
 use super::protocol::{Act, Collection, Purpose, Request};
 use super::{Engine, health};
-use crate::api::{Reason, Span, UnhealthyResource, marks};
-use crate::item::{Item, Stamp};
-use crate::lifecycle::{Clock, Effect, Sighting, Situation, Why, effects, runs_on};
-use crate::view::{Gate, JOB_TRACKING, Key, Object, Pod};
 
 /// How long the removal of a victim waits for its pods to be marked as preempted.
 const MARKING: Span = Span::seconds(10);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use muster_api::{MakeRoom, Resources, State, WrapperSpec, WrapperStatus, marks};
+use muster_dialects::subtree::is_of_tree;
+use muster_dispatch::{DEFAULT_QUEUE, Gang, Setting, Standing, queue_name};
+use muster_workload::item::Blueprint;
+use muster_workload::lifecycle;
+use muster_workload::view::Key;
+
 use super::entry::Entry;
 use super::{Engine, health};
-use crate::api::{MakeRoom, State, WrapperSpec, WrapperStatus, marks};
-use crate::dispatch::{DEFAULT_QUEUE, Gang, Setting, Standing, queue_name};
-use crate::item::Blueprint;
-use crate::lifecycle;
-use crate::resources::Resources;
-use crate::subtree::is_of_tree;
-use crate::view::Key;
 
 pub fn full_name(queue: &str) -> String {
     if is_of_tree(queue) { queue.to_owned() } else { queue_name(queue) }

@@ -1,11 +1,11 @@
 //! What passes between the engine and the API server.
 
 use http::Method;
+use muster_api::GroupKind;
+use muster_api::crd::Names;
+use muster_workload::view::{Key, Raw, Uid};
 use serde_json::Value;
 use smol_str::SmolStr;
-
-use crate::api::crd::Names;
-use crate::view::{GroupKind, Key, Raw, Uid};
 
 /// A kind that Muster serves if its CRD is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -273,7 +273,7 @@ impl Request {
     }
 
     /// Replaces the status of exactly this version of an object.
-    pub fn status(names: &Names, meta: &crate::view::Meta, status: Value) -> Self {
+    pub fn status(names: &Names, meta: &muster_workload::view::Meta, status: Value) -> Self {
         let path = Collection::of(names).object_path(&meta.namespace, &meta.name);
         let metadata =
             serde_json::json!({"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version});
@@ -307,7 +307,7 @@ impl Request {
     }
 
     /// For what is deleted because it has ended: an edit since this version may have made it run again.
-    pub fn delete_unchanged(path: String, meta: &crate::view::Meta) -> Self {
+    pub fn delete_unchanged(path: String, meta: &muster_workload::view::Meta) -> Self {
         Self::delete_if(path, serde_json::json!({"uid": meta.uid, "resourceVersion": meta.resource_version}), None)
     }
 

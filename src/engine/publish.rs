@@ -3,6 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{QueueSpec, QueueStatus, Span, State, Time};
+use muster_dialects::{Report, read_status};
+use muster_dispatch::SLICE;
+use muster_workload::lifecycle::{Clock, Situation};
+use muster_workload::view::{Key, Meta, Raw};
 use serde_json::json;
 use smol_str::SmolStr;
 
@@ -11,11 +16,6 @@ use super::agenda::Agenda;
 use super::entry::{Entry, Sent, fingerprint};
 use super::events::with_standard;
 use super::protocol::{Act, Purpose, Request};
-use crate::api::{QueueSpec, QueueStatus, Span, State, Time};
-use crate::dialect::{Report, read_status};
-use crate::dispatch::SLICE;
-use crate::lifecycle::{Clock, Situation};
-use crate::view::{Key, Meta, Raw};
 
 const PROGRESS_DELAY: Span = Span::seconds(1);
 pub const QUEUE_DELAY: Span = Span::millis(200);
@@ -241,7 +241,7 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::options::Options;
+    use crate::testing::settings;
 
     fn key(name: &str) -> Key {
         Key { namespace: "team".into(), uid: name.into() }
@@ -249,7 +249,7 @@ mod tests {
 
     /// What four writes are spent on, while a Queue and a running wrapper change after each.
     fn written(after: Span) -> Vec<Due> {
-        let (mut engine, start) = (Engine::new(Options::default().settings().unwrap()), Time::default());
+        let (mut engine, start) = (Engine::new(settings(&[])), Time::default());
         let now = start + after;
         for name in ["waits-1", "waits-2"] {
             engine.publisher.remind(&key(name), State::Pending, start);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use muster_api::{GroupKind, Reason, Span, Time, Why};
+use muster_workload::lifecycle::{Clock, Sighting};
+use muster_workload::view::{Gate, Key, Object, Pod, Raw};
 use tracing::{debug, error, warn};
 
 use super::Engine;
 use super::entry::StatusRefusal;
 use super::protocol::{Act, Purpose, Reply, Source};
 use super::writer::Outcome;
-use crate::api::{Reason, Span, Time};
-use crate::lifecycle::{Clock, Sighting, Why};
-use crate::view::{Gate, GroupKind, Key, Object, Pod, Raw};
 
 /// How long the cache may take to show an object before it is read live.
 const CACHE_LAG: Span = Span::seconds(5);
@@ -19,7 +19,7 @@ const AFTER_REFUSAL: Span = Span::seconds(30);
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 struct ConfigMap {
-    data: crate::api::Labels,
+    data: muster_api::Labels,
 }
 
 /// Whether trying the same create again can never work.

@@ -4,15 +4,15 @@
 
 use std::sync::Arc;
 
+use muster_api::{Reason, Span, State, marks};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Pod, Uid};
 use serde_json::json;
 
 use super::Engine;
 use super::entry::{Entry, SavedLog};
 use super::perform::pod_path;
 use super::protocol::{Act, Collection, Reply, Request};
-use crate::api::{Reason, Span, State, marks};
-use crate::lifecycle::Clock;
-use crate::view::{Key, Pod, Uid};
 
 const MAX_BYTES: usize = 256 * 1024;
 const LOG_QUERY: &str = "tailLines=2000&limitBytes=4194304";

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_api::Span;
+use muster_dialects::schedule;
+use muster_dialects::schedule::{Answer, Run};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Meta, Raw};
 use serde_json::json;
 
 use super::Engine;
 use super::protocol::{Act, Collection, Reply, Request};
-use crate::api::Span;
-use crate::lifecycle::Clock;
-use crate::schedule::{self, Answer, Run};
-use crate::view::{Key, Meta, Raw};
 
 const UNSERVED_PAUSE: Span = Span::seconds(2);
 

@@ -1,11 +1,10 @@
 //! The namespaces in which Muster runs work. Pods of all namespaces still count for node fit.
 
+use muster_api::{Reason, Why};
 use smol_str::SmolStr;
 
 use super::Engine;
 use super::protocol::{Api, Feed, Source};
-use crate::api::Reason;
-use crate::lifecycle::Why;
 use crate::settings::Scope;
 
 impl Scope {

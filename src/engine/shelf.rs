@@ -3,12 +3,13 @@
 
 use std::sync::{Arc, LazyLock};
 
+use muster_api::WrapperStatus;
+use muster_workload::lifecycle::must_be_stored;
+use muster_workload::view::Key;
+
 use super::Engine;
 use super::entry::Entry;
 use super::meaning::Meaning;
-use crate::api::WrapperStatus;
-use crate::lifecycle::must_be_stored;
-use crate::view::Key;
 
 /// How many may be off the shelf in mid-run. One that is admitted in the run that it arrives in is translated only once.
 const AT_HAND: usize = 256;
@@ -75,11 +76,11 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use muster_api::WrapperSpec;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::WrapperSpec;
-    use crate::engine::testing::leader;
+    use crate::testing::leader;
 
     #[test]
     fn a_wrapper_that_was_shelved_before_it_had_a_status_is_admitted_with_its_items() {

@@ -6,21 +6,20 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::crd::Names;
+use muster_api::{GroupKind, Labels, QueueStatus, Reason, Resources, State, Time, Why, WrapperSpec, WrapperStatus};
+use muster_dialects::read_status;
+use muster_dispatch::{Claim, Gang, Inquiry, Seat, Ticket};
+use muster_workload::item::Owner;
+use muster_workload::lifecycle::{Clock, Situation, Verdict, is_returning};
+use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
 
 use super::entry::Entry;
 use super::mirror::Change;
 use super::protocol::{Api, Served, Source};
 use super::{Engine, claim};
-use crate::api::crd::Names;
-use crate::api::{Labels, QueueStatus, Reason, State, Time, WrapperSpec, WrapperStatus};
-use crate::dialect::read_status;
-use crate::dispatch::{Claim, Gang, Inquiry, Seat, Ticket};
-use crate::item::Owner;
-use crate::lifecycle::{Clock, Situation, Verdict, Why, is_returning};
-use crate::resources::Resources;
 use crate::settings::Settings;
-use crate::view::{GroupKind, Key, Pod, Raw};
 
 /// What a user has read of a cluster.
 #[derive(Default)]

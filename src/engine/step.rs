@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use muster_api::{QueueState, Reason, Span, State, Time, marks};
+use muster_dispatch::{Claim, Standing, Ticket};
+use muster_workload::item::{Blueprint, Source};
+use muster_workload::lifecycle;
+use muster_workload::lifecycle::{Clock, Observed, Situation, Verdict, must_be_stored};
+use muster_workload::view::Key;
+
 use super::entry::Entry;
 use super::{Engine, claim};
-use crate::api::{QueueState, Reason, Span, State, Time, marks};
-use crate::backend::{self, Plan};
-use crate::dispatch::{Claim, Standing, Ticket};
-use crate::item::{Blueprint, Source};
-use crate::lifecycle::{self, Clock, Observed, Situation, Verdict, must_be_stored};
-use crate::view::Key;
+use crate::backend;
+use crate::backend::Plan;
 
 impl Engine {
     /// With `publish`, the status is also written if it differs only in what informs.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use muster_api::{Span, Time, marks};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Pod};
 use serde_json::json;
 
 use super::Engine;
 use super::perform::pod_path;
 use super::protocol::{Act, Request};
-use crate::api::{Span, Time, marks};
-use crate::lifecycle::Clock;
-use crate::view::{Key, Pod};
 
 const TEARDOWN_TIMEOUT: Span = Span::seconds(300);
 /// How often a pod with a long grace period is checked for a gang that has begun to wait for its room.

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::Time;
+use muster_api::crd::Names;
+use muster_dialects::read_status;
+use muster_dialects::subtree::{Forest, Status, Subtree};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Meta, Raw};
 use serde_json::json;
 
 use super::Engine;
 use super::protocol::{Act, Purpose, Request};
 use super::publish::{GAP, QUEUE_DELAY};
-use crate::api::Time;
-use crate::api::crd::Names;
-use crate::dialect::read_status;
-use crate::lifecycle::Clock;
-use crate::subtree::{Forest, Status, Subtree};
-use crate::view::{Key, Meta, Raw};
 
 struct Known {
     names: &'static Names,

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{Span, Time};
+
 use super::Engine;
 use super::protocol::{Api, Feed, Source};
-use crate::api::{Span, Time};
 
 /// How long a watch gets to catch up, before its objects are listed again.
 const CATCH_UP: Span = Span::millis(500);
@@ -95,16 +96,17 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
+    use muster_workload::testing::raw;
+
     use super::super::protocol::{Event, Input, Output};
     use super::*;
-    use crate::options::Options;
-    use crate::testing::raw;
+    use crate::testing::settings;
 
     const PODS: Feed = Feed { source: Source::Pods, namespace: smol_str::SmolStr::new_static("") };
 
     /// A standby in an empty cluster.
     fn standby() -> Engine {
-        let mut engine = Engine::new(Options::default().settings().unwrap());
+        let mut engine = Engine::new(settings(&[]));
         for output in engine.run(Time::default()) {
             match output {
                 Output::Watch(feed, _) => engine.handle(Input::Watched(feed, Event::Listed), Time::default()),

@@ -1,17 +1,33 @@
 //! Starts an engine for a unit test.
 
+use muster_api::Time;
+use muster_api::crd::Names;
+use muster_workload::item::AllowedKinds;
+use muster_workload::testing::raw;
 use serde_json::json;
 
 use super::Engine;
 use super::protocol::{Api, Event, Input, Output, Purpose, Request, Source};
-use crate::api::Time;
-use crate::api::crd::Names;
-use crate::options::Options;
-use crate::testing::raw;
+use crate::settings::{Scope, Settings};
+
+/// The settings of a controller whose only flags allow these further kinds.
+pub fn settings(kinds: &[&str]) -> Settings {
+    let mut allowed = AllowedKinds::default();
+    kinds.iter().for_each(|kind| allowed.allow(kind.parse().unwrap()).unwrap());
+    let dialects = muster_dialects::all(Default::default(), Default::default(), &allowed);
+    Settings {
+        dialects,
+        allowed,
+        scope: Scope::All,
+        default_queue: true,
+        requires_policy: true,
+        quota_preemption: false,
+    }
+}
 
 /// A leader in a cluster that has only these objects of one dialect, and its first requests, which are unanswered.
 pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Request)>) {
-    let (settings, now) = (Options { no_policy: true, ..Options::default() }.settings().unwrap(), Time::default());
+    let (settings, now) = (Settings { requires_policy: false, ..settings(&[]) }, Time::default());
     let position = settings.dialects.iter().position(|dialect| dialect.names() == names).unwrap();
     let mut definition = settings.dialects[position].definition();
     definition["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});

@@ -1,15 +1,15 @@
 //! Which watches run: the cluster's own kinds always, and the others while the cluster serves them.
 
+use muster_api::crd::{Names, is_established};
+use muster_api::{GroupKind, QueueSpec, Span, Time, marks};
+use muster_workload::view::Meta;
 use serde_json::Value;
 use smol_str::SmolStr;
 use tracing::{error, info, warn};
 
 use super::Engine;
 use super::protocol::{Api, Collection, Event, Feed, Output, Served, Source};
-use crate::api::crd::{Names, is_established};
-use crate::api::{QueueSpec, Span, Time, marks};
 use crate::backend::{FLAVORS, WORKLOAD};
-use crate::view::{GroupKind, Meta};
 
 /// Longer than a watch pauses between two tries.
 const TROUBLE_LASTS: Span = Span::seconds(65);

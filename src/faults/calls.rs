@@ -1,13 +1,13 @@
 //! A request's way to the API server and back, and what can befall it.
 
 use http::Method;
+use muster_api::GroupKind;
+use muster_engine::{Input, Purpose, Reply, Request, Served};
 
 use super::object::{REPLICA_SETS, WORKLOADS};
 use super::server::{is_creation, is_ungate, target};
 use super::trace;
 use super::world::{Fault, Step, World};
-use crate::engine::{Input, Purpose, Reply, Request, Served};
-use crate::view::GroupKind;
 
 pub struct Call {
     sender: usize,

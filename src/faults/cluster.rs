@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use muster_api::WrapperSpec;
 use serde_json::{Value, json};
 
 use super::manifests::{Form, POLITE, Traits, Work};
@@ -9,7 +10,6 @@ use super::object::{Id, NODES, QUEUES, QUOTAS};
 use super::size::{GPU, Size};
 use super::webhooks::{MESHED, Veto};
 use super::world::{Fault, STORM, Step, World};
-use crate::api::WrapperSpec;
 
 pub const PARENT: &str = "root.team";
 pub const LEAVES: [&str; 3] = ["root.team.a", "root.team.b", "root.other"];

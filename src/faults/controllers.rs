@@ -1,12 +1,12 @@
 //! The cluster's own controllers: Jobs, ReplicaSets, garbage collection, quotas, and a Kueue that has room for everyone.
 
+use muster_api::Time;
+use muster_workload::view::JOB_TRACKING;
 use serde_json::{Value, json};
 
 use super::object::{Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number};
 use super::store::Change;
 use super::world::{Step, World};
-use crate::api::Time;
-use crate::view::JOB_TRACKING;
 
 pub fn owned_by(owner: &Object) -> Value {
     let (api_version, kind) = (&owner.tree["apiVersion"], &owner.tree["kind"]);

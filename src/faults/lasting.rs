@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{Reason, Span, Time};
+use muster_workload::view::Uid;
+
 use super::world::World;
-use crate::api::{Reason, Span, Time};
-use crate::view::Uid;
 
 /// A victim's protection, its capped grace period and the teardown timeout, one after another.
 const RECLAIM: Span = Span::seconds(3000);

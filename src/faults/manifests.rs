@@ -1,12 +1,12 @@
 //! What users submit, in every dialect. All pods of one work are of one size, so that the checks can tell exactly what fits.
 
+use muster_api::crd::Names;
+use muster_api::marks;
 use serde_json::{Value, json};
 
 use super::object::Id;
 use super::size::Size;
 use super::webhooks::{MESHED, SIDECAR, Veto};
-use crate::api::crd::Names;
-use crate::api::marks;
 
 /// The image of a pod that runs until it is stopped.
 pub const ENDLESS: &str = "endless";

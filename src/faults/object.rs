@@ -4,14 +4,13 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use muster_api::{Quantity, Time, marks};
+use muster_workload::view::{Raw, Uid};
 use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::size::Size;
-use crate::api::{Time, marks};
-use crate::resources::Quantity;
-use crate::view::{Raw, Uid};
 
 /// A collection is its API version and its plural.
 pub const PODS: &str = "v1/pods";

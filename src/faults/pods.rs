@@ -1,5 +1,6 @@
 //! What happens to a pod: the scheduler, the kubelet, and a Spark driver that makes executors.
 
+use muster_api::{Span, Time};
 use serde_json::{Value, json};
 
 use super::controllers::{owned_by, set_condition};
@@ -7,7 +8,6 @@ use super::manifests::{ENDLESS, LONG_GRACE_SECONDS};
 use super::object::{CONFIG_MAPS, FOREIGN_FINALIZER, Id, NODES, Object, PODS, list, text, time};
 use super::room::suits;
 use super::world::{Fault, Step, World};
-use crate::api::{Span, Time};
 
 /// How many lost executors a driver replaces.
 const SPARE_EXECUTORS: usize = 3;

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use muster_api::{ItemState, Reason, State, Time, WrapperStatus, marks};
+use muster_dialects::Dialect;
+use muster_workload::view::Uid;
+
 use super::lasting::Lasting;
 use super::manifests::Work;
 use super::object::{CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, time};
 use super::sharing::Eviction;
 use super::store::Change;
 use super::world::World;
-use crate::api::{ItemState, Reason, State, Time, WrapperStatus, marks};
-use crate::dialect::Dialect;
-use crate::options::Options;
-use crate::view::Uid;
+use crate::app::options::Options;
 
 /// An object of any dialect, which may be gone.
 #[derive(Clone)]

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use muster_api::{QueueSpec, marks, queue_definition};
+use muster_engine::{Collection, Event, Reply, Request};
+use muster_workload::view::Meta;
 use serde_json::{Value, json};
 
 use super::manifests::pod_spec;
 use super::object::{list, text};
 use super::server::Watch;
 use super::store::Store;
-use crate::api::{QueueSpec, marks, queue_definition};
-use crate::client;
-use crate::engine::{Collection, Event, Reply, Request};
-use crate::view::Meta;
+use crate::app::client;
 
 /// The Job controller would take its own finalizer off a pod that has no Job.
 const TRACKING: &str = "muster.dev/tracking";

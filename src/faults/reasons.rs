@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use muster_api::{ItemState, ItemStatus, Reason, Span, State};
+
 use super::manifests::Form;
 use super::object::{NODES, Object, PODS, time};
 use super::promises::{Known, Made};
@@ -9,7 +11,6 @@ use super::room::{is_open, max, max_running, members, suits};
 use super::size::Size;
 use super::webhooks::{Veto, WEBHOOK};
 use super::world::World;
-use crate::api::{ItemState, ItemStatus, Reason, Span, State};
 
 /// The default start timeout, and the shortest timeout that any other dialect has by default.
 const START_TIMEOUT: Span = Span::seconds(600);

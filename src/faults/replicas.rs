@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use muster_api::{Span, Time};
+use muster_engine::{Engine, Event, Feed, Handover, Input, Output, unknown_handover};
+
 use super::object::PODS;
 use super::server::Watch;
 use super::store::Change;
 use super::trace;
 use super::world::{Fault, Step, World};
-use crate::api::{Span, Time};
-use crate::engine::{Engine, Event, Feed, Handover, Input, Output, unknown_handover};
-use crate::options::Options;
+use crate::app::options::Options;
 
 /// The longest that a watch is silent, in milliseconds.
 const LONGEST_STALL: i64 = 20_000;

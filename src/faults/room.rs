@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 
+use muster_api::{ItemState, ItemStatus, Span};
+use muster_dispatch::queue_name;
+use muster_workload::view::Uid;
+
 use super::manifests::Work;
 use super::object::{Id, JOBS, NODES, Object, PODS, QUEUES, number, text};
 use super::promises::{Known, Made};
 use super::size::Size;
 use super::world::World;
-use crate::api::{ItemState, ItemStatus, Span};
-use crate::dispatch::queue_name;
-use crate::view::Uid;
 
 /// How long Muster may go by a queue, quota or node as it was: a stalled watch, and then the retries of a write.
 pub const HINDSIGHT: Span = Span::seconds(90);

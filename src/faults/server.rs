@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use http::Method;
+use muster_engine::{Collection, Event, Reply, Request};
 use serde_json::{Value, json};
 
 use super::object::{Id, Object, PODS, list, text};
 use super::store::{CONFLICT, Change, NOT_FOUND, Refusal, Store};
-use crate::engine::{Collection, Event, Reply, Request};
 
 /// What a path names, and whether that is its status. The name is empty for a collection.
 pub fn target(request: &Request) -> (Id, bool) {

@@ -1,11 +1,12 @@
 //! A whole run, and what must hold each time that it has come to rest.
 
+use muster_api::{Reason, marks};
+
 use super::object::{Object, QUEUES, number};
 use super::promises::Known;
 use super::size::Size;
 use super::webhooks::Veto;
 use super::world::{LONG_QUIET, QUIET, World};
-use crate::api::{Reason, marks};
 
 impl World {
     /// Faults, then a restart, then the users delete all that they have made, and last the cluster is repaired.

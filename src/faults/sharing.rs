@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use muster_api::{State, Time};
+use muster_workload::view::Uid;
+
 use super::cluster::{LEAVES, PARENT};
 use super::object::{Id, Object, QUEUES};
 use super::promises::Known;
@@ -9,8 +12,6 @@ use super::room::{HINDSIGHT, is_open, is_within, max, max_running};
 use super::size::Size;
 use super::webhooks::Veto;
 use super::world::World;
-use crate::api::{State, Time};
-use crate::view::Uid;
 
 /// A gang was evicted for a wrapper that had made so many attempts.
 pub struct Eviction {

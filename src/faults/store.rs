@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use muster_api::{Span, Time};
 use serde_json::{Value, json};
 
 use super::object::{Id, Object, PODS, QUOTAS, list, text, time, whole};
 use super::webhooks::inject;
-use crate::api::{Span, Time};
 
 const GRACE_SECONDS: i64 = 30;
 

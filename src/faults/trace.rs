@@ -1,12 +1,12 @@
 //! The lines of a trace.
 
+use muster_api::marks;
+use muster_engine::{Event, Reply, Request};
 use serde_json::Value;
 
 use super::object::{PODS, list, text};
 use super::server::target;
 use super::store::Change;
-use crate::api::marks;
-use crate::engine::{Event, Reply, Request};
 
 pub fn change(Change { before, after, is_removal }: &Change) -> String {
     let (status, mut words) = (&after.tree["status"], Vec::new());

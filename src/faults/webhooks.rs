@@ -1,14 +1,14 @@
 //! What stands between a request and the store: an injector of sidecars, and refusals that last.
 
 use http::Method;
+use muster_engine::{Purpose, Reply, Request};
+use muster_workload::view::Uid;
 use serde_json::{Value, json};
 
 use super::object::text;
 use super::server::{is_ungate, target};
 use super::size::Size;
 use super::world::World;
-use crate::engine::{Purpose, Reply, Request};
-use crate::view::Uid;
 
 /// Each pod in this namespace gets a sidecar.
 pub const MESHED: &str = "meshed";

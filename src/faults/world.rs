@@ -5,6 +5,9 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use fastrand::Rng;
+use muster_api::{Span, Time};
+use muster_engine::{Feed, Input};
+use muster_workload::view::Uid;
 use smol_str::SmolStr;
 
 use super::calls::Call;
@@ -14,9 +17,6 @@ use super::pods::Fate;
 use super::promises::Audit;
 use super::replicas::Replicas;
 use super::store::Store;
-use crate::api::{Span, Time};
-use crate::engine::{Feed, Input};
-use crate::view::Uid;
 
 /// How long faults go on.
 pub const STORM: Span = Span::seconds(50);

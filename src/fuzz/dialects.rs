@@ -5,22 +5,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fastrand::Rng;
+use muster_api::testing::yaml;
+use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
+use muster_dialects::predecessor::{Progress, Reading, Remains};
+use muster_dialects::{Context, Dialect, Report, schedule};
+use muster_dispatch::Setting;
+use muster_engine::Meaning;
+use muster_engine::settings::Settings;
+use muster_workload::item::{Blueprint, MAX_GROUPS, MAX_PODS, Owner, Stamp};
+use muster_workload::lifecycle;
+use muster_workload::lifecycle::{Clock, Observed, Situation, Verdict};
+use muster_workload::view::{Pod, Raw};
 use serde_json::Value;
 
 use super::{objects, run, tree};
-use crate::api::{MAX_ITEMS, Span, State, Time, WrapperStatus, json};
-use crate::dialect::predecessor::{Progress, Reading, Remains};
-use crate::dialect::{Context, Dialect, Report};
-use crate::dispatch::Setting;
-use crate::engine::Meaning;
-use crate::item::{Blueprint, MAX_GROUPS, MAX_PODS, Owner, Stamp};
-use crate::lifecycle::{self, Clock, Observed, Situation, Verdict};
-use crate::options::Options;
-use crate::resources::PODS;
-use crate::schedule;
-use crate::settings::Settings;
-use crate::testing::yaml;
-use crate::view::{Pod, Raw};
+use crate::app::options::Options;
 
 /// As each of the other operators says it.
 const RUNNING: &str = "{state: Running, canrun: true, phase: Running, applicationState: {state: RUNNING}, \
@@ -38,7 +37,7 @@ fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
     let (Some(predecessor), Ok(tree)) = (dialect.predecessor(), object.read::<Value>()) else { return };
     _ = (predecessor.item_pods(&tree), predecessor.unowned(&tree), predecessor.invalidated(&tree));
     let mut driver = Pod { created: now(), ..Pod::default() };
-    let labels = crate::api::Labels::from([(crate::spark::ROLE_LABEL.into(), "driver".into())]);
+    let labels = muster_api::Labels::from([(muster_dialects::spark::ROLE_LABEL.into(), "driver".into())]);
     Arc::make_mut(&mut driver.footprint).labels = labels.into();
     let pods = &[Arc::new(driver)];
     if let Progress::Running(parts) = predecessor.progress(&tree, pods) {

@@ -3,15 +3,16 @@
 use std::num::NonZeroU32;
 
 use fastrand::Rng;
+use muster_api::testing::amounts;
 use serde_json::Value;
 
 use super::text::{NUMBERS, damaged, word};
 use super::{objects, one_of, run, tree};
-use crate::draft::{self, Draft, Examiner};
-use crate::manifest::{self, Kinds, Part};
-use crate::options::Options;
-use crate::simulate::{self, Policy, QueueColumn, Reader, Report, SwfOptions};
-use crate::testing::amounts;
+use crate::app::draft::{Draft, Examiner};
+use crate::app::manifest::{Kinds, Part};
+use crate::app::options::Options;
+use crate::app::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
+use crate::app::{draft, manifest, simulate};
 
 const FILE: &str = "in.yaml";
 const ANCHORS: &str = "x-a: &a {cpu: 1}\nx-b: &b {<<: [*a], pods: 010}\napiVersion: v1\nkind: List\nitems: [*b, *b]";
@@ -41,7 +42,7 @@ fn damaged_file(rng: &mut Rng, sound: &str, schema_of_queues: &Value) -> String 
 }
 
 fn queue_schema() -> Value {
-    crate::api::queue_definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
+    muster_api::queue_definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
 }
 
 fn placed(refusal: String) -> String {
@@ -52,8 +53,8 @@ fn placed(refusal: String) -> String {
 #[test]
 fn a_damaged_manifest_is_refused_with_its_place_or_reads_the_same_as_json() {
     let (sound, schema) = ([objects::manifests(), vec![ANCHORS.into()]].concat(), queue_schema());
-    let mut definitions = Vec::from_iter(crate::dialect::known().iter().map(|dialect| dialect.definition()));
-    definitions.extend([crate::api::queue_definition(), crate::schedule::definition()]);
+    let mut definitions = Vec::from_iter(muster_dialects::known().iter().map(|dialect| dialect.definition()));
+    definitions.extend([muster_api::queue_definition(), muster_dialects::schedule::definition()]);
     let (kinds, examiner) = (Kinds::new(&definitions), Examiner::new(Options::default().settings().unwrap(), &[]));
     let make = |rng: &mut Rng| {
         let sound = rng.choice(&sound).unwrap();

@@ -1,11 +1,13 @@
 //! Sound objects to start from: the samples, the manifests of `faults`, and an item of each kind that is inferred.
 
+use muster_api::testing::yaml;
+use muster_dialects::Dialect;
+use muster_workload::testing::pod_template;
 use serde_json::{Value, json};
 
-use crate::dialect::Dialect;
+use crate::app::manifest;
+use crate::app::manifest::Part;
 use crate::faults::{Form, Id, Work};
-use crate::manifest::{self, Part};
-use crate::testing::{pod_template, yaml};
 
 /// Each kind's spec, in which POD stands for a pod template.
 const ITEMS: [(&str, &str, &str); 7] = [

@@ -1,14 +1,13 @@
 //! The parsers of single values.
 
+use muster_api::{Quantity, Span, Time};
+use muster_dialects::schedule::Timetable;
+use muster_dialects::spark::{Bare, size_in_bytes};
+use muster_workload::item::Path;
 use serde_json::json;
 
 use super::text::{damaged, word};
 use super::{one_of, run};
-use crate::api::{Span, Time};
-use crate::item::Path;
-use crate::resources::Quantity;
-use crate::schedule::Timetable;
-use crate::spark::{Bare, size_in_bytes};
 
 /// A refusal may quote the input, but not all of a long one.
 fn run_on(

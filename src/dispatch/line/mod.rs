@@ -6,6 +6,8 @@ mod parking;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+use muster_api::{MakeRoom, Resources, Span, Time, Why};
+use muster_workload::view::{Key, Uid};
 use smol_str::SmolStr;
 
 use self::parking::AWAKE;
@@ -14,10 +16,6 @@ use super::bays::Bays;
 use super::gang::Gang;
 use super::order::Standing;
 use super::queues::Seat;
-use crate::api::{MakeRoom, Span, Time};
-use crate::lifecycle::Why;
-use crate::resources::Resources;
-use crate::view::{Key, Uid};
 
 /// A wrapper that waits in a queue.
 #[derive(Clone, Debug, Default)]

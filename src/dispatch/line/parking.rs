@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use muster_api::Why;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::{ClassId, Line};
-use crate::dispatch::bays::{Bay, Stall};
-use crate::dispatch::limits::Limit;
-use crate::lifecycle::Why;
-use crate::view::Key;
+use crate::bays::{Bay, Stall};
+use crate::limits::Limit;
 
 /// What a parked class waits for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
+use muster_api::{PODS, Quantity, QueueSpec, Resources, Span};
+use muster_workload::view::{Key, Node};
 use serde_json::{Value, json};
 
 use super::work::{GPU, Work, group, size};
 use super::world::{key, time};
-use crate::api::{QueueSpec, Span};
-use crate::dispatch::{Claim, Decision, Dispatcher, End, SLICE, Standing, Ticket};
-use crate::resources::{PODS, Quantity, Resources};
-use crate::view::{Key, Node};
+use crate::{Claim, Decision, Dispatcher, End, SLICE, Standing, Ticket};
 
 const NODES: usize = 5000;
 const QUEUES: usize = 1000;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::testing::{amounts, seeded, yaml};
+use muster_api::{PODS, Quantity, Reason, Resources, Span, Time, WrapperStatus};
+use muster_workload::resources::Effective;
+use muster_workload::testing::{job, raw, try_blueprint};
+use muster_workload::view::{Footprint, Gate, Key, Node, Pod, Quota};
 use proptest::prelude::*;
 use smol_str::SmolStr;
 
-use crate::api::{Reason, Span, Time, WrapperStatus};
-use crate::dispatch::gang::{Slots, Stage};
-use crate::dispatch::shape::Shape;
-use crate::dispatch::*;
-use crate::resources::{Effective, PODS, Quantity, Resources};
-use crate::testing::{amounts, job, raw, seeded, try_blueprint, yaml};
-use crate::view::{Footprint, Gate, Key, Node, Pod, Quota};
+use crate::gang::{Slots, Stage};
+use crate::shape::Shape;
+use crate::*;
 
 fn key(name: &str) -> Key {
     Key { namespace: "team".into(), uid: name.into() }

@@ -1,10 +1,11 @@
 //! What an event costs in a large cluster, counted in gangs tried.
 
+use muster_api::Reason;
+use muster_workload::view::Pod;
+
 use super::work::{Work, group, size, work};
 use super::world::{World, key, time};
-use crate::api::Reason;
-use crate::dispatch::way::FRONT;
-use crate::view::Pod;
+use crate::way::FRONT;
 
 /// Full nodes of 8 CPUs, and waiting wrappers that each have a run time, and so a class, of their own.
 fn crowded(nodes: usize, queues: usize, waiting: usize) -> World {

@@ -1,9 +1,11 @@
 //! Which borrowers are spared: those under a disruption budget, and those that have lost work before.
 
+use muster_api::testing::yaml;
+use muster_workload::testing::raw;
+use muster_workload::view::DisruptionBudget;
+
 use super::work::work;
 use super::world::{GRACE, World, time};
-use crate::testing::{raw, yaml};
-use crate::view::DisruptionBudget;
 
 const HALF: &str = "guaranteed: {cpu: 4}";
 

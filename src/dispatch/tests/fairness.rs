@@ -1,9 +1,10 @@
 //! Shares between queues, and what a Queue's status says of them.
 
+use muster_api::Reason;
+use muster_api::testing::yaml;
+
 use super::work::{group, size, work};
 use super::world::World;
-use crate::api::Reason;
-use crate::testing::yaml;
 
 /// How many 1-CPU gangs each queue gets when all have plenty.
 fn split<const N: usize>(world: &mut World, queues: [&str; N]) -> [usize; N] {

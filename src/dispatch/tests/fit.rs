@@ -1,9 +1,10 @@
 //! Node fit: topology, and the heuristic against exhaustive search.
 
+use muster_api::{Reason, TopologyMode};
+
 use super::properties::rng;
 use super::work::{GPU, Work, group, size, work};
 use super::world::World;
-use crate::api::{Reason, TopologyMode};
 
 /// Zone a has 4 CPUs and zone b has 6, in nodes of 2.
 fn zones() -> World {

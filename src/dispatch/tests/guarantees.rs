@@ -1,11 +1,12 @@
 //! A queue gets its guarantee whoever holds the room, and no queue gains one that it was not given.
 
+use muster_api::Reason;
+use muster_api::testing::yaml;
+use muster_workload::view::Namespace;
+
 use super::work::{size, work};
 use super::world::{GRACE, World};
-use crate::api::Reason;
-use crate::dispatch::Queues;
-use crate::testing::yaml;
-use crate::view::Namespace;
+use crate::Queues;
 
 const HALF: &str = "guaranteed: {cpu: 4}";
 

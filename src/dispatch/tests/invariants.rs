@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
+use muster_api::{Reason, Resources};
+use muster_workload::view::{Key, Pod};
+
 use super::world::{State, World, Wrapper, key};
-use crate::api::Reason;
-use crate::dispatch::Decision;
-use crate::resources::Resources;
-use crate::view::{Key, Pod};
+use crate::Decision;
 
 /// Says which pods to count.
 type Counts<'a> = &'a dyn Fn(&str, &Pod) -> bool;

@@ -1,9 +1,10 @@
 //! Reservations, and what may pass them.
 
+use muster_api::Reason;
+
 use super::work::work;
 use super::world::{World, key, time};
-use crate::api::Reason;
-use crate::dispatch::Ticket;
+use crate::Ticket;
 
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {

@@ -1,9 +1,10 @@
 //! Priorities, reclaim, and the hold on what they clear.
 
+use muster_api::Reason;
+
 use super::work::work;
 use super::world::{GRACE, State, World, key};
-use crate::api::Reason;
-use crate::dispatch::Decision;
+use crate::Decision;
 
 const EVICTS_LOWER: &str = "preemption: {lowerPriority: true}";
 const HALF: &str = "guaranteed: {cpu: 4}";
@@ -78,7 +79,7 @@ fn a_hold_survives_a_restart() {
 fn a_queue_reclaims_neither_beyond_its_guarantee_nor_when_told_not_to() {
     for (spec, pods) in [(HALF, 5), ("{guaranteed: {cpu: 4}, preemption: {reclaim: false}}", 2)] {
         let mut world = borrowed();
-        world.set_queue("a", crate::testing::yaml(spec));
+        world.set_queue("a", muster_api::testing::yaml(spec));
         world.submit("a", work("a", pods, 1));
         assert!(world.victims.is_empty(), "{spec}");
     }

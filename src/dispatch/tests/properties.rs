@@ -1,12 +1,12 @@
 //! Random trees, nodes and arrivals. `MUSTER_SEED` picks other ones.
 
 use fastrand::Rng;
+use muster_api::{PolicySpec, Preemption, QueueSpec, Reason, Span};
 
 use super::work::{Work, group, size, work};
 use super::world::{GRACE, State, World, time};
-use crate::api::{PolicySpec, Preemption, QueueSpec, Reason, Span};
-use crate::dispatch::Decision;
-use crate::dispatch::round::Round;
+use crate::Decision;
+use crate::round::Round;
 
 const LEAVES: [&str; 5] = ["a.x", "a.y", "b.x", "b.y", "c"];
 const POLICIES: [&str; 4] = ["Backfill", "Backfill", "BestEffort", "Strict"];

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::{Labels, Topology, TopologyMode};
-use crate::dispatch::gang::{Slots, Stage};
-use crate::dispatch::shape::Shape;
-use crate::dispatch::{Gang, Seat, queue_name};
-use crate::resources::{Effective, Quantity, Resources};
-use crate::view::Footprint;
+use muster_api::{Labels, Quantity, Resources, Topology, TopologyMode};
+use muster_workload::resources::Effective;
+use muster_workload::view::Footprint;
+
+use crate::gang::{Slots, Stage};
+use crate::shape::Shape;
+use crate::{Gang, Seat, queue_name};
 
 pub const GPU: &str = "example.com/gpu";
 
@@ -75,7 +76,7 @@ impl Work {
 
     pub fn labelled(mut self, labels: &str) -> Self {
         let shape = Arc::make_mut(&mut self.groups[0].shape);
-        Arc::make_mut(&mut shape.footprint).labels = crate::testing::yaml::<Labels>(labels).into();
+        Arc::make_mut(&mut shape.footprint).labels = muster_api::testing::yaml::<Labels>(labels).into();
         self
     }
 

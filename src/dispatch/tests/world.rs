@@ -4,14 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::testing::yaml;
+use muster_api::{PODS, Quantity, QueueSpec, QueueStatus, Reason, Span, Time};
+use muster_workload::view::{Gate, Key, Node, Pod};
 use smol_str::SmolStr;
 
 use super::work::{Work, size};
-use crate::api::{QueueSpec, QueueStatus, Reason, Span, Time};
-use crate::dispatch::{Claim, Decision, Dispatcher, End, Gang, Standing, Ticket, queue_name};
-use crate::resources::{PODS, Quantity};
-use crate::testing::yaml;
-use crate::view::{Gate, Key, Node, Pod};
+use crate::{Claim, Decision, Dispatcher, End, Gang, Standing, Ticket, queue_name};
 
 /// How many seconds an evicted pod takes to stop.
 pub const GRACE: i64 = 5;

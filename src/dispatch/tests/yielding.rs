@@ -1,9 +1,10 @@
 //! A reservation that cannot be met holds up nobody, and extra pods hold up no waiting gang.
 
+use muster_api::Reason;
+use muster_api::testing::yaml;
+
 use super::work::work;
 use super::world::{World, key, time};
-use crate::api::Reason;
-use crate::testing::yaml;
 
 const PATIENT: &str = "{guaranteed: {cpu: 4}, policy: {name: Backfill, parameters: {patience: 1m}}}";
 

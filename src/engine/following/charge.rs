@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use muster_api::{Reason, WrapperSpec};
+use muster_dialects::predecessor::Progress;
+use muster_dispatch::{Claim, DEFAULT_QUEUE, End, Seat, Standing, queue_name};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Pod};
 use serde_json::Value;
 
 use super::{LONGEST_GAP, meaning_of};
-use crate::api::{Reason, WrapperSpec};
-use crate::dialect::predecessor::Progress;
-use crate::dispatch::{Claim, DEFAULT_QUEUE, End, Seat, Standing, queue_name};
-use crate::engine::inherited::Inherited;
-use crate::engine::preparing::full_name;
-use crate::engine::{Engine, claim};
-use crate::lifecycle::Clock;
-use crate::view::{Key, Pod};
+use crate::inherited::Inherited;
+use crate::preparing::full_name;
+use crate::{Engine, claim};
 
 /// Whether an eviction goes through its status, so that it runs again, and does not just remove its pods.
 fn can_be_stopped(known: &Inherited, pods: &[Arc<Pod>], clock: &Clock) -> bool {

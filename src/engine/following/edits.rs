@@ -1,16 +1,16 @@
 //! Edits of an inherited object that runs again when it is edited. Only a valid one may stop it.
 
+use muster_api::marks;
+use muster_dialects::{Notice, edits};
+use muster_dispatch::DEFAULT_QUEUE;
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::Key;
 use serde_json::Value;
 
 use super::meaning_of;
-use crate::api::marks;
-use crate::dialect::{Notice, edits};
-use crate::dispatch::DEFAULT_QUEUE;
-use crate::engine::Engine;
-use crate::engine::inherited::Inherited;
-use crate::engine::protocol::{Act, Collection, Request};
-use crate::lifecycle::Clock;
-use crate::view::Key;
+use crate::Engine;
+use crate::inherited::Inherited;
+use crate::protocol::{Act, Collection, Request};
 
 pub enum Edit {
     None,

@@ -10,6 +10,13 @@ mod tests;
 
 use std::sync::Arc;
 
+use muster_api::{GroupKind, Span, Time, WrapperStatus, marks};
+use muster_dialects::Context;
+use muster_dialects::predecessor::{Next, Part, Progress, Reading, Remains};
+use muster_dialects::spark::ROLE_LABEL;
+use muster_dispatch::Claim;
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Pod};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 use tracing::{info, warn};
@@ -20,13 +27,6 @@ use super::entry::Entry;
 use super::inherited::Inherited;
 use super::meaning::Meaning;
 use super::protocol::{Act, Collection, Request};
-use crate::api::{Span, Time, WrapperStatus, marks};
-use crate::dialect::Context;
-use crate::dialect::predecessor::{Next, Part, Progress, Reading, Remains};
-use crate::dispatch::Claim;
-use crate::lifecycle::Clock;
-use crate::spark::ROLE_LABEL;
-use crate::view::{GroupKind, Key, Pod};
 
 const SHORTEST_GAP: Span = Span::seconds(1);
 const LONGEST_GAP: Span = Span::seconds(30);

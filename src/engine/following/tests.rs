@@ -1,10 +1,10 @@
+use muster_api::{Span, Time};
+use muster_dialects::kubeflow;
 use serde_json::{Value, json};
 
-use crate::api::{Span, Time};
-use crate::dialect::kubeflow;
-use crate::engine::Engine;
-use crate::engine::protocol::{Act, Input, Output, Purpose, Reply, Request};
-use crate::engine::testing::leader;
+use crate::Engine;
+use crate::protocol::{Act, Input, Output, Purpose, Reply, Request};
+use crate::testing::leader;
 
 /// A leader that has a running Kubeflow application in its caches, and no pod.
 fn engine_without_the_driver() -> Engine {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use muster_api::{Growth, Span, Time};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::agenda::Agenda;
 use super::protocol::{Act, Purpose, Reply, Request};
-use crate::api::{Growth, Span, Time};
-use crate::lifecycle::Clock;
-use crate::view::Key;
 
 /// Statuses have a budget of this size too.
 const IN_FLIGHT: usize = 64;

@@ -1,0 +1,55 @@
+//! The wire types of `muster.dev/v1alpha1`. Their doc comments are what `kubectl explain` prints.
+
+mod backend;
+mod condition;
+pub mod crd;
+mod first_match;
+mod group_kind;
+mod health;
+mod item;
+mod item_status;
+pub mod json;
+pub mod marks;
+mod quantity;
+mod queue;
+mod reason;
+mod selector;
+mod status;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+mod time;
+mod vector;
+mod wrapper;
+
+pub use backend::{BackendSpec, BackendStatus, QUEUE_LABEL, System, of_batch_scheduler};
+pub use condition::Condition;
+pub use first_match::{FirstMatch, SELECTABLE_ANNOTATIONS, Spelling};
+pub use group_kind::GroupKind;
+pub use health::{ExitCodes, UnhealthyResource};
+pub use item::{ItemSpec, OnMissing, Readiness, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology, TopologyMode};
+pub use item_status::{GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss};
+pub use json::Template;
+pub use quantity::Quantity;
+pub use queue::{
+    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueSpec, QueueState, QueueStatus, RecentUsage,
+    queue_definition,
+};
+pub use reason::{Reason, Why};
+pub use selector::{
+    Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels, Taint, Toleration,
+};
+pub use status::{Excused, PastAttempt, State, WrapperStatus};
+pub use time::{Span, Time};
+pub use vector::{PODS, ResourceList, Resources, is_extended};
+pub use wrapper::{
+    Backoff, Growth, MAX_ITEMS, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy,
+    Timeouts, WrapperSpec, wrapper_definition,
+};
+
+pub const GROUP: &str = "muster.dev";
+pub const VERSION: &str = "v1alpha1";
+
+/// For `skip_serializing_if`: status leaves out what is empty.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,91 @@
+//! `muster wait`, and `submit --wait` and `--follow`: stays with work until it has ended or reached a state.
+
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use muster_api::{Span, State};
+
+use super::flags::Targets;
+use super::logs::{Choice, Streams};
+use super::output;
+use crate::app::client::{Connection, Found, Session, runtime};
+use crate::app::report::Work;
+
+/// As timeout(1) has it.
+const TIMED_OUT: u8 = 124;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    targets: Targets,
+    /// The state to wait for
+    #[arg(long = "for", value_name = "STATE", ignore_case = true, default_value = "Completed")]
+    goal: State,
+    /// Give up after this long, such as 90s or 2h, with exit code 124 [default: never]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+}
+
+async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Result<(), String> {
+    let (meta, name, mut told) = (&work.object.meta, work.reference(), String::new());
+    let mut streams = follow.then(|| Streams::new(Choice::default()));
+    let look = async |work: &Work| {
+        let line = format!("{} {}", meta.name, work.summary().line());
+        if line != told {
+            output::note(&line);
+            told = line;
+        }
+        if let Some(open) = &mut streams
+            && let Err(cause) = open.catch_up(session, work).await
+        {
+            output::warn(&format!("its logs are not followed: {cause}"));
+            streams = None;
+        }
+        work.arrival(goal).map_or(ControlFlow::Continue(()), ControlFlow::Break)
+    };
+    let arrival = session.follow(work, look).await?;
+    if let Some(streams) = streams {
+        streams.finish().await;
+    }
+    match arrival {
+        Some(Ok(())) => Ok(()),
+        Some(Err(State::Failed)) => Err(format!("{name} has failed; see muster why -n {} {name}", meta.namespace)),
+        Some(Err(state)) => Err(format!("{name} is {state:?}, and so will not be {goal:?}")),
+        None => Err(format!("{name} was deleted before its result was seen")),
+    }
+}
+
+/// Fails unless all of it gets there.
+pub async fn attend(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), String> {
+    let results = futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
+    output::all_of(results)
+}
+
+pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Arguments) -> Result<ExitCode, String> {
+    runtime()?.block_on(async {
+        let (session, all) = targets.find(connection).await?;
+        let work = all.into_iter().map(|found| match found {
+            Found::Work(work) => Ok(*work),
+            Found::Schedule(_) => Err(format!("{} is a schedule, and has no end to wait for", found.reference())),
+        });
+        let work: Vec<_> = work.collect::<Result<_, _>>()?;
+        if work.is_empty() {
+            return Err("there is no such work to wait for".into());
+        }
+        // With no time at all, what has been read already decides.
+        if *timeout == Some(Span::ZERO) && work.iter().any(|work| work.arrival(*goal).is_none()) {
+            output::complain(&format!("it is not {goal:?} yet"));
+            return Ok(TIMED_OUT.into());
+        }
+        let limit = timeout.filter(|limit| *limit > Span::ZERO);
+        let patience = limit.map_or(Duration::MAX, |limit| Duration::from_millis(limit.as_millis().unsigned_abs()));
+        match tokio::time::timeout(patience, attend(&session, work, *goal, false)).await {
+            Ok(result) => result.map(|()| ExitCode::SUCCESS),
+            Err(_) => {
+                output::complain(&format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
+                Ok(TIMED_OUT.into())
+            }
+        }
+    })
+}

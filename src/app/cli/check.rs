@@ -1,0 +1,196 @@
+//! `muster check`.
+
+use std::time::Duration;
+
+use muster_engine::{Collection, Request};
+
+use super::files::{Faults, Files};
+use super::flags::Namespace;
+use super::{drafts, output};
+use crate::app::client::{Connection, Session, runtime, survey};
+use crate::app::draft::{Draft, Examined, Examiner, Planned};
+use crate::app::install::Definition;
+use crate::app::options::Options;
+use crate::app::report::Work;
+use crate::app::report::text::{safe, safe_lines};
+use crate::app::report::why::never_fits;
+
+/// A cluster is optional here, so it is not waited for as other commands wait.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    place: Namespace,
+    /// Ask no cluster
+    #[arg(long)]
+    offline: bool,
+}
+
+async fn reach(connection: &Connection, place: &Namespace) -> Option<Session> {
+    let opened = tokio::time::timeout(PATIENCE, place.open(connection)).await;
+    let opened = opened.unwrap_or_else(|_| Err(format!("the cluster gave no answer within {PATIENCE:?}")));
+    opened.map_err(|cause| output::warn(&format!("checked without a cluster: {cause}"))).ok()
+}
+
+/// What the API server makes of a draft. Later is worse.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trial {
+    Accepted,
+    /// An item is forbidden to this user or for now, so its content was not checked in full.
+    Doubtful,
+    ItemRefused,
+    Refused,
+}
+
+impl Trial {
+    fn line(self) -> &'static str {
+        match self {
+            Self::Accepted => "the API server finds no error",
+            Self::Doubtful => "the API server accepts it, but as things are it refuses an item",
+            Self::ItemRefused => "the API server refuses an item",
+            Self::Refused => "the API server refuses it",
+        }
+    }
+}
+
+/// Whether an item is forbidden for what it is, whoever creates it and whenever: by Pod Security or a LimitRange.
+fn is_forbidden_for_good(message: &str) -> bool {
+    ["violates PodSecurity", " usage per ", " ratio per "].iter().any(|words| message.contains(words))
+}
+
+/// Of the object, and of its items, which the API server would otherwise see only after the wait in line.
+async fn dry_run(
+    session: &Session,
+    draft: &Draft<'_>,
+    namespace: &str,
+    items: Vec<Planned>,
+    faults: &mut Faults,
+) -> Trial {
+    let items = items.into_iter().map(|item| (item.subject, item.is_optional, Draft::new(item.object)));
+    let mut trial = Trial::Accepted;
+    for (subject, is_optional, object) in [(String::new(), false, draft.clone())].into_iter().chain(items) {
+        let says = |message: &str| draft.says(&format!("{subject}{message}"));
+        match drafts::create(session, &object, namespace, true).await {
+            // Unknown fields have been told of, with their lines.
+            Ok((_, warnings)) => {
+                let fresh = warnings.iter().filter(|warning| !warning.starts_with("unknown field"));
+                fresh.for_each(|warning| output::warn(&says(warning)));
+            }
+            Err(refusal) if refusal.code == Some(409) && subject.is_empty() => output::warn(&says(&refusal.message)),
+            Err(refusal) if refusal.code == Some(409) => {}
+            Err(refusal) if subject.is_empty() => {
+                faults.add(&says(&refusal.message));
+                return Trial::Refused;
+            }
+            // An item is created later, with the controller's rights, and when there is room in its quotas.
+            Err(refusal) if refusal.code == Some(403) && !is_forbidden_for_good(&refusal.message) => {
+                if !refusal.message.contains("exceeded quota") {
+                    output::warn(&says(&format!("as things are, it would be refused: {refusal}")));
+                    trial = trial.max(Trial::Doubtful);
+                }
+            }
+            Err(refusal) if is_optional => {
+                output::warn(&says(&refusal.message));
+                trial = trial.max(Trial::Doubtful);
+            }
+            Err(refusal) => {
+                faults.add(&says(&refusal.message));
+                trial = Trial::ItemRefused;
+            }
+        }
+    }
+    trial
+}
+
+/// Whether the cluster's CRD of its kind is another operator's, as far as the user may read that.
+async fn is_foreign(session: &Session, work: &Work) -> bool {
+    let own = Definition::of(&*work.dialect);
+    let path = Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions").object_path("", &own.name);
+    session.call(Request::get(path)).await.is_ok_and(|live| own.is_foreign(&live))
+}
+
+/// The line that says whether it could ever fit.
+async fn fit(session: &Session, draft: &Draft<'_>, examined: &Examined, faults: &mut Faults) -> Result<String, String> {
+    let work = Work::new(&examined.dialect, examined.object.clone());
+    let own = Session { client: session.client.clone(), namespace: work.object.meta.namespace.to_string() };
+    let (snapshot, key) = (survey(&own, std::slice::from_ref(&work)).await?, work.object.meta.key());
+    let unserved = match snapshot.wrapper(&key) {
+        _ if is_foreign(session, &work).await => Some("the cluster's CRD of this kind is another operator's"),
+        None if snapshot.has_flags => Some("the controller runs with --disable for this API"),
+        _ => snapshot.fault(&key).filter(|_| snapshot.has_flags),
+    };
+    if let Some(cause) = unserved {
+        faults.add(&draft.says(&format!("Muster would not start it: {cause}")));
+        return Ok("Muster would not start it".into());
+    }
+    let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
+        return Err(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own").into());
+    };
+    let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
+    obstacles.iter().for_each(|obstacle| faults.add(&draft.says(&format!("it can never start: {obstacle}"))));
+    let passing = snapshot.obstacle(&key).filter(|why| !obstacles.contains(&why.message));
+    passing.iter().for_each(|why| output::warn(&draft.says(&format!("it would wait: {}", why.message))));
+    let backend = snapshot.wrapper(&key).and_then(|(_, record)| record.backend.as_ref());
+    Ok(match (obstacles.is_empty(), snapshot.unseen.as_slice(), backend) {
+        (false, ..) => format!("it can never start in queue {queue}"),
+        (true, [], None) => format!("it can fit queue {queue}, the namespace's quotas and the nodes"),
+        (true, [], Some(backend)) => {
+            format!("it can fit queue {queue} and the namespace's quotas; {} decides on the rest", backend.name)
+        }
+        (true, unseen, _) => {
+            format!("nothing that you may read keeps it from queue {queue}, but\n    {}", unseen.join("\n    "))
+        }
+    })
+}
+
+async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    let (loaded, mut faults, place) = (arguments.files.load()?, Faults::default(), &arguments.place);
+    let written = loaded.drafts(&mut faults);
+    let mut examiner = Examiner::new(Options::default().settings()?, &written);
+    // With an object left out, the rest would be wrapped as something that was never asked for.
+    let all = if faults.end("").is_ok() { drafts::wrap(&examiner, written)? } else { written };
+    let session = if arguments.offline || all.is_empty() { None } else { reach(connection, place).await };
+    if let Some(session) = &session {
+        drafts::read_inputs(session, &mut examiner, &all, place).await;
+    }
+    let default = connection.namespace().await;
+    for draft in &all {
+        let Some((namespace, examined)) = faults.take(drafts::examine(&examiner, draft, place, &default)) else {
+            continue;
+        };
+        let mut lines = examined.iter().flat_map(Examined::request).map(|line| safe(&line)).collect::<Vec<_>>();
+        if examined.is_none() && !examiner.goes_with_work(draft) {
+            let message = draft.says(&format!("kind: Muster does not serve {}", draft.kind()));
+            // `submit` creates it as it is beside work, and refuses it alone.
+            if all.iter().any(|other| examiner.is_work(other)) {
+                output::warn(&message)
+            } else {
+                faults.add(&message)
+            }
+            lines.push("it is no work, and no queue holds it back".into());
+        }
+        if let Some(session) = &session {
+            let items = examined.iter().flat_map(|examined| examiner.planned(examined)).collect();
+            let trial = dry_run(session, draft, &namespace, items, &mut faults).await;
+            lines.push(trial.line().into());
+            if let Some(examined) = examined.as_ref().filter(|_| trial != Trial::Refused) {
+                let line = fit(session, draft, examined, &mut faults).await;
+                lines.push(line.unwrap_or_else(|cause| format!("whether it fits is not checked: {cause}")));
+            }
+        }
+        let lines = lines.iter().map(|line| format!("\n  {line}")).collect::<String>();
+        output::say(&safe_lines(&format!("{}{lines}", safe(&draft.reference()))))?;
+    }
+    faults.end("the check has failed")
+}
+
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    let runtime = runtime()?;
+    let result = runtime.block_on(check(connection, arguments));
+    // A name that is still being looked up must not hold up the end.
+    runtime.shutdown_background();
+    result
+}

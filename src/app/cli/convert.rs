@@ -1,0 +1,59 @@
+//! `muster convert`.
+
+use muster_workload::item::Resource;
+use serde_json::{Value, json};
+
+use super::files::{Faults, Files};
+use super::flags::{Format, Namespace};
+use super::{drafts, output};
+use crate::app::client::{Connection, runtime};
+use crate::app::draft;
+use crate::app::draft::Examiner;
+use crate::app::options::Options;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    place: Namespace,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+    /// A further kind of item that the controller allows. May be repeated
+    #[arg(long, value_name = "KIND.GROUP", value_delimiter = ',')]
+    allow_kind: Vec<Resource>,
+}
+
+/// As documents of one file, or for JSON as a List.
+pub fn print(format: Format, objects: &[Value]) -> Result<(), String> {
+    let text = match (format, objects) {
+        (Format::Json, [_, _, ..]) => format.text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,
+        _ => objects.iter().map(|object| format.text(object)).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
+    };
+    output::say(&text).map(drop)
+}
+
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    const OUTCOME: &str = "nothing is converted";
+    let (loaded, mut faults) = (arguments.files.load()?, Faults::default());
+    let written = loaded.drafts(&mut faults);
+    faults.end(OUTCOME)?;
+    let settings = Options { allow_kind: arguments.allow_kind.clone(), ..Options::default() }.settings()?;
+    let examiner = Examiner::new(settings, &written);
+    let default = runtime()?.block_on(connection.namespace());
+    let mut objects = Vec::new();
+    for mut draft in drafts::wrap(&examiner, written)? {
+        let converted = drafts::examine(&examiner, &draft, &arguments.place, &default).and_then(|(namespace, _)| {
+            if arguments.place.namespace.is_some() && examiner.is_work(&draft) {
+                draft.object["metadata"]["namespace"] = namespace.as_str().into();
+            }
+            draft::convert(&examiner, &draft, &namespace).map_err(|error| draft.says(&error))
+        });
+        let Some((object, lost)) = faults.take(converted) else { continue };
+        lost.iter().for_each(|loss| output::warn(&draft.says(loss)));
+        objects.push(object);
+    }
+    faults.end(OUTCOME)?;
+    print(arguments.output, &objects)
+}

@@ -1,0 +1,29 @@
+//! `muster doctor`.
+
+use super::flags::{Format, Namespace};
+use super::output::{say, show};
+use crate::app::client::{Connection, examine, runtime};
+use crate::app::report::doctor::{Checkup, Verdict};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    place: Namespace,
+    /// Print the findings as data
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    let facts = runtime()?.block_on(async { examine(&arguments.place.open(connection).await?).await })?;
+    let checkup = Checkup::new(&facts);
+    match arguments.output {
+        Some(format) => say(&format.text(&checkup)?)?,
+        None => show(&checkup.text())?,
+    };
+    match checkup.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
+        0 => Ok(()),
+        1 => Err("found 1 problem".into()),
+        count => Err(format!("found {count} problems")),
+    }
+}

@@ -1,0 +1,162 @@
+//! `-f`: files, folders and standard input.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::output;
+use crate::app::draft::Draft;
+use crate::app::manifest;
+use crate::app::manifest::{Findings, Kinds, MAX_FILE, Part, Tree};
+
+#[derive(Clone, clap::Args)]
+pub struct Files {
+    /// A manifest, a folder of them, or - for standard input. May be repeated
+    #[arg(short, long, value_name = "FILE")]
+    pub filename: Vec<PathBuf>,
+    /// Read the folders inside a folder too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// With false, what does not fit a schema is only a warning
+    #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set, value_parser = strictness)]
+    validate: bool,
+}
+
+/// kubectl's words for it.
+fn strictness(word: &str) -> Result<bool, &'static str> {
+    match word {
+        "true" | "strict" => Ok(true),
+        "false" | "warn" | "ignore" => Ok(false),
+        _ => Err("write true or false"),
+    }
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn bytes(path: &Path) -> Result<(String, Vec<u8>), String> {
+    let (mut bytes, most) = (Vec::new(), (MAX_FILE as u64) << 20);
+    let mut read = |source: &mut dyn Read| source.take(most + 1).read_to_end(&mut bytes);
+    let (name, read) = if is_stdin(path) {
+        ("<stdin>".into(), read(&mut std::io::stdin()))
+    } else {
+        (path.display().to_string(), std::fs::File::open(path).and_then(|mut file| read(&mut file)))
+    };
+    if read.map_err(|cause| format!("cannot read {name}: {cause}"))? as u64 > most {
+        return Err(format!("{name} is larger than the limit of {MAX_FILE} MiB"));
+    }
+    Ok((name, bytes))
+}
+
+/// A file's name for messages, and its text, in which what cannot be decoded is replaced.
+pub fn load_lossy(path: &Path) -> Result<(String, String), String> {
+    bytes(path).map(|(name, bytes)| (name, encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
+/// A file's name for messages, and its text.
+pub fn load(path: &Path) -> Result<(String, String), String> {
+    let (name, bytes) = bytes(path)?;
+    manifest::decode(&name, &bytes).map(|text| (name, text))
+}
+
+/// The documents of each file that could be read, and why others could not.
+#[derive(Default)]
+pub struct Loaded {
+    files: Vec<(String, Vec<Tree>)>,
+    errors: Vec<String>,
+    validate: bool,
+}
+
+impl Files {
+    fn add(&self, path: &Path, loaded: &mut Loaded) -> Result<(), String> {
+        if is_stdin(path) || !path.is_dir() {
+            let (name, text) = load(path)?;
+            let trees = manifest::parse(&name, &text)?;
+            loaded.files.push((name, trees));
+            return Ok(());
+        }
+        let entries = std::fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+        let mut entries: Vec<PathBuf> = entries.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+        entries.sort();
+        for entry in entries {
+            let is_manifest = entry.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+            if if entry.is_dir() { self.recursive && !entry.is_symlink() } else { is_manifest } {
+                let result = self.add(&entry, loaded);
+                loaded.errors.extend(result.err());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(&self) -> Result<Loaded, String> {
+        if self.filename.is_empty() {
+            return Err("name a manifest with -f".into());
+        }
+        if self.filename.iter().filter(|path| is_stdin(path)).count() > 1 {
+            return Err("standard input can be read only once, but - is given twice".into());
+        }
+        let mut loaded = Loaded { validate: self.validate, ..Loaded::default() };
+        for path in &self.filename {
+            let result = self.add(path, &mut loaded);
+            loaded.errors.extend(result.err());
+        }
+        if loaded.errors.is_empty() && loaded.drafts_are_none() {
+            let names = Vec::from_iter(self.filename.iter().map(|path| path.display().to_string()));
+            return Err(format!("there is no object in {}", names.join(", ")));
+        }
+        Ok(loaded)
+    }
+}
+
+impl Loaded {
+    fn documents(&self) -> impl Iterator<Item = Part<'_>> {
+        self.files.iter().flat_map(|(name, trees)| trees.iter().map(|tree| Part::root(name, tree)))
+    }
+
+    fn drafts_are_none(&self) -> bool {
+        self.documents().all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
+    }
+
+    /// The objects that fit their schemas. What is wrong with the others is told.
+    pub fn drafts(&self, faults: &mut Faults) -> Vec<Draft<'_>> {
+        let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
+        self.errors.iter().for_each(|error| faults.add(error));
+        for document in self.documents() {
+            manifest::overridden(&document).iter().for_each(|warning| output::warn(warning));
+            for object in faults.take(manifest::objects(&document)).unwrap_or_default() {
+                let Findings { mut errors, mut warnings } = kinds.check(&object);
+                if !self.validate {
+                    warnings.append(&mut errors);
+                }
+                warnings.iter().for_each(|warning| output::warn(warning));
+                errors.iter().for_each(|error| faults.add(error));
+                drafts.extend(errors.is_empty().then(|| faults.take(Draft::of(&object))).flatten());
+            }
+        }
+        drafts
+    }
+}
+
+/// Tells of errors as they are found, so that one run shows them all.
+#[derive(Default)]
+pub struct Faults(usize);
+
+impl Faults {
+    pub fn add(&mut self, error: &str) {
+        self.0 += 1;
+        output::complain(error);
+    }
+
+    pub fn take<T>(&mut self, result: Result<T, String>) -> Option<T> {
+        result.map_err(|error| self.add(&error)).ok()
+    }
+
+    /// `outcome` says what did not happen because of them.
+    pub fn end(&self, outcome: &str) -> Result<(), String> {
+        match self.0 {
+            0 => Ok(()),
+            1 => Err(format!("{outcome}: 1 error")),
+            count => Err(format!("{outcome}: {count} errors")),
+        }
+    }
+}

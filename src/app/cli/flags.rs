@@ -1,0 +1,146 @@
+//! kubectl's flags that several commands share.
+
+use muster_api::marks;
+use serde::Serialize;
+
+use super::output;
+use crate::app::client::{Connection, Found, Session};
+use crate::app::report::Work;
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    if marks::dns_label(text) == text { Ok(text.into()) } else { Err("that is not the name of a namespace") }
+}
+
+/// `-n`.
+#[derive(Clone, Default, clap::Args)]
+pub struct Namespace {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace)]
+    pub namespace: Option<String>,
+}
+
+impl Namespace {
+    pub async fn open(&self, connection: &Connection) -> Result<Session, String> {
+        Session::open(connection, self.namespace.as_deref()).await
+    }
+}
+
+/// `-n`, `-A` and `-l`.
+#[derive(Clone, Default, clap::Args)]
+pub struct Selection {
+    #[command(flatten)]
+    pub place: Namespace,
+    /// Look in all namespaces
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only work with these labels, such as team=ml,tier!=test
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
+}
+
+impl Selection {
+    /// For `Session::list` and `Session::work`: empty for all.
+    pub fn namespace<'a>(&self, session: &'a Session) -> &'a str {
+        if self.all_namespaces { "" } else { &session.namespace }
+    }
+
+    pub fn query(&self) -> [(&str, &str); 1] {
+        [("labelSelector", self.selector.as_deref().unwrap_or_default())]
+    }
+
+    /// By namespace, and oldest first. Kinds that cannot be read are warned of, unless no other can be either.
+    pub async fn work(&self, session: &Session) -> Result<Vec<Work>, String> {
+        let mut listing = session.work(self.namespace(session), &self.query()).await;
+        if let Some(refusal) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
+            let is_too_wide = self.all_namespaces && refusal.code == Some(403);
+            return Err(format!("{refusal}{}", if is_too_wide { "; try one namespace, without -A" } else { "" }));
+        }
+        if listing.kinds_read == 0 {
+            return Err("this cluster has none of Muster's kinds; see muster doctor".into());
+        }
+        listing.unread.iter().for_each(|refusal| output::warn(&refusal.message));
+        listing.work.sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
+        Ok(listing.work)
+    }
+
+    pub fn nothing(&self, session: &Session) -> String {
+        match self.namespace(session) {
+            "" => "No work found.".into(),
+            namespace => format!("No work found in namespace {}.", crate::app::report::text::safe(namespace)),
+        }
+    }
+}
+
+/// Work by its names, by `-l`, or `--all` of it.
+#[derive(clap::Args)]
+pub struct Targets {
+    /// The work, such as train or sparkapplication/pi
+    #[arg(value_name = "NAME", required_unless_present_any = ["selector", "all"])]
+    #[arg(conflicts_with_all = ["selector", "all", "all_namespaces"])]
+    names: Vec<String>,
+    /// All work of the namespace
+    #[arg(long, conflicts_with = "selector")]
+    all: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Targets {
+    pub fn are_named(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    /// Fails if any name is wrong, before anything is done. Schedules, and items of other work, are found only by name.
+    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Found>), String> {
+        // An unset shell variable must not select everything.
+        if self.selection.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
+            return Err("the selector is empty; to mean all work, say --all".into());
+        }
+        let session = self.selection.place.open(connection).await?;
+        let mut all = futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
+        if !self.are_named() {
+            let work = self.selection.work(&session).await?.into_iter();
+            let own = work.filter(|work| work.object.meta.membership().is_none());
+            all = own.map(|work| Found::Work(Box::new(work))).collect();
+        }
+        if all.is_empty() {
+            output::note(&self.selection.nothing(&session));
+        }
+        Ok((session, all))
+    }
+}
+
+/// The values of `-o` for data: `#[arg(short, long, value_name = "FORMAT")] output: Option<Format>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// Without a last newline, for `output::say`.
+    pub fn text(self, data: &impl Serialize) -> Result<String, String> {
+        let text = match self {
+            Self::Json => serde_json::to_string_pretty(data).map_err(|cause| cause.to_string())?,
+            Self::Yaml => serde_saphyr::to_string(data).map_err(|cause| cause.to_string())?,
+        };
+        // serde_json leaves DEL and the C1 controls as they are, and some terminals obey those.
+        let escaped = |c: char| if c.is_control() && c > '~' { format!("\\u{:04x}", c as u32) } else { c.into() };
+        Ok(text.strip_suffix('\n').unwrap_or(&text).chars().map(escaped).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_is_printed_without_controls_and_reads_back_the_same() {
+        let data = serde_json::json!({"a": "x\x1b\x7f\u{9b}\ny", "b": "\u{9b}", "c": "two\nlines\n"});
+        for format in [Format::Json, Format::Yaml] {
+            let text = format.text(&data).unwrap() + "\n";
+            assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
+            assert_eq!(muster_api::testing::yaml::<serde_json::Value>(&text), data);
+        }
+    }
+}

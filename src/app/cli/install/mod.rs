@@ -1,0 +1,235 @@
+//! `muster install` and `muster uninstall`.
+
+mod cluster;
+mod flags;
+
+use std::collections::BTreeSet;
+
+use clap::builder::NonEmptyStringValueParser;
+use muster_engine::settings::Scope;
+use serde_json::{Value, json};
+
+use self::cluster::{Cluster, title};
+use self::flags::Flags;
+use super::output::say;
+use crate::app::client::{Connection, runtime};
+use crate::app::install;
+use crate::app::install::{CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, Workload};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The controller's image, which the Dockerfile builds
+    #[arg(long, required_unless_present = "no_controller", value_parser = NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// Install only the CRDs, the admission policy and tenants' roles, for a controller that runs outside the cluster
+    #[arg(long, conflicts_with_all = ["image", "image_pull_secret", "namespace", "replicas", "log", "log_format"])]
+    no_controller: bool,
+    /// Print the objects instead of applying them. It needs no cluster, so it cannot spare another operator's CRDs
+    #[arg(long, visible_alias = "dry-run")]
+    print: bool,
+    /// Where the controller runs. It is created if it is missing
+    #[arg(short, long, value_name = "NAME", default_value = "muster-system", value_parser = Scope::name)]
+    namespace: String,
+    /// One leads, and the others stand by
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    replicas: u16,
+    /// A Secret of that namespace with which the image is pulled. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    image_pull_secret: Vec<String>,
+    /// Replace CRDs that are another operator's. Stop that operator first
+    #[arg(long)]
+    overwrite_crds: bool,
+    /// Which of CodeFlare's two AppWrapper CRDs to install. Default: the one that the cluster has, else v1beta2
+    #[arg(long, value_name = "VERSION", value_parser = CODEFLARE_VERSIONS)]
+    codeflare_api: Option<String>,
+    /// Let a tenant create a SparkApplication without the right to create its pods, Services and ConfigMaps
+    #[arg(long, conflicts_with = "no_policy")]
+    spark_right_suffices: bool,
+    /// Add nothing to Kubernetes' roles view, edit and admin
+    #[arg(long)]
+    no_tenant_roles: bool,
+    /// Do not let every user read Queues
+    #[arg(long)]
+    no_public_queues: bool,
+    /// Give this namespace the account that Spark drivers need. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
+    spark_namespace: Vec<String>,
+    /// The name of that account
+    #[arg(long, value_name = "NAME", default_value = "spark", value_parser = Scope::name)]
+    spark_account: String,
+    /// What the controller logs: a level such as debug, or a list of tracing directives
+    #[arg(long, value_name = "FILTER", default_value = "info")]
+    log: String,
+    /// How it logs
+    #[arg(long, value_name = "FORMAT", default_value = "json", value_parser = ["text", "json"])]
+    log_format: String,
+    #[command(flatten, next_help_heading = "What the controller serves")]
+    flags: Flags,
+}
+
+impl Arguments {
+    /// The CRDs, and all else.
+    fn objects(&self) -> Result<(Vec<Definition>, Vec<Value>), String> {
+        tracing_subscriber::EnvFilter::try_new(&self.log).map_err(|cause| format!("--log: {cause}"))?;
+        let settings = self.flags.options.settings()?;
+        let logging = [format!("--log={}", self.log), format!("--log-format={}", self.log_format)];
+        let workload = self.image.clone().map(|image| Workload {
+            namespace: self.namespace.clone(),
+            image,
+            pull_secrets: self.image_pull_secret.clone(),
+            replicas: self.replicas,
+            flags: [&logging[..], &self.flags.words].concat(),
+        });
+        let plan = Plan {
+            settings: &settings,
+            workload,
+            policy: settings.requires_policy,
+            spark_right_suffices: self.spark_right_suffices,
+            tenant_roles: !self.no_tenant_roles,
+            public_queues: !self.no_public_queues,
+            spark_account: &self.spark_account,
+            spark_namespaces: &self.spark_namespace,
+        };
+        let mut seen = BTreeSet::new();
+        let definitions = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
+        let definitions = definitions.filter(|one| one.goes_with(self.codeflare_api.as_deref()));
+        Ok((definitions.filter(|one| seen.insert(one.name.clone())).collect(), plan.objects()))
+    }
+
+    fn own_namespace(&self) -> Option<Value> {
+        self.image.as_ref().map(|_| install::namespace(&self.namespace))
+    }
+
+    /// Returns the CRDs that are another operator's. An API whose own CRD is among them is switched off, since the
+    /// policy would otherwise refuse what that operator and its users do.
+    async fn give_way(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, String> {
+        let mut foreign = BTreeSet::new();
+        for part in install::parts(&self.flags.options.settings()?) {
+            let Some(switch) = part.switch.filter(|_| !self.overwrite_crds) else { continue };
+            for definition in part.definitions {
+                if cluster.live(&definition.object).await?.is_some_and(|live| definition.is_foreign(&live)) {
+                    let fate = if definition.essential { format!("{switch} is off") } else { "is not served".into() };
+                    let name = definition.name;
+                    let remedy = "--overwrite-crds replaces it";
+                    eprintln!("note: the CRD {name} is another operator's, so it stays and {fate}; {remedy}");
+                    foreign.insert(name);
+                    if definition.essential {
+                        self.flags.disable(switch);
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(foreign)
+    }
+
+    /// The two versions share no field, so objects of one can never become the other's.
+    async fn keep_codeflare_api(&mut self, cluster: &Cluster) -> Result<(), String> {
+        let kind = "CustomResourceDefinition";
+        let wanted = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": kind, "metadata": {"name": CODEFLARE}});
+        let live = cluster.live(&wanted).await?.unwrap_or_default();
+        let Some(stored) = live["status"]["storedVersions"][0].as_str() else { return Ok(()) };
+        match self.codeflare_api.get_or_insert_with(|| stored.into()) {
+            chosen if chosen == stored => Ok(()),
+            chosen => Err(format!(
+                "--codeflare-api: the CRD {CODEFLARE} holds {stored} objects, which cannot become {chosen}. To switch, \
+                 let them end and delete the CRD, which deletes them all"
+            )),
+        }
+    }
+
+    async fn check_namespaces(&self, cluster: &Cluster) -> Result<(), String> {
+        for (flag, names) in [("watch", &self.flags.options.watch_namespace), ("spark", &self.spark_namespace)] {
+            for namespace in names.iter().map(|name| install::namespace(name)) {
+                if Some(&namespace) != self.own_namespace().as_ref() && cluster.live(&namespace).await?.is_none() {
+                    return Err(format!("--{flag}-namespace: there is no {}; create it first", title(&namespace)));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn manager(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][MANAGED_BY.0].as_str()
+}
+
+/// Connects, unless a Helm release has the objects.
+async fn connect(connection: &Connection) -> Result<Cluster, String> {
+    let cluster = Cluster::connect(connection).await?;
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
+    if cluster.live(&role).await?.is_some_and(|live| manager(&live) == Some("Helm")) {
+        return Err("Helm installed Muster in this cluster: use helm upgrade or helm uninstall".into());
+    }
+    Ok(cluster)
+}
+
+async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), String> {
+    let cluster = connect(connection).await?;
+    arguments.check_namespaces(&cluster).await?;
+    arguments.keep_codeflare_api(&cluster).await?;
+    let foreign = arguments.give_way(&cluster).await?;
+    let (mut definitions, objects) = arguments.objects()?;
+    definitions.retain(|definition| !foreign.contains(&definition.name));
+    let earlier = cluster.installed().await?;
+    if arguments.no_controller && earlier.iter().any(|object| object["kind"] == "Deployment") {
+        return Err("the controller runs in this cluster: give --image, or run muster uninstall first".into());
+    }
+    // A policy that changes during its check is checked once more afterwards, which its status does not show.
+    cluster.until_policies_are_checked(&earlier).await?;
+    for definition in &definitions {
+        cluster.apply(&definition.object).await?;
+    }
+    for definition in &definitions {
+        cluster.until_established(&definition.object).await?;
+        say(&format!("applied {}", title(&definition.object)))?;
+    }
+    for object in arguments.own_namespace().iter().chain(&objects) {
+        // These may be a user's, which an uninstall must not take for Muster's.
+        let may_be_taken = object["kind"] == "ServiceAccount" || object["kind"] == "Namespace";
+        if may_be_taken && cluster.live(object).await?.is_some_and(|live| manager(&live) != Some(MANAGED_BY.1)) {
+            say(&format!("kept {}", title(object)))?;
+        } else {
+            cluster.apply(object).await?;
+            say(&format!("applied {}", title(object)))?;
+        }
+    }
+    let (upgraded, obsolete): (Vec<_>, Vec<_>) =
+        earlier.into_iter().partition(|old| objects.iter().any(|new| title(new) == title(old)));
+    remove(&cluster, &obsolete).await?;
+    cluster.until_policies_are_checked(&upgraded).await
+}
+
+async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), String> {
+    for object in objects {
+        cluster.delete(object).await?;
+        say(&format!("deleted {}", title(object)))?;
+    }
+    Ok(())
+}
+
+pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), String> {
+    // Also before an apply, so that a wrong flag is named whether or not there is a cluster.
+    let (definitions, objects) = arguments.objects()?;
+    if !arguments.print {
+        return runtime()?.block_on(apply(connection, arguments));
+    }
+    for object in definitions.into_iter().map(|one| one.object).chain(arguments.own_namespace()).chain(objects) {
+        say(&format!("---\n{}", serde_saphyr::to_string(&object).map_err(|cause| cause.to_string())?.trim_end()))?;
+    }
+    Ok(())
+}
+
+pub fn uninstall(connection: &Connection) -> Result<(), String> {
+    runtime()?.block_on(async {
+        let cluster = connect(connection).await?;
+        let installed = cluster.installed().await?;
+        remove(&cluster, &installed).await?;
+        say(if installed.is_empty() {
+            "muster install has left nothing to remove"
+        } else {
+            "The CRDs stay, and so do Queues, wrappers and their items."
+        })
+        .map(drop)
+    })
+}

@@ -1,0 +1,204 @@
+//! `muster logs`, and the logs of `submit --follow`.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use kube::Client;
+use kube::api::LogParams;
+use muster_api::State;
+use tokio::task::JoinSet;
+
+use super::flags::Namespace;
+use super::output;
+use crate::app::client::{Connection, Found, SavedLog, Session, log_lines, runtime};
+use crate::app::report::Work;
+use crate::app::report::sources::{Source, sources};
+use crate::app::report::text::{Tone, safe, safe_lines};
+
+/// For the rest of the logs. A pod that is retained may never end.
+const LAST_LINES: Duration = Duration::from_secs(10);
+const LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Choice {
+    /// Only this item's pods [default: all]
+    item: Option<String>,
+    /// Only containers of this name [default: all]
+    #[arg(short, long, value_name = "NAME")]
+    container: Option<String>,
+    /// Begin with this many last lines of each container; -1 is all
+    #[arg(long, value_name = "LINES", allow_negative_numbers = true)]
+    tail: Option<i64>,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The work, such as train or sparkapplication/pi
+    name: String,
+    #[command(flatten)]
+    choice: Choice,
+    /// Go on until the work ends, with later pods and later attempts
+    #[arg(short, long)]
+    follow: bool,
+    /// The logs from before a retry or a container's restart
+    #[arg(short, long, conflicts_with_all = ["follow", "item", "container"])]
+    previous: bool,
+    #[command(flatten)]
+    place: Namespace,
+}
+
+fn options(tail: Option<i64>, follow: bool) -> LogParams {
+    LogParams { tail_lines: tail.filter(|lines| *lines >= 0), follow, ..LogParams::default() }
+}
+
+/// Returns whether anyone still reads.
+async fn print(client: Client, source: Source, options: LogParams) -> Result<bool, String> {
+    let options = LogParams { container: Some(source.container.clone()), ..options };
+    let failed = |cause| format!("the log of {} cannot be read: {cause}", source.label);
+    let mut lines = log_lines(&client, (&source.namespace, &source.pod), &options, LINE_BYTES).await.map_err(failed)?;
+    let prefix = Tone::Faint.paint(&format!("[{}]", source.label));
+    while let Some(line) = lines.try_next().await.map_err(failed)? {
+        if !output::show(&format!("{prefix} {}", safe_lines(&line)))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+pub struct Streams {
+    choice: Choice,
+    begun: BTreeSet<Source>,
+    open: JoinSet<Result<bool, String>>,
+    has_gaps: bool,
+    is_read: bool,
+}
+
+impl Streams {
+    pub fn new(choice: Choice) -> Self {
+        Self { choice, begun: BTreeSet::new(), open: JoinSet::new(), has_gaps: false, is_read: true }
+    }
+
+    /// Follows the containers that have started since it was last called.
+    pub async fn catch_up(&mut self, session: &Session, work: &Work) -> Result<(), String> {
+        while let Some(Ok(ended)) = self.open.try_join_next() {
+            self.note(ended);
+        }
+        let pods = match session.pods(work).await {
+            Err(refusal) if refusal.is_passing() && !work.summary().state.is_final() => return Ok(()),
+            pods => pods?,
+        };
+        // What starts later is shown whole.
+        let tail = self.choice.tail.take();
+        for source in sources(work, &pods, self.choice.item.as_deref(), self.choice.container.as_deref())? {
+            if self.begun.insert(source.clone()) {
+                self.open.spawn(print(session.client.clone(), source, options(tail, true)));
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, ended: Result<bool, String>) {
+        self.has_gaps |= ended.is_err();
+        self.is_read &= ended.inspect_err(|cause| output::warn(cause)).unwrap_or(true);
+    }
+
+    /// Returns whether every log could be read.
+    pub async fn finish(mut self) -> bool {
+        let rest = async {
+            while self.is_read
+                && let Some(Ok(ended)) = self.open.join_next().await
+            {
+                self.note(ended);
+            }
+        };
+        if tokio::time::timeout(LAST_LINES, rest).await.is_err() {
+            output::warn("some logs go on, and are cut off here");
+        }
+        !self.has_gaps
+    }
+}
+
+async fn follow(session: &Session, work: &Work, choice: &Choice) -> Result<(), String> {
+    let (mut streams, mut told) = (Streams::new(choice.clone()), None);
+    let look = async |work: &Work| {
+        let summary = work.summary();
+        if told.replace(summary.state) != Some(summary.state) && !summary.state.is_active() {
+            output::note(&format!("{} {}", work.object.meta.name, summary.line()));
+        }
+        match streams.catch_up(session, work).await {
+            Ok(()) if streams.is_read && work.arrival(State::Completed).is_none() => ControlFlow::Continue(()),
+            result => ControlFlow::Break(result),
+        }
+    };
+    session.follow(work, look).await?.transpose()?;
+    if streams.finish().await { Ok(()) } else { Err("some logs could not be read".into()) }
+}
+
+fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, String> {
+    output::note(&safe(&format!("Pod {} failed in attempt {}. This is the end of its log.", saved.pod, saved.attempt)));
+    let (lines, prefix) = (Vec::from_iter(saved.text.lines()), Tone::Faint.paint(&format!("[{}]", saved.pod)));
+    let tail = tail.and_then(|tail| usize::try_from(tail).ok()).unwrap_or(usize::MAX);
+    for line in &lines[lines.len().saturating_sub(tail)..] {
+        if !output::show(&format!("{prefix} {}", safe_lines(line)))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn print_all(session: &Session, all: Vec<Source>, options: LogParams) -> Vec<Result<(), String>> {
+    let mut results = Vec::new();
+    for source in all {
+        match print(session.client.clone(), source, options.clone()).await {
+            Ok(false) => break,
+            result => results.push(result.map(drop)),
+        }
+    }
+    results
+}
+
+/// What the controller saved of an earlier attempt, and what kubelets have of containers that have restarted.
+async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), String> {
+    let mut restarted = sources(work, &session.pods(work).await?, None, None)?;
+    restarted.retain(|source| source.has_restarted);
+    let saved = session.saved_logs(work).await.map_err(|cause| format!("its saved log cannot be read: {cause}"));
+    if restarted.is_empty() && saved.as_ref().is_ok_and(Vec::is_empty) {
+        let name = work.reference();
+        return Err(format!("{name} has no previous log: none was saved at a retry, and no container has restarted"));
+    }
+    for saved in saved.iter().flatten() {
+        if !print_saved(saved, tail)? {
+            return Ok(());
+        }
+    }
+    let mut results = print_all(session, restarted, LogParams { previous: true, ..options(tail, false) }).await;
+    results.push(saved.map(drop));
+    output::all_of(results)
+}
+
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    runtime()?.block_on(async {
+        let (session, choice) = (arguments.place.open(connection).await?, &arguments.choice);
+        let work = match session.find(&arguments.name).await? {
+            Found::Work(work) => *work,
+            Found::Schedule(schedule) => {
+                schedule.runs.first().cloned().ok_or_else(|| format!("{} has no run", schedule.reference()))?
+            }
+        };
+        if arguments.follow {
+            return follow(&session, &work, choice).await;
+        } else if arguments.previous {
+            return previous(&session, &work, choice.tail).await;
+        }
+        let all = sources(&work, &session.pods(&work).await?, choice.item.as_deref(), choice.container.as_deref())?;
+        if all.is_empty() {
+            output::note(&format!("No started pod has a log. {} is {}", work.object.meta.name, work.summary().line()));
+            if session.saved_logs(&work).await.is_ok_and(|saved| !saved.is_empty()) {
+                output::note("With --previous, you get the log of the pod that failed.");
+            }
+        }
+        output::all_of(print_all(&session, all, options(choice.tail, false)).await)
+    })
+}

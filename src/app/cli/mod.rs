@@ -1,0 +1,150 @@
+//! The command line.
+
+mod attend;
+mod change;
+mod check;
+mod controller;
+mod convert;
+mod crds;
+mod describe;
+mod doctor;
+mod drafts;
+mod files;
+mod flags;
+mod install;
+mod list;
+mod logs;
+mod output;
+mod queues;
+mod simulate;
+mod submit;
+mod ui;
+mod why;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::app::client::Connection;
+use crate::app::options::ControllerFlags;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the dashboard on localhost, with your own rights
+    Ui(ui::Arguments),
+    /// Queue work: a manifest of any dialect, plain objects, an image and a command, or spark-submit's flags
+    #[command(after_help = submit::EXAMPLES)]
+    Submit(Box<submit::Arguments>),
+    /// List work of every dialect
+    #[command(visible_aliases = ["ls", "get"])]
+    List(list::Arguments),
+    /// Show work with its items and pods, its attempts and its events
+    Describe(flags::Targets),
+    /// Print the logs of all its pods, or of one item's
+    Logs(logs::Arguments),
+    /// Wait until work has completed or reached a state; the exit code tells the result
+    Wait(attend::Arguments),
+    /// Stop work and take it out of line
+    Suspend(flags::Targets),
+    /// Put suspended work back in line; it runs from the start
+    Resume(flags::Targets),
+    /// Delete work, with all that it has made
+    Delete(change::Deletion),
+    /// Find a manifest's errors and what its gang asks for, and with a cluster, whether it could ever fit
+    Check(check::Arguments),
+    /// Print a manifest of any dialect as a native Wrapper, with no cluster
+    Convert(convert::Arguments),
+    /// Run the controller, against the current kubeconfig context or from inside a pod
+    Controller(ControllerFlags),
+    /// Print the CustomResourceDefinitions or the admission policy, or write them into a folder
+    Crds(crds::Arguments),
+    /// Tell why work waits or has failed, and what can be done about it
+    Why(why::Arguments),
+    /// Show the tree of queues, with what each uses of its guarantee and its max
+    Queues(queues::Arguments),
+    /// Check the installation and your rights, and give a remedy for what is wrong
+    Doctor(doctor::Arguments),
+    /// Replay a workload against queues and nodes, with no cluster
+    Simulate(simulate::Arguments),
+    /// Install or upgrade Muster in the current kubeconfig context, without Helm
+    Install(install::Arguments),
+    /// Remove what `install` made, except the CRDs and so all of users' objects
+    Uninstall,
+    /// Print the script that completes commands and flags in a shell
+    Completion { shell: clap_complete::Shell },
+}
+
+/// kubectl runs a program named `kubectl-muster` as `kubectl muster`.
+fn parse() -> Result<Cli, clap::Error> {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-muster");
+    let command = Cli::command().bin_name(if is_plugin { "kubectl muster" } else { "muster" });
+    Cli::from_arg_matches(&command.try_get_matches()?)
+}
+
+fn completion(shell: clap_complete::Shell) -> Result<(), String> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    output::say(String::from_utf8_lossy(&script).trim_end()).map(drop)
+}
+
+/// clap's words for a wrong flag, on one line and without the usage.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs = text.split("\n\n").filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
+    Vec::from_iter(paragraphs.map(|text| Vec::from_iter(text.lines().map(str::trim)).join(" "))).join("; ")
+}
+
+pub fn run() -> ExitCode {
+    let Cli { command, connection } = match parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            eprintln!("{}", one_line(&error));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
+    let result = match command {
+        Command::Submit(arguments) => submit::run(&connection, &arguments),
+        Command::List(arguments) => list::run(&connection, &arguments),
+        Command::Describe(targets) => describe::run(&connection, &targets),
+        Command::Logs(arguments) => logs::run(&connection, &arguments),
+        Command::Wait(arguments) => match attend::run(&connection, &arguments) {
+            Ok(code) => return code,
+            Err(cause) => Err(cause),
+        },
+        Command::Suspend(targets) => change::suspend(&connection, &targets),
+        Command::Resume(targets) => change::resume(&connection, &targets),
+        Command::Delete(arguments) => change::delete(&connection, &arguments),
+        Command::Completion { shell } => completion(shell),
+        Command::Check(arguments) => check::run(&connection, &arguments),
+        Command::Convert(arguments) => convert::run(&connection, &arguments),
+        Command::Controller(arguments) => controller::run(&connection, &arguments),
+        Command::Crds(arguments) => crds::run(&arguments),
+        Command::Why(arguments) => why::run(&connection, &arguments),
+        Command::Queues(arguments) => queues::run(&connection, &arguments),
+        Command::Doctor(arguments) => doctor::run(&connection, &arguments),
+        Command::Simulate(arguments) => simulate::run(&arguments),
+        Command::Install(arguments) => install::run(&connection, arguments),
+        Command::Uninstall => install::uninstall(&connection),
+        Command::Ui(arguments) => ui::run(&connection, arguments),
+    };
+    result.map_or_else(
+        |cause| {
+            output::complain(&cause);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

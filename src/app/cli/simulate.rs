@@ -1,0 +1,123 @@
+//! `muster simulate`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use muster_api::{Quantity, Resources};
+
+use super::files::{is_stdin, load, load_lossy};
+use super::output::{say, warn};
+use crate::app::simulate;
+use crate::app::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
+
+const SWF: &str = "Standard Workload Format";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Svg,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  kubectl get nodes,queues.muster.dev -o yaml | muster simulate - change.yaml trace.yaml"
+)]
+pub struct Arguments {
+    /// Queues, nodes and traces as YAML or JSON, and logs named *.swf. - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Replace every queue's policy. Give several to compare them
+    #[arg(long, ignore_case = true, value_delimiter = ',')]
+    policy: Vec<Policy>,
+    /// Replay as if no job or queue had a run timeout
+    #[arg(long)]
+    no_run_timeouts: bool,
+    /// Replace the seed of the trace's random entries
+    #[arg(long)]
+    seed: Option<u64>,
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    /// Also write the SVG timeline to this file
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Read this log whatever its name. - is standard input
+    #[arg(long, value_name = "FILE", help_heading = SWF)]
+    swf: Vec<PathBuf>,
+    /// What one processor asks for, such as cpu=1,memory=2Gi [default: cpu=1]
+    #[arg(long, value_name = "RESOURCES", value_parser = resources, help_heading = SWF)]
+    swf_processor: Option<Resources>,
+    /// How many processors go into one pod [default: 1]
+    #[arg(long, value_name = "COUNT", help_heading = SWF)]
+    swf_per_pod: Option<NonZeroU32>,
+    /// The column that picks the queue: with group, group 3 goes to root.group-3 [default: all go to root.default]
+    #[arg(long, value_name = "COLUMN", help_heading = SWF)]
+    swf_queue: Option<QueueColumn>,
+}
+
+fn resources(text: &str) -> Result<Resources, String> {
+    let pair = |pair: &str| {
+        let (name, amount) =
+            pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write cpu=1,memory=2Gi")?;
+        Ok((name.trim().to_owned(), amount.parse::<Quantity>().map_err(|cause| cause.to_string())?))
+    };
+    text.split(',').map(pair).collect()
+}
+
+fn read(arguments: &Arguments) -> Result<Reader, String> {
+    let Arguments { files, swf, swf_processor, swf_per_pod, swf_queue, .. } = arguments;
+    if files.iter().chain(swf).filter(|path| is_stdin(path)).count() > 1 {
+        return Err("standard input can be read only once, but - is given twice".into());
+    }
+    let is_log = |path: &&PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("swf"));
+    let (mut logs, documents): (Vec<_>, Vec<_>) = files.iter().partition(is_log);
+    logs.extend(swf);
+    if logs.is_empty() && (swf_processor.is_some() || swf_per_pod.is_some() || swf_queue.is_some()) {
+        warn("the --swf-* options are ignored: no file is named *.swf or given with --swf");
+    }
+    let options = SwfOptions {
+        processor: swf_processor.clone().unwrap_or_else(|| [("cpu", Quantity::ONE)].into_iter().collect()),
+        per_pod: swf_per_pod.unwrap_or(NonZeroU32::MIN),
+        queue: *swf_queue,
+    };
+    let mut reader = Reader::new(arguments.seed);
+    for path in documents {
+        load(path).and_then(|(name, text)| reader.read(&name, &text))?;
+    }
+    for path in logs {
+        load_lossy(path).and_then(|(name, text)| reader.read_swf(&name, &text, &options))?;
+    }
+    Ok(reader)
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), String> {
+    if arguments.svg.as_deref().is_some_and(is_stdin) {
+        return Err("--svg takes a file; to print the timeline, use --output svg".into());
+    }
+    let mut scenario = read(arguments)?.finish()?;
+    if arguments.no_run_timeouts {
+        scenario.forget_run_timeouts();
+    }
+    scenario.warnings.iter().for_each(|warning| warn(warning));
+    let mut policies = Vec::from_iter(arguments.policy.is_empty().then_some(None));
+    for policy in &arguments.policy {
+        if !policies.contains(&Some(*policy)) {
+            policies.push(Some(*policy));
+        }
+    }
+    let histories = policies.into_iter().map(|policy| simulate::replay(&scenario, policy));
+    let histories = histories.collect::<Result<Vec<_>, _>>()?;
+    let reports: Vec<_> = histories.iter().map(|history| Report::new(&scenario, history)).collect();
+    let timeline = || simulate::timeline(&scenario, &histories, &reports);
+    let text = match arguments.output {
+        Format::Table => simulate::table(&scenario, &reports),
+        Format::Json => simulate::json(&scenario, &reports),
+        Format::Svg => timeline(),
+    };
+    // The report goes first, so that a long replay is not wasted on a path that cannot be written.
+    say(text.strip_suffix('\n').unwrap_or(&text))?;
+    arguments.svg.iter().try_for_each(|path| {
+        std::fs::write(path, timeline()).map_err(|cause| format!("cannot write {}: {cause}", path.display()))
+    })
+}

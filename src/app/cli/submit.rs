@@ -1,0 +1,220 @@
+//! `muster submit`.
+
+use std::path::Path;
+
+use clap::Parser;
+use muster_api::json;
+
+use super::attend::attend;
+use super::files::{self, Faults, Files, Loaded};
+use super::flags::{Format, Namespace};
+use super::{Cli, Command, convert, drafts, output};
+use crate::app::client::{Connection, Session, runtime};
+use crate::app::draft::image::ImageFlags;
+use crate::app::draft::spark::SparkFlags;
+use crate::app::draft::{Draft, Examiner, Terms};
+use crate::app::options::Options;
+use crate::app::report::Work;
+use crate::app::report::text::safe;
+
+const OUTCOME: &str = "nothing is submitted";
+pub const EXAMPLES: &str = "Examples:
+  muster submit --image busybox --pods 4 --cpu 1 --follow -- sh -c 'echo hi'
+  muster submit -f job.yaml --queue team-a --wait
+  muster submit --image spark:4.0.1 --num-executors 2 local:///opt/spark/examples/src/main/python/pi.py 100";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum DryRun {
+    Client,
+    Server,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    files: Files,
+    /// The image to run
+    #[arg(long, conflicts_with = "filename")]
+    image: Option<String>,
+    /// Its name [default: the manifest's, or one with a random end]
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    place: Namespace,
+    #[command(flatten)]
+    terms: Terms,
+    /// Show its progress, and exit with its result
+    #[arg(long, conflicts_with = "dry_run")]
+    wait: bool,
+    /// As --wait, and print its logs
+    #[arg(long, conflicts_with = "dry_run")]
+    follow: bool,
+    /// Create nothing. With =server, the API server checks it
+    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    dry_run: Option<DryRun>,
+    /// Print the objects, and not only their names
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// The command, or Spark's application, and its arguments
+    #[arg(trailing_var_arg = true, conflicts_with = "filename")]
+    command: Vec<String>,
+    #[command(flatten)]
+    pod: ImageFlags,
+    #[command(flatten)]
+    spark: SparkFlags,
+}
+
+impl Arguments {
+    fn drafts<'a>(
+        &self,
+        loaded: Option<&'a Loaded>,
+        is_spark: bool,
+        faults: &mut Faults,
+    ) -> Result<Vec<Draft<'a>>, String> {
+        let (has_pod_flags, image) = (self.pod != ImageFlags::default(), self.image.as_deref());
+        match (loaded, image) {
+            (Some(_), _) if is_spark || has_pod_flags => {
+                Err("a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark".into())
+            }
+            (Some(loaded), _) => Ok(loaded.drafts(faults)),
+            (None, _) if is_spark && has_pod_flags => {
+                Err("--pods, --cpu, --memory, --gpu, --resource and --env are not for Spark; use its own flags".into())
+            }
+            (None, _) if is_spark => {
+                let load = |file: &str| {
+                    files::load(Path::new(file.strip_prefix("file://").unwrap_or(file))).map(|file| file.1)
+                };
+                let (object, warnings) = self.spark.application(self.name.as_deref(), image, &self.command, &load)?;
+                warnings.iter().for_each(|warning| output::warn(warning));
+                Ok(vec![Draft::new(object)])
+            }
+            (None, Some(image)) if !image.trim().is_empty() => {
+                Ok(vec![Draft::new(self.pod.wrapper(image, &self.command))])
+            }
+            (None, _) => Err(format!("say what to run: -f FILE, --image IMAGE, or spark-submit's flags\n{EXAMPLES}")),
+        }
+    }
+
+    /// Puts the flags' name and terms on the work.
+    fn adjust(&self, examiner: &Examiner, all: &mut [Draft], is_spark: bool) -> Result<(), String> {
+        let mut work = Vec::from_iter(all.iter_mut().filter(|draft| examiner.is_work(draft)));
+        if work.is_empty() {
+            return Err("there is no work in it, and nothing that makes pods; use kubectl apply".into());
+        }
+        work.iter_mut().for_each(|draft| self.terms.apply(draft));
+        match (&self.name, work.as_mut_slice()) {
+            (Some(name), [only]) if !is_spark => {
+                only.object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("generateName"));
+                only.object["metadata"]["name"] = name.as_str().into();
+            }
+            (Some(_), [_, _, ..]) => return Err(format!("--name is for one wrapper, but there are {}", work.len())),
+            _ => {}
+        }
+        if (self.wait || self.follow) && work.iter().any(|draft| examiner.dialect(draft).is_none()) {
+            return Err("a schedule has no end to wait for".into());
+        }
+        Ok(())
+    }
+
+    fn announce(&self, draft: &Draft) -> Result<(), String> {
+        let line =
+            format!("{} created{}", safe(&draft.reference()), if self.dry_run.is_some() { " (dry run)" } else { "" });
+        // Standard output is then for the logs, or for the objects.
+        if self.follow || self.output.is_some() {
+            output::note(&line);
+            return Ok(());
+        }
+        output::say(&line).map(drop)
+    }
+}
+
+/// `None` for an object beside the work that is there already, so that the same file can be submitted again.
+async fn create(
+    session: &Session,
+    examiner: &Examiner,
+    draft: &Draft<'_>,
+    namespace: &str,
+    dry_run: bool,
+) -> Result<Option<Draft<'static>>, String> {
+    match drafts::create(session, draft, namespace, dry_run).await {
+        Ok((object, warnings)) => {
+            warnings.iter().for_each(|warning| output::warn(&draft.says(warning)));
+            Ok(Some(Draft::new(object)))
+        }
+        Err(refusal) if refusal.code == Some(409) && !examiner.is_work(draft) => {
+            output::warn(&draft.says(&format!("{refusal}, and is left as it is")));
+            Ok(None)
+        }
+        Err(refusal) if refusal.code == Some(409) => {
+            Err(draft.says(&format!("{refusal}; choose another name with --name, or use muster delete")))
+        }
+        Err(refusal) => Err(draft.says(&refusal.message)),
+    }
+}
+
+async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) -> Result<(), String> {
+    let (place, mut faults) = (&arguments.place, Faults::default());
+    let loaded = (!arguments.files.filename.is_empty()).then(|| arguments.files.load()).transpose()?;
+    let written = arguments.drafts(loaded.as_ref(), is_spark, &mut faults)?;
+    faults.end(OUTCOME)?;
+    let mut examiner = Examiner::new(Options::default().settings()?, &written);
+    let mut all = drafts::wrap(&examiner, written)?;
+    arguments.adjust(&examiner, &mut all, is_spark)?;
+    let session = if arguments.dry_run == Some(DryRun::Client) { None } else { Some(place.open(connection).await?) };
+    if let Some(session) = &session {
+        drafts::read_inputs(session, &mut examiner, &all, place).await;
+    }
+    let (default, mut namespaces) = (connection.namespace().await, Vec::new());
+    for draft in &mut all {
+        let Some((namespace, examined)) = faults.take(drafts::examine(&examiner, draft, place, &default)) else {
+            continue;
+        };
+        faults.take(
+            examined.iter().try_for_each(|examined| arguments.terms.hold(examined)).map_err(|error| draft.says(&error)),
+        );
+        if place.namespace.is_some() && examined.is_some() {
+            draft.object["metadata"]["namespace"] = namespace.as_str().into();
+        }
+        namespaces.push(namespace);
+    }
+    faults.end(OUTCOME)?;
+
+    let (mut objects, mut work) = (Vec::new(), Vec::new());
+    for (draft, namespace) in all.iter().zip(&namespaces) {
+        let created = match &session {
+            Some(session) => create(session, &examiner, draft, namespace, arguments.dry_run.is_some()).await?,
+            None => Some(draft.clone()),
+        };
+        let Some(created) = created else { continue };
+        arguments.announce(&created)?;
+        if let Some(dialect) = examiner.dialect(&created) {
+            work.push(Work::new(dialect, json::read("", &created.object.to_string())?));
+        }
+        objects.push(created.object);
+    }
+    arguments.output.iter().try_for_each(|format| convert::print(*format, &objects))?;
+    match session {
+        Some(session) if arguments.wait || arguments.follow => {
+            attend(&session, work, muster_api::State::Completed, arguments.follow).await
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+    let first = arguments.command.first().map_or("", String::as_str);
+    if arguments.image.is_none() && first.rsplit('/').next() == Some("spark-submit") {
+        // A whole command line was pasted, and its flags were taken for the arguments of that word.
+        let mut words = Vec::from_iter(std::env::args_os());
+        let at = words.len() - arguments.command.len();
+        words.drain(at - usize::from(words[at - 1] == "--")..=at);
+        return match Cli::try_parse_from(words).map_err(|error| super::one_line(&error).replacen("error: ", "", 1))? {
+            Cli { command: Command::Submit(arguments), connection } => {
+                runtime()?.block_on(submit(&connection, &arguments, true))
+            }
+            _ => Err("spark-submit's command line goes after muster submit".into()),
+        };
+    }
+    let is_spark = arguments.spark != SparkFlags::default() || first.contains("://");
+    runtime()?.block_on(submit(connection, arguments, is_spark))
+}

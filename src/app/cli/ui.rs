@@ -1,0 +1,34 @@
+//! `muster ui`.
+
+use std::net::Ipv4Addr;
+
+use muster_api::marks;
+use tokio::net::TcpListener;
+
+use super::output::say;
+use crate::app::client::{Connection, Session, runtime};
+use crate::app::web;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The port on localhost; 0 takes any free one
+    #[arg(long, short, default_value_t = 8077)]
+    port: u16,
+    /// Show only this namespace's work [default: all, or without the right to that, the context's]
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+}
+
+pub fn run(connection: &Connection, Arguments { port, namespace }: Arguments) -> Result<(), String> {
+    if let Some(name) = namespace.as_ref().filter(|name| !marks::is_plain_name(name)) {
+        return Err(format!("{name:?} is not the name of a namespace"));
+    }
+    runtime()?.block_on(async {
+        let cluster = connection.configure().await?.cluster_url.authority().map(ToString::to_string);
+        let session = Session::open(connection, namespace.as_deref()).await?;
+        let taken = |cause| format!("cannot listen on port {port}: {cause}; choose another with --port");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
+        say(&format!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr().map_err(taken)?))?;
+        web::serve(listener, session, cluster.unwrap_or_default(), &namespace.unwrap_or_default()).await
+    })
+}

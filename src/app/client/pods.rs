@@ -1,0 +1,64 @@
+//! The pods of a piece of work, and their logs.
+
+use futures::{AsyncBufReadExt, AsyncReadExt, StreamExt, stream};
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::Client;
+use kube::api::{Api, LogParams};
+use muster_api::marks;
+use muster_engine::{Collection, Request};
+use muster_workload::view::Raw;
+
+use super::{Refusal, Session, explain};
+use crate::app::report::Work;
+
+/// The end of the log of a pod that failed, which the controller kept before it removed the pod for a retry.
+pub struct SavedLog {
+    pub pod: String,
+    pub attempt: String,
+    pub text: String,
+}
+
+impl Session {
+    /// Oldest first.
+    pub async fn pods(&self, work: &Work) -> Result<Vec<Raw>, Refusal> {
+        let (all, theirs) = (Collection::all("v1", "pods"), work.pod_selector());
+        let mut pods = self.list(&all, &work.object.meta.namespace, &[("labelSelector", &theirs)]).await?;
+        pods.sort_by_key(|pod| pod.meta.created);
+        Ok(pods)
+    }
+
+    /// Its own, and those of its items that are wrappers.
+    pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, Refusal> {
+        let (meta, mut logs) = (&work.object.meta, Vec::new());
+        let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| marks::is_plain_name(uid)));
+        for uid in uids {
+            let path = Collection::all("v1", "secrets").object_path(&meta.namespace, &marks::saved_log_name(uid));
+            let secret: Secret = match self.call(Request::get(path)).await {
+                Err(refusal) if refusal.code == Some(404) => continue,
+                secret => secret?,
+            };
+            let notes = secret.metadata.annotations.unwrap_or_default();
+            let [pod, attempt] = [marks::POD, marks::ATTEMPT].map(|key| notes.get(key).cloned().unwrap_or_default());
+            let bytes = secret.data.unwrap_or_default().remove(marks::SAVED_LOG_KEY).unwrap_or_default().0;
+            logs.push(SavedLog { pod, attempt, text: String::from_utf8_lossy(&bytes).into_owned() });
+        }
+        Ok(logs)
+    }
+}
+
+/// Without their ends. A line of more than `longest` bytes is broken.
+pub async fn log_lines(
+    client: &Client,
+    (namespace, pod): (&str, &str),
+    options: &LogParams,
+    longest: u64,
+) -> Result<stream::BoxStream<'static, Result<String, String>>, String> {
+    let log = Api::<Pod>::namespaced(client.clone(), namespace).log_stream(pod, options).await;
+    let lines = stream::try_unfold(Box::pin(log.map_err(|cause| explain(&cause))?), move |mut log| async move {
+        let mut line = Vec::new();
+        let length = (&mut log).take(longest).read_until(b'\n', &mut line).await.map_err(|cause| explain(&cause))?;
+        tokio::task::coop::consume_budget().await;
+        Ok((length > 0).then(|| (String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned(), log)))
+    });
+    Ok(lines.boxed())
+}

@@ -1,0 +1,35 @@
+//! Staying with one piece of work as it changes.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use muster_engine::Request;
+use muster_workload::view::Raw;
+
+use super::Session;
+use crate::app::report::Work;
+
+const PAUSE: Duration = Duration::from_millis(500);
+
+impl Session {
+    /// Shows the work to `look` until that breaks off, through outages of the API server. `None` once it is gone.
+    pub async fn follow<T>(
+        &self,
+        work: &Work,
+        mut look: impl AsyncFnMut(&Work) -> ControlFlow<T>,
+    ) -> Result<Option<T>, String> {
+        loop {
+            match self.call::<Raw>(Request::get(work.path())).await {
+                Ok(object) if object.meta.uid == work.object.meta.uid => {
+                    if let ControlFlow::Break(result) = look(&Work::new(&work.dialect, object)).await {
+                        return Ok(Some(result));
+                    }
+                }
+                Err(refusal) if refusal.is_passing() => {}
+                Err(refusal) if refusal.code != Some(404) => return Err(refusal.message),
+                _ => return Ok(None),
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A user's reads of a cluster, with that user's own rights.
+
+use std::fmt;
+
+use futures::future::join_all;
+use kube::Client;
+use muster_api::marks;
+use muster_dialects::schedule;
+use muster_engine::{Collection, Reply, Request};
+use muster_workload::view::Raw;
+use serde::Deserialize;
+
+use super::{Connection, connect, send};
+use crate::app::report::schedule::Schedule;
+use crate::app::report::{Work, is_called};
+
+const PAGE: u32 = 500;
+
+pub struct Session {
+    pub client: Client,
+    /// The one that was asked for, or else the context's.
+    pub namespace: String,
+}
+
+/// A request that was not carried out, in the API server's words. `code` is `None` if no answer came.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+impl Refusal {
+    /// Whether the same request may do better later.
+    pub fn is_passing(&self) -> bool {
+        self.code.is_none_or(|code| code == 429 || code >= 500)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        refusal.message
+    }
+}
+
+/// Work of every dialect, and why some kinds could not be read.
+#[derive(Default)]
+pub struct Listing {
+    pub work: Vec<Work>,
+    pub unread: Vec<Refusal>,
+    pub kinds_read: usize,
+}
+
+/// What a name on the command line stands for.
+pub enum Found {
+    Work(Box<Work>),
+    Schedule(Box<Schedule>),
+}
+
+impl Found {
+    pub fn object(&self) -> &Raw {
+        match self {
+            Self::Work(work) => &work.object,
+            Self::Schedule(schedule) => &schedule.object,
+        }
+    }
+
+    pub fn path(&self) -> String {
+        match self {
+            Self::Work(work) => work.path(),
+            Self::Schedule(schedule) => schedule.path(),
+        }
+    }
+
+    pub fn reference(&self) -> String {
+        match self {
+            Self::Work(work) => work.reference(),
+            Self::Schedule(schedule) => schedule.reference(),
+        }
+    }
+}
+
+impl Session {
+    pub async fn open(connection: &Connection, namespace: Option<&str>) -> Result<Self, String> {
+        let config = connection.configure().await?;
+        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        Ok(Self { client: connect(config).await?.0, namespace })
+    }
+
+    pub async fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, Refusal> {
+        match send(&self.client, request).await {
+            Reply::Done { body, .. } => {
+                serde_json::from_str(&body).map_err(|cause| Refusal { code: None, message: cause.to_string() })
+            }
+            Reply::Refused { code, message } => Err(Refusal { code: Some(code), message }),
+            Reply::Lost(message) => Err(Refusal { code: None, message }),
+        }
+    }
+
+    /// In pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
+    pub async fn list(&self, of: &Collection, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<Raw>, Refusal> {
+        #[derive(Deserialize)]
+        struct Page {
+            items: Vec<Raw>,
+            metadata: Next,
+        }
+        #[derive(Deserialize)]
+        struct Next {
+            #[serde(default)]
+            r#continue: String,
+        }
+        let (mut all, mut next) = (Vec::new(), String::new());
+        loop {
+            let mut pairs = form_urlencoded::Serializer::new(String::new());
+            let pairs = pairs.extend_pairs(query).append_pair("continue", &next).finish();
+            let page: Page = self.call(Request::get(format!("{}?limit={PAGE}&{pairs}", of.path(namespace)))).await?;
+            all.extend(page.items);
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Kinds that the cluster does not have are left out.
+    pub async fn work(&self, namespace: &str, query: &[(&str, &str)]) -> Listing {
+        let dialects = muster_dialects::known();
+        let collections = Vec::from_iter(dialects.iter().map(|dialect| Collection::of(dialect.names())));
+        let lists = join_all(collections.iter().map(|collection| self.list(collection, namespace, query))).await;
+        let mut listing = Listing { kinds_read: lists.iter().flatten().count(), ..Listing::default() };
+        for (dialect, list) in dialects.iter().zip(lists) {
+            match list {
+                Ok(objects) => listing.work.extend(objects.into_iter().map(|object| Work::new(dialect, object))),
+                Err(refusal) => listing.unread.extend(Some(refusal).filter(|refusal| refusal.code != Some(404))),
+            }
+        }
+        listing
+    }
+
+    /// `None` also where schedules cannot be read, unless they were asked for by their kind.
+    async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, Refusal> {
+        if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
+            return Ok(None);
+        }
+        match self.call(Request::get(Collection::of(&schedule::NAMES).object_path(&self.namespace, name))).await {
+            Ok(object) => Ok(Some(Schedule::new(object, self.work(&self.namespace, &[]).await.work))),
+            Err(refusal) if refusal.code == Some(404) || (refusal.code == Some(403) && kind.is_empty()) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// By a reference such as `train` or `sparkapplication/pi`, in the session's namespace. Work goes before a schedule.
+    pub async fn find(&self, reference: &str) -> Result<Found, String> {
+        let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
+        if !marks::is_plain_name(name) {
+            return Err(format!("{name:?} is not the name of an object"));
+        }
+        let Listing { mut work, unread, .. } =
+            self.work(&self.namespace, &[("fieldSelector", &format!("metadata.name={name}"))]).await;
+        work.retain(|work| kind.is_empty() || work.is_called(kind));
+        let cannot = |refusal: &Refusal| format!("cannot find {reference}: {refusal}");
+        if work.is_empty()
+            && let Some(schedule) = self.schedule(kind, name).await.map_err(|refusal| cannot(&refusal))?
+        {
+            return Ok(Found::Schedule(Box::new(schedule)));
+        }
+        match (work.pop(), unread.first()) {
+            (Some(only), _) if work.is_empty() => Ok(Found::Work(Box::new(only))),
+            (Some(last), _) => {
+                let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
+                Err(format!("{reference} could be {}; say which", all.join(" or ")))
+            }
+            (None, Some(refusal)) => Err(cannot(refusal)),
+            (None, None) => Err(format!("there is no {reference} in namespace {}", self.namespace)),
+        }
+    }
+}

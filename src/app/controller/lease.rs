@@ -1,0 +1,205 @@
+//! Leader election on a Lease. It is replaced by resourceVersion and timed on each replica's own monotonic clock, so
+//! no two clocks need to agree.
+//!
+//! A term counts from before the request that began it was sent, and a standby waits from after it saw that request's
+//! result. So the leader stops `DURATION - TERM` before anyone else can start.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client, ResourceExt};
+use muster_engine::{Handover, unknown_handover};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{info, warn};
+
+use super::pulse::Pulse;
+use crate::app::client::explain;
+
+pub const NAME: &str = "muster";
+const HANDOVER: &str = "muster.dev/handover";
+const DURATION: Duration = Duration::from_secs(12);
+pub const TERM: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(400);
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Default)]
+pub enum Standing {
+    #[default]
+    Standby,
+    Leader {
+        until: Instant,
+        handover: Handover,
+    },
+    /// It has given up the lease, or cannot go on for this reason.
+    Ended(Result<(), String>),
+}
+
+pub struct Candidate {
+    api: Api<Lease>,
+    identity: String,
+    pulse: watch::Receiver<Pulse>,
+    standing: watch::Sender<Standing>,
+    /// The Lease as last seen, and since when it has been so.
+    seen: Option<(Lease, Instant)>,
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+/// An error that trying again does not mend.
+fn is_fatal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404))
+}
+
+impl Candidate {
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        pulse: watch::Receiver<Pulse>,
+        standing: watch::Sender<Standing>,
+    ) -> Self {
+        let identity = format!("{}_{:08x}", gethostname::gethostname().display(), fastrand::u32(..));
+        Self { api: Api::namespaced(client, namespace), identity, pulse, standing, seen: None }
+    }
+
+    async fn look(&mut self) -> kube::Result<()> {
+        let found = self.api.get_opt(NAME).await?;
+        let before = self.seen.as_ref().map(|(lease, _)| lease);
+        if let Some(other) = found.as_ref().and_then(holder).filter(|other| before.and_then(holder) != Some(other)) {
+            info!("standing by: {other} leads");
+        }
+        // Whoever held a Lease that was deleted may not know yet, so it keeps the rest of its time.
+        let remembered = before.map(|lease| Lease { metadata: ObjectMeta::default(), ..lease.clone() });
+        if let Some(lease) = found.or(remembered).filter(|lease| Some(lease) != before) {
+            self.seen = Some((lease, Instant::now()));
+        }
+        Ok(())
+    }
+
+    fn is_ours(&self) -> bool {
+        self.seen.as_ref().is_some_and(|(lease, _)| holder(lease) == Some(&self.identity))
+    }
+
+    fn is_free(&self) -> bool {
+        self.is_ours()
+            || self.seen.as_ref().is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > DURATION)
+    }
+
+    /// Holds the Lease, or gives it up, over the version that was last seen.
+    async fn write(&mut self, hold: bool, handover: &Handover) -> kube::Result<()> {
+        let mut lease = self.seen.as_ref().map(|(lease, _)| lease.clone()).unwrap_or_default();
+        let (now, old) = (Some(MicroTime(jiff::Timestamp::now())), lease.spec.take().unwrap_or_default());
+        lease.metadata.name = Some(NAME.into());
+        lease.annotations_mut().insert(HANDOVER.into(), serde_json::json!(handover).to_string());
+        lease.spec = Some(LeaseSpec {
+            holder_identity: hold.then(|| self.identity.clone()),
+            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            acquire_time: if self.is_ours() { old.acquire_time } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(old.lease_transitions.map_or(0, |count| count + i32::from(!self.is_ours()))),
+            ..LeaseSpec::default()
+        });
+        let stored = match lease.metadata.resource_version {
+            Some(_) => self.api.replace(NAME, &PostParams::default(), &lease).await?,
+            None => self.api.create(&PostParams::default(), &lease).await?,
+        };
+        self.seen = Some((stored, Instant::now()));
+        Ok(())
+    }
+
+    /// One try. A replica whose caches are not filled leaves the lease to one whose caches are.
+    async fn try_to_win(&mut self) -> kube::Result<Option<Handover>> {
+        self.look().await?;
+        if !self.is_free() || !self.pulse.borrow().is_ready {
+            return Ok(None);
+        }
+        let word = self.seen.as_ref().and_then(|(lease, _)| lease.annotations().get(HANDOVER));
+        let handover = match self.seen.as_ref().and_then(|(lease, _)| holder(lease)) {
+            Some(other) if other != self.identity => unknown_handover(),
+            _ => word.and_then(|word| serde_json::from_str(word).ok()).unwrap_or_default(),
+        };
+        match self.write(true, &handover).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
+            result => result.map(|()| Some(handover)),
+        }
+    }
+
+    /// Returns when its term ends, or `None` if the controller stops first.
+    async fn campaign(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, String> {
+        let mut is_failing = false;
+        while !self.pulse.borrow_and_update().has_stopped {
+            let until = Instant::now() + TERM;
+            match timeout(PATIENCE, self.try_to_win()).await {
+                Ok(Ok(won)) => {
+                    (_, is_failing) = (contact.send_replace(Instant::now()), false);
+                    if let Some(handover) = won {
+                        info!("leading, as {}", self.identity);
+                        self.standing.send_replace(Standing::Leader { until, handover });
+                        return Ok(Some(until));
+                    }
+                }
+                Ok(Err(error)) if is_fatal(&error) => return Err(format!("leader election: {}", explain(&error))),
+                _ if std::mem::replace(&mut is_failing, true) => {}
+                Ok(Err(error)) => warn!("cannot read the lease: {}", explain(&error)),
+                Err(_) => warn!("cannot read the lease: no answer within {PATIENCE:?}"),
+            }
+            let was_ready = self.pulse.borrow().is_ready;
+            _ = timeout(POLL, self.pulse.wait_for(|pulse| pulse.has_stopped || pulse.is_ready != was_ready)).await;
+        }
+        Ok(None)
+    }
+
+    /// Returns whether the Lease was still this replica's.
+    async fn renew(&mut self, hold: bool) -> kube::Result<bool> {
+        let handover = self.pulse.borrow().handover.clone();
+        match self.write(hold, &handover).await {
+            // Someone has edited or deleted it, or the reply to the last renewal was lost.
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => self.look().await?,
+            result => return result.map(|()| true),
+        }
+        if self.is_ours() { self.write(hold, &handover).await.map(|()| true) } else { Ok(false) }
+    }
+
+    async fn hold(&mut self, mut until: Instant, contact: &watch::Sender<Instant>) -> Result<(), String> {
+        loop {
+            let hold = timeout(RENEWAL, self.pulse.wait_for(|pulse| pulse.has_stopped)).await.is_err();
+            self.pulse.borrow().check_alive()?;
+            loop {
+                let began = Instant::now();
+                let cause = match timeout_at(until.min(began + PATIENCE), self.renew(hold)).await {
+                    Ok(Ok(true)) => break until = began + TERM,
+                    Ok(Ok(false)) => return Err("lost the lease: another replica holds it".into()),
+                    Ok(Err(error)) => explain(&error),
+                    Err(_) => "the API server did not answer".into(),
+                };
+                if !hold || Instant::now() + POLL >= until {
+                    return Err(format!("lost the lease: {cause}"));
+                }
+                sleep(POLL).await;
+            }
+            if !hold {
+                return Ok(());
+            }
+            contact.send_replace(Instant::now());
+            self.standing.send_modify(|standing| {
+                if let Standing::Leader { until: end, .. } = standing {
+                    *end = until;
+                }
+            });
+        }
+    }
+
+    /// `contact` is told whenever the API server has answered.
+    pub async fn run(mut self, contact: watch::Sender<Instant>) {
+        let result = match self.campaign(&contact).await {
+            Ok(Some(until)) => self.hold(until, &contact).await,
+            result => result.map(drop),
+        };
+        self.standing.send_replace(Standing::Ended(result));
+    }
+}

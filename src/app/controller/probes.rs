@@ -1,0 +1,78 @@
+//! `/healthz`, `/readyz`, `/metrics` and `/watches`.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use muster_api::Time;
+use muster_engine::Engine;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+
+use super::lease::TERM;
+use super::pulse::Pulse;
+
+/// A question for the engine's thread.
+pub enum Scrape {
+    Metrics(oneshot::Sender<String>),
+    Watches(oneshot::Sender<String>),
+}
+
+impl Scrape {
+    pub fn answer(self, engine: &Engine, now: Time) {
+        match self {
+            Self::Metrics(reply) => drop(engine.render_metrics(now).map(|text| reply.send(text))),
+            Self::Watches(reply) => drop(reply.send(engine.watch_progress().to_string())),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Probes {
+    pub pulse: watch::Receiver<Pulse>,
+    /// When the API server last answered about the lease, if there is an election.
+    pub contact: Option<watch::Receiver<Instant>>,
+    pub scrapes: mpsc::Sender<Scrape>,
+}
+
+fn answer(result: Result<(), String>) -> (StatusCode, String) {
+    result.map_or_else(|cause| (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"), |()| (StatusCode::OK, "ok\n".into()))
+}
+
+/// Fails only where a restart helps.
+async fn health(State(probes): State<Probes>) -> impl IntoResponse {
+    answer(probes.pulse.borrow().check_alive())
+}
+
+/// Whether this replica leads, or could take over at once.
+async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
+    let pulse = probes.pulse.borrow();
+    answer(match probes.contact.map(|contact| contact.borrow().elapsed()) {
+        Some(silence) if silence > TERM => Err(format!("the API server has not answered for {} s", silence.as_secs())),
+        _ if !pulse.is_ready => Err(pulse.trouble.clone()),
+        _ => pulse.check_alive(),
+    })
+}
+
+async fn metrics(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
+    let text = probes.ask(Scrape::Metrics).await?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+async fn watches(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
+    Ok(([(header::CONTENT_TYPE, "application/json")], probes.ask(Scrape::Watches).await?))
+}
+
+impl Probes {
+    async fn ask(&self, question: fn(oneshot::Sender<String>) -> Scrape) -> Result<String, StatusCode> {
+        let (reply, text) = oneshot::channel();
+        _ = self.scrapes.send(question(reply)).await;
+        text.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
+    }
+
+    pub fn router(self) -> Router {
+        let routes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
+        routes.route("/metrics", get(metrics)).route("/watches", get(watches)).with_state(self)
+    }
+}

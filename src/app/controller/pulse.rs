@@ -1,0 +1,33 @@
+//! What the engine's thread tells the thread that holds the lease and answers probes.
+
+use std::time::Duration;
+
+use muster_engine::Handover;
+use tokio::time::Instant;
+
+/// The engine's thread wakes at least this often.
+pub const BEAT: Duration = Duration::from_secs(1);
+const STALL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Pulse {
+    pub at: Instant,
+    pub is_ready: bool,
+    /// Why not.
+    pub trouble: String,
+    pub handover: Handover,
+    /// It sends nothing more, and the lease can be given up.
+    pub has_stopped: bool,
+}
+
+impl Pulse {
+    pub fn first() -> Self {
+        let trouble = "it is starting".into();
+        Self { at: Instant::now(), is_ready: false, trouble, handover: Handover::new(), has_stopped: false }
+    }
+
+    pub fn check_alive(&self) -> Result<(), String> {
+        let silence = self.at.elapsed();
+        if silence < STALL { Ok(()) } else { Err(format!("the engine has not run for {} s", silence.as_secs())) }
+    }
+}

@@ -1,0 +1,226 @@
+//! What the controller would make of a draft, by the controller's own code.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_api::{GroupKind, PODS, WrapperStatus, json, marks};
+use muster_dialects::{ConfigMaps, Context, Dialect, Translation, apply_overrides, schedule};
+use muster_dispatch::{Gang, Setting};
+use muster_engine::Meaning;
+use muster_engine::settings::Settings;
+use muster_workload::item::{Item, Owner};
+use muster_workload::view::Raw;
+use serde_json::Value;
+
+use super::{Draft, kind_of};
+
+/// Each is looked up in its file, so all of very many would take long.
+const MAX_WARNINGS: usize = 100;
+
+pub struct Examiner {
+    pub settings: Settings,
+    /// Those that are among the drafts, or were read from the cluster.
+    pub config_maps: ConfigMaps,
+}
+
+pub struct Examined {
+    pub dialect: Arc<dyn Dialect>,
+    pub object: Raw,
+    pub meaning: Meaning,
+    /// Without their places, which `Draft::says` adds.
+    pub warnings: Vec<String>,
+    /// For each item whose pods are made from a template file, as Spark's executors are: its name, and one such pod.
+    later_pods: Vec<(String, Value)>,
+}
+
+/// An object that the work will lead to, near enough for a dry run.
+pub struct Planned {
+    /// Such as `item "train": `.
+    pub subject: String,
+    pub is_optional: bool,
+    pub object: Value,
+}
+
+impl Examiner {
+    pub fn new(settings: Settings, drafts: &[Draft]) -> Self {
+        let maps = drafts.iter().filter(|draft| draft.kind().names() == ("", "ConfigMap"));
+        let data = |draft: &Draft| json::read_tree("", &draft.object["data"]).unwrap_or_default();
+        Self { settings, config_maps: maps.map(|draft| (draft.name(), data(draft))).collect() }
+    }
+
+    pub fn dialect(&self, draft: &Draft) -> Option<&Arc<dyn Dialect>> {
+        // Two dialects can be versions of one kind, and one dialect can have several versions.
+        let of_kind = self.settings.dialects.iter().filter(|dialect| dialect.names().group_kind() == draft.kind());
+        of_kind.min_by_key(|dialect| dialect.names().api_version() != draft.api_version())
+    }
+
+    /// Whether it is a wrapper, or makes wrappers.
+    pub fn is_work(&self, draft: &Draft) -> bool {
+        self.dialect(draft).is_some() || draft.kind() == schedule::NAMES.group_kind()
+    }
+
+    /// The object as the API server would store it. Its UID only seeds ids, which must differ between applications.
+    pub(super) fn stored(draft: &Draft, namespace: &str, name: &str) -> Result<Raw, String> {
+        let mut object = draft.object.clone();
+        let metadata = &mut object["metadata"];
+        (metadata["name"], metadata["namespace"]) = (name.into(), namespace.into());
+        metadata["uid"] = marks::digest(&format!("{namespace}/{name}"), 32).into();
+        json::read("", &object.to_string())
+    }
+
+    fn in_context<T>(
+        &self,
+        dialect: &dyn Dialect,
+        object: &Raw,
+        record: &WrapperStatus,
+        with: impl FnOnce(&Context) -> T,
+    ) -> T {
+        let (namespace, name) = (object.meta.namespace.clone(), object.meta.name.clone());
+        let owner = &Owner { names: dialect.names(), namespace, name, uid: Default::default() };
+        let (attempt, config_maps) = (record.attempt.max(1), &self.config_maps);
+        with(&Context { object, owner, record, attempt, config_maps, trees: &Default::default() })
+    }
+
+    pub(super) fn translate(
+        &self,
+        dialect: &dyn Dialect,
+        object: &Raw,
+        record: &WrapperStatus,
+    ) -> Result<Translation, String> {
+        let mut translation = self.in_context(dialect, object, record, |context| dialect.spec(context))?;
+        apply_overrides(&mut translation.spec, &object.meta)?;
+        Ok(translation)
+    }
+
+    /// `None` if it is no work. Of a schedule, one run is examined.
+    pub fn examine(&self, draft: &Draft, namespace: &str) -> Result<Option<Examined>, String> {
+        if draft.name().is_empty() {
+            return Err("metadata.name: is missing".into());
+        }
+        if !self.is_work(draft) {
+            return Ok(None);
+        }
+        let is_word = |word: &str| marks::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
+        if draft.name().len() > 253 || !draft.name().split('.').all(is_word) {
+            return Err("metadata.name: it must be lower-case letters, digits, '-' and '.', such as train-2".into());
+        }
+        let object = Self::stored(draft, namespace, &draft.name())?;
+        let Some(dialect) = self.dialect(draft) else {
+            let in_template = |message: &String| message.replacen("spec.", "spec.template.", 1);
+            let run =
+                self.examine(&Draft::new(schedule::sample_run(&object)?), namespace).map_err(|e| in_template(&e))?;
+            return Ok(run.map(|run| Examined { warnings: run.warnings.iter().map(in_template).collect(), ..run }));
+        };
+        let (record, lacking) = (WrapperStatus::default(), self.lacking(draft));
+        // Only the controller knows which further kinds it allows.
+        let (mut allowed, mut warnings) = (self.settings.allowed.clone(), Vec::new());
+        warnings.extend(lacking.iter().map(|name| {
+            format!("the ConfigMap {name} is not at hand, so its settings are left out here; add it with -f")
+        }));
+        let mut later_pods = Vec::new();
+        for item in self.translate(&**dialect, &object, &record)?.spec.items {
+            // Any other pod template only gives a size, and need not be a whole pod.
+            let made = item.task_groups.iter().filter(|group| group.template_file.is_some());
+            for mut pod in made.filter_map(|group| group.pod_template.as_ref()?.tree().ok()) {
+                let [labels, annotations] =
+                    ["labels", "annotations"].map(|key| pod.pointer(&format!("/metadata/{key}")).cloned());
+                let name = marks::dns_label(&format!("{}-{}", object.meta.name, item.name));
+                let metadata = serde_json::json!({"name": name, "labels": labels, "annotations": annotations});
+                let spec = pod.get_mut("spec").map(Value::take);
+                let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+                later_pods.push((item.name.clone(), pod));
+            }
+            let kind = item.template.and_then(|template| template.tree().ok()).as_ref().map(kind_of);
+            let is_further = |kind: &GroupKind| allowed.check(kind).is_err() && !dialect.own_kinds().contains(kind);
+            if let Some(kind) = kind.filter(is_further).filter(|kind| allowed.allow(kind.clone().into()).is_ok()) {
+                warnings.push(format!("item {:?}: it runs only if the controller has --allow-kind {kind}", item.name));
+            }
+        }
+        let (dialects, scope) = (self.settings.dialects.clone(), self.settings.scope.clone());
+        let settings = Settings { dialects, allowed, scope, ..self.settings };
+        let mut meaning = self.in_context(&**dialect, &object, &record, |context| {
+            Meaning::new(&**dialect, &settings, context, &Meaning::default(), Default::default())
+        });
+        meaning.fault.take().map_or(Ok(()), Err)?;
+        warnings.extend(meaning.translation.warnings.iter().chain(&meaning.blueprint.warnings).cloned());
+        if warnings.len() > MAX_WARNINGS {
+            let more = warnings.drain(MAX_WARNINGS..).count();
+            warnings.push(format!("and {more} more"));
+        }
+        Ok(Some(Examined { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
+    }
+
+    /// Its items' objects, the pods that those make from a template file, and the same of items that are wrappers.
+    pub fn planned(&self, examined: &Examined) -> Vec<Planned> {
+        let mut all = Vec::new();
+        let subject = |item: &str| format!("item {item:?}: ");
+        for (item, object) in examined.objects() {
+            let draft = Draft::new(object);
+            let inner = item.is_wrapper.then(|| self.examine(&draft, &examined.object.meta.namespace).ok()?).flatten();
+            all.push(Planned { subject: subject(&item.name), is_optional: item.optional, object: draft.object });
+            let inner = inner.iter().flat_map(|inner| self.planned(inner));
+            all.extend(inner.map(|one| Planned { subject: subject(&item.name) + &one.subject, ..one }));
+        }
+        let pods = examined.later_pods.iter().cloned();
+        all.extend(pods.map(|(item, object)| Planned { subject: subject(&item), is_optional: false, object }));
+        all
+    }
+
+    /// Whether it can be of use to work: as an item, or beside it.
+    pub fn goes_with_work(&self, draft: &Draft) -> bool {
+        super::wrap::is_surrounding(draft) || self.settings.allowed.check(&draft.kind()).is_ok()
+    }
+
+    /// The ConfigMaps that shape it and are not at hand.
+    pub fn lacking(&self, draft: &Draft) -> Vec<String> {
+        let object = self.dialect(draft).zip(Self::stored(draft, "", "").ok());
+        let names = object.into_iter().flat_map(|(dialect, object)| dialect.needs(&object));
+        names.filter(|name| !self.config_maps.contains_key(name)).collect()
+    }
+}
+
+impl Examined {
+    /// Before a cluster's LimitRanges, RuntimeClasses and queue add to it.
+    pub fn gang(&self) -> Gang {
+        let setting = Setting {
+            namespace: &self.object.meta.namespace,
+            wrapper: &self.object.meta.name,
+            terms: &Default::default(),
+            defaults: Default::default(),
+            priority_classes: &BTreeMap::new(),
+            runtime_classes: &BTreeMap::new(),
+            plural: &|_| None,
+        };
+        setting.gang(&self.meaning.blueprint, &WrapperStatus::default())
+    }
+
+    /// A line for each task group, and one for the most that runs at once.
+    pub fn request(&self) -> Vec<String> {
+        let gang = self.gang();
+        let line = |name: &str, pods: String, request: &muster_api::Resources, each| {
+            let (request, plural) = (request.without(PODS), if pods == "1" { "" } else { "s" });
+            let request = if request.is_empty() { "no requests".into() } else { format!("{request}{each}") };
+            format!("{name}: {pods} pod{plural}, {request}")
+        };
+        let groups = gang.groups().map(|slots| {
+            let most =
+                slots.max.filter(|most| *most > slots.count).map(|most| format!(" to {most}")).unwrap_or_default();
+            let pods = format!("{}{most}", slots.count);
+            line(&slots.name, pods.clone(), slots.request(), if pods == "1" { "" } else { " each" })
+        });
+        let total = gang.request();
+        groups.chain([line("the gang", (total.get(PODS).milli() / 1000).to_string(), &total, " in all")]).collect()
+    }
+
+    /// The objects that its items would be, near enough for a dry run, each with its item.
+    pub fn objects(&self) -> Vec<(&Item, Value)> {
+        let objects = self.meaning.blueprint.items.iter().filter_map(|item| {
+            let target = item.target.as_ref()?;
+            let mut object = target.template.as_ref()?.tree().ok()?;
+            object["metadata"]["name"] = target.name.as_str().into();
+            object["metadata"].as_object_mut()?.retain(|key, _| !super::SERVER_FIELDS.contains(&key.as_str()));
+            Some((item, object))
+        });
+        objects.collect()
+    }
+}

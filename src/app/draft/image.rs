@@ -1,0 +1,99 @@
+//! An image and a command as a Wrapper of one Job.
+
+use muster_api::{Quantity, ResourceList, is_extended, marks};
+use serde_json::{Value, json};
+
+use super::wrap::wrapper;
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "An image and a command")]
+pub struct ImageFlags {
+    /// How many pods. They start together, and each has its number in $JOB_COMPLETION_INDEX [default: 1]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    pub pods: Option<u32>,
+    /// CPU for each pod, such as 2 or 500m
+    #[arg(long, value_name = "AMOUNT")]
+    pub cpu: Option<Quantity>,
+    /// Memory for each pod, such as 512Mi or 4Gi
+    #[arg(long, value_name = "AMOUNT", value_parser = memory)]
+    pub memory: Option<Quantity>,
+    /// nvidia.com/gpu for each pod
+    #[arg(long, value_name = "COUNT")]
+    pub gpu: Option<u32>,
+    /// Any resource for each pod, such as amd.com/gpu=1. May be repeated
+    #[arg(long, value_name = "NAME=AMOUNT", value_parser = resource)]
+    pub resource: Vec<(String, Quantity)>,
+    /// A variable. May be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair)]
+    pub env: Vec<(String, String)>,
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+    Ok((pair.0.into(), pair.1.into()))
+}
+
+fn resource(text: &str) -> Result<(String, Quantity), String> {
+    let (name, amount) = pair(text)?;
+    Ok((name, amount.parse::<Quantity>().map_err(|cause| cause.to_string())?))
+}
+
+/// Docker and Spark read `512m` as megabytes, and Kubernetes as half a byte.
+fn memory(text: &str) -> Result<Quantity, String> {
+    let amount = text.parse::<Quantity>().map_err(|cause| cause.to_string())?;
+    if amount.milli() < 1000 << 20 {
+        Err("that is under a megabyte; write a unit, as in 512Mi or 4Gi".into())
+    } else {
+        Ok(amount)
+    }
+}
+
+/// The kubelet replaces `$(NAME)` and `$$` in commands and variables, unless the dollar is doubled.
+pub(super) fn literal(text: &str) -> String {
+    let doubled = |(at, c): (usize, char)| {
+        let is_read = c == '$' && text[at + 1..].starts_with(['$', '(']);
+        std::iter::repeat_n(c, 1 + usize::from(is_read))
+    };
+    text.char_indices().flat_map(doubled).collect()
+}
+
+/// For a name that the API server ends, so that the same command can be given again.
+pub(super) fn generated(word: &str) -> Value {
+    json!({"generateName": format!("{}-", format!("{:.32}", marks::dns_label(word)).trim_end_matches('-'))})
+}
+
+impl ImageFlags {
+    pub fn wrapper(&self, image: &str, command: &[String]) -> Value {
+        let gpu = self.gpu.map(|count| Quantity::ONE.times(count));
+        let named = [("cpu", self.cpu), ("memory", self.memory), ("nvidia.com/gpu", gpu)];
+        let named = named.into_iter().filter_map(|(name, amount)| Some((name.to_owned(), amount?)));
+        let requests: ResourceList = named.chain(self.resource.clone()).collect();
+        // The API server takes these only with a limit.
+        let mut limits = requests.clone();
+        limits.retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
+        let env = Vec::from_iter(self.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)})));
+        let command = Vec::from_iter(command.iter().map(|word| literal(word)));
+        let mut resources = json!({"requests": requests, "limits": limits});
+        let drop_empty = |value: &mut Value| {
+            value
+                .as_object_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|_, one| *one != json!({}) && *one != json!([])));
+        };
+        drop_empty(&mut resources);
+        let mut container =
+            json!({"name": "main", "image": image, "command": command, "env": env, "resources": resources});
+        drop_empty(&mut container);
+        let pods = self.pods.unwrap_or(1);
+        let spec = json!({
+            "parallelism": pods,
+            "completions": pods,
+            "completionMode": "Indexed",
+            "backoffLimit": 0,
+            "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
+        });
+        let word = image.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+        let item = json!({"name": "main", "template": {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}});
+        wrapper(generated(word), vec![item])
+    }
+}

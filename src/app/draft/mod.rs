@@ -1,0 +1,107 @@
+//! Work that is not in a cluster yet: made from manifests or from flags, examined, and converted.
+
+mod convert;
+mod examine;
+pub mod image;
+pub mod spark;
+mod terms;
+mod wrap;
+
+pub use convert::convert;
+pub use examine::{Examined, Examiner, Planned};
+use muster_api::GroupKind;
+use serde_json::{Value, json};
+pub use terms::Terms;
+pub use wrap::wrap;
+
+use crate::app::manifest::{Object, Part};
+
+/// What the API server sets, and an object that was saved from a cluster still has.
+const SERVER_FIELDS: [&str; 6] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+
+/// An object to be created.
+#[derive(Clone)]
+pub struct Draft<'a> {
+    pub object: Value,
+    /// Where it is written, unless it was made here.
+    pub origin: Option<Part<'a>>,
+    /// For a wrapper that was made of plain objects: where each item is written, by its name.
+    pub item_origins: Vec<(String, Part<'a>)>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(object: Value) -> Self {
+        Self { object, origin: None, item_origins: Vec::new() }
+    }
+
+    pub fn of(written: &Object<'a>) -> Result<Self, String> {
+        let mut object = written.value();
+        written
+            .part
+            .get("metadata")
+            .map(|metadata| metadata.read_known::<muster_workload::view::Meta>())
+            .transpose()?;
+        object.as_object_mut().and_then(|fields| fields.remove("status"));
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.retain(|key, _| !SERVER_FIELDS.contains(&key.as_str()));
+            let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
+            annotations.and_then(|all| all.remove("kubectl.kubernetes.io/last-applied-configuration"));
+        } else {
+            object["metadata"] = json!({});
+        }
+        Ok(Self { origin: Some(written.part.clone()), ..Self::new(object) })
+    }
+
+    /// Empty if it has no such field.
+    pub fn meta(&self, field: &str) -> &str {
+        self.object["metadata"][field].as_str().unwrap_or_default()
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.object["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> GroupKind {
+        kind_of(&self.object)
+    }
+
+    /// Its name, or one as long as the API server would make of its `generateName`.
+    pub fn name(&self) -> String {
+        match (self.meta("name"), self.meta("generateName")) {
+            ("", prefix) if !prefix.is_empty() => format!("{prefix:.58}xxxxx"),
+            (name, _) => name.into(),
+        }
+    }
+
+    /// As `kubectl get -o name` writes it.
+    pub fn reference(&self) -> String {
+        format!("{}/{}", self.kind().to_string().to_lowercase(), self.name())
+    }
+
+    /// Puts before a message the file and line of the field or item with which it starts.
+    pub fn says(&self, message: &str) -> String {
+        let item = message.strip_prefix("item \"").and_then(|rest| rest.split_once("\": "));
+        let in_item = item.and_then(|(name, rest)| {
+            if let Some((_, template)) = self.item_origins.iter().find(|(own, _)| own == name) {
+                return Some(template.towards(rest.strip_prefix("template").unwrap_or(rest)));
+            }
+            let items = self.origin.as_ref()?.get("spec")?.get("items")?.elements().ok()?;
+            let item = items.into_iter().find(|item| item.text("name") == name)?;
+            Some(if rest.starts_with("spec") { item.at("template").towards(rest) } else { item.towards(rest) })
+        });
+        let own = || self.origin.as_ref().map(|origin| origin.towards(message));
+        match in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, part)| part.clone())) {
+            Some(part) => format!("{}: {message}", part.line()),
+            None => spark::in_own_words(message),
+        }
+    }
+}
+
+fn kind_of(object: &Value) -> GroupKind {
+    let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+    GroupKind::of(api_version, kind)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,62 @@
+//! The flags that say how work of any dialect waits.
+
+use muster_api::{Span, WrapperSpec, marks};
+use serde_json::json;
+
+use super::{Draft, Examined};
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Terms {
+    /// The queue to wait in [default: the manifest's, or the namespace's, or root.default]
+    #[arg(long, value_name = "NAME")]
+    pub queue: Option<String>,
+    /// Larger goes first
+    #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// The longest that it may run, such as 90s or 2h. It lets the work fill gaps before larger gangs
+    #[arg(long, value_name = "DURATION")]
+    pub run_timeout: Option<Span>,
+}
+
+impl Terms {
+    /// In a Wrapper's spec, and otherwise as annotations.
+    pub fn apply(&self, draft: &mut Draft) {
+        let is_native = draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
+        let values = [
+            (marks::QUEUE, "queue", json!(self.queue)),
+            (marks::PRIORITY, "priority", json!(self.priority)),
+            (marks::RUN_TIMEOUT, "run", json!(self.run_timeout)),
+        ];
+        for (mark, field, value) in values.into_iter().filter(|(.., value)| !value.is_null()) {
+            let object = &mut draft.object;
+            object.pointer_mut("/metadata/labels").and_then(|labels| labels.as_object_mut()?.remove(mark));
+            if !is_native {
+                object["metadata"]["annotations"][mark] = value.as_str().map_or(value.to_string(), Into::into).into();
+            } else if mark != marks::RUN_TIMEOUT {
+                object["spec"][field] = value;
+            } else if let Some(timeouts) = object["spec"]
+                .as_object_mut()
+                .and_then(|spec| spec.entry("timeouts").or_insert(json!({})).as_object_mut())
+            {
+                timeouts.insert(field.into(), value);
+            }
+        }
+        if is_native && self.priority.is_some() {
+            draft.object["spec"].as_object_mut().and_then(|spec| spec.remove("priorityClassName"));
+        }
+    }
+
+    /// A foreign spec's own field wins over an annotation.
+    pub fn hold(&self, examined: &Examined) -> Result<(), String> {
+        let spec = &examined.meaning.translation.spec;
+        let beaten = [
+            ("--queue", self.queue.is_some() && self.queue != spec.queue),
+            ("--priority", self.priority.is_some() && self.priority != spec.priority),
+            ("--run-timeout", self.run_timeout.is_some() && self.run_timeout != spec.timeouts.run),
+        ];
+        match beaten.iter().find(|(_, is_beaten)| *is_beaten) {
+            Some((flag, _)) => Err(format!("spec: it sets what {flag} would; change it there, or leave the flag out")),
+            None => Ok(()),
+        }
+    }
+}

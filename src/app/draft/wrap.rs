@@ -1,0 +1,77 @@
+//! Plain objects as the items of one Wrapper.
+
+use std::collections::BTreeSet;
+
+use muster_api::{MAX_ITEMS, WrapperSpec, marks};
+use muster_workload::item::pod_templates;
+use serde_json::{Value, json};
+
+use super::{Draft, Examiner};
+
+/// What work needs to find in place, and so is created beside the wrapper.
+pub(super) fn is_surrounding(draft: &Draft) -> bool {
+    matches!(
+        draft.kind().names(),
+        ("", "ServiceAccount" | "Namespace" | "ResourceQuota" | "LimitRange" | "PersistentVolume")
+            | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io" | muster_api::GROUP, _)
+            | (_, "QuotaSubtree")
+    )
+}
+
+fn runs(draft: &Draft) -> bool {
+    draft.kind().kind == "Pod" || draft.kind().kind == "TrainJob" || !pod_templates(&draft.object).is_empty()
+}
+
+pub(super) fn wrapper(metadata: Value, items: Vec<Value>) -> Value {
+    let names = WrapperSpec::NAMES;
+    json!({"apiVersion": names.api_version(), "kind": names.kind, "metadata": metadata, "spec": {"items": items}})
+}
+
+/// Wraps nothing if there is work among them already, or nothing that makes pods. Also returns warnings.
+pub fn wrap<'a>(examiner: &Examiner, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draft<'a>>, Vec<String>), String> {
+    if drafts.iter().any(|draft| examiner.is_work(draft)) {
+        let is_gated = |draft: &Draft| draft.object.to_string().contains(marks::GATE);
+        let loose = drafts.iter().filter(|draft| !examiner.is_work(draft) && runs(draft) && !is_gated(draft));
+        let warning = |draft: &Draft| {
+            draft.says(&format!(
+                "{} is not wrapped, since it comes with a wrapper; no queue holds its pods back",
+                draft.reference()
+            ))
+        };
+        let warnings = loose.map(warning).collect();
+        return Ok((drafts, warnings));
+    }
+    let Some(lead) = drafts.iter().find(|draft| runs(draft)).cloned() else { return Ok((drafts, Vec::new())) };
+    let (mut all, plain): (Vec<_>, Vec<_>) = drafts.into_iter().partition(is_surrounding);
+    if let Some(excess) = plain.get(MAX_ITEMS) {
+        return Err(
+            excess.says(&format!("{} objects would be more than a wrapper's limit of {MAX_ITEMS} items", plain.len()))
+        );
+    }
+    let mut metadata = lead.object["metadata"].clone();
+    if let Some(fields) = metadata.as_object_mut() {
+        fields.retain(|key, _| ["name", "generateName", "namespace", "labels", "annotations"].contains(&key.as_str()));
+    }
+    let (mut items, mut item_origins, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for draft in plain {
+        match (draft.meta("namespace"), metadata["namespace"].as_str()) {
+            ("", _) => {}
+            (own, Some(other)) if own != other => {
+                return Err(
+                    draft.says(&format!("metadata.namespace: one wrapper cannot hold objects of {other} and {own}"))
+                );
+            }
+            (own, _) => metadata["namespace"] = own.into(),
+        }
+        let kind = draft.kind().kind;
+        let own = [draft.meta("name"), draft.meta("generateName"), &kind].into_iter().find(|name| !name.is_empty());
+        let own = own.unwrap_or_default();
+        let choices = [own.to_owned(), format!("{own}-{kind}")].into_iter().chain((2..).map(|n| format!("{own}-{n}")));
+        let name =
+            choices.map(|name| marks::dns_label(&name)).find(|name| names.insert(name.clone())).unwrap_or_default();
+        items.push(json!({"name": name, "template": draft.object}));
+        item_origins.extend(draft.origin.map(|origin| (name, origin)));
+    }
+    all.push(Draft { item_origins, ..Draft::new(wrapper(metadata, items)) });
+    Ok((all, Vec::new()))
+}

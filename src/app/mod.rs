@@ -1,0 +1,12 @@
+//! The program: its commands, the controller process and the dashboard. All of Muster's I/O is here.
+
+pub mod cli;
+pub mod client;
+mod controller;
+pub mod draft;
+mod install;
+pub mod manifest;
+pub mod options;
+mod report;
+pub mod simulate;
+mod web;

@@ -1,0 +1,65 @@
+//! The controller's flags that say what it serves. Its rights and the admission policy follow from the same ones.
+
+mod process;
+
+use muster_engine::settings::{Scope, Settings};
+use muster_workload::item::{AllowedKinds, Resource};
+
+pub use self::process::{ControllerFlags, LogFormat, Process};
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Options {
+    /// Allow one more kind of item, such as Report.example.com. Add =PLURAL if that is irregular. May be repeated
+    #[arg(long, value_name = "KIND.GROUP", value_delimiter = ',')]
+    pub allow_kind: Vec<Resource>,
+    /// Do not serve this API, even if Muster's CRD of it is installed. May be repeated
+    #[arg(long, value_name = "API", value_delimiter = ',', value_parser = switches())]
+    pub disable: Vec<String>,
+    /// Run work only in this namespace. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
+    pub watch_namespace: Vec<String>,
+    /// Run work only in namespaces with these labels, such as team=ml,tier!=test
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "watch_namespace")]
+    pub watch_namespace_selector: Option<muster_api::LabelSelector>,
+    /// Make wrappers wait for a Queue called root.default, instead of assuming one without limits
+    #[arg(long)]
+    pub no_default_queue: bool,
+    /// Do without the admission policy, so that whoever may create a wrapper can create every allowed kind
+    #[arg(long)]
+    pub no_policy: bool,
+    /// In the trees of MCAD's QuotaSubtrees, evict borrowers and AppWrappers of lower priority
+    #[arg(long)]
+    pub quota_preemption: bool,
+    #[command(flatten)]
+    pub kubeflow: muster_dialects::kubeflow::Settings,
+    #[command(flatten)]
+    pub codeflare: muster_dialects::codeflare::Settings,
+}
+
+fn switches() -> clap::builder::PossibleValuesParser {
+    Vec::from_iter(muster_dialects::known().iter().filter_map(|one| one.switch())).into()
+}
+
+impl Options {
+    pub fn settings(&self) -> Result<Settings, String> {
+        let mut allowed = AllowedKinds::default();
+        for resource in &self.allow_kind {
+            allowed.allow(resource.clone()).map_err(|cause| format!("--allow-kind: {cause}"))?;
+        }
+        let mut dialects = muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
+        dialects.retain(|dialect| self.disable.iter().all(|off| Some(off.as_str()) != dialect.switch()));
+        let scope = match &self.watch_namespace_selector {
+            Some(selector) => Scope::Selected(selector.clone()),
+            None if self.watch_namespace.is_empty() => Scope::All,
+            None => Scope::Listed(self.watch_namespace.iter().map(Into::into).collect()),
+        };
+        Ok(Settings {
+            dialects,
+            allowed,
+            scope,
+            default_queue: !self.no_default_queue,
+            requires_policy: !self.no_policy,
+            quota_preemption: self.quota_preemption,
+        })
+    }
+}

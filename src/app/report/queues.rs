@@ -1,0 +1,315 @@
+//! The tree of queues, with what each uses of its guarantee and its max.
+//!
+//! A Queue's numbers are those of its status. A queue without an object has no status, so its numbers are summed from
+//! its children and from the requests of the work that was given. They are marked as partial if that is not all work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_api::{PODS, Quantity, QueueSpec, QueueState, QueueStatus, Resources, State, System, is_default};
+use muster_dialects::read_status;
+use muster_dialects::subtree::{Forest, Subtree};
+use muster_dispatch::{DEFAULT_QUEUE, Queues};
+use muster_workload::view::Raw;
+use serde::{Deserialize, Serialize};
+
+use super::Work;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Origin {
+    Queue,
+    /// `root.default`, where no Queue defines it.
+    Default,
+    /// It only stands above others, and takes no wrappers.
+    Ancestor,
+    QuotaSubtree,
+}
+
+/// One resource of one queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gauge {
+    pub resource: String,
+    pub used: Quantity,
+    #[serde(skip_serializing_if = "is_default")]
+    pub guaranteed: Option<Quantity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max: Option<Quantity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub borrowed: Option<Quantity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fair_share: Option<Quantity>,
+}
+
+/// An ancestor's limit that is lower than any of the queue's own, or of a nearer ancestor.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InheritedLimit {
+    pub queue: String,
+    /// A resource, or `maxRunning`.
+    pub resource: String,
+    pub max: Quantity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Branch {
+    pub name: String,
+    pub origin: Origin,
+    /// Its own, or a stricter one of an ancestor.
+    pub state: QueueState,
+    /// The queue that has that state, unless it is Open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub closed_by: Option<String>,
+    /// Its numbers leave out work that could not be read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partial: bool,
+    /// It has no status to take its numbers from.
+    #[serde(skip)]
+    is_summed: bool,
+    pub running: u32,
+    pub pending: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_running: Option<u32>,
+    pub weight: f64,
+    pub policy: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backend: Option<System>,
+    pub resources: Vec<Gauge>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherited_limits: Vec<InheritedLimit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub children: Vec<Branch>,
+}
+
+impl Branch {
+    /// What its ancestors allow, such as `root.a allows cpu 4, maxRunning 2`.
+    pub fn limits_above(&self) -> Vec<String> {
+        let of_one_queue = |limits: &[InheritedLimit]| {
+            let amounts = Vec::from_iter(limits.iter().map(|limit| format!("{} {}", limit.resource, limit.max)));
+            format!("{} allows {}", limits[0].queue, amounts.join(", "))
+        };
+        self.inherited_limits.chunk_by(|a, b| a.queue == b.queue).map(of_one_queue).collect()
+    }
+
+    fn mark_partial(&mut self) {
+        self.children.iter_mut().for_each(Self::mark_partial);
+        let takes_work = self.origin != Origin::Ancestor;
+        self.partial = self.is_summed && (takes_work || self.children.iter().any(|child| child.partial));
+    }
+}
+
+/// `root`, and the roots of MCAD's quota trees.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct QueueTree {
+    pub queues: Vec<Branch>,
+}
+
+/// All that the tree needs of one wrapper.
+pub struct Charge {
+    pub queues: Vec<String>,
+    state: State,
+    is_deleting: bool,
+    request: Resources,
+}
+
+impl Work {
+    /// A wrapper that is an item has none: it is booked by the outer one.
+    pub fn charge(&self) -> Option<Charge> {
+        let record = self.record.as_ref().filter(|_| self.object.meta.membership().is_none())?;
+        let queues = [&record.queue].into_iter().chain(&record.additional_queues).cloned().collect();
+        let is_deleting = self.object.meta.deleted.is_some();
+        Some(Charge { queues, state: record.state, is_deleting, request: (&record.request).into() })
+    }
+}
+
+#[derive(Clone, Default)]
+struct Load {
+    usage: Resources,
+    running: u32,
+    pending: u32,
+}
+
+struct Sources {
+    queues: Queues,
+    statuses: BTreeMap<String, QueueStatus>,
+    /// Of the work that names exactly this queue, or a missing one below it.
+    own: BTreeMap<String, Load>,
+    children: BTreeMap<String, Vec<String>>,
+    forest: Forest,
+}
+
+pub fn queue_spec(object: &Raw) -> Result<QueueSpec, String> {
+    #[derive(Deserialize)]
+    struct Queue {
+        #[serde(default)]
+        spec: QueueSpec,
+    }
+    object.read::<Queue>().map(|queue| queue.spec)
+}
+
+fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<Gauge> {
+    let used = usage.iter().map(|(name, _)| name).filter(|name| *name != PODS);
+    let names = BTreeSet::from_iter(spec.max.keys().chain(spec.guaranteed.keys()).map(String::as_str).chain(used));
+    let borrowed = |name: &str| match status {
+        Some(status) => status.borrowed.get(name).copied(),
+        None => spec.guaranteed.get(name).map(|own| usage.get(name).minus(*own)).filter(|more| !more.is_zero()),
+    };
+    let gauge = |name: &str| Gauge {
+        resource: name.to_owned(),
+        used: usage.get(name),
+        guaranteed: spec.guaranteed.get(name).copied(),
+        max: spec.max.get(name).copied(),
+        borrowed: borrowed(name),
+        fair_share: status.and_then(|status| status.fair_share.get(name).copied()),
+    };
+    names.into_iter().map(gauge).collect()
+}
+
+/// A queue and its ancestors, nearest first.
+pub fn lineage(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0))
+}
+
+impl Sources {
+    /// The nearest ancestor's first.
+    fn inherited_limits(&self, name: &str) -> Vec<InheritedLimit> {
+        let (mut lowest, mut inherited) = (BTreeMap::new(), Vec::new());
+        for (queue, spec) in lineage(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?))) {
+            let running = spec.max_running.map(|most| ("maxRunning", Quantity::ONE.times(most)));
+            for (resource, max) in spec.max.iter().map(|(resource, max)| (resource.as_str(), *max)).chain(running) {
+                if lowest.get(resource).is_none_or(|known| max < *known) {
+                    lowest.insert(resource, max);
+                    inherited.push(InheritedLimit { queue: queue.into(), resource: resource.into(), max });
+                }
+            }
+        }
+        inherited.retain(|limit| limit.queue != name);
+        inherited
+    }
+
+    fn branch(&self, name: &str, policy: &str) -> (Branch, Load) {
+        let (unlimited, status) = (QueueSpec::default(), self.statuses.get(name));
+        let spec = self.queues.valid_spec(name).unwrap_or(&unlimited);
+        let policy = spec.policy.as_ref().map_or(policy, |own| &own.name);
+        let below = self.children.get(name).into_iter().flatten().map(|child| self.branch(child, policy));
+        let (children, loads): (Vec<_>, Vec<_>) = below.unzip();
+        let summed = || {
+            loads.iter().chain(self.own.get(name)).fold(Load::default(), |mut sum, load| {
+                sum.usage.add(&load.usage);
+                Load { running: sum.running + load.running, pending: sum.pending + load.pending, ..sum }
+            })
+        };
+        let told = |status: &QueueStatus| Load {
+            usage: (&status.usage).into(),
+            running: status.running,
+            pending: status.pending,
+        };
+        let (load, terms) = (status.map_or_else(summed, told), self.queues.terms(name));
+        let origin = match self.queues.spec(name) {
+            Some(_) if self.forest.queues.contains_key(name) => Origin::QuotaSubtree,
+            Some(_) => Origin::Queue,
+            None if self.queues.exists(name) => Origin::Default,
+            None => Origin::Ancestor,
+        };
+        let unread = self.queues.spec(name).and_then(|spec| spec.as_ref().err());
+        let unread = unread.map(|cause| format!("it cannot be read, and admits nothing: {cause}"));
+        let branch = Branch {
+            name: name.to_owned(),
+            origin,
+            state: terms.state.0,
+            closed_by: (terms.state.0 != QueueState::Open).then(|| terms.state.1.clone()),
+            partial: false,
+            is_summed: status.is_none(),
+            running: load.running,
+            pending: load.pending,
+            max_running: spec.max_running,
+            weight: spec.weight.unwrap_or(1.0),
+            policy: policy.to_owned(),
+            backend: terms.backend.as_ref().map(|backend| backend.name),
+            resources: gauges(spec, status, &load.usage),
+            inherited_limits: self.inherited_limits(name),
+            warnings: unread.into_iter().chain(status.into_iter().flat_map(|own| own.warnings.clone())).collect(),
+            children,
+        };
+        (branch, load)
+    }
+}
+
+impl QueueTree {
+    /// `has_default` is false for a controller with `--no-default-queue`.
+    pub fn new<'a>(
+        queues: impl IntoIterator<Item = &'a Raw>,
+        subtrees: impl IntoIterator<Item = &'a Raw>,
+        work: impl IntoIterator<Item = &'a Work>,
+        has_default: bool,
+    ) -> Self {
+        Self::charged(queues, subtrees, &Vec::from_iter(work.into_iter().filter_map(Work::charge)), has_default)
+    }
+
+    pub fn charged<'a, 'b>(
+        queues: impl IntoIterator<Item = &'a Raw>,
+        subtrees: impl IntoIterator<Item = &'a Raw>,
+        charges: impl IntoIterator<Item = &'b Charge>,
+        has_default: bool,
+    ) -> Self {
+        let forest = Forest::new(Vec::from_iter(subtrees.into_iter().map(Subtree::read)).iter(), false);
+        let (mut known, mut statuses) = (Queues::default(), BTreeMap::new());
+        known.without_default = !has_default;
+        for object in queues {
+            known.set(&object.meta.name, Some(queue_spec(object)));
+            statuses.extend(read_status(object).ok().flatten().map(|status| (object.meta.name.to_string(), status)));
+        }
+        forest.queues.iter().for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));
+        let (mut own, names) = (BTreeMap::<String, Load>::new(), known.names());
+        for Charge { queues, state, is_deleting, request } in charges {
+            for name in queues.iter().filter_map(|name| lineage(name).find(|name| names.contains(name))) {
+                let load = own.entry(name.to_owned()).or_default();
+                load.pending += u32::from(*state == State::Pending && !is_deleting);
+                if state.is_active() {
+                    load.running += u32::from(!is_deleting);
+                    load.usage.add(request);
+                }
+            }
+        }
+        let mut children = BTreeMap::<String, Vec<String>>::new();
+        for name in names {
+            let parent = name.rsplit_once('.').map_or("", |(parent, _)| parent);
+            children.entry(parent.to_owned()).or_default().push(name.to_owned());
+        }
+        let mut roots = children.remove("").unwrap_or_default();
+        roots.sort_by_key(|name| name != "root");
+        let sources = Sources { queues: known, statuses, own, children, forest };
+        Self { queues: roots.iter().map(|name| sources.branch(name, "Backfill").0).collect() }
+    }
+
+    /// Unless `has_all_work`, marks the queues whose numbers were summed from the work that was given.
+    pub fn marked(mut self, has_all_work: bool) -> Self {
+        self.queues.iter_mut().filter(|_| !has_all_work).for_each(Branch::mark_partial);
+        self
+    }
+
+    /// Parents before their children.
+    pub fn all(&self) -> Vec<&Branch> {
+        fn from(branch: &Branch) -> Vec<&Branch> {
+            [branch].into_iter().chain(branch.children.iter().flat_map(from)).collect()
+        }
+        self.queues.iter().flat_map(from).collect()
+    }
+
+    /// The queues with limits that anyone can get around by naming no queue.
+    pub fn bypassed(&self) -> Vec<&str> {
+        let all = self.all();
+        let is_limited = |branch: &&&Branch| {
+            branch.max_running.is_some()
+                || branch.backend.is_some()
+                || branch.resources.iter().any(|gauge| gauge.max.is_some())
+        };
+        let is_open = |branch: &&Branch| {
+            branch.name == DEFAULT_QUEUE && branch.origin != Origin::Ancestor && branch.state == QueueState::Open
+        };
+        let limited = Vec::from_iter(all.iter().filter(is_limited).map(|branch| branch.name.as_str()));
+        let is_covered = limited.iter().any(|name| ["root", DEFAULT_QUEUE].contains(name));
+        if all.iter().any(is_open) && !is_covered { limited } else { Vec::new() }
+    }
+}

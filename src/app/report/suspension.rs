@@ -1,0 +1,65 @@
+//! The merge patches that suspend and resume work of any dialect.
+
+use muster_api::marks;
+use muster_dialects::SuspendField;
+use serde_json::{Value, json};
+
+use super::Work;
+
+impl Work {
+    fn has_suspend_field_set(&self) -> bool {
+        self.object.read::<Value>().is_ok_and(|object| object["spec"]["suspend"] == true)
+    }
+
+    /// `None` if that has been asked for already. The UID keeps a patch off a newer object of the same name.
+    pub fn suspension(&self) -> Result<Option<Value>, String> {
+        let (meta, state) = (&self.object.meta, self.summary().state);
+        if state.is_final() {
+            return Err(format!("it has ended as {state:?}"));
+        }
+        if self.dialect.suspend_field(&self.object) == SuspendField::Stops {
+            let patch = json!({"metadata": {"uid": meta.uid}, "spec": {"suspend": true}});
+            return Ok((!self.has_suspend_field_set()).then_some(patch));
+        }
+        self.dialect.record(&self.object).map_err(|cause| format!("Muster did not start it: {cause}"))?;
+        let mut patch = json!({"metadata": {"uid": meta.uid, "annotations": {marks::SUSPEND: "true"}}});
+        if meta.labels.contains_key(marks::SUSPEND) {
+            patch["metadata"]["labels"][marks::SUSPEND] = Value::Null;
+        }
+        Ok((meta.mark(marks::SUSPEND) != Some("true")).then_some(patch))
+    }
+
+    /// `None` if it is not suspended.
+    pub fn resumption(&self) -> Result<Option<Value>, String> {
+        let (meta, unset) = (&self.object.meta, json!({marks::SUSPEND: null}));
+        let mut patch = json!({"metadata": {"uid": meta.uid, "labels": unset, "annotations": unset}});
+        let is_marked = meta.mark(marks::SUSPEND).is_some();
+        if !self.has_suspend_field_set() {
+            return Ok(is_marked.then_some(patch));
+        }
+        if self.dialect.suspend_field(&self.object) != SuspendField::NotTheUsers {
+            patch["spec"]["suspend"] = false.into();
+        } else if !is_marked {
+            return Err("its spec.suspend is left to the system that queues it".into());
+        }
+        Ok(Some(patch))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_field_by_which_kueue_holds_work_back_is_left_alone() {
+        let work = |marks: &str| {
+            let meta = format!("{{name: a, labels: {{kueue.x-k8s.io/queue-name: q}}, annotations: {{{marks}}}}}");
+            let object = format!("{{metadata: {meta}, spec: {{suspend: true, components: []}}}}");
+            Work::example("appwrapper.workload.codeflare.dev", &object)
+        };
+        let patch = work("").suspension().unwrap().unwrap();
+        assert_eq!((&patch["spec"], &patch["metadata"]["annotations"][marks::SUSPEND]), (&Value::Null, &json!("true")));
+        assert!(work("").resumption().is_err());
+        assert_eq!(work("muster.dev/suspend: 'true'").resumption().unwrap().unwrap()["spec"], Value::Null);
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a schedule makes no run, or when it makes the next.
+
+use muster_api::Time;
+use muster_dialects::schedule::NAMES;
+use serde::Serialize;
+
+use super::remedies::{Kind, remedy};
+use super::{Answer, Remedy, text};
+use crate::app::report::schedule::{Schedule, Standing};
+use crate::app::report::text::{Tone, safe_lines};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduleAnswer {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub state: Standing,
+    pub message: String,
+    pub next_run: Option<Time>,
+    pub remedies: Vec<Remedy>,
+    pub latest_run: Option<Answer>,
+}
+
+impl ScheduleAnswer {
+    pub fn new(schedule: &Schedule, latest_run: Option<Answer>, now: Time) -> Self {
+        let (meta, (state, message)) = (&schedule.object.meta, schedule.standing(now));
+        let resume = format!("muster resume -n {} {}", meta.namespace, schedule.reference());
+        let remedy = match state {
+            Standing::Suspended => Some(remedy(Kind::Other, "Resume it.", Some(resume)).patching(&NAMES, meta)),
+            Standing::Invalid => Some(remedy(Kind::Other, "Mend its spec; it then goes on by itself.", None)),
+            Standing::New | Standing::Overdue => {
+                Some(remedy(Kind::Other, "If that lasts, see whether a controller runs.", Some("muster doctor".into())))
+            }
+            Standing::Scheduled | Standing::Blocked => None,
+        };
+        Self {
+            kind: NAMES.kind,
+            namespace: meta.namespace.to_string(),
+            name: meta.name.to_string(),
+            state,
+            message,
+            next_run: schedule.status.next_run.filter(|_| state != Standing::Suspended),
+            remedies: Vec::from_iter(remedy),
+            latest_run,
+        }
+    }
+
+    /// Painted and safe.
+    pub fn text(&self) -> String {
+        let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));
+        let parts = [
+            format!("{title} is {:?}\n{}", self.state, safe_lines(&self.message)),
+            text::of_remedies(&self.remedies),
+            self.latest_run.as_ref().map(|run| format!("Its latest run:\n{}", run.text())).unwrap_or_default(),
+        ];
+        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+    }
+}

@@ -1,0 +1,218 @@
+//! A waiting gang against each of its limits, and who is in its way.
+
+use muster_api::{PODS, Quantity, Reason, ResourceList, Time};
+use muster_dispatch::{End, Inquiry, Limit, Need, Ways};
+use muster_engine::Snapshot;
+use muster_workload::view::Key;
+use serde::Serialize;
+
+use super::holders::{self, Holder, Other};
+use crate::app::report::Work;
+
+/// Of those ahead, and of those that hold the room.
+const LISTED: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Source {
+    Queue,
+    ResourceQuota,
+    Nodes,
+    Backend,
+}
+
+/// One limit on one thing. Where it is not Muster that counts, there are no numbers but `asked`.
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub source: Source,
+    /// Of the queue, the quota, the task group or the back end.
+    pub name: String,
+    /// A resource, a quota's key, or `maxRunning`.
+    pub resource: String,
+    pub asked: Quantity,
+    pub free: Option<Quantity>,
+    pub limit: Option<Quantity>,
+    pub short: Quantity,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub note: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ahead {
+    #[serde(flatten)]
+    pub who: Other,
+    pub reason: Reason,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Waiting {
+    pub queue: String,
+    pub request: ResourceList,
+    pub place_in_line: Option<u32>,
+    /// If not, the place is the controller's, which is rounded up.
+    pub place_is_exact: bool,
+    pub estimated_start: Option<Time>,
+    /// All that it needs is there, so the controller has yet to act.
+    pub fits_now: bool,
+    /// Why it would not fit even if nothing else ran.
+    pub never_fits: Vec<String>,
+    /// Whose reservation or turn it waits for, or what else keeps it out of line for the time being.
+    pub held_back: Option<String>,
+    /// The reason of what keeps it out of line, whatever the room.
+    pub obstacle: Option<Reason>,
+    /// Why the nodes could not take it even if they were empty.
+    #[serde(skip)]
+    pub(super) misfit: Option<Reason>,
+    pub limits: Vec<Check>,
+    /// The first ten, and how many there are.
+    pub ahead: Vec<Ahead>,
+    pub ahead_count: usize,
+    pub holders: Vec<Holder>,
+    pub holder_count: usize,
+    pub awaited_count: usize,
+    /// When the last of those that are awaited ends, if each has a run timeout.
+    pub room_by: Option<Time>,
+}
+
+impl Check {
+    pub fn title(&self) -> String {
+        match self.source {
+            Source::Queue => format!("queue {}", self.name),
+            Source::ResourceQuota => format!("ResourceQuota {}", self.name),
+            Source::Nodes => format!("nodes, for {}", self.name),
+            Source::Backend => format!("back end {}", self.name),
+        }
+    }
+
+    /// With no numbers yet.
+    fn open(source: Source, name: &str, resource: &str, asked: Quantity, note: String) -> Self {
+        let (name, resource) = (name.to_owned(), resource.to_owned());
+        Self { source, name, resource, asked, free: None, limit: None, short: Quantity::ZERO, note }
+    }
+
+    fn of(Need { limit, asked, used, hard }: Need, inquiry: &Inquiry) -> Self {
+        let (source, name, resource) = match &limit {
+            Limit::Max(queue, resource) => (Source::Queue, queue, resource.as_str()),
+            Limit::MaxRunning(queue) => (Source::Queue, queue, "maxRunning"),
+            Limit::Quota(_, name, key) => (Source::ResourceQuota, name, key.as_str()),
+        };
+        let short = used.plus(asked).minus(hard);
+        if resource.is_empty() {
+            let told = inquiry.quota_refusal().map(|why| why.message).filter(|words| words.contains(" requires "));
+            let note = told
+                .unwrap_or_else(|| format!("ResourceQuota {name} requires an amount that a container does not state"));
+            return Self { short, ..Self::open(source, name, "", asked, note) };
+        }
+        Self {
+            free: Some(hard.minus(used)),
+            limit: Some(hard),
+            short,
+            ..Self::open(source, name, resource, asked, String::new())
+        }
+    }
+}
+
+fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Check> {
+    let mut checks = Vec::from_iter(inquiry.needs().into_iter().map(|need| Check::of(need, inquiry)));
+    let record = snapshot.wrapper(inquiry.key).map(|(_, record)| record);
+    if let Some(backend) = record.and_then(|record| record.backend.as_ref()) {
+        let waits = work.record.as_ref().filter(|record| record.reason == Reason::BackendWaiting);
+        let note =
+            waits.map_or_else(|| format!("{} decides in place of node fit", backend.name), |own| own.message.clone());
+        let name = format!("{} {}", backend.name, backend.queue);
+        let check = Check::open(Source::Backend, name.trim_end(), "admission", Quantity::ONE, note);
+        checks.push(Check { short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE), ..check });
+    } else if snapshot.has_nodes {
+        checks.extend(inquiry.groups().into_iter().map(|fit| {
+            let asked = Quantity::ONE.times(fit.slots.count);
+            let free = fit.room.map(|room| Quantity::ONE.times(room.try_into().unwrap_or(u32::MAX)));
+            let pool = || free.is_none().then(|| format!("an elastic pool can grow for {}", fit.slots.name));
+            let note = fit.misfit.map(|why| why.message).or_else(pool).unwrap_or_default();
+            let check = Check::open(Source::Nodes, &fit.slots.name, PODS, asked, note);
+            Check { free, short: asked.minus(free.unwrap_or(asked)), ..check }
+        }));
+    }
+    checks
+}
+
+/// Why a waiting wrapper, or a candidate, could not start even if nothing else ran. Empty if, by all that the snapshot
+/// has, it could.
+pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
+    let key = work.object.meta.key();
+    let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
+        return Vec::from_iter(snapshot.fault(&key).map(str::to_owned));
+    };
+    let too_large = inquiry.needs().into_iter().filter(|need| need.asked > need.hard).map(|need| {
+        let check = Check::of(need, &inquiry);
+        let (title, Check { resource, asked, .. }) = (check.title(), &check);
+        check
+            .limit
+            .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
+    });
+    let obstacle = snapshot.lasting_obstacle(&key);
+    // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
+    let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+    let nodes = inquiry.misfit_when_empty().filter(|_| has_shape).map(|why| match why.reason {
+        Reason::NodesFull => format!("even when empty, {}", why.message),
+        _ => why.message,
+    });
+    obstacle.map(|why| why.message.clone()).into_iter().chain(too_large).chain(nodes).collect()
+}
+
+impl Waiting {
+    pub(super) fn new<'a>(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry<'a>) -> (Self, Ways<'a>) {
+        let (planned, record, queue) = (inquiry.plan(), work.record.as_ref(), inquiry.ticket.seat.queue.to_string());
+        let (ahead, holders) = (inquiry.ahead(&planned), inquiry.holders());
+        let is_whole = snapshot.has_all_work && snapshot.has_nodes;
+        let ahead_of = |key: &Key| Ahead {
+            who: Other::of(snapshot, key, None),
+            reason: snapshot.wrapper(key).map(|(_, record)| record.reason).unwrap_or_default(),
+        };
+        let in_queue = ahead.iter().filter(|key| snapshot.wrapper(key).is_some_and(|(_, own)| own.queue == queue));
+        let (place_in_line, estimated_start) = if is_whole {
+            (u32::try_from(in_queue.count() + 1).ok(), inquiry.start(&planned))
+        } else {
+            (record.and_then(|record| record.place_in_line), record.and_then(|record| record.estimated_start))
+        };
+        let by = |end| if let End::By(time) = end { Some(time) } else { None };
+        let awaited = Vec::from_iter(holders.iter().filter(|holder| holder.is_awaited).map(|holder| holder.end));
+        let never_fits = never_fits(snapshot, work);
+        let mut holders = Vec::from_iter(holders.iter().map(|holder| {
+            Holder::of(Other::of(snapshot, &holder.key, Some(holder.holds.to_list())), holder.end, holder.is_awaited)
+        }));
+        holders.extend(holders::plain(snapshot, inquiry));
+        holders.retain(|_| never_fits.is_empty());
+        // Where no wrapper's end makes the room, plain pods must not drop off the end of the list.
+        holders.sort_by_key(|holder| (!holder.awaited, !(holder.is_plain && awaited.is_empty())));
+        let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
+        holders.truncate(LISTED);
+        let turn = inquiry.refusal(&planned).filter(|why| why.reason == Reason::RoomReserved);
+        let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+        let mut limits = checks(work, snapshot, inquiry);
+        limits.retain(|check| has_shape || check.source != Source::Nodes);
+        let waiting = Self {
+            queue,
+            request: inquiry.gang.request().to_list(),
+            place_in_line,
+            place_is_exact: is_whole,
+            estimated_start,
+            fits_now: is_whole && planned.is_admitted,
+            held_back: obstacle
+                .filter(|why| snapshot.lasting_obstacle(inquiry.key) != Some(why))
+                .cloned()
+                .or(turn)
+                .map(|why| why.message),
+            obstacle: obstacle.map(|why| why.reason),
+            misfit: inquiry.misfit_when_empty().map(|why| why.reason),
+            limits,
+            ahead: ahead.iter().take(LISTED).map(ahead_of).collect(),
+            ahead_count: ahead.len(),
+            holders,
+            holder_count,
+            awaited_count: awaited.len(),
+            room_by: awaited.into_iter().max().and_then(by),
+            never_fits,
+        };
+        (waiting, inquiry.ways(&planned))
+    }
+}

@@ -1,0 +1,87 @@
+//! A running job's pods. They appear gated, as a workload's controller makes them, and stand where they are released.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use muster_api::Time;
+use muster_dispatch::{Claim, Dispatcher};
+use muster_workload::view::{Gate, Phase, Pod, Uid};
+
+use super::history::{Ending, Run, Stay};
+
+pub struct Attempt {
+    /// Its gang has one stage, which holds the pods.
+    pub claim: Claim,
+    /// When and how it ends, unless it is evicted first.
+    pub due: (Time, Ending),
+    /// For each live pod: its group, and since when it has been past the gate.
+    pods: HashMap<Uid, (usize, Option<Time>)>,
+    made: usize,
+    stays: Vec<Stay>,
+}
+
+impl Attempt {
+    pub fn begin(mut claim: Claim, due: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
+        claim.gang.stages[0].may_start = true;
+        let (sizes, now) = (Vec::from_iter(claim.gang.groups().map(|s| s.max.unwrap_or(s.count))), claim.admitted);
+        let mut attempt = Self { claim, due, pods: HashMap::new(), made: 0, stays: Vec::new() };
+        for (group, size) in sizes.into_iter().enumerate() {
+            (0..size).for_each(|_| attempt.make_pod(group, now, dispatcher));
+        }
+        attempt
+    }
+
+    fn group(&mut self, group: usize) -> &mut Vec<Arc<Pod>> {
+        &mut self.claim.gang.stages[0].groups[group].pods
+    }
+
+    fn make_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
+        self.made += 1;
+        // Padded, so that a group's pods are in the order of their UIDs.
+        let uid = Uid::from(format!("{}-{:09}", self.claim.standing.name, self.made));
+        let footprint = self.claim.gang.stages[0].groups[group].shape.footprint.clone();
+        let pod = Pod { uid: uid.clone(), created: now, footprint, gate: Gate::Closed, ..Pod::default() };
+        dispatcher.set_pod(None, Some(&pod));
+        self.pods.insert(uid, (group, None));
+        self.group(group).push(Arc::new(pod));
+    }
+
+    /// The pod's group, and its place there.
+    fn find(&mut self, uid: &Uid) -> Option<(usize, usize)> {
+        let group = self.pods.get(uid)?.0;
+        Some((group, self.group(group).binary_search_by(|pod| pod.uid.cmp(uid)).ok()?))
+    }
+
+    /// The dispatcher has already counted the pod on its node.
+    pub fn release(&mut self, pod: &Pod, now: Time) {
+        if let Some((group, index)) = self.find(&pod.uid) {
+            self.group(group)[index] = Arc::new(Pod { gate: Gate::Open, phase: Phase::Running, ..pod.clone() });
+            self.pods.insert(pod.uid.clone(), (group, Some(now)));
+        }
+    }
+
+    fn stop(&mut self, pod: &Pod, now: Time, dispatcher: &mut Dispatcher) {
+        dispatcher.set_pod(Some(pod), None);
+        let Some((_, Some(from))) = self.pods.remove(&pod.uid) else { return };
+        let amount = pod.footprint.requests();
+        match self.stays.last_mut().filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now)) {
+            Some(last) => last.amount.add(amount),
+            None => self.stays.push(Stay { node: pod.node.clone(), from, until: now, amount: amount.clone() }),
+        }
+    }
+
+    /// Stops a pod. Its replacement waits at the gate.
+    pub fn shrink(&mut self, uid: &Uid, now: Time, dispatcher: &mut Dispatcher) {
+        if let Some((group, index)) = self.find(uid) {
+            let pod = self.group(group).remove(index);
+            self.stop(&pod, now, dispatcher);
+            self.make_pod(group, now, dispatcher);
+        }
+    }
+
+    pub fn end(mut self, ending: Ending, now: Time, dispatcher: &mut Dispatcher) -> Run {
+        let claim = std::mem::take(&mut self.claim);
+        claim.pods().for_each(|pod| self.stop(pod, now, dispatcher));
+        Run { from: claim.admitted, until: now, ending, stays: self.stays }
+    }
+}

@@ -1,0 +1,154 @@
+//! The `jobs` of a trace.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use muster_api::{Labels, ResourceList, Span, Time, Toleration, Topology};
+use muster_dispatch::{DEFAULT_QUEUE, queue_name};
+use muster_workload::item::{Group, MAX_PODS, check_group_count, check_resource_names};
+use muster_workload::resources::PodSpec;
+use serde::Deserialize;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::Reader;
+use crate::app::manifest::Part;
+use crate::app::simulate::scenario::Job;
+
+/// A duration that may also be a bare 0, which needs no unit.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Length(pub Span);
+
+/// A century. Sums of a million of them cannot overflow.
+pub const LONGEST: Span = Span::seconds(36_500 * 86_400);
+
+impl TryFrom<Value> for Length {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let span = match value.as_str().map_or(value.to_string(), str::to_owned).as_str() {
+            "0" => Span::ZERO,
+            text => text.parse()?,
+        };
+        if span > LONGEST { Err("a duration may be at most 36500d".into()) } else { Ok(Self(span)) }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a job such as {resources: {cpu: 1}, duration: 1h}")]
+struct Entry {
+    name: Option<String>,
+    #[serde(default)]
+    submit: Length,
+    queue: Option<String>,
+    #[serde(default)]
+    priority: i32,
+    duration: Length,
+    timeout: Option<Length>,
+    repeat: Option<u32>,
+    every: Option<Length>,
+    groups: Option<Vec<Pods>>,
+    // The fields of `Pods`. With `flatten`, an error in one of them would lose its path.
+    pods: Option<NonZeroU32>,
+    max_pods: Option<u32>,
+    resources: Option<ResourceList>,
+    node_selector: Option<Labels>,
+    tolerations: Option<Vec<Toleration>>,
+    topology: Option<Topology>,
+}
+
+/// One task group.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a group such as {resources: {cpu: 1}}")]
+pub struct Pods {
+    pub name: Option<String>,
+    pub pods: Option<NonZeroU32>,
+    pub max_pods: Option<u32>,
+    pub resources: Option<ResourceList>,
+    pub node_selector: Option<Labels>,
+    pub tolerations: Option<Vec<Toleration>>,
+    pub topology: Option<Topology>,
+}
+
+impl Pods {
+    pub fn group(self, part: &Part, position: usize) -> Result<Group, String> {
+        let min_member = self.pods.map_or(1, NonZeroU32::get);
+        if self.max_pods.is_some_and(|max| max < min_member) {
+            return Err(part.at("maxPods").says(format!("must be at least pods, which is {min_member}")));
+        }
+        if self.max_pods.unwrap_or(min_member) > MAX_PODS {
+            let field = if min_member > MAX_PODS { "pods" } else { "maxPods" };
+            return Err(part.at(field).says(format!("a job may have at most {MAX_PODS} pods")));
+        }
+        let resources = self.resources.ok_or_else(|| part.says("missing field `resources`"))?;
+        check_resource_names(resources.keys().map(String::as_str)).map_err(|cause| part.at("resources").says(cause))?;
+        let (node_selector, tolerations) =
+            (self.node_selector.unwrap_or_default(), self.tolerations.unwrap_or_default());
+        Ok(Group {
+            name: self.name.unwrap_or_else(|| format!("group-{}", position + 1)),
+            spec: Arc::new(PodSpec { node_selector, tolerations, ..PodSpec::default() }),
+            min_member,
+            max_member: self.max_pods,
+            min_resource: (&resources).into(),
+            topology: self.topology,
+            ..Group::default()
+        })
+    }
+}
+
+pub fn queue_or_default(reference: Option<&str>) -> SmolStr {
+    reference.map_or(DEFAULT_QUEUE.into(), |name| queue_name(name).into())
+}
+
+/// Padded, because jobs that are submitted together go in the order of their names.
+pub fn numbered(name: &str, number: u32, count: u32) -> SmolStr {
+    format!("{name}-{number:0width$}", width = count.to_string().len()).into()
+}
+
+fn several(groups: Vec<Pods>, part: &Part) -> Result<Vec<Group>, String> {
+    let own = ["pods", "maxPods", "resources", "nodeSelector", "tolerations", "topology"];
+    if let Some(field) = own.iter().find_map(|field| part.get(field)) {
+        return Err(field.says("the job has groups, so this belongs in each of them"));
+    }
+    let (part, parts) = (part.at("groups"), part.at("groups").elements()?);
+    check_group_count(groups.len()).map_err(|cause| part.says(cause))?;
+    let groups = groups.into_iter().zip(&parts).enumerate().map(|(position, (pods, part))| pods.group(part, position));
+    let groups = groups.collect::<Result<Vec<_>, _>>()?;
+    check_resource_names(groups.iter().flat_map(Group::resource_names)).map_err(|cause| part.says(cause))?;
+    let pods: u64 = groups.iter().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum();
+    if !(1..=MAX_PODS.into()).contains(&pods) {
+        return Err(part.says(format!("a job must have from 1 to {MAX_PODS} pods")));
+    }
+    Ok(groups)
+}
+
+impl Reader {
+    pub(super) fn read_job(&mut self, part: &Part) -> Result<(), String> {
+        let entry: Entry = part.read()?;
+        let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
+        let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
+        let blueprint = Job::blueprint_of(match entry.groups {
+            Some(groups) => several(groups, part)?,
+            None => vec![only.group(part, 0)?],
+        });
+        if entry.every.is_some() && entry.repeat.is_none() {
+            return Err(part.at("every").says("needs repeat, which says how many jobs there are"));
+        }
+        let (count, every) = (entry.repeat.unwrap_or(1), entry.every.unwrap_or_default().0);
+        self.check_room_for(count as usize).map_err(|cause| part.at("repeat").says(cause))?;
+        self.count_copies(part, count as usize)?;
+        let name = entry.name.unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
+        let queue = queue_or_default(entry.queue.as_deref());
+        self.scenario.jobs.extend((0..count).map(|index| Job {
+            name: if count == 1 { name.as_str().into() } else { numbered(&name, index + 1, count) },
+            queue: queue.clone(),
+            priority: entry.priority,
+            submit: Time::default() + entry.submit.0 + every.times(index),
+            duration: entry.duration.0,
+            timeout: entry.timeout.map(|timeout| timeout.0),
+            blueprint: blueprint.clone(),
+        }));
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! The `random` entries of a trace: streams of jobs that are drawn from a seed.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use fastrand::Rng;
+use muster_api::{Labels, ResourceList, Span, Time, Toleration};
+use serde::Deserialize;
+
+use super::Reader;
+use super::jobs::{Length, Pods, numbered, queue_or_default};
+use crate::app::manifest::Part;
+use crate::app::simulate::report::seconds;
+use crate::app::simulate::scenario::Job;
+
+/// The timeouts that people pick, in minutes. Longer ones are whole days.
+const ROUND_MINUTES: [f64; 9] = [5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 240.0, 480.0, 720.0];
+const MAX_OVERESTIMATE: f64 = 1000.0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a range such as {min: ..., max: ...}")]
+struct Range<T> {
+    min: T,
+    max: T,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a stream of jobs with count, every and so on")]
+struct Stream {
+    name: Option<String>,
+    #[serde(default)]
+    seed: u64,
+    count: u32,
+    #[serde(default)]
+    submit: Length,
+    every: Length,
+    queue: Option<String>,
+    #[serde(default)]
+    priority: i32,
+    /// The weight of each gang size.
+    pods: BTreeMap<String, u32>,
+    resources: ResourceList,
+    node_selector: Option<Labels>,
+    tolerations: Option<Vec<Toleration>>,
+    duration: Range<Length>,
+    overestimate: Option<Range<f64>>,
+}
+
+fn whole_seconds(seconds: f64) -> Span {
+    Span::seconds(seconds.round() as i64)
+}
+
+fn rounded_up(seconds: f64) -> Span {
+    let round = ROUND_MINUTES.into_iter().map(|minutes| minutes * 60.0).find(|round| *round >= seconds);
+    whole_seconds(round.unwrap_or((seconds / 86_400.0).ceil() * 86_400.0))
+}
+
+impl Stream {
+    fn check(&self, part: &Part) -> Result<(), String> {
+        if self.duration.min.0 < Span::seconds(1) || self.duration.min.0 > self.duration.max.0 {
+            return Err(part.at("duration").says("min must be at least 1s, and at most max"));
+        }
+        if self.overestimate.as_ref().is_some_and(|by| by.min <= 0.0 || by.min > by.max || by.max > MAX_OVERESTIMATE) {
+            return Err(part.at("overestimate").says(format!("expected 0 < min <= max <= {MAX_OVERESTIMATE}")));
+        }
+        if self.pods.values().all(|weight| *weight == 0) {
+            return Err(part.at("pods").says("give a weight to at least one size, as in {1: 70, 8: 30}"));
+        }
+        Ok(())
+    }
+}
+
+impl Reader {
+    pub(super) fn read_random(&mut self, part: &Part) -> Result<(), String> {
+        let stream: Stream = part.read()?;
+        stream.check(part)?;
+        self.check_room_for(stream.count as usize).map_err(|cause| part.at("count").says(cause))?;
+        self.count_copies(part, stream.count as usize + stream.pods.len())?;
+        let (mut sizes, mut total) = (Vec::new(), 0);
+        for (size, weight) in &stream.pods {
+            let size: NonZeroU32 = size.parse().map_err(|_| part.at("pods").at(size).says("not a number of pods"))?;
+            let (node_selector, tolerations) = (stream.node_selector.clone(), stream.tolerations.clone());
+            let resources = Some(stream.resources.clone());
+            let pods = Pods { pods: Some(size), resources, node_selector, tolerations, ..Pods::default() };
+            total += u64::from(*weight);
+            sizes.push((total, Job::blueprint_of(vec![pods.group(part, 0)?])));
+        }
+        // Entries that share a seed must not submit the same jobs at the same times.
+        let mut rng = Rng::with_seed(self.seed.unwrap_or(stream.seed) ^ self.draws.rotate_left(32));
+        self.draws += 1;
+        let name = stream.name.unwrap_or_else(|| format!("random{}", self.draws));
+        let (shortest, longest) = (seconds(stream.duration.min.0), seconds(stream.duration.max.0));
+        let (queue, mut clock) = (queue_or_default(stream.queue.as_deref()), seconds(stream.submit.0));
+        for number in 1..=stream.count {
+            // Every job takes the same draws, so that changing one field leaves the rest of the trace as it was.
+            let (size, length, excess, gap) = (rng.f64(), rng.f64(), rng.f64(), rng.f64());
+            let duration = (shortest * (longest / shortest).powf(length)).round();
+            let factor = stream.overestimate.as_ref().map(|by| by.min + (by.max - by.min) * excess);
+            let size = sizes.partition_point(|(below, _)| *below <= (size * total as f64) as u64);
+            self.scenario.jobs.push(Job {
+                name: numbered(&name, number, stream.count),
+                queue: queue.clone(),
+                priority: stream.priority,
+                submit: Time::default() + whole_seconds(clock),
+                duration: whole_seconds(duration),
+                timeout: factor.map(|factor| rounded_up(duration * factor)),
+                blueprint: sizes[size.min(sizes.len() - 1)].1.clone(),
+            });
+            clock -= seconds(stream.every.0) * (1.0 - gap).ln();
+        }
+        Ok(())
+    }
+}

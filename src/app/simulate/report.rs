@@ -1,0 +1,187 @@
+//! The figures of one replay. Their names are those of the JSON output.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_api::{Reason, Resources, Span, Time};
+use serde::Serialize;
+
+use super::history::{Course, Ending, History};
+use super::scenario::{Job, Scenario};
+
+type Entry<'a> = (&'a Job, &'a Course);
+
+/// Fractions of what the nodes offer during the interval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Utilisation {
+    /// Lost work included.
+    pub used: f64,
+    pub lost_to_eviction: f64,
+    pub lost_to_timeout: f64,
+    /// Up to the last submission only, which leaves out the time in which the cluster runs empty.
+    pub used_while_submitting: Option<f64>,
+}
+
+/// In seconds, over the jobs that started.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Waits {
+    pub mean: f64,
+    pub median: f64,
+    pub p95: f64,
+    pub longest: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GangSize {
+    pub min_pods: u32,
+    pub max_pods: u32,
+    pub started: usize,
+    pub wait_seconds: Option<Waits>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Figures {
+    pub jobs: usize,
+    pub completed: usize,
+    pub killed: usize,
+    pub never_started: usize,
+    /// Evicted, and not admitted again.
+    pub never_restarted: usize,
+    pub evictions: usize,
+    pub pods_taken_back: usize,
+    pub utilisation: BTreeMap<String, Utilisation>,
+    pub wait_seconds: Option<Waits>,
+    pub gang_sizes: Vec<GangSize>,
+}
+
+/// A job that was left in line, or gave up there.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stuck {
+    pub job: String,
+    pub queue: String,
+    pub evictions: usize,
+    pub reason: Reason,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub policy: String,
+    pub from_seconds: f64,
+    pub until_seconds: f64,
+    pub last_submission_seconds: f64,
+    pub total: Figures,
+    pub queues: BTreeMap<String, Figures>,
+    pub stuck: Vec<Stuck>,
+}
+
+pub fn seconds(span: Span) -> f64 {
+    span.as_millis() as f64 / 1000.0
+}
+
+/// In whole units: CPUs, bytes or devices.
+pub fn units(amounts: &Resources, resource: &str) -> f64 {
+    amounts.get(resource).milli() as f64 / 1000.0
+}
+
+impl Waits {
+    /// Percentiles are by nearest rank, so each is a wait that some job had.
+    fn of(entries: &[Entry]) -> Option<Self> {
+        let mut waits: Vec<_> = entries.iter().filter_map(|(_, course)| course.wait()).collect();
+        waits.sort_unstable();
+        let longest = seconds(*waits.last()?);
+        let percentile = |percent: usize| seconds(waits[(waits.len() * percent).div_ceil(100) - 1]);
+        let mean = waits.iter().copied().map(seconds).sum::<f64>() / waits.len() as f64;
+        Some(Self { mean, median: percentile(50), p95: percentile(95), longest })
+    }
+}
+
+fn grouped<'a, K: Ord>(entries: &[Entry<'a>], key: impl Fn(&Job) -> K) -> BTreeMap<K, Vec<Entry<'a>>> {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    entries.iter().for_each(|entry| groups.entry(key(entry.0)).or_default().push(*entry));
+    groups
+}
+
+/// What utilisation is measured against.
+struct Basis {
+    /// Of the resources that any job asks for.
+    capacity: Resources,
+    from: Time,
+    until: Time,
+    last_submission: Time,
+}
+
+impl Basis {
+    fn utilisation(&self, entries: &[Entry], resource: &str) -> Utilisation {
+        let share = |only: Option<Ending>, until: Time| {
+            let runs = entries.iter().flat_map(|(_, course)| &course.runs);
+            let stays = runs.filter(|run| only.is_none_or(|ending| run.ending == ending)).flat_map(|run| &run.stays);
+            let work = stays.map(|stay| units(&stay.amount, resource) * seconds(stay.until.min(until) - stay.from));
+            let room = units(&self.capacity, resource) * seconds(until - self.from);
+            // `sum` would give -0.0 for no work.
+            (room > 0.0).then(|| work.fold(0.0, |sum, work| sum + work) / room)
+        };
+        Utilisation {
+            used: share(None, self.until).unwrap_or_default(),
+            lost_to_eviction: share(Some(Ending::Evicted), self.until).unwrap_or_default(),
+            lost_to_timeout: share(Some(Ending::Killed), self.until).unwrap_or_default(),
+            used_while_submitting: share(None, self.last_submission),
+        }
+    }
+
+    fn figures(&self, entries: &[Entry]) -> Figures {
+        let ended = |ending| entries.iter().map(|(_, course)| course.ended(ending).count()).sum();
+        let started = |entries: &[Entry]| entries.iter().filter(|(_, course)| !course.runs.is_empty()).count();
+        let never_started = entries.len() - started(entries);
+        let gang_size = |alike: Vec<Entry>| {
+            let sizes = || alike.iter().map(|(job, _)| job.pods());
+            let (min_pods, max_pods) = (sizes().min().unwrap_or_default(), sizes().max().unwrap_or_default());
+            GangSize { min_pods, max_pods, started: started(&alike), wait_seconds: Waits::of(&alike) }
+        };
+        let utilisation = |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(entries, resource));
+        Figures {
+            jobs: entries.len(),
+            completed: ended(Ending::Completed),
+            killed: ended(Ending::Killed),
+            never_started,
+            never_restarted: entries.iter().filter(|(_, course)| course.stuck.is_some()).count() - never_started,
+            evictions: ended(Ending::Evicted),
+            pods_taken_back: entries.iter().map(|(_, course)| course.shrinks.len()).sum(),
+            utilisation: self.capacity.iter().map(utilisation).collect(),
+            wait_seconds: Waits::of(entries),
+            gang_sizes: grouped(entries, |job| job.pods().next_power_of_two()).into_values().map(gang_size).collect(),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(scenario: &Scenario, history: &History) -> Self {
+        let entries: Vec<_> = scenario.jobs.iter().zip(&history.courses).collect();
+        let groups = scenario.jobs.iter().flat_map(|job| job.blueprint.groups());
+        let asked: BTreeSet<_> = groups.flat_map(|group| group.min_resource.iter().map(|(name, _)| name)).collect();
+        let basis = Basis {
+            capacity: scenario.capacity().iter().filter(|(name, _)| asked.contains(name)).collect(),
+            from: history.from,
+            until: history.until,
+            last_submission: scenario.jobs.iter().map(|job| job.submit).max().unwrap_or_default(),
+        };
+        let stuck = entries.iter().filter_map(|(job, course)| {
+            let (why, evictions) = (course.stuck.clone()?, course.runs.len());
+            let (job, queue) = (job.name.to_string(), job.queue.to_string());
+            Some(Stuck { job, queue, evictions, reason: why.reason, message: why.message })
+        });
+        let queues = grouped(&entries, |job| job.queue.to_string());
+        Self {
+            policy: history.title(),
+            from_seconds: seconds(basis.from - Time::default()),
+            until_seconds: seconds(basis.until - Time::default()),
+            last_submission_seconds: seconds(basis.last_submission - Time::default()),
+            total: basis.figures(&entries),
+            queues: queues.into_iter().map(|(queue, entries)| (queue, basis.figures(&entries))).collect(),
+            stuck: stuck.collect(),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What is replayed: queues, nodes and jobs, all validated.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use muster_api::{PolicySpec, QueueSpec, Resources, Span, Time};
+use muster_dispatch::{DEFAULT_QUEUE, Dispatcher};
+use muster_workload::item::{Blueprint, Group, Item};
+use muster_workload::view::Node;
+use smol_str::SmolStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+pub enum Policy {
+    Backfill,
+    BestEffort,
+    Strict,
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, out)
+    }
+}
+
+/// A wrapper with one item, whose task groups start and end together.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub name: SmolStr,
+    pub queue: SmolStr,
+    pub priority: i32,
+    pub submit: Time,
+    /// How long it runs if nothing stops it.
+    pub duration: Span,
+    pub timeout: Option<Span>,
+    pub blueprint: Arc<Blueprint>,
+}
+
+impl Job {
+    pub fn blueprint_of(groups: Vec<Group>) -> Arc<Blueprint> {
+        let mut item = Item::default();
+        (item.name, item.groups) = ("job".into(), groups);
+        Arc::new(Blueprint { items: vec![item], warnings: Vec::new() })
+    }
+
+    /// The size of its gang.
+    pub fn pods(&self) -> u32 {
+        self.blueprint.groups().map(|group| group.min_member).sum()
+    }
+
+    /// With those beyond its gang.
+    pub fn most_pods(&self) -> u64 {
+        self.blueprint.groups().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scenario {
+    pub queues: BTreeMap<String, QueueSpec>,
+    pub nodes: BTreeMap<SmolStr, Node>,
+    pub jobs: Vec<Job>,
+    /// How many lines of a log are not replayed, by cause.
+    pub skipped: BTreeMap<&'static str, usize>,
+    pub warnings: Vec<String>,
+}
+
+impl Scenario {
+    /// What the nodes that are ready and not cordoned offer.
+    pub fn capacity(&self) -> Resources {
+        self.nodes.values().filter(|node| node.ready && !node.cordoned).map(|node| node.allocatable.clone()).sum()
+    }
+
+    /// As if no job or queue said how long anything may run.
+    pub fn forget_run_timeouts(&mut self) {
+        self.jobs.iter_mut().for_each(|job| job.timeout = None);
+        self.queues.values_mut().for_each(|spec| (spec.timeouts.run, spec.timeouts.total) = (None, None));
+    }
+
+    /// An idle dispatcher that knows the queues and nodes. `policy` replaces that of every queue.
+    pub fn dispatcher(&self, policy: Option<Policy>) -> Dispatcher {
+        let (mut dispatcher, mut queues) = (Dispatcher::default(), self.queues.clone());
+        queues.entry(DEFAULT_QUEUE.into()).or_default();
+        for (name, mut spec) in queues {
+            if let Some(policy) = policy {
+                // Parameters are inherited with the policy, so they come from the nearest queue that has one.
+                let path = std::iter::successors(Some(name.as_str()), |name| Some(name.rsplit_once('.')?.0));
+                let nearest = path.filter_map(|name| self.queues.get(name)).find_map(|spec| spec.policy.as_ref());
+                let parameters = nearest.map(|own| own.parameters.clone()).unwrap_or_default();
+                spec.policy = Some(PolicySpec { name: policy.to_string(), parameters });
+            }
+            dispatcher.set_queue(&name, Some(Ok(spec)));
+        }
+        self.nodes.iter().for_each(|(name, node)| dispatcher.set_node(name, Some(node.clone())));
+        dispatcher
+    }
+}

@@ -1,0 +1,55 @@
+mod input;
+mod output;
+mod properties;
+mod replay;
+mod saturated;
+mod swf;
+
+use muster_api::Time;
+
+use super::history::History;
+use super::scenario::Scenario;
+use super::{Policy, Reader, Report};
+
+const FOUR_CPUS: &str = "nodes: [{allocatable: {cpu: 4}}]\n";
+
+fn try_scenario(text: &str) -> Result<Scenario, String> {
+    let mut reader = Reader::new(None);
+    reader.read("in.yaml", text)?;
+    reader.finish()
+}
+
+fn scenario(text: &str) -> Scenario {
+    try_scenario(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+fn queue(name: &str, spec: &str) -> String {
+    format!("{{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {{name: {name}}}, spec: {spec}}}\n---\n")
+}
+
+struct Played {
+    scenario: Scenario,
+    history: History,
+    report: Report,
+}
+
+impl Played {
+    fn new(scenario: Scenario, policy: Option<Policy>) -> Self {
+        let history = super::replay(&scenario, policy).unwrap();
+        Self { report: Report::new(&scenario, &history), scenario, history }
+    }
+
+    /// A job's attempts, as `from-until Ending`.
+    fn runs(&self, name: &str) -> String {
+        let course = &self.history.courses[self.scenario.jobs.iter().position(|job| job.name == name).unwrap()];
+        let at = |time: Time| time - Time::default();
+        let runs = course.runs.iter().map(|run| format!("{}-{} {:?}", at(run.from), at(run.until), run.ending));
+        Vec::from_iter(runs).join(", ")
+    }
+}
+
+/// Replays jobs on one node of four CPUs.
+fn play(queues: &str, jobs: &[&str], policy: Option<Policy>) -> Played {
+    let jobs = String::from_iter(jobs.iter().map(|job| format!("- {{{job}}}\n")));
+    Played::new(scenario(&format!("{queues}{FOUR_CPUS}jobs:\n{jobs}")), policy)
+}

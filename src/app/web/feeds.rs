@@ -1,0 +1,179 @@
+//! The watches that fill the store, with whatever rights the user has.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use kube::Client;
+use muster_api::QueueSpec;
+use muster_dialects::subtree;
+use muster_engine::{Collection, Event, Request};
+use muster_workload::view::{Node, Pod, Raw};
+use serde::de::IgnoredAny;
+use tokio::sync::watch::Sender;
+use tokio::time::{sleep, timeout};
+
+use super::App;
+use super::store::{DefaultQueue, Outage, Row, Store, Table};
+use crate::app::client::watch::{self, Selectors};
+use crate::app::client::{Refusal, deployed};
+use crate::app::report::Work;
+use crate::app::report::presence::Observer;
+
+pub const PAUSE: Duration = Duration::from_secs(3);
+/// Rights and CRDs seldom change.
+const LONG_PAUSE: Duration = Duration::from_secs(30);
+/// The controller's Deployments are read once for so many reads of its Lease.
+const LOOKS_PER_DEPLOYMENT: u32 = 5;
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Keeps tables of a state current.
+pub struct Feeder<'a, State>(pub &'a Client, pub &'a Sender<State>);
+
+pub fn by_fields(fields: impl Into<String>) -> Selectors {
+    Selectors { fields: Some(fields.into()), labels: None }
+}
+
+impl<State> Feeder<'_, State> {
+    /// Never ends. `namespaces` are tried in turn, until one is not forbidden.
+    pub async fn fill<T>(
+        &self,
+        (collection, selectors): (Collection, Selectors),
+        namespaces: &[&str],
+        table: impl Fn(&mut State) -> &mut Table<T>,
+        keep: impl Fn(Raw) -> Option<T>,
+    ) {
+        let Self(client, state) = *self;
+        loop {
+            for namespace in namespaces {
+                let mut events = watch::selected(client.clone(), &collection, namespace, selectors.clone()).boxed();
+                // A watch that recovers by itself does not say so. A new one does, by its list.
+                let (code, message) = loop {
+                    match events.next().await {
+                        Some(Event::Failed { code, message }) => break (code, message),
+                        Some(event) => state.send_modify(|state| {
+                            if matches!(event, Event::Listed) {
+                                table(state).namespace = (*namespace).to_owned();
+                            }
+                            table(state).apply(event, &keep);
+                        }),
+                        None => break (None, "the watch has ended".into()),
+                    }
+                };
+                // The watch is merely too old.
+                if code == Some(410) {
+                    break;
+                }
+                if code != Some(403) || Some(namespace) == namespaces.last() {
+                    state.send_modify(|state| table(state).apply(Event::Failed { code, message }, &keep));
+                    sleep(if matches!(code, Some(403 | 404)) { LONG_PAUSE } else { PAUSE }).await;
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// A read that has failed tells nothing new.
+fn default_queue(known: DefaultQueue, refusal: Option<&Refusal>, is_off: bool) -> DefaultQueue {
+    match refusal {
+        None if is_off => DefaultQueue::Off,
+        None => DefaultQueue::On,
+        Some(Refusal { code: Some(403), .. }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
+        Some(_) => known,
+    }
+}
+
+async fn follow_controller(app: &App) {
+    let mut observer = Observer::default();
+    loop {
+        let (deployments, options) = deployed::controllers(&app.session).await;
+        let refusal = deployments.as_ref().err();
+        app.store.send_modify(|store| {
+            store.default_queue = default_queue(store.default_queue, refusal, options.no_default_queue);
+        });
+        for _ in 0..if refusal.is_some_and(Refusal::is_passing) { 1 } else { LOOKS_PER_DEPLOYMENT } {
+            let leases = app.session.leases().await;
+            let leases = leases.as_deref().map_err(|refusal| refusal.message.as_str());
+            let deployments = deployments.as_deref().unwrap_or_default();
+            let presence = observer.look(leases, deployments, jiff::Timestamp::now().into());
+            app.store.send_modify(|store| store.controller = Some(presence));
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+async fn fill_all(app: &App, namespace: &str) {
+    let (feeder, own, all) = (Feeder(&app.session.client, &app.store), &[namespace, &app.session.namespace], &[""]);
+    let whole = |names| (Collection::of(names), Selectors::default());
+    let nodes = (Collection::all("v1", "nodes"), Selectors::default());
+    let pods = (Collection::all("v1", "pods"), by_fields("status.phase!=Succeeded,status.phase!=Failed"));
+    let seat = |object| {
+        let pod = Pod::read(&object, None).ok()?;
+        Some((pod.node?, pod.footprint.requests().clone()))
+    };
+    let subtrees = subtree::NAMES
+        .iter()
+        .map(|names| feeder.fill(whole(names), all, |store| store.subtrees.entry(names.group).or_default(), Some));
+    let work = app.dialects.iter().enumerate().map(|(index, dialect)| {
+        let row = |object| Some(Row::of(&Work::new(dialect, object)));
+        feeder.fill(whole(dialect.names()), own, move |store| &mut store.work[index].1, row)
+    });
+    tokio::join!(
+        feeder.fill(whole(&QueueSpec::NAMES), all, |store| &mut store.queues, Some),
+        feeder.fill(nodes, all, |store| &mut store.nodes, |object| Node::read(&object).ok()),
+        feeder.fill(pods, all, |store| &mut store.pods, seat),
+        join_all(subtrees),
+        join_all(work),
+        follow_controller(app),
+    );
+}
+
+/// A watch over a dead connection is only quiet, and one whose credential has expired goes on until it ends. So the API
+/// server is asked for a sign of life.
+async fn outage(app: &App) -> Option<Outage> {
+    sleep(PAUSE).await;
+    let since = jiff::Timestamp::now().into();
+    match timeout(DEADLINE, app.session.call::<IgnoredAny>(Request::get("/version".into()))).await {
+        // Listing everything again would not help with the other refusals, and would add to the load behind a 429.
+        Ok(Err(Refusal { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
+        Ok(_) => None,
+        Err(_) => Some(Outage { since, code: None, message: format!("no answer within {DEADLINE:?}") }),
+    }
+}
+
+pub async fn run(app: &App, namespace: &str) -> ! {
+    loop {
+        let first = async {
+            loop {
+                if let Some(first) = outage(app).await {
+                    return first;
+                }
+            }
+        };
+        let first = tokio::select! {
+            () = fill_all(app, namespace) => continue,
+            first = first => first,
+        };
+        let (since, mut latest) = (first.since, Some(first));
+        while let Some(one) = latest {
+            app.store.send_modify(|store| store.outage = Some(Outage { since, ..one }));
+            latest = outage(app).await;
+        }
+        app.store.send_modify(Store::resume);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DefaultQueue::{Assumed, Off, On, Unread};
+    use super::*;
+
+    #[test]
+    fn a_failed_read_of_the_flags_does_not_bring_the_default_queue_back() {
+        let refused = |known, code| default_queue(known, Some(&Refusal { code, message: String::new() }), false);
+        assert_eq!([default_queue(On, None, true), default_queue(Off, None, false)], [Off, On]);
+        assert_eq!([None, Some(401), Some(403), Some(503)].map(|code| refused(Off, code)), [Off; 4]);
+        assert_eq!([Some(503), Some(403)].map(|code| refused(Unread, code)), [Unread, Assumed]);
+    }
+}

@@ -1,0 +1,221 @@
+//! Which work the list shows: a search, filters and a page, all of which are in its address.
+
+use std::collections::BTreeSet;
+
+use muster_api::State;
+use muster_api::crd::Names;
+
+use super::store::{Id, Row, Store};
+use crate::app::report::Summary;
+use crate::app::report::queues::lineage;
+
+pub const PAGE: usize = 50;
+
+/// States as people ask for them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Waiting,
+    Running,
+    /// Not in line yet, so a Queue's status does not count it as waiting.
+    Requeuing,
+    Suspended,
+    Failed,
+    Completed,
+    Deleting,
+}
+
+impl Stage {
+    pub const ALL: [Self; 7] =
+        [Self::Waiting, Self::Running, Self::Requeuing, Self::Suspended, Self::Failed, Self::Completed, Self::Deleting];
+
+    pub fn of(state: State) -> Self {
+        match state {
+            State::Pending => Self::Waiting,
+            State::Requeuing => Self::Requeuing,
+            State::Starting | State::Running | State::RunningHoldCompletion => Self::Running,
+            State::Suspended => Self::Suspended,
+            State::Failed => Self::Failed,
+            State::Completed => Self::Completed,
+        }
+    }
+
+    pub fn of_summary(summary: &Summary) -> Self {
+        if summary.is_deleting { Self::Deleting } else { Self::of(summary.state) }
+    }
+
+    /// Such a stage has a tile and a tab only while there is work in it.
+    pub fn is_brief(self) -> bool {
+        matches!(self, Self::Requeuing | Self::Deleting)
+    }
+
+    /// In an address, and as a class of the stylesheet.
+    pub fn word(self) -> &'static str {
+        ["waiting", "running", "requeuing", "suspended", "failed", "completed", "deleting"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filter {
+    pub search: String,
+    pub stage: Option<Stage>,
+    pub namespace: String,
+    /// With the queues below it.
+    pub queue: String,
+    pub kind: String,
+    /// From 0.
+    pub page: usize,
+}
+
+#[derive(Default)]
+pub struct Found<'a> {
+    pub rows: Vec<(&'static Names, &'a Id, &'a Row)>,
+    /// The one that was asked for, or else the last.
+    pub page: usize,
+    pub total: usize,
+    /// For each stage, what choosing it would find.
+    pub counts: [usize; Stage::ALL.len()],
+    pub namespaces: BTreeSet<&'a str>,
+    /// Those with work, and their ancestors.
+    pub queues: BTreeSet<&'a str>,
+}
+
+pub fn parameter(query: &str, name: &str) -> String {
+    form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
+}
+
+/// A kind in an address.
+pub fn kind_word(names: &Names) -> String {
+    format!("{}.{}", names.plural, names.group)
+}
+
+impl Filter {
+    pub fn read(query: &str) -> Self {
+        let get = |name| parameter(query, name);
+        Self {
+            search: get("q"),
+            stage: Stage::ALL.into_iter().find(|stage| stage.word() == get("state")),
+            namespace: get("namespace"),
+            queue: get("queue"),
+            kind: get("kind"),
+            page: get("page").parse::<usize>().unwrap_or_default().saturating_sub(1),
+        }
+    }
+
+    pub fn address(&self) -> String {
+        let page = if self.page == 0 { String::new() } else { (self.page + 1).to_string() };
+        let pairs = [
+            ("q", self.search.as_str()),
+            ("state", self.stage.map_or("", Stage::word)),
+            ("namespace", &self.namespace),
+            ("queue", &self.queue),
+            ("kind", &self.kind),
+            ("page", &page),
+        ];
+        let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        format!("/work{}{query}", if query.is_empty() { "" } else { "?" })
+    }
+
+    fn has_queue(&self, name: &str) -> bool {
+        name.strip_prefix(&self.queue).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    pub fn find<'a>(&self, store: &'a Store) -> Found<'a> {
+        let (mut found, search) = (Found::default(), self.search.to_lowercase());
+        let words = Vec::from_iter(search.split_whitespace());
+        for (names, table) in &store.work {
+            let is_of_kind = self.kind.is_empty() || self.kind == kind_word(names);
+            for (id, row) in &table.rows {
+                found.namespaces.insert(&id.namespace);
+                let mut queues = row.charge.iter().flat_map(|charge| &charge.queues).chain([&row.summary.queue]);
+                found.queues.extend(queues.clone().map(String::as_str));
+                if is_of_kind
+                    && (self.namespace.is_empty() || id.namespace == self.namespace)
+                    && (self.queue.is_empty() || queues.any(|name| self.has_queue(name)))
+                    && words.iter().all(|word| row.words.contains(word))
+                {
+                    let stage = row.stage;
+                    found.counts[stage as usize] += 1;
+                    found.rows.extend(self.stage.is_none_or(|wanted| wanted == stage).then_some((*names, id, row)));
+                }
+            }
+        }
+        found.queues = found.queues.into_iter().flat_map(lineage).collect();
+        found.total = found.rows.len();
+        found.page = self.page.min(found.total.saturating_sub(1) / PAGE);
+        found.rows.sort_by_key(|(_, id, _)| *id);
+        found.rows = found.rows.into_iter().skip(found.page * PAGE).take(PAGE).collect();
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_engine::Event;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::app::report::Work;
+
+    /// Wrapper `w<n>` is n minutes younger than `w0`.
+    fn store(statuses: &[&str]) -> Store {
+        let mut store = Store::new([Work::example("wrapper", "{metadata: {}}").names()].into_iter());
+        for (n, status) in statuses.iter().enumerate() {
+            let created = format!("2026-01-01T{:02}:{:02}:00Z", n / 60, n % 60);
+            let metadata = format!("{{name: w{n}, namespace: n{}, creationTimestamp: '{created}'}}", n % 2);
+            let work = Work::example("wrapper", &format!("{{metadata: {metadata}, status: {{{status}}}}}"));
+            store.work[0].1.apply(Event::Applied(work.object.clone()), |_| Some(Row::of(&work)));
+        }
+        store
+    }
+
+    fn names(store: &Store, query: &str) -> Vec<String> {
+        Filter::read(query).find(store).rows.iter().map(|(_, id, _)| id.name.to_string()).collect()
+    }
+
+    #[test]
+    fn filters_and_words_narrow_the_list_together() {
+        let store = store(&[
+            "state: Pending, queue: root.a, message: Short of GPUs",
+            "state: Requeuing, queue: root.a.b",
+            "state: Failed, queue: root.ab, additionalQueues: [root.c]",
+        ]);
+        for (query, found) in [
+            ("", "w2 w1 w0"),
+            ("state=waiting", "w0"),
+            ("state=requeuing", "w1"),
+            ("q=waiting", "w0"),
+            ("q=pending", "w0"),
+            ("queue=root.a", "w1 w0"),
+            ("queue=root.c", "w2"),
+            ("namespace=n0&state=failed", "w2"),
+            ("q=gpus+SHORT", "w0"),
+            ("q=gpus+w1", ""),
+            ("kind=wrappers.muster.dev&q=n1/", "w1"),
+            ("kind=other", ""),
+        ] {
+            assert_eq!(names(&store, query).join(" "), found, "{query}");
+        }
+        assert_eq!(Filter::read("state=failed&namespace=n0").find(&store).counts, [1, 0, 0, 0, 1, 0, 0]);
+        let menu = Vec::from_iter(Filter::default().find(&store).queues);
+        assert_eq!(menu, ["root", "root.a", "root.a.b", "root.ab", "root.c"]);
+    }
+
+    #[test]
+    fn pages_hold_each_wrapper_once_and_one_past_the_end_is_the_last() {
+        let store = store(&["state: Pending"; PAGE + 1]);
+        assert_eq!(names(&store, "page=x"), Vec::from_iter((1..=PAGE).rev().map(|n| format!("w{n}"))));
+        assert_eq!(names(&store, "page=2"), ["w0"]);
+        assert_eq!(names(&store, "page=18446744073709551615"), ["w0"]);
+    }
+
+    proptest! {
+        #![proptest_config(muster_api::testing::seeded(128))]
+
+        #[test]
+        fn an_address_reads_back_as_its_filter(search in ".{1,20}", queue in ".{0,9}", page in 0usize..9) {
+            let filter = Filter { search, queue, page, stage: Some(Stage::Failed), ..Filter::default() };
+            prop_assert_eq!(Filter::read(&filter.address()["/work?".len()..]), filter);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What a page cannot show, and why.
+
+use maud::{Markup, html};
+use muster_api::Time;
+
+use super::parts::{ago, empty};
+use crate::app::report::presence::Presence;
+use crate::app::web::filter::kind_word;
+use crate::app::web::store::{Outage, Reading, Store};
+
+/// Every notice that something is out of date has the class `stale`, by which the stylesheet takes back "Live".
+pub fn stale(id: &str, title: &str, body: Markup) -> Markup {
+    html! { p.notice.waiting.stale #(id) role="alert" { strong { (title) ". " } (body) } }
+}
+
+fn outage(Outage { since, code, message }: &Outage, now: Time) -> Markup {
+    let (title, advice) = match code {
+        None => ("The cluster does not answer", html! { "Check your network. Muster keeps trying." }),
+        Some(401) => (
+            "The cluster refuses your credential",
+            html! { "Log in again, and restart " code { "muster ui" } " if this notice stays." },
+        ),
+        Some(_) => (
+            "The cluster's API server is unavailable",
+            html! { "Muster keeps trying. If it lasts, tell the cluster's administrator." },
+        ),
+    };
+    html! {
+        p.notice.failed.stale #unreachable role="alert" {
+            strong { (title) ". " } "This page is stale: it shows what was seen " (ago(*since, now)) ". " (advice) " "
+            span.soft { @if let Some(code) = code { (code) ": " } (message) }
+        }
+    }
+}
+
+/// Why nothing on any page is current.
+pub fn standstill(store: &Store, now: Time) -> Markup {
+    html! {
+        @if let Some(one) = &store.outage {
+            (outage(one, now))
+        } @else if let Some(Presence::Absent(absence)) = store.presence() {
+            p.notice.failed.stale #no-controller role="alert" {
+                strong { (absence.headline(now)) ": " } (absence.evidence) ". "
+                "States and queues are as it left them, and no work is admitted. Run " code { "muster doctor" } "."
+            }
+        }
+    }
+}
+
+/// For the end of a page.
+pub fn unknown_controller(store: &Store) -> Markup {
+    html! {
+        @if let Some(Presence::Unknown(cause)) = store.presence().filter(|_| store.outage.is_none()) {
+            small.words #unknown-controller { "Whether a controller runs is not known: " (cause) }
+        }
+    }
+}
+
+/// A notice for the first of these parts whose watch has failed, unless the whole page is stale.
+pub fn out_of_date<'a>(store: &Store, id: &str, what: &str, parts: impl IntoIterator<Item = &'a Reading>) -> Markup {
+    html! {
+        @if let Some(cause) = parts.into_iter().find_map(Reading::fault).filter(|_| store.outage.is_none()) {
+            (stale(id, &format!("{what} may be stale"), html! { "Muster keeps trying. " span.soft { (cause) } }))
+        }
+    }
+}
+
+/// Stands in for a part that has no rows to show.
+pub fn unread(what: &str, reading: &Reading) -> Option<Markup> {
+    match reading {
+        Reading::Current => None,
+        Reading::Loading => Some(empty(&format!("Reading {what}…"), html! {})),
+        Reading::Absent => {
+            let help = html! { code { "muster install" } " adds Muster's CRDs, and " code { "muster doctor" } " checks them." };
+            Some(empty(&format!("This cluster has no API for {what}"), help))
+        }
+        Reading::Forbidden(cause) => {
+            Some(empty(&format!("Showing {what} needs a cluster-wide read"), html! { (cause) }))
+        }
+        Reading::Broken(cause) => Some(empty(&format!("Cannot read {what}"), html! { (cause) })),
+    }
+}
+
+/// Why no work at all can be read, if that is so.
+pub fn no_work(store: &Store) -> Option<Markup> {
+    let readings = || store.work.iter().map(|(_, table)| &table.reading);
+    if store.rows().next().is_some() || !store.is_loading() && readings().any(|reading| *reading == Reading::Current) {
+        return None;
+    }
+    let telling = readings().find(|reading| !matches!(reading, Reading::Absent | Reading::Current));
+    match telling.unwrap_or(&Reading::Absent) {
+        Reading::Forbidden(cause) => {
+            let help =
+                html! { "If your rights are in another namespace, run " code { "muster ui -n NAME" } "." br; (cause) };
+            Some(empty("You may not list work here", help))
+        }
+        reading => unread("work", reading),
+    }
+}
+
+/// What the list of work leaves out.
+pub fn gaps(store: &Store, now: Time) -> Markup {
+    let read = || store.work.iter().filter(|(_, table)| table.reading == Reading::Current || !table.rows.is_empty());
+    let confined = Vec::from_iter(read().filter(|(_, table)| !table.namespace.is_empty()));
+    let forbidden = store.work.iter().filter(|(_, table)| matches!(table.reading, Reading::Forbidden(_)));
+    let forbidden = Vec::from_iter(forbidden.map(|(names, _)| kind_word(names)));
+    html! {
+        (standstill(store, now))
+        @if no_work(store).is_none() {
+            (out_of_date(store, "broken", "Work", store.work.iter().map(|(_, table)| &table.reading)))
+            @if let Some((_, table)) = confined.first() {
+                p.notice #scope {
+                    "Showing "
+                    @if confined.len() == read().count() { "work" }
+                    @else { (Vec::from_iter(confined.iter().map(|(names, _)| kind_word(names))).join(", ")) }
+                    " in the namespace " b { (table.namespace) } " only."
+                }
+            }
+            @if !forbidden.is_empty() { p.notice #forbidden { "You may not list " (forbidden.join(", ")) "." } }
+            @if store.is_loading() { p.notice #loading { "Still reading some kinds of work…" } }
+        }
+    }
+}

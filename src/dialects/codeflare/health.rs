@@ -1,0 +1,102 @@
+//! Node labels that mark a resource as unhealthy, and the affinities that keep pods away from them.
+
+use std::str::FromStr;
+
+use muster_api::{Resources, TaintEffect, UnhealthyResource};
+use muster_workload::item::map_at;
+use serde_json::{Value, json};
+
+const PREFERENCE_WEIGHT: u32 = 50;
+const AUTOPILOT: [&str; 3] = [
+    "nvidia.com/gpu:autopilot.ibm.com/gpuhealth=WARN:PreferNoSchedule",
+    "nvidia.com/gpu:autopilot.ibm.com/gpuhealth=TESTING:NoSchedule",
+    "nvidia.com/gpu:autopilot.ibm.com/gpuhealth=EVICT:NoExecute",
+];
+
+#[derive(Clone, clap::Args)]
+#[group(id = "codeflare")]
+#[command(next_help_heading = "CodeFlare AppWrappers")]
+pub struct Settings {
+    /// Whose behaviour AppWrappers of workload.codeflare.dev/v1beta1 have: MCAD 1's or MCAD 2's
+    #[arg(long, value_name = "N", value_enum, default_value_t)]
+    pub mcad_version: crate::mcad::Version,
+    /// A node label that marks a resource as unhealthy, with a taint's effect. May be repeated
+    #[arg(long = "codeflare-unhealthy", value_name = "RESOURCE:LABEL=VALUE:EFFECT", default_values = AUTOPILOT)]
+    pub unhealthy: Vec<Mark>,
+    /// Neither steer pods by such labels, nor move them
+    #[arg(long = "no-codeflare-unhealthy", conflicts_with = "unhealthy")]
+    pub no_unhealthy: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            unhealthy: AUTOPILOT.iter().flat_map(|text| text.parse()).collect(),
+            no_unhealthy: false,
+            mcad_version: Default::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Mark {
+    on: UnhealthyResource,
+    effect: TaintEffect,
+}
+
+impl FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let read = || {
+            let [resource, label, effect] = Vec::from_iter(text.split(':')).try_into().ok()?;
+            let (key, value) = label.split_once('=').filter(|(key, _)| !key.is_empty() && !resource.is_empty())?;
+            let on = UnhealthyResource { resource: resource.into(), key: key.into(), value: value.into() };
+            Some(Self { on, effect: serde_json::from_value(effect.into()).ok()? })
+        };
+        read().ok_or("write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute")
+    }
+}
+
+fn list_at<'a>(parent: &'a mut Value, keys: &[&str], list: &str) -> Option<&'a mut Vec<Value>> {
+    map_at(parent, keys)?.entry(list).or_insert(json!([])).as_array_mut()
+}
+
+impl Settings {
+    fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.unhealthy.iter().filter(|_| !self.no_unhealthy)
+    }
+
+    /// Those that running pods must leave.
+    pub fn to_leave(&self) -> Vec<UnhealthyResource> {
+        self.marks().filter(|mark| mark.effect == TaintEffect::NoExecute).map(|mark| mark.on.clone()).collect()
+    }
+
+    /// Keeps a pod template that asks for `request` away from nodes on which any of that is unhealthy.
+    pub fn steer(&self, pod: &mut Value, request: &Resources) {
+        let avoiding = |is_preference: bool| -> Vec<Value> {
+            let marks = self.marks().filter(|mark| (mark.effect == TaintEffect::PreferNoSchedule) == is_preference);
+            let mut by_key = std::collections::BTreeMap::<_, Vec<_>>::new();
+            for Mark { on, .. } in marks.filter(|mark| !request.get(&mark.on.resource).is_zero()) {
+                by_key.entry(&on.key).or_default().push(&on.value);
+            }
+            by_key.into_iter().map(|(key, values)| json!({"key": key, "operator": "NotIn", "values": values})).collect()
+        };
+        let (required, preferred) = (avoiding(false), avoiding(true));
+        let affinity = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
+        if !required.is_empty()
+            && let Some(terms) = list_at(pod, &affinity, "nodeSelectorTerms")
+        {
+            terms.resize(terms.len().max(1), json!({}));
+            // Any one term lets a node through, so each must have them.
+            for expressions in terms.iter_mut().filter_map(|term| list_at(term, &[], "matchExpressions")) {
+                expressions.extend(required.iter().cloned());
+            }
+        }
+        if !preferred.is_empty()
+            && let Some(terms) = list_at(pod, &affinity[..3], "preferredDuringSchedulingIgnoredDuringExecution")
+        {
+            terms.push(json!({"weight": PREFERENCE_WEIGHT, "preference": {"matchExpressions": preferred}}));
+        }
+    }
+}

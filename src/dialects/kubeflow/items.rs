@@ -1,0 +1,93 @@
+//! The order of the steps that make one attempt's items of a spec.
+
+use muster_api::{ItemSpec, Time};
+use muster_workload::item::add_to_map;
+
+use super::conf::Conf;
+use super::identity::Identity;
+use super::optional::Optional;
+use super::pod::Pod;
+use super::wire::{Spec, Type};
+use super::{Kubeflow, fields, monitoring, volumes};
+use crate::Context;
+use crate::spark::{Application, EXECUTORS_ITEM, Language, Program, Role, Submission};
+
+pub fn translate(
+    dialect: &Kubeflow,
+    context: &Context,
+    mut spec: Spec,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<ItemSpec>, String> {
+    let meta = &context.object.meta;
+    let identity = Identity::new(meta, context.attempt);
+    let optional = Optional { identity: &identity, settings: &dialect.settings };
+    let conf_files = context.config_maps.get(&spec.spark_config_map).cloned().unwrap_or_default();
+    let mut conf = Conf::over(&conf_files);
+    fields::apply(&spec, &identity, &meta.labels, &mut conf, warnings);
+    optional.set_ui_path(&mut conf);
+    let metrics = monitoring::apply(&mut spec, &identity, &mut conf);
+
+    let mut template = |role| {
+        let mut pod = Pod::template(spec.role(role), role)?;
+        volumes::apply(&spec, role, &mut pod, &mut conf, warnings).map(|()| pod)
+    };
+    let (driver, mut executor) = (template(Role::Driver)?, template(Role::Executor)?);
+    executor.apply(&spec, Role::Executor, warnings);
+    let application = Application {
+        version: spec.spark_version.clone(),
+        namespace: identity.namespace.to_owned(),
+        name: identity.name.to_owned(),
+        id: identity.app_id(),
+        names: identity.names(),
+        submit_time: submit_time(context).timestamp().as_millisecond(),
+        program: program(&spec),
+        conf: conf.take_entries(),
+        driver_template: driver.finish(),
+        executor_template: executor.finish(),
+        conf_files,
+        executor_labels: context.member_labels(EXECUTORS_ITEM, EXECUTORS_ITEM),
+        network_policies: dialect.network_policies,
+        ..Application::default()
+    };
+    let mut submission = application.submit().map_err(|problem| conf.explain(&problem))?;
+    warnings.extend(submission.warnings.iter().map(|problem| conf.explain(problem)));
+    finish_driver(&spec, &mut submission, warnings)?;
+    for object in [Some(&mut submission.conf_map), submission.template_map.as_mut()].into_iter().flatten() {
+        add_to_map(object, &["metadata", "labels"], &identity.object_labels());
+    }
+
+    let extras = [optional.ui(&spec, submission.ui_port)?, optional.driver_ports(&spec)?].concat();
+    let budget = optional.budget(&spec, &submission.driver);
+    Ok(metrics.into_iter().chain(submission.into_items()).chain(budget).chain(extras).collect())
+}
+
+fn program(spec: &Spec) -> Program {
+    Program {
+        resource: spec.main_application_file.clone(),
+        language: Some(match spec.r#type {
+            Type::Java | Type::Scala => Language::Jvm,
+            Type::Python => Language::Python,
+            Type::R => Language::R,
+        }),
+        main_class: spec.main_class.clone(),
+        arguments: spec.arguments.clone(),
+        proxy_user: spec.proxy_user.clone(),
+    }
+}
+
+/// When the attempt's wait began. Its admission would be truer, but is not known when its items are made.
+fn submit_time(context: &Context) -> Time {
+    let previous = context.record.history.iter().rfind(|past| past.attempt < context.attempt);
+    previous.map(|past| past.ended_at).or(context.object.meta.created).unwrap_or_default()
+}
+
+fn finish_driver(spec: &Spec, submission: &mut Submission, warnings: &mut Vec<String>) -> Result<(), String> {
+    let mut driver = Pod::of(submission.driver.take(), &submission.driver_container)
+        .ok_or("spec.driver.template: it is not a pod template")?;
+    driver.apply(spec, Role::Driver, warnings);
+    if let Some(limit) = &spec.driver.memory_limit {
+        driver.raise_memory_limit(limit)?;
+    }
+    submission.driver = driver.finish();
+    Ok(())
+}

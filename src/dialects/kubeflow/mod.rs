@@ -1,0 +1,204 @@
+//! Kubeflow's SparkApplication, `sparkoperator.k8s.io/v1beta2`.
+//!
+//! Errors and warnings start with the manifest's own field, and quote no value that may be a credential.
+
+mod checks;
+mod conf;
+mod events;
+mod executors;
+mod fields;
+mod identity;
+mod items;
+mod monitoring;
+mod optional;
+mod pod;
+mod predecessor;
+mod restart;
+mod settings;
+mod state;
+mod status;
+mod url;
+mod volumes;
+mod wire;
+
+use muster_api::crd::{Column, Names};
+use muster_api::{GroupKind, WrapperSpec, WrapperStatus, marks};
+use muster_workload::item::{AllowedKinds, Owner};
+use muster_workload::view::Raw;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::settings::Settings;
+pub use self::wire::Spec;
+use super::predecessor::Predecessor;
+use super::{
+    Context, Dialect, Lending, Notice, Report, SuspendField, Translation, embedded_record, lending, read_spec,
+};
+
+/// It also switches schedules off.
+pub const SWITCH: &str = "kubeflow-spark";
+pub const NAMES: Names = Names {
+    group: "sparkoperator.k8s.io",
+    version: "v1beta2",
+    kind: "SparkApplication",
+    plural: "sparkapplications",
+    namespaced: true,
+};
+
+/// The API server takes no CRD in a group under `k8s.io` without this.
+pub fn mark_unapproved(definition: &mut Value) {
+    definition["metadata"]["annotations"] =
+        json!({"api-approved.kubernetes.io": "unapproved, compatible with Kubeflow's"});
+}
+
+#[derive(Default)]
+pub struct Kubeflow {
+    settings: Settings,
+    network_policies: bool,
+}
+
+impl Kubeflow {
+    pub fn new(settings: Settings, allowed: &AllowedKinds) -> Self {
+        let network_policies = allowed.check(&GroupKind::fixed("networking.k8s.io", "NetworkPolicy")).is_ok();
+        Self { settings, network_policies }
+    }
+}
+
+impl Dialect for Kubeflow {
+    fn names(&self) -> &'static Names {
+        &NAMES
+    }
+
+    fn switch(&self) -> Option<&'static str> {
+        Some(SWITCH)
+    }
+
+    fn definition(&self) -> Value {
+        let mut definition = NAMES.definition::<wire::SparkApplication>(&[
+            Column::new("Suspend", "boolean", ".spec.suspend"),
+            Column::new("Status", "string", ".status.applicationState.state"),
+            Column::new("Attempts", "string", ".status.executionAttempts"),
+            Column::new("Start", "string", ".status.lastSubmissionAttemptTime"),
+            Column::new("Finish", "string", ".status.terminationTime"),
+            Column::AGE,
+            Column::new("Wrapper", "string", ".status.wrapper.state"),
+            Column::new("Queue", "string", ".status.wrapper.queue"),
+            Column::new("Reason", "string", ".status.wrapper.reason").wide(),
+            Column::new("Message", "string", ".status.wrapper.message").wide(),
+        ]);
+        mark_unapproved(&mut definition);
+        definition["spec"]["names"]["shortNames"] = json!(["sparkapp"]);
+        definition
+    }
+
+    fn lending(&self) -> Lending {
+        // The policy cannot see into the ConfigMap, whose spark-defaults.conf may ask for claims.
+        let has_defaults = "spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != ''";
+        let shapes_ingress = "[spec.?driverIngressOptions, spec.?sparkUIOptions.?ingressAnnotations, \
+                              spec.?sparkUIOptions.?ingressTLS].exists(x, x.orValue(null) != null && size(x.value()) > 0)";
+        let own = [
+            ("get configmaps", has_defaults),
+            ("create persistentvolumeclaims", has_defaults),
+            ("create ingresses.networking.k8s.io", shapes_ingress),
+            ("create poddisruptionbudgets.policy", "spec.?driverPodDisruptionBudget.orValue(false) == true"),
+        ];
+        Lending { templates: "[]", rights: [lending::SPARK, own].concat(), free: &["suspend", "timeToLiveSeconds"] }
+    }
+
+    fn suspend_field(&self, _object: &Raw) -> SuspendField {
+        SuspendField::Stops
+    }
+
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+        embedded_record(object, predecessor::is_to_run)
+    }
+
+    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
+        Some(&predecessor::Operator)
+    }
+
+    fn revision(&self, object: &Raw) -> String {
+        let mut spec = read_spec::<serde_json::Map<String, Value>>(object).unwrap_or_default();
+        if let Some(Value::Object(options)) = spec.get_mut("batchSchedulerOptions") {
+            options.retain(|key, _| key != "queue" && key != "priorityClassName");
+        }
+        // A client written in Go adds empty blocks whenever it updates the object.
+        spec.retain(|key, value| key != "suspend" && key != "timeToLiveSeconds" && *value != json!({}));
+        marks::digest(&Value::Object(spec).to_string(), 16)
+    }
+
+    fn reruns_when_edited(&self) -> bool {
+        true
+    }
+
+    fn can_be_item(&self) -> bool {
+        true
+    }
+
+    fn own_kinds(&self) -> Vec<GroupKind> {
+        vec![GroupKind::fixed("policy", "PodDisruptionBudget")]
+    }
+
+    fn needs(&self, object: &Raw) -> Vec<String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Inputs {
+            spark_config_map: Option<String>,
+        }
+        let name = read_spec::<Inputs>(object).ok().and_then(|inputs| inputs.spark_config_map);
+        name.into_iter().filter(|name| !name.is_empty()).collect()
+    }
+
+    fn spec(&self, context: &Context) -> Result<Translation, String> {
+        let own: Spec = read_spec(context.object).map_err(without_value)?;
+        checks::admit(&context.object.meta.name, &own)?;
+        let mut warnings = checks::ignored(&own, &self.settings);
+        let (queueing, word) = (&own.batch_scheduler_options, |text: &String| !text.is_empty());
+        let mut queue = queueing.queue.clone().filter(word);
+        let scheduler = self.settings.batch_scheduler(&own.batch_scheduler);
+        let spec = WrapperSpec {
+            backend: scheduler.map(|name| muster_api::of_batch_scheduler(name, queue.take())),
+            queue,
+            priority_class_name: queueing.priority_class_name.clone().filter(word),
+            suspend: own.suspend,
+            restart: restart::translate(&own.restart_policy),
+            ttl_seconds_after_finished: own.time_to_live_seconds.map(|seconds| seconds.max(0)),
+            ..WrapperSpec::default()
+        };
+        let items = items::translate(self, context, own, &mut warnings)?;
+        Ok(Translation { spec: WrapperSpec { items, ..spec }, warnings, obstacle: None })
+    }
+
+    fn time_to_live(&self, object: &Raw) -> Option<i64> {
+        read_spec::<Value>(object).ok()?["timeToLiveSeconds"].as_i64()
+    }
+
+    fn status(&self, report: &Report) -> Value {
+        json!(status::report(report, self))
+    }
+
+    fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<Notice> {
+        events::between(name, before, after)
+    }
+}
+
+/// Why an application could not run, as far as that can be told without the ConfigMap that it may name.
+pub fn fault(object: &Raw) -> Option<String> {
+    let (dialect, meta) = (Kubeflow::default(), &object.meta);
+    if !dialect.needs(object).is_empty() {
+        return read_spec(object).map_err(without_value).and_then(|spec| checks::admit(&meta.name, &spec)).err();
+    }
+    let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
+    let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());
+    dialect.spec(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
+}
+
+/// A parser's error without the value that it quotes. No schema has checked an application inside another wrapper.
+fn without_value(error: String) -> String {
+    let parts =
+        error.split_once(": invalid type: ").and_then(|(at, rest)| Some((at, rest.rsplit_once(", expected ")?.1)));
+    parts.map(|(at, wanted)| format!("{at}: it must be {wanted}")).unwrap_or(error)
+}
+
+#[cfg(test)]
+mod tests;

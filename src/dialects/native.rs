@@ -1,0 +1,68 @@
+//! Muster's own Wrapper, whose spec and status are the engine's.
+
+use muster_api::crd::Names;
+use muster_api::{WrapperSpec, WrapperStatus, wrapper_definition};
+use muster_workload::view::Raw;
+use serde_json::{Value, json};
+
+use super::{Context, Dialect, Lending, Report, SuspendField, Translation, lending, read_spec, read_status};
+
+pub struct Native;
+
+impl Dialect for Native {
+    fn names(&self) -> &'static Names {
+        &WrapperSpec::NAMES
+    }
+
+    fn switch(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn definition(&self) -> Value {
+        wrapper_definition()
+    }
+
+    fn lending(&self) -> Lending {
+        let selects =
+            "spec.items.exists(i, has(i.taskGroups) && i.taskGroups.exists(g, has(g.selector) || has(g.matchFirst)))";
+        Lending {
+            templates: "spec.items.filter(i, has(i.template)).map(i, i.template)",
+            rights: lending::selecting_pods(selects).into(),
+            free: &[
+                "suspend",
+                "queue",
+                "additionalQueues",
+                "priority",
+                "priorityClassName",
+                "prioritySlope",
+                "makeRoom",
+                "timeouts",
+                "minAvailable",
+                "restart",
+                "leaveUnhealthy",
+                "retain",
+                "ttlSecondsAfterFinished",
+            ],
+        }
+    }
+
+    fn record_schema(&self) -> &'static str {
+        "/properties/status"
+    }
+
+    fn suspend_field(&self, _object: &Raw) -> SuspendField {
+        SuspendField::Stops
+    }
+
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+        read_status(object)
+    }
+
+    fn spec(&self, context: &Context) -> Result<Translation, String> {
+        Ok(Translation { spec: read_spec(context.object)?, ..Translation::default() })
+    }
+
+    fn status(&self, report: &Report) -> Value {
+        json!(report.record)
+    }
+}

@@ -1,0 +1,65 @@
+//! The `muster.dev/...` labels and annotations by which an object of any dialect sets what its own spec cannot.
+
+use muster_api::{WrapperSpec, marks};
+use muster_workload::view::Meta;
+
+/// A field that the spec sets itself wins. All good values are applied, even if one is bad.
+pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), String> {
+    let mut result = Ok(());
+    spec.queue = spec.queue.take().or(meta.mark(marks::QUEUE).map(str::to_owned));
+    if spec.priority.is_none() && spec.priority_class_name.is_none() {
+        match meta.mark(marks::PRIORITY).map(|text| text.trim().parse().map_err(|_| text)) {
+            Some(Ok(priority)) => spec.priority = Some(priority),
+            Some(Err(text)) => {
+                result = Err(format!("{}: {} is not a whole number", marks::PRIORITY, marks::quoted(text)))
+            }
+            None => spec.priority_class_name = meta.mark(marks::PRIORITY_CLASS).map(str::to_owned),
+        }
+    }
+    match meta.mark(marks::SUSPEND).map(|text| text.trim().parse::<bool>().map_err(|_| text)) {
+        Some(Ok(suspend)) => spec.suspend |= suspend,
+        Some(Err(text)) => {
+            result = Err(format!("{}: {} is neither true nor false", marks::SUSPEND, marks::quoted(text)))
+        }
+        None => {}
+    }
+    let timeouts = &mut spec.timeouts;
+    let fields = [
+        (marks::PENDING_TIMEOUT, &mut timeouts.pending),
+        (marks::START_TIMEOUT, &mut timeouts.start),
+        (marks::RUN_TIMEOUT, &mut timeouts.run),
+    ];
+    for (key, field) in fields.into_iter().filter(|(_, field)| field.is_none()) {
+        match meta.mark(key).map(|text| text.trim().parse()).transpose() {
+            Ok(timeout) => *field = timeout,
+            Err(cause) => result = Err(format!("{key}: {cause}")),
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_api::Span;
+    use muster_api::testing::yaml;
+
+    use super::*;
+
+    #[test]
+    fn marks_fill_only_what_the_spec_leaves_open() {
+        let mut spec = WrapperSpec { priority: Some(1), ..WrapperSpec::default() };
+        let meta =
+            "{labels: {muster.dev/queue: a, muster.dev/priority: '9'}, annotations: {muster.dev/run-timeout: 1m}}";
+        apply_overrides(&mut spec, &yaml(meta)).unwrap();
+        assert_eq!(
+            (spec.queue, spec.priority, spec.timeouts.run),
+            (Some("a".into()), Some(1), Some(Span::seconds(60)))
+        );
+    }
+
+    #[test]
+    fn a_bad_mark_is_named() {
+        let error = apply_overrides(&mut WrapperSpec::default(), &yaml("labels: {muster.dev/start-timeout: soon}"));
+        assert!(error.unwrap_err().starts_with("muster.dev/start-timeout: \"soon\" is not a duration"));
+    }
+}

@@ -1,0 +1,142 @@
+//! The operator that served a dialect before Muster, and the objects that it has left: those without a record.
+//!
+//! Such an object is *inherited*. Muster creates nothing for it and gives it no record, unless it is still to be run.
+//! Its status is edited as a tree, so that all which the predecessor wrote stays.
+
+pub(super) mod driver;
+
+use std::sync::Arc;
+
+use muster_api::{GroupKind, Time, WrapperStatus};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::Pod;
+use serde_json::Value;
+
+/// An object that the predecessor made for an inherited one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub kind: GroupKind,
+    pub name: String,
+}
+
+/// How far the predecessor had come.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// Nothing was ever made for it, so it is Muster's at once.
+    New,
+    /// It is to be run. It is Muster's once these leftovers are deleted and its pods have ended.
+    Waiting(Vec<Part>),
+    /// It is followed to its end, which these parts tell.
+    Running(Vec<Part>),
+    Ended {
+        succeeded: bool,
+        at: Option<Time>,
+    },
+}
+
+/// What a live read has shown of a part.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    Present(Value),
+    Absent,
+    /// Muster may not read its kind.
+    Unknown,
+}
+
+/// What the cluster holds of a running object.
+pub struct Remains<'a> {
+    pub parts: &'a [(Part, Reading)],
+    pub pods: &'a [Arc<Pod>],
+    /// When its pods last changed, or it was first seen.
+    pub quiet_since: Time,
+    /// A live list since then has shown no driver pod that the cache lacks.
+    pub is_listed: bool,
+    pub clock: &'a Clock,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Wait,
+    /// The whole status, which is written if it differs.
+    Status(Value),
+    DeleteParts,
+    /// The cache has no driver pod, which only a live list can confirm.
+    ListDrivers,
+}
+
+pub trait Predecessor: Sync {
+    /// The label of its pods whose value is their object's name.
+    fn pod_label(&self) -> &'static str;
+
+    /// The labels that `item_pods` can name.
+    fn item_labels(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// Labels, with their values, of an object's pods that may lack `pod_label`.
+    fn item_pods(&self, _object: &Value) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// Those that it puts on its objects. Muster removes them from an object that is being deleted.
+    fn finalizers(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The parts that the garbage collector would leave behind. Muster deletes them before it removes a finalizer.
+    fn unowned(&self, _object: &Value) -> Vec<Part> {
+        Vec::new()
+    }
+
+    /// Whether it made this for the object, although this has neither that owner nor `pod_label`.
+    fn has_made(&self, _object: &Value, _part: &Value) -> bool {
+        false
+    }
+
+    fn progress(&self, object: &Value, pods: &[Arc<Pod>]) -> Progress;
+
+    /// What to do about an object that is `Running`.
+    fn follow(&self, object: &Value, remains: &Remains) -> Next;
+
+    /// The status that ends a `Running` object's run and has it run again, with no retry used. `None` if it has ended.
+    fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value>;
+
+    /// Copies into the first record of an object the counts in its status that limit its retries.
+    fn carry_over(&self, status: &Value, record: &mut WrapperStatus);
+
+    /// Shows the warning about an invalid edit in a running object's status, or takes it out.
+    fn warn_of_edit(&self, _status: &mut Value, _warning: Option<&str>) {}
+
+    /// If an edit of the spec is a request to run again: the status that makes the object `Waiting`.
+    fn invalidated(&self, _object: &Value) -> Option<Value> {
+        None
+    }
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// 0 if it is absent or negative.
+pub(super) fn count(value: &Value) -> u32 {
+    value.as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A map in which a field can be set. What stood in its place, if it was no map, is lost.
+pub(super) fn map(value: &mut Value) -> &mut Value {
+    if !value.is_object() {
+        *value = Value::Object(Default::default());
+    }
+    value
+}
+
+pub(super) fn time(value: &Value) -> Option<Time> {
+    serde_json::from_value(value.clone()).ok()
+}
+
+#[cfg(test)]
+mod tests;

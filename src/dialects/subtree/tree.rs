@@ -1,0 +1,106 @@
+//! The shape of the trees, and the leaf of each that a wrapper is charged to.
+
+use std::collections::BTreeMap;
+
+use muster_api::Labels;
+
+const DEFAULT_LEAF: &str = "default";
+const LEAVES_SHOWN: usize = 8;
+
+/// By name. It has no quotas, so that a change to one has no wrapper translated again.
+#[derive(Debug, Default, PartialEq)]
+pub struct Trees(pub(super) BTreeMap<String, Tree>);
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Tree {
+    /// The root's queue.
+    pub root: Option<String>,
+    /// By name.
+    pub nodes: BTreeMap<String, Node>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Node {
+    pub queue: String,
+    pub is_leaf: bool,
+}
+
+/// Where a wrapper stands in the trees.
+#[derive(Debug, Default, PartialEq)]
+pub struct Choice {
+    /// One for each tree that has a root.
+    pub queues: Vec<String>,
+    /// Why it cannot be admitted.
+    pub fault: Option<String>,
+}
+
+/// Dots part the levels of a queue's name, and commas part the names in a list.
+fn escaped(name: &str) -> String {
+    name.replace('%', "%25").replace('.', "%2E").replace(',', "%2C").replace(':', "%3A")
+}
+
+fn prefix(tree: &str) -> String {
+    format!("tree:{}:", escaped(tree))
+}
+
+/// Whether a queue stands for a node.
+pub fn is_of_tree(queue: &str) -> bool {
+    queue.contains(':')
+}
+
+/// A root has no parent queue, or all of its quota would count as a guarantee against queues outside the tree.
+pub(super) fn queue_name(tree: &str, parent: Option<&Node>, node: &str) -> String {
+    parent.map_or_else(|| prefix(tree), |parent| format!("{}.", parent.queue)) + &escaped(node)
+}
+
+impl Tree {
+    fn leaves(&self) -> String {
+        let leaves = self.nodes.iter().filter(|(_, node)| node.is_leaf).map(|(name, _)| name.as_str());
+        let mut shown: Vec<_> = leaves.take(LEAVES_SHOWN + 1).collect();
+        shown.iter_mut().skip(LEAVES_SHOWN).for_each(|name| *name = "...");
+        shown.join(", ")
+    }
+
+    fn leaf(&self, name: &str, label: Option<&String>) -> Result<&Node, String> {
+        let fault = match (self.nodes.get(label.map_or(DEFAULT_LEAF, String::as_str)), label) {
+            (Some(node), _) if node.is_leaf => return Ok(node),
+            _ if self.root.is_none() => return Err(format!("the quota tree {name} has no root")),
+            (Some(_), Some(node)) => format!("its label {name}={node} names a node that has children"),
+            (None, Some(node)) => format!("its label {name}={node} names no node"),
+            (_, None) => format!("it has no label {name}, and there is no leaf called {DEFAULT_LEAF}"),
+        };
+        Err(format!("{fault}; the leaves of the quota tree {name} are {}", self.leaves()))
+    }
+
+    /// The queue that a node has now, given one that it had. If it is gone, its old ancestors are still charged.
+    fn follow<'a>(&'a self, earlier: &'a str, root: &'a str) -> &'a str {
+        let last = |queue: &'a str| queue.rsplit(['.', ':']).next();
+        let moved = self.nodes.values().map(|node| node.queue.as_str()).find(|queue| last(queue) == last(earlier));
+        moved.unwrap_or(if earlier.split('.').next() == Some(root) { earlier } else { root })
+    }
+}
+
+impl Trees {
+    /// `admitted_to` are the queues of an attempt that has begun. It stays with those leaves whatever its labels become,
+    /// and where it has no leaf, it is charged to the root.
+    pub fn choose(&self, labels: &Labels, admitted_to: &[String]) -> Choice {
+        let mut choice = Choice::default();
+        for (name, tree) in &self.0 {
+            let (label, prefix) = (labels.get(name), prefix(name));
+            let leaf = tree.leaf(name, label);
+            if let Some(root) = &tree.root {
+                let earlier = admitted_to.iter().find(|queue| queue.starts_with(&prefix));
+                let chosen = leaf.as_ref().map_or(root, |leaf| &leaf.queue);
+                // The root of a new tree is often there before its leaves.
+                let is_above_chosen = |queue: &str| chosen.starts_with(&format!("{queue}."));
+                let kept = earlier.map(|earlier| tree.follow(earlier, root)).filter(|queue| !is_above_chosen(queue));
+                choice.queues.push(kept.unwrap_or(chosen).to_owned());
+            }
+            // One stray object must not stop the AppWrappers that know nothing of its tree.
+            if tree.root.is_some() || label.is_some() {
+                choice.fault = choice.fault.or(leaf.err());
+            }
+        }
+        choice
+    }
+}

@@ -1,0 +1,25 @@
+//! Helpers for unit tests, in this crate and in those that use it.
+
+use muster_workload::item::{AllowedKinds, Blueprint, Catalogue};
+use muster_workload::testing::owner;
+use muster_workload::view::Raw;
+
+use crate::{Context, Dialect, Translation};
+
+/// What an object means for its first attempt.
+pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, String> {
+    dialect.spec(&Context {
+        object,
+        owner: &owner(),
+        record: &Default::default(),
+        attempt: 1,
+        config_maps: &Default::default(),
+        trees: &Default::default(),
+    })
+}
+
+/// The items of a translation, validated as the engine would.
+pub fn blueprint_of(dialect: &dyn Dialect, translation: &Translation) -> Result<Blueprint, String> {
+    let catalogue = Catalogue { allowed: &AllowedKinds::default(), own: &dialect.own_kinds(), inner: &|_, _| None };
+    Blueprint::new(&translation.spec.items, &owner(), &catalogue)
+}

@@ -1,0 +1,98 @@
+//! YuniKorn's Application, `yunikorn.apache.org/v1alpha1`: room for pods that someone else creates.
+
+mod groups;
+mod policy;
+mod status;
+mod wire;
+
+use muster_api::crd::{Column, Names};
+use muster_api::{ItemSpec, Role, WrapperSpec, WrapperStatus, marks};
+use muster_workload::view::{Meta, Raw};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::wire::{Application, Spec};
+use super::{Context, Dialect, Lending, Report, Translation, embedded_record, lending, read_spec};
+
+const NAMES: Names = Names {
+    group: "yunikorn.apache.org",
+    version: "v1alpha1",
+    kind: "Application",
+    plural: "applications",
+    namespaced: true,
+};
+const ITEM: &str = "pods";
+
+pub struct YuniKorn;
+
+fn application_id(meta: &Meta) -> String {
+    format!("{}-{}", meta.namespace, meta.name)
+}
+
+impl Dialect for YuniKorn {
+    fn names(&self) -> &'static Names {
+        &NAMES
+    }
+
+    fn switch(&self) -> Option<&'static str> {
+        Some("yunikorn")
+    }
+
+    fn definition(&self) -> Value {
+        let mut definition = NAMES.definition::<Application>(&[
+            Column::new("State", "string", ".status.applicationState"),
+            Column::new("Reason", "string", ".status.wrapper.reason"),
+            Column::new("Queue", "string", ".status.wrapper.queue"),
+            Column::AGE,
+            Column::new("ID", "string", ".status.appID").wide(),
+            Column::new("Message", "string", ".status.message").wide(),
+        ]);
+        definition["spec"]["names"]["shortNames"] = json!(["app"]);
+        definition
+    }
+
+    fn lending(&self) -> Lending {
+        Lending {
+            templates: "[]",
+            rights: lending::selecting_pods("true").into(),
+            free: &["queue", "schedulingPolicy", "policy", "maxPendingSeconds"],
+        }
+    }
+
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+        embedded_record(object, |status| {
+            let has_not_begun = |key| status[key].as_str().is_none_or(|state| matches!(state, "" | "New" | "Accepted"));
+            has_not_begun("applicationState") && has_not_begun("appstatus")
+        })
+    }
+
+    fn revision(&self, object: &Raw) -> String {
+        let spec = read_spec::<Value>(object).unwrap_or_default();
+        marks::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
+    }
+
+    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, String> {
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            spec: Spec,
+        }
+        let (own, id, mut warnings) = (object.read::<Head>()?.spec, application_id(&object.meta), Vec::new());
+        if own.app_id.as_ref().is_some_and(|other| *other != id) {
+            warnings.push(format!("spec.appId is ignored: the id is {id}"));
+        }
+        let task_groups = groups::translate(&own, &id, record, &mut warnings)?;
+        let (spec, idle) = policy::translate(&own, &object.meta, &mut warnings)?;
+        let role = Some(Role::Task);
+        let item = ItemSpec { name: ITEM.into(), role, idle_timeout: Some(idle), task_groups, ..ItemSpec::default() };
+        let spec = WrapperSpec { queue: own.queue, items: vec![item], ..spec };
+        Ok(Translation { spec, warnings, ..Translation::default() })
+    }
+
+    fn status(&self, report: &Report) -> Value {
+        json!(status::report(report))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,96 @@
+//! Under Kueue, a pod beyond its group's booking stays gated until a Workload of its own is admitted.
+
+use std::sync::Arc;
+
+use muster_dispatch::{Shape, Slots};
+use muster_workload::view::{Object, Pod};
+
+use super::offer::Share;
+use super::plan::{Case, Deed, Plan};
+use super::{Answer, Offer, kueue, workload};
+
+const POD_SET: &str = "extra";
+
+impl Plan {
+    /// Sees to the pods of one group, whose booking is now `left`. The Workloads that are in use are taken out of
+    /// `others`. Returns how many of its booked pods the group needs no more.
+    pub(super) fn admit_extras(
+        &mut self,
+        case: &Case,
+        offer: &Offer,
+        share: Share,
+        left: &Slots,
+        gangs_workload: &serde_json::Value,
+        others: &mut Vec<Arc<Object>>,
+    ) -> u32 {
+        let own = |pod: &Pod| {
+            let name = offer.name_for(&pod.uid);
+            let found = others.iter().find(|object| object.name == name).map(|object| (object.clone(), object.tree()));
+            (name, found)
+        };
+        let pods: Vec<_> = left.pods.iter().map(|pod| (pod, own(pod))).collect();
+        let is_booked = |(pod, (_, found)): &&(&Arc<Pod>, (_, Option<(_, serde_json::Value)>))| {
+            pod.is_seated() && found.as_ref().is_none_or(|(_, tree)| !workload::is_reserved(tree))
+        };
+        let booked = pods.iter().filter(is_booked).count() as u32;
+        let staying = pods.iter().filter(is_booked).filter(|(pod, _)| pod.deleted.is_none()).count() as u32;
+        // A booking can rise again after a scale-down, but quota that Kueue has been given back stays with Kueue.
+        let covered = share.slots.count.saturating_sub(workload::given_back(gangs_workload, &share.name()));
+        let mut free = left.count.min(covered).saturating_sub(staying);
+        let mut allowed = left.max.unwrap_or(u32::MAX).saturating_sub(left.members().count() as u32);
+        let base = self.marking.as_ref().and_then(|marking| marking.of(&share.item.name, &share.group.name)).cloned();
+
+        for (pod, (name, found)) in pods.into_iter().filter(|(pod, _)| pod.is_seated() || pod.is_gated()) {
+            let answer = found.as_ref().map(|(_, tree)| (tree, workload::answer(tree)));
+            let has_room = pod.is_seated() || allowed > 0;
+            allowed -= u32::from(pod.is_gated() && allowed > 0);
+            let is_kept = match answer {
+                Some((tree, Answer::Granted)) => {
+                    self.report(found.as_ref(), workload::progress(tree, pod.ready, [].into_iter(), case.now));
+                    match kueue::admitted(tree, POD_SET, pod.footprint.requests(), case.flavors) {
+                        Ok(additions) => self.marking.iter_mut().for_each(|marking| {
+                            marking.pods.insert(pod.uid.clone(), additions.clone());
+                        }),
+                        Err(why) => self.hold(pod, why),
+                    }
+                    true
+                }
+                Some((_, Answer::Revoked(_))) if pod.is_seated() => {
+                    self.deeds.extend(pod.deleted.is_none().then(|| Deed::TakeBack(pod.clone())));
+                    true
+                }
+                _ if pod.is_seated() || !has_room => {
+                    self.held.extend(pod.is_gated().then(|| pod.uid.clone()));
+                    false
+                }
+                _ if free > 0 => {
+                    free -= 1;
+                    false
+                }
+                Some((_, answer)) => {
+                    self.hold(pod, if let Answer::Waiting(words) = &answer { words.clone() } else { String::new() });
+                    matches!(answer, Answer::Waiting(_))
+                }
+                None => {
+                    // Its template may already hold it to the gang's flavor.
+                    let mut shape = Shape { footprint: pod.footprint.clone(), ..Shape::clone(&left.shape) };
+                    shape.node_selector.extend(base.iter().flat_map(|base| base.node_selector.clone()));
+                    let set = kueue::pod_set(POD_SET, 1, pod.footprint.requests(), &shape);
+                    self.deeds.push(Deed::Create(offer.identify(kueue::workload(offer, vec![set]), &name)));
+                    self.hold(pod, String::new());
+                    false
+                }
+            };
+            others.retain(|object| !is_kept || object.name != name);
+        }
+        share.slots.count.saturating_sub(left.count.max(booked))
+    }
+
+    fn hold(&mut self, pod: &Pod, words: String) {
+        if pod.is_gated() {
+            self.held.insert(pod.uid.clone());
+            let message = format!("pod {} is beyond the booking, and waits for Kueue: {words}", pod.name);
+            self.pods_wait.get_or_insert(message.trim_end_matches([':', ' ']).to_owned());
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Kueue: a gang as a Workload's pod sets, and what its admission adds to pods.
+
+use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, Resources, Time, Toleration};
+use muster_dispatch::{Shape, Slots};
+use muster_workload::item::{Additions, Blueprint};
+use muster_workload::view::Raw;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::offer::Share;
+use super::{Answer, Backend, Flavors, News, Offer, workload};
+
+pub const WORKLOAD: GroupKind = GroupKind::fixed("kueue.x-k8s.io", "Workload");
+pub const FLAVORS: &str = "resourceflavors";
+/// As in the oldest Kueue that has v1beta2.
+const MAX_POD_SETS: usize = 8;
+const PEAK: &str = "peak";
+
+pub struct Kueue;
+
+pub fn read_flavor(flavor: &Raw) -> Result<Additions, String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        node_labels: Labels,
+        tolerations: Vec<Toleration>,
+    }
+    #[derive(Deserialize)]
+    struct Flavor {
+        #[serde(default)]
+        spec: Spec,
+    }
+    let Spec { node_labels, tolerations } = flavor.read::<Flavor>()?.spec;
+    Ok(Additions { node_selector: node_labels, tolerations, ..Additions::default() })
+}
+
+/// Kueue adds pod sets up, so stages that take turns would be charged together.
+fn is_merged(blueprint: &Blueprint) -> bool {
+    let has_stages = blueprint.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
+    has_stages || blueprint.groups().count() > MAX_POD_SETS
+}
+
+/// One container has all that is booked for a pod. Its limits are stated, or a LimitRange's would be assumed.
+pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> Value {
+    let (requests, mut limits) = (requests.without(PODS), shape.footprint.size.limits.clone());
+    limits.raise_to(&requests);
+    let mut spec = shape.constraints();
+    let resources = json!({"requests": requests.to_list(), "limits": limits.to_list()});
+    (spec["containers"], spec["restartPolicy"]) = (json!([{"name": "main", "resources": resources}]), "Never".into());
+    json!({"name": name, "count": count, "template": {"spec": spec}})
+}
+
+/// Its flavors must suit every group, as far as the groups agree.
+fn peak(offer: &Offer) -> Value {
+    let shapes = || offer.gang.groups().map(|slots| &slots.shape);
+    let is_agreed = |(key, value): &(String, String)| {
+        shapes().all(|shape| shape.node_selector.get(key).is_none_or(|theirs| theirs == value))
+    };
+    let mut shape = Shape::default();
+    shape.node_selector = shapes().flat_map(|shape| shape.node_selector.clone()).filter(is_agreed).collect();
+    for toleration in shapes().flat_map(|shape| &shape.tolerations) {
+        shape.tolerations.extend((!shape.tolerations.contains(toleration)).then(|| toleration.clone()));
+    }
+    pod_set(PEAK, 1, &offer.gang.peak(Slots::booked), &shape)
+}
+
+pub fn workload(offer: &Offer, pod_sets: Vec<Value>) -> Value {
+    let spec = json!({"queueName": offer.backend.queue, "priority": offer.priority, "podSets": pod_sets});
+    json!({"metadata": {"labels": {"kueue.x-k8s.io/job-uid": offer.owner.uid}}, "spec": spec})
+}
+
+/// What the admission of a pod set adds to a pod that asks for `request`.
+pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavors) -> Result<Additions, String> {
+    let (status, key) = (&object["status"], |name: &str| format!("kueue.x-k8s.io/{name}"));
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let assignment = workload::named(&status["admission"]["podSetAssignments"], set).unwrap_or(&Value::Null);
+    let mut additions = Additions::default();
+    let assigned = assignment["flavors"].as_object().into_iter().flatten();
+    for (_, name) in assigned.filter(|(resource, _)| *resource == PODS || !request.get(resource).is_zero()) {
+        let name = text(name);
+        additions.merge(flavors.get(name.as_str()).ok_or(format!("the ResourceFlavor {name} has not been read"))?);
+    }
+    for check in status["admissionChecks"].as_array().into_iter().flatten() {
+        let update =
+            workload::named(&check["podSetUpdates"], set).and_then(|update| Additions::deserialize(update).ok());
+        additions.merge(&update.unwrap_or_default());
+    }
+    let queues = [("local", &object["spec"]["queueName"]), ("cluster", &status["admission"]["clusterQueue"])];
+    let queues = queues.map(|(kind, name)| (key(&format!("{kind}-queue-name")), text(name)));
+    additions.labels.extend(queues.into_iter().filter(|(_, name)| name.len() <= 63));
+    additions.labels.insert(key("podset"), set.into());
+    additions.annotations.insert(key("workload"), text(&object["metadata"]["name"]));
+    if !assignment["topologyAssignment"].is_null() && set != PEAK {
+        additions.gate = Some("kueue.x-k8s.io/topology");
+        additions.annotations.insert(key("podset-unconstrained-topology"), "true".into());
+    }
+    Ok(additions)
+}
+
+impl Backend for Kueue {
+    fn kind(&self) -> Option<GroupKind> {
+        Some(WORKLOAD)
+    }
+
+    fn object(&self, offer: &Offer) -> Value {
+        let own = |share: Share| pod_set(&share.name(), share.slots.count, share.slots.request(), &share.slots.shape);
+        workload(offer, if is_merged(offer.blueprint) { vec![peak(offer)] } else { offer.shares().map(own).collect() })
+    }
+
+    fn answer(&self, object: &Value) -> Answer {
+        workload::answer(object)
+    }
+
+    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<Additions>, String> {
+        let own = |share: Share| {
+            let set = if is_merged(offer.blueprint) { PEAK.into() } else { share.name() };
+            let mut additions = admitted(object, &set, &share.request(), flavors)?;
+            // A gated pod's own selector cannot be changed.
+            additions.node_selector.retain(|key, _| !share.slots.shape.node_selector.contains_key(key));
+            Ok(Additions { scheduler_name: offer.backend.scheduler_name.clone(), ..additions })
+        };
+        offer.shares().map(own).collect()
+    }
+
+    fn disarm(&self) -> Option<fn(&mut Value)> {
+        Some(|object| {
+            object.pointer_mut("/metadata/labels").and_then(Value::as_object_mut).map(|all| all.remove(QUEUE_LABEL));
+        })
+    }
+
+    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
+        let caveat = format!(
+            "with stages, or more than {MAX_POD_SETS} task groups, Kueue is asked for the peak as one pod: it gets \
+             nothing back before the end, and neither its quota of pods nor its topology applies"
+        );
+        Vec::from_iter(is_merged(blueprint).then_some(caveat))
+    }
+
+    fn keeps_accounts(&self) -> bool {
+        true
+    }
+
+    fn report(&self, object: &Value, news: &News, now: Time) -> Option<Value> {
+        match *news {
+            News::Runs { offer, is_up, spare } => {
+                let sets = offer.shares().map(|share| share.name()).zip(spare.iter().copied());
+                workload::progress(object, is_up, sets.filter(|_| !is_merged(offer.blueprint)), now)
+            }
+            News::Yielded => Some(workload::release(object, now)),
+            News::Finished { succeeded, message } => workload::finish(object, succeeded, message, now),
+        }
+    }
+}

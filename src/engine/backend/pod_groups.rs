@@ -1,0 +1,125 @@
+//! Volcano and the Coscheduling plugin, which both take a PodGroup.
+
+use muster_api::{GroupKind, PODS, ResourceList, is_extended};
+use muster_dispatch::Slots;
+use muster_workload::item::{Additions, Blueprint};
+use serde_json::{Value, json};
+
+use super::{Answer, Backend, Flavors, Offer};
+
+const VOLCANO_GROUP: GroupKind = GroupKind::fixed("scheduling.volcano.sh", "PodGroup");
+const PLUGIN_GROUP: GroupKind = GroupKind::fixed("scheduling.x-k8s.io", "PodGroup");
+
+pub struct Volcano;
+pub struct Coscheduling;
+
+fn for_stamped(offer: &Offer, mark: impl Fn(&mut Additions)) -> Vec<Additions> {
+    let mut additions = Additions { scheduler_name: offer.backend.scheduler_name.clone(), ..Additions::default() };
+    mark(&mut additions);
+    offer.shares().map(|share| if share.group.is_stamped { additions.clone() } else { Additions::default() }).collect()
+}
+
+fn shared_caveats(blueprint: &Blueprint, kind: &GroupKind, system: &str) -> Vec<String> {
+    let mut caveats = Vec::new();
+    for item in &blueprint.items {
+        let is_late = |group: &muster_workload::item::Group| group.is_stamped && group.at_once < group.min_member;
+        if item.target.as_ref().is_some_and(|target| target.kind == *kind) {
+            caveats.push(format!("item {:?}: no pod joins it, since Muster makes the PodGroup itself", item.name));
+        } else if item.groups.iter().any(|group| is_late(group) || (!item.after.is_empty() && group.min_member > 0)) {
+            caveats.push(format!(
+                "item {:?} has pods that exist only once others run: the PodGroup's minResources covers them, but \
+                 {system} does not place them as one gang",
+                item.name
+            ));
+        }
+    }
+    caveats
+}
+
+fn counts_more_than(group: &Value, pods: u32) -> bool {
+    group["spec"]["minMember"].as_u64() > Some(pods.into())
+}
+
+impl Backend for Volcano {
+    fn kind(&self) -> Option<GroupKind> {
+        Some(VOLCANO_GROUP)
+    }
+
+    fn object(&self, offer: &Offer) -> Value {
+        // Its resourcequota plugin matches a quota's keys exactly.
+        let (requests, mut amounts) = (offer.gang.request(), ResourceList::new());
+        let limits = offer.gang.peak(|slots: &Slots| slots.shape.footprint.size.limits.times(slots.count));
+        for (name, amount) in requests.iter() {
+            amounts.insert(name.into(), amount);
+            amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));
+        }
+        let limits = limits.iter().filter(|(name, _)| !is_extended(name));
+        amounts.extend(limits.map(|(name, amount)| (format!("limits.{name}"), amount)));
+        let mut spec = json!({"minMember": offer.min_member(), "minResources": amounts, "queue": offer.backend.queue});
+        offer.priority_class.into_iter().for_each(|class| spec["priorityClassName"] = class.into());
+        json!({"spec": spec})
+    }
+
+    fn answer(&self, object: &Value) -> Answer {
+        let status = &object["status"];
+        if !matches!(status["phase"].as_str(), None | Some("" | "Pending")) {
+            return Answer::Granted;
+        }
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let latest = conditions.rev().find(|each| each["type"] == "Unschedulable" && each["status"] == "True");
+        Answer::Waiting(latest.and_then(|each| each["message"].as_str()).unwrap_or_default().to_owned())
+    }
+
+    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<Additions>, String> {
+        let mark = ("scheduling.k8s.io/group-name".to_owned(), offer.backend.object_name.clone());
+        Ok(for_stamped(offer, |additions| additions.annotations = [mark.clone()].into()))
+    }
+
+    fn disarm(&self) -> Option<fn(&mut Value)> {
+        Some(|object| {
+            let kind = GroupKind::of(object["apiVersion"].as_str().unwrap_or_default(), "PodGroup");
+            if kind == VOLCANO_GROUP && object["kind"] == "PodGroup" {
+                object.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("minResources"));
+            }
+        })
+    }
+
+    /// Volcano counts pods that have succeeded only while they exist. It also preempts a gang down to minMember, so that
+    /// goes no lower than it must.
+    fn relax(&self, object: &Value, needed: u32, _: bool) -> Option<Value> {
+        counts_more_than(object, needed).then(|| json!({"minMember": needed}))
+    }
+
+    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
+        shared_caveats(blueprint, &VOLCANO_GROUP, "Volcano")
+    }
+}
+
+impl Backend for Coscheduling {
+    fn kind(&self) -> Option<GroupKind> {
+        Some(PLUGIN_GROUP)
+    }
+
+    fn object(&self, offer: &Offer) -> Value {
+        let amounts = offer.gang.request().without(PODS).to_list();
+        json!({"spec": {"minMember": offer.min_member(), "minResources": amounts}})
+    }
+
+    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<Additions>, String> {
+        let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), offer.backend.object_name.clone());
+        Ok(for_stamped(offer, |additions| additions.labels = [mark.clone()].into()))
+    }
+
+    /// The plugin asks for minMember live pods, and for minResources, each time that it places a pod.
+    fn relax(&self, object: &Value, needed: u32, is_placed: bool) -> Option<Value> {
+        if is_placed {
+            let asks_more = counts_more_than(object, 1) || !object["spec"]["minResources"].is_null();
+            return asks_more.then(|| json!({"minMember": 1, "minResources": null}));
+        }
+        counts_more_than(object, needed).then(|| json!({"minMember": needed}))
+    }
+
+    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
+        shared_caveats(blueprint, &PLUGIN_GROUP, "Coscheduling")
+    }
+}

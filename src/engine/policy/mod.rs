@@ -1,0 +1,158 @@
+//! The ValidatingAdmissionPolicies by which the API server asks whether a submitter holds the rights that its object
+//! borrows from Muster. There is one for each API, with a binding of the same name.
+//!
+//! Settings reach a policy only through two variables whose expressions are plain JSON, so that the chart can fill them
+//! in and the engine can read them back.
+
+mod checks;
+
+use std::collections::BTreeMap;
+
+use muster_api::crd::Names;
+use muster_dialects::{Lending, kubeflow, schedule};
+use muster_workload::item::AllowedKinds;
+use serde_json::{Value, json};
+
+use crate::settings::Settings;
+
+pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// The variable that lists each allowed kind with its resource.
+pub const ALLOWED: &str = "allowed";
+/// The variable that lists the Spark kinds for which nothing but their own right is asked.
+pub const WAIVED: &str = "waived";
+
+/// An API whose objects borrow Muster's rights.
+pub struct Subject {
+    pub names: &'static Names,
+    switch: Option<&'static str>,
+    lending: Lending,
+    unchecked_update: Option<&'static str>,
+    requirements: Vec<(String, &'static str)>,
+    can_be_item: bool,
+}
+
+fn all_subjects() -> Vec<Subject> {
+    let dialects = muster_dialects::known();
+    let of_dialects = dialects.iter().map(|dialect| Subject {
+        names: dialect.names(),
+        switch: dialect.switch(),
+        lending: dialect.lending(),
+        unchecked_update: dialect.unchecked_update(),
+        requirements: dialect.requirements(),
+        can_be_item: dialect.can_be_item(),
+    });
+    let (switch, lending) = (Some(kubeflow::SWITCH), schedule::lending());
+    of_dialects
+        .chain([Subject {
+            names: &schedule::NAMES,
+            switch,
+            lending,
+            unchecked_update: None,
+            requirements: Vec::new(),
+            can_be_item: false,
+        }])
+        .collect()
+}
+
+/// Those that are switched on.
+pub fn subjects(settings: &Settings) -> Vec<Subject> {
+    all_subjects().into_iter().filter(|subject| subject.is_on(settings)).collect()
+}
+
+/// Each kind with its resource, such as `Job.batch` and `jobs.batch`.
+pub fn resources(allowed: &AllowedKinds) -> BTreeMap<String, String> {
+    let resource = |plural: &str, group: &str| format!("{plural}.{group}").trim_end_matches('.').to_owned();
+    allowed.iter().map(|one| (one.kind.to_string(), resource(&one.plural, &one.kind.group))).collect()
+}
+
+impl Subject {
+    fn is_on(&self, settings: &Settings) -> bool {
+        settings.dialects.iter().any(|dialect| dialect.switch() == self.switch)
+    }
+
+    fn kind(&self) -> String {
+        self.names.group_kind().to_string()
+    }
+
+    /// Of both its policy and its binding. Two dialects may be versions of one kind.
+    pub fn name(&self) -> String {
+        format!("muster.{}.{}.{}", self.names.plural, self.names.version, self.names.group)
+    }
+
+    /// The policy and the binding, with these expressions for the two variables. What the API server would fill in is
+    /// spelled out, so that the stored objects equal these.
+    pub fn objects(&self, allowed: &str, waived: &str) -> [Value; 2] {
+        let items: Vec<_> = all_subjects().into_iter().filter(|subject| subject.can_be_item).collect();
+        let variables = [(ALLOWED.to_owned(), allowed.to_owned()), (WAIVED.to_owned(), waived.to_owned())];
+        let variables = variables.into_iter().chain(checks::variables(self, &items));
+        let variables = variables.map(|(name, expression)| json!({"name": name, "expression": expression}));
+        let rule = json!({
+            "apiGroups": [self.names.group],
+            "apiVersions": [self.names.version],
+            "resources": [self.names.plural],
+            "operations": ["CREATE", "UPDATE"],
+            "scope": "*",
+        });
+        let policy = json!({
+            "failurePolicy": "Fail",
+            "matchConstraints": {
+                "matchPolicy": "Equivalent",
+                "namespaceSelector": {},
+                "objectSelector": {},
+                "resourceRules": [rule],
+            },
+            "matchConditions": [{"name": "shapes-objects", "expression": checks::applies(self)}],
+            "variables": Value::from_iter(variables),
+            "validations": checks::validations(self),
+        });
+        let binding = json!({"policyName": self.name(), "validationActions": ["Deny"]});
+        let metadata = json!({"name": self.name(), "labels": {"app.kubernetes.io/name": "muster"}});
+        [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+            .map(|(kind, spec)| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}))
+    }
+}
+
+/// With `spark_right_suffices`, whoever may create a SparkApplication needs no right to what it expands to.
+pub fn objects(settings: &Settings, spark_right_suffices: bool) -> Vec<Value> {
+    let allowed = json!(Vec::from_iter(resources(&settings.allowed))).to_string();
+    // What another operator makes of an item is that operator's matter.
+    let is_waived = |subject: &Subject| subject.can_be_item && (spark_right_suffices || !subject.is_on(settings));
+    let waived = Value::from_iter(all_subjects().into_iter().filter(is_waived).map(|subject| subject.kind()));
+    subjects(settings).iter().flat_map(|subject| subject.objects(&allowed, &waived.to_string())).collect()
+}
+
+/// What `charts/muster/templates/policy.yaml` makes the same objects of.
+pub fn chart_data() -> Value {
+    let api = |subject: &Subject| {
+        json!({
+            "switch": subject.switch.unwrap_or_default(),
+            "kind": subject.kind(),
+            "isSpark": subject.can_be_item,
+            "objects": subject.objects("ALLOWED", "WAIVED"),
+        })
+    };
+    json!({"resources": resources(&AllowedKinds::default()), "apis": Value::from_iter(all_subjects().iter().map(api))})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spark_switch_waives_nothing_but_spark() {
+        let items = all_subjects().into_iter().filter(|subject| subject.can_be_item);
+        assert_eq!(Vec::from_iter(items.map(|subject| subject.names.kind)), ["SparkApplication"; 2]);
+    }
+
+    #[test]
+    fn each_kind_that_only_a_dialect_makes_is_a_right_that_it_asks_for() {
+        for dialect in muster_dialects::known() {
+            // Nothing in the manifest shapes Spark's NetworkPolicy, which only shields its own executors.
+            for kind in dialect.own_kinds().into_iter().filter(|kind| kind.kind != "NetworkPolicy") {
+                let right =
+                    format!("create {}.{}", muster_workload::item::Resource::from(kind.clone()).plural, kind.group);
+                assert!(dialect.lending().rights.iter().any(|(asked, _)| *asked == right), "{right}");
+            }
+        }
+    }
+}

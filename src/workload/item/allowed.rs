@@ -1,0 +1,117 @@
+//! The kinds that an item may have. Muster creates items with its own rights, so this list bounds what it lends.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use muster_api::GroupKind;
+use serde_json::Value;
+
+use super::{Group, Target};
+
+const BY_DEFAULT: &[(&str, &[&str])] = &[
+    ("", &["Pod", "Service", "ConfigMap", "Secret", "PersistentVolumeClaim"]),
+    ("apps", &["Deployment", "StatefulSet", "ReplicaSet"]),
+    ("batch", &["Job"]),
+    ("jobset.x-k8s.io", &["JobSet"]),
+    ("kubeflow.org", &["PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob"]),
+    ("trainer.kubeflow.org", &["TrainJob"]),
+    ("ray.io", &["RayCluster", "RayJob"]),
+    ("leaderworkerset.x-k8s.io", &["LeaderWorkerSet"]),
+    ("sparkoperator.k8s.io", &["SparkApplication"]),
+    ("spark.apache.org", &["SparkApplication"]),
+    ("networking.k8s.io", &["Ingress"]),
+    ("route.openshift.io", &["Route"]),
+    ("scheduling.x-k8s.io", &["PodGroup"]),
+    ("scheduling.sigs.k8s.io", &["PodGroup"]),
+    ("scheduling.volcano.sh", &["PodGroup"]),
+];
+
+/// A kind with its name in RBAC rules: `Report.example.com`, or `Index.example.com=indices` if that is irregular.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    pub kind: GroupKind,
+    pub plural: String,
+}
+
+impl From<GroupKind> for Resource {
+    fn from(kind: GroupKind) -> Self {
+        let name = kind.kind.to_ascii_lowercase();
+        let plural = match name.strip_suffix('y') {
+            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+            _ if ["s", "x", "ch", "sh"].iter().any(|end| name.ends_with(end)) => format!("{name}es"),
+            _ => format!("{name}s"),
+        };
+        Self { kind, plural }
+    }
+}
+
+impl FromStr for Resource {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((kind, plural)) = text.split_once('=') else { return text.parse::<GroupKind>().map(Self::from) };
+        if plural.is_empty() || !plural.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+            return Err("after =, write the kind's plural as `kubectl api-resources` shows it".into());
+        }
+        Ok(Self { kind: kind.parse()?, plural: plural.into() })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AllowedKinds(BTreeMap<GroupKind, Resource>);
+
+impl Default for AllowedKinds {
+    fn default() -> Self {
+        let kinds = BY_DEFAULT.iter().flat_map(|(group, kinds)| kinds.iter().map(|kind| GroupKind::fixed(group, kind)));
+        Self(kinds.map(|kind| (kind.clone(), kind.into())).collect())
+    }
+}
+
+fn never(kind: &GroupKind) -> Result<(), String> {
+    match kind.names() {
+        ("rbac.authorization.k8s.io", _) => Err(format!("{kind} can never be an item, since it grants rights")),
+        (muster_api::GROUP, _) | (_, "AppWrapper" | "ScheduledSparkApplication") => {
+            Err(format!("{kind} can never be an item of a wrapper"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl AllowedKinds {
+    pub fn allow(&mut self, resource: Resource) -> Result<(), String> {
+        never(&resource.kind)?;
+        self.0.insert(resource.kind.clone(), resource);
+        Ok(())
+    }
+
+    pub fn check(&self, kind: &GroupKind) -> Result<(), String> {
+        never(kind)?;
+        if self.0.contains_key(kind) {
+            return Ok(());
+        }
+        Err(format!(
+            "kind {kind} is not allowed; an administrator can allow a namespaced kind with --allow-kind {kind}"
+        ))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Resource> {
+        self.0.values()
+    }
+}
+
+/// For a template that is itself a wrapper: its task groups.
+pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, String>>;
+
+/// The kinds that one wrapper's items may have.
+pub struct Catalogue<'a> {
+    pub allowed: &'a AllowedKinds,
+    /// Those that its dialect makes.
+    pub own: &'a [GroupKind],
+    pub inner: Inner<'a>,
+}
+
+impl Catalogue<'_> {
+    pub(super) fn check(&self, kind: &GroupKind) -> Result<(), String> {
+        if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
+    }
+}

@@ -1,0 +1,149 @@
+//! A wrapper's items, validated together. What is wrong with a spec is found here, once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_api::{ItemSpec, ItemStatus, MAX_ITEMS, Role, TemplateFile};
+use petgraph::graph::DiGraph;
+use serde::de::IgnoredAny;
+
+use super::{Catalogue, Group, Item, Owner, check_resource_names};
+
+pub const MAX_PODS: u32 = 20_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Blueprint {
+    pub items: Vec<Item>,
+    pub warnings: Vec<String>,
+}
+
+impl Blueprint {
+    pub fn new(specs: &[ItemSpec], owner: &Owner, catalogue: &Catalogue) -> Result<Self, String> {
+        if specs.len() > MAX_ITEMS {
+            return Err(format!("it has {} items, more than the limit of {MAX_ITEMS}", specs.len()));
+        }
+        let mut blueprint = Self { items: Vec::with_capacity(specs.len()), warnings: Vec::new() };
+        let followed = BTreeSet::from_iter(specs.iter().flat_map(|spec| &spec.after));
+        for spec in specs {
+            let (context, mut warnings) = (|cause| format!("item {:?}: {cause}", spec.name), Vec::new());
+            let mut item =
+                Item::new(spec, followed.contains(&spec.name), owner, catalogue, &mut warnings).map_err(context)?;
+            let position = |field: &str, name: &String| {
+                let found = specs.iter().position(|other| other.name == *name);
+                found.ok_or_else(|| context(format!("{field} names {name:?}, which is not an item")))
+            };
+            item.after = spec.after.iter().map(|name| position("after", name)).collect::<Result<_, _>>()?;
+            item.made_by = spec.made_by.as_ref().map(|name| position("madeBy", name)).transpose()?;
+            if item.made_by.is_some_and(|maker| spec.template.is_some() || specs[maker].template.is_none()) {
+                return Err(context(
+                    "madeBy is for an item without a template, and names one that has a template".into(),
+                ));
+            }
+            if item.optional && (item.role != Role::Support || item.makes_pods() || item.has_end()) {
+                return Err(context("only a Support item without pods and without an end can be optional".into()));
+            }
+            blueprint.check_unique(&item).map_err(context)?;
+            blueprint.items.push(item);
+            blueprint.warnings.extend(warnings.into_iter().map(context));
+        }
+        blueprint.check_order()?;
+        blueprint.check_size()?;
+        blueprint.check_template_files()?;
+        Ok(blueprint)
+    }
+
+    fn check_unique(&self, item: &Item) -> Result<(), String> {
+        for other in &self.items {
+            if let (Some(ours), Some(theirs)) = (&item.target, &other.target)
+                && (&ours.kind, &ours.name) == (&theirs.kind, &theirs.name)
+            {
+                return Err(format!("item {:?} already creates the {} {}", other.name, ours.kind.kind, ours.name));
+            }
+            if other.name == item.name {
+                return Err("another item has the same name".into());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_order(&self) -> Result<(), String> {
+        let mut edges = Vec::new();
+        for (position, item) in self.items.iter().enumerate() {
+            if let Some(endless) = item.after.iter().map(|before| &self.items[*before]).find(|before| !before.has_end())
+            {
+                return Err(format!("item {:?}: it comes after {:?}, which has no end", item.name, endless.name));
+            }
+            edges.extend(item.after.iter().map(|before| (*before as u32, position as u32)));
+        }
+        let graph = DiGraph::<(), ()>::from_edges(edges);
+        let is_cycle = |part: &Vec<_>| part.len() > 1 || part.iter().any(|node| graph.contains_edge(*node, *node));
+        if let Some(cycle) = petgraph::algo::kosaraju_scc(&graph).into_iter().find(is_cycle) {
+            let names: BTreeSet<_> = cycle.iter().map(|node| format!("{:?}", self.items[node.index()].name)).collect();
+            return Err(format!("after forms a cycle through item {}", Vec::from_iter(names).join(", ")));
+        }
+        Ok(())
+    }
+
+    fn check_size(&self) -> Result<(), String> {
+        let pods: u64 = self.groups().map(|group| u64::from(group.min_member)).sum();
+        if pods > MAX_PODS.into() {
+            return Err(format!("its gang has {pods} pods, more than the limit of {MAX_PODS}"));
+        }
+        check_resource_names(self.groups().flat_map(Group::resource_names))
+    }
+
+    fn check_template_files(&self) -> Result<(), String> {
+        let (mut objects, mut checked) = (BTreeMap::new(), BTreeSet::new());
+        for (group, file) in self.groups().filter_map(|group| Some((group, group.template_file.as_ref()?))) {
+            let object = objects.entry(&file.item).or_insert_with(|| {
+                let item = self.items.iter().find(|item| item.name == file.item);
+                let target =
+                    item.and_then(|item| item.target.as_ref()).filter(|target| target.kind.kind == "ConfigMap");
+                target.and_then(|target| target.template.as_ref()?.tree().ok()).unwrap_or_default()
+            });
+            let text = object["data"][&file.key].as_str().unwrap_or_default();
+            if checked.insert((&file.item, &file.key))
+                && serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).is_err()
+            {
+                let (name, TemplateFile { item, key }) = (&group.name, file);
+                return Err(format!(
+                    "task group {name:?}: templateFile: no ConfigMap item {item:?} has JSON at {key:?}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.items.iter().flat_map(|item| &item.groups)
+    }
+
+    /// Whether these are, position by position, the items and groups of a record.
+    pub fn matches(&self, record: &[ItemStatus]) -> bool {
+        let same = |(item, status): (&Item, &ItemStatus)| {
+            let recorded = status.task_groups.iter().map(|group| (&group.name, group.min_member));
+            item.is(status)
+                && item.target.as_ref().is_none_or(|target| target.name == status.object_name)
+                && item.groups.iter().map(|group| (&group.name, group.min_member)).eq(recorded)
+        };
+        self.items.len() == record.len() && self.items.iter().zip(record).all(same)
+    }
+
+    /// The blueprint of an attempt whose spec has since been edited: the record's items, with what is still known.
+    pub fn aligned_with(&self, record: &[ItemStatus]) -> Self {
+        let align = |status: &ItemStatus| {
+            let known = self.items.iter().find(|item| item.is(status));
+            let mut item = known.cloned().unwrap_or_else(|| Item::recorded(status));
+            item.target.iter_mut().for_each(|target| target.name.clone_from(&status.object_name));
+            let groups = status.task_groups.iter().map(|recorded| {
+                let group = item.groups.iter().find(|group| group.name == recorded.name).cloned().unwrap_or_default();
+                let (name, min_member) = (recorded.name.clone(), recorded.min_member.min(MAX_PODS));
+                Group { name, min_member, expected: group.expected.min(min_member), ..group }
+            });
+            let moved = |position: &usize| record.iter().position(|status| self.items[*position].is(status));
+            let (after, made_by) =
+                (item.after.iter().filter_map(moved).collect(), item.made_by.as_ref().and_then(moved));
+            Item { role: status.role, groups: groups.collect(), after, made_by, ..item.clone() }
+        };
+        Self { items: record.iter().map(align).collect(), warnings: Vec::new() }
+    }
+}

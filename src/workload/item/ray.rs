@@ -1,0 +1,168 @@
+//! What KubeRay makes of a RayCluster and a RayJob.
+
+use muster_api::{LabelSelector, Labelled, PODS, Quantity, Span};
+use serde_json::{Value, json};
+
+use super::inference::{Groups, Inferred, elements, group, number};
+use super::{Path, Source};
+use crate::view::Pod;
+
+/// The deadline that KubeRay gives its Redis clean-up Job.
+pub const CLEANUP_TIME: Span = Span::seconds(300);
+
+/// `resources` replaces `usual` as a whole, if it is set.
+fn container(name: &str, resources: &Value, usual: Value) -> Value {
+    json!({"name": name, "resources": if resources.is_null() { &usual } else { resources }})
+}
+
+fn sized(requests: [&str; 2], limits: [&str; 2]) -> Value {
+    let amounts = |[cpu, memory]: [&str; 2]| json!({"cpu": cpu, "memory": memory});
+    json!({"requests": amounts(requests), "limits": amounts(limits)})
+}
+
+fn submitter() -> Value {
+    container("ray-job-submitter", &Value::Null, sized(["500m", "200Mi"], ["1", "1Gi"]))
+}
+
+fn autoscaler(cluster: &Value) -> Option<Value> {
+    let usual = sized(["500m", "512Mi"], ["500m", "512Mi"]);
+    (cluster["enableInTreeAutoscaling"] == true)
+        .then(|| container("autoscaler", &cluster["autoscalerOptions"]["resources"], usual))
+}
+
+fn collector(cluster: &Value) -> Option<Value> {
+    let options = &cluster["historyServerOptions"]["collectorOptions"];
+    let usual = sized(["50m", "64Mi"], ["200m", "256Mi"]);
+    options.is_object().then(|| container("ray-history-collector", &options["resources"], usual))
+}
+
+/// `in_head` is a further container that the head gets.
+pub(super) fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) -> Groups {
+    let spec = cluster.get(object);
+    let autoscaled = spec["enableInTreeAutoscaling"] == true;
+    let added =
+        json!({"containers": Value::from_iter([in_head, autoscaler(spec), collector(spec)].into_iter().flatten())});
+    let mut groups = vec![Inferred { added, ..group("head", cluster.then("headGroupSpec.template"), 1) }];
+    let waits = container("wait-gcs-ready", &Value::Null, sized(["200m", "256Mi"], ["200m", "256Mi"]));
+    let added = json!({"containers": Value::from_iter(collector(spec)), "initContainers": [waits]});
+    for entry in elements(object, &cluster.then("workerGroupSpecs")) {
+        let field = |key| number(object, &entry.then(key));
+        let least = field("minReplicas")?.unwrap_or(0);
+        let wanted = field("replicas")?.unwrap_or(0).min(field("maxReplicas")?.unwrap_or(u32::MAX)).max(least);
+        let hosts = if entry.get(object)["suspend"] == true { 0 } else { field("numOfHosts")?.unwrap_or(1) };
+        let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
+        let group = group(entry.get(object)["groupName"].as_str().unwrap_or("workers"), entry.then("template"), count);
+        groups.push(Inferred { capacity: wanted.saturating_mul(hosts), added: added.clone(), ..group });
+    }
+    Ok(groups)
+}
+
+pub(super) fn job(object: &Value, name: &str) -> Groups {
+    let spec = &object["spec"];
+    let mode = spec["submissionMode"].as_str().unwrap_or("K8sJobMode");
+    let mut groups = match spec["rayClusterSpec"] {
+        Value::Null => Vec::new(),
+        _ => cluster(object, &Path::keys("spec.rayClusterSpec"), (mode == "SidecarMode").then(submitter))?,
+    };
+    if mode == "K8sJobMode" {
+        let mut group = Inferred { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
+        if spec["submitterPodTemplate"].is_null() {
+            // KubeRay's own submitter: a Job with the RayJob's name.
+            group.shape = json!({"spec": {"containers": [submitter()]}});
+            group.source = Source::Selector(LabelSelector::of_label("batch.kubernetes.io/job-name", name));
+        }
+        groups.push(group);
+    }
+    Ok(groups)
+}
+
+/// Whether a RayJob asks for its cluster to be kept for some time, or on some condition, after its end.
+pub(super) fn delays_shutdown(job: &Value) -> bool {
+    job["spec"]["ttlSecondsAfterFinished"].as_u64() > Some(0) || !job["spec"]["deletionStrategy"].is_null()
+}
+
+/// Has KubeRay delete a RayJob's cluster as soon as the job ends. While the cluster exists, its pods are made again.
+pub(super) fn shut_down_at_end(job: &mut Value) {
+    if let Some(spec) = job.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.insert("shutdownAfterJobFinishes".into(), true.into());
+        spec.remove("ttlSecondsAfterFinished");
+        spec.remove("deletionStrategy");
+    }
+}
+
+/// Whether a pod is the one that removes a deleted cluster's keys from Redis. KubeRay gives it 200m and 256Mi, and the
+/// limits here leave room for sidecars.
+pub fn is_cleanup_pod(pod: &Pod) -> bool {
+    let is_small = |(name, amount): (&str, Quantity)| match name {
+        "cpu" | PODS => amount <= Quantity::ONE,
+        "memory" | "ephemeral-storage" => amount <= Quantity::ONE.times(1 << 30),
+        _ => amount.is_zero(),
+    };
+    pod.footprint.labels.label("ray.io/node-type") == Some("redis-cleanup")
+        && pod.footprint.requests().iter().all(is_small)
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_api::testing::{amounts, yaml};
+
+    use crate::item::tests::{item, rendered};
+    use crate::testing::{job, pod_template, try_blueprint};
+
+    #[test]
+    fn the_containers_that_kuberay_adds_are_booked() {
+        let requests = |kind, spec: &str| {
+            let groups = "headGroupSpec: {template: POD}, workerGroupSpecs: [{template: POD}]";
+            let item = item("ray.io/v1", kind, &spec.replace("GROUPS", groups));
+            Vec::from_iter(item.groups.iter().map(|group| group.template_request()))
+        };
+        let worker = "{cpu: 1, memory: 256Mi}";
+        let cases = [
+            ("RayCluster", "{GROUPS}", "cpu: 1", worker),
+            ("RayCluster", "{GROUPS, enableInTreeAutoscaling: true}", "{cpu: 1500m, memory: 512Mi}", worker),
+            (
+                "RayCluster",
+                "{GROUPS, enableInTreeAutoscaling: true, autoscalerOptions: {resources: {limits: {cpu: 2}}}}",
+                "cpu: 3",
+                worker,
+            ),
+            (
+                "RayCluster",
+                "{GROUPS, historyServerOptions: {collectorOptions: {}}}",
+                "{cpu: 1050m, memory: 64Mi}",
+                "{cpu: 1050m, memory: 256Mi}",
+            ),
+            (
+                "RayJob",
+                "{submissionMode: SidecarMode, rayClusterSpec: {GROUPS}}",
+                "{cpu: 1500m, memory: 200Mi}",
+                worker,
+            ),
+        ];
+        for (kind, spec, head, worker) in cases {
+            assert_eq!(requests(kind, spec), [amounts(head), amounts(worker)], "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_ray_job_that_another_item_comes_after_deletes_its_cluster_at_its_end() {
+        let pipeline = |fields: &str, after: &str| {
+            let cluster = format!("{{headGroupSpec: {{template: {}}}}}", pod_template("cpu: 1"));
+            let ray = format!("{{apiVersion: ray.io/v1, kind: RayJob, spec: {{rayClusterSpec: {cluster}, {fields}}}}}");
+            let items =
+                format!("[{{name: a, template: {ray}}}, {{name: b, after: [{after}], template: {}}}]", job(1, ""));
+            let blueprint = try_blueprint(&items).unwrap();
+            let mut object = rendered(&blueprint.items[0]);
+            object["spec"].as_object_mut().unwrap().remove("rayClusterSpec");
+            (object["spec"].take(), object["metadata"]["finalizers"].is_array(), blueprint.warnings.len())
+        };
+        let at_once: serde_json::Value = yaml("shutdownAfterJobFinishes: true");
+        assert_eq!(pipeline("", ""), (yaml("{}"), false, 0));
+        assert_eq!(pipeline("", "a"), (at_once.clone(), true, 0));
+        assert_eq!(
+            pipeline("shutdownAfterJobFinishes: true, ttlSecondsAfterFinished: 600", "a"),
+            (at_once.clone(), true, 1)
+        );
+        assert_eq!(pipeline("deletionStrategy: {onSuccess: {policy: DeleteNone}}", "a"), (at_once, true, 1));
+    }
+}

@@ -1,0 +1,307 @@
+//! One item, validated: the object that it creates, its task groups, and its rules.
+
+use muster_api::crd::Names;
+use muster_api::{
+    GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, TaskGroupSpec,
+    Template, json, marks,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::ends::{Ends, deletes_itself, known_ends, may_hold_early};
+use super::rule::{self, Side, first_that_holds};
+use super::{Catalogue, Group, ObjectCounts, Path, Source, groups, infer, naming, pod_templates, ray};
+use crate::view::Uid;
+
+/// The object that a wrapper is, in whichever dialect.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub names: &'static Names,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+    pub uid: Uid,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Item {
+    pub name: String,
+    pub role: Role,
+    /// Positions of the items that must be complete first.
+    pub after: Vec<usize>,
+    pub on_missing: OnMissing,
+    pub target: Option<Target>,
+    pub groups: Vec<Group>,
+    /// Its pods can run on once it is complete, as a Deployment's do, so it keeps its room beside later items.
+    pub lasts: bool,
+    /// Its object is a wrapper itself, whose pods are booked here.
+    pub is_wrapper: bool,
+    pub optional: bool,
+    /// The position of the item whose pods make its pods.
+    pub made_by: Option<usize>,
+    pub start_timeout: Option<Span>,
+    pub idle_timeout: Option<Span>,
+    pub readiness: Option<Readiness>,
+    pub retain: Option<RetainPolicy>,
+    pub(super) ends: Ends,
+}
+
+/// The object that an item creates.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub api_version: String,
+    pub kind: GroupKind,
+    pub name: String,
+    /// Muster chose the name. An attempt keeps the one in its record.
+    pub(super) is_name_made_up: bool,
+    /// It is a RayJob that must delete its cluster at its end, because later items need the room.
+    pub(super) shuts_down: bool,
+    /// `None` if the item was edited out of the spec while its attempt ran.
+    pub template: Option<Template>,
+    /// Whether it carries the finalizer until its result is stored.
+    pub guarded: bool,
+    pub counts: ObjectCounts,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    api_version: String,
+    kind: String,
+    #[serde(default)]
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    generate_name: String,
+    namespace: String,
+    // Read so that a wrong type is refused before anything is added to them.
+    #[serde(rename = "labels")]
+    _labels: Labels,
+    #[serde(rename = "annotations")]
+    _annotations: Labels,
+    #[serde(rename = "finalizers")]
+    _finalizers: Vec<String>,
+}
+
+impl Target {
+    fn new(item: &str, template: &Template, object: &Value, owner: &Owner) -> Result<Self, String> {
+        json::check_maps("template", object, &["/metadata"])?;
+        let Head { api_version, kind, metadata } = json::read_tree("template", object)?;
+        if !metadata.namespace.is_empty() && metadata.namespace != owner.namespace {
+            let (theirs, ours) = (metadata.namespace, &owner.namespace);
+            return Err(format!("its namespace is {theirs}, but items are created only in the wrapper's own, {ours}"));
+        }
+        let (kind, is_name_made_up) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
+        let name = if is_name_made_up {
+            naming::made_up(&kind, object, owner, item, &metadata.generate_name)
+        } else {
+            metadata.name
+        };
+        if !marks::is_plain_name(&name) {
+            return Err(format!("template.metadata.name {} is not a valid name", marks::quoted(&name)));
+        }
+        if !api_version.splitn(2, '/').all(marks::is_plain_name) {
+            return Err(format!(
+                "template.apiVersion {} is not a version such as v1 or batch/v1",
+                marks::quoted(&api_version)
+            ));
+        }
+        let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
+        Ok(Self { api_version, kind, name, is_name_made_up, shuts_down: false, template, guarded: false, counts })
+    }
+}
+
+impl Item {
+    /// `is_followed` says that another item comes after it.
+    pub(super) fn new(
+        spec: &ItemSpec,
+        is_followed: bool,
+        owner: &Owner,
+        catalogue: &Catalogue,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, String> {
+        let &ItemSpec { optional, start_timeout, readiness, retain, .. } = spec;
+        let on_missing = if optional { OnMissing::Recreate } else { spec.on_missing };
+        let mut item =
+            Self { name: spec.name.clone(), on_missing, optional, start_timeout, readiness, retain, ..Self::default() };
+        item.idle_timeout = spec.idle_timeout;
+        if item.idle_timeout.is_some()
+            && (spec.template.is_some() || spec.made_by.is_some() || spec.role != Some(Role::Task))
+        {
+            return Err("idleTimeout is for an item with the role Task, no template and no madeBy".into());
+        }
+        let Some(template) = &spec.template else {
+            if spec.complete_when.iter().chain(&spec.fail_when).any(|rules| !rules.is_empty()) {
+                return Err("completeWhen and failWhen look at the item's object, so they need a template".into());
+            }
+            item.groups = groups::resolve(Vec::new(), &spec.task_groups, &Value::Null, warnings)?;
+            if item.groups.is_empty() {
+                return Err("it has neither a template nor a task group".into());
+            }
+            return Ok(Self { role: spec.role.unwrap_or_default(), ..item });
+        };
+        let object = template.tree().map_err(|cause| format!("its template cannot be used: {cause}"))?;
+        let mut target = Target::new(&spec.name, template, &object, owner)?;
+        catalogue.check(&target.kind)?;
+        warnings.extend(naming::too_long(&target.kind, &target.name));
+        if let Some(groups) = (catalogue.inner)(&target, &object).transpose()? {
+            let groups =
+                groups.into_iter().map(|group| Group { source: Source::Inner, template_file: None, ..group }).collect();
+            item.groups = groups::merge(groups, &spec.task_groups, &object, warnings)?;
+            // It has timeouts and retries of its own, and may delete itself at its end.
+            (item.is_wrapper, item.start_timeout) = (true, start_timeout.or(Some(Span::ZERO)));
+        } else {
+            item.find_groups(spec, &target, &object, warnings)?;
+        }
+        item.find_ends(spec, &target.kind)?;
+        if is_followed {
+            item.plan_handover(spec, &mut target, &object, warnings);
+        }
+        let has_end = !item.ends.complete.is_empty();
+        let may_vanish =
+            target.kind == GroupKind::POD || item.is_wrapper || target.shuts_down || deletes_itself(&object);
+        target.guarded = has_end && may_vanish;
+        Ok(Self { target: Some(target), ..item })
+    }
+
+    /// Later items take over an item's room, unless its pods can run on once it is complete.
+    fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
+        self.lasts |= spec.complete_when.as_ref().is_some_and(|rules| may_hold_early(&target.kind, rules));
+        target.shuts_down =
+            target.kind.names() == ("ray.io", "RayJob") && !self.lasts && !object["spec"]["rayClusterSpec"].is_null();
+        if target.shuts_down && ray::delays_shutdown(object) {
+            let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
+            warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
+        }
+    }
+
+    fn find_groups(
+        &mut self,
+        spec: &ItemSpec,
+        target: &Target,
+        object: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), String> {
+        let inferred = infer(&target.kind, &target.name, object)?;
+        let known = known_ends(&target.kind);
+        self.lasts = inferred.is_some() && known.is_none();
+        let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
+        self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
+        // How many pods such a template makes is not known. In a group with no minimum, each waits at the gate for room.
+        for (index, (path, _)) in unknown.into_iter().take(groups::MAX_GROUPS).enumerate() {
+            let is_covered = self.groups.iter().any(|group| group.source == Source::Path(path.clone()));
+            let path = path.to_string();
+            if !is_covered && !path.starts_with("status.") {
+                warnings.push(format!("no room is booked for the pods of {path}; add a task group with that path"));
+                let name = format!("unbooked-{index}");
+                let group = TaskGroupSpec { name, path: Some(path), min_member: Some(0), ..TaskGroupSpec::default() };
+                self.groups.extend(groups::resolve(Vec::new(), &[group], object, warnings)?);
+            }
+        }
+        groups::check_group_count(self.groups.len())?;
+        if known.is_some() && self.groups.is_empty() {
+            warnings.push("no room is booked for its pods, which its template does not show; add a task group".into());
+        }
+        Ok(())
+    }
+
+    fn find_ends(&mut self, spec: &ItemSpec, kind: &GroupKind) -> Result<(), String> {
+        self.ends = known_ends(kind).unwrap_or_default();
+        let pod =
+            self.groups.iter().find(|group| group.source == Source::Path(Path::default())).map(|group| &group.spec);
+        let containers = pod.map(|pod| pod.containers.iter().chain(&pod.init_containers).map(|c| c.name.as_str()));
+        let containers: Option<Vec<_>> = containers.map(Iterator::collect);
+        if let Some(rules) = &spec.complete_when {
+            self.ends.complete = rule::compile(rules, Side::Complete, containers.as_deref())?;
+        }
+        if let Some(rules) = &spec.fail_when {
+            let known =
+                std::mem::replace(&mut self.ends.fail, rule::compile(rules, Side::Fail, containers.as_deref())?);
+            self.ends.last_resort = if rules.is_empty() { Vec::new() } else { known };
+        }
+        let has_end = !self.ends.complete.is_empty();
+        self.role = spec.role.unwrap_or(if has_end { Role::Task } else { Role::Support });
+        if self.role == Role::Task && !has_end {
+            return Err("it is a Task, but nothing says when it is complete; add completeWhen".into());
+        }
+        Ok(())
+    }
+
+    /// What can be known of an item from its record alone.
+    pub(super) fn recorded(status: &ItemStatus) -> Self {
+        let kind = GroupKind::of(&status.api_version, &status.kind);
+        let target = (!status.kind.is_empty()).then(|| Target {
+            api_version: status.api_version.clone(),
+            kind: kind.clone(),
+            name: status.object_name.clone(),
+            is_name_made_up: false,
+            shuts_down: false,
+            template: None,
+            guarded: false,
+
+            counts: ObjectCounts::default(),
+        });
+        // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
+        let on_missing = if status.role == Role::Task { OnMissing::Fail } else { OnMissing::Ignore };
+        let ends = known_ends(&kind).unwrap_or_default();
+        Self { name: status.name.clone(), target, on_missing, ends, ..Self::default() }
+    }
+
+    pub(super) fn is(&self, status: &ItemStatus) -> bool {
+        let (kind, name) = self.target.as_ref().map_or(("", ""), |target| (&target.kind.kind, &target.name));
+        let is_made_up = self.target.as_ref().is_some_and(|target| target.is_name_made_up);
+        (&self.name, kind, self.role) == (&status.name, &status.kind, status.role)
+            && (is_made_up || name == status.object_name)
+    }
+
+    pub fn has_end(&self) -> bool {
+        !self.ends.complete.is_empty() || (self.target.is_none() && self.role == Role::Task)
+    }
+
+    /// Whether its object is due and not there yet, and pods must wait for it.
+    pub fn is_awaited(&self, status: &ItemStatus) -> bool {
+        self.target.is_some() && !self.optional && status.due_at.is_some() && status.state == ItemState::Pending
+    }
+
+    pub fn has_rules(&self) -> bool {
+        !self.ends.complete.is_empty() || !self.ends.fail.is_empty()
+    }
+
+    pub fn makes_pods(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    /// How many of its pods must come up for it to have started.
+    pub fn expected_pods(&self) -> u32 {
+        self.groups.iter().map(|group| group.expected).sum()
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.kind == GroupKind::POD)
+    }
+
+    /// A pod as its maker would create it, for a dry run. Only a template that the maker reads is whole enough for that.
+    pub fn made_pod(&self, name: &str) -> Option<(&Group, Value)> {
+        let group = self.groups.iter().find(|group| group.template_file.is_some())?;
+        let mut pod = group.template.as_ref()?.tree().ok()?;
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["metadata"]["name"] = name.into();
+        Some((group, pod))
+    }
+
+    /// Why the object is complete, if it is.
+    pub fn completion(&self, object: &Value) -> Option<String> {
+        first_that_holds(&self.ends.complete, object)
+    }
+
+    /// Why the object has failed, if it has.
+    pub fn failure(&self, object: &Value) -> Option<String> {
+        let dead_end =
+            || first_that_holds(&self.ends.last_resort, object).filter(|_| self.completion(object).is_none());
+        first_that_holds(&self.ends.fail, object).or_else(dead_end)
+    }
+}

@@ -1,0 +1,198 @@
+//! What must be done so that the cluster matches a stored record. Every effect is safe to repeat.
+
+use std::sync::Arc;
+
+use muster_api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus};
+
+use super::{Part, Seen, Sighting, Situation};
+use crate::item::{Item, Source, is_cleanup_pod, size_field};
+use crate::view::{Object, Pod};
+
+/// How long the garbage collector gets to delete the pods of deleted items, which saves Muster a write for each.
+const COLLECTION: Span = Span::seconds(2);
+/// How long a finished item gets to stop its own pods.
+const WINDING_DOWN: Span = Span::seconds(5);
+/// How long pods get to end once the item that made them is complete.
+const AFTER_MAKER: Span = Span::seconds(30);
+
+/// Items are named by their position.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    Create(usize),
+    /// A dry run, so that a faulty later item is found before the earlier ones have run.
+    Check(usize),
+    /// A live read.
+    Read(usize),
+    /// Labels a pod as a member of an item's group.
+    Join(Arc<Pod>, usize, usize),
+    /// Sets the field of an item's spec that says how many pods it makes.
+    Grow(Arc<Object>, &'static str, u32),
+    Delete(Arc<Object>),
+    /// Removes the finalizer that kept an object until its result was stored.
+    Unguard(Arc<Object>),
+    DeletePod(Arc<Pod>),
+    DeleteWrapper,
+}
+
+pub fn effects(situation: &Situation, record: &WrapperStatus) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    if record.state.is_active() {
+        build(situation, record, &mut effects);
+    }
+    // A relist can skip an object's whole life. Then only a live read shows that there is nothing left to wait for.
+    for (index, (_, seen, status)) in situation.parts(record).enumerate() {
+        if let Sighting::LastSeen(object, due) = &seen.sighting
+            && status.state.is_over()
+            && object.as_item().is_some()
+            && situation.clock.passed(*due + COLLECTION)
+        {
+            effects.push(Effect::Read(index));
+        }
+    }
+    let removing = remove_objects(situation, record, &mut effects);
+    // Not while its maker is still to be deleted, which would only replace it.
+    for pod in situation.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
+        if !is_cleanup_pod(pod)
+            && last_moment(situation, record, pod).is_some_and(|deadline| situation.clock.passed(deadline))
+        {
+            effects.push(Effect::DeletePod(pod.clone()));
+        }
+    }
+    let ttl = situation.spec.ttl_seconds_after_finished.filter(|_| record.state.is_final());
+    if ttl.is_some_and(|seconds| situation.clock.passed(record.since + Span::seconds(seconds))) {
+        effects.push(Effect::DeleteWrapper);
+    }
+    effects
+}
+
+/// Returns whether any object is still to be deleted.
+fn remove_objects(situation: &Situation, record: &WrapperStatus, effects: &mut Vec<Effect>) -> bool {
+    let (mut first, mut rest) = (Vec::new(), Vec::new());
+    for object in &situation.observed.objects {
+        let part = situation.parts(record).find(|(_, seen, _)| seen.object().is_some_and(|own| own.uid == object.uid));
+        let awaited = record.state.is_active() && part.is_some_and(|(.., status)| !status.state.is_over());
+        if object.finalizer.is_some() && !awaited {
+            effects.push(Effect::Unguard(object.clone()));
+        }
+        if !object.deleting && !part.is_some_and(|part| stays(situation, record, part)) {
+            let goes_first = part.is_some_and(|(item, ..)| item.retain == Some(RetainPolicy::Never));
+            if goes_first { &mut first } else { &mut rest }.push(Effect::Delete(object.clone()));
+        }
+    }
+    let removing = !first.is_empty() || !rest.is_empty();
+    if first.is_empty() || situation.clock.passed(record.since + COLLECTION) {
+        first.append(&mut rest);
+    }
+    effects.append(&mut first);
+    removing
+}
+
+/// When a live pod is to be deleted, if ever.
+fn last_moment(situation: &Situation, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
+    match situation.parts(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
+        // Such as an MPIJob's workers, which run on after the launcher, in room that the next item needs.
+        Some((item, seen, status))
+            if record.state.is_active()
+                && status.state == ItemState::Complete
+                && item.role != Role::Hold
+                && !situation.spec.retain.running_tasks
+                && seen.is_at_rest() == Some(true) =>
+        {
+            Some(status.finished_at? + WINDING_DOWN)
+        }
+        Some((item, ..)) if record.state.is_active() => {
+            let maker = &record.items[item.made_by.filter(|_| pod.is_seated())?];
+            Some(maker.finished_at? + AFTER_MAKER)
+        }
+        Some((item, _, status)) if runs_on(situation, record, item, status) => None,
+        Some((.., status)) if record.state.is_final() && status.state != ItemState::Stopped => {
+            Some(record.since + WINDING_DOWN)
+        }
+        _ => Some(record.since + COLLECTION),
+    }
+}
+
+fn build(situation: &Situation, record: &WrapperStatus, effects: &mut Vec<Effect>) {
+    let parts = situation.parts(record);
+    let is_wanted = |item: &Item, status: &ItemStatus| {
+        item.target.is_some() && status.due_at.is_some() && status.state == ItemState::Pending
+    };
+    // Pods mount ConfigMaps and look up Services as they start, so those come first.
+    let ground_laid = !parts.clone().any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
+    for (index, (item, seen, status)) in parts.enumerate() {
+        effects.extend(seen.joining.iter().map(|(pod, group)| Effect::Join(pod.clone(), index, *group)));
+        let to_recreate = status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate;
+        if item.target.is_none() || (status.state.is_over() && !to_recreate) {
+            continue;
+        }
+        match &seen.sighting {
+            Sighting::Unknown if status.due_at.is_none() && record.state == State::Starting => {
+                effects.push(Effect::Check(index));
+            }
+            Sighting::LastSeen(_, due) if situation.clock.passed(*due) => effects.push(Effect::Read(index)),
+            Sighting::Present(object) => {
+                effects.extend(growth(item, seen).map(|(field, size)| Effect::Grow(object.clone(), field, size)))
+            }
+            Sighting::LastSeen(..) => {}
+            Sighting::Refused(_) if !item.optional => {}
+            _ if is_wanted(item, status) => {
+                effects.extend((ground_laid || !item.makes_pods()).then_some(Effect::Create(index)));
+            }
+            Sighting::Unknown if !status.uid.is_empty() => effects.push(Effect::Read(index)),
+            _ => {}
+        }
+    }
+}
+
+/// An elastic group doubles whenever all of its pods have found room, so that few are ever gated.
+fn growth(item: &Item, seen: &Seen) -> Option<(&'static str, u32)> {
+    let (field, group) =
+        (size_field(&seen.object()?.kind)?, item.groups.iter().find(|group| matches!(group.source, Source::Path(_)))?);
+    let size = u32::try_from(seen.tree()["spec"][field].as_u64()?).ok()?;
+    let completions = seen.progress().filter(|_| !seen.tree()["spec"]["completions"].is_null());
+    let most = group.max_member?.min(completions.map_or(u32::MAX, |progress| progress.remaining));
+    let members = seen.pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_none()).count();
+    (size < most && members >= size as usize).then(|| (field, size.saturating_mul(2).clamp(1, most)))
+}
+
+fn is_retained(situation: &Situation, record: &WrapperStatus, item: &Item) -> bool {
+    let retain = &situation.spec.retain;
+    let by_policy = match item.retain.unwrap_or(retain.policy) {
+        RetainPolicy::Always => record.state.is_final(),
+        RetainPolicy::OnFailure => record.state == State::Failed,
+        RetainPolicy::Never => false,
+    };
+    by_policy && !retain.duration.is_some_and(|duration| situation.clock.passed(record.since + duration))
+}
+
+/// Whether the pods of an item may go on although the wrapper has ended.
+pub fn runs_on(situation: &Situation, record: &WrapperStatus, item: &Item, status: &ItemStatus) -> bool {
+    let retain = &situation.spec.retain;
+    let may_run = match record.state {
+        State::Completed => retain.running_tasks && status.state == ItemState::Complete,
+        State::Failed => retain.running_after_failure,
+        _ => false,
+    };
+    may_run && record.reclaimed.is_empty() && is_retained(situation, record, item)
+}
+
+/// Whether the object of one of the latest attempt's items may stay.
+fn stays(situation: &Situation, record: &WrapperStatus, (item, seen, status): Part) -> bool {
+    if record.state.is_active() || runs_on(situation, record, item, status) {
+        return true;
+    }
+    let is_maker_of = |other: &Item| {
+        other.name == item.name || other.made_by.is_some_and(|maker| record.items[maker].name == item.name)
+    };
+    let mut pods = situation.parts(record).filter(|(other, ..)| is_maker_of(other)).flat_map(|(_, seen, _)| &seen.pods);
+    let replaces_pods = pods.any(|pod| pod.is_live() && pod.created > record.since);
+    let at_rest = seen.is_at_rest();
+    let still_runs = match status.state {
+        ItemState::Stopped => at_rest != Some(true) && (item.makes_pods() || seen.has_live_pods()),
+        _ => {
+            ((item.lasts && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
+                && situation.clock.passed(record.since + WINDING_DOWN)
+        }
+    };
+    is_retained(situation, record, item) && !still_runs
+}

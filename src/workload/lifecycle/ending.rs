@@ -1,0 +1,160 @@
+//! What follows the end of an attempt: a final state, or another attempt.
+
+use muster_api::{Backoff, OnPreemption, Reason, Restart, RestartPolicy, Span, State, Time, Why, WrapperStatus};
+
+use super::record::enter;
+use super::{Situation, failing};
+
+const RETRIES: u32 = 3;
+const FIRST_PAUSE: Span = Span::seconds(10);
+const LONGEST_PAUSE: Span = Span::seconds(300);
+/// The longest pause through which a wrapper keeps its booking.
+const SHORT_PAUSE: Span = Span::seconds(60);
+/// An attempt that lasted this long shows that the cluster had room and sound nodes for it.
+const SOUND_ATTEMPT: Span = Span::seconds(900);
+
+enum Sequel {
+    Final,
+    /// Another attempt, which uses up no retry.
+    Free,
+    Retry,
+}
+
+fn sequel(restart: &Restart, reason: Reason) -> Sequel {
+    use RestartPolicy::{Always, Never, OnFailure};
+    match (reason, restart.policy) {
+        (Reason::Preempted | Reason::RoomLost, _) if restart.on_preemption == OnPreemption::Requeue => Sequel::Free,
+        _ if Reason::RETRIABLE.contains(&reason) && restart.rules.iter().any(|rule| rule.reasons.contains(&reason)) => {
+            Sequel::Retry
+        }
+        (_, Never) => Sequel::Final,
+        (Reason::Disrupted | Reason::NodeUnhealthy, _) => Sequel::Free,
+        (Reason::NodeFailure | Reason::StartTimeout | Reason::ReadyTimeout | Reason::BelowMinAvailable, _)
+        | (Reason::ItemFailed | Reason::ItemMissing, OnFailure | Always)
+        | (Reason::Completed, Always) => Sequel::Retry,
+        _ => Sequel::Final,
+    }
+}
+
+fn limit(restart: &Restart) -> u32 {
+    match restart.limit {
+        Some(limit) => limit.try_into().unwrap_or(u32::MAX),
+        None if restart.policy == RestartPolicy::Always => u32::MAX,
+        None => RETRIES,
+    }
+}
+
+fn pause(backoff: &Backoff, steps: u32) -> Span {
+    let initial = backoff.initial.unwrap_or(FIRST_PAUSE);
+    backoff.growth.after(steps, initial).min(backoff.max.unwrap_or(LONGEST_PAUSE.max(initial)))
+}
+
+/// Uses up a retry and returns the pause before it, or else the limit that allows no more.
+fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Result<Span, u32> {
+    record.retries_by_rule.resize(restart.rules.len(), 0);
+    let listing = restart.rules.iter().zip(&record.retries_by_rule).filter(|(rule, _)| rule.reasons.contains(&reason));
+    let mut limits =
+        listing.clone().filter_map(|(rule, used)| Some((rule.limit?, *used))).chain([(limit(restart), record.retries)]);
+    if let Some((limit, _)) = limits.find(|(limit, used)| used >= limit) {
+        return Err(limit);
+    }
+    let own = listing.clone().find_map(|(rule, used)| Some((rule.backoff.as_ref()?, *used)));
+    let (backoff, steps) = own.unwrap_or((&restart.backoff, record.retries));
+    record.retries += 1;
+    for (rule, used) in restart.rules.iter().zip(&mut record.retries_by_rule) {
+        *used = if rule.reasons.contains(&reason) {
+            used.saturating_add(1)
+        } else if rule.consecutive {
+            0
+        } else {
+            *used
+        };
+    }
+    Ok(pause(backoff, if reason == Reason::Completed { 0 } else { steps }))
+}
+
+/// The pause before another attempt, if `restart` allows one after this end. A retry that it uses is counted in `record`.
+pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Option<Span> {
+    match sequel(restart, reason) {
+        Sequel::Final => None,
+        Sequel::Free => Some(Span::ZERO),
+        Sequel::Retry => take_retry(restart, record, reason).ok(),
+    }
+}
+
+/// No limit ends free retries, so short attempts that the cluster ends one after another are followed by ever longer
+/// pauses. A preempted wrapper needs none: it waits in line.
+fn free_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
+    let is_repeat = |reason, lasted| {
+        matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < SOUND_ATTEMPT
+    };
+    let earlier =
+        record.history.iter().rev().take_while(|past| is_repeat(past.reason, past.ended_at - past.admitted_at));
+    let steps = (earlier.count() as u32)
+        .checked_sub(1)
+        .filter(|_| is_repeat(reason, now - record.admitted_at.unwrap_or(now)))?;
+    Some(pause(&Backoff::default(), steps))
+}
+
+/// Whether a wrapper holds its booking that it could keep for its next attempt. Under a back end, the room is not Muster's.
+fn has_room_to_keep(record: &WrapperStatus) -> bool {
+    (record.state.is_active() || record.is_keeping_room()) && record.backend.is_none()
+}
+
+pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: Why) {
+    let (restart, now) = (&situation.spec.restart, situation.clock.now);
+    let succeeded = why.reason == Reason::Completed;
+    let last = if succeeded { State::Completed } else { State::Failed };
+    // A wait in line that has timed out ends here too, and was no long attempt.
+    let admitted_at = record.admitted_at.filter(|_| record.state.is_active());
+    if restart.reset_after.zip(admitted_at).is_some_and(|(long, admitted)| now - admitted >= long) {
+        (record.retries, record.retries_by_rule) = (0, Vec::new());
+    }
+    let state = match sequel(restart, why.reason) {
+        Sequel::Final => last,
+        Sequel::Free => {
+            record.retry_at = free_pause(record, why.reason, now).map(|pause| now + pause);
+            State::Requeuing
+        }
+        Sequel::Retry if let Some(code) = failing::final_code(situation, record, why.reason) => {
+            why.message += &format!("; exit code {code} allows no retry");
+            last
+        }
+        Sequel::Retry => match take_retry(restart, record, why.reason) {
+            Ok(pause) => {
+                record.retry_at = Some(now + pause);
+                State::Requeuing
+            }
+            Err(limit) => {
+                record.retries_exhausted = !succeeded;
+                why.message += &format!("; no retry is left of {limit}");
+                last
+            }
+        },
+    };
+    let has_crashed =
+        matches!(why.reason, Reason::ItemFailed | Reason::ItemMissing | Reason::NodeFailure | Reason::Disrupted);
+    let is_back_soon = state == State::Requeuing && record.retry_at.is_none_or(|at| at - now <= SHORT_PAUSE);
+    record.keeps_room = has_crashed && is_back_soon && has_room_to_keep(record);
+    enter(record, state, why, now);
+}
+
+/// An edited wrapper is a new one in all but its attempts' numbers, which label pods and so must never repeat.
+pub fn start_afresh(record: &mut WrapperStatus, revision: &str, now: Time) {
+    (record.retries, record.retries_by_rule, record.retries_exhausted) = (0, Vec::new(), false);
+    (record.first_admitted_at, record.retry_at, record.keeps_room) = (None, None, has_room_to_keep(record));
+    // A run that is edited also keeps its place, in case it has grown and must wait in line.
+    if !record.keeps_room {
+        record.queued_at = Some(now);
+    }
+    (record.attempts_before_edit, record.spec_hash) = (record.attempt, revision.to_owned());
+    if !matches!(record.state, State::Pending | State::Suspended) {
+        enter(record, State::Requeuing, Why::new(Reason::SpecChanged, "its spec was edited"), now);
+    }
+}
+
+pub fn total_timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
+    let limit =
+        situation.clock.expired(record.first_admitted_at.map(|at| record.timed_from(at)), situation.timeouts.total)?;
+    Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its first admission")))
+}

@@ -1,0 +1,203 @@
+//! What the cluster holds of one wrapper, sorted by item.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_api::{ItemStatus, PODS, PodCounts, PodFailure, Resources, Time, Why, WrapperStatus};
+use serde_json::Value;
+
+use crate::item::{Blueprint, Group, Item, Progress, capacity, job_progress, known_ends};
+use crate::view::{Object, Phase, Pod};
+
+/// What is known of an item's object.
+#[derive(Clone, Debug, Default)]
+pub enum Sighting {
+    /// The cache does not have it, which proves nothing.
+    #[default]
+    Unknown,
+    Present(Arc<Object>),
+    /// The cache does not have it, but a reply or a deletion showed it so. A live read is due at the given time.
+    LastSeen(Arc<Object>, Time),
+    /// A live read did not find it.
+    Absent,
+    /// It cannot be created yet.
+    Delayed(String),
+    /// It cannot be created at all.
+    Refused(Why),
+    /// A dry run found no fault with it.
+    Checked,
+}
+
+/// What the API server's replies have shown of an item. It is lost on a restart, and then found out again.
+#[derive(Clone, Debug, Default)]
+pub struct Finding {
+    pub sighting: Sighting,
+    pub warnings: Vec<String>,
+    /// Pods that have failed since the last step. They may be gone already.
+    pub failures: Vec<PodFailure>,
+    /// Why its pods are not made or do not start, by a Warning event or a dry run, and when that was last asked.
+    pub cause: Option<String>,
+    pub asked_at: Option<Time>,
+}
+
+/// One item in the latest attempt.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub sighting: Sighting,
+    pub warnings: Vec<String>,
+    pub failures: Vec<PodFailure>,
+    pub cause: Option<String>,
+    /// Parsed only if something looks into it.
+    tree: OnceCell<Value>,
+    /// By the position of the group.
+    capacities: OnceCell<Vec<Option<u32>>>,
+    pub pods: Vec<Arc<Pod>>,
+    /// Pods that match one of its selectors and are not labelled yet, each with the position of its group.
+    pub joining: Vec<(Arc<Pod>, usize)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Observed {
+    /// In the order of the record's items.
+    pub items: Vec<Seen>,
+    /// Everything that the wrapper has made, in any attempt.
+    pub objects: Vec<Arc<Object>>,
+    pub pods: Vec<Arc<Pod>>,
+    /// Pods that it is charged for and does not delete: those of its items that are wrappers, and any that may exist.
+    pub guests: Vec<Arc<Pod>>,
+    /// A create has been sent and not answered.
+    pub creating: bool,
+    /// A back end's object that must be settled before the next attempt.
+    pub unsettled: Option<String>,
+    /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
+    pub refusal: Option<String>,
+}
+
+/// The first word of a refusal that keeps a wrapper from giving its room back.
+pub const DELETE: &str = "delete";
+
+impl Observed {
+    pub fn is_deletion_refused(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.starts_with(DELETE))
+    }
+
+    pub fn new(
+        record: &WrapperStatus,
+        mut objects: Vec<Arc<Object>>,
+        pods: Vec<Arc<Pod>>,
+        findings: &BTreeMap<String, Finding>,
+    ) -> Self {
+        let see = |status: &ItemStatus| {
+            let Finding { sighting, warnings, failures, cause, .. } =
+                findings.get(&status.name).cloned().unwrap_or_default();
+            let cached = objects.iter().find(|object| is_object_of(object, record.attempt, status));
+            let sighting = cached.cloned().map_or(sighting, Sighting::Present);
+            let pods = pods.iter().filter(|pod| pod.is_of(record.attempt, &status.name)).cloned().collect();
+            Seen { sighting, warnings, failures, cause, pods, ..Seen::default() }
+        };
+        let items: Vec<_> = record.items.iter().map(see).collect();
+        for seen in &items {
+            if let Sighting::LastSeen(object, _) = &seen.sighting {
+                objects.push(object.clone());
+            }
+        }
+        Self { items, objects, pods, ..Self::default() }
+    }
+
+    /// Finds the pods among `loose`, which belong to no wrapper, that the attempt's selectors take.
+    pub fn select<'a>(
+        &mut self,
+        blueprint: &Blueprint,
+        record: &WrapperStatus,
+        loose: impl Iterator<Item = &'a Arc<Pod>>,
+    ) {
+        let began = record.admitted_at.unwrap_or_default().whole_seconds();
+        for pod in loose.filter(|pod| if pod.is_live() { pod.deleted.is_none() } else { pod.created >= began }) {
+            let mut choices = Vec::new();
+            for (index, ((item, status), seen)) in
+                blueprint.items.iter().zip(&record.items).zip(&self.items).enumerate()
+            {
+                for (position, (group, booked)) in item.groups.iter().zip(&status.task_groups).enumerate() {
+                    if status.due_at.is_some() && group.takes(pod) {
+                        let members = seen.pods.iter().filter(|pod| pod.is_live() && pod.is_in(&group.name)).count();
+                        let joining = seen.joining.iter().filter(|(_, group)| *group == position).count();
+                        let too_large =
+                            !Resources::from(&booked.request).covers(&pod.footprint.requests().without(PODS));
+                        choices.push((members + joining >= group.min_member as usize, too_large, index, position));
+                    }
+                }
+            }
+            // Where selectors overlap, a pod goes to a group that has a slot of its size.
+            if let Some((.., index, position)) = choices.into_iter().min() {
+                self.items[index].joining.push((pod.clone(), position));
+            }
+        }
+    }
+
+    /// Something of an ended attempt that must go before another can begin, in words.
+    pub fn leftover(&self) -> Option<String> {
+        let live = self.pods.iter().filter(|pod| pod.is_live());
+        match (live.clone().next(), self.objects.first()) {
+            (Some(pod), _) => Some(format!("{} pods, such as {}", live.count(), pod.name)),
+            (None, Some(object)) => Some(object.to_string()),
+            (None, None) => self.creating.then(|| "an object that is being created".into()).or(self.unsettled.clone()),
+        }
+    }
+}
+
+fn is_object_of(object: &Object, attempt: u32, status: &ItemStatus) -> bool {
+    object.name == status.object_name
+        && object.kind.kind == status.kind
+        && object.as_item().is_some_and(|member| member.attempt == attempt)
+}
+
+impl Seen {
+    pub fn object(&self) -> Option<&Arc<Object>> {
+        match &self.sighting {
+            Sighting::Present(object) | Sighting::LastSeen(object, _) => Some(object),
+            _ => None,
+        }
+    }
+
+    /// Its object, or null.
+    pub fn tree(&self) -> &Value {
+        self.tree.get_or_init(|| self.object().map(|object| object.tree()).unwrap_or_default())
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        (self.object()?.kind.names() == ("batch", "Job")).then(|| job_progress(self.tree()))
+    }
+
+    /// Whether its object has reached its kind's own end. `None` if there is no object, or the kind has no end.
+    pub fn is_at_rest(&self) -> Option<bool> {
+        Some(known_ends(&self.object()?.kind)?.is_at_rest(self.tree()))
+    }
+
+    /// The most pods of one of its groups that its object can still run at once, if the object says so.
+    pub fn can_run(&self, item: &Item, group: &Group) -> Option<u32> {
+        let kind = &self.object()?.kind;
+        let capacities = self.capacities.get_or_init(|| {
+            let is_at_rest = self.is_at_rest() == Some(true);
+            item.groups
+                .iter()
+                .map(|group| if is_at_rest { Some(0) } else { capacity(kind, self.tree(), group) })
+                .collect()
+        });
+        *capacities.get(item.groups.iter().position(|known| known.name == group.name)?)?
+    }
+
+    pub fn has_live_pods(&self) -> bool {
+        !self.joining.is_empty() || self.pods.iter().any(|pod| pod.is_live())
+    }
+
+    pub fn pod_counts(&self) -> PodCounts {
+        let count = |phase| self.pods.iter().filter(|pod| pod.phase == phase).count() as u32;
+        PodCounts {
+            pending: count(Phase::Pending),
+            running: count(Phase::Running),
+            succeeded: count(Phase::Succeeded).max(self.progress().map_or(0, |progress| progress.succeeded)),
+            failed: self.pods.iter().filter(|pod| pod.failure.is_some()).count() as u32,
+        }
+    }
+}

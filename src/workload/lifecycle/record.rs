@@ -1,0 +1,169 @@
+//! Changes to the record that every stage shares, and which of them must be stored before anything else happens.
+
+use muster_api::{
+    Condition, GroupStatus, ItemState, ItemStatus, PastAttempt, Reason, ResourceList, Role, State, Time, Why,
+    WrapperStatus,
+};
+
+use crate::item::{Blueprint, Item};
+
+const MAX_MESSAGE: usize = 1024;
+const MAX_WARNINGS: usize = 32;
+const HISTORY: usize = 5;
+/// How the part of a message begins that tells of a refused request.
+const REFUSED: &str = "the API server refuses to ";
+
+pub fn new_record(created: Time) -> WrapperStatus {
+    WrapperStatus { since: created, ..WrapperStatus::default() }
+}
+
+/// Lists the items that the next attempt will have. `request` gives what is booked for a pod, by item and group.
+pub fn describe(record: &mut WrapperStatus, blueprint: &Blueprint, request: impl Fn(usize, usize) -> ResourceList) {
+    let status = |(index, item): (usize, &Item)| {
+        let groups = item.groups.iter().enumerate().map(|(position, group)| GroupStatus {
+            name: group.name.clone(),
+            min_member: group.min_member,
+            booked: None,
+            request: request(index, position),
+            observed_request: record
+                .group(&item.name, &group.name)
+                .map(|g| g.observed_request.clone())
+                .unwrap_or_default(),
+        });
+        let mut status = ItemStatus {
+            name: item.name.clone(),
+            role: item.role,
+            task_groups: groups.collect(),
+            ..Default::default()
+        };
+        if let Some(target) = &item.target {
+            status.api_version = target.api_version.clone();
+            status.kind = target.kind.kind.to_string();
+            status.object_name = target.name.clone();
+        }
+        status
+    };
+    record.items = blueprint.items.iter().enumerate().map(status).collect();
+}
+
+/// Begins an attempt with the items that `describe` has listed.
+pub fn admit(record: &mut WrapperStatus, blueprint: &Blueprint, now: Time) {
+    enter(record, State::Starting, Why::new(Reason::Admitted, ""), now);
+    record.attempt = record.attempt.saturating_add(1);
+    record.admitted_at = Some(now);
+    record.last_shrink.clear();
+    // The total timeout goes on, so what was excused in the last attempt moves its start.
+    record.first_admitted_at = Some(record.first_admitted_at.map_or(now, |first| record.timed_from(first)));
+    (record.excused, record.keeps_room) = (None, false);
+    for (status, item) in record.items.iter_mut().zip(&blueprint.items) {
+        status.due_at = item.after.is_empty().then_some(now);
+        status.reason = if item.after.is_empty() { Reason::Creating } else { Reason::WaitingForItems };
+    }
+    summarise(record, now);
+}
+
+pub fn enter(record: &mut WrapperStatus, state: State, why: Why, now: Time) {
+    if record.state != state {
+        (record.since, record.place_in_line, record.estimated_start, record.reserved_at) = (now, None, None, None);
+        record.reclaimed.clear();
+    }
+    record.keeps_room &= matches!(state, State::Requeuing | State::Pending);
+    if record.state.is_active() && !state.is_active() {
+        close_attempt(record, state, &why, now);
+    }
+    (record.state, record.reason, record.message) = (state, why.reason, why.message);
+}
+
+fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time) {
+    for item in record.items.iter_mut().filter(|item| !item.state.is_over()) {
+        // The message stays: it holds the words of a pod that was in trouble.
+        (item.state, item.reason) = (ItemState::Stopped, Reason::AttemptEnded);
+    }
+    record.items.iter_mut().for_each(|item| item.short_since = None);
+    record.below_min_available_since = None;
+    if !state.is_final() {
+        let (attempt, admitted_at) = (record.attempt, record.admitted_at.unwrap_or(now));
+        if why.reason == Reason::Preempted {
+            let before = record.lost_to_preemption.unwrap_or_default();
+            record.lost_to_preemption = Some((now + before) - admitted_at);
+        }
+        let mut message = why.message.clone();
+        shorten(&mut message);
+        record.history.push(PastAttempt { attempt, admitted_at, ended_at: now, reason: why.reason, message });
+        record.history.drain(..record.history.len().saturating_sub(HISTORY));
+    }
+}
+
+pub fn noted_refusal(record: &WrapperStatus) -> Option<&str> {
+    record.message.split_once(REFUSED).map(|(_, refusal)| refusal)
+}
+
+/// Ends the message with the refusal that holds now, if there is one.
+pub fn note_refusal(record: &mut WrapperStatus, refusal: Option<&str>) {
+    if let Some(at) = record.message.find(REFUSED) {
+        record.message.truncate(record.message[..at].trim_end_matches([';', ' ']).len());
+    }
+    if let Some(refusal) = refusal {
+        let joint = if record.message.is_empty() { "" } else { "; " };
+        record.message = format!("{}{joint}{REFUSED}{refusal}", record.message);
+    }
+}
+
+fn shorten(message: &mut String) {
+    if message.len() > MAX_MESSAGE {
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE - 3));
+        message.push_str("...");
+    }
+}
+
+fn bound(warnings: &mut Vec<String>, limit: usize) {
+    if warnings.len() > limit {
+        let more = warnings.len() - limit + 1;
+        warnings.truncate(limit - 1);
+        warnings.push(format!("and {more} more"));
+    }
+    warnings.iter_mut().for_each(shorten);
+}
+
+/// Fills in what follows from the rest, and bounds all text that came from outside.
+pub fn summarise(record: &mut WrapperStatus, now: Time) {
+    shorten(&mut record.message);
+    bound(&mut record.warnings, MAX_WARNINGS);
+    for item in &mut record.items {
+        shorten(&mut item.message);
+        bound(&mut item.warnings, 4);
+    }
+    let tasks = record.items.iter().filter(|item| item.role == Role::Task);
+    let complete = tasks.clone().filter(|item| item.state == ItemState::Complete).count();
+    record.tasks =
+        Some(tasks.count()).filter(|all| *all > 0).map(|all| format!("{complete}/{all}")).unwrap_or_default();
+
+    let state = record.state;
+    let failure = if state == State::Failed { record.message.as_str() } else { "" };
+    let conditions = vec![
+        Condition::new("Admitted", state.is_active(), record.reason, ""),
+        Condition::new("Running", state.is_active() && state != State::Starting, record.reason, ""),
+        Condition::new("Completed", state == State::Completed, record.reason, ""),
+        Condition::new("Failed", state == State::Failed, record.reason, failure),
+        Condition::new("Finished", state.is_final(), record.reason, ""),
+    ];
+    record.conditions = Condition::dated(conditions, &record.conditions, record.observed_generation, now);
+}
+
+/// Whether `next` holds a decision that a crash must not undo. All other differences only inform.
+pub fn must_be_stored(stored: &WrapperStatus, next: &WrapperStatus) -> bool {
+    let decided = |item: &ItemStatus| (item.state.is_over().then_some(item.state), item.due_at);
+    // A booking that falls as pods succeed can be worked out again. One that was scaled down cannot, once it is scaled back.
+    let is_scaled_down = |(before, item): (&ItemStatus, &ItemStatus)| {
+        before.task_groups.iter().zip(&item.task_groups).any(|(before, group)| {
+            group.booked_pods() < before.booked_pods()
+                && group.booked_pods().saturating_add(item.pods.succeeded) < before.booked_pods()
+        })
+    };
+    (stored.state, stored.attempt, stored.attempts_before_edit) != (next.state, next.attempt, next.attempts_before_edit)
+        || stored.is_keeping_room() != next.is_keeping_room()
+        || (stored.excused, &stored.reclaimed) != (next.excused, &next.reclaimed)
+        || (next.state.is_active() && stored.items.iter().zip(&next.items).any(is_scaled_down))
+        || (next.reason == Reason::Preempting && stored.reason != Reason::Preempting)
+        || (next.state.is_active() && !stored.items.iter().map(decided).eq(next.items.iter().map(decided)))
+}

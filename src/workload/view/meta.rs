@@ -1,0 +1,150 @@
+//! Identity: an object's metadata, and the wrapper that its labels say it belongs to.
+
+use std::sync::Arc;
+
+use muster_api::{Labels, Time, json, marks};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use smol_str::SmolStr;
+
+pub type Uid = SmolStr;
+
+/// Which wrapper. Labels can name any UID, so the namespace is part of the identity.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: SmolStr,
+    pub uid: Uid,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: SmolStr,
+    pub namespace: SmolStr,
+    pub uid: Uid,
+    pub resource_version: SmolStr,
+    pub generation: i64,
+    #[serde(rename = "creationTimestamp")]
+    pub created: Option<Time>,
+    /// For a pod, this is when its grace period ends.
+    #[serde(rename = "deletionTimestamp")]
+    pub deleted: Option<Time>,
+    #[serde(rename = "deletionGracePeriodSeconds")]
+    pub grace_seconds: i64,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: SmolStr,
+    uid: Uid,
+    controller: bool,
+}
+
+impl Meta {
+    /// The API server's versions of one object are numbers that only grow.
+    pub fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or_default()
+    }
+
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), uid: self.uid.clone() }
+    }
+
+    pub fn controller(&self) -> Option<&Uid> {
+        self.owner_references.iter().find(|owner| owner.controller).map(|owner| &owner.uid)
+    }
+
+    pub fn owners(&self, kind: &str) -> impl Iterator<Item = &Uid> {
+        self.owner_references.iter().filter(move |owner| owner.kind == kind).map(|owner| &owner.uid)
+    }
+
+    /// The value of a label, or else of an annotation with that name.
+    pub fn mark(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).or_else(|| self.annotations.get(key)).map(String::as_str)
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        let label = |key| self.labels.get(key).map(SmolStr::from);
+        Some(Membership {
+            wrapper: label(marks::WRAPPER_UID)?,
+            wrapper_name: label(marks::WRAPPER).unwrap_or_default(),
+            attempt: label(marks::ATTEMPT).and_then(|attempt| attempt.parse().ok()).unwrap_or_default(),
+            item: label(marks::ITEM).unwrap_or_default(),
+            group: label(marks::TASK_GROUP).unwrap_or_default(),
+            queue: self.annotations.get(marks::QUEUE).map(SmolStr::from).unwrap_or_default(),
+            additional_queues: self.annotations.get(marks::ADDITIONAL_QUEUES).map(SmolStr::from).unwrap_or_default(),
+        })
+    }
+}
+
+/// What an object's labels claim. Anyone can write labels, so it counts only within the object's own namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Membership {
+    pub wrapper: Uid,
+    pub wrapper_name: SmolStr,
+    pub attempt: u32,
+    pub item: SmolStr,
+    pub group: SmolStr,
+    pub queue: SmolStr,
+    pub additional_queues: SmolStr,
+}
+
+/// Any object as the API server sent it. Only its metadata is parsed, so no content can break the list or watch
+/// that carries it.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    pub meta: Meta,
+    pub json: Arc<RawValue>,
+}
+
+impl Raw {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+        json::read("", self.json.get())
+    }
+}
+
+#[derive(Deserialize)]
+struct Head<T> {
+    metadata: T,
+}
+
+/// Cuts out `managedFields`, which is often half of an object.
+fn lightened(text: &str) -> Option<Box<RawValue>> {
+    #[derive(Deserialize)]
+    struct Managed<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        fields: &'a RawValue,
+    }
+    let fields = serde_json::from_str::<Head<Managed>>(text).ok()?.metadata.fields.get();
+    let (before, rest) = text.split_at(fields.as_ptr().addr() - text.as_ptr().addr());
+    RawValue::from_string([before.strip_suffix(r#","managedFields":"#)?, &rest[fields.len()..]].concat()).ok()
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let json: Arc<RawValue> = lightened(json.get()).unwrap_or(json).into();
+        let mut meta = serde_json::from_str::<Head<Meta>>(json.get()).map_err(de::Error::custom)?.metadata;
+        // Removing it from the map would leave the map's node allocated.
+        let is_kept = |(key, _): &(String, String)| key != "kubectl.kubernetes.io/last-applied-configuration";
+        meta.annotations = meta.annotations.into_iter().filter(is_kept).collect();
+        Ok(Self { meta, json })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::raw;
+
+    #[test]
+    fn only_the_objects_own_managed_fields_are_dropped() {
+        let object = raw("{metadata: {generation: 1, managedFields: [a: b], name: a}, spec: {a: 1, managedFields: 2}}");
+        assert_eq!(object.json.get(), r#"{"metadata":{"generation":1,"name":"a"},"spec":{"a":1,"managedFields":2}}"#);
+    }
+}
