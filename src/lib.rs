@@ -1,9 +1,30 @@
 //! Muster queues batch work on Kubernetes and starts it as whole gangs. `docs/architecture.md` is the map.
 
 mod app;
-#[cfg(test)]
-mod faults;
-#[cfg(test)]
-mod fuzz;
 
 pub use app::cli::run;
+
+/// What `tests/robustness` calls. It is not an API, and may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::app::options::Options;
+
+    pub mod client {
+        pub use crate::app::client::watch::events;
+        pub use crate::app::client::{client_of, runtime, send};
+    }
+
+    pub mod draft {
+        pub use crate::app::draft::{Draft, Examiner, wrap};
+    }
+
+    pub mod manifest {
+        pub use crate::app::manifest::{Kinds, Part, objects, parse};
+    }
+
+    pub mod simulate {
+        pub use crate::app::simulate::{
+            Policy, QueueColumn, Reader, Report, SwfOptions, json, replay, table, timeline,
+        };
+    }
+}

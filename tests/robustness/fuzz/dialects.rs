@@ -19,7 +19,7 @@ use muster_workload::view::{Pod, Raw};
 use serde_json::Value;
 
 use super::{objects, run, tree};
-use crate::app::options::Options;
+use muster::internals::Options;
 
 /// As each of the other operators says it.
 const RUNNING: &str = "{state: Running, canrun: true, phase: Running, applicationState: {state: RUNNING}, \

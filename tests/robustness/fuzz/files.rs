@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::text::{NUMBERS, damaged, word};
 use super::{objects, one_of, run, tree};
-use crate::app::draft::{Draft, Examiner};
-use crate::app::manifest::{Kinds, Part};
-use crate::app::options::Options;
-use crate::app::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
-use crate::app::{draft, manifest, simulate};
+use muster::internals::Options;
+use muster::internals::draft::{Draft, Examiner};
+use muster::internals::manifest::{Kinds, Part};
+use muster::internals::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
+use muster::internals::{draft, manifest, simulate};
 
 const FILE: &str = "in.yaml";
 const ANCHORS: &str = "x-a: &a {cpu: 1}\nx-b: &b {<<: [*a], pods: 010}\napiVersion: v1\nkind: List\nitems: [*b, *b]";

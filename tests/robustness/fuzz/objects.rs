@@ -5,9 +5,9 @@ use muster_dialects::Dialect;
 use muster_workload::testing::pod_template;
 use serde_json::{Value, json};
 
-use crate::app::manifest;
-use crate::app::manifest::Part;
 use crate::faults::{Form, Id, Work};
+use muster::internals::manifest;
+use muster::internals::manifest::Part;
 
 /// Each kind's spec, in which POD stands for a pod template.
 const ITEMS: [(&str, &str, &str); 7] = [

@@ -10,7 +10,7 @@ use super::server::Watch;
 use super::store::Change;
 use super::trace;
 use super::world::{Fault, Step, World};
-use crate::app::options::Options;
+use muster::internals::Options;
 
 /// The longest that a watch is silent, in milliseconds.
 const LONGEST_STALL: i64 = 20_000;

@@ -16,7 +16,7 @@ use super::manifests::pod_spec;
 use super::object::{list, text};
 use super::server::Watch;
 use super::store::Store;
-use crate::app::client;
+use muster::internals::client;
 
 /// The Job controller would take its own finalizer off a pod that has no Job.
 const TRACKING: &str = "muster.dev/tracking";
@@ -211,7 +211,7 @@ fn the_server_in_memory_answers_as_a_real_one_does() {
         wait.args(["wait", "--for=condition=Established", "crd/queues.muster.dev"]).output().unwrap().status.success()
     );
 
-    let mut events = Box::pin(client::watch::events(client.clone(), &collection, ""));
+    let mut events = Box::pin(client::events(client.clone(), &collection, ""));
     let mut next =
         || words(runtime.block_on(tokio::time::timeout(Duration::from_secs(60), events.next())).unwrap().unwrap());
     let mut really_shown = vec![next(), next()];

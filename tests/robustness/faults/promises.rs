@@ -14,7 +14,7 @@ use super::object::{CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRET
 use super::sharing::Eviction;
 use super::store::Change;
 use super::world::World;
-use crate::app::options::Options;
+use muster::internals::Options;
 
 /// An object of any dialect, which may be gone.
 #[derive(Clone)]
