@@ -94,7 +94,7 @@ impl Spark {
         let mut command = self.command(self.java.join("bin/java"), scratch.path());
         command.env("SPARK_CONF_DIR", directory(scratch.path().join("conf"), &Files::new()));
         command.arg("-cp").arg(self.home.join("jars/*"));
-        command.arg(format!("{PROJECT}/src/spark/differential/FirstExecutor.java")).arg(&api.url);
+        command.arg(format!("{PROJECT}/src/dialects/spark/differential/FirstExecutor.java")).arg(&api.url);
         for (index, objects) in submissions.enumerate() {
             let maps = ["conf", "template"].into_iter().filter_map(|map| objects[map]["data"].as_object()).flatten();
             let files = maps.map(|(name, text)| (name.clone(), text.as_str().unwrap().to_owned())).collect();
