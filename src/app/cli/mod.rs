@@ -106,6 +106,14 @@ fn one_line(error: &clap::Error) -> String {
     Vec::from_iter(paragraphs.map(|text| Vec::from_iter(text.lines().map(str::trim)).join(" "))).join("; ")
 }
 
+fn submit(connection: &Connection, arguments: &submit::Arguments) -> Result<(), String> {
+    let Some(words) = arguments.without_spark_submit() else { return submit::run(connection, arguments, false) };
+    match Cli::try_parse_from(words).map_err(|error| one_line(&error).replacen("error: ", "", 1))? {
+        Cli { command: Command::Submit(arguments), connection } => submit::run(&connection, &arguments, true),
+        _ => Err("spark-submit's command line goes after muster submit".into()),
+    }
+}
+
 pub fn run() -> ExitCode {
     let Cli { command, connection } = match parse() {
         Ok(cli) => cli,
@@ -116,7 +124,7 @@ pub fn run() -> ExitCode {
         Err(help) => help.exit(),
     };
     let result = match command {
-        Command::Submit(arguments) => submit::run(&connection, &arguments),
+        Command::Submit(arguments) => submit(&connection, &arguments),
         Command::List(arguments) => list::run(&connection, &arguments),
         Command::Describe(targets) => describe::run(&connection, &targets),
         Command::Logs(arguments) => logs::run(&connection, &arguments),

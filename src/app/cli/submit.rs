@@ -1,14 +1,14 @@
 //! `muster submit`.
 
+use std::ffi::OsString;
 use std::path::Path;
 
-use clap::Parser;
 use muster_api::json;
 
 use super::attend::attend;
 use super::files::{self, Faults, Files, Loaded};
 use super::flags::{Format, Namespace};
-use super::{Cli, Command, convert, drafts, output};
+use super::{convert, drafts, output};
 use crate::app::client::{Connection, Session, runtime};
 use crate::app::draft::image::ImageFlags;
 use crate::app::draft::spark::SparkFlags;
@@ -65,6 +65,21 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    fn first_word(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
+    }
+
+    /// If a whole `spark-submit` command was pasted, clap took its flags for the arguments of that word. Returns this
+    /// process's command line without the word, to be parsed again.
+    pub fn without_spark_submit(&self) -> Option<Vec<OsString>> {
+        (self.image.is_none() && self.first_word().rsplit('/').next() == Some("spark-submit")).then(|| {
+            let mut words = Vec::from_iter(std::env::args_os());
+            let at = words.len() - self.command.len();
+            words.drain(at - usize::from(words[at - 1] == "--")..=at);
+            words
+        })
+    }
+
     fn drafts<'a>(
         &self,
         loaded: Option<&'a Loaded>,
@@ -201,20 +216,8 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
     }
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
-    let first = arguments.command.first().map_or("", String::as_str);
-    if arguments.image.is_none() && first.rsplit('/').next() == Some("spark-submit") {
-        // A whole command line was pasted, and its flags were taken for the arguments of that word.
-        let mut words = Vec::from_iter(std::env::args_os());
-        let at = words.len() - arguments.command.len();
-        words.drain(at - usize::from(words[at - 1] == "--")..=at);
-        return match Cli::try_parse_from(words).map_err(|error| super::one_line(&error).replacen("error: ", "", 1))? {
-            Cli { command: Command::Submit(arguments), connection } => {
-                runtime()?.block_on(submit(&connection, &arguments, true))
-            }
-            _ => Err("spark-submit's command line goes after muster submit".into()),
-        };
-    }
-    let is_spark = arguments.spark != SparkFlags::default() || first.contains("://");
+/// `is_pasted` says that the arguments came after the word `spark-submit`.
+pub fn run(connection: &Connection, arguments: &Arguments, is_pasted: bool) -> Result<(), String> {
+    let is_spark = is_pasted || arguments.spark != SparkFlags::default() || arguments.first_word().contains("://");
     runtime()?.block_on(submit(connection, arguments, is_spark))
 }

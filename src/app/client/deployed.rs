@@ -9,7 +9,7 @@ use super::Session;
 use super::session::Refusal;
 use crate::app::install::NAME;
 use crate::app::options::{ControllerFlags, Options};
-use crate::app::report::doctor::Controller;
+use crate::app::report::presence::Controller;
 
 #[derive(Parser)]
 struct Flags {

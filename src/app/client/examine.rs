@@ -13,7 +13,8 @@ use super::session::Refusal;
 use super::{Session, deployed};
 use crate::app::install;
 use crate::app::install::{Definition, NAME};
-use crate::app::report::doctor::{Facts, Installed, Right, Tenants, controller_rights, user_rights};
+use crate::app::report::Right;
+use crate::app::report::doctor::{Facts, Installed, Tenants, controller_rights, user_rights};
 use crate::app::report::queues::{Origin, QueueTree};
 
 const REVIEWS_AT_ONCE: usize = 16;

@@ -168,7 +168,7 @@ impl Examiner {
 
     /// Whether it can be of use to work: as an item, or beside it.
     pub fn goes_with_work(&self, draft: &Draft) -> bool {
-        super::wrap::is_surrounding(draft) || self.settings.allowed.check(&draft.kind()).is_ok()
+        draft.is_prerequisite() || self.settings.allowed.check(&draft.kind()).is_ok()
     }
 
     /// The ConfigMaps that shape it and are not at hand.

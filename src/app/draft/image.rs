@@ -1,9 +1,9 @@
 //! An image and a command as a Wrapper of one Job.
 
-use muster_api::{Quantity, ResourceList, is_extended, marks};
+use muster_api::{Quantity, ResourceList, is_extended};
 use serde_json::{Value, json};
 
-use super::wrap::wrapper;
+use super::generate::{generated, literal, wrapper};
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "An image and a command")]
@@ -46,20 +46,6 @@ fn memory(text: &str) -> Result<Quantity, String> {
     } else {
         Ok(amount)
     }
-}
-
-/// The kubelet replaces `$(NAME)` and `$$` in commands and variables, unless the dollar is doubled.
-pub(super) fn literal(text: &str) -> String {
-    let doubled = |(at, c): (usize, char)| {
-        let is_read = c == '$' && text[at + 1..].starts_with(['$', '(']);
-        std::iter::repeat_n(c, 1 + usize::from(is_read))
-    };
-    text.char_indices().flat_map(doubled).collect()
-}
-
-/// For a name that the API server ends, so that the same command can be given again.
-pub(super) fn generated(word: &str) -> Value {
-    json!({"generateName": format!("{}-", format!("{:.32}", marks::dns_label(word)).trim_end_matches('-'))})
 }
 
 impl ImageFlags {

@@ -2,6 +2,7 @@
 
 mod convert;
 mod examine;
+mod generate;
 pub mod image;
 pub mod spark;
 mod terms;
@@ -64,6 +65,16 @@ impl<'a> Draft<'a> {
 
     pub fn kind(&self) -> GroupKind {
         kind_of(&self.object)
+    }
+
+    /// Whether work needs the object to exist already, so that it is created beside the wrapper and not as an item.
+    fn is_prerequisite(&self) -> bool {
+        matches!(
+            self.kind().names(),
+            ("", "ServiceAccount" | "Namespace" | "ResourceQuota" | "LimitRange" | "PersistentVolume")
+                | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io" | muster_api::GROUP, _)
+                | (_, "QuotaSubtree")
+        )
     }
 
     /// Its name, or one as long as the API server would make of its `generateName`.

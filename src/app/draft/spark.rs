@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use muster_dialects::spark::read_properties;
 use serde_json::{Value, json};
 
-use super::image::{generated, literal, pair};
+use super::generate::{generated, literal};
+use super::image::pair;
 use crate::app::manifest;
 use crate::app::manifest::Part;
 

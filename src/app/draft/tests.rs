@@ -146,7 +146,7 @@ proptest! {
 
     #[test]
     fn the_kubelet_expands_nothing_in_an_argument(text in "[$()A]{0,10}") {
-        let (escaped, mut expanded) = (image::literal(&text), String::new());
+        let (escaped, mut expanded) = (generate::literal(&text), String::new());
         let mut chars = escaped.chars().peekable();
         while let Some(c) = chars.next() {
             if c == '$' && chars.next_if_eq(&'$').is_none() {

@@ -2,29 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::{MAX_ITEMS, WrapperSpec, marks};
+use muster_api::{MAX_ITEMS, marks};
 use muster_workload::item::pod_templates;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::generate::wrapper;
 use super::{Draft, Examiner};
-
-/// What work needs to find in place, and so is created beside the wrapper.
-pub(super) fn is_surrounding(draft: &Draft) -> bool {
-    matches!(
-        draft.kind().names(),
-        ("", "ServiceAccount" | "Namespace" | "ResourceQuota" | "LimitRange" | "PersistentVolume")
-            | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io" | muster_api::GROUP, _)
-            | (_, "QuotaSubtree")
-    )
-}
 
 fn runs(draft: &Draft) -> bool {
     draft.kind().kind == "Pod" || draft.kind().kind == "TrainJob" || !pod_templates(&draft.object).is_empty()
-}
-
-pub(super) fn wrapper(metadata: Value, items: Vec<Value>) -> Value {
-    let names = WrapperSpec::NAMES;
-    json!({"apiVersion": names.api_version(), "kind": names.kind, "metadata": metadata, "spec": {"items": items}})
 }
 
 /// Wraps nothing if there is work among them already, or nothing that makes pods. Also returns warnings.
@@ -42,7 +28,7 @@ pub fn wrap<'a>(examiner: &Examiner, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draf
         return Ok((drafts, warnings));
     }
     let Some(lead) = drafts.iter().find(|draft| runs(draft)).cloned() else { return Ok((drafts, Vec::new())) };
-    let (mut all, plain): (Vec<_>, Vec<_>) = drafts.into_iter().partition(is_surrounding);
+    let (mut all, plain): (Vec<_>, Vec<_>) = drafts.into_iter().partition(Draft::is_prerequisite);
     if let Some(excess) = plain.get(MAX_ITEMS) {
         return Err(
             excess.says(&format!("{} objects would be more than a wrapper's limit of {MAX_ITEMS} items", plain.len()))

@@ -3,8 +3,9 @@
 use muster_engine::settings::Scope;
 use serde_json::{Value, json};
 
+use super::metadata::{NAME, object};
 use super::parts::Part;
-use super::{NAME, Plan, object, rights};
+use super::rights;
 
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -12,6 +13,15 @@ const WORK: &str = "muster-work";
 const LEASE: &str = "muster-lease";
 const QUEUES: &str = "muster-queue-reader";
 const DRIVER: &str = "muster-spark-driver";
+
+/// The rights that an install gives to tenants.
+pub struct TenantAccess<'a> {
+    /// Whether Muster's kinds are added to Kubernetes' roles view, edit and admin.
+    pub aggregate_roles: bool,
+    pub public_queues: bool,
+    pub spark_account: &'a str,
+    pub spark_namespaces: &'a [String],
+}
 
 fn gathered(parts: &[Part], rules: impl Fn(&Part) -> &[Value]) -> Vec<Value> {
     parts.iter().flat_map(rules).cloned().collect()
@@ -51,9 +61,9 @@ pub fn for_controller(namespace: &str, scope: &Scope, parts: &[Part]) -> Vec<Val
     objects
 }
 
-pub fn for_tenants(plan: &Plan, parts: &[Part]) -> Vec<Value> {
+pub fn for_tenants(access: &TenantAccess, parts: &[Part]) -> Vec<Value> {
     let mut objects = Vec::new();
-    if plan.tenant_roles {
+    if access.aggregate_roles {
         // Kubernetes gathers view into edit, and edit into admin.
         for (into, rules) in
             [("view", gathered(parts, |part| &part.view)), ("edit", gathered(parts, |part| &part.edit))]
@@ -64,13 +74,13 @@ pub fn for_tenants(plan: &Plan, parts: &[Part]) -> Vec<Value> {
         }
     }
     objects.push(cluster_role(QUEUES, rights::queue_reader()));
-    if plan.public_queues {
+    if access.public_queues {
         let everyone = json!({"apiGroup": GROUP, "kind": "Group", "name": "system:authenticated"});
         objects.push(binding(None, "ClusterRole", QUEUES, &everyone));
     }
     objects.push(cluster_role(DRIVER, rights::spark_driver()));
-    for namespace in plan.spark_namespaces {
-        let (account, subject) = account(namespace, plan.spark_account);
+    for namespace in access.spark_namespaces {
+        let (account, subject) = account(namespace, access.spark_account);
         objects.extend([account, binding(Some(namespace), "ClusterRole", DRIVER, &subject)]);
     }
     objects

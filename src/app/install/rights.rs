@@ -8,7 +8,7 @@ use muster_engine::backend::{FLAVORS, WORKLOAD};
 use muster_workload::item::Resource;
 use serde_json::{Value, json};
 
-use super::NAME;
+use super::metadata::NAME;
 
 pub const WATCH: &[&str] = &["list", "watch"];
 pub const VIEW: &[&str] = &["get", "list", "watch"];

@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::*;
 use crate::app::options::Options;
 
@@ -9,10 +11,12 @@ fn objects(options: &Options) -> Vec<Value> {
         workload: Some(workload),
         policy: true,
         spark_right_suffices: false,
-        tenant_roles: true,
-        public_queues: true,
-        spark_account: "spark",
-        spark_namespaces: &["a".into()],
+        tenants: TenantAccess {
+            aggregate_roles: true,
+            public_queues: true,
+            spark_account: "spark",
+            spark_namespaces: &["a".into()],
+        },
     };
     plan.objects()
 }

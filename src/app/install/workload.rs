@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NAME, object};
+use super::metadata::{NAME, object};
 
 const PORT: u16 = 8080;
 

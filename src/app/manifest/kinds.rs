@@ -11,8 +11,7 @@ use muster_workload::item::AllowedKinds;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 
-use super::schema::{Findings, Walk};
-use super::{Object, Part, nearest};
+use super::{Part, nearest};
 
 struct Known {
     api_version: String,
@@ -61,14 +60,6 @@ impl Kinds {
             }
         }
         Self { known, definitions: generator.take_definitions(false) }
-    }
-
-    /// What the API server would refuse or drop, in the object and in the templates that it holds.
-    pub fn check(&self, object: &Object) -> Findings {
-        let mut walk =
-            Walk { kinds: self, findings: Findings::default(), built_in: false, patterns: Default::default() };
-        walk.object(&object.part, &object.api_version, &object.kind);
-        walk.findings
     }
 
     /// `None` for a kind that may well exist, but whose schema is not here.

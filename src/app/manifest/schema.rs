@@ -6,7 +6,7 @@ use muster_api::{Quantity, Span};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 
-use super::{Kinds, Part, nearest};
+use super::{Kinds, Object, Part, nearest};
 
 /// Fields that CRDs leave free-form to stay small, and Kubernetes' types for them or their elements.
 const FREE_FORM: [(&str, &str); 7] = [
@@ -25,13 +25,23 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-pub(super) struct Walk<'a> {
-    pub kinds: &'a Kinds,
-    pub findings: Findings,
+impl Kinds {
+    /// What the API server would refuse or drop, in the object and in the templates that it holds.
+    pub fn check(&self, object: &Object) -> Findings {
+        let mut walk =
+            Walk { kinds: self, findings: Findings::default(), built_in: false, patterns: Default::default() };
+        walk.object(&object.part, &object.api_version, &object.kind);
+        walk.findings
+    }
+}
+
+struct Walk<'a> {
+    kinds: &'a Kinds,
+    findings: Findings,
     /// Inside one of Kubernetes' own types, which a newer cluster may have added to.
-    pub built_in: bool,
+    built_in: bool,
     /// Compiled once, since that costs far more than a match.
-    pub patterns: BTreeMap<String, Option<Regex>>,
+    patterns: BTreeMap<String, Option<Regex>>,
 }
 
 fn reference(name: &str) -> Value {
@@ -43,7 +53,7 @@ impl<'a> Walk<'a> {
         self.findings.errors.push(part.says(message));
     }
 
-    pub fn object(&mut self, part: &Part, api_version: &str, kind: &str) {
+    fn object(&mut self, part: &Part, api_version: &str, kind: &str) {
         let schema = match self.kinds.schema(part, api_version, kind) {
             Ok(schema) => schema,
             Err(error) => return self.findings.errors.push(error),

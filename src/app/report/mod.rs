@@ -6,6 +6,7 @@ pub mod listing;
 pub mod presence;
 mod queue_table;
 pub mod queues;
+mod right;
 pub mod schedule;
 pub mod sources;
 mod summary;
@@ -14,5 +15,6 @@ pub mod text;
 pub mod why;
 mod work;
 
+pub use right::Right;
 pub use summary::Summary;
 pub use work::{Work, is_called};

@@ -9,11 +9,23 @@ use muster_workload::view::Raw;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::doctor::Controller;
 use super::text::age;
 
 /// By how much this machine's clock may be ahead of the leader's.
 const CLOCK_SLACK: Span = Span::seconds(20);
+
+/// A Deployment of Muster's controller.
+pub struct Controller {
+    pub namespace: String,
+    pub name: String,
+    pub account: String,
+    pub replicas: u64,
+    pub ready: u64,
+    pub lease_namespace: Option<String>,
+    pub elects: bool,
+    /// Why this version cannot read its flags.
+    pub unread_flags: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Presence {

@@ -1,7 +1,7 @@
 //! Text for a terminal. Whatever comes from the cluster passes through `safe` or `safe_lines` on its way there.
 
 use anstyle::{AnsiColor, Style};
-use muster_api::{Span, State};
+use muster_api::{Span, State, Time};
 
 /// Controls, and the marks that make a terminal show text in another order.
 fn is_unsafe(c: char) -> bool {
@@ -43,6 +43,11 @@ pub fn age(span: Span) -> String {
         () if days < 8 => two(days, 'd', hours % 24, 'h'),
         () => format!("{days}d"),
     }
+}
+
+/// A time ahead, such as `in 3m (2026-01-01T00:03:00Z)`.
+pub fn when(time: Time, now: Time) -> String {
+    if time > now { format!("in {} ({})", age(time - now), time.whole_seconds()) } else { "any moment now".into() }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use tokio::sync::watch::Sender;
 use tokio::time::{sleep, timeout};
 
-use super::App;
+use super::state::App;
 use super::store::{DefaultQueue, Outage, Row, Store, Table};
 use crate::app::client::watch::{self, Selectors};
 use crate::app::client::{Refusal, deployed};

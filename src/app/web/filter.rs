@@ -2,57 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::State;
 use muster_api::crd::Names;
 
+use super::stage::Stage;
 use super::store::{Id, Row, Store};
-use crate::app::report::Summary;
 use crate::app::report::queues::lineage;
 
 pub const PAGE: usize = 50;
-
-/// States as people ask for them.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    Waiting,
-    Running,
-    /// Not in line yet, so a Queue's status does not count it as waiting.
-    Requeuing,
-    Suspended,
-    Failed,
-    Completed,
-    Deleting,
-}
-
-impl Stage {
-    pub const ALL: [Self; 7] =
-        [Self::Waiting, Self::Running, Self::Requeuing, Self::Suspended, Self::Failed, Self::Completed, Self::Deleting];
-
-    pub fn of(state: State) -> Self {
-        match state {
-            State::Pending => Self::Waiting,
-            State::Requeuing => Self::Requeuing,
-            State::Starting | State::Running | State::RunningHoldCompletion => Self::Running,
-            State::Suspended => Self::Suspended,
-            State::Failed => Self::Failed,
-            State::Completed => Self::Completed,
-        }
-    }
-
-    pub fn of_summary(summary: &Summary) -> Self {
-        if summary.is_deleting { Self::Deleting } else { Self::of(summary.state) }
-    }
-
-    /// Such a stage has a tile and a tab only while there is work in it.
-    pub fn is_brief(self) -> bool {
-        matches!(self, Self::Requeuing | Self::Deleting)
-    }
-
-    /// In an address, and as a class of the stylesheet.
-    pub fn word(self) -> &'static str {
-        ["waiting", "running", "requeuing", "suspended", "failed", "completed", "deleting"][self as usize]
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {

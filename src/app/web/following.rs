@@ -1,6 +1,6 @@
 //! The watches and the log of one wrapper, which last as long as its page is open.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
@@ -12,23 +12,19 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::sleep;
 
-use super::App;
 use super::detail::{Detail, LOG_LINES, Log, Member, Target};
 use super::feeds::{Feeder, PAUSE, by_fields};
-use super::store::Reading;
+use super::state::App;
+use super::store::{Reading, Store};
 use crate::app::client::watch::Selectors;
 use crate::app::client::{Session, log_lines, why};
 use crate::app::report::Work;
-use crate::app::report::why::Answer;
 
 /// A longer line of a log is broken.
 const LINE_BYTES: u64 = 4096;
 const ANSWER_LIFE: Duration = Duration::from_secs(5);
 /// An answer reads the whole cluster, so one that took long is kept this many times as long.
 const ANSWER_REST: u32 = 10;
-
-/// For which object and version, and until when. A page and its live twin ask the same within a moment.
-pub type LastAnswer = Mutex<Option<((Uid, u64), Instant, Arc<Result<Answer, String>>)>>;
 
 pub struct Following {
     pub detail: Receiver<Detail>,
@@ -40,7 +36,7 @@ impl Following {
         let sender = Sender::new(Detail::new(target.clone()));
         let detail = sender.subscribe();
         let task = tokio::spawn(async move {
-            let is_reachable = |store: &super::Store| store.outage.is_none().then_some(());
+            let is_reachable = |store: &Store| store.outage.is_none().then_some(());
             whenever(&app.store, is_reachable, |()| follow(&app, &target, &sender)).await;
         });
         Self { detail, task }

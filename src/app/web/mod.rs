@@ -6,27 +6,20 @@ mod filter;
 mod following;
 mod guard;
 mod routes;
+mod stage;
+mod state;
 mod store;
 mod timeline;
 mod view;
 
 use std::sync::Arc;
 
-use muster_dialects::Dialect;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use self::state::App;
 use self::store::Store;
 use crate::app::client::Session;
-
-struct App {
-    session: Session,
-    /// The API server's host and port.
-    cluster: String,
-    dialects: Vec<Arc<dyn Dialect>>,
-    store: watch::Sender<Store>,
-    last_answer: following::LastAnswer,
-}
 
 /// An empty namespace is all that the user may see.
 pub async fn serve(listener: TcpListener, session: Session, cluster: String, namespace: &str) -> Result<(), String> {

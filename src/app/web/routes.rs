@@ -18,7 +18,8 @@ use tokio::time::{sleep, timeout};
 use super::detail::{Detail, Target};
 use super::filter::{Filter, kind_word, parameter};
 use super::following::Following;
-use super::{App, guard, view};
+use super::state::App;
+use super::{guard, view};
 
 /// A busy cluster redraws a page no more often than this.
 const REST: Duration = Duration::from_millis(250);

@@ -9,7 +9,7 @@ use muster_engine::Event;
 use muster_workload::view::{Meta, Node, Raw};
 use smol_str::SmolStr;
 
-use super::filter::Stage;
+use super::stage::Stage;
 use crate::app::report::presence::Presence;
 use crate::app::report::queues::{Charge, QueueTree};
 use crate::app::report::{Summary, Work};

@@ -2,7 +2,7 @@
 
 use muster_api::{State, Time, WrapperStatus};
 
-use super::filter::Stage;
+use super::stage::Stage;
 
 #[derive(Debug, PartialEq)]
 pub struct Step {

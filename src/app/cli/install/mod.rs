@@ -14,7 +14,7 @@ use self::flags::Flags;
 use super::output::say;
 use crate::app::client::{Connection, runtime};
 use crate::app::install;
-use crate::app::install::{CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, Workload};
+use crate::app::install::{CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, TenantAccess, Workload};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -85,10 +85,12 @@ impl Arguments {
             workload,
             policy: settings.requires_policy,
             spark_right_suffices: self.spark_right_suffices,
-            tenant_roles: !self.no_tenant_roles,
-            public_queues: !self.no_public_queues,
-            spark_account: &self.spark_account,
-            spark_namespaces: &self.spark_namespace,
+            tenants: TenantAccess {
+                aggregate_roles: !self.no_tenant_roles,
+                public_queues: !self.no_public_queues,
+                spark_account: &self.spark_account,
+                spark_namespaces: &self.spark_namespace,
+            },
         };
         let mut seen = BTreeSet::new();
         let definitions = install::parts(&settings).into_iter().flat_map(|part| part.definitions);

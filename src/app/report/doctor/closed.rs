@@ -7,19 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{QueueSpec, Reason};
 use muster_dialects::schedule;
 use muster_dispatch::{DEFAULT_QUEUE, Queues, queue_name};
-use muster_workload::view::{Namespace, Raw};
+use muster_workload::view::Namespace;
 use serde::Deserialize;
 
-use super::{Facts, Finding, Outcome, Verdict, finding, or_well, some_of};
-use crate::app::report::Work;
-
-/// All of the cluster's.
-#[derive(Default)]
-pub struct Tenants {
-    pub queues: Vec<Raw>,
-    pub namespaces: Vec<Raw>,
-    pub work: Vec<Work>,
-}
+use super::facts::Facts;
+use super::finding::{Finding, Outcome, Verdict, finding, or_well, some_of};
 
 #[derive(Default)]
 struct Affected {

@@ -3,28 +3,10 @@
 use muster_api::GROUP;
 use serde_json::Value;
 
-use super::{Facts, Finding, Verdict, finding, or_well, some_of};
+use super::facts::{Facts, Installed};
+use super::finding::{Finding, Verdict, finding, or_well, some_of};
 
 const INSTALL: &str = "run muster install or helm upgrade, of this version";
-
-pub enum Installed {
-    No,
-    /// The kind is served, and the user may not read its CRD.
-    Unread,
-    As(Value),
-}
-
-impl Facts {
-    /// Whether the CRD of this name, or any of this API group, is Muster's as far as can be seen.
-    pub(super) fn serves(&self, name: &str) -> bool {
-        let named = self.definitions.iter().filter(|(own, _)| own.name == name || own.object["spec"]["group"] == name);
-        named.into_iter().any(|(own, live)| match live {
-            Installed::No => false,
-            Installed::Unread => true,
-            Installed::As(live) => !own.is_foreign(live),
-        })
-    }
-}
 
 /// The API server rewrites a schema in small ways, so only its fields are compared. One that is lacking gets dropped.
 fn lacking_fields(wanted: &Value, live: &Value, path: &str, found: &mut Vec<String>) {

@@ -2,108 +2,28 @@
 
 mod closed;
 mod definitions;
+mod facts;
+mod finding;
 mod rights;
 mod running;
 #[cfg(test)]
 mod tests;
 
-use muster_api::Time;
 use muster_dispatch::DEFAULT_QUEUE;
-use muster_engine::settings::Settings;
 use muster_engine::{guard, policy};
 use serde::Serialize;
-use serde_json::Value;
 
-pub use self::closed::Tenants;
-pub use self::definitions::Installed;
-pub use self::rights::{Right, controller_rights, user_rights};
-use super::queues::{Origin, QueueTree};
+pub use self::facts::{Facts, Installed, Tenants};
+pub use self::finding::Verdict;
+use self::finding::{Finding, Outcome, finding, or_well, some_of};
+pub use self::rights::{controller_rights, user_rights};
+use super::queues::Origin;
 use super::text::{Tone, plain, table};
-use crate::app::install::Definition;
-
-/// A Deployment of Muster's controller.
-pub struct Controller {
-    pub namespace: String,
-    pub name: String,
-    pub account: String,
-    pub replicas: u64,
-    pub ready: u64,
-    pub lease_namespace: Option<String>,
-    pub elects: bool,
-    /// Why this version cannot read its flags.
-    pub unread_flags: Option<String>,
-}
-
-/// An error says why that part could not be read.
-pub struct Facts {
-    pub now: Time,
-    pub namespace: String,
-    /// Those of the first controller, or else the defaults.
-    pub settings: Settings,
-    pub controllers: Result<Vec<Controller>, String>,
-    pub definitions: Vec<(Definition, Installed)>,
-    pub user_lacks: Result<Vec<Right>, String>,
-    /// `None` if its account is not known.
-    pub controller_lacks: Option<Result<Vec<Right>, String>>,
-    /// With their bindings.
-    pub policies: Result<(Vec<Value>, Vec<Value>), String>,
-    pub leases: Result<Vec<Value>, String>,
-    pub deployments: Result<Vec<Value>, String>,
-    /// Mutating and validating.
-    pub webhooks: Result<(Vec<Value>, Vec<Value>), String>,
-    pub queues: Result<QueueTree, String>,
-    pub tenants: Result<Tenants, String>,
-}
-
-impl Facts {
-    fn knows_flags(&self) -> bool {
-        matches!(self.controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Verdict {
-    Ok,
-    Unchecked,
-    /// It may be meant.
-    Warning,
-    Problem,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub verdict: Verdict,
-    pub message: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub remedy: String,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Checkup {
     pub findings: Vec<Finding>,
 }
-
-fn finding(verdict: Verdict, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
-    Finding { check: "", verdict, message: message.into(), remedy: remedy.into() }
-}
-
-fn or_well(found: impl IntoIterator<Item = Finding>, message: impl Into<String>) -> Vec<Finding> {
-    let found = Vec::from_iter(found);
-    if found.is_empty() { vec![finding(Verdict::Ok, message, "")] } else { found }
-}
-
-/// The first few, and how many more there are.
-fn some_of<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
-    let all = Vec::from_iter(all.into_iter().map(|one| one.to_string()));
-    match all.split_at_checked(5) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => all.join(", "),
-    }
-}
-
-/// An error says why the check cannot be made.
-type Outcome = Result<Vec<Finding>, String>;
 
 fn admission_policy(facts: &Facts) -> Outcome {
     let (policies, bindings) = facts.policies.as_ref()?;

@@ -1,62 +1,24 @@
 //! The rights that the user and the controller need, and what it means to lack them.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use muster_api::QueueSpec;
 use muster_engine::settings::{Scope, Settings};
-use serde::Serialize;
 use serde_json::Value;
 
-use super::{Controller, Facts, Outcome, Verdict, finding, or_well, some_of};
+use super::facts::Facts;
+use super::finding::{Outcome, Verdict, finding, or_well, some_of};
 use crate::app::install;
 use crate::app::install::NAME;
-
-/// As an access review asks for it. An empty namespace is the whole cluster.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Right {
-    namespace: String,
-    group: String,
-    resource: String,
-    subresource: String,
-    verb: String,
-    name: String,
-}
-
-impl Right {
-    pub fn new(verb: &str, group: &str, resource: &str, namespace: &str) -> Self {
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let [verb, group, resource, subresource, namespace] =
-            [verb, group, resource, subresource, namespace].map(str::to_owned);
-        Self { namespace, group, resource, subresource, verb, name: String::new() }
-    }
-
-    /// For one object only.
-    pub fn named(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
-    }
-
-    fn definition(&self) -> String {
-        format!("{}.{}", self.resource, self.group)
-    }
-}
-
-impl fmt::Display for Right {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [(".", &self.group), ("/", &self.subresource), (" in ", &self.namespace)];
-        let parts = parts.iter().filter(|(_, part)| !part.is_empty()).map(|(before, part)| format!("{before}{part}"));
-        write!(out, "{} {}{}", self.verb, self.resource, String::from_iter(parts))
-    }
-}
+use crate::app::report::Right;
+use crate::app::report::presence::Controller;
 
 fn spelt_out(rules: &[Value], namespace: &str, all: &mut BTreeSet<Right>) {
     for rule in rules {
         let words = |key: &'static str| rule[key].as_array().into_iter().flatten().filter_map(Value::as_str);
         let name = words("resourceNames").next().unwrap_or_default();
         for (group, resource) in words("apiGroups").flat_map(|group| words("resources").map(move |one| (group, one))) {
-            all.extend(
-                words("verbs").map(|verb| Right { name: name.into(), ..Right::new(verb, group, resource, namespace) }),
-            );
+            all.extend(words("verbs").map(|verb| Right::new(verb, group, resource, namespace).named(name)));
         }
     }
 }

@@ -4,7 +4,9 @@ use muster_api::{Span, Time};
 use muster_engine::settings::Scope;
 use serde_json::Value;
 
-use super::{Controller, Facts, Outcome, Verdict, finding, or_well, some_of};
+use super::facts::Facts;
+use super::finding::{Outcome, Verdict, finding, or_well, some_of};
+use crate::app::report::presence::Controller;
 use crate::app::report::text::age;
 
 /// Beyond a Lease's duration, since this machine's clock is not the leader's.

@@ -1,9 +1,14 @@
+use muster_api::Time;
 use muster_api::testing::yaml;
 use muster_workload::testing::raw;
+use serde_json::Value;
 
 use super::*;
 use crate::app::install;
 use crate::app::options::Options;
+use crate::app::report::Right;
+use crate::app::report::presence::Controller;
+use crate::app::report::queues::QueueTree;
 
 fn lease(namespace: &str, renewed: &str) -> Value {
     let spec = format!("{{holderIdentity: a, leaseDurationSeconds: 12, renewTime: '1970-01-01T{renewed}.000000Z'}}");

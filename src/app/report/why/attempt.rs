@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::app::report::Work;
+use crate::app::report::text::when;
 
 const LISTED: usize = 5;
 /// The ends that a pod's failure explains. A run timeout, say, is its own cause.
@@ -214,7 +215,7 @@ impl Family {
         match record.state {
             State::Requeuing => {
                 let pause = record.retry_at.filter(|at| *at > now);
-                let pause = pause.map(|at| format!("it goes back in line {}", super::text::when(at, now)));
+                let pause = pause.map(|at| format!("it goes back in line {}", when(at, now)));
                 let left = self.pods.iter().filter_map(|raw| Pod::read(raw, None).ok()).filter(Pod::is_live).count();
                 let left = (left > 0).then(|| format!("pods of the last attempt have yet to stop: {left}"));
                 pause.into_iter().chain(left).map(next).collect()

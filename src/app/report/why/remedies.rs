@@ -9,10 +9,9 @@ use muster_workload::view::Meta;
 use serde::Serialize;
 
 use super::attempt::Cause;
-use super::text::when;
 use super::waiting::{Check, Source, Waiting};
-use crate::app::report::Work;
-use crate::app::report::doctor::Right;
+use crate::app::report::text::when;
+use crate::app::report::{Right, Work};
 
 const NAMED: usize = 4;
 

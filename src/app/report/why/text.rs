@@ -5,11 +5,7 @@ use muster_api::{PODS, Quantity, Reason, ResourceList, Resources, State, Time};
 use super::holders::{Ending, Holder, Other};
 use super::waiting::{Check, Waiting};
 use super::{Answer, Cause, Remedy};
-use crate::app::report::text::{Cell, Tone, age, plain, safe, safe_lines, table};
-
-pub fn when(time: Time, now: Time) -> String {
-    if time > now { format!("in {} ({})", age(time - now), time.whole_seconds()) } else { "any moment now".into() }
-}
+use crate::app::report::text::{Cell, Tone, age, plain, safe, safe_lines, table, when};
 
 fn amounts(list: &ResourceList) -> String {
     Resources::from(list).without(PODS).to_string()

@@ -8,7 +8,8 @@ use super::amounts::{Caveats, meter};
 use super::notices::{gaps, no_work, out_of_date, unknown_controller, unread};
 use super::parts::{card, count, empty, queue_address};
 use crate::app::report::queues::{Branch, Gauge, Origin, QueueTree};
-use crate::app::web::filter::{Filter, Stage};
+use crate::app::web::filter::Filter;
+use crate::app::web::stage::Stage;
 use crate::app::web::store::{DefaultQueue, NodeUse, Reading, Store};
 
 /// Of more nodes, only the fullest are shown one by one.

@@ -5,7 +5,8 @@ use muster_api::Time;
 use muster_api::crd::Names;
 
 use crate::app::report::text::age;
-use crate::app::web::filter::{Filter, Stage, kind_word};
+use crate::app::web::filter::{Filter, kind_word};
+use crate::app::web::stage::Stage;
 
 pub fn badge(stage: Stage, word: &str) -> Markup {
     html! { span.badge.(stage.word()) { (word) } }

@@ -9,7 +9,8 @@ use crate::app::report::listing::EXACT_PLACES;
 use crate::app::report::text::age;
 use crate::app::report::why::{Answer, Cause, Other, Waiting};
 use crate::app::web::detail::Detail;
-use crate::app::web::filter::{Filter, Stage};
+use crate::app::web::filter::Filter;
+use crate::app::web::stage::Stage;
 
 /// An answer that is older says so.
 const FRESH: Span = Span::seconds(10);

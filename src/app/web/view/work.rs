@@ -10,7 +10,8 @@ use super::amounts::amounts;
 use super::notices::{gaps, no_work, unknown_controller};
 use super::parts::{address_of, badge, count, empty};
 use crate::app::report::text::age;
-use crate::app::web::filter::{Filter, Found, PAGE, Stage, kind_word};
+use crate::app::web::filter::{Filter, Found, PAGE, kind_word};
+use crate::app::web::stage::Stage;
 use crate::app::web::store::{Id, Row, Store};
 
 fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {

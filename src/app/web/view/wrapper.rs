@@ -11,7 +11,8 @@ use super::why::why;
 use crate::app::report::Work;
 use crate::app::report::text::age;
 use crate::app::web::detail::{Detail, SparkUi};
-use crate::app::web::filter::{Filter, Stage};
+use crate::app::web::filter::Filter;
+use crate::app::web::stage::Stage;
 use crate::app::web::store::{Reading, Store};
 use crate::app::web::timeline::{Step, timeline};
 

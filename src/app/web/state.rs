@@ -1,0 +1,24 @@
+//! What all requests of the dashboard share.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use muster_dialects::Dialect;
+use muster_workload::view::Uid;
+use tokio::sync::watch;
+
+use super::store::Store;
+use crate::app::client::Session;
+use crate::app::report::why::Answer;
+
+/// For which object and version, and until when. A page and its live twin ask the same within a moment.
+type LastAnswer = Mutex<Option<((Uid, u64), Instant, Arc<Result<Answer, String>>)>>;
+
+pub struct App {
+    pub session: Session,
+    /// The API server's host and port.
+    pub cluster: String,
+    pub dialects: Vec<Arc<dyn Dialect>>,
+    pub store: watch::Sender<Store>,
+    pub last_answer: LastAnswer,
+}
