@@ -15,11 +15,11 @@ pub mod internals {
     }
 
     pub mod draft {
-        pub use crate::app::draft::{Draft, Examiner, wrap};
+        pub use crate::app::draft::{Draft, Validator, wrap};
     }
 
     pub mod manifest {
-        pub use crate::app::manifest::{Kinds, Part, objects, parse};
+        pub use crate::app::manifest::{Cursor, Kinds, objects, parse};
     }
 
     pub mod simulate {

@@ -77,9 +77,7 @@ pub fn delete(connection: &Connection, Deletion { targets, wait }: &Deletion) ->
             let request = Request { method: Method::DELETE, body: options.to_string(), ..Request::get(found.path()) };
             results.push(match session.call::<IgnoredAny>(request).await {
                 // An item may have gone with the wrapper before it.
-                Err(refusal) if refusal.code != Some(404) => {
-                    Err(format!("cannot delete {}: {refusal}", found.reference()))
-                }
+                Err(error) if error.code != Some(404) => Err(format!("cannot delete {}: {error}", found.reference())),
                 _ => {
                     going.extend(if let Found::Work(work) = found { Some(work) } else { None });
                     say(&format!("{} deleted", found.reference())).map(drop)
@@ -87,7 +85,7 @@ pub fn delete(connection: &Connection, Deletion { targets, wait }: &Deletion) ->
             });
         }
         for work in going.into_iter().filter(|_| *wait) {
-            results.push(session.follow(work, async |_| ControlFlow::<()>::Continue(())).await.map(drop));
+            results.push(session.poll(work, async |_| ControlFlow::<()>::Continue(())).await.map(drop));
         }
         all_of(results)
     })

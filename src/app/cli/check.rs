@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use muster_engine::{Collection, Request};
 
-use super::files::{Faults, Files};
+use super::files::{Files, Problems};
 use super::flags::Namespace;
 use super::{drafts, output};
-use crate::app::client::{Connection, Session, runtime, survey};
-use crate::app::draft::{Draft, Examined, Examiner, Planned};
+use crate::app::client::{Connection, Session, read_snapshot, runtime};
+use crate::app::draft::{Draft, PlannedObject, Validated, Validator};
 use crate::app::install::Definition;
 use crate::app::options::Options;
 use crate::app::report::Work;
@@ -16,7 +16,7 @@ use crate::app::report::text::{safe, safe_lines};
 use crate::app::report::why::never_fits;
 
 /// A cluster is optional here, so it is not waited for as other commands wait.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,15 +29,15 @@ pub struct Arguments {
     offline: bool,
 }
 
-async fn reach(connection: &Connection, place: &Namespace) -> Option<Session> {
-    let opened = tokio::time::timeout(PATIENCE, place.open(connection)).await;
-    let opened = opened.unwrap_or_else(|_| Err(format!("the cluster gave no answer within {PATIENCE:?}")));
+async fn try_connect(connection: &Connection, place: &Namespace) -> Option<Session> {
+    let opened = tokio::time::timeout(TIMEOUT, place.open(connection)).await;
+    let opened = opened.unwrap_or_else(|_| Err(format!("the cluster gave no answer within {TIMEOUT:?}")));
     opened.map_err(|cause| output::warn(&format!("checked without a cluster: {cause}"))).ok()
 }
 
 /// What the API server makes of a draft. Later is worse.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Trial {
+enum DryRunResult {
     Accepted,
     /// An item is forbidden to this user or for now, so its content was not checked in full.
     Doubtful,
@@ -45,7 +45,7 @@ enum Trial {
     Refused,
 }
 
-impl Trial {
+impl DryRunResult {
     fn line(self) -> &'static str {
         match self {
             Self::Accepted => "the API server finds no error",
@@ -66,11 +66,11 @@ async fn dry_run(
     session: &Session,
     draft: &Draft<'_>,
     namespace: &str,
-    items: Vec<Planned>,
-    faults: &mut Faults,
-) -> Trial {
+    items: Vec<PlannedObject>,
+    problems: &mut Problems,
+) -> DryRunResult {
     let items = items.into_iter().map(|item| (item.subject, item.is_optional, Draft::new(item.object)));
-    let mut trial = Trial::Accepted;
+    let mut outcome = DryRunResult::Accepted;
     for (subject, is_optional, object) in [(String::new(), false, draft.clone())].into_iter().chain(items) {
         let says = |message: &str| draft.says(&format!("{subject}{message}"));
         match drafts::create(session, &object, namespace, true).await {
@@ -79,30 +79,30 @@ async fn dry_run(
                 let fresh = warnings.iter().filter(|warning| !warning.starts_with("unknown field"));
                 fresh.for_each(|warning| output::warn(&says(warning)));
             }
-            Err(refusal) if refusal.code == Some(409) && subject.is_empty() => output::warn(&says(&refusal.message)),
-            Err(refusal) if refusal.code == Some(409) => {}
-            Err(refusal) if subject.is_empty() => {
-                faults.add(&says(&refusal.message));
-                return Trial::Refused;
+            Err(error) if error.code == Some(409) && subject.is_empty() => output::warn(&says(&error.message)),
+            Err(error) if error.code == Some(409) => {}
+            Err(error) if subject.is_empty() => {
+                problems.add(&says(&error.message));
+                return DryRunResult::Refused;
             }
             // An item is created later, with the controller's rights, and when there is room in its quotas.
-            Err(refusal) if refusal.code == Some(403) && !is_forbidden_for_good(&refusal.message) => {
-                if !refusal.message.contains("exceeded quota") {
-                    output::warn(&says(&format!("as things are, it would be refused: {refusal}")));
-                    trial = trial.max(Trial::Doubtful);
+            Err(error) if error.code == Some(403) && !is_forbidden_for_good(&error.message) => {
+                if !error.message.contains("exceeded quota") {
+                    output::warn(&says(&format!("as things are, it would be refused: {error}")));
+                    outcome = outcome.max(DryRunResult::Doubtful);
                 }
             }
-            Err(refusal) if is_optional => {
-                output::warn(&says(&refusal.message));
-                trial = trial.max(Trial::Doubtful);
+            Err(error) if is_optional => {
+                output::warn(&says(&error.message));
+                outcome = outcome.max(DryRunResult::Doubtful);
             }
-            Err(refusal) => {
-                faults.add(&says(&refusal.message));
-                trial = Trial::ItemRefused;
+            Err(error) => {
+                problems.add(&says(&error.message));
+                outcome = DryRunResult::ItemRefused;
             }
         }
     }
-    trial
+    outcome
 }
 
 /// Whether the cluster's CRD of its kind is another operator's, as far as the user may read that.
@@ -113,24 +113,29 @@ async fn is_foreign(session: &Session, work: &Work) -> bool {
 }
 
 /// The line that says whether it could ever fit.
-async fn fit(session: &Session, draft: &Draft<'_>, examined: &Examined, faults: &mut Faults) -> Result<String, String> {
-    let work = Work::new(&examined.dialect, examined.object.clone());
+async fn fit(
+    session: &Session,
+    draft: &Draft<'_>,
+    validated: &Validated,
+    problems: &mut Problems,
+) -> Result<String, String> {
+    let work = Work::new(&validated.dialect, validated.object.clone());
     let own = Session { client: session.client.clone(), namespace: work.object.meta.namespace.to_string() };
-    let (snapshot, key) = (survey(&own, std::slice::from_ref(&work)).await?, work.object.meta.key());
+    let (snapshot, key) = (read_snapshot(&own, std::slice::from_ref(&work)).await?, work.object.meta.key());
     let unserved = match snapshot.wrapper(&key) {
         _ if is_foreign(session, &work).await => Some("the cluster's CRD of this kind is another operator's"),
         None if snapshot.has_flags => Some("the controller runs with --disable for this API"),
         _ => snapshot.fault(&key).filter(|_| snapshot.has_flags),
     };
     if let Some(cause) = unserved {
-        faults.add(&draft.says(&format!("Muster would not start it: {cause}")));
+        problems.add(&draft.says(&format!("Muster would not start it: {cause}")));
         return Ok("Muster would not start it".into());
     }
     let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
         return Err(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own").into());
     };
     let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
-    obstacles.iter().for_each(|obstacle| faults.add(&draft.says(&format!("it can never start: {obstacle}"))));
+    obstacles.iter().for_each(|obstacle| problems.add(&draft.says(&format!("it can never start: {obstacle}"))));
     let passing = snapshot.obstacle(&key).filter(|why| !obstacles.contains(&why.message));
     passing.iter().for_each(|why| output::warn(&draft.says(&format!("it would wait: {}", why.message))));
     let backend = snapshot.wrapper(&key).and_then(|(_, record)| record.backend.as_ref());
@@ -147,44 +152,44 @@ async fn fit(session: &Session, draft: &Draft<'_>, examined: &Examined, faults: 
 }
 
 async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
-    let (loaded, mut faults, place) = (arguments.files.load()?, Faults::default(), &arguments.place);
-    let written = loaded.drafts(&mut faults);
-    let mut examiner = Examiner::new(Options::default().settings()?, &written);
+    let (loaded, mut problems, place) = (arguments.files.load()?, Problems::default(), &arguments.place);
+    let written = loaded.drafts(&mut problems);
+    let mut validator = Validator::new(Options::default().settings()?, &written);
     // With an object left out, the rest would be wrapped as something that was never asked for.
-    let all = if faults.end("").is_ok() { drafts::wrap(&examiner, written)? } else { written };
-    let session = if arguments.offline || all.is_empty() { None } else { reach(connection, place).await };
+    let all = if problems.end("").is_ok() { drafts::wrap(&validator, written)? } else { written };
+    let session = if arguments.offline || all.is_empty() { None } else { try_connect(connection, place).await };
     if let Some(session) = &session {
-        drafts::read_inputs(session, &mut examiner, &all, place).await;
+        drafts::read_inputs(session, &mut validator, &all, place).await;
     }
     let default = connection.namespace().await;
     for draft in &all {
-        let Some((namespace, examined)) = faults.take(drafts::examine(&examiner, draft, place, &default)) else {
+        let Some((namespace, validated)) = problems.take(drafts::validate(&validator, draft, place, &default)) else {
             continue;
         };
-        let mut lines = examined.iter().flat_map(Examined::request).map(|line| safe(&line)).collect::<Vec<_>>();
-        if examined.is_none() && !examiner.goes_with_work(draft) {
+        let mut lines = validated.iter().flat_map(Validated::request).map(|line| safe(&line)).collect::<Vec<_>>();
+        if validated.is_none() && !validator.goes_with_work(draft) {
             let message = draft.says(&format!("kind: Muster does not serve {}", draft.kind()));
             // `submit` creates it as it is beside work, and refuses it alone.
-            if all.iter().any(|other| examiner.is_work(other)) {
+            if all.iter().any(|other| validator.is_work(other)) {
                 output::warn(&message)
             } else {
-                faults.add(&message)
+                problems.add(&message)
             }
             lines.push("it is no work, and no queue holds it back".into());
         }
         if let Some(session) = &session {
-            let items = examined.iter().flat_map(|examined| examiner.planned(examined)).collect();
-            let trial = dry_run(session, draft, &namespace, items, &mut faults).await;
-            lines.push(trial.line().into());
-            if let Some(examined) = examined.as_ref().filter(|_| trial != Trial::Refused) {
-                let line = fit(session, draft, examined, &mut faults).await;
+            let items = validated.iter().flat_map(|validated| validator.planned(validated)).collect();
+            let outcome = dry_run(session, draft, &namespace, items, &mut problems).await;
+            lines.push(outcome.line().into());
+            if let Some(validated) = validated.as_ref().filter(|_| outcome != DryRunResult::Refused) {
+                let line = fit(session, draft, validated, &mut problems).await;
                 lines.push(line.unwrap_or_else(|cause| format!("whether it fits is not checked: {cause}")));
             }
         }
         let lines = lines.iter().map(|line| format!("\n  {line}")).collect::<String>();
         output::say(&safe_lines(&format!("{}{lines}", safe(&draft.reference()))))?;
     }
-    faults.end("the check has failed")
+    problems.end("the check has failed")
 }
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {

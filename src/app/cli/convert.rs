@@ -3,12 +3,12 @@
 use muster_workload::item::Resource;
 use serde_json::{Value, json};
 
-use super::files::{Faults, Files};
+use super::files::{Files, Problems};
 use super::flags::{Format, Namespace};
 use super::{drafts, output};
 use crate::app::client::{Connection, runtime};
 use crate::app::draft;
-use crate::app::draft::Examiner;
+use crate::app::draft::Validator;
 use crate::app::options::Options;
 
 #[derive(clap::Args)]
@@ -36,24 +36,24 @@ pub fn print(format: Format, objects: &[Value]) -> Result<(), String> {
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     const OUTCOME: &str = "nothing is converted";
-    let (loaded, mut faults) = (arguments.files.load()?, Faults::default());
-    let written = loaded.drafts(&mut faults);
-    faults.end(OUTCOME)?;
+    let (loaded, mut problems) = (arguments.files.load()?, Problems::default());
+    let written = loaded.drafts(&mut problems);
+    problems.end(OUTCOME)?;
     let settings = Options { allow_kind: arguments.allow_kind.clone(), ..Options::default() }.settings()?;
-    let examiner = Examiner::new(settings, &written);
+    let validator = Validator::new(settings, &written);
     let default = runtime()?.block_on(connection.namespace());
     let mut objects = Vec::new();
-    for mut draft in drafts::wrap(&examiner, written)? {
-        let converted = drafts::examine(&examiner, &draft, &arguments.place, &default).and_then(|(namespace, _)| {
-            if arguments.place.namespace.is_some() && examiner.is_work(&draft) {
+    for mut draft in drafts::wrap(&validator, written)? {
+        let converted = drafts::validate(&validator, &draft, &arguments.place, &default).and_then(|(namespace, _)| {
+            if arguments.place.namespace.is_some() && validator.is_work(&draft) {
                 draft.object["metadata"]["namespace"] = namespace.as_str().into();
             }
-            draft::convert(&examiner, &draft, &namespace).map_err(|error| draft.says(&error))
+            draft::convert(&validator, &draft, &namespace).map_err(|error| draft.says(&error))
         });
-        let Some((object, lost)) = faults.take(converted) else { continue };
+        let Some((object, lost)) = problems.take(converted) else { continue };
         lost.iter().for_each(|loss| output::warn(&draft.says(loss)));
         objects.push(object);
     }
-    faults.end(OUTCOME)?;
+    problems.end(OUTCOME)?;
     print(arguments.output, &objects)
 }

@@ -6,12 +6,12 @@ use muster_workload::view::{Pod, Raw};
 
 use super::flags::Targets;
 use super::output::{show, warn};
-use crate::app::client::{Connection, Found, Refusal, Session, runtime};
+use crate::app::client::{ApiError, Connection, Found, Session, runtime};
 use crate::app::report::Work;
 use crate::app::report::describe::describe;
 
 async fn of_work(session: &Session, work: &Work, now: Time) -> String {
-    let seen = |what: &str, list: Result<Vec<Raw>, Refusal>| {
+    let seen = |what: &str, list: Result<Vec<Raw>, ApiError>| {
         list.inspect_err(|cause| warn(&format!("its {what} cannot be read: {cause}"))).unwrap_or_default()
     };
     let meta = &work.object.meta;

@@ -2,8 +2,8 @@
 
 use super::flags::{Format, Namespace};
 use super::output::{say, show};
-use crate::app::client::{Connection, examine, runtime};
-use crate::app::report::doctor::{Checkup, Verdict};
+use crate::app::client::{Connection, read_facts, runtime};
+use crate::app::report::doctor::{DoctorReport, Verdict};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,13 +15,13 @@ pub struct Arguments {
 }
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
-    let facts = runtime()?.block_on(async { examine(&arguments.place.open(connection).await?).await })?;
-    let checkup = Checkup::new(&facts);
+    let facts = runtime()?.block_on(async { read_facts(&arguments.place.open(connection).await?).await })?;
+    let report = DoctorReport::new(&facts);
     match arguments.output {
-        Some(format) => say(&format.text(&checkup)?)?,
-        None => show(&checkup.text())?,
+        Some(format) => say(&format.text(&report)?)?,
+        None => show(&report.text())?,
     };
-    match checkup.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
+    match report.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
         0 => Ok(()),
         1 => Err("found 1 problem".into()),
         count => Err(format!("found {count} problems")),

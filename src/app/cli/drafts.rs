@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::flags::Namespace;
 use super::output;
-use crate::app::client::{Refusal, Session, discover, send};
+use crate::app::client::{ApiError, Session, discover, send};
 use crate::app::draft;
-use crate::app::draft::{Draft, Examined, Examiner};
+use crate::app::draft::{Draft, Validated, Validator};
 
-pub fn wrap<'a>(examiner: &Examiner, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, String> {
-    let (drafts, warnings) = draft::wrap(examiner, written)?;
+pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, String> {
+    let (drafts, warnings) = draft::wrap(validator, written)?;
     warnings.iter().for_each(|warning| output::warn(warning));
     Ok(drafts)
 }
@@ -29,20 +29,20 @@ fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<Strin
 }
 
 /// Tells its warnings, and returns its namespace too.
-pub fn examine(
-    examiner: &Examiner,
+pub fn validate(
+    validator: &Validator,
     draft: &Draft,
     place: &Namespace,
     default: &str,
-) -> Result<(String, Option<Examined>), String> {
+) -> Result<(String, Option<Validated>), String> {
     let namespace = namespace_of(draft, place, default).map_err(|error| draft.says(&error))?;
-    let examined = examiner.examine(draft, &namespace).map_err(|error| draft.says(&error))?;
-    examined.iter().flat_map(|examined| &examined.warnings).for_each(|warning| output::warn(&draft.says(warning)));
-    Ok((namespace, examined))
+    let validated = validator.validate(draft, &namespace).map_err(|error| draft.says(&error))?;
+    validated.iter().flat_map(|validated| &validated.warnings).for_each(|warning| output::warn(&draft.says(warning)));
+    Ok((namespace, validated))
 }
 
 /// Reads the ConfigMaps that shape the drafts and are not among them, as far as they exist and may be read.
-pub async fn read_inputs(session: &Session, examiner: &mut Examiner, drafts: &[Draft<'_>], place: &Namespace) {
+pub async fn read_inputs(session: &Session, validator: &mut Validator, drafts: &[Draft<'_>], place: &Namespace) {
     #[derive(Deserialize)]
     struct ConfigMap {
         #[serde(default)]
@@ -50,10 +50,10 @@ pub async fn read_inputs(session: &Session, examiner: &mut Examiner, drafts: &[D
     }
     for draft in drafts {
         let Ok(namespace) = namespace_of(draft, place, &session.namespace) else { continue };
-        for name in examiner.lacking(draft).into_iter().filter(|name| marks::is_plain_name(name)) {
+        for name in validator.missing_config_maps(draft).into_iter().filter(|name| marks::is_plain_name(name)) {
             let path = Collection::all("v1", "configmaps").object_path(&namespace, &name);
             if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {
-                examiner.config_maps.insert(name, data);
+                validator.config_maps.insert(name, data);
             }
         }
     }
@@ -65,8 +65,8 @@ pub async fn create(
     draft: &Draft<'_>,
     namespace: &str,
     dry_run: bool,
-) -> Result<(Value, Vec<String>), Refusal> {
-    let (kind, failure) = (draft.kind(), |message| Refusal { code: None, message });
+) -> Result<(Value, Vec<String>), ApiError> {
+    let (kind, failure) = (draft.kind(), |message| ApiError { code: None, message });
     let served = discover(&session.client, &kind).await.map_err(failure)?;
     let served = served.ok_or_else(|| failure(format!("the cluster has no kind {kind}; its CRD is not installed")))?;
     if !draft.api_version().splitn(2, '/').all(marks::is_plain_name) {
@@ -85,9 +85,9 @@ pub async fn create(
             let (theirs, ours) = (&served.api_version, draft.api_version());
             let message = format!("apiVersion: the cluster serves {} as {theirs}, and not as {ours}", kind.kind);
             let remedy = if kind.kind == "AppWrapper" { "; muster convert makes a Wrapper of it" } else { "" };
-            Err(Refusal { code: Some(404), message: message + remedy })
+            Err(ApiError { code: Some(404), message: message + remedy })
         }
-        Reply::Refused { code, message } => Err(Refusal { code: Some(code), message }),
+        Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
         Reply::Lost(message) => Err(failure(message)),
     }
 }

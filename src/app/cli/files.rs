@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::output;
 use crate::app::draft::Draft;
 use crate::app::manifest;
-use crate::app::manifest::{Findings, Kinds, MAX_FILE, Part, Tree};
+use crate::app::manifest::{Cursor, Findings, Kinds, MAX_FILE, Tree};
 
 #[derive(Clone, clap::Args)]
 pub struct Files {
@@ -100,7 +100,7 @@ impl Files {
             let result = self.add(path, &mut loaded);
             loaded.errors.extend(result.err());
         }
-        if loaded.errors.is_empty() && loaded.drafts_are_none() {
+        if loaded.errors.is_empty() && loaded.is_empty() {
             let names = Vec::from_iter(self.filename.iter().map(|path| path.display().to_string()));
             return Err(format!("there is no object in {}", names.join(", ")));
         }
@@ -109,28 +109,28 @@ impl Files {
 }
 
 impl Loaded {
-    fn documents(&self) -> impl Iterator<Item = Part<'_>> {
-        self.files.iter().flat_map(|(name, trees)| trees.iter().map(|tree| Part::root(name, tree)))
+    fn documents(&self) -> impl Iterator<Item = Cursor<'_>> {
+        self.files.iter().flat_map(|(name, trees)| trees.iter().map(|tree| Cursor::root(name, tree)))
     }
 
-    fn drafts_are_none(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.documents().all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
     }
 
     /// The objects that fit their schemas. What is wrong with the others is told.
-    pub fn drafts(&self, faults: &mut Faults) -> Vec<Draft<'_>> {
+    pub fn drafts(&self, problems: &mut Problems) -> Vec<Draft<'_>> {
         let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
-        self.errors.iter().for_each(|error| faults.add(error));
+        self.errors.iter().for_each(|error| problems.add(error));
         for document in self.documents() {
             manifest::overridden(&document).iter().for_each(|warning| output::warn(warning));
-            for object in faults.take(manifest::objects(&document)).unwrap_or_default() {
+            for object in problems.take(manifest::objects(&document)).unwrap_or_default() {
                 let Findings { mut errors, mut warnings } = kinds.check(&object);
                 if !self.validate {
                     warnings.append(&mut errors);
                 }
                 warnings.iter().for_each(|warning| output::warn(warning));
-                errors.iter().for_each(|error| faults.add(error));
-                drafts.extend(errors.is_empty().then(|| faults.take(Draft::of(&object))).flatten());
+                errors.iter().for_each(|error| problems.add(error));
+                drafts.extend(errors.is_empty().then(|| problems.take(Draft::of(&object))).flatten());
             }
         }
         drafts
@@ -139,12 +139,12 @@ impl Loaded {
 
 /// Tells of errors as they are found, so that one run shows them all.
 #[derive(Default)]
-pub struct Faults(usize);
+pub struct Problems(usize);
 
-impl Faults {
+impl Problems {
     pub fn add(&mut self, error: &str) {
         self.0 += 1;
-        output::complain(error);
+        output::error(error);
     }
 
     pub fn take<T>(&mut self, result: Result<T, String>) -> Option<T> {

@@ -51,14 +51,14 @@ impl Selection {
     /// By namespace, and oldest first. Kinds that cannot be read are warned of, unless no other can be either.
     pub async fn work(&self, session: &Session) -> Result<Vec<Work>, String> {
         let mut listing = session.work(self.namespace(session), &self.query()).await;
-        if let Some(refusal) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
-            let is_too_wide = self.all_namespaces && refusal.code == Some(403);
-            return Err(format!("{refusal}{}", if is_too_wide { "; try one namespace, without -A" } else { "" }));
+        if let Some(error) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
+            let is_too_wide = self.all_namespaces && error.code == Some(403);
+            return Err(format!("{error}{}", if is_too_wide { "; try one namespace, without -A" } else { "" }));
         }
         if listing.kinds_read == 0 {
             return Err("this cluster has none of Muster's kinds; see muster doctor".into());
         }
-        listing.unread.iter().for_each(|refusal| output::warn(&refusal.message));
+        listing.unread.iter().for_each(|error| output::warn(&error.message));
         listing.work.sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
         Ok(listing.work)
     }

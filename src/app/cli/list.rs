@@ -70,7 +70,7 @@ impl Printer<'_> {
         items.iter().try_fold(true, |is_read, item| Ok(is_read && say(&format!("{start}{}", format.text(item)?))?))
     }
 
-    fn is_news(&self, before: &Work, after: &Work) -> bool {
+    fn has_changed(&self, before: &Work, after: &Work) -> bool {
         let row = |work| self.layout.row(work, Time::default(), false);
         match self.arguments.output {
             Some(Output::Json | Output::Yaml) => after.object.meta.version() > before.object.meta.version(),
@@ -106,8 +106,8 @@ impl Printer<'_> {
                     let (uid, work) = (object.meta.uid.clone(), Work::new(dialect, object));
                     unconfirmed.entry(kind).or_default().remove(&uid);
                     let matches = work.matches(state, queue.as_deref());
-                    let is_news = shown.remove(&uid).map_or(matches, |before| self.is_news(&before, &work));
-                    changed.extend(is_news.then(|| work.clone()));
+                    let has_changed = shown.remove(&uid).map_or(matches, |before| self.has_changed(&before, &work));
+                    changed.extend(has_changed.then(|| work.clone()));
                     shown.extend(matches.then_some((uid, work)));
                 }
                 Event::Failed { code: Some(404 | 410), .. } => {}
@@ -134,7 +134,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
         if all.is_empty() && matches!(output, None | Some(Output::Wide)) {
             note(&selection.nothing(&session));
         }
-        session.absent_controller().await.inspect(|words| warn(words));
+        session.absent_controller_warning().await.inspect(|words| warn(words));
         let layout = Layout { namespaces: selection.all_namespaces, wide: *output == Some(Output::Wide) };
         let mut printer = Printer { arguments, layout, columns: None };
         if printer.print(&all, false)? && *watch { printer.watch(&session, all).await } else { Ok(()) }

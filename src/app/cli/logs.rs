@@ -14,15 +14,15 @@ use super::flags::Namespace;
 use super::output;
 use crate::app::client::{Connection, Found, SavedLog, Session, log_lines, runtime};
 use crate::app::report::Work;
-use crate::app::report::sources::{Source, sources};
+use crate::app::report::containers::{ContainerRun, container_runs};
 use crate::app::report::text::{Tone, safe, safe_lines};
 
 /// For the rest of the logs. A pod that is retained may never end.
-const LAST_LINES: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default, clap::Args)]
-pub struct Choice {
+pub struct LogFilter {
     /// Only this item's pods [default: all]
     item: Option<String>,
     /// Only containers of this name [default: all]
@@ -38,7 +38,7 @@ pub struct Arguments {
     /// The work, such as train or sparkapplication/pi
     name: String,
     #[command(flatten)]
-    choice: Choice,
+    filter: LogFilter,
     /// Go on until the work ends, with later pods and later attempts
     #[arg(short, long)]
     follow: bool,
@@ -54,7 +54,7 @@ fn options(tail: Option<i64>, follow: bool) -> LogParams {
 }
 
 /// Returns whether anyone still reads.
-async fn print(client: Client, source: Source, options: LogParams) -> Result<bool, String> {
+async fn print(client: Client, source: ContainerRun, options: LogParams) -> Result<bool, String> {
     let options = LogParams { container: Some(source.container.clone()), ..options };
     let failed = |cause| format!("the log of {} cannot be read: {cause}", source.label);
     let mut lines = log_lines(&client, (&source.namespace, &source.pod), &options, LINE_BYTES).await.map_err(failed)?;
@@ -68,16 +68,16 @@ async fn print(client: Client, source: Source, options: LogParams) -> Result<boo
 }
 
 pub struct Streams {
-    choice: Choice,
-    begun: BTreeSet<Source>,
+    filter: LogFilter,
+    begun: BTreeSet<ContainerRun>,
     open: JoinSet<Result<bool, String>>,
     has_gaps: bool,
     is_read: bool,
 }
 
 impl Streams {
-    pub fn new(choice: Choice) -> Self {
-        Self { choice, begun: BTreeSet::new(), open: JoinSet::new(), has_gaps: false, is_read: true }
+    pub fn new(filter: LogFilter) -> Self {
+        Self { filter, begun: BTreeSet::new(), open: JoinSet::new(), has_gaps: false, is_read: true }
     }
 
     /// Follows the containers that have started since it was last called.
@@ -86,12 +86,12 @@ impl Streams {
             self.note(ended);
         }
         let pods = match session.pods(work).await {
-            Err(refusal) if refusal.is_passing() && !work.summary().state.is_final() => return Ok(()),
+            Err(error) if error.is_transient() && !work.summary().state.is_final() => return Ok(()),
             pods => pods?,
         };
         // What starts later is shown whole.
-        let tail = self.choice.tail.take();
-        for source in sources(work, &pods, self.choice.item.as_deref(), self.choice.container.as_deref())? {
+        let tail = self.filter.tail.take();
+        for source in container_runs(work, &pods, self.filter.item.as_deref(), self.filter.container.as_deref())? {
             if self.begun.insert(source.clone()) {
                 self.open.spawn(print(session.client.clone(), source, options(tail, true)));
             }
@@ -113,26 +113,26 @@ impl Streams {
                 self.note(ended);
             }
         };
-        if tokio::time::timeout(LAST_LINES, rest).await.is_err() {
+        if tokio::time::timeout(DRAIN_TIMEOUT, rest).await.is_err() {
             output::warn("some logs go on, and are cut off here");
         }
         !self.has_gaps
     }
 }
 
-async fn follow(session: &Session, work: &Work, choice: &Choice) -> Result<(), String> {
-    let (mut streams, mut told) = (Streams::new(choice.clone()), None);
+async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<(), String> {
+    let (mut streams, mut told) = (Streams::new(filter.clone()), None);
     let look = async |work: &Work| {
         let summary = work.summary();
         if told.replace(summary.state) != Some(summary.state) && !summary.state.is_active() {
             output::note(&format!("{} {}", work.object.meta.name, summary.line()));
         }
         match streams.catch_up(session, work).await {
-            Ok(()) if streams.is_read && work.arrival(State::Completed).is_none() => ControlFlow::Continue(()),
+            Ok(()) if streams.is_read && work.reached(State::Completed).is_none() => ControlFlow::Continue(()),
             result => ControlFlow::Break(result),
         }
     };
-    session.follow(work, look).await?.transpose()?;
+    session.poll(work, look).await?.transpose()?;
     if streams.finish().await { Ok(()) } else { Err("some logs could not be read".into()) }
 }
 
@@ -148,7 +148,7 @@ fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, String> {
     Ok(true)
 }
 
-async fn print_all(session: &Session, all: Vec<Source>, options: LogParams) -> Vec<Result<(), String>> {
+async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams) -> Vec<Result<(), String>> {
     let mut results = Vec::new();
     for source in all {
         match print(session.client.clone(), source, options.clone()).await {
@@ -161,7 +161,7 @@ async fn print_all(session: &Session, all: Vec<Source>, options: LogParams) -> V
 
 /// What the controller saved of an earlier attempt, and what kubelets have of containers that have restarted.
 async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), String> {
-    let mut restarted = sources(work, &session.pods(work).await?, None, None)?;
+    let mut restarted = container_runs(work, &session.pods(work).await?, None, None)?;
     restarted.retain(|source| source.has_restarted);
     let saved = session.saved_logs(work).await.map_err(|cause| format!("its saved log cannot be read: {cause}"));
     if restarted.is_empty() && saved.as_ref().is_ok_and(Vec::is_empty) {
@@ -180,7 +180,7 @@ async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     runtime()?.block_on(async {
-        let (session, choice) = (arguments.place.open(connection).await?, &arguments.choice);
+        let (session, filter) = (arguments.place.open(connection).await?, &arguments.filter);
         let work = match session.find(&arguments.name).await? {
             Found::Work(work) => *work,
             Found::Schedule(schedule) => {
@@ -188,17 +188,18 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
             }
         };
         if arguments.follow {
-            return follow(&session, &work, choice).await;
+            return follow(&session, &work, filter).await;
         } else if arguments.previous {
-            return previous(&session, &work, choice.tail).await;
+            return previous(&session, &work, filter.tail).await;
         }
-        let all = sources(&work, &session.pods(&work).await?, choice.item.as_deref(), choice.container.as_deref())?;
+        let all =
+            container_runs(&work, &session.pods(&work).await?, filter.item.as_deref(), filter.container.as_deref())?;
         if all.is_empty() {
             output::note(&format!("No started pod has a log. {} is {}", work.object.meta.name, work.summary().line()));
             if session.saved_logs(&work).await.is_ok_and(|saved| !saved.is_empty()) {
                 output::note("With --previous, you get the log of the pod that failed.");
             }
         }
-        output::all_of(print_all(&session, all, options(choice.tail, false)).await)
+        output::all_of(print_all(&session, all, options(filter.tail, false)).await)
     })
 }

@@ -1,6 +1,5 @@
 //! The command line.
 
-mod attend;
 mod change;
 mod check;
 mod controller;
@@ -19,6 +18,7 @@ mod queues;
 mod simulate;
 mod submit;
 mod ui;
+mod wait;
 mod why;
 
 use std::path::Path;
@@ -54,7 +54,7 @@ enum Command {
     /// Print the logs of all its pods, or of one item's
     Logs(logs::Arguments),
     /// Wait until work has completed or reached a state; the exit code tells the result
-    Wait(attend::Arguments),
+    Wait(wait::Arguments),
     /// Stop work and take it out of line
     Suspend(flags::Targets),
     /// Put suspended work back in line; it runs from the start
@@ -128,7 +128,7 @@ pub fn run() -> ExitCode {
         Command::List(arguments) => list::run(&connection, &arguments),
         Command::Describe(targets) => describe::run(&connection, &targets),
         Command::Logs(arguments) => logs::run(&connection, &arguments),
-        Command::Wait(arguments) => match attend::run(&connection, &arguments) {
+        Command::Wait(arguments) => match wait::run(&connection, &arguments) {
             Ok(code) => return code,
             Err(cause) => Err(cause),
         },
@@ -150,7 +150,7 @@ pub fn run() -> ExitCode {
     };
     result.map_or_else(
         |cause| {
-            output::complain(&cause);
+            output::error(&cause);
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

@@ -32,7 +32,7 @@ pub fn warn(message: &str) {
 }
 
 /// The message is made safe.
-pub fn complain(message: &str) {
+pub fn error(message: &str) {
     note(&format!("{} {}", Tone::Bad.paint("error:"), safe_lines(message)));
 }
 

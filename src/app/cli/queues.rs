@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
-use crate::app::client::{Connection, deployed, queue_tree, runtime};
+use crate::app::client::{Connection, deployment, queue_tree, runtime};
 
 /// A Queue's status is written no more often.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
@@ -32,14 +32,14 @@ pub struct Arguments {
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
-        let (deployments, options) = deployed::controllers(&session).await;
-        if let Some(refusal) = deployments.err().filter(|refusal| refusal.is_passing()) {
-            warn(&format!("root.default may be switched off: cannot read the controller's flags: {refusal}"));
+        let (deployments, options) = deployment::controllers(&session).await;
+        if let Some(error) = deployments.err().filter(|error| error.is_transient()) {
+            warn(&format!("root.default may be switched off: cannot read the controller's flags: {error}"));
         }
         let (has_default, mut shown, mut next_check) = (!options.no_default_queue, None, Instant::now());
         loop {
             if Instant::now() >= next_check {
-                session.absent_controller().await.inspect(|words| warn(words));
+                session.absent_controller_warning().await.inspect(|words| warn(words));
                 next_check = Instant::now() + BETWEEN_CONTROLLER_CHECKS;
             }
             match queue_tree(&session, has_default).await {

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use muster_api::json;
 
-use super::attend::attend;
-use super::files::{self, Faults, Files, Loaded};
+use super::files::{self, Files, Loaded, Problems};
 use super::flags::{Format, Namespace};
+use super::wait::wait_for_all;
 use super::{convert, drafts, output};
 use crate::app::client::{Connection, Session, runtime};
 use crate::app::draft::image::ImageFlags;
 use crate::app::draft::spark::SparkFlags;
-use crate::app::draft::{Draft, Examiner, Terms};
+use crate::app::draft::{Draft, QueueingFlags, Validator};
 use crate::app::options::Options;
 use crate::app::report::Work;
 use crate::app::report::text::safe;
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[command(flatten)]
     place: Namespace,
     #[command(flatten)]
-    terms: Terms,
+    queueing: QueueingFlags,
     /// Show its progress, and exit with its result
     #[arg(long, conflicts_with = "dry_run")]
     wait: bool,
@@ -84,14 +84,14 @@ impl Arguments {
         &self,
         loaded: Option<&'a Loaded>,
         is_spark: bool,
-        faults: &mut Faults,
+        problems: &mut Problems,
     ) -> Result<Vec<Draft<'a>>, String> {
         let (has_pod_flags, image) = (self.pod != ImageFlags::default(), self.image.as_deref());
         match (loaded, image) {
             (Some(_), _) if is_spark || has_pod_flags => {
                 Err("a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark".into())
             }
-            (Some(loaded), _) => Ok(loaded.drafts(faults)),
+            (Some(loaded), _) => Ok(loaded.drafts(problems)),
             (None, _) if is_spark && has_pod_flags => {
                 Err("--pods, --cpu, --memory, --gpu, --resource and --env are not for Spark; use its own flags".into())
             }
@@ -111,12 +111,12 @@ impl Arguments {
     }
 
     /// Puts the flags' name and terms on the work.
-    fn adjust(&self, examiner: &Examiner, all: &mut [Draft], is_spark: bool) -> Result<(), String> {
-        let mut work = Vec::from_iter(all.iter_mut().filter(|draft| examiner.is_work(draft)));
+    fn adjust(&self, validator: &Validator, all: &mut [Draft], is_spark: bool) -> Result<(), String> {
+        let mut work = Vec::from_iter(all.iter_mut().filter(|draft| validator.is_work(draft)));
         if work.is_empty() {
             return Err("there is no work in it, and nothing that makes pods; use kubectl apply".into());
         }
-        work.iter_mut().for_each(|draft| self.terms.apply(draft));
+        work.iter_mut().for_each(|draft| self.queueing.apply(draft));
         match (&self.name, work.as_mut_slice()) {
             (Some(name), [only]) if !is_spark => {
                 only.object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("generateName"));
@@ -125,7 +125,7 @@ impl Arguments {
             (Some(_), [_, _, ..]) => return Err(format!("--name is for one wrapper, but there are {}", work.len())),
             _ => {}
         }
-        if (self.wait || self.follow) && work.iter().any(|draft| examiner.dialect(draft).is_none()) {
+        if (self.wait || self.follow) && work.iter().any(|draft| validator.dialect(draft).is_none()) {
             return Err("a schedule has no end to wait for".into());
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Arguments {
 /// `None` for an object beside the work that is there already, so that the same file can be submitted again.
 async fn create(
     session: &Session,
-    examiner: &Examiner,
+    validator: &Validator,
     draft: &Draft<'_>,
     namespace: &str,
     dry_run: bool,
@@ -156,53 +156,56 @@ async fn create(
             warnings.iter().for_each(|warning| output::warn(&draft.says(warning)));
             Ok(Some(Draft::new(object)))
         }
-        Err(refusal) if refusal.code == Some(409) && !examiner.is_work(draft) => {
-            output::warn(&draft.says(&format!("{refusal}, and is left as it is")));
+        Err(error) if error.code == Some(409) && !validator.is_work(draft) => {
+            output::warn(&draft.says(&format!("{error}, and is left as it is")));
             Ok(None)
         }
-        Err(refusal) if refusal.code == Some(409) => {
-            Err(draft.says(&format!("{refusal}; choose another name with --name, or use muster delete")))
+        Err(error) if error.code == Some(409) => {
+            Err(draft.says(&format!("{error}; choose another name with --name, or use muster delete")))
         }
-        Err(refusal) => Err(draft.says(&refusal.message)),
+        Err(error) => Err(draft.says(&error.message)),
     }
 }
 
 async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) -> Result<(), String> {
-    let (place, mut faults) = (&arguments.place, Faults::default());
+    let (place, mut problems) = (&arguments.place, Problems::default());
     let loaded = (!arguments.files.filename.is_empty()).then(|| arguments.files.load()).transpose()?;
-    let written = arguments.drafts(loaded.as_ref(), is_spark, &mut faults)?;
-    faults.end(OUTCOME)?;
-    let mut examiner = Examiner::new(Options::default().settings()?, &written);
-    let mut all = drafts::wrap(&examiner, written)?;
-    arguments.adjust(&examiner, &mut all, is_spark)?;
+    let written = arguments.drafts(loaded.as_ref(), is_spark, &mut problems)?;
+    problems.end(OUTCOME)?;
+    let mut validator = Validator::new(Options::default().settings()?, &written);
+    let mut all = drafts::wrap(&validator, written)?;
+    arguments.adjust(&validator, &mut all, is_spark)?;
     let session = if arguments.dry_run == Some(DryRun::Client) { None } else { Some(place.open(connection).await?) };
     if let Some(session) = &session {
-        drafts::read_inputs(session, &mut examiner, &all, place).await;
+        drafts::read_inputs(session, &mut validator, &all, place).await;
     }
     let (default, mut namespaces) = (connection.namespace().await, Vec::new());
     for draft in &mut all {
-        let Some((namespace, examined)) = faults.take(drafts::examine(&examiner, draft, place, &default)) else {
+        let Some((namespace, validated)) = problems.take(drafts::validate(&validator, draft, place, &default)) else {
             continue;
         };
-        faults.take(
-            examined.iter().try_for_each(|examined| arguments.terms.hold(examined)).map_err(|error| draft.says(&error)),
+        problems.take(
+            validated
+                .iter()
+                .try_for_each(|validated| arguments.queueing.check_applied(validated))
+                .map_err(|error| draft.says(&error)),
         );
-        if place.namespace.is_some() && examined.is_some() {
+        if place.namespace.is_some() && validated.is_some() {
             draft.object["metadata"]["namespace"] = namespace.as_str().into();
         }
         namespaces.push(namespace);
     }
-    faults.end(OUTCOME)?;
+    problems.end(OUTCOME)?;
 
     let (mut objects, mut work) = (Vec::new(), Vec::new());
     for (draft, namespace) in all.iter().zip(&namespaces) {
         let created = match &session {
-            Some(session) => create(session, &examiner, draft, namespace, arguments.dry_run.is_some()).await?,
+            Some(session) => create(session, &validator, draft, namespace, arguments.dry_run.is_some()).await?,
             None => Some(draft.clone()),
         };
         let Some(created) = created else { continue };
         arguments.announce(&created)?;
-        if let Some(dialect) = examiner.dialect(&created) {
+        if let Some(dialect) = validator.dialect(&created) {
             work.push(Work::new(dialect, json::read("", &created.object.to_string())?));
         }
         objects.push(created.object);
@@ -210,7 +213,7 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
     arguments.output.iter().try_for_each(|format| convert::print(*format, &objects))?;
     match session {
         Some(session) if arguments.wait || arguments.follow => {
-            attend(&session, work, muster_api::State::Completed, arguments.follow).await
+            wait_for_all(&session, work, muster_api::State::Completed, arguments.follow).await
         }
         _ => Ok(()),
     }

@@ -1,26 +1,26 @@
 //! Talking to an API server, for the controller, the command line and the dashboard.
 
 mod connection;
-pub mod deployed;
-mod examine;
+mod controller_status;
+pub mod deployment;
+mod doctor;
 mod oidc;
 mod pods;
-mod presence;
-mod progress;
+mod poll;
 mod request;
 mod session;
-mod survey;
+mod snapshot;
 pub mod watch;
 mod why;
 
 use std::error::Error;
 
 pub use connection::{Connection, client_of, connect};
-pub use examine::{examine, queue_tree};
+pub use doctor::{queue_tree, read_facts};
 pub use pods::{SavedLog, log_lines};
 pub use request::{discover, send};
-pub use session::{Found, Refusal, Session};
-pub use survey::survey;
+pub use session::{ApiError, Found, Session};
+pub use snapshot::read_snapshot;
 pub use why::{why, why_schedule};
 
 pub fn runtime() -> Result<tokio::runtime::Runtime, String> {

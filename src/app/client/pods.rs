@@ -8,7 +8,7 @@ use muster_api::marks;
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 
-use super::{Refusal, Session, explain};
+use super::{ApiError, Session, explain};
 use crate::app::report::Work;
 
 /// The end of the log of a pod that failed, which the controller kept before it removed the pod for a retry.
@@ -20,7 +20,7 @@ pub struct SavedLog {
 
 impl Session {
     /// Oldest first.
-    pub async fn pods(&self, work: &Work) -> Result<Vec<Raw>, Refusal> {
+    pub async fn pods(&self, work: &Work) -> Result<Vec<Raw>, ApiError> {
         let (all, theirs) = (Collection::all("v1", "pods"), work.pod_selector());
         let mut pods = self.list(&all, &work.object.meta.namespace, &[("labelSelector", &theirs)]).await?;
         pods.sort_by_key(|pod| pod.meta.created);
@@ -28,13 +28,13 @@ impl Session {
     }
 
     /// Its own, and those of its items that are wrappers.
-    pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, Refusal> {
+    pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, ApiError> {
         let (meta, mut logs) = (&work.object.meta, Vec::new());
         let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| marks::is_plain_name(uid)));
         for uid in uids {
             let path = Collection::all("v1", "secrets").object_path(&meta.namespace, &marks::saved_log_name(uid));
             let secret: Secret = match self.call(Request::get(path)).await {
-                Err(refusal) if refusal.code == Some(404) => continue,
+                Err(error) if error.code == Some(404) => continue,
                 secret => secret?,
             };
             let notes = secret.metadata.annotations.unwrap_or_default();

@@ -24,27 +24,27 @@ pub struct Session {
 
 /// A request that was not carried out, in the API server's words. `code` is `None` if no answer came.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct ApiError {
     pub code: Option<u16>,
     pub message: String,
 }
 
-impl Refusal {
+impl ApiError {
     /// Whether the same request may do better later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.message)
     }
 }
 
-impl From<Refusal> for String {
-    fn from(refusal: Refusal) -> Self {
-        refusal.message
+impl From<ApiError> for String {
+    fn from(error: ApiError) -> Self {
+        error.message
     }
 }
 
@@ -52,7 +52,7 @@ impl From<Refusal> for String {
 #[derive(Default)]
 pub struct Listing {
     pub work: Vec<Work>,
-    pub unread: Vec<Refusal>,
+    pub unread: Vec<ApiError>,
     pub kinds_read: usize,
 }
 
@@ -92,18 +92,18 @@ impl Session {
         Ok(Self { client: connect(config).await?.0, namespace })
     }
 
-    pub async fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, Refusal> {
+    pub async fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
         match send(&self.client, request).await {
             Reply::Done { body, .. } => {
-                serde_json::from_str(&body).map_err(|cause| Refusal { code: None, message: cause.to_string() })
+                serde_json::from_str(&body).map_err(|cause| ApiError { code: None, message: cause.to_string() })
             }
-            Reply::Refused { code, message } => Err(Refusal { code: Some(code), message }),
-            Reply::Lost(message) => Err(Refusal { code: None, message }),
+            Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
+            Reply::Lost(message) => Err(ApiError { code: None, message }),
         }
     }
 
     /// In pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
-    pub async fn list(&self, of: &Collection, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<Raw>, Refusal> {
+    pub async fn list(&self, of: &Collection, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<Raw>, ApiError> {
         #[derive(Deserialize)]
         struct Page {
             items: Vec<Raw>,
@@ -136,21 +136,21 @@ impl Session {
         for (dialect, list) in dialects.iter().zip(lists) {
             match list {
                 Ok(objects) => listing.work.extend(objects.into_iter().map(|object| Work::new(dialect, object))),
-                Err(refusal) => listing.unread.extend(Some(refusal).filter(|refusal| refusal.code != Some(404))),
+                Err(error) => listing.unread.extend(Some(error).filter(|error| error.code != Some(404))),
             }
         }
         listing
     }
 
     /// `None` also where schedules cannot be read, unless they were asked for by their kind.
-    async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, Refusal> {
+    async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, ApiError> {
         if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
             return Ok(None);
         }
         match self.call(Request::get(Collection::of(&schedule::NAMES).object_path(&self.namespace, name))).await {
             Ok(object) => Ok(Some(Schedule::new(object, self.work(&self.namespace, &[]).await.work))),
-            Err(refusal) if refusal.code == Some(404) || (refusal.code == Some(403) && kind.is_empty()) => Ok(None),
-            Err(refusal) => Err(refusal),
+            Err(error) if error.code == Some(404) || (error.code == Some(403) && kind.is_empty()) => Ok(None),
+            Err(error) => Err(error),
         }
     }
 
@@ -163,9 +163,9 @@ impl Session {
         let Listing { mut work, unread, .. } =
             self.work(&self.namespace, &[("fieldSelector", &format!("metadata.name={name}"))]).await;
         work.retain(|work| kind.is_empty() || work.is_called(kind));
-        let cannot = |refusal: &Refusal| format!("cannot find {reference}: {refusal}");
+        let cannot = |error: &ApiError| format!("cannot find {reference}: {error}");
         if work.is_empty()
-            && let Some(schedule) = self.schedule(kind, name).await.map_err(|refusal| cannot(&refusal))?
+            && let Some(schedule) = self.schedule(kind, name).await.map_err(|error| cannot(&error))?
         {
             return Ok(Found::Schedule(Box::new(schedule)));
         }
@@ -175,7 +175,7 @@ impl Session {
                 let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
                 Err(format!("{reference} could be {}; say which", all.join(" or ")))
             }
-            (None, Some(refusal)) => Err(cannot(refusal)),
+            (None, Some(error)) => Err(cannot(error)),
             (None, None) => Err(format!("there is no {reference} in namespace {}", self.namespace)),
         }
     }

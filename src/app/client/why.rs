@@ -5,25 +5,25 @@ use muster_engine::{Collection, Reply, Request};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
-use super::examine::denied;
-use super::{Session, send, survey};
+use super::doctor::denied;
+use super::{Session, read_snapshot, send};
 use crate::app::report::Work;
 use crate::app::report::schedule::Schedule;
-use crate::app::report::why::{Answer, Cause, Family, Holdup, Remedy, ScheduleAnswer, excerpt};
+use crate::app::report::why::{Descendants, Explanation, FailedPod, Holdup, Remedy, ScheduleExplanation, excerpt};
 
 /// How much of a log's end is searched for the cause.
 const LOG_LINES: u32 = 1000;
 const LOG_BYTES: u32 = 1 << 22;
 
-async fn family(session: &Session, work: &Work) -> Family {
-    let (meta, mut family) = (&work.object.meta, Family::default());
+async fn descendants(session: &Session, work: &Work) -> Descendants {
+    let (meta, mut descendants) = (&work.object.meta, Descendants::default());
     let own = format!("{}={}", marks::WRAPPER_UID, meta.uid);
-    family.inner = session.work(&meta.namespace, &[("labelSelector", &own)]).await.work;
+    descendants.inner = session.work(&meta.namespace, &[("labelSelector", &own)]).await.work;
     match session.pods(work).await {
-        Ok(pods) => family.pods = pods,
-        Err(refusal) => family.unseen.push(format!("its pods cannot be read: {refusal}")),
+        Ok(pods) => descendants.pods = pods,
+        Err(error) => descendants.unseen.push(format!("its pods cannot be read: {error}")),
     }
-    family
+    descendants
 }
 
 async fn log(session: &Session, namespace: &str, pod: &str, container: &str) -> Result<String, String> {
@@ -36,7 +36,7 @@ async fn log(session: &Session, namespace: &str, pod: &str, container: &str) -> 
 }
 
 /// From the pod, or else from what the controller saved of it.
-async fn quote_log(session: &Session, work: &Work, cause: &mut Cause) -> Result<(), String> {
+async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Result<(), String> {
     let namespace = &work.object.meta.namespace;
     let text = match &cause.container {
         Some(container) => log(session, namespace, &cause.pod, container).await?,
@@ -76,16 +76,16 @@ async fn withhold_forbidden(session: &Session, remedies: &mut [Remedy]) {
     remedies.iter_mut().filter(is_forbidden).for_each(Remedy::withhold_command);
 }
 
-async fn of_begun(session: &Session, work: &Work) -> Answer {
-    let family = family(session, work).await;
-    let mut answer = Answer::of_begun(work, &family, jiff::Timestamp::now().into());
+async fn of_started(session: &Session, work: &Work) -> Explanation {
+    let descendants = descendants(session, work).await;
+    let mut answer = Explanation::of_started(work, &descendants, jiff::Timestamp::now().into());
     let unread = |pod: &str, message| format!("the log of pod {pod} cannot be read: {message}");
     if let Some(cause) = answer.failures.first_mut()
         && let Err(message) = quote_log(session, work, cause).await
     {
         answer.unseen.push(unread(&cause.pod, message));
     }
-    for driver in family.drivers_without_executors(work) {
+    for driver in descendants.drivers_without_executors(work) {
         match refused_executors(session, driver).await {
             Ok(holdup) => answer.holdups.extend(holdup),
             Err(message) => answer.unseen.push(unread(&driver.meta.name, message)),
@@ -95,22 +95,22 @@ async fn of_begun(session: &Session, work: &Work) -> Answer {
 }
 
 /// The session's namespace should be the work's, since that is what is read where the cluster may not be.
-pub async fn why(session: &Session, work: &Work) -> Result<Answer, String> {
+pub async fn why(session: &Session, work: &Work) -> Result<Explanation, String> {
     let is_ours = work.dialect.record(&work.object).is_ok() && work.object.meta.deleted.is_none();
     let mut answer = match is_ours && work.record.as_ref().is_none_or(|record| record.state == State::Pending) {
-        true => Answer::of_waiting(work, &survey(session, &[]).await?),
-        false => of_begun(session, work).await,
+        true => Explanation::of_waiting(work, &read_snapshot(session, &[]).await?),
+        false => of_started(session, work).await,
     };
     withhold_forbidden(session, &mut answer.remedies).await;
     Ok(answer)
 }
 
-pub async fn why_schedule(session: &Session, schedule: &Schedule) -> Result<ScheduleAnswer, String> {
+pub async fn why_schedule(session: &Session, schedule: &Schedule) -> Result<ScheduleExplanation, String> {
     let latest = match schedule.runs.first() {
         Some(run) => Some(why(session, run).await?),
         None => None,
     };
-    let mut answer = ScheduleAnswer::new(schedule, latest, jiff::Timestamp::now().into());
+    let mut answer = ScheduleExplanation::new(schedule, latest, jiff::Timestamp::now().into());
     withhold_forbidden(session, &mut answer.remedies).await;
     Ok(answer)
 }

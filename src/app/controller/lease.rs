@@ -2,7 +2,7 @@
 //! no two clocks need to agree.
 //!
 //! A term counts from before the request that began it was sent, and a standby waits from after it saw that request's
-//! result. So the leader stops `DURATION - TERM` before anyone else can start.
+//! result. So the leader stops `LEASE_DURATION - RENEW_DEADLINE` before anyone else can start.
 
 use std::time::Duration;
 
@@ -15,19 +15,19 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::pulse::Pulse;
+use super::heartbeat::Heartbeat;
 use crate::app::client::explain;
 
 pub const NAME: &str = "muster";
 const HANDOVER: &str = "muster.dev/handover";
-const DURATION: Duration = Duration::from_secs(12);
-pub const TERM: Duration = Duration::from_secs(10);
-const RENEWAL: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(400);
-const PATIENCE: Duration = Duration::from_secs(3);
+const LEASE_DURATION: Duration = Duration::from_secs(12);
+pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const RETRY_PERIOD: Duration = Duration::from_millis(400);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Default)]
-pub enum Standing {
+pub enum LeaderState {
     #[default]
     Standby,
     Leader {
@@ -38,11 +38,11 @@ pub enum Standing {
     Ended(Result<(), String>),
 }
 
-pub struct Candidate {
+pub struct LeaderElector {
     api: Api<Lease>,
     identity: String,
-    pulse: watch::Receiver<Pulse>,
-    standing: watch::Sender<Standing>,
+    heartbeat: watch::Receiver<Heartbeat>,
+    leader_state: watch::Sender<LeaderState>,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
 }
@@ -56,18 +56,18 @@ fn is_fatal(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404))
 }
 
-impl Candidate {
+impl LeaderElector {
     pub fn new(
         client: Client,
         namespace: &str,
-        pulse: watch::Receiver<Pulse>,
-        standing: watch::Sender<Standing>,
+        heartbeat: watch::Receiver<Heartbeat>,
+        leader_state: watch::Sender<LeaderState>,
     ) -> Self {
         let identity = format!("{}_{:08x}", gethostname::gethostname().display(), fastrand::u32(..));
-        Self { api: Api::namespaced(client, namespace), identity, pulse, standing, seen: None }
+        Self { api: Api::namespaced(client, namespace), identity, heartbeat, leader_state, seen: None }
     }
 
-    async fn look(&mut self) -> kube::Result<()> {
+    async fn observe(&mut self) -> kube::Result<()> {
         let found = self.api.get_opt(NAME).await?;
         let before = self.seen.as_ref().map(|(lease, _)| lease);
         if let Some(other) = found.as_ref().and_then(holder).filter(|other| before.and_then(holder) != Some(other)) {
@@ -87,7 +87,7 @@ impl Candidate {
 
     fn is_free(&self) -> bool {
         self.is_ours()
-            || self.seen.as_ref().is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > DURATION)
+            || self.seen.as_ref().is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > LEASE_DURATION)
     }
 
     /// Holds the Lease, or gives it up, over the version that was last seen.
@@ -98,7 +98,7 @@ impl Candidate {
         lease.annotations_mut().insert(HANDOVER.into(), serde_json::json!(handover).to_string());
         lease.spec = Some(LeaseSpec {
             holder_identity: hold.then(|| self.identity.clone()),
-            lease_duration_seconds: DURATION.as_secs().try_into().ok(),
+            lease_duration_seconds: LEASE_DURATION.as_secs().try_into().ok(),
             acquire_time: if self.is_ours() { old.acquire_time } else { now.clone() },
             renew_time: now,
             lease_transitions: Some(old.lease_transitions.map_or(0, |count| count + i32::from(!self.is_ours()))),
@@ -113,15 +113,15 @@ impl Candidate {
     }
 
     /// One try. A replica whose caches are not filled leaves the lease to one whose caches are.
-    async fn try_to_win(&mut self) -> kube::Result<Option<Handover>> {
-        self.look().await?;
-        if !self.is_free() || !self.pulse.borrow().is_ready {
+    async fn try_acquire(&mut self) -> kube::Result<Option<Handover>> {
+        self.observe().await?;
+        if !self.is_free() || !self.heartbeat.borrow().is_ready {
             return Ok(None);
         }
-        let word = self.seen.as_ref().and_then(|(lease, _)| lease.annotations().get(HANDOVER));
+        let annotation = self.seen.as_ref().and_then(|(lease, _)| lease.annotations().get(HANDOVER));
         let handover = match self.seen.as_ref().and_then(|(lease, _)| holder(lease)) {
             Some(other) if other != self.identity => unknown_handover(),
-            _ => word.and_then(|word| serde_json::from_str(word).ok()).unwrap_or_default(),
+            _ => annotation.and_then(|annotation| serde_json::from_str(annotation).ok()).unwrap_or_default(),
         };
         match self.write(true, &handover).await {
             Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
@@ -130,36 +130,40 @@ impl Candidate {
     }
 
     /// Returns when its term ends, or `None` if the controller stops first.
-    async fn campaign(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, String> {
+    async fn acquire(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, String> {
         let mut is_failing = false;
-        while !self.pulse.borrow_and_update().has_stopped {
-            let until = Instant::now() + TERM;
-            match timeout(PATIENCE, self.try_to_win()).await {
+        while !self.heartbeat.borrow_and_update().has_stopped {
+            let until = Instant::now() + RENEW_DEADLINE;
+            match timeout(REQUEST_TIMEOUT, self.try_acquire()).await {
                 Ok(Ok(won)) => {
                     (_, is_failing) = (contact.send_replace(Instant::now()), false);
                     if let Some(handover) = won {
                         info!("leading, as {}", self.identity);
-                        self.standing.send_replace(Standing::Leader { until, handover });
+                        self.leader_state.send_replace(LeaderState::Leader { until, handover });
                         return Ok(Some(until));
                     }
                 }
                 Ok(Err(error)) if is_fatal(&error) => return Err(format!("leader election: {}", explain(&error))),
                 _ if std::mem::replace(&mut is_failing, true) => {}
                 Ok(Err(error)) => warn!("cannot read the lease: {}", explain(&error)),
-                Err(_) => warn!("cannot read the lease: no answer within {PATIENCE:?}"),
+                Err(_) => warn!("cannot read the lease: no answer within {REQUEST_TIMEOUT:?}"),
             }
-            let was_ready = self.pulse.borrow().is_ready;
-            _ = timeout(POLL, self.pulse.wait_for(|pulse| pulse.has_stopped || pulse.is_ready != was_ready)).await;
+            let was_ready = self.heartbeat.borrow().is_ready;
+            _ = timeout(
+                RETRY_PERIOD,
+                self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped || heartbeat.is_ready != was_ready),
+            )
+            .await;
         }
         Ok(None)
     }
 
     /// Returns whether the Lease was still this replica's.
     async fn renew(&mut self, hold: bool) -> kube::Result<bool> {
-        let handover = self.pulse.borrow().handover.clone();
+        let handover = self.heartbeat.borrow().handover.clone();
         match self.write(hold, &handover).await {
             // Someone has edited or deleted it, or the reply to the last renewal was lost.
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => self.look().await?,
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => self.observe().await?,
             result => return result.map(|()| true),
         }
         if self.is_ours() { self.write(hold, &handover).await.map(|()| true) } else { Ok(false) }
@@ -167,27 +171,28 @@ impl Candidate {
 
     async fn hold(&mut self, mut until: Instant, contact: &watch::Sender<Instant>) -> Result<(), String> {
         loop {
-            let hold = timeout(RENEWAL, self.pulse.wait_for(|pulse| pulse.has_stopped)).await.is_err();
-            self.pulse.borrow().check_alive()?;
+            let hold =
+                timeout(RENEW_INTERVAL, self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped)).await.is_err();
+            self.heartbeat.borrow().check_alive()?;
             loop {
                 let began = Instant::now();
-                let cause = match timeout_at(until.min(began + PATIENCE), self.renew(hold)).await {
-                    Ok(Ok(true)) => break until = began + TERM,
+                let cause = match timeout_at(until.min(began + REQUEST_TIMEOUT), self.renew(hold)).await {
+                    Ok(Ok(true)) => break until = began + RENEW_DEADLINE,
                     Ok(Ok(false)) => return Err("lost the lease: another replica holds it".into()),
                     Ok(Err(error)) => explain(&error),
                     Err(_) => "the API server did not answer".into(),
                 };
-                if !hold || Instant::now() + POLL >= until {
+                if !hold || Instant::now() + RETRY_PERIOD >= until {
                     return Err(format!("lost the lease: {cause}"));
                 }
-                sleep(POLL).await;
+                sleep(RETRY_PERIOD).await;
             }
             if !hold {
                 return Ok(());
             }
             contact.send_replace(Instant::now());
-            self.standing.send_modify(|standing| {
-                if let Standing::Leader { until: end, .. } = standing {
+            self.leader_state.send_modify(|leader_state| {
+                if let LeaderState::Leader { until: end, .. } = leader_state {
                     *end = until;
                 }
             });
@@ -196,10 +201,10 @@ impl Candidate {
 
     /// `contact` is told whenever the API server has answered.
     pub async fn run(mut self, contact: watch::Sender<Instant>) {
-        let result = match self.campaign(&contact).await {
+        let result = match self.acquire(&contact).await {
             Ok(Some(until)) => self.hold(until, &contact).await,
             result => result.map(drop),
         };
-        self.standing.send_replace(Standing::Ended(result));
+        self.leader_state.send_replace(LeaderState::Ended(result));
     }
 }

@@ -10,8 +10,8 @@ use muster_engine::Engine;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::lease::TERM;
-use super::pulse::Pulse;
+use super::heartbeat::Heartbeat;
+use super::lease::RENEW_DEADLINE;
 
 /// A question for the engine's thread.
 pub enum Scrape {
@@ -30,7 +30,7 @@ impl Scrape {
 
 #[derive(Clone)]
 pub struct Probes {
-    pub pulse: watch::Receiver<Pulse>,
+    pub heartbeat: watch::Receiver<Heartbeat>,
     /// When the API server last answered about the lease, if there is an election.
     pub contact: Option<watch::Receiver<Instant>>,
     pub scrapes: mpsc::Sender<Scrape>,
@@ -42,16 +42,18 @@ fn answer(result: Result<(), String>) -> (StatusCode, String) {
 
 /// Fails only where a restart helps.
 async fn health(State(probes): State<Probes>) -> impl IntoResponse {
-    answer(probes.pulse.borrow().check_alive())
+    answer(probes.heartbeat.borrow().check_alive())
 }
 
 /// Whether this replica leads, or could take over at once.
 async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
-    let pulse = probes.pulse.borrow();
+    let heartbeat = probes.heartbeat.borrow();
     answer(match probes.contact.map(|contact| contact.borrow().elapsed()) {
-        Some(silence) if silence > TERM => Err(format!("the API server has not answered for {} s", silence.as_secs())),
-        _ if !pulse.is_ready => Err(pulse.trouble.clone()),
-        _ => pulse.check_alive(),
+        Some(silence) if silence > RENEW_DEADLINE => {
+            Err(format!("the API server has not answered for {} s", silence.as_secs()))
+        }
+        _ if !heartbeat.is_ready => Err(heartbeat.trouble.clone()),
+        _ => heartbeat.check_alive(),
     })
 }
 

@@ -10,7 +10,7 @@ use muster_api::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Draft, Examiner, kind_of};
+use super::{Draft, Validator, kind_of};
 
 /// Takes out nulls, and the fields that say what `default` says.
 fn trim(value: &mut Value, default: &Value) {
@@ -56,16 +56,16 @@ fn differences(ours: &WrapperSpec, theirs: &WrapperSpec) -> Vec<String> {
 }
 
 /// What is native already, or no wrapper, stays as it is. Also returns what is lost.
-pub fn convert(examiner: &Examiner, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), String> {
-    let Some(dialect) = examiner.dialect(draft).filter(|dialect| *dialect.names() != WrapperSpec::NAMES) else {
-        let is_schedule = examiner.is_work(draft) && examiner.dialect(draft).is_none();
+pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), String> {
+    let Some(dialect) = validator.dialect(draft).filter(|dialect| *dialect.names() != WrapperSpec::NAMES) else {
+        let is_schedule = validator.is_work(draft) && validator.dialect(draft).is_none();
         let note = is_schedule.then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into());
         return Ok((draft.object.clone(), Vec::from_iter(note)));
     };
     let (name, first) = (draft.name(), WrapperStatus::default());
     let spec_of = |namespace: &str, name: &str, record: &WrapperStatus| {
-        let object = Examiner::stored(draft, namespace, name)?;
-        examiner.translate(&**dialect, &object, record).map(|translation| translation.spec)
+        let object = Validator::stored(draft, namespace, name)?;
+        validator.translate(&**dialect, &object, record).map(|translation| translation.spec)
     };
     let mut spec = spec_of(namespace, &name, &first)?;
     let differs = |other: Result<WrapperSpec, String>| other.map_or(true, |other| json!(other) != json!(spec));
@@ -109,7 +109,7 @@ pub fn convert(examiner: &Examiner, draft: &Draft, namespace: &str) -> Result<(V
     spec.items.retain(|item| {
         let kind = item.template.as_ref().and_then(|template| template.tree().ok()).as_ref().map(kind_of);
         let barred =
-            kind.filter(|kind| dialect.own_kinds().contains(kind) && examiner.settings.allowed.check(kind).is_err());
+            kind.filter(|kind| dialect.own_kinds().contains(kind) && validator.settings.allowed.check(kind).is_err());
         lost.extend(barred.iter().map(|kind| {
             format!(
                 "item {:?}: it is left out; if the controller has --allow-kind {kind}, give that flag here too",

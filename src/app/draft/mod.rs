@@ -1,21 +1,21 @@
 //! Work that is not in a cluster yet: made from manifests or from flags, examined, and converted.
 
 mod convert;
-mod examine;
 mod generate;
 pub mod image;
+mod queueing;
 pub mod spark;
-mod terms;
+mod validate;
 mod wrap;
 
 pub use convert::convert;
-pub use examine::{Examined, Examiner, Planned};
 use muster_api::GroupKind;
+pub use queueing::QueueingFlags;
 use serde_json::{Value, json};
-pub use terms::Terms;
+pub use validate::{PlannedObject, Validated, Validator};
 pub use wrap::wrap;
 
-use crate::app::manifest::{Object, Part};
+use crate::app::manifest::{Cursor, Object};
 
 /// What the API server sets, and an object that was saved from a cluster still has.
 const SERVER_FIELDS: [&str; 6] =
@@ -26,9 +26,9 @@ const SERVER_FIELDS: [&str; 6] =
 pub struct Draft<'a> {
     pub object: Value,
     /// Where it is written, unless it was made here.
-    pub origin: Option<Part<'a>>,
+    pub origin: Option<Cursor<'a>>,
     /// For a wrapper that was made of plain objects: where each item is written, by its name.
-    pub item_origins: Vec<(String, Part<'a>)>,
+    pub item_origins: Vec<(String, Cursor<'a>)>,
 }
 
 impl<'a> Draft<'a> {
@@ -39,7 +39,7 @@ impl<'a> Draft<'a> {
     pub fn of(written: &Object<'a>) -> Result<Self, String> {
         let mut object = written.value();
         written
-            .part
+            .cursor
             .get("metadata")
             .map(|metadata| metadata.read_known::<muster_workload::view::Meta>())
             .transpose()?;
@@ -51,7 +51,7 @@ impl<'a> Draft<'a> {
         } else {
             object["metadata"] = json!({});
         }
-        Ok(Self { origin: Some(written.part.clone()), ..Self::new(object) })
+        Ok(Self { origin: Some(written.cursor.clone()), ..Self::new(object) })
     }
 
     /// Empty if it has no such field.
@@ -102,9 +102,9 @@ impl<'a> Draft<'a> {
             Some(if rest.starts_with("spec") { item.at("template").towards(rest) } else { item.towards(rest) })
         });
         let own = || self.origin.as_ref().map(|origin| origin.towards(message));
-        match in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, part)| part.clone())) {
-            Some(part) => format!("{}: {message}", part.line()),
-            None => spark::in_own_words(message),
+        match in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, cursor)| cursor.clone())) {
+            Some(cursor) => format!("{}: {message}", cursor.line()),
+            None => spark::in_terms_of_flags(message),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::generate::{generated, literal};
 use super::image::pair;
 use crate::app::manifest;
-use crate::app::manifest::Part;
+use crate::app::manifest::Cursor;
 
 const IMAGE: &str = "spark.kubernetes.container.image";
 const DRIVER_IMAGE: &str = "spark.kubernetes.driver.container.image";
@@ -113,7 +113,7 @@ fn version_of(image: &str) -> Option<&str> {
 }
 
 /// A message about the application, for someone who has seen only flags.
-pub(super) fn in_own_words(message: &str) -> String {
+pub(super) fn in_terms_of_flags(message: &str) -> String {
     if let Some((key, rest)) = message.strip_prefix("spec.sparkConf[").and_then(|rest| rest.split_once(']')) {
         let flag = SETTINGS.iter().find(|(_, own)| *own == key).map(|(flag, _)| format!(" (--{flag})"));
         return format!("{key}{}{rest}", flag.unwrap_or_default());
@@ -218,7 +218,7 @@ impl SparkFlags {
         for role in ["driver", "executor"] {
             let Some(file) = conf.remove(&format!("spark.kubernetes.{role}.podTemplateFile")) else { continue };
             let trees = manifest::parse(&file, &load(&file)?)?;
-            let pod = trees.first().map(|tree| Part::root(&file, tree).value()).filter(Value::is_object);
+            let pod = trees.first().map(|tree| Cursor::root(&file, tree).value()).filter(Value::is_object);
             let mut pod = pod.ok_or(format!("{file} holds no pod template"))?;
             pod.as_object_mut()
                 .into_iter()

@@ -11,23 +11,23 @@ const SPARK: &str = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplic
                      type: Python\n  sparkVersion: 4.0.1\n  image: spark\n  mainApplicationFile: local:///pi.py\n  \
                      executor: {instances: 2}\n  driver:\n    cores: 1\n";
 
-fn with_drafts<T>(text: &str, test: impl FnOnce(&Examiner, Vec<Draft>) -> T) -> T {
+fn with_drafts<T>(text: &str, test: impl FnOnce(&Validator, Vec<Draft>) -> T) -> T {
     let trees = manifest::parse("in.yaml", text).unwrap();
-    let objects = trees.iter().flat_map(|tree| manifest::objects(&Part::root("in.yaml", tree)).unwrap());
+    let objects = trees.iter().flat_map(|tree| manifest::objects(&Cursor::root("in.yaml", tree)).unwrap());
     let drafts = Vec::from_iter(objects.map(|object| Draft::of(&object).unwrap()));
-    let examiner = Examiner::new(Options::default().settings().unwrap(), &drafts);
-    test(&examiner, wrap(&examiner, drafts).unwrap().0)
+    let validator = Validator::new(Options::default().settings().unwrap(), &drafts);
+    test(&validator, wrap(&validator, drafts).unwrap().0)
 }
 
 fn request(text: &str) -> Result<Vec<String>, String> {
-    with_drafts(text, |examiner, drafts| {
+    with_drafts(text, |validator, drafts| {
         let last = drafts.last().unwrap();
-        Ok(examiner.examine(last, "team").map_err(|error| last.says(&error))?.unwrap().request())
+        Ok(validator.validate(last, "team").map_err(|error| last.says(&error))?.unwrap().request())
     })
 }
 
 fn converted(text: &str) -> (Value, Vec<String>) {
-    with_drafts(text, |examiner, drafts| convert(examiner, &drafts[0], "team").unwrap())
+    with_drafts(text, |validator, drafts| convert(validator, &drafts[0], "team").unwrap())
 }
 
 fn named_job(pods: u32, requests: &str) -> String {
@@ -135,7 +135,7 @@ fn sparks_flags_that_cannot_work_are_refused_by_name() {
     let error =
         request(&spark_submit("spark-submit --py-files lib.zip local:///a.py").unwrap().0.to_string()).unwrap_err();
     assert!(
-        spark::in_own_words(error.split_once(' ').unwrap().1)
+        spark::in_terms_of_flags(error.split_once(' ').unwrap().1)
             .starts_with("spark.submit.pyFiles (--py-files): a path with no scheme"),
         "{error}"
     );

@@ -7,17 +7,17 @@ use muster_workload::item::pod_templates;
 use serde_json::json;
 
 use super::generate::wrapper;
-use super::{Draft, Examiner};
+use super::{Draft, Validator};
 
 fn runs(draft: &Draft) -> bool {
     draft.kind().kind == "Pod" || draft.kind().kind == "TrainJob" || !pod_templates(&draft.object).is_empty()
 }
 
 /// Wraps nothing if there is work among them already, or nothing that makes pods. Also returns warnings.
-pub fn wrap<'a>(examiner: &Examiner, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draft<'a>>, Vec<String>), String> {
-    if drafts.iter().any(|draft| examiner.is_work(draft)) {
+pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draft<'a>>, Vec<String>), String> {
+    if drafts.iter().any(|draft| validator.is_work(draft)) {
         let is_gated = |draft: &Draft| draft.object.to_string().contains(marks::GATE);
-        let loose = drafts.iter().filter(|draft| !examiner.is_work(draft) && runs(draft) && !is_gated(draft));
+        let loose = drafts.iter().filter(|draft| !validator.is_work(draft) && runs(draft) && !is_gated(draft));
         let warning = |draft: &Draft| {
             draft.says(&format!(
                 "{} is not wrapped, since it comes with a wrapper; no queue holds its pods back",

@@ -11,7 +11,7 @@ use muster_workload::item::AllowedKinds;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 
-use super::{Part, nearest};
+use super::{Cursor, nearest};
 
 struct Known {
     api_version: String,
@@ -63,7 +63,7 @@ impl Kinds {
     }
 
     /// `None` for a kind that may well exist, but whose schema is not here.
-    pub(super) fn schema(&self, part: &Part, api_version: &str, name: &str) -> Result<Option<&Value>, String> {
+    pub(super) fn schema(&self, cursor: &Cursor, api_version: &str, name: &str) -> Result<Option<&Value>, String> {
         let kind = GroupKind::of(api_version, name);
         if let Some(known) = self.known.iter().find(|known| known.api_version == api_version && known.kind == kind) {
             return Ok(Some(&known.schema));
@@ -77,12 +77,12 @@ impl Kinds {
         // A group without a dot is Kubernetes' own, so it has no other kind of a name that is known here.
         let meant = in_group.or_else(|| nearest::among(api_version, versions()));
         if let Some(meant) = meant.or_else(|| versions().next().filter(|_| !kind.group.contains('.'))) {
-            return Err(part.at("apiVersion").says(format!("{api_version} has no {name}; did you mean {meant}?")));
+            return Err(cursor.at("apiVersion").says(format!("{api_version} has no {name}; did you mean {meant}?")));
         }
         match nearest::among(name, siblings).filter(|meant| *meant != name) {
-            Some(meant) => Err(part.at("kind").says(format!("{api_version} has no {name}; did you mean {meant}?"))),
+            Some(meant) => Err(cursor.at("kind").says(format!("{api_version} has no {name}; did you mean {meant}?"))),
             None if kind.group == muster_api::GROUP => {
-                Err(part.at("kind").says(format!("{api_version} has no {name}")))
+                Err(cursor.at("kind").says(format!("{api_version} has no {name}")))
             }
             None => Ok(None),
         }

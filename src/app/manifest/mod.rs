@@ -1,16 +1,16 @@
 //! Manifests as people save them, read as kubectl reads them, with the line of every field.
 
+mod cursor;
 mod documents;
 mod kinds;
 mod nearest;
-mod part;
 mod schema;
 mod tree;
 
+pub use cursor::Cursor;
 pub use documents::parse;
 pub use kinds::Kinds;
 use muster_api::GroupKind;
-pub use part::Part;
 pub use schema::Findings;
 use serde::Deserialize;
 use serde_json::Value;
@@ -32,7 +32,7 @@ pub fn decode(file: &str, bytes: &[u8]) -> Result<String, String> {
 /// One Kubernetes object of a document.
 #[derive(Clone)]
 pub struct Object<'a> {
-    pub part: Part<'a>,
+    pub cursor: Cursor<'a>,
     pub api_version: String,
     pub kind: String,
 }
@@ -43,44 +43,44 @@ impl Object<'_> {
     }
 
     pub fn value(&self) -> Value {
-        let mut value = self.part.value();
+        let mut value = self.cursor.value();
         (value["apiVersion"], value["kind"]) = (self.api_version.as_str().into(), self.kind.as_str().into());
         value
     }
 }
 
 /// The document itself, or the items of a list.
-pub fn objects<'a>(document: &Part<'a>) -> Result<Vec<Object<'a>>, String> {
+pub fn objects<'a>(document: &Cursor<'a>) -> Result<Vec<Object<'a>>, String> {
     unpack(document, None)
 }
 
 /// The items of a typed list, such as a NodeList, need not say what they are: `implied` does.
-fn unpack<'a>(part: &Part<'a>, implied: Option<(&str, &str)>) -> Result<Vec<Object<'a>>, String> {
+fn unpack<'a>(cursor: &Cursor<'a>, implied: Option<(&str, &str)>) -> Result<Vec<Object<'a>>, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Head {
         api_version: Option<String>,
         kind: Option<String>,
     }
-    let fields = part.fields().ok_or_else(|| part.says("expected an object with an apiVersion and a kind"))?;
-    let (head, _) = part.read_known::<Head>()?;
+    let fields = cursor.fields().ok_or_else(|| cursor.says("expected an object with an apiVersion and a kind"))?;
+    let (head, _) = cursor.read_known::<Head>()?;
     let missing = |wanted| match fields.iter().find(|(name, _)| nearest::among(name, [wanted]).is_some()) {
         Some((_, field)) => field.says(format!("unknown field; did you mean {wanted}?")),
-        None => part.at(wanted).says("is missing"),
+        None => cursor.at(wanted).says("is missing"),
     };
     let api_version = head.api_version.or(implied.map(|i| i.0.into())).ok_or_else(|| missing("apiVersion"))?;
     let kind = head.kind.or(implied.map(|i| i.1.into())).ok_or_else(|| missing("kind"))?;
-    let Some(inner) = kind.strip_suffix("List").filter(|_| part.get("spec").is_none()) else {
-        return Ok(vec![Object { part: part.clone(), api_version, kind }]);
+    let Some(inner) = kind.strip_suffix("List").filter(|_| cursor.get("spec").is_none()) else {
+        return Ok(vec![Object { cursor: cursor.clone(), api_version, kind }]);
     };
-    let items = part.get("items").map(|items| items.elements()).transpose()?.unwrap_or_default();
+    let items = cursor.get("items").map(|items| items.elements()).transpose()?.unwrap_or_default();
     let implied = (!inner.is_empty()).then_some((api_version.as_str(), inner));
     Ok(items.iter().map(|item| unpack(item, implied)).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// A warning for each field that is written twice.
-pub fn overridden(document: &Part) -> Vec<String> {
-    let warning = |(field, line): &(Part, u64)| field.says(format!("it is also on line {line}, which is ignored"));
+pub fn overridden(document: &Cursor) -> Vec<String> {
+    let warning = |(field, line): &(Cursor, u64)| field.says(format!("it is also on line {line}, which is ignored"));
     document.repeats().iter().map(warning).collect()
 }
 

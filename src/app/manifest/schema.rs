@@ -6,7 +6,7 @@ use muster_api::{Quantity, Span};
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 
-use super::{Kinds, Object, Part, nearest};
+use super::{Cursor, Kinds, Object, nearest};
 
 /// Fields that CRDs leave free-form to stay small, and Kubernetes' types for them or their elements.
 const FREE_FORM: [(&str, &str); 7] = [
@@ -30,7 +30,7 @@ impl Kinds {
     pub fn check(&self, object: &Object) -> Findings {
         let mut walk =
             Walk { kinds: self, findings: Findings::default(), built_in: false, patterns: Default::default() };
-        walk.object(&object.part, &object.api_version, &object.kind);
+        walk.object(&object.cursor, &object.api_version, &object.kind);
         walk.findings
     }
 }
@@ -49,21 +49,25 @@ fn reference(name: &str) -> Value {
 }
 
 impl<'a> Walk<'a> {
-    fn refuse(&mut self, part: &Part, message: impl std::fmt::Display) {
-        self.findings.errors.push(part.says(message));
+    fn refuse(&mut self, cursor: &Cursor, message: impl std::fmt::Display) {
+        self.findings.errors.push(cursor.says(message));
     }
 
-    fn object(&mut self, part: &Part, api_version: &str, kind: &str) {
-        let schema = match self.kinds.schema(part, api_version, kind) {
+    fn object(&mut self, cursor: &Cursor, api_version: &str, kind: &str) {
+        let schema = match self.kinds.schema(cursor, api_version, kind) {
             Ok(schema) => schema,
             Err(error) => return self.findings.errors.push(error),
         };
-        if let Some(metadata) = part.get("metadata") {
+        if let Some(metadata) = cursor.get("metadata") {
             self.value(&metadata, "", &reference("apimachinery.pkg.apis.meta.v1.ObjectMeta"));
         }
         if let Some(schema) = schema {
             let built_in = std::mem::replace(&mut self.built_in, schema.get("$ref").is_some());
-            self.fields(part, self.definition(schema).unwrap_or(schema), &["apiVersion", "kind", "metadata", "status"]);
+            self.fields(
+                cursor,
+                self.definition(schema).unwrap_or(schema),
+                &["apiVersion", "kind", "metadata", "status"],
+            );
             self.built_in = built_in;
         }
     }
@@ -72,17 +76,17 @@ impl<'a> Walk<'a> {
         self.kinds.definitions.get(schema["$ref"].as_str()?.rsplit('/').next()?)
     }
 
-    fn value(&mut self, part: &Part, name: &str, schema: &Value) {
+    fn value(&mut self, cursor: &Cursor, name: &str, schema: &Value) {
         if let Some(definition) = self.definition(schema) {
             if schema["$ref"].as_str().is_some_and(|name| name.ends_with(".Quantity")) {
-                return self.findings.errors.extend(part.read::<Quantity>().err());
+                return self.findings.errors.extend(cursor.read::<Quantity>().err());
             }
             let built_in = std::mem::replace(&mut self.built_in, true);
-            self.value(part, name, definition);
+            self.value(cursor, name, definition);
             return self.built_in = built_in;
         }
-        let (wanted, scalar) = (schema["type"].as_str().unwrap_or_default(), part.scalar());
-        let is_map = part.fields().is_some();
+        let (wanted, scalar) = (schema["type"].as_str().unwrap_or_default(), cursor.scalar());
+        let is_map = cursor.fields().is_some();
         let (fits, word) = match wanted {
             "object" => (is_map, "a map of fields"),
             "array" => (!is_map && scalar.is_none(), "a list"),
@@ -99,40 +103,40 @@ impl<'a> Walk<'a> {
                 if wanted == "string" && schema["enum"].is_null() && !is_span(schema) =>
             {
                 let read = if scalar.is_some_and(Value::is_boolean) { "true or false" } else { "a number" };
-                self.refuse(part, format!("it must be text, but YAML reads it as {read}; put it in quotes"));
+                self.refuse(cursor, format!("it must be text, but YAML reads it as {read}; put it in quotes"));
             }
-            Some(value) if fits || wanted == "string" => self.scalar(part, value, schema),
-            _ if !fits => self.refuse(part, format!("it must be {word}")),
-            _ if is_map => self.map(part, name, schema),
+            Some(value) if fits || wanted == "string" => self.scalar(cursor, value, schema),
+            _ if !fits => self.refuse(cursor, format!("it must be {word}")),
+            _ if is_map => self.map(cursor, name, schema),
             _ => {
-                let elements = part.elements().unwrap_or_default();
-                self.bounds(part, elements.len() as f64, schema, ["minItems", "maxItems"], " entries");
+                let elements = cursor.elements().unwrap_or_default();
+                self.bounds(cursor, elements.len() as f64, schema, ["minItems", "maxItems"], " entries");
                 elements.iter().for_each(|element| self.value(element, name, &schema["items"]));
             }
         }
     }
 
-    fn bounds(&mut self, part: &Part, amount: f64, schema: &Value, [least, most]: [&str; 2], unit: &str) {
+    fn bounds(&mut self, cursor: &Cursor, amount: f64, schema: &Value, [least, most]: [&str; 2], unit: &str) {
         let verb = if unit.is_empty() { "be" } else { "have" };
         if schema[least].as_f64().is_some_and(|least| amount < least) {
             let at_least = format!("it must {verb} at least {}{unit}", schema[least]);
-            self.refuse(part, if amount == 0.0 && !unit.is_empty() { "it must not be empty" } else { &at_least });
+            self.refuse(cursor, if amount == 0.0 && !unit.is_empty() { "it must not be empty" } else { &at_least });
         } else if schema[most].as_f64().is_some_and(|most| amount > most) {
-            self.refuse(part, format!("it must {verb} at most {}{unit}", schema[most]));
+            self.refuse(cursor, format!("it must {verb} at most {}{unit}", schema[most]));
         }
     }
 
-    fn scalar(&mut self, part: &Part, value: &Value, schema: &Value) {
+    fn scalar(&mut self, cursor: &Cursor, value: &Value, schema: &Value) {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if let Some(values) = schema["enum"].as_array().filter(|values| !values.contains(value)) {
             let names = Vec::from_iter(values.iter().filter_map(Value::as_str));
             return match nearest::among(&text, names.iter().copied()) {
-                Some(meant) => self.refuse(part, format!("unknown value {text:?}; did you mean {meant}?")),
-                None => self.refuse(part, format!("it must be one of {}", names.join(", "))),
+                Some(meant) => self.refuse(cursor, format!("unknown value {text:?}; did you mean {meant}?")),
+                None => self.refuse(cursor, format!("it must be one of {}", names.join(", "))),
             };
         }
         if let Some(number) = value.as_f64().filter(|_| !is_span(schema)) {
-            return self.bounds(part, number, schema, ["minimum", "maximum"], "");
+            return self.bounds(cursor, number, schema, ["minimum", "maximum"], "");
         }
         let pattern = schema["pattern"].as_str().unwrap_or_default();
         let compiled = || RegexBuilder::new(pattern).unicode(false).build().ok();
@@ -140,35 +144,35 @@ impl<'a> Walk<'a> {
         if pattern.is_empty()
             || self.patterns.entry(pattern.into()).or_insert_with(compiled).as_ref().is_some_and(matches)
         {
-            self.bounds(part, text.chars().count() as f64, schema, ["minLength", "maxLength"], " characters");
+            self.bounds(cursor, text.chars().count() as f64, schema, ["minLength", "maxLength"], " characters");
         } else if is_span(schema) {
-            self.refuse(part, "it must be a duration such as 90s, 1h30m or 2d");
+            self.refuse(cursor, "it must be a duration such as 90s, 1h30m or 2d");
         } else if schema["pattern"] == schemars::schema_for!(Quantity).as_value()["pattern"] {
-            self.refuse(part, "it must be a quantity such as 2, 500m or 4Gi");
+            self.refuse(cursor, "it must be a quantity such as 2, 500m or 4Gi");
         } else {
-            self.refuse(part, format!("it must match {pattern}"));
+            self.refuse(cursor, format!("it must match {pattern}"));
         }
     }
 
-    fn map(&mut self, part: &Part, name: &str, schema: &Value) {
-        let (api_version, kind) = (part.text("apiVersion"), part.text("kind"));
+    fn map(&mut self, cursor: &Cursor, name: &str, schema: &Value) {
+        let (api_version, kind) = (cursor.text("apiVersion"), cursor.text("kind"));
         if schema["x-kubernetes-preserve-unknown-fields"] == true {
             let known = FREE_FORM.iter().find(|(field, _)| *field == name && schema["properties"].is_null());
             if !api_version.is_empty() && !kind.is_empty() {
-                return self.object(part, api_version, kind);
+                return self.object(cursor, api_version, kind);
             } else if let Some((_, known)) = known.filter(|_| kind.is_empty() && api_version.is_empty()) {
-                return self.value(part, name, &reference(&format!("api.core.v1.{known}")));
+                return self.value(cursor, name, &reference(&format!("api.core.v1.{known}")));
             }
         }
-        self.fields(part, schema, &[]);
+        self.fields(cursor, schema, &[]);
     }
 
-    fn fields(&mut self, part: &Part, schema: &Value, skipped: &[&str]) {
+    fn fields(&mut self, cursor: &Cursor, schema: &Value, skipped: &[&str]) {
         let names =
             || schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
         let is_closed = schema["properties"].is_object() && schema["x-kubernetes-preserve-unknown-fields"] != true;
         let mut misspelt = Vec::new();
-        for (name, field) in part.fields().into_iter().flatten().filter(|(name, _)| !skipped.contains(name)) {
+        for (name, field) in cursor.fields().into_iter().flatten().filter(|(name, _)| !skipped.contains(name)) {
             if let Some(own) = schema["properties"].get(name).or(schema.get("additionalProperties")) {
                 self.value(&field, name, own);
             } else if is_closed {
@@ -188,9 +192,9 @@ impl<'a> Walk<'a> {
         // Kubernetes' own schemas require fields that the API server does without.
         let required = schema["required"].as_array().filter(|_| !self.built_in).into_iter().flatten();
         for name in
-            required.filter_map(Value::as_str).filter(|name| part.get(name).is_none() && !misspelt.contains(name))
+            required.filter_map(Value::as_str).filter(|name| cursor.get(name).is_none() && !misspelt.contains(name))
         {
-            self.refuse(&part.at(name), "is missing");
+            self.refuse(&cursor.at(name), "is missing");
         }
     }
 }

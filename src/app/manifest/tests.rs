@@ -7,7 +7,7 @@ use super::*;
 fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let (trees, mut all) = (parse("in.yaml", &decode("in.yaml", bytes)?)?, Vec::new());
     for tree in &trees {
-        all.extend(objects(&Part::root("in.yaml", tree))?.iter().map(Object::value));
+        all.extend(objects(&Cursor::root("in.yaml", tree))?.iter().map(Object::value));
     }
     Ok(all)
 }
@@ -18,7 +18,7 @@ fn field(text: &str) -> Value {
 
 fn findings(text: &str) -> Findings {
     let trees = parse("in.yaml", text).unwrap();
-    Kinds::new(&[wrapper_definition()]).check(&objects(&Part::root("in.yaml", &trees[0])).unwrap()[0])
+    Kinds::new(&[wrapper_definition()]).check(&objects(&Cursor::root("in.yaml", &trees[0])).unwrap()[0])
 }
 
 #[test]
@@ -130,5 +130,8 @@ proptest! {
 #[test]
 fn json_objects_in_a_row_know_their_lines() {
     let trees = parse("in.yaml", "{\"a\": 1}\n\n{\"b\": 1,\n\"b\": 2}").unwrap();
-    assert_eq!(overridden(&Part::root("in.yaml", &trees[1])), ["in.yaml:4: b: it is also on line 3, which is ignored"]);
+    assert_eq!(
+        overridden(&Cursor::root("in.yaml", &trees[1])),
+        ["in.yaml:4: b: it is also on line 3, which is ignored"]
+    );
 }

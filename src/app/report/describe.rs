@@ -15,8 +15,8 @@ const PODS_SHOWN: usize = 20;
 /// A Kubernetes Event.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Happening {
-    pub involved_object: Subject,
+pub struct KubeEvent {
+    pub involved_object: InvolvedObject,
     pub r#type: String,
     pub reason: String,
     pub message: String,
@@ -26,7 +26,7 @@ pub struct Happening {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Subject {
+pub struct InvolvedObject {
     pub kind: SmolStr,
     pub name: SmolStr,
     pub uid: Uid,
@@ -113,20 +113,20 @@ fn attempts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
 }
 
 /// Painted and safe. Of the events, it shows the work's own, and the warnings about its objects and pods.
-pub fn describe(work: &Work, pods: &[Pod], events: &[Happening], now: Time) -> String {
+pub fn describe(work: &Work, pods: &[Pod], events: &[KubeEvent], now: Time) -> String {
     let own = work.record.iter().flat_map(|record| &record.warnings).cloned();
     let of_items =
         work.items().iter().flat_map(|item| item.warnings.iter().map(|text| format!("{}: {text}", item.name)));
     let warnings = own.chain(of_items).map(|text| vec![(Tone::Warning, text)]).collect();
-    let is_ours = |event: &&Happening| {
+    let is_ours = |event: &&KubeEvent| {
         let uid = &event.involved_object.uid;
         let is_part = work.items().iter().any(|item| item.uid == *uid) || pods.iter().any(|pod| pod.uid == *uid);
         !uid.is_empty() && (*uid == work.object.meta.uid || is_part)
     };
     let mut events = Vec::from_iter(events.iter().filter(is_ours));
     events.sort_by_key(|event| event.last_timestamp);
-    let event = |event: &Happening| {
-        let Subject { kind, name, .. } = &event.involved_object;
+    let event = |event: &KubeEvent| {
+        let InvolvedObject { kind, name, .. } = &event.involved_object;
         let tone = if event.r#type == "Warning" { Tone::Warning } else { Tone::Plain };
         let when = event.last_timestamp.map_or("-".into(), |at| format!("{} ago", age(now - at)));
         let times = if event.count > 1 { format!(" (x{})", event.count) } else { String::new() };

@@ -1,14 +1,14 @@
 //! What the command line and the dashboard say about work, worked out from objects that they have read.
 
+pub mod containers;
+pub mod controller_status;
 pub mod describe;
 pub mod doctor;
 pub mod listing;
-pub mod presence;
 mod queue_table;
 pub mod queues;
 mod right;
 pub mod schedule;
-pub mod sources;
 mod summary;
 mod suspension;
 pub mod text;

@@ -2,13 +2,13 @@
 
 use muster_api::{Quantity, QueueState};
 
-use super::queues::{Branch, Gauge, Origin, QueueTree};
+use super::queues::{Origin, QueueNode, QueueTree, ResourceUsage};
 use super::text::{Cell, Tone, plain, table};
 
 const WIDTH: u128 = 20;
 
 /// As long as its max, or without one, the larger of its guarantee and its usage.
-fn bar(gauge: &Gauge) -> Cell {
+fn bar(gauge: &ResourceUsage) -> Cell {
     let Some(whole) = gauge.max.or(gauge.guaranteed.map(|own| own.max(gauge.used))) else { return plain("") };
     // Any use shows, and only a full queue looks full.
     let cells = |amount: Quantity| match amount {
@@ -36,7 +36,7 @@ fn or_dash(value: Option<impl ToString>) -> Cell {
 }
 
 /// `own` goes before its name, and `below` before all that is under it.
-fn add(rows: &mut Vec<Vec<Cell>>, branch: &Branch, own: &str, below: &str, wide: bool) {
+fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wide: bool) {
     let origin = match branch.origin {
         Origin::Default | Origin::Ancestor => " (implicit)",
         Origin::Queue | Origin::QuotaSubtree => "",

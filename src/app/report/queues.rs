@@ -27,7 +27,7 @@ pub enum Origin {
 /// One resource of one queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Gauge {
+pub struct ResourceUsage {
     pub resource: String,
     pub used: Quantity,
     #[serde(skip_serializing_if = "is_default")]
@@ -51,7 +51,7 @@ pub struct InheritedLimit {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Branch {
+pub struct QueueNode {
     pub name: String,
     pub origin: Origin,
     /// Its own, or a stricter one of an ancestor.
@@ -73,16 +73,16 @@ pub struct Branch {
     pub policy: String,
     #[serde(skip_serializing_if = "is_default")]
     pub backend: Option<System>,
-    pub resources: Vec<Gauge>,
+    pub resources: Vec<ResourceUsage>,
     #[serde(skip_serializing_if = "is_default")]
     pub inherited_limits: Vec<InheritedLimit>,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub children: Vec<Branch>,
+    pub children: Vec<QueueNode>,
 }
 
-impl Branch {
+impl QueueNode {
     /// What its ancestors allow, such as `root.a allows cpu 4, maxRunning 2`.
     pub fn limits_above(&self) -> Vec<String> {
         let of_one_queue = |limits: &[InheritedLimit]| {
@@ -102,7 +102,7 @@ impl Branch {
 /// `root`, and the roots of MCAD's quota trees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct QueueTree {
-    pub queues: Vec<Branch>,
+    pub queues: Vec<QueueNode>,
 }
 
 /// All that the tree needs of one wrapper.
@@ -148,14 +148,14 @@ pub fn queue_spec(object: &Raw) -> Result<QueueSpec, String> {
     object.read::<Queue>().map(|queue| queue.spec)
 }
 
-fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<Gauge> {
+fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {
     let used = usage.iter().map(|(name, _)| name).filter(|name| *name != PODS);
     let names = BTreeSet::from_iter(spec.max.keys().chain(spec.guaranteed.keys()).map(String::as_str).chain(used));
     let borrowed = |name: &str| match status {
         Some(status) => status.borrowed.get(name).copied(),
         None => spec.guaranteed.get(name).map(|own| usage.get(name).minus(*own)).filter(|more| !more.is_zero()),
     };
-    let gauge = |name: &str| Gauge {
+    let gauge = |name: &str| ResourceUsage {
         resource: name.to_owned(),
         used: usage.get(name),
         guaranteed: spec.guaranteed.get(name).copied(),
@@ -167,7 +167,7 @@ fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> 
 }
 
 /// A queue and its ancestors, nearest first.
-pub fn lineage(name: &str) -> impl Iterator<Item = &str> {
+pub fn with_ancestors(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0))
 }
 
@@ -175,7 +175,7 @@ impl Sources {
     /// The nearest ancestor's first.
     fn inherited_limits(&self, name: &str) -> Vec<InheritedLimit> {
         let (mut lowest, mut inherited) = (BTreeMap::new(), Vec::new());
-        for (queue, spec) in lineage(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?))) {
+        for (queue, spec) in with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?))) {
             let running = spec.max_running.map(|most| ("maxRunning", Quantity::ONE.times(most)));
             for (resource, max) in spec.max.iter().map(|(resource, max)| (resource.as_str(), *max)).chain(running) {
                 if lowest.get(resource).is_none_or(|known| max < *known) {
@@ -188,7 +188,7 @@ impl Sources {
         inherited
     }
 
-    fn branch(&self, name: &str, policy: &str) -> (Branch, Load) {
+    fn branch(&self, name: &str, policy: &str) -> (QueueNode, Load) {
         let (unlimited, status) = (QueueSpec::default(), self.statuses.get(name));
         let spec = self.queues.valid_spec(name).unwrap_or(&unlimited);
         let policy = spec.policy.as_ref().map_or(policy, |own| &own.name);
@@ -214,7 +214,7 @@ impl Sources {
         };
         let unread = self.queues.spec(name).and_then(|spec| spec.as_ref().err());
         let unread = unread.map(|cause| format!("it cannot be read, and admits nothing: {cause}"));
-        let branch = Branch {
+        let branch = QueueNode {
             name: name.to_owned(),
             origin,
             state: terms.state.0,
@@ -263,7 +263,7 @@ impl QueueTree {
         forest.queues.iter().for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));
         let (mut own, names) = (BTreeMap::<String, Load>::new(), known.names());
         for Charge { queues, state, is_deleting, request } in charges {
-            for name in queues.iter().filter_map(|name| lineage(name).find(|name| names.contains(name))) {
+            for name in queues.iter().filter_map(|name| with_ancestors(name).find(|name| names.contains(name))) {
                 let load = own.entry(name.to_owned()).or_default();
                 load.pending += u32::from(*state == State::Pending && !is_deleting);
                 if state.is_active() {
@@ -285,13 +285,13 @@ impl QueueTree {
 
     /// Unless `has_all_work`, marks the queues whose numbers were summed from the work that was given.
     pub fn marked(mut self, has_all_work: bool) -> Self {
-        self.queues.iter_mut().filter(|_| !has_all_work).for_each(Branch::mark_partial);
+        self.queues.iter_mut().filter(|_| !has_all_work).for_each(QueueNode::mark_partial);
         self
     }
 
     /// Parents before their children.
-    pub fn all(&self) -> Vec<&Branch> {
-        fn from(branch: &Branch) -> Vec<&Branch> {
+    pub fn all(&self) -> Vec<&QueueNode> {
+        fn from(branch: &QueueNode) -> Vec<&QueueNode> {
             [branch].into_iter().chain(branch.children.iter().flat_map(from)).collect()
         }
         self.queues.iter().flat_map(from).collect()
@@ -300,12 +300,12 @@ impl QueueTree {
     /// The queues with limits that anyone can get around by naming no queue.
     pub fn bypassed(&self) -> Vec<&str> {
         let all = self.all();
-        let is_limited = |branch: &&&Branch| {
+        let is_limited = |branch: &&&QueueNode| {
             branch.max_running.is_some()
                 || branch.backend.is_some()
                 || branch.resources.iter().any(|gauge| gauge.max.is_some())
         };
-        let is_open = |branch: &&Branch| {
+        let is_open = |branch: &&QueueNode| {
             branch.name == DEFAULT_QUEUE && branch.origin != Origin::Ancestor && branch.state == QueueState::Open
         };
         let limited = Vec::from_iter(all.iter().filter(is_limited).map(|branch| branch.name.as_str()));

@@ -22,7 +22,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-pub enum Standing {
+pub enum ScheduleState {
     New,
     Scheduled,
     Suspended,
@@ -58,31 +58,33 @@ impl Schedule {
     }
 
     /// In a word, and in a sentence.
-    pub fn standing(&self, now: Time) -> (Standing, String) {
+    pub fn state(&self, now: Time) -> (ScheduleState, String) {
         let status = &self.status;
         match status.next_run {
-            _ if status.schedule_state == "FailedValidation" => (Standing::Invalid, status.reason.clone()),
-            _ if self.spec["suspend"] == true => (Standing::Suspended, "spec.suspend is true, so no run starts".into()),
-            _ if !status.reason.is_empty() => (Standing::Blocked, status.reason.clone()),
-            None => (Standing::New, "the controller has not seen it yet".into()),
-            Some(due) if due + OVERDUE < now => {
-                (Standing::Overdue, format!("a run was due {} ago, and has not been made", age(now - due)))
+            _ if status.schedule_state == "FailedValidation" => (ScheduleState::Invalid, status.reason.clone()),
+            _ if self.spec["suspend"] == true => {
+                (ScheduleState::Suspended, "spec.suspend is true, so no run starts".into())
             }
-            Some(due) if due <= now => (Standing::Scheduled, "a run is due now".into()),
-            Some(due) => (Standing::Scheduled, format!("the next run is due in {} ({due})", age(due - now))),
+            _ if !status.reason.is_empty() => (ScheduleState::Blocked, status.reason.clone()),
+            None => (ScheduleState::New, "the controller has not seen it yet".into()),
+            Some(due) if due + OVERDUE < now => {
+                (ScheduleState::Overdue, format!("a run was due {} ago, and has not been made", age(now - due)))
+            }
+            Some(due) if due <= now => (ScheduleState::Scheduled, "a run is due now".into()),
+            Some(due) => (ScheduleState::Scheduled, format!("the next run is due in {} ({due})", age(due - now))),
         }
     }
 
     /// Painted and safe.
     pub fn describe(&self, now: Time) -> String {
-        let (meta, (standing, message)) = (&self.object.meta, self.standing(now));
+        let (meta, (state, message)) = (&self.object.meta, self.state(now));
         let field = |name: &str| self.spec[name].as_str().unwrap_or_default().to_owned();
         let ago = |time: Option<Time>| time.map(|time| format!("{} ago", age(now - time))).unwrap_or_default();
         let facts = [
             ("Name:", self.reference()),
             ("Namespace:", meta.namespace.to_string()),
             ("Age:", meta.created.map(|created| age(now - created)).unwrap_or_default()),
-            ("State:", format!("{standing:?}")),
+            ("State:", format!("{state:?}")),
             ("Message:", message),
             ("Schedule:", field("schedule")),
             ("Time zone:", field("timeZone")),

@@ -53,7 +53,7 @@ impl Work {
     }
 
     /// Whether it has reached or passed a state, or else how it ended. `None` while it may yet get there.
-    pub fn arrival(&self, goal: State) -> Option<Result<(), State>> {
+    pub fn reached(&self, goal: State) -> Option<Result<(), State>> {
         const WAY: [State; 4] = [State::Starting, State::Running, State::RunningHoldCompletion, State::Completed];
         let is_stale = |record: &WrapperStatus| record.observed_generation < self.object.meta.generation;
         if self.dialect.reruns_when_edited() && self.record.as_ref().is_some_and(is_stale) {

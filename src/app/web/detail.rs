@@ -8,10 +8,10 @@ use muster_dialects::Dialect;
 use muster_workload::view::{Phase, Pod, Raw};
 use serde_json::Value;
 
-use super::store::{Reading, Table};
+use super::store::{Table, WatchState};
 use crate::app::report::Work;
-use crate::app::report::describe::Happening;
-use crate::app::report::why::Answer;
+use crate::app::report::describe::KubeEvent;
+use crate::app::report::why::Explanation;
 
 pub const LOG_LINES: usize = 500;
 /// A status that lags a pod by more is called out of date.
@@ -26,7 +26,7 @@ pub struct Target {
     pub log: String,
 }
 
-pub struct Member {
+pub struct PodRow {
     pub pod: Pod,
     /// Init containers come last.
     pub containers: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Member {
     pub spark_ui_port: Option<u64>,
 }
 
-impl Member {
+impl PodRow {
     pub fn read(object: Raw) -> Option<Self> {
         let (whole, pod) = (object.read::<Value>().ok()?, Pod::read(&object, None).ok()?);
         let (spec, statuses) = (&whole["spec"], whole["status"]["containerStatuses"].as_array());
@@ -64,18 +64,18 @@ pub struct Log {
     pub source: String,
     /// The last ones, each with its number.
     pub lines: VecDeque<(usize, String)>,
-    pub reading: Reading,
+    pub reading: WatchState,
 }
 
 pub struct Detail {
     pub target: Target,
     pub object: Table<Work>,
     pub was_seen: bool,
-    pub pods: Table<Member>,
-    pub events: Table<Happening>,
+    pub pods: Table<PodRow>,
+    pub events: Table<KubeEvent>,
     /// Those of the whole namespace, since one watch cannot name several objects.
-    pub warnings: Table<Happening>,
-    pub answer: Option<Arc<Result<Answer, String>>>,
+    pub warnings: Table<KubeEvent>,
+    pub answer: Option<Arc<Result<Explanation, String>>>,
     pub log: Log,
 }
 
@@ -112,12 +112,12 @@ impl Detail {
 
     pub fn is_read(&self) -> bool {
         let parts = [&self.pods.reading, &self.events.reading];
-        let has_parts = !parts.contains(&&Reading::Loading) && (self.answer.is_some() || !self.needs_answer());
-        self.object.reading != Reading::Loading && (self.work().is_none() || has_parts)
+        let has_parts = !parts.contains(&&WatchState::Loading) && (self.answer.is_some() || !self.needs_answer());
+        self.object.reading != WatchState::Loading && (self.work().is_none() || has_parts)
     }
 
     /// Oldest first.
-    pub fn members(&self) -> Vec<&Member> {
+    pub fn members(&self) -> Vec<&PodRow> {
         let mut members = Vec::from_iter(self.pods.rows.values());
         members.sort_by_key(|member| (member.pod.created, &member.pod.name));
         members
@@ -141,7 +141,7 @@ impl Detail {
     pub fn log_source(&self) -> Option<String> {
         let members = self.members();
         let exists = |source: &&String| members.iter().flat_map(|member| member.logs()).any(|log| log == **source);
-        let rank = |member: &&&Member| {
+        let rank = |member: &&&PodRow| {
             let phases = [Phase::Failed, Phase::Running, Phase::Succeeded, Phase::Pending];
             (phases.iter().position(|phase| *phase == member.pod.phase), member.pod.failure.as_ref().map(|end| end.at))
         };
@@ -150,7 +150,7 @@ impl Detail {
     }
 
     /// Its own, and the warnings about its objects and pods. Newest first.
-    pub fn happenings(&self) -> Vec<(Time, &str, &Happening)> {
+    pub fn all_events(&self) -> Vec<(Time, &str, &KubeEvent)> {
         let items = self.work().into_iter().flat_map(|work| &work.record).flat_map(|record| &record.items);
         let pods = self.pods.rows.values().map(|member| member.pod.uid.as_str());
         let uids = std::collections::BTreeSet::from_iter(items.map(|item| item.uid.as_str()).chain(pods));
@@ -167,7 +167,7 @@ impl Detail {
         let work = self.work().filter(|work| work.summary().state.is_active() && work.object.meta.deleted.is_none())?;
         let info = work.object.read::<Value>().ok()?["status"]["driverInfo"].clone();
         let address = ["webUIIngressAddress", "webUIAddress"].into_iter().find_map(|field| info[field].as_str());
-        let port_forward = self.pods.rows.values().find_map(|Member { pod, spark_ui_port, .. }| {
+        let port_forward = self.pods.rows.values().find_map(|PodRow { pod, spark_ui_port, .. }| {
             let port = spark_ui_port.filter(|_| pod.phase == Phase::Running)?;
             Some(format!("kubectl port-forward -n {} {} 4040:{port}", self.target.namespace, pod.name))
         });

@@ -6,7 +6,7 @@ use muster_api::crd::Names;
 
 use super::stage::Stage;
 use super::store::{Id, Row, Store};
-use crate::app::report::queues::lineage;
+use crate::app::report::queues::with_ancestors;
 
 pub const PAGE: usize = 50;
 
@@ -96,7 +96,7 @@ impl Filter {
                 }
             }
         }
-        found.queues = found.queues.into_iter().flat_map(lineage).collect();
+        found.queues = found.queues.into_iter().flat_map(with_ancestors).collect();
         found.total = found.rows.len();
         found.page = self.page.min(found.total.saturating_sub(1) / PAGE);
         found.rows.sort_by_key(|(_, id, _)| *id);

@@ -1,23 +1,23 @@
-//! The dashboard. `feeds` and `following` read the cluster, `routes` answers the browser, and the rest is pure.
+//! The dashboard. `watches` and `detail_watch` read the cluster, `routes` answers the browser, and the rest is pure.
 
 mod detail;
-mod feeds;
+mod detail_watch;
 mod filter;
-mod following;
-mod guard;
 mod routes;
+mod security;
 mod stage;
 mod state;
 mod store;
 mod timeline;
 mod view;
+mod watches;
 
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use self::state::App;
+use self::state::Dashboard;
 use self::store::Store;
 use crate::app::client::Session;
 
@@ -25,9 +25,9 @@ use crate::app::client::Session;
 pub async fn serve(listener: TcpListener, session: Session, cluster: String, namespace: &str) -> Result<(), String> {
     let dialects = muster_dialects::known();
     let store = watch::Sender::new(Store::new(dialects.iter().map(|dialect| dialect.names())));
-    let app = Arc::new(App { session, cluster, dialects, store, last_answer: Default::default() });
+    let dashboard = Arc::new(Dashboard { session, cluster, dialects, store, last_answer: Default::default() });
     tokio::select! {
-        result = axum::serve(listener, routes::router(app.clone())) => result.map_err(|cause| cause.to_string()),
-        never = feeds::run(&app, namespace) => never,
+        result = axum::serve(listener, routes::router(dashboard.clone())) => result.map_err(|cause| cause.to_string()),
+        never = watches::run(&dashboard, namespace) => never,
     }
 }

@@ -9,16 +9,16 @@ use tokio::sync::watch;
 
 use super::store::Store;
 use crate::app::client::Session;
-use crate::app::report::why::Answer;
+use crate::app::report::why::Explanation;
 
 /// For which object and version, and until when. A page and its live twin ask the same within a moment.
-type LastAnswer = Mutex<Option<((Uid, u64), Instant, Arc<Result<Answer, String>>)>>;
+type CachedExplanation = Mutex<Option<((Uid, u64), Instant, Arc<Result<Explanation, String>>)>>;
 
-pub struct App {
+pub struct Dashboard {
     pub session: Session,
     /// The API server's host and port.
     pub cluster: String,
     pub dialects: Vec<Arc<dyn Dialect>>,
     pub store: watch::Sender<Store>,
-    pub last_answer: LastAnswer,
+    pub last_answer: CachedExplanation,
 }

@@ -10,7 +10,7 @@ use muster_workload::view::{Meta, Node, Raw};
 use smol_str::SmolStr;
 
 use super::stage::Stage;
-use crate::app::report::presence::Presence;
+use crate::app::report::controller_status::ControllerStatus;
 use crate::app::report::queues::{Charge, QueueTree};
 use crate::app::report::{Summary, Work};
 
@@ -30,7 +30,7 @@ impl Id {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reading {
+pub enum WatchState {
     #[default]
     Loading,
     Current,
@@ -44,7 +44,7 @@ pub enum Reading {
 /// The objects of one watch.
 pub struct Table<T> {
     pub rows: BTreeMap<Id, T>,
-    pub reading: Reading,
+    pub reading: WatchState,
     /// The one that is watched, or empty for all.
     pub namespace: String,
     /// A list under way. It replaces the rows only when it is whole.
@@ -53,11 +53,11 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), reading: Reading::Loading, namespace: String::new(), listed: None }
+        Self { rows: BTreeMap::new(), reading: WatchState::Loading, namespace: String::new(), listed: None }
     }
 }
 
-impl Reading {
+impl WatchState {
     /// Why the rows may be out of date.
     pub fn fault(&self) -> Option<&str> {
         if let Self::Broken(cause) = self { Some(cause) } else { None }
@@ -67,15 +67,15 @@ impl Reading {
 impl<T> Table<T> {
     /// Rows from before an outage are not current until they have been listed again.
     pub fn outdate(&mut self) {
-        if self.reading == Reading::Current {
-            self.reading = Reading::Broken("it is being read again".into());
+        if self.reading == WatchState::Current {
+            self.reading = WatchState::Broken("it is being read again".into());
         }
     }
 
     pub fn apply(&mut self, event: Event, keep: impl Fn(Raw) -> Option<T>) {
         match event {
             Event::Listing => self.listed = Some(BTreeMap::new()),
-            Event::Listed => (self.rows, self.reading) = (self.listed.take().unwrap_or_default(), Reading::Current),
+            Event::Listed => (self.rows, self.reading) = (self.listed.take().unwrap_or_default(), WatchState::Current),
             Event::Applied(object) => {
                 let (rows, id) = (self.listed.as_mut().unwrap_or(&mut self.rows), Id::of(&object.meta));
                 _ = match keep(object) {
@@ -86,11 +86,11 @@ impl<T> Table<T> {
             Event::Deleted(object) => _ = self.rows.remove(&Id::of(&object.meta)),
             // The watch is merely too old, and a new list follows.
             Event::Failed { code: Some(410), .. } => {}
-            Event::Failed { code: Some(404), .. } => (self.rows, self.reading) = (BTreeMap::new(), Reading::Absent),
+            Event::Failed { code: Some(404), .. } => (self.rows, self.reading) = (BTreeMap::new(), WatchState::Absent),
             Event::Failed { code: Some(403), message } => {
-                (self.rows, self.reading) = (BTreeMap::new(), Reading::Forbidden(message));
+                (self.rows, self.reading) = (BTreeMap::new(), WatchState::Forbidden(message));
             }
-            Event::Failed { message, .. } => self.reading = Reading::Broken(message),
+            Event::Failed { message, .. } => self.reading = WatchState::Broken(message),
         }
     }
 }
@@ -144,7 +144,7 @@ pub struct Store {
     pub queues: Table<Raw>,
     pub default_queue: DefaultQueue,
     /// `None` until it has been looked for.
-    pub controller: Option<Presence>,
+    pub controller: Option<ControllerStatus>,
     /// One for each API group.
     pub subtrees: BTreeMap<&'static str, Table<Raw>>,
     pub nodes: Table<Node>,
@@ -169,7 +169,7 @@ impl Store {
     }
 
     pub fn is_loading(&self) -> bool {
-        self.work.iter().any(|(_, table)| table.reading == Reading::Loading)
+        self.work.iter().any(|(_, table)| table.reading == WatchState::Loading)
     }
 
     /// At the end of an outage.
@@ -182,11 +182,11 @@ impl Store {
     }
 
     fn has_all_work(&self) -> bool {
-        let is_whole = |table: &Table<Row>| table.reading == Reading::Current && table.namespace.is_empty();
-        self.work.iter().all(|(_, table)| is_whole(table) || table.reading == Reading::Absent)
+        let is_whole = |table: &Table<Row>| table.reading == WatchState::Current && table.namespace.is_empty();
+        self.work.iter().all(|(_, table)| is_whole(table) || table.reading == WatchState::Absent)
     }
 
-    pub fn presence(&self) -> Option<Presence> {
+    pub fn controller_status(&self) -> Option<ControllerStatus> {
         Some(self.controller.clone()?.given(self.rows().filter_map(|(.., row)| row.changed)))
     }
 
@@ -228,9 +228,9 @@ mod tests {
         let table = &mut Table::default();
         assert_eq!(names_after(table, [Event::Listing, applied("a"), Event::Listed, applied("b")]), "ab");
         assert_eq!(names_after(table, [failed(None), Event::Listing, applied("b"), applied("c")]), "ab");
-        assert_eq!(table.reading, Reading::Broken("no".into()));
+        assert_eq!(table.reading, WatchState::Broken("no".into()));
         assert_eq!(names_after(table, [Event::Listed]), "bc");
-        assert_eq!(table.reading, Reading::Current);
+        assert_eq!(table.reading, WatchState::Current);
         table.outdate();
         assert!(table.reading.fault().is_some());
         assert_eq!(names_after(table, [failed(Some(403))]), "");

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::text::{NUMBERS, damaged, word};
 use super::{objects, one_of, run, tree};
 use muster::internals::Options;
-use muster::internals::draft::{Draft, Examiner};
-use muster::internals::manifest::{Kinds, Part};
+use muster::internals::draft::{Draft, Validator};
+use muster::internals::manifest::{Cursor, Kinds};
 use muster::internals::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
 use muster::internals::{draft, manifest, simulate};
 
@@ -55,22 +55,22 @@ fn a_damaged_manifest_is_refused_with_its_place_or_reads_the_same_as_json() {
     let (sound, schema) = ([objects::manifests(), vec![ANCHORS.into()]].concat(), queue_schema());
     let mut definitions = Vec::from_iter(muster_dialects::known().iter().map(|dialect| dialect.definition()));
     definitions.extend([muster_api::queue_definition(), muster_dialects::schedule::definition()]);
-    let (kinds, examiner) = (Kinds::new(&definitions), Examiner::new(Options::default().settings().unwrap(), &[]));
+    let (kinds, validator) = (Kinds::new(&definitions), Validator::new(Options::default().settings().unwrap(), &[]));
     let make = |rng: &mut Rng| {
         let sound = rng.choice(&sound).unwrap();
         damaged_file(rng, sound, &schema)
     };
     run(200, make, |text| {
         let (trees, mut drafts) = (manifest::parse(FILE, text).map_err(placed)?, Vec::new());
-        for document in trees.iter().map(|tree| Part::root(FILE, tree)) {
+        for document in trees.iter().map(|tree| Cursor::root(FILE, tree)) {
             for object in manifest::objects(&document).map_err(placed)? {
                 assert!(objects::documents(&object.value().to_string()) == [object.value()], "JSON reads otherwise");
                 kinds.check(&object).errors.pop().map_or(Ok(()), Err).map_err(placed)?;
                 drafts.push(Draft::of(&object).map_err(placed)?);
             }
         }
-        for draft in draft::wrap(&examiner, drafts).map_err(placed)?.0 {
-            examiner.examine(&draft, "team").map_err(|cause| placed(draft.says(&cause)))?.map(|work| work.request());
+        for draft in draft::wrap(&validator, drafts).map_err(placed)?.0 {
+            validator.validate(&draft, "team").map_err(|cause| placed(draft.says(&cause)))?.map(|work| work.request());
         }
         Ok(())
     });

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::faults::{Form, Id, Work};
 use muster::internals::manifest;
-use muster::internals::manifest::Part;
+use muster::internals::manifest::Cursor;
 
 /// Each kind's spec, in which POD stands for a pod template.
 const ITEMS: [(&str, &str, &str); 7] = [
@@ -50,7 +50,7 @@ pub fn manifests() -> Vec<String> {
 }
 
 pub fn documents(text: &str) -> Vec<Value> {
-    manifest::parse("", text).unwrap().iter().map(|tree| Part::root("", tree).value()).collect()
+    manifest::parse("", text).unwrap().iter().map(|tree| Cursor::root("", tree).value()).collect()
 }
 
 pub fn sampled(api_version: &str, kind: &str) -> Vec<Value> {

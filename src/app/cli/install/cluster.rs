@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::app::client::{Connection, connect, explain};
 use crate::app::install::{KINDS, MANAGED_BY};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Cluster(kube::Client);
 
@@ -31,7 +31,7 @@ pub fn title(object: &Value) -> String {
 }
 
 async fn ask<T>(verb: &str, object: &Value, call: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
-    let answer = tokio::time::timeout(PATIENCE, call).await.map_err(|_| format!("no answer within {PATIENCE:?}"));
+    let answer = tokio::time::timeout(TIMEOUT, call).await.map_err(|_| format!("no answer within {TIMEOUT:?}"));
     answer
         .and_then(|answer| answer.map_err(|cause| explain(&cause)))
         .map_err(|cause| format!("cannot {verb} {}: {cause}", title(object).trim_end()))
@@ -90,7 +90,7 @@ impl Cluster {
     }
 
     pub async fn until_established(&self, definition: &Value) -> Result<(), String> {
-        let live = self.poll(definition, Instant::now() + PATIENCE, is_established).await?;
+        let live = self.poll(definition, Instant::now() + TIMEOUT, is_established).await?;
         if is_established(&live) {
             return Ok(());
         }
@@ -103,7 +103,7 @@ impl Cluster {
     /// one gets an `observedGeneration` above its generation for good, and `helm --wait` never takes it for ready.
     /// A policy is enforced without that status, so it is no error if none comes.
     pub async fn until_policies_are_checked(&self, objects: &[Value]) -> Result<(), String> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         for policy in objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy") {
             self.poll(policy, deadline, is_checked).await?;
         }

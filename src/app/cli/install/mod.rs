@@ -104,7 +104,7 @@ impl Arguments {
 
     /// Returns the CRDs that are another operator's. An API whose own CRD is among them is switched off, since the
     /// policy would otherwise refuse what that operator and its users do.
-    async fn give_way(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, String> {
+    async fn skip_foreign_crds(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, String> {
         let mut foreign = BTreeSet::new();
         for part in install::parts(&self.flags.options.settings()?) {
             let Some(switch) = part.switch.filter(|_| !self.overwrite_crds) else { continue };
@@ -170,7 +170,7 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
     let cluster = connect(connection).await?;
     arguments.check_namespaces(&cluster).await?;
     arguments.keep_codeflare_api(&cluster).await?;
-    let foreign = arguments.give_way(&cluster).await?;
+    let foreign = arguments.skip_foreign_crds(&cluster).await?;
     let (mut definitions, objects) = arguments.objects()?;
     definitions.retain(|definition| !foreign.contains(&definition.name));
     let earlier = cluster.installed().await?;

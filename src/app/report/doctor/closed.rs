@@ -11,7 +11,7 @@ use muster_workload::view::Namespace;
 use serde::Deserialize;
 
 use super::facts::Facts;
-use super::finding::{Finding, Outcome, Verdict, finding, or_well, some_of};
+use super::finding::{Finding, Outcome, Verdict, finding, or_ok, some_of};
 
 #[derive(Default)]
 struct Affected {
@@ -89,5 +89,5 @@ pub fn check(facts: &Facts) -> Outcome {
         }
     }
     let found = found.iter().map(|(queue, (reason, affected))| affected.finding(queue, *reason));
-    Ok(or_well(found, "no work or namespace relies on a queue that is closed to it"))
+    Ok(or_ok(found, "no work or namespace relies on a queue that is closed to it"))
 }

@@ -4,7 +4,7 @@ use muster_api::GROUP;
 use serde_json::Value;
 
 use super::facts::{Facts, Installed};
-use super::finding::{Finding, Verdict, finding, or_well, some_of};
+use super::finding::{Finding, Verdict, finding, or_ok, some_of};
 
 const INSTALL: &str = "run muster install or helm upgrade, of this version";
 
@@ -62,5 +62,5 @@ pub fn check(facts: &Facts) -> Vec<Finding> {
     found.extend((!others.is_empty()).then(|| finding(Verdict::Warning, message, remedy)));
     let message = format!("{unread} are installed, but you may not read CRDs to see whose they are, or how old");
     found.extend((unread > 0).then(|| finding(Verdict::Unchecked, message, "")));
-    or_well(found, format!("all {} are Muster's, with every field of this version", facts.definitions.len()))
+    or_ok(found, format!("all {} are Muster's, with every field of this version", facts.definitions.len()))
 }

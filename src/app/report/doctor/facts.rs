@@ -6,7 +6,7 @@ use muster_workload::view::Raw;
 use serde_json::Value;
 
 use crate::app::install::Definition;
-use crate::app::report::presence::Controller;
+use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::queues::QueueTree;
 use crate::app::report::{Right, Work};
 
@@ -31,7 +31,7 @@ pub struct Facts {
     pub namespace: String,
     /// Those of the first controller, or else the defaults.
     pub settings: Settings,
-    pub controllers: Result<Vec<Controller>, String>,
+    pub controllers: Result<Vec<ControllerDeployment>, String>,
     pub definitions: Vec<(Definition, Installed)>,
     pub user_lacks: Result<Vec<Right>, String>,
     /// `None` if its account is not known.

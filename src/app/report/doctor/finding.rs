@@ -24,7 +24,7 @@ pub fn finding(verdict: Verdict, message: impl Into<String>, remedy: impl Into<S
     Finding { check: "", verdict, message: message.into(), remedy: remedy.into() }
 }
 
-pub fn or_well(found: impl IntoIterator<Item = Finding>, message: impl Into<String>) -> Vec<Finding> {
+pub fn or_ok(found: impl IntoIterator<Item = Finding>, message: impl Into<String>) -> Vec<Finding> {
     let found = Vec::from_iter(found);
     if found.is_empty() { vec![finding(Verdict::Ok, message, "")] } else { found }
 }

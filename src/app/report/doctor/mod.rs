@@ -15,13 +15,13 @@ use serde::Serialize;
 
 pub use self::facts::{Facts, Installed, Tenants};
 pub use self::finding::Verdict;
-use self::finding::{Finding, Outcome, finding, or_well, some_of};
+use self::finding::{Finding, Outcome, finding, or_ok, some_of};
 pub use self::rights::{controller_rights, user_rights};
 use super::queues::Origin;
 use super::text::{Tone, plain, table};
 
 #[derive(Debug, Serialize)]
-pub struct Checkup {
+pub struct DoctorReport {
     pub findings: Vec<Finding>,
 }
 
@@ -42,7 +42,7 @@ fn admission_policy(facts: &Facts) -> Outcome {
         (false, _) => (Verdict::Warning, "and with --no-policy, whoever may submit work has Muster's rights"),
     };
     let message = format!("it is not in force, {outcome}: {}", some_of(&gaps));
-    Ok(or_well(
+    Ok(or_ok(
         (!gaps.is_empty()).then(|| finding(verdict, message, guard::REMEDY)),
         "it guards every API that is served",
     ))
@@ -62,13 +62,13 @@ fn default_queue(facts: &Facts) -> Outcome {
     let off =
         if is_assumed { ", or switch it off with --no-default-queue (in the chart, defaultQueue: false)" } else { "" };
     let remedy = format!("give a Queue {DEFAULT_QUEUE} a spec.max{off}");
-    Ok(or_well(
+    Ok(or_ok(
         (!bypassed.is_empty()).then(|| finding(verdict, message, remedy)),
         format!("{DEFAULT_QUEUE} gets around no limit"),
     ))
 }
 
-impl Checkup {
+impl DoctorReport {
     pub fn new(facts: &Facts) -> Self {
         let checks = [
             ("CRDs", Ok(definitions::check(facts))),

@@ -7,11 +7,11 @@ use muster_engine::settings::{Scope, Settings};
 use serde_json::Value;
 
 use super::facts::Facts;
-use super::finding::{Outcome, Verdict, finding, or_well, some_of};
+use super::finding::{Outcome, Verdict, finding, or_ok, some_of};
 use crate::app::install;
 use crate::app::install::NAME;
 use crate::app::report::Right;
-use crate::app::report::presence::Controller;
+use crate::app::report::controller_status::ControllerDeployment;
 
 fn spelt_out(rules: &[Value], namespace: &str, all: &mut BTreeSet<Right>) {
     for rule in rules {
@@ -24,7 +24,7 @@ fn spelt_out(rules: &[Value], namespace: &str, all: &mut BTreeSet<Right>) {
 }
 
 /// From the same rules that an install gives it.
-pub fn controller_rights(settings: &Settings, controller: &Controller) -> Vec<Right> {
+pub fn controller_rights(settings: &Settings, controller: &ControllerDeployment) -> Vec<Right> {
     let (mut all, places) = match &settings.scope {
         Scope::Listed(namespaces) => (BTreeSet::new(), Vec::from_iter(namespaces.iter().map(|name| name.as_str()))),
         Scope::All | Scope::Selected(_) => (BTreeSet::new(), vec![""]),
@@ -71,7 +71,7 @@ pub fn of_user(facts: &Facts) -> Outcome {
     let found = found.into_iter().filter(|(_, lacks, _)| !lacks.is_empty());
     let found =
         found.map(|(verdict, lacks, remedy)| finding(verdict, format!("you may not {}", some_of(lacks)), remedy));
-    Ok(or_well(found, format!("you may submit, see and delete work in namespace {namespace}")))
+    Ok(or_ok(found, format!("you may submit, see and delete work in namespace {namespace}")))
 }
 
 pub fn of_controller(facts: &Facts) -> Outcome {
@@ -81,5 +81,5 @@ pub fn of_controller(facts: &Facts) -> Outcome {
     let (lacks, account) = (lacks.as_ref()?, format!("the account {}/{}", first.namespace, first.account));
     let remedy = "run muster install or helm upgrade again, with the settings that the controller has";
     let found = finding(Verdict::Problem, format!("{account} may not {}", some_of(lacks)), remedy);
-    Ok(or_well((!lacks.is_empty()).then_some(found), format!("{account} has all that it needs")))
+    Ok(or_ok((!lacks.is_empty()).then_some(found), format!("{account} has all that it needs")))
 }

@@ -5,8 +5,8 @@ use muster_engine::settings::Scope;
 use serde_json::Value;
 
 use super::facts::Facts;
-use super::finding::{Outcome, Verdict, finding, or_well, some_of};
-use crate::app::report::presence::Controller;
+use super::finding::{Outcome, Verdict, finding, or_ok, some_of};
+use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::text::age;
 
 /// Beyond a Lease's duration, since this machine's clock is not the leader's.
@@ -35,13 +35,13 @@ fn each<'a>(object: &'a Value, list: &str, field: &'a str) -> impl Iterator<Item
 
 pub fn controller(facts: &Facts) -> Outcome {
     let all = facts.controllers.as_ref().map_err(|cause| format!("{cause}, so the default flags are assumed"))?;
-    let title = |one: &Controller| format!("Deployment {}/{}", one.namespace, one.name);
+    let title = |one: &ControllerDeployment| format!("Deployment {}/{}", one.namespace, one.name);
     let [first, others @ ..] = &all[..] else {
         return Err(
             "it has no Deployment, so it runs outside the cluster if at all; the default flags are assumed".into()
         );
     };
-    let Controller { namespace, name, ready, replicas, .. } = first;
+    let ControllerDeployment { namespace, name, ready, replicas, .. } = first;
     let (state, logs) = (
         format!("{} has {ready} of {replicas} replicas ready", title(first)),
         format!("kubectl logs -n {namespace} deployment/{name}"),
@@ -74,7 +74,7 @@ pub fn controller(facts: &Facts) -> Outcome {
             "use the muster of the controller's version",
         )
     }));
-    Ok(or_well(found, state))
+    Ok(or_ok(found, state))
 }
 
 pub fn leader(facts: &Facts) -> Outcome {
@@ -115,7 +115,7 @@ pub fn leader(facts: &Facts) -> Outcome {
 }
 
 /// The operator that one of these words stands for, if Muster serves an API of it.
-fn rival<'a>(facts: &Facts, mut words: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+fn competing_operator<'a>(facts: &Facts, mut words: impl Iterator<Item = &'a str>) -> Option<&'static str> {
     let has = |word: &str, mark: &str| format!("/{word}$").contains(mark);
     let known = |word: &str| OPERATORS.iter().find(|(_, marks, _)| marks.iter().any(|mark| has(word, mark)));
     let (operator, _, groups) = words.find_map(known)?;
@@ -123,7 +123,7 @@ fn rival<'a>(facts: &Facts, mut words: impl Iterator<Item = &'a str>) -> Option<
 }
 
 /// While namespaces are moved over one at a time, both run on purpose.
-fn gravity(facts: &Facts) -> (Verdict, &'static str) {
+fn severity(facts: &Facts) -> (Verdict, &'static str) {
     match facts.settings.scope {
         Scope::All => (Verdict::Problem, "or --disable that API in Muster"),
         _ => (Verdict::Warning, "or keep it out of Muster's namespaces"),
@@ -131,11 +131,11 @@ fn gravity(facts: &Facts) -> (Verdict, &'static str) {
 }
 
 pub fn operators(facts: &Facts) -> Outcome {
-    let (verdict, otherwise) = gravity(facts);
+    let (verdict, otherwise) = severity(facts);
     let found = facts.deployments.as_ref()?.iter().filter(|one| one["spec"]["replicas"] != 0).filter_map(|one| {
         // A tag can say anything, and a digest may follow it.
         let images = each(one, "/spec/template/spec/containers", "/image").filter_map(|image| image.split('@').next());
-        let operator = rival(
+        let operator = competing_operator(
             facts,
             images.map(|image| {
                 image.rsplit_once(':').map_or(image, |(name, tag)| if tag.contains('/') { image } else { name })
@@ -149,18 +149,18 @@ pub fn operators(facts: &Facts) -> Outcome {
             format!("kubectl scale -n {namespace} deployment/{name} --replicas 0, {otherwise}"),
         ))
     });
-    Ok(or_well(found, "none that is known by its image runs on an API that Muster serves"))
+    Ok(or_ok(found, "none that is known by its image runs on an API that Muster serves"))
 }
 
 pub fn webhooks(facts: &Facts) -> Outcome {
-    let ((mutating, validating), (verdict, otherwise)) = (facts.webhooks.as_ref()?, gravity(facts));
+    let ((mutating, validating), (verdict, otherwise)) = (facts.webhooks.as_ref()?, severity(facts));
     let all = mutating.iter().map(|one| ("mutating", one)).chain(validating.iter().map(|one| ("validating", one)));
     let found = all.filter_map(|(kind, one)| {
         // Not by the kinds that it takes, since Kueue's and policy engines' take them too.
         let name = text(one, "/metadata/name");
-        let operator = rival(facts, each(one, "/webhooks", "/clientConfig/service/name").chain([name]))?;
+        let operator = competing_operator(facts, each(one, "/webhooks", "/clientConfig/service/name").chain([name]))?;
         let message = format!("the {kind} webhook {name} of {operator} can change or refuse what Muster serves");
         Some(finding(verdict, message, format!("kubectl delete {kind}webhookconfiguration {name}, {otherwise}")))
     });
-    Ok(or_well(found, "none is left on an API that Muster serves"))
+    Ok(or_ok(found, "none is left on an API that Muster serves"))
 }

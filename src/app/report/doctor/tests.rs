@@ -7,7 +7,7 @@ use super::*;
 use crate::app::install;
 use crate::app::options::Options;
 use crate::app::report::Right;
-use crate::app::report::presence::Controller;
+use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::queues::QueueTree;
 
 fn lease(namespace: &str, renewed: &str) -> Value {
@@ -22,7 +22,7 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
     let policies =
         policy::objects(&settings, false).into_iter().partition(|one| one["kind"] == "ValidatingAdmissionPolicy");
     let [namespace, name, account] = ["system", "muster", "muster"].map(str::to_owned);
-    let controller = Controller {
+    let controller = ControllerDeployment {
         namespace,
         name,
         account,
@@ -48,7 +48,7 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         settings,
     };
     change(&mut facts);
-    let found = Checkup::new(&facts).findings.into_iter().filter(|one| one.verdict != Verdict::Ok);
+    let found = DoctorReport::new(&facts).findings.into_iter().filter(|one| one.verdict != Verdict::Ok);
     let found = found.inspect(|one| assert_eq!(one.remedy.is_empty(), one.verdict == Verdict::Unchecked, "{one:?}"));
     Vec::from_iter(found.map(|one| format!("{:?}: {}", one.verdict, one.message))).join("\n")
 }

@@ -17,7 +17,7 @@ const BY_A_POD: [Reason; 4] = [Reason::ItemFailed, Reason::Disrupted, Reason::No
 
 /// What belongs to one piece of work.
 #[derive(Default)]
-pub struct Family {
+pub struct Descendants {
     /// Its items that are wrappers.
     pub inner: Vec<Work>,
     /// Its own and theirs.
@@ -28,7 +28,7 @@ pub struct Family {
 /// A pod that failed.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Cause {
+pub struct FailedPod {
     /// Such as `train`, or `etl/driver` within an item that is a wrapper.
     pub item: String,
     pub pod: String,
@@ -54,7 +54,7 @@ pub struct Holdup {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Earlier {
+pub struct EarlierAttempt {
     /// Set if it is an attempt of an item that is a wrapper.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<String>,
@@ -62,8 +62,8 @@ pub struct Earlier {
     pub attempt: PastAttempt,
 }
 
-pub fn earlier(item: Option<String>, record: &WrapperStatus) -> impl Iterator<Item = Earlier> {
-    record.history.iter().map(move |attempt| Earlier { item: item.clone(), attempt: attempt.clone() })
+pub fn earlier(item: Option<String>, record: &WrapperStatus) -> impl Iterator<Item = EarlierAttempt> {
+    record.history.iter().map(move |attempt| EarlierAttempt { item: item.clone(), attempt: attempt.clone() })
 }
 
 /// The container that failed first, and its termination message.
@@ -85,7 +85,7 @@ struct Member<'a> {
 }
 
 impl Member<'_> {
-    fn cause(&self, item: &str, failure: &PodFailure) -> Cause {
+    fn cause(&self, item: &str, failure: &PodFailure) -> FailedPod {
         let found = self.pods.iter().find(|(_, pod)| pod.name == failure.pod);
         let (container, told) = found.and_then(|(raw, _)| failed_container(raw)).unzip();
         let loss = found.and_then(|(_, pod)| Some(pod.loss.as_ref()?.message.clone()));
@@ -93,7 +93,7 @@ impl Member<'_> {
         let command = |((raw, _), container): (&(&Raw, Pod), &String)| {
             format!("kubectl logs -n {} {} -c {container}", raw.meta.namespace, raw.meta.name)
         };
-        Cause {
+        FailedPod {
             item: format!("{}{item}", self.prefix),
             pod: failure.pod.clone(),
             at: failure.at,
@@ -108,7 +108,7 @@ impl Member<'_> {
     }
 
     /// An item that completed all the same caused nothing.
-    fn failures(&self) -> impl Iterator<Item = Cause> {
+    fn failures(&self) -> impl Iterator<Item = FailedPod> {
         self.record.items.iter().filter(|item| item.state != ItemState::Complete).flat_map(|item| {
             let own = self.pods.iter().filter(|(_, pod)| pod.is_of(self.record.attempt, &item.name));
             let all = own.filter_map(|(_, pod)| pod.failure.as_ref()).chain(&item.last_failures);
@@ -147,7 +147,7 @@ impl Member<'_> {
     }
 }
 
-impl Family {
+impl Descendants {
     fn members<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = Member<'a>> {
         let attempt = work.record.as_ref().map(|record| record.attempt);
         let inner = self.inner.iter().filter_map(move |inner| {
@@ -195,7 +195,7 @@ impl Family {
     }
 
     /// Earliest first.
-    pub(super) fn failures(&self, work: &Work) -> Vec<Cause> {
+    pub(super) fn failures(&self, work: &Work) -> Vec<FailedPod> {
         if work.record.as_ref().is_none_or(|record| !BY_A_POD.contains(&record.reason)) {
             return Vec::new();
         }

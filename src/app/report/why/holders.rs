@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Debug, Serialize)]
-pub struct Other {
+pub struct OtherWork {
     /// Empty unless it is work that can be named in a command.
     pub kind: &'static str,
     pub namespace: String,
@@ -37,7 +37,7 @@ pub enum Ending {
 #[serde(rename_all = "camelCase")]
 pub struct Holder {
     #[serde(flatten)]
-    pub who: Other,
+    pub who: OtherWork,
     pub ends: Ending,
     pub ends_by: Option<Time>,
     /// It is among the first whose ends make the room.
@@ -47,7 +47,7 @@ pub struct Holder {
     pub is_plain: bool,
 }
 
-impl Other {
+impl OtherWork {
     pub fn title(&self) -> String {
         let note = if self.note.is_empty() { String::new() } else { format!(" ({})", self.note) };
         format!("{}/{}{note}", self.namespace, self.name)
@@ -72,7 +72,7 @@ impl Other {
 }
 
 impl Holder {
-    pub(super) fn of(who: Other, end: End, awaited: bool) -> Self {
+    pub(super) fn of(who: OtherWork, end: End, awaited: bool) -> Self {
         let (ends, ends_by) = match end {
             End::Now => (Ending::Now, None),
             End::By(time) => (Ending::ByTimeout, Some(time)),
@@ -111,7 +111,7 @@ pub(super) fn plain(snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Holder> {
     makers.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
     let holders = makers.into_iter().map(|((namespace, (kind, name)), (_, holds))| {
         let (note, resources) = (format!("{kind} outside Muster"), holds.without(PODS).to_list());
-        let who = Other { kind: "", namespace, name, note, queue: String::new(), resources };
+        let who = OtherWork { kind: "", namespace, name, note, queue: String::new(), resources };
         Holder { who, ends: Ending::Unknown, ends_by: None, awaited: false, is_plain: true }
     });
     holders.collect()

@@ -16,17 +16,17 @@ use muster_engine::Snapshot;
 use muster_workload::lifecycle::new_record;
 use serde::Serialize;
 
-use self::attempt::Earlier;
-pub use self::attempt::{Cause, Family, Holdup};
-pub use self::holders::Other;
+use self::attempt::EarlierAttempt;
+pub use self::attempt::{Descendants, FailedPod, Holdup};
+pub use self::holders::OtherWork;
 pub use self::remedies::Remedy;
-pub use self::schedule::ScheduleAnswer;
+pub use self::schedule::ScheduleExplanation;
 pub use self::waiting::{Waiting, never_fits};
 use super::Work;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Answer {
+pub struct Explanation {
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,
@@ -43,16 +43,16 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
     /// The pods that failed in the latest attempt. The first is the cause.
-    pub failures: Vec<Cause>,
+    pub failures: Vec<FailedPod>,
     /// What an attempt, or the next one, waits on.
     pub holdups: Vec<Holdup>,
-    pub earlier_attempts: Vec<Earlier>,
+    pub earlier_attempts: Vec<EarlierAttempt>,
     pub remedies: Vec<Remedy>,
     /// What the user may not read, and what the answer lacks for that.
     pub unseen: Vec<String>,
 }
 
-impl Answer {
+impl Explanation {
     fn plain(work: &Work, at: Time) -> Self {
         let meta = &work.object.meta;
         let record = work.record.clone().unwrap_or_else(|| new_record(meta.created.unwrap_or_default()));
@@ -90,19 +90,23 @@ impl Answer {
     }
 
     /// For every state but Pending.
-    pub fn of_begun(work: &Work, family: &Family, now: Time) -> Self {
+    pub fn of_started(work: &Work, descendants: &Descendants, now: Time) -> Self {
         let mut answer = Self::plain(work, now);
         if answer.deleting {
-            return Self { holdups: Vec::from_iter(family.remaining()), unseen: family.unseen.clone(), ..answer };
+            return Self {
+                holdups: Vec::from_iter(descendants.remaining()),
+                unseen: descendants.unseen.clone(),
+                ..answer
+            };
         }
-        for inner in &family.inner {
+        for inner in &descendants.inner {
             let item = inner.object.meta.membership().map(|member| member.item.to_string());
             answer.earlier_attempts.extend(inner.record.iter().flat_map(|own| attempt::earlier(item.clone(), own)));
         }
-        (answer.failures, answer.holdups) = (family.failures(work), family.holdups(work, now));
+        (answer.failures, answer.holdups) = (descendants.failures(work), descendants.holdups(work, now));
         answer.remedies.extend(
             answer.failures.first().and_then(remedies::of_cause).into_iter().chain(remedies::of_state(work, None)),
         );
-        Self { unseen: family.unseen.clone(), ..answer }
+        Self { unseen: descendants.unseen.clone(), ..answer }
     }
 }

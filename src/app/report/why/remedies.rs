@@ -8,8 +8,8 @@ use muster_engine::{Snapshot, lacks_only_room};
 use muster_workload::view::Meta;
 use serde::Serialize;
 
-use super::attempt::Cause;
-use super::waiting::{Check, Source, Waiting};
+use super::attempt::FailedPod;
+use super::waiting::{LimitCheck, LimitSource, Waiting};
 use crate::app::report::text::when;
 use crate::app::report::{Right, Work};
 
@@ -106,7 +106,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
     Some(remedy(Kind::Other, text, command))
 }
 
-pub fn of_cause(cause: &Cause) -> Option<Remedy> {
+pub fn of_cause(cause: &FailedPod) -> Option<Remedy> {
     let text = format!("Give the pods of {} more memory, or have them use less.", cause.item);
     (cause.reason == "OOMKilled").then(|| remedy(Kind::Other, text, None))
 }
@@ -135,7 +135,7 @@ fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
 }
 
 /// More nodes are advised only where those that exist could never take the gang.
-fn of_nodes(check: &Check, misfit: Reason) -> Remedy {
+fn of_nodes(check: &LimitCheck, misfit: Reason) -> Remedy {
     let name = &check.name;
     let text = match misfit {
         Reason::NodesFull => {
@@ -147,18 +147,18 @@ fn of_nodes(check: &Check, misfit: Reason) -> Remedy {
 }
 
 /// A higher limit is advised only as far as the nodes are known to have the room.
-fn raise(check: &Check, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
-    let Check { name, resource, short, asked, .. } = check;
+fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
+    let LimitCheck { name, resource, short, asked, .. } = check;
     let Some(limit) = check.limit else {
         return match check.source {
-            Source::Nodes => waiting.misfit.map(|misfit| of_nodes(check, misfit)),
-            Source::ResourceQuota => {
+            LimitSource::Nodes => waiting.misfit.map(|misfit| of_nodes(check, misfit)),
+            LimitSource::ResourceQuota => {
                 Some(remedy(Kind::Other, format!("State in each container what {} requires.", check.title()), None))
             }
             _ => None,
         };
     };
-    let nodes = Vec::from_iter(waiting.limits.iter().filter(|other| other.source == Source::Nodes));
+    let nodes = Vec::from_iter(waiting.limits.iter().filter(|other| other.source == LimitSource::Nodes));
     if nodes.is_empty() && waiting.request.contains_key(PODS) {
         let title = check.title();
         let text = format!("Ask an administrator whether the nodes allow a higher limit on {resource} in {title}.");
@@ -171,12 +171,12 @@ fn raise(check: &Check, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
         false => return None,
     };
     let (what, object, spec) = match check.source {
-        Source::Queue if resource == "maxRunning" => (
+        LimitSource::Queue if resource == "maxRunning" => (
             resource.clone(),
             format!("queue.muster.dev {name}"),
             serde_json::json!({resource: enough.milli() as u64 / 1000}),
         ),
-        Source::Queue => (
+        LimitSource::Queue => (
             format!("max {resource}"),
             format!("queue.muster.dev {name}"),
             serde_json::json!({"max": {resource: enough}}),
@@ -191,7 +191,7 @@ fn raise(check: &Check, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
     let patch = serde_json::json!({"spec": spec}).to_string().replace('\'', r"'\''");
     let command = (!is_of_tree(name)).then(|| format!("kubectl patch {object} --type merge -p '{patch}'"));
     let right = match check.source {
-        Source::Queue => Right::new("patch", QueueSpec::NAMES.group, QueueSpec::NAMES.plural, ""),
+        LimitSource::Queue => Right::new("patch", QueueSpec::NAMES.group, QueueSpec::NAMES.plural, ""),
         _ => Right::new("patch", "", "resourcequotas", namespace),
     };
     let (needs, title) = (command.is_some().then(|| right.named(name)), check.title());

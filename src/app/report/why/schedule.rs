@@ -5,34 +5,34 @@ use muster_dialects::schedule::NAMES;
 use serde::Serialize;
 
 use super::remedies::{Kind, remedy};
-use super::{Answer, Remedy, text};
-use crate::app::report::schedule::{Schedule, Standing};
+use super::{Explanation, Remedy, text};
+use crate::app::report::schedule::{Schedule, ScheduleState};
 use crate::app::report::text::{Tone, safe_lines};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ScheduleAnswer {
+pub struct ScheduleExplanation {
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,
-    pub state: Standing,
+    pub state: ScheduleState,
     pub message: String,
     pub next_run: Option<Time>,
     pub remedies: Vec<Remedy>,
-    pub latest_run: Option<Answer>,
+    pub latest_run: Option<Explanation>,
 }
 
-impl ScheduleAnswer {
-    pub fn new(schedule: &Schedule, latest_run: Option<Answer>, now: Time) -> Self {
-        let (meta, (state, message)) = (&schedule.object.meta, schedule.standing(now));
+impl ScheduleExplanation {
+    pub fn new(schedule: &Schedule, latest_run: Option<Explanation>, now: Time) -> Self {
+        let (meta, (state, message)) = (&schedule.object.meta, schedule.state(now));
         let resume = format!("muster resume -n {} {}", meta.namespace, schedule.reference());
         let remedy = match state {
-            Standing::Suspended => Some(remedy(Kind::Other, "Resume it.", Some(resume)).patching(&NAMES, meta)),
-            Standing::Invalid => Some(remedy(Kind::Other, "Mend its spec; it then goes on by itself.", None)),
-            Standing::New | Standing::Overdue => {
+            ScheduleState::Suspended => Some(remedy(Kind::Other, "Resume it.", Some(resume)).patching(&NAMES, meta)),
+            ScheduleState::Invalid => Some(remedy(Kind::Other, "Mend its spec; it then goes on by itself.", None)),
+            ScheduleState::New | ScheduleState::Overdue => {
                 Some(remedy(Kind::Other, "If that lasts, see whether a controller runs.", Some("muster doctor".into())))
             }
-            Standing::Scheduled | Standing::Blocked => None,
+            ScheduleState::Scheduled | ScheduleState::Blocked => None,
         };
         Self {
             kind: NAMES.kind,
@@ -40,7 +40,7 @@ impl ScheduleAnswer {
             name: meta.name.to_string(),
             state,
             message,
-            next_run: schedule.status.next_run.filter(|_| state != Standing::Suspended),
+            next_run: schedule.status.next_run.filter(|_| state != ScheduleState::Suspended),
             remedies: Vec::from_iter(remedy),
             latest_run,
         }

@@ -23,7 +23,7 @@ fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
 #[test]
 fn work_that_cannot_be_seen_counts_by_the_queues_status() {
     let work = work("w", 5, "");
-    let text = Answer::of_waiting(&work, &snapshot(&work, false)).text();
+    let text = Explanation::of_waiting(&work, &snapshot(&work, false)).text();
     assert!(text.contains("main fits now with 2 of its 5 pods"), "{text}");
 }
 
@@ -31,8 +31,10 @@ fn work_that_cannot_be_seen_counts_by_the_queues_status() {
 fn a_higher_max_is_advised_only_as_far_as_the_nodes_are_known_to_have_room() {
     let advice = |pods, has_nodes| {
         let work = work("w", pods, "");
-        Vec::from_iter(Answer::of_waiting(&work, &snapshot(&work, has_nodes)).remedies.into_iter().map(|one| one.text))
-            .join(" ")
+        Vec::from_iter(
+            Explanation::of_waiting(&work, &snapshot(&work, has_nodes)).remedies.into_iter().map(|one| one.text),
+        )
+        .join(" ")
     };
     assert!(advice(3, true).contains("raised from 6 to 7"));
     assert!(!advice(9, true).contains("raised") && advice(9, true).contains("have nodes added"));
@@ -86,7 +88,7 @@ fn the_cause_is_the_earliest_failure_of_an_item_that_did_not_complete() {
         .join(",");
     let answer = |reason: &str| {
         let failed = work("w", 1, &format!("status: {{state: Failed, reason: {reason}, items: [{items}]}}"));
-        Answer::of_begun(&failed, &Family::default(), Time::default())
+        Explanation::of_started(&failed, &Descendants::default(), Time::default())
     };
     let failed = answer("ItemFailed");
     assert_eq!(Vec::from_iter(failed.failures.iter().map(|cause| &cause.pod)), ["c-0", "b-0"]);
@@ -98,8 +100,9 @@ fn the_cause_is_the_earliest_failure_of_an_item_that_did_not_complete() {
 fn work_that_is_being_deleted_waits_for_its_pods_whatever_its_record_says() {
     let object =
         "{metadata: {name: w, deletionTimestamp: '1970-01-01T00:00:00Z'}, status: {state: Running, reason: PodsUp}}";
-    let family = Family { pods: vec![raw("metadata: {name: p, finalizers: [a.b/c]}")], ..Family::default() };
-    let text = Answer::of_begun(&Work::example("wrapper", object), &family, Time::default()).text();
+    let descendants =
+        Descendants { pods: vec![raw("metadata: {name: p, finalizers: [a.b/c]}")], ..Descendants::default() };
+    let text = Explanation::of_started(&Work::example("wrapper", object), &descendants, Time::default()).text();
     assert!(text.contains("has been Deleting") && text.contains("pod p: Deleting") && text.contains("a.b/c"), "{text}");
     assert!(!text.contains("Running") && !text.contains("Nothing holds it up"), "{text}");
 }

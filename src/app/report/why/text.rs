@@ -2,9 +2,9 @@
 
 use muster_api::{PODS, Quantity, Reason, ResourceList, Resources, State, Time};
 
-use super::holders::{Ending, Holder, Other};
-use super::waiting::{Check, Waiting};
-use super::{Answer, Cause, Remedy};
+use super::holders::{Ending, Holder, OtherWork};
+use super::waiting::{LimitCheck, Waiting};
+use super::{Explanation, FailedPod, Remedy};
 use crate::app::report::text::{Cell, Tone, age, plain, safe, safe_lines, table, when};
 
 fn amounts(list: &ResourceList) -> String {
@@ -31,7 +31,7 @@ fn listing(heads: &[&str], rows: impl Iterator<Item = Vec<Cell>>, total: usize) 
     }
 }
 
-fn limit_row(check: &Check) -> Vec<Cell> {
+fn limit_row(check: &LimitCheck) -> Vec<Cell> {
     let number = |amount: Option<Quantity>| plain(amount.map_or("-".into(), |amount| amount.to_string()));
     let short = if check.short.is_zero() { plain("-") } else { (Tone::Bad, check.short.to_string()) };
     // Where usage is above the limit, that much is short beyond all that is asked for.
@@ -40,7 +40,7 @@ fn limit_row(check: &Check) -> Vec<Cell> {
     vec![plain(check.title()), plain(&check.resource), plain(check.asked), free, number(check.limit), short]
 }
 
-fn who(other: &Other, last: String) -> Vec<Cell> {
+fn who(other: &OtherWork, last: String) -> Vec<Cell> {
     vec![
         plain(other.title()),
         plain(if other.queue.is_empty() { "-" } else { &other.queue }),
@@ -92,7 +92,7 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
     ]
 }
 
-fn sentence(cause: &Cause) -> String {
+fn sentence(cause: &FailedPod) -> String {
     let container = cause.container.as_ref().map_or("it".into(), |name| format!("container {name}"));
     let end = cause.exit_code.map_or("it failed".into(), |code| format!("{container} exited with code {code}"));
     let reason = if cause.reason.is_empty() { String::new() } else { format!(" ({})", cause.reason) };
@@ -100,7 +100,7 @@ fn sentence(cause: &Cause) -> String {
     safe(&format!("pod {} of {}: {end}{reason} at {}{gone}", cause.pod, cause.item, cause.at))
 }
 
-fn of_failures(failures: &[Cause]) -> Vec<String> {
+fn of_failures(failures: &[FailedPod]) -> Vec<String> {
     let [first, later @ ..] = failures else { return Vec::new() };
     let command = first.log_command.iter().map(|command| format!("$ {}", safe(command)));
     let log = first.log.iter().map(|line| format!("| {}", safe_lines(line)));
@@ -120,7 +120,7 @@ pub fn of_remedies(remedies: &[Remedy]) -> String {
     section("What you can do", &lines(entries))
 }
 
-impl Answer {
+impl Explanation {
     /// Painted and safe. `unseen` is left to standard error.
     pub fn text(&self) -> String {
         let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));

@@ -6,14 +6,14 @@ use muster_engine::Snapshot;
 use muster_workload::view::Key;
 use serde::Serialize;
 
-use super::holders::{self, Holder, Other};
+use super::holders::{self, Holder, OtherWork};
 use crate::app::report::Work;
 
 /// Of those ahead, and of those that hold the room.
 const LISTED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Source {
+pub enum LimitSource {
     Queue,
     ResourceQuota,
     Nodes,
@@ -22,8 +22,8 @@ pub enum Source {
 
 /// One limit on one thing. Where it is not Muster that counts, there are no numbers but `asked`.
 #[derive(Debug, Serialize)]
-pub struct Check {
-    pub source: Source,
+pub struct LimitCheck {
+    pub source: LimitSource,
     /// Of the queue, the quota, the task group or the back end.
     pub name: String,
     /// A resource, a quota's key, or `maxRunning`.
@@ -39,7 +39,7 @@ pub struct Check {
 #[derive(Debug, Serialize)]
 pub struct Ahead {
     #[serde(flatten)]
-    pub who: Other,
+    pub who: OtherWork,
     pub reason: Reason,
 }
 
@@ -63,7 +63,7 @@ pub struct Waiting {
     /// Why the nodes could not take it even if they were empty.
     #[serde(skip)]
     pub(super) misfit: Option<Reason>,
-    pub limits: Vec<Check>,
+    pub limits: Vec<LimitCheck>,
     /// The first ten, and how many there are.
     pub ahead: Vec<Ahead>,
     pub ahead_count: usize,
@@ -74,27 +74,27 @@ pub struct Waiting {
     pub room_by: Option<Time>,
 }
 
-impl Check {
+impl LimitCheck {
     pub fn title(&self) -> String {
         match self.source {
-            Source::Queue => format!("queue {}", self.name),
-            Source::ResourceQuota => format!("ResourceQuota {}", self.name),
-            Source::Nodes => format!("nodes, for {}", self.name),
-            Source::Backend => format!("back end {}", self.name),
+            LimitSource::Queue => format!("queue {}", self.name),
+            LimitSource::ResourceQuota => format!("ResourceQuota {}", self.name),
+            LimitSource::Nodes => format!("nodes, for {}", self.name),
+            LimitSource::Backend => format!("back end {}", self.name),
         }
     }
 
     /// With no numbers yet.
-    fn open(source: Source, name: &str, resource: &str, asked: Quantity, note: String) -> Self {
+    fn open(source: LimitSource, name: &str, resource: &str, asked: Quantity, note: String) -> Self {
         let (name, resource) = (name.to_owned(), resource.to_owned());
         Self { source, name, resource, asked, free: None, limit: None, short: Quantity::ZERO, note }
     }
 
     fn of(Need { limit, asked, used, hard }: Need, inquiry: &Inquiry) -> Self {
         let (source, name, resource) = match &limit {
-            Limit::Max(queue, resource) => (Source::Queue, queue, resource.as_str()),
-            Limit::MaxRunning(queue) => (Source::Queue, queue, "maxRunning"),
-            Limit::Quota(_, name, key) => (Source::ResourceQuota, name, key.as_str()),
+            Limit::Max(queue, resource) => (LimitSource::Queue, queue, resource.as_str()),
+            Limit::MaxRunning(queue) => (LimitSource::Queue, queue, "maxRunning"),
+            Limit::Quota(_, name, key) => (LimitSource::ResourceQuota, name, key.as_str()),
         };
         let short = used.plus(asked).minus(hard);
         if resource.is_empty() {
@@ -112,24 +112,24 @@ impl Check {
     }
 }
 
-fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Check> {
-    let mut checks = Vec::from_iter(inquiry.needs().into_iter().map(|need| Check::of(need, inquiry)));
+fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck> {
+    let mut checks = Vec::from_iter(inquiry.needs().into_iter().map(|need| LimitCheck::of(need, inquiry)));
     let record = snapshot.wrapper(inquiry.key).map(|(_, record)| record);
     if let Some(backend) = record.and_then(|record| record.backend.as_ref()) {
         let waits = work.record.as_ref().filter(|record| record.reason == Reason::BackendWaiting);
         let note =
             waits.map_or_else(|| format!("{} decides in place of node fit", backend.name), |own| own.message.clone());
         let name = format!("{} {}", backend.name, backend.queue);
-        let check = Check::open(Source::Backend, name.trim_end(), "admission", Quantity::ONE, note);
-        checks.push(Check { short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE), ..check });
+        let check = LimitCheck::open(LimitSource::Backend, name.trim_end(), "admission", Quantity::ONE, note);
+        checks.push(LimitCheck { short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE), ..check });
     } else if snapshot.has_nodes {
         checks.extend(inquiry.groups().into_iter().map(|fit| {
             let asked = Quantity::ONE.times(fit.slots.count);
             let free = fit.room.map(|room| Quantity::ONE.times(room.try_into().unwrap_or(u32::MAX)));
             let pool = || free.is_none().then(|| format!("an elastic pool can grow for {}", fit.slots.name));
             let note = fit.misfit.map(|why| why.message).or_else(pool).unwrap_or_default();
-            let check = Check::open(Source::Nodes, &fit.slots.name, PODS, asked, note);
-            Check { free, short: asked.minus(free.unwrap_or(asked)), ..check }
+            let check = LimitCheck::open(LimitSource::Nodes, &fit.slots.name, PODS, asked, note);
+            LimitCheck { free, short: asked.minus(free.unwrap_or(asked)), ..check }
         }));
     }
     checks
@@ -143,8 +143,8 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
         return Vec::from_iter(snapshot.fault(&key).map(str::to_owned));
     };
     let too_large = inquiry.needs().into_iter().filter(|need| need.asked > need.hard).map(|need| {
-        let check = Check::of(need, &inquiry);
-        let (title, Check { resource, asked, .. }) = (check.title(), &check);
+        let check = LimitCheck::of(need, &inquiry);
+        let (title, LimitCheck { resource, asked, .. }) = (check.title(), &check);
         check
             .limit
             .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
@@ -165,7 +165,7 @@ impl Waiting {
         let (ahead, holders) = (inquiry.ahead(&planned), inquiry.holders());
         let is_whole = snapshot.has_all_work && snapshot.has_nodes;
         let ahead_of = |key: &Key| Ahead {
-            who: Other::of(snapshot, key, None),
+            who: OtherWork::of(snapshot, key, None),
             reason: snapshot.wrapper(key).map(|(_, record)| record.reason).unwrap_or_default(),
         };
         let in_queue = ahead.iter().filter(|key| snapshot.wrapper(key).is_some_and(|(_, own)| own.queue == queue));
@@ -178,7 +178,11 @@ impl Waiting {
         let awaited = Vec::from_iter(holders.iter().filter(|holder| holder.is_awaited).map(|holder| holder.end));
         let never_fits = never_fits(snapshot, work);
         let mut holders = Vec::from_iter(holders.iter().map(|holder| {
-            Holder::of(Other::of(snapshot, &holder.key, Some(holder.holds.to_list())), holder.end, holder.is_awaited)
+            Holder::of(
+                OtherWork::of(snapshot, &holder.key, Some(holder.holds.to_list())),
+                holder.end,
+                holder.is_awaited,
+            )
         }));
         holders.extend(holders::plain(snapshot, inquiry));
         holders.retain(|_| never_fits.is_empty());
@@ -189,7 +193,7 @@ impl Waiting {
         let turn = inquiry.refusal(&planned).filter(|why| why.reason == Reason::RoomReserved);
         let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
         let mut limits = checks(work, snapshot, inquiry);
-        limits.retain(|check| has_shape || check.source != Source::Nodes);
+        limits.retain(|check| has_shape || check.source != LimitSource::Nodes);
         let waiting = Self {
             queue,
             request: inquiry.gang.request().to_list(),

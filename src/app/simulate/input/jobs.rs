@@ -12,7 +12,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Reader;
-use crate::app::manifest::Part;
+use crate::app::manifest::Cursor;
 use crate::app::simulate::scenario::Job;
 
 /// A duration that may also be a bare 0, which needs no unit.
@@ -72,7 +72,7 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn group(self, part: &Part, position: usize) -> Result<Group, String> {
+    pub fn group(self, part: &Cursor, position: usize) -> Result<Group, String> {
         let min_member = self.pods.map_or(1, NonZeroU32::get);
         if self.max_pods.is_some_and(|max| max < min_member) {
             return Err(part.at("maxPods").says(format!("must be at least pods, which is {min_member}")));
@@ -106,7 +106,7 @@ pub fn numbered(name: &str, number: u32, count: u32) -> SmolStr {
     format!("{name}-{number:0width$}", width = count.to_string().len()).into()
 }
 
-fn several(groups: Vec<Pods>, part: &Part) -> Result<Vec<Group>, String> {
+fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, String> {
     let own = ["pods", "maxPods", "resources", "nodeSelector", "tolerations", "topology"];
     if let Some(field) = own.iter().find_map(|field| part.get(field)) {
         return Err(field.says("the job has groups, so this belongs in each of them"));
@@ -124,7 +124,7 @@ fn several(groups: Vec<Pods>, part: &Part) -> Result<Vec<Group>, String> {
 }
 
 impl Reader {
-    pub(super) fn read_job(&mut self, part: &Part) -> Result<(), String> {
+    pub(super) fn read_job(&mut self, part: &Cursor) -> Result<(), String> {
         let entry: Entry = part.read()?;
         let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
         let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };

@@ -1,7 +1,7 @@
 //! How much a few lines may ask for.
 
 use super::Reader;
-use crate::app::manifest::{MAX_FILE, Part};
+use crate::app::manifest::{Cursor, MAX_FILE};
 
 const MAX_JOBS: usize = 1_000_000;
 const MAX_NODES: usize = 100_000;
@@ -26,7 +26,7 @@ impl Reader {
     }
 
     /// Entries may stand for no more than a file could hold.
-    pub(super) fn count_copies(&mut self, entry: &Part, copies: usize) -> Result<(), String> {
+    pub(super) fn count_copies(&mut self, entry: &Cursor, copies: usize) -> Result<(), String> {
         if let Some(field) = ["name", "queue"].into_iter().find(|field| entry.text(field).len() > MAX_NAME) {
             return Err(entry.at(field).says(format!("a name may have at most {MAX_NAME} characters")));
         }

@@ -5,17 +5,17 @@ use muster_api::{GROUP, LabelSelector, MAX_QUEUE_DEPTH, QueueSpec, marks};
 use muster_dispatch::queue_name;
 
 use super::Reader;
-use crate::app::manifest::{Object, Part};
+use crate::app::manifest::{Cursor, Object};
 use crate::app::simulate::Policy;
 
-pub fn name_of(manifest: &Part) -> Result<String, String> {
+pub fn name_of(manifest: &Cursor) -> Result<String, String> {
     let name = manifest.get("metadata").and_then(|metadata| metadata.get("name"));
     name.ok_or_else(|| manifest.at("metadata").at("name").says("is missing"))?.read()
 }
 
 impl Reader {
     pub(super) fn read_manifest(&mut self, object: &Object) -> Result<(), String> {
-        let (manifest, kind) = (&object.part, object.group_kind());
+        let (manifest, kind) = (&object.cursor, object.group_kind());
         match kind.names() {
             ("", "Node") => self.read_node(manifest)?,
             (GROUP, "Queue") => self.read_queue(manifest)?,
@@ -24,7 +24,7 @@ impl Reader {
         Ok(())
     }
 
-    fn read_queue(&mut self, manifest: &Part) -> Result<(), String> {
+    fn read_queue(&mut self, manifest: &Cursor) -> Result<(), String> {
         let (name, part) = (name_of(manifest)?, manifest.at("spec"));
         if queue_name(&name) != name || !marks::is_plain_name(&name) || name.split('.').count() > MAX_QUEUE_DEPTH {
             let rule = format!("a queue's name is its path, such as root.team-a, of at most {MAX_QUEUE_DEPTH} levels");

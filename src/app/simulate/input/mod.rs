@@ -14,7 +14,7 @@ pub use swf::{QueueColumn, SwfOptions};
 
 use super::scenario::Scenario;
 use crate::app::manifest;
-use crate::app::manifest::Part;
+use crate::app::manifest::Cursor;
 
 #[derive(Default)]
 pub struct Reader {
@@ -39,7 +39,7 @@ impl Reader {
     /// Reads YAML or JSON with any mixture of manifests and trace documents.
     pub fn read(&mut self, file: &str, text: &str) -> Result<(), String> {
         for tree in manifest::parse(file, text)? {
-            let document = Part::root(file, &tree);
+            let document = Cursor::root(file, &tree);
             match document.get("kind").or(document.get("apiVersion")) {
                 Some(_) => {
                     self.scenario.warnings.extend(manifest::overridden(&document));
@@ -51,7 +51,7 @@ impl Reader {
         Ok(())
     }
 
-    fn read_trace(&mut self, document: &Part) -> Result<(), String> {
+    fn read_trace(&mut self, document: &Cursor) -> Result<(), String> {
         const EXPECTED: &str = "expected a manifest with a kind, or nodes, jobs or random";
         if let Some((field, line)) = document.repeats().first() {
             return Err(field.says(format!("it is already on line {line}")));

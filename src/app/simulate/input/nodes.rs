@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Reader;
 use super::manifests::name_of;
-use crate::app::manifest::Part;
+use crate::app::manifest::Cursor;
 
 /// The kubelet's default.
 const PODS_PER_NODE: u32 = 110;
@@ -66,7 +66,7 @@ fn with_pods(mut allocatable: ResourceList) -> Resources {
 }
 
 impl Reader {
-    pub(super) fn read_node(&mut self, manifest: &Part) -> Result<(), String> {
+    pub(super) fn read_node(&mut self, manifest: &Cursor) -> Result<(), String> {
         let (name, (Manifest { metadata, spec, status }, _)) = (name_of(manifest)?, manifest.read_known()?);
         let missing = || manifest.at("status").at("allocatable").says("is missing");
         let node = Node {
@@ -86,7 +86,7 @@ impl Reader {
         self.check_room_for_nodes(0).map_err(|cause| manifest.says(cause))
     }
 
-    pub(super) fn read_nodes(&mut self, entry: &Part) -> Result<(), String> {
+    pub(super) fn read_nodes(&mut self, entry: &Cursor) -> Result<(), String> {
         let Alike { name, count, allocatable, labels, taints } = entry.read()?;
         let (prefix, count) = (name.as_deref().unwrap_or("node"), count.unwrap_or(1) as usize);
         self.check_room_for_nodes(count).map_err(|cause| entry.at("count").says(cause))?;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Reader;
 use super::jobs::{Length, Pods, numbered, queue_or_default};
-use crate::app::manifest::Part;
+use crate::app::manifest::Cursor;
 use crate::app::simulate::report::seconds;
 use crate::app::simulate::scenario::Job;
 
@@ -56,7 +56,7 @@ fn rounded_up(seconds: f64) -> Span {
 }
 
 impl Stream {
-    fn check(&self, part: &Part) -> Result<(), String> {
+    fn check(&self, part: &Cursor) -> Result<(), String> {
         if self.duration.min.0 < Span::seconds(1) || self.duration.min.0 > self.duration.max.0 {
             return Err(part.at("duration").says("min must be at least 1s, and at most max"));
         }
@@ -71,7 +71,7 @@ impl Stream {
 }
 
 impl Reader {
-    pub(super) fn read_random(&mut self, part: &Part) -> Result<(), String> {
+    pub(super) fn read_random(&mut self, part: &Cursor) -> Result<(), String> {
         let stream: Stream = part.read()?;
         stream.check(part)?;
         self.check_room_for(stream.count as usize).map_err(|cause| part.at("count").says(cause))?;

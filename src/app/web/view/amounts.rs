@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use muster_api::{PODS, Quantity, Resources};
 
 use super::parts::percent;
-use crate::app::report::queues::Gauge;
+use crate::app::report::queues::ResourceUsage;
 
 /// With their sizes in thousandths of a byte.
 const BINARY: [(&str, u128); 4] = [("Ti", 1000 << 40), ("Gi", 1000 << 30), ("Mi", 1000 << 20), ("Ki", 1000 << 10)];
@@ -60,7 +60,7 @@ pub fn amounts(request: &Resources) -> Markup {
 
 /// Whether rounding would make different amounts look alike, keep a guarantee and a borrowed part from adding up, or
 /// overstate a lower bound.
-fn must_be_exact(gauge: &Gauge, caveats: Caveats, all: &[Quantity]) -> bool {
+fn must_be_exact(gauge: &ResourceUsage, caveats: Caveats, all: &[Quantity]) -> bool {
     let short = |quantity: &Quantity| amount(&gauge.resource, *quantity);
     let look_alike = |a, b| a != b && short(a).trim_start_matches(ROUNDED) == short(b).trim_start_matches(ROUNDED);
     (gauge.borrowed.is_some() || caveats.is_partial) && all.iter().any(|one| short(one).starts_with(ROUNDED))
@@ -76,8 +76,8 @@ pub struct Caveats {
 }
 
 /// A bar of what is used. It is SVG because the security policy allows no `style` attribute.
-pub fn meter(gauge: &Gauge, caveats: Caveats) -> Markup {
-    let Gauge { ref resource, used, guaranteed, max, borrowed, .. } = *gauge;
+pub fn meter(gauge: &ResourceUsage, caveats: Caveats) -> Markup {
+    let ResourceUsage { ref resource, used, guaranteed, max, borrowed, .. } = *gauge;
     let whole = used.max(max.or(guaranteed).unwrap_or_default()).max(guaranteed.unwrap_or_default());
     let part = |quantity: Quantity| percent(quantity.milli() as f64, whole.milli() as f64);
     let bar = |class, width: String| html! { rect class=(class) y="2" width=(width) height="6" rx="3" {} };

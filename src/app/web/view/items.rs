@@ -8,15 +8,15 @@ use super::amounts::amounts;
 use super::parts::{address_of, card, count, empty};
 use crate::app::report::Work;
 use crate::app::report::text::age;
-use crate::app::web::detail::{Detail, LOG_LINES, Member};
-use crate::app::web::store::Reading;
+use crate::app::web::detail::{Detail, LOG_LINES, PodRow};
+use crate::app::web::store::WatchState;
 
 /// Of one item. Those in trouble come first.
 const PODS_SHOWN: usize = 100;
 /// An item with more starts closed.
 const PODS_OPEN: usize = 12;
 
-fn pod(member: &Member, now: Time) -> Markup {
+fn pod(member: &PodRow, now: Time) -> Markup {
     let pod = &member.pod;
     let (tone, state) = match pod.phase {
         _ if pod.deleted.is_some() && pod.is_live() => ("suspended", "Terminating"),
@@ -47,14 +47,14 @@ fn pod(member: &Member, now: Time) -> Markup {
     }
 }
 
-fn item(detail: &Detail, item: &ItemStatus, members: &[&Member], now: Time) -> Markup {
+fn item(detail: &Detail, item: &ItemStatus, members: &[&PodRow], now: Time) -> Markup {
     let tone = match item.state {
         ItemState::Pending | ItemState::Stopped => "suspended",
         ItemState::Starting | ItemState::Running => "running",
         ItemState::Complete => "completed",
         ItemState::Failed | ItemState::Missing => "failed",
     };
-    let is_its = |one: &&Member| {
+    let is_its = |one: &&PodRow| {
         let its = one.pod.member.as_ref().and_then(|of| detail.work()?.item_of(of));
         its.is_some_and(|its| its.name == item.name)
     };
@@ -96,7 +96,7 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&Member], now: Time) -> M
 pub fn items(detail: &Detail, work: &Work, now: Time) -> Markup {
     let (members, all) = (detail.members(), work.record.as_ref().map_or(&[][..], |record| &record.items));
     let body = html! {
-        @if let Reading::Forbidden(cause) | Reading::Broken(cause) = &detail.pods.reading {
+        @if let WatchState::Forbidden(cause) | WatchState::Broken(cause) = &detail.pods.reading {
             .body #pods-unread { p.notice { strong { "Cannot read its pods. " } (cause) } }
         }
         @for one in all { (item(detail, one, &members, now)) }
@@ -108,12 +108,12 @@ pub fn items(detail: &Detail, work: &Work, now: Time) -> Markup {
 pub fn logs(detail: &Detail) -> Markup {
     let Some(source) = detail.log_source() else {
         let note = match &detail.pods.reading {
-            Reading::Current | Reading::Absent => empty("No logs", html! { "It has no pods now." }),
-            Reading::Loading => empty("Reading its pods…", html! {}),
-            Reading::Forbidden(cause) => {
+            WatchState::Current | WatchState::Absent => empty("No logs", html! { "It has no pods now." }),
+            WatchState::Loading => empty("Reading its pods…", html! {}),
+            WatchState::Forbidden(cause) => {
                 empty("You may not list its pods, so their logs cannot be shown", html! { (cause) })
             }
-            Reading::Broken(cause) => empty("Cannot read its pods, or their logs", html! { (cause) }),
+            WatchState::Broken(cause) => empty("Cannot read its pods, or their logs", html! { (cause) }),
         };
         return card("logs", "Logs", html! {}, note);
     };
@@ -133,10 +133,10 @@ pub fn logs(detail: &Detail) -> Markup {
                 @for (number, line) in &log.lines { div #{ "line-" (number) } { (line) } }
             }
             @if log.lines.len() >= LOG_LINES { small.footnote { "The last " (LOG_LINES) " lines. " code { "muster logs" } " has all." } }
-            @if let Reading::Broken(cause) = &log.reading { p.body.soft.words { "The log has broken off: " (cause) } }
+            @if let WatchState::Broken(cause) = &log.reading { p.body.soft.words { "The log has broken off: " (cause) } }
         },
-        Reading::Broken(cause) => empty("Cannot read this log", html! { (cause) }),
-        Reading::Current => empty("This container has printed nothing", html! {}),
+        WatchState::Broken(cause) => empty("Cannot read this log", html! { (cause) }),
+        WatchState::Current => empty("This container has printed nothing", html! {}),
         _ => empty("Reading the log…", html! {}),
     };
     card("logs", "Logs", choice, body)

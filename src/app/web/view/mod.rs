@@ -18,7 +18,7 @@ pub use overview::overview;
 pub use work::work;
 pub use wrapper::wrapper;
 
-pub fn nowhere() -> Markup {
+pub fn not_found() -> Markup {
     html! { main { .card { (parts::empty("There is no such page", html! { a href="/work" { "See all work" } })) } } }
 }
 

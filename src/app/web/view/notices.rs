@@ -4,9 +4,9 @@ use maud::{Markup, html};
 use muster_api::Time;
 
 use super::parts::{ago, empty};
-use crate::app::report::presence::Presence;
+use crate::app::report::controller_status::ControllerStatus;
 use crate::app::web::filter::kind_word;
-use crate::app::web::store::{Outage, Reading, Store};
+use crate::app::web::store::{Outage, Store, WatchState};
 
 /// Every notice that something is out of date has the class `stale`, by which the stylesheet takes back "Live".
 pub fn stale(id: &str, title: &str, body: Markup) -> Markup {
@@ -34,11 +34,11 @@ fn outage(Outage { since, code, message }: &Outage, now: Time) -> Markup {
 }
 
 /// Why nothing on any page is current.
-pub fn standstill(store: &Store, now: Time) -> Markup {
+pub fn stale_banner(store: &Store, now: Time) -> Markup {
     html! {
         @if let Some(one) = &store.outage {
             (outage(one, now))
-        } @else if let Some(Presence::Absent(absence)) = store.presence() {
+        } @else if let Some(ControllerStatus::Absent(absence)) = store.controller_status() {
             p.notice.failed.stale #no-controller role="alert" {
                 strong { (absence.headline(now)) ": " } (absence.evidence) ". "
                 "States and queues are as it left them, and no work is admitted. Run " code { "muster doctor" } "."
@@ -50,46 +50,47 @@ pub fn standstill(store: &Store, now: Time) -> Markup {
 /// For the end of a page.
 pub fn unknown_controller(store: &Store) -> Markup {
     html! {
-        @if let Some(Presence::Unknown(cause)) = store.presence().filter(|_| store.outage.is_none()) {
+        @if let Some(ControllerStatus::Unknown(cause)) = store.controller_status().filter(|_| store.outage.is_none()) {
             small.words #unknown-controller { "Whether a controller runs is not known: " (cause) }
         }
     }
 }
 
 /// A notice for the first of these parts whose watch has failed, unless the whole page is stale.
-pub fn out_of_date<'a>(store: &Store, id: &str, what: &str, parts: impl IntoIterator<Item = &'a Reading>) -> Markup {
+pub fn out_of_date<'a>(store: &Store, id: &str, what: &str, parts: impl IntoIterator<Item = &'a WatchState>) -> Markup {
     html! {
-        @if let Some(cause) = parts.into_iter().find_map(Reading::fault).filter(|_| store.outage.is_none()) {
+        @if let Some(cause) = parts.into_iter().find_map(WatchState::fault).filter(|_| store.outage.is_none()) {
             (stale(id, &format!("{what} may be stale"), html! { "Muster keeps trying. " span.soft { (cause) } }))
         }
     }
 }
 
 /// Stands in for a part that has no rows to show.
-pub fn unread(what: &str, reading: &Reading) -> Option<Markup> {
+pub fn unread(what: &str, reading: &WatchState) -> Option<Markup> {
     match reading {
-        Reading::Current => None,
-        Reading::Loading => Some(empty(&format!("Reading {what}…"), html! {})),
-        Reading::Absent => {
+        WatchState::Current => None,
+        WatchState::Loading => Some(empty(&format!("Reading {what}…"), html! {})),
+        WatchState::Absent => {
             let help = html! { code { "muster install" } " adds Muster's CRDs, and " code { "muster doctor" } " checks them." };
             Some(empty(&format!("This cluster has no API for {what}"), help))
         }
-        Reading::Forbidden(cause) => {
+        WatchState::Forbidden(cause) => {
             Some(empty(&format!("Showing {what} needs a cluster-wide read"), html! { (cause) }))
         }
-        Reading::Broken(cause) => Some(empty(&format!("Cannot read {what}"), html! { (cause) })),
+        WatchState::Broken(cause) => Some(empty(&format!("Cannot read {what}"), html! { (cause) })),
     }
 }
 
 /// Why no work at all can be read, if that is so.
 pub fn no_work(store: &Store) -> Option<Markup> {
     let readings = || store.work.iter().map(|(_, table)| &table.reading);
-    if store.rows().next().is_some() || !store.is_loading() && readings().any(|reading| *reading == Reading::Current) {
+    if store.rows().next().is_some() || !store.is_loading() && readings().any(|reading| *reading == WatchState::Current)
+    {
         return None;
     }
-    let telling = readings().find(|reading| !matches!(reading, Reading::Absent | Reading::Current));
-    match telling.unwrap_or(&Reading::Absent) {
-        Reading::Forbidden(cause) => {
+    let telling = readings().find(|reading| !matches!(reading, WatchState::Absent | WatchState::Current));
+    match telling.unwrap_or(&WatchState::Absent) {
+        WatchState::Forbidden(cause) => {
             let help =
                 html! { "If your rights are in another namespace, run " code { "muster ui -n NAME" } "." br; (cause) };
             Some(empty("You may not list work here", help))
@@ -100,12 +101,12 @@ pub fn no_work(store: &Store) -> Option<Markup> {
 
 /// What the list of work leaves out.
 pub fn gaps(store: &Store, now: Time) -> Markup {
-    let read = || store.work.iter().filter(|(_, table)| table.reading == Reading::Current || !table.rows.is_empty());
+    let read = || store.work.iter().filter(|(_, table)| table.reading == WatchState::Current || !table.rows.is_empty());
     let confined = Vec::from_iter(read().filter(|(_, table)| !table.namespace.is_empty()));
-    let forbidden = store.work.iter().filter(|(_, table)| matches!(table.reading, Reading::Forbidden(_)));
+    let forbidden = store.work.iter().filter(|(_, table)| matches!(table.reading, WatchState::Forbidden(_)));
     let forbidden = Vec::from_iter(forbidden.map(|(names, _)| kind_word(names)));
     html! {
-        (standstill(store, now))
+        (stale_banner(store, now))
         @if no_work(store).is_none() {
             (out_of_date(store, "broken", "Work", store.work.iter().map(|(_, table)| &table.reading)))
             @if let Some((_, table)) = confined.first() {

@@ -7,16 +7,16 @@ use muster_dialects::subtree::is_of_tree;
 use super::amounts::{Caveats, meter};
 use super::notices::{gaps, no_work, out_of_date, unknown_controller, unread};
 use super::parts::{card, count, empty, queue_address};
-use crate::app::report::queues::{Branch, Gauge, Origin, QueueTree};
+use crate::app::report::queues::{Origin, QueueNode, QueueTree, ResourceUsage};
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
-use crate::app::web::store::{DefaultQueue, NodeUse, Reading, Store};
+use crate::app::web::store::{DefaultQueue, NodeUse, Store, WatchState};
 
 /// Of more nodes, only the fullest are shown one by one.
 const NODES: usize = 60;
 
 /// What holds a queue's work back that its own meters do not show.
-fn limits(branch: &Branch) -> Vec<String> {
+fn limits(branch: &QueueNode) -> Vec<String> {
     let closed = branch.closed_by.iter().map(|by| format!("Admits nothing: {by} is {:?}", branch.state));
     // A row that has meters and no waiting work needs no repeat of its ancestors' rows.
     let is_told = branch.pending > 0 && branch.children.is_empty() || branch.resources.is_empty();
@@ -24,8 +24,8 @@ fn limits(branch: &Branch) -> Vec<String> {
     closed.chain(branch.limits_above().into_iter().chain(backend).filter(|_| is_told)).collect()
 }
 
-fn usage(branch: &Branch) -> Markup {
-    let caveats = |gauge: &Gauge| Caveats {
+fn usage(branch: &QueueNode) -> Markup {
+    let caveats = |gauge: &ResourceUsage| Caveats {
         is_partial: branch.partial,
         has_max_above: branch.inherited_limits.iter().any(|limit| limit.resource == gauge.resource),
     };
@@ -52,7 +52,7 @@ fn omissions(store: &Store, tree: &QueueTree) -> Vec<&'static str> {
     let is_assumed =
         store.default_queue == DefaultQueue::Assumed && all.iter().any(|one| one.origin == Origin::Default);
     let mut charged = store.rows().flat_map(|(.., row)| &row.charge).flat_map(|charge| &charge.queues);
-    let lacks_trees = store.subtrees.values().any(|table| matches!(table.reading, Reading::Forbidden(_)))
+    let lacks_trees = store.subtrees.values().any(|table| matches!(table.reading, WatchState::Forbidden(_)))
         && charged.any(|name| is_of_tree(name));
     let notes = [
         (
@@ -65,7 +65,7 @@ fn omissions(store: &Store, tree: &QueueTree) -> Vec<&'static str> {
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }
 
-fn queue(branch: &Branch) -> Markup {
+fn queue(branch: &QueueNode) -> Markup {
     let number = |number: u32| html! { @if branch.partial { "≥" } (count(number as usize)) };
     let (depth, last) = (branch.name.matches('.').count(), branch.name.rsplit('.').next().unwrap_or_default());
     html! {
@@ -106,8 +106,12 @@ fn queues(store: &Store) -> Markup {
 
 fn meters(used: &Resources, size: &Resources, with_pods: bool) -> Markup {
     let is_shown = |name| ["cpu", "memory"].contains(&name) || is_extended(name) || with_pods && name == PODS;
-    let gauge =
-        |name: &str, max| Gauge { resource: name.into(), used: used.get(name), max: Some(max), ..Gauge::default() };
+    let gauge = |name: &str, max| ResourceUsage {
+        resource: name.into(),
+        used: used.get(name),
+        max: Some(max),
+        ..ResourceUsage::default()
+    };
     html! { @for (name, max) in size.iter().filter(|(name, _)| is_shown(name)) { (meter(&gauge(name, max), Caveats::default())) } }
 }
 

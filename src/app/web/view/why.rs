@@ -7,7 +7,7 @@ use super::amounts::{amounts, exact};
 use super::parts::{ago, count};
 use crate::app::report::listing::EXACT_PLACES;
 use crate::app::report::text::age;
-use crate::app::report::why::{Answer, Cause, Other, Waiting};
+use crate::app::report::why::{Explanation, FailedPod, OtherWork, Waiting};
 use crate::app::web::detail::Detail;
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
@@ -15,7 +15,7 @@ use crate::app::web::stage::Stage;
 /// An answer that is older says so.
 const FRESH: Span = Span::seconds(10);
 
-fn other(who: &Other) -> Markup {
+fn other(who: &OtherWork) -> Markup {
     let address = Filter { search: who.name.clone(), namespace: who.namespace.clone(), ..Filter::default() }.address();
     html! {
         @if who.kind.is_empty() { (who.title()) } @else { a href=(address) { (who.title()) } }
@@ -85,7 +85,7 @@ fn waiting(waiting: &Waiting, is_whole: bool, now: Time) -> Markup {
     }
 }
 
-fn cause(cause: &Cause) -> Markup {
+fn cause(cause: &FailedPod) -> Markup {
     html! {
         p.words #why-cause {
             "Pod " b { (cause.pod) } " of " (cause.item) " failed first"
@@ -97,7 +97,7 @@ fn cause(cause: &Cause) -> Markup {
     }
 }
 
-fn answer(answer: &Answer, now: Time) -> Markup {
+fn answer(answer: &Explanation, now: Time) -> Markup {
     let holdups = answer.holdups.iter().map(|one| html! { (one.what) ": " b { (one.reason) } " " (one.message) });
     let remedies = answer.remedies.iter().map(|remedy| {
         html! { (remedy.text) @if let Some(command) = &remedy.command { code.excerpt { (command) } } }

@@ -5,7 +5,7 @@ use muster_api::Time;
 
 use super::amounts::amounts;
 use super::items::{items, logs};
-use super::notices::{out_of_date, stale, standstill, unknown_controller};
+use super::notices::{out_of_date, stale, stale_banner, unknown_controller};
 use super::parts::{ago, badge, card, empty, percent, queue_address};
 use super::why::why;
 use crate::app::report::Work;
@@ -13,7 +13,7 @@ use crate::app::report::text::age;
 use crate::app::web::detail::{Detail, SparkUi};
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
-use crate::app::web::store::{Reading, Store};
+use crate::app::web::store::{Store, WatchState};
 use crate::app::web::timeline::{Step, timeline};
 
 const EVENTS: usize = 50;
@@ -73,12 +73,12 @@ fn history(work: &Work, now: Time) -> Markup {
 }
 
 fn events(detail: &Detail, now: Time) -> Markup {
-    let all = detail.happenings();
+    let all = detail.all_events();
     let body = match &detail.events.reading {
-        Reading::Forbidden(cause) | Reading::Broken(cause) if all.is_empty() => {
+        WatchState::Forbidden(cause) | WatchState::Broken(cause) if all.is_empty() => {
             empty("Cannot read events", html! { (cause) })
         }
-        Reading::Loading => empty("Reading events…", html! {}),
+        WatchState::Loading => empty("Reading events…", html! {}),
         _ if all.is_empty() => empty("No events", html! { "A cluster usually keeps them for an hour." }),
         _ => html! {
             .scrolls { table.events {
@@ -113,9 +113,9 @@ fn absence(detail: &Detail) -> Markup {
     let (target, back) = (&detail.target, html! { a href="/work" { "See all work" } });
     let what = format!("{} {}", target.dialect.names().kind, target.name);
     match &detail.object.reading {
-        Reading::Loading => empty(&format!("Reading {what}…"), html! {}),
-        Reading::Forbidden(cause) => empty(&format!("You may not read {what}"), html! { (cause) }),
-        Reading::Broken(cause) => empty(&format!("Cannot read {what}"), html! { (cause) }),
+        WatchState::Loading => empty(&format!("Reading {what}…"), html! {}),
+        WatchState::Forbidden(cause) => empty(&format!("You may not read {what}"), html! { (cause) }),
+        WatchState::Broken(cause) => empty(&format!("Cannot read {what}"), html! { (cause) }),
         _ if detail.was_seen => empty(&format!("{what} has been deleted"), back),
         _ => {
             empty(&format!("There is no {what} in {}", target.namespace), html! { "It may have been deleted. " (back) })
@@ -133,7 +133,7 @@ pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
     };
     html! {
         main #main {
-            (standstill(store, now))
+            (stale_banner(store, now))
             (out_of_date(store, "broken", "This page", readings))
             @if let Some((pod, at)) = detail.unnoticed_end(now) {
                 (stale("unnoticed", "Its status is stale", html! {

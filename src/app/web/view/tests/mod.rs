@@ -8,7 +8,7 @@ use super::amounts::{Caveats, amount, exact, meter};
 use super::parts::count;
 use super::why::{place_in_line, shortfall};
 use super::wrapper::link;
-use crate::app::report::queues::Gauge;
+use crate::app::report::queues::ResourceUsage;
 
 /// Its text, with one space for each run of tags and spaces.
 fn words(markup: Markup) -> String {
@@ -19,7 +19,10 @@ fn words(markup: Markup) -> String {
 fn gauge(resource: &str, used: &str, guaranteed: Option<&str>, max: Option<&str>) -> Markup {
     let (used, guaranteed, max) = (quantity(used), guaranteed.map(quantity), max.map(quantity));
     let borrowed = guaranteed.map(|own| used.minus(own)).filter(|more| !more.is_zero());
-    meter(&Gauge { resource: resource.into(), used, guaranteed, max, borrowed, fair_share: None }, Caveats::default())
+    meter(
+        &ResourceUsage { resource: resource.into(), used, guaranteed, max, borrowed, fair_share: None },
+        Caveats::default(),
+    )
 }
 
 fn quantity(text: &str) -> Quantity {

@@ -6,10 +6,10 @@ use muster_workload::testing::raw;
 
 use super::words;
 use crate::app::report::Work;
-use crate::app::report::presence::Observer;
-use crate::app::web::detail::{Detail, Member, Target};
+use crate::app::report::controller_status::ControllerObserver;
+use crate::app::web::detail::{Detail, PodRow, Target};
 use crate::app::web::filter::Filter;
-use crate::app::web::store::{DefaultQueue, Outage, Reading, Row, Store};
+use crate::app::web::store::{DefaultQueue, Outage, Row, Store, WatchState};
 use crate::app::web::view::{overview, work, wrapper};
 
 const RUNNING: &str = "status: {state: Running, queue: root.default, request: {cpu: 1}, \
@@ -30,7 +30,7 @@ fn store(queues: &[&str], all: &[Work]) -> Store {
         store.work[0].1.apply(Event::Applied(one.object.clone()), |_| Some(Row::of(one)));
     }
     queues.iter().for_each(|queue| store.queues.apply(Event::Applied(raw(queue)), Some));
-    (store.work[0].1.reading, store.queues.reading) = (Reading::Current, Reading::Current);
+    (store.work[0].1.reading, store.queues.reading) = (WatchState::Current, WatchState::Current);
     Store { default_queue: DefaultQueue::On, ..store }
 }
 
@@ -38,7 +38,7 @@ fn detail(work: &Work) -> Detail {
     let target = Target { dialect: work.dialect.clone(), namespace: "n".into(), name: "a".into(), log: String::new() };
     let mut detail = Detail::new(target);
     detail.object.apply(Event::Applied(work.object.clone()), |_| Some(work.clone()));
-    (detail.object.reading, detail.pods.reading) = (Reading::Current, Reading::Current);
+    (detail.object.reading, detail.pods.reading) = (WatchState::Current, WatchState::Current);
     detail
 }
 
@@ -57,11 +57,11 @@ fn every_page_begins_with_since_when_no_controller_runs() {
     let spec = "{holderIdentity: a, leaseDurationSeconds: 12, renewTime: '1970-01-01T00:00:10Z'}";
     let lease = raw(&format!("{{metadata: {{namespace: system}}, spec: {spec}}}"));
     let mut store = store(&[], &[example("a", "", RUNNING)]);
-    store.controller = Some(Observer::default().look(Ok(&[lease]), &[], now()));
+    store.controller = Some(ControllerObserver::default().look(Ok(&[lease]), &[], now()));
     for page in every_page(&store) {
         assert!(page.starts_with("No controller has run since 1970-01-01T00:00:10Z (90s ago)"), "{page}");
     }
-    store.controller = Some(Observer::default().look(Err("forbidden"), &[], now()));
+    store.controller = Some(ControllerObserver::default().look(Err("forbidden"), &[], now()));
     for page in every_page(&store) {
         assert!(!page.contains("No controller") && page.ends_with("is not known: its Lease cannot be read: forbidden"));
     }
@@ -85,7 +85,7 @@ fn a_pod_that_ended_long_ago_and_still_counts_as_running_shows_the_status_to_be_
         let state = format!("{{terminated: {{exitCode: 7, finishedAt: '1970-01-01T00:{ended}Z'}}}}");
         let status = format!("{{phase: Failed, containerStatuses: [{{name: main, state: {state}}}]}}");
         let pod = raw(&format!("{{metadata: {{name: p}}, spec: {{containers: [{{name: main}}]}}, status: {status}}}"));
-        detail.pods.apply(Event::Applied(pod), Member::read);
+        detail.pods.apply(Event::Applied(pod), PodRow::read);
         words(wrapper(&store(&[], &[]), &detail, now()))
     };
     assert_has(&page(RUNNING, "01:00"), &["Its status is stale. Pod p ended 40s ago"]);
@@ -142,7 +142,7 @@ fn a_wrapper_that_is_being_deleted_is_not_shown_as_running() {
 fn one_who_may_not_list_pods_is_not_told_that_there_are_no_logs() {
     let mut detail = detail(&example("a", "", RUNNING));
     assert_has(&words(wrapper(&store(&[], &[]), &detail, now())), &["No logs"]);
-    detail.pods.reading = Reading::Forbidden("forbidden".into());
+    detail.pods.reading = WatchState::Forbidden("forbidden".into());
     let page = words(wrapper(&store(&[], &[]), &detail, now()));
     assert!(page.contains("You may not list its pods") && !page.contains("No logs"), "{page}");
 }

@@ -3,10 +3,10 @@
 use muster_api::{Span, WrapperSpec, marks};
 use serde_json::json;
 
-use super::{Draft, Examined};
+use super::{Draft, Validated};
 
 #[derive(Clone, Default, clap::Args)]
-pub struct Terms {
+pub struct QueueingFlags {
     /// The queue to wait in [default: the manifest's, or the namespace's, or root.default]
     #[arg(long, value_name = "NAME")]
     pub queue: Option<String>,
@@ -18,7 +18,7 @@ pub struct Terms {
     pub run_timeout: Option<Span>,
 }
 
-impl Terms {
+impl QueueingFlags {
     /// In a Wrapper's spec, and otherwise as annotations.
     pub fn apply(&self, draft: &mut Draft) {
         let is_native = draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
@@ -47,14 +47,14 @@ impl Terms {
     }
 
     /// A foreign spec's own field wins over an annotation.
-    pub fn hold(&self, examined: &Examined) -> Result<(), String> {
-        let spec = &examined.meaning.translation.spec;
-        let beaten = [
+    pub fn check_applied(&self, validated: &Validated) -> Result<(), String> {
+        let spec = &validated.meaning.translation.spec;
+        let overridden = [
             ("--queue", self.queue.is_some() && self.queue != spec.queue),
             ("--priority", self.priority.is_some() && self.priority != spec.priority),
             ("--run-timeout", self.run_timeout.is_some() && self.run_timeout != spec.timeouts.run),
         ];
-        match beaten.iter().find(|(_, is_beaten)| *is_beaten) {
+        match overridden.iter().find(|(_, is_overridden)| *is_overridden) {
             Some((flag, _)) => Err(format!("spec: it sets what {flag} would; change it there, or leave the flag out")),
             None => Ok(()),
         }

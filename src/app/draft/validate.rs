@@ -17,13 +17,13 @@ use super::{Draft, kind_of};
 /// Each is looked up in its file, so all of very many would take long.
 const MAX_WARNINGS: usize = 100;
 
-pub struct Examiner {
+pub struct Validator {
     pub settings: Settings,
     /// Those that are among the drafts, or were read from the cluster.
     pub config_maps: ConfigMaps,
 }
 
-pub struct Examined {
+pub struct Validated {
     pub dialect: Arc<dyn Dialect>,
     pub object: Raw,
     pub meaning: Meaning,
@@ -34,14 +34,14 @@ pub struct Examined {
 }
 
 /// An object that the work will lead to, near enough for a dry run.
-pub struct Planned {
+pub struct PlannedObject {
     /// Such as `item "train": `.
     pub subject: String,
     pub is_optional: bool,
     pub object: Value,
 }
 
-impl Examiner {
+impl Validator {
     pub fn new(settings: Settings, drafts: &[Draft]) -> Self {
         let maps = drafts.iter().filter(|draft| draft.kind().names() == ("", "ConfigMap"));
         let data = |draft: &Draft| json::read_tree("", &draft.object["data"]).unwrap_or_default();
@@ -93,7 +93,7 @@ impl Examiner {
     }
 
     /// `None` if it is no work. Of a schedule, one run is examined.
-    pub fn examine(&self, draft: &Draft, namespace: &str) -> Result<Option<Examined>, String> {
+    pub fn validate(&self, draft: &Draft, namespace: &str) -> Result<Option<Validated>, String> {
         if draft.name().is_empty() {
             return Err("metadata.name: is missing".into());
         }
@@ -108,13 +108,13 @@ impl Examiner {
         let Some(dialect) = self.dialect(draft) else {
             let in_template = |message: &String| message.replacen("spec.", "spec.template.", 1);
             let run =
-                self.examine(&Draft::new(schedule::sample_run(&object)?), namespace).map_err(|e| in_template(&e))?;
-            return Ok(run.map(|run| Examined { warnings: run.warnings.iter().map(in_template).collect(), ..run }));
+                self.validate(&Draft::new(schedule::sample_run(&object)?), namespace).map_err(|e| in_template(&e))?;
+            return Ok(run.map(|run| Validated { warnings: run.warnings.iter().map(in_template).collect(), ..run }));
         };
-        let (record, lacking) = (WrapperStatus::default(), self.lacking(draft));
+        let (record, missing_config_maps) = (WrapperStatus::default(), self.missing_config_maps(draft));
         // Only the controller knows which further kinds it allows.
         let (mut allowed, mut warnings) = (self.settings.allowed.clone(), Vec::new());
-        warnings.extend(lacking.iter().map(|name| {
+        warnings.extend(missing_config_maps.iter().map(|name| {
             format!("the ConfigMap {name} is not at hand, so its settings are left out here; add it with -f")
         }));
         let mut later_pods = Vec::new();
@@ -147,22 +147,23 @@ impl Examiner {
             let more = warnings.drain(MAX_WARNINGS..).count();
             warnings.push(format!("and {more} more"));
         }
-        Ok(Some(Examined { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
+        Ok(Some(Validated { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
     }
 
     /// Its items' objects, the pods that those make from a template file, and the same of items that are wrappers.
-    pub fn planned(&self, examined: &Examined) -> Vec<Planned> {
+    pub fn planned(&self, validated: &Validated) -> Vec<PlannedObject> {
         let mut all = Vec::new();
         let subject = |item: &str| format!("item {item:?}: ");
-        for (item, object) in examined.objects() {
+        for (item, object) in validated.objects() {
             let draft = Draft::new(object);
-            let inner = item.is_wrapper.then(|| self.examine(&draft, &examined.object.meta.namespace).ok()?).flatten();
-            all.push(Planned { subject: subject(&item.name), is_optional: item.optional, object: draft.object });
+            let inner =
+                item.is_wrapper.then(|| self.validate(&draft, &validated.object.meta.namespace).ok()?).flatten();
+            all.push(PlannedObject { subject: subject(&item.name), is_optional: item.optional, object: draft.object });
             let inner = inner.iter().flat_map(|inner| self.planned(inner));
-            all.extend(inner.map(|one| Planned { subject: subject(&item.name) + &one.subject, ..one }));
+            all.extend(inner.map(|one| PlannedObject { subject: subject(&item.name) + &one.subject, ..one }));
         }
-        let pods = examined.later_pods.iter().cloned();
-        all.extend(pods.map(|(item, object)| Planned { subject: subject(&item), is_optional: false, object }));
+        let pods = validated.later_pods.iter().cloned();
+        all.extend(pods.map(|(item, object)| PlannedObject { subject: subject(&item), is_optional: false, object }));
         all
     }
 
@@ -172,14 +173,14 @@ impl Examiner {
     }
 
     /// The ConfigMaps that shape it and are not at hand.
-    pub fn lacking(&self, draft: &Draft) -> Vec<String> {
+    pub fn missing_config_maps(&self, draft: &Draft) -> Vec<String> {
         let object = self.dialect(draft).zip(Self::stored(draft, "", "").ok());
         let names = object.into_iter().flat_map(|(dialect, object)| dialect.needs(&object));
         names.filter(|name| !self.config_maps.contains_key(name)).collect()
     }
 }
 
-impl Examined {
+impl Validated {
     /// Before a cluster's LimitRanges, RuntimeClasses and queue add to it.
     pub fn gang(&self) -> Gang {
         let setting = Setting {

@@ -9,11 +9,11 @@ use muster_workload::view::Raw;
 use super::Session;
 use crate::app::report::Work;
 
-const PAUSE: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Session {
     /// Shows the work to `look` until that breaks off, through outages of the API server. `None` once it is gone.
-    pub async fn follow<T>(
+    pub async fn poll<T>(
         &self,
         work: &Work,
         mut look: impl AsyncFnMut(&Work) -> ControlFlow<T>,
@@ -25,11 +25,11 @@ impl Session {
                         return Ok(Some(result));
                     }
                 }
-                Err(refusal) if refusal.is_passing() => {}
-                Err(refusal) if refusal.code != Some(404) => return Err(refusal.message),
+                Err(error) if error.is_transient() => {}
+                Err(error) if error.code != Some(404) => return Err(error.message),
                 _ => return Ok(None),
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }

@@ -11,14 +11,14 @@ use crate::app::client;
 use crate::app::client::watch;
 
 /// Dropping a watch drops its events too, so none arrives after `Unwatch`.
-pub struct Traffic {
+pub struct InFlight {
     client: kube::Client,
     watches: SelectAll<LocalBoxStream<'static, Input>>,
     handles: HashMap<Feed, AbortHandle>,
     pub calls: FuturesUnordered<LocalBoxFuture<'static, Input>>,
 }
 
-impl Traffic {
+impl InFlight {
     pub fn new(client: kube::Client) -> Self {
         Self { client, watches: SelectAll::new(), handles: HashMap::new(), calls: FuturesUnordered::new() }
     }

@@ -14,13 +14,13 @@ const MAX_PATH: usize = 512;
 const MAX_UNKNOWN: usize = 100;
 
 #[derive(Clone)]
-pub struct Part<'a> {
+pub struct Cursor<'a> {
     file: &'a str,
     path: String,
     tree: &'a Tree,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Cursor<'a> {
     pub fn root(file: &'a str, tree: &'a Tree) -> Self {
         Self { file, path: String::new(), tree }
     }
@@ -92,7 +92,7 @@ impl<'a> Part<'a> {
         let element = digits.parse().ok().and_then(|index| Some((digits, self.element(index)?)));
         let fields = self.fields().into_iter().flatten().filter(|(name, _)| starts(name));
         let step = element.or_else(|| fields.max_by_key(|(name, _)| name.len()));
-        step.map_or_else(|| self.clone(), |(name, part)| part.towards(&rest[name.len()..]))
+        step.map_or_else(|| self.clone(), |(name, cursor)| cursor.towards(&rest[name.len()..]))
     }
 
     /// `file:line`.
@@ -130,10 +130,10 @@ impl<'a> Part<'a> {
         };
         let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(self.tree.value(), &mut note));
         let value = read.map_err(|error| {
-            let step = |part: Self, segment: &Segment| match segment {
-                Segment::Seq { index } => part.element(*index).unwrap_or(part),
-                Segment::Map { key } => part.at(key),
-                Segment::Enum { .. } | Segment::Unknown => part,
+            let step = |cursor: Self, segment: &Segment| match segment {
+                Segment::Seq { index } => cursor.element(*index).unwrap_or(cursor),
+                Segment::Map { key } => cursor.at(key),
+                Segment::Enum { .. } | Segment::Unknown => cursor,
             };
             error.path().iter().fold(self.clone(), step).says(error.inner())
         })?;

@@ -9,7 +9,7 @@ use super::Work;
 
 /// One run of one container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Source {
+pub struct ContainerRun {
     pub namespace: String,
     pub pod: String,
     pub container: String,
@@ -28,12 +28,17 @@ fn must_have(what: &str, wanted: Option<&str>, known: BTreeSet<&str>) -> Result<
 }
 
 /// In the order of the pods, with init containers first.
-pub fn sources(work: &Work, pods: &[Raw], item: Option<&str>, container: Option<&str>) -> Result<Vec<Source>, String> {
+pub fn container_runs(
+    work: &Work,
+    pods: &[Raw],
+    item: Option<&str>,
+    container: Option<&str>,
+) -> Result<Vec<ContainerRun>, String> {
     must_have("item", item, work.items().iter().map(|item| item.name.as_str()).collect())?;
     let is_chosen = |pod: &&Raw| {
         item.is_none() || pod.meta.membership().and_then(|of| work.item_of(&of)).map(|its| its.name.as_str()) == item
     };
-    let (mut sources, mut names) = (Vec::new(), Vec::new());
+    let (mut container_runs, mut names) = (Vec::new(), Vec::new());
     for pod in pods.iter().filter(is_chosen) {
         let (object, meta) = (pod.read::<Value>()?, &pod.meta);
         let both = |part: &str, lists: [&str; 2]| {
@@ -47,7 +52,7 @@ pub fn sources(work: &Work, pods: &[Raw], item: Option<&str>, container: Option<
             let ends =
                 [&status["state"]["running"], &status["state"]["terminated"], &status["lastState"]["terminated"]];
             if ends.iter().any(|state| state.is_object()) && container.is_none_or(|wanted| wanted == name) {
-                sources.push(Source {
+                container_runs.push(ContainerRun {
                     namespace: meta.namespace.to_string(),
                     pod: meta.name.to_string(),
                     container: name.into(),
@@ -59,8 +64,8 @@ pub fn sources(work: &Work, pods: &[Raw], item: Option<&str>, container: Option<
         }
     }
     // While the work goes on, a pod that has the container may yet come.
-    if sources.is_empty() && work.summary().state.is_final() {
+    if container_runs.is_empty() && work.summary().state.is_final() {
         must_have("container", container, names.iter().map(String::as_str).collect())?;
     }
-    Ok(sources)
+    Ok(container_runs)
 }

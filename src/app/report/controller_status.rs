@@ -15,7 +15,7 @@ use super::text::age;
 const CLOCK_SLACK: Span = Span::seconds(20);
 
 /// A Deployment of Muster's controller.
-pub struct Controller {
+pub struct ControllerDeployment {
     pub namespace: String,
     pub name: String,
     pub account: String,
@@ -28,7 +28,7 @@ pub struct Controller {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Presence {
+pub enum ControllerStatus {
     Runs,
     Absent(Absence),
     /// With the reason.
@@ -52,7 +52,7 @@ impl Absence {
     }
 }
 
-impl Presence {
+impl ControllerStatus {
     /// `changes` are the times at which wrappers' records entered their states.
     pub fn given(self, mut changes: impl Iterator<Item = Time>) -> Self {
         match self {
@@ -74,12 +74,12 @@ struct Lease {
 
 /// Remembers earlier looks, so that a Lease is timed by this machine's clock once it has been seen.
 #[derive(Default)]
-pub struct Observer {
+pub struct ControllerObserver {
     leases: BTreeMap<SmolStr, Lease>,
     unready_since: Option<Time>,
 }
 
-impl Observer {
+impl ControllerObserver {
     fn read(&self, object: &Raw, now: Time) -> Option<(SmolStr, Lease)> {
         let spec = object.read::<Value>().ok()?["spec"].take();
         let renewed = Time::try_from(spec["renewTime"].as_str()?.to_owned()).ok()?;
@@ -94,34 +94,39 @@ impl Observer {
     }
 
     /// `leases` are those with the controller's name, or why they cannot be read.
-    pub fn look(&mut self, leases: Result<&[Raw], &str>, deployments: &[Controller], now: Time) -> Presence {
+    pub fn look(
+        &mut self,
+        leases: Result<&[Raw], &str>,
+        deployments: &[ControllerDeployment],
+        now: Time,
+    ) -> ControllerStatus {
         self.leases = leases.unwrap_or_default().iter().filter_map(|lease| self.read(lease, now)).collect();
         let ready = || deployments.iter().filter(|one| one.ready > 0);
         let unready = deployments.first().filter(|_| ready().next().is_none());
         self.unready_since = unready.map(|_| self.unready_since.unwrap_or(now));
         let is_led = self.leases.values().any(|lease| lease.is_held && now <= lease.heard + lease.duration);
         if is_led || ready().any(|one| !one.elects) {
-            return Presence::Runs;
+            return ControllerStatus::Runs;
         }
         let is_lease_used = deployments.is_empty() || deployments.iter().any(|one| one.elects);
         let last = self.leases.iter().max_by_key(|(_, lease)| lease.renewed).filter(|_| is_lease_used);
         if let Some((namespace, lease)) = last {
             let end = if lease.is_held { "has not been renewed" } else { "was given up" };
-            return Presence::Absent(Absence {
+            return ControllerStatus::Absent(Absence {
                 since: Some(lease.renewed),
                 evidence: format!("its Lease in namespace {namespace} {end}"),
                 refuted_after: lease.renewed + lease.duration,
             });
         }
         match (unready.zip(self.unready_since), leases) {
-            (Some((Controller { namespace, name, .. }, noticed)), _) => Presence::Absent(Absence {
+            (Some((ControllerDeployment { namespace, name, .. }, noticed)), _) => ControllerStatus::Absent(Absence {
                 since: None,
                 evidence: format!("its Deployment {namespace}/{name} has no ready replica"),
                 refuted_after: noticed,
             }),
-            _ if ready().next().is_some() => Presence::Runs,
-            (_, Ok(_)) => Presence::Unknown("there is no Lease, as with --no-leader-election".into()),
-            (_, Err(cause)) => Presence::Unknown(format!("its Lease cannot be read: {cause}")),
+            _ if ready().next().is_some() => ControllerStatus::Runs,
+            (_, Ok(_)) => ControllerStatus::Unknown("there is no Lease, as with --no-leader-election".into()),
+            (_, Err(cause)) => ControllerStatus::Unknown(format!("its Lease cannot be read: {cause}")),
         }
     }
 }
@@ -141,21 +146,30 @@ mod tests {
         [raw(&format!("{{metadata: {{name: muster, namespace: system}}, spec: {spec}}}"))]
     }
 
-    fn deployment(ready: u64, elects: bool) -> [Controller; 1] {
+    fn deployment(ready: u64, elects: bool) -> [ControllerDeployment; 1] {
         let (namespace, name, account) = ("system".into(), "muster".into(), "muster".into());
-        [Controller { namespace, name, account, replicas: 1, ready, lease_namespace: None, elects, unread_flags: None }]
+        [ControllerDeployment {
+            namespace,
+            name,
+            account,
+            replicas: 1,
+            ready,
+            lease_namespace: None,
+            elects,
+            unread_flags: None,
+        }]
     }
 
-    fn words(presence: Presence) -> String {
-        match presence {
-            Presence::Runs => "runs".into(),
-            Presence::Absent(absence) => format!("{}: {}", absence.headline(at(200)), absence.evidence),
-            Presence::Unknown(_) => "unknown".into(),
+    fn words(controller_status: ControllerStatus) -> String {
+        match controller_status {
+            ControllerStatus::Runs => "runs".into(),
+            ControllerStatus::Absent(absence) => format!("{}: {}", absence.headline(at(200)), absence.evidence),
+            ControllerStatus::Unknown(_) => "unknown".into(),
         }
     }
 
-    fn first_look(leases: Result<&[Raw], &str>, deployments: &[Controller]) -> Presence {
-        Observer::default().look(leases, deployments, at(200))
+    fn first_look(leases: Result<&[Raw], &str>, deployments: &[ControllerDeployment]) -> ControllerStatus {
+        ControllerObserver::default().look(leases, deployments, at(200))
     }
 
     #[test]
@@ -172,11 +186,15 @@ mod tests {
     #[test]
     fn a_lease_that_has_been_seen_is_timed_by_this_machines_clock() {
         for skew in [-500, 0, 500] {
-            let mut observer = Observer::default();
+            let mut observer = ControllerObserver::default();
             let mut look = |renewed: i64, now| observer.look(Ok(&lease("a", renewed + skew)), &[], at(now));
             look(1000, 1000);
-            assert_eq!([look(1002, 1003), look(1002, 1015)], [Presence::Runs, Presence::Runs], "{skew}");
-            assert!(matches!(look(1002, 1016), Presence::Absent(_)), "{skew}");
+            assert_eq!(
+                [look(1002, 1003), look(1002, 1015)],
+                [ControllerStatus::Runs, ControllerStatus::Runs],
+                "{skew}"
+            );
+            assert!(matches!(look(1002, 1016), ControllerStatus::Absent(_)), "{skew}");
         }
     }
 

@@ -10,23 +10,23 @@ use muster_engine::{Collection, Request, Sight, Snapshot, Source};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
-use super::session::Refusal;
-use super::{Session, deployed, discover};
+use super::session::ApiError;
+use super::{Session, deployment, discover};
 use crate::app::report::Work;
 
 const LIVE: (&str, &str) = ("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed");
 
 impl Session {
     /// Those of the cluster, with `true`. If that is forbidden, those of the session's namespace.
-    pub async fn widest(&self, of: &Collection, query: &[(&str, &str)]) -> Result<(Vec<Raw>, bool), Refusal> {
+    pub async fn list_visible(&self, of: &Collection, query: &[(&str, &str)]) -> Result<(Vec<Raw>, bool), ApiError> {
         match self.list(of, "", query).await {
-            Err(refusal) if refusal.code == Some(403) => Ok((self.list(of, &self.namespace, query).await?, false)),
+            Err(error) if error.code == Some(403) => Ok((self.list(of, &self.namespace, query).await?, false)),
             all => Ok((all?, true)),
         }
     }
 
     /// The same for work of every dialect.
-    pub async fn widest_work(&self) -> (Vec<Work>, bool) {
+    pub async fn visible_work(&self) -> (Vec<Work>, bool) {
         let mut all = self.work("", &[]).await;
         if !all.unread.is_empty() {
             all.work.retain(|work| work.object.meta.namespace != self.namespace);
@@ -55,7 +55,8 @@ async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight:
         let (all, ours) =
             (Collection::all(&served.api_version, &served.plural), [("labelSelector", marks::WRAPPER_UID)]);
         // Without its object, an item counts as it was booked.
-        let objects = if *has_pods { session.widest(&all, &ours).await.unwrap_or_default().0 } else { Vec::new() };
+        let objects =
+            if *has_pods { session.list_visible(&all, &ours).await.unwrap_or_default().0 } else { Vec::new() };
         Some(((kind.clone(), served), (Source::Items(kind.clone()), objects)))
     };
     let reads = Vec::from_iter(kinds.iter().map(read));
@@ -84,7 +85,7 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
 }
 
 /// `candidates` are not in the cluster, and are taken to wait beside what is. Each needs its namespace and a UID.
-pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, String> {
+pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, String> {
     let core = |plural| Collection::all("v1", plural);
     let sources = [
         (Source::Queues, Collection::of(&QueueSpec::NAMES), "no queue's limit is shown"),
@@ -98,13 +99,13 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
     ];
     let lists = join_all(sources.iter().map(|(source, of, _)| async move {
         match source {
-            Source::Pods => session.widest(of, &[LIVE]).await,
-            Source::LimitRanges | Source::Quotas => session.widest(of, &[]).await,
+            Source::Pods => session.list_visible(of, &[LIVE]).await,
+            Source::LimitRanges | Source::Quotas => session.list_visible(of, &[]).await,
             Source::Namespaces => match session.list(of, "", &[]).await {
                 // A tenant may read its own, which decides its default queue and the queues that it may use.
-                Err(refusal) if refusal.code == Some(403) => {
+                Err(error) if error.code == Some(403) => {
                     let own = session.call(Request::get(of.object_path("", &session.namespace))).await;
-                    Ok((vec![own.map_err(|_| refusal)?], false))
+                    Ok((vec![own.map_err(|_| error)?], false))
                 }
                 all => Ok((all?, true)),
             },
@@ -112,7 +113,7 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
         }
     }));
     let (lists, (mut work, has_all_work), (controllers, mut options)) =
-        tokio::join!(lists, session.widest_work(), deployed::controllers(session));
+        tokio::join!(lists, session.visible_work(), deployment::controllers(session));
     let has_flags = matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
     let mut sight = Sight { has_nodes: true, has_all_work, has_flags, ..Sight::default() };
     for ((source, of, loss), list) in sources.into_iter().zip(lists) {
@@ -121,11 +122,11 @@ pub async fn survey(session: &Session, candidates: &[Work]) -> Result<Snapshot, 
         sight.has_all_work &= is_whole || source != Source::Pods;
         match list {
             Ok((objects, _)) => sight.objects.push((source, objects)),
-            Err(Refusal { code: Some(403), .. }) if loss.is_empty() => {}
-            Err(Refusal { code: Some(403), .. }) => {
+            Err(ApiError { code: Some(403), .. }) if loss.is_empty() => {}
+            Err(ApiError { code: Some(403), .. }) => {
                 sight.unseen.push(format!("you may not list {}, so {loss}", of.plural))
             }
-            Err(refusal) => return Err(format!("cannot list {}: {refusal}", of.plural)),
+            Err(error) => return Err(format!("cannot list {}: {error}", of.plural)),
         }
     }
     if !sight.has_all_work {

@@ -12,38 +12,38 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::sleep;
 
-use super::detail::{Detail, LOG_LINES, Log, Member, Target};
-use super::feeds::{Feeder, PAUSE, by_fields};
-use super::state::App;
-use super::store::{Reading, Store};
+use super::detail::{Detail, LOG_LINES, Log, PodRow, Target};
+use super::state::Dashboard;
+use super::store::{Store, WatchState};
+use super::watches::{RETRY_DELAY, TableWatcher, by_fields};
 use crate::app::client::watch::Selectors;
 use crate::app::client::{Session, log_lines, why};
 use crate::app::report::Work;
 
 /// A longer line of a log is broken.
 const LINE_BYTES: u64 = 4096;
-const ANSWER_LIFE: Duration = Duration::from_secs(5);
+const MIN_CACHE_TIME: Duration = Duration::from_secs(5);
 /// An answer reads the whole cluster, so one that took long is kept this many times as long.
-const ANSWER_REST: u32 = 10;
+const CACHE_TIME_FACTOR: u32 = 10;
 
-pub struct Following {
+pub struct DetailWatch {
     pub detail: Receiver<Detail>,
     task: JoinHandle<()>,
 }
 
-impl Following {
-    pub fn start(app: Arc<App>, target: Target) -> Self {
+impl DetailWatch {
+    pub fn start(dashboard: Arc<Dashboard>, target: Target) -> Self {
         let sender = Sender::new(Detail::new(target.clone()));
         let detail = sender.subscribe();
         let task = tokio::spawn(async move {
             let is_reachable = |store: &Store| store.outage.is_none().then_some(());
-            whenever(&app.store, is_reachable, |()| follow(&app, &target, &sender)).await;
+            whenever(&dashboard.store, is_reachable, |()| follow(&dashboard, &target, &sender)).await;
         });
         Self { detail, task }
     }
 }
 
-impl Drop for Following {
+impl Drop for DetailWatch {
     fn drop(&mut self) {
         self.task.abort();
     }
@@ -71,20 +71,20 @@ async fn whenever<State, Key: Clone + PartialEq, Job: Future<Output = ()>>(
     }
 }
 
-async fn follow(app: &Arc<App>, target: &Target, detail: &Sender<Detail>) {
+async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Detail>) {
     detail.send_modify(Detail::outdate);
-    let (feeder, namespace) = (&Feeder(&app.session.client, detail), &[target.namespace.as_str()]);
+    let (watcher, namespace) = (&TableWatcher(&dashboard.session.client, detail), &[target.namespace.as_str()]);
     let own = (Collection::of(target.dialect.names()), by_fields(format!("metadata.name={}", target.name)));
     let events = |fields: String| (Collection::all("v1", "events"), by_fields(fields));
-    let happening = |object: Raw| object.read().ok();
+    let read_event = |object: Raw| object.read().ok();
     let owners = |detail: &Detail| detail.work().map(Work::pod_selector);
     let pods = |selector: String| {
         let theirs = Selectors { labels: Some(selector), fields: None };
-        feeder.fill((Collection::all("v1", "pods"), theirs), namespace, |detail| &mut detail.pods, Member::read)
+        watcher.fill((Collection::all("v1", "pods"), theirs), namespace, |detail| &mut detail.pods, PodRow::read)
     };
     let own_events = |uid: Uid| {
         detail.send_modify(|detail| detail.was_seen = true);
-        feeder.fill(events(format!("involvedObject.uid={uid}")), namespace, |detail| &mut detail.events, happening)
+        watcher.fill(events(format!("involvedObject.uid={uid}")), namespace, |detail| &mut detail.events, read_event)
     };
     let uid = |detail: &Detail| Some(detail.work()?.object.meta.uid.clone());
     let question = |detail: &Detail| {
@@ -92,29 +92,30 @@ async fn follow(app: &Arc<App>, target: &Target, detail: &Sender<Detail>) {
         Some((work.object.meta.uid.clone(), work.summary().state, work.summary().reason))
     };
     tokio::join!(
-        feeder.fill(own, namespace, |detail| &mut detail.object, |object| Some(Work::new(&target.dialect, object))),
-        feeder.fill(events("type=Warning".into()), namespace, |detail| &mut detail.warnings, happening),
+        watcher.fill(own, namespace, |detail| &mut detail.object, |object| Some(Work::new(&target.dialect, object))),
+        watcher.fill(events("type=Warning".into()), namespace, |detail| &mut detail.warnings, read_event),
         whenever(detail, owners, pods),
         whenever(detail, uid, own_events),
-        whenever(detail, question, |_| answer(app, detail)),
-        whenever(detail, Detail::log_source, |source| log(app, &target.namespace, source, detail)),
+        whenever(detail, question, |_| answer(dashboard, detail)),
+        whenever(detail, Detail::log_source, |source| log(dashboard, &target.namespace, source, detail)),
     );
 }
 
 /// On a thread of its own, since it plans the whole cluster's admissions. One runs at a time.
-async fn answer(app: &Arc<App>, detail: &Sender<Detail>) {
+async fn answer(dashboard: &Arc<Dashboard>, detail: &Sender<Detail>) {
     loop {
         let Some(work) = detail.borrow().work().cloned() else { return };
-        let (app, runtime) = (app.clone(), Handle::current());
+        let (dashboard, runtime) = (dashboard.clone(), Handle::current());
         let worked_out = spawn_blocking(move || {
-            let mut last = app.last_answer.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last = dashboard.last_answer.lock().unwrap_or_else(PoisonError::into_inner);
             let (meta, began) = (&work.object.meta, Instant::now());
             let key = (meta.uid.clone(), meta.version());
             last.take_if(|(known, until, _)| *known != key || *until <= began);
             let entry = last.get_or_insert_with(|| {
-                let session = Session { client: app.session.client.clone(), namespace: meta.namespace.to_string() };
+                let session =
+                    Session { client: dashboard.session.client.clone(), namespace: meta.namespace.to_string() };
                 let answer = runtime.block_on(why(&session, &work));
-                (key, Instant::now() + ANSWER_LIFE.max(began.elapsed() * ANSWER_REST), Arc::new(answer))
+                (key, Instant::now() + MIN_CACHE_TIME.max(began.elapsed() * CACHE_TIME_FACTOR), Arc::new(answer))
             });
             entry.clone()
         });
@@ -124,12 +125,12 @@ async fn answer(app: &Arc<App>, detail: &Sender<Detail>) {
     }
 }
 
-async fn read_log(app: &App, namespace: &str, source: &str, detail: &Sender<Detail>) -> Result<(), String> {
+async fn read_log(dashboard: &Dashboard, namespace: &str, source: &str, detail: &Sender<Detail>) -> Result<(), String> {
     let (pod, container) = source.split_once('/').unwrap_or_default();
     let (container, tail_lines) = (Some(container.to_owned()), Some(LOG_LINES as i64));
     let parameters = LogParams { container, tail_lines, follow: true, ..LogParams::default() };
-    let mut lines = log_lines(&app.session.client, (namespace, pod), &parameters, LINE_BYTES).await?;
-    detail.send_modify(|detail| detail.log.reading = Reading::Current);
+    let mut lines = log_lines(&dashboard.session.client, (namespace, pod), &parameters, LINE_BYTES).await?;
+    detail.send_modify(|detail| detail.log.reading = WatchState::Current);
     for number in 0.. {
         let Some(line) = lines.try_next().await? else { break };
         detail.send_modify(|Detail { log, .. }| {
@@ -141,16 +142,16 @@ async fn read_log(app: &App, namespace: &str, source: &str, detail: &Sender<Deta
 }
 
 /// Until the pod has ended, since a container may start late, or again.
-async fn log(app: &App, namespace: &str, source: String, detail: &Sender<Detail>) {
-    let is_over = |one: &Member| !one.pod.is_live() && one.logs().any(|log| log == source);
+async fn log(dashboard: &Dashboard, namespace: &str, source: String, detail: &Sender<Detail>) {
+    let is_over = |one: &PodRow| !one.pod.is_live() && one.logs().any(|log| log == source);
     detail.send_modify(|detail| detail.log = Log { source: source.clone(), ..Log::default() });
     loop {
         let was_over = detail.borrow().pods.rows.values().any(is_over);
-        match read_log(app, namespace, &source, detail).await {
+        match read_log(dashboard, namespace, &source, detail).await {
             Ok(()) if was_over => return,
             Ok(()) => {}
-            Err(cause) => detail.send_modify(|detail| detail.log.reading = Reading::Broken(cause)),
+            Err(cause) => detail.send_modify(|detail| detail.log.reading = WatchState::Broken(cause)),
         }
-        sleep(PAUSE).await;
+        sleep(RETRY_DELAY).await;
     }
 }

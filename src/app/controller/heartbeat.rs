@@ -6,11 +6,11 @@ use muster_engine::Handover;
 use tokio::time::Instant;
 
 /// The engine's thread wakes at least this often.
-pub const BEAT: Duration = Duration::from_secs(1);
-const STALL: Duration = Duration::from_secs(60);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+const LIVENESS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
-pub struct Pulse {
+pub struct Heartbeat {
     pub at: Instant,
     pub is_ready: bool,
     /// Why not.
@@ -20,7 +20,7 @@ pub struct Pulse {
     pub has_stopped: bool,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn first() -> Self {
         let trouble = "it is starting".into();
         Self { at: Instant::now(), is_ready: false, trouble, handover: Handover::new(), has_stopped: false }
@@ -28,6 +28,10 @@ impl Pulse {
 
     pub fn check_alive(&self) -> Result<(), String> {
         let silence = self.at.elapsed();
-        if silence < STALL { Ok(()) } else { Err(format!("the engine has not run for {} s", silence.as_secs())) }
+        if silence < LIVENESS_TIMEOUT {
+            Ok(())
+        } else {
+            Err(format!("the engine has not run for {} s", silence.as_secs()))
+        }
     }
 }

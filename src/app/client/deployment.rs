@@ -6,10 +6,10 @@ use muster_workload::view::Raw;
 use serde_json::Value;
 
 use super::Session;
-use super::session::Refusal;
+use super::session::ApiError;
 use crate::app::install::NAME;
 use crate::app::options::{ControllerFlags, Options};
-use crate::app::report::presence::Controller;
+use crate::app::report::controller_status::ControllerDeployment;
 
 #[derive(Parser)]
 struct Flags {
@@ -18,7 +18,7 @@ struct Flags {
 }
 
 /// With its options, or why its flags cannot be read. `None` if the Deployment runs something else.
-fn read(deployment: &Raw) -> Option<(Controller, Option<Options>)> {
+fn read(deployment: &Raw) -> Option<(ControllerDeployment, Option<Options>)> {
     let object: Value = deployment.read().ok()?;
     let pod = &object["spec"]["template"]["spec"];
     let words = pod["containers"].as_array()?.iter().find_map(|container| {
@@ -28,7 +28,7 @@ fn read(deployment: &Raw) -> Option<(Controller, Option<Options>)> {
     })?;
     let flags = Flags::try_parse_from(words).map(|flags| flags.arguments);
     let process = flags.as_ref().ok().map(|flags| &flags.process);
-    let controller = Controller {
+    let controller = ControllerDeployment {
         namespace: deployment.meta.namespace.to_string(),
         name: deployment.meta.name.to_string(),
         account: pod["serviceAccountName"].as_str().unwrap_or("default").to_owned(),
@@ -42,13 +42,13 @@ fn read(deployment: &Raw) -> Option<(Controller, Option<Options>)> {
 }
 
 /// The Deployments of the controller, and the options of the first. The defaults stand in where there is none to read.
-pub async fn controllers(session: &Session) -> (Result<Vec<Controller>, Refusal>, Options) {
+pub async fn controllers(session: &Session) -> (Result<Vec<ControllerDeployment>, ApiError>, Options) {
     let (deployments, label) = (Collection::all("apps/v1", "deployments"), format!("app.kubernetes.io/name={NAME}"));
     match session.list(&deployments, "", &[("labelSelector", &label)]).await {
         Ok(found) => {
             let (controllers, options): (Vec<_>, Vec<_>) = found.iter().filter_map(read).unzip();
             (Ok(controllers), options.into_iter().flatten().next().unwrap_or_default())
         }
-        Err(refusal) => (Err(refusal), Options::default()),
+        Err(error) => (Err(error), Options::default()),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use muster_api::{Span, State};
 
 use super::flags::Targets;
-use super::logs::{Choice, Streams};
+use super::logs::{LogFilter, Streams};
 use super::output;
 use crate::app::client::{Connection, Found, Session, runtime};
 use crate::app::report::Work;
@@ -29,7 +29,7 @@ pub struct Arguments {
 
 async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Result<(), String> {
     let (meta, name, mut told) = (&work.object.meta, work.reference(), String::new());
-    let mut streams = follow.then(|| Streams::new(Choice::default()));
+    let mut streams = follow.then(|| Streams::new(LogFilter::default()));
     let look = async |work: &Work| {
         let line = format!("{} {}", meta.name, work.summary().line());
         if line != told {
@@ -42,13 +42,13 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
             output::warn(&format!("its logs are not followed: {cause}"));
             streams = None;
         }
-        work.arrival(goal).map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        work.reached(goal).map_or(ControlFlow::Continue(()), ControlFlow::Break)
     };
-    let arrival = session.follow(work, look).await?;
+    let reached = session.poll(work, look).await?;
     if let Some(streams) = streams {
         streams.finish().await;
     }
-    match arrival {
+    match reached {
         Some(Ok(())) => Ok(()),
         Some(Err(State::Failed)) => Err(format!("{name} has failed; see muster why -n {} {name}", meta.namespace)),
         Some(Err(state)) => Err(format!("{name} is {state:?}, and so will not be {goal:?}")),
@@ -57,7 +57,7 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
 }
 
 /// Fails unless all of it gets there.
-pub async fn attend(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), String> {
+pub async fn wait_for_all(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), String> {
     let results = futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
     output::all_of(results)
 }
@@ -74,16 +74,16 @@ pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Argum
             return Err("there is no such work to wait for".into());
         }
         // With no time at all, what has been read already decides.
-        if *timeout == Some(Span::ZERO) && work.iter().any(|work| work.arrival(*goal).is_none()) {
-            output::complain(&format!("it is not {goal:?} yet"));
+        if *timeout == Some(Span::ZERO) && work.iter().any(|work| work.reached(*goal).is_none()) {
+            output::error(&format!("it is not {goal:?} yet"));
             return Ok(TIMED_OUT.into());
         }
         let limit = timeout.filter(|limit| *limit > Span::ZERO);
-        let patience = limit.map_or(Duration::MAX, |limit| Duration::from_millis(limit.as_millis().unsigned_abs()));
-        match tokio::time::timeout(patience, attend(&session, work, *goal, false)).await {
+        let time_limit = limit.map_or(Duration::MAX, |limit| Duration::from_millis(limit.as_millis().unsigned_abs()));
+        match tokio::time::timeout(time_limit, wait_for_all(&session, work, *goal, false)).await {
             Ok(result) => result.map(|()| ExitCode::SUCCESS),
             Err(_) => {
-                output::complain(&format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
+                output::error(&format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
                 Ok(TIMED_OUT.into())
             }
         }

@@ -13,28 +13,28 @@ use serde::de::IgnoredAny;
 use tokio::sync::watch::Sender;
 use tokio::time::{sleep, timeout};
 
-use super::state::App;
+use super::state::Dashboard;
 use super::store::{DefaultQueue, Outage, Row, Store, Table};
 use crate::app::client::watch::{self, Selectors};
-use crate::app::client::{Refusal, deployed};
+use crate::app::client::{ApiError, deployment};
 use crate::app::report::Work;
-use crate::app::report::presence::Observer;
+use crate::app::report::controller_status::ControllerObserver;
 
-pub const PAUSE: Duration = Duration::from_secs(3);
+pub const RETRY_DELAY: Duration = Duration::from_secs(3);
 /// Rights and CRDs seldom change.
-const LONG_PAUSE: Duration = Duration::from_secs(30);
+const LONG_RETRY_DELAY: Duration = Duration::from_secs(30);
 /// The controller's Deployments are read once for so many reads of its Lease.
 const LOOKS_PER_DEPLOYMENT: u32 = 5;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Keeps tables of a state current.
-pub struct Feeder<'a, State>(pub &'a Client, pub &'a Sender<State>);
+pub struct TableWatcher<'a, State>(pub &'a Client, pub &'a Sender<State>);
 
 pub fn by_fields(fields: impl Into<String>) -> Selectors {
     Selectors { fields: Some(fields.into()), labels: None }
 }
 
-impl<State> Feeder<'_, State> {
+impl<State> TableWatcher<'_, State> {
     /// Never ends. `namespaces` are tried in turn, until one is not forbidden.
     pub async fn fill<T>(
         &self,
@@ -66,7 +66,7 @@ impl<State> Feeder<'_, State> {
                 }
                 if code != Some(403) || Some(namespace) == namespaces.last() {
                     state.send_modify(|state| table(state).apply(Event::Failed { code, message }, &keep));
-                    sleep(if matches!(code, Some(403 | 404)) { LONG_PAUSE } else { PAUSE }).await;
+                    sleep(if matches!(code, Some(403 | 404)) { LONG_RETRY_DELAY } else { RETRY_DELAY }).await;
                     break;
                 }
             }
@@ -75,92 +75,93 @@ impl<State> Feeder<'_, State> {
 }
 
 /// A read that has failed tells nothing new.
-fn default_queue(known: DefaultQueue, refusal: Option<&Refusal>, is_off: bool) -> DefaultQueue {
-    match refusal {
+fn default_queue(known: DefaultQueue, error: Option<&ApiError>, is_off: bool) -> DefaultQueue {
+    match error {
         None if is_off => DefaultQueue::Off,
         None => DefaultQueue::On,
-        Some(Refusal { code: Some(403), .. }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
+        Some(ApiError { code: Some(403), .. }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
         Some(_) => known,
     }
 }
 
-async fn follow_controller(app: &App) {
-    let mut observer = Observer::default();
+async fn follow_controller(dashboard: &Dashboard) {
+    let mut observer = ControllerObserver::default();
     loop {
-        let (deployments, options) = deployed::controllers(&app.session).await;
-        let refusal = deployments.as_ref().err();
-        app.store.send_modify(|store| {
-            store.default_queue = default_queue(store.default_queue, refusal, options.no_default_queue);
+        let (deployments, options) = deployment::controllers(&dashboard.session).await;
+        let error = deployments.as_ref().err();
+        dashboard.store.send_modify(|store| {
+            store.default_queue = default_queue(store.default_queue, error, options.no_default_queue);
         });
-        for _ in 0..if refusal.is_some_and(Refusal::is_passing) { 1 } else { LOOKS_PER_DEPLOYMENT } {
-            let leases = app.session.leases().await;
-            let leases = leases.as_deref().map_err(|refusal| refusal.message.as_str());
+        for _ in 0..if error.is_some_and(ApiError::is_transient) { 1 } else { LOOKS_PER_DEPLOYMENT } {
+            let leases = dashboard.session.leases().await;
+            let leases = leases.as_deref().map_err(|error| error.message.as_str());
             let deployments = deployments.as_deref().unwrap_or_default();
-            let presence = observer.look(leases, deployments, jiff::Timestamp::now().into());
-            app.store.send_modify(|store| store.controller = Some(presence));
-            sleep(PAUSE).await;
+            let controller_status = observer.look(leases, deployments, jiff::Timestamp::now().into());
+            dashboard.store.send_modify(|store| store.controller = Some(controller_status));
+            sleep(RETRY_DELAY).await;
         }
     }
 }
 
-async fn fill_all(app: &App, namespace: &str) {
-    let (feeder, own, all) = (Feeder(&app.session.client, &app.store), &[namespace, &app.session.namespace], &[""]);
+async fn fill_all(dashboard: &Dashboard, namespace: &str) {
+    let (watcher, own, all) =
+        (TableWatcher(&dashboard.session.client, &dashboard.store), &[namespace, &dashboard.session.namespace], &[""]);
     let whole = |names| (Collection::of(names), Selectors::default());
     let nodes = (Collection::all("v1", "nodes"), Selectors::default());
     let pods = (Collection::all("v1", "pods"), by_fields("status.phase!=Succeeded,status.phase!=Failed"));
-    let seat = |object| {
+    let node_and_requests = |object| {
         let pod = Pod::read(&object, None).ok()?;
         Some((pod.node?, pod.footprint.requests().clone()))
     };
     let subtrees = subtree::NAMES
         .iter()
-        .map(|names| feeder.fill(whole(names), all, |store| store.subtrees.entry(names.group).or_default(), Some));
-    let work = app.dialects.iter().enumerate().map(|(index, dialect)| {
+        .map(|names| watcher.fill(whole(names), all, |store| store.subtrees.entry(names.group).or_default(), Some));
+    let work = dashboard.dialects.iter().enumerate().map(|(index, dialect)| {
         let row = |object| Some(Row::of(&Work::new(dialect, object)));
-        feeder.fill(whole(dialect.names()), own, move |store| &mut store.work[index].1, row)
+        watcher.fill(whole(dialect.names()), own, move |store| &mut store.work[index].1, row)
     });
     tokio::join!(
-        feeder.fill(whole(&QueueSpec::NAMES), all, |store| &mut store.queues, Some),
-        feeder.fill(nodes, all, |store| &mut store.nodes, |object| Node::read(&object).ok()),
-        feeder.fill(pods, all, |store| &mut store.pods, seat),
+        watcher.fill(whole(&QueueSpec::NAMES), all, |store| &mut store.queues, Some),
+        watcher.fill(nodes, all, |store| &mut store.nodes, |object| Node::read(&object).ok()),
+        watcher.fill(pods, all, |store| &mut store.pods, node_and_requests),
         join_all(subtrees),
         join_all(work),
-        follow_controller(app),
+        follow_controller(dashboard),
     );
 }
 
 /// A watch over a dead connection is only quiet, and one whose credential has expired goes on until it ends. So the API
 /// server is asked for a sign of life.
-async fn outage(app: &App) -> Option<Outage> {
-    sleep(PAUSE).await;
+async fn outage(dashboard: &Dashboard) -> Option<Outage> {
+    sleep(RETRY_DELAY).await;
     let since = jiff::Timestamp::now().into();
-    match timeout(DEADLINE, app.session.call::<IgnoredAny>(Request::get("/version".into()))).await {
+    match timeout(DEADLINE, dashboard.session.call::<IgnoredAny>(Request::get("/version".into()))).await {
         // Listing everything again would not help with the other refusals, and would add to the load behind a 429.
-        Ok(Err(Refusal { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
+        Ok(Err(ApiError { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
         Ok(_) => None,
         Err(_) => Some(Outage { since, code: None, message: format!("no answer within {DEADLINE:?}") }),
     }
 }
 
-pub async fn run(app: &App, namespace: &str) -> ! {
+pub async fn run(dashboard: &Dashboard, namespace: &str) -> ! {
     loop {
         let first = async {
             loop {
-                if let Some(first) = outage(app).await {
+                if let Some(first) = outage(dashboard).await {
                     return first;
                 }
             }
         };
         let first = tokio::select! {
-            () = fill_all(app, namespace) => continue,
+            () = fill_all(dashboard, namespace) => continue,
             first = first => first,
         };
         let (since, mut latest) = (first.since, Some(first));
         while let Some(one) = latest {
-            app.store.send_modify(|store| store.outage = Some(Outage { since, ..one }));
-            latest = outage(app).await;
+            dashboard.store.send_modify(|store| store.outage = Some(Outage { since, ..one }));
+            latest = outage(dashboard).await;
         }
-        app.store.send_modify(Store::resume);
+        dashboard.store.send_modify(Store::resume);
     }
 }
 
@@ -171,7 +172,7 @@ mod tests {
 
     #[test]
     fn a_failed_read_of_the_flags_does_not_bring_the_default_queue_back() {
-        let refused = |known, code| default_queue(known, Some(&Refusal { code, message: String::new() }), false);
+        let refused = |known, code| default_queue(known, Some(&ApiError { code, message: String::new() }), false);
         assert_eq!([default_queue(On, None, true), default_queue(Off, None, false)], [Off, On]);
         assert_eq!([None, Some(401), Some(403), Some(503)].map(|code| refused(Off, code)), [Off; 4]);
         assert_eq!([Some(503), Some(403)].map(|code| refused(Unread, code)), [Unread, Assumed]);

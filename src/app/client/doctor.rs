@@ -9,8 +9,8 @@ use muster_dialects::subtree;
 use muster_engine::{Collection, Request, policy};
 use serde_json::{Value, json};
 
-use super::session::Refusal;
-use super::{Session, deployed};
+use super::session::ApiError;
+use super::{Session, deployment};
 use crate::app::install;
 use crate::app::install::{Definition, NAME};
 use crate::app::report::Right;
@@ -21,11 +21,10 @@ const REVIEWS_AT_ONCE: usize = 16;
 
 /// With what the tree lacks for want of rights.
 pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTree, Option<String>), String> {
-    let queues =
-        session.list(&Collection::of(&QueueSpec::NAMES), "", &[]).await.map_err(|refusal| match refusal.code {
-            Some(404) => "the cluster has no Queues: Muster is not installed; see muster doctor".into(),
-            _ => format!("cannot list the Queues: {refusal}"),
-        })?;
+    let queues = session.list(&Collection::of(&QueueSpec::NAMES), "", &[]).await.map_err(|error| match error.code {
+        Some(404) => "the cluster has no Queues: Muster is not installed; see muster doctor".into(),
+        _ => format!("cannot list the Queues: {error}"),
+    })?;
     let mut subtrees = Vec::new();
     for names in &subtree::NAMES {
         subtrees.extend(session.list(&Collection::of(names), "", &[]).await.unwrap_or_default());
@@ -33,30 +32,30 @@ pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTr
     let tree = QueueTree::new(&queues, &subtrees, [], has_default);
     let uncounted = tree.all().into_iter().find(|one| matches!(one.origin, Origin::Default | Origin::QuotaSubtree));
     let Some(name) = uncounted.map(|branch| branch.name.clone()) else { return Ok((tree, None)) };
-    let (work, is_all) = session.widest_work().await;
+    let (work, is_all) = session.visible_work().await;
     let unseen =
         format!("you may not list work in all namespaces, so {name} counts only that of {}", session.namespace);
     Ok((QueueTree::new(&queues, &subtrees, &work, has_default).marked(is_all), (!is_all).then_some(unseen)))
 }
 
-fn unlisted(plural: &str, refusal: &Refusal) -> String {
-    match refusal.code {
+fn unlisted(plural: &str, error: &ApiError) -> String {
+    match error.code {
         Some(403) => format!("you may not list {plural} in the whole cluster"),
-        _ => format!("cannot list {plural}: {refusal}"),
+        _ => format!("cannot list {plural}: {error}"),
     }
 }
 
 async fn values(session: &Session, version: &str, plural: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, String> {
     let objects = session.list(&Collection::all(version, plural), "", query).await;
-    let objects = objects.map_err(|refusal| unlisted(plural, &refusal))?;
+    let objects = objects.map_err(|error| unlisted(plural, &error))?;
     objects.iter().map(|object| object.read()).collect()
 }
 
-async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, Refusal> {
+async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, ApiError> {
     let path = Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions").object_path("", &wanted.name);
     let found = match session.call(Request::get(path)).await {
         // Anyone may ask which kinds are served.
-        Err(Refusal { code: Some(403), .. }) => {
+        Err(ApiError { code: Some(403), .. }) => {
             let spec = &wanted.object["spec"];
             let [group, version] =
                 [&spec["group"], &spec["versions"][0]["name"]].map(|word| word.as_str().unwrap_or_default());
@@ -67,7 +66,7 @@ async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, 
         }
         found => found.map(Installed::As),
     };
-    found.or_else(|refusal| if refusal.code == Some(404) { Ok(Installed::No) } else { Err(refusal) })
+    found.or_else(|error| if error.code == Some(404) { Ok(Installed::No) } else { Err(error) })
 }
 
 /// Those that are denied to a service account, given with its namespace, or else to the user.
@@ -97,19 +96,18 @@ pub(super) async fn denied(
 }
 
 async fn tenants(session: &Session) -> Result<Tenants, String> {
-    let list =
-        async |of: Collection| session.list(&of, "", &[]).await.map_err(|refusal| unlisted(&of.plural, &refusal));
+    let list = async |of: Collection| session.list(&of, "", &[]).await.map_err(|error| unlisted(&of.plural, &error));
     let (queues, namespaces) =
         (list(Collection::of(&QueueSpec::NAMES)).await?, list(Collection::all("v1", "namespaces")).await?);
     let listing = session.work("", &[]).await;
     match listing.unread.first() {
-        Some(refusal) => Err(unlisted("work", refusal)),
+        Some(error) => Err(unlisted("work", error)),
         None => Ok(Tenants { queues, namespaces, work: listing.work }),
     }
 }
 
-pub async fn examine(session: &Session) -> Result<Facts, String> {
-    let (controllers, options) = deployed::controllers(session).await;
+pub async fn read_facts(session: &Session) -> Result<Facts, String> {
+    let (controllers, options) = deployment::controllers(session).await;
     let (settings, mut seen, own) = (options.settings()?, BTreeSet::new(), format!("metadata.name={NAME}"));
     let all = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
     let wanted = Vec::from_iter(all.filter(|one| seen.insert(one.name.clone())));
@@ -130,9 +128,9 @@ pub async fn examine(session: &Session) -> Result<Facts, String> {
     Ok(Facts {
         now: jiff::Timestamp::now().into(),
         namespace: session.namespace.clone(),
-        controllers: controllers.map_err(|refusal| match refusal.code {
+        controllers: controllers.map_err(|error| match error.code {
             Some(403) => "you may not list deployments in the whole cluster".into(),
-            _ => refusal.message,
+            _ => error.message,
         }),
         definitions,
         user_lacks: denied(session, None, user_rights(&settings, &session.namespace)).await,
