@@ -12,7 +12,7 @@ pub const SELECTABLE_ANNOTATIONS: [&str; 2] = ["yunikorn.apache.org/app-id", "yu
 pub struct FirstMatch {
     /// Where the value may stand. The first that a pod has, and that is not empty, counts.
     #[schemars(length(min = 1, max = 8))]
-    pub from: Vec<Spelling>,
+    pub from: Vec<LabelOrAnnotation>,
     /// The test passes if the value is one of these.
     #[schemars(length(max = 64))]
     pub values: Vec<String>,
@@ -23,7 +23,7 @@ pub struct FirstMatch {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
-pub struct Spelling {
+pub struct LabelOrAnnotation {
     /// A label's name.
     pub label: Option<String>,
     /// An annotation's name.

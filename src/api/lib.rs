@@ -9,7 +9,8 @@ mod health;
 mod item;
 mod item_status;
 pub mod json;
-pub mod marks;
+pub mod labels;
+pub mod names;
 mod quantity;
 mod queue;
 mod reason;
@@ -23,7 +24,7 @@ mod wrapper;
 
 pub use backend::{BackendSpec, BackendStatus, QUEUE_LABEL, System, of_batch_scheduler};
 pub use condition::Condition;
-pub use first_match::{FirstMatch, SELECTABLE_ANNOTATIONS, Spelling};
+pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};
 pub use item::{ItemSpec, OnMissing, Readiness, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology, TopologyMode};

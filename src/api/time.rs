@@ -9,7 +9,7 @@ use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::marks::quoted;
+use super::names::quoted;
 
 /// The ends of what can be written, in the years -9999 and 9999.
 const FIRST: i64 = -377_705_023_201_000;

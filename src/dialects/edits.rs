@@ -29,7 +29,7 @@ fn stored_text(object: &Raw) -> String {
 /// The present spec as status keeps it. Empty if it is too large.
 pub fn spec_text(dialect: &dyn Dialect, object: &Raw) -> String {
     let mut spec = read_spec::<Map<String, Value>>(object).unwrap_or_default();
-    spec.retain(|field, _| !dialect.lending().free.contains(&field.as_str()));
+    spec.retain(|field, _| !dialect.delegated_rights().free.contains(&field.as_str()));
     Some(Value::Object(spec).to_string()).filter(|text| text.len() <= MAX_BYTES).unwrap_or_default()
 }
 
@@ -51,7 +51,11 @@ pub fn as_submitted(dialect: &dyn Dialect, object: &Raw) -> Option<Raw> {
     let mut tree: Map<String, Value> = object.read().ok()?;
     let present = tree.get("spec")?;
     spec.extend(
-        dialect.lending().free.iter().filter_map(|field| Some((field.to_string(), present.get(field)?.clone()))),
+        dialect
+            .delegated_rights()
+            .free
+            .iter()
+            .filter_map(|field| Some((field.to_string(), present.get(field)?.clone()))),
     );
     tree.insert("spec".into(), spec.into());
     serde_json::from_str(&Value::Object(tree).to_string()).ok()

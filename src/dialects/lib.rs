@@ -4,9 +4,9 @@
 mod apache;
 mod causes;
 pub mod codeflare;
+mod delegated_rights;
 pub mod edits;
 pub mod kubeflow;
-mod lending;
 pub mod mcad;
 mod native;
 mod overrides;
@@ -22,9 +22,9 @@ mod yunikorn;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use lending::Lending;
+pub use delegated_rights::DelegatedRights;
 use muster_api::crd::Names;
-use muster_api::{GroupKind, Labels, Time, Why, WrapperSpec, WrapperStatus, marks};
+use muster_api::{GroupKind, Labels, Time, Why, WrapperSpec, WrapperStatus, labels};
 use muster_workload::item::{AllowedKinds, Owner};
 use muster_workload::lifecycle::Observed;
 use muster_workload::view::Raw;
@@ -34,7 +34,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use self::predecessor::Predecessor;
+use self::predecessor::Migration;
 use crate::subtree::Trees;
 
 #[derive(Clone, Debug, Default)]
@@ -69,14 +69,14 @@ impl Context<'_> {
             return Labels::new();
         }
         let mut labels = self.owner.labels(self.attempt, item);
-        labels.insert(marks::TASK_GROUP.into(), group.into());
+        labels.insert(labels::TASK_GROUP.into(), group.into());
         labels
     }
 }
 
 /// A Kubernetes Event about the object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct KubeEvent {
     pub warning: bool,
     pub reason: &'static str,
     pub message: String,
@@ -95,11 +95,11 @@ pub struct Report<'a> {
 /// What `spec.suspend` is to a user who wants work stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SuspendField {
-    Stops,
+    StopsRun,
     /// An attempt that has begun runs on.
-    HoldsBack,
+    DelaysNextAttempt,
     /// There is none, or another system sets it.
-    NotTheUsers,
+    NotUserControlled,
 }
 
 pub trait Dialect: Send + Sync {
@@ -112,7 +112,7 @@ pub trait Dialect: Send + Sync {
     fn definition(&self) -> Value;
 
     /// What its objects borrow of Muster's rights, for the admission policy.
-    fn lending(&self) -> Lending;
+    fn delegated_rights(&self) -> DelegatedRights;
 
     /// In CEL: an update of `oldObject` to `object` for which the policy asks nothing, beyond one of free fields.
     fn unchecked_update(&self) -> Option<&'static str> {
@@ -138,7 +138,7 @@ pub trait Dialect: Send + Sync {
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String>;
 
     /// The operator that served it before, by whose rules an object without a record is read.
-    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
+    fn predecessor(&self) -> Option<&'static dyn Migration> {
         None
     }
 
@@ -153,7 +153,7 @@ pub trait Dialect: Send + Sync {
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
-        SuspendField::NotTheUsers
+        SuspendField::NotUserControlled
     }
 
     /// Whether its objects can be items of other wrappers.
@@ -188,7 +188,7 @@ pub trait Dialect: Send + Sync {
     fn status(&self, report: &Report) -> Value;
 
     /// What to tell of a change from one stored status, which may be null, to the next. Under load it is dropped.
-    fn events(&self, _name: &str, _before: &Value, _after: &Value) -> Vec<Notice> {
+    fn events(&self, _name: &str, _before: &Value, _after: &Value) -> Vec<KubeEvent> {
         Vec::new()
     }
 }

@@ -5,7 +5,9 @@ use muster_api::{WrapperSpec, WrapperStatus, wrapper_definition};
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
-use super::{Context, Dialect, Lending, Report, SuspendField, Translation, lending, read_spec, read_status};
+use super::{
+    Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, read_spec, read_status,
+};
 
 pub struct Native;
 
@@ -22,12 +24,12 @@ impl Dialect for Native {
         wrapper_definition()
     }
 
-    fn lending(&self) -> Lending {
+    fn delegated_rights(&self) -> DelegatedRights {
         let selects =
             "spec.items.exists(i, has(i.taskGroups) && i.taskGroups.exists(g, has(g.selector) || has(g.matchFirst)))";
-        Lending {
+        DelegatedRights {
             templates: "spec.items.filter(i, has(i.template)).map(i, i.template)",
-            rights: lending::selecting_pods(selects).into(),
+            rights: delegated_rights::selecting_pods(selects).into(),
             free: &[
                 "suspend",
                 "queue",
@@ -51,7 +53,7 @@ impl Dialect for Native {
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
-        SuspendField::Stops
+        SuspendField::StopsRun
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {

@@ -1,36 +1,36 @@
 //! The `muster.dev/...` labels and annotations by which an object of any dialect sets what its own spec cannot.
 
-use muster_api::{WrapperSpec, marks};
+use muster_api::{WrapperSpec, labels, names};
 use muster_workload::view::Meta;
 
 /// A field that the spec sets itself wins. All good values are applied, even if one is bad.
 pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), String> {
     let mut result = Ok(());
-    spec.queue = spec.queue.take().or(meta.mark(marks::QUEUE).map(str::to_owned));
+    spec.queue = spec.queue.take().or(meta.label_or_annotation(labels::QUEUE).map(str::to_owned));
     if spec.priority.is_none() && spec.priority_class_name.is_none() {
-        match meta.mark(marks::PRIORITY).map(|text| text.trim().parse().map_err(|_| text)) {
+        match meta.label_or_annotation(labels::PRIORITY).map(|text| text.trim().parse().map_err(|_| text)) {
             Some(Ok(priority)) => spec.priority = Some(priority),
             Some(Err(text)) => {
-                result = Err(format!("{}: {} is not a whole number", marks::PRIORITY, marks::quoted(text)))
+                result = Err(format!("{}: {} is not a whole number", labels::PRIORITY, names::quoted(text)))
             }
-            None => spec.priority_class_name = meta.mark(marks::PRIORITY_CLASS).map(str::to_owned),
+            None => spec.priority_class_name = meta.label_or_annotation(labels::PRIORITY_CLASS).map(str::to_owned),
         }
     }
-    match meta.mark(marks::SUSPEND).map(|text| text.trim().parse::<bool>().map_err(|_| text)) {
+    match meta.label_or_annotation(labels::SUSPEND).map(|text| text.trim().parse::<bool>().map_err(|_| text)) {
         Some(Ok(suspend)) => spec.suspend |= suspend,
         Some(Err(text)) => {
-            result = Err(format!("{}: {} is neither true nor false", marks::SUSPEND, marks::quoted(text)))
+            result = Err(format!("{}: {} is neither true nor false", labels::SUSPEND, names::quoted(text)))
         }
         None => {}
     }
     let timeouts = &mut spec.timeouts;
     let fields = [
-        (marks::PENDING_TIMEOUT, &mut timeouts.pending),
-        (marks::START_TIMEOUT, &mut timeouts.start),
-        (marks::RUN_TIMEOUT, &mut timeouts.run),
+        (labels::PENDING_TIMEOUT, &mut timeouts.pending),
+        (labels::START_TIMEOUT, &mut timeouts.start),
+        (labels::RUN_TIMEOUT, &mut timeouts.run),
     ];
     for (key, field) in fields.into_iter().filter(|(_, field)| field.is_none()) {
-        match meta.mark(key).map(|text| text.trim().parse()).transpose() {
+        match meta.label_or_annotation(key).map(|text| text.trim().parse()).transpose() {
             Ok(timeout) => *field = timeout,
             Err(cause) => result = Err(format!("{key}: {cause}")),
         }

@@ -1,6 +1,6 @@
 //! Tells an object that was restored from a backup from a new one. The API server drops the status of both.
 
-use muster_api::{Reason, Why, marks};
+use muster_api::{Reason, Why, labels};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
@@ -39,8 +39,8 @@ pub fn restored(dialect: &dyn Dialect, object: &Raw) -> Option<Why> {
     };
     let is_restored =
         || meta.labels.contains_key(VELERO_LABEL) || applied(object).as_ref().is_some_and(is_earlier_self);
-    (meta.mark(marks::RUN_RESTORED) != Some("true") && is_restored()).then(|| {
-        let remedy = format!("restore that too, or annotate it with {}=true to run it", marks::RUN_RESTORED);
+    (meta.label_or_annotation(labels::RUN_RESTORED) != Some("true") && is_restored()).then(|| {
+        let remedy = format!("restore that too, or annotate it with {}=true to run it", labels::RUN_RESTORED);
         Why::new(Reason::Restored, format!("it was restored without its status, and may have run before; {remedy}"))
     })
 }

@@ -1,6 +1,6 @@
 //! Helpers for unit tests, in this crate and in those that use it.
 
-use muster_workload::item::{AllowedKinds, Blueprint, Catalogue};
+use muster_workload::item::{AllowedKinds, ValidatedItems, ValidationContext};
 use muster_workload::testing::owner;
 use muster_workload::view::Raw;
 
@@ -19,7 +19,8 @@ pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, St
 }
 
 /// The items of a translation, validated as the engine would.
-pub fn blueprint_of(dialect: &dyn Dialect, translation: &Translation) -> Result<Blueprint, String> {
-    let catalogue = Catalogue { allowed: &AllowedKinds::default(), own: &dialect.own_kinds(), inner: &|_, _| None };
-    Blueprint::new(&translation.spec.items, &owner(), &catalogue)
+pub fn validate_items(dialect: &dyn Dialect, translation: &Translation) -> Result<ValidatedItems, String> {
+    let validation =
+        ValidationContext { allowed: &AllowedKinds::default(), own: &dialect.own_kinds(), inner: &|_, _| None };
+    ValidatedItems::new(&translation.spec.items, &owner(), &validation)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{ElasticPool, MakeRoom, Resources, Span, Time, Why};
-use muster_workload::view::{Footprint, Key, Pod, Uid};
+use muster_workload::view::{Key, Pod, PodInfo, Uid};
 use smol_str::SmolStr;
 
 use super::gang::{Gang, Slots};
@@ -73,7 +73,7 @@ pub struct Booking {
 impl Slots {
     /// Its pods that are past the gate and not on their way out.
     pub fn members(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_none())
+        self.pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_none())
     }
 
     /// How many of its slots need a hold, because no pod stands on a node for them.
@@ -88,8 +88,8 @@ impl Slots {
 
     /// What its pods take beyond the booking.
     fn excess(&self) -> Resources {
-        let leaving = self.pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_some());
-        let sizes = self.members().chain(leaving).map(|pod| pod.footprint.requests()).enumerate();
+        let leaving = self.pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_some());
+        let sizes = self.members().chain(leaving).map(|pod| pod.info.requests()).enumerate();
         sizes
             .map(|(index, size)| if index < self.count as usize { size.beyond(self.request()) } else { size.clone() })
             .sum()
@@ -107,7 +107,7 @@ impl Claim {
 
     /// What is booked, with what its pods take beyond that. The pods of a finished item take the room of later ones.
     pub fn promised(&self) -> Resources {
-        let strays = self.strays.iter().map(|pod| pod.footprint.requests().clone());
+        let strays = self.strays.iter().map(|pod| pod.info.requests().clone());
         let booked = self.gang.peak(|slots| if slots.finished { slots.excess() } else { slots.booked() });
         self.gang.groups().filter(|slots| !slots.finished).map(Slots::excess).chain([booked]).chain(strays).sum()
     }
@@ -115,7 +115,7 @@ impl Claim {
     /// What its pods past the gate take, stopping or not.
     pub fn in_use(&self) -> Resources {
         let mut sum = Resources::default();
-        self.pods().filter(|pod| pod.is_seated()).for_each(|pod| sum.add(pod.footprint.requests()));
+        self.pods().filter(|pod| pod.is_ungated()).for_each(|pod| sum.add(pod.info.requests()));
         sum
     }
 
@@ -130,7 +130,7 @@ impl Claim {
     /// How many of its pods are past the gate and beyond its slots.
     pub fn surplus(&self) -> usize {
         let beyond = |slots: &Slots| {
-            slots.pods.iter().filter(|pod| pod.is_seated()).count().saturating_sub(slots.count as usize)
+            slots.pods.iter().filter(|pod| pod.is_ungated()).count().saturating_sub(slots.count as usize)
         };
         self.gang.groups().map(beyond).sum::<usize>() + self.strays.len()
     }
@@ -147,12 +147,12 @@ impl Booking {
     }
 
     /// Its pods and holds, each with its node.
-    pub fn standing_on(&self) -> impl Iterator<Item = (&SmolStr, &Arc<Footprint>)> {
+    pub fn standing_on(&self) -> impl Iterator<Item = (&SmolStr, &Arc<PodInfo>)> {
         let groups = self.claim.gang.groups().zip(self.housing.iter().flatten());
         let holds = groups.flat_map(|(slots, housing)| {
-            housing.spots.iter().filter_map(|spot| Some((spot.node()?, &slots.shape.footprint)))
+            housing.spots.iter().filter_map(|spot| Some((spot.node()?, &slots.shape.info)))
         });
-        holds.chain(self.claim.pods().filter_map(|pod| Some((pod.node.as_ref()?, &pod.footprint))))
+        holds.chain(self.claim.pods().filter_map(|pod| Some((pod.node.as_ref()?, &pod.info))))
     }
 
     /// Holds the nodes that were found for the groups of its first stages.
@@ -166,7 +166,7 @@ impl Booking {
                 .groups
                 .iter()
                 .zip(&housing)
-                .for_each(|(slots, housing)| nodes.hold(key, &slots.shape.footprint, &housing.spots));
+                .for_each(|(slots, housing)| nodes.hold(key, &slots.shape.info, &housing.spots));
             self.housing.push(housing);
         }
     }
@@ -180,7 +180,7 @@ impl Booking {
                 let new = stages.get(index).filter(|stage| stage.due).and_then(|stage| stage.groups.get(position));
                 let kept = new.filter(|new| new.shape == slots.shape).map_or(0, Slots::unhoused).min(spots.len());
                 freed |= kept < spots.len();
-                nodes.release(key, &slots.shape.footprint, &spots.split_off(kept));
+                nodes.release(key, &slots.shape.info, &spots.split_off(kept));
             }
         }
         self.housing.resize(stages.len(), Vec::new());
@@ -202,13 +202,13 @@ impl Booking {
     /// Gives up the holds on nodes that no longer suit, or have been filled by others.
     pub fn drop_fallen(&mut self, key: &Key, nodes: &mut Nodes) {
         for (Slots { shape, .. }, housing) in self.claim.gang.groups().zip(self.housing.iter_mut().flatten()) {
-            nodes.release(key, &shape.footprint, &housing.spots);
+            nodes.release(key, &shape.info, &housing.spots);
             housing.spots.retain(|spot| {
                 let stands = spot.node().is_none_or(|node| {
                     Outlook::new(nodes, &[], false).site(node).is_some_and(|site| site.room(shape) > 0)
                 });
                 if stands {
-                    nodes.hold(key, &shape.footprint, std::slice::from_ref(spot));
+                    nodes.hold(key, &shape.info, std::slice::from_ref(spot));
                 }
                 stands
             });
@@ -236,7 +236,7 @@ impl Booking {
         self.has_right_to_fences = false;
         self.fences
             .drain(..)
-            .for_each(|(node, shape)| nodes.change_fence(&node, shape.footprint.requests(), Resources::subtract));
+            .for_each(|(node, shape)| nodes.change_fence(&node, shape.info.requests(), Resources::subtract));
     }
 
     /// Finds nodes for the slots that have none, and fences nodes for those that find none.
@@ -255,7 +255,7 @@ impl Booking {
                     if found.spots.len() < count {
                         self.why = Some(Misfit::of(&outlook, &slots.shape, found.spots.len(), count).why);
                     }
-                    nodes.hold(key, &slots.shape.footprint, &found.spots);
+                    nodes.hold(key, &slots.shape.info, &found.spots);
                     housing.spots.extend(found.spots);
                     housing.domain = found.domain;
                 }
@@ -264,7 +264,7 @@ impl Booking {
                 groups
                     .iter()
                     .zip(housing.iter_mut())
-                    .for_each(|(slots, old)| nodes.release(key, &slots.shape.footprint, &std::mem::take(old).spots));
+                    .for_each(|(slots, old)| nodes.release(key, &slots.shape.info, &std::mem::take(old).spots));
                 let wanted: Vec<_> =
                     groups.iter().map(|slots| Wanted { slots, count: slots.unhoused(), domain: None }).collect();
                 let mut outlook = Outlook::new(nodes, pools, false);
@@ -275,7 +275,7 @@ impl Booking {
                 groups
                     .iter()
                     .zip(housing.iter())
-                    .for_each(|(slots, new)| nodes.hold(key, &slots.shape.footprint, &new.spots));
+                    .for_each(|(slots, new)| nodes.hold(key, &slots.shape.info, &new.spots));
             }
             for (slots, housing) in groups.iter().zip(housing.iter()) {
                 for _ in housing.spots.len()..slots.unhoused() {

@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use muster_api::{
-    GroupKind, Labels, PODS, Quantity, Reason, ResourceList, Resources, Why, WrapperStatus, is_extended, marks,
+    GroupKind, Labels, PODS, Quantity, Reason, ResourceList, Resources, Why, WrapperStatus, is_extended, labels,
 };
-use muster_workload::item::{Blueprint, Group, Item, ObjectCounts};
-use muster_workload::resources::{ContainerDefaults, Effective};
-use muster_workload::view::{Footprint, Pod, PriorityClass, RuntimeClass};
+use muster_workload::item::{Group, Item, ObjectCounts, ValidatedItems};
+use muster_workload::resources::{ContainerDefaults, EffectiveResources};
+use muster_workload::view::{Pod, PodInfo, PriorityClass, RuntimeClass};
 use petgraph::graph::{DiGraph, NodeIndex};
 use smol_str::SmolStr;
 
@@ -66,7 +66,7 @@ pub struct Setting<'a> {
 
 impl Setting<'_> {
     /// Why the pods of a blueprint could not be created or placed, whatever the room.
-    pub fn obstacle(&self, blueprint: &Blueprint) -> Option<Why> {
+    pub fn obstacle(&self, validated: &ValidatedItems) -> Option<Why> {
         let of_group = |item: &Item, group: &Group| {
             let (spec, item) = (&group.spec, &item.name);
             let absent = |kind, name: &str, known: bool| {
@@ -84,13 +84,14 @@ impl Setting<'_> {
                 .or_else(|| absent("RuntimeClass", runtime, self.runtime_classes.contains_key(runtime)))
                 .or(contradiction)
         };
-        blueprint.items.iter().find_map(|item| item.groups.iter().find_map(|group| of_group(item, group)))
+        validated.items.iter().find_map(|item| item.groups.iter().find_map(|group| of_group(item, group)))
     }
 
     fn shape(&self, item: &Item, group: &Group, record: &WrapperStatus) -> Shape {
         let (spec, terms) = (&group.spec, self.terms);
         let runtime = self.runtime_classes.get(spec.runtime_class_name.as_str());
-        let mut size = Effective::of_template(spec, &self.defaults, runtime.map(|class| &class.overhead.pod_fixed));
+        let mut size =
+            EffectiveResources::of_template(spec, &self.defaults, runtime.map(|class| &class.overhead.pod_fixed));
         size.requests.raise_to(&group.min_resource);
         size.requests.add(&(&terms.pod_overhead).into());
         match record.group(&item.name, &group.name) {
@@ -102,12 +103,12 @@ impl Setting<'_> {
             None => {}
         }
         let mut labels = group.labels.clone();
-        let own = [(marks::WRAPPER, self.wrapper), (marks::ITEM, &item.name), (marks::TASK_GROUP, &group.name)];
+        let own = [(labels::WRAPPER, self.wrapper), (labels::ITEM, &item.name), (labels::TASK_GROUP, &group.name)];
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let mut footprint = Footprint::new(self.namespace, labels, spec, size);
-        if footprint.priority_class.is_empty() {
+        let mut info = PodInfo::new(self.namespace, labels, spec, size);
+        if info.priority_class.is_empty() {
             let defaults = self.priority_classes.iter().filter(|(_, class)| class.global_default);
-            footprint.priority_class =
+            info.priority_class =
                 defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone()).unwrap_or_default();
         }
         let added = runtime.map(|class| &class.scheduling);
@@ -115,7 +116,7 @@ impl Setting<'_> {
             [Some(&spec.node_selector), added.map(|added| &added.node_selector), Some(&terms.node_selector)];
         let tolerations = [Some(&spec.tolerations), added.map(|added| &added.tolerations), Some(&terms.tolerations)];
         Shape {
-            footprint: Arc::new(footprint),
+            info: Arc::new(info),
             topology: group.topology.clone().filter(|_| record.backend.is_none()),
             placed_elsewhere: record.backend.is_some(),
             node_name: spec.node_name.clone(),
@@ -127,7 +128,7 @@ impl Setting<'_> {
     }
 
     /// The whole gang, as at admission.
-    pub fn gang(&self, blueprint: &Blueprint, record: &WrapperStatus) -> Gang {
+    pub fn gang(&self, validated: &ValidatedItems, record: &WrapperStatus) -> Gang {
         let stage = |item: &Item| {
             let slots = |group: &Group| Slots {
                 name: if item.groups.len() == 1 {
@@ -147,20 +148,20 @@ impl Setting<'_> {
                 .and_then(|target| Some(target.counts.with_itself(&target.kind, &(self.plural)(&target.kind)?)));
             Stage {
                 after: item.after.clone(),
-                lasts: item.lasts,
+                lasts: item.outlives_completion,
                 groups: item.groups.iter().map(slots).collect(),
                 objects: objects.unwrap_or_default(),
                 due: item.after.is_empty(),
                 may_start: false,
             }
         };
-        Gang { stages: blueprint.items.iter().map(stage).collect() }
+        Gang { stages: validated.items.iter().map(stage).collect() }
     }
 }
 
 impl Slots {
     pub fn request(&self) -> &Resources {
-        self.shape.footprint.requests()
+        self.shape.info.requests()
     }
 
     pub fn booked(&self) -> Resources {
@@ -216,7 +217,7 @@ impl Gang {
     /// Equal for gangs that compete for the same kind of node.
     pub fn kind_of_nodes(&self) -> u64 {
         let kinds = self.groups().map(|Slots { shape, .. }| {
-            let devices = shape.footprint.requests().iter().map(|(name, _)| name).filter(|name| is_extended(name));
+            let devices = shape.info.requests().iter().map(|(name, _)| name).filter(|name| is_extended(name));
             hash((Vec::from_iter(devices), &shape.node_name, &shape.node_selector, &shape.required))
         });
         hash(BTreeSet::from_iter(kinds))

@@ -121,21 +121,21 @@ impl Dispatcher {
     /// Any pod of the cluster has appeared, changed or gone.
     pub fn set_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
         let (old, new) = (old.filter(|pod| pod.is_live()), new.filter(|pod| pod.is_live()));
-        if old.map(|pod| (&pod.node, &pod.footprint)) == new.map(|pod| (&pod.node, &pod.footprint)) {
+        if old.map(|pod| (&pod.node, &pod.info)) == new.map(|pod| (&pod.node, &pod.info)) {
             return;
         }
         if let Some(pod) = old {
-            self.quotas.count_pod(&pod.footprint, Resources::subtract);
+            self.quotas.count_pod(&pod.info, Resources::subtract);
             self.line.wake(&Blocker::Quotas(pod.namespace().clone()));
             if let Some(node) = &pod.node {
-                self.nodes.leave(node, &pod.footprint, None);
+                self.nodes.leave(node, &pod.info, None);
                 self.eased(&Blocker::Room);
             }
         }
         if let Some(pod) = new {
-            self.quotas.count_pod(&pod.footprint, Resources::add);
+            self.quotas.count_pod(&pod.info, Resources::add);
             if let Some(node) = &pod.node {
-                self.nodes.enter(node, &pod.footprint, None);
+                self.nodes.enter(node, &pod.info, None);
             }
             self.tightened();
         }

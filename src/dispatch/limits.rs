@@ -80,7 +80,7 @@ impl Dispatcher {
         let claim = &booking.claim;
         match (limit, pod) {
             (Limit::Max(queue, resource), _) if claim.seat.is_within(queue) => {
-                pod.map_or(&booking.charged, |pod| pod.footprint.requests()).get(resource)
+                pod.map_or(&booking.charged, |pod| pod.info.requests()).get(resource)
             }
             (Limit::MaxRunning(queue), None) if claim.running && claim.seat.is_within(queue) => Quantity::ONE,
             // A single pod is replaced by a gated one, which its quota counts just the same.

@@ -110,7 +110,7 @@ impl Dispatcher {
         let (mut promised, mut in_use) = (booking.claim.promised(), booking.claim.in_use());
         let (seat, slots) = (&booking.claim.seat, &mut booking.claim.gang.stages[stage].groups[group]);
         let (housing, mut members) = (&mut booking.housing[stage][group], slots.members().count() as u32);
-        let mut past_the_gate = slots.pods.iter().filter(|pod| pod.is_seated()).count() as u32;
+        let mut past_the_gate = slots.pods.iter().filter(|pod| pod.is_ungated()).count() as u32;
         // A turn costs as much as the group is large.
         let turn_ends_at = members + 1 + members / 32;
         for index in Vec::from_iter((0..slots.pods.len()).filter(|index| slots.pods[*index].is_gated())) {
@@ -118,7 +118,7 @@ impl Dispatcher {
             if is_member != (turn == Turn::Members) {
                 return;
             }
-            let size = pod.footprint.requests();
+            let size = pod.info.requests();
             promised.add(&slots.excess_of(size, past_the_gate));
             in_use.add(size);
             let mut charge = promised.clone();
@@ -136,7 +136,7 @@ impl Dispatcher {
             };
             let pin = slots.shape.pin(housing.domain.as_deref()).map(Box::new);
             let seated = Arc::new(Pod { gate: Gate::Lifting, node, pin, ..Pod::clone(pod) });
-            seated.node.iter().for_each(|node| self.nodes.enter(node, &seated.footprint, None));
+            seated.node.iter().for_each(|node| self.nodes.enter(node, &seated.info, None));
             self.queues.post(seat, |account| account.usage.add(&more));
             booking.charged.add(&more);
             slots.pods[index] = seated.clone();
@@ -150,9 +150,9 @@ impl Dispatcher {
 
     /// Gives up the hold of a slot for the real pod. With no node for it, kube-scheduler is left to find one.
     fn seat_member(&mut self, Group { key, pools, slots, housing, .. }: Group, pod: &Pod) -> Option<Spot> {
-        let (shape, planned) = (slots.shape.of_real(&pod.footprint), housing.spots.pop());
-        self.nodes.release(key, &slots.shape.footprint, planned.as_slice());
-        if !pod.footprint.requests().covers(slots.request()) {
+        let (shape, planned) = (slots.shape.of_real(&pod.info), housing.spots.pop());
+        self.nodes.release(key, &slots.shape.info, planned.as_slice());
+        if !pod.info.requests().covers(slots.request()) {
             self.line.wake(&Blocker::Room);
         }
         let mut outlook = Outlook::new(&self.nodes, pools, false);
@@ -171,7 +171,7 @@ impl Dispatcher {
             return Err(Why::new(Reason::PodsGated, format!("{} has its maxMember of {max} pods", slots.name)));
         }
         self.queues.check_open(&seat.queue)?;
-        let (shape, size) = (slots.shape.of_real(&pod.footprint), pod.footprint.requests());
+        let (shape, size) = (slots.shape.of_real(&pod.info), pod.info.requests());
         let needs = self.queue_needs(seat, size);
         let kept = self.kept_from_extra(seat, size, &needs);
         let mut plain = Outlook::new(&self.nodes, pools, true);

@@ -68,7 +68,7 @@ impl<'a> Census<'a> {
                         short |= u64::from(free < column.asked).unbounded_shl(bit);
                         *most = most.filter(|(most, _)| *most >= free).or(Some((free, row.index)));
                     }
-                    let clash = || Cause::Clash(survey.site(row.index).and_then(|site| site.clash(&shape.footprint)));
+                    let clash = || Cause::Clash(survey.site(row.index).and_then(|site| site.clash(&shape.info)));
                     if short == 0 { clash() } else { Cause::Short(short) }
                 }
             };
@@ -110,7 +110,7 @@ fn why_none_is_selected(outlook: &Outlook, shape: &Shape) -> String {
 impl Misfit {
     /// The outlook has taken the `placed` pods that did find room.
     pub fn of(outlook: &Outlook, shape: &Shape, placed: usize, count: usize) -> Self {
-        let (request, census) = (shape.footprint.requests(), Census::new(outlook, shape));
+        let (request, census) = (shape.info.requests(), Census::new(outlook, shape));
         let (selected, suitable) = (census.count(|_| true), census.count(|c| !matches!(c, Cause::Unsuitable(_))));
         let too_small = census.count(|cause| cause == Cause::Unsuitable(Unsuitable::TooSmall));
         let personal = census.count(|cause| cause == Cause::Clash(Some(Clash::Repelled))) > 0;

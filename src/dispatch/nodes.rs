@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::Resources;
-use muster_workload::view::{Footprint, Key, Node};
+use muster_workload::view::{Key, Node, PodInfo};
 use smol_str::SmolStr;
 
 use super::placement::Spot;
@@ -19,7 +19,7 @@ pub struct Host {
     /// Kept free for admitted gangs that are still short of room, so that it goes to no one else as it comes.
     pub fenced: Resources,
     /// Pods and holds. A hold has its wrapper.
-    pub tenants: Vec<(Arc<Footprint>, Option<Key>)>,
+    pub tenants: Vec<(Arc<PodInfo>, Option<Key>)>,
     /// How many tenants have anti-affinity.
     pub repellers: usize,
 }
@@ -34,7 +34,7 @@ impl Host {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Load {
     pub amount: Resources,
-    pub pods: Vec<Arc<Footprint>>,
+    pub pods: Vec<Arc<PodInfo>>,
 }
 
 /// By node.
@@ -42,7 +42,7 @@ pub struct Load {
 pub struct Loads(pub BTreeMap<SmolStr, Load>);
 
 impl Loads {
-    pub fn put(&mut self, node: &SmolStr, pod: &Arc<Footprint>) {
+    pub fn put(&mut self, node: &SmolStr, pod: &Arc<PodInfo>) {
         let load = self.0.entry(node.clone()).or_default();
         load.amount.add(pod.requests());
         if load.pods.last() != Some(pod) {
@@ -95,7 +95,7 @@ impl Nodes {
         }
     }
 
-    pub fn enter(&mut self, name: &SmolStr, pod: &Arc<Footprint>, holder: Option<&Key>) {
+    pub fn enter(&mut self, name: &SmolStr, pod: &Arc<PodInfo>, holder: Option<&Key>) {
         let host = self.hosts.entry(name.clone()).or_default();
         host.used.add(pod.requests());
         // kube-scheduler knows nothing of holds.
@@ -110,7 +110,7 @@ impl Nodes {
         self.table.update(name, host, pod.requests());
     }
 
-    pub fn leave(&mut self, name: &str, pod: &Arc<Footprint>, holder: Option<&Key>) {
+    pub fn leave(&mut self, name: &str, pod: &Arc<PodInfo>, holder: Option<&Key>) {
         let Some(host) = self.hosts.get_mut(name) else { return };
         if let Some(index) = host.tenants.iter().rposition(|(known, theirs)| theirs.as_ref() == holder && known == pod)
         {
@@ -123,11 +123,11 @@ impl Nodes {
         self.forget_if_void(name);
     }
 
-    pub fn hold(&mut self, key: &Key, pod: &Arc<Footprint>, spots: &[Spot]) {
+    pub fn hold(&mut self, key: &Key, pod: &Arc<PodInfo>, spots: &[Spot]) {
         spots.iter().filter_map(Spot::node).for_each(|name| self.enter(name, pod, Some(key)));
     }
 
-    pub fn release(&mut self, key: &Key, pod: &Arc<Footprint>, spots: &[Spot]) {
+    pub fn release(&mut self, key: &Key, pod: &Arc<PodInfo>, spots: &[Spot]) {
         spots.iter().filter_map(Spot::node).for_each(|name| self.leave(name, pod, Some(key)));
     }
 

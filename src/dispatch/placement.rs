@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{ElasticPool, PODS, Quantity, Resources, TopologyMode, is_extended};
-use muster_workload::view::{Footprint, Node};
+use muster_workload::view::{Node, PodInfo};
 use smol_str::SmolStr;
 
 use super::gang::Slots;
@@ -97,7 +97,7 @@ impl Site<'_> {
         request.iter().map(|(resource, amount)| (resource, amount.minus(self.free(resource)))).collect()
     }
 
-    pub fn clash(&self, pod: &Footprint) -> Option<Clash> {
+    pub fn clash(&self, pod: &PodInfo) -> Option<Clash> {
         let staying = self.host.tenants.iter().map(|(tenant, _)| tenant);
         let staying = staying.filter(|tenant| self.leaving.is_none_or(|leaving| !leaving.pods.contains(tenant)));
         let coming = self.coming.iter().flatten().flat_map(|load| &load.pods);
@@ -116,7 +116,7 @@ impl Site<'_> {
 
     /// How many pods of a shape it can take.
     pub fn room(&self, shape: &Shape) -> usize {
-        let pod = &shape.footprint;
+        let pod = &shape.info;
         if self.clash(pod).is_some() || shape.suits(self.name, self.node).is_err() {
             return 0;
         }
@@ -213,7 +213,7 @@ impl<'a> Outlook<'a> {
         if self.pools.iter().any(|pool| (is_loose || is_inside(&pool.node_labels)) && shape.fits_pool(pool)) {
             spots.resize(count, Spot::Pool);
         }
-        spots.iter().filter_map(Spot::node).for_each(|name| self.taken.put(name, &shape.footprint));
+        spots.iter().filter_map(Spot::node).for_each(|name| self.taken.put(name, &shape.info));
         Housing { spots, ..housing }
     }
 
@@ -245,7 +245,7 @@ impl<'a> Outlook<'a> {
 
     /// The node that is nearest to having room for one more pod, among those that could ever have it.
     pub fn nearest(&self, shape: &Arc<Shape>, domain: Option<&str>) -> Option<SmolStr> {
-        let request = shape.footprint.requests();
+        let request = shape.info.requests();
         let pinned = shape.pin(domain);
         let could = self.sites().filter(|site| {
             site.node.allocatable.beyond(&site.host.fenced).covers(request)

@@ -124,7 +124,7 @@ impl Dispatcher {
             let going = booking
                 .claim
                 .pods()
-                .filter(|pod| pod.is_seated() && (pod.deleted.is_some() || booking.shrunk.contains_key(&pod.uid)));
+                .filter(|pod| pod.is_ungated() && (pod.deleted.is_some() || booking.shrunk.contains_key(&pod.uid)));
             // The slot of a stopping member stays booked for its replacement.
             let going =
                 going.take(booking.claim.surplus()).map(|pod| Part { key: key.clone(), pod: Some(pod.clone()) });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{Quantity, Reason, ResourceList, Resources, Why};
-use muster_workload::view::{Footprint, Key, Pod, Quota};
+use muster_workload::view::{Key, Pod, PodInfo, Quota};
 use smol_str::SmolStr;
 
 use super::gang::{Gang, Slots};
@@ -39,12 +39,12 @@ struct Book {
 }
 
 impl Book {
-    fn covers(&self, pod: &Footprint) -> bool {
+    fn covers(&self, pod: &PodInfo) -> bool {
         self.quota.scopes.iter().all(|scope| scope.matches(pod))
     }
 
     /// What one pod counts for, by the quota's keys.
-    fn charge(&self, pod: &Footprint) -> Resources {
+    fn charge(&self, pod: &PodInfo) -> Resources {
         let amount = |key: &str| match key.split_once('.') {
             _ if key == "pods" || key == ALL_PODS => Quantity::ONE,
             _ if is_plain(key) || key.starts_with("hugepages-") => pod.size.requests.get(key),
@@ -66,7 +66,7 @@ impl Book {
 
     /// What a gang will still add.
     fn demand(&self, gang: &Gang) -> Resources {
-        let of = |slots: &Slots, count: u32| self.charge(&slots.shape.footprint).times(count);
+        let of = |slots: &Slots, count: u32| self.charge(&slots.shape.info).times(count);
         let existing = |slots: &Slots| (slots.pods.len() as u32).min(slots.count);
         let mut demand = gang.peak(|slots| of(slots, slots.count));
         demand.set(ALL_PODS, gang.groups().map(|slots| of(slots, slots.count)).sum::<Resources>().get(ALL_PODS));
@@ -85,7 +85,7 @@ impl Book {
         let hard = &self.quota.hard;
         let limits =
             |key: &str| hard.contains_key(key) || key.strip_prefix("requests.").is_some_and(|k| hard.contains_key(k));
-        let pods = gang.groups().filter(|slots| slots.count > 0).map(|slots| &slots.shape.footprint);
+        let pods = gang.groups().filter(|slots| slots.count > 0).map(|slots| &slots.shape.info);
         let (key, container) =
             pods.filter(|pod| self.covers(pod)).flat_map(|pod| &pod.size.unset).find(|(key, _)| limits(key))?;
         Some(format!("requires {key}, which container {container} does not state"))
@@ -114,7 +114,7 @@ impl Quotas {
             }
             (Some(quota), _) => {
                 let mut book = Book { quota, ..Book::default() };
-                book.pods = pods.filter(|pod| pod.is_live()).map(|pod| book.charge(&pod.footprint)).sum();
+                book.pods = pods.filter(|pod| pod.is_live()).map(|pod| book.charge(&pod.info)).sum();
                 books.insert(name.clone(), book);
                 true
             }
@@ -130,7 +130,7 @@ impl Quotas {
         self.0.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut)
     }
 
-    pub fn count_pod(&mut self, pod: &Footprint, change: fn(&mut Resources, &Resources)) {
+    pub fn count_pod(&mut self, pod: &PodInfo, change: fn(&mut Resources, &Resources)) {
         for book in self.books(&pod.namespace) {
             let charge = book.charge(pod);
             change(&mut book.pods, &charge);
@@ -181,7 +181,7 @@ impl Quotas {
         let book = self.0.get(&wrapper.namespace).and_then(|books| books.get(name));
         let Some(book) = book.filter(|_| Book::counts_live_pods(key)) else { return Quantity::ZERO };
         let reserved = book.reservations.get(wrapper).map_or(Quantity::ZERO, |reserved| reserved.get(key));
-        pods.map(|pod| book.charge(&pod.footprint).get(key)).fold(reserved, Quantity::plus)
+        pods.map(|pod| book.charge(&pod.info).get(key)).fold(reserved, Quantity::plus)
     }
 
     /// For a forecast, in which no one keeps the quotas' status up to date.

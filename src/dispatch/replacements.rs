@@ -93,7 +93,7 @@ impl Dispatcher {
     }
 
     fn change_fences(&mut self, fences: &[(SmolStr, Arc<Shape>)], change: fn(&mut Resources, &Resources)) {
-        fences.iter().for_each(|(node, shape)| self.nodes.change_fence(node, shape.footprint.requests(), change));
+        fences.iter().for_each(|(node, shape)| self.nodes.change_fence(node, shape.info.requests(), change));
     }
 
     fn plan_for_members(

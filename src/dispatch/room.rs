@@ -58,7 +58,7 @@ pub struct Room {
 pub type FitKey = (u64, Option<SmolStr>, Option<SmolStr>);
 
 pub fn fit_key(Applicant { key, ticket, gang, terms, fingerprint, .. }: &Applicant) -> FitKey {
-    let repels = gang.groups().any(|slots| !slots.shape.footprint.repels.is_empty());
+    let repels = gang.groups().any(|slots| !slots.shape.info.repels.is_empty());
     (*fingerprint, (!terms.pools.is_empty()).then(|| ticket.seat.queue.clone()), repels.then(|| key.namespace.clone()))
 }
 

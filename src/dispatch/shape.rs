@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use muster_api::{ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode, is_extended};
 use muster_workload::resources::{NodeTerm, WeightedNodeTerm};
-use muster_workload::view::{Footprint, Node};
+use muster_workload::view::{Node, PodInfo};
 use serde_json::{Value, json};
 
 const OS: &str = "kubernetes.io/os";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
-    pub footprint: Arc<Footprint>,
+    pub info: Arc<PodInfo>,
     pub node_name: String,
     pub node_selector: Labels,
     pub required: Option<Vec<NodeTerm>>,
@@ -35,8 +35,8 @@ pub enum Unsuitable<'a> {
 
 impl Shape {
     /// The same constraints, for a pod that has turned out different from its template.
-    pub fn of_real(&self, footprint: &Arc<Footprint>) -> Self {
-        Self { footprint: footprint.clone(), ..self.clone() }
+    pub fn of_real(&self, info: &Arc<PodInfo>) -> Self {
+        Self { info: info.clone(), ..self.clone() }
     }
 
     /// The fields of a pod's spec that say where it can go.
@@ -71,7 +71,7 @@ impl Shape {
     }
 
     pub fn suits<'a>(&self, name: &str, node: &'a Node) -> Result<(), Unsuitable<'a>> {
-        self.suits_if(node.allocatable.covers(self.footprint.requests()), name, node)
+        self.suits_if(node.allocatable.covers(self.info.requests()), name, node)
     }
 
     pub fn suits_if<'a>(&self, is_large_enough: bool, name: &str, node: &'a Node) -> Result<(), Unsuitable<'a>> {
@@ -108,9 +108,7 @@ impl Shape {
             Some(most) => amount <= *most,
             None => pool.largest_node.is_empty() || !is_extended(name),
         };
-        self.selects("", &labels)
-            && self.barring(&pool.taints).is_none()
-            && self.footprint.requests().iter().all(offers)
+        self.selects("", &labels) && self.barring(&pool.taints).is_none() && self.info.requests().iter().all(offers)
     }
 }
 
@@ -118,8 +116,8 @@ impl Shape {
 /// alike.
 impl Hash for Shape {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Footprint { labels, size, priority_class, has_deadline, crosses_namespaces, host_ports, repels, .. } =
-            &*self.footprint;
+        let PodInfo { labels, size, priority_class, has_deadline, crosses_namespaces, host_ports, repels, .. } =
+            &*self.info;
         (size, priority_class, has_deadline, crosses_namespaces, host_ports, repels).hash(state);
         self.placed_elsewhere.hash(state);
         (!repels.is_empty()).then_some(labels).hash(state);

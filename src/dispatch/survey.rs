@@ -46,13 +46,13 @@ impl<'a> Survey<'a> {
         let names = BTreeSet::from_iter(loads.into_iter().flatten().flat_map(|loads| loads.0.keys()));
         let altered = names.into_iter().filter_map(|name| outlook.nodes.table.row(name).ok().zip(outlook.site(name)));
         let mut survey = Self { outlook, shape, asked: Vec::new(), altered: altered.collect() };
-        survey.asked = shape.footprint.requests().iter().map(|(resource, _)| survey.column(resource)).collect();
+        survey.asked = shape.info.requests().iter().map(|(resource, _)| survey.column(resource)).collect();
         survey
     }
 
     fn column(&self, resource: &'a str) -> Column<'a> {
         let cells = self.outlook.nodes.table.columns.get(resource).map_or(&[][..], Vec::as_slice);
-        Column { resource, asked: float(self.shape.footprint.requests().get(resource)), cells }
+        Column { resource, asked: float(self.shape.info.requests().get(resource)), cells }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {

@@ -51,7 +51,7 @@ impl Dispatcher {
         let mut loads = Loads::default();
         for (part, booking) in distinct(parts).filter_map(|part| Some((part, self.bookings.get(&part.key)?))) {
             match &part.pod {
-                Some(pod) => pod.node.iter().for_each(|node| loads.put(node, &pod.footprint)),
+                Some(pod) => pod.node.iter().for_each(|node| loads.put(node, &pod.info)),
                 None => booking.standing_on().for_each(|(node, pod)| loads.put(node, pod)),
             }
         }

@@ -49,7 +49,7 @@ impl<'a> Candidate<'a> {
         if !spending.has_budgets(namespace) {
             return true;
         }
-        let all = self.booking.claim.pods().filter(|pod| pod.is_seated() && pod.deleted.is_none());
+        let all = self.booking.claim.pods().filter(|pod| pod.is_ungated() && pod.deleted.is_none());
         let pods: Vec<&Pod> = self.part.pod.as_deref().map_or_else(|| all.map(Arc::as_ref).collect(), |pod| vec![pod]);
         spending.spend(namespace, &pods)
     }
@@ -59,7 +59,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn amounts(&self) -> &Resources {
-        self.part.pod.as_ref().map_or(&self.booking.charged, |pod| pod.footprint.requests())
+        self.part.pod.as_ref().map_or(&self.booking.charged, |pod| pod.info.requests())
     }
 
     /// The work that is lost with it.
@@ -173,7 +173,7 @@ impl<'a> Search<'a> {
                 candidates.extend(members.into_iter().rev().filter(|_| spare > 0).map(|pod| Candidate {
                     part: Part { key: key.clone(), pod: Some(pod.clone()) },
                     spare: Some((group, spare)),
-                    size: size(pod.footprint.requests()),
+                    size: size(pod.info.requests()),
                     since: pod.created,
                     ..whole.clone()
                 }));
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
                 distinct(&self.leaving).filter_map(|part| Some((part, dispatcher.bookings.get(&part.key)?)))
             {
                 if booking.claim.seat.is_within(name) {
-                    usage.subtract(part.pod.as_ref().map_or(&booking.charged, |pod| pod.footprint.requests()));
+                    usage.subtract(part.pod.as_ref().map_or(&booking.charged, |pod| pod.info.requests()));
                 }
             }
             let unstored = unstored.iter().filter(|booking| booking.claim.seat.is_within(name));

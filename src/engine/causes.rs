@@ -4,7 +4,7 @@
 //! executors are refused says so only in its log, so one of them is tried in a dry run.
 
 use muster_api::{ItemState, Reason, Span, Time};
-use muster_workload::lifecycle::{Clock, DELETE, Part, Situation, noted_refusal};
+use muster_workload::lifecycle::{Clock, DELETE, ItemView, StepInput, noted_refusal};
 use muster_workload::view::{Gate, Key, Phase};
 use serde::Deserialize;
 
@@ -59,9 +59,9 @@ fn latest_warning(body: &str, object: &str, due: Time) -> Option<String> {
 /// What to ask about an item that has too few pods up and does not say why, and since when it has been so.
 fn question(
     key: &Key,
-    situation: &Situation,
+    input: &StepInput,
     entry: &Entry,
-    (item, seen, status): Part,
+    (item, seen, status): ItemView,
 ) -> Option<(Time, Act, Request)> {
     let is_unexplained = matches!(status.reason, Reason::PodsPending | Reason::Blocked)
         && !seen.pods.iter().any(|pod| pod.is_live() && pod.trouble.is_some());
@@ -77,7 +77,7 @@ fn question(
         seen.pods.iter().find(|pod| pod.phase == Phase::Pending && pod.gate == Gate::Open && pod.deleted.is_none());
     let (since, (act, request)) = match (waiting, item.made_by) {
         (Some(pod), _) => (pod.created, events(format!("involvedObject.uid={}", pod.uid))),
-        (None, Some(maker)) if seen.pods.is_empty() && situation.blueprint.items[maker].target.is_some() => {
+        (None, Some(maker)) if seen.pods.is_empty() && input.validated.items[maker].target.is_some() => {
             let (_, pod) = item.made_pod(&format!("muster-check-{}", key.uid))?;
             let request = Request::create(&Collection::all("v1", "pods").path(&key.namespace), &pod, true);
             (
@@ -94,17 +94,17 @@ fn question(
 }
 
 impl Engine {
-    pub(super) fn look_for_causes(&mut self, key: &Key, entry: &mut Entry, situation: &Situation) {
-        let (record, clock) = (entry.record.clone(), situation.clock);
-        for part @ (item, _, status) in situation.parts(&record).filter(|_| record.state.is_active()) {
-            let Some((since, act, request)) = question(key, situation, entry, part) else {
-                if let Some(finding) = entry.findings.get_mut(&item.name).filter(|_| status.state == ItemState::Running)
+    pub(super) fn look_for_causes(&mut self, key: &Key, entry: &mut Entry, input: &StepInput) {
+        let (record, clock) = (entry.record.clone(), input.clock);
+        for part @ (item, _, status) in input.items(&record).filter(|_| record.state.is_active()) {
+            let Some((since, act, request)) = question(key, input, entry, part) else {
+                if let Some(finding) = entry.feedback.get_mut(&item.name).filter(|_| status.state == ItemState::Running)
                 {
                     finding.cause = None;
                 }
                 continue;
             };
-            let finding = entry.findings.entry(item.name.clone()).or_default();
+            let finding = entry.feedback.entry(item.name.clone()).or_default();
             let next = |asked: Time| asked + (asked - since).clamp(FIRST_LOOK, LONGEST_GAP);
             if clock.passed(finding.asked_at.map_or(since + FIRST_LOOK, next).max(since + FIRST_LOOK)) {
                 finding.asked_at = Some(clock.now);
@@ -130,7 +130,7 @@ impl Engine {
             (Act::CheckPod(..), Reply::Done { .. }) => None,
             _ => return,
         };
-        entry.findings.entry(item.to_owned()).or_default().cause = cause;
+        entry.feedback.entry(item.to_owned()).or_default().cause = cause;
     }
 
     /// A request about a wrapper's pods or objects that keeps being refused, a deletion before any other.
@@ -140,7 +140,7 @@ impl Engine {
                 Act::Ungate(uid) => ("lift the scheduling gate of", uid),
                 Act::Join(uid) => ("label", uid),
                 Act::Delete(uid) | Act::Force(uid, _) => (DELETE, uid),
-                Act::Unguard(uid) | Act::Untrack(uid) => ("remove a finalizer from", uid),
+                Act::RemoveFinalizer(uid) | Act::Untrack(uid) => ("remove a finalizer from", uid),
                 Act::Grow(uid, _) => ("scale", uid),
                 _ => return None,
             };
@@ -161,7 +161,7 @@ impl Engine {
     /// A wrapper whose status cannot be written can be told only by an event.
     pub(super) fn tell_of_refused_status(&mut self, key: &Key, message: String, now: Time) {
         let Some(entry) = self.entries.get(key) else { return };
-        let notice = muster_dialects::Notice { warning: true, reason: "StatusRefused", message };
+        let notice = muster_dialects::KubeEvent { warning: true, reason: "StatusRefused", message };
         self.metrics.events_dropped.inc_by(self.events.announce(&entry.owner, vec![notice], now) as u64);
     }
 }

@@ -6,25 +6,27 @@ use std::sync::Arc;
 use muster_api::{GroupStatus, ItemState, ItemStatus, OnMissing, Role, Span, Time, WrapperStatus};
 use muster_dispatch::{Claim, End, Gang, Seat};
 use muster_workload::item::{Group, Item, ObjectCounts};
-use muster_workload::lifecycle::{Clock, Part, Seen, Situation, runs_on};
+use muster_workload::lifecycle::{Clock, ItemView, ObservedItem, StepInput, runs_on};
 use muster_workload::view::Pod;
 
-fn is_open(situation: &Situation, record: &WrapperStatus, item: &Item, seen: &Seen, status: &ItemStatus) -> bool {
+fn is_open(input: &StepInput, record: &WrapperStatus, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> bool {
     record.state.is_active()
         || record.is_keeping_room()
-        || (runs_on(situation, record, item, status) && (item.lasts || seen.has_live_pods()) && seen.object().is_some())
+        || (runs_on(input, record, item, status)
+            && (item.outlives_completion || seen.has_live_pods())
+            && seen.object().is_some())
 }
 
-pub fn has_booking(situation: &Situation, record: &WrapperStatus) -> bool {
-    situation.parts(record).any(|(item, seen, status)| is_open(situation, record, item, seen, status))
+pub fn has_booking(input: &StepInput, record: &WrapperStatus) -> bool {
+    input.items(record).any(|(item, seen, status)| is_open(input, record, item, seen, status))
 }
 
 /// How many of a group's pods are booked. An item that `hands_on` keeps the room of its finished pods until the next is due.
-fn slots_left(record: &WrapperStatus, (item, seen, status): Part, group: &Group, hands_on: bool) -> u32 {
+fn slots_left(record: &WrapperStatus, (item, seen, status): ItemView, group: &Group, hands_on: bool) -> u32 {
     let held = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
     let comes_again = item.on_missing == OnMissing::Recreate && seen.object().is_none_or(|object| object.deleting);
     match status.state {
-        ItemState::Complete if item.lasts && seen.object().is_some() => {
+        ItemState::Complete if item.outlives_completion && seen.object().is_some() => {
             held.min(seen.can_run(item, group).unwrap_or(held))
         }
         ItemState::Complete => 0,
@@ -45,16 +47,16 @@ pub fn end_of_strays(strays: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End 
 }
 
 /// `gang` is the whole gang as it was admitted, if anything of it is still booked.
-pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Claim {
+pub fn of(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Claim {
     let mut gang = gang.cloned().unwrap_or_default();
-    for (index, (stage, (item, seen, status))) in gang.stages.iter_mut().zip(situation.parts(record)).enumerate() {
-        let hands_on = situation.blueprint.items.iter().any(|next| next.after.contains(&index));
+    for (index, (stage, (item, seen, status))) in gang.stages.iter_mut().zip(input.items(record)).enumerate() {
+        let hands_on = input.validated.items.iter().any(|next| next.after.contains(&index));
         let has_maker = item.made_by.is_none_or(|maker| record.items[maker].state != ItemState::Complete);
-        let open = has_maker && is_open(situation, record, item, seen, status);
+        let open = has_maker && is_open(input, record, item, seen, status);
         let is_held_up =
             |(other, _, theirs): (&Item, _, &ItemStatus)| other.is_awaited(theirs) && theirs.due_at == status.due_at;
         stage.due = open && status.due_at.is_some();
-        stage.may_start = stage.due && !record.is_keeping_room() && !situation.parts(record).any(is_held_up);
+        stage.may_start = stage.due && !record.is_keeping_room() && !input.items(record).any(is_held_up);
         // By the time that an object's UID is stored, its quota's own status has it too.
         if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
             stage.objects = ObjectCounts::default();
@@ -62,25 +64,23 @@ pub fn of(situation: &Situation, gang: Option<&Gang>, record: &WrapperStatus, st
         for (slots, group) in stage.groups.iter_mut().zip(&item.groups) {
             slots.count = if open { slots_left(record, (item, seen, status), group, hands_on) } else { 0 };
             slots.finished = slots.count == 0 && status.state.is_over();
-            let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_seated() } else { pod.is_live() };
+            let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_ungated() } else { pod.is_live() };
             slots.pods =
                 seen.pods.iter().filter(|pod| open && counts(pod) && pod.is_in(&group.name)).cloned().collect();
         }
     }
     let in_slots: BTreeSet<_> = gang.groups().flat_map(|slots| &slots.pods).map(|pod| &pod.uid).collect();
-    let pods = situation.observed.pods.iter().chain(&situation.observed.guests);
-    let strays: Vec<_> = pods.filter(|pod| pod.is_seated() && !in_slots.contains(&pod.uid)).cloned().collect();
+    let pods = input.observed.pods.iter().chain(&input.observed.charged_only_pods);
+    let strays: Vec<_> = pods.filter(|pod| pod.is_ungated() && !in_slots.contains(&pod.uid)).cloned().collect();
     let (running, admitted) =
         (record.state.is_active() || record.is_keeping_room(), record.admitted_at.unwrap_or_default());
-    let can_end = situation
-        .blueprint
-        .items
-        .iter()
-        .any(|item| item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.lasts));
-    let undeletable = situation.observed.is_deletion_refused();
-    let end = match run_time(situation, record, admitted) {
+    let can_end = input.validated.items.iter().any(|item| {
+        item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.outlives_completion)
+    });
+    let undeletable = input.observed.is_deletion_refused();
+    let end = match run_time(input, record, admitted) {
         _ if gang.stages.is_empty() && undeletable => End::Never,
-        _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, situation.clock),
+        _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, input.clock),
         _ if record.is_keeping_room() => {
             if can_end {
                 End::Unknown
@@ -102,8 +102,8 @@ pub fn seat(record: &WrapperStatus) -> Seat {
 }
 
 /// The longest that an attempt can last which is admitted at this time or later.
-pub fn run_time(situation: &Situation, record: &WrapperStatus, admitted: Time) -> Option<Span> {
+pub fn run_time(input: &StepInput, record: &WrapperStatus, admitted: Time) -> Option<Span> {
     let [run, total] =
-        [situation.timeouts.run, situation.timeouts.total].map(|limit| limit.filter(|limit| *limit > Span::ZERO));
+        [input.timeouts.run, input.timeouts.total].map(|limit| limit.filter(|limit| *limit > Span::ZERO));
     run.into_iter().chain(total.map(|total| record.first_admitted_at.unwrap_or(admitted) + total - admitted)).min()
 }

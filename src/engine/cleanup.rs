@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{PODS, Resources, Span, marks};
+use muster_api::{PODS, Resources, Span, labels};
 use muster_dispatch::Seat;
 use muster_workload::item::{CLEANUP_TIME, is_cleanup_pod};
 use muster_workload::lifecycle::Clock;
@@ -23,11 +23,12 @@ const RETRY: Span = Span::seconds(2);
 impl Engine {
     pub(super) fn run_cleanup_pods(&mut self, key: &Key, clock: &Clock) {
         let pods = Vec::from_iter(self.index.pods_of(key).filter(|pod| pod.is_live() && is_cleanup_pod(pod)).cloned());
-        let mut one_runs = pods.iter().any(|pod| pod.is_seated());
+        let mut one_runs = pods.iter().any(|pod| pod.is_ungated());
         for pod in pods.iter().filter(|pod| pod.deleted.is_none()) {
             // A back end has to admit every pod itself, and the attempt's Workload or PodGroup is gone.
             let seat = self.seat_of_orphans(key, std::slice::from_ref(pod));
-            let seat = seat.filter(|seat| pod.nominable && self.dispatcher.queues.terms(&seat.queue).backend.is_none());
+            let seat = seat
+                .filter(|seat| pod.honours_nomination && self.dispatcher.queues.terms(&seat.queue).backend.is_none());
             if clock.passed(pod.created + CLEANUP_TIME) || (pod.is_gated() && seat.is_none()) {
                 self.delete_pod(key, pod, clock);
                 continue;
@@ -38,7 +39,7 @@ impl Engine {
             };
             one_runs |= is_let_through;
             if is_let_through || pod.gate == Gate::Lifting {
-                let patch = json!({"spec": {"schedulingGates": [{"name": marks::GATE, "$patch": "delete"}]}});
+                let patch = json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}]}});
                 self.send(key, Act::Ungate(pod.uid.clone()), clock, |_| {
                     Some(Request::patch(&pod_path(pod), &pod.uid, patch))
                 });
@@ -49,7 +50,7 @@ impl Engine {
     /// Marks the pod as past the gate, if there is room for it. The step that follows then charges it.
     fn let_through(&mut self, key: &Key, pod: &Arc<Pod>, seat: &Seat, clock: &Clock) -> bool {
         // Usage is complete only once a new leader has stepped every wrapper.
-        if !clock.passed(clock.not_before_return(Default::default()) + RETRY) || !self.has_room_for(key, pod, seat) {
+        if !clock.passed(clock.excluding_downtime(Default::default()) + RETRY) || !self.has_room_for(key, pod, seat) {
             clock.passed(clock.now + RETRY);
             return false;
         }
@@ -60,7 +61,7 @@ impl Engine {
     }
 
     fn has_room_for(&self, key: &Key, pod: &Pod, seat: &Seat) -> bool {
-        let request = pod.footprint.requests();
+        let request = pod.info.requests();
         let is_free = self.dispatcher.queues.check_room(seat, request, false).is_ok();
         let Some((record, member)) = self.entries.get(key).map(|entry| &entry.stored).zip(pod.member.as_ref()) else {
             return is_free;
@@ -71,7 +72,7 @@ impl Engine {
         let booked = record.group(&member.item, &member.group).filter(|group| group.booked_pods() > 0);
         let is_booked = record.is_keeping_room()
             && booked.is_some_and(|group| Resources::from(&group.request).covers(&request.without(PODS)))
-            && !self.index.pods_of(key).any(|other| other.is_seated());
+            && !self.index.pods_of(key).any(|other| other.is_ungated());
         is_over && claim::seat(record) == *seat && (is_free || is_booked)
     }
 }

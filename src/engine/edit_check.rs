@@ -1,8 +1,8 @@
 //! Tries an edit before it ends a run. Only the API server can say whether it takes the new pods, so each is created in
 //! a dry run.
 
-use muster_api::marks;
-use muster_workload::item::{Item, Stamp};
+use muster_api::names;
+use muster_workload::item::{Item, Renderer};
 use serde_json::Value;
 
 use super::protocol::{Act, Reply};
@@ -17,20 +17,20 @@ pub struct EditCheck {
 }
 
 /// The item's own pod, or one that its maker would create.
-fn pod_of(stamp: &Stamp, item: &Item) -> Option<Value> {
+fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
     if item.is_pod() {
-        return stamp.render(item, None);
+        return renderer.render(item, None);
     }
-    let (group, mut pod) = item.made_pod(&marks::shortened(&format!("{}-{}", stamp.owner.name, item.name)))?;
-    stamp.mark(&mut pod, &item.name, Some(&group.name));
-    stamp.steer(&mut pod);
+    let (group, mut pod) = item.made_pod(&names::shortened(&format!("{}-{}", renderer.owner.name, item.name)))?;
+    renderer.add_membership(&mut pod, &item.name, Some(&group.name));
+    renderer.add_queue_placement(&mut pod);
     Some(pod)
 }
 
 impl EditCheck {
-    pub fn new(revision: &str, stamp: &Stamp) -> Self {
+    pub fn new(revision: &str, renderer: &Renderer) -> Self {
         let pods =
-            stamp.items.iter().rev().filter_map(|item| Some((item.name.clone(), pod_of(stamp, item)?))).collect();
+            renderer.items.iter().rev().filter_map(|item| Some((item.name.clone(), pod_of(renderer, item)?))).collect();
         Self { revision: revision.to_owned(), pods, refusal: None, is_final: false }
     }
 

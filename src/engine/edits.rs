@@ -1,7 +1,7 @@
 //! Has an edit checked before it ends a run.
 
-use muster_api::marks;
-use muster_workload::item::{Owner, Stamp};
+use muster_api::names;
+use muster_workload::item::{Owner, Renderer};
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::Key;
 
@@ -13,18 +13,18 @@ use super::protocol::{Act, Collection, Request};
 
 impl Engine {
     pub(super) fn new_edit_check(&self, owner: &Owner, queue: &str, meaning: &Meaning) -> EditCheck {
-        let (terms, items) = (self.dispatcher.queues.terms(queue), &meaning.blueprint.items);
-        let stamp = Stamp {
+        let (terms, items) = (self.dispatcher.queues.terms(queue), &meaning.validated.items);
+        let renderer = Renderer {
             owner,
             attempt: 1,
             queue,
             additional_queues: &[],
             node_selector: &terms.node_selector,
             tolerations: &terms.tolerations,
-            marking: &Default::default(),
+            backend_additions: &Default::default(),
             items,
         };
-        EditCheck::new(&meaning.revision, &stamp)
+        EditCheck::new(&meaning.revision, &renderer)
     }
 
     pub(super) fn continue_edit_check(&mut self, key: &Key, check: &EditCheck, clock: &Clock) {
@@ -43,7 +43,7 @@ impl Engine {
         let is_active = entry.record.state.is_active();
         // A ConfigMap may be applied a moment after the edit that names it.
         let absent = entry.absent_maps.iter().filter(|name| is_active && !entry.config_maps.contains_key(*name));
-        for name in absent.filter(|name| marks::is_plain_name(name)) {
+        for name in absent.filter(|name| names::is_plain_name(name)) {
             let path = Collection::all("v1", "configmaps").object_path(&key.namespace, name);
             self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(Request::get(path)));
         }

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use muster_api::{Reason, Time, WrapperStatus};
 use muster_dialects::subtree::Trees;
-use muster_dialects::{ConfigMaps, Context, Dialect, Notice, edits, read_status};
+use muster_dialects::{ConfigMaps, Context, Dialect, KubeEvent, edits, read_status};
 use muster_dispatch::Gang;
-use muster_workload::item::{Marking, Owner};
+use muster_workload::item::{BackendAdditions, Owner};
 use muster_workload::lifecycle;
-use muster_workload::lifecycle::Finding;
+use muster_workload::lifecycle::ApiFeedback;
 use muster_workload::view::{Raw, Uid};
 use serde_json::Value;
 
@@ -32,7 +32,7 @@ pub struct Sent {
     /// Of the whole status.
     pub fingerprint: u64,
     /// To be told once it is stored.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<KubeEvent>,
 }
 
 /// Why the API server refused the last write of status.
@@ -78,7 +78,7 @@ pub struct Entry {
     /// Dropped whenever something that it depends on changes.
     pub gang: Option<Arc<Gang>>,
     /// What its back end adds to pods, once that has said yes.
-    pub marking: Option<Arc<Marking>>,
+    pub backend_additions: Option<Arc<BackendAdditions>>,
     /// Why the API server last refused an object for its back end.
     pub backend_refusal: Option<String>,
     pub refusal: Option<StatusRefusal>,
@@ -86,7 +86,7 @@ pub struct Entry {
     /// Of the present spec, if that was edited while an attempt ran.
     pub edit_check: Option<Box<EditCheck>>,
     /// By item name, for the latest attempt.
-    pub findings: BTreeMap<String, Finding>,
+    pub feedback: BTreeMap<String, ApiFeedback>,
 }
 
 pub fn fingerprint(status: &Value) -> u64 {
@@ -135,12 +135,12 @@ impl Entry {
             absent_maps: BTreeSet::new(),
             stale: false,
             gang: None,
-            marking: None,
+            backend_additions: None,
             backend_refusal: None,
             refusal: None,
             saved_log: SavedLog::None,
             edit_check: None,
-            findings: BTreeMap::new(),
+            feedback: BTreeMap::new(),
         })
     }
 
@@ -149,7 +149,7 @@ impl Entry {
     }
 
     /// Takes a newer version of the object, from a watch or a reply. Returns what can now be told of it.
-    pub fn observe(&mut self, object: Raw) -> Result<Vec<Notice>, String> {
+    pub fn observe(&mut self, object: Raw) -> Result<Vec<KubeEvent>, String> {
         self.unshelve_records();
         let (found, old, new) = (stored_record(&*self.dialect, &object)?, &self.object.meta, &object.meta);
         let edited = (old.generation, &old.labels, &old.annotations) != (new.generation, &new.labels, &new.annotations);
@@ -180,7 +180,7 @@ impl Entry {
     /// Why its object could not hold its status. Admitted, it could never say that it has ended.
     pub fn size_fault(&self) -> Option<String> {
         let size =
-            self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.meaning.blueprint.items.len();
+            self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.meaning.validated.items.len();
         match &self.refusal {
             _ if self.stored.attempt == 0 && size > MAX_OBJECT_BYTES => Some(format!(
                 "with its status it would take about {} KiB, more than the limit of {} KiB for an object",
@@ -204,9 +204,9 @@ impl Entry {
 
     pub fn admit(&mut self, now: Time) {
         let record = Arc::make_mut(&mut self.record);
-        lifecycle::admit(record, &self.meaning.blueprint, now);
+        lifecycle::admit(record, &self.meaning.validated, now);
         record.spec_hash.clone_from(&self.meaning.revision);
-        self.findings.clear();
+        self.feedback.clear();
     }
 
     /// `None` if the ConfigMap does not exist.
@@ -288,7 +288,7 @@ impl Entry {
         let fault = meaning.fault.as_ref().filter(|_| begun && record.reason != Reason::InvalidSpec);
         let fault = fault.map(|fault| format!("{}: {fault}", edits::INVALID_EDIT));
         let fault = meaning.invalid_edit.as_deref().map(edits::invalid_edit_warning).or(fault);
-        let own = meaning.translation.warnings.iter().chain(&meaning.blueprint.warnings).cloned();
+        let own = meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned();
         edited.into_iter().chain(fault).chain(own).collect()
     }
 }

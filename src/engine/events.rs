@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use muster_api::{Reason, Span, State, Time, WrapperStatus, marks};
-use muster_dialects::{Notice, edits};
+use muster_api::{Reason, Span, State, Time, WrapperStatus, names};
+use muster_dialects::{KubeEvent, edits};
 use muster_workload::item::Owner;
 use muster_workload::view::Key;
 use serde_json::json;
@@ -17,13 +17,13 @@ const DELAY: Span = Span::millis(500);
 
 #[derive(Default)]
 pub struct Events {
-    queued: VecDeque<(Owner, Notice, Time)>,
+    queued: VecDeque<(Owner, KubeEvent, Time)>,
     sent: u64,
 }
 
 impl Events {
     /// Returns how many were dropped for lack of room: the oldest, and warnings last.
-    pub fn announce(&mut self, owner: &Owner, notices: Vec<Notice>, now: Time) -> usize {
+    pub fn announce(&mut self, owner: &Owner, notices: Vec<KubeEvent>, now: Time) -> usize {
         self.queued.extend(notices.into_iter().map(|notice| (owner.clone(), notice, now)));
         let excess = self.queued.len().saturating_sub(MAX_EVENTS);
         for _ in 0..excess {
@@ -38,8 +38,8 @@ impl Events {
 }
 
 /// What to tell of a change from one stored record to the next, whatever the dialect.
-fn between(before: &WrapperStatus, after: &WrapperStatus) -> Option<Notice> {
-    let tell = |warning, reason, message| Some(Notice { warning, reason, message });
+fn between(before: &WrapperStatus, after: &WrapperStatus) -> Option<KubeEvent> {
+    let tell = |warning, reason, message| Some(KubeEvent { warning, reason, message });
     let why = [after.reason.to_string(), after.message.clone()].join(if after.message.is_empty() { "" } else { ": " });
     match after.state {
         _ if after.attempt > before.attempt => {
@@ -59,11 +59,11 @@ fn between(before: &WrapperStatus, after: &WrapperStatus) -> Option<Notice> {
 }
 
 /// A dialect's own events stand for Muster's, apart from those about the queue, which no original has.
-pub fn with_standard(mut own: Vec<Notice>, before: &WrapperStatus, after: &WrapperStatus) -> Vec<Notice> {
+pub fn with_standard(mut own: Vec<KubeEvent>, before: &WrapperStatus, after: &WrapperStatus) -> Vec<KubeEvent> {
     let standard = between(before, after);
     own.extend(standard.filter(|notice| own.is_empty() || matches!(notice.reason, "Waiting" | "Preempted")));
     let warning = edits::invalid_edit(after).filter(|warning| edits::invalid_edit(before) != Some(warning));
-    own.extend(warning.map(|message| Notice { warning: true, reason: "InvalidEdit", message: message.clone() }));
+    own.extend(warning.map(|message| KubeEvent { warning: true, reason: "InvalidEdit", message: message.clone() }));
     own
 }
 
@@ -81,7 +81,7 @@ impl Engine {
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"generateName": format!("{}-", marks::shortened(&owner.name))},
+            "metadata": {"generateName": format!("{}-", names::shortened(&owner.name))},
             "involvedObject": {"apiVersion": names.api_version(), "kind": names.kind, "namespace": owner.namespace, "name": owner.name, "uid": owner.uid},
             "type": if notice.warning { "Warning" } else { "Normal" },
             "reason": notice.reason,
@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn a_flood_of_ordinary_events_pushes_out_no_warning() {
         let owner = Owner { names: &WrapperSpec::NAMES, namespace: "a".into(), name: "a".into(), uid: "a".into() };
-        let notices = (0..1000).map(|index| Notice { warning: index == 0, reason: "", message: index.to_string() });
+        let notices = (0..1000).map(|index| KubeEvent { warning: index == 0, reason: "", message: index.to_string() });
         let mut events = Events::default();
         assert_eq!(events.announce(&owner, notices.collect(), Time::default()), 1000 - MAX_EVENTS);
         assert_eq!([0, MAX_EVENTS - 1].map(|at| events.queued[at].1.message.as_str()), ["0", "999"]);

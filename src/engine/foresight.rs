@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use muster_api::{Span, Time};
-use muster_workload::item::Blueprint;
-use muster_workload::lifecycle::{Clock, Observed, Sighting};
+use muster_workload::item::ValidatedItems;
+use muster_workload::lifecycle::{Clock, ObjectState, Observed};
 use muster_workload::view::{Gate, Key, Pod, Raw};
 
 use super::Engine;
@@ -34,22 +34,23 @@ impl Engine {
         &self,
         key: &Key,
         entry: &mut Entry,
-        blueprint: &Blueprint,
+        validated: &ValidatedItems,
         observed: &mut Observed,
         clock: &Clock,
     ) {
         if entry.record.state.is_active() {
             return;
         }
-        for (index, (item, seen)) in blueprint.items.iter().zip(&observed.items).enumerate() {
+        for (index, (item, seen)) in validated.items.iter().zip(&observed.items).enumerate() {
             let create = || Purpose { key: key.clone(), act: Act::Create(entry.record.attempt, (&item.name).into()) };
-            let is_unknown = matches!(seen.sighting, Sighting::Unknown | Sighting::Delayed(_)) && seen.pods.is_empty();
+            let is_unknown =
+                matches!(seen.object_state, ObjectState::Unknown | ObjectState::Delayed(_)) && seen.pods.is_empty();
             if item.is_pod() && is_unknown && !self.writer.is_over(&create(), clock) {
-                let gang = self.gang(key, entry, blueprint);
-                let footprints = gang.stages.get(index).into_iter().flat_map(|stage| &stage.groups).take(1);
-                observed.guests.extend(footprints.map(|slots| {
-                    let footprint = slots.shape.footprint.clone();
-                    Arc::new(Pod { footprint, deleted: Some(entry.record.since), ..Pod::default() })
+                let gang = self.gang(key, entry, validated);
+                let infos = gang.stages.get(index).into_iter().flat_map(|stage| &stage.groups).take(1);
+                observed.charged_only_pods.extend(infos.map(|slots| {
+                    let info = slots.shape.info.clone();
+                    Arc::new(Pod { info, deleted: Some(entry.record.since), ..Pod::default() })
                 }));
                 observed.creating = true;
             }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use muster_api::{Reason, State, Why, WrapperStatus};
 use muster_dispatch::{Claim, Gang};
-use muster_workload::item::{Blueprint, Marking};
-use muster_workload::lifecycle::{Clock, Situation, Verdict};
+use muster_workload::item::{BackendAdditions, ValidatedItems};
+use muster_workload::lifecycle::{Clock, StepInput, Verdict};
 use muster_workload::view::{Key, Object};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use crate::backend;
 use crate::backend::{Case, Deed, Offer, Plan};
 
 impl Engine {
-    fn offer<'a>(&self, entry: &'a Entry, blueprint: &'a Blueprint, gang: &'a Gang) -> Option<Offer<'a>> {
+    fn offer<'a>(&self, entry: &'a Entry, validated: &'a ValidatedItems, gang: &'a Gang) -> Option<Offer<'a>> {
         let (record, spec) = (&*entry.record, &entry.meaning.translation.spec);
         let cap = self.dispatcher.queues.terms(&record.queue).max_priority.unwrap_or(i32::MAX);
         let priority = self.standing(entry, spec).priority;
@@ -26,7 +26,7 @@ impl Engine {
             backend: record.backend.as_ref()?,
             priority: priority.min(cap),
             priority_class: spec.priority_class_name.as_deref().filter(|_| priority <= cap),
-            blueprint,
+            validated,
             gang,
         })
     }
@@ -51,24 +51,24 @@ impl Engine {
                 entry.gang = None;
             }
             Arc::make_mut(&mut entry.record).backend = chosen;
-            let gang = self.gang(key, entry, &meaning.blueprint);
-            let name = self.offer(entry, &meaning.blueprint, &gang).map(|offer| offer.object_name());
+            let gang = self.gang(key, entry, &meaning.validated);
+            let name = self.offer(entry, &meaning.validated, &gang).map(|offer| offer.object_name());
             Arc::make_mut(&mut entry.record)
                 .backend
                 .iter_mut()
                 .zip(name)
                 .for_each(|(own, name)| own.object_name = name);
         }
-        warnings.extend(entry.record.backend.iter().flat_map(|own| backend::caveats(own, &meaning.blueprint)));
+        warnings.extend(entry.record.backend.iter().flat_map(|own| backend::caveats(own, &meaning.validated)));
         warnings
     }
 
-    /// `situation` has the verdict of everything else.
+    /// `input` has the verdict of everything else.
     pub(super) fn plan_backend(
         &mut self,
         key: &Key,
         entry: &mut Entry,
-        situation: &Situation,
+        input: &StepInput,
         in_line: bool,
     ) -> Option<Plan> {
         let objects: Vec<_> = self.index.objects_of(key).filter(|own| backend::is_own_object(own)).cloned().collect();
@@ -78,12 +78,12 @@ impl Engine {
         }
         let is_waiting = record.state == State::Pending;
         // What holds every wrapper up for a moment after a restart must not cost it its place.
-        if matches!(&situation.verdict, Verdict::Wait(why) if is_waiting && is_passing(why)) {
+        if matches!(&input.verdict, Verdict::Wait(why) if is_waiting && is_passing(why)) {
             return Some(Plan::default());
         }
-        let is_open = record.state.is_active() || (is_waiting && in_line && !situation.spec.suspend);
+        let is_open = record.state.is_active() || (is_waiting && in_line && !input.spec.suspend);
         // Kueue would delete a second Workload, and this one's queue must not be got round.
-        if let Some((own, chosen)) = situation.spec.backend.as_ref().zip(record.backend.as_ref())
+        if let Some((own, chosen)) = input.spec.backend.as_ref().zip(record.backend.as_ref())
             && (is_waiting && own.integrated && own.name == chosen.name && !chosen.integrated)
         {
             let (label, queue) = (muster_api::QUEUE_LABEL, &record.queue);
@@ -91,47 +91,47 @@ impl Engine {
             return Some(Plan { waits: Some(waits), ..Plan::default() });
         }
         let kind = record.backend.as_ref().filter(|own| is_open && !own.object_name.is_empty()).and_then(backend::kind);
-        if let Some(Err(why)) = kind.map(|kind| self.kinds.wait_for(&kind, key, situation.clock)) {
+        if let Some(Err(why)) = kind.map(|kind| self.kinds.wait_for(&kind, key, input.clock)) {
             return Some(Plan { waits: Some(why), ..Plan::default() });
         }
-        let gang = if is_open { self.gang(key, entry, situation.blueprint) } else { Arc::default() };
-        let left =
-            claim::of(situation, Some(&gang).filter(|_| !is_waiting).map(|gang| &**gang), &record, &entry.stored);
-        let observed = situation.observed;
+        let gang = if is_open { self.gang(key, entry, input.validated) } else { Arc::default() };
+        let left = claim::of(input, Some(&gang).filter(|_| !is_waiting).map(|gang| &**gang), &record, &entry.stored);
+        let observed = input.observed;
         let mut plan = Plan::new(&Case {
             record: &record,
-            offer: self.offer(entry, situation.blueprint, &gang).as_ref().filter(|_| is_open),
+            offer: self.offer(entry, input.validated, &gang).as_ref().filter(|_| is_open),
             left: &left.gang,
             objects: &objects,
-            has_live_pods: observed.creating || observed.pods.iter().chain(&observed.guests).any(|pod| pod.is_live()),
+            has_live_pods: observed.creating
+                || observed.pods.iter().chain(&observed.charged_only_pods).any(|pod| pod.is_live()),
             flavors: &self.index.flavors,
-            now: situation.clock.now,
+            now: input.clock.now,
         });
         if plan.deeds.iter().any(|deed| matches!(deed, Deed::Create(_))) {
             for words in [&mut plan.waits, &mut plan.pods_wait].into_iter().flatten() {
                 words.extend(entry.backend_refusal.iter().map(|refusal| format!(", but was refused: {refusal}")));
             }
         }
-        let marking = plan.marking.take().map(Arc::new);
-        if marking.is_some() && entry.marking.is_none() {
+        let backend_additions = plan.backend_additions.take().map(Arc::new);
+        if backend_additions.is_some() && entry.backend_additions.is_none() {
             self.dirty.extend(Vec::from_iter(self.relatives(key)));
         }
-        entry.marking = marking;
+        entry.backend_additions = backend_additions;
         Some(plan)
     }
 
     /// `None` while a back end decides and what it adds to pods is not known.
-    pub(super) fn marking(&self, entry: &Entry, blueprint: &Blueprint) -> Option<Arc<Marking>> {
+    pub(super) fn backend_additions(&self, entry: &Entry, validated: &ValidatedItems) -> Option<Arc<BackendAdditions>> {
         let outer = self.outer(entry);
         let source = outer.unwrap_or(entry);
         if source.record.backend.is_none() || !source.record.state.is_active() {
             return Some(Arc::default());
         }
-        let marking = source.marking.clone()?;
-        let Some(member) = outer.and(entry.object.meta.membership()) else { return Some(marking) };
+        let backend_additions = source.backend_additions.clone()?;
+        let Some(member) = outer.and(entry.object.meta.membership()) else { return Some(backend_additions) };
         let own =
-            blueprint.items.iter().flat_map(|item| item.groups.iter().map(|g| (item.name.clone(), g.name.clone())));
-        Some(Arc::new(marking.within(&member.item, own)))
+            validated.items.iter().flat_map(|item| item.groups.iter().map(|g| (item.name.clone(), g.name.clone())));
+        Some(Arc::new(backend_additions.within(&member.item, own)))
     }
 
     pub(super) fn carry_out(&mut self, key: &Key, record: &WrapperStatus, deeds: Vec<Deed>, clock: &Clock) {

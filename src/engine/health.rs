@@ -6,7 +6,7 @@ use muster_api::{Resources, UnhealthyResource};
 use muster_dispatch::Gang;
 use muster_workload::item::{Item, Source, map_at};
 use muster_workload::lifecycle::Observed;
-use muster_workload::resources::{ContainerDefaults, Effective};
+use muster_workload::resources::{ContainerDefaults, EffectiveResources};
 use muster_workload::view::{Node, Phase};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
@@ -41,7 +41,7 @@ fn exclude(rules: &[UnhealthyResource], request: &Resources, terms: &mut Vec<Val
 pub fn keep_pods_off(rules: &[UnhealthyResource], item: &Item, object: &mut Value) {
     const REQUIRED: [&str; 4] = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
     for group in item.groups.iter().filter(|_| !rules.is_empty()) {
-        let request = Effective::of_template(&group.spec, &ContainerDefaults::default(), None).requests;
+        let request = EffectiveResources::of_template(&group.spec, &ContainerDefaults::default(), None).requests;
         if let Source::Path(path) = &group.source
             && rules.iter().any(|rule| !request.get(&rule.resource).is_zero())
             && let Some(required) = path.get_mut(object).and_then(|pod| map_at(pod, &REQUIRED))
@@ -81,7 +81,7 @@ impl Engine {
         rules(entry).iter().find_map(|UnhealthyResource { resource, key, value }| {
             let pods = observed.items.iter().flat_map(|seen| &seen.pods);
             let running = pods.filter(|pod| pod.phase == Phase::Running && pod.deleted.is_none());
-            running.filter(|pod| !pod.footprint.requests().get(resource).is_zero()).find_map(|pod| {
+            running.filter(|pod| !pod.info.requests().get(resource).is_zero()).find_map(|pod| {
                 let node = pod.node.as_ref()?;
                 (self.dispatcher.node(node)?.labels.get(key) == Some(value))
                     .then(|| format!("pod {} uses {resource} on node {node}, which has {key}={value}", pod.name))

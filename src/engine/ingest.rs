@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_api::{GroupKind, QueueSpec, QueueStatus, State, Time};
 use muster_dialects::{read_status, subtree};
 use muster_dispatch::DEFAULT_QUEUE;
-use muster_workload::lifecycle::Sighting;
+use muster_workload::lifecycle::ObjectState;
 use muster_workload::view::{DisruptionBudget, Gate, Key, LimitRange, Namespace, Node, Object, Pod, Quota, Raw};
 use smol_str::SmolStr;
 use tracing::{info, warn};
@@ -173,7 +173,7 @@ impl Engine {
             && entry.record.attempt == member.attempt
             && entry.record.item(&member.item).is_some()
         {
-            entry.findings.entry(member.item.to_string()).or_default().failures.push(failure.clone());
+            entry.feedback.entry(member.item.to_string()).or_default().failures.push(failure.clone());
         }
         if let Some(old) = old.as_ref().filter(|_| self.is_leading()) {
             self.metrics.pod_changed(&self.dispatcher.queues, old, new.as_ref());
@@ -209,9 +209,10 @@ impl Engine {
         };
         // An object can end and be deleted between two steps. It also leaves the watch if it only loses its label.
         if new.is_none() && entry.record.state.is_active() && !status.state.is_over() {
-            entry.findings.entry(status.name.clone()).or_default().sighting = Sighting::LastSeen(object.clone(), now);
-        } else if let Some(finding) = entry.findings.get_mut(&status.name) {
-            finding.sighting = Sighting::Unknown;
+            entry.feedback.entry(status.name.clone()).or_default().object_state =
+                ObjectState::LastSeen(object.clone(), now);
+        } else if let Some(finding) = entry.feedback.get_mut(&status.name) {
+            finding.object_state = ObjectState::Unknown;
         }
         self.dirty.insert(key);
     }

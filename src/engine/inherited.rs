@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{Labelled, Labels, State, Time};
-use muster_dialects::predecessor::{Predecessor, Progress, Reading};
+use muster_dialects::predecessor::{LiveRead, Migration, Progress};
 use muster_dialects::{ConfigMaps, Dialect, read_status};
 use muster_workload::item::Owner;
 use muster_workload::view::{Key, Pod, Raw, Uid};
@@ -23,7 +23,7 @@ type Tag = (SmolStr, &'static str, SmolStr);
 
 pub struct Inherited {
     pub dialect: Arc<dyn Dialect>,
-    pub predecessor: &'static dyn Predecessor,
+    pub predecessor: &'static dyn Migration,
     pub object: Raw,
     tags: Vec<Tag>,
     /// It is kept only for its pods.
@@ -39,7 +39,7 @@ pub struct Inherited {
     /// The generation of the last invalid edit that an Event was made of.
     pub warned_of: Option<i64>,
     /// By kind and name.
-    pub readings: BTreeMap<SmolStr, Reading>,
+    pub readings: BTreeMap<SmolStr, LiveRead>,
     pub read_at: Time,
     /// `None` if it or its pods have changed since the last step.
     pub quiet_since: Option<Time>,
@@ -174,7 +174,7 @@ impl Engine {
             BTreeSet::from_iter(predecessors.flat_map(|each| [each.pod_label()].into_iter().chain(each.item_labels())));
         for (pod, exists) in old.map(|pod| (pod, false)).into_iter().chain(new.map(|pod| (pod, true))) {
             for &label in &labels {
-                let Some(name) = pod.footprint.labels.label(label) else { continue };
+                let Some(name) = pod.info.labels.label(label) else { continue };
                 let tag = (pod.namespace().clone(), label, SmolStr::from(name));
                 if let Some(key) = keys.get(&tag) {
                     objects.entry(key.clone()).and_modify(|known| (known.quiet_since, known.is_listed) = (None, false));
@@ -221,7 +221,7 @@ impl Engine {
                 known.config_maps.insert(name.to_string(), object.read::<ConfigMap>().unwrap_or_default().data);
             }
             (Act::Read(_, part), Reply::Refused { code: 404, .. }, _) => {
-                known.readings.insert(part.clone(), Reading::Absent);
+                known.readings.insert(part.clone(), LiveRead::Absent);
             }
             (Act::Read(_, part), _, Some(object)) => {
                 let (own, meta) = (&known.object.meta, &object.meta);
@@ -232,7 +232,7 @@ impl Engine {
                 let is_its = meta.owners(known.dialect.names().kind).any(|uid| *uid == own.uid)
                     || (is_labelled && meta.membership().is_none());
                 let reading =
-                    if is_its { object.read().map_or(Reading::Unknown, Reading::Present) } else { Reading::Absent };
+                    if is_its { object.read().map_or(LiveRead::Unknown, LiveRead::Present) } else { LiveRead::Absent };
                 known.readings.insert(part.clone(), reading);
             }
             _ => {}

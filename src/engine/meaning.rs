@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use muster_api::{Time, Why, WrapperStatus};
 use muster_dialects::{Context, Dialect, SuspendField, Translation, apply_overrides, edits, read_spec, restored};
-use muster_workload::item::{Blueprint, Catalogue, Group, Owner, Target};
+use muster_workload::item::{Group, Owner, Target, ValidatedItems, ValidationContext};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ use crate::settings::Settings;
 pub struct Meaning {
     /// Without its items, which the blueprint has.
     pub translation: Translation,
-    pub blueprint: Blueprint,
+    pub validated: ValidatedItems,
     /// Why no attempt can be made of it.
     pub fault: Option<String>,
     /// What is wrong with the object's present spec, if all else here is of the spec that was last submitted.
@@ -47,9 +47,9 @@ fn inner_groups(
     wanted.extend(dialect.needs(&object));
     let owner = Owner { names: dialect.names(), name: target.name.as_str().into(), ..outer.owner.clone() };
     let context = Context { object: &object, owner: &owner, record: &WrapperStatus::default(), attempt: 1, ..*outer };
-    let catalogue = Catalogue { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &|_, _| None };
-    let blueprint = Blueprint::new(&dialect.spec(&context)?.spec.items, &owner, &catalogue)?;
-    Ok(blueprint.groups().cloned().collect())
+    let validation = ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &|_, _| None };
+    let validated = ValidatedItems::new(&dialect.spec(&context)?.spec.items, &owner, &validation)?;
+    Ok(validated.groups().cloned().collect())
 }
 
 impl Meaning {
@@ -89,31 +89,33 @@ impl Meaning {
                 .find(|dialect| dialect.can_be_item() && dialect.names().group_kind() == target.kind)?;
             Some(inner_groups(&**inner, settings, context, target, template, &mut wanted.borrow_mut()))
         };
-        let (translation, blueprint, overridden) = match dialect.spec(context) {
+        let (translation, validated, overridden) = match dialect.spec(context) {
             Ok(mut translation) => {
-                let catalogue = Catalogue { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &inner };
+                let validation =
+                    ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &inner };
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
-                let blueprint = Blueprint::new(&std::mem::take(&mut translation.spec.items), context.owner, &catalogue);
-                (translation, blueprint, overridden)
+                let validated =
+                    ValidatedItems::new(&std::mem::take(&mut translation.spec.items), context.owner, &validation);
+                (translation, validated, overridden)
             }
             Err(fault) => {
                 let mut translation = before.translation.clone();
                 translation.spec.ttl_seconds_after_finished = dialect.time_to_live(context.object);
                 // Work can be stopped, and stays in its queue, whatever else is wrong with it.
-                if dialect.suspend_field(context.object) == SuspendField::Stops {
+                if dialect.suspend_field(context.object) == SuspendField::StopsRun {
                     translation.spec.suspend = read_spec::<Value>(context.object).is_ok_and(|s| s["suspend"] == true);
                 }
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
                 (translation, Err(fault), overridden)
             }
         };
-        let fault = blueprint.as_ref().err().cloned().or(overridden.err());
+        let fault = validated.as_ref().err().cloned().or(overridden.err());
         // An edit that breaks the spec does not take the rules away from the attempt that is under way.
-        let blueprint = blueprint.unwrap_or_else(|_| {
-            if context.record.state.has_begun() { before.blueprint.clone() } else { Blueprint::default() }
+        let validated = validated.unwrap_or_else(|_| {
+            if context.record.state.has_begun() { before.validated.clone() } else { ValidatedItems::default() }
         });
         let restored = (context.record.attempt == 0).then(|| restored(dialect, context.object)).flatten();
         let wanted = wanted.into_inner();
-        Self { translation, blueprint, fault, invalid_edit: None, restored, revision, required, wanted, since: now }
+        Self { translation, validated, fault, invalid_edit: None, restored, revision, required, wanted, since: now }
     }
 }

@@ -74,13 +74,13 @@ impl Engine {
             else {
                 continue;
             };
-            observed.guests.extend(self.index.pods_of(&key).cloned());
+            observed.charged_only_pods.extend(self.index.pods_of(&key).cloned());
             if let Some(seen) =
                 observed.items.iter_mut().find(|seen| seen.object().is_some_and(|own| own.uid == key.uid))
             {
                 let attempt = Some(inner.stored.attempt).filter(|_| inner.stored.state.is_active());
                 seen.pods = self.index.sorted_pods_of(&key);
-                seen.pods.retain(|pod| pod.is_seated() || pod.member.as_ref().map(|member| member.attempt) == attempt);
+                seen.pods.retain(|pod| pod.is_ungated() || pod.member.as_ref().map(|member| member.attempt) == attempt);
             }
         }
     }

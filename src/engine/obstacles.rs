@@ -1,8 +1,8 @@
 //! What holds a wrapper up, apart from room.
 
-use muster_api::{Reason, State, Why, WrapperStatus, marks};
-use muster_workload::item::{Blueprint, Item, Target};
-use muster_workload::lifecycle::{Clock, Sighting, Verdict};
+use muster_api::{Reason, State, Why, WrapperStatus, names};
+use muster_workload::item::{Item, Target, ValidatedItems};
+use muster_workload::lifecycle::{Clock, ObjectState, Verdict};
 use muster_workload::view::Key;
 use smol_str::SmolStr;
 
@@ -45,12 +45,12 @@ impl Engine {
         };
         let is_needed = state == State::Pending || state.is_active() || entry.record.is_keeping_room();
         let awaited: Vec<_> = meaning.wanted.iter().filter(|_| is_needed).filter(is_awaited).collect();
-        for name in awaited.iter().filter(|name| marks::is_plain_name(name)) {
+        for name in awaited.iter().filter(|name| names::is_plain_name(name)) {
             let path = Collection::all("v1", "configmaps").object_path(&key.namespace, name);
             self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(Request::get(path)));
         }
         let name = awaited.first()?;
-        let is_absent = entry.absent_maps.contains(*name) || !marks::is_plain_name(name);
+        let is_absent = entry.absent_maps.contains(*name) || !names::is_plain_name(name);
         Some(Why::new(
             Reason::InputMissing,
             format!("the ConfigMap {name} {}", if is_absent { "does not exist" } else { "has not been read yet" }),
@@ -83,11 +83,11 @@ impl Engine {
         &mut self,
         key: &Key,
         entry: &mut Entry,
-        blueprint: &Blueprint,
+        validated: &ValidatedItems,
         clock: &Clock,
     ) -> Verdict {
         let (state, mut verdict) = (entry.record.state, Verdict::Nothing);
-        for (item, status) in blueprint.items.iter().zip(&entry.record.items) {
+        for (item, status) in validated.items.iter().zip(&entry.record.items) {
             let Some(target) = item.target.as_ref().filter(|_| state == State::Pending || state.is_active()) else {
                 continue;
             };
@@ -95,9 +95,9 @@ impl Engine {
             match self.check_kind(key, entry, item, target, clock) {
                 Ok(()) => {}
                 Err(Lack::ForGood(cause)) if state.is_active() => {
-                    let refused = Sighting::Refused(Why::new(Reason::ItemRefused, cause));
-                    entry.findings.entry(item.name.clone()).or_default().sighting =
-                        if status.uid.is_empty() { refused } else { Sighting::Absent };
+                    let refused = ObjectState::Refused(Why::new(Reason::ItemRefused, cause));
+                    entry.feedback.entry(item.name.clone()).or_default().object_state =
+                        if status.uid.is_empty() { refused } else { ObjectState::Absent };
                 }
                 Err(_) if item.optional => {}
                 Err(Lack::ForNow(cause)) => verdict = Verdict::Wait(why(Reason::KindUnavailable, cause)),
@@ -134,7 +134,7 @@ impl Engine {
             .and(door)
             .err()
             .or(class.map(|class| Why::new(Reason::ClassNotFound, format!("the PriorityClass {class} does not exist"))))
-            .or_else(|| self.with_setting(key, entry, |setting| setting.obstacle(&meaning.blueprint)))
+            .or_else(|| self.with_setting(key, entry, |setting| setting.obstacle(&meaning.validated)))
             .or_else(|| self.predecessor(key, entry))
             .or_else(|| self.inner_predecessor(key, entry))
             .map(Verdict::Wait)
@@ -142,9 +142,9 @@ impl Engine {
 
     /// An item that is a wrapper can be gone before its objects and pods are, and they are of the last attempt too.
     fn inner_predecessor(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
-        let inner = entry.meaning.blueprint.items.iter().filter(|item| item.is_wrapper);
+        let inner = entry.meaning.validated.items.iter().filter(|item| item.is_wrapper);
         let (name, remains) = inner.filter_map(|item| item.target.as_ref()).find_map(|target| {
-            let name = SmolStr::from(marks::shortened(&target.name));
+            let name = SmolStr::from(names::shortened(&target.name));
             let was_ours = |old: &Key| self.entries.get(old).is_none_or(|it| it.outer_key().as_ref() == Some(key));
             let remains =
                 self.index.namesakes(&key.namespace, &name).filter(was_ours).find_map(|old| self.remains(&old))?;
@@ -156,12 +156,12 @@ impl Engine {
 
     fn remains(&self, old: &Key) -> Option<String> {
         let object = self.index.objects_of(old).find(|object| object.as_item().is_some()).map(ToString::to_string);
-        object.or(self.index.pods_of(old).find(|pod| pod.is_seated()).map(|pod| format!("Pod {}", pod.name)))
+        object.or(self.index.pods_of(old).find(|pod| pod.is_ungated()).map(|pod| format!("Pod {}", pod.name)))
     }
 
     /// A deleted wrapper of the same name whose objects are still there would clash with this one's.
     fn predecessor(&mut self, key: &Key, entry: &Entry) -> Option<Why> {
-        let name = SmolStr::from(marks::shortened(&entry.owner.name));
+        let name = SmolStr::from(names::shortened(&entry.owner.name));
         let namesakes = self.index.namesakes(&key.namespace, &name);
         let remains =
             namesakes.filter(|old| old != key && !self.entries.contains_key(old)).find_map(|old| self.remains(&old))?;

@@ -35,7 +35,7 @@ impl Engine {
         let Some(queue) = self.dispatcher.seat(key).map(|seat| seat.queue.clone()) else { return };
         let (pods, eviction) = (self.index.sorted_pods_of(key), self.dispatcher.eviction(key).cloned());
         if let Some(message) = &eviction {
-            pods.iter().filter(|pod| pod.is_seated()).for_each(|pod| self.preempt_pod(key, pod, message, clock));
+            pods.iter().filter(|pod| pod.is_ungated()).for_each(|pod| self.preempt_pod(key, pod, message, clock));
         }
         self.cap_grace(key, &pods, &queue, eviction.is_some(), clock);
         self.force_overdue_pods(key, &pods, self.dispatcher.queues.terms(&queue).timeouts.teardown, clock);
@@ -45,16 +45,16 @@ impl Engine {
     fn delete_pods_of_ended_makers(&mut self, key: &Key, clock: &Clock) {
         let has_ended = |uid: &Uid| {
             let maker = self.index.pod(&Key { namespace: key.namespace.clone(), uid: uid.clone() });
-            maker.is_some_and(|maker| maker.deleted.is_some() && !maker.is_seated())
+            maker.is_some_and(|maker| maker.deleted.is_some() && !maker.is_ungated())
         };
         let live = self.index.pods_of(key).filter(|pod| pod.is_live() && pod.deleted.is_none());
-        for pod in Vec::from_iter(live.filter(|pod| pod.maker.as_ref().is_some_and(has_ended)).cloned()) {
+        for pod in Vec::from_iter(live.filter(|pod| pod.owner_pod.as_ref().is_some_and(has_ended)).cloned()) {
             self.delete_pod(key, &pod, clock);
         }
     }
 
     fn claim_of_orphans(&self, key: &Key, clock: &Clock) -> Option<Claim> {
-        let strays = Vec::from_iter(self.index.pods_of(key).filter(|pod| pod.is_seated()).cloned());
+        let strays = Vec::from_iter(self.index.pods_of(key).filter(|pod| pod.is_ungated()).cloned());
         let (seat, name) = (self.seat_of_orphans(key, &strays)?, strays.first()?.member.as_ref()?.wrapper_name.clone());
         // The garbage collector is about to delete an object that still names the wrapper as its owner.
         let is_leaving = strays.iter().all(|pod| pod.deleted.is_some())

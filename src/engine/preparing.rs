@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use muster_api::{MakeRoom, Resources, State, WrapperSpec, WrapperStatus, marks};
+use muster_api::{MakeRoom, Resources, State, WrapperSpec, WrapperStatus, names};
 use muster_dialects::subtree::is_of_tree;
 use muster_dispatch::{DEFAULT_QUEUE, Gang, Setting, Standing, queue_name};
-use muster_workload::item::Blueprint;
+use muster_workload::item::ValidatedItems;
 use muster_workload::lifecycle;
 use muster_workload::view::Key;
 
@@ -29,7 +29,7 @@ impl Engine {
         let (meaning, warnings) = (entry.meaning.clone(), entry.warnings());
         let may_move = !entry.record.state.has_begun()
             && !entry.stored.is_keeping_room()
-            && !self.index.pods_of(key).any(|pod| pod.is_seated());
+            && !self.index.pods_of(key).any(|pod| pod.is_ungated());
         let queue = may_move.then(|| self.queue_of(key, entry));
         let record = Arc::make_mut(&mut entry.record);
         (record.observed_generation, record.warnings) = (entry.object.meta.generation, warnings);
@@ -57,7 +57,7 @@ impl Engine {
             record.spec_hash.clone_from(&meaning.revision);
         }
         // Its gang may have been worked out for the last attempt's items, whose objects can have other names.
-        if record.state == State::Pending && !record.items.is_empty() && !meaning.blueprint.matches(&record.items) {
+        if record.state == State::Pending && !record.items.is_empty() && !meaning.validated.matches(&record.items) {
             entry.gang = None;
         }
         let caveats = self.choose_backend(key, entry);
@@ -65,11 +65,11 @@ impl Engine {
         record.warnings.retain(|known| !caveats.contains(known));
         record.warnings.extend(caveats);
         if record.state == State::Pending {
-            let gang = self.gang(key, entry, &meaning.blueprint);
+            let gang = self.gang(key, entry, &meaning.validated);
             let record = Arc::make_mut(&mut entry.record);
             // Only what fits the room that it has kept may go first in line.
             record.keeps_room &= Resources::from(&record.request).covers(&gang.request());
-            lifecycle::describe(record, &meaning.blueprint, |item, group| gang.pod_request(item, group));
+            lifecycle::list_items(record, &meaning.validated, |item, group| gang.pod_request(item, group));
             record.request = gang.request().to_list();
         }
     }
@@ -77,7 +77,7 @@ impl Engine {
     pub(super) fn with_setting<T>(&self, key: &Key, entry: &Entry, work: impl FnOnce(&Setting) -> T) -> T {
         work(&Setting {
             namespace: &key.namespace,
-            wrapper: &marks::shortened(&entry.owner.name),
+            wrapper: &names::shortened(&entry.owner.name),
             terms: &self.dispatcher.queues.terms(&entry.record.queue),
             defaults: self.index.container_defaults(&key.namespace),
             priority_classes: &self.index.priority_classes,
@@ -86,14 +86,20 @@ impl Engine {
         })
     }
 
-    pub(super) fn gang(&self, key: &Key, entry: &mut Entry, blueprint: &Blueprint) -> Arc<Gang> {
+    pub(super) fn gang(&self, key: &Key, entry: &mut Entry, validated: &ValidatedItems) -> Arc<Gang> {
         let record = if entry.stored.state.is_active() { &entry.stored } else { &entry.record };
-        let gang = entry.gang.clone().unwrap_or_else(|| self.gang_of(key, entry, blueprint, record));
+        let gang = entry.gang.clone().unwrap_or_else(|| self.gang_of(key, entry, validated, record));
         entry.gang.insert(gang).clone()
     }
 
-    pub(super) fn gang_of(&self, key: &Key, entry: &Entry, blueprint: &Blueprint, record: &WrapperStatus) -> Arc<Gang> {
-        let gang = self.with_setting(key, entry, |setting| setting.gang(blueprint, record));
+    pub(super) fn gang_of(
+        &self,
+        key: &Key,
+        entry: &Entry,
+        validated: &ValidatedItems,
+        record: &WrapperStatus,
+    ) -> Arc<Gang> {
+        let gang = self.with_setting(key, entry, |setting| setting.gang(validated, record));
         Arc::new(health::keep_gang_off(&entry.meaning.translation.spec.leave_unhealthy, gang))
     }
 
@@ -108,7 +114,7 @@ impl Engine {
             None => gang
                 .iter()
                 .flat_map(|gang| gang.groups())
-                .any(|slots| self.never_preempts(&slots.shape.footprint.priority_class)),
+                .any(|slots| self.never_preempts(&slots.shape.info.priority_class)),
         };
         if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
     }

@@ -129,7 +129,7 @@ pub enum Act {
     Join(Uid),
     Nominate(Uid),
     Ungate(Uid),
-    Unguard(Uid),
+    RemoveFinalizer(Uid),
     Grow(Uid, u32),
     Untrack(Uid),
     Delete(Uid),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use muster_api::{QueueSpec, QueueStatus, Span, State, Time};
 use muster_dialects::{Report, read_status};
 use muster_dispatch::SLICE;
-use muster_workload::lifecycle::{Clock, Situation};
+use muster_workload::lifecycle::{Clock, StepInput};
 use muster_workload::view::{Key, Meta, Raw};
 use serde_json::json;
 use smol_str::SmolStr;
@@ -145,13 +145,13 @@ impl Engine {
             };
     }
 
-    pub(super) fn write_status(&mut self, key: &Key, entry: &mut Entry, situation: &Situation, urgent: bool) {
-        let (purpose, now) = (Purpose { key: key.clone(), act: Act::Status }, situation.clock.now);
-        if !self.writer.is_free(&purpose, situation.clock) {
+    pub(super) fn write_status(&mut self, key: &Key, entry: &mut Entry, input: &StepInput, urgent: bool) {
+        let (purpose, now) = (Purpose { key: key.clone(), act: Act::Status }, input.clock.now);
+        if !self.writer.is_free(&purpose, input.clock) {
             return;
         }
         let (record, stored) = (&entry.record, &entry.stored);
-        let report = Report { object: &entry.object, spec: situation.spec, record, observed: situation.observed, now };
+        let report = Report { object: &entry.object, spec: input.spec, record, observed: input.observed, now };
         let status = entry.dialect.status(&report);
         let fingerprint = fingerprint(&status);
         if !urgent {
@@ -183,7 +183,7 @@ impl Engine {
             self.writer.submit(purpose, Request::status(&QueueSpec::NAMES, &known.meta, json!(status)), now);
             self.spend(now);
         }
-        if let Some(alarm) = clock.alarm() {
+        if let Some(alarm) = clock.next_deadline() {
             self.publisher.queues.add(name, alarm);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::{GroupKind, Reason, Span, Time, Why};
-use muster_workload::lifecycle::{Clock, Sighting};
+use muster_workload::lifecycle::{Clock, ObjectState};
 use muster_workload::view::{Gate, Key, Object, Pod, Raw};
 use tracing::{debug, error, warn};
 
@@ -131,9 +131,9 @@ impl Engine {
             Act::Delete(uid)
                 if outcome == Outcome::AwaitsWatch || matches!(reply, Reply::Refused { code: 409, .. }) =>
             {
-                for finding in self.entries.get_mut(key).into_iter().flat_map(|entry| entry.findings.values_mut()) {
-                    if matches!(&finding.sighting, Sighting::LastSeen(object, _) if object.uid == *uid) {
-                        finding.sighting = Sighting::Unknown;
+                for finding in self.entries.get_mut(key).into_iter().flat_map(|entry| entry.feedback.values_mut()) {
+                    if matches!(&finding.object_state, ObjectState::LastSeen(object, _) if object.uid == *uid) {
+                        finding.object_state = ObjectState::Unknown;
                     }
                 }
             }
@@ -181,43 +181,43 @@ impl Engine {
         let object = raw.as_ref().map(|raw| Arc::new(Object::new(kind.clone(), raw)));
         let what = format!("{} {}", status.kind, status.object_name);
         let refused = |message: &str| {
-            Sighting::Refused(Why::new(
+            ObjectState::Refused(Why::new(
                 Reason::ItemRefused,
                 format!("the API server refused {} {what}: {message}", status.api_version),
             ))
         };
         let seen =
             |object: &Arc<Object>| match self.index.object(&object.uid).filter(|cached| cached.as_item().is_some()) {
-                Some(_) => Sighting::Unknown,
-                None => Sighting::LastSeen(object.clone(), now + CACHE_LAG),
+                Some(_) => ObjectState::Unknown,
+                None => ObjectState::LastSeen(object.clone(), now + CACHE_LAG),
             };
-        let sighting = match (act, &reply, &object) {
+        let object_state = match (act, &reply, &object) {
             (Act::Check(..), Reply::Refused { code: 400 | 404 | 422, message }, _) => refused(message),
             (Act::Check(..), ..) if status.due_at.is_some() => return,
-            (Act::Check(..), ..) => Sighting::Checked,
+            (Act::Check(..), ..) => ObjectState::Checked,
             (Act::Create(..), _, Some(object)) => seen(object),
             (Act::Create(..), Reply::Refused { code: 409, .. }, _) => {
-                let item = meaning.blueprint.items.iter().find(|item| item.name == name);
+                let item = meaning.validated.items.iter().find(|item| item.name == name);
                 return item.map_or((), |item| self.read_item(key, attempt, item, &Clock::at(now)));
             }
             (Act::Create(..), Reply::Refused { code, message }, _) if is_permanent(*code, message) => refused(message),
             (Act::Create(..), Reply::Refused { message, .. } | Reply::Lost(message), _) => {
-                Sighting::Delayed(format!("{what} cannot be created yet: {message}"))
+                ObjectState::Delayed(format!("{what} cannot be created yet: {message}"))
             }
-            (Act::Read(..), Reply::Refused { code: 404, .. }, _) => Sighting::Absent,
+            (Act::Read(..), Reply::Refused { code: 404, .. }, _) => ObjectState::Absent,
             (Act::Read(..), _, Some(object)) => {
                 let maker = object.as_item().map(|member| {
                     (Key { namespace: key.namespace.clone(), uid: member.wrapper.clone() }, member.attempt)
                 });
                 match maker {
                     _ if object.uid == status.uid || maker == Some((key.clone(), attempt)) => seen(object),
-                    _ if !status.uid.is_empty() => Sighting::Absent,
+                    _ if !status.uid.is_empty() => ObjectState::Absent,
                     _ if object.deleting
                         || maker.is_some_and(|(maker, _)| maker == *key || !self.entries.contains_key(&maker)) =>
                     {
-                        Sighting::Delayed(format!("waiting for an earlier {what} to go"))
+                        ObjectState::Delayed(format!("waiting for an earlier {what} to go"))
                     }
-                    _ => Sighting::Refused(Why::new(
+                    _ => ObjectState::Refused(Why::new(
                         Reason::NameTaken,
                         format!("{what} already exists, and is not this wrapper's"),
                     )),
@@ -225,12 +225,12 @@ impl Engine {
             }
             _ => return,
         };
-        if let Some(raw) = raw.filter(|_| kind == GroupKind::POD && matches!(sighting, Sighting::LastSeen(..))) {
+        if let Some(raw) = raw.filter(|_| kind == GroupKind::POD && matches!(object_state, ObjectState::LastSeen(..))) {
             self.foresee_pod(&raw, now);
         }
         if let Some(entry) = self.entries.get_mut(key) {
-            let finding = entry.findings.entry(name.to_owned()).or_default();
-            finding.sighting = sighting;
+            let finding = entry.feedback.entry(name.to_owned()).or_default();
+            finding.object_state = object_state;
             if let (Act::Create(..), Reply::Done { warnings, .. }) = (act, reply) {
                 finding.warnings = warnings;
             }

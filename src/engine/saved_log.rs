@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{Reason, Span, State, marks};
+use muster_api::{Reason, Span, State, labels, names};
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Key, Pod, Uid};
 use serde_json::json;
@@ -40,16 +40,16 @@ impl Engine {
         let Some((_, container, pod)) = failed.min_by_key(|(failure, ..)| *failure) else { return false };
         match &entry.saved_log {
             SavedLog::Done(uid) if *uid == pod.uid => return false,
-            _ if clock.passed(clock.not_before_return(record.since) + PATIENCE) => return false,
+            _ if clock.passed(clock.excluding_downtime(record.since) + PATIENCE) => return false,
             SavedLog::Read(uid, log) if *uid == pod.uid => self.send(key, Act::SaveLog(uid.clone()), clock, |_| {
-                let (name, mut owner) = (marks::saved_log_name(&key.uid), entry.owner.reference());
+                let (name, mut owner) = (names::saved_log_name(&key.uid), entry.owner.reference());
                 (owner["controller"], owner["blockOwnerDeletion"]) = (false.into(), false.into());
-                let annotations = json!({marks::POD: pod.name, marks::ATTEMPT: record.attempt.to_string()});
+                let annotations = json!({labels::POD: pod.name, labels::ATTEMPT: record.attempt.to_string()});
                 let secret = json!({
                     "apiVersion": "v1",
                     "kind": "Secret",
                     "metadata": {"name": name, "annotations": annotations, "ownerReferences": [owner]},
-                    "data": {marks::SAVED_LOG_KEY: k8s_openapi::ByteString(log.clone().into_bytes())},
+                    "data": {labels::SAVED_LOG_KEY: k8s_openapi::ByteString(log.clone().into_bytes())},
                 });
                 Some(Request::apply(&Collection::all("v1", "secrets").object_path(&key.namespace, &name), &secret))
             }),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_api::{LabelSelector, marks};
+use muster_api::{LabelSelector, names};
 use muster_dialects::Dialect;
 use muster_workload::item::AllowedKinds;
 use smol_str::SmolStr;
@@ -32,6 +32,6 @@ pub enum Scope {
 
 impl Scope {
     pub fn name(text: &str) -> Result<String, &'static str> {
-        Some(marks::dns_label(text)).filter(|name| name == text).ok_or("it is not the name of a namespace")
+        Some(names::dns_label(text)).filter(|name| name == text).ok_or("it is not the name of a namespace")
     }
 }

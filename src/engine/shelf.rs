@@ -64,7 +64,7 @@ impl Engine {
         entry.shelved.get_or_insert(entry.meaning.since);
         entry.meaning = NO_MEANING.clone();
         if entry.stored.state.is_final() {
-            (entry.gang, entry.marking) = (None, None);
+            (entry.gang, entry.backend_additions) = (None, None);
         }
         let mut inner = self.settings.dialects.iter().filter(|dialect| dialect.can_be_item());
         let has_inner = inner.any(|dialect| entry.stored.items.iter().any(|item| item.kind == dialect.names().kind));

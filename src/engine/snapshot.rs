@@ -11,7 +11,7 @@ use muster_api::{GroupKind, Labels, QueueStatus, Reason, Resources, State, Time,
 use muster_dialects::read_status;
 use muster_dispatch::{Claim, Gang, Inquiry, Seat, Ticket};
 use muster_workload::item::Owner;
-use muster_workload::lifecycle::{Clock, Situation, Verdict, is_returning};
+use muster_workload::lifecycle::{Clock, StepInput, Verdict, is_returning};
 use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
 
@@ -145,31 +145,30 @@ impl Snapshot {
             engine.prepare(key, entry);
         }
         let (meaning, record) = (entry.meaning.clone(), entry.record.clone());
-        let blueprint = if meaning.blueprint.matches(&record.items) {
-            Cow::Borrowed(&meaning.blueprint)
+        let validated = if meaning.validated.matches(&record.items) {
+            Cow::Borrowed(&meaning.validated)
         } else {
-            Cow::Owned(meaning.blueprint.aligned_with(&record.items))
+            Cow::Owned(meaning.validated.aligned_with(&record.items))
         };
         if entry.outer_key().is_some() {
             return;
         }
-        let (spec, observed) = (&meaning.translation.spec, engine.observe(key, entry, &blueprint));
+        let (spec, observed) = (&meaning.translation.spec, engine.observe(key, entry, &validated));
         let timeouts = spec.timeouts.or(engine.dispatcher.queues.terms(&record.queue).timeouts);
         let verdict = Verdict::Nothing;
-        let situation =
-            Situation { spec, timeouts, blueprint: &blueprint, observed: &observed, verdict, clock: &clock };
-        let (standing, whole) = (engine.standing(entry, spec), engine.gang(key, entry, &blueprint));
+        let input = StepInput { spec, timeouts, validated: &validated, observed: &observed, verdict, clock: &clock };
+        let (standing, whole) = (engine.standing(entry, spec), engine.gang(key, entry, &validated));
         let gang = if self.has_nodes { whole } else { Arc::new(placed_anywhere(&whole)) };
-        let booked = claim::has_booking(&situation, &record).then_some(&*gang);
+        let booked = claim::has_booking(&input, &record).then_some(&*gang);
         let make_room = engine.make_room(spec, Some(&gang));
-        let claim = Claim { standing: standing.clone(), make_room, ..claim::of(&situation, booked, &record, &record) };
+        let claim = Claim { standing: standing.clone(), make_room, ..claim::of(&input, booked, &record, &record) };
         engine.dispatcher.set_claim(key, claim);
         if record.state == State::Pending {
             let obstacles = self.find_obstacles(key, entry);
             let may_go = obstacles.is_empty() && !spec.suspend;
             let ticket = Ticket {
                 seat: claim::seat(&record),
-                run: claim::run_time(&situation, &record, record.since),
+                run: claim::run_time(&input, &record, record.since),
                 preempting: record.reason == Reason::Preempting || is_returning(&record, &clock),
                 returning: is_returning(&record, &clock),
                 standing,
@@ -204,7 +203,7 @@ impl Snapshot {
         // The engine gives only the first. One that will pass, or cannot be judged here, must not hide the others.
         let shut = self.engine.check_queue(key, entry, &entry.record.queue).err().filter(|_| first.is_some());
         let closed = self.engine.dispatcher.queues.check_open(&entry.record.queue).err();
-        let of_pods = self.engine.with_setting(key, entry, |setting| setting.obstacle(&entry.meaning.blueprint));
+        let of_pods = self.engine.with_setting(key, entry, |setting| setting.obstacle(&entry.meaning.validated));
         let found = [first, shut, closed, of_pods].into_iter().flatten().filter(|why| self.can_judge(key, why.reason));
         let (mut found, record) = (Vec::from_iter(found), &entry.stored);
         if found.is_empty() && !lacks_only_room(record.reason) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{Span, Time, marks};
+use muster_api::{Span, Time, labels};
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Key, Pod};
 use serde_json::json;
@@ -40,7 +40,7 @@ impl Engine {
         // A grace period of zero would free the room before the pod has been killed.
         let cap = self.dispatcher.queues.terms(queue).max_grace().max(Span::seconds(1));
         let slow =
-            Vec::from_iter(pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_some() && pod.grace > cap));
+            Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_some() && pod.grace > cap));
         if slow.is_empty() {
             return;
         }
@@ -56,13 +56,13 @@ impl Engine {
     /// Returns whether it is still worth waiting for that.
     pub(super) fn mark_preempted(&mut self, key: &Key, pod: &Pod, message: &str, clock: &Clock) -> bool {
         let act = Act::MarkPreempted(pod.uid.clone());
-        if pod.is_disruption_target || !pod.is_seated() || pod.deleted.is_some() {
+        if pod.is_disruption_target || !pod.is_ungated() || pod.deleted.is_some() {
             return false;
         }
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",
-            "reason": marks::PREEMPTION,
+            "reason": labels::PREEMPTION,
             "message": message,
             "lastTransitionTime": clock.now.whole_seconds(),
         });

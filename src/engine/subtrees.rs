@@ -92,7 +92,7 @@ impl Engine {
             self.writer.submit(purpose, Request::status(known.names, &known.meta, json!(status)), now);
             self.spend(now);
         }
-        if let Some(alarm) = clock.alarm() {
+        if let Some(alarm) = clock.next_deadline() {
             self.publisher.subtrees.add(key, alarm);
         }
     }

@@ -1,7 +1,7 @@
 //! Which watches run: the cluster's own kinds always, and the others while the cluster serves them.
 
 use muster_api::crd::{Names, is_established};
-use muster_api::{GroupKind, QueueSpec, Span, Time, marks};
+use muster_api::{GroupKind, QueueSpec, Span, Time, labels};
 use muster_workload::view::Meta;
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -111,7 +111,7 @@ impl Engine {
         match &result {
             Ok(Some(served)) if served.namespaced => {
                 let all = Collection::all(&served.api_version, &served.plural);
-                self.watch(source, Collection { label: Some(marks::WRAPPER_UID), ..all });
+                self.watch(source, Collection { label: Some(labels::WRAPPER_UID), ..all });
                 if kind == WORKLOAD {
                     self.watch(Source::Flavors, Collection::all(&served.api_version, FLAVORS));
                 }

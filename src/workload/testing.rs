@@ -5,7 +5,7 @@
 use muster_api::testing::yaml;
 use muster_api::{ItemSpec, WrapperSpec};
 
-use crate::item::{AllowedKinds, Blueprint, Catalogue, Owner};
+use crate::item::{AllowedKinds, Owner, ValidatedItems, ValidationContext};
 use crate::view::Raw;
 
 pub fn raw(text: &str) -> Raw {
@@ -16,13 +16,13 @@ pub fn owner() -> Owner {
     Owner { names: &WrapperSpec::NAMES, namespace: "team".into(), name: "train".into(), uid: "uid".into() }
 }
 
-pub fn try_blueprint(items: &str) -> Result<Blueprint, String> {
+pub fn try_validate(items: &str) -> Result<ValidatedItems, String> {
     let mut allowed = AllowedKinds::default();
     allowed.allow("Report.example.com".parse().unwrap()).unwrap();
-    Blueprint::new(
+    ValidatedItems::new(
         &yaml::<Vec<ItemSpec>>(items),
         &owner(),
-        &Catalogue { allowed: &allowed, own: &[], inner: &|_, _| None },
+        &ValidationContext { allowed: &allowed, own: &[], inner: &|_, _| None },
     )
 }
 

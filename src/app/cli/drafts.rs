@@ -1,6 +1,6 @@
 //! The steps that `convert`, `check` and `submit` share.
 
-use muster_api::{Labels, marks};
+use muster_api::{Labels, names};
 use muster_engine::{Collection, Reply, Request};
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,7 +21,7 @@ fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<Strin
     match (draft.meta("namespace"), place.namespace.as_deref()) {
         ("", flag) => Ok(flag.unwrap_or(default).into()),
         (own, Some(flag)) if own != flag => Err(format!("metadata.namespace: it is {own}, but -n says {flag}")),
-        (own, _) if marks::dns_label(own) != own => {
+        (own, _) if names::dns_label(own) != own => {
             Err("metadata.namespace: that is not the name of a namespace".into())
         }
         (own, _) => Ok(own.into()),
@@ -50,7 +50,7 @@ pub async fn read_inputs(session: &Session, validator: &mut Validator, drafts: &
     }
     for draft in drafts {
         let Ok(namespace) = namespace_of(draft, place, &session.namespace) else { continue };
-        for name in validator.missing_config_maps(draft).into_iter().filter(|name| marks::is_plain_name(name)) {
+        for name in validator.missing_config_maps(draft).into_iter().filter(|name| names::is_plain_name(name)) {
             let path = Collection::all("v1", "configmaps").object_path(&namespace, &name);
             if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {
                 validator.config_maps.insert(name, data);
@@ -69,7 +69,7 @@ pub async fn create(
     let (kind, failure) = (draft.kind(), |message| ApiError { code: None, message });
     let served = discover(&session.client, &kind).await.map_err(failure)?;
     let served = served.ok_or_else(|| failure(format!("the cluster has no kind {kind}; its CRD is not installed")))?;
-    if !draft.api_version().splitn(2, '/').all(marks::is_plain_name) {
+    if !draft.api_version().splitn(2, '/').all(names::is_plain_name) {
         return Err(failure("apiVersion: that is not a version such as v1 or batch/v1".into()));
     }
     let path =

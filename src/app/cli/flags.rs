@@ -1,6 +1,6 @@
 //! kubectl's flags that several commands share.
 
-use muster_api::marks;
+use muster_api::names;
 use serde::Serialize;
 
 use super::output;
@@ -8,7 +8,7 @@ use crate::app::client::{Connection, Found, Session};
 use crate::app::report::Work;
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    if marks::dns_label(text) == text { Ok(text.into()) } else { Err("that is not the name of a namespace") }
+    if names::dns_label(text) == text { Ok(text.into()) } else { Err("that is not the name of a namespace") }
 }
 
 /// `-n`.

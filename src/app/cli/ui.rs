@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use muster_api::marks;
+use muster_api::names;
 use tokio::net::TcpListener;
 
 use super::output::say;
@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(connection: &Connection, Arguments { port, namespace }: Arguments) -> Result<(), String> {
-    if let Some(name) = namespace.as_ref().filter(|name| !marks::is_plain_name(name)) {
+    if let Some(name) = namespace.as_ref().filter(|name| !names::is_plain_name(name)) {
         return Err(format!("{name:?} is not the name of a namespace"));
     }
     runtime()?.block_on(async {

@@ -4,7 +4,7 @@ use futures::{AsyncBufReadExt, AsyncReadExt, StreamExt, stream};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Client;
 use kube::api::{Api, LogParams};
-use muster_api::marks;
+use muster_api::{labels, names};
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 
@@ -30,16 +30,16 @@ impl Session {
     /// Its own, and those of its items that are wrappers.
     pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, ApiError> {
         let (meta, mut logs) = (&work.object.meta, Vec::new());
-        let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| marks::is_plain_name(uid)));
+        let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| names::is_plain_name(uid)));
         for uid in uids {
-            let path = Collection::all("v1", "secrets").object_path(&meta.namespace, &marks::saved_log_name(uid));
+            let path = Collection::all("v1", "secrets").object_path(&meta.namespace, &names::saved_log_name(uid));
             let secret: Secret = match self.call(Request::get(path)).await {
                 Err(error) if error.code == Some(404) => continue,
                 secret => secret?,
             };
             let notes = secret.metadata.annotations.unwrap_or_default();
-            let [pod, attempt] = [marks::POD, marks::ATTEMPT].map(|key| notes.get(key).cloned().unwrap_or_default());
-            let bytes = secret.data.unwrap_or_default().remove(marks::SAVED_LOG_KEY).unwrap_or_default().0;
+            let [pod, attempt] = [labels::POD, labels::ATTEMPT].map(|key| notes.get(key).cloned().unwrap_or_default());
+            let bytes = secret.data.unwrap_or_default().remove(labels::SAVED_LOG_KEY).unwrap_or_default().0;
             logs.push(SavedLog { pod, attempt, text: String::from_utf8_lossy(&bytes).into_owned() });
         }
         Ok(logs)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use futures::future::join_all;
 use kube::Client;
-use muster_api::marks;
+use muster_api::names;
 use muster_dialects::schedule;
 use muster_engine::{Collection, Reply, Request};
 use muster_workload::view::Raw;
@@ -157,7 +157,7 @@ impl Session {
     /// By a reference such as `train` or `sparkapplication/pi`, in the session's namespace. Work goes before a schedule.
     pub async fn find(&self, reference: &str) -> Result<Found, String> {
         let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
-        if !marks::is_plain_name(name) {
+        if !names::is_plain_name(name) {
             return Err(format!("{name:?} is not the name of an object"));
         }
         let Listing { mut work, unread, .. } =

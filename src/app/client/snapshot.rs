@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use muster_api::{GroupKind, Labels, QueueSpec, State, marks};
+use muster_api::{GroupKind, Labels, QueueSpec, State, labels, names};
 use muster_dialects::subtree;
 use muster_engine::guard::Guard;
 use muster_engine::{Collection, Request, Sight, Snapshot, Source};
@@ -53,7 +53,7 @@ async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight:
     let read = async |(kind, has_pods): (&GroupKind, &bool)| {
         let served = discover(&session.client, kind).await.ok()??;
         let (all, ours) =
-            (Collection::all(&served.api_version, &served.plural), [("labelSelector", marks::WRAPPER_UID)]);
+            (Collection::all(&served.api_version, &served.plural), [("labelSelector", labels::WRAPPER_UID)]);
         // Without its object, an item counts as it was booked.
         let objects =
             if *has_pods { session.list_visible(&all, &ours).await.unwrap_or_default().0 } else { Vec::new() };
@@ -76,7 +76,7 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
     let waits = |work: &&Work| work.record.as_ref().is_none_or(|record| record.state == State::Pending);
     let own = work.iter().filter(|work| work.object.meta.namespace == session.namespace).filter(waits);
     let names = BTreeSet::from_iter(own.flat_map(|work| work.dialect.needs(&work.object)));
-    for name in names.into_iter().filter(|name| marks::is_plain_name(name)) {
+    for name in names.into_iter().filter(|name| names::is_plain_name(name)) {
         let path = Collection::all("v1", "configmaps").object_path(&session.namespace, &name);
         if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {
             sight.config_maps.insert((session.namespace.as_str().into(), name), data);

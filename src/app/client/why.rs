@@ -1,6 +1,6 @@
 //! Gathers what the answer about one piece of work is made from.
 
-use muster_api::{State, marks};
+use muster_api::{State, labels};
 use muster_engine::{Collection, Reply, Request};
 use muster_workload::view::Raw;
 use serde_json::Value;
@@ -17,7 +17,7 @@ const LOG_BYTES: u32 = 1 << 22;
 
 async fn descendants(session: &Session, work: &Work) -> Descendants {
     let (meta, mut descendants) = (&work.object.meta, Descendants::default());
-    let own = format!("{}={}", marks::WRAPPER_UID, meta.uid);
+    let own = format!("{}={}", labels::WRAPPER_UID, meta.uid);
     descendants.inner = session.work(&meta.namespace, &[("labelSelector", &own)]).await.work;
     match session.pods(work).await {
         Ok(pods) => descendants.pods = pods,

@@ -1,6 +1,6 @@
 //! The pieces of an object that Muster writes for the user.
 
-use muster_api::{WrapperSpec, marks};
+use muster_api::{WrapperSpec, names};
 use serde_json::{Value, json};
 
 pub fn wrapper(metadata: Value, items: Vec<Value>) -> Value {
@@ -19,5 +19,5 @@ pub fn literal(text: &str) -> String {
 
 /// For a name that the API server ends, so that the same command can be given again.
 pub fn generated(word: &str) -> Value {
-    json!({"generateName": format!("{}-", format!("{:.32}", marks::dns_label(word)).trim_end_matches('-'))})
+    json!({"generateName": format!("{}-", format!("{:.32}", names::dns_label(word)).trim_end_matches('-'))})
 }

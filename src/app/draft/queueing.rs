@@ -1,6 +1,6 @@
 //! The flags that say how work of any dialect waits.
 
-use muster_api::{Span, WrapperSpec, marks};
+use muster_api::{Span, WrapperSpec, labels};
 use serde_json::json;
 
 use super::{Draft, Validated};
@@ -23,16 +23,16 @@ impl QueueingFlags {
     pub fn apply(&self, draft: &mut Draft) {
         let is_native = draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
         let values = [
-            (marks::QUEUE, "queue", json!(self.queue)),
-            (marks::PRIORITY, "priority", json!(self.priority)),
-            (marks::RUN_TIMEOUT, "run", json!(self.run_timeout)),
+            (labels::QUEUE, "queue", json!(self.queue)),
+            (labels::PRIORITY, "priority", json!(self.priority)),
+            (labels::RUN_TIMEOUT, "run", json!(self.run_timeout)),
         ];
         for (mark, field, value) in values.into_iter().filter(|(.., value)| !value.is_null()) {
             let object = &mut draft.object;
             object.pointer_mut("/metadata/labels").and_then(|labels| labels.as_object_mut()?.remove(mark));
             if !is_native {
                 object["metadata"]["annotations"][mark] = value.as_str().map_or(value.to_string(), Into::into).into();
-            } else if mark != marks::RUN_TIMEOUT {
+            } else if mark != labels::RUN_TIMEOUT {
                 object["spec"][field] = value;
             } else if let Some(timeouts) = object["spec"]
                 .as_object_mut()

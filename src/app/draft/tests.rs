@@ -82,7 +82,7 @@ fn the_controllers_errors_get_their_lines() {
 fn a_converted_application_asks_for_the_same_and_names_no_wrappers_uid() {
     let (wrapper, lost) = converted(SPARK);
     assert_eq!(request(&wrapper.to_string()), request(SPARK));
-    assert!(!wrapper.to_string().contains(muster_api::marks::WRAPPER_UID));
+    assert!(!wrapper.to_string().contains(muster_api::labels::WRAPPER_UID));
     assert_eq!(wrapper["metadata"], json!({"name": "pi", "namespace": "team"}));
     assert!(lost.iter().any(|loss| loss.contains("the ids and names in its items")), "{lost:?}");
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::{GroupKind, PODS, WrapperStatus, json, marks};
+use muster_api::{GroupKind, PODS, WrapperStatus, json, names};
 use muster_dialects::{ConfigMaps, Context, Dialect, Translation, apply_overrides, schedule};
 use muster_dispatch::{Gang, Setting};
 use muster_engine::Meaning;
@@ -64,7 +64,7 @@ impl Validator {
         let mut object = draft.object.clone();
         let metadata = &mut object["metadata"];
         (metadata["name"], metadata["namespace"]) = (name.into(), namespace.into());
-        metadata["uid"] = marks::digest(&format!("{namespace}/{name}"), 32).into();
+        metadata["uid"] = names::digest(&format!("{namespace}/{name}"), 32).into();
         json::read("", &object.to_string())
     }
 
@@ -100,7 +100,7 @@ impl Validator {
         if !self.is_work(draft) {
             return Ok(None);
         }
-        let is_word = |word: &str| marks::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
+        let is_word = |word: &str| names::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
         if draft.name().len() > 253 || !draft.name().split('.').all(is_word) {
             return Err("metadata.name: it must be lower-case letters, digits, '-' and '.', such as train-2".into());
         }
@@ -124,7 +124,7 @@ impl Validator {
             for mut pod in made.filter_map(|group| group.pod_template.as_ref()?.tree().ok()) {
                 let [labels, annotations] =
                     ["labels", "annotations"].map(|key| pod.pointer(&format!("/metadata/{key}")).cloned());
-                let name = marks::dns_label(&format!("{}-{}", object.meta.name, item.name));
+                let name = names::dns_label(&format!("{}-{}", object.meta.name, item.name));
                 let metadata = serde_json::json!({"name": name, "labels": labels, "annotations": annotations});
                 let spec = pod.get_mut("spec").map(Value::take);
                 let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
@@ -142,7 +142,7 @@ impl Validator {
             Meaning::new(&**dialect, &settings, context, &Meaning::default(), Default::default())
         });
         meaning.fault.take().map_or(Ok(()), Err)?;
-        warnings.extend(meaning.translation.warnings.iter().chain(&meaning.blueprint.warnings).cloned());
+        warnings.extend(meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned());
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();
             warnings.push(format!("and {more} more"));
@@ -192,7 +192,7 @@ impl Validated {
             runtime_classes: &BTreeMap::new(),
             plural: &|_| None,
         };
-        setting.gang(&self.meaning.blueprint, &WrapperStatus::default())
+        setting.gang(&self.meaning.validated, &WrapperStatus::default())
     }
 
     /// A line for each task group, and one for the most that runs at once.
@@ -215,7 +215,7 @@ impl Validated {
 
     /// The objects that its items would be, near enough for a dry run, each with its item.
     pub fn objects(&self) -> Vec<(&Item, Value)> {
-        let objects = self.meaning.blueprint.items.iter().filter_map(|item| {
+        let objects = self.meaning.validated.items.iter().filter_map(|item| {
             let target = item.target.as_ref()?;
             let mut object = target.template.as_ref()?.tree().ok()?;
             object["metadata"]["name"] = target.name.as_str().into();

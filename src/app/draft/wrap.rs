@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::{MAX_ITEMS, marks};
+use muster_api::{MAX_ITEMS, labels, names};
 use muster_workload::item::pod_templates;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ fn runs(draft: &Draft) -> bool {
 /// Wraps nothing if there is work among them already, or nothing that makes pods. Also returns warnings.
 pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draft<'a>>, Vec<String>), String> {
     if drafts.iter().any(|draft| validator.is_work(draft)) {
-        let is_gated = |draft: &Draft| draft.object.to_string().contains(marks::GATE);
+        let is_gated = |draft: &Draft| draft.object.to_string().contains(labels::GATE);
         let loose = drafts.iter().filter(|draft| !validator.is_work(draft) && runs(draft) && !is_gated(draft));
         let warning = |draft: &Draft| {
             draft.says(&format!(
@@ -54,7 +54,7 @@ pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Dr
         let own = own.unwrap_or_default();
         let choices = [own.to_owned(), format!("{own}-{kind}")].into_iter().chain((2..).map(|n| format!("{own}-{n}")));
         let name =
-            choices.map(|name| marks::dns_label(&name)).find(|name| names.insert(name.clone())).unwrap_or_default();
+            choices.map(|name| names::dns_label(&name)).find(|name| names.insert(name.clone())).unwrap_or_default();
         items.push(json!({"name": name, "template": draft.object}));
         item_origins.extend(draft.origin.map(|origin| (name, origin)));
     }

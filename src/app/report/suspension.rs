@@ -1,6 +1,6 @@
 //! The merge patches that suspend and resume work of any dialect.
 
-use muster_api::marks;
+use muster_api::labels;
 use muster_dialects::SuspendField;
 use serde_json::{Value, json};
 
@@ -17,27 +17,27 @@ impl Work {
         if state.is_final() {
             return Err(format!("it has ended as {state:?}"));
         }
-        if self.dialect.suspend_field(&self.object) == SuspendField::Stops {
+        if self.dialect.suspend_field(&self.object) == SuspendField::StopsRun {
             let patch = json!({"metadata": {"uid": meta.uid}, "spec": {"suspend": true}});
             return Ok((!self.has_suspend_field_set()).then_some(patch));
         }
         self.dialect.record(&self.object).map_err(|cause| format!("Muster did not start it: {cause}"))?;
-        let mut patch = json!({"metadata": {"uid": meta.uid, "annotations": {marks::SUSPEND: "true"}}});
-        if meta.labels.contains_key(marks::SUSPEND) {
-            patch["metadata"]["labels"][marks::SUSPEND] = Value::Null;
+        let mut patch = json!({"metadata": {"uid": meta.uid, "annotations": {labels::SUSPEND: "true"}}});
+        if meta.labels.contains_key(labels::SUSPEND) {
+            patch["metadata"]["labels"][labels::SUSPEND] = Value::Null;
         }
-        Ok((meta.mark(marks::SUSPEND) != Some("true")).then_some(patch))
+        Ok((meta.label_or_annotation(labels::SUSPEND) != Some("true")).then_some(patch))
     }
 
     /// `None` if it is not suspended.
     pub fn resumption(&self) -> Result<Option<Value>, String> {
-        let (meta, unset) = (&self.object.meta, json!({marks::SUSPEND: null}));
+        let (meta, unset) = (&self.object.meta, json!({labels::SUSPEND: null}));
         let mut patch = json!({"metadata": {"uid": meta.uid, "labels": unset, "annotations": unset}});
-        let is_marked = meta.mark(marks::SUSPEND).is_some();
+        let is_marked = meta.label_or_annotation(labels::SUSPEND).is_some();
         if !self.has_suspend_field_set() {
             return Ok(is_marked.then_some(patch));
         }
-        if self.dialect.suspend_field(&self.object) != SuspendField::NotTheUsers {
+        if self.dialect.suspend_field(&self.object) != SuspendField::NotUserControlled {
             patch["spec"]["suspend"] = false.into();
         } else if !is_marked {
             return Err("its spec.suspend is left to the system that queues it".into());
@@ -58,7 +58,10 @@ mod tests {
             Work::example("appwrapper.workload.codeflare.dev", &object)
         };
         let patch = work("").suspension().unwrap().unwrap();
-        assert_eq!((&patch["spec"], &patch["metadata"]["annotations"][marks::SUSPEND]), (&Value::Null, &json!("true")));
+        assert_eq!(
+            (&patch["spec"], &patch["metadata"]["annotations"][labels::SUSPEND]),
+            (&Value::Null, &json!("true"))
+        );
         assert!(work("").resumption().is_err());
         assert_eq!(work("muster.dev/suspend: 'true'").resumption().unwrap().unwrap()["spec"], Value::Null);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::crd::Names;
-use muster_api::{ItemStatus, State, WrapperStatus, marks};
+use muster_api::{ItemStatus, State, WrapperStatus, labels};
 use muster_dialects::Dialect;
 use muster_engine::Collection;
 use muster_workload::view::{Membership, Raw};
@@ -44,7 +44,7 @@ impl Work {
     /// Selects its pods by label. An item that is a wrapper gives its pods its own UID.
     pub fn pod_selector(&self) -> String {
         let uids = self.inner_uids().fold(self.object.meta.uid.to_string(), |uids, uid| format!("{uids},{uid}"));
-        format!("{} in ({uids})", marks::WRAPPER_UID)
+        format!("{} in ({uids})", labels::WRAPPER_UID)
     }
 
     pub fn item_of(&self, pod: &Membership) -> Option<&ItemStatus> {

@@ -39,8 +39,8 @@ impl Attempt {
         self.made += 1;
         // Padded, so that a group's pods are in the order of their UIDs.
         let uid = Uid::from(format!("{}-{:09}", self.claim.standing.name, self.made));
-        let footprint = self.claim.gang.stages[0].groups[group].shape.footprint.clone();
-        let pod = Pod { uid: uid.clone(), created: now, footprint, gate: Gate::Closed, ..Pod::default() };
+        let info = self.claim.gang.stages[0].groups[group].shape.info.clone();
+        let pod = Pod { uid: uid.clone(), created: now, info, gate: Gate::Closed, ..Pod::default() };
         dispatcher.set_pod(None, Some(&pod));
         self.pods.insert(uid, (group, None));
         self.group(group).push(Arc::new(pod));
@@ -63,7 +63,7 @@ impl Attempt {
     fn stop(&mut self, pod: &Pod, now: Time, dispatcher: &mut Dispatcher) {
         dispatcher.set_pod(Some(pod), None);
         let Some((_, Some(from))) = self.pods.remove(&pod.uid) else { return };
-        let amount = pod.footprint.requests();
+        let amount = pod.info.requests();
         match self.stays.last_mut().filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now)) {
             Some(last) => last.amount.add(amount),
             None => self.stays.push(Stay { node: pod.node.clone(), from, until: now, amount: amount.clone() }),

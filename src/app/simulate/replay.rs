@@ -149,12 +149,12 @@ impl Replay<'_> {
         };
         let door = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
         let door = door.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
-        let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(setting.obstacle(&job.blueprint));
+        let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(setting.obstacle(&job.validated));
         let ticket = Ticket {
             seat: job.queue.as_str().into(),
             // An evicted job keeps its place, because its age is still that of its submission.
             standing: Standing { priority: job.priority, slope: 0.0, since: job.submit, name: job.name.clone() },
-            gang: obstacle.is_none().then(|| Arc::new(setting.gang(&job.blueprint, &WrapperStatus::default()))),
+            gang: obstacle.is_none().then(|| Arc::new(setting.gang(&job.validated, &WrapperStatus::default()))),
             run: self.run_time(index),
             ..Ticket::default()
         };

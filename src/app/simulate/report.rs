@@ -160,7 +160,7 @@ impl Basis {
 impl Report {
     pub fn new(scenario: &Scenario, history: &History) -> Self {
         let entries: Vec<_> = scenario.jobs.iter().zip(&history.courses).collect();
-        let groups = scenario.jobs.iter().flat_map(|job| job.blueprint.groups());
+        let groups = scenario.jobs.iter().flat_map(|job| job.validated.groups());
         let asked: BTreeSet<_> = groups.flat_map(|group| group.min_resource.iter().map(|(name, _)| name)).collect();
         let basis = Basis {
             capacity: scenario.capacity().iter().filter(|(name, _)| asked.contains(name)).collect(),

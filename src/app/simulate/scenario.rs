@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muster_api::{PolicySpec, QueueSpec, Resources, Span, Time};
 use muster_dispatch::{DEFAULT_QUEUE, Dispatcher};
-use muster_workload::item::{Blueprint, Group, Item};
+use muster_workload::item::{Group, Item, ValidatedItems};
 use muster_workload::view::Node;
 use smol_str::SmolStr;
 
@@ -34,24 +34,24 @@ pub struct Job {
     /// How long it runs if nothing stops it.
     pub duration: Span,
     pub timeout: Option<Span>,
-    pub blueprint: Arc<Blueprint>,
+    pub validated: Arc<ValidatedItems>,
 }
 
 impl Job {
-    pub fn blueprint_of(groups: Vec<Group>) -> Arc<Blueprint> {
+    pub fn validate_items(groups: Vec<Group>) -> Arc<ValidatedItems> {
         let mut item = Item::default();
         (item.name, item.groups) = ("job".into(), groups);
-        Arc::new(Blueprint { items: vec![item], warnings: Vec::new() })
+        Arc::new(ValidatedItems { items: vec![item], warnings: Vec::new() })
     }
 
     /// The size of its gang.
     pub fn pods(&self) -> u32 {
-        self.blueprint.groups().map(|group| group.min_member).sum()
+        self.validated.groups().map(|group| group.min_member).sum()
     }
 
     /// With those beyond its gang.
     pub fn most_pods(&self) -> u64 {
-        self.blueprint.groups().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum()
+        self.validated.groups().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum()
     }
 }
 

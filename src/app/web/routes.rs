@@ -12,7 +12,7 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use futures::{StreamExt, stream};
 use maud::Markup;
-use muster_api::marks;
+use muster_api::names;
 use tokio::time::{sleep, timeout};
 
 use super::detail::{Detail, Target};
@@ -42,7 +42,7 @@ impl Page {
         match path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
             [] => Self::Overview,
             ["work"] => Self::Work(Filter::read(query)),
-            ["work", namespace, kind, name] if [namespace, name].into_iter().all(marks::is_plain_name) => {
+            ["work", namespace, kind, name] if [namespace, name].into_iter().all(names::is_plain_name) => {
                 let Some(dialect) = dashboard.dialects.iter().find(|one| kind_word(one.names()) == kind).cloned()
                 else {
                     return Self::NotFound;

@@ -111,7 +111,7 @@ async fn fill_all(dashboard: &Dashboard, namespace: &str) {
     let pods = (Collection::all("v1", "pods"), by_fields("status.phase!=Succeeded,status.phase!=Failed"));
     let node_and_requests = |object| {
         let pod = Pod::read(&object, None).ok()?;
-        Some((pod.node?, pod.footprint.requests().clone()))
+        Some((pod.node?, pod.info.requests().clone()))
     };
     let subtrees = subtree::NAMES
         .iter()

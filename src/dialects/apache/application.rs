@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::marks;
+use muster_api::names;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -29,8 +29,8 @@ pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Res
     let number = context.attempt.saturating_sub(1);
     let (id, names) = match conf.remove(APP_ID).as_deref().map(str::trim).filter(|id| !id.is_empty()) {
         Some(own) => {
-            let id = if number == 0 { own.to_owned() } else { marks::shortened(&format!("{own}-{number}")) };
-            (id.clone(), Names::with_prefix(&marks::dns_label(&id)))
+            let id = if number == 0 { own.to_owned() } else { names::shortened(&format!("{own}-{number}")) };
+            (id.clone(), Names::with_prefix(&names::dns_label(&id)))
         }
         None => {
             let id = id(&owner.namespace, &owner.name, number);
@@ -101,7 +101,7 @@ fn settings(spec: &Spec, choice: &Choice, name: &str) -> BTreeMap<String, String
     for holder in ["driver", "driver.service", "executor"] {
         let key = |label| format!("spark.kubernetes.{holder}.label.spark.operator/{label}");
         conf.insert(key("name"), "spark-kubernetes-operator".into());
-        conf.insert(key("spark-app-name"), marks::shortened(name));
+        conf.insert(key("spark-app-name"), names::shortened(name));
     }
     conf
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::wire::Spec;
-use crate::lending::Right;
+use crate::delegated_rights::Right;
 
 const GATEWAY: &str = "gateway.networking.k8s.io";
 pub const ROUTE_KINDS: [GroupKind; 2] =

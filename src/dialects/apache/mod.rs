@@ -11,13 +11,15 @@ mod tolerations;
 mod wire;
 
 use muster_api::crd::{Column, Names};
-use muster_api::{GroupKind, WrapperSpec, WrapperStatus, marks};
+use muster_api::{GroupKind, WrapperSpec, WrapperStatus, names};
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
 use self::wire::{SparkApplication, Spec};
-use super::predecessor::Predecessor;
-use super::{Context, Dialect, Lending, Report, SuspendField, Translation, embedded_record, lending, read_spec};
+use super::predecessor::Migration;
+use super::{
+    Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, embedded_record, read_spec,
+};
 
 const NAMES: Names = Names {
     group: "spark.apache.org",
@@ -56,27 +58,27 @@ impl Dialect for Apache {
         definition
     }
 
-    fn lending(&self) -> Lending {
-        let rights = lending::SPARK.into_iter().chain(attachments::RIGHTS).collect();
-        Lending { templates: "[]", rights, free: &["suspend"] }
+    fn delegated_rights(&self) -> DelegatedRights {
+        let rights = delegated_rights::SPARK.into_iter().chain(attachments::RIGHTS).collect();
+        DelegatedRights { templates: "[]", rights, free: &["suspend"] }
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
-        SuspendField::HoldsBack
+        SuspendField::DelaysNextAttempt
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
         embedded_record(object, predecessor::is_to_run)
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
+    fn predecessor(&self) -> Option<&'static dyn Migration> {
         Some(&predecessor::Operator)
     }
 
     fn revision(&self, object: &Raw) -> String {
         let mut spec = read_spec::<serde_json::Map<String, Value>>(object).unwrap_or_default();
         spec.retain(|field, _| !["suspend", "applicationTolerations"].contains(&field.as_str()));
-        marks::digest(&Value::Object(spec).to_string(), 16)
+        names::digest(&Value::Object(spec).to_string(), 16)
     }
 
     fn can_be_item(&self) -> bool {

@@ -14,7 +14,7 @@ use super::status::attempt_info;
 use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
 use super::wire::Tolerations;
 use crate::predecessor::driver::{self, Driver};
-use crate::predecessor::{Next, Predecessor, Progress, Reading, Remains, map, text, time};
+use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Progress, map, text, time};
 
 /// How the message of a DriverEvicted starts that is Muster's doing, and so uses up no restart.
 const STOPPED: &str = "Muster has stopped it";
@@ -53,7 +53,7 @@ fn with_state(status: &Value, state: Summary, message: &str, now: Time) -> Value
     status
 }
 
-fn entered(status: &Value, state: Summary, message: &str, remains: &Remains) -> Next {
+fn entered(status: &Value, state: Summary, message: &str, remains: &InheritedState) -> Next {
     Next::Status(with_state(status, state, message, remains.clock.now))
 }
 
@@ -87,7 +87,7 @@ fn next_attempt(object: &Value) -> Option<(Span, AttemptInfo)> {
     Some((pause, attempt_info(&record, record.attempt.saturating_add(1))))
 }
 
-fn restart(status: &Value, (pause, info): (Span, AttemptInfo), remains: &Remains) -> Next {
+fn restart(status: &Value, (pause, info): (Span, AttemptInfo), remains: &InheritedState) -> Next {
     if time(&status["currentState"]["lastTransitionTime"]).is_some_and(|ended| !remains.clock.passed(ended + pause)) {
         return Next::Wait;
     }
@@ -111,7 +111,7 @@ fn release_time(object: &Value) -> Option<Time> {
 }
 
 /// What follows the outcome. The driver pod owns all else, so it is the one thing to delete.
-fn close(object: &Value, remains: &Remains) -> Next {
+fn close(object: &Value, remains: &InheritedState) -> Next {
     let (status, end) = (&object["status"], outcome(&object["status"]));
     let is_retained = match text(&object["spec"]["applicationTolerations"]["resourceRetainPolicy"]) {
         "Always" => true,
@@ -121,16 +121,16 @@ fn close(object: &Value, remains: &Remains) -> Next {
     let is_retained = is_retained && !release_time(object).is_some_and(|at| remains.clock.passed(at));
     let message = format!("it ended as {}: {}", text(&end["currentStateSummary"]), text(&end["message"]));
     match remains.parts.first() {
-        Some((_, Reading::Present(_))) if is_retained && stage(status) == Stage::Retained => Next::Wait,
-        Some((_, Reading::Present(_))) if is_retained => {
+        Some((_, LiveRead::Present(_))) if is_retained && stage(status) == Stage::Retained => Next::Wait,
+        Some((_, LiveRead::Present(_))) if is_retained => {
             entered(status, Summary::TerminatedWithoutReleaseResources, &message, remains)
         }
-        Some((_, Reading::Present(_))) => Next::DeleteParts,
+        Some((_, LiveRead::Present(_))) => Next::DeleteParts,
         _ => entered(status, Summary::ResourceReleased, &message, remains),
     }
 }
 
-impl Predecessor for Operator {
+impl Migration for Operator {
     fn pod_label(&self) -> &'static str {
         "spark.operator/spark-app-name"
     }
@@ -155,7 +155,7 @@ impl Predecessor for Operator {
         }
     }
 
-    fn follow(&self, object: &Value, remains: &Remains) -> Next {
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
         let (status, conf) = (&object["status"], &object["spec"]["sparkConf"]);
         let container = conf["spark.kubernetes.driver.podTemplateContainerName"].as_str().unwrap_or(driver::CONTAINER);
         match stage(status) {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use muster_api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default};
-use muster_workload::lifecycle::Seen;
+use muster_workload::lifecycle::ObservedItem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,7 +61,7 @@ pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
     }
 }
 
-fn seen<'a>(report: &Report<'a>, item: &str) -> Option<&'a Seen> {
+fn seen<'a>(report: &Report<'a>, item: &str) -> Option<&'a ObservedItem> {
     report.observed.items.get(report.record.items.iter().position(|status| status.name == item)?)
 }
 

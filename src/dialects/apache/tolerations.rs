@@ -2,7 +2,7 @@
 
 use muster_api::{
     Backoff, Growth, ItemSpec, Readiness, Reason, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy, Span,
-    Timeouts, WrapperSpec, marks,
+    Timeouts, WrapperSpec, labels,
 };
 use muster_workload::view::Meta;
 
@@ -119,7 +119,7 @@ impl Tolerations {
         for item in items {
             (item.start_timeout, item.readiness) = match item.name.as_str() {
                 DRIVER_ITEM => {
-                    let default = meta.mark(marks::START_TIMEOUT).is_none().then_some(TIMEOUT);
+                    let default = meta.label_or_annotation(labels::START_TIMEOUT).is_none().then_some(TIMEOUT);
                     let start = config.driver_start_timeout_millis.map(Span::millis).or(default);
                     (start, ready(1, config.driver_ready_timeout_millis))
                 }

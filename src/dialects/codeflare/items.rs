@@ -1,7 +1,7 @@
 //! Components as a wrapper's items.
 
-use muster_api::{ItemSpec, Labels, Role, TaskGroupSpec, Template, marks};
-use muster_workload::item::{Source, add_to_list, add_to_map, infer, known_ends, resolve_groups};
+use muster_api::{ItemSpec, Labels, Role, TaskGroupSpec, Template, names};
+use muster_workload::item::{Source, add_to_list, add_to_map, default_end_rules, infer, resolve_groups};
 use serde_json::{Value, json};
 
 use super::health::Settings;
@@ -21,7 +21,7 @@ pub struct Items {
 
 pub fn translate(components: &[Component], wrapper: &str, settings: &Settings) -> Result<Items, String> {
     let mut all = Items::default();
-    let label = Labels::from([(WRAPPER_LABEL.into(), marks::shortened(wrapper))]);
+    let label = Labels::from([(WRAPPER_LABEL.into(), names::shortened(wrapper))]);
     for (index, component) in components.iter().enumerate() {
         all.add(component, &label, settings).map_err(|cause| format!("spec.components[{index}]: {cause}"))?;
     }
@@ -58,7 +58,7 @@ impl Items {
         let task_groups = declared.map(task_group).collect::<Result<Vec<_>, _>>()?;
         let inferred = infer(&kind, "", &object)?;
         // With no other way to tell its end, it ends with its pods.
-        let role = (inferred.is_none() && known_ends(&kind).is_none() && !sets.is_empty()).then_some(Role::Hold);
+        let role = (inferred.is_none() && default_end_rules(&kind).is_none() && !sets.is_empty()).then_some(Role::Hold);
         for group in resolve_groups(inferred.unwrap_or_default(), &task_groups, &object, &mut Vec::new())? {
             self.pods = self.pods.saturating_add(group.expected);
             if let Source::Path(path) = &group.source
@@ -69,7 +69,7 @@ impl Items {
             }
         }
         self.pod_sets += sets.len();
-        let (name, template) = (marks::dns_label(&format!("{}-{index}", kind.kind)), Some(Template::new(&object)));
+        let (name, template) = (names::dns_label(&format!("{}-{index}", kind.kind)), Some(Template::new(&object)));
         self.items.push(ItemSpec { name, template, role, task_groups, ..ItemSpec::default() });
         Ok(())
     }

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use muster_api::crd::{Column, Names};
 use muster_api::{
     BackendSpec, Backoff, Growth, QUEUE_LABEL, Reason, Restart, RestartRule, Retain, RetainPolicy, Span, State, System,
-    Timeouts, WrapperSpec, WrapperStatus, marks,
+    Timeouts, WrapperSpec, WrapperStatus, labels,
 };
 use muster_workload::view::{Meta, Raw};
 use serde::Deserialize;
@@ -22,8 +22,10 @@ use serde_json::{Value, json};
 pub use self::health::Settings;
 use self::tolerance::Tolerance;
 use self::wire::{AppWrapper, Spec};
-use super::predecessor::Predecessor;
-use super::{Context, Dialect, Lending, Notice, Report, SuspendField, Translation, embedded_record, read_spec};
+use super::predecessor::Migration;
+use super::{
+    Context, DelegatedRights, Dialect, KubeEvent, Report, SuspendField, Translation, embedded_record, read_spec,
+};
 
 const NAMES: Names = Names {
     group: "workload.codeflare.dev",
@@ -91,8 +93,8 @@ impl Dialect for Codeflare {
         definition
     }
 
-    fn lending(&self) -> Lending {
-        Lending { templates: "spec.components.map(c, c.template)", rights: Vec::new(), free: &["suspend"] }
+    fn delegated_rights(&self) -> DelegatedRights {
+        DelegatedRights { templates: "spec.components.map(c, c.template)", rights: Vec::new(), free: &["suspend"] }
     }
 
     /// Kueue has no right to create components, and its patch of podSetInfos drops the nulls of their templates.
@@ -111,7 +113,11 @@ impl Dialect for Codeflare {
     }
 
     fn suspend_field(&self, object: &Raw) -> SuspendField {
-        if object.meta.labels.contains_key(QUEUE_LABEL) { SuspendField::NotTheUsers } else { SuspendField::Stops }
+        if object.meta.labels.contains_key(QUEUE_LABEL) {
+            SuspendField::NotUserControlled
+        } else {
+            SuspendField::StopsRun
+        }
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
@@ -126,7 +132,7 @@ impl Dialect for Codeflare {
         }
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
+    fn predecessor(&self) -> Option<&'static dyn Migration> {
         Some(&predecessor::Operator)
     }
 
@@ -135,7 +141,7 @@ impl Dialect for Codeflare {
         let items::Items { items, pods, mut warnings, .. } = items::translate(&own.components, &meta.name, &self.0)?;
         let tolerance = Tolerance::read(&meta.annotations, &mut warnings);
         let backend = kueue(&own, meta, record, &mut warnings);
-        let warmup = tolerance.warmup.or(meta.mark(marks::START_TIMEOUT).is_none().then_some(WARMUP));
+        let warmup = tolerance.warmup.or(meta.label_or_annotation(labels::START_TIMEOUT).is_none().then_some(WARMUP));
         // Here 0 means at once, and in a wrapper never.
         let limit = |grace: Span| grace.max(Span::millis(1));
         let is_failed = record.state == State::Failed;
@@ -176,8 +182,8 @@ impl Dialect for Codeflare {
         json!(status::report(report))
     }
 
-    fn events(&self, _name: &str, before: &Value, after: &Value) -> Vec<Notice> {
-        let notice = |reason, message: &Value| Notice {
+    fn events(&self, _name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
+        let notice = |reason, message: &Value| KubeEvent {
             warning: false,
             reason,
             message: message.as_str().unwrap_or_default().to_owned(),

@@ -2,7 +2,7 @@
 //! match the AppWrapper.
 
 use muster_api::{GroupKind, Labels};
-use muster_workload::item::{Inferred, Path, Source, infer};
+use muster_workload::item::{InferredGroup, Path, Source, infer};
 use serde_json::Value;
 
 use super::tolerance::PREFIX;
@@ -37,7 +37,7 @@ pub fn path_of(set: &PodSet) -> Result<Path, String> {
     }
 }
 
-fn inferred(kind: &GroupKind, object: &Value, group: &Inferred) -> Option<PodSet> {
+fn inferred(kind: &GroupKind, object: &Value, group: &InferredGroup) -> Option<PodSet> {
     let Source::Path(path) = &group.source else { return None };
     let replicas = |parent: Path| parent.get(object)["replicas"].as_u64().and_then(|n| n.try_into().ok()).unwrap_or(1);
     let jobs = replicas(path.parent().parent().parent()).to_string();

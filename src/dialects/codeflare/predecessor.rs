@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::{Condition, Time, WrapperStatus};
-use muster_workload::item::known_ends;
+use muster_workload::item::default_end_rules;
 use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use super::items::WRAPPER_LABEL;
 use super::pod_sets::kind_of;
 use super::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding};
 use super::tolerance::Tolerance;
-use crate::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text, time};
+use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text, time};
 
 pub struct Operator;
 
@@ -42,13 +42,13 @@ fn set(status: &mut Value, condition: Condition, now: Time) {
 }
 
 /// Whether a component is complete, if its kind has an end; or else the reason and message of its failure.
-fn is_complete((part, reading): &(Part, Reading)) -> Result<Option<bool>, (&'static str, String)> {
+fn is_complete((part, reading): &(Part, LiveRead)) -> Result<Option<bool>, (&'static str, String)> {
     let what = format!("{} {}", part.kind.kind, part.name);
-    match (reading, known_ends(&part.kind)) {
-        (Reading::Absent, _) => Err(("MissingComponent", format!("{what} is gone"))),
-        (Reading::Present(object), Some(ends)) => match ends.fail.iter().find_map(|rule| rule.holds(object)) {
+    match (reading, default_end_rules(&part.kind)) {
+        (LiveRead::Absent, _) => Err(("MissingComponent", format!("{what} is gone"))),
+        (LiveRead::Present(object), Some(ends)) => match ends.fail.iter().find_map(|rule| rule.holds(object)) {
             Some(cause) => Err(("FailedComponent", format!("{what} failed: {cause:.512}"))),
-            None => Ok(Some(ends.is_at_rest(object))),
+            None => Ok(Some(ends.is_finished(object))),
         },
         (_, ends) => Ok(ends.map(|_| false)),
     }
@@ -66,7 +66,7 @@ fn has_retry(object: &Value, pods: &[Arc<Pod>]) -> bool {
         && !codes.any(|code| tolerance.exit_codes.is_final(code))
 }
 
-fn running(object: &Value, remains: &Remains) -> Value {
+fn running(object: &Value, remains: &InheritedState) -> Value {
     let (mut status, now) = (object["status"].clone(), remains.clock.now);
     let retries = count(&status["resettingCount"]);
     let sets = list(&status["componentStatus"]).iter().flat_map(|component| list(&component["podSets"]));
@@ -100,14 +100,14 @@ fn running(object: &Value, remains: &Remains) -> Value {
 }
 
 /// A failed AppWrapper holds its quota until its components are gone.
-fn failed(object: &Value, remains: &Remains) -> Next {
+fn failed(object: &Value, remains: &InheritedState) -> Next {
     let mut status = object["status"].clone();
     let delay = tolerance(object).deletion_on_failure;
     let since = holding(&status, UNHEALTHY).and_then(|condition| time(&condition["lastTransitionTime"]));
     if object["spec"]["suspend"] != true && since.is_some_and(|since| !remains.clock.passed(since + delay)) {
         return Next::Wait;
     }
-    let is_present = |(_, reading): &(Part, Reading)| matches!(reading, Reading::Present(_));
+    let is_present = |(_, reading): &(Part, LiveRead)| matches!(reading, LiveRead::Present(_));
     if remains.parts.iter().any(is_present) || remains.pods.iter().any(|pod| pod.is_live()) {
         return Next::DeleteParts;
     }
@@ -117,7 +117,7 @@ fn failed(object: &Value, remains: &Remains) -> Next {
     Next::Status(status)
 }
 
-impl Predecessor for Operator {
+impl Migration for Operator {
     fn pod_label(&self) -> &'static str {
         WRAPPER_LABEL
     }
@@ -138,7 +138,7 @@ impl Predecessor for Operator {
         }
     }
 
-    fn follow(&self, object: &Value, remains: &Remains) -> Next {
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
         if object["status"]["phase"] == "Failed" {
             return failed(object, remains);
         }

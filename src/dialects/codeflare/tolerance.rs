@@ -1,6 +1,6 @@
 //! The fault-tolerance annotations. One that cannot be read gives its default, and a warning.
 
-use muster_api::{ExitCodes, Labels, Span, marks};
+use muster_api::{ExitCodes, Labels, Span, names};
 
 pub const PREFIX: &str = "workload.codeflare.dev.appwrapper/";
 const DAY: Span = Span::seconds(24 * 3600);
@@ -30,7 +30,7 @@ fn duration(text: &str) -> Result<Span, String> {
 }
 
 fn number(text: &str) -> Result<i32, String> {
-    text.trim().parse().map_err(|_| format!("{} is not a whole number", marks::quoted(text)))
+    text.trim().parse().map_err(|_| format!("{} is not a whole number", names::quoted(text)))
 }
 
 /// Keeps the good codes, even if one is bad.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::marks;
+use muster_api::names;
 
 use super::Settings;
 use super::pod::elements;
@@ -49,7 +49,7 @@ fn check_lengths(spec: &Spec) -> Result<(), String> {
 }
 
 pub fn admit(name: &str, spec: &Spec) -> Result<(), String> {
-    if marks::dns_label(name) != name || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+    if names::dns_label(name) != name || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
         let wanted = "at most 63 lower-case letters, digits and '-', and start with a letter";
         return Err(format!("metadata.name: Services are named after it, so it must be {wanted}"));
     }

@@ -7,17 +7,17 @@ use serde_json::Value;
 use super::executors::ExecutorState;
 use super::state::AppState;
 use super::status::Status;
-use crate::Notice;
+use crate::KubeEvent;
 use crate::spark::DRIVER_ITEM;
 
 /// For one change of status. A thousand executors that start at once are no news.
 const MAX_EXECUTOR_EVENTS: usize = 5;
 
-fn notice(warning: bool, reason: &'static str, message: String) -> Notice {
-    Notice { warning, reason, message }
+fn notice(warning: bool, reason: &'static str, message: String) -> KubeEvent {
+    KubeEvent { warning, reason, message }
 }
 
-pub fn between(name: &str, before: &Value, after: &Value) -> Vec<Notice> {
+pub fn between(name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
     let [before, after] = [before, after].map(|status| Status::deserialize(status).unwrap_or_default());
     let (old, new) = (before.application_state.state, after.application_state.state);
     let tell = |warning, reason, words: &str| notice(warning, reason, format!("SparkApplication {name} {words}"));
@@ -55,7 +55,7 @@ pub fn between(name: &str, before: &Value, after: &Value) -> Vec<Notice> {
     notices
 }
 
-fn of_driver(before: &Status, after: &Status) -> Option<Notice> {
+fn of_driver(before: &Status, after: &Status) -> Option<KubeEvent> {
     let stage = |status: &Status| {
         let record = status.wrapper.as_ref()?;
         Some((record.attempt, record.item(DRIVER_ITEM)?.state))
@@ -74,7 +74,7 @@ fn of_driver(before: &Status, after: &Status) -> Option<Notice> {
 }
 
 /// Failures first, as the rest may be cut off.
-fn of_executors(before: &Status, after: &Status) -> impl Iterator<Item = Notice> {
+fn of_executors(before: &Status, after: &Status) -> impl Iterator<Item = KubeEvent> {
     let changed = after.executor_state.iter().filter(|(name, state)| before.executor_state.get(*name) != Some(state));
     let (failed, others): (Vec<_>, Vec<_>) = changed.partition(|(_, state)| **state == ExecutorState::Failed);
     failed.into_iter().chain(others).map(|(name, state)| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_api::ItemStatus;
-use muster_workload::lifecycle::Seen;
+use muster_workload::lifecycle::ObservedItem;
 use muster_workload::view::Phase;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,12 @@ pub enum ExecutorState {
 }
 
 /// `known` is what status showed before, in the same attempt.
-pub fn states(mut known: ExecutorStates, item: &ItemStatus, seen: &Seen, application: AppState) -> ExecutorStates {
+pub fn states(
+    mut known: ExecutorStates,
+    item: &ItemStatus,
+    seen: &ObservedItem,
+    application: AppState,
+) -> ExecutorStates {
     // An executor that was told to stop has no result of its own, and so takes the application's.
     let stopped = match application {
         AppState::Succeeding | AppState::Completed => ExecutorState::Completed,

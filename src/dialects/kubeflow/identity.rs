@@ -1,6 +1,6 @@
 //! The ids, names and labels of one attempt. All follow from the object's identity, so a restart finds the same.
 
-use muster_api::{Labels, marks};
+use muster_api::{Labels, names};
 use muster_workload::view::Meta;
 
 use crate::spark::Names;
@@ -32,12 +32,12 @@ pub fn suffixed(name: &str, suffix: &str) -> String {
         return format!("{name}-{suffix}");
     }
     let start: String = name.replace('.', "-").chars().take(MAX_NAME.saturating_sub(suffix.len() + 10)).collect();
-    format!("{start}-{}-{suffix}", marks::digest(name, 8))
+    format!("{start}-{}-{suffix}", names::digest(name, 8))
 }
 
 impl<'a> Identity<'a> {
     pub fn new(meta: &'a Meta, attempt: u32) -> Self {
-        let digits = marks::digest(&format!("{}/{attempt}", meta.uid), 32);
+        let digits = names::digest(&format!("{}/{attempt}", meta.uid), 32);
         Self { name: &meta.name, namespace: &meta.namespace, digits }
     }
 

@@ -22,7 +22,7 @@ mod volumes;
 mod wire;
 
 use muster_api::crd::{Column, Names};
-use muster_api::{GroupKind, WrapperSpec, WrapperStatus, marks};
+use muster_api::{GroupKind, WrapperSpec, WrapperStatus, names};
 use muster_workload::item::{AllowedKinds, Owner};
 use muster_workload::view::Raw;
 use serde::Deserialize;
@@ -30,9 +30,10 @@ use serde_json::{Value, json};
 
 pub use self::settings::Settings;
 pub use self::wire::Spec;
-use super::predecessor::Predecessor;
+use super::predecessor::Migration;
 use super::{
-    Context, Dialect, Lending, Notice, Report, SuspendField, Translation, embedded_record, lending, read_spec,
+    Context, DelegatedRights, Dialect, KubeEvent, Report, SuspendField, Translation, delegated_rights, embedded_record,
+    read_spec,
 };
 
 /// It also switches schedules off.
@@ -91,7 +92,7 @@ impl Dialect for Kubeflow {
         definition
     }
 
-    fn lending(&self) -> Lending {
+    fn delegated_rights(&self) -> DelegatedRights {
         // The policy cannot see into the ConfigMap, whose spark-defaults.conf may ask for claims.
         let has_defaults = "spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != ''";
         let shapes_ingress = "[spec.?driverIngressOptions, spec.?sparkUIOptions.?ingressAnnotations, \
@@ -102,18 +103,22 @@ impl Dialect for Kubeflow {
             ("create ingresses.networking.k8s.io", shapes_ingress),
             ("create poddisruptionbudgets.policy", "spec.?driverPodDisruptionBudget.orValue(false) == true"),
         ];
-        Lending { templates: "[]", rights: [lending::SPARK, own].concat(), free: &["suspend", "timeToLiveSeconds"] }
+        DelegatedRights {
+            templates: "[]",
+            rights: [delegated_rights::SPARK, own].concat(),
+            free: &["suspend", "timeToLiveSeconds"],
+        }
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
-        SuspendField::Stops
+        SuspendField::StopsRun
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
         embedded_record(object, predecessor::is_to_run)
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
+    fn predecessor(&self) -> Option<&'static dyn Migration> {
         Some(&predecessor::Operator)
     }
 
@@ -124,7 +129,7 @@ impl Dialect for Kubeflow {
         }
         // A client written in Go adds empty blocks whenever it updates the object.
         spec.retain(|key, value| key != "suspend" && key != "timeToLiveSeconds" && *value != json!({}));
-        marks::digest(&Value::Object(spec).to_string(), 16)
+        names::digest(&Value::Object(spec).to_string(), 16)
     }
 
     fn reruns_when_edited(&self) -> bool {
@@ -177,7 +182,7 @@ impl Dialect for Kubeflow {
         json!(status::report(report, self))
     }
 
-    fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<Notice> {
+    fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
         events::between(name, before, after)
     }
 }

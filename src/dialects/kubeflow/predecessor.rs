@@ -12,7 +12,7 @@ use super::identity::{APP_NAME, suffixed};
 use super::{restart, wire};
 use crate::edits::INVALID_EDIT;
 use crate::predecessor::driver::{self, Driver};
-use crate::predecessor::{Next, Part, Predecessor, Progress, Remains, count, list, map, text, time};
+use crate::predecessor::{InheritedState, Migration, Next, Part, Progress, count, list, map, text, time};
 
 pub struct Operator;
 
@@ -77,7 +77,7 @@ fn pause(object: &Value, end: &Driver) -> Option<Span> {
 }
 
 /// What follows SUCCEEDING or FAILING.
-fn run_again(object: &Value, pause: Span, remains: &Remains) -> Next {
+fn run_again(object: &Value, pause: Span, remains: &InheritedState) -> Next {
     let mut status = object["status"].clone();
     if time(&status["terminationTime"]).is_some_and(|ended| !remains.clock.passed(ended + pause)) {
         Next::Wait
@@ -89,7 +89,7 @@ fn run_again(object: &Value, pause: Span, remains: &Remains) -> Next {
     }
 }
 
-impl Predecessor for Operator {
+impl Migration for Operator {
     fn pod_label(&self) -> &'static str {
         APP_NAME
     }
@@ -107,7 +107,7 @@ impl Predecessor for Operator {
         }
     }
 
-    fn follow(&self, object: &Value, remains: &Remains) -> Next {
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
         let before = &object["status"];
         let driver = match state(before) {
             "SUCCEEDING" => Driver::Succeeded,

@@ -1,7 +1,7 @@
 //! The original operator's status, from the engine's record. Its size does not grow with the number of executors.
 
 use muster_api::{ItemState, ItemStatus, Reason, State, Time, WrapperStatus, is_default};
-use muster_workload::lifecycle::Seen;
+use muster_workload::lifecycle::ObservedItem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -87,7 +87,7 @@ pub struct DriverInfo {
     ingress_address: String,
 }
 
-fn part<'a>(report: &Report<'a>, item: &str) -> Option<(&'a ItemStatus, &'a Seen)> {
+fn part<'a>(report: &Report<'a>, item: &str) -> Option<(&'a ItemStatus, &'a ObservedItem)> {
     report.record.items.iter().zip(&report.observed.items).find(|(status, _)| status.name == item)
 }
 

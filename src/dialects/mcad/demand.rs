@@ -1,8 +1,8 @@
 //! Squares `custompodresources` with what a template asks for. For each resource the larger is booked.
 
-use muster_api::{GroupKind, LabelSelector, Quantity, Resources, TaskGroupSpec, marks};
+use muster_api::{GroupKind, LabelSelector, Quantity, Resources, TaskGroupSpec, names};
 use muster_workload::item::{
-    AllowedKinds, Group, Source, check_resource_names, infer, known_ends, pod_templates, resolve_groups,
+    AllowedKinds, Group, Source, check_resource_names, default_end_rules, infer, pod_templates, resolve_groups,
 };
 use serde_json::Value;
 
@@ -49,8 +49,8 @@ pub fn task_groups(
     }
     if groups.is_empty() {
         // Of the kinds that are allowed by default, only those with an end can have pods that Muster cannot see.
-        let podless = AllowedKinds::default().check(&kind).is_ok() && known_ends(&kind).is_none();
-        let selector = (!podless).then(|| LabelSelector::of_label(WRAPPER_LABEL, &marks::shortened(wrapper)));
+        let podless = AllowedKinds::default().check(&kind).is_ok() && default_end_rules(&kind).is_none();
+        let selector = (!podless).then(|| LabelSelector::of_label(WRAPPER_LABEL, &names::shortened(wrapper)));
         let one = |(index, (count, each)): (usize, &(u32, _))| TaskGroupSpec {
             selector: selector.clone(),
             ..group(format!("declared-{index}"), *count, each)

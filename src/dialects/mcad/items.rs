@@ -1,6 +1,6 @@
 //! GenericItems and the legacy Items as a wrapper's items.
 
-use muster_api::{ItemSpec, Labels, MAX_ITEMS, OnMissing, Role, RuleSpec, Template, marks};
+use muster_api::{ItemSpec, Labels, MAX_ITEMS, OnMissing, Role, RuleSpec, Template, names};
 use muster_workload::item::{Path, add_to_map, check_group_count, pod_templates};
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ pub fn translate(
             return Err(format!("its items come to more than the limit of {MAX_SIZE} MiB"));
         }
         if items.iter().any(|other| other.name == item.name) {
-            item.name = marks::shortened(&format!("{}-{}", item.name, items.len()));
+            item.name = names::shortened(&format!("{}-{}", item.name, items.len()));
         }
         items.push(item);
         Ok(())
@@ -94,7 +94,7 @@ fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<I
         if pod["metadata"].is_null() {
             pod["metadata"] = json!({});
         }
-        add_to_map(&mut pod, &["metadata"], &[("name".into(), marks::shortened(&format!("{name}-{index}")))].into());
+        add_to_map(&mut pod, &["metadata"], &[("name".into(), names::shortened(&format!("{name}-{index}")))].into());
         pod
     };
     Ok(Box::new((0..item.replicas.unwrap_or(1)).map(one)))
@@ -114,7 +114,7 @@ fn drop_overridden_labels(object: &mut Value) {
 
 /// Gives the object MCAD's labels, and its pod templates all of the object's labels that they lack.
 fn label(object: &mut Value, wrapper: &str, name: &str) -> Result<(), String> {
-    let own: Labels = [(WRAPPER_LABEL, marks::shortened(wrapper)), (NAME_LABEL, name.to_owned())]
+    let own: Labels = [(WRAPPER_LABEL, names::shortened(wrapper)), (NAME_LABEL, name.to_owned())]
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
         .map(|(key, value)| (key.to_owned(), value))
@@ -146,7 +146,7 @@ fn item(
         object["metadata"]["name"] = name.into();
     }
     label(&mut object, wrapper, name)?;
-    let item_name = marks::dns_label(&format!("{}-{name}", object["kind"].as_str().unwrap_or_default()));
+    let item_name = names::dns_label(&format!("{}-{name}", object["kind"].as_str().unwrap_or_default()));
     let (task_groups, difference) = demand::task_groups(&object, wrapper, declared)?;
     warnings.extend(difference.map(|words| format!("item {item_name:?}: {words}")));
     let item = ItemSpec { name: item_name, template: Some(Template::new(&object)), task_groups, ..ItemSpec::default() };

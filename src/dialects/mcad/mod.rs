@@ -2,24 +2,24 @@
 
 mod demand;
 mod items;
+mod mcad2;
 mod predecessor;
-mod second;
-mod second_predecessor;
 mod slope;
 mod status;
+mod v1beta1_predecessor;
 mod wire;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{
     Backoff, Growth, Reason, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy, Span, State, Timeouts, Why,
-    WrapperSpec, WrapperStatus, marks,
+    WrapperSpec, WrapperStatus, names,
 };
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
 use self::wire::{AppWrapper, Spec};
-use super::predecessor::Predecessor;
-use super::{Context, Dialect, Lending, Report, Translation, embedded_record, read_spec};
+use super::predecessor::Migration;
+use super::{Context, DelegatedRights, Dialect, Report, Translation, embedded_record, read_spec};
 
 const NAMES: Names =
     Names { group: "mcad.ibm.com", version: "v1beta1", kind: "AppWrapper", plural: "appwrappers", namespaced: true };
@@ -73,7 +73,7 @@ impl Dialect for Mcad {
         if *self == Self::Ibm {
             return first;
         }
-        let (mut both, second) = (first, CODEFLARE.definition::<second::AppWrapper>(&[]));
+        let (mut both, second) = (first, CODEFLARE.definition::<mcad2::AppWrapper>(&[]));
         for within in ["", "/conditions/items/properties"] {
             let at = format!("/spec/versions/0/schema/openAPIV3Schema/properties/status/properties{within}");
             if let (Some(Value::Object(fields)), Some(Value::Object(more))) =
@@ -91,8 +91,8 @@ impl Dialect for Mcad {
         *self != Self::Ibm
     }
 
-    fn lending(&self) -> Lending {
-        Lending {
+    fn delegated_rights(&self) -> DelegatedRights {
+        DelegatedRights {
             templates: items::TEMPLATES,
             rights: Vec::new(),
             free: &["priority", "priorityslope", "schedulingSpec"],
@@ -100,15 +100,18 @@ impl Dialect for Mcad {
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
-        embedded_record(object, if *self == Self::Ibm { predecessor::is_to_run } else { second_predecessor::is_to_run })
+        embedded_record(
+            object,
+            if *self == Self::Ibm { predecessor::is_to_run } else { v1beta1_predecessor::is_to_run },
+        )
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Predecessor> {
-        Some(if *self == Self::Ibm { &predecessor::Operator } else { &second_predecessor::Either })
+    fn predecessor(&self) -> Option<&'static dyn Migration> {
+        Some(if *self == Self::Ibm { &predecessor::Operator } else { &v1beta1_predecessor::Either })
     }
 
     fn revision(&self, object: &Raw) -> String {
-        marks::digest(&read_spec::<Value>(object).unwrap_or_default()["resources"].to_string(), 16)
+        names::digest(&read_spec::<Value>(object).unwrap_or_default()["resources"].to_string(), 16)
     }
 
     fn uses_quota_trees(&self) -> bool {
@@ -163,7 +166,7 @@ impl Dialect for Mcad {
             ..WrapperSpec::default()
         };
         if is_second {
-            second::apply(scheduling, &mut spec);
+            mcad2::apply(scheduling, &mut spec);
         }
         Ok(Translation { spec, warnings, obstacle: choice.fault.map(|fault| Why::new(Reason::QueueNotFound, fault)) })
     }
@@ -171,7 +174,7 @@ impl Dialect for Mcad {
     fn status(&self, report: &Report) -> Value {
         match self.version() {
             Version::First => json!(status::report(report)),
-            Version::Second => json!(second::report(report)),
+            Version::Second => json!(mcad2::report(report)),
         }
     }
 }

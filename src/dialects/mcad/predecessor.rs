@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use muster_api::{GroupKind, Time, WrapperStatus};
-use muster_workload::item::known_ends;
+use muster_workload::item::default_end_rules;
 use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
 use super::items::{MAX_NAME, WRAPPER_LABEL};
 use super::status::step;
-use crate::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text};
+use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text};
 
 /// MCAD labels only some pod templates. The pods of these kinds have a label with their maker's name in any case.
 const MAKERS: [(GroupKind, &str); 3] = [
@@ -40,23 +40,23 @@ pub fn items(object: &Value) -> impl Iterator<Item = (Part, Vec<String>)> {
 }
 
 /// Whether a tracked item is complete, or else why it never will be. As in MCAD, a word is any part of a type.
-pub fn is_complete(part: &Part, words: &[String], reading: &Reading) -> Result<bool, String> {
+pub fn is_complete(part: &Part, words: &[String], reading: &LiveRead) -> Result<bool, String> {
     let what = format!("{} {}", part.kind.kind, part.name);
     let object = match reading {
-        Reading::Present(object) => object,
-        Reading::Absent => return Err(format!("{what} is gone, so its result is not known")),
-        Reading::Unknown => return Ok(false),
+        LiveRead::Present(object) => object,
+        LiveRead::Absent => return Err(format!("{what} is gone, so its result is not known")),
+        LiveRead::Unknown => return Ok(false),
     };
     let holding = list(&object["status"]["conditions"]).iter().filter(|condition| condition["status"] == "True");
     let mut types = holding.map(|condition| text(&condition["type"]).to_lowercase());
     if types.any(|name| words.iter().any(|word| name.contains(word))) {
         return Ok(true);
     }
-    let failure = known_ends(&part.kind).and_then(|ends| ends.fail.iter().find_map(|rule| rule.holds(object)));
+    let failure = default_end_rules(&part.kind).and_then(|ends| ends.fail.iter().find_map(|rule| rule.holds(object)));
     failure.map_or(Ok(false), |cause| Err(format!("{what} failed: {cause:.512}")))
 }
 
-fn enter(status: &mut Value, state: &str, reason: &str, message: &str, remains: &Remains) {
+fn enter(status: &mut Value, state: &str, reason: &str, message: &str, remains: &InheritedState) {
     if status["state"] == state {
         return;
     }
@@ -68,9 +68,9 @@ fn enter(status: &mut Value, state: &str, reason: &str, message: &str, remains: 
 }
 
 /// Whether MCAD would requeue a run whose tracked item has failed. One that is only gone may have succeeded.
-pub fn may_requeue(object: &Value, used: u32, remains: &Remains) -> bool {
+pub fn may_requeue(object: &Value, used: u32, remains: &InheritedState) -> bool {
     let limit = count(&object["spec"]["schedulingSpec"]["requeuing"]["maxNumRequeuings"]);
-    (limit == 0 || used < limit) && remains.parts.iter().all(|(_, reading)| *reading != Reading::Absent)
+    (limit == 0 || used < limit) && remains.parts.iter().all(|(_, reading)| *reading != LiveRead::Absent)
 }
 
 fn requeue(status: &mut Value, message: &str, now: Time) {
@@ -90,8 +90,8 @@ fn set(status: &mut Value, key: &str, value: Option<Value>) {
 }
 
 /// MCAD was stopped while it created the items.
-fn settle_dispatch(status: &mut Value, remains: &Remains) {
-    let absent: Vec<_> = remains.parts.iter().filter(|(_, reading)| *reading == Reading::Absent).collect();
+fn settle_dispatch(status: &mut Value, remains: &InheritedState) {
+    let absent: Vec<_> = remains.parts.iter().filter(|(_, reading)| *reading == LiveRead::Absent).collect();
     match absent.first() {
         None => enter(status, "Running", "AppWrapperRunnable", "", remains),
         Some(_) if absent.len() == remains.parts.len() && remains.pods.is_empty() => set(status, "canrun", None),
@@ -102,7 +102,7 @@ fn settle_dispatch(status: &mut Value, remains: &Remains) {
     }
 }
 
-impl Predecessor for Operator {
+impl Migration for Operator {
     fn pod_label(&self) -> &'static str {
         WRAPPER_LABEL
     }
@@ -136,7 +136,7 @@ impl Predecessor for Operator {
         }
     }
 
-    fn follow(&self, object: &Value, remains: &Remains) -> Next {
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
         let mut status = object["status"].clone();
         if is_pending(&status) {
             settle_dispatch(&mut status, remains);

@@ -238,7 +238,7 @@ pub fn report(report: &Report) -> Status {
     };
     let pods = report.observed.items.iter().filter(|_| counted).flat_map(|seen| &seen.pods);
     let started = pods.clone().filter(|pod| matches!(pod.phase, Phase::Running | Phase::Succeeded));
-    let total: Resources = started.map(|pod| pod.footprint.requests().clone()).sum();
+    let total: Resources = started.map(|pod| pod.info.requests().clone()).sum();
     let amount = |name, unit: u128| (total.get(name).milli() / unit).try_into().unwrap_or(i64::MAX);
     let waited = record.admitted_at.map_or(0, |admitted| (admitted - created).as_millis() / 1000);
     Status {

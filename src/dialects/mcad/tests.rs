@@ -1,23 +1,23 @@
 use muster_api::testing::amounts;
 use muster_api::{ItemState, Resources, Role, Time};
-use muster_workload::item::Blueprint;
-use muster_workload::lifecycle::{Observed, admit, describe};
+use muster_workload::item::ValidatedItems;
+use muster_workload::lifecycle::{Observed, admit, list_items};
 use muster_workload::testing::{job, pod_template, raw};
 
 use super::*;
-use crate::testing::{blueprint_of, first_spec};
+use crate::testing::{first_spec, validate_items};
 
 fn object(spec: &str, status: &str) -> Raw {
     raw(&format!("{{metadata: {{name: aw}}, spec: {}, status: {status}}}", spec.replace("JOB", &job(2, "cpu: 1"))))
 }
 
-fn translate(spec: &str) -> (Translation, Blueprint) {
+fn translate(spec: &str) -> (Translation, ValidatedItems) {
     let translation = first_spec(&Mcad::Ibm, &object(spec, "null")).unwrap();
-    let blueprint = blueprint_of(&Mcad::Ibm, &translation).unwrap();
-    (translation, blueprint)
+    let validated = validate_items(&Mcad::Ibm, &translation).unwrap();
+    (translation, validated)
 }
 
-fn one_item(fields: &str) -> (Translation, Blueprint) {
+fn one_item(fields: &str) -> (Translation, ValidatedItems) {
     translate(&format!("{{resources: {{GenericItems: [{{{fields}}}]}}}}"))
 }
 
@@ -54,23 +54,23 @@ fn the_larger_of_the_declaration_and_the_template_is_booked_and_a_difference_is_
         ("[{replicas: 5, requests: {cpu: 1}}]", "cpu: 5", 1),
     ];
     for (declared, booked, warnings) in cases {
-        let (translation, blueprint) = one_item(&format!("generictemplate: JOB, custompodresources: {declared}"));
-        let sizes = blueprint.groups().map(|group| {
+        let (translation, validated) = one_item(&format!("generictemplate: JOB, custompodresources: {declared}"));
+        let sizes = validated.groups().map(|group| {
             let mut each = group.template_request();
             each.raise_to(&group.min_resource);
             each.times(group.min_member)
         });
         assert_eq!(sizes.sum::<Resources>(), amounts(booked), "{declared}");
-        assert_eq!(translation.warnings.len() + blueprint.warnings.len(), warnings, "{declared}");
+        assert_eq!(translation.warnings.len() + validated.warnings.len(), warnings, "{declared}");
     }
 }
 
 #[test]
 fn a_legacy_pod_item_is_one_pod_for_each_replica() {
     let template = format!("{{metadata: {{name: p}}, template: {}}}", pod_template("cpu: 1"));
-    let (_, blueprint) =
+    let (_, validated) =
         translate(&format!("{{resources: {{Items: [{{type: Pod, replicas: 2, template: {template}}}]}}}}"));
-    assert_eq!(Vec::from_iter(blueprint.items.iter().map(|item| item.name.as_str())), ["pod-p-0", "pod-p-1"]);
+    assert_eq!(Vec::from_iter(validated.items.iter().map(|item| item.name.as_str())), ["pod-p-0", "pod-p-1"]);
     let endless = format!("{{resources: {{Items: [{{type: Pod, replicas: 2000000000, template: {template}}}]}}}}");
     assert!(first_spec(&Mcad::Ibm, &object(&endless, "null")).unwrap_err().contains("limit of 256"));
 }
@@ -89,10 +89,10 @@ fn the_allowance_grows_with_each_requeuing_up_to_its_cap() {
 #[test]
 fn every_state_has_a_status_that_reports_the_same_again() {
     let spec = "{priority: 5, resources: {GenericItems: [{generictemplate: JOB, completionstatus: Complete}]}}";
-    let (translation, blueprint) = translate(spec);
+    let (translation, validated) = translate(spec);
     let mut record = WrapperStatus::default();
-    describe(&mut record, &blueprint, |_, _| Default::default());
-    admit(&mut record, &blueprint, Time::default());
+    list_items(&mut record, &validated, |_, _| Default::default());
+    admit(&mut record, &validated, Time::default());
     record.items[0].state = ItemState::Running;
     let states = [
         (State::Pending, "Pending", false),

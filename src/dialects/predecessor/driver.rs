@@ -6,7 +6,7 @@ use muster_api::{GroupKind, Labelled, Span};
 use muster_workload::view::Pod;
 use serde_json::Value;
 
-use super::{Next, Part, Reading, Remains, list, text, time};
+use super::{InheritedState, LiveRead, Next, Part, list, text, time};
 
 pub const CONTAINER: &str = "spark-kubernetes-driver";
 /// How long a missing driver may take to appear, as when a restore creates it after its application.
@@ -21,7 +21,7 @@ pub enum Driver {
 }
 
 fn drivers(pods: &[Arc<Pod>]) -> impl Iterator<Item = &Arc<Pod>> {
-    pods.iter().filter(|pod| pod.footprint.labels.label("spark-role").is_some_and(|role| role == "driver"))
+    pods.iter().filter(|pod| pod.info.labels.label("spark-role").is_some_and(|role| role == "driver"))
 }
 
 /// The latest driver, if there is one.
@@ -37,18 +37,18 @@ pub fn is_submitted(object: &Value, pods: &[Arc<Pod>]) -> bool {
 }
 
 /// What must happen before the next run, until the driver is gone from the cache too. There it would count as that run's.
-pub fn removal(remains: &Remains) -> Option<Next> {
+pub fn removal(remains: &InheritedState) -> Option<Next> {
     remains
         .parts
         .first()
-        .map(|(_, reading)| if matches!(reading, Reading::Present(_)) { Next::DeleteParts } else { Next::Wait })
+        .map(|(_, reading)| if matches!(reading, LiveRead::Present(_)) { Next::DeleteParts } else { Next::Wait })
 }
 
 /// The Spark container's exit code counts, even while a sidecar keeps the pod running.
 /// `None` if the driver seems to be gone, and the API server has yet to confirm that.
-pub fn state(remains: &Remains, container: &str) -> Option<Driver> {
+pub fn state(remains: &InheritedState, container: &str) -> Option<Driver> {
     match remains.parts.first() {
-        Some((_, Reading::Present(pod))) => Some(state_of(pod, container)),
+        Some((_, LiveRead::Present(pod))) => Some(state_of(pod, container)),
         _ if !remains.clock.passed(remains.quiet_since + GRACE) => Some(Driver::Pending),
         _ => remains.is_listed.then(|| Driver::Failed("driver pod not found".into())),
     }

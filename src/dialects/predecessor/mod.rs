@@ -36,7 +36,7 @@ pub enum Progress {
 
 /// What a live read has shown of a part.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reading {
+pub enum LiveRead {
     Present(Value),
     Absent,
     /// Muster may not read its kind.
@@ -44,8 +44,8 @@ pub enum Reading {
 }
 
 /// What the cluster holds of a running object.
-pub struct Remains<'a> {
-    pub parts: &'a [(Part, Reading)],
+pub struct InheritedState<'a> {
+    pub parts: &'a [(Part, LiveRead)],
     pub pods: &'a [Arc<Pod>],
     /// When its pods last changed, or it was first seen.
     pub quiet_since: Time,
@@ -64,7 +64,7 @@ pub enum Next {
     ListDrivers,
 }
 
-pub trait Predecessor: Sync {
+pub trait Migration: Sync {
     /// The label of its pods whose value is their object's name.
     fn pod_label(&self) -> &'static str;
 
@@ -96,7 +96,7 @@ pub trait Predecessor: Sync {
     fn progress(&self, object: &Value, pods: &[Arc<Pod>]) -> Progress;
 
     /// What to do about an object that is `Running`.
-    fn follow(&self, object: &Value, remains: &Remains) -> Next;
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next;
 
     /// The status that ends a `Running` object's run and has it run again, with no retry used. `None` if it has ended.
     fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value>;

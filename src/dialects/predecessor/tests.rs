@@ -45,11 +45,13 @@ fn next(dialect: &dyn Dialect, object: &Value, pods: &[Arc<Pod>], readings: &[&s
     let predecessor = dialect.predecessor().unwrap();
     let Progress::Running(parts) = predecessor.progress(object, pods) else { panic!("it is not running") };
     let readings =
-        readings.iter().map(|text| if text.is_empty() { Reading::Absent } else { Reading::Present(yaml(text)) });
+        readings.iter().map(|text| if text.is_empty() { LiveRead::Absent } else { LiveRead::Present(yaml(text)) });
     let (parts, clock) =
         (Vec::from_iter(parts.into_iter().zip(readings)), Clock::at(Time::default() + Span::seconds(quiet)));
-    predecessor
-        .follow(object, &Remains { parts: &parts, pods, quiet_since: Time::default(), is_listed: true, clock: &clock })
+    predecessor.follow(
+        object,
+        &InheritedState { parts: &parts, pods, quiet_since: Time::default(), is_listed: true, clock: &clock },
+    )
 }
 
 fn written(next: Next) -> Value {

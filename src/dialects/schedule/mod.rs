@@ -7,7 +7,7 @@ mod timetable;
 mod wire;
 
 use muster_api::crd::Names;
-use muster_api::{Labels, State, Time, marks};
+use muster_api::{Labels, State, Time, names};
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Meta, Raw, Uid};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use smol_str::SmolStr;
 pub use self::timetable::Timetable;
 use self::wire::Spec;
 pub use self::wire::{NAMES, OWN_FIELD, Status, definition};
-use crate::{Lending, kubeflow, read_spec, read_status};
+use crate::{DelegatedRights, kubeflow, read_spec, read_status};
 
 pub const RUN: Names = kubeflow::NAMES;
 const NAME_LABEL: &str = "sparkoperator.k8s.io/scheduled-app-name";
@@ -53,10 +53,10 @@ pub struct Plan {
 }
 
 /// A schedule borrows what each of its runs does.
-pub fn lending() -> Lending {
+pub fn delegated_rights() -> DelegatedRights {
     let templates = "[{'apiVersion': dyn('sparkoperator.k8s.io/v1beta2'), 'kind': dyn('SparkApplication'), \
                      'spec': dyn(spec.template)}]";
-    Lending { templates, rights: Vec::new(), free: &["suspend"] }
+    DelegatedRights { templates, rights: Vec::new(), free: &["suspend"] }
 }
 
 /// The application that it would create next, or why it would create none.
@@ -69,7 +69,7 @@ pub fn sample_run(object: &Raw) -> Result<Value, String> {
 fn timetable_of(spec: &Spec) -> Result<Timetable, String> {
     let (timetable, policy) = (Timetable::new(&spec.schedule, &spec.time_zone)?, spec.concurrency_policy.as_str());
     if !matches!(policy, "" | "Allow" | "Forbid" | "Replace") {
-        return Err(format!("spec.concurrencyPolicy: {} is none of Allow, Forbid and Replace", marks::quoted(policy)));
+        return Err(format!("spec.concurrencyPolicy: {} is none of Allow, Forbid and Replace", names::quoted(policy)));
     }
     Ok(timetable)
 }
@@ -80,9 +80,9 @@ fn run_name(schedule: &str, due: Time) -> SmolStr {
     if schedule.len() <= 43 && !schedule.contains('.') && schedule.starts_with(|c: char| c.is_ascii_lowercase()) {
         return format!("{schedule}-{seconds}000000000").into();
     }
-    let start = marks::dns_label(schedule.trim_start_matches(|c: char| !c.is_ascii_lowercase()));
+    let start = names::dns_label(schedule.trim_start_matches(|c: char| !c.is_ascii_lowercase()));
     let start = if start.starts_with(|c: char| c.is_ascii_lowercase()) { &start } else { "run" };
-    format!("{start:.43}-{}-{seconds}", marks::digest(schedule, 8)).into()
+    format!("{start:.43}-{}-{seconds}", names::digest(schedule, 8)).into()
 }
 
 fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, String> {
@@ -91,7 +91,7 @@ fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, String> {
     labels.retain(|key, _| key != "app.kubernetes.io/instance" && !key.starts_with("argocd.argoproj.io/"));
     // With Velero's labels, a run would be held as one that was restored.
     labels.retain(|key, _| !key.starts_with("velero.io/"));
-    labels.insert(NAME_LABEL.into(), marks::shortened(&meta.name));
+    labels.insert(NAME_LABEL.into(), names::shortened(&meta.name));
     let annotations: Labels =
         meta.annotations.clone().into_iter().filter(|(key, _)| key.starts_with("muster.dev/")).collect();
     let owner = json!({"apiVersion": NAMES.api_version(), "kind": NAMES.kind, "name": meta.name, "uid": meta.uid});
@@ -173,7 +173,7 @@ fn fire(
         Answer::Absent(name) if *name == last => false,
         // The create was tried, so the read has been answered.
         Answer::Refused(_) => false,
-        _ => marks::is_plain_name(&last) && runs.iter().all(|run| run.name != last),
+        _ => names::is_plain_name(&last) && runs.iter().all(|run| run.name != last),
     };
     match (policy, open.peek()) {
         ("Forbid", Some(run)) => status.reason = format!("waiting for {} to end", run.name),

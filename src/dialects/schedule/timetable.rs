@@ -3,7 +3,7 @@
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
-use muster_api::{Span, Time, marks};
+use muster_api::{Span, Time, names};
 
 pub enum Timetable {
     Every(Span),
@@ -21,7 +21,7 @@ impl Timetable {
         let zone = match zone {
             "" | "Local" => TimeZone::UTC,
             name => TimeZoneDatabase::bundled().get(name).map_err(|_| {
-                format!("spec.{field}: {} is not a time zone such as Europe/Paris", marks::quoted(name))
+                format!("spec.{field}: {} is not a time zone such as Europe/Paris", names::quoted(name))
             })?,
         };
         let at_schedule = |cause: String| format!("spec.schedule: {cause}");
@@ -33,7 +33,7 @@ impl Timetable {
         let cron = parser.parse(pattern).map_err(|cause| {
             at_schedule(format!(
                 "{} is not five cron fields or a word such as @daily: {:.200}",
-                marks::quoted(pattern),
+                names::quoted(pattern),
                 cause.to_string()
             ))
         })?;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::conf::Conf;
 use super::role::APP_ID_LABEL;
 use super::{
-    Names, Problem, Program, Role, Setting, Submission, conf_dir, driver, executor, hadoop, names, network, requests,
-    scale, unsupported, version,
+    Names, Problem, Program, Role, Setting, Submission, conf_dir, driver, executor, hadoop, network, object_names,
+    requests, scale, unsupported, version,
 };
 
 /// The files of a directory by name, as in a ConfigMap's `data`.
@@ -85,7 +85,7 @@ impl Application {
 
     /// Tells the driver who and where it is.
     fn identify(&self, conf: &mut Conf) -> Result<(), Problem> {
-        if self.id.is_empty() || !names::is_label_value(&self.id) {
+        if self.id.is_empty() || !object_names::is_label_value(&self.id) {
             let message =
                 format!("it is the label {APP_ID_LABEL}, so it must be 1 to 63 letters, digits, '-', '_' and '.'");
             return Err(Problem::of_key("spark.app.id", message));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::conf::Conf;
 use super::network::Ports;
 use super::pod::{Pod, push};
-use super::{Application, Language, Problem, Role, executor, hadoop, names, program, requests, role, volumes};
+use super::{Application, Language, Problem, Role, executor, hadoop, object_names, program, requests, role, volumes};
 
 pub const POD_NAME: &str = "spark.kubernetes.driver.pod.name";
 /// Hadoop acts as this user. `spark-submit` would give the name of whoever ran it.
@@ -26,7 +26,7 @@ pub fn build(
 ) -> Result<Driver, Problem> {
     let mut pod = Pod::from_template(&app.driver_template, Role::Driver, conf)?;
     let wanted = "a pod's name: lower-case letters, digits, '-' and '.'";
-    let name = conf.parsed(POD_NAME, wanted, |name| names::is_object_name(name).then(|| name.to_owned()))?;
+    let name = conf.parsed(POD_NAME, wanted, |name| object_names::is_object_name(name).then(|| name.to_owned()))?;
     pod.rest["metadata"]["name"] = name.into();
     pod.spec()["restartPolicy"] = "Never".into();
     role::apply(&mut pod, app, Role::Driver, conf)?;

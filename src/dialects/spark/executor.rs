@@ -1,6 +1,6 @@
 //! The template that the driver makes executors from, and the pods that will come of it.
 
-use muster_api::{Labels, marks};
+use muster_api::{Labels, labels};
 use muster_workload::item::node_name_to_affinity;
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ fn template(app: &Application, conf: &mut Conf) -> Result<Pod, Problem> {
     }
     // The API server refuses a gate on a pod that names its node.
     node_name_to_affinity(&mut pod.rest);
-    let (spec, gate) = (pod.spec(), json!({"name": marks::GATE}));
+    let (spec, gate) = (pod.spec(), json!({"name": labels::GATE}));
     if !elements(&spec["schedulingGates"]).contains(&gate) {
         push(&mut spec["schedulingGates"], gate);
     }

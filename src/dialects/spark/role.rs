@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use muster_api::{Labels, marks};
+use muster_api::{Labels, names};
 use muster_workload::item::add_to_map;
 use serde_json::json;
 
 use super::conf::Conf;
 use super::pod::{Pod, push};
 use super::version::Release;
-use super::{Application, Problem, names};
+use super::{Application, Problem, object_names};
 
 pub const APP_ID_LABEL: &str = "spark-app-selector";
 pub const ROLE_LABEL: &str = "spark-role";
@@ -56,9 +56,10 @@ fn fill_in(text: &mut String, app: &Application, role: Role) {
 pub fn labels(app: &Application, role: Role, conf: &Conf) -> Result<Labels, Problem> {
     let mut labels = role.selector(&app.id);
     let version =
-        if names::is_label_value(&app.version) { app.version.clone() } else { marks::dns_label(&app.version) };
+        if object_names::is_label_value(&app.version) { app.version.clone() } else { names::dns_label(&app.version) };
     labels.insert("spark-version".into(), version);
-    labels.insert("spark-app-name".into(), names::app_name_label(conf.text("spark.app.name").unwrap_or_default()));
+    labels
+        .insert("spark-app-name".into(), object_names::app_name_label(conf.text("spark.app.name").unwrap_or_default()));
     if role == Role::Executor {
         labels.insert("spark-exec-id".into(), role.executor_id().into());
         labels.insert("spark-exec-resourceprofile-id".into(), "0".into());
@@ -72,7 +73,7 @@ pub fn labels(app: &Application, role: Role, conf: &Conf) -> Result<Labels, Prob
         if labels.contains_key(&name) {
             return refusal("Spark keeps this label for itself");
         }
-        if !names::is_label_value(&value) {
+        if !object_names::is_label_value(&value) {
             return refusal("a label holds at most 63 letters, digits, '-', '_' and '.'; use an annotation");
         }
         labels.insert(name, value);
@@ -122,7 +123,7 @@ pub fn add_secrets(pod: &mut Pod, role: Role, conf: &Conf) -> Result<(), Problem
     let prefix = role.key("secrets.");
     for (secret, path) in map_under(conf, &prefix) {
         let volume = format!("{secret}-volume");
-        if !names::is_dns_label(&volume) {
+        if !object_names::is_dns_label(&volume) {
             let message = "Spark names a volume after the Secret, so its name must be at most 56 lower-case letters, \
                            digits and '-'; mount it in the pod template instead";
             return Err(Problem::of_key(&format!("{prefix}{secret}"), message));

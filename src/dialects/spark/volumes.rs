@@ -9,7 +9,7 @@ use super::conf::Conf;
 use super::pod::{Pod, elements};
 use super::role::{APP_ID_LABEL, map_under};
 use super::version::Release;
-use super::{Application, MAX_ENTRIES, Problem, Role, names};
+use super::{Application, MAX_ENTRIES, Problem, Role, object_names};
 
 const ON_DEMAND: &str = "OnDemand";
 const SCRATCH: &str = "spark-local-dir-";
@@ -66,7 +66,7 @@ pub fn apply(pod: &mut Pod, app: &Application, role: Role, conf: &mut Conf) -> R
     let mut volumes = BTreeSet::new();
     for (rest, _) in conf.under(&prefix) {
         match rest.splitn(3, '.').collect::<Vec<_>>()[..] {
-            [kind, name, _] if names::is_dns_label(name) => volumes.insert((kind, name)),
+            [kind, name, _] if object_names::is_dns_label(name) => volumes.insert((kind, name)),
             _ => {
                 let message = "it must go on with a type, a name of lower-case letters, digits and '-', and an option";
                 return Err(Problem::of_key(&format!("{prefix}{rest}"), message));

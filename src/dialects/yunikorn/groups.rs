@@ -1,6 +1,8 @@
 //! An Application's task groups as a wrapper's, which take pods by the labels and annotations that YuniKorn reads.
 
-use muster_api::{FirstMatch, SELECTABLE_ANNOTATIONS, Spelling, TaskGroupSpec, Template, WrapperStatus, marks};
+use muster_api::{
+    FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS, TaskGroupSpec, Template, WrapperStatus, names,
+};
 use muster_workload::item::MAX_GROUPS;
 use serde_json::json;
 
@@ -12,12 +14,12 @@ const GROUP_NAME: &str = SELECTABLE_ANNOTATIONS[1];
 /// The group of the pods that name none of the Application's.
 const UNGROUPED: &str = "ungrouped";
 
-fn label(key: &str) -> Spelling {
-    Spelling { label: Some(key.into()), annotation: None }
+fn label(key: &str) -> LabelOrAnnotation {
+    LabelOrAnnotation { label: Some(key.into()), annotation: None }
 }
 
-fn annotation(key: &str) -> Spelling {
-    Spelling { label: None, annotation: Some(key.into()) }
+fn annotation(key: &str) -> LabelOrAnnotation {
+    LabelOrAnnotation { label: None, annotation: Some(key.into()) }
 }
 
 /// The spellings are in the order in which YuniKorn tries them.
@@ -39,12 +41,12 @@ fn pod_template(at: &str, group: &TaskGroup) -> Result<Template, String> {
     for (index, toleration) in group.tolerations.iter().enumerate() {
         let (at, operator, effect) = (format!("{at}.tolerations[{index}]"), &toleration.operator, &toleration.effect);
         if !matches!(operator.as_str(), "" | "Equal" | "Exists") {
-            return Err(format!("{at}.operator: {} is neither Equal nor Exists", marks::quoted(operator)));
+            return Err(format!("{at}.operator: {} is neither Equal nor Exists", names::quoted(operator)));
         }
         if !matches!(effect.as_str(), "" | "NoSchedule" | "PreferNoSchedule" | "NoExecute") {
             return Err(format!(
                 "{at}.effect: {} is none of NoSchedule, PreferNoSchedule and NoExecute",
-                marks::quoted(effect)
+                names::quoted(effect)
             ));
         }
     }
@@ -56,9 +58,9 @@ fn pod_template(at: &str, group: &TaskGroup) -> Result<Template, String> {
 
 /// YuniKorn's names are any text, and a wrapper's are DNS labels.
 fn own_name(name: &str, taken: &[TaskGroupSpec]) -> String {
-    let plain = marks::dns_label(name);
+    let plain = names::dns_label(name);
     if plain == UNGROUPED || taken.iter().any(|group| group.name == plain) {
-        marks::shortened(&format!("{plain}-{}", marks::digest(name, 5)))
+        names::shortened(&format!("{plain}-{}", names::digest(name, 5)))
     } else {
         plain
     }
@@ -73,7 +75,7 @@ pub fn translate(
     if spec.task_groups.len() >= MAX_GROUPS {
         return Err(format!("it has more than the limit of {} task groups", MAX_GROUPS - 1));
     }
-    if marks::shortened(id) != id {
+    if names::shortened(id) != id {
         warnings.push(format!("its id is too long for a label, so pods can join only by the annotation {APP_ID}"));
     }
     let (mut names, mut groups) = (Vec::new(), Vec::new());
@@ -82,7 +84,7 @@ pub fn translate(
         let name = group.name.iter().chain(&group.group_name).find(|name| !name.is_empty());
         let name = name.ok_or_else(|| format!("{at} has no name"))?.as_str();
         if names.contains(&name) {
-            return Err(format!("{at}: an earlier group is also named {}", marks::quoted(name)));
+            return Err(format!("{at}: an earlier group is also named {}", names::quoted(name)));
         }
         if group.group_name.as_ref().is_some_and(|other| other != name) {
             warnings.push(format!("{at}.groupName is ignored: name is set"));

@@ -6,13 +6,13 @@ mod status;
 mod wire;
 
 use muster_api::crd::{Column, Names};
-use muster_api::{ItemSpec, Role, WrapperSpec, WrapperStatus, marks};
+use muster_api::{ItemSpec, Role, WrapperSpec, WrapperStatus, names};
 use muster_workload::view::{Meta, Raw};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::wire::{Application, Spec};
-use super::{Context, Dialect, Lending, Report, Translation, embedded_record, lending, read_spec};
+use super::{Context, DelegatedRights, Dialect, Report, Translation, delegated_rights, embedded_record, read_spec};
 
 const NAMES: Names = Names {
     group: "yunikorn.apache.org",
@@ -51,10 +51,10 @@ impl Dialect for YuniKorn {
         definition
     }
 
-    fn lending(&self) -> Lending {
-        Lending {
+    fn delegated_rights(&self) -> DelegatedRights {
+        DelegatedRights {
             templates: "[]",
-            rights: lending::selecting_pods("true").into(),
+            rights: delegated_rights::selecting_pods("true").into(),
             free: &["queue", "schedulingPolicy", "policy", "maxPendingSeconds"],
         }
     }
@@ -68,7 +68,7 @@ impl Dialect for YuniKorn {
 
     fn revision(&self, object: &Raw) -> String {
         let spec = read_spec::<Value>(object).unwrap_or_default();
-        marks::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
+        names::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
     }
 
     fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, String> {

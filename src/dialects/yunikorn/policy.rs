@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_api::{
     Backoff, Growth, MakeRoom, OnPreemption, Reason, Restart, RestartPolicy, RestartRule, Span, Timeouts, WrapperSpec,
-    marks,
+    labels, names,
 };
 use muster_workload::view::Meta;
 
@@ -39,7 +39,7 @@ impl Given {
             "maxretry" => Ok(Kind::MaxRetry),
             "tryreserve" => Ok(Kind::TryReserve),
             "trypreempt" => Ok(Kind::TryPreempt),
-            _ => Err(format!("{at}: {} is none of TryOnce, MaxRetry, TryReserve and TryPreempt", marks::quoted(&text))),
+            _ => Err(format!("{at}: {} is none of TryOnce, MaxRetry, TryReserve and TryPreempt", names::quoted(&text))),
         }
     }
 
@@ -47,14 +47,14 @@ impl Given {
         let Self { at, text } = self;
         let span = text.trim().parse::<u32>().map(|seconds| Span::seconds(seconds.into())).or(text.trim().parse());
         span.map_err(|_| {
-            format!("{at}: {} is neither a number of seconds nor a duration such as 5m", marks::quoted(&text))
+            format!("{at}: {} is neither a number of seconds nor a duration such as 5m", names::quoted(&text))
         })
     }
 
     fn count(self) -> Result<i32, String> {
         let Self { at, text } = self;
         let count = text.trim().parse().ok().filter(|count| *count >= 0);
-        count.ok_or_else(|| format!("{at}: {} is not a number of retries", marks::quoted(&text)))
+        count.ok_or_else(|| format!("{at}: {} is not a number of retries", names::quoted(&text)))
     }
 }
 
@@ -118,7 +118,7 @@ pub fn translate(spec: &Spec, meta: &Meta, warnings: &mut Vec<String>) -> Result
         Kind::TryReserve => MakeRoom::Reserve,
         Kind::TryPreempt => MakeRoom::Preempt,
     };
-    let is_short = make_room == MakeRoom::Never && meta.mark(marks::PENDING_TIMEOUT).is_none();
+    let is_short = make_room == MakeRoom::Never && meta.label_or_annotation(labels::PENDING_TIMEOUT).is_none();
     let timeouts = Timeouts { pending: pending.or(is_short.then_some(SHORT_TRY)), start, ..Timeouts::default() };
     Ok((WrapperSpec { make_room, timeouts, restart, ..WrapperSpec::default() }, idle.unwrap_or(IDLE)))
 }

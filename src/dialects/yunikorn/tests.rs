@@ -2,14 +2,14 @@ use std::sync::Arc;
 
 use muster_api::testing::amounts;
 use muster_api::{MakeRoom, Reason, Span, State, Time};
-use muster_workload::item::Blueprint;
+use muster_workload::item::ValidatedItems;
 use muster_workload::lifecycle;
-use muster_workload::lifecycle::{Clock, Observed, Situation, Verdict};
+use muster_workload::lifecycle::{Clock, Observed, StepInput, Verdict};
 use muster_workload::testing::{owner, raw};
 use muster_workload::view::Pod;
 
 use super::*;
-use crate::testing::{blueprint_of, first_spec};
+use crate::testing::{first_spec, validate_items};
 
 const GROUPS: &str = "taskGroups: [{name: Main_Group, minMember: 2, minResource: {cpu: 0.5, example.com/fpga: '1'}}]";
 
@@ -17,24 +17,24 @@ fn object(spec: &str, status: &Value) -> Raw {
     raw(&format!("{{metadata: {{namespace: team, name: a}}, spec: {{{spec}}}, status: {status}}}"))
 }
 
-fn try_translate(spec: &str) -> Result<(Translation, Blueprint), String> {
+fn try_translate(spec: &str) -> Result<(Translation, ValidatedItems), String> {
     let translation = first_spec(&YuniKorn, &object(spec, &Value::Null))?;
-    let blueprint = blueprint_of(&YuniKorn, &translation)?;
-    Ok((translation, blueprint))
+    let validated = validate_items(&YuniKorn, &translation)?;
+    Ok((translation, validated))
 }
 
-fn group_of(blueprint: &Blueprint, metadata: &str) -> Option<String> {
+fn group_of(validated: &ValidatedItems, metadata: &str) -> Option<String> {
     let metadata = metadata.replace("ID", "yunikorn.apache.org/app-id");
     let metadata = metadata.replace("GROUP", "yunikorn.apache.org/task-group-name");
     let pod = Pod::read(&raw(&format!("{{metadata: {{{metadata}}}, spec: {{}}}}")), None).unwrap();
-    let takers: Vec<_> = blueprint.groups().filter(|group| group.takes(&pod)).collect();
+    let takers: Vec<_> = validated.groups().filter(|group| group.takes(&pod)).collect();
     assert!(takers.len() <= 1, "{metadata}");
     takers.first().map(|group| group.name.clone())
 }
 
 #[test]
 fn a_pod_joins_by_the_first_spelling_that_it_has() {
-    let blueprint = try_translate(GROUPS).unwrap().1;
+    let validated = try_translate(GROUPS).unwrap().1;
     let (main, ungrouped) = (Some("main-group"), Some("ungrouped"));
     for (metadata, group) in [
         ("labels: {ID: team-a}, annotations: {GROUP: Main_Group}", main),
@@ -47,17 +47,17 @@ fn a_pod_joins_by_the_first_spelling_that_it_has() {
         ("labels: {applicationId: team-a}, annotations: {ID: other}", None),
         ("labels: {GROUP: Main_Group}", None),
     ] {
-        assert_eq!(group_of(&blueprint, metadata).as_deref(), group, "{metadata}");
+        assert_eq!(group_of(&validated, metadata).as_deref(), group, "{metadata}");
     }
-    assert_eq!(blueprint.items[0].groups[0].min_resource, amounts("{cpu: 500m, example.com/fpga: 1}"));
+    assert_eq!(validated.items[0].groups[0].min_resource, amounts("{cpu: 500m, example.com/fpga: 1}"));
 }
 
 #[test]
 fn names_that_look_alike_stay_apart() {
-    let blueprint = try_translate("taskGroups: [{name: a-b}, {name: A_B}, {name: ungrouped}]").unwrap().1;
+    let validated = try_translate("taskGroups: [{name: a-b}, {name: A_B}, {name: ungrouped}]").unwrap().1;
     let joined = ["a-b", "A_B", "ungrouped", "other"]
-        .map(|name| group_of(&blueprint, &format!("labels: {{ID: team-a, GROUP: {name}}}")).unwrap());
-    assert!(joined.iter().eq(blueprint.groups().map(|group| &group.name)), "{joined:?}");
+        .map(|name| group_of(&validated, &format!("labels: {{ID: team-a, GROUP: {name}}}")).unwrap());
+    assert!(joined.iter().eq(validated.groups().map(|group| &group.name)), "{joined:?}");
 }
 
 /// How it makes room, the seconds that a try waits, the retries, and the seconds between tries.
@@ -93,8 +93,8 @@ fn earlier_spellings_mean_the_same() {
     ] {
         assert_eq!(policy(spec), (MakeRoom::Reserve, Some(60), 3, 5), "{spec}");
     }
-    let blueprint = try_translate("minMember: 3, taskGroups: [{groupName: old}]").unwrap().1;
-    assert!(blueprint.groups().map(|group| (&*group.name, group.min_member)).eq([("old", 1), ("ungrouped", 3)]));
+    let validated = try_translate("minMember: 3, taskGroups: [{groupName: old}]").unwrap().1;
+    assert!(validated.groups().map(|group| (&*group.name, group.min_member)).eq([("old", 1), ("ungrouped", 3)]));
 }
 
 #[test]
@@ -132,35 +132,35 @@ fn a_bad_field_is_named() {
 /// An Application as the engine steps it.
 struct Play {
     spec: WrapperSpec,
-    blueprint: Blueprint,
+    validated: ValidatedItems,
     record: WrapperStatus,
 }
 
 impl Play {
     fn new(spec: &str) -> Self {
-        let (translation, blueprint) = try_translate(spec).unwrap();
+        let (translation, validated) = try_translate(spec).unwrap();
         let mut record = WrapperStatus::default();
-        lifecycle::describe(&mut record, &blueprint, |_, _| Default::default());
-        Self { spec: translation.spec, blueprint, record }
+        lifecycle::list_items(&mut record, &validated, |_, _| Default::default());
+        Self { spec: translation.spec, validated, record }
     }
 
     fn admitted(spec: &str) -> Self {
         let mut play = Self::new(spec);
-        lifecycle::admit(&mut play.record, &play.blueprint, Time::default());
+        lifecycle::admit(&mut play.record, &play.validated, Time::default());
         play
     }
 
     /// Its state at this second, with member pods in these phases.
     fn at(&mut self, second: i64, phases: &[&str]) -> String {
         let mut labels = owner().labels(1, ITEM);
-        labels.insert(marks::TASK_GROUP.into(), "main-group".into());
+        labels.insert(muster_api::labels::TASK_GROUP.into(), "main-group".into());
         let pod = |phase| json!({"metadata": {"labels": labels}, "spec": {}, "status": {"phase": phase}}).to_string();
         let pods = phases.iter().map(|phase| Arc::new(Pod::read(&raw(&pod(phase)), None).unwrap())).collect();
         let (spec, now) = (&self.spec, Time::default() + Span::seconds(second));
         let observed = &Observed::new(&self.record, Vec::new(), pods, &Default::default());
-        let (blueprint, clock, verdict) = (&self.blueprint, &Clock::at(now), Verdict::Nothing);
-        let situation = Situation { spec, timeouts: spec.timeouts, blueprint, observed, verdict, clock };
-        self.record = lifecycle::advance(&situation, &self.record);
+        let (validated, clock, verdict) = (&self.validated, &Clock::at(now), Verdict::Nothing);
+        let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict, clock };
+        self.record = lifecycle::advance(&input, &self.record);
         let record = &self.record;
         let report =
             |before, now| YuniKorn.status(&Report { object: &object("", before), spec, record, observed, now });
@@ -217,8 +217,8 @@ fn the_pods_of_a_group_that_is_added_after_admission_are_ungrouped() {
     let (record, object) = (&Play::admitted(GROUPS).record, &object("taskGroups: [{name: late}]", &Value::Null));
     let (config_maps, trees) = (&Default::default(), &Default::default());
     let edited = YuniKorn.spec(&Context { object, owner: &owner(), record, attempt: 1, config_maps, trees }).unwrap();
-    let blueprint = blueprint_of(&YuniKorn, &edited).unwrap().aligned_with(&record.items);
-    assert_eq!(group_of(&blueprint, "labels: {ID: team-a, GROUP: late}").as_deref(), Some("ungrouped"));
+    let validated = validate_items(&YuniKorn, &edited).unwrap().aligned_with(&record.items);
+    assert_eq!(group_of(&validated, "labels: {ID: team-a, GROUP: late}").as_deref(), Some("ungrouped"));
 }
 
 #[test]

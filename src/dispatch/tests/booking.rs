@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use muster_api::testing::{amounts, seeded, yaml};
 use muster_api::{PODS, Quantity, Reason, Resources, Span, Time, WrapperStatus};
-use muster_workload::resources::Effective;
-use muster_workload::testing::{job, raw, try_blueprint};
-use muster_workload::view::{Footprint, Gate, Key, Node, Pod, Quota};
+use muster_workload::resources::EffectiveResources;
+use muster_workload::testing::{job, raw, try_validate};
+use muster_workload::view::{Gate, Key, Node, Pod, PodInfo, Quota};
 use proptest::prelude::*;
 use smol_str::SmolStr;
 
@@ -19,13 +19,13 @@ fn key(name: &str) -> Key {
     Key { namespace: "team".into(), uid: name.into() }
 }
 
-fn footprint(requests: &str) -> Arc<Footprint> {
-    let size = Effective { requests: amounts(requests), ..Effective::default() };
-    Arc::new(Footprint::new("team", BTreeMap::new(), &Default::default(), size))
+fn info(requests: &str) -> Arc<PodInfo> {
+    let size = EffectiveResources { requests: amounts(requests), ..EffectiveResources::default() };
+    Arc::new(PodInfo::new("team", BTreeMap::new(), &Default::default(), size))
 }
 
 fn gang(pods: u32, requests: &str) -> Gang {
-    let shape = Arc::new(Shape { footprint: footprint(requests), ..Shape::default() });
+    let shape = Arc::new(Shape { info: info(requests), ..Shape::default() });
     let groups = vec![Slots { shape, count: pods, ..Slots::default() }];
     Gang { stages: vec![Stage { groups, due: true, may_start: true, ..Stage::default() }] }
 }
@@ -67,8 +67,7 @@ impl Bench {
     /// Says that a gang of so many 1-CPU slots has gated pods of these sizes.
     fn show_pods(&mut self, name: &str, slots: u32, cpus: &[u32]) {
         let mut gang = gang(slots, "cpu: 1");
-        let pod =
-            |cpu| Arc::new(Pod { footprint: footprint(&format!("cpu: {cpu}")), gate: Gate::Closed, ..Pod::default() });
+        let pod = |cpu| Arc::new(Pod { info: info(&format!("cpu: {cpu}")), gate: Gate::Closed, ..Pod::default() });
         gang.stages[0].groups[0].pods = cpus.iter().map(pod).collect();
         self.hold(name, gang);
     }
@@ -194,7 +193,7 @@ fn a_hold_moves_when_its_node_is_lost_or_taken() {
     assert_eq!(bench.cycle(), "a");
     bench.node("n0", None);
     bench.cycle();
-    bench.0.set_pod(None, Some(&Pod { footprint: footprint("cpu: 2"), node: Some("n1".into()), ..Pod::default() }));
+    bench.0.set_pod(None, Some(&Pod { info: info("cpu: 2"), node: Some("n1".into()), ..Pod::default() }));
     bench.show_pods("a", 1, &[1]);
     assert_eq!(bench.cycle(), "a@n2");
 }
@@ -213,8 +212,8 @@ fn what_the_cluster_adds_is_booked() {
         runtime_classes: &BTreeMap::new(),
         plural: &|_| Some("jobs".into()),
     };
-    let blueprint = try_blueprint(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
-    let gang = setting.gang(&blueprint, &WrapperStatus::default());
+    let validated = try_validate(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
+    let gang = setting.gang(&validated, &WrapperStatus::default());
     assert_eq!(gang.request(), amounts("{cpu: 2200m, memory: 2Gi, pods: 2}"));
     assert_eq!(gang.stages[0].groups[0].shape.node_selector, yaml("{pool: a, gpu: x}"));
     assert_eq!(gang.stages[0].objects.amounts, amounts("count/jobs.batch: 1"));

@@ -95,8 +95,8 @@ fn gangs_whose_room_is_taken_by_pods_that_are_not_ours_come_to_rest() {
     // The second queue stops them before any node is looked at.
     for queue in ["{}", "max: {cpu: 4}"] {
         let mut world = World::new(&[4], &[("a", queue)]);
-        let footprint = group(1, size(2, 0)).shape.footprint.clone();
-        let foreign = Pod { uid: "foreign".into(), node: Some("n0".into()), footprint, ..Pod::default() };
+        let info = group(1, size(2, 0)).shape.info.clone();
+        let foreign = Pod { uid: "foreign".into(), node: Some("n0".into()), info, ..Pod::default() };
         world.dispatcher.set_pod(None, Some(&foreign));
         world.enqueue("running", work("a", 1, 1));
         world.dispatcher.cycle(time(0));

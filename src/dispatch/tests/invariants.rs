@@ -15,8 +15,8 @@ impl World {
     fn total(&self, counts: impl Fn(&str, &Wrapper, &Pod) -> bool) -> Resources {
         let mut total = Resources::NONE;
         for (name, wrapper) in &self.wrappers {
-            let counted = wrapper.pods.iter().filter(|(_, pod)| pod.is_seated() && counts(name, wrapper, pod));
-            counted.for_each(|(_, pod)| total.add(pod.footprint.requests()));
+            let counted = wrapper.pods.iter().filter(|(_, pod)| pod.is_ungated() && counts(name, wrapper, pod));
+            counted.for_each(|(_, pod)| total.add(pod.info.requests()));
         }
         total
     }
@@ -42,7 +42,7 @@ impl World {
                         && wrapper
                             .pods
                             .iter()
-                            .any(|(_, pod)| pod.is_seated() && counts(smol_str::SmolStr::as_str(name), pod))
+                            .any(|(_, pod)| pod.is_ungated() && counts(smol_str::SmolStr::as_str(name), pod))
                 };
                 gang.request().iter().all(|(name, _)| spec.max.get(name).is_none_or(|max| usage.get(name) <= *max))
                     && spec.max_running.is_none_or(|most| self.wrappers.iter().filter(runs).count() < most as usize)
@@ -159,7 +159,7 @@ impl World {
                 let up =
                     pods.iter().filter(|(group, pod)| *group == index && pod.node.is_some() && pod.deleted.is_none());
                 // The slot of a replacement that finds no node stays booked.
-                let seated = pods.iter().filter(|(group, pod)| *group == index && pod.is_seated()).count();
+                let seated = pods.iter().filter(|(group, pod)| *group == index && pod.is_ungated()).count();
                 usage.add(&slots.request().times(slots.count.saturating_sub(seated as u32)));
                 let allowed = if *is_drained { 0 } else { slots.count }..=slots.max.unwrap_or(slots.count);
                 assert!(allowed.contains(&(up.count() as u32)), "{name} runs in part, or beyond its maximum");

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{Labels, Quantity, Resources, Topology, TopologyMode};
-use muster_workload::resources::Effective;
-use muster_workload::view::Footprint;
+use muster_workload::resources::EffectiveResources;
+use muster_workload::view::PodInfo;
 
 use crate::gang::{Slots, Stage};
 use crate::shape::Shape;
@@ -30,9 +30,9 @@ pub struct Work {
 }
 
 pub fn group(count: u32, requests: Resources) -> Slots {
-    let size = Effective { requests, ..Effective::default() };
-    let footprint = Arc::new(Footprint::new("team", BTreeMap::new(), &Default::default(), size));
-    Slots { shape: Arc::new(Shape { footprint, ..Shape::default() }), count, ..Slots::default() }
+    let size = EffectiveResources { requests, ..EffectiveResources::default() };
+    let info = Arc::new(PodInfo::new("team", BTreeMap::new(), &Default::default(), size));
+    Slots { shape: Arc::new(Shape { info, ..Shape::default() }), count, ..Slots::default() }
 }
 
 /// So many pods of so many CPUs.
@@ -76,7 +76,7 @@ impl Work {
 
     pub fn labelled(mut self, labels: &str) -> Self {
         let shape = Arc::make_mut(&mut self.groups[0].shape);
-        Arc::make_mut(&mut shape.footprint).labels = muster_api::testing::yaml::<Labels>(labels).into();
+        Arc::make_mut(&mut shape.info).labels = muster_api::testing::yaml::<Labels>(labels).into();
         self
     }
 

@@ -155,7 +155,7 @@ impl World {
     fn bind_pod(&mut self) -> bool {
         let found = self.wrappers.iter_mut().filter(|(_, wrapper)| wrapper.is_drained).find_map(|(name, wrapper)| {
             let housing = self.dispatcher.bookings.get(&key(name))?.housing.first()?;
-            let mut unbound = wrapper.pods.iter_mut().filter(|(_, pod)| pod.is_seated() && pod.node.is_none());
+            let mut unbound = wrapper.pods.iter_mut().filter(|(_, pod)| pod.is_ungated() && pod.node.is_none());
             unbound.find_map(|(group, pod)| Some((name.clone(), housing[*group].spots.last()?.node()?.clone(), pod)))
         });
         let Some((name, node, pod)) = found else { return false };
@@ -189,11 +189,11 @@ impl World {
         let wrapper = self.wrappers.get_mut(name).unwrap();
         for (index, slots) in wrapper.work.groups.iter().enumerate() {
             let own = || wrapper.pods.iter().filter(|(group, pod)| *group == index && pod.deleted.is_none());
-            let seated = own().filter(|(_, pod)| pod.is_seated()).count() as u32;
+            let seated = own().filter(|(_, pod)| pod.is_ungated()).count() as u32;
             for _ in own().count() as u32..(seated + 1).clamp(slots.count, slots.max.unwrap_or(slots.count)) {
                 self.pods_made += 1;
-                let (uid, footprint) = (format!("p{}", self.pods_made).into(), slots.shape.footprint.clone());
-                let pod = Pod { uid, footprint, created: time(self.now), gate: Gate::Closed, ..Pod::default() };
+                let (uid, info) = (format!("p{}", self.pods_made).into(), slots.shape.info.clone());
+                let pod = Pod { uid, info, created: time(self.now), gate: Gate::Closed, ..Pod::default() };
                 self.dispatcher.set_pod(None, Some(&pod));
                 wrapper.pods.push((index, Arc::new(pod)));
             }
@@ -225,7 +225,7 @@ impl World {
             if *state == State::Orphaned {
                 (claim.evictable, claim.end) = (true, End::Unknown);
             }
-            claim.strays = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_seated()).cloned().collect();
+            claim.strays = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_ungated()).cloned().collect();
         }
         self.dispatcher.set_ticket(&key(name), ticket);
         self.dispatcher.set_claim(&key(name), claim);

@@ -1,7 +1,7 @@
 //! Which back end decides for a wrapper, and what its author should know about that.
 
 use muster_api::{BackendSpec, BackendStatus, System};
-use muster_workload::item::{Blueprint, Source};
+use muster_workload::item::{Source, ValidatedItems};
 
 /// The queue's choice wins, since a manifest must not get round the system that limits its queue. `labelled` is the
 /// wrapper's label for a LocalQueue. Also returns what of the manifest is ignored.
@@ -44,15 +44,15 @@ pub fn choose(
 }
 
 /// What the back end cannot enforce.
-pub fn caveats(backend: &BackendStatus, blueprint: &Blueprint) -> Vec<String> {
+pub fn caveats(backend: &BackendStatus, validated: &ValidatedItems) -> Vec<String> {
     let (system, mut caveats) = (backend.name, Vec::new());
-    for item in &blueprint.items {
+    for item in &validated.items {
         for group in &item.groups {
             let which = || format!("item {:?}, task group {:?}", item.name, group.name);
             if group.topology.is_some() {
                 caveats.push(format!("{}: topology is ignored, since {system} decides where pods go", which()));
             }
-            if !group.is_stamped && group.source != Source::Room && !backend.integrated {
+            if !group.is_rendered && group.source != Source::BookingOnly && !backend.integrated {
                 let limit = match system {
                     System::Kueue => "get a flavor's nodes, and wait for quota, only if their maker gates them",
                     _ => "reach that scheduler only if their maker sends them there",
@@ -61,6 +61,6 @@ pub fn caveats(backend: &BackendStatus, blueprint: &Blueprint) -> Vec<String> {
             }
         }
     }
-    caveats.extend(super::of(system).caveats(blueprint).into_iter().filter(|_| !backend.integrated));
+    caveats.extend(super::of(system).caveats(validated).into_iter().filter(|_| !backend.integrated));
     caveats
 }

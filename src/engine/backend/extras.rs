@@ -30,7 +30,7 @@ impl Plan {
         };
         let pods: Vec<_> = left.pods.iter().map(|pod| (pod, own(pod))).collect();
         let is_booked = |(pod, (_, found)): &&(&Arc<Pod>, (_, Option<(_, serde_json::Value)>))| {
-            pod.is_seated() && found.as_ref().is_none_or(|(_, tree)| !workload::is_reserved(tree))
+            pod.is_ungated() && found.as_ref().is_none_or(|(_, tree)| !workload::is_reserved(tree))
         };
         let booked = pods.iter().filter(is_booked).count() as u32;
         let staying = pods.iter().filter(is_booked).filter(|(pod, _)| pod.deleted.is_none()).count() as u32;
@@ -38,28 +38,32 @@ impl Plan {
         let covered = share.slots.count.saturating_sub(workload::given_back(gangs_workload, &share.name()));
         let mut free = left.count.min(covered).saturating_sub(staying);
         let mut allowed = left.max.unwrap_or(u32::MAX).saturating_sub(left.members().count() as u32);
-        let base = self.marking.as_ref().and_then(|marking| marking.of(&share.item.name, &share.group.name)).cloned();
+        let base = self
+            .backend_additions
+            .as_ref()
+            .and_then(|backend_additions| backend_additions.of(&share.item.name, &share.group.name))
+            .cloned();
 
-        for (pod, (name, found)) in pods.into_iter().filter(|(pod, _)| pod.is_seated() || pod.is_gated()) {
+        for (pod, (name, found)) in pods.into_iter().filter(|(pod, _)| pod.is_ungated() || pod.is_gated()) {
             let answer = found.as_ref().map(|(_, tree)| (tree, workload::answer(tree)));
-            let has_room = pod.is_seated() || allowed > 0;
+            let has_room = pod.is_ungated() || allowed > 0;
             allowed -= u32::from(pod.is_gated() && allowed > 0);
             let is_kept = match answer {
                 Some((tree, Answer::Granted)) => {
                     self.report(found.as_ref(), workload::progress(tree, pod.ready, [].into_iter(), case.now));
-                    match kueue::admitted(tree, POD_SET, pod.footprint.requests(), case.flavors) {
-                        Ok(additions) => self.marking.iter_mut().for_each(|marking| {
-                            marking.pods.insert(pod.uid.clone(), additions.clone());
+                    match kueue::admitted(tree, POD_SET, pod.info.requests(), case.flavors) {
+                        Ok(additions) => self.backend_additions.iter_mut().for_each(|backend_additions| {
+                            backend_additions.pods.insert(pod.uid.clone(), additions.clone());
                         }),
                         Err(why) => self.hold(pod, why),
                     }
                     true
                 }
-                Some((_, Answer::Revoked(_))) if pod.is_seated() => {
+                Some((_, Answer::Revoked(_))) if pod.is_ungated() => {
                     self.deeds.extend(pod.deleted.is_none().then(|| Deed::TakeBack(pod.clone())));
                     true
                 }
-                _ if pod.is_seated() || !has_room => {
+                _ if pod.is_ungated() || !has_room => {
                     self.held.extend(pod.is_gated().then(|| pod.uid.clone()));
                     false
                 }
@@ -73,9 +77,9 @@ impl Plan {
                 }
                 None => {
                     // Its template may already hold it to the gang's flavor.
-                    let mut shape = Shape { footprint: pod.footprint.clone(), ..Shape::clone(&left.shape) };
+                    let mut shape = Shape { info: pod.info.clone(), ..Shape::clone(&left.shape) };
                     shape.node_selector.extend(base.iter().flat_map(|base| base.node_selector.clone()));
-                    let set = kueue::pod_set(POD_SET, 1, pod.footprint.requests(), &shape);
+                    let set = kueue::pod_set(POD_SET, 1, pod.info.requests(), &shape);
                     self.deeds.push(Deed::Create(offer.identify(kueue::workload(offer, vec![set]), &name)));
                     self.hold(pod, String::new());
                     false

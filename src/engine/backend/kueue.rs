@@ -2,7 +2,7 @@
 
 use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, Resources, Time, Toleration};
 use muster_dispatch::{Shape, Slots};
-use muster_workload::item::{Additions, Blueprint};
+use muster_workload::item::{PodAdditions, ValidatedItems};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ const PEAK: &str = "peak";
 
 pub struct Kueue;
 
-pub fn read_flavor(flavor: &Raw) -> Result<Additions, String> {
+pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, String> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Spec {
@@ -31,18 +31,18 @@ pub fn read_flavor(flavor: &Raw) -> Result<Additions, String> {
         spec: Spec,
     }
     let Spec { node_labels, tolerations } = flavor.read::<Flavor>()?.spec;
-    Ok(Additions { node_selector: node_labels, tolerations, ..Additions::default() })
+    Ok(PodAdditions { node_selector: node_labels, tolerations, ..PodAdditions::default() })
 }
 
 /// Kueue adds pod sets up, so stages that take turns would be charged together.
-fn is_merged(blueprint: &Blueprint) -> bool {
-    let has_stages = blueprint.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
-    has_stages || blueprint.groups().count() > MAX_POD_SETS
+fn is_merged(validated: &ValidatedItems) -> bool {
+    let has_stages = validated.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
+    has_stages || validated.groups().count() > MAX_POD_SETS
 }
 
 /// One container has all that is booked for a pod. Its limits are stated, or a LimitRange's would be assumed.
 pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> Value {
-    let (requests, mut limits) = (requests.without(PODS), shape.footprint.size.limits.clone());
+    let (requests, mut limits) = (requests.without(PODS), shape.info.size.limits.clone());
     limits.raise_to(&requests);
     let mut spec = shape.constraints();
     let resources = json!({"requests": requests.to_list(), "limits": limits.to_list()});
@@ -70,11 +70,11 @@ pub fn workload(offer: &Offer, pod_sets: Vec<Value>) -> Value {
 }
 
 /// What the admission of a pod set adds to a pod that asks for `request`.
-pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavors) -> Result<Additions, String> {
+pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavors) -> Result<PodAdditions, String> {
     let (status, key) = (&object["status"], |name: &str| format!("kueue.x-k8s.io/{name}"));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let assignment = workload::named(&status["admission"]["podSetAssignments"], set).unwrap_or(&Value::Null);
-    let mut additions = Additions::default();
+    let mut additions = PodAdditions::default();
     let assigned = assignment["flavors"].as_object().into_iter().flatten();
     for (_, name) in assigned.filter(|(resource, _)| *resource == PODS || !request.get(resource).is_zero()) {
         let name = text(name);
@@ -82,7 +82,7 @@ pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavor
     }
     for check in status["admissionChecks"].as_array().into_iter().flatten() {
         let update =
-            workload::named(&check["podSetUpdates"], set).and_then(|update| Additions::deserialize(update).ok());
+            workload::named(&check["podSetUpdates"], set).and_then(|update| PodAdditions::deserialize(update).ok());
         additions.merge(&update.unwrap_or_default());
     }
     let queues = [("local", &object["spec"]["queueName"]), ("cluster", &status["admission"]["clusterQueue"])];
@@ -104,36 +104,36 @@ impl Backend for Kueue {
 
     fn object(&self, offer: &Offer) -> Value {
         let own = |share: Share| pod_set(&share.name(), share.slots.count, share.slots.request(), &share.slots.shape);
-        workload(offer, if is_merged(offer.blueprint) { vec![peak(offer)] } else { offer.shares().map(own).collect() })
+        workload(offer, if is_merged(offer.validated) { vec![peak(offer)] } else { offer.shares().map(own).collect() })
     }
 
     fn answer(&self, object: &Value) -> Answer {
         workload::answer(object)
     }
 
-    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<Additions>, String> {
+    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<PodAdditions>, String> {
         let own = |share: Share| {
-            let set = if is_merged(offer.blueprint) { PEAK.into() } else { share.name() };
+            let set = if is_merged(offer.validated) { PEAK.into() } else { share.name() };
             let mut additions = admitted(object, &set, &share.request(), flavors)?;
             // A gated pod's own selector cannot be changed.
             additions.node_selector.retain(|key, _| !share.slots.shape.node_selector.contains_key(key));
-            Ok(Additions { scheduler_name: offer.backend.scheduler_name.clone(), ..additions })
+            Ok(PodAdditions { scheduler_name: offer.backend.scheduler_name.clone(), ..additions })
         };
         offer.shares().map(own).collect()
     }
 
-    fn disarm(&self) -> Option<fn(&mut Value)> {
+    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
             object.pointer_mut("/metadata/labels").and_then(Value::as_object_mut).map(|all| all.remove(QUEUE_LABEL));
         })
     }
 
-    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
+    fn caveats(&self, validated: &ValidatedItems) -> Vec<String> {
         let caveat = format!(
             "with stages, or more than {MAX_POD_SETS} task groups, Kueue is asked for the peak as one pod: it gets \
              nothing back before the end, and neither its quota of pods nor its topology applies"
         );
-        Vec::from_iter(is_merged(blueprint).then_some(caveat))
+        Vec::from_iter(is_merged(validated).then_some(caveat))
     }
 
     fn keeps_accounts(&self) -> bool {
@@ -144,7 +144,7 @@ impl Backend for Kueue {
         match *news {
             News::Runs { offer, is_up, spare } => {
                 let sets = offer.shares().map(|share| share.name()).zip(spare.iter().copied());
-                workload::progress(object, is_up, sets.filter(|_| !is_merged(offer.blueprint)), now)
+                workload::progress(object, is_up, sets.filter(|_| !is_merged(offer.validated)), now)
             }
             News::Yielded => Some(workload::release(object, now)),
             News::Finished { succeeded, message } => workload::finish(object, succeeded, message, now),

@@ -17,7 +17,7 @@ mod yunikorn;
 use std::collections::BTreeMap;
 
 use muster_api::{BackendStatus, GroupKind, System, Time};
-use muster_workload::item::{Additions, Blueprint};
+use muster_workload::item::{PodAdditions, ValidatedItems};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -27,7 +27,7 @@ pub use self::offer::Offer;
 pub use self::plan::{Case, Deed, Plan, is_own_object};
 
 /// Kueue's ResourceFlavors, by name.
-pub type Flavors = BTreeMap<SmolStr, Additions>;
+pub type Flavors = BTreeMap<SmolStr, PodAdditions>;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Answer {
@@ -68,14 +68,14 @@ trait Backend: Sync {
     }
 
     /// For each of the offer's groups, once the answer is yes. An error says what is not known yet.
-    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<Additions>, String>;
+    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<PodAdditions>, String>;
 
-    fn disarm(&self) -> Option<fn(&mut Value)> {
+    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
         None
     }
 
     /// What it cannot enforce for these items.
-    fn caveats(&self, blueprint: &Blueprint) -> Vec<String>;
+    fn caveats(&self, validated: &ValidatedItems) -> Vec<String>;
 
     /// A merge patch of the object's spec, once fewer pods must be placed together than it says. `needed` is how many
     /// of the pods that it first counted can still run.

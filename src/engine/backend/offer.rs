@@ -1,8 +1,8 @@
 //! A gang as a back end is told of it.
 
-use muster_api::{BackendStatus, PODS, Resources, marks};
+use muster_api::{BackendStatus, PODS, Resources, labels, names};
 use muster_dispatch::{Gang, Slots};
-use muster_workload::item::{Blueprint, Group, Item, Owner};
+use muster_workload::item::{Group, Item, Owner, ValidatedItems};
 use serde_json::{Value, json};
 
 /// The item label of a back end's objects. No item can have this name.
@@ -15,7 +15,7 @@ pub struct Offer<'a> {
     pub backend: &'a BackendStatus,
     pub priority: i32,
     pub priority_class: Option<&'a str>,
-    pub blueprint: &'a Blueprint,
+    pub validated: &'a ValidatedItems,
     /// The whole gang, as at admission.
     pub gang: &'a Gang,
 }
@@ -33,7 +33,7 @@ impl Share<'_> {
     pub fn name(&self) -> String {
         match &*self.slots.name {
             name if !name.contains('/') => name.to_owned(),
-            name => marks::shortened(&format!("{}-{}", name.replace('/', "-"), marks::digest(name, 4))),
+            name => names::shortened(&format!("{}-{}", name.replace('/', "-"), names::digest(name, 4))),
         }
     }
 
@@ -47,14 +47,14 @@ impl Share<'_> {
 
     /// The pods that exist before any of the gang runs, and that the back end will know as the gang's.
     pub fn at_once(&self) -> u32 {
-        let is_seen = self.is_first() && self.item.made_by.is_none() && self.group.is_stamped;
+        let is_seen = self.is_first() && self.item.made_by.is_none() && self.group.is_rendered;
         if is_seen { self.group.at_once.min(self.slots.count) } else { 0 }
     }
 }
 
 impl Offer<'_> {
     pub fn shares(&self) -> impl Iterator<Item = Share<'_>> + Clone {
-        let items = self.blueprint.items.iter().zip(&self.gang.stages);
+        let items = self.validated.items.iter().zip(&self.gang.stages);
         items.flat_map(|(item, stage)| {
             item.groups.iter().zip(&stage.groups).map(move |(group, slots)| Share { item, group, slots })
         })
@@ -68,7 +68,7 @@ impl Offer<'_> {
     /// The name of an object that stands for `what`, among this wrapper's.
     pub fn name_for(&self, what: &str) -> String {
         let start: String = self.owner.name.chars().take(52).collect();
-        let digest = marks::digest(&format!("{}/{what}", self.owner.uid), 10);
+        let digest = names::digest(&format!("{}/{what}", self.owner.uid), 10);
         format!("{}-{digest}", start.trim_end_matches(['-', '.']))
     }
 
@@ -82,7 +82,7 @@ impl Offer<'_> {
     /// Gives an object its name, its owner, and the labels by which Muster watches it.
     pub fn identify(&self, mut object: Value, name: &str) -> Value {
         let mut labels = self.owner.labels(self.attempt, OWN_ITEM);
-        labels.remove(marks::ATTEMPT);
+        labels.remove(labels::ATTEMPT);
         muster_workload::item::add_to_map(&mut object, &["metadata", "labels"], &labels);
         object["metadata"]["name"] = name.into();
         object["metadata"]["ownerReferences"] = json!([self.owner.reference()]);

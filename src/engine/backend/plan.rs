@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_api::{State, System, Time, WrapperStatus};
 use muster_dispatch::Gang;
-use muster_workload::item::Marking;
+use muster_workload::item::BackendAdditions;
 use muster_workload::view::{Object, Phase, Pod, Uid};
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ pub struct Plan {
     pub is_replacing: bool,
     /// Why an attempt must end.
     pub revoked: Option<String>,
-    pub marking: Option<Marking>,
+    pub backend_additions: Option<BackendAdditions>,
     /// Gated pods that must stay so, and why.
     pub held: BTreeSet<Uid>,
     pub pods_wait: Option<String>,
@@ -108,7 +108,11 @@ impl Plan {
             Ok(additions) => {
                 let names = offer.shares().map(|share| (share.item.name.clone(), share.group.name.clone()));
                 let groups = names.zip(additions).collect();
-                self.marking = Some(Marking { groups, disarm: backend.disarm(), ..Marking::default() });
+                self.backend_additions = Some(BackendAdditions {
+                    groups,
+                    strip_queue_labels: backend.strip_queue_labels(),
+                    ..BackendAdditions::default()
+                });
             }
             Err(why) => self.waits = Some(why),
         }

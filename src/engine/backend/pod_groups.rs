@@ -2,7 +2,7 @@
 
 use muster_api::{GroupKind, PODS, ResourceList, is_extended};
 use muster_dispatch::Slots;
-use muster_workload::item::{Additions, Blueprint};
+use muster_workload::item::{PodAdditions, ValidatedItems};
 use serde_json::{Value, json};
 
 use super::{Answer, Backend, Flavors, Offer};
@@ -13,16 +13,20 @@ const PLUGIN_GROUP: GroupKind = GroupKind::fixed("scheduling.x-k8s.io", "PodGrou
 pub struct Volcano;
 pub struct Coscheduling;
 
-fn for_stamped(offer: &Offer, mark: impl Fn(&mut Additions)) -> Vec<Additions> {
-    let mut additions = Additions { scheduler_name: offer.backend.scheduler_name.clone(), ..Additions::default() };
+fn for_stamped(offer: &Offer, mark: impl Fn(&mut PodAdditions)) -> Vec<PodAdditions> {
+    let mut additions =
+        PodAdditions { scheduler_name: offer.backend.scheduler_name.clone(), ..PodAdditions::default() };
     mark(&mut additions);
-    offer.shares().map(|share| if share.group.is_stamped { additions.clone() } else { Additions::default() }).collect()
+    offer
+        .shares()
+        .map(|share| if share.group.is_rendered { additions.clone() } else { PodAdditions::default() })
+        .collect()
 }
 
-fn shared_caveats(blueprint: &Blueprint, kind: &GroupKind, system: &str) -> Vec<String> {
+fn shared_caveats(validated: &ValidatedItems, kind: &GroupKind, system: &str) -> Vec<String> {
     let mut caveats = Vec::new();
-    for item in &blueprint.items {
-        let is_late = |group: &muster_workload::item::Group| group.is_stamped && group.at_once < group.min_member;
+    for item in &validated.items {
+        let is_late = |group: &muster_workload::item::Group| group.is_rendered && group.at_once < group.min_member;
         if item.target.as_ref().is_some_and(|target| target.kind == *kind) {
             caveats.push(format!("item {:?}: no pod joins it, since Muster makes the PodGroup itself", item.name));
         } else if item.groups.iter().any(|group| is_late(group) || (!item.after.is_empty() && group.min_member > 0)) {
@@ -48,7 +52,7 @@ impl Backend for Volcano {
     fn object(&self, offer: &Offer) -> Value {
         // Its resourcequota plugin matches a quota's keys exactly.
         let (requests, mut amounts) = (offer.gang.request(), ResourceList::new());
-        let limits = offer.gang.peak(|slots: &Slots| slots.shape.footprint.size.limits.times(slots.count));
+        let limits = offer.gang.peak(|slots: &Slots| slots.shape.info.size.limits.times(slots.count));
         for (name, amount) in requests.iter() {
             amounts.insert(name.into(), amount);
             amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));
@@ -70,12 +74,12 @@ impl Backend for Volcano {
         Answer::Waiting(latest.and_then(|each| each["message"].as_str()).unwrap_or_default().to_owned())
     }
 
-    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<Additions>, String> {
+    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, String> {
         let mark = ("scheduling.k8s.io/group-name".to_owned(), offer.backend.object_name.clone());
         Ok(for_stamped(offer, |additions| additions.annotations = [mark.clone()].into()))
     }
 
-    fn disarm(&self) -> Option<fn(&mut Value)> {
+    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
             let kind = GroupKind::of(object["apiVersion"].as_str().unwrap_or_default(), "PodGroup");
             if kind == VOLCANO_GROUP && object["kind"] == "PodGroup" {
@@ -90,8 +94,8 @@ impl Backend for Volcano {
         counts_more_than(object, needed).then(|| json!({"minMember": needed}))
     }
 
-    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
-        shared_caveats(blueprint, &VOLCANO_GROUP, "Volcano")
+    fn caveats(&self, validated: &ValidatedItems) -> Vec<String> {
+        shared_caveats(validated, &VOLCANO_GROUP, "Volcano")
     }
 }
 
@@ -105,7 +109,7 @@ impl Backend for Coscheduling {
         json!({"spec": {"minMember": offer.min_member(), "minResources": amounts}})
     }
 
-    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<Additions>, String> {
+    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, String> {
         let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), offer.backend.object_name.clone());
         Ok(for_stamped(offer, |additions| additions.labels = [mark.clone()].into()))
     }
@@ -119,7 +123,7 @@ impl Backend for Coscheduling {
         counts_more_than(object, needed).then(|| json!({"minMember": needed}))
     }
 
-    fn caveats(&self, blueprint: &Blueprint) -> Vec<String> {
-        shared_caveats(blueprint, &PLUGIN_GROUP, "Coscheduling")
+    fn caveats(&self, validated: &ValidatedItems) -> Vec<String> {
+        shared_caveats(validated, &PLUGIN_GROUP, "Coscheduling")
     }
 }

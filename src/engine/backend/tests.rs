@@ -1,7 +1,7 @@
 use muster_api::testing::{seeded, yaml};
 use muster_api::{BackendSpec, Quantity, ResourceList, Resources, WrapperStatus};
 use muster_dispatch::Setting;
-use muster_workload::testing::{job, owner, pod_template, try_blueprint};
+use muster_workload::testing::{job, owner, pod_template, try_validate};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::*;
 
 /// The object that a system gets for these items, and the gang's request.
 fn object(name: System, items: &str) -> (Value, Resources) {
-    let blueprint = try_blueprint(items).unwrap();
+    let validated = try_validate(items).unwrap();
     let setting = Setting {
         namespace: "team",
         wrapper: "train",
@@ -19,10 +19,10 @@ fn object(name: System, items: &str) -> (Value, Resources) {
         runtime_classes: &Default::default(),
         plural: &|_| None,
     };
-    let (gang, backend) = (setting.gang(&blueprint, &WrapperStatus::default()), yaml(&format!("name: {name}")));
-    let (owner, blueprint) = (&owner(), &blueprint);
+    let (gang, backend) = (setting.gang(&validated, &WrapperStatus::default()), yaml(&format!("name: {name}")));
+    let (owner, validated) = (&owner(), &validated);
     let offer =
-        Offer { owner, attempt: 1, backend: &backend, priority: 0, priority_class: None, blueprint, gang: &gang };
+        Offer { owner, attempt: 1, backend: &backend, priority: 0, priority_class: None, validated, gang: &gang };
     (of(name).object(&offer), gang.request())
 }
 

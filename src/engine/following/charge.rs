@@ -31,14 +31,14 @@ impl Engine {
         let Some(queue) = queue else { return self.force_overdue_pods(key, pods, None, clock) };
         let eviction = self.dispatcher.eviction(key).cloned();
         if let Some(message) = eviction.as_ref().filter(|_| !can_be_stopped(known, pods, clock)) {
-            pods.iter().filter(|pod| pod.is_seated()).for_each(|pod| self.preempt_pod(key, pod, message, clock));
+            pods.iter().filter(|pod| pod.is_ungated()).for_each(|pod| self.preempt_pod(key, pod, message, clock));
         }
         self.cap_grace(key, pods, &queue, eviction.is_some(), clock);
         self.force_overdue_pods(key, pods, self.dispatcher.queues.terms(&queue).timeouts.teardown, clock);
     }
 
     fn inherited_claim(&self, key: &Key, known: &Inherited, pods: &[Arc<Pod>], clock: &Clock) -> Option<Claim> {
-        let strays = Vec::from_iter(pods.iter().filter(|pod| pod.is_seated()).cloned());
+        let strays = Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated()).cloned());
         let admitted = strays.iter().map(|pod| pod.created).min()?;
         // Its namespace, queue or quota trees may change.
         clock.passed(clock.now + LONGEST_GAP);

@@ -1,7 +1,7 @@
 //! Edits of an inherited object that runs again when it is edited. Only a valid one may stop it.
 
-use muster_api::marks;
-use muster_dialects::{Notice, edits};
+use muster_api::names;
+use muster_dialects::{KubeEvent, edits};
 use muster_dispatch::DEFAULT_QUEUE;
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::Key;
@@ -33,7 +33,7 @@ impl Engine {
         }
         let lacking = dialect.needs(&known.object).into_iter().find(|name| !known.config_maps.contains_key(name));
         let fault = if let Some(name) = lacking {
-            if marks::is_plain_name(&name) {
+            if names::is_plain_name(&name) {
                 let request = Request::get(Collection::all("v1", "configmaps").object_path(&key.namespace, &name));
                 self.send(key, Act::Input(name.as_str().into()), clock, |_| Some(request));
                 if !known.absent_maps.contains(&name) {
@@ -60,7 +60,7 @@ impl Engine {
             return Edit::Valid;
         };
         if known.warned_of.replace(generation) != Some(generation) {
-            let notice = Notice { warning: true, reason: "InvalidEdit", message: warning.clone() };
+            let notice = KubeEvent { warning: true, reason: "InvalidEdit", message: warning.clone() };
             self.events.announce(&known.owner(), vec![notice], clock.now);
         }
         Edit::Invalid(warning)

@@ -10,9 +10,9 @@ mod tests;
 
 use std::sync::Arc;
 
-use muster_api::{GroupKind, Span, Time, WrapperStatus, marks};
+use muster_api::{GroupKind, Span, Time, WrapperStatus, labels, names};
 use muster_dialects::Context;
-use muster_dialects::predecessor::{Next, Part, Progress, Reading, Remains};
+use muster_dialects::predecessor::{InheritedState, LiveRead, Next, Part, Progress};
 use muster_dialects::spark::ROLE_LABEL;
 use muster_dispatch::Claim;
 use muster_workload::lifecycle::Clock;
@@ -106,7 +106,9 @@ impl Engine {
                 {"op": "test", "path": at, "value": name},
                 {"op": "remove", "path": at},
             ]);
-            self.send(key, Act::Unguard(name.into()), clock, |_| Some(Request::json_patch(&path(known), &operations)));
+            self.send(key, Act::RemoveFinalizer(name.into()), clock, |_| {
+                Some(Request::json_patch(&path(known), &operations))
+            });
         }
     }
 
@@ -131,7 +133,7 @@ impl Engine {
             }
             Progress::Running(parts) => {
                 let Some(parts) = self.read_parts(key, known, parts, clock) else { return true };
-                let remains = Remains { parts: &parts, pods, quiet_since, is_listed: known.is_listed, clock };
+                let remains = InheritedState { parts: &parts, pods, quiet_since, is_listed: known.is_listed, clock };
                 let mut status = match known.predecessor.follow(&object, &remains) {
                     Next::Status(status) => status,
                     Next::Wait => object["status"].clone(),
@@ -171,8 +173,9 @@ impl Engine {
     }
 
     fn reason_to_stop(&self, key: &Key, known: &Inherited) -> Option<String> {
-        let is_suspended = known.object.meta.mark(marks::SUSPEND).is_some_and(|text| text.trim() == "true");
-        let suspension = is_suspended.then(|| format!("the annotation {} is true", marks::SUSPEND));
+        let is_suspended =
+            known.object.meta.label_or_annotation(labels::SUSPEND).is_some_and(|text| text.trim() == "true");
+        let suspension = is_suspended.then(|| format!("the annotation {} is true", labels::SUSPEND));
         suspension.or_else(|| self.dispatcher.eviction(key).cloned())
     }
 
@@ -183,7 +186,7 @@ impl Engine {
         known: &mut Inherited,
         parts: Vec<Part>,
         clock: &Clock,
-    ) -> Option<Vec<(Part, Reading)>> {
+    ) -> Option<Vec<(Part, LiveRead)>> {
         let quiet_since = known.quiet_since.unwrap_or(clock.now);
         let is_due = |read_at: Time| clock.passed(read_at + (read_at - quiet_since).clamp(SHORTEST_GAP, LONGEST_GAP));
         let again = !parts.is_empty() && is_due(known.read_at);
@@ -197,12 +200,12 @@ impl Engine {
             let is_allowed = part.kind == GroupKind::POD
                 || self.settings.allowed.check(&part.kind).is_ok()
                 || known.dialect.own_kinds().contains(&part.kind);
-            if !is_allowed || !marks::is_plain_name(&part.name) {
-                return Some((part, Reading::Unknown));
+            if !is_allowed || !names::is_plain_name(&part.name) {
+                return Some((part, LiveRead::Unknown));
             }
             let served = self.kinds.need(&part.kind, key, quiet_since, clock).ok();
             let Some(collection) = served.and_then(|()| self.kinds.collection(&part.kind)) else {
-                return Some((part, Reading::Unknown));
+                return Some((part, LiveRead::Unknown));
             };
             if again || !known.readings.contains_key(&id) {
                 let request = Request::get(collection.object_path(&key.namespace, &part.name));
@@ -214,9 +217,9 @@ impl Engine {
     }
 
     /// Returns whether any is still there.
-    fn delete_parts(&mut self, key: &Key, parts: &[(Part, Reading)], clock: &Clock) -> bool {
+    fn delete_parts(&mut self, key: &Key, parts: &[(Part, LiveRead)], clock: &Clock) -> bool {
         for (part, reading) in parts {
-            if let Reading::Present(object) = reading
+            if let LiveRead::Present(object) = reading
                 && object["metadata"]["deletionTimestamp"].is_null()
                 && let Some(uid) = object["metadata"]["uid"].as_str()
             {
@@ -226,6 +229,6 @@ impl Engine {
                 });
             }
         }
-        parts.iter().any(|(_, reading)| matches!(reading, Reading::Present(_)))
+        parts.iter().any(|(_, reading)| matches!(reading, LiveRead::Present(_)))
     }
 }

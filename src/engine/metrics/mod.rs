@@ -134,7 +134,7 @@ impl Metrics {
     pub fn pod_changed(&self, queues: &Queues, old: &Pod, new: Option<&Pod>) {
         let has_ended = old.is_live() && new.is_none_or(|new| !new.is_live());
         let Some(member) = old.member.as_ref().filter(|_| has_ended) else { return };
-        if old.footprint.labels.label(ROLE_LABEL) == Some(&Role::Executor.to_string()) {
+        if old.info.labels.label(ROLE_LABEL) == Some(&Role::Executor.to_string()) {
             let result = match new.unwrap_or(old) {
                 Pod { loss: Some(_), .. } => "Lost",
                 Pod { failure: Some(_), .. } => "Failed",

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_dialects::Lending;
+use muster_dialects::DelegatedRights;
 use serde_json::{Value, json};
 
 use super::Subject;
@@ -38,7 +38,7 @@ pub fn applies(subject: &Subject) -> String {
     format!(
         "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, \
          !(field in {}) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])){unless}",
-        json!(subject.lending.free)
+        json!(subject.delegated_rights.free)
     )
 }
 
@@ -50,7 +50,7 @@ fn kind_of(template: &str) -> String {
 pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     let mut define = |name: &str, expression: String| variables.push((name.to_owned(), expression));
-    let Lending { templates, .. } = subject.lending;
+    let DelegatedRights { templates, .. } = subject.delegated_rights;
     let spec = "dyn(object).?spec.orValue({})";
     define("own", format!("'{}' in variables.waived ? [] : [{spec}]", subject.kind()));
     define("templates", format!("dyn([{spec}].map(spec, {templates})[0])"));
@@ -65,7 +65,7 @@ pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> 
     }
     let mut conditions = BTreeMap::<_, Vec<_>>::new();
     for (specs, source) in &sources {
-        for (right, condition) in &source.lending.rights {
+        for (right, condition) in &source.delegated_rights.rights {
             conditions.entry(right).or_default().push(format!("variables.{specs}.exists(spec, {condition})"));
         }
     }

@@ -9,7 +9,7 @@ mod checks;
 use std::collections::BTreeMap;
 
 use muster_api::crd::Names;
-use muster_dialects::{Lending, kubeflow, schedule};
+use muster_dialects::{DelegatedRights, kubeflow, schedule};
 use muster_workload::item::AllowedKinds;
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub const WAIVED: &str = "waived";
 pub struct Subject {
     pub names: &'static Names,
     switch: Option<&'static str>,
-    lending: Lending,
+    delegated_rights: DelegatedRights,
     unchecked_update: Option<&'static str>,
     requirements: Vec<(String, &'static str)>,
     can_be_item: bool,
@@ -36,17 +36,17 @@ fn all_subjects() -> Vec<Subject> {
     let of_dialects = dialects.iter().map(|dialect| Subject {
         names: dialect.names(),
         switch: dialect.switch(),
-        lending: dialect.lending(),
+        delegated_rights: dialect.delegated_rights(),
         unchecked_update: dialect.unchecked_update(),
         requirements: dialect.requirements(),
         can_be_item: dialect.can_be_item(),
     });
-    let (switch, lending) = (Some(kubeflow::SWITCH), schedule::lending());
+    let (switch, delegated_rights) = (Some(kubeflow::SWITCH), schedule::delegated_rights());
     of_dialects
         .chain([Subject {
             names: &schedule::NAMES,
             switch,
-            lending,
+            delegated_rights,
             unchecked_update: None,
             requirements: Vec::new(),
             can_be_item: false,
@@ -151,7 +151,7 @@ mod tests {
             for kind in dialect.own_kinds().into_iter().filter(|kind| kind.kind != "NetworkPolicy") {
                 let right =
                     format!("create {}.{}", muster_workload::item::Resource::from(kind.clone()).plural, kind.group);
-                assert!(dialect.lending().rights.iter().any(|(asked, _)| *asked == right), "{right}");
+                assert!(dialect.delegated_rights().rights.iter().any(|(asked, _)| *asked == right), "{right}");
             }
         }
     }

@@ -121,7 +121,7 @@ fn the_pause_after_a_failure_doubles_up_to_a_limit() {
         writer.finish(&purpose, Outcome::Failed, &LOST, start);
         let clock = Clock::at(start);
         assert!(!writer.is_free(&purpose, &clock));
-        (clock.alarm().unwrap() - start).as_millis()
+        (clock.next_deadline().unwrap() - start).as_millis()
     });
     assert_eq!(Vec::from_iter(pauses), [100, 200, 400, 800, 1600, 3200, 6400, 12800, 25600, 30000]);
 }

@@ -11,7 +11,7 @@ use crate::view::Uid;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Additions {
+pub struct PodAdditions {
     pub labels: Labels,
     pub annotations: Labels,
     pub node_selector: Labels,
@@ -23,7 +23,7 @@ pub struct Additions {
     pub gate: Option<&'static str>,
 }
 
-impl Additions {
+impl PodAdditions {
     pub fn merge(&mut self, other: &Self) {
         self.labels.extend(other.labels.clone());
         self.annotations.extend(other.annotations.clone());
@@ -39,7 +39,7 @@ impl Additions {
         self.tolerations.iter().for_each(|toleration| add_to_list(pod, "spec", "tolerations", json!(toleration)));
     }
 
-    pub fn stamp(&self, template: &mut Value) {
+    pub fn apply_to_template(&self, template: &mut Value) {
         self.patch(template);
         let scheduler = Some(self.scheduler_name.clone()).filter(|name| !name.is_empty());
         add_to_map(
@@ -53,17 +53,17 @@ impl Additions {
 
 /// All that a back end has to say about one attempt's objects.
 #[derive(Clone, Debug, Default)]
-pub struct Marking {
+pub struct BackendAdditions {
     /// By item and task group.
-    pub groups: BTreeMap<(String, String), Additions>,
+    pub groups: BTreeMap<(String, String), PodAdditions>,
     /// For pods that were admitted one by one, in place of their group's.
-    pub pods: BTreeMap<Uid, Additions>,
+    pub pods: BTreeMap<Uid, PodAdditions>,
     /// Removes from an object or a pod template what would have the back end charge for it again.
-    pub disarm: Option<fn(&mut Value)>,
+    pub strip_queue_labels: Option<fn(&mut Value)>,
 }
 
-impl Marking {
-    pub fn of(&self, item: &str, group: &str) -> Option<&Additions> {
+impl BackendAdditions {
+    pub fn of(&self, item: &str, group: &str) -> Option<&PodAdditions> {
         self.groups.iter().find(|((known, name), _)| known == item && name == group).map(|(_, additions)| additions)
     }
 
@@ -73,6 +73,6 @@ impl Marking {
             let additions = self.of(item, &group)?.clone();
             Some(((inner, group), additions))
         });
-        Self { groups: groups.collect(), pods: self.pods.clone(), disarm: self.disarm }
+        Self { groups: groups.collect(), pods: self.pods.clone(), strip_queue_labels: self.strip_queue_labels }
     }
 }

@@ -103,14 +103,14 @@ impl AllowedKinds {
 pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, String>>;
 
 /// The kinds that one wrapper's items may have.
-pub struct Catalogue<'a> {
+pub struct ValidationContext<'a> {
     pub allowed: &'a AllowedKinds,
     /// Those that its dialect makes.
     pub own: &'a [GroupKind],
     pub inner: Inner<'a>,
 }
 
-impl Catalogue<'_> {
+impl ValidationContext<'_> {
     pub(super) fn check(&self, kind: &GroupKind) -> Result<(), String> {
         if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
     }

@@ -1,15 +1,15 @@
 //! How many pods an item's live object can still run at once. Bookings follow this number, down and up.
 
-use muster_api::{GroupKind, marks};
+use muster_api::{GroupKind, labels};
 use serde_json::Value;
 
-use super::inference::{Inferred, infer};
+use super::inference::{InferredGroup, infer};
 use super::suspension::is_suspended;
 use super::{Group, Source};
 
 /// How far a Job has come. Its own status outlives its pods.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Progress {
+pub struct JobProgress {
     pub succeeded: u32,
     /// How many more pods can still succeed.
     pub remaining: u32,
@@ -29,7 +29,7 @@ fn count_indexes(list: &Value, limit: u32) -> Option<u32> {
     Some(list.as_str()?.split(',').filter_map(count).fold(0, u32::saturating_add))
 }
 
-pub fn job_progress(job: &Value) -> Progress {
+pub fn job_progress(job: &Value) -> JobProgress {
     let (spec, status) = (&job["spec"], &job["status"]);
     let succeeded = number(&status["succeeded"]).unwrap_or(0);
     let remaining = match number(&spec["completions"]) {
@@ -42,7 +42,7 @@ pub fn job_progress(job: &Value) -> Progress {
             None => number(&spec["parallelism"]).unwrap_or(1).saturating_sub(succeeded),
         },
     };
-    Progress { succeeded, remaining }
+    JobProgress { succeeded, remaining }
 }
 
 /// How many pods of `group` the live `object` can still run at once. `None` if the object does not say.
@@ -61,9 +61,9 @@ pub fn capacity(kind: &GroupKind, object: &Value, group: &Group) -> Option<u32> 
         return None;
     }
     // The label finds a template that has moved within its list, as when an earlier worker group is removed.
-    let is_own = |found: &&Inferred| {
+    let is_own = |found: &&InferredGroup| {
         let Source::Path(path) = &found.source else { return false };
-        let label = path.get(object)["metadata"]["labels"][marks::TASK_GROUP].as_str();
+        let label = path.get(object)["metadata"]["labels"][labels::TASK_GROUP].as_str();
         label.map_or(path == own_path, |name| name == group.name)
     };
     let inferred = infer(kind, "", object).ok()??;

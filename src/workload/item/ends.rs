@@ -8,25 +8,26 @@ use super::inference::replica_specs_key;
 use super::rule::{AllOf, Condition, Field, Recorded, Rule, Rules, first_that_holds};
 
 #[derive(Clone, Debug, Default)]
-pub struct Ends {
+pub struct EndRules {
     pub complete: Rules,
     pub fail: Rules,
     /// The kind's own failure, where other rules replace it. It counts only if the object is not complete.
-    pub last_resort: Rules,
+    pub fallback_fail: Rules,
 }
 
 fn field(path: &str, values: &[&str]) -> Box<dyn Rule> {
     Box::new(Field(Path::keys(path), values.iter().map(|value| (*value).to_owned()).collect()))
 }
 
-pub fn known_ends(kind: &GroupKind) -> Option<Ends> {
+pub fn default_end_rules(kind: &GroupKind) -> Option<EndRules> {
     let condition = |name: &str| -> Rules { vec![Box::new(Condition(name.to_owned()))] };
-    let conditions = |complete| Ends { complete: condition(complete), fail: condition("Failed"), ..Ends::default() };
+    let conditions =
+        |complete| EndRules { complete: condition(complete), fail: condition("Failed"), ..EndRules::default() };
     Some(match kind.names() {
-        ("", "Pod") => Ends {
+        ("", "Pod") => EndRules {
             complete: vec![field("status.phase", &["Succeeded"])],
             fail: vec![field("status.phase", &["Failed"])],
-            ..Ends::default()
+            ..EndRules::default()
         },
         ("batch", "Job") | ("trainer.kubeflow.org", "TrainJob") => conditions("Complete"),
         ("jobset.x-k8s.io", "JobSet") => conditions("Completed"),
@@ -35,37 +36,37 @@ pub fn known_ends(kind: &GroupKind) -> Option<Ends> {
             let deployment = |values| field("status.jobDeploymentStatus", values);
             // jobStatus alone is also FAILED between the RayJob's own retries.
             let ended_badly = AllOf(vec![deployment(&["Complete"]), field("status.jobStatus", &["FAILED", "STOPPED"])]);
-            Ends {
+            EndRules {
                 complete: vec![deployment(&["Complete"])],
                 fail: vec![deployment(&["Failed", "ValidationFailed"]), Box::new(ended_badly)],
-                ..Ends::default()
+                ..EndRules::default()
             }
         }
-        (_, "SparkApplication") => Ends {
+        (_, "SparkApplication") => EndRules {
             complete: vec![Box::new(Recorded("Completed"))],
             fail: vec![Box::new(Recorded("Failed"))],
-            ..Ends::default()
+            ..EndRules::default()
         },
         _ => return None,
     })
 }
 
-impl Ends {
+impl EndRules {
     /// Whether an object has ended, either way. By its kind's own ends, it will then make no more pods.
-    pub fn is_at_rest(&self, object: &Value) -> bool {
+    pub fn is_finished(&self, object: &Value) -> bool {
         [&self.complete, &self.fail].iter().any(|rules| first_that_holds(rules, object).is_some())
     }
 }
 
 /// Whether one of a user's rules for completion can hold before an object has reached its kind's own end.
 pub fn may_hold_early(kind: &GroupKind, rules: &[RuleSpec]) -> bool {
-    let Some(own) = known_ends(kind) else { return false };
+    let Some(own) = default_end_rules(kind) else { return false };
     // A rule says no more than the kind's own if the least object for which it holds is at rest.
     let is_own_end = |rule: &RuleSpec| match (&rule.condition, &rule.field) {
-        (Some(name), _) => own.is_at_rest(&json!({"status": {"conditions": [{"type": name, "status": "True"}]}})),
+        (Some(name), _) => own.is_finished(&json!({"status": {"conditions": [{"type": name, "status": "True"}]}})),
         (_, Some(path)) => rule.values.iter().all(|value| {
             let keys = path.trim_start_matches('.').rsplit('.');
-            own.is_at_rest(&keys.fold(json!(value), |inner, key| json!({key: inner})))
+            own.is_finished(&keys.fold(json!(value), |inner, key| json!({key: inner})))
         }),
         _ => false,
     };

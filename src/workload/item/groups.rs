@@ -7,9 +7,9 @@ use muster_api::{FirstMatch, LabelSelector, Labels, Resources, TaskGroupSpec, Te
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::inference::Inferred;
+use super::inference::InferredGroup;
 use super::{MAX_PODS, Path, node_name_to_affinity};
-use crate::resources::{ContainerDefaults, Effective, PodSpec};
+use crate::resources::{ContainerDefaults, EffectiveResources, PodSpec};
 use crate::view::Pod;
 
 pub const MAX_GROUPS: usize = 64;
@@ -35,10 +35,10 @@ pub enum Source {
     /// Something else makes them, with these labels.
     Selector(LabelSelector),
     /// They are the pods of a wrapper that is the item's object.
-    Inner,
+    Nested,
     /// No pod is expected: the group only books room.
     #[default]
-    Room,
+    BookingOnly,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -56,7 +56,7 @@ pub struct Group {
     /// How many exist before any pod of the item runs.
     pub at_once: u32,
     /// Whether Muster writes the template that they are made from.
-    pub is_stamped: bool,
+    pub is_rendered: bool,
     /// The declared `podTemplate`, for pods that something else creates.
     pub template: Option<Template>,
     pub template_file: Option<TemplateFile>,
@@ -83,7 +83,7 @@ struct Metadata {
 impl Group {
     /// What one pod asks for before the cluster adds anything.
     pub fn template_request(&self) -> Resources {
-        Effective::of_template(&self.spec, &ContainerDefaults::default(), None).requests
+        EffectiveResources::of_template(&self.spec, &ContainerDefaults::default(), None).requests
     }
 
     pub fn resource_names(&self) -> impl Iterator<Item = &str> {
@@ -95,8 +95,8 @@ impl Group {
 
     /// Whether a pod that belongs to no wrapper can join.
     pub fn takes(&self, pod: &Pod) -> bool {
-        matches!(&self.source, Source::Selector(selector) if selector.matches(&pod.footprint.labels))
-            && self.match_first.iter().all(|test| test.matches(&pod.footprint.labels, &pod.annotations))
+        matches!(&self.source, Source::Selector(selector) if selector.matches(&pod.info.labels))
+            && self.match_first.iter().all(|test| test.matches(&pod.info.labels, &pod.annotations))
     }
 
     fn new(name: &str, source: Source, object: &Value, shape: &Value) -> Result<Self, String> {
@@ -117,12 +117,12 @@ impl Group {
         };
         let (name, spec, labels) = (name.to_owned(), Arc::new(template.spec), template.metadata.labels);
         let group =
-            Self { name, is_stamped: matches!(source, Source::Path(_)), source, spec, labels, ..Self::default() };
+            Self { name, is_rendered: matches!(source, Source::Path(_)), source, spec, labels, ..Self::default() };
         check_resource_names(group.resource_names())?;
         Ok(group)
     }
 
-    fn inferred(inferred: Inferred, object: &Value) -> Result<Self, String> {
+    fn inferred(inferred: InferredGroup, object: &Value) -> Result<Self, String> {
         let mut group = Self::new(&inferred.name, inferred.source, object, &inferred.shape)?;
         if !inferred.added.is_null() {
             let added: PodSpec = json::read_tree("the containers that its operator adds", &inferred.added)?;
@@ -152,17 +152,17 @@ impl Group {
             (None, None) if spec.min_resource.is_empty() && spec.pod_template.is_none() => {
                 return Err("it is none of the template's groups, so give its path, selector or minResource".into());
             }
-            (None, None) => Source::Room,
+            (None, None) => Source::BookingOnly,
         };
         let shape = spec.pod_template.as_ref().map(|template| template.tree()).transpose();
         let shape = shape.map_err(|cause| format!("podTemplate: {cause}"))?.unwrap_or_default();
         let min_member = spec.min_member.unwrap_or(1);
-        let expected = if source == Source::Room { 0 } else { min_member };
+        let expected = if source == Source::BookingOnly { 0 } else { min_member };
         let (group, template_file) = (Self::new(&spec.name, source, object, &shape)?, spec.template_file.clone());
-        let at_once = if group.is_stamped { min_member } else { 0 };
-        let is_stamped = group.is_stamped || template_file.is_some();
+        let at_once = if group.is_rendered { min_member } else { 0 };
+        let is_rendered = group.is_rendered || template_file.is_some();
         let (match_first, template) = (spec.match_first.clone(), spec.pod_template.clone());
-        Ok(Self { min_member, expected, at_once, is_stamped, template, template_file, match_first, ..group })
+        Ok(Self { min_member, expected, at_once, is_rendered, template, template_file, match_first, ..group })
     }
 
     fn overridden(mut self, spec: &TaskGroupSpec, warnings: &mut Vec<String>) -> Self {
@@ -198,7 +198,7 @@ impl Group {
 
 /// `object` is the item's template, or null if it has none.
 pub fn resolve(
-    inferred: Vec<Inferred>,
+    inferred: Vec<InferredGroup>,
     declared: &[TaskGroupSpec],
     object: &Value,
     warnings: &mut Vec<String>,

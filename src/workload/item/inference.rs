@@ -1,13 +1,13 @@
 //! Where each known kind keeps its pod templates, and how many pods it makes from them.
 
-use muster_api::{GroupKind, Labels, marks};
+use muster_api::{GroupKind, Labels, names};
 use serde_json::Value;
 
 use super::{Path, Source, job_progress, ray};
 
 /// A task group as an object's own fields describe it.
 #[derive(Clone, Debug)]
-pub struct Inferred {
+pub struct InferredGroup {
     pub name: String,
     pub source: Source,
     /// The pods that the gang needs.
@@ -26,12 +26,12 @@ pub struct Inferred {
     pub added: Value,
 }
 
-pub(super) type Groups = Result<Vec<Inferred>, String>;
+pub(super) type Groups = Result<Vec<InferredGroup>, String>;
 
-pub(super) fn group(name: &str, path: Path, count: u32) -> Inferred {
-    let (name, source) = (marks::dns_label(name), Source::Path(path));
+pub(super) fn group(name: &str, path: Path, count: u32) -> InferredGroup {
+    let (name, source) = (names::dns_label(name), Source::Path(path));
     let (labels, shape, added) = (Labels::new(), Value::Null, Value::Null);
-    Inferred { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape, added }
+    InferredGroup { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape, added }
 }
 
 pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, String> {
@@ -60,7 +60,7 @@ fn pods_at_once(object: &Value, job: &Path) -> Result<u32, String> {
 fn job(object: &Value, name: &str) -> Groups {
     let labels = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key.to_owned(), name.to_owned())).into();
     let group = group("main", Path::keys("spec.template"), pods_at_once(object, &Path::keys("spec"))?);
-    Ok(vec![Inferred { labels, capacity: group.count.min(job_progress(object).remaining), ..group }])
+    Ok(vec![InferredGroup { labels, capacity: group.count.min(job_progress(object).remaining), ..group }])
 }
 
 /// The Jobs of one of a JobSet's replicatedJobs that will not run again. A failure policy can restart those that succeeded.
@@ -90,7 +90,7 @@ fn job_set(object: &Value) -> Groups {
             (false, true) => jobs.min(count),
             (false, false) => count,
         };
-        Ok(Inferred { capacity, at_start, at_once, ..group(name, entry.then("template.spec.template"), count) })
+        Ok(InferredGroup { capacity, at_start, at_once, ..group(name, entry.then("template.spec.template"), count) })
     };
     elements(object, &Path::keys("spec.replicatedJobs")).iter().enumerate().map(one).collect()
 }
@@ -115,7 +115,7 @@ fn training_job(object: &Value, key: &str) -> Groups {
         let entry = roles.clone().key(role);
         let group = group(role, entry.then("template"), replicas(object, &entry)?);
         let waits = role == "Launcher" && object["spec"]["launcherCreationPolicy"] == "WaitForWorkersReady";
-        Ok(Inferred { at_once: if waits { 0 } else { group.count }, ..group })
+        Ok(InferredGroup { at_once: if waits { 0 } else { group.count }, ..group })
     };
     roles.get(object).as_object().into_iter().flat_map(|roles| roles.keys()).map(one).collect()
 }
@@ -128,7 +128,7 @@ fn leader_worker_set(object: &Value) -> Groups {
     let waits = is_exclusive || object["spec"]["startupPolicy"] == "LeaderReady";
     let workers = |size: u32, leaders: u32| {
         let group = group("workers", template.then("workerTemplate"), sets.saturating_mul(size));
-        Inferred { at_once: if waits { leaders } else { group.count }, ..group }
+        InferredGroup { at_once: if waits { leaders } else { group.count }, ..group }
     };
     Ok(if template.get(object)["leaderTemplate"].is_null() {
         vec![workers(size, sets)]
@@ -138,14 +138,14 @@ fn leader_worker_set(object: &Value) -> Groups {
 }
 
 /// The task groups of an object called `name`, or `None` if Muster does not know its kind's pods.
-pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<Inferred>>, String> {
+pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, String> {
     let mut groups = match kind.names() {
         ("", "Pod") => vec![group("main", Path::default(), 1)],
         ("batch", "Job") => job(object, name)?,
         ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") => {
             let group = group("main", Path::keys("spec.template"), replicas(object, &Path::keys("spec"))?);
             let one_by_one = kind.kind == "StatefulSet" && object["spec"]["podManagementPolicy"] != "Parallel";
-            vec![Inferred { at_once: if one_by_one { 1 } else { group.count }, ..group }]
+            vec![InferredGroup { at_once: if one_by_one { 1 } else { group.count }, ..group }]
         }
         ("jobset.x-k8s.io", "JobSet") => job_set(object)?,
         ("kubeflow.org", kind) if let Some(key) = replica_specs_key(kind) => training_job(object, key)?,
@@ -156,7 +156,7 @@ pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<
     };
     for index in 1..groups.len().min(super::groups::MAX_GROUPS) {
         if groups[..index].iter().any(|earlier| earlier.name == groups[index].name) {
-            groups[index].name = marks::shortened(&format!("{}-{index}", groups[index].name));
+            groups[index].name = names::shortened(&format!("{}-{index}", groups[index].name));
         }
     }
     Ok(Some(groups))

@@ -2,7 +2,6 @@
 
 mod additions;
 mod allowed;
-mod blueprint;
 mod capacity;
 mod counts;
 mod ends;
@@ -15,21 +14,22 @@ mod ray;
 mod render;
 mod rule;
 mod suspension;
-mod validated;
+mod validated_item;
+mod validated_items;
 
-pub use additions::{Additions, Marking};
-pub use allowed::{AllowedKinds, Catalogue, Resource};
-pub use blueprint::{Blueprint, MAX_PODS};
-pub use capacity::{Progress, capacity, job_progress};
+pub use additions::{BackendAdditions, PodAdditions};
+pub use allowed::{AllowedKinds, Resource, ValidationContext};
+pub use capacity::{JobProgress, capacity, job_progress};
 pub use counts::ObjectCounts;
-pub use ends::known_ends;
+pub use ends::default_end_rules;
 pub use groups::{Group, MAX_GROUPS, Source, check_group_count, check_resource_names, resolve as resolve_groups};
-pub use inference::{Inferred, infer, pod_templates, size_field};
+pub use inference::{InferredGroup, infer, pod_templates, size_field};
 pub use node_name::node_name_to_affinity;
 pub use path::Path;
 pub use ray::{CLEANUP_TIME, is_cleanup_pod};
-pub use render::{Stamp, add_to_list, add_to_map, map_at};
-pub use validated::{Item, Owner, Target};
+pub use render::{Renderer, add_to_list, add_to_map, map_at};
+pub use validated_item::{Item, Owner, Target};
+pub use validated_items::{MAX_PODS, ValidatedItems};
 
 #[cfg(test)]
 mod tests;

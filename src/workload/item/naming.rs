@@ -1,7 +1,7 @@
 //! The names that Muster makes up for items' objects. Controllers build the names of pods, Services and label values from
 //! an object's name, so many kinds allow less than Kubernetes' usual 63 characters.
 
-use muster_api::{GroupKind, marks};
+use muster_api::{GroupKind, names};
 use serde_json::Value;
 
 use super::Owner;
@@ -82,13 +82,13 @@ pub fn made_up(kind: &GroupKind, object: &Value, owner: &Owner, item: &str, pref
     let form = Form::of(kind, &object["spec"], &owner.namespace);
     // A name that the API server picks could not be found again after a crash, so it is derived from the UID.
     if !prefix.is_empty() {
-        return form.start(prefix, 5) + &marks::digest(&format!("{}/{item}", owner.uid), 5);
+        return form.start(prefix, 5) + &names::digest(&format!("{}/{item}", owner.uid), 5);
     }
     let whole = format!("{}-{item}", owner.name);
     if form.start(&whole, 0) == whole {
         return whole;
     }
-    format!("{}-{}", form.start(&whole, 9).trim_end_matches(['-', '.']), marks::digest(&whole, 8))
+    format!("{}-{}", form.start(&whole, 9).trim_end_matches(['-', '.']), names::digest(&whole, 8))
 }
 
 /// A warning for a name that the API server accepts, although the kind's controller will make no pods for it.
@@ -148,6 +148,6 @@ mod tests {
     #[test]
     fn other_kinds_are_shortened_as_labels_are() {
         let wrapper = "a.".repeat(40) + "a";
-        assert_eq!(name("v1", "Pod", "{}", &wrapper, ""), marks::shortened(&format!("{wrapper}-main")));
+        assert_eq!(name("v1", "Pod", "{}", &wrapper, ""), names::shortened(&format!("{wrapper}-main")));
     }
 }

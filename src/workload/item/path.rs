@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use muster_api::marks::quoted;
+use muster_api::names::quoted;
 use serde_json::Value;
 use smol_str::SmolStr;
 

@@ -3,7 +3,7 @@
 use muster_api::{LabelSelector, Labelled, PODS, Quantity, Span};
 use serde_json::{Value, json};
 
-use super::inference::{Groups, Inferred, elements, group, number};
+use super::inference::{Groups, InferredGroup, elements, group, number};
 use super::{Path, Source};
 use crate::view::Pod;
 
@@ -42,7 +42,7 @@ pub(super) fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) ->
     let autoscaled = spec["enableInTreeAutoscaling"] == true;
     let added =
         json!({"containers": Value::from_iter([in_head, autoscaler(spec), collector(spec)].into_iter().flatten())});
-    let mut groups = vec![Inferred { added, ..group("head", cluster.then("headGroupSpec.template"), 1) }];
+    let mut groups = vec![InferredGroup { added, ..group("head", cluster.then("headGroupSpec.template"), 1) }];
     let waits = container("wait-gcs-ready", &Value::Null, sized(["200m", "256Mi"], ["200m", "256Mi"]));
     let added = json!({"containers": Value::from_iter(collector(spec)), "initContainers": [waits]});
     for entry in elements(object, &cluster.then("workerGroupSpecs")) {
@@ -52,7 +52,7 @@ pub(super) fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) ->
         let hosts = if entry.get(object)["suspend"] == true { 0 } else { field("numOfHosts")?.unwrap_or(1) };
         let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
         let group = group(entry.get(object)["groupName"].as_str().unwrap_or("workers"), entry.then("template"), count);
-        groups.push(Inferred { capacity: wanted.saturating_mul(hosts), added: added.clone(), ..group });
+        groups.push(InferredGroup { capacity: wanted.saturating_mul(hosts), added: added.clone(), ..group });
     }
     Ok(groups)
 }
@@ -65,7 +65,8 @@ pub(super) fn job(object: &Value, name: &str) -> Groups {
         _ => cluster(object, &Path::keys("spec.rayClusterSpec"), (mode == "SidecarMode").then(submitter))?,
     };
     if mode == "K8sJobMode" {
-        let mut group = Inferred { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
+        let mut group =
+            InferredGroup { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
         if spec["submitterPodTemplate"].is_null() {
             // KubeRay's own submitter: a Job with the RayJob's name.
             group.shape = json!({"spec": {"containers": [submitter()]}});
@@ -98,8 +99,7 @@ pub fn is_cleanup_pod(pod: &Pod) -> bool {
         "memory" | "ephemeral-storage" => amount <= Quantity::ONE.times(1 << 30),
         _ => amount.is_zero(),
     };
-    pod.footprint.labels.label("ray.io/node-type") == Some("redis-cleanup")
-        && pod.footprint.requests().iter().all(is_small)
+    pod.info.labels.label("ray.io/node-type") == Some("redis-cleanup") && pod.info.requests().iter().all(is_small)
 }
 
 #[cfg(test)]
@@ -107,7 +107,7 @@ mod tests {
     use muster_api::testing::{amounts, yaml};
 
     use crate::item::tests::{item, rendered};
-    use crate::testing::{job, pod_template, try_blueprint};
+    use crate::testing::{job, pod_template, try_validate};
 
     #[test]
     fn the_containers_that_kuberay_adds_are_booked() {
@@ -151,10 +151,10 @@ mod tests {
             let ray = format!("{{apiVersion: ray.io/v1, kind: RayJob, spec: {{rayClusterSpec: {cluster}, {fields}}}}}");
             let items =
                 format!("[{{name: a, template: {ray}}}, {{name: b, after: [{after}], template: {}}}]", job(1, ""));
-            let blueprint = try_blueprint(&items).unwrap();
-            let mut object = rendered(&blueprint.items[0]);
+            let validated = try_validate(&items).unwrap();
+            let mut object = rendered(&validated.items[0]);
             object["spec"].as_object_mut().unwrap().remove("rayClusterSpec");
-            (object["spec"].take(), object["metadata"]["finalizers"].is_array(), blueprint.warnings.len())
+            (object["spec"].take(), object["metadata"]["finalizers"].is_array(), validated.warnings.len())
         };
         let at_once: serde_json::Value = yaml("shutdownAfterJobFinishes: true");
         assert_eq!(pipeline("", ""), (yaml("{}"), false, 0));

@@ -1,19 +1,19 @@
 //! The object that is sent for an item: its template, with owner, labels, gate and what its queue adds.
 
-use muster_api::{Labels, Toleration, marks};
+use muster_api::{Labels, Toleration, labels, names};
 use serde_json::{Map, Value, json};
 
-use super::{Item, Marking, Owner, Source, node_name_to_affinity, ray, suspension};
+use super::{BackendAdditions, Item, Owner, Source, node_name_to_affinity, ray, suspension};
 
 /// What one attempt puts on its objects and pods.
-pub struct Stamp<'a> {
+pub struct Renderer<'a> {
     pub owner: &'a Owner,
     pub attempt: u32,
     pub queue: &'a str,
     pub additional_queues: &'a [String],
     pub node_selector: &'a Labels,
     pub tolerations: &'a [Toleration],
-    pub marking: &'a Marking,
+    pub backend_additions: &'a BackendAdditions,
     /// All of the wrapper's items.
     pub items: &'a [Item],
 }
@@ -60,51 +60,54 @@ impl Owner {
     /// The labels of an item's object and pods.
     pub fn labels(&self, attempt: u32, item: &str) -> Labels {
         let labels = [
-            (marks::WRAPPER, marks::shortened(&self.name)),
-            (marks::WRAPPER_UID, self.uid.to_string()),
-            (marks::ATTEMPT, attempt.to_string()),
-            (marks::ITEM, item.to_owned()),
+            (labels::WRAPPER, names::shortened(&self.name)),
+            (labels::WRAPPER_UID, self.uid.to_string()),
+            (labels::ATTEMPT, attempt.to_string()),
+            (labels::ITEM, item.to_owned()),
         ];
         labels.map(|(key, value)| (key.to_owned(), value)).into()
     }
 }
 
-impl Stamp<'_> {
+impl Renderer<'_> {
     /// Makes a pod, or a pod template, a member of this attempt.
-    pub fn mark(&self, pod: &mut Value, item: &str, group: Option<&str>) {
+    pub fn add_membership(&self, pod: &mut Value, item: &str, group: Option<&str>) {
         let mut labels = self.owner.labels(self.attempt, item);
-        labels.extend(group.map(|group| (marks::TASK_GROUP.to_owned(), group.to_owned())));
+        labels.extend(group.map(|group| (labels::TASK_GROUP.to_owned(), group.to_owned())));
         add_to_map(pod, &["metadata", "labels"], &labels);
-        self.name_queues(pod);
+        self.add_queue_annotations(pod);
     }
 
     /// So that a pod is still charged to them once its wrapper is gone.
-    pub fn name_queues(&self, pod: &mut Value) {
+    pub fn add_queue_annotations(&self, pod: &mut Value) {
         let lists =
-            [(marks::QUEUE, self.queue.to_owned()), (marks::ADDITIONAL_QUEUES, self.additional_queues.join(","))];
+            [(labels::QUEUE, self.queue.to_owned()), (labels::ADDITIONAL_QUEUES, self.additional_queues.join(","))];
         let lists = lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key.to_owned(), list));
         add_to_map(pod, &["metadata", "annotations"], &lists.collect());
     }
 
     /// Sends a pod, or a pod template, to its queue's nodes.
-    pub fn steer(&self, pod: &mut Value) {
+    pub fn add_queue_placement(&self, pod: &mut Value) {
         add_to_map(pod, &["spec", "nodeSelector"], self.node_selector);
         for toleration in self.tolerations {
             add_to_list(pod, "spec", "tolerations", json!(toleration));
         }
     }
 
-    fn hand_over(&self, template: &mut Value, item: &str, group: &str) {
-        self.marking.disarm.inspect(|disarm| disarm(template));
-        self.marking.of(item, group).inspect(|additions| additions.stamp(template));
+    fn add_backend_fields(&self, template: &mut Value, item: &str, group: &str) {
+        self.backend_additions.strip_queue_labels.inspect(|strip_queue_labels| strip_queue_labels(template));
+        self.backend_additions.of(item, group).inspect(|additions| additions.apply_to_template(template));
     }
 
-    fn stamp_template_files(&self, name: &str, config_map: &mut Value) {
+    fn render_template_files(&self, name: &str, config_map: &mut Value) {
         for (item, group) in self.items.iter().flat_map(|item| item.groups.iter().map(move |group| (item, group))) {
-            let file = group.template_file.as_ref().filter(|file| file.item == name && !self.marking.groups.is_empty());
+            let file = group
+                .template_file
+                .as_ref()
+                .filter(|file| file.item == name && !self.backend_additions.groups.is_empty());
             let Some(text) = file.and_then(|file| config_map.get_mut("data")?.get_mut(&file.key)) else { continue };
             let Some(Ok(mut template)) = text.as_str().map(serde_json::from_str) else { continue };
-            self.hand_over(&mut template, &item.name, &group.name);
+            self.add_backend_fields(&mut template, &item.name, &group.name);
             *text = template.to_string().into();
         }
     }
@@ -122,7 +125,7 @@ impl Stamp<'_> {
         metadata.insert("name".into(), target.name.as_str().into());
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
-        self.marking.disarm.inspect(|disarm| disarm(&mut object));
+        self.backend_additions.strip_queue_labels.inspect(|strip_queue_labels| strip_queue_labels(&mut object));
         // Without an end or booked pods, as in a CronJob, `suspend` has nothing to do with admission.
         if !item.groups.is_empty() || item.has_end() {
             suspension::resume(&target.kind, &mut object);
@@ -130,25 +133,25 @@ impl Stamp<'_> {
         if target.shuts_down {
             ray::shut_down_at_end(&mut object);
         }
-        self.stamp_template_files(&item.name, &mut object);
+        self.render_template_files(&item.name, &mut object);
         add_to_map(&mut object, &["metadata", "labels"], &owner.labels(self.attempt, &item.name));
-        if target.guarded {
-            add_to_list(&mut object, "metadata", "finalizers", marks::FINALIZER.into());
+        if target.needs_finalizer {
+            add_to_list(&mut object, "metadata", "finalizers", labels::FINALIZER.into());
         }
         for group in &item.groups {
             let Source::Path(path) = &group.source else { continue };
             let pod = path.get_mut(&mut object)?;
             node_name_to_affinity(pod);
-            self.mark(pod, &item.name, Some(&group.name));
-            self.steer(pod);
-            self.hand_over(pod, &item.name, &group.name);
+            self.add_membership(pod, &item.name, Some(&group.name));
+            self.add_queue_placement(pod);
+            self.add_backend_fields(pod, &item.name, &group.name);
             if let Some(node) = node {
                 let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
                 let preferred = json!([{"weight": 100, "preference": term}]);
                 map_at(pod, &["spec", "affinity", "nodeAffinity"])?
                     .insert("preferredDuringSchedulingIgnoredDuringExecution".into(), preferred);
             } else {
-                add_to_list(pod, "spec", "schedulingGates", json!({"name": marks::GATE}));
+                add_to_list(pod, "spec", "schedulingGates", json!({"name": labels::GATE}));
             }
         }
         Some(object)

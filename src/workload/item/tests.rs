@@ -1,21 +1,21 @@
 use muster_api::testing::yaml;
-use muster_api::{Role, marks};
+use muster_api::{Role, labels};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{job, owner, pod_template, try_blueprint};
+use crate::testing::{job, owner, pod_template, try_validate};
 
 /// One item of this kind, in whose spec `POD` stands for a pod template.
 pub(super) fn item(api_version: &str, kind: &str, spec: &str) -> Item {
     let spec = spec.replace("POD", &pod_template("cpu: 1"));
     let items = format!("[{{name: a, template: {{apiVersion: {api_version}, kind: {kind}, spec: {spec}}}}}]");
-    try_blueprint(&items).unwrap().items.remove(0)
+    try_validate(&items).unwrap().items.remove(0)
 }
 
 /// The object that is created for an item, in a queue that adds nothing.
 pub(super) fn rendered(item: &Item) -> Value {
-    let stamp = Stamp {
-        marking: &Default::default(),
+    let renderer = Renderer {
+        backend_additions: &Default::default(),
         items: &[],
         additional_queues: &[],
         owner: &owner(),
@@ -24,7 +24,7 @@ pub(super) fn rendered(item: &Item) -> Value {
         node_selector: &Default::default(),
         tolerations: &[],
     };
-    stamp.render(item, None).unwrap()
+    renderer.render(item, None).unwrap()
 }
 
 fn groups(item: &Item) -> String {
@@ -109,7 +109,7 @@ fn what_is_wrong_with_an_item_is_named() {
         ("{name: a, template: JOB, taskGroups: [{name: g, minMember: 20001}]}", "limit of 20000"),
     ];
     for (items, words) in cases {
-        let error = try_blueprint(&format!("[{}]", items.replace("JOB", &job))).unwrap_err();
+        let error = try_validate(&format!("[{}]", items.replace("JOB", &job))).unwrap_err();
         assert!(error.contains(words), "{items}: {error}");
     }
 }
@@ -118,7 +118,7 @@ fn what_is_wrong_with_an_item_is_named() {
 fn a_pod_template_that_no_group_covers_is_reported() {
     let report = format!("{{apiVersion: example.com/v1, kind: Report, spec: {{pod: {}}}}}", pod_template(""));
     let warnings = |groups: &str| {
-        try_blueprint(&format!("[{{name: a, template: {report}, taskGroups: {groups}}}]")).unwrap().warnings
+        try_validate(&format!("[{{name: a, template: {report}, taskGroups: {groups}}}]")).unwrap().warnings
     };
     assert_eq!(
         warnings("[]"),
@@ -131,8 +131,8 @@ fn a_pod_template_that_no_group_covers_is_reported() {
 fn a_rendered_item_is_owned_labelled_gated_and_steered() {
     let item = item("batch/v1", "Job", "{ttlSecondsAfterFinished: 0, template: POD}");
     let (node_selector, tolerations): (_, Vec<_>) = (yaml("gpu: a100"), yaml("[{key: gpu, operator: Exists}]"));
-    let stamp = Stamp {
-        marking: &Default::default(),
+    let renderer = Renderer {
+        backend_additions: &Default::default(),
         items: &[],
         additional_queues: &[],
         owner: &owner(),
@@ -141,15 +141,15 @@ fn a_rendered_item_is_owned_labelled_gated_and_steered() {
         node_selector: &node_selector,
         tolerations: &tolerations,
     };
-    let object = stamp.render(&item, None).unwrap();
+    let object = renderer.render(&item, None).unwrap();
     let (metadata, pod) = (&object["metadata"], &object["spec"]["template"]);
     assert_eq!([&metadata["name"], &metadata["ownerReferences"][0]["uid"]], ["train-a", "uid"]);
-    assert_eq!(metadata["finalizers"], json!([marks::FINALIZER]));
+    assert_eq!(metadata["finalizers"], json!([labels::FINALIZER]));
     assert_eq!(
-        [&pod["metadata"]["labels"][marks::ATTEMPT], &pod["metadata"]["annotations"][marks::QUEUE]],
+        [&pod["metadata"]["labels"][labels::ATTEMPT], &pod["metadata"]["annotations"][labels::QUEUE]],
         ["2", "root.a"]
     );
-    assert_eq!(pod["spec"]["schedulingGates"], json!([{"name": marks::GATE}]));
+    assert_eq!(pod["spec"]["schedulingGates"], json!([{"name": labels::GATE}]));
     assert_eq!([&pod["spec"]["nodeSelector"]["gpu"], &pod["spec"]["tolerations"][0]["key"]], ["a100", "gpu"]);
 }
 
@@ -177,7 +177,7 @@ fn a_template_that_names_its_node_is_gated_and_held_to_that_node() {
     for affinity in ["", &affinity] {
         let item = item("v1", "Pod", &format!("{{nodeName: n1, affinity: {{{affinity}}}, containers: [{{name: a}}]}}"));
         let sent: crate::resources::PodSpec = serde_json::from_value(rendered(&item)["spec"].take()).unwrap();
-        assert_eq!((sent.node_name.as_str(), sent.scheduling_gates[0].name.as_str()), ("", marks::GATE));
+        assert_eq!((sent.node_name.as_str(), sent.scheduling_gates[0].name.as_str()), ("", labels::GATE));
         for spec in [&sent, &item.groups[0].spec] {
             let terms = &spec.affinity.node_affinity.required.as_ref().unwrap().node_selector_terms;
             let suits = |node, labels| terms.iter().any(|term| term.matches(node, &yaml(labels)));
@@ -193,11 +193,11 @@ fn a_template_that_names_its_node_is_gated_and_held_to_that_node() {
 fn an_attempt_keeps_the_made_up_name_in_its_record_and_the_items_rules() {
     let mut record = crate::lifecycle::new_record(Default::default());
     let items = format!("[{{name: a, completeWhen: [condition: Done], template: {}}}]", job(2, "cpu: 1"));
-    let blueprint = try_blueprint(&items).unwrap();
-    crate::lifecycle::describe(&mut record, &blueprint, |_, _| Default::default());
+    let validated = try_validate(&items).unwrap();
+    crate::lifecycle::list_items(&mut record, &validated, |_, _| Default::default());
     record.items[0].object_name = "stored".into();
-    assert!(!blueprint.matches(&record.items));
-    let item = blueprint.aligned_with(&record.items).items.remove(0);
+    assert!(!validated.matches(&record.items));
+    let item = validated.aligned_with(&record.items).items.remove(0);
     assert_eq!(rendered(&item)["metadata"]["name"], "stored");
     assert!(item.completion(&yaml("status: {conditions: [{type: Done, status: 'True'}]}")).is_some());
 }
@@ -214,30 +214,30 @@ fn an_item_that_can_be_complete_while_its_pods_run_keeps_its_room_beside_later_i
         (pod, "[condition: Ready]", true),
         (pod, "[container: main]", true),
     ];
-    for (template, rules, lasts) in cases {
+    for (template, rules, outlives_completion) in cases {
         let items = format!(
             "[{{name: a, completeWhen: {rules}, template: {template}}}, {{name: b, after: [a], template: {job}}}]"
         );
-        assert_eq!(try_blueprint(&items).unwrap().items[0].lasts, lasts, "{rules}");
+        assert_eq!(try_validate(&items).unwrap().items[0].outlives_completion, outlives_completion, "{rules}");
     }
 }
 
 #[test]
 fn what_cannot_work_as_written_is_reported() {
-    let blueprint = |fields: &str| try_blueprint(&format!("[{{name: a, {fields}}}]")).unwrap();
-    let wide = blueprint(&format!("taskGroups: [{{name: g, maxMember: 20001}}], template: {}", job(1, "")));
+    let validated = |fields: &str| try_validate(&format!("[{{name: a, {fields}}}]")).unwrap();
+    let wide = validated(&format!("taskGroups: [{{name: g, maxMember: 20001}}], template: {}", job(1, "")));
     assert_eq!(wide.items[0].groups[0].max_member, Some(20000));
     assert!(wide.warnings[0].contains("at most 20000 pods"));
     let (name, pod) = ("a".repeat(53), pod_template(""));
     let set =
         format!("{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: {name}}}, spec: {{template: {pod}}}}}");
-    assert!(blueprint(&format!("template: {set}")).warnings[0].contains("a StatefulSet's can have at most 52"));
+    assert!(validated(&format!("template: {set}")).warnings[0].contains("a StatefulSet's can have at most 52"));
 }
 
 #[test]
 fn a_list_is_not_taken_for_a_map() {
     let refusal = |fields| {
-        try_blueprint(&format!("[{{name: a, template: {{apiVersion: v1, kind: Pod, {fields}}}}}]")).unwrap_err()
+        try_validate(&format!("[{{name: a, template: {{apiVersion: v1, kind: Pod, {fields}}}}}]")).unwrap_err()
     };
     assert_eq!(refusal("metadata: []"), "item \"a\": template.metadata: it must be a map");
     assert_eq!(refusal("spec: {containers: [{name: a}], affinity: []}"), "item \"a\": spec.affinity: it must be a map");
@@ -246,8 +246,8 @@ fn a_list_is_not_taken_for_a_map() {
 #[test]
 fn an_edited_record_cannot_give_a_group_more_pods_than_the_limit() {
     let mut record = crate::lifecycle::new_record(Default::default());
-    let blueprint = try_blueprint(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
-    crate::lifecycle::describe(&mut record, &blueprint, |_, _| Default::default());
+    let validated = try_validate(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
+    crate::lifecycle::list_items(&mut record, &validated, |_, _| Default::default());
     record.items[0].task_groups[0].min_member = u32::MAX;
-    assert_eq!(groups(&blueprint.aligned_with(&record.items).items[0]), "main:20000");
+    assert_eq!(groups(&validated.aligned_with(&record.items).items[0]), "main:20000");
 }

@@ -9,7 +9,7 @@ use super::ending::{end_attempt, total_timeout};
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{Part, START_TIMEOUT, Seen, Situation, Verdict, absence, pods, size};
+use super::{ItemView, ObservedItem, START_TIMEOUT, StepInput, Verdict, downtime, pods, size};
 use crate::view::{Gate, Phase, Pod};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
@@ -19,17 +19,15 @@ fn about(status: &ItemStatus, reason: Reason) -> Why {
     Why::new(reason, format!("item {:?}: {}", status.name, status.message).trim_end_matches([':', ' ']))
 }
 
-pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
-    let (items, now) = (&situation.blueprint.items, situation.clock.now);
-    for (index, ((item, seen), status)) in
-        items.iter().zip(&situation.observed.items).zip(&mut record.items).enumerate()
-    {
-        item::advance(situation, item, seen, status);
+pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
+    let (items, now) = (&input.validated.items, input.clock.now);
+    for (index, ((item, seen), status)) in items.iter().zip(&input.observed.items).zip(&mut record.items).enumerate() {
+        item::advance(input, item, seen, status);
         if !status.state.is_over() && status.failing_since.is_none() {
             size::follow(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
         }
     }
-    complete_rooms(situation, record);
+    complete_rooms(input, record);
     for (index, item) in items.iter().enumerate() {
         let unmet = item.after.iter().find(|before| !is_done(&items[**before], &record.items[**before]));
         let status = &mut record.items[index];
@@ -41,61 +39,60 @@ pub fn advance(situation: &Situation, record: &mut WrapperStatus) {
             };
         }
     }
-    absence::excuse(situation, record);
-    let below = shortfall(situation, record).is_some();
+    downtime::excuse(input, record);
+    let below = shortfall(input, record).is_some();
     record.below_min_available_since = below.then(|| record.below_min_available_since.unwrap_or(now));
 
-    if let Some(why) = failure(situation, record).or_else(|| completion(situation, record)) {
-        end_attempt(situation, record, why);
-    } else if situation.spec.suspend {
+    if let Some(why) = failure(input, record).or_else(|| completion(input, record)) {
+        end_attempt(input, record, why);
+    } else if input.spec.suspend {
         enter(record, State::Suspended, suspended(), now);
-    } else if let Verdict::Evict(message) = &situation.verdict {
-        end_attempt(situation, record, Why::new(Reason::Preempted, message));
-    } else if let Verdict::Unhealthy(message) = &situation.verdict {
-        end_attempt(situation, record, Why::new(Reason::NodeUnhealthy, message));
-    } else if let Verdict::RoomLost(message) = &situation.verdict {
-        end_attempt(situation, record, Why::new(Reason::RoomLost, message));
-    } else if let Some(why) = timeout(situation, record) {
-        end_attempt(situation, record, why);
+    } else if let Verdict::Evict(message) = &input.verdict {
+        end_attempt(input, record, Why::new(Reason::Preempted, message));
+    } else if let Verdict::Unhealthy(message) = &input.verdict {
+        end_attempt(input, record, Why::new(Reason::NodeUnhealthy, message));
+    } else if let Verdict::RoomLost(message) = &input.verdict {
+        end_attempt(input, record, Why::new(Reason::RoomLost, message));
+    } else if let Some(why) = timeout(input, record) {
+        end_attempt(input, record, why);
     } else {
-        let (state, why) = progress(situation, record);
+        let (state, why) = progress(input, record);
         enter(record, state, why, now);
     }
 }
 
 /// A Task with no template ends with its pods: once enough have succeeded, or once nothing is left to make more.
-fn complete_rooms(situation: &Situation, record: &mut WrapperStatus) {
-    let done: Vec<_> = situation.parts(record).map(|(item, _, status)| is_done(item, status)).collect();
-    let makers = situation.parts(record).zip(&done);
+fn complete_rooms(input: &StepInput, record: &mut WrapperStatus) {
+    let done: Vec<_> = input.items(record).map(|(item, _, status)| is_done(item, status)).collect();
+    let makers = input.items(record).zip(&done);
     let makers: Vec<_> = makers
         .filter(|((item, _, status), _)| item.role == Role::Task && item.target.is_some() && status.due_at.is_some())
         .collect();
     let no_more = !makers.is_empty() && makers.iter().all(|(_, done)| **done);
-    for ((item, seen), status) in situation.blueprint.items.iter().zip(&situation.observed.items).zip(&mut record.items)
-    {
+    for ((item, seen), status) in input.validated.items.iter().zip(&input.observed.items).zip(&mut record.items) {
         let is_open =
             item.role == Role::Task && item.target.is_none() && status.due_at.is_some() && !status.state.is_over();
         let needed: u32 = item.groups.iter().map(|group| group.min_member).sum();
         let has_ended = match item.made_by {
-            Some(maker) => done[maker] && !situation.awaited_pods(seen).any(|pod| pod.is_seated()),
+            Some(maker) => done[maker] && !input.awaited_pods(seen).any(|pod| pod.is_ungated()),
             None if let Some(idle) = item.idle_timeout => {
-                status.idle_since.is_some_and(|since| is_open && situation.clock.passed(since + idle))
+                status.idle_since.is_some_and(|since| is_open && input.clock.passed(since + idle))
             }
             // One that comes after others is not served by them, so their end says nothing about it.
             None => {
-                !situation.has_awaited_pods(seen)
+                !input.has_awaited_pods(seen)
                     && (status.pods.succeeded >= needed.max(1) || (no_more && item.after.is_empty()))
             }
         };
         if is_open && has_ended {
             let why = Why::new(Reason::Completed, "its pods have ended");
-            item::set(status, ItemState::Complete, why, situation.clock.now);
+            item::set(status, ItemState::Complete, why, input.clock.now);
         }
     }
 }
 
-fn failure(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
-    let failed = situation.parts(record).filter(|(item, _, status)| {
+fn failure(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let failed = input.items(record).filter(|(item, _, status)| {
         status.state == ItemState::Failed || (status.state == ItemState::Missing && item.on_missing == OnMissing::Fail)
     });
     // One item's loss often makes its peers fail, so it is the likelier cause.
@@ -104,67 +101,67 @@ fn failure(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
 }
 
 /// Whether a Hold item has live pods, or is about to.
-fn holds(situation: &Situation, (item, seen, status): Part) -> bool {
+fn holds(input: &StepInput, (item, seen, status): ItemView) -> bool {
     let expected = || match status.state {
         ItemState::Pending => item.makes_pods(),
-        _ if status.state.is_over() || seen.is_at_rest() == Some(true) => false,
+        _ if status.state.is_over() || seen.is_finished() == Some(true) => false,
         _ if let Some(progress) = seen.progress() => progress.remaining > 0,
         _ => {
             item.makes_pods()
                 && seen.pods.is_empty()
-                && status.due_at.is_some_and(|due| !situation.clock.passed(due + FIRST_POD))
+                && status.due_at.is_some_and(|due| !input.clock.passed(due + FIRST_POD))
         }
     };
-    item.role == Role::Hold && (situation.has_awaited_pods(seen) || expected())
+    item.role == Role::Hold && (input.has_awaited_pods(seen) || expected())
 }
 
-fn completion(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
-    let all = situation.parts(record);
+fn completion(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let all = input.items(record);
     let with_role = |role| all.clone().filter(move |(item, ..)| item.role == role);
     let message = if with_role(Role::Task).next().is_some() {
         with_role(Role::Task).all(|(item, _, status)| is_done(item, status)).then_some("every Task item is complete")?
     } else {
-        let succeeded = |(item, _, status): Part| {
+        let succeeded = |(item, _, status): ItemView| {
             is_done(item, status) || (status.pods.failed == 0 && status.pods.succeeded >= item.expected_pods())
         };
         let had_pods = with_role(Role::Hold).any(|(.., status)| status.pods.succeeded > 0);
         (had_pods && with_role(Role::Hold).all(succeeded)).then_some("the pods of every Hold item have succeeded")?
     };
-    (!all.clone().any(|part| holds(situation, part))).then(|| Why::new(Reason::Completed, message))
+    (!all.clone().any(|part| holds(input, part))).then(|| Why::new(Reason::Completed, message))
 }
 
 /// How many pods are up and how many must be, if that is too few.
-fn shortfall(situation: &Situation, record: &WrapperStatus) -> Option<(u32, u32)> {
-    let floor = situation.spec.min_available?;
-    let counted = |(item, _, status): Part| {
+fn shortfall(input: &StepInput, record: &WrapperStatus) -> Option<(u32, u32)> {
+    let floor = input.spec.min_available?;
+    let counted = |(item, _, status): ItemView| {
         let up = status.pods.running.saturating_add(status.pods.succeeded);
         let met = is_done(item, status) || status.due_at.is_none();
         if met { up.max(item.groups.iter().map(|group| group.min_member).sum()) } else { up }
     };
-    let up = situation.parts(record).map(counted).fold(0, u32::saturating_add);
+    let up = input.items(record).map(counted).fold(0, u32::saturating_add);
     (up < floor).then_some((up, floor))
 }
 
-fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
-    let (clock, start) = (situation.clock, situation.start_timeout());
-    if let Some(limit) = clock.expired(record.admitted_at.map(|at| record.timed_from(at)), situation.timeouts.run) {
+fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let (clock, start) = (input.clock, input.start_timeout());
+    if let Some(limit) = clock.expired(record.admitted_at.map(|at| record.timed_from(at)), input.timeouts.run) {
         return Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its admission")));
     }
-    if let Some(why) = total_timeout(situation, record) {
+    if let Some(why) = total_timeout(input, record) {
         return Some(why);
     }
-    let counts_pods = situation.spec.min_available.is_some_and(|floor| floor > 0);
+    let counts_pods = input.spec.min_available.is_some_and(|floor| floor > 0);
     for (item, seen, status) in
-        situation.parts(record).filter(|(item, _, status)| !item.optional && !status.state.is_over())
+        input.items(record).filter(|(item, _, status)| !item.optional && !status.state.is_over())
     {
         let late = |reason, what: &str, limit| {
             let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
             Some(Why::new(reason, message.trim_end_matches([':', ' '])))
         };
-        if let Some(cause) = item.is_wrapper.then(|| inner_hold_up(situation, seen)).flatten() {
+        if let Some(cause) = item.is_wrapper.then(|| inner_hold_up(input, seen)).flatten() {
             return Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)));
         }
-        let maker = item.made_by.map(|maker| (&situation.blueprint.items[maker], &record.items[maker]));
+        let maker = item.made_by.map(|maker| (&input.validated.items[maker], &record.items[maker]));
         if maker.is_some_and(|(_, maker)| maker.state.is_over()) {
             continue;
         }
@@ -173,7 +170,9 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         let since = maker.map_or(status.due_at, |(_, maker)| {
             seen.pods.first().map(|pod| pod.created).or(maker.started_at.filter(|_| seen.cause.is_some()))
         });
-        if let Some(limit) = clock.expired_in_presence(since.filter(|_| is_starting), item.start_timeout.or(start)) {
+        if let Some(limit) =
+            clock.expired_excluding_downtime(since.filter(|_| is_starting), item.start_timeout.or(start))
+        {
             // It is no fault of the work if Muster itself had no room for its pods.
             let is_held_back = status.reason == Reason::PodsGated && size::has_gated_members(item, seen);
             let reason = if is_held_back { Reason::RoomLost } else { Reason::StartTimeout };
@@ -186,30 +185,29 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
         let newest = || seen.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
         let short_since =
             status.short_since.filter(|_| !counts_pods).map(|since| since.max(oldest().unwrap_or_else(newest)));
-        if let Some(limit) = clock.expired_in_presence(short_since, item.start_timeout.or(start)) {
+        if let Some(limit) = clock.expired_excluding_downtime(short_since, item.start_timeout.or(start)) {
             return late(Reason::RoomLost, "did not get all its pods back", limit);
         }
         let made = status.pods.total();
         let lacks_pods = !item.is_wrapper && status.started_at.is_none() && made < item.expected_pods();
-        if let Some(limit) = clock.expired_in_presence(since.filter(|_| lacks_pods), situation.timeouts.creation) {
+        if let Some(limit) = clock.expired_excluding_downtime(since.filter(|_| lacks_pods), input.timeouts.creation) {
             return late(Reason::StartTimeout, "did not make all its pods", limit);
         }
         let since = maker.map_or(status.started_at, |(maker, theirs)| {
             if maker.readiness.is_some() { theirs.ready_at } else { theirs.started_at }
         });
         let readiness = item.readiness.filter(|_| status.ready_at.is_none()).unwrap_or_default();
-        if let Some(limit) = clock.expired_in_presence(since, readiness.timeout) {
+        if let Some(limit) = clock.expired_excluding_downtime(since, readiness.timeout) {
             return late(Reason::ReadyTimeout, &format!("did not have {} ready pods", readiness.pods), limit);
         }
     }
     if start.is_none() {
-        return stranded(situation);
+        return stranded(input);
     }
-    let limit = clock.expired_in_presence(record.below_min_available_since, start)?;
-    let (up, floor) = shortfall(situation, record)?;
-    let cause = lagging(situation, record)
-        .map(|status| format!("; {}", about(status, status.reason).message))
-        .unwrap_or_default();
+    let limit = clock.expired_excluding_downtime(record.below_min_available_since, start)?;
+    let (up, floor) = shortfall(input, record)?;
+    let cause =
+        lagging(input, record).map(|status| format!("; {}", about(status, status.reason).message)).unwrap_or_default();
     let message =
         format!("only {up} pods were running or had succeeded after {limit}, and minAvailable is {floor}{cause}");
     Some(Why::new(Reason::BelowMinAvailable, message))
@@ -217,24 +215,24 @@ fn timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
 
 /// An item that is a wrapper never waits in line. So the outer one goes back in line if it has found no room, or if its
 /// next attempt is long overdue.
-fn inner_hold_up<'a>(situation: &Situation, seen: &'a Seen) -> Option<&'a str> {
+fn inner_hold_up<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option<&'a str> {
     let inner = &seen.tree()["status"]["wrapper"];
     let time = |key: &str| Time::try_from(inner[key].as_str()?.to_owned()).ok();
     let is_between_attempts = inner["state"] == "Requeuing" || inner["state"] == "Pending";
     let is_overdue =
-        || situation.clock.expired_in_presence(time("since").max(time("retryAt")), Some(START_TIMEOUT)).is_some();
+        || input.clock.expired_excluding_downtime(time("since").max(time("retryAt")), Some(START_TIMEOUT)).is_some();
     (is_between_attempts && (inner["reason"] == "RoomLost" || is_overdue()))
         .then(|| inner["message"].as_str().unwrap_or("its next attempt has not begun"))
 }
 
 /// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
 /// keeps room from others.
-fn stranded(situation: &Situation) -> Option<Why> {
-    let pods = &situation.observed.pods;
+fn stranded(input: &StepInput) -> Option<Why> {
+    let pods = &input.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
     let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
     let is_unschedulable = |pod: &Pod| pod.trouble.as_ref().is_some_and(|(reason, _)| reason == "Unschedulable");
-    let (reason, cause) = match (&situation.observed.refusal, &situation.verdict) {
+    let (reason, cause) = match (&input.observed.refusal, &input.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
         (Some(_), _) if pods.iter().any(|pod| pod.is_live() && pod.gate != Gate::Open) => {
             (Reason::ItemRefused, String::new())
@@ -245,43 +243,43 @@ fn stranded(situation: &Situation) -> Option<Why> {
         _ => return None,
     };
     let since = pods.iter().map(|pod| pod.ended.unwrap_or(pod.created)).max();
-    let limit = situation.clock.expired_in_presence(since, Some(START_TIMEOUT))?;
+    let limit = input.clock.expired_excluding_downtime(since, Some(START_TIMEOUT))?;
     Some(Why::new(reason, format!("none of its pods has run for {limit}{cause}")))
 }
 
 /// The due item that is not up and has most to say about it.
-fn lagging<'a>(situation: &'a Situation, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
-    let due = situation.parts(record).filter(|(item, _, status)| !item.optional && status.due_at.is_some());
+fn lagging<'a>(input: &'a StepInput, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
+    let due = input.items(record).filter(|(item, _, status)| !item.optional && status.due_at.is_some());
     let late = due.filter(|(item, seen, status)| {
         matches!(status.state, ItemState::Pending | ItemState::Starting) || pods::is_short(item, seen, status)
     });
     late.map(|(.., status)| status).min_by_key(|status| std::cmp::Reverse(status.message.len()))
 }
 
-fn progress(situation: &Situation, record: &WrapperStatus) -> (State, Why) {
-    let tasks = situation.parts(record).filter(|(item, ..)| item.role == Role::Task);
-    let names = |parts: Vec<Part>| Vec::from_iter(parts.iter().map(|(item, ..)| item.name.as_str())).join(", ");
+fn progress(input: &StepInput, record: &WrapperStatus) -> (State, Why) {
+    let tasks = input.items(record).filter(|(item, ..)| item.role == Role::Task);
+    let names = |parts: Vec<ItemView>| Vec::from_iter(parts.iter().map(|(item, ..)| item.name.as_str())).join(", ");
     if tasks.clone().any(|(.., status)| status.state == ItemState::Complete) {
         let open: Vec<_> = tasks.filter(|(item, _, status)| !is_done(item, status)).collect();
         let mut why = if open.is_empty() {
-            let holding = situation.parts(record).filter(|part| holds(situation, *part)).collect();
+            let holding = input.items(record).filter(|part| holds(input, *part)).collect();
             Why::new(Reason::PodsHold, format!("waiting for the pods of {}", names(holding)))
         } else {
             Why::new(Reason::TasksRemain, format!("waiting for {}", names(open)))
         };
-        if let Some(status) = lagging(situation, record).filter(|status| status.trouble().is_some()) {
+        if let Some(status) = lagging(input, record).filter(|status| status.trouble().is_some()) {
             why.message = format!("{}; {}", why.message, about(status, status.reason).message);
         }
         return (State::RunningHoldCompletion, why);
     }
-    match lagging(situation, record) {
+    match lagging(input, record) {
         Some(status) => {
-            let is_starting = |(item, _, status): Part| {
+            let is_starting = |(item, _, status): ItemView| {
                 !item.optional
                     && status.due_at.is_some()
                     && matches!(status.state, ItemState::Pending | ItemState::Starting)
             };
-            let state = if situation.parts(record).any(is_starting) { record.state } else { State::Running };
+            let state = if input.items(record).any(is_starting) { record.state } else { State::Running };
             (state, about(status, status.reason))
         }
         None => (State::Running, Why::new(Reason::PodsUp, "")),

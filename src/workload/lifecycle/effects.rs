@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus};
 
-use super::{Part, Seen, Sighting, Situation};
+use super::{ItemView, ObjectState, ObservedItem, StepInput};
 use crate::item::{Item, Source, is_cleanup_pod, size_field};
 use crate::view::{Object, Pod};
 
@@ -29,58 +29,57 @@ pub enum Effect {
     Grow(Arc<Object>, &'static str, u32),
     Delete(Arc<Object>),
     /// Removes the finalizer that kept an object until its result was stored.
-    Unguard(Arc<Object>),
+    RemoveFinalizer(Arc<Object>),
     DeletePod(Arc<Pod>),
     DeleteWrapper,
 }
 
-pub fn effects(situation: &Situation, record: &WrapperStatus) -> Vec<Effect> {
+pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     let mut effects = Vec::new();
     if record.state.is_active() {
-        build(situation, record, &mut effects);
+        build(input, record, &mut effects);
     }
     // A relist can skip an object's whole life. Then only a live read shows that there is nothing left to wait for.
-    for (index, (_, seen, status)) in situation.parts(record).enumerate() {
-        if let Sighting::LastSeen(object, due) = &seen.sighting
+    for (index, (_, seen, status)) in input.items(record).enumerate() {
+        if let ObjectState::LastSeen(object, due) = &seen.object_state
             && status.state.is_over()
             && object.as_item().is_some()
-            && situation.clock.passed(*due + COLLECTION)
+            && input.clock.passed(*due + COLLECTION)
         {
             effects.push(Effect::Read(index));
         }
     }
-    let removing = remove_objects(situation, record, &mut effects);
+    let removing = remove_objects(input, record, &mut effects);
     // Not while its maker is still to be deleted, which would only replace it.
-    for pod in situation.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
-        if !is_cleanup_pod(pod)
-            && last_moment(situation, record, pod).is_some_and(|deadline| situation.clock.passed(deadline))
+    for pod in input.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
+        if !is_cleanup_pod(pod) && last_moment(input, record, pod).is_some_and(|deadline| input.clock.passed(deadline))
         {
             effects.push(Effect::DeletePod(pod.clone()));
         }
     }
-    let ttl = situation.spec.ttl_seconds_after_finished.filter(|_| record.state.is_final());
-    if ttl.is_some_and(|seconds| situation.clock.passed(record.since + Span::seconds(seconds))) {
+    let ttl = input.spec.ttl_seconds_after_finished.filter(|_| record.state.is_final());
+    if ttl.is_some_and(|seconds| input.clock.passed(record.since + Span::seconds(seconds))) {
         effects.push(Effect::DeleteWrapper);
     }
     effects
 }
 
 /// Returns whether any object is still to be deleted.
-fn remove_objects(situation: &Situation, record: &WrapperStatus, effects: &mut Vec<Effect>) -> bool {
+fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) -> bool {
     let (mut first, mut rest) = (Vec::new(), Vec::new());
-    for object in &situation.observed.objects {
-        let part = situation.parts(record).find(|(_, seen, _)| seen.object().is_some_and(|own| own.uid == object.uid));
+    for object in &input.observed.objects {
+        let part = input.items(record).find(|(_, seen, _)| seen.object().is_some_and(|own| own.uid == object.uid));
         let awaited = record.state.is_active() && part.is_some_and(|(.., status)| !status.state.is_over());
         if object.finalizer.is_some() && !awaited {
-            effects.push(Effect::Unguard(object.clone()));
+            effects.push(Effect::RemoveFinalizer(object.clone()));
         }
-        if !object.deleting && !part.is_some_and(|part| stays(situation, record, part)) {
+        if !object.deleting && !part.is_some_and(|part| stays(input, record, part)) {
             let goes_first = part.is_some_and(|(item, ..)| item.retain == Some(RetainPolicy::Never));
             if goes_first { &mut first } else { &mut rest }.push(Effect::Delete(object.clone()));
         }
     }
     let removing = !first.is_empty() || !rest.is_empty();
-    if first.is_empty() || situation.clock.passed(record.since + COLLECTION) {
+    if first.is_empty() || input.clock.passed(record.since + COLLECTION) {
         first.append(&mut rest);
     }
     effects.append(&mut first);
@@ -88,23 +87,23 @@ fn remove_objects(situation: &Situation, record: &WrapperStatus, effects: &mut V
 }
 
 /// When a live pod is to be deleted, if ever.
-fn last_moment(situation: &Situation, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
-    match situation.parts(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
+fn last_moment(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
+    match input.items(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
         // Such as an MPIJob's workers, which run on after the launcher, in room that the next item needs.
         Some((item, seen, status))
             if record.state.is_active()
                 && status.state == ItemState::Complete
                 && item.role != Role::Hold
-                && !situation.spec.retain.running_tasks
-                && seen.is_at_rest() == Some(true) =>
+                && !input.spec.retain.running_tasks
+                && seen.is_finished() == Some(true) =>
         {
             Some(status.finished_at? + WINDING_DOWN)
         }
         Some((item, ..)) if record.state.is_active() => {
-            let maker = &record.items[item.made_by.filter(|_| pod.is_seated())?];
+            let maker = &record.items[item.made_by.filter(|_| pod.is_ungated())?];
             Some(maker.finished_at? + AFTER_MAKER)
         }
-        Some((item, _, status)) if runs_on(situation, record, item, status) => None,
+        Some((item, _, status)) if runs_on(input, record, item, status) => None,
         Some((.., status)) if record.state.is_final() && status.state != ItemState::Stopped => {
             Some(record.since + WINDING_DOWN)
         }
@@ -112,8 +111,8 @@ fn last_moment(situation: &Situation, record: &WrapperStatus, pod: &Pod) -> Opti
     }
 }
 
-fn build(situation: &Situation, record: &WrapperStatus, effects: &mut Vec<Effect>) {
-    let parts = situation.parts(record);
+fn build(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) {
+    let parts = input.items(record);
     let is_wanted = |item: &Item, status: &ItemStatus| {
         item.target.is_some() && status.due_at.is_some() && status.state == ItemState::Pending
     };
@@ -125,74 +124,74 @@ fn build(situation: &Situation, record: &WrapperStatus, effects: &mut Vec<Effect
         if item.target.is_none() || (status.state.is_over() && !to_recreate) {
             continue;
         }
-        match &seen.sighting {
-            Sighting::Unknown if status.due_at.is_none() && record.state == State::Starting => {
+        match &seen.object_state {
+            ObjectState::Unknown if status.due_at.is_none() && record.state == State::Starting => {
                 effects.push(Effect::Check(index));
             }
-            Sighting::LastSeen(_, due) if situation.clock.passed(*due) => effects.push(Effect::Read(index)),
-            Sighting::Present(object) => {
+            ObjectState::LastSeen(_, due) if input.clock.passed(*due) => effects.push(Effect::Read(index)),
+            ObjectState::Present(object) => {
                 effects.extend(growth(item, seen).map(|(field, size)| Effect::Grow(object.clone(), field, size)))
             }
-            Sighting::LastSeen(..) => {}
-            Sighting::Refused(_) if !item.optional => {}
+            ObjectState::LastSeen(..) => {}
+            ObjectState::Refused(_) if !item.optional => {}
             _ if is_wanted(item, status) => {
                 effects.extend((ground_laid || !item.makes_pods()).then_some(Effect::Create(index)));
             }
-            Sighting::Unknown if !status.uid.is_empty() => effects.push(Effect::Read(index)),
+            ObjectState::Unknown if !status.uid.is_empty() => effects.push(Effect::Read(index)),
             _ => {}
         }
     }
 }
 
 /// An elastic group doubles whenever all of its pods have found room, so that few are ever gated.
-fn growth(item: &Item, seen: &Seen) -> Option<(&'static str, u32)> {
+fn growth(item: &Item, seen: &ObservedItem) -> Option<(&'static str, u32)> {
     let (field, group) =
         (size_field(&seen.object()?.kind)?, item.groups.iter().find(|group| matches!(group.source, Source::Path(_)))?);
     let size = u32::try_from(seen.tree()["spec"][field].as_u64()?).ok()?;
     let completions = seen.progress().filter(|_| !seen.tree()["spec"]["completions"].is_null());
     let most = group.max_member?.min(completions.map_or(u32::MAX, |progress| progress.remaining));
-    let members = seen.pods.iter().filter(|pod| pod.is_seated() && pod.deleted.is_none()).count();
+    let members = seen.pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_none()).count();
     (size < most && members >= size as usize).then(|| (field, size.saturating_mul(2).clamp(1, most)))
 }
 
-fn is_retained(situation: &Situation, record: &WrapperStatus, item: &Item) -> bool {
-    let retain = &situation.spec.retain;
+fn is_retained(input: &StepInput, record: &WrapperStatus, item: &Item) -> bool {
+    let retain = &input.spec.retain;
     let by_policy = match item.retain.unwrap_or(retain.policy) {
         RetainPolicy::Always => record.state.is_final(),
         RetainPolicy::OnFailure => record.state == State::Failed,
         RetainPolicy::Never => false,
     };
-    by_policy && !retain.duration.is_some_and(|duration| situation.clock.passed(record.since + duration))
+    by_policy && !retain.duration.is_some_and(|duration| input.clock.passed(record.since + duration))
 }
 
 /// Whether the pods of an item may go on although the wrapper has ended.
-pub fn runs_on(situation: &Situation, record: &WrapperStatus, item: &Item, status: &ItemStatus) -> bool {
-    let retain = &situation.spec.retain;
+pub fn runs_on(input: &StepInput, record: &WrapperStatus, item: &Item, status: &ItemStatus) -> bool {
+    let retain = &input.spec.retain;
     let may_run = match record.state {
         State::Completed => retain.running_tasks && status.state == ItemState::Complete,
         State::Failed => retain.running_after_failure,
         _ => false,
     };
-    may_run && record.reclaimed.is_empty() && is_retained(situation, record, item)
+    may_run && record.reclaimed.is_empty() && is_retained(input, record, item)
 }
 
 /// Whether the object of one of the latest attempt's items may stay.
-fn stays(situation: &Situation, record: &WrapperStatus, (item, seen, status): Part) -> bool {
-    if record.state.is_active() || runs_on(situation, record, item, status) {
+fn stays(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemView) -> bool {
+    if record.state.is_active() || runs_on(input, record, item, status) {
         return true;
     }
     let is_maker_of = |other: &Item| {
         other.name == item.name || other.made_by.is_some_and(|maker| record.items[maker].name == item.name)
     };
-    let mut pods = situation.parts(record).filter(|(other, ..)| is_maker_of(other)).flat_map(|(_, seen, _)| &seen.pods);
+    let mut pods = input.items(record).filter(|(other, ..)| is_maker_of(other)).flat_map(|(_, seen, _)| &seen.pods);
     let replaces_pods = pods.any(|pod| pod.is_live() && pod.created > record.since);
-    let at_rest = seen.is_at_rest();
+    let at_rest = seen.is_finished();
     let still_runs = match status.state {
         ItemState::Stopped => at_rest != Some(true) && (item.makes_pods() || seen.has_live_pods()),
         _ => {
-            ((item.lasts && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
-                && situation.clock.passed(record.since + WINDING_DOWN)
+            ((item.outlives_completion && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
+                && input.clock.passed(record.since + WINDING_DOWN)
         }
     };
-    is_retained(situation, record, item) && !still_runs
+    is_retained(input, record, item) && !still_runs
 }

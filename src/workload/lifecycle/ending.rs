@@ -3,7 +3,7 @@
 use muster_api::{Backoff, OnPreemption, Reason, Restart, RestartPolicy, Span, State, Time, Why, WrapperStatus};
 
 use super::record::enter;
-use super::{Situation, failing};
+use super::{StepInput, failing};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Span = Span::seconds(10);
@@ -101,8 +101,8 @@ fn has_room_to_keep(record: &WrapperStatus) -> bool {
     (record.state.is_active() || record.is_keeping_room()) && record.backend.is_none()
 }
 
-pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: Why) {
-    let (restart, now) = (&situation.spec.restart, situation.clock.now);
+pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) {
+    let (restart, now) = (&input.spec.restart, input.clock.now);
     let succeeded = why.reason == Reason::Completed;
     let last = if succeeded { State::Completed } else { State::Failed };
     // A wait in line that has timed out ends here too, and was no long attempt.
@@ -116,7 +116,7 @@ pub fn end_attempt(situation: &Situation, record: &mut WrapperStatus, mut why: W
             record.retry_at = free_pause(record, why.reason, now).map(|pause| now + pause);
             State::Requeuing
         }
-        Sequel::Retry if let Some(code) = failing::final_code(situation, record, why.reason) => {
+        Sequel::Retry if let Some(code) = failing::final_code(input, record, why.reason) => {
             why.message += &format!("; exit code {code} allows no retry");
             last
         }
@@ -153,8 +153,7 @@ pub fn start_afresh(record: &mut WrapperStatus, revision: &str, now: Time) {
     }
 }
 
-pub fn total_timeout(situation: &Situation, record: &WrapperStatus) -> Option<Why> {
-    let limit =
-        situation.clock.expired(record.first_admitted_at.map(|at| record.timed_from(at)), situation.timeouts.total)?;
+pub fn total_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let limit = input.clock.expired(record.first_admitted_at.map(|at| record.timed_from(at)), input.timeouts.total)?;
     Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its first admission")))
 }

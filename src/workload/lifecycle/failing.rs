@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_api::{ItemState, ItemStatus, PodFailure, Reason, Span, Time, Why, WrapperStatus};
 use serde_json::json;
 
-use super::{Seen, Situation, size};
+use super::{ObservedItem, StepInput, size};
 use crate::item::Item;
 use crate::view::Pod;
 
@@ -17,53 +17,53 @@ const WINDING_UP: Span = Span::seconds(600);
 /// Whether the failure of an item's object must wait for its pods, which tell an eviction from a fault of the work.
 ///
 /// A Job fails only once all its pods have ended or are stopping. Other kinds fail with their first pod.
-pub fn awaits_pods(situation: &Situation, item: &Item, seen: &Seen, status: &mut ItemStatus) -> bool {
-    let is_unharmed = |pod: &Arc<Pod>| pod.is_seated() && pod.deleted.is_none() && pod.failure.is_none();
+pub fn awaits_pods(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut ItemStatus) -> bool {
+    let is_unharmed = |pod: &Arc<Pod>| pod.is_ungated() && pod.deleted.is_none() && pod.failure.is_none();
     let is_behind = match seen.progress() {
         Some(_) => seen.pods.iter().any(is_unharmed),
         None => !seen.pods.is_empty() && seen.pods.iter().all(is_unharmed),
     };
-    let (clock, by_its_kind) = (situation.clock, !item.is_pod() && !item.is_wrapper && seen.is_at_rest() == Some(true));
+    let (clock, by_its_kind) = (input.clock, !item.is_pod() && !item.is_wrapper && seen.is_finished() == Some(true));
     is_behind && by_its_kind && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
 }
 
 /// Why a Job has failed that has given up, but does not say Failed while a pod of it takes hours or days to stop.
-pub fn doom(situation: &Situation, item: &Item, seen: &Seen) -> Option<String> {
+pub fn doom(input: &StepInput, item: &Item, seen: &ObservedItem) -> Option<String> {
     seen.progress()?;
     let mut conditions = seen.tree()["status"]["conditions"].as_array()?.iter();
     let target = conditions.find(|it| it["type"] == "FailureTarget" && it["status"] == "True")?;
     item.failure(&json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}}))?;
     let since = Time::try_from(target["lastTransitionTime"].as_str()?.to_owned()).ok()?;
-    let limit = situation.clock.expired(Some(since), Some(WINDING_UP))?;
+    let limit = input.clock.expired(Some(since), Some(WINDING_UP))?;
     Some(format!("it gave up ({}), and its pods have not stopped within {limit}", target["reason"].as_str()?))
 }
 
-fn failures(seen: &Seen) -> impl Iterator<Item = &PodFailure> {
+fn failures(seen: &ObservedItem) -> impl Iterator<Item = &PodFailure> {
     seen.pods.iter().filter(|pod| pod.loss.is_none()).filter_map(|pod| pod.failure.as_ref())
 }
 
 /// Why the item has failed, if a pod of it has been failed for longer than the failure timeout.
-pub fn overdue(situation: &Situation, item: &Item, seen: &Seen, status: &ItemStatus) -> Option<Why> {
-    let timeout = situation.timeouts.failure.filter(|_| !item.is_wrapper)?;
-    let codes = &situation.spec.restart.exit_codes;
+pub fn overdue(input: &StepInput, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> Option<Why> {
+    let timeout = input.timeouts.failure.filter(|_| !item.is_wrapper)?;
+    let codes = &input.spec.restart.exit_codes;
     let fatal = failures(seen).filter(|failure| failure.exit_code.is_some_and(|code| codes.is_final(code))).min();
     let sound = seen.pods.iter().filter(|pod| pod.is_live() && pod.failure.is_none()).count() as u32;
     let needed: u32 = item.groups.iter().map(|group| size::needed(item, group, seen)).sum();
-    let has_enough = sound >= needed && seen.is_at_rest() != Some(true);
+    let has_enough = sound >= needed && seen.is_finished() != Some(true);
     let is_replaced = has_enough || sound.saturating_add(status.pods.succeeded) >= item.expected_pods();
     let failure = fatal.or(failures(seen).max().filter(|_| !is_replaced))?;
-    let since = if fatal.is_some() { failure.at } else { situation.clock.not_before_return(failure.at) };
-    let limit = situation.clock.expired(Some(since), Some(timeout))?;
+    let since = if fatal.is_some() { failure.at } else { input.clock.excluding_downtime(failure.at) };
+    let limit = input.clock.expired(Some(since), Some(timeout))?;
     let code = failure.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     let sequel = if fatal.is_some() { String::new() } else { format!(", and was not replaced within {limit}") };
     Some(Why::new(Reason::ItemFailed, format!("pod {} failed{code}{sequel}", failure.pod)))
 }
 
 /// An exit code of a failed item's pods that rules out a retry.
-pub fn final_code(situation: &Situation, record: &WrapperStatus, reason: Reason) -> Option<i32> {
-    let failed = situation.parts(record).filter(|(.., status)| status.state == ItemState::Failed);
+pub fn final_code(input: &StepInput, record: &WrapperStatus, reason: Reason) -> Option<i32> {
+    let failed = input.items(record).filter(|(.., status)| status.state == ItemState::Failed);
     // Its maker may have deleted the pod that it failed by.
     let ends = failed.flat_map(|(_, seen, status)| failures(seen).chain(status.last_failures.last()));
     let mut codes = ends.filter_map(|failure| failure.exit_code).filter(|_| reason == Reason::ItemFailed);
-    codes.find(|code| situation.spec.restart.exit_codes.is_final(*code))
+    codes.find(|code| input.spec.restart.exit_codes.is_final(*code))
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use muster_api::{ItemState, ItemStatus, OnMissing, PODS, PodCounts, Reason, Resources, Time, Why};
 
 use super::pods::{pods_state, trouble};
-use super::{Seen, Sighting, Situation, failing, size};
+use super::{ObjectState, ObservedItem, StepInput, failing, size};
 use crate::item::Item;
 use crate::view::{Gate, Object, Phase};
 
@@ -23,18 +23,18 @@ pub fn set(status: &mut ItemStatus, state: ItemState, why: Why, now: Time) {
     status.finished_at = matches!(state, ItemState::Complete | ItemState::Failed).then_some(now);
 }
 
-pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut ItemStatus) {
-    let now = situation.clock.now;
+pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
+    let now = input.clock.now;
     // Counts are stored late, so after a restart only the state may tell of pods that have come and gone.
     let came_up = status.state == ItemState::Running && item.expected_pods() > 0;
     let had_pods = came_up || status.pods != PodCounts::default() || !seen.pods.is_empty();
     note_pods(item, seen, status);
     if item.idle_timeout.is_some() {
-        status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !situation.has_awaited_pods(seen));
+        status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !input.has_awaited_pods(seen));
     }
     if status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate {
         // Only once the old object is gone can what has its name be taken for the new one.
-        if matches!(seen.sighting, Sighting::Absent) {
+        if matches!(seen.object_state, ObjectState::Absent) {
             (status.uid, status.due_at) = (String::new(), Some(now));
             set(status, ItemState::Pending, Why::new(Reason::Creating, ""), now);
         }
@@ -43,22 +43,20 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
     if status.state.is_over() {
         return;
     }
-    let (state, why) = match (&seen.sighting, seen.object()) {
-        (Sighting::Refused(why), _) if item.optional => (ItemState::Pending, why.clone()),
-        (Sighting::Refused(why), _) => (ItemState::Failed, why.clone()),
+    let (state, why) = match (&seen.object_state, seen.object()) {
+        (ObjectState::Refused(why), _) if item.optional => (ItemState::Pending, why.clone()),
+        (ObjectState::Refused(why), _) => (ItemState::Failed, why.clone()),
         _ if status.due_at.is_none() => return,
         (_, Some(object)) => {
             status.uid = object.uid.to_string();
-            result(situation, item, seen, object, status)
-                .filter(|(state, _)| {
-                    *state != ItemState::Failed || !failing::awaits_pods(situation, item, seen, status)
-                })
-                .or_else(|| Some((ItemState::Failed, failing::overdue(situation, item, seen, status)?)))
-                .unwrap_or_else(|| pods_state(situation, item, seen, status))
+            result(input, item, seen, object, status)
+                .filter(|(state, _)| *state != ItemState::Failed || !failing::awaits_pods(input, item, seen, status))
+                .or_else(|| Some((ItemState::Failed, failing::overdue(input, item, seen, status)?)))
+                .unwrap_or_else(|| pods_state(input, item, seen, status))
         }
-        _ if item.target.is_none() => pods_state(situation, item, seen, status),
-        (Sighting::Absent, _) if !status.uid.is_empty() => missing(item, status),
-        (Sighting::Delayed(message), _) => (ItemState::Pending, Why::new(Reason::Creating, message)),
+        _ if item.target.is_none() => pods_state(input, item, seen, status),
+        (ObjectState::Absent, _) if !status.uid.is_empty() => missing(item, status),
+        (ObjectState::Delayed(message), _) => (ItemState::Pending, Why::new(Reason::Creating, message)),
         _ => return,
     };
     set(status, state, why, now);
@@ -75,7 +73,7 @@ pub fn advance(situation: &Situation, item: &Item, seen: &Seen, status: &mut Ite
 }
 
 /// Keeps what must outlive the pods: their counts, their real size, and a loss that has not been made good.
-fn note_pods(item: &Item, seen: &Seen, status: &mut ItemStatus) {
+fn note_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
     let before = status.pods;
     status.pods = seen.pod_counts();
     status.pods.succeeded = status.pods.succeeded.max(before.succeeded);
@@ -98,10 +96,7 @@ fn note_pods(item: &Item, seen: &Seen, status: &mut ItemStatus) {
     }
     for group in &mut status.task_groups {
         let mut largest = Resources::from(&group.observed_request);
-        seen.pods
-            .iter()
-            .filter(|pod| pod.is_in(&group.name))
-            .for_each(|pod| largest.raise_to(pod.footprint.requests()));
+        seen.pods.iter().filter(|pod| pod.is_in(&group.name)).for_each(|pod| largest.raise_to(pod.info.requests()));
         let largest = largest.without(PODS);
         if !Resources::from(&group.request).covers(&largest) {
             group.observed_request = largest.to_list();
@@ -116,15 +111,15 @@ fn note_pods(item: &Item, seen: &Seen, status: &mut ItemStatus) {
 
 /// How the object has ended, if it has.
 fn result(
-    situation: &Situation,
+    input: &StepInput,
     item: &Item,
-    seen: &Seen,
+    seen: &ObservedItem,
     object: &Object,
     status: &ItemStatus,
 ) -> Option<(ItemState, Why)> {
     let (failure, completion) =
         if item.has_rules() { (item.failure(seen.tree()), item.completion(seen.tree())) } else { (None, None) };
-    let failure = failure.or_else(|| failing::doom(situation, item, seen));
+    let failure = failure.or_else(|| failing::doom(input, item, seen));
     let pod = seen.pods.iter().find(|pod| pod.uid == object.uid);
     if let Some(pod) = pod.filter(|_| object.deleting) {
         // The exit code of a pod that was told to stop says nothing about its work.
@@ -137,7 +132,7 @@ fn result(
             return Some(missing(item, status));
         }
         // It may have ended by itself a moment ago, and its node has yet to say so.
-        let may_tell = pod.is_live() && pod.deleted.is_some_and(|deadline| !situation.clock.passed(deadline));
+        let may_tell = pod.is_live() && pod.deleted.is_some_and(|deadline| !input.clock.passed(deadline));
         if may_tell && failure.is_none() && completion.is_none() {
             return None;
         }

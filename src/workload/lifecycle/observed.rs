@@ -7,12 +7,12 @@ use std::sync::Arc;
 use muster_api::{ItemStatus, PODS, PodCounts, PodFailure, Resources, Time, Why, WrapperStatus};
 use serde_json::Value;
 
-use crate::item::{Blueprint, Group, Item, Progress, capacity, job_progress, known_ends};
+use crate::item::{Group, Item, JobProgress, ValidatedItems, capacity, default_end_rules, job_progress};
 use crate::view::{Object, Phase, Pod};
 
 /// What is known of an item's object.
 #[derive(Clone, Debug, Default)]
-pub enum Sighting {
+pub enum ObjectState {
     /// The cache does not have it, which proves nothing.
     #[default]
     Unknown,
@@ -31,8 +31,8 @@ pub enum Sighting {
 
 /// What the API server's replies have shown of an item. It is lost on a restart, and then found out again.
 #[derive(Clone, Debug, Default)]
-pub struct Finding {
-    pub sighting: Sighting,
+pub struct ApiFeedback {
+    pub object_state: ObjectState,
     pub warnings: Vec<String>,
     /// Pods that have failed since the last step. They may be gone already.
     pub failures: Vec<PodFailure>,
@@ -43,8 +43,8 @@ pub struct Finding {
 
 /// One item in the latest attempt.
 #[derive(Debug, Default)]
-pub struct Seen {
-    pub sighting: Sighting,
+pub struct ObservedItem {
+    pub object_state: ObjectState,
     pub warnings: Vec<String>,
     pub failures: Vec<PodFailure>,
     pub cause: Option<String>,
@@ -60,16 +60,16 @@ pub struct Seen {
 #[derive(Debug, Default)]
 pub struct Observed {
     /// In the order of the record's items.
-    pub items: Vec<Seen>,
+    pub items: Vec<ObservedItem>,
     /// Everything that the wrapper has made, in any attempt.
     pub objects: Vec<Arc<Object>>,
     pub pods: Vec<Arc<Pod>>,
     /// Pods that it is charged for and does not delete: those of its items that are wrappers, and any that may exist.
-    pub guests: Vec<Arc<Pod>>,
+    pub charged_only_pods: Vec<Arc<Pod>>,
     /// A create has been sent and not answered.
     pub creating: bool,
     /// A back end's object that must be settled before the next attempt.
-    pub unsettled: Option<String>,
+    pub pending_backend_object: Option<String>,
     /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
     pub refusal: Option<String>,
 }
@@ -86,19 +86,19 @@ impl Observed {
         record: &WrapperStatus,
         mut objects: Vec<Arc<Object>>,
         pods: Vec<Arc<Pod>>,
-        findings: &BTreeMap<String, Finding>,
+        feedback: &BTreeMap<String, ApiFeedback>,
     ) -> Self {
         let see = |status: &ItemStatus| {
-            let Finding { sighting, warnings, failures, cause, .. } =
-                findings.get(&status.name).cloned().unwrap_or_default();
+            let ApiFeedback { object_state, warnings, failures, cause, .. } =
+                feedback.get(&status.name).cloned().unwrap_or_default();
             let cached = objects.iter().find(|object| is_object_of(object, record.attempt, status));
-            let sighting = cached.cloned().map_or(sighting, Sighting::Present);
+            let object_state = cached.cloned().map_or(object_state, ObjectState::Present);
             let pods = pods.iter().filter(|pod| pod.is_of(record.attempt, &status.name)).cloned().collect();
-            Seen { sighting, warnings, failures, cause, pods, ..Seen::default() }
+            ObservedItem { object_state, warnings, failures, cause, pods, ..ObservedItem::default() }
         };
         let items: Vec<_> = record.items.iter().map(see).collect();
         for seen in &items {
-            if let Sighting::LastSeen(object, _) = &seen.sighting {
+            if let ObjectState::LastSeen(object, _) = &seen.object_state {
                 objects.push(object.clone());
             }
         }
@@ -108,7 +108,7 @@ impl Observed {
     /// Finds the pods among `loose`, which belong to no wrapper, that the attempt's selectors take.
     pub fn select<'a>(
         &mut self,
-        blueprint: &Blueprint,
+        validated: &ValidatedItems,
         record: &WrapperStatus,
         loose: impl Iterator<Item = &'a Arc<Pod>>,
     ) {
@@ -116,14 +116,13 @@ impl Observed {
         for pod in loose.filter(|pod| if pod.is_live() { pod.deleted.is_none() } else { pod.created >= began }) {
             let mut choices = Vec::new();
             for (index, ((item, status), seen)) in
-                blueprint.items.iter().zip(&record.items).zip(&self.items).enumerate()
+                validated.items.iter().zip(&record.items).zip(&self.items).enumerate()
             {
                 for (position, (group, booked)) in item.groups.iter().zip(&status.task_groups).enumerate() {
                     if status.due_at.is_some() && group.takes(pod) {
                         let members = seen.pods.iter().filter(|pod| pod.is_live() && pod.is_in(&group.name)).count();
                         let joining = seen.joining.iter().filter(|(_, group)| *group == position).count();
-                        let too_large =
-                            !Resources::from(&booked.request).covers(&pod.footprint.requests().without(PODS));
+                        let too_large = !Resources::from(&booked.request).covers(&pod.info.requests().without(PODS));
                         choices.push((members + joining >= group.min_member as usize, too_large, index, position));
                     }
                 }
@@ -141,7 +140,9 @@ impl Observed {
         match (live.clone().next(), self.objects.first()) {
             (Some(pod), _) => Some(format!("{} pods, such as {}", live.count(), pod.name)),
             (None, Some(object)) => Some(object.to_string()),
-            (None, None) => self.creating.then(|| "an object that is being created".into()).or(self.unsettled.clone()),
+            (None, None) => {
+                self.creating.then(|| "an object that is being created".into()).or(self.pending_backend_object.clone())
+            }
         }
     }
 }
@@ -152,10 +153,10 @@ fn is_object_of(object: &Object, attempt: u32, status: &ItemStatus) -> bool {
         && object.as_item().is_some_and(|member| member.attempt == attempt)
 }
 
-impl Seen {
+impl ObservedItem {
     pub fn object(&self) -> Option<&Arc<Object>> {
-        match &self.sighting {
-            Sighting::Present(object) | Sighting::LastSeen(object, _) => Some(object),
+        match &self.object_state {
+            ObjectState::Present(object) | ObjectState::LastSeen(object, _) => Some(object),
             _ => None,
         }
     }
@@ -165,23 +166,23 @@ impl Seen {
         self.tree.get_or_init(|| self.object().map(|object| object.tree()).unwrap_or_default())
     }
 
-    pub fn progress(&self) -> Option<Progress> {
+    pub fn progress(&self) -> Option<JobProgress> {
         (self.object()?.kind.names() == ("batch", "Job")).then(|| job_progress(self.tree()))
     }
 
     /// Whether its object has reached its kind's own end. `None` if there is no object, or the kind has no end.
-    pub fn is_at_rest(&self) -> Option<bool> {
-        Some(known_ends(&self.object()?.kind)?.is_at_rest(self.tree()))
+    pub fn is_finished(&self) -> Option<bool> {
+        Some(default_end_rules(&self.object()?.kind)?.is_finished(self.tree()))
     }
 
     /// The most pods of one of its groups that its object can still run at once, if the object says so.
     pub fn can_run(&self, item: &Item, group: &Group) -> Option<u32> {
         let kind = &self.object()?.kind;
         let capacities = self.capacities.get_or_init(|| {
-            let is_at_rest = self.is_at_rest() == Some(true);
+            let is_finished = self.is_finished() == Some(true);
             item.groups
                 .iter()
-                .map(|group| if is_at_rest { Some(0) } else { capacity(kind, self.tree(), group) })
+                .map(|group| if is_finished { Some(0) } else { capacity(kind, self.tree(), group) })
                 .collect()
         });
         *capacities.get(item.groups.iter().position(|known| known.name == group.name)?)?

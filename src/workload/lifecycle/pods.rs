@@ -2,7 +2,7 @@
 
 use muster_api::{ItemState, ItemStatus, Reason, Why};
 
-use super::{Seen, Situation, Verdict, size};
+use super::{ObservedItem, StepInput, Verdict, size};
 use crate::item::Item;
 use crate::view::{Phase, Pod};
 
@@ -14,7 +14,7 @@ pub fn trouble<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
 }
 
 /// How many pods it is short of. An item that is a wrapper replaces its own, but must not be said to have them meanwhile.
-fn missing(item: &Item, seen: &Seen, status: &ItemStatus) -> u32 {
+fn missing(item: &Item, seen: &ObservedItem, status: &ItemStatus) -> u32 {
     if item.is_wrapper {
         let running = seen.pods.iter().filter(|pod| pod.phase == Phase::Running && pod.deleted.is_none()).count();
         let needed: u32 = item.groups.iter().map(|group| size::needed(item, group, seen)).sum();
@@ -24,7 +24,7 @@ fn missing(item: &Item, seen: &Seen, status: &ItemStatus) -> u32 {
 }
 
 /// An item stays Running once its pods have come up. If it then has too few, its reason and message say so.
-pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &ItemStatus) -> (ItemState, Why) {
+pub fn pods_state(input: &StepInput, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> (ItemState, Why) {
     let came_up = |group: &str| {
         let started =
             seen.pods.iter().filter(|pod| pod.is_in(group) && pod.phase != Phase::Pending && pod.loss.is_none());
@@ -45,7 +45,7 @@ pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &Item
     };
     let gated = seen.pods.iter().any(|pod| pod.is_gated());
     let (reason, detail) =
-        match (trouble(seen.pods.iter().map(|pod| &**pod).filter(|pod| pod.is_live())), &situation.verdict) {
+        match (trouble(seen.pods.iter().map(|pod| &**pod).filter(|pod| pod.is_live())), &input.verdict) {
             (Some(trouble), _) => (Reason::PodsPending, trouble),
             (None, Verdict::Wait(why)) if gated => (Reason::PodsGated, why.message.clone()),
             _ if counted.is_empty() => {
@@ -59,6 +59,6 @@ pub fn pods_state(situation: &Situation, item: &Item, seen: &Seen, status: &Item
 }
 
 /// Whether a Running item says that it has too few pods.
-pub fn is_short(item: &Item, seen: &Seen, status: &ItemStatus) -> bool {
+pub fn is_short(item: &Item, seen: &ObservedItem, status: &ItemStatus) -> bool {
     status.state == ItemState::Running && missing(item, seen, status) > 0
 }

@@ -5,7 +5,7 @@ use muster_api::{
     WrapperStatus,
 };
 
-use crate::item::{Blueprint, Item};
+use crate::item::{Item, ValidatedItems};
 
 const MAX_MESSAGE: usize = 1024;
 const MAX_WARNINGS: usize = 32;
@@ -18,7 +18,11 @@ pub fn new_record(created: Time) -> WrapperStatus {
 }
 
 /// Lists the items that the next attempt will have. `request` gives what is booked for a pod, by item and group.
-pub fn describe(record: &mut WrapperStatus, blueprint: &Blueprint, request: impl Fn(usize, usize) -> ResourceList) {
+pub fn list_items(
+    record: &mut WrapperStatus,
+    validated: &ValidatedItems,
+    request: impl Fn(usize, usize) -> ResourceList,
+) {
     let status = |(index, item): (usize, &Item)| {
         let groups = item.groups.iter().enumerate().map(|(position, group)| GroupStatus {
             name: group.name.clone(),
@@ -43,11 +47,11 @@ pub fn describe(record: &mut WrapperStatus, blueprint: &Blueprint, request: impl
         }
         status
     };
-    record.items = blueprint.items.iter().enumerate().map(status).collect();
+    record.items = validated.items.iter().enumerate().map(status).collect();
 }
 
-/// Begins an attempt with the items that `describe` has listed.
-pub fn admit(record: &mut WrapperStatus, blueprint: &Blueprint, now: Time) {
+/// Begins an attempt with the items that `list_items` has listed.
+pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) {
     enter(record, State::Starting, Why::new(Reason::Admitted, ""), now);
     record.attempt = record.attempt.saturating_add(1);
     record.admitted_at = Some(now);
@@ -55,7 +59,7 @@ pub fn admit(record: &mut WrapperStatus, blueprint: &Blueprint, now: Time) {
     // The total timeout goes on, so what was excused in the last attempt moves its start.
     record.first_admitted_at = Some(record.first_admitted_at.map_or(now, |first| record.timed_from(first)));
     (record.excused, record.keeps_room) = (None, false);
-    for (status, item) in record.items.iter_mut().zip(&blueprint.items) {
+    for (status, item) in record.items.iter_mut().zip(&validated.items) {
         status.due_at = item.after.is_empty().then_some(now);
         status.reason = if item.after.is_empty() { Reason::Creating } else { Reason::WaitingForItems };
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_api::ItemStatus;
 
-use super::Seen;
+use super::ObservedItem;
 use crate::item::{Group, Item, Source};
 use crate::view::{Phase, Pod};
 
@@ -12,14 +12,14 @@ use crate::view::{Phase, Pod};
 /// the room may be another gang's by then.
 ///
 /// An item that others come after keeps the room of its finished pods, or its nodes would be taken before they are due.
-pub fn follow(item: &Item, seen: &Seen, status: &mut ItemStatus, has_successor: bool) {
+pub fn follow(item: &Item, seen: &ObservedItem, status: &mut ItemStatus, has_successor: bool) {
     for (group, recorded) in item.groups.iter().zip(&mut status.task_groups) {
         let (Some(size), held) = (seen.can_run(item, group), recorded.booked_pods()) else { continue };
-        let is_finishing = seen.is_at_rest() == Some(true)
+        let is_finishing = seen.is_finished() == Some(true)
             || seen.progress().is_some_and(|job| size.saturating_add(job.succeeded) >= held && size == job.remaining);
         if !(has_successor && is_finishing && size < held) {
             let members =
-                seen.pods.iter().filter(|pod| pod.is_in(&group.name) && pod.is_seated() && pod.deleted.is_none());
+                seen.pods.iter().filter(|pod| pod.is_in(&group.name) && pod.is_ungated() && pod.deleted.is_none());
             let booked = size.min(held.max(members.count() as u32));
             recorded.booked = (booked < recorded.min_member).then_some(booked);
         }
@@ -27,12 +27,12 @@ pub fn follow(item: &Item, seen: &Seen, status: &mut ItemStatus, has_successor: 
 }
 
 /// How many of a group's pods must be up.
-pub fn needed(item: &Item, group: &Group, seen: &Seen) -> u32 {
+pub fn needed(item: &Item, group: &Group, seen: &ObservedItem) -> u32 {
     seen.can_run(item, group).map_or(group.expected, |size| size.min(group.expected))
 }
 
 /// Whether pods that a group needs are at the gate, and not only pods beyond those.
-pub fn has_gated_members(item: &Item, seen: &Seen) -> bool {
+pub fn has_gated_members(item: &Item, seen: &ObservedItem) -> bool {
     item.groups.iter().any(|group| {
         let pods = seen.pods.iter().filter(|pod| pod.is_in(&group.name) && pod.deleted.is_none());
         let (gated, others): (Vec<_>, Vec<_>) = pods.filter(|pod| pod.is_live()).partition(|pod| pod.is_gated());
@@ -50,7 +50,7 @@ pub struct Short<'a> {
 
 pub fn short_groups<'a>(
     item: &'a Item,
-    seen: &'a Seen,
+    seen: &'a ObservedItem,
     status: &ItemStatus,
 ) -> impl Iterator<Item = Short<'a>> + use<'a> {
     // An item that is a wrapper sees to its own pods.

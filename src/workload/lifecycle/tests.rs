@@ -2,53 +2,53 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::testing::{seeded, yaml};
-use muster_api::{GroupKind, ItemState, PodLoss, Reason, marks};
+use muster_api::{GroupKind, ItemState, PodLoss, Reason, labels};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{job, pod_template, try_blueprint};
+use crate::testing::{job, pod_template, try_validate};
 use crate::view::{Gate, Membership, Object, Phase, Pod};
 
 /// A wrapper whose cluster is played by hand.
 struct Play {
     spec: WrapperSpec,
-    blueprint: Blueprint,
+    validated: ValidatedItems,
     record: WrapperStatus,
     objects: BTreeMap<usize, Arc<Object>>,
     pods: Vec<Arc<Pod>>,
     verdict: Verdict,
     now: Time,
-    present_since: Time,
+    active_since: Time,
 }
 
 impl Play {
     /// `JOB` in the items stands for a Job of one pod. The wrapper is admitted.
     fn new(spec: &str, items: &str) -> Self {
-        let blueprint = try_blueprint(&items.replace("JOB", &job(1, "cpu: 1"))).unwrap();
+        let validated = try_validate(&items.replace("JOB", &job(1, "cpu: 1"))).unwrap();
         let (spec, now) = (yaml(&format!("{{items: [], {spec}}}")), Time::default());
         let mut play = Self {
             spec,
-            blueprint,
+            validated,
             record: new_record(now),
             objects: BTreeMap::new(),
             pods: Vec::new(),
             verdict: Verdict::Nothing,
             now,
-            present_since: now,
+            active_since: now,
         };
         play.admit();
         play
     }
 
     fn admit(&mut self) {
-        describe(&mut self.record, &self.blueprint, |_, _| yaml("cpu: 1"));
-        admit(&mut self.record, &self.blueprint, self.now);
+        list_items(&mut self.record, &self.validated, |_, _| yaml("cpu: 1"));
+        admit(&mut self.record, &self.validated, self.now);
     }
 
     fn object(&mut self, item: usize, status: Value) {
         let recorded = &self.record.items[item];
-        let labels = json!({marks::WRAPPER_UID: "uid", marks::ATTEMPT: self.record.attempt.to_string(), marks::ITEM: recorded.name});
+        let labels = json!({labels::WRAPPER_UID: "uid", labels::ATTEMPT: self.record.attempt.to_string(), labels::ITEM: recorded.name});
         let owners = json!([{"uid": "uid", "controller": true}]);
         let metadata =
             json!({"name": recorded.object_name, "uid": recorded.name, "labels": labels, "ownerReferences": owners});
@@ -85,17 +85,17 @@ impl Play {
         let observed =
             Observed::new(&self.record, self.objects.values().cloned().collect(), self.pods.clone(), &BTreeMap::new());
         let (spec, clock, verdict) =
-            (&self.spec, &Clock::after_absence(self.present_since, self.now), self.verdict.clone());
-        let situation = Situation {
+            (&self.spec, &Clock::after_downtime(self.active_since, self.now), self.verdict.clone());
+        let input = StepInput {
             spec,
             timeouts: spec.timeouts,
-            blueprint: &self.blueprint,
+            validated: &self.validated,
             observed: &observed,
             verdict,
             clock,
         };
-        self.record = advance(&situation, &self.record);
-        effects(&situation, &self.record)
+        self.record = advance(&input, &self.record);
+        effects(&input, &self.record)
     }
 
     fn after(&mut self, seconds: i64) -> (State, Reason) {
@@ -104,8 +104,8 @@ impl Play {
     }
 
     /// Muster is away for so many seconds, and steps as it returns.
-    fn after_absence(&mut self, seconds: i64) -> (State, Reason) {
-        self.present_since = self.now + Span::seconds(seconds);
+    fn after_downtime(&mut self, seconds: i64) -> (State, Reason) {
+        self.active_since = self.now + Span::seconds(seconds);
         self.after(seconds)
     }
 
@@ -316,28 +316,28 @@ fn pod_counts_that_were_edited_to_their_most_do_not_wrap_round() {
 #[test]
 fn the_start_timeout_begins_anew_when_muster_returns() {
     let mut play = Play::new("restart: {policy: Never}", ONE_JOB);
-    assert_eq!((play.after_absence(7200).0, play.after(599).0), (State::Starting, State::Starting));
+    assert_eq!((play.after_downtime(7200).0, play.after(599).0), (State::Starting, State::Starting));
     assert_eq!(play.after(1), (State::Failed, Reason::StartTimeout));
 }
 
 #[test]
 fn the_run_timeout_counts_an_absence_only_if_the_work_ran_through_it() {
     let mut held = Play::new("timeouts: {run: 1m}", ONE_JOB);
-    assert_eq!((held.after_absence(3600).0, held.after_absence(3600).0), (State::Starting, State::Starting));
+    assert_eq!((held.after_downtime(3600).0, held.after_downtime(3600).0), (State::Starting, State::Starting));
     held.pod(0, Phase::Running, None);
     assert_eq!((held.after(59).0, held.after(1)), (State::Running, (State::Failed, Reason::RunTimeout)));
 
     let mut ran = Play::new("timeouts: {run: 1m}", ONE_JOB);
     ran.pod(0, Phase::Running, None);
     ran.after(1);
-    assert_eq!(ran.after_absence(3600), (State::Failed, Reason::RunTimeout));
+    assert_eq!(ran.after_downtime(3600), (State::Failed, Reason::RunTimeout));
 }
 
 #[test]
 fn a_waiting_wrapper_gets_its_chance_after_an_absence() {
     let mut play = Play::new("timeouts: {pending: 1m}", ONE_JOB);
     play.record = new_record(play.now);
-    assert_eq!((play.after_absence(3600).0, play.after(59).0), (State::Pending, State::Pending));
+    assert_eq!((play.after_downtime(3600).0, play.after(59).0), (State::Pending, State::Pending));
     assert_eq!(play.after(1), (State::Failed, Reason::PendingTimeout));
 }
 

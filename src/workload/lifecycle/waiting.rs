@@ -4,7 +4,7 @@ use muster_api::{Reason, Span, State, Why, WrapperStatus};
 
 use super::ending::{end_attempt, total_timeout};
 use super::record::enter;
-use super::{Clock, Situation, Verdict};
+use super::{Clock, StepInput, Verdict};
 
 /// How long a wrapper that has kept its booking goes first in line. It takes its room back at once, or has lost it.
 const RETURNING: Span = Span::seconds(30);
@@ -17,63 +17,63 @@ const SECOND_CHANCE: Span = Span::seconds(600);
 pub fn is_returning(record: &WrapperStatus, clock: &Clock) -> bool {
     record.keeps_room
         && record.state == State::Pending
-        && !clock.passed(clock.not_before_return(record.since) + RETURNING)
+        && !clock.passed(clock.excluding_downtime(record.since) + RETURNING)
 }
 
-fn pending_timeout(situation: &Situation, record: &WrapperStatus) -> Option<Span> {
-    let (clock, since) = (situation.clock, Some(record.since));
-    let limit = clock.expired(since, situation.timeouts.pending)?;
-    clock.expired_in_presence(since, Some(limit.min(SECOND_CHANCE))).map(|_| limit)
+fn pending_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Span> {
+    let (clock, since) = (input.clock, Some(record.since));
+    let limit = clock.expired(since, input.timeouts.pending)?;
+    clock.expired_excluding_downtime(since, Some(limit.min(SECOND_CHANCE))).map(|_| limit)
 }
 
 pub fn suspended() -> Why {
     Why::new(Reason::Suspended, "spec.suspend or the annotation muster.dev/suspend is true")
 }
 
-pub fn in_line(situation: &Situation, record: &mut WrapperStatus) {
-    let clock = situation.clock;
+pub fn in_line(input: &StepInput, record: &mut WrapperStatus) {
+    let clock = input.clock;
     record.keeps_room = is_returning(record, clock);
-    let waits = match (&situation.verdict, situation.observed.leftover()) {
+    let waits = match (&input.verdict, input.observed.leftover()) {
         (_, Some(leftover)) => Why::new(Reason::OldObjectsRemain, format!("the last attempt still has {leftover}")),
         (Verdict::Wait(why), None) => why.clone(),
         // After a restart, the line must learn from the record that room was being cleared.
         _ if record.reason == Reason::Preempting => Why::new(record.reason, &record.message),
         _ => Why::default(),
     };
-    let (state, why) = if let Verdict::Refuse(why) = &situation.verdict {
+    let (state, why) = if let Verdict::Refuse(why) = &input.verdict {
         (State::Failed, why.clone())
-    } else if situation.spec.suspend {
+    } else if input.spec.suspend {
         (State::Suspended, suspended())
-    } else if let Some(why) = total_timeout(situation, record) {
+    } else if let Some(why) = total_timeout(input, record) {
         (State::Failed, why)
-    } else if let Some(limit) = pending_timeout(situation, record) {
+    } else if let Some(limit) = pending_timeout(input, record) {
         // After a restart the line has not been tried yet, and only the record knows what it waited for.
         let last = if waits.message.is_empty() { &record.message } else { &waits.message };
         let message = format!("it was not admitted within {limit}: {last}");
-        return end_attempt(situation, record, Why::new(Reason::PendingTimeout, message.trim_end_matches([':', ' '])));
+        return end_attempt(input, record, Why::new(Reason::PendingTimeout, message.trim_end_matches([':', ' '])));
     } else {
         (State::Pending, waits)
     };
     enter(record, state, why, clock.now);
 }
 
-pub fn between_attempts(situation: &Situation, record: &mut WrapperStatus) {
-    let now = situation.clock.now;
-    if situation.spec.suspend {
+pub fn between_attempts(input: &StepInput, record: &mut WrapperStatus) {
+    let now = input.clock.now;
+    if input.spec.suspend {
         record.retry_at = None;
         return enter(record, State::Suspended, suspended(), now);
     }
-    if let Some(why) = total_timeout(situation, record) {
+    if let Some(why) = total_timeout(input, record) {
         return enter(record, State::Failed, why, now);
     }
     record.keeps_room = record.keeps_room
-        && !matches!(situation.verdict, Verdict::Evict(_))
-        && !situation.clock.passed(situation.clock.not_before_return(record.since) + LONGEST_RESTART);
+        && !matches!(input.verdict, Verdict::Evict(_))
+        && !input.clock.passed(input.clock.excluding_downtime(record.since) + LONGEST_RESTART);
     if record.state == State::Suspended {
         record.queued_at = Some(now);
     }
-    let rested = record.retry_at.is_none_or(|at| situation.clock.passed(at));
-    if rested && situation.observed.leftover().is_none() {
+    let rested = record.retry_at.is_none_or(|at| input.clock.passed(at));
+    if rested && input.observed.leftover().is_none() {
         record.retry_at = None;
         enter(record, State::Pending, Why::default(), now);
     } else if record.state == State::Suspended {

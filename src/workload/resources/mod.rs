@@ -4,4 +4,4 @@ mod pod_spec;
 mod request;
 
 pub use pod_spec::{HostPort, NodeTerm, PodAffinityTerm, PodSpec, Requirements, WeightedNodeTerm};
-pub use request::{ContainerDefaults, Effective};
+pub use request::{ContainerDefaults, EffectiveResources};

@@ -14,7 +14,7 @@ pub type ContainerDefaults = Requirements;
 
 /// What one pod counts for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Effective {
+pub struct EffectiveResources {
     pub requests: Resources,
     pub limits: Resources,
     /// The QoS class is BestEffort.
@@ -92,7 +92,7 @@ fn unset(spec: &PodSpec) -> Vec<(&'static str, String)> {
     keys.into_iter().filter_map(|key| Some((key, containers(spec).find(|c| lacks(c, key))?.name.clone()))).collect()
 }
 
-impl Effective {
+impl EffectiveResources {
     /// For a template: what a pod made from it will count for. `overhead` is its RuntimeClass's.
     pub fn of_template(template: &PodSpec, defaults: &ContainerDefaults, overhead: Option<&ResourceList>) -> Self {
         let mut spec = template.clone();
@@ -148,8 +148,8 @@ mod tests {
 
     use super::*;
 
-    fn effective(spec: &str, defaults: &str) -> Effective {
-        Effective::of_template(&yaml(spec), &yaml(defaults), None)
+    fn effective(spec: &str, defaults: &str) -> EffectiveResources {
+        EffectiveResources::of_template(&yaml(spec), &yaml(defaults), None)
     }
 
     #[test]

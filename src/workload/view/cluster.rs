@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Expression, LabelSelector, Labels, Operator, ResourceList, Resources, Taint, Toleration, marks};
+use muster_api::{Expression, LabelSelector, Labels, Operator, ResourceList, Resources, Taint, Toleration, labels};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::{Footprint, Pod, Raw};
+use super::{Pod, PodInfo, Raw};
 use crate::resources::ContainerDefaults;
 
 #[derive(Default, Deserialize)]
@@ -64,7 +64,7 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn read(raw: &Raw) -> Result<Self, String> {
-        Ok(Self { labels: raw.meta.labels.clone(), default_queue: raw.meta.annotations.get(marks::QUEUE).cloned() })
+        Ok(Self { labels: raw.meta.labels.clone(), default_queue: raw.meta.annotations.get(labels::QUEUE).cloned() })
     }
 }
 
@@ -87,7 +87,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn matches(&self, pod: &Footprint) -> bool {
+    pub fn matches(&self, pod: &PodInfo) -> bool {
         match self.name.as_str() {
             "Terminating" => pod.has_deadline,
             "NotTerminating" => !pod.has_deadline,
@@ -173,7 +173,7 @@ impl DisruptionBudget {
 
     /// Whether evicting a pod of its namespace would count against it.
     pub fn covers(&self, pod: &Pod) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.footprint.labels))
+        self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.info.labels))
             && !self.disrupted.iter().any(|name| *name == pod.name)
     }
 }

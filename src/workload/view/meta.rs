@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{Labels, Time, json, marks};
+use muster_api::{Labels, Time, json, labels};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
@@ -65,20 +65,20 @@ impl Meta {
     }
 
     /// The value of a label, or else of an annotation with that name.
-    pub fn mark(&self, key: &str) -> Option<&str> {
+    pub fn label_or_annotation(&self, key: &str) -> Option<&str> {
         self.labels.get(key).or_else(|| self.annotations.get(key)).map(String::as_str)
     }
 
     pub fn membership(&self) -> Option<Membership> {
         let label = |key| self.labels.get(key).map(SmolStr::from);
         Some(Membership {
-            wrapper: label(marks::WRAPPER_UID)?,
-            wrapper_name: label(marks::WRAPPER).unwrap_or_default(),
-            attempt: label(marks::ATTEMPT).and_then(|attempt| attempt.parse().ok()).unwrap_or_default(),
-            item: label(marks::ITEM).unwrap_or_default(),
-            group: label(marks::TASK_GROUP).unwrap_or_default(),
-            queue: self.annotations.get(marks::QUEUE).map(SmolStr::from).unwrap_or_default(),
-            additional_queues: self.annotations.get(marks::ADDITIONAL_QUEUES).map(SmolStr::from).unwrap_or_default(),
+            wrapper: label(labels::WRAPPER_UID)?,
+            wrapper_name: label(labels::WRAPPER).unwrap_or_default(),
+            attempt: label(labels::ATTEMPT).and_then(|attempt| attempt.parse().ok()).unwrap_or_default(),
+            item: label(labels::ITEM).unwrap_or_default(),
+            group: label(labels::TASK_GROUP).unwrap_or_default(),
+            queue: self.annotations.get(labels::QUEUE).map(SmolStr::from).unwrap_or_default(),
+            additional_queues: self.annotations.get(labels::ADDITIONAL_QUEUES).map(SmolStr::from).unwrap_or_default(),
         })
     }
 }

@@ -1,15 +1,15 @@
 //! What Muster keeps of the cluster's objects: only the fields that decisions use.
 
 mod cluster;
-mod footprint;
 mod meta;
 mod object;
 mod pod;
+mod pod_info;
 mod pod_status;
 
 pub use cluster::{DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass};
-pub use footprint::Footprint;
 pub use meta::{Key, Membership, Meta, Raw, Uid};
 pub use object::Object;
 pub use pod::{Gate, JOB_TRACKING, Pod};
+pub use pod_info::PodInfo;
 pub use pod_status::Phase;

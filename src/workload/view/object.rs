@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{GroupKind, marks};
+use muster_api::{GroupKind, labels};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -34,7 +34,7 @@ impl Object {
             controller: meta.controller().cloned(),
             member: meta.membership(),
             deleting: meta.deleted.is_some(),
-            finalizer: meta.finalizers.iter().position(|name| name == marks::FINALIZER),
+            finalizer: meta.finalizers.iter().position(|name| name == labels::FINALIZER),
             json: raw.json.clone(),
         }
     }

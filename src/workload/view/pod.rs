@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use muster_api::{Labels, PodFailure, PodLoss, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, marks};
+use muster_api::{Labels, PodFailure, PodLoss, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::pod_status::Status;
-use super::{Footprint, Membership, Phase, Raw, Uid};
+use super::{Membership, Phase, PodInfo, Raw, Uid};
 use crate::resources::PodSpec;
 
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
@@ -47,10 +47,10 @@ pub struct Pod {
     pub end_to_deletion: Option<Ordering>,
     pub member: Option<Membership>,
     /// The pod that owns it, as a Spark driver does its executors.
-    pub maker: Option<Uid>,
+    pub owner_pod: Option<Uid>,
     /// Those by which it can join a task group, until it has and is past the gate.
     pub annotations: Labels,
-    pub footprint: Arc<Footprint>,
+    pub info: Arc<PodInfo>,
     pub phase: Phase,
     /// Its Ready condition.
     pub ready: bool,
@@ -60,7 +60,7 @@ pub struct Pod {
     /// It has the condition DisruptionTarget.
     pub is_disruption_target: bool,
     /// It is nominated for a node, and its scheduler has found that it fits none.
-    pub is_nominated_in_vain: bool,
+    pub is_nomination_unschedulable: bool,
     pub gate: Gate,
     /// The node that it is bound to, nominated for, or planned for.
     pub node: Option<SmolStr>,
@@ -69,7 +69,7 @@ pub struct Pod {
     /// It has the finalizer by which its Job counts it as failed if it is deleted.
     pub tracked: bool,
     /// Whether its scheduler honours a nominated node.
-    pub nominable: bool,
+    pub honours_nomination: bool,
     /// Kept only while it is gated, which is when a queue's tolerations can still be added.
     pub tolerations: Vec<Toleration>,
     /// Why it is not running, in its own words: a reason and a message.
@@ -90,7 +90,7 @@ impl Pod {
     pub fn read(raw: &Raw, earlier: Option<&Self>) -> Result<Self, String> {
         let (meta, Wire { spec, status }) = (&raw.meta, raw.read()?);
         let (member, created) = (meta.membership(), meta.created.unwrap_or_default());
-        let gated = spec.scheduling_gates.iter().any(|gate| gate.name == marks::GATE);
+        let gated = spec.scheduling_gates.iter().any(|gate| gate.name == labels::GATE);
         let node = [&spec.node_name, &status.nominated_node_name].into_iter().find(|name| !name.is_empty());
         let asked = meta.deleted.map(|deadline| deadline.before(Span::seconds(meta.grace_seconds)));
         let seen_stopping = earlier.and_then(|earlier| earlier.stop_asked);
@@ -106,7 +106,7 @@ impl Pod {
                 at.cmp(&asked)
             }
         });
-        let may_be_lost = member.is_some() && status.disruption() != Some(marks::PREEMPTION);
+        let may_be_lost = member.is_some() && status.disruption() != Some(labels::PREEMPTION);
         let loss = may_be_lost.then(|| status.loss(&meta.name, created, meta.deleted.is_some())).flatten();
         let told_to_stop = meta.deleted.is_some() && end_to_deletion != Some(Ordering::Less);
         let selectable = SELECTABLE_ANNOTATIONS.iter().filter_map(|key| meta.annotations.get_key_value(*key));
@@ -119,7 +119,7 @@ impl Pod {
             failure: member
                 .as_ref()
                 .and_then(|_| status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)),
-            maker: meta.owners("Pod").next().cloned(),
+            owner_pod: meta.owners("Pod").next().cloned(),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
             version: meta.version(),
@@ -130,16 +130,16 @@ impl Pod {
             ended: end.map(|(at, _)| at),
             failed_container: member.as_ref().and(status.failed_container()).map(SmolStr::from),
             is_disruption_target: status.disruption().is_some(),
-            is_nominated_in_vain: spec.node_name.is_empty() && node.is_some() && status.is_unschedulable(),
+            is_nomination_unschedulable: spec.node_name.is_empty() && node.is_some() && status.is_unschedulable(),
             stop_asked,
             end_to_deletion,
-            footprint: Arc::new(Footprint::new(&meta.namespace, meta.labels.clone(), &spec, status.size(&spec))),
+            info: Arc::new(PodInfo::new(&meta.namespace, meta.labels.clone(), &spec, status.size(&spec))),
             phase: status.phase,
             gate: if gated { Gate::Closed } else { Gate::Open },
             node: node.filter(|_| !gated).map(SmolStr::from),
             pin: None,
             tracked: meta.finalizers.iter().any(|name| name == JOB_TRACKING),
-            nominable: spec.uses_default_scheduler(),
+            honours_nomination: spec.uses_default_scheduler(),
             trouble: member.as_ref().and_then(|_| status.trouble()),
             loss,
             tolerations: if gated { spec.tolerations } else { Vec::new() },
@@ -153,7 +153,7 @@ impl Pod {
     }
 
     /// Live and past the gate, so that it is charged.
-    pub fn is_seated(&self) -> bool {
+    pub fn is_ungated(&self) -> bool {
         self.is_live() && self.gate != Gate::Closed && !self.abandoned
     }
 
@@ -176,7 +176,7 @@ impl Pod {
     }
 
     pub fn namespace(&self) -> &SmolStr {
-        &self.footprint.namespace
+        &self.info.namespace
     }
 }
 
@@ -198,7 +198,7 @@ mod tests {
     fn a_pod_being_resized_counts_for_its_largest_size_unless_the_resize_cannot_happen() {
         let has = |cpu| format!("containerStatuses: [{{name: a, resources: {{requests: {{cpu: {cpu}}}}}}}]");
         let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
-        let cpu = |status: String| pod("null", &format!("{{{status}}}")).footprint.requests().without(PODS);
+        let cpu = |status: String| pod("null", &format!("{{{status}}}")).info.requests().without(PODS);
         assert_eq!(cpu(has(3)), amounts("cpu: 3"));
         assert_eq!(cpu(has(1)), amounts("cpu: 2"));
         assert_eq!(cpu(format!("{}, {infeasible}", has(1))), amounts("cpu: 1"));

@@ -6,7 +6,7 @@ use muster_api::{PodFailure, PodLoss, Reason, ResourceList, Resources, Time};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::resources::{Effective, PodSpec, Requirements};
+use crate::resources::{EffectiveResources, PodSpec, Requirements};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Phase {
@@ -97,14 +97,14 @@ impl Status {
     }
 
     /// While a pod is resized it counts for the largest of what it asks for, was given, and really has.
-    pub fn size(&self, spec: &PodSpec) -> Effective {
+    pub fn size(&self, spec: &PodSpec) -> EffectiveResources {
         let total = |size: fn(&ContainerStatus) -> Option<Requirements>| {
             let sizes: BTreeMap<_, _> = self.containers().filter_map(|c| Some((c.name.as_str(), size(c)?))).collect();
-            (!sizes.is_empty()).then(|| Effective::of_pod(&spec.resized(&sizes)))
+            (!sizes.is_empty()).then(|| EffectiveResources::of_pod(&spec.resized(&sizes)))
         };
         let given = total(|c| Some(Requirements { requests: c.allocated_resources.clone()?, ..Default::default() }));
         let actual = total(|c| c.resources.clone());
-        let mut size = Effective::of_pod(spec);
+        let mut size = EffectiveResources::of_pod(spec);
         let is_infeasible = self.condition("PodResizePending", "True").is_some_and(|c| c.reason == "Infeasible");
         if actual.is_some() && is_infeasible {
             (size.requests, size.limits) = Default::default();

@@ -36,7 +36,7 @@ impl World {
             }
             _ if other.owner == after.uid && *is_removal => true,
             _ if other.uid == after.owner => has_stopped,
-            PODS if other.node.is_empty() => has_freed && other.is_seated(),
+            PODS if other.node.is_empty() => has_freed && other.is_ungated(),
             PODS => other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live),
             JOBS | REPLICA_SETS => after.id.collection == QUOTAS,
             QUOTAS => was_live != is_live && other.id.namespace == after.id.namespace,

@@ -1,7 +1,7 @@
 //! What users submit, in every dialect. All pods of one work are of one size, so that the checks can tell exactly what fits.
 
 use muster_api::crd::Names;
-use muster_api::marks;
+use muster_api::labels;
 use serde_json::{Value, json};
 
 use super::object::Id;
@@ -232,9 +232,9 @@ impl Work {
     }
 
     pub fn manifest(&self) -> Value {
-        let mut labels = json!({marks::QUEUE: self.queue});
+        let mut labels = json!({labels::QUEUE: self.queue});
         if !self.traits.never_preempts {
-            labels[marks::PRIORITY] = self.priority.to_string().into();
+            labels[labels::PRIORITY] = self.priority.to_string().into();
         }
         let metadata = json!({"name": self.id.name, "namespace": self.id.namespace, "labels": labels});
         // A merge drops the nulls.
@@ -251,7 +251,7 @@ impl Work {
             "labels": {"yunikorn.apache.org/app-id": id},
             "annotations": {"yunikorn.apache.org/task-group-name": "workers"},
         });
-        job["spec"]["template"]["spec"]["schedulingGates"] = json!([{"name": marks::GATE}]);
+        job["spec"]["template"]["spec"]["schedulingGates"] = json!([{"name": labels::GATE}]);
         job
     }
 }

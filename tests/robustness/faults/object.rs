@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 
-use muster_api::{Quantity, Time, marks};
+use muster_api::{Quantity, Time, labels};
 use muster_workload::view::{Raw, Uid};
 use serde::Deserialize;
 use serde_json::Value;
@@ -93,8 +93,8 @@ impl Object {
         Self {
             uid: text(&meta["uid"]).into(),
             owner: text(&meta["ownerReferences"][0]["uid"]).into(),
-            wrapper: text(&meta["labels"][marks::WRAPPER_UID]).into(),
-            attempt: text(&meta["labels"][marks::ATTEMPT]).parse().unwrap_or_default(),
+            wrapper: text(&meta["labels"][labels::WRAPPER_UID]).into(),
+            attempt: text(&meta["labels"][labels::ATTEMPT]).parse().unwrap_or_default(),
             node: text(&spec["nodeName"]).into(),
             size: match id.collection.as_str() {
                 NODES => Size::of(&tree["status"]["allocatable"]),
@@ -131,13 +131,13 @@ impl Object {
     }
 
     /// A live pod that is past the gate.
-    pub fn is_seated(&self) -> bool {
+    pub fn is_ungated(&self) -> bool {
         self.is_live && !self.is_gated
     }
 
     /// A pod past the gate counts until it has ended, or has been deleted with no grace period left.
     pub fn is_charged(&self) -> bool {
-        self.is_seated() && !self.is_forced()
+        self.is_ungated() && !self.is_forced()
     }
 
     pub fn is_forced(&self) -> bool {

@@ -42,7 +42,7 @@ impl World {
 
     /// A nominated or preferred node if it has room, and else the emptiest.
     fn schedule(&mut self, pod: &Object) {
-        if !pod.is_seated() || pod.is_deleting {
+        if !pod.is_ungated() || pod.is_deleting {
             return;
         }
         let preferred = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/preference/matchFields/0/values/0";

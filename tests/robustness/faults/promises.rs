@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use muster_api::{ItemState, Reason, State, Time, WrapperStatus, marks};
+use muster_api::{ItemState, Reason, State, Time, WrapperStatus, labels};
 use muster_dialects::Dialect;
 use muster_workload::view::Uid;
 
@@ -93,7 +93,7 @@ impl Default for Audit {
 }
 
 pub fn slot(object: &Object) -> (Uid, u32, String) {
-    (object.wrapper.clone(), object.attempt, object.label(marks::ITEM).to_owned())
+    (object.wrapper.clone(), object.attempt, object.label(labels::ITEM).to_owned())
 }
 
 impl World {
@@ -126,7 +126,7 @@ impl World {
             let is_fleeting = !after.phase().is_empty() || after.tree["spec"]["ttlSecondsAfterFinished"] == 0;
             made.must_count |= made.result == Some(true) && made.deleted_by_muster.is_none() && is_fleeting;
         }
-        if after.is_seated() && !after.wrapper.is_empty() && before.as_ref().is_none_or(|old| !old.is_seated()) {
+        if after.is_ungated() && !after.wrapper.is_empty() && before.as_ref().is_none_or(|old| !old.is_ungated()) {
             self.check_one_attempt(&after.wrapper, after.attempt);
             self.check_one_attempt(&self.payer(&after.wrapper).clone(), self.paid_attempt(after));
             self.check_seating(after);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use muster_api::{QueueSpec, marks, queue_definition};
+use muster_api::{QueueSpec, labels, queue_definition};
 use muster_engine::{Collection, Event, Reply, Request};
 use muster_workload::view::Meta;
 use serde_json::{Value, json};
@@ -61,7 +61,7 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
     fn unguard(&mut self, what: &str, path: &str, uid: &str) {
         let operations = json!([
             {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "test", "path": "/metadata/finalizers/0", "value": marks::FINALIZER},
+            {"op": "test", "path": "/metadata/finalizers/0", "value": labels::FINALIZER},
             {"op": "remove", "path": "/metadata/finalizers/0"},
         ]);
         self.call(what, Request::json_patch(path, &operations));
@@ -99,7 +99,7 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
     }
 
     fn create_pod(&mut self, name: &str, finalizers: &[&str], more: Value) -> (String, String) {
-        let metadata = json!({"name": name, "finalizers": finalizers, "labels": {marks::WRAPPER_UID: "w"}});
+        let metadata = json!({"name": name, "finalizers": finalizers, "labels": {labels::WRAPPER_UID: "w"}});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec("work", 1)});
         // No scheduler of this name runs, and no node exists, so nothing else writes to these pods.
         pod["spec"]["schedulerName"] = "none".into();
@@ -109,14 +109,14 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
     }
 
     fn gates(&mut self) {
-        let (path, uid) = self.create_pod("gated", &[TRACKING], json!({"schedulingGates": [{"name": marks::GATE}]}));
+        let (path, uid) = self.create_pod("gated", &[TRACKING], json!({"schedulingGates": [{"name": labels::GATE}]}));
         let version = self.known["gated"].resource_version.clone();
         let join = json!({"metadata": {"resourceVersion": version, "labels": {"a": "b"}}});
         self.call("join", Request::patch(&path, &uid, join.clone()));
         self.call("join over an old version", Request::patch(&path, &uid, join));
         let nomination = json!({"status": {"nominatedNodeName": "n"}});
         self.call("nominate", Request::patch(&format!("{path}/status"), &uid, nomination));
-        let ungate = |key: &str| json!({"spec": {"schedulingGates": [{"name": marks::GATE, "$patch": "delete"}], "nodeSelector": {key: "a"}}});
+        let ungate = |key: &str| json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}], "nodeSelector": {key: "a"}}});
         self.call("ungate another UID", Request::patch(&path, "other", ungate("zone")));
         self.call("ungate", Request::patch(&path, &uid, ungate("zone")));
         self.call("ungate again", Request::patch(&path, &uid, ungate("zone")));
@@ -129,7 +129,7 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
     }
 
     fn deletions(&mut self) {
-        let (path, uid) = self.create_pod("bound", &[marks::FINALIZER], json!({"nodeName": "n"}));
+        let (path, uid) = self.create_pod("bound", &[labels::FINALIZER], json!({"nodeName": "n"}));
         for (what, grace) in [("graceful", None), ("repeated", None), ("shorter", Some(20)), ("forced", Some(0))] {
             self.call(&format!("{what} deletion"), Request::delete(path.clone(), &uid, grace));
             self.call(&format!("read after a {what} deletion"), Request::get(path.clone()));
@@ -138,7 +138,7 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         self.unguard("unguard", &path, &uid);
         self.call("read after the last finalizer", Request::get(path));
 
-        let (path, uid) = self.create_pod("stopping", &[marks::FINALIZER], json!({"nodeName": "n"}));
+        let (path, uid) = self.create_pod("stopping", &[labels::FINALIZER], json!({"nodeName": "n"}));
         self.call("delete", Request::delete(path.clone(), &uid, None));
         self.unguard("unguard within the grace period", &path, &uid);
         self.unguard("unguard again", &path, &uid);
@@ -154,14 +154,14 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
     /// These are what the watch sees.
     fn labels(&mut self) {
         for name in ["watched", "last"] {
-            let metadata = json!({"name": name, "finalizers": [marks::FINALIZER]});
+            let metadata = json!({"name": name, "finalizers": [labels::FINALIZER]});
             self.call(
                 "create",
                 Request::create(MAPS, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), false),
             );
         }
         let path = format!("{MAPS}/watched");
-        let label = |value: Value| json!({"metadata": {"labels": {marks::WRAPPER_UID: value, "a": "b"}}});
+        let label = |value: Value| json!({"metadata": {"labels": {labels::WRAPPER_UID: value, "a": "b"}}});
         for value in [json!("w"), Value::Null, json!("v")] {
             self.call("label", Request::patch(&path, &self.uid("watched"), label(value)));
         }
@@ -190,7 +190,7 @@ fn words(event: Event) -> String {
 
 #[test]
 fn the_server_in_memory_answers_as_a_real_one_does() {
-    let collection = Collection { label: Some(marks::WRAPPER_UID), ..Collection::all("v1", "configmaps") };
+    let collection = Collection { label: Some(labels::WRAPPER_UID), ..Collection::all("v1", "configmaps") };
     let (mut store, mut watch) = (Store::default(), Watch::new(collection.clone()));
     let mut shown = Vec::from_iter(std::iter::from_fn(|| watch.next(&store)).map(words));
     let answered = answers(|request| store.serve(&request));

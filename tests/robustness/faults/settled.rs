@@ -1,6 +1,6 @@
 //! A whole run, and what must hold each time that it has come to rest.
 
-use muster_api::{Reason, marks};
+use muster_api::{Reason, labels};
 
 use super::object::{Object, QUEUES, number};
 use super::promises::Known;
@@ -98,7 +98,7 @@ impl World {
     fn is_left_over(&self, object: &Object) -> bool {
         let Some(known) = self.audit.wrappers.get(&object.wrapper) else { return false };
         let is_over = !known.exists || !known.record.state.is_active();
-        let is_guarded = object.has_finalizer(marks::FINALIZER);
+        let is_guarded = object.has_finalizer(labels::FINALIZER);
         // The garbage collector waits for its owner to go, and at the gate it takes no room.
         let is_held_by_owner = object.is_gated && self.store.find(&object.owner).is_some_and(|owner| owner.is_kept());
         if self.veto_of(self.payer(&object.wrapper)) == Some(Veto::Deletion) || self.is_in_grace(object) {

@@ -1,6 +1,6 @@
 //! The lines of a trace.
 
-use muster_api::marks;
+use muster_api::{labels, names};
 use muster_engine::{Event, Reply, Request};
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ pub fn change(Change { before, after, is_removal }: &Change) -> String {
     }
     let flags = [
         ("gated", after.is_gated),
-        ("guarded", after.has_finalizer(marks::FINALIZER)),
+        ("guarded", after.has_finalizer(labels::FINALIZER)),
         ("deleting", after.is_deleting),
         ("forced", after.is_live && after.is_forced()),
         ("kept", after.is_kept()),
@@ -60,7 +60,7 @@ pub fn difference(Change { before, after, .. }: &Change) -> String {
 
 /// The digest lets two traces differ wherever two bodies do.
 pub fn request(request: &Request) -> String {
-    format!("{} {} #{}", request.method, target(request).0, marks::digest(&request.body, 6))
+    format!("{} {} #{}", request.method, target(request).0, names::digest(&request.body, 6))
 }
 
 pub fn reply(reply: &Reply) -> String {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use fastrand::Rng;
 use muster_api::testing::yaml;
 use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
-use muster_dialects::predecessor::{Progress, Reading, Remains};
+use muster_dialects::predecessor::{InheritedState, LiveRead, Progress};
 use muster_dialects::{Context, Dialect, Report, schedule};
 use muster_dispatch::Setting;
 use muster_engine::Meaning;
 use muster_engine::settings::Settings;
-use muster_workload::item::{Blueprint, MAX_GROUPS, MAX_PODS, Owner, Stamp};
+use muster_workload::item::{MAX_GROUPS, MAX_PODS, Owner, Renderer, ValidatedItems};
 use muster_workload::lifecycle;
-use muster_workload::lifecycle::{Clock, Observed, Situation, Verdict};
+use muster_workload::lifecycle::{Clock, Observed, StepInput, Verdict};
 use muster_workload::view::{Pod, Raw};
 use serde_json::Value;
 
@@ -38,21 +38,21 @@ fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
     _ = (predecessor.item_pods(&tree), predecessor.unowned(&tree), predecessor.invalidated(&tree));
     let mut driver = Pod { created: now(), ..Pod::default() };
     let labels = muster_api::Labels::from([(muster_dialects::spark::ROLE_LABEL.into(), "driver".into())]);
-    Arc::make_mut(&mut driver.footprint).labels = labels.into();
+    Arc::make_mut(&mut driver.info).labels = labels.into();
     let pods = &[Arc::new(driver)];
     if let Progress::Running(parts) = predecessor.progress(&tree, pods) {
-        for reading in [Reading::Absent, Reading::Present(tree.clone())] {
+        for reading in [LiveRead::Absent, LiveRead::Present(tree.clone())] {
             let parts = &Vec::from_iter(parts.iter().map(|part| (part.clone(), reading.clone())));
             let remains =
-                Remains { parts, pods, quiet_since: Time::default(), is_listed: true, clock: &Clock::at(now()) };
+                InheritedState { parts, pods, quiet_since: Time::default(), is_listed: true, clock: &Clock::at(now()) };
             predecessor.follow(&tree, &remains);
         }
     }
 }
 
 /// What is valid is within the limits, has a gang, and can be created.
-fn admit(blueprint: &Blueprint, owner: &Owner, record: &mut WrapperStatus) {
-    assert!(blueprint.items.len() <= MAX_ITEMS && blueprint.items.iter().all(|item| item.groups.len() <= MAX_GROUPS));
+fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) {
+    assert!(validated.items.len() <= MAX_ITEMS && validated.items.iter().all(|item| item.groups.len() <= MAX_GROUPS));
     let setting = Setting {
         namespace: &owner.namespace,
         wrapper: &owner.name,
@@ -62,25 +62,25 @@ fn admit(blueprint: &Blueprint, owner: &Owner, record: &mut WrapperStatus) {
         runtime_classes: &BTreeMap::new(),
         plural: &|_| Some("objects".into()),
     };
-    let gang = setting.gang(blueprint, record);
+    let gang = setting.gang(validated, record);
     let (request, pods) = (gang.request(), gang.groups().map(|slots| u64::from(slots.count)).sum::<u64>());
     assert!(pods <= MAX_PODS.into() && gang.groups().all(|slots| request.covers(&slots.booked())));
     assert!(request.get(PODS).milli() <= u128::from(pods) * 1000, "a pod counts for several");
-    lifecycle::describe(record, blueprint, |item, group| gang.pod_request(item, group));
-    lifecycle::admit(record, blueprint, now());
-    let stamp = Stamp {
+    lifecycle::list_items(record, validated, |item, group| gang.pod_request(item, group));
+    lifecycle::admit(record, validated, now());
+    let renderer = Renderer {
         owner,
         attempt: record.attempt,
         queue: "root.default",
         additional_queues: &[],
         node_selector: &Default::default(),
         tolerations: &[],
-        marking: &Default::default(),
-        items: &blueprint.items,
+        backend_additions: &Default::default(),
+        items: &validated.items,
     };
-    for item in blueprint.items.iter().filter(|item| item.target.is_some()) {
+    for item in validated.items.iter().filter(|item| item.target.is_some()) {
         assert!(
-            stamp.render(item, None).and(stamp.render(item, Some("node"))).is_some(),
+            renderer.render(item, None).and(renderer.render(item, Some("node"))).is_some(),
             "a valid item cannot be rendered"
         );
     }
@@ -96,16 +96,16 @@ fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Res
     let (owner, attempt) = (&Owner { names: dialect.names(), namespace, name, uid }, record.attempt.max(1));
     let (config_maps, trees) = (&Default::default(), &Default::default());
     let context = Context { object, owner, record: &record, attempt, config_maps, trees };
-    let Meaning { translation, blueprint, fault, .. } =
+    let Meaning { translation, validated, fault, .. } =
         Meaning::new(dialect, settings, &context, &Meaning::default(), now());
     if fault.is_none() && record.state == State::Pending {
-        admit(&blueprint, owner, &mut record);
+        admit(&validated, owner, &mut record);
     }
-    let (spec, blueprint) = (&translation.spec, &blueprint.aligned_with(&record.items));
+    let (spec, validated) = (&translation.spec, &validated.aligned_with(&record.items));
     let (observed, clock) = (&Observed::new(&record, Vec::new(), Vec::new(), &BTreeMap::new()), &Clock::at(at));
-    let situation = Situation { spec, timeouts: spec.timeouts, blueprint, observed, verdict: Verdict::Nothing, clock };
-    let record = &lifecycle::advance(&situation, &record);
-    lifecycle::effects(&situation, record);
+    let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict: Verdict::Nothing, clock };
+    let record = &lifecycle::advance(&input, &record);
+    lifecycle::effects(&input, record);
 
     let mut tree: Value = object.read()?;
     let status = dialect.status(&Report { object, spec, record, observed, now: at });

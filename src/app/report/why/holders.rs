@@ -97,9 +97,9 @@ fn maker(pod: &Raw) -> (String, String) {
 pub(super) fn plain(snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Holder> {
     let (scarce, charged) = (inquiry.scarce(), inquiry.charged_pods());
     let mut makers = BTreeMap::<_, (f64, Resources)>::new();
-    for (raw, pod) in snapshot.plain_pods().filter(|(_, pod)| pod.is_seated() && !charged.contains(&pod.uid)) {
+    for (raw, pod) in snapshot.plain_pods().filter(|(_, pod)| pod.is_ungated() && !charged.contains(&pod.uid)) {
         let Some(wanted) = pod.node.as_ref().and_then(|node| scarce.get(node)) else { continue };
-        let holds = pod.footprint.requests();
+        let holds = pod.info.requests();
         let weight: f64 = wanted.iter().map(|(name, one)| holds.get(name).milli() as f64 / one.milli() as f64).sum();
         if weight > 0.0 {
             let total = makers.entry((pod.namespace().to_string(), maker(raw))).or_default();

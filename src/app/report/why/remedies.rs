@@ -1,7 +1,7 @@
 //! What a user, or an administrator, can do.
 
 use muster_api::crd::Names;
-use muster_api::{PODS, QueueSpec, Reason, State, Time, WrapperSpec, marks};
+use muster_api::{PODS, QueueSpec, Reason, State, Time, WrapperSpec, labels};
 use muster_dialects::subtree::is_of_tree;
 use muster_dispatch::Ways;
 use muster_engine::{Snapshot, lacks_only_room};
@@ -96,7 +96,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
         Reason::PolicyMissing => ("Have an administrator install the admission policy.", command("muster doctor")),
         Reason::InputMissing => ("Create the ConfigMap; it then goes on by itself.", None),
         Reason::KindUnavailable => ("See whether the controller has the right to that kind.", command("muster doctor")),
-        Reason::Restored => return patch("If it should run, say so.", annotate(work, marks::RUN_RESTORED, true)),
+        Reason::Restored => return patch("If it should run, say so.", annotate(work, labels::RUN_RESTORED, true)),
         Reason::InvalidSpec | Reason::ItemRefused => ("Mend the manifest, and submit it again.", None),
         Reason::NameTaken => ("Give the item another name, or delete the object that has this one.", None),
         Reason::RunTimeout => ("If it only needs longer, submit it again with a longer timeouts.run.", None),
@@ -203,7 +203,7 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, ways: &Ways, snapshot: &Snapsh
     let (record, meta, now) = (work.record.as_ref(), &work.object.meta, snapshot.now);
     // What the spec sets itself wins over an annotation, and each dialect has its own field for that.
     let yields = |key, is_set: fn(&WrapperSpec) -> bool| {
-        meta.mark(key).is_some() || !snapshot.spec(&meta.key()).is_some_and(is_set)
+        meta.label_or_annotation(key).is_some() || !snapshot.spec(&meta.key()).is_some_and(is_set)
     };
     if waiting.fits_now && record.is_some() {
         let text = "It fits now. If it does not start in a moment, see whether a controller runs.";
@@ -220,7 +220,7 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, ways: &Ways, snapshot: &Snapsh
     }));
     all.extend(ways.run.map(|run| {
         let text = format!("Promise to end within {run}: it then starts now, in the gap before a reservation. It is stopped if it runs longer.");
-        remedy(Kind::RunTimeout, text, annotate(work, marks::RUN_TIMEOUT, run).filter(|_| yields(marks::RUN_TIMEOUT, |spec| spec.timeouts.run.is_some())))
+        remedy(Kind::RunTimeout, text, annotate(work, labels::RUN_TIMEOUT, run).filter(|_| yields(labels::RUN_TIMEOUT, |spec| spec.timeouts.run.is_some())))
             .patching(work.names(), meta)
     }));
     all.extend(ways.priority.map(|priority| {
@@ -228,8 +228,8 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, ways: &Ways, snapshot: &Snapsh
         remedy(
             Kind::Priority,
             text,
-            annotate(work, marks::PRIORITY, priority).filter(|_| {
-                yields(marks::PRIORITY, |spec| spec.priority.is_some() || spec.priority_class_name.is_some())
+            annotate(work, labels::PRIORITY, priority).filter(|_| {
+                yields(labels::PRIORITY, |spec| spec.priority.is_some() || spec.priority_class_name.is_some())
             }),
         )
         .patching(work.names(), meta)

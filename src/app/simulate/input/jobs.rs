@@ -128,7 +128,7 @@ impl Reader {
         let entry: Entry = part.read()?;
         let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
         let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
-        let blueprint = Job::blueprint_of(match entry.groups {
+        let validated = Job::validate_items(match entry.groups {
             Some(groups) => several(groups, part)?,
             None => vec![only.group(part, 0)?],
         });
@@ -147,7 +147,7 @@ impl Reader {
             submit: Time::default() + entry.submit.0 + every.times(index),
             duration: entry.duration.0,
             timeout: entry.timeout.map(|timeout| timeout.0),
-            blueprint: blueprint.clone(),
+            validated: validated.clone(),
         }));
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Kubernetes manifests: Queues, Nodes and lists of them.
 
 use clap::ValueEnum;
-use muster_api::{GROUP, LabelSelector, MAX_QUEUE_DEPTH, QueueSpec, marks};
+use muster_api::{GROUP, LabelSelector, MAX_QUEUE_DEPTH, QueueSpec, names};
 use muster_dispatch::queue_name;
 
 use super::Reader;
@@ -26,7 +26,7 @@ impl Reader {
 
     fn read_queue(&mut self, manifest: &Cursor) -> Result<(), String> {
         let (name, part) = (name_of(manifest)?, manifest.at("spec"));
-        if queue_name(&name) != name || !marks::is_plain_name(&name) || name.split('.').count() > MAX_QUEUE_DEPTH {
+        if queue_name(&name) != name || !names::is_plain_name(&name) || name.split('.').count() > MAX_QUEUE_DEPTH {
             let rule = format!("a queue's name is its path, such as root.team-a, of at most {MAX_QUEUE_DEPTH} levels");
             return Err(manifest.at("metadata").at("name").says(rule));
         }

@@ -83,7 +83,7 @@ impl Reader {
             let resources = Some(stream.resources.clone());
             let pods = Pods { pods: Some(size), resources, node_selector, tolerations, ..Pods::default() };
             total += u64::from(*weight);
-            sizes.push((total, Job::blueprint_of(vec![pods.group(part, 0)?])));
+            sizes.push((total, Job::validate_items(vec![pods.group(part, 0)?])));
         }
         // Entries that share a seed must not submit the same jobs at the same times.
         let mut rng = Rng::with_seed(self.seed.unwrap_or(stream.seed) ^ self.draws.rotate_left(32));
@@ -104,7 +104,7 @@ impl Reader {
                 submit: Time::default() + whole_seconds(clock),
                 duration: whole_seconds(duration),
                 timeout: factor.map(|factor| rounded_up(duration * factor)),
-                blueprint: sizes[size.min(sizes.len() - 1)].1.clone(),
+                validated: sizes[size.min(sizes.len() - 1)].1.clone(),
             });
             clock -= seconds(stream.every.0) * (1.0 - gap).ln();
         }

@@ -140,8 +140,8 @@ impl Reader {
                 self.warn_once(place, "the preceding job is ignored: each job comes at its submit time");
             }
             let queue = column.as_ref().and_then(|column| Some(format!("{column}-{}", line.get(column)?)));
-            let blueprint =
-                blueprints.entry(processors).or_insert_with(|| Job::blueprint_of(options.groups(processors)));
+            let validated =
+                blueprints.entry(processors).or_insert_with(|| Job::validate_items(options.groups(processors)));
             self.scenario.jobs.push(Job {
                 name: format!("job-{:07}", line.get("job number").unwrap_or_default()).into(),
                 queue: queue_or_default(queue.as_deref()),
@@ -149,7 +149,7 @@ impl Reader {
                 submit: Time::default() + submit,
                 duration,
                 timeout: line.span("requested time").filter(|time| *time > Span::ZERO),
-                blueprint: blueprint.clone(),
+                validated: validated.clone(),
             });
         }
         Ok(())

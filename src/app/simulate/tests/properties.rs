@@ -84,7 +84,7 @@ proptest! {
     fn a_job_runs_to_its_end_exactly_if_it_fits_the_empty_cluster(text in any_input(), policy in any_policy()) {
         let Played { scenario, history, report } = Played::new(scenario(&text), Some(policy));
         for (job, course) in scenario.jobs.iter().zip(&history.courses) {
-            let cpu = job.blueprint.items[0].groups[0].min_resource.get("cpu");
+            let cpu = job.validated.items[0].groups[0].min_resource.get("cpu");
             let room: u128 = scenario.nodes.values().map(|node| node.allocatable.get("cpu").milli() / cpu.milli()).sum();
             let fits = room >= job.pods().into() && cpu.times(job.pods()) <= scenario.queues[&*job.queue].max["cpu"];
             prop_assert_eq!(course.stuck.is_none(), fits, "{}: {:?}", job.name, course.stuck);

@@ -24,7 +24,7 @@ fn each_line_is_a_job_or_is_counted_as_skipped() {
         5 9 5 10 0 -1 -1 -1 600 -1 1 7 1 -1 1 -1 -1 -1";
     let scenario = read(log).unwrap();
     let told = |job: &Job| {
-        let groups = job.blueprint.groups().map(|group| format!("{} x {}", group.min_member, group.min_resource));
+        let groups = job.validated.groups().map(|group| format!("{} x {}", group.min_member, group.min_resource));
         format!(
             "{} {} of {}: {}",
             job.queue,

@@ -41,7 +41,7 @@ fn pod(member: &PodRow, now: Time) -> Markup {
             }
             td { span.badge.(tone) { (state) } }
             td.soft { (pod.node.as_deref().unwrap_or_default()) }
-            td.soft { (amounts(&pod.footprint.requests().without(PODS))) }
+            td.soft { (amounts(&pod.info.requests().without(PODS))) }
             td.number.soft { (age(now - pod.created)) }
         }
     }

@@ -8,7 +8,7 @@ use muster_api::ItemSpec;
 use muster_api::testing::yaml;
 
 use super::*;
-use crate::testing::{blueprint_of, first_spec};
+use crate::testing::{first_spec, validate_items};
 
 /// A small application, with this YAML merged into its spec.
 fn manifest(fields: &str) -> Value {
@@ -33,7 +33,7 @@ fn read(manifest: &Value) -> Raw {
 
 fn try_translate(fields: &str) -> Result<Translation, String> {
     let translation = first_spec(&Apache, &read(&manifest(fields)))?;
-    blueprint_of(&Apache, &translation).map(|_| translation)
+    validate_items(&Apache, &translation).map(|_| translation)
 }
 
 #[track_caller]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{PodLoss, Reason, Span, State, Time, Why};
-use muster_workload::item::Blueprint;
+use muster_workload::item::ValidatedItems;
 use muster_workload::lifecycle;
-use muster_workload::lifecycle::{Clock, Finding, Observed, Sighting, Situation, Verdict, must_be_stored};
+use muster_workload::lifecycle::{ApiFeedback, Clock, ObjectState, Observed, StepInput, Verdict, must_be_stored};
 use muster_workload::testing::owner;
 use muster_workload::view::{Membership, Object, Phase, Pod};
 
@@ -37,11 +37,11 @@ pub struct Play {
     pub object: Value,
     stored: WrapperStatus,
     spec: WrapperSpec,
-    blueprint: Blueprint,
+    validated: ValidatedItems,
     /// The driver pod, and its status.
     driver: Option<(Pod, Value)>,
     executors: usize,
-    findings: BTreeMap<String, Finding>,
+    feedback: BTreeMap<String, ApiFeedback>,
     now: Time,
 }
 
@@ -50,10 +50,10 @@ impl Play {
         let mut translation = translate(fields);
         translation.spec.items.retain(|item| ["driver", "executors"].contains(&item.name.as_str()));
         translation.spec.items.iter_mut().flat_map(|item| &mut item.task_groups).for_each(|g| g.template_file = None);
-        let (blueprint, now) = (blueprint_of(&Apache, &translation).unwrap(), Time::default() + Span::seconds(1));
+        let (validated, now) = (validate_items(&Apache, &translation).unwrap(), Time::default() + Span::seconds(1));
         let (record, object, spec) = (lifecycle::new_record(now), manifest(fields), translation.spec);
-        let findings = BTreeMap::new();
-        Self { stored: record.clone(), record, object, spec, blueprint, driver: None, executors: 0, findings, now }
+        let feedback = BTreeMap::new();
+        Self { stored: record.clone(), record, object, spec, validated, driver: None, executors: 0, feedback, now }
     }
 
     pub fn run(&mut self, events: &[Event]) {
@@ -61,9 +61,9 @@ impl Play {
             self.now = self.now + Span::seconds(if *event == Event::LongWait { 3600 } else { 1 });
             self.happen(*event);
             let (observed, clock) = (&self.observe(), &Clock::at(self.now));
-            let (spec, blueprint, verdict) = (&self.spec, &self.blueprint, Verdict::Nothing);
-            let situation = Situation { spec, timeouts: spec.timeouts, blueprint, observed, verdict, clock };
-            self.record = lifecycle::advance(&situation, &self.record);
+            let (spec, validated, verdict) = (&self.spec, &self.validated, Verdict::Nothing);
+            let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict, clock };
+            self.record = lifecycle::advance(&input, &self.record);
             if *event == Event::Publish || must_be_stored(&self.stored, &self.record) {
                 self.object["status"] = self.status(self.now);
                 self.stored = self.record.clone();
@@ -88,14 +88,14 @@ impl Play {
         let (state, new_driver) = (self.record.state, self.driver.is_none() && self.record.state == State::Starting);
         match (event, self.driver.as_mut().filter(|(pod, _)| pod.is_live() && state.is_active())) {
             (Event::Admit, _) if state == State::Pending => {
-                lifecycle::describe(&mut self.record, &self.blueprint, |_, _| Default::default());
-                lifecycle::admit(&mut self.record, &self.blueprint, self.now);
-                self.findings.clear();
+                lifecycle::list_items(&mut self.record, &self.validated, |_, _| Default::default());
+                lifecycle::admit(&mut self.record, &self.validated, self.now);
+                self.feedback.clear();
             }
             (Event::Create, _) if new_driver => self.driver = Some((self.pod("driver", Phase::Pending), json!({}))),
             (Event::Refuse, _) if new_driver => {
-                let sighting = Sighting::Refused(Why::new(Reason::ItemRefused, "no"));
-                self.findings.insert("driver".into(), Finding { sighting, ..Finding::default() });
+                let object_state = ObjectState::Refused(Why::new(Reason::ItemRefused, "no"));
+                self.feedback.insert("driver".into(), ApiFeedback { object_state, ..ApiFeedback::default() });
             }
             (Event::DriverRuns, Some((pod, _))) => pod.phase = Phase::Running,
             (Event::DriverIsReady, Some((pod, _))) => (pod.phase, pod.ready) = (Phase::Running, true),
@@ -123,6 +123,6 @@ impl Play {
         });
         let executors = (0..self.executors).map(|_| Pod { ready: true, ..self.pod("executors", Phase::Running) });
         let pods = self.driver.iter().map(|(pod, _)| pod.clone()).chain(executors).map(Arc::new).collect();
-        Observed::new(&self.record, object.into_iter().collect(), pods, &self.findings)
+        Observed::new(&self.record, object.into_iter().collect(), pods, &self.feedback)
     }
 }

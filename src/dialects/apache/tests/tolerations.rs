@@ -75,7 +75,7 @@ fn negative_is_never_and_the_largest_numbers_do_not_overflow() {
 fn the_start_timeout_annotation_replaces_only_the_default() {
     let timeout = |fields: &str| {
         let mut object = manifest(&tolerations(fields));
-        object["metadata"]["annotations"] = json!({marks::START_TIMEOUT: "1h"});
+        object["metadata"]["annotations"] = json!({muster_api::labels::START_TIMEOUT: "1h"});
         item(&first_spec(&Apache, &read(&object)).unwrap(), "driver").start_timeout
     };
     assert_eq!(timeout(""), None);

@@ -1,11 +1,11 @@
 mod status;
 mod translation;
 
-use muster_workload::item::Blueprint;
+use muster_workload::item::ValidatedItems;
 use muster_workload::testing::{job, pod_template, raw};
 
 use super::*;
-use crate::testing::{blueprint_of, first_spec};
+use crate::testing::{first_spec, validate_items};
 
 /// `JOB` stands for a Job of two pods, and `POD` for a pod template.
 fn object(metadata: &str, components: &str) -> Raw {
@@ -13,8 +13,8 @@ fn object(metadata: &str, components: &str) -> Raw {
     raw(&format!("{{metadata: {{name: aw, {metadata}}}, spec: {{components: {components}}}}}"))
 }
 
-fn translate(metadata: &str, components: &str) -> Result<(Translation, Blueprint), String> {
+fn translate(metadata: &str, components: &str) -> Result<(Translation, ValidatedItems), String> {
     let translation = first_spec(&Codeflare::default(), &object(metadata, components))?;
-    let blueprint = blueprint_of(&Codeflare::default(), &translation)?;
-    Ok((translation, blueprint))
+    let validated = validate_items(&Codeflare::default(), &translation)?;
+    Ok((translation, validated))
 }

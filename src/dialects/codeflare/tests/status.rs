@@ -1,6 +1,6 @@
 use muster_api::testing::seeded;
 use muster_api::{PastAttempt, Time};
-use muster_workload::lifecycle::{Observed, admit, describe};
+use muster_workload::lifecycle::{Observed, admit, list_items};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -8,10 +8,10 @@ use super::*;
 
 /// The status at this second, of an AppWrapper that has had an attempt and has the earlier status `before`.
 fn status(state: State, reason: Reason, remains: bool, before: &Value, second: i64) -> Value {
-    let (translation, blueprint) = translate("", "[template: JOB]").unwrap();
+    let (translation, validated) = translate("", "[template: JOB]").unwrap();
     let (mut record, start) = (WrapperStatus::default(), Time::default());
-    describe(&mut record, &blueprint, |_, _| Default::default());
-    admit(&mut record, &blueprint, start);
+    list_items(&mut record, &validated, |_, _| Default::default());
+    admit(&mut record, &validated, start);
     record.history.push(PastAttempt {
         attempt: 1,
         admitted_at: start,

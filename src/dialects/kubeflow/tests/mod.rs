@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Kubeflow, Settings};
 use crate::spark::defaults;
-use crate::testing::blueprint_of;
+use crate::testing::validate_items;
 use crate::{ConfigMaps, Context, Dialect, Translation};
 
 fn manifest(spec: &str) -> Value {
@@ -44,7 +44,7 @@ fn try_make(settings: Settings, object: &Value, config_maps: &ConfigMaps) -> Res
         config_maps,
         trees: &Default::default(),
     })?;
-    blueprint_of(&dialect, &translation)?;
+    validate_items(&dialect, &translation)?;
     Ok(Made(translation))
 }
 

@@ -1,7 +1,7 @@
 //! Services, Ingresses and the budget, and the flags that govern them.
 
 use clap::Parser;
-use muster_api::marks;
+use muster_api::names;
 use proptest::prelude::*;
 
 use super::*;
@@ -92,7 +92,7 @@ proptest! {
         let services = ["driver-service", "ui-service", "service-65535"];
         let services = Value::from_iter(services.map(|item| made.object(item)["metadata"].take()));
         let all = [names(&services), names(&driver["spec"]["volumes"])].concat();
-        prop_assert!(all.iter().all(|name| marks::dns_label(name) == *name), "{all:?}");
+        prop_assert!(all.iter().all(|name| names::dns_label(name) == *name), "{all:?}");
         prop_assert_eq!(std::collections::BTreeSet::from_iter(&all).len(), all.len());
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::{ItemState, Reason, State, Time, WrapperStatus};
-use muster_workload::lifecycle::{Observed, describe};
+use muster_workload::lifecycle::{Observed, list_items};
 use muster_workload::view::{Phase, Pod};
 use proptest::prelude::*;
 
@@ -20,7 +20,9 @@ struct Run {
 impl Run {
     fn new() -> Self {
         let mut record = WrapperStatus { attempt: 1, ..WrapperStatus::default() };
-        describe(&mut record, &blueprint_of(&Kubeflow::default(), &make("{}").0).unwrap(), |_, _| Default::default());
+        list_items(&mut record, &validate_items(&Kubeflow::default(), &make("{}").0).unwrap(), |_, _| {
+            Default::default()
+        });
         Self { record, status: Value::Null }
     }
 

@@ -2,7 +2,7 @@ use muster_api::testing::yaml;
 use proptest::prelude::*;
 
 use super::*;
-use crate::spark::{Setting, names};
+use crate::spark::{Setting, object_names};
 
 #[test]
 fn spark_defaults_apply_beneath_the_settings_and_other_files_are_mounted() {
@@ -82,9 +82,9 @@ proptest! {
     #[test]
     fn any_objects_name_gives_valid_and_distinct_names(prefix in "[a-z0-9]{1,30}([.-][a-z0-9]{1,30}){0,7}") {
         let made = Names::with_prefix(&prefix);
-        prop_assert!(names::is_dns_label(&made.service) && made.service.starts_with(char::is_alphabetic));
+        prop_assert!(object_names::is_dns_label(&made.service) && made.service.starts_with(char::is_alphabetic));
         let maps = std::collections::BTreeSet::from([&made.conf_map, &made.template_map, &made.hadoop_map]);
         prop_assert_eq!(maps.len(), 3);
-        prop_assert!(maps.into_iter().chain([&made.driver, &made.claims]).all(|name| names::is_object_name(name)));
+        prop_assert!(maps.into_iter().chain([&made.driver, &made.claims]).all(|name| object_names::is_object_name(name)));
     }
 }

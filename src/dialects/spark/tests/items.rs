@@ -1,21 +1,21 @@
 use muster_api::testing::{amounts, yaml};
 use muster_api::{OnMissing, Role, WrapperSpec};
-use muster_workload::item::{AllowedKinds, Blueprint, Catalogue, Item, Owner, Source};
+use muster_workload::item::{AllowedKinds, Item, Owner, Source, ValidatedItems, ValidationContext};
 use serde_json::json;
 
 use super::*;
 
-pub fn blueprint(submission: Submission) -> Result<Blueprint, String> {
+pub fn validated(submission: Submission) -> Result<ValidatedItems, String> {
     let owner = Owner { names: &WrapperSpec::NAMES, namespace: "team".into(), name: "pi".into(), uid: yaml("a") };
-    Blueprint::new(
+    ValidatedItems::new(
         &submission.into_items(),
         &owner,
-        &Catalogue { allowed: &AllowedKinds::default(), own: &[], inner: &|_, _| None },
+        &ValidationContext { allowed: &AllowedKinds::default(), own: &[], inner: &|_, _| None },
     )
 }
 
 fn item(submission: Submission, name: &str) -> Item {
-    blueprint(submission).unwrap().items.into_iter().find(|item| item.name == name).unwrap()
+    validated(submission).unwrap().items.into_iter().find(|item| item.name == name).unwrap()
 }
 
 #[test]
@@ -23,8 +23,8 @@ fn what_a_stopping_driver_deletes_may_go_missing() {
     let volume = "K.driver.volumes.persistentVolumeClaim.data";
     let options = format!("{volume}.options.claimName OnDemand; {volume}.options.storageClass a");
     let submission = submit(&format!("{volume}.mount.path /d; {volume}.options.sizeLimit 1Gi; {options}"));
-    let blueprint = blueprint(submission).unwrap();
-    let items: Vec<_> = blueprint.items.iter().map(|item| (item.name.as_str(), item.role, item.on_missing)).collect();
+    let validated = validated(submission).unwrap();
+    let items: Vec<_> = validated.items.iter().map(|item| (item.name.as_str(), item.role, item.on_missing)).collect();
     let expected = [
         ("spark-conf", Role::Support, OnMissing::Recreate),
         ("executor-template", Role::Support, OnMissing::Recreate),
@@ -34,7 +34,7 @@ fn what_a_stopping_driver_deletes_may_go_missing() {
         ("executors", Role::Task, OnMissing::Fail),
     ];
     assert_eq!(items, expected);
-    assert_eq!(blueprint.warnings, [""; 0]);
+    assert_eq!(validated.warnings, [""; 0]);
 }
 
 #[test]
@@ -73,8 +73,8 @@ fn a_dialects_edits_of_the_driver_are_booked() {
     let mut submission = submit("K.driver.master local[2]");
     submission.driver["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": "sidecar"}));
     submission.driver["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = "1".into();
-    let blueprint = blueprint(submission).unwrap();
-    let requests: Vec<_> = blueprint.groups().map(|group| group.template_request().without("pods")).collect();
+    let validated = validated(submission).unwrap();
+    let requests: Vec<_> = validated.groups().map(|group| group.template_request().without("pods")).collect();
     assert_eq!(requests, [amounts("{cpu: 1, memory: 1408Mi, nvidia.com/gpu: 1}")]);
 }
 
@@ -82,5 +82,5 @@ fn a_dialects_edits_of_the_driver_are_booked() {
 fn there_is_a_network_policy_only_where_one_is_allowed() {
     let app = |network_policies| Application { version: "4.2.0".into(), network_policies, ..application("") };
     assert!(app(true).submit().unwrap().network_policy.is_some());
-    assert!(blueprint(app(false).submit().unwrap()).is_ok());
+    assert!(validated(app(false).submit().unwrap()).is_ok());
 }

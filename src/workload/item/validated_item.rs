@@ -3,15 +3,15 @@
 use muster_api::crd::Names;
 use muster_api::{
     GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, TaskGroupSpec,
-    Template, json, marks,
+    Template, json, names,
 };
 use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::ends::{Ends, deletes_itself, known_ends, may_hold_early};
+use super::ends::{EndRules, default_end_rules, deletes_itself, may_hold_early};
 use super::rule::{self, Side, first_that_holds};
-use super::{Catalogue, Group, ObjectCounts, Path, Source, groups, infer, naming, pod_templates, ray};
+use super::{Group, ObjectCounts, Path, Source, ValidationContext, groups, infer, naming, pod_templates, ray};
 use crate::view::Uid;
 
 /// The object that a wrapper is, in whichever dialect.
@@ -33,7 +33,7 @@ pub struct Item {
     pub target: Option<Target>,
     pub groups: Vec<Group>,
     /// Its pods can run on once it is complete, as a Deployment's do, so it keeps its room beside later items.
-    pub lasts: bool,
+    pub outlives_completion: bool,
     /// Its object is a wrapper itself, whose pods are booked here.
     pub is_wrapper: bool,
     pub optional: bool,
@@ -43,7 +43,7 @@ pub struct Item {
     pub idle_timeout: Option<Span>,
     pub readiness: Option<Readiness>,
     pub retain: Option<RetainPolicy>,
-    pub(super) ends: Ends,
+    pub(super) ends: EndRules,
 }
 
 /// The object that an item creates.
@@ -59,7 +59,7 @@ pub struct Target {
     /// `None` if the item was edited out of the spec while its attempt ran.
     pub template: Option<Template>,
     /// Whether it carries the finalizer until its result is stored.
-    pub guarded: bool,
+    pub needs_finalizer: bool,
     pub counts: ObjectCounts,
 }
 
@@ -101,17 +101,26 @@ impl Target {
         } else {
             metadata.name
         };
-        if !marks::is_plain_name(&name) {
-            return Err(format!("template.metadata.name {} is not a valid name", marks::quoted(&name)));
+        if !names::is_plain_name(&name) {
+            return Err(format!("template.metadata.name {} is not a valid name", names::quoted(&name)));
         }
-        if !api_version.splitn(2, '/').all(marks::is_plain_name) {
+        if !api_version.splitn(2, '/').all(names::is_plain_name) {
             return Err(format!(
                 "template.apiVersion {} is not a version such as v1 or batch/v1",
-                marks::quoted(&api_version)
+                names::quoted(&api_version)
             ));
         }
         let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
-        Ok(Self { api_version, kind, name, is_name_made_up, shuts_down: false, template, guarded: false, counts })
+        Ok(Self {
+            api_version,
+            kind,
+            name,
+            is_name_made_up,
+            shuts_down: false,
+            template,
+            needs_finalizer: false,
+            counts,
+        })
     }
 }
 
@@ -121,7 +130,7 @@ impl Item {
         spec: &ItemSpec,
         is_followed: bool,
         owner: &Owner,
-        catalogue: &Catalogue,
+        validation: &ValidationContext,
         warnings: &mut Vec<String>,
     ) -> Result<Self, String> {
         let &ItemSpec { optional, start_timeout, readiness, retain, .. } = spec;
@@ -146,11 +155,13 @@ impl Item {
         };
         let object = template.tree().map_err(|cause| format!("its template cannot be used: {cause}"))?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
-        catalogue.check(&target.kind)?;
+        validation.check(&target.kind)?;
         warnings.extend(naming::too_long(&target.kind, &target.name));
-        if let Some(groups) = (catalogue.inner)(&target, &object).transpose()? {
-            let groups =
-                groups.into_iter().map(|group| Group { source: Source::Inner, template_file: None, ..group }).collect();
+        if let Some(groups) = (validation.inner)(&target, &object).transpose()? {
+            let groups = groups
+                .into_iter()
+                .map(|group| Group { source: Source::Nested, template_file: None, ..group })
+                .collect();
             item.groups = groups::merge(groups, &spec.task_groups, &object, warnings)?;
             // It has timeouts and retries of its own, and may delete itself at its end.
             (item.is_wrapper, item.start_timeout) = (true, start_timeout.or(Some(Span::ZERO)));
@@ -164,15 +175,17 @@ impl Item {
         let has_end = !item.ends.complete.is_empty();
         let may_vanish =
             target.kind == GroupKind::POD || item.is_wrapper || target.shuts_down || deletes_itself(&object);
-        target.guarded = has_end && may_vanish;
+        target.needs_finalizer = has_end && may_vanish;
         Ok(Self { target: Some(target), ..item })
     }
 
     /// Later items take over an item's room, unless its pods can run on once it is complete.
     fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
-        self.lasts |= spec.complete_when.as_ref().is_some_and(|rules| may_hold_early(&target.kind, rules));
-        target.shuts_down =
-            target.kind.names() == ("ray.io", "RayJob") && !self.lasts && !object["spec"]["rayClusterSpec"].is_null();
+        self.outlives_completion |=
+            spec.complete_when.as_ref().is_some_and(|rules| may_hold_early(&target.kind, rules));
+        target.shuts_down = target.kind.names() == ("ray.io", "RayJob")
+            && !self.outlives_completion
+            && !object["spec"]["rayClusterSpec"].is_null();
         if target.shuts_down && ray::delays_shutdown(object) {
             let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
             warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
@@ -187,8 +200,8 @@ impl Item {
         warnings: &mut Vec<String>,
     ) -> Result<(), String> {
         let inferred = infer(&target.kind, &target.name, object)?;
-        let known = known_ends(&target.kind);
-        self.lasts = inferred.is_some() && known.is_none();
+        let known = default_end_rules(&target.kind);
+        self.outlives_completion = inferred.is_some() && known.is_none();
         let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
         self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
         // How many pods such a template makes is not known. In a group with no minimum, each waits at the gate for room.
@@ -210,7 +223,7 @@ impl Item {
     }
 
     fn find_ends(&mut self, spec: &ItemSpec, kind: &GroupKind) -> Result<(), String> {
-        self.ends = known_ends(kind).unwrap_or_default();
+        self.ends = default_end_rules(kind).unwrap_or_default();
         let pod =
             self.groups.iter().find(|group| group.source == Source::Path(Path::default())).map(|group| &group.spec);
         let containers = pod.map(|pod| pod.containers.iter().chain(&pod.init_containers).map(|c| c.name.as_str()));
@@ -221,7 +234,7 @@ impl Item {
         if let Some(rules) = &spec.fail_when {
             let known =
                 std::mem::replace(&mut self.ends.fail, rule::compile(rules, Side::Fail, containers.as_deref())?);
-            self.ends.last_resort = if rules.is_empty() { Vec::new() } else { known };
+            self.ends.fallback_fail = if rules.is_empty() { Vec::new() } else { known };
         }
         let has_end = !self.ends.complete.is_empty();
         self.role = spec.role.unwrap_or(if has_end { Role::Task } else { Role::Support });
@@ -241,13 +254,13 @@ impl Item {
             is_name_made_up: false,
             shuts_down: false,
             template: None,
-            guarded: false,
+            needs_finalizer: false,
 
             counts: ObjectCounts::default(),
         });
         // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
         let on_missing = if status.role == Role::Task { OnMissing::Fail } else { OnMissing::Ignore };
-        let ends = known_ends(&kind).unwrap_or_default();
+        let ends = default_end_rules(&kind).unwrap_or_default();
         Self { name: status.name.clone(), target, on_missing, ends, ..Self::default() }
     }
 
@@ -301,7 +314,7 @@ impl Item {
     /// Why the object has failed, if it has.
     pub fn failure(&self, object: &Value) -> Option<String> {
         let dead_end =
-            || first_that_holds(&self.ends.last_resort, object).filter(|_| self.completion(object).is_none());
+            || first_that_holds(&self.ends.fallback_fail, object).filter(|_| self.completion(object).is_none());
         first_that_holds(&self.ends.fail, object).or_else(dead_end)
     }
 }

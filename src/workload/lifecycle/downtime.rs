@@ -2,16 +2,16 @@
 
 use muster_api::{Excused, ItemState, Span, Time, WrapperStatus};
 
-use super::{Situation, size};
+use super::{StepInput, size};
 use crate::view::Gate;
 
 /// Since when the attempt has waited for Muster to create an item or to lift a gate.
-fn held_since(situation: &Situation, record: &WrapperStatus) -> Option<Time> {
-    let waits = situation.parts(record).filter(|(item, _, status)| !item.optional && !status.state.is_over());
+fn held_since(input: &StepInput, record: &WrapperStatus) -> Option<Time> {
+    let waits = input.items(record).filter(|(item, _, status)| !item.optional && !status.state.is_over());
     let since = waits.filter_map(|(item, seen, status)| {
         if status.state == ItemState::Pending {
             // An item that became due only as Muster returned has waited since the end of those before it.
-            let earlier = item.after.iter().flat_map(|before| &situation.observed.items[*before].pods);
+            let earlier = item.after.iter().flat_map(|before| &input.observed.items[*before].pods);
             let due = status.due_at?;
             return Some(earlier.filter_map(|pod| pod.ended).max().map_or(due, |ended| ended.min(due)));
         }
@@ -22,13 +22,13 @@ fn held_since(situation: &Situation, record: &WrapperStatus) -> Option<Time> {
     since.min()
 }
 
-pub fn excuse(situation: &Situation, record: &mut WrapperStatus) {
-    let (returned, before) = (situation.clock.present_since, record.excused.unwrap_or_default());
-    let is_timed = [situation.timeouts.run, situation.timeouts.total].iter().any(|limit| *limit > Some(Span::ZERO));
+pub fn excuse(input: &StepInput, record: &mut WrapperStatus) {
+    let (returned, before) = (input.clock.active_since, record.excused.unwrap_or_default());
+    let is_timed = [input.timeouts.run, input.timeouts.total].iter().any(|limit| *limit > Some(Span::ZERO));
     let counted_until = before.until.max(record.admitted_at.unwrap_or(returned));
     if is_timed
         && counted_until < returned
-        && let Some(since) = held_since(situation, record).filter(|since| *since < returned)
+        && let Some(since) = held_since(input, record).filter(|since| *since < returned)
     {
         let time = (returned + before.time) - since.max(counted_until);
         record.excused = Some(Excused { time, until: returned });

@@ -1,6 +1,6 @@
 //! The names of a submission's objects, and Kubernetes' rules for names.
 
-use muster_api::marks;
+use muster_api::names;
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -18,11 +18,11 @@ pub struct Names {
 impl Names {
     /// Valid names from any object's name, with the suffixes that Spark and the Apache operator use.
     pub fn with_prefix(prefix: &str) -> Self {
-        let name = |suffix| marks::shortened(&format!("{prefix}-{suffix}"));
+        let name = |suffix| names::shortened(&format!("{prefix}-{suffix}"));
         let mut service = name("driver-svc");
         // A Service's name, unlike the others, starts with a letter and has no dots.
         if !is_dns_label(&service) || !service.starts_with(|c: char| c.is_ascii_lowercase()) {
-            service = format!("spark-{}-driver-svc", marks::digest(prefix, 16));
+            service = format!("spark-{}-driver-svc", names::digest(prefix, 16));
         }
         Self {
             driver: name("driver"),

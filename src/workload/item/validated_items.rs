@@ -6,27 +6,27 @@ use muster_api::{ItemSpec, ItemStatus, MAX_ITEMS, Role, TemplateFile};
 use petgraph::graph::DiGraph;
 use serde::de::IgnoredAny;
 
-use super::{Catalogue, Group, Item, Owner, check_resource_names};
+use super::{Group, Item, Owner, ValidationContext, check_resource_names};
 
 pub const MAX_PODS: u32 = 20_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Blueprint {
+pub struct ValidatedItems {
     pub items: Vec<Item>,
     pub warnings: Vec<String>,
 }
 
-impl Blueprint {
-    pub fn new(specs: &[ItemSpec], owner: &Owner, catalogue: &Catalogue) -> Result<Self, String> {
+impl ValidatedItems {
+    pub fn new(specs: &[ItemSpec], owner: &Owner, validation: &ValidationContext) -> Result<Self, String> {
         if specs.len() > MAX_ITEMS {
             return Err(format!("it has {} items, more than the limit of {MAX_ITEMS}", specs.len()));
         }
-        let mut blueprint = Self { items: Vec::with_capacity(specs.len()), warnings: Vec::new() };
+        let mut validated = Self { items: Vec::with_capacity(specs.len()), warnings: Vec::new() };
         let followed = BTreeSet::from_iter(specs.iter().flat_map(|spec| &spec.after));
         for spec in specs {
             let (context, mut warnings) = (|cause| format!("item {:?}: {cause}", spec.name), Vec::new());
             let mut item =
-                Item::new(spec, followed.contains(&spec.name), owner, catalogue, &mut warnings).map_err(context)?;
+                Item::new(spec, followed.contains(&spec.name), owner, validation, &mut warnings).map_err(context)?;
             let position = |field: &str, name: &String| {
                 let found = specs.iter().position(|other| other.name == *name);
                 found.ok_or_else(|| context(format!("{field} names {name:?}, which is not an item")))
@@ -41,14 +41,14 @@ impl Blueprint {
             if item.optional && (item.role != Role::Support || item.makes_pods() || item.has_end()) {
                 return Err(context("only a Support item without pods and without an end can be optional".into()));
             }
-            blueprint.check_unique(&item).map_err(context)?;
-            blueprint.items.push(item);
-            blueprint.warnings.extend(warnings.into_iter().map(context));
+            validated.check_unique(&item).map_err(context)?;
+            validated.items.push(item);
+            validated.warnings.extend(warnings.into_iter().map(context));
         }
-        blueprint.check_order()?;
-        blueprint.check_size()?;
-        blueprint.check_template_files()?;
-        Ok(blueprint)
+        validated.check_order()?;
+        validated.check_size()?;
+        validated.check_template_files()?;
+        Ok(validated)
     }
 
     fn check_unique(&self, item: &Item) -> Result<(), String> {

@@ -3,17 +3,17 @@
 use muster_api::{Labelled, Labels, PODS, PackedLabels, Quantity, Resources};
 use smol_str::SmolStr;
 
-use crate::resources::{Effective, HostPort, PodAffinityTerm, PodSpec};
+use crate::resources::{EffectiveResources, HostPort, PodAffinityTerm, PodSpec};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// What a pod takes from a node, a queue and a quota. The same for a live pod and for one that is only booked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Footprint {
+pub struct PodInfo {
     pub namespace: SmolStr,
     pub labels: PackedLabels,
     /// Its requests include one of the resource `pods`.
-    pub size: Effective,
+    pub size: EffectiveResources,
     pub priority_class: SmolStr,
     pub has_deadline: bool,
     pub crosses_namespaces: bool,
@@ -22,8 +22,8 @@ pub struct Footprint {
     pub repels: Vec<PodAffinityTerm>,
 }
 
-impl Footprint {
-    pub fn new(namespace: &str, labels: Labels, spec: &PodSpec, mut size: Effective) -> Self {
+impl PodInfo {
+    pub fn new(namespace: &str, labels: Labels, spec: &PodSpec, mut size: EffectiveResources) -> Self {
         size.requests.set(PODS, Quantity::ONE);
         size.unset.shrink_to_fit();
         let terms = &spec.affinity.pod_anti_affinity.required;

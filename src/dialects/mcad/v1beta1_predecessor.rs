@@ -9,9 +9,9 @@ use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
 use super::items::WRAPPER_LABEL;
+use super::mcad2::Status;
 use super::predecessor::{self as first, is_complete, items, may_requeue};
-use super::second::Status;
-use crate::predecessor::{Next, Part, Predecessor, Progress, Reading, Remains, count, list, text, time};
+use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text, time};
 
 /// How long after a dispatch MCAD 2 may still have been creating objects.
 const CREATION: Span = Span::seconds(300);
@@ -38,9 +38,9 @@ fn all(object: &Value) -> Vec<Part> {
 }
 
 /// The state, step and reason that MCAD 2's object moves to, if it does.
-fn next(object: &Value, remains: &Remains) -> Option<(&'static str, &'static str, String)> {
+fn next(object: &Value, remains: &InheritedState) -> Option<(&'static str, &'static str, String)> {
     if object["status"]["step"] == "creating" {
-        let absent = Vec::from_iter(remains.parts.iter().filter(|(_, reading)| *reading == Reading::Absent));
+        let absent = Vec::from_iter(remains.parts.iter().filter(|(_, reading)| *reading == LiveRead::Absent));
         return Some(match absent.first() {
             None => ("Running", "created", String::new()),
             Some(_) if absent.len() == remains.parts.len() && remains.pods.is_empty() => ("Pending", "", String::new()),
@@ -60,7 +60,7 @@ fn next(object: &Value, remains: &Remains) -> Option<(&'static str, &'static str
     let count = |phase| remains.pods.iter().filter(|pod| pod.phase == phase).count() as i64;
     let floor = object["spec"]["schedulingSpec"]["minAvailable"].as_i64().unwrap_or(0);
     // A Job may be between two pods, so only its own condition ends it.
-    let is_at_rest = remains
+    let is_finished = remains
         .parts
         .iter()
         .all(|(part, seen)| part.kind.kind != "Job" || is_complete(part, &["complete".into()], seen) != Ok(false));
@@ -70,13 +70,13 @@ fn next(object: &Value, remains: &Remains) -> Option<(&'static str, &'static str
     match ends {
         Err(cause) => failed(cause),
         Ok(ends) if !ends.is_empty() => ends.iter().all(|done| *done).then(|| ("Completed", "", String::new())),
-        _ if floor < 0 || !is_at_rest => None,
+        _ if floor < 0 || !is_finished => None,
         _ if count(Phase::Failed) > 0 => failed("a pod has failed, and none is left".into()),
         _ => (count(Phase::Succeeded) >= floor.max(1)).then(|| ("Completed", "", String::new())),
     }
 }
 
-impl Predecessor for Either {
+impl Migration for Either {
     fn pod_label(&self) -> &'static str {
         WRAPPER_LABEL
     }
@@ -126,7 +126,7 @@ impl Predecessor for Either {
         }
     }
 
-    fn follow(&self, object: &Value, remains: &Remains) -> Next {
+    fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
         if !is_seconds(&object["status"]) {
             return first::Operator.follow(object, remains);
         }

@@ -4,7 +4,7 @@
 /// A right as `verb plural.group`, and the condition under which an object needs it.
 pub type Right = (&'static str, &'static str);
 
-pub struct Lending {
+pub struct DelegatedRights {
     /// The objects that it holds as templates: a list of maps with `apiVersion` and `kind`, and with `metadata` and
     /// `spec` where the template has them. `[]` if it holds none.
     pub templates: &'static str,

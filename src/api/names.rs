@@ -1,33 +1,6 @@
-//! The labels, annotations, gate and finalizer that Muster reads and sets, and names that are safe to use in them.
+//! Derives names and label values that Kubernetes accepts from any text. The same text always gives the same name.
 
 use sha2::{Digest, Sha256};
-
-pub const WRAPPER: &str = "muster.dev/wrapper";
-pub const WRAPPER_UID: &str = "muster.dev/wrapper-uid";
-pub const ATTEMPT: &str = "muster.dev/attempt";
-pub const ITEM: &str = "muster.dev/item";
-pub const TASK_GROUP: &str = "muster.dev/task-group";
-/// On a wrapper or a namespace it chooses the queue; on a pod it says which queue is charged.
-pub const QUEUE: &str = "muster.dev/queue";
-/// On a pod: the further queues that are charged, with commas between them.
-pub const ADDITIONAL_QUEUES: &str = "muster.dev/additional-queues";
-pub const PRIORITY: &str = "muster.dev/priority";
-pub const PRIORITY_CLASS: &str = "muster.dev/priority-class";
-pub const PENDING_TIMEOUT: &str = "muster.dev/pending-timeout";
-pub const START_TIMEOUT: &str = "muster.dev/start-timeout";
-pub const RUN_TIMEOUT: &str = "muster.dev/run-timeout";
-/// Does what `spec.suspend` does, for kinds that have no such field or give it another meaning.
-pub const SUSPEND: &str = "muster.dev/suspend";
-/// Lets an object run that was restored without its status.
-pub const RUN_RESTORED: &str = "muster.dev/run-restored";
-/// On a saved log: the pod that wrote it.
-pub const POD: &str = "muster.dev/pod";
-pub const SAVED_LOG_KEY: &str = "log";
-
-/// The reason of the condition DisruptionTarget on a pod that Muster preempts.
-pub const PREEMPTION: &str = "PreemptionByMuster";
-pub const GATE: &str = "muster.dev/admission";
-pub const FINALIZER: &str = "muster.dev/result";
 
 const MAX_NAME: usize = 63;
 
