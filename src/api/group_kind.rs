@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use smol_str::SmolStr;
 
+use crate::error::ParseError;
+
 /// A kind in any version. It is written as kubectl does: `Service`, `Job.batch`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
@@ -35,16 +37,16 @@ impl fmt::Display for GroupKind {
 }
 
 impl FromStr for GroupKind {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let (kind, group) = text.split_once('.').unwrap_or((text, ""));
         let is_kind =
             kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(|c| c.is_ascii_alphanumeric());
         if is_kind && group.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c)) {
             Ok(Self { group: group.into(), kind: kind.into() })
         } else {
-            Err("write Kind.group, such as Report.example.com, or a core kind such as ServiceAccount".into())
+            Err(ParseError::GroupKind)
         }
     }
 }

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::error::{ReadCause, ReadError, TemplateError};
+
 pub const MAX_NESTING: usize = 64;
 
 /// A free-form object. As text it takes a tenth of the memory of a tree, and no nesting is too deep to hold.
@@ -26,14 +28,14 @@ impl Template {
     }
 
     /// The object as a tree. Nulls are dropped, since YAML's `labels:` means no labels.
-    pub fn tree(&self) -> Result<Value, String> {
-        let too_deep = || format!("it is nested more than {MAX_NESTING} levels deep");
+    pub fn tree(&self) -> Result<Value, TemplateError> {
+        let too_deep = TemplateError::TooDeep { limit: MAX_NESTING };
         // The text is known to be JSON, so only the parser's own limit on depth can stop it.
-        let mut tree: Value = serde_json::from_str(self.text()).map_err(|_| too_deep())?;
+        let mut tree: Value = serde_json::from_str(self.text()).map_err(|_| too_deep)?;
         if tidy(&mut tree) > MAX_NESTING {
-            return Err(too_deep());
+            return Err(too_deep);
         }
-        if tree.is_object() { Ok(tree) } else { Err("it is not an object".into()) }
+        if tree.is_object() { Ok(tree) } else { Err(TemplateError::NotAnObject) }
     }
 }
 
@@ -73,33 +75,34 @@ pub fn object_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 /// Reads text that stands at the path `at`.
-pub fn read<T: DeserializeOwned>(at: &str, text: &str) -> Result<T, String> {
+pub fn read<T: DeserializeOwned>(at: &str, text: &str) -> Result<T, ReadError> {
     // Tracking the path costs time, so it is done only once there is an error to explain.
     serde_json::from_str(text).or_else(|_| explained(at, &mut serde_json::Deserializer::from_str(text)))
 }
 
 /// Reads a tree that stands at the path `at`.
-pub fn read_tree<T: DeserializeOwned>(at: &str, tree: &Value) -> Result<T, String> {
+pub fn read_tree<T: DeserializeOwned>(at: &str, tree: &Value) -> Result<T, ReadError> {
     T::deserialize(tree).or_else(|_| explained(at, tree))
 }
 
 /// For the maps that are added to later. serde would take a list for a struct, by the positions of its fields.
-pub fn check_maps(at: &str, tree: &Value, pointers: &[&str]) -> Result<(), String> {
+pub fn check_maps(at: &str, tree: &Value, pointers: &[&str]) -> Result<(), ReadError> {
     match pointers.iter().find(|pointer| tree.pointer(pointer).is_some_and(Value::is_array)) {
-        Some(pointer) => {
-            Err(format!("{}: it must be a map", format!("{at}{}", pointer.replace('/', ".")).trim_matches('.')))
-        }
+        Some(pointer) => Err(ReadError {
+            path: format!("{at}{}", pointer.replace('/', ".")).trim_matches('.').into(),
+            cause: ReadCause::WrongType { expected: "a map".into() },
+        }),
         None => Ok(()),
     }
 }
 
-fn explained<'de, T: Deserialize<'de>>(at: &str, input: impl serde::Deserializer<'de>) -> Result<T, String> {
+fn explained<'de, T: Deserialize<'de>>(at: &str, input: impl serde::Deserializer<'de>) -> Result<T, ReadError> {
     serde_path_to_error::deserialize(input).map_err(|error| {
         let path = format!("{at}.{}", error.path());
         let cause = error.inner().to_string();
         // The position is one in the stored JSON, which the user has never seen.
         let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        format!("{}: {cause}", path.trim_matches('.'))
+        ReadError { path: path.trim_matches('.').into(), cause: ReadCause::Serde(cause.into()) }
     })
 }
 
@@ -120,7 +123,7 @@ mod tests {
     fn nesting_past_the_limit_is_refused_by_name_however_deep() {
         assert!(nested(64).tree().is_ok());
         for depth in [65, 10_000] {
-            assert_eq!(nested(depth).tree().unwrap_err(), "it is nested more than 64 levels deep");
+            assert_eq!(nested(depth).tree().unwrap_err().to_string(), "it is nested more than 64 levels deep");
         }
     }
 
@@ -128,7 +131,7 @@ mod tests {
     fn an_error_names_the_field() {
         let error = read::<Containers>("spec", r#"{"containers": [{"resources": {"limits": {"memory": "1g"}}}]}"#);
         assert_eq!(
-            error.unwrap_err(),
+            error.unwrap_err().to_string(),
             "spec.containers[0].resources.limits.memory: \"1g\" is not a quantity: \
              write a number that is not negative, such as 2, 500m or 4Gi"
         );

@@ -3,6 +3,7 @@
 mod backend;
 mod condition;
 pub mod crd;
+mod error;
 mod first_match;
 mod group_kind;
 mod health;
@@ -24,6 +25,7 @@ mod wrapper;
 
 pub use backend::{BackendSpec, BackendStatus, QUEUE_LABEL, System, of_batch_scheduler};
 pub use condition::Condition;
+pub use error::{ParseError, ReadCause, ReadError, TemplateError};
 pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};

@@ -7,14 +7,11 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::error::ParseError;
+
 /// An amount of one resource. Never negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(u128);
-
-/// Text that is not a quantity.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0:?} is not a quantity: write a number that is not negative, such as 2, 500m or 4Gi")]
-pub struct QuantityError(String);
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [(&str, i64); 10] =
@@ -92,11 +89,11 @@ fn parse(text: &str) -> Option<Quantity> {
 }
 
 impl FromStr for Quantity {
-    type Err = QuantityError;
+    type Err = ParseError;
 
     /// Rounds up to a thousandth, as the API server does with a pod's resources.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse(text).ok_or_else(|| QuantityError(text.chars().take(40).collect()))
+        parse(text).ok_or_else(|| ParseError::Quantity(text.chars().take(40).collect()))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::is_default;
+use crate::error::ParseError;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -81,9 +82,9 @@ impl LabelSelector {
 
 /// As `kubectl get -l` takes it.
 impl FromStr for LabelSelector {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let mut in_set = false;
         let terms = text.split(|c| {
             in_set = (in_set || c == '(') && c != ')';
@@ -94,7 +95,7 @@ impl FromStr for LabelSelector {
 }
 
 impl Expression {
-    fn parse(term: &str) -> Result<Self, String> {
+    fn parse(term: &str) -> Result<Self, ParseError> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
         let (negated, rest) = term.trim().strip_prefix('!').map_or((false, term.trim()), |rest| (true, rest.trim()));
         let (key, test) = rest.split_at(rest.find(|c| !is_plain(c)).unwrap_or(rest.len()));
@@ -108,7 +109,7 @@ impl Expression {
         let values: Vec<_> = values.iter().flat_map(|values| values.split(',')).map(|v| v.trim().to_owned()).collect();
         let has_test = test.is_empty() || (!negated && !values.is_empty());
         if key.is_empty() || !has_test || !values.iter().all(|value| value.chars().all(is_plain)) {
-            return Err(format!("{term:?} is none of key, !key, key=value, key!=value, key in (a,b), key notin (a,b)"));
+            return Err(ParseError::SelectorTerm(term.into()));
         }
         Ok(Self { key: key.into(), operator, values })
     }

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::names::quoted;
+use crate::error::ParseError;
 
 /// The ends of what can be written, in the years -9999 and 9999.
 const FIRST: i64 = -377_705_023_201_000;
@@ -98,12 +98,10 @@ impl From<Time> for String {
 }
 
 impl TryFrom<String> for Time {
-    type Error = String;
+    type Error = ParseError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse::<Timestamp>()
-            .map(Self::from)
-            .map_err(|_| format!("{} is not a time such as 2026-01-31T12:00:00Z", quoted(&text)))
+        text.parse::<Timestamp>().map(Self::from).map_err(|_| ParseError::Time(text))
     }
 }
 
@@ -120,22 +118,22 @@ impl From<Span> for String {
 }
 
 impl FromStr for Span {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let duration =
             text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         match duration {
             Ok(duration) if !duration.is_negative() => Ok(Self(duration.as_millis().try_into().unwrap_or(i64::MAX))),
-            _ => Err(format!("{} is not a duration such as 90s, 1h30m or 2d", quoted(text))),
+            _ => Err(ParseError::Span(text.into())),
         }
     }
 }
 
 impl TryFrom<String> for Span {
-    type Error = String;
+    type Error = ParseError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, ParseError> {
         text.parse()
     }
 }

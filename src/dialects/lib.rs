@@ -6,6 +6,7 @@ mod causes;
 pub mod codeflare;
 mod delegated_rights;
 pub mod edits;
+mod error;
 pub mod kubeflow;
 pub mod mcad;
 mod native;
@@ -22,7 +23,10 @@ mod yunikorn;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use muster_api::ReadError;
+
 pub use delegated_rights::DelegatedRights;
+pub use error::{RecordError, SpecError};
 use muster_api::crd::Names;
 use muster_api::{GroupKind, Labels, Time, Why, WrapperSpec, WrapperStatus, labels};
 use muster_workload::item::{AllowedKinds, Owner};
@@ -135,7 +139,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// The engine's record in an object. An error means that the object is not Muster's to start.
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String>;
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError>;
 
     /// The operator that served it before, by whose rules an object without a record is read.
     fn predecessor(&self) -> Option<&'static dyn Migration> {
@@ -177,7 +181,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// The wrapper that an object means. It is asked again whenever the object is edited or an attempt has ended.
-    fn spec(&self, context: &Context) -> Result<Translation, String>;
+    fn spec(&self, context: &Context) -> Result<Translation, SpecError>;
 
     /// For an object that is inherited, or of which no spec can be made: how many seconds it is kept once it has ended.
     fn time_to_live(&self, _object: &Raw) -> Option<i64> {
@@ -225,23 +229,23 @@ struct WithStatus<Status> {
     status: Option<Status>,
 }
 
-pub fn read_spec<Spec: serde::de::DeserializeOwned>(object: &Raw) -> Result<Spec, String> {
+pub fn read_spec<Spec: serde::de::DeserializeOwned>(object: &Raw) -> Result<Spec, ReadError> {
     Ok(object.read::<WithSpec<Spec>>()?.spec)
 }
 
-pub fn read_status<Status: serde::de::DeserializeOwned>(object: &Raw) -> Result<Option<Status>, String> {
+pub fn read_status<Status: serde::de::DeserializeOwned>(object: &Raw) -> Result<Option<Status>, ReadError> {
     Ok(object.read::<WithStatus<Status>>()?.status)
 }
 
 /// The record at `status.wrapper`. Without one, `is_untouched` tells whether the object is still to be run.
-fn embedded_record(object: &Raw, is_untouched: impl Fn(&Value) -> bool) -> Result<Option<WrapperStatus>, String> {
+fn embedded_record(object: &Raw, is_untouched: impl Fn(&Value) -> bool) -> Result<Option<WrapperStatus>, RecordError> {
     #[derive(Deserialize)]
     struct Status {
         wrapper: Option<WrapperStatus>,
     }
     match read_status::<Status>(object)? {
         Some(Status { wrapper: None }) if !is_untouched(&read_status(object)?.unwrap_or_default()) => {
-            Err("its status is another operator's".into())
+            Err(RecordError::ForeignStatus)
         }
         status => Ok(status.and_then(|status| status.wrapper)),
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, read_spec, read_status,
 };
+use crate::error::{RecordError, SpecError};
 
 pub struct Native;
 
@@ -56,11 +57,11 @@ impl Dialect for Native {
         SuspendField::StopsRun
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
-        read_status(object)
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
+        Ok(read_status(object)?)
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, String> {
+    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
         Ok(Translation { spec: read_spec(context.object)?, ..Translation::default() })
     }
 

@@ -1,26 +1,24 @@
 //! The `muster.dev/...` labels and annotations by which an object of any dialect sets what its own spec cannot.
 
-use muster_api::{WrapperSpec, labels, names};
+use muster_api::{ParseError, WrapperSpec, labels};
 use muster_workload::view::Meta;
 
+use crate::error::{AtField, SpecError};
+
 /// A field that the spec sets itself wins. All good values are applied, even if one is bad.
-pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), String> {
+pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecError> {
     let mut result = Ok(());
     spec.queue = spec.queue.take().or(meta.label_or_annotation(labels::QUEUE).map(str::to_owned));
     if spec.priority.is_none() && spec.priority_class_name.is_none() {
         match meta.label_or_annotation(labels::PRIORITY).map(|text| text.trim().parse().map_err(|_| text)) {
             Some(Ok(priority)) => spec.priority = Some(priority),
-            Some(Err(text)) => {
-                result = Err(format!("{}: {} is not a whole number", labels::PRIORITY, names::quoted(text)))
-            }
+            Some(Err(text)) => result = Err(ParseError::Integer(text.into())).at(labels::PRIORITY),
             None => spec.priority_class_name = meta.label_or_annotation(labels::PRIORITY_CLASS).map(str::to_owned),
         }
     }
     match meta.label_or_annotation(labels::SUSPEND).map(|text| text.trim().parse::<bool>().map_err(|_| text)) {
         Some(Ok(suspend)) => spec.suspend |= suspend,
-        Some(Err(text)) => {
-            result = Err(format!("{}: {} is neither true nor false", labels::SUSPEND, names::quoted(text)))
-        }
+        Some(Err(text)) => result = Err(ParseError::Boolean(text.into())).at(labels::SUSPEND),
         None => {}
     }
     let timeouts = &mut spec.timeouts;
@@ -32,7 +30,7 @@ pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), String
     for (key, field) in fields.into_iter().filter(|(_, field)| field.is_none()) {
         match meta.label_or_annotation(key).map(|text| text.trim().parse()).transpose() {
             Ok(timeout) => *field = timeout,
-            Err(cause) => result = Err(format!("{key}: {cause}")),
+            Err(cause) => result = Err(SpecError::Parse(cause).at(key)),
         }
     }
     result
@@ -60,6 +58,6 @@ mod tests {
     #[test]
     fn a_bad_mark_is_named() {
         let error = apply_overrides(&mut WrapperSpec::default(), &yaml("labels: {muster.dev/start-timeout: soon}"));
-        assert!(error.unwrap_err().starts_with("muster.dev/start-timeout: \"soon\" is not a duration"));
+        assert!(error.unwrap_err().to_string().starts_with("muster.dev/start-timeout: \"soon\" is not a duration"));
     }
 }

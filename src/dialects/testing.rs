@@ -4,10 +4,11 @@ use muster_workload::item::{AllowedKinds, ValidatedItems, ValidationContext};
 use muster_workload::testing::owner;
 use muster_workload::view::Raw;
 
+use crate::error::SpecError;
 use crate::{Context, Dialect, Translation};
 
 /// What an object means for its first attempt.
-pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, String> {
+pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, SpecError> {
     dialect.spec(&Context {
         object,
         owner: &owner(),
@@ -19,8 +20,8 @@ pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, St
 }
 
 /// The items of a translation, validated as the engine would.
-pub fn validate_items(dialect: &dyn Dialect, translation: &Translation) -> Result<ValidatedItems, String> {
+pub fn validate_items(dialect: &dyn Dialect, translation: &Translation) -> Result<ValidatedItems, SpecError> {
     let validation =
         ValidationContext { allowed: &AllowedKinds::default(), own: &dialect.own_kinds(), inner: &|_, _| None };
-    ValidatedItems::new(&translation.spec.items, &owner(), &validation)
+    Ok(ValidatedItems::new(&translation.spec.items, &owner(), &validation)?)
 }

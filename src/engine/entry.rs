@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use muster_api::{Reason, Time, WrapperStatus};
 use muster_dialects::subtree::Trees;
-use muster_dialects::{ConfigMaps, Context, Dialect, KubeEvent, edits, read_status};
+use muster_dialects::{ConfigMaps, Context, Dialect, KubeEvent, RecordError, edits, read_status};
 use muster_dispatch::Gang;
 use muster_workload::item::{BackendAdditions, Owner};
 use muster_workload::lifecycle;
@@ -95,7 +95,7 @@ pub fn fingerprint(status: &Value) -> u64 {
     state.finish()
 }
 
-fn stored_record(dialect: &dyn Dialect, object: &Raw) -> Result<WrapperStatus, String> {
+fn stored_record(dialect: &dyn Dialect, object: &Raw) -> Result<WrapperStatus, RecordError> {
     Ok(dialect.record(object)?.unwrap_or_else(|| {
         let mut record = lifecycle::new_record(object.meta.created.unwrap_or_default());
         if let Some((predecessor, status)) = dialect.predecessor().zip(read_status(object).ok().flatten()) {
@@ -110,7 +110,7 @@ fn shown(object: &Raw) -> u64 {
 }
 
 impl Entry {
-    pub fn new(dialect: Arc<dyn Dialect>, object: Raw) -> Result<Self, String> {
+    pub fn new(dialect: Arc<dyn Dialect>, object: Raw) -> Result<Self, RecordError> {
         let (stored, meta) = (Arc::new(stored_record(&*dialect, &object)?), &object.meta);
         Ok(Self {
             owner: Owner {
@@ -149,7 +149,7 @@ impl Entry {
     }
 
     /// Takes a newer version of the object, from a watch or a reply. Returns what can now be told of it.
-    pub fn observe(&mut self, object: Raw) -> Result<Vec<KubeEvent>, String> {
+    pub fn observe(&mut self, object: Raw) -> Result<Vec<KubeEvent>, RecordError> {
         self.unshelve_records();
         let (found, old, new) = (stored_record(&*self.dialect, &object)?, &self.object.meta, &object.meta);
         let edited = (old.generation, &old.labels, &old.annotations) != (new.generation, &new.labels, &new.annotations);

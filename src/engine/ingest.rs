@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::{GroupKind, QueueSpec, QueueStatus, State, Time};
+use muster_api::{GroupKind, QueueSpec, QueueStatus, ReadError, State, Time};
 use muster_dialects::{read_status, subtree};
 use muster_dispatch::DEFAULT_QUEUE;
 use muster_workload::lifecycle::ObjectState;
@@ -27,8 +27,8 @@ struct Delta {
 
 impl Delta {
     /// An object that cannot be read counts as absent, and harms no other.
-    fn read<T>(&self, read: impl Fn(&Raw) -> Result<T, String>) -> Option<T> {
-        let unread = |cause: &String| warn!(namespace = %self.key.namespace, name = %self.name, "cannot read an object: {cause}");
+    fn read<T>(&self, read: impl Fn(&Raw) -> Result<T, ReadError>) -> Option<T> {
+        let unread = |cause: &ReadError| warn!(namespace = %self.key.namespace, name = %self.name, "cannot read an object: {cause}");
         read(self.new.as_ref()?).inspect_err(unread).ok()
     }
 }
@@ -139,7 +139,10 @@ impl Engine {
             #[serde(default)]
             spec: QueueSpec,
         }
-        if self.dispatcher.set_queue(name, object.map(|object| object.read::<Queue>().map(|queue| queue.spec))) {
+        if self.dispatcher.set_queue(
+            name,
+            object.map(|object| object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string())),
+        ) {
             // A new child closes its parent, and a new selector can close the default queue.
             let may_close = |entry: &Entry| {
                 let seat = claim::seat(&entry.record);

@@ -3,10 +3,13 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use muster_api::{Time, Why, WrapperStatus};
-use muster_dialects::{Context, Dialect, SuspendField, Translation, apply_overrides, edits, read_spec, restored};
-use muster_workload::item::{Group, Owner, Target, ValidatedItems, ValidationContext};
+use muster_dialects::{
+    Context, Dialect, SpecError, SuspendField, Translation, apply_overrides, edits, read_spec, restored,
+};
+use muster_workload::item::{Group, ItemError, Owner, Target, ValidatedItems, ValidationContext};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
@@ -38,7 +41,7 @@ fn inner_groups(
     target: &Target,
     template: &Value,
     wanted: &mut Vec<String>,
-) -> Result<Vec<Group>, String> {
+) -> Result<Vec<Group>, SpecError> {
     let mut object = template.clone();
     object["metadata"]["name"] = target.name.as_str().into();
     object["metadata"]["namespace"] = outer.owner.namespace.as_str().into();
@@ -87,7 +90,8 @@ impl Meaning {
                 .dialects
                 .iter()
                 .find(|dialect| dialect.can_be_item() && dialect.names().group_kind() == target.kind)?;
-            Some(inner_groups(&**inner, settings, context, target, template, &mut wanted.borrow_mut()))
+            let groups = inner_groups(&**inner, settings, context, target, template, &mut wanted.borrow_mut());
+            Some(groups.map_err(|cause| ItemError::Nested(Arc::new(cause))))
         };
         let (translation, validated, overridden) = match dialect.spec(context) {
             Ok(mut translation) => {
@@ -96,7 +100,7 @@ impl Meaning {
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
                 let validated =
                     ValidatedItems::new(&std::mem::take(&mut translation.spec.items), context.owner, &validation);
-                (translation, validated, overridden)
+                (translation, validated.map_err(SpecError::from), overridden)
             }
             Err(fault) => {
                 let mut translation = before.translation.clone();
@@ -109,7 +113,7 @@ impl Meaning {
                 (translation, Err(fault), overridden)
             }
         };
-        let fault = validated.as_ref().err().cloned().or(overridden.err());
+        let fault = validated.as_ref().err().cloned().or(overridden.err()).map(|fault| fault.to_string());
         // An edit that breaks the spec does not take the rules away from the attempt that is under way.
         let validated = validated.unwrap_or_else(|_| {
             if context.record.state.has_begun() { before.validated.clone() } else { ValidatedItems::default() }

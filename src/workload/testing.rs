@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+use crate::item::ItemError;
 use muster_api::testing::yaml;
 use muster_api::{ItemSpec, WrapperSpec};
 
@@ -16,7 +17,7 @@ pub fn owner() -> Owner {
     Owner { names: &WrapperSpec::NAMES, namespace: "team".into(), name: "train".into(), uid: "uid".into() }
 }
 
-pub fn try_validate(items: &str) -> Result<ValidatedItems, String> {
+pub fn try_validate(items: &str) -> Result<ValidatedItems, ItemError> {
     let mut allowed = AllowedKinds::default();
     allowed.allow("Report.example.com".parse().unwrap()).unwrap();
     ValidatedItems::new(

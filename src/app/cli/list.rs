@@ -62,7 +62,11 @@ impl Printer<'_> {
                 return show(&self.columns.get_or_insert_default().lines(&Vec::from_iter(rows)).join("\n"));
             }
         };
-        let items = all.iter().map(|work| work.object.read()).collect::<Result<Vec<Value>, _>>()?;
+        let items = all
+            .iter()
+            .map(|work| work.object.read())
+            .collect::<Result<Vec<Value>, _>>()
+            .map_err(|error| error.to_string())?;
         if !self.arguments.watch {
             return say(&format.text(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?);
         }

@@ -206,7 +206,10 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
         let Some(created) = created else { continue };
         arguments.announce(&created)?;
         if let Some(dialect) = validator.dialect(&created) {
-            work.push(Work::new(dialect, json::read("", &created.object.to_string())?));
+            work.push(Work::new(
+                dialect,
+                json::read("", &created.object.to_string()).map_err(|error| error.to_string())?,
+            ));
         }
         objects.push(created.object);
     }

@@ -48,7 +48,7 @@ fn unlisted(plural: &str, error: &ApiError) -> String {
 async fn values(session: &Session, version: &str, plural: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, String> {
     let objects = session.list(&Collection::all(version, plural), "", query).await;
     let objects = objects.map_err(|error| unlisted(plural, &error))?;
-    objects.iter().map(|object| object.read()).collect()
+    objects.iter().map(|object| object.read().map_err(|error| error.to_string())).collect()
 }
 
 async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, ApiError> {

@@ -58,7 +58,7 @@ async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Res
 }
 
 async fn refused_executors(session: &Session, driver: &Raw) -> Result<Option<Holdup>, String> {
-    let (meta, pod) = (&driver.meta, driver.read::<Value>()?);
+    let (meta, pod) = (&driver.meta, driver.read::<Value>().map_err(|error| error.to_string())?);
     for container in pod["spec"]["containers"].as_array().into_iter().flatten().filter_map(|one| one["name"].as_str()) {
         if let Some(message) = excerpt::refusal(&log(session, &meta.namespace, &meta.name, container).await?) {
             let what = format!("the executors of pod {}", meta.name);

@@ -65,7 +65,7 @@ impl Validator {
         let metadata = &mut object["metadata"];
         (metadata["name"], metadata["namespace"]) = (name.into(), namespace.into());
         metadata["uid"] = names::digest(&format!("{namespace}/{name}"), 32).into();
-        json::read("", &object.to_string())
+        json::read("", &object.to_string()).map_err(|error| error.to_string())
     }
 
     fn in_context<T>(
@@ -87,8 +87,10 @@ impl Validator {
         object: &Raw,
         record: &WrapperStatus,
     ) -> Result<Translation, String> {
-        let mut translation = self.in_context(dialect, object, record, |context| dialect.spec(context))?;
-        apply_overrides(&mut translation.spec, &object.meta)?;
+        let mut translation = self
+            .in_context(dialect, object, record, |context| dialect.spec(context))
+            .map_err(|error| error.to_string())?;
+        apply_overrides(&mut translation.spec, &object.meta).map_err(|error| error.to_string())?;
         Ok(translation)
     }
 
@@ -107,8 +109,9 @@ impl Validator {
         let object = Self::stored(draft, namespace, &draft.name())?;
         let Some(dialect) = self.dialect(draft) else {
             let in_template = |message: &String| message.replacen("spec.", "spec.template.", 1);
-            let run =
-                self.validate(&Draft::new(schedule::sample_run(&object)?), namespace).map_err(|e| in_template(&e))?;
+            let run = self
+                .validate(&Draft::new(schedule::sample_run(&object).map_err(|error| error.to_string())?), namespace)
+                .map_err(|e| in_template(&e))?;
             return Ok(run.map(|run| Validated { warnings: run.warnings.iter().map(in_template).collect(), ..run }));
         };
         let (record, missing_config_maps) = (WrapperStatus::default(), self.missing_config_maps(draft));

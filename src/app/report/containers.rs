@@ -40,7 +40,7 @@ pub fn container_runs(
     };
     let (mut container_runs, mut names) = (Vec::new(), Vec::new());
     for pod in pods.iter().filter(is_chosen) {
-        let (object, meta) = (pod.read::<Value>()?, &pod.meta);
+        let (object, meta) = (pod.read::<Value>().map_err(|error| error.to_string())?, &pod.meta);
         let both = |part: &str, lists: [&str; 2]| {
             Vec::from_iter(lists.into_iter().filter_map(|list| object[part][list].as_array()).flatten())
         };

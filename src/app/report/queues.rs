@@ -145,7 +145,7 @@ pub fn queue_spec(object: &Raw) -> Result<QueueSpec, String> {
         #[serde(default)]
         spec: QueueSpec,
     }
-    object.read::<Queue>().map(|queue| queue.spec)
+    object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string())
 }
 
 fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {

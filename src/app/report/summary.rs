@@ -64,7 +64,7 @@ impl Work {
             }
             (Some(Progress::Running(_)), _) => inherited(State::Running, "another operator started it", None),
             (Some(Progress::Waiting(_)), _) => inherited(State::Pending, "another operator left it waiting", None),
-            (_, Err(cause)) => without(State::Pending, "Unreadable", &cause, None),
+            (_, Err(cause)) => without(State::Pending, "Unreadable", &cause.to_string(), None),
             _ => without(State::Pending, "New", "the controller has not seen it yet", self.object.meta.created),
         }
     }

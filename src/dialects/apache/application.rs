@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::program::{self, Choice};
 use super::wire::{DeploymentMode, RestartPolicy, RoleSpec, Spec, is_dynamic};
 use crate::Context;
+use crate::error::{AtField, SpecError};
 use crate::spark::{Application, EXECUTORS_ITEM, Names, Problem, Role, Setting, Submission};
 
 const APP_ID: &str = "spark.app.id";
@@ -17,9 +18,9 @@ const MAX_ID: usize = 46;
 const HASH_DIGITS: usize = 36;
 const HISTORY_SERVER: &str = "org.apache.spark.deploy.history.HistoryServer";
 
-pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Result<Submission, String> {
+pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Result<Submission, SpecError> {
     if spec.deployment_mode == DeploymentMode::ClientMode {
-        return Err("spec.deploymentMode: Muster runs no driver itself; use ClusterMode".into());
+        return Err(SpecError::ClientMode.at("spec.deploymentMode"));
     }
     let (owner, choice) = (context.owner, program::choose(spec, warnings));
     let mut conf = settings(spec, &choice, &owner.name);
@@ -54,9 +55,9 @@ pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Res
         network_policies: true,
         ..Application::default()
     };
-    let explain = |problem: &Problem| format!("{}: {}", field(&problem.setting, spec, &choice), problem.message);
-    let mut submission = application.submit().map_err(|problem| explain(&problem))?;
-    warnings.extend(submission.warnings.iter().map(explain));
+    let explain = |problem: Problem| SpecError::Spark { field: field(&problem.setting, spec, &choice), problem };
+    let mut submission = application.submit().map_err(explain)?;
+    warnings.extend(submission.warnings.iter().map(|problem| explain(problem.clone()).to_string()));
     forbid_escalation(&mut submission.driver);
     Ok(submission)
 }
@@ -131,9 +132,9 @@ fn defaults(spec: &Spec) -> Vec<(&'static str, String)> {
     defaults
 }
 
-fn template(spec: &RoleSpec, role: Role) -> Result<Value, String> {
+fn template(spec: &RoleSpec, role: Role) -> Result<Value, SpecError> {
     let tree = spec.pod_template_spec.as_ref().map(|template| template.tree()).transpose();
-    Ok(tree.map_err(|cause| format!("{}: {cause}", template_field(role)))?.unwrap_or_default())
+    Ok(tree.at(template_field(role))?.unwrap_or_default())
 }
 
 fn forbid_escalation(pod: &mut Value) {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::wire::Spec;
 use crate::delegated_rights::Right;
+use crate::error::{AtField, SpecError};
 
 const GATEWAY: &str = "gateway.networking.k8s.io";
 pub const ROUTE_KINDS: [GroupKind; 2] =
@@ -77,8 +78,8 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// Always a map, so its fields can be assigned to.
-fn tree(at: &str, template: &Option<Template>) -> Result<Value, String> {
-    template.as_ref().map_or(Ok(json!({})), |template| template.tree().map_err(|cause| format!("{at}: {cause}")))
+fn tree(at: &str, template: &Option<Template>) -> Result<Value, SpecError> {
+    template.as_ref().map_or(Ok(json!({})), |template| template.tree().at(at))
 }
 
 struct Attachments<'a> {
@@ -115,7 +116,7 @@ impl Attachments<'_> {
         self.objects.push((at.to_owned(), object));
     }
 
-    fn metadata(&mut self, at: &str, template: &Option<Template>) -> Result<Value, String> {
+    fn metadata(&mut self, at: &str, template: &Option<Template>) -> Result<Value, SpecError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Metadata {
@@ -127,7 +128,7 @@ impl Attachments<'_> {
         let mut tree = tree(at, template)?;
         let Metadata { name, namespace, labels, annotations } = read_tree(at, &tree)?;
         if name.is_empty() {
-            return Err(format!("{at}.name: it is required"));
+            return Err(SpecError::Required.at(format!("{at}.name")));
         }
         if !["", self.namespace].contains(&namespace.as_str()) {
             self.warnings.push(format!("{at}.namespace: it is ignored, as the object goes beside the application"));
@@ -137,14 +138,14 @@ impl Attachments<'_> {
         Ok(tree)
     }
 
-    fn expose<'a>(&mut self, entrance: Entrance, entries: impl Iterator<Item = Entry<'a>>) -> Result<(), String> {
+    fn expose<'a>(&mut self, entrance: Entrance, entries: impl Iterator<Item = Entry<'a>>) -> Result<(), SpecError> {
         let ((list, own, item), (api_version, kind)) = (entrance.words(), entrance.head());
         for (index, [service_metadata, service_spec, metadata, spec]) in entries.enumerate() {
             let at = format!("spec.{list}[{index}]");
             let service_metadata = self.metadata(&format!("{at}.serviceMetadata"), service_metadata)?;
             let mut service_spec = tree(&format!("{at}.serviceSpec"), service_spec)?;
             if is_empty(&service_spec) {
-                return Err(format!("{at}.serviceSpec: it is required"));
+                return Err(SpecError::Required.at(format!("{at}.serviceSpec")));
             }
             if is_empty(&service_spec["selector"]) {
                 service_spec["selector"] = self.driver_labels.clone();
@@ -153,7 +154,7 @@ impl Attachments<'_> {
             let metadata = self.metadata(&format!("{at}.{own}Metadata"), metadata)?;
             let mut spec = tree(&format!("{at}.{own}Spec"), spec)?;
             if entrance != Entrance::Ingress && is_empty(&spec["parentRefs"]) {
-                return Err(format!("{at}.{own}Spec.parentRefs: it is required, to name a Gateway"));
+                return Err(SpecError::GatewayRequired.at(format!("{at}.{own}Spec.parentRefs")));
             }
             let port = &service_spec["ports"][0]["port"];
             if is_empty(&spec["rules"]) && is_empty(&spec["defaultBackend"]) && !port.is_null() {
@@ -175,18 +176,18 @@ pub fn items(
     namespace: &str,
     driver: &Value,
     warnings: &mut Vec<String>,
-) -> Result<Vec<ItemSpec>, String> {
+) -> Result<Vec<ItemSpec>, SpecError> {
     let (ingresses, http, grpc) =
         (&spec.driver_service_ingress_list, &spec.driver_http_route_list, &spec.driver_grpc_route_list);
     if spec.config_map_specs.len() + ingresses.len() + http.len() + grpc.len() > MAX_ITEMS {
-        return Err(format!("spec: its ConfigMaps, Ingresses and routes are more than the limit of {MAX_ITEMS} items"));
+        return Err(SpecError::TooManyAttachments { limit: MAX_ITEMS }.at("spec"));
     }
     let driver_labels = &driver["metadata"]["labels"];
     let mut all = Attachments { namespace, driver_labels, objects: Vec::new(), items: Vec::new(), warnings };
     for (index, map) in spec.config_map_specs.iter().enumerate() {
         let at = format!("spec.configMapSpecs[{index}]");
         if map.name.is_empty() {
-            return Err(format!("{at}.name: it is required"));
+            return Err(SpecError::Required.at(format!("{at}.name")));
         }
         let metadata = json!({"name": map.name, "labels": map.labels, "annotations": map.annotations});
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": map.data});

@@ -20,6 +20,7 @@ use super::predecessor::Migration;
 use super::{
     Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, embedded_record, read_spec,
 };
+use crate::error::{RecordError, SpecError};
 
 const NAMES: Names = Names {
     group: "spark.apache.org",
@@ -67,7 +68,7 @@ impl Dialect for Apache {
         SuspendField::DelaysNextAttempt
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         embedded_record(object, predecessor::is_to_run)
     }
 
@@ -89,7 +90,7 @@ impl Dialect for Apache {
         attachments::ROUTE_KINDS.into_iter().chain([GroupKind::fixed("networking.k8s.io", "NetworkPolicy")]).collect()
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, String> {
+    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(context.object)?;
         let (tolerations, mut warnings) = (&own.application_tolerations, own.ignored());
         let submission = application::submit(&own, context, &mut warnings)?;

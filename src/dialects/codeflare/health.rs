@@ -44,8 +44,12 @@ pub struct Mark {
     effect: TaintEffect,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute")]
+pub struct MarkError;
+
 impl FromStr for Mark {
-    type Err = &'static str;
+    type Err = MarkError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = || {
@@ -54,7 +58,7 @@ impl FromStr for Mark {
             let on = UnhealthyResource { resource: resource.into(), key: key.into(), value: value.into() };
             Some(Self { on, effect: serde_json::from_value(effect.into()).ok()? })
         };
-        read().ok_or("write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute")
+        read().ok_or(MarkError)
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::health::Settings;
 use super::pod_sets::{self, is_standard, kind_of, path_of};
 use super::wire::{Component, MAX_POD_SETS, PodSet, PodSetInfo};
+use crate::error::{AtField, SpecError};
 
 pub const WRAPPER_LABEL: &str = "workload.codeflare.dev/appwrapper";
 
@@ -19,23 +20,23 @@ pub struct Items {
     pod_sets: usize,
 }
 
-pub fn translate(components: &[Component], wrapper: &str, settings: &Settings) -> Result<Items, String> {
+pub fn translate(components: &[Component], wrapper: &str, settings: &Settings) -> Result<Items, SpecError> {
     let mut all = Items::default();
     let label = Labels::from([(WRAPPER_LABEL.into(), names::shortened(wrapper))]);
     for (index, component) in components.iter().enumerate() {
-        all.add(component, &label, settings).map_err(|cause| format!("spec.components[{index}]: {cause}"))?;
+        all.add(component, &label, settings).at(format_args!("spec.components[{index}]"))?;
     }
     match all.pod_sets {
-        0 => Err("it has no pod set; give podSets to a component whose kind Muster does not know".into()),
+        0 => Err(SpecError::NoPodSet),
         1..=MAX_POD_SETS => Ok(all),
-        count => Err(format!("it has {count} pod sets, more than the limit of {MAX_POD_SETS}")),
+        count => Err(SpecError::TooManyPodSets { count, limit: MAX_POD_SETS }),
     }
 }
 
 impl Items {
-    fn add(&mut self, component: &Component, label: &Labels, settings: &Settings) -> Result<(), String> {
+    fn add(&mut self, component: &Component, label: &Labels, settings: &Settings) -> Result<(), SpecError> {
         let index = self.items.len();
-        let mut object = component.template.tree().map_err(|cause| format!("template: {cause}"))?;
+        let mut object = component.template.tree().at("template")?;
         let (kind, sets) = (kind_of(&object), pod_sets::resolve(&object, &component.pod_sets)?);
         if !component.annotations.is_empty() {
             self.warnings.push(format!("spec.components[{index}].annotations is ignored"));
@@ -48,7 +49,7 @@ impl Items {
         }
         for (position, (set, info)) in sets.iter().zip(&component.pod_set_infos).enumerate() {
             if let Some(pod) = path_of(set)?.get_mut(&mut object) {
-                merge(pod, info).map_err(|cause| format!("podSetInfos[{position}]: {cause}"))?;
+                merge(pod, info).at(format_args!("podSetInfos[{position}]"))?;
             }
         }
 
@@ -75,12 +76,12 @@ impl Items {
     }
 }
 
-fn task_group((position, set): (usize, &PodSet)) -> Result<TaskGroupSpec, String> {
+fn task_group((position, set): (usize, &PodSet)) -> Result<TaskGroupSpec, SpecError> {
     let (name, path) = (format!("pods-{position}"), Some(path_of(set)?.to_string()));
     Ok(TaskGroupSpec { name, path, min_member: Some(set.count()), ..TaskGroupSpec::default() })
 }
 
-fn merge(pod: &mut Value, info: &PodSetInfo) -> Result<(), String> {
+fn merge(pod: &mut Value, info: &PodSetInfo) -> Result<(), SpecError> {
     for (parent, field, entries) in [
         ("metadata", "annotations", &info.annotations),
         ("metadata", "labels", &info.labels),
@@ -89,7 +90,8 @@ fn merge(pod: &mut Value, info: &PodSetInfo) -> Result<(), String> {
         for (key, value) in entries {
             let own = &pod[parent][field][key];
             if !own.is_null() && own != value {
-                return Err(format!("{field} sets {key} to {value:?}, but the template has {own}"));
+                let (key, value, own) = (key.clone(), value.clone(), own.clone().into());
+                return Err(SpecError::PodSetInfoConflict { field, key, value, own });
             }
         }
         add_to_map(pod, &[parent, field], entries);

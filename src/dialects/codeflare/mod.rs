@@ -19,6 +19,8 @@ use muster_workload::view::{Meta, Raw};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::error::{RecordError, SpecError};
+
 pub use self::health::Settings;
 use self::tolerance::Tolerance;
 use self::wire::{AppWrapper, Spec};
@@ -120,14 +122,14 @@ impl Dialect for Codeflare {
         }
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Managed {
             managed_by: Option<String>,
         }
         match read_spec::<Managed>(object).ok().and_then(|spec| spec.managed_by) {
-            Some(manager) if is_anothers(Some(&manager)) => Err(format!("it is managed by {manager:?}")),
+            Some(manager) if is_anothers(Some(&manager)) => Err(RecordError::ManagedBy(manager)),
             _ => embedded_record(object, predecessor::is_to_run),
         }
     }
@@ -136,7 +138,7 @@ impl Dialect for Codeflare {
         Some(&predecessor::Operator)
     }
 
-    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, String> {
+    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
         let (own, meta): (Spec, _) = (read_spec(object)?, &object.meta);
         let items::Items { items, pods, mut warnings, .. } = items::translate(&own.components, &meta.name, &self.0)?;
         let tolerance = Tolerance::read(&meta.annotations, &mut warnings);

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::tolerance::PREFIX;
 use super::wire::PodSet;
+use crate::error::{PodSetCause, SpecError};
 
 const ROOT: &str = "template";
 const JOB_INDEX: (&str, &str) = ("tas-pod-index-label", "batch.kubernetes.io/job-completion-index");
@@ -29,11 +30,11 @@ pub fn is_standard(kind: &GroupKind) -> bool {
 }
 
 /// The place of a pod set within its component's template.
-pub fn path_of(set: &PodSet) -> Result<Path, String> {
+pub fn path_of(set: &PodSet) -> Result<Path, SpecError> {
     match set.path.strip_prefix(ROOT) {
         Some("") => Ok(Path::default()),
-        Some(rest) if rest.len() > 1 && rest.starts_with('.') => rest.parse(),
-        _ => Err(format!("{:?} is not a path such as template.spec.template", set.path)),
+        Some(rest) if rest.len() > 1 && rest.starts_with('.') => Ok(rest.parse()?),
+        _ => Err(SpecError::InvalidPodSetPath(set.path.clone())),
     }
 }
 
@@ -59,7 +60,7 @@ fn inferred(kind: &GroupKind, object: &Value, group: &InferredGroup) -> Option<P
 }
 
 /// The declared pod sets, once checked, or else the inferred ones.
-pub fn resolve(object: &Value, declared: &[PodSet]) -> Result<Vec<PodSet>, String> {
+pub fn resolve(object: &Value, declared: &[PodSet]) -> Result<Vec<PodSet>, SpecError> {
     let kind = kind_of(object);
     let groups = infer(&kind, "", object)?.unwrap_or_default();
     let found: Vec<_> = groups.iter().filter_map(|group| inferred(&kind, object, group)).collect();
@@ -67,19 +68,19 @@ pub fn resolve(object: &Value, declared: &[PodSet]) -> Result<Vec<PodSet>, Strin
         return Ok(found);
     }
     for (index, set) in declared.iter().enumerate() {
-        let fault = match found.iter().find(|known| known.path == set.path) {
-            _ if !path_of(set)?.get(object)["spec"]["containers"].is_array() => "is not a pod template".into(),
-            _ if declared[..index].iter().any(|earlier| earlier.path == set.path) => "is listed twice".into(),
+        let cause = match found.iter().find(|known| known.path == set.path) {
+            _ if !path_of(set)?.get(object)["spec"]["containers"].is_array() => PodSetCause::NotAPodTemplate,
+            _ if declared[..index].iter().any(|earlier| earlier.path == set.path) => PodSetCause::Duplicate,
             _ if !is_standard(&kind) => continue,
             Some(known) if known.count() == set.count() => continue,
-            Some(known) => format!("has {} replicas in the template, not {}", known.count(), set.count()),
-            None => format!("is not a pod set of a {}", kind.kind),
+            Some(known) => PodSetCause::WrongCount { actual: known.count(), declared: set.count() },
+            None => PodSetCause::Unknown { kind: kind.kind.to_string() },
         };
-        return Err(format!("podSets[{index}]: {} {fault}", set.path));
+        return Err(SpecError::PodSet { index, path: set.path.clone(), cause });
     }
     let is_left_out = |known: &&PodSet| is_standard(&kind) && declared.iter().all(|set| set.path != known.path);
     match found.iter().find(is_left_out) {
-        Some(known) => Err(format!("podSets lacks {}", known.path)),
+        Some(known) => Err(SpecError::MissingPodSet { path: known.path.clone() }),
         None => Ok(declared.to_vec()),
     }
 }

@@ -12,7 +12,9 @@ use super::items::WRAPPER_LABEL;
 use super::pod_sets::kind_of;
 use super::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding};
 use super::tolerance::Tolerance;
-use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text, time};
+use crate::predecessor::{
+    InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress, count, list, text, time,
+};
 
 pub struct Operator;
 
@@ -41,13 +43,12 @@ fn set(status: &mut Value, condition: Condition, now: Time) {
     }
 }
 
-/// Whether a component is complete, if its kind has an end; or else the reason and message of its failure.
-fn is_complete((part, reading): &(Part, LiveRead)) -> Result<Option<bool>, (&'static str, String)> {
-    let what = format!("{} {}", part.kind.kind, part.name);
+/// Whether a component is complete. `None` if its kind has no end.
+fn is_complete((part, reading): &(Part, LiveRead)) -> Result<Option<bool>, PartFailure> {
     match (reading, default_end_rules(&part.kind)) {
-        (LiveRead::Absent, _) => Err(("MissingComponent", format!("{what} is gone"))),
+        (LiveRead::Absent, _) => Err(PartFailure::Missing(part.clone())),
         (LiveRead::Present(object), Some(ends)) => match ends.fail.iter().find_map(|rule| rule.holds(object)) {
-            Some(cause) => Err(("FailedComponent", format!("{what} failed: {cause:.512}"))),
+            Some(cause) => Err(PartFailure::Failed { part: part.clone(), cause }),
             None => Ok(Some(ends.is_finished(object))),
         },
         (_, ends) => Ok(ends.map(|_| false)),
@@ -78,13 +79,15 @@ fn running(object: &Value, remains: &InheritedState) -> Value {
         is_done && !remains.pods.iter().any(|pod| pod.is_live())
     };
     match ends.collect::<Result<Vec<_>, _>>() {
-        Err((reason, message)) => {
-            if reason == "FailedComponent" && has_retry(object, remains.pods) {
+        Err(failure) => {
+            let has_failed = matches!(failure, PartFailure::Failed { .. });
+            let reason = if has_failed { "FailedComponent" } else { "MissingComponent" };
+            if has_failed && has_retry(object, remains.pods) {
                 (status["phase"], status["resettingCount"]) = ("Resetting".into(), (retries + 1).into());
             } else {
                 status["phase"] = "Failed".into();
             }
-            set(&mut status, Condition::new(UNHEALTHY, true, reason, &message), now);
+            set(&mut status, Condition::new(UNHEALTHY, true, reason, &failure.to_string()), now);
         }
         Ok(ends) if has_succeeded(&ends) => {
             status["phase"] = "Succeeded".into();

@@ -1,6 +1,6 @@
 //! The fault-tolerance annotations. One that cannot be read gives its default, and a warning.
 
-use muster_api::{ExitCodes, Labels, Span, names};
+use muster_api::{ExitCodes, Labels, ParseError, Span};
 
 pub const PREFIX: &str = "workload.codeflare.dev.appwrapper/";
 const DAY: Span = Span::seconds(24 * 3600);
@@ -20,8 +20,18 @@ pub struct Tolerance {
     pub exit_codes: ExitCodes,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum AnnotationError {
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+    #[error("{0:?} is not above 0 and within 168h")]
+    TtlOutOfRange(String),
+    #[error("it is not one of the AppWrapper's annotations")]
+    Unknown,
+}
+
 /// Go also takes a bare 0, and a sign.
-fn duration(text: &str) -> Result<Span, String> {
+fn duration(text: &str) -> Result<Span, ParseError> {
     match text.strip_prefix('-') {
         _ if text == "0" => Ok(Span::ZERO),
         Some(size) => size.parse::<Span>().map(|_| Span::ZERO),
@@ -29,12 +39,12 @@ fn duration(text: &str) -> Result<Span, String> {
     }
 }
 
-fn number(text: &str) -> Result<i32, String> {
-    text.trim().parse().map_err(|_| format!("{} is not a whole number", names::quoted(text)))
+fn number(text: &str) -> Result<i32, ParseError> {
+    text.trim().parse().map_err(|_| ParseError::Integer(text.into()))
 }
 
 /// Keeps the good codes, even if one is bad.
-fn add_codes(codes: &mut Vec<i32>, text: &str) -> Result<(), String> {
+fn add_codes(codes: &mut Vec<i32>, text: &str) -> Result<(), ParseError> {
     let read = || text.split(',').filter(|token| !token.trim().is_empty()).map(number);
     codes.extend(read().flatten());
     read().try_for_each(|code| code.map(drop))
@@ -61,7 +71,7 @@ impl Tolerance {
         this
     }
 
-    fn set(&mut self, name: &str, text: &str) -> Result<(), String> {
+    fn set(&mut self, name: &str, text: &str) -> Result<(), AnnotationError> {
         let grace = || duration(text).map(|span| span.min(DAY));
         match name {
             "admissionGracePeriodDuration" => self.admission = grace()?,
@@ -73,11 +83,11 @@ impl Tolerance {
             "retryLimit" => self.retry_limit = number(text)?.max(0),
             "successTTLDuration" => match duration(text)? {
                 ttl if Span::ZERO < ttl && ttl <= WEEK => self.success_ttl = ttl,
-                _ => return Err(format!("{text:?} is not above 0 and within 168h")),
+                _ => return Err(AnnotationError::TtlOutOfRange(text.into())),
             },
             "terminalExitCodes" => add_codes(&mut self.exit_codes.terminal, text)?,
             "retryableExitCodes" => add_codes(&mut self.exit_codes.retryable, text)?,
-            _ => return Err("it is not one of the AppWrapper's annotations".into()),
+            _ => return Err(AnnotationError::Unknown),
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use muster_api::names;
 use super::Settings;
 use super::pod::elements;
 use super::wire::{Mode, RestartType, Spec};
+use crate::error::SpecError;
 use crate::spark::{MAX_ENTRIES, Role};
 
 const BY_ACCOUNT: &str = "the driver uses its service account";
@@ -27,7 +28,7 @@ const DENIED_KEYS: &[(&str, &str)] = &[
     ("spark.kubernetes.authenticate.executor.oauthTokenFile", BY_ACCOUNT),
 ];
 
-fn check_lengths(spec: &Spec) -> Result<(), String> {
+fn check_lengths(spec: &Spec) -> Result<(), SpecError> {
     let of_role = |role: Role| {
         let own = spec.role(role);
         let others = own.sidecars.iter().chain(&own.init_containers);
@@ -43,28 +44,28 @@ fn check_lengths(spec: &Spec) -> Result<(), String> {
     };
     let lengths = [Role::Driver, Role::Executor].into_iter().flat_map(of_role);
     match lengths.chain([("volumes".into(), spec.volumes.len())]).find(|(_, length)| *length > MAX_ENTRIES) {
-        Some((field, length)) => Err(format!("spec.{field}: there are {length}, more than the limit of {MAX_ENTRIES}")),
+        Some((field, length)) => {
+            Err(SpecError::TooLong { count: length, limit: MAX_ENTRIES }.at(format!("spec.{field}")))
+        }
         None => Ok(()),
     }
 }
 
-pub fn admit(name: &str, spec: &Spec) -> Result<(), String> {
+pub fn admit(name: &str, spec: &Spec) -> Result<(), SpecError> {
     if names::dns_label(name) != name || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
-        let wanted = "at most 63 lower-case letters, digits and '-', and start with a letter";
-        return Err(format!("metadata.name: Services are named after it, so it must be {wanted}"));
+        return Err(SpecError::InvalidServiceName.at("metadata.name"));
     }
     check_lengths(spec)?;
     let has_selector = |role: &Role| !spec.role(*role).node_selector.is_empty() && !spec.node_selector.is_empty();
     if let Some(role) = [Role::Driver, Role::Executor].into_iter().find(has_selector) {
-        return Err(format!("spec.nodeSelector: give this or spec.{role}.nodeSelector, not both"));
+        return Err(SpecError::TwoNodeSelectors(role).at("spec.nodeSelector"));
     }
     if let Some((key, advice)) = DENIED_KEYS.iter().find(|(key, _)| spec.spark_conf.contains_key(*key)) {
-        return Err(format!("spec.sparkConf[{key:?}]: it is not allowed; {advice}"));
+        return Err(SpecError::DeniedSetting { advice }.at(format!("spec.sparkConf[{key:?}]")));
     }
     let (mut ports, mut formats) = (BTreeSet::new(), BTreeSet::new());
     for (index, entry) in spec.driver_ingress_options.iter().enumerate() {
-        let repeated =
-            |field| Err(format!("spec.driverIngressOptions[{index}].{field}: an earlier entry has the same"));
+        let repeated = |field| Err(SpecError::Duplicate.at(format!("spec.driverIngressOptions[{index}].{field}")));
         if !ports.insert(entry.service_port) {
             return repeated("servicePort");
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_api::Labels;
 
+use crate::error::SpecError;
 use crate::spark;
 use crate::spark::{Files, Problem, Setting};
 
@@ -71,7 +72,7 @@ impl Conf {
     }
 
     /// The problem in the manifest's own words.
-    pub fn explain(&self, problem: &Problem) -> String {
+    pub fn explain(&self, problem: &Problem) -> SpecError {
         let field = match &problem.setting {
             Setting::Key(key) => match self.fields.get(key) {
                 Some(field) => field.clone(),
@@ -92,6 +93,7 @@ impl Conf {
             let key = word.trim_end_matches([',', ';']);
             self.fields.get(key).map_or(word.to_owned(), |field| word.replace(key, field))
         };
-        format!("{field}: {}", Vec::from_iter(problem.message.split(' ').map(in_own_words)).join(" "))
+        let message = Vec::from_iter(problem.message.split(' ').map(in_own_words)).join(" ");
+        SpecError::Spark { field, problem: Problem { setting: problem.setting.clone(), message } }
     }
 }

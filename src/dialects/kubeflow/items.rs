@@ -10,6 +10,7 @@ use super::pod::Pod;
 use super::wire::{Spec, Type};
 use super::{Kubeflow, fields, monitoring, volumes};
 use crate::Context;
+use crate::error::{AtField, SpecError};
 use crate::spark::{Application, EXECUTORS_ITEM, Language, Program, Role, Submission};
 
 pub fn translate(
@@ -17,7 +18,7 @@ pub fn translate(
     context: &Context,
     mut spec: Spec,
     warnings: &mut Vec<String>,
-) -> Result<Vec<ItemSpec>, String> {
+) -> Result<Vec<ItemSpec>, SpecError> {
     let meta = &context.object.meta;
     let identity = Identity::new(meta, context.attempt);
     let optional = Optional { identity: &identity, settings: &dialect.settings };
@@ -50,7 +51,7 @@ pub fn translate(
         ..Application::default()
     };
     let mut submission = application.submit().map_err(|problem| conf.explain(&problem))?;
-    warnings.extend(submission.warnings.iter().map(|problem| conf.explain(problem)));
+    warnings.extend(submission.warnings.iter().map(|problem| conf.explain(problem).to_string()));
     finish_driver(&spec, &mut submission, warnings)?;
     for object in [Some(&mut submission.conf_map), submission.template_map.as_mut()].into_iter().flatten() {
         add_to_map(object, &["metadata", "labels"], &identity.object_labels());
@@ -81,12 +82,13 @@ fn submit_time(context: &Context) -> Time {
     previous.map(|past| past.ended_at).or(context.object.meta.created).unwrap_or_default()
 }
 
-fn finish_driver(spec: &Spec, submission: &mut Submission, warnings: &mut Vec<String>) -> Result<(), String> {
+fn finish_driver(spec: &Spec, submission: &mut Submission, warnings: &mut Vec<String>) -> Result<(), SpecError> {
     let mut driver = Pod::of(submission.driver.take(), &submission.driver_container)
-        .ok_or("spec.driver.template: it is not a pod template")?;
+        .ok_or(SpecError::NotAPodTemplate)
+        .at("spec.driver.template")?;
     driver.apply(spec, Role::Driver, warnings);
     if let Some(limit) = &spec.driver.memory_limit {
-        driver.raise_memory_limit(limit)?;
+        driver.raise_memory_limit(limit).at("spec.driver.memoryLimit")?;
     }
     submission.driver = driver.finish();
     Ok(())

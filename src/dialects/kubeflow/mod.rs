@@ -22,11 +22,13 @@ mod volumes;
 mod wire;
 
 use muster_api::crd::{Column, Names};
-use muster_api::{GroupKind, WrapperSpec, WrapperStatus, names};
+use muster_api::{GroupKind, ReadError, WrapperSpec, WrapperStatus, names};
 use muster_workload::item::{AllowedKinds, Owner};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::error::{RecordError, SpecError};
 
 pub use self::settings::Settings;
 pub use self::wire::Spec;
@@ -114,7 +116,7 @@ impl Dialect for Kubeflow {
         SuspendField::StopsRun
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         embedded_record(object, predecessor::is_to_run)
     }
 
@@ -154,8 +156,9 @@ impl Dialect for Kubeflow {
         name.into_iter().filter(|name| !name.is_empty()).collect()
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, String> {
-        let own: Spec = read_spec(context.object).map_err(without_value)?;
+    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
+        // No schema has checked an application inside another wrapper, so a credential may stand in a field of another type.
+        let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         checks::admit(&context.object.meta.name, &own)?;
         let mut warnings = checks::ignored(&own, &self.settings);
         let (queueing, word) = (&own.batch_scheduler_options, |text: &String| !text.is_empty());
@@ -188,21 +191,15 @@ impl Dialect for Kubeflow {
 }
 
 /// Why an application could not run, as far as that can be told without the ConfigMap that it may name.
-pub fn fault(object: &Raw) -> Option<String> {
+pub fn fault(object: &Raw) -> Option<SpecError> {
     let (dialect, meta) = (Kubeflow::default(), &object.meta);
     if !dialect.needs(object).is_empty() {
-        return read_spec(object).map_err(without_value).and_then(|spec| checks::admit(&meta.name, &spec)).err();
+        let spec = read_spec(object).map_err(|error| error.without_value().into());
+        return spec.and_then(|spec| checks::admit(&meta.name, &spec)).err();
     }
     let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
     let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());
     dialect.spec(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
-}
-
-/// A parser's error without the value that it quotes. No schema has checked an application inside another wrapper.
-fn without_value(error: String) -> String {
-    let parts =
-        error.split_once(": invalid type: ").and_then(|(at, rest)| Some((at, rest.rsplit_once(", expected ")?.1)));
-    parts.map(|(at, wanted)| format!("{at}: it must be {wanted}")).unwrap_or(error)
 }
 
 #[cfg(test)]

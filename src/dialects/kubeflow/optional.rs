@@ -9,6 +9,7 @@ use super::conf::Conf;
 use super::identity::{Identity, suffixed};
 use super::url::{Url, UrlFormat};
 use super::wire::{Exposure, Spec};
+use crate::error::{AtField, SpecError};
 
 pub const UI_SERVICE_ITEM: &str = "ui-service";
 pub const UI_INGRESS_ITEM: &str = "ui-ingress";
@@ -30,8 +31,8 @@ fn item(name: &str, object: &Value) -> ItemSpec {
     }
 }
 
-fn checked_port(field: &str, port: i32) -> Result<i32, String> {
-    if (1..=65535).contains(&port) { Ok(port) } else { Err(format!("{field}.servicePort: it must be from 1 to 65535")) }
+fn checked_port(field: &str, port: i32) -> Result<i32, SpecError> {
+    if (1..=65535).contains(&port) { Ok(port) } else { Err(SpecError::InvalidPort.at(format!("{field}.servicePort"))) }
 }
 
 impl Optional<'_> {
@@ -48,7 +49,7 @@ impl Optional<'_> {
     }
 
     /// `target` is the port that the driver serves its UI on.
-    pub fn ui(&self, spec: &Spec, target: Option<u16>) -> Result<Vec<ItemSpec>, String> {
+    pub fn ui(&self, spec: &Spec, target: Option<u16>) -> Result<Vec<ItemSpec>, SpecError> {
         let Some(target) = target.filter(|_| !self.settings.no_ui_service).map(i32::from) else {
             return Ok(Vec::new());
         };
@@ -61,13 +62,12 @@ impl Optional<'_> {
         Ok([service].into_iter().chain(ingress.map(|ingress| item(UI_INGRESS_ITEM, &ingress))).collect())
     }
 
-    pub fn driver_ports(&self, spec: &Spec) -> Result<Vec<ItemSpec>, String> {
+    pub fn driver_ports(&self, spec: &Spec) -> Result<Vec<ItemSpec>, SpecError> {
         let mut items = Vec::new();
         for (index, entry) in spec.driver_ingress_options.iter().enumerate() {
             let field = format!("spec.driverIngressOptions[{index}]");
             let (port, options) = (checked_port(&field, entry.service_port)?, entry.exposure());
-            let format: UrlFormat =
-                entry.ingress_url_format.parse().map_err(|cause| format!("{field}.ingressURLFormat: {cause}"))?;
+            let format = entry.ingress_url_format.parse::<UrlFormat>().at(format_args!("{field}.ingressURLFormat"))?;
             let name = |word| suffixed(self.identity.name, &format!("{word}-{port}"));
             let ingress = self.ingress(&name("ing"), &options, &format.filled_in(self.identity), &name("driver"), port);
             items.push(item(&format!("service-{port}"), &self.service(&name("driver"), &options, port, port)));

@@ -3,14 +3,15 @@
 //! They go into the executors' template before the submission, and onto the driver after it, so that the driver's
 //! variables and containers follow Spark's own.
 
-use muster_api::Quantity;
 use muster_api::json::read_tree;
+use muster_api::{Quantity, ReadError};
 use muster_workload::item::add_to_map;
 use muster_workload::resources::PodSpec;
 use serde_json::{Map, Value, json};
 
 use super::identity::suffixed;
 use super::wire::{Embedded, RoleSpec, Spec};
+use crate::error::{AtField, SpecError};
 use crate::spark::Role;
 
 /// Variables that Spark gives each executor, besides those that start with `SPARK_EXECUTOR_` or `SPARK_JAVA_OPT_`.
@@ -52,7 +53,7 @@ fn values(list: &[Embedded]) -> Vec<Value> {
 }
 
 /// Reads what decides a pod's size and place now, while an error can still name the manifest's field.
-fn check(own: &RoleSpec, role: Role) -> Result<(), String> {
+fn check(own: &RoleSpec, role: Role) -> Result<(), ReadError> {
     let parts = [
         ("sidecars", "containers", values(&own.sidecars).into()),
         ("initContainers", "initContainers", values(&own.init_containers).into()),
@@ -60,8 +61,10 @@ fn check(own: &RoleSpec, role: Role) -> Result<(), String> {
         ("affinity", "affinity", own.affinity.as_ref().map_or(json!({}), |affinity| affinity.0.clone())),
     ];
     for (field, key, value) in parts.into_iter().filter(|(.., value)| *value != json!([]) && *value != json!({})) {
-        read_tree::<PodSpec>("", &json!({key: value}))
-            .map_err(|error| format!("spec.{role}.{field}{}", error.trim_start_matches(key)))?;
+        read_tree::<PodSpec>("", &json!({key: value})).map_err(|error| ReadError {
+            path: format!("spec.{role}.{field}{}", error.path.trim_start_matches(key)),
+            ..error
+        })?;
     }
     match own.template.as_ref().and_then(|template| template.0.get("spec")) {
         Some(spec) => read_tree::<PodSpec>(&format!("spec.{role}.template.spec"), spec).map(drop),
@@ -71,10 +74,12 @@ fn check(own: &RoleSpec, role: Role) -> Result<(), String> {
 
 impl Pod {
     /// The role's own template, in which Spark's container comes before any sidecar is added.
-    pub fn template(own: &RoleSpec, role: Role) -> Result<Self, String> {
-        check(own, role).map_err(super::without_value)?;
+    pub fn template(own: &RoleSpec, role: Role) -> Result<Self, SpecError> {
+        check(own, role).map_err(ReadError::without_value)?;
         let template = own.template.as_ref().map_or(json!({}), |template| template.0.clone());
-        Self::of(template, &container_name(role)).ok_or(format!("spec.{role}.template: it is not a pod template"))
+        Self::of(template, &container_name(role))
+            .ok_or(SpecError::NotAPodTemplate)
+            .at(format_args!("spec.{role}.template"))
     }
 
     /// Spark's container is the one of this name, else the first, else a new one.
@@ -203,12 +208,11 @@ impl Pod {
     }
 
     /// For the driver, once Spark has sized it.
-    pub fn raise_memory_limit(&mut self, text: &str) -> Result<(), String> {
-        let refusal = |message: &str| format!("spec.driver.memoryLimit: {message}");
-        let limit = memory_limit(text).ok_or_else(|| refusal("it must be a size such as 2g, 1536m or 2Gi"))?;
+    pub fn raise_memory_limit(&mut self, text: &str) -> Result<(), SpecError> {
+        let limit = memory_limit(text).ok_or(SpecError::InvalidMemoryLimit)?;
         let request = self.container["resources"]["requests"]["memory"].as_str().unwrap_or_default();
         if request.parse().is_ok_and(|request: Quantity| limit < request) {
-            return Err(refusal(&format!("it is below the {request} that memory and its overhead add up to")));
+            return Err(SpecError::LimitBelowRequest { request: request.into() });
         }
         if let Some(limits) = self.limits() {
             limits.insert("memory".into(), json!(limit));

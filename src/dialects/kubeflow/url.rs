@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::identity::Identity;
+use crate::error::SpecError;
 
 const NAME: &str = "{{$appName}}";
 const NAMESPACE: &str = "{{$appNamespace}}";
@@ -16,21 +17,21 @@ pub struct UrlFormat(String);
 pub struct Url(String);
 
 impl FromStr for UrlFormat {
-    type Err = String;
+    type Err = SpecError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, SpecError> {
         let mut parts = text.trim().split("{{");
         let mut format = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (inner, rest) = part.split_once("}}").unwrap_or_default();
             let placeholder = ["{{", inner.trim(), "}}"].concat();
             if ![NAME, NAMESPACE, ID].contains(&placeholder.as_str()) {
-                return Err(format!("the only placeholders are {NAME}, {NAMESPACE} and {ID}"));
+                return Err(SpecError::UnknownPlaceholder { known: [NAME, NAMESPACE, ID] });
             }
             format.extend([&placeholder, rest]);
         }
         if format.is_empty() || format.contains(|c: char| c.is_whitespace() || "@?#".contains(c)) {
-            return Err(format!("it must be a host, a path or both, such as spark.example.com/{NAME}"));
+            return Err(SpecError::InvalidUrl);
         }
         Ok(Self(if format.contains("://") { format } else { format!("http://{format}") }))
     }

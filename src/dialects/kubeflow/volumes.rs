@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::conf::Conf;
 use super::pod::{Pod, elements};
 use super::wire::{Embedded, Spec};
+use crate::error::SpecError;
 use crate::spark::Role;
 
 const SCRATCH: &str = "spark-local-dir-";
@@ -24,13 +25,13 @@ pub fn apply(
     pod: &mut Pod,
     conf: &mut Conf,
     warnings: &mut Vec<String>,
-) -> Result<(), String> {
+) -> Result<(), SpecError> {
     let own = spec.role(role);
     let named = |name: &str| spec.volumes.iter().enumerate().find(|(_, volume)| volume.name() == name);
     for (index, mount) in own.volume_mounts.iter().enumerate() {
         let (field, is_scratch) = (format!("spec.{role}.volumeMounts[{index}]"), mount.name().starts_with(SCRATCH));
         match named(mount.name()) {
-            None if is_scratch => return Err(format!("{field}: spec.volumes has no volume of that name")),
+            None if is_scratch => return Err(SpecError::UnknownVolume.at(field)),
             None => warnings.push(format!("{field}: it is ignored: spec.volumes has no volume of that name")),
             Some((position, volume)) if is_scratch && as_settings(role, &field, mount, position, volume, conf) => {}
             Some((_, volume)) => {

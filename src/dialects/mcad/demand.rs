@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::items::WRAPPER_LABEL;
 use super::wire::PodResources;
+use crate::error::SpecError;
 
 fn group(name: String, count: u32, each: &Resources) -> TaskGroupSpec {
     TaskGroupSpec { name, min_member: Some(count), min_resource: each.to_list(), ..TaskGroupSpec::default() }
@@ -24,7 +25,7 @@ pub fn task_groups(
     object: &Value,
     wrapper: &str,
     declared: &[PodResources],
-) -> Result<(Vec<TaskGroupSpec>, Option<String>), String> {
+) -> Result<(Vec<TaskGroupSpec>, Option<String>), SpecError> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let kind = GroupKind::of(&text(&object["apiVersion"]), &text(&object["kind"]));
     if kind.kind == "SparkApplication" {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::demand;
 use super::wire::{LegacyItem, PodResources, Resources};
+use crate::error::{AtField, SpecError};
 
 pub const WRAPPER_LABEL: &str = "appwrapper.mcad.ibm.com";
 const NAMESPACE_LABEL: &str = "appwrapper.mcad.ibm.com/namespace";
@@ -32,20 +33,19 @@ pub fn translate(
     wrapper: &str,
     namespace: Option<&str>,
     warnings: &mut Vec<String>,
-) -> Result<Vec<ItemSpec>, String> {
+) -> Result<Vec<ItemSpec>, SpecError> {
     let (mut items, mut size) = (Vec::<ItemSpec>::new(), 0);
     let mut add = |at: &str, mut object: Value, completion: &str, declared: &[PodResources]| {
         if items.len() == MAX_ITEMS {
-            return Err(format!("it has more than the limit of {MAX_ITEMS} items"));
+            return Err(SpecError::TooMany { what: "items", limit: MAX_ITEMS });
         }
         if let Some(namespace) = namespace {
             add_to_map(&mut object, &["metadata", "labels"], &[(NAMESPACE_LABEL.into(), namespace.into())].into());
         }
-        let mut item =
-            item(object, wrapper, completion, declared, warnings).map_err(|cause| format!("{at}: {cause}"))?;
+        let mut item = item(object, wrapper, completion, declared, warnings).at(at)?;
         size += item.template.as_ref().map_or(0, |template| template.text().len());
         if size > MAX_SIZE << 20 {
-            return Err(format!("its items come to more than the limit of {MAX_SIZE} MiB"));
+            return Err(SpecError::ItemsTooLarge { mebibytes: MAX_SIZE });
         }
         if items.iter().any(|other| other.name == item.name) {
             item.name = names::shortened(&format!("{}-{}", item.name, items.len()));
@@ -55,14 +55,17 @@ pub fn translate(
     };
     for (index, legacy) in resources.items.iter().enumerate() {
         let at = format!("spec.resources.Items[{index}]");
-        for object in legacy_objects(legacy, wrapper).map_err(|cause| format!("{at}.template: {cause}"))? {
+        for object in legacy_objects(legacy, wrapper).at(format_args!("{at}.template"))? {
             add(&at, object, "", &[])?;
         }
     }
     for (index, generic) in resources.generic_items.iter().enumerate() {
         let at = format!("spec.resources.GenericItems[{index}]");
-        let template = generic.generictemplate.as_ref().ok_or_else(|| format!("{at} has no generictemplate"))?;
-        let mut object = template.tree().map_err(|cause| format!("{at}.generictemplate: {cause}"))?;
+        let template = generic
+            .generictemplate
+            .as_ref()
+            .ok_or_else(|| SpecError::Missing { path: at.clone(), field: "generictemplate" })?;
+        let mut object = template.tree().at(format_args!("{at}.generictemplate"))?;
         let is_first_mcad = namespace.is_none();
         if is_first_mcad {
             drop_overridden_labels(&mut object);
@@ -72,7 +75,7 @@ pub fn translate(
     Ok(items)
 }
 
-fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<Item = Value>>, String> {
+fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<Item = Value>>, SpecError> {
     let mut object = item.template.tree()?;
     if item.r#type != "Pod" {
         let api_version = match item.r#type.as_str() {
@@ -113,7 +116,7 @@ fn drop_overridden_labels(object: &mut Value) {
 }
 
 /// Gives the object MCAD's labels, and its pod templates all of the object's labels that they lack.
-fn label(object: &mut Value, wrapper: &str, name: &str) -> Result<(), String> {
+fn label(object: &mut Value, wrapper: &str, name: &str) -> Result<(), SpecError> {
     let own: Labels = [(WRAPPER_LABEL, names::shortened(wrapper)), (NAME_LABEL, name.to_owned())]
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
@@ -139,7 +142,7 @@ fn item(
     completion: &str,
     declared: &[PodResources],
     warnings: &mut Vec<String>,
-) -> Result<ItemSpec, String> {
+) -> Result<ItemSpec, SpecError> {
     let name: String = object["metadata"]["name"].as_str().unwrap_or_default().chars().take(MAX_NAME).collect();
     let name = name.trim_end_matches(['-', '.']);
     if !name.is_empty() {

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use self::wire::{AppWrapper, Spec};
 use super::predecessor::Migration;
 use super::{Context, DelegatedRights, Dialect, Report, Translation, embedded_record, read_spec};
+use crate::error::{RecordError, SpecError};
 
 const NAMES: Names =
     Names { group: "mcad.ibm.com", version: "v1beta1", kind: "AppWrapper", plural: "appwrappers", namespaced: true };
@@ -99,7 +100,7 @@ impl Dialect for Mcad {
         }
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         embedded_record(
             object,
             if *self == Self::Ibm { predecessor::is_to_run } else { v1beta1_predecessor::is_to_run },
@@ -118,7 +119,7 @@ impl Dialect for Mcad {
         true
     }
 
-    fn spec(&self, &Context { object, record, trees, .. }: &Context) -> Result<Translation, String> {
+    fn spec(&self, &Context { object, record, trees, .. }: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(object)?;
         let mut warnings = own.ignored(self.version());
         let is_second = self.version() == Version::Second;
@@ -168,7 +169,11 @@ impl Dialect for Mcad {
         if is_second {
             mcad2::apply(scheduling, &mut spec);
         }
-        Ok(Translation { spec, warnings, obstacle: choice.fault.map(|fault| Why::new(Reason::QueueNotFound, fault)) })
+        Ok(Translation {
+            spec,
+            warnings,
+            obstacle: choice.fault.map(|fault| Why::new(Reason::QueueNotFound, fault.to_string())),
+        })
     }
 
     fn status(&self, report: &Report) -> Value {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::items::{MAX_NAME, WRAPPER_LABEL};
 use super::status::step;
-use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text};
+use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress, count, list, text};
 
 /// MCAD labels only some pod templates. The pods of these kinds have a label with their maker's name in any case.
 const MAKERS: [(GroupKind, &str); 3] = [
@@ -40,11 +40,10 @@ pub fn items(object: &Value) -> impl Iterator<Item = (Part, Vec<String>)> {
 }
 
 /// Whether a tracked item is complete, or else why it never will be. As in MCAD, a word is any part of a type.
-pub fn is_complete(part: &Part, words: &[String], reading: &LiveRead) -> Result<bool, String> {
-    let what = format!("{} {}", part.kind.kind, part.name);
+pub fn is_complete(part: &Part, words: &[String], reading: &LiveRead) -> Result<bool, PartFailure> {
     let object = match reading {
         LiveRead::Present(object) => object,
-        LiveRead::Absent => return Err(format!("{what} is gone, so its result is not known")),
+        LiveRead::Absent => return Err(PartFailure::ResultLost(part.clone())),
         LiveRead::Unknown => return Ok(false),
     };
     let holding = list(&object["status"]["conditions"]).iter().filter(|condition| condition["status"] == "True");
@@ -53,7 +52,7 @@ pub fn is_complete(part: &Part, words: &[String], reading: &LiveRead) -> Result<
         return Ok(true);
     }
     let failure = default_end_rules(&part.kind).and_then(|ends| ends.fail.iter().find_map(|rule| rule.holds(object)));
-    failure.map_or(Ok(false), |cause| Err(format!("{what} failed: {cause:.512}")))
+    failure.map_or(Ok(false), |cause| Err(PartFailure::Failed { part: part.clone(), cause }))
 }
 
 fn enter(status: &mut Value, state: &str, reason: &str, message: &str, remains: &InheritedState) {
@@ -96,7 +95,7 @@ fn settle_dispatch(status: &mut Value, remains: &InheritedState) {
         None => enter(status, "Running", "AppWrapperRunnable", "", remains),
         Some(_) if absent.len() == remains.parts.len() && remains.pods.is_empty() => set(status, "canrun", None),
         Some((part, _)) => {
-            let message = format!("MCAD was stopped before it had created {} {}", part.kind.kind, part.name);
+            let message = format!("MCAD was stopped before it had created {part}");
             enter(status, "Failed", "ItemCreationFailure.", &message, remains);
         }
     }
@@ -162,11 +161,11 @@ impl Migration for Operator {
         match (ends, remains.pods.iter().any(|pod| pod.is_live())) {
             (Err(cause), _) if is_checked && may_requeue(object, requeuings, remains) => {
                 status["numberOfRequeueings"] = requeuings.saturating_add(1).into();
-                requeue(&mut status, &cause, remains.clock.now);
+                requeue(&mut status, &cause.to_string(), remains.clock.now);
             }
             (_, true) if all_complete => enter(&mut status, "RunningHoldCompletion", "SomeItemsCompleted", "", remains),
             (_, false) if all_complete => enter(&mut status, "Completed", "PodsCompleted", "", remains),
-            (Err(cause), false) => enter(&mut status, "Failed", "ItemFailed", &cause, remains),
+            (Err(cause), false) => enter(&mut status, "Failed", "ItemFailed", &cause.to_string(), remains),
             _ => {}
         }
         Next::Status(status)

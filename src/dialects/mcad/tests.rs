@@ -72,7 +72,7 @@ fn a_legacy_pod_item_is_one_pod_for_each_replica() {
         translate(&format!("{{resources: {{Items: [{{type: Pod, replicas: 2, template: {template}}}]}}}}"));
     assert_eq!(Vec::from_iter(validated.items.iter().map(|item| item.name.as_str())), ["pod-p-0", "pod-p-1"]);
     let endless = format!("{{resources: {{Items: [{{type: Pod, replicas: 2000000000, template: {template}}}]}}}}");
-    assert!(first_spec(&Mcad::Ibm, &object(&endless, "null")).unwrap_err().contains("limit of 256"));
+    assert!(first_spec(&Mcad::Ibm, &object(&endless, "null")).unwrap_err().to_string().contains("limit of 256"));
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn each_version_has_its_own_defaults_and_reports_the_others_fields_as_ignored() 
     assert_eq!(meant(first, all), (0.5, 2, [6, 20, -1, 9], 2));
     assert_eq!(meant(SECOND, all), (0.0, 2, [5, 7, 0, -1], 3));
     let steep = object("{priorityslope: steep, resources: {}}", "null");
-    assert!(first_spec(&first, &steep).unwrap_err().contains("priorityslope \"steep\""));
+    assert!(first_spec(&first, &steep).unwrap_err().to_string().contains("priorityslope \"steep\""));
 }
 
 #[test]

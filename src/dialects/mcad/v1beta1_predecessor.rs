@@ -44,11 +44,7 @@ fn next(object: &Value, remains: &InheritedState) -> Option<(&'static str, &'sta
         return Some(match absent.first() {
             None => ("Running", "created", String::new()),
             Some(_) if absent.len() == remains.parts.len() && remains.pods.is_empty() => ("Pending", "", String::new()),
-            Some((part, _)) => (
-                "Failed",
-                "creating",
-                format!("MCAD was stopped before it had created {} {}", part.kind.kind, part.name),
-            ),
+            Some((part, _)) => ("Failed", "creating", format!("MCAD was stopped before it had created {part}")),
         });
     }
     if remains.pods.iter().any(|pod| pod.is_live()) {
@@ -68,7 +64,7 @@ fn next(object: &Value, remains: &InheritedState) -> Option<(&'static str, &'sta
         Some(if floor >= 0 && has_requeuing { ("Running", "deleting", cause) } else { ("Failed", "created", cause) })
     };
     match ends {
-        Err(cause) => failed(cause),
+        Err(cause) => failed(cause.to_string()),
         Ok(ends) if !ends.is_empty() => ends.iter().all(|done| *done).then(|| ("Completed", "", String::new())),
         _ if floor < 0 || !is_finished => None,
         _ if count(Phase::Failed) > 0 => failed("a pod has failed, and none is left".into()),

@@ -19,6 +19,23 @@ pub struct Part {
     pub name: String,
 }
 
+/// Why a part will never complete.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum PartFailure {
+    #[error("{0} is gone")]
+    Missing(Part),
+    #[error("{0} is gone, so its result is not known")]
+    ResultLost(Part),
+    #[error("{part} failed: {cause:.512}")]
+    Failed { part: Part, cause: String },
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} {}", self.kind.kind, self.name)
+    }
+}
+
 /// How far the predecessor had come.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {

@@ -13,6 +13,8 @@ use muster_workload::view::{Meta, Raw, Uid};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
+use crate::error::{AtField, SpecError};
+
 pub use self::timetable::Timetable;
 use self::wire::Spec;
 pub use self::wire::{NAMES, OWN_FIELD, Status, definition};
@@ -60,16 +62,17 @@ pub fn delegated_rights() -> DelegatedRights {
 }
 
 /// The application that it would create next, or why it would create none.
-pub fn sample_run(object: &Raw) -> Result<Value, String> {
+pub fn sample_run(object: &Raw) -> Result<Value, SpecError> {
     let spec: Spec = read_spec(object)?;
     timetable_of(&spec)?;
     render(&object.meta, &spec, &run_name(&object.meta.name, Time::default()))
 }
 
-fn timetable_of(spec: &Spec) -> Result<Timetable, String> {
+fn timetable_of(spec: &Spec) -> Result<Timetable, SpecError> {
     let (timetable, policy) = (Timetable::new(&spec.schedule, &spec.time_zone)?, spec.concurrency_policy.as_str());
     if !matches!(policy, "" | "Allow" | "Forbid" | "Replace") {
-        return Err(format!("spec.concurrencyPolicy: {} is none of Allow, Forbid and Replace", names::quoted(policy)));
+        let cause = SpecError::NotSupported { value: policy.into(), choices: "Allow, Forbid and Replace" };
+        return Err(cause.at("spec.concurrencyPolicy"));
     }
     Ok(timetable)
 }
@@ -85,7 +88,7 @@ fn run_name(schedule: &str, due: Time) -> SmolStr {
     format!("{start:.43}-{}-{seconds}", names::digest(schedule, 8)).into()
 }
 
-fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, String> {
+fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, SpecError> {
     // Argo CD prunes what has its tracking label and is not in its repository.
     let mut labels = meta.labels.clone();
     labels.retain(|key, _| key != "app.kubernetes.io/instance" && !key.starts_with("argocd.argoproj.io/"));
@@ -99,26 +102,26 @@ fn render(meta: &Meta, spec: &Spec, name: &str) -> Result<Value, String> {
         "apiVersion": RUN.api_version(),
         "kind": RUN.kind,
         "metadata": {"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-        "spec": spec.template.tree().map_err(|cause| format!("spec.template: {cause}"))?,
+        "spec": spec.template.tree().at("spec.template")?,
     }))
 }
 
 fn fault_of(mut run: Value, schedule: &Meta) -> Option<String> {
     run["metadata"]["namespace"] = schedule.namespace.as_str().into();
-    kubeflow::fault(&serde_json::from_str(&run.to_string()).ok()?)
+    kubeflow::fault(&serde_json::from_str(&run.to_string()).ok()?).map(|fault| fault.to_string())
 }
 
 pub fn plan(object: &Raw, mut runs: Vec<Run>, answer: &Answer, clock: &Clock) -> Plan {
     let stored: Status = read_status(object).ok().flatten().unwrap_or_default();
     let (mut plan, mut status) = (Plan::default(), Status { reason: String::new(), ..stored.clone() });
     runs.sort_by(|a, b| (b.created, &b.name).cmp(&(a.created, &a.name)));
-    let outcome = read_spec(object).and_then(|spec: Spec| {
+    let outcome = read_spec(object).map_err(SpecError::from).and_then(|spec: Spec| {
         prune(&object.meta, &spec, &runs, &mut status, &mut plan);
         fire(&object.meta, &spec, &runs, answer, clock, &mut status, &mut plan)
     });
     status.schedule_state = if outcome.is_ok() { "Scheduled" } else { "FailedValidation" }.into();
     if let Err(cause) = outcome {
-        (status.reason, status.next_run) = (cause, None);
+        (status.reason, status.next_run) = (cause.to_string(), None);
     }
     Plan { status: (status != stored).then_some(status), ..plan }
 }
@@ -144,7 +147,7 @@ fn fire(
     clock: &Clock,
     status: &mut Status,
     plan: &mut Plan,
-) -> Result<(), String> {
+) -> Result<(), SpecError> {
     let (timetable, policy) = (timetable_of(spec)?, spec.concurrency_policy.as_str());
     let observed = format!("{} {}", spec.schedule, spec.time_zone).trim().to_owned();
     let before = std::mem::replace(&mut status.observed_schedule, observed);

@@ -71,15 +71,15 @@ impl Play {
 #[test]
 fn times_are_those_of_the_zone_across_a_change_of_the_clocks() {
     let next = |schedule, zone, now| Timetable::new(schedule, zone).and_then(|timetable| timetable.after(at(now)));
-    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T00:00"), Ok(at("03-28T08:00")));
-    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T08:00"), Ok(at("03-29T07:00")));
-    assert_eq!(next("CRON_TZ=Asia/Tokyo @daily", "Europe/Paris", "01-01T00:00"), Ok(at("01-01T15:00")));
-    assert_eq!(next("0/20 * ? * *", "", "01-01T00:21"), Ok(at("01-01T00:40")));
-    assert_eq!(next("@every 1h30m", "", "01-01T00:00"), Ok(at("01-01T01:30")));
+    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T00:00").unwrap(), at("03-28T08:00"));
+    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T08:00").unwrap(), at("03-29T07:00"));
+    assert_eq!(next("CRON_TZ=Asia/Tokyo @daily", "Europe/Paris", "01-01T00:00").unwrap(), at("01-01T15:00"));
+    assert_eq!(next("0/20 * ? * *", "", "01-01T00:21").unwrap(), at("01-01T00:40"));
+    assert_eq!(next("@every 1h30m", "", "01-01T00:00").unwrap(), at("01-01T01:30"));
     for (schedule, zone, field) in
         [("* * *", "", "schedule"), ("0 0 30 2 *", "", "schedule"), ("@daily", "Mars/Olympus", "timeZone")]
     {
-        assert!(next(schedule, zone, "01-01T00:00").unwrap_err().starts_with(&format!("spec.{field}: ")));
+        assert!(next(schedule, zone, "01-01T00:00").unwrap_err().to_string().starts_with(&format!("spec.{field}: ")));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Every field that is edited has had its type checked, so indexing cannot panic. All others are kept unread.
 
-use muster_api::{Labels, Template};
+use muster_api::{Labels, Template, TemplateError};
 use muster_workload::item::add_to_map;
 use serde_json::{Value, json};
 
@@ -21,10 +21,11 @@ pub struct Pod {
     pub container: Value,
 }
 
-fn check_types(object: &Value, at: &str, maps: &[&str], lists: &[&str]) -> Result<(), String> {
+fn check_types(object: &Value, role: Role, at: &str, maps: &[&str], lists: &[&str]) -> Result<(), Problem> {
     let wrong = |paths: &[&str], is_right: fn(&Value) -> bool, wanted: &str| {
         let path = paths.iter().find(|path| object.pointer(path).is_some_and(|field| !is_right(field)))?;
-        Some(format!("{} must be {wanted}", format!("{at}{path}").trim_start_matches('/').replace('/', ".")))
+        let field = format!("{at}{path}").trim_start_matches('/').replace('/', ".");
+        Some(Problem::new(Setting::Template(role), format!("{field} must be {wanted}")))
     };
     wrong(maps, Value::is_object, "a map").or_else(|| wrong(lists, Value::is_array, "a list")).map_or(Ok(()), Err)
 }
@@ -42,9 +43,9 @@ pub fn elements(list: &Value) -> &[Value] {
 
 impl Pod {
     pub fn from_template(template: &Value, role: Role, conf: &mut Conf) -> Result<Self, Problem> {
-        let refusal = |message| Problem::new(Setting::Template(role), message);
+        let refusal = |cause: TemplateError| Problem::new(Setting::Template(role), cause.to_string());
         let given = if template.is_null() { json!({}) } else { Template::new(template).tree().map_err(refusal)? };
-        check_types(&given, "", &POD_MAPS, &POD_LISTS).map_err(refusal)?;
+        check_types(&given, role, "", &POD_MAPS, &POD_LISTS)?;
         let mut rest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}});
         for part in ["metadata", "spec"].into_iter().filter(|part| given[part].is_object()) {
             rest[part] = given[part].clone();
@@ -66,7 +67,7 @@ impl Pod {
         let position = named.flatten().unwrap_or(0);
         let mut container = if containers.is_empty() { json!({}) } else { containers.remove(position) };
         let at = format!("spec/containers[{position}]");
-        check_types(&container, &at, &CONTAINER_MAPS, &CONTAINER_LISTS).map_err(refusal)?;
+        check_types(&container, role, &at, &CONTAINER_MAPS, &CONTAINER_LISTS)?;
         if container["name"].as_str().is_none_or(str::is_empty) {
             container["name"] = default_name.into();
         }

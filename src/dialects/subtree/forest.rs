@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use muster_api::{MAX_QUEUE_DEPTH, Preemption, Quantity, QueueSpec, ResourceList, Time};
+use muster_api::{MAX_QUEUE_DEPTH, Preemption, Quantity, QueueSpec, ReadError, ResourceList, Time};
 use muster_workload::view::{Key, Raw};
 use serde::Deserialize;
 
@@ -23,7 +23,7 @@ pub struct Subtree {
     /// With its namespace.
     name: String,
     tree: Option<String>,
-    pub(super) spec: Result<Spec, String>,
+    pub(super) spec: Result<Spec, ReadError>,
 }
 
 impl Subtree {

@@ -1,6 +1,6 @@
 //! A node's quota, in the names and amounts that pods use.
 
-use muster_api::{Quantity, ResourceList, is_extended};
+use muster_api::{ParseError, Quantity, ResourceList, is_extended};
 use serde_json::Value;
 
 use super::wire::{Amount, Child};
@@ -16,11 +16,11 @@ fn resource_name(written: &str) -> &str {
     known.filter(|_| !is_extended(written) || lower.ends_with(GPU)).map_or(written, |(_, name)| name)
 }
 
-fn quantity(Amount(amount): &Amount) -> Result<Quantity, String> {
+fn quantity(Amount(amount): &Amount) -> Result<Quantity, ParseError> {
     let text = if let Value::String(text) = amount { text.clone() } else { amount.to_string() };
     // MCAD's first schema spelt kilo with a capital.
     let text = text.strip_suffix('K').map_or(text.clone(), |number| format!("{number}k"));
-    text.parse::<Quantity>().map_err(|cause| cause.to_string())
+    text.parse()
 }
 
 /// A fault never makes the quota larger.

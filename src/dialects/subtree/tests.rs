@@ -115,7 +115,7 @@ fn a_wrapper_gets_the_leaf_of_its_label_or_else_the_default_in_every_tree() {
         ("{t: gold}", "no label v1.0, and there is no leaf called default"),
     ];
     for (labels, words) in faults {
-        let fault = trees.choose(&yaml(labels), &[]).fault.unwrap();
+        let fault = trees.choose(&yaml(labels), &[]).fault.unwrap().to_string();
         assert!(fault.contains(words), "{fault}");
     }
 }
@@ -124,7 +124,7 @@ fn a_wrapper_gets_the_leaf_of_its_label_or_else_the_default_in_every_tree() {
 fn a_tree_without_a_root_stops_only_those_who_name_it() {
     let trees = merge(&objects(&[TEAMS])).trees;
     assert_eq!(trees.choose(&yaml("{}"), &[]), Default::default());
-    assert_eq!(trees.choose(&yaml("t: gold"), &[]).fault.unwrap(), "the quota tree t has no root");
+    assert_eq!(trees.choose(&yaml("t: gold"), &[]).fault.unwrap().to_string(), "the quota tree t has no root");
 }
 
 #[test]

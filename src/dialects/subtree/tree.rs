@@ -31,7 +31,23 @@ pub struct Choice {
     /// One for each tree that has a root.
     pub queues: Vec<String>,
     /// Why it cannot be admitted.
-    pub fault: Option<String>,
+    pub fault: Option<LeafError>,
+}
+
+/// Why a wrapper has no leaf in a tree. It is transient: the wrapper waits until the tree or its own labels change.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum LeafError {
+    #[error("the quota tree {tree} has no root")]
+    NoRoot { tree: String },
+    #[error("its label {tree}={node} names a node that has children; the leaves of the quota tree {tree} are {leaves}")]
+    NotALeaf { tree: String, node: String, leaves: String },
+    #[error("its label {tree}={node} names no node; the leaves of the quota tree {tree} are {leaves}")]
+    UnknownNode { tree: String, node: String, leaves: String },
+    #[error(
+        "it has no label {tree}, and there is no leaf called {DEFAULT_LEAF}; \
+         the leaves of the quota tree {tree} are {leaves}"
+    )]
+    NoLabel { tree: String, leaves: String },
 }
 
 /// Dots part the levels of a queue's name, and commas part the names in a list.
@@ -61,15 +77,18 @@ impl Tree {
         shown.join(", ")
     }
 
-    fn leaf(&self, name: &str, label: Option<&String>) -> Result<&Node, String> {
-        let fault = match (self.nodes.get(label.map_or(DEFAULT_LEAF, String::as_str)), label) {
-            (Some(node), _) if node.is_leaf => return Ok(node),
-            _ if self.root.is_none() => return Err(format!("the quota tree {name} has no root")),
-            (Some(_), Some(node)) => format!("its label {name}={node} names a node that has children"),
-            (None, Some(node)) => format!("its label {name}={node} names no node"),
-            (_, None) => format!("it has no label {name}, and there is no leaf called {DEFAULT_LEAF}"),
-        };
-        Err(format!("{fault}; the leaves of the quota tree {name} are {}", self.leaves()))
+    fn leaf(&self, name: &str, label: Option<&String>) -> Result<&Node, LeafError> {
+        let found = self.nodes.get(label.map_or(DEFAULT_LEAF, String::as_str));
+        if let Some(leaf) = found.filter(|node| node.is_leaf) {
+            return Ok(leaf);
+        }
+        let (tree, leaves) = (name.to_owned(), self.leaves());
+        Err(match (found, label.cloned()) {
+            _ if self.root.is_none() => LeafError::NoRoot { tree },
+            (Some(_), Some(node)) => LeafError::NotALeaf { tree, node, leaves },
+            (None, Some(node)) => LeafError::UnknownNode { tree, node, leaves },
+            (_, None) => LeafError::NoLabel { tree, leaves },
+        })
     }
 
     /// The queue that a node has now, given one that it had. If it is gone, its old ancestors are still charged.

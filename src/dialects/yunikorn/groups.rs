@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::ITEM;
 use super::wire::{Spec, TaskGroup};
+use crate::error::{AtField, SpecError};
 
 const APP_ID: &str = SELECTABLE_ANNOTATIONS[0];
 const GROUP_NAME: &str = SELECTABLE_ANNOTATIONS[1];
@@ -32,26 +33,24 @@ fn membership(id: &str, groups: &[&str], negate: bool) -> Vec<FirstMatch> {
     ]
 }
 
-fn count(at: &str, min_member: i64) -> Result<u32, String> {
+fn count(at: &str, min_member: i64) -> Result<u32, SpecError> {
     let fits = i32::try_from(min_member).ok().and_then(|count| count.try_into().ok());
-    fits.ok_or_else(|| format!("{at}.minMember: {min_member} is not a number of pods"))
+    fits.ok_or_else(|| SpecError::InvalidPodCount(min_member).at(format!("{at}.minMember")))
 }
 
-fn pod_template(at: &str, group: &TaskGroup) -> Result<Template, String> {
+fn pod_template(at: &str, group: &TaskGroup) -> Result<Template, SpecError> {
     for (index, toleration) in group.tolerations.iter().enumerate() {
         let (at, operator, effect) = (format!("{at}.tolerations[{index}]"), &toleration.operator, &toleration.effect);
         if !matches!(operator.as_str(), "" | "Equal" | "Exists") {
-            return Err(format!("{at}.operator: {} is neither Equal nor Exists", names::quoted(operator)));
+            return Err(SpecError::InvalidOperator(operator.clone()).at(format!("{at}.operator")));
         }
         if !matches!(effect.as_str(), "" | "NoSchedule" | "PreferNoSchedule" | "NoExecute") {
-            return Err(format!(
-                "{at}.effect: {} is none of NoSchedule, PreferNoSchedule and NoExecute",
-                names::quoted(effect)
-            ));
+            let choices = "NoSchedule, PreferNoSchedule and NoExecute";
+            return Err(SpecError::NotSupported { value: effect.clone(), choices }.at(format!("{at}.effect")));
         }
     }
     let affinity = group.affinity.as_ref().map(Template::tree).transpose();
-    let affinity = affinity.map_err(|cause| format!("{at}.affinity: {cause}"))?;
+    let affinity = affinity.at(format_args!("{at}.affinity"))?;
     let spec = json!({"nodeSelector": group.node_selector, "tolerations": group.tolerations, "affinity": affinity});
     Ok(Template::new(&json!({"metadata": {"labels": group.labels}, "spec": spec})))
 }
@@ -71,9 +70,9 @@ pub fn translate(
     id: &str,
     record: &WrapperStatus,
     warnings: &mut Vec<String>,
-) -> Result<Vec<TaskGroupSpec>, String> {
+) -> Result<Vec<TaskGroupSpec>, SpecError> {
     if spec.task_groups.len() >= MAX_GROUPS {
-        return Err(format!("it has more than the limit of {} task groups", MAX_GROUPS - 1));
+        return Err(SpecError::TooMany { what: "task groups", limit: MAX_GROUPS - 1 });
     }
     if names::shortened(id) != id {
         warnings.push(format!("its id is too long for a label, so pods can join only by the annotation {APP_ID}"));
@@ -82,9 +81,9 @@ pub fn translate(
     for (index, group) in spec.task_groups.iter().enumerate() {
         let at = format!("spec.taskGroups[{index}]");
         let name = group.name.iter().chain(&group.group_name).find(|name| !name.is_empty());
-        let name = name.ok_or_else(|| format!("{at} has no name"))?.as_str();
+        let name = name.ok_or_else(|| SpecError::Missing { path: at.clone(), field: "name" })?.as_str();
         if names.contains(&name) {
-            return Err(format!("{at}: an earlier group is also named {}", names::quoted(name)));
+            return Err(SpecError::DuplicateGroup(name.into()).at(at));
         }
         if group.group_name.as_ref().is_some_and(|other| other != name) {
             warnings.push(format!("{at}.groupName is ignored: name is set"));

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use self::wire::{Application, Spec};
 use super::{Context, DelegatedRights, Dialect, Report, Translation, delegated_rights, embedded_record, read_spec};
+use crate::error::{RecordError, SpecError};
 
 const NAMES: Names = Names {
     group: "yunikorn.apache.org",
@@ -59,7 +60,7 @@ impl Dialect for YuniKorn {
         }
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, String> {
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         embedded_record(object, |status| {
             let has_not_begun = |key| status[key].as_str().is_none_or(|state| matches!(state, "" | "New" | "Accepted"));
             has_not_begun("applicationState") && has_not_begun("appstatus")
@@ -71,7 +72,7 @@ impl Dialect for YuniKorn {
         names::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
     }
 
-    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, String> {
+    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
         #[derive(Deserialize)]
         struct Head {
             #[serde(default)]

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use muster_api::{
     Backoff, Growth, MakeRoom, OnPreemption, Reason, Restart, RestartPolicy, RestartRule, Span, Timeouts, WrapperSpec,
-    labels, names,
+    labels,
 };
 use muster_workload::view::Meta;
 
 use super::wire::Spec;
+use crate::error::SpecError;
 
 /// How long a try waits that takes only free room: long enough for a busy controller to look at it.
 const SHORT_TRY: Span = Span::seconds(10);
@@ -32,29 +33,30 @@ struct Given {
 }
 
 impl Given {
-    fn kind(self) -> Result<Kind, String> {
+    fn kind(self) -> Result<Kind, SpecError> {
         let Self { at, text } = self;
         match text.trim().to_ascii_lowercase().as_str() {
             "tryonce" => Ok(Kind::TryOnce),
             "maxretry" => Ok(Kind::MaxRetry),
             "tryreserve" => Ok(Kind::TryReserve),
             "trypreempt" => Ok(Kind::TryPreempt),
-            _ => Err(format!("{at}: {} is none of TryOnce, MaxRetry, TryReserve and TryPreempt", names::quoted(&text))),
+            _ => {
+                Err(SpecError::NotSupported { value: text, choices: "TryOnce, MaxRetry, TryReserve and TryPreempt" }
+                    .at(at))
+            }
         }
     }
 
-    fn span(self) -> Result<Span, String> {
+    fn span(self) -> Result<Span, SpecError> {
         let Self { at, text } = self;
         let span = text.trim().parse::<u32>().map(|seconds| Span::seconds(seconds.into())).or(text.trim().parse());
-        span.map_err(|_| {
-            format!("{at}: {} is neither a number of seconds nor a duration such as 5m", names::quoted(&text))
-        })
+        span.map_err(|_| SpecError::InvalidSeconds(text).at(at))
     }
 
-    fn count(self) -> Result<i32, String> {
+    fn count(self) -> Result<i32, SpecError> {
         let Self { at, text } = self;
         let count = text.trim().parse().ok().filter(|count| *count >= 0);
-        count.ok_or_else(|| format!("{at}: {} is not a number of retries", names::quoted(&text)))
+        count.ok_or_else(|| SpecError::InvalidRetries(text).at(at))
     }
 }
 
@@ -87,7 +89,7 @@ fn gather(spec: &Spec, warnings: &mut Vec<String>) -> BTreeMap<&'static str, Giv
 }
 
 /// Returns a spec without items, and how long the Application may be without pods.
-pub fn translate(spec: &Spec, meta: &Meta, warnings: &mut Vec<String>) -> Result<(WrapperSpec, Span), String> {
+pub fn translate(spec: &Spec, meta: &Meta, warnings: &mut Vec<String>) -> Result<(WrapperSpec, Span), SpecError> {
     let mut settings = gather(spec, warnings);
     let kind = settings.remove("type").map_or(Ok(Kind::TryPreempt), Given::kind)?;
     if kind == Kind::TryOnce {

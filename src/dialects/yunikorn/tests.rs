@@ -9,6 +9,7 @@ use muster_workload::testing::{owner, raw};
 use muster_workload::view::Pod;
 
 use super::*;
+use crate::error::SpecError;
 use crate::testing::{first_spec, validate_items};
 
 const GROUPS: &str = "taskGroups: [{name: Main_Group, minMember: 2, minResource: {cpu: 0.5, example.com/fpga: '1'}}]";
@@ -17,7 +18,7 @@ fn object(spec: &str, status: &Value) -> Raw {
     raw(&format!("{{metadata: {{namespace: team, name: a}}, spec: {{{spec}}}, status: {status}}}"))
 }
 
-fn try_translate(spec: &str) -> Result<(Translation, ValidatedItems), String> {
+fn try_translate(spec: &str) -> Result<(Translation, ValidatedItems), SpecError> {
     let translation = first_spec(&YuniKorn, &object(spec, &Value::Null))?;
     let validated = validate_items(&YuniKorn, &translation)?;
     Ok((translation, validated))
@@ -124,7 +125,7 @@ fn a_bad_field_is_named() {
         ("taskGroups: [{name: a, affinity: {nodeAffinity: 1}}]", "affinity.nodeAffinity"),
         (&many, "limit of 63 task groups"),
     ] {
-        let error = try_translate(spec).unwrap_err();
+        let error = try_translate(spec).unwrap_err().to_string();
         assert!(error.contains(words), "{spec}: {error}");
     }
 }

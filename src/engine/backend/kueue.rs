@@ -1,6 +1,6 @@
 //! Kueue: a gang as a Workload's pod sets, and what its admission adds to pods.
 
-use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, Resources, Time, Toleration};
+use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, ReadError, Resources, Time, Toleration};
 use muster_dispatch::{Shape, Slots};
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use muster_workload::view::Raw;
@@ -18,7 +18,7 @@ const PEAK: &str = "peak";
 
 pub struct Kueue;
 
-pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, String> {
+pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, ReadError> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Spec {

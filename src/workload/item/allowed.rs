@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use muster_api::GroupKind;
+use muster_api::{GroupKind, ParseError};
 use serde_json::Value;
 
+use super::error::ItemError;
 use super::{Group, Target};
 
 const BY_DEFAULT: &[(&str, &[&str])] = &[
@@ -46,12 +47,12 @@ impl From<GroupKind> for Resource {
 }
 
 impl FromStr for Resource {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let Some((kind, plural)) = text.split_once('=') else { return text.parse::<GroupKind>().map(Self::from) };
         if plural.is_empty() || !plural.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
-            return Err("after =, write the kind's plural as `kubectl api-resources` shows it".into());
+            return Err(ParseError::Plural);
         }
         Ok(Self { kind: kind.parse()?, plural: plural.into() })
     }
@@ -67,31 +68,29 @@ impl Default for AllowedKinds {
     }
 }
 
-fn never(kind: &GroupKind) -> Result<(), String> {
+fn never(kind: &GroupKind) -> Result<(), ItemError> {
     match kind.names() {
-        ("rbac.authorization.k8s.io", _) => Err(format!("{kind} can never be an item, since it grants rights")),
+        ("rbac.authorization.k8s.io", _) => Err(ItemError::KindGrantsRights(kind.clone())),
         (muster_api::GROUP, _) | (_, "AppWrapper" | "ScheduledSparkApplication") => {
-            Err(format!("{kind} can never be an item of a wrapper"))
+            Err(ItemError::KindCannotNest(kind.clone()))
         }
         _ => Ok(()),
     }
 }
 
 impl AllowedKinds {
-    pub fn allow(&mut self, resource: Resource) -> Result<(), String> {
+    pub fn allow(&mut self, resource: Resource) -> Result<(), ItemError> {
         never(&resource.kind)?;
         self.0.insert(resource.kind.clone(), resource);
         Ok(())
     }
 
-    pub fn check(&self, kind: &GroupKind) -> Result<(), String> {
+    pub fn check(&self, kind: &GroupKind) -> Result<(), ItemError> {
         never(kind)?;
         if self.0.contains_key(kind) {
             return Ok(());
         }
-        Err(format!(
-            "kind {kind} is not allowed; an administrator can allow a namespaced kind with --allow-kind {kind}"
-        ))
+        Err(ItemError::KindNotAllowed(kind.clone()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Resource> {
@@ -100,7 +99,7 @@ impl AllowedKinds {
 }
 
 /// For a template that is itself a wrapper: its task groups.
-pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, String>>;
+pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, ItemError>>;
 
 /// The kinds that one wrapper's items may have.
 pub struct ValidationContext<'a> {
@@ -111,7 +110,7 @@ pub struct ValidationContext<'a> {
 }
 
 impl ValidationContext<'_> {
-    pub(super) fn check(&self, kind: &GroupKind) -> Result<(), String> {
+    pub(super) fn check(&self, kind: &GroupKind) -> Result<(), ItemError> {
         if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
     }
 }

@@ -7,6 +7,7 @@ use muster_api::{FirstMatch, LabelSelector, Labels, Resources, TaskGroupSpec, Te
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::error::ItemError;
 use super::inference::InferredGroup;
 use super::{MAX_PODS, Path, node_name_to_affinity};
 use crate::resources::{ContainerDefaults, EffectiveResources, PodSpec};
@@ -15,15 +16,15 @@ use crate::view::Pod;
 pub const MAX_GROUPS: usize = 64;
 const MAX_RESOURCE_NAMES: usize = 64;
 
-pub fn check_group_count(count: usize) -> Result<(), String> {
-    if count > MAX_GROUPS { Err(format!("it has more than the limit of {MAX_GROUPS} task groups")) } else { Ok(()) }
+pub fn check_group_count(count: usize) -> Result<(), ItemError> {
+    if count > MAX_GROUPS { Err(ItemError::TooManyGroups { limit: MAX_GROUPS }) } else { Ok(()) }
 }
 
 /// Before any sum is made of them, whose cost grows with the square of their number.
-pub fn check_resource_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+pub fn check_resource_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), ItemError> {
     match BTreeSet::from_iter(names).len() {
         ..=MAX_RESOURCE_NAMES => Ok(()),
-        count => Err(format!("it names {count} resources, more than the limit of {MAX_RESOURCE_NAMES}")),
+        count => Err(ItemError::TooManyResources { count, limit: MAX_RESOURCE_NAMES }),
     }
 }
 
@@ -99,12 +100,12 @@ impl Group {
             && self.match_first.iter().all(|test| test.matches(&pod.info.labels, &pod.annotations))
     }
 
-    fn new(name: &str, source: Source, object: &Value, shape: &Value) -> Result<Self, String> {
+    fn new(name: &str, source: Source, object: &Value, shape: &Value) -> Result<Self, ItemError> {
         let template: PodTemplate = match &source {
             Source::Path(path) => {
                 let template = path.get(object);
                 if template["spec"]["containers"].as_array().is_none_or(Vec::is_empty) {
-                    return Err(format!("{} has no container", path.then("spec.containers")));
+                    return Err(ItemError::NoContainer { path: path.then("spec.containers").to_string() });
                 }
                 let maps = ["/metadata", "/spec/affinity", "/spec/affinity/nodeAffinity"];
                 json::check_maps(&path.to_string(), template, &maps)?;
@@ -122,7 +123,7 @@ impl Group {
         Ok(group)
     }
 
-    fn inferred(inferred: InferredGroup, object: &Value) -> Result<Self, String> {
+    fn inferred(inferred: InferredGroup, object: &Value) -> Result<Self, ItemError> {
         let mut group = Self::new(&inferred.name, inferred.source, object, &inferred.shape)?;
         if !inferred.added.is_null() {
             let added: PodSpec = json::read_tree("the containers that its operator adds", &inferred.added)?;
@@ -138,24 +139,24 @@ impl Group {
         Ok(group)
     }
 
-    fn declared(spec: &TaskGroupSpec, path: Option<Path>, object: &Value) -> Result<Self, String> {
+    fn declared(spec: &TaskGroupSpec, path: Option<Path>, object: &Value) -> Result<Self, ItemError> {
         let selector = spec.selector.clone().or_else(|| (!spec.match_first.is_empty()).then(LabelSelector::default));
         let source = match (path, selector) {
-            (Some(_), _) if object.is_null() => return Err("path needs the item to have a template".into()),
+            (Some(_), _) if object.is_null() => return Err(ItemError::PathWithoutTemplate),
             (Some(path), _) => Source::Path(path),
             (None, Some(selector))
                 if selector == LabelSelector::default() && spec.match_first.iter().all(|t| t.negate) =>
             {
-                return Err("selector is empty, so it would take every pod of the namespace".into());
+                return Err(ItemError::EmptySelector);
             }
             (None, Some(selector)) => Source::Selector(selector),
             (None, None) if spec.min_resource.is_empty() && spec.pod_template.is_none() => {
-                return Err("it is none of the template's groups, so give its path, selector or minResource".into());
+                return Err(ItemError::UnknownGroup);
             }
             (None, None) => Source::BookingOnly,
         };
         let shape = spec.pod_template.as_ref().map(|template| template.tree()).transpose();
-        let shape = shape.map_err(|cause| format!("podTemplate: {cause}"))?.unwrap_or_default();
+        let shape = shape.map_err(ItemError::PodTemplate)?.unwrap_or_default();
         let min_member = spec.min_member.unwrap_or(1);
         let expected = if source == Source::BookingOnly { 0 } else { min_member };
         let (group, template_file) = (Self::new(&spec.name, source, object, &shape)?, spec.template_file.clone());
@@ -202,7 +203,7 @@ pub fn resolve(
     declared: &[TaskGroupSpec],
     object: &Value,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Group>, String> {
+) -> Result<Vec<Group>, ItemError> {
     check_group_count(inferred.len())?;
     let found = inferred.into_iter().map(|each| Group::inferred(each, object)).collect::<Result<_, _>>()?;
     merge(found, declared, object, warnings)
@@ -214,15 +215,15 @@ pub fn merge(
     declared: &[TaskGroupSpec],
     object: &Value,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Group>, String> {
+) -> Result<Vec<Group>, ItemError> {
     check_group_count(declared.len())?;
     let only_pair = rest.len() == 1 && declared.len() == 1;
     let mut groups = Vec::new();
     for spec in declared {
-        let context = |cause| format!("task group {:?}: {cause}", spec.name);
+        let context = |cause: ItemError| cause.in_group(&spec.name);
         let path: Option<Path> = spec.path.as_deref().map(str::parse).transpose().map_err(context)?;
         if spec.template_file.is_some() && spec.selector.is_none() {
-            return Err(context("templateFile needs a selector".into()));
+            return Err(context(ItemError::TemplateFileWithoutSelector));
         }
         let is_same = |group: &Group| match &path {
             Some(path) => group.source == Source::Path(path.clone()),
@@ -244,7 +245,7 @@ pub fn merge(
     for (index, group) in groups.iter().enumerate() {
         let same_path = |other: &Group| matches!(group.source, Source::Path(_)) && other.source == group.source;
         if let Some(other) = groups[..index].iter().find(|other| other.name == group.name || same_path(other)) {
-            return Err(format!("task groups {:?} and {:?} have the same name or path", other.name, group.name));
+            return Err(ItemError::DuplicateGroup(other.name.clone(), group.name.clone()));
         }
     }
     groups.shrink_to_fit();

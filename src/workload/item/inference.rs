@@ -3,6 +3,7 @@
 use muster_api::{GroupKind, Labels, names};
 use serde_json::Value;
 
+use super::error::ItemError;
 use super::{Path, Source, job_progress, ray};
 
 /// A task group as an object's own fields describe it.
@@ -26,7 +27,7 @@ pub struct InferredGroup {
     pub added: Value,
 }
 
-pub(super) type Groups = Result<Vec<InferredGroup>, String>;
+pub(super) type Groups = Result<Vec<InferredGroup>, ItemError>;
 
 pub(super) fn group(name: &str, path: Path, count: u32) -> InferredGroup {
     let (name, source) = (names::dns_label(name), Source::Path(path));
@@ -34,17 +35,17 @@ pub(super) fn group(name: &str, path: Path, count: u32) -> InferredGroup {
     InferredGroup { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape, added }
 }
 
-pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, String> {
+pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, ItemError> {
     match path.get(object) {
         Value::Null => Ok(None),
         value => match value.as_u64() {
             Some(number) => Ok(Some(number.try_into().unwrap_or(u32::MAX))),
-            None => Err(format!("{path} must be a whole number that is not negative, not {:.40}", value.to_string())),
+            None => Err(ItemError::InvalidCount { path: path.to_string(), value: value.to_string() }),
         },
     }
 }
 
-fn replicas(object: &Value, parent: &Path) -> Result<u32, String> {
+fn replicas(object: &Value, parent: &Path) -> Result<u32, ItemError> {
     Ok(number(object, &parent.then("replicas"))?.unwrap_or(1))
 }
 
@@ -52,7 +53,7 @@ pub(super) fn elements(object: &Value, list: &Path) -> Vec<Path> {
     (0..list.get(object).as_array().map_or(0, Vec::len)).map(|index| list.clone().index(index)).collect()
 }
 
-fn pods_at_once(object: &Value, job: &Path) -> Result<u32, String> {
+fn pods_at_once(object: &Value, job: &Path) -> Result<u32, ItemError> {
     let parallelism = number(object, &job.then("parallelism"))?.unwrap_or(1);
     Ok(parallelism.min(number(object, &job.then("completions"))?.unwrap_or(u32::MAX)))
 }
@@ -138,7 +139,7 @@ fn leader_worker_set(object: &Value) -> Groups {
 }
 
 /// The task groups of an object called `name`, or `None` if Muster does not know its kind's pods.
-pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, String> {
+pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
     let mut groups = match kind.names() {
         ("", "Pod") => vec![group("main", Path::default(), 1)],
         ("batch", "Job") => job(object, name)?,

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use muster_api::names::quoted;
 use serde_json::Value;
 use smol_str::SmolStr;
+
+use super::error::ItemError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Step {
@@ -60,11 +61,10 @@ impl Path {
 }
 
 impl FromStr for Path {
-    type Err = String;
+    type Err = ItemError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let error =
-            || format!("{} is not a path of .key and [index] steps, such as spec.groups[0].template", quoted(text));
+    fn from_str(text: &str) -> Result<Self, ItemError> {
+        let error = || ItemError::InvalidPath(text.into());
         let mut path = Self::default();
         if text == "." {
             return Ok(path);
@@ -121,7 +121,7 @@ mod tests {
         #[test]
         fn what_parses_prints_as_the_same_path(text in r"[ab.\[\]01]{0,10}") {
             if let Ok(path) = text.parse::<Path>() {
-                prop_assert_eq!(path.to_string().parse(), Ok(path));
+                prop_assert_eq!(path.to_string().parse().ok(), Some(path));
             }
         }
     }

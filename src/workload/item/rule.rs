@@ -7,6 +7,7 @@ use muster_api::RuleSpec;
 use serde_json::Value;
 
 use super::Path;
+use super::error::ItemError;
 
 pub trait Rule: DynClone + Debug + Send + Sync {
     /// If the rule holds for this object: what was seen, in words.
@@ -100,15 +101,16 @@ pub enum Side {
 }
 
 /// Builds a user's rules. `containers` are the item's, if it is a Pod.
-pub fn compile(specs: &[RuleSpec], side: Side, containers: Option<&[&str]>) -> Result<Rules, String> {
-    let one = |spec: &RuleSpec| -> Result<Box<dyn Rule>, String> {
+pub fn compile(specs: &[RuleSpec], side: Side, containers: Option<&[&str]>) -> Result<Rules, ItemError> {
+    let one = |spec: &RuleSpec| -> Result<Box<dyn Rule>, ItemError> {
         match (&spec.condition, &spec.field, &spec.container) {
             (Some(condition), None, None) => Ok(Box::new(Condition(condition.trim().to_owned()))),
             (None, Some(field), None) => Ok(Box::new(Field(field.parse()?, spec.values.clone()))),
             (None, None, Some(container)) => {
-                let containers = containers.ok_or("a container rule works only on a Pod")?;
+                let containers = containers.ok_or(ItemError::ContainerRuleWithoutPod)?;
                 if !containers.contains(&container.as_str()) {
-                    return Err(format!("the Pod has no container {container:?}, only {}", containers.join(", ")));
+                    let known = containers.iter().map(|name| (*name).to_owned()).collect();
+                    return Err(ItemError::UnknownContainer { name: container.clone(), known });
                 }
                 let codes = if spec.exit_codes.is_empty() && side == Side::Complete {
                     vec![0]
@@ -117,13 +119,13 @@ pub fn compile(specs: &[RuleSpec], side: Side, containers: Option<&[&str]>) -> R
                 };
                 Ok(Box::new(Exit { container: container.clone(), codes }))
             }
-            _ => Err("give exactly one of condition, field and container".into()),
+            _ => Err(ItemError::AmbiguousRule),
         }
     };
     let field = if side == Side::Complete { "completeWhen" } else { "failWhen" };
     specs
         .iter()
         .enumerate()
-        .map(|(index, spec)| one(spec).map_err(|cause| format!("{field}[{index}]: {cause}")))
+        .map(|(index, spec)| one(spec).map_err(|cause| ItemError::InRule { field, index, cause: cause.into() }))
         .collect()
 }

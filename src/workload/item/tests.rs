@@ -109,7 +109,7 @@ fn what_is_wrong_with_an_item_is_named() {
         ("{name: a, template: JOB, taskGroups: [{name: g, minMember: 20001}]}", "limit of 20000"),
     ];
     for (items, words) in cases {
-        let error = try_validate(&format!("[{}]", items.replace("JOB", &job))).unwrap_err();
+        let error = try_validate(&format!("[{}]", items.replace("JOB", &job))).unwrap_err().to_string();
         assert!(error.contains(words), "{items}: {error}");
     }
 }
@@ -237,7 +237,9 @@ fn what_cannot_work_as_written_is_reported() {
 #[test]
 fn a_list_is_not_taken_for_a_map() {
     let refusal = |fields| {
-        try_validate(&format!("[{{name: a, template: {{apiVersion: v1, kind: Pod, {fields}}}}}]")).unwrap_err()
+        try_validate(&format!("[{{name: a, template: {{apiVersion: v1, kind: Pod, {fields}}}}}]"))
+            .unwrap_err()
+            .to_string()
     };
     assert_eq!(refusal("metadata: []"), "item \"a\": template.metadata: it must be a map");
     assert_eq!(refusal("spec: {containers: [{name: a}], affinity: []}"), "item \"a\": spec.affinity: it must be a map");

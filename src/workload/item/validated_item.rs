@@ -10,6 +10,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::ends::{EndRules, default_end_rules, deletes_itself, may_hold_early};
+use super::error::ItemError;
 use super::rule::{self, Side, first_that_holds};
 use super::{Group, ObjectCounts, Path, Source, ValidationContext, groups, infer, naming, pod_templates, ray};
 use crate::view::Uid;
@@ -88,12 +89,11 @@ struct Metadata {
 }
 
 impl Target {
-    fn new(item: &str, template: &Template, object: &Value, owner: &Owner) -> Result<Self, String> {
+    fn new(item: &str, template: &Template, object: &Value, owner: &Owner) -> Result<Self, ItemError> {
         json::check_maps("template", object, &["/metadata"])?;
         let Head { api_version, kind, metadata } = json::read_tree("template", object)?;
         if !metadata.namespace.is_empty() && metadata.namespace != owner.namespace {
-            let (theirs, ours) = (metadata.namespace, &owner.namespace);
-            return Err(format!("its namespace is {theirs}, but items are created only in the wrapper's own, {ours}"));
+            return Err(ItemError::OtherNamespace { given: metadata.namespace, own: owner.namespace.clone() });
         }
         let (kind, is_name_made_up) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
         let name = if is_name_made_up {
@@ -102,13 +102,10 @@ impl Target {
             metadata.name
         };
         if !names::is_plain_name(&name) {
-            return Err(format!("template.metadata.name {} is not a valid name", names::quoted(&name)));
+            return Err(ItemError::InvalidName(name));
         }
         if !api_version.splitn(2, '/').all(names::is_plain_name) {
-            return Err(format!(
-                "template.apiVersion {} is not a version such as v1 or batch/v1",
-                names::quoted(&api_version)
-            ));
+            return Err(ItemError::InvalidApiVersion(api_version));
         }
         let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
         Ok(Self {
@@ -132,7 +129,7 @@ impl Item {
         owner: &Owner,
         validation: &ValidationContext,
         warnings: &mut Vec<String>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ItemError> {
         let &ItemSpec { optional, start_timeout, readiness, retain, .. } = spec;
         let on_missing = if optional { OnMissing::Recreate } else { spec.on_missing };
         let mut item =
@@ -141,19 +138,19 @@ impl Item {
         if item.idle_timeout.is_some()
             && (spec.template.is_some() || spec.made_by.is_some() || spec.role != Some(Role::Task))
         {
-            return Err("idleTimeout is for an item with the role Task, no template and no madeBy".into());
+            return Err(ItemError::InvalidIdleTimeout);
         }
         let Some(template) = &spec.template else {
             if spec.complete_when.iter().chain(&spec.fail_when).any(|rules| !rules.is_empty()) {
-                return Err("completeWhen and failWhen look at the item's object, so they need a template".into());
+                return Err(ItemError::RulesWithoutTemplate);
             }
             item.groups = groups::resolve(Vec::new(), &spec.task_groups, &Value::Null, warnings)?;
             if item.groups.is_empty() {
-                return Err("it has neither a template nor a task group".into());
+                return Err(ItemError::Empty);
             }
             return Ok(Self { role: spec.role.unwrap_or_default(), ..item });
         };
-        let object = template.tree().map_err(|cause| format!("its template cannot be used: {cause}"))?;
+        let object = template.tree().map_err(ItemError::Template)?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
         validation.check(&target.kind)?;
         warnings.extend(naming::too_long(&target.kind, &target.name));
@@ -198,7 +195,7 @@ impl Item {
         target: &Target,
         object: &Value,
         warnings: &mut Vec<String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), ItemError> {
         let inferred = infer(&target.kind, &target.name, object)?;
         let known = default_end_rules(&target.kind);
         self.outlives_completion = inferred.is_some() && known.is_none();
@@ -222,7 +219,7 @@ impl Item {
         Ok(())
     }
 
-    fn find_ends(&mut self, spec: &ItemSpec, kind: &GroupKind) -> Result<(), String> {
+    fn find_ends(&mut self, spec: &ItemSpec, kind: &GroupKind) -> Result<(), ItemError> {
         self.ends = default_end_rules(kind).unwrap_or_default();
         let pod =
             self.groups.iter().find(|group| group.source == Source::Path(Path::default())).map(|group| &group.spec);
@@ -239,7 +236,7 @@ impl Item {
         let has_end = !self.ends.complete.is_empty();
         self.role = spec.role.unwrap_or(if has_end { Role::Task } else { Role::Support });
         if self.role == Role::Task && !has_end {
-            return Err("it is a Task, but nothing says when it is complete; add completeWhen".into());
+            return Err(ItemError::TaskWithoutEnd);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use muster_api::{ItemSpec, ItemStatus, MAX_ITEMS, Role, TemplateFile};
 use petgraph::graph::DiGraph;
 use serde::de::IgnoredAny;
 
+use super::error::ItemError;
 use super::{Group, Item, Owner, ValidationContext, check_resource_names};
 
 pub const MAX_PODS: u32 = 20_000;
@@ -17,33 +18,31 @@ pub struct ValidatedItems {
 }
 
 impl ValidatedItems {
-    pub fn new(specs: &[ItemSpec], owner: &Owner, validation: &ValidationContext) -> Result<Self, String> {
+    pub fn new(specs: &[ItemSpec], owner: &Owner, validation: &ValidationContext) -> Result<Self, ItemError> {
         if specs.len() > MAX_ITEMS {
-            return Err(format!("it has {} items, more than the limit of {MAX_ITEMS}", specs.len()));
+            return Err(ItemError::TooManyItems { count: specs.len(), limit: MAX_ITEMS });
         }
         let mut validated = Self { items: Vec::with_capacity(specs.len()), warnings: Vec::new() };
         let followed = BTreeSet::from_iter(specs.iter().flat_map(|spec| &spec.after));
         for spec in specs {
-            let (context, mut warnings) = (|cause| format!("item {:?}: {cause}", spec.name), Vec::new());
+            let (context, mut warnings) = (|cause: ItemError| cause.in_item(&spec.name), Vec::new());
             let mut item =
                 Item::new(spec, followed.contains(&spec.name), owner, validation, &mut warnings).map_err(context)?;
-            let position = |field: &str, name: &String| {
+            let position = |field, name: &String| {
                 let found = specs.iter().position(|other| other.name == *name);
-                found.ok_or_else(|| context(format!("{field} names {name:?}, which is not an item")))
+                found.ok_or_else(|| context(ItemError::UnknownItem { field, name: name.clone() }))
             };
             item.after = spec.after.iter().map(|name| position("after", name)).collect::<Result<_, _>>()?;
             item.made_by = spec.made_by.as_ref().map(|name| position("madeBy", name)).transpose()?;
             if item.made_by.is_some_and(|maker| spec.template.is_some() || specs[maker].template.is_none()) {
-                return Err(context(
-                    "madeBy is for an item without a template, and names one that has a template".into(),
-                ));
+                return Err(context(ItemError::InvalidMadeBy));
             }
             if item.optional && (item.role != Role::Support || item.makes_pods() || item.has_end()) {
-                return Err(context("only a Support item without pods and without an end can be optional".into()));
+                return Err(context(ItemError::InvalidOptional));
             }
             validated.check_unique(&item).map_err(context)?;
             validated.items.push(item);
-            validated.warnings.extend(warnings.into_iter().map(context));
+            validated.warnings.extend(warnings.iter().map(|warning| format!("item {:?}: {warning}", spec.name)));
         }
         validated.check_order()?;
         validated.check_size()?;
@@ -51,26 +50,27 @@ impl ValidatedItems {
         Ok(validated)
     }
 
-    fn check_unique(&self, item: &Item) -> Result<(), String> {
+    fn check_unique(&self, item: &Item) -> Result<(), ItemError> {
         for other in &self.items {
             if let (Some(ours), Some(theirs)) = (&item.target, &other.target)
                 && (&ours.kind, &ours.name) == (&theirs.kind, &theirs.name)
             {
-                return Err(format!("item {:?} already creates the {} {}", other.name, ours.kind.kind, ours.name));
+                let (item, kind, name) = (other.name.clone(), ours.kind.kind.clone(), ours.name.clone());
+                return Err(ItemError::DuplicateObject { item, kind, name });
             }
             if other.name == item.name {
-                return Err("another item has the same name".into());
+                return Err(ItemError::DuplicateName);
             }
         }
         Ok(())
     }
 
-    fn check_order(&self) -> Result<(), String> {
+    fn check_order(&self) -> Result<(), ItemError> {
         let mut edges = Vec::new();
         for (position, item) in self.items.iter().enumerate() {
             if let Some(endless) = item.after.iter().map(|before| &self.items[*before]).find(|before| !before.has_end())
             {
-                return Err(format!("item {:?}: it comes after {:?}, which has no end", item.name, endless.name));
+                return Err(ItemError::AfterEndless(endless.name.clone()).in_item(&item.name));
             }
             edges.extend(item.after.iter().map(|before| (*before as u32, position as u32)));
         }
@@ -78,20 +78,20 @@ impl ValidatedItems {
         let is_cycle = |part: &Vec<_>| part.len() > 1 || part.iter().any(|node| graph.contains_edge(*node, *node));
         if let Some(cycle) = petgraph::algo::kosaraju_scc(&graph).into_iter().find(is_cycle) {
             let names: BTreeSet<_> = cycle.iter().map(|node| format!("{:?}", self.items[node.index()].name)).collect();
-            return Err(format!("after forms a cycle through item {}", Vec::from_iter(names).join(", ")));
+            return Err(ItemError::Cycle(Vec::from_iter(names)));
         }
         Ok(())
     }
 
-    fn check_size(&self) -> Result<(), String> {
+    fn check_size(&self) -> Result<(), ItemError> {
         let pods: u64 = self.groups().map(|group| u64::from(group.min_member)).sum();
         if pods > MAX_PODS.into() {
-            return Err(format!("its gang has {pods} pods, more than the limit of {MAX_PODS}"));
+            return Err(ItemError::TooManyPods { count: pods, limit: MAX_PODS });
         }
         check_resource_names(self.groups().flat_map(Group::resource_names))
     }
 
-    fn check_template_files(&self) -> Result<(), String> {
+    fn check_template_files(&self) -> Result<(), ItemError> {
         let (mut objects, mut checked) = (BTreeMap::new(), BTreeSet::new());
         for (group, file) in self.groups().filter_map(|group| Some((group, group.template_file.as_ref()?))) {
             let object = objects.entry(&file.item).or_insert_with(|| {
@@ -104,10 +104,8 @@ impl ValidatedItems {
             if checked.insert((&file.item, &file.key))
                 && serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).is_err()
             {
-                let (name, TemplateFile { item, key }) = (&group.name, file);
-                return Err(format!(
-                    "task group {name:?}: templateFile: no ConfigMap item {item:?} has JSON at {key:?}"
-                ));
+                let TemplateFile { item, key } = file.clone();
+                return Err(ItemError::TemplateFileNotFound { item, key }.in_group(&group.name));
             }
         }
         Ok(())

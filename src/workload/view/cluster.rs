@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Expression, LabelSelector, Labels, Operator, ResourceList, Resources, Taint, Toleration, labels};
+use muster_api::{
+    Expression, LabelSelector, Labels, Operator, ReadError, ResourceList, Resources, Taint, Toleration, labels,
+};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -26,7 +28,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn read(raw: &Raw) -> Result<Self, String> {
+    pub fn read(raw: &Raw) -> Result<Self, ReadError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
@@ -63,7 +65,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub fn read(raw: &Raw) -> Result<Self, String> {
+    pub fn read(raw: &Raw) -> Result<Self, ReadError> {
         Ok(Self { labels: raw.meta.labels.clone(), default_queue: raw.meta.annotations.get(labels::QUEUE).cloned() })
     }
 }
@@ -111,7 +113,7 @@ impl Scope {
 }
 
 impl Quota {
-    pub fn read(raw: &Raw) -> Result<Self, String> {
+    pub fn read(raw: &Raw) -> Result<Self, ReadError> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {
@@ -154,7 +156,7 @@ pub struct DisruptionBudget {
 }
 
 impl DisruptionBudget {
-    pub fn read(raw: &Raw) -> Result<Self, String> {
+    pub fn read(raw: &Raw) -> Result<Self, ReadError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
@@ -184,7 +186,7 @@ pub struct LimitRange {
 }
 
 impl LimitRange {
-    pub fn read(raw: &Raw) -> Result<Self, String> {
+    pub fn read(raw: &Raw) -> Result<Self, ReadError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{Labels, Time, json, labels};
+use muster_api::{Labels, ReadError, Time, json, labels};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
@@ -104,7 +104,7 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
         json::read("", self.json.get())
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use muster_api::{Labels, PodFailure, PodLoss, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels};
+use muster_api::{Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -87,7 +87,7 @@ struct Wire {
 
 impl Pod {
     /// A last delete with no grace period moves `deletionTimestamp`, so `earlier` knows best when it was asked to stop.
-    pub fn read(raw: &Raw, earlier: Option<&Self>) -> Result<Self, String> {
+    pub fn read(raw: &Raw, earlier: Option<&Self>) -> Result<Self, ReadError> {
         let (meta, Wire { spec, status }) = (&raw.meta, raw.read()?);
         let (member, created) = (meta.membership(), meta.created.unwrap_or_default());
         let gated = spec.scheduling_gates.iter().any(|gate| gate.name == labels::GATE);

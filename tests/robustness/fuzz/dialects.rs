@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fastrand::Rng;
+use muster::internals::Options;
 use muster_api::testing::yaml;
 use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
 use muster_dialects::predecessor::{InheritedState, LiveRead, Progress};
@@ -19,7 +20,6 @@ use muster_workload::view::{Pod, Raw};
 use serde_json::Value;
 
 use super::{objects, run, tree};
-use muster::internals::Options;
 
 /// As each of the other operators says it.
 const RUNNING: &str = "{state: Running, canrun: true, phase: Running, applicationState: {state: RUNNING}, \
@@ -88,9 +88,12 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
 
 /// Returns the object with its status after one step.
 fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Result<Value, String> {
-    let object: &Raw = &json::read("", text)?;
+    let object: &Raw = &json::read("", text).map_err(|cause| cause.to_string())?;
     _ = (dialect.suspend_field(object), dialect.time_to_live(object));
-    let stored = dialect.record(object).inspect_err(|_| look_at_inherited(dialect, object))?;
+    let stored = dialect
+        .record(object)
+        .inspect_err(|_| look_at_inherited(dialect, object))
+        .map_err(|cause| cause.to_string())?;
     let mut record = stored.unwrap_or_else(|| lifecycle::new_record(now()));
     let (namespace, name, uid) = (object.meta.namespace.clone(), object.meta.name.clone(), object.meta.uid.clone());
     let (owner, attempt) = (&Owner { names: dialect.names(), namespace, name, uid }, record.attempt.max(1));
@@ -107,7 +110,7 @@ fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Res
     let record = &lifecycle::advance(&input, &record);
     lifecycle::effects(&input, record);
 
-    let mut tree: Value = object.read()?;
+    let mut tree: Value = object.read().map_err(|cause| cause.to_string())?;
     let status = dialect.status(&Report { object, spec, record, observed, now: at });
     dialect.events(&owner.name, &tree["status"], &status);
     *tree.as_object_mut().ok_or("it is no object")?.entry("status").or_insert(Value::Null) = status;
@@ -173,7 +176,12 @@ fn a_damaged_schedule_makes_no_run_or_one_with_a_valid_name() {
         object.to_string()
     };
     run(300, make, |text| {
-        let plan = schedule::plan(&json::read("", text)?, Vec::new(), &Default::default(), &Clock::at(now()));
+        let plan = schedule::plan(
+            &json::read("", text).map_err(|cause| cause.to_string())?,
+            Vec::new(),
+            &Default::default(),
+            &Clock::at(now()),
+        );
         let (name, _) = plan.create.ok_or("it makes no run")?;
         assert!(name.len() <= 63, "the name is too long");
         Ok(())

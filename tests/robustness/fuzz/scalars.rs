@@ -71,8 +71,8 @@ fn a_path_reads_back_and_finds_the_same_to_read_as_to_write() {
         5000,
         |rng| word(rng, ". a[0].b[0][1] .spec.template a[0]"),
         |text| {
-            let path: Path = text.parse()?;
-            assert_eq!(path.to_string().parse().as_ref(), Ok(&path));
+            let path = text.parse::<Path>().map_err(|cause| cause.to_string())?;
+            assert_eq!(path.to_string().parse().ok().as_ref(), Some(&path));
             assert_eq!(*path.get(&object), path.get_mut(&mut object.clone()).cloned().unwrap_or_default());
             Ok(())
         },
@@ -85,7 +85,7 @@ fn a_duration_is_never_negative_and_reads_back() {
         5000,
         |rng| word(rng, "90s 1h30m 2d 1.5h 500ms 1d2h3m4s5ms PT1H 1w 175307616h 7304484d1h"),
         |text| {
-            let span: Span = text.parse()?;
+            let span = text.parse::<Span>().map_err(|cause| cause.to_string())?;
             assert!(span >= Span::ZERO);
             assert_eq!(span.to_string().parse(), Ok(span));
             Ok(())
@@ -125,9 +125,9 @@ fn a_timetable_only_moves_forward() {
         1000,
         |rng| one_of(rng, &sound),
         |text| {
-            let timetable = Timetable::new(text, "")?;
+            let timetable = Timetable::new(text, "").map_err(|cause| cause.to_string())?;
             for start in starts.map(|start| Time::try_from(start.to_owned()).unwrap()) {
-                let next = timetable.after(start)?;
+                let next = timetable.after(start).map_err(|cause| cause.to_string())?;
                 assert!(next > start && next == next.whole_seconds(), "it goes back");
             }
             Ok(())

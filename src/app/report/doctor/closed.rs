@@ -58,7 +58,10 @@ pub fn check(facts: &Facts) -> Outcome {
     }
     let (tenants, mut queues) = (facts.tenants.as_ref()?, Queues::default());
     for object in &tenants.queues {
-        queues.set(&object.meta.name, Some(object.read::<Queue>().map(|queue| queue.spec)));
+        queues.set(
+            &object.meta.name,
+            Some(object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string())),
+        );
     }
     let namespaces =
         tenants.namespaces.iter().filter_map(|raw| Some((raw.meta.name.as_str(), Namespace::read(raw).ok()?)));

@@ -29,7 +29,7 @@ impl TryFrom<Value> for Length {
     fn try_from(value: Value) -> Result<Self, String> {
         let span = match value.as_str().map_or(value.to_string(), str::to_owned).as_str() {
             "0" => Span::ZERO,
-            text => text.parse()?,
+            text => text.parse::<Span>().map_err(|error| error.to_string())?,
         };
         if span > LONGEST { Err("a duration may be at most 36500d".into()) } else { Ok(Self(span)) }
     }

@@ -8,6 +8,7 @@ use muster_api::ItemSpec;
 use muster_api::testing::yaml;
 
 use super::*;
+use crate::error::SpecError;
 use crate::testing::{first_spec, validate_items};
 
 /// A small application, with this YAML merged into its spec.
@@ -31,7 +32,7 @@ fn read(manifest: &Value) -> Raw {
     serde_json::from_str(&manifest.to_string()).unwrap()
 }
 
-fn try_translate(fields: &str) -> Result<Translation, String> {
+fn try_translate(fields: &str) -> Result<Translation, SpecError> {
     let translation = first_spec(&Apache, &read(&manifest(fields)))?;
     validate_items(&Apache, &translation).map(|_| translation)
 }
@@ -60,7 +61,7 @@ fn warned(fields: &str) -> Vec<String> {
 /// The field that the refusal names.
 #[track_caller]
 fn refused(fields: &str) -> String {
-    try_translate(fields).err().unwrap().split(": ").next().unwrap().to_owned()
+    try_translate(fields).err().unwrap().to_string().split(": ").next().unwrap().to_owned()
 }
 
 #[test]

@@ -45,8 +45,9 @@ fn pod_sets_are_inferred_as_kueue_infers_them() {
 
 #[test]
 fn declared_pod_sets_must_be_pod_templates_and_agree_with_a_standard_kind() {
-    let fault =
-        |template: &str, sets: &str| translate("", &format!("[{{template: {template}, podSets: {sets}}}]")).err();
+    let fault = |template: &str, sets: &str| {
+        translate("", &format!("[{{template: {template}, podSets: {sets}}}]")).err().map(|error| error.to_string())
+    };
     let right = "{path: template.spec.template, replicas: 2}";
     assert_eq!(fault("JOB", &format!("[{right}]")), None);
     assert!(fault("JOB", &format!("[{right}, {right}]")).unwrap().ends_with("is listed twice"));

@@ -12,6 +12,7 @@ use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
 use super::{Kubeflow, Settings};
+use crate::error::SpecError;
 use crate::spark::defaults;
 use crate::testing::validate_items;
 use crate::{ConfigMaps, Context, Dialect, Translation};
@@ -33,7 +34,7 @@ fn as_raw(object: &Value) -> Raw {
 
 struct Made(Translation);
 
-fn try_make(settings: Settings, object: &Value, config_maps: &ConfigMaps) -> Result<Made, String> {
+fn try_make(settings: Settings, object: &Value, config_maps: &ConfigMaps) -> Result<Made, SpecError> {
     let dialect = Kubeflow { settings, ..Kubeflow::default() };
     let (object, record) = (&as_raw(object), &Default::default());
     let translation = dialect.spec(&Context {

@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::error::SpecError;
 
-fn attempt(object: &Value) -> Result<Vec<String>, String> {
+fn attempt(object: &Value) -> Result<Vec<String>, SpecError> {
     try_make(Settings::default(), object, &ConfigMaps::new()).map(|made| made.0.warnings)
 }
 
@@ -48,13 +49,13 @@ fn an_error_starts_with_the_field() {
         (&ingresses(entry(1, "a"), entry(2, "")), "spec.driverIngressOptions[1].ingressURLFormat: "),
     ];
     for (spec, start) in cases {
-        let error = attempt(&manifest(spec)).unwrap_err();
+        let error = attempt(&manifest(spec)).unwrap_err().to_string();
         assert!(error.starts_with(start), "{spec}: {error}");
     }
     for name in ["1pi", "p.i", &"p".repeat(64)] {
         let mut object = manifest("{}");
         object["metadata"]["name"] = name.into();
-        assert!(attempt(&object).unwrap_err().starts_with("metadata.name: "), "{name}");
+        assert!(attempt(&object).unwrap_err().to_string().starts_with("metadata.name: "), "{name}");
     }
 }
 

@@ -4,7 +4,7 @@
 mod options;
 mod role;
 
-use muster_api::{Labels, Template};
+use muster_api::{Labels, Template, TemplateError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -32,9 +32,9 @@ pub struct SparkApplication {
 pub struct Embedded(pub Value);
 
 impl TryFrom<Template> for Embedded {
-    type Error = String;
+    type Error = TemplateError;
 
-    fn try_from(template: Template) -> Result<Self, String> {
+    fn try_from(template: Template) -> Result<Self, TemplateError> {
         template.tree().map(Self)
     }
 }

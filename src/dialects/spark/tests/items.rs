@@ -1,11 +1,11 @@
 use muster_api::testing::{amounts, yaml};
 use muster_api::{OnMissing, Role, WrapperSpec};
-use muster_workload::item::{AllowedKinds, Item, Owner, Source, ValidatedItems, ValidationContext};
+use muster_workload::item::{AllowedKinds, Item, ItemError, Owner, Source, ValidatedItems, ValidationContext};
 use serde_json::json;
 
 use super::*;
 
-pub fn validated(submission: Submission) -> Result<ValidatedItems, String> {
+pub fn validated(submission: Submission) -> Result<ValidatedItems, ItemError> {
     let owner = Owner { names: &WrapperSpec::NAMES, namespace: "team".into(), name: "pi".into(), uid: yaml("a") };
     ValidatedItems::new(
         &submission.into_items(),

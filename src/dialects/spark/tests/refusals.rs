@@ -177,7 +177,7 @@ proptest! {
             app.conf.insert(first_key(others), value);
         }
         if let Ok(submission) = app.submit() {
-            let refusal = items::validated(submission).err();
+            let refusal = items::validated(submission).err().map(|error| error.to_string());
             prop_assert!(refusal.as_ref().is_none_or(|refusal| refusal.contains("more than the limit")), "{refusal:?}");
         }
     }
