@@ -1,4 +1,4 @@
-//! `muster suspend`, `resume` and `delete`. A failure with one piece of work does not spare the others.
+//! `muster suspend`, `resume` and `delete`. A failure with one piece of work does not stop the rest.
 
 use std::ops::ControlFlow;
 
@@ -45,7 +45,7 @@ fn patch(
             Ok(done)
         };
         let has_ended = |found: &Found| matches!(found, Found::Work(work) if work.summary().state.is_final());
-        // What has ended is an error only if it was asked for by name.
+        // Work that has ended is an error only if it was asked for by name.
         for found in all.iter().filter(|found| targets.are_named() || !has_ended(found)) {
             let result = one(found).await.map_err(|cause| format!("cannot {verb} {}: {cause}", found.reference()));
             if let Found::Schedule(schedule) = found
@@ -76,7 +76,7 @@ pub fn delete(connection: &Connection, Deletion { targets, wait }: &Deletion) ->
             let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": found.object().meta.uid}});
             let request = Request { method: Method::DELETE, body: options.to_string(), ..Request::get(found.path()) };
             results.push(match session.call::<IgnoredAny>(request).await {
-                // An item may have gone with the wrapper before it.
+                // A 404 is no error: a wrapper that is an item may have been deleted with its outer wrapper.
                 Err(error) if error.code != Some(404) => Err(format!("cannot delete {}: {error}", found.reference())),
                 _ => {
                     going.extend(if let Found::Work(work) = found { Some(work) } else { None });

@@ -15,7 +15,7 @@ use crate::app::report::Work;
 use crate::app::report::text::{safe, safe_lines};
 use crate::app::report::why::never_fits;
 
-/// A cluster is optional here, so it is not waited for as other commands wait.
+/// The cluster is optional for `check`, so a slow one must not hold it up for long.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ async fn try_connect(connection: &Connection, place: &Namespace) -> Option<Sessi
     opened.map_err(|cause| output::warn(&format!("checked without a cluster: {cause}"))).ok()
 }
 
-/// What the API server makes of a draft. Later is worse.
+/// The result of a server-side dry run. Later variants are worse.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum DryRunResult {
     Accepted,
@@ -61,7 +61,7 @@ fn is_forbidden_for_good(message: &str) -> bool {
     ["violates PodSecurity", " usage per ", " ratio per "].iter().any(|words| message.contains(words))
 }
 
-/// Of the object, and of its items, which the API server would otherwise see only after the wait in line.
+/// Creates the object and its items as a dry run. The API server would otherwise see the items only after admission.
 async fn dry_run(
     session: &Session,
     draft: &Draft<'_>,
@@ -74,7 +74,7 @@ async fn dry_run(
     for (subject, is_optional, object) in [(String::new(), false, draft.clone())].into_iter().chain(items) {
         let says = |message: &str| draft.says(&format!("{subject}{message}"));
         match drafts::create(session, &object, namespace, true).await {
-            // Unknown fields have been told of, with their lines.
+            // Unknown fields were already reported, with their line numbers.
             Ok((_, warnings)) => {
                 let fresh = warnings.iter().filter(|warning| !warning.starts_with("unknown field"));
                 fresh.for_each(|warning| output::warn(&says(warning)));
@@ -155,7 +155,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Str
     let (loaded, mut problems, place) = (arguments.files.load()?, Problems::default(), &arguments.place);
     let written = loaded.drafts(&mut problems);
     let mut validator = Validator::new(Options::default().settings()?, &written);
-    // With an object left out, the rest would be wrapped as something that was never asked for.
+    // If an object had errors and was left out, wrapping the rest would check something the user never wrote.
     let all = if problems.end("").is_ok() { drafts::wrap(&validator, written)? } else { written };
     let session = if arguments.offline || all.is_empty() { None } else { try_connect(connection, place).await };
     if let Some(session) = &session {
@@ -195,7 +195,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Str
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
     let runtime = runtime()?;
     let result = runtime.block_on(check(connection, arguments));
-    // A name that is still being looked up must not hold up the end.
+    // A pending DNS lookup would otherwise keep the process from exiting.
     runtime.shutdown_background();
     result
 }

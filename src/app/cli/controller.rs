@@ -10,7 +10,7 @@ use crate::app::options::{ControllerFlags, LogFormat};
 pub fn run(connection: &Connection, arguments: &ControllerFlags) -> Result<(), String> {
     let filter = EnvFilter::try_new(&arguments.log).map_err(|cause| format!("--log: {cause}"))?;
     let settings = arguments.options.settings()?;
-    // The client's own errors are told in Muster's words.
+    // Muster logs the client's errors itself, so kube's lines would repeat them.
     let filter = filter.add_directive("kube_client::client::builder=off".parse().map_err(|_| "a bad directive")?);
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     match arguments.log_format {

@@ -25,7 +25,7 @@ pub struct Arguments {
     allow_kind: Vec<Resource>,
 }
 
-/// As documents of one file, or for JSON as a List.
+/// Prints the objects as YAML documents, or for JSON as a List.
 pub fn print(format: Format, objects: &[Value]) -> Result<(), String> {
     let text = match (format, objects) {
         (Format::Json, [_, _, ..]) => format.text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,

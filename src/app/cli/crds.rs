@@ -31,13 +31,13 @@ pub struct Arguments {
     options: Options,
 }
 
-/// Also those of one name, of which a cluster has only one.
+/// Includes alternatives with the same name, of which a cluster can have only one.
 pub(super) fn every_definition() -> Vec<Value> {
     let all = definitions(&Arguments { out: Some(PathBuf::new()), ..Arguments::default() });
     all.into_iter().map(|(_, definition)| definition).collect()
 }
 
-/// Each with its path in the folder. What is printed is applied as a whole, so it has no two of one name.
+/// The CRDs, each with its path in the folder. Printed output is applied as a whole, so it leaves out alternatives.
 fn definitions(arguments: &Arguments) -> Vec<(String, Value)> {
     let dialects = muster_dialects::known();
     let others = [muster_api::queue_definition(), schedule::definition()].into_iter();

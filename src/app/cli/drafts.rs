@@ -28,7 +28,7 @@ fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<Strin
     }
 }
 
-/// Tells its warnings, and returns its namespace too.
+/// Validates a draft and prints its warnings. Also returns its namespace.
 pub fn validate(
     validator: &Validator,
     draft: &Draft,
@@ -78,7 +78,7 @@ pub async fn create(
         Reply::Done { body, warnings } => {
             Ok((serde_json::from_str(&body).map_err(|cause| failure(cause.to_string()))?, warnings))
         }
-        // The API server has no words of its own for a version that it lacks.
+        // For a version that it does not serve, the API server's 404 does not say what is wrong.
         Reply::Refused { code: 404, message }
             if served.api_version != draft.api_version() && !message.starts_with("namespaces") =>
         {

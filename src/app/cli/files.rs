@@ -21,7 +21,7 @@ pub struct Files {
     validate: bool,
 }
 
-/// kubectl's words for it.
+/// Accepts the values of kubectl's `--validate`.
 fn strictness(word: &str) -> Result<bool, &'static str> {
     match word {
         "true" | "strict" => Ok(true),
@@ -117,7 +117,7 @@ impl Loaded {
         self.documents().all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
     }
 
-    /// The objects that fit their schemas. What is wrong with the others is told.
+    /// The objects that fit their schemas. Errors in the others are added to `problems`.
     pub fn drafts(&self, problems: &mut Problems) -> Vec<Draft<'_>> {
         let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
         self.errors.iter().for_each(|error| problems.add(error));
@@ -137,7 +137,7 @@ impl Loaded {
     }
 }
 
-/// Tells of errors as they are found, so that one run shows them all.
+/// Prints and counts errors as they are found, so that one run shows them all.
 #[derive(Default)]
 pub struct Problems(usize);
 
@@ -151,7 +151,7 @@ impl Problems {
         result.map_err(|error| self.add(&error)).ok()
     }
 
-    /// `outcome` says what did not happen because of them.
+    /// Fails if there were errors. `outcome` says what did not happen because of them.
     pub fn end(&self, outcome: &str) -> Result<(), String> {
         match self.0 {
             0 => Ok(()),

@@ -39,7 +39,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// For `Session::list` and `Session::work`: empty for all.
+    /// The namespace to pass to `Session::list` and `Session::work`, which is empty for all.
     pub fn namespace<'a>(&self, session: &'a Session) -> &'a str {
         if self.all_namespaces { "" } else { &session.namespace }
     }
@@ -48,7 +48,7 @@ impl Selection {
         [("labelSelector", self.selector.as_deref().unwrap_or_default())]
     }
 
-    /// By namespace, and oldest first. Kinds that cannot be read are warned of, unless no other can be either.
+    /// The selected work, by namespace and oldest first. A kind that cannot be read is a warning, unless none can be.
     pub async fn work(&self, session: &Session) -> Result<Vec<Work>, String> {
         let mut listing = session.work(self.namespace(session), &self.query()).await;
         if let Some(error) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
@@ -118,7 +118,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Without a last newline, for `output::say`.
+    /// Serializes `data` without a final newline, for `output::say`.
     pub fn text(self, data: &impl Serialize) -> Result<String, String> {
         let text = match self {
             Self::Json => serde_json::to_string_pretty(data).map_err(|cause| cause.to_string())?,

@@ -49,7 +49,7 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// Returns whether anyone still reads.
+    /// Returns false once standard output is closed.
     fn print(&mut self, all: &[Work], is_gone: bool) -> Result<bool, String> {
         let format = match self.arguments.output {
             Some(Output::Json) => Format::Json,
@@ -82,7 +82,7 @@ impl Printer<'_> {
         }
     }
 
-    /// Work that leaves the filter is shown once more, as what it has become.
+    /// Prints each change. Work that no longer matches the filter is printed one last time, in its new state.
     async fn watch(&mut self, session: &Session, first: Vec<Work>) -> Result<(), String> {
         let Arguments { selection, state, queue, .. } = self.arguments;
         let (dialects, by) = (muster_dialects::known(), Selectors { labels: selection.selector.clone(), fields: None });

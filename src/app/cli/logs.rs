@@ -17,7 +17,7 @@ use crate::app::report::Work;
 use crate::app::report::containers::{ContainerRun, container_runs};
 use crate::app::report::text::{Tone, safe, safe_lines};
 
-/// For the rest of the logs. A pod that is retained may never end.
+/// How long to wait for open logs after the work has ended. A pod that is retained may never end.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const LINE_BYTES: u64 = 1 << 20;
 
@@ -53,7 +53,7 @@ fn options(tail: Option<i64>, follow: bool) -> LogParams {
     LogParams { tail_lines: tail.filter(|lines| *lines >= 0), follow, ..LogParams::default() }
 }
 
-/// Returns whether anyone still reads.
+/// Returns false once standard output is closed.
 async fn print(client: Client, source: ContainerRun, options: LogParams) -> Result<bool, String> {
     let options = LogParams { container: Some(source.container.clone()), ..options };
     let failed = |cause| format!("the log of {} cannot be read: {cause}", source.label);
@@ -89,7 +89,7 @@ impl Streams {
             Err(error) if error.is_transient() && !work.summary().state.is_final() => return Ok(()),
             pods => pods?,
         };
-        // What starts later is shown whole.
+        // `--tail` applies only to containers that are already running. Later ones are shown in full.
         let tail = self.filter.tail.take();
         for source in container_runs(work, &pods, self.filter.item.as_deref(), self.filter.container.as_deref())? {
             if self.begun.insert(source.clone()) {
@@ -159,7 +159,7 @@ async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams
     results
 }
 
-/// What the controller saved of an earlier attempt, and what kubelets have of containers that have restarted.
+/// Prints the log that the controller saved of an earlier attempt, and the previous logs of restarted containers.
 async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), String> {
     let mut restarted = container_runs(work, &session.pods(work).await?, None, None)?;
     restarted.retain(|source| source.has_restarted);

@@ -11,7 +11,7 @@ fn print(mut out: impl Write, text: &str) -> Result<bool, String> {
     }
 }
 
-/// Prints a line as it is, and returns whether anyone still reads. A reader that has gone, such as `head`, is no error.
+/// Prints a line as it is. Returns false once standard output is closed, as by `head`, which is no error.
 pub fn say(text: &str) -> Result<bool, String> {
     print(std::io::stdout(), text)
 }
@@ -26,12 +26,12 @@ pub fn note(painted: &str) {
     _ = print(anstream::stderr(), painted);
 }
 
-/// The message is made safe.
+/// Control characters in the message are escaped.
 pub fn warn(message: &str) {
     note(&format!("{} {}", Tone::Warning.paint("warning:"), safe_lines(message)));
 }
 
-/// The message is made safe.
+/// Control characters in the message are escaped.
 pub fn error(message: &str) {
     note(&format!("{} {}", Tone::Bad.paint("error:"), safe_lines(message)));
 }

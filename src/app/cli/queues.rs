@@ -6,7 +6,7 @@ use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
 use crate::app::client::{Connection, deployment, queue_tree, runtime};
 
-/// A Queue's status is written no more often.
+/// The controller writes a Queue's status no more often than this.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 const BETWEEN_CONTROLLER_CHECKS: Duration = Duration::from_secs(30);
 

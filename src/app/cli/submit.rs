@@ -110,7 +110,7 @@ impl Arguments {
         }
     }
 
-    /// Puts the flags' name and terms on the work.
+    /// Applies `--name` and the queueing flags to the work.
     fn adjust(&self, validator: &Validator, all: &mut [Draft], is_spark: bool) -> Result<(), String> {
         let mut work = Vec::from_iter(all.iter_mut().filter(|draft| validator.is_work(draft)));
         if work.is_empty() {
@@ -143,7 +143,7 @@ impl Arguments {
     }
 }
 
-/// `None` for an object beside the work that is there already, so that the same file can be submitted again.
+/// Returns `None` for a prerequisite that exists already, so that the same file can be submitted again.
 async fn create(
     session: &Session,
     validator: &Validator,

@@ -1,4 +1,4 @@
-//! `muster wait`, and `submit --wait` and `--follow`: stays with work until it has ended or reached a state.
+//! `muster wait`, and `submit --wait` and `--follow`: polls work until it has ended or reached a state.
 
 use std::ops::ControlFlow;
 use std::process::ExitCode;
@@ -12,7 +12,7 @@ use super::output;
 use crate::app::client::{Connection, Found, Session, runtime};
 use crate::app::report::Work;
 
-/// As timeout(1) has it.
+/// The exit code of timeout(1).
 const TIMED_OUT: u8 = 124;
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
     }
 }
 
-/// Fails unless all of it gets there.
+/// Fails unless all of the work reaches `goal`.
 pub async fn wait_for_all(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), String> {
     let results = futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
     output::all_of(results)
@@ -73,7 +73,7 @@ pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Argum
         if work.is_empty() {
             return Err("there is no such work to wait for".into());
         }
-        // With no time at all, what has been read already decides.
+        // With `--timeout 0`, only the state that was already read counts.
         if *timeout == Some(Span::ZERO) && work.iter().any(|work| work.reached(*goal).is_none()) {
             output::error(&format!("it is not {goal:?} yet"));
             return Ok(TIMED_OUT.into());

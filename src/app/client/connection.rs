@@ -1,4 +1,4 @@
-//! Which cluster, and as whom.
+//! Chooses the cluster and the credentials as kubectl does, and connects.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -43,8 +43,9 @@ fn own_proxy(file: &Kubeconfig, context: Option<&str>) -> Option<Uri> {
     cluster.proxy_url.as_ref()?.parse().ok()
 }
 
-/// By kubectl's rules, which kube does not follow: NO_PROXY does not apply to the kubeconfig's own proxy, the
-/// environment's does not apply to a cluster on this machine, and a proxy without a scheme speaks HTTP.
+/// Chooses the proxy by kubectl's rules, which kube does not follow: NO_PROXY does not apply to the kubeconfig's own
+/// proxy, the environment's proxy does not apply to a cluster on this machine, and a proxy without a scheme speaks
+/// HTTP.
 fn proxy(own: Option<Uri>, of_environment: Option<Uri>, cluster: &Uri) -> Option<Uri> {
     let host = cluster.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
@@ -98,7 +99,7 @@ pub fn client_of(mut config: Config) -> Result<Client, String> {
     Client::try_from(config).map_err(|error| unusable(&error))
 }
 
-/// Returns the cluster's version too.
+/// Returns a client that has reached the API server, and the cluster's version.
 pub async fn connect(config: Config) -> Result<(Client, String), String> {
     let url = config.cluster_url.clone();
     let client = client_of(config)?;

@@ -17,7 +17,7 @@ struct Flags {
     arguments: ControllerFlags,
 }
 
-/// With its options, or why its flags cannot be read. `None` if the Deployment runs something else.
+/// Reads a controller's Deployment, and its options if its flags can be parsed. `None` if it runs something else.
 fn read(deployment: &Raw) -> Option<(ControllerDeployment, Option<Options>)> {
     let object: Value = deployment.read().ok()?;
     let pod = &object["spec"]["template"]["spec"];

@@ -1,4 +1,4 @@
-//! Reads what `doctor` judges, and the tree of queues.
+//! Reads the facts that `muster doctor` checks, and the tree of queues.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::app::report::queues::{Origin, QueueTree};
 
 const REVIEWS_AT_ONCE: usize = 16;
 
-/// With what the tree lacks for want of rights.
+/// Returns the tree, and a warning if missing rights leave its numbers incomplete.
 pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTree, Option<String>), String> {
     let queues = session.list(&Collection::of(&QueueSpec::NAMES), "", &[]).await.map_err(|error| match error.code {
         Some(404) => "the cluster has no Queues: Muster is not installed; see muster doctor".into(),
@@ -69,7 +69,7 @@ async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, 
     found.or_else(|error| if error.code == Some(404) { Ok(Installed::No) } else { Err(error) })
 }
 
-/// Those that are denied to a service account, given with its namespace, or else to the user.
+/// Returns those of `rights` that are denied to a service account (namespace and name), or without one, to the user.
 pub(super) async fn denied(
     session: &Session,
     account: Option<(&str, &str)>,

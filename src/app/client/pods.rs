@@ -19,7 +19,7 @@ pub struct SavedLog {
 }
 
 impl Session {
-    /// Oldest first.
+    /// The pods of the work, oldest first.
     pub async fn pods(&self, work: &Work) -> Result<Vec<Raw>, ApiError> {
         let (all, theirs) = (Collection::all("v1", "pods"), work.pod_selector());
         let mut pods = self.list(&all, &work.object.meta.namespace, &[("labelSelector", &theirs)]).await?;
@@ -27,7 +27,7 @@ impl Session {
         Ok(pods)
     }
 
-    /// Its own, and those of its items that are wrappers.
+    /// The saved logs of the work, and of its items that are wrappers.
     pub async fn saved_logs(&self, work: &Work) -> Result<Vec<SavedLog>, ApiError> {
         let (meta, mut logs) = (&work.object.meta, Vec::new());
         let uids = Vec::from_iter(work.inner_uids().chain([meta.uid.as_str()]).filter(|uid| names::is_plain_name(uid)));
@@ -46,7 +46,7 @@ impl Session {
     }
 }
 
-/// Without their ends. A line of more than `longest` bytes is broken.
+/// Streams a log's lines, without line endings. A line of more than `longest` bytes is split.
 pub async fn log_lines(
     client: &Client,
     (namespace, pod): (&str, &str),

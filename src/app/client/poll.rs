@@ -1,4 +1,4 @@
-//! Staying with one piece of work as it changes.
+//! Polls one piece of work.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -12,7 +12,8 @@ use crate::app::report::Work;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Session {
-    /// Shows the work to `look` until that breaks off, through outages of the API server. `None` once it is gone.
+    /// Passes the latest state of the work to `look` until that breaks. Transient errors are retried. Returns `None`
+    /// once the work is deleted.
     pub async fn poll<T>(
         &self,
         work: &Work,

@@ -40,7 +40,7 @@ pub async fn send(client: &Client, request: Request) -> Reply {
     }
 }
 
-/// The most preferred version that has the kind.
+/// Finds the most preferred API version that has the kind.
 async fn look_up(client: &Client, kind: &GroupKind) -> kube::Result<Option<Served>> {
     let lists = if kind.group.is_empty() {
         vec![client.list_core_api_resources("v1").await?]

@@ -18,7 +18,7 @@ const PAGE: u32 = 500;
 
 pub struct Session {
     pub client: Client,
-    /// The one that was asked for, or else the context's.
+    /// The namespace that was asked for, or else the context's.
     pub namespace: String,
 }
 
@@ -102,7 +102,7 @@ impl Session {
         }
     }
 
-    /// In pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
+    /// Lists a collection in pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
     pub async fn list(&self, of: &Collection, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<Raw>, ApiError> {
         #[derive(Deserialize)]
         struct Page {
@@ -127,7 +127,7 @@ impl Session {
         }
     }
 
-    /// Kinds that the cluster does not have are left out.
+    /// Lists the work of every dialect. Kinds that the cluster does not have are left out.
     pub async fn work(&self, namespace: &str, query: &[(&str, &str)]) -> Listing {
         let dialects = muster_dialects::known();
         let collections = Vec::from_iter(dialects.iter().map(|dialect| Collection::of(dialect.names())));
@@ -142,7 +142,7 @@ impl Session {
         listing
     }
 
-    /// `None` also where schedules cannot be read, unless they were asked for by their kind.
+    /// Reads a schedule. If schedules are forbidden, that is an error only when the user named their kind.
     async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, ApiError> {
         if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
             return Ok(None);
@@ -154,7 +154,8 @@ impl Session {
         }
     }
 
-    /// By a reference such as `train` or `sparkapplication/pi`, in the session's namespace. Work goes before a schedule.
+    /// Finds an object in the session's namespace by a reference such as `train` or `sparkapplication/pi`. If work and
+    /// a schedule have the same name, the work is chosen.
     pub async fn find(&self, reference: &str) -> Result<Found, String> {
         let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
         if !names::is_plain_name(name) {

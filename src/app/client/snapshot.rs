@@ -17,7 +17,8 @@ use crate::app::report::Work;
 const LIVE: (&str, &str) = ("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed");
 
 impl Session {
-    /// Those of the cluster, with `true`. If that is forbidden, those of the session's namespace.
+    /// Lists the whole cluster, or if that is forbidden, the session's namespace. The flag is true for the whole
+    /// cluster.
     pub async fn list_visible(&self, of: &Collection, query: &[(&str, &str)]) -> Result<(Vec<Raw>, bool), ApiError> {
         match self.list(of, "", query).await {
             Err(error) if error.code == Some(403) => Ok((self.list(of, &self.namespace, query).await?, false)),
@@ -25,7 +26,7 @@ impl Session {
         }
     }
 
-    /// The same for work of every dialect.
+    /// Like `list_visible`, for the work of every dialect.
     pub async fn visible_work(&self) -> (Vec<Work>, bool) {
         let mut all = self.work("", &[]).await;
         if !all.unread.is_empty() {
@@ -66,7 +67,7 @@ async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight:
     }
 }
 
-/// Only those that the waiting work of the session's namespace is made from.
+/// Reads the ConfigMaps that the waiting work of the session's namespace is translated from.
 async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
     #[derive(Deserialize)]
     struct ConfigMap {
@@ -84,7 +85,7 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
     }
 }
 
-/// `candidates` are not in the cluster, and are taken to wait beside what is. Each needs its namespace and a UID.
+/// `candidates` are not in the cluster, and are added as if they were waiting. Each needs a namespace and a UID.
 pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, String> {
     let core = |plural| Collection::all("v1", plural);
     let sources = [
@@ -142,11 +143,11 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
     work.extend_from_slice(candidates);
     read_inputs(session, &work, &mut sight).await;
     sight.custom.extend(work.into_iter().map(|work| (work.names(), work.object)));
-    // The controller's flags may be out of sight, but what it has put into a record, it allows.
+    // The user may be unable to read the controller's flags. An API that has wrappers with records must be enabled.
     if !has_flags || candidates.is_empty() {
         options.disable.clear();
     }
-    // Of work that exists, the record tells whether the controller misses its policy.
+    // Only candidates need the admission policy read. For existing work, the record says whether it is missing.
     if has_flags && !candidates.is_empty() {
         for (source, of) in Guard::watches() {
             sight.objects.extend(session.list(&of, "", &[]).await.ok().map(|objects| (source, objects)));

@@ -79,7 +79,7 @@ pub struct Selectors {
     pub fields: Option<String>,
 }
 
-/// With these selectors in place of the collection's own.
+/// Like `events`, with these selectors in place of the collection's own.
 pub fn selected(client: Client, of: &Collection, namespace: &str, by: Selectors) -> impl Stream<Item = Event> + use<> {
     let Collection { api_version, plural, .. } = of.clone();
     let resource = ApiResource {

@@ -1,4 +1,4 @@
-//! Gathers what the answer about one piece of work is made from.
+//! Reads what `muster why` needs to explain one piece of work.
 
 use muster_api::{State, labels};
 use muster_engine::{Collection, Reply, Request};
@@ -35,7 +35,7 @@ async fn log(session: &Session, namespace: &str, pod: &str, container: &str) -> 
     }
 }
 
-/// From the pod, or else from what the controller saved of it.
+/// Adds an excerpt of a failed pod's log, from the pod or else from the copy that the controller saved.
 async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Result<(), String> {
     let namespace = &work.object.meta.namespace;
     let text = match &cause.container {
@@ -52,7 +52,7 @@ async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Res
         }
         None => return Ok(()),
     };
-    // A program that was killed wrote nothing about that.
+    // A program that was killed for memory logged no error, so an earlier one in its log would mislead.
     cause.log = if cause.reason == "OOMKilled" { excerpt::end(&text) } else { excerpt::cause(&text) };
     Ok(())
 }
@@ -94,7 +94,7 @@ async fn of_started(session: &Session, work: &Work) -> Explanation {
     answer
 }
 
-/// The session's namespace should be the work's, since that is what is read where the cluster may not be.
+/// The session's namespace should be the work's, since a user without cluster-wide rights reads only that one.
 pub async fn why(session: &Session, work: &Work) -> Result<Explanation, String> {
     let is_ours = work.dialect.record(&work.object).is_ok() && work.object.meta.deleted.is_none();
     let mut answer = match is_ours && work.record.as_ref().is_none_or(|record| record.state == State::Pending) {

@@ -13,10 +13,10 @@ const LIVENESS_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Heartbeat {
     pub at: Instant,
     pub is_ready: bool,
-    /// Why not.
+    /// Why the engine is not ready.
     pub trouble: String,
     pub handover: Handover,
-    /// It sends nothing more, and the lease can be given up.
+    /// The engine sends nothing more, so the lease can be released.
     pub has_stopped: bool,
 }
 

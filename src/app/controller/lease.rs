@@ -34,7 +34,7 @@ pub enum LeaderState {
         until: Instant,
         handover: Handover,
     },
-    /// It has given up the lease, or cannot go on for this reason.
+    /// This replica has released the lease, or cannot go on for this reason.
     Ended(Result<(), String>),
 }
 
@@ -73,7 +73,7 @@ impl LeaderElector {
         if let Some(other) = found.as_ref().and_then(holder).filter(|other| before.and_then(holder) != Some(other)) {
             info!("standing by: {other} leads");
         }
-        // Whoever held a Lease that was deleted may not know yet, so it keeps the rest of its time.
+        // The holder of a deleted Lease may not have noticed yet, so the rest of its term must still be waited out.
         let remembered = before.map(|lease| Lease { metadata: ObjectMeta::default(), ..lease.clone() });
         if let Some(lease) = found.or(remembered).filter(|lease| Some(lease) != before) {
             self.seen = Some((lease, Instant::now()));
@@ -90,7 +90,7 @@ impl LeaderElector {
             || self.seen.as_ref().is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > LEASE_DURATION)
     }
 
-    /// Holds the Lease, or gives it up, over the version that was last seen.
+    /// Takes, renews or releases the Lease, on condition that it is still the version that was last seen.
     async fn write(&mut self, hold: bool, handover: &Handover) -> kube::Result<()> {
         let mut lease = self.seen.as_ref().map(|(lease, _)| lease.clone()).unwrap_or_default();
         let (now, old) = (Some(MicroTime(jiff::Timestamp::now())), lease.spec.take().unwrap_or_default());
@@ -112,7 +112,7 @@ impl LeaderElector {
         Ok(())
     }
 
-    /// One try. A replica whose caches are not filled leaves the lease to one whose caches are.
+    /// Tries once to take the Lease. A replica whose caches are not filled does not, since it could not act yet.
     async fn try_acquire(&mut self) -> kube::Result<Option<Handover>> {
         self.observe().await?;
         if !self.is_free() || !self.heartbeat.borrow().is_ready {
@@ -129,7 +129,7 @@ impl LeaderElector {
         }
     }
 
-    /// Returns when its term ends, or `None` if the controller stops first.
+    /// Waits until this replica leads, and returns the end of its term. `None` if the controller stops first.
     async fn acquire(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, String> {
         let mut is_failing = false;
         while !self.heartbeat.borrow_and_update().has_stopped {
@@ -199,7 +199,7 @@ impl LeaderElector {
         }
     }
 
-    /// `contact` is told whenever the API server has answered.
+    /// `contact` gets the time of each answer from the API server, for the readiness probe.
     pub async fn run(mut self, contact: watch::Sender<Instant>) {
         let result = match self.acquire(&contact).await {
             Ok(Some(until)) => self.hold(until, &contact).await,

@@ -34,7 +34,7 @@ const MAX_COLLECT_TIME: Duration = Duration::from_millis(40);
 /// How long a leader that is told to stop waits for its last requests.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The engine's thread's ends of the channels between the two.
+/// The engine thread's ends of its channels to the thread that holds the lease and answers probes.
 struct Channels {
     heartbeat: latest::Sender<Heartbeat>,
     /// `None` if there is no election.
@@ -80,7 +80,8 @@ impl Process {
         let (mut engine, mut in_flight) = (Engine::new(settings), InFlight::new(client));
         run_engine(&mut engine, &mut in_flight, &mut channels).await?;
 
-        // Every write can be the last. But the next leader should know of every admission, or else wait out the lease.
+        // Stopping is safe after any write. But the next leader must know of every admission, so with one still
+        // unanswered the lease is left to expire and is not handed over.
         let replies = in_flight.calls.by_ref().map(|input| engine.handle(input, now())).count();
         _ = timeout(SHUTDOWN_TIMEOUT, replies).await;
         if let Some(leader_state) = channels.leader_state.as_mut().filter(|_| !engine.is_admitting()) {
@@ -98,8 +99,8 @@ impl Process {
 }
 
 impl Channels {
-    /// Fails once this replica may write no more. It is asked before anything is sent, so that a process which was
-    /// paused stops by itself.
+    /// Fails once this replica may no longer write. It is called before every send, so that a process which was paused
+    /// beyond its lease writes nothing more.
     fn check_lease(&self) -> Result<(), String> {
         match self.leader_state.as_ref().map(|leader_state| leader_state.borrow()).as_deref() {
             Some(LeaderState::Ended(Err(cause))) => Err(cause.clone()),
@@ -132,8 +133,8 @@ impl Channels {
     }
 }
 
-/// A step of a large wrapper costs as much for one of its pods' events as for hundreds. So after such a step, inputs are
-/// collected for a while, and only what was asked for already goes out. Returns whether any came.
+/// Reconciling a large wrapper costs as much for one pod event as for hundreds. So afterwards, inputs are collected for
+/// `span`, and only requests that are already queued are sent. Returns whether any input came.
 async fn collect_inputs(
     engine: &mut Engine,
     in_flight: &mut InFlight,

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::heartbeat::Heartbeat;
 use super::lease::RENEW_DEADLINE;
 
-/// A question for the engine's thread.
+/// A request that only the engine's thread can answer.
 pub enum Scrape {
     Metrics(oneshot::Sender<String>),
     Watches(oneshot::Sender<String>),
@@ -40,7 +40,7 @@ fn answer(result: Result<(), String>) -> (StatusCode, String) {
     result.map_or_else(|cause| (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"), |()| (StatusCode::OK, "ok\n".into()))
 }
 
-/// Fails only where a restart helps.
+/// The liveness probe. It fails only for what a restart would fix.
 async fn health(State(probes): State<Probes>) -> impl IntoResponse {
     answer(probes.heartbeat.borrow().check_alive())
 }

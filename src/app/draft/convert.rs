@@ -55,7 +55,7 @@ fn differences(ours: &WrapperSpec, theirs: &WrapperSpec) -> Vec<String> {
     differing(&ours, &theirs).into_iter().flat_map(paths).collect()
 }
 
-/// What is native already, or no wrapper, stays as it is. Also returns what is lost.
+/// Returns the Wrapper, and a warning for each thing that it cannot express. Any other object is returned unchanged.
 pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), String> {
     let Some(dialect) = validator.dialect(draft).filter(|dialect| *dialect.names() != WrapperSpec::NAMES) else {
         let is_schedule = validator.is_work(draft) && validator.dialect(draft).is_none();
@@ -87,7 +87,7 @@ pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<
     let failure = WrapperStatus { state: State::Failed, reason: Reason::ItemFailed, retries_exhausted: true, ..first };
     let failed = spec_of(namespace, &name, &failure)?;
     if !differences(&spec, &failed).is_empty() {
-        // Or the pods of a failure would run on for as long as a success is kept.
+        // Otherwise the pods of a failed run would keep running for as long as a successful one is retained.
         spec.retain.running_after_failure &= failed.retain.policy != RetainPolicy::Never;
         lost.push(
             "it has its own rule for what stays after a failure; the Wrapper's spec.retain is its rule for success"

@@ -17,7 +17,7 @@ pub fn literal(text: &str) -> String {
     text.char_indices().flat_map(doubled).collect()
 }
 
-/// For a name that the API server ends, so that the same command can be given again.
+/// Metadata with a `generateName`, so that the same command can be run again without a name clash.
 pub fn generated(word: &str) -> Value {
     json!({"generateName": format!("{}-", format!("{:.32}", names::dns_label(word)).trim_end_matches('-'))})
 }

@@ -54,7 +54,7 @@ impl ImageFlags {
         let named = [("cpu", self.cpu), ("memory", self.memory), ("nvidia.com/gpu", gpu)];
         let named = named.into_iter().filter_map(|(name, amount)| Some((name.to_owned(), amount?)));
         let requests: ResourceList = named.chain(self.resource.clone()).collect();
-        // The API server takes these only with a limit.
+        // The API server refuses a request for an extended resource or huge pages without a limit.
         let mut limits = requests.clone();
         limits.retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
         let env = Vec::from_iter(self.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)})));

@@ -1,4 +1,4 @@
-//! Work that is not in a cluster yet: made from manifests or from flags, examined, and converted.
+//! Work that is not in a cluster yet: made from manifests or from flags, validated, and converted.
 
 mod convert;
 mod generate;
@@ -25,7 +25,7 @@ const SERVER_FIELDS: [&str; 6] =
 #[derive(Clone)]
 pub struct Draft<'a> {
     pub object: Value,
-    /// Where it is written, unless it was made here.
+    /// The object's place in a file, unless Muster generated it.
     pub origin: Option<Cursor<'a>>,
     /// For a wrapper that was made of plain objects: where each item is written, by its name.
     pub item_origins: Vec<(String, Cursor<'a>)>,
@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
         Ok(Self { origin: Some(written.cursor.clone()), ..Self::new(object) })
     }
 
-    /// Empty if it has no such field.
+    /// A field of the object's metadata, or an empty string.
     pub fn meta(&self, field: &str) -> &str {
         self.object["metadata"][field].as_str().unwrap_or_default()
     }
@@ -90,7 +90,7 @@ impl<'a> Draft<'a> {
         format!("{}/{}", self.kind().to_string().to_lowercase(), self.name())
     }
 
-    /// Puts before a message the file and line of the field or item with which it starts.
+    /// Finds the field or item that a message starts with, and puts its file and line before the message.
     pub fn says(&self, message: &str) -> String {
         let item = message.strip_prefix("item \"").and_then(|rest| rest.split_once("\": "));
         let in_item = item.and_then(|(name, rest)| {

@@ -1,4 +1,4 @@
-//! The flags that say how work of any dialect waits.
+//! The flags that set the queue, priority and run timeout of work of any dialect.
 
 use muster_api::{Span, WrapperSpec, labels};
 use serde_json::json;
@@ -19,7 +19,7 @@ pub struct QueueingFlags {
 }
 
 impl QueueingFlags {
-    /// In a Wrapper's spec, and otherwise as annotations.
+    /// Sets the flags' values in a Wrapper's spec, and in any other kind as annotations.
     pub fn apply(&self, draft: &mut Draft) {
         let is_native = draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
         let values = [
@@ -46,7 +46,7 @@ impl QueueingFlags {
         }
     }
 
-    /// A foreign spec's own field wins over an annotation.
+    /// Fails if a flag had no effect, because a field of the dialect's spec wins over the annotation.
     pub fn check_applied(&self, validated: &Validated) -> Result<(), String> {
         let spec = &validated.meaning.translation.spec;
         let overridden = [

@@ -36,7 +36,7 @@ const SETTINGS: [(&str, &str); 19] = [
     ("keytab", "spark.kerberos.keytab"),
 ];
 
-/// Each with whether it takes a value, and whether the application can do without it.
+/// Flags that Muster has no use for: whether each takes a value, and whether it is ignored or refused.
 const UNUSED: [(&str, bool, Result<&str, &str>); 7] = [
     ("total-executor-cores", true, Ok("it is for Spark's standalone master; use --num-executors")),
     ("supervise", false, Ok("it is for Spark's standalone master")),
@@ -112,7 +112,7 @@ fn version_of(image: &str) -> Option<&str> {
     tag.split(|c: char| !c.is_ascii_digit() && c != '.').next().filter(|v| v.starts_with("3.") || v.starts_with("4."))
 }
 
-/// A message about the application, for someone who has seen only flags.
+/// Replaces the fields of a SparkApplication in a message by the flags that they came from.
 pub(super) fn in_terms_of_flags(message: &str) -> String {
     if let Some((key, rest)) = message.strip_prefix("spec.sparkConf[").and_then(|rest| rest.split_once(']')) {
         let flag = SETTINGS.iter().find(|(_, own)| *own == key).map(|(flag, _)| format!(" (--{flag})"));
@@ -132,7 +132,7 @@ pub(super) fn in_terms_of_flags(message: &str) -> String {
 }
 
 impl SparkFlags {
-    /// Later wins: the properties files, `--conf`, the other flags.
+    /// Merges the properties files, `--conf` and the other flags. Later ones win.
     fn settings(&self, load: Load, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, String> {
         let mut conf = BTreeMap::new();
         for file in &self.properties_file {
@@ -192,7 +192,7 @@ impl SparkFlags {
         });
         let mut spec = json!({
             "runtimeVersions": {"sparkVersion": version},
-            // spark-submit leaves the driver, and so its log.
+            // spark-submit keeps the driver pod after its end, so that its log can be read.
             "applicationTolerations": {"resourceRetainPolicy": "Always"},
         });
         let stem = file.rsplit('/').next().and_then(|last| last.split('.').next()).unwrap_or_default();
@@ -225,7 +225,7 @@ impl SparkFlags {
                 .for_each(|fields| fields.retain(|key, _| key == "metadata" || key == "spec"));
             spec[format!("{role}Spec")] = json!({"podTemplateSpec": pod});
         }
-        // This API switches them on, and spark-submit does not.
+        // The Apache API turns these settings on by default, and spark-submit does not.
         for key in ["spark.authenticate", "spark.io.encryption.enabled"] {
             conf.entry(key.into()).or_insert("false".into());
         }

@@ -1,4 +1,4 @@
-//! What the controller would make of a draft, by the controller's own code.
+//! Validates a draft with the controller's own translation.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use serde_json::Value;
 
 use super::{Draft, kind_of};
 
-/// Each is looked up in its file, so all of very many would take long.
+/// Finding a warning's line searches the file, so an unlimited number would take too long.
 const MAX_WARNINGS: usize = 100;
 
 pub struct Validator {
     pub settings: Settings,
-    /// Those that are among the drafts, or were read from the cluster.
+    /// The ConfigMaps that are among the drafts, or were read from the cluster.
     pub config_maps: ConfigMaps,
 }
 
@@ -27,7 +27,7 @@ pub struct Validated {
     pub dialect: Arc<dyn Dialect>,
     pub object: Raw,
     pub meaning: Meaning,
-    /// Without their places, which `Draft::says` adds.
+    /// The warnings have no file and line yet.
     pub warnings: Vec<String>,
     /// For each item whose pods are made from a template file, as Spark's executors are: its name, and one such pod.
     later_pods: Vec<(String, Value)>,
@@ -94,7 +94,7 @@ impl Validator {
         Ok(translation)
     }
 
-    /// `None` if it is no work. Of a schedule, one run is examined.
+    /// Returns `None` if the draft is not work. For a schedule, one sample run is validated.
     pub fn validate(&self, draft: &Draft, namespace: &str) -> Result<Option<Validated>, String> {
         if draft.name().is_empty() {
             return Err("metadata.name: is missing".into());
@@ -153,7 +153,8 @@ impl Validator {
         Ok(Some(Validated { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
     }
 
-    /// Its items' objects, the pods that those make from a template file, and the same of items that are wrappers.
+    /// The objects that the work will create: its items, the pods that those make from a template file, and the same
+    /// for items that are wrappers.
     pub fn planned(&self, validated: &Validated) -> Vec<PlannedObject> {
         let mut all = Vec::new();
         let subject = |item: &str| format!("item {item:?}: ");
@@ -170,12 +171,12 @@ impl Validator {
         all
     }
 
-    /// Whether it can be of use to work: as an item, or beside it.
+    /// Whether the draft can be an item or a prerequisite of work.
     pub fn goes_with_work(&self, draft: &Draft) -> bool {
         draft.is_prerequisite() || self.settings.allowed.check(&draft.kind()).is_ok()
     }
 
-    /// The ConfigMaps that shape it and are not at hand.
+    /// The ConfigMaps that the draft's translation needs and that have not been read.
     pub fn missing_config_maps(&self, draft: &Draft) -> Vec<String> {
         let object = self.dialect(draft).zip(Self::stored(draft, "", "").ok());
         let names = object.into_iter().flat_map(|(dialect, object)| dialect.needs(&object));
@@ -184,7 +185,7 @@ impl Validator {
 }
 
 impl Validated {
-    /// Before a cluster's LimitRanges, RuntimeClasses and queue add to it.
+    /// The gang as written, before a cluster's LimitRanges, RuntimeClasses and queue add to it.
     pub fn gang(&self) -> Gang {
         let setting = Setting {
             namespace: &self.object.meta.namespace,

@@ -31,7 +31,7 @@ fn cluster_role(name: &str, rules: Vec<Value>) -> Value {
     object(RBAC, "ClusterRole", None, name, json!({"rules": rules}))
 }
 
-/// It has the name of its role.
+/// A binding has the name of its role.
 fn binding(namespace: Option<&str>, role_kind: &str, role: &str, subject: &Value) -> Value {
     let body = json!({"roleRef": {"apiGroup": GROUP, "kind": role_kind, "name": role}, "subjects": [subject]});
     object(RBAC, if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" }, namespace, role, body)

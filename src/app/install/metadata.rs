@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// Of every object that there is one of. A cluster has one Muster, so no name depends on a release.
+/// The name of the Deployment, the Lease and the other single objects. A cluster has one Muster, so it is fixed.
 pub const NAME: &str = "muster";
 /// The label by which a later install finds what an earlier one made.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "muster-install");

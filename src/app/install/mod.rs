@@ -44,7 +44,8 @@ pub const KINDS: [(&str, &str); 10] = [
 ];
 
 impl Plan<'_> {
-    /// All but the CRDs and the namespace, which are never removed. The policy is first, so no right is ever unguarded.
+    /// All objects but the CRDs and the namespace, which are never removed. The admission policy comes first, so that
+    /// tenants can never use the controller's rights unchecked.
     pub fn objects(&self) -> Vec<Value> {
         let parts = parts(self.settings);
         let mut objects =

@@ -16,11 +16,11 @@ pub const CODEFLARE_VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 #[serde(rename_all = "camelCase")]
 pub struct Definition {
     pub name: String,
-    /// Its path in `crds/`, from where the chart reads it.
+    /// The CRD's path in `crds/`, from where the chart reads it.
     pub file: String,
     /// The JSON pointer to the part of its schema that the original lacks. Empty if the kind is Muster's own.
     own_field: &'static str,
-    /// Whether its part is of no use without it.
+    /// Whether the API cannot be served without this CRD.
     pub essential: bool,
     /// Set if a cluster can have this CRD or another of its name, but not both.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +81,7 @@ impl Part {
     fn of(dialect: &dyn Dialect) -> Self {
         let mut part = Self { switch: dialect.switch(), ..Self::default() };
         part.definitions.push(Definition::of(dialect));
-        // It is deleted when its time to live ends.
+        // The controller deletes a wrapper when its time to live ends.
         part.submits(dialect.names(), &[WATCH, &["delete"]].concat());
         // What is inherited from another operator may carry that operator's finalizer.
         part.work.extend(part.switch.map(|_| rights::on(dialect.names(), &["patch"])));

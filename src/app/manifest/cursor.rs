@@ -8,9 +8,9 @@ use serde_path_to_error::Segment;
 
 use super::tree::{Content, Tree};
 
-/// A path is copied for each place below it, so a longer one is cut.
+/// A path is copied for each field below it, so long keys would take quadratic memory. Longer paths are cut.
 const MAX_PATH: usize = 512;
-/// Each unknown field is searched for among its siblings, so no more than these are told.
+/// Finding an unknown field searches its siblings, so reporting all of them could take quadratic time.
 const MAX_UNKNOWN: usize = 100;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl<'a> Cursor<'a> {
         fields.iter().find(|(known, _)| known == name).map(|(_, tree)| self.field(name, tree))
     }
 
-    /// The field, or else the place that lacks it.
+    /// The field. If it is missing, the cursor has the field's path and this object's line.
     pub fn at(&self, name: &str) -> Self {
         self.get(name).unwrap_or_else(|| self.field(name, self.tree))
     }
@@ -84,7 +84,8 @@ impl<'a> Cursor<'a> {
             .collect()
     }
 
-    /// As far as the path leads with which a message starts, such as `spec.sparkConf["a.b"]: ...`.
+    /// Follows the path that a message starts with, such as `spec.sparkConf["a.b"]: ...`, as far as the document has
+    /// it.
     pub fn towards(&self, message: &str) -> Self {
         let rest = message.trim_start_matches(['.', '[', ']', '"']);
         let starts = |name: &str| rest.strip_prefix(name).is_some_and(|next| !next.starts_with(char::is_alphanumeric));
@@ -120,7 +121,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Also returns the fields that `T` does not have.
+    /// Deserializes this value. Also returns the fields that `T` does not have.
     pub fn read_known<T: DeserializeOwned>(&self) -> Result<(T, Vec<Self>), String> {
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| {

@@ -12,7 +12,8 @@ const MAX_DEPTH: usize = MAX_NESTING + 16;
 /// What aliases may add to a file, beyond the most that it could hold without them: values, and MiB of text.
 const MAX_ALIASED: (usize, usize) = (1_000_000, 64);
 
-/// JSON is YAML, but for several objects in a row, as `jq` prints them. Gives each with the lines before it.
+/// Splits several JSON objects in a row, as `jq` prints them, which YAML cannot parse. Returns each with the number of
+/// lines before it.
 fn split_json(text: &str) -> Option<Vec<(usize, &str)>> {
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let (mut line, mut counted) = (0, 0);
@@ -65,7 +66,7 @@ fn explained(error: &Error) -> String {
     }
 }
 
-/// The text comes after so many lines of its file.
+/// `lines` is the number of lines before `text` in its file.
 fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, String> {
     // The default limits on size are below a large cluster's nodes, and that on aliases starts anew in each document.
     // Without aliases, two bytes make at most three values, or three bytes of text.

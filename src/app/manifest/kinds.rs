@@ -31,7 +31,7 @@ fn built_in<Kind: k8s_openapi::Resource + JsonSchema>(generator: &mut SchemaGene
 }
 
 impl Kinds {
-    /// Those of these CRDs, and the built-in ones that come with batch work.
+    /// The kinds of these CRDs, and the built-in kinds that batch work commonly has.
     pub fn new(crds: &[Value]) -> Self {
         let mut generator = SchemaGenerator::default();
         let built_in = [

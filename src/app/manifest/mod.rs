@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 pub use tree::Tree;
 
-/// Of one file, in MiB.
+/// The largest size of one file, in MiB.
 pub const MAX_FILE: usize = 256;
 
 /// A byte-order mark says if it is UTF-16, as PowerShell writes it.

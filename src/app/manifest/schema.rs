@@ -1,4 +1,4 @@
-//! Holds a document against a schema. No finding quotes free text, which may be a credential.
+//! Checks a document against a schema. No finding quotes free text, which may be a credential.
 
 use std::collections::BTreeMap;
 
@@ -38,9 +38,9 @@ impl Kinds {
 struct Walk<'a> {
     kinds: &'a Kinds,
     findings: Findings,
-    /// Inside one of Kubernetes' own types, which a newer cluster may have added to.
+    /// Whether the walk is inside a built-in type, where a newer cluster may know further fields.
     built_in: bool,
-    /// Compiled once, since that costs far more than a match.
+    /// Each pattern is compiled once, since that costs far more than a match.
     patterns: BTreeMap<String, Option<Regex>>,
 }
 

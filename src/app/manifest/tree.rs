@@ -41,7 +41,7 @@ impl Tree {
         matches!(self.content, Content::Scalar(Value::Null))
     }
 
-    /// Once it is parsed from `text`, which comes after so many lines of its file.
+    /// Completes a tree that was parsed from `text`. `lines` is the number of lines before `text` in its file.
     pub(super) fn finish(&mut self, text: &str, lines: u64) {
         (self.line, self.replaces) = (self.line + lines, self.replaces.map(|line| line + lines));
         match &mut self.content {

@@ -27,7 +27,7 @@ fn must_have(what: &str, wanted: Option<&str>, known: BTreeSet<&str>) -> Result<
     }
 }
 
-/// In the order of the pods, with init containers first.
+/// The container runs that have a log, in the order of the pods, with init containers first.
 pub fn container_runs(
     work: &Work,
     pods: &[Raw],
@@ -48,7 +48,7 @@ pub fn container_runs(
         names.extend(all.iter().filter_map(|one| one["name"].as_str()).map(str::to_owned));
         for status in both("status", ["initContainerStatuses", "containerStatuses"]) {
             let name = status["name"].as_str().unwrap_or_default();
-            // One that waits to be restarted has the log of its last run.
+            // A container that waits to be restarted still has the log of its last run.
             let ends =
                 [&status["state"]["running"], &status["state"]["terminated"], &status["lastState"]["terminated"]];
             if ends.iter().any(|state| state.is_object()) && container.is_none_or(|wanted| wanted == name) {

@@ -31,7 +31,7 @@ pub struct ControllerDeployment {
 pub enum ControllerStatus {
     Runs,
     Absent(Absence),
-    /// With the reason.
+    /// The text says why that cannot be determined.
     Unknown(String),
 }
 
@@ -53,7 +53,8 @@ impl Absence {
 }
 
 impl ControllerStatus {
-    /// `changes` are the times at which wrappers' records entered their states.
+    /// Withdraws `Absent` if a status was written since. `changes` are the times at which wrappers entered their
+    /// states.
     pub fn given(self, mut changes: impl Iterator<Item = Time>) -> Self {
         match self {
             Self::Absent(absence) if changes.any(|at| at > absence.refuted_after) => {
@@ -72,7 +73,7 @@ struct Lease {
     heard: Time,
 }
 
-/// Remembers earlier looks, so that a Lease is timed by this machine's clock once it has been seen.
+/// Remembers earlier reads, so that a Lease is timed by this machine's clock and not by the leader's.
 #[derive(Default)]
 pub struct ControllerObserver {
     leases: BTreeMap<SmolStr, Lease>,

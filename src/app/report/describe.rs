@@ -9,7 +9,7 @@ use super::Work;
 use super::listing::{place, request};
 use super::text::{Cell, Tone, age, plain, table};
 
-/// Of one item. Those in trouble come first.
+/// The most pods that are shown for one item. Unhealthy pods come first.
 const PODS_SHOWN: usize = 20;
 
 /// A Kubernetes Event.
@@ -112,7 +112,7 @@ fn attempts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
     past.chain(latest.map(|at| row(record.attempt, at, end.max(at), format!("{:?}", record.state), ""))).collect()
 }
 
-/// Painted and safe. Of the events, it shows the work's own, and the warnings about its objects and pods.
+/// Text for a terminal. It shows the work's own events, and the warnings about its objects and pods.
 pub fn describe(work: &Work, pods: &[Pod], events: &[KubeEvent], now: Time) -> String {
     let own = work.record.iter().flat_map(|record| &record.warnings).cloned();
     let of_items =

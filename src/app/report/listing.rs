@@ -5,7 +5,7 @@ use muster_api::{State, Time, WrapperStatus};
 use super::Work;
 use super::text::{Cell, Tone, age, plain};
 
-/// As the schema of `placeInLine` says.
+/// The controller stores exact places up to this one, as the schema of `placeInLine` says.
 pub const EXACT_PLACES: u32 = 10;
 
 #[derive(Clone, Copy)]
@@ -61,8 +61,8 @@ impl Layout {
 }
 
 impl Work {
-    /// With no states, any will do, and only then does work that is being deleted match.
-    /// A queue takes in those below it, and may leave out `root.`.
+    /// An empty `states` matches all work, and nothing else matches work that is being deleted. `queue` includes the
+    /// queues below it, and may leave out `root.`.
     pub fn matches(&self, states: &[State], queue: Option<&str>) -> bool {
         let summary = self.summary();
         let is_below = |name: &str| format!("{}.", summary.queue).starts_with(&format!("{name}."));

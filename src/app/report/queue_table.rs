@@ -7,10 +7,10 @@ use super::text::{Cell, Tone, plain, table};
 
 const WIDTH: u128 = 20;
 
-/// As long as its max, or without one, the larger of its guarantee and its usage.
+/// A usage bar. Its full length is the max, or without one, the larger of the guarantee and the usage.
 fn bar(gauge: &ResourceUsage) -> Cell {
     let Some(whole) = gauge.max.or(gauge.guaranteed.map(|own| own.max(gauge.used))) else { return plain("") };
-    // Any use shows, and only a full queue looks full.
+    // Rounding must neither hide a small usage nor make a queue look full when it is not.
     let cells = |amount: Quantity| match amount {
         _ if amount.is_zero() => 0,
         _ if amount >= whole => WIDTH,
@@ -35,7 +35,7 @@ fn or_dash(value: Option<impl ToString>) -> Cell {
     value.map_or(plain("-"), plain)
 }
 
-/// `own` goes before its name, and `below` before all that is under it.
+/// `own` is the tree's prefix for this queue's row, and `below` the prefix for all rows under it.
 fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wide: bool) {
     let origin = match branch.origin {
         Origin::Default | Origin::Ancestor => " (implicit)",
@@ -65,7 +65,7 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
 }
 
 impl QueueTree {
-    /// Painted and safe.
+    /// Text for a terminal: coloured, with control characters escaped.
     pub fn text(&self, wide: bool) -> String {
         let heads = if wide {
             "QUEUE STATE RUNNING PENDING POLICY WEIGHT BACKEND RESOURCE USED GUARANTEED MAX BORROWED FAIR-SHARE USAGE"

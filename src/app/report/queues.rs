@@ -19,7 +19,7 @@ pub enum Origin {
     Queue,
     /// `root.default`, where no Queue defines it.
     Default,
-    /// It only stands above others, and takes no wrappers.
+    /// A queue that exists only as the parent of others, and takes no wrappers.
     Ancestor,
     QuotaSubtree,
 }
@@ -54,15 +54,15 @@ pub struct InheritedLimit {
 pub struct QueueNode {
     pub name: String,
     pub origin: Origin,
-    /// Its own, or a stricter one of an ancestor.
+    /// The queue's own state, or a stricter one of an ancestor.
     pub state: QueueState,
     /// The queue that has that state, unless it is Open.
     #[serde(skip_serializing_if = "is_default")]
     pub closed_by: Option<String>,
-    /// Its numbers leave out work that could not be read.
+    /// Whether the numbers leave out work that could not be read.
     #[serde(skip_serializing_if = "is_default")]
     pub partial: bool,
-    /// It has no status to take its numbers from.
+    /// Whether the numbers were summed here, because the queue has no status.
     #[serde(skip)]
     is_summed: bool,
     pub running: u32,
@@ -114,7 +114,7 @@ pub struct Charge {
 }
 
 impl Work {
-    /// A wrapper that is an item has none: it is booked by the outer one.
+    /// `None` for a wrapper that is an item, since its outer wrapper is charged for it.
     pub fn charge(&self) -> Option<Charge> {
         let record = self.record.as_ref().filter(|_| self.object.meta.membership().is_none())?;
         let queues = [&record.queue].into_iter().chain(&record.additional_queues).cloned().collect();
@@ -133,7 +133,7 @@ struct Load {
 struct Sources {
     queues: Queues,
     statuses: BTreeMap<String, QueueStatus>,
-    /// Of the work that names exactly this queue, or a missing one below it.
+    /// The load of the work that names exactly this queue, or a missing queue below it.
     own: BTreeMap<String, Load>,
     children: BTreeMap<String, Vec<String>>,
     forest: Forest,
@@ -172,7 +172,7 @@ pub fn with_ancestors(name: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Sources {
-    /// The nearest ancestor's first.
+    /// The limits that the queue inherits, the nearest ancestor's first.
     fn inherited_limits(&self, name: &str) -> Vec<InheritedLimit> {
         let (mut lowest, mut inherited) = (BTreeMap::new(), Vec::new());
         for (queue, spec) in with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?))) {
@@ -289,7 +289,7 @@ impl QueueTree {
         self
     }
 
-    /// Parents before their children.
+    /// All queues, parents before their children.
     pub fn all(&self) -> Vec<&QueueNode> {
         fn from(branch: &QueueNode) -> Vec<&QueueNode> {
             [branch].into_iter().chain(branch.children.iter().flat_map(from)).collect()

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// As an access review asks for it. An empty namespace is the whole cluster.
+/// Serializes as the `resourceAttributes` of an access review. An empty namespace is the whole cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Right {
     pub namespace: String,
@@ -23,7 +23,7 @@ impl Right {
         Self { namespace, group, resource, subresource, verb, name: String::new() }
     }
 
-    /// For one object only.
+    /// Limits the right to the object of this name.
     pub fn named(self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self }
     }

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::Work;
 use super::text::{Cell, Tone, age, plain, table};
 
-/// Beyond this, a run that is due and has not been made is not merely on its way.
+/// A run that is this late and has not been created is reported as overdue.
 const OVERDUE: Span = Span::seconds(30);
 
 pub struct Schedule {
     pub object: Raw,
     pub status: Status,
     spec: Value,
-    /// Those that still exist, latest first.
+    /// The runs that still exist, latest first.
     pub runs: Vec<Work>,
 }
 
@@ -57,7 +57,7 @@ impl Schedule {
         ((self.spec["suspend"] == true) != suspend).then_some(patch)
     }
 
-    /// In a word, and in a sentence.
+    /// The schedule's state, and a message for it.
     pub fn state(&self, now: Time) -> (ScheduleState, String) {
         let status = &self.status;
         match status.next_run {
@@ -75,7 +75,7 @@ impl Schedule {
         }
     }
 
-    /// Painted and safe.
+    /// Text for a terminal: coloured, with control characters escaped.
     pub fn describe(&self, now: Time) -> String {
         let (meta, (state, message)) = (&self.object.meta, self.state(now));
         let field = |name: &str| self.spec[name].as_str().unwrap_or_default().to_owned();

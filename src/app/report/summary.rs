@@ -1,4 +1,4 @@
-//! Where work stands, in a line, whether or not it has a record.
+//! A one-line summary of work, whether or not it has a record.
 
 use muster_api::{State, Time};
 use muster_dialects::predecessor::Progress;
@@ -80,7 +80,7 @@ impl Summary {
         if self.is_deleting { Tone::Faint } else { Tone::of(self.state) }
     }
 
-    /// Such as `Pending (NodesFull): needs 4 cpu`, painted and safe.
+    /// Such as `Pending (NodesFull): needs 4 cpu`, coloured and escaped for a terminal.
     pub fn line(&self) -> String {
         let state = self.word();
         let reason = if self.reason == state { String::new() } else { format!(" ({})", self.reason) };

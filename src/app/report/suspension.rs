@@ -11,7 +11,8 @@ impl Work {
         self.object.read::<Value>().is_ok_and(|object| object["spec"]["suspend"] == true)
     }
 
-    /// `None` if that has been asked for already. The UID keeps a patch off a newer object of the same name.
+    /// The patch that suspends the work, or `None` if that is requested already. It names the UID, so that it cannot
+    /// change a newer object of the same name.
     pub fn suspension(&self) -> Result<Option<Value>, String> {
         let (meta, state) = (&self.object.meta, self.summary().state);
         if state.is_final() {
@@ -29,7 +30,7 @@ impl Work {
         Ok((meta.label_or_annotation(labels::SUSPEND) != Some("true")).then_some(patch))
     }
 
-    /// `None` if it is not suspended.
+    /// The patch that resumes the work, or `None` if it is not suspended.
     pub fn resumption(&self) -> Result<Option<Value>, String> {
         let (meta, unset) = (&self.object.meta, json!({labels::SUSPEND: null}));
         let mut patch = json!({"metadata": {"uid": meta.uid, "labels": unset, "annotations": unset}});

@@ -21,7 +21,7 @@ pub fn safe_lines(text: &str) -> String {
     safe
 }
 
-/// On one line.
+/// Like `safe_lines`, on one line.
 pub fn safe(text: &str) -> String {
     safe_lines(text).replace(['\n', '\t'], " ")
 }

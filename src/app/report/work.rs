@@ -52,7 +52,8 @@ impl Work {
         self.items().iter().find(|item| if is_own { pod.item == item.name } else { pod.wrapper == item.uid })
     }
 
-    /// Whether it has reached or passed a state, or else how it ended. `None` while it may yet get there.
+    /// `Ok` if the work has reached or passed `goal`, its final state if it ended otherwise, and `None` while it may
+    /// still get there.
     pub fn reached(&self, goal: State) -> Option<Result<(), State>> {
         const WAY: [State; 4] = [State::Starting, State::Running, State::RunningHoldCompletion, State::Completed];
         let is_stale = |record: &WrapperStatus| record.observed_generation < self.object.meta.generation;

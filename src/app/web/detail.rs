@@ -73,7 +73,7 @@ pub struct Detail {
     pub was_seen: bool,
     pub pods: Table<PodRow>,
     pub events: Table<KubeEvent>,
-    /// Those of the whole namespace, since one watch cannot name several objects.
+    /// The warning events of the whole namespace, since one watch cannot name several objects.
     pub warnings: Table<KubeEvent>,
     pub answer: Option<Arc<Result<Explanation, String>>>,
     pub log: Log,
@@ -92,7 +92,7 @@ impl Detail {
         Self { target, object, was_seen: false, pods, events, warnings, answer: None, log: Log::default() }
     }
 
-    /// For watches that start again after an outage.
+    /// Marks all tables as stale, for watches that start again after an outage.
     pub fn outdate(&mut self) {
         self.object.outdate();
         self.pods.outdate();
@@ -116,7 +116,7 @@ impl Detail {
         self.object.reading != WatchState::Loading && (self.work().is_none() || has_parts)
     }
 
-    /// Oldest first.
+    /// The pods, oldest first.
     pub fn members(&self) -> Vec<&PodRow> {
         let mut members = Vec::from_iter(self.pods.rows.values());
         members.sort_by_key(|member| (member.pod.created, &member.pod.name));
@@ -137,7 +137,8 @@ impl Detail {
         old.into_iter().filter(|_| is_behind).max_by_key(|(_, at)| *at)
     }
 
-    /// The one that was asked for, or else that is being read, or else the most telling.
+    /// The `pod/container` whose log is shown: the one that was asked for, else the current one, else a failed or
+    /// running one.
     pub fn log_source(&self) -> Option<String> {
         let members = self.members();
         let exists = |source: &&String| members.iter().flat_map(|member| member.logs()).any(|log| log == **source);
@@ -149,7 +150,7 @@ impl Detail {
         known.or_else(|| members.iter().min_by_key(rank)?.logs().next())
     }
 
-    /// Its own, and the warnings about its objects and pods. Newest first.
+    /// The work's events, and the warnings about its objects and pods. Newest first.
     pub fn all_events(&self) -> Vec<(Time, &str, &KubeEvent)> {
         let items = self.work().into_iter().flat_map(|work| &work.record).flat_map(|record| &record.items);
         let pods = self.pods.rows.values().map(|member| member.pod.uid.as_str());
@@ -162,7 +163,7 @@ impl Detail {
         all
     }
 
-    /// Only a running driver has one.
+    /// The UI of a running Spark driver.
     pub fn spark_ui(&self) -> Option<SparkUi> {
         let work = self.work().filter(|work| work.summary().state.is_active() && work.object.meta.deleted.is_none())?;
         let info = work.object.read::<Value>().ok()?["status"]["driverInfo"].clone();

@@ -20,10 +20,10 @@ use crate::app::client::watch::Selectors;
 use crate::app::client::{Session, log_lines, why};
 use crate::app::report::Work;
 
-/// A longer line of a log is broken.
+/// A longer line of a log is split.
 const LINE_BYTES: u64 = 4096;
 const MIN_CACHE_TIME: Duration = Duration::from_secs(5);
-/// An answer reads the whole cluster, so one that took long is kept this many times as long.
+/// An explanation reads the whole cluster, so it is cached for this many times as long as it took.
 const CACHE_TIME_FACTOR: u32 = 10;
 
 pub struct DetailWatch {
@@ -101,7 +101,8 @@ async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Det
     );
 }
 
-/// On a thread of its own, since it plans the whole cluster's admissions. One runs at a time.
+/// Keeps the explanation up to date. Planning the whole cluster's admissions would block the server, so it runs on
+/// another thread, and only once at a time.
 async fn answer(dashboard: &Arc<Dashboard>, detail: &Sender<Detail>) {
     loop {
         let Some(work) = detail.borrow().work().cloned() else { return };
@@ -141,7 +142,7 @@ async fn read_log(dashboard: &Dashboard, namespace: &str, source: &str, detail: 
     Ok(())
 }
 
-/// Until the pod has ended, since a container may start late, or again.
+/// Streams a log, and retries until the pod has ended, since a container may start late or restart.
 async fn log(dashboard: &Dashboard, namespace: &str, source: String, detail: &Sender<Detail>) {
     let is_over = |one: &PodRow| !one.pod.is_live() && one.logs().any(|log| log == source);
     detail.send_modify(|detail| detail.log = Log { source: source.clone(), ..Log::default() });

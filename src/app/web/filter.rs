@@ -25,13 +25,13 @@ pub struct Filter {
 #[derive(Default)]
 pub struct Found<'a> {
     pub rows: Vec<(&'static Names, &'a Id, &'a Row)>,
-    /// The one that was asked for, or else the last.
+    /// The page that was asked for, or the last if there are fewer.
     pub page: usize,
     pub total: usize,
     /// For each stage, what choosing it would find.
     pub counts: [usize; Stage::ALL.len()],
     pub namespaces: BTreeSet<&'a str>,
-    /// Those with work, and their ancestors.
+    /// The queues that have work, and their ancestors.
     pub queues: BTreeSet<&'a str>,
 }
 

@@ -1,4 +1,5 @@
-//! The dashboard. `watches` and `detail_watch` read the cluster, `routes` answers the browser, and the rest is pure.
+//! The dashboard. `watches` and `detail_watch` read the cluster, `routes` answers the browser, and the rest does no
+//! I/O.
 
 mod detail;
 mod detail_watch;
@@ -21,7 +22,7 @@ use self::state::Dashboard;
 use self::store::Store;
 use crate::app::client::Session;
 
-/// An empty namespace is all that the user may see.
+/// Serves the dashboard. With an empty namespace, it shows all that the user may see.
 pub async fn serve(listener: TcpListener, session: Session, cluster: String, namespace: &str) -> Result<(), String> {
     let dialects = muster_dialects::known();
     let store = watch::Sender::new(Store::new(dialects.iter().map(|dialect| dialect.names())));

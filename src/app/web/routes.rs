@@ -1,4 +1,4 @@
-//! The addresses. Each page has a twin under `/live`, which sends its `main` element whenever that changes.
+//! The routes. Each page also has an event stream under `/live`, which sends its `main` element whenever that changes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use super::{security, view};
 
 /// A busy cluster redraws a page no more often than this.
 const MIN_REDRAW_INTERVAL: Duration = Duration::from_millis(250);
-/// Ages move on even if nothing else does.
+/// A page is redrawn at least this often, since the ages on it change.
 const TICK: Duration = Duration::from_secs(1);
 /// `assets/live.js` takes a connection that is silent for several of these to be lost.
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(3);
@@ -64,7 +64,7 @@ impl Page {
         }
     }
 
-    /// So that a page which takes only a moment to read never appears half empty.
+    /// Waits briefly for the first reads, so that a page which loads quickly never appears half empty.
     async fn settle(&mut self) {
         if let Self::Wrapper(detail_watch) = self {
             _ = timeout(FIRST_READ_TIMEOUT, detail_watch.detail.wait_for(Detail::is_read)).await;
@@ -106,7 +106,8 @@ async fn live(State(dashboard): State<Arc<Dashboard>>, uri: Uri) -> impl IntoRes
             }
             let main = page.main(&dashboard).into_string();
             if main != sent {
-                // As JSON, since the line ends in a log would otherwise be the stream's own.
+                // The page is sent as a JSON string, since line endings in a log would otherwise break the event
+                // stream.
                 let event = Event::default().retry(TICK).data(serde_json::Value::from(main.as_str()).to_string());
                 return Some((event, (dashboard, page, main)));
             }

@@ -16,7 +16,8 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-/// Any other name may be a site's that resolves to this machine. Any port will do, as through `ssh -L`.
+/// Any other host name may belong to a site that resolves to this machine (DNS rebinding). Any port is allowed, for
+/// `ssh -L`.
 fn is_local(host: &str) -> bool {
     let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let name = with_port.map_or(host, |(name, _)| name);

@@ -4,7 +4,7 @@ use muster_api::State;
 
 use crate::app::report::Summary;
 
-/// States as people ask for them.
+/// A state, or several that users do not tell apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     Waiting,
@@ -36,12 +36,12 @@ impl Stage {
         if summary.is_deleting { Self::Deleting } else { Self::of(summary.state) }
     }
 
-    /// Such a stage has a tile and a tab only while there is work in it.
+    /// Whether the stage gets a tile and a tab only while there is work in it.
     pub fn is_brief(self) -> bool {
         matches!(self, Self::Requeuing | Self::Deleting)
     }
 
-    /// In an address, and as a class of the stylesheet.
+    /// The stage's name in a URL, and its CSS class.
     pub fn word(self) -> &'static str {
         ["waiting", "running", "requeuing", "suspended", "failed", "completed", "deleting"][self as usize]
     }

@@ -11,7 +11,8 @@ use super::store::Store;
 use crate::app::client::Session;
 use crate::app::report::why::Explanation;
 
-/// For which object and version, and until when. A page and its live twin ask the same within a moment.
+/// The last explanation, with its object's UID and version and its expiry. A page and its event stream ask for the same
+/// one within a moment.
 type CachedExplanation = Mutex<Option<((Uid, u64), Instant, Arc<Result<Explanation, String>>)>>;
 
 pub struct Dashboard {

@@ -14,7 +14,7 @@ use crate::app::report::controller_status::ControllerStatus;
 use crate::app::report::queues::{Charge, QueueTree};
 use crate::app::report::{Summary, Work};
 
-/// In the order of the list of work: the newest first.
+/// The key of a row. It sorts as the list of work does: the newest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub created: Reverse<Time>,
@@ -37,7 +37,7 @@ pub enum WatchState {
     /// The cluster does not have the kind.
     Absent,
     Forbidden(String),
-    /// Its rows are the last that were seen.
+    /// The watch has failed. The rows are the last that were seen.
     Broken(String),
 }
 
@@ -45,7 +45,7 @@ pub enum WatchState {
 pub struct Table<T> {
     pub rows: BTreeMap<Id, T>,
     pub reading: WatchState,
-    /// The one that is watched, or empty for all.
+    /// The namespace that is watched, or empty for all.
     pub namespace: String,
     /// A list under way. It replaces the rows only when it is whole.
     listed: Option<BTreeMap<Id, T>>,
@@ -84,7 +84,7 @@ impl<T> Table<T> {
                 };
             }
             Event::Deleted(object) => _ = self.rows.remove(&Id::of(&object.meta)),
-            // The watch is merely too old, and a new list follows.
+            // A 410 only means that the resourceVersion has expired, and a new list follows.
             Event::Failed { code: Some(410), .. } => {}
             Event::Failed { code: Some(404), .. } => (self.rows, self.reading) = (BTreeMap::new(), WatchState::Absent),
             Event::Failed { code: Some(403), message } => {
@@ -172,7 +172,7 @@ impl Store {
         self.work.iter().any(|(_, table)| table.reading == WatchState::Loading)
     }
 
-    /// At the end of an outage.
+    /// Ends an outage. All tables are stale until they have been listed again.
     pub fn resume(&mut self) {
         (self.outage, self.controller) = (None, None);
         self.work.iter_mut().for_each(|(_, table)| table.outdate());
@@ -197,7 +197,7 @@ impl Store {
         QueueTree::charged(self.queues.rows.values(), subtrees, charges, has_default).marked(self.has_all_work())
     }
 
-    /// By name.
+    /// The usage of each node, sorted by name.
     pub fn node_use(&self) -> Vec<NodeUse<'_>> {
         let idle = self.nodes.rows.iter().map(|(id, node)| NodeUse { name: &id.name, node, used: Resources::NONE });
         let mut nodes = BTreeMap::from_iter(idle.map(|node| (node.name, node)));

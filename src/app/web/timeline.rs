@@ -7,7 +7,7 @@ use super::stage::Stage;
 #[derive(Debug, PartialEq)]
 pub struct Step {
     pub at: Time,
-    /// What it was from then on.
+    /// The wrapper's stage from then on.
     pub stage: Stage,
     pub title: String,
     pub detail: String,

@@ -27,7 +27,7 @@ const LONG_RETRY_DELAY: Duration = Duration::from_secs(30);
 const LOOKS_PER_DEPLOYMENT: u32 = 5;
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// Keeps tables of a state current.
+/// Keeps the tables of a `State` up to date by watching them.
 pub struct TableWatcher<'a, State>(pub &'a Client, pub &'a Sender<State>);
 
 pub fn by_fields(fields: impl Into<String>) -> Selectors {
@@ -35,7 +35,7 @@ pub fn by_fields(fields: impl Into<String>) -> Selectors {
 }
 
 impl<State> TableWatcher<'_, State> {
-    /// Never ends. `namespaces` are tried in turn, until one is not forbidden.
+    /// Watches a collection into a table, for ever. `namespaces` are tried in turn, until one is not forbidden.
     pub async fn fill<T>(
         &self,
         (collection, selectors): (Collection, Selectors),
@@ -47,7 +47,8 @@ impl<State> TableWatcher<'_, State> {
         loop {
             for namespace in namespaces {
                 let mut events = watch::selected(client.clone(), &collection, namespace, selectors.clone()).boxed();
-                // A watch that recovers by itself does not say so. A new one does, by its list.
+                // kube's watcher gives no sign when it has recovered from an error. A new watch does, by its first
+                // list.
                 let (code, message) = loop {
                     match events.next().await {
                         Some(Event::Failed { code, message }) => break (code, message),
@@ -60,7 +61,7 @@ impl<State> TableWatcher<'_, State> {
                         None => break (None, "the watch has ended".into()),
                     }
                 };
-                // The watch is merely too old.
+                // A 410 only means that the resourceVersion has expired, so list again at once.
                 if code == Some(410) {
                     break;
                 }
@@ -74,7 +75,7 @@ impl<State> TableWatcher<'_, State> {
     }
 }
 
-/// A read that has failed tells nothing new.
+/// A failed read keeps what was known before.
 fn default_queue(known: DefaultQueue, error: Option<&ApiError>, is_off: bool) -> DefaultQueue {
     match error {
         None if is_off => DefaultQueue::Off,
@@ -130,8 +131,8 @@ async fn fill_all(dashboard: &Dashboard, namespace: &str) {
     );
 }
 
-/// A watch over a dead connection is only quiet, and one whose credential has expired goes on until it ends. So the API
-/// server is asked for a sign of life.
+/// Asks the API server for its version, to detect an outage. The watches cannot: one over a dead connection is only
+/// silent, and one whose credential has expired goes on until it ends.
 async fn outage(dashboard: &Dashboard) -> Option<Outage> {
     sleep(RETRY_DELAY).await;
     let since = jiff::Timestamp::now().into();

@@ -66,7 +66,7 @@ impl Cluster {
         ask("delete", object, self.api(object).delete(name(object), &DeleteParams::background())).await.map(drop)
     }
 
-    /// What earlier installs made, in the order of its removal.
+    /// The objects that earlier installs made, in the order in which to remove them.
     pub async fn installed(&self) -> Result<Vec<Value>, String> {
         let (mut found, own) =
             (Vec::new(), ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)));

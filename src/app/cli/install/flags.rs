@@ -1,4 +1,4 @@
-//! The controller's flags, both as read and as written, so that an install hands each on without knowing it.
+//! The controller's flags, both parsed and as typed, so that `muster install` can pass each on to the Deployment.
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches};

@@ -68,7 +68,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// The CRDs, and all else.
+    /// The CRDs, and all other objects.
     fn objects(&self) -> Result<(Vec<Definition>, Vec<Value>), String> {
         tracing_subscriber::EnvFilter::try_new(&self.log).map_err(|cause| format!("--log: {cause}"))?;
         let settings = self.flags.options.settings()?;
@@ -125,7 +125,8 @@ impl Arguments {
         Ok(foreign)
     }
 
-    /// The two versions share no field, so objects of one can never become the other's.
+    /// Keeps the version of CodeFlare's CRD that the cluster stores. The two share no field, so nothing can convert
+    /// them.
     async fn keep_codeflare_api(&mut self, cluster: &Cluster) -> Result<(), String> {
         let kind = "CustomResourceDefinition";
         let wanted = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": kind, "metadata": {"name": CODEFLARE}});
@@ -187,7 +188,8 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
         say(&format!("applied {}", title(&definition.object)))?;
     }
     for object in arguments.own_namespace().iter().chain(&objects) {
-        // These may be a user's, which an uninstall must not take for Muster's.
+        // An existing account or namespace may be the user's. Labelling it would make an uninstall take it for
+        // Muster's.
         let may_be_taken = object["kind"] == "ServiceAccount" || object["kind"] == "Namespace";
         if may_be_taken && cluster.live(object).await?.is_some_and(|live| manager(&live) != Some(MANAGED_BY.1)) {
             say(&format!("kept {}", title(object)))?;
@@ -211,7 +213,7 @@ async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), String> {
 }
 
 pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), String> {
-    // Also before an apply, so that a wrong flag is named whether or not there is a cluster.
+    // This also runs before an apply, so that a wrong flag is reported even if there is no cluster.
     let (definitions, objects) = arguments.objects()?;
     if !arguments.print {
         return runtime()?.block_on(apply(connection, arguments));

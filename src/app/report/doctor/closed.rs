@@ -77,7 +77,7 @@ pub fn check(facts: &Facts) -> Outcome {
             note(&queue_name(queue), name, name, |affected| &mut affected.defaulting);
         }
     }
-    // A wrapper that is an item goes with the outer one.
+    // A wrapper that is an item uses its outer wrapper's queue.
     for work in tenants.work.iter().filter(|work| work.object.meta.membership().is_none()) {
         let (meta, Some(record)) = (&work.object.meta, &work.record) else { continue };
         let (namespace, name) = (meta.namespace.as_str(), format!("{}/{}", meta.namespace, meta.name));

@@ -17,7 +17,7 @@ pub enum Installed {
     As(Value),
 }
 
-/// All of the cluster's.
+/// The queues, namespaces and work of the whole cluster.
 #[derive(Default)]
 pub struct Tenants {
     pub queues: Vec<Raw>,
@@ -29,18 +29,18 @@ pub struct Tenants {
 pub struct Facts {
     pub now: Time,
     pub namespace: String,
-    /// Those of the first controller, or else the defaults.
+    /// The settings of the first controller, or else the defaults.
     pub settings: Settings,
     pub controllers: Result<Vec<ControllerDeployment>, String>,
     pub definitions: Vec<(Definition, Installed)>,
     pub user_lacks: Result<Vec<Right>, String>,
-    /// `None` if its account is not known.
+    /// `None` if the controller's account is not known.
     pub controller_lacks: Option<Result<Vec<Right>, String>>,
-    /// With their bindings.
+    /// The admission policies, and their bindings.
     pub policies: Result<(Vec<Value>, Vec<Value>), String>,
     pub leases: Result<Vec<Value>, String>,
     pub deployments: Result<Vec<Value>, String>,
-    /// Mutating and validating.
+    /// The mutating and the validating webhook configurations.
     pub webhooks: Result<(Vec<Value>, Vec<Value>), String>,
     pub queues: Result<QueueTree, String>,
     pub tenants: Result<Tenants, String>,

@@ -6,7 +6,7 @@ use serde::Serialize;
 pub enum Verdict {
     Ok,
     Unchecked,
-    /// It may be meant.
+    /// The administrator may have intended it.
     Warning,
     Problem,
 }

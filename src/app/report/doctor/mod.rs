@@ -1,4 +1,4 @@
-//! What is wrong with an installation, and the remedy for each. What could not be read is never called well.
+//! What is wrong with an installation, and the remedy for each. A check whose facts cannot be read never passes.
 
 mod closed;
 mod definitions;
@@ -89,7 +89,7 @@ impl DoctorReport {
         Self { findings: findings.collect() }
     }
 
-    /// Painted and safe.
+    /// Text for a terminal: coloured, with control characters escaped.
     pub fn text(&self) -> String {
         let rows = self.findings.iter().flat_map(|Finding { check, verdict, message, remedy }| {
             let tone = match verdict {

@@ -23,7 +23,7 @@ fn spelt_out(rules: &[Value], namespace: &str, all: &mut BTreeSet<Right>) {
     }
 }
 
-/// From the same rules that an install gives it.
+/// The rights that the controller needs, from the same rules that an install grants.
 pub fn controller_rights(settings: &Settings, controller: &ControllerDeployment) -> Vec<Right> {
     let (mut all, places) = match &settings.scope {
         Scope::Listed(namespaces) => (BTreeSet::new(), Vec::from_iter(namespaces.iter().map(|name| name.as_str()))),
@@ -43,7 +43,7 @@ pub fn controller_rights(settings: &Settings, controller: &ControllerDeployment)
     all.into_iter().collect()
 }
 
-/// What the commands need.
+/// The rights that a user needs for the commands.
 pub fn user_rights(settings: &Settings, namespace: &str) -> Vec<Right> {
     let (kinds, queues) = (settings.dialects.iter().map(|dialect| dialect.names()), QueueSpec::NAMES);
     let verbs = ["create", "list", "watch", "patch", "delete"];

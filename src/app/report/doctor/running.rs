@@ -9,7 +9,7 @@ use super::finding::{Outcome, Verdict, finding, or_ok, some_of};
 use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::text::age;
 
-/// Beyond a Lease's duration, since this machine's clock is not the leader's.
+/// Added to a Lease's duration, since this machine's clock may be ahead of the leader's.
 const CLOCK_SLACK: Span = Span::seconds(20);
 
 /// An operator, the words by which its images and webhooks are known, and the API groups that it serves. A word that
@@ -122,7 +122,7 @@ fn competing_operator<'a>(facts: &Facts, mut words: impl Iterator<Item = &'a str
     groups.iter().any(|group| facts.serves(group)).then_some(*operator)
 }
 
-/// While namespaces are moved over one at a time, both run on purpose.
+/// A controller that serves only some namespaces may run beside the old operator on purpose, during a migration.
 fn severity(facts: &Facts) -> (Verdict, &'static str) {
     match facts.settings.scope {
         Scope::All => (Verdict::Problem, "or --disable that API in Muster"),

@@ -12,15 +12,15 @@ use crate::app::report::Work;
 use crate::app::report::text::when;
 
 const LISTED: usize = 5;
-/// The ends that a pod's failure explains. A run timeout, say, is its own cause.
+/// The reasons that a failed pod explains. With any other, such as a run timeout, failed pods are only a result.
 const BY_A_POD: [Reason; 4] = [Reason::ItemFailed, Reason::Disrupted, Reason::NodeFailure, Reason::BelowMinAvailable];
 
-/// What belongs to one piece of work.
+/// The inner wrappers and the pods of one piece of work.
 #[derive(Default)]
 pub struct Descendants {
     /// Its items that are wrappers.
     pub inner: Vec<Work>,
-    /// Its own and theirs.
+    /// The pods of the work and of its inner wrappers.
     pub pods: Vec<Raw>,
     pub unseen: Vec<String>,
 }
@@ -76,9 +76,9 @@ fn failed_container(pod: &Raw) -> Option<(String, String)> {
     Some((container["name"].as_str()?.to_owned(), end["message"].as_str().unwrap_or_default().to_owned()))
 }
 
-/// One wrapper of a family, with the pods of its latest attempt.
+/// The work or one of its inner wrappers, with the pods of its latest attempt.
 struct Member<'a> {
-    /// What its items' names are shown after.
+    /// The prefix for its items' names, such as `etl/`.
     prefix: String,
     record: &'a WrapperStatus,
     pods: Vec<(&'a Raw, Pod)>,
@@ -107,7 +107,7 @@ impl Member<'_> {
         }
     }
 
-    /// An item that completed all the same caused nothing.
+    /// Leaves out the failed pods of items that still completed, since they did not cause the failure.
     fn failures(&self) -> impl Iterator<Item = FailedPod> {
         self.record.items.iter().filter(|item| item.state != ItemState::Complete).flat_map(|item| {
             let own = self.pods.iter().filter(|(_, pod)| pod.is_of(self.record.attempt, &item.name));
@@ -194,14 +194,14 @@ impl Descendants {
         Some(Holdup { what, reason: "Deleting".into(), message })
     }
 
-    /// Earliest first.
+    /// The failed pods, earliest first.
     pub(super) fn failures(&self, work: &Work) -> Vec<FailedPod> {
         if work.record.as_ref().is_none_or(|record| !BY_A_POD.contains(&record.reason)) {
             return Vec::new();
         }
         let members = Vec::from_iter(self.members(work));
         let mut all = Vec::from_iter(members.iter().flat_map(Member::failures));
-        // An outer record tells of an inner wrapper's pods too, and knows less of them.
+        // The outer record lists an inner wrapper's failed pods too, with less detail.
         let inner = Vec::from_iter(all.iter().filter(|cause| cause.item.contains('/')).map(|cause| cause.pod.clone()));
         all.retain(|cause| cause.item.contains('/') || !inner.contains(&cause.pod));
         all.sort_by_key(|cause| (cause.at, cause.gone));

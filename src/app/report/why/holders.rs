@@ -1,4 +1,5 @@
-//! Who is in the way of waiting work: wrappers, what deleted wrappers have left, and pods that Muster did not start.
+//! What holds the resources that waiting work needs: wrappers, pods of deleted wrappers, and pods that Muster did not
+//! start.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +41,7 @@ pub struct Holder {
     pub who: OtherWork,
     pub ends: Ending,
     pub ends_by: Option<Time>,
-    /// It is among the first whose ends make the room.
+    /// Whether it is among the first holders whose ends would free enough for the waiting gang.
     pub awaited: bool,
     /// No queue is charged for its pods.
     #[serde(rename = "plain")]
@@ -93,7 +94,7 @@ fn maker(pod: &Raw) -> (String, String) {
     (kind.to_owned(), name.to_owned())
 }
 
-/// The makers of plain pods that hold what the gang's nodes are short of, those that hold most first.
+/// The owners of plain pods that hold the resources which the gang's nodes lack, the largest first.
 pub(super) fn plain(snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Holder> {
     let (scarce, charged) = (inquiry.scarce(), inquiry.charged_pods());
     let mut makers = BTreeMap::<_, (f64, Resources)>::new();

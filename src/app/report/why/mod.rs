@@ -48,7 +48,7 @@ pub struct Explanation {
     pub holdups: Vec<Holdup>,
     pub earlier_attempts: Vec<EarlierAttempt>,
     pub remedies: Vec<Remedy>,
-    /// What the user may not read, and what the answer lacks for that.
+    /// What the user may not read, and what the explanation lacks because of that.
     pub unseen: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ impl Explanation {
     fn plain(work: &Work, at: Time) -> Self {
         let meta = &work.object.meta;
         let record = work.record.clone().unwrap_or_else(|| new_record(meta.created.unwrap_or_default()));
-        // Its state does not show that it runs with another spec than the one that the user sees.
+        // After an invalid edit, the work runs with another spec than the user sees, and its state does not say so.
         let words = [work.summary().message].into_iter().chain(edits::invalid_edit(&record).cloned());
         Self {
             kind: work.names().kind,
@@ -89,7 +89,7 @@ impl Explanation {
         Self { waiting: Some(waiting), remedies, unseen: snapshot.unseen.clone(), ..plain }
     }
 
-    /// For every state but Pending.
+    /// Explains work in any state but Pending.
     pub fn of_started(work: &Work, descendants: &Descendants, now: Time) -> Self {
         let mut answer = Self::plain(work, now);
         if answer.deleting {

@@ -42,13 +42,13 @@ pub(super) fn remedy(kind: Kind, text: impl Into<String>, command: Option<String
 }
 
 impl Remedy {
-    /// Its command patches this object.
+    /// Records that the command needs the right to patch this object.
     pub(super) fn patching(self, names: &Names, meta: &Meta) -> Self {
         let right = Right::new("patch", names.group, names.plural, &meta.namespace).named(&meta.name);
         Self { needs: self.command.is_some().then_some(right), ..self }
     }
 
-    /// For a user who lacks the right that its command needs.
+    /// Removes the command, for a user who lacks the right to run it.
     pub fn withhold_command(&mut self) {
         if let Some(right) = self.needs.take() {
             self.command = None;
@@ -57,7 +57,7 @@ impl Remedy {
     }
 }
 
-/// As the arguments of a command.
+/// The work's namespace and name, as the arguments of a command.
 fn target(work: &Work) -> String {
     format!("-n {} {}", work.object.meta.namespace, work.reference())
 }
@@ -68,7 +68,7 @@ fn annotate(work: &Work, key: &str, value: impl std::fmt::Display) -> Option<Str
     Some(format!("kubectl {verb} --overwrite {} {key}={value}", target(work)))
 }
 
-/// For what has nothing to do with room. `obstacle` is fresher than the record's reason.
+/// The remedy for a state that more resources would not change. `obstacle` is newer than the record's reason.
 pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
     let command = |words: &str| Some(words.to_owned());
     let patch = |text, command| Some(remedy(Kind::Other, text, command).patching(work.names(), &work.object.meta));

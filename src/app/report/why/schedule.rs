@@ -46,7 +46,7 @@ impl ScheduleExplanation {
         }
     }
 
-    /// Painted and safe.
+    /// Text for a terminal: coloured, with control characters escaped.
     pub fn text(&self) -> String {
         let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));
         let parts = [

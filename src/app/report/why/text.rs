@@ -121,7 +121,7 @@ pub fn of_remedies(remedies: &[Remedy]) -> String {
 }
 
 impl Explanation {
-    /// Painted and safe. `unseen` is left to standard error.
+    /// Text for a terminal: coloured, with control characters escaped. `unseen` is left to standard error.
     pub fn text(&self) -> String {
         let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));
         let state = self.state.map(|state| {

@@ -1,4 +1,4 @@
-//! A waiting gang against each of its limits, and who is in its way.
+//! Compares a waiting gang with each of its limits, and finds the work that it waits for.
 
 use muster_api::{PODS, Quantity, Reason, ResourceList, Time};
 use muster_dispatch::{End, Inquiry, Limit, Need, Ways};
@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::holders::{self, Holder, OtherWork};
 use crate::app::report::Work;
 
-/// Of those ahead, and of those that hold the room.
+/// The most entries that are listed of the work ahead, and of the work that holds resources.
 const LISTED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -20,11 +20,11 @@ pub enum LimitSource {
     Backend,
 }
 
-/// One limit on one thing. Where it is not Muster that counts, there are no numbers but `asked`.
+/// One limit on one resource. If another system enforces it, `asked` is the only number.
 #[derive(Debug, Serialize)]
 pub struct LimitCheck {
     pub source: LimitSource,
-    /// Of the queue, the quota, the task group or the back end.
+    /// The name of the queue, the quota, the task group or the back end.
     pub name: String,
     /// A resource, a quota's key, or `maxRunning`.
     pub resource: String,
@@ -49,16 +49,16 @@ pub struct Waiting {
     pub queue: String,
     pub request: ResourceList,
     pub place_in_line: Option<u32>,
-    /// If not, the place is the controller's, which is rounded up.
+    /// If false, the place is the one in the status, which is rounded up.
     pub place_is_exact: bool,
     pub estimated_start: Option<Time>,
-    /// All that it needs is there, so the controller has yet to act.
+    /// Whether everything that the gang needs is free, so that only the controller has yet to act.
     pub fits_now: bool,
     /// Why it would not fit even if nothing else ran.
     pub never_fits: Vec<String>,
     /// Whose reservation or turn it waits for, or what else keeps it out of line for the time being.
     pub held_back: Option<String>,
-    /// The reason of what keeps it out of line, whatever the room.
+    /// Why the work is not queued at all, however much is free.
     pub obstacle: Option<Reason>,
     /// Why the nodes could not take it even if they were empty.
     #[serde(skip)]
@@ -84,7 +84,7 @@ impl LimitCheck {
         }
     }
 
-    /// With no numbers yet.
+    /// A check that has only the amount that is asked for.
     fn open(source: LimitSource, name: &str, resource: &str, asked: Quantity, note: String) -> Self {
         let (name, resource) = (name.to_owned(), resource.to_owned());
         Self { source, name, resource, asked, free: None, limit: None, short: Quantity::ZERO, note }
@@ -186,7 +186,7 @@ impl Waiting {
         }));
         holders.extend(holders::plain(snapshot, inquiry));
         holders.retain(|_| never_fits.is_empty());
-        // Where no wrapper's end makes the room, plain pods must not drop off the end of the list.
+        // If no wrapper's end would free enough, plain pods are the cause and must not be cut from the list.
         holders.sort_by_key(|holder| (!holder.awaited, !(holder.is_plain && awaited.is_empty())));
         let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
         holders.truncate(LISTED);

@@ -6,7 +6,7 @@ use muster_api::{PODS, Quantity, Resources};
 use super::parts::percent;
 use crate::app::report::queues::ResourceUsage;
 
-/// With their sizes in thousandths of a byte.
+/// The units, with their sizes in thousandths of a byte.
 const BINARY: [(&str, u128); 4] = [("Ti", 1000 << 40), ("Gi", 1000 << 30), ("Mi", 1000 << 20), ("Ki", 1000 << 10)];
 const DECIMAL: [(&str, u128); 2] = [("G", 1_000_000_000_000), ("M", 1_000_000_000)];
 const ROUNDED: char = '≈';

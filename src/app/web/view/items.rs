@@ -11,9 +11,9 @@ use crate::app::report::text::age;
 use crate::app::web::detail::{Detail, LOG_LINES, PodRow};
 use crate::app::web::store::WatchState;
 
-/// Of one item. Those in trouble come first.
+/// The most pods that are shown for one item. Unhealthy pods come first.
 const PODS_SHOWN: usize = 100;
-/// An item with more starts closed.
+/// An item with more pods than this is collapsed at first.
 const PODS_OPEN: usize = 12;
 
 fn pod(member: &PodRow, now: Time) -> Markup {

@@ -8,7 +8,7 @@ use crate::app::report::controller_status::ControllerStatus;
 use crate::app::web::filter::kind_word;
 use crate::app::web::store::{Outage, Store, WatchState};
 
-/// Every notice that something is out of date has the class `stale`, by which the stylesheet takes back "Live".
+/// A notice that something is out of date. The stylesheet hides "Live" on a page that has the class `stale`.
 pub fn stale(id: &str, title: &str, body: Markup) -> Markup {
     html! { p.notice.waiting.stale #(id) role="alert" { strong { (title) ". " } (body) } }
 }
@@ -33,7 +33,7 @@ fn outage(Outage { since, code, message }: &Outage, now: Time) -> Markup {
     }
 }
 
-/// Why nothing on any page is current.
+/// The banner for an outage or an absent controller, when no page is up to date.
 pub fn stale_banner(store: &Store, now: Time) -> Markup {
     html! {
         @if let Some(one) = &store.outage {
@@ -47,7 +47,7 @@ pub fn stale_banner(store: &Store, now: Time) -> Markup {
     }
 }
 
-/// For the end of a page.
+/// A footnote, if it cannot be determined whether a controller runs.
 pub fn unknown_controller(store: &Store) -> Markup {
     html! {
         @if let Some(ControllerStatus::Unknown(cause)) = store.controller_status().filter(|_| store.outage.is_none()) {

@@ -12,7 +12,7 @@ use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
 use crate::app::web::store::{DefaultQueue, NodeUse, Store, WatchState};
 
-/// Of more nodes, only the fullest are shown one by one.
+/// With more nodes than this, only the fullest are shown one by one.
 const NODES: usize = 60;
 
 /// What holds a queue's work back that its own meters do not show.

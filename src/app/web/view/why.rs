@@ -12,7 +12,7 @@ use crate::app::web::detail::Detail;
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
 
-/// An answer that is older says so.
+/// An explanation that is older than this shows its age.
 const FRESH: Span = Span::seconds(10);
 
 fn other(who: &OtherWork) -> Markup {

@@ -18,7 +18,7 @@ use crate::app::web::timeline::{Step, timeline};
 
 const EVENTS: usize = 50;
 
-/// Only the web's own addresses become links.
+/// Only http and https URLs become links, since a `javascript:` URL in a status would run in the page.
 pub fn link(address: &str) -> Markup {
     let is_web = ["http://", "https://"].iter().any(|scheme| address.to_ascii_lowercase().starts_with(scheme));
     html! { @if is_web { a href=(address) target="_blank" rel="noreferrer" { (address) } } @else { (address) } }
