@@ -11,7 +11,7 @@ pub struct DelegatedRights {
     /// What it needs apart from creating those: the kinds that it expands to, what it reads, the pods that it takes over.
     pub rights: Vec<Right>,
     /// The fields of its spec that shape no object. An update that changes no other is not checked.
-    pub free: &'static [&'static str],
+    pub unchecked_fields: &'static [&'static str],
 }
 
 /// What every Spark application expands to. A claim is made only of a driver's volume that names a class.

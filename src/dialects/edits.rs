@@ -29,7 +29,7 @@ fn stored_text(object: &Raw) -> String {
 /// The present spec as status keeps it. Empty if it is too large.
 pub fn spec_text(dialect: &dyn Dialect, object: &Raw) -> String {
     let mut spec = read_spec::<Map<String, Value>>(object).unwrap_or_default();
-    spec.retain(|field, _| !dialect.delegated_rights().free.contains(&field.as_str()));
+    spec.retain(|field, _| !dialect.delegated_rights().unchecked_fields.contains(&field.as_str()));
     Some(Value::Object(spec).to_string()).filter(|text| text.len() <= MAX_BYTES).unwrap_or_default()
 }
 
@@ -53,7 +53,7 @@ pub fn as_submitted(dialect: &dyn Dialect, object: &Raw) -> Option<Raw> {
     spec.extend(
         dialect
             .delegated_rights()
-            .free
+            .unchecked_fields
             .iter()
             .filter_map(|field| Some((field.to_string(), present.get(field)?.clone()))),
     );

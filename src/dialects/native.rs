@@ -6,18 +6,15 @@ use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
 use super::{
-    Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, read_spec, read_status,
+    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator, delegated_rights, read_spec,
+    read_status,
 };
 use crate::error::{RecordError, SpecError};
 
 pub struct Native;
 
-impl Dialect for Native {
-    fn names(&self) -> &'static Names {
-        &WrapperSpec::NAMES
-    }
-
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for Native {
+    fn disable_name(&self) -> Option<&'static str> {
         None
     }
 
@@ -31,7 +28,7 @@ impl Dialect for Native {
         DelegatedRights {
             templates: "spec.items.filter(i, has(i.template)).map(i, i.template)",
             rights: delegated_rights::selecting_pods(selects).into(),
-            free: &[
+            unchecked_fields: &[
                 "suspend",
                 "queue",
                 "additionalQueues",
@@ -52,6 +49,12 @@ impl Dialect for Native {
     fn record_schema(&self) -> &'static str {
         "/properties/status"
     }
+}
+
+impl Translator for Native {
+    fn names(&self) -> &'static Names {
+        &WrapperSpec::NAMES
+    }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
         SuspendField::StopsRun
@@ -61,7 +64,7 @@ impl Dialect for Native {
         Ok(read_status(object)?)
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
         Ok(Translation { spec: read_spec(context.object)?, ..Translation::default() })
     }
 

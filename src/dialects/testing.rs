@@ -9,7 +9,7 @@ use crate::{Context, Dialect, Translation};
 
 /// What an object means for its first attempt.
 pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, SpecError> {
-    dialect.spec(&Context {
+    dialect.translate(&Context {
         object,
         owner: &owner(),
         record: &Default::default(),

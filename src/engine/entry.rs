@@ -8,6 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use muster_api::{Reason, Time, WrapperStatus};
+use muster_dialects::migration::migration_of;
 use muster_dialects::subtree::Trees;
 use muster_dialects::{ConfigMaps, Context, Dialect, KubeEvent, RecordError, edits, read_status};
 use muster_dispatch::Gang;
@@ -98,7 +99,7 @@ pub fn fingerprint(status: &Value) -> u64 {
 fn stored_record(dialect: &dyn Dialect, object: &Raw) -> Result<WrapperStatus, RecordError> {
     Ok(dialect.record(object)?.unwrap_or_else(|| {
         let mut record = lifecycle::new_record(object.meta.created.unwrap_or_default());
-        if let Some((predecessor, status)) = dialect.predecessor().zip(read_status(object).ok().flatten()) {
+        if let Some((predecessor, status)) = migration_of(dialect.names()).zip(read_status(object).ok().flatten()) {
             predecessor.carry_over(&status, &mut record);
         }
         record

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{Labelled, Labels, State, Time};
-use muster_dialects::predecessor::{LiveRead, Migration, Progress};
+use muster_dialects::migration::{LiveRead, Migration, Progress, migration_of};
 use muster_dialects::{ConfigMaps, Dialect, read_status};
 use muster_workload::item::Owner;
 use muster_workload::view::{Key, Pod, Raw, Uid};
@@ -110,7 +110,7 @@ impl Engine {
             wrapper: Option<IgnoredAny>,
         }
         let dialect = self.settings.dialects[dialect].clone();
-        let Some(predecessor) = dialect.predecessor() else { return false };
+        let Some(predecessor) = migration_of(dialect.names()) else { return false };
         let Some(object) = object else {
             self.inheritance.objects.entry(key.clone()).and_modify(|known| known.is_gone = true);
             self.dirty.insert(key.clone());
@@ -169,7 +169,7 @@ impl Engine {
             return;
         }
         let Inheritance { objects, keys, pods } = &mut self.inheritance;
-        let predecessors = self.settings.dialects.iter().filter_map(|dialect| dialect.predecessor());
+        let predecessors = self.settings.dialects.iter().filter_map(|dialect| migration_of(dialect.names()));
         let labels =
             BTreeSet::from_iter(predecessors.flat_map(|each| [each.pod_label()].into_iter().chain(each.item_labels())));
         for (pod, exists) in old.map(|pod| (pod, false)).into_iter().chain(new.map(|pod| (pod, true))) {

@@ -79,7 +79,7 @@ use crate::settings::Settings;
 
 impl Settings {
     fn apis(&self) -> Vec<Api> {
-        let has_schedules = self.dialects.iter().any(|dialect| dialect.switch() == Some(kubeflow::SWITCH));
+        let has_schedules = self.dialects.iter().any(|dialect| dialect.disable_name() == Some(kubeflow::SWITCH));
         let has_trees = self.dialects.iter().any(|dialect| dialect.uses_quota_trees());
         let subtrees = (0..subtree::NAMES.len()).map(Api::Subtree).filter(|_| has_trees);
         (0..self.dialects.len())

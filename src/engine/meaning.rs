@@ -47,11 +47,11 @@ fn inner_groups(
     object["metadata"]["namespace"] = outer.owner.namespace.as_str().into();
     object["metadata"]["uid"] = outer.owner.uid.as_str().into();
     let object: Raw = muster_api::json::read("template", &object.to_string())?;
-    wanted.extend(dialect.needs(&object));
+    wanted.extend(dialect.config_map_names(&object));
     let owner = Owner { names: dialect.names(), name: target.name.as_str().into(), ..outer.owner.clone() };
     let context = Context { object: &object, owner: &owner, record: &WrapperStatus::default(), attempt: 1, ..*outer };
     let validation = ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &|_, _| None };
-    let validated = ValidatedItems::new(&dialect.spec(&context)?.spec.items, &owner, &validation)?;
+    let validated = ValidatedItems::new(&dialect.translate(&context)?.spec.items, &owner, &validation)?;
     Ok(validated.groups().cloned().collect())
 }
 
@@ -83,7 +83,7 @@ impl Meaning {
     }
 
     fn of_spec(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
-        let (revision, required) = (dialect.revision(context.object), dialect.needs(context.object));
+        let (revision, required) = (dialect.revision(context.object), dialect.config_map_names(context.object));
         let wanted = RefCell::new(required.clone());
         let inner = |target: &Target, template: &Value| {
             let inner = settings
@@ -93,7 +93,7 @@ impl Meaning {
             let groups = inner_groups(&**inner, settings, context, target, template, &mut wanted.borrow_mut());
             Some(groups.map_err(|cause| ItemError::Nested(Arc::new(cause))))
         };
-        let (translation, validated, overridden) = match dialect.spec(context) {
+        let (translation, validated, overridden) = match dialect.translate(context) {
             Ok(mut translation) => {
                 let validation =
                     ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &inner };

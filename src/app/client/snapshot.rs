@@ -76,7 +76,7 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
     }
     let waits = |work: &&Work| work.record.as_ref().is_none_or(|record| record.state == State::Pending);
     let own = work.iter().filter(|work| work.object.meta.namespace == session.namespace).filter(waits);
-    let names = BTreeSet::from_iter(own.flat_map(|work| work.dialect.needs(&work.object)));
+    let names = BTreeSet::from_iter(own.flat_map(|work| work.dialect.config_map_names(&work.object)));
     for name in names.into_iter().filter(|name| names::is_plain_name(name)) {
         let path = Collection::all("v1", "configmaps").object_path(&session.namespace, &name);
         if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {

@@ -88,7 +88,7 @@ impl Validator {
         record: &WrapperStatus,
     ) -> Result<Translation, String> {
         let mut translation = self
-            .in_context(dialect, object, record, |context| dialect.spec(context))
+            .in_context(dialect, object, record, |context| dialect.translate(context))
             .map_err(|error| error.to_string())?;
         apply_overrides(&mut translation.spec, &object.meta).map_err(|error| error.to_string())?;
         Ok(translation)
@@ -179,7 +179,7 @@ impl Validator {
     /// The ConfigMaps that the draft's translation needs and that have not been read.
     pub fn missing_config_maps(&self, draft: &Draft) -> Vec<String> {
         let object = self.dialect(draft).zip(Self::stored(draft, "", "").ok());
-        let names = object.into_iter().flat_map(|(dialect, object)| dialect.needs(&object));
+        let names = object.into_iter().flat_map(|(dialect, object)| dialect.config_map_names(&object));
         names.filter(|name| !self.config_maps.contains_key(name)).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! What each API that Muster serves brings to an installation: its CRDs, and the rights to them.
 
 use muster_api::crd::Names;
+use muster_dialects::migration::migration_of;
 use muster_dialects::{Dialect, kubeflow, schedule, subtree};
 use muster_engine::settings::Settings;
 use serde::Serialize;
@@ -36,7 +37,7 @@ impl Definition {
     }
 
     pub fn of(dialect: &dyn Dialect) -> Self {
-        let own_field = if dialect.switch().is_some() { dialect.record_schema() } else { "" };
+        let own_field = if dialect.disable_name().is_some() { dialect.record_schema() } else { "" };
         let mut definition = Self::new(dialect.definition(), own_field, true);
         definition.version = (definition.name == CODEFLARE).then_some(dialect.names().version);
         if dialect.is_alternative() {
@@ -79,7 +80,7 @@ impl Part {
     }
 
     fn of(dialect: &dyn Dialect) -> Self {
-        let mut part = Self { switch: dialect.switch(), ..Self::default() };
+        let mut part = Self { switch: dialect.disable_name(), ..Self::default() };
         part.definitions.push(Definition::of(dialect));
         // The controller deletes a wrapper when its time to live ends.
         part.submits(dialect.names(), &[WATCH, &["delete"]].concat());
@@ -87,7 +88,7 @@ impl Part {
         part.work.extend(part.switch.map(|_| rights::on(dialect.names(), &["patch"])));
         // Where OwnerReferencesPermissionEnforcement is on, an item's blockOwnerDeletion needs this.
         part.work.push(rights::update(dialect.names(), "finalizers"));
-        if dialect.predecessor().is_some_and(|operator| !operator.finalizers().is_empty()) {
+        if migration_of(dialect.names()).is_some_and(|operator| !operator.finalizers().is_empty()) {
             part.work.push(rights::on(dialect.names(), &["patch"]));
         }
         part.work.extend(rights::items(dialect.own_kinds().into_iter().map(Into::into)));

@@ -37,7 +37,7 @@ pub struct Options {
 }
 
 fn switches() -> clap::builder::PossibleValuesParser {
-    Vec::from_iter(muster_dialects::known().iter().filter_map(|one| one.switch())).into()
+    Vec::from_iter(muster_dialects::known().iter().filter_map(|one| one.disable_name())).into()
 }
 
 impl Options {
@@ -47,7 +47,7 @@ impl Options {
             allowed.allow(resource.clone()).map_err(|cause| format!("--allow-kind: {cause}"))?;
         }
         let mut dialects = muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
-        dialects.retain(|dialect| self.disable.iter().all(|off| Some(off.as_str()) != dialect.switch()));
+        dialects.retain(|dialect| self.disable.iter().all(|off| Some(off.as_str()) != dialect.disable_name()));
         let scope = match &self.watch_namespace_selector {
             Some(selector) => Scope::Selected(selector.clone()),
             None if self.watch_namespace.is_empty() => Scope::All,

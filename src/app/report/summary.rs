@@ -1,7 +1,7 @@
 //! A one-line summary of work, whether or not it has a record.
 
 use muster_api::{State, Time};
-use muster_dialects::predecessor::Progress;
+use muster_dialects::migration::{Progress, migration_of};
 
 use super::Work;
 use super::text::Tone;
@@ -57,7 +57,8 @@ impl Work {
             since,
         };
         let inherited = |state, message, since| without(state, "Inherited", message, since);
-        let progress = self.dialect.predecessor().map(|one| one.progress(&self.object.read().unwrap_or_default(), &[]));
+        let progress =
+            migration_of(self.dialect.names()).map(|one| one.progress(&self.object.read().unwrap_or_default(), &[]));
         match (progress, self.dialect.record(&self.object)) {
             (Some(Progress::Ended { succeeded, at }), _) => {
                 inherited(if succeeded { State::Completed } else { State::Failed }, "another operator ran it", at)

@@ -2,27 +2,26 @@
 
 mod application;
 mod attachments;
-mod journal;
-mod predecessor;
+pub(crate) mod journal;
 mod program;
-mod state;
-mod status;
-mod tolerations;
-mod wire;
+pub(crate) mod state;
+pub(crate) mod status;
+pub(crate) mod tolerations;
+pub(crate) mod wire;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{GroupKind, WrapperSpec, WrapperStatus, names};
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
-use self::wire::{SparkApplication, Spec};
-use super::predecessor::Migration;
+use self::wire::Spec;
 use super::{
-    Context, DelegatedRights, Dialect, Report, SuspendField, Translation, delegated_rights, embedded_record, read_spec,
+    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator, delegated_rights, read_spec,
 };
 use crate::error::{RecordError, SpecError};
+use crate::read::embedded_record;
 
-const NAMES: Names = Names {
+pub(crate) const NAMES: Names = Names {
     group: "spark.apache.org",
     version: "v1",
     kind: "SparkApplication",
@@ -32,12 +31,19 @@ const NAMES: Names = Names {
 
 pub struct Apache;
 
-impl Dialect for Apache {
-    fn names(&self) -> &'static Names {
-        &NAMES
-    }
+/// A Spark application in the Apache operator's terms. Muster runs it as a wrapper: the driver and its minimum of
+/// executors wait in a queue, and are admitted together.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+struct SparkApplication {
+    /// What to run.
+    spec: Option<Spec>,
+    /// Where it stands. Only Muster writes it.
+    status: Option<status::Status>,
+}
 
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for Apache {
+    fn disable_name(&self) -> Option<&'static str> {
         Some("apache-spark")
     }
 
@@ -61,7 +67,13 @@ impl Dialect for Apache {
 
     fn delegated_rights(&self) -> DelegatedRights {
         let rights = delegated_rights::SPARK.into_iter().chain(attachments::RIGHTS).collect();
-        DelegatedRights { templates: "[]", rights, free: &["suspend"] }
+        DelegatedRights { templates: "[]", rights, unchecked_fields: &["suspend"] }
+    }
+}
+
+impl Translator for Apache {
+    fn names(&self) -> &'static Names {
+        &NAMES
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
@@ -69,11 +81,7 @@ impl Dialect for Apache {
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
-        embedded_record(object, predecessor::is_to_run)
-    }
-
-    fn predecessor(&self) -> Option<&'static dyn Migration> {
-        Some(&predecessor::Operator)
+        embedded_record(object, state::is_to_run)
     }
 
     fn revision(&self, object: &Raw) -> String {
@@ -90,7 +98,7 @@ impl Dialect for Apache {
         attachments::ROUTE_KINDS.into_iter().chain([GroupKind::fixed("networking.k8s.io", "NetworkPolicy")]).collect()
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(context.object)?;
         let (tolerations, mut warnings) = (&own.application_tolerations, own.ignored());
         let submission = application::submit(&own, context, &mut warnings)?;
@@ -113,7 +121,7 @@ impl Dialect for Apache {
     }
 
     fn status(&self, report: &Report) -> Value {
-        json!(status::report(report))
+        json!(status::report(report, self))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Summary {
@@ -79,4 +80,17 @@ impl Summary {
             Self::ResourceReleased => Stage::Released,
         }
     }
+}
+
+pub fn summary(entry: &Value) -> Option<Summary> {
+    Summary::deserialize(&entry["currentStateSummary"]).ok()
+}
+
+pub fn stage(status: &Value) -> Stage {
+    summary(&status["currentState"]).map_or(Stage::Waiting, Summary::stage)
+}
+
+/// Whether a status without a record shows that the application has not run yet.
+pub fn is_to_run(status: &Value) -> bool {
+    stage(status) == Stage::Waiting
 }

@@ -11,13 +11,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Apache;
 use super::journal::{AttemptInfo, Journal, Transition};
 use super::state::{Stage, Summary};
 use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
 use super::wire::{InstanceConfig, Tolerations, is_dynamic};
 use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, with_executor_failures};
-use crate::{Report, causes, edits, read_spec, read_status};
+use crate::{Dialect, Report, causes, edits, read_spec, read_status};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Status {
@@ -30,7 +29,7 @@ pub struct Status {
     wrapper: Option<WrapperStatus>,
 }
 
-pub fn report(report: &Report) -> Status {
+pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
     let (record, created) = (report.record, report.object.meta.created.unwrap_or_default());
     let mut journal: Journal = read_status(report.object).ok().flatten().unwrap_or_else(|| Journal::new(created));
     // The record counts the attempts that have begun, and the journal numbers them from 0.
@@ -48,7 +47,7 @@ pub fn report(report: &Report) -> Status {
     }
     let message = Some(causes::without_refusal(journal.message()).to_owned());
     journal.explain(&causes::joined([message, causes::refusal(report)]));
-    Status { journal, submitted_spec: edits::text_to_keep(&Apache, report), wrapper: Some(record.clone()) }
+    Status { journal, submitted_spec: edits::text_to_keep(dialect, report), wrapper: Some(record.clone()) }
 }
 
 pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {

@@ -6,19 +6,6 @@ use muster_api::{Labels, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::status::Status;
-
-/// A Spark application in the Apache operator's terms. Muster runs it as a wrapper: the driver and its minimum of
-/// executors wait in a queue, and are admitted together.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
-pub struct SparkApplication {
-    /// What to run.
-    spec: Option<Spec>,
-    /// Where it stands. Only Muster writes it.
-    status: Option<Status>,
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {

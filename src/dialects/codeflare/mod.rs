@@ -1,11 +1,10 @@
 //! CodeFlare's AppWrapper, `workload.codeflare.dev/v1beta2`.
 
 mod health;
-mod items;
-mod pod_sets;
-mod predecessor;
-mod status;
-mod tolerance;
+pub(crate) mod items;
+pub(crate) mod pod_sets;
+pub(crate) mod status;
+pub(crate) mod tolerance;
 mod wire;
 
 use std::sync::LazyLock;
@@ -20,16 +19,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::{RecordError, SpecError};
+use crate::read::embedded_record;
 
 pub use self::health::Settings;
 use self::tolerance::Tolerance;
-use self::wire::{AppWrapper, Spec};
-use super::predecessor::Migration;
+use self::wire::Spec;
 use super::{
-    Context, DelegatedRights, Dialect, KubeEvent, Report, SuspendField, Translation, embedded_record, read_spec,
+    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation, Translator, read_spec,
 };
 
-const NAMES: Names = Names {
+pub(crate) const NAMES: Names = Names {
     group: "workload.codeflare.dev",
     version: "v1beta2",
     kind: "AppWrapper",
@@ -49,7 +48,7 @@ const NO_NEW_POD_SET_INFOS: &str = "dyn(object).spec.components.all(c, size(c.?p
 #[derive(Default)]
 pub struct Codeflare(pub Settings);
 
-fn is_anothers(managed_by: Option<&str>) -> bool {
+pub(crate) fn is_managed_elsewhere(managed_by: Option<&str>) -> bool {
     managed_by.is_some_and(|manager| manager != CONTROLLER)
 }
 
@@ -71,12 +70,18 @@ fn kueue(own: &Spec, meta: &Meta, record: &WrapperStatus, warnings: &mut Vec<Str
     })
 }
 
-impl Dialect for Codeflare {
-    fn names(&self) -> &'static Names {
-        &NAMES
-    }
+/// A set of objects that start together, are watched over as one, and are reset together when one fails.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct AppWrapper {
+    /// What to run.
+    spec: Spec,
+    /// Where it stands.
+    status: Option<status::Status>,
+}
 
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for Codeflare {
+    fn disable_name(&self) -> Option<&'static str> {
         Some("codeflare")
     }
 
@@ -96,7 +101,11 @@ impl Dialect for Codeflare {
     }
 
     fn delegated_rights(&self) -> DelegatedRights {
-        DelegatedRights { templates: "spec.components.map(c, c.template)", rights: Vec::new(), free: &["suspend"] }
+        DelegatedRights {
+            templates: "spec.components.map(c, c.template)",
+            rights: Vec::new(),
+            unchecked_fields: &["suspend"],
+        }
     }
 
     /// Kueue has no right to create components, and its patch of podSetInfos drops the nulls of their templates.
@@ -112,6 +121,12 @@ impl Dialect for Codeflare {
         let refusal = "only Kueue may write podSetInfos, which say that it has admitted the AppWrapper; \
                        put labels, node selectors and tolerations in the pod template";
         vec![(format!("{NO_NEW_POD_SET_INFOS} || {IS_KUEUE}"), refusal)]
+    }
+}
+
+impl Translator for Codeflare {
+    fn names(&self) -> &'static Names {
+        &NAMES
     }
 
     fn suspend_field(&self, object: &Raw) -> SuspendField {
@@ -129,16 +144,12 @@ impl Dialect for Codeflare {
             managed_by: Option<String>,
         }
         match read_spec::<Managed>(object).ok().and_then(|spec| spec.managed_by) {
-            Some(manager) if is_anothers(Some(&manager)) => Err(RecordError::ManagedBy(manager)),
-            _ => embedded_record(object, predecessor::is_to_run),
+            Some(manager) if is_managed_elsewhere(Some(&manager)) => Err(RecordError::ManagedBy(manager)),
+            _ => embedded_record(object, status::is_to_run),
         }
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Migration> {
-        Some(&predecessor::Operator)
-    }
-
-    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
         let (own, meta): (Spec, _) = (read_spec(object)?, &object.meta);
         let items::Items { items, pods, mut warnings, .. } = items::translate(&own.components, &meta.name, &self.0)?;
         let tolerance = Tolerance::read(&meta.annotations, &mut warnings);

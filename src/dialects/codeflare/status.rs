@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::pod_sets;
 use super::tolerance::Tolerance;
 use super::wire::{PodSet, Spec};
+use crate::read::text;
 use crate::{Report, causes, read_spec, read_status};
 
 pub const QUOTA_RESERVED: &str = "QuotaReserved";
@@ -214,4 +215,9 @@ pub fn report(report: &Report) -> Status {
         component_status: components,
         wrapper: Some(record.clone()),
     }
+}
+
+/// Whether a status without a record shows that a run is still to come.
+pub fn is_to_run(status: &Value) -> bool {
+    matches!(text(&status["phase"]), "" | "Suspended" | "Suspending" | "Resuming" | "Resetting")
 }

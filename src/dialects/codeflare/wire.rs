@@ -5,19 +5,7 @@ use muster_api::{Labels, MAX_ITEMS, Template, Toleration, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::Status;
-
 pub const MAX_POD_SETS: usize = 8;
-
-/// A set of objects that start together, are watched over as one, and are reset together when one fails.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
-pub struct AppWrapper {
-    /// What to run.
-    spec: Spec,
-    /// Where it stands.
-    status: Option<Status>,
-}
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -7,21 +7,23 @@ use super::conf::Conf;
 use super::identity::Identity;
 use super::optional::Optional;
 use super::pod::Pod;
+use super::settings::Settings;
 use super::wire::{Spec, Type};
-use super::{Kubeflow, fields, monitoring, volumes};
+use super::{fields, monitoring, volumes};
 use crate::Context;
 use crate::error::{AtField, SpecError};
 use crate::spark::{Application, EXECUTORS_ITEM, Language, Program, Role, Submission};
 
 pub fn translate(
-    dialect: &Kubeflow,
+    settings: &Settings,
+    network_policies: bool,
     context: &Context,
     mut spec: Spec,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<ItemSpec>, SpecError> {
     let meta = &context.object.meta;
     let identity = Identity::new(meta, context.attempt);
-    let optional = Optional { identity: &identity, settings: &dialect.settings };
+    let optional = Optional { identity: &identity, settings };
     let conf_files = context.config_maps.get(&spec.spark_config_map).cloned().unwrap_or_default();
     let mut conf = Conf::over(&conf_files);
     fields::apply(&spec, &identity, &meta.labels, &mut conf, warnings);
@@ -47,7 +49,7 @@ pub fn translate(
         executor_template: executor.finish(),
         conf_files,
         executor_labels: context.member_labels(EXECUTORS_ITEM, EXECUTORS_ITEM),
-        network_policies: dialect.network_policies,
+        network_policies,
         ..Application::default()
     };
     let mut submission = application.submit().map_err(|problem| conf.explain(&problem))?;

@@ -7,19 +7,18 @@ mod conf;
 mod events;
 mod executors;
 mod fields;
-mod identity;
+pub(crate) mod identity;
 mod items;
 mod monitoring;
 mod optional;
 mod pod;
-mod predecessor;
-mod restart;
+pub(crate) mod restart;
 mod settings;
-mod state;
+pub(crate) mod state;
 mod status;
 mod url;
 mod volumes;
-mod wire;
+pub(crate) mod wire;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{GroupKind, ReadError, WrapperSpec, WrapperStatus, names};
@@ -29,12 +28,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::{RecordError, SpecError};
+use crate::read::embedded_record;
 
 pub use self::settings::Settings;
 pub use self::wire::Spec;
-use super::predecessor::Migration;
 use super::{
-    Context, DelegatedRights, Dialect, KubeEvent, Report, SuspendField, Translation, delegated_rights, embedded_record,
+    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation, Translator, delegated_rights,
     read_spec,
 };
 
@@ -67,17 +66,24 @@ impl Kubeflow {
     }
 }
 
-impl Dialect for Kubeflow {
-    fn names(&self) -> &'static Names {
-        &NAMES
-    }
+/// A Spark application. Muster queues its driver and executors as one gang, and submits it without a JVM.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+struct SparkApplication {
+    /// What to run. Editing it runs the application again, unless only suspend, timeToLiveSeconds, or the queue or
+    /// priority of batchSchedulerOptions changes.
+    spec: Spec,
+    /// Where it stands. Only Muster writes it.
+    status: Option<status::Status>,
+}
 
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for Kubeflow {
+    fn disable_name(&self) -> Option<&'static str> {
         Some(SWITCH)
     }
 
     fn definition(&self) -> Value {
-        let mut definition = NAMES.definition::<wire::SparkApplication>(&[
+        let mut definition = NAMES.definition::<SparkApplication>(&[
             Column::new("Suspend", "boolean", ".spec.suspend"),
             Column::new("Status", "string", ".status.applicationState.state"),
             Column::new("Attempts", "string", ".status.executionAttempts"),
@@ -108,8 +114,14 @@ impl Dialect for Kubeflow {
         DelegatedRights {
             templates: "[]",
             rights: [delegated_rights::SPARK, own].concat(),
-            free: &["suspend", "timeToLiveSeconds"],
+            unchecked_fields: &["suspend", "timeToLiveSeconds"],
         }
+    }
+}
+
+impl Translator for Kubeflow {
+    fn names(&self) -> &'static Names {
+        &NAMES
     }
 
     fn suspend_field(&self, _object: &Raw) -> SuspendField {
@@ -117,11 +129,7 @@ impl Dialect for Kubeflow {
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
-        embedded_record(object, predecessor::is_to_run)
-    }
-
-    fn predecessor(&self) -> Option<&'static dyn Migration> {
-        Some(&predecessor::Operator)
+        embedded_record(object, state::is_to_run)
     }
 
     fn revision(&self, object: &Raw) -> String {
@@ -146,7 +154,7 @@ impl Dialect for Kubeflow {
         vec![GroupKind::fixed("policy", "PodDisruptionBudget")]
     }
 
-    fn needs(&self, object: &Raw) -> Vec<String> {
+    fn config_map_names(&self, object: &Raw) -> Vec<String> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Inputs {
@@ -156,7 +164,7 @@ impl Dialect for Kubeflow {
         name.into_iter().filter(|name| !name.is_empty()).collect()
     }
 
-    fn spec(&self, context: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
         // No schema has checked an application inside another wrapper, so a credential may stand in a field of another type.
         let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         checks::admit(&context.object.meta.name, &own)?;
@@ -173,7 +181,7 @@ impl Dialect for Kubeflow {
             ttl_seconds_after_finished: own.time_to_live_seconds.map(|seconds| seconds.max(0)),
             ..WrapperSpec::default()
         };
-        let items = items::translate(self, context, own, &mut warnings)?;
+        let items = items::translate(&self.settings, self.network_policies, context, own, &mut warnings)?;
         Ok(Translation { spec: WrapperSpec { items, ..spec }, warnings, obstacle: None })
     }
 
@@ -182,7 +190,7 @@ impl Dialect for Kubeflow {
     }
 
     fn status(&self, report: &Report) -> Value {
-        json!(status::report(report, self))
+        json!(status::report(report, self, &self.settings))
     }
 
     fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
@@ -193,13 +201,13 @@ impl Dialect for Kubeflow {
 /// Why an application could not run, as far as that can be told without the ConfigMap that it may name.
 pub fn fault(object: &Raw) -> Option<SpecError> {
     let (dialect, meta) = (Kubeflow::default(), &object.meta);
-    if !dialect.needs(object).is_empty() {
+    if !dialect.config_map_names(object).is_empty() {
         let spec = read_spec(object).map_err(|error| error.without_value().into());
         return spec.and_then(|spec| checks::admit(&meta.name, &spec)).err();
     }
     let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
     let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());
-    dialect.spec(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
+    dialect.translate(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
 }
 
 #[cfg(test)]

@@ -2,8 +2,10 @@
 
 use muster_api::{ItemState, Reason, State, WrapperStatus};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::restart::REFUSALS;
+use crate::read::text;
 use crate::spark::DRIVER_ITEM;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,5 +64,21 @@ impl AppState {
             self,
             Self::Submitted | Self::Running | Self::Succeeding | Self::Completed | Self::Failing | Self::Failed
         )
+    }
+}
+
+pub fn state(status: &Value) -> &str {
+    text(&status["applicationState"]["state"])
+}
+
+/// Whether a run is still to come. SUBMITTED without a submission is Muster's own word for that, with its record pruned.
+pub fn is_to_run(status: &Value) -> bool {
+    match state(status) {
+        "" | "PENDING_RERUN" | "SUBMISSION_FAILED" | "INVALIDATING" | "SUSPENDING" | "SUSPENDED" | "RESUMING" => true,
+        "SUBMITTED" => {
+            [&status["submissionID"], &status["driverInfo"]["podName"]].iter().all(|id| text(id).is_empty())
+                && status["executionAttempts"].as_i64().unwrap_or(0) == 0
+        }
+        _ => false,
     }
 }

@@ -6,14 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Kubeflow;
 use super::executors::{self, ExecutorStates};
 use super::identity::Identity;
 use super::optional::{Optional, UI_INGRESS_ITEM, UI_SERVICE_ITEM};
 use super::pod::{container_name, elements};
+use super::settings::Settings;
 use super::state::AppState;
 use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, Role, with_executor_failures};
-use crate::{Report, causes, edits, read_status};
+use crate::{Dialect, Report, causes, edits, read_status};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -96,7 +96,7 @@ fn created_driver(record: &WrapperStatus) -> Option<&ItemStatus> {
     record.item(DRIVER_ITEM).filter(|driver| !driver.uid.is_empty())
 }
 
-pub fn report(report: &Report, dialect: &Kubeflow) -> Status {
+pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> Status {
     let (record, mut earlier) =
         (report.record, read_status::<Status>(report.object).ok().flatten().unwrap_or_default());
     let before = earlier.wrapper.take().unwrap_or_default();
@@ -130,7 +130,7 @@ pub fn report(report: &Report, dialect: &Kubeflow) -> Status {
     // An ended application's objects may be removed, and its status need not be written again for that.
     let mut driver_info = if record.state.is_active() { DriverInfo::default() } else { known_ui };
     driver_info.pod_name.clone_from(&driver.object_name);
-    add_ui(report, &Optional { identity: &identity, settings: &dialect.settings }, &mut driver_info);
+    add_ui(report, &Optional { identity: &identity, settings }, &mut driver_info);
     let executors =
         part(report, EXECUTORS_ITEM).map(|(item, seen)| executors::states(known_executors, item, seen, state));
     Status {

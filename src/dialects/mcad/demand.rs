@@ -6,8 +6,7 @@ use muster_workload::item::{
 };
 use serde_json::Value;
 
-use super::items::WRAPPER_LABEL;
-use super::wire::PodResources;
+use super::wire::{PodResources, WRAPPER_LABEL};
 use crate::error::SpecError;
 
 fn group(name: String, count: u32, each: &Resources) -> TaskGroupSpec {

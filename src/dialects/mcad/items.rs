@@ -5,10 +5,9 @@ use muster_workload::item::{Path, add_to_map, check_group_count, pod_templates};
 use serde_json::{Value, json};
 
 use super::demand;
-use super::wire::{LegacyItem, PodResources, Resources};
+use super::wire::{LegacyItem, PodResources, Resources, WRAPPER_LABEL};
 use crate::error::{AtField, SpecError};
 
-pub const WRAPPER_LABEL: &str = "appwrapper.mcad.ibm.com";
 const NAMESPACE_LABEL: &str = "appwrapper.mcad.ibm.com/namespace";
 const NAME_LABEL: &str = "resourceName";
 pub const MAX_NAME: usize = 63;

@@ -3,8 +3,10 @@
 use muster_api::{ItemState, Reason, Role, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::wire::Scheduling;
+use crate::read::text;
 use crate::{Report, read_status};
 
 const ALLOWANCE_SECONDS: u32 = 270;
@@ -161,5 +163,21 @@ pub fn report(report: &Report) -> Status {
         message: record.message.clone(),
         wrapper: Some(record.clone()),
         ..status
+    }
+}
+
+/// MCAD 2 always writes `restarts`, and MCAD 1 never does.
+pub fn is_written_by_mcad2(status: &Value) -> bool {
+    !status["restarts"].is_null()
+}
+
+/// Whether a status without a record, written by either MCAD, shows that a run is still to come.
+pub fn is_to_run(status: &Value) -> bool {
+    if !is_written_by_mcad2(status) {
+        return super::status::is_to_run(status);
+    }
+    match text(&status["state"]) {
+        "Running" => matches!(text(&status["step"]), "dispatching" | "accepting" | "deleting" | "deleted"),
+        state => matches!(state, "" | "Pending"),
     }
 }

@@ -1,13 +1,11 @@
 //! MCAD's AppWrapper, in both of its API groups.
 
 mod demand;
-mod items;
-mod mcad2;
-mod predecessor;
+pub(crate) mod items;
+pub(crate) mod mcad2;
 mod slope;
-mod status;
-mod v1beta1_predecessor;
-mod wire;
+pub(crate) mod status;
+pub(crate) mod wire;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{
@@ -17,27 +15,19 @@ use muster_api::{
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
-use self::wire::{AppWrapper, Spec};
-use super::predecessor::Migration;
-use super::{Context, DelegatedRights, Dialect, Report, Translation, embedded_record, read_spec};
+use self::wire::Spec;
+use crate::read::embedded_record;
+
+pub use self::wire::Version;
+use super::{Context, DelegatedRights, Installation, Report, Translation, Translator, read_spec};
 use crate::error::{RecordError, SpecError};
 
-const NAMES: Names =
+pub(crate) const NAMES: Names =
     Names { group: "mcad.ibm.com", version: "v1beta1", kind: "AppWrapper", plural: "appwrappers", namespaced: true };
-const CODEFLARE: Names = Names { group: "workload.codeflare.dev", ..NAMES };
+pub(crate) const CODEFLARE: Names = Names { group: "workload.codeflare.dev", ..NAMES };
 const ALLOWANCE_SECONDS: u32 = 300;
 const UNPLACED_RETRIES: u32 = 3;
 const PAUSE: Span = Span::seconds(20);
-
-/// The two programs that were called MCAD. They share an API, and differ in what they make of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum Version {
-    #[default]
-    #[value(name = "1")]
-    First,
-    #[value(name = "2")]
-    Second,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mcad {
@@ -53,12 +43,18 @@ impl Mcad {
     }
 }
 
-impl Dialect for Mcad {
-    fn names(&self) -> &'static Names {
-        if *self == Self::Ibm { &NAMES } else { &CODEFLARE }
-    }
+/// MCAD's set of objects that is queued and started as a whole. Muster runs it as a wrapper.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+struct AppWrapper {
+    /// What to run.
+    spec: Spec,
+    /// Where it stands. Only Muster writes it.
+    status: Option<status::Status>,
+}
 
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for Mcad {
+    fn disable_name(&self) -> Option<&'static str> {
         Some(if *self == Self::Ibm { "mcad" } else { "codeflare-v1beta1" })
     }
 
@@ -88,27 +84,26 @@ impl Dialect for Mcad {
         both
     }
 
-    fn is_alternative(&self) -> bool {
-        *self != Self::Ibm
-    }
-
     fn delegated_rights(&self) -> DelegatedRights {
         DelegatedRights {
             templates: items::TEMPLATES,
             rights: Vec::new(),
-            free: &["priority", "priorityslope", "schedulingSpec"],
+            unchecked_fields: &["priority", "priorityslope", "schedulingSpec"],
         }
     }
 
-    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
-        embedded_record(
-            object,
-            if *self == Self::Ibm { predecessor::is_to_run } else { v1beta1_predecessor::is_to_run },
-        )
+    fn is_alternative(&self) -> bool {
+        *self != Self::Ibm
+    }
+}
+
+impl Translator for Mcad {
+    fn names(&self) -> &'static Names {
+        if *self == Self::Ibm { &NAMES } else { &CODEFLARE }
     }
 
-    fn predecessor(&self) -> Option<&'static dyn Migration> {
-        Some(if *self == Self::Ibm { &predecessor::Operator } else { &v1beta1_predecessor::Either })
+    fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
+        embedded_record(object, if *self == Self::Ibm { status::is_to_run } else { mcad2::is_to_run })
     }
 
     fn revision(&self, object: &Raw) -> String {
@@ -119,7 +114,7 @@ impl Dialect for Mcad {
         true
     }
 
-    fn spec(&self, &Context { object, record, trees, .. }: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, &Context { object, record, trees, .. }: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(object)?;
         let mut warnings = own.ignored(self.version());
         let is_second = self.version() == Version::Second;

@@ -4,7 +4,9 @@ use muster_api::{ItemState, Reason, Resources, Role, State, Template, Time, Wrap
 use muster_workload::view::{Phase, Pod};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::read::text;
 use crate::{Report, read_status};
 
 const MAX_PENDING_PODS: usize = 16;
@@ -47,7 +49,7 @@ pub struct Status {
     /// Its priority, with what the slope had added when it was admitted.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "f64")]
-    systempriority: serde_json::Value,
+    systempriority: Value,
     /// When it was created.
     #[schemars(default)]
     controllerfirsttimestamp: String,
@@ -95,7 +97,7 @@ struct PendingPod {
     podname: String,
     /// Its PodScheduled condition.
     #[schemars(with = "Vec<Template>")]
-    conditions: Vec<serde_json::Value>,
+    conditions: Vec<Value>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -118,9 +120,9 @@ pub struct Condition {
 }
 
 /// As the API server gives a number back: a whole one has no point, and zero is left out.
-fn number(value: f64) -> serde_json::Value {
+fn number(value: f64) -> Value {
     match value.clamp(-1e15, 1e15) {
-        0.0 => serde_json::Value::Null,
+        0.0 => Value::Null,
         value if value.fract() == 0.0 => (value as i64).into(),
         value => value.into(),
     }
@@ -263,4 +265,13 @@ pub fn report(report: &Report) -> Status {
         wrapper: Some(record.clone()),
         _unused: Unwritten::default(),
     }
+}
+
+pub fn is_pending(status: &Value) -> bool {
+    matches!(text(&status["state"]), "" | "Pending")
+}
+
+/// Whether a status without a record shows that MCAD 1 has not dispatched the AppWrapper.
+pub fn is_to_run(status: &Value) -> bool {
+    status["canrun"] != true && is_pending(status)
 }

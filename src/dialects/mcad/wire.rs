@@ -4,21 +4,9 @@ use muster_api::json::object_schema;
 use muster_api::{Labels, ResourceList, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::Version;
 use super::slope::Slope;
-use super::status::Status;
-use crate::Unused;
-
-/// MCAD's set of objects that is queued and started as a whole. Muster runs it as a wrapper.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
-pub struct AppWrapper {
-    /// What to run.
-    spec: Spec,
-    /// Where it stands. Only Muster writes it.
-    status: Option<Status>,
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -246,4 +234,20 @@ impl Spec {
         }
         warnings
     }
+}
+
+pub const WRAPPER_LABEL: &str = "appwrapper.mcad.ibm.com";
+
+/// A free-form object that is accepted, and reported as ignored.
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+struct Unused(#[schemars(with = "muster_api::Template")] IgnoredAny);
+
+/// The two programs that were called MCAD. They share an API, and differ in what they make of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Version {
+    #[default]
+    #[value(name = "1")]
+    First,
+    #[value(name = "2")]
+    Second,
 }

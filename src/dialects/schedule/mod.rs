@@ -58,7 +58,7 @@ pub struct Plan {
 pub fn delegated_rights() -> DelegatedRights {
     let templates = "[{'apiVersion': dyn('sparkoperator.k8s.io/v1beta2'), 'kind': dyn('SparkApplication'), \
                      'spec': dyn(spec.template)}]";
-    DelegatedRights { templates, rights: Vec::new(), free: &["suspend"] }
+    DelegatedRights { templates, rights: Vec::new(), unchecked_fields: &["suspend"] }
 }
 
 /// The application that it would create next, or why it would create none.

@@ -10,7 +10,6 @@ use super::{Application, Files, Problem, Setting, properties};
 
 const PATH: &str = "/opt/spark/conf";
 const PROPERTIES: &str = "spark.properties";
-pub const PROPERTIES_PATH: &str = "/opt/spark/conf/spark.properties";
 const DEFAULTS: &str = "spark-defaults.conf";
 
 /// The settings of `spark-defaults.conf`.

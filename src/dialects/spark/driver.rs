@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::conf::Conf;
 use super::network::Ports;
 use super::pod::{Pod, push};
-use super::{Application, Language, Problem, Role, executor, hadoop, object_names, program, requests, role, volumes};
+use super::{Application, Language, Problem, Role, executor, hadoop, object_names, program, requests, shared, volumes};
 
 pub const POD_NAME: &str = "spark.kubernetes.driver.pod.name";
 /// Hadoop acts as this user. `spark-submit` would give the name of whoever ran it.
@@ -29,7 +29,7 @@ pub fn build(
     let name = conf.parsed(POD_NAME, wanted, |name| object_names::is_object_name(name).then(|| name.to_owned()))?;
     pod.rest["metadata"]["name"] = name.into();
     pod.spec()["restartPolicy"] = "Never".into();
-    role::apply(&mut pod, app, Role::Driver, conf)?;
+    shared::apply(&mut pod, app, Role::Driver, conf)?;
     requests::apply(&mut pod, Role::Driver, language, conf)?;
     ports.of_container().for_each(|port| push(&mut pod.container["ports"], port));
 
@@ -42,7 +42,7 @@ pub fn build(
     let address = json!({"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}});
     pod.add_env_from("SPARK_DRIVER_BIND_ADDRESS", address);
 
-    role::add_secrets(&mut pod, Role::Driver, conf)?;
+    shared::add_secrets(&mut pod, Role::Driver, conf)?;
     let claims = volumes::apply(&mut pod, app, Role::Driver, conf)?;
     app.program.add_command(&mut pod, language, conf);
     hadoop::mount(&mut pod, app, conf);

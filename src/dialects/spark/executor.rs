@@ -8,7 +8,7 @@ use super::conf::Conf;
 use super::pod::{Pod, elements, push};
 use super::version::Release;
 use super::{
-    Allocator, Application, Language, Problem, Role, Scale, Setting, hadoop, network, requests, role, scale, volumes,
+    Allocator, Application, Language, Problem, Role, Scale, Setting, hadoop, network, requests, scale, shared, volumes,
 };
 
 pub const TEMPLATE_KEY: &str = "podspec-configmap-key";
@@ -71,7 +71,7 @@ fn shape(
     language: Language,
     conf: &mut Conf,
 ) -> Result<Value, Problem> {
-    role::apply(&mut pod, app, Role::Executor, conf)?;
+    shared::apply(&mut pod, app, Role::Executor, conf)?;
     requests::apply(&mut pod, Role::Executor, language, conf)?;
     let is_in_a_set = matches!(scale.allocator, Allocator::StatefulSet | Allocator::Deployment);
     pod.spec()["restartPolicy"] = if is_in_a_set { "Always" } else { "Never" }.into();
@@ -80,7 +80,7 @@ fn shape(
     if port != 0 {
         push(&mut pod.container["ports"], json!({"name": "blockmanager", "containerPort": port}));
     }
-    role::add_secrets(&mut pod, Role::Executor, conf)?;
+    shared::add_secrets(&mut pod, Role::Executor, conf)?;
     volumes::apply(&mut pod, app, Role::Executor, conf)?;
     volumes::add_scratch(&mut pod, app, conf)?;
     let has_claim = elements(&pod.spec()["volumes"]).iter().any(|volume| !volume["persistentVolumeClaim"].is_null());

@@ -23,8 +23,10 @@ mod properties;
 mod requests;
 mod role;
 mod scale;
+mod shared;
 mod size;
 mod submission;
+mod submit;
 mod unsupported;
 mod version;
 mod volumes;
@@ -41,9 +43,7 @@ pub use role::{ROLE_LABEL, Role};
 pub use scale::{Allocator, Scale};
 pub use size::{Bare, bytes as size_in_bytes};
 pub use submission::{DRIVER_ITEM, EXECUTORS_ITEM, Submission};
-
-/// Of a pod's volumes, mounts, ports or containers, each of which is compared with all the others.
-pub const MAX_ENTRIES: usize = 500;
+pub use volumes::MAX_ENTRIES;
 
 #[cfg(test)]
 mod differential;

@@ -4,7 +4,8 @@ use muster_workload::item::add_to_map;
 use serde_json::{Value, json};
 
 use super::conf::Conf;
-use super::role::{self, APP_ID_LABEL, map_under};
+use super::role::APP_ID_LABEL;
+use super::shared::{self, map_under};
 use super::version::Release;
 use super::{Application, Problem, Role};
 
@@ -80,7 +81,7 @@ pub fn service(app: &Application, ports: &Ports, conf: &Conf) -> Result<Value, P
             "clusterIP": "None",
             "ipFamilyPolicy": policy.unwrap_or("SingleStack"),
             "ipFamilies": families.unwrap_or("IPv4").split(',').collect::<Vec<_>>(),
-            "selector": role::labels(app, Role::Driver, conf)?,
+            "selector": shared::labels(app, Role::Driver, conf)?,
             "ports": ports.of_service(conf.release).collect::<Vec<_>>(),
         },
     });

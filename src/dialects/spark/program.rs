@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::conf::Conf;
-use super::conf_dir::PROPERTIES_PATH;
 use super::pod::{Pod, push};
 use super::{Problem, Setting};
 
@@ -12,6 +11,8 @@ const NO_RESOURCE: &str = "spark-internal";
 const FILE_LISTS: [&str; 4] = ["spark.jars", "spark.files", "spark.archives", "spark.submit.pyFiles"];
 const ON_THE_SUBMITTER: &str = "a path with no scheme, or with file://, is on the submitter's disk, and Muster has \
                                 none; write local:// for a file in the image or a volume, or a URL such as s3a://";
+/// Where `conf_dir` mounts the properties.
+const PROPERTIES_PATH: &str = "/opt/spark/conf/spark.properties";
 const IVY_KEY: &str = "spark.jars.ivy";
 const IVY_PATH: &str = "/var/data/ivy";
 

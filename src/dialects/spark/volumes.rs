@@ -7,10 +7,13 @@ use serde_json::{Value, json};
 
 use super::conf::Conf;
 use super::pod::{Pod, elements};
-use super::role::{APP_ID_LABEL, map_under};
+use super::role::APP_ID_LABEL;
+use super::shared::map_under;
 use super::version::Release;
-use super::{Application, MAX_ENTRIES, Problem, Role, object_names};
+use super::{Application, Problem, Role, object_names};
 
+/// Of a pod's volumes, mounts, ports or containers, each of which is compared with all the others.
+pub const MAX_ENTRIES: usize = 500;
 const ON_DEMAND: &str = "OnDemand";
 const SCRATCH: &str = "spark-local-dir-";
 

@@ -4,16 +4,22 @@ use muster_api::{
     FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS, TaskGroupSpec, Template, WrapperStatus, names,
 };
 use muster_workload::item::MAX_GROUPS;
+use muster_workload::view::Meta;
 use serde_json::json;
 
-use super::ITEM;
 use super::wire::{Spec, TaskGroup};
 use crate::error::{AtField, SpecError};
 
+/// The name of an Application's only item.
+pub const ITEM: &str = "pods";
 const APP_ID: &str = SELECTABLE_ANNOTATIONS[0];
 const GROUP_NAME: &str = SELECTABLE_ANNOTATIONS[1];
 /// The group of the pods that name none of the Application's.
 const UNGROUPED: &str = "ungrouped";
+
+pub fn application_id(meta: &Meta) -> String {
+    format!("{}-{}", meta.namespace, meta.name)
+}
 
 fn label(key: &str) -> LabelOrAnnotation {
     LabelOrAnnotation { label: Some(key.into()), annotation: None }

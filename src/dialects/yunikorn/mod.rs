@@ -7,13 +7,15 @@ mod wire;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{ItemSpec, Role, WrapperSpec, WrapperStatus, names};
-use muster_workload::view::{Meta, Raw};
+use muster_workload::view::Raw;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::wire::{Application, Spec};
-use super::{Context, DelegatedRights, Dialect, Report, Translation, delegated_rights, embedded_record, read_spec};
+use self::groups::{ITEM, application_id};
+use self::wire::Spec;
+use super::{Context, DelegatedRights, Installation, Report, Translation, Translator, delegated_rights, read_spec};
 use crate::error::{RecordError, SpecError};
+use crate::read::embedded_record;
 
 const NAMES: Names = Names {
     group: "yunikorn.apache.org",
@@ -22,20 +24,21 @@ const NAMES: Names = Names {
     plural: "applications",
     namespaced: true,
 };
-const ITEM: &str = "pods";
 
 pub struct YuniKorn;
 
-fn application_id(meta: &Meta) -> String {
-    format!("{}-{}", meta.namespace, meta.name)
+/// YuniKorn's reservation of room for pods that someone else creates. Its id is <namespace>-<name>.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+struct Application {
+    /// What to reserve, and how to wait for it.
+    spec: Option<Spec>,
+    /// Where it stands. Only Muster writes it.
+    status: Option<status::Status>,
 }
 
-impl Dialect for YuniKorn {
-    fn names(&self) -> &'static Names {
-        &NAMES
-    }
-
-    fn switch(&self) -> Option<&'static str> {
+impl Installation for YuniKorn {
+    fn disable_name(&self) -> Option<&'static str> {
         Some("yunikorn")
     }
 
@@ -56,8 +59,14 @@ impl Dialect for YuniKorn {
         DelegatedRights {
             templates: "[]",
             rights: delegated_rights::selecting_pods("true").into(),
-            free: &["queue", "schedulingPolicy", "policy", "maxPendingSeconds"],
+            unchecked_fields: &["queue", "schedulingPolicy", "policy", "maxPendingSeconds"],
         }
+    }
+}
+
+impl Translator for YuniKorn {
+    fn names(&self) -> &'static Names {
+        &NAMES
     }
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
@@ -72,7 +81,7 @@ impl Dialect for YuniKorn {
         names::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
     }
 
-    fn spec(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
+    fn translate(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
         #[derive(Deserialize)]
         struct Head {
             #[serde(default)]

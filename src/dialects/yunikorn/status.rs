@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{ITEM, application_id};
+use super::groups::{ITEM, application_id};
 use crate::{Report, causes, read_status};
 
 #[derive(Clone, Copy, Serialize)]

@@ -217,7 +217,8 @@ fn max_retry_pauses_between_its_tries_and_is_rejected_after_the_last() {
 fn the_pods_of_a_group_that_is_added_after_admission_are_ungrouped() {
     let (record, object) = (&Play::admitted(GROUPS).record, &object("taskGroups: [{name: late}]", &Value::Null));
     let (config_maps, trees) = (&Default::default(), &Default::default());
-    let edited = YuniKorn.spec(&Context { object, owner: &owner(), record, attempt: 1, config_maps, trees }).unwrap();
+    let edited =
+        YuniKorn.translate(&Context { object, owner: &owner(), record, attempt: 1, config_maps, trees }).unwrap();
     let validated = validate_items(&YuniKorn, &edited).unwrap().aligned_with(&record.items);
     assert_eq!(group_of(&validated, "labels: {ID: team-a, GROUP: late}").as_deref(), Some("ungrouped"));
 }

@@ -6,18 +6,6 @@ use muster_api::{Labels, ResourceList, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::Status;
-
-/// YuniKorn's reservation of room for pods that someone else creates. Its id is <namespace>-<name>.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
-pub struct Application {
-    /// What to reserve, and how to wait for it.
-    spec: Option<Spec>,
-    /// Where it stands. Only Muster writes it.
-    status: Option<Status>,
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::{Reason, WrapperSpec};
-use muster_dialects::predecessor::Progress;
+use muster_dialects::migration::Progress;
 use muster_dispatch::{Claim, DEFAULT_QUEUE, End, Seat, Standing, queue_name};
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Key, Pod};

@@ -31,7 +31,8 @@ impl Engine {
         if dialect.revision(&known.object) == *submitted.as_ref().unwrap_or(&known.first_revision) {
             return Edit::None;
         }
-        let lacking = dialect.needs(&known.object).into_iter().find(|name| !known.config_maps.contains_key(name));
+        let lacking =
+            dialect.config_map_names(&known.object).into_iter().find(|name| !known.config_maps.contains_key(name));
         let fault = if let Some(name) = lacking {
             if names::is_plain_name(&name) {
                 let request = Request::get(Collection::all("v1", "configmaps").object_path(&key.namespace, &name));

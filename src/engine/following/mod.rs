@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use muster_api::{GroupKind, Span, Time, WrapperStatus, labels, names};
 use muster_dialects::Context;
-use muster_dialects::predecessor::{InheritedState, LiveRead, Next, Part, Progress};
+use muster_dialects::migration::{InheritedState, LiveRead, Next, Part, Progress};
 use muster_dialects::spark::ROLE_LABEL;
 use muster_dispatch::Claim;
 use muster_workload::lifecycle::Clock;

@@ -38,7 +38,7 @@ pub fn applies(subject: &Subject) -> String {
     format!(
         "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, \
          !(field in {}) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])){unless}",
-        json!(subject.delegated_rights.free)
+        json!(subject.delegated_rights.unchecked_fields)
     )
 }
 

@@ -35,7 +35,7 @@ fn all_subjects() -> Vec<Subject> {
     let dialects = muster_dialects::known();
     let of_dialects = dialects.iter().map(|dialect| Subject {
         names: dialect.names(),
-        switch: dialect.switch(),
+        switch: dialect.disable_name(),
         delegated_rights: dialect.delegated_rights(),
         unchecked_update: dialect.unchecked_update(),
         requirements: dialect.requirements(),
@@ -67,7 +67,7 @@ pub fn resources(allowed: &AllowedKinds) -> BTreeMap<String, String> {
 
 impl Subject {
     fn is_on(&self, settings: &Settings) -> bool {
-        settings.dialects.iter().any(|dialect| dialect.switch() == self.switch)
+        settings.dialects.iter().any(|dialect| dialect.disable_name() == self.switch)
     }
 
     fn kind(&self) -> String {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use muster::internals::Options;
 use muster_api::testing::yaml;
 use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
-use muster_dialects::predecessor::{InheritedState, LiveRead, Progress};
+use muster_dialects::migration::{InheritedState, LiveRead, Progress, migration_of};
 use muster_dialects::{Context, Dialect, Report, schedule};
 use muster_dispatch::Setting;
 use muster_engine::Meaning;
@@ -34,7 +34,7 @@ fn schema(definition: &Value) -> &Value {
 }
 
 fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
-    let (Some(predecessor), Ok(tree)) = (dialect.predecessor(), object.read::<Value>()) else { return };
+    let (Some(predecessor), Ok(tree)) = (migration_of(dialect.names()), object.read::<Value>()) else { return };
     _ = (predecessor.item_pods(&tree), predecessor.unowned(&tree), predecessor.invalidated(&tree));
     let mut driver = Pod { created: now(), ..Pod::default() };
     let labels = muster_api::Labels::from([(muster_dialects::spark::ROLE_LABEL.into(), "driver".into())]);

@@ -1,13 +1,13 @@
 //! Sound objects to start from: the samples, the manifests of `faults`, and an item of each kind that is inferred.
 
+use muster::internals::manifest;
+use muster::internals::manifest::Cursor;
 use muster_api::testing::yaml;
 use muster_dialects::Dialect;
 use muster_workload::testing::pod_template;
 use serde_json::{Value, json};
 
 use crate::faults::{Form, Id, Work};
-use muster::internals::manifest;
-use muster::internals::manifest::Cursor;
 
 /// Each kind's spec, in which POD stands for a pod template.
 const ITEMS: [(&str, &str, &str); 7] = [
@@ -60,7 +60,7 @@ pub fn sampled(api_version: &str, kind: &str) -> Vec<Value> {
 
 pub fn of(dialect: &dyn Dialect) -> Vec<Value> {
     let names = dialect.names();
-    let forms = if dialect.switch().is_none() { Form::ALL.map(Some).to_vec() } else { vec![None] };
+    let forms = if dialect.disable_name().is_none() { Form::ALL.map(Some).to_vec() } else { vec![None] };
     let work = |(form, is_on)| Work {
         names,
         id: Id::new("", "team", "train"),

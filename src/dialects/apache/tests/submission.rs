@@ -20,7 +20,7 @@ fn command(translation: &Translation) -> String {
 
 fn for_attempt(fields: &str, attempt: u32, record: &WrapperStatus) -> Translation {
     let (object, owner, config_maps) = (&read(&manifest(fields)), &owner(), &Default::default());
-    Apache.spec(&Context { object, owner, record, attempt, config_maps, trees: &Default::default() }).unwrap()
+    Apache.translate(&Context { object, owner, record, attempt, config_maps, trees: &Default::default() }).unwrap()
 }
 
 #[test]

@@ -15,7 +15,7 @@ use super::{Kubeflow, Settings};
 use crate::error::SpecError;
 use crate::spark::defaults;
 use crate::testing::validate_items;
-use crate::{ConfigMaps, Context, Dialect, Translation};
+use crate::{ConfigMaps, Context, Translation, Translator};
 
 fn manifest(spec: &str) -> Value {
     let mut object: Value = yaml(
@@ -37,7 +37,7 @@ struct Made(Translation);
 fn try_make(settings: Settings, object: &Value, config_maps: &ConfigMaps) -> Result<Made, SpecError> {
     let dialect = Kubeflow { settings, ..Kubeflow::default() };
     let (object, record) = (&as_raw(object), &Default::default());
-    let translation = dialect.spec(&Context {
+    let translation = dialect.translate(&Context {
         object,
         owner: &owner(),
         record,

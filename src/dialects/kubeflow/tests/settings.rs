@@ -41,7 +41,7 @@ fn spark_conf_wins_over_top_level_fields_and_defaults_and_loses_to_the_rest() {
         "{K.memoryOverheadFactor: '0.3', spark.hadoop.a: field, spark.driver.memory: 2g, spark.executor.memory: 3g, \
         spark.executor.cores: '4', spark.master: 'k8s://https://kubernetes.default.svc'}",
     );
-    assert_eq!(Kubeflow::default().needs(&as_raw(&manifest(spec))), ["conf"]);
+    assert_eq!(Kubeflow::default().config_map_names(&as_raw(&manifest(spec))), ["conf"]);
 }
 
 #[test]

@@ -1,49 +1,19 @@
 //! The SparkApplication's spec, with every field of the original operator. Nothing here is `Debug`, so that settings
 //! cannot reach a log.
 
+mod embedded;
 mod options;
 mod role;
 
-use muster_api::{Labels, Template, TemplateError};
+use muster_api::Labels;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
+pub use self::embedded::Embedded;
 pub use self::options::{DriverIngress, Exposure, Monitoring, Prometheus, RestartPolicy, RestartType};
 pub use self::role::{Mount, Port, RoleSpec};
-use super::status::Status;
+
 use crate::spark::Role;
-
-/// A Spark application. Muster queues its driver and executors as one gang, and submits it without a JVM.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
-pub struct SparkApplication {
-    /// What to run. Editing it runs the application again, unless only suspend, timeToLiveSeconds, or the queue or
-    /// priority of batchSchedulerOptions changes.
-    spec: Spec,
-    /// Where it stands. Only Muster writes it.
-    status: Option<Status>,
-}
-
-/// An object of one of Kubernetes' own types. The API server checks its fields when the pod is created.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "Template")]
-#[schemars(with = "Template", description = "")]
-pub struct Embedded(pub Value);
-
-impl TryFrom<Template> for Embedded {
-    type Error = TemplateError;
-
-    fn try_from(template: Template) -> Result<Self, TemplateError> {
-        template.tree().map(Self)
-    }
-}
-
-impl Embedded {
-    pub fn name(&self) -> &str {
-        self.0["name"].as_str().unwrap_or_default()
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,9 +1,4 @@
-//! The operator that served a dialect before Muster, and the objects that it has left: those without a record.
-//!
-//! Such an object is *inherited*. Muster creates nothing for it and gives it no record, unless it is still to be run.
-//! Its status is edited as a tree, so that all which the predecessor wrote stays.
-
-pub(super) mod driver;
+//! The `Migration` trait, and what the engine and an implementation tell each other about an inherited object.
 
 use std::sync::Arc;
 
@@ -129,31 +124,3 @@ pub trait Migration: Sync {
         None
     }
 }
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// 0 if it is absent or negative.
-pub(super) fn count(value: &Value) -> u32 {
-    value.as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
-}
-
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A map in which a field can be set. What stood in its place, if it was no map, is lost.
-pub(super) fn map(value: &mut Value) -> &mut Value {
-    if !value.is_object() {
-        *value = Value::Object(Default::default());
-    }
-    value
-}
-
-pub(super) fn time(value: &Value) -> Option<Time> {
-    serde_json::from_value(value.clone()).ok()
-}
-
-#[cfg(test)]
-mod tests;

@@ -7,20 +7,16 @@ use muster_workload::item::default_end_rules;
 use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
-use super::is_anothers;
-use super::items::WRAPPER_LABEL;
-use super::pod_sets::kind_of;
-use super::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding};
-use super::tolerance::Tolerance;
-use crate::predecessor::{
-    InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress, count, list, text, time,
-};
+use super::inherited::{InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress};
+use super::json::{count, list, time};
+use crate::codeflare::is_managed_elsewhere;
+use crate::codeflare::items::WRAPPER_LABEL;
+use crate::codeflare::pod_sets::kind_of;
+use crate::codeflare::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding, is_to_run};
+use crate::codeflare::tolerance::Tolerance;
+use crate::read::text;
 
 pub struct Operator;
-
-pub fn is_to_run(status: &Value) -> bool {
-    matches!(text(&status["phase"]), "" | "Suspended" | "Suspending" | "Resuming" | "Resetting")
-}
 
 /// Only the status has a name that the API server chose.
 fn parts(object: &Value) -> Vec<Part> {
@@ -132,7 +128,9 @@ impl Migration for Operator {
     fn progress(&self, object: &Value, _pods: &[Arc<Pod>]) -> Progress {
         let status = &object["status"];
         match text(&status["phase"]) {
-            _ if is_anothers(object["spec"]["managedBy"].as_str()) => Progress::Ended { succeeded: false, at: None },
+            _ if is_managed_elsewhere(object["spec"]["managedBy"].as_str()) => {
+                Progress::Ended { succeeded: false, at: None }
+            }
             "" | "Suspended" => Progress::New,
             _ if is_to_run(status) => Progress::Waiting(parts(object)),
             "Running" => Progress::Running(parts(object)),

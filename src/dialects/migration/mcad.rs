@@ -7,9 +7,12 @@ use muster_workload::item::default_end_rules;
 use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
-use super::items::{MAX_NAME, WRAPPER_LABEL};
-use super::status::step;
-use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress, count, list, text};
+use super::inherited::{InheritedState, LiveRead, Migration, Next, Part, PartFailure, Progress};
+use super::json::{count, list};
+use crate::mcad::items::MAX_NAME;
+use crate::mcad::status::{is_pending, is_to_run, step};
+use crate::mcad::wire::WRAPPER_LABEL;
+use crate::read::text;
 
 /// MCAD labels only some pod templates. The pods of these kinds have a label with their maker's name in any case.
 const MAKERS: [(GroupKind, &str); 3] = [
@@ -19,14 +22,6 @@ const MAKERS: [(GroupKind, &str); 3] = [
 ];
 
 pub struct Operator;
-
-fn is_pending(status: &Value) -> bool {
-    matches!(text(&status["state"]), "" | "Pending")
-}
-
-pub fn is_to_run(status: &Value) -> bool {
-    status["canrun"] != true && is_pending(status)
-}
 
 /// Each item's object, with the lower-case words of its `completionstatus`.
 pub fn items(object: &Value) -> impl Iterator<Item = (Part, Vec<String>)> {

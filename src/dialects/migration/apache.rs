@@ -8,30 +8,20 @@ use muster_workload::view::Pod;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::journal::{AttemptInfo, Transition};
-use super::state::{Stage, Summary};
-use super::status::attempt_info;
-use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
-use super::wire::Tolerations;
-use crate::predecessor::driver::{self, Driver};
-use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Progress, map, text, time};
+use super::driver::{self, Driver};
+use super::inherited::{InheritedState, LiveRead, Migration, Next, Progress};
+use super::json::{map, time};
+use crate::apache::journal::{AttemptInfo, Transition};
+use crate::apache::state::{Stage, Summary, stage, summary};
+use crate::apache::status::attempt_info;
+use crate::apache::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
+use crate::apache::wire::Tolerations;
+use crate::read::text;
 
 /// How the message of a DriverEvicted starts that is Muster's doing, and so uses up no restart.
 const STOPPED: &str = "Muster has stopped it";
 
 pub struct Operator;
-
-fn summary(entry: &Value) -> Option<Summary> {
-    Summary::deserialize(&entry["currentStateSummary"]).ok()
-}
-
-fn stage(status: &Value) -> Stage {
-    summary(&status["currentState"]).map_or(Stage::Waiting, Summary::stage)
-}
-
-pub fn is_to_run(status: &Value) -> bool {
-    stage(status) == Stage::Waiting
-}
 
 fn history(status: &Value) -> impl Iterator<Item = (u64, &Value)> {
     let entries = status["stateTransitionHistory"].as_object().into_iter().flatten();

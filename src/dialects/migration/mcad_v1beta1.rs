@@ -8,30 +8,17 @@ use muster_workload::item::pod_templates;
 use muster_workload::view::{Phase, Pod};
 use serde_json::{Value, json};
 
-use super::items::WRAPPER_LABEL;
-use super::mcad2::Status;
-use super::predecessor::{self as first, is_complete, items, may_requeue};
-use crate::predecessor::{InheritedState, LiveRead, Migration, Next, Part, Progress, count, list, text, time};
+use super::inherited::{InheritedState, LiveRead, Migration, Next, Part, Progress};
+use super::json::{count, list, time};
+use super::mcad::{self as mcad1, is_complete, items, may_requeue};
+use crate::mcad::mcad2::{Status, is_to_run, is_written_by_mcad2};
+use crate::mcad::wire::WRAPPER_LABEL;
+use crate::read::text;
 
 /// How long after a dispatch MCAD 2 may still have been creating objects.
 const CREATION: Span = Span::seconds(300);
 
-pub struct Either;
-
-/// MCAD 2 always writes `restarts`, and MCAD 1 never does.
-fn is_seconds(status: &Value) -> bool {
-    !status["restarts"].is_null()
-}
-
-pub fn is_to_run(status: &Value) -> bool {
-    if !is_seconds(status) {
-        return first::is_to_run(status);
-    }
-    match text(&status["state"]) {
-        "Running" => matches!(text(&status["step"]), "dispatching" | "accepting" | "deleting" | "deleted"),
-        state => matches!(state, "" | "Pending"),
-    }
-}
+pub struct Operator;
 
 fn all(object: &Value) -> Vec<Part> {
     items(object).map(|(part, _)| part).collect()
@@ -72,17 +59,17 @@ fn next(object: &Value, remains: &InheritedState) -> Option<(&'static str, &'sta
     }
 }
 
-impl Migration for Either {
+impl Migration for Operator {
     fn pod_label(&self) -> &'static str {
         WRAPPER_LABEL
     }
 
     fn item_labels(&self) -> Vec<&'static str> {
-        first::Operator.item_labels()
+        mcad1::Operator.item_labels()
     }
 
     fn item_pods(&self, object: &Value) -> Vec<(&'static str, String)> {
-        if is_seconds(&object["status"]) { Vec::new() } else { first::Operator.item_pods(object) }
+        if is_written_by_mcad2(&object["status"]) { Vec::new() } else { mcad1::Operator.item_pods(object) }
     }
 
     fn finalizers(&self) -> &'static [&'static str] {
@@ -95,7 +82,7 @@ impl Migration for Either {
 
     fn unowned(&self, object: &Value) -> Vec<Part> {
         let status = &object["status"];
-        if is_seconds(status) && status["wrapper"].is_null() { all(object) } else { Vec::new() }
+        if is_written_by_mcad2(status) && status["wrapper"].is_null() { all(object) } else { Vec::new() }
     }
 
     /// MCAD 2 labels only pod templates, so an object without one is known by when it was created.
@@ -108,13 +95,13 @@ impl Migration for Either {
         } else {
             templates.iter().map(|(path, _)| path.get(part)).any(is_labelled)
         };
-        is_seconds(status) && is_marked && list(&part["metadata"]["ownerReferences"]).is_empty()
+        is_written_by_mcad2(status) && is_marked && list(&part["metadata"]["ownerReferences"]).is_empty()
     }
 
     fn progress(&self, object: &Value, pods: &[Arc<Pod>]) -> Progress {
         let status = &object["status"];
         match text(&status["state"]) {
-            _ if !is_seconds(status) => first::Operator.progress(object, pods),
+            _ if !is_written_by_mcad2(status) => mcad1::Operator.progress(object, pods),
             _ if is_to_run(status) && status["dispatchTimestamp"].is_null() => Progress::New,
             _ if is_to_run(status) => Progress::Waiting(all(object)),
             "Running" => Progress::Running(all(object)),
@@ -123,8 +110,8 @@ impl Migration for Either {
     }
 
     fn follow(&self, object: &Value, remains: &InheritedState) -> Next {
-        if !is_seconds(&object["status"]) {
-            return first::Operator.follow(object, remains);
+        if !is_written_by_mcad2(&object["status"]) {
+            return mcad1::Operator.follow(object, remains);
         }
         let known = serde_json::from_value::<Status>(object["status"].clone()).ok();
         let Some((mut status, (state, step, reason))) = known.zip(next(object, remains)) else { return Next::Wait };
@@ -134,8 +121,8 @@ impl Migration for Either {
     }
 
     fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value> {
-        if !is_seconds(&object["status"]) {
-            return first::Operator.stopped(object, why, now);
+        if !is_written_by_mcad2(&object["status"]) {
+            return mcad1::Operator.stopped(object, why, now);
         }
         let mut status = serde_json::from_value::<Status>(object["status"].clone()).ok()?;
         status.enter("Running", "deleting", why, now);
@@ -143,7 +130,7 @@ impl Migration for Either {
     }
 
     fn carry_over(&self, status: &Value, record: &mut WrapperStatus) {
-        first::Operator.carry_over(status, record);
+        mcad1::Operator.carry_over(status, record);
         record.retries = record.retries.max(count(&status["restarts"]));
     }
 }

@@ -1,7 +1,11 @@
-use muster_api::Span;
+use std::sync::Arc;
+
 use muster_api::testing::yaml;
+use muster_api::{Span, Time};
+use muster_workload::lifecycle::Clock;
 use muster_workload::testing::raw;
-use serde_json::json;
+use muster_workload::view::Pod;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::Dialect;
@@ -28,7 +32,7 @@ fn driver(created: &str) -> Vec<Arc<Pod>> {
 /// It also checks that exactly those which are to run can become wrappers.
 fn progress(dialect: &dyn Dialect, status: &str, pods: &[Arc<Pod>]) -> &'static str {
     let object = object(TRACKED, status);
-    let word = match dialect.predecessor().unwrap().progress(&object, pods) {
+    let word = match migration_of(dialect.names()).unwrap().progress(&object, pods) {
         Progress::New => "new",
         Progress::Waiting(_) => "waiting",
         Progress::Running(_) => "running",
@@ -42,7 +46,7 @@ fn progress(dialect: &dyn Dialect, status: &str, pods: &[Arc<Pod>]) -> &'static 
 
 /// What follows once its pods have been quiet for so long. An empty reading is an absent part.
 fn next(dialect: &dyn Dialect, object: &Value, pods: &[Arc<Pod>], readings: &[&str], quiet: i64) -> Next {
-    let predecessor = dialect.predecessor().unwrap();
+    let predecessor = migration_of(dialect.names()).unwrap();
     let Progress::Running(parts) = predecessor.progress(object, pods) else { panic!("it is not running") };
     let readings =
         readings.iter().map(|text| if text.is_empty() { LiveRead::Absent } else { LiveRead::Present(yaml(text)) });
@@ -168,7 +172,7 @@ fn a_dispatch_that_was_cut_short_runs_on_fails_or_goes_back_in_line() {
 #[test]
 fn what_is_no_map_in_a_status_is_replaced_by_one() {
     let (kubeflow, pods) = (Kubeflow::default(), driver("2026-01-03"));
-    let invalidated = kubeflow.predecessor().unwrap().invalidated(&object("{}", "3"));
+    let invalidated = migration_of(&crate::kubeflow::NAMES).unwrap().invalidated(&object("{}", "3"));
     assert_eq!(invalidated, Some(json!({"applicationState": {"state": "INVALIDATING"}})));
     let running = object("{}", "{applicationState: {state: RUNNING}, driverInfo: text}");
     assert_eq!(written(next(&kubeflow, &running, &pods, &[&exited(0)], 0))["driverInfo"]["podName"], "a-driver");

@@ -8,29 +8,16 @@ use muster_workload::view::Pod;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::identity::{APP_NAME, suffixed};
-use super::{restart, wire};
+use super::driver::{self, Driver};
+use super::inherited::{InheritedState, Migration, Next, Part, Progress};
+use super::json::{count, list, map, time};
 use crate::edits::INVALID_EDIT;
-use crate::predecessor::driver::{self, Driver};
-use crate::predecessor::{InheritedState, Migration, Next, Part, Progress, count, list, map, text, time};
+use crate::kubeflow::identity::{APP_NAME, suffixed};
+use crate::kubeflow::state::{is_to_run, state};
+use crate::kubeflow::{restart, wire};
+use crate::read::text;
 
 pub struct Operator;
-
-fn state(status: &Value) -> &str {
-    text(&status["applicationState"]["state"])
-}
-
-/// Whether a run is still to come. SUBMITTED without a submission is Muster's own word for that, with its record pruned.
-pub fn is_to_run(status: &Value) -> bool {
-    match state(status) {
-        "" | "PENDING_RERUN" | "SUBMISSION_FAILED" | "INVALIDATING" | "SUSPENDING" | "SUSPENDED" | "RESUMING" => true,
-        "SUBMITTED" => {
-            [&status["submissionID"], &status["driverInfo"]["podName"]].iter().all(|id| text(id).is_empty())
-                && status["executionAttempts"].as_i64().unwrap_or(0) == 0
-        }
-        _ => false,
-    }
-}
 
 /// What outlives a run and has a name that the next run needs.
 fn leftovers(object: &Value, pods: &[Arc<Pod>]) -> Vec<Part> {

@@ -6,7 +6,9 @@ use muster_api::{GroupKind, Labelled, Span};
 use muster_workload::view::Pod;
 use serde_json::Value;
 
-use super::{InheritedState, LiveRead, Next, Part, list, text, time};
+use super::inherited::{InheritedState, LiveRead, Next, Part};
+use super::json::{list, time};
+use crate::read::text;
 
 pub const CONTAINER: &str = "spark-kubernetes-driver";
 /// How long a missing driver may take to appear, as when a restore creates it after its application.
