@@ -1,5 +1,6 @@
 //! The program: its commands, the controller process and the dashboard. All of Muster's I/O is here.
 
+mod api_error;
 pub mod cli;
 pub mod client;
 mod controller;

@@ -1,12 +1,15 @@
 //! `muster check`.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use muster_engine::{Collection, Request};
 
+use super::error::{CommandError, CreateError};
 use super::files::{Files, Problems};
 use super::flags::Namespace;
 use super::{drafts, output};
+use crate::app::api_error::FetchError;
 use crate::app::client::{Connection, Session, read_snapshot, runtime};
 use crate::app::draft::{Draft, PlannedObject, Validated, Validator};
 use crate::app::install::Definition;
@@ -30,9 +33,13 @@ pub struct Arguments {
 }
 
 async fn try_connect(connection: &Connection, place: &Namespace) -> Option<Session> {
-    let opened = tokio::time::timeout(TIMEOUT, place.open(connection)).await;
-    let opened = opened.unwrap_or_else(|_| Err(format!("the cluster gave no answer within {TIMEOUT:?}")));
-    opened.map_err(|cause| output::warn(&format!("checked without a cluster: {cause}"))).ok()
+    let cause = match tokio::time::timeout(TIMEOUT, place.open(connection)).await {
+        Ok(Ok(session)) => return Some(session),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("the cluster gave no answer within {TIMEOUT:?}"),
+    };
+    output::warn(format!("checked without a cluster: {cause}"));
+    None
 }
 
 /// The result of a server-side dry run. Later variants are worse.
@@ -72,32 +79,34 @@ async fn dry_run(
     let items = items.into_iter().map(|item| (item.subject, item.is_optional, Draft::new(item.object)));
     let mut outcome = DryRunResult::Accepted;
     for (subject, is_optional, object) in [(String::new(), false, draft.clone())].into_iter().chain(items) {
-        let says = |message: &str| draft.says(&format!("{subject}{message}"));
+        let says = |message: &dyn Display| draft.says(format!("{subject}{message}"));
         match drafts::create(session, &object, namespace, true).await {
             // Unknown fields were already reported, with their line numbers.
             Ok((_, warnings)) => {
                 let fresh = warnings.iter().filter(|warning| !warning.starts_with("unknown field"));
-                fresh.for_each(|warning| output::warn(&says(warning)));
+                fresh.for_each(|warning| output::warn(says(warning)));
             }
-            Err(error) if error.code == Some(409) && subject.is_empty() => output::warn(&says(&error.message)),
-            Err(error) if error.code == Some(409) => {}
+            Err(CreateError::Request(error)) if error.code == Some(409) && subject.is_empty() => {
+                output::warn(says(&error))
+            }
+            Err(CreateError::Request(error)) if error.code == Some(409) => {}
             Err(error) if subject.is_empty() => {
-                problems.add(&says(&error.message));
+                problems.add(says(&error));
                 return DryRunResult::Refused;
             }
             // An item is created later, with the controller's rights, and when there is room in its quotas.
-            Err(error) if error.code == Some(403) && !is_forbidden_for_good(&error.message) => {
+            Err(CreateError::Request(error)) if error.code == Some(403) && !is_forbidden_for_good(&error.message) => {
                 if !error.message.contains("exceeded quota") {
-                    output::warn(&says(&format!("as things are, it would be refused: {error}")));
+                    output::warn(says(&format!("as things are, it would be refused: {error}")));
                     outcome = outcome.max(DryRunResult::Doubtful);
                 }
             }
             Err(error) if is_optional => {
-                output::warn(&says(&error.message));
+                output::warn(says(&error));
                 outcome = outcome.max(DryRunResult::Doubtful);
             }
             Err(error) => {
-                problems.add(&says(&error.message));
+                problems.add(says(&error));
                 outcome = DryRunResult::ItemRefused;
             }
         }
@@ -112,13 +121,17 @@ async fn is_foreign(session: &Session, work: &Work) -> bool {
     session.call(Request::get(path)).await.is_ok_and(|live| own.is_foreign(&live))
 }
 
+fn unchecked(cause: impl Display) -> String {
+    format!("whether it fits is not checked: {cause}")
+}
+
 /// The line that says whether it could ever fit.
 async fn fit(
     session: &Session,
     draft: &Draft<'_>,
     validated: &Validated,
     problems: &mut Problems,
-) -> Result<String, String> {
+) -> Result<String, FetchError> {
     let work = Work::new(&validated.dialect, validated.object.clone());
     let own = Session { client: session.client.clone(), namespace: work.object.meta.namespace.to_string() };
     let (snapshot, key) = (read_snapshot(&own, std::slice::from_ref(&work)).await?, work.object.meta.key());
@@ -128,16 +141,16 @@ async fn fit(
         _ => snapshot.fault(&key).filter(|_| snapshot.has_flags),
     };
     if let Some(cause) = unserved {
-        problems.add(&draft.says(&format!("Muster would not start it: {cause}")));
+        problems.add(draft.says(&format!("Muster would not start it: {cause}")));
         return Ok("Muster would not start it".into());
     }
     let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
-        return Err(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own").into());
+        return Ok(unchecked(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own")));
     };
     let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
-    obstacles.iter().for_each(|obstacle| problems.add(&draft.says(&format!("it can never start: {obstacle}"))));
+    obstacles.iter().for_each(|obstacle| problems.add(draft.says(&format!("it can never start: {obstacle}"))));
     let passing = snapshot.obstacle(&key).filter(|why| !obstacles.contains(&why.message));
-    passing.iter().for_each(|why| output::warn(&draft.says(&format!("it would wait: {}", why.message))));
+    passing.iter().for_each(|why| output::warn(draft.says(&format!("it would wait: {}", why.message))));
     let backend = snapshot.wrapper(&key).and_then(|(_, record)| record.backend.as_ref());
     Ok(match (obstacles.is_empty(), snapshot.unseen.as_slice(), backend) {
         (false, ..) => format!("it can never start in queue {queue}"),
@@ -151,7 +164,7 @@ async fn fit(
     })
 }
 
-async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     let (loaded, mut problems, place) = (arguments.files.load()?, Problems::default(), &arguments.place);
     let written = loaded.drafts(&mut problems);
     let mut validator = Validator::new(Options::default().settings()?, &written);
@@ -168,7 +181,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Str
         };
         let mut lines = validated.iter().flat_map(Validated::request).map(|line| safe(&line)).collect::<Vec<_>>();
         if validated.is_none() && !validator.goes_with_work(draft) {
-            let message = draft.says(&format!("kind: Muster does not serve {}", draft.kind()));
+            let message = draft.says(format!("kind: Muster does not serve {}", draft.kind()));
             // `submit` creates it as it is beside work, and refuses it alone.
             if all.iter().any(|other| validator.is_work(other)) {
                 output::warn(&message)
@@ -183,7 +196,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Str
             lines.push(outcome.line().into());
             if let Some(validated) = validated.as_ref().filter(|_| outcome != DryRunResult::Refused) {
                 let line = fit(session, draft, validated, &mut problems).await;
-                lines.push(line.unwrap_or_else(|cause| format!("whether it fits is not checked: {cause}")));
+                lines.push(line.unwrap_or_else(unchecked));
             }
         }
         let lines = lines.iter().map(|line| format!("\n  {line}")).collect::<String>();
@@ -192,7 +205,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Str
     problems.end("the check has failed")
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     let runtime = runtime()?;
     let result = runtime.block_on(check(connection, arguments));
     // A pending DNS lookup would otherwise keep the process from exiting.

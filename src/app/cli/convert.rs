@@ -3,6 +3,7 @@
 use muster_workload::item::Resource;
 use serde_json::{Value, json};
 
+use super::error::CommandError;
 use super::files::{Files, Problems};
 use super::flags::{Format, Namespace};
 use super::{drafts, output};
@@ -26,7 +27,7 @@ pub struct Arguments {
 }
 
 /// Prints the objects as YAML documents, or for JSON as a List.
-pub fn print(format: Format, objects: &[Value]) -> Result<(), String> {
+pub fn print(format: Format, objects: &[Value]) -> Result<(), CommandError> {
     let text = match (format, objects) {
         (Format::Json, [_, _, ..]) => format.text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,
         _ => objects.iter().map(|object| format.text(object)).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
@@ -34,7 +35,7 @@ pub fn print(format: Format, objects: &[Value]) -> Result<(), String> {
     output::say(&text).map(drop)
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     const OUTCOME: &str = "nothing is converted";
     let (loaded, mut problems) = (arguments.files.load()?, Problems::default());
     let written = loaded.drafts(&mut problems);
@@ -48,10 +49,10 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
             if arguments.place.namespace.is_some() && validator.is_work(&draft) {
                 draft.object["metadata"]["namespace"] = namespace.as_str().into();
             }
-            draft::convert(&validator, &draft, &namespace).map_err(|error| draft.says(&error))
+            draft::convert(&validator, &draft, &namespace).map_err(|error| draft.locate(error))
         });
         let Some((object, lost)) = problems.take(converted) else { continue };
-        lost.iter().for_each(|loss| output::warn(&draft.says(loss)));
+        lost.iter().for_each(|loss| output::warn(draft.says(loss)));
         objects.push(object);
     }
     problems.end(OUTCOME)?;

@@ -4,15 +4,17 @@ use muster_api::Time;
 use muster_engine::Collection;
 use muster_workload::view::{Pod, Raw};
 
+use super::error::CommandError;
 use super::flags::Targets;
 use super::output::{show, warn};
-use crate::app::client::{ApiError, Connection, Found, Session, runtime};
+use crate::app::api_error::ApiError;
+use crate::app::client::{Connection, Found, Session, runtime};
 use crate::app::report::Work;
 use crate::app::report::describe::describe;
 
 async fn of_work(session: &Session, work: &Work, now: Time) -> String {
     let seen = |what: &str, list: Result<Vec<Raw>, ApiError>| {
-        list.inspect_err(|cause| warn(&format!("its {what} cannot be read: {cause}"))).unwrap_or_default()
+        list.inspect_err(|cause| warn(format!("its {what} cannot be read: {cause}"))).unwrap_or_default()
     };
     let meta = &work.object.meta;
     let events = async |fields: String| {
@@ -28,7 +30,7 @@ async fn of_work(session: &Session, work: &Work, now: Time) -> String {
     describe(work, &pods, &Vec::from_iter(events.iter().filter_map(|event| event.read().ok())), now)
 }
 
-pub fn run(connection: &Connection, targets: &Targets) -> Result<(), String> {
+pub fn run(connection: &Connection, targets: &Targets) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let (session, all) = targets.find(connection).await?;
         for (index, found) in all.iter().enumerate() {

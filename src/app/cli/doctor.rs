@@ -1,5 +1,6 @@
 //! `muster doctor`.
 
+use super::error::CommandError;
 use super::flags::{Format, Namespace};
 use super::output::{say, show};
 use crate::app::client::{Connection, read_facts, runtime};
@@ -14,8 +15,9 @@ pub struct Arguments {
     output: Option<Format>,
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
-    let facts = runtime()?.block_on(async { read_facts(&arguments.place.open(connection).await?).await })?;
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
+    let facts = runtime()?
+        .block_on(async { Ok::<_, CommandError>(read_facts(&arguments.place.open(connection).await?).await?) })?;
     let report = DoctorReport::new(&facts);
     match arguments.output {
         Some(format) => say(&format.text(&report)?)?,
@@ -23,7 +25,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
     };
     match report.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
         0 => Ok(()),
-        1 => Err("found 1 problem".into()),
-        count => Err(format!("found {count} problems")),
+
+        count => Err(CommandError::Unhealthy { count }),
     }
 }

@@ -1,29 +1,29 @@
 //! The steps that `convert`, `check` and `submit` share.
 
 use muster_api::{Labels, names};
-use muster_engine::{Collection, Reply, Request};
+use muster_engine::{Collection, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::error::CreateError;
 use super::flags::Namespace;
 use super::output;
-use crate::app::client::{ApiError, Session, discover, send};
+use crate::app::api_error::ApiError;
+use crate::app::client::{Session, discover, try_send};
 use crate::app::draft;
-use crate::app::draft::{Draft, Validated, Validator};
+use crate::app::draft::{Draft, DraftError, Located, Validated, Validator};
 
-pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, String> {
+pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, Located<DraftError>> {
     let (drafts, warnings) = draft::wrap(validator, written)?;
     warnings.iter().for_each(|warning| output::warn(warning));
     Ok(drafts)
 }
 
-fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<String, String> {
+fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<String, DraftError> {
     match (draft.meta("namespace"), place.namespace.as_deref()) {
         ("", flag) => Ok(flag.unwrap_or(default).into()),
-        (own, Some(flag)) if own != flag => Err(format!("metadata.namespace: it is {own}, but -n says {flag}")),
-        (own, _) if names::dns_label(own) != own => {
-            Err("metadata.namespace: that is not the name of a namespace".into())
-        }
+        (own, Some(flag)) if own != flag => Err(DraftError::NamespaceConflict { own: own.into(), flag: flag.into() }),
+        (own, _) if names::dns_label(own) != own => Err(DraftError::BadNamespace),
         (own, _) => Ok(own.into()),
     }
 }
@@ -34,10 +34,10 @@ pub fn validate(
     draft: &Draft,
     place: &Namespace,
     default: &str,
-) -> Result<(String, Option<Validated>), String> {
-    let namespace = namespace_of(draft, place, default).map_err(|error| draft.says(&error))?;
-    let validated = validator.validate(draft, &namespace).map_err(|error| draft.says(&error))?;
-    validated.iter().flat_map(|validated| &validated.warnings).for_each(|warning| output::warn(&draft.says(warning)));
+) -> Result<(String, Option<Validated>), Located<DraftError>> {
+    let namespace = namespace_of(draft, place, default).map_err(|error| draft.locate(error))?;
+    let validated = validator.validate(draft, &namespace).map_err(|error| draft.locate(error))?;
+    validated.iter().flat_map(|validated| &validated.warnings).for_each(|warning| output::warn(draft.says(warning)));
     Ok((namespace, validated))
 }
 
@@ -65,29 +65,24 @@ pub async fn create(
     draft: &Draft<'_>,
     namespace: &str,
     dry_run: bool,
-) -> Result<(Value, Vec<String>), ApiError> {
-    let (kind, failure) = (draft.kind(), |message| ApiError { code: None, message });
-    let served = discover(&session.client, &kind).await.map_err(failure)?;
-    let served = served.ok_or_else(|| failure(format!("the cluster has no kind {kind}; its CRD is not installed")))?;
+) -> Result<(Value, Vec<String>), CreateError> {
+    let kind = draft.kind();
+    let served = discover(&session.client, &kind).await.map_err(CreateError::Discovery)?;
+    let served = served.ok_or_else(|| CreateError::UnknownKind(kind.clone()))?;
     if !draft.api_version().splitn(2, '/').all(names::is_plain_name) {
-        return Err(failure("apiVersion: that is not a version such as v1 or batch/v1".into()));
+        return Err(CreateError::BadVersion);
     }
     let path =
         Collection::all(draft.api_version(), &served.plural).path(if served.namespaced { namespace } else { "" });
-    match send(&session.client, Request::create(&path, &draft.object, dry_run)).await {
-        Reply::Done { body, warnings } => {
-            Ok((serde_json::from_str(&body).map_err(|cause| failure(cause.to_string()))?, warnings))
-        }
+    match try_send(&session.client, Request::create(&path, &draft.object, dry_run)).await {
+        Ok((body, warnings)) => Ok((serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))?, warnings)),
         // For a version that it does not serve, the API server's 404 does not say what is wrong.
-        Reply::Refused { code: 404, message }
+        Err(ApiError { code: Some(404), message })
             if served.api_version != draft.api_version() && !message.starts_with("namespaces") =>
         {
-            let (theirs, ours) = (&served.api_version, draft.api_version());
-            let message = format!("apiVersion: the cluster serves {} as {theirs}, and not as {ours}", kind.kind);
-            let remedy = if kind.kind == "AppWrapper" { "; muster convert makes a Wrapper of it" } else { "" };
-            Err(ApiError { code: Some(404), message: message + remedy })
+            let (served, written) = (served.api_version, draft.api_version().into());
+            Err(CreateError::VersionNotServed { kind: kind.kind.into(), served, written })
         }
-        Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
-        Reply::Lost(message) => Err(failure(message)),
+        Err(error) => Err(error.into()),
     }
 }

@@ -1,12 +1,14 @@
 //! `-f`: files, folders and standard input.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::error::{BadFlagValue, CommandError};
 use super::output;
 use crate::app::draft::Draft;
 use crate::app::manifest;
-use crate::app::manifest::{Cursor, Findings, Kinds, MAX_FILE, Tree};
+use crate::app::manifest::{Cursor, Findings, Kinds, LoadError, MAX_FILE, Tree};
 
 #[derive(Clone, clap::Args)]
 pub struct Files {
@@ -22,11 +24,11 @@ pub struct Files {
 }
 
 /// Accepts the values of kubectl's `--validate`.
-fn strictness(word: &str) -> Result<bool, &'static str> {
+fn strictness(word: &str) -> Result<bool, BadFlagValue> {
     match word {
         "true" | "strict" => Ok(true),
         "false" | "warn" | "ignore" => Ok(false),
-        _ => Err("write true or false"),
+        _ => Err(BadFlagValue::Boolean),
     }
 }
 
@@ -34,7 +36,7 @@ pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn bytes(path: &Path) -> Result<(String, Vec<u8>), String> {
+fn bytes(path: &Path) -> Result<(String, Vec<u8>), LoadError> {
     let (mut bytes, most) = (Vec::new(), (MAX_FILE as u64) << 20);
     let mut read = |source: &mut dyn Read| source.take(most + 1).read_to_end(&mut bytes);
     let (name, read) = if is_stdin(path) {
@@ -42,33 +44,33 @@ fn bytes(path: &Path) -> Result<(String, Vec<u8>), String> {
     } else {
         (path.display().to_string(), std::fs::File::open(path).and_then(|mut file| read(&mut file)))
     };
-    if read.map_err(|cause| format!("cannot read {name}: {cause}"))? as u64 > most {
-        return Err(format!("{name} is larger than the limit of {MAX_FILE} MiB"));
+    if read.map_err(|cause| LoadError::Unreadable { name: name.clone(), cause })? as u64 > most {
+        return Err(LoadError::TooLarge(name));
     }
     Ok((name, bytes))
 }
 
 /// A file's name for messages, and its text, in which what cannot be decoded is replaced.
-pub fn load_lossy(path: &Path) -> Result<(String, String), String> {
+pub fn load_lossy(path: &Path) -> Result<(String, String), LoadError> {
     bytes(path).map(|(name, bytes)| (name, encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
 }
 
 /// A file's name for messages, and its text.
-pub fn load(path: &Path) -> Result<(String, String), String> {
+pub fn load(path: &Path) -> Result<(String, String), LoadError> {
     let (name, bytes) = bytes(path)?;
-    manifest::decode(&name, &bytes).map(|text| (name, text))
+    Ok(manifest::decode(&name, &bytes).map(|text| (name, text))?)
 }
 
 /// The documents of each file that could be read, and why others could not.
 #[derive(Default)]
 pub struct Loaded {
     files: Vec<(String, Vec<Tree>)>,
-    errors: Vec<String>,
+    errors: Vec<LoadError>,
     validate: bool,
 }
 
 impl Files {
-    fn add(&self, path: &Path, loaded: &mut Loaded) -> Result<(), String> {
+    fn add(&self, path: &Path, loaded: &mut Loaded) -> Result<(), LoadError> {
         if is_stdin(path) || !path.is_dir() {
             let (name, text) = load(path)?;
             let trees = manifest::parse(&name, &text)?;
@@ -76,7 +78,8 @@ impl Files {
             return Ok(());
         }
         let entries = std::fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> = entries.map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+        let mut entries: Vec<PathBuf> =
+            entries.map_err(|cause| LoadError::Unreadable { name: path.display().to_string(), cause })?;
         entries.sort();
         for entry in entries {
             let is_manifest = entry.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
@@ -88,12 +91,12 @@ impl Files {
         Ok(())
     }
 
-    pub fn load(&self) -> Result<Loaded, String> {
+    pub fn load(&self) -> Result<Loaded, CommandError> {
         if self.filename.is_empty() {
-            return Err("name a manifest with -f".into());
+            return Err(CommandError::NoFile);
         }
         if self.filename.iter().filter(|path| is_stdin(path)).count() > 1 {
-            return Err("standard input can be read only once, but - is given twice".into());
+            return Err(CommandError::StdinTwice);
         }
         let mut loaded = Loaded { validate: self.validate, ..Loaded::default() };
         for path in &self.filename {
@@ -101,8 +104,8 @@ impl Files {
             loaded.errors.extend(result.err());
         }
         if loaded.errors.is_empty() && loaded.is_empty() {
-            let names = Vec::from_iter(self.filename.iter().map(|path| path.display().to_string()));
-            return Err(format!("there is no object in {}", names.join(", ")));
+            let names = self.filename.iter().map(|path| path.display().to_string()).collect();
+            return Err(CommandError::NoObject(names));
         }
         Ok(loaded)
     }
@@ -142,21 +145,21 @@ impl Loaded {
 pub struct Problems(usize);
 
 impl Problems {
-    pub fn add(&mut self, error: &str) {
+    pub fn add(&mut self, error: impl Display) {
         self.0 += 1;
         output::error(error);
     }
 
-    pub fn take<T>(&mut self, result: Result<T, String>) -> Option<T> {
-        result.map_err(|error| self.add(&error)).ok()
+    pub fn take<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.add(error)).ok()
     }
 
     /// Fails if there were errors. `outcome` says what did not happen because of them.
-    pub fn end(&self, outcome: &str) -> Result<(), String> {
+    pub fn end(&self, outcome: &'static str) -> Result<(), CommandError> {
         match self.0 {
             0 => Ok(()),
-            1 => Err(format!("{outcome}: 1 error")),
-            count => Err(format!("{outcome}: {count} errors")),
+
+            count => Err(CommandError::InvalidInput { outcome, count }),
         }
     }
 }

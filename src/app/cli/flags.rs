@@ -3,12 +3,13 @@
 use muster_api::names;
 use serde::Serialize;
 
+use super::error::{BadFlagValue, CommandError};
 use super::output;
-use crate::app::client::{Connection, Found, Session};
+use crate::app::client::{ConnectError, Connection, Found, Session};
 use crate::app::report::Work;
 
-fn namespace(text: &str) -> Result<String, &'static str> {
-    if names::dns_label(text) == text { Ok(text.into()) } else { Err("that is not the name of a namespace") }
+fn namespace(text: &str) -> Result<String, BadFlagValue> {
+    if names::dns_label(text) == text { Ok(text.into()) } else { Err(BadFlagValue::Namespace) }
 }
 
 /// `-n`.
@@ -20,7 +21,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub async fn open(&self, connection: &Connection) -> Result<Session, String> {
+    pub async fn open(&self, connection: &Connection) -> Result<Session, ConnectError> {
         Session::open(connection, self.namespace.as_deref()).await
     }
 }
@@ -49,14 +50,14 @@ impl Selection {
     }
 
     /// The selected work, by namespace and oldest first. A kind that cannot be read is a warning, unless none can be.
-    pub async fn work(&self, session: &Session) -> Result<Vec<Work>, String> {
+    pub async fn work(&self, session: &Session) -> Result<Vec<Work>, CommandError> {
         let mut listing = session.work(self.namespace(session), &self.query()).await;
         if let Some(error) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
             let is_too_wide = self.all_namespaces && error.code == Some(403);
-            return Err(format!("{error}{}", if is_too_wide { "; try one namespace, without -A" } else { "" }));
+            return Err(if is_too_wide { CommandError::AllNamespaces(error.clone()) } else { error.clone().into() });
         }
         if listing.kinds_read == 0 {
-            return Err("this cluster has none of Muster's kinds; see muster doctor".into());
+            return Err(CommandError::NoKinds);
         }
         listing.unread.iter().for_each(|error| output::warn(&error.message));
         listing.work.sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
@@ -91,10 +92,10 @@ impl Targets {
     }
 
     /// Fails if any name is wrong, before anything is done. Schedules, and items of other work, are found only by name.
-    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Found>), String> {
+    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Found>), CommandError> {
         // An unset shell variable must not select everything.
         if self.selection.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
-            return Err("the selector is empty; to mean all work, say --all".into());
+            return Err(CommandError::EmptySelector);
         }
         let session = self.selection.place.open(connection).await?;
         let mut all = futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
@@ -119,10 +120,10 @@ pub enum Format {
 
 impl Format {
     /// Serializes `data` without a final newline, for `output::say`.
-    pub fn text(self, data: &impl Serialize) -> Result<String, String> {
+    pub fn text(self, data: &impl Serialize) -> Result<String, CommandError> {
         let text = match self {
-            Self::Json => serde_json::to_string_pretty(data).map_err(|cause| cause.to_string())?,
-            Self::Yaml => serde_saphyr::to_string(data).map_err(|cause| cause.to_string())?,
+            Self::Json => serde_json::to_string_pretty(data)?,
+            Self::Yaml => serde_saphyr::to_string(data)?,
         };
         // serde_json leaves DEL and the C1 controls as they are, and some terminals obey those.
         let escaped = |c: char| if c.is_control() && c > '~' { format!("\\u{:04x}", c as u32) } else { c.into() };

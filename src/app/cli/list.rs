@@ -8,6 +8,7 @@ use muster_engine::{Collection, Event};
 use muster_workload::view::Uid;
 use serde_json::{Value, json};
 
+use super::error::CommandError;
 use super::flags::{Format, Selection};
 use super::output::{note, say, show, warn};
 use crate::app::client::watch::{Selectors, selected};
@@ -50,7 +51,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     /// Returns false once standard output is closed.
-    fn print(&mut self, all: &[Work], is_gone: bool) -> Result<bool, String> {
+    fn print(&mut self, all: &[Work], is_gone: bool) -> Result<bool, CommandError> {
         let format = match self.arguments.output {
             Some(Output::Json) => Format::Json,
             Some(Output::Yaml) => Format::Yaml,
@@ -62,11 +63,7 @@ impl Printer<'_> {
                 return show(&self.columns.get_or_insert_default().lines(&Vec::from_iter(rows)).join("\n"));
             }
         };
-        let items = all
-            .iter()
-            .map(|work| work.object.read())
-            .collect::<Result<Vec<Value>, _>>()
-            .map_err(|error| error.to_string())?;
+        let items = all.iter().map(|work| work.object.read()).collect::<Result<Vec<Value>, _>>()?;
         if !self.arguments.watch {
             return say(&format.text(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?);
         }
@@ -83,7 +80,7 @@ impl Printer<'_> {
     }
 
     /// Prints each change. Work that no longer matches the filter is printed one last time, in its new state.
-    async fn watch(&mut self, session: &Session, first: Vec<Work>) -> Result<(), String> {
+    async fn watch(&mut self, session: &Session, first: Vec<Work>) -> Result<(), CommandError> {
         let Arguments { selection, state, queue, .. } = self.arguments;
         let (dialects, by) = (muster_dialects::known(), Selectors { labels: selection.selector.clone(), fields: None });
         let mut events = futures::stream::select_all(dialects.iter().map(|dialect| {
@@ -129,7 +126,7 @@ impl Printer<'_> {
     }
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let Arguments { selection, state, queue, output, watch } = arguments;
         let session = selection.place.open(connection).await?;

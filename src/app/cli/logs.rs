@@ -10,6 +10,7 @@ use kube::api::LogParams;
 use muster_api::State;
 use tokio::task::JoinSet;
 
+use super::error::CommandError;
 use super::flags::Namespace;
 use super::output;
 use crate::app::client::{Connection, Found, SavedLog, Session, log_lines, runtime};
@@ -54,9 +55,9 @@ fn options(tail: Option<i64>, follow: bool) -> LogParams {
 }
 
 /// Returns false once standard output is closed.
-async fn print(client: Client, source: ContainerRun, options: LogParams) -> Result<bool, String> {
+async fn print(client: Client, source: ContainerRun, options: LogParams) -> Result<bool, CommandError> {
     let options = LogParams { container: Some(source.container.clone()), ..options };
-    let failed = |cause| format!("the log of {} cannot be read: {cause}", source.label);
+    let failed = |cause| CommandError::Log { container: source.label.clone(), cause };
     let mut lines = log_lines(&client, (&source.namespace, &source.pod), &options, LINE_BYTES).await.map_err(failed)?;
     let prefix = Tone::Faint.paint(&format!("[{}]", source.label));
     while let Some(line) = lines.try_next().await.map_err(failed)? {
@@ -70,7 +71,7 @@ async fn print(client: Client, source: ContainerRun, options: LogParams) -> Resu
 pub struct Streams {
     filter: LogFilter,
     begun: BTreeSet<ContainerRun>,
-    open: JoinSet<Result<bool, String>>,
+    open: JoinSet<Result<bool, CommandError>>,
     has_gaps: bool,
     is_read: bool,
 }
@@ -81,7 +82,7 @@ impl Streams {
     }
 
     /// Follows the containers that have started since it was last called.
-    pub async fn catch_up(&mut self, session: &Session, work: &Work) -> Result<(), String> {
+    pub async fn catch_up(&mut self, session: &Session, work: &Work) -> Result<(), CommandError> {
         while let Some(Ok(ended)) = self.open.try_join_next() {
             self.note(ended);
         }
@@ -99,7 +100,7 @@ impl Streams {
         Ok(())
     }
 
-    fn note(&mut self, ended: Result<bool, String>) {
+    fn note(&mut self, ended: Result<bool, CommandError>) {
         self.has_gaps |= ended.is_err();
         self.is_read &= ended.inspect_err(|cause| output::warn(cause)).unwrap_or(true);
     }
@@ -120,7 +121,7 @@ impl Streams {
     }
 }
 
-async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<(), String> {
+async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<(), CommandError> {
     let (mut streams, mut told) = (Streams::new(filter.clone()), None);
     let look = async |work: &Work| {
         let summary = work.summary();
@@ -133,10 +134,10 @@ async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<()
         }
     };
     session.poll(work, look).await?.transpose()?;
-    if streams.finish().await { Ok(()) } else { Err("some logs could not be read".into()) }
+    if streams.finish().await { Ok(()) } else { Err(CommandError::IncompleteLogs) }
 }
 
-fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, String> {
+fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, CommandError> {
     output::note(&safe(&format!("Pod {} failed in attempt {}. This is the end of its log.", saved.pod, saved.attempt)));
     let (lines, prefix) = (Vec::from_iter(saved.text.lines()), Tone::Faint.paint(&format!("[{}]", saved.pod)));
     let tail = tail.and_then(|tail| usize::try_from(tail).ok()).unwrap_or(usize::MAX);
@@ -148,7 +149,7 @@ fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, String> {
     Ok(true)
 }
 
-async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams) -> Vec<Result<(), String>> {
+async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams) -> Vec<Result<(), CommandError>> {
     let mut results = Vec::new();
     for source in all {
         match print(session.client.clone(), source, options.clone()).await {
@@ -160,13 +161,12 @@ async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams
 }
 
 /// Prints the log that the controller saved of an earlier attempt, and the previous logs of restarted containers.
-async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), String> {
+async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), CommandError> {
     let mut restarted = container_runs(work, &session.pods(work).await?, None, None)?;
     restarted.retain(|source| source.has_restarted);
-    let saved = session.saved_logs(work).await.map_err(|cause| format!("its saved log cannot be read: {cause}"));
+    let saved = session.saved_logs(work).await.map_err(CommandError::SavedLog);
     if restarted.is_empty() && saved.as_ref().is_ok_and(Vec::is_empty) {
-        let name = work.reference();
-        return Err(format!("{name} has no previous log: none was saved at a retry, and no container has restarted"));
+        return Err(CommandError::NoPreviousLog(work.reference()));
     }
     for saved in saved.iter().flatten() {
         if !print_saved(saved, tail)? {
@@ -178,13 +178,13 @@ async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(
     output::all_of(results)
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let (session, filter) = (arguments.place.open(connection).await?, &arguments.filter);
         let work = match session.find(&arguments.name).await? {
             Found::Work(work) => *work,
             Found::Schedule(schedule) => {
-                schedule.runs.first().cloned().ok_or_else(|| format!("{} has no run", schedule.reference()))?
+                schedule.runs.first().cloned().ok_or_else(|| CommandError::NoRun(schedule.reference()))?
             }
         };
         if arguments.follow {

@@ -8,6 +8,7 @@ mod crds;
 mod describe;
 mod doctor;
 mod drafts;
+mod error;
 mod files;
 mod flags;
 mod install;
@@ -21,12 +22,14 @@ mod ui;
 mod wait;
 mod why;
 
+use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::error::{CommandError, one_line};
 use crate::app::client::Connection;
 use crate::app::options::ControllerFlags;
 
@@ -93,24 +96,17 @@ fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
-fn completion(shell: clap_complete::Shell) -> Result<(), String> {
+fn completion(shell: clap_complete::Shell) -> Result<(), CommandError> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
     output::say(String::from_utf8_lossy(&script).trim_end()).map(drop)
 }
 
-/// clap's words for a wrong flag, on one line and without the usage.
-fn one_line(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let paragraphs = text.split("\n\n").filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
-    Vec::from_iter(paragraphs.map(|text| Vec::from_iter(text.lines().map(str::trim)).join(" "))).join("; ")
-}
-
-fn submit(connection: &Connection, arguments: &submit::Arguments) -> Result<(), String> {
+fn submit(connection: &Connection, arguments: &submit::Arguments) -> Result<(), CommandError> {
     let Some(words) = arguments.without_spark_submit() else { return submit::run(connection, arguments, false) };
-    match Cli::try_parse_from(words).map_err(|error| one_line(&error).replacen("error: ", "", 1))? {
+    match Cli::try_parse_from(words).map_err(CommandError::PastedFlags)? {
         Cli { command: Command::Submit(arguments), connection } => submit::run(&connection, &arguments, true),
-        _ => Err("spark-submit's command line goes after muster submit".into()),
+        _ => Err(CommandError::MisplacedSparkSubmit),
     }
 }
 
@@ -143,16 +139,14 @@ pub fn run() -> ExitCode {
         Command::Why(arguments) => why::run(&connection, &arguments),
         Command::Queues(arguments) => queues::run(&connection, &arguments),
         Command::Doctor(arguments) => doctor::run(&connection, &arguments),
-        Command::Simulate(arguments) => simulate::run(&arguments),
+        Command::Simulate(arguments) => return exit_code(simulate::run(&arguments)),
         Command::Install(arguments) => install::run(&connection, arguments),
         Command::Uninstall => install::uninstall(&connection),
         Command::Ui(arguments) => ui::run(&connection, arguments),
     };
-    result.map_or_else(
-        |cause| {
-            output::error(&cause);
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    exit_code(result)
+}
+
+fn exit_code(result: Result<(), impl Display>) -> ExitCode {
+    result.map_err(output::error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::error::CommandError;
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
 use crate::app::client::{Connection, deployment, queue_tree, runtime};
@@ -29,12 +30,12 @@ pub struct Arguments {
     watch: bool,
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
         let (deployments, options) = deployment::controllers(&session).await;
         if let Some(error) = deployments.err().filter(|error| error.is_transient()) {
-            warn(&format!("root.default may be switched off: cannot read the controller's flags: {error}"));
+            warn(format!("root.default may be switched off: cannot read the controller's flags: {error}"));
         }
         let (has_default, mut shown, mut next_check) = (!options.no_default_queue, None, Instant::now());
         loop {
@@ -59,7 +60,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
                     }
                     shown = Some(tree);
                 }
-                Err(cause) if shown.is_none() => return Err(cause),
+                Err(cause) if shown.is_none() => return Err(cause.into()),
                 Err(cause) => warn(&cause),
             }
             tokio::time::sleep(BETWEEN_LOOKS).await;

@@ -1,5 +1,6 @@
 //! `muster simulate`.
 
+use std::error::Error;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -65,7 +66,7 @@ fn resources(text: &str) -> Result<Resources, String> {
     text.split(',').map(pair).collect()
 }
 
-fn read(arguments: &Arguments) -> Result<Reader, String> {
+fn read(arguments: &Arguments) -> Result<Reader, Box<dyn Error>> {
     let Arguments { files, swf, swf_processor, swf_per_pod, swf_queue, .. } = arguments;
     if files.iter().chain(swf).filter(|path| is_stdin(path)).count() > 1 {
         return Err("standard input can be read only once, but - is given twice".into());
@@ -83,15 +84,17 @@ fn read(arguments: &Arguments) -> Result<Reader, String> {
     };
     let mut reader = Reader::new(arguments.seed);
     for path in documents {
-        load(path).and_then(|(name, text)| reader.read(&name, &text))?;
+        let (name, text) = load(path)?;
+        reader.read(&name, &text)?;
     }
     for path in logs {
-        load_lossy(path).and_then(|(name, text)| reader.read_swf(&name, &text, &options))?;
+        let (name, text) = load_lossy(path)?;
+        reader.read_swf(&name, &text, &options)?;
     }
     Ok(reader)
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), String> {
+pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if arguments.svg.as_deref().is_some_and(is_stdin) {
         return Err("--svg takes a file; to print the timeline, use --output svg".into());
     }
@@ -118,6 +121,6 @@ pub fn run(arguments: &Arguments) -> Result<(), String> {
     // The report goes first, so that a long replay is not wasted on a path that cannot be written.
     say(text.strip_suffix('\n').unwrap_or(&text))?;
     arguments.svg.iter().try_for_each(|path| {
-        std::fs::write(path, timeline()).map_err(|cause| format!("cannot write {}: {cause}", path.display()))
+        std::fs::write(path, timeline()).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
     })
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use muster_api::json;
 
+use super::error::{CommandError, CreateError};
 use super::files::{self, Files, Loaded, Problems};
 use super::flags::{Format, Namespace};
 use super::wait::wait_for_all;
@@ -85,16 +86,12 @@ impl Arguments {
         loaded: Option<&'a Loaded>,
         is_spark: bool,
         problems: &mut Problems,
-    ) -> Result<Vec<Draft<'a>>, String> {
+    ) -> Result<Vec<Draft<'a>>, CommandError> {
         let (has_pod_flags, image) = (self.pod != ImageFlags::default(), self.image.as_deref());
         match (loaded, image) {
-            (Some(_), _) if is_spark || has_pod_flags => {
-                Err("a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark".into())
-            }
+            (Some(_), _) if is_spark || has_pod_flags => Err(CommandError::FlagsWithManifest),
             (Some(loaded), _) => Ok(loaded.drafts(problems)),
-            (None, _) if is_spark && has_pod_flags => {
-                Err("--pods, --cpu, --memory, --gpu, --resource and --env are not for Spark; use its own flags".into())
-            }
+            (None, _) if is_spark && has_pod_flags => Err(CommandError::PodFlagsWithSpark),
             (None, _) if is_spark => {
                 let load = |file: &str| {
                     files::load(Path::new(file.strip_prefix("file://").unwrap_or(file))).map(|file| file.1)
@@ -106,15 +103,15 @@ impl Arguments {
             (None, Some(image)) if !image.trim().is_empty() => {
                 Ok(vec![Draft::new(self.pod.wrapper(image, &self.command))])
             }
-            (None, _) => Err(format!("say what to run: -f FILE, --image IMAGE, or spark-submit's flags\n{EXAMPLES}")),
+            (None, _) => Err(CommandError::NothingToRun { examples: EXAMPLES }),
         }
     }
 
     /// Applies `--name` and the queueing flags to the work.
-    fn adjust(&self, validator: &Validator, all: &mut [Draft], is_spark: bool) -> Result<(), String> {
+    fn adjust(&self, validator: &Validator, all: &mut [Draft], is_spark: bool) -> Result<(), CommandError> {
         let mut work = Vec::from_iter(all.iter_mut().filter(|draft| validator.is_work(draft)));
         if work.is_empty() {
-            return Err("there is no work in it, and nothing that makes pods; use kubectl apply".into());
+            return Err(CommandError::NoWork);
         }
         work.iter_mut().for_each(|draft| self.queueing.apply(draft));
         match (&self.name, work.as_mut_slice()) {
@@ -122,16 +119,16 @@ impl Arguments {
                 only.object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("generateName"));
                 only.object["metadata"]["name"] = name.as_str().into();
             }
-            (Some(_), [_, _, ..]) => return Err(format!("--name is for one wrapper, but there are {}", work.len())),
+            (Some(_), [_, _, ..]) => return Err(CommandError::NameForSeveral(work.len())),
             _ => {}
         }
         if (self.wait || self.follow) && work.iter().any(|draft| validator.dialect(draft).is_none()) {
-            return Err("a schedule has no end to wait for".into());
+            return Err(CommandError::WaitForNewSchedule);
         }
         Ok(())
     }
 
-    fn announce(&self, draft: &Draft) -> Result<(), String> {
+    fn announce(&self, draft: &Draft) -> Result<(), CommandError> {
         let line =
             format!("{} created{}", safe(&draft.reference()), if self.dry_run.is_some() { " (dry run)" } else { "" });
         // Standard output is then for the logs, or for the objects.
@@ -150,24 +147,24 @@ async fn create(
     draft: &Draft<'_>,
     namespace: &str,
     dry_run: bool,
-) -> Result<Option<Draft<'static>>, String> {
+) -> Result<Option<Draft<'static>>, CommandError> {
     match drafts::create(session, draft, namespace, dry_run).await {
         Ok((object, warnings)) => {
-            warnings.iter().for_each(|warning| output::warn(&draft.says(warning)));
+            warnings.iter().for_each(|warning| output::warn(draft.says(warning)));
             Ok(Some(Draft::new(object)))
         }
-        Err(error) if error.code == Some(409) && !validator.is_work(draft) => {
-            output::warn(&draft.says(&format!("{error}, and is left as it is")));
+        Err(CreateError::Request(error)) if error.code == Some(409) && !validator.is_work(draft) => {
+            output::warn(draft.says(&format!("{error}, and is left as it is")));
             Ok(None)
         }
-        Err(error) if error.code == Some(409) => {
-            Err(draft.says(&format!("{error}; choose another name with --name, or use muster delete")))
+        Err(CreateError::Request(error)) if error.code == Some(409) => {
+            Err(draft.locate(CreateError::NameTaken(error)).into())
         }
-        Err(error) => Err(draft.says(&error.message)),
+        Err(error) => Err(draft.locate(error).into()),
     }
 }
 
-async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) -> Result<(), String> {
+async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) -> Result<(), CommandError> {
     let (place, mut problems) = (&arguments.place, Problems::default());
     let loaded = (!arguments.files.filename.is_empty()).then(|| arguments.files.load()).transpose()?;
     let written = arguments.drafts(loaded.as_ref(), is_spark, &mut problems)?;
@@ -188,7 +185,7 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
             validated
                 .iter()
                 .try_for_each(|validated| arguments.queueing.check_applied(validated))
-                .map_err(|error| draft.says(&error)),
+                .map_err(|error| draft.locate(error)),
         );
         if place.namespace.is_some() && validated.is_some() {
             draft.object["metadata"]["namespace"] = namespace.as_str().into();
@@ -206,10 +203,7 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
         let Some(created) = created else { continue };
         arguments.announce(&created)?;
         if let Some(dialect) = validator.dialect(&created) {
-            work.push(Work::new(
-                dialect,
-                json::read("", &created.object.to_string()).map_err(|error| error.to_string())?,
-            ));
+            work.push(Work::new(dialect, json::read("", &created.object.to_string())?));
         }
         objects.push(created.object);
     }
@@ -223,7 +217,7 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
 }
 
 /// `is_pasted` says that the arguments came after the word `spark-submit`.
-pub fn run(connection: &Connection, arguments: &Arguments, is_pasted: bool) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments, is_pasted: bool) -> Result<(), CommandError> {
     let is_spark = is_pasted || arguments.spark != SparkFlags::default() || arguments.first_word().contains("://");
     runtime()?.block_on(submit(connection, arguments, is_spark))
 }

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use muster_api::names;
 use tokio::net::TcpListener;
 
+use super::error::CommandError;
 use super::output::say;
 use crate::app::client::{Connection, Session, runtime};
 use crate::app::web;
@@ -19,16 +20,16 @@ pub struct Arguments {
     namespace: Option<String>,
 }
 
-pub fn run(connection: &Connection, Arguments { port, namespace }: Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, Arguments { port, namespace }: Arguments) -> Result<(), CommandError> {
     if let Some(name) = namespace.as_ref().filter(|name| !names::is_plain_name(name)) {
-        return Err(format!("{name:?} is not the name of a namespace"));
+        return Err(CommandError::BadNamespace(name.clone()));
     }
     runtime()?.block_on(async {
         let cluster = connection.configure().await?.cluster_url.authority().map(ToString::to_string);
         let session = Session::open(connection, namespace.as_deref()).await?;
-        let taken = |cause| format!("cannot listen on port {port}: {cause}; choose another with --port");
+        let taken = |cause| CommandError::Listen { port, cause };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
         say(&format!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr().map_err(taken)?))?;
-        web::serve(listener, session, cluster.unwrap_or_default(), &namespace.unwrap_or_default()).await
+        Ok(web::serve(listener, session, cluster.unwrap_or_default(), &namespace.unwrap_or_default()).await?)
     })
 }

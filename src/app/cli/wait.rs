@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use muster_api::{Span, State};
 
+use super::error::CommandError;
 use super::flags::Targets;
 use super::logs::{LogFilter, Streams};
 use super::output;
@@ -27,7 +28,7 @@ pub struct Arguments {
     timeout: Option<Span>,
 }
 
-async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Result<(), String> {
+async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Result<(), CommandError> {
     let (meta, name, mut told) = (&work.object.meta, work.reference(), String::new());
     let mut streams = follow.then(|| Streams::new(LogFilter::default()));
     let look = async |work: &Work| {
@@ -39,7 +40,7 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
         if let Some(open) = &mut streams
             && let Err(cause) = open.catch_up(session, work).await
         {
-            output::warn(&format!("its logs are not followed: {cause}"));
+            output::warn(format!("its logs are not followed: {cause}"));
             streams = None;
         }
         work.reached(goal).map_or(ControlFlow::Continue(()), ControlFlow::Break)
@@ -50,32 +51,35 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
     }
     match reached {
         Some(Ok(())) => Ok(()),
-        Some(Err(State::Failed)) => Err(format!("{name} has failed; see muster why -n {} {name}", meta.namespace)),
-        Some(Err(state)) => Err(format!("{name} is {state:?}, and so will not be {goal:?}")),
-        None => Err(format!("{name} was deleted before its result was seen")),
+        Some(Err(State::Failed)) => Err(CommandError::WorkFailed { name, namespace: meta.namespace.to_string() }),
+        Some(Err(state)) => Err(CommandError::WrongEnd { name, state, goal }),
+        None => Err(CommandError::WorkDeleted(name)),
     }
 }
 
 /// Fails unless all of the work reaches `goal`.
-pub async fn wait_for_all(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), String> {
+pub async fn wait_for_all(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), CommandError> {
     let results = futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
     output::all_of(results)
 }
 
-pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Arguments) -> Result<ExitCode, String> {
+pub fn run(
+    connection: &Connection,
+    Arguments { targets, goal, timeout }: &Arguments,
+) -> Result<ExitCode, CommandError> {
     runtime()?.block_on(async {
         let (session, all) = targets.find(connection).await?;
         let work = all.into_iter().map(|found| match found {
             Found::Work(work) => Ok(*work),
-            Found::Schedule(_) => Err(format!("{} is a schedule, and has no end to wait for", found.reference())),
+            Found::Schedule(_) => Err(CommandError::WaitForSchedule(found.reference())),
         });
         let work: Vec<_> = work.collect::<Result<_, _>>()?;
         if work.is_empty() {
-            return Err("there is no such work to wait for".into());
+            return Err(CommandError::NothingToWaitFor);
         }
         // With `--timeout 0`, only the state that was already read counts.
         if *timeout == Some(Span::ZERO) && work.iter().any(|work| work.reached(*goal).is_none()) {
-            output::error(&format!("it is not {goal:?} yet"));
+            output::error(format!("it is not {goal:?} yet"));
             return Ok(TIMED_OUT.into());
         }
         let limit = timeout.filter(|limit| *limit > Span::ZERO);
@@ -83,7 +87,7 @@ pub fn run(connection: &Connection, Arguments { targets, goal, timeout }: &Argum
         match tokio::time::timeout(time_limit, wait_for_all(&session, work, *goal, false)).await {
             Ok(result) => result.map(|()| ExitCode::SUCCESS),
             Err(_) => {
-                output::error(&format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
+                output::error(format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
                 Ok(TIMED_OUT.into())
             }
         }

@@ -1,5 +1,6 @@
 //! `muster why`.
 
+use super::error::CommandError;
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
 use crate::app::client;
@@ -16,7 +17,7 @@ pub struct Arguments {
     output: Option<Format>,
 }
 
-pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
         let of_work = match session.find(&arguments.name).await? {
@@ -36,7 +37,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), String>
     })
 }
 
-fn print(format: Option<Format>, data: &impl serde::Serialize, text: &str) -> Result<bool, String> {
+fn print(format: Option<Format>, data: &impl serde::Serialize, text: &str) -> Result<bool, CommandError> {
     match format {
         Some(format) => say(&format.text(data)?),
         None => show(text),

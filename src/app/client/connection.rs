@@ -1,15 +1,16 @@
 //! Chooses the cluster and the credentials as kubectl does, and connects.
 
+use std::error::Error;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use http::Uri;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use tokio::time::timeout;
 
-use super::{explain, oidc};
+use super::oidc;
+use crate::app::api_error::{ApiError, explain, within};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
@@ -24,8 +25,20 @@ pub struct Connection {
     context: Option<String>,
 }
 
-fn unusable(error: &(dyn std::error::Error + 'static)) -> String {
-    format!("cannot use the kubeconfig: {}", explain(error))
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig: {}", explain(&**.0))]
+    Kubeconfig(Box<dyn Error + Send + Sync>),
+    #[error("cannot use the pod's account: {}", explain(.0))]
+    InCluster(InClusterError),
+    #[error(transparent)]
+    Oidc(#[from] oidc::RenewalError),
+    #[error("cannot connect to {url}: {cause}")]
+    Unreachable { url: Uri, cause: ApiError },
+}
+
+fn unusable(error: impl Error + Send + Sync + 'static) -> ConnectError {
+    ConnectError::Kubeconfig(error.into())
 }
 
 /// Whether `~/.kube/config` chooses a cluster, or is broken. In a pod, kubectl then uses it too, and not the account.
@@ -60,7 +73,7 @@ impl Connection {
         self.read().await.map_or_else(|_| "default".into(), |config| config.default_namespace)
     }
 
-    pub async fn configure(&self) -> Result<Config, String> {
+    pub async fn configure(&self) -> Result<Config, ConnectError> {
         let config = self.read().await?;
         if !oidc::has_expired(&config) {
             return Ok(config);
@@ -69,7 +82,7 @@ impl Connection {
         self.read().await
     }
 
-    async fn read(&self) -> Result<Config, String> {
+    async fn read(&self) -> Result<Config, ConnectError> {
         let is_set = |name| std::env::var_os(name).is_some();
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let file = match &self.kubeconfig {
@@ -80,35 +93,30 @@ impl Connection {
                 && is_set("KUBERNETES_SERVICE_HOST")
                 && !has_default_kubeconfig() =>
             {
-                return Config::incluster()
-                    .map_err(|error| format!("cannot use the pod's account: {}", explain(&error)));
+                return Config::incluster().map_err(ConnectError::InCluster);
             }
             None => Kubeconfig::read(),
         };
-        let file = file.map_err(|error| unusable(&error))?;
+        let file = file.map_err(unusable)?;
         let own_proxy = own_proxy(&file, self.context.as_deref());
-        let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?;
+        let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?;
         config.proxy_url = proxy(own_proxy, config.proxy_url.take(), &config.cluster_url);
         Ok(config)
     }
 }
 
-pub fn client_of(mut config: Config) -> Result<Client, String> {
+pub fn client_of(mut config: Config) -> Result<Client, ConnectError> {
     // kube would otherwise send a create again by itself.
     config.default_retry = false;
-    Client::try_from(config).map_err(|error| unusable(&error))
+    Client::try_from(config).map_err(unusable)
 }
 
 /// Returns a client that has reached the API server, and the cluster's version.
-pub async fn connect(config: Config) -> Result<(Client, String), String> {
+pub async fn connect(config: Config) -> Result<(Client, String), ConnectError> {
     let url = config.cluster_url.clone();
     let client = client_of(config)?;
-    let cause = match timeout(DEADLINE, client.apiserver_version()).await {
-        Ok(Ok(version)) => return Ok((client, version.git_version)),
-        Ok(Err(error)) => explain(&error),
-        Err(_) => format!("no answer within {DEADLINE:?}"),
-    };
-    Err(format!("cannot connect to {url}: {cause}"))
+    let version = within(DEADLINE, client.apiserver_version()).await;
+    Ok((client, version.map_err(|cause| ConnectError::Unreachable { url, cause })?.git_version))
 }
 
 #[cfg(test)]

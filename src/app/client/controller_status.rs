@@ -3,7 +3,8 @@
 use muster_engine::Collection;
 use muster_workload::view::Raw;
 
-use super::{ApiError, Session, deployment};
+use super::{Session, deployment};
+use crate::app::api_error::ApiError;
 use crate::app::install::NAME;
 use crate::app::report::controller_status::{ControllerObserver, ControllerStatus};
 

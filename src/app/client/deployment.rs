@@ -6,7 +6,7 @@ use muster_workload::view::Raw;
 use serde_json::Value;
 
 use super::Session;
-use super::session::ApiError;
+use crate::app::api_error::ApiError;
 use crate::app::install::NAME;
 use crate::app::options::{ControllerFlags, Options};
 use crate::app::report::controller_status::ControllerDeployment;

@@ -9,8 +9,8 @@ use muster_dialects::subtree;
 use muster_engine::{Collection, Request, policy};
 use serde_json::{Value, json};
 
-use super::session::ApiError;
 use super::{Session, deployment};
+use crate::app::api_error::{ApiError, FetchError};
 use crate::app::install;
 use crate::app::install::{Definition, NAME};
 use crate::app::report::Right;
@@ -20,10 +20,10 @@ use crate::app::report::queues::{Origin, QueueTree};
 const REVIEWS_AT_ONCE: usize = 16;
 
 /// Returns the tree, and a warning if missing rights leave its numbers incomplete.
-pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTree, Option<String>), String> {
+pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTree, Option<String>), FetchError> {
     let queues = session.list(&Collection::of(&QueueSpec::NAMES), "", &[]).await.map_err(|error| match error.code {
-        Some(404) => "the cluster has no Queues: Muster is not installed; see muster doctor".into(),
-        _ => format!("cannot list the Queues: {error}"),
+        Some(404) => FetchError::NotInstalled,
+        _ => FetchError::List { what: "the Queues".into(), cause: error },
     })?;
     let mut subtrees = Vec::new();
     for names in &subtree::NAMES {
@@ -38,17 +38,22 @@ pub async fn queue_tree(session: &Session, has_default: bool) -> Result<(QueueTr
     Ok((QueueTree::new(&queues, &subtrees, &work, has_default).marked(is_all), (!is_all).then_some(unseen)))
 }
 
-fn unlisted(plural: &str, error: &ApiError) -> String {
+fn unlisted(plural: &str, error: ApiError) -> FetchError {
     match error.code {
-        Some(403) => format!("you may not list {plural} in the whole cluster"),
-        _ => format!("cannot list {plural}: {error}"),
+        Some(403) => FetchError::Forbidden(plural.into()),
+        _ => FetchError::List { what: plural.into(), cause: error },
     }
 }
 
-async fn values(session: &Session, version: &str, plural: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, String> {
+async fn values(
+    session: &Session,
+    version: &str,
+    plural: &str,
+    query: &[(&str, &str)],
+) -> Result<Vec<Value>, FetchError> {
     let objects = session.list(&Collection::all(version, plural), "", query).await;
-    let objects = objects.map_err(|error| unlisted(plural, &error))?;
-    objects.iter().map(|object| object.read().map_err(|error| error.to_string())).collect()
+    let objects = objects.map_err(|error| unlisted(plural, error))?;
+    objects.iter().map(|object| Ok(object.read()?)).collect()
 }
 
 async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, ApiError> {
@@ -74,7 +79,7 @@ pub(super) async fn denied(
     session: &Session,
     account: Option<(&str, &str)>,
     rights: Vec<Right>,
-) -> Result<Vec<Right>, String> {
+) -> Result<Vec<Right>, FetchError> {
     let kind = if account.is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
     let path = format!("/apis/authorization.k8s.io/v1/{}s", kind.to_lowercase());
     let review = async |right: Right| {
@@ -89,31 +94,31 @@ pub(super) async fn denied(
         }
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
         let answer: Value = session.call(Request::create(&path, &review, false)).await?;
-        Ok::<_, String>((answer["status"]["allowed"] != true).then_some(right))
+        Ok::<_, ApiError>((answer["status"]["allowed"] != true).then_some(right))
     };
     let answers: Vec<_> = stream::iter(rights).map(review).buffered(REVIEWS_AT_ONCE).try_collect().await?;
     Ok(answers.into_iter().flatten().collect())
 }
 
-async fn tenants(session: &Session) -> Result<Tenants, String> {
-    let list = async |of: Collection| session.list(&of, "", &[]).await.map_err(|error| unlisted(&of.plural, &error));
+async fn tenants(session: &Session) -> Result<Tenants, FetchError> {
+    let list = async |of: Collection| session.list(&of, "", &[]).await.map_err(|error| unlisted(&of.plural, error));
     let (queues, namespaces) =
         (list(Collection::of(&QueueSpec::NAMES)).await?, list(Collection::all("v1", "namespaces")).await?);
     let listing = session.work("", &[]).await;
-    match listing.unread.first() {
+    match listing.unread.into_iter().next() {
         Some(error) => Err(unlisted("work", error)),
         None => Ok(Tenants { queues, namespaces, work: listing.work }),
     }
 }
 
-pub async fn read_facts(session: &Session) -> Result<Facts, String> {
+pub async fn read_facts(session: &Session) -> Result<Facts, FetchError> {
     let (controllers, options) = deployment::controllers(session).await;
     let (settings, mut seen, own) = (options.settings()?, BTreeSet::new(), format!("metadata.name={NAME}"));
     let all = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
     let wanted = Vec::from_iter(all.filter(|one| seen.insert(one.name.clone())));
     let live =
         join_all(wanted.iter().map(|one| installed(session, one))).await.into_iter().collect::<Result<Vec<_>, _>>();
-    let definitions = wanted.into_iter().zip(live.map_err(|cause| format!("cannot read the CRDs: {cause}"))?).collect();
+    let definitions = wanted.into_iter().zip(live.map_err(FetchError::Definitions)?).collect();
     let controller_lacks = match controllers.as_deref() {
         Ok([first, ..]) => {
             Some(denied(session, Some((&first.namespace, &first.account)), controller_rights(&settings, first)).await)
@@ -129,8 +134,8 @@ pub async fn read_facts(session: &Session) -> Result<Facts, String> {
         now: jiff::Timestamp::now().into(),
         namespace: session.namespace.clone(),
         controllers: controllers.map_err(|error| match error.code {
-            Some(403) => "you may not list deployments in the whole cluster".into(),
-            _ => error.message,
+            Some(403) => FetchError::Forbidden("deployments".into()),
+            _ => error.into(),
         }),
         definitions,
         user_lacks: denied(session, None, user_rights(&settings, &session.namespace)).await,

@@ -13,6 +13,11 @@ use serde_json::Value;
 /// kubectl renews a token only this shortly before its end.
 const MARGIN_SECONDS: f64 = 10.0;
 
+/// Holds kubectl's standard error, or why it could not be started.
+#[derive(Debug, thiserror::Error)]
+#[error("the kubeconfig's OIDC token has expired, and kubectl could not renew it: {0}")]
+pub struct RenewalError(String);
+
 /// The `exp` claim of a JSON Web Token.
 fn expiry(token: &str) -> Option<f64> {
     let claims = token.split('.').nth(1)?.replace('-', "+").replace('_', "/");
@@ -28,7 +33,7 @@ pub fn has_expired(config: &Config) -> bool {
 }
 
 /// Any request makes kubectl renew the token and write it to the kubeconfig.
-pub fn renew(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(), String> {
+pub fn renew(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(), RenewalError> {
     let mut kubectl = Command::new("kubectl");
     kubectl.args(["get", "--raw=/version", "--request-timeout=15s"]).stdin(Stdio::null());
     kubectl.args(kubeconfig.into_iter().flat_map(|path| [Path::new("--kubeconfig"), path]));
@@ -38,7 +43,7 @@ pub fn renew(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(), Str
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(cause) => cause.to_string(),
     };
-    Err(format!("the kubeconfig's OIDC token has expired, and kubectl could not renew it: {cause}"))
+    Err(RenewalError(cause))
 }
 
 #[cfg(test)]

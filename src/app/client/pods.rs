@@ -8,7 +8,8 @@ use muster_api::{labels, names};
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 
-use super::{ApiError, Session, explain};
+use super::Session;
+use crate::app::api_error::ApiError;
 use crate::app::report::Work;
 
 /// The end of the log of a pod that failed, which the controller kept before it removed the pod for a retry.
@@ -52,11 +53,12 @@ pub async fn log_lines(
     (namespace, pod): (&str, &str),
     options: &LogParams,
     longest: u64,
-) -> Result<stream::BoxStream<'static, Result<String, String>>, String> {
+) -> Result<stream::BoxStream<'static, Result<String, ApiError>>, ApiError> {
     let log = Api::<Pod>::namespaced(client.clone(), namespace).log_stream(pod, options).await;
-    let lines = stream::try_unfold(Box::pin(log.map_err(|cause| explain(&cause))?), move |mut log| async move {
+    let lines = stream::try_unfold(Box::pin(log.map_err(|cause| ApiError::of(&cause))?), move |mut log| async move {
         let mut line = Vec::new();
-        let length = (&mut log).take(longest).read_until(b'\n', &mut line).await.map_err(|cause| explain(&cause))?;
+        let length =
+            (&mut log).take(longest).read_until(b'\n', &mut line).await.map_err(|cause| ApiError::of(&cause))?;
         tokio::task::coop::consume_budget().await;
         Ok((length > 0).then(|| (String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned(), log)))
     });

@@ -7,6 +7,7 @@ use muster_engine::Request;
 use muster_workload::view::Raw;
 
 use super::Session;
+use crate::app::api_error::ApiError;
 use crate::app::report::Work;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -18,7 +19,7 @@ impl Session {
         &self,
         work: &Work,
         mut look: impl AsyncFnMut(&Work) -> ControlFlow<T>,
-    ) -> Result<Option<T>, String> {
+    ) -> Result<Option<T>, ApiError> {
         loop {
             match self.call::<Raw>(Request::get(work.path())).await {
                 Ok(object) if object.meta.uid == work.object.meta.uid => {
@@ -27,7 +28,7 @@ impl Session {
                     }
                 }
                 Err(error) if error.is_transient() => {}
-                Err(error) if error.code != Some(404) => return Err(error.message),
+                Err(error) if error.code != Some(404) => return Err(error),
                 _ => return Ok(None),
             }
             tokio::time::sleep(POLL_INTERVAL).await;

@@ -10,7 +10,7 @@ use muster_api::GroupKind;
 use muster_engine::{Reply, Request, Served};
 use tokio::time::timeout;
 
-use super::explain;
+use crate::app::api_error::{ApiError, explain};
 
 /// Longer than the API server's own limit, so that a request which is given up can no longer be carried out.
 const DEADLINE: Duration = Duration::from_secs(65);
@@ -36,7 +36,16 @@ async fn exchange(client: &Client, request: Request) -> Result<Reply, Box<dyn Er
 pub async fn send(client: &Client, request: Request) -> Reply {
     match timeout(DEADLINE, exchange(client, request)).await {
         Ok(reply) => reply.unwrap_or_else(|error| Reply::Lost(explain(&*error))),
-        Err(_) => Reply::Lost(format!("no answer within {DEADLINE:?}")),
+        Err(_) => Reply::Lost(ApiError::timeout(DEADLINE).message),
+    }
+}
+
+/// Like `send`, for a caller that is not the engine. Returns the body, and the API server's warnings.
+pub async fn try_send(client: &Client, request: Request) -> Result<(String, Vec<String>), ApiError> {
+    match send(client, request).await {
+        Reply::Done { body, warnings } => Ok((body, warnings)),
+        Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
+        Reply::Lost(message) => Err(ApiError { code: None, message }),
     }
 }
 
@@ -57,9 +66,9 @@ async fn look_up(client: &Client, kind: &GroupKind) -> kube::Result<Option<Serve
     }))
 }
 
-pub async fn discover(client: &Client, kind: &GroupKind) -> Result<Option<Served>, String> {
+pub async fn discover(client: &Client, kind: &GroupKind) -> Result<Option<Served>, ApiError> {
     timeout(DISCOVERY_DEADLINE, look_up(client, kind))
         .await
-        .map_err(|error| explain(&error))?
-        .map_err(|error| explain(&error))
+        .map_err(|error| ApiError::of(&error))?
+        .map_err(|error| ApiError::of(&error))
 }

@@ -1,16 +1,15 @@
 //! A user's reads of a cluster, with that user's own rights.
 
-use std::fmt;
-
 use futures::future::join_all;
 use kube::Client;
 use muster_api::names;
 use muster_dialects::schedule;
-use muster_engine::{Collection, Reply, Request};
+use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
-use super::{Connection, connect, send};
+use super::{ConnectError, Connection, connect, try_send};
+use crate::app::api_error::ApiError;
 use crate::app::report::schedule::Schedule;
 use crate::app::report::{Work, is_called};
 
@@ -22,38 +21,24 @@ pub struct Session {
     pub namespace: String,
 }
 
-/// A request that was not carried out, in the API server's words. `code` is `None` if no answer came.
-#[derive(Clone, Debug)]
-pub struct ApiError {
-    pub code: Option<u16>,
-    pub message: String,
-}
-
-impl ApiError {
-    /// Whether the same request may do better later.
-    pub fn is_transient(&self) -> bool {
-        self.code.is_none_or(|code| code == 429 || code >= 500)
-    }
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.message)
-    }
-}
-
-impl From<ApiError> for String {
-    fn from(error: ApiError) -> Self {
-        error.message
-    }
-}
-
 /// Work of every dialect, and why some kinds could not be read.
 #[derive(Default)]
 pub struct Listing {
     pub work: Vec<Work>,
     pub unread: Vec<ApiError>,
     pub kinds_read: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FindError {
+    #[error("{0:?} is not the name of an object")]
+    BadName(String),
+    #[error("there is no {reference} in namespace {namespace}")]
+    NotFound { reference: String, namespace: String },
+    #[error("{reference} could be {}; say which", matches.join(" or "))]
+    Ambiguous { reference: String, matches: Vec<String> },
+    #[error("cannot find {reference}: {cause}")]
+    Request { reference: String, cause: ApiError },
 }
 
 /// What a name on the command line stands for.
@@ -86,20 +71,15 @@ impl Found {
 }
 
 impl Session {
-    pub async fn open(connection: &Connection, namespace: Option<&str>) -> Result<Self, String> {
+    pub async fn open(connection: &Connection, namespace: Option<&str>) -> Result<Self, ConnectError> {
         let config = connection.configure().await?;
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
         Ok(Self { client: connect(config).await?.0, namespace })
     }
 
     pub async fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
-        match send(&self.client, request).await {
-            Reply::Done { body, .. } => {
-                serde_json::from_str(&body).map_err(|cause| ApiError { code: None, message: cause.to_string() })
-            }
-            Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
-            Reply::Lost(message) => Err(ApiError { code: None, message }),
-        }
+        let (body, _) = try_send(&self.client, request).await?;
+        serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))
     }
 
     /// Lists a collection in pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
@@ -156,17 +136,17 @@ impl Session {
 
     /// Finds an object in the session's namespace by a reference such as `train` or `sparkapplication/pi`. If work and
     /// a schedule have the same name, the work is chosen.
-    pub async fn find(&self, reference: &str) -> Result<Found, String> {
+    pub async fn find(&self, reference: &str) -> Result<Found, FindError> {
         let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
         if !names::is_plain_name(name) {
-            return Err(format!("{name:?} is not the name of an object"));
+            return Err(FindError::BadName(name.into()));
         }
         let Listing { mut work, unread, .. } =
             self.work(&self.namespace, &[("fieldSelector", &format!("metadata.name={name}"))]).await;
         work.retain(|work| kind.is_empty() || work.is_called(kind));
-        let cannot = |error: &ApiError| format!("cannot find {reference}: {error}");
+        let cannot = |cause| FindError::Request { reference: reference.into(), cause };
         if work.is_empty()
-            && let Some(schedule) = self.schedule(kind, name).await.map_err(|error| cannot(&error))?
+            && let Some(schedule) = self.schedule(kind, name).await.map_err(cannot)?
         {
             return Ok(Found::Schedule(Box::new(schedule)));
         }
@@ -174,10 +154,10 @@ impl Session {
             (Some(only), _) if work.is_empty() => Ok(Found::Work(Box::new(only))),
             (Some(last), _) => {
                 let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
-                Err(format!("{reference} could be {}; say which", all.join(" or ")))
+                Err(FindError::Ambiguous { reference: reference.into(), matches: all })
             }
-            (None, Some(error)) => Err(cannot(error)),
-            (None, None) => Err(format!("there is no {reference} in namespace {}", self.namespace)),
+            (None, Some(error)) => Err(cannot(error.clone())),
+            (None, None) => Err(FindError::NotFound { reference: reference.into(), namespace: self.namespace.clone() }),
         }
     }
 }

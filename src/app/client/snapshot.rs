@@ -10,8 +10,8 @@ use muster_engine::{Collection, Request, Sight, Snapshot, Source};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
-use super::session::ApiError;
 use super::{Session, deployment, discover};
+use crate::app::api_error::{ApiError, FetchError};
 use crate::app::report::Work;
 
 const LIVE: (&str, &str) = ("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed");
@@ -86,7 +86,7 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
 }
 
 /// `candidates` are not in the cluster, and are added as if they were waiting. Each needs a namespace and a UID.
-pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, String> {
+pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, FetchError> {
     let core = |plural| Collection::all("v1", plural);
     let sources = [
         (Source::Queues, Collection::of(&QueueSpec::NAMES), "no queue's limit is shown"),
@@ -127,7 +127,7 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             Err(ApiError { code: Some(403), .. }) => {
                 sight.unseen.push(format!("you may not list {}, so {loss}", of.plural))
             }
-            Err(error) => return Err(format!("cannot list {}: {error}", of.plural)),
+            Err(cause) => return Err(FetchError::List { what: of.plural.to_string(), cause }),
         }
     }
     if !sight.has_all_work {

@@ -11,7 +11,7 @@ use muster_engine::{Collection, Event};
 use muster_workload::view::Raw;
 use serde::{Deserialize, Deserializer};
 
-use super::explain;
+use crate::app::api_error::explain;
 
 /// The watcher needs only an object's resourceVersion.
 #[derive(Clone, Debug)]

@@ -1,12 +1,13 @@
 //! Reads what `muster why` needs to explain one piece of work.
 
 use muster_api::{State, labels};
-use muster_engine::{Collection, Reply, Request};
+use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
 use super::doctor::denied;
-use super::{Session, read_snapshot, send};
+use super::{Session, read_snapshot, try_send};
+use crate::app::api_error::FetchError;
 use crate::app::report::Work;
 use crate::app::report::schedule::Schedule;
 use crate::app::report::why::{Descendants, Explanation, FailedPod, Holdup, Remedy, ScheduleExplanation, excerpt};
@@ -26,17 +27,14 @@ async fn descendants(session: &Session, work: &Work) -> Descendants {
     descendants
 }
 
-async fn log(session: &Session, namespace: &str, pod: &str, container: &str) -> Result<String, String> {
+async fn log(session: &Session, namespace: &str, pod: &str, container: &str) -> Result<String, FetchError> {
     let pod = Collection::all("v1", "pods").object_path(namespace, pod);
     let path = format!("{pod}/log?container={container}&tailLines={LOG_LINES}&limitBytes={LOG_BYTES}");
-    match send(&session.client, Request::get(path)).await {
-        Reply::Done { body, .. } => Ok(body),
-        Reply::Refused { message, .. } | Reply::Lost(message) => Err(message),
-    }
+    Ok(try_send(&session.client, Request::get(path)).await?.0)
 }
 
 /// Adds an excerpt of a failed pod's log, from the pod or else from the copy that the controller saved.
-async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Result<(), String> {
+async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Result<(), FetchError> {
     let namespace = &work.object.meta.namespace;
     let text = match &cause.container {
         Some(container) => log(session, namespace, &cause.pod, container).await?,
@@ -57,8 +55,8 @@ async fn quote_log(session: &Session, work: &Work, cause: &mut FailedPod) -> Res
     Ok(())
 }
 
-async fn refused_executors(session: &Session, driver: &Raw) -> Result<Option<Holdup>, String> {
-    let (meta, pod) = (&driver.meta, driver.read::<Value>().map_err(|error| error.to_string())?);
+async fn refused_executors(session: &Session, driver: &Raw) -> Result<Option<Holdup>, FetchError> {
+    let (meta, pod) = (&driver.meta, driver.read::<Value>()?);
     for container in pod["spec"]["containers"].as_array().into_iter().flatten().filter_map(|one| one["name"].as_str()) {
         if let Some(message) = excerpt::refusal(&log(session, &meta.namespace, &meta.name, container).await?) {
             let what = format!("the executors of pod {}", meta.name);
@@ -79,23 +77,23 @@ async fn withhold_forbidden(session: &Session, remedies: &mut [Remedy]) {
 async fn of_started(session: &Session, work: &Work) -> Explanation {
     let descendants = descendants(session, work).await;
     let mut answer = Explanation::of_started(work, &descendants, jiff::Timestamp::now().into());
-    let unread = |pod: &str, message| format!("the log of pod {pod} cannot be read: {message}");
+    let unread = |pod: &str, error| format!("the log of pod {pod} cannot be read: {error}");
     if let Some(cause) = answer.failures.first_mut()
-        && let Err(message) = quote_log(session, work, cause).await
+        && let Err(error) = quote_log(session, work, cause).await
     {
-        answer.unseen.push(unread(&cause.pod, message));
+        answer.unseen.push(unread(&cause.pod, error));
     }
     for driver in descendants.drivers_without_executors(work) {
         match refused_executors(session, driver).await {
             Ok(holdup) => answer.holdups.extend(holdup),
-            Err(message) => answer.unseen.push(unread(&driver.meta.name, message)),
+            Err(error) => answer.unseen.push(unread(&driver.meta.name, error)),
         }
     }
     answer
 }
 
 /// The session's namespace should be the work's, since a user without cluster-wide rights reads only that one.
-pub async fn why(session: &Session, work: &Work) -> Result<Explanation, String> {
+pub async fn why(session: &Session, work: &Work) -> Result<Explanation, FetchError> {
     let is_ours = work.dialect.record(&work.object).is_ok() && work.object.meta.deleted.is_none();
     let mut answer = match is_ours && work.record.as_ref().is_none_or(|record| record.state == State::Pending) {
         true => Explanation::of_waiting(work, &read_snapshot(session, &[]).await?),
@@ -105,7 +103,7 @@ pub async fn why(session: &Session, work: &Work) -> Result<Explanation, String> 
     Ok(answer)
 }
 
-pub async fn why_schedule(session: &Session, schedule: &Schedule) -> Result<ScheduleExplanation, String> {
+pub async fn why_schedule(session: &Session, schedule: &Schedule) -> Result<ScheduleExplanation, FetchError> {
     let latest = match schedule.runs.first() {
         Some(run) => Some(why(session, run).await?),
         None => None,

@@ -9,6 +9,10 @@ use tokio::time::Instant;
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const LIVENESS_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the engine has not run for {} s", .0.as_secs())]
+pub struct Stalled(Duration);
+
 #[derive(Clone, Debug)]
 pub struct Heartbeat {
     pub at: Instant,
@@ -26,12 +30,8 @@ impl Heartbeat {
         Self { at: Instant::now(), is_ready: false, trouble, handover: Handover::new(), has_stopped: false }
     }
 
-    pub fn check_alive(&self) -> Result<(), String> {
+    pub fn check_alive(&self) -> Result<(), Stalled> {
         let silence = self.at.elapsed();
-        if silence < LIVENESS_TIMEOUT {
-            Ok(())
-        } else {
-            Err(format!("the engine has not run for {} s", silence.as_secs()))
-        }
+        if silence < LIVENESS_TIMEOUT { Ok(()) } else { Err(Stalled(silence)) }
     }
 }

@@ -34,7 +34,7 @@ impl InFlight {
             Output::Unwatch(feed) => drop(self.handles.remove(&feed).inspect(AbortHandle::abort)),
             Output::Discover(kind) => self.calls.push(Box::pin(async move {
                 let result = client::discover(&client, &kind).await;
-                Input::Discovered(kind, result)
+                Input::Discovered(kind, result.map_err(|error| error.message))
             })),
             Output::Send(purpose, request) => {
                 self.calls.push(Box::pin(async move { Input::Replied(purpose, client::send(&client, request).await) }));

@@ -15,8 +15,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::heartbeat::Heartbeat;
-use crate::app::client::explain;
+use super::heartbeat::{Heartbeat, Stalled};
+use crate::app::api_error::{ApiError, explain};
 
 pub const NAME: &str = "muster";
 const HANDOVER: &str = "muster.dev/handover";
@@ -25,6 +25,23 @@ pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_PERIOD: Duration = Duration::from_millis(400);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Why a replica must exit. Transient errors are retried for as long as that is safe, so each of these is final.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LeaseError {
+    #[error("leader election: {0}")]
+    Refused(ApiError),
+    #[error("lost the lease: another replica holds it")]
+    Taken,
+    #[error("lost the lease: {0}")]
+    RenewalFailed(ApiError),
+    #[error("lost the lease: the API server did not answer")]
+    RenewalTimedOut,
+    #[error("lost the lease: it was not renewed in time")]
+    Expired,
+    #[error(transparent)]
+    Stalled(#[from] Stalled),
+}
 
 #[derive(Clone, Debug, Default)]
 pub enum LeaderState {
@@ -35,7 +52,7 @@ pub enum LeaderState {
         handover: Handover,
     },
     /// This replica has released the lease, or cannot go on for this reason.
-    Ended(Result<(), String>),
+    Ended(Result<(), LeaseError>),
 }
 
 pub struct LeaderElector {
@@ -51,8 +68,8 @@ fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// An error that trying again does not mend.
-fn is_fatal(error: &kube::Error) -> bool {
+/// Whether the replica's credentials, rights or namespace are wrong. Every other error is retried.
+fn is_permanent(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404))
 }
 
@@ -130,7 +147,7 @@ impl LeaderElector {
     }
 
     /// Waits until this replica leads, and returns the end of its term. `None` if the controller stops first.
-    async fn acquire(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, String> {
+    async fn acquire(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, LeaseError> {
         let mut is_failing = false;
         while !self.heartbeat.borrow_and_update().has_stopped {
             let until = Instant::now() + RENEW_DEADLINE;
@@ -143,7 +160,7 @@ impl LeaderElector {
                         return Ok(Some(until));
                     }
                 }
-                Ok(Err(error)) if is_fatal(&error) => return Err(format!("leader election: {}", explain(&error))),
+                Ok(Err(error)) if is_permanent(&error) => return Err(LeaseError::Refused(ApiError::of(&error))),
                 _ if std::mem::replace(&mut is_failing, true) => {}
                 Ok(Err(error)) => warn!("cannot read the lease: {}", explain(&error)),
                 Err(_) => warn!("cannot read the lease: no answer within {REQUEST_TIMEOUT:?}"),
@@ -169,7 +186,7 @@ impl LeaderElector {
         if self.is_ours() { self.write(hold, &handover).await.map(|()| true) } else { Ok(false) }
     }
 
-    async fn hold(&mut self, mut until: Instant, contact: &watch::Sender<Instant>) -> Result<(), String> {
+    async fn hold(&mut self, mut until: Instant, contact: &watch::Sender<Instant>) -> Result<(), LeaseError> {
         loop {
             let hold =
                 timeout(RENEW_INTERVAL, self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped)).await.is_err();
@@ -178,12 +195,12 @@ impl LeaderElector {
                 let began = Instant::now();
                 let cause = match timeout_at(until.min(began + REQUEST_TIMEOUT), self.renew(hold)).await {
                     Ok(Ok(true)) => break until = began + RENEW_DEADLINE,
-                    Ok(Ok(false)) => return Err("lost the lease: another replica holds it".into()),
-                    Ok(Err(error)) => explain(&error),
-                    Err(_) => "the API server did not answer".into(),
+                    Ok(Ok(false)) => return Err(LeaseError::Taken),
+                    Ok(Err(error)) => LeaseError::RenewalFailed(ApiError::of(&error)),
+                    Err(_) => LeaseError::RenewalTimedOut,
                 };
                 if !hold || Instant::now() + RETRY_PERIOD >= until {
-                    return Err(format!("lost the lease: {cause}"));
+                    return Err(cause);
                 }
                 sleep(RETRY_PERIOD).await;
             }

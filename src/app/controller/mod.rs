@@ -4,10 +4,12 @@
 
 mod heartbeat;
 mod in_flight;
-pub mod lease;
+mod lease;
 mod listener;
 mod probes;
 
+use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -21,10 +23,10 @@ use tracing::{error, info};
 
 use self::heartbeat::{HEARTBEAT_INTERVAL, Heartbeat};
 use self::in_flight::InFlight;
-use self::lease::{LeaderElector, LeaderState};
+use self::lease::{LeaderElector, LeaderState, LeaseError};
 use self::probes::{Probes, Scrape};
 use crate::app::client;
-use crate::app::client::{Connection, runtime};
+use crate::app::client::{ConnectError, Connection, runtime};
 use crate::app::options::Process;
 
 /// The most inputs that are taken before the engine runs, so that a flood of events cannot hold back a decision.
@@ -33,6 +35,20 @@ const LARGE_WRAPPER: usize = 200;
 const MAX_COLLECT_TIME: Duration = Duration::from_millis(40);
 /// How long a leader that is told to stop waits for its last requests.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Why the controller exits. Failed requests and watches are not among these: the engine retries them.
+#[derive(Debug, thiserror::Error)]
+pub enum ControllerError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("--listen {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Lease(#[from] LeaseError),
+    /// A runtime or a signal handler could not be set up.
+    #[error(transparent)]
+    Setup(#[from] io::Error),
+}
 
 /// The engine thread's ends of its channels to the thread that holds the lease and answers probes.
 struct Channels {
@@ -47,7 +63,7 @@ fn now() -> Time {
 }
 
 impl Process {
-    fn start_lease_thread(&self, config: kube::Config) -> Result<Channels, String> {
+    fn start_lease_thread(&self, config: kube::Config) -> Result<Channels, ControllerError> {
         let (heartbeat, heartbeats) = latest::channel(Heartbeat::first());
         let (leader_states, leader_state) = latest::channel(LeaderState::Standby);
         let (contacts, contact) = latest::channel(Instant::now());
@@ -57,7 +73,7 @@ impl Process {
         std::thread::spawn(move || second.block_on(std::future::pending::<()>()));
         let _entered = runtime.enter();
         if let Some(address) = self.listen {
-            let listener = listener::listen(address).map_err(|cause| format!("--listen {address}: {cause}"))?;
+            let listener = listener::listen(address).map_err(|cause| ControllerError::Listen { address, cause })?;
             info!("serving metrics and probes at {}", listener.local_addr().unwrap_or(address));
             let probes = Probes { heartbeat: heartbeats.clone(), contact: elects.then_some(contact), scrapes: ask };
             runtime.spawn(axum::serve(listener, probes.router()).into_future());
@@ -72,7 +88,7 @@ impl Process {
     }
 
     /// Runs until SIGINT or SIGTERM, or until the lease is lost.
-    pub async fn run(&self, connection: &Connection, settings: Settings) -> Result<(), String> {
+    pub async fn run(&self, connection: &Connection, settings: Settings) -> Result<(), ControllerError> {
         let config = connection.configure().await?;
         let (client, version) = client::connect(config.clone()).await?;
         let mut channels = self.start_lease_thread(config.clone())?;
@@ -101,12 +117,10 @@ impl Process {
 impl Channels {
     /// Fails once this replica may no longer write. It is called before every send, so that a process which was paused
     /// beyond its lease writes nothing more.
-    fn check_lease(&self) -> Result<(), String> {
+    fn check_lease(&self) -> Result<(), LeaseError> {
         match self.leader_state.as_ref().map(|leader_state| leader_state.borrow()).as_deref() {
             Some(LeaderState::Ended(Err(cause))) => Err(cause.clone()),
-            Some(LeaderState::Leader { until, .. }) if *until <= Instant::now() => {
-                Err("lost the lease: it was not renewed in time".into())
-            }
+            Some(LeaderState::Leader { until, .. }) if *until <= Instant::now() => Err(LeaseError::Expired),
             _ => Ok(()),
         }
     }
@@ -140,7 +154,7 @@ async fn collect_inputs(
     in_flight: &mut InFlight,
     channels: &Channels,
     span: Duration,
-) -> Result<bool, String> {
+) -> Result<bool, LeaseError> {
     let (until, mut has_input) = (Instant::now() + span, false);
     while Instant::now() < until
         && let Ok(input) = timeout(until.saturating_duration_since(Instant::now()), in_flight.next()).await
@@ -153,9 +167,12 @@ async fn collect_inputs(
     Ok(has_input)
 }
 
-async fn run_engine(engine: &mut Engine, in_flight: &mut InFlight, channels: &mut Channels) -> Result<(), String> {
-    let listen = |kind| signal(kind).map_err(|cause| cause.to_string());
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+async fn run_engine(
+    engine: &mut Engine,
+    in_flight: &mut InFlight,
+    channels: &mut Channels,
+) -> Result<(), ControllerError> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (mut has_won, mut has_input) = (false, false);
     loop {
         if let Some(handover) = (!has_won).then(|| channels.won()).flatten() {

@@ -1,5 +1,7 @@
 //! `/healthz`, `/readyz`, `/metrics` and `/watches`.
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -10,7 +12,7 @@ use muster_engine::Engine;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::heartbeat::Heartbeat;
+use super::heartbeat::{Heartbeat, Stalled};
 use super::lease::RENEW_DEADLINE;
 
 /// A request that only the engine's thread can answer.
@@ -36,24 +38,36 @@ pub struct Probes {
     pub scrapes: mpsc::Sender<Scrape>,
 }
 
-fn answer(result: Result<(), String>) -> (StatusCode, String) {
-    result.map_or_else(|cause| (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"), |()| (StatusCode::OK, "ok\n".into()))
+#[derive(Debug, thiserror::Error)]
+enum ProbeError {
+    #[error(transparent)]
+    Stalled(#[from] Stalled),
+    #[error("the API server has not answered for {} s", .0.as_secs())]
+    NoContact(Duration),
+    /// Holds the reason from the engine's last heartbeat.
+    #[error("{0}")]
+    NotReady(String),
+}
+
+fn answer(result: Result<(), ProbeError>) -> (StatusCode, String) {
+    result.map_or_else(
+        |cause| (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+        |()| (StatusCode::OK, "ok\n".into()),
+    )
 }
 
 /// The liveness probe. It fails only for what a restart would fix.
 async fn health(State(probes): State<Probes>) -> impl IntoResponse {
-    answer(probes.heartbeat.borrow().check_alive())
+    answer(probes.heartbeat.borrow().check_alive().map_err(Into::into))
 }
 
 /// Whether this replica leads, or could take over at once.
 async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
     let heartbeat = probes.heartbeat.borrow();
     answer(match probes.contact.map(|contact| contact.borrow().elapsed()) {
-        Some(silence) if silence > RENEW_DEADLINE => {
-            Err(format!("the API server has not answered for {} s", silence.as_secs()))
-        }
-        _ if !heartbeat.is_ready => Err(heartbeat.trouble.clone()),
-        _ => heartbeat.check_alive(),
+        Some(silence) if silence > RENEW_DEADLINE => Err(ProbeError::NoContact(silence)),
+        _ if !heartbeat.is_ready => Err(ProbeError::NotReady(heartbeat.trouble.clone())),
+        _ => heartbeat.check_alive().map_err(Into::into),
     })
 }
 

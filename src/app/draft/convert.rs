@@ -10,7 +10,7 @@ use muster_api::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Draft, Validator, kind_of};
+use super::{Draft, DraftError, Validator, kind_of};
 
 /// Takes out nulls, and the fields that say what `default` says.
 fn trim(value: &mut Value, default: &Value) {
@@ -56,7 +56,7 @@ fn differences(ours: &WrapperSpec, theirs: &WrapperSpec) -> Vec<String> {
 }
 
 /// Returns the Wrapper, and a warning for each thing that it cannot express. Any other object is returned unchanged.
-pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), String> {
+pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), DraftError> {
     let Some(dialect) = validator.dialect(draft).filter(|dialect| *dialect.names() != WrapperSpec::NAMES) else {
         let is_schedule = validator.is_work(draft) && validator.dialect(draft).is_none();
         let note = is_schedule.then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into());
@@ -68,9 +68,9 @@ pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<
         validator.translate(&**dialect, &object, record).map(|translation| translation.spec)
     };
     let mut spec = spec_of(namespace, &name, &first)?;
-    let differs = |other: Result<WrapperSpec, String>| other.map_or(true, |other| json!(other) != json!(spec));
+    let differs = |other: Result<WrapperSpec, DraftError>| other.map_or(true, |other| json!(other) != json!(spec));
     if draft.meta("name").is_empty() && differs(spec_of(namespace, "other", &first)) {
-        return Err("metadata.generateName: its items hold its name, so give it one in metadata.name".into());
+        return Err(DraftError::GeneratedName);
     }
     let (mut metadata, mut lost) = (draft.object["metadata"].clone(), Vec::new());
     if draft.meta("namespace").is_empty() && differs(spec_of(&format!("not-{namespace:.50}"), &name, &first)) {

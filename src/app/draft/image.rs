@@ -1,6 +1,6 @@
 //! An image and a command as a Wrapper of one Job.
 
-use muster_api::{Quantity, ResourceList, is_extended};
+use muster_api::{ParseError, Quantity, ResourceList, is_extended};
 use serde_json::{Value, json};
 
 use super::generate::{generated, literal, wrapper};
@@ -28,24 +28,30 @@ pub struct ImageFlags {
     pub env: Vec<(String, String)>,
 }
 
-pub(super) fn pair(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FlagError {
+    #[error("write NAME=VALUE")]
+    NotAPair,
+    #[error(transparent)]
+    Quantity(#[from] ParseError),
+    #[error("that is under a megabyte; write a unit, as in 512Mi or 4Gi")]
+    TooLittleMemory,
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), FlagError> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or(FlagError::NotAPair)?;
     Ok((pair.0.into(), pair.1.into()))
 }
 
-fn resource(text: &str) -> Result<(String, Quantity), String> {
+fn resource(text: &str) -> Result<(String, Quantity), FlagError> {
     let (name, amount) = pair(text)?;
-    Ok((name, amount.parse::<Quantity>().map_err(|cause| cause.to_string())?))
+    Ok((name, amount.parse::<Quantity>()?))
 }
 
 /// Docker and Spark read `512m` as megabytes, and Kubernetes as half a byte.
-fn memory(text: &str) -> Result<Quantity, String> {
-    let amount = text.parse::<Quantity>().map_err(|cause| cause.to_string())?;
-    if amount.milli() < 1000 << 20 {
-        Err("that is under a megabyte; write a unit, as in 512Mi or 4Gi".into())
-    } else {
-        Ok(amount)
-    }
+fn memory(text: &str) -> Result<Quantity, FlagError> {
+    let amount = text.parse::<Quantity>()?;
+    if amount.milli() < 1000 << 20 { Err(FlagError::TooLittleMemory) } else { Ok(amount) }
 }
 
 impl ImageFlags {

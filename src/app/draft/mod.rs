@@ -1,6 +1,7 @@
 //! Work that is not in a cluster yet: made from manifests or from flags, validated, and converted.
 
 mod convert;
+mod error;
 mod generate;
 pub mod image;
 mod queueing;
@@ -8,18 +9,37 @@ pub mod spark;
 mod validate;
 mod wrap;
 
+use std::fmt;
+
 pub use convert::convert;
+pub use error::DraftError;
 use muster_api::GroupKind;
 pub use queueing::QueueingFlags;
 use serde_json::{Value, json};
 pub use validate::{PlannedObject, Validated, Validator};
 pub use wrap::wrap;
 
-use crate::app::manifest::{Cursor, Object};
+use crate::app::manifest::{Cursor, ManifestError, Object};
 
 /// What the API server sets, and an object that was saved from a cluster still has.
 const SERVER_FIELDS: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+
+/// An error with its `file:line`. A draft that was made from flags has none, so its error names the flags.
+#[derive(Debug, thiserror::Error)]
+pub struct Located<E> {
+    line: Option<String>,
+    error: E,
+}
+
+impl<E: fmt::Display> fmt::Display for Located<E> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.line {
+            Some(line) => write!(out, "{line}: {}", self.error),
+            None => out.write_str(&spark::in_terms_of_flags(&self.error.to_string())),
+        }
+    }
+}
 
 /// An object to be created.
 #[derive(Clone)]
@@ -36,7 +56,7 @@ impl<'a> Draft<'a> {
         Self { object, origin: None, item_origins: Vec::new() }
     }
 
-    pub fn of(written: &Object<'a>) -> Result<Self, String> {
+    pub fn of(written: &Object<'a>) -> Result<Self, ManifestError> {
         let mut object = written.value();
         written
             .cursor
@@ -90,8 +110,14 @@ impl<'a> Draft<'a> {
         format!("{}/{}", self.kind().to_string().to_lowercase(), self.name())
     }
 
-    /// Finds the field or item that a message starts with, and puts its file and line before the message.
-    pub fn says(&self, message: &str) -> String {
+    /// A message with the file and line that `locate` finds for it.
+    pub fn says(&self, message: impl fmt::Display) -> String {
+        self.locate(message).to_string()
+    }
+
+    /// Finds the file and line of the field or item that the error's message starts with.
+    pub fn locate<E: fmt::Display>(&self, error: E) -> Located<E> {
+        let message = &error.to_string();
         let item = message.strip_prefix("item \"").and_then(|rest| rest.split_once("\": "));
         let in_item = item.and_then(|(name, rest)| {
             if let Some((_, template)) = self.item_origins.iter().find(|(own, _)| own == name) {
@@ -102,10 +128,8 @@ impl<'a> Draft<'a> {
             Some(if rest.starts_with("spec") { item.at("template").towards(rest) } else { item.towards(rest) })
         });
         let own = || self.origin.as_ref().map(|origin| origin.towards(message));
-        match in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, cursor)| cursor.clone())) {
-            Some(cursor) => format!("{}: {message}", cursor.line()),
-            None => spark::in_terms_of_flags(message),
-        }
+        let cursor = in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, cursor)| cursor.clone()));
+        Located { line: cursor.map(|cursor| cursor.line()), error }
     }
 }
 

@@ -3,7 +3,7 @@
 use muster_api::{Span, WrapperSpec, labels};
 use serde_json::json;
 
-use super::{Draft, Validated};
+use super::{Draft, DraftError, Validated};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct QueueingFlags {
@@ -47,7 +47,7 @@ impl QueueingFlags {
     }
 
     /// Fails if a flag had no effect, because a field of the dialect's spec wins over the annotation.
-    pub fn check_applied(&self, validated: &Validated) -> Result<(), String> {
+    pub fn check_applied(&self, validated: &Validated) -> Result<(), DraftError> {
         let spec = &validated.meaning.translation.spec;
         let overridden = [
             ("--queue", self.queue.is_some() && self.queue != spec.queue),
@@ -55,7 +55,7 @@ impl QueueingFlags {
             ("--run-timeout", self.run_timeout.is_some() && self.run_timeout != spec.timeouts.run),
         ];
         match overridden.iter().find(|(_, is_overridden)| *is_overridden) {
-            Some((flag, _)) => Err(format!("spec: it sets what {flag} would; change it there, or leave the flag out")),
+            Some((flag, _)) => Err(DraftError::FlagOverridden(flag)),
             None => Ok(()),
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::generate::{generated, literal};
 use super::image::pair;
 use crate::app::manifest;
-use crate::app::manifest::Cursor;
+use crate::app::manifest::{Cursor, LoadError, ManifestError};
 
 const IMAGE: &str = "spark.kubernetes.container.image";
 const DRIVER_IMAGE: &str = "spark.kubernetes.driver.container.image";
@@ -102,8 +102,30 @@ pub struct SparkFlags {
     listed: Listed,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SparkFlagError {
+    #[error("name the application after the flags, such as local:///opt/app.py")]
+    NoApplication,
+    #[error("give Spark's image with --image or --conf {IMAGE}=...")]
+    NoImage,
+    #[error("--{flag} cannot work here: {advice}")]
+    Unsupported { flag: &'static str, advice: &'static str },
+    #[error("--deploy-mode: the driver runs in the cluster, so only cluster can work")]
+    DeployMode,
+    #[error("--master: only k8s://... and local[N] can work; or leave it out")]
+    Master,
+    #[error("{file}:{line}: a bad \\u escape; write a backslash as two")]
+    BadEscape { file: String, line: usize },
+    #[error("{0} holds no pod template")]
+    NoPodTemplate(String),
+    #[error(transparent)]
+    File(#[from] LoadError),
+    #[error(transparent)]
+    PodTemplate(#[from] ManifestError),
+}
+
 /// Gives the text of a file on the user's disk.
-pub type Load<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+pub type Load<'a> = &'a dyn Fn(&str) -> Result<String, LoadError>;
 
 /// The first number such as `4.0.1` in an image's tag that can be a Spark release.
 fn version_of(image: &str) -> Option<&str> {
@@ -133,10 +155,10 @@ pub(super) fn in_terms_of_flags(message: &str) -> String {
 
 impl SparkFlags {
     /// Merges the properties files, `--conf` and the other flags. Later ones win.
-    fn settings(&self, load: Load, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, String> {
+    fn settings(&self, load: Load, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, SparkFlagError> {
         let mut conf = BTreeMap::new();
         for file in &self.properties_file {
-            let bad = |line| format!("{file}:{line}: a bad \\u escape; write a backslash as two");
+            let bad = |line| SparkFlagError::BadEscape { file: file.clone(), line };
             let entries = read_properties(&load(file)?).map_err(bad)?;
             conf.extend(entries.into_iter().map(|(key, value)| (key, value.trim_matches([' ', '\t']).to_owned())));
         }
@@ -145,11 +167,11 @@ impl SparkFlags {
             SETTINGS.iter().filter_map(|(flag, key)| Some(((*key).to_owned(), self.listed.0.get(flag)?.clone()))),
         );
         for (flag, _, verdict) in UNUSED.iter().filter(|(flag, ..)| self.listed.0.contains_key(flag)) {
-            let reason = verdict.map_err(|advice| format!("--{flag} cannot work here: {advice}"))?;
+            let reason = verdict.map_err(|advice| SparkFlagError::Unsupported { flag, advice })?;
             warnings.push(format!("--{flag} is ignored: {reason}"));
         }
         if conf.remove("spark.submit.deployMode").is_some_and(|mode| mode != "cluster") {
-            return Err("--deploy-mode: the driver runs in the cluster, so only cluster can work".into());
+            return Err(SparkFlagError::DeployMode);
         }
         match conf.remove("spark.master") {
             Some(master) if master.starts_with("local") => {
@@ -158,7 +180,7 @@ impl SparkFlags {
             Some(master) if master.starts_with("k8s://") => {
                 warnings.push("--master is ignored: the kubeconfig's context chooses the cluster".into());
             }
-            Some(_) => return Err("--master: only k8s://... and local[N] can work; or leave it out".into()),
+            Some(_) => return Err(SparkFlagError::Master),
             None => {}
         }
         Ok(conf)
@@ -171,20 +193,16 @@ impl SparkFlags {
         image: Option<&str>,
         command: &[String],
         load: Load,
-    ) -> Result<(Value, Vec<String>), String> {
+    ) -> Result<(Value, Vec<String>), SparkFlagError> {
         let mut warnings = Vec::new();
         let mut conf = self.settings(load, &mut warnings)?;
-        let (file, arguments) =
-            command.split_first().ok_or("name the application after the flags, such as local:///opt/app.py")?;
+        let (file, arguments) = command.split_first().ok_or(SparkFlagError::NoApplication)?;
         conf.extend(
             [("spark.app.name", name), (IMAGE, image)]
                 .into_iter()
                 .filter_map(|(key, value)| Some((key.into(), value?.into()))),
         );
-        let image = conf
-            .get(DRIVER_IMAGE)
-            .or(conf.get(IMAGE))
-            .ok_or(format!("give Spark's image with --image or --conf {IMAGE}=..."))?;
+        let image = conf.get(DRIVER_IMAGE).or(conf.get(IMAGE)).ok_or(SparkFlagError::NoImage)?;
         let version = self.spark_version.as_deref().or(version_of(image)).unwrap_or_else(|| {
             warnings
                 .push("the image's tag shows no Spark release, so it is submitted as 3.5; see --spark-version".into());
@@ -219,7 +237,7 @@ impl SparkFlags {
             let Some(file) = conf.remove(&format!("spark.kubernetes.{role}.podTemplateFile")) else { continue };
             let trees = manifest::parse(&file, &load(&file)?)?;
             let pod = trees.first().map(|tree| Cursor::root(&file, tree).value()).filter(Value::is_object);
-            let mut pod = pod.ok_or(format!("{file} holds no pod template"))?;
+            let mut pod = pod.ok_or(SparkFlagError::NoPodTemplate(file.clone()))?;
             pod.as_object_mut()
                 .into_iter()
                 .for_each(|fields| fields.retain(|key, _| key == "metadata" || key == "spec"));

@@ -100,7 +100,7 @@ fn a_converted_wrapper_says_only_what_is_not_the_default() {
     assert_eq!((&wrapper["spec"]["priority"], wrapper["spec"].get("suspend")), (&json!(5), None));
 }
 
-fn spark_submit(line: &str) -> Result<(Value, Vec<String>), String> {
+fn spark_submit(line: &str) -> Result<(Value, Vec<String>), spark::SparkFlagError> {
     #[derive(Parser)]
     struct Line {
         #[command(flatten)]
@@ -129,7 +129,7 @@ fn sparks_flags_win_over_conf_which_wins_over_the_file() {
 #[test]
 fn sparks_flags_that_cannot_work_are_refused_by_name() {
     for flag in ["--master yarn", "--deploy-mode client", "--kill a"] {
-        let error = spark_submit(&format!("spark-submit {flag} local:///a.py")).unwrap_err();
+        let error = spark_submit(&format!("spark-submit {flag} local:///a.py")).unwrap_err().to_string();
         assert!(error.starts_with(flag.split(' ').next().unwrap()), "{error}");
     }
     let error =

@@ -12,7 +12,8 @@ use muster_workload::item::{Item, Owner};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
-use super::{Draft, kind_of};
+use super::error::in_template;
+use super::{Draft, DraftError, kind_of};
 
 /// Finding a warning's line searches the file, so an unlimited number would take too long.
 const MAX_WARNINGS: usize = 100;
@@ -60,12 +61,12 @@ impl Validator {
     }
 
     /// The object as the API server would store it. Its UID only seeds ids, which must differ between applications.
-    pub(super) fn stored(draft: &Draft, namespace: &str, name: &str) -> Result<Raw, String> {
+    pub(super) fn stored(draft: &Draft, namespace: &str, name: &str) -> Result<Raw, DraftError> {
         let mut object = draft.object.clone();
         let metadata = &mut object["metadata"];
         (metadata["name"], metadata["namespace"]) = (name.into(), namespace.into());
         metadata["uid"] = names::digest(&format!("{namespace}/{name}"), 32).into();
-        json::read("", &object.to_string()).map_err(|error| error.to_string())
+        Ok(json::read("", &object.to_string())?)
     }
 
     fn in_context<T>(
@@ -86,33 +87,33 @@ impl Validator {
         dialect: &dyn Dialect,
         object: &Raw,
         record: &WrapperStatus,
-    ) -> Result<Translation, String> {
-        let mut translation = self
-            .in_context(dialect, object, record, |context| dialect.translate(context))
-            .map_err(|error| error.to_string())?;
-        apply_overrides(&mut translation.spec, &object.meta).map_err(|error| error.to_string())?;
+    ) -> Result<Translation, DraftError> {
+        let mut translation = self.in_context(dialect, object, record, |context| dialect.translate(context))?;
+        apply_overrides(&mut translation.spec, &object.meta)?;
         Ok(translation)
     }
 
     /// Returns `None` if the draft is not work. For a schedule, one sample run is validated.
-    pub fn validate(&self, draft: &Draft, namespace: &str) -> Result<Option<Validated>, String> {
+    pub fn validate(&self, draft: &Draft, namespace: &str) -> Result<Option<Validated>, DraftError> {
         if draft.name().is_empty() {
-            return Err("metadata.name: is missing".into());
+            return Err(DraftError::NoName);
         }
         if !self.is_work(draft) {
             return Ok(None);
         }
         let is_word = |word: &str| names::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
         if draft.name().len() > 253 || !draft.name().split('.').all(is_word) {
-            return Err("metadata.name: it must be lower-case letters, digits, '-' and '.', such as train-2".into());
+            return Err(DraftError::BadName);
         }
         let object = Self::stored(draft, namespace, &draft.name())?;
         let Some(dialect) = self.dialect(draft) else {
-            let in_template = |message: &String| message.replacen("spec.", "spec.template.", 1);
             let run = self
-                .validate(&Draft::new(schedule::sample_run(&object).map_err(|error| error.to_string())?), namespace)
-                .map_err(|e| in_template(&e))?;
-            return Ok(run.map(|run| Validated { warnings: run.warnings.iter().map(in_template).collect(), ..run }));
+                .validate(&Draft::new(schedule::sample_run(&object)?), namespace)
+                .map_err(|error| DraftError::InScheduledRun(error.into()))?;
+            return Ok(run.map(|run| Validated {
+                warnings: run.warnings.iter().map(|text| in_template(text)).collect(),
+                ..run
+            }));
         };
         let (record, missing_config_maps) = (WrapperStatus::default(), self.missing_config_maps(draft));
         // Only the controller knows which further kinds it allows.
@@ -144,7 +145,7 @@ impl Validator {
         let mut meaning = self.in_context(&**dialect, &object, &record, |context| {
             Meaning::new(&**dialect, &settings, context, &Meaning::default(), Default::default())
         });
-        meaning.fault.take().map_or(Ok(()), Err)?;
+        meaning.fault.take().map_or(Ok(()), |message| Err(DraftError::Rejected(message)))?;
         warnings.extend(meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned());
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();

@@ -7,19 +7,22 @@ use muster_workload::item::pod_templates;
 use serde_json::json;
 
 use super::generate::wrapper;
-use super::{Draft, Validator};
+use super::{Draft, DraftError, Located, Validator};
 
 fn runs(draft: &Draft) -> bool {
     draft.kind().kind == "Pod" || draft.kind().kind == "TrainJob" || !pod_templates(&draft.object).is_empty()
 }
 
 /// Wraps nothing if there is work among them already, or nothing that makes pods. Also returns warnings.
-pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Draft<'a>>, Vec<String>), String> {
+pub fn wrap<'a>(
+    validator: &Validator,
+    drafts: Vec<Draft<'a>>,
+) -> Result<(Vec<Draft<'a>>, Vec<String>), Located<DraftError>> {
     if drafts.iter().any(|draft| validator.is_work(draft)) {
         let is_gated = |draft: &Draft| draft.object.to_string().contains(labels::GATE);
         let loose = drafts.iter().filter(|draft| !validator.is_work(draft) && runs(draft) && !is_gated(draft));
         let warning = |draft: &Draft| {
-            draft.says(&format!(
+            draft.says(format!(
                 "{} is not wrapped, since it comes with a wrapper; no queue holds its pods back",
                 draft.reference()
             ))
@@ -30,9 +33,7 @@ pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Dr
     let Some(lead) = drafts.iter().find(|draft| runs(draft)).cloned() else { return Ok((drafts, Vec::new())) };
     let (mut all, plain): (Vec<_>, Vec<_>) = drafts.into_iter().partition(Draft::is_prerequisite);
     if let Some(excess) = plain.get(MAX_ITEMS) {
-        return Err(
-            excess.says(&format!("{} objects would be more than a wrapper's limit of {MAX_ITEMS} items", plain.len()))
-        );
+        return Err(excess.locate(DraftError::TooManyItems(plain.len())));
     }
     let mut metadata = lead.object["metadata"].clone();
     if let Some(fields) = metadata.as_object_mut() {
@@ -43,9 +44,7 @@ pub fn wrap<'a>(validator: &Validator, drafts: Vec<Draft<'a>>) -> Result<(Vec<Dr
         match (draft.meta("namespace"), metadata["namespace"].as_str()) {
             ("", _) => {}
             (own, Some(other)) if own != other => {
-                return Err(
-                    draft.says(&format!("metadata.namespace: one wrapper cannot hold objects of {other} and {own}"))
-                );
+                return Err(draft.locate(DraftError::TwoNamespaces(other.into(), own.into())));
             }
             (own, _) => metadata["namespace"] = own.into(),
         }

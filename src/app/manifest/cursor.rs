@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::error::{ManifestError, Problem};
 use super::tree::{Content, Tree};
 
 /// A path is copied for each field below it, so long keys would take quadratic memory. Longer paths are cut.
@@ -50,10 +51,10 @@ impl<'a> Cursor<'a> {
         Some(fields.iter().map(|(name, tree)| (name.as_str(), self.field(name, tree))).collect())
     }
 
-    pub fn elements(&self) -> Result<Vec<Self>, String> {
+    pub fn elements(&self) -> Result<Vec<Self>, ManifestError> {
         match self.tree.content {
             Content::List(_) => Ok((0..).map_while(|index| self.element(index)).collect()),
-            _ => Err(self.says("expected a list")),
+            _ => Err(self.error(Problem::NotAList)),
         }
     }
 
@@ -109,6 +110,10 @@ impl<'a> Cursor<'a> {
         format!("{}: {message}", self.place())
     }
 
+    pub(super) fn error(&self, problem: Problem) -> ManifestError {
+        ManifestError { place: self.place(), problem }
+    }
+
     fn follow(&self, path: &serde_ignored::Path) -> Option<Self> {
         use serde_ignored::Path;
         match path {
@@ -122,7 +127,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Deserializes this value. Also returns the fields that `T` does not have.
-    pub fn read_known<T: DeserializeOwned>(&self) -> Result<(T, Vec<Self>), String> {
+    pub fn read_known<T: DeserializeOwned>(&self) -> Result<(T, Vec<Self>), ManifestError> {
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| {
             if unknown.len() < MAX_UNKNOWN {
@@ -136,14 +141,14 @@ impl<'a> Cursor<'a> {
                 Segment::Map { key } => cursor.at(key),
                 Segment::Enum { .. } | Segment::Unknown => cursor,
             };
-            error.path().iter().fold(self.clone(), step).says(error.inner())
+            error.path().iter().fold(self.clone(), step).error(Problem::Value(error.into_inner()))
         })?;
         Ok((value, unknown))
     }
 
     /// Refuses fields that `T` does not have.
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ManifestError> {
         let (value, unknown) = self.read_known()?;
-        unknown.first().map_or(Ok(value), |field| Err(field.says("unknown field")))
+        unknown.first().map_or(Ok(value), |field| Err(field.error(Problem::UnknownField)))
     }
 }

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, Spanned};
 
+use super::error::{ManifestError, Problem};
 use super::tree::{Content, Tree};
 
 /// A template at its own limit, inside a wrapper, inside a List.
@@ -29,7 +30,7 @@ fn split_json(text: &str) -> Option<Vec<(usize, &str)>> {
 }
 
 /// The documents of a file that are not empty.
-pub fn parse(file: &str, text: &str) -> Result<Vec<Tree>, String> {
+pub fn parse(file: &str, text: &str) -> Result<Vec<Tree>, ManifestError> {
     let Some(objects) = split_json(text) else { return parse_yaml(file, text, 0) };
     let mut trees = Vec::new();
     for (lines, object) in objects {
@@ -38,9 +39,9 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Tree>, String> {
     Ok(trees)
 }
 
-fn explained(error: &Error) -> String {
+fn problem_of(error: &Error) -> Problem {
     let (values, mebibytes) = MAX_ALIASED;
-    let too_deep = || format!("it is nested more than {MAX_DEPTH} levels deep");
+
     match error {
         Error::AliasError { error, .. }
             if matches!(
@@ -48,26 +49,22 @@ fn explained(error: &Error) -> String {
                 Error::AliasError { .. } | Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. }
             ) =>
         {
-            explained(error)
+            problem_of(error)
         }
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Problem::TooDeep(MAX_DEPTH),
         // The scanner reads ahead in brackets, and so meets a limit of its own first.
-        Error::ExternalMessage { msg, .. } if msg.starts_with("recursion limit") => too_deep(),
+        Error::ExternalMessage { msg, .. } if msg.starts_with("recursion limit") => Problem::TooDeep(MAX_DEPTH),
         Error::Budget {
             breach: BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. }, ..
-        } => {
-            format!("its aliases stand for more than the limit of {mebibytes} MiB of text")
-        }
+        } => Problem::AliasedText(mebibytes),
         Error::Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. }, .. }
-        | Error::AliasReplayLimitExceeded { .. } => {
-            format!("its aliases stand for more than the limit of {values} values")
-        }
-        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        | Error::AliasReplayLimitExceeded { .. } => Problem::AliasedValues(values),
+        _ => Problem::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
     }
 }
 
 /// `lines` is the number of lines before `text` in its file.
-fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, String> {
+fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, ManifestError> {
     // The default limits on size are below a large cluster's nodes, and that on aliases starts anew in each document.
     // Without aliases, two bytes make at most three values, or three bytes of text.
     let budget = serde_saphyr::budget! {
@@ -89,7 +86,7 @@ fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, String> {
     };
     let documents = serde_saphyr::from_multiple_with_options::<Spanned<Content>>(text, options).map_err(|error| {
         let line = error.location().map(|location| format!(":{}", lines + location.line())).unwrap_or_default();
-        format!("{file}{line}: {}", explained(&error))
+        ManifestError { place: format!("{file}{line}"), problem: problem_of(&error) }
     })?;
     let mut trees = Vec::from_iter(documents.into_iter().map(Tree::from).filter(|tree| !tree.is_null()));
     trees.iter_mut().for_each(|tree| tree.finish(text, lines));

@@ -11,6 +11,7 @@ use muster_workload::item::AllowedKinds;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 
+use super::error::{ManifestError, Problem};
 use super::{Cursor, nearest};
 
 struct Known {
@@ -63,11 +64,20 @@ impl Kinds {
     }
 
     /// `None` for a kind that may well exist, but whose schema is not here.
-    pub(super) fn schema(&self, cursor: &Cursor, api_version: &str, name: &str) -> Result<Option<&Value>, String> {
+    pub(super) fn schema(
+        &self,
+        cursor: &Cursor,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<&Value>, ManifestError> {
         let kind = GroupKind::of(api_version, name);
         if let Some(known) = self.known.iter().find(|known| known.api_version == api_version && known.kind == kind) {
             return Ok(Some(&known.schema));
         }
+        let unknown = |field, meant: Option<&str>| {
+            let (api_version, kind, meant) = (api_version.into(), name.into(), meant.map(Into::into));
+            Err(cursor.at(field).error(Problem::UnknownKind { api_version, kind, meant }))
+        };
         let allowed = AllowedKinds::default();
         let all = allowed.iter().map(|resource| &resource.kind).chain(self.known.iter().map(|known| &known.kind));
         let siblings = Vec::from_iter(all.filter(|other| other.group == kind.group).map(|other| other.kind.as_str()));
@@ -77,13 +87,11 @@ impl Kinds {
         // A group without a dot is Kubernetes' own, so it has no other kind of a name that is known here.
         let meant = in_group.or_else(|| nearest::among(api_version, versions()));
         if let Some(meant) = meant.or_else(|| versions().next().filter(|_| !kind.group.contains('.'))) {
-            return Err(cursor.at("apiVersion").says(format!("{api_version} has no {name}; did you mean {meant}?")));
+            return unknown("apiVersion", Some(meant));
         }
         match nearest::among(name, siblings).filter(|meant| *meant != name) {
-            Some(meant) => Err(cursor.at("kind").says(format!("{api_version} has no {name}; did you mean {meant}?"))),
-            None if kind.group == muster_api::GROUP => {
-                Err(cursor.at("kind").says(format!("{api_version} has no {name}")))
-            }
+            Some(meant) => unknown("kind", Some(meant)),
+            None if kind.group == muster_api::GROUP => unknown("kind", None),
             None => Ok(None),
         }
     }

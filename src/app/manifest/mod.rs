@@ -2,6 +2,7 @@
 
 mod cursor;
 mod documents;
+mod error;
 mod kinds;
 mod nearest;
 mod schema;
@@ -9,6 +10,8 @@ mod tree;
 
 pub use cursor::Cursor;
 pub use documents::parse;
+use error::Problem;
+pub use error::{LoadError, MAX_FILE, ManifestError};
 pub use kinds::Kinds;
 use muster_api::GroupKind;
 pub use schema::Findings;
@@ -16,15 +19,12 @@ use serde::Deserialize;
 use serde_json::Value;
 pub use tree::Tree;
 
-/// The largest size of one file, in MiB.
-pub const MAX_FILE: usize = 256;
-
 /// A byte-order mark says if it is UTF-16, as PowerShell writes it.
-pub fn decode(file: &str, bytes: &[u8]) -> Result<String, String> {
+pub fn decode(file: &str, bytes: &[u8]) -> Result<String, ManifestError> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().matches('\n').count() + 1;
-        return Err(format!("{file}:{line}: this is not {} text; save the file as UTF-8", encoding.name()));
+        return Err(ManifestError { place: format!("{file}:{line}"), problem: Problem::Encoding(encoding.name()) });
     }
     Ok(text.into_owned())
 }
@@ -50,23 +50,23 @@ impl Object<'_> {
 }
 
 /// The document itself, or the items of a list.
-pub fn objects<'a>(document: &Cursor<'a>) -> Result<Vec<Object<'a>>, String> {
+pub fn objects<'a>(document: &Cursor<'a>) -> Result<Vec<Object<'a>>, ManifestError> {
     unpack(document, None)
 }
 
 /// The items of a typed list, such as a NodeList, need not say what they are: `implied` does.
-fn unpack<'a>(cursor: &Cursor<'a>, implied: Option<(&str, &str)>) -> Result<Vec<Object<'a>>, String> {
+fn unpack<'a>(cursor: &Cursor<'a>, implied: Option<(&str, &str)>) -> Result<Vec<Object<'a>>, ManifestError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Head {
         api_version: Option<String>,
         kind: Option<String>,
     }
-    let fields = cursor.fields().ok_or_else(|| cursor.says("expected an object with an apiVersion and a kind"))?;
+    let fields = cursor.fields().ok_or_else(|| cursor.error(Problem::NotAnObject))?;
     let (head, _) = cursor.read_known::<Head>()?;
     let missing = |wanted| match fields.iter().find(|(name, _)| nearest::among(name, [wanted]).is_some()) {
-        Some((_, field)) => field.says(format!("unknown field; did you mean {wanted}?")),
-        None => cursor.at(wanted).says("is missing"),
+        Some((_, field)) => field.error(Problem::Misspelt(wanted)),
+        None => cursor.at(wanted).error(Problem::Missing),
     };
     let api_version = head.api_version.or(implied.map(|i| i.0.into())).ok_or_else(|| missing("apiVersion"))?;
     let kind = head.kind.or(implied.map(|i| i.1.into())).ok_or_else(|| missing("kind"))?;

@@ -56,7 +56,7 @@ impl<'a> Walk<'a> {
     fn object(&mut self, cursor: &Cursor, api_version: &str, kind: &str) {
         let schema = match self.kinds.schema(cursor, api_version, kind) {
             Ok(schema) => schema,
-            Err(error) => return self.findings.errors.push(error),
+            Err(error) => return self.findings.errors.push(error.to_string()),
         };
         if let Some(metadata) = cursor.get("metadata") {
             self.value(&metadata, "", &reference("apimachinery.pkg.apis.meta.v1.ObjectMeta"));
@@ -79,7 +79,7 @@ impl<'a> Walk<'a> {
     fn value(&mut self, cursor: &Cursor, name: &str, schema: &Value) {
         if let Some(definition) = self.definition(schema) {
             if schema["$ref"].as_str().is_some_and(|name| name.ends_with(".Quantity")) {
-                return self.findings.errors.extend(cursor.read::<Quantity>().err());
+                return self.findings.errors.extend(cursor.read::<Quantity>().err().map(|error| error.to_string()));
             }
             let built_in = std::mem::replace(&mut self.built_in, true);
             self.value(cursor, name, definition);

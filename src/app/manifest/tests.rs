@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
+fn read(bytes: &[u8]) -> Result<Vec<Value>, ManifestError> {
     let (trees, mut all) = (parse("in.yaml", &decode("in.yaml", bytes)?)?, Vec::new());
     for tree in &trees {
         all.extend(objects(&Cursor::root("in.yaml", tree))?.iter().map(Object::value));
@@ -69,7 +69,7 @@ fn what_cannot_be_read_is_named_with_its_line() {
         (b"a: 1\nb: [", "in.yaml:2: "),
     ];
     for (bytes, expected) in cases {
-        let error = read(bytes).unwrap_err();
+        let error = read(bytes).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");
     }
 }
@@ -123,7 +123,7 @@ proptest! {
     #[test]
     fn any_text_that_is_printed_reads_back_as_text(text in "(?i:y|n|yes|no|on|off|null|~)|[-+0-9._:exob]{1,6}|[a-z #:'\"\n\t|>-]{0,12}") {
         let object = json!({"apiVersion": "v1", "kind": "A", "x": {&text: [&text]}});
-        prop_assert_eq!(read(serde_saphyr::to_string(&object).unwrap().as_bytes()), Ok(vec![object]));
+        prop_assert_eq!(read(serde_saphyr::to_string(&object).unwrap().as_bytes()).unwrap(), [object]);
     }
 }
 

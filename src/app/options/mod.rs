@@ -3,7 +3,7 @@
 mod process;
 
 use muster_engine::settings::{Scope, Settings};
-use muster_workload::item::{AllowedKinds, Resource};
+use muster_workload::item::{AllowedKinds, ItemError, Resource};
 
 pub use self::process::{ControllerFlags, LogFormat, Process};
 
@@ -36,15 +36,19 @@ pub struct Options {
     pub codeflare: muster_dialects::codeflare::Settings,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("--allow-kind: {0}")]
+pub struct AllowKindError(ItemError);
+
 fn switches() -> clap::builder::PossibleValuesParser {
     Vec::from_iter(muster_dialects::known().iter().filter_map(|one| one.disable_name())).into()
 }
 
 impl Options {
-    pub fn settings(&self) -> Result<Settings, String> {
+    pub fn settings(&self) -> Result<Settings, AllowKindError> {
         let mut allowed = AllowedKinds::default();
         for resource in &self.allow_kind {
-            allowed.allow(resource.clone()).map_err(|cause| format!("--allow-kind: {cause}"))?;
+            allowed.allow(resource.clone()).map_err(AllowKindError)?;
         }
         let mut dialects = muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
         dialects.retain(|dialect| self.disable.iter().all(|off| Some(off.as_str()) != dialect.disable_name()));

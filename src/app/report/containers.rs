@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use muster_api::ReadError;
 use muster_workload::view::{Raw, Uid};
 use serde_json::Value;
 
@@ -20,9 +21,19 @@ pub struct ContainerRun {
     run: (Uid, u64),
 }
 
-fn must_have(what: &str, wanted: Option<&str>, known: BTreeSet<&str>) -> Result<(), String> {
+#[derive(Debug, thiserror::Error)]
+pub enum ContainerError {
+    #[error("it has no {what} {name:?}, only {}", known.join(", "))]
+    Unknown { what: &'static str, name: String, known: Vec<String> },
+    #[error(transparent)]
+    UnreadablePod(#[from] ReadError),
+}
+
+fn must_have(what: &'static str, wanted: Option<&str>, known: BTreeSet<&str>) -> Result<(), ContainerError> {
     match wanted.filter(|name| !known.is_empty() && !known.contains(name)) {
-        Some(name) => Err(format!("it has no {what} {name:?}, only {}", Vec::from_iter(known).join(", "))),
+        Some(name) => {
+            Err(ContainerError::Unknown { what, name: name.into(), known: known.into_iter().map(Into::into).collect() })
+        }
         None => Ok(()),
     }
 }
@@ -33,14 +44,14 @@ pub fn container_runs(
     pods: &[Raw],
     item: Option<&str>,
     container: Option<&str>,
-) -> Result<Vec<ContainerRun>, String> {
+) -> Result<Vec<ContainerRun>, ContainerError> {
     must_have("item", item, work.items().iter().map(|item| item.name.as_str()).collect())?;
     let is_chosen = |pod: &&Raw| {
         item.is_none() || pod.meta.membership().and_then(|of| work.item_of(&of)).map(|its| its.name.as_str()) == item
     };
     let (mut container_runs, mut names) = (Vec::new(), Vec::new());
     for pod in pods.iter().filter(is_chosen) {
-        let (object, meta) = (pod.read::<Value>().map_err(|error| error.to_string())?, &pod.meta);
+        let (object, meta) = (pod.read::<Value>()?, &pod.meta);
         let both = |part: &str, lists: [&str; 2]| {
             Vec::from_iter(lists.into_iter().filter_map(|list| object[part][list].as_array()).flatten())
         };

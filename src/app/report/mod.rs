@@ -17,4 +17,5 @@ mod work;
 
 pub use right::Right;
 pub use summary::Summary;
+pub use suspension::SuspendError;
 pub use work::{Work, is_called};

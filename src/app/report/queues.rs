@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{PODS, Quantity, QueueSpec, QueueState, QueueStatus, Resources, State, System, is_default};
+use muster_api::{PODS, Quantity, QueueSpec, QueueState, QueueStatus, ReadError, Resources, State, System, is_default};
 use muster_dialects::read_status;
 use muster_dialects::subtree::{Forest, Subtree};
 use muster_dispatch::{DEFAULT_QUEUE, Queues};
@@ -139,13 +139,13 @@ struct Sources {
     forest: Forest,
 }
 
-pub fn queue_spec(object: &Raw) -> Result<QueueSpec, String> {
+pub fn queue_spec(object: &Raw) -> Result<QueueSpec, ReadError> {
     #[derive(Deserialize)]
     struct Queue {
         #[serde(default)]
         spec: QueueSpec,
     }
-    object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string())
+    object.read::<Queue>().map(|queue| queue.spec)
 }
 
 fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {
@@ -257,7 +257,7 @@ impl QueueTree {
         let (mut known, mut statuses) = (Queues::default(), BTreeMap::new());
         known.without_default = !has_default;
         for object in queues {
-            known.set(&object.meta.name, Some(queue_spec(object)));
+            known.set(&object.meta.name, Some(queue_spec(object).map_err(|error| error.to_string())));
             statuses.extend(read_status(object).ok().flatten().map(|status| (object.meta.name.to_string(), status)));
         }
         forest.queues.iter().for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));

@@ -1,10 +1,20 @@
 //! The merge patches that suspend and resume work of any dialect.
 
-use muster_api::labels;
-use muster_dialects::SuspendField;
+use muster_api::{State, labels};
+use muster_dialects::{RecordError, SuspendField};
 use serde_json::{Value, json};
 
 use super::Work;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SuspendError {
+    #[error("it has ended as {0:?}")]
+    Ended(State),
+    #[error("Muster did not start it: {0}")]
+    NoRecord(RecordError),
+    #[error("its spec.suspend is left to the system that queues it")]
+    ManagedElsewhere,
+}
 
 impl Work {
     fn has_suspend_field_set(&self) -> bool {
@@ -13,16 +23,16 @@ impl Work {
 
     /// The patch that suspends the work, or `None` if that is requested already. It names the UID, so that it cannot
     /// change a newer object of the same name.
-    pub fn suspension(&self) -> Result<Option<Value>, String> {
+    pub fn suspension(&self) -> Result<Option<Value>, SuspendError> {
         let (meta, state) = (&self.object.meta, self.summary().state);
         if state.is_final() {
-            return Err(format!("it has ended as {state:?}"));
+            return Err(SuspendError::Ended(state));
         }
         if self.dialect.suspend_field(&self.object) == SuspendField::StopsRun {
             let patch = json!({"metadata": {"uid": meta.uid}, "spec": {"suspend": true}});
             return Ok((!self.has_suspend_field_set()).then_some(patch));
         }
-        self.dialect.record(&self.object).map_err(|cause| format!("Muster did not start it: {cause}"))?;
+        self.dialect.record(&self.object).map_err(SuspendError::NoRecord)?;
         let mut patch = json!({"metadata": {"uid": meta.uid, "annotations": {labels::SUSPEND: "true"}}});
         if meta.labels.contains_key(labels::SUSPEND) {
             patch["metadata"]["labels"][labels::SUSPEND] = Value::Null;
@@ -31,7 +41,7 @@ impl Work {
     }
 
     /// The patch that resumes the work, or `None` if it is not suspended.
-    pub fn resumption(&self) -> Result<Option<Value>, String> {
+    pub fn resumption(&self) -> Result<Option<Value>, SuspendError> {
         let (meta, unset) = (&self.object.meta, json!({labels::SUSPEND: null}));
         let mut patch = json!({"metadata": {"uid": meta.uid, "labels": unset, "annotations": unset}});
         let is_marked = meta.label_or_annotation(labels::SUSPEND).is_some();
@@ -41,7 +51,7 @@ impl Work {
         if self.dialect.suspend_field(&self.object) != SuspendField::NotUserControlled {
             patch["spec"]["suspend"] = false.into();
         } else if !is_marked {
-            return Err("its spec.suspend is left to the system that queues it".into());
+            return Err(SuspendError::ManagedElsewhere);
         }
         Ok(Some(patch))
     }

@@ -9,6 +9,7 @@ use muster_workload::view::{Phase, Pod, Raw};
 use serde_json::Value;
 
 use super::store::{Table, WatchState};
+use crate::app::api_error::FetchError;
 use crate::app::report::Work;
 use crate::app::report::describe::KubeEvent;
 use crate::app::report::why::Explanation;
@@ -75,7 +76,7 @@ pub struct Detail {
     pub events: Table<KubeEvent>,
     /// The warning events of the whole namespace, since one watch cannot name several objects.
     pub warnings: Table<KubeEvent>,
-    pub answer: Option<Arc<Result<Explanation, String>>>,
+    pub answer: Option<Arc<Result<Explanation, FetchError>>>,
     pub log: Log,
 }
 

@@ -16,6 +16,7 @@ use super::detail::{Detail, LOG_LINES, Log, PodRow, Target};
 use super::state::Dashboard;
 use super::store::{Store, WatchState};
 use super::watches::{RETRY_DELAY, TableWatcher, by_fields};
+use crate::app::api_error::ApiError;
 use crate::app::client::watch::Selectors;
 use crate::app::client::{Session, log_lines, why};
 use crate::app::report::Work;
@@ -126,7 +127,12 @@ async fn answer(dashboard: &Arc<Dashboard>, detail: &Sender<Detail>) {
     }
 }
 
-async fn read_log(dashboard: &Dashboard, namespace: &str, source: &str, detail: &Sender<Detail>) -> Result<(), String> {
+async fn read_log(
+    dashboard: &Dashboard,
+    namespace: &str,
+    source: &str,
+    detail: &Sender<Detail>,
+) -> Result<(), ApiError> {
     let (pod, container) = source.split_once('/').unwrap_or_default();
     let (container, tail_lines) = (Some(container.to_owned()), Some(LOG_LINES as i64));
     let parameters = LogParams { container, tail_lines, follow: true, ..LogParams::default() };
@@ -151,7 +157,7 @@ async fn log(dashboard: &Dashboard, namespace: &str, source: String, detail: &Se
         match read_log(dashboard, namespace, &source, detail).await {
             Ok(()) if was_over => return,
             Ok(()) => {}
-            Err(cause) => detail.send_modify(|detail| detail.log.reading = WatchState::Broken(cause)),
+            Err(cause) => detail.send_modify(|detail| detail.log.reading = WatchState::Broken(cause.message)),
         }
         sleep(RETRY_DELAY).await;
     }

@@ -8,12 +8,13 @@ use muster_workload::view::Uid;
 use tokio::sync::watch;
 
 use super::store::Store;
+use crate::app::api_error::FetchError;
 use crate::app::client::Session;
 use crate::app::report::why::Explanation;
 
 /// The last explanation, with its object's UID and version and its expiry. A page and its event stream ask for the same
 /// one within a moment.
-type CachedExplanation = Mutex<Option<((Uid, u64), Instant, Arc<Result<Explanation, String>>)>>;
+type CachedExplanation = Mutex<Option<((Uid, u64), Instant, Arc<Result<Explanation, FetchError>>)>>;
 
 pub struct Dashboard {
     pub session: Session,

@@ -15,8 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use super::state::Dashboard;
 use super::store::{DefaultQueue, Outage, Row, Store, Table};
+use crate::app::api_error::ApiError;
+use crate::app::client::deployment;
 use crate::app::client::watch::{self, Selectors};
-use crate::app::client::{ApiError, deployment};
 use crate::app::report::Work;
 use crate::app::report::controller_status::ControllerObserver;
 
@@ -140,7 +141,7 @@ async fn outage(dashboard: &Dashboard) -> Option<Outage> {
         // Listing everything again would not help with the other refusals, and would add to the load behind a 429.
         Ok(Err(ApiError { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
         Ok(_) => None,
-        Err(_) => Some(Outage { since, code: None, message: format!("no answer within {DEADLINE:?}") }),
+        Err(_) => Some(Outage { since, code: None, message: ApiError::timeout(DEADLINE).message }),
     }
 }
 

@@ -45,7 +45,8 @@ fn queue_schema() -> Value {
     muster_api::queue_definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
 }
 
-fn placed(refusal: String) -> String {
+fn placed(refusal: impl ToString) -> String {
+    let refusal = refusal.to_string();
     assert!(refusal.starts_with(FILE), "a refusal without its file");
     refusal
 }

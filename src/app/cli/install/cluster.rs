@@ -7,7 +7,9 @@ use muster_api::crd::is_established;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::app::client::{Connection, connect, explain};
+use crate::app::api_error::within;
+use crate::app::cli::error::InstallError;
+use crate::app::client::{ConnectError, Connection, connect};
 use crate::app::install::{KINDS, MANAGED_BY};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,15 +32,20 @@ pub fn title(object: &Value) -> String {
     }
 }
 
-async fn ask<T>(verb: &str, object: &Value, call: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
-    let answer = tokio::time::timeout(TIMEOUT, call).await.map_err(|_| format!("no answer within {TIMEOUT:?}"));
-    answer
-        .and_then(|answer| answer.map_err(|cause| explain(&cause)))
-        .map_err(|cause| format!("cannot {verb} {}: {cause}", title(object).trim_end()))
+async fn ask<T>(
+    verb: &'static str,
+    object: &Value,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, InstallError> {
+    within(TIMEOUT, call).await.map_err(|cause| InstallError::Request {
+        verb,
+        object: title(object).trim_end().into(),
+        cause,
+    })
 }
 
 impl Cluster {
-    pub async fn connect(connection: &Connection) -> Result<Self, String> {
+    pub async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
         Ok(Self(connect(connection.configure().await?).await?.0))
     }
 
@@ -53,21 +60,21 @@ impl Cluster {
     }
 
     /// The cluster's object of this kind and name.
-    pub async fn live(&self, object: &Value) -> Result<Option<Value>, String> {
+    pub async fn live(&self, object: &Value) -> Result<Option<Value>, InstallError> {
         Ok(ask("get", object, self.api(object).get_opt(name(object))).await?.map(|live| json!(live)))
     }
 
-    pub async fn apply(&self, object: &Value) -> Result<(), String> {
+    pub async fn apply(&self, object: &Value) -> Result<(), InstallError> {
         let (api, parameters) = (self.api(object), PatchParams::apply(MANAGED_BY.1).force());
         ask("apply", object, api.patch(name(object), &parameters, &Patch::Apply(object))).await.map(drop)
     }
 
-    pub async fn delete(&self, object: &Value) -> Result<(), String> {
+    pub async fn delete(&self, object: &Value) -> Result<(), InstallError> {
         ask("delete", object, self.api(object).delete(name(object), &DeleteParams::background())).await.map(drop)
     }
 
     /// The objects that earlier installs made, in the order in which to remove them.
-    pub async fn installed(&self) -> Result<Vec<Value>, String> {
+    pub async fn installed(&self) -> Result<Vec<Value>, InstallError> {
         let (mut found, own) =
             (Vec::new(), ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)));
         for (version, kind) in KINDS {
@@ -79,7 +86,12 @@ impl Cluster {
     }
 
     /// Reads the object until it is as wanted or time is up, and returns what was read last.
-    async fn poll(&self, object: &Value, deadline: Instant, is_wanted: fn(&Value) -> bool) -> Result<Value, String> {
+    async fn poll(
+        &self,
+        object: &Value,
+        deadline: Instant,
+        is_wanted: fn(&Value) -> bool,
+    ) -> Result<Value, InstallError> {
         loop {
             let live = self.live(object).await?.unwrap_or_default();
             if is_wanted(&live) || Instant::now() > deadline {
@@ -89,12 +101,15 @@ impl Cluster {
         }
     }
 
-    pub async fn until_established(&self, definition: &Value) -> Result<(), String> {
+    pub async fn until_established(&self, definition: &Value) -> Result<(), InstallError> {
         let live = self.poll(definition, Instant::now() + TIMEOUT, is_established).await?;
         if is_established(&live) {
             return Ok(());
         }
-        Err(format!("{} is not served: {}", title(definition), live["status"]["conditions"]))
+        Err(InstallError::NotEstablished {
+            definition: title(definition),
+            conditions: live["status"]["conditions"].to_string(),
+        })
     }
 
     /// Waits until kube-controller-manager has type-checked the admission policies among these objects.
@@ -102,7 +117,7 @@ impl Cluster {
     /// It writes their status by name, seconds after a change. If a policy is deleted and made again meanwhile, the new
     /// one gets an `observedGeneration` above its generation for good, and `helm --wait` never takes it for ready.
     /// A policy is enforced without that status, so it is no error if none comes.
-    pub async fn until_policies_are_checked(&self, objects: &[Value]) -> Result<(), String> {
+    pub async fn until_policies_are_checked(&self, objects: &[Value]) -> Result<(), InstallError> {
         let deadline = Instant::now() + TIMEOUT;
         for policy in objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy") {
             self.poll(policy, deadline, is_checked).await?;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use self::cluster::{Cluster, title};
 use self::flags::Flags;
+use super::error::{CommandError, InstallError};
 use super::output::say;
 use crate::app::client::{Connection, runtime};
 use crate::app::install;
@@ -69,8 +70,8 @@ pub struct Arguments {
 
 impl Arguments {
     /// The CRDs, and all other objects.
-    fn objects(&self) -> Result<(Vec<Definition>, Vec<Value>), String> {
-        tracing_subscriber::EnvFilter::try_new(&self.log).map_err(|cause| format!("--log: {cause}"))?;
+    fn objects(&self) -> Result<(Vec<Definition>, Vec<Value>), CommandError> {
+        tracing_subscriber::EnvFilter::try_new(&self.log)?;
         let settings = self.flags.options.settings()?;
         let logging = [format!("--log={}", self.log), format!("--log-format={}", self.log_format)];
         let workload = self.image.clone().map(|image| Workload {
@@ -104,7 +105,7 @@ impl Arguments {
 
     /// Returns the CRDs that are another operator's. An API whose own CRD is among them is switched off, since the
     /// policy would otherwise refuse what that operator and its users do.
-    async fn skip_foreign_crds(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, String> {
+    async fn skip_foreign_crds(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, CommandError> {
         let mut foreign = BTreeSet::new();
         for part in install::parts(&self.flags.options.settings()?) {
             let Some(switch) = part.switch.filter(|_| !self.overwrite_crds) else { continue };
@@ -127,25 +128,22 @@ impl Arguments {
 
     /// Keeps the version of CodeFlare's CRD that the cluster stores. The two share no field, so nothing can convert
     /// them.
-    async fn keep_codeflare_api(&mut self, cluster: &Cluster) -> Result<(), String> {
+    async fn keep_codeflare_api(&mut self, cluster: &Cluster) -> Result<(), CommandError> {
         let kind = "CustomResourceDefinition";
         let wanted = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": kind, "metadata": {"name": CODEFLARE}});
         let live = cluster.live(&wanted).await?.unwrap_or_default();
         let Some(stored) = live["status"]["storedVersions"][0].as_str() else { return Ok(()) };
         match self.codeflare_api.get_or_insert_with(|| stored.into()) {
             chosen if chosen == stored => Ok(()),
-            chosen => Err(format!(
-                "--codeflare-api: the CRD {CODEFLARE} holds {stored} objects, which cannot become {chosen}. To switch, \
-                 let them end and delete the CRD, which deletes them all"
-            )),
+            chosen => Err(InstallError::CodeflareVersion { stored: stored.into(), chosen: chosen.clone() }.into()),
         }
     }
 
-    async fn check_namespaces(&self, cluster: &Cluster) -> Result<(), String> {
+    async fn check_namespaces(&self, cluster: &Cluster) -> Result<(), CommandError> {
         for (flag, names) in [("watch", &self.flags.options.watch_namespace), ("spark", &self.spark_namespace)] {
             for namespace in names.iter().map(|name| install::namespace(name)) {
                 if Some(&namespace) != self.own_namespace().as_ref() && cluster.live(&namespace).await?.is_none() {
-                    return Err(format!("--{flag}-namespace: there is no {}; create it first", title(&namespace)));
+                    return Err(InstallError::NoNamespace { flag, namespace: title(&namespace) }.into());
                 }
             }
         }
@@ -158,16 +156,16 @@ fn manager(object: &Value) -> Option<&str> {
 }
 
 /// Connects, unless a Helm release has the objects.
-async fn connect(connection: &Connection) -> Result<Cluster, String> {
+async fn connect(connection: &Connection) -> Result<Cluster, CommandError> {
     let cluster = Cluster::connect(connection).await?;
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
     if cluster.live(&role).await?.is_some_and(|live| manager(&live) == Some("Helm")) {
-        return Err("Helm installed Muster in this cluster: use helm upgrade or helm uninstall".into());
+        return Err(InstallError::OwnedByHelm.into());
     }
     Ok(cluster)
 }
 
-async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), String> {
+async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), CommandError> {
     let cluster = connect(connection).await?;
     arguments.check_namespaces(&cluster).await?;
     arguments.keep_codeflare_api(&cluster).await?;
@@ -176,7 +174,7 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
     definitions.retain(|definition| !foreign.contains(&definition.name));
     let earlier = cluster.installed().await?;
     if arguments.no_controller && earlier.iter().any(|object| object["kind"] == "Deployment") {
-        return Err("the controller runs in this cluster: give --image, or run muster uninstall first".into());
+        return Err(InstallError::ControllerInCluster.into());
     }
     // A policy that changes during its check is checked once more afterwards, which its status does not show.
     cluster.until_policies_are_checked(&earlier).await?;
@@ -201,10 +199,10 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
     let (upgraded, obsolete): (Vec<_>, Vec<_>) =
         earlier.into_iter().partition(|old| objects.iter().any(|new| title(new) == title(old)));
     remove(&cluster, &obsolete).await?;
-    cluster.until_policies_are_checked(&upgraded).await
+    Ok(cluster.until_policies_are_checked(&upgraded).await?)
 }
 
-async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), String> {
+async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), CommandError> {
     for object in objects {
         cluster.delete(object).await?;
         say(&format!("deleted {}", title(object)))?;
@@ -212,19 +210,19 @@ async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), String> {
     Ok(())
 }
 
-pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), String> {
+pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), CommandError> {
     // This also runs before an apply, so that a wrong flag is reported even if there is no cluster.
     let (definitions, objects) = arguments.objects()?;
     if !arguments.print {
         return runtime()?.block_on(apply(connection, arguments));
     }
     for object in definitions.into_iter().map(|one| one.object).chain(arguments.own_namespace()).chain(objects) {
-        say(&format!("---\n{}", serde_saphyr::to_string(&object).map_err(|cause| cause.to_string())?.trim_end()))?;
+        say(&format!("---\n{}", serde_saphyr::to_string(&object)?.trim_end()))?;
     }
     Ok(())
 }
 
-pub fn uninstall(connection: &Connection) -> Result<(), String> {
+pub fn uninstall(connection: &Connection) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let cluster = connect(connection).await?;
         let installed = cluster.installed().await?;

@@ -4,14 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{QueueSpec, Reason};
+use muster_api::Reason;
 use muster_dialects::schedule;
 use muster_dispatch::{DEFAULT_QUEUE, Queues, queue_name};
 use muster_workload::view::Namespace;
-use serde::Deserialize;
 
 use super::facts::Facts;
 use super::finding::{Finding, Outcome, Verdict, finding, or_ok, some_of};
+use crate::app::report::queues::queue_spec;
 
 #[derive(Default)]
 struct Affected {
@@ -51,17 +51,9 @@ impl Affected {
 }
 
 pub fn check(facts: &Facts) -> Outcome {
-    #[derive(Deserialize)]
-    struct Queue {
-        #[serde(default)]
-        spec: QueueSpec,
-    }
     let (tenants, mut queues) = (facts.tenants.as_ref()?, Queues::default());
     for object in &tenants.queues {
-        queues.set(
-            &object.meta.name,
-            Some(object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string())),
-        );
+        queues.set(&object.meta.name, Some(queue_spec(object).map_err(|error| error.to_string())));
     }
     let namespaces =
         tenants.namespaces.iter().filter_map(|raw| Some((raw.meta.name.as_str(), Namespace::read(raw).ok()?)));

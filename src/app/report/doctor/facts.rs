@@ -5,6 +5,7 @@ use muster_engine::settings::Settings;
 use muster_workload::view::Raw;
 use serde_json::Value;
 
+use crate::app::api_error::FetchError;
 use crate::app::install::Definition;
 use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::queues::QueueTree;
@@ -31,19 +32,19 @@ pub struct Facts {
     pub namespace: String,
     /// The settings of the first controller, or else the defaults.
     pub settings: Settings,
-    pub controllers: Result<Vec<ControllerDeployment>, String>,
+    pub controllers: Result<Vec<ControllerDeployment>, FetchError>,
     pub definitions: Vec<(Definition, Installed)>,
-    pub user_lacks: Result<Vec<Right>, String>,
+    pub user_lacks: Result<Vec<Right>, FetchError>,
     /// `None` if the controller's account is not known.
-    pub controller_lacks: Option<Result<Vec<Right>, String>>,
+    pub controller_lacks: Option<Result<Vec<Right>, FetchError>>,
     /// The admission policies, and their bindings.
-    pub policies: Result<(Vec<Value>, Vec<Value>), String>,
-    pub leases: Result<Vec<Value>, String>,
-    pub deployments: Result<Vec<Value>, String>,
+    pub policies: Result<(Vec<Value>, Vec<Value>), FetchError>,
+    pub leases: Result<Vec<Value>, FetchError>,
+    pub deployments: Result<Vec<Value>, FetchError>,
     /// The mutating and the validating webhook configurations.
-    pub webhooks: Result<(Vec<Value>, Vec<Value>), String>,
-    pub queues: Result<QueueTree, String>,
-    pub tenants: Result<Tenants, String>,
+    pub webhooks: Result<(Vec<Value>, Vec<Value>), FetchError>,
+    pub queues: Result<QueueTree, FetchError>,
+    pub tenants: Result<Tenants, FetchError>,
 }
 
 impl Facts {

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::app::api_error::FetchError;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Verdict {
     Ok,
@@ -38,5 +40,27 @@ pub fn some_of<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
     }
 }
 
-/// An error says why the check cannot be made.
-pub type Outcome = Result<Vec<Finding>, String>;
+/// Why a check cannot be made.
+#[derive(Debug, thiserror::Error)]
+pub enum Unchecked {
+    #[error(transparent)]
+    Unread(FetchError),
+    #[error("{0}, so the default flags are assumed")]
+    DeploymentUnread(FetchError),
+    #[error("it has no Deployment, so it runs outside the cluster if at all; the default flags are assumed")]
+    NoDeployment,
+    #[error("without a Deployment, its account is not known")]
+    NoAccount,
+    #[error("it runs with --no-leader-election")]
+    NoElection,
+    #[error("no API is served")]
+    NoApi,
+}
+
+impl From<&FetchError> for Unchecked {
+    fn from(error: &FetchError) -> Self {
+        Self::Unread(error.clone())
+    }
+}
+
+pub type Outcome = Result<Vec<Finding>, Unchecked>;

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use self::facts::{Facts, Installed, Tenants};
 pub use self::finding::Verdict;
-use self::finding::{Finding, Outcome, finding, or_ok, some_of};
+use self::finding::{Finding, Outcome, Unchecked, finding, or_ok, some_of};
 pub use self::rights::{controller_rights, user_rights};
 use super::queues::Origin;
 use super::text::{Tone, plain, table};
@@ -31,7 +31,7 @@ fn admission_policy(facts: &Facts) -> Outcome {
     let served =
         Vec::from_iter(subjects.iter().map(|one| one.names).filter(|names| facts.serves(&names.definition_name())));
     if served.is_empty() {
-        return Err("no API is served".into());
+        return Err(Unchecked::NoApi);
     }
     let gaps = guard::gaps(&facts.settings, &served, &Vec::from_iter(policies), &Vec::from_iter(bindings));
     let (verdict, outcome) = match (facts.settings.requires_policy, facts.knows_flags()) {
@@ -83,7 +83,7 @@ impl DoctorReport {
             ("closed queues", closed::check(facts)),
         ];
         let findings = checks.into_iter().flat_map(|(check, outcome)| {
-            let found = outcome.unwrap_or_else(|cause| vec![finding(Verdict::Unchecked, cause, "")]);
+            let found = outcome.unwrap_or_else(|cause| vec![finding(Verdict::Unchecked, cause.to_string(), "")]);
             found.into_iter().map(move |one| Finding { check, ..one })
         });
         Self { findings: findings.collect() }

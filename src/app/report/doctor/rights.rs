@@ -7,7 +7,7 @@ use muster_engine::settings::{Scope, Settings};
 use serde_json::Value;
 
 use super::facts::Facts;
-use super::finding::{Outcome, Verdict, finding, or_ok, some_of};
+use super::finding::{Outcome, Unchecked, Verdict, finding, or_ok, some_of};
 use crate::app::install;
 use crate::app::install::NAME;
 use crate::app::report::Right;
@@ -76,7 +76,7 @@ pub fn of_user(facts: &Facts) -> Outcome {
 
 pub fn of_controller(facts: &Facts) -> Outcome {
     let (Some(lacks), Some(first)) = (&facts.controller_lacks, facts.controllers.as_ref()?.first()) else {
-        return Err("without a Deployment, its account is not known".into());
+        return Err(Unchecked::NoAccount);
     };
     let (lacks, account) = (lacks.as_ref()?, format!("the account {}/{}", first.namespace, first.account));
     let remedy = "run muster install or helm upgrade again, with the settings that the controller has";

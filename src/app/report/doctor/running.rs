@@ -5,7 +5,7 @@ use muster_engine::settings::Scope;
 use serde_json::Value;
 
 use super::facts::Facts;
-use super::finding::{Outcome, Verdict, finding, or_ok, some_of};
+use super::finding::{Outcome, Unchecked, Verdict, finding, or_ok, some_of};
 use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::text::age;
 
@@ -34,12 +34,10 @@ fn each<'a>(object: &'a Value, list: &str, field: &'a str) -> impl Iterator<Item
 }
 
 pub fn controller(facts: &Facts) -> Outcome {
-    let all = facts.controllers.as_ref().map_err(|cause| format!("{cause}, so the default flags are assumed"))?;
+    let all = facts.controllers.as_ref().map_err(|cause| Unchecked::DeploymentUnread(cause.clone()))?;
     let title = |one: &ControllerDeployment| format!("Deployment {}/{}", one.namespace, one.name);
     let [first, others @ ..] = &all[..] else {
-        return Err(
-            "it has no Deployment, so it runs outside the cluster if at all; the default flags are assumed".into()
-        );
+        return Err(Unchecked::NoDeployment);
     };
     let ControllerDeployment { namespace, name, ready, replicas, .. } = first;
     let (state, logs) = (
@@ -89,7 +87,7 @@ pub fn leader(facts: &Facts) -> Outcome {
     };
     let found = match &Vec::from_iter(leases.iter().filter(is_held).map(title))[..] {
         [] if facts.controllers.iter().flatten().any(|one| !one.elects) => {
-            return Err("it runs with --no-leader-election".into());
+            return Err(Unchecked::NoElection);
         }
         [] => {
             let last = leases

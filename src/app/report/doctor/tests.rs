@@ -4,6 +4,7 @@ use muster_workload::testing::raw;
 use serde_json::Value;
 
 use super::*;
+use crate::app::api_error::{ApiError, FetchError};
 use crate::app::install;
 use crate::app::options::Options;
 use crate::app::report::Right;
@@ -66,7 +67,7 @@ fn schema<'a>(facts: &'a mut Facts, name: &str) -> &'a mut Value {
     &mut live["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
 }
 
-fn operator(replicas: u32) -> Result<Vec<Value>, String> {
+fn operator(replicas: u32) -> Result<Vec<Value>, FetchError> {
     let pod = "{spec: {containers: [image: 'ghcr.io/kubeflow/spark-operator/controller:2.3.0']}}";
     Ok(vec![yaml(&format!("{{metadata: {{namespace: a, name: b}}, spec: {{replicas: {replicas}, template: {pod}}}}}"))])
 }
@@ -97,7 +98,9 @@ fn each_fault_is_found_alone_and_has_a_remedy() {
     finds("Problem: root.default has no limits", |facts| {
         facts.queues = Ok(QueueTree::new([&raw("{metadata: {name: root.a}, spec: {maxRunning: 1}}")], [], [], true));
     });
-    finds("Unchecked: forbidden", |facts| facts.leases = Err("forbidden".into()));
+    finds("Unchecked: forbidden", |facts| {
+        facts.leases = Err(ApiError { code: Some(403), message: "forbidden".into() }.into())
+    });
 }
 
 #[test]

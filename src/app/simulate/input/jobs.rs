@@ -111,7 +111,7 @@ fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, String> {
     if let Some(field) = own.iter().find_map(|field| part.get(field)) {
         return Err(field.says("the job has groups, so this belongs in each of them"));
     }
-    let (part, parts) = (part.at("groups"), part.at("groups").elements()?);
+    let (part, parts) = (part.at("groups"), part.at("groups").elements().map_err(|error| error.to_string())?);
     check_group_count(groups.len()).map_err(|cause| part.says(cause))?;
     let groups = groups.into_iter().zip(&parts).enumerate().map(|(position, (pods, part))| pods.group(part, position));
     let groups = groups.collect::<Result<Vec<_>, _>>()?;
@@ -125,7 +125,7 @@ fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, String> {
 
 impl Reader {
     pub(super) fn read_job(&mut self, part: &Cursor) -> Result<(), String> {
-        let entry: Entry = part.read()?;
+        let entry: Entry = part.read().map_err(|error| error.to_string())?;
         let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
         let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
         let validated = Job::validate_items(match entry.groups {

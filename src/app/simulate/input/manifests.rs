@@ -10,7 +10,7 @@ use crate::app::simulate::Policy;
 
 pub fn name_of(manifest: &Cursor) -> Result<String, String> {
     let name = manifest.get("metadata").and_then(|metadata| metadata.get("name"));
-    name.ok_or_else(|| manifest.at("metadata").at("name").says("is missing"))?.read()
+    name.ok_or_else(|| manifest.at("metadata").at("name").says("is missing"))?.read().map_err(|error| error.to_string())
 }
 
 impl Reader {
@@ -30,7 +30,11 @@ impl Reader {
             let rule = format!("a queue's name is its path, such as root.team-a, of at most {MAX_QUEUE_DEPTH} levels");
             return Err(manifest.at("metadata").at("name").says(rule));
         }
-        let read = manifest.get("spec").map(|spec| spec.read_known::<QueueSpec>()).transpose()?;
+        let read = manifest
+            .get("spec")
+            .map(|spec| spec.read_known::<QueueSpec>())
+            .transpose()
+            .map_err(|error| error.to_string())?;
         let (mut spec, mut unknown) = read.unwrap_or_default();
         if spec.policy.as_ref().is_some_and(|policy| Policy::from_str(&policy.name, false).is_err()) {
             return Err(part.at("policy").at("name").says("expected Backfill, BestEffort or Strict"));

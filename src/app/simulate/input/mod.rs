@@ -38,12 +38,15 @@ impl Reader {
 
     /// Reads YAML or JSON with any mixture of manifests and trace documents.
     pub fn read(&mut self, file: &str, text: &str) -> Result<(), String> {
-        for tree in manifest::parse(file, text)? {
+        for tree in manifest::parse(file, text).map_err(|error| error.to_string())? {
             let document = Cursor::root(file, &tree);
             match document.get("kind").or(document.get("apiVersion")) {
                 Some(_) => {
                     self.scenario.warnings.extend(manifest::overridden(&document));
-                    manifest::objects(&document)?.iter().try_for_each(|object| self.read_manifest(object))?;
+                    manifest::objects(&document)
+                        .map_err(|error| error.to_string())?
+                        .iter()
+                        .try_for_each(|object| self.read_manifest(object))?;
                 }
                 None => self.read_trace(&document)?,
             }
@@ -65,7 +68,7 @@ impl Reader {
                 _ if name.starts_with("x-") => continue,
                 _ => return Err(list.says(format!("unknown field; {EXPECTED}"))),
             };
-            list.elements()?.iter().try_for_each(|entry| read(self, entry))?;
+            list.elements().map_err(|error| error.to_string())?.iter().try_for_each(|entry| read(self, entry))?;
         }
         Ok(())
     }

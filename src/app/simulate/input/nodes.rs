@@ -67,7 +67,8 @@ fn with_pods(mut allocatable: ResourceList) -> Resources {
 
 impl Reader {
     pub(super) fn read_node(&mut self, manifest: &Cursor) -> Result<(), String> {
-        let (name, (Manifest { metadata, spec, status }, _)) = (name_of(manifest)?, manifest.read_known()?);
+        let (name, (Manifest { metadata, spec, status }, _)) =
+            (name_of(manifest)?, manifest.read_known().map_err(|error| error.to_string())?);
         let missing = || manifest.at("status").at("allocatable").says("is missing");
         let node = Node {
             labels: metadata.labels,
@@ -87,7 +88,7 @@ impl Reader {
     }
 
     pub(super) fn read_nodes(&mut self, entry: &Cursor) -> Result<(), String> {
-        let Alike { name, count, allocatable, labels, taints } = entry.read()?;
+        let Alike { name, count, allocatable, labels, taints } = entry.read().map_err(|error| error.to_string())?;
         let (prefix, count) = (name.as_deref().unwrap_or("node"), count.unwrap_or(1) as usize);
         self.check_room_for_nodes(count).map_err(|cause| entry.at("count").says(cause))?;
         self.count_copies(entry, count)?;

@@ -72,7 +72,7 @@ impl Stream {
 
 impl Reader {
     pub(super) fn read_random(&mut self, part: &Cursor) -> Result<(), String> {
-        let stream: Stream = part.read()?;
+        let stream: Stream = part.read().map_err(|error| error.to_string())?;
         stream.check(part)?;
         self.check_room_for(stream.count as usize).map_err(|cause| part.at("count").says(cause))?;
         self.count_copies(part, stream.count as usize + stream.pods.len())?;
