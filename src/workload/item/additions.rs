@@ -6,7 +6,7 @@ use muster_api::{Labels, Toleration};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::render::{add_to_list, add_to_map};
+use super::json_edit::{add_to_list, add_to_map};
 use crate::view::Uid;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -4,28 +4,9 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use muster_api::{GroupKind, ParseError};
-use serde_json::Value;
 
 use super::error::ItemError;
-use super::{Group, Target};
-
-const BY_DEFAULT: &[(&str, &[&str])] = &[
-    ("", &["Pod", "Service", "ConfigMap", "Secret", "PersistentVolumeClaim"]),
-    ("apps", &["Deployment", "StatefulSet", "ReplicaSet"]),
-    ("batch", &["Job"]),
-    ("jobset.x-k8s.io", &["JobSet"]),
-    ("kubeflow.org", &["PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob", "MXJob"]),
-    ("trainer.kubeflow.org", &["TrainJob"]),
-    ("ray.io", &["RayCluster", "RayJob"]),
-    ("leaderworkerset.x-k8s.io", &["LeaderWorkerSet"]),
-    ("sparkoperator.k8s.io", &["SparkApplication"]),
-    ("spark.apache.org", &["SparkApplication"]),
-    ("networking.k8s.io", &["Ingress"]),
-    ("route.openshift.io", &["Route"]),
-    ("scheduling.x-k8s.io", &["PodGroup"]),
-    ("scheduling.sigs.k8s.io", &["PodGroup"]),
-    ("scheduling.volcano.sh", &["PodGroup"]),
-];
+use super::kinds::KINDS;
 
 /// A kind with its name in RBAC rules: `Report.example.com`, or `Index.example.com=indices` if that is irregular.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +44,7 @@ pub struct AllowedKinds(BTreeMap<GroupKind, Resource>);
 
 impl Default for AllowedKinds {
     fn default() -> Self {
-        let kinds = BY_DEFAULT.iter().flat_map(|(group, kinds)| kinds.iter().map(|kind| GroupKind::fixed(group, kind)));
+        let kinds = KINDS.iter().map(|known| known.names()).map(|(group, kind)| GroupKind::fixed(group, kind));
         Self(kinds.map(|kind| (kind.clone(), kind.into())).collect())
     }
 }
@@ -95,22 +76,5 @@ impl AllowedKinds {
 
     pub fn iter(&self) -> impl Iterator<Item = &Resource> {
         self.0.values()
-    }
-}
-
-/// For a template that is itself a wrapper: its task groups.
-pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, ItemError>>;
-
-/// The kinds that one wrapper's items may have.
-pub struct ValidationContext<'a> {
-    pub allowed: &'a AllowedKinds,
-    /// Those that its dialect makes.
-    pub own: &'a [GroupKind],
-    pub inner: Inner<'a>,
-}
-
-impl ValidationContext<'_> {
-    pub(super) fn check(&self, kind: &GroupKind) -> Result<(), ItemError> {
-        if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
     }
 }

@@ -3,47 +3,8 @@
 use muster_api::{GroupKind, labels};
 use serde_json::Value;
 
-use super::inference::{InferredGroup, infer};
 use super::suspension::is_suspended;
-use super::{Group, Source};
-
-/// How far a Job has come. Its own status outlives its pods.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct JobProgress {
-    pub succeeded: u32,
-    /// How many more pods can still succeed.
-    pub remaining: u32,
-}
-
-fn number(value: &Value) -> Option<u32> {
-    value.as_u64().map(|number| number.try_into().unwrap_or(u32::MAX))
-}
-
-/// Counts the indexes below `limit` in a list such as `1,3-5`. Higher ones stay listed for a moment after a scale-down.
-fn count_indexes(list: &Value, limit: u32) -> Option<u32> {
-    let count = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (first.parse::<u32>().ok()?, last.parse::<u32>().ok()?);
-        Some(last.saturating_add(1).min(limit).saturating_sub(first))
-    };
-    Some(list.as_str()?.split(',').filter_map(count).fold(0, u32::saturating_add))
-}
-
-pub fn job_progress(job: &Value) -> JobProgress {
-    let (spec, status) = (&job["spec"], &job["status"]);
-    let succeeded = number(&status["succeeded"]).unwrap_or(0);
-    let remaining = match number(&spec["completions"]) {
-        Some(needed) => needed
-            .saturating_sub(count_indexes(&status["completedIndexes"], needed).unwrap_or(succeeded))
-            .saturating_sub(count_indexes(&status["failedIndexes"], needed).unwrap_or(0)),
-        // Without completions, a Job makes no more pods once one has succeeded.
-        None => match number(&status["active"]).filter(|_| succeeded > 0) {
-            Some(active) => active,
-            None => number(&spec["parallelism"]).unwrap_or(1).saturating_sub(succeeded),
-        },
-    };
-    JobProgress { succeeded, remaining }
-}
+use super::{Group, InferredGroup, Source, infer, kinds};
 
 /// How many pods of `group` the live `object` can still run at once. `None` if the object does not say.
 ///
@@ -56,8 +17,7 @@ pub fn capacity(kind: &GroupKind, object: &Value, group: &Group) -> Option<u32> 
     if is_suspended(object) {
         return Some(0);
     }
-    // A RayJob's spec is copied to its cluster once, and it is the cluster that is scaled.
-    if kind.names() == ("ray.io", "RayJob") {
+    if !kinds::of(kind).spec_shows_size() {
         return None;
     }
     // The label finds a template that has moved within its list, as when an earlier worker group is removed.

@@ -1,6 +1,5 @@
 //! An item's task groups: what is inferred from its template, overridden by what its author declares.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{FirstMatch, LabelSelector, Labels, Resources, TaskGroupSpec, Template, TemplateFile, Topology, json};
@@ -8,39 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::error::ItemError;
-use super::inference::InferredGroup;
-use super::{MAX_PODS, Path, node_name_to_affinity};
+use super::{InferredGroup, MAX_PODS, Path, Source, check_group_count, check_resource_names, node_name_to_affinity};
 use crate::resources::{ContainerDefaults, EffectiveResources, PodSpec};
 use crate::view::Pod;
-
-pub const MAX_GROUPS: usize = 64;
-const MAX_RESOURCE_NAMES: usize = 64;
-
-pub fn check_group_count(count: usize) -> Result<(), ItemError> {
-    if count > MAX_GROUPS { Err(ItemError::TooManyGroups { limit: MAX_GROUPS }) } else { Ok(()) }
-}
-
-/// Before any sum is made of them, whose cost grows with the square of their number.
-pub fn check_resource_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), ItemError> {
-    match BTreeSet::from_iter(names).len() {
-        ..=MAX_RESOURCE_NAMES => Ok(()),
-        count => Err(ItemError::TooManyResources { count, limit: MAX_RESOURCE_NAMES }),
-    }
-}
-
-/// How pods come to belong to a group.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Source {
-    /// They are made from the pod template at this path, which Muster labels and gates.
-    Path(Path),
-    /// Something else makes them, with these labels.
-    Selector(LabelSelector),
-    /// They are the pods of a wrapper that is the item's object.
-    Nested,
-    /// No pod is expected: the group only books room.
-    #[default]
-    BookingOnly,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Group {

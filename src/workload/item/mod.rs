@@ -1,4 +1,7 @@
-//! What Muster knows of items: where their pods are, how many, when they end, and how they are created.
+//! A wrapper's items: where their pods are, how many there are, when they end, and what object is created for them.
+//!
+//! `ValidatedItems::new` checks a spec's items once, and `Renderer` makes each item's object from the result. What
+//! differs from one kind of object to another is in `kinds/`, which is also where a kind is added.
 
 mod additions;
 mod allowed;
@@ -7,11 +10,15 @@ mod counts;
 mod ends;
 mod error;
 mod groups;
-mod inference;
+mod inferred;
+mod json_edit;
+mod kind;
+mod kinds;
+mod limits;
 mod naming;
 mod node_name;
+mod owner;
 mod path;
-mod ray;
 mod render;
 mod rule;
 mod suspension;
@@ -19,19 +26,21 @@ mod validated_item;
 mod validated_items;
 
 pub use additions::{BackendAdditions, PodAdditions};
-pub use allowed::{AllowedKinds, Resource, ValidationContext};
-pub use capacity::{JobProgress, capacity, job_progress};
+pub use allowed::{AllowedKinds, Resource};
+pub use capacity::capacity;
 pub use counts::ObjectCounts;
-pub use ends::default_end_rules;
 pub use error::ItemError;
-pub use groups::{Group, MAX_GROUPS, Source, check_group_count, check_resource_names, resolve as resolve_groups};
-pub use inference::{InferredGroup, infer, pod_templates, size_field};
+pub use groups::{Group, resolve as resolve_groups};
+pub use inferred::{InferredGroup, Source, pod_templates};
+pub use json_edit::{add_to_list, add_to_map, map_at};
+pub use kinds::{CLEANUP_TIME, JobProgress, default_end_rules, infer, is_cleanup_pod, job_progress, size_field};
+pub use limits::{MAX_GROUPS, MAX_PODS, check_group_count, check_resource_names};
 pub use node_name::node_name_to_affinity;
+pub use owner::Owner;
 pub use path::Path;
-pub use ray::{CLEANUP_TIME, is_cleanup_pod};
-pub use render::{Renderer, add_to_list, add_to_map, map_at};
-pub use validated_item::{Item, Owner, Target};
-pub use validated_items::{MAX_PODS, ValidatedItems};
+pub use render::Renderer;
+pub use validated_item::{Item, Target, ValidationContext};
+pub use validated_items::ValidatedItems;
 
 #[cfg(test)]
 mod tests;

@@ -1,75 +1,46 @@
 //! The names that Muster makes up for items' objects. Controllers build the names of pods, Services and label values from
 //! an object's name, so many kinds allow less than Kubernetes' usual 63 characters.
 
-use muster_api::{GroupKind, names};
+use muster_api::names;
 use serde_json::Value;
 
 use super::Owner;
-use super::inference::replica_specs_key;
 
-const LABEL: usize = 63;
-/// A StatefulSet's pods have a label whose value is its name, a dash and a hash of up to 10 characters.
-const STATEFUL_SET: usize = 52;
-const RAY_CLUSTER: usize = 53;
-const RAY_JOB: usize = 47;
+pub const MAX_LABEL: usize = 63;
 /// A letter, a dash and the hash that keeps shortened names apart.
 const SHORTEST: usize = 10;
 
-/// What a kind asks of a name.
-struct Form {
-    length: usize,
-    allows_dots: bool,
-    needs_letter: bool,
+/// What a kind demands of a name.
+pub struct NameRules {
+    pub length: usize,
+    pub allows_dots: bool,
+    pub needs_letter: bool,
 }
 
 /// The length of `-N`, where N is the last index of `count` things.
-fn index_length(count: &Value) -> usize {
+pub fn index_length(count: &Value) -> usize {
     1 + count.as_u64().unwrap_or(1).saturating_sub(1).to_string().len()
 }
 
-/// What a JobSet adds for the pods of one of its replicatedJobs: `-NAME-JOB-POD`, and `-abcde` if there are completions.
-fn job_set_suffix(entry: &Value) -> usize {
-    let job = &entry["template"]["spec"];
-    let pod = match &job["completions"] {
-        Value::Null => index_length(&job["parallelism"]),
-        completions => index_length(completions) + "-abcde".len(),
-    };
-    1 + entry["name"].as_str().map_or(0, str::len) + index_length(&entry["replicas"]) + pod
+/// The longest name that still fits a label once a controller has added a suffix of this length.
+pub fn room_before(suffix: usize) -> usize {
+    MAX_LABEL.saturating_sub(suffix).max(SHORTEST)
 }
 
-impl Form {
-    fn of(kind: &GroupKind, spec: &Value, namespace: &str) -> Self {
-        let less = |suffix: usize| LABEL.saturating_sub(suffix).max(SHORTEST);
-        let host = |length| Self { length, allows_dots: false, needs_letter: false };
-        let service = |length| Self { needs_letter: true, ..host(length) };
-        match kind.names() {
-            ("", "Service") => service(LABEL),
-            ("batch", "Job") if spec["completionMode"] == "Indexed" => host(less(index_length(&spec["completions"]))),
-            ("apps", "StatefulSet") => host(STATEFUL_SET),
-            ("ray.io", "RayCluster") => service(RAY_CLUSTER),
-            ("ray.io", "RayJob") => service(RAY_JOB),
-            // The workers of each of its groups are a StatefulSet.
-            ("leaderworkerset.x-k8s.io", "LeaderWorkerSet") => service(STATEFUL_SET - "-999".len()),
-            ("jobset.x-k8s.io", "JobSet") => {
-                let entries = spec["replicatedJobs"].as_array().into_iter().flatten();
-                service(less(entries.map(job_set_suffix).max().unwrap_or(0)))
-            }
-            // It becomes a JobSet whose Jobs its runtime names. This is the longest of the usual ones.
-            ("trainer.kubeflow.org", "TrainJob") => service(less("-dataset-initializer-0-0-abcde".len())),
-            ("kubeflow.org", name) if let Some(key) = replica_specs_key(name) => {
-                let roles = spec[key].as_object().into_iter().flatten();
-                let suffixes = roles.map(|(role, entry)| 1 + role.len() + index_length(&entry["replicas"]));
-                service(less(suffixes.max().unwrap_or(0)))
-            }
-            // The host that OpenShift makes up begins with `NAME-NAMESPACE`.
-            ("route.openshift.io", "Route") if spec["host"].is_null() && spec["subdomain"].is_null() => {
-                Self { allows_dots: true, ..host(less(1 + namespace.len())) }
-            }
-            _ => Self { allows_dots: true, ..host(LABEL) },
-        }
+impl NameRules {
+    pub const USUAL: Self = Self { length: MAX_LABEL, allows_dots: true, needs_letter: false };
+
+    /// For a name that becomes part of a host name.
+    pub fn host(length: usize) -> Self {
+        Self { length, allows_dots: false, needs_letter: false }
     }
 
-    /// The start of `text` in this form, with room for `rest` more characters.
+    /// For a name that becomes part of a Service's name.
+    pub fn service(length: usize) -> Self {
+        Self { needs_letter: true, ..Self::host(length) }
+    }
+
+    /// The start of `text` in this rules, with room for `rest` more characters.
     fn start(&self, text: &str, rest: usize) -> String {
         let letter = (self.needs_letter && text.starts_with(|c: char| c.is_ascii_digit())).then_some('w');
         let characters = text.chars().map(|c| if c == '.' && !self.allows_dots { '-' } else { c });
@@ -78,41 +49,31 @@ impl Form {
 }
 
 /// The name of an object whose template has none: `WRAPPER-ITEM` if its kind allows that. `prefix` is its generateName.
-pub fn made_up(kind: &GroupKind, object: &Value, owner: &Owner, item: &str, prefix: &str) -> String {
-    let form = Form::of(kind, &object["spec"], &owner.namespace);
+pub fn generate(rules: &NameRules, owner: &Owner, item: &str, prefix: &str) -> String {
     // A name that the API server picks could not be found again after a crash, so it is derived from the UID.
     if !prefix.is_empty() {
-        return form.start(prefix, 5) + &names::digest(&format!("{}/{item}", owner.uid), 5);
+        return rules.start(prefix, 5) + &names::digest(&format!("{}/{item}", owner.uid), 5);
     }
     let whole = format!("{}-{item}", owner.name);
-    if form.start(&whole, 0) == whole {
+    if rules.start(&whole, 0) == whole {
         return whole;
     }
-    format!("{}-{}", form.start(&whole, 9).trim_end_matches(['-', '.']), names::digest(&whole, 8))
-}
-
-/// A warning for a name that the API server accepts, although the kind's controller will make no pods for it.
-pub fn too_long(kind: &GroupKind, name: &str) -> Option<String> {
-    let limit = match kind.names() {
-        ("apps", "StatefulSet") => STATEFUL_SET,
-        ("ray.io", "RayCluster") => RAY_CLUSTER,
-        ("ray.io", "RayJob") => RAY_JOB,
-        _ => return None,
-    };
-    let (length, kind) = (name.len(), &kind.kind);
-    (length > limit).then(|| format!("its name has {length} characters, but a {kind}'s can have at most {limit}"))
+    format!("{}-{}", rules.start(&whole, 9).trim_end_matches(['-', '.']), names::digest(&whole, 8))
 }
 
 #[cfg(test)]
 mod tests {
+    use muster_api::GroupKind;
     use muster_api::testing::yaml;
 
     use super::*;
+    use crate::item::kinds;
     use crate::testing::owner;
 
     fn name(api_version: &str, kind: &str, spec: &str, wrapper: &str, prefix: &str) -> String {
-        let (object, owner) = (yaml(&format!("spec: {spec}")), Owner { name: wrapper.into(), ..owner() });
-        made_up(&GroupKind::of(api_version, kind), &object, &owner, "main", prefix)
+        let (object, owner) = (yaml(spec), Owner { name: wrapper.into(), ..owner() });
+        let rules = kinds::of(&GroupKind::of(api_version, kind)).name_rules(&object, &owner.namespace);
+        generate(&rules, &owner, "main", prefix)
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::render::map_at;
+use super::json_edit::map_at;
 
 const REQUIRED: [&str; 4] = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
 

@@ -1,9 +1,11 @@
 //! The object that is sent for an item: its template, with owner, labels, gate and what its queue adds.
 
-use muster_api::{Labels, Toleration, labels, names};
-use serde_json::{Map, Value, json};
+use muster_api::{Labels, Toleration, labels};
+use serde_json::{Value, json};
 
-use super::{BackendAdditions, Item, Owner, Source, node_name_to_affinity, ray, suspension};
+use super::{
+    BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity, suspension,
+};
 
 /// What one attempt puts on its objects and pods.
 pub struct Renderer<'a> {
@@ -16,57 +18,6 @@ pub struct Renderer<'a> {
     pub backend_additions: &'a BackendAdditions,
     /// All of the wrapper's items.
     pub items: &'a [Item],
-}
-
-/// The field `key` of a map, made empty if it is absent. `None` if something else is in the way, which is left for
-/// the API server to refuse.
-fn field<'a>(parent: &'a mut Value, key: &str, empty: Value) -> Option<&'a mut Value> {
-    Some(parent.as_object_mut()?.entry(key).or_insert(empty))
-}
-
-pub fn map_at<'a>(object: &'a mut Value, keys: &[&str]) -> Option<&'a mut Map<String, Value>> {
-    keys.iter().try_fold(object, |parent, key| field(parent, key, json!({})))?.as_object_mut()
-}
-
-/// Sets entries of the map under `keys`, making it if need be.
-pub fn add_to_map(object: &mut Value, keys: &[&str], entries: &Labels) {
-    if !entries.is_empty()
-        && let Some(map) = map_at(object, keys)
-    {
-        map.extend(entries.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
-    }
-}
-
-/// Adds an element to the list `parent.key`, unless it is there.
-pub fn add_to_list(object: &mut Value, parent: &str, key: &str, element: Value) {
-    let list = field(object, parent, json!({})).and_then(|parent| field(parent, key, json!([]))?.as_array_mut());
-    if let Some(list) = list.filter(|list| !list.contains(&element)) {
-        list.push(element);
-    }
-}
-
-impl Owner {
-    pub fn reference(&self) -> Value {
-        json!({
-            "apiVersion": self.names.api_version(),
-            "kind": self.names.kind,
-            "name": self.name,
-            "uid": self.uid,
-            "controller": true,
-            "blockOwnerDeletion": true,
-        })
-    }
-
-    /// The labels of an item's object and pods.
-    pub fn labels(&self, attempt: u32, item: &str) -> Labels {
-        let labels = [
-            (labels::WRAPPER, names::shortened(&self.name)),
-            (labels::WRAPPER_UID, self.uid.to_string()),
-            (labels::ATTEMPT, attempt.to_string()),
-            (labels::ITEM, item.to_owned()),
-        ];
-        labels.map(|(key, value)| (key.to_owned(), value)).into()
-    }
 }
 
 impl Renderer<'_> {
@@ -130,9 +81,7 @@ impl Renderer<'_> {
         if !item.groups.is_empty() || item.has_end() {
             suspension::resume(&target.kind, &mut object);
         }
-        if target.shuts_down {
-            ray::shut_down_at_end(&mut object);
-        }
+        target.stop_pods_at_end.inspect(|edit| edit(&mut object));
         self.render_template_files(&item.name, &mut object);
         add_to_map(&mut object, &["metadata", "labels"], &owner.labels(self.attempt, &item.name));
         if target.needs_finalizer {

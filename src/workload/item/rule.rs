@@ -45,6 +45,10 @@ impl Rule for Condition {
 #[derive(Clone, Debug)]
 pub struct Field(pub Path, pub Vec<String>);
 
+pub fn field(path: &str, values: &[&str]) -> Box<dyn Rule> {
+    Box::new(Field(Path::keys(path), values.iter().map(|value| (*value).to_owned()).collect()))
+}
+
 impl Rule for Field {
     fn holds(&self, object: &Value) -> Option<String> {
         let text = match self.0.get(object) {

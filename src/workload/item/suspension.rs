@@ -3,6 +3,8 @@
 use muster_api::GroupKind;
 use serde_json::Value;
 
+use super::kinds;
+
 /// Kubeflow's training jobs have the second, and every other kind that can be suspended has the first.
 const SUSPEND: [&str; 2] = ["/spec/suspend", "/spec/runPolicy/suspend"];
 
@@ -12,9 +14,7 @@ pub fn is_suspended(object: &Value) -> bool {
 
 /// Manifests that were written for Kueue are suspended until they are admitted. An item is created only after that.
 pub fn resume(kind: &GroupKind, object: &mut Value) {
-    // A Deployment that is created paused never gets its first ReplicaSet.
-    let paused = (kind.names() == ("apps", "Deployment")).then_some("/spec/paused");
-    for field in SUSPEND.into_iter().chain(paused) {
+    for field in SUSPEND.into_iter().chain(kinds::of(kind).pause_field()) {
         if let Some(value) = object.pointer_mut(field).filter(|value| **value == true) {
             *value = false.into();
         }

@@ -1,28 +1,19 @@
 //! One item, validated: the object that it creates, its task groups, and its rules.
 
-use muster_api::crd::Names;
 use muster_api::{
     GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, TaskGroupSpec,
     Template, json, names,
 };
 use serde::Deserialize;
 use serde_json::Value;
-use smol_str::SmolStr;
 
-use super::ends::{EndRules, default_end_rules, deletes_itself, may_hold_early};
+use super::ends::{EndRules, deletes_itself};
 use super::error::ItemError;
 use super::rule::{self, Side, first_that_holds};
-use super::{Group, ObjectCounts, Path, Source, ValidationContext, groups, infer, naming, pod_templates, ray};
-use crate::view::Uid;
-
-/// The object that a wrapper is, in whichever dialect.
-#[derive(Clone, Debug)]
-pub struct Owner {
-    pub names: &'static Names,
-    pub namespace: SmolStr,
-    pub name: SmolStr,
-    pub uid: Uid,
-}
+use super::{
+    AllowedKinds, Group, MAX_GROUPS, ObjectCounts, Owner, Path, Source, check_group_count, default_end_rules, groups,
+    infer, kinds, naming, pod_templates,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Item {
@@ -54,14 +45,31 @@ pub struct Target {
     pub kind: GroupKind,
     pub name: String,
     /// Muster chose the name. An attempt keeps the one in its record.
-    pub(super) is_name_made_up: bool,
-    /// It is a RayJob that must delete its cluster at its end, because later items need the room.
-    pub(super) shuts_down: bool,
+    pub(super) is_name_generated: bool,
+    /// The edit from `ItemKind::stop_pods_at_end`, if later items need the resources of its pods.
+    pub(super) stop_pods_at_end: Option<fn(&mut Value)>,
     /// `None` if the item was edited out of the spec while its attempt ran.
     pub template: Option<Template>,
     /// Whether it carries the finalizer until its result is stored.
     pub needs_finalizer: bool,
     pub counts: ObjectCounts,
+}
+
+/// For a template that is itself a wrapper: its task groups.
+pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, ItemError>>;
+
+/// The kinds that one wrapper's items may have.
+pub struct ValidationContext<'a> {
+    pub allowed: &'a AllowedKinds,
+    /// Those that its dialect makes.
+    pub own: &'a [GroupKind],
+    pub inner: Inner<'a>,
+}
+
+impl ValidationContext<'_> {
+    pub(super) fn check(&self, kind: &GroupKind) -> Result<(), ItemError> {
+        if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
+    }
 }
 
 #[derive(Deserialize)]
@@ -95,9 +103,14 @@ impl Target {
         if !metadata.namespace.is_empty() && metadata.namespace != owner.namespace {
             return Err(ItemError::OtherNamespace { given: metadata.namespace, own: owner.namespace.clone() });
         }
-        let (kind, is_name_made_up) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
-        let name = if is_name_made_up {
-            naming::made_up(&kind, object, owner, item, &metadata.generate_name)
+        let (kind, is_name_generated) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
+        let name = if is_name_generated {
+            naming::generate(
+                &kinds::of(&kind).name_rules(&object["spec"], &owner.namespace),
+                owner,
+                item,
+                &metadata.generate_name,
+            )
         } else {
             metadata.name
         };
@@ -107,17 +120,23 @@ impl Target {
         if !api_version.splitn(2, '/').all(names::is_plain_name) {
             return Err(ItemError::InvalidApiVersion(api_version));
         }
-        let (template, counts) = (Some(template.clone()), ObjectCounts::of(&kind, object));
+        let (template, counts) = (Some(template.clone()), kinds::of(&kind).quota_counts(&object["spec"]));
         Ok(Self {
             api_version,
             kind,
             name,
-            is_name_made_up,
-            shuts_down: false,
+            is_name_generated,
+            stop_pods_at_end: None,
             template,
             needs_finalizer: false,
             counts,
         })
+    }
+
+    /// A warning for a name that the API server accepts, although the kind's controller will make no pods for it.
+    fn name_warning(&self) -> Option<String> {
+        let (length, kind, limit) = (self.name.len(), &self.kind.kind, kinds::of(&self.kind).max_name_length()?);
+        (length > limit).then(|| format!("its name has {length} characters, but a {kind}'s can have at most {limit}"))
     }
 }
 
@@ -153,7 +172,7 @@ impl Item {
         let object = template.tree().map_err(ItemError::Template)?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
         validation.check(&target.kind)?;
-        warnings.extend(naming::too_long(&target.kind, &target.name));
+        warnings.extend(target.name_warning());
         if let Some(groups) = (validation.inner)(&target, &object).transpose()? {
             let groups = groups
                 .into_iter()
@@ -170,22 +189,21 @@ impl Item {
             item.plan_handover(spec, &mut target, &object, warnings);
         }
         let has_end = !item.ends.complete.is_empty();
-        let may_vanish =
-            target.kind == GroupKind::POD || item.is_wrapper || target.shuts_down || deletes_itself(&object);
+        let may_vanish = target.kind == GroupKind::POD
+            || item.is_wrapper
+            || target.stop_pods_at_end.is_some()
+            || deletes_itself(&object);
         target.needs_finalizer = has_end && may_vanish;
         Ok(Self { target: Some(target), ..item })
     }
 
     /// Later items take over an item's room, unless its pods can run on once it is complete.
     fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
-        self.outlives_completion |=
-            spec.complete_when.as_ref().is_some_and(|rules| may_hold_early(&target.kind, rules));
-        target.shuts_down = target.kind.names() == ("ray.io", "RayJob")
-            && !self.outlives_completion
-            && !object["spec"]["rayClusterSpec"].is_null();
-        if target.shuts_down && ray::delays_shutdown(object) {
-            let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
-            warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
+        let kind = kinds::of(&target.kind);
+        let own_and_given = kind.end_rules().zip(spec.complete_when.as_ref());
+        self.outlives_completion |= own_and_given.is_some_and(|(own, given)| own.may_hold_early(given));
+        if !self.outlives_completion {
+            target.stop_pods_at_end = kind.stop_pods_at_end(object, warnings);
         }
     }
 
@@ -202,7 +220,7 @@ impl Item {
         let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
         self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
         // How many pods such a template makes is not known. In a group with no minimum, each waits at the gate for room.
-        for (index, (path, _)) in unknown.into_iter().take(groups::MAX_GROUPS).enumerate() {
+        for (index, (path, _)) in unknown.into_iter().take(MAX_GROUPS).enumerate() {
             let is_covered = self.groups.iter().any(|group| group.source == Source::Path(path.clone()));
             let path = path.to_string();
             if !is_covered && !path.starts_with("status.") {
@@ -212,7 +230,7 @@ impl Item {
                 self.groups.extend(groups::resolve(Vec::new(), &[group], object, warnings)?);
             }
         }
-        groups::check_group_count(self.groups.len())?;
+        check_group_count(self.groups.len())?;
         if known.is_some() && self.groups.is_empty() {
             warnings.push("no room is booked for its pods, which its template does not show; add a task group".into());
         }
@@ -248,8 +266,8 @@ impl Item {
             api_version: status.api_version.clone(),
             kind: kind.clone(),
             name: status.object_name.clone(),
-            is_name_made_up: false,
-            shuts_down: false,
+            is_name_generated: false,
+            stop_pods_at_end: None,
             template: None,
             needs_finalizer: false,
 
@@ -263,9 +281,9 @@ impl Item {
 
     pub(super) fn is(&self, status: &ItemStatus) -> bool {
         let (kind, name) = self.target.as_ref().map_or(("", ""), |target| (&target.kind.kind, &target.name));
-        let is_made_up = self.target.as_ref().is_some_and(|target| target.is_name_made_up);
+        let is_generated = self.target.as_ref().is_some_and(|target| target.is_name_generated);
         (&self.name, kind, self.role) == (&status.name, &status.kind, status.role)
-            && (is_made_up || name == status.object_name)
+            && (is_generated || name == status.object_name)
     }
 
     pub fn has_end(&self) -> bool {

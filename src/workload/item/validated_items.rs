@@ -7,9 +7,7 @@ use petgraph::graph::DiGraph;
 use serde::de::IgnoredAny;
 
 use super::error::ItemError;
-use super::{Group, Item, Owner, ValidationContext, check_resource_names};
-
-pub const MAX_PODS: u32 = 20_000;
+use super::{Group, Item, MAX_PODS, Owner, ValidationContext, check_resource_names};
 
 #[derive(Clone, Debug, Default)]
 pub struct ValidatedItems {

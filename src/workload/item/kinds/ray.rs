@@ -3,12 +3,97 @@
 use muster_api::{LabelSelector, Labelled, PODS, Quantity, Span};
 use serde_json::{Value, json};
 
-use super::inference::{Groups, InferredGroup, elements, group, number};
-use super::{Path, Source};
+use crate::item::ends::EndRules;
+use crate::item::inferred::{elements, group, number};
+use crate::item::kind::ItemKind;
+use crate::item::naming::NameRules;
+use crate::item::rule::{AllOf, field};
+use crate::item::{InferredGroup, ItemError, Path, Source};
 use crate::view::Pod;
 
 /// The deadline that KubeRay gives its Redis clean-up Job.
 pub const CLEANUP_TIME: Span = Span::seconds(300);
+
+const MAX_CLUSTER_NAME: usize = 53;
+const MAX_JOB_NAME: usize = 47;
+
+pub struct RayCluster;
+
+impl ItemKind for RayCluster {
+    fn names(&self) -> (&'static str, &'static str) {
+        ("ray.io", "RayCluster")
+    }
+
+    fn groups(&self, _name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
+        cluster(object, &Path::keys("spec"), None).map(Some)
+    }
+
+    fn name_rules(&self, _spec: &Value, _namespace: &str) -> NameRules {
+        NameRules::service(MAX_CLUSTER_NAME)
+    }
+
+    fn max_name_length(&self) -> Option<usize> {
+        Some(MAX_CLUSTER_NAME)
+    }
+}
+
+pub struct RayJob;
+
+impl ItemKind for RayJob {
+    fn names(&self) -> (&'static str, &'static str) {
+        ("ray.io", "RayJob")
+    }
+
+    fn groups(&self, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
+        let spec = &object["spec"];
+        let mode = spec["submissionMode"].as_str().unwrap_or("K8sJobMode");
+        let mut groups = match spec["rayClusterSpec"] {
+            Value::Null => Vec::new(),
+            _ => cluster(object, &Path::keys("spec.rayClusterSpec"), (mode == "SidecarMode").then(submitter))?,
+        };
+        if mode == "K8sJobMode" {
+            let mut group =
+                InferredGroup { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
+            if spec["submitterPodTemplate"].is_null() {
+                // KubeRay's own submitter: a Job with the RayJob's name.
+                group.shape = json!({"spec": {"containers": [submitter()]}});
+                group.source = Source::Selector(LabelSelector::of_label("batch.kubernetes.io/job-name", name));
+            }
+            groups.push(group);
+        }
+        Ok(Some(groups))
+    }
+
+    fn end_rules(&self) -> Option<EndRules> {
+        let deployment = |values| field("status.jobDeploymentStatus", values);
+        // jobStatus alone is also FAILED between the RayJob's own retries.
+        let ended_badly = AllOf(vec![deployment(&["Complete"]), field("status.jobStatus", &["FAILED", "STOPPED"])]);
+        let fail = vec![deployment(&["Failed", "ValidationFailed"]), Box::new(ended_badly)];
+        Some(EndRules::new(vec![deployment(&["Complete"])], fail))
+    }
+
+    fn name_rules(&self, _spec: &Value, _namespace: &str) -> NameRules {
+        NameRules::service(MAX_JOB_NAME)
+    }
+
+    fn max_name_length(&self) -> Option<usize> {
+        Some(MAX_JOB_NAME)
+    }
+
+    /// A RayJob's spec is copied to its cluster once, and it is the cluster that is scaled.
+    fn spec_shows_size(&self) -> bool {
+        false
+    }
+
+    fn stop_pods_at_end(&self, object: &Value, warnings: &mut Vec<String>) -> Option<fn(&mut Value)> {
+        let spec = Some(&object["spec"]).filter(|spec| !spec["rayClusterSpec"].is_null())?;
+        if spec["ttlSecondsAfterFinished"].as_u64() > Some(0) || !spec["deletionStrategy"].is_null() {
+            let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
+            warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
+        }
+        Some(shut_down_at_end)
+    }
+}
 
 /// `resources` replaces `usual` as a whole, if it is set.
 fn container(name: &str, resources: &Value, usual: Value) -> Value {
@@ -37,7 +122,7 @@ fn collector(cluster: &Value) -> Option<Value> {
 }
 
 /// `in_head` is a further container that the head gets.
-pub(super) fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) -> Groups {
+fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) -> Result<Vec<InferredGroup>, ItemError> {
     let spec = cluster.get(object);
     let autoscaled = spec["enableInTreeAutoscaling"] == true;
     let added =
@@ -57,33 +142,8 @@ pub(super) fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) ->
     Ok(groups)
 }
 
-pub(super) fn job(object: &Value, name: &str) -> Groups {
-    let spec = &object["spec"];
-    let mode = spec["submissionMode"].as_str().unwrap_or("K8sJobMode");
-    let mut groups = match spec["rayClusterSpec"] {
-        Value::Null => Vec::new(),
-        _ => cluster(object, &Path::keys("spec.rayClusterSpec"), (mode == "SidecarMode").then(submitter))?,
-    };
-    if mode == "K8sJobMode" {
-        let mut group =
-            InferredGroup { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
-        if spec["submitterPodTemplate"].is_null() {
-            // KubeRay's own submitter: a Job with the RayJob's name.
-            group.shape = json!({"spec": {"containers": [submitter()]}});
-            group.source = Source::Selector(LabelSelector::of_label("batch.kubernetes.io/job-name", name));
-        }
-        groups.push(group);
-    }
-    Ok(groups)
-}
-
-/// Whether a RayJob asks for its cluster to be kept for some time, or on some condition, after its end.
-pub(super) fn delays_shutdown(job: &Value) -> bool {
-    job["spec"]["ttlSecondsAfterFinished"].as_u64() > Some(0) || !job["spec"]["deletionStrategy"].is_null()
-}
-
 /// Has KubeRay delete a RayJob's cluster as soon as the job ends. While the cluster exists, its pods are made again.
-pub(super) fn shut_down_at_end(job: &mut Value) {
+fn shut_down_at_end(job: &mut Value) {
     if let Some(spec) = job.get_mut("spec").and_then(Value::as_object_mut) {
         spec.insert("shutdownAfterJobFinishes".into(), true.into());
         spec.remove("ttlSecondsAfterFinished");
