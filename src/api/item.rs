@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::object_schema;
-use super::{FirstMatch, LabelSelector, MAX_ITEMS, RetainPolicy, Span, Template};
+use super::{FirstMatch, LabelSelector, Span, Template};
 use crate::ResourceList;
 
+pub const MAX_ITEMS: usize = 256;
 const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const PATH: &str = r"^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$";
 
@@ -62,6 +63,17 @@ pub struct ItemSpec {
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub task_groups: Vec<TaskGroupSpec>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RetainPolicy {
+    /// After success and after failure.
+    #[default]
+    Always,
+    /// Only after failure.
+    OnFailure,
+    /// Everything is removed at the end.
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -29,7 +29,10 @@ pub use error::{ParseError, ReadCause, ReadError, TemplateError};
 pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};
-pub use item::{ItemSpec, OnMissing, Readiness, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology, TopologyMode};
+pub use item::{
+    ItemSpec, MAX_ITEMS, OnMissing, Readiness, RetainPolicy, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology,
+    TopologyMode,
+};
 pub use item_status::{GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss};
 pub use json::Template;
 pub use quantity::Quantity;
@@ -45,8 +48,8 @@ pub use status::{Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};
 pub use vector::{PODS, ResourceList, Resources, is_extended};
 pub use wrapper::{
-    Backoff, Growth, MAX_ITEMS, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, RetainPolicy,
-    Timeouts, WrapperSpec, wrapper_definition,
+    Backoff, Growth, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, Timeouts, WrapperSpec,
+    wrapper_definition,
 };
 
 pub const GROUP: &str = "muster.dev";

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::crd::{Column, Names};
-use super::{BackendSpec, ExitCodes, GROUP, ItemSpec, Reason, Span, UnhealthyResource, VERSION, WrapperStatus};
-
-pub const MAX_ITEMS: usize = 256;
+use super::{
+    BackendSpec, ExitCodes, GROUP, ItemSpec, MAX_ITEMS, Reason, RetainPolicy, Span, UnhealthyResource, VERSION,
+    WrapperStatus,
+};
 
 /// A set of objects that waits in a queue, starts only when all of its pods fit, and ends by per-item conditions.
 #[derive(JsonSchema)]
@@ -268,15 +269,4 @@ pub struct Retain {
     /// After the last attempt has failed, stops nothing that is retained, so that it can be looked into. Its pods are
     /// charged to the queue until they end.
     pub running_after_failure: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum RetainPolicy {
-    /// After success and after failure.
-    #[default]
-    Always,
-    /// Only after failure.
-    OnFailure,
-    /// Everything is removed at the end.
-    Never,
 }

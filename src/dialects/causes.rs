@@ -1,19 +1,13 @@
 //! The parts of a record that say what is wrong, for a status that has no place for its whole message.
 
 use muster_api::{ItemState, ItemStatus, Reason, WrapperStatus};
+use muster_workload::lifecycle::REFUSED;
 
 use super::Report;
-
-const REFUSED: &str = "the API server refuses to ";
 
 /// A request about its pods or objects that the API server keeps refusing.
 pub fn refusal(report: &Report) -> Option<String> {
     report.observed.refusal.as_ref().map(|words| format!("{REFUSED}{words:.1000}"))
-}
-
-/// A message without the refusal at its end, which may be over by now.
-pub fn without_refusal(message: &str) -> &str {
-    message.split_once(REFUSED).map_or(message, |(before, _)| before.trim_end_matches([';', ' ']))
 }
 
 /// What is wrong with an item of an attempt under way. Pods beyond the gang that wait for room are as they should be.

@@ -93,7 +93,7 @@ fn settings(spec: &Spec, choice: &Choice, name: &str) -> BTreeMap<String, String
     for (key, value) in defaults(spec) {
         conf.entry(key.to_owned()).or_insert(value);
     }
-    if let Some((key, files)) = &choice.companions {
+    if let Some((key, files)) = &choice.extra_files {
         let mut all: Vec<_> = conf.get(*key).into_iter().flat_map(|own| own.split(',')).map(str::trim).collect();
         all.extend(Vec::from_iter(files.split(',').filter(|file| !all.contains(file))));
         all.retain(|file| !file.is_empty());
@@ -164,7 +164,7 @@ fn template_field(role: Role) -> String {
 /// The manifest's own name for a setting.
 fn field(setting: &Setting, spec: &Spec, choice: &Choice) -> String {
     match setting {
-        Setting::Key(key) if choice.companions.as_ref().is_none_or(|(list, _)| list != key) => key_field(key),
+        Setting::Key(key) if choice.extra_files.as_ref().is_none_or(|(list, _)| list != key) => key_field(key),
         Setting::Key(key) if spec.spark_conf.contains_key(key) => format!("{} or {}", choice.field, key_field(key)),
         Setting::Key(_) | Setting::Resource | Setting::Language => choice.field.into(),
         Setting::Version => "spec.runtimeVersions.sparkVersion".into(),

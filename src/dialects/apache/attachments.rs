@@ -30,7 +30,7 @@ pub const RIGHTS: [Right; 3] = [
 
 /// What leads from outside the cluster to a Service.
 #[derive(Clone, Copy, PartialEq)]
-enum Entrance {
+enum Exposure {
     Ingress,
     HttpRoute,
     GrpcRoute,
@@ -39,7 +39,7 @@ enum Entrance {
 /// An entry of one of the three lists: the Service's metadata and spec, then the entrance's.
 type Entry<'a> = [&'a Option<Template>; 4];
 
-impl Entrance {
+impl Exposure {
     /// Its list, the start of its own fields in an entry, and the start of its items' names.
     fn words(self) -> (&'static str, &'static str, &'static str) {
         match self {
@@ -58,7 +58,7 @@ impl Entrance {
     }
 
     /// The rule that sends everything to one port of a Service.
-    fn whole_traffic(self, service: &Value, port: &Value) -> Value {
+    fn catch_all_rule(self, service: &Value, port: &Value) -> Value {
         let backends = json!([{"group": "", "kind": "Service", "name": service, "port": port}]);
         match self {
             Self::Ingress => {
@@ -138,8 +138,8 @@ impl Attachments<'_> {
         Ok(tree)
     }
 
-    fn expose<'a>(&mut self, entrance: Entrance, entries: impl Iterator<Item = Entry<'a>>) -> Result<(), SpecError> {
-        let ((list, own, item), (api_version, kind)) = (entrance.words(), entrance.head());
+    fn expose<'a>(&mut self, exposure: Exposure, entries: impl Iterator<Item = Entry<'a>>) -> Result<(), SpecError> {
+        let ((list, own, item), (api_version, kind)) = (exposure.words(), exposure.head());
         for (index, [service_metadata, service_spec, metadata, spec]) in entries.enumerate() {
             let at = format!("spec.{list}[{index}]");
             let service_metadata = self.metadata(&format!("{at}.serviceMetadata"), service_metadata)?;
@@ -153,12 +153,12 @@ impl Attachments<'_> {
 
             let metadata = self.metadata(&format!("{at}.{own}Metadata"), metadata)?;
             let mut spec = tree(&format!("{at}.{own}Spec"), spec)?;
-            if entrance != Entrance::Ingress && is_empty(&spec["parentRefs"]) {
+            if exposure != Exposure::Ingress && is_empty(&spec["parentRefs"]) {
                 return Err(SpecError::GatewayRequired.at(format!("{at}.{own}Spec.parentRefs")));
             }
             let port = &service_spec["ports"][0]["port"];
             if is_empty(&spec["rules"]) && is_empty(&spec["defaultBackend"]) && !port.is_null() {
-                spec["rules"] = json!([entrance.whole_traffic(&service_metadata["name"], port)]);
+                spec["rules"] = json!([exposure.catch_all_rule(&service_metadata["name"], port)]);
             }
 
             let service =
@@ -195,10 +195,10 @@ pub fn items(
     }
     let ingresses =
         ingresses.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.ingress_metadata, &e.ingress_spec]);
-    all.expose(Entrance::Ingress, ingresses)?;
+    all.expose(Exposure::Ingress, ingresses)?;
     let http = http.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.http_route_metadata, &e.http_route_spec]);
-    all.expose(Entrance::HttpRoute, http)?;
+    all.expose(Exposure::HttpRoute, http)?;
     let grpc = grpc.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.grpc_route_metadata, &e.grpc_route_spec]);
-    all.expose(Entrance::GrpcRoute, grpc)?;
+    all.expose(Exposure::GrpcRoute, grpc)?;
     Ok(all.items)
 }

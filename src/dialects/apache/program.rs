@@ -11,7 +11,7 @@ pub struct Choice {
     /// The field that the program came from.
     pub field: &'static str,
     /// A setting that lists files, and what the field adds to it.
-    pub companions: Option<(&'static str, String)>,
+    pub extra_files: Option<(&'static str, String)>,
 }
 
 fn uris(list: &str) -> Vec<&str> {
@@ -34,7 +34,7 @@ pub fn choose(spec: &Spec, warnings: &mut Vec<String>) -> Choice {
         ..Program::default()
     };
     let Some((field, language, uris)) = given.next() else {
-        return Choice { program, field: "spec.jars, spec.pyFiles or spec.mainClass", companions: None };
+        return Choice { program, field: "spec.jars, spec.pyFiles or spec.mainClass", extra_files: None };
     };
     warnings.extend(given.map(|(other, ..)| format!("{other}: it is ignored, as {field} is set")));
     if language != Language::Jvm && !program.main_class.is_empty() {
@@ -44,12 +44,12 @@ pub fn choose(spec: &Spec, warnings: &mut Vec<String>) -> Choice {
         warnings.push(format!("{field}: all but the first are ignored; set spark.files in sparkConf"));
     }
     let listed = |key, skipped| Some((key, Vec::from_iter(uris.iter().copied().skip(skipped)).join(",")));
-    let companions = match language {
+    let extra_files = match language {
         Language::Jvm => listed("spark.jars", 0),
         // Unless the runner is named, executors can import the program too.
         Language::Python => listed("spark.submit.pyFiles", usize::from(main_class == PYTHON_RUNNER)),
         Language::R => None,
     };
     (program.resource, program.language) = (uris.first().copied().unwrap_or_default().to_owned(), Some(language));
-    Choice { program, field, companions: companions.filter(|(_, files)| !files.is_empty()) }
+    Choice { program, field, extra_files: extra_files.filter(|(_, files)| !files.is_empty()) }
 }

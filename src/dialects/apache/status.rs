@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use muster_api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default};
-use muster_workload::lifecycle::ObservedItem;
+use muster_workload::lifecycle::{ObservedItem, without_refusal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,7 +45,7 @@ pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
     } else if journal.stage() < Stage::Stopping {
         journal.explain(&explanation(report, journal.stage()));
     }
-    let message = Some(causes::without_refusal(journal.message()).to_owned());
+    let message = Some(without_refusal(journal.message()).to_owned());
     journal.explain(&causes::joined([message, causes::refusal(report)]));
     Status { journal, submitted_spec: edits::text_to_keep(dialect, report), wrapper: Some(record.clone()) }
 }
@@ -152,7 +152,7 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
     let message = if state == Summary::Succeeded {
         "the driver has succeeded".into()
     } else {
-        with_executor_failures(causes::without_refusal(message), report.record)
+        with_executor_failures(without_refusal(message), report.record)
     };
     Transition { driver: driver_status(report), ..Transition::new(state, report.record.since, message) }
 }
@@ -182,7 +182,7 @@ fn close(report: &Report, journal: &mut Journal) {
     // The last state is all that some clients show.
     let outcome = journal
         .outcome()
-        .map(|outcome| format!("it ended as {:?}: {}", outcome.state, causes::without_refusal(&outcome.message)));
+        .map(|outcome| format!("it ended as {:?}: {}", outcome.state, without_refusal(&outcome.message)));
     let closing = |state| Transition::new(state, report.now, outcome.clone().unwrap_or_default());
     let has_objects = journal.attempt_id() < record.attempt;
     let is_retained = has_objects
@@ -199,7 +199,7 @@ fn close(report: &Report, journal: &mut Journal) {
 /// Why an attempt that has not ended is where it is.
 fn explanation(report: &Report, stage: Stage) -> String {
     let record = report.record;
-    let message = causes::without_refusal(&record.message).to_owned();
+    let message = without_refusal(&record.message).to_owned();
     let own = match record.retry_at {
         Some(at) => format!("it goes back in line at {at}"),
         None if stage >= Stage::Initializing && record.item(EXECUTORS_ITEM).is_some() => {

@@ -22,7 +22,7 @@ pub struct Settings {
     pub mcad_version: crate::mcad::Version,
     /// A node label that marks a resource as unhealthy, with a taint's effect. May be repeated
     #[arg(long = "codeflare-unhealthy", value_name = "RESOURCE:LABEL=VALUE:EFFECT", default_values = AUTOPILOT)]
-    pub unhealthy: Vec<Mark>,
+    pub unhealthy: Vec<UnhealthyLabel>,
     /// Neither steer pods by such labels, nor move them
     #[arg(long = "no-codeflare-unhealthy", conflicts_with = "unhealthy")]
     pub no_unhealthy: bool,
@@ -39,17 +39,17 @@ impl Default for Settings {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct UnhealthyLabel {
     on: UnhealthyResource,
     effect: TaintEffect,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute")]
-pub struct MarkError;
+pub struct UnhealthyLabelError;
 
-impl FromStr for Mark {
-    type Err = MarkError;
+impl FromStr for UnhealthyLabel {
+    type Err = UnhealthyLabelError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = || {
@@ -58,7 +58,7 @@ impl FromStr for Mark {
             let on = UnhealthyResource { resource: resource.into(), key: key.into(), value: value.into() };
             Some(Self { on, effect: serde_json::from_value(effect.into()).ok()? })
         };
-        read().ok_or(MarkError)
+        read().ok_or(UnhealthyLabelError)
     }
 }
 
@@ -67,21 +67,21 @@ fn list_at<'a>(parent: &'a mut Value, keys: &[&str], list: &str) -> Option<&'a m
 }
 
 impl Settings {
-    fn marks(&self) -> impl Iterator<Item = &Mark> {
+    fn labels(&self) -> impl Iterator<Item = &UnhealthyLabel> {
         self.unhealthy.iter().filter(|_| !self.no_unhealthy)
     }
 
     /// Those that running pods must leave.
     pub fn to_leave(&self) -> Vec<UnhealthyResource> {
-        self.marks().filter(|mark| mark.effect == TaintEffect::NoExecute).map(|mark| mark.on.clone()).collect()
+        self.labels().filter(|label| label.effect == TaintEffect::NoExecute).map(|label| label.on.clone()).collect()
     }
 
     /// Keeps a pod template that asks for `request` away from nodes on which any of that is unhealthy.
-    pub fn steer(&self, pod: &mut Value, request: &Resources) {
+    pub fn avoid_unhealthy_nodes(&self, pod: &mut Value, request: &Resources) {
         let avoiding = |is_preference: bool| -> Vec<Value> {
-            let marks = self.marks().filter(|mark| (mark.effect == TaintEffect::PreferNoSchedule) == is_preference);
+            let labels = self.labels().filter(|label| (label.effect == TaintEffect::PreferNoSchedule) == is_preference);
             let mut by_key = std::collections::BTreeMap::<_, Vec<_>>::new();
-            for Mark { on, .. } in marks.filter(|mark| !request.get(&mark.on.resource).is_zero()) {
+            for UnhealthyLabel { on, .. } in labels.filter(|label| !request.get(&label.on.resource).is_zero()) {
                 by_key.entry(&on.key).or_default().push(&on.value);
             }
             by_key.into_iter().map(|(key, values)| json!({"key": key, "operator": "NotIn", "values": values})).collect()

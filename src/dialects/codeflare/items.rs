@@ -66,7 +66,7 @@ impl Items {
                 && let Some(pod) = path.get_mut(&mut object)
             {
                 add_to_map(pod, &["metadata", "labels"], label);
-                settings.steer(pod, &group.template_request());
+                settings.avoid_unhealthy_nodes(pod, &group.template_request());
             }
         }
         self.pod_sets += sets.len();

@@ -201,8 +201,8 @@ impl Translator for Codeflare {
             reason,
             message: message.as_str().unwrap_or_default().to_owned(),
         };
-        let unhealthy = status::holding(after, status::UNHEALTHY);
-        let unhealthy = unhealthy.filter(|_| status::holding(before, status::UNHEALTHY).is_none());
+        let unhealthy = status::true_condition(after, status::UNHEALTHY);
+        let unhealthy = unhealthy.filter(|_| status::true_condition(before, status::UNHEALTHY).is_none());
         let suspends = after["phase"] == "Suspending" && before["phase"] != "Suspending";
         let notices = [
             unhealthy.map(|condition| notice("Unhealthy", &condition["message"])),

@@ -65,7 +65,7 @@ enum Phase {
 }
 
 /// The condition of this type in a status, if it is True.
-pub fn holding<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
+pub fn true_condition<'a>(status: &'a Value, name: &str) -> Option<&'a Value> {
     status["conditions"].as_array()?.iter().find(|condition| condition["type"] == name && condition["status"] == "True")
 }
 
@@ -90,7 +90,7 @@ fn phase(record: &WrapperStatus, remains: bool) -> Phase {
 }
 
 /// What is wrong, as the API's reason and Muster's message.
-fn ailment(record: &WrapperStatus) -> Option<(&'static str, String)> {
+fn unhealthy_reason(record: &WrapperStatus) -> Option<(&'static str, String)> {
     if record.state.is_active() {
         let failures = record.items.iter().filter_map(|item| item.last_failures.last());
         let failure = failures.max().filter(|_| record.below_min_available_since.is_some())?;
@@ -145,7 +145,7 @@ fn conditions(report: &Report, phase: Phase, remains: bool) -> Vec<Condition> {
         Phase::Running => "InsufficientPodsReady",
         _ => &cause,
     };
-    let health = match ailment(record) {
+    let health = match unhealthy_reason(record) {
         Some((reason, message)) => Condition::new(UNHEALTHY, true, reason, &message),
         None if matches!(phase, Phase::Running | Phase::Succeeded) => {
             Condition::new(UNHEALTHY, false, "FoundNoFailedPods", "")

@@ -51,7 +51,7 @@ fn check_lengths(spec: &Spec) -> Result<(), SpecError> {
     }
 }
 
-pub fn admit(name: &str, spec: &Spec) -> Result<(), SpecError> {
+pub fn validate(name: &str, spec: &Spec) -> Result<(), SpecError> {
     if names::dns_label(name) != name || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
         return Err(SpecError::InvalidServiceName.at("metadata.name"));
     }

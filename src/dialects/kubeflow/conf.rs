@@ -14,7 +14,7 @@ const SPARK_CONF: &str = "spec.sparkConf";
 pub struct Conf {
     entries: BTreeMap<String, String>,
     /// Those of `spark-defaults.conf`.
-    beneath: BTreeMap<String, String>,
+    defaults: BTreeMap<String, String>,
     /// For each key, the field that set it, or else the one that could have. Keys of `sparkConf` have none.
     fields: BTreeMap<String, String>,
 }
@@ -22,16 +22,16 @@ pub struct Conf {
 impl Conf {
     pub fn over(conf_files: &Files) -> Self {
         // A file that cannot be read is reported by the submission.
-        Self { beneath: spark::defaults(conf_files).unwrap_or_default(), ..Self::default() }
+        Self { defaults: spark::defaults(conf_files).unwrap_or_default(), ..Self::default() }
     }
 
     /// What the driver would see.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.entries.get(key).or(self.beneath.get(key)).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.entries.get(key).or(self.defaults.get(key)).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().chain(self.beneath.keys()).map(String::as_str)
+        self.entries.keys().chain(self.defaults.keys()).map(String::as_str)
     }
 
     pub fn set(&mut self, field: &str, key: &str, value: impl ToString) {
@@ -40,7 +40,7 @@ impl Conf {
     }
 
     /// For a field that may be left out.
-    pub fn offer(&mut self, field: &str, key: &str, value: Option<impl ToString>) {
+    pub fn set_if_given(&mut self, field: &str, key: &str, value: Option<impl ToString>) {
         match value.map(|value| value.to_string()).filter(|value| !value.is_empty()) {
             Some(value) => self.set(field, key, value),
             None if self.get(key).is_none() => drop(self.fields.insert(key.to_owned(), field.to_owned())),
@@ -67,7 +67,7 @@ impl Conf {
     }
 
     pub fn take_entries(&mut self) -> BTreeMap<String, String> {
-        self.beneath.retain(|key, _| !self.entries.contains_key(key));
+        self.defaults.retain(|key, _| !self.entries.contains_key(key));
         std::mem::take(&mut self.entries)
     }
 
@@ -76,7 +76,7 @@ impl Conf {
         let field = match &problem.setting {
             Setting::Key(key) => match self.fields.get(key) {
                 Some(field) => field.clone(),
-                None if self.beneath.contains_key(key) => format!("spec.sparkConfigMap: {key} in spark-defaults.conf"),
+                None if self.defaults.contains_key(key) => format!("spec.sparkConfigMap: {key} in spark-defaults.conf"),
                 None => format!("{SPARK_CONF}[{key:?}]"),
             },
             Setting::Conf => SPARK_CONF.into(),

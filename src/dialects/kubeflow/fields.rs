@@ -14,15 +14,15 @@ fn joined(list: &[String]) -> Option<String> {
 }
 
 pub fn apply(spec: &Spec, identity: &Identity, labels: &Labels, conf: &mut Conf, warnings: &mut Vec<String>) {
-    let beneath_spark_conf = [
+    let overridden_by_spark_conf = [
         ("spec.image", "container.image", spec.image.clone()),
         ("spec.imagePullPolicy", "container.image.pullPolicy", spec.image_pull_policy.clone()),
         ("spec.imagePullSecrets", "container.image.pullSecrets", joined(&spec.image_pull_secrets)),
         ("spec.pythonVersion", "pyspark.pythonVersion", spec.python_version.clone()),
         ("spec.memoryOverheadFactor", "memoryOverheadFactor", spec.memory_overhead_factor.clone()),
     ];
-    for (field, rest, value) in beneath_spark_conf {
-        conf.offer(field, &format!("spark.kubernetes.{rest}"), value);
+    for (field, rest, value) in overridden_by_spark_conf {
+        conf.set_if_given(field, &format!("spark.kubernetes.{rest}"), value);
     }
     conf.add_spark_conf(&spec.spark_conf);
     conf.set_each("spec.hadoopConf", "spark.hadoop.", &spec.hadoop_conf);
@@ -59,7 +59,7 @@ fn dependencies(spec: &Spec, conf: &mut Conf) {
         ("spec.deps.repositories", "spark.jars.repositories", &deps.repositories),
     ];
     for (field, key, list) in lists {
-        conf.offer(field, key, joined(list));
+        conf.set_if_given(field, key, joined(list));
     }
 }
 
@@ -80,7 +80,7 @@ fn of_role(own: &RoleSpec, role: Role, conf: &mut Conf) {
         ("schedulerName", role.key("scheduler.name"), &own.scheduler_name),
     ];
     for (name, key, value) in values {
-        conf.offer(&field(name), &key, value.as_ref());
+        conf.set_if_given(&field(name), &key, value.as_ref());
     }
     conf.set_each(&field("nodeSelector"), &role.key("node.selector."), &own.node_selector);
     conf.set_each(&field("labels"), &role.key("label."), &own.labels);
@@ -114,8 +114,8 @@ fn variables(own: &RoleSpec, role: Role, conf: &mut Conf, warnings: &mut Vec<Str
 
 fn of_driver(driver: &RoleSpec, conf: &mut Conf) {
     let key = |rest| Role::Driver.key(rest);
-    conf.offer("spec.driver.podName", &key("pod.name"), driver.pod_name.as_ref());
-    conf.offer("spec.driver.kubernetesMaster", &key("master"), driver.kubernetes_master.as_ref());
+    conf.set_if_given("spec.driver.podName", &key("pod.name"), driver.pod_name.as_ref());
+    conf.set_if_given("spec.driver.kubernetesMaster", &key("master"), driver.kubernetes_master.as_ref());
     conf.set_each("spec.driver.serviceAnnotations", &key("service.annotation."), &driver.service_annotations);
     conf.set_each("spec.driver.serviceLabels", &key("service.label."), &driver.service_labels);
 }
@@ -123,11 +123,11 @@ fn of_driver(driver: &RoleSpec, conf: &mut Conf) {
 fn of_executors(spec: &Spec, conf: &mut Conf) {
     let (executor, key) = (&spec.executor, |rest| Role::Executor.key(rest));
     let (instances_field, instances_key) = ("spec.executor.instances", "spark.executor.instances");
-    conf.offer(instances_field, instances_key, executor.instances);
-    conf.offer("spec.executor.deleteOnTermination", &key("deleteOnTermination"), executor.delete_on_termination);
+    conf.set_if_given(instances_field, instances_key, executor.instances);
+    conf.set_if_given("spec.executor.deleteOnTermination", &key("deleteOnTermination"), executor.delete_on_termination);
     // From 4.1 on, Spark overwrites the pod template's.
     let grace = executor.termination_grace_period_seconds.map(|seconds| format!("{seconds}s"));
-    conf.offer("spec.executor.terminationGracePeriodSeconds", &key("terminationGracePeriodSeconds"), grace);
+    conf.set_if_given("spec.executor.terminationGracePeriodSeconds", &key("terminationGracePeriodSeconds"), grace);
 
     if let Some(block) = spec.dynamic_allocation.as_ref().filter(|block| block.enabled) {
         conf.set("spec.dynamicAllocation.enabled", DYNAMIC, true);
@@ -145,7 +145,11 @@ fn of_executors(spec: &Spec, conf: &mut Conf) {
             ),
         ];
         for (name, rest, value) in values {
-            conf.offer(&format!("spec.dynamicAllocation.{name}"), &format!("spark.dynamicAllocation.{rest}"), value);
+            conf.set_if_given(
+                &format!("spec.dynamicAllocation.{name}"),
+                &format!("spark.dynamicAllocation.{rest}"),
+                value,
+            );
         }
     }
     if !conf.get(DYNAMIC).is_some_and(|value| value.eq_ignore_ascii_case("true")) {

@@ -167,7 +167,7 @@ impl Translator for Kubeflow {
     fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
         // No schema has checked an application inside another wrapper, so a credential may stand in a field of another type.
         let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
-        checks::admit(&context.object.meta.name, &own)?;
+        checks::validate(&context.object.meta.name, &own)?;
         let mut warnings = checks::ignored(&own, &self.settings);
         let (queueing, word) = (&own.batch_scheduler_options, |text: &String| !text.is_empty());
         let mut queue = queueing.queue.clone().filter(word);
@@ -203,7 +203,7 @@ pub fn fault(object: &Raw) -> Option<SpecError> {
     let (dialect, meta) = (Kubeflow::default(), &object.meta);
     if !dialect.config_map_names(object).is_empty() {
         let spec = read_spec(object).map_err(|error| error.without_value().into());
-        return spec.and_then(|spec| checks::admit(&meta.name, &spec)).err();
+        return spec.and_then(|spec| checks::validate(&meta.name, &spec)).err();
     }
     let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
     let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());

@@ -9,7 +9,7 @@ pub const REFUSALS: [Reason; 2] = [Reason::ItemRefused, Reason::NameTaken];
 const FAILURES: [Reason; 4] = [Reason::ItemFailed, Reason::ItemMissing, Reason::NodeFailure, Reason::StartTimeout];
 const INTERVAL_SECONDS: i64 = 5;
 /// Under Always, a run this long sets the pause back to its first length.
-const SOUND_RUN: Span = Span::seconds(600);
+const HEALTHY_RUN: Span = Span::seconds(600);
 
 fn rule(reasons: &[Reason], limit: Option<u32>, interval: Option<i64>) -> RestartRule {
     let initial = Span::seconds(interval.unwrap_or(INTERVAL_SECONDS));
@@ -23,7 +23,7 @@ pub fn translate(own: &wire::RestartPolicy) -> Restart {
     let (policy, reset_after) = match own.r#type {
         RestartType::Never => return Restart { policy: RestartPolicy::Never, ..Restart::default() },
         RestartType::OnFailure => (RestartPolicy::OnFailure, None),
-        RestartType::Always => (RestartPolicy::Always, Some(SOUND_RUN)),
+        RestartType::Always => (RestartPolicy::Always, Some(HEALTHY_RUN)),
     };
     let limit = |retries: Option<u32>| (own.r#type == RestartType::OnFailure).then(|| retries.unwrap_or(0));
     let mut failures = rule(&FAILURES, limit(own.on_failure_retries), own.on_failure_retry_interval);

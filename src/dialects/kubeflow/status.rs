@@ -1,7 +1,7 @@
 //! The original operator's status, from the engine's record. Its size does not grow with the number of executors.
 
 use muster_api::{ItemState, ItemStatus, Reason, State, Time, WrapperStatus, is_default};
-use muster_workload::lifecycle::ObservedItem;
+use muster_workload::lifecycle::{ObservedItem, without_refusal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -108,7 +108,7 @@ pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> St
         if before.attempts_before_edit == record.attempts_before_edit { earlier.execution_attempts } else { 0 };
     // The pod that told how the driver failed may be gone by now.
     let is_same_end = (before.state, before.since) == (record.state, record.since);
-    let told = Some(causes::without_refusal(&earlier.application_state.error_message).to_owned());
+    let told = Some(without_refusal(&earlier.application_state.error_message).to_owned());
     let told = told.filter(|message| is_same_end && !message.is_empty());
     let error_message = if has_failed(record) { told.unwrap_or_else(|| failure(report)) } else { trouble(record) };
     let error_message = causes::joined([Some(error_message), causes::refusal(report)]);
@@ -172,7 +172,7 @@ fn failure(report: &Report) -> String {
         (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
         _ => None,
     });
-    with_executor_failures(of_driver.as_deref().unwrap_or(causes::without_refusal(&record.message)), record)
+    with_executor_failures(of_driver.as_deref().unwrap_or(without_refusal(&record.message)), record)
 }
 
 /// What is wrong with an application that has not failed. A wait for room, or a start that takes its course, is not.

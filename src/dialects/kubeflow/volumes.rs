@@ -58,14 +58,14 @@ fn as_settings(role: Role, field: &str, mount: &Embedded, position: usize, volum
     let key = |rest: &str| role.key(&format!("volumes.{kind}.{}.{rest}", volume.name()));
     let text = |value: &Value| (!value.is_null()).then(|| value.as_str().map_or(value.to_string(), str::to_owned));
     for (name, rest) in [("mountPath", "path"), ("subPath", "subPath"), ("subPathExpr", "subPathExpr")] {
-        conf.offer(&format!("{field}.{name}"), &key(&format!("mount.{rest}")), text(&mount.0[name]));
+        conf.set_if_given(&format!("{field}.{name}"), &key(&format!("mount.{rest}")), text(&mount.0[name]));
     }
     let source = &volume.0[kind];
     let is_read_only = mount.0["readOnly"] == true || source["readOnly"] == true;
-    conf.offer(&format!("{field}.readOnly"), &key("mount.readOnly"), is_read_only.then_some(true));
+    conf.set_if_given(&format!("{field}.readOnly"), &key("mount.readOnly"), is_read_only.then_some(true));
     for option in *options {
         let field = format!("spec.volumes[{position}].{kind}.{option}");
-        conf.offer(&field, &key(&format!("options.{option}")), text(&source[option]));
+        conf.set_if_given(&field, &key(&format!("options.{option}")), text(&source[option]));
     }
     true
 }

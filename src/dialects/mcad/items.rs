@@ -65,8 +65,8 @@ pub fn translate(
             .as_ref()
             .ok_or_else(|| SpecError::Missing { path: at.clone(), field: "generictemplate" })?;
         let mut object = template.tree().at(format_args!("{at}.generictemplate"))?;
-        let is_first_mcad = namespace.is_none();
-        if is_first_mcad {
+        let is_mcad1 = namespace.is_none();
+        if is_mcad1 {
             drop_overridden_labels(&mut object);
         }
         add(&at, object, &generic.completionstatus, &generic.custompodresources)?;

@@ -39,7 +39,7 @@ pub enum Mcad {
 
 impl Mcad {
     fn version(self) -> Version {
-        if let Self::Codeflare(version) = self { version } else { Version::First }
+        if let Self::Codeflare(version) = self { version } else { Version::Mcad1 }
     }
 }
 
@@ -117,11 +117,11 @@ impl Translator for Mcad {
     fn translate(&self, &Context { object, record, trees, .. }: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(object)?;
         let mut warnings = own.ignored(self.version());
-        let is_second = self.version() == Version::Second;
-        let namespace = is_second.then_some(object.meta.namespace.as_str());
+        let is_mcad2 = self.version() == Version::Mcad2;
+        let namespace = is_mcad2.then_some(object.meta.namespace.as_str());
         let items = items::translate(&own.resources, &object.meta.name, namespace, &mut warnings)?;
         let scheduling = &own.scheduling_spec;
-        let checked = scheduling.min_available > 0 || (is_second && scheduling.min_available == 0);
+        let checked = scheduling.min_available > 0 || (is_mcad2 && scheduling.min_available == 0);
         let restart = Restart {
             policy: if checked { RestartPolicy::OnFailure } else { RestartPolicy::OnInfrastructureFailure },
             limit: Some(scheduling.requeuing.max_num_requeuings).filter(|limit| *limit > 0).or(Some(-1)),
@@ -137,7 +137,7 @@ impl Translator for Mcad {
         // MCAD leaves nothing behind when it gives up. A failed Job, which it never noticed, stays for its logs.
         let gave_up = record.state == State::Failed
             && (record.retries_exhausted || record.reason != Reason::ItemFailed)
-            && (checked || !is_second);
+            && (checked || !is_mcad2);
         let limit = scheduling.dispatch_duration.limit;
         let admitted_to = if record.state.has_begun() { &record.additional_queues[..] } else { &[] };
         let choice = trees.choose(&object.meta.labels, admitted_to);
@@ -161,7 +161,7 @@ impl Translator for Mcad {
             items,
             ..WrapperSpec::default()
         };
-        if is_second {
+        if is_mcad2 {
             mcad2::apply(scheduling, &mut spec);
         }
         Ok(Translation {
@@ -173,8 +173,8 @@ impl Translator for Mcad {
 
     fn status(&self, report: &Report) -> Value {
         match self.version() {
-            Version::First => json!(status::report(report)),
-            Version::Second => json!(mcad2::report(report)),
+            Version::Mcad1 => json!(status::report(report)),
+            Version::Mcad2 => json!(mcad2::report(report)),
         }
     }
 }

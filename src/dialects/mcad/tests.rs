@@ -121,7 +121,7 @@ fn every_state_has_a_status_that_reports_the_same_again() {
     }
 }
 
-const SECOND: Mcad = Mcad::Codeflare(Version::Second);
+const SECOND: Mcad = Mcad::Codeflare(Version::Mcad2);
 
 #[test]
 fn each_version_has_its_own_defaults_and_reports_the_others_fields_as_ignored() {
@@ -132,7 +132,7 @@ fn each_version_has_its_own_defaults_and_reports_the_others_fields_as_ignored() 
         let seconds = spans.map(|span| span.map_or(-1, |span| span.as_millis() / 1000));
         (spec.priority_slope, spec.min_available.unwrap(), seconds, warnings.len())
     };
-    let first = Mcad::Codeflare(Version::First);
+    let first = Mcad::Codeflare(Version::Mcad1);
     assert_eq!(meant(first, "{}"), (0.5, 0, [-1, 20, -1, -1], 0));
     assert_eq!(meant(SECOND, "{}"), (0.0, 1, [270, 90, 570, -1], 1));
     assert_eq!(meant(SECOND, "{minAvailable: -1}"), (0.0, 0, [-1, 90, 570, -1], 1));

@@ -194,14 +194,14 @@ impl Spec {
         );
         let requeuing = &scheduling.requeuing;
         let of_the_other: &[_] = match version {
-            Version::First => &[
+            Version::Mcad1 => &[
                 ("schedulingSpec.requeuing.pauseTimeInSeconds", requeuing.pause_time_in_seconds.is_some()),
                 (
                     "schedulingSpec.requeuing.forceDeletionTimeInSeconds",
                     requeuing.force_deletion_time_in_seconds.is_some(),
                 ),
             ],
-            Version::Second => &[
+            Version::Mcad2 => &[
                 ("priorityslope", self.priorityslope.0 != 0.0),
                 ("schedulingSpec.dispatchDuration.limit", scheduling.dispatch_duration.limit != 0),
                 ("schedulingSpec.requeuing.growthType", requeuing.growth_type.as_ref().is_some_and(|g| g != "none")),
@@ -247,7 +247,7 @@ struct Unused(#[schemars(with = "muster_api::Template")] IgnoredAny);
 pub enum Version {
     #[default]
     #[value(name = "1")]
-    First,
+    Mcad1,
     #[value(name = "2")]
-    Second,
+    Mcad2,
 }

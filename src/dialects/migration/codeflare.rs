@@ -12,7 +12,7 @@ use super::json::{count, list, time};
 use crate::codeflare::is_managed_elsewhere;
 use crate::codeflare::items::WRAPPER_LABEL;
 use crate::codeflare::pod_sets::kind_of;
-use crate::codeflare::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, holding, is_to_run};
+use crate::codeflare::status::{DEPLOYED, PODS_READY, QUOTA_RESERVED, UNHEALTHY, is_to_run, true_condition};
 use crate::codeflare::tolerance::Tolerance;
 use crate::read::text;
 
@@ -102,7 +102,7 @@ fn running(object: &Value, remains: &InheritedState) -> Value {
 fn failed(object: &Value, remains: &InheritedState) -> Next {
     let mut status = object["status"].clone();
     let delay = tolerance(object).deletion_on_failure;
-    let since = holding(&status, UNHEALTHY).and_then(|condition| time(&condition["lastTransitionTime"]));
+    let since = true_condition(&status, UNHEALTHY).and_then(|condition| time(&condition["lastTransitionTime"]));
     if object["spec"]["suspend"] != true && since.is_some_and(|since| !remains.clock.passed(since + delay)) {
         return Next::Wait;
     }
@@ -134,7 +134,7 @@ impl Migration for Operator {
             "" | "Suspended" => Progress::New,
             _ if is_to_run(status) => Progress::Waiting(parts(object)),
             "Running" => Progress::Running(parts(object)),
-            "Failed" if holding(status, DEPLOYED).is_some() => Progress::Running(parts(object)),
+            "Failed" if true_condition(status, DEPLOYED).is_some() => Progress::Running(parts(object)),
             end => Progress::Ended { succeeded: end == "Succeeded", at: None },
         }
     }

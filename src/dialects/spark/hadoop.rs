@@ -17,7 +17,7 @@ fn map_name<'a>(app: &'a Application, conf: &'a Conf) -> Option<&'a str> {
 }
 
 /// Tells the driver which ConfigMap its executors mount. Returns it, unless it exists already.
-pub fn settle(app: &Application, conf: &mut Conf) -> Result<Option<Value>, Problem> {
+pub fn resolve(app: &Application, conf: &mut Conf) -> Result<Option<Value>, Problem> {
     if !app.hadoop_files.is_empty() && conf.word(EXISTING_MAP).is_some() {
         return Err(Problem::of_key(EXISTING_MAP, "the application has another Hadoop ConfigMap; give only one"));
     }

@@ -25,7 +25,7 @@ pub fn executor_port(conf: &Conf) -> Result<u32, Problem> {
 }
 
 impl Ports {
-    pub fn settle(app: &Application, conf: &mut Conf) -> Result<Self, Problem> {
+    pub fn resolve(app: &Application, conf: &mut Conf) -> Result<Self, Problem> {
         conf.force("spark.driver.host", format!("{}.{}.svc", app.names.service, app.namespace));
         // Spark's own default for these two is a random port.
         conf.default_to("spark.driver.port", 7078);

@@ -36,7 +36,7 @@ pub struct Program {
     pub proxy_user: String,
 }
 
-fn is_on_the_submitter(uri: &str) -> bool {
+fn is_submitter_local(uri: &str) -> bool {
     let is_scheme = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
@@ -49,14 +49,14 @@ impl Program {
         Some(self.resource.trim()).filter(|resource| !["", NO_RESOURCE].contains(resource))
     }
 
-    pub(super) fn settle(&self, conf: &mut Conf) -> Result<Language, Problem> {
-        if self.resource().is_some_and(is_on_the_submitter) {
+    pub(super) fn resolve(&self, conf: &mut Conf) -> Result<Language, Problem> {
+        if self.resource().is_some_and(is_submitter_local) {
             return Err(Problem::new(Setting::Resource, ON_THE_SUBMITTER));
         }
         if self.resource().is_none() && self.main_class.is_empty() {
             return Err(Problem::new(Setting::Resource, "there is nothing to run; give a file or a main class"));
         }
-        if let Some(key) = FILE_LISTS.iter().find(|key| conf.list(key).any(is_on_the_submitter)) {
+        if let Some(key) = FILE_LISTS.iter().find(|key| conf.list(key).any(is_submitter_local)) {
             return Err(Problem::of_key(key, ON_THE_SUBMITTER));
         }
         let (language, word) = match self.resource().and_then(|resource| resource.rsplit_once('.')) {

@@ -18,14 +18,14 @@ fn factor(text: &str) -> Option<f64> {
 }
 
 /// The driver does not know that Python and R have a larger default, so the factor is always written down.
-pub fn settle(language: Language, conf: &mut Conf) {
+pub fn resolve(language: Language, conf: &mut Conf) {
     conf.default_to(SHARED_FACTOR, if language == Language::Jvm { 0.1 } else { 0.4 });
 }
 
 pub fn apply(pod: &mut Pod, role: Role, language: Language, conf: &mut Conf) -> Result<(), Problem> {
     let mut mebibytes = heap_and_overhead(role, conf)?;
     if role == Role::Executor {
-        mebibytes += beside_the_heap(language, conf)?;
+        mebibytes += off_heap_and_python(language, conf)?;
     }
     for side in ["requests", "limits"] {
         pod.set_resource(side, "memory", format!("{mebibytes}Mi"));
@@ -36,7 +36,7 @@ pub fn apply(pod: &mut Pod, role: Role, language: Language, conf: &mut Conf) -> 
 
 fn heap_and_overhead(role: Role, conf: &mut Conf) -> Result<u64, Problem> {
     let key = |name| format!("spark.{role}.{name}");
-    let heap = size::settle(conf, &key("memory"), Bare::Mebibytes)?.unwrap_or(DEFAULT_HEAP);
+    let heap = size::resolve(conf, &key("memory"), Bare::Mebibytes)?.unwrap_or(DEFAULT_HEAP);
     if heap == 0 {
         return Err(Problem::of_key(&key("memory"), "it must be at least 1m"));
     }
@@ -45,18 +45,18 @@ fn heap_and_overhead(role: Role, conf: &mut Conf) -> Result<u64, Problem> {
     let own = conf.parsed(&key("memoryOverheadFactor"), "a number above 0, such as 0.2", positive)?;
     let mut minimum = MIN_OVERHEAD;
     if conf.has_since(&key("minMemoryOverhead"), Release::V4_0) {
-        minimum = size::settle(conf, &key("minMemoryOverhead"), Bare::Mebibytes)?.unwrap_or(minimum);
+        minimum = size::resolve(conf, &key("minMemoryOverhead"), Bare::Mebibytes)?.unwrap_or(minimum);
     }
     // In doubles, then cut to a Java int: 0.29 of 100 is 28 in Spark, and so must be here.
     let share = (own.or(shared).unwrap_or_default() * heap as f64) as i32;
-    let overhead = size::settle(conf, &key("memoryOverhead"), Bare::Mebibytes)?;
+    let overhead = size::resolve(conf, &key("memoryOverhead"), Bare::Mebibytes)?;
     Ok(heap + overhead.unwrap_or(minimum.max(share.unsigned_abs().into())))
 }
 
-fn beside_the_heap(language: Language, conf: &mut Conf) -> Result<u64, Problem> {
+fn off_heap_and_python(language: Language, conf: &mut Conf) -> Result<u64, Problem> {
     let (size_key, switch) = ("spark.memory.offHeap.size", "spark.memory.offHeap.enabled");
-    let off_heap = size::settle(conf, size_key, Bare::Bytes)?.unwrap_or(0);
-    let python = size::settle(conf, "spark.executor.pyspark.memory", Bare::Mebibytes)?.unwrap_or(0);
+    let off_heap = size::resolve(conf, size_key, Bare::Bytes)?.unwrap_or(0);
+    let python = size::resolve(conf, "spark.executor.pyspark.memory", Bare::Mebibytes)?.unwrap_or(0);
     let is_on = conf.is_on(switch)?;
     if is_on && off_heap == 0 {
         return Err(Problem::of_key(size_key, format!("it must be at least 1m while {switch} is true")));

@@ -39,7 +39,7 @@ pub struct Scale {
 }
 
 /// `None` if the application has no executor pods.
-pub fn settle(app_id: &str, conf: &mut Conf) -> Result<Option<Scale>, Problem> {
+pub fn resolve(app_id: &str, conf: &mut Conf) -> Result<Option<Scale>, Problem> {
     let master = conf.text("spark.master").unwrap_or_default();
     if master == "yarn" || master.starts_with("spark://") {
         conf.warn("spark.master", "the executors run in another cluster, so only the driver is booked");
@@ -69,7 +69,7 @@ pub fn settle(app_id: &str, conf: &mut Conf) -> Result<Option<Scale>, Problem> {
             conf.default_to(MAX_PENDING, scale.minimum.max(FEW_PENDING));
             conf.number(MAX_PENDING, 1..=MAX_COUNT)?;
         }
-        Allocator::StatefulSet | Allocator::Deployment => settle_set(&scale, app_id, conf)?,
+        Allocator::StatefulSet | Allocator::Deployment => resolve_set(&scale, app_id, conf)?,
     }
     Ok(Some(scale))
 }
@@ -90,7 +90,7 @@ fn dynamic(allocator: Allocator, conf: &mut Conf) -> Result<Scale, Problem> {
     Ok(Scale { allocator, is_dynamic: true, minimum, initial, maximum })
 }
 
-fn settle_set(scale: &Scale, app_id: &str, conf: &mut Conf) -> Result<(), Problem> {
+fn resolve_set(scale: &Scale, app_id: &str, conf: &mut Conf) -> Result<(), Problem> {
     let refusal = |message: String| Err(Problem::of_key(ALLOCATOR, message));
     let cost = "spark.kubernetes.executor.podDeletionCost";
     match scale.allocator {

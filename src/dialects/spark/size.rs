@@ -28,7 +28,7 @@ pub fn bytes(text: &str, bare: Bare) -> Option<u64> {
 ///
 /// The text also reaches the JVM's `-Xmx` and parts of Spark that take a bare number as bytes, so `2048`, `2gb` and
 /// `2Gi` would give a pod of the right size in which nothing starts. Such spellings are replaced.
-pub fn settle(conf: &mut Conf, key: &str, bare: Bare) -> Result<Option<u64>, Problem> {
+pub fn resolve(conf: &mut Conf, key: &str, bare: Bare) -> Result<Option<u64>, Problem> {
     let mebibytes = conf.parsed(key, WANTED, |text| bytes(text, bare))?.map(|bytes| bytes >> 20);
     if let Some(mebibytes) = mebibytes
         && !conf.text(key).is_some_and(|text| text.ends_with(['m', 'g', 'M', 'G']))

@@ -14,12 +14,12 @@ impl Application {
         conf.release = version::release(&self.version, &mut conf.warnings)?;
         unsupported::check(self, &mut conf)?;
         self.identify(&mut conf)?;
-        let language = self.program.settle(&mut conf)?;
-        requests::settle(language, &mut conf);
-        let ports = network::Ports::settle(self, &mut conf)?;
-        let hadoop_map = hadoop::settle(self, &mut conf)?;
+        let language = self.program.resolve(&mut conf)?;
+        requests::resolve(language, &mut conf);
+        let ports = network::Ports::resolve(self, &mut conf)?;
+        let hadoop_map = hadoop::resolve(self, &mut conf)?;
 
-        let scale = scale::settle(&self.id, &mut conf)?;
+        let scale = scale::resolve(&self.id, &mut conf)?;
         let executors = scale.map(|scale| executor::build(self, scale, language, &mut conf)).transpose()?;
         let (executors, template_map) = executors.unzip();
         let mut driver = driver::build(self, language, &ports, executors.is_some(), &mut conf)?;

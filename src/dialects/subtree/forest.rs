@@ -63,7 +63,7 @@ struct Definition<'a> {
 type Definitions<'a> = BTreeMap<&'a str, Definition<'a>>;
 
 /// Why a node is not connected to the root.
-fn detachment(definitions: &Definitions, name: &str) -> String {
+fn why_detached(definitions: &Definitions, name: &str) -> String {
     let (mut seen, mut name) = (BTreeSet::new(), name);
     while seen.len() < MAX_QUEUE_DEPTH {
         if !seen.insert(name) {
@@ -86,8 +86,8 @@ impl Forest {
         for subtree in subtrees {
             match (&subtree.tree, &subtree.spec) {
                 (Some(tree), Ok(spec)) => by_tree.entry(tree).or_default().push((subtree, spec)),
-                (None, _) => forest.blame(subtree, format!("it has no label {TREE_LABEL}, so it is in no tree")),
-                (_, Err(cause)) => forest.blame(subtree, format!("it cannot be read: {cause}")),
+                (None, _) => forest.add_fault(subtree, format!("it has no label {TREE_LABEL}, so it is in no tree")),
+                (_, Err(cause)) => forest.add_fault(subtree, format!("it cannot be read: {cause}")),
             }
         }
         for (name, parts) in by_tree {
@@ -99,7 +99,7 @@ impl Forest {
         forest
     }
 
-    fn blame(&mut self, subtree: &Subtree, fault: String) {
+    fn add_fault(&mut self, subtree: &Subtree, fault: String) {
         self.faults.entry(subtree.key.clone()).or_default().push(fault);
     }
 
@@ -120,7 +120,7 @@ impl Forest {
                     definitions.insert(name, Definition { source, parent, child });
                     continue;
                 };
-                self.blame(source, fault);
+                self.add_fault(source, fault);
             }
         }
         definitions
@@ -140,7 +140,7 @@ impl Forest {
             }
         }
         for (name, definition) in definitions.iter().filter(|(name, _)| !tree.nodes.contains_key(**name)) {
-            self.blame(definition.source, format!("node {name} is left out: {}", detachment(definitions, name)));
+            self.add_fault(definition.source, format!("node {name} is left out: {}", why_detached(definitions, name)));
         }
         tree
     }
@@ -152,7 +152,7 @@ impl Forest {
         for (_, Definition { source, child, .. }) in placed() {
             let mut faults = Vec::new();
             let quota = quota::of(child, &mut faults);
-            faults.into_iter().for_each(|fault| self.blame(source, fault));
+            faults.into_iter().for_each(|fault| self.add_fault(source, fault));
             for (_, resource) in COUNTED_BY_MCAD.into_iter().filter(|(_, resource)| quota.contains_key(*resource)) {
                 let lineage =
                     std::iter::successors(Some(child.name.as_str()), |name| Some(definitions.get(name)?.parent));

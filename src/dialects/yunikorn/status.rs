@@ -1,6 +1,7 @@
 //! The record as an Application's status. YuniKorn's CRD and its Go type spell two fields differently; both are filled.
 
 use muster_api::{PodCounts, Reason, State, WrapperStatus, is_default};
+use muster_workload::lifecycle::without_refusal;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -78,7 +79,7 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
 
 pub fn report(report @ &Report { object, record, now, .. }: &Report) -> Status {
     let (state, message) = state(record);
-    let message = causes::joined([Some(causes::without_refusal(&message).to_owned()), causes::refusal(report)]);
+    let message = causes::joined([Some(without_refusal(&message).to_owned()), causes::refusal(report)]);
     let before: Value = read_status(object).ok().flatten().unwrap_or_default();
     let is_same = before["applicationState"] == json!(state) && before["message"].as_str().unwrap_or("") == message;
     let time = before["lastUpdate"].as_str().filter(|_| is_same);

@@ -6,16 +6,17 @@
 use muster_api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, Time, Why, WrapperStatus};
 
 use super::ending::{end_attempt, total_timeout};
+use super::input::START_TIMEOUT;
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{ItemView, ObservedItem, START_TIMEOUT, StepInput, Verdict, downtime, pods, size};
+use super::{ItemView, ObservedItem, StepInput, Verdict, downtime, pods, size};
 use crate::view::{Gate, Phase, Pod};
 
 /// How long a Hold item may take to show its first pod before it is taken to have none.
 const FIRST_POD: Span = Span::seconds(10);
 
-fn about(status: &ItemStatus, reason: Reason) -> Why {
+fn item_why(status: &ItemStatus, reason: Reason) -> Why {
     Why::new(reason, format!("item {:?}: {}", status.name, status.message).trim_end_matches([':', ' ']))
 }
 
@@ -24,10 +25,10 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
     for (index, ((item, seen), status)) in items.iter().zip(&input.observed.items).zip(&mut record.items).enumerate() {
         item::advance(input, item, seen, status);
         if !status.state.is_over() && status.failing_since.is_none() {
-            size::follow(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
+            size::update_booking(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
         }
     }
-    complete_rooms(input, record);
+    complete_tasks_without_template(input, record);
     for (index, item) in items.iter().enumerate() {
         let unmet = item.after.iter().find(|before| !is_done(&items[**before], &record.items[**before]));
         let status = &mut record.items[index];
@@ -39,7 +40,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
             };
         }
     }
-    downtime::excuse(input, record);
+    downtime::add_excused_time(input, record);
     let below = shortfall(input, record).is_some();
     record.below_min_available_since = below.then(|| record.below_min_available_since.unwrap_or(now));
 
@@ -62,7 +63,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
 }
 
 /// A Task with no template ends with its pods: once enough have succeeded, or once nothing is left to make more.
-fn complete_rooms(input: &StepInput, record: &mut WrapperStatus) {
+fn complete_tasks_without_template(input: &StepInput, record: &mut WrapperStatus) {
     let done: Vec<_> = input.items(record).map(|(item, _, status)| is_done(item, status)).collect();
     let makers = input.items(record).zip(&done);
     let makers: Vec<_> = makers
@@ -97,11 +98,11 @@ fn failure(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     });
     // One item's loss often makes its peers fail, so it is the likelier cause.
     let (.., status) = failed.min_by_key(|(.., status)| status.reason == Reason::ItemFailed)?;
-    Some(about(status, status.reason))
+    Some(item_why(status, status.reason))
 }
 
 /// Whether a Hold item has live pods, or is about to.
-fn holds(input: &StepInput, (item, seen, status): ItemView) -> bool {
+fn delays_completion(input: &StepInput, (item, seen, status): ItemView) -> bool {
     let expected = || match status.state {
         ItemState::Pending => item.makes_pods(),
         _ if status.state.is_over() || seen.is_finished() == Some(true) => false,
@@ -127,7 +128,7 @@ fn completion(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         let had_pods = with_role(Role::Hold).any(|(.., status)| status.pods.succeeded > 0);
         (had_pods && with_role(Role::Hold).all(succeeded)).then_some("the pods of every Hold item have succeeded")?
     };
-    (!all.clone().any(|part| holds(input, part))).then(|| Why::new(Reason::Completed, message))
+    (!all.clone().any(|part| delays_completion(input, part))).then(|| Why::new(Reason::Completed, message))
 }
 
 /// How many pods are up and how many must be, if that is too few.
@@ -158,7 +159,7 @@ fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
             let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
             Some(Why::new(reason, message.trim_end_matches([':', ' '])))
         };
-        if let Some(cause) = item.is_wrapper.then(|| inner_hold_up(input, seen)).flatten() {
+        if let Some(cause) = item.is_wrapper.then(|| nested_wrapper_delay(input, seen)).flatten() {
             return Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)));
         }
         let maker = item.made_by.map(|maker| (&input.validated.items[maker], &record.items[maker]));
@@ -202,12 +203,13 @@ fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         }
     }
     if start.is_none() {
-        return stranded(input);
+        return no_pod_can_start(input);
     }
     let limit = clock.expired_excluding_downtime(record.below_min_available_since, start)?;
     let (up, floor) = shortfall(input, record)?;
-    let cause =
-        lagging(input, record).map(|status| format!("; {}", about(status, status.reason).message)).unwrap_or_default();
+    let cause = item_not_up(input, record)
+        .map(|status| format!("; {}", item_why(status, status.reason).message))
+        .unwrap_or_default();
     let message =
         format!("only {up} pods were running or had succeeded after {limit}, and minAvailable is {floor}{cause}");
     Some(Why::new(Reason::BelowMinAvailable, message))
@@ -215,7 +217,7 @@ fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
 
 /// An item that is a wrapper never waits in line. So the outer one goes back in line if it has found no room, or if its
 /// next attempt is long overdue.
-fn inner_hold_up<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option<&'a str> {
+fn nested_wrapper_delay<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option<&'a str> {
     let inner = &seen.tree()["status"]["wrapper"];
     let time = |key: &str| Time::try_from(inner[key].as_str()?.to_owned()).ok();
     let is_between_attempts = inner["state"] == "Requeuing" || inner["state"] == "Pending";
@@ -227,7 +229,7 @@ fn inner_hold_up<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option<&'a st
 
 /// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
 /// keeps room from others.
-fn stranded(input: &StepInput) -> Option<Why> {
+fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     let pods = &input.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
     let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
@@ -248,7 +250,7 @@ fn stranded(input: &StepInput) -> Option<Why> {
 }
 
 /// The due item that is not up and has most to say about it.
-fn lagging<'a>(input: &'a StepInput, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
+fn item_not_up<'a>(input: &'a StepInput, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
     let due = input.items(record).filter(|(item, _, status)| !item.optional && status.due_at.is_some());
     let late = due.filter(|(item, seen, status)| {
         matches!(status.state, ItemState::Pending | ItemState::Starting) || pods::is_short(item, seen, status)
@@ -262,17 +264,17 @@ fn progress(input: &StepInput, record: &WrapperStatus) -> (State, Why) {
     if tasks.clone().any(|(.., status)| status.state == ItemState::Complete) {
         let open: Vec<_> = tasks.filter(|(item, _, status)| !is_done(item, status)).collect();
         let mut why = if open.is_empty() {
-            let holding = input.items(record).filter(|part| holds(input, *part)).collect();
+            let holding = input.items(record).filter(|part| delays_completion(input, *part)).collect();
             Why::new(Reason::PodsHold, format!("waiting for the pods of {}", names(holding)))
         } else {
             Why::new(Reason::TasksRemain, format!("waiting for {}", names(open)))
         };
-        if let Some(status) = lagging(input, record).filter(|status| status.trouble().is_some()) {
-            why.message = format!("{}; {}", why.message, about(status, status.reason).message);
+        if let Some(status) = item_not_up(input, record).filter(|status| status.trouble().is_some()) {
+            why.message = format!("{}; {}", why.message, item_why(status, status.reason).message);
         }
         return (State::RunningHoldCompletion, why);
     }
-    match lagging(input, record) {
+    match item_not_up(input, record) {
         Some(status) => {
             let is_starting = |(item, _, status): ItemView| {
                 !item.optional
@@ -280,7 +282,7 @@ fn progress(input: &StepInput, record: &WrapperStatus) -> (State, Why) {
                     && matches!(status.state, ItemState::Pending | ItemState::Starting)
             };
             let state = if input.items(record).any(is_starting) { record.state } else { State::Running };
-            (state, about(status, status.reason))
+            (state, item_why(status, status.reason))
         }
         None => (State::Running, Why::new(Reason::PodsUp, "")),
     }

@@ -22,7 +22,7 @@ fn held_since(input: &StepInput, record: &WrapperStatus) -> Option<Time> {
     since.min()
 }
 
-pub fn excuse(input: &StepInput, record: &mut WrapperStatus) {
+pub fn add_excused_time(input: &StepInput, record: &mut WrapperStatus) {
     let (returned, before) = (input.clock.active_since, record.excused.unwrap_or_default());
     let is_timed = [input.timeouts.run, input.timeouts.total].iter().any(|limit| *limit > Some(Span::ZERO));
     let counted_until = before.until.max(record.admitted_at.unwrap_or(returned));

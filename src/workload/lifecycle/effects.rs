@@ -9,11 +9,11 @@ use crate::item::{Item, Source, is_cleanup_pod, size_field};
 use crate::view::{Object, Pod};
 
 /// How long the garbage collector gets to delete the pods of deleted items, which saves Muster a write for each.
-const COLLECTION: Span = Span::seconds(2);
+const GC_GRACE: Span = Span::seconds(2);
 /// How long a finished item gets to stop its own pods.
-const WINDING_DOWN: Span = Span::seconds(5);
+const STOP_GRACE: Span = Span::seconds(5);
 /// How long pods get to end once the item that made them is complete.
-const AFTER_MAKER: Span = Span::seconds(30);
+const GRACE_AFTER_MAKER: Span = Span::seconds(30);
 
 /// Items are named by their position.
 #[derive(Clone, Debug)]
@@ -37,14 +37,14 @@ pub enum Effect {
 pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     let mut effects = Vec::new();
     if record.state.is_active() {
-        build(input, record, &mut effects);
+        attempt_effects(input, record, &mut effects);
     }
     // A relist can skip an object's whole life. Then only a live read shows that there is nothing left to wait for.
     for (index, (_, seen, status)) in input.items(record).enumerate() {
         if let ObjectState::LastSeen(object, due) = &seen.object_state
             && status.state.is_over()
             && object.as_item().is_some()
-            && input.clock.passed(*due + COLLECTION)
+            && input.clock.passed(*due + GC_GRACE)
         {
             effects.push(Effect::Read(index));
         }
@@ -52,7 +52,8 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     let removing = remove_objects(input, record, &mut effects);
     // Not while its maker is still to be deleted, which would only replace it.
     for pod in input.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
-        if !is_cleanup_pod(pod) && last_moment(input, record, pod).is_some_and(|deadline| input.clock.passed(deadline))
+        if !is_cleanup_pod(pod)
+            && deletion_deadline(input, record, pod).is_some_and(|deadline| input.clock.passed(deadline))
         {
             effects.push(Effect::DeletePod(pod.clone()));
         }
@@ -73,13 +74,13 @@ fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<E
         if object.finalizer.is_some() && !awaited {
             effects.push(Effect::RemoveFinalizer(object.clone()));
         }
-        if !object.deleting && !part.is_some_and(|part| stays(input, record, part)) {
+        if !object.deleting && !part.is_some_and(|part| keeps_object(input, record, part)) {
             let goes_first = part.is_some_and(|(item, ..)| item.retain == Some(RetainPolicy::Never));
             if goes_first { &mut first } else { &mut rest }.push(Effect::Delete(object.clone()));
         }
     }
     let removing = !first.is_empty() || !rest.is_empty();
-    if first.is_empty() || input.clock.passed(record.since + COLLECTION) {
+    if first.is_empty() || input.clock.passed(record.since + GC_GRACE) {
         first.append(&mut rest);
     }
     effects.append(&mut first);
@@ -87,7 +88,7 @@ fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<E
 }
 
 /// When a live pod is to be deleted, if ever.
-fn last_moment(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
+fn deletion_deadline(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
     match input.items(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
         // Such as an MPIJob's workers, which run on after the launcher, in room that the next item needs.
         Some((item, seen, status))
@@ -97,27 +98,27 @@ fn last_moment(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<T
                 && !input.spec.retain.running_tasks
                 && seen.is_finished() == Some(true) =>
         {
-            Some(status.finished_at? + WINDING_DOWN)
+            Some(status.finished_at? + STOP_GRACE)
         }
         Some((item, ..)) if record.state.is_active() => {
             let maker = &record.items[item.made_by.filter(|_| pod.is_ungated())?];
-            Some(maker.finished_at? + AFTER_MAKER)
+            Some(maker.finished_at? + GRACE_AFTER_MAKER)
         }
         Some((item, _, status)) if runs_on(input, record, item, status) => None,
         Some((.., status)) if record.state.is_final() && status.state != ItemState::Stopped => {
-            Some(record.since + WINDING_DOWN)
+            Some(record.since + STOP_GRACE)
         }
-        _ => Some(record.since + COLLECTION),
+        _ => Some(record.since + GC_GRACE),
     }
 }
 
-fn build(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) {
+fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) {
     let parts = input.items(record);
     let is_wanted = |item: &Item, status: &ItemStatus| {
         item.target.is_some() && status.due_at.is_some() && status.state == ItemState::Pending
     };
     // Pods mount ConfigMaps and look up Services as they start, so those come first.
-    let ground_laid = !parts.clone().any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
+    let podless_items_exist = !parts.clone().any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
     for (index, (item, seen, status)) in parts.enumerate() {
         effects.extend(seen.joining.iter().map(|(pod, group)| Effect::Join(pod.clone(), index, *group)));
         let to_recreate = status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate;
@@ -135,7 +136,7 @@ fn build(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) {
             ObjectState::LastSeen(..) => {}
             ObjectState::Refused(_) if !item.optional => {}
             _ if is_wanted(item, status) => {
-                effects.extend((ground_laid || !item.makes_pods()).then_some(Effect::Create(index)));
+                effects.extend((podless_items_exist || !item.makes_pods()).then_some(Effect::Create(index)));
             }
             ObjectState::Unknown if !status.uid.is_empty() => effects.push(Effect::Read(index)),
             _ => {}
@@ -176,7 +177,7 @@ pub fn runs_on(input: &StepInput, record: &WrapperStatus, item: &Item, status: &
 }
 
 /// Whether the object of one of the latest attempt's items may stay.
-fn stays(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemView) -> bool {
+fn keeps_object(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemView) -> bool {
     if record.state.is_active() || runs_on(input, record, item, status) {
         return true;
     }
@@ -190,7 +191,7 @@ fn stays(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemVi
         ItemState::Stopped => at_rest != Some(true) && (item.makes_pods() || seen.has_live_pods()),
         _ => {
             ((item.outlives_completion && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
-                && input.clock.passed(record.since + WINDING_DOWN)
+                && input.clock.passed(record.since + STOP_GRACE)
         }
     };
     is_retained(input, record, item) && !still_runs

@@ -11,28 +11,30 @@ const LONGEST_PAUSE: Span = Span::seconds(300);
 /// The longest pause through which a wrapper keeps its booking.
 const SHORT_PAUSE: Span = Span::seconds(60);
 /// An attempt that lasted this long shows that the cluster had room and sound nodes for it.
-const SOUND_ATTEMPT: Span = Span::seconds(900);
+const HEALTHY_ATTEMPT: Span = Span::seconds(900);
 
-enum Sequel {
+enum AfterAttempt {
     Final,
     /// Another attempt, which uses up no retry.
-    Free,
+    FreeRetry,
     Retry,
 }
 
-fn sequel(restart: &Restart, reason: Reason) -> Sequel {
+fn after_attempt(restart: &Restart, reason: Reason) -> AfterAttempt {
     use RestartPolicy::{Always, Never, OnFailure};
     match (reason, restart.policy) {
-        (Reason::Preempted | Reason::RoomLost, _) if restart.on_preemption == OnPreemption::Requeue => Sequel::Free,
-        _ if Reason::RETRIABLE.contains(&reason) && restart.rules.iter().any(|rule| rule.reasons.contains(&reason)) => {
-            Sequel::Retry
+        (Reason::Preempted | Reason::RoomLost, _) if restart.on_preemption == OnPreemption::Requeue => {
+            AfterAttempt::FreeRetry
         }
-        (_, Never) => Sequel::Final,
-        (Reason::Disrupted | Reason::NodeUnhealthy, _) => Sequel::Free,
+        _ if Reason::RETRIABLE.contains(&reason) && restart.rules.iter().any(|rule| rule.reasons.contains(&reason)) => {
+            AfterAttempt::Retry
+        }
+        (_, Never) => AfterAttempt::Final,
+        (Reason::Disrupted | Reason::NodeUnhealthy, _) => AfterAttempt::FreeRetry,
         (Reason::NodeFailure | Reason::StartTimeout | Reason::ReadyTimeout | Reason::BelowMinAvailable, _)
         | (Reason::ItemFailed | Reason::ItemMissing, OnFailure | Always)
-        | (Reason::Completed, Always) => Sequel::Retry,
-        _ => Sequel::Final,
+        | (Reason::Completed, Always) => AfterAttempt::Retry,
+        _ => AfterAttempt::Final,
     }
 }
 
@@ -75,18 +77,18 @@ fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> 
 
 /// The pause before another attempt, if `restart` allows one after this end. A retry that it uses is counted in `record`.
 pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Option<Span> {
-    match sequel(restart, reason) {
-        Sequel::Final => None,
-        Sequel::Free => Some(Span::ZERO),
-        Sequel::Retry => take_retry(restart, record, reason).ok(),
+    match after_attempt(restart, reason) {
+        AfterAttempt::Final => None,
+        AfterAttempt::FreeRetry => Some(Span::ZERO),
+        AfterAttempt::Retry => take_retry(restart, record, reason).ok(),
     }
 }
 
 /// No limit ends free retries, so short attempts that the cluster ends one after another are followed by ever longer
 /// pauses. A preempted wrapper needs none: it waits in line.
-fn free_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
+fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
     let is_repeat = |reason, lasted| {
-        matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < SOUND_ATTEMPT
+        matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < HEALTHY_ATTEMPT
     };
     let earlier =
         record.history.iter().rev().take_while(|past| is_repeat(past.reason, past.ended_at - past.admitted_at));
@@ -110,17 +112,17 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
     if restart.reset_after.zip(admitted_at).is_some_and(|(long, admitted)| now - admitted >= long) {
         (record.retries, record.retries_by_rule) = (0, Vec::new());
     }
-    let state = match sequel(restart, why.reason) {
-        Sequel::Final => last,
-        Sequel::Free => {
-            record.retry_at = free_pause(record, why.reason, now).map(|pause| now + pause);
+    let state = match after_attempt(restart, why.reason) {
+        AfterAttempt::Final => last,
+        AfterAttempt::FreeRetry => {
+            record.retry_at = free_retry_pause(record, why.reason, now).map(|pause| now + pause);
             State::Requeuing
         }
-        Sequel::Retry if let Some(code) = failing::final_code(input, record, why.reason) => {
+        AfterAttempt::Retry if let Some(code) = failing::final_code(input, record, why.reason) => {
             why.message += &format!("; exit code {code} allows no retry");
             last
         }
-        Sequel::Retry => match take_retry(restart, record, why.reason) {
+        AfterAttempt::Retry => match take_retry(restart, record, why.reason) {
             Ok(pause) => {
                 record.retry_at = Some(now + pause);
                 State::Requeuing
@@ -140,7 +142,7 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
 }
 
 /// An edited wrapper is a new one in all but its attempts' numbers, which label pods and so must never repeat.
-pub fn start_afresh(record: &mut WrapperStatus, revision: &str, now: Time) {
+pub fn restart_after_edit(record: &mut WrapperStatus, revision: &str, now: Time) {
     (record.retries, record.retries_by_rule, record.retries_exhausted) = (0, Vec::new(), false);
     (record.first_admitted_at, record.retry_at, record.keeps_room) = (None, None, has_room_to_keep(record));
     // A run that is edited also keeps its place, in case it has grown and must wait in line.

@@ -12,29 +12,30 @@ use crate::view::Pod;
 /// How long the watch of pods may lag behind that of their item's object.
 const POD_LAG: Span = Span::seconds(30);
 /// How long a Job that has given up gets to stop its pods.
-const WINDING_UP: Span = Span::seconds(600);
+const JOB_STOP_TIMEOUT: Span = Span::seconds(600);
 
 /// Whether the failure of an item's object must wait for its pods, which tell an eviction from a fault of the work.
 ///
 /// A Job fails only once all its pods have ended or are stopping. Other kinds fail with their first pod.
 pub fn awaits_pods(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut ItemStatus) -> bool {
-    let is_unharmed = |pod: &Arc<Pod>| pod.is_ungated() && pod.deleted.is_none() && pod.failure.is_none();
-    let is_behind = match seen.progress() {
-        Some(_) => seen.pods.iter().any(is_unharmed),
-        None => !seen.pods.is_empty() && seen.pods.iter().all(is_unharmed),
+    let looks_healthy = |pod: &Arc<Pod>| pod.is_ungated() && pod.deleted.is_none() && pod.failure.is_none();
+    let pods_lag = match seen.progress() {
+        Some(_) => seen.pods.iter().any(looks_healthy),
+        None => !seen.pods.is_empty() && seen.pods.iter().all(looks_healthy),
     };
-    let (clock, by_its_kind) = (input.clock, !item.is_pod() && !item.is_wrapper && seen.is_finished() == Some(true));
-    is_behind && by_its_kind && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
+    let (clock, failed_by_own_rules) =
+        (input.clock, !item.is_pod() && !item.is_wrapper && seen.is_finished() == Some(true));
+    pods_lag && failed_by_own_rules && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
 }
 
 /// Why a Job has failed that has given up, but does not say Failed while a pod of it takes hours or days to stop.
-pub fn doom(input: &StepInput, item: &Item, seen: &ObservedItem) -> Option<String> {
+pub fn stuck_job_failure(input: &StepInput, item: &Item, seen: &ObservedItem) -> Option<String> {
     seen.progress()?;
     let mut conditions = seen.tree()["status"]["conditions"].as_array()?.iter();
     let target = conditions.find(|it| it["type"] == "FailureTarget" && it["status"] == "True")?;
     item.failure(&json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}}))?;
     let since = Time::try_from(target["lastTransitionTime"].as_str()?.to_owned()).ok()?;
-    let limit = input.clock.expired(Some(since), Some(WINDING_UP))?;
+    let limit = input.clock.expired(Some(since), Some(JOB_STOP_TIMEOUT))?;
     Some(format!("it gave up ({}), and its pods have not stopped within {limit}", target["reason"].as_str()?))
 }
 
@@ -43,20 +44,20 @@ fn failures(seen: &ObservedItem) -> impl Iterator<Item = &PodFailure> {
 }
 
 /// Why the item has failed, if a pod of it has been failed for longer than the failure timeout.
-pub fn overdue(input: &StepInput, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> Option<Why> {
+pub fn unreplaced_failure(input: &StepInput, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> Option<Why> {
     let timeout = input.timeouts.failure.filter(|_| !item.is_wrapper)?;
     let codes = &input.spec.restart.exit_codes;
     let fatal = failures(seen).filter(|failure| failure.exit_code.is_some_and(|code| codes.is_final(code))).min();
-    let sound = seen.pods.iter().filter(|pod| pod.is_live() && pod.failure.is_none()).count() as u32;
+    let healthy = seen.pods.iter().filter(|pod| pod.is_live() && pod.failure.is_none()).count() as u32;
     let needed: u32 = item.groups.iter().map(|group| size::needed(item, group, seen)).sum();
-    let has_enough = sound >= needed && seen.is_finished() != Some(true);
-    let is_replaced = has_enough || sound.saturating_add(status.pods.succeeded) >= item.expected_pods();
+    let has_enough = healthy >= needed && seen.is_finished() != Some(true);
+    let is_replaced = has_enough || healthy.saturating_add(status.pods.succeeded) >= item.expected_pods();
     let failure = fatal.or(failures(seen).max().filter(|_| !is_replaced))?;
     let since = if fatal.is_some() { failure.at } else { input.clock.excluding_downtime(failure.at) };
     let limit = input.clock.expired(Some(since), Some(timeout))?;
     let code = failure.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
-    let sequel = if fatal.is_some() { String::new() } else { format!(", and was not replaced within {limit}") };
-    Some(Why::new(Reason::ItemFailed, format!("pod {} failed{code}{sequel}", failure.pod)))
+    let detail = if fatal.is_some() { String::new() } else { format!(", and was not replaced within {limit}") };
+    Some(Why::new(Reason::ItemFailed, format!("pod {} failed{code}{detail}", failure.pod)))
 }
 
 /// An exit code of a failed item's pods that rules out a retry.

@@ -28,7 +28,7 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
     // Counts are stored late, so after a restart only the state may tell of pods that have come and gone.
     let came_up = status.state == ItemState::Running && item.expected_pods() > 0;
     let had_pods = came_up || status.pods != PodCounts::default() || !seen.pods.is_empty();
-    note_pods(item, seen, status);
+    record_pods(item, seen, status);
     if item.idle_timeout.is_some() {
         status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !input.has_awaited_pods(seen));
     }
@@ -51,7 +51,7 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
             status.uid = object.uid.to_string();
             result(input, item, seen, object, status)
                 .filter(|(state, _)| *state != ItemState::Failed || !failing::awaits_pods(input, item, seen, status))
-                .or_else(|| Some((ItemState::Failed, failing::overdue(input, item, seen, status)?)))
+                .or_else(|| Some((ItemState::Failed, failing::unreplaced_failure(input, item, seen, status)?)))
                 .unwrap_or_else(|| pods_state(input, item, seen, status))
         }
         _ if item.target.is_none() => pods_state(input, item, seen, status),
@@ -73,7 +73,7 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
 }
 
 /// Keeps what must outlive the pods: their counts, their real size, and a loss that has not been made good.
-fn note_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
+fn record_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
     let before = status.pods;
     status.pods = seen.pod_counts();
     status.pods.succeeded = status.pods.succeeded.max(before.succeeded);
@@ -119,7 +119,7 @@ fn result(
 ) -> Option<(ItemState, Why)> {
     let (failure, completion) =
         if item.has_rules() { (item.failure(seen.tree()), item.completion(seen.tree())) } else { (None, None) };
-    let failure = failure.or_else(|| failing::doom(input, item, seen));
+    let failure = failure.or_else(|| failing::stuck_job_failure(input, item, seen));
     let pod = seen.pods.iter().find(|pod| pod.uid == object.uid);
     if let Some(pod) = pod.filter(|_| object.deleting) {
         // The exit code of a pod that was told to stop says nothing about its work.
@@ -132,8 +132,8 @@ fn result(
             return Some(missing(item, status));
         }
         // It may have ended by itself a moment ago, and its node has yet to say so.
-        let may_tell = pod.is_live() && pod.deleted.is_some_and(|deadline| !input.clock.passed(deadline));
-        if may_tell && failure.is_none() && completion.is_none() {
+        let may_yet_report = pod.is_live() && pod.deleted.is_some_and(|deadline| !input.clock.passed(deadline));
+        if may_yet_report && failure.is_none() && completion.is_none() {
             return None;
         }
     }
@@ -142,7 +142,7 @@ fn result(
             let trouble = trouble(seen.pods.iter().map(|pod| &**pod).filter(|pod| pod.phase == Phase::Failed));
             let cause =
                 format!("{object} failed: {cause}{}", trouble.map(|words| format!("; {words}")).unwrap_or_default());
-            Some((ItemState::Failed, blamed(status, Reason::ItemFailed, cause)))
+            Some((ItemState::Failed, attribute_failure(status, Reason::ItemFailed, cause)))
         }
         (None, Some(cause)) => Some((ItemState::Complete, Why::new(Reason::Completed, cause))),
         (None, None) => object.deleting.then(|| missing(item, status)),
@@ -150,7 +150,7 @@ fn result(
 }
 
 /// A failure is the cluster's if the item had lost a pod to it.
-fn blamed(status: &ItemStatus, reason: Reason, message: String) -> Why {
+fn attribute_failure(status: &ItemStatus, reason: Reason, message: String) -> Why {
     match &status.lost_pod {
         Some(loss) => Why::new(loss.reason, format!("{message}; {}", loss.message)),
         None => Why::new(reason, message),
@@ -160,7 +160,7 @@ fn blamed(status: &ItemStatus, reason: Reason, message: String) -> Why {
 fn missing(item: &Item, status: &ItemStatus) -> (ItemState, Why) {
     let message = format!("{} {} was deleted", status.kind, status.object_name);
     let why = if item.is_pod() {
-        blamed(status, Reason::ItemMissing, message)
+        attribute_failure(status, Reason::ItemMissing, message)
     } else {
         Why::new(Reason::ItemMissing, message)
     };

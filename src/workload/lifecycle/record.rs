@@ -10,8 +10,6 @@ use crate::item::{Item, ValidatedItems};
 const MAX_MESSAGE: usize = 1024;
 const MAX_WARNINGS: usize = 32;
 const HISTORY: usize = 5;
-/// How the part of a message begins that tells of a refused request.
-const REFUSED: &str = "the API server refuses to ";
 
 pub fn new_record(created: Time) -> WrapperStatus {
     WrapperStatus { since: created, ..WrapperStatus::default() }
@@ -95,21 +93,6 @@ fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time)
         shorten(&mut message);
         record.history.push(PastAttempt { attempt, admitted_at, ended_at: now, reason: why.reason, message });
         record.history.drain(..record.history.len().saturating_sub(HISTORY));
-    }
-}
-
-pub fn noted_refusal(record: &WrapperStatus) -> Option<&str> {
-    record.message.split_once(REFUSED).map(|(_, refusal)| refusal)
-}
-
-/// Ends the message with the refusal that holds now, if there is one.
-pub fn note_refusal(record: &mut WrapperStatus, refusal: Option<&str>) {
-    if let Some(at) = record.message.find(REFUSED) {
-        record.message.truncate(record.message[..at].trim_end_matches([';', ' ']).len());
-    }
-    if let Some(refusal) = refusal {
-        let joint = if record.message.is_empty() { "" } else { "; " };
-        record.message = format!("{}{joint}{REFUSED}{refusal}", record.message);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::view::{Phase, Pod};
 /// the room may be another gang's by then.
 ///
 /// An item that others come after keeps the room of its finished pods, or its nodes would be taken before they are due.
-pub fn follow(item: &Item, seen: &ObservedItem, status: &mut ItemStatus, has_successor: bool) {
+pub fn update_booking(item: &Item, seen: &ObservedItem, status: &mut ItemStatus, has_successor: bool) {
     for (group, recorded) in item.groups.iter().zip(&mut status.task_groups) {
         let (Some(size), held) = (seen.can_run(item, group), recorded.booked_pods()) else { continue };
         let is_finishing = seen.is_finished() == Some(true)

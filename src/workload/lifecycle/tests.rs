@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::testing::{seeded, yaml};
-use muster_api::{GroupKind, ItemState, PodLoss, Reason, labels};
+use muster_api::{GroupKind, ItemState, PodLoss, Reason, Span, State, Time, Why, WrapperSpec, WrapperStatus, labels};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::item::ValidatedItems;
 use crate::testing::{job, pod_template, try_validate};
 use crate::view::{Gate, Membership, Object, Phase, Pod};
 

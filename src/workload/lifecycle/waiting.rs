@@ -7,30 +7,30 @@ use super::record::enter;
 use super::{Clock, StepInput, Verdict};
 
 /// How long a wrapper that has kept its booking goes first in line. It takes its room back at once, or has lost it.
-const RETURNING: Span = Span::seconds(30);
+const READMISSION_WINDOW: Span = Span::seconds(30);
 /// A teardown that takes longer than this is stuck, and keeps no room.
 const LONGEST_RESTART: Span = Span::seconds(600);
 /// After an absence of Muster, waiting wrappers get this long to be admitted, or their pending timeout if that is less.
-const SECOND_CHANCE: Span = Span::seconds(600);
+const GRACE_AFTER_DOWNTIME: Span = Span::seconds(600);
 
 /// Whether it is in line only to take back the room that it has kept since its last attempt.
 pub fn is_returning(record: &WrapperStatus, clock: &Clock) -> bool {
     record.keeps_room
         && record.state == State::Pending
-        && !clock.passed(clock.excluding_downtime(record.since) + RETURNING)
+        && !clock.passed(clock.excluding_downtime(record.since) + READMISSION_WINDOW)
 }
 
 fn pending_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Span> {
     let (clock, since) = (input.clock, Some(record.since));
     let limit = clock.expired(since, input.timeouts.pending)?;
-    clock.expired_excluding_downtime(since, Some(limit.min(SECOND_CHANCE))).map(|_| limit)
+    clock.expired_excluding_downtime(since, Some(limit.min(GRACE_AFTER_DOWNTIME))).map(|_| limit)
 }
 
 pub fn suspended() -> Why {
     Why::new(Reason::Suspended, "spec.suspend or the annotation muster.dev/suspend is true")
 }
 
-pub fn in_line(input: &StepInput, record: &mut WrapperStatus) {
+pub fn while_pending(input: &StepInput, record: &mut WrapperStatus) {
     let clock = input.clock;
     record.keeps_room = is_returning(record, clock);
     let waits = match (&input.verdict, input.observed.leftover()) {
@@ -72,8 +72,8 @@ pub fn between_attempts(input: &StepInput, record: &mut WrapperStatus) {
     if record.state == State::Suspended {
         record.queued_at = Some(now);
     }
-    let rested = record.retry_at.is_none_or(|at| input.clock.passed(at));
-    if rested && input.observed.leftover().is_none() {
+    let pause_is_over = record.retry_at.is_none_or(|at| input.clock.passed(at));
+    if pause_is_over && input.observed.leftover().is_none() {
         record.retry_at = None;
         enter(record, State::Pending, Why::default(), now);
     } else if record.state == State::Suspended {

@@ -66,7 +66,7 @@ proptest! {
         for (second, (state, reason, remains)) in (0..).zip(steps) {
             before = status(state, reason, remains, &before, second);
             prop_assert_eq!(&status(state, reason, remains, &before, 1_000_000), &before);
-            let holds = |name| super::super::status::holding(&before, name).is_some();
+            let holds = |name| super::super::status::true_condition(&before, name).is_some();
             prop_assert_eq!(holds("ResourcesDeployed"), remains || state.is_active());
             prop_assert_eq!(holds("QuotaReserved"), holds("ResourcesDeployed") && state != State::Completed);
         }

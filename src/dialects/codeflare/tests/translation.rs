@@ -109,7 +109,7 @@ fn only_pods_that_ask_for_the_resource_are_steered_and_in_every_term() {
         let terms = "[matchExpressions: [{key: zone, operator: Exists}], matchFields: []]";
         let required = format!("requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: {terms}}}");
         let mut pod: Value = yaml(&format!("spec: {{affinity: {{nodeAffinity: {{{required}}}}}}}"));
-        settings.steer(&mut pod, &muster_api::testing::amounts(request));
+        settings.avoid_unhealthy_nodes(&mut pod, &muster_api::testing::amounts(request));
         pod["spec"]["affinity"]["nodeAffinity"].take()
     };
     let not_in = |values: Value| json!({"key": "autopilot.ibm.com/gpuhealth", "operator": "NotIn", "values": values});
@@ -127,9 +127,9 @@ fn only_pods_that_ask_for_the_resource_are_steered_and_in_every_term() {
 
 #[test]
 fn a_mark_of_an_unhealthy_resource_has_four_parts() {
-    assert!("amd.com/gpu:example.com/health=bad:NoExecute".parse::<health::Mark>().is_ok());
+    assert!("amd.com/gpu:example.com/health=bad:NoExecute".parse::<health::UnhealthyLabel>().is_ok());
     for text in ["", "gpu:health=bad", "gpu:health:NoExecute", ":health=bad:NoExecute", "gpu:health=bad:Never"] {
-        assert!(text.parse::<health::Mark>().is_err(), "{text}");
+        assert!(text.parse::<health::UnhealthyLabel>().is_err(), "{text}");
     }
 }
 
