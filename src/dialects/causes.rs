@@ -1,4 +1,5 @@
-//! The parts of a record that say what is wrong, for a status that has no place for its whole message.
+//! Picks the parts of a record that say what is wrong, for dialects whose status has no field for the record's whole
+//! message.
 
 use muster_api::{ItemState, ItemStatus, Reason, WrapperStatus};
 use muster_workload::lifecycle::REFUSED;
@@ -10,7 +11,8 @@ pub fn refusal(report: &Report) -> Option<String> {
     report.observed.refusal.as_ref().map(|words| format!("{REFUSED}{words:.1000}"))
 }
 
-/// What is wrong with an item of an attempt under way. Pods beyond the gang that wait for room are as they should be.
+/// The first problem among the items of a running attempt. Gated pods beyond `minMember` are normal, and are not
+/// reported.
 pub fn trouble(record: &WrapperStatus) -> Option<String> {
     let only_grows = |item: &ItemStatus| {
         item.state == ItemState::Running && item.reason == Reason::PodsGated && item.short_since.is_none()
@@ -19,7 +21,7 @@ pub fn trouble(record: &WrapperStatus) -> Option<String> {
     items.find_map(|item| Some(format!("item {:?}: {}", item.name, item.trouble()?)))
 }
 
-/// Leaves out what is empty, or part of what went before.
+/// Joins messages with semicolons, and leaves out those that are empty or already included.
 pub fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().fold(String::new(), |all, part| match all.as_str() {
         "" => part,

@@ -1,5 +1,5 @@
-//! What an object has Muster do with Muster's own rights, said in CEL, so that the admission policy can ask for the same
-//! rights of whoever submits it. In each expression `spec` is the object's spec.
+//! What Muster does for an object with its own rights, in CEL. The admission policy demands the same rights of whoever
+//! submits the object, who could otherwise gain them through Muster. In each expression, `spec` is the object's spec.
 
 /// A right as `verb plural.group`, and the condition under which an object needs it.
 pub type Right = (&'static str, &'static str);
@@ -8,9 +8,10 @@ pub struct DelegatedRights {
     /// The objects that it holds as templates: a list of maps with `apiVersion` and `kind`, and with `metadata` and
     /// `spec` where the template has them. `[]` if it holds none.
     pub templates: &'static str,
-    /// What it needs apart from creating those: the kinds that it expands to, what it reads, the pods that it takes over.
+    /// The rights needed apart from creating the templates: for the kinds that the object expands to, what it reads,
+    /// and the pods that it selects.
     pub rights: Vec<Right>,
-    /// The fields of its spec that shape no object. An update that changes no other is not checked.
+    /// The spec's fields that affect no created object. An update that changes only these is not checked.
     pub unchecked_fields: &'static [&'static str],
 }
 

@@ -45,7 +45,8 @@ pub(super) fn text_to_keep(dialect: &dyn Dialect, &Report { object, record, .. }
     }
 }
 
-/// The object with the spec that was last submitted. Fields that shape no item, such as `suspend`, are the present ones.
+/// The object with the spec that was last submitted. Fields that affect no item, such as `suspend`, keep their present
+/// values.
 pub fn as_submitted(dialect: &dyn Dialect, object: &Raw) -> Option<Raw> {
     let mut spec: Map<String, Value> = serde_json::from_str(&stored_text(object)).ok()?;
     let mut tree: Map<String, Value> = object.read().ok()?;

@@ -152,3 +152,15 @@ pub enum RecordError {
     #[error("its status is another operator's")]
     ForeignStatus,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_has_the_path_of_fields_and_then_the_cause() {
+        let error = Err::<(), _>(TemplateError::NotAnObject).at("template").at("spec.components[1]").unwrap_err();
+        assert_eq!(error.to_string(), "spec.components[1]: template: it is not an object");
+        assert!(SpecError::InvalidUrl.to_string().ends_with("spark.example.com/{{$appName}}"));
+    }
+}

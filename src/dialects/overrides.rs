@@ -5,7 +5,7 @@ use muster_workload::view::Meta;
 
 use crate::error::{AtField, SpecError};
 
-/// A field that the spec sets itself wins. All good values are applied, even if one is bad.
+/// Fills in fields that the spec leaves unset. If one value is invalid, the others are still applied.
 pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecError> {
     let mut result = Ok(());
     spec.queue = spec.queue.take().or(meta.label_or_annotation(labels::QUEUE).map(str::to_owned));

@@ -38,7 +38,8 @@ pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Res
             (id.clone(), Names::with_prefix(&id))
         }
     };
-    // Unlike the time of admission, these are known beforehand and stay the same throughout the attempt.
+    // The submit time is the end of the last attempt, or the creation. It must be known before admission and stay the
+    // same throughout the attempt.
     let last_end = context.record.history.iter().find(|past| past.attempt == number).map(|past| past.ended_at);
     let application = Application {
         version: spec.runtime_versions.spark_version.clone(),
@@ -119,13 +120,15 @@ fn defaults(spec: &Spec) -> Vec<(&'static str, String)> {
     if let Some(prefix) = given("spark.master.url.prefix") {
         defaults.push(("spark.master", format!("{prefix}https://kubernetes.default.svc")));
     }
-    // Ended executors stay, for their logs, until the driver pod goes. A set would start them again.
+    // Keep ended executors, for their logs, until the driver pod is deleted. Not in a StatefulSet or Deployment, which
+    // would restart them.
     let in_a_set = matches!(given("spark.kubernetes.allocation.pods.allocator"), Some("statefulset" | "deployment"));
     let runs_once = spec.application_tolerations.restart_config.restart_policy == RestartPolicy::Never;
     if runs_once && !in_a_set && !is_dynamic(&spec.spark_conf) {
         defaults.push(("spark.kubernetes.executor.deleteOnTermination", "false".into()));
     }
-    // It never asks for executors, so room for them would be booked for as long as it serves.
+    // The history server never asks for executors, so run it locally. Otherwise they would stay booked for as long as
+    // it serves.
     if spec.main_class.trim() == HISTORY_SERVER {
         defaults.push(("spark.kubernetes.driver.master", "local".into()));
     }

@@ -40,7 +40,7 @@ enum Exposure {
 type Entry<'a> = [&'a Option<Template>; 4];
 
 impl Exposure {
-    /// Its list, the start of its own fields in an entry, and the start of its items' names.
+    /// The name of the spec's list, the prefix of the fields in one of its entries, and the prefix of the items' names.
     fn words(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Ingress => ("driverServiceIngressList", "ingress", "ingress"),

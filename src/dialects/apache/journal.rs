@@ -137,7 +137,7 @@ impl Journal {
     fn append(&mut self, number: u64, mut next: Transition) {
         next.at = next.at.max(self.current_state.at);
         let history = &mut self.state_transition_history;
-        // There are fewer states than places, so a full history has a repeat to spare.
+        // There are fewer distinct states than `MAX_HISTORY`, so a full history always has a repeated one to drop.
         while history.len() >= MAX_HISTORY {
             let is_repeat = |number: &u64| history.range(..number).any(|(_, e)| e.state == history[number].state);
             let Some(repeat) = history.keys().copied().find(is_repeat) else { break };

@@ -27,7 +27,7 @@ pub fn choose(spec: &Spec, warnings: &mut Vec<String>) -> Choice {
     let mut given = fields.into_iter().filter(|(.., uris)| !uris.is_empty());
     let (main_class, has_own_class) = (spec.main_class.trim(), !RUNNERS.contains(&spec.main_class.trim()));
     let mut program = Program {
-        // A runner without its file is nothing to run.
+        // PythonRunner and RRunner are chosen from the file's type, and cannot run without a file.
         main_class: if has_own_class { main_class.to_owned() } else { String::new() },
         arguments: spec.driver_args.clone(),
         proxy_user: spec.proxy_user.trim().to_owned(),

@@ -1,4 +1,4 @@
-//! The engine's record in this API's states.
+//! Translates the engine's record into this API's states.
 //!
 //! One write may cover several states. So each report enters all that the record proves the attempt has passed, with
 //! the record's own times, and the journal keeps those that are new.
@@ -69,7 +69,8 @@ fn ready_executors(report: &Report) -> i64 {
     pods.filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none()).count() as i64
 }
 
-/// Enters the states of the record's latest attempt, and makes way for the next once it is cleared away.
+/// Adds the states of the record's latest attempt, and begins the next attempt's history once the last one's objects
+/// are gone.
 fn follow_attempt(report: &Report, journal: &mut Journal) {
     let record = report.record;
     if let Some(driver) = record.item(DRIVER_ITEM).filter(|_| journal.stage() < Stage::Stopping) {
@@ -89,7 +90,7 @@ fn follow_attempt(report: &Report, journal: &mut Journal) {
 }
 
 fn follow_driver(report: &Report, driver: &ItemStatus, journal: &mut Journal) {
-    // A driver that has succeeded has been through it all, whether or not anyone saw.
+    // A driver that has succeeded was also started and ready, even if no watch event showed it.
     let succeeded_at = driver.finished_at.filter(|_| driver.state == ItemState::Complete);
     let ready_at = driver.ready_at.or(succeeded_at);
     let milestones = [
@@ -105,7 +106,7 @@ fn follow_driver(report: &Report, driver: &ItemStatus, journal: &mut Journal) {
     let (thresholds, ready) = (thresholds(report), ready_executors(report));
     let executors = report.record.item(EXECUTORS_ITEM).filter(|_| thresholds.init_executors > 0);
     let running_since = executors.map_or(Some(ready_at), |executors| executors.ready_at);
-    // Executors leave with their driver, which says nothing about how it ran.
+    // Do not apply the thresholds once the driver has ended: its executors stop with it.
     let is_judged = executors.is_some() && thresholds.min_executors > 0 && !driver.state.is_over();
     let state = match running_since {
         None if ready > 0 => Some(Summary::InitializedBelowThresholdExecutors),
@@ -174,12 +175,13 @@ fn driver_status(report: &Report) -> Value {
 /// Enters what follows the last attempt's outcome.
 fn close(report: &Report, journal: &mut Journal) {
     let (record, observed, retain) = (report.record, report.observed, report.spec.retain);
-    // The driver pod is guarded until the outcome is stored, so a watcher sees the outcome as the current state.
+    // Wait until the driver's finalizer is gone, which happens once the outcome is stored. A watcher then sees the
+    // outcome as the current state before the closing one.
     let is_guarded = observed.objects.iter().any(|object| object.finalizer.is_some());
     if is_guarded || observed.creating || observed.pods.iter().any(|pod| pod.is_live()) {
         return;
     }
-    // The last state is all that some clients show.
+    // Repeat the outcome in the closing state's message, since some clients show only the last state.
     let outcome = journal
         .outcome()
         .map(|outcome| format!("it ended as {:?}: {}", outcome.state, without_refusal(&outcome.message)));

@@ -71,7 +71,7 @@ impl Settings {
         self.unhealthy.iter().filter(|_| !self.no_unhealthy)
     }
 
-    /// Those that running pods must leave.
+    /// The labels whose effect is NoExecute, for which running pods must leave the node.
     pub fn to_leave(&self) -> Vec<UnhealthyResource> {
         self.labels().filter(|label| label.effect == TaintEffect::NoExecute).map(|label| label.on.clone()).collect()
     }
@@ -92,7 +92,7 @@ impl Settings {
             && let Some(terms) = list_at(pod, &affinity, "nodeSelectorTerms")
         {
             terms.resize(terms.len().max(1), json!({}));
-            // Any one term lets a node through, so each must have them.
+            // Node selector terms are alternatives, so each one needs the expressions.
             for expressions in terms.iter_mut().filter_map(|term| list_at(term, &[], "matchExpressions")) {
                 expressions.extend(required.iter().cloned());
             }

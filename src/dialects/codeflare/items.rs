@@ -58,7 +58,7 @@ impl Items {
         let declared = component.pod_sets.iter().enumerate().filter(|_| adds_groups);
         let task_groups = declared.map(task_group).collect::<Result<Vec<_>, _>>()?;
         let inferred = infer(&kind, "", &object)?;
-        // With no other way to tell its end, it ends with its pods.
+        // A component of an unknown kind has no rule for completion, so it ends when its pods do.
         let role = (inferred.is_none() && default_end_rules(&kind).is_none() && !sets.is_empty()).then_some(Role::Hold);
         for group in resolve_groups(inferred.unwrap_or_default(), &task_groups, &object, &mut Vec::new())? {
             self.pods = self.pods.saturating_add(group.expected);

@@ -52,8 +52,8 @@ pub(crate) fn is_managed_elsewhere(managed_by: Option<&str>) -> bool {
     managed_by.is_some_and(|manager| manager != CONTROLLER)
 }
 
-/// Kueue's own integration, once that has admitted it. The label alone does not show that Kueue looks after it, but
-/// podSetInfos do, since the admission policy lets nobody else write them.
+/// Kueue as the back end, once Kueue's own AppWrapper integration has admitted the object. The queue label does not
+/// prove that, but podSetInfos do, since the admission policy lets only Kueue write them.
 fn kueue(own: &Spec, meta: &Meta, record: &WrapperStatus, warnings: &mut Vec<String>) -> Option<BackendSpec> {
     let queue = meta.labels.get(QUEUE_LABEL)?;
     // `kubectl apply` takes podSetInfos away again.

@@ -163,7 +163,8 @@ fn conditions(report: &Report, phase: Phase, remains: bool) -> Vec<Condition> {
     always.into_iter().chain(deletion(report, remains)).collect()
 }
 
-/// Empty if any cannot be worked out, so that Kueue does not take a part for the whole.
+/// The pod sets of each component. Empty if one cannot be resolved, or Kueue would reserve quota for only a part of the
+/// AppWrapper.
 fn all_pod_sets(report: &Report) -> Vec<Vec<PodSet>> {
     let components = read_spec::<Spec>(report.object).map(|spec| spec.components).unwrap_or_default();
     let sets = components.iter().map(|one| pod_sets::resolve(&one.template.tree().ok()?, &one.pod_sets).ok());
@@ -179,7 +180,7 @@ fn deployment(item: &ItemStatus, exists: bool, was_created: bool) -> Option<Cond
             status: "Unknown".into(),
             ..condition(false, "ComponentCreationInitiated", &item.message)
         }),
-        // So the API spells it.
+        // The misspelling is the original API's.
         _ => was_created.then(|| condition(false, "CompononetDeleted", "")),
     }
 }

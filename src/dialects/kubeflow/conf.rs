@@ -13,7 +13,7 @@ const SPARK_CONF: &str = "spec.sparkConf";
 #[derive(Default)]
 pub struct Conf {
     entries: BTreeMap<String, String>,
-    /// Those of `spark-defaults.conf`.
+    /// The settings of `spark-defaults.conf`, which `entries` override.
     defaults: BTreeMap<String, String>,
     /// For each key, the field that set it, or else the one that could have. Keys of `sparkConf` have none.
     fields: BTreeMap<String, String>,
@@ -71,7 +71,7 @@ impl Conf {
         std::mem::take(&mut self.entries)
     }
 
-    /// The problem in the manifest's own words.
+    /// Rewrites a problem so that it names the manifest's fields instead of Spark's keys.
     pub fn explain(&self, problem: &Problem) -> SpecError {
         let field = match &problem.setting {
             Setting::Key(key) => match self.fields.get(key) {

@@ -10,7 +10,8 @@ use super::status::Status;
 use crate::KubeEvent;
 use crate::spark::DRIVER_ITEM;
 
-/// For one change of status. A thousand executors that start at once are no news.
+/// The most executor events for one change of status, so that a thousand executors that start at once do not flood the
+/// API server.
 const MAX_EXECUTOR_EVENTS: usize = 5;
 
 fn notice(warning: bool, reason: &'static str, message: String) -> KubeEvent {

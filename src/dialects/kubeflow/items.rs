@@ -78,7 +78,8 @@ fn program(spec: &Spec) -> Program {
     }
 }
 
-/// When the attempt's wait began. Its admission would be truer, but is not known when its items are made.
+/// When the attempt's wait began. The time of admission would be more accurate, but is not known yet when the items are
+/// made.
 fn submit_time(context: &Context) -> Time {
     let previous = context.record.history.iter().rfind(|past| past.attempt < context.attempt);
     previous.map(|past| past.ended_at).or(context.object.meta.created).unwrap_or_default()

@@ -20,7 +20,8 @@ pub struct Optional<'a> {
     pub settings: &'a Settings,
 }
 
-/// None outlives the driver. Each Service that stayed would add variables to every later pod of the namespace.
+/// An optional item that is never retained: each Service that stayed would add variables to every later pod of the
+/// namespace.
 fn item(name: &str, object: &Value) -> ItemSpec {
     ItemSpec {
         name: name.to_owned(),

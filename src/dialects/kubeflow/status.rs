@@ -175,7 +175,7 @@ fn failure(report: &Report) -> String {
     with_executor_failures(of_driver.as_deref().unwrap_or(without_refusal(&record.message)), record)
 }
 
-/// What is wrong with an application that has not failed. A wait for room, or a start that takes its course, is not.
+/// What is wrong with an application that has not failed. Waiting in the queue and a normal start are not reported.
 fn trouble(record: &WrapperStatus) -> String {
     if record.state.is_final() {
         return String::new();

@@ -1,4 +1,4 @@
-//! Squares `custompodresources` with what a template asks for. For each resource the larger is booked.
+//! Reconciles `custompodresources` with the requests in an item's template. For each resource, the larger is booked.
 
 use muster_api::{GroupKind, LabelSelector, Quantity, Resources, TaskGroupSpec, names};
 use muster_workload::item::{

@@ -1,4 +1,4 @@
-//! MCAD 2's reading of a spec, and its status.
+//! Where MCAD 2 differs from MCAD 1: how it interprets a spec, and its status.
 
 use muster_api::{ItemState, Reason, Role, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus, is_default};
 use schemars::JsonSchema;

@@ -100,7 +100,7 @@ fn release_time(object: &Value) -> Option<Time> {
     Some(time(&outcome(&object["status"])["lastTransitionTime"])? + rules.retain.duration.filter(goes_first)?)
 }
 
-/// What follows the outcome. The driver pod owns all else, so it is the one thing to delete.
+/// Retains or releases the objects of a finished application. The driver pod owns the others, so only it is deleted.
 fn close(object: &Value, remains: &InheritedState) -> Next {
     let (status, end) = (&object["status"], outcome(&object["status"]));
     let is_retained = match text(&object["spec"]["applicationTolerations"]["resourceRetainPolicy"]) {

@@ -38,7 +38,8 @@ pub fn is_submitted(object: &Value, pods: &[Arc<Pod>]) -> bool {
     drivers(pods).any(|pod| pod.deleted.is_none() && pod.created >= created)
 }
 
-/// What must happen before the next run, until the driver is gone from the cache too. There it would count as that run's.
+/// The step that removes the old driver, or `None` once it is gone from the cache too. A cached driver would be taken
+/// for the next run's.
 pub fn removal(remains: &InheritedState) -> Option<Next> {
     remains
         .parts

@@ -34,11 +34,11 @@ impl std::fmt::Display for Part {
 /// How far the predecessor had come.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
-    /// Nothing was ever made for it, so it is Muster's at once.
+    /// The predecessor created nothing for the object, so Muster takes it over at once.
     New,
-    /// It is to be run. It is Muster's once these leftovers are deleted and its pods have ended.
+    /// The object is still to be run. Muster takes it over once these leftovers are deleted and its pods have ended.
     Waiting(Vec<Part>),
-    /// It is followed to its end, which these parts tell.
+    /// The object is running. Muster watches these parts to learn its result.
     Running(Vec<Part>),
     Ended {
         succeeded: bool,
@@ -55,17 +55,18 @@ pub enum LiveRead {
     Unknown,
 }
 
-/// What the cluster holds of a running object.
+/// What the cluster shows of an inherited object that is running.
 pub struct InheritedState<'a> {
     pub parts: &'a [(Part, LiveRead)],
     pub pods: &'a [Arc<Pod>],
     /// When its pods last changed, or it was first seen.
     pub quiet_since: Time,
-    /// A live list since then has shown no driver pod that the cache lacks.
+    /// A live list of pods after `quiet_since` has shown no driver pod that the cache lacks.
     pub is_listed: bool,
     pub clock: &'a Clock,
 }
 
+/// What the engine is to do next for an inherited object.
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Wait,
@@ -76,8 +77,9 @@ pub enum Next {
     ListDrivers,
 }
 
+/// How to read and continue the objects that one predecessor has left.
 pub trait Migration: Sync {
-    /// The label of its pods whose value is their object's name.
+    /// The label that the predecessor puts on pods, whose value is the name of their object.
     fn pod_label(&self) -> &'static str;
 
     /// The labels that `item_pods` can name.
@@ -90,7 +92,8 @@ pub trait Migration: Sync {
         Vec::new()
     }
 
-    /// Those that it puts on its objects. Muster removes them from an object that is being deleted.
+    /// The predecessor's finalizers. Muster removes them from an object that is being deleted, since nothing else
+    /// would.
     fn finalizers(&self) -> &'static [&'static str] {
         &[]
     }
@@ -100,7 +103,8 @@ pub trait Migration: Sync {
         Vec::new()
     }
 
-    /// Whether it made this for the object, although this has neither that owner nor `pod_label`.
+    /// Whether the predecessor created `part` for `object`, although `part` has neither an owner reference nor
+    /// `pod_label`.
     fn has_made(&self, _object: &Value, _part: &Value) -> bool {
         false
     }

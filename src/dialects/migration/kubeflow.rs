@@ -43,7 +43,7 @@ fn entered(object: &Value, state: &str) -> Value {
     status
 }
 
-/// Both counts are the same, since the rule for failed runs is the first.
+/// Sets the total and the count of the first restart rule, which is the one for failed runs.
 fn set_retries(record: &mut WrapperStatus, used: u32) {
     (record.retries, record.retries_by_rule) = (used, vec![used]);
 }

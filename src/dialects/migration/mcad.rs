@@ -106,7 +106,7 @@ impl Migration for Operator {
     }
 
     fn item_pods(&self, object: &Value) -> Vec<(&'static str, String)> {
-        // At other times, what has an item's name may be another's.
+        // Unless the AppWrapper is running, an object with an item's name may belong to someone else.
         let running = items(object).filter(|_| text(&object["status"]["state"]).starts_with("Running"));
         running
             .filter_map(|(part, _)| Some((MAKERS.into_iter().find(|(kind, _)| *kind == part.kind)?.1, part.name)))

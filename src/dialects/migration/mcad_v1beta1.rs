@@ -1,5 +1,5 @@
-//! AppWrappers of `workload.codeflare.dev/v1beta1` that either MCAD has left. Each is followed in the words of the one
-//! that wrote its status, whichever behaviour Muster has.
+//! AppWrappers of `workload.codeflare.dev/v1beta1` that MCAD 1 or MCAD 2 has left. Each keeps the status format of the
+//! version that wrote it, whatever `--mcad-version` says.
 
 use std::sync::Arc;
 

@@ -54,7 +54,7 @@ pub struct Plan {
     pub status: Option<Status>,
 }
 
-/// A schedule borrows what each of its runs does.
+/// A schedule needs the rights that each of its runs needs.
 pub fn delegated_rights() -> DelegatedRights {
     let templates = "[{'apiVersion': dyn('sparkoperator.k8s.io/v1beta2'), 'kind': dyn('SparkApplication'), \
                      'spec': dyn(spec.template)}]";

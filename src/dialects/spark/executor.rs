@@ -15,7 +15,8 @@ pub const TEMPLATE_KEY: &str = "podspec-configmap-key";
 const TEMPLATE_FOLDER: &str = "/opt/spark/pod-template";
 const TEMPLATE_FILE: &str = "pod-spec-template.yml";
 
-/// For reading: the driver has been told already, so an edit here changes the booking and not the pods.
+/// What the executors will be like. The driver's settings are already written, so an edit here changes the booking but
+/// not the pods.
 #[derive(Clone)]
 pub struct Executors {
     pub scale: Scale,

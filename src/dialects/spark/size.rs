@@ -5,7 +5,7 @@ use super::conf::Conf;
 
 const WANTED: &str = "a whole number and a unit with no space between, such as 1536m or 2g";
 
-/// What a number without a unit counts, as a power of two.
+/// The unit of a number that has none, as a power of two.
 #[derive(Clone, Copy)]
 pub enum Bare {
     Bytes = 0,

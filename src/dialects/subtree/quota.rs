@@ -23,7 +23,7 @@ fn quantity(Amount(amount): &Amount) -> Result<Quantity, ParseError> {
     text.parse()
 }
 
-/// A fault never makes the quota larger.
+/// A node's quota. An amount that is invalid or given twice is reported in `faults`, and never makes the quota larger.
 pub fn of(child: &Child, faults: &mut Vec<String>) -> ResourceList {
     let (mut quota, node) = (ResourceList::new(), &child.name);
     for (written, amount) in &child.quotas.requests {

@@ -7,7 +7,8 @@ use muster_api::Labels;
 const DEFAULT_LEAF: &str = "default";
 const LEAVES_SHOWN: usize = 8;
 
-/// By name. It has no quotas, so that a change to one has no wrapper translated again.
+/// The trees by name. They hold no quotas, so that a change to a quota does not make the engine translate every wrapper
+/// again.
 #[derive(Debug, Default, PartialEq)]
 pub struct Trees(pub(super) BTreeMap<String, Tree>);
 
@@ -50,7 +51,7 @@ pub enum LeafError {
     NoLabel { tree: String, leaves: String },
 }
 
-/// Dots part the levels of a queue's name, and commas part the names in a list.
+/// Escapes the characters that separate the levels of a queue's name, the names in a list, and the tree's prefix.
 fn escaped(name: &str) -> String {
     name.replace('%', "%25").replace('.', "%2E").replace(',', "%2C").replace(':', "%3A")
 }

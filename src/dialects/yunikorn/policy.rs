@@ -11,7 +11,8 @@ use muster_workload::view::Meta;
 use super::wire::Spec;
 use crate::error::SpecError;
 
-/// How long a try waits that takes only free room: long enough for a busy controller to look at it.
+/// The pending timeout of the policies that take only free resources. It is long enough for a busy controller to try
+/// the Application once.
 const SHORT_TRY: Span = Span::seconds(10);
 const PAUSE: Span = Span::seconds(10);
 const RETRIES: i32 = 3;

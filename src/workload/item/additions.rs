@@ -16,7 +16,7 @@ pub struct PodAdditions {
     pub annotations: Labels,
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
-    /// These two can be set only before a pod exists.
+    /// This and `gate` cannot be changed on an existing pod, so they go only into templates.
     #[serde(skip)]
     pub scheduler_name: String,
     #[serde(skip)]
@@ -31,7 +31,7 @@ impl PodAdditions {
         self.tolerations.extend(other.tolerations.iter().cloned());
     }
 
-    /// What can still be added to a pod while it is gated.
+    /// Applies the additions that Kubernetes allows on a pod that exists and is still gated.
     pub fn patch(&self, pod: &mut Value) {
         add_to_map(pod, &["metadata", "labels"], &self.labels);
         add_to_map(pod, &["metadata", "annotations"], &self.annotations);
@@ -51,14 +51,15 @@ impl PodAdditions {
     }
 }
 
-/// All that a back end has to say about one attempt's objects.
+/// All that a back end adds to the objects of one attempt.
 #[derive(Clone, Debug, Default)]
 pub struct BackendAdditions {
     /// By item and task group.
     pub groups: BTreeMap<(String, String), PodAdditions>,
     /// For pods that were admitted one by one, in place of their group's.
     pub pods: BTreeMap<Uid, PodAdditions>,
-    /// Removes from an object or a pod template what would have the back end charge for it again.
+    /// Removes from an object or a pod template whatever would make the back end charge for it a second time, such as
+    /// Kueue's queue label.
     pub strip_queue_labels: Option<fn(&mut Value)>,
 }
 
@@ -67,7 +68,8 @@ impl BackendAdditions {
         self.groups.iter().find(|((known, name), _)| known == item && name == group).map(|(_, additions)| additions)
     }
 
-    /// For a wrapper that is the object of `item`. Its own items have their groups' names.
+    /// The additions for the nested wrapper that is the object of `item`. `own` lists that wrapper's items and groups.
+    /// Each group has the same name in both wrappers.
     pub fn within(&self, item: &str, own: impl Iterator<Item = (String, String)>) -> Self {
         let groups = own.filter_map(|(inner, group)| {
             let additions = self.of(item, &group)?.clone();

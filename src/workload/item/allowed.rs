@@ -1,4 +1,5 @@
-//! The kinds that an item may have. Muster creates items with its own rights, so this list bounds what it lends.
+//! The kinds that an item may have. Muster creates items with its own rights, so this list limits what users can do
+//! through it.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

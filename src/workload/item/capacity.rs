@@ -20,7 +20,7 @@ pub fn capacity(kind: &GroupKind, object: &Value, group: &Group) -> Option<u32> 
     if !kinds::of(kind).spec_shows_size() {
         return None;
     }
-    // The label finds a template that has moved within its list, as when an earlier worker group is removed.
+    // Match by label where there is one: a template's path changes when an earlier entry of its list is removed.
     let is_own = |found: &&InferredGroup| {
         let Source::Path(path) = &found.source else { return false };
         let label = path.get(object)["metadata"]["labels"][labels::TASK_GROUP].as_str();
@@ -28,7 +28,7 @@ pub fn capacity(kind: &GroupKind, object: &Value, group: &Group) -> Option<u32> 
     };
     let inferred = infer(kind, "", object).ok()??;
     match inferred.iter().filter(is_own).map(|found| found.capacity).reduce(u32::saturating_add) {
-        // Its template is there, at a place that the kind's known fields do not describe.
+        // The group's template is at a path that inference does not cover, so the object does not tell its size.
         None if inferred.iter().all(|found| found.source != group.source) && !own_path.get(object).is_null() => None,
         total => Some(total.unwrap_or(0)),
     }

@@ -9,7 +9,8 @@ use super::rule::{Condition, Rules, first_that_holds};
 pub struct EndRules {
     pub complete: Rules,
     pub fail: Rules,
-    /// The kind's own failure, where other rules replace it. It counts only if the object is not complete.
+    /// The kind's default rules for failure, if `failWhen` replaces them. They still apply to an object that is not
+    /// complete, which would otherwise be waited for although it has stopped.
     pub fallback_fail: Rules,
 }
 
@@ -23,14 +24,16 @@ impl EndRules {
         Self::new(vec![Box::new(Condition(complete.into()))], vec![Box::new(Condition("Failed".into()))])
     }
 
-    /// Whether an object has ended, either way. By its kind's own ends, it will then make no more pods.
+    /// Whether an object is complete or has failed. If these are its kind's default rules, it will then make no more
+    /// pods.
     pub fn is_finished(&self, object: &Value) -> bool {
         [&self.complete, &self.fail].iter().any(|rules| first_that_holds(rules, object).is_some())
     }
 
-    /// Whether one of a user's rules for completion can hold before an object has reached its kind's own end.
+    /// Whether one of a user's `completeWhen` rules can hold while the object is unfinished by these rules, and so
+    /// still has pods.
     pub(super) fn may_hold_early(&self, rules: &[RuleSpec]) -> bool {
-        // A rule says no more than the kind's own if the least object for which it holds is at rest.
+        // Build the smallest object for which the rule holds. If even that one is finished, the rule cannot hold early.
         let is_own_end = |rule: &RuleSpec| match (&rule.condition, &rule.field) {
             (Some(name), _) => self.is_finished(&json!({"status": {"conditions": [{"type": name, "status": "True"}]}})),
             (_, Some(path)) => rule.values.iter().all(|value| {

@@ -15,7 +15,7 @@ use crate::view::Pod;
 pub struct Group {
     pub name: String,
     pub source: Source,
-    /// What a pod must pass, beside the selector.
+    /// Tests that a pod must pass in addition to the selector.
     pub match_first: Vec<FirstMatch>,
     pub spec: Arc<PodSpec>,
     pub labels: Labels,
@@ -25,7 +25,7 @@ pub struct Group {
     pub expected: u32,
     /// How many exist before any pod of the item runs.
     pub at_once: u32,
-    /// Whether Muster writes the template that they are made from.
+    /// Whether Muster renders the template that the group's pods are made from, and so can add to it.
     pub is_rendered: bool,
     /// The declared `podTemplate`, for pods that something else creates.
     pub template: Option<Template>,

@@ -8,11 +8,11 @@ use super::{ItemError, Path};
 /// How pods come to belong to a group.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Source {
-    /// They are made from the pod template at this path, which Muster labels and gates.
+    /// The pods are made from the pod template at this path, which Muster labels and gates.
     Path(Path),
-    /// Something else makes them, with these labels.
+    /// Something else creates the pods, and they join by these labels.
     Selector(LabelSelector),
-    /// They are the pods of a wrapper that is the item's object.
+    /// The item's object is a wrapper itself, and these are its pods.
     Nested,
     /// No pod is expected: the group only books room.
     #[default]

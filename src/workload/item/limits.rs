@@ -12,7 +12,7 @@ pub fn check_group_count(count: usize) -> Result<(), ItemError> {
     if count > MAX_GROUPS { Err(ItemError::TooManyGroups { limit: MAX_GROUPS }) } else { Ok(()) }
 }
 
-/// Before any sum is made of them, whose cost grows with the square of their number.
+/// Call this before summing requests: the cost of a sum grows with the square of the number of names.
 pub fn check_resource_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<(), ItemError> {
     match BTreeSet::from_iter(names).len() {
         ..=MAX_RESOURCE_NAMES => Ok(()),

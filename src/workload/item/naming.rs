@@ -1,5 +1,5 @@
-//! The names that Muster makes up for items' objects. Controllers build the names of pods, Services and label values from
-//! an object's name, so many kinds allow less than Kubernetes' usual 63 characters.
+//! The names that Muster generates for items' objects. Controllers build the names of pods, Services and label values
+//! from an object's name, so many kinds allow less than Kubernetes' usual 63 characters.
 
 use muster_api::names;
 use serde_json::Value;
@@ -40,7 +40,7 @@ impl NameRules {
         Self { needs_letter: true, ..Self::host(length) }
     }
 
-    /// The start of `text` in this rules, with room for `rest` more characters.
+    /// The start of `text`, changed to meet these rules, with room for `rest` more characters.
     fn start(&self, text: &str, rest: usize) -> String {
         let letter = (self.needs_letter && text.starts_with(|c: char| c.is_ascii_digit())).then_some('w');
         let characters = text.chars().map(|c| if c == '.' && !self.allows_dots { '-' } else { c });

@@ -1,5 +1,5 @@
-//! A pod that names its node meets no scheduler, and the API server refuses a gate on it. Nothing could then hold its
-//! replacements within a queue's limits, so the name becomes a required node affinity.
+//! Turns a template's `nodeName` into a required node affinity. The API server refuses a scheduling gate on a pod with
+//! `nodeName`, and without the gate Muster could not keep the pod's replacements within a queue's limits.
 
 use serde_json::{Value, json};
 

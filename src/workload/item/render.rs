@@ -7,7 +7,7 @@ use super::{
     BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity, suspension,
 };
 
-/// What one attempt puts on its objects and pods.
+/// Renders the objects of one attempt.
 pub struct Renderer<'a> {
     pub owner: &'a Owner,
     pub attempt: u32,
@@ -29,7 +29,7 @@ impl Renderer<'_> {
         self.add_queue_annotations(pod);
     }
 
-    /// So that a pod is still charged to them once its wrapper is gone.
+    /// Annotates a pod with its queues, so that it is still charged to them once its wrapper is gone.
     pub fn add_queue_annotations(&self, pod: &mut Value) {
         let lists =
             [(labels::QUEUE, self.queue.to_owned()), (labels::ADDITIONAL_QUEUES, self.additional_queues.join(","))];
@@ -37,7 +37,7 @@ impl Renderer<'_> {
         add_to_map(pod, &["metadata", "annotations"], &lists.collect());
     }
 
-    /// Sends a pod, or a pod template, to its queue's nodes.
+    /// Adds the queue's node selector and tolerations to a pod or a pod template.
     pub fn add_queue_placement(&self, pod: &mut Value) {
         add_to_map(pod, &["spec", "nodeSelector"], self.node_selector);
         for toleration in self.tolerations {
@@ -63,7 +63,8 @@ impl Renderer<'_> {
         }
     }
 
-    /// `None` if the item has no template. With a `node`, its pods prefer that one and have no gate.
+    /// The object to create, or `None` if the item has no template. If a `node` is given, its pods prefer that node and
+    /// get no scheduling gate.
     pub fn render(&self, item: &Item, node: Option<&str>) -> Option<Value> {
         let (target, owner) = (item.target.as_ref()?, self.owner);
         let mut object = target.template.as_ref()?.tree().ok()?;
@@ -77,7 +78,8 @@ impl Renderer<'_> {
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
         self.backend_additions.strip_queue_labels.inspect(|strip_queue_labels| strip_queue_labels(&mut object));
-        // Without an end or booked pods, as in a CronJob, `suspend` has nothing to do with admission.
+        // Clear `suspend` only where it holds back the admitted work. In a CronJob, for example, it means something
+        // else.
         if !item.groups.is_empty() || item.has_end() {
             suspension::resume(&target.kind, &mut object);
         }

@@ -12,7 +12,8 @@ pub fn is_suspended(object: &Value) -> bool {
     SUSPEND.iter().any(|field| object.pointer(field).is_some_and(|value| value == true))
 }
 
-/// Manifests that were written for Kueue are suspended until they are admitted. An item is created only after that.
+/// Clears `suspend`, which manifests written for Kueue have set. An item is created only after admission, so nothing
+/// else would clear it.
 pub fn resume(kind: &GroupKind, object: &mut Value) {
     for field in SUSPEND.into_iter().chain(kinds::of(kind).pause_field()) {
         if let Some(value) = object.pointer_mut(field).filter(|value| **value == true) {

@@ -24,9 +24,10 @@ pub struct Item {
     pub on_missing: OnMissing,
     pub target: Option<Target>,
     pub groups: Vec<Group>,
-    /// Its pods can run on once it is complete, as a Deployment's do, so it keeps its room beside later items.
+    /// The item's pods can run on once it is complete, as a Deployment's do, so it stays booked beside the items that
+    /// come after it.
     pub outlives_completion: bool,
-    /// Its object is a wrapper itself, whose pods are booked here.
+    /// The item's object is a nested wrapper, whose pods are booked by this one.
     pub is_wrapper: bool,
     pub optional: bool,
     /// The position of the item whose pods make its pods.
@@ -44,24 +45,25 @@ pub struct Target {
     pub api_version: String,
     pub kind: GroupKind,
     pub name: String,
-    /// Muster chose the name. An attempt keeps the one in its record.
+    /// Muster generated the name. A running attempt keeps the name in its record, even if an edit would generate
+    /// another.
     pub(super) is_name_generated: bool,
     /// The edit from `ItemKind::stop_pods_at_end`, if later items need the resources of its pods.
     pub(super) stop_pods_at_end: Option<fn(&mut Value)>,
     /// `None` if the item was edited out of the spec while its attempt ran.
     pub template: Option<Template>,
-    /// Whether it carries the finalizer until its result is stored.
+    /// The object could be deleted as soon as it ends, so it carries Muster's finalizer until its result is stored.
     pub needs_finalizer: bool,
     pub counts: ObjectCounts,
 }
 
-/// For a template that is itself a wrapper: its task groups.
+/// Gives the task groups of a template that is itself a wrapper, and `None` for any other.
 pub type Inner<'a> = &'a dyn Fn(&Target, &Value) -> Option<Result<Vec<Group>, ItemError>>;
 
-/// The kinds that one wrapper's items may have.
+/// What validation needs to know from the controller's flags and the wrapper's dialect.
 pub struct ValidationContext<'a> {
     pub allowed: &'a AllowedKinds,
-    /// Those that its dialect makes.
+    /// Further kinds that the wrapper's dialect may use.
     pub own: &'a [GroupKind],
     pub inner: Inner<'a>,
 }
@@ -179,7 +181,7 @@ impl Item {
                 .map(|group| Group { source: Source::Nested, template_file: None, ..group })
                 .collect();
             item.groups = groups::merge(groups, &spec.task_groups, &object, warnings)?;
-            // It has timeouts and retries of its own, and may delete itself at its end.
+            // A nested wrapper has timeouts and retries of its own, so it gets no start timeout here by default.
             (item.is_wrapper, item.start_timeout) = (true, start_timeout.or(Some(Span::ZERO)));
         } else {
             item.find_groups(spec, &target, &object, warnings)?;
@@ -197,7 +199,8 @@ impl Item {
         Ok(Self { target: Some(target), ..item })
     }
 
-    /// Later items take over an item's room, unless its pods can run on once it is complete.
+    /// For an item that others come after: decides whether they can reuse its booking, or its pods may still be running
+    /// then.
     fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
         let kind = kinds::of(&target.kind);
         let own_and_given = kind.end_rules().zip(spec.complete_when.as_ref());
@@ -219,7 +222,8 @@ impl Item {
         self.outlives_completion = inferred.is_some() && known.is_none();
         let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
         self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
-        // How many pods such a template makes is not known. In a group with no minimum, each waits at the gate for room.
+        // It is not known how many pods such a template makes. Give it a group with no minimum, so that each pod is
+        // still gated and charged.
         for (index, (path, _)) in unknown.into_iter().take(MAX_GROUPS).enumerate() {
             let is_covered = self.groups.iter().any(|group| group.source == Source::Path(path.clone()));
             let path = path.to_string();
@@ -259,7 +263,7 @@ impl Item {
         Ok(())
     }
 
-    /// What can be known of an item from its record alone.
+    /// Rebuilds an item that was edited out of the spec from its record.
     pub(super) fn recorded(status: &ItemStatus) -> Self {
         let kind = GroupKind::of(&status.api_version, &status.kind);
         let target = (!status.kind.is_empty()).then(|| Target {
@@ -312,7 +316,8 @@ impl Item {
         self.target.as_ref().is_some_and(|target| target.kind == GroupKind::POD)
     }
 
-    /// A pod as its maker would create it, for a dry run. Only a template that the maker reads is whole enough for that.
+    /// The pod that the `madeBy` item would create, for a dry run. Only a group with a `templateFile` has a complete
+    /// enough template.
     pub fn made_pod(&self, name: &str) -> Option<(&Group, Value)> {
         let group = self.groups.iter().find(|group| group.template_file.is_some())?;
         let mut pod = group.template.as_ref()?.tree().ok()?;

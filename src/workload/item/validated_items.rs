@@ -124,7 +124,8 @@ impl ValidatedItems {
         self.items.len() == record.len() && self.items.iter().zip(record).all(same)
     }
 
-    /// The blueprint of an attempt whose spec has since been edited: the record's items, with what is still known.
+    /// The items of a running attempt whose spec has since been edited: those of the record, with what the new spec
+    /// still says about them.
     pub fn aligned_with(&self, record: &[ItemStatus]) -> Self {
         let align = |status: &ItemStatus| {
             let known = self.items.iter().find(|item| item.is(status));

@@ -1,7 +1,7 @@
-//! An attempt that is under way: from its items' states to the wrapper's.
+//! Steps an attempt that is under way: derives the wrapper's state from the states of its items.
 //!
-//! When several things hold at once, a failure goes before completion, that before suspension and eviction, and those
-//! before timeouts: what has really happened is never lost to a deadline.
+//! When several outcomes apply at once, the order is: failure, completion, suspension, eviction, timeout. So a deadline
+//! never hides a result that the work has really reached.
 
 use muster_api::{ItemState, ItemStatus, OnMissing, Reason, Role, Span, State, Time, Why, WrapperStatus};
 
@@ -13,7 +13,7 @@ use super::waiting::suspended;
 use super::{ItemView, ObservedItem, StepInput, Verdict, downtime, pods, size};
 use crate::view::{Gate, Phase, Pod};
 
-/// How long a Hold item may take to show its first pod before it is taken to have none.
+/// How long completion waits for a Hold item's first pod. After that, the item is assumed to make none.
 const FIRST_POD: Span = Span::seconds(10);
 
 fn item_why(status: &ItemStatus, reason: Reason) -> Why {
@@ -62,7 +62,8 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
     }
 }
 
-/// A Task with no template ends with its pods: once enough have succeeded, or once nothing is left to make more.
+/// Completes each Task that has no object of its own, once enough of its pods have succeeded or no item is left that
+/// could create more.
 fn complete_tasks_without_template(input: &StepInput, record: &mut WrapperStatus) {
     let done: Vec<_> = input.items(record).map(|(item, _, status)| is_done(item, status)).collect();
     let makers = input.items(record).zip(&done);
@@ -79,7 +80,8 @@ fn complete_tasks_without_template(input: &StepInput, record: &mut WrapperStatus
             None if let Some(idle) = item.idle_timeout => {
                 status.idle_since.is_some_and(|since| is_open && input.clock.passed(since + idle))
             }
-            // One that comes after others is not served by them, so their end says nothing about it.
+            // A Task that comes `after` other items gets its pods from elsewhere, so the end of those items does not
+            // complete it.
             None => {
                 !input.has_awaited_pods(seen)
                     && (status.pods.succeeded >= needed.max(1) || (no_more && item.after.is_empty()))
@@ -96,12 +98,12 @@ fn failure(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     let failed = input.items(record).filter(|(item, _, status)| {
         status.state == ItemState::Failed || (status.state == ItemState::Missing && item.on_missing == OnMissing::Fail)
     });
-    // One item's loss often makes its peers fail, so it is the likelier cause.
+    // Report an eviction or a deletion before a plain failure: losing one item often makes the others fail.
     let (.., status) = failed.min_by_key(|(.., status)| status.reason == Reason::ItemFailed)?;
     Some(item_why(status, status.reason))
 }
 
-/// Whether a Hold item has live pods, or is about to.
+/// Whether a Hold item keeps the wrapper from completing, because it has live pods or is about to.
 fn delays_completion(input: &StepInput, (item, seen, status): ItemView) -> bool {
     let expected = || match status.state {
         ItemState::Pending => item.makes_pods(),
@@ -131,7 +133,7 @@ fn completion(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     (!all.clone().any(|part| delays_completion(input, part))).then(|| Why::new(Reason::Completed, message))
 }
 
-/// How many pods are up and how many must be, if that is too few.
+/// If fewer pods than `minAvailable` are up: their number, and `minAvailable`.
 fn shortfall(input: &StepInput, record: &WrapperStatus) -> Option<(u32, u32)> {
     let floor = input.spec.min_available?;
     let counted = |(item, _, status): ItemView| {
@@ -167,22 +169,24 @@ fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
             continue;
         }
         let is_starting = status.state == ItemState::Pending || (status.state == ItemState::Starting && !counts_pods);
-        // A maker may take any time to ask for its first pod, unless it is known that the pod would be refused.
+        // The `madeBy` item, such as a Spark driver, may take any time to create the first pod. So the start timeout
+        // counts from that pod, unless it is known that the pod would be refused.
         let since = maker.map_or(status.due_at, |(_, maker)| {
             seen.pods.first().map(|pod| pod.created).or(maker.started_at.filter(|_| seen.cause.is_some()))
         });
         if let Some(limit) =
             clock.expired_excluding_downtime(since.filter(|_| is_starting), item.start_timeout.or(start))
         {
-            // It is no fault of the work if Muster itself had no room for its pods.
+            // If Muster itself kept the pods gated, end the attempt as `RoomLost`, which uses up no retry.
             let is_held_back = status.reason == Reason::PodsGated && size::has_gated_members(item, seen);
             let reason = if is_held_back { Reason::RoomLost } else { Reason::StartTimeout };
             return late(reason, "did not start", limit);
         }
-        // A Job that works through many short pods is often short of one, but none of them waits for long.
+        // Count from the oldest waiting pod. A Job that works through many short pods always lacks one, and would
+        // otherwise time out although no pod waits for long.
         let oldest =
             || size::short_groups(item, seen, status).flat_map(|short| short.waiting).map(|pod| pod.created).min();
-        // With none that waits, the next is refused, as by a ResourceQuota.
+        // If no pod is waiting, the next one is being refused, as by a ResourceQuota. Count from the newest pod then.
         let newest = || seen.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
         let short_since =
             status.short_since.filter(|_| !counts_pods).map(|since| since.max(oldest().unwrap_or_else(newest)));
@@ -215,8 +219,8 @@ fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     Some(Why::new(Reason::BelowMinAvailable, message))
 }
 
-/// An item that is a wrapper never waits in line. So the outer one goes back in line if it has found no room, or if its
-/// next attempt is long overdue.
+/// Why the outer wrapper must be requeued for a nested one. A nested wrapper has no place in a queue, so it would wait
+/// for ever after losing its room, or when its next attempt is long overdue.
 fn nested_wrapper_delay<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option<&'a str> {
     let inner = &seen.tree()["status"]["wrapper"];
     let time = |key: &str| Time::try_from(inner[key].as_str()?.to_owned()).ok();
@@ -227,8 +231,8 @@ fn nested_wrapper_delay<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option
         .then(|| inner["message"].as_str().unwrap_or("its next attempt has not begun"))
 }
 
-/// With a `minAvailable` of 0 an attempt may run with any number of pods. But if none runs, and none can start, it only
-/// keeps room from others.
+/// Ends an attempt without a start timeout (`minAvailable: 0`) if none of its pods runs and none can start. It would
+/// otherwise keep its booking from others for ever.
 fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     let pods = &input.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
@@ -240,7 +244,8 @@ fn no_pod_can_start(input: &StepInput) -> Option<Why> {
             (Reason::ItemRefused, String::new())
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
-        // Muster plans no node under a back end, and one that it has planned can be taken, or too small for a sidecar.
+        // Pods can be unschedulable after admission: a back end plans no nodes, and a planned node can be taken by
+        // another pod or be too small for an injected sidecar.
         _ if unplaced().all(is_unschedulable) => (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?)),
         _ => return None,
     };
@@ -249,7 +254,7 @@ fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     Some(Why::new(reason, format!("none of its pods has run for {limit}{cause}")))
 }
 
-/// The due item that is not up and has most to say about it.
+/// Of the due items whose pods are not all up, the one with the longest message, which usually explains the most.
 fn item_not_up<'a>(input: &'a StepInput, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
     let due = input.items(record).filter(|(item, _, status)| !item.optional && status.due_at.is_some());
     let late = due.filter(|(item, seen, status)| {

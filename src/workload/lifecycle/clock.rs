@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use muster_api::{Span, Time};
 
-/// The time of one step. It remembers the earliest deadline that was asked about and has not passed.
+/// The time of one step. Ask it about every deadline through `passed`: it remembers the earliest one that is still
+/// ahead, so that the wrapper is stepped again then. A deadline that is compared with `now` directly would wake nobody.
 #[derive(Debug)]
 pub struct Clock {
     pub now: Time,
-    /// Since when Muster has been able to act.
+    /// When the controller last became able to act, after a restart or an outage.
     pub(super) active_since: Time,
     next_deadline: Cell<Option<Time>>,
 }
@@ -22,12 +23,12 @@ impl Clock {
         Self { now, active_since, next_deadline: Cell::new(None) }
     }
 
-    /// The start of a wait for something that Muster must do. Time in which it could not act does not count.
+    /// Moves the start of a wait for Muster past the controller's downtime, so that the downtime fails nobody's work.
     pub fn excluding_downtime(&self, since: Time) -> Time {
         since.max(self.active_since)
     }
 
-    /// As `expired`, for something that cannot happen without Muster.
+    /// As `expired`, for a wait that cannot end while the controller is down.
     pub(super) fn expired_excluding_downtime(&self, since: Option<Time>, timeout: Option<Span>) -> Option<Span> {
         self.expired(since.map(|since| self.excluding_downtime(since)), timeout)
     }
@@ -44,7 +45,7 @@ impl Clock {
         timeout.filter(|timeout| *timeout > Span::ZERO && since.is_some_and(|since| self.passed(since + *timeout)))
     }
 
-    /// When the wrapper must be looked at again, even if nothing happens.
+    /// When the wrapper must be stepped again, even if no event arrives.
     pub fn next_deadline(&self) -> Option<Time> {
         self.next_deadline.get()
     }

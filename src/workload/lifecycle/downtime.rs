@@ -1,4 +1,4 @@
-//! Keeps the time in which Muster's absence held an attempt up out of its run and total timeouts.
+//! Keeps the controller's downtime out of an attempt's run and total timeouts, if the attempt was waiting for Muster.
 
 use muster_api::{Excused, ItemState, Span, Time, WrapperStatus};
 
@@ -10,7 +10,7 @@ fn held_since(input: &StepInput, record: &WrapperStatus) -> Option<Time> {
     let waits = input.items(record).filter(|(item, _, status)| !item.optional && !status.state.is_over());
     let since = waits.filter_map(|(item, seen, status)| {
         if status.state == ItemState::Pending {
-            // An item that became due only as Muster returned has waited since the end of those before it.
+            // An item that became due only when the controller came back has waited since the items before it ended.
             let earlier = item.after.iter().flat_map(|before| &input.observed.items[*before].pods);
             let due = status.due_at?;
             return Some(earlier.filter_map(|pod| pod.ended).max().map_or(due, |ended| ended.min(due)));

@@ -12,10 +12,10 @@ use crate::view::{Object, Pod};
 const GC_GRACE: Span = Span::seconds(2);
 /// How long a finished item gets to stop its own pods.
 const STOP_GRACE: Span = Span::seconds(5);
-/// How long pods get to end once the item that made them is complete.
+/// How long pods get to end once their `madeBy` item is complete.
 const GRACE_AFTER_MAKER: Span = Span::seconds(30);
 
-/// Items are named by their position.
+/// One request to the API server. Items and groups are identified by their position.
 #[derive(Clone, Debug)]
 pub enum Effect {
     Create(usize),
@@ -39,7 +39,8 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     if record.state.is_active() {
         attempt_effects(input, record, &mut effects);
     }
-    // A relist can skip an object's whole life. Then only a live read shows that there is nothing left to wait for.
+    // After a relist, the watch may never report an object that was created and deleted meanwhile. Read it live, or the
+    // wrapper would wait for ever for it to go.
     for (index, (_, seen, status)) in input.items(record).enumerate() {
         if let ObjectState::LastSeen(object, due) = &seen.object_state
             && status.state.is_over()
@@ -50,7 +51,7 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
         }
     }
     let removing = remove_objects(input, record, &mut effects);
-    // Not while its maker is still to be deleted, which would only replace it.
+    // Delete no pod while an item's object is still to be deleted: that object's controller would only replace the pod.
     for pod in input.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
         if !is_cleanup_pod(pod)
             && deletion_deadline(input, record, pod).is_some_and(|deadline| input.clock.passed(deadline))
@@ -65,7 +66,7 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     effects
 }
 
-/// Returns whether any object is still to be deleted.
+/// Adds the deletions and finalizer removals that are due. Returns whether any object is still to be deleted.
 fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) -> bool {
     let (mut first, mut rest) = (Vec::new(), Vec::new());
     for object in &input.observed.objects {
@@ -90,7 +91,8 @@ fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<E
 /// When a live pod is to be deleted, if ever.
 fn deletion_deadline(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
     match input.items(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
-        // Such as an MPIJob's workers, which run on after the launcher, in room that the next item needs.
+        // Delete pods that outlive their complete item, such as an MPIJob's workers: the next item needs their
+        // resources.
         Some((item, seen, status))
             if record.state.is_active()
                 && status.state == ItemState::Complete
@@ -117,7 +119,7 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
     let is_wanted = |item: &Item, status: &ItemStatus| {
         item.target.is_some() && status.due_at.is_some() && status.state == ItemState::Pending
     };
-    // Pods mount ConfigMaps and look up Services as they start, so those come first.
+    // Create the items without pods first, since pods mount ConfigMaps and look up Services as they start.
     let podless_items_exist = !parts.clone().any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
     for (index, (item, seen, status)) in parts.enumerate() {
         effects.extend(seen.joining.iter().map(|(pod, group)| Effect::Join(pod.clone(), index, *group)));
@@ -144,7 +146,8 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
     }
 }
 
-/// An elastic group doubles whenever all of its pods have found room, so that few are ever gated.
+/// The field and new size by which to scale an elastic item. The size doubles only once all current pods are past the
+/// gate, so that few pods ever wait there.
 fn growth(item: &Item, seen: &ObservedItem) -> Option<(&'static str, u32)> {
     let (field, group) =
         (size_field(&seen.object()?.kind)?, item.groups.iter().find(|group| matches!(group.source, Source::Path(_)))?);

@@ -10,7 +10,7 @@ const FIRST_PAUSE: Span = Span::seconds(10);
 const LONGEST_PAUSE: Span = Span::seconds(300);
 /// The longest pause through which a wrapper keeps its booking.
 const SHORT_PAUSE: Span = Span::seconds(60);
-/// An attempt that lasted this long shows that the cluster had room and sound nodes for it.
+/// An eviction after an attempt of this length is not counted as a repeated one, so the next attempt needs no pause.
 const HEALTHY_ATTEMPT: Span = Span::seconds(900);
 
 enum AfterAttempt {
@@ -84,8 +84,8 @@ pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason
     }
 }
 
-/// No limit ends free retries, so short attempts that the cluster ends one after another are followed by ever longer
-/// pauses. A preempted wrapper needs none: it waits in line.
+/// The pause before a retry that `restart.limit` does not count. It grows while the cluster ends one short attempt
+/// after another, which would otherwise loop at full speed. A preempted wrapper gets none, since it waits in its queue.
 fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
     let is_repeat = |reason, lasted| {
         matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < HEALTHY_ATTEMPT
@@ -98,7 +98,8 @@ fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option
     Some(pause(&Backoff::default(), steps))
 }
 
-/// Whether a wrapper holds its booking that it could keep for its next attempt. Under a back end, the room is not Muster's.
+/// Whether the wrapper has a booking that it could keep for its next attempt. With a back end, that is not Muster's
+/// decision.
 fn has_room_to_keep(record: &WrapperStatus) -> bool {
     (record.state.is_active() || record.is_keeping_room()) && record.backend.is_none()
 }
@@ -107,7 +108,7 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
     let (restart, now) = (&input.spec.restart, input.clock.now);
     let succeeded = why.reason == Reason::Completed;
     let last = if succeeded { State::Completed } else { State::Failed };
-    // A wait in line that has timed out ends here too, and was no long attempt.
+    // A pending timeout also ends here. It must not reset the retries by the admission time of an earlier attempt.
     let admitted_at = record.admitted_at.filter(|_| record.state.is_active());
     if restart.reset_after.zip(admitted_at).is_some_and(|(long, admitted)| now - admitted >= long) {
         (record.retries, record.retries_by_rule) = (0, Vec::new());
@@ -141,11 +142,11 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
     enter(record, state, why, now);
 }
 
-/// An edited wrapper is a new one in all but its attempts' numbers, which label pods and so must never repeat.
+/// Resets the record as for a new wrapper. Only the attempt number goes on: it labels pods, so it must never repeat.
 pub fn restart_after_edit(record: &mut WrapperStatus, revision: &str, now: Time) {
     (record.retries, record.retries_by_rule, record.retries_exhausted) = (0, Vec::new(), false);
     (record.first_admitted_at, record.retry_at, record.keeps_room) = (None, None, has_room_to_keep(record));
-    // A run that is edited also keeps its place, in case it has grown and must wait in line.
+    // A wrapper that is edited while it runs keeps its age in the queue, in case it has grown and must wait again.
     if !record.keeps_room {
         record.queued_at = Some(now);
     }

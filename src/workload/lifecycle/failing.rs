@@ -1,4 +1,5 @@
-//! What an item's failed pods mean, beyond the item's own rules. A pod that the cluster took away has not failed here.
+//! Failures that an item's pods show, in addition to those that its own rules find. An evicted pod does not count as
+//! failed here.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ const POD_LAG: Span = Span::seconds(30);
 /// How long a Job that has given up gets to stop its pods.
 const JOB_STOP_TIMEOUT: Span = Span::seconds(600);
 
-/// Whether the failure of an item's object must wait for its pods, which tell an eviction from a fault of the work.
+/// Whether to put off recording an item's failure until the pod watch has caught up. Only the pods tell an eviction,
+/// which is retried for free, from a failure of the work.
 ///
 /// A Job fails only once all its pods have ended or are stopping. Other kinds fail with their first pod.
 pub fn awaits_pods(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut ItemStatus) -> bool {
@@ -28,7 +30,8 @@ pub fn awaits_pods(input: &StepInput, item: &Item, seen: &ObservedItem, status: 
     pods_lag && failed_by_own_rules && !clock.passed(*status.failing_since.get_or_insert(clock.now) + POD_LAG)
 }
 
-/// Why a Job has failed that has given up, but does not say Failed while a pod of it takes hours or days to stop.
+/// Treats a Job as failed if it has had the condition FailureTarget for too long. The Job controller sets Failed only
+/// once all pods have stopped, which can take days.
 pub fn stuck_job_failure(input: &StepInput, item: &Item, seen: &ObservedItem) -> Option<String> {
     seen.progress()?;
     let mut conditions = seen.tree()["status"]["conditions"].as_array()?.iter();
@@ -43,7 +46,8 @@ fn failures(seen: &ObservedItem) -> impl Iterator<Item = &PodFailure> {
     seen.pods.iter().filter(|pod| pod.loss.is_none()).filter_map(|pod| pod.failure.as_ref())
 }
 
-/// Why the item has failed, if a pod of it has been failed for longer than the failure timeout.
+/// Fails the item if one of its pods failed longer ago than `timeouts.failure`, and was not replaced or has a final
+/// exit code.
 pub fn unreplaced_failure(input: &StepInput, item: &Item, seen: &ObservedItem, status: &ItemStatus) -> Option<Why> {
     let timeout = input.timeouts.failure.filter(|_| !item.is_wrapper)?;
     let codes = &input.spec.restart.exit_codes;
@@ -63,7 +67,7 @@ pub fn unreplaced_failure(input: &StepInput, item: &Item, seen: &ObservedItem, s
 /// An exit code of a failed item's pods that rules out a retry.
 pub fn final_code(input: &StepInput, record: &WrapperStatus, reason: Reason) -> Option<i32> {
     let failed = input.items(record).filter(|(.., status)| status.state == ItemState::Failed);
-    // Its maker may have deleted the pod that it failed by.
+    // Look in the record too: the item's controller may have deleted the pod that failed.
     let ends = failed.flat_map(|(_, seen, status)| failures(seen).chain(status.last_failures.last()));
     let mut codes = ends.filter_map(|failure| failure.exit_code).filter(|_| reason == Reason::ItemFailed);
     codes.find(|code| input.spec.restart.exit_codes.is_final(*code))

@@ -10,38 +10,38 @@ use crate::view::Pod;
 
 pub const START_TIMEOUT: Span = Span::seconds(600);
 
-/// All that a step decides on, apart from the record.
+/// The input of `advance` and `effects`.
 pub struct StepInput<'a> {
     pub spec: &'a WrapperSpec,
-    /// The spec's, with its queue's defaults.
+    /// The spec's timeouts, with the queue's defaults filled in.
     pub timeouts: Timeouts,
-    /// Once there has been an attempt, its items are the record's, position by position.
+    /// Once there has been an attempt, these items must match the record's, position by position.
     pub validated: &'a ValidatedItems,
     pub observed: &'a Observed,
     pub verdict: Verdict,
     pub clock: &'a Clock,
 }
 
-/// What the world outside the wrapper has to say about it.
+/// What the dispatcher, the back end or the engine has decided about the wrapper.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Verdict {
     #[default]
     Nothing,
-    /// What it, or its gated pods, wait for.
+    /// The wrapper, or its gated pods, must wait for this reason.
     Wait(Why),
-    /// It can never be admitted.
+    /// The wrapper can never be admitted.
     Refuse(Why),
-    /// Its room is taken back.
+    /// The wrapper is preempted.
     Evict(String),
     /// One of its pods uses a resource that its node marks as unhealthy.
     Unhealthy(String),
-    /// It is starting, and can no longer start whole.
+    /// The wrapper is starting, and its gang no longer fits.
     RoomLost(String),
-    /// It is to run again, as this revision.
+    /// The spec was edited, and the work is to run again as this revision.
     Edited(String),
 }
 
-/// One item: what it is, what is seen of it, and what is recorded.
+/// One item: its definition, what the cluster shows of it, and what the record says.
 pub type ItemView<'a> = (&'a Item, &'a ObservedItem, &'a ItemStatus);
 
 impl StepInput<'_> {
@@ -50,7 +50,8 @@ impl StepInput<'_> {
         known.zip(&record.items).map(|((item, seen), status)| (item, seen, status))
     }
 
-    /// The live pods that an item's end waits for. One that neither stops nor may be forced is only charged.
+    /// The live pods that must end before an item can. A terminating pod that the API server will not let Muster
+    /// force-delete is left out, or the item would never end. That pod is still charged.
     pub(super) fn awaited_pods<'a>(&'a self, seen: &'a ObservedItem) -> impl Iterator<Item = &'a Arc<Pod>> {
         let is_stuck =
             |pod: &Pod| self.observed.is_deletion_refused() && pod.overdue_at().is_some_and(|at| self.clock.passed(at));

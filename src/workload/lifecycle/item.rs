@@ -1,4 +1,4 @@
-//! One item within an attempt. Once it is complete or has failed, it stays so.
+//! Steps one item within an attempt. Once an item is complete or has failed, it stays so.
 
 use std::cmp::Ordering;
 
@@ -25,7 +25,8 @@ pub fn set(status: &mut ItemStatus, state: ItemState, why: Why, now: Time) {
 
 pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
     let now = input.clock.now;
-    // Counts are stored late, so after a restart only the state may tell of pods that have come and gone.
+    // Pod counts are stored with a delay. After a restart, the state Running may be the only sign that the item has had
+    // pods.
     let came_up = status.state == ItemState::Running && item.expected_pods() > 0;
     let had_pods = came_up || status.pods != PodCounts::default() || !seen.pods.is_empty();
     record_pods(item, seen, status);
@@ -33,7 +34,8 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
         status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !input.has_awaited_pods(seen));
     }
     if status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate {
-        // Only once the old object is gone can what has its name be taken for the new one.
+        // Recreate the object only once the old one is gone, or the old one would be mistaken for the new, which has
+        // the same name.
         if matches!(seen.object_state, ObjectState::Absent) {
             (status.uid, status.due_at) = (String::new(), Some(now));
             set(status, ItemState::Pending, Why::new(Reason::Creating, ""), now);
@@ -72,7 +74,8 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
     }
 }
 
-/// Keeps what must outlive the pods: their counts, their real size, and a loss that has not been made good.
+/// Copies into the record what must be known after the pods are gone: their counts, failures and real size, and an
+/// eviction whose pod has not been replaced.
 fn record_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
     let before = status.pods;
     status.pods = seen.pod_counts();
@@ -102,7 +105,7 @@ fn record_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
             group.observed_request = largest.to_list();
         }
     }
-    // An item that is a wrapper has answered a loss by its own restart policy.
+    // A nested wrapper handles the loss of a pod by its own restart policy, so the outer one records none.
     let losses = status.lost_pod.iter().chain(seen.pods.iter().filter_map(|pod| pod.loss.as_ref()));
     let replaced =
         |at| seen.pods.iter().any(|pod| pod.loss.is_none() && pod.created >= at && pod.phase != Phase::Pending);
@@ -122,7 +125,8 @@ fn result(
     let failure = failure.or_else(|| failing::stuck_job_failure(input, item, seen));
     let pod = seen.pods.iter().find(|pod| pod.uid == object.uid);
     if let Some(pod) = pod.filter(|_| object.deleting) {
-        // The exit code of a pod that was told to stop says nothing about its work.
+        // Use the pod's result only if it ended before it was deleted. Otherwise its exit code comes from the signal,
+        // not the work.
         let own_end = match pod.end_to_deletion {
             Some(Ordering::Less) | None => true,
             Some(Ordering::Equal) => failure.is_none(),
@@ -131,7 +135,8 @@ fn result(
         if pod.loss.is_some() || !own_end {
             return Some(missing(item, status));
         }
-        // It may have ended by itself a moment ago, and its node has yet to say so.
+        // Wait out the grace period: the pod may have ended by itself just before, and its kubelet has yet to report
+        // that.
         let may_yet_report = pod.is_live() && pod.deleted.is_some_and(|deadline| !input.clock.passed(deadline));
         if may_yet_report && failure.is_none() && completion.is_none() {
             return None;
@@ -149,7 +154,7 @@ fn result(
     }
 }
 
-/// A failure is the cluster's if the item had lost a pod to it.
+/// If the item had lost a pod to an eviction or a node failure, reports that as the reason, since it decides the retry.
 fn attribute_failure(status: &ItemStatus, reason: Reason, message: String) -> Why {
     match &status.lost_pod {
         Some(loss) => Why::new(loss.reason, format!("{message}; {}", loss.message)),

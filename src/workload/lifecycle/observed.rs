@@ -13,17 +13,18 @@ use crate::view::{Object, Phase, Pod};
 /// What is known of an item's object.
 #[derive(Clone, Debug, Default)]
 pub enum ObjectState {
-    /// The cache does not have it, which proves nothing.
+    /// The cache does not have the object. It may exist all the same, since the cache can lag.
     #[default]
     Unknown,
     Present(Arc<Object>),
-    /// The cache does not have it, but a reply or a deletion showed it so. A live read is due at the given time.
+    /// The cache does not have the object, but a reply or a deletion event showed this version. A live read is due at
+    /// the given time.
     LastSeen(Arc<Object>, Time),
     /// A live read did not find it.
     Absent,
-    /// It cannot be created yet.
+    /// Creating it failed for a transient reason.
     Delayed(String),
-    /// It cannot be created at all.
+    /// Creating it failed for a permanent reason.
     Refused(Why),
     /// A dry run found no fault with it.
     Checked,
@@ -36,21 +37,22 @@ pub struct ApiFeedback {
     pub warnings: Vec<String>,
     /// Pods that have failed since the last step. They may be gone already.
     pub failures: Vec<PodFailure>,
-    /// Why its pods are not made or do not start, by a Warning event or a dry run, and when that was last asked.
+    /// Why the item's pods are not created or do not start, from a Warning event or a dry run.
     pub cause: Option<String>,
+    /// When `cause` was last looked for.
     pub asked_at: Option<Time>,
 }
 
-/// One item in the latest attempt.
+/// What the cluster shows of one item in the latest attempt.
 #[derive(Debug, Default)]
 pub struct ObservedItem {
     pub object_state: ObjectState,
     pub warnings: Vec<String>,
     pub failures: Vec<PodFailure>,
     pub cause: Option<String>,
-    /// Parsed only if something looks into it.
+    /// The object as JSON, parsed on first use.
     tree: OnceCell<Value>,
-    /// By the position of the group.
+    /// The results of `can_run`, by the position of the group.
     capacities: OnceCell<Vec<Option<u32>>>,
     pub pods: Vec<Arc<Pod>>,
     /// Pods that match one of its selectors and are not labelled yet, each with the position of its group.
@@ -64,17 +66,19 @@ pub struct Observed {
     /// Everything that the wrapper has made, in any attempt.
     pub objects: Vec<Arc<Object>>,
     pub pods: Vec<Arc<Pod>>,
-    /// Pods that it is charged for and does not delete: those of its items that are wrappers, and any that may exist.
+    /// Pods that the wrapper is charged for but does not delete: those of nested wrappers, and those whose creation the
+    /// watch has not shown yet.
     pub charged_only_pods: Vec<Arc<Pod>>,
     /// A create has been sent and not answered.
     pub creating: bool,
-    /// A back end's object that must be settled before the next attempt.
+    /// A back end's object, such as a Kueue Workload, that must be updated or gone before the next attempt.
     pub pending_backend_object: Option<String>,
     /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
     pub refusal: Option<String>,
 }
 
-/// The first word of a refusal that keeps a wrapper from giving its room back.
+/// How `Observed::refusal` begins if the refused request is a deletion, which keeps the wrapper from releasing its
+/// resources.
 pub const DELETE: &str = "delete";
 
 impl Observed {
@@ -105,7 +109,8 @@ impl Observed {
         Self { items, objects, pods, ..Self::default() }
     }
 
-    /// Finds the pods among `loose`, which belong to no wrapper, that the attempt's selectors take.
+    /// Matches the pods in `loose`, which belong to no wrapper, against the attempt's selectors, and fills in each
+    /// item's `joining`.
     pub fn select<'a>(
         &mut self,
         validated: &ValidatedItems,
@@ -134,7 +139,8 @@ impl Observed {
         }
     }
 
-    /// Something of an ended attempt that must go before another can begin, in words.
+    /// Describes something of the last attempt that still exists. The next attempt must not begin until there is
+    /// nothing.
     pub fn leftover(&self) -> Option<String> {
         let live = self.pods.iter().filter(|pod| pod.is_live());
         match (live.clone().next(), self.objects.first()) {
@@ -170,7 +176,8 @@ impl ObservedItem {
         (self.object()?.kind.names() == ("batch", "Job")).then(|| job_progress(self.tree()))
     }
 
-    /// Whether its object has reached its kind's own end. `None` if there is no object, or the kind has no end.
+    /// Whether the object has finished by its kind's default rules. `None` if there is no object, or the kind never
+    /// finishes.
     pub fn is_finished(&self) -> Option<bool> {
         Some(default_end_rules(&self.object()?.kind)?.is_finished(self.tree()))
     }

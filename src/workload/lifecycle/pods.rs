@@ -1,4 +1,4 @@
-//! The state of an item that exists and has not ended, and what its pods have to say about it.
+//! Derives the state and message of an unfinished item from its pods.
 
 use muster_api::{ItemState, ItemStatus, Reason, Why};
 
@@ -6,14 +6,15 @@ use super::{ObservedItem, StepInput, Verdict, size};
 use crate::item::Item;
 use crate::view::{Phase, Pod};
 
-/// The words of the oldest pod that is in trouble.
+/// The reason and message of the oldest pod that reports a problem.
 pub fn trouble<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
     let troubled = pods.filter_map(|pod| Some((pod, pod.trouble.as_ref()?)));
     let (pod, (reason, message)) = troubled.min_by_key(|(pod, _)| (pod.created, &pod.name))?;
     Some(format!("pod {}: {reason}: {message}", pod.name).trim_end_matches([':', ' ']).to_owned())
 }
 
-/// How many pods it is short of. An item that is a wrapper replaces its own, but must not be said to have them meanwhile.
+/// How many running pods the item lacks. A nested wrapper replaces its own pods, but is still reported as short until
+/// it has.
 fn missing(item: &Item, seen: &ObservedItem, status: &ItemStatus) -> u32 {
     if item.is_wrapper {
         let running = seen.pods.iter().filter(|pod| pod.phase == Phase::Running && pod.deleted.is_none()).count();

@@ -54,7 +54,7 @@ pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) 
     record.attempt = record.attempt.saturating_add(1);
     record.admitted_at = Some(now);
     record.last_shrink.clear();
-    // The total timeout goes on, so what was excused in the last attempt moves its start.
+    // The total timeout spans attempts, so move its start by the downtime that was excused in the last one.
     record.first_admitted_at = Some(record.first_admitted_at.map_or(now, |first| record.timed_from(first)));
     (record.excused, record.keeps_room) = (None, false);
     for (status, item) in record.items.iter_mut().zip(&validated.items) {
@@ -78,7 +78,7 @@ pub fn enter(record: &mut WrapperStatus, state: State, why: Why, now: Time) {
 
 fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time) {
     for item in record.items.iter_mut().filter(|item| !item.state.is_over()) {
-        // The message stays: it holds the words of a pod that was in trouble.
+        // Keep the item's message, which may quote the pod that caused the end.
         (item.state, item.reason) = (ItemState::Stopped, Reason::AttemptEnded);
     }
     record.items.iter_mut().for_each(|item| item.short_since = None);
@@ -112,7 +112,7 @@ fn bound(warnings: &mut Vec<String>, limit: usize) {
     warnings.iter_mut().for_each(shorten);
 }
 
-/// Fills in what follows from the rest, and bounds all text that came from outside.
+/// Fills in the derived fields (`tasks` and the conditions), and truncates outside text so that the status stays small.
 pub fn summarise(record: &mut WrapperStatus, now: Time) {
     shorten(&mut record.message);
     bound(&mut record.warnings, MAX_WARNINGS);
@@ -137,10 +137,12 @@ pub fn summarise(record: &mut WrapperStatus, now: Time) {
     record.conditions = Condition::dated(conditions, &record.conditions, record.observed_generation, now);
 }
 
-/// Whether `next` holds a decision that a crash must not undo. All other differences only inform.
+/// Whether `next` holds a decision that a crash must not undo, and so must be stored before any effect. Other
+/// differences are informational, and may be written late.
 pub fn must_be_stored(stored: &WrapperStatus, next: &WrapperStatus) -> bool {
     let decided = |item: &ItemStatus| (item.state.is_over().then_some(item.state), item.due_at);
-    // A booking that falls as pods succeed can be worked out again. One that was scaled down cannot, once it is scaled back.
+    // A booking that fell because pods succeeded can be derived again after a restart. One that fell by a scale-down
+    // cannot, if the object is scaled up again meanwhile.
     let is_scaled_down = |(before, item): (&ItemStatus, &ItemStatus)| {
         before.task_groups.iter().zip(&item.task_groups).any(|(before, group)| {
             group.booked_pods() < before.booked_pods()

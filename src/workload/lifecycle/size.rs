@@ -11,7 +11,8 @@ use crate::view::{Phase, Pod};
 /// Lowers each group's booking to what can still run. It rises again only with pods that have passed the gate, because
 /// the room may be another gang's by then.
 ///
-/// An item that others come after keeps the room of its finished pods, or its nodes would be taken before they are due.
+/// An item with a successor keeps the booking of its finished pods, or other gangs would take the nodes before the
+/// successor is due.
 pub fn update_booking(item: &Item, seen: &ObservedItem, status: &mut ItemStatus, has_successor: bool) {
     for (group, recorded) in item.groups.iter().zip(&mut status.task_groups) {
         let (Some(size), held) = (seen.can_run(item, group), recorded.booked_pods()) else { continue };
@@ -53,7 +54,7 @@ pub fn short_groups<'a>(
     seen: &'a ObservedItem,
     status: &ItemStatus,
 ) -> impl Iterator<Item = Short<'a>> + use<'a> {
-    // An item that is a wrapper sees to its own pods.
+    // A nested wrapper has its own timeouts for its pods.
     let groups = if item.is_wrapper || status.state.is_over() { &[] } else { &item.groups[..] };
     groups.iter().filter_map(move |group| {
         let in_phase = |phase| {
@@ -62,7 +63,8 @@ pub fn short_groups<'a>(
         let (running, needed) = (in_phase(Phase::Running).count() as u32, needed(item, group, seen));
         let (waiting, succeeded) =
             (Vec::from_iter(in_phase(Phase::Pending)), in_phase(Phase::Succeeded).count() as u32);
-        // A Job's count of what remains has left out the successes that it has seen.
+        // `needed` already leaves out the successes in a Job's status, so count only those that the Job has not seen
+        // yet.
         let finished = succeeded.saturating_sub(seen.progress().map_or(0, |job| job.succeeded));
         // Pods that something else makes, such as Spark's executors, may be gone because they are no longer wanted.
         let is_wanted = !waiting.is_empty() || matches!(group.source, Source::Path(_)) && !item.is_pod();

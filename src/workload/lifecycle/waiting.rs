@@ -1,4 +1,4 @@
-//! The states without an attempt: in line, suspended, and between two attempts.
+//! The states without an attempt: Pending, Suspended and Requeuing.
 
 use muster_api::{Reason, Span, State, Why, WrapperStatus};
 
@@ -6,14 +6,16 @@ use super::ending::{end_attempt, total_timeout};
 use super::record::enter;
 use super::{Clock, StepInput, Verdict};
 
-/// How long a wrapper that has kept its booking goes first in line. It takes its room back at once, or has lost it.
+/// How long a wrapper that kept its booking through a restart goes ahead of the queue. If it is not admitted by then,
+/// it waits like any other.
 const READMISSION_WINDOW: Span = Span::seconds(30);
-/// A teardown that takes longer than this is stuck, and keeps no room.
+/// If removing the last attempt takes longer than this, the wrapper gives up the booking that it had kept.
 const LONGEST_RESTART: Span = Span::seconds(600);
-/// After an absence of Muster, waiting wrappers get this long to be admitted, or their pending timeout if that is less.
+/// After the controller's downtime, a waiting wrapper gets this long to be admitted before its pending timeout fails
+/// it.
 const GRACE_AFTER_DOWNTIME: Span = Span::seconds(600);
 
-/// Whether it is in line only to take back the room that it has kept since its last attempt.
+/// Whether the wrapper is Pending only to be readmitted to the booking that it kept from its last attempt.
 pub fn is_returning(record: &WrapperStatus, clock: &Clock) -> bool {
     record.keeps_room
         && record.state == State::Pending
@@ -36,7 +38,8 @@ pub fn while_pending(input: &StepInput, record: &mut WrapperStatus) {
     let waits = match (&input.verdict, input.observed.leftover()) {
         (_, Some(leftover)) => Why::new(Reason::OldObjectsRemain, format!("the last attempt still has {leftover}")),
         (Verdict::Wait(why), None) => why.clone(),
-        // After a restart, the line must learn from the record that room was being cleared.
+        // Keep the reason Preempting: after a restart, it is how the dispatcher learns that victims were evicted for
+        // this wrapper.
         _ if record.reason == Reason::Preempting => Why::new(record.reason, &record.message),
         _ => Why::default(),
     };
@@ -47,7 +50,7 @@ pub fn while_pending(input: &StepInput, record: &mut WrapperStatus) {
     } else if let Some(why) = total_timeout(input, record) {
         (State::Failed, why)
     } else if let Some(limit) = pending_timeout(input, record) {
-        // After a restart the line has not been tried yet, and only the record knows what it waited for.
+        // Right after a restart the dispatcher has given no reason yet, so use the one in the record.
         let last = if waits.message.is_empty() { &record.message } else { &waits.message };
         let message = format!("it was not admitted within {limit}: {last}");
         return end_attempt(input, record, Why::new(Reason::PendingTimeout, message.trim_end_matches([':', ' '])));

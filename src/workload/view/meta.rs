@@ -10,7 +10,8 @@ use smol_str::SmolStr;
 
 pub type Uid = SmolStr;
 
-/// Which wrapper. Labels can name any UID, so the namespace is part of the identity.
+/// Identifies a wrapper. A label can name any UID, so the namespace is part of the key, or a tenant could charge pods
+/// to another's wrapper.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: SmolStr,

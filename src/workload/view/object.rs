@@ -39,7 +39,8 @@ impl Object {
         }
     }
 
-    /// Its membership, if the wrapper itself made it. Children of an item often inherit the labels.
+    /// The object's membership, if the wrapper is also its controller. The labels alone do not prove that it is an
+    /// item, since an item's children often inherit them.
     pub fn as_item(&self) -> Option<&Membership> {
         self.member.as_ref().filter(|member| self.controller.as_ref() == Some(&member.wrapper))
     }

@@ -1,4 +1,4 @@
-//! A pod: what it takes, where it is, and what has gone wrong with it.
+//! A pod: its requests, its node, and what has gone wrong with it.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub enum Gate {
     #[default]
     Open,
     Closed,
-    /// The dispatcher has given the pod its room, and the gate is being lifted.
+    /// The dispatcher has admitted the pod, and the request that removes the gate is under way.
     Lifting,
     /// As `Lifting`, with the node already nominated.
     Nominated,
@@ -37,7 +37,8 @@ pub struct Pod {
     pub deleted: Option<Time>,
     /// The grace period of its deletion. It is zero once the pod is deleted by force.
     pub grace: Span,
-    /// It was deleted by force a while ago, and only a finalizer keeps its object. It counts on its node alone.
+    /// The pod was force-deleted a while ago, and only a finalizer keeps its object. It counts against its node, but
+    /// not its queue.
     pub abandoned: bool,
     /// When its first container ended.
     pub ended: Option<Time>,
@@ -48,7 +49,8 @@ pub struct Pod {
     pub member: Option<Membership>,
     /// The pod that owns it, as a Spark driver does its executors.
     pub owner_pod: Option<Uid>,
-    /// Those by which it can join a task group, until it has and is past the gate.
+    /// The annotations by which the pod can join a task group. They are dropped once it has joined and is past the
+    /// gate.
     pub annotations: Labels,
     pub info: Arc<PodInfo>,
     pub phase: Phase,
@@ -64,17 +66,17 @@ pub struct Pod {
     pub gate: Gate,
     /// The node that it is bound to, nominated for, or planned for.
     pub node: Option<SmolStr>,
-    /// A node label and value that it is held to as its gate is lifted.
+    /// A node label and value that are added to the pod's node selector as its gate is removed.
     pub pin: Option<Box<(String, String)>>,
-    /// It has the finalizer by which its Job counts it as failed if it is deleted.
+    /// The pod has the Job controller's tracking finalizer, so its Job counts it as failed if it is deleted.
     pub tracked: bool,
     /// Whether its scheduler honours a nominated node.
     pub honours_nomination: bool,
     /// Kept only while it is gated, which is when a queue's tolerations can still be added.
     pub tolerations: Vec<Toleration>,
-    /// Why it is not running, in its own words: a reason and a message.
+    /// Why the pod is not running: the reason and message from its status.
     pub trouble: Option<(String, String)>,
-    /// Set if the cluster ended it, and not its own program.
+    /// Set if the pod was evicted or lost with its node, as opposed to ending by itself.
     pub loss: Option<PodLoss>,
 }
 
@@ -86,7 +88,8 @@ struct Wire {
 }
 
 impl Pod {
-    /// A last delete with no grace period moves `deletionTimestamp`, so `earlier` knows best when it was asked to stop.
+    /// `earlier` is the previous version of the pod. The kubelet's final delete moves `deletionTimestamp`, so only
+    /// `earlier` knows when the pod was first asked to stop.
     pub fn read(raw: &Raw, earlier: Option<&Self>) -> Result<Self, ReadError> {
         let (meta, Wire { spec, status }) = (&raw.meta, raw.read()?);
         let (member, created) = (meta.membership(), meta.created.unwrap_or_default());
@@ -98,7 +101,8 @@ impl Pod {
         let ends = status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
         let end = ends.filter_map(|end| Some((end.finished_at?, end))).min_by_key(|(at, _)| *at);
         let end_to_deletion = end.zip(stop_asked).map(|((at, end), asked)| {
-            // With no earlier sight of it, only the signal that ended it tells.
+            // If the pod was not seen before its deletion, only an exit code of SIGKILL or SIGTERM shows that the
+            // deletion ended it.
             let signalled = matches!(end.exit_code, 137 | 143) && end.reason != "OOMKilled";
             if signalled && earlier.is_none_or(|earlier| earlier.end_to_deletion == Some(Ordering::Greater)) {
                 Ordering::Greater
@@ -157,7 +161,7 @@ impl Pod {
         self.is_live() && self.gate != Gate::Closed && !self.abandoned
     }
 
-    /// When its node has had time enough to stop it. If it is still live then, nothing says that it will ever leave.
+    /// When a deleted pod's kubelet should have stopped it. If it is still live then, it may never go by itself.
     pub fn overdue_at(&self) -> Option<Time> {
         self.deleted.filter(|_| self.is_live()).map(|deadline| deadline + STOP_MARGIN)
     }

@@ -1,4 +1,4 @@
-//! What a pod takes, and which pods it cannot share a node with.
+//! A pod's requests, host ports and anti-affinity: what decides where it fits.
 
 use muster_api::{Labelled, Labels, PODS, PackedLabels, Quantity, Resources};
 use smol_str::SmolStr;

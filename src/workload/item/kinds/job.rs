@@ -45,7 +45,7 @@ pub(super) fn pods_at_once(object: &Value, job: &Path) -> Result<u32, ItemError>
     Ok(parallelism.min(number(object, &job.then("completions"))?.unwrap_or(u32::MAX)))
 }
 
-/// How far a Job has come. Its own status outlives its pods.
+/// How far a Job has come, by its status, which still counts pods that have been deleted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct JobProgress {
     pub succeeded: u32,

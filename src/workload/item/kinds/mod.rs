@@ -1,7 +1,8 @@
 //! The kinds of item that Muster knows.
 //!
-//! To add one, implement `ItemKind` in a file of this folder and add it to `KINDS`. That also allows the kind by default
-//! and gives the controller rights to it, so the chart's generated roles and the docs' table of kinds change with it.
+//! To add one, implement `ItemKind` in a file of this folder and add it to `KINDS`. That also allows the kind by
+//! default and gives the controller rights to it, so regenerate the chart's files and list the kind in
+//! `docs/wrapper.md`.
 
 mod apps;
 mod job;

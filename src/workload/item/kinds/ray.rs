@@ -95,7 +95,7 @@ impl ItemKind for RayJob {
     }
 }
 
-/// `resources` replaces `usual` as a whole, if it is set.
+/// A container that KubeRay adds. If the user has set `resources`, they replace the `usual` ones as a whole.
 fn container(name: &str, resources: &Value, usual: Value) -> Value {
     json!({"name": name, "resources": if resources.is_null() { &usual } else { resources }})
 }
