@@ -141,16 +141,16 @@ async fn fit(
         _ => snapshot.fault(&key).filter(|_| snapshot.has_flags),
     };
     if let Some(cause) = unserved {
-        problems.add(draft.says(&format!("Muster would not start it: {cause}")));
+        problems.add(draft.says(format!("Muster would not start it: {cause}")));
         return Ok("Muster would not start it".into());
     }
     let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
         return Ok(unchecked(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own")));
     };
     let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
-    obstacles.iter().for_each(|obstacle| problems.add(draft.says(&format!("it can never start: {obstacle}"))));
+    obstacles.iter().for_each(|obstacle| problems.add(draft.says(format!("it can never start: {obstacle}"))));
     let passing = snapshot.obstacle(&key).filter(|why| !obstacles.contains(&why.message));
-    passing.iter().for_each(|why| output::warn(draft.says(&format!("it would wait: {}", why.message))));
+    passing.iter().for_each(|why| output::warn(draft.says(format!("it would wait: {}", why.message))));
     let backend = snapshot.wrapper(&key).and_then(|(_, record)| record.backend.as_ref());
     Ok(match (obstacles.is_empty(), snapshot.unseen.as_slice(), backend) {
         (false, ..) => format!("it can never start in queue {queue}"),

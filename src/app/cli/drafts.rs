@@ -15,7 +15,7 @@ use crate::app::draft::{Draft, DraftError, Located, Validated, Validator};
 
 pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, Located<DraftError>> {
     let (drafts, warnings) = draft::wrap(validator, written)?;
-    warnings.iter().for_each(|warning| output::warn(warning));
+    warnings.iter().for_each(output::warn);
     Ok(drafts)
 }
 

@@ -125,13 +125,13 @@ impl Loaded {
         let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
         self.errors.iter().for_each(|error| problems.add(error));
         for document in self.documents() {
-            manifest::overridden(&document).iter().for_each(|warning| output::warn(warning));
+            manifest::overridden(&document).iter().for_each(output::warn);
             for object in problems.take(manifest::objects(&document)).unwrap_or_default() {
                 let Findings { mut errors, mut warnings } = kinds.check(&object);
                 if !self.validate {
                     warnings.append(&mut errors);
                 }
-                warnings.iter().for_each(|warning| output::warn(warning));
+                warnings.iter().for_each(output::warn);
                 errors.iter().for_each(|error| problems.add(error));
                 drafts.extend(errors.is_empty().then(|| problems.take(Draft::of(&object))).flatten());
             }

@@ -54,7 +54,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
                         }
                         other => show(&format!("{}{}", if is_first { "" } else { "\n" }, tree.text(other.is_some())))?,
                     };
-                    unseen.iter().filter(|_| is_first).for_each(|words| warn(words));
+                    unseen.iter().filter(|_| is_first).for_each(warn);
                     if !is_read || !arguments.watch {
                         return Ok(());
                     }

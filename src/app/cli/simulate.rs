@@ -102,7 +102,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if arguments.no_run_timeouts {
         scenario.forget_run_timeouts();
     }
-    scenario.warnings.iter().for_each(|warning| warn(warning));
+    scenario.warnings.iter().for_each(warn);
     let mut policies = Vec::from_iter(arguments.policy.is_empty().then_some(None));
     for policy in &arguments.policy {
         if !policies.contains(&Some(*policy)) {

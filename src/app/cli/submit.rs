@@ -97,7 +97,7 @@ impl Arguments {
                     files::load(Path::new(file.strip_prefix("file://").unwrap_or(file))).map(|file| file.1)
                 };
                 let (object, warnings) = self.spark.application(self.name.as_deref(), image, &self.command, &load)?;
-                warnings.iter().for_each(|warning| output::warn(warning));
+                warnings.iter().for_each(output::warn);
                 Ok(vec![Draft::new(object)])
             }
             (None, Some(image)) if !image.trim().is_empty() => {
@@ -154,7 +154,7 @@ async fn create(
             Ok(Some(Draft::new(object)))
         }
         Err(CreateError::Request(error)) if error.code == Some(409) && !validator.is_work(draft) => {
-            output::warn(draft.says(&format!("{error}, and is left as it is")));
+            output::warn(draft.says(format!("{error}, and is left as it is")));
             Ok(None)
         }
         Err(CreateError::Request(error)) if error.code == Some(409) => {

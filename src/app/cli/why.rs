@@ -32,7 +32,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
                 answer.latest_run
             }
         };
-        of_work.iter().flat_map(|answer| &answer.unseen).for_each(|words| warn(words));
+        of_work.iter().flat_map(|answer| &answer.unseen).for_each(warn);
         Ok(())
     })
 }

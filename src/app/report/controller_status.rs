@@ -10,6 +10,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::text::age;
+use crate::app::api_error::ApiError;
 
 /// By how much this machine's clock may be ahead of the leader's.
 const CLOCK_SLACK: Span = Span::seconds(20);
@@ -97,7 +98,7 @@ impl ControllerObserver {
     /// `leases` are those with the controller's name, or why they cannot be read.
     pub fn look(
         &mut self,
-        leases: Result<&[Raw], &str>,
+        leases: Result<&[Raw], &ApiError>,
         deployments: &[ControllerDeployment],
         now: Time,
     ) -> ControllerStatus {
@@ -169,7 +170,11 @@ mod tests {
         }
     }
 
-    fn first_look(leases: Result<&[Raw], &str>, deployments: &[ControllerDeployment]) -> ControllerStatus {
+    fn forbidden() -> ApiError {
+        ApiError { code: Some(403), message: "forbidden".into() }
+    }
+
+    fn first_look(leases: Result<&[Raw], &ApiError>, deployments: &[ControllerDeployment]) -> ControllerStatus {
         ControllerObserver::default().look(leases, deployments, at(200))
     }
 
@@ -202,8 +207,8 @@ mod tests {
     #[test]
     fn no_controller_is_said_to_be_absent_without_evidence() {
         assert_eq!(words(first_look(Ok(&[]), &[])), "unknown");
-        assert_eq!(words(first_look(Err("forbidden"), &[])), "unknown");
-        assert_eq!(words(first_look(Err("forbidden"), &deployment(1, true))), "runs");
+        assert_eq!(words(first_look(Err(&forbidden()), &[])), "unknown");
+        assert_eq!(words(first_look(Err(&forbidden()), &deployment(1, true))), "runs");
         assert_eq!(words(first_look(Ok(&lease("old", 1)), &deployment(1, false))), "runs");
         assert_eq!(words(first_look(Ok(&lease("outside", 199)), &deployment(0, true))), "runs");
         assert_eq!(

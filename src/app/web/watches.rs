@@ -96,7 +96,7 @@ async fn follow_controller(dashboard: &Dashboard) {
         });
         for _ in 0..if error.is_some_and(ApiError::is_transient) { 1 } else { LOOKS_PER_DEPLOYMENT } {
             let leases = dashboard.session.leases().await;
-            let leases = leases.as_deref().map_err(|error| error.message.as_str());
+            let leases = leases.as_deref();
             let deployments = deployments.as_deref().unwrap_or_default();
             let controller_status = observer.look(leases, deployments, jiff::Timestamp::now().into());
             dashboard.store.send_modify(|store| store.controller = Some(controller_status));

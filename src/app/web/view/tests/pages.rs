@@ -5,6 +5,7 @@ use muster_engine::Event;
 use muster_workload::testing::raw;
 
 use super::words;
+use crate::app::api_error::ApiError;
 use crate::app::report::Work;
 use crate::app::report::controller_status::ControllerObserver;
 use crate::app::web::detail::{Detail, PodRow, Target};
@@ -61,7 +62,11 @@ fn every_page_begins_with_since_when_no_controller_runs() {
     for page in every_page(&store) {
         assert!(page.starts_with("No controller has run since 1970-01-01T00:00:10Z (90s ago)"), "{page}");
     }
-    store.controller = Some(ControllerObserver::default().look(Err("forbidden"), &[], now()));
+    store.controller = Some(ControllerObserver::default().look(
+        Err(&ApiError { code: Some(403), message: "forbidden".into() }),
+        &[],
+        now(),
+    ));
     for page in every_page(&store) {
         assert!(!page.contains("No controller") && page.ends_with("is not known: its Lease cannot be read: forbidden"));
     }
