@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use muster_api::crd::Names;
 use muster_api::{LabelSelector, names};
-use muster_dialects::Dialect;
+use muster_dialects::{Dialect, kubeflow, schedule, subtree};
 use muster_workload::item::AllowedKinds;
 use smol_str::SmolStr;
 
@@ -20,7 +21,47 @@ pub struct Settings {
     pub quota_preemption: bool,
 }
 
-/// The namespaces in which it runs work.
+/// A kind that Muster serves if its CRD is installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Api {
+    /// By its position in the settings.
+    Dialect(usize),
+    Schedule,
+    /// By the position of its API group.
+    Subtree(usize),
+}
+
+impl Settings {
+    pub(crate) fn apis(&self) -> Vec<Api> {
+        let has_schedules = self.dialects.iter().any(|dialect| dialect.disable_name() == Some(kubeflow::SWITCH));
+        let has_trees = self.dialects.iter().any(|dialect| dialect.uses_quota_trees());
+        let subtrees = (0..subtree::NAMES.len()).map(Api::Subtree).filter(|_| has_trees);
+        (0..self.dialects.len())
+            .map(Api::Dialect)
+            .chain(has_schedules.then_some(Api::Schedule))
+            .chain(subtrees)
+            .collect()
+    }
+
+    pub(crate) fn names(&self, api: Api) -> &'static Names {
+        match api {
+            Api::Dialect(index) => self.dialects[index].names(),
+            Api::Schedule => &schedule::NAMES,
+            Api::Subtree(index) => &subtree::NAMES[index],
+        }
+    }
+
+    /// The part of an API's schema by which Muster's CRD differs from the original.
+    pub(crate) fn own_field(&self, api: Api) -> &'static str {
+        match api {
+            Api::Dialect(index) => self.dialects[index].record_schema(),
+            Api::Schedule => schedule::OWN_FIELD,
+            Api::Subtree(_) => subtree::OWN_FIELD,
+        }
+    }
+}
+
+/// The namespaces in which Muster runs work. Pods of all namespaces still count for node fit.
 #[derive(Clone, Debug, Default)]
 pub enum Scope {
     #[default]
@@ -30,8 +71,12 @@ pub enum Scope {
     Selected(LabelSelector),
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is not the name of a namespace")]
+pub struct InvalidNamespace;
+
 impl Scope {
-    pub fn name(text: &str) -> Result<String, &'static str> {
-        Some(names::dns_label(text)).filter(|name| name == text).ok_or("it is not the name of a namespace")
+    pub fn name(text: &str) -> Result<String, InvalidNamespace> {
+        Some(names::dns_label(text)).filter(|name| name == text).ok_or(InvalidNamespace)
     }
 }

@@ -6,9 +6,9 @@ use muster_workload::item::AllowedKinds;
 use muster_workload::testing::raw;
 use serde_json::json;
 
-use super::Engine;
-use super::protocol::{Api, Event, Input, Output, Purpose, Request, Source};
-use crate::settings::{Scope, Settings};
+use crate::engine::Engine;
+use crate::protocol::{Event, Input, Output, Purpose, Request, Source};
+use crate::settings::{Api, Scope, Settings};
 
 /// The settings of a controller whose only flags allow these further kinds.
 pub fn settings(kinds: &[&str]) -> Settings {
@@ -36,14 +36,14 @@ pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Reque
     for _ in 0..3 {
         for output in engine.run(now) {
             match output {
-                Output::Watch(feed, _) => {
-                    let listed = match feed.source {
+                Output::Watch(watch, _) => {
+                    let listed = match watch.source {
                         Source::Definition(Api::Dialect(at)) if at == position => &[definition.to_string()][..],
                         Source::Objects(_) => objects,
                         _ => &[],
                     };
                     let events = listed.iter().map(|object| Event::Applied(raw(object))).chain([Event::Listed]);
-                    events.for_each(|event| engine.handle(Input::Watched(feed.clone(), event), now));
+                    events.for_each(|event| engine.handle(Input::Watched(watch.clone(), event), now));
                 }
                 Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
                 Output::Send(purpose, request) => sent.push((purpose, request)),

@@ -1,4 +1,4 @@
-{{- /* Fills the allowed kinds and the Spark switch into files/policy.yaml, as src/engine/policy/ does. */ -}}
+{{- /* Fills the allowed kinds and the Spark switch into files/policy.yaml, as src/engine/admission_policy/ does. */ -}}
 {{- if .Values.policy.enabled }}
 {{- $data := .Files.Get "files/policy.yaml" | fromYaml }}
 {{- $resources := $data.resources }}

@@ -135,17 +135,18 @@ async fn fit(
     let work = Work::new(&validated.dialect, validated.object.clone());
     let own = Session { client: session.client.clone(), namespace: work.object.meta.namespace.to_string() };
     let (snapshot, key) = (read_snapshot(&own, std::slice::from_ref(&work)).await?, work.object.meta.key());
+    let fault = snapshot.fault(&key).map(ToString::to_string);
     let unserved = match snapshot.wrapper(&key) {
         _ if is_foreign(session, &work).await => Some("the cluster's CRD of this kind is another operator's"),
         None if snapshot.has_flags => Some("the controller runs with --disable for this API"),
-        _ => snapshot.fault(&key).filter(|_| snapshot.has_flags),
+        _ => fault.as_deref().filter(|_| snapshot.has_flags),
     };
     if let Some(cause) = unserved {
         problems.add(draft.says(format!("Muster would not start it: {cause}")));
         return Ok("Muster would not start it".into());
     }
-    let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
-        return Ok(unchecked(snapshot.fault(&key).unwrap_or("it would not wait in a queue of its own")));
+    let Some(inquiry) = snapshot.inquiry(&key).filter(|_| fault.is_none()) else {
+        return Ok(unchecked(fault.as_deref().unwrap_or("it would not wait in a queue of its own")));
     };
     let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
     obstacles.iter().for_each(|obstacle| problems.add(draft.says(format!("it can never start: {obstacle}"))));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muster_dialects::{schedule, subtree};
-use muster_engine::policy;
+use muster_engine::admission_policy;
 use serde_json::Value;
 
 use super::error::CommandError;
@@ -66,14 +66,14 @@ fn text(flags: &str, documents: &[Value]) -> Result<String, CommandError> {
 fn chart_data() -> Result<[(&'static str, String); 2], CommandError> {
     let text = |data| text("--chart-data charts/muster/files", &[data]);
     let parts = chart::data(&Options::default().settings()?);
-    Ok([("parts.yaml", text(parts)?), ("policy.yaml", text(policy::chart_data())?)])
+    Ok([("parts.yaml", text(parts)?), ("policy.yaml", text(admission_policy::chart_data())?)])
 }
 
 /// Each file's path in the folder, and its text.
 fn files(arguments: &Arguments) -> Result<Vec<(String, String)>, CommandError> {
     let file = |path: String, documents: &[Value]| Ok((path, text("--out crds", documents)?));
     let definitions = if arguments.only_policy { Vec::new() } else { definitions(arguments) };
-    let mut policy = policy::objects(&arguments.options.settings()?, arguments.spark_right_suffices);
+    let mut policy = admission_policy::objects(&arguments.options.settings()?, arguments.spark_right_suffices);
     policy.retain(|_| arguments.only_policy || arguments.out.is_some());
     let policy = policy.chunks(2).map(|pair| file(format!("policy/{}", file_name(&pair[0])), pair));
     definitions.into_iter().map(|(path, one)| file(path, &[one])).chain(policy).collect()

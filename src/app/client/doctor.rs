@@ -6,7 +6,7 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_api::QueueSpec;
 use muster_dialects::subtree;
-use muster_engine::{Collection, Request, policy};
+use muster_engine::{Collection, Request, admission_policy};
 use serde_json::{Value, json};
 
 use super::{Session, deployment};
@@ -125,7 +125,7 @@ pub async fn read_facts(session: &Session) -> Result<Facts, FetchError> {
         }
         _ => None,
     };
-    let admission = async |plural| values(session, policy::API_VERSION, plural, &[]).await;
+    let admission = async |plural| values(session, admission_policy::API_VERSION, plural, &[]).await;
     let (mutating, validating) =
         (admission("mutatingwebhookconfigurations").await, admission("validatingwebhookconfigurations").await);
     let (policies, bindings) =

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use muster_api::{GroupKind, Labels, QueueSpec, State, labels, names};
 use muster_dialects::subtree;
-use muster_engine::guard::Guard;
-use muster_engine::{Collection, Request, Sight, Snapshot, Source};
+use muster_engine::policy_check;
+use muster_engine::{Collection, Request, Snapshot, SnapshotInput, Source};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
@@ -50,7 +50,7 @@ fn item_kinds(work: &[Work]) -> BTreeMap<GroupKind, bool> {
     kinds
 }
 
-async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight: &mut Sight) {
+async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight: &mut SnapshotInput) {
     let read = async |(kind, has_pods): (&GroupKind, &bool)| {
         let served = discover(&session.client, kind).await.ok()??;
         let (all, ours) =
@@ -68,7 +68,7 @@ async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight:
 }
 
 /// Reads the ConfigMaps that the waiting work of the session's namespace is translated from.
-async fn read_inputs(session: &Session, work: &[Work], sight: &mut Sight) {
+async fn read_inputs(session: &Session, work: &[Work], sight: &mut SnapshotInput) {
     #[derive(Deserialize)]
     struct ConfigMap {
         #[serde(default)]
@@ -116,7 +116,7 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
     let (lists, (mut work, has_all_work), (controllers, mut options)) =
         tokio::join!(lists, session.visible_work(), deployment::controllers(session));
     let has_flags = matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
-    let mut sight = Sight { has_nodes: true, has_all_work, has_flags, ..Sight::default() };
+    let mut sight = SnapshotInput { has_nodes: true, has_all_work, has_flags, ..SnapshotInput::default() };
     for ((source, of, loss), list) in sources.into_iter().zip(lists) {
         let is_whole = matches!(list, Ok((_, true)));
         sight.has_nodes &= is_whole || !matches!(source, Source::Nodes | Source::Pods);
@@ -149,7 +149,7 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
     }
     // Only candidates need the admission policy read. For existing work, the record says whether it is missing.
     if has_flags && !candidates.is_empty() {
-        for (source, of) in Guard::watches() {
+        for (source, of) in policy_check::sources() {
             sight.objects.extend(session.list(&of, "", &[]).await.ok().map(|objects| (source, objects)));
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::{AbortHandle, FuturesUnordered, LocalBoxStream, SelectAll, abortable};
-use muster_engine::{Feed, Input, Output};
+use muster_engine::{Input, Output, WatchError, WatchId};
 
 use crate::app::client;
 use crate::app::client::watch;
@@ -14,7 +14,7 @@ use crate::app::client::watch;
 pub struct InFlight {
     client: kube::Client,
     watches: SelectAll<LocalBoxStream<'static, Input>>,
-    handles: HashMap<Feed, AbortHandle>,
+    handles: HashMap<WatchId, AbortHandle>,
     pub calls: FuturesUnordered<LocalBoxFuture<'static, Input>>,
 }
 
@@ -34,7 +34,7 @@ impl InFlight {
             Output::Unwatch(feed) => drop(self.handles.remove(&feed).inspect(AbortHandle::abort)),
             Output::Discover(kind) => self.calls.push(Box::pin(async move {
                 let result = client::discover(&client, &kind).await;
-                Input::Discovered(kind, result.map_err(|error| error.message))
+                Input::Discovered(kind, result.map_err(|error| WatchError { code: error.code, message: error.message }))
             })),
             Output::Send(purpose, request) => {
                 self.calls.push(Box::pin(async move { Input::Replied(purpose, client::send(&client, request).await) }));

@@ -138,7 +138,7 @@ impl Channels {
         if self.heartbeat.borrow().at.elapsed() < HEARTBEAT_INTERVAL / 4 && (was_ready || !engine.is_ready()) {
             return;
         }
-        let trouble = engine.check_ready(now()).err();
+        let trouble = engine.check_ready(now()).err().map(|cause| cause.to_string());
         if trouble.is_none() && !was_ready {
             info!("ready: every cache is filled");
         }
@@ -182,12 +182,12 @@ async fn run_engine(
         let began = Instant::now();
         let outputs = engine.run(now());
         let took = (has_input && engine.is_leading()).then(|| began.elapsed());
-        took.inspect(|took| engine.metrics.cycles.observe(took.as_secs_f64()));
+        took.inspect(|took| engine.record_run_time(*took));
         channels.check_lease()?;
         outputs.into_iter().for_each(|output| in_flight.start(output));
         channels.send_heartbeat(engine);
         let mut collected = false;
-        if let Some(took) = took.filter(|_| engine.most_pods_stepped >= LARGE_WRAPPER) {
+        if let Some(took) = took.filter(|_| engine.most_pods_stepped() >= LARGE_WRAPPER) {
             collected = collect_inputs(engine, in_flight, channels, (4 * took).min(MAX_COLLECT_TIME)).await?;
         }
 

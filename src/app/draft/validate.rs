@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_api::{GroupKind, PODS, WrapperStatus, json, names};
 use muster_dialects::{ConfigMaps, Context, Dialect, Translation, apply_overrides, schedule};
 use muster_dispatch::{Gang, Setting};
-use muster_engine::Meaning;
+use muster_engine::TranslatedSpec;
 use muster_engine::settings::Settings;
 use muster_workload::item::{Item, Owner};
 use muster_workload::view::Raw;
@@ -27,7 +27,7 @@ pub struct Validator {
 pub struct Validated {
     pub dialect: Arc<dyn Dialect>,
     pub object: Raw,
-    pub meaning: Meaning,
+    pub meaning: TranslatedSpec,
     /// The warnings have no file and line yet.
     pub warnings: Vec<String>,
     /// For each item whose pods are made from a template file, as Spark's executors are: its name, and one such pod.
@@ -143,9 +143,9 @@ impl Validator {
         let (dialects, scope) = (self.settings.dialects.clone(), self.settings.scope.clone());
         let settings = Settings { dialects, allowed, scope, ..self.settings };
         let mut meaning = self.in_context(&**dialect, &object, &record, |context| {
-            Meaning::new(&**dialect, &settings, context, &Meaning::default(), Default::default())
+            TranslatedSpec::new(&**dialect, &settings, context, &TranslatedSpec::default(), Default::default())
         });
-        meaning.fault.take().map_or(Ok(()), |message| Err(DraftError::Rejected(message)))?;
+        meaning.fault.take().map_or(Ok(()), |fault| Err(DraftError::Rejected(fault.to_string())))?;
         warnings.extend(meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned());
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();

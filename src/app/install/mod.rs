@@ -9,7 +9,7 @@ mod rights;
 mod tests;
 mod workload;
 
-use muster_engine::policy;
+use muster_engine::admission_policy;
 use muster_engine::settings::Settings;
 use serde_json::Value;
 
@@ -49,7 +49,7 @@ impl Plan<'_> {
     pub fn objects(&self) -> Vec<Value> {
         let parts = parts(self.settings);
         let mut objects =
-            if self.policy { policy::objects(self.settings, self.spark_right_suffices) } else { Vec::new() };
+            if self.policy { admission_policy::objects(self.settings, self.spark_right_suffices) } else { Vec::new() };
         objects.extend(access::for_tenants(&self.tenants, &parts));
         if let Some(workload) = &self.workload {
             objects.extend(access::for_controller(&workload.namespace, &self.settings.scope, &parts));

@@ -3,6 +3,8 @@
 use muster_api::{BackendSpec, BackendStatus, System};
 use muster_workload::item::{Source, ValidatedItems};
 
+use super::registry;
+
 /// The queue's choice wins, since a manifest must not get round the system that limits its queue. `labelled` is the
 /// wrapper's label for a LocalQueue. Also returns what of the manifest is ignored.
 pub fn choose(
@@ -61,6 +63,6 @@ pub fn caveats(backend: &BackendStatus, validated: &ValidatedItems) -> Vec<Strin
             }
         }
     }
-    caveats.extend(super::of(system).caveats(validated).into_iter().filter(|_| !backend.integrated));
+    caveats.extend(registry::of(system).caveats(validated).into_iter().filter(|_| !backend.integrated));
     caveats
 }

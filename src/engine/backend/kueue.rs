@@ -7,8 +7,9 @@ use muster_workload::view::Raw;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::offer::Share;
-use super::{Answer, Backend, Flavors, News, Offer, workload};
+use super::submission::{Submission, SubmittedGroup};
+use super::system::{Answer, Backend, FlavorNotRead, Flavors, StatusUpdate};
+use super::workload;
 
 pub const WORKLOAD: GroupKind = GroupKind::fixed("kueue.x-k8s.io", "Workload");
 pub const FLAVORS: &str = "resourceflavors";
@@ -51,8 +52,8 @@ pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> V
 }
 
 /// Its flavors must suit every group, as far as the groups agree.
-fn peak(offer: &Offer) -> Value {
-    let shapes = || offer.gang.groups().map(|slots| &slots.shape);
+fn peak(submission: &Submission) -> Value {
+    let shapes = || submission.gang.groups().map(|slots| &slots.shape);
     let is_agreed = |(key, value): &(String, String)| {
         shapes().all(|shape| shape.node_selector.get(key).is_none_or(|theirs| theirs == value))
     };
@@ -61,16 +62,21 @@ fn peak(offer: &Offer) -> Value {
     for toleration in shapes().flat_map(|shape| &shape.tolerations) {
         shape.tolerations.extend((!shape.tolerations.contains(toleration)).then(|| toleration.clone()));
     }
-    pod_set(PEAK, 1, &offer.gang.peak(Slots::booked), &shape)
+    pod_set(PEAK, 1, &submission.gang.peak(Slots::booked), &shape)
 }
 
-pub fn workload(offer: &Offer, pod_sets: Vec<Value>) -> Value {
-    let spec = json!({"queueName": offer.backend.queue, "priority": offer.priority, "podSets": pod_sets});
-    json!({"metadata": {"labels": {"kueue.x-k8s.io/job-uid": offer.owner.uid}}, "spec": spec})
+pub fn workload(submission: &Submission, pod_sets: Vec<Value>) -> Value {
+    let spec = json!({"queueName": submission.backend.queue, "priority": submission.priority, "podSets": pod_sets});
+    json!({"metadata": {"labels": {"kueue.x-k8s.io/job-uid": submission.owner.uid}}, "spec": spec})
 }
 
 /// What the admission of a pod set adds to a pod that asks for `request`.
-pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavors) -> Result<PodAdditions, String> {
+pub fn admitted(
+    object: &Value,
+    set: &str,
+    request: &Resources,
+    flavors: &Flavors,
+) -> Result<PodAdditions, FlavorNotRead> {
     let (status, key) = (&object["status"], |name: &str| format!("kueue.x-k8s.io/{name}"));
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let assignment = workload::named(&status["admission"]["podSetAssignments"], set).unwrap_or(&Value::Null);
@@ -78,7 +84,7 @@ pub fn admitted(object: &Value, set: &str, request: &Resources, flavors: &Flavor
     let assigned = assignment["flavors"].as_object().into_iter().flatten();
     for (_, name) in assigned.filter(|(resource, _)| *resource == PODS || !request.get(resource).is_zero()) {
         let name = text(name);
-        additions.merge(flavors.get(name.as_str()).ok_or(format!("the ResourceFlavor {name} has not been read"))?);
+        additions.merge(flavors.get(name.as_str()).ok_or(FlavorNotRead(name))?);
     }
     for check in status["admissionChecks"].as_array().into_iter().flatten() {
         let update =
@@ -102,24 +108,38 @@ impl Backend for Kueue {
         Some(WORKLOAD)
     }
 
-    fn object(&self, offer: &Offer) -> Value {
-        let own = |share: Share| pod_set(&share.name(), share.slots.count, share.slots.request(), &share.slots.shape);
-        workload(offer, if is_merged(offer.validated) { vec![peak(offer)] } else { offer.shares().map(own).collect() })
+    fn object(&self, submission: &Submission) -> Value {
+        let own = |submitted: SubmittedGroup| {
+            pod_set(&submitted.name(), submitted.slots.count, submitted.slots.request(), &submitted.slots.shape)
+        };
+        workload(
+            submission,
+            if is_merged(submission.validated) {
+                vec![peak(submission)]
+            } else {
+                submission.groups().map(own).collect()
+            },
+        )
     }
 
     fn answer(&self, object: &Value) -> Answer {
         workload::answer(object)
     }
 
-    fn additions(&self, offer: &Offer, object: &Value, flavors: &Flavors) -> Result<Vec<PodAdditions>, String> {
-        let own = |share: Share| {
-            let set = if is_merged(offer.validated) { PEAK.into() } else { share.name() };
-            let mut additions = admitted(object, &set, &share.request(), flavors)?;
+    fn additions(
+        &self,
+        submission: &Submission,
+        object: &Value,
+        flavors: &Flavors,
+    ) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+        let own = |submitted: SubmittedGroup| {
+            let set = if is_merged(submission.validated) { PEAK.into() } else { submitted.name() };
+            let mut additions = admitted(object, &set, &submitted.request(), flavors)?;
             // A gated pod's own selector cannot be changed.
-            additions.node_selector.retain(|key, _| !share.slots.shape.node_selector.contains_key(key));
-            Ok(PodAdditions { scheduler_name: offer.backend.scheduler_name.clone(), ..additions })
+            additions.node_selector.retain(|key, _| !submitted.slots.shape.node_selector.contains_key(key));
+            Ok(PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..additions })
         };
-        offer.shares().map(own).collect()
+        submission.groups().map(own).collect()
     }
 
     fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
@@ -136,18 +156,18 @@ impl Backend for Kueue {
         Vec::from_iter(is_merged(validated).then_some(caveat))
     }
 
-    fn keeps_accounts(&self) -> bool {
+    fn takes_status_updates(&self) -> bool {
         true
     }
 
-    fn report(&self, object: &Value, news: &News, now: Time) -> Option<Value> {
-        match *news {
-            News::Runs { offer, is_up, spare } => {
-                let sets = offer.shares().map(|share| share.name()).zip(spare.iter().copied());
-                workload::progress(object, is_up, sets.filter(|_| !is_merged(offer.validated)), now)
+    fn report(&self, object: &Value, update: &StatusUpdate, now: Time) -> Option<Value> {
+        match *update {
+            StatusUpdate::Runs { submission, is_up, spare } => {
+                let sets = submission.groups().map(|submitted| submitted.name()).zip(spare.iter().copied());
+                workload::progress(object, is_up, sets.filter(|_| !is_merged(submission.validated)), now)
             }
-            News::Yielded => Some(workload::release(object, now)),
-            News::Finished { succeeded, message } => workload::finish(object, succeeded, message, now),
+            StatusUpdate::PodsGone => Some(workload::release(object, now)),
+            StatusUpdate::Finished { succeeded, message } => workload::finish(object, succeeded, message, now),
         }
     }
 }

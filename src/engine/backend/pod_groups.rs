@@ -5,7 +5,8 @@ use muster_dispatch::Slots;
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use serde_json::{Value, json};
 
-use super::{Answer, Backend, Flavors, Offer};
+use super::submission::Submission;
+use super::system::{Answer, Backend, FlavorNotRead, Flavors};
 
 const VOLCANO_GROUP: GroupKind = GroupKind::fixed("scheduling.volcano.sh", "PodGroup");
 const PLUGIN_GROUP: GroupKind = GroupKind::fixed("scheduling.x-k8s.io", "PodGroup");
@@ -13,13 +14,13 @@ const PLUGIN_GROUP: GroupKind = GroupKind::fixed("scheduling.x-k8s.io", "PodGrou
 pub struct Volcano;
 pub struct Coscheduling;
 
-fn for_stamped(offer: &Offer, mark: impl Fn(&mut PodAdditions)) -> Vec<PodAdditions> {
+fn for_rendered_pods(submission: &Submission, mark: impl Fn(&mut PodAdditions)) -> Vec<PodAdditions> {
     let mut additions =
-        PodAdditions { scheduler_name: offer.backend.scheduler_name.clone(), ..PodAdditions::default() };
+        PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..PodAdditions::default() };
     mark(&mut additions);
-    offer
-        .shares()
-        .map(|share| if share.group.is_rendered { additions.clone() } else { PodAdditions::default() })
+    submission
+        .groups()
+        .map(|submitted| if submitted.group.is_rendered { additions.clone() } else { PodAdditions::default() })
         .collect()
 }
 
@@ -49,18 +50,19 @@ impl Backend for Volcano {
         Some(VOLCANO_GROUP)
     }
 
-    fn object(&self, offer: &Offer) -> Value {
+    fn object(&self, submission: &Submission) -> Value {
         // Its resourcequota plugin matches a quota's keys exactly.
-        let (requests, mut amounts) = (offer.gang.request(), ResourceList::new());
-        let limits = offer.gang.peak(|slots: &Slots| slots.shape.info.size.limits.times(slots.count));
+        let (requests, mut amounts) = (submission.gang.request(), ResourceList::new());
+        let limits = submission.gang.peak(|slots: &Slots| slots.shape.info.size.limits.times(slots.count));
         for (name, amount) in requests.iter() {
             amounts.insert(name.into(), amount);
             amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));
         }
         let limits = limits.iter().filter(|(name, _)| !is_extended(name));
         amounts.extend(limits.map(|(name, amount)| (format!("limits.{name}"), amount)));
-        let mut spec = json!({"minMember": offer.min_member(), "minResources": amounts, "queue": offer.backend.queue});
-        offer.priority_class.into_iter().for_each(|class| spec["priorityClassName"] = class.into());
+        let mut spec =
+            json!({"minMember": submission.min_member(), "minResources": amounts, "queue": submission.backend.queue});
+        submission.priority_class.into_iter().for_each(|class| spec["priorityClassName"] = class.into());
         json!({"spec": spec})
     }
 
@@ -74,9 +76,9 @@ impl Backend for Volcano {
         Answer::Waiting(latest.and_then(|each| each["message"].as_str()).unwrap_or_default().to_owned())
     }
 
-    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, String> {
-        let mark = ("scheduling.k8s.io/group-name".to_owned(), offer.backend.object_name.clone());
-        Ok(for_stamped(offer, |additions| additions.annotations = [mark.clone()].into()))
+    fn additions(&self, submission: &Submission, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+        let mark = ("scheduling.k8s.io/group-name".to_owned(), submission.backend.object_name.clone());
+        Ok(for_rendered_pods(submission, |additions| additions.annotations = [mark.clone()].into()))
     }
 
     fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
@@ -104,14 +106,14 @@ impl Backend for Coscheduling {
         Some(PLUGIN_GROUP)
     }
 
-    fn object(&self, offer: &Offer) -> Value {
-        let amounts = offer.gang.request().without(PODS).to_list();
-        json!({"spec": {"minMember": offer.min_member(), "minResources": amounts}})
+    fn object(&self, submission: &Submission) -> Value {
+        let amounts = submission.gang.request().without(PODS).to_list();
+        json!({"spec": {"minMember": submission.min_member(), "minResources": amounts}})
     }
 
-    fn additions(&self, offer: &Offer, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, String> {
-        let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), offer.backend.object_name.clone());
-        Ok(for_stamped(offer, |additions| additions.labels = [mark.clone()].into()))
+    fn additions(&self, submission: &Submission, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+        let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), submission.backend.object_name.clone());
+        Ok(for_rendered_pods(submission, |additions| additions.labels = [mark.clone()].into()))
     }
 
     /// The plugin asks for minMember live pods, and for minResources, each time that it places a pod.

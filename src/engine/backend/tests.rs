@@ -1,11 +1,13 @@
 use muster_api::testing::{seeded, yaml};
-use muster_api::{BackendSpec, Quantity, ResourceList, Resources, WrapperStatus};
+use muster_api::{BackendSpec, Quantity, ResourceList, Resources, System, Time, WrapperStatus};
 use muster_dispatch::Setting;
 use muster_workload::testing::{job, owner, pod_template, try_validate};
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::*;
+use super::submission::Submission;
+use super::system::Answer;
+use super::{choose, registry, workload};
 
 /// The object that a system gets for these items, and the gang's request.
 fn object(name: System, items: &str) -> (Value, Resources) {
@@ -21,9 +23,9 @@ fn object(name: System, items: &str) -> (Value, Resources) {
     };
     let (gang, backend) = (setting.gang(&validated, &WrapperStatus::default()), yaml(&format!("name: {name}")));
     let (owner, validated) = (&owner(), &validated);
-    let offer =
-        Offer { owner, attempt: 1, backend: &backend, priority: 0, priority_class: None, validated, gang: &gang };
-    (of(name).object(&offer), gang.request())
+    let submission =
+        Submission { owner, attempt: 1, backend: &backend, priority: 0, priority_class: None, validated, gang: &gang };
+    (registry::of(name).object(&submission), gang.request())
 }
 
 #[test]

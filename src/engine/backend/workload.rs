@@ -3,7 +3,7 @@
 use muster_api::Time;
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::system::Answer;
 
 fn find<'a>(list: &'a Value, key: &str, value: &str) -> Option<&'a Value> {
     list.as_array()?.iter().find(|entry| entry[key] == value)
@@ -32,7 +32,7 @@ pub fn is_reserved(object: &Value) -> bool {
 pub fn answer(object: &Value) -> Answer {
     let (evicted, reserved) = (holds(object, "Evicted"), is_reserved(object));
     if holds(object, "Finished") {
-        Answer::Spent
+        Answer::Finished
     } else if evicted && reserved {
         Answer::Revoked(words(condition(object, "Evicted")))
     } else if reserved && holds(object, "Admitted") {

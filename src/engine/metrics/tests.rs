@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
 
-use muster_api::WrapperSpec;
+use muster_api::crd::Names;
 use muster_api::testing::yaml;
+use muster_api::{Span, Time, WrapperSpec, WrapperStatus};
 use muster_workload::testing::raw;
+use muster_workload::view::Pod;
 
-use super::*;
+use super::Metrics;
+use super::gauges::Gauges;
 
 const SPARK: Names = Names { kind: "SparkApplication", ..WrapperSpec::NAMES };
 
@@ -38,11 +41,11 @@ fn scrape() -> String {
     metrics.replied(&http::Method::PUT, Some(409));
     metrics.watch_failed("pods");
 
-    let mut census = Census::of_process(true, true, true, [&SPARK].into_iter());
+    let mut gauges = Gauges::of_process(true, true, true, [&SPARK].into_iter());
     let stray = yaml("{state: Pending, queue: root.made-up, reason: QueueNotFound}");
-    census.count_queues(queues);
-    census.count_wrappers(queues, [(&SPARK, &stray)].into_iter(), Time::default() + Span::seconds(90));
-    metrics.render(&census).unwrap()
+    gauges.count_queues(queues);
+    gauges.count_wrappers(queues, [(&SPARK, &stray)].into_iter(), Time::default() + Span::seconds(90));
+    metrics.render(&gauges).unwrap()
 }
 
 fn names_in(text: &str) -> BTreeSet<&str> {

@@ -2,7 +2,7 @@
 
 use http::Method;
 use muster_api::GroupKind;
-use muster_engine::{Input, Purpose, Reply, Request, Served};
+use muster_engine::{Input, Purpose, Reply, Request, Served, WatchError};
 
 use super::object::{REPLICA_SETS, WORKLOADS};
 use super::server::{is_creation, is_ungate, target};
@@ -35,7 +35,8 @@ impl World {
             plural: plural.into(),
             namespaced: true,
         });
-        let result = if self.strikes(Fault::Refusal, 30) { Err("the server is too busy".into()) } else { Ok(served) };
+        let busy = WatchError { code: None, message: "the server is too busy".into() };
+        let result = if self.strikes(Fault::Refusal, 30) { Err(busy) } else { Ok(served) };
         self.plan(1..=5, Step::Give(sender, Box::new(Input::Discovered(kind, result))));
     }
 
@@ -45,7 +46,7 @@ impl World {
     }
 
     pub fn send(&mut self, sender: usize, purpose: Purpose, request: Request) {
-        self.note(|| format!("muster{sender} sends {:?}: {}", purpose.act, trace::request(&request)));
+        self.note(|| format!("muster{sender} sends {:?}: {}", purpose.action, trace::request(&request)));
         // To try a refused write again is the only way to learn that the refusal is over.
         if let Some(refusal) = self.veto(&purpose, &request) {
             self.note(|| format!("  it is refused for good with {}", trace::reply(&refusal)));
@@ -105,7 +106,7 @@ impl World {
         }
         let mut reply = self.store.serve(&request);
         self.note(|| {
-            format!("muster{sender} {:?}: {} gets {}", purpose.act, trace::request(&request), trace::reply(&reply))
+            format!("muster{sender} {:?}: {} gets {}", purpose.action, trace::request(&request), trace::reply(&reply))
         });
         self.spread(Some((sender, &purpose.key.uid)));
         if reply.code() == Some(409) {

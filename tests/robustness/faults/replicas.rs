@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_api::{Span, Time};
-use muster_engine::{Engine, Event, Feed, Handover, Input, Output, unknown_handover};
+use muster_engine::{Engine, Event, Handover, Input, Output, WatchId, unknown_handover};
 
 use super::object::PODS;
 use super::server::Watch;
@@ -23,7 +23,7 @@ struct Stream {
 
 pub struct Replica {
     engine: Engine,
-    streams: BTreeMap<Feed, Stream>,
+    streams: BTreeMap<WatchId, Stream>,
     next_run: Option<Time>,
     is_stopping: bool,
     pub calls: u32,
@@ -153,12 +153,12 @@ impl World {
         }
     }
 
-    fn stream(&mut self, index: usize, feed: &Feed) -> Option<&mut Stream> {
+    fn stream(&mut self, index: usize, feed: &WatchId) -> Option<&mut Stream> {
         self.replicas.all[index].as_mut().filter(|replica| !replica.is_stopping)?.streams.get_mut(feed)
     }
 
     /// Each watch lags by itself, so changes of different kinds are seen in any order.
-    fn deliver_soon(&mut self, index: usize, feed: Feed, stalls_one_in: u32) {
+    fn deliver_soon(&mut self, index: usize, feed: WatchId, stalls_one_in: u32) {
         let longest = match self.strikes(Fault::StaleCache, stalls_one_in) {
             true if self.one_in(3) => LONGEST_STALL,
             true => 2000,
@@ -203,7 +203,7 @@ impl World {
         }
     }
 
-    pub fn deliver(&mut self, index: usize, feed: &Feed) {
+    pub fn deliver(&mut self, index: usize, feed: &WatchId) {
         let (now, mut seen) = (self.now(), Vec::new());
         if self.stream(index, feed).and_then(|stream| stream.due.take_if(|due| *due == now)).is_none() {
             return;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 use muster_api::{Span, Time};
-use muster_engine::{Feed, Input};
+use muster_engine::{Input, WatchId};
 use muster_workload::view::Uid;
 use smol_str::SmolStr;
 
@@ -106,7 +106,7 @@ pub enum Step {
     Scale(Uid, u32),
     Land(Call),
     Give(usize, Box<Input>),
-    Deliver(usize, Feed),
+    Deliver(usize, WatchId),
     Run(usize),
     /// The leader gets SIGTERM.
     Terminate,

@@ -11,7 +11,7 @@ use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
 use muster_dialects::migration::{InheritedState, LiveRead, Progress, migration_of};
 use muster_dialects::{Context, Dialect, Report, schedule};
 use muster_dispatch::Setting;
-use muster_engine::Meaning;
+use muster_engine::TranslatedSpec;
 use muster_engine::settings::Settings;
 use muster_workload::item::{MAX_GROUPS, MAX_PODS, Owner, Renderer, ValidatedItems};
 use muster_workload::lifecycle;
@@ -99,8 +99,8 @@ fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Res
     let (owner, attempt) = (&Owner { names: dialect.names(), namespace, name, uid }, record.attempt.max(1));
     let (config_maps, trees) = (&Default::default(), &Default::default());
     let context = Context { object, owner, record: &record, attempt, config_maps, trees };
-    let Meaning { translation, validated, fault, .. } =
-        Meaning::new(dialect, settings, &context, &Meaning::default(), now());
+    let TranslatedSpec { translation, validated, fault, .. } =
+        TranslatedSpec::new(dialect, settings, &context, &TranslatedSpec::default(), now());
     if fault.is_none() && record.state == State::Pending {
         admit(&validated, owner, &mut record);
     }
@@ -119,7 +119,7 @@ fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Res
     assert!((read.state, read.attempt, &read.items) == (record.state, record.attempt, &record.items), "another record");
     let again = dialect.status(&Report { object, spec, record, observed, now: at + Span::seconds(3600) });
     assert!(again == tree["status"], "the status does not settle");
-    fault.map_or(Ok(tree), Err)
+    fault.map_or(Ok(tree), |fault| Err(fault.to_string()))
 }
 
 /// `prepare` turns a sound object into those to start from. Only `field` is damaged.

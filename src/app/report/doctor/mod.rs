@@ -10,7 +10,7 @@ mod running;
 mod tests;
 
 use muster_dispatch::DEFAULT_QUEUE;
-use muster_engine::{guard, policy};
+use muster_engine::{admission_policy, policy_check};
 use serde::Serialize;
 
 pub use self::facts::{Facts, Installed, Tenants};
@@ -27,13 +27,13 @@ pub struct DoctorReport {
 
 fn admission_policy(facts: &Facts) -> Outcome {
     let (policies, bindings) = facts.policies.as_ref()?;
-    let subjects = policy::subjects(&facts.settings);
+    let subjects = admission_policy::subjects(&facts.settings);
     let served =
         Vec::from_iter(subjects.iter().map(|one| one.names).filter(|names| facts.serves(&names.definition_name())));
     if served.is_empty() {
         return Err(Unchecked::NoApi);
     }
-    let gaps = guard::gaps(&facts.settings, &served, &Vec::from_iter(policies), &Vec::from_iter(bindings));
+    let gaps = policy_check::gaps(&facts.settings, &served, &Vec::from_iter(policies), &Vec::from_iter(bindings));
     let (verdict, outcome) = match (facts.settings.requires_policy, facts.knows_flags()) {
         (true, true) => (Verdict::Problem, "so a controller of this version starts no new work"),
         (true, false) => {
@@ -43,7 +43,7 @@ fn admission_policy(facts: &Facts) -> Outcome {
     };
     let message = format!("it is not in force, {outcome}: {}", some_of(&gaps));
     Ok(or_ok(
-        (!gaps.is_empty()).then(|| finding(verdict, message, guard::REMEDY)),
+        (!gaps.is_empty()).then(|| finding(verdict, message, policy_check::REMEDY)),
         "it guards every API that is served",
     ))
 }

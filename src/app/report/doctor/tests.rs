@@ -20,8 +20,9 @@ fn lease(namespace: &str, renewed: &str) -> Value {
 fn troubles(change: impl FnOnce(&mut Facts)) -> String {
     let settings = Options::default().settings().unwrap();
     let definitions = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
-    let policies =
-        policy::objects(&settings, false).into_iter().partition(|one| one["kind"] == "ValidatingAdmissionPolicy");
+    let policies = admission_policy::objects(&settings, false)
+        .into_iter()
+        .partition(|one| one["kind"] == "ValidatingAdmissionPolicy");
     let [namespace, name, account] = ["system", "muster", "muster"].map(str::to_owned);
     let controller = ControllerDeployment {
         namespace,

@@ -1,4 +1,4 @@
-use muster_engine::{Sight, Source};
+use muster_engine::{SnapshotInput, Source};
 use muster_workload::testing::{job, raw};
 
 use super::*;
@@ -16,7 +16,12 @@ fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
     let node = "{metadata: {name: n1}, status: {allocatable: {cpu: 8, pods: 99}, conditions: [{type: Ready, status: 'True'}]}}";
     let queue = "{metadata: {name: root.a}, spec: {max: {cpu: 6}}, status: {usage: {cpu: 4}, running: 1}}";
     let objects = vec![(Source::Nodes, vec![raw(node)]), (Source::Queues, vec![raw(queue)])];
-    let sight = Sight { objects, custom: vec![(work.names(), work.object.clone())], has_nodes, ..Sight::default() };
+    let sight = SnapshotInput {
+        objects,
+        custom: vec![(work.names(), work.object.clone())],
+        has_nodes,
+        ..SnapshotInput::default()
+    };
     Snapshot::new(Options { no_policy: true, ..Options::default() }.settings().unwrap(), sight, Time::default())
 }
 

@@ -140,7 +140,7 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
 pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
     let key = work.object.meta.key();
     let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
-        return Vec::from_iter(snapshot.fault(&key).map(str::to_owned));
+        return Vec::from_iter(snapshot.fault(&key).map(ToString::to_string));
     };
     let too_large = inquiry.needs().into_iter().filter(|need| need.asked > need.hard).map(|need| {
         let check = LimitCheck::of(need, &inquiry);

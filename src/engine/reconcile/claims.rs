@@ -1,0 +1,130 @@
+//! What a wrapper holds, worked out afresh from its record, its objects and its pods.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muster_api::{GroupStatus, ItemState, OnMissing, Role, Span, Time, WrapperStatus};
+use muster_dispatch::{Claim, End, Gang, Seat, Standing};
+use muster_workload::item::{Group, ObjectCounts};
+use muster_workload::lifecycle::{Clock, ItemView, StepInput, runs_on};
+use muster_workload::view::Pod;
+
+/// Whether an item still has a booking: in an attempt, between attempts if the room is kept, or while it runs on.
+fn is_booked(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemView) -> bool {
+    record.state.is_active()
+        || record.is_keeping_room()
+        || (runs_on(input, record, item, status)
+            && (item.outlives_completion || seen.has_live_pods())
+            && seen.object().is_some())
+}
+
+pub fn has_booking(input: &StepInput, record: &WrapperStatus) -> bool {
+    input.items(record).any(|view| is_booked(input, record, view))
+}
+
+/// How many of a group's pods are booked. An item that has a successor keeps the room of its finished pods until that
+/// is due, or another gang could take the room in between.
+fn booked_pods(record: &WrapperStatus, (item, seen, status): ItemView, group: &Group, has_successor: bool) -> u32 {
+    let held = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
+    let is_recreated = item.on_missing == OnMissing::Recreate && seen.object().is_none_or(|object| object.deleting);
+    match status.state {
+        ItemState::Complete if item.outlives_completion && seen.object().is_some() => {
+            held.min(seen.can_run(item, group).unwrap_or(held))
+        }
+        ItemState::Complete => 0,
+        ItemState::Missing if item.on_missing == OnMissing::Ignore => 0,
+        _ if record.is_keeping_room() => held,
+        ItemState::Failed | ItemState::Stopped => 0,
+        _ if is_recreated => held,
+        ItemState::Missing => 0,
+        _ if has_successor || status.failing_since.is_some() => held,
+        _ => held.min(seen.can_run(item, group).unwrap_or(held)),
+    }
+}
+
+/// When pods outside any booking give their room back. One that is long past its grace period may never leave.
+pub fn end_of_strays(strays: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
+    let first_overdue = strays.iter().filter_map(|pod| pod.overdue_at()).min();
+    if first_overdue.is_some_and(|at| clock.passed(at)) { End::Never } else { otherwise }
+}
+
+/// The part of an admitted gang that is still booked, with the pods that fill it.
+pub fn remaining_gang(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Gang {
+    let mut gang = gang.cloned().unwrap_or_default();
+    for (index, (stage, view @ (item, seen, status))) in gang.stages.iter_mut().zip(input.items(record)).enumerate() {
+        let has_successor = input.validated.items.iter().any(|next| next.after.contains(&index));
+        let has_maker = item.made_by.is_none_or(|maker| record.items[maker].state != ItemState::Complete);
+        let booked = has_maker && is_booked(input, record, view);
+        let is_held_up = |(other, _, theirs): ItemView| other.is_awaited(theirs) && theirs.due_at == status.due_at;
+        stage.due = booked && status.due_at.is_some();
+        stage.may_start = stage.due && !record.is_keeping_room() && !input.items(record).any(is_held_up);
+        // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
+        if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
+            stage.objects = ObjectCounts::default();
+        }
+        for (slots, group) in stage.groups.iter_mut().zip(&item.groups) {
+            slots.count = if booked { booked_pods(record, view, group, has_successor) } else { 0 };
+            slots.finished = slots.count == 0 && status.state.is_over();
+            let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_ungated() } else { pod.is_live() };
+            slots.pods =
+                seen.pods.iter().filter(|pod| booked && counts(pod) && pod.is_in(&group.name)).cloned().collect();
+        }
+    }
+    gang
+}
+
+/// `gang` is the whole gang as it was admitted, if anything of it is still booked.
+pub fn of_wrapper(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Claim {
+    let gang = remaining_gang(input, gang, record, stored);
+    let in_slots: BTreeSet<_> = gang.groups().flat_map(|slots| &slots.pods).map(|pod| &pod.uid).collect();
+    let pods = input.observed.pods.iter().chain(&input.observed.charged_only_pods);
+    let strays: Vec<_> = pods.filter(|pod| pod.is_ungated() && !in_slots.contains(&pod.uid)).cloned().collect();
+    let (running, admitted) =
+        (record.state.is_active() || record.is_keeping_room(), record.admitted_at.unwrap_or_default());
+    let can_end = input.validated.items.iter().any(|item| {
+        item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.outlives_completion)
+    });
+    let undeletable = input.observed.is_deletion_refused();
+    let end = match run_time(input, record, admitted) {
+        _ if gang.stages.is_empty() && undeletable => End::Never,
+        _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, input.clock),
+        _ if record.is_keeping_room() => {
+            if can_end {
+                End::Unknown
+            } else {
+                End::Never
+            }
+        }
+        Some(run) if running => End::By(record.timed_from(admitted) + run),
+        _ if running && can_end => End::Unknown,
+        _ => End::Never,
+    };
+    // What runs on after its wrapper's end can be reclaimed too.
+    let (evictable, lost) = (!running && !gang.stages.is_empty(), record.lost_to_preemption.unwrap_or_default());
+    Claim { seat: seat(record), running, evictable, undeletable, lost, admitted, end, gang, strays, ..Claim::default() }
+}
+
+/// The claim of pods that no attempt has booked, such as orphans. `None` if there are none.
+pub fn of_strays(
+    seat: Seat,
+    standing: Standing,
+    strays: Vec<Arc<Pod>>,
+    is_leaving: bool,
+    clock: &Clock,
+) -> Option<Claim> {
+    let admitted = strays.iter().map(|pod| pod.created).min()?;
+    let is_leaving = is_leaving || strays.iter().all(|pod| pod.deleted.is_some());
+    let end = end_of_strays(&strays, if is_leaving { End::Now } else { End::Unknown }, clock);
+    Some(Claim { seat, evictable: end == End::Unknown, end, admitted, standing, strays, ..Claim::default() })
+}
+
+pub fn seat(record: &WrapperStatus) -> Seat {
+    Seat { queue: record.queue.as_str().into(), also: record.additional_queues.iter().map(Into::into).collect() }
+}
+
+/// The longest that an attempt can last if it is admitted at this time or later.
+pub fn run_time(input: &StepInput, record: &WrapperStatus, admitted: Time) -> Option<Span> {
+    let [run, total] =
+        [input.timeouts.run, input.timeouts.total].map(|limit| limit.filter(|limit| *limit > Span::ZERO));
+    run.into_iter().chain(total.map(|total| record.first_admitted_at.unwrap_or(admitted) + total - admitted)).min()
+}

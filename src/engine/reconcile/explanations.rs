@@ -1,0 +1,41 @@
+//! Has the dispatcher refresh the messages, positions and estimates of waiting wrappers. That is done in slices, so
+//! that a long line does not delay admissions.
+
+use muster_api::{Span, Time};
+use muster_dispatch::{Dispatcher, SLICE};
+
+use crate::writes::{Due, STATUS_GAP, Writes};
+
+/// Between the starts of two slices of one round.
+const SLICE_GAP: Span = Span::millis(25);
+
+#[derive(Default)]
+pub struct Explanations {
+    not_before: Time,
+}
+
+impl Explanations {
+    pub fn next_slice(&self, dispatcher: &Dispatcher) -> Option<Time> {
+        dispatcher.has_stale_explanations().then_some(self.not_before)
+    }
+
+    /// Has the next slice of gangs tried again, if one is due. The caller must run a cycle, and then `finish_slice`.
+    pub fn start_slice(&self, dispatcher: &mut Dispatcher, now: Time) -> bool {
+        if self.next_slice(dispatcher).is_none_or(|at| now < at) {
+            return false;
+        }
+        if !dispatcher.is_explaining() {
+            dispatcher.refresh_explanations();
+        }
+        dispatcher.reconsider(SLICE);
+        true
+    }
+
+    pub fn finish_slice(&mut self, dispatcher: &mut Dispatcher, writes: &mut Writes, now: Time) {
+        for key in dispatcher.take_explained(now, SLICE) {
+            writes.statuses().defer(&Due::Waiting(key), now);
+        }
+        let pause = if dispatcher.is_explaining() { SLICE_GAP } else { STATUS_GAP.max(dispatcher.explanation_gap()) };
+        self.not_before = now + pause;
+    }
+}

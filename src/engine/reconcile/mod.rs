@@ -1,0 +1,388 @@
+//! The reconcilers, and the loop that runs them and the dispatcher in turns.
+//!
+//! A key is the namespace and UID of a wrapper, a schedule or an inherited object, or of a wrapper that is gone and has
+//! left pods. Each reconciler keeps its own objects, reads the cache, and asks for requests through an `Outbox`.
+//! No reconciler sees another's state: whatever passes between them is routed in this file.
+
+mod claims;
+mod cleanup_pod;
+mod config_maps;
+mod edit_check;
+mod explanations;
+mod gate;
+mod migration;
+mod orphans;
+mod outbox;
+mod queue_access;
+mod queues;
+mod quota_trees;
+mod removal;
+mod schedules;
+mod wrappers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use muster_api::{Labels, Time};
+use muster_dialects::subtree;
+use muster_dispatch::{Decision, report_endless_loop};
+use muster_workload::lifecycle::Clock;
+use muster_workload::view::{Key, Pod};
+use smol_str::SmolStr;
+
+use self::explanations::Explanations;
+use self::migration::{InheritedObjects, Migrated};
+use self::outbox::Outbox;
+use self::queues::QueueStatuses;
+use self::quota_trees::QuotaTrees;
+use self::schedules::{RunChange, Schedules};
+pub use self::wrappers::{Waiter, Wrappers, Written};
+use crate::cache::Cache;
+use crate::cluster::{Change, Cluster};
+use crate::metrics::Metrics;
+use crate::protocol::{Action, Purpose, Reply};
+use crate::settings::{Api, Settings};
+use crate::watches::ObjectUpdate;
+use crate::work_queue::WorkQueue;
+use crate::writes::{Due, Writes};
+
+/// So that a long line of wrappers that need no write does not delay the next input.
+const STATUS_CHECKS_PER_RUN: usize = 200;
+/// No reply arrives and no time passes within a run, so a bug that kept queueing work would block both for ever.
+const MAX_PASSES: usize = 64;
+
+/// The state of this replica.
+#[derive(Clone, Copy, Default)]
+pub struct Replica {
+    pub is_leading: bool,
+    /// Whether every cache is filled.
+    pub is_ready: bool,
+    /// Since when it has led and the API server has answered.
+    pub present_since: Time,
+}
+
+pub struct Reconcilers {
+    work: WorkQueue,
+    wrappers: Wrappers,
+    schedules: Schedules,
+    queues: QueueStatuses,
+    quota_trees: QuotaTrees,
+    inherited: InheritedObjects,
+    explanations: Explanations,
+    /// The last run stopped at `MAX_PASSES`, and has left work.
+    is_cut_short: bool,
+    most_pods_stepped: usize,
+}
+
+impl Reconcilers {
+    pub fn new(settings: Arc<Settings>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            work: WorkQueue::default(),
+            wrappers: Wrappers::new(settings.clone(), metrics),
+            schedules: Schedules::default(),
+            queues: QueueStatuses::default(),
+            quota_trees: QuotaTrees::new(settings.quota_preemption),
+            inherited: InheritedObjects::new(settings),
+            explanations: Explanations::default(),
+            is_cut_short: false,
+            most_pods_stepped: 0,
+        }
+    }
+
+    pub fn wrappers(&self) -> &Wrappers {
+        &self.wrappers
+    }
+
+    /// The kind and name of an object that another operator started.
+    pub fn inherited(&self, key: &Key) -> Option<(&'static str, &str)> {
+        self.inherited.kind_and_name(key)
+    }
+
+    pub fn most_pods_stepped(&self) -> usize {
+        self.most_pods_stepped
+    }
+
+    /// Tells the reconcilers of a change, and queues the keys that it concerns.
+    pub fn notify(&mut self, change: Change, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+        let (work, wrappers) = (&mut self.work, &mut self.wrappers);
+        match change {
+            Change::Index(affected) => work.add_affected(affected),
+            Change::Pod { old, new } => {
+                // A standby makes no findings, because it would not know when they cease to hold.
+                if replica.is_leading {
+                    wrappers.pod_changed(old.as_deref(), new.as_deref(), cluster.queues());
+                }
+                self.inherited.pod_changed(old.as_ref(), new.as_ref(), work);
+            }
+            Change::Item { object, exists } => {
+                wrappers.item_changed(&object, writes, work);
+                if replica.is_leading {
+                    wrappers.note_item_state(&object, exists, work, now);
+                }
+            }
+            Change::Custom(Api::Dialect(dialect), update) => {
+                self.dialect_object_changed(dialect, update, cluster, writes, replica, now)
+            }
+            Change::Custom(Api::Schedule, update) => self.schedules.update(&update.key, update.new, work),
+            Change::Custom(Api::Subtree(group), update) => {
+                self.quota_trees.update(&subtree::NAMES[group], &update.key, update.new, writes, now)
+            }
+            Change::Queue { update, has_new_spec } => {
+                if has_new_spec && replica.is_leading {
+                    wrappers.queue_changed(&update.name, work);
+                }
+                self.queues.update(&update.name, update.new.as_ref(), writes, now);
+            }
+            Change::Namespace(name) => {
+                wrappers.rebuild_gangs_in(&name, work);
+                let others = self.schedules.keys().chain(self.inherited.keys());
+                work.extend(others.filter(|key| key.namespace == name).cloned());
+            }
+            Change::LimitRanges(namespace) => wrappers.rebuild_gangs_in(&namespace, work),
+            Change::ResourceQuotas(namespace) => work.extend(wrappers.starting_in(&namespace).cloned()),
+            Change::NodeLabels(labels) => wrappers.node_labels_changed(&labels, work),
+            // A standby has built no gang.
+            Change::Classes | Change::Flavors if !replica.is_leading => {}
+            Change::Classes => wrappers.rebuild_unfinished_gangs(|_| true, work),
+            Change::Flavors => wrappers.rebuild_unfinished_gangs(|record| record.backend.is_some(), work),
+            Change::KindDiscovered(kind) => wrappers.rebuild_gangs(work.take_kind_waiters(&kind), work),
+            Change::KindWatch(kind) => work.take_kind_waiters(&kind).iter().for_each(|key| work.add(key)),
+            Change::PolicyGaps => work.extend(wrappers.pending().cloned()),
+        }
+    }
+
+    /// An object of a dialect belongs to `InheritedObjects` while another operator's run of it lasts, and else to `Wrappers`.
+    fn dialect_object_changed(
+        &mut self,
+        dialect: usize,
+        update: ObjectUpdate,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        replica: Replica,
+        now: Time,
+    ) {
+        let (clock, (cache, dispatcher)) = (Clock::at(now), cluster.split());
+        let out = &mut Outbox::new(&update.key, &clock, writes, &mut self.work);
+        let as_wrapper = self.wrappers.object(&update.key);
+        let run = match update.new {
+            new if !self.inherited.update(dialect, new.as_ref(), as_wrapper, replica.is_ready, out) => match new {
+                Some(object) if as_wrapper.is_none() => self.wrappers.add(dialect, object, cache, out),
+                new => self.wrappers.update(new, cache, &dispatcher.queues, replica.is_leading, out),
+            },
+            object => {
+                if as_wrapper.is_some() {
+                    self.wrappers.forget(dispatcher, out);
+                }
+                object.map(|object| RunChange::new(&object.meta, true))
+            }
+        };
+        self.schedules.run_changed(run, &mut self.work);
+    }
+
+    /// Passes a reply to the reconciler that made the request.
+    pub fn replied(
+        &mut self,
+        Purpose { key, action }: &Purpose,
+        reply: &Reply,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        replica: Replica,
+        now: Time,
+    ) -> Option<Written> {
+        match action {
+            Action::QueueStatus(name) => self.queues.replied(name, reply.object(), writes, now),
+            Action::SubtreeStatus => self.quota_trees.replied(key, reply.object(), writes, now),
+            _ if self.schedules.contains(key) => self.schedules.replied(key, action, reply, &mut self.work),
+            _ if self.inherited.contains(key) => {
+                self.inherited.replied(key, action, reply, cluster.cache().index());
+                self.work.add(key);
+            }
+            Action::Event(_) => {}
+            Action::Nominate(uid) => {
+                if let Some(pod) = gate::nominated(cluster.cache().index().pod(&key.namespace, uid)) {
+                    self.work.add_affected(cluster.assume_pod(pod));
+                }
+                self.work.add(key);
+            }
+            _ => {
+                let clock = Clock::at(now);
+                let out = &mut Outbox::new(key, &clock, writes, &mut self.work);
+                let (cache, queues) = (cluster.cache(), cluster.queues());
+                let (written, run) = self.wrappers.replied(action, reply, cache, queues, replica.is_leading, out);
+                self.schedules.run_changed(run, &mut self.work);
+                self.work.add(key);
+                return written;
+            }
+        }
+        None
+    }
+
+    /// A new leader has booked nothing yet.
+    pub fn requeue_all(&mut self, cache: &Cache) {
+        let with_pods = self.wrappers.keys().chain(self.inherited.keys()).chain(cache.index().wrappers());
+        self.work.extend(with_pods.chain(self.schedules.keys()).cloned());
+    }
+
+    pub fn run(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+        self.most_pods_stepped = 0;
+        if !replica.is_leading {
+            self.work.clear();
+        } else if replica.is_ready {
+            self.merge_quota_trees(cluster, writes, now);
+            self.work.advance_to(now);
+            self.settle(cluster, writes, replica, now);
+            if self.explanations.start_slice(cluster.split().1, now) {
+                self.settle(cluster, writes, replica, now);
+                self.explanations.finish_slice(cluster.split().1, writes, now);
+            }
+            self.write_deferred(cluster, writes, replica, now);
+            // A step that wrote a status can also have freed room, as when a deadline has just passed.
+            self.settle(cluster, writes, replica, now);
+        }
+        self.wrappers.compact_idle(cluster.cache());
+    }
+
+    pub fn next_run(&self, cluster: &Cluster) -> Option<Time> {
+        let at_once = (self.is_cut_short || !cluster.queues().changed.is_empty()).then(Time::default);
+        [at_once, self.work.next_delayed(), self.explanations.next_slice(cluster.dispatcher())]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn merge_quota_trees(&mut self, cluster: &mut Cluster, writes: &mut Writes, now: Time) {
+        if self.quota_trees.merge(writes, now).is_some_and(|forest| cluster.set_quota_forest(forest)) {
+            self.wrappers.quota_trees_changed(&mut self.work);
+        }
+    }
+
+    /// Reconciles the queued keys and runs a dispatch cycle, in turns, until neither has anything new.
+    fn settle(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+        for _ in 0..MAX_PASSES {
+            let index = cluster.cache().index();
+            let nested = Vec::from_iter(self.work.ready().iter().flat_map(|key| self.wrappers.nested_with(key, index)));
+            self.work.extend(nested);
+            while let Some(key) = self.work.pop() {
+                self.reconcile(&key, cluster, writes, &Clock::after_downtime(replica.present_since, now), false);
+            }
+            for decision in cluster.split().1.cycle(now) {
+                self.take_decision(decision, cluster, now);
+            }
+            self.is_cut_short = !self.work.ready().is_empty();
+            if !self.is_cut_short {
+                return;
+            }
+        }
+        report_endless_loop(self.work.ready());
+    }
+
+    /// The wrapper's next step stores the decision, and a later one acts on it.
+    fn take_decision(&mut self, decision: Decision, cluster: &mut Cluster, now: Time) {
+        let key = match decision {
+            Decision::Admit(key) => {
+                let (cache, dispatcher) = cluster.split();
+                self.wrappers.admit(&key, cache, dispatcher, now);
+                key
+            }
+            Decision::Release(key, pod) => {
+                self.work.add_affected(cluster.note_released(pod));
+                key
+            }
+            Decision::Explain(key) | Decision::Preempt(key) | Decision::Evict(key) | Decision::Shrink(key, _) => key,
+        };
+        self.work.add(&key);
+    }
+
+    /// With `is_status_due`, a wrapper's status is written even if it holds no new decision.
+    fn reconcile(&mut self, key: &Key, cluster: &mut Cluster, writes: &mut Writes, clock: &Clock, is_status_due: bool) {
+        self.work.cancel_delayed(key);
+        let out = &mut Outbox::new(key, clock, writes, &mut self.work);
+        let assume = |pods: Vec<Pod>, cluster: &mut Cluster, out: &mut Outbox| {
+            pods.into_iter().for_each(|pod| out.work().add_affected(cluster.assume_pod(pod)));
+        };
+        let is_in_scope = cluster.cache().is_in_scope(&key.namespace);
+        if is_in_scope {
+            let released =
+                cleanup_pod::reconcile(self.wrappers.stored_record(key), cluster.cache(), cluster.dispatcher(), out);
+            assume(Vec::from_iter(released), cluster, out);
+        }
+        let (cache, dispatcher) = cluster.split();
+        if self.wrappers.contains(key) {
+            let stepped = self.wrappers.reconcile(cache, dispatcher, is_status_due, out);
+            self.most_pods_stepped = self.most_pods_stepped.max(stepped.pods);
+            assume(stepped.regated, cluster, out);
+        } else if self.schedules.contains(key) {
+            if is_in_scope {
+                let find_run = |run: &Key| self.wrappers.as_run(run).or_else(|| self.inherited.as_run(run));
+                self.schedules.reconcile(cache.kinds(), find_run, out);
+            }
+        } else if self.inherited.contains(key) {
+            match self.inherited.reconcile(cache, dispatcher, out) {
+                Migrated::NotYet => {}
+                Migrated::Deleted(run) => self.schedules.run_changed(Some(run), out.work()),
+                Migrated::ToWrapper(dialect, object) => self.wrappers.adopt(dialect, object),
+            }
+        } else {
+            self.wrappers.forget(dispatcher, out);
+            assume(gate::regated(cluster.cache().index(), out), cluster, out);
+            let (cache, dispatcher) = cluster.split();
+            orphans::reconcile(cache, dispatcher, out);
+        }
+        if let Some(at) = clock.next_deadline() {
+            self.work.add_at(key, at);
+        }
+    }
+
+    /// Writes the statuses and Events that only inform, as far as the rate limit allows.
+    fn write_deferred(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+        let (cache, dispatcher) = cluster.split();
+        for name in std::mem::take(&mut dispatcher.queues.changed) {
+            match cache.quota_forest().sources.get(&name) {
+                Some(subtree) => self.quota_trees.defer_status(subtree, writes, now),
+                None => self.queues.defer_status(&name.into(), writes, now),
+            }
+        }
+        for _ in 0..STATUS_CHECKS_PER_RUN {
+            if !writes.may_write_deferred(now) {
+                return;
+            }
+            match writes.statuses().pop_due(now) {
+                Some(Due::Queue(name)) => self.queues.write_status(&name, cluster.queues(), writes, now),
+                Some(Due::Subtree(key)) => {
+                    self.quota_trees.write_status(&key, cluster.cache(), cluster.queues(), writes, now)
+                }
+                Some(Due::Running(key) | Due::Waiting(key)) => {
+                    self.reconcile(&key, cluster, writes, &Clock::after_downtime(replica.present_since, now), true)
+                }
+                None if writes.send_event(now, |key| self.wrappers.contains(key)) => {}
+                None => return,
+            }
+        }
+    }
+
+    /// Books everything as it is stored, and advances no record. Returns the wrappers that wait. `writes` is never sent.
+    pub fn book_as_stored(
+        &mut self,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        config_maps: &BTreeMap<(SmolStr, String), Labels>,
+        has_nodes: bool,
+        now: Time,
+    ) -> BTreeMap<Key, Waiter> {
+        self.merge_quota_trees(cluster, writes, now);
+        let keys = self.wrappers.keys().chain(self.inherited.keys()).chain(cluster.cache().index().wrappers());
+        let mut waiting = BTreeMap::new();
+        for key in BTreeSet::from_iter(keys.cloned()) {
+            let clock = Clock::at(now);
+            // This books orphans and inherited pods, and makes a wrapper of an inherited object that is still to run.
+            if !self.wrappers.contains(&key) {
+                self.reconcile(&key, cluster, writes, &clock, false);
+            }
+            let (cache, dispatcher) = cluster.split();
+            let out = &mut Outbox::new(&key, &clock, writes, &mut self.work);
+            let waiter = self.wrappers.book_as_stored(config_maps, has_nodes, cache, dispatcher, out);
+            waiting.extend(waiter.map(|waiter| (key.clone(), waiter)));
+        }
+        waiting
+    }
+}

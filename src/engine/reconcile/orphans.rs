@@ -1,0 +1,70 @@
+//! What a deleted wrapper has left behind. Its pods are charged until they end, and its objects lose Muster's finalizer.
+//!
+//! This reconciler has no state: all that it needs is in the pods' labels and annotations.
+
+use std::sync::Arc;
+
+use muster_dispatch::{Claim, Dispatcher, End, Seat, Standing, queue_name};
+use muster_workload::view::{Key, Pod, Uid};
+
+use super::outbox::Outbox;
+use super::queue_access::{check_access, full_queue_name, is_excluded};
+use super::{claims, removal};
+use crate::cache::{Cache, Index};
+
+/// Anyone can write the annotation that lists a pod's additional queues.
+const MAX_ADDITIONAL_QUEUES: usize = 32;
+
+pub fn reconcile(cache: &Cache, dispatcher: &mut Dispatcher, out: &mut Outbox) {
+    let (key, index) = (out.key(), cache.index());
+    // A Pod item may be running already, so its booking stays until the watch has had time to show it. A wrapper that
+    // was an item of another has no booking to keep.
+    if !out.requests().may_have_created(key, out.clock()) || dispatcher.seat(key).is_none() {
+        let claim = claim(cache, dispatcher, out);
+        dispatcher.set_claim(key, claim.unwrap_or_default());
+    }
+    if !cache.may_write_in(&key.namespace) {
+        return;
+    }
+    index.objects_of(key).for_each(|object| removal::remove_finalizer(object, cache.kinds(), out));
+    delete_pods_of_ended_makers(index, out);
+    if let Some(seat) = dispatcher.seat(key) {
+        removal::stop_strays(&index.sorted_pods_of(key), &seat.queue, || true, dispatcher, out);
+    }
+}
+
+/// The garbage collector leaves such pods for as long as someone's finalizer keeps the deleted pod that made them.
+fn delete_pods_of_ended_makers(index: &Index, out: &mut Outbox) {
+    let key = out.key();
+    let has_ended =
+        |uid: &Uid| index.pod(&key.namespace, uid).is_some_and(|maker| maker.deleted.is_some() && !maker.is_ungated());
+    let live = index.pods_of(key).filter(|pod| pod.is_live() && pod.deleted.is_none());
+    live.filter(|pod| pod.owner_pod.as_ref().is_some_and(has_ended)).for_each(|pod| removal::delete_pod(pod, out));
+}
+
+fn claim(cache: &Cache, dispatcher: &Dispatcher, out: &Outbox) -> Option<Claim> {
+    let (key, index) = (out.key(), cache.index());
+    let strays = Vec::from_iter(index.pods_of(key).filter(|pod| pod.is_ungated()).cloned());
+    let seat = charged_queues(key, &strays, cache, dispatcher)?;
+    let name = strays.first()?.member.as_ref()?.wrapper_name.clone();
+    // The garbage collector is about to delete an object that still names the wrapper as its owner.
+    let is_leaving = index.objects_of(key).any(|object| object.as_item().is_some());
+    let standing = Standing { name, priority: i32::MIN, ..Standing::default() };
+    let claim = claims::of_strays(seat, standing, strays, is_leaving, out.clock())?;
+    let undeletable = out.refusals().any(|(action, _)| action.is_deletion());
+    Some(Claim { undeletable, end: if undeletable { End::Never } else { claim.end }, ..claim })
+}
+
+/// The queues that pods' annotations name, as far as their namespace may use them.
+pub fn charged_queues(key: &Key, pods: &[Arc<Pod>], cache: &Cache, dispatcher: &Dispatcher) -> Option<Seat> {
+    let member = pods.iter().filter_map(|pod| pod.member.as_ref()).min_by_key(|member| member.queue.is_empty())?;
+    // A pod that something else created gets the annotation only as its gate is lifted, and the watch may lag.
+    if let Some(seat) = dispatcher.seat(key).filter(|_| member.queue.is_empty()) {
+        return Some(seat.clone());
+    }
+    let (namespace, queues) = (&key.namespace, &dispatcher.queues);
+    let queue = Some(queue_name(&member.queue)).filter(|queue| !is_excluded(namespace, queue, cache, queues))?;
+    let also = member.additional_queues.split_terminator(',').map(full_queue_name).take(MAX_ADDITIONAL_QUEUES);
+    let also = also.filter(|queue| check_access(namespace, queue, cache, queues).is_ok()).map(Into::into).collect();
+    Some(Seat { queue: queue.into(), also })
+}

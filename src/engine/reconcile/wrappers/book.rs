@@ -1,0 +1,167 @@
+//! Between a wrapper's step and the dispatcher: what the wrapper waits for and holds, and what the dispatcher says of it.
+//!
+//! Each step tells the dispatcher all that the wrapper holds, never a difference, so usage cannot drift.
+
+use std::sync::Arc;
+
+use muster_api::{MakeRoom, QueueState, Reason, State, WrapperSpec};
+use muster_dispatch::{Claim, Dispatcher, Gang, Standing, Ticket};
+use muster_workload::lifecycle;
+use muster_workload::lifecycle::{Observed, StepInput, Verdict};
+
+use super::entry::Entry;
+use super::store::Store;
+use super::{gang, nesting, node_health};
+use crate::backend::Plan;
+use crate::cache::{Cache, Index};
+use crate::reconcile::claims;
+use crate::reconcile::queue_access::is_excluded;
+
+/// Copies into the record the wrapper's place in line, its estimate and its reservation.
+pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
+    let (key, record) = (&entry.key(), Arc::make_mut(&mut entry.record));
+    (record.place_in_line, record.estimated_start) = (dispatcher.place_in_line(key), dispatcher.estimated_start(key));
+    if let Some(at) = entry.stored.reserved_at {
+        dispatcher.recall_reservation(key, at);
+    }
+    record.reserved_at = dispatcher.reserved_since(key);
+    if let Some((_, message)) = dispatcher.shrunk(key).next() {
+        record.last_shrink.clone_from(message);
+    }
+}
+
+/// Whether the wrapper must give up its room, or else what it waits for.
+pub fn verdict(entry: &Entry, observed: &Observed, others: &Store, index: &Index, dispatcher: &Dispatcher) -> Verdict {
+    let key = entry.key();
+    if let Some(message) = dispatcher.eviction(&key) {
+        return Verdict::Evict(message.clone());
+    }
+    if let Some(message) = node_health::pod_to_move(entry, observed, |node| Some(&dispatcher.node(node)?.labels)) {
+        return Verdict::Unhealthy(message);
+    }
+    match &dispatcher.queues.terms(&entry.record.queue).state {
+        (QueueState::Draining, queue) if nesting::outer(entry, others, index).is_none() => {
+            Verdict::Evict(format!("queue {queue} is Draining"))
+        }
+        _ => dispatcher.why(&entry.outer_key().unwrap_or(key)).cloned().map_or(Verdict::Nothing, Verdict::Wait),
+    }
+}
+
+/// Why a gang that is starting can no longer start whole: its ResourceQuota was lowered, or taken by others.
+pub fn lost_quota(entry: &mut Entry, input: &StepInput, cache: &Cache, dispatcher: &Dispatcher) -> Option<String> {
+    let namespace = &entry.owner.namespace.clone();
+    if !entry.remains(State::Starting)
+        || !matches!(input.verdict, Verdict::Nothing | Verdict::Wait(_))
+        || !dispatcher.has_quotas(namespace)
+        || entry.outer_key().is_some()
+    {
+        return None;
+    }
+    // A pod that has yet to join its group would count twice: as it is, and as still to come.
+    let is_joining = input.observed.items.iter().any(|seen| !seen.joining.is_empty());
+    if is_joining || cache.index().unowned_pods_in(namespace).any(|pod| pod.is_gated()) {
+        return None;
+    }
+    let gang = gang::cached(entry, input.validated, cache, &dispatcher.queues);
+    let remaining = claims::remaining_gang(input, Some(&gang), &entry.record, &entry.stored);
+    Some(format!("it can no longer start whole: {}", dispatcher.quota_shortfall(namespace, &remaining)?))
+}
+
+pub fn standing(entry: &Entry, cache: &Cache) -> Standing {
+    let spec = &entry.spec.translation.spec;
+    Standing {
+        priority: cache.priority_of(spec),
+        slope: spec.priority_slope,
+        since: entry.record.queued_at.or(entry.object.meta.created).unwrap_or_default(),
+        name: entry.owner.name.clone(),
+    }
+}
+
+/// As for a pod, nothing is evicted for work whose PriorityClass says Never: the wrapper's own class, or else its pods'.
+pub fn make_room(spec: &WrapperSpec, gang: Option<&Gang>, cache: &Cache) -> MakeRoom {
+    let never = match &spec.priority_class_name {
+        Some(class) => cache.never_preempts(class),
+        None => gang
+            .iter()
+            .flat_map(|gang| gang.groups())
+            .any(|slots| cache.never_preempts(&slots.shape.info.priority_class)),
+    };
+    if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
+}
+
+/// The ticket of a wrapper that is in line with this gang.
+pub fn ticket(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, cache: &Cache) -> Ticket {
+    let returning = lifecycle::is_returning(&entry.record, input.clock);
+    // Others are evicted only once Preempting is stored, or a restart would forget whom their room was cleared for.
+    let is_preempting = [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting);
+    Ticket {
+        seat: claims::seat(&entry.record),
+        run: claims::run_time(input, &entry.record, entry.record.since),
+        preempting: is_preempting || returning,
+        returning,
+        standing: standing(entry, cache),
+        make_room: make_room(input.spec, gang.map(|gang| &**gang), cache),
+        gang: gang.cloned(),
+    }
+}
+
+pub fn update_ticket(
+    entry: &Entry,
+    input: &StepInput,
+    is_in_line: bool,
+    may_be_admitted: bool,
+    cache: &Cache,
+    dispatcher: &mut Dispatcher,
+) {
+    let (key, record) = (entry.key(), &entry.record);
+    let mut queues = [&record.queue].into_iter().chain(&record.additional_queues);
+    // A ticket without a gang still counts as pending, and so affects fair shares. An excluded namespace gets none.
+    let has_ticket = entry.remains(State::Pending)
+        && entry.outer_key().is_none()
+        && (is_in_line || !queues.any(|queue| is_excluded(&key.namespace, queue, cache, &dispatcher.queues)));
+    let ticket = ticket(entry, input, entry.gang.as_ref(), cache);
+    let ticket = Ticket { gang: ticket.gang.filter(|_| may_be_admitted), ..ticket };
+    dispatcher.set_ticket(&key, has_ticket.then_some(ticket));
+}
+
+pub fn update_claim(
+    entry: &mut Entry,
+    input: &StepInput,
+    plan: &Plan,
+    others: &Store,
+    cache: &Cache,
+    dispatcher: &mut Dispatcher,
+) {
+    let (key, queues) = (&entry.key(), &dispatcher.queues);
+    if nesting::outer(entry, others, cache.index()).is_some() {
+        return dispatcher.set_claim(key, Claim::default());
+    }
+    // Room is taken as soon as it is granted, but given back only once the reason is stored. A crash could undo that.
+    let is_granted = entry.is_being_admitted() || (entry.record.is_keeping_room() && entry.stored.state.is_active());
+    let uses_stored = entry.has_unstored_decision() && !is_granted;
+    let record = if uses_stored { entry.stored.clone() } else { entry.record.clone() };
+    // A kept booking has the sizes of the stored record until its end is stored. The cached gang is the next attempt's.
+    let gang = if uses_stored && record.is_keeping_room() {
+        Some(gang::build(entry, input.validated, &record, cache, queues))
+    } else {
+        claims::has_booking(input, &record).then(|| gang::cached(entry, input.validated, cache, queues))
+    };
+    let mut claim = Claim {
+        standing: standing(entry, cache),
+        make_room: make_room(input.spec, gang.as_deref(), cache),
+        unstored: entry.is_being_admitted(),
+        ..claims::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
+    };
+    // The dispatcher would release the pods that the back end wants to stay gated.
+    for slots in claim.gang.stages.iter_mut().flat_map(|stage| &mut stage.groups) {
+        slots.pods.retain(|pod| !plan.held.contains(&pod.uid));
+    }
+    // Anyone can label a pod as this wrapper's. Without an admission, that must not charge a queue of another team.
+    if gang.is_none() && !claim.running && !claim.strays.is_empty() {
+        claim.seat.also.retain(|queue| !is_excluded(&key.namespace, queue, cache, queues));
+        if is_excluded(&key.namespace, &claim.seat.queue, cache, queues) {
+            claim = Claim::default();
+        }
+    }
+    dispatcher.set_claim(key, claim);
+}

@@ -1,0 +1,50 @@
+//! Builds a wrapper's gang from its items, its queue's settings and its namespace's defaults.
+
+use std::sync::Arc;
+
+use muster_api::{WrapperStatus, names};
+use muster_dispatch::{Gang, Queues, Setting};
+use muster_workload::item::ValidatedItems;
+
+use super::entry::Entry;
+use super::node_health;
+use crate::cache::Cache;
+
+pub fn with_setting<T>(entry: &Entry, cache: &Cache, queues: &Queues, work: impl FnOnce(&Setting) -> T) -> T {
+    work(&Setting {
+        namespace: &entry.owner.namespace,
+        wrapper: &names::shortened(&entry.owner.name),
+        terms: &queues.terms(&entry.record.queue),
+        defaults: cache.container_defaults(&entry.owner.namespace),
+        priority_classes: cache.priority_classes(),
+        runtime_classes: cache.runtime_classes(),
+        plural: &|kind| cache.kinds().plural(kind),
+    })
+}
+
+/// The gang with the sizes that `record` has booked.
+pub fn build(
+    entry: &Entry,
+    validated: &ValidatedItems,
+    record: &WrapperStatus,
+    cache: &Cache,
+    queues: &Queues,
+) -> Arc<Gang> {
+    let mut gang = with_setting(entry, cache, queues, |setting| setting.gang(validated, record));
+    node_health::keep_gang_off(&entry.spec.translation.spec.leave_unhealthy, &mut gang);
+    Arc::new(gang)
+}
+
+/// The gang of the attempt that is under way, or else of the next one.
+pub fn cached(entry: &mut Entry, validated: &ValidatedItems, cache: &Cache, queues: &Queues) -> Arc<Gang> {
+    let record = if entry.stored.state.is_active() { &entry.stored } else { &entry.record };
+    let gang = entry.gang.clone().unwrap_or_else(|| build(entry, validated, record, cache, queues));
+    entry.gang.insert(gang).clone()
+}
+
+/// For a snapshot whose user could not read the nodes.
+pub fn skip_node_fit(gang: &mut Gang) {
+    for slots in gang.stages.iter_mut().flat_map(|stage| &mut stage.groups) {
+        Arc::make_mut(&mut slots.shape).placed_elsewhere = true;
+    }
+}

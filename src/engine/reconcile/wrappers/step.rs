@@ -1,0 +1,165 @@
+//! One step of one wrapper: translate, observe, advance, book, write.
+//!
+//! A step either stores a decision or acts on a stored one, never both. So the controller can die after any write.
+
+use std::sync::Arc;
+
+use muster_api::{State, Why};
+use muster_dispatch::{Claim, Dispatcher, Gang, Ticket};
+use muster_workload::lifecycle;
+use muster_workload::lifecycle::{StepInput, Verdict};
+use muster_workload::view::Pod;
+
+use super::entry::Entry;
+use super::obstacles::Obstacles;
+use super::store::Store;
+use super::{backend_sync, book, diagnosis, effects, gang, observe, obstacles, prepare, refusals, status};
+use crate::cache::Cache;
+use crate::reconcile::claims;
+use crate::reconcile::outbox::Outbox;
+use crate::settings::Settings;
+
+#[derive(Default)]
+pub struct Stepped {
+    /// How many pods the wrapper has.
+    pub pods: usize,
+    /// Released pods that will not pass the gate after all, as the cache must have them from now on.
+    pub regated: Vec<Pod>,
+}
+
+/// `others` has every wrapper but this one. With `is_status_due`, the status is written even if it holds no decision.
+pub fn step_wrapper(
+    entry: &mut Entry,
+    others: &Store,
+    settings: &Settings,
+    cache: &Cache,
+    dispatcher: &mut Dispatcher,
+    is_status_due: bool,
+    out: &mut Outbox,
+) -> Stepped {
+    let (key, clock) = (out.key(), out.clock());
+
+    // Translate: bring the spec up to date, and copy what follows from it into the record.
+    entry.translate(settings, cache, clock.now);
+    prepare::check_edit(entry, &dispatcher.queues, out);
+    let awaits_write = entry.has_unstored_decision();
+    if !awaits_write {
+        prepare::prepare(entry, others, cache, dispatcher);
+    }
+    let translated = entry.spec.clone();
+    let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&entry.record));
+
+    // Observe: gather the wrapper's objects and pods, and what the cluster, the dispatcher and the back end say of it.
+    let Obstacles { first: obstacle, is_stalled } =
+        obstacles::check(entry, validated, others, cache, &dispatcher.queues, out);
+    let is_in_line = obstacle.is_none();
+    let mut observed = observe::observe(entry, validated, others, cache.index(), out);
+    observe::add_pods_in_doubt(&mut observed, entry, validated, cache, &dispatcher.queues, out);
+    refusals::add_to(&mut observed, &entry.record, cache.index(), out);
+    let verdict = obstacle.unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
+    let timeouts = prepare::timeouts(entry, &dispatcher.queues);
+    let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
+    let plan = backend_sync::plan(entry, &input, is_in_line, others, cache, &dispatcher.queues, out);
+    let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
+        Some(message) => Verdict::RoomLost(message),
+        None => plan.verdict(entry.record.state, input.verdict, is_in_line),
+    };
+    observed.pending_backend_object.clone_from(&plan.leftover);
+    let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
+    let mut stepped = Stepped { pods: observed.pods.len(), regated: Vec::new() };
+
+    // Advance: work out the next record, unless the last decision is still to be stored.
+    if !awaits_write && !is_stalled {
+        advance(entry, &input);
+    }
+    let has_decision = entry.has_unstored_decision();
+
+    // Book: tell the dispatcher what the wrapper waits for and what it holds.
+    let may_be_admitted = entry.remains(State::Pending)
+        && is_in_line
+        && plan.waits.is_none()
+        && observed.leftover().is_none()
+        && clock.passed(entry.status.backoff_until);
+    book::update_ticket(entry, &input, is_in_line, may_be_admitted, cache, dispatcher);
+    book::update_claim(entry, &input, &plan, others, cache, dispatcher);
+    // An item of another wrapper does not wait in line, because the outer wrapper has booked its room.
+    if may_be_admitted && entry.outer_key().is_some() && !has_decision {
+        entry.admit(clock.now);
+        out.requeue();
+        return stepped;
+    }
+
+    // Write: store the decision, or else act on the stored record.
+    if has_decision || is_status_due {
+        status::write(entry, &input, has_decision, out);
+    } else {
+        out.writes().statuses().defer_wrapper(key, entry.record.state, clock.now);
+    }
+    if !has_decision && !is_stalled {
+        diagnosis::ask(entry, &input, out);
+        if let Some(backend_additions) = backend_sync::backend_additions(entry, validated, others, cache.index()) {
+            stepped.regated = effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
+        }
+        backend_sync::apply(&entry.record, plan.operations, cache.kinds(), out);
+    }
+    stepped
+}
+
+fn advance(entry: &mut Entry, input: &StepInput) {
+    let mut next = lifecycle::advance(input, &entry.record);
+    // The failure of an object that is too large must itself be small enough to be stored.
+    if next.state == State::Failed && entry.record.state == State::Pending && entry.size_fault().is_some() {
+        (next.items, next.warnings) = Default::default();
+    }
+    // While room is kept between attempts, the cached gang is that of the last attempt and not of the next.
+    if entry.record.is_keeping_room() != next.is_keeping_room() {
+        entry.gang = None;
+    }
+    entry.record = if next == *entry.stored { entry.stored.clone() } else { Arc::new(next) };
+    entry.feedback.values_mut().for_each(|feedback| feedback.failures.clear());
+}
+
+/// A wrapper that waits, whether it is in line or not.
+pub struct Waiter {
+    pub ticket: Ticket,
+    pub gang: Arc<Gang>,
+    /// All that keeps it out of line. The controller gives only the first in the wrapper's status.
+    pub obstacles: Vec<Why>,
+}
+
+/// The step of a snapshot: it observes and books, but neither advances nor writes. The caller has translated the spec,
+/// and must give the dispatcher the ticket of a wrapper that waits.
+pub fn book_as_stored(
+    entry: &mut Entry,
+    others: &Store,
+    has_nodes: bool,
+    cache: &Cache,
+    dispatcher: &mut Dispatcher,
+    out: &mut Outbox,
+) -> Option<Waiter> {
+    if entry.stored.queue.is_empty() {
+        prepare::prepare(entry, others, cache, dispatcher);
+    }
+    if entry.outer_key().is_some() {
+        return None;
+    }
+    let (translated, record, queues) = (entry.spec.clone(), entry.record.clone(), &dispatcher.queues);
+    let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&record));
+    let observed = &observe::observe(entry, validated, others, cache.index(), out);
+    let timeouts = prepare::timeouts(entry, queues);
+    let input = StepInput { spec, timeouts, validated, observed, verdict: Verdict::Nothing, clock: out.clock() };
+    let mut gang = gang::cached(entry, validated, cache, queues);
+    if !has_nodes {
+        gang::skip_node_fit(Arc::make_mut(&mut gang));
+    }
+    let waiter = (record.state == State::Pending).then(|| {
+        let in_cluster = obstacles::in_cluster(entry, others, cache, queues).into_iter().map(|obstacle| obstacle.why);
+        let obstacles = obstacles::invalid_spec(entry).into_iter().chain(in_cluster).collect();
+        Waiter { ticket: book::ticket(entry, &input, Some(&gang), cache), gang: gang.clone(), obstacles }
+    });
+    let booked = claims::has_booking(&input, &record).then_some(&*gang);
+    let (standing, make_room) = (book::standing(entry, cache), book::make_room(spec, Some(&gang), cache));
+    dispatcher
+        .set_claim(out.key(), Claim { standing, make_room, ..claims::of_wrapper(&input, booked, &record, &record) });
+    waiter
+}
