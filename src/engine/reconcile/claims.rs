@@ -84,7 +84,7 @@ pub fn of_wrapper(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus
     let can_end = input.validated.items.iter().any(|item| {
         item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.outlives_completion)
     });
-    let undeletable = input.observed.is_deletion_refused();
+    let undeletable = input.observed.is_deletion_refused;
     let end = match run_time(input, record, admitted) {
         _ if gang.stages.is_empty() && undeletable => End::Never,
         _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, input.clock),

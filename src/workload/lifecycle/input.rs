@@ -54,7 +54,7 @@ impl StepInput<'_> {
     /// force-delete is left out, or the item would never end. That pod is still charged.
     pub(super) fn awaited_pods<'a>(&'a self, seen: &'a ObservedItem) -> impl Iterator<Item = &'a Arc<Pod>> {
         let is_stuck =
-            |pod: &Pod| self.observed.is_deletion_refused() && pod.overdue_at().is_some_and(|at| self.clock.passed(at));
+            |pod: &Pod| self.observed.is_deletion_refused && pod.overdue_at().is_some_and(|at| self.clock.passed(at));
         seen.pods.iter().filter(move |pod| pod.is_live() && !is_stuck(pod))
     }
 

@@ -28,7 +28,7 @@ pub use clock::Clock;
 pub use effects::{Effect, effects, runs_on};
 pub use ending::retry_after;
 pub use input::{ItemView, StepInput, Verdict};
-pub use observed::{ApiFeedback, DELETE, ObjectState, Observed, ObservedItem};
+pub use observed::{ApiFeedback, ObjectState, Observed, ObservedItem};
 pub use record::{admit, list_items, must_be_stored, new_record};
 pub use refusal::{REFUSED, noted_refusal, without_refusal};
 pub use waiting::is_returning;

@@ -75,17 +75,11 @@ pub struct Observed {
     pub pending_backend_object: Option<String>,
     /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
     pub refusal: Option<String>,
+    /// The refused request is a deletion, which keeps the wrapper from releasing its resources.
+    pub is_deletion_refused: bool,
 }
 
-/// How `Observed::refusal` begins if the refused request is a deletion, which keeps the wrapper from releasing its
-/// resources.
-pub const DELETE: &str = "delete";
-
 impl Observed {
-    pub fn is_deletion_refused(&self) -> bool {
-        self.refusal.as_ref().is_some_and(|refusal| refusal.starts_with(DELETE))
-    }
-
     pub fn new(
         record: &WrapperStatus,
         mut objects: Vec<Arc<Object>>,

@@ -1,12 +1,14 @@
 //! Puts into words a request about a wrapper's pods or objects that the API server keeps refusing.
 
 use muster_api::{Span, Time, WrapperStatus};
-use muster_workload::lifecycle::{DELETE, Observed, noted_refusal};
+use muster_workload::lifecycle::{Observed, noted_refusal};
 
 use crate::cache::Index;
 use crate::protocol::Action;
 use crate::reconcile::outbox::Outbox;
 
+/// A stored message shows a refused deletion only by this verb, so it must not change.
+const DELETE: &str = "delete";
 /// Time enough for a new leader to be refused twice.
 const FIRST_TRIES: Span = Span::seconds(30);
 
@@ -33,5 +35,7 @@ pub fn add_to(observed: &mut Observed, record: &WrapperStatus, index: &Index, ou
         let is_untried = !clock.passed(clock.excluding_downtime(Time::default()) + FIRST_TRIES);
         is_untried.then(|| (text.starts_with(DELETE), text.to_owned()))
     };
-    observed.refusal = refusals.min_by_key(|(is_deletion, _)| !is_deletion).or_else(stored).map(|(_, text)| text);
+    if let Some((is_deletion, text)) = refusals.min_by_key(|(is_deletion, _)| !is_deletion).or_else(stored) {
+        (observed.is_deletion_refused, observed.refusal) = (is_deletion, Some(text));
+    }
 }
