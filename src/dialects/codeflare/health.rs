@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use muster_api::{Resources, TaintEffect, UnhealthyResource};
-use muster_workload::item::map_at;
+use muster_workload::item::{expressions_of_each_term, map_at, required_terms};
 use serde_json::{Value, json};
 
 const PREFERENCE_WEIGHT: u32 = 50;
@@ -62,8 +62,9 @@ impl FromStr for UnhealthyLabel {
     }
 }
 
-fn list_at<'a>(parent: &'a mut Value, keys: &[&str], list: &str) -> Option<&'a mut Vec<Value>> {
-    map_at(parent, keys)?.entry(list).or_insert(json!([])).as_array_mut()
+fn preferred_terms(pod: &mut Value) -> Option<&mut Vec<Value>> {
+    let affinity = map_at(pod, &["spec", "affinity", "nodeAffinity"])?;
+    affinity.entry("preferredDuringSchedulingIgnoredDuringExecution").or_insert(json!([])).as_array_mut()
 }
 
 impl Settings {
@@ -87,18 +88,13 @@ impl Settings {
             by_key.into_iter().map(|(key, values)| json!({"key": key, "operator": "NotIn", "values": values})).collect()
         };
         let (required, preferred) = (avoiding(false), avoiding(true));
-        let affinity = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
         if !required.is_empty()
-            && let Some(terms) = list_at(pod, &affinity, "nodeSelectorTerms")
+            && let Some(terms) = required_terms(pod)
         {
-            terms.resize(terms.len().max(1), json!({}));
-            // Node selector terms are alternatives, so each one needs the expressions.
-            for expressions in terms.iter_mut().filter_map(|term| list_at(term, &[], "matchExpressions")) {
-                expressions.extend(required.iter().cloned());
-            }
+            expressions_of_each_term(terms).for_each(|expressions| expressions.extend(required.iter().cloned()));
         }
         if !preferred.is_empty()
-            && let Some(terms) = list_at(pod, &affinity[..3], "preferredDuringSchedulingIgnoredDuringExecution")
+            && let Some(terms) = preferred_terms(pod)
         {
             terms.push(json!({"weight": PREFERENCE_WEIGHT, "preference": {"matchExpressions": preferred}}));
         }

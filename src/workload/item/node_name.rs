@@ -4,8 +4,7 @@
 use serde_json::{Value, json};
 
 use super::json_edit::map_at;
-
-const REQUIRED: [&str; 4] = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
+use super::node_affinity::REQUIRED;
 
 /// `pod` is a pod or a pod template. A field of the wrong type is left for the API server to refuse.
 pub fn node_name_to_affinity(pod: &mut Value) -> Option<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{Labels, Resources, UnhealthyResource};
 use muster_dispatch::Gang;
-use muster_workload::item::{Item, Source, map_at};
+use muster_workload::item::{Item, Source, expressions_of_each_term, required_terms};
 use muster_workload::lifecycle::Observed;
 use muster_workload::resources::{ContainerDefaults, EffectiveResources};
 use muster_workload::view::Phase;
@@ -24,26 +24,19 @@ fn exclude(rules: &[UnhealthyResource], request: &Resources, terms: &mut Vec<Val
                 && known["operator"] == "NotIn"
                 && known["values"].as_array().is_some_and(|values| values.contains(&json!(value)))
         };
-        terms.resize(terms.len().max(1), json!({}));
-        // Any one term lets a node through, so each must have it.
-        for term in terms.iter_mut().filter_map(Value::as_object_mut) {
-            let expressions = term.entry("matchExpressions").or_insert(json!([])).as_array_mut();
-            if let Some(expressions) = expressions.filter(|known| !known.iter().any(excludes)) {
-                expressions.push(json!({"key": key, "operator": "NotIn", "values": [value]}));
-            }
+        for expressions in expressions_of_each_term(terms).filter(|known| !known.iter().any(excludes)) {
+            expressions.push(json!({"key": key, "operator": "NotIn", "values": [value]}));
         }
     }
 }
 
 /// Adds the rules to the pod templates of an item's object, for kube-scheduler.
 pub fn keep_pods_off(rules: &[UnhealthyResource], item: &Item, object: &mut Value) {
-    const REQUIRED: [&str; 4] = ["spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
     for group in item.groups.iter().filter(|_| !rules.is_empty()) {
         let request = EffectiveResources::of_template(&group.spec, &ContainerDefaults::default(), None).requests;
         if let Source::Path(path) = &group.source
             && rules.iter().any(|rule| !request.get(&rule.resource).is_zero())
-            && let Some(required) = path.get_mut(object).and_then(|pod| map_at(pod, &REQUIRED))
-            && let Some(terms) = required.entry("nodeSelectorTerms").or_insert(json!([])).as_array_mut()
+            && let Some(terms) = path.get_mut(object).and_then(required_terms)
         {
             exclude(rules, &request, terms);
         }
