@@ -1,5 +1,5 @@
-//! Checks that the admission policy is in force, so that tenants cannot use Muster's rights. An API that the policy does
-//! not cover starts no new work, unless the administrator has chosen to do without the policy.
+//! Checks that the admission policy is in force, so that tenants cannot use Muster's rights. An API that the policy
+//! does not cover starts no new work, unless the administrator has chosen to do without the policy.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

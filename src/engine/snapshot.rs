@@ -31,13 +31,13 @@ pub struct SnapshotInput {
     pub kinds: Vec<(GroupKind, Served)>,
     /// By namespace and name.
     pub config_maps: BTreeMap<(SmolStr, String), Labels>,
-    /// Whether it has the nodes, and the pods of all namespaces.
+    /// Whether the nodes, and the pods of all namespaces, were read.
     pub has_nodes: bool,
-    /// Whether it has the work and the pods of all namespaces.
+    /// Whether the work and the pods of all namespaces were read.
     pub has_all_work: bool,
     /// Whether the settings are the controller's, and not the defaults in their place.
     pub has_flags: bool,
-    /// What is missing for that or other reasons, in sentences.
+    /// What could not be read, in sentences for the user.
     pub unseen: Vec<String>,
 }
 
@@ -230,4 +230,26 @@ fn updates(
         updates.extend(api.map(|api| Update::Object(Source::Objects(*api), ObjectUpdate::applied(object))));
     }
     updates
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_workload::testing::{job, raw};
+
+    use super::*;
+    use crate::testing::settings;
+
+    #[test]
+    fn an_obstacle_that_will_pass_does_not_hide_one_that_lasts() {
+        let spec =
+            format!("{{queue: a, priorityClassName: gone, items: [{{name: a, template: {}}}]}}", job(1, "cpu: 1"));
+        let wrapper = raw(&format!("{{metadata: {{namespace: team, name: w, uid: w}}, spec: {spec}}}"));
+        let (key, held) = (wrapper.meta.key(), raw("{metadata: {name: root.a}, spec: {state: Held}}"));
+        let objects =
+            vec![(Source::Queues, vec![held]), (Source::PriorityClasses, vec![]), (Source::RuntimeClasses, vec![])];
+        let input = SnapshotInput { objects, custom: vec![(&WrapperSpec::NAMES, wrapper)], ..SnapshotInput::default() };
+        let snapshot = Snapshot::new(settings(&[]), input, Time::default());
+        let reasons = [snapshot.obstacle(&key), snapshot.lasting_obstacle(&key)].map(|why| why.unwrap().reason);
+        assert_eq!(reasons, [Reason::QueueClosed, Reason::ClassNotFound]);
+    }
 }

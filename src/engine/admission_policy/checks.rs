@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use super::subject::Subject;
 
-/// It leaves 1,600,000 for an API's own requirements and for the variables, which are worked out a second time for
-/// the messages.
+/// This many checks leave 1,600,000 for an API's own requirements and for the variables, which are worked out a second
+/// time for the messages.
 const MAX_RIGHTS: usize = 24;
 
-/// What a template of one kind needs beside the right to create it: the kind, the rights, and a condition on its `spec`.
+/// What a template of one kind needs beside the right to create it: the kind, the rights, and a condition on its
+/// `spec`.
 const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 2] = [
     // OpenShift asks this of whoever creates a Route with a host or a certificate.
     (

@@ -22,7 +22,7 @@ pub const ALLOWED: &str = "allowed";
 /// The variable that lists the Spark kinds for which nothing but their own right is asked.
 pub const WAIVED: &str = "waived";
 
-/// Those that are switched on.
+/// The APIs that are switched on.
 pub fn subjects(settings: &Settings) -> Vec<Subject> {
     all_subjects().into_iter().filter(|subject| subject.is_on(settings)).collect()
 }
@@ -68,7 +68,7 @@ pub(crate) fn objects_of(subject: &Subject, allowed: &str, waived: &str) -> [Val
 /// With `spark_right_suffices`, whoever may create a SparkApplication needs no right to what it expands to.
 pub fn objects(settings: &Settings, spark_right_suffices: bool) -> Vec<Value> {
     let allowed = json!(Vec::from_iter(resources(&settings.allowed))).to_string();
-    // What another operator makes of an item is that operator's matter.
+    // An item of an API that is switched off is expanded by another operator, with that operator's rights.
     let is_waived = |subject: &Subject| subject.can_be_item && (spark_right_suffices || !subject.is_on(settings));
     let waived = Value::from_iter(all_subjects().into_iter().filter(is_waived).map(|subject| subject.kind()));
     subjects(settings).iter().flat_map(|subject| objects_of(subject, &allowed, &waived.to_string())).collect()
@@ -78,7 +78,7 @@ pub fn objects(settings: &Settings, spark_right_suffices: bool) -> Vec<Value> {
 pub fn chart_data() -> Value {
     let api = |subject: &Subject| {
         json!({
-            "switch": subject.switch.unwrap_or_default(),
+            "switch": subject.disable_name.unwrap_or_default(),
             "kind": subject.kind(),
             "isSpark": subject.can_be_item,
             "objects": objects_of(subject, "ALLOWED", "WAIVED"),

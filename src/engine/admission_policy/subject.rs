@@ -8,7 +8,7 @@ use crate::settings::Settings;
 /// An API whose objects borrow Muster's rights.
 pub struct Subject {
     pub names: &'static Names,
-    pub(super) switch: Option<&'static str>,
+    pub(super) disable_name: Option<&'static str>,
     pub(super) delegated_rights: DelegatedRights,
     pub(super) unchecked_update: Option<&'static str>,
     pub(super) requirements: Vec<(String, &'static str)>,
@@ -19,17 +19,17 @@ pub fn all_subjects() -> Vec<Subject> {
     let dialects = muster_dialects::known();
     let of_dialects = dialects.iter().map(|dialect| Subject {
         names: dialect.names(),
-        switch: dialect.disable_name(),
+        disable_name: dialect.disable_name(),
         delegated_rights: dialect.delegated_rights(),
         unchecked_update: dialect.unchecked_update(),
         requirements: dialect.requirements(),
         can_be_item: dialect.can_be_item(),
     });
-    let (switch, delegated_rights) = (Some(kubeflow::SWITCH), schedule::delegated_rights());
+    let (disable_name, delegated_rights) = (Some(kubeflow::SWITCH), schedule::delegated_rights());
     of_dialects
         .chain([Subject {
             names: &schedule::NAMES,
-            switch,
+            disable_name,
             delegated_rights,
             unchecked_update: None,
             requirements: Vec::new(),
@@ -40,14 +40,14 @@ pub fn all_subjects() -> Vec<Subject> {
 
 impl Subject {
     pub(super) fn is_on(&self, settings: &Settings) -> bool {
-        settings.dialects.iter().any(|dialect| dialect.disable_name() == self.switch)
+        settings.dialects.iter().any(|dialect| dialect.disable_name() == self.disable_name)
     }
 
     pub(super) fn kind(&self) -> String {
         self.names.group_kind().to_string()
     }
 
-    /// Of both its policy and its binding. Two dialects may be versions of one kind.
+    /// The name of both the policy and its binding. It has the version, since two dialects may be versions of one kind.
     pub fn name(&self) -> String {
         format!("muster.{}.{}.{}", self.names.plural, self.names.version, self.names.group)
     }

@@ -12,7 +12,7 @@ use super::{kueue, workload};
 
 const POD_SET: &str = "extra";
 
-/// Sees to the pods of one group, whose booking is now `left`. The Workloads that are in use are taken out of
+/// Plans the extra pods of one group, whose booking is now `left`. The Workloads that are in use are taken out of
 /// `others`. Returns how many of its booked pods the group needs no more.
 pub fn admit(
     plan: &mut Plan,
@@ -76,7 +76,8 @@ pub fn admit(
                 matches!(answer, Answer::Waiting(_))
             }
             None => {
-                // Its template may already hold it to the gang's flavor.
+                // The pod's template may already have the selector of the gang's flavor, so Kueue must pick one that
+                // agrees.
                 let mut shape = Shape { info: pod.info.clone(), ..Shape::clone(&left.shape) };
                 shape.node_selector.extend(base.iter().flat_map(|base| base.node_selector.clone()));
                 let set = kueue::pod_set(POD_SET, 1, pod.info.requests(), &shape);

@@ -13,7 +13,7 @@ use super::workload;
 
 pub const WORKLOAD: GroupKind = GroupKind::fixed("kueue.x-k8s.io", "Workload");
 pub const FLAVORS: &str = "resourceflavors";
-/// As in the oldest Kueue that has v1beta2.
+/// The limit of the oldest Kueue that has v1beta2.
 const MAX_POD_SETS: usize = 8;
 const PEAK: &str = "peak";
 
@@ -35,13 +35,14 @@ pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, ReadError> {
     Ok(PodAdditions { node_selector: node_labels, tolerations, ..PodAdditions::default() })
 }
 
-/// Kueue adds pod sets up, so stages that take turns would be charged together.
+/// Whether the gang is submitted as one pod set of its peak. Kueue adds pod sets up, so it would charge stages that run
+/// one after the other together.
 fn is_merged(validated: &ValidatedItems) -> bool {
     let has_stages = validated.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
     has_stages || validated.groups().count() > MAX_POD_SETS
 }
 
-/// One container has all that is booked for a pod. Its limits are stated, or a LimitRange's would be assumed.
+/// One container has all that is booked for a pod. Its limits are stated, or Kueue would assume a LimitRange's.
 pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> Value {
     let (requests, mut limits) = (requests.without(PODS), shape.info.size.limits.clone());
     limits.raise_to(&requests);
@@ -51,7 +52,7 @@ pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> V
     json!({"name": name, "count": count, "template": {"spec": spec}})
 }
 
-/// Its flavors must suit every group, as far as the groups agree.
+/// The one pod set of a merged gang. It has the selectors on which the groups agree, so that its flavors suit them all.
 fn peak(submission: &Submission) -> Value {
     let shapes = || submission.gang.groups().map(|slots| &slots.shape);
     let is_agreed = |(key, value): &(String, String)| {

@@ -1,7 +1,7 @@
 //! Other quota systems that a queue can hand its decision to: the objects to add, and the verdicts to read.
 //!
-//! A back end decides in place of node fit. A queue's limits and the namespace's quotas still hold, and are checked once
-//! the back end has said yes. Nothing is remembered: each step works from the record and the back end's objects.
+//! A back end decides in place of node fit. A queue's limits and the namespace's quotas still hold, and are checked
+//! once the back end has said yes. Nothing is remembered: each step works from the record and the back end's objects.
 
 mod choice;
 mod extra_pods;

@@ -15,21 +15,21 @@ use super::system::Flavors;
 
 pub struct PlanInput<'a> {
     pub record: &'a WrapperStatus,
-    /// `None` unless it has a back end, and either runs or could be admitted.
+    /// `None` unless the wrapper has a back end, and either runs or could be admitted.
     pub submission: Option<&'a Submission<'a>>,
     /// What is still booked of an attempt, with its pods.
     pub left: &'a Gang,
-    /// All that Muster has made for a back end, this one or an earlier.
+    /// The objects that Muster has made for this wrapper's back end, or for an earlier one.
     pub objects: &'a [Arc<Object>],
     pub has_live_pods: bool,
     pub flavors: &'a Flavors,
     pub now: Time,
 }
 
-/// Each is safe to repeat.
+/// A write that a plan asks for. Each is safe to repeat.
 #[derive(Debug)]
 pub enum Operation {
-    /// It lacks only `apiVersion` and `kind`.
+    /// The object lacks only `apiVersion` and `kind`.
     Create(Value),
     /// A merge patch of the status, for exactly this version of the object.
     PatchStatus(Arc<Object>, Value),
@@ -43,15 +43,15 @@ pub enum Operation {
 pub struct Plan {
     /// Why a waiting wrapper may not be admitted, or why nothing of an attempt may be created yet.
     pub waits: Option<String>,
-    /// What it waits for is the deletion of an earlier object.
+    /// The wrapper waits for the deletion of an earlier object, and not for the back end.
     pub is_replacing: bool,
     /// Why an attempt must end.
     pub revoked: Option<String>,
     pub backend_additions: Option<BackendAdditions>,
-    /// Gated pods that must stay so, and why.
+    /// The pods that must stay gated. `pods_wait` says why.
     pub held: BTreeSet<Uid>,
     pub pods_wait: Option<String>,
-    /// An object whose room was granted for an attempt that has ended. The next must not begin on it.
+    /// An object whose room was granted for an attempt that has ended. The next attempt must not use that grant.
     pub leftover: Option<String>,
     pub operations: Vec<Operation>,
 }

@@ -17,7 +17,7 @@ fn backend_of(object: &Object) -> Option<&'static dyn Backend> {
     all.into_iter().find(|backend| backend.kind().as_ref() == Some(&object.kind))
 }
 
-/// A gang scheduler that still waited for pods that have ended would place none of those that follow them.
+/// Lowers the object's minimum as pods end. A gang scheduler that still waited for those would place no later pod.
 fn relaxed(input: &PlanInput, submission: &Submission, (object, tree): &(Arc<Object>, Value)) -> Option<Operation> {
     let counted = || submission.groups().zip(input.left.groups()).filter(|(submitted, _)| submitted.at_once() > 0);
     let needed: u32 = counted().map(|(submitted, left)| submitted.at_once().min(left.count)).sum();
@@ -39,7 +39,7 @@ pub fn plan(input: &PlanInput) -> Plan {
             plan_waiting(&mut plan, input, submission, own.as_ref(), &others)
         }
         Some(submission) => plan_running(&mut plan, input, submission, own.as_ref(), &mut others),
-        // Until its pods are gone, they are what the room is for.
+        // Deleting an object now would let the back end give away room that pods still use.
         None if input.has_live_pods => others.clear(),
         None => plan_ended(&mut plan, input, own.as_ref()),
     }
@@ -69,7 +69,6 @@ fn set_additions(plan: &mut Plan, input: &PlanInput, submission: &Submission, ob
     }
 }
 
-/// A waiting wrapper.
 fn plan_waiting(
     plan: &mut Plan,
     input: &PlanInput,
@@ -81,7 +80,7 @@ fn plan_waiting(
     let Some(kind) = backend.kind().filter(|_| !status.object_name.is_empty()) else { return };
     let which = format!("{} {}", kind.kind, status.object_name);
     let Some((object, tree)) = own else {
-        // Two at once would both be charged.
+        // The back end would charge for both objects.
         if let Some(earlier) = others.first() {
             plan.is_replacing = true;
             return plan.waits = Some(format!("{earlier} must be deleted before the {which} is created"));
@@ -106,7 +105,6 @@ fn plan_waiting(
     plan.waits = Some(message.trim_end_matches([':', ' ']).to_owned());
 }
 
-/// An attempt that is under way.
 fn plan_running(
     plan: &mut Plan,
     input: &PlanInput,
@@ -143,7 +141,8 @@ fn plan_running(
     }
 }
 
-/// It has no pods, and is not in line. A Workload is kept where it can be, for its history and its place.
+/// For a wrapper that has no pods and is not in line. A Workload is kept where it can be, for its history and its place
+/// in Kueue's queue.
 fn plan_ended(plan: &mut Plan, input: &PlanInput, own: Option<&(Arc<Object>, Value)>) {
     let Some(((object, tree), backend)) = own.and_then(|own| Some((own, backend_of(&own.0)?))) else { return };
     let (record, answer) = (input.record, backend.answer(tree));

@@ -51,7 +51,7 @@ impl Backend for Volcano {
     }
 
     fn object(&self, submission: &Submission) -> Value {
-        // Its resourcequota plugin matches a quota's keys exactly.
+        // Volcano's resourcequota plugin matches a quota's keys exactly, so each amount is given under every spelling.
         let (requests, mut amounts) = (submission.gang.request(), ResourceList::new());
         let limits = submission.gang.peak(|slots: &Slots| slots.shape.info.size.limits.times(slots.count));
         for (name, amount) in requests.iter() {
@@ -90,8 +90,8 @@ impl Backend for Volcano {
         })
     }
 
-    /// Volcano counts pods that have succeeded only while they exist. It also preempts a gang down to minMember, so that
-    /// goes no lower than it must.
+    /// Volcano counts pods that have succeeded only while they exist. It also preempts a gang down to minMember, so
+    /// that goes no lower than it must.
     fn relax(&self, object: &Value, needed: u32, _: bool) -> Option<Value> {
         counts_more_than(object, needed).then(|| json!({"minMember": needed}))
     }

@@ -20,7 +20,7 @@ pub fn kind(backend: &BackendStatus) -> Option<GroupKind> {
     of(backend.name).kind().filter(|_| !backend.integrated)
 }
 
-/// Whether work waits its turn as pending pods, so that a long start is no fault.
+/// Whether work waits its turn as pending pods, so that a long start must not time out.
 pub fn queues_pods(backend: &BackendStatus) -> bool {
     backend.name != System::Kueue
 }

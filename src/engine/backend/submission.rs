@@ -1,4 +1,4 @@
-//! A gang as a back end is told of it.
+//! A gang as it is submitted to a back end.
 
 use muster_api::{BackendStatus, PODS, Resources, labels, names};
 use muster_dispatch::{Gang, Slots};
@@ -26,7 +26,7 @@ pub struct Submission<'a> {
     pub gang: &'a Gang,
 }
 
-/// One task group of an offer.
+/// One task group of a submission.
 #[derive(Clone, Copy)]
 pub struct SubmittedGroup<'a> {
     pub item: &'a Item,
@@ -66,7 +66,7 @@ impl Submission<'_> {
         })
     }
 
-    /// A gang scheduler that waited for more would wait for ever.
+    /// Counts only the pods that exist at once. A gang scheduler that waited for later ones would wait for ever.
     pub fn min_member(&self) -> u32 {
         self.groups().map(|submitted| submitted.at_once()).sum::<u32>().max(1)
     }

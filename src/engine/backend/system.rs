@@ -20,24 +20,24 @@ pub struct FlavorNotRead(pub String);
 /// What a back end's object says of a gang.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    /// In the system's own words, if it has any.
+    /// With the back end's own message, which may be empty.
     Waiting(String),
     Granted,
-    /// It wants the room back, and is to be told when the pods are gone.
+    /// The back end has evicted the gang, and must be told when its pods are gone.
     Revoked(String),
     /// The object is of no further use.
     Finished,
 }
 
-/// What a back end is told.
+/// What Muster reports in the status of a back end's object.
 pub enum StatusUpdate<'a> {
-    /// For each of the offer's groups: how many of its booked pods it has no more need of.
+    /// `spare` has, for each submitted group, how many of its booked pods are no longer needed.
     Runs {
         submission: &'a Submission<'a>,
         is_up: bool,
         spare: &'a [u32],
     },
-    /// The pods whose room it wanted back are gone.
+    /// The pods of an evicted gang are gone.
     PodsGone,
     Finished {
         succeeded: bool,
@@ -49,14 +49,14 @@ pub trait Backend: Sync {
     /// The kind of the object that stands for a gang.
     fn kind(&self) -> Option<GroupKind>;
 
-    /// That object, without its identity.
+    /// That object, without its name, labels and owner.
     fn object(&self, submission: &Submission) -> Value;
 
     fn answer(&self, _object: &Value) -> Answer {
         Answer::Granted
     }
 
-    /// For each of the offer's groups, once the answer is yes.
+    /// What to add to the pods of each submitted group, once the gang is granted.
     fn additions(
         &self,
         submission: &Submission,
@@ -64,26 +64,27 @@ pub trait Backend: Sync {
         flavors: &Flavors,
     ) -> Result<Vec<PodAdditions>, FlavorNotRead>;
 
+    /// Takes out of an item's object what would make the back end charge for it a second time.
     fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
         None
     }
 
-    /// What it cannot enforce for these items.
+    /// Warnings about what the back end cannot enforce for these items.
     fn caveats(&self, validated: &ValidatedItems) -> Vec<String>;
 
-    /// A merge patch of the object's spec, once fewer pods must be placed together than it says. `needed` is how many
-    /// of the pods that it first counted can still run.
+    /// A merge patch of the object's spec, once it asks for more pods at once than are left. `needed` is how many
+    /// of the pods that the object first counted can still run.
     fn relax(&self, _object: &Value, _needed: u32, _is_placed: bool) -> Option<Value> {
         None
     }
 
-    /// Whether its object has a status that the owner keeps up, and admits pods beyond a gang one by one.
+    /// Whether Muster must keep the object's status up to date, and have extra pods admitted one by one, as for Kueue.
     fn takes_status_updates(&self) -> bool {
         false
     }
 
-    /// A merge patch of the object's status, unless that says so already.
-    fn report(&self, _object: &Value, _news: &StatusUpdate, _now: Time) -> Option<Value> {
+    /// A merge patch of the object's status, unless the status already has the update.
+    fn report(&self, _object: &Value, _update: &StatusUpdate, _now: Time) -> Option<Value> {
         None
     }
 }

@@ -51,7 +51,7 @@ pub fn answer(object: &Value) -> Answer {
     }
 }
 
-/// A merge patch replaces a list, so it has the other conditions too.
+/// A merge patch replaces the whole list, so the patch must have the unchanged conditions too.
 fn with_conditions(object: &Value, changes: &[(&str, bool, &str, &str)], now: Time) -> Value {
     let mut conditions = object["status"]["conditions"].as_array().cloned().unwrap_or_default();
     for (name, holds, reason, message) in changes {
@@ -77,7 +77,7 @@ pub fn given_back(object: &Value, set: &str) -> u32 {
     count.map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
 }
 
-/// `spare` is how many pods of each set are needed no more. Kueue does not let that fall.
+/// `spare` is how many pods of each set are needed no more. Kueue refuses a lower count than before.
 pub fn progress(object: &Value, is_up: bool, spare: impl Iterator<Item = (String, u32)>, now: Time) -> Option<Value> {
     let spare: Vec<_> = spare.map(|(name, count)| (given_back(object, &name), count, name)).collect();
     let mut patch = Value::Null;

@@ -44,7 +44,7 @@ impl Backend for YuniKorn {
             .extend((submission.backend.queue.len() <= 63).then(|| (key("queue"), submission.backend.queue.clone())));
         if !groups.is_empty() {
             all.annotations.insert(key("task-groups"), json!(groups).to_string());
-            // The default gives up on the gang when its placeholders time out.
+            // YuniKorn's default style gives up on the gang when its placeholders time out.
             all.annotations.insert(key("schedulingPolicyParameters"), "gangSchedulingStyle=Hard".into());
         }
         let own = |submitted: SubmittedGroup| {

@@ -108,7 +108,7 @@ impl Reconcilers {
         match change {
             Change::Index(affected) => work.add_affected(affected),
             Change::Pod { old, new } => {
-                // A standby makes no findings, because it would not know when they cease to hold.
+                // A standby keeps no feedback, because it would not know when that ceases to hold.
                 if replica.is_leading {
                     wrappers.pod_changed(old.as_deref(), new.as_deref(), cluster.queues());
                 }
@@ -151,7 +151,8 @@ impl Reconcilers {
         }
     }
 
-    /// An object of a dialect belongs to `InheritedObjects` while another operator's run of it lasts, and else to `Wrappers`.
+    /// An object of a dialect belongs to `InheritedObjects` while another operator's run of it lasts, and else to
+    /// `Wrappers`.
     fn dialect_object_changed(
         &mut self,
         dialect: usize,
@@ -360,7 +361,8 @@ impl Reconcilers {
         }
     }
 
-    /// Books everything as it is stored, and advances no record. Returns the wrappers that wait. `writes` is never sent.
+    /// Books everything as it is stored, and advances no record. Returns the wrappers that wait. `writes` is never
+    /// sent.
     pub fn book_as_stored(
         &mut self,
         cluster: &mut Cluster,

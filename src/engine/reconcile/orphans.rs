@@ -1,4 +1,5 @@
-//! What a deleted wrapper has left behind. Its pods are charged until they end, and its objects lose Muster's finalizer.
+//! What a deleted wrapper has left behind. Its pods are charged until they end, and its objects lose Muster's
+//! finalizer.
 //!
 //! This reconciler has no state: all that it needs is in the pods' labels and annotations.
 

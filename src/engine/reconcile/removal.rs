@@ -42,8 +42,8 @@ pub fn delete_pod(pod: &Pod, out: &mut Outbox) {
     out.send(Action::Delete(pod.uid.clone()), || Request::delete(pod_path(pod), &pod.uid, None));
 }
 
-/// Deletes a pod without its Job counting a failure. Lowering the Job's parallelism would do that too, but the Job would
-/// choose the pod, and so the node. So the pod is first untracked, as the Job itself does when it scales down.
+/// Deletes a pod without its Job counting a failure. Lowering the Job's parallelism would do that too, but the Job
+/// would choose the pod, and so the node. So the pod is first untracked, as the Job itself does when it scales down.
 pub fn untrack_and_delete(pod: &Pod, out: &mut Outbox) {
     if pod.tracked {
         let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [JOB_TRACKING]}});

@@ -82,14 +82,15 @@ pub fn plan(
     let (key, record, observed) = (out.key(), entry.record.clone(), input.observed);
     let objects = Vec::from_iter(cache.index().objects_of(key).filter(|own| backend::is_own_object(own)).cloned());
     let is_waiting = record.state == State::Pending;
-    // After a restart every wrapper lacks its ConfigMaps and kinds for a moment. That must not cost it its place there.
+    // After a restart every wrapper lacks its ConfigMaps and kinds for a moment. That must not cost it its place in the
+    // back end's queue.
     let is_starting_up = matches!(&input.verdict,
         Verdict::Wait(why) if is_waiting && matches!(why.reason, Reason::InputMissing | Reason::KindUnavailable));
     if (record.backend.is_none() && objects.is_empty()) || is_starting_up {
         return Plan::default();
     }
-    // Kueue makes its own Workload for an integrated kind and would delete a second one. That Workload goes to the queue
-    // in the label, so another label would get round the Kueue queue that this wrapper's queue names.
+    // Kueue makes its own Workload for an integrated kind and would delete a second one. That Workload goes to the
+    // queue in the label, so another label would get round the Kueue queue that this wrapper's queue names.
     if let Some((own, chosen)) = input.spec.backend.as_ref().zip(record.backend.as_ref())
         && (is_waiting && own.integrated && own.name == chosen.name && !chosen.integrated)
     {

@@ -1,4 +1,5 @@
-//! Between a wrapper's step and the dispatcher: what the wrapper waits for and holds, and what the dispatcher says of it.
+//! Between a wrapper's step and the dispatcher: what the wrapper waits for and holds, and what the dispatcher says of
+//! it.
 //!
 //! Each step tells the dispatcher all that the wrapper holds, never a difference, so usage cannot drift.
 
@@ -77,7 +78,8 @@ pub fn standing(entry: &Entry, cache: &Cache) -> Standing {
     }
 }
 
-/// As for a pod, nothing is evicted for work whose PriorityClass says Never: the wrapper's own class, or else its pods'.
+/// As for a pod, nothing is evicted for work whose PriorityClass says Never: the wrapper's own class, or else its
+/// pods'.
 pub fn make_room(spec: &WrapperSpec, gang: Option<&Gang>, cache: &Cache) -> MakeRoom {
     let never = match &spec.priority_class_name {
         Some(class) => cache.never_preempts(class),

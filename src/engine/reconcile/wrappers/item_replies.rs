@@ -1,4 +1,4 @@
-//! Turns the replies to creates, reads and deletions of items into findings, which the wrapper's next step observes.
+//! Turns the replies to creates, reads and deletions of items into feedback, which the wrapper's next step observes.
 
 use std::sync::Arc;
 

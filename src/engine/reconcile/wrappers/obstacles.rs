@@ -72,7 +72,8 @@ pub fn invalid_spec(entry: &Entry) -> Option<Why> {
         .map(|fault| Why::new(Reason::InvalidSpec, fault))
 }
 
-/// Reads the ConfigMaps that the spec depends on. An attempt that has begun does not wait for one that has been deleted.
+/// Reads the ConfigMaps that the spec depends on. An attempt that has begun does not wait for one that has been
+/// deleted.
 fn check_config_maps(entry: &Entry, out: &mut Outbox) -> Option<Why> {
     let (spec, reads, state) = (&entry.spec, &entry.config_maps, entry.record.state);
     if state != State::Pending && !state.is_active() && !entry.record.is_keeping_room() {

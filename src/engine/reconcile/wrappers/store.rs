@@ -1,7 +1,7 @@
 //! The entries of all wrappers.
 //!
-//! Most wrappers only wait, or have finished. Between their steps they are *compacted*: all that can be worked out again
-//! from their object is dropped, which is most of their memory.
+//! Most wrappers only wait, or have finished. Between their steps they are *compacted*: all that can be worked out
+//! again from their object is dropped, which is most of their memory.
 
 use std::collections::{BTreeMap, VecDeque};
 

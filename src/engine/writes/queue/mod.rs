@@ -121,7 +121,7 @@ pub struct RequestQueue {
 }
 
 impl RequestQueue {
-    /// Whether a request may be made now. If it must back off first, the clock's alarm is set.
+    /// Whether a request may be made now. If it must back off first, the clock notes until when.
     pub fn may_send(&self, purpose: &Purpose, clock: &Clock) -> bool {
         self.tracked.get(purpose).is_none_or(|request| request.retry_at.is_some_and(|until| clock.passed(until)))
     }
@@ -160,7 +160,7 @@ impl RequestQueue {
     }
 
     /// A wrapper's requests that were refused more than once in a row, with the API server's words. One that is not
-    /// tried again after its back-off is no longer needed, and the clock's alarm is set for that moment.
+    /// tried again after its back-off is no longer needed, and the clock notes that moment.
     pub fn refusals<'a>(&'a self, key: &'a Key, clock: &'a Clock) -> impl Iterator<Item = (&'a Action, &'a str)> {
         self.requests_of(key)
             .filter(|(_, request)| request.failures > 1 && request.refusal.is_some())
