@@ -1,7 +1,10 @@
 //! The status of one item: its object, its pods and what is booked for them.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::{Reason, Role, Time, is_default};
 use crate::ResourceList;
@@ -178,4 +181,16 @@ pub struct GroupStatus {
     /// What its pods really asked for, if that was more. The next attempt books this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_request: ResourceList,
+}
+
+/// Where a task group's pods are to go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupAssignment {
+    /// The value of its topology's label.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub domain: Option<String>,
+    /// The number of pods for each node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "BTreeMap<String, u32>")]
+    pub nodes: BTreeMap<SmolStr, u32>,
 }

@@ -33,7 +33,7 @@ pub use item::{
     ItemSpec, MAX_ITEMS, OnMissing, Readiness, RetainPolicy, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology,
     TopologyMode,
 };
-pub use item_status::{GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss};
+pub use item_status::{GroupAssignment, GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss};
 pub use json::Template;
 pub use quantity::Quantity;
 pub use queue::{

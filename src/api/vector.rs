@@ -26,7 +26,8 @@ impl Resources {
     pub const NONE: Self = Self(Vec::new());
 
     pub fn get(&self, name: &str) -> Quantity {
-        self.find(name).map_or(Quantity::ZERO, |index| self.0[index].1)
+        // There are few names, and most differ in length, so this is quicker than a binary search.
+        self.0.iter().find(|(known, _)| known == name).map_or(Quantity::ZERO, |(_, amount)| *amount)
     }
 
     pub fn set(&mut self, name: &str, amount: Quantity) {

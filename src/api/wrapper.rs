@@ -115,7 +115,7 @@ pub struct WrapperSpec {
     pub items: Vec<ItemSpec>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum MakeRoom {
     /// It takes only room that is free, and later gangs pass it.
     Never,

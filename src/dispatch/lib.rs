@@ -1,64 +1,48 @@
-//! Who gets room: the ledger of queues, quotas and nodes, the line of waiting gangs, and the cycle that admits them.
+//! Decides which waiting gangs start, on which nodes, and what is evicted for them. It does no I/O, and takes the time
+//! as an argument. `docs/scheduling.md` has the rules.
 //!
-//! The ledger is never adjusted, only told what each wrapper and pod holds now, so it cannot drift. A gang that does
-//! not fit is parked on what stopped it, and is tried again only when that changes.
+//! Each module uses only those above it:
+//!
+//! | module | owns |
+//! |---|---|
+//! | `model` | the types that callers pass in and get back |
+//! | `quota` | the queue tree, guarantees, fair shares and ResourceQuotas |
+//! | `nodes` | what is on each node, the node filters, and placement |
+//! | `ledger` | `quota`, `nodes` and the bookings, with a log of their changes |
+//! | `head`, `order`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
+//! | `reservations` | the room that is kept for waiting gangs |
+//! | `snapshot` | whether a gang would fit if some wrappers were gone |
+//! | `backfill`, `preemption` | the wrappers to wait for, and those to evict |
+//! | `pending` | the waiting gangs, their classes, and which event retries which reason |
+//! | `gate` | admitted gangs' pods that are not on a node yet |
+//! | `scheduler` | the cycle |
+//! | `explain` | places, estimated starts and `muster why` |
+//! | `dispatcher` | the interface for callers |
 
-mod admission;
-mod bays;
-mod booking;
-mod budgets;
-mod calls;
-mod cycle;
-mod ends;
-mod explanations;
-mod extras;
-mod forecast;
-mod gang;
-mod guarantees;
-mod inquiry;
+mod backfill;
+mod dispatcher;
+mod explain;
+mod gang_builder;
+mod gate;
+mod head;
 mod ledger;
-mod limits;
-mod line;
-mod members;
-mod misfit;
+mod model;
 mod nodes;
 mod order;
-mod placement;
-mod policy;
+mod pending;
 mod preemption;
-mod protection;
-mod queue_report;
-mod queues;
-mod quotas;
-mod replacements;
-mod reservation;
+mod quota;
 mod reservations;
-mod room;
-mod round;
-mod shape;
-mod shares;
-mod shortcut;
-mod standings;
-mod survey;
-mod table;
-mod trial;
-mod victims;
-mod waiting;
-mod way;
-mod yielding;
-
-pub use booking::{Claim, End};
-pub use cycle::Decision;
-pub use explanations::SLICE;
-pub use gang::{Gang, Setting, Slots};
-pub use inquiry::{Inquiry, Ways};
-pub use ledger::Dispatcher;
-pub use limits::{Limit, Need};
-pub use line::Ticket;
-pub use order::Standing;
-pub use queues::{DEFAULT_QUEUE, Queues, Seat, queue_name};
-pub use round::report_endless_loop;
-pub use shape::Shape;
-
+mod scheduler;
+mod snapshot;
 #[cfg(test)]
 mod tests;
+
+pub use dispatcher::{Dispatcher, EXPLANATION_SLICE};
+pub use explain::{Inquiry, Remedies};
+pub use gang_builder::GangBuilder;
+pub use model::{
+    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, Gang, PendingGang, PodRequirements,
+    SortKey, TaskGroupBooking, queue_name,
+};
+pub use quota::{EffectiveQueueSpec, Limit, Need, Queues};

@@ -1,141 +1,101 @@
-//! Who goes first: within a queue by priority and age, and between queues by guarantee and fair share.
+//! The order between gangs of different queues: by tier, then by the queues' shares. `Rank` breaks the remaining ties.
 
 use std::cmp::{Ordering, Reverse};
 
-use muster_api::{MAX_QUEUE_DEPTH, Resources, Time};
-use muster_workload::view::Key;
-use smol_str::SmolStr;
+use muster_api::Time;
+use smallvec::SmallVec;
 
-use super::ledger::Dispatcher;
-use super::queues::{Seat, is_within, lineage};
+use crate::model::QueueId;
+use crate::quota::Queues;
 
-/// What decides a wrapper's place in its queue.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
-    pub priority: i32,
-    /// Per second since `since`.
-    pub slope: f64,
-    pub since: Time,
-    pub name: SmolStr,
+/// The greater tier goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Ordinary,
+    /// The gang has had its queue's reservation for longer than the queue's patience.
+    Overdue,
+    /// The gang has kept its room since its last attempt. Only a guarantee goes first: without that exception, a gang
+    /// that keeps restarting could hold borrowed room for ever.
+    Returning,
+    /// The gang stays within a guarantee. The number is the depth of the lowest queue on its own path for which that
+    /// holds, or 0 if it holds only for an additional queue.
+    Guaranteed(u8),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Real(pub f64);
+impl Tier {
+    /// The tier of a gang in `queue`, leaving `Overdue` aside.
+    pub fn of(
+        queues: &Queues,
+        queue: QueueId,
+        mut entitled: impl Iterator<Item = QueueId>,
+        is_returning: bool,
+    ) -> Self {
+        match entitled.next() {
+            Some(id) if queues.tree().is_within(queue, id) => Self::Guaranteed(queues.tree().depth(id) as u8),
+            Some(_) => Self::Guaranteed(0),
+            None if is_returning => Self::Returning,
+            None => Self::Ordinary,
+        }
+    }
+}
 
-impl Eq for Real {}
+/// For each level of the tree, from the top down: whether the gang would borrow there, and that queue's share.
+#[derive(Clone, Debug)]
+struct Shares(SmallVec<[(bool, f64); 3]>);
 
-impl PartialOrd for Real {
+impl Ord for Shares {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // The shorter path repeats its last level.
+        let at = |Self(levels): &Self, depth: usize| levels[depth.min(levels.len() - 1)];
+        let compare =
+            |(ours, theirs): ((bool, f64), (bool, f64))| ours.0.cmp(&theirs.0).then(ours.1.total_cmp(&theirs.1));
+        let levels = (0..self.0.len().max(other.0.len())).map(|depth| compare((at(self, depth), at(other, depth))));
+        levels.into_iter().find(|level| level.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}
+
+impl PartialOrd for Shares {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl Ord for Real {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.total_cmp(&other.0)
+impl PartialEq for Shares {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
     }
 }
 
-/// Within a queue, greater goes first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank(Real, Reverse<(Time, SmolStr, SmolStr)>);
+impl Eq for Shares {}
 
-impl Rank {
-    pub fn is_above(&self, priority: i32) -> bool {
-        self.0 > Real(priority.into())
-    }
-
-    pub fn first_if(self, condition: bool) -> Self {
-        if condition { Self(Real(f64::INFINITY), self.1) } else { self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
-    Ordinary,
-    /// Its reservation, made at this time, has outlasted its queue's patience.
-    Overdue(Reverse<Time>),
-    /// It stays within a guarantee.
-    Entitled,
-    /// Room has been cleared for it.
-    Preempting,
-}
-
-/// Between queues, greater goes first.
+/// The greater order goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
-    pub tier: Tier,
-    /// From the top of the tree down, with the last repeated: whether it would borrow there, and that queue's share.
-    shares: Reverse<[(bool, Real); MAX_QUEUE_DEPTH]>,
-    pub rank: Rank,
+    /// All guaranteed gangs have the same tier here. Their depth counts in `shares`.
+    tier: Tier,
+    overdue_since: Reverse<Option<Time>>,
+    shares: Reverse<Shares>,
 }
 
-impl Standing {
-    pub fn rank(&self, namespace: &SmolStr, cap: Option<i32>, now: Time) -> Rank {
-        let priority = f64::from(self.priority) + self.slope * (now - self.since).as_millis() as f64 / 1000.0;
-        let priority = priority.min(cap.map_or(f64::MAX, f64::from));
-        Rank(Real(priority), Reverse((self.since, namespace.clone(), self.name.clone())))
-    }
-}
-
-impl Dispatcher {
-    pub(super) fn rank(&self, key: &Key, seat: &Seat, standing: &Standing, now: Time) -> Rank {
-        standing.rank(&key.namespace, self.queues.terms(&seat.queue).max_priority, now)
-    }
-
-    /// What preemption compares. It leaves out the slope, or a victim would in time evict its preemptor.
-    pub(super) fn fixed_priority(&self, seat: &Seat, standing: &Standing) -> i32 {
-        standing.priority.min(self.queues.terms(&seat.queue).max_priority.unwrap_or(i32::MAX))
-    }
-
-    pub(super) fn is_entitled(&self, seat: &Seat, request: &Resources) -> bool {
-        self.queues.has_guarantees() && seat.path().any(|name| self.queues.is_entitled(name, &seat.queue, request))
-    }
-
-    /// Whether a guarantee sets a gang apart from another queue. That of an ancestor of both does not.
-    pub(super) fn is_entitled_against(&self, seat: &Seat, request: &Resources, other: &str) -> bool {
-        self.queues.has_guarantees()
-            && seat.path().any(|name| !is_within(other, name) && self.queues.is_entitled(name, &seat.queue, request))
-    }
-
-    pub(super) fn order(
-        &self,
-        key: &Key,
-        seat: &Seat,
-        standing: &Standing,
-        request: &Resources,
+impl Order {
+    /// `reserved_since` counts only in the tier `Overdue`. `share` gives a queue's weighted share.
+    pub fn new(
+        queues: &Queues,
+        queue: QueueId,
         tier: Tier,
-        now: Time,
-    ) -> Order {
-        let mut borrows = true;
-        let level = |name| {
-            // A guarantee further down holds at every level above it too.
-            borrows &= !self.queues.is_entitled(name, &seat.queue, request);
-            (
-                borrows,
-                self.queues.standings.share(name, now).unwrap_or_else(|| Real(self.queues.weighted_share(name, now))),
-            )
-        };
-        let mut levels: Vec<_> = lineage(&seat.queue).map(level).collect();
-        // Among its queue's children, work in a parent is a borrower.
-        if !self.queues.promised(&seat.queue).is_empty() {
-            levels.insert(0, (true, levels[0].1));
+        reserved_since: Option<Time>,
+        share: impl Fn(QueueId) -> f64,
+    ) -> Self {
+        let tree = queues.tree();
+        let covered_depth = if let Tier::Guaranteed(depth) = tier { depth.into() } else { 0 };
+        let below_root = tree.lineage(queue).filter(|id| tree.depth(*id) > 0);
+        let mut levels = SmallVec::from_iter(below_root.map(|id| (tree.depth(id) > covered_depth, share(id))));
+        levels.reverse();
+        // Among the children of its queue, work in a parent queue is a borrower.
+        if levels.is_empty() || !queues.guarantees().of_children(queue).is_empty() {
+            levels.push((true, share(queue)));
         }
-        let shares = std::array::from_fn(|depth| levels[levels.len().saturating_sub(depth + 2)]);
-        Order { tier, shares: Reverse(shares), rank: self.rank(key, seat, standing, now) }
-    }
-
-    /// The order of a waiting gang, whether it is preempting or not. `None` if it is not in line.
-    pub(super) fn order_in_line(&self, key: &Key, now: Time) -> Option<Order> {
-        let (ticket, request) = self.line.request(key)?;
-        let reserved = || self.reservations.get(key).map_or(Tier::Ordinary, |own| own.tier());
-        let tier = if self.is_entitled(&ticket.seat, request) { Tier::Entitled } else { reserved() };
-        let mut order = self.order(key, &ticket.seat, &ticket.standing, request, tier, now);
-        // Its room was never free to be reserved. Only a guarantee goes first, or restarts could put that off for ever.
-        if ticket.returning {
-            order.tier = order.tier.max(Tier::Overdue(Reverse(Time::default())));
-            order.rank = order.rank.first_if(true);
-        }
-        Some(order)
+        let overdue_since = Reverse(reserved_since.filter(|_| tier == Tier::Overdue));
+        Self { tier: tier.min(Tier::Guaranteed(0)), overdue_since, shares: Reverse(Shares(levels)) }
     }
 }

@@ -1,21 +1,22 @@
-//! What one event costs the dispatcher alone in a large cluster. `docs/performance.md` has the method.
+//! What one cycle costs the dispatcher alone in a large cluster. `docs/performance.md` has the method.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use muster_api::{PODS, Quantity, QueueSpec, Resources, Span};
+use muster_api::{PODS, Preemption, Quantity, QueueSpec, Reason, Resources, Span, Time};
 use muster_workload::view::{Key, Node};
 use serde_json::{Value, json};
 
 use super::work::{GPU, Work, group, size};
 use super::world::{key, time};
-use crate::{Claim, Decision, Dispatcher, End, SLICE, Standing, Ticket};
+use crate::{BookingRequest, Decision, Dispatcher, EXPLANATION_SLICE, End, PendingGang, SortKey};
 
 const NODES: usize = 5000;
 const QUEUES: usize = 1000;
-const EVENTS: usize = 2000;
+const WAITING: usize = 50_000;
+const ENDS: usize = 2000;
 
 fn gpus(count: u32) -> Resources {
     let mut amounts = size(8 * count, count);
@@ -27,122 +28,217 @@ fn queue(index: usize) -> String {
     format!("root.org{}.team{index}", index % 10)
 }
 
+#[derive(Clone, Copy)]
+struct Setup {
+    /// Each queue's `max` stops gangs, while nodes are free. Otherwise the nodes are full.
+    has_max: bool,
+    has_run_timeouts: bool,
+    /// Guarantees, preemption by priority, and slopes.
+    has_sharing: bool,
+}
+
+struct Job {
+    pending: PendingGang,
+    /// Since when it runs, and when it really ends.
+    runs: Option<(Time, Time)>,
+    lost: Span,
+}
+
+/// Stands in for the engine. A victim is gone at once, and waits again.
 struct Bench {
     dispatcher: Dispatcher,
+    setup: Setup,
     rng: Rng,
-    declares: bool,
-    now: i64,
+    now: Time,
     submitted: usize,
-    /// By their real ends.
-    running: BTreeSet<(i64, Key)>,
+    jobs: BTreeMap<Key, Job>,
+    ends: BTreeSet<(Time, Key)>,
+    admitted: usize,
+    evicted: usize,
+    /// The milliseconds of each cycle, with the changes that came before it.
+    cycles: Vec<f64>,
+    changes_began: Instant,
 }
 
 impl Bench {
-    fn new(queue_spec: &QueueSpec, declares: bool) -> Self {
-        let mut dispatcher = Dispatcher::default();
-        let mut node = Node { allocatable: gpus(8), ready: true, ..Node::default() };
+    fn new(setup: Setup) -> Self {
+        let amount = |count| [(GPU.to_owned(), Quantity::ONE.times(count))].into();
+        let mut spec =
+            QueueSpec { max: if setup.has_max { amount(32) } else { Default::default() }, ..QueueSpec::default() };
+        if setup.has_sharing {
+            spec.guaranteed = amount(if setup.has_max { 24 } else { 36 });
+            spec.preemption = Preemption { lower_priority: Some(true), ..Preemption::default() };
+        }
+        let (mut dispatcher, mut node) =
+            (Dispatcher::default(), Node { allocatable: gpus(8), ready: true, ..Node::default() });
         node.allocatable.set(PODS, Quantity::ONE.times(110));
         (0..NODES).for_each(|index| dispatcher.set_node(&format!("node-{index:04}").into(), Some(node.clone())));
-        (0..QUEUES).for_each(|index| _ = dispatcher.set_queue(&queue(index), Some(Ok(queue_spec.clone()))));
-        Self { dispatcher, rng: Rng::with_seed(0), declares, now: 0, submitted: 0, running: BTreeSet::new() }
+        (0..QUEUES).for_each(|index| _ = dispatcher.set_queue(&queue(index), Some(Ok(spec.clone()))));
+        let (jobs, ends, cycles) = Default::default();
+        Self {
+            dispatcher,
+            setup,
+            rng: Rng::with_seed(0),
+            now: time(0),
+            submitted: 0,
+            jobs,
+            ends,
+            admitted: 0,
+            evicted: 0,
+            cycles,
+            changes_began: Instant::now(),
+        }
     }
 
-    /// Each has a run timeout of its own, if any, so that no two are alike.
+    fn waiting(&self) -> usize {
+        self.jobs.len() - self.ends.len()
+    }
+
     fn submit(&mut self) {
         let (rng, name) = (&mut self.rng, format!("w{}", self.submitted));
         let groups = vec![group(1 << rng.u32(..4), gpus(1 << rng.u32(..4)))];
-        let ticket = Ticket {
-            seat: queue(rng.usize(..QUEUES)).as_str().into(),
-            standing: Standing {
-                priority: rng.i32(0..3),
-                slope: 0.0,
-                since: time(self.now),
-                name: name.as_str().into(),
-            },
+        // Half of the gangs gain up to one level of priority in ten minutes, each at a rate of its own.
+        let slope = if self.setup.has_sharing && rng.bool() { rng.f64() / 600.0 } else { 0.0 };
+        let pending = PendingGang {
+            queues: queue(rng.usize(..QUEUES)).as_str().into(),
+            sort_key: SortKey { priority: rng.i32(0..3), slope, since: self.now, name: name.as_str().into() },
             gang: Some(Arc::new(Work { groups, ..Work::default() }.gang())),
-            run: self.declares.then(|| Span::seconds(rng.i64(600..86_400))),
-            ..Ticket::default()
+            run: self.setup.has_run_timeouts.then(|| Span::seconds(rng.i64(600..86_400))),
+            ..PendingGang::default()
         };
         self.submitted += 1;
-        self.dispatcher.set_ticket(&key(&name), Some(ticket));
+        self.dispatcher.set_pending(&key(&name), Some(pending.clone()));
+        self.jobs.insert(key(&name), Job { pending, runs: None, lost: Span::ZERO });
     }
 
-    /// Returns how many gangs were admitted.
-    fn cycle(&mut self) -> usize {
-        let before = self.running.len();
-        for decision in self.dispatcher.cycle(time(self.now)) {
-            let Decision::Admit(key) = decision else { panic!("nothing else was asked for: {decision:?}") };
-            let Claim { end, admitted, .. } = self.dispatcher.bookings[&key].claim;
-            let longest = if let End::By(end) = end { (end - admitted).as_millis() / 1000 } else { 86_400 };
-            self.running.insert((self.now + self.rng.i64(longest / 4..=longest), key));
-        }
-        self.running.len() - before
-    }
-
-    fn end(&mut self) {
-        let (end, key) = self.running.pop_first().unwrap();
+    fn end_one(&mut self) {
+        let (end, key) = self.ends.pop_first().unwrap();
         self.now = end;
-        self.dispatcher.set_claim(&key, Claim::default());
+        self.jobs.remove(&key);
+        self.dispatcher.set_booking(&key, BookingRequest::default());
     }
 
-    fn timed(&mut self, event: impl FnOnce(&mut Self)) -> f64 {
-        let start = Instant::now();
-        event(self);
-        self.cycle();
-        start.elapsed().as_secs_f64() * 1000.0
-    }
-}
-
-fn summary(mut milliseconds: Vec<f64>) -> Value {
-    milliseconds.sort_by(f64::total_cmp);
-    let at = |percent: usize| (milliseconds[(milliseconds.len() - 1) * percent / 100] * 100.0).round() / 100.0;
-    json!({"p50_ms": at(50), "p99_ms": at(99), "worst_ms": at(100)})
-}
-
-fn measure(queue_spec: &QueueSpec, declares: bool, waiting: usize) -> Value {
-    let mut bench = Bench::new(queue_spec, declares);
-    while bench.dispatcher.line.len() < waiting {
-        (bench.dispatcher.line.len()..waiting).for_each(|_| bench.submit());
-        while bench.cycle() > 0 || bench.dispatcher.line.has_put_off() {}
-    }
-    let (mut ends, mut arrivals, mut explanations, tries) =
-        (Vec::new(), Vec::new(), Vec::new(), bench.dispatcher.tries);
-    let mut refreshes = Vec::new();
-    for index in 0..EVENTS {
-        ends.push(bench.timed(Bench::end));
-        while bench.dispatcher.line.len() < waiting {
-            arrivals.push(bench.timed(Bench::submit));
-        }
-        if index % 500 == 499 {
-            let mut slices = vec![bench.timed(|bench| bench.dispatcher.refresh_explanations())];
-            while slices.len() == 1 || bench.dispatcher.is_explaining() {
-                slices.push(bench.timed(|bench| {
-                    bench.dispatcher.reconsider(SLICE);
-                    bench.cycle();
-                    bench.dispatcher.take_explained(time(bench.now), SLICE);
-                }));
+    fn carry_out(&mut self, decision: &Decision) {
+        let (key, now) = (decision.key(), self.now);
+        let job = self.jobs.get_mut(key).unwrap();
+        match decision {
+            Decision::Admit(..) => {
+                let PendingGang { queues, sort_key, gang, run, .. } = job.pending.clone();
+                let longest = run.map_or(86_400, |run| run.as_millis() / 1000);
+                let (gang, end) =
+                    (Arc::unwrap_or_clone(gang.unwrap()), run.map_or(End::Unknown, |run| End::By(now + run)));
+                job.runs = Some((now, now + Span::seconds(self.rng.i64(longest / 4..=longest))));
+                self.ends.extend(job.runs.map(|(_, end)| (end, key.clone())));
+                self.dispatcher.set_booking(
+                    key,
+                    BookingRequest {
+                        queues,
+                        sort_key,
+                        gang,
+                        end,
+                        running: true,
+                        admitted: now,
+                        lost: job.lost,
+                        ..Default::default()
+                    },
+                );
+                self.admitted += 1;
             }
-            refreshes.push(slices.iter().sum());
-            explanations.extend(slices);
+            Decision::Evict(_) => {
+                let (since, end) = job.runs.take().unwrap();
+                self.ends.remove(&(end, key.clone()));
+                (job.lost, job.pending.preempting) =
+                    (Span::millis(job.lost.as_millis() + (now - since).as_millis()), false);
+                self.dispatcher.set_booking(key, BookingRequest::default());
+                self.dispatcher.set_pending(key, Some(job.pending.clone()));
+                self.evicted += 1;
+            }
+            Decision::Preempt(_) | Decision::Explain(_) => {
+                job.pending.preempting = self.dispatcher.why(key).is_some_and(|why| why.reason == Reason::Preempting);
+                self.dispatcher.set_pending(key, Some(job.pending.clone()));
+            }
+            Decision::Shrink(..) | Decision::Release(..) => panic!("there are no pods: {decision:?}"),
         }
     }
-    let used = bench.dispatcher.queues.usage("root").get(GPU).milli() / 1000;
-    assert!(arrivals.len() > EVENTS / 2 && bench.dispatcher.tries > tries, "the line must move");
+
+    /// Runs cycles until one decides nothing and no search for victims is left over.
+    fn settle(&mut self) {
+        loop {
+            let decisions = self.dispatcher.cycle(self.now);
+            self.cycles.push(self.changes_began.elapsed().as_secs_f64() * 1000.0);
+            self.changes_began = Instant::now();
+            decisions.iter().for_each(|decision| self.carry_out(decision));
+            if decisions.is_empty() && !self.dispatcher.scheduler().has_deferred_searches() {
+                return;
+            }
+        }
+    }
+
+    /// Returns the milliseconds of each cycle that follows an event.
+    fn after(&mut self, event: impl FnOnce(&mut Self)) -> Vec<f64> {
+        self.changes_began = Instant::now();
+        event(self);
+        self.settle();
+        std::mem::take(&mut self.cycles)
+    }
+
+    /// Returns the milliseconds of each slice.
+    fn explain(&mut self) -> Vec<f64> {
+        let mut slices = Vec::new();
+        self.dispatcher.refresh_explanations();
+        while self.dispatcher.is_explaining() {
+            let start = Instant::now();
+            self.dispatcher.request_messages(EXPLANATION_SLICE);
+            self.dispatcher.cycle(self.now).iter().for_each(|decision| self.carry_out(decision));
+            self.dispatcher.take_explained(self.now, EXPLANATION_SLICE);
+            slices.push(start.elapsed().as_secs_f64() * 1000.0);
+        }
+        self.after(|_| ());
+        slices
+    }
+}
+
+fn summary(milliseconds: impl IntoIterator<Item = f64>) -> Value {
+    let mut sorted = Vec::from_iter(milliseconds);
+    sorted.sort_by(f64::total_cmp);
+    let at = |percent: usize| (sorted[(sorted.len() - 1) * percent / 100] * 100.0).round() / 100.0;
+    json!({"count": sorted.len(), "p50_ms": at(50), "p99_ms": at(99), "worst_ms": at(100)})
+}
+
+fn measure(setup: Setup) -> Value {
+    let mut bench = Bench::new(setup);
+    while bench.waiting() < WAITING {
+        bench.after(|bench| (bench.waiting()..WAITING).for_each(|_| bench.submit()));
+    }
+    let (mut events, mut refreshes) = (Vec::new(), Vec::new());
+    (bench.admitted, bench.evicted) = (0, 0);
+    for index in 1..=ENDS {
+        events.push(bench.after(Bench::end_one));
+        while bench.waiting() < WAITING {
+            events.push(bench.after(Bench::submit));
+        }
+        refreshes.extend((index % 500 == 0).then(|| bench.explain()));
+    }
+    assert!(bench.admitted > ENDS / 2 && (bench.evicted > 0) == setup.has_sharing, "the queues must move");
     json!({
-        "waiting": waiting, "running": bench.running.len(), "gpus_used": used, "admitted": arrivals.len(),
-        "any": summary([&ends[..], &arrivals].concat()), "end": summary(ends), "arrival": summary(arrivals),
-        "explanation_slice": summary(explanations), "explanation_refresh": summary(refreshes),
+        "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing,
+        "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
+        "admitted": bench.admitted, "evicted": bench.evicted,
+        "first_cycle_after_event": summary(events.iter().map(|cycles| cycles[0])),
+        "any_cycle": summary(events.concat()),
+        "all_cycles_of_event": summary(events.iter().map(|cycles| cycles.iter().sum())),
+        "explanation_slice": summary(refreshes.concat()),
+        "explanation_refresh": summary(refreshes.iter().map(|slices| slices.iter().sum())),
     })
 }
 
+/// `MUSTER_SETUP` picks one setup by its number, from 0.
 #[test]
 #[ignore = "a benchmark, for a release build"]
 fn dispatcher_benchmark() {
-    let limited = QueueSpec { max: [(GPU.to_owned(), Quantity::ONE.times(32))].into(), ..QueueSpec::default() };
-    for (limit, queue_spec) in [("nodes", QueueSpec::default()), ("queues", limited)] {
-        for (declares, waiting) in [(true, 5000), (true, 50_000), (false, 5000), (false, 50_000)] {
-            let result = measure(&queue_spec, declares, waiting);
-            println!("{}", json!({"limit": limit, "run_timeouts": declares, "result": result}));
-        }
+    let only: Option<u8> = std::env::var("MUSTER_SETUP").ok().map(|number| number.parse().unwrap());
+    for number in only.map_or(0..8, |number| number..number + 1) {
+        let setup = Setup { has_sharing: number & 4 == 0, has_max: number & 2 != 0, has_run_timeouts: number & 1 == 0 };
+        println!("{}", measure(setup));
     }
 }

@@ -11,8 +11,9 @@ use muster_workload::view::{Gate, Key, Node, Pod, PodInfo, Quota};
 use proptest::prelude::*;
 use smol_str::SmolStr;
 
-use crate::gang::{Slots, Stage};
-use crate::shape::Shape;
+use crate::model::GangItem;
+
+use super::invariants::{is_empty, used_on_nodes};
 use crate::*;
 
 fn key(name: &str) -> Key {
@@ -25,9 +26,9 @@ fn info(requests: &str) -> Arc<PodInfo> {
 }
 
 fn gang(pods: u32, requests: &str) -> Gang {
-    let shape = Arc::new(Shape { info: info(requests), ..Shape::default() });
-    let groups = vec![Slots { shape, count: pods, ..Slots::default() }];
-    Gang { stages: vec![Stage { groups, due: true, may_start: true, ..Stage::default() }] }
+    let requirements = Arc::new(PodRequirements { info: info(requests), ..PodRequirements::default() });
+    let groups = vec![TaskGroupBooking { requirements, count: pods, ..TaskGroupBooking::default() }];
+    Gang { items: vec![GangItem { groups, due: true, may_start: true, ..GangItem::default() }] }
 }
 
 /// A dispatcher whose wrappers are named by their UID, and all wait in `root.a`.
@@ -48,40 +49,48 @@ impl Bench {
         self.0.set_node(&name.into(), cpu.map(node));
     }
 
-    fn submit_as(&mut self, name: &str, gang: Gang, standing: Standing) {
-        let standing = Standing { name: name.into(), ..standing };
-        self.0.set_ticket(
+    fn submit_as(&mut self, name: &str, gang: Gang, sort_key: SortKey) {
+        let sort_key = SortKey { name: name.into(), ..sort_key };
+        self.0.set_pending(
             &key(name),
-            Some(Ticket { seat: "root.a".into(), standing, gang: Some(Arc::new(gang)), ..Ticket::default() }),
+            Some(PendingGang {
+                queues: "root.a".into(),
+                sort_key,
+                gang: Some(Arc::new(gang)),
+                ..PendingGang::default()
+            }),
         );
     }
 
     fn submit(&mut self, name: &str, pods: u32, requests: &str) {
-        self.submit_as(name, gang(pods, requests), Standing::default());
+        self.submit_as(name, gang(pods, requests), SortKey::default());
     }
 
     fn hold(&mut self, name: &str, gang: Gang) {
-        self.0.set_claim(&key(name), Claim { seat: "root.a".into(), running: true, gang, ..Claim::default() });
+        self.0.set_booking(
+            &key(name),
+            BookingRequest { queues: "root.a".into(), running: true, gang, ..BookingRequest::default() },
+        );
     }
 
-    /// Says that a gang of so many 1-CPU slots has gated pods of these sizes.
-    fn show_pods(&mut self, name: &str, slots: u32, cpus: &[u32]) {
-        let mut gang = gang(slots, "cpu: 1");
+    /// Says that a gang of so many 1-CPU group has gated pods of these sizes.
+    fn show_pods(&mut self, name: &str, group: u32, cpus: &[u32]) {
+        let mut gang = gang(group, "cpu: 1");
         let pod = |cpu| Arc::new(Pod { info: info(&format!("cpu: {cpu}")), gate: Gate::Closed, ..Pod::default() });
-        gang.stages[0].groups[0].pods = cpus.iter().map(pod).collect();
+        gang.items[0].groups[0].pods = cpus.iter().map(pod).collect();
         self.hold(name, gang);
     }
 
     fn finish(&mut self, name: &str) {
-        self.0.set_ticket(&key(name), None);
-        self.0.set_claim(&key(name), Claim::default());
+        self.0.set_pending(&key(name), None);
+        self.0.set_booking(&key(name), BookingRequest::default());
     }
 
     /// Admitted wrappers, and released pods as `wrapper@node`.
     fn cycle_at(&mut self, seconds: i64) -> String {
         let words =
             self.0.cycle(Time::default() + Span::seconds(seconds)).into_iter().filter_map(|decision| match decision {
-                Decision::Admit(key) => Some(key.uid.to_string()),
+                Decision::Admit(key, _) => Some(key.uid.to_string()),
                 Decision::Release(key, pod) => Some(format!("{}@{}", key.uid, pod.node.clone().unwrap_or_default())),
                 _ => None,
             });
@@ -92,8 +101,8 @@ impl Bench {
         self.cycle_at(0)
     }
 
-    fn why(&self, name: &str) -> (Reason, &str) {
-        self.0.why(&key(name)).map(|why| (why.reason, why.message.as_str())).unwrap()
+    fn why(&self, name: &str) -> (Reason, String) {
+        self.0.why(&key(name)).map(|why| (why.reason, why.message)).unwrap()
     }
 }
 
@@ -105,7 +114,7 @@ fn a_gang_that_fits_the_sum_of_the_nodes_but_not_the_nodes_is_passed_over() {
     assert_eq!(bench.cycle(), "b");
     let message = "even when empty, nodes have room for 2 of 3 pods that ask for cpu 2500m each (nodes: 2 short of cpu); \
                    cpu is short by 1 on the emptiest node (1500m there)";
-    assert_eq!(bench.why("a"), (Reason::NodesFull, message));
+    assert_eq!(bench.why("a"), (Reason::NodesFull, message.into()));
 }
 
 #[test]
@@ -143,7 +152,7 @@ fn order_is_capped_priority_with_slope_then_age_then_name() {
     ];
     for (name, priority, slope, since) in line {
         let since = Time::default() + Span::seconds(since);
-        bench.submit_as(name, gang(1, "cpu: 1"), Standing { priority, slope, since, name: SmolStr::default() });
+        bench.submit_as(name, gang(1, "cpu: 1"), SortKey { priority, slope, since, name: SmolStr::default() });
     }
     assert_eq!(bench.cycle_at(10), "cap huge slope high a b late");
 }
@@ -172,7 +181,7 @@ fn a_larger_member_goes_before_waiting_gangs_and_an_extra_pod_after_them() {
 }
 
 #[test]
-fn a_stage_that_is_due_gets_a_node_as_it_empties() {
+fn an_item_that_is_due_gets_a_node_as_it_empties() {
     let mut bench = Bench::new("{}", &[2]);
     ["a", "b"].iter().for_each(|name| bench.submit(name, 1, "cpu: 1"));
     assert_eq!(bench.cycle(), "a b");
@@ -187,7 +196,7 @@ fn a_stage_that_is_due_gets_a_node_as_it_empties() {
 }
 
 #[test]
-fn a_hold_moves_when_its_node_is_lost_or_taken() {
+fn an_assumed_pod_moves_when_its_node_is_lost_or_taken() {
     let mut bench = Bench::new("{}", &[1, 2, 3]);
     bench.submit("a", 1, "cpu: 1");
     assert_eq!(bench.cycle(), "a");
@@ -200,13 +209,13 @@ fn a_hold_moves_when_its_node_is_lost_or_taken() {
 
 #[test]
 fn what_the_cluster_adds_is_booked() {
-    let mut queues = queues::Queues::default();
+    let mut queues = Queues::default();
     queues.set("root", Some(Ok(yaml("{podOverhead: {cpu: 100m}, nodeSelector: {pool: a}}"))));
     queues.set("root.a", Some(Ok(yaml("nodeSelector: {pool: b, gpu: x}"))));
-    let setting = Setting {
+    let setting = GangBuilder {
         namespace: "team",
         wrapper: "train",
-        terms: &queues.terms("root.a"),
+        queue: &queues.effective_spec("root.a"),
         defaults: yaml("requests: {memory: 1Gi}"),
         priority_classes: &BTreeMap::new(),
         runtime_classes: &BTreeMap::new(),
@@ -215,8 +224,8 @@ fn what_the_cluster_adds_is_booked() {
     let validated = try_validate(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
     let gang = setting.gang(&validated, &WrapperStatus::default());
     assert_eq!(gang.request(), amounts("{cpu: 2200m, memory: 2Gi, pods: 2}"));
-    assert_eq!(gang.stages[0].groups[0].shape.node_selector, yaml("{pool: a, gpu: x}"));
-    assert_eq!(gang.stages[0].objects.amounts, amounts("count/jobs.batch: 1"));
+    assert_eq!(gang.items[0].groups[0].requirements.node_selector, yaml("{pool: a, gpu: x}"));
+    assert_eq!(gang.items[0].objects.amounts, amounts("count/jobs.batch: 1"));
 }
 
 #[test]
@@ -231,20 +240,20 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn the_booking_is_the_heaviest_set_of_stages_that_can_run_at_once(
-        stages in prop::collection::vec((0..5u32, any::<u8>(), prop::bool::weighted(0.2)), 1..8),
+    fn the_booking_is_the_heaviest_set_of_items_that_can_run_at_once(
+        items in prop::collection::vec((0..5u32, any::<u8>(), prop::bool::weighted(0.2)), 1..8),
     ) {
         let mut whole = Gang::default();
         let mut ancestors: Vec<u32> = Vec::new();
-        for (index, (pods, edges, lasts)) in stages.iter().enumerate() {
+        for (index, (pods, edges, lasts)) in items.iter().enumerate() {
             let after: Vec<_> = (0..index).filter(|before| edges >> before & 1 == 1).collect();
             ancestors.push(after.iter().fold(0, |all, before| all | ancestors[*before] | 1 << before));
-            whole.stages.push(Stage { after, lasts: *lasts, ..gang(*pods, "cpu: 1").stages.remove(0) });
+            whole.items.push(GangItem { after, outlives_completion: *lasts, ..gang(*pods, "cpu: 1").items.remove(0) });
         }
-        let ending = stages.iter().enumerate().fold(0, |all, (index, stage)| all | u32::from(!stage.2) << index);
-        let members = |set: u32| (0..stages.len()).filter(move |index| set >> index & 1 == 1);
-        let at_once = (0..1 << stages.len()).filter(|set| members(*set).all(|index| ancestors[index] & ending & set == 0));
-        let heaviest = at_once.map(|set| members(set).map(|index| stages[index].0).sum::<u32>()).max().unwrap();
+        let ending = items.iter().enumerate().fold(0, |all, (index, item)| all | u32::from(!item.2) << index);
+        let members = |set: u32| (0..items.len()).filter(move |index| set >> index & 1 == 1);
+        let at_once = (0..1 << items.len()).filter(|set| members(*set).all(|index| ancestors[index] & ending & set == 0));
+        let heaviest = at_once.map(|set| members(set).map(|index| items[index].0).sum::<u32>()).max().unwrap();
         prop_assert_eq!(whole.request().get(PODS), Quantity::ONE.times(heaviest));
     }
 
@@ -270,9 +279,9 @@ proptest! {
             }
             let used: u32 = running.values().map(|(pods, cpu)| pods * cpu).sum();
             let cpu_of = |amounts: &Resources| (amounts.get("cpu").milli() / 1000) as u32;
-            let held: Vec<_> = bench.0.nodes.hosts.values().map(|host| cpu_of(&host.used)).collect();
+            let held: Vec<_> = used_on_nodes(&bench.0).iter().map(cpu_of).collect();
             prop_assert!(used <= max && held.iter().zip(&cpus).all(|(held, cpu)| held <= cpu));
-            prop_assert_eq!([cpu_of(&bench.0.queues.account("root").usage), held.iter().sum()], [used; 2]);
+            prop_assert_eq!([cpu_of(&bench.0.queues().account("root").usage), held.iter().sum()], [used; 2]);
             for (name, (pods, cpu)) in &waiting {
                 let room: u32 = held.iter().zip(&cpus).map(|(held, all)| (all - held) / cpu).sum();
                 prop_assert!(room < *pods || used + pods * cpu > max, "{name} fits");
@@ -281,7 +290,7 @@ proptest! {
             prop_assert_eq!(bench.cycle(), "");
         }
         (0..12).for_each(|wrapper| bench.finish(&format!("w{wrapper}")));
-        prop_assert_eq!(bench.0.queues.account("root"), &Default::default());
-        prop_assert!(bench.0.bookings.is_empty() && bench.0.nodes.hosts.values().all(|host| host.used.is_empty()));
+        prop_assert_eq!(bench.0.queues().account("root"), &Default::default());
+        prop_assert!(is_empty(&bench.0));
     }
 }

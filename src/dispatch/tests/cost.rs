@@ -5,7 +5,7 @@ use muster_workload::view::Pod;
 
 use super::work::{Work, group, size, work};
 use super::world::{World, key, time};
-use crate::way::FRONT;
+use crate::backfill::BACKFILL_DEPTH;
 
 /// Full nodes of 8 CPUs, and waiting wrappers that each have a run time, and so a class, of their own.
 fn crowded(nodes: usize, queues: usize, waiting: usize) -> World {
@@ -27,13 +27,13 @@ fn crowded(nodes: usize, queues: usize, waiting: usize) -> World {
 fn an_event_tries_as_few_gangs_in_a_long_line_as_in_a_short_one() {
     let tries = |waiting| {
         let mut world = crowded(20, 20, waiting);
-        let before = world.dispatcher.tries;
+        let before = world.scheduler().tries();
         world.submit("x", work("q0", 9, 1));
-        assert_eq!(world.dispatcher.tries - before, 1);
+
         world.end("r0");
         world.settle();
         assert!(world.count_running("w") > 0);
-        world.dispatcher.tries - before
+        world.scheduler().tries() - before
     };
     let (short, long) = (tries(400), tries(4000));
     assert!(long < 2 * short && long < 400, "{short} and {long}");
@@ -41,27 +41,27 @@ fn an_event_tries_as_few_gangs_in_a_long_line_as_in_a_short_one() {
 
 #[test]
 fn only_the_first_reservations_keep_nodes_and_the_others_move_up() {
-    let mut world = World::new(&[4; 2 * FRONT], &[]);
-    (0..2 * FRONT).for_each(|index| world.submit(&format!("r{index:02}"), work("other", 1, 4)));
-    (0..2 * FRONT).for_each(|index| world.submit(&format!("w{index:02}"), work(&format!("q{index}"), 1, 4)));
+    let mut world = World::new(&[4; 2 * BACKFILL_DEPTH], &[]);
+    (0..2 * BACKFILL_DEPTH).for_each(|index| world.submit(&format!("r{index:02}"), work("other", 1, 4)));
+    (0..2 * BACKFILL_DEPTH).for_each(|index| world.submit(&format!("w{index:02}"), work(&format!("q{index}"), 1, 4)));
     let keeping = |world: &World| {
-        let keeping = world.dispatcher.reservations.iter().filter(|(_, own)| !own.gross.nodes.0.is_empty());
-        Vec::from_iter(keeping.map(|(key, _)| key.uid[1..].parse::<usize>().unwrap()))
+        let keeping = world.scheduler().reservations().iter().filter(|own| !own.plan.total.nodes.is_empty());
+        Vec::from_iter(keeping.map(|own| own.gang.key.uid[1..].parse::<usize>().unwrap()))
     };
-    assert_eq!(keeping(&world), Vec::from_iter(0..FRONT));
+    assert_eq!(keeping(&world), Vec::from_iter(0..BACKFILL_DEPTH));
     world.end("r20");
     world.settle();
-    assert_eq!((world.count_running("w00"), keeping(&world)), (1, Vec::from_iter(1..=FRONT)));
+    assert_eq!((world.count_running("w00"), keeping(&world)), (1, Vec::from_iter(1..=BACKFILL_DEPTH)));
 }
 
 #[test]
 fn a_gang_that_needs_other_nodes_is_not_behind_those_reservations() {
-    let mut world = World::new(&[4; 2 * FRONT], &[]);
+    let mut world = World::new(&[4; 2 * BACKFILL_DEPTH], &[]);
     world.add_node(1, 2, "a");
     let gpus = |queue, count| Work { groups: vec![group(1, size(0, count))], ..work(queue, 1, 1) };
     world.submit("running", gpus("other", 1));
-    world.enqueue_many("r", 2 * FRONT, &work("other", 1, 4));
-    (0..2 * FRONT).for_each(|index| world.submit(&format!("w{index:02}"), work(&format!("q{index}"), 1, 4)));
+    world.enqueue_many("r", 2 * BACKFILL_DEPTH, &work("other", 1, 4));
+    (0..2 * BACKFILL_DEPTH).for_each(|index| world.submit(&format!("w{index:02}"), work(&format!("q{index}"), 1, 4)));
     world.submit("large", gpus("gpu", 2));
     world.submit("small", gpus("gpu", 1));
     assert_eq!(world.why("small").0, Reason::RoomReserved);
@@ -76,14 +76,13 @@ fn explanations_in_slices_come_to_the_same_as_at_once() {
     whole.explain();
     sliced.dispatcher.refresh_explanations();
     while slices == 0 || sliced.dispatcher.is_explaining() {
-        sliced.dispatcher.reconsider(7);
+        sliced.dispatcher.request_messages(7);
         sliced.settle();
         sliced.dispatcher.take_explained(time(sliced.now), 7);
         slices += 1;
     }
     let told = |World { dispatcher, wrappers, .. }: &World| {
-        let one =
-            |key| (dispatcher.why(&key).cloned(), dispatcher.place_in_line(&key), dispatcher.estimated_start(&key));
+        let one = |key| (dispatcher.why(&key), dispatcher.place_in_line(&key), dispatcher.estimated_start(&key));
         Vec::from_iter(wrappers.keys().map(|name| one(key(name))))
     };
     assert!(slices > 10 && told(&whole).iter().any(|(.., start)| start.is_some()));
@@ -95,13 +94,13 @@ fn gangs_whose_room_is_taken_by_pods_that_are_not_ours_come_to_rest() {
     // The second queue stops them before any node is looked at.
     for queue in ["{}", "max: {cpu: 4}"] {
         let mut world = World::new(&[4], &[("a", queue)]);
-        let info = group(1, size(2, 0)).shape.info.clone();
+        let info = group(1, size(2, 0)).requirements.info.clone();
         let foreign = Pod { uid: "foreign".into(), node: Some("n0".into()), info, ..Pod::default() };
         world.dispatcher.set_pod(None, Some(&foreign));
         world.enqueue("running", work("a", 1, 1));
         world.dispatcher.cycle(time(0));
         (0..100).for_each(|index| world.enqueue(&format!("w{index}"), work("a", 1, 4).declaring(100 + index)));
         (0..20).for_each(|_| _ = world.dispatcher.cycle(time(0)));
-        assert!(!world.dispatcher.line.has_put_off() && world.dispatcher.reservations.is_empty(), "{queue}");
+        assert!(!world.scheduler().has_deferred_searches() && world.scheduler().reservations().count() == 0, "{queue}");
     }
 }

@@ -13,7 +13,11 @@ fn set_budget(world: &mut World, namespace: &str, allowed: u32) {
     let text = format!(
         "{{metadata: {{}}, spec: {{selector: {{matchLabels: {{app: db}}}}}}, status: {{disruptionsAllowed: {allowed}}}}}"
     );
-    world.dispatcher.set_budget(&namespace.into(), &"db".into(), Some(DisruptionBudget::read(&raw(&text)).unwrap()));
+    world.dispatcher.set_disruption_budget(
+        &namespace.into(),
+        &"db".into(),
+        Some(DisruptionBudget::read(&raw(&text)).unwrap()),
+    );
 }
 
 /// Of four borrowers of 2 CPUs, the two that would go first are labelled.
@@ -82,6 +86,6 @@ fn the_least_max_protection_on_the_path_bounds_the_owners_wait() {
 fn the_least_grace_cap_on_the_path_applies() {
     let grace = |cap: &str| format!("preemption: {{maxGracePeriod: {cap}}}");
     let world = World::new(&[], &[("a", &grace("1h")), ("a.x", &grace("7d")), ("a.y", &grace("5s"))]);
-    let cap = |queue| world.dispatcher.queues.terms(queue).max_grace().to_string();
+    let cap = |queue| world.dispatcher.queues().effective_spec(queue).max_grace().to_string();
     assert_eq!(["root.a.x", "root.a.y", "root.b"].map(cap), ["1h", "5s", "10m"]);
 }

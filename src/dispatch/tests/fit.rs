@@ -93,7 +93,7 @@ fn node_fit_is_never_wrong_and_seldom_misses_what_exhaustive_search_finds() {
 fn a_topology_key_that_the_nodes_lack_is_named() {
     let mut world = World::new(&[4], &[]);
     let mut typo = work("a", 2, 1).in_one_zone(TopologyMode::Required);
-    std::sync::Arc::make_mut(&mut typo.groups[0].shape).topology.as_mut().unwrap().key = "zoen".into();
+    std::sync::Arc::make_mut(&mut typo.groups[0].requirements).topology.as_mut().unwrap().key = "zoen".into();
     world.submit("typo", typo);
     world.submit("elsewhere", work("a", 2, 1).in_one_zone(TopologyMode::Required).on("n9"));
     assert!(world.why("typo").1.starts_with("no node has the label zoen, which is the topology key"));

@@ -26,6 +26,9 @@ fn one_admission_changes_few_places_of_a_long_line() {
     world.explain();
     world.end("w00");
     world.settle();
+    world.dispatcher.refresh_explanations();
+    world.dispatcher.request_messages(usize::MAX);
+    world.settle();
     assert!((10..40).contains(&world.dispatcher.take_explained(time(0), usize::MAX).len()));
 }
 

@@ -11,7 +11,7 @@ use crate::Queues;
 const HALF: &str = "guaranteed: {cpu: 4}";
 
 fn queues(specs: &[(&str, &str)]) -> Queues {
-    World::new(&[], specs).dispatcher.queues
+    World::new(&[], specs).dispatcher.queues().clone()
 }
 
 fn refusal(queues: &Queues, queue: &str, namespace: &Namespace) -> Option<(Reason, String)> {

@@ -1,12 +1,16 @@
 //! What must hold in any world. Amounts are counted from its pods, and not taken from the dispatcher.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use muster_api::{Reason, Resources};
 use muster_workload::view::{Key, Pod};
 
 use super::world::{State, World, Wrapper, key};
-use crate::Decision;
+use crate::nodes::{NodeSnapshot, NodeView, PodToPlace, is_suitable};
+use crate::scheduler::Scheduler;
+use crate::{Decision, Dispatcher};
+use muster_api::Quantity;
 
 /// Says which pods to count.
 type Counts<'a> = &'a dyn Fn(&str, &Pod) -> bool;
@@ -22,7 +26,7 @@ impl World {
     }
 
     fn usage(&self, queue: &str, counts: Counts) -> Resources {
-        self.total(|name, wrapper, pod| wrapper.work.seat.is_within(queue) && counts(name, pod))
+        self.total(|name, wrapper, pod| wrapper.work.queues.is_within(queue) && counts(name, pod))
     }
 
     fn load(&self, node: &str, counts: Counts) -> Resources {
@@ -32,13 +36,13 @@ impl World {
     /// Whether a gang of one plain group fits beside the pods that count. `None` for other gangs.
     pub fn fits(&self, name: &str, counts: Counts) -> Option<bool> {
         let Wrapper { work, gang, .. } = &self.wrappers[name];
-        let [slots] = &work.groups[..] else { return None };
+        let [group] = &work.groups[..] else { return None };
         let is_within_limits =
-            self.queues.iter().filter(|(queue, _)| work.seat.is_within(queue)).all(|(queue, spec)| {
+            self.queues.iter().filter(|(queue, _)| work.queues.is_within(queue)).all(|(queue, spec)| {
                 let usage: Resources = [self.usage(queue, counts), gang.request()].into_iter().sum();
                 let runs = |(name, wrapper): &(&_, &Wrapper)| {
                     matches!(wrapper.state, State::Running(_))
-                        && wrapper.work.seat.is_within(queue)
+                        && wrapper.work.queues.is_within(queue)
                         && wrapper
                             .pods
                             .iter()
@@ -47,21 +51,22 @@ impl World {
                 gang.request().iter().all(|(name, _)| spec.max.get(name).is_none_or(|max| usage.get(name) <= *max))
                     && spec.max_running.is_none_or(|most| self.wrappers.iter().filter(runs).count() < most as usize)
             });
-        let rooms =
-            self.nodes.iter().filter(|(name, node)| slots.shape.suits(name, node).is_ok()).map(|(name, node)| {
-                let free = node.allocatable.beyond(&self.load(name, counts));
-                slots
-                    .request()
-                    .iter()
-                    .map(|(resource, amount)| free.get(resource).milli() / amount.milli())
-                    .min()
-                    .unwrap()
-            });
-        slots.shape.topology.is_none().then(|| is_within_limits && rooms.sum::<u128>() >= slots.count.into())
+        let nodes = self.scheduler().ledger().nodes();
+        let suits = |name: &str| {
+            is_suitable(
+                &PodToPlace::new(nodes, &group.requirements),
+                &NodeSnapshot::new(nodes, &[]).view(nodes.id(name).unwrap()).unwrap(),
+            )
+        };
+        let rooms = self.nodes.iter().filter(|(name, _)| suits(name)).map(|(name, node)| {
+            let free = node.allocatable.beyond(&self.load(name, counts));
+            group.request().iter().map(|(resource, amount)| free.get(resource).milli() / amount.milli()).min().unwrap()
+        });
+        group.requirements.topology.is_none().then(|| is_within_limits && rooms.sum::<u128>() >= group.count.into())
     }
 
     pub fn check_limits(&self, decisions: &[Decision]) {
-        if !decisions.iter().any(|decision| matches!(decision, Decision::Admit(_) | Decision::Release(..))) {
+        if !decisions.iter().any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..))) {
             return;
         }
         for (name, node) in &self.nodes {
@@ -70,7 +75,7 @@ impl World {
         for (queue, spec) in &self.queues {
             let usage = self.usage(queue, &|_, _| true);
             assert!(spec.max.iter().all(|(resource, max)| usage.get(resource) <= *max), "{queue} is past its max");
-            let running = self.running().into_iter().filter(|name| self.wrappers[*name].work.seat.is_within(queue));
+            let running = self.running().into_iter().filter(|name| self.wrappers[*name].work.queues.is_within(queue));
             assert!(spec.max_running.is_none_or(|most| running.count() <= most as usize), "{queue} runs too many");
         }
     }
@@ -94,10 +99,10 @@ impl World {
         let Some((preemptor, _)) = preemptors.next() else {
             return assert!(victims.is_empty(), "no record says that it is preempting");
         };
-        let holds = self.dispatcher.reservations.values().filter_map(|reservation| reservation.hold.as_ref());
+        let claims = self.dispatcher.scheduler().reservations().iter().filter_map(|reservation| reservation.claim());
         let is_alone = preemptors.next().is_none()
-            && holds.map(|hold| hold.around == Default::default()).eq([true])
-            && !decisions.iter().any(|decision| matches!(decision, Decision::Admit(_) | Decision::Release(..)))
+            && claims.map(|claim| claim.reserved_for_others == Default::default()).eq([true])
+            && !decisions.iter().any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..)))
             && self.running().iter().all(|name| !self.nodes_of(name).is_empty());
         let fits_sparing = |spared: Option<&Decision>| {
             let taken = || victims.iter().filter(|victim| Some(**victim) != spared);
@@ -120,32 +125,63 @@ impl World {
     /// Before the decisions are carried out. A gang passes one of its own queue only if it asks for something else or for
     /// a shorter time, or is among `exempt`.
     pub fn check_order(&self, decisions: &[Decision], exempt: &[Key]) {
-        // Like gangs can differ in what they may evict: one counts on stopping pods, or has met a protected borrower.
-        let is_stopping = |wrapper: &Wrapper| wrapper.pods.iter().any(|(_, pod)| pod.deleted.is_some());
-        let evict_alike = !self.wrappers.values().any(|wrapper| is_stopping(wrapper) || wrapper.lost > 0);
-        let rank = |name: &str, wrapper: &Wrapper| (Reverse(wrapper.work.priority), wrapper.submitted, name.to_owned());
+        let rank = |name: &str, wrapper: &Wrapper| {
+            let priority =
+                f64::from(wrapper.work.priority) + wrapper.work.slope * (self.now - wrapper.submitted) as f64;
+            (Reverse(priority), wrapper.submitted, name.to_owned())
+        };
+        let asks = |wrapper: &Wrapper| {
+            Vec::from_iter(wrapper.gang.groups().map(|group| (group.requirements.signature(), group.count)))
+        };
         let run = |wrapper: &Wrapper| wrapper.work.declared.unwrap_or(i64::MAX);
         let is_served = |name: &str| {
-            decisions.contains(&Decision::Admit(key(name)))
+            decisions.iter().any(|decision| decision.admitted() == Some(&key(name)))
                 || self.dispatcher.why(&key(name)).is_some_and(|why| why.reason == Reason::Preempting)
         };
         for decision in decisions {
             let served = match decision {
-                Decision::Admit(served) => served,
-                Decision::Preempt(served) if evict_alike => served,
+                Decision::Admit(served, _) | Decision::Preempt(served) => served,
                 _ => continue,
             };
             let (name, wrapper) = (&served.uid, &self.wrappers[&served.uid]);
             let passed = self.wrappers.iter().find(|(other_name, other)| {
                 other.state == State::Waiting
-                    && (&other.work.seat, other.gang.fingerprint()) == (&wrapper.work.seat, wrapper.gang.fingerprint())
+                    && (&other.work.queues, asks(other)) == (&wrapper.work.queues, asks(wrapper))
                     && run(other) <= run(wrapper)
+ // The slope gives no right to evict.
+ && (decision.admitted().is_some() || other.work.priority >= wrapper.work.priority)
                     && rank(other_name, other) < rank(name, wrapper)
                     && !is_served(other_name)
             });
             let passed = passed.filter(|_| !exempt.contains(served)).map(|(other, _)| other);
             assert_eq!(passed, None, "{name} passed it at {} s", self.now);
         }
+    }
+
+    /// `reference` is the scheduler after the same cycle by the reference, which has decided `expected`.
+    pub fn check_against_reference(&mut self, decisions: &[Decision], reference: &Scheduler, expected: &[Decision]) {
+        // The reference has no reason to skip a cycle, so it repeats an `Explain` that the caller has not acted on yet.
+        let acts =
+            |all: &[Decision]| Vec::from_iter(all.iter().filter(|one| !matches!(one, Decision::Explain(_))).cloned());
+        assert_eq!(acts(decisions), acts(expected), "the reference decides otherwise at {} s", self.now);
+        let reserved = |scheduler: &Scheduler| {
+            let all = scheduler.reservations().iter();
+            BTreeMap::from_iter(all.map(|one| {
+                (one.gang.key.clone(), (one.kind.clone(), one.plan.clone(), one.since, one.yields, one.overtaken_since))
+            }))
+        };
+        let (ours, theirs) = (reserved(self.scheduler()), reserved(reference));
+        for key in ours.keys().chain(theirs.keys()) {
+            assert_eq!(
+                ours.get(key),
+                theirs.get(key),
+                "the reference reserves otherwise for {} at {} s",
+                key.uid,
+                self.now
+            );
+        }
+        assert_eq!(self.scheduler().timers(), reference.timers(), "at {} s", self.now);
+        self.agreed.extend(acts(decisions));
     }
 
     /// Once nothing more is decided.
@@ -155,16 +191,40 @@ impl World {
             if matches!(state, State::Waiting | State::Preempting) {
                 assert!(self.dispatcher.why(&key(name)).is_some(), "{name} is not told why it waits");
             }
-            for (index, slots) in work.groups.iter().enumerate().filter(|_| matches!(state, State::Running(_))) {
+            for (index, group) in work.groups.iter().enumerate().filter(|_| matches!(state, State::Running(_))) {
                 let up =
                     pods.iter().filter(|(group, pod)| *group == index && pod.node.is_some() && pod.deleted.is_none());
                 // The slot of a replacement that finds no node stays booked.
                 let seated = pods.iter().filter(|(group, pod)| *group == index && pod.is_ungated()).count();
-                usage.add(&slots.request().times(slots.count.saturating_sub(seated as u32)));
-                let allowed = if *is_drained { 0 } else { slots.count }..=slots.max.unwrap_or(slots.count);
+                usage.add(&group.request().times(group.count.saturating_sub(seated as u32)));
+                let allowed = if *is_drained { 0 } else { group.count }..=group.max.unwrap_or(group.count);
                 assert!(allowed.contains(&(up.count() as u32)), "{name} runs in part, or beyond its maximum");
             }
         }
-        assert_eq!(self.dispatcher.queues.usage("root"), &usage, "the ledger has drifted");
+        assert_eq!(self.dispatcher.queues().usage("root"), &usage, "the ledger has drifted");
     }
+}
+
+/// What the dispatcher counts as used or reserved on each node, from the amounts that it calls free.
+pub fn used_on_nodes(dispatcher: &Dispatcher) -> Vec<Resources> {
+    let nodes = dispatcher.scheduler().ledger().nodes();
+    let used = |view: NodeView| {
+        let amounts = view.node.allocatable.iter().zip(nodes.request(&view.node.allocatable));
+        amounts
+            .map(|((name, _), (column, all))| (name, Quantity::from_milli((all - view.free(column)) as u128)))
+            .collect()
+    };
+    NodeSnapshot::new(nodes, &[]).views().map(used).collect()
+}
+
+/// Whether nothing is booked, reserved or waiting, and the queue tree holds only the queues that are defined.
+pub fn is_empty(dispatcher: &Dispatcher) -> bool {
+    let (scheduler, tree) = (dispatcher.scheduler(), dispatcher.queues().tree());
+    scheduler.ledger().bookings().iter().next().is_none()
+        && scheduler.reservations().count() == 0
+        && !scheduler.gate().has_waiting_pods()
+        && used_on_nodes(dispatcher).iter().all(Resources::is_empty)
+        && tree.ids().all(|id| {
+            dispatcher.queues().names().contains(tree.name(id).as_str()) && *tree.account(id) == Default::default()
+        })
 }

@@ -12,6 +12,7 @@ mod invariants;
 mod policies;
 mod preemption;
 mod properties;
+mod reference;
 mod work;
 mod world;
 mod yielding;

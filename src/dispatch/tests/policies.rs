@@ -4,7 +4,7 @@ use muster_api::Reason;
 
 use super::work::work;
 use super::world::{World, key, time};
-use crate::Ticket;
+use crate::PendingGang;
 
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {
@@ -46,7 +46,7 @@ fn only_work_that_ends_in_time_passes_a_reservation() {
         "the room that it needs is reserved for team/large; it could go first if its timeouts.run ended by {}",
         time(100)
     );
-    assert_eq!(world.why("long"), (Reason::RoomReserved, &*message));
+    assert_eq!(world.why("long"), (Reason::RoomReserved, message));
     world.pass(100);
     assert_eq!(world.start("large"), Some(100));
 }
@@ -97,10 +97,10 @@ fn an_urgent_gang_starts_at_once_beside_a_thousand_that_wait_for_another_node() 
     let mut world = World::new(&[1, 1], &[]);
     world.enqueue_many("low", 1000, &work("a", 1, 1).on("n0"));
     world.pass(1);
-    let tries = world.dispatcher.tries;
+    let tries = world.scheduler().tries();
     world.submit("urgent", work("a", 1, 1).on("n1").priority(9));
     assert_eq!(world.running(), ["low00", "urgent"]);
-    assert!(world.dispatcher.tries - tries <= 3);
+    assert!(world.scheduler().tries() - tries <= 3);
 }
 
 #[test]
@@ -159,10 +159,10 @@ fn a_returning_gang_that_does_not_fit_yet_goes_before_a_higher_priority() {
     world.submit("last-pod", work("a", 1, 1).lasting(10));
     world.submit("urgent", work("a", 2, 1).priority(1));
     world.enqueue("stream", work("a", 2, 1));
-    let ticket = world.dispatcher.line.ticket(&key("stream")).cloned().unwrap();
-    world.dispatcher.set_ticket(&key("stream"), Some(Ticket { returning: true, preempting: true, ..ticket }));
+    let pending = world.scheduler().pending().get(&key("stream")).cloned().unwrap();
+    world.dispatcher.set_pending(&key("stream"), Some(PendingGang { returning: true, preempting: true, ..pending }));
     world.dispatcher.cycle(time(world.now));
-    assert_eq!(Vec::from_iter(world.dispatcher.reservations.keys()), [&key("stream")]);
+    assert_eq!(Vec::from_iter(world.scheduler().reservations().iter().map(|own| &own.gang.key)), [&key("stream")]);
     world.end("last-pod");
     world.settle();
     assert_eq!(world.running(), ["stream"]);

@@ -56,7 +56,7 @@ fn a_victim_that_becomes_known_late_goes_to_the_first_in_line() {
     let mut world = World::new(&[2], &[("a", EVICTS_LOWER)]);
     world.submit("high", work("a", 1, 1).priority(9));
     world.submit("low", work("a", 1, 1));
-    world.dispatcher.set_claim(&key("low"), Default::default());
+    world.dispatcher.set_booking(&key("low"), Default::default());
     (1..=2).for_each(|priority| world.enqueue(&format!("w{priority}"), work("a", 1, 1).priority(priority)));
     assert_eq!(world.cycle(), []);
     world.orphan("low");

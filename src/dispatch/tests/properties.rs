@@ -1,12 +1,14 @@
-//! Random trees, nodes and arrivals. `MUSTER_SEED` picks other ones.
+//! Random trees, nodes and arrivals. `MUSTER_SEED` picks other ones, `MUSTER_CASES` sets how many each test runs, and
+//! `MUSTER_CASE` runs one.
 
 use fastrand::Rng;
 use muster_api::{PolicySpec, Preemption, QueueSpec, Reason, Span};
 
+use super::invariants::is_empty;
 use super::work::{Work, group, size, work};
-use super::world::{GRACE, State, World, time};
+use super::world::{GRACE, LONGEST_COMPARED, State, World, time};
 use crate::Decision;
-use crate::round::Round;
+use muster_api::TopologyMode;
 
 const LEAVES: [&str; 5] = ["a.x", "a.y", "b.x", "b.y", "c"];
 const POLICIES: [&str; 4] = ["Backfill", "Backfill", "BestEffort", "Strict"];
@@ -17,7 +19,9 @@ pub fn rng(case: u64) -> Rng {
 }
 
 fn for_cases(cases: u64, mut test: impl FnMut(&mut Rng)) {
-    for case in 0..cases {
+    let more: u64 = std::env::var("MUSTER_CASES").map_or(cases, |cases| cases.parse().unwrap());
+    let only: Option<u64> = std::env::var("MUSTER_CASE").ok().map(|case| case.parse().unwrap());
+    for case in only.map_or(0..more, |case| case..case + 1) {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&mut rng(case))));
         assert!(outcome.is_ok(), "case {case} failed");
     }
@@ -30,7 +34,7 @@ fn policy(name: &str) -> Option<PolicySpec> {
 
 fn any_nodes(rng: &mut Rng) -> World {
     let mut world = World::default();
-    (0..rng.u32(1..5)).for_each(|_| world.add_node(rng.u32(2..9), rng.u32(0..3), "a"));
+    (0..rng.u32(1..5)).for_each(|_| world.add_node(rng.u32(2..9), rng.u32(0..3), ["a", "b"][rng.usize(..2)]));
     world
 }
 
@@ -58,12 +62,15 @@ fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
 /// It runs for ever.
 fn any_work(rng: &mut Rng) -> Work {
     let mut work = work(LEAVES[rng.usize(..LEAVES.len())], 1, 1).priority(rng.i32(0..3));
+    // These slopes are exact in binary, so that equal priorities stay equal.
+    work = work.with_slope([0.0, 0.0, 0.0, 0.25, 0.0625, -0.125][rng.usize(..6)]);
     let groups = 1 + rng.u8(..6) / 5;
     work.groups = (0..groups).map(|_| group(rng.u32(1..4), size(rng.u32(1..4), rng.u32(..6) / 5))).collect();
     match rng.u8(..10) {
         0 | 1 => work.growing_to(rng.u32(4..8)),
         2 => work.also_in(LEAVES[rng.usize(..LEAVES.len())]),
         3 => work.on("n0"),
+        4 => work.in_one_zone([TopologyMode::Required, TopologyMode::Preferred][rng.usize(..2)]),
         _ => work,
     }
 }
@@ -122,10 +129,7 @@ fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
                 world.end(&name);
             }
         }
-        let dispatcher = &world.dispatcher;
-        assert!(world.queues.keys().all(|queue| dispatcher.queues.account(queue) == &Default::default()));
-        assert!(dispatcher.bookings.is_empty() && dispatcher.reservations.is_empty() && dispatcher.wanting.is_empty());
-        assert!(dispatcher.nodes.hosts.values().all(|host| host.used.is_empty() && host.fenced.is_empty()));
+        assert!(is_empty(&world.dispatcher));
     });
 }
 
@@ -176,7 +180,7 @@ fn a_preemptor_starts_once_its_victims_are_gone() {
 fn a_guarantee_is_always_reachable() {
     for_cases(24, |rng| {
         let mut world = any_nodes(rng);
-        let mut left = (world.dispatcher.queues.shares.capacity.get("cpu").milli() / 1000) as u32;
+        let mut left = (world.dispatcher.queues().capacity().get("cpu").milli() / 1000) as u32;
         let (owner, owned) = (LEAVES[rng.usize(..LEAVES.len())], rng.u32(1..=left));
         left -= owned;
         for name in LEAVES {
@@ -227,7 +231,7 @@ fn a_guarantee_holds_against_parents_and_orphans_and_through_a_drain() {
         world.drain(&node);
         run_out(&mut world);
         let places =
-            world.wrappers.iter().map(|(name, w)| (name, &w.work.seat.queue, w.pods.len(), world.nodes_of(name)));
+            world.wrappers.iter().map(|(name, w)| (name, &w.work.queues.queue, w.pods.len(), world.nodes_of(name)));
         assert_eq!(world.nodes_of("owner").len(), owned as usize, "{:?}", Vec::from_iter(places));
         assert_eq!(world.wrappers["owner"].starts.len(), 1);
         drained += world.victims.len() - before;
@@ -248,11 +252,13 @@ fn backfilled_work_never_delays_the_reserved_gang() {
         };
         for index in 0.. {
             world.submit(&format!("w{index:02}"), any(rng, 6));
-            if !world.dispatcher.reservations.is_empty() || index == 30 {
+            if world.scheduler().reservations().count() > 0 || index == 30 {
                 break;
             }
         }
-        let Some(reserved) = world.dispatcher.reservations.keys().next().map(|key| key.uid.clone()) else { return };
+        let Some(reserved) = world.scheduler().reservations().iter().next().map(|own| own.gang.key.uid.clone()) else {
+            return;
+        };
         let mut twin = world.clone();
         run_out(&mut twin);
         for index in 0..15 {
@@ -287,52 +293,48 @@ fn first_move(world: &mut World) -> Option<Decision> {
     decisions.into_iter().find(|decision| !matches!(decision, Decision::Explain(_)))
 }
 
+/// Every cycle is compared with the reference scheduler. This test sees to it that the comparison meets each kind of
+/// decision, with guarantees, preemption, slopes and topology on.
 #[test]
-fn nothing_stays_parked_that_would_move_if_it_were_tried_again() {
-    for_cases(16, |rng| {
+fn the_scheduler_decides_as_the_reference_does() {
+    let mut agreed = Vec::new();
+    for_cases(24, |rng| {
         let mut world = any_world(rng, &POLICIES);
-        // Fading usage reorders queues with no event.
-        for (name, spec) in world.queues.clone() {
-            world.set_queue(&name, QueueSpec { usage_half_life: None, ..spec });
-        }
-        let check = |world: &World| {
-            let mut woken = world.clone();
-            woken.dispatcher.stirred = true;
-            assert_eq!(first_move(&mut woken), None);
-            // A reservation that is planned afresh may choose other nodes, and so leave room for an extra pod.
-            woken.dispatcher.line.wake_all();
-            let may_replan = !woken.dispatcher.reservations.is_empty();
-            assert_eq!(
-                first_move(&mut woken).filter(|first| !(may_replan && matches!(first, Decision::Release(..)))),
-                None
-            );
+        world.dispatcher.scheduler_mut().remove_search_budget();
+        let gate_is_at_rest = |world: &World| {
+            let mut retried = world.clone();
+            retried.dispatcher.scheduler_mut().retry_gate();
+            assert_eq!(first_move(&mut retried), None);
         };
-        churn(&mut world, rng, |rng| ending(any_work(rng), rng), check);
+        churn(&mut world, rng, |rng| ending(any_work(rng), rng), gate_is_at_rest);
+        run_out(&mut world);
+        agreed.append(&mut world.agreed);
     });
+    let has = |is_kind: fn(&Decision) -> bool| agreed.iter().any(is_kind);
+    assert!(has(|one| matches!(one, Decision::Admit(_, assignment) if assignment[0][0].domain.is_some())));
+    assert!(has(|one| matches!(one, Decision::Evict(_))) && has(|one| matches!(one, Decision::Shrink(..))));
 }
 
-/// With so many queues that most reservations keep no nodes, and most gangs are in bays.
+/// With so many queues that most reservations keep no nodes, and with gangs that are alike but for their run times.
 #[test]
-fn nothing_stays_in_a_bay_that_would_start_if_it_were_tried() {
-    for_cases(4, |rng| {
-        let mut world = World::new(&[8; 6], &[("a", "max: {cpu: 20}"), ("b.q1", "max: {cpu: 6}")]);
-        for index in 0..300 {
-            let queue = format!("{}.q{}", ["a", "b"][rng.usize(..2)], rng.u32(..20));
-            let work = work(&queue, rng.u32(1..4), 1 << rng.u32(..3)).priority(rng.i32(0..3));
+fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
+    for_cases(2, |rng| {
+        let mut world = World::new(&[8; 4], &[("a", "max: {cpu: 20}"), ("b.q1", "max: {cpu: 6}")]);
+        for queue in ["a.q0", "a.q1", "b.q0", "b.q2"] {
+            let preemption = Preemption { lower_priority: Some(true), ..Preemption::default() };
+            world.set_queue(
+                queue,
+                QueueSpec { guaranteed: size(rng.u32(..8), 0).to_list(), preemption, ..QueueSpec::default() },
+            );
+        }
+        for index in 0..LONGEST_COMPARED {
+            let queue = format!("{}.q{}", ["a", "b"][rng.usize(..2)], rng.u32(..20).min(rng.u32(..30)));
+            let work = work(&queue, rng.u32(1..3), 1 << rng.u32(..3)).priority(rng.i32(0..3));
             world.enqueue(&format!("w{index:03}"), ending(work, rng));
         }
-        for _ in 0..20 {
-            world.pass(5);
-            let (mut woken, now) = (world.dispatcher.clone(), time(world.now));
-            woken.line.wake_all();
-            for class in woken.line.take_awake() {
-                let order = woken.order_in_line(woken.line.head(class).unwrap().0, now).unwrap();
-                let (applicant, mut round) = (woken.applicant(class, order, now).unwrap(), Round::default());
-                round.now = now;
-                assert!(woken.find_room(&applicant, &mut round).is_err(), "{:?}", world.why(&applicant.key.uid));
-            }
-        }
-        assert!(world.dispatcher.reservations.values().any(|reservation| reservation.is_far_back));
+        world.settle();
+        assert!(world.scheduler().reservations().iter().any(|reservation| reservation.is_quota_only));
+        world.pass(20);
     });
 }
 
@@ -345,9 +347,9 @@ fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
         let check = |world: &World| {
             let mut rebuilt = world.clone();
             rebuilt.restart();
-            if let Some(Decision::Admit(key)) = first_move(&mut rebuilt) {
+            if let Some(Decision::Admit(key, _)) = first_move(&mut rebuilt) {
                 assert!(matches!(world.why(&key.uid).0, Reason::RoomReserved | Reason::Preempting), "{}", key.uid);
-                assert!(world.dispatcher.reservations.keys().any(|holder| *holder != key));
+                assert!(world.scheduler().reservations().iter().any(|other| other.gang.key != key));
             }
         };
         churn(&mut world, rng, |rng| ending(any_work(rng), rng), check);

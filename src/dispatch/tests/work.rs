@@ -7,9 +7,9 @@ use muster_api::{Labels, Quantity, Resources, Topology, TopologyMode};
 use muster_workload::resources::EffectiveResources;
 use muster_workload::view::PodInfo;
 
-use crate::gang::{Slots, Stage};
-use crate::shape::Shape;
-use crate::{Gang, Seat, queue_name};
+use crate::model::{GangItem, PodRequirements, TaskGroupBooking};
+
+use crate::{ChargedQueues, Gang, queue_name};
 
 pub const GPU: &str = "example.com/gpu";
 
@@ -20,29 +20,36 @@ pub fn size(cpu: u32, gpu: u32) -> Resources {
 /// Times are in seconds.
 #[derive(Clone, Debug, Default)]
 pub struct Work {
-    pub seat: Seat,
-    pub groups: Vec<Slots>,
+    pub queues: ChargedQueues,
+    pub groups: Vec<TaskGroupBooking>,
     pub priority: i32,
+    pub slope: f64,
     /// Its run timeout.
     pub declared: Option<i64>,
     /// How long it really runs. `None` is until the test ends it.
     pub lasts: Option<i64>,
 }
 
-pub fn group(count: u32, requests: Resources) -> Slots {
+pub fn group(count: u32, requests: Resources) -> TaskGroupBooking {
     let size = EffectiveResources { requests, ..EffectiveResources::default() };
     let info = Arc::new(PodInfo::new("team", BTreeMap::new(), &Default::default(), size));
-    Slots { shape: Arc::new(Shape { info, ..Shape::default() }), count, ..Slots::default() }
+    TaskGroupBooking {
+        requirements: Arc::new(PodRequirements { info, ..PodRequirements::default() }),
+        count,
+        ..TaskGroupBooking::default()
+    }
 }
 
 /// So many pods of so many CPUs.
 pub fn work(queue: &str, pods: u32, cpu: u32) -> Work {
-    Work { seat: queue_name(queue).as_str().into(), groups: vec![group(pods, size(cpu, 0))], ..Work::default() }
+    Work { queues: queue_name(queue).as_str().into(), groups: vec![group(pods, size(cpu, 0))], ..Work::default() }
 }
 
 impl Work {
     pub fn gang(&self) -> Gang {
-        Gang { stages: vec![Stage { groups: self.groups.clone(), due: true, may_start: true, ..Stage::default() }] }
+        Gang {
+            items: vec![GangItem { groups: self.groups.clone(), due: true, may_start: true, ..GangItem::default() }],
+        }
     }
 
     pub fn priority(self, priority: i32) -> Self {
@@ -59,8 +66,13 @@ impl Work {
         Self { declared: Some(seconds), ..self.lasting(seconds) }
     }
 
+    /// Its priority changes by this much each second.
+    pub fn with_slope(self, slope: f64) -> Self {
+        Self { slope, ..self }
+    }
+
     pub fn also_in(mut self, queue: &str) -> Self {
-        self.seat.also.push(queue_name(queue).into());
+        self.queues.additional.push(queue_name(queue).into());
         self
     }
 
@@ -70,18 +82,18 @@ impl Work {
     }
 
     pub fn on(mut self, node: &str) -> Self {
-        Arc::make_mut(&mut self.groups[0].shape).node_name = node.into();
+        Arc::make_mut(&mut self.groups[0].requirements).node_name = node.into();
         self
     }
 
     pub fn labelled(mut self, labels: &str) -> Self {
-        let shape = Arc::make_mut(&mut self.groups[0].shape);
-        Arc::make_mut(&mut shape.info).labels = muster_api::testing::yaml::<Labels>(labels).into();
+        let requirements = Arc::make_mut(&mut self.groups[0].requirements);
+        Arc::make_mut(&mut requirements.info).labels = muster_api::testing::yaml::<Labels>(labels).into();
         self
     }
 
     pub fn in_one_zone(mut self, mode: TopologyMode) -> Self {
-        Arc::make_mut(&mut self.groups[0].shape).topology = Some(Topology { key: "zone".into(), mode });
+        Arc::make_mut(&mut self.groups[0].requirements).topology = Some(Topology { key: "zone".into(), mode });
         self
     }
 }

@@ -1,5 +1,5 @@
 //! A cluster on a virtual clock, which drives the dispatcher as the engine does. Every cycle is held to the
-//! `invariants`, so each test that uses it checks those too.
+//! `invariants` and to the `reference` scheduler, so each test that uses it checks those too.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +9,15 @@ use muster_api::{PODS, Quantity, QueueSpec, QueueStatus, Reason, Span, Time};
 use muster_workload::view::{Gate, Key, Node, Pod};
 use smol_str::SmolStr;
 
+use super::reference;
 use super::work::{Work, size};
-use crate::{Claim, Decision, Dispatcher, End, Gang, Standing, Ticket, queue_name};
+use crate::scheduler::Scheduler;
+use crate::{BookingRequest, Decision, Dispatcher, End, Gang, PendingGang, SortKey, queue_name};
 
 /// How many seconds an evicted pod takes to stop.
 pub const GRACE: i64 = 5;
+/// With more waiting gangs than this, cycles are not compared with the reference.
+pub const LONGEST_COMPARED: usize = 64;
 
 pub fn key(name: &str) -> Key {
     Key { namespace: "team".into(), uid: name.into() }
@@ -62,6 +66,8 @@ pub struct World {
     pub victims: Vec<SmolStr>,
     /// How many victims the invariants could show to be needed.
     pub victims_checked: usize,
+    /// The decisions that the reference has made too.
+    pub agreed: Vec<Decision>,
     pods_made: usize,
 }
 
@@ -126,8 +132,8 @@ impl World {
     /// Lowers a running gang's minimum. Its pods stay, as until their controller or their watch catches up.
     pub fn scale_down(&mut self, name: &str, count: u32) {
         let wrapper = self.wrappers.get_mut(name).unwrap();
-        let slots = &mut wrapper.work.groups[0];
-        (slots.max, slots.count) = (slots.max.or(Some(slots.count)), count);
+        let group = &mut wrapper.work.groups[0];
+        (group.max, group.count) = (group.max.or(Some(group.count)), count);
         wrapper.gang = Arc::new(wrapper.work.gang());
         self.tell(name);
     }
@@ -154,9 +160,12 @@ impl World {
     /// As kube-scheduler would, binds a pod that passed the gate with no node. It takes the node that is held for it.
     fn bind_pod(&mut self) -> bool {
         let found = self.wrappers.iter_mut().filter(|(_, wrapper)| wrapper.is_drained).find_map(|(name, wrapper)| {
-            let housing = self.dispatcher.bookings.get(&key(name))?.housing.first()?;
+            let ledger = self.dispatcher.scheduler().ledger();
+            let placements = ledger.bookings().get(&key(name))?.placements.first()?;
             let mut unbound = wrapper.pods.iter_mut().filter(|(_, pod)| pod.is_ungated() && pod.node.is_none());
-            unbound.find_map(|(group, pod)| Some((name.clone(), housing[*group].spots.last()?.node()?.clone(), pod)))
+            unbound.find_map(|(group, pod)| {
+                Some((name.clone(), ledger.nodes().info((*placements[*group].nodes.last()?)?).name.clone(), pod))
+            })
         });
         let Some((name, node, pod)) = found else { return false };
         let before = pod.clone();
@@ -170,12 +179,12 @@ impl World {
     pub fn restart(&mut self) {
         let stored: Vec<_> = self.queues.keys().map(|name| self.status(name).recent_usage).collect();
         let before = std::mem::take(&mut self.dispatcher);
-        for (key, reservation) in before.reservations.iter() {
-            self.dispatcher.recall_reservation(key, reservation.since);
+        for reservation in before.scheduler().reservations().iter() {
+            self.dispatcher.restore_reservation(&reservation.gang.key, reservation.since);
         }
         for ((name, spec), recent) in self.queues.iter().zip(stored) {
             self.dispatcher.set_queue(name, Some(Ok(spec.clone())));
-            recent.iter().for_each(|recent| self.dispatcher.queues.recall(name, recent));
+            recent.iter().for_each(|recent| self.dispatcher.restore_recent_usage(name, recent));
         }
         self.nodes.iter().for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
         for (_, pod) in self.wrappers.values().flat_map(|wrapper| &wrapper.pods) {
@@ -187,12 +196,12 @@ impl World {
     /// A running group has its minimum of pods, and one more at the gate while it can grow.
     fn make_pods(&mut self, name: &str) {
         let wrapper = self.wrappers.get_mut(name).unwrap();
-        for (index, slots) in wrapper.work.groups.iter().enumerate() {
+        for (index, group) in wrapper.work.groups.iter().enumerate() {
             let own = || wrapper.pods.iter().filter(|(group, pod)| *group == index && pod.deleted.is_none());
             let seated = own().filter(|(_, pod)| pod.is_ungated()).count() as u32;
-            for _ in own().count() as u32..(seated + 1).clamp(slots.count, slots.max.unwrap_or(slots.count)) {
+            for _ in own().count() as u32..(seated + 1).clamp(group.count, group.max.unwrap_or(group.count)) {
                 self.pods_made += 1;
-                let (uid, info) = (format!("p{}", self.pods_made).into(), slots.shape.info.clone());
+                let (uid, info) = (format!("p{}", self.pods_made).into(), group.requirements.info.clone());
                 let pod = Pod { uid, info, created: time(self.now), gate: Gate::Closed, ..Pod::default() };
                 self.dispatcher.set_pod(None, Some(&pod));
                 wrapper.pods.push((index, Arc::new(pod)));
@@ -206,38 +215,40 @@ impl World {
             self.make_pods(name);
         }
         let Wrapper { work, gang, submitted, state, pods, .. } = &self.wrappers[name];
-        let standing = Standing { priority: work.priority, slope: 0.0, since: time(*submitted), name: name.into() };
-        let ticket = matches!(state, State::Waiting | State::Preempting).then(|| Ticket {
-            seat: work.seat.clone(),
-            standing: standing.clone(),
+        let sort_key =
+            SortKey { priority: work.priority, slope: work.slope, since: time(*submitted), name: name.into() };
+        let pending = matches!(state, State::Waiting | State::Preempting).then(|| PendingGang {
+            queues: work.queues.clone(),
+            sort_key: sort_key.clone(),
             gang: Some(gang.clone()),
             run: work.declared.map(Span::seconds),
             preempting: *state == State::Preempting,
-            ..Ticket::default()
+            ..PendingGang::default()
         });
-        let mut claim = Claim { seat: work.seat.clone(), standing, end: End::Now, ..Claim::default() };
+        let mut request =
+            BookingRequest { queues: work.queues.clone(), sort_key, end: End::Now, ..BookingRequest::default() };
         if let State::Running(since) = *state {
-            (claim.running, claim.admitted, claim.gang) = (true, time(since), Gang::clone(gang));
-            claim.lost = Span::seconds(self.wrappers[name].lost);
-            claim.end = work.declared.map_or(End::Unknown, |run| End::By(time(since + run)));
-            pods.iter().for_each(|(group, pod)| claim.gang.stages[0].groups[*group].pods.push(pod.clone()));
+            (request.running, request.admitted, request.gang) = (true, time(since), Gang::clone(gang));
+            request.lost = Span::seconds(self.wrappers[name].lost);
+            request.end = work.declared.map_or(End::Unknown, |run| End::By(time(since + run)));
+            pods.iter().for_each(|(group, pod)| request.gang.items[0].groups[*group].pods.push(pod.clone()));
         } else {
             if *state == State::Orphaned {
-                (claim.evictable, claim.end) = (true, End::Unknown);
+                (request.evictable, request.end) = (true, End::Unknown);
             }
-            claim.strays = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_ungated()).cloned().collect();
+            request.unbooked_pods = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_ungated()).cloned().collect();
         }
-        self.dispatcher.set_ticket(&key(name), ticket);
-        self.dispatcher.set_claim(&key(name), claim);
+        self.dispatcher.set_pending(&key(name), pending);
+        self.dispatcher.set_booking(&key(name), request);
     }
 
     fn carry_out(&mut self, decision: &Decision) -> SmolStr {
         use Decision::*;
-        let (Admit(key) | Preempt(key) | Evict(key) | Shrink(key, _) | Release(key, _) | Explain(key)) = decision;
+        let key = decision.key();
         let (wrapper, gone) = (self.wrappers.get_mut(&key.uid).unwrap(), Some(time(self.now + GRACE)));
         let pods = wrapper.pods.iter_mut().map(|(_, pod)| pod);
         match decision {
-            Admit(_) => {
+            Admit(..) => {
                 wrapper.state = State::Running(self.now);
                 wrapper.starts.push(self.now);
                 wrapper.is_drained = false;
@@ -259,11 +270,31 @@ impl World {
         key.uid.clone()
     }
 
+    pub fn scheduler(&self) -> &Scheduler {
+        self.dispatcher.scheduler()
+    }
+
+    /// The scheduler as the reference would leave it, and the reference's decisions. It is too slow for long queues.
+    fn reference_cycle(&self) -> Option<(Scheduler, Vec<Decision>)> {
+        (self.scheduler().pending().count() <= LONGEST_COMPARED && !self.scheduler().has_deferred_searches()).then(
+            || {
+                let mut scheduler = self.scheduler().clone();
+                let decisions = scheduler.cycle_by(time(self.now), reference::schedule);
+                (scheduler, decisions)
+            },
+        )
+    }
+
     pub fn cycle(&mut self) -> Vec<Decision> {
         // These have cleared their room, or have kept it since their last attempt.
-        let preempting = self.dispatcher.line.tickets().filter(|(_, ticket)| ticket.preempting);
+        let preempting = self.scheduler().pending().iter().filter(|(_, pending)| pending.preempting);
         let preempting = Vec::from_iter(preempting.map(|(key, _)| key.clone()));
+        let expected = self.reference_cycle();
         let decisions = self.dispatcher.cycle(time(self.now));
+        // A cycle that runs out of budget leaves some searches for victims to the next, and the reference has no budget.
+        if let Some((scheduler, expected)) = expected.filter(|_| !self.scheduler().has_deferred_searches()) {
+            self.check_against_reference(&decisions, &scheduler, &expected);
+        }
         self.check_victims(&decisions);
         self.check_order(&decisions, &preempting);
         let mut concerned: Vec<_> = decisions.iter().map(|decision| self.carry_out(decision)).collect();
@@ -276,7 +307,7 @@ impl World {
     /// Cycles until nothing more is decided.
     pub fn settle(&mut self) {
         let settles =
-            (0..500).any(|_| self.cycle().is_empty() && !self.bind_pod() && !self.dispatcher.line.has_put_off());
+            (0..500).any(|_| self.cycle().is_empty() && !self.bind_pod() && !self.scheduler().has_deferred_searches());
         assert!(settles, "it goes on deciding: {:?}", self.cycle());
         self.check_rest();
     }
@@ -317,7 +348,7 @@ impl World {
     /// Brings reasons, places and estimates up to date.
     pub fn explain(&mut self) {
         self.dispatcher.refresh_explanations();
-        self.dispatcher.reconsider(usize::MAX);
+        self.dispatcher.request_messages(usize::MAX);
         self.settle();
         self.dispatcher.take_explained(time(self.now), usize::MAX);
     }
@@ -340,11 +371,11 @@ impl World {
         self.wrappers[name].pods.iter().filter_map(|(_, pod)| pod.node.as_deref()).collect()
     }
 
-    pub fn why(&self, name: &str) -> (Reason, &str) {
-        self.dispatcher.why(&key(name)).map(|why| (why.reason, why.message.as_str())).unwrap()
+    pub fn why(&self, name: &str) -> (Reason, String) {
+        self.dispatcher.why(&key(name)).map(|why| (why.reason, why.message)).unwrap()
     }
 
     pub fn status(&self, queue: &str) -> QueueStatus {
-        self.dispatcher.queues.report(&queue_name(queue), &QueueStatus::default(), 1, time(self.now))
+        self.dispatcher.queues().status(&queue_name(queue), &QueueStatus::default(), 1, time(self.now))
     }
 }

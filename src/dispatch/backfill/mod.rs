@@ -1,0 +1,7 @@
+//! Plans the start of a gang that cannot start now, so that later gangs can run meanwhile without delaying it.
+
+mod planning;
+mod yielding;
+
+pub use planning::{BACKFILL_DEPTH, could_ever_fit, plan, remove_first_to_end};
+pub use yielding::set_yielding;

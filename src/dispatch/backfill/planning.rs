@@ -1,0 +1,72 @@
+//! Finds the wrappers that a gang must wait for.
+//!
+//! Running wrappers are assumed to end at their run timeouts. Those without one are assumed to end last, oldest first.
+//! A gang that is admitted meanwhile either ends before the planned start or keeps out of the plan, so it cannot make
+//! the wait longer.
+
+use rustc_hash::FxHashSet;
+
+use crate::head::Head;
+use crate::ledger::{Booking, Ledger, Victim};
+use crate::model::End;
+use crate::quota::Limit;
+use crate::reservations::{Plan, ReservedResources};
+use crate::snapshot::Snapshot;
+
+/// A cycle reserves nodes for at most this many gangs that want the same kind of node. Later gangs reserve only limits.
+pub const BACKFILL_DEPTH: usize = 16;
+
+/// A gang that waits until a known time for a limit also counts on the nodes of this many wrappers that end earlier.
+/// Without them, it would keep nodes idle that others could use until then.
+const EARLIER_ENDS: usize = 64;
+
+/// Removes the first wrappers to end that give back enough of each limit. Returns false if one can never be met.
+fn remove_for_limits(snapshot: &mut Snapshot, removed: &mut FxHashSet<usize>) -> bool {
+    for (index, need) in snapshot.needs().iter().enumerate() {
+        let counts =
+            |booking: &&Booking| !matches!(&need.limit, Limit::Quota(quota) if quota[0] != booking.key.namespace);
+        let mut ending = snapshot.ledger().bookings().ending(need.limit.queue()).filter(counts);
+        while !snapshot.is_met(index) {
+            let Some(booking) = ending.next().filter(|_| need.asked <= need.hard) else { return false };
+            if removed.insert(booking.slot) {
+                snapshot.remove(Victim::whole(booking));
+            }
+        }
+    }
+    true
+}
+
+fn last_end(snapshot: &Snapshot) -> End {
+    snapshot.victims().iter().map(|victim| victim.booking.end()).max().unwrap_or(End::Now)
+}
+
+/// Removes wrappers in the order of their ends until the gang fits. Returns whether it does.
+pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
+    let mut removed = FxHashSet::default();
+    if !remove_for_limits(snapshot, &mut removed) || snapshot.gang().is_none() {
+        return snapshot.may_fit();
+    }
+    let ending = snapshot.ledger().bookings().ending(None).filter(|booking| !removed.contains(&booking.slot));
+    let (mut rest, last) = (ending.map(Victim::whole).peekable(), last_end(snapshot));
+    let is_earlier = |victim: &Victim| matches!(last, End::By(_)) && victim.booking.end() <= last;
+    std::iter::from_fn(|| rest.next_if(is_earlier)).take(EARLIER_ENDS).for_each(|victim| snapshot.remove(victim));
+    snapshot.remove_until_fit(rest)
+}
+
+/// Whether a gang would fit once every wrapper that can end has ended.
+pub fn could_ever_fit(ledger: &Ledger, head: &Head) -> bool {
+    let alone = ReservedResources::default();
+    head.needs.iter().all(|need| need.asked <= need.hard)
+        && remove_first_to_end(&mut Snapshot::new(ledger, &head.queued.gang, &head.spec.pools, &head.needs, &alone))
+}
+
+/// `None` if the gang never fits.
+pub fn plan(mut snapshot: Snapshot) -> Option<Plan> {
+    remove_first_to_end(&mut snapshot).then_some(())?;
+    let last = last_end(&snapshot);
+    // A wrapper without a run timeout may run for weeks, so the gang waits for none that it can do without.
+    if last == End::Unknown {
+        snapshot.put_back_unneeded(0..snapshot.victims().len());
+    }
+    Some(Plan { start: if let End::By(time) = last { Some(time) } else { None }, ..snapshot.plan()? })
+}

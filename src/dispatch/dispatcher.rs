@@ -1,0 +1,271 @@
+//! What the engine and the simulator use: they tell the dispatcher what exists, run cycles, and carry out its decisions.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muster_api::{RecentUsage, Resources, Span, Time, Why};
+use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
+use smol_str::SmolStr;
+
+use crate::explain::{Forecast, Inquiry};
+use crate::gate::node_to_skip_gate;
+use crate::ledger::{Booking, Ledger};
+use crate::model::{BookingRequest, ChargedQueues, Decision, Gang, PendingGang, QueueId};
+use crate::quota::{Queues, ReadQueueSpec};
+use crate::scheduler::Scheduler;
+
+/// About how many gangs one slice of a refresh tries.
+pub const EXPLANATION_SLICE: usize = 256;
+
+#[derive(Clone, Debug, Default)]
+pub struct Dispatcher {
+    scheduler: Scheduler,
+    forecast: Forecast,
+    /// The classes whose messages the refresh that is under way has yet to ask for.
+    classes_to_explain: Vec<(QueueId, usize)>,
+    is_forecast_due: bool,
+    /// The value of `Scheduler::version` that explanations are up to date with.
+    explained_version: u64,
+}
+
+/// Telling the dispatcher what exists.
+impl Dispatcher {
+    /// Without the default queue, `root.default` exists only if it has a spec.
+    pub fn new(has_default_queue: bool) -> Self {
+        Self { scheduler: Scheduler::new(Ledger::new(Queues::new(has_default_queue))), ..Self::default() }
+    }
+
+    /// Returns whether the spec has changed.
+    pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
+        self.scheduler.ledger_mut().set_queue(name, spec)
+    }
+
+    pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
+        self.scheduler.ledger_mut().set_node(name, node);
+    }
+
+    /// `pods` are those of the namespace.
+    pub fn set_quota<'a>(
+        &mut self,
+        namespace: &SmolStr,
+        name: &SmolStr,
+        quota: Option<Quota>,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+    ) {
+        self.scheduler.ledger_mut().set_quota(namespace, name, quota, pods);
+    }
+
+    pub fn set_disruption_budget(&mut self, namespace: &SmolStr, name: &SmolStr, budget: Option<DisruptionBudget>) {
+        self.scheduler.ledger_mut().set_disruption_budget(namespace, name, budget);
+    }
+
+    /// Any pod of the cluster has appeared, changed or gone.
+    pub fn set_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
+        self.scheduler.ledger_mut().set_pod(old, new);
+    }
+
+    /// Adds, changes or with `None` removes a waiting wrapper.
+    pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) {
+        let queue_of = |scheduler: &Scheduler| Some(scheduler.pending().get(key)?.queues.queue.clone());
+        let old = queue_of(&self.scheduler);
+        if self.scheduler.set_pending(key, pending) {
+            let new = queue_of(&self.scheduler);
+            old.iter().filter(|old| Some(*old) != new.as_ref()).for_each(|queue| self.forecast.leave(key, queue));
+            new.iter().for_each(|queue| {
+                self.forecast.join(key, queue, self.scheduler.ledger().queues().account(queue).pending)
+            });
+        }
+    }
+
+    /// Sets all that a wrapper holds now.
+    pub fn set_booking(&mut self, key: &Key, request: BookingRequest) {
+        self.scheduler.set_booking(key, request);
+    }
+
+    /// Takes up the history that an earlier controller left in a Queue's status.
+    pub fn restore_recent_usage(&mut self, queue: &str, stored: &RecentUsage) {
+        self.scheduler.ledger_mut().restore_recent_usage(queue, stored);
+    }
+
+    /// Takes up what an earlier controller stored of `reserved_since`. It has no effect after the first cycle.
+    pub fn restore_reservation(&mut self, key: &Key, since: Time) {
+        self.scheduler.restore_reservation(key, since);
+    }
+
+    /// For `muster why`, which may not see all namespaces: raises a queue's account to what its status says.
+    pub fn raise_account(&mut self, queue: &str, usage: &Resources, running: u32) {
+        self.scheduler.ledger_mut().raise_account(queue, usage, running);
+    }
+}
+
+/// Deciding.
+impl Dispatcher {
+    /// Run cycles until one decides nothing. A cycle does nothing, quickly, if nothing has changed.
+    pub fn cycle(&mut self, now: Time) -> Vec<Decision> {
+        let decisions = self.scheduler.cycle(now);
+        for booking in decisions
+            .iter()
+            .filter_map(Decision::admitted)
+            .filter_map(|key| self.scheduler.ledger().bookings().get(key))
+        {
+            self.forecast.leave(&booking.key, &booking.request.queues.queue);
+        }
+        decisions
+    }
+
+    /// When a cycle is due even if nothing changes.
+    pub fn next_cycle(&self) -> Option<Time> {
+        self.scheduler.next_cycle()
+    }
+}
+
+/// Asking about the cluster and about single wrappers.
+impl Dispatcher {
+    fn booking(&self, key: &Key) -> Option<&Booking> {
+        self.scheduler.ledger().bookings().get(key)
+    }
+
+    pub fn queues(&self) -> &Queues {
+        self.scheduler.ledger().queues()
+    }
+
+    /// The queues whose status may have changed since the last call.
+    pub fn take_changed_queues(&mut self) -> BTreeSet<SmolStr> {
+        self.scheduler.ledger_mut().take_changed_statuses()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.scheduler.ledger().nodes().get(name)
+    }
+
+    pub fn has_quotas(&self, namespace: &str) -> bool {
+        self.scheduler.ledger().quotas().exist_in(namespace)
+    }
+
+    /// Why a ResourceQuota would refuse pods that an admitted gang has yet to create.
+    pub fn quota_shortfall(&self, namespace: &str, gang: &Gang) -> Option<String> {
+        self.scheduler.ledger().quotas().shortfall(namespace, gang)
+    }
+
+    /// What a waiting wrapper, or the gated pods of an admitted one, wait for.
+    pub fn why(&self, key: &Key) -> Option<Why> {
+        self.scheduler.why(key)
+    }
+
+    /// When a waiting gang got its reservation. Its queue's patience counts from then.
+    pub fn reserved_since(&self, key: &Key) -> Option<Time> {
+        self.scheduler.reserved_since(key)
+    }
+
+    /// The queues that are charged for what a wrapper holds.
+    pub fn charged_queues(&self, key: &Key) -> Option<&ChargedQueues> {
+        Some(&self.booking(key)?.request.queues)
+    }
+
+    pub fn is_undeletable(&self, key: &Key) -> bool {
+        self.booking(key).is_some_and(|booking| booking.request.undeletable)
+    }
+
+    /// Why a wrapper must give up its attempt.
+    pub fn eviction(&self, key: &Key) -> Option<&String> {
+        self.booking(key)?.eviction.as_ref()
+    }
+
+    /// The pods that a wrapper must give up, and why.
+    pub fn shrunk(&self, key: &Key) -> impl Iterator<Item = (&Uid, &String)> {
+        self.booking(key).into_iter().flat_map(|booking| &booking.shrunk)
+    }
+
+    /// Whether a preemptor, or a gang within its guarantee, waits for a wrapper or for one of its pods.
+    pub fn is_awaited(&self, key: &Key) -> bool {
+        let mut with_right =
+            self.scheduler.reservations().iter().filter(|other| other.claim().is_some() || other.is_entitled);
+        let members = self
+            .scheduler
+            .gate()
+            .waiting(self.scheduler.ledger())
+            .filter(|other| other.is_preempting && other.key != *key);
+        let is_on =
+            |node| self.booking(key).is_some_and(|booking| booking.on_nodes.iter().any(|(own, _)| *own == node));
+        with_right.any(|other| other.plan.awaits(key))
+            || members.flat_map(|other| &other.node_reservations).any(|(node, _)| is_on(*node))
+    }
+
+    /// The node that is planned for an item of one pod, if that pod can skip the gate and only prefer the node.
+    pub fn node_to_skip_gate(&self, key: &Key, item: usize) -> Option<&SmolStr> {
+        node_to_skip_gate(self.scheduler.ledger(), self.scheduler.reservations(), self.booking(key)?, item)
+    }
+
+    pub fn inquiry<'a>(&'a self, key: &'a Key, pending: &'a PendingGang, gang: &'a Gang, now: Time) -> Inquiry<'a> {
+        Inquiry::new(&self.scheduler, key, pending, gang, now)
+    }
+}
+
+/// Keeping messages, places and estimated starts up to date. With many waiting gangs that is much work, so the caller
+/// does it now and then, in slices between which it handles events.
+impl Dispatcher {
+    pub fn place_in_line(&self, key: &Key) -> Option<u32> {
+        self.forecast.place(key)
+    }
+
+    pub fn estimated_start(&self, key: &Key) -> Option<Time> {
+        self.forecast.start(key)
+    }
+
+    /// From now on a gang that arrives gets no message until the next refresh. The simulator reads few messages.
+    pub fn defer_messages(&mut self) {
+        self.scheduler.defer_messages();
+    }
+
+    pub fn has_stale_explanations(&self) -> bool {
+        let has_changed = self.scheduler.pending().count() > 0 && self.scheduler.version() != self.explained_version;
+        has_changed || self.is_explaining() || self.queues().have_fair_shares_changed()
+    }
+
+    /// How long to leave between two refreshes, so that they take a small part of the time however many gangs wait.
+    pub fn explanation_gap(&self) -> Span {
+        Span::millis(((self.scheduler.pending().count() + self.scheduler.ledger().nodes().count()) / 2) as i64)
+    }
+
+    /// Begins a refresh. While `is_explaining`, each slice is `request_messages`, a cycle, and `take_explained`.
+    pub fn refresh_explanations(&mut self) {
+        (self.classes_to_explain, self.is_forecast_due) = (self.scheduler.pending().class_ids(), true);
+        self.explained_version = self.scheduler.version();
+        self.scheduler.ledger_mut().mark_fair_shares();
+    }
+
+    pub fn is_explaining(&self) -> bool {
+        self.is_forecast_due || self.forecast.is_under_way()
+    }
+
+    /// Has the next cycle work out the messages of so many more classes.
+    pub fn request_messages(&mut self, most: usize) {
+        let before = self.scheduler.version();
+        for class in self.classes_to_explain.split_off(self.classes_to_explain.len().saturating_sub(most)) {
+            self.scheduler.request_message(class);
+        }
+        // Asking for a message is no change that would call for another refresh.
+        self.explained_version += self.scheduler.version() - before;
+    }
+
+    /// The waiting wrappers whose reason, place or estimated start has changed since the last call.
+    pub fn take_explained(&mut self, now: Time, most_tries: usize) -> Vec<Key> {
+        let mut changed = self.scheduler.take_changed();
+        if self.classes_to_explain.is_empty() && self.is_explaining() {
+            self.is_forecast_due = false;
+            changed.extend(self.forecast.update(&self.scheduler, now, most_tries));
+        }
+        changed
+    }
+}
+
+#[cfg(test)]
+impl Dispatcher {
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    pub(crate) fn scheduler_mut(&mut self) -> &mut Scheduler {
+        &mut self.scheduler
+    }
+}

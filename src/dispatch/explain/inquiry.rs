@@ -1,0 +1,272 @@
+//! All that stands between one waiting gang and its start, for `muster why`.
+//!
+//! A remedy is found by trying it: the changed gang goes through a real cycle, on a copy of the scheduler.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use muster_api::{Resources, Span, Time, Why};
+use muster_workload::view::{Key, Uid};
+use smol_str::SmolStr;
+
+use super::forecast::{Forecast, shown_rank};
+use crate::backfill::remove_first_to_end;
+use crate::ledger::{Booking, Ledger, Victim};
+use crate::model::{Decision, End, Gang, PendingGang, TaskGroupBooking};
+use crate::nodes::{NodeSnapshot, PodToPlace, is_suitable, nodes_with_room, place, place_gang};
+use crate::order::{Order, Tier};
+use crate::quota::{EffectiveQueueSpec, Limit, Need};
+use crate::reservations::ReservedResources;
+use crate::scheduler::Scheduler;
+use crate::snapshot::Snapshot;
+
+/// How many pods of one task group the nodes can take.
+pub struct GroupFit<'a> {
+    pub group: &'a TaskGroupBooking,
+    /// `None` if an elastic pool or a back end places them.
+    pub room: Option<usize>,
+    pub fit_error: Option<Why>,
+}
+
+/// A wrapper that holds some of what the gang is short of.
+pub struct Holder {
+    pub key: Key,
+    pub holds: Resources,
+    pub end: End,
+    /// It is among the first wrappers whose ends make the room.
+    pub is_awaited: bool,
+}
+
+/// Each of these, alone, would have the gang admitted now.
+#[derive(Default)]
+pub struct Remedies<'a> {
+    /// The gang's largest task group, with only so many pods.
+    pub smaller: Option<(&'a TaskGroupBooking, u32)>,
+    pub run: Option<Span>,
+    pub priority: Option<i32>,
+}
+
+pub struct Inquiry<'a> {
+    pub key: &'a Key,
+    pub pending: &'a PendingGang,
+    /// Given even where `pending` has no gang.
+    pub gang: &'a Gang,
+    now: Time,
+    scheduler: &'a Scheduler,
+    spec: Arc<EffectiveQueueSpec>,
+    /// The scheduler after one cycle, with the reservations and messages that only a cycle makes.
+    planned: Scheduler,
+    is_admitted: bool,
+}
+
+fn is_admitted(scheduler: &mut Scheduler, key: &Key, now: Time) -> bool {
+    scheduler.cycle(now).iter().filter_map(Decision::admitted).any(|admitted| admitted == key)
+}
+
+impl<'a> Inquiry<'a> {
+    pub(crate) fn new(
+        scheduler: &'a Scheduler,
+        key: &'a Key,
+        pending: &'a PendingGang,
+        gang: &'a Gang,
+        now: Time,
+    ) -> Self {
+        let (mut planned, spec) =
+            (scheduler.clone(), scheduler.ledger().queues().effective_spec(&pending.queues.queue));
+        Self { key, pending, gang, now, scheduler, spec, is_admitted: is_admitted(&mut planned, key, now), planned }
+    }
+
+    fn ledger(&self) -> &'a Ledger {
+        self.scheduler.ledger()
+    }
+
+    fn nodes(&self) -> NodeSnapshot<'_> {
+        NodeSnapshot::new(self.ledger().nodes(), &self.spec.pools)
+    }
+
+    /// Whether the next cycle would admit the gang.
+    pub fn is_admitted(&self) -> bool {
+        self.is_admitted
+    }
+
+    /// What the next cycle would tell the gang.
+    pub fn why(&self) -> Option<Why> {
+        self.planned.why(self.key)
+    }
+
+    pub fn needs(&self) -> Vec<Need> {
+        let (tree, quotas) = (self.ledger().queues().tree(), self.ledger().quotas());
+        let of_queues = tree.needs(&tree.known_path(&self.pending.queues), &self.gang.request(), true);
+        of_queues.into_iter().chain(quotas.needs(&self.key.namespace, self.gang)).collect()
+    }
+
+    /// The name of the queue or ResourceQuota that a need is of.
+    pub fn limit_name<'n>(&'n self, need: &'n Need) -> &'n str {
+        match &need.limit {
+            Limit::Max(queue, _) | Limit::MaxRunning(queue) => self.ledger().queues().tree().name(*queue),
+            Limit::Quota(quota) => &quota[1],
+        }
+    }
+
+    pub fn quota_refusal(&self) -> Option<Why> {
+        self.ledger().quotas().check_room(&self.key.namespace, self.gang).err()
+    }
+
+    pub fn groups(&self) -> Vec<GroupFit<'a>> {
+        // Groups that fit one by one may not fit together.
+        let (nodes, together) = (self.nodes(), place_gang(&self.nodes(), self.gang).err());
+        let fit = |group: &'a TaskGroupBooking| {
+            if let Some(failure) = together.as_ref().filter(|failure| std::ptr::eq(failure.wanted.group, group)) {
+                return GroupFit { group, room: Some(failure.placed), fit_error: Some(failure.why(&nodes)) };
+            }
+            let (pod, count) = (PodToPlace::new(nodes.nodes, &group.requirements), group.count as usize);
+            let found = place(&nodes, &pod, count, None).nodes;
+            let all = || nodes_with_room(&nodes, &pod).map(|(_, room)| room).fold(0, usize::saturating_add);
+            let room = if found.len() < count { found.len() } else { all() };
+            GroupFit { group, room: (!found.contains(&None)).then_some(room), fit_error: None }
+        };
+        self.gang.groups().filter(|group| group.count > 0).map(fit).collect()
+    }
+
+    fn pods_without_room(&self) -> Vec<PodToPlace<'a>> {
+        let short =
+            self.groups().into_iter().filter(|fit| fit.room.is_some_and(|room| room < fit.group.count as usize));
+        short.map(|fit| PodToPlace::new(self.ledger().nodes(), &fit.group.requirements)).collect()
+    }
+
+    /// Why the gang would not fit the nodes even if they were empty.
+    pub fn fit_error_when_empty(&self) -> Option<Why> {
+        let nodes = NodeSnapshot::emptied(self.ledger().nodes(), &self.spec.pools);
+        Some(place_gang(&nodes, self.gang).err()?.why(&nodes))
+    }
+
+    /// Those that are awaited first, and then by their ends.
+    pub fn holders(&self) -> Vec<Holder> {
+        let (ledger, needs, pods, alone) =
+            (self.ledger(), self.needs(), self.pods_without_room(), ReservedResources::default());
+        let mut snapshot = Snapshot::new(ledger, self.gang, &self.spec.pools, &needs, &alone);
+        let could_fit = remove_first_to_end(&mut snapshot);
+        snapshot.put_back_unneeded(0..if could_fit { snapshot.victims().len() } else { 0 });
+        let is_wanted = |id| self.nodes().view(id).is_some_and(|view| pods.iter().any(|pod| is_suitable(pod, &view)));
+        let is_in_the_way = |booking: &&Booking| {
+            needs
+                .iter()
+                .any(|need| !need.is_met_now() && !Victim::whole(booking).frees(&need.limit, ledger.quotas()).is_zero())
+                || booking.on_nodes.iter().any(|(id, _)| is_wanted(*id))
+        };
+        let holder = |booking: &Booking| Holder {
+            key: booking.key.clone(),
+            holds: booking.charged.clone(),
+            end: booking.end(),
+            is_awaited: could_fit && snapshot.victims().iter().any(|victim| victim.booking.slot == booking.slot),
+        };
+        let mut holders = Vec::from_iter(ledger.bookings().iter().filter(is_in_the_way).map(holder));
+        holders.sort_by_key(|holder| (!holder.is_awaited, holder.end, holder.key.clone()));
+        holders
+    }
+
+    /// For each node that suits a task group which lacks room: the resources of which it has least, counted in pods.
+    pub fn scarce(&self) -> BTreeMap<SmolStr, Resources> {
+        let mut scarce = BTreeMap::<_, Resources>::new();
+        for pod in self.pods_without_room() {
+            for view in self.nodes().views().filter(|view| is_suitable(&pod, view)) {
+                let rooms = Vec::from_iter(pod.request.iter().map(|(column, asked)| view.free(*column) / asked));
+                let limiting =
+                    pod.info.requests().iter().zip(&rooms).filter(|(_, room)| Some(*room) == rooms.iter().min());
+                scarce.entry(view.info.name.clone()).or_default().raise_to(&limiting.map(|(asked, _)| asked).collect());
+            }
+        }
+        scarce
+    }
+
+    /// The pods that some booking has. Those of an inherited object are among them, though they lack a wrapper's labels.
+    pub fn charged_pods(&self) -> BTreeSet<&'a Uid> {
+        self.ledger().bookings().iter().flat_map(|booking| booking.request.pods()).map(|pod| &pod.uid).collect()
+    }
+
+    /// The gangs before this one in its own queue, best first, then those of other queues whose reservations go first.
+    pub fn ahead(&self) -> Vec<Key> {
+        let (queue, own) = (&self.pending.queues.queue, shown_rank(self.scheduler, self.key, self.pending, self.now));
+        let in_queue = self.scheduler.pending().iter().filter(|(_, other)| other.queues.queue == *queue);
+        let mut before = Vec::from_iter(
+            in_queue.map(|(key, other)| shown_rank(self.scheduler, key, other, self.now)).filter(|rank| *rank > own),
+        );
+        before.sort_unstable_by_key(|rank| Reverse(*rank));
+        let order = |key: &Key| {
+            let (queues, queued, own) = (
+                self.planned.ledger().queues(),
+                self.planned.pending().queued(key)?,
+                self.planned.reservations().get(key),
+            );
+            let tier = Tier::of(
+                queues,
+                queued.queue(),
+                queues.entitled(&queued.demand.path, &queued.demand.request),
+                queued.pending.returning,
+            );
+            let tier = if own.is_some_and(|own| own.is_overdue) { tier.max(Tier::Overdue) } else { tier };
+            let order =
+                Order::new(queues, queued.queue(), tier, own.map(|own| own.since), |queue| queues.cached_share(queue));
+            Some((order, shown_rank(&self.planned, &queued.key, &queued.pending, self.now)))
+        };
+        let others = self
+            .planned
+            .reservations()
+            .iter()
+            .map(|other| &other.gang)
+            .filter(|other| other.pending.queues.queue != *queue);
+        let reserving =
+            others.map(|other| &other.key).filter(|key| order(self.key).is_some_and(|own| order(key) > Some(own)));
+        before.into_iter().map(|rank| rank.key).chain(reserving).cloned().collect()
+    }
+
+    pub fn start(&self) -> Option<Time> {
+        let mut forecast = Forecast::default();
+        forecast.update(&self.planned, self.now, usize::MAX);
+        forecast.start(self.key)
+    }
+
+    fn is_admitted_if(&self, change: impl FnOnce(&mut PendingGang)) -> bool {
+        let (mut copy, mut pending) = (self.planned.clone(), self.pending.clone());
+        change(&mut pending);
+        copy.set_pending(self.key, Some(pending));
+        is_admitted(&mut copy, self.key, self.now)
+    }
+
+    fn smaller(&self) -> Option<(&'a TaskGroupBooking, u32)> {
+        let largest = self.gang.groups().max_by_key(|group| group.count)?;
+        let (mut fits, mut too_many) = (0, largest.count);
+        while fits + 1 < too_many {
+            let (middle, mut gang) = ((fits + too_many) / 2, self.gang.clone());
+            let groups = gang.items.iter_mut().flat_map(|item| &mut item.groups);
+            groups.filter(|group| group.name == largest.name).for_each(|group| group.count = middle);
+            (fits, too_many) = if self.is_admitted_if(|pending| pending.gang = Some(Arc::new(gang))) {
+                (middle, too_many)
+            } else {
+                (fits, middle)
+            };
+        }
+        (fits > 0).then_some((largest, fits))
+    }
+
+    pub fn remedies(&self) -> Remedies<'a> {
+        if self.is_admitted || self.pending.gang.is_none() {
+            return Remedies::default();
+        }
+        let others = self.planned.reservations().iter().filter(|other| other.gang.key != *self.key);
+        // A tenth of the time until a planned start is left for the user to make the change.
+        let gaps = others.filter_map(|other| Some((other.plan.start? - self.now).as_millis() * 9 / 10_000));
+        let runs = BTreeSet::from_iter(gaps.map(|gap| Span::seconds(if gap < 120 { gap } else { gap - gap % 60 })));
+        let in_queue =
+            self.planned.pending().iter().filter(|(_, other)| other.queues.queue == self.pending.queues.queue);
+        let top = in_queue.map(|(_, other)| other.sort_key.priority.saturating_add(1)).max();
+        Remedies {
+            smaller: self.smaller(),
+            run: runs
+                .into_iter()
+                .rfind(|run| *run > Span::ZERO && self.is_admitted_if(|pending| pending.run = Some(*run))),
+            priority: top.filter(|top| self.is_admitted_if(|pending| pending.sort_key.priority = *top)),
+        }
+    }
+}

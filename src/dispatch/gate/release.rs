@@ -1,0 +1,147 @@
+//! Lets one booking's pods through the gate. Each pod is checked at its real size, against every `max`.
+
+use std::sync::Arc;
+
+use muster_api::{Reason, Resources, Why};
+use muster_workload::view::{Gate, Pod};
+
+use super::extra_pods::place_extra_pod;
+use crate::ledger::{Booking, GroupIndex, Ledger};
+use crate::model::{Decision, TaskGroupBooking};
+use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, place, room};
+use crate::pending::PendingQueues;
+use crate::quota::shortfalls;
+use crate::reservations::Reservations;
+
+#[derive(Clone, Copy)]
+pub enum Turn<'a> {
+    /// Every gated member.
+    Members,
+    /// One extra pod of each group, or of a large group a small share.
+    ExtraPods(&'a Reservations, &'a PendingQueues),
+}
+
+/// Returns why a pod stays gated.
+pub fn release(ledger: &mut Ledger, slot: usize, turn: Turn, decisions: &mut Vec<Decision>) -> Option<Why> {
+    let (mut why, mut has_freed_room, before) = (None, false, decisions.len());
+    for item in 0..ledger.bookings().at(slot).placements.len() {
+        let booking = ledger.bookings().at(slot);
+        let (groups, may_start) = (booking.placements[item].len(), booking.request.gang.items[item].may_start);
+        if booking.eviction.is_some() || !may_start || (!booking.has_begun(item) && booking.lacks_nodes(item)) {
+            continue;
+        }
+        if let (Turn::Members, Err(over)) = (turn, check_real_usage(ledger, booking, item)) {
+            why = Some(over);
+            continue;
+        }
+        for group in 0..groups {
+            why = release_group(ledger, slot, (item, group), turn, &mut has_freed_room, decisions).err().or(why);
+        }
+    }
+    if decisions.len() > before {
+        ledger.finish_release(slot, has_freed_room);
+    }
+    why
+}
+
+/// Bookings can add up to more than a `max`, as after it was lowered. The members of an item then pass the gate
+/// together, and only if they fit beside the pods that have passed it.
+fn check_real_usage(ledger: &Ledger, booking: &Booking, item: usize) -> Result<(), Why> {
+    let (tree, groups) = (ledger.queues().tree(), &booking.request.gang.items[item].groups);
+    let to_come = |group: &TaskGroupBooking| {
+        group.request().times(group.count.saturating_sub(group.active_pods().count() as u32))
+    };
+    let is_above_max =
+        |queue: &_| tree.max(*queue).iter().any(|(resource, max)| tree.usage(*queue).get(resource) > *max);
+    for (queue, spec) in
+        booking.path.iter().filter(is_above_max).filter_map(|queue| Some((queue, tree.valid_spec(queue)?)))
+    {
+        let used: Resources = ledger.bookings().by_end(Some(queue)).map(|other| other.request.in_use()).sum();
+        if let Some(short) = shortfalls(&spec.max, &groups.iter().map(to_come).sum(), |resource| used.get(resource)) {
+            return Err(Why::new(
+                Reason::QueueMaxReached,
+                format!("queue {} has too little room: {short}", tree.name(queue)),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn release_group(
+    ledger: &mut Ledger,
+    slot: usize,
+    at: GroupIndex,
+    turn: Turn,
+    has_freed_room: &mut bool,
+    decisions: &mut Vec<Decision>,
+) -> Result<(), Why> {
+    let booking = ledger.bookings().at(slot);
+    let group = booking.group(at);
+    let gated = Vec::from_iter((0..group.pods.len()).filter(|index| group.pods[*index].is_gated()));
+    let (mut active, mut ungated) = (group.active_pods().count(), group.ungated_pods().count());
+    let is_members_turn = matches!(turn, Turn::Members);
+    if gated.is_empty() || (active < group.count as usize) != is_members_turn {
+        return Ok(());
+    }
+    let (mut booked, mut in_use) =
+        (booking.request.booked(), booking.request.has_finished_pods().then(|| booking.request.in_use()));
+    // A turn costs as much as the group is large, so a large group gets more than one extra pod for it.
+    let last = if is_members_turn { group.count as usize } else { active + 1 + active / 32 };
+    for index in gated.into_iter().take(last - active) {
+        let booking = ledger.bookings().at(slot);
+        let (group, pod) = (booking.group(at), booking.group(at).pods[index].clone());
+        booked.add(&group.excess_of(pod.info.requests(), ungated));
+        let mut more = booked.beyond(&booking.charged);
+        if let Some(in_use) = &mut in_use {
+            in_use.add(pod.info.requests());
+            more.raise_to(&in_use.beyond(&booking.charged));
+        }
+        if !more.is_empty() {
+            ledger.queues().check_room(&booking.request.queues, &more, false)?;
+        }
+        let node = match turn {
+            Turn::Members => place_member(ledger, slot, at, &pod, has_freed_room),
+            Turn::ExtraPods(reservations, pending) => {
+                let found = place_extra_pod(ledger, booking, at, &pod, active, reservations, pending)?;
+                ledger.set_domain(slot, at, found.domain);
+                found.nodes.into_iter().flatten().next()
+            }
+        };
+        let booking = ledger.bookings().at(slot);
+        let pin = booking
+            .group(at)
+            .requirements
+            .domain_selector(booking.placements[at.0][at.1].domain.as_deref())
+            .map(Box::new);
+        let released = Arc::new(Pod {
+            gate: Gate::Lifting,
+            node: node.map(|id| ledger.nodes().info(id).name.clone()),
+            pin,
+            ..Pod::clone(&pod)
+        });
+        decisions.push(Decision::Release(booking.key.clone(), released.clone()));
+        ledger.release_pod(slot, at, index, released, &more);
+        (active, ungated) = (active + 1, ungated + 1);
+    }
+    Ok(())
+}
+
+/// Replaces an assumed pod by the real one. If that finds no node, kube-scheduler is left to find one.
+fn place_member(
+    ledger: &mut Ledger,
+    slot: usize,
+    at: GroupIndex,
+    real: &Pod,
+    has_freed_room: &mut bool,
+) -> Option<NodeId> {
+    let assumed = ledger.take_assumed_pod(slot, at);
+    let (booking, nodes) = (ledger.bookings().at(slot), ledger.nodes());
+    let (requirements, domain) = (&booking.group(at).requirements, booking.placements[at.0][at.1].domain.as_deref());
+    let snapshot = NodeSnapshot::for_members(nodes, &ledger.queues().tree().effective(booking.path.queue()).pools);
+    let pod = PodToPlace::real(nodes, requirements, &real.info);
+    let fits =
+        |node: &Option<NodeId>| node.is_none_or(|id| snapshot.view(id).is_some_and(|view| room(&pod, &view) > 0));
+    let node = assumed.filter(fits).or_else(|| place(&snapshot, &pod, 1, domain).nodes.pop());
+    *has_freed_room |= node != assumed || real.info != requirements.info;
+    node.flatten()
+}

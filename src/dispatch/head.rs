@@ -1,0 +1,128 @@
+//! A waiting gang as the dispatcher keeps it, and as a cycle sees it while trying it.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use muster_api::{MakeRoom, Resources, Time};
+use muster_workload::item::ObjectCounts;
+use muster_workload::view::Key;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use crate::ledger::Ledger;
+use crate::model::{ChargedQueues, Gang, PendingGang, PodRequirements, QueueId, Rank};
+use crate::quota::{EffectiveQueueSpec, Needs, QueuePath, QueueTree};
+
+/// `PodRequirements::signature`, stored once for all gangs that have it, so that comparing two compares pointers.
+#[derive(Clone, Debug)]
+pub struct PodSignature(pub Arc<PodRequirements>);
+
+impl PartialEq for PodSignature {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for PodSignature {}
+
+impl Hash for PodSignature {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ItemSignature {
+    pub after: Vec<usize>,
+    pub outlives_completion: bool,
+    pub due: bool,
+    pub objects: ObjectCounts,
+    /// Each task group's pod, and its number of members.
+    pub groups: Vec<(PodSignature, u32)>,
+}
+
+/// Equal for gangs that ask for the same, in the same queues. They may differ in priority, age and run time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SchedulingSignature {
+    pub queues: ChargedQueues,
+    pub namespace: SmolStr,
+    pub make_room: MakeRoom,
+    pub returning: bool,
+    pub items: Vec<ItemSignature>,
+}
+
+/// What all gangs with one signature have in common.
+#[derive(Debug)]
+pub struct Demand {
+    pub signature: SchedulingSignature,
+    pub path: QueuePath,
+    pub request: Resources,
+    /// See `Gang::node_kind`.
+    pub node_kind: u64,
+}
+
+#[derive(Debug)]
+pub struct QueuedGang {
+    pub key: Key,
+    pub pending: PendingGang,
+    pub gang: Arc<Gang>,
+    pub demand: Arc<Demand>,
+}
+
+impl QueuedGang {
+    pub fn queue(&self) -> QueueId {
+        self.demand.path.queue()
+    }
+
+    /// The wrapper's namespace and name, for messages.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.key.namespace, self.pending.sort_key.name)
+    }
+
+    /// `cap` is the queue's `maxPriority`. A returning gang ranks first, because its room was never free for others.
+    pub fn rank(&self, now: Time, cap: Option<i32>) -> Rank<'_> {
+        let PendingGang { sort_key, returning, .. } = &self.pending;
+        Rank {
+            priority: if *returning { f64::INFINITY } else { sort_key.priority_at(now, cap) },
+            sort_key,
+            key: &self.key,
+        }
+    }
+}
+
+/// The queues whose guarantee covers a gang, as `Queues::entitled` lists them.
+pub type Entitled = SmallVec<[QueueId; 4]>;
+
+/// The gang that a cycle is trying. It holds only until the ledger changes.
+pub struct Head {
+    pub queued: Arc<QueuedGang>,
+    pub spec: Arc<EffectiveQueueSpec>,
+    /// What the gang asks of its queues' limits and its namespace's ResourceQuotas.
+    pub needs: Needs,
+    pub entitled: Entitled,
+}
+
+impl Head {
+    pub fn new(ledger: &Ledger, queued: Arc<QueuedGang>) -> Self {
+        let (queues, Demand { path, request, .. }) = (ledger.queues(), &*queued.demand);
+        let mut needs = queues.tree().needs(path, request, true);
+        needs.extend(ledger.quotas().needs(&queued.key.namespace, &queued.gang));
+        let (spec, entitled) =
+            (queues.tree().effective(path.queue()).clone(), queues.entitled(path, request).collect());
+        Self { spec, needs, entitled, queued }
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.queued.key
+    }
+
+    pub fn pending(&self) -> &PendingGang {
+        &self.queued.pending
+    }
+
+    /// See `Preemptor::guarantee_depth`. With additional queues, a guarantee at any depth of their trees may count.
+    pub fn guarantee_depth(&self, tree: &QueueTree) -> usize {
+        let has_additional_queues = self.queued.demand.path.charged().len() > 1;
+        self.entitled.first().map_or(0, |queue| if has_additional_queues { usize::MAX } else { tree.depth(*queue) })
+    }
+}

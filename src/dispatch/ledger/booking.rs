@@ -1,0 +1,289 @@
+//! What one wrapper holds: a charge on its queues, and an assumed pod for each member that is not on a node yet.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_api::{ElasticPool, GroupAssignment, Resources, Span, Time, Why};
+use muster_workload::view::{Key, Pod, PodInfo, Uid};
+
+use crate::model::{Assignment, BookingRequest, End, TaskGroupBooking};
+use crate::nodes::{
+    GroupToPlace, NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, fit_message, nearest_node, place, place_groups,
+    room,
+};
+use crate::quota::QueuePath;
+
+/// An item of a gang, and a task group of that item.
+pub type GroupIndex = (usize, usize);
+
+/// What decides whether a booking is waited for or evicted. The ledger's indexes are built from it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub end: End,
+    pub admitted: Time,
+    pub priority: i32,
+    pub is_running: bool,
+    pub can_be_victim: bool,
+    /// The booking's usage does not make its queue a borrower, because its admission may yet be undone.
+    pub is_tentative: bool,
+    pub is_undeletable: bool,
+    pub lost: Span,
+    pub extra_pods: usize,
+    /// Pods past the gate that are being deleted, or are to be.
+    pub stopping_pods: usize,
+    /// The longest grace period of a pod that is being deleted.
+    pub longest_grace: Span,
+}
+
+/// Only the ledger changes a booking. Others get a shared reference.
+#[derive(Clone, Debug)]
+pub struct Booking {
+    pub key: Key,
+    /// The booking's index in `Bookings`. It breaks ties in sorts, where comparing keys would be slow.
+    pub slot: usize,
+    pub request: BookingRequest,
+    pub path: QueuePath,
+    /// What the booking's queues have been charged.
+    pub charged: Resources,
+    pub summary: Summary,
+    /// The assumed pods, by item and task group.
+    pub placements: Vec<Vec<Placement>>,
+    /// The assumed pods and the real pods that have a node.
+    pub on_nodes: Vec<(NodeId, Arc<PodInfo>)>,
+    /// For members that have found no node.
+    pub node_reservations: Vec<(NodeId, Arc<PodInfo>)>,
+    /// Victims are being evicted from the nodes of `node_reservations`.
+    pub is_preempting: bool,
+    /// The dispatcher has admitted the gang, and the caller has not sent a `BookingRequest` for it since.
+    pub is_new: bool,
+    /// Why the wrapper must give up its attempt.
+    pub eviction: Option<String>,
+    /// The pods that the wrapper must give up, and why.
+    pub shrunk: BTreeMap<Uid, String>,
+}
+
+/// Assumes the pods of a group on those nodes of its stored assignment that still have room, and that its real pods
+/// have not reached yet.
+fn restore(key: &Key, group: &TaskGroupBooking, stored: &GroupAssignment, nodes: &mut Nodes) -> Placement {
+    let (pod, mut left) = (PodToPlace::new(nodes, &group.requirements), stored.nodes.clone());
+    for node in group.active_pods().filter_map(|pod| pod.node.as_ref()) {
+        left.get_mut(node).into_iter().for_each(|count| *count = count.saturating_sub(1));
+    }
+    let snapshot = NodeSnapshot::for_members(nodes, &[]);
+    let views = left.iter().filter_map(|(name, count)| Some((snapshot.view(nodes.id(name)?)?, *count as usize)));
+    let each = views.flat_map(|(view, count)| std::iter::repeat_n(Some(view.id), count.min(room(&pod, &view))));
+    let found = Vec::from_iter(each.take(group.members_without_node()));
+    nodes.assume(key, pod.info, &found);
+    Placement { nodes: found, domain: stored.domain.clone() }
+}
+
+impl Booking {
+    pub(super) fn new(key: &Key, slot: usize, path: QueuePath) -> Self {
+        Self {
+            key: key.clone(),
+            slot,
+            request: BookingRequest::default(),
+            path,
+            charged: Resources::NONE,
+            summary: Summary::default(),
+            placements: Vec::new(),
+            on_nodes: Vec::new(),
+            node_reservations: Vec::new(),
+            is_preempting: false,
+            is_new: false,
+            eviction: None,
+            shrunk: BTreeMap::new(),
+        }
+    }
+
+    pub fn end(&self) -> End {
+        self.summary.end
+    }
+
+    pub fn group(&self, (item, group): GroupIndex) -> &TaskGroupBooking {
+        &self.request.gang.items[item].groups[group]
+    }
+
+    fn groups(&self) -> impl Iterator<Item = (&TaskGroupBooking, &Placement)> {
+        self.request.gang.groups().zip(self.placements.iter().flatten())
+    }
+
+    /// Whether an item is due, and has members with neither a real pod on a node nor an assumed pod.
+    pub fn lacks_nodes(&self, item: usize) -> bool {
+        let (placements, item) = (&self.placements[item], &self.request.gang.items[item]);
+        item.due
+            && item.groups.iter().zip(placements).any(|(group, found)| found.nodes.len() < group.members_without_node())
+    }
+
+    pub fn has_all_nodes(&self) -> bool {
+        !(0..self.placements.len()).any(|item| self.lacks_nodes(item))
+    }
+
+    /// Whether a pod of an item has passed the gate.
+    pub fn has_begun(&self, item: usize) -> bool {
+        self.request.gang.items[item].groups.iter().any(|group| group.active_pods().next().is_some())
+    }
+
+    pub fn assignment(&self, nodes: &Nodes) -> Assignment {
+        let of_group = |Placement { nodes: ids, domain }: &Placement| {
+            let mut assignment = GroupAssignment { domain: domain.clone(), ..GroupAssignment::default() };
+            ids.iter().flatten().for_each(|id| *assignment.nodes.entry(nodes.info(*id).name.clone()).or_default() += 1);
+            assignment
+        };
+        self.placements.iter().map(|item| item.iter().map(of_group).collect()).collect()
+    }
+
+    pub(super) fn summarize(&self) -> Summary {
+        let request = &self.request;
+        let is_stopping = |pod: &&Arc<Pod>| pod.deleted.is_some() || self.shrunk.contains_key(&pod.uid);
+        Summary {
+            end: if self.eviction.is_some() { End::Now } else { request.end },
+            admitted: request.admitted,
+            priority: request.sort_key.priority,
+            is_running: request.running,
+            can_be_victim: request.is_evictable() && !request.undeletable && !self.is_new,
+            is_tentative: (request.unstored || self.is_new) && self.eviction.is_none(),
+            is_undeletable: request.undeletable,
+            lost: request.lost,
+            extra_pods: request.extra_pods(),
+            stopping_pods: request.pods().filter(is_stopping).filter(|pod| pod.is_ungated()).count(),
+            longest_grace: request
+                .pods()
+                .filter(|pod| pod.deleted.is_some())
+                .map(|pod| pod.grace)
+                .max()
+                .unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn find_on_nodes(&self, nodes: &Nodes) -> Vec<(NodeId, Arc<PodInfo>)> {
+        let assumed = self.groups().flat_map(|(group, placement)| {
+            placement.nodes.iter().flatten().map(|id| (*id, group.requirements.info.clone()))
+        });
+        let real = self.request.pods().filter_map(|pod| Some((nodes.id(pod.node.as_ref()?)?, pod.info.clone())));
+        assumed.chain(real).collect()
+    }
+
+    /// Takes a new request, and keeps the assumed pods that it still needs. Returns whether any was forgotten.
+    pub(super) fn replace_request(&mut self, request: BookingRequest, nodes: &mut Nodes) -> bool {
+        let (old, mut has_freed) = (std::mem::replace(&mut self.request, request), false);
+        let items = &self.request.gang.items;
+        for (index, (item, placements)) in old.gang.items.iter().zip(&mut self.placements).enumerate() {
+            for (position, (group, placement)) in item.groups.iter().zip(placements).enumerate() {
+                let new = items.get(index).filter(|item| item.due).and_then(|item| item.groups.get(position));
+                let needed = new
+                    .filter(|new| new.requirements == group.requirements)
+                    .map_or(0, |new| new.members_without_node());
+                let dropped = placement.nodes.split_off(needed.min(placement.nodes.len()));
+                has_freed |= !dropped.is_empty();
+                nodes.forget(&self.key, &group.requirements.info, &dropped);
+            }
+        }
+        self.placements.resize(items.len(), Vec::new());
+        for (placements, item) in self.placements.iter_mut().zip(items) {
+            placements.truncate(item.groups.len());
+            for group in &item.groups[placements.len()..] {
+                let stored = group.stored_assignment.as_ref().filter(|_| item.due);
+                placements.push(stored.map(|stored| restore(&self.key, group, stored, nodes)).unwrap_or_default());
+            }
+            // Status keeps the assignment only until the gang runs. After that, the pods' nodes tell the domain.
+            for (placement, group) in
+                placements.iter_mut().zip(&item.groups).filter(|(known, _)| known.domain.is_none())
+            {
+                let Some(topology) = &group.requirements.topology else { continue };
+                let mut labels = group.active_pods().filter_map(|pod| Some(&nodes.get(pod.node.as_ref()?)?.labels));
+                placement.domain = labels.find_map(|labels| labels.get(&topology.key)).cloned();
+            }
+        }
+        self.eviction = self.eviction.take().filter(|_| self.request.is_evictable());
+        self.shrunk.retain(|uid, _| self.request.pods().any(|pod| pod.uid == *uid));
+        has_freed
+    }
+
+    /// Assumes the pods of a gang that was just admitted. `found` has one entry for each group of the items that are due.
+    pub(super) fn assume(&mut self, found: Vec<Placement>, nodes: &mut Nodes) {
+        let mut found = found.into_iter();
+        for (item, placements) in self.request.gang.items.iter().zip(&mut self.placements).filter(|(item, _)| item.due)
+        {
+            for ((group, placement), found) in item.groups.iter().zip(placements).zip(&mut found) {
+                nodes.forget(&self.key, &group.requirements.info, &placement.nodes);
+                nodes.assume(&self.key, &group.requirements.info, &found.nodes);
+                *placement = found;
+            }
+        }
+    }
+
+    /// Forgets the assumed pods whose nodes no longer suit them or have been filled. Returns whether there were any.
+    pub(super) fn revalidate(&mut self, nodes: &mut Nodes) -> bool {
+        let mut has_freed = false;
+        for (group, placement) in self.request.gang.groups().zip(self.placements.iter_mut().flatten()) {
+            let pod = PodToPlace::new(nodes, &group.requirements);
+            nodes.forget(&self.key, pod.info, &placement.nodes);
+            placement.nodes.retain(|node| {
+                let fits = node.is_none_or(|id| {
+                    NodeSnapshot::for_members(nodes, &[]).view(id).is_some_and(|view| room(&pod, &view) > 0)
+                });
+                nodes.assume(&self.key, pod.info, &[node.filter(|_| fits)]);
+                has_freed |= !fits;
+                fits
+            });
+        }
+        has_freed
+    }
+
+    /// Finds nodes for the members of an item that have none. Returns why some have found none.
+    pub(super) fn place_members(&mut self, item: usize, pools: &[ElasticPool], nodes: &mut Nodes) -> Option<Why> {
+        let (has_begun, groups, mut why) = (self.has_begun(item), &self.request.gang.items[item].groups, None);
+        let placements = &mut self.placements[item];
+        if has_begun {
+            for (group, placement) in groups.iter().zip(placements) {
+                let (pod, count) =
+                    (PodToPlace::new(nodes, &group.requirements), group.members_without_node() - placement.nodes.len());
+                let found = place(&NodeSnapshot::for_members(nodes, pools), &pod, count, placement.domain.as_deref());
+                nodes.assume(&self.key, pod.info, &found.nodes);
+                if found.nodes.len() < count {
+                    why = Some(fit_message(&NodeSnapshot::for_members(nodes, pools), &pod, found.nodes.len(), count));
+                }
+                placement.nodes.extend(found.nodes);
+                placement.domain = found.domain;
+            }
+            return why;
+        }
+        // An item that has not begun gets all of its nodes or none. Two that each held a part could deadlock.
+        for (group, placement) in groups.iter().zip(placements.iter_mut()) {
+            nodes.forget(&self.key, &group.requirements.info, &std::mem::take(placement).nodes);
+        }
+        let wanted =
+            Vec::from_iter(groups.iter().map(|group| GroupToPlace { group, count: group.members_without_node() }));
+        let snapshot = NodeSnapshot::for_members(nodes, pools);
+        match place_groups(&snapshot, &wanted) {
+            Ok(found) => *placements = found.groups,
+            Err(failure) => why = Some(failure.why(&snapshot)),
+        }
+        groups
+            .iter()
+            .zip(placements)
+            .for_each(|(group, found)| nodes.assume(&self.key, &group.requirements.info, &found.nodes));
+        why
+    }
+
+    /// Reserves, for each member of an item that has no node, the node that is nearest to having room for it.
+    pub(super) fn reserve_nodes(&mut self, item: usize, nodes: &mut Nodes) {
+        for (group, placement) in self.request.gang.items[item].groups.iter().zip(&self.placements[item]) {
+            let pod = PodToPlace::new(nodes, &group.requirements);
+            for _ in placement.nodes.len()..group.members_without_node() {
+                let Some(id) = nearest_node(&NodeSnapshot::new(nodes, &[]), &pod, placement.domain.as_deref()) else {
+                    break;
+                };
+                nodes.reserve(id, pod.info);
+                self.node_reservations.push((id, pod.info.clone()));
+            }
+        }
+    }
+
+    pub(super) fn unreserve_nodes(&mut self, nodes: &mut Nodes) -> Vec<(NodeId, Arc<PodInfo>)> {
+        self.node_reservations.iter().for_each(|(id, pod)| nodes.unreserve(*id, pod));
+        self.is_preempting = false;
+        std::mem::take(&mut self.node_reservations)
+    }
+}

@@ -1,0 +1,10 @@
+//! What is booked and what is in use, on queues, ResourceQuotas and nodes.
+
+mod booking;
+mod bookings;
+mod state;
+mod victim;
+
+pub use booking::{Booking, GroupIndex};
+pub use state::Ledger;
+pub use victim::{Victim, VictimId, distinct};

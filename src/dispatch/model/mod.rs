@@ -1,0 +1,17 @@
+//! What callers hand to the dispatcher, and what it hands back. These types hold no state of the dispatcher.
+
+mod booking_request;
+mod decision;
+mod events;
+mod gang;
+mod pending_gang;
+mod queue_names;
+mod requirements;
+
+pub use booking_request::{BookingRequest, End};
+pub use decision::{Assignment, Decision};
+pub use events::{ClusterEvent, EventLog};
+pub use gang::{Gang, GangItem, TaskGroupBooking};
+pub use pending_gang::{PendingGang, Rank, SortKey};
+pub use queue_names::{ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, parent, queue_name};
+pub use requirements::PodRequirements;

@@ -1,0 +1,83 @@
+//! A wrapper that waits in a queue, and its rank there.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use muster_api::{MakeRoom, Span, Time};
+use muster_workload::view::Key;
+use smol_str::SmolStr;
+
+use super::gang::Gang;
+use super::queue_names::ChargedQueues;
+
+#[derive(Clone, Debug, Default)]
+pub struct PendingGang {
+    pub queues: ChargedQueues,
+    pub sort_key: SortKey,
+    /// `None` while something other than room keeps the wrapper from being admitted. It still counts as pending.
+    pub gang: Option<Arc<Gang>>,
+    /// The longest that the gang can run.
+    pub run: Option<Span>,
+    pub make_room: MakeRoom,
+    /// The wrapper's stored record says Preempting, so victims may be evicted for it.
+    pub preempting: bool,
+    /// The wrapper has kept its booking since its last attempt, and waits only to take that room back.
+    pub returning: bool,
+}
+
+/// Gangs are compared by pointer, because the engine sets every waiting wrapper again at each of its steps.
+impl PartialEq for PendingGang {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { queues, sort_key, gang, run, make_room, preempting, returning } = self;
+        (queues, sort_key, *run, *make_room, *preempting, *returning)
+            == (&other.queues, &other.sort_key, other.run, other.make_room, other.preempting, other.returning)
+            && gang.as_ref().map(Arc::as_ptr) == other.gang.as_ref().map(Arc::as_ptr)
+    }
+}
+
+/// What decides a wrapper's place in its queue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SortKey {
+    pub priority: i32,
+    /// What is added to the priority for each second after `since`.
+    pub slope: f64,
+    pub since: Time,
+    pub name: SmolStr,
+}
+
+impl SortKey {
+    /// The priority with its slope, capped by the queue's `maxPriority`. It changes once a second.
+    pub fn priority_at(&self, now: Time, cap: Option<i32>) -> f64 {
+        let seconds = (now.whole_seconds() - self.since).as_millis() as f64 / 1000.0;
+        (f64::from(self.priority) + self.slope * seconds).min(cap.map_or(f64::MAX, f64::from))
+    }
+}
+
+/// A place within a queue. The greater rank goes first: the higher priority, then the older, then by namespace and name.
+#[derive(Clone, Copy, Debug)]
+pub struct Rank<'a> {
+    pub priority: f64,
+    pub sort_key: &'a SortKey,
+    pub key: &'a Key,
+}
+
+impl Ord for Rank<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let age = |Self { sort_key, key, .. }: &Self| (sort_key.since, &key.namespace, &sort_key.name, &key.uid);
+        self.priority.total_cmp(&other.priority).then_with(|| age(other).cmp(&age(self)))
+    }
+}
+
+impl PartialOrd for Rank<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Rank<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Rank<'_> {}

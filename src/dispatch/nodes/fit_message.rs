@@ -1,0 +1,118 @@
+//! Says why pods found no nodes. The message names no item, because all gangs of an equivalence class share it.
+
+use std::collections::BTreeMap;
+
+use muster_api::{PODS, Quantity, Reason, Resources, Why};
+
+use super::filters::{ANTI_AFFINITY, FitError, check, is_suitable};
+use super::view::{NodeSnapshot, PodToPlace};
+use crate::model::PodRequirements;
+
+/// `None` is a node that passes every filter, so that only the group's topology can have ruled it out.
+fn describe(error: Option<FitError>, request: &Resources) -> String {
+    match error {
+        None => "in another domain".into(),
+        Some(FitError::NotSelected) => "not selected".into(),
+        Some(FitError::TooSmall) => "too small".into(),
+        Some(FitError::Tainted(taint)) => format!("tainted {taint}"),
+        Some(FitError::Insufficient(bits)) => {
+            let short = (0..u64::BITS).zip(request.iter()).filter(|(bit, _)| bits >> bit & 1 == 1);
+            format!("short of {}", Vec::from_iter(short.map(|(_, (name, _))| name)).join(" and "))
+        }
+        Some(FitError::OthersAntiAffinity) => ANTI_AFFINITY.into(),
+        Some(FitError::Other(text)) => text.into(),
+    }
+}
+
+/// The nodes that a pod selects, counted by why they do not take it.
+#[derive(Default)]
+struct NodeCounts<'a> {
+    by_error: Vec<(Option<FitError<'a>>, usize)>,
+    selected: usize,
+    too_small: usize,
+    suitable: usize,
+    /// Of each resource, the most that a node has which is too small.
+    largest: Resources,
+    /// Of each resource, the most that is free on a suitable node.
+    most_free: Resources,
+}
+
+impl<'a> NodeCounts<'a> {
+    fn new(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> Self {
+        let (mut counts, mut most_free) = (Self::default(), vec![0; pod.request.len()]);
+        for view in snapshot.views() {
+            let error = check(pod, &view).err();
+            match error {
+                Some(FitError::NotSelected) => continue,
+                Some(FitError::TooSmall) => {
+                    counts.too_small += 1;
+                    counts.largest.raise_to(&view.node.allocatable);
+                }
+                _ if matches!(error, Some(FitError::Insufficient(_))) || is_suitable(pod, &view) => {
+                    counts.suitable += 1;
+                    most_free
+                        .iter_mut()
+                        .zip(&pod.request)
+                        .for_each(|(most, (column, _))| *most = view.free(*column).max(*most));
+                }
+                _ => {}
+            }
+            counts.selected += 1;
+            match counts.by_error.iter_mut().find(|(known, _)| *known == error) {
+                Some((_, count)) => *count += 1,
+                None => counts.by_error.push((error, 1)),
+            }
+        }
+        let names = pod.info.requests().iter().map(|(name, _)| name);
+        Self {
+            most_free: names.zip(most_free.into_iter().map(|free| Quantity::from_milli(free as u128))).collect(),
+            ..counts
+        }
+    }
+}
+
+fn why_none_is_selected(snapshot: &NodeSnapshot, requirements: &PodRequirements) -> String {
+    let in_any_domain = PodRequirements { topology: None, ..requirements.clone() };
+    match requirements.required_topology_key() {
+        _ if snapshot.views().next().is_none() => "the cluster has no node".into(),
+        Some(key) if !snapshot.views().any(|view| view.node.labels.contains_key(key)) => {
+            format!("no node has the label {key}, which is the topology key")
+        }
+        Some(key) if snapshot.views().any(|view| in_any_domain.selects(&view.info.name, &view.node.labels)) => {
+            format!("no node that the selector and affinity allow has the label {key}, which is the topology key")
+        }
+        _ => "no node matches the node selector and affinity".into(),
+    }
+}
+
+/// Why only `placed` of `count` pods found room. The snapshot must include those that did. This looks at every node.
+pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, count: usize) -> Why {
+    let (request, counts) = (pod.info.requests(), NodeCounts::new(snapshot, pod));
+    let mut causes = BTreeMap::<String, usize>::new();
+    counts.by_error.iter().for_each(|(error, count)| *causes.entry(describe(*error, request)).or_default() += count);
+    let causes = Vec::from_iter(causes.iter().take(6).map(|(cause, count)| format!("{count} {cause}"))).join(", ");
+    let shortfalls = |most: &Resources, which: &str| {
+        let short = request.beyond(most);
+        let each = short
+            .iter()
+            .map(|(name, by)| format!("; {name} is short by {by} on the {which} node ({} there)", most.get(name)));
+        each.collect::<String>()
+    };
+    let each = request.without(PODS);
+    let one_pod = format!("a pod that asks for {each}");
+    let unsuitable = |message| Why::new(Reason::NoSuitableNode, message);
+    if counts.selected == 0 {
+        unsuitable(format!("{} for {one_pod}", why_none_is_selected(snapshot, pod.requirements)))
+    } else if counts.selected == counts.too_small {
+        unsuitable(format!("no node is large enough for {one_pod}{}", shortfalls(&counts.largest, "largest")))
+    } else if counts.suitable == 0 {
+        unsuitable(format!("no node can take {one_pod} (nodes: {causes})"))
+    } else {
+        let within = pod.requirements.required_topology_key().map(|key| format!(", within one value of {key}"));
+        let (within, emptiest) = (within.unwrap_or_default(), shortfalls(&counts.most_free, "emptiest"));
+        let message = format!(
+            "nodes have room for {placed} of {count} pods that ask for {each} each{within} (nodes: {causes}){emptiest}"
+        );
+        Why::new(Reason::NodesFull, message)
+    }
+}

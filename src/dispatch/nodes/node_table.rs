@@ -1,0 +1,214 @@
+//! What is on each node: real pods, assumed pods and node reservations.
+//!
+//! An *assumed pod* keeps a node for a member of an admitted gang until the real pod passes the gate. A *node
+//! reservation* is for a member that has found no node: it keeps room from other gangs as that room comes free.
+//!
+//! Free amounts are stored as one column for each resource, so that a search passes thousands of nodes in microseconds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muster_api::{Quantity, Resources, is_extended};
+use muster_workload::view::{Key, Node, PodInfo};
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use super::loads::{NodeId, Request};
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeInfo {
+    pub name: SmolStr,
+    /// `None` while only pods name the node, and in an unused row.
+    pub node: Option<Arc<Node>>,
+    /// Real and assumed pods. An assumed pod has the key of its wrapper.
+    pub pods: Vec<(Arc<PodInfo>, Option<Key>)>,
+    pub pods_with_anti_affinity: usize,
+    reservations: Vec<Arc<PodInfo>>,
+}
+
+/// One resource on every node, in thousandths, by node id.
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub resource: SmolStr,
+    pub is_extended: bool,
+    pub allocatable: Vec<i128>,
+    /// Negative on a node whose pods ask for more than it has.
+    pub free: Vec<i128>,
+    /// By node reservations.
+    pub reserved: Vec<i128>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Nodes {
+    rows: Vec<NodeInfo>,
+    ids: FxHashMap<SmolStr, NodeId>,
+    unused_rows: Vec<NodeId>,
+    /// One for each resource that any node has offered.
+    columns: Vec<Column>,
+    node_reservations: usize,
+    /// The wrappers whose assumed pods may no longer fit their nodes.
+    to_revalidate: BTreeSet<Key>,
+}
+
+/// The cap keeps a sum over millions of pods far from overflow. No single quantity reaches it.
+fn milli(amount: Quantity) -> i128 {
+    amount.milli().min(1 << 90) as i128
+}
+
+impl Nodes {
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.rows.len()).map(NodeId)
+    }
+
+    pub fn count(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn info(&self, id: NodeId) -> &NodeInfo {
+        &self.rows[id.0]
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.info(self.id(name)?).node.as_deref()
+    }
+
+    pub(super) fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub(super) fn column(&self, resource: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.resource == resource)
+    }
+
+    pub(super) fn has_node_reservations(&self) -> bool {
+        self.node_reservations > 0
+    }
+
+    pub fn request(&self, amounts: &Resources) -> Request {
+        amounts.iter().map(|(resource, amount)| (self.column(resource), milli(amount))).collect()
+    }
+
+    fn row(&mut self, name: &SmolStr) -> NodeId {
+        self.id(name).unwrap_or_else(|| {
+            let id = self.unused_rows.pop().unwrap_or_else(|| {
+                self.rows.push(NodeInfo::default());
+                for Column { allocatable, free, reserved, .. } in &mut self.columns {
+                    [allocatable, free, reserved].into_iter().for_each(|cells| cells.push(0));
+                }
+                NodeId(self.rows.len() - 1)
+            });
+            self.rows[id.0].name = name.clone();
+            self.ids.insert(name.clone(), id);
+            id
+        })
+    }
+
+    fn free_row_if_unused(&mut self, id: NodeId) {
+        let row = &self.rows[id.0];
+        if row.node.is_none()
+            && row.pods.is_empty()
+            && row.reservations.is_empty()
+            && self.ids.remove(&row.name).is_some()
+        {
+            self.unused_rows.push(id);
+        }
+    }
+
+    fn recount(&mut self, id: NodeId, column: usize) {
+        let (row, column) = (&self.rows[id.0], &mut self.columns[column]);
+        let asked = |pod: &Arc<PodInfo>| milli(pod.requests().get(&column.resource));
+        let allocatable = row.node.as_ref().map_or(0, |node| milli(node.allocatable.get(&column.resource)));
+        column.allocatable[id.0] = allocatable;
+        column.free[id.0] = allocatable - row.pods.iter().map(|(pod, _)| asked(pod)).sum::<i128>();
+        column.reserved[id.0] = row.reservations.iter().map(asked).sum();
+    }
+
+    fn revalidate_assumed_pods(&mut self, id: NodeId) {
+        self.to_revalidate.extend(self.rows[id.0].pods.iter().filter_map(|(_, wrapper)| wrapper.clone()));
+    }
+
+    pub fn take_to_revalidate(&mut self) -> BTreeSet<Key> {
+        std::mem::take(&mut self.to_revalidate)
+    }
+
+    pub fn set(&mut self, name: &SmolStr, node: Option<Arc<Node>>) {
+        let id = self.row(name);
+        for (resource, _) in node.iter().flat_map(|node| node.allocatable.iter()) {
+            if self.column(resource).is_none() {
+                let [allocatable, free, reserved] = std::array::from_fn(|_| vec![0; self.rows.len()]);
+                let is_extended = is_extended(resource);
+                self.columns.push(Column { resource: resource.into(), is_extended, allocatable, free, reserved });
+                self.ids().for_each(|id| self.recount(id, self.columns.len() - 1));
+            }
+        }
+        self.rows[id.0].node = node;
+        (0..self.columns.len()).for_each(|column| self.recount(id, column));
+        self.revalidate_assumed_pods(id);
+        self.free_row_if_unused(id);
+    }
+
+    fn change(&mut self, pod: &PodInfo, change: impl Fn(&mut Column, i128)) {
+        for (resource, amount) in pod.requests().iter() {
+            self.column(resource).into_iter().for_each(|column| change(&mut self.columns[column], milli(amount)));
+        }
+    }
+
+    fn insert(&mut self, id: NodeId, pod: &Arc<PodInfo>, wrapper: Option<&Key>) {
+        self.change(pod, |column, amount| column.free[id.0] -= amount);
+        self.rows[id.0].pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
+        self.rows[id.0].pods.push((pod.clone(), wrapper.cloned()));
+    }
+
+    fn remove(&mut self, id: NodeId, pod: &Arc<PodInfo>, wrapper: Option<&Key>) {
+        let row = &mut self.rows[id.0];
+        if let Some(index) = row.pods.iter().rposition(|(other, theirs)| theirs.as_ref() == wrapper && other == pod) {
+            row.pods.swap_remove(index);
+            row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
+            self.change(pod, |column, amount| column.free[id.0] += amount);
+            self.free_row_if_unused(id);
+        }
+    }
+
+    pub fn add_pod(&mut self, node: &SmolStr, pod: &Arc<PodInfo>) {
+        let id = self.row(node);
+        self.insert(id, pod, None);
+        // kube-scheduler does not see assumed pods, so it can bind a real pod into their room.
+        let may_conflict = self.rows[id.0].pods_with_anti_affinity > 0 || !pod.host_ports.is_empty();
+        if may_conflict || self.columns.iter().any(|column| column.free[id.0] < 0) {
+            self.revalidate_assumed_pods(id);
+        }
+    }
+
+    pub fn remove_pod(&mut self, node: &str, pod: &Arc<PodInfo>) {
+        self.id(node).into_iter().for_each(|id| self.remove(id, pod, None));
+    }
+
+    /// Adds an assumed pod to each of these nodes. `None` stands for a node that does not exist yet.
+    pub fn assume(&mut self, wrapper: &Key, pod: &Arc<PodInfo>, nodes: &[Option<NodeId>]) {
+        nodes.iter().flatten().for_each(|id| self.insert(*id, pod, Some(wrapper)));
+    }
+
+    /// Undoes `assume`.
+    pub fn forget(&mut self, wrapper: &Key, pod: &Arc<PodInfo>, nodes: &[Option<NodeId>]) {
+        nodes.iter().flatten().for_each(|id| self.remove(*id, pod, Some(wrapper)));
+    }
+
+    pub fn reserve(&mut self, id: NodeId, pod: &Arc<PodInfo>) {
+        self.change(pod, |column, amount| column.reserved[id.0] += amount);
+        self.rows[id.0].reservations.push(pod.clone());
+        self.node_reservations += 1;
+    }
+
+    pub fn unreserve(&mut self, id: NodeId, pod: &Arc<PodInfo>) {
+        if let Some(index) = self.rows[id.0].reservations.iter().position(|other| other == pod) {
+            self.rows[id.0].reservations.swap_remove(index);
+            self.change(pod, |column, amount| column.reserved[id.0] -= amount);
+            self.node_reservations -= 1;
+            self.free_row_if_unused(id);
+        }
+    }
+}

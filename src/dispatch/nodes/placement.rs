@@ -1,0 +1,191 @@
+//! Chooses nodes for pods, task groups and whole gangs. It changes nothing.
+//!
+//! One task group finds room whenever there is any. Packing several groups is a heuristic, which can miss a way to fit.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use muster_api::{Labels, Why, is_extended};
+
+use super::filters::is_suitable;
+use super::fit_message::fit_message;
+use super::loads::{Loads, NodeId};
+use super::scan::{best_nodes, depends_on_labels};
+use super::view::{NodeSnapshot, NodeView, PodToPlace};
+use crate::model::{Gang, GangItem, TaskGroupBooking};
+
+/// How often the group that found no room is moved to the front, before the emptiest nodes are tried first.
+const REORDERINGS: usize = 3;
+
+/// Where a task group's pods go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    /// One for each pod. `None` is a node that an autoscaler will add, or that a back end will choose.
+    pub nodes: Vec<Option<NodeId>>,
+    /// The value of the group's topology label, once that is chosen.
+    pub domain: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GangPlacement {
+    /// One for each task group of the items that are due.
+    pub groups: Vec<Placement>,
+    /// The most that the gang takes of each node at any one time.
+    pub loads: Loads,
+}
+
+#[derive(Clone, Copy)]
+pub struct GroupToPlace<'a> {
+    pub group: &'a TaskGroupBooking,
+    pub count: usize,
+}
+
+pub struct PlacementFailure<'a> {
+    pub wanted: GroupToPlace<'a>,
+    /// How many pods of that group found room.
+    pub placed: usize,
+    /// Those pods, and the pods of the groups that were placed before them.
+    loads: Loads,
+    /// No other group was placed before it, so no other order of the groups can succeed.
+    is_alone: bool,
+}
+
+impl PlacementFailure<'_> {
+    /// Whether every pod with the group's signature has room for at most `placed` pods, here and with less room free.
+    pub fn is_certain(&self, snapshot: &NodeSnapshot) -> bool {
+        let pod = PodToPlace::new(snapshot.nodes, &self.wanted.group.requirements);
+        self.is_alone && !pod.requirements.needs_no_node(snapshot.pools) && !depends_on_labels(snapshot, &pod)
+    }
+
+    /// The message for the gang. The snapshot must be the one in which placement failed.
+    pub fn why(&self, snapshot: &NodeSnapshot) -> Why {
+        let pod = PodToPlace::new(snapshot.nodes, &self.wanted.group.requirements);
+        fit_message(&NodeSnapshot { placed: Some(&self.loads), ..*snapshot }, &pod, self.placed, self.wanted.count)
+    }
+}
+
+/// The domain with the least room that is enough, or else that of an elastic pool, or else the one with the most room.
+fn choose_domain(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    open: &[(NodeView, usize)],
+    count: usize,
+) -> Option<String> {
+    let (key, mut rooms) = (&pod.requirements.topology.as_ref()?.key, BTreeMap::<&String, usize>::new());
+    for (value, room) in open.iter().filter_map(|(view, room)| Some((view.node.labels.get(key)?, *room))) {
+        rooms.entry(value).and_modify(|sum| *sum = sum.saturating_add(room)).or_insert(room);
+    }
+    let enough =
+        rooms.iter().filter(|(_, room)| **room >= count).min_by_key(|(_, room)| **room).map(|(value, _)| *value);
+    let pools = snapshot.pools.iter().filter(|pool| pod.requirements.fits_pool(pool));
+    let most = || rooms.iter().min_by_key(|(_, room)| Reverse(**room)).map(|(value, _)| *value);
+    enough.or_else(|| pools.clone().find_map(|pool| pool.node_labels.get(key))).or_else(most).cloned()
+}
+
+fn place_in_order(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    count: usize,
+    domain: Option<&str>,
+    emptiest_first: bool,
+) -> Placement {
+    let (requirements, mut domain) = (pod.requirements, domain.map(str::to_owned));
+    if count == 0 || requirements.placed_by_backend {
+        return Placement { nodes: vec![None; count], domain };
+    }
+    let copies = |(view, room): (NodeView, usize)| std::iter::repeat_n(Some(view.id), room);
+    let is_inside = |domain: &Option<String>, labels: &Labels| {
+        requirements
+            .topology
+            .as_ref()
+            .is_none_or(|topology| domain.is_some() && labels.get(&topology.key) == domain.as_ref())
+    };
+    let may_spill = requirements.required_topology_key().is_none();
+    let mut nodes: Vec<_> = if requirements.topology.is_none() && !emptiest_first {
+        best_nodes(snapshot, pod).flat_map(copies).take(count).collect()
+    } else {
+        let mut open = Vec::from_iter(best_nodes(snapshot, pod));
+        domain = domain.or_else(|| choose_domain(snapshot, pod, &open, count));
+        if emptiest_first {
+            open.reverse();
+        }
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            open.into_iter().partition(|(view, _)| is_inside(&domain, &view.node.labels));
+        inside.into_iter().chain(outside.into_iter().filter(|_| may_spill)).flat_map(copies).take(count).collect()
+    };
+    if snapshot
+        .pools
+        .iter()
+        .any(|pool| (may_spill || is_inside(&domain, &pool.node_labels)) && requirements.fits_pool(pool))
+    {
+        nodes.resize(count, None);
+    }
+    Placement { nodes, domain }
+}
+
+/// Finds nodes for up to `count` like pods, in the topology domain that their group already has, if any.
+pub fn place(snapshot: &NodeSnapshot, pod: &PodToPlace, count: usize, domain: Option<&str>) -> Placement {
+    place_in_order(snapshot, pod, count, domain, false)
+}
+
+/// Finds nodes for several task groups together, the largest pods first.
+pub fn place_groups<'a>(
+    snapshot: &NodeSnapshot,
+    wanted: &[GroupToPlace<'a>],
+) -> Result<GangPlacement, PlacementFailure<'a>> {
+    let size = |group: &TaskGroupBooking| {
+        let request = group.request();
+        (request.iter().any(|(name, _)| is_extended(name)), request.get("cpu"), request.get("memory"))
+    };
+    let mut order = Vec::from_iter(0..wanted.len());
+    order.sort_by_key(|index| Reverse(size(wanted[*index].group)));
+    let mut tries = 0;
+    loop {
+        let (mut groups, mut loads) = (vec![Placement::default(); wanted.len()], Loads::default());
+        let failed = order.iter().position(|index| {
+            let GroupToPlace { group, count } = wanted[*index];
+            let (pod, so_far) =
+                (PodToPlace::new(snapshot.nodes, &group.requirements), Some(&loads).filter(|l| !l.is_empty()));
+            let found =
+                place_in_order(&NodeSnapshot { placed: so_far, ..*snapshot }, &pod, count, None, tries > REORDERINGS);
+            for same in found.nodes.chunk_by(|a, b| a == b) {
+                same[0].iter().for_each(|node| loads.add(*node, pod.info, &pod.request, same.len()));
+            }
+            groups[*index] = found;
+            groups[*index].nodes.len() < count
+        });
+        let Some(position) = failed else { return Ok(GangPlacement { groups, loads }) };
+        if position == 0 || tries > 2 * REORDERINGS {
+            let (wanted, placed) = (wanted[order[position]], groups[order[position]].nodes.len());
+            return Err(PlacementFailure { wanted, placed, loads, is_alone: position == 0 });
+        }
+        order[..=position].rotate_right(1);
+        tries += 1;
+    }
+}
+
+/// Finds nodes for the items that are due. It also checks each later item alone, because a gang should not start if
+/// one of its items has nowhere to go.
+pub fn place_gang<'a>(snapshot: &NodeSnapshot, gang: &'a Gang) -> Result<GangPlacement, PlacementFailure<'a>> {
+    let members =
+        |item: &'a GangItem| item.groups.iter().map(|group| GroupToPlace { group, count: group.count as usize });
+    let mut later = Loads::default();
+    for item in gang.items.iter().filter(|item| !item.due) {
+        later.raise_to(&place_groups(snapshot, &Vec::from_iter(members(item)))?.loads);
+    }
+    let mut placement =
+        place_groups(snapshot, &Vec::from_iter(gang.items.iter().filter(|item| item.due).flat_map(members)))?;
+    placement.loads.raise_to(&later);
+    Ok(placement)
+}
+
+/// The node that is nearest to having room for one more pod, among those that could ever have it.
+pub fn nearest_node(snapshot: &NodeSnapshot, pod: &PodToPlace, domain: Option<&str>) -> Option<NodeId> {
+    let selector = pod.requirements.domain_selector(domain);
+    let possible = snapshot.views().filter(|view| {
+        pod.request.iter().all(|(column, asked)| view.allocatable(*column) - view.node_reservations(*column) >= *asked)
+            && is_suitable(pod, view)
+            && selector.as_ref().is_none_or(|(key, value)| view.node.labels.get(key) == Some(value))
+    });
+    possible.min_by_key(|view| view.shortfall(pod)).map(|view| view.id)
+}

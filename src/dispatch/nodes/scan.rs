@@ -1,0 +1,86 @@
+//! Finds the nodes that have room for a pod, and ranks them. Like kube-scheduler's MostAllocated, the ranking packs
+//! pods tightly, so that whole nodes stay free for large pods.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use muster_api::PODS;
+
+use super::filters::{FitError, check, room};
+use super::loads::{Loads, NodeId};
+use super::view::{NodeSnapshot, NodeView, PodToPlace};
+
+/// The nodes that have enough of each resource for one pod. They may still fail other filters.
+fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
+    let columns = snapshot.nodes.columns();
+    let offered: Option<Vec<_>> =
+        pod.request.iter().map(|(column, asked)| Some((&columns[(*column)?], *asked))).collect();
+    let mut offered = offered.unwrap_or_default();
+    // A pass over the column of the scarcest resource rules out nearly all of a full cluster.
+    offered.sort_by_key(|(column, _)| !column.is_extended);
+    let mut ids = Vec::new();
+    if let Some((column, asked)) = offered.first() {
+        let cells = if snapshot.is_emptied { &column.allocatable } else { &column.free };
+        ids.extend(cells.iter().enumerate().filter(|(_, free)| *free >= asked).map(|(row, _)| NodeId(row)));
+        ids.extend(snapshot.removed.into_iter().flat_map(Loads::nodes).filter(|id| cells[id.0] < *asked));
+    }
+    let views = ids.into_iter().filter_map(|id| snapshot.view(id));
+    views.filter(|node| pod.request.iter().all(|(column, asked)| node.free(*column) >= *asked))
+}
+
+/// The nodes that can take a pod, each with how many it can take, in no particular order.
+pub fn nodes_with_room<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+    nodes_with_resources(snapshot, pod).filter_map(|node| check(pod, &node).ok().map(|room| (node, room)))
+}
+
+/// Whether a node refuses the pod only because of its labels, so that a pod with the same signature might fit there.
+pub fn depends_on_labels(snapshot: &NodeSnapshot, pod: &PodToPlace) -> bool {
+    let mut nodes = nodes_with_resources(snapshot, pod);
+    nodes.any(|node| node.may_have_anti_affinity() && check(pod, &node) == Err(FitError::OthersAntiAffinity))
+}
+
+/// Compared field by field. The smallest score is the best node.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Score {
+    /// A plan for later takes room that victims or ending wrappers free, before room that others could use now.
+    is_free_now: bool,
+    preference: (usize, i64),
+    /// The node has free devices that the pod does not ask for, and that it might make unusable.
+    has_other_devices: bool,
+    /// In millionths of the node, summed over the pod's resources.
+    free_fraction: u64,
+    free_cpu: u64,
+    /// Only for a pod that asks for nothing. Such pods are spread, since packing them would only crowd one node.
+    pod_count: u64,
+    id: NodeId,
+}
+
+/// The same nodes as `nodes_with_room`, best first. Filters run only on the nodes that the caller takes.
+pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+    let (nodes, requirements) = (snapshot.nodes, pod.requirements);
+    let (cpu, pods) = (nodes.column("cpu"), nodes.column(PODS));
+    let sized = Vec::from_iter(pod.request.iter().map(|(column, _)| *column).filter(|column| *column != pods));
+    let devices = (0..nodes.columns().len()).filter(|column| nodes.columns()[*column].is_extended).map(Some);
+    let other_devices = Vec::from_iter(devices.filter(|column| !sized.contains(column)));
+    // Converting from 64 bits is many times quicker than from 128, and a score need not be exact.
+    let short = |amount: i128| u64::try_from(amount).unwrap_or(u64::MAX);
+    let score = |node: NodeView| {
+        let millionths =
+            |column: &Option<usize>| short(node.free(*column)) as f64 * 1e6 / short(node.allocatable(*column)) as f64;
+        Reverse(Score {
+            is_free_now: !node.has_removed_pods(),
+            preference: requirements.preference_score(&node.info.name, node.node),
+            has_other_devices: other_devices.iter().any(|column| node.free(*column) > 0),
+            free_fraction: sized.iter().map(|column| millionths(column) as u64).sum(),
+            free_cpu: short(node.free(cpu)),
+            pod_count: if sized.is_empty() { short(node.allocatable(pods) - node.free(pods)) } else { 0 },
+            id: node.id,
+        })
+    };
+    let mut ranked = BinaryHeap::from_iter(nodes_with_resources(snapshot, pod).map(score));
+    let views = std::iter::from_fn(move || ranked.pop()).filter_map(|Reverse(score)| snapshot.view(score.id));
+    views.map(|node| (room(pod, &node), node)).filter_map(|(room, node)| (room > 0).then_some((node, room)))
+}

@@ -1,0 +1,150 @@
+//! The nodes as one plan sees them: with some pods taken off, and some room set aside. Nothing here changes the table.
+
+use std::sync::Arc;
+
+use muster_api::{ElasticPool, PODS};
+use muster_workload::view::{Node, PodInfo};
+
+use super::loads::{Load, Loads, NodeId, Request};
+use super::node_table::{NodeInfo, Nodes};
+use crate::model::PodRequirements;
+
+/// A pod that looks for a node.
+#[derive(Clone)]
+pub struct PodToPlace<'a> {
+    pub requirements: &'a PodRequirements,
+    /// The same as in `requirements`, unless the real pod has turned out different from its template.
+    pub info: &'a Arc<PodInfo>,
+    pub request: Request,
+}
+
+impl<'a> PodToPlace<'a> {
+    pub fn new(nodes: &Nodes, requirements: &'a PodRequirements) -> Self {
+        Self::real(nodes, requirements, &requirements.info)
+    }
+
+    pub fn real(nodes: &Nodes, requirements: &'a PodRequirements, info: &'a Arc<PodInfo>) -> Self {
+        Self { requirements, info, request: nodes.request(info.requests()) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct NodeSnapshot<'a> {
+    pub nodes: &'a Nodes,
+    /// The elastic pools of the gang's queue.
+    pub pools: &'a [ElasticPool],
+    /// Admitted gangs ignore node reservations, because those exist to keep room for them.
+    pub ignores_node_reservations: bool,
+    /// All pods are taken to be gone.
+    pub is_emptied: bool,
+    /// These pods are taken to be gone.
+    pub removed: Option<&'a Loads>,
+    /// Room that is reserved for waiting gangs.
+    pub reserved: Option<&'a Loads>,
+    /// The gang's own pods that have been placed so far.
+    pub placed: Option<&'a Loads>,
+}
+
+impl<'a> NodeSnapshot<'a> {
+    /// The nodes as they are now, for a waiting gang or an extra pod.
+    pub fn new(nodes: &'a Nodes, pools: &'a [ElasticPool]) -> Self {
+        Self {
+            nodes,
+            pools,
+            ignores_node_reservations: false,
+            is_emptied: false,
+            removed: None,
+            reserved: None,
+            placed: None,
+        }
+    }
+
+    /// The nodes as they are now, for members of an admitted gang.
+    pub fn for_members(nodes: &'a Nodes, pools: &'a [ElasticPool]) -> Self {
+        Self { ignores_node_reservations: true, ..Self::new(nodes, pools) }
+    }
+
+    pub fn emptied(nodes: &'a Nodes, pools: &'a [ElasticPool]) -> Self {
+        Self { is_emptied: true, ..Self::for_members(nodes, pools) }
+    }
+
+    /// `None` if no such node exists now.
+    pub fn view(&self, id: NodeId) -> Option<NodeView<'a>> {
+        let (info, at) = (self.nodes.info(id), |loads: Option<&'a Loads>| loads?.get(id));
+        Some(NodeView {
+            id,
+            node: info.node.as_deref()?,
+            info,
+            nodes: self.nodes,
+            has_node_reservations: !self.ignores_node_reservations && self.nodes.has_node_reservations(),
+            is_emptied: self.is_emptied,
+            removed: at(self.removed),
+            added: [at(self.reserved), at(self.placed)],
+        })
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = NodeView<'a>> {
+        self.nodes.ids().filter_map(|id| self.view(id))
+    }
+}
+
+/// One node of a snapshot.
+pub struct NodeView<'a> {
+    pub id: NodeId,
+    pub node: &'a Node,
+    pub info: &'a NodeInfo,
+    nodes: &'a Nodes,
+    has_node_reservations: bool,
+    is_emptied: bool,
+    removed: Option<&'a Load>,
+    added: [Option<&'a Load>; 2],
+}
+
+impl NodeView<'_> {
+    pub fn allocatable(&self, column: Option<usize>) -> i128 {
+        column.map_or(0, |column| self.nodes.columns()[column].allocatable[self.id.0])
+    }
+
+    pub fn node_reservations(&self, column: Option<usize>) -> i128 {
+        column
+            .filter(|_| self.has_node_reservations)
+            .map_or(0, |column| self.nodes.columns()[column].reserved[self.id.0])
+    }
+
+    pub fn free(&self, column: Option<usize>) -> i128 {
+        let Some(index) = column else { return 0 };
+        let mut free =
+            if self.is_emptied { self.allocatable(column) } else { self.nodes.columns()[index].free[self.id.0] };
+        if let Some(removed) = self.removed {
+            free = self.allocatable(column).min(free + removed.amount(index));
+        }
+        let added: i128 = self.added.iter().flatten().map(|load| load.amount(index)).sum();
+        (free - added - self.node_reservations(column)).max(0)
+    }
+
+    /// Whether the snapshot takes any pod off this node.
+    pub fn has_removed_pods(&self) -> bool {
+        self.removed.is_some()
+    }
+
+    pub fn may_have_anti_affinity(&self) -> bool {
+        self.info.pods_with_anti_affinity > 0 || self.added.iter().any(Option::is_some)
+    }
+
+    /// Whether a pod that the snapshot leaves on the node, or adds to it, meets a condition.
+    pub fn has_pod(&self, condition: impl Fn(&PodInfo) -> bool) -> bool {
+        let count =
+            |load: &Option<&Load>| load.map_or(0, |load| load.pods().iter().filter(|pod| condition(pod)).count());
+        let present = self.info.pods.iter().filter(|(pod, _)| !self.is_emptied && condition(pod)).count();
+        present > count(&self.removed) || self.added.iter().any(|load| count(load) > 0)
+    }
+
+    /// What the node lacks for a pod, in millionths of the node, summed over the pod's resources.
+    pub fn shortfall(&self, pod: &PodToPlace) -> i128 {
+        let pods = self.nodes.column(PODS);
+        let part = |(column, asked): &(Option<usize>, i128)| {
+            (asked - self.free(*column)).max(0) * 1_000_000 / self.allocatable(*column).max(1)
+        };
+        pod.request.iter().filter(|(column, _)| *column != pods).map(part).sum()
+    }
+}

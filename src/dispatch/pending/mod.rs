@@ -1,0 +1,12 @@
+//! The waiting gangs, sorted within each queue, and grouped into equivalence classes that are parked together.
+
+mod class;
+mod queue;
+mod queues;
+mod requeue;
+mod signatures;
+
+pub use class::EquivalenceClass;
+pub use queue::{Member, PendingQueue, UNLIMITED_RUN};
+pub use queues::PendingQueues;
+pub use requeue::Unschedulable;

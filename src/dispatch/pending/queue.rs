@@ -1,0 +1,129 @@
+//! One queue's waiting gangs, in the order of their ranks.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use muster_api::{Span, Time};
+use slab::Slab;
+
+use super::class::EquivalenceClass;
+use crate::head::{Demand, QueuedGang, SchedulingSignature};
+
+/// `Member::run` of a gang without a run timeout.
+pub const UNLIMITED_RUN: i64 = i64::MAX;
+
+/// A gang, with copies of what a cycle reads to skip it.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub queued: Arc<QueuedGang>,
+    /// In milliseconds.
+    pub run: i64,
+    pub class: usize,
+    pub priority: i32,
+    pub preempting: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PendingQueue {
+    /// Best first, by their ranks at `sorted_at` under `priority_cap`.
+    members: VecDeque<Member>,
+    sorted_at: Time,
+    priority_cap: Option<i32>,
+    /// Until this time no slope can change the order.
+    sorted_until: Time,
+    with_slope: usize,
+    classes: Slab<EquivalenceClass>,
+    class_ids: HashMap<SchedulingSignature, usize>,
+}
+
+impl PendingQueue {
+    pub fn members(&self) -> &VecDeque<Member> {
+        &self.members
+    }
+
+    pub fn classes(&self) -> &Slab<EquivalenceClass> {
+        &self.classes
+    }
+
+    pub fn class_mut(&mut self, id: usize) -> &mut EquivalenceClass {
+        &mut self.classes[id]
+    }
+
+    pub fn classes_mut(&mut self) -> impl Iterator<Item = (usize, &mut EquivalenceClass)> {
+        self.classes.iter_mut()
+    }
+
+    pub(super) fn has_slopes(&self) -> bool {
+        self.with_slope > 0
+    }
+
+    /// The class with this signature, which is created if there is none.
+    pub(super) fn class_for(
+        &mut self,
+        signature: SchedulingSignature,
+        demand: impl FnOnce(SchedulingSignature) -> Demand,
+    ) -> usize {
+        *self
+            .class_ids
+            .entry(signature)
+            .or_insert_with_key(|key| self.classes.insert(EquivalenceClass::new(Arc::new(demand(key.clone())))))
+    }
+
+    fn position(&self, queued: &QueuedGang) -> usize {
+        let rank = queued.rank(self.sorted_at, self.priority_cap);
+        self.members.partition_point(|member| member.queued.rank(self.sorted_at, self.priority_cap) > rank)
+    }
+
+    pub(super) fn insert(&mut self, queued: Arc<QueuedGang>, class: usize) {
+        let (pending, of_class) = (&queued.pending, &mut self.classes[class]);
+        let (run, priority, preempting) =
+            (pending.run.map_or(UNLIMITED_RUN, Span::as_millis), pending.sort_key.priority, pending.preempting);
+        of_class.size += 1;
+        of_class.shortest_run = of_class.shortest_run.min(run);
+        of_class.highest_priority = of_class.highest_priority.max(priority);
+        of_class.may_have_preemptor |= preempting;
+        self.with_slope += usize::from(pending.sort_key.slope != 0.0);
+        self.sorted_until = self.sorted_at;
+        self.members.insert(self.position(&queued), Member { queued, run, class, priority, preempting });
+    }
+
+    /// The gang's class stays until `drop_class_if_empty`.
+    pub(super) fn remove(&mut self, queued: &QueuedGang) {
+        if let Some(member) = self.members.remove(self.position(queued)) {
+            self.classes[member.class].size -= 1;
+            self.with_slope -= usize::from(queued.pending.sort_key.slope != 0.0);
+            self.sorted_until = self.sorted_at;
+        }
+    }
+
+    pub(super) fn drop_class_if_empty(&mut self, class: usize) {
+        if self.classes[class].size == 0 {
+            self.class_ids.remove(&self.classes.remove(class).demand.signature);
+        }
+    }
+
+    /// Brings the order up to date with the slopes and the queue's `maxPriority`.
+    pub fn sort(&mut self, now: Time, cap: Option<i32>) {
+        let now = now.whole_seconds();
+        if cap == self.priority_cap && (!self.has_slopes() || (self.sorted_at..=self.sorted_until).contains(&now)) {
+            return;
+        }
+        let members = self.members.make_contiguous();
+        members.sort_by(|a, b| b.queued.rank(now, cap).cmp(&a.queued.rank(now, cap)));
+        let safe_seconds =
+            members.windows(2).map(|pair| seconds_until_passed(&pair[0].queued, &pair[1].queued, now, cap));
+        let safe = Span::seconds((safe_seconds.fold(f64::INFINITY, f64::min) as i64).saturating_sub(1));
+        (self.sorted_at, self.sorted_until, self.priority_cap) = (now, now + safe, cap);
+    }
+}
+
+/// The earliest that `behind` could catch up with `ahead`.
+fn seconds_until_passed(ahead: &QueuedGang, behind: &QueuedGang, now: Time, cap: Option<i32>) -> f64 {
+    let [(high, ahead), (low, behind)] =
+        [ahead, behind].map(|gang| (gang.rank(now, cap).priority, &gang.pending.sort_key));
+    // A slope has no effect at the cap, or before `since`.
+    let slowest = if cap.is_some() || ahead.since > now { ahead.slope.min(0.0) } else { ahead.slope };
+    let fastest = if cap.is_some() || behind.since > now { behind.slope.max(0.0) } else { behind.slope };
+    let stay_at_cap = cap.is_some_and(|cap| low >= cap.into()) && ahead.slope >= 0.0;
+    if fastest > slowest && !stay_at_cap { (high - low) / (fastest - slowest) } else { f64::INFINITY }
+}

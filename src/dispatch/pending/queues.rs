@@ -1,0 +1,170 @@
+//! All waiting wrappers, by key and by queue.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_api::Why;
+use muster_workload::view::Key;
+use rustc_hash::FxHashMap;
+
+use super::class::EquivalenceClass;
+use super::queue::PendingQueue;
+use super::signatures::Signatures;
+use crate::head::{Demand, QueuedGang};
+use crate::ledger::Ledger;
+use crate::model::{PendingGang, QueueId};
+use crate::quota::QueuePath;
+
+#[derive(Clone, Debug)]
+enum Entry {
+    /// With its class.
+    Queued(Arc<QueuedGang>, usize),
+    /// The wrapper has no gang, so it only counts as pending.
+    Blocked(Arc<(PendingGang, QueuePath)>),
+}
+
+impl Entry {
+    fn pending(&self) -> &PendingGang {
+        match self {
+            Self::Queued(queued, _) => &queued.pending,
+            Self::Blocked(blocked) => &blocked.0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PendingQueues {
+    entries: FxHashMap<Key, Entry>,
+    queues: BTreeMap<QueueId, PendingQueue>,
+    signatures: Signatures,
+    /// Counts arrivals, departures and requests for messages.
+    version: u64,
+    /// A gang that arrives gets no message until one is requested.
+    defers_messages: bool,
+}
+
+impl PendingQueues {
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn defer_messages(&mut self) {
+        self.defers_messages = true;
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&PendingGang> {
+        self.entries.get(key).map(Entry::pending)
+    }
+
+    pub fn queued(&self, key: &Key) -> Option<&Arc<QueuedGang>> {
+        if let Entry::Queued(queued, _) = self.entries.get(key)? { Some(queued) } else { None }
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &PendingGang)> {
+        self.entries.iter().map(|(key, entry)| (key, entry.pending()))
+    }
+
+    /// The queues that have gangs.
+    pub fn queues(&self) -> impl Iterator<Item = &PendingQueue> {
+        self.queues.values()
+    }
+
+    pub fn queues_mut(&mut self) -> impl Iterator<Item = (QueueId, &mut PendingQueue)> {
+        self.queues.iter_mut().map(|(id, queue)| (*id, queue))
+    }
+
+    pub fn has_slopes(&self) -> bool {
+        self.queues().any(PendingQueue::has_slopes)
+    }
+
+    pub fn class_mut(&mut self, key: &Key) -> Option<&mut EquivalenceClass> {
+        let Entry::Queued(queued, class) = self.entries.get(key)? else { return None };
+        Some(self.queues.get_mut(&queued.queue())?.class_mut(*class))
+    }
+
+    pub fn why(&self, key: &Key) -> Option<Why> {
+        let Entry::Queued(queued, class) = self.entries.get(key)? else { return None };
+        self.queues.get(&queued.queue())?.classes()[*class].why()
+    }
+
+    fn insert(&mut self, ledger: &mut Ledger, key: &Key, pending: PendingGang) -> Entry {
+        let path = ledger.add_pending(&pending.queues);
+        let Some(gang) = pending.gang.clone() else { return Entry::Blocked(Arc::new((pending, path))) };
+        let (signature, queue) =
+            (self.signatures.of(key, &pending, &gang), self.queues.entry(path.queue()).or_default());
+        let class = queue.class_for(signature, |signature| Demand {
+            signature,
+            path,
+            request: gang.request(),
+            node_kind: gang.node_kind(),
+        });
+        if !self.defers_messages {
+            queue.class_mut(class).request_message(Some(ledger.events().clock()));
+        }
+        let queued =
+            Arc::new(QueuedGang { key: key.clone(), pending, gang, demand: queue.classes()[class].demand.clone() });
+        queue.insert(queued.clone(), class);
+        Entry::Queued(queued, class)
+    }
+
+    /// Adds, changes or with `None` removes a wrapper.
+    pub fn set(&mut self, ledger: &mut Ledger, key: &Key, pending: Option<PendingGang>) {
+        self.version += 1;
+        let old = self.entries.remove(key);
+        if let Some(Entry::Queued(queued, _)) = &old {
+            self.queues.entry(queued.queue()).and_modify(|queue| queue.remove(queued));
+        }
+        // The old class is dropped last, so that a gang which stays in it keeps its message.
+        if let Some(entry) = pending.map(|pending| self.insert(ledger, key, pending)) {
+            self.entries.insert(key.clone(), entry);
+        }
+        match old {
+            Some(Entry::Queued(queued, class)) => {
+                if self.queues.get_mut(&queued.queue()).is_some_and(|queue| {
+                    queue.drop_class_if_empty(class);
+                    queue.members().is_empty()
+                }) {
+                    self.queues.remove(&queued.queue());
+                }
+                ledger.remove_pending(&queued.demand.path);
+            }
+            Some(Entry::Blocked(blocked)) => ledger.remove_pending(&blocked.1),
+            None => {}
+        }
+    }
+
+    /// Every class, for `request_message`.
+    pub fn class_ids(&self) -> Vec<(QueueId, usize)> {
+        self.queues.iter().flat_map(|(id, queue)| queue.classes().iter().map(|(class, _)| (*id, class))).collect()
+    }
+
+    /// Has the next cycle work out a class's message afresh, if the class still exists.
+    pub fn request_message(&mut self, (queue, class): (QueueId, usize)) {
+        if let Some(queue) = self.queues.get_mut(&queue).filter(|queue| queue.classes().contains(class)) {
+            queue.class_mut(class).request_message(None);
+            self.version += 1;
+        }
+    }
+
+    /// The wrappers whose message has changed since the last call.
+    pub fn take_changed_messages(&mut self) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for queue in self.queues.values_mut() {
+            let changed = Vec::from_iter(
+                queue.classes_mut().filter_map(|(id, class)| class.take_message_changed().then_some(id)),
+            );
+            let members = queue.members().iter().take_while(|_| !changed.is_empty());
+            keys.extend(
+                members
+                    .filter(|member| changed.binary_search(&member.class).is_ok())
+                    .map(|member| member.queued.key.clone()),
+            );
+        }
+        keys
+    }
+}

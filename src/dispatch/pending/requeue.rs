@@ -1,0 +1,38 @@
+//! Which event retries which waiting reason. No other code wakes a gang.
+
+use smol_str::SmolStr;
+
+use crate::model::{ClusterEvent, EventLog, QueueId};
+use crate::nodes::FILTERS;
+
+/// Why no gang of a class can start, whatever its priority and run time.
+///
+/// There is no entry for room that is reserved, because each cycle makes its reservations afresh. A gang that is
+/// parked can still be given a reservation, and can still preempt.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unschedulable {
+    /// This queue's `max` or `maxRunning` is reached.
+    QueueFull(QueueId),
+    ResourceQuotaFull,
+    NodesFull,
+    /// The gang would not fit the nodes even if they were empty.
+    NeverFitsNodes,
+}
+
+impl Unschedulable {
+    /// Whether an event since `parked_at` may have removed this reason.
+    pub fn is_due_for_retry(self, events: &EventLog, parked_at: u64, namespace: impl FnOnce() -> SmolStr) -> bool {
+        use ClusterEvent::*;
+        let since = |event| events.has_happened_since(&event, parked_at);
+        since(QueueSpecChanged)
+            || match self {
+                Self::QueueFull(queue) => since(QueueUsageFell(queue)),
+                Self::ResourceQuotaFull => since(ResourceQuotaChanged(namespace())),
+                Self::NodesFull => since(NodeChanged) || FILTERS.iter().any(|filter| since(filter.requeue_on())),
+                Self::NeverFitsNodes => {
+                    let events = FILTERS.iter().map(|filter| filter.requeue_on());
+                    since(NodeChanged) || events.filter(|event| *event != NodeRoomFreed).any(since)
+                }
+            }
+    }
+}

@@ -1,0 +1,47 @@
+//! Works out scheduling signatures, and stores each distinct pod signature once.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use muster_workload::view::Key;
+
+use crate::head::{ItemSignature, PodSignature, SchedulingSignature};
+use crate::model::{Gang, GangItem, PendingGang, PodRequirements};
+
+#[derive(Clone, Debug, Default)]
+pub struct Signatures {
+    /// Tenants choose what is hashed here, so the set uses the standard hasher, which they cannot make collide.
+    pods: HashSet<Arc<PodRequirements>>,
+    size_after_cleanup: usize,
+}
+
+impl Signatures {
+    fn of_pod(&mut self, requirements: &PodRequirements) -> PodSignature {
+        if self.pods.len() > 2 * self.size_after_cleanup + 64 {
+            self.pods.retain(|pod| Arc::strong_count(pod) > 1);
+            self.size_after_cleanup = self.pods.len();
+        }
+        let signature = requirements.signature();
+        let pod = self.pods.get(&signature).cloned().unwrap_or_else(|| Arc::new(signature));
+        self.pods.insert(pod.clone());
+        PodSignature(pod)
+    }
+
+    pub fn of(&mut self, key: &Key, pending: &PendingGang, gang: &Gang) -> SchedulingSignature {
+        let of_item =
+            |GangItem { after, outlives_completion, groups, objects, due, may_start: _ }: &GangItem| ItemSignature {
+                after: after.clone(),
+                outlives_completion: *outlives_completion,
+                due: *due,
+                objects: objects.clone(),
+                groups: groups.iter().map(|group| (self.of_pod(&group.requirements), group.count)).collect(),
+            };
+        SchedulingSignature {
+            queues: pending.queues.clone(),
+            namespace: key.namespace.clone(),
+            make_room: pending.make_room,
+            returning: pending.returning,
+            items: gang.items.iter().map(of_item).collect(),
+        }
+    }
+}

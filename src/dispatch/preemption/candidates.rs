@@ -1,0 +1,255 @@
+//! What a gang has the right to evict: lower priorities in its own queue, and borrowers while it is within a guarantee.
+
+use muster_api::{Quantity, Resources, Time};
+use muster_workload::view::Key;
+use rustc_hash::FxHashMap;
+
+use crate::ledger::{Booking, Ledger, Victim, distinct};
+use crate::model::{End, QueueId};
+use crate::quota::QueuePath;
+use crate::reservations::Reservations;
+
+/// A gang that looks for victims, or an admitted gang's members that do.
+pub struct Preemptor<'a> {
+    pub key: &'a Key,
+    pub path: &'a QueuePath,
+    /// Without the slope. With it, a victim would in time evict its preemptor.
+    pub priority: i32,
+    pub request: &'a Resources,
+    /// Whether the preemptor's queues are charged for `request` already.
+    pub is_charged: bool,
+    /// The depth of the lowest queue whose guarantee covers the request. The preemptor reclaims only from queues that
+    /// branch off its path above that depth, so 0 means none.
+    pub guarantee_depth: usize,
+    /// When the protection of a borrower first kept the preemptor waiting.
+    pub held_up_since: Option<Time>,
+}
+
+/// How a wrapper borrows from the preemptor.
+#[derive(Clone, Copy)]
+struct Loan {
+    /// One of the borrower's queues. It and each ancestor below `lender` must be above its guarantee.
+    queue: QueueId,
+    /// The nearest ancestor that the borrower and the preemptor share.
+    lender: QueueId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub victim: Victim<'a>,
+    /// For an extra pod: its task group, and how many extra pods that group has.
+    extra: Option<(usize, usize)>,
+    loan: Option<Loan>,
+    /// The time until which the victim cannot be reclaimed, if that is still to come.
+    pub protected_until: Option<Time>,
+    /// Lower goes first, whatever else an order of candidates looks at: extra pods before whole gangs, then distant
+    /// borrowers before near ones, then lower priority. A near borrower could otherwise reclaim from a distant one in turn.
+    pub importance: (bool, usize, i32),
+    /// When the victim started.
+    pub since: Time,
+}
+
+/// What is already on its way out, or has been chosen by another preemptor. Its room costs no further eviction.
+pub fn leaving<'a>(ledger: &'a Ledger, reservations: &Reservations, preemptor: &Key) -> Vec<Victim<'a>> {
+    let claims = reservations.claims().filter(|other| other.gang.key != *preemptor).filter_map(|other| other.claim());
+    let mut leaving =
+        Vec::from_iter(claims.flat_map(|claim| &claim.victims).filter_map(|victim| victim.find(ledger.bookings())));
+    for booking in ledger.bookings().stopping().filter(|booking| !booking.summary.is_undeletable) {
+        let pods = booking
+            .request
+            .pods()
+            .filter(|pod| pod.is_ungated() && (pod.deleted.is_some() || booking.shrunk.contains_key(&pod.uid)));
+        // The room of a stopping member stays booked for its replacement, so only extra pods free any.
+        let pods = pods.take(booking.summary.extra_pods).map(|pod| Victim { booking, pod: Some(pod) });
+        if booking.end() == End::Now { leaving.push(Victim::whole(booking)) } else { leaving.extend(pods) }
+    }
+    leaving.sort_by_key(Victim::sort_key);
+    leaving.dedup_by_key(|victim| victim.sort_key());
+    leaving
+}
+
+/// Takes candidates one by one, and refuses each that would put a group below its minimum, or whose queue is back
+/// within its guarantee by then.
+#[derive(Clone)]
+pub struct Permits<'a> {
+    ledger: &'a Ledger,
+    /// What no longer counts toward each queue's usage.
+    discounts: FxHashMap<QueueId, Resources>,
+    /// By slot: what the extra pods taken so far add up to, and how many there are of each task group.
+    taken: FxHashMap<usize, (Resources, FxHashMap<usize, usize>)>,
+}
+
+impl<'a> Permits<'a> {
+    pub fn new(ledger: &'a Ledger, leaving: &[Victim]) -> Self {
+        let mut permits = Self { ledger, discounts: FxHashMap::default(), taken: FxHashMap::default() };
+        let tentative = ledger.bookings().tentative().map(Victim::whole);
+        distinct(leaving).chain(tentative).for_each(|victim| permits.discount(victim.booking, victim.amounts()));
+        permits
+    }
+
+    fn discount(&mut self, booking: &Booking, amounts: &Resources) {
+        booking.path.iter().for_each(|queue| self.discounts.entry(queue).or_default().add(amounts));
+    }
+
+    fn is_borrowing(&self, Candidate { victim, loan, .. }: &Candidate) -> bool {
+        let (tree, guarantees) = (self.ledger.queues().tree(), self.ledger.queues().guarantees());
+        loan.iter().flat_map(|loan| tree.lineage(loan.queue).take_while(|queue| *queue != loan.lender)).all(|queue| {
+            let discount = self.discounts.get(&queue);
+            let usage = |resource: &str| {
+                tree.usage(queue).get(resource).minus(discount.map_or(Quantity::ZERO, |d| d.get(resource)))
+            };
+            guarantees.is_within(tree, (queue, queue), victim.booking.path.queue(), victim.amounts(), usage)
+                != Some(true)
+        })
+    }
+
+    pub fn take(&mut self, candidate: &Candidate) -> bool {
+        if !self.is_borrowing(candidate) {
+            return false;
+        }
+        let (amounts, counts) = self.taken.entry(candidate.victim.booking.slot).or_default();
+        let more = match candidate.extra.map(|(group, extra)| (counts.entry(group).or_default(), extra)) {
+            Some((taken, extra)) if *taken >= extra => return false,
+            Some((taken, _)) => {
+                *taken += 1;
+                candidate.victim.amounts().clone()
+            }
+            None => candidate.victim.amounts().beyond(amounts),
+        };
+        amounts.add(&more);
+        self.discount(candidate.victim.booking, &more);
+        true
+    }
+}
+
+/// One preemptor's rights against other wrappers.
+pub struct Rights<'a, 'p> {
+    ledger: &'a Ledger,
+    reservations: &'p Reservations,
+    preemptor: &'p Preemptor<'p>,
+    /// The answers of `is_entitled_below`.
+    entitlements: FxHashMap<(QueueId, QueueId), Option<bool>>,
+}
+
+impl<'a, 'p> Rights<'a, 'p> {
+    pub fn new(ledger: &'a Ledger, reservations: &'p Reservations, preemptor: &'p Preemptor<'p>) -> Self {
+        Self { ledger, reservations, preemptor, entitlements: FxHashMap::default() }
+    }
+
+    /// Whether the preemptor is within the guarantee of `top`, or of a queue between `top` and `ours`. The second matters
+    /// when a sibling borrows part of the guarantee, and queues outside `top` the rest.
+    fn is_entitled_below(&mut self, ours: QueueId, top: QueueId) -> Option<bool> {
+        let (tree, guarantees) = (self.ledger.queues().tree(), self.ledger.queues().guarantees());
+        let Preemptor { key, path, request, is_charged, .. } = self.preemptor;
+        let claims = self.reservations.claims().filter(|other| other.gang.key != **key).map(|other| &other.gang.demand);
+        let is_within = |queue: QueueId| {
+            let coming = claims.clone().filter(|other| other.path.contains(queue)).map(|other| &other.request);
+            let all = coming.chain([tree.usage(queue)]).chain(Some(*request).filter(|_| !is_charged));
+            let usage =
+                |resource: &str| all.clone().map(|amounts| amounts.get(resource)).fold(Quantity::ZERO, Quantity::plus);
+            guarantees.is_within(tree, (queue, top), path.queue(), request, usage)
+        };
+        let below = || tree.lineage(ours).take_while(|queue| Some(*queue) != tree.parent(top));
+        *self.entitlements.entry((ours, top)).or_insert_with(|| below().map(is_within).max()?)
+    }
+
+    /// How a wrapper in these queues would borrow from the preemptor. In every tree where guarantees set the two apart,
+    /// the preemptor must be within its own. Otherwise they could reclaim from each other through different trees.
+    fn loan(&mut self, theirs: &QueuePath) -> Option<Loan> {
+        let (tree, path, mut loan) = (self.ledger.queues().tree(), self.preemptor.path, None);
+        for (&ours, &queue) in
+            path.charged().iter().flat_map(|ours| theirs.charged().iter().map(move |queue| (ours, queue)))
+        {
+            let Some(lender) = tree.lineage(queue).find(|ancestor| tree.is_within(ours, *ancestor)) else { continue };
+            let child_toward = |id| tree.lineage(id).find(|child| tree.parent(*child) == Some(lender));
+            let Some(top) = child_toward(ours) else { continue };
+            // A queue that both are charged to does not set them apart.
+            let is_shared =
+                theirs.contains(top) || child_toward(queue).is_some_and(|their_top| path.contains(their_top));
+            // Work in a parent that is also charged to one of its children is judged by that child's guarantee.
+            let has_child = || theirs.charged().iter().any(|other| *other != queue && tree.is_within(*other, queue));
+            if is_shared || (queue == lender && has_child()) {
+                continue;
+            }
+            let may_reclaim = tree.effective(ours).reclaims() && tree.depth(lender) < self.preemptor.guarantee_depth;
+            match self.is_entitled_below(ours, top) {
+                Some(false) => return None,
+                Some(true) if may_reclaim => loan = loan.or(Some(Loan { queue, lender })),
+                _ => {}
+            }
+        }
+        loan
+    }
+
+    /// A gang is safe from reclaim for as long after its start as it has lost to earlier preemptions, up to its queue's
+    /// `maxProtection`. What it has lost so at least doubles with each eviction, and it ends after a few.
+    fn protected_until(&self, Booking { request, path, .. }: &Booking) -> Option<Time> {
+        // Work without an end has no result to lose. Borrowers that start one after another must not add up their times.
+        let applies =
+            request.end != End::Never && self.preemptor.held_up_since.is_none_or(|since| request.admitted <= since);
+        applies.then(|| {
+            request.admitted + request.lost.min(self.ledger.queues().tree().effective(path.queue()).max_protection())
+        })
+    }
+
+    /// What the preemptor may evict of these bookings, if it were the first thing evicted.
+    pub fn candidates(
+        &mut self,
+        bookings: &[&'a Booking],
+        leaving: &[Victim],
+        permits: &Permits,
+        now: Time,
+    ) -> Vec<Candidate<'a>> {
+        let (tree, path, mut candidates) = (self.ledger.queues().tree(), self.preemptor.path, Vec::new());
+        let capped = |path: &QueuePath, priority: i32| {
+            priority.min(tree.effective(path.queue()).max_priority.unwrap_or(i32::MAX))
+        };
+        let evicts_lower = path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower());
+        let is_leaving = |victim: &Victim| leaving.binary_search_by_key(&victim.sort_key(), Victim::sort_key).is_ok();
+        for &booking in
+            bookings.iter().filter(|booking| booking.summary.can_be_victim && !is_leaving(&Victim::whole(booking)))
+        {
+            let priority = capped(&booking.path, booking.summary.priority);
+            let is_lower = booking.path == *path && priority < capped(path, self.preemptor.priority);
+            let loan = (self.preemptor.guarantee_depth > 0).then(|| self.loan(&booking.path)).flatten();
+            if loan.is_none() && !is_lower {
+                continue;
+            }
+            let (victim, nearness) = (Victim::whole(booking), loan.map_or(usize::MAX, |loan| tree.depth(loan.lender)));
+            let whole = Candidate {
+                victim,
+                extra: None,
+                loan,
+                protected_until: None,
+                importance: (true, nearness, priority),
+                since: booking.summary.admitted,
+            };
+            for (index, group) in
+                booking.request.gang.groups().enumerate().take_while(|_| booking.summary.extra_pods > 0)
+            {
+                let pods = Vec::from_iter(
+                    group
+                        .active_pods()
+                        .map(|pod| (Victim { booking, pod: Some(pod) }, pod.created))
+                        .filter(|(pod, _)| !is_leaving(pod)),
+                );
+                let (extra, importance) =
+                    (pods.len().saturating_sub(group.count as usize), (false, nearness, priority));
+                let youngest_first = pods.into_iter().rev().take_while(|_| extra > 0);
+                candidates.extend(youngest_first.map(|(victim, since)| Candidate {
+                    victim,
+                    extra: Some((index, extra)),
+                    importance,
+                    since,
+                    ..whole
+                }));
+            }
+            if evicts_lower || !is_lower {
+                let protected_until = loan.and_then(|_| self.protected_until(booking)).filter(|until| *until > now);
+                candidates.push(Candidate { protected_until, ..whole });
+            }
+        }
+        candidates.retain(|candidate| permits.is_borrowing(candidate));
+        candidates
+    }
+}

@@ -1,0 +1,123 @@
+//! Plans a waiting gang's preemption: its victims, and the room that it claims until it has started.
+
+use muster_api::Time;
+use muster_workload::view::Key;
+
+use super::candidates::{Preemptor, leaving};
+use super::targets::{NoVictims, remove_targets};
+use crate::head::Head;
+use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct};
+use crate::model::{ChargedQueues, SortKey};
+use crate::nodes::NodeSnapshot;
+use crate::reservations::{Plan, PreemptionClaim, Reservation, Reservations, ReservedResources};
+use crate::snapshot::Snapshot;
+
+pub struct ClaimPlan {
+    pub claim: PreemptionClaim,
+    pub plan: Plan,
+}
+
+/// Whether a pod of a booking has more time to stop than its queue gives a victim.
+pub fn is_stopping_slowly(ledger: &Ledger, booking: &Booking) -> bool {
+    booking.summary.longest_grace > ledger.queues().tree().effective(booking.path.queue()).max_grace()
+}
+
+/// The part of the reserved room that is free now. The rest is in use, and no other gang should evict to make it free.
+fn free_part(ledger: &Ledger, head: &Head, mut reserved: ReservedResources) -> ReservedResources {
+    for (limit, amount) in &mut reserved.limits {
+        head.needs
+            .iter()
+            .filter(|need| need.limit == *limit)
+            .for_each(|need| *amount = need.hard.minus(need.used).min(*amount));
+    }
+    let nodes = NodeSnapshot::new(ledger.nodes(), &[]);
+    reserved.nodes.cap(|id, column| nodes.view(id).map_or(0, |view| view.free(Some(column))));
+    reserved
+}
+
+/// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
+pub fn plan_claim(
+    ledger: &Ledger,
+    head: &Head,
+    reservations: &Reservations,
+    bookings: &[&Booking],
+    (now, held_up_since): (Time, Option<Time>),
+) -> Result<ClaimPlan, NoVictims> {
+    let (tree, queued) = (ledger.queues().tree(), &head.queued);
+    let own = reservations.get(&queued.key).and_then(|own| Some((own.claim()?, &own.plan)));
+    let is_other_claim = |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
+    let is_binding = |other: &Reservation| other.claim().is_none() && other.binds(tree, queued.queue(), &head.entitled);
+    let claimed = reservations.sum(&head.needs, |plan| &plan.total, is_other_claim);
+    let reserved = match own {
+        Some((claim, _)) => claim.reserved_for_others.clone(),
+        None => free_part(ledger, head, reservations.sum(&head.needs, |plan| &plan.kept, is_binding)),
+    };
+    let mut claimed_and_reserved = reserved.clone();
+    claimed_and_reserved.add(&claimed);
+    let (leaving, mut ahead) = (leaving(ledger, reservations, &queued.key), &claimed_and_reserved);
+    let finish = |plan, victims, ahead: &ReservedResources, has_evicted| {
+        let claim =
+            PreemptionClaim { victims, has_evicted, reserved_for_others: reserved.clone(), ahead: ahead.clone() };
+        Ok(ClaimPlan { claim, plan })
+    };
+
+    // A gang that has evicted already evicts more only if it cannot start otherwise, even in room reserved for others.
+    if let Some((_, plan)) = own.filter(|(claim, _)| claim.has_evicted) {
+        // It may have counted on a victim that another preemptor has since spared, so it waits only for what is leaving.
+        let awaited = Vec::from_iter(leaving.iter().copied().filter(|victim| plan.awaits(&victim.booking.key)));
+        for ahead in [&claimed_and_reserved, &claimed] {
+            if let Some(plan) = snapshot_without(ledger, head, ahead, &awaited).plan() {
+                return finish(plan, Vec::new(), ahead, true);
+            }
+        }
+        ahead = &claimed;
+    }
+
+    let preemptor = Preemptor {
+        key: &queued.key,
+        path: &queued.demand.path,
+        priority: queued.pending.sort_key.priority,
+        request: &queued.demand.request,
+        is_charged: false,
+        guarantee_depth: head.guarantee_depth(tree),
+        held_up_since,
+    };
+    let mut snapshot =
+        remove_targets(snapshot_without(ledger, head, ahead, &leaving), &preemptor, bookings, reservations, now)?;
+    let victims = Vec::from_iter(distinct(&snapshot.victims()[leaving.len()..]).map(|victim| victim.id()));
+    // Only a gang with a claim has a long grace period cut short.
+    let must_claim =
+        || !head.entitled.is_empty() && leaving.iter().any(|victim| is_stopping_slowly(ledger, victim.booking));
+    if victims.is_empty() && !queued.pending.preempting && !must_claim() {
+        return Err(NoVictims::default());
+    }
+    snapshot.put_back_unneeded(0..leaving.len());
+    finish(snapshot.plan().ok_or_else(NoVictims::default)?, victims, ahead, false)
+}
+
+fn snapshot_without<'a>(
+    ledger: &'a Ledger,
+    head: &'a Head,
+    ahead: &'a ReservedResources,
+    victims: &[Victim<'a>],
+) -> Snapshot<'a> {
+    let mut snapshot = Snapshot::new(ledger, &head.queued.gang, &head.spec.pools, &head.needs, ahead);
+    victims.iter().for_each(|victim| snapshot.remove(*victim));
+    snapshot
+}
+
+/// What a victim is told. The other arguments are the preemptor's.
+pub fn eviction_message(
+    ledger: &Ledger,
+    victim: &VictimId,
+    key: &Key,
+    sort_key: &SortKey,
+    queues: &ChargedQueues,
+) -> String {
+    let name = format!("{}/{}", key.namespace, sort_key.name);
+    if ledger.bookings().get(&victim.key).is_some_and(|booking| booking.request.queues == *queues) {
+        format!("{name}, which has a higher priority, took its room")
+    } else {
+        format!("{name} took back room that is guaranteed to its queue, {}", queues.queue)
+    }
+}

@@ -1,0 +1,12 @@
+//! Chooses what to evict so that a gang fits. Nothing is chosen unless the gang then really does.
+
+mod borrowers;
+mod candidates;
+mod claims;
+mod disruption_budgets;
+mod targets;
+
+pub use borrowers::Borrowers;
+pub use candidates::{Preemptor, leaving};
+pub use claims::{ClaimPlan, eviction_message, is_stopping_slowly, plan_claim};
+pub use targets::{NoVictims, remove_targets};

@@ -1,0 +1,168 @@
+//! What each queue is guaranteed, and whether work stays within that.
+//!
+//! A guarantee is checked only for the resources that at least one sibling queue is guaranteed. So a gang that is
+//! within its guarantee is never a borrower among those siblings, and two queues cannot reclaim from each other in turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_api::{Quantity, Resources};
+use smol_str::SmolStr;
+
+use super::tree::QueueTree;
+use crate::model::{QueueId, descendants};
+
+static NOTHING: Resources = Resources::NONE;
+
+/// An amount for each queue, and the sum over each queue's children.
+#[derive(Clone, Debug, Default)]
+struct Amounts(Vec<(Resources, Resources)>);
+
+impl Amounts {
+    fn own(&self, id: QueueId) -> &Resources {
+        self.0.get(id.0).map_or(&NOTHING, |(own, _)| own)
+    }
+
+    fn of_children(&self, id: QueueId) -> &Resources {
+        self.0.get(id.0).map_or(&NOTHING, |(_, children)| children)
+    }
+
+    fn entry(&mut self, id: QueueId) -> &mut (Resources, Resources) {
+        self.0.resize(self.0.len().max(id.0 + 1), Default::default());
+        &mut self.0[id.0]
+    }
+
+    /// Returns whether the amounts have changed.
+    fn set(&mut self, tree: &QueueTree, id: QueueId, amounts: Resources) -> bool {
+        let before = std::mem::replace(&mut self.entry(id).0, amounts.clone());
+        if let Some((_, sum)) = tree.parent(id).map(|parent| self.entry(parent)) {
+            sum.subtract(&before);
+            sum.add(&amounts);
+        }
+        before != amounts
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Guarantees {
+    /// A queue's `guaranteed`, or without one the sum of its children's, capped by its `max`.
+    asked: Amounts,
+    /// The same, scaled down where siblings ask for more than their parent has.
+    granted: Amounts,
+    /// The queues that have a node selector of their own.
+    selecting: BTreeMap<SmolStr, QueueId>,
+    has_any: bool,
+}
+
+/// `amount` times `part` over `whole`, rounded down, and never more than `amount`.
+fn scaled(amount: Quantity, part: Quantity, whole: Quantity) -> Quantity {
+    if part >= whole {
+        return amount;
+    }
+    let (amount, part, whole) = (amount.milli(), part.milli(), whole.milli());
+    Quantity::from_milli(amount.checked_mul(part).map_or_else(|| amount / whole.div_ceil(part), |all| all / whole))
+}
+
+impl Guarantees {
+    fn asked_by(&self, tree: &QueueTree, id: QueueId) -> Resources {
+        let mut asked = self.asked.of_children(id).clone();
+        let Some(spec) = tree.valid_spec(id) else { return asked };
+        // The root keeps resources that only its children name, because it has no siblings that could lose by that.
+        if !spec.guaranteed.is_empty() && tree.parent(id).is_some() {
+            asked = Resources::NONE;
+        }
+        spec.guaranteed.iter().for_each(|(resource, amount)| asked.set(resource, *amount));
+        spec.max.iter().for_each(|(resource, max)| asked.set(resource, asked.get(resource).min(*max)));
+        asked
+    }
+
+    fn granted_to(&self, tree: &QueueTree, id: QueueId) -> Resources {
+        let asked = self.asked.own(id);
+        let Some(parent) = tree.parent(id) else { return asked.clone() };
+        let (has, wanted) = (self.of(parent), self.asked.of_children(parent));
+        asked.iter().map(|(name, amount)| (name, scaled(amount, has.get(name), wanted.get(name)))).collect()
+    }
+
+    /// Follows a change of this queue's spec. Returns the queues whose guarantee has changed.
+    pub(super) fn update(&mut self, tree: &QueueTree, id: QueueId) -> Vec<QueueId> {
+        if tree.valid_spec(id).is_some_and(|spec| !spec.node_selector.is_empty()) {
+            self.selecting.insert(tree.name(id).clone(), id);
+        } else {
+            self.selecting.remove(tree.name(id));
+        }
+        let mut has_changed = false;
+        for id in tree.lineage(id) {
+            has_changed |= self.asked.set(tree, id, self.asked_by(tree, id));
+        }
+        if !has_changed {
+            return Vec::new();
+        }
+        let caps = |id: &QueueId| tree.valid_spec(*id).is_some_and(|s| !s.guaranteed.is_empty() || !s.max.is_empty());
+        let capped = tree.descendants(tree.name(tree.lineage(id).filter(caps).last().unwrap_or(id)));
+        let affected = BTreeSet::from_iter(capped.chain(tree.lineage(id)).map(|id| (tree.depth(id), id)));
+        let mut changed = Vec::from_iter(affected.into_iter().map(|(_, id)| id));
+        changed.retain(|id| self.granted.set(tree, *id, self.granted_to(tree, *id)));
+        self.has_any = self.granted.0.iter().any(|(_, children)| !children.is_empty());
+        changed
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.has_any
+    }
+
+    pub fn of(&self, id: QueueId) -> &Resources {
+        self.granted.own(id)
+    }
+
+    /// What a queue's children are guaranteed together.
+    pub fn of_children(&self, id: QueueId) -> &Resources {
+        self.granted.of_children(id)
+    }
+
+    /// What a queue's children would be guaranteed together if the queue had enough.
+    pub(super) fn asked_by_children(&self, id: QueueId) -> &Resources {
+        self.asked.of_children(id)
+    }
+
+    /// The part of a queue's guarantee that cannot cover work in `user`, which is that queue or one below it: what is
+    /// idle in queues that select other nodes than `user` does.
+    pub(super) fn idle_on_other_nodes(&self, tree: &QueueTree, id: QueueId, user: QueueId) -> Resources {
+        if self.selecting.is_empty() || !tree.has_children(id) {
+            return Resources::NONE;
+        }
+        let ours = &tree.effective(user).node_selector;
+        let selects_others =
+            |id: QueueId| tree.effective(id).node_selector.iter().any(|(key, value)| ours.get(key) != Some(value));
+        let selecting = self.selecting.range(descendants(tree.name(id))).map(|(_, id)| *id);
+        let topmost = selecting.filter(|id| selects_others(*id) && !tree.parent(*id).is_some_and(selects_others));
+        topmost.map(|id| self.of(id).beyond(tree.usage(id))).sum()
+    }
+
+    /// Whether `usage` is within the guarantee of queue `id`, for work in `user` that takes `amounts`. It checks the
+    /// resources of `amounts` that `level` or a sibling of it is guaranteed, and returns `None` if there are none.
+    pub fn is_within(
+        &self,
+        tree: &QueueTree,
+        (id, level): (QueueId, QueueId),
+        user: QueueId,
+        amounts: &Resources,
+        usage: impl Fn(&str) -> Quantity,
+    ) -> Option<bool> {
+        let (counted, guarantee) = (self.of_children(tree.parent(level)?), self.of(id));
+        let idle = self.idle_on_other_nodes(tree, id, user);
+        let checked = counted.iter().map(|(resource, _)| resource).filter(|resource| !amounts.get(resource).is_zero());
+        checked
+            .map(|resource| usage(resource).plus(idle.get(resource)) <= guarantee.get(resource))
+            .reduce(|a, b| a && b)
+    }
+
+    /// Whether queue `id` stays within its guarantee if work in `user` is given `request`.
+    pub fn admits(&self, tree: &QueueTree, id: QueueId, user: QueueId, request: &Resources) -> bool {
+        let usage = |resource: &str| tree.usage(id).get(resource).plus(request.get(resource));
+        !self.of(id).is_empty() && self.is_within(tree, (id, id), user, request, usage) == Some(true)
+    }
+
+    /// Whether the guarantee of queue `id` covers `charged`, which work in `user` already holds.
+    pub fn covers(&self, tree: &QueueTree, id: QueueId, user: QueueId, charged: &Resources) -> bool {
+        self.is_within(tree, (id, id), user, charged, |resource| tree.usage(id).get(resource)) == Some(true)
+    }
+}

@@ -1,0 +1,60 @@
+//! A queue's `max` and `maxRunning`, and a ResourceQuota's keys, in one form. Plans treat all three alike.
+
+use std::sync::Arc;
+
+use muster_api::{Quantity, ResourceList, Resources};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use crate::model::QueueId;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Limit {
+    /// A queue's `max` for a resource.
+    Max(QueueId, SmolStr),
+    MaxRunning(QueueId),
+    /// A ResourceQuota's namespace and name, and one of its keys.
+    Quota(Arc<[SmolStr; 3]>),
+}
+
+impl Limit {
+    pub fn queue(&self) -> Option<QueueId> {
+        match self {
+            Self::Max(queue, _) | Self::MaxRunning(queue) => Some(*queue),
+            Self::Quota(_) => None,
+        }
+    }
+}
+
+/// What a gang asks of one limit.
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub limit: Limit,
+    pub asked: Quantity,
+    pub used: Quantity,
+    pub hard: Quantity,
+}
+
+pub type Needs = SmallVec<[Need; 2]>;
+
+impl Need {
+    /// Whether the limit has room for the gang, if others take `reserved` more and give `freed` back.
+    pub fn is_met(&self, reserved: Quantity, freed: Quantity) -> bool {
+        self.used.minus(freed).plus(reserved).plus(self.asked) <= self.hard
+    }
+
+    pub fn is_met_now(&self) -> bool {
+        self.is_met(Quantity::ZERO, Quantity::ZERO)
+    }
+}
+
+/// Describes every limit that `request` would pass. `None` if it passes none.
+pub fn shortfalls(limits: &ResourceList, request: &Resources, used: impl Fn(&str) -> Quantity) -> Option<String> {
+    let short = |(name, asked): (&str, Quantity)| {
+        let (limit, used) = (*limits.get(name)?, used(name));
+        let (free, short) = (limit.minus(used), used.plus(asked).minus(limit));
+        let never = if asked > limit { ", which is more than the limit itself" } else { "" };
+        (!short.is_zero()).then(|| format!("{name} is short by {short} ({asked} asked{never}; {free} free of {limit})"))
+    };
+    Some(request.iter().filter_map(short).collect::<Vec<_>>().join("; ")).filter(|message| !message.is_empty())
+}

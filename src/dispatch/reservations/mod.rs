@@ -1,0 +1,9 @@
+//! Room that is kept for waiting gangs: backfill reservations, and the claims of preemptors on their victims' room.
+
+mod list;
+mod plan;
+mod reservation;
+
+pub use list::Reservations;
+pub use plan::{Plan, ReservedResources};
+pub use reservation::{Kind, PreemptionClaim, Reservation, YieldsTo};

@@ -1,0 +1,85 @@
+//! Where a waiting gang will run, and what it waits for.
+//!
+//! Only the part of that room which the awaited wrappers will not give back is kept from other gangs. So the rest of
+//! the cluster goes on working, and the kept part grows as the awaited wrappers end.
+
+use muster_api::{Quantity, Time};
+use muster_workload::view::Key;
+use smallvec::SmallVec;
+
+use crate::ledger::{Ledger, Victim, VictimId, distinct};
+use crate::nodes::Loads;
+use crate::quota::{Limit, Need};
+
+/// Amounts of limits, and room on nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReservedResources {
+    pub limits: SmallVec<[(Limit, Quantity); 1]>,
+    pub nodes: Loads,
+}
+
+impl ReservedResources {
+    pub fn of(&self, limit: &Limit) -> Quantity {
+        self.limits.iter().find(|(other, _)| other == limit).map_or(Quantity::ZERO, |(_, amount)| *amount)
+    }
+
+    pub fn add_limit(&mut self, limit: &Limit, amount: Quantity) {
+        match self.limits.iter_mut().find(|(other, _)| other == limit) {
+            Some((_, sum)) => *sum = sum.plus(amount),
+            None if amount.is_zero() => {}
+            None => self.limits.push((limit.clone(), amount)),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.limits.iter().for_each(|(limit, amount)| self.add_limit(limit, *amount));
+        self.nodes.add_all(&other.nodes);
+    }
+
+    /// The first need that cannot be met beside these amounts.
+    pub fn blocked<'a>(&self, needs: &'a [Need]) -> Option<&'a Need> {
+        needs.iter().find(|need| !need.is_met(self.of(&need.limit), Quantity::ZERO))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// By when all that the gang waits for has ended, if their run timeouts tell.
+    pub start: Option<Time>,
+    pub awaited: Vec<VictimId>,
+    /// All that the gang will take.
+    pub total: ReservedResources,
+    /// The part of `total` that is kept from other gangs now.
+    pub kept: ReservedResources,
+}
+
+impl Plan {
+    /// `ahead` is what earlier gangs will take. They have the first right to the room that `awaited` give back.
+    pub fn new(ledger: &Ledger, total: ReservedResources, awaited: &[Victim], ahead: &ReservedResources) -> Self {
+        let limits = total.limits.iter().map(|(limit, asked)| {
+            let freed = distinct(awaited)
+                .map(|victim| victim.frees(limit, ledger.quotas()))
+                .fold(Quantity::ZERO, Quantity::plus);
+            (limit.clone(), asked.minus(freed.minus(ahead.of(limit))))
+        });
+        let (nodes, mut kept_nodes) = (ledger.nodes(), total.nodes.clone());
+        if !kept_nodes.is_empty() {
+            kept_nodes.add_where_present(&ahead.nodes);
+            for (node, pod) in distinct(awaited).flat_map(|victim| victim.on_nodes(nodes)) {
+                kept_nodes.reduce(node, &nodes.request(pod.requests()));
+            }
+            kept_nodes.cap(|node, column| total.nodes.amount(node, column));
+        }
+        let kept = ReservedResources { limits: limits.collect(), nodes: kept_nodes };
+        Self { start: None, awaited: awaited.iter().map(Victim::id).collect(), total, kept }
+    }
+
+    pub fn awaits(&self, wrapper: &Key) -> bool {
+        self.awaited.iter().any(|victim| victim.key == *wrapper)
+    }
+
+    /// Whether a gang that ends by `end` is gone before the planned start.
+    pub fn is_passed_by(&self, end: Option<Time>) -> bool {
+        self.start.zip(end).is_some_and(|(start, end)| end <= start)
+    }
+}

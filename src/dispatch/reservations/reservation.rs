@@ -1,0 +1,93 @@
+//! The room that one waiting gang keeps, and which gangs must leave it free.
+
+use std::sync::Arc;
+
+use muster_api::Time;
+
+use super::plan::{Plan, ReservedResources};
+use crate::head::QueuedGang;
+use crate::ledger::VictimId;
+use crate::model::QueueId;
+use crate::quota::QueueTree;
+
+/// A preemptor's claim on the room of its victims. Once its wrapper's record says Preempting, it lasts between cycles.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PreemptionClaim {
+    /// The victims that are chosen and not evicted yet.
+    pub victims: Vec<VictimId>,
+    pub has_evicted: bool,
+    /// The free room that was reserved for earlier gangs when the victims were chosen. The preemptor leaves it free.
+    pub reserved_for_others: ReservedResources,
+    /// What the plan leaves to other gangs, as `Plan::new` needs it.
+    pub ahead: ReservedResources,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    /// The reservation of a queue's first gang.
+    Backfill,
+    /// The same, made early for the sake of guaranteed gangs of its own queue, which are tried before that gang. It
+    /// binds only those, and is dropped when its gang is tried.
+    Provisional,
+    Claim(Box<PreemptionClaim>),
+}
+
+/// The gangs that a reservation lets pass, because holding them up would keep room idle for nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum YieldsTo {
+    #[default]
+    Nobody,
+    /// Gangs of its own queue that are within a guarantee.
+    Guaranteed,
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub gang: Arc<QueuedGang>,
+    pub kind: Kind,
+    pub plan: Plan,
+    /// The gang is beyond `BACKFILL_DEPTH`, so its plan has no nodes.
+    pub is_quota_only: bool,
+    /// When the gang first had a reservation. Its queue's patience counts from then.
+    pub since: Time,
+    pub is_overdue: bool,
+    /// The gang is within a guarantee.
+    pub is_entitled: bool,
+    pub yields: YieldsTo,
+    /// Since when the gang has waited only for guaranteed work that passed it.
+    pub overtaken_since: Option<Time>,
+}
+
+impl Reservation {
+    pub fn new(gang: Arc<QueuedGang>, kind: Kind, plan: Plan, since: Time) -> Self {
+        let yields = YieldsTo::Nobody;
+        Self {
+            gang,
+            kind,
+            plan,
+            is_quota_only: false,
+            since,
+            is_overdue: false,
+            is_entitled: false,
+            yields,
+            overtaken_since: None,
+        }
+    }
+
+    pub fn claim(&self) -> Option<&PreemptionClaim> {
+        if let Kind::Claim(claim) = &self.kind { Some(claim) } else { None }
+    }
+
+    /// Whether a later gang in `queue` must leave this room free. `entitled` are the queues whose guarantee covers that
+    /// gang. A guarantee sets it apart from other queues only: that of an ancestor of both does not.
+    pub fn binds(&self, tree: &QueueTree, queue: QueueId, entitled: &[QueueId]) -> bool {
+        match (&self.kind, self.yields) {
+            (Kind::Claim(_), _) => true,
+            (_, YieldsTo::All) => false,
+            (_, yields) if self.gang.queue() == queue => yields == YieldsTo::Nobody || entitled.is_empty(),
+            (Kind::Provisional, _) => false,
+            (Kind::Backfill, _) => entitled.iter().all(|guaranteed| tree.is_within(self.gang.queue(), *guaranteed)),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! One cycle: admitted gangs get the nodes that they still lack, then waiting gangs are tried, then extra pods.
+
+use std::collections::BTreeSet;
+
+use muster_api::{Reason, Span, Time, Why};
+use muster_workload::view::Key;
+
+use super::admission;
+use super::state::{CycleState, Timers};
+use super::victim_searches::SearchRounds;
+use crate::gate::Gate;
+use crate::ledger::Ledger;
+use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
+use crate::pending::PendingQueues;
+use crate::reservations::{Kind, Plan, Reservation, Reservations};
+
+/// How soon a cycle follows one that ran out of budget for victim searches, unless an event comes first.
+const DEFERRED_SEARCH_GAP: Span = Span::millis(100);
+
+/// What the waiting gangs were last tried against. While all of it stays the same, trying them again decides nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Inputs {
+    event_clock: u64,
+    pending_version: u64,
+    /// Only if slopes or fading shares make the order depend on the time.
+    second: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scheduler {
+    ledger: Ledger,
+    pending: PendingQueues,
+    reservations: Reservations,
+    gate: Gate,
+    timers: Timers,
+    search_rounds: SearchRounds,
+    /// The gangs whose records say Preempting, apart from returning ones.
+    preempting: BTreeSet<Key>,
+    /// The gangs that have gained or lost a reservation, which their status records.
+    reservation_changed: BTreeSet<Key>,
+    /// With the time of that cycle.
+    last_inputs: Option<(Inputs, Time)>,
+    have_claims_changed: bool,
+    tries: usize,
+}
+
+impl Scheduler {
+    pub fn new(ledger: Ledger) -> Self {
+        Self { ledger, ..Self::default() }
+    }
+
+    pub fn cycle(&mut self, now: Time) -> Vec<Decision> {
+        self.cycle_with(now, |scheduler| {
+            if scheduler.has_reason_to_try(now) { scheduler.try_waiting_gangs(now, admission::run) } else { Vec::new() }
+        })
+    }
+
+    fn cycle_with(&mut self, now: Time, try_waiting_gangs: impl FnOnce(&mut Self) -> Vec<Decision>) -> Vec<Decision> {
+        self.ledger.refresh_shares(now);
+        let mut decisions = self.gate.release_members(&mut self.ledger, &self.reservations, now);
+        self.ledger.refresh_shares(now);
+        decisions.extend(try_waiting_gangs(self));
+        decisions.extend(self.gate.release_extra_pods(&mut self.ledger, &self.reservations, &self.pending, now));
+        self.ledger.refresh_shares(now);
+        decisions
+    }
+
+    fn inputs(&self, now: Time) -> Inputs {
+        let depends_on_time = self.ledger.queues().are_shares_fading() || self.pending.has_slopes();
+        let second = depends_on_time.then(|| now.whole_seconds());
+        Inputs { event_clock: self.ledger.events().clock(), pending_version: self.pending.version(), second }
+    }
+
+    fn has_reason_to_try(&self, now: Time) -> bool {
+        self.last_inputs.is_none_or(|(inputs, _)| inputs != self.inputs(now))
+            || self.timers.next_due.is_some_and(|due| due <= now)
+            || self.search_rounds.has_deferred()
+            || self.have_claims_changed
+    }
+
+    fn try_waiting_gangs(
+        &mut self,
+        now: Time,
+        run: impl for<'a> FnOnce(CycleState<'a>, &mut PendingQueues, &'a mut SearchRounds) -> (CycleState<'a>, usize),
+    ) -> Vec<Decision> {
+        self.last_inputs = Some((self.inputs(now), now));
+        let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
+        let (CycleState { reservations, mut decisions, .. }, tries) =
+            run(state, &mut self.pending, &mut self.search_rounds);
+        self.tries += tries;
+        self.timers.restored_reservations.clear();
+        let previous = std::mem::replace(&mut self.reservations, reservations);
+        decisions.iter().filter_map(Decision::admitted).for_each(|key| _ = self.set_pending(key, None));
+        decisions.extend(self.lost_claims(&previous).into_iter().map(Decision::Explain));
+        self.note_changes_since(&previous);
+        decisions
+    }
+
+    /// The waiting gangs that were told to preempt, or whose records say that they do, and that have no claim now.
+    fn lost_claims(&self, previous: &Reservations) -> BTreeSet<Key> {
+        let told = previous.claims().filter(|old| !old.gang.pending.preempting).map(|old| &old.gang.key);
+        let has_lost = |key: &&Key| {
+            self.pending.get(key).is_some() && self.reservations.get(key).is_none_or(|own| own.claim().is_none())
+        };
+        told.chain(&self.preempting).filter(has_lost).cloned().collect()
+    }
+
+    fn note_changes_since(&mut self, previous: &Reservations) {
+        let (mut kept, mut has_changed) = (0, false);
+        for new in self.reservations.iter() {
+            let old = previous.get(&new.gang.key);
+            kept += usize::from(old.is_some());
+            self.reservation_changed.extend(old.is_none().then(|| new.gang.key.clone()));
+            let differs = |old: &Reservation| {
+                (old.yields, old.claim().is_some(), &old.plan.total)
+                    != (new.yields, new.claim().is_some(), &new.plan.total)
+            };
+            has_changed = has_changed || (self.gate.has_waiting_pods() && old.is_none_or(differs));
+        }
+        // Each preemptor has planned around the others' earlier claims, so the next cycle may plan otherwise.
+        let claims =
+            |all| Vec::from_iter(Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)));
+        self.have_claims_changed = claims(previous) != claims(&self.reservations);
+        let lost = previous.iter().take_while(|_| kept < previous.count()).map(|old| &old.gang.key);
+        let lost = lost.filter(|key| self.reservations.get(key).is_none() && self.pending.get(key).is_some());
+        self.reservation_changed.extend(lost.cloned());
+        if has_changed || kept < previous.count() {
+            self.gate.retry();
+        }
+    }
+
+    /// When a cycle is due even if nothing changes.
+    pub fn next_cycle(&self) -> Option<Time> {
+        let deferred =
+            self.last_inputs.filter(|_| self.search_rounds.has_deferred()).map(|(_, at)| at + DEFERRED_SEARCH_GAP);
+        [self.timers.next_due, self.gate.next_due(), deferred].into_iter().flatten().min()
+    }
+
+    /// Adds, changes or with `None` removes a waiting wrapper. Returns whether that has changed anything.
+    pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) -> bool {
+        let old = self.pending.get(key);
+        let is_same_gang = old
+            .zip(pending.as_ref())
+            .is_some_and(|(old, new)| *new == PendingGang { preempting: new.preempting, ..old.clone() });
+        let has_changed = old != pending.as_ref();
+        if has_changed {
+            self.pending.set(&mut self.ledger, key, pending);
+            self.move_reservation(key, is_same_gang);
+            // Extra pods may have left room for it.
+            self.gate.retry();
+        }
+        match self.pending.get(key) {
+            Some(PendingGang { preempting: true, returning: false, gang: Some(_), .. }) => {
+                _ = self.preempting.insert(key.clone())
+            }
+            Some(_) => _ = self.preempting.remove(key),
+            None => {
+                _ = (self.preempting.remove(key), self.reservation_changed.remove(key));
+                _ = (self.timers.held_up_since.remove(key), self.timers.restored_reservations.remove(key));
+            }
+        }
+        has_changed
+    }
+
+    /// A gang that is changed loses its reservation, or it could wait while small and then grow. A claim stays while the
+    /// record says Preempting. After a restart there is only that record, so the claim begins empty.
+    fn move_reservation(&mut self, key: &Key, is_same_gang: bool) {
+        let (old, Some(gang)) = (self.reservations.remove(key), self.pending.queued(key).cloned()) else { return };
+        let is_preempting = gang.pending.preempting;
+        match old {
+            Some(old) if old.claim().map_or(is_same_gang, |_| is_preempting) => {
+                self.reservations.insert(Reservation { gang, ..old })
+            }
+            _ if is_preempting && !is_same_gang && !gang.pending.returning => {
+                let since = self.timers.restored_reservations.get(key).copied().or(self.last_inputs.map(|(_, at)| at));
+                let since = since.unwrap_or(gang.pending.sort_key.since);
+                self.reservations.insert(Reservation::new(gang, Kind::Claim(Box::default()), Plan::default(), since));
+            }
+            old => self.reservation_changed.extend(old.map(|_| key.clone())),
+        }
+    }
+
+    pub fn set_booking(&mut self, key: &Key, request: BookingRequest) {
+        self.ledger.set_booking(key, request);
+        self.gate.follow(&self.ledger, key);
+    }
+
+    /// Takes up what an earlier controller stored of `reserved_since`. It has no effect after the first cycle.
+    pub fn restore_reservation(&mut self, key: &Key, since: Time) {
+        if self.last_inputs.is_none() {
+            self.timers.restored_reservations.insert(key.clone(), since);
+        }
+    }
+
+    /// When a waiting gang got its reservation. Its queue's patience counts from then.
+    pub fn reserved_since(&self, key: &Key) -> Option<Time> {
+        self.reservations.get(key).map(|own| own.since).or_else(|| self.timers.restored_reservations.get(key).copied())
+    }
+
+    /// What a waiting wrapper, or the gated pods of an admitted one, wait for.
+    pub fn why(&self, key: &Key) -> Option<Why> {
+        let why = self.pending.why(key);
+        if self.reservations.get(key).is_some_and(|own| own.claim().is_some()) {
+            let obstacle = why.map(|why| format!("; {}", why.message)).unwrap_or_default();
+            return Some(Why::new(Reason::Preempting, format!("room is being cleared for it{obstacle}")));
+        }
+        why.or_else(|| self.gate.why(key).cloned())
+    }
+
+    /// The waiting wrappers whose message has changed, or that have gained or lost a reservation, since the last call.
+    pub fn take_changed(&mut self) -> Vec<Key> {
+        self.pending.take_changed_messages().into_iter().chain(std::mem::take(&mut self.reservation_changed)).collect()
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// For changes of the cluster. Bookings go through `set_booking`, so that the gate hears of them.
+    pub fn ledger_mut(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    pub fn pending(&self) -> &PendingQueues {
+        &self.pending
+    }
+
+    pub fn request_message(&mut self, class: (QueueId, usize)) {
+        self.pending.request_message(class);
+    }
+
+    pub fn defer_messages(&mut self) {
+        self.pending.defer_messages();
+    }
+
+    pub fn reservations(&self) -> &Reservations {
+        &self.reservations
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// How many times a gang has been tried.
+    pub fn tries(&self) -> usize {
+        self.tries
+    }
+
+    /// A number that changes with anything that a waiting wrapper may be told.
+    pub fn version(&self) -> u64 {
+        self.ledger.events().clock() + self.pending.version()
+    }
+}
+
+#[cfg(test)]
+impl Scheduler {
+    /// A cycle in which `run` tries the waiting gangs, whether anything has changed or not.
+    pub fn cycle_by(
+        &mut self,
+        now: Time,
+        run: impl for<'a> FnOnce(CycleState<'a>, &PendingQueues) -> CycleState<'a>,
+    ) -> Vec<Decision> {
+        self.cycle_with(now, |scheduler| scheduler.try_waiting_gangs(now, |state, pending, _| (run(state, pending), 0)))
+    }
+
+    pub fn remove_search_budget(&mut self) {
+        self.search_rounds.has_no_budget = true;
+    }
+
+    pub fn has_deferred_searches(&self) -> bool {
+        self.search_rounds.has_deferred()
+    }
+
+    pub fn timers(&self) -> &Timers {
+        &self.timers
+    }
+
+    pub fn retry_gate(&mut self) {
+        self.gate.retry();
+    }
+}

@@ -1,0 +1,103 @@
+//! What failed tries have shown about the nodes, so that other gangs with the same kind of pod need not be tried.
+//!
+//! During a cycle free room only shrinks, and reservations are only added. So if a pod had room `n` times beside some
+//! reservations, it has no more for any later gang that must respect those too. The cache lasts for one cycle.
+
+use muster_api::Time;
+use rustc_hash::FxHashMap;
+
+use super::assign::must_respect;
+use super::state::CycleState;
+use crate::head::{Head, PodSignature};
+use crate::model::QueueId;
+use crate::nodes::{Loads, NodeSnapshot, PlacementFailure, PodToPlace, room};
+use crate::pending::UNLIMITED_RUN;
+use crate::reservations::Reservation;
+
+/// A set of reservations: one bit for each, by its number in `Reservations::with_nodes`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ReservationSet(u128);
+
+impl ReservationSet {
+    /// Those that bind a gang, as far as they have a bit. The arguments are as for `Reservation::binds`.
+    pub fn binding(state: &CycleState, queue: QueueId, entitled: &[QueueId]) -> Self {
+        let binding = state
+            .reservations
+            .with_nodes()
+            .filter(|(_, other)| other.binds(state.ledger.queues().tree(), queue, entitled));
+        Self(binding.fold(0, |bits, (number, _)| bits | 1u128.unbounded_shl(number as u32)))
+    }
+}
+
+/// The longest run, in milliseconds, with which a gang could still pass one of these reservations. Negative if none.
+pub fn longest_passing_run<'a>(reservations: impl Iterator<Item = &'a Reservation>, now: Time) -> i64 {
+    reservations.filter_map(|reservation| reservation.plan.start).max().map_or(-1, |start| (start - now).as_millis())
+}
+
+struct Failure {
+    room: usize,
+    beside: ReservationSet,
+    longest_passing_run: i64,
+}
+
+/// What one failure means for the other gangs of its class.
+pub struct ClassBound {
+    pub longest_run: i64,
+    pub is_due_to_reservations: bool,
+}
+
+#[derive(Default)]
+pub struct FitCache {
+    failures: FxHashMap<PodSignature, Vec<Failure>>,
+    version: usize,
+}
+
+impl FitCache {
+    /// Changes whenever the cache learns something.
+    pub fn version(&self) -> usize {
+        self.version
+    }
+
+    /// `None` if the failure may have been one of packing, or of the gang's own labels.
+    pub fn record(
+        &mut self,
+        state: &CycleState,
+        head: &Head,
+        failure: &PlacementFailure,
+        reserved: &Loads,
+    ) -> Option<ClassBound> {
+        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools), failure.wanted.group);
+        failure.is_certain(&NodeSnapshot { reserved: Some(reserved), ..nodes }).then_some(())?;
+        let pod = PodToPlace::new(nodes.nodes, &group.requirements);
+        let takes_room = |other: &Reservation| {
+            other.plan.kept.nodes.nodes().filter_map(|id| nodes.view(id)).any(|view| room(&pod, &view) > 0)
+        };
+        let causes = Vec::from_iter(
+            state.reservations.with_nodes().filter(|(_, other)| must_respect(state, head, other) && takes_room(other)),
+        );
+        let longest_run = longest_passing_run(causes.iter().map(|(_, other)| *other), state.now);
+
+        let bits = causes.iter().try_fold(0, |bits, (number, _)| Some(bits | 1u128.checked_shl(*number as u32)?));
+        let signatures = head.queued.demand.signature.items.iter().flat_map(|item| &item.groups);
+        let signature = head.queued.gang.groups().zip(signatures).find(|(other, _)| std::ptr::eq(*other, group));
+        if let Some((bits, (_, (signature, _)))) = bits.zip(signature) {
+            let failure =
+                Failure { room: failure.placed, beside: ReservationSet(bits), longest_passing_run: longest_run };
+            self.failures.entry(signature.clone()).or_default().push(failure);
+            self.version += 1;
+        }
+        Some(ClassBound { longest_run, is_due_to_reservations: !causes.is_empty() })
+    }
+
+    fn known(&self, pod: &PodSignature, binding: ReservationSet) -> impl Iterator<Item = &Failure> {
+        self.failures.get(pod).into_iter().flatten().filter(move |failure| failure.beside.0 & !binding.0 == 0)
+    }
+
+    /// The longest run, in milliseconds, with which a gang of these task groups may still fit. Negative if it cannot.
+    pub fn longest_run(&self, groups: &[(PodSignature, u32)], binding: ReservationSet) -> i64 {
+        let too_small = groups
+            .iter()
+            .flat_map(|(pod, count)| self.known(pod, binding).filter(|failure| failure.room < *count as usize));
+        too_small.map(|failure| failure.longest_passing_run).fold(UNLIMITED_RUN, i64::min)
+    }
+}

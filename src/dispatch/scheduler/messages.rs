@@ -1,0 +1,82 @@
+//! What a gang that cannot start is told. Nothing here affects a decision.
+
+use muster_api::{Reason, Why};
+use rustc_hash::FxHashMap;
+
+use super::assign::must_respect;
+use super::state::CycleState;
+use crate::head::{Head, ItemSignature, QueuedGang};
+use crate::model::QueueId;
+use crate::nodes::{Loads, NodeSnapshot, place_gang};
+use crate::reservations::Reservation;
+
+/// Gangs fit the nodes alike if they have the same items and, where elastic pools matter, the same queue.
+type FitKey = (Vec<ItemSignature>, Option<QueueId>);
+
+/// Keeps what one cycle has worked out about the nodes, because each such message takes a look at every node.
+#[derive(Default)]
+pub struct Messages {
+    /// With `PlacementFailure::is_certain`.
+    on_empty_nodes: FxHashMap<FitKey, Option<(Why, bool)>>,
+    /// Where the gang would run if nothing were reserved. It holds for one value of the event clock.
+    on_nodes: FxHashMap<FitKey, Result<Loads, Why>>,
+    clock: u64,
+}
+
+fn fit_key(head: &Head) -> FitKey {
+    (head.queued.demand.signature.items.clone(), (!head.spec.pools.is_empty()).then(|| head.queued.queue()))
+}
+
+pub fn behind_under_strict(ahead: &QueuedGang) -> Why {
+    Why::new(Reason::RoomReserved, format!("{} is ahead of it, and the queue's policy is Strict", ahead.name()))
+}
+
+fn reserved(state: &CycleState, head: &Head, wanted: &Loads) -> Why {
+    let is_in_the_way = |other: &&Reservation| {
+        other.plan.kept.blocked(&head.needs).is_some()
+            || other.plan.kept.nodes.nodes().any(|node| wanted.contains(node))
+    };
+    let by_limit = head.needs.iter().flat_map(|need| state.reservations.of_limit(&need.limit));
+    let near = || state.reservations.with_nodes().map(|(_, other)| other).chain(by_limit.clone());
+    let respected = || near().filter(|other| must_respect(state, head, other));
+    // A preemptor is kept waiting by what was reserved when it chose its victims.
+    let any_other = || state.previous.iter().find(|other| other.gang.key != *head.key());
+    let culprit = respected().find(is_in_the_way).or_else(|| respected().next()).or_else(any_other);
+    let start = culprit.and_then(|other| other.plan.start).filter(|start| *start > state.now);
+    let hint = start.map(|start| format!("; it could go first if its timeouts.run ended by {}", start.whole_seconds()));
+    let name = culprit.map_or("a gang that is ahead of it".into(), |other| other.gang.name());
+    Why::new(Reason::RoomReserved, format!("the room that it needs is reserved for {name}{}", hint.unwrap_or_default()))
+}
+
+impl Messages {
+    /// Why a gang would not fit the nodes even if they were empty, and whether that is certain.
+    pub fn never_fits(&mut self, state: &CycleState, head: &Head) -> Option<(Why, bool)> {
+        let work_out = || {
+            let nodes = NodeSnapshot::emptied(state.ledger.nodes(), &head.spec.pools);
+            let failure = place_gang(&nodes, &head.queued.gang).err()?;
+            let Why { reason, message } = failure.why(&nodes);
+            let opening = if reason == Reason::NodesFull { "even when empty, " } else { "" };
+            Some((Why::new(reason, format!("{opening}{message}")), failure.is_certain(&nodes)))
+        };
+        self.on_empty_nodes.entry(fit_key(head)).or_insert_with(work_out).clone()
+    }
+
+    /// The first of a gang's obstacles: its queues, its ResourceQuotas, the nodes, or a reservation.
+    pub fn obstacle(&mut self, state: &CycleState, head: &Head) -> Why {
+        let (ledger, queued) = (&*state.ledger, &head.queued);
+        let limits = ledger.queues().check_room(&queued.pending.queues, &queued.demand.request, true);
+        if let Err(why) = limits.and_then(|()| ledger.quotas().check_room(&queued.key.namespace, &queued.gang)) {
+            return why;
+        }
+        if std::mem::replace(&mut self.clock, ledger.events().clock()) != self.clock {
+            self.on_nodes.clear();
+        }
+        let nodes = NodeSnapshot::new(ledger.nodes(), &head.spec.pools);
+        let work_out =
+            || place_gang(&nodes, &queued.gang).map(|placement| placement.loads).map_err(|failure| failure.why(&nodes));
+        match self.on_nodes.entry(fit_key(head)).or_insert_with(work_out) {
+            Ok(wanted) => reserved(state, head, wanted),
+            Err(why) => why.clone(),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What one cycle has decided so far, and how each decision is booked.
+
+use std::sync::Arc;
+
+use muster_api::Time;
+use muster_workload::view::Key;
+use rustc_hash::FxHashMap;
+
+use crate::backfill::set_yielding;
+use crate::head::{Head, QueuedGang};
+use crate::ledger::Ledger;
+use crate::model::{BookingRequest, Decision, End, Gang};
+use crate::nodes::GangPlacement;
+use crate::preemption::{ClaimPlan, NoVictims, eviction_message};
+use crate::reservations::{Kind, Plan, Reservation, Reservations, ReservedResources};
+use crate::snapshot::Snapshot;
+
+/// The times that the dispatcher keeps between cycles, apart from those in reservations.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timers {
+    /// When gangs got the reservations that they had under an earlier controller. The first cycle uses these up.
+    pub restored_reservations: FxHashMap<Key, Time>,
+    /// For a waiting gang: when the protection of a borrower first kept it waiting.
+    pub held_up_since: FxHashMap<Key, Time>,
+    /// When a patience or a protection ends, so that a cycle is due although nothing changes.
+    pub next_due: Option<Time>,
+}
+
+pub struct CycleState<'a> {
+    pub now: Time,
+    pub ledger: &'a mut Ledger,
+    /// The reservations of the last cycle. They bind nobody, and only tell how long each gang has had one.
+    pub previous: &'a Reservations,
+    pub reservations: Reservations,
+    pub timers: &'a mut Timers,
+    pub decisions: Vec<Decision>,
+}
+
+impl<'a> CycleState<'a> {
+    /// A cycle begins with the claims of the gangs whose records say Preempting, and no other reservation.
+    pub fn new(now: Time, ledger: &'a mut Ledger, previous: &'a Reservations, timers: &'a mut Timers) -> Self {
+        let mut reservations = Reservations::with_capacity(previous.count());
+        for old in previous.claims().filter(|old| old.gang.pending.preempting) {
+            let awaited = Vec::from_iter(old.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
+            let plans = old.claim().map(|claim| Plan::new(ledger, old.plan.total.clone(), &awaited, &claim.ahead));
+            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, ..old.clone() }));
+        }
+        timers.next_due = None;
+        Self { now, ledger, previous, reservations, timers, decisions: Vec::new() }
+    }
+
+    pub fn has_claim(&self, key: &Key) -> bool {
+        self.reservations.get(key).is_some_and(|own| own.claim().is_some())
+    }
+
+    /// When a gang got the reservation that it had in the last cycle.
+    pub fn reserved_since(&self, key: &Key) -> Option<Time> {
+        self.previous.get(key).map(|old| old.since).or_else(|| self.timers.restored_reservations.get(key).copied())
+    }
+
+    pub fn is_overdue(&self, queued: &QueuedGang) -> bool {
+        let patience = self.ledger.queues().tree().effective(queued.queue()).policy.patience();
+        self.reserved_since(&queued.key).zip(patience).is_some_and(|(since, patience)| since + patience <= self.now)
+    }
+
+    fn cycle_at(&mut self, time: Time) {
+        self.timers.next_due = Some(self.timers.next_due.map_or(time, |due| due.min(time)));
+    }
+
+    pub fn admit(&mut self, head: &Head, placement: GangPlacement) {
+        let QueuedGang { key, pending, gang, .. } = &*head.queued;
+        let request = BookingRequest {
+            queues: pending.queues.clone(),
+            running: true,
+            make_room: pending.make_room,
+            sort_key: pending.sort_key.clone(),
+            admitted: self.now,
+            end: pending.run.map_or(End::Unknown, |run| End::By(self.now + run)),
+            gang: Gang::clone(gang),
+            ..BookingRequest::default()
+        };
+        self.reservations.remove(key);
+        self.decisions.push(Decision::Admit(key.clone(), self.ledger.admit(key, request, placement.groups)));
+    }
+
+    /// Nothing is evicted until the preemptor's record says Preempting, because only that survives a restart.
+    pub fn claim(&mut self, head: &Head, ClaimPlan { mut claim, plan }: ClaimPlan) {
+        let QueuedGang { key, pending, .. } = &*head.queued;
+        if pending.preempting {
+            for victim in std::mem::take(&mut claim.victims) {
+                let message = eviction_message(self.ledger, &victim, key, &pending.sort_key, &pending.queues);
+                self.decisions.extend(self.ledger.evict(&victim, message));
+            }
+            claim.has_evicted = true;
+        } else if self.previous.get(key).is_none_or(|old| old.claim().is_none()) {
+            self.decisions.push(Decision::Preempt(key.clone()));
+        }
+        let since = self.reserved_since(key).unwrap_or(self.now);
+        self.reservations.insert(Reservation::new(head.queued.clone(), Kind::Claim(Box::new(claim)), plan, since));
+    }
+
+    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
+        if let Some(protection) = protection {
+            self.timers.held_up_since.entry(key.clone()).or_insert(self.now);
+            self.cycle_at(protection.retry);
+        }
+    }
+
+    /// `ahead` is what the plan has left to earlier gangs, or `None` for a plan without nodes.
+    pub fn reserve(
+        &mut self,
+        head: &Head,
+        kind: Kind,
+        plan: Plan,
+        ahead: Option<&ReservedResources>,
+        is_quota_only: bool,
+    ) {
+        let (Head { queued, spec, needs, entitled }, nothing) = (head, ReservedResources::default());
+        let (patience, previous) = (spec.policy.patience().unwrap_or_default(), self.previous.get(&queued.key));
+        let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(&queued.key));
+        let mut reservation = Reservation {
+            is_quota_only,
+            is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
+            is_entitled: !entitled.is_empty(),
+            ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))
+        };
+        let snapshot = || match ahead {
+            Some(ahead) => Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead),
+            None => Snapshot::of_limits(self.ledger, needs, &nothing),
+        };
+        set_yielding(&mut reservation, previous, self.ledger, snapshot, (self.now, patience));
+        let yields_at = reservation.overtaken_since.map(|since| since + patience).filter(|time| *time > self.now);
+        let overdue_at = Some(reservation.since + patience).filter(|_| !reservation.is_overdue);
+        yields_at.into_iter().chain(overdue_at).for_each(|time| self.cycle_at(time));
+        self.reservations.insert(reservation);
+    }
+}

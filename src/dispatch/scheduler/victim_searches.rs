@@ -1,0 +1,94 @@
+//! Bounds the work that one cycle spends on searches for victims that fail.
+//!
+//! A *round* gives every class one chance to search. It usually takes one cycle. If a cycle uses up its budget, the next
+//! cycle goes on with the classes that have not searched yet, so the gangs at the front cannot starve the others.
+
+use crate::head::Head;
+use crate::ledger::{Booking, Ledger};
+use crate::pending::EquivalenceClass;
+use crate::preemption::{Borrowers, is_stopping_slowly};
+use crate::quota::QueuePath;
+
+/// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
+const BUDGET: usize = 2048;
+const BASE_COST: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub struct SearchRounds {
+    round: u64,
+    /// The last cycle ran out of budget.
+    is_unfinished: bool,
+    /// The round has taken several cycles, so its early results may be out of date.
+    needs_another: bool,
+    #[cfg(test)]
+    pub has_no_budget: bool,
+}
+
+impl SearchRounds {
+    /// Whether a cycle is due to go on searching, although nothing changes.
+    pub fn has_deferred(&self) -> bool {
+        self.is_unfinished || self.needs_another
+    }
+}
+
+/// One cycle's part of a round.
+pub struct VictimSearches<'a> {
+    rounds: &'a mut SearchRounds,
+    budget: usize,
+    /// Built when it is first needed.
+    borrowers: Option<Borrowers>,
+    has_slow_victims: bool,
+}
+
+impl<'a> VictimSearches<'a> {
+    pub fn new(rounds: &'a mut SearchRounds, ledger: &Ledger) -> Self {
+        rounds.needs_another = std::mem::take(&mut rounds.is_unfinished);
+        rounds.round += u64::from(!rounds.needs_another);
+        let has_slow_victims = ledger.bookings().stopping().any(|booking| is_stopping_slowly(ledger, booking));
+        #[cfg(test)]
+        if rounds.has_no_budget {
+            return Self { rounds, budget: usize::MAX, borrowers: None, has_slow_victims };
+        }
+        Self { rounds, budget: BUDGET, borrowers: None, has_slow_victims }
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.budget > 0
+    }
+
+    /// The priority with which a gang of this class has searched in vain in this round.
+    pub fn failed_priority(&self, class: &EquivalenceClass) -> Option<i32> {
+        class.failed_search.filter(|(round, _)| *round == self.rounds.round).map(|(_, priority)| priority)
+    }
+
+    pub fn record_failure(&mut self, class: &mut EquivalenceClass, priority: i32, bookings: usize) {
+        class.failed_search =
+            Some((self.rounds.round, self.failed_priority(class).map_or(priority, |failed| failed.max(priority))));
+        self.budget = self.budget.saturating_sub(BASE_COST + bookings);
+        self.rounds.is_unfinished = self.budget == 0;
+    }
+
+    /// Whether a gang that is within a guarantee at this depth may have anything to reclaim.
+    pub fn may_reclaim(&mut self, ledger: &Ledger, path: &QueuePath, depth: usize) -> bool {
+        self.has_slow_victims
+            || self.borrowers.get_or_insert_with(|| Borrowers::new(ledger)).has_any_for(ledger, path, depth)
+    }
+
+    /// The bookings that a gang may have the right to evict from, in the order of their slots.
+    pub fn bookings_for<'l>(&mut self, ledger: &'l Ledger, head: &Head) -> Vec<&'l Booking> {
+        let (tree, path) = (ledger.queues().tree(), &head.queued.demand.path);
+        let own = ledger
+            .bookings()
+            .victims_in(path.queue(), path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower()));
+        let mut slots = Vec::from_iter(
+            own.take_while(|(priority, _)| *priority < head.pending().sort_key.priority).map(|(_, slot)| slot),
+        );
+        if !head.entitled.is_empty() {
+            let borrowers = self.borrowers.get_or_insert_with(|| Borrowers::new(ledger));
+            slots.extend(borrowers.slots_for(ledger, path, head.guarantee_depth(tree)));
+        }
+        slots.sort_unstable();
+        slots.dedup();
+        slots.into_iter().map(|slot| ledger.bookings().at(slot)).collect()
+    }
+}

@@ -1,0 +1,252 @@
+//! Answers one question: would this gang fit if those wrappers or pods were gone? Backfill and preemption both ask it.
+//!
+//! A snapshot borrows the ledger and changes nothing. As victims are removed and put back, it keeps count of how many
+//! pods of each task group would have room, so most answers need no search through the nodes.
+
+use std::ops::Range;
+
+use muster_api::{ElasticPool, Quantity};
+use muster_workload::view::Node;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::ledger::{Ledger, Victim};
+use crate::model::{Gang, TaskGroupBooking};
+use crate::nodes::{GangPlacement, Loads, NodeSnapshot, NodeView, PodToPlace, nodes_with_room, place_gang, room};
+use crate::quota::Need;
+use crate::reservations::{Plan, ReservedResources};
+
+/// When each task group has room alone but not together with the others, victims are added one by one this many times.
+/// After that the step doubles, since each step searches the nodes.
+const SINGLE_STEPS: u32 = 16;
+
+/// The room for one task group, if it were alone.
+#[derive(Clone)]
+struct GroupRoom<'a> {
+    pod: PodToPlace<'a>,
+    count: usize,
+    /// The room in all, or for a required topology in each domain.
+    by_domain: FxHashMap<&'a str, usize>,
+    in_all: usize,
+    /// How many domains have enough.
+    large_domains: usize,
+}
+
+impl<'a> GroupRoom<'a> {
+    fn is_enough(&self) -> bool {
+        self.in_all >= self.count || self.large_domains > 0
+    }
+
+    fn room_on(&self, node: &NodeView) -> usize {
+        room(&self.pod, node).min(self.count)
+    }
+
+    fn replace(&mut self, node: &'a Node, before: usize, after: usize) {
+        match self.pod.requirements.required_topology_key() {
+            _ if before == after => {}
+            None => self.in_all = self.in_all + after - before,
+            Some(key) => {
+                let room = self.by_domain.entry(node.labels.get(key).map_or("", String::as_str)).or_default();
+                self.large_domains -= usize::from(*room >= self.count);
+                *room = *room + after - before;
+                self.large_domains += usize::from(*room >= self.count);
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Snapshot<'a> {
+    ledger: &'a Ledger,
+    /// `None` in a snapshot that looks at limits only.
+    gang: Option<&'a Gang>,
+    pools: &'a [ElasticPool],
+    needs: &'a [Need],
+    /// What gangs that go first will take.
+    ahead: &'a ReservedResources,
+    victims: Vec<Victim<'a>>,
+    has_single_pods: bool,
+    /// What the victims give back, for each need and on the nodes.
+    freed: SmallVec<[Quantity; 2]>,
+    removed: Loads,
+    /// The task groups that lack room while no victim is removed.
+    groups: Vec<GroupRoom<'a>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn of_limits(ledger: &'a Ledger, needs: &'a [Need], ahead: &'a ReservedResources) -> Self {
+        let (freed, removed) = (needs.iter().map(|_| Quantity::ZERO).collect(), Loads::default());
+        Self {
+            ledger,
+            gang: None,
+            pools: &[],
+            needs,
+            ahead,
+            victims: Vec::new(),
+            has_single_pods: false,
+            freed,
+            removed,
+            groups: Vec::new(),
+        }
+    }
+
+    pub fn new(
+        ledger: &'a Ledger,
+        gang: &'a Gang,
+        pools: &'a [ElasticPool],
+        needs: &'a [Need],
+        ahead: &'a ReservedResources,
+    ) -> Self {
+        let nodes = NodeSnapshot { reserved: Some(&ahead.nodes), ..NodeSnapshot::new(ledger.nodes(), pools) };
+        let lacks_room = |group: &'a TaskGroupBooking| {
+            let pod = PodToPlace::new(ledger.nodes(), &group.requirements);
+            let mut counted = GroupRoom {
+                pod: pod.clone(),
+                count: group.count as usize,
+                by_domain: FxHashMap::default(),
+                in_all: 0,
+                large_domains: 0,
+            };
+            for (view, room) in nodes_with_room(&nodes, &pod) {
+                counted.replace(view.node, 0, room.min(counted.count));
+                if counted.is_enough() {
+                    break;
+                }
+            }
+            Some(counted).filter(|counted| !counted.is_enough())
+        };
+        let groups = gang.groups().filter(|group| !group.requirements.needs_no_node(pools)).filter_map(lacks_room);
+        Self { gang: Some(gang), pools, groups: groups.collect(), ..Self::of_limits(ledger, needs, ahead) }
+    }
+
+    pub fn ledger(&self) -> &'a Ledger {
+        self.ledger
+    }
+
+    pub fn needs(&self) -> &'a [Need] {
+        self.needs
+    }
+
+    pub fn gang(&self) -> Option<&'a Gang> {
+        self.gang
+    }
+
+    /// In the order of their removal.
+    pub fn victims(&self) -> &[Victim<'a>] {
+        &self.victims
+    }
+
+    /// Counts what a victim holds as gone, or as back again.
+    fn count(&mut self, victim: Victim<'a>, is_gone: bool) {
+        for (freed, need) in self.freed.iter_mut().zip(self.needs) {
+            let amount = victim.frees(&need.limit, self.ledger.quotas());
+            *freed = if is_gone { freed.plus(amount) } else { freed.minus(amount) };
+        }
+        let nodes = self.ledger.nodes();
+        let base = NodeSnapshot { reserved: Some(&self.ahead.nodes), ..NodeSnapshot::new(nodes, self.pools) };
+        for (id, pod) in victim.on_nodes(nodes).take_while(|_| self.gang.is_some()) {
+            let Some(node) = nodes.info(id).node.as_deref() else { continue };
+            let rooms = |removed: &Loads, groups: &[GroupRoom]| {
+                let view = NodeSnapshot { removed: Some(removed), ..base }.view(id);
+                SmallVec::<[usize; 2]>::from_iter(
+                    view.iter().flat_map(|view| groups.iter().map(|group| group.room_on(view))),
+                )
+            };
+            let (before, request) = (rooms(&self.removed, &self.groups), nodes.request(pod.requests()));
+            if is_gone {
+                self.removed.add(id, pod, &request, 1)
+            } else {
+                self.removed.remove(id, pod, &request)
+            }
+            let after = rooms(&self.removed, &self.groups);
+            self.groups
+                .iter_mut()
+                .zip(before.into_iter().zip(after))
+                .for_each(|(group, (before, after))| group.replace(node, before, after));
+        }
+    }
+
+    /// The same for a victim that is not in `victims`. A pod must not count twice, by itself and with its wrapper.
+    fn count_once(&mut self, victim: Victim<'a>, is_gone: bool) {
+        self.has_single_pods |= victim.pod.is_some();
+        let others = self.victims.iter().take_while(|_| self.has_single_pods);
+        let mut related = others.copied().filter(|other| other.booking.slot == victim.booking.slot);
+        if victim.pod.is_none() {
+            let pods = Vec::from_iter(related);
+            pods.iter().filter(|_| is_gone).for_each(|pod| self.count(*pod, false));
+            self.count(victim, is_gone);
+            pods.iter().filter(|_| !is_gone).for_each(|pod| self.count(*pod, true));
+        } else if related.all(|other| other.pod.is_some()) {
+            self.count(victim, is_gone);
+        }
+    }
+
+    /// The victim must not have been removed already.
+    pub fn remove(&mut self, victim: Victim<'a>) {
+        self.count_once(victim, true);
+        self.victims.push(victim);
+    }
+
+    pub fn is_met(&self, need: usize) -> bool {
+        self.needs[need].is_met(self.ahead.of(&self.needs[need].limit), self.freed[need])
+    }
+
+    /// Whether the limits are met, and each task group alone has room. The gang cannot fit otherwise.
+    pub fn may_fit(&self) -> bool {
+        (0..self.needs.len()).all(|need| self.is_met(need)) && self.groups.iter().all(GroupRoom::is_enough)
+    }
+
+    /// Where the gang would run.
+    pub fn place(&self) -> Option<GangPlacement> {
+        let Some(gang) = self.may_fit().then_some(self.gang)? else { return Some(GangPlacement::default()) };
+        let nodes = NodeSnapshot::new(self.ledger.nodes(), self.pools);
+        place_gang(&NodeSnapshot { removed: Some(&self.removed), reserved: Some(&self.ahead.nodes), ..nodes }, gang)
+            .ok()
+    }
+
+    pub fn fits(&self) -> bool {
+        let counts_are_exact = self.pools.is_empty() && self.gang.is_none_or(|gang| gang.groups().nth(1).is_none());
+        self.may_fit() && (counts_are_exact || self.place().is_some())
+    }
+
+    /// Removes victims in this order until the gang fits. Returns whether it does.
+    pub fn remove_until_fit(&mut self, mut victims: impl Iterator<Item = Victim<'a>>) -> bool {
+        let mut failed_searches = 0u32;
+        while !self.fits() {
+            failed_searches += u32::from(self.may_fit());
+            let before = self.victims.len();
+            victims
+                .by_ref()
+                .take(1 << failed_searches.saturating_sub(SINGLE_STEPS).min(30))
+                .for_each(|victim| self.remove(victim));
+            if self.victims.len() == before {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Puts back those of `victims()[range]` that the gang can do without, from the last to the first.
+    pub fn put_back_unneeded(&mut self, range: Range<usize>) {
+        for index in range.rev() {
+            let victim = self.victims.remove(index);
+            self.count_once(victim, false);
+            if !self.fits() {
+                self.count_once(victim, true);
+                self.victims.insert(index, victim);
+            }
+        }
+    }
+
+    /// The plan to wait for those victims that free some of a limit that the gang needs, or of a node that it will use.
+    pub fn plan(&self) -> Option<Plan> {
+        let nodes = self.place()?.loads;
+        let matters = |victim: &Victim| {
+            self.needs.iter().any(|need| !victim.frees(&need.limit, self.ledger.quotas()).is_zero())
+                || victim.on_nodes(self.ledger.nodes()).any(|(node, _)| nodes.contains(node))
+        };
+        let awaited = SmallVec::<[Victim; 4]>::from_iter(self.victims.iter().copied().filter(matters));
+        let limits = self.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect();
+        Some(Plan::new(self.ledger, ReservedResources { limits, nodes }, &awaited, self.ahead))
+    }
+}
