@@ -1,6 +1,7 @@
 //! The status of one item: its object, its pods and what is booked for them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -181,10 +182,13 @@ pub struct GroupStatus {
     /// What its pods really asked for, if that was more. The next attempt books this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_request: ResourceList,
+    /// Where its pods were planned at admission. It is kept while the wrapper is Starting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub assignment: Option<Arc<GroupAssignment>>,
 }
 
 /// Where a task group's pods are to go.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupAssignment {
     /// The value of its topology's label.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -212,9 +212,14 @@ impl Dispatcher {
         self.forecast.start(key)
     }
 
-    /// From now on a gang that arrives gets no message until the next refresh. The simulator reads few messages.
+    /// From now on a gang that arrives gets no message until one is requested. The simulator reads few messages.
     pub fn defer_messages(&mut self) {
         self.scheduler.defer_messages();
+    }
+
+    /// Has the next cycle work out the message of one waiting wrapper.
+    pub fn request_message(&mut self, key: &Key) {
+        self.scheduler.pending().class_id(key).into_iter().for_each(|class| self.scheduler.request_message(class));
     }
 
     pub fn has_stale_explanations(&self) -> bool {

@@ -12,7 +12,9 @@ use smallvec::SmallVec;
 
 use crate::ledger::{Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
-use crate::nodes::{GangPlacement, Loads, NodeSnapshot, NodeView, PodToPlace, nodes_with_room, place_gang, room};
+use crate::nodes::{
+    GangPlacement, Loads, NodeSnapshot, NodeView, PodToPlace, is_count_exact, nodes_with_room, place_gang, room,
+};
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
 
@@ -205,7 +207,7 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn fits(&self) -> bool {
-        let counts_are_exact = self.pools.is_empty() && self.gang.is_none_or(|gang| gang.groups().nth(1).is_none());
+        let counts_are_exact = self.gang.is_none_or(|gang| is_count_exact(gang, self.pools));
         self.may_fit() && (counts_are_exact || self.place().is_some())
     }
 

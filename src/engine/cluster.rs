@@ -63,8 +63,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(settings: Arc<Settings>) -> Self {
-        let mut dispatcher = Dispatcher::default();
-        dispatcher.queues.without_default = !settings.default_queue;
+        let dispatcher = Dispatcher::new(settings.default_queue);
         Self {
             cache: Cache::new(settings.scope.clone()),
             dispatcher,
@@ -83,7 +82,7 @@ impl Cluster {
     }
 
     pub fn queues(&self) -> &Queues {
-        &self.dispatcher.queues
+        self.dispatcher.queues()
     }
 
     pub fn policy_check(&self) -> &PolicyCheck {
@@ -142,7 +141,7 @@ impl Cluster {
                 Some(Change::ResourceQuotas(namespace.clone()))
             }
             Source::DisruptionBudgets => {
-                self.dispatcher.set_budget(namespace, name, update.read(DisruptionBudget::read));
+                self.dispatcher.set_disruption_budget(namespace, name, update.read(DisruptionBudget::read));
                 None
             }
             Source::AdmissionPolicy(kind) => {
@@ -168,13 +167,12 @@ impl Cluster {
             spec: QueueSpec,
         }
         let object = update.new.as_ref();
-        let spec =
-            object.map(|object| object.read::<Queue>().map(|queue| queue.spec).map_err(|error| error.to_string()));
+        let spec = object.map(|object| object.read::<Queue>().map(|queue| queue.spec));
         let has_new_spec = self.dispatcher.set_queue(&update.name, spec);
         // A standby books nothing, so it takes the usage history for fair shares from the leader's status.
         let status = object.and_then(|object| read_status::<QueueStatus>(object).ok().flatten());
         if let Some(recent) = status.and_then(|status| status.recent_usage).filter(|_| !is_leading) {
-            self.dispatcher.queues.recall(&update.name, &recent);
+            self.dispatcher.restore_recent_usage(&update.name, &recent);
         }
         Change::Queue { update, has_new_spec }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use muster_api::crd::Names;
 use muster_api::{GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec, WrapperStatus};
 use muster_dialects::read_status;
-use muster_dispatch::{Inquiry, Seat};
+use muster_dispatch::Inquiry;
 use muster_workload::item::Owner;
 use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
@@ -114,12 +114,12 @@ impl Snapshot {
             waiter.obstacles.push(Why::new(stored.reason, &stored.message));
         }
         if !waiter.obstacles.is_empty() || spec.translation.spec.suspend {
-            waiter.ticket.gang = None;
+            waiter.pending.gang = None;
         }
         let (_, dispatcher) = self.cluster.split();
-        dispatcher.set_ticket(&key, Some(waiter.ticket.clone()));
+        dispatcher.set_pending(&key, Some(waiter.pending.clone()));
         if let Some(since) = record.reserved_at {
-            dispatcher.recall_reservation(&key, since);
+            dispatcher.restore_reservation(&key, since);
         }
         self.waiting.insert(key, waiter);
     }
@@ -137,21 +137,16 @@ impl Snapshot {
 
     /// Other namespaces' work shows only in the Queues' status. Children come first, since they add to their parents.
     fn add_unseen_usage(&mut self, mut statuses: Vec<(SmolStr, QueueStatus)>) {
-        let queues = &mut self.cluster.split().1.queues;
         statuses.sort_by(|a, b| b.0.cmp(&a.0));
         for (name, status) in statuses {
-            let seen = queues.account(&name).clone();
-            queues.post(&Seat::from(name.as_str()), |account| {
-                account.usage.add(&Resources::from(&status.usage).beyond(&seen.usage));
-                account.running += status.running.saturating_sub(seen.running);
-            });
+            self.cluster.split().1.raise_account(&name, &Resources::from(&status.usage), status.running);
         }
     }
 
     /// `None` unless the wrapper waits, and is not an item of another.
     pub fn inquiry<'a>(&'a self, key: &'a Key) -> Option<Inquiry<'a>> {
-        let Waiter { ticket, gang, .. } = self.waiting.get(key)?;
-        Some(Inquiry { dispatcher: self.cluster.dispatcher(), key, ticket, gang, now: self.now })
+        let Waiter { pending, gang, .. } = self.waiting.get(key)?;
+        Some(self.cluster.dispatcher().inquiry(key, pending, gang, self.now))
     }
 
     pub fn wrapper(&self, key: &Key) -> Option<(&Owner, &WrapperStatus)> {
@@ -175,12 +170,12 @@ impl Snapshot {
     /// The first obstacle that stays until the work or the cluster's set-up is changed.
     pub fn lasting_obstacle(&self, key: &Key) -> Option<&Why> {
         use Reason::*;
-        let Waiter { obstacles, ticket, .. } = self.waiting.get(key)?;
+        let Waiter { obstacles, pending, .. } = self.waiting.get(key)?;
         obstacles.iter().find(|why| match why.reason {
             // A queue that is held will be opened again, but one with queues below it takes no work.
             QueueClosed => {
                 let is_open = |queue| self.cluster.queues().check_open(queue).is_ok();
-                self.sources.contains(&Source::Queues) && ticket.seat.queues().all(is_open)
+                self.sources.contains(&Source::Queues) && pending.queues.iter().all(is_open)
             }
             reason => [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode]
                 .contains(&reason),
@@ -200,7 +195,7 @@ impl Snapshot {
 
     /// The queue that is charged for what a wrapper holds.
     pub fn queue_of(&self, key: &Key) -> Option<&str> {
-        Some(&self.cluster.dispatcher().seat(key)?.queue)
+        Some(&self.cluster.dispatcher().charged_queues(key)?.queue)
     }
 
     pub fn plain_pods(&self) -> impl Iterator<Item = (&Raw, &Pod)> {

@@ -148,7 +148,7 @@ async fn fit(
     let Some(inquiry) = snapshot.inquiry(&key).filter(|_| fault.is_none()) else {
         return Ok(unchecked(fault.as_deref().unwrap_or("it would not wait in a queue of its own")));
     };
-    let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.ticket.seat.queue);
+    let (obstacles, queue) = (never_fits(&snapshot, &work), &inquiry.pending.queues.queue);
     obstacles.iter().for_each(|obstacle| problems.add(draft.says(format!("it can never start: {obstacle}"))));
     let passing = snapshot.obstacle(&key).filter(|why| !obstacles.contains(&why.message));
     passing.iter().for_each(|why| output::warn(draft.says(format!("it would wait: {}", why.message))));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_api::{GroupKind, PODS, WrapperStatus, json, names};
 use muster_dialects::{ConfigMaps, Context, Dialect, Translation, apply_overrides, schedule};
-use muster_dispatch::{Gang, Setting};
+use muster_dispatch::{Gang, GangBuilder};
 use muster_engine::TranslatedSpec;
 use muster_engine::settings::Settings;
 use muster_workload::item::{Item, Owner};
@@ -188,16 +188,16 @@ impl Validator {
 impl Validated {
     /// The gang as written, before a cluster's LimitRanges, RuntimeClasses and queue add to it.
     pub fn gang(&self) -> Gang {
-        let setting = Setting {
+        let builder = GangBuilder {
             namespace: &self.object.meta.namespace,
             wrapper: &self.object.meta.name,
-            terms: &Default::default(),
+            queue: &Default::default(),
             defaults: Default::default(),
             priority_classes: &BTreeMap::new(),
             runtime_classes: &BTreeMap::new(),
             plural: &|_| None,
         };
-        setting.gang(&self.meaning.validated, &WrapperStatus::default())
+        builder.gang(&self.meaning.validated, &WrapperStatus::default())
     }
 
     /// A line for each task group, and one for the most that runs at once.
@@ -208,11 +208,11 @@ impl Validated {
             let request = if request.is_empty() { "no requests".into() } else { format!("{request}{each}") };
             format!("{name}: {pods} pod{plural}, {request}")
         };
-        let groups = gang.groups().map(|slots| {
+        let groups = gang.groups().map(|group| {
             let most =
-                slots.max.filter(|most| *most > slots.count).map(|most| format!(" to {most}")).unwrap_or_default();
-            let pods = format!("{}{most}", slots.count);
-            line(&slots.name, pods.clone(), slots.request(), if pods == "1" { "" } else { " each" })
+                group.max.filter(|most| *most > group.count).map(|most| format!(" to {most}")).unwrap_or_default();
+            let pods = format!("{}{most}", group.count);
+            line(&group.name, pods.clone(), group.request(), if pods == "1" { "" } else { " each" })
         });
         let total = gang.request();
         groups.chain([line("the gang", (total.get(PODS).milli() / 1000).to_string(), &total, " in all")]).collect()

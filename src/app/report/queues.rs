@@ -205,7 +205,7 @@ impl Sources {
             running: status.running,
             pending: status.pending,
         };
-        let (load, terms) = (status.map_or_else(summed, told), self.queues.terms(name));
+        let (load, terms) = (status.map_or_else(summed, told), self.queues.effective_spec(name));
         let origin = match self.queues.spec(name) {
             Some(_) if self.forest.queues.contains_key(name) => Origin::QuotaSubtree,
             Some(_) => Origin::Queue,
@@ -254,10 +254,9 @@ impl QueueTree {
         has_default: bool,
     ) -> Self {
         let forest = Forest::new(Vec::from_iter(subtrees.into_iter().map(Subtree::read)).iter(), false);
-        let (mut known, mut statuses) = (Queues::default(), BTreeMap::new());
-        known.without_default = !has_default;
+        let (mut known, mut statuses) = (Queues::new(has_default), BTreeMap::new());
         for object in queues {
-            known.set(&object.meta.name, Some(queue_spec(object).map_err(|error| error.to_string())));
+            known.set(&object.meta.name, Some(queue_spec(object)));
             statuses.extend(read_status(object).ok().flatten().map(|status| (object.meta.name.to_string(), status)));
         }
         forest.queues.iter().for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use muster_api::Time;
-use muster_dispatch::{Claim, Dispatcher};
+use muster_dispatch::{BookingRequest, Dispatcher};
 use muster_workload::view::{Gate, Phase, Pod, Uid};
 
 use super::history::{Ending, Run, Stay};
 
 pub struct Attempt {
     /// Its gang has one stage, which holds the pods.
-    pub claim: Claim,
+    pub request: BookingRequest,
     /// When and how it ends, unless it is evicted first.
     pub due: (Time, Ending),
     /// For each live pod: its group, and since when it has been past the gate.
@@ -21,10 +21,10 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn begin(mut claim: Claim, due: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
-        claim.gang.stages[0].may_start = true;
-        let (sizes, now) = (Vec::from_iter(claim.gang.groups().map(|s| s.max.unwrap_or(s.count))), claim.admitted);
-        let mut attempt = Self { claim, due, pods: HashMap::new(), made: 0, stays: Vec::new() };
+    pub fn begin(mut request: BookingRequest, due: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
+        request.gang.items[0].may_start = true;
+        let (sizes, now) = (Vec::from_iter(request.gang.groups().map(|s| s.max.unwrap_or(s.count))), request.admitted);
+        let mut attempt = Self { request, due, pods: HashMap::new(), made: 0, stays: Vec::new() };
         for (group, size) in sizes.into_iter().enumerate() {
             (0..size).for_each(|_| attempt.make_pod(group, now, dispatcher));
         }
@@ -32,14 +32,14 @@ impl Attempt {
     }
 
     fn group(&mut self, group: usize) -> &mut Vec<Arc<Pod>> {
-        &mut self.claim.gang.stages[0].groups[group].pods
+        &mut self.request.gang.items[0].groups[group].pods
     }
 
     fn make_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
         self.made += 1;
         // Padded, so that a group's pods are in the order of their UIDs.
-        let uid = Uid::from(format!("{}-{:09}", self.claim.standing.name, self.made));
-        let info = self.claim.gang.stages[0].groups[group].shape.info.clone();
+        let uid = Uid::from(format!("{}-{:09}", self.request.sort_key.name, self.made));
+        let info = self.request.gang.items[0].groups[group].requirements.info.clone();
         let pod = Pod { uid: uid.clone(), created: now, info, gate: Gate::Closed, ..Pod::default() };
         dispatcher.set_pod(None, Some(&pod));
         self.pods.insert(uid, (group, None));
@@ -80,8 +80,8 @@ impl Attempt {
     }
 
     pub fn end(mut self, ending: Ending, now: Time, dispatcher: &mut Dispatcher) -> Run {
-        let claim = std::mem::take(&mut self.claim);
-        claim.pods().for_each(|pod| self.stop(pod, now, dispatcher));
-        Run { from: claim.admitted, until: now, ending, stays: self.stays }
+        let request = std::mem::take(&mut self.request);
+        request.pods().for_each(|pod| self.stop(pod, now, dispatcher));
+        Run { from: request.admitted, until: now, ending, stays: self.stays }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{Labels, Reason, Span, Time, Timeouts, Why, WrapperStatus};
-use muster_dispatch::{Claim, Decision, Dispatcher, End, Setting, Standing, Ticket};
+use muster_dispatch::{BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey};
 use muster_workload::view::Key;
 
 use super::attempt::Attempt;
@@ -27,7 +27,7 @@ enum Event {
 }
 
 struct Waiting {
-    ticket: Ticket,
+    pending: PendingGang,
     /// What keeps it out of line, whatever the room.
     obstacle: Option<Why>,
     gives_up: Option<Time>,
@@ -58,7 +58,8 @@ fn limit(timeout: Option<Span>) -> Option<Span> {
 }
 
 pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, String> {
-    let (jobs, dispatcher) = (&scenario.jobs, scenario.dispatcher(policy));
+    let (jobs, mut dispatcher) = (&scenario.jobs, scenario.dispatcher(policy));
+    dispatcher.defer_messages();
     let from = jobs.iter().map(|job| job.submit).min().unwrap_or_default();
     let mut replay = Replay {
         jobs,
@@ -83,7 +84,9 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, St
 impl Replay<'_> {
     fn advance(&mut self) -> Result<(), String> {
         let next = self.agenda.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
-        self.now = next.map_or(self.now, |next| next.max(self.now));
+        let next = next.map_or(self.now, |next| next.max(self.now));
+        self.explain_those_giving_up(next)?;
+        self.now = next;
         while let Some((_, event, index)) = self.agenda.first().copied().filter(|(time, ..)| *time == self.now) {
             self.agenda.pop_first();
             match event {
@@ -95,8 +98,21 @@ impl Replay<'_> {
         if self.agenda.is_empty() {
             // The reasons of those that are left are reported, so their numbers must be those of the end.
             self.dispatcher.refresh_explanations();
-            self.dispatcher.reconsider(usize::MAX);
+            self.dispatcher.request_messages(usize::MAX);
         }
+        self.settle()
+    }
+
+    /// A job that gives up reports why it waited, and the dispatcher works out a message only when it is asked to.
+    fn explain_those_giving_up(&mut self, at: Time) -> Result<(), String> {
+        let giving_up = Vec::from_iter(
+            self.agenda.range((at, Event::GiveUp, 0)..(at, Event::Submit, 0)).map(|(.., index)| key(*index)),
+        );
+        giving_up.iter().for_each(|key| self.dispatcher.request_message(key));
+        if giving_up.is_empty() { Ok(()) } else { self.settle() }
+    }
+
+    fn settle(&mut self) -> Result<(), String> {
         for _ in 0..MAX_CYCLES {
             let decisions = self.dispatcher.cycle(self.now);
             if decisions.is_empty() {
@@ -111,8 +127,7 @@ impl Replay<'_> {
     }
 
     fn check_room_for(&self, decisions: &[Decision]) -> Result<(), String> {
-        let admitted =
-            decisions.iter().filter_map(|one| if let Decision::Admit(key) = one { position(key) } else { None });
+        let admitted = decisions.iter().filter_map(|decision| position(decision.admitted()?));
         if self.live_pods + admitted.map(|index| self.jobs[index].most_pods()).sum::<u64>() > MAX_LIVE_PODS {
             let at = self.now - Time::default();
             return Err(format!("at {at}, the running jobs would have more than the limit of {MAX_LIVE_PODS} pods"));
@@ -121,7 +136,11 @@ impl Replay<'_> {
     }
 
     fn timeouts(&self, job: &Job) -> Timeouts {
-        Timeouts { run: job.timeout, ..Timeouts::default() }.or(self.dispatcher.queues.terms(&job.queue).timeouts)
+        Timeouts { run: job.timeout, ..Timeouts::default() }.or(self
+            .dispatcher
+            .queues()
+            .effective_spec(&job.queue)
+            .timeouts)
     }
 
     /// When its total timeout ends, once it has started.
@@ -137,11 +156,11 @@ impl Replay<'_> {
     }
 
     fn enqueue(&mut self, index: usize) {
-        let (job, queues) = (&self.jobs[index], &self.dispatcher.queues);
-        let setting = Setting {
+        let (job, queues) = (&self.jobs[index], self.dispatcher.queues());
+        let builder = GangBuilder {
             namespace: NAMESPACE,
             wrapper: &job.name,
-            terms: &queues.terms(&job.queue),
+            queue: &queues.effective_spec(&job.queue),
             defaults: Default::default(),
             priority_classes: &BTreeMap::new(),
             runtime_classes: &BTreeMap::new(),
@@ -149,36 +168,36 @@ impl Replay<'_> {
         };
         let door = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
         let door = door.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
-        let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(setting.obstacle(&job.validated));
-        let ticket = Ticket {
-            seat: job.queue.as_str().into(),
+        let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(builder.obstacle(&job.validated));
+        let pending = PendingGang {
+            queues: job.queue.as_str().into(),
             // An evicted job keeps its place, because its age is still that of its submission.
-            standing: Standing { priority: job.priority, slope: 0.0, since: job.submit, name: job.name.clone() },
-            gang: obstacle.is_none().then(|| Arc::new(setting.gang(&job.validated, &WrapperStatus::default()))),
+            sort_key: SortKey { priority: job.priority, slope: 0.0, since: job.submit, name: job.name.clone() },
+            gang: obstacle.is_none().then(|| Arc::new(builder.gang(&job.validated, &WrapperStatus::default()))),
             run: self.run_time(index),
-            ..Ticket::default()
+            ..PendingGang::default()
         };
         let patience = limit(self.timeouts(job).pending).map(|pending| self.now + pending);
         let gives_up = patience.into_iter().chain(self.deadline(index)).min();
         self.agenda.extend(gives_up.map(|time| (time, Event::GiveUp, index)));
-        self.dispatcher.set_ticket(&key(index), Some(ticket.clone()));
-        self.waiting.insert(index, Waiting { ticket, obstacle, gives_up });
+        self.dispatcher.set_pending(&key(index), Some(pending.clone()));
+        self.waiting.insert(index, Waiting { pending, obstacle, gives_up });
         self.courses[index].in_line = Some(self.now);
     }
 
-    fn leave_line(&mut self, index: usize) -> Option<Ticket> {
-        let (Waiting { ticket, gives_up, .. }, course) = (self.waiting.remove(&index)?, &mut self.courses[index]);
+    fn leave_line(&mut self, index: usize) -> Option<PendingGang> {
+        let (Waiting { pending, gives_up, .. }, course) = (self.waiting.remove(&index)?, &mut self.courses[index]);
         if let Some(time) = gives_up {
             self.agenda.remove(&(time, Event::GiveUp, index));
         }
         course.waits.extend(course.in_line.take().map(|since| (since, self.now)));
-        self.dispatcher.set_ticket(&key(index), None);
-        Some(ticket)
+        self.dispatcher.set_pending(&key(index), None);
+        Some(pending)
     }
 
     fn why(&self, index: usize) -> Why {
         let obstacle = self.waiting.get(&index).and_then(|waiting| waiting.obstacle.as_ref());
-        obstacle.or(self.dispatcher.why(&key(index))).cloned().unwrap_or_default()
+        obstacle.cloned().or_else(|| self.dispatcher.why(&key(index))).unwrap_or_default()
     }
 
     fn give_up(&mut self, index: usize) {
@@ -191,7 +210,9 @@ impl Replay<'_> {
     }
 
     fn start(&mut self, index: usize) {
-        let Some(Ticket { seat, standing, gang: Some(gang), .. }) = self.leave_line(index) else { return };
+        let Some(PendingGang { queues: charged, sort_key, gang: Some(gang), .. }) = self.leave_line(index) else {
+            return;
+        };
         let (now, duration, run) = (self.now, self.jobs[index].duration, self.run_time(index));
         let due = match run {
             Some(run) if run < duration => (now + run, Ending::Killed),
@@ -200,10 +221,19 @@ impl Replay<'_> {
         let (gang, end) = (Arc::unwrap_or_clone(gang), run.map_or(End::Unknown, |run| End::By(now + run)));
         let evicted = self.courses[index].runs.iter().filter(|run| run.ending == Ending::Evicted);
         let lost = Span::millis(evicted.map(|run| (run.until - run.from).as_millis()).fold(0, i64::saturating_add));
-        let claim = Claim { seat, running: true, standing, admitted: now, end, gang, lost, ..Claim::default() };
+        let request = BookingRequest {
+            queues: charged,
+            running: true,
+            sort_key,
+            admitted: now,
+            end,
+            gang,
+            lost,
+            ..BookingRequest::default()
+        };
         self.agenda.insert((due.0, Event::End, index));
         self.live_pods += self.jobs[index].most_pods();
-        self.running.insert(index, Attempt::begin(claim, due, &mut self.dispatcher));
+        self.running.insert(index, Attempt::begin(request, due, &mut self.dispatcher));
     }
 
     /// Ends an attempt as it was due to, unless `early` says otherwise.
@@ -213,13 +243,13 @@ impl Replay<'_> {
         self.agenda.remove(&(attempt.due.0, Event::End, index));
         let ending = early.unwrap_or(attempt.due.1);
         self.courses[index].runs.push(attempt.end(ending, self.now, &mut self.dispatcher));
-        self.dispatcher.set_claim(&key(index), Claim::default());
+        self.dispatcher.set_booking(&key(index), BookingRequest::default());
     }
 
     /// Returns the job that the decision is about.
     fn obey(&mut self, decision: Decision) -> Option<usize> {
         match decision {
-            Decision::Admit(key) => position(&key).inspect(|index| self.start(*index)),
+            Decision::Admit(key, _) => position(&key).inspect(|index| self.start(*index)),
             Decision::Release(key, pod) => {
                 let index = position(&key)?;
                 self.running.get_mut(&index)?.release(&pod, self.now);
@@ -242,11 +272,10 @@ impl Replay<'_> {
                 attempt.shrink(&uid, self.now, &mut self.dispatcher);
                 self.courses[index].shrinks.push(self.now);
             }
-            self.dispatcher.set_claim(&key, attempt.claim.clone());
-        } else if let Some((Waiting { ticket, .. }, why)) = self.waiting.get_mut(&index).zip(self.dispatcher.why(&key))
-        {
-            ticket.preempting = why.reason == Reason::Preempting;
-            self.dispatcher.set_ticket(&key, Some(ticket.clone()));
+            self.dispatcher.set_booking(&key, attempt.request.clone());
+        } else if let Some(Waiting { pending, .. }) = self.waiting.get_mut(&index) {
+            pending.preempting = self.dispatcher.why(&key).is_some_and(|why| why.reason == Reason::Preempting);
+            self.dispatcher.set_pending(&key, Some(pending.clone()));
         }
     }
 }

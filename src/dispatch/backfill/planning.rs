@@ -23,8 +23,7 @@ const EARLIER_ENDS: usize = 64;
 /// Removes the first wrappers to end that give back enough of each limit. Returns false if one can never be met.
 fn remove_for_limits(snapshot: &mut Snapshot, removed: &mut FxHashSet<usize>) -> bool {
     for (index, need) in snapshot.needs().iter().enumerate() {
-        let counts =
-            |booking: &&Booking| !matches!(&need.limit, Limit::Quota(quota) if quota[0] != booking.key.namespace);
+        let counts = |booking: &&Booking| !matches!(&need.limit, Limit::Quota(quota) if quota.namespace != booking.key.namespace);
         let mut ending = snapshot.ledger().bookings().ending(need.limit.queue()).filter(counts);
         while !snapshot.is_met(index) {
             let Some(booking) = ending.next().filter(|_| need.asked <= need.hard) else { return false };

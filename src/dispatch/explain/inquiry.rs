@@ -2,6 +2,7 @@
 //!
 //! A remedy is found by trying it: the changed gang goes through a real cycle, on a copy of the scheduler.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use smol_str::SmolStr;
 use super::forecast::{Forecast, shown_rank};
 use crate::backfill::remove_first_to_end;
 use crate::ledger::{Booking, Ledger, Victim};
-use crate::model::{Decision, End, Gang, PendingGang, TaskGroupBooking};
+use crate::model::{End, Gang, PendingGang, TaskGroupBooking};
 use crate::nodes::{NodeSnapshot, PodToPlace, is_suitable, nodes_with_room, place, place_gang};
 use crate::order::{Order, Tier};
 use crate::quota::{EffectiveQueueSpec, Limit, Need};
@@ -56,12 +57,7 @@ pub struct Inquiry<'a> {
     scheduler: &'a Scheduler,
     spec: Arc<EffectiveQueueSpec>,
     /// The scheduler after one cycle, with the reservations and messages that only a cycle makes.
-    planned: Scheduler,
-    is_admitted: bool,
-}
-
-fn is_admitted(scheduler: &mut Scheduler, key: &Key, now: Time) -> bool {
-    scheduler.cycle(now).iter().filter_map(Decision::admitted).any(|admitted| admitted == key)
+    planned: OnceCell<Scheduler>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -72,9 +68,16 @@ impl<'a> Inquiry<'a> {
         gang: &'a Gang,
         now: Time,
     ) -> Self {
-        let (mut planned, spec) =
-            (scheduler.clone(), scheduler.ledger().queues().effective_spec(&pending.queues.queue));
-        Self { key, pending, gang, now, scheduler, spec, is_admitted: is_admitted(&mut planned, key, now), planned }
+        let spec = scheduler.ledger().queues().effective_spec(&pending.queues.queue);
+        Self { key, pending, gang, now, scheduler, spec, planned: OnceCell::new() }
+    }
+
+    fn planned(&self) -> &Scheduler {
+        self.planned.get_or_init(|| {
+            let mut planned = self.scheduler.clone();
+            planned.cycle(self.now);
+            planned
+        })
     }
 
     fn ledger(&self) -> &'a Ledger {
@@ -87,12 +90,12 @@ impl<'a> Inquiry<'a> {
 
     /// Whether the next cycle would admit the gang.
     pub fn is_admitted(&self) -> bool {
-        self.is_admitted
+        self.planned().pending().get(self.key).is_none()
     }
 
     /// What the next cycle would tell the gang.
     pub fn why(&self) -> Option<Why> {
-        self.planned.why(self.key)
+        self.planned().why(self.key)
     }
 
     pub fn needs(&self) -> Vec<Need> {
@@ -105,7 +108,7 @@ impl<'a> Inquiry<'a> {
     pub fn limit_name<'n>(&'n self, need: &'n Need) -> &'n str {
         match &need.limit {
             Limit::Max(queue, _) | Limit::MaxRunning(queue) => self.ledger().queues().tree().name(*queue),
-            Limit::Quota(quota) => &quota[1],
+            Limit::Quota(quota) => &quota.name,
         }
     }
 
@@ -195,9 +198,9 @@ impl<'a> Inquiry<'a> {
         before.sort_unstable_by_key(|rank| Reverse(*rank));
         let order = |key: &Key| {
             let (queues, queued, own) = (
-                self.planned.ledger().queues(),
-                self.planned.pending().queued(key)?,
-                self.planned.reservations().get(key),
+                self.planned().ledger().queues(),
+                self.planned().pending().queued(key)?,
+                self.planned().reservations().get(key),
             );
             let tier = Tier::of(
                 queues,
@@ -208,10 +211,10 @@ impl<'a> Inquiry<'a> {
             let tier = if own.is_some_and(|own| own.is_overdue) { tier.max(Tier::Overdue) } else { tier };
             let order =
                 Order::new(queues, queued.queue(), tier, own.map(|own| own.since), |queue| queues.cached_share(queue));
-            Some((order, shown_rank(&self.planned, &queued.key, &queued.pending, self.now)))
+            Some((order, shown_rank(self.planned(), &queued.key, &queued.pending, self.now)))
         };
         let others = self
-            .planned
+            .planned()
             .reservations()
             .iter()
             .map(|other| &other.gang)
@@ -223,15 +226,15 @@ impl<'a> Inquiry<'a> {
 
     pub fn start(&self) -> Option<Time> {
         let mut forecast = Forecast::default();
-        forecast.update(&self.planned, self.now, usize::MAX);
+        forecast.update(self.planned(), self.now, usize::MAX);
         forecast.start(self.key)
     }
 
     fn is_admitted_if(&self, change: impl FnOnce(&mut PendingGang)) -> bool {
-        let (mut copy, mut pending) = (self.planned.clone(), self.pending.clone());
+        let (mut copy, mut pending) = (self.planned().clone(), self.pending.clone());
         change(&mut pending);
         copy.set_pending(self.key, Some(pending));
-        is_admitted(&mut copy, self.key, self.now)
+        copy.cycle(self.now).iter().any(|decision| decision.admitted() == Some(self.key))
     }
 
     fn smaller(&self) -> Option<(&'a TaskGroupBooking, u32)> {
@@ -251,15 +254,15 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn remedies(&self) -> Remedies<'a> {
-        if self.is_admitted || self.pending.gang.is_none() {
+        if self.is_admitted() || self.pending.gang.is_none() {
             return Remedies::default();
         }
-        let others = self.planned.reservations().iter().filter(|other| other.gang.key != *self.key);
+        let others = self.planned().reservations().iter().filter(|other| other.gang.key != *self.key);
         // A tenth of the time until a planned start is left for the user to make the change.
         let gaps = others.filter_map(|other| Some((other.plan.start? - self.now).as_millis() * 9 / 10_000));
         let runs = BTreeSet::from_iter(gaps.map(|gap| Span::seconds(if gap < 120 { gap } else { gap - gap % 60 })));
         let in_queue =
-            self.planned.pending().iter().filter(|(_, other)| other.queues.queue == self.pending.queues.queue);
+            self.planned().pending().iter().filter(|(_, other)| other.queues.queue == self.pending.queues.queue);
         let top = in_queue.map(|(_, other)| other.sort_key.priority.saturating_add(1)).max();
         Remedies {
             smaller: self.smaller(),

@@ -57,8 +57,8 @@ impl<'a> Victim<'a> {
             (Limit::Max(queue, resource), _) if path.contains(*queue) => self.amounts().get(resource),
             (Limit::MaxRunning(queue), None) if request.running && path.contains(*queue) => Quantity::ONE,
             // A single pod frees nothing: its replacement waits at the gate, and the ResourceQuota counts that too.
-            (Limit::Quota(quota), None) if quota[0] == key.namespace => {
-                quotas.freed_by(key, &quota[1], &quota[2], request.pods())
+            (Limit::Quota(quota), None) if quota.namespace == key.namespace => {
+                quotas.freed_by(key, &quota.name, &quota.key, request.pods())
             }
             _ => Quantity::ZERO,
         }

@@ -5,12 +5,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use muster_api::{Labels, Why, is_extended};
+use muster_api::{ElasticPool, Labels, Why, is_extended};
 
 use super::filters::is_suitable;
 use super::fit_message::fit_message;
 use super::loads::{Loads, NodeId};
-use super::scan::{best_nodes, depends_on_labels};
+use super::scan::{best_nodes, count_room, depends_on_labels};
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 use crate::model::{Gang, GangItem, TaskGroupBooking};
 
@@ -46,22 +46,44 @@ pub struct PlacementFailure<'a> {
     pub placed: usize,
     /// Those pods, and the pods of the groups that were placed before them.
     loads: Loads,
-    /// No other group was placed before it, so no other order of the groups can succeed.
-    is_alone: bool,
 }
 
 impl PlacementFailure<'_> {
-    /// Whether every pod with the group's signature has room for at most `placed` pods, here and with less room free.
-    pub fn is_certain(&self, snapshot: &NodeSnapshot) -> bool {
-        let pod = PodToPlace::new(snapshot.nodes, &self.wanted.group.requirements);
-        self.is_alone && !pod.requirements.needs_no_node(snapshot.pools) && !depends_on_labels(snapshot, &pod)
-    }
-
     /// The message for the gang. The snapshot must be the one in which placement failed.
     pub fn why(&self, snapshot: &NodeSnapshot) -> Why {
         let pod = PodToPlace::new(snapshot.nodes, &self.wanted.group.requirements);
         fit_message(&NodeSnapshot { placed: Some(&self.loads), ..*snapshot }, &pod, self.placed, self.wanted.count)
     }
+}
+
+/// A task group that lacks room even without the gang's other groups.
+pub struct ShortGroup<'a> {
+    pub group: &'a TaskGroupBooking,
+    /// How many of its pods have room.
+    pub room: usize,
+}
+
+impl<'a> ShortGroup<'a> {
+    /// This only counts, which is much quicker than choosing nodes.
+    pub fn find(snapshot: &NodeSnapshot, gang: &'a Gang) -> Option<Self> {
+        gang.groups().filter(|group| group.count > 0 && !group.requirements.needs_no_node(snapshot.pools)).find_map(
+            |group| {
+                let room =
+                    count_room(snapshot, &PodToPlace::new(snapshot.nodes, &group.requirements), group.count as usize);
+                (room < group.count as usize).then_some(Self { group, room })
+            },
+        )
+    }
+
+    /// Whether every pod with the group's signature has at most as much room, whatever its labels.
+    pub fn holds_for_signature(&self, snapshot: &NodeSnapshot) -> bool {
+        !depends_on_labels(snapshot, &PodToPlace::new(snapshot.nodes, &self.group.requirements))
+    }
+}
+
+/// Whether a gang is sure to fit if it has no `ShortGroup`.
+pub fn is_count_exact(gang: &Gang, pools: &[ElasticPool]) -> bool {
+    pools.is_empty() && gang.groups().nth(1).is_none()
 }
 
 /// The domain with the least room that is enough, or else that of an elastic pool, or else the one with the most room.
@@ -157,7 +179,7 @@ pub fn place_groups<'a>(
         let Some(position) = failed else { return Ok(GangPlacement { groups, loads }) };
         if position == 0 || tries > 2 * REORDERINGS {
             let (wanted, placed) = (wanted[order[position]], groups[order[position]].nodes.len());
-            return Err(PlacementFailure { wanted, placed, loads, is_alone: position == 0 });
+            return Err(PlacementFailure { wanted, placed, loads });
         }
         order[..=position].rotate_right(1);
         tries += 1;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use muster_api::PODS;
+use rustc_hash::FxHashMap;
 
 use super::filters::{FitError, check, room};
 use super::loads::{Loads, NodeId};
@@ -12,19 +13,18 @@ use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
 /// The nodes that have enough of each resource for one pod. They may still fail other filters.
 fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
-    let columns = snapshot.nodes.columns();
-    let offered: Option<Vec<_>> =
-        pod.request.iter().map(|(column, asked)| Some((&columns[(*column)?], *asked))).collect();
-    let mut offered = offered.unwrap_or_default();
     // A pass over the column of the scarcest resource rules out nearly all of a full cluster.
-    offered.sort_by_key(|(column, _)| !column.is_extended);
-    let mut ids = Vec::new();
-    if let Some((column, asked)) = offered.first() {
-        let cells = if snapshot.is_emptied { &column.allocatable } else { &column.free };
-        ids.extend(cells.iter().enumerate().filter(|(_, free)| *free >= asked).map(|(row, _)| NodeId(row)));
-        ids.extend(snapshot.removed.into_iter().flat_map(Loads::nodes).filter(|id| cells[id.0] < *asked));
-    }
-    let views = ids.into_iter().filter_map(|id| snapshot.view(id));
+    let asked =
+        pod.request.iter().map(|(column, asked)| (column.map(|column| &snapshot.nodes.columns()[column]), *asked));
+    let (column, asked) = asked.min_by_key(|(column, _)| column.map(|column| !column.is_extended)).unwrap_or_default();
+    let cells = column.map_or(&[][..], |column| if snapshot.is_emptied { &column.allocatable } else { &column.free });
+    let free_now = cells.iter().enumerate().filter(move |(_, free)| **free >= asked).map(|(row, _)| NodeId(row));
+    let freed = snapshot
+        .removed
+        .into_iter()
+        .flat_map(Loads::nodes)
+        .filter(move |id| cells.get(id.0).is_some_and(|free| *free < asked));
+    let views = free_now.chain(freed).filter_map(|id| snapshot.view(id));
     views.filter(|node| pod.request.iter().all(|(column, asked)| node.free(*column) >= *asked))
 }
 
@@ -34,6 +34,21 @@ pub fn nodes_with_room<'a>(
     pod: &PodToPlace,
 ) -> impl Iterator<Item = (NodeView<'a>, usize)> {
     nodes_with_resources(snapshot, pod).filter_map(|node| check(pod, &node).ok().map(|room| (node, room)))
+}
+
+/// How many such pods have room, within one domain if their topology requires that. It stops counting at `enough`.
+pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> usize {
+    let (key, mut by_domain, mut in_all, mut most) =
+        (pod.requirements.required_topology_key(), FxHashMap::default(), 0, 0);
+    for (view, room) in nodes_with_room(snapshot, pod) {
+        let sum = key.map_or(&mut in_all, |key| by_domain.entry(view.node.labels.get(key)).or_insert(0));
+        *sum += room.min(enough);
+        most = most.max(*sum);
+        if most >= enough {
+            return enough;
+        }
+    }
+    most
 }
 
 /// Whether a node refuses the pod only because of its labels, so that a pod with the same signature might fit there.
@@ -80,7 +95,9 @@ pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Ite
             id: node.id,
         })
     };
-    let mut ranked = BinaryHeap::from_iter(nodes_with_resources(snapshot, pod).map(score));
+    let mut scores = Vec::new();
+    nodes_with_resources(snapshot, pod).for_each(|node| scores.push(score(node)));
+    let mut ranked = BinaryHeap::from(scores);
     let views = std::iter::from_fn(move || ranked.pop()).filter_map(|Reverse(score)| snapshot.view(score.id));
     views.map(|node| (room(pod, &node), node)).filter_map(|(room, node)| (room > 0).then_some((node, room)))
 }

@@ -69,17 +69,23 @@ impl<'a> NodeSnapshot<'a> {
     }
 
     /// `None` if no such node exists now.
+    #[inline]
     pub fn view(&self, id: NodeId) -> Option<NodeView<'a>> {
         let (info, at) = (self.nodes.info(id), |loads: Option<&'a Loads>| loads?.get(id));
+        let (removed, added) = (at(self.removed), [at(self.reserved), at(self.placed)]);
+        let has_node_reservations = !self.ignores_node_reservations && self.nodes.has_node_reservations();
+        let is_as_in_table =
+            !has_node_reservations && !self.is_emptied && removed.is_none() && added.iter().all(Option::is_none);
         Some(NodeView {
             id,
+            is_as_in_table,
             node: info.node.as_deref()?,
             info,
             nodes: self.nodes,
-            has_node_reservations: !self.ignores_node_reservations && self.nodes.has_node_reservations(),
+            has_node_reservations,
             is_emptied: self.is_emptied,
-            removed: at(self.removed),
-            added: [at(self.reserved), at(self.placed)],
+            removed,
+            added,
         })
     }
 
@@ -94,6 +100,8 @@ pub struct NodeView<'a> {
     pub node: &'a Node,
     pub info: &'a NodeInfo,
     nodes: &'a Nodes,
+    /// The snapshot changes nothing on this node.
+    is_as_in_table: bool,
     has_node_reservations: bool,
     is_emptied: bool,
     removed: Option<&'a Load>,
@@ -101,6 +109,7 @@ pub struct NodeView<'a> {
 }
 
 impl NodeView<'_> {
+    #[inline]
     pub fn allocatable(&self, column: Option<usize>) -> i128 {
         column.map_or(0, |column| self.nodes.columns()[column].allocatable[self.id.0])
     }
@@ -111,8 +120,17 @@ impl NodeView<'_> {
             .map_or(0, |column| self.nodes.columns()[column].reserved[self.id.0])
     }
 
+    #[inline]
     pub fn free(&self, column: Option<usize>) -> i128 {
-        let Some(index) = column else { return 0 };
+        match column {
+            None => 0,
+            Some(index) if self.is_as_in_table => self.nodes.columns()[index].free[self.id.0].max(0),
+            Some(index) => self.free_in_snapshot(index),
+        }
+    }
+
+    fn free_in_snapshot(&self, index: usize) -> i128 {
+        let column = Some(index);
         let mut free =
             if self.is_emptied { self.allocatable(column) } else { self.nodes.columns()[index].free[self.id.0] };
         if let Some(removed) = self.removed {

@@ -83,13 +83,13 @@ impl PendingQueues {
     }
 
     pub fn class_mut(&mut self, key: &Key) -> Option<&mut EquivalenceClass> {
-        let Entry::Queued(queued, class) = self.entries.get(key)? else { return None };
-        Some(self.queues.get_mut(&queued.queue())?.class_mut(*class))
+        let (queue, class) = self.class_id(key)?;
+        Some(self.queues.get_mut(&queue)?.class_mut(class))
     }
 
     pub fn why(&self, key: &Key) -> Option<Why> {
-        let Entry::Queued(queued, class) = self.entries.get(key)? else { return None };
-        self.queues.get(&queued.queue())?.classes()[*class].why()
+        let (queue, class) = self.class_id(key)?;
+        self.queues.get(&queue)?.classes()[class].why()
     }
 
     fn insert(&mut self, ledger: &mut Ledger, key: &Key, pending: PendingGang) -> Entry {
@@ -136,6 +136,10 @@ impl PendingQueues {
             Some(Entry::Blocked(blocked)) => ledger.remove_pending(&blocked.1),
             None => {}
         }
+    }
+
+    pub fn class_id(&self, key: &Key) -> Option<(QueueId, usize)> {
+        if let Entry::Queued(queued, class) = self.entries.get(key)? { Some((queued.queue(), *class)) } else { None }
     }
 
     /// Every class, for `request_message`.

@@ -13,8 +13,15 @@ pub enum Limit {
     /// A queue's `max` for a resource.
     Max(QueueId, SmolStr),
     MaxRunning(QueueId),
-    /// A ResourceQuota's namespace and name, and one of its keys.
-    Quota(Arc<[SmolStr; 3]>),
+    Quota(Arc<QuotaKey>),
+}
+
+/// One key of a ResourceQuota's `hard`.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QuotaKey {
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+    pub key: SmolStr,
 }
 
 impl Limit {

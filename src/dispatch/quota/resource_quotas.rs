@@ -8,7 +8,7 @@ use muster_api::{Quantity, Reason, Resources, Why};
 use muster_workload::view::{Key, Pod, PodInfo, Quota};
 use smol_str::SmolStr;
 
-use super::limits::{Limit, Need, shortfalls};
+use super::limits::{Limit, Need, QuotaKey, shortfalls};
 use crate::model::{Gang, TaskGroupBooking};
 
 /// This key counts finished pods too.
@@ -152,8 +152,14 @@ impl ResourceQuotas {
                 } else {
                     tracked.quota.used.get(key)
                 };
-                let (limit, hard) =
-                    (Limit::Quota([namespace.clone(), name.clone(), key.into()].into()), tracked.quota.hard.get(key));
+                let (limit, hard) = (
+                    Limit::Quota(Arc::new(QuotaKey {
+                        namespace: namespace.clone(),
+                        name: name.clone(),
+                        key: key.into(),
+                    })),
+                    tracked.quota.hard.get(key),
+                );
                 needs.push(Need {
                     limit,
                     asked,
@@ -163,7 +169,11 @@ impl ResourceQuotas {
             }
             // A gang that a quota will always refuse gets a need that can never be met.
             if tracked.unstated_amount(gang).is_some() {
-                let limit = Limit::Quota([namespace.clone(), name.clone(), SmolStr::default()].into());
+                let limit = Limit::Quota(Arc::new(QuotaKey {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                    key: SmolStr::default(),
+                }));
                 needs.push(Need { limit, asked: Quantity::ONE, used: Quantity::ZERO, hard: Quantity::ZERO });
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use muster_api::{MakeRoom, Time, Why};
 
-use super::assign::{AssignError, assign, must_respect};
+use super::assign::{AssignError, Fit, assign, must_respect};
 use super::fit_cache::{FitCache, longest_passing_run};
 use super::messages::{Messages, behind_under_strict};
 use super::queue_scan::{Context, QueueScan};
@@ -16,7 +16,7 @@ use super::victim_searches::{SearchRounds, VictimSearches};
 use crate::backfill::{BACKFILL_DEPTH, could_ever_fit, plan};
 use crate::head::{Head, QueuedGang};
 use crate::model::Rank;
-use crate::nodes::GangPlacement;
+
 use crate::order::{Order, Tier};
 use crate::pending::{EquivalenceClass, PendingQueues, Unschedulable};
 use crate::preemption::{ClaimPlan, plan_claim};
@@ -71,7 +71,7 @@ impl PartialEq for Offer {
 impl Eq for Offer {}
 
 enum Outcome {
-    Start(GangPlacement),
+    Start(Fit),
     Preempt(Box<ClaimPlan>),
 }
 
@@ -119,7 +119,9 @@ impl Admission<'_> {
         for Reverse(Offer { queued, .. }) in offers {
             self.tries += 1;
             let head = Head::new(self.context.state.ledger, queued);
-            if let Ok(placement) = assign(&self.context.state, &head) {
+            if let Some(placement) =
+                assign(&self.context.state, &head).ok().and_then(|fit| fit.place(&self.context.state, &head))
+            {
                 self.context.state.admit(&head, placement);
                 pending.set(self.context.state.ledger, head.key(), None);
             } else if let Some(class) = pending.class_mut(head.key()) {
@@ -176,7 +178,7 @@ impl Admission<'_> {
         });
         match outcome {
             Some(_) if self.can_gang_ahead_start(scan, index, tier) => scan.record_demoted(index),
-            Some(Outcome::Start(placement)) => {
+            Some(Outcome::Start(ref fit)) if let Some(placement) = fit.place(&self.context.state, &head) => {
                 self.context.state.admit(&head, placement);
                 scan.record_done(index, &mut self.context);
                 return true;
@@ -185,10 +187,10 @@ impl Admission<'_> {
                 self.context.state.claim(&head, *claim);
                 scan.record_done(index, &mut self.context);
             }
-            None if is_first && !self.reserve(&head, Kind::Backfill) => {
+            _ if is_first && !self.reserve(&head, Kind::Backfill) => {
                 scan.record_no_plan(index, tier, &mut self.context)
             }
-            None => scan.record_tried(index, tier),
+            _ => scan.record_tried(index, tier),
         }
         false
     }
@@ -211,19 +213,20 @@ impl Admission<'_> {
         first.index == index
     }
 
-    /// Finds nodes for a gang that can start now. If it cannot, this parks its class or notes what the failure shows.
-    fn assign(&mut self, scan: &mut QueueScan, index: usize, head: &Head) -> Option<GangPlacement> {
+    /// Whether a gang can start now. If it cannot, this parks its class or notes what the failure shows.
+    fn assign(&mut self, scan: &mut QueueScan, index: usize, head: &Head) -> Option<Fit> {
         scan.may_start(index, &mut self.context).then_some(())?;
         let Context { state, fit_cache, .. } = &mut self.context;
         let (longest_run, parked) = match assign(state, head) {
-            Ok(placement) => return Some(placement),
+            Ok(fit) => return Some(fit),
+            Err(AssignError::Packing) => return None,
             Err(AssignError::LimitFull(reason)) => (-1, Some(reason)),
             Err(AssignError::LimitReserved(limit)) => {
                 let causes = state.reservations.of_limit(limit).filter(|other| must_respect(state, head, other));
                 (longest_passing_run(causes.filter(|other| !other.plan.kept.of(limit).is_zero()), state.now), None)
             }
-            Err(AssignError::Nodes(failure)) => {
-                let bound = fit_cache.record(state, head, &failure.0, &failure.1)?;
+            Err(AssignError::TooFewNodes(short, reserved)) => {
+                let bound = fit_cache.record(state, head, &short, &reserved)?;
                 (bound.longest_run, (!bound.is_due_to_reservations).then_some(Unschedulable::NodesFull))
             }
         };

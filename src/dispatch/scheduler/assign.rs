@@ -2,7 +2,7 @@
 
 use super::state::CycleState;
 use crate::head::Head;
-use crate::nodes::{GangPlacement, Loads, NodeSnapshot, PlacementFailure, place_gang};
+use crate::nodes::{GangPlacement, Loads, NodeSnapshot, ShortGroup, is_count_exact, place_gang};
 use crate::pending::Unschedulable;
 use crate::quota::Limit;
 use crate::reservations::{Kind, Reservation, ReservedResources};
@@ -13,7 +13,35 @@ pub enum AssignError<'a> {
     /// The room that a limit has is reserved.
     LimitReserved(&'a Limit),
     /// With what was reserved on the nodes.
-    Nodes(Box<(PlacementFailure<'a>, Loads)>),
+    TooFewNodes(ShortGroup<'a>, Loads),
+    /// Each task group has room alone, but no way was found to place them all.
+    Packing,
+}
+
+/// A gang can start. Choosing its nodes is the costly part, so that is left to `place` where it cannot fail.
+pub struct Fit {
+    reserved: Loads,
+    placement: Option<GangPlacement>,
+}
+
+pub fn nodes_beside<'a>(state: &'a CycleState, head: &'a Head, reserved: &'a Loads) -> NodeSnapshot<'a> {
+    NodeSnapshot {
+        reserved: Some(reserved).filter(|loads| !loads.is_empty()),
+        ..NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools)
+    }
+}
+
+impl Fit {
+    pub fn place(&self, state: &CycleState, head: &Head) -> Option<GangPlacement> {
+        let place = |reserved: &Loads| place_gang(&nodes_beside(state, head, reserved), &head.queued.gang).ok();
+        let is_guaranteed = !head.entitled.is_empty() && !state.has_claim(head.key());
+        let avoided = is_guaranteed.then(|| nodes_to_avoid(state, head)).filter(|avoided| !avoided.is_empty());
+        let better = avoided.and_then(|mut avoided| {
+            avoided.raise_to(&self.reserved);
+            place(&avoided)
+        });
+        better.or_else(|| self.placement.clone()).or_else(|| place(&self.reserved))
+    }
 }
 
 /// Whether a gang must leave a reservation's room free. It need not if it ends before the planned start.
@@ -39,7 +67,7 @@ fn assign_beside<'a>(
     state: &CycleState,
     head: &'a Head,
     also: Option<&ReservedResources>,
-) -> Result<GangPlacement, AssignError<'a>> {
+) -> Result<Fit, AssignError<'a>> {
     let counts = |reservation: &Reservation| must_respect(state, head, reservation);
     let mut reserved = state.reservations.sum_limits(&head.needs, |plan| &plan.kept, counts);
     also.iter().for_each(|also| reserved.add(also));
@@ -47,28 +75,18 @@ fn assign_beside<'a>(
         return Err(AssignError::LimitReserved(&need.limit));
     }
     reserved.add(&state.reservations.sum(&[], |plan| &plan.kept, counts));
-    let place = |reserved: &Loads| {
-        let nodes = NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools);
-        place_gang(
-            &NodeSnapshot { reserved: Some(reserved).filter(|loads| !loads.is_empty()), ..nodes },
-            &head.queued.gang,
-        )
-    };
-    let placement = match place(&reserved.nodes) {
-        Ok(placement) => placement,
-        Err(failure) => return Err(AssignError::Nodes(Box::new((failure, reserved.nodes)))),
-    };
-    let avoided = Some(head)
-        .filter(|head| !head.entitled.is_empty() && !state.has_claim(head.key()))
-        .map(|head| nodes_to_avoid(state, head));
-    let better = avoided.filter(|avoided| !avoided.is_empty()).and_then(|avoided| {
-        reserved.nodes.raise_to(&avoided);
-        place(&reserved.nodes).ok()
-    });
-    Ok(better.unwrap_or(placement))
+    let (nodes, gang) = (nodes_beside(state, head, &reserved.nodes), &head.queued.gang);
+    if let Some(short) = ShortGroup::find(&nodes, gang) {
+        return Err(AssignError::TooFewNodes(short, reserved.nodes));
+    }
+    let placement = (!is_count_exact(gang, nodes.pools))
+        .then(|| place_gang(&nodes, gang))
+        .transpose()
+        .or(Err(AssignError::Packing))?;
+    Ok(Fit { reserved: reserved.nodes, placement })
 }
 
-pub fn assign<'a>(state: &CycleState, head: &'a Head) -> Result<GangPlacement, AssignError<'a>> {
+pub fn assign<'a>(state: &CycleState, head: &'a Head) -> Result<Fit, AssignError<'a>> {
     if let Some(queue) = head.needs.iter().filter(|need| !need.is_met_now()).find_map(|need| need.limit.queue()) {
         return Err(AssignError::LimitFull(Unschedulable::QueueFull(queue)));
     }

@@ -71,9 +71,13 @@ impl Scheduler {
         Inputs { event_clock: self.ledger.events().clock(), pending_version: self.pending.version(), second }
     }
 
+    fn is_timer_due(&self, now: Time) -> bool {
+        self.timers.next_due.is_some_and(|due| due <= now)
+    }
+
     fn has_reason_to_try(&self, now: Time) -> bool {
         self.last_inputs.is_none_or(|(inputs, _)| inputs != self.inputs(now))
-            || self.timers.next_due.is_some_and(|due| due <= now)
+            || self.is_timer_due(now)
             || self.search_rounds.has_deferred()
             || self.have_claims_changed
     }
@@ -83,7 +87,14 @@ impl Scheduler {
         now: Time,
         run: impl for<'a> FnOnce(CycleState<'a>, &mut PendingQueues, &'a mut SearchRounds) -> (CycleState<'a>, usize),
     ) -> Vec<Decision> {
-        self.last_inputs = Some((self.inputs(now), now));
+        let inputs = self.inputs(now);
+        // Slopes alone do not count, or rounds that take more than a second would follow one another without end.
+        if self.last_inputs.is_some_and(|(last, _)| Inputs { second: inputs.second, ..last } != inputs)
+            || self.is_timer_due(now)
+        {
+            self.search_rounds.note_change();
+        }
+        self.last_inputs = Some((inputs, now));
         let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
         let (CycleState { reservations, mut decisions, .. }, tries) =
             run(state, &mut self.pending, &mut self.search_rounds);

@@ -6,11 +6,11 @@
 use muster_api::Time;
 use rustc_hash::FxHashMap;
 
-use super::assign::must_respect;
+use super::assign::{must_respect, nodes_beside};
 use super::state::CycleState;
 use crate::head::{Head, PodSignature};
 use crate::model::QueueId;
-use crate::nodes::{Loads, NodeSnapshot, PlacementFailure, PodToPlace, room};
+use crate::nodes::{Loads, NodeSnapshot, PodToPlace, ShortGroup, room};
 use crate::pending::UNLIMITED_RUN;
 use crate::reservations::Reservation;
 
@@ -58,16 +58,16 @@ impl FitCache {
         self.version
     }
 
-    /// `None` if the failure may have been one of packing, or of the gang's own labels.
+    /// `None` if the failure may be due to the gang's own labels.
     pub fn record(
         &mut self,
         state: &CycleState,
         head: &Head,
-        failure: &PlacementFailure,
+        short: &ShortGroup,
         reserved: &Loads,
     ) -> Option<ClassBound> {
-        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools), failure.wanted.group);
-        failure.is_certain(&NodeSnapshot { reserved: Some(reserved), ..nodes }).then_some(())?;
+        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools), short.group);
+        short.holds_for_signature(&nodes_beside(state, head, reserved)).then_some(())?;
         let pod = PodToPlace::new(nodes.nodes, &group.requirements);
         let takes_room = |other: &Reservation| {
             other.plan.kept.nodes.nodes().filter_map(|id| nodes.view(id)).any(|view| room(&pod, &view) > 0)
@@ -81,8 +81,7 @@ impl FitCache {
         let signatures = head.queued.demand.signature.items.iter().flat_map(|item| &item.groups);
         let signature = head.queued.gang.groups().zip(signatures).find(|(other, _)| std::ptr::eq(*other, group));
         if let Some((bits, (_, (signature, _)))) = bits.zip(signature) {
-            let failure =
-                Failure { room: failure.placed, beside: ReservationSet(bits), longest_passing_run: longest_run };
+            let failure = Failure { room: short.room, beside: ReservationSet(bits), longest_passing_run: longest_run };
             self.failures.entry(signature.clone()).or_default().push(failure);
             self.version += 1;
         }

@@ -7,7 +7,7 @@ use super::assign::must_respect;
 use super::state::CycleState;
 use crate::head::{Head, ItemSignature, QueuedGang};
 use crate::model::QueueId;
-use crate::nodes::{Loads, NodeSnapshot, place_gang};
+use crate::nodes::{Loads, NodeSnapshot, ShortGroup, is_count_exact, place_gang};
 use crate::reservations::Reservation;
 
 /// Gangs fit the nodes alike if they have the same items and, where elastic pools matter, the same queue.
@@ -16,7 +16,7 @@ type FitKey = (Vec<ItemSignature>, Option<QueueId>);
 /// Keeps what one cycle has worked out about the nodes, because each such message takes a look at every node.
 #[derive(Default)]
 pub struct Messages {
-    /// With `PlacementFailure::is_certain`.
+    /// With whether the failure holds for the whole class.
     on_empty_nodes: FxHashMap<FitKey, Option<(Why, bool)>>,
     /// Where the gang would run if nothing were reserved. It holds for one value of the event clock.
     on_nodes: FxHashMap<FitKey, Result<Loads, Why>>,
@@ -53,10 +53,14 @@ impl Messages {
     pub fn never_fits(&mut self, state: &CycleState, head: &Head) -> Option<(Why, bool)> {
         let work_out = || {
             let nodes = NodeSnapshot::emptied(state.ledger.nodes(), &head.spec.pools);
-            let failure = place_gang(&nodes, &head.queued.gang).err()?;
+            let is_sure_to_fit =
+                is_count_exact(&head.queued.gang, nodes.pools) && ShortGroup::find(&nodes, &head.queued.gang).is_none();
+            let failure = (!is_sure_to_fit).then(|| place_gang(&nodes, &head.queued.gang).err())??;
+            let is_certain =
+                ShortGroup::find(&nodes, &head.queued.gang).is_some_and(|short| short.holds_for_signature(&nodes));
             let Why { reason, message } = failure.why(&nodes);
             let opening = if reason == Reason::NodesFull { "even when empty, " } else { "" };
-            Some((Why::new(reason, format!("{opening}{message}")), failure.is_certain(&nodes)))
+            Some((Why::new(reason, format!("{opening}{message}")), is_certain))
         };
         self.on_empty_nodes.entry(fit_key(head)).or_insert_with(work_out).clone()
     }

@@ -18,13 +18,17 @@ pub struct SearchRounds {
     round: u64,
     /// The last cycle ran out of budget.
     is_unfinished: bool,
-    /// The round has taken several cycles, so its early results may be out of date.
+    /// Something has changed while the round was unfinished, so its early results are out of date.
     needs_another: bool,
     #[cfg(test)]
     pub has_no_budget: bool,
 }
 
 impl SearchRounds {
+    pub fn note_change(&mut self) {
+        self.needs_another |= self.is_unfinished;
+    }
+
     /// Whether a cycle is due to go on searching, although nothing changes.
     pub fn has_deferred(&self) -> bool {
         self.is_unfinished || self.needs_another
@@ -42,8 +46,9 @@ pub struct VictimSearches<'a> {
 
 impl<'a> VictimSearches<'a> {
     pub fn new(rounds: &'a mut SearchRounds, ledger: &Ledger) -> Self {
-        rounds.needs_another = std::mem::take(&mut rounds.is_unfinished);
-        rounds.round += u64::from(!rounds.needs_another);
+        if !std::mem::take(&mut rounds.is_unfinished) {
+            (rounds.round, rounds.needs_another) = (rounds.round + 1, false);
+        }
         let has_slow_victims = ledger.bookings().stopping().any(|booking| is_stopping_slowly(ledger, booking));
         #[cfg(test)]
         if rounds.has_no_budget {

@@ -289,7 +289,7 @@ impl Reference<'_> {
             while !need.is_met(ahead.of(&need.limit), freed(ledger, need, &gone)) {
                 let is_charged = |booking: &Booking| match &need.limit {
                     Limit::Max(queue, _) | Limit::MaxRunning(queue) => booking.path.contains(*queue),
-                    Limit::Quota(quota) => booking.key.namespace == quota[0],
+                    Limit::Quota(quota) => booking.key.namespace == quota.namespace,
                 };
                 gone.push(ending.iter().find(|booking| is_charged(booking) && is_new(&gone, booking))?);
             }

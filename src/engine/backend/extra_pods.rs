@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_dispatch::{Shape, Slots};
+use muster_dispatch::{PodRequirements, TaskGroupBooking};
 use muster_workload::view::{Object, Pod};
 
 use super::plan::{Operation, Plan, PlanInput};
@@ -19,7 +19,7 @@ pub fn admit(
     input: &PlanInput,
     submission: &Submission,
     submitted: SubmittedGroup,
-    left: &Slots,
+    left: &TaskGroupBooking,
     gangs_workload: &serde_json::Value,
     others: &mut Vec<Arc<Object>>,
 ) -> u32 {
@@ -35,9 +35,9 @@ pub fn admit(
     let booked = pods.iter().filter(is_booked).count() as u32;
     let staying = pods.iter().filter(is_booked).filter(|(pod, _)| pod.deleted.is_none()).count() as u32;
     // A booking can rise again after a scale-down, but quota that Kueue has been given back stays with Kueue.
-    let covered = submitted.slots.count.saturating_sub(workload::given_back(gangs_workload, &submitted.name()));
+    let covered = submitted.booking.count.saturating_sub(workload::given_back(gangs_workload, &submitted.name()));
     let mut free = left.count.min(covered).saturating_sub(staying);
-    let mut allowed = left.max.unwrap_or(u32::MAX).saturating_sub(left.members().count() as u32);
+    let mut allowed = left.max.unwrap_or(u32::MAX).saturating_sub(left.active_pods().count() as u32);
     let base = plan
         .backend_additions
         .as_ref()
@@ -78,9 +78,10 @@ pub fn admit(
             None => {
                 // The pod's template may already have the selector of the gang's flavor, so Kueue must pick one that
                 // agrees.
-                let mut shape = Shape { info: pod.info.clone(), ..Shape::clone(&left.shape) };
-                shape.node_selector.extend(base.iter().flat_map(|base| base.node_selector.clone()));
-                let set = kueue::pod_set(POD_SET, 1, pod.info.requests(), &shape);
+                let mut requirements =
+                    PodRequirements { info: pod.info.clone(), ..PodRequirements::clone(&left.requirements) };
+                requirements.node_selector.extend(base.iter().flat_map(|base| base.node_selector.clone()));
+                let set = kueue::pod_set(POD_SET, 1, pod.info.requests(), &requirements);
                 plan.operations
                     .push(Operation::Create(submission.identify(kueue::workload(submission, vec![set]), &name)));
                 hold(plan, pod, String::new());
@@ -89,7 +90,7 @@ pub fn admit(
         };
         others.retain(|object| !is_kept || object.name != name);
     }
-    submitted.slots.count.saturating_sub(left.count.max(booked))
+    submitted.booking.count.saturating_sub(left.count.max(booked))
 }
 
 fn hold(plan: &mut Plan, pod: &Pod, words: String) {

@@ -1,7 +1,7 @@
 //! Kueue: a gang as a Workload's pod sets, and what its admission adds to pods.
 
 use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, ReadError, Resources, Time, Toleration};
-use muster_dispatch::{Shape, Slots};
+use muster_dispatch::{PodRequirements, TaskGroupBooking};
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use muster_workload::view::Raw;
 use serde::Deserialize;
@@ -43,10 +43,10 @@ fn is_merged(validated: &ValidatedItems) -> bool {
 }
 
 /// One container has all that is booked for a pod. Its limits are stated, or Kueue would assume a LimitRange's.
-pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> Value {
-    let (requests, mut limits) = (requests.without(PODS), shape.info.size.limits.clone());
+pub fn pod_set(name: &str, count: u32, requests: &Resources, requirements: &PodRequirements) -> Value {
+    let (requests, mut limits) = (requests.without(PODS), requirements.info.size.limits.clone());
     limits.raise_to(&requests);
-    let mut spec = shape.constraints();
+    let mut spec = requirements.constraints();
     let resources = json!({"requests": requests.to_list(), "limits": limits.to_list()});
     (spec["containers"], spec["restartPolicy"]) = (json!([{"name": "main", "resources": resources}]), "Never".into());
     json!({"name": name, "count": count, "template": {"spec": spec}})
@@ -54,16 +54,17 @@ pub fn pod_set(name: &str, count: u32, requests: &Resources, shape: &Shape) -> V
 
 /// The one pod set of a merged gang. It has the selectors on which the groups agree, so that its flavors suit them all.
 fn peak(submission: &Submission) -> Value {
-    let shapes = || submission.gang.groups().map(|slots| &slots.shape);
+    let all_requirements = || submission.gang.groups().map(|booking| &booking.requirements);
     let is_agreed = |(key, value): &(String, String)| {
-        shapes().all(|shape| shape.node_selector.get(key).is_none_or(|theirs| theirs == value))
+        all_requirements().all(|requirements| requirements.node_selector.get(key).is_none_or(|theirs| theirs == value))
     };
-    let mut shape = Shape::default();
-    shape.node_selector = shapes().flat_map(|shape| shape.node_selector.clone()).filter(is_agreed).collect();
-    for toleration in shapes().flat_map(|shape| &shape.tolerations) {
-        shape.tolerations.extend((!shape.tolerations.contains(toleration)).then(|| toleration.clone()));
+    let mut requirements = PodRequirements::default();
+    requirements.node_selector =
+        all_requirements().flat_map(|requirements| requirements.node_selector.clone()).filter(is_agreed).collect();
+    for toleration in all_requirements().flat_map(|requirements| &requirements.tolerations) {
+        requirements.tolerations.extend((!requirements.tolerations.contains(toleration)).then(|| toleration.clone()));
     }
-    pod_set(PEAK, 1, &submission.gang.peak(Slots::booked), &shape)
+    pod_set(PEAK, 1, &submission.gang.peak(TaskGroupBooking::booked), &requirements)
 }
 
 pub fn workload(submission: &Submission, pod_sets: Vec<Value>) -> Value {
@@ -111,7 +112,12 @@ impl Backend for Kueue {
 
     fn object(&self, submission: &Submission) -> Value {
         let own = |submitted: SubmittedGroup| {
-            pod_set(&submitted.name(), submitted.slots.count, submitted.slots.request(), &submitted.slots.shape)
+            pod_set(
+                &submitted.name(),
+                submitted.booking.count,
+                submitted.booking.request(),
+                &submitted.booking.requirements,
+            )
         };
         workload(
             submission,
@@ -137,13 +143,13 @@ impl Backend for Kueue {
             let set = if is_merged(submission.validated) { PEAK.into() } else { submitted.name() };
             let mut additions = admitted(object, &set, &submitted.request(), flavors)?;
             // A gated pod's own selector cannot be changed.
-            additions.node_selector.retain(|key, _| !submitted.slots.shape.node_selector.contains_key(key));
+            additions.node_selector.retain(|key, _| !submitted.booking.requirements.node_selector.contains_key(key));
             Ok(PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..additions })
         };
         submission.groups().map(own).collect()
     }
 
-    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
+    fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
             object.pointer_mut("/metadata/labels").and_then(Value::as_object_mut).map(|all| all.remove(QUEUE_LABEL));
         })

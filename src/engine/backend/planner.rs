@@ -61,7 +61,7 @@ fn set_additions(plan: &mut Plan, input: &PlanInput, submission: &Submission, ob
             let groups = names.zip(additions).collect();
             plan.backend_additions = Some(BackendAdditions {
                 groups,
-                strip_queue_labels: backend.strip_queue_labels(),
+                prevent_double_charge: backend.prevent_double_charge(),
                 ..BackendAdditions::default()
             });
         }

@@ -1,7 +1,7 @@
 //! Volcano and the Coscheduling plugin, which both take a PodGroup.
 
 use muster_api::{GroupKind, PODS, ResourceList, is_extended};
-use muster_dispatch::Slots;
+use muster_dispatch::TaskGroupBooking;
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use serde_json::{Value, json};
 
@@ -53,7 +53,9 @@ impl Backend for Volcano {
     fn object(&self, submission: &Submission) -> Value {
         // Volcano's resourcequota plugin matches a quota's keys exactly, so each amount is given under every spelling.
         let (requests, mut amounts) = (submission.gang.request(), ResourceList::new());
-        let limits = submission.gang.peak(|slots: &Slots| slots.shape.info.size.limits.times(slots.count));
+        let limits = submission
+            .gang
+            .peak(|booking: &TaskGroupBooking| booking.requirements.info.size.limits.times(booking.count));
         for (name, amount) in requests.iter() {
             amounts.insert(name.into(), amount);
             amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));
@@ -81,7 +83,7 @@ impl Backend for Volcano {
         Ok(for_rendered_pods(submission, |additions| additions.annotations = [mark.clone()].into()))
     }
 
-    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
+    fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
             let kind = GroupKind::of(object["apiVersion"].as_str().unwrap_or_default(), "PodGroup");
             if kind == VOLCANO_GROUP && object["kind"] == "PodGroup" {

@@ -1,7 +1,7 @@
 //! A gang as it is submitted to a back end.
 
 use muster_api::{BackendStatus, PODS, Resources, labels, names};
-use muster_dispatch::{Gang, Slots};
+use muster_dispatch::{Gang, TaskGroupBooking};
 use muster_workload::item::{Group, Item, Owner, ValidatedItems};
 use muster_workload::view::Object;
 use serde_json::{Value, json};
@@ -31,20 +31,20 @@ pub struct Submission<'a> {
 pub struct SubmittedGroup<'a> {
     pub item: &'a Item,
     pub group: &'a Group,
-    pub slots: &'a Slots,
+    pub booking: &'a TaskGroupBooking,
 }
 
 impl SubmittedGroup<'_> {
     /// A DNS label that no other group of the gang has.
     pub fn name(&self) -> String {
-        match &*self.slots.name {
+        match &*self.booking.name {
             name if !name.contains('/') => name.to_owned(),
             name => names::shortened(&format!("{}-{}", name.replace('/', "-"), names::digest(name, 4))),
         }
     }
 
     pub fn request(&self) -> Resources {
-        self.slots.request().without(PODS)
+        self.booking.request().without(PODS)
     }
 
     pub fn is_first(&self) -> bool {
@@ -54,15 +54,19 @@ impl SubmittedGroup<'_> {
     /// The pods that exist before any of the gang runs, and that the back end will know as the gang's.
     pub fn at_once(&self) -> u32 {
         let is_seen = self.is_first() && self.item.made_by.is_none() && self.group.is_rendered;
-        if is_seen { self.group.at_once.min(self.slots.count) } else { 0 }
+        if is_seen { self.group.at_once.min(self.booking.count) } else { 0 }
     }
 }
 
 impl Submission<'_> {
     pub fn groups(&self) -> impl Iterator<Item = SubmittedGroup<'_>> + Clone {
-        let items = self.validated.items.iter().zip(&self.gang.stages);
-        items.flat_map(|(item, stage)| {
-            item.groups.iter().zip(&stage.groups).map(move |(group, slots)| SubmittedGroup { item, group, slots })
+        let items = self.validated.items.iter().zip(&self.gang.items);
+        items.flat_map(|(item, gang_item)| {
+            item.groups.iter().zip(&gang_item.groups).map(move |(group, booking)| SubmittedGroup {
+                item,
+                group,
+                booking,
+            })
         })
     }
 

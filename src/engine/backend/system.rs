@@ -65,7 +65,7 @@ pub trait Backend: Sync {
     ) -> Result<Vec<PodAdditions>, FlavorNotRead>;
 
     /// Takes out of an item's object what would make the back end charge for it a second time.
-    fn strip_queue_labels(&self) -> Option<fn(&mut Value)> {
+    fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
         None
     }
 

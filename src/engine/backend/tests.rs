@@ -1,6 +1,6 @@
 use muster_api::testing::{seeded, yaml};
 use muster_api::{BackendSpec, Quantity, ResourceList, Resources, System, Time, WrapperStatus};
-use muster_dispatch::Setting;
+use muster_dispatch::GangBuilder;
 use muster_workload::testing::{job, owner, pod_template, try_validate};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -12,16 +12,16 @@ use super::{choose, registry, workload};
 /// The object that a system gets for these items, and the gang's request.
 fn object(name: System, items: &str) -> (Value, Resources) {
     let validated = try_validate(items).unwrap();
-    let setting = Setting {
+    let builder = GangBuilder {
         namespace: "team",
         wrapper: "train",
-        terms: &Default::default(),
+        queue: &Default::default(),
         defaults: Default::default(),
         priority_classes: &Default::default(),
         runtime_classes: &Default::default(),
         plural: &|_| None,
     };
-    let (gang, backend) = (setting.gang(&validated, &WrapperStatus::default()), yaml(&format!("name: {name}")));
+    let (gang, backend) = (builder.gang(&validated, &WrapperStatus::default()), yaml(&format!("name: {name}")));
     let (owner, validated) = (&owner(), &validated);
     let submission =
         Submission { owner, attempt: 1, backend: &backend, priority: 0, priority_class: None, validated, gang: &gang };

@@ -9,16 +9,16 @@ use super::system::{Backend, FlavorNotRead, Flavors};
 
 pub struct YuniKorn;
 
-/// A placeholder for a later stage would hold its room beside the earlier ones'. One for pods that YuniKorn does not
+/// A placeholder for a later item would hold its room beside the earlier ones'. One for pods that YuniKorn does not
 /// know as the group's would never be replaced.
 fn has_placeholders(submitted: &SubmittedGroup) -> bool {
-    submitted.is_first() && submitted.group.is_rendered && submitted.slots.count > 0
+    submitted.is_first() && submitted.group.is_rendered && submitted.booking.count > 0
 }
 
 fn task_group(submitted: SubmittedGroup) -> Value {
-    let shape = &submitted.slots.shape;
-    let mut group = shape.constraints();
-    (group["name"], group["minMember"]) = (submitted.name().into(), submitted.slots.count.into());
+    let requirements = &submitted.booking.requirements;
+    let mut group = requirements.constraints();
+    (group["name"], group["minMember"]) = (submitted.name().into(), submitted.booking.count.into());
     group["minResource"] = json!(submitted.request().to_list());
     group
 }

@@ -24,7 +24,7 @@ fn scrape() -> String {
     dispatcher.set_queue("root.a", Some(Ok(yaml(spec))));
     let node = "{metadata: {name: a}, status: {allocatable: {cpu: 4}, conditions: [{type: Ready, status: 'True'}]}}";
     dispatcher.set_node(&"a".into(), muster_workload::view::Node::read(&raw(node)).ok());
-    let queues = &dispatcher.queues;
+    let queues = dispatcher.queues();
     let life = [
         "Pending, since: '1970-01-01T00:00:00Z'",
         "Starting, attempt: 1, since: '1970-01-01T00:00:30Z'",

@@ -34,14 +34,14 @@ fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
 
 impl EditCheck {
     pub fn new(owner: &Owner, spec: &TranslatedSpec, queue: &str, queues: &Queues) -> Self {
-        let (terms, items) = (queues.terms(queue), &spec.validated.items);
+        let (queue_spec, items) = (queues.effective_spec(queue), &spec.validated.items);
         let renderer = Renderer {
             owner,
             attempt: 1,
             queue,
             additional_queues: &[],
-            node_selector: &terms.node_selector,
-            tolerations: &terms.tolerations,
+            node_selector: &queue_spec.node_selector,
+            tolerations: &queue_spec.tolerations,
             backend_additions: &Default::default(),
             items,
         };

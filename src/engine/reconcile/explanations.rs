@@ -2,7 +2,7 @@
 //! that a long line does not delay admissions.
 
 use muster_api::{Span, Time};
-use muster_dispatch::{Dispatcher, SLICE};
+use muster_dispatch::{Dispatcher, EXPLANATION_SLICE};
 
 use crate::writes::{Due, STATUS_GAP, Writes};
 
@@ -27,12 +27,12 @@ impl Explanations {
         if !dispatcher.is_explaining() {
             dispatcher.refresh_explanations();
         }
-        dispatcher.reconsider(SLICE);
+        dispatcher.request_messages(EXPLANATION_SLICE);
         true
     }
 
     pub fn finish_slice(&mut self, dispatcher: &mut Dispatcher, writes: &mut Writes, now: Time) {
-        for key in dispatcher.take_explained(now, SLICE) {
+        for key in dispatcher.take_explained(now, EXPLANATION_SLICE) {
             writes.statuses().defer(&Due::Waiting(key), now);
         }
         let pause = if dispatcher.is_explaining() { SLICE_GAP } else { STATUS_GAP.max(dispatcher.explanation_gap()) };

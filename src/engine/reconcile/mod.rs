@@ -4,7 +4,7 @@
 //! left pods. Each reconciler keeps its own objects, reads the cache, and asks for requests through an `Outbox`.
 //! No reconciler sees another's state: whatever passes between them is routed in this file.
 
-mod claims;
+mod booking_requests;
 mod cleanup_pod;
 mod config_maps;
 mod edit_check;
@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use muster_api::{Labels, Time};
 use muster_dialects::subtree;
-use muster_dispatch::{Decision, report_endless_loop};
+use muster_dispatch::Decision;
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Key, Pod};
 use smol_str::SmolStr;
@@ -168,7 +168,7 @@ impl Reconcilers {
         let run = match update.new {
             new if !self.inherited.update(dialect, new.as_ref(), as_wrapper, replica.is_ready, out) => match new {
                 Some(object) if as_wrapper.is_none() => self.wrappers.add(dialect, object, cache, out),
-                new => self.wrappers.update(new, cache, &dispatcher.queues, replica.is_leading, out),
+                new => self.wrappers.update(new, cache, dispatcher.queues(), replica.is_leading, out),
             },
             object => {
                 if as_wrapper.is_some() {
@@ -244,7 +244,7 @@ impl Reconcilers {
     }
 
     pub fn next_run(&self, cluster: &Cluster) -> Option<Time> {
-        let at_once = (self.is_cut_short || !cluster.queues().changed.is_empty()).then(Time::default);
+        let at_once = (self.is_cut_short || cluster.queues().has_changed_statuses()).then(Time::default);
         [at_once, self.work.next_delayed(), self.explanations.next_slice(cluster.dispatcher())]
             .into_iter()
             .flatten()
@@ -274,15 +274,17 @@ impl Reconcilers {
                 return;
             }
         }
-        report_endless_loop(self.work.ready());
+        // A release build goes on serving the other tenants. Under test, it is a failure.
+        tracing::error!(wrappers = ?self.work.ready(), "dispatch does not settle, which is a bug in Muster");
+        debug_assert!(false, "dispatch does not settle: {:?}", self.work.ready());
     }
 
     /// The wrapper's next step stores the decision, and a later one acts on it.
     fn take_decision(&mut self, decision: Decision, cluster: &mut Cluster, now: Time) {
         let key = match decision {
-            Decision::Admit(key) => {
+            Decision::Admit(key, assignment) => {
                 let (cache, dispatcher) = cluster.split();
-                self.wrappers.admit(&key, cache, dispatcher, now);
+                self.wrappers.admit(&key, assignment, cache, dispatcher, now);
                 key
             }
             Decision::Release(key, pod) => {
@@ -337,10 +339,10 @@ impl Reconcilers {
     /// Writes the statuses and Events that only inform, as far as the rate limit allows.
     fn write_deferred(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
         let (cache, dispatcher) = cluster.split();
-        for name in std::mem::take(&mut dispatcher.queues.changed) {
-            match cache.quota_forest().sources.get(&name) {
+        for name in dispatcher.take_changed_queues() {
+            match cache.quota_forest().sources.get(name.as_str()) {
                 Some(subtree) => self.quota_trees.defer_status(subtree, writes, now),
-                None => self.queues.defer_status(&name.into(), writes, now),
+                None => self.queues.defer_status(&name, writes, now),
             }
         }
         for _ in 0..STATUS_CHECKS_PER_RUN {

@@ -50,7 +50,7 @@ impl QueueStatuses {
 
     pub fn write_status(&mut self, name: &SmolStr, queues: &Queues, writes: &mut Writes, now: Time) {
         let Some(known) = self.known.get_mut(name) else { return };
-        let status = queues.report(name, &known.status, known.meta.generation, now);
+        let status = queues.status(name, &known.status, known.meta.generation, now);
         let purpose = Purpose { key: known.meta.key(), action: Action::QueueStatus(name.clone()) };
         let request = || Request::status(&QueueSpec::NAMES, &known.meta, json!(status));
         if status != known.status && writes.send_deferred(Due::Queue(name.clone()), purpose, now, request) {

@@ -97,7 +97,7 @@ pub fn force_overdue_pods(pods: &[Arc<Pod>], teardown: Option<Span>, out: &mut O
 /// Cuts a long grace period down to the queue's cap, for a victim and for whatever else a preemptor waits for.
 pub fn cap_grace(pods: &[Arc<Pod>], queue: &str, is_victim: bool, dispatcher: &Dispatcher, out: &mut Outbox) {
     // A grace period of zero would free the room before the pod has been killed.
-    let cap = dispatcher.queues.terms(queue).max_grace().max(Span::seconds(1));
+    let cap = dispatcher.queues().effective_spec(queue).max_grace().max(Span::seconds(1));
     let slow = Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_some() && pod.grace > cap));
     if slow.is_empty() {
         return;
@@ -112,7 +112,7 @@ pub fn cap_grace(pods: &[Arc<Pod>], queue: &str, is_victim: bool, dispatcher: &D
 
 /// Sees to pods that are charged to `queue` and have no attempt. If they are evicted, and `is_removed_by_pod` agrees,
 /// they are preempted one by one.
-pub fn stop_strays(
+pub fn stop_unbooked_pods(
     pods: &[Arc<Pod>],
     queue: &str,
     is_removed_by_pod: impl FnOnce() -> bool,
@@ -124,5 +124,5 @@ pub fn stop_strays(
         pods.iter().filter(|pod| pod.is_ungated()).for_each(|pod| preempt_pod(pod, message, out));
     }
     cap_grace(pods, queue, eviction.is_some(), dispatcher, out);
-    force_overdue_pods(pods, dispatcher.queues.terms(queue).timeouts.teardown, out);
+    force_overdue_pods(pods, dispatcher.queues().effective_spec(queue).timeouts.teardown, out);
 }

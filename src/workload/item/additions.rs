@@ -60,7 +60,7 @@ pub struct BackendAdditions {
     pub pods: BTreeMap<Uid, PodAdditions>,
     /// Removes from an object or a pod template whatever would make the back end charge for it a second time, such as
     /// Kueue's queue label.
-    pub strip_queue_labels: Option<fn(&mut Value)>,
+    pub prevent_double_charge: Option<fn(&mut Value)>,
 }
 
 impl BackendAdditions {
@@ -75,6 +75,6 @@ impl BackendAdditions {
             let additions = self.of(item, &group)?.clone();
             Some(((inner, group), additions))
         });
-        Self { groups: groups.collect(), pods: self.pods.clone(), strip_queue_labels: self.strip_queue_labels }
+        Self { groups: groups.collect(), pods: self.pods.clone(), prevent_double_charge: self.prevent_double_charge }
     }
 }

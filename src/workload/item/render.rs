@@ -46,7 +46,7 @@ impl Renderer<'_> {
     }
 
     fn add_backend_fields(&self, template: &mut Value, item: &str, group: &str) {
-        self.backend_additions.strip_queue_labels.inspect(|strip_queue_labels| strip_queue_labels(template));
+        self.backend_additions.prevent_double_charge.inspect(|prevent_double_charge| prevent_double_charge(template));
         self.backend_additions.of(item, group).inspect(|additions| additions.apply_to_template(template));
     }
 
@@ -77,7 +77,9 @@ impl Renderer<'_> {
         metadata.insert("name".into(), target.name.as_str().into());
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
-        self.backend_additions.strip_queue_labels.inspect(|strip_queue_labels| strip_queue_labels(&mut object));
+        self.backend_additions
+            .prevent_double_charge
+            .inspect(|prevent_double_charge| prevent_double_charge(&mut object));
         // Clear `suspend` only where it holds back the admitted work. In a CronJob, for example, it means something
         // else.
         if !item.groups.is_empty() || item.has_end() {

@@ -26,6 +26,7 @@ pub fn list_items(
             name: group.name.clone(),
             min_member: group.min_member,
             booked: None,
+            assignment: None,
             request: request(index, position),
             observed_request: record
                 .group(&item.name, &group.name)
@@ -68,6 +69,7 @@ pub fn enter(record: &mut WrapperStatus, state: State, why: Why, now: Time) {
     if record.state != state {
         (record.since, record.place_in_line, record.estimated_start, record.reserved_at) = (now, None, None, None);
         record.reclaimed.clear();
+        record.items.iter_mut().flat_map(|item| &mut item.task_groups).for_each(|group| group.assignment = None);
     }
     record.keeps_room &= matches!(state, State::Requeuing | State::Pending);
     if record.state.is_active() && !state.is_active() {

@@ -10,7 +10,7 @@ use muster_api::testing::yaml;
 use muster_api::{MAX_ITEMS, PODS, Span, State, Time, WrapperStatus, json};
 use muster_dialects::migration::{InheritedState, LiveRead, Progress, migration_of};
 use muster_dialects::{Context, Dialect, Report, schedule};
-use muster_dispatch::Setting;
+use muster_dispatch::GangBuilder;
 use muster_engine::TranslatedSpec;
 use muster_engine::settings::Settings;
 use muster_workload::item::{MAX_GROUPS, MAX_PODS, Owner, Renderer, ValidatedItems};
@@ -53,16 +53,16 @@ fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
 /// What is valid is within the limits, has a gang, and can be created.
 fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) {
     assert!(validated.items.len() <= MAX_ITEMS && validated.items.iter().all(|item| item.groups.len() <= MAX_GROUPS));
-    let setting = Setting {
+    let builder = GangBuilder {
         namespace: &owner.namespace,
         wrapper: &owner.name,
-        terms: &Default::default(),
+        queue: &Default::default(),
         defaults: Default::default(),
         priority_classes: &BTreeMap::new(),
         runtime_classes: &BTreeMap::new(),
         plural: &|_| Some("objects".into()),
     };
-    let gang = setting.gang(validated, record);
+    let gang = builder.gang(validated, record);
     let (request, pods) = (gang.request(), gang.groups().map(|slots| u64::from(slots.count)).sum::<u64>());
     assert!(pods <= MAX_PODS.into() && gang.groups().all(|slots| request.covers(&slots.booked())));
     assert!(request.get(PODS).milli() <= u128::from(pods) * 1000, "a pod counts for several");

@@ -53,7 +53,7 @@ impl Affected {
 pub fn check(facts: &Facts) -> Outcome {
     let (tenants, mut queues) = (facts.tenants.as_ref()?, Queues::default());
     for object in &tenants.queues {
-        queues.set(&object.meta.name, Some(queue_spec(object).map_err(|error| error.to_string())));
+        queues.set(&object.meta.name, Some(queue_spec(object)));
     }
     let namespaces =
         tenants.namespaces.iter().filter_map(|raw| Some((raw.meta.name.as_str(), Namespace::read(raw).ok()?)));

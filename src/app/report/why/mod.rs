@@ -84,8 +84,8 @@ impl Explanation {
             let unseen = snapshot.fault(&key).map(|fault| format!("its gang cannot be worked out here: {fault}"));
             return Self { remedies, unseen: Vec::from_iter(unseen), ..plain };
         };
-        let (waiting, ways) = Waiting::new(work, snapshot, &inquiry);
-        remedies.extend(remedies::of_waiting(work, &waiting, &ways, snapshot));
+        let (waiting, tried) = Waiting::new(work, snapshot, &inquiry);
+        remedies.extend(remedies::of_waiting(work, &waiting, &tried, snapshot));
         Self { waiting: Some(waiting), remedies, unseen: snapshot.unseen.clone(), ..plain }
     }
 

@@ -3,7 +3,7 @@
 use muster_api::crd::Names;
 use muster_api::{PODS, QueueSpec, Reason, State, Time, WrapperSpec, labels};
 use muster_dialects::subtree::is_of_tree;
-use muster_dispatch::Ways;
+use muster_dispatch::Remedies;
 use muster_engine::{Snapshot, lacks_only_room};
 use muster_workload::view::Meta;
 use serde::Serialize;
@@ -199,7 +199,7 @@ fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remed
     Some(Remedy { needs, ..remedy(Kind::RaiseLimit, text, command) })
 }
 
-pub fn of_waiting(work: &Work, waiting: &Waiting, ways: &Ways, snapshot: &Snapshot) -> Vec<Remedy> {
+pub fn of_waiting(work: &Work, waiting: &Waiting, tried: &Remedies, snapshot: &Snapshot) -> Vec<Remedy> {
     let (record, meta, now) = (work.record.as_ref(), &work.object.meta, snapshot.now);
     // What the spec sets itself wins over an annotation, and each dialect has its own field for that.
     let yields = |key, is_set: fn(&WrapperSpec) -> bool| {
@@ -210,20 +210,20 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, ways: &Ways, snapshot: &Snapsh
         return vec![remedy(Kind::Other, text, Some("muster doctor".into()))];
     }
     let mut all = Vec::from_iter(wait(waiting, now).filter(|_| waiting.obstacle.is_none_or(lacks_only_room)));
-    all.extend(ways.smaller.map(|(slots, count)| {
-        let (name, each) = (&slots.name, slots.request().without(PODS));
+    all.extend(tried.smaller.map(|(group, count)| {
+        let (name, each) = (&group.name, group.request().without(PODS));
         remedy(
             Kind::Shrink,
-            format!("Submit it smaller: {name} fits now with {count} of its {} pods ({each} each).", slots.count),
+            format!("Submit it smaller: {name} fits now with {count} of its {} pods ({each} each).", group.count),
             None,
         )
     }));
-    all.extend(ways.run.map(|run| {
+    all.extend(tried.run.map(|run| {
         let text = format!("Promise to end within {run}: it then starts now, in the gap before a reservation. It is stopped if it runs longer.");
         remedy(Kind::RunTimeout, text, annotate(work, labels::RUN_TIMEOUT, run).filter(|_| yields(labels::RUN_TIMEOUT, |spec| spec.timeouts.run.is_some())))
             .patching(work.names(), meta)
     }));
-    all.extend(ways.priority.map(|priority| {
+    all.extend(tried.priority.map(|priority| {
         let text = format!("Raise its priority to {priority}: it then passes those ahead of it, and starts now.");
         remedy(
             Kind::Priority,

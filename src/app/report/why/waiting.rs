@@ -1,7 +1,7 @@
 //! Compares a waiting gang with each of its limits, and finds the work that it waits for.
 
 use muster_api::{PODS, Quantity, Reason, ResourceList, Time};
-use muster_dispatch::{End, Inquiry, Limit, Need, Ways};
+use muster_dispatch::{End, Inquiry, Limit, Need, Remedies};
 use muster_engine::Snapshot;
 use muster_workload::view::Key;
 use serde::Serialize;
@@ -90,11 +90,12 @@ impl LimitCheck {
         Self { source, name, resource, asked, free: None, limit: None, short: Quantity::ZERO, note }
     }
 
-    fn of(Need { limit, asked, used, hard }: Need, inquiry: &Inquiry) -> Self {
-        let (source, name, resource) = match &limit {
-            Limit::Max(queue, resource) => (LimitSource::Queue, queue, resource.as_str()),
-            Limit::MaxRunning(queue) => (LimitSource::Queue, queue, "maxRunning"),
-            Limit::Quota(_, name, key) => (LimitSource::ResourceQuota, name, key.as_str()),
+    fn of(need: Need, inquiry: &Inquiry) -> Self {
+        let (Need { asked, used, hard, .. }, name) = (need.clone(), inquiry.limit_name(&need));
+        let (source, resource) = match &need.limit {
+            Limit::Max(_, resource) => (LimitSource::Queue, resource.as_str()),
+            Limit::MaxRunning(_) => (LimitSource::Queue, "maxRunning"),
+            Limit::Quota(quota) => (LimitSource::ResourceQuota, quota.key.as_str()),
         };
         let short = used.plus(asked).minus(hard);
         if resource.is_empty() {
@@ -124,11 +125,11 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
         checks.push(LimitCheck { short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE), ..check });
     } else if snapshot.has_nodes {
         checks.extend(inquiry.groups().into_iter().map(|fit| {
-            let asked = Quantity::ONE.times(fit.slots.count);
+            let asked = Quantity::ONE.times(fit.group.count);
             let free = fit.room.map(|room| Quantity::ONE.times(room.try_into().unwrap_or(u32::MAX)));
-            let pool = || free.is_none().then(|| format!("an elastic pool can grow for {}", fit.slots.name));
-            let note = fit.misfit.map(|why| why.message).or_else(pool).unwrap_or_default();
-            let check = LimitCheck::open(LimitSource::Nodes, &fit.slots.name, PODS, asked, note);
+            let pool = || free.is_none().then(|| format!("an elastic pool can grow for {}", fit.group.name));
+            let note = fit.fit_error.map(|why| why.message).or_else(pool).unwrap_or_default();
+            let check = LimitCheck::open(LimitSource::Nodes, &fit.group.name, PODS, asked, note);
             LimitCheck { free, short: asked.minus(free.unwrap_or(asked)), ..check }
         }));
     }
@@ -152,7 +153,7 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
     let obstacle = snapshot.lasting_obstacle(&key);
     // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
     let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
-    let nodes = inquiry.misfit_when_empty().filter(|_| has_shape).map(|why| match why.reason {
+    let nodes = inquiry.fit_error_when_empty().filter(|_| has_shape).map(|why| match why.reason {
         Reason::NodesFull => format!("even when empty, {}", why.message),
         _ => why.message,
     });
@@ -160,9 +161,9 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
 }
 
 impl Waiting {
-    pub(super) fn new<'a>(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry<'a>) -> (Self, Ways<'a>) {
-        let (planned, record, queue) = (inquiry.plan(), work.record.as_ref(), inquiry.ticket.seat.queue.to_string());
-        let (ahead, holders) = (inquiry.ahead(&planned), inquiry.holders());
+    pub(super) fn new<'a>(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry<'a>) -> (Self, Remedies<'a>) {
+        let (record, queue) = (work.record.as_ref(), inquiry.pending.queues.queue.to_string());
+        let (ahead, holders) = (inquiry.ahead(), inquiry.holders());
         let is_whole = snapshot.has_all_work && snapshot.has_nodes;
         let ahead_of = |key: &Key| Ahead {
             who: OtherWork::of(snapshot, key, None),
@@ -170,7 +171,7 @@ impl Waiting {
         };
         let in_queue = ahead.iter().filter(|key| snapshot.wrapper(key).is_some_and(|(_, own)| own.queue == queue));
         let (place_in_line, estimated_start) = if is_whole {
-            (u32::try_from(in_queue.count() + 1).ok(), inquiry.start(&planned))
+            (u32::try_from(in_queue.count() + 1).ok(), inquiry.start())
         } else {
             (record.and_then(|record| record.place_in_line), record.and_then(|record| record.estimated_start))
         };
@@ -190,7 +191,7 @@ impl Waiting {
         holders.sort_by_key(|holder| (!holder.awaited, !(holder.is_plain && awaited.is_empty())));
         let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
         holders.truncate(LISTED);
-        let turn = inquiry.refusal(&planned).filter(|why| why.reason == Reason::RoomReserved);
+        let turn = inquiry.why().filter(|why| why.reason == Reason::RoomReserved);
         let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
         let mut limits = checks(work, snapshot, inquiry);
         limits.retain(|check| has_shape || check.source != LimitSource::Nodes);
@@ -200,14 +201,14 @@ impl Waiting {
             place_in_line,
             place_is_exact: is_whole,
             estimated_start,
-            fits_now: is_whole && planned.is_admitted,
+            fits_now: is_whole && inquiry.is_admitted(),
             held_back: obstacle
                 .filter(|why| snapshot.lasting_obstacle(inquiry.key) != Some(why))
                 .cloned()
                 .or(turn)
                 .map(|why| why.message),
             obstacle: obstacle.map(|why| why.reason),
-            misfit: inquiry.misfit_when_empty().map(|why| why.reason),
+            misfit: inquiry.fit_error_when_empty().map(|why| why.reason),
             limits,
             ahead: ahead.iter().take(LISTED).map(ahead_of).collect(),
             ahead_count: ahead.len(),
@@ -217,6 +218,6 @@ impl Waiting {
             room_by: awaited.into_iter().max().and_then(by),
             never_fits,
         };
-        (waiting, inquiry.ways(&planned))
+        (waiting, inquiry.remedies())
     }
 }

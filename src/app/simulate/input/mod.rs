@@ -96,9 +96,9 @@ impl Reader {
         if self.seed.is_some() && self.draws == 0 {
             scenario.warnings.push("--seed is ignored: the trace has no random entry".into());
         }
-        let queues = scenario.dispatcher(None).queues;
+        let queues = scenario.dispatcher(None).queues().clone();
         for name in scenario.queues.keys() {
-            let status = queues.report(name, &QueueStatus::default(), 0, Time::default());
+            let status = queues.status(name, &QueueStatus::default(), 0, Time::default());
             scenario.warnings.extend(status.warnings.iter().map(|warning| format!("queue {name}: {warning}")));
         }
         Ok(scenario)

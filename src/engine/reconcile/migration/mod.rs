@@ -18,7 +18,7 @@ use std::sync::Arc;
 use muster_api::{Labelled, WrapperStatus};
 use muster_dialects::migration::migration_of;
 use muster_dialects::{Dialect, read_status, schedule};
-use muster_dispatch::{Claim, Dispatcher};
+use muster_dispatch::{BookingRequest, Dispatcher};
 use muster_workload::view::{Key, Pod, Raw, Uid};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -170,7 +170,7 @@ impl InheritedObjects {
         let (key, index) = (out.key(), cache.index());
         let Some((known, labels)) = self.objects.get_mut(key) else { return Migrated::NotYet };
         if !cache.is_in_scope(&key.namespace) && !known.is_gone {
-            dispatcher.set_claim(key, Claim::default());
+            dispatcher.set_booking(key, BookingRequest::default());
             return Migrated::NotYet;
         }
         let own = labels.iter().filter(|label| self.owners.get(*label) == Some(key));

@@ -17,7 +17,7 @@ use crate::backend::{Operation, Plan, PlanInput, Submission, WORKLOAD};
 use crate::cache::{Cache, Index, Kinds};
 use crate::protocol::{Action, Reply, Request};
 use crate::reconcile::outbox::Outbox;
-use crate::reconcile::{claims, removal};
+use crate::reconcile::{booking_requests, removal};
 
 fn submission<'a>(
     entry: &'a Entry,
@@ -27,7 +27,8 @@ fn submission<'a>(
     queues: &Queues,
 ) -> Option<Submission<'a>> {
     let (record, spec) = (&*entry.record, &entry.spec.translation.spec);
-    let (priority, cap) = (cache.priority_of(spec), queues.terms(&record.queue).max_priority.unwrap_or(i32::MAX));
+    let (priority, cap) =
+        (cache.priority_of(spec), queues.effective_spec(&record.queue).max_priority.unwrap_or(i32::MAX));
     Some(Submission {
         owner: &entry.owner,
         attempt: record.attempt + u32::from(!record.state.has_begun()),
@@ -42,11 +43,11 @@ fn submission<'a>(
 /// Notes the back end in the record, and returns the warnings about it. The choice stands from an admission until the
 /// wrapper is in line again.
 pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> {
-    let (spec, terms) = (entry.spec.clone(), queues.terms(&entry.record.queue));
+    let (spec, queue_spec) = (entry.spec.clone(), queues.effective_spec(&entry.record.queue));
     let has_kueue = cache.kinds().collection(&WORKLOAD).is_some();
     let asked = spec.translation.spec.backend.as_ref().filter(|own| !own.integrated || has_kueue);
     let labelled = entry.object.meta.labels.get(QUEUE_LABEL);
-    let choice = backend::choose(terms.backend.as_ref(), asked, &entry.record.queue, labelled);
+    let choice = backend::choose(queue_spec.backend.as_ref(), asked, &entry.record.queue, labelled);
     let (chosen, mut warnings) = match choice.filter(|_| entry.outer_key().is_none()) {
         Some((chosen, ignored)) => (Some(chosen), Vec::from_iter(ignored)),
         None if asked.is_none() && spec.translation.spec.backend.is_some() => {
@@ -107,7 +108,7 @@ pub fn plan(
     let mut plan = backend::plan(&PlanInput {
         record: &record,
         submission: submission(entry, input.validated, &gang, cache, queues).as_ref().filter(|_| wants_room),
-        left: &claims::remaining_gang(input, (!is_waiting).then_some(&*gang), &record, &entry.stored),
+        left: &booking_requests::remaining_gang(input, (!is_waiting).then_some(&*gang), &record, &entry.stored),
         objects: &objects,
         has_live_pods: observed.creating
             || observed.pods.iter().chain(&observed.charged_only_pods).any(|pod| pod.is_live()),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use muster_api::{MakeRoom, QueueState, Reason, State, WrapperSpec};
-use muster_dispatch::{Claim, Dispatcher, Gang, Standing, Ticket};
+use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang, SortKey};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{Observed, StepInput, Verdict};
 
@@ -15,7 +15,7 @@ use super::store::Store;
 use super::{gang, nesting, node_health};
 use crate::backend::Plan;
 use crate::cache::{Cache, Index};
-use crate::reconcile::claims;
+use crate::reconcile::booking_requests;
 use crate::reconcile::queue_access::is_excluded;
 
 /// Copies into the record the wrapper's place in line, its estimate and its reservation.
@@ -23,7 +23,7 @@ pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
     let (key, record) = (&entry.key(), Arc::make_mut(&mut entry.record));
     (record.place_in_line, record.estimated_start) = (dispatcher.place_in_line(key), dispatcher.estimated_start(key));
     if let Some(at) = entry.stored.reserved_at {
-        dispatcher.recall_reservation(key, at);
+        dispatcher.restore_reservation(key, at);
     }
     record.reserved_at = dispatcher.reserved_since(key);
     if let Some((_, message)) = dispatcher.shrunk(key).next() {
@@ -40,11 +40,11 @@ pub fn verdict(entry: &Entry, observed: &Observed, others: &Store, index: &Index
     if let Some(message) = node_health::pod_to_move(entry, observed, |node| Some(&dispatcher.node(node)?.labels)) {
         return Verdict::Unhealthy(message);
     }
-    match &dispatcher.queues.terms(&entry.record.queue).state {
+    match &dispatcher.queues().effective_spec(&entry.record.queue).state {
         (QueueState::Draining, queue) if nesting::outer(entry, others, index).is_none() => {
             Verdict::Evict(format!("queue {queue} is Draining"))
         }
-        _ => dispatcher.why(&entry.outer_key().unwrap_or(key)).cloned().map_or(Verdict::Nothing, Verdict::Wait),
+        _ => dispatcher.why(&entry.outer_key().unwrap_or(key)).map_or(Verdict::Nothing, Verdict::Wait),
     }
 }
 
@@ -63,14 +63,14 @@ pub fn lost_quota(entry: &mut Entry, input: &StepInput, cache: &Cache, dispatche
     if is_joining || cache.index().unowned_pods_in(namespace).any(|pod| pod.is_gated()) {
         return None;
     }
-    let gang = gang::cached(entry, input.validated, cache, &dispatcher.queues);
-    let remaining = claims::remaining_gang(input, Some(&gang), &entry.record, &entry.stored);
+    let gang = gang::cached(entry, input.validated, cache, dispatcher.queues());
+    let remaining = booking_requests::remaining_gang(input, Some(&gang), &entry.record, &entry.stored);
     Some(format!("it can no longer start whole: {}", dispatcher.quota_shortfall(namespace, &remaining)?))
 }
 
-pub fn standing(entry: &Entry, cache: &Cache) -> Standing {
+pub fn sort_key(entry: &Entry, cache: &Cache) -> SortKey {
     let spec = &entry.spec.translation.spec;
-    Standing {
+    SortKey {
         priority: cache.priority_of(spec),
         slope: spec.priority_slope,
         since: entry.record.queued_at.or(entry.object.meta.created).unwrap_or_default(),
@@ -86,28 +86,28 @@ pub fn make_room(spec: &WrapperSpec, gang: Option<&Gang>, cache: &Cache) -> Make
         None => gang
             .iter()
             .flat_map(|gang| gang.groups())
-            .any(|slots| cache.never_preempts(&slots.shape.info.priority_class)),
+            .any(|booking| cache.never_preempts(&booking.requirements.info.priority_class)),
     };
     if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
 }
 
 /// The ticket of a wrapper that is in line with this gang.
-pub fn ticket(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, cache: &Cache) -> Ticket {
+pub fn pending_gang(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, cache: &Cache) -> PendingGang {
     let returning = lifecycle::is_returning(&entry.record, input.clock);
     // Others are evicted only once Preempting is stored, or a restart would forget whom their room was cleared for.
     let is_preempting = [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting);
-    Ticket {
-        seat: claims::seat(&entry.record),
-        run: claims::run_time(input, &entry.record, entry.record.since),
+    PendingGang {
+        queues: booking_requests::charged_queues(&entry.record),
+        run: booking_requests::run_time(input, &entry.record, entry.record.since),
         preempting: is_preempting || returning,
         returning,
-        standing: standing(entry, cache),
+        sort_key: sort_key(entry, cache),
         make_room: make_room(input.spec, gang.map(|gang| &**gang), cache),
         gang: gang.cloned(),
     }
 }
 
-pub fn update_ticket(
+pub fn update_pending(
     entry: &Entry,
     input: &StepInput,
     is_in_line: bool,
@@ -118,15 +118,15 @@ pub fn update_ticket(
     let (key, record) = (entry.key(), &entry.record);
     let mut queues = [&record.queue].into_iter().chain(&record.additional_queues);
     // A ticket without a gang still counts as pending, and so affects fair shares. An excluded namespace gets none.
-    let has_ticket = entry.remains(State::Pending)
+    let is_pending = entry.remains(State::Pending)
         && entry.outer_key().is_none()
-        && (is_in_line || !queues.any(|queue| is_excluded(&key.namespace, queue, cache, &dispatcher.queues)));
-    let ticket = ticket(entry, input, entry.gang.as_ref(), cache);
-    let ticket = Ticket { gang: ticket.gang.filter(|_| may_be_admitted), ..ticket };
-    dispatcher.set_ticket(&key, has_ticket.then_some(ticket));
+        && (is_in_line || !queues.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
+    let pending = pending_gang(entry, input, entry.gang.as_ref(), cache);
+    let pending = PendingGang { gang: pending.gang.filter(|_| may_be_admitted), ..pending };
+    dispatcher.set_pending(&key, is_pending.then_some(pending));
 }
 
-pub fn update_claim(
+pub fn update_booking(
     entry: &mut Entry,
     input: &StepInput,
     plan: &Plan,
@@ -134,9 +134,9 @@ pub fn update_claim(
     cache: &Cache,
     dispatcher: &mut Dispatcher,
 ) {
-    let (key, queues) = (&entry.key(), &dispatcher.queues);
+    let (key, queues) = (&entry.key(), dispatcher.queues());
     if nesting::outer(entry, others, cache.index()).is_some() {
-        return dispatcher.set_claim(key, Claim::default());
+        return dispatcher.set_booking(key, BookingRequest::default());
     }
     // Room is taken as soon as it is granted, but given back only once the reason is stored. A crash could undo that.
     let is_granted = entry.is_being_admitted() || (entry.record.is_keeping_room() && entry.stored.state.is_active());
@@ -146,24 +146,24 @@ pub fn update_claim(
     let gang = if uses_stored && record.is_keeping_room() {
         Some(gang::build(entry, input.validated, &record, cache, queues))
     } else {
-        claims::has_booking(input, &record).then(|| gang::cached(entry, input.validated, cache, queues))
+        booking_requests::has_booking(input, &record).then(|| gang::cached(entry, input.validated, cache, queues))
     };
-    let mut claim = Claim {
-        standing: standing(entry, cache),
+    let mut request = BookingRequest {
+        sort_key: sort_key(entry, cache),
         make_room: make_room(input.spec, gang.as_deref(), cache),
         unstored: entry.is_being_admitted(),
-        ..claims::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
+        ..booking_requests::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
     };
     // The dispatcher would release the pods that the back end wants to stay gated.
-    for slots in claim.gang.stages.iter_mut().flat_map(|stage| &mut stage.groups) {
-        slots.pods.retain(|pod| !plan.held.contains(&pod.uid));
+    for booking in request.gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups) {
+        booking.pods.retain(|pod| !plan.held.contains(&pod.uid));
     }
     // Anyone can label a pod as this wrapper's. Without an admission, that must not charge a queue of another team.
-    if gang.is_none() && !claim.running && !claim.strays.is_empty() {
-        claim.seat.also.retain(|queue| !is_excluded(&key.namespace, queue, cache, queues));
-        if is_excluded(&key.namespace, &claim.seat.queue, cache, queues) {
-            claim = Claim::default();
+    if gang.is_none() && !request.running && !request.unbooked_pods.is_empty() {
+        request.queues.additional.retain(|queue| !is_excluded(&key.namespace, queue, cache, queues));
+        if is_excluded(&key.namespace, &request.queues.queue, cache, queues) {
+            request = BookingRequest::default();
         }
     }
-    dispatcher.set_claim(key, claim);
+    dispatcher.set_booking(key, request);
 }

@@ -29,14 +29,15 @@ pub fn apply(
     out: &mut Outbox,
 ) -> Vec<Pod> {
     let (key, record, index, kinds) = (out.key(), &*entry.record, cache.index(), cache.kinds());
-    let (items, pods, terms) = (&input.validated.items, &input.observed.pods, dispatcher.queues.terms(&record.queue));
+    let (items, pods, queue_spec) =
+        (&input.validated.items, &input.observed.pods, dispatcher.queues().effective_spec(&record.queue));
     let renderer = Renderer {
         owner: &entry.owner,
         attempt: record.attempt,
         queue: &record.queue,
         additional_queues: &record.additional_queues,
-        node_selector: &terms.node_selector,
-        tolerations: &terms.tolerations,
+        node_selector: &queue_spec.node_selector,
+        tolerations: &queue_spec.tolerations,
         backend_additions,
         items,
     };
@@ -53,7 +54,9 @@ pub fn apply(
             Effect::Create(at) => out.try_send(Action::Create(record.attempt, (&items[at].name).into()), || {
                 // A Pod may skip the gate only if it has no other item to wait for there.
                 let to_come = input.items(record).filter(|(item, _, status)| item.is_awaited(status));
-                let node = (items[at].is_pod() && to_come.count() == 1).then(|| dispatcher.shortcut(key, at)).flatten();
+                let node = (items[at].is_pod() && to_come.count() == 1)
+                    .then(|| dispatcher.node_to_skip_gate(key, at))
+                    .flatten();
                 create_request(&items[at], &renderer, input.spec, node, false, kinds)
             }),
             Effect::Check(at) => out.try_send(Action::DryRunItem(record.attempt, (&items[at].name).into()), || {

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use muster_api::{Reason, State, Time, WrapperStatus};
 use muster_dialects::{Context, Dialect, KubeEvent, RecordError, edits, read_status};
-use muster_dispatch::Gang;
+use muster_dispatch::{Assignment, Gang};
 use muster_workload::item::{BackendAdditions, Owner};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{ApiFeedback, must_be_stored};
@@ -27,6 +27,10 @@ use crate::translated_spec::{SpecFault, TranslatedSpec};
 const MAX_OBJECT_BYTES: usize = 1536 * 1024;
 const STATUS_BYTES: usize = 16 * 1024;
 const STATUS_BYTES_PER_ITEM: usize = 512;
+/// Every status write of a starting wrapper carries its assignment, so a larger one is stored without its nodes.
+const MAX_ASSIGNMENT_BYTES: usize = 128 * 1024;
+/// Beside the name: quotes, a count and separators.
+const BYTES_PER_NODE: usize = 8;
 
 static EMPTY_SPEC: LazyLock<Arc<TranslatedSpec>> = LazyLock::new(Arc::default);
 
@@ -222,10 +226,32 @@ impl Entry {
         self.feedback.clear();
     }
 
+    /// Keeps the planned nodes in the record, so that after a restart the pods still go there. Planning afresh could take
+    /// nodes that were cleared for another gang, and so cause a second eviction.
+    pub fn store_assignment(&mut self, mut assignment: Assignment) {
+        let bytes: usize = assignment
+            .iter()
+            .flatten()
+            .flat_map(|group| group.nodes.keys())
+            .map(|node| node.len() + BYTES_PER_NODE)
+            .sum();
+        if bytes > MAX_ASSIGNMENT_BYTES.min(MAX_OBJECT_BYTES.saturating_sub(self.size_with_status())) {
+            assignment.iter_mut().flatten().for_each(|group| group.nodes.clear());
+        }
+        for (item, groups) in Arc::make_mut(&mut self.record).items.iter_mut().zip(assignment) {
+            for (group, assigned) in item.task_groups.iter_mut().zip(groups) {
+                group.assignment = (assigned != Default::default()).then(|| Arc::new(assigned));
+            }
+        }
+    }
+
+    fn size_with_status(&self) -> usize {
+        self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.spec.validated.items.len()
+    }
+
     /// Why the object could not hold its status. If it were admitted, it could never say that it has ended.
     pub fn size_fault(&self) -> Option<String> {
-        let size =
-            self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.spec.validated.items.len();
+        let size = self.size_with_status();
         match &self.status.refusal {
             _ if self.stored.attempt == 0 && size > MAX_OBJECT_BYTES => Some(format!(
                 "with its status it would take about {} KiB, more than the limit of {} KiB for an object",

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use muster_api::{WrapperStatus, names};
-use muster_dispatch::{Gang, Queues, Setting};
+use muster_dispatch::{Gang, GangBuilder, Queues};
 use muster_workload::item::ValidatedItems;
 
 use super::entry::Entry;
 use super::node_health;
 use crate::cache::Cache;
 
-pub fn with_setting<T>(entry: &Entry, cache: &Cache, queues: &Queues, work: impl FnOnce(&Setting) -> T) -> T {
-    work(&Setting {
+pub fn with_builder<T>(entry: &Entry, cache: &Cache, queues: &Queues, work: impl FnOnce(&GangBuilder) -> T) -> T {
+    work(&GangBuilder {
         namespace: &entry.owner.namespace,
         wrapper: &names::shortened(&entry.owner.name),
-        terms: &queues.terms(&entry.record.queue),
+        queue: &queues.effective_spec(&entry.record.queue),
         defaults: cache.container_defaults(&entry.owner.namespace),
         priority_classes: cache.priority_classes(),
         runtime_classes: cache.runtime_classes(),
@@ -30,7 +30,7 @@ pub fn build(
     cache: &Cache,
     queues: &Queues,
 ) -> Arc<Gang> {
-    let mut gang = with_setting(entry, cache, queues, |setting| setting.gang(validated, record));
+    let mut gang = with_builder(entry, cache, queues, |builder| builder.gang(validated, record));
     node_health::keep_gang_off(&entry.spec.translation.spec.leave_unhealthy, &mut gang);
     Arc::new(gang)
 }
@@ -44,7 +44,7 @@ pub fn cached(entry: &mut Entry, validated: &ValidatedItems, cache: &Cache, queu
 
 /// For a snapshot whose user could not read the nodes.
 pub fn skip_node_fit(gang: &mut Gang) {
-    for slots in gang.stages.iter_mut().flat_map(|stage| &mut stage.groups) {
-        Arc::make_mut(&mut slots.shape).placed_elsewhere = true;
+    for booking in gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups) {
+        Arc::make_mut(&mut booking.requirements).placed_by_backend = true;
     }
 }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use muster_api::crd::Names;
 use muster_api::{GroupKind, Labels, State, Time, WrapperStatus};
 use muster_dialects::{Dialect, schedule};
-use muster_dispatch::{DEFAULT_QUEUE, Dispatcher, Queues};
+use muster_dispatch::{Assignment, DEFAULT_QUEUE, Dispatcher, Queues};
 use muster_workload::item::Owner;
 use muster_workload::lifecycle::ObjectState;
 use muster_workload::view::{Key, Object, Pod, Raw};
@@ -37,7 +37,7 @@ pub use self::step::{Stepped, Waiter};
 use self::store::Store;
 use super::outbox::Outbox;
 use super::schedules::RunChange;
-use super::{claims, schedules};
+use super::{booking_requests, schedules};
 use crate::backend;
 use crate::cache::{Cache, Index, wrapper_key};
 use crate::metrics::Metrics;
@@ -170,7 +170,7 @@ impl Wrappers {
     pub fn forget(&mut self, dispatcher: &mut Dispatcher, out: &mut Outbox) {
         let key = out.key();
         self.store.remove(key);
-        dispatcher.set_ticket(key, None);
+        dispatcher.set_pending(key, None);
         out.work().set_selectors(key, Vec::new());
         out.writes().statuses().forget_wrapper(key);
         out.writes().cancel_creates(key);
@@ -244,8 +244,8 @@ impl Wrappers {
         // A new child closes its parent to new work, and a new selector can close the default queue.
         let may_close = |queue: &str| queue == DEFAULT_QUEUE || name.starts_with(&format!("{queue}."));
         let is_affected = |record: &WrapperStatus| {
-            let seat = claims::seat(record);
-            seat.is_within(name) || (record.state == State::Pending && seat.queues().any(may_close))
+            let charged = booking_requests::charged_queues(record);
+            charged.is_within(name) || (record.state == State::Pending && charged.iter().any(may_close))
         };
         self.rebuild_unfinished_gangs(is_affected, work);
     }
@@ -321,7 +321,7 @@ impl Wrappers {
         // Outside its scope Muster starts no work, but still sees to a wrapper that already has a record.
         let is_new = |entry: &Entry| entry.stored.queue.is_empty() && !entry.is_being_admitted();
         if !cache.is_in_scope(&key.namespace) && self.store.get(key).is_some_and(is_new) {
-            dispatcher.set_ticket(key, None);
+            dispatcher.set_pending(key, None);
             return Stepped::default();
         }
         let stepped = self.store.edit(key, |entry, others| {
@@ -332,7 +332,7 @@ impl Wrappers {
     }
 
     /// Begins an attempt in the record. The wrapper's next step stores it.
-    pub fn admit(&mut self, key: &Key, cache: &Cache, dispatcher: &mut Dispatcher, now: Time) {
+    pub fn admit(&mut self, key: &Key, assignment: Assignment, cache: &Cache, dispatcher: &mut Dispatcher, now: Time) {
         self.store.edit(key, |entry, others| {
             let was_compacted = entry.is_compacted();
             entry.translate(&self.settings, cache, now);
@@ -341,6 +341,7 @@ impl Wrappers {
                 prepare::prepare(entry, others, cache, dispatcher);
             }
             entry.admit(now);
+            entry.store_assignment(assignment);
         });
     }
 

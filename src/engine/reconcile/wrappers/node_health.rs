@@ -45,11 +45,11 @@ pub fn keep_pods_off(rules: &[UnhealthyResource], item: &Item, object: &mut Valu
 
 /// Adds the rules to a gang, for Muster's own node fit.
 pub fn keep_gang_off(rules: &[UnhealthyResource], gang: &mut Gang) {
-    for slots in gang.stages.iter_mut().flat_map(|stage| &mut stage.groups).filter(|_| !rules.is_empty()) {
-        let mut terms = Vec::from_iter(slots.shape.required.iter().flatten().map(|term| json!(term)));
-        exclude(rules, slots.request(), &mut terms);
+    for booking in gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups).filter(|_| !rules.is_empty()) {
+        let mut terms = Vec::from_iter(booking.requirements.required_affinity.iter().flatten().map(|term| json!(term)));
+        exclude(rules, booking.request(), &mut terms);
         if !terms.is_empty() {
-            Arc::make_mut(&mut slots.shape).required = serde_json::from_value(terms.into()).ok();
+            Arc::make_mut(&mut booking.requirements).required_affinity = serde_json::from_value(terms.into()).ok();
         }
     }
 }

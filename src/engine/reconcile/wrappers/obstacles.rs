@@ -149,7 +149,7 @@ pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues)
     found.extend(
         class.map(|class| Why::new(Reason::ClassNotFound, format!("the PriorityClass {class} does not exist"))),
     );
-    found.extend(gang::with_setting(entry, cache, queues, |setting| setting.obstacle(&spec.validated)));
+    found.extend(gang::with_builder(entry, cache, queues, |builder| builder.obstacle(&spec.validated)));
     let found = found.into_iter().map(|why| Obstacle { why, awaited_name: None });
     found.chain(earlier_wrapper(entry, others, index)).chain(earlier_inner_wrapper(entry, others, index)).collect()
 }

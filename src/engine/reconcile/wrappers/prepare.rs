@@ -46,12 +46,12 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     if record.state == State::Pending && !record.items.is_empty() && !spec.validated.matches(&record.items) {
         entry.gang = None;
     }
-    let caveats = backend_sync::choose(entry, cache, &dispatcher.queues);
+    let caveats = backend_sync::choose(entry, cache, dispatcher.queues());
     let record = Arc::make_mut(&mut entry.record);
     record.warnings.retain(|known| !caveats.contains(known));
     record.warnings.extend(caveats);
     if record.state == State::Pending {
-        let gang = gang::cached(entry, &spec.validated, cache, &dispatcher.queues);
+        let gang = gang::cached(entry, &spec.validated, cache, dispatcher.queues());
         let record = Arc::make_mut(&mut entry.record);
         // A wrapper goes first in line only if it still fits the room that it has kept.
         record.keeps_room &= Resources::from(&record.request).covers(&gang.request());
@@ -68,7 +68,7 @@ fn queue_of(entry: &Entry, others: &Store, cache: &Cache) -> String {
 
 /// The spec's timeouts, with the queue's defaults.
 pub fn timeouts(entry: &Entry, queues: &Queues) -> Timeouts {
-    let mut timeouts = entry.spec.translation.spec.timeouts.or(queues.terms(&entry.record.queue).timeouts);
+    let mut timeouts = entry.spec.translation.spec.timeouts.or(queues.effective_spec(&entry.record.queue).timeouts);
     if entry.record.backend.as_ref().is_some_and(backend::queues_pods) {
         timeouts.start.get_or_insert(Span::ZERO);
     }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use muster_api::{State, Why};
-use muster_dispatch::{Claim, Dispatcher, Gang, Ticket};
+use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{StepInput, Verdict};
 use muster_workload::view::Pod;
@@ -15,7 +15,7 @@ use super::obstacles::Obstacles;
 use super::store::Store;
 use super::{backend_sync, book, diagnosis, effects, gang, observe, obstacles, prepare, refusals, status};
 use crate::cache::Cache;
-use crate::reconcile::claims;
+use crate::reconcile::booking_requests;
 use crate::reconcile::outbox::Outbox;
 use crate::settings::Settings;
 
@@ -41,7 +41,7 @@ pub fn step_wrapper(
 
     // Translate: bring the spec up to date, and copy what follows from it into the record.
     entry.translate(settings, cache, clock.now);
-    prepare::check_edit(entry, &dispatcher.queues, out);
+    prepare::check_edit(entry, dispatcher.queues(), out);
     let awaits_write = entry.has_unstored_decision();
     if !awaits_write {
         prepare::prepare(entry, others, cache, dispatcher);
@@ -51,15 +51,15 @@ pub fn step_wrapper(
 
     // Observe: gather the wrapper's objects and pods, and what the cluster, the dispatcher and the back end say of it.
     let Obstacles { first: obstacle, is_stalled } =
-        obstacles::check(entry, validated, others, cache, &dispatcher.queues, out);
+        obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
     let is_in_line = obstacle.is_none();
     let mut observed = observe::observe(entry, validated, others, cache.index(), out);
-    observe::add_pods_in_doubt(&mut observed, entry, validated, cache, &dispatcher.queues, out);
+    observe::add_pods_in_doubt(&mut observed, entry, validated, cache, dispatcher.queues(), out);
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
     let verdict = obstacle.unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
-    let timeouts = prepare::timeouts(entry, &dispatcher.queues);
+    let timeouts = prepare::timeouts(entry, dispatcher.queues());
     let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
-    let plan = backend_sync::plan(entry, &input, is_in_line, others, cache, &dispatcher.queues, out);
+    let plan = backend_sync::plan(entry, &input, is_in_line, others, cache, dispatcher.queues(), out);
     let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
         Some(message) => Verdict::RoomLost(message),
         None => plan.verdict(entry.record.state, input.verdict, is_in_line),
@@ -80,8 +80,8 @@ pub fn step_wrapper(
         && plan.waits.is_none()
         && observed.leftover().is_none()
         && clock.passed(entry.status.backoff_until);
-    book::update_ticket(entry, &input, is_in_line, may_be_admitted, cache, dispatcher);
-    book::update_claim(entry, &input, &plan, others, cache, dispatcher);
+    book::update_pending(entry, &input, is_in_line, may_be_admitted, cache, dispatcher);
+    book::update_booking(entry, &input, &plan, others, cache, dispatcher);
     // An item of another wrapper does not wait in line, because the outer wrapper has booked its room.
     if may_be_admitted && entry.outer_key().is_some() && !has_decision {
         entry.admit(clock.now);
@@ -121,7 +121,7 @@ fn advance(entry: &mut Entry, input: &StepInput) {
 
 /// A wrapper that waits, whether it is in line or not.
 pub struct Waiter {
-    pub ticket: Ticket,
+    pub pending: PendingGang,
     pub gang: Arc<Gang>,
     /// All that keeps it out of line. The controller gives only the first in the wrapper's status.
     pub obstacles: Vec<Why>,
@@ -143,7 +143,7 @@ pub fn book_as_stored(
     if entry.outer_key().is_some() {
         return None;
     }
-    let (translated, record, queues) = (entry.spec.clone(), entry.record.clone(), &dispatcher.queues);
+    let (translated, record, queues) = (entry.spec.clone(), entry.record.clone(), dispatcher.queues());
     let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&record));
     let observed = &observe::observe(entry, validated, others, cache.index(), out);
     let timeouts = prepare::timeouts(entry, queues);
@@ -155,11 +155,13 @@ pub fn book_as_stored(
     let waiter = (record.state == State::Pending).then(|| {
         let in_cluster = obstacles::in_cluster(entry, others, cache, queues).into_iter().map(|obstacle| obstacle.why);
         let obstacles = obstacles::invalid_spec(entry).into_iter().chain(in_cluster).collect();
-        Waiter { ticket: book::ticket(entry, &input, Some(&gang), cache), gang: gang.clone(), obstacles }
+        Waiter { pending: book::pending_gang(entry, &input, Some(&gang), cache), gang: gang.clone(), obstacles }
     });
-    let booked = claims::has_booking(&input, &record).then_some(&*gang);
-    let (standing, make_room) = (book::standing(entry, cache), book::make_room(spec, Some(&gang), cache));
-    dispatcher
-        .set_claim(out.key(), Claim { standing, make_room, ..claims::of_wrapper(&input, booked, &record, &record) });
+    let booked = booking_requests::has_booking(&input, &record).then_some(&*gang);
+    let (sort_key, make_room) = (book::sort_key(entry, cache), book::make_room(spec, Some(&gang), cache));
+    dispatcher.set_booking(
+        out.key(),
+        BookingRequest { sort_key, make_room, ..booking_requests::of_wrapper(&input, booked, &record, &record) },
+    );
     waiter
 }

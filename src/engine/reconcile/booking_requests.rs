@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{GroupStatus, ItemState, OnMissing, Role, Span, Time, WrapperStatus};
-use muster_dispatch::{Claim, End, Gang, Seat, Standing};
+use muster_dispatch::{BookingRequest, ChargedQueues, End, Gang, SortKey};
 use muster_workload::item::{Group, ObjectCounts};
 use muster_workload::lifecycle::{Clock, ItemView, StepInput, runs_on};
 use muster_workload::view::Pod;
@@ -43,30 +43,33 @@ fn booked_pods(record: &WrapperStatus, (item, seen, status): ItemView, group: &G
 }
 
 /// When pods outside any booking give their room back. One that is long past its grace period may never leave.
-pub fn end_of_strays(strays: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
-    let first_overdue = strays.iter().filter_map(|pod| pod.overdue_at()).min();
+pub fn end_of_unbooked_pods(unbooked_pods: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
+    let first_overdue = unbooked_pods.iter().filter_map(|pod| pod.overdue_at()).min();
     if first_overdue.is_some_and(|at| clock.passed(at)) { End::Never } else { otherwise }
 }
 
 /// The part of an admitted gang that is still booked, with the pods that fill it.
 pub fn remaining_gang(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Gang {
     let mut gang = gang.cloned().unwrap_or_default();
-    for (index, (stage, view @ (item, seen, status))) in gang.stages.iter_mut().zip(input.items(record)).enumerate() {
+    for (index, (gang_item, view @ (item, seen, status))) in gang.items.iter_mut().zip(input.items(record)).enumerate()
+    {
         let has_successor = input.validated.items.iter().any(|next| next.after.contains(&index));
         let has_maker = item.made_by.is_none_or(|maker| record.items[maker].state != ItemState::Complete);
         let booked = has_maker && is_booked(input, record, view);
         let is_held_up = |(other, _, theirs): ItemView| other.is_awaited(theirs) && theirs.due_at == status.due_at;
-        stage.due = booked && status.due_at.is_some();
-        stage.may_start = stage.due && !record.is_keeping_room() && !input.items(record).any(is_held_up);
+        gang_item.due = booked && status.due_at.is_some();
+        gang_item.may_start = gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_held_up);
         // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
         if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
-            stage.objects = ObjectCounts::default();
+            gang_item.objects = ObjectCounts::default();
         }
-        for (slots, group) in stage.groups.iter_mut().zip(&item.groups) {
-            slots.count = if booked { booked_pods(record, view, group, has_successor) } else { 0 };
-            slots.finished = slots.count == 0 && status.state.is_over();
+        for (booking, group) in gang_item.groups.iter_mut().zip(&item.groups) {
+            booking.count = if booked { booked_pods(record, view, group, has_successor) } else { 0 };
+            booking.stored_assignment =
+                record.group(&item.name, &group.name).and_then(|group| group.assignment.clone());
+            booking.finished = booking.count == 0 && status.state.is_over();
             let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_ungated() } else { pod.is_live() };
-            slots.pods =
+            booking.pods =
                 seen.pods.iter().filter(|pod| booked && counts(pod) && pod.is_in(&group.name)).cloned().collect();
         }
     }
@@ -74,11 +77,16 @@ pub fn remaining_gang(input: &StepInput, gang: Option<&Gang>, record: &WrapperSt
 }
 
 /// `gang` is the whole gang as it was admitted, if anything of it is still booked.
-pub fn of_wrapper(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Claim {
+pub fn of_wrapper(
+    input: &StepInput,
+    gang: Option<&Gang>,
+    record: &WrapperStatus,
+    stored: &WrapperStatus,
+) -> BookingRequest {
     let gang = remaining_gang(input, gang, record, stored);
-    let in_slots: BTreeSet<_> = gang.groups().flat_map(|slots| &slots.pods).map(|pod| &pod.uid).collect();
+    let in_groups: BTreeSet<_> = gang.groups().flat_map(|booking| &booking.pods).map(|pod| &pod.uid).collect();
     let pods = input.observed.pods.iter().chain(&input.observed.charged_only_pods);
-    let strays: Vec<_> = pods.filter(|pod| pod.is_ungated() && !in_slots.contains(&pod.uid)).cloned().collect();
+    let unbooked_pods: Vec<_> = pods.filter(|pod| pod.is_ungated() && !in_groups.contains(&pod.uid)).cloned().collect();
     let (running, admitted) =
         (record.state.is_active() || record.is_keeping_room(), record.admitted_at.unwrap_or_default());
     let can_end = input.validated.items.iter().any(|item| {
@@ -86,8 +94,8 @@ pub fn of_wrapper(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus
     });
     let undeletable = input.observed.is_deletion_refused;
     let end = match run_time(input, record, admitted) {
-        _ if gang.stages.is_empty() && undeletable => End::Never,
-        _ if gang.stages.is_empty() => end_of_strays(&strays, End::Now, input.clock),
+        _ if gang.items.is_empty() && undeletable => End::Never,
+        _ if gang.items.is_empty() => end_of_unbooked_pods(&unbooked_pods, End::Now, input.clock),
         _ if record.is_keeping_room() => {
             if can_end {
                 End::Unknown
@@ -100,26 +108,48 @@ pub fn of_wrapper(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus
         _ => End::Never,
     };
     // What runs on after its wrapper's end can be reclaimed too.
-    let (evictable, lost) = (!running && !gang.stages.is_empty(), record.lost_to_preemption.unwrap_or_default());
-    Claim { seat: seat(record), running, evictable, undeletable, lost, admitted, end, gang, strays, ..Claim::default() }
+    let (evictable, lost) = (!running && !gang.items.is_empty(), record.lost_to_preemption.unwrap_or_default());
+    BookingRequest {
+        queues: charged_queues(record),
+        running,
+        evictable,
+        undeletable,
+        lost,
+        admitted,
+        end,
+        gang,
+        unbooked_pods,
+        ..BookingRequest::default()
+    }
 }
 
 /// The claim of pods that no attempt has booked, such as orphans. `None` if there are none.
-pub fn of_strays(
-    seat: Seat,
-    standing: Standing,
-    strays: Vec<Arc<Pod>>,
+pub fn of_unbooked_pods(
+    charged: ChargedQueues,
+    sort_key: SortKey,
+    unbooked_pods: Vec<Arc<Pod>>,
     is_leaving: bool,
     clock: &Clock,
-) -> Option<Claim> {
-    let admitted = strays.iter().map(|pod| pod.created).min()?;
-    let is_leaving = is_leaving || strays.iter().all(|pod| pod.deleted.is_some());
-    let end = end_of_strays(&strays, if is_leaving { End::Now } else { End::Unknown }, clock);
-    Some(Claim { seat, evictable: end == End::Unknown, end, admitted, standing, strays, ..Claim::default() })
+) -> Option<BookingRequest> {
+    let admitted = unbooked_pods.iter().map(|pod| pod.created).min()?;
+    let is_leaving = is_leaving || unbooked_pods.iter().all(|pod| pod.deleted.is_some());
+    let end = end_of_unbooked_pods(&unbooked_pods, if is_leaving { End::Now } else { End::Unknown }, clock);
+    Some(BookingRequest {
+        queues: charged,
+        evictable: end == End::Unknown,
+        end,
+        admitted,
+        sort_key,
+        unbooked_pods,
+        ..BookingRequest::default()
+    })
 }
 
-pub fn seat(record: &WrapperStatus) -> Seat {
-    Seat { queue: record.queue.as_str().into(), also: record.additional_queues.iter().map(Into::into).collect() }
+pub fn charged_queues(record: &WrapperStatus) -> ChargedQueues {
+    ChargedQueues {
+        queue: record.queue.as_str().into(),
+        additional: record.additional_queues.iter().map(Into::into).collect(),
+    }
 }
 
 /// The longest that an attempt can last if it is admitted at this time or later.
