@@ -794,6 +794,23 @@ spec:
                           description: What is booked for its pods.
                           items:
                             properties:
+                              assignment:
+                                description: >-
+                                  Where its pods were planned at admission. It is kept while the wrapper is
+                                  Starting.
+                                properties:
+                                  domain:
+                                    description: The value of its topology's label.
+                                    type: string
+                                  nodes:
+                                    additionalProperties:
+                                      format: int32
+                                      maximum: 2147483647
+                                      minimum: 0
+                                      type: integer
+                                    description: The number of pods for each node.
+                                    type: object
+                                type: object
                               booked:
                                 description: "The number that are booked, once that is less: the item was scaled down, or has few pods left to run."
                                 format: int32
