@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use muster_api::{GroupKind, ReadError, State};
+use muster_api::{GroupKind, ParseError, ReadError, State};
 
 use crate::app::api_error::{ApiError, FetchError};
 use crate::app::client::{ConnectError, FindError};
@@ -11,9 +11,11 @@ use crate::app::controller::ControllerError;
 use crate::app::draft::spark::SparkFlagError;
 use crate::app::draft::{DraftError, Located};
 use crate::app::install::CODEFLARE;
+use crate::app::manifest::LoadError;
 use crate::app::options::AllowKindError;
 use crate::app::report::SuspendError;
 use crate::app::report::containers::ContainerError;
+use crate::app::simulate::{InputError, ReplayError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
@@ -53,6 +55,8 @@ pub enum CommandError {
     Several(Vec<Self>),
 
     // Input and output.
+    #[error(transparent)]
+    Load(#[from] LoadError),
     #[error("cannot print: {0}")]
     Print(io::Error),
     #[error("cannot write {}: {cause}", path.display())]
@@ -124,6 +128,14 @@ pub enum CommandError {
     #[error("{0} has no run")]
     NoRun(String),
 
+    // `simulate`.
+    #[error(transparent)]
+    Scenario(#[from] InputError),
+    #[error(transparent)]
+    Replay(#[from] ReplayError),
+    #[error("--svg takes a file; to print the timeline, use --output svg")]
+    SvgToStdout,
+
     // `doctor` and `ui`.
     #[error("found {count} problem{}", plural(*count))]
     Unhealthy { count: usize },
@@ -177,6 +189,10 @@ pub enum BadFlagValue {
     Namespace,
     #[error("write true or false")]
     Boolean,
+    #[error("write cpu=1,memory=2Gi")]
+    Resources,
+    #[error(transparent)]
+    Quantity(#[from] ParseError),
 }
 
 fn plural(count: usize) -> &'static str {

@@ -22,7 +22,6 @@ mod ui;
 mod wait;
 mod why;
 
-use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -139,14 +138,10 @@ pub fn run() -> ExitCode {
         Command::Why(arguments) => why::run(&connection, &arguments),
         Command::Queues(arguments) => queues::run(&connection, &arguments),
         Command::Doctor(arguments) => doctor::run(&connection, &arguments),
-        Command::Simulate(arguments) => return exit_code(simulate::run(&arguments)),
+        Command::Simulate(arguments) => simulate::run(&arguments),
         Command::Install(arguments) => install::run(&connection, arguments),
         Command::Uninstall => install::uninstall(&connection),
         Command::Ui(arguments) => ui::run(&connection, arguments),
     };
-    exit_code(result)
-}
-
-fn exit_code(result: Result<(), impl Display>) -> ExitCode {
     result.map_err(output::error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,11 +1,11 @@
 //! `muster simulate`.
 
-use std::error::Error;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use muster_api::{Quantity, Resources};
 
+use super::error::{BadFlagValue, CommandError};
 use super::files::{is_stdin, load, load_lossy};
 use super::output::{say, warn};
 use crate::app::simulate;
@@ -57,19 +57,19 @@ pub struct Arguments {
     swf_queue: Option<QueueColumn>,
 }
 
-fn resources(text: &str) -> Result<Resources, String> {
+fn resources(text: &str) -> Result<Resources, BadFlagValue> {
     let pair = |pair: &str| {
         let (name, amount) =
-            pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write cpu=1,memory=2Gi")?;
-        Ok((name.trim().to_owned(), amount.parse::<Quantity>().map_err(|cause| cause.to_string())?))
+            pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or(BadFlagValue::Resources)?;
+        Ok((name.trim().to_owned(), amount.parse::<Quantity>()?))
     };
     text.split(',').map(pair).collect()
 }
 
-fn read(arguments: &Arguments) -> Result<Reader, Box<dyn Error>> {
+fn read(arguments: &Arguments) -> Result<Reader, CommandError> {
     let Arguments { files, swf, swf_processor, swf_per_pod, swf_queue, .. } = arguments;
     if files.iter().chain(swf).filter(|path| is_stdin(path)).count() > 1 {
-        return Err("standard input can be read only once, but - is given twice".into());
+        return Err(CommandError::StdinTwice);
     }
     let is_log = |path: &&PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("swf"));
     let (mut logs, documents): (Vec<_>, Vec<_>) = files.iter().partition(is_log);
@@ -94,9 +94,9 @@ fn read(arguments: &Arguments) -> Result<Reader, Box<dyn Error>> {
     Ok(reader)
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+pub fn run(arguments: &Arguments) -> Result<(), CommandError> {
     if arguments.svg.as_deref().is_some_and(is_stdin) {
-        return Err("--svg takes a file; to print the timeline, use --output svg".into());
+        return Err(CommandError::SvgToStdout);
     }
     let mut scenario = read(arguments)?.finish()?;
     if arguments.no_run_timeouts {
@@ -121,6 +121,6 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     // The report goes first, so that a long replay is not wasted on a path that cannot be written.
     say(text.strip_suffix('\n').unwrap_or(&text))?;
     arguments.svg.iter().try_for_each(|path| {
-        std::fs::write(path, timeline()).map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
+        std::fs::write(path, timeline()).map_err(|cause| CommandError::Write { path: path.clone(), cause })
     })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_engine::Handover;
+use muster_engine::{Handover, NotReady};
 use tokio::time::Instant;
 
 /// The engine's thread wakes at least this often.
@@ -16,9 +16,7 @@ pub struct Stalled(Duration);
 #[derive(Clone, Debug)]
 pub struct Heartbeat {
     pub at: Instant,
-    pub is_ready: bool,
-    /// Why the engine is not ready.
-    pub trouble: String,
+    pub readiness: Result<(), NotReady>,
     pub handover: Handover,
     /// The engine sends nothing more, so the lease can be released.
     pub has_stopped: bool,
@@ -26,8 +24,11 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn first() -> Self {
-        let trouble = "it is starting".into();
-        Self { at: Instant::now(), is_ready: false, trouble, handover: Handover::new(), has_stopped: false }
+        Self { at: Instant::now(), readiness: Err(NotReady::Starting), handover: Handover::new(), has_stopped: false }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness.is_ok()
     }
 
     pub fn check_alive(&self) -> Result<(), Stalled> {

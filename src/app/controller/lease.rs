@@ -132,7 +132,7 @@ impl LeaderElector {
     /// Tries once to take the Lease. A replica whose caches are not filled does not, since it could not act yet.
     async fn try_acquire(&mut self) -> kube::Result<Option<Handover>> {
         self.observe().await?;
-        if !self.is_free() || !self.heartbeat.borrow().is_ready {
+        if !self.is_free() || !self.heartbeat.borrow().is_ready() {
             return Ok(None);
         }
         let annotation = self.seen.as_ref().and_then(|(lease, _)| lease.annotations().get(HANDOVER));
@@ -165,10 +165,10 @@ impl LeaderElector {
                 Ok(Err(error)) => warn!("cannot read the lease: {}", explain(&error)),
                 Err(_) => warn!("cannot read the lease: no answer within {REQUEST_TIMEOUT:?}"),
             }
-            let was_ready = self.heartbeat.borrow().is_ready;
+            let was_ready = self.heartbeat.borrow().is_ready();
             _ = timeout(
                 RETRY_PERIOD,
-                self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped || heartbeat.is_ready != was_ready),
+                self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped || heartbeat.is_ready() != was_ready),
             )
             .await;
         }

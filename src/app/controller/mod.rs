@@ -134,16 +134,15 @@ impl Channels {
     }
 
     fn send_heartbeat(&self, engine: &Engine) {
-        let was_ready = self.heartbeat.borrow().is_ready;
+        let was_ready = self.heartbeat.borrow().is_ready();
         if self.heartbeat.borrow().at.elapsed() < HEARTBEAT_INTERVAL / 4 && (was_ready || !engine.is_ready()) {
             return;
         }
-        let trouble = engine.check_ready(now()).err().map(|cause| cause.to_string());
-        if trouble.is_none() && !was_ready {
+        let (readiness, handover) = (engine.check_ready(now()), engine.handover());
+        if readiness.is_ok() && !was_ready {
             info!("ready: every cache is filled");
         }
-        let (is_ready, trouble, handover) = (trouble.is_none(), trouble.unwrap_or_default(), engine.handover());
-        self.heartbeat.send_replace(Heartbeat { at: Instant::now(), is_ready, trouble, handover, has_stopped: false });
+        self.heartbeat.send_replace(Heartbeat { at: Instant::now(), readiness, handover, has_stopped: false });
     }
 }
 

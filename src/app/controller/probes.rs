@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use muster_api::Time;
-use muster_engine::Engine;
+use muster_engine::{Engine, NotReady};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
@@ -44,9 +44,8 @@ enum ProbeError {
     Stalled(#[from] Stalled),
     #[error("the API server has not answered for {} s", .0.as_secs())]
     NoContact(Duration),
-    /// Holds the reason from the engine's last heartbeat.
-    #[error("{0}")]
-    NotReady(String),
+    #[error(transparent)]
+    NotReady(#[from] NotReady),
 }
 
 fn answer(result: Result<(), ProbeError>) -> (StatusCode, String) {
@@ -63,12 +62,7 @@ async fn health(State(probes): State<Probes>) -> impl IntoResponse {
 
 /// Whether this replica leads, or could take over at once.
 async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
-    let heartbeat = probes.heartbeat.borrow();
-    answer(match probes.contact.map(|contact| contact.borrow().elapsed()) {
-        Some(silence) if silence > RENEW_DEADLINE => Err(ProbeError::NoContact(silence)),
-        _ if !heartbeat.is_ready => Err(ProbeError::NotReady(heartbeat.trouble.clone())),
-        _ => heartbeat.check_alive().map_err(Into::into),
-    })
+    answer(probes.check_ready())
 }
 
 async fn metrics(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
@@ -81,6 +75,16 @@ async fn watches(State(probes): State<Probes>) -> Result<impl IntoResponse, Stat
 }
 
 impl Probes {
+    fn check_ready(&self) -> Result<(), ProbeError> {
+        let silence = self.contact.as_ref().map(|contact| contact.borrow().elapsed());
+        if let Some(silence) = silence.filter(|silence| *silence > RENEW_DEADLINE) {
+            return Err(ProbeError::NoContact(silence));
+        }
+        let heartbeat = self.heartbeat.borrow();
+        heartbeat.readiness.clone()?;
+        Ok(heartbeat.check_alive()?)
+    }
+
     async fn ask(&self, question: fn(oneshot::Sender<String>) -> Scrape) -> Result<String, StatusCode> {
         let (reply, text) = oneshot::channel();
         _ = self.scrapes.send(question(reply)).await;

@@ -2,6 +2,7 @@
 
 use muster_api::{MAX_ITEMS, ReadError};
 use muster_dialects::SpecError;
+use muster_engine::SpecFault;
 
 /// A message starts with the path of its field, by which `Draft::locate` finds the line.
 #[derive(Debug, thiserror::Error)]
@@ -26,9 +27,9 @@ pub enum DraftError {
     Unreadable(#[from] ReadError),
     #[error(transparent)]
     Spec(#[from] SpecError),
-    /// Holds the message that the controller would put into the status.
-    #[error("{0}")]
-    Rejected(String),
+    /// What the controller would put into the status.
+    #[error(transparent)]
+    Rejected(#[from] SpecFault),
     #[error("{}", in_template(&.0.to_string()))]
     InScheduledRun(Box<Self>),
 }

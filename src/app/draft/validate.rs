@@ -145,7 +145,7 @@ impl Validator {
         let mut meaning = self.in_context(&**dialect, &object, &record, |context| {
             TranslatedSpec::new(&**dialect, &settings, context, &TranslatedSpec::default(), Default::default())
         });
-        meaning.fault.take().map_or(Ok(()), |fault| Err(DraftError::Rejected(fault.to_string())))?;
+        meaning.fault.take().map_or(Ok(()), Err)?;
         warnings.extend(meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned());
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();

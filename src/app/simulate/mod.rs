@@ -11,9 +11,9 @@ mod replay;
 mod report;
 mod scenario;
 
-pub use input::{QueueColumn, Reader, SwfOptions};
+pub use input::{InputError, QueueColumn, Reader, SwfOptions};
 pub use output::{json, table, timeline};
-pub use replay::replay;
+pub use replay::{ReplayError, replay};
 pub use report::Report;
 pub use scenario::Policy;
 

@@ -19,6 +19,15 @@ const MAX_CYCLES: usize = 10_000;
 /// Of all running jobs together, gated or not. Each is held in memory.
 const MAX_LIVE_PODS: u64 = 1_000_000;
 
+/// Why a replay stops early. `at` is the time since the start of the trace.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error("the dispatcher does not settle at {at}; this is a fault in Muster")]
+    NotSettled { at: Span },
+    #[error("at {at}, the running jobs would have more than the limit of {MAX_LIVE_PODS} pods")]
+    TooManyPods { at: Span },
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     End,
@@ -57,7 +66,7 @@ fn limit(timeout: Option<Span>) -> Option<Span> {
     timeout.filter(|timeout| *timeout > Span::ZERO)
 }
 
-pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, String> {
+pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, ReplayError> {
     let (jobs, mut dispatcher) = (&scenario.jobs, scenario.dispatcher(policy));
     dispatcher.defer_messages();
     let from = jobs.iter().map(|job| job.submit).min().unwrap_or_default();
@@ -82,7 +91,7 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, St
 }
 
 impl Replay<'_> {
-    fn advance(&mut self) -> Result<(), String> {
+    fn advance(&mut self) -> Result<(), ReplayError> {
         let next = self.agenda.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
         let next = next.map_or(self.now, |next| next.max(self.now));
         self.explain_those_giving_up(next)?;
@@ -104,7 +113,7 @@ impl Replay<'_> {
     }
 
     /// A job that gives up reports why it waited, and the dispatcher works out a message only when it is asked to.
-    fn explain_those_giving_up(&mut self, at: Time) -> Result<(), String> {
+    fn explain_those_giving_up(&mut self, at: Time) -> Result<(), ReplayError> {
         let giving_up = Vec::from_iter(
             self.agenda.range((at, Event::GiveUp, 0)..(at, Event::Submit, 0)).map(|(.., index)| key(*index)),
         );
@@ -112,7 +121,7 @@ impl Replay<'_> {
         if giving_up.is_empty() { Ok(()) } else { self.settle() }
     }
 
-    fn settle(&mut self) -> Result<(), String> {
+    fn settle(&mut self) -> Result<(), ReplayError> {
         for _ in 0..MAX_CYCLES {
             let decisions = self.dispatcher.cycle(self.now);
             if decisions.is_empty() {
@@ -123,14 +132,13 @@ impl Replay<'_> {
             let touched: BTreeSet<_> = decisions.into_iter().filter_map(|decision| self.obey(decision)).collect();
             touched.into_iter().for_each(|index| self.tell(index));
         }
-        Err(format!("the dispatcher does not settle at {}; this is a fault in Muster", self.now - Time::default()))
+        Err(ReplayError::NotSettled { at: self.now - Time::default() })
     }
 
-    fn check_room_for(&self, decisions: &[Decision]) -> Result<(), String> {
+    fn check_room_for(&self, decisions: &[Decision]) -> Result<(), ReplayError> {
         let admitted = decisions.iter().filter_map(|decision| position(decision.admitted()?));
         if self.live_pods + admitted.map(|index| self.jobs[index].most_pods()).sum::<u64>() > MAX_LIVE_PODS {
-            let at = self.now - Time::default();
-            return Err(format!("at {at}, the running jobs would have more than the limit of {MAX_LIVE_PODS} pods"));
+            return Err(ReplayError::TooManyPods { at: self.now - Time::default() });
         }
         Ok(())
     }

@@ -27,8 +27,11 @@ use crate::settings::{Api, Scope, Settings};
 /// How long a 401 or 403 makes the replica unready. It is longer than a watch pauses between two tries.
 const DENIAL_LASTS: Span = Span::seconds(65);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum NotReady {
+    /// For the time before an engine can be asked.
+    #[error("it is starting")]
+    Starting,
     #[error("cannot watch {resource}: {cause}")]
     CannotWatch { resource: String, cause: WatchError },
     #[error("{0} caches are still being filled")]

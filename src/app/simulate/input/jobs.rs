@@ -12,6 +12,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Reader;
+use super::error::{BadDuration, InputError, Problem};
 use crate::app::manifest::Cursor;
 use crate::app::simulate::scenario::Job;
 
@@ -24,14 +25,14 @@ pub struct Length(pub Span);
 pub const LONGEST: Span = Span::seconds(36_500 * 86_400);
 
 impl TryFrom<Value> for Length {
-    type Error = String;
+    type Error = BadDuration;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, BadDuration> {
         let span = match value.as_str().map_or(value.to_string(), str::to_owned).as_str() {
             "0" => Span::ZERO,
-            text => text.parse::<Span>().map_err(|error| error.to_string())?,
+            text => text.parse::<Span>()?,
         };
-        if span > LONGEST { Err("a duration may be at most 36500d".into()) } else { Ok(Self(span)) }
+        if span > LONGEST { Err(BadDuration::TooLong) } else { Ok(Self(span)) }
     }
 }
 
@@ -72,17 +73,18 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn group(self, part: &Cursor, position: usize) -> Result<Group, String> {
+    pub fn group(self, part: &Cursor, position: usize) -> Result<Group, InputError> {
         let min_member = self.pods.map_or(1, NonZeroU32::get);
         if self.max_pods.is_some_and(|max| max < min_member) {
-            return Err(part.at("maxPods").says(format!("must be at least pods, which is {min_member}")));
+            return Err(Problem::MaxPodsBelowPods(min_member).at(&part.at("maxPods")));
         }
         if self.max_pods.unwrap_or(min_member) > MAX_PODS {
             let field = if min_member > MAX_PODS { "pods" } else { "maxPods" };
-            return Err(part.at(field).says(format!("a job may have at most {MAX_PODS} pods")));
+            return Err(Problem::TooManyPods.at(&part.at(field)));
         }
-        let resources = self.resources.ok_or_else(|| part.says("missing field `resources`"))?;
-        check_resource_names(resources.keys().map(String::as_str)).map_err(|cause| part.at("resources").says(cause))?;
+        let resources = self.resources.ok_or_else(|| Problem::NoResources.at(part))?;
+        check_resource_names(resources.keys().map(String::as_str))
+            .map_err(|cause| Problem::ItemLimit(cause).at(&part.at("resources")))?;
         let (node_selector, tolerations) =
             (self.node_selector.unwrap_or_default(), self.tolerations.unwrap_or_default());
         Ok(Group {
@@ -106,26 +108,27 @@ pub fn numbered(name: &str, number: u32, count: u32) -> SmolStr {
     format!("{name}-{number:0width$}", width = count.to_string().len()).into()
 }
 
-fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, String> {
+fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, InputError> {
     let own = ["pods", "maxPods", "resources", "nodeSelector", "tolerations", "topology"];
     if let Some(field) = own.iter().find_map(|field| part.get(field)) {
-        return Err(field.says("the job has groups, so this belongs in each of them"));
+        return Err(Problem::BelongsInGroups.at(&field));
     }
-    let (part, parts) = (part.at("groups"), part.at("groups").elements().map_err(|error| error.to_string())?);
-    check_group_count(groups.len()).map_err(|cause| part.says(cause))?;
+    let (part, parts) = (part.at("groups"), part.at("groups").elements()?);
+    check_group_count(groups.len()).map_err(|cause| Problem::ItemLimit(cause).at(&part))?;
     let groups = groups.into_iter().zip(&parts).enumerate().map(|(position, (pods, part))| pods.group(part, position));
     let groups = groups.collect::<Result<Vec<_>, _>>()?;
-    check_resource_names(groups.iter().flat_map(Group::resource_names)).map_err(|cause| part.says(cause))?;
+    check_resource_names(groups.iter().flat_map(Group::resource_names))
+        .map_err(|cause| Problem::ItemLimit(cause).at(&part))?;
     let pods: u64 = groups.iter().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum();
     if !(1..=MAX_PODS.into()).contains(&pods) {
-        return Err(part.says(format!("a job must have from 1 to {MAX_PODS} pods")));
+        return Err(Problem::TotalPodsOutOfRange.at(&part));
     }
     Ok(groups)
 }
 
 impl Reader {
-    pub(super) fn read_job(&mut self, part: &Cursor) -> Result<(), String> {
-        let entry: Entry = part.read().map_err(|error| error.to_string())?;
+    pub(super) fn read_job(&mut self, part: &Cursor) -> Result<(), InputError> {
+        let entry: Entry = part.read()?;
         let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
         let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
         let validated = Job::validate_items(match entry.groups {
@@ -133,10 +136,10 @@ impl Reader {
             None => vec![only.group(part, 0)?],
         });
         if entry.every.is_some() && entry.repeat.is_none() {
-            return Err(part.at("every").says("needs repeat, which says how many jobs there are"));
+            return Err(Problem::EveryWithoutRepeat.at(&part.at("every")));
         }
         let (count, every) = (entry.repeat.unwrap_or(1), entry.every.unwrap_or_default().0);
-        self.check_room_for(count as usize).map_err(|cause| part.at("repeat").says(cause))?;
+        self.check_room_for(count as usize).map_err(|problem| problem.at(&part.at("repeat")))?;
         self.count_copies(part, count as usize)?;
         let name = entry.name.unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
         let queue = queue_or_default(entry.queue.as_deref());

@@ -5,16 +5,17 @@ use muster_api::{GROUP, LabelSelector, MAX_QUEUE_DEPTH, QueueSpec, names};
 use muster_dispatch::queue_name;
 
 use super::Reader;
+use super::error::{InputError, Problem};
 use crate::app::manifest::{Cursor, Object};
 use crate::app::simulate::Policy;
 
-pub fn name_of(manifest: &Cursor) -> Result<String, String> {
+pub fn name_of(manifest: &Cursor) -> Result<String, InputError> {
     let name = manifest.get("metadata").and_then(|metadata| metadata.get("name"));
-    name.ok_or_else(|| manifest.at("metadata").at("name").says("is missing"))?.read().map_err(|error| error.to_string())
+    Ok(name.ok_or_else(|| Problem::Missing.at(&manifest.at("metadata").at("name")))?.read()?)
 }
 
 impl Reader {
-    pub(super) fn read_manifest(&mut self, object: &Object) -> Result<(), String> {
+    pub(super) fn read_manifest(&mut self, object: &Object) -> Result<(), InputError> {
         let (manifest, kind) = (&object.cursor, object.group_kind());
         match kind.names() {
             ("", "Node") => self.read_node(manifest)?,
@@ -24,23 +25,18 @@ impl Reader {
         Ok(())
     }
 
-    fn read_queue(&mut self, manifest: &Cursor) -> Result<(), String> {
+    fn read_queue(&mut self, manifest: &Cursor) -> Result<(), InputError> {
         let (name, part) = (name_of(manifest)?, manifest.at("spec"));
         if queue_name(&name) != name || !names::is_plain_name(&name) || name.split('.').count() > MAX_QUEUE_DEPTH {
-            let rule = format!("a queue's name is its path, such as root.team-a, of at most {MAX_QUEUE_DEPTH} levels");
-            return Err(manifest.at("metadata").at("name").says(rule));
+            return Err(Problem::BadQueueName.at(&manifest.at("metadata").at("name")));
         }
-        let read = manifest
-            .get("spec")
-            .map(|spec| spec.read_known::<QueueSpec>())
-            .transpose()
-            .map_err(|error| error.to_string())?;
+        let read = manifest.get("spec").map(|spec| spec.read_known::<QueueSpec>()).transpose()?;
         let (mut spec, mut unknown) = read.unwrap_or_default();
         if spec.policy.as_ref().is_some_and(|policy| Policy::from_str(&policy.name, false).is_err()) {
-            return Err(part.at("policy").at("name").says("expected Backfill, BestEffort or Strict"));
+            return Err(Problem::UnknownPolicy.at(&part.at("policy").at("name")));
         }
         if spec.weight.is_some_and(|weight| weight < 0.0) {
-            return Err(part.at("weight").says("must not be negative"));
+            return Err(Problem::NegativeWeight.at(&part.at("weight")));
         }
         let is_known = |name| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&name);
         unknown

@@ -1,5 +1,6 @@
 //! Reads files into a scenario. Every error names its file, line and field, and what has no effect gets a warning.
 
+mod error;
 mod jobs;
 mod limits;
 mod manifests;
@@ -9,6 +10,8 @@ mod swf;
 
 use std::collections::BTreeMap;
 
+pub use error::InputError;
+use error::{IgnoredInput, Problem};
 use muster_api::{QueueStatus, Time};
 pub use swf::{QueueColumn, SwfOptions};
 
@@ -37,16 +40,13 @@ impl Reader {
     }
 
     /// Reads YAML or JSON with any mixture of manifests and trace documents.
-    pub fn read(&mut self, file: &str, text: &str) -> Result<(), String> {
-        for tree in manifest::parse(file, text).map_err(|error| error.to_string())? {
+    pub fn read(&mut self, file: &str, text: &str) -> Result<(), InputError> {
+        for tree in manifest::parse(file, text)? {
             let document = Cursor::root(file, &tree);
             match document.get("kind").or(document.get("apiVersion")) {
                 Some(_) => {
                     self.scenario.warnings.extend(manifest::overridden(&document));
-                    manifest::objects(&document)
-                        .map_err(|error| error.to_string())?
-                        .iter()
-                        .try_for_each(|object| self.read_manifest(object))?;
+                    manifest::objects(&document)?.iter().try_for_each(|object| self.read_manifest(object))?;
                 }
                 None => self.read_trace(&document)?,
             }
@@ -54,21 +54,20 @@ impl Reader {
         Ok(())
     }
 
-    fn read_trace(&mut self, document: &Cursor) -> Result<(), String> {
-        const EXPECTED: &str = "expected a manifest with a kind, or nodes, jobs or random";
+    fn read_trace(&mut self, document: &Cursor) -> Result<(), InputError> {
         if let Some((field, line)) = document.repeats().first() {
-            return Err(field.says(format!("it is already on line {line}")));
+            return Err(Problem::RepeatedField(*line).at(field));
         }
-        for (name, list) in document.fields().ok_or_else(|| document.says(EXPECTED))? {
+        for (name, list) in document.fields().ok_or_else(|| Problem::NotATrace.at(document))? {
             let read = match name {
                 "nodes" => Self::read_nodes,
                 "jobs" => Self::read_job,
                 "random" => Self::read_random,
                 // A place to define anchors.
                 _ if name.starts_with("x-") => continue,
-                _ => return Err(list.says(format!("unknown field; {EXPECTED}"))),
+                _ => return Err(Problem::UnknownList.at(&list)),
             };
-            list.elements().map_err(|error| error.to_string())?.iter().try_for_each(|entry| read(self, entry))?;
+            list.elements()?.iter().try_for_each(|entry| read(self, entry))?;
         }
         Ok(())
     }
@@ -77,21 +76,18 @@ impl Reader {
         self.repeated.entry(message.into()).or_insert((0, place)).0 += 1;
     }
 
-    pub fn finish(self) -> Result<Scenario, String> {
+    pub fn finish(self) -> Result<Scenario, InputError> {
         let Self { mut scenario, repeated, .. } = self;
         for (message, (count, place)) in repeated {
             let more = if count > 1 { format!(" ({count} times in all)") } else { String::new() };
             scenario.warnings.push(format!("{place}: {message}{more}"));
         }
-        let lack = if scenario.nodes.is_empty() && scenario.queues.values().all(|spec| spec.elastic_pools.is_empty()) {
-            Some("there are no nodes: add Node manifests, or a document with a list of nodes")
-        } else {
-            scenario.jobs.is_empty().then_some("there are no jobs: add a document with jobs or random, or an SWF log")
-        };
-        if let Some(lack) = lack {
-            // What was passed over is the likely cause.
-            let skipped = scenario.skipped.iter().map(|(cause, count)| format!("{count} skipped: {cause}"));
-            return Err(Vec::from_iter([lack.into()].into_iter().chain(skipped).chain(scenario.warnings)).join("\n  "));
+        let ignored = |Scenario { skipped, warnings, .. }| IgnoredInput { skipped, warnings };
+        if scenario.nodes.is_empty() && scenario.queues.values().all(|spec| spec.elastic_pools.is_empty()) {
+            return Err(InputError::NoNodes(ignored(scenario)));
+        }
+        if scenario.jobs.is_empty() {
+            return Err(InputError::NoJobs(ignored(scenario)));
         }
         if self.seed.is_some() && self.draws == 0 {
             scenario.warnings.push("--seed is ignored: the trace has no random entry".into());

@@ -5,6 +5,7 @@ use muster_workload::view::Node;
 use serde::Deserialize;
 
 use super::Reader;
+use super::error::{InputError, Problem};
 use super::manifests::name_of;
 use crate::app::manifest::Cursor;
 
@@ -66,10 +67,9 @@ fn with_pods(mut allocatable: ResourceList) -> Resources {
 }
 
 impl Reader {
-    pub(super) fn read_node(&mut self, manifest: &Cursor) -> Result<(), String> {
-        let (name, (Manifest { metadata, spec, status }, _)) =
-            (name_of(manifest)?, manifest.read_known().map_err(|error| error.to_string())?);
-        let missing = || manifest.at("status").at("allocatable").says("is missing");
+    pub(super) fn read_node(&mut self, manifest: &Cursor) -> Result<(), InputError> {
+        let (name, (Manifest { metadata, spec, status }, _)) = (name_of(manifest)?, manifest.read_known()?);
+        let missing = || Problem::Missing.at(&manifest.at("status").at("allocatable"));
         let node = Node {
             labels: metadata.labels,
             taints: spec.taints,
@@ -84,13 +84,13 @@ impl Reader {
         if self.scenario.nodes.insert(name.into(), node).is_some() {
             self.warn_once(manifest.place(), "this replaces an earlier Node of the same name");
         }
-        self.check_room_for_nodes(0).map_err(|cause| manifest.says(cause))
+        self.check_room_for_nodes(0).map_err(|problem| problem.at(manifest))
     }
 
-    pub(super) fn read_nodes(&mut self, entry: &Cursor) -> Result<(), String> {
-        let Alike { name, count, allocatable, labels, taints } = entry.read().map_err(|error| error.to_string())?;
+    pub(super) fn read_nodes(&mut self, entry: &Cursor) -> Result<(), InputError> {
+        let Alike { name, count, allocatable, labels, taints } = entry.read()?;
         let (prefix, count) = (name.as_deref().unwrap_or("node"), count.unwrap_or(1) as usize);
-        self.check_room_for_nodes(count).map_err(|cause| entry.at("count").says(cause))?;
+        self.check_room_for_nodes(count).map_err(|problem| problem.at(&entry.at("count")))?;
         self.count_copies(entry, count)?;
         let (nodes, number) = (&mut self.scenario.nodes, self.numbers.entry(prefix.into()).or_default());
         let node = Node { labels, taints, allocatable: with_pods(allocatable), cordoned: false, ready: true };

@@ -8,6 +8,7 @@ use muster_api::{Labels, ResourceList, Span, Time, Toleration};
 use serde::Deserialize;
 
 use super::Reader;
+use super::error::{InputError, MAX_OVERESTIMATE, Problem};
 use super::jobs::{Length, Pods, numbered, queue_or_default};
 use crate::app::manifest::Cursor;
 use crate::app::simulate::report::seconds;
@@ -15,7 +16,6 @@ use crate::app::simulate::scenario::Job;
 
 /// The timeouts that people pick, in minutes. Longer ones are whole days.
 const ROUND_MINUTES: [f64; 9] = [5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 240.0, 480.0, 720.0];
-const MAX_OVERESTIMATE: f64 = 1000.0;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a range such as {min: ..., max: ...}")]
@@ -56,29 +56,29 @@ fn rounded_up(seconds: f64) -> Span {
 }
 
 impl Stream {
-    fn check(&self, part: &Cursor) -> Result<(), String> {
+    fn check(&self, part: &Cursor) -> Result<(), InputError> {
         if self.duration.min.0 < Span::seconds(1) || self.duration.min.0 > self.duration.max.0 {
-            return Err(part.at("duration").says("min must be at least 1s, and at most max"));
+            return Err(Problem::BadDurationRange.at(&part.at("duration")));
         }
         if self.overestimate.as_ref().is_some_and(|by| by.min <= 0.0 || by.min > by.max || by.max > MAX_OVERESTIMATE) {
-            return Err(part.at("overestimate").says(format!("expected 0 < min <= max <= {MAX_OVERESTIMATE}")));
+            return Err(Problem::BadOverestimate.at(&part.at("overestimate")));
         }
         if self.pods.values().all(|weight| *weight == 0) {
-            return Err(part.at("pods").says("give a weight to at least one size, as in {1: 70, 8: 30}"));
+            return Err(Problem::NoWeightedSize.at(&part.at("pods")));
         }
         Ok(())
     }
 }
 
 impl Reader {
-    pub(super) fn read_random(&mut self, part: &Cursor) -> Result<(), String> {
-        let stream: Stream = part.read().map_err(|error| error.to_string())?;
+    pub(super) fn read_random(&mut self, part: &Cursor) -> Result<(), InputError> {
+        let stream: Stream = part.read()?;
         stream.check(part)?;
-        self.check_room_for(stream.count as usize).map_err(|cause| part.at("count").says(cause))?;
+        self.check_room_for(stream.count as usize).map_err(|problem| problem.at(&part.at("count")))?;
         self.count_copies(part, stream.count as usize + stream.pods.len())?;
         let (mut sizes, mut total) = (Vec::new(), 0);
         for (size, weight) in &stream.pods {
-            let size: NonZeroU32 = size.parse().map_err(|_| part.at("pods").at(size).says("not a number of pods"))?;
+            let size: NonZeroU32 = size.parse().map_err(|_| Problem::BadGangSize.at(&part.at("pods").at(size)))?;
             let (node_selector, tolerations) = (stream.node_selector.clone(), stream.tolerations.clone());
             let resources = Some(stream.resources.clone());
             let pods = Pods { pods: Some(size), resources, node_selector, tolerations, ..Pods::default() };

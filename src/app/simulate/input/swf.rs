@@ -8,6 +8,7 @@ use muster_api::{Resources, Span, Time};
 use muster_workload::item::{Group, MAX_PODS};
 
 use super::Reader;
+use super::error::{BadNumber, InputError, Problem};
 use super::jobs::{LONGEST, queue_or_default};
 use crate::app::simulate::report::seconds;
 use crate::app::simulate::scenario::Job;
@@ -51,20 +52,20 @@ pub struct SwfOptions {
 struct Line([f64; 18]);
 
 impl Line {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, Problem> {
         let words: Vec<_> = text.split_whitespace().collect();
         if words.len() != FIELDS.len() {
-            return Err(format!("an SWF line has {} fields, but this has {}", FIELDS.len(), words.len()));
+            return Err(Problem::SwfFieldCount { expected: FIELDS.len(), found: words.len() });
         }
         let mut numbers = [0.0; 18];
         for (index, (word, name)) in words.into_iter().zip(FIELDS).enumerate() {
-            let (fault, is_time) =
-                (|what| format!("field {} ({name}): {word:.40} is {what}", index + 1), name.ends_with("time"));
+            let invalid = |cause| Problem::SwfField { number: index + 1, name, text: word.into(), cause };
+            let is_time = name.ends_with("time");
             numbers[index] = match word.parse::<f64>().ok().filter(|number| number.is_finite()) {
-                None => return Err(fault("not a number")),
-                Some(number) if is_time && number > seconds(LONGEST) => return Err(fault("more than a century")),
+                None => return Err(invalid(BadNumber::Unreadable)),
+                Some(number) if is_time && number > seconds(LONGEST) => return Err(invalid(BadNumber::TooLong)),
                 Some(number) if name.ends_with("processors") && number.fract() != 0.0 => {
-                    return Err(fault("not whole"));
+                    return Err(invalid(BadNumber::Fraction));
                 }
                 Some(number) => number,
             };
@@ -116,7 +117,7 @@ impl SwfOptions {
 }
 
 impl Reader {
-    pub fn read_swf(&mut self, file: &str, text: &str, options: &SwfOptions) -> Result<(), String> {
+    pub fn read_swf(&mut self, file: &str, text: &str, options: &SwfOptions) -> Result<(), InputError> {
         let column = options.queue.map(|column| format!("{column:?}").to_lowercase());
         let mut blueprints = BTreeMap::new();
         for (number, text) in (1..).zip(text.lines()) {
@@ -124,7 +125,8 @@ impl Reader {
             if text.is_empty() {
                 continue;
             }
-            let line = Line::parse(text).map_err(|cause| format!("{place}: {cause}"))?;
+            let at_line = |problem| InputError::Invalid { place: place.clone(), problem };
+            let line = Line::parse(text).map_err(at_line)?;
             let (submit, duration, processors) = match line.essentials(options.per_pod) {
                 Ok(essentials) => essentials,
                 Err(cause) => {
@@ -132,7 +134,7 @@ impl Reader {
                     continue;
                 }
             };
-            self.check_room_for(1).map_err(|cause| format!("{place}: {cause}"))?;
+            self.check_room_for(1).map_err(at_line)?;
             if line.positive("requested memory").or(line.positive("used memory")).is_some() {
                 self.warn_once(place.clone(), "memory is ignored: --swf-processor says what a processor asks for");
             }

@@ -48,7 +48,7 @@ fn an_error_names_the_file_the_line_and_the_field() {
         (FOUR_CPUS.into(), "there are no jobs"),
     ];
     for (text, expected) in cases {
-        let error = try_scenario(&text).unwrap_err();
+        let error = try_scenario(&text).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}\n{text}");
     }
 }

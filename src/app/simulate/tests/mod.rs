@@ -9,11 +9,11 @@ use muster_api::Time;
 
 use super::history::History;
 use super::scenario::Scenario;
-use super::{Policy, Reader, Report};
+use super::{InputError, Policy, Reader, Report};
 
 const FOUR_CPUS: &str = "nodes: [{allocatable: {cpu: 4}}]\n";
 
-fn try_scenario(text: &str) -> Result<Scenario, String> {
+fn try_scenario(text: &str) -> Result<Scenario, InputError> {
     let mut reader = Reader::new(None);
     reader.read("in.yaml", text)?;
     reader.finish()

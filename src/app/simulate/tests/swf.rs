@@ -2,9 +2,9 @@ use muster_api::testing::amounts;
 
 use super::FOUR_CPUS;
 use crate::app::simulate::scenario::{Job, Scenario};
-use crate::app::simulate::{QueueColumn, Reader, SwfOptions};
+use crate::app::simulate::{InputError, QueueColumn, Reader, SwfOptions};
 
-fn read(log: &str) -> Result<Scenario, String> {
+fn read(log: &str) -> Result<Scenario, InputError> {
     let options =
         SwfOptions { processor: amounts("cpu: 2"), per_pod: 4.try_into().unwrap(), queue: Some(QueueColumn::User) };
     let mut reader = Reader::new(None);
@@ -43,9 +43,9 @@ fn each_line_is_a_job_or_is_counted_as_skipped() {
 
 #[test]
 fn a_bad_line_is_refused_with_its_field() {
-    assert_eq!(read(";\n1 2 3").unwrap_err(), "log.swf:2: an SWF line has 18 fields, but this has 3");
+    assert_eq!(read(";\n1 2 3").unwrap_err().to_string(), "log.swf:2: an SWF line has 18 fields, but this has 3");
     assert_eq!(
-        read("1 0 5 NaN 10 -1 -1 12 600 -1 1 7 1 -1 1 -1 -1 -1").unwrap_err(),
+        read("1 0 5 NaN 10 -1 -1 12 600 -1 1 7 1 -1 1 -1 -1 -1").unwrap_err().to_string(),
         "log.swf:1: field 4 (run time): NaN is not a number"
     );
 }
