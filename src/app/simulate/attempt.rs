@@ -1,4 +1,5 @@
-//! A running job's pods. They appear gated, as a workload's controller makes them, and stand where they are released.
+//! A running job's pods. They are created gated, as by a workload's controller, and run on the node that the
+//! dispatcher releases them to.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,55 +8,56 @@ use muster_api::Time;
 use muster_dispatch::{BookingRequest, Dispatcher};
 use muster_workload::view::{Gate, Phase, Pod, Uid};
 
-use super::history::{Ending, Run, Stay};
+use super::history::{Ending, NodeUsage, Run};
 
 pub struct Attempt {
-    /// Its gang has one stage, which holds the pods.
+    /// The gang has one item, whose task groups list the pods.
     pub request: BookingRequest,
-    /// When and how it ends, unless it is evicted first.
-    pub due: (Time, Ending),
+    /// When and how the attempt ends, unless it is evicted first.
+    pub planned_end: (Time, Ending),
     /// For each live pod: its group, and since when it has been past the gate.
     pods: HashMap<Uid, (usize, Option<Time>)>,
-    made: usize,
-    stays: Vec<Stay>,
+    pods_created: usize,
+    usage: Vec<NodeUsage>,
 }
 
 impl Attempt {
-    pub fn begin(mut request: BookingRequest, due: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
+    pub fn begin(mut request: BookingRequest, planned_end: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
         request.gang.items[0].may_start = true;
-        let (sizes, now) = (Vec::from_iter(request.gang.groups().map(|s| s.max.unwrap_or(s.count))), request.admitted);
-        let mut attempt = Self { request, due, pods: HashMap::new(), made: 0, stays: Vec::new() };
+        let (sizes, now) =
+            (Vec::from_iter(request.gang.groups().map(|group| group.max.unwrap_or(group.count))), request.admitted);
+        let mut attempt = Self { request, planned_end, pods: HashMap::new(), pods_created: 0, usage: Vec::new() };
         for (group, size) in sizes.into_iter().enumerate() {
-            (0..size).for_each(|_| attempt.make_pod(group, now, dispatcher));
+            (0..size).for_each(|_| attempt.create_pod(group, now, dispatcher));
         }
         attempt
     }
 
-    fn group(&mut self, group: usize) -> &mut Vec<Arc<Pod>> {
+    fn group_pods(&mut self, group: usize) -> &mut Vec<Arc<Pod>> {
         &mut self.request.gang.items[0].groups[group].pods
     }
 
-    fn make_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
-        self.made += 1;
+    fn create_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
+        self.pods_created += 1;
         // Padded, so that a group's pods are in the order of their UIDs.
-        let uid = Uid::from(format!("{}-{:09}", self.request.sort_key.name, self.made));
+        let uid = Uid::from(format!("{}-{:09}", self.request.sort_key.name, self.pods_created));
         let info = self.request.gang.items[0].groups[group].requirements.info.clone();
         let pod = Pod { uid: uid.clone(), created: now, info, gate: Gate::Closed, ..Pod::default() };
         dispatcher.set_pod(None, Some(&pod));
         self.pods.insert(uid, (group, None));
-        self.group(group).push(Arc::new(pod));
+        self.group_pods(group).push(Arc::new(pod));
     }
 
-    /// The pod's group, and its place there.
+    /// The pod's group, and its index in that group.
     fn find(&mut self, uid: &Uid) -> Option<(usize, usize)> {
         let group = self.pods.get(uid)?.0;
-        Some((group, self.group(group).binary_search_by(|pod| pod.uid.cmp(uid)).ok()?))
+        Some((group, self.group_pods(group).binary_search_by(|pod| pod.uid.cmp(uid)).ok()?))
     }
 
-    /// The dispatcher has already counted the pod on its node.
+    /// Starts a pod whose gate is lifted. The dispatcher has already counted the pod on its node.
     pub fn release(&mut self, pod: &Pod, now: Time) {
         if let Some((group, index)) = self.find(&pod.uid) {
-            self.group(group)[index] = Arc::new(Pod { gate: Gate::Open, phase: Phase::Running, ..pod.clone() });
+            self.group_pods(group)[index] = Arc::new(Pod { gate: Gate::Open, phase: Phase::Running, ..pod.clone() });
             self.pods.insert(pod.uid.clone(), (group, Some(now)));
         }
     }
@@ -64,24 +66,24 @@ impl Attempt {
         dispatcher.set_pod(Some(pod), None);
         let Some((_, Some(from))) = self.pods.remove(&pod.uid) else { return };
         let amount = pod.info.requests();
-        match self.stays.last_mut().filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now)) {
+        match self.usage.last_mut().filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now)) {
             Some(last) => last.amount.add(amount),
-            None => self.stays.push(Stay { node: pod.node.clone(), from, until: now, amount: amount.clone() }),
+            None => self.usage.push(NodeUsage { node: pod.node.clone(), from, until: now, amount: amount.clone() }),
         }
     }
 
     /// Stops a pod. Its replacement waits at the gate.
     pub fn shrink(&mut self, uid: &Uid, now: Time, dispatcher: &mut Dispatcher) {
         if let Some((group, index)) = self.find(uid) {
-            let pod = self.group(group).remove(index);
+            let pod = self.group_pods(group).remove(index);
             self.stop(&pod, now, dispatcher);
-            self.make_pod(group, now, dispatcher);
+            self.create_pod(group, now, dispatcher);
         }
     }
 
     pub fn end(mut self, ending: Ending, now: Time, dispatcher: &mut Dispatcher) -> Run {
         let request = std::mem::take(&mut self.request);
         request.pods().for_each(|pod| self.stop(pod, now, dispatcher));
-        Run { from: request.admitted, until: now, ending, stays: self.stays }
+        Run { from: request.admitted, until: now, ending, usage: self.usage }
     }
 }

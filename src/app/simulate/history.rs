@@ -8,14 +8,14 @@ use super::scenario::Policy;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Completed,
-    /// It ran into its timeout.
+    /// The attempt reached its timeout.
     Killed,
     Evicted,
 }
 
-/// A time in which some pods of a job, all alike, stood on one node.
+/// What some pods of a job requested on one node, from their common start to their common end.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stay {
+pub struct NodeUsage {
     /// `None` in an elastic pool.
     pub node: Option<SmolStr>,
     pub from: Time,
@@ -29,25 +29,25 @@ pub struct Run {
     pub from: Time,
     pub until: Time,
     pub ending: Ending,
-    pub stays: Vec<Stay>,
+    pub usage: Vec<NodeUsage>,
 }
 
 /// What became of one job.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Course {
-    /// Each time in line that had an end: a start, or a timeout.
+pub struct JobHistory {
+    /// Each period in which the job was pending and that has ended, with a start or a timeout.
     pub waits: Vec<(Time, Time)>,
     pub runs: Vec<Run>,
-    /// When it gave up a pod beyond its minimum.
+    /// When the job gave up a pod beyond its minimum.
     pub shrinks: Vec<Time>,
-    /// Why it was left in line, or gave up there.
+    /// Why the job was still pending at the end, or timed out while pending.
     pub stuck: Option<Why>,
-    /// Since when it has been in line, if it still is.
-    pub in_line: Option<Time>,
+    /// `None` unless the job is still pending.
+    pub pending_since: Option<Time>,
 }
 
-impl Course {
-    /// All its time in line before its last start.
+impl JobHistory {
+    /// How long the job was pending in all, before its last start.
     pub fn wait(&self) -> Option<Span> {
         let waits = self.waits.iter().take(self.runs.len()).map(|(from, until)| (*until - *from).as_millis());
         (!self.runs.is_empty()).then(|| Span::millis(waits.sum()))
@@ -62,7 +62,7 @@ impl Course {
 pub struct History {
     pub policy: Option<Policy>,
     /// In the order of the scenario's jobs.
-    pub courses: Vec<Course>,
+    pub jobs: Vec<JobHistory>,
     /// The first submission.
     pub from: Time,
     /// The last end of an attempt.

@@ -1,6 +1,6 @@
-//! Drives the dispatcher as the engine does, with jobs in place of wrappers and an agenda in place of a cluster.
+//! Drives the dispatcher as the engine does, with jobs in place of wrappers and timed events in place of a cluster.
 //!
-//! All that is due at one instant happens first. Then cycles run, taking no time, until one decides nothing.
+//! All events of one instant are handled first. Then cycles run, taking no time, until one decides nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use muster_dispatch::{BookingRequest, Decision, Dispatcher, End, GangBuilder, Pe
 use muster_workload::view::Key;
 
 use super::attempt::Attempt;
-use super::history::{Course, Ending, History};
+use super::history::{Ending, History, JobHistory};
 use super::scenario::{Job, Policy, Scenario};
 
 const NAMESPACE: &str = "trace";
 /// More cycles than this at one instant mean that jobs evict one another in a circle.
 const MAX_CYCLES: usize = 10_000;
-/// Of all running jobs together, gated or not. Each is held in memory.
+/// The limit on the pods of all running jobs together, gated or not, because each takes memory.
 const MAX_LIVE_PODS: u64 = 1_000_000;
 
 /// Why a replay stops early. `at` is the time since the start of the trace.
@@ -28,41 +28,44 @@ pub enum ReplayError {
     TooManyPods { at: Span },
 }
 
+/// Events of one instant are handled in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     End,
-    GiveUp,
+    /// A pending job reaches its queue's pending or total timeout.
+    PendingTimeout,
     Submit,
 }
 
-struct Waiting {
+struct PendingJob {
     pending: PendingGang,
-    /// What keeps it out of line, whatever the room.
+    /// Why the job cannot be admitted, however much is free.
     obstacle: Option<Why>,
-    gives_up: Option<Time>,
+    times_out_at: Option<Time>,
 }
 
 struct Replay<'a> {
     jobs: &'a [Job],
     dispatcher: Dispatcher,
     now: Time,
-    agenda: BTreeSet<(Time, Event, usize)>,
-    waiting: BTreeMap<usize, Waiting>,
+    /// Future events, each with the index of its job.
+    events: BTreeSet<(Time, Event, usize)>,
+    waiting: BTreeMap<usize, PendingJob>,
     running: BTreeMap<usize, Attempt>,
     live_pods: u64,
-    courses: Vec<Course>,
+    histories: Vec<JobHistory>,
 }
 
-/// The UID is the job's position, padded so that keys sort in the order of the trace.
+/// The UID is the job's index, padded so that keys sort in the order of the trace.
 fn key(index: usize) -> Key {
     Key { namespace: NAMESPACE.into(), uid: format!("{index:09}").into() }
 }
 
-fn position(key: &Key) -> Option<usize> {
+fn job_index(key: &Key) -> Option<usize> {
     key.uid.parse().ok()
 }
 
-fn limit(timeout: Option<Span>) -> Option<Span> {
+fn unless_zero(timeout: Option<Span>) -> Option<Span> {
     timeout.filter(|timeout| *timeout > Span::ZERO)
 }
 
@@ -74,70 +77,71 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, Re
         jobs,
         dispatcher,
         now: from,
-        agenda: jobs.iter().enumerate().map(|(index, job)| (job.submit, Event::Submit, index)).collect(),
+        events: jobs.iter().enumerate().map(|(index, job)| (job.submit, Event::Submit, index)).collect(),
         waiting: BTreeMap::new(),
         running: BTreeMap::new(),
         live_pods: 0,
-        courses: vec![Course::default(); jobs.len()],
+        histories: vec![JobHistory::default(); jobs.len()],
     };
-    while !replay.agenda.is_empty() {
+    while !replay.events.is_empty() {
         replay.advance()?;
     }
     for index in replay.waiting.keys() {
-        replay.courses[*index].stuck = Some(replay.why(*index));
+        replay.histories[*index].stuck = Some(replay.why(*index));
     }
-    let until = replay.courses.iter().flat_map(|course| &course.runs).map(|run| run.until).max().unwrap_or(from);
-    Ok(History { policy, courses: replay.courses, from, until })
+    let until = replay.histories.iter().flat_map(|history| &history.runs).map(|run| run.until).max().unwrap_or(from);
+    Ok(History { policy, jobs: replay.histories, from, until })
 }
 
 impl Replay<'_> {
     fn advance(&mut self) -> Result<(), ReplayError> {
-        let next = self.agenda.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
+        let next = self.events.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
         let next = next.map_or(self.now, |next| next.max(self.now));
-        self.explain_those_giving_up(next)?;
+        self.explain_before_timeouts(next)?;
         self.now = next;
-        while let Some((_, event, index)) = self.agenda.first().copied().filter(|(time, ..)| *time == self.now) {
-            self.agenda.pop_first();
+        while let Some((_, event, index)) = self.events.first().copied().filter(|(time, ..)| *time == self.now) {
+            self.events.pop_first();
             match event {
                 Event::End => self.end(index, None),
-                Event::GiveUp => self.give_up(index),
+                Event::PendingTimeout => self.time_out(index),
                 Event::Submit => self.enqueue(index),
             }
         }
-        if self.agenda.is_empty() {
-            // The reasons of those that are left are reported, so their numbers must be those of the end.
+        if self.events.is_empty() {
+            // The report gives the reasons of the jobs that are still pending, so their figures must be up to date.
             self.dispatcher.refresh_explanations();
             self.dispatcher.request_messages(usize::MAX);
         }
-        self.settle()
+        self.run_cycles()
     }
 
-    /// A job that gives up reports why it waited, and the dispatcher works out a message only when it is asked to.
-    fn explain_those_giving_up(&mut self, at: Time) -> Result<(), ReplayError> {
-        let giving_up = Vec::from_iter(
-            self.agenda.range((at, Event::GiveUp, 0)..(at, Event::Submit, 0)).map(|(.., index)| key(*index)),
+    /// A job that times out reports why it waited, and the dispatcher works out a message only when it is asked to.
+    fn explain_before_timeouts(&mut self, at: Time) -> Result<(), ReplayError> {
+        let timing_out = Vec::from_iter(
+            self.events.range((at, Event::PendingTimeout, 0)..(at, Event::Submit, 0)).map(|(.., index)| key(*index)),
         );
-        giving_up.iter().for_each(|key| self.dispatcher.request_message(key));
-        if giving_up.is_empty() { Ok(()) } else { self.settle() }
+        timing_out.iter().for_each(|key| self.dispatcher.request_message(key));
+        if timing_out.is_empty() { Ok(()) } else { self.run_cycles() }
     }
 
-    fn settle(&mut self) -> Result<(), ReplayError> {
+    fn run_cycles(&mut self) -> Result<(), ReplayError> {
         for _ in 0..MAX_CYCLES {
             let decisions = self.dispatcher.cycle(self.now);
             if decisions.is_empty() {
                 return Ok(());
             }
-            self.check_room_for(&decisions)?;
-            // As in the engine, a job takes in all that a cycle decided before the dispatcher hears from it.
-            let touched: BTreeSet<_> = decisions.into_iter().filter_map(|decision| self.obey(decision)).collect();
-            touched.into_iter().for_each(|index| self.tell(index));
+            self.check_pod_limit(&decisions)?;
+            // As in the engine, all decisions of a cycle are applied before any job's new state goes to the dispatcher.
+            let affected: BTreeSet<_> =
+                decisions.into_iter().filter_map(|decision| self.apply_decision(decision)).collect();
+            affected.into_iter().for_each(|index| self.sync_job(index));
         }
         Err(ReplayError::NotSettled { at: self.now - Time::default() })
     }
 
-    fn check_room_for(&self, decisions: &[Decision]) -> Result<(), ReplayError> {
-        let admitted = decisions.iter().filter_map(|decision| position(decision.admitted()?));
-        if self.live_pods + admitted.map(|index| self.jobs[index].most_pods()).sum::<u64>() > MAX_LIVE_PODS {
+    fn check_pod_limit(&self, decisions: &[Decision]) -> Result<(), ReplayError> {
+        let admitted = decisions.iter().filter_map(|decision| job_index(decision.admitted()?));
+        if self.live_pods + admitted.map(|index| self.jobs[index].max_pods()).sum::<u64>() > MAX_LIVE_PODS {
             return Err(ReplayError::TooManyPods { at: self.now - Time::default() });
         }
         Ok(())
@@ -151,16 +155,16 @@ impl Replay<'_> {
             .timeouts)
     }
 
-    /// When its total timeout ends, once it has started.
-    fn deadline(&self, index: usize) -> Option<Time> {
-        Some(self.courses[index].runs.first()?.from + limit(self.timeouts(&self.jobs[index]).total)?)
+    /// When the job's total timeout ends. `None` until its first start.
+    fn total_deadline(&self, index: usize) -> Option<Time> {
+        Some(self.histories[index].runs.first()?.from + unless_zero(self.timeouts(&self.jobs[index]).total)?)
     }
 
     /// The longest that an attempt can last if it starts now.
     fn run_time(&self, index: usize) -> Option<Span> {
         let timeouts = self.timeouts(&self.jobs[index]);
-        let left = self.deadline(index).map(|deadline| deadline - self.now);
-        [limit(timeouts.run), limit(timeouts.total), left].into_iter().flatten().min()
+        let left = self.total_deadline(index).map(|deadline| deadline - self.now);
+        [unless_zero(timeouts.run), unless_zero(timeouts.total), left].into_iter().flatten().min()
     }
 
     fn enqueue(&mut self, index: usize) {
@@ -174,9 +178,9 @@ impl Replay<'_> {
             runtime_classes: &BTreeMap::new(),
             plural: &|_| None,
         };
-        let door = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
-        let door = door.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
-        let obstacle = door.and_then(|()| queues.check_open(&job.queue)).err().or(builder.obstacle(&job.validated));
+        let accepted = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
+        let accepted = accepted.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
+        let obstacle = accepted.and_then(|()| queues.check_open(&job.queue)).err().or(builder.obstacle(&job.validated));
         let pending = PendingGang {
             queues: job.queue.as_str().into(),
             // An evicted job keeps its place, because its age is still that of its submission.
@@ -185,20 +189,21 @@ impl Replay<'_> {
             run: self.run_time(index),
             ..PendingGang::default()
         };
-        let patience = limit(self.timeouts(job).pending).map(|pending| self.now + pending);
-        let gives_up = patience.into_iter().chain(self.deadline(index)).min();
-        self.agenda.extend(gives_up.map(|time| (time, Event::GiveUp, index)));
+        let pending_deadline = unless_zero(self.timeouts(job).pending).map(|pending| self.now + pending);
+        let times_out_at = pending_deadline.into_iter().chain(self.total_deadline(index)).min();
+        self.events.extend(times_out_at.map(|time| (time, Event::PendingTimeout, index)));
         self.dispatcher.set_pending(&key(index), Some(pending.clone()));
-        self.waiting.insert(index, Waiting { pending, obstacle, gives_up });
-        self.courses[index].in_line = Some(self.now);
+        self.waiting.insert(index, PendingJob { pending, obstacle, times_out_at });
+        self.histories[index].pending_since = Some(self.now);
     }
 
-    fn leave_line(&mut self, index: usize) -> Option<PendingGang> {
-        let (Waiting { pending, gives_up, .. }, course) = (self.waiting.remove(&index)?, &mut self.courses[index]);
-        if let Some(time) = gives_up {
-            self.agenda.remove(&(time, Event::GiveUp, index));
+    fn dequeue(&mut self, index: usize) -> Option<PendingGang> {
+        let (PendingJob { pending, times_out_at, .. }, history) =
+            (self.waiting.remove(&index)?, &mut self.histories[index]);
+        if let Some(time) = times_out_at {
+            self.events.remove(&(time, Event::PendingTimeout, index));
         }
-        course.waits.extend(course.in_line.take().map(|since| (since, self.now)));
+        history.waits.extend(history.pending_since.take().map(|since| (since, self.now)));
         self.dispatcher.set_pending(&key(index), None);
         Some(pending)
     }
@@ -208,29 +213,29 @@ impl Replay<'_> {
         obstacle.cloned().or_else(|| self.dispatcher.why(&key(index))).unwrap_or_default()
     }
 
-    fn give_up(&mut self, index: usize) {
-        let is_total = self.deadline(index).is_some_and(|deadline| deadline <= self.now);
+    fn time_out(&mut self, index: usize) {
+        let is_total = self.total_deadline(index).is_some_and(|deadline| deadline <= self.now);
         let (reason, field) =
             if is_total { (Reason::RunTimeout, "total") } else { (Reason::PendingTimeout, "pending") };
         let message = format!("its queue's timeouts.{field} ran out: {}", self.why(index).message);
-        self.courses[index].stuck = Some(Why::new(reason, message.trim_end_matches([':', ' '])));
-        self.leave_line(index);
+        self.histories[index].stuck = Some(Why::new(reason, message.trim_end_matches([':', ' '])));
+        self.dequeue(index);
     }
 
     fn start(&mut self, index: usize) {
-        let Some(PendingGang { queues: charged, sort_key, gang: Some(gang), .. }) = self.leave_line(index) else {
+        let Some(PendingGang { queues, sort_key, gang: Some(gang), .. }) = self.dequeue(index) else {
             return;
         };
         let (now, duration, run) = (self.now, self.jobs[index].duration, self.run_time(index));
-        let due = match run {
+        let planned_end = match run {
             Some(run) if run < duration => (now + run, Ending::Killed),
             _ => (now + duration, Ending::Completed),
         };
         let (gang, end) = (Arc::unwrap_or_clone(gang), run.map_or(End::Unknown, |run| End::By(now + run)));
-        let evicted = self.courses[index].runs.iter().filter(|run| run.ending == Ending::Evicted);
+        let evicted = self.histories[index].runs.iter().filter(|run| run.ending == Ending::Evicted);
         let lost = Span::millis(evicted.map(|run| (run.until - run.from).as_millis()).fold(0, i64::saturating_add));
         let request = BookingRequest {
-            queues: charged,
+            queues,
             running: true,
             sort_key,
             admitted: now,
@@ -239,38 +244,38 @@ impl Replay<'_> {
             lost,
             ..BookingRequest::default()
         };
-        self.agenda.insert((due.0, Event::End, index));
-        self.live_pods += self.jobs[index].most_pods();
-        self.running.insert(index, Attempt::begin(request, due, &mut self.dispatcher));
+        self.events.insert((planned_end.0, Event::End, index));
+        self.live_pods += self.jobs[index].max_pods();
+        self.running.insert(index, Attempt::begin(request, planned_end, &mut self.dispatcher));
     }
 
-    /// Ends an attempt as it was due to, unless `early` says otherwise.
+    /// Ends an attempt with its planned ending, or with `early` if that is given.
     fn end(&mut self, index: usize, early: Option<Ending>) {
         let Some(attempt) = self.running.remove(&index) else { return };
-        self.live_pods -= self.jobs[index].most_pods();
-        self.agenda.remove(&(attempt.due.0, Event::End, index));
-        let ending = early.unwrap_or(attempt.due.1);
-        self.courses[index].runs.push(attempt.end(ending, self.now, &mut self.dispatcher));
+        self.live_pods -= self.jobs[index].max_pods();
+        self.events.remove(&(attempt.planned_end.0, Event::End, index));
+        let ending = early.unwrap_or(attempt.planned_end.1);
+        self.histories[index].runs.push(attempt.end(ending, self.now, &mut self.dispatcher));
         self.dispatcher.set_booking(&key(index), BookingRequest::default());
     }
 
     /// Returns the job that the decision is about.
-    fn obey(&mut self, decision: Decision) -> Option<usize> {
+    fn apply_decision(&mut self, decision: Decision) -> Option<usize> {
         match decision {
-            Decision::Admit(key, _) => position(&key).inspect(|index| self.start(*index)),
+            Decision::Admit(key, _) => job_index(&key).inspect(|index| self.start(*index)),
             Decision::Release(key, pod) => {
-                let index = position(&key)?;
+                let index = job_index(&key)?;
                 self.running.get_mut(&index)?.release(&pod, self.now);
                 Some(index)
             }
             Decision::Explain(key) | Decision::Preempt(key) | Decision::Evict(key) | Decision::Shrink(key, _) => {
-                position(&key)
+                job_index(&key)
             }
         }
     }
 
-    /// Gives up what the dispatcher has taken from a job, and tells it what the job holds or waits for now.
-    fn tell(&mut self, index: usize) {
+    /// Carries out a job's eviction or shrinking, and gives the dispatcher its current booking or pending gang.
+    fn sync_job(&mut self, index: usize) {
         let key = key(index);
         if self.dispatcher.eviction(&key).is_some() {
             self.end(index, Some(Ending::Evicted));
@@ -278,10 +283,10 @@ impl Replay<'_> {
         } else if let Some(attempt) = self.running.get_mut(&index) {
             for uid in Vec::from_iter(self.dispatcher.shrunk(&key).map(|(uid, _)| uid.clone())) {
                 attempt.shrink(&uid, self.now, &mut self.dispatcher);
-                self.courses[index].shrinks.push(self.now);
+                self.histories[index].shrinks.push(self.now);
             }
             self.dispatcher.set_booking(&key, attempt.request.clone());
-        } else if let Some(Waiting { pending, .. }) = self.waiting.get_mut(&index) {
+        } else if let Some(PendingJob { pending, .. }) = self.waiting.get_mut(&index) {
             pending.preempting = self.dispatcher.why(&key).is_some_and(|why| why.reason == Reason::Preempting);
             self.dispatcher.set_pending(&key, Some(pending.clone()));
         }

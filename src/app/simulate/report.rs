@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{Reason, Resources, Span, Time};
 use serde::Serialize;
 
-use super::history::{Course, Ending, History};
+use super::history::{Ending, History, JobHistory};
 use super::scenario::{Job, Scenario};
 
-type Entry<'a> = (&'a Job, &'a Course);
+type JobWithHistory<'a> = (&'a Job, &'a JobHistory);
 
 /// Fractions of what the nodes offer during the interval.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -56,7 +56,7 @@ pub struct Figures {
     pub gang_sizes: Vec<GangSize>,
 }
 
-/// A job that was left in line, or gave up there.
+/// A job that was still pending at the end, or timed out while pending.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Stuck {
     pub job: String,
@@ -89,8 +89,8 @@ pub fn units(amounts: &Resources, resource: &str) -> f64 {
 
 impl Waits {
     /// Percentiles are by nearest rank, so each is a wait that some job had.
-    fn of(entries: &[Entry]) -> Option<Self> {
-        let mut waits: Vec<_> = entries.iter().filter_map(|(_, course)| course.wait()).collect();
+    fn of(jobs: &[JobWithHistory]) -> Option<Self> {
+        let mut waits: Vec<_> = jobs.iter().filter_map(|(_, history)| history.wait()).collect();
         waits.sort_unstable();
         let longest = seconds(*waits.last()?);
         let percentile = |percent: usize| seconds(waits[(waits.len() * percent).div_ceil(100) - 1]);
@@ -99,15 +99,15 @@ impl Waits {
     }
 }
 
-fn grouped<'a, K: Ord>(entries: &[Entry<'a>], key: impl Fn(&Job) -> K) -> BTreeMap<K, Vec<Entry<'a>>> {
+fn grouped<'a, K: Ord>(jobs: &[JobWithHistory<'a>], key: impl Fn(&Job) -> K) -> BTreeMap<K, Vec<JobWithHistory<'a>>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
-    entries.iter().for_each(|entry| groups.entry(key(entry.0)).or_default().push(*entry));
+    jobs.iter().for_each(|entry| groups.entry(key(entry.0)).or_default().push(*entry));
     groups
 }
 
 /// What utilisation is measured against.
 struct Basis {
-    /// Of the resources that any job asks for.
+    /// Only the resources that some job asks for.
     capacity: Resources,
     from: Time,
     until: Time,
@@ -115,14 +115,15 @@ struct Basis {
 }
 
 impl Basis {
-    fn utilisation(&self, entries: &[Entry], resource: &str) -> Utilisation {
+    fn utilisation(&self, jobs: &[JobWithHistory], resource: &str) -> Utilisation {
         let share = |only: Option<Ending>, until: Time| {
-            let runs = entries.iter().flat_map(|(_, course)| &course.runs);
-            let stays = runs.filter(|run| only.is_none_or(|ending| run.ending == ending)).flat_map(|run| &run.stays);
-            let work = stays.map(|stay| units(&stay.amount, resource) * seconds(stay.until.min(until) - stay.from));
-            let room = units(&self.capacity, resource) * seconds(until - self.from);
+            let runs = jobs.iter().flat_map(|(_, history)| &history.runs);
+            let usages = runs.filter(|run| only.is_none_or(|ending| run.ending == ending)).flat_map(|run| &run.usage);
+            let work =
+                usages.map(|usage| units(&usage.amount, resource) * seconds(usage.until.min(until) - usage.from));
+            let offered = units(&self.capacity, resource) * seconds(until - self.from);
             // `sum` would give -0.0 for no work.
-            (room > 0.0).then(|| work.fold(0.0, |sum, work| sum + work) / room)
+            (offered > 0.0).then(|| work.fold(0.0, |sum, work| sum + work) / offered)
         };
         Utilisation {
             used: share(None, self.until).unwrap_or_default(),
@@ -132,34 +133,34 @@ impl Basis {
         }
     }
 
-    fn figures(&self, entries: &[Entry]) -> Figures {
-        let ended = |ending| entries.iter().map(|(_, course)| course.ended(ending).count()).sum();
-        let started = |entries: &[Entry]| entries.iter().filter(|(_, course)| !course.runs.is_empty()).count();
-        let never_started = entries.len() - started(entries);
-        let gang_size = |alike: Vec<Entry>| {
-            let sizes = || alike.iter().map(|(job, _)| job.pods());
+    fn figures(&self, jobs: &[JobWithHistory]) -> Figures {
+        let ended = |ending| jobs.iter().map(|(_, history)| history.ended(ending).count()).sum();
+        let started = |jobs: &[JobWithHistory]| jobs.iter().filter(|(_, history)| !history.runs.is_empty()).count();
+        let never_started = jobs.len() - started(jobs);
+        let gang_size = |of_size: Vec<JobWithHistory>| {
+            let sizes = || of_size.iter().map(|(job, _)| job.pods());
             let (min_pods, max_pods) = (sizes().min().unwrap_or_default(), sizes().max().unwrap_or_default());
-            GangSize { min_pods, max_pods, started: started(&alike), wait_seconds: Waits::of(&alike) }
+            GangSize { min_pods, max_pods, started: started(&of_size), wait_seconds: Waits::of(&of_size) }
         };
-        let utilisation = |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(entries, resource));
+        let utilisation = |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(jobs, resource));
         Figures {
-            jobs: entries.len(),
+            jobs: jobs.len(),
             completed: ended(Ending::Completed),
             killed: ended(Ending::Killed),
             never_started,
-            never_restarted: entries.iter().filter(|(_, course)| course.stuck.is_some()).count() - never_started,
+            never_restarted: jobs.iter().filter(|(_, history)| history.stuck.is_some()).count() - never_started,
             evictions: ended(Ending::Evicted),
-            pods_taken_back: entries.iter().map(|(_, course)| course.shrinks.len()).sum(),
+            pods_taken_back: jobs.iter().map(|(_, history)| history.shrinks.len()).sum(),
             utilisation: self.capacity.iter().map(utilisation).collect(),
-            wait_seconds: Waits::of(entries),
-            gang_sizes: grouped(entries, |job| job.pods().next_power_of_two()).into_values().map(gang_size).collect(),
+            wait_seconds: Waits::of(jobs),
+            gang_sizes: grouped(jobs, |job| job.pods().next_power_of_two()).into_values().map(gang_size).collect(),
         }
     }
 }
 
 impl Report {
     pub fn new(scenario: &Scenario, history: &History) -> Self {
-        let entries: Vec<_> = scenario.jobs.iter().zip(&history.courses).collect();
+        let jobs: Vec<_> = scenario.jobs.iter().zip(&history.jobs).collect();
         let groups = scenario.jobs.iter().flat_map(|job| job.validated.groups());
         let asked: BTreeSet<_> = groups.flat_map(|group| group.min_resource.iter().map(|(name, _)| name)).collect();
         let basis = Basis {
@@ -168,19 +169,19 @@ impl Report {
             until: history.until,
             last_submission: scenario.jobs.iter().map(|job| job.submit).max().unwrap_or_default(),
         };
-        let stuck = entries.iter().filter_map(|(job, course)| {
-            let (why, evictions) = (course.stuck.clone()?, course.runs.len());
+        let stuck = jobs.iter().filter_map(|(job, history)| {
+            let (why, evictions) = (history.stuck.clone()?, history.runs.len());
             let (job, queue) = (job.name.to_string(), job.queue.to_string());
             Some(Stuck { job, queue, evictions, reason: why.reason, message: why.message })
         });
-        let queues = grouped(&entries, |job| job.queue.to_string());
+        let queues = grouped(&jobs, |job| job.queue.to_string());
         Self {
             policy: history.title(),
             from_seconds: seconds(basis.from - Time::default()),
             until_seconds: seconds(basis.until - Time::default()),
             last_submission_seconds: seconds(basis.last_submission - Time::default()),
-            total: basis.figures(&entries),
-            queues: queues.into_iter().map(|(queue, entries)| (queue, basis.figures(&entries))).collect(),
+            total: basis.figures(&jobs),
+            queues: queues.into_iter().map(|(queue, jobs)| (queue, basis.figures(&jobs))).collect(),
             stuck: stuck.collect(),
         }
     }

@@ -31,7 +31,7 @@ pub struct Job {
     pub queue: SmolStr,
     pub priority: i32,
     pub submit: Time,
-    /// How long it runs if nothing stops it.
+    /// How long the job runs if nothing stops it.
     pub duration: Span,
     pub timeout: Option<Span>,
     pub validated: Arc<ValidatedItems>,
@@ -44,13 +44,13 @@ impl Job {
         Arc::new(ValidatedItems { items: vec![item], warnings: Vec::new() })
     }
 
-    /// The size of its gang.
+    /// The size of the job's gang.
     pub fn pods(&self) -> u32 {
         self.validated.groups().map(|group| group.min_member).sum()
     }
 
-    /// With those beyond its gang.
-    pub fn most_pods(&self) -> u64 {
+    /// The size of the job's gang, plus the pods that it may grow by.
+    pub fn max_pods(&self) -> u64 {
         self.validated.groups().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum()
     }
 }
@@ -71,7 +71,7 @@ impl Scenario {
         self.nodes.values().filter(|node| node.ready && !node.cordoned).map(|node| node.allocatable.clone()).sum()
     }
 
-    /// As if no job or queue said how long anything may run.
+    /// Removes the run timeouts of jobs, and the run and total timeouts of queues.
     pub fn forget_run_timeouts(&mut self) {
         self.jobs.iter_mut().for_each(|job| job.timeout = None);
         self.queues.values_mut().for_each(|spec| (spec.timeouts.run, spec.timeouts.total) = (None, None));

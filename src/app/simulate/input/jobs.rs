@@ -19,12 +19,12 @@ use crate::app::simulate::scenario::Job;
 /// A duration that may also be a bare 0, which needs no unit.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Length(pub Span);
+pub struct TraceDuration(pub Span);
 
-/// A century. Sums of a million of them cannot overflow.
-pub const LONGEST: Span = Span::seconds(36_500 * 86_400);
+/// A century. The sum of a million such durations cannot overflow.
+pub const MAX_DURATION: Span = Span::seconds(36_500 * 86_400);
 
-impl TryFrom<Value> for Length {
+impl TryFrom<Value> for TraceDuration {
     type Error = BadDuration;
 
     fn try_from(value: Value) -> Result<Self, BadDuration> {
@@ -32,25 +32,25 @@ impl TryFrom<Value> for Length {
             "0" => Span::ZERO,
             text => text.parse::<Span>()?,
         };
-        if span > LONGEST { Err(BadDuration::TooLong) } else { Ok(Self(span)) }
+        if span > MAX_DURATION { Err(BadDuration::TooLong) } else { Ok(Self(span)) }
     }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a job such as {resources: {cpu: 1}, duration: 1h}")]
-struct Entry {
+struct JobEntry {
     name: Option<String>,
     #[serde(default)]
-    submit: Length,
+    submit: TraceDuration,
     queue: Option<String>,
     #[serde(default)]
     priority: i32,
-    duration: Length,
-    timeout: Option<Length>,
+    duration: TraceDuration,
+    timeout: Option<TraceDuration>,
     repeat: Option<u32>,
-    every: Option<Length>,
-    groups: Option<Vec<Pods>>,
-    // The fields of `Pods`. With `flatten`, an error in one of them would lose its path.
+    every: Option<TraceDuration>,
+    groups: Option<Vec<GroupEntry>>,
+    // The fields of `GroupEntry`. With `flatten`, an error in one of them would lose its path.
     pods: Option<NonZeroU32>,
     max_pods: Option<u32>,
     resources: Option<ResourceList>,
@@ -59,10 +59,10 @@ struct Entry {
     topology: Option<Topology>,
 }
 
-/// One task group.
+/// One task group of a job.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a group such as {resources: {cpu: 1}}")]
-pub struct Pods {
+pub struct GroupEntry {
     pub name: Option<String>,
     pub pods: Option<NonZeroU32>,
     pub max_pods: Option<u32>,
@@ -72,19 +72,19 @@ pub struct Pods {
     pub topology: Option<Topology>,
 }
 
-impl Pods {
-    pub fn group(self, part: &Cursor, position: usize) -> Result<Group, InputError> {
+impl GroupEntry {
+    pub fn group(self, cursor: &Cursor, position: usize) -> Result<Group, InputError> {
         let min_member = self.pods.map_or(1, NonZeroU32::get);
         if self.max_pods.is_some_and(|max| max < min_member) {
-            return Err(Problem::MaxPodsBelowPods(min_member).at(&part.at("maxPods")));
+            return Err(Problem::MaxPodsBelowPods(min_member).at(&cursor.at("maxPods")));
         }
         if self.max_pods.unwrap_or(min_member) > MAX_PODS {
             let field = if min_member > MAX_PODS { "pods" } else { "maxPods" };
-            return Err(Problem::TooManyPods.at(&part.at(field)));
+            return Err(Problem::TooManyPods.at(&cursor.at(field)));
         }
-        let resources = self.resources.ok_or_else(|| Problem::NoResources.at(part))?;
+        let resources = self.resources.ok_or_else(|| Problem::NoResources.at(cursor))?;
         check_resource_names(resources.keys().map(String::as_str))
-            .map_err(|cause| Problem::ItemLimit(cause).at(&part.at("resources")))?;
+            .map_err(|cause| Problem::ItemLimit(cause).at(&cursor.at("resources")))?;
         let (node_selector, tolerations) =
             (self.node_selector.unwrap_or_default(), self.tolerations.unwrap_or_default());
         Ok(Group {
@@ -103,44 +103,45 @@ pub fn queue_or_default(reference: Option<&str>) -> SmolStr {
     reference.map_or(DEFAULT_QUEUE.into(), |name| queue_name(name).into())
 }
 
-/// Padded, because jobs that are submitted together go in the order of their names.
+/// The number is padded, because jobs that are submitted together go in the order of their names.
 pub fn numbered(name: &str, number: u32, count: u32) -> SmolStr {
     format!("{name}-{number:0width$}", width = count.to_string().len()).into()
 }
 
-fn several(groups: Vec<Pods>, part: &Cursor) -> Result<Vec<Group>, InputError> {
+fn task_groups(groups: Vec<GroupEntry>, cursor: &Cursor) -> Result<Vec<Group>, InputError> {
     let own = ["pods", "maxPods", "resources", "nodeSelector", "tolerations", "topology"];
-    if let Some(field) = own.iter().find_map(|field| part.get(field)) {
+    if let Some(field) = own.iter().find_map(|field| cursor.get(field)) {
         return Err(Problem::BelongsInGroups.at(&field));
     }
-    let (part, parts) = (part.at("groups"), part.at("groups").elements()?);
-    check_group_count(groups.len()).map_err(|cause| Problem::ItemLimit(cause).at(&part))?;
-    let groups = groups.into_iter().zip(&parts).enumerate().map(|(position, (pods, part))| pods.group(part, position));
+    let (cursor, cursors) = (cursor.at("groups"), cursor.at("groups").elements()?);
+    check_group_count(groups.len()).map_err(|cause| Problem::ItemLimit(cause).at(&cursor))?;
+    let groups =
+        groups.into_iter().zip(&cursors).enumerate().map(|(position, (pods, cursor))| pods.group(cursor, position));
     let groups = groups.collect::<Result<Vec<_>, _>>()?;
     check_resource_names(groups.iter().flat_map(Group::resource_names))
-        .map_err(|cause| Problem::ItemLimit(cause).at(&part))?;
+        .map_err(|cause| Problem::ItemLimit(cause).at(&cursor))?;
     let pods: u64 = groups.iter().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum();
     if !(1..=MAX_PODS.into()).contains(&pods) {
-        return Err(Problem::TotalPodsOutOfRange.at(&part));
+        return Err(Problem::TotalPodsOutOfRange.at(&cursor));
     }
     Ok(groups)
 }
 
 impl Reader {
-    pub(super) fn read_job(&mut self, part: &Cursor) -> Result<(), InputError> {
-        let entry: Entry = part.read()?;
-        let Entry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
-        let only = Pods { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
+    pub(super) fn read_job(&mut self, cursor: &Cursor) -> Result<(), InputError> {
+        let entry: JobEntry = cursor.read()?;
+        let JobEntry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
+        let only = GroupEntry { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
         let validated = Job::validate_items(match entry.groups {
-            Some(groups) => several(groups, part)?,
-            None => vec![only.group(part, 0)?],
+            Some(groups) => task_groups(groups, cursor)?,
+            None => vec![only.group(cursor, 0)?],
         });
         if entry.every.is_some() && entry.repeat.is_none() {
-            return Err(Problem::EveryWithoutRepeat.at(&part.at("every")));
+            return Err(Problem::EveryWithoutRepeat.at(&cursor.at("every")));
         }
         let (count, every) = (entry.repeat.unwrap_or(1), entry.every.unwrap_or_default().0);
-        self.check_room_for(count as usize).map_err(|problem| problem.at(&part.at("repeat")))?;
-        self.count_copies(part, count as usize)?;
+        self.check_job_limit(count as usize).map_err(|problem| problem.at(&cursor.at("repeat")))?;
+        self.add_expanded_size(cursor, count as usize)?;
         let name = entry.name.unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
         let queue = queue_or_default(entry.queue.as_deref());
         self.scenario.jobs.extend((0..count).map(|index| Job {

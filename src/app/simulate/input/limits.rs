@@ -1,4 +1,4 @@
-//! How much a few lines may ask for.
+//! Limits on the size of a trace. With `repeat` or `count`, a few lines could otherwise use up all memory.
 
 use super::Reader;
 use super::error::{InputError, MAX_JOBS, MAX_NAME, MAX_NODES, Problem};
@@ -9,28 +9,28 @@ const COPIED: [&str; 9] =
     ["name", "resources", "nodeSelector", "tolerations", "topology", "groups", "allocatable", "labels", "taints"];
 
 impl Reader {
-    pub(super) fn check_room_for(&self, jobs: usize) -> Result<(), Problem> {
+    pub(super) fn check_job_limit(&self, jobs: usize) -> Result<(), Problem> {
         if self.scenario.jobs.len() + jobs > MAX_JOBS {
             return Err(Problem::TooManyJobs);
         }
         Ok(())
     }
 
-    pub(super) fn check_room_for_nodes(&self, nodes: usize) -> Result<(), Problem> {
+    pub(super) fn check_node_limit(&self, nodes: usize) -> Result<(), Problem> {
         if self.scenario.nodes.len() + nodes > MAX_NODES {
             return Err(Problem::TooManyNodes);
         }
         Ok(())
     }
 
-    /// Entries may stand for no more than a file could hold.
-    pub(super) fn count_copies(&mut self, entry: &Cursor, copies: usize) -> Result<(), InputError> {
+    /// Counts the copies that an entry expands to. All of them together may be no larger than the largest file.
+    pub(super) fn add_expanded_size(&mut self, entry: &Cursor, copies: usize) -> Result<(), InputError> {
         if let Some(field) = ["name", "queue"].into_iter().find(|field| entry.text(field).len() > MAX_NAME) {
             return Err(Problem::NameTooLong.at(&entry.at(field)));
         }
         let size: usize = COPIED.iter().filter_map(|field| Some(entry.get(field)?.value().to_string().len())).sum();
-        self.copied += size * copies;
-        if self.copied > MAX_FILE << 20 {
+        self.expanded_bytes += size * copies;
+        if self.expanded_bytes > MAX_FILE << 20 {
             return Err(Problem::TooLargeExpanded.at(entry));
         }
         Ok(())

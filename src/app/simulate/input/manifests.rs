@@ -26,31 +26,31 @@ impl Reader {
     }
 
     fn read_queue(&mut self, manifest: &Cursor) -> Result<(), InputError> {
-        let (name, part) = (name_of(manifest)?, manifest.at("spec"));
+        let (name, spec_field) = (name_of(manifest)?, manifest.at("spec"));
         if queue_name(&name) != name || !names::is_plain_name(&name) || name.split('.').count() > MAX_QUEUE_DEPTH {
             return Err(Problem::BadQueueName.at(&manifest.at("metadata").at("name")));
         }
         let read = manifest.get("spec").map(|spec| spec.read_known::<QueueSpec>()).transpose()?;
         let (mut spec, mut unknown) = read.unwrap_or_default();
         if spec.policy.as_ref().is_some_and(|policy| Policy::from_str(&policy.name, false).is_err()) {
-            return Err(Problem::UnknownPolicy.at(&part.at("policy").at("name")));
+            return Err(Problem::UnknownPolicy.at(&spec_field.at("policy").at("name")));
         }
         if spec.weight.is_some_and(|weight| weight < 0.0) {
-            return Err(Problem::NegativeWeight.at(&part.at("weight")));
+            return Err(Problem::NegativeWeight.at(&spec_field.at("weight")));
         }
         let is_known = |name| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&name);
         unknown
             .extend(manifest.fields().into_iter().flatten().filter(|(name, _)| !is_known(name)).map(|field| field.1));
         self.scenario.warnings.extend(unknown.iter().map(|field| field.says("ignored: a Queue has no such field")));
         if std::mem::take(&mut spec.namespace_selector) != LabelSelector::default() {
-            self.warn_once(part.at("namespaceSelector").place(), "ignored: jobs have no namespace");
+            self.warn_once(spec_field.at("namespaceSelector").place(), "ignored: jobs have no namespace");
         }
-        for field in ["start", "teardown"].iter().filter_map(|field| part.get("timeouts")?.get(field)) {
+        for field in ["start", "teardown"].iter().filter_map(|field| spec_field.get("timeouts")?.get(field)) {
             self.warn_once(field.place(), "ignored: pods start and stop at once");
         }
         if !spec.elastic_pools.is_empty() {
             let message = "pools grow at once and without limit, and are no part of capacity: usage can pass 100%";
-            self.warn_once(part.at("elasticPools").place(), message);
+            self.warn_once(spec_field.at("elasticPools").place(), message);
         }
         if self.scenario.queues.insert(name.clone(), spec).is_some() {
             self.scenario.warnings.push(manifest.says(format!("this replaces the earlier Queue {name}")));

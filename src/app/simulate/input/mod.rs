@@ -25,11 +25,11 @@ pub struct Reader {
     /// Replaces the seeds of `random` entries.
     seed: Option<u64>,
     /// How many `random` entries have been read.
-    draws: u64,
-    /// How many bytes the entries so far stand for.
-    copied: usize,
+    random_entries: u64,
+    /// The size that the entries so far would have if each job and node were written out.
+    expanded_bytes: usize,
     /// The last number that was given to a node, by the start of its name.
-    numbers: BTreeMap<String, u32>,
+    last_node_numbers: BTreeMap<String, u32>,
     /// Warnings that could come once for each of many objects: how often, and where first.
     repeated: BTreeMap<String, (usize, String)>,
 }
@@ -89,7 +89,7 @@ impl Reader {
         if scenario.jobs.is_empty() {
             return Err(InputError::NoJobs(ignored(scenario)));
         }
-        if self.seed.is_some() && self.draws == 0 {
+        if self.seed.is_some() && self.random_entries == 0 {
             scenario.warnings.push("--seed is ignored: the trace has no random entry".into());
         }
         let queues = scenario.dispatcher(None).queues().clone();

@@ -14,7 +14,7 @@ const PODS_PER_NODE: u32 = 110;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "nodes such as {count: 4, allocatable: {cpu: 8}}")]
-struct Alike {
+struct NodeGroup {
     name: Option<String>,
     count: Option<u32>,
     allocatable: ResourceList,
@@ -84,15 +84,15 @@ impl Reader {
         if self.scenario.nodes.insert(name.into(), node).is_some() {
             self.warn_once(manifest.place(), "this replaces an earlier Node of the same name");
         }
-        self.check_room_for_nodes(0).map_err(|problem| problem.at(manifest))
+        self.check_node_limit(0).map_err(|problem| problem.at(manifest))
     }
 
     pub(super) fn read_nodes(&mut self, entry: &Cursor) -> Result<(), InputError> {
-        let Alike { name, count, allocatable, labels, taints } = entry.read()?;
+        let NodeGroup { name, count, allocatable, labels, taints } = entry.read()?;
         let (prefix, count) = (name.as_deref().unwrap_or("node"), count.unwrap_or(1) as usize);
-        self.check_room_for_nodes(count).map_err(|problem| problem.at(&entry.at("count")))?;
-        self.count_copies(entry, count)?;
-        let (nodes, number) = (&mut self.scenario.nodes, self.numbers.entry(prefix.into()).or_default());
+        self.check_node_limit(count).map_err(|problem| problem.at(&entry.at("count")))?;
+        self.add_expanded_size(entry, count)?;
+        let (nodes, number) = (&mut self.scenario.nodes, self.last_node_numbers.entry(prefix.into()).or_default());
         let node = Node { labels, taints, allocatable: with_pods(allocatable), cordoned: false, ready: true };
         let names = std::iter::repeat_with(|| {
             *number += 1;

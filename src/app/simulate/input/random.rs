@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Reader;
 use super::error::{InputError, MAX_OVERESTIMATE, Problem};
-use super::jobs::{Length, Pods, numbered, queue_or_default};
+use super::jobs::{GroupEntry, TraceDuration, numbered, queue_or_default};
 use crate::app::manifest::Cursor;
 use crate::app::simulate::report::seconds;
 use crate::app::simulate::scenario::Job;
@@ -26,14 +26,14 @@ struct Range<T> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a stream of jobs with count, every and so on")]
-struct Stream {
+struct RandomEntry {
     name: Option<String>,
     #[serde(default)]
     seed: u64,
     count: u32,
     #[serde(default)]
-    submit: Length,
-    every: Length,
+    submit: TraceDuration,
+    every: TraceDuration,
     queue: Option<String>,
     #[serde(default)]
     priority: i32,
@@ -42,7 +42,7 @@ struct Stream {
     resources: ResourceList,
     node_selector: Option<Labels>,
     tolerations: Option<Vec<Toleration>>,
-    duration: Range<Length>,
+    duration: Range<TraceDuration>,
     overestimate: Option<Range<f64>>,
 }
 
@@ -55,40 +55,40 @@ fn rounded_up(seconds: f64) -> Span {
     whole_seconds(round.unwrap_or((seconds / 86_400.0).ceil() * 86_400.0))
 }
 
-impl Stream {
-    fn check(&self, part: &Cursor) -> Result<(), InputError> {
+impl RandomEntry {
+    fn check(&self, cursor: &Cursor) -> Result<(), InputError> {
         if self.duration.min.0 < Span::seconds(1) || self.duration.min.0 > self.duration.max.0 {
-            return Err(Problem::BadDurationRange.at(&part.at("duration")));
+            return Err(Problem::BadDurationRange.at(&cursor.at("duration")));
         }
         if self.overestimate.as_ref().is_some_and(|by| by.min <= 0.0 || by.min > by.max || by.max > MAX_OVERESTIMATE) {
-            return Err(Problem::BadOverestimate.at(&part.at("overestimate")));
+            return Err(Problem::BadOverestimate.at(&cursor.at("overestimate")));
         }
         if self.pods.values().all(|weight| *weight == 0) {
-            return Err(Problem::NoWeightedSize.at(&part.at("pods")));
+            return Err(Problem::NoWeightedSize.at(&cursor.at("pods")));
         }
         Ok(())
     }
 }
 
 impl Reader {
-    pub(super) fn read_random(&mut self, part: &Cursor) -> Result<(), InputError> {
-        let stream: Stream = part.read()?;
-        stream.check(part)?;
-        self.check_room_for(stream.count as usize).map_err(|problem| problem.at(&part.at("count")))?;
-        self.count_copies(part, stream.count as usize + stream.pods.len())?;
+    pub(super) fn read_random(&mut self, cursor: &Cursor) -> Result<(), InputError> {
+        let stream: RandomEntry = cursor.read()?;
+        stream.check(cursor)?;
+        self.check_job_limit(stream.count as usize).map_err(|problem| problem.at(&cursor.at("count")))?;
+        self.add_expanded_size(cursor, stream.count as usize + stream.pods.len())?;
         let (mut sizes, mut total) = (Vec::new(), 0);
         for (size, weight) in &stream.pods {
-            let size: NonZeroU32 = size.parse().map_err(|_| Problem::BadGangSize.at(&part.at("pods").at(size)))?;
+            let size: NonZeroU32 = size.parse().map_err(|_| Problem::BadGangSize.at(&cursor.at("pods").at(size)))?;
             let (node_selector, tolerations) = (stream.node_selector.clone(), stream.tolerations.clone());
             let resources = Some(stream.resources.clone());
-            let pods = Pods { pods: Some(size), resources, node_selector, tolerations, ..Pods::default() };
+            let pods = GroupEntry { pods: Some(size), resources, node_selector, tolerations, ..GroupEntry::default() };
             total += u64::from(*weight);
-            sizes.push((total, Job::validate_items(vec![pods.group(part, 0)?])));
+            sizes.push((total, Job::validate_items(vec![pods.group(cursor, 0)?])));
         }
         // Entries that share a seed must not submit the same jobs at the same times.
-        let mut rng = Rng::with_seed(self.seed.unwrap_or(stream.seed) ^ self.draws.rotate_left(32));
-        self.draws += 1;
-        let name = stream.name.unwrap_or_else(|| format!("random{}", self.draws));
+        let mut rng = Rng::with_seed(self.seed.unwrap_or(stream.seed) ^ self.random_entries.rotate_left(32));
+        self.random_entries += 1;
+        let name = stream.name.unwrap_or_else(|| format!("random{}", self.random_entries));
         let (shortest, longest) = (seconds(stream.duration.min.0), seconds(stream.duration.max.0));
         let (queue, mut clock) = (queue_or_default(stream.queue.as_deref()), seconds(stream.submit.0));
         for number in 1..=stream.count {

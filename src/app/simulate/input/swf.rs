@@ -9,7 +9,7 @@ use muster_workload::item::{Group, MAX_PODS};
 
 use super::Reader;
 use super::error::{BadNumber, InputError, Problem};
-use super::jobs::{LONGEST, queue_or_default};
+use super::jobs::{MAX_DURATION, queue_or_default};
 use crate::app::simulate::report::seconds;
 use crate::app::simulate::scenario::Job;
 
@@ -63,7 +63,7 @@ impl Line {
             let is_time = name.ends_with("time");
             numbers[index] = match word.parse::<f64>().ok().filter(|number| number.is_finite()) {
                 None => return Err(invalid(BadNumber::Unreadable)),
-                Some(number) if is_time && number > seconds(LONGEST) => return Err(invalid(BadNumber::TooLong)),
+                Some(number) if is_time && number > seconds(MAX_DURATION) => return Err(invalid(BadNumber::TooLong)),
                 Some(number) if name.ends_with("processors") && number.fract() != 0.0 => {
                     return Err(invalid(BadNumber::Fraction));
                 }
@@ -85,8 +85,8 @@ impl Line {
         Some(Span::millis((self.get(name)? * 1000.0).round() as i64))
     }
 
-    /// Its submit time, run time and processors, or why it cannot be replayed.
-    fn essentials(&self, per_pod: NonZeroU32) -> Result<(Span, Span, u32), &'static str> {
+    /// The job's submit time, run time and processors, or why the line is skipped.
+    fn required_fields(&self, per_pod: NonZeroU32) -> Result<(Span, Span, u32), &'static str> {
         match self.get("status") {
             // The whole job has a line of its own.
             Some(2.0..=4.0) => return Err("part of a checkpointed job"),
@@ -119,7 +119,7 @@ impl SwfOptions {
 impl Reader {
     pub fn read_swf(&mut self, file: &str, text: &str, options: &SwfOptions) -> Result<(), InputError> {
         let column = options.queue.map(|column| format!("{column:?}").to_lowercase());
-        let mut blueprints = BTreeMap::new();
+        let mut items_by_size = BTreeMap::new();
         for (number, text) in (1..).zip(text.lines()) {
             let (place, text) = (format!("{file}:{number}"), text.split(';').next().unwrap_or_default().trim());
             if text.is_empty() {
@@ -127,14 +127,14 @@ impl Reader {
             }
             let at_line = |problem| InputError::Invalid { place: place.clone(), problem };
             let line = Line::parse(text).map_err(at_line)?;
-            let (submit, duration, processors) = match line.essentials(options.per_pod) {
-                Ok(essentials) => essentials,
+            let (submit, duration, processors) = match line.required_fields(options.per_pod) {
+                Ok(fields) => fields,
                 Err(cause) => {
                     *self.scenario.skipped.entry(cause).or_default() += 1;
                     continue;
                 }
             };
-            self.check_room_for(1).map_err(at_line)?;
+            self.check_job_limit(1).map_err(at_line)?;
             if line.positive("requested memory").or(line.positive("used memory")).is_some() {
                 self.warn_once(place.clone(), "memory is ignored: --swf-processor says what a processor asks for");
             }
@@ -143,7 +143,7 @@ impl Reader {
             }
             let queue = column.as_ref().and_then(|column| Some(format!("{column}-{}", line.get(column)?)));
             let validated =
-                blueprints.entry(processors).or_insert_with(|| Job::validate_items(options.groups(processors)));
+                items_by_size.entry(processors).or_insert_with(|| Job::validate_items(options.groups(processors)));
             self.scenario.jobs.push(Job {
                 name: format!("job-{:07}", line.get("job number").unwrap_or_default()).into(),
                 queue: queue_or_default(queue.as_deref()),

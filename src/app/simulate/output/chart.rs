@@ -21,12 +21,13 @@ const MARK_COLUMNS: f64 = 4.0;
 /// One queue's part of a chart.
 #[derive(Clone, Default)]
 pub struct Band {
-    pub kept: Series,
+    pub useful: Series,
+    /// The usage of attempts that were evicted or killed.
     pub lost: Series,
 }
 
 pub fn peak(bands: &[Band]) -> f64 {
-    bands.iter().fold(Series::default(), |sum, band| sum.plus(&band.kept).plus(&band.lost)).peak()
+    bands.iter().fold(Series::default(), |sum, band| sum.plus(&band.useful).plus(&band.lost)).peak()
 }
 
 pub struct Chart<'a> {
@@ -107,7 +108,7 @@ impl Chart<'_> {
     pub fn draw(&self) -> Markup {
         let (mut floor, mut areas) = (Series::default(), Vec::new());
         for (band, colour) in self.bands.iter().zip(self.colours) {
-            for (series, is_lost) in [(&band.kept, false), (&band.lost, true)] {
+            for (series, is_lost) in [(&band.useful, false), (&band.lost, true)] {
                 if series.peak() > 0.0 {
                     let ceiling = floor.plus(series);
                     areas.push((self.area(&floor, &ceiling), colour, is_lost));

@@ -8,7 +8,7 @@ use muster_api::Span;
 use super::chart::{ALARM, Band, Chart, INK, LEFT, MUTED, RIGHT, mark, marks, peak, time_labels};
 use super::series::Axis;
 use super::{brief, counted, percent, printable};
-use crate::app::simulate::history::{Course, Ending, History};
+use crate::app::simulate::history::{Ending, History, JobHistory};
 use crate::app::simulate::report::{Figures, Report, units};
 use crate::app::simulate::scenario::Scenario;
 
@@ -46,7 +46,7 @@ struct Timeline<'a> {
     named: Vec<&'a str>,
 }
 
-/// The end of a queue's name says the most.
+/// Cuts the start of a long queue name, because sibling queues differ only at the end.
 fn shortened(name: &str) -> String {
     let excess = name.chars().count().saturating_sub(MAX_NAME);
     let kept = printable(&String::from_iter(name.chars().skip(excess)));
@@ -70,27 +70,32 @@ fn round_above(peak: f64) -> f64 {
 }
 
 impl Timeline<'_> {
-    fn bands(&self, history: &History, add: impl Fn(&mut Band, &Course)) -> Vec<Band> {
+    fn bands(&self, history: &History, add: impl Fn(&mut Band, &JobHistory)) -> Vec<Band> {
         let mut bands = vec![Band::default(); self.named.len() + 1];
-        for (job, course) in self.scenario.jobs.iter().zip(&history.courses) {
-            add(&mut bands[self.named.iter().position(|name| *name == job.queue).unwrap_or(self.named.len())], course);
+        for (job, job_history) in self.scenario.jobs.iter().zip(&history.jobs) {
+            add(
+                &mut bands[self.named.iter().position(|name| *name == job.queue).unwrap_or(self.named.len())],
+                job_history,
+            );
         }
         bands
     }
 
     fn usage(&self, history: &History, resource: &str) -> Vec<Band> {
-        self.bands(history, |band, course| {
-            for run in &course.runs {
-                let series = if run.ending == Ending::Completed { &mut band.kept } else { &mut band.lost };
-                run.stays.iter().for_each(|s| series.add(self.axis, (s.from, s.until), units(&s.amount, resource)));
+        self.bands(history, |band, job_history| {
+            for run in &job_history.runs {
+                let series = if run.ending == Ending::Completed { &mut band.useful } else { &mut band.lost };
+                run.usage
+                    .iter()
+                    .for_each(|usage| series.add(self.axis, (usage.from, usage.until), units(&usage.amount, resource)));
             }
         })
     }
 
     fn waiting(&self, history: &History) -> Vec<Band> {
-        self.bands(history, |band, course| {
-            let open = course.in_line.map(|since| (since, self.axis.from + self.axis.length));
-            course.waits.iter().copied().chain(open).for_each(|wait| band.kept.add(self.axis, wait, 1.0));
+        self.bands(history, |band, job_history| {
+            let open = job_history.pending_since.map(|since| (since, self.axis.from + self.axis.length));
+            job_history.waits.iter().copied().chain(open).for_each(|wait| band.useful.add(self.axis, wait, 1.0));
         })
     }
 
@@ -128,9 +133,9 @@ impl Timeline<'_> {
         let levels = [0.0, capacity / 2.0, capacity].map(|value| (value, amount(resource, value))).into();
         let (axis, height, scale) = (self.axis, if is_first { 150.0 } else { 80.0 }, peak(&bands).max(capacity));
         let chart = Chart { axis, height, scale, levels, capacity: Some(capacity), bands: &bands, colours: &COLOURS };
-        let courses = || history.courses.iter().filter(|_| is_first);
-        let evictions = courses().flat_map(|course| course.ended(Ending::Evicted)).map(|run| run.until);
-        let shrinks = courses().flat_map(|course| &course.shrinks).copied();
+        let jobs = || history.jobs.iter().filter(|_| is_first);
+        let evictions = jobs().flat_map(|job_history| job_history.ended(Ending::Evicted)).map(|run| run.until);
+        let shrinks = jobs().flat_map(|job_history| &job_history.shrinks).copied();
         let marks =
             html! { (marks(axis, shrinks, "pods taken back", false)) (marks(axis, evictions, "evictions", true)) };
         page.push(height + 4.0, html! { (chart.draw()) (marks) });

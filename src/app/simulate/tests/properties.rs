@@ -1,12 +1,12 @@
-//! What must hold in every history, checked from the pods' stays alone.
+//! What must hold in every history, checked from the recorded node usage alone.
 
 use muster_api::testing::seeded;
 use muster_api::{PODS, Quantity, Resources, Time};
 use proptest::prelude::*;
 
-use super::{Played, queue, scenario};
+use super::{Replayed, queue, scenario};
 use crate::app::simulate::Policy;
-use crate::app::simulate::history::{Ending, Stay};
+use crate::app::simulate::history::{Ending, NodeUsage};
 use crate::app::simulate::scenario::Job;
 
 const QUEUES: [&str; 3] = ["root.a", "root.b.x", "root.b.y"];
@@ -47,14 +47,15 @@ fn any_policy() -> impl Strategy<Value = Policy> {
     prop::sample::select(&[Policy::Backfill, Policy::BestEffort, Policy::Strict][..])
 }
 
-fn stays(played: &Played) -> impl Iterator<Item = (&Job, &Stay)> {
-    let courses = played.scenario.jobs.iter().zip(&played.history.courses);
-    courses.flat_map(|(job, course)| course.runs.iter().flat_map(|run| &run.stays).map(move |stay| (job, stay)))
+fn node_usages(replayed: &Replayed) -> impl Iterator<Item = (&Job, &NodeUsage)> {
+    let jobs = replayed.scenario.jobs.iter().zip(&replayed.history.jobs);
+    jobs.flat_map(|(job, job_history)| job_history.runs.iter().flat_map(|run| &run.usage).map(move |used| (job, used)))
 }
 
-fn usage(played: &Played, time: Time, counts: impl Fn(&Job, &Stay) -> bool) -> Resources {
-    let present = stays(played).filter(|(job, stay)| (stay.from..stay.until).contains(&time) && counts(job, stay));
-    present.map(|(_, stay)| stay.amount.clone()).sum()
+fn usage(replayed: &Replayed, time: Time, counts: impl Fn(&Job, &NodeUsage) -> bool) -> Resources {
+    let present =
+        node_usages(replayed).filter(|(job, used)| (used.from..used.until).contains(&time) && counts(job, used));
+    present.map(|(_, used)| used.amount.clone()).sum()
 }
 
 proptest! {
@@ -62,39 +63,40 @@ proptest! {
 
     #[test]
     fn no_node_or_queue_is_overfilled_and_no_gang_runs_in_part(text in any_input(), policy in any_policy()) {
-        let played = Played::new(scenario(&text), Some(policy));
-        for time in stays(&played).flat_map(|(_, stay)| [stay.from, stay.until]) {
-            for (name, node) in &played.scenario.nodes {
-                prop_assert!(node.allocatable.covers(&usage(&played, time, |_, stay| stay.node.as_ref() == Some(name))));
+        let replayed = Replayed::new(scenario(&text), Some(policy));
+        for time in node_usages(&replayed).flat_map(|(_, used)| [used.from, used.until]) {
+            for (name, node) in &replayed.scenario.nodes {
+                let on_node = usage(&replayed, time, |_, used| used.node.as_ref() == Some(name));
+                prop_assert!(node.allocatable.covers(&on_node));
             }
-            for (name, spec) in &played.scenario.queues {
-                prop_assert!(usage(&played, time, |job, _| job.queue == *name).get("cpu") <= spec.max["cpu"]);
+            for (name, spec) in &replayed.scenario.queues {
+                prop_assert!(usage(&replayed, time, |job, _| job.queue == *name).get("cpu") <= spec.max["cpu"]);
             }
-            for (job, course) in played.scenario.jobs.iter().zip(&played.history.courses) {
-                if course.runs.iter().any(|run| (run.from..run.until).contains(&time)) {
-                    let pods = usage(&played, time, |other, _| other.name == job.name).get(PODS);
+            for (job, job_history) in replayed.scenario.jobs.iter().zip(&replayed.history.jobs) {
+                if job_history.runs.iter().any(|run| (run.from..run.until).contains(&time)) {
+                    let pods = usage(&replayed, time, |other, _| other.name == job.name).get(PODS);
                     prop_assert!(pods >= Quantity::ONE.times(job.pods()), "{}", job.name);
                 }
             }
         }
-        prop_assert!(stays(&played).all(|(_, stay)| stay.node.is_some()));
+        prop_assert!(node_usages(&replayed).all(|(_, used)| used.node.is_some()));
     }
 
     #[test]
     fn a_job_runs_to_its_end_exactly_if_it_fits_the_empty_cluster(text in any_input(), policy in any_policy()) {
-        let Played { scenario, history, report } = Played::new(scenario(&text), Some(policy));
-        for (job, course) in scenario.jobs.iter().zip(&history.courses) {
+        let Replayed { scenario, history, report } = Replayed::new(scenario(&text), Some(policy));
+        for (job, job_history) in scenario.jobs.iter().zip(&history.jobs) {
             let cpu = job.validated.items[0].groups[0].min_resource.get("cpu");
             let room: u128 = scenario.nodes.values().map(|node| node.allocatable.get("cpu").milli() / cpu.milli()).sum();
             let fits = room >= job.pods().into() && cpu.times(job.pods()) <= scenario.queues[&*job.queue].max["cpu"];
-            prop_assert_eq!(course.stuck.is_none(), fits, "{}: {:?}", job.name, course.stuck);
-            prop_assert!(course.stuck.iter().all(|why| !why.message.is_empty()));
-            if let Some(last) = course.runs.last() {
+            prop_assert_eq!(job_history.stuck.is_none(), fits, "{}: {:?}", job.name, job_history.stuck);
+            prop_assert!(job_history.stuck.iter().all(|why| !why.message.is_empty()));
+            if let Some(last) = job_history.runs.last() {
                 let cut = job.timeout.filter(|timeout| timeout.as_millis() > 0 && *timeout < job.duration);
                 let expected = cut.map_or((job.duration, Ending::Completed), |timeout| (timeout, Ending::Killed));
                 prop_assert_eq!((last.until - last.from, last.ending), expected);
-                let ran: i64 = course.runs.iter().map(|run| (run.until - run.from).as_millis()).sum();
-                prop_assert_eq!(ran + course.wait().unwrap().as_millis(), (last.until - job.submit).as_millis());
+                let ran: i64 = job_history.runs.iter().map(|run| (run.until - run.from).as_millis()).sum();
+                prop_assert_eq!(ran + job_history.wait().unwrap().as_millis(), (last.until - job.submit).as_millis());
             }
         }
         let (total, used) = (&report.total, report.queues.values().map(|queue| queue.utilisation["cpu"].used));

@@ -1,6 +1,6 @@
 use muster_api::Reason;
 
-use super::{Played, play, queue, scenario};
+use super::{Replayed, queue, replay_jobs, scenario};
 use crate::app::simulate::Policy;
 use crate::app::simulate::report::Waits;
 
@@ -17,8 +17,8 @@ fn each_policy_lets_other_jobs_pass_a_blocked_gang() {
         "name: long, submit: 3m, resources: {cpu: 1}, duration: 2h, timeout: 2h",
     ];
     let starts = |policy| {
-        let played = play(&queue("root", "{policy: {name: Strict}}"), &jobs, policy);
-        ["large", "short", "long"].map(|name| played.runs(name).split('-').next().unwrap().to_owned())
+        let replayed = replay_jobs(&queue("root", "{policy: {name: Strict}}"), &jobs, policy);
+        ["large", "short", "long"].map(|name| replayed.runs(name).split('-').next().unwrap().to_owned())
     };
     assert_eq!(starts(None), ["1h", "2h", "2h"]);
     assert_eq!(starts(Some(Policy::Backfill)), ["1h", "2m", "2h"]);
@@ -32,10 +32,10 @@ fn an_evicted_job_keeps_its_place_and_starts_from_the_beginning() {
         "name: after, queue: a, submit: 1m, resources: {cpu: 4}, duration: 1h",
         "name: owner, queue: b, submit: 1h, resources: {cpu: 2}, duration: 1h",
     ];
-    let played = play(&two_teams(), &jobs, None);
-    assert_eq!(played.runs("borrower"), "0s-1h Evicted, 2h-4h Completed");
-    assert_eq!([played.runs("owner"), played.runs("after")], ["1h-2h Completed", "4h-5h Completed"]);
-    let (a, total) = (&played.report.queues["root.a"], played.report.total.utilisation["cpu"]);
+    let replayed = replay_jobs(&two_teams(), &jobs, None);
+    assert_eq!(replayed.runs("borrower"), "0s-1h Evicted, 2h-4h Completed");
+    assert_eq!([replayed.runs("owner"), replayed.runs("after")], ["1h-2h Completed", "4h-5h Completed"]);
+    let (a, total) = (&replayed.report.queues["root.a"], replayed.report.total.utilisation["cpu"]);
     assert_eq!((a.evictions, a.wait_seconds.unwrap().median), (1, 3600.0));
     assert_eq!((total.used, total.lost_to_eviction, total.used_while_submitting), (0.9, 0.2, Some(1.0)));
 }
@@ -46,9 +46,9 @@ fn an_elastic_job_shrinks_before_it_is_evicted_and_grows_again() {
         "name: elastic, queue: a, maxPods: 6, resources: {cpu: 1}, duration: 4h",
         "name: owner, queue: b, submit: 1h, resources: {cpu: 2}, duration: 1h",
     ];
-    let played = play(&two_teams(), &jobs, None);
-    assert_eq!([played.runs("elastic"), played.runs("owner")], ["0s-4h Completed", "1h-2h Completed"]);
-    let total = &played.report.total;
+    let replayed = replay_jobs(&two_teams(), &jobs, None);
+    assert_eq!([replayed.runs("elastic"), replayed.runs("owner")], ["0s-4h Completed", "1h-2h Completed"]);
+    let total = &replayed.report.total;
     assert_eq!((total.evictions, total.pods_taken_back, total.utilisation["cpu"].used), (0, 2, 1.0));
 }
 
@@ -60,12 +60,12 @@ fn a_job_is_killed_at_its_own_run_timeout_or_else_its_queues() {
         "name: exact, resources: {cpu: 1}, duration: 1h",
         "name: exempt, resources: {cpu: 1}, duration: 3h, timeout: 0",
     ];
-    let played = play(&queue("root", "{timeouts: {run: 1h}}"), &jobs, None);
+    let replayed = replay_jobs(&queue("root", "{timeouts: {run: 1h}}"), &jobs, None);
     assert_eq!(
-        ["own", "inherits", "exact", "exempt"].map(|name| played.runs(name)),
+        ["own", "inherits", "exact", "exempt"].map(|name| replayed.runs(name)),
         ["0s-2h Killed", "0s-1h Killed", "0s-1h Completed", "0s-3h Completed"]
     );
-    assert_eq!(played.report.total.utilisation["cpu"].lost_to_timeout, 0.25);
+    assert_eq!(replayed.report.total.utilisation["cpu"].lost_to_timeout, 0.25);
 }
 
 #[test]
@@ -74,7 +74,8 @@ fn the_total_timeout_counts_from_the_first_start() {
         "name: borrower, queue: a, resources: {cpu: 4}, duration: 2h",
         "name: owner, queue: b, submit: 1h, resources: {cpu: 2}, duration: 1h",
     ];
-    let with = |total| play(&(queue("root", &format!("{{timeouts: {{total: {total}}}}}")) + &two_teams()), &jobs, None);
+    let with =
+        |total| replay_jobs(&(queue("root", &format!("{{timeouts: {{total: {total}}}}}")) + &two_teams()), &jobs, None);
     assert_eq!(with("3h").runs("borrower"), "0s-1h Evicted, 2h-3h Killed");
     assert_eq!(with("90m").report.total.never_restarted, 1);
 }
@@ -92,7 +93,7 @@ fn jobs_that_never_start_have_the_dispatchers_reason() {
         "pods: 5, resources: {cpu: 1}, duration: 1h",
     ];
     let queues = String::from_iter(queues.map(|(name, spec)| queue(&format!("root.{name}"), spec)));
-    let stuck = play(&queues, &jobs, None).report.stuck;
+    let stuck = replay_jobs(&queues, &jobs, None).report.stuck;
     use Reason::*;
     assert_eq!(
         Vec::from_iter(stuck.iter().map(|stuck| stuck.reason)),
@@ -112,17 +113,17 @@ jobs:
   groups:
   - {resources: {cpu: 1}}
   - {pods: 2, resources: {cpu: 1}, nodeSelector: {gpu: a100}, tolerations: [{key: gpu, operator: Exists}]}";
-    let played = Played::new(scenario(text), None);
-    let stays = played.history.courses[0].runs[0].stays.iter();
+    let replayed = Replayed::new(scenario(text), None);
+    let node_usages = replayed.history.jobs[0].runs[0].usage.iter();
     assert_eq!(
-        Vec::from_iter(stays.map(|stay| format!("{}: {}", stay.node.as_ref().unwrap(), stay.amount))),
+        Vec::from_iter(node_usages.map(|used| format!("{}: {}", used.node.as_ref().unwrap(), used.amount))),
         ["plain-1: cpu 1, pods 1", "gpu-1: cpu 2, pods 2"]
     );
 }
 
 #[test]
 fn repeated_jobs_run_in_order_and_percentiles_are_by_nearest_rank() {
-    let played = play("", &["name: a, repeat: 20, resources: {cpu: 4}, duration: 1s"], None);
-    assert_eq!([played.runs("a-02"), played.runs("a-10")], ["1s-2s Completed", "9s-10s Completed"]);
-    assert_eq!(played.report.total.wait_seconds, Some(Waits { mean: 9.5, median: 9.0, p95: 18.0, longest: 19.0 }));
+    let replayed = replay_jobs("", &["name: a, repeat: 20, resources: {cpu: 4}, duration: 1s"], None);
+    assert_eq!([replayed.runs("a-02"), replayed.runs("a-10")], ["1s-2s Completed", "9s-10s Completed"]);
+    assert_eq!(replayed.report.total.wait_seconds, Some(Waits { mean: 9.5, median: 9.0, p95: 18.0, longest: 19.0 }));
 }

@@ -23,7 +23,7 @@ fn each_line_is_a_job_or_is_counted_as_skipped() {
         4 9 5 -1 4 -1 -1 4 600 -1 1 7 1 -1 1 -1 -1 -1\n\
         5 9 5 10 0 -1 -1 -1 600 -1 1 7 1 -1 1 -1 -1 -1";
     let scenario = read(log).unwrap();
-    let told = |job: &Job| {
+    let describe = |job: &Job| {
         let groups = job.validated.groups().map(|group| format!("{} x {}", group.min_member, group.min_resource));
         format!(
             "{} {} of {}: {}",
@@ -34,7 +34,7 @@ fn each_line_is_a_job_or_is_counted_as_skipped() {
         )
     };
     assert_eq!(
-        Vec::from_iter(scenario.jobs.iter().map(told)),
+        Vec::from_iter(scenario.jobs.iter().map(describe)),
         ["root.user-7 1m30s500ms of 10m: 2 x cpu 8, 1 x cpu 4", "root.default 0s of 0s: 1 x cpu 6"]
     );
     assert_eq!(Vec::from_iter(scenario.skipped.into_values()), [1; 4]);
