@@ -1,4 +1,4 @@
-//! The bookings and the line as they follow from objects that a user has read, worked out by the controller's own code.
+//! The bookings and pending gangs that follow from objects that a user has read, by the controller's own code.
 //!
 //! No record is advanced: what is stored counts. What the user could not read is never taken to be in the way.
 
@@ -102,7 +102,7 @@ impl Snapshot {
         snapshot
     }
 
-    /// Puts a wrapper in line, unless it has an obstacle that can be judged from what was read.
+    /// Queues a wrapper, unless it has an obstacle that can be judged from what was read.
     fn enqueue(&mut self, key: Key, mut waiter: Waiter) {
         let wrappers = self.reconcilers.wrappers();
         let Some(((_, record, spec), stored)) = wrappers.describe(&key).zip(wrappers.stored_record(&key)) else {
@@ -162,7 +162,7 @@ impl Snapshot {
         self.reconcilers.wrappers().describe(key)?.2.fault.as_ref()
     }
 
-    /// What keeps a waiting wrapper out of line, whatever the room.
+    /// What keeps a waiting wrapper from being queued, whatever the room.
     pub fn obstacle(&self, key: &Key) -> Option<&Why> {
         self.waiting.get(key)?.obstacles.first()
     }

@@ -48,7 +48,7 @@ impl QueueingFlags {
 
     /// Fails if a flag had no effect, because a field of the dialect's spec wins over the annotation.
     pub fn check_applied(&self, validated: &Validated) -> Result<(), DraftError> {
-        let spec = &validated.meaning.translation.spec;
+        let spec = &validated.translated.translation.spec;
         let overridden = [
             ("--queue", self.queue.is_some() && self.queue != spec.queue),
             ("--priority", self.priority.is_some() && self.priority != spec.priority),

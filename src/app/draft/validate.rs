@@ -27,7 +27,7 @@ pub struct Validator {
 pub struct Validated {
     pub dialect: Arc<dyn Dialect>,
     pub object: Raw,
-    pub meaning: TranslatedSpec,
+    pub translated: TranslatedSpec,
     /// The warnings have no file and line yet.
     pub warnings: Vec<String>,
     /// For each item whose pods are made from a template file, as Spark's executors are: its name, and one such pod.
@@ -142,16 +142,16 @@ impl Validator {
         }
         let (dialects, scope) = (self.settings.dialects.clone(), self.settings.scope.clone());
         let settings = Settings { dialects, allowed, scope, ..self.settings };
-        let mut meaning = self.in_context(&**dialect, &object, &record, |context| {
+        let mut translated = self.in_context(&**dialect, &object, &record, |context| {
             TranslatedSpec::new(&**dialect, &settings, context, &TranslatedSpec::default(), Default::default())
         });
-        meaning.fault.take().map_or(Ok(()), Err)?;
-        warnings.extend(meaning.translation.warnings.iter().chain(&meaning.validated.warnings).cloned());
+        translated.fault.take().map_or(Ok(()), Err)?;
+        warnings.extend(translated.translation.warnings.iter().chain(&translated.validated.warnings).cloned());
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();
             warnings.push(format!("and {more} more"));
         }
-        Ok(Some(Validated { dialect: dialect.clone(), object, meaning, warnings, later_pods }))
+        Ok(Some(Validated { dialect: dialect.clone(), object, translated, warnings, later_pods }))
     }
 
     /// The objects that the work will create: its items, the pods that those make from a template file, and the same
@@ -197,7 +197,7 @@ impl Validated {
             runtime_classes: &BTreeMap::new(),
             plural: &|_| None,
         };
-        builder.gang(&self.meaning.validated, &WrapperStatus::default())
+        builder.gang(&self.translated.validated, &WrapperStatus::default())
     }
 
     /// A line for each task group, and one for the most that runs at once.
@@ -220,7 +220,7 @@ impl Validated {
 
     /// The objects that its items would be, near enough for a dry run, each with its item.
     pub fn objects(&self) -> Vec<(&Item, Value)> {
-        let objects = self.meaning.validated.items.iter().filter_map(|item| {
+        let objects = self.translated.validated.items.iter().filter_map(|item| {
             let target = item.target.as_ref()?;
             let mut object = target.template.as_ref()?.tree().ok()?;
             object["metadata"]["name"] = target.name.as_str().into();

@@ -22,7 +22,7 @@ pub fn request(record: &WrapperStatus) -> String {
     Vec::from_iter(amounts.as_object().into_iter().flatten().map(one)).join(", ")
 }
 
-/// A record's place in line, such as `7` or `≤20`. Beyond the first places, the controller rounds it up.
+/// A record's position in its queue, such as `7` or `≤20`. Beyond the first places, the controller rounds it up.
 pub fn place(place: u32) -> String {
     format!("{}{place}", if place > EXACT_PLACES { "≤" } else { "" })
 }

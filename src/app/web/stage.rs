@@ -9,7 +9,7 @@ use crate::app::report::Summary;
 pub enum Stage {
     Waiting,
     Running,
-    /// Not in line yet, so a Queue's status does not count it as waiting.
+    /// Not queued yet, so a Queue's status does not count it as waiting.
     Requeuing,
     Suspended,
     Failed,

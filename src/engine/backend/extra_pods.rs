@@ -41,7 +41,7 @@ pub fn admit(
     let base = plan
         .backend_additions
         .as_ref()
-        .and_then(|backend_additions| backend_additions.of(&submitted.item.name, &submitted.group.name))
+        .and_then(|additions| additions.of(&submitted.item.name, &submitted.group.name))
         .cloned();
 
     for (pod, (name, found)) in pods.into_iter().filter(|(pod, _)| pod.is_ungated() || pod.is_gated()) {
@@ -55,7 +55,7 @@ pub fn admit(
                     Ok(additions) => plan.backend_additions.iter_mut().for_each(|backend_additions| {
                         backend_additions.pods.insert(pod.uid.clone(), additions.clone());
                     }),
-                    Err(error) => hold(plan, pod, error.to_string()),
+                    Err(error) => keep_gated(plan, pod, error.to_string()),
                 }
                 true
             }
@@ -64,7 +64,7 @@ pub fn admit(
                 true
             }
             _ if pod.is_ungated() || !has_room => {
-                plan.held.extend(pod.is_gated().then(|| pod.uid.clone()));
+                plan.gated_pods.extend(pod.is_gated().then(|| pod.uid.clone()));
                 false
             }
             _ if free > 0 => {
@@ -72,7 +72,7 @@ pub fn admit(
                 false
             }
             Some((_, answer)) => {
-                hold(plan, pod, if let Answer::Waiting(words) = &answer { words.clone() } else { String::new() });
+                keep_gated(plan, pod, if let Answer::Waiting(words) = &answer { words.clone() } else { String::new() });
                 matches!(answer, Answer::Waiting(_))
             }
             None => {
@@ -84,7 +84,7 @@ pub fn admit(
                 let set = kueue::pod_set(POD_SET, 1, pod.info.requests(), &requirements);
                 plan.operations
                     .push(Operation::Create(submission.identify(kueue::workload(submission, vec![set]), &name)));
-                hold(plan, pod, String::new());
+                keep_gated(plan, pod, String::new());
                 false
             }
         };
@@ -93,9 +93,9 @@ pub fn admit(
     submitted.booking.count.saturating_sub(left.count.max(booked))
 }
 
-fn hold(plan: &mut Plan, pod: &Pod, words: String) {
+fn keep_gated(plan: &mut Plan, pod: &Pod, words: String) {
     if pod.is_gated() {
-        plan.held.insert(pod.uid.clone());
+        plan.gated_pods.insert(pod.uid.clone());
         let message = format!("pod {} is beyond the booking, and waits for Kueue: {words}", pod.name);
         plan.pods_wait.get_or_insert(message.trim_end_matches([':', ' ']).to_owned());
     }

@@ -35,11 +35,11 @@ pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, ReadError> {
     Ok(PodAdditions { node_selector: node_labels, tolerations, ..PodAdditions::default() })
 }
 
-/// Whether the gang is submitted as one pod set of its peak. Kueue adds pod sets up, so it would charge stages that run
-/// one after the other together.
+/// Whether the gang is submitted as one pod set of its peak. Kueue adds pod sets up, so it would charge for all items
+/// at once even if they run one after the other.
 fn is_merged(validated: &ValidatedItems) -> bool {
-    let has_stages = validated.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
-    has_stages || validated.groups().count() > MAX_POD_SETS
+    let has_later_items = validated.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
+    has_later_items || validated.groups().count() > MAX_POD_SETS
 }
 
 /// One container has all that is booked for a pod. Its limits are stated, or Kueue would assume a LimitRange's.
@@ -54,17 +54,16 @@ pub fn pod_set(name: &str, count: u32, requests: &Resources, requirements: &PodR
 
 /// The one pod set of a merged gang. It has the selectors on which the groups agree, so that its flavors suit them all.
 fn peak(submission: &Submission) -> Value {
-    let all_requirements = || submission.gang.groups().map(|booking| &booking.requirements);
+    let of_groups = || submission.gang.groups().map(|booking| &booking.requirements);
     let is_agreed = |(key, value): &(String, String)| {
-        all_requirements().all(|requirements| requirements.node_selector.get(key).is_none_or(|theirs| theirs == value))
+        of_groups().all(|group| group.node_selector.get(key).is_none_or(|theirs| theirs == value))
     };
-    let mut requirements = PodRequirements::default();
-    requirements.node_selector =
-        all_requirements().flat_map(|requirements| requirements.node_selector.clone()).filter(is_agreed).collect();
-    for toleration in all_requirements().flat_map(|requirements| &requirements.tolerations) {
-        requirements.tolerations.extend((!requirements.tolerations.contains(toleration)).then(|| toleration.clone()));
+    let node_selector = of_groups().flat_map(|group| group.node_selector.clone()).filter(is_agreed).collect();
+    let mut merged = PodRequirements { node_selector, ..PodRequirements::default() };
+    for toleration in of_groups().flat_map(|group| &group.tolerations) {
+        merged.tolerations.extend((!merged.tolerations.contains(toleration)).then(|| toleration.clone()));
     }
-    pod_set(PEAK, 1, &submission.gang.peak(TaskGroupBooking::booked), &requirements)
+    pod_set(PEAK, 1, &submission.gang.peak(TaskGroupBooking::booked), &merged)
 }
 
 pub fn workload(submission: &Submission, pod_sets: Vec<Value>) -> Value {
@@ -112,12 +111,8 @@ impl Backend for Kueue {
 
     fn object(&self, submission: &Submission) -> Value {
         let own = |submitted: SubmittedGroup| {
-            pod_set(
-                &submitted.name(),
-                submitted.booking.count,
-                submitted.booking.request(),
-                &submitted.booking.requirements,
-            )
+            let booking = submitted.booking;
+            pod_set(&submitted.name(), booking.count, booking.request(), &booking.requirements)
         };
         workload(
             submission,

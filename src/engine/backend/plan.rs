@@ -49,7 +49,7 @@ pub struct Plan {
     pub revoked: Option<String>,
     pub backend_additions: Option<BackendAdditions>,
     /// The pods that must stay gated. `pods_wait` says why.
-    pub held: BTreeSet<Uid>,
+    pub gated_pods: BTreeSet<Uid>,
     pub pods_wait: Option<String>,
     /// An object whose room was granted for an attempt that has ended. The next attempt must not use that grant.
     pub leftover: Option<String>,
@@ -65,11 +65,11 @@ impl Plan {
     }
 
     /// Adds what the back end says to the verdict of everything else.
-    pub fn verdict(&self, state: State, other: Verdict, is_in_line: bool) -> Verdict {
+    pub fn verdict(&self, state: State, other: Verdict, is_queued: bool) -> Verdict {
         let reason = if self.is_replacing { Reason::OldObjectsRemain } else { Reason::BackendWaiting };
         let waits = |words: &String| Verdict::Wait(Why::new(reason, words));
         match (&self.revoked, &self.waits, &self.pods_wait) {
-            _ if !is_in_line || matches!(other, Verdict::Evict(_)) => other,
+            _ if !is_queued || matches!(other, Verdict::Evict(_)) => other,
             (Some(why), ..) => Verdict::Evict(why.clone()),
             (_, Some(words), _) => waits(words),
             (.., Some(words)) if state.is_active() && other == Verdict::Nothing => waits(words),

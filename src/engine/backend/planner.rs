@@ -141,7 +141,7 @@ fn plan_running(
     }
 }
 
-/// For a wrapper that has no pods and is not in line. A Workload is kept where it can be, for its history and its place
+/// For a wrapper that has no pods and is not queued. A Workload is kept where it can be, for its history and its place
 /// in Kueue's queue.
 fn plan_ended(plan: &mut Plan, input: &PlanInput, own: Option<&(Arc<Object>, Value)>) {
     let Some(((object, tree), backend)) = own.and_then(|own| Some((own, backend_of(&own.0)?))) else { return };

@@ -1,7 +1,6 @@
 //! Volcano and the Coscheduling plugin, which both take a PodGroup.
 
 use muster_api::{GroupKind, PODS, ResourceList, is_extended};
-use muster_dispatch::TaskGroupBooking;
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use serde_json::{Value, json};
 
@@ -53,9 +52,7 @@ impl Backend for Volcano {
     fn object(&self, submission: &Submission) -> Value {
         // Volcano's resourcequota plugin matches a quota's keys exactly, so each amount is given under every spelling.
         let (requests, mut amounts) = (submission.gang.request(), ResourceList::new());
-        let limits = submission
-            .gang
-            .peak(|booking: &TaskGroupBooking| booking.requirements.info.size.limits.times(booking.count));
+        let limits = submission.gang.peak(|booking| booking.requirements.info.size.limits.times(booking.count));
         for (name, amount) in requests.iter() {
             amounts.insert(name.into(), amount);
             amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));

@@ -42,9 +42,9 @@ fn scrape() -> String {
     metrics.watch_failed("pods");
 
     let mut gauges = Gauges::of_process(true, true, true, [&SPARK].into_iter());
-    let stray = yaml("{state: Pending, queue: root.made-up, reason: QueueNotFound}");
+    let in_unknown_queue = yaml("{state: Pending, queue: root.made-up, reason: QueueNotFound}");
     gauges.count_queues(queues);
-    gauges.count_wrappers(queues, [(&SPARK, &stray)].into_iter(), Time::default() + Span::seconds(90));
+    gauges.count_wrappers(queues, [(&SPARK, &in_unknown_queue)].into_iter(), Time::default() + Span::seconds(90));
     metrics.render(&gauges).unwrap()
 }
 

@@ -25,26 +25,26 @@ pub fn has_booking(input: &StepInput, record: &WrapperStatus) -> bool {
 /// How many of a group's pods are booked. An item that has a successor keeps the room of its finished pods until that
 /// is due, or another gang could take the room in between.
 fn booked_pods(record: &WrapperStatus, (item, seen, status): ItemView, group: &Group, has_successor: bool) -> u32 {
-    let held = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
+    let recorded = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
     let is_recreated = item.on_missing == OnMissing::Recreate && seen.object().is_none_or(|object| object.deleting);
     match status.state {
         ItemState::Complete if item.outlives_completion && seen.object().is_some() => {
-            held.min(seen.can_run(item, group).unwrap_or(held))
+            recorded.min(seen.can_run(item, group).unwrap_or(recorded))
         }
         ItemState::Complete => 0,
         ItemState::Missing if item.on_missing == OnMissing::Ignore => 0,
-        _ if record.is_keeping_room() => held,
+        _ if record.is_keeping_room() => recorded,
         ItemState::Failed | ItemState::Stopped => 0,
-        _ if is_recreated => held,
+        _ if is_recreated => recorded,
         ItemState::Missing => 0,
-        _ if has_successor || status.failing_since.is_some() => held,
-        _ => held.min(seen.can_run(item, group).unwrap_or(held)),
+        _ if has_successor || status.failing_since.is_some() => recorded,
+        _ => recorded.min(seen.can_run(item, group).unwrap_or(recorded)),
     }
 }
 
 /// When pods outside any booking give their room back. One that is long past its grace period may never leave.
-pub fn end_of_unbooked_pods(unbooked_pods: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
-    let first_overdue = unbooked_pods.iter().filter_map(|pod| pod.overdue_at()).min();
+pub fn end_of_unbooked_pods(pods: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
+    let first_overdue = pods.iter().filter_map(|pod| pod.overdue_at()).min();
     if first_overdue.is_some_and(|at| clock.passed(at)) { End::Never } else { otherwise }
 }
 
@@ -56,9 +56,9 @@ pub fn remaining_gang(input: &StepInput, gang: Option<&Gang>, record: &WrapperSt
         let has_successor = input.validated.items.iter().any(|next| next.after.contains(&index));
         let has_maker = item.made_by.is_none_or(|maker| record.items[maker].state != ItemState::Complete);
         let booked = has_maker && is_booked(input, record, view);
-        let is_held_up = |(other, _, theirs): ItemView| other.is_awaited(theirs) && theirs.due_at == status.due_at;
+        let is_blocking = |(other, _, theirs): ItemView| other.is_awaited(theirs) && theirs.due_at == status.due_at;
         gang_item.due = booked && status.due_at.is_some();
-        gang_item.may_start = gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_held_up);
+        gang_item.may_start = gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_blocking);
         // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
         if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
             gang_item.objects = ObjectCounts::default();
@@ -123,9 +123,9 @@ pub fn of_wrapper(
     }
 }
 
-/// The claim of pods that no attempt has booked, such as orphans. `None` if there are none.
+/// The booking request for pods that no attempt has booked, such as orphans. `None` if there are none.
 pub fn of_unbooked_pods(
-    charged: ChargedQueues,
+    queues: ChargedQueues,
     sort_key: SortKey,
     unbooked_pods: Vec<Arc<Pod>>,
     is_leaving: bool,
@@ -135,7 +135,7 @@ pub fn of_unbooked_pods(
     let is_leaving = is_leaving || unbooked_pods.iter().all(|pod| pod.deleted.is_some());
     let end = end_of_unbooked_pods(&unbooked_pods, if is_leaving { End::Now } else { End::Unknown }, clock);
     Some(BookingRequest {
-        queues: charged,
+        queues,
         evictable: end == End::Unknown,
         end,
         admitted,

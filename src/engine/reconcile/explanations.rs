@@ -1,5 +1,5 @@
 //! Has the dispatcher refresh the messages, positions and estimates of waiting wrappers. That is done in slices, so
-//! that a long line does not delay admissions.
+//! that a long queue does not delay admissions.
 
 use muster_api::{Span, Time};
 use muster_dispatch::{Dispatcher, EXPLANATION_SLICE};

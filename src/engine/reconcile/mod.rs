@@ -46,7 +46,7 @@ use crate::watches::ObjectUpdate;
 use crate::work_queue::WorkQueue;
 use crate::writes::{Due, Writes};
 
-/// So that a long line of wrappers that need no write does not delay the next input.
+/// Without this limit, many wrappers that need no write would delay the next input.
 const STATUS_CHECKS_PER_RUN: usize = 200;
 /// No reply arrives and no time passes within a run, so a bug that kept queueing work would block both for ever.
 const MAX_PASSES: usize = 64;

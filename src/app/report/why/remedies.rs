@@ -135,9 +135,9 @@ fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
 }
 
 /// More nodes are advised only where those that exist could never take the gang.
-fn of_nodes(check: &LimitCheck, misfit: Reason) -> Remedy {
+fn of_nodes(check: &LimitCheck, fit_error: Reason) -> Remedy {
     let name = &check.name;
-    let text = match misfit {
+    let text = match fit_error {
         Reason::NodesFull => {
             format!("Submit it with fewer pods of {name}, or have nodes added: even empty, they are too few.")
         }
@@ -151,7 +151,7 @@ fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remed
     let LimitCheck { name, resource, short, asked, .. } = check;
     let Some(limit) = check.limit else {
         return match check.source {
-            LimitSource::Nodes => waiting.misfit.map(|misfit| of_nodes(check, misfit)),
+            LimitSource::Nodes => waiting.fit_error.map(|fit_error| of_nodes(check, fit_error)),
             LimitSource::ResourceQuota => {
                 Some(remedy(Kind::Other, format!("State in each container what {} requires.", check.title()), None))
             }
@@ -167,7 +167,7 @@ fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remed
     let enough = match nodes.iter().all(|check| check.short.is_zero()) {
         true => limit.plus(*short),
         // The gang has to wait for the nodes anyway, and then needs only to fit the limit by itself.
-        false if *asked > limit && waiting.misfit.is_none() => *asked,
+        false if *asked > limit && waiting.fit_error.is_none() => *asked,
         false => return None,
     };
     let (what, object, spec) = match check.source {

@@ -56,13 +56,13 @@ pub struct Waiting {
     pub fits_now: bool,
     /// Why it would not fit even if nothing else ran.
     pub never_fits: Vec<String>,
-    /// Whose reservation or turn it waits for, or what else keeps it out of line for the time being.
+    /// Whose reservation or turn it waits for, or what else keeps it from being queued for the time being.
     pub held_back: Option<String>,
     /// Why the work is not queued at all, however much is free.
     pub obstacle: Option<Reason>,
     /// Why the nodes could not take it even if they were empty.
     #[serde(skip)]
-    pub(super) misfit: Option<Reason>,
+    pub(super) fit_error: Option<Reason>,
     pub limits: Vec<LimitCheck>,
     /// The first ten, and how many there are.
     pub ahead: Vec<Ahead>,
@@ -151,9 +151,9 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
             .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
     });
     let obstacle = snapshot.lasting_obstacle(&key);
-    // With a selector that contradicts its queue's, the gang's shape is not what the user wrote.
-    let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
-    let nodes = inquiry.fit_error_when_empty().filter(|_| has_shape).map(|why| match why.reason {
+    // With a selector that contradicts its queue's, the gang's pod requirements are not what the user wrote.
+    let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+    let nodes = inquiry.fit_error_when_empty().filter(|_| has_own_requirements).map(|why| match why.reason {
         Reason::NodesFull => format!("even when empty, {}", why.message),
         _ => why.message,
     });
@@ -192,9 +192,9 @@ impl Waiting {
         let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
         holders.truncate(LISTED);
         let turn = inquiry.why().filter(|why| why.reason == Reason::RoomReserved);
-        let has_shape = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
+        let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
         let mut limits = checks(work, snapshot, inquiry);
-        limits.retain(|check| has_shape || check.source != LimitSource::Nodes);
+        limits.retain(|check| has_own_requirements || check.source != LimitSource::Nodes);
         let waiting = Self {
             queue,
             request: inquiry.gang.request().to_list(),
@@ -208,7 +208,7 @@ impl Waiting {
                 .or(turn)
                 .map(|why| why.message),
             obstacle: obstacle.map(|why| why.reason),
-            misfit: inquiry.fit_error_when_empty().map(|why| why.reason),
+            fit_error: inquiry.fit_error_when_empty().map(|why| why.reason),
             limits,
             ahead: ahead.iter().take(LISTED).map(ahead_of).collect(),
             ahead_count: ahead.len(),

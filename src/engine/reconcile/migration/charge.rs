@@ -51,8 +51,8 @@ fn booking_request(
     queues: &Queues,
     out: &Outbox,
 ) -> Option<BookingRequest> {
-    let (meta, unbooked_pods) =
-        (&known.object.meta, Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated()).cloned()));
+    let meta = &known.object.meta;
+    let unbooked_pods = Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated()).cloned());
     if unbooked_pods.is_empty() {
         return None;
     }
@@ -68,7 +68,7 @@ fn booking_request(
     let is_open = |queue: &String| !is_excluded(&meta.namespace, queue, cache, queues);
     let named = spec.queue.iter().chain(cache.default_queue(&meta.namespace)).map(|name| queue_name(name));
     let queue = named.chain([DEFAULT_QUEUE.into()]).find(is_open)?;
-    let also = spec.additional_queues.iter().map(|name| full_queue_name(name)).filter(is_open);
-    let charged = ChargedQueues { queue: queue.into(), additional: also.map(Into::into).collect() };
+    let additional = spec.additional_queues.iter().map(|name| full_queue_name(name)).filter(is_open);
+    let charged = ChargedQueues { queue: queue.into(), additional: additional.map(Into::into).collect() };
     booking_requests::of_unbooked_pods(charged, sort_key, unbooked_pods, false, out.clock())
 }

@@ -50,8 +50,8 @@ pub fn check(
         if let Some(fault) = spec.invalid_edit.as_ref().or(spec.fault.as_ref()) {
             fault.clone()
         } else {
-            let (owner, queue) =
-                (known.owner(), dispatcher.charged_queues(out.key()).map_or(DEFAULT_QUEUE, |charged| &charged.queue));
+            let owner = known.owner();
+            let queue = dispatcher.charged_queues(out.key()).map_or(DEFAULT_QUEUE, |charged| &charged.queue);
             let check =
                 known.edit_check.get_or_insert_with(|| EditCheck::new(&owner, &spec, queue, dispatcher.queues()));
             check.try_next_pod(out);

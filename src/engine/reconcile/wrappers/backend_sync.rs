@@ -27,8 +27,8 @@ fn submission<'a>(
     queues: &Queues,
 ) -> Option<Submission<'a>> {
     let (record, spec) = (&*entry.record, &entry.spec.translation.spec);
-    let (priority, cap) =
-        (cache.priority_of(spec), queues.effective_spec(&record.queue).max_priority.unwrap_or(i32::MAX));
+    let priority = cache.priority_of(spec);
+    let cap = queues.effective_spec(&record.queue).max_priority.unwrap_or(i32::MAX);
     Some(Submission {
         owner: &entry.owner,
         attempt: record.attempt + u32::from(!record.state.has_begun()),
@@ -41,7 +41,7 @@ fn submission<'a>(
 }
 
 /// Notes the back end in the record, and returns the warnings about it. The choice stands from an admission until the
-/// wrapper is in line again.
+/// wrapper is queued again.
 pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> {
     let (spec, queue_spec) = (entry.spec.clone(), queues.effective_spec(&entry.record.queue));
     let has_kueue = cache.kinds().collection(&WORKLOAD).is_some();
@@ -74,7 +74,7 @@ pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> 
 pub fn plan(
     entry: &mut Entry,
     input: &StepInput,
-    is_in_line: bool,
+    is_queued: bool,
     others: &Store,
     cache: &Cache,
     queues: &Queues,
@@ -99,7 +99,7 @@ pub fn plan(
         let waits = format!("queue {queue} takes work only with the label {QUEUE_LABEL}={required}, or without it");
         return Plan { waits: Some(waits), ..Plan::default() };
     }
-    let wants_room = record.state.is_active() || (is_waiting && is_in_line && !input.spec.suspend);
+    let wants_room = record.state.is_active() || (is_waiting && is_queued && !input.spec.suspend);
     let kind = record.backend.as_ref().filter(|own| wants_room && !own.object_name.is_empty()).and_then(backend::kind);
     if let Some(Err(error)) = kind.map(|kind| out.await_kind(cache.kinds(), &kind)) {
         return Plan { waits: Some(error.to_string()), ..Plan::default() };

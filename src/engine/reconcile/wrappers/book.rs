@@ -18,7 +18,7 @@ use crate::cache::{Cache, Index};
 use crate::reconcile::booking_requests;
 use crate::reconcile::queue_access::is_excluded;
 
-/// Copies into the record the wrapper's place in line, its estimate and its reservation.
+/// Copies into the record the wrapper's position in its queue, its estimate and its reservation.
 pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
     let (key, record) = (&entry.key(), Arc::make_mut(&mut entry.record));
     (record.place_in_line, record.estimated_start) = (dispatcher.place_in_line(key), dispatcher.estimated_start(key));
@@ -91,7 +91,7 @@ pub fn make_room(spec: &WrapperSpec, gang: Option<&Gang>, cache: &Cache) -> Make
     if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
 }
 
-/// The ticket of a wrapper that is in line with this gang.
+/// What the dispatcher needs to know of a wrapper that is queued with this gang.
 pub fn pending_gang(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, cache: &Cache) -> PendingGang {
     let returning = lifecycle::is_returning(&entry.record, input.clock);
     // Others are evicted only once Preempting is stored, or a restart would forget whom their room was cleared for.
@@ -110,17 +110,17 @@ pub fn pending_gang(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, 
 pub fn update_pending(
     entry: &Entry,
     input: &StepInput,
-    is_in_line: bool,
+    is_queued: bool,
     may_be_admitted: bool,
     cache: &Cache,
     dispatcher: &mut Dispatcher,
 ) {
     let (key, record) = (entry.key(), &entry.record);
-    let mut queues = [&record.queue].into_iter().chain(&record.additional_queues);
-    // A ticket without a gang still counts as pending, and so affects fair shares. An excluded namespace gets none.
+    let mut queue_names = [&record.queue].into_iter().chain(&record.additional_queues);
+    // A `PendingGang` without a gang still affects fair shares, so a wrapper of an excluded namespace gets none.
     let is_pending = entry.remains(State::Pending)
         && entry.outer_key().is_none()
-        && (is_in_line || !queues.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
+        && (is_queued || !queue_names.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
     let pending = pending_gang(entry, input, entry.gang.as_ref(), cache);
     let pending = PendingGang { gang: pending.gang.filter(|_| may_be_admitted), ..pending };
     dispatcher.set_pending(&key, is_pending.then_some(pending));
@@ -155,8 +155,8 @@ pub fn update_booking(
         ..booking_requests::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
     };
     // The dispatcher would release the pods that the back end wants to stay gated.
-    for booking in request.gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups) {
-        booking.pods.retain(|pod| !plan.held.contains(&pod.uid));
+    for booking in request.gang.items.iter_mut().flat_map(|item| &mut item.groups) {
+        booking.pods.retain(|pod| !plan.gated_pods.contains(&pod.uid));
     }
     // Anyone can label a pod as this wrapper's. Without an admission, that must not charge a queue of another team.
     if gang.is_none() && !request.running && !request.unbooked_pods.is_empty() {

@@ -29,8 +29,8 @@ pub fn apply(
     out: &mut Outbox,
 ) -> Vec<Pod> {
     let (key, record, index, kinds) = (out.key(), &*entry.record, cache.index(), cache.kinds());
-    let (items, pods, queue_spec) =
-        (&input.validated.items, &input.observed.pods, dispatcher.queues().effective_spec(&record.queue));
+    let (items, pods) = (&input.validated.items, &input.observed.pods);
+    let queue_spec = dispatcher.queues().effective_spec(&record.queue);
     let renderer = Renderer {
         owner: &entry.owner,
         attempt: record.attempt,

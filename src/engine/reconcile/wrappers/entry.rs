@@ -57,7 +57,7 @@ pub struct StatusWrites {
     pub stored_fingerprint: u64,
     /// Why the API server refused the last write.
     pub refusal: Option<StatusRefusal>,
-    /// The wrapper stays out of line until then, because the API server refused to store its admission.
+    /// The wrapper cannot be admitted until then, because the API server refused to store its admission.
     pub backoff_until: Time,
 }
 

@@ -44,7 +44,7 @@ pub fn cached(entry: &mut Entry, validated: &ValidatedItems, cache: &Cache, queu
 
 /// For a snapshot whose user could not read the nodes.
 pub fn skip_node_fit(gang: &mut Gang) {
-    for booking in gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups) {
+    for booking in gang.items.iter_mut().flat_map(|item| &mut item.groups) {
         Arc::make_mut(&mut booking.requirements).placed_by_backend = true;
     }
 }

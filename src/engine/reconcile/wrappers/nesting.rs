@@ -1,4 +1,4 @@
-//! A wrapper that is an item of another. The inner wrapper runs its own attempts, but never waits in line and is never
+//! A wrapper that is an item of another. The inner wrapper runs its own attempts, but is never queued and is never
 //! charged: the outer wrapper books its pods and releases them.
 
 use muster_api::{GroupKind, ItemStatus, Reason, Why};

@@ -45,7 +45,7 @@ pub fn keep_pods_off(rules: &[UnhealthyResource], item: &Item, object: &mut Valu
 
 /// Adds the rules to a gang, for Muster's own node fit.
 pub fn keep_gang_off(rules: &[UnhealthyResource], gang: &mut Gang) {
-    for booking in gang.items.iter_mut().flat_map(|gang_item| &mut gang_item.groups).filter(|_| !rules.is_empty()) {
+    for booking in gang.items.iter_mut().flat_map(|item| &mut item.groups).filter(|_| !rules.is_empty()) {
         let mut terms = Vec::from_iter(booking.requirements.required_affinity.iter().flatten().map(|term| json!(term)));
         exclude(rules, booking.request(), &mut terms);
         if !terms.is_empty() {

@@ -58,12 +58,12 @@ pub fn add_pods_in_doubt(
             matches!(seen.object_state, ObjectState::Unknown | ObjectState::Delayed(_)) && seen.pods.is_empty();
         if item.is_pod() && is_unknown && !out.is_settled(Action::Create(entry.record.attempt, (&item.name).into())) {
             let gang = gang::cached(entry, validated, cache, queues);
-            observed.charged_only_pods.extend(
-                gang.items.get(index).and_then(|gang_item| gang_item.groups.first()).map(|booking| {
+            observed.charged_only_pods.extend(gang.items.get(index).and_then(|item| item.groups.first()).map(
+                |booking| {
                     let info = booking.requirements.info.clone();
                     Arc::new(Pod { info, deleted: Some(entry.record.since), ..Pod::default() })
-                }),
-            );
+                },
+            ));
             observed.creating = true;
         }
     }

@@ -1,4 +1,4 @@
-//! What holds a wrapper up, apart from a lack of room.
+//! What blocks a wrapper, apart from a lack of room.
 
 use muster_api::crd::Names;
 use muster_api::{GroupKind, Reason, State, Why, names};
@@ -20,13 +20,13 @@ use crate::reconcile::queue_access::check_access;
 use crate::translated_spec::SpecFault;
 
 pub struct Obstacles {
-    /// What keeps a waiting wrapper out of line, or an edit that makes any wrapper start afresh.
+    /// What keeps a waiting wrapper from being queued, or an edit that makes any wrapper start afresh.
     pub first: Option<Verdict>,
     /// An attempt lacks a ConfigMap or a kind for now. It must not advance, or it would take its items for missing.
     pub is_stalled: bool,
 }
 
-/// Something in the cluster that keeps a waiting wrapper out of line.
+/// Something in the cluster that keeps a waiting wrapper from being queued.
 pub struct Obstacle {
     pub why: Why,
     /// The name of an earlier wrapper whose objects must go first.
@@ -125,7 +125,7 @@ fn check_kinds(entry: &mut Entry, validated: &ValidatedItems, kinds: &Kinds, out
     verdict
 }
 
-/// All that keeps a waiting wrapper out of line, in the order in which it is reported.
+/// All that keeps a waiting wrapper from being queued, in the order in which it is reported.
 pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> Vec<Obstacle> {
     let (spec, record, namespace, index) = (&entry.spec, &entry.record, &entry.owner.namespace, cache.index());
     let mut found = Vec::new();

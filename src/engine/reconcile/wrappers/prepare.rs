@@ -53,7 +53,7 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     if record.state == State::Pending {
         let gang = gang::cached(entry, &spec.validated, cache, dispatcher.queues());
         let record = Arc::make_mut(&mut entry.record);
-        // A wrapper goes first in line only if it still fits the room that it has kept.
+        // A wrapper goes first in its queue only if it still fits the room that it has kept.
         record.keeps_room &= Resources::from(&record.request).covers(&gang.request());
         lifecycle::list_items(record, &spec.validated, |item, group| gang.pod_request(item, group));
         record.request = gang.request().to_list();

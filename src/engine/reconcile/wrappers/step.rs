@@ -52,17 +52,17 @@ pub fn step_wrapper(
     // Observe: gather the wrapper's objects and pods, and what the cluster, the dispatcher and the back end say of it.
     let Obstacles { first: obstacle, is_stalled } =
         obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
-    let is_in_line = obstacle.is_none();
+    let is_queued = obstacle.is_none();
     let mut observed = observe::observe(entry, validated, others, cache.index(), out);
     observe::add_pods_in_doubt(&mut observed, entry, validated, cache, dispatcher.queues(), out);
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
     let verdict = obstacle.unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
     let timeouts = prepare::timeouts(entry, dispatcher.queues());
     let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
-    let plan = backend_sync::plan(entry, &input, is_in_line, others, cache, dispatcher.queues(), out);
+    let plan = backend_sync::plan(entry, &input, is_queued, others, cache, dispatcher.queues(), out);
     let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
         Some(message) => Verdict::RoomLost(message),
-        None => plan.verdict(entry.record.state, input.verdict, is_in_line),
+        None => plan.verdict(entry.record.state, input.verdict, is_queued),
     };
     observed.pending_backend_object.clone_from(&plan.leftover);
     let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
@@ -76,13 +76,13 @@ pub fn step_wrapper(
 
     // Book: tell the dispatcher what the wrapper waits for and what it holds.
     let may_be_admitted = entry.remains(State::Pending)
-        && is_in_line
+        && is_queued
         && plan.waits.is_none()
         && observed.leftover().is_none()
         && clock.passed(entry.status.backoff_until);
-    book::update_pending(entry, &input, is_in_line, may_be_admitted, cache, dispatcher);
+    book::update_pending(entry, &input, is_queued, may_be_admitted, cache, dispatcher);
     book::update_booking(entry, &input, &plan, others, cache, dispatcher);
-    // An item of another wrapper does not wait in line, because the outer wrapper has booked its room.
+    // An item of another wrapper is not queued, because the outer wrapper has booked its room.
     if may_be_admitted && entry.outer_key().is_some() && !has_decision {
         entry.admit(clock.now);
         out.requeue();
@@ -119,16 +119,16 @@ fn advance(entry: &mut Entry, input: &StepInput) {
     entry.feedback.values_mut().for_each(|feedback| feedback.failures.clear());
 }
 
-/// A wrapper that waits, whether it is in line or not.
+/// A wrapper that waits, whether it is queued or not.
 pub struct Waiter {
     pub pending: PendingGang,
     pub gang: Arc<Gang>,
-    /// All that keeps it out of line. The controller gives only the first in the wrapper's status.
+    /// All that keeps the wrapper from being queued. The controller gives only the first in the wrapper's status.
     pub obstacles: Vec<Why>,
 }
 
 /// The step of a snapshot: it observes and books, but neither advances nor writes. The caller has translated the spec,
-/// and must give the dispatcher the ticket of a wrapper that waits.
+/// and must give the dispatcher the `PendingGang` of a wrapper that waits.
 pub fn book_as_stored(
     entry: &mut Entry,
     others: &Store,
