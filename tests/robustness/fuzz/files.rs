@@ -79,13 +79,13 @@ fn a_damaged_manifest_is_refused_with_its_place_or_reads_the_same_as_json() {
 
 /// Large scenarios are only read, since a replay of one takes long by right.
 fn replay(reader: Reader, policy: Option<Policy>) -> Result<(), String> {
-    let scenario = reader.finish()?;
-    let pods: u64 = scenario.jobs.iter().map(|job| job.most_pods()).sum();
+    let scenario = reader.finish().map_err(|error| error.to_string())?;
+    let pods: u64 = scenario.jobs.iter().map(|job| job.max_pods()).sum();
     if pods + scenario.nodes.len() as u64 <= 500 {
         let histories = [simulate::replay(&scenario, policy).unwrap()];
-        for (job, course) in scenario.jobs.iter().zip(&histories[0].courses) {
-            assert!(course.stuck.is_some() || !course.runs.is_empty(), "a job is lost");
-            assert!(course.runs.iter().all(|run| job.submit <= run.from && run.from <= run.until), "time goes back");
+        for (job, history) in scenario.jobs.iter().zip(&histories[0].jobs) {
+            assert!(history.stuck.is_some() || !history.runs.is_empty(), "a job is lost");
+            assert!(history.runs.iter().all(|run| job.submit <= run.from && run.from <= run.until), "time goes back");
         }
         let reports = [Report::new(&scenario, &histories[0])];
         let drawn = simulate::table(&scenario, &reports) + &simulate::timeline(&scenario, &histories, &reports);
