@@ -6,7 +6,7 @@ use muster_api::Time;
 use smallvec::SmallVec;
 
 use crate::model::QueueId;
-use crate::quota::Queues;
+use crate::quota::{QueueTree, Queues};
 
 /// The greater tier goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +36,18 @@ impl Tier {
             None if is_returning => Self::Returning,
             None => Self::Ordinary,
         }
+    }
+
+    /// The depth of the lowest queue whose guarantee covers the gang, or 0.
+    pub fn guarantee_depth(self) -> usize {
+        if let Self::Guaranteed(depth) = self { depth.into() } else { 0 }
+    }
+
+    /// That queue, for a gang in `queue`.
+    pub fn guaranteed_queue(self, tree: &QueueTree, queue: QueueId) -> Option<QueueId> {
+        Some(self.guarantee_depth())
+            .filter(|depth| *depth > 0)
+            .and_then(|depth| tree.lineage(queue).find(|id| tree.depth(*id) == depth))
     }
 }
 
@@ -87,9 +99,9 @@ impl Order {
         share: impl Fn(QueueId) -> f64,
     ) -> Self {
         let tree = queues.tree();
-        let covered_depth = if let Tier::Guaranteed(depth) = tier { depth.into() } else { 0 };
+
         let below_root = tree.lineage(queue).filter(|id| tree.depth(*id) > 0);
-        let mut levels = SmallVec::from_iter(below_root.map(|id| (tree.depth(id) > covered_depth, share(id))));
+        let mut levels = SmallVec::from_iter(below_root.map(|id| (tree.depth(id) > tier.guarantee_depth(), share(id))));
         levels.reverse();
         // Among the children of its queue, work in a parent queue is a borrower.
         if levels.is_empty() || !queues.guarantees().of_children(queue).is_empty() {

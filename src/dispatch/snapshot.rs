@@ -121,6 +121,16 @@ impl<'a> Snapshot<'a> {
         Self { gang: Some(gang), pools, groups: groups.collect(), ..Self::of_limits(ledger, needs, ahead) }
     }
 
+    /// The same snapshot, looking at limits only.
+    pub fn without_nodes(&self) -> Self {
+        Self {
+            victims: self.victims.clone(),
+            has_single_pods: self.has_single_pods,
+            freed: self.freed.clone(),
+            ..Self::of_limits(self.ledger, self.needs, self.ahead)
+        }
+    }
+
     pub fn ledger(&self) -> &'a Ledger {
         self.ledger
     }

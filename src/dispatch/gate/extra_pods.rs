@@ -3,7 +3,7 @@
 //! An extra pod can be added at any later time, so it takes nothing that a waiting gang will need, even where it would
 //! not delay that gang's plan.
 
-use muster_api::{MakeRoom, Reason, Why};
+use muster_api::{MakeRoom, Quantity, Reason, Why};
 use muster_workload::view::Pod;
 
 use crate::head::{Demand, Entitled};
@@ -24,7 +24,7 @@ fn is_wanted(
 ) -> bool {
     let Limit::Max(limited, resource) = &need.limit else { return false };
     let is_short = |Demand { signature, path, request, .. }: &Demand| {
-        let asked = path.contains(*limited).then(|| request.get(resource)).unwrap_or_default();
+        let asked = if path.contains(*limited) { request.get(resource) } else { Quantity::ZERO };
         let is_short = !asked.is_zero() && asked <= need.hard && need.used.plus(asked) > need.hard;
         is_short && signature.make_room != MakeRoom::Never && goes_first(path.queue())
     };

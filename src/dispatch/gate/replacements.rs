@@ -49,7 +49,7 @@ fn plan(
     // The members are booked, so they need nothing of any limit.
     let mut snapshot =
         Snapshot::new(ledger, gang, &ledger.queues().tree().effective(preemptor.path.queue()).pools, &[], &claimed);
-    leaving(ledger, reservations, preemptor.key).into_iter().for_each(|victim| snapshot.remove(victim));
+    leaving(ledger, reservations, None).into_iter().for_each(|victim| snapshot.remove(victim));
     let (leaving, bookings) = (snapshot.victims().len(), Vec::from_iter(ledger.bookings().iter()));
     let snapshot = remove_targets(snapshot, preemptor, &bookings, reservations, now)?;
     let placed = gang.groups().zip(snapshot.place().ok_or_else(NoVictims::default)?.groups);
@@ -108,6 +108,8 @@ pub fn preempt_for_members(
             }
             (Some("room is being cleared for it".into()), None)
         }
-        Err(NoVictims { protection }) => protection.map(|protection| (protection.message, protection.retry)).unzip(),
+        Err(NoVictims { protection, .. }) => {
+            protection.map(|protection| (protection.message, protection.retry)).unzip()
+        }
     }
 }

@@ -67,6 +67,11 @@ impl Bookings {
         self.by_end(queue).take_while(|booking| booking.end() != End::Never)
     }
 
+    /// No booking is charged to a queue with this id or a higher one.
+    pub fn queue_id_limit(&self) -> usize {
+        self.by_queue.len()
+    }
+
     pub fn stopping(&self) -> impl Iterator<Item = &Booking> {
         self.stopping.iter().map(|slot| &self.slots[*slot])
     }

@@ -78,7 +78,7 @@ impl Ledger {
             account.usage.add(&usage.beyond(&known.usage));
             account.running += running.saturating_sub(known.running);
         });
-        self.events.record(ClusterEvent::Other);
+        path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
     }
 
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
@@ -161,10 +161,14 @@ impl Ledger {
             self.record_if(has_freed, ClusterEvent::NodeRoomFreed);
             self.recount(slot);
             if is_empty {
+                self.record_booking_changed(slot);
                 self.queues.release_path(&self.bookings.remove(slot).path);
-                self.events.record(ClusterEvent::Other);
             }
         }
+    }
+
+    fn record_booking_changed(&mut self, slot: usize) {
+        self.bookings.at(slot).path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
     }
 
     fn record_if(&mut self, condition: bool, event: ClusterEvent) {
@@ -181,12 +185,13 @@ impl Ledger {
                 let path = self.queues.acquire_path(queues);
                 let slot = known.map_or_else(|| self.bookings.insert(key, path.clone()), |(slot, _)| slot);
                 if known.is_some() {
+                    self.record_booking_changed(slot);
                     self.charge(slot, Resources::NONE, false);
                     self.bookings.set_indexed(slot, false);
                     self.queues.release_path(&std::mem::replace(&mut self.bookings.at_mut(slot).path, path));
                 }
                 self.bookings.set_indexed(slot, true);
-                self.events.record(ClusterEvent::Other);
+                self.record_booking_changed(slot);
                 slot
             }
         }
@@ -203,11 +208,11 @@ impl Ledger {
             account.usage.add(&charge);
             account.running = account.running + u32::from(is_running) - u32::from(was_running);
         });
-        self.events.record(ClusterEvent::Other);
         if (was_running && !is_running) || !charge.covers(&booking.charged) {
             booking.path.iter().for_each(|queue| self.events.record(ClusterEvent::QueueUsageFell(queue)));
         }
         (booking.charged, booking.summary.is_running) = (charge, is_running);
+        self.record_booking_changed(slot);
     }
 
     /// Brings queues, ResourceQuotas and indexes up to date with a booking that has changed.
@@ -218,7 +223,9 @@ impl Ledger {
         }
         let (summary, on_nodes) = (booking.summarize(), booking.find_on_nodes(&self.nodes));
         let has_changed = summary != booking.summary;
-        self.record_if(has_changed || on_nodes != booking.on_nodes, ClusterEvent::Other);
+        if has_changed || on_nodes != booking.on_nodes {
+            self.record_booking_changed(slot);
+        }
         self.charge(slot, self.bookings.at(slot).request.charge(), summary.is_running);
         self.bookings.at_mut(slot).on_nodes = on_nodes;
         if has_changed {

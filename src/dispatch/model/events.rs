@@ -14,9 +14,11 @@ pub enum ClusterEvent {
     QueueSpecChanged,
     /// This queue's usage, or its count of running wrappers, fell.
     QueueUsageFell(QueueId),
+    /// A booking that is charged to this queue came, went, or changed in any way that plans or victims depend on.
+    BookingChanged(QueueId),
     /// A ResourceQuota of this namespace changed, or its usage did.
     ResourceQuotaChanged(SmolStr),
-    /// Any other change, such as a rise in usage. It frees nothing, but can change the order, the plans and the victims.
+    /// Any other change, such as a pod that is added to a node. It frees nothing, but can change the order and the plans.
     Other,
 }
 
@@ -30,7 +32,13 @@ pub struct EventLog {
     node_room_freed: u64,
     queue_spec_changed: u64,
     queue_usage_fell: Vec<u64>,
+    booking_changed: Vec<u64>,
     resource_quota_changed: FxHashMap<SmolStr, u64>,
+}
+
+fn entry(times: &mut Vec<u64>, QueueId(index): QueueId) -> &mut u64 {
+    times.resize(times.len().max(index + 1), 0);
+    &mut times[index]
 }
 
 impl EventLog {
@@ -38,7 +46,7 @@ impl EventLog {
         self.clock
     }
 
-    /// The time of the last event that may have freed room, which is any but `Other`.
+    /// The time of the last event that may have freed room, which is any but `BookingChanged` and `Other`.
     pub fn last_freed(&self) -> u64 {
         self.last_freed
     }
@@ -49,10 +57,8 @@ impl EventLog {
             ClusterEvent::NodeChanged => &mut self.node_changed,
             ClusterEvent::NodeRoomFreed => &mut self.node_room_freed,
             ClusterEvent::QueueSpecChanged => &mut self.queue_spec_changed,
-            ClusterEvent::QueueUsageFell(QueueId(index)) => {
-                self.queue_usage_fell.resize(self.queue_usage_fell.len().max(index + 1), 0);
-                &mut self.queue_usage_fell[index]
-            }
+            ClusterEvent::QueueUsageFell(queue) => entry(&mut self.queue_usage_fell, queue),
+            ClusterEvent::BookingChanged(queue) => return *entry(&mut self.booking_changed, queue) = self.clock,
             ClusterEvent::ResourceQuotaChanged(namespace) => self.resource_quota_changed.entry(namespace).or_default(),
             ClusterEvent::Other => return,
         };
@@ -70,6 +76,7 @@ impl EventLog {
             ClusterEvent::NodeRoomFreed => self.node_room_freed,
             ClusterEvent::QueueSpecChanged => self.queue_spec_changed,
             ClusterEvent::QueueUsageFell(QueueId(index)) => self.queue_usage_fell.get(*index).copied().unwrap_or(0),
+            ClusterEvent::BookingChanged(QueueId(index)) => self.booking_changed.get(*index).copied().unwrap_or(0),
             // No entry means that the namespace's last ResourceQuota was deleted.
             ClusterEvent::ResourceQuotaChanged(namespace) => {
                 self.resource_quota_changed.get(namespace).copied().unwrap_or(self.clock)

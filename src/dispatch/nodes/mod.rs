@@ -12,10 +12,10 @@ mod view;
 
 pub use filters::{FILTERS, is_suitable, room};
 pub use fit_message::fit_message;
-pub use loads::{Loads, NodeId};
+pub use loads::{Loads, NodeId, Request};
 pub use node_table::Nodes;
 pub use placement::{
     GangPlacement, GroupToPlace, Placement, ShortGroup, is_count_exact, nearest_node, place, place_gang, place_groups,
 };
-pub use scan::nodes_with_room;
+pub use scan::{nodes_with_resources, nodes_with_room};
 pub use view::{NodeSnapshot, NodeView, PodToPlace};

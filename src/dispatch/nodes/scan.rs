@@ -12,7 +12,7 @@ use super::loads::{Loads, NodeId};
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
 /// The nodes that have enough of each resource for one pod. They may still fail other filters.
-fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
+pub fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
     // A pass over the column of the scarcest resource rules out nearly all of a full cluster.
     let asked =
         pod.request.iter().map(|(column, asked)| (column.map(|column| &snapshot.nodes.columns()[column]), *asked));

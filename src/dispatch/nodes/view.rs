@@ -140,6 +140,19 @@ impl NodeView<'_> {
         (free - added - self.node_reservations(column)).max(0)
     }
 
+    /// At most how many pods with this request the node has resources for, if `more` of each column were free.
+    pub fn room_with(&self, request: &Request, more: impl Fn(Option<usize>) -> i128) -> usize {
+        let rooms = request.iter().map(|(column, asked)| ((self.free(*column) + more(*column)), *asked));
+        let mut least = usize::MAX;
+        for (free, asked) in rooms {
+            if free < asked {
+                return 0;
+            }
+            least = least.min((free / asked).try_into().unwrap_or(usize::MAX));
+        }
+        least
+    }
+
     /// Whether the snapshot takes any pod off this node.
     pub fn has_removed_pods(&self) -> bool {
         self.removed.is_some()

@@ -29,11 +29,12 @@ pub struct EquivalenceClass {
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
     pub make_room: MakeRoom,
     pub has_additional_queues: bool,
-    /// No gang of the class runs for a shorter time, in milliseconds, or has a higher priority or says `preempting`.
+    /// No gang of the class runs for a shorter time, in milliseconds, or has a higher priority.
     /// These bounds are not tightened when a gang leaves.
     pub shortest_run: i64,
     pub highest_priority: i32,
-    pub may_have_preemptor: bool,
+    /// How many of its gangs say `preempting`.
+    pub preemptors: usize,
     /// The last round of victim searches in which one failed for this class, and the priority that it searched with.
     pub failed_search: Option<(u64, i32)>,
     pub(super) size: usize,
@@ -54,7 +55,7 @@ impl EquivalenceClass {
             has_additional_queues: !signature.queues.additional.is_empty(),
             shortest_run: i64::MAX,
             highest_priority: i32::MIN,
-            may_have_preemptor: false,
+            preemptors: 0,
             failed_search: None,
             size: 0,
             parked: None,
@@ -70,10 +71,14 @@ impl EquivalenceClass {
     }
 
     /// Why the class is parked, unless an event has made it due for another try.
-    pub fn parked(&mut self, events: &EventLog) -> Option<Unschedulable> {
+    pub fn parked(&self, events: &EventLog) -> Option<Unschedulable> {
         let namespace = || self.demand.signature.namespace.clone();
-        self.parked = self.parked.filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace));
-        self.parked.map(|(reason, _)| reason)
+        self.parked.filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace)).map(|(reason, _)| reason)
+    }
+
+    /// The tier, if it was last worked out for this `Queues::entitlement_version`.
+    pub fn tier_at(&self, version: u64) -> Option<Tier> {
+        self.tier.filter(|(_, known)| *known == version).map(|(tier, _)| tier)
     }
 
     /// `version` is the `Queues::entitlement_version` of the class's queue.

@@ -9,4 +9,4 @@ mod signatures;
 pub use class::EquivalenceClass;
 pub use queue::{Member, PendingQueue, UNLIMITED_RUN};
 pub use queues::PendingQueues;
-pub use requeue::Unschedulable;
+pub use requeue::{Unschedulable, is_queue_due_for_retry};

@@ -32,6 +32,8 @@ pub struct PendingQueue {
     /// Until this time no slope can change the order.
     sorted_until: Time,
     with_slope: usize,
+    /// The value of `PendingQueues::version` when a gang last came or went, or a message was asked for.
+    pub(super) version: u64,
     classes: Slab<EquivalenceClass>,
     class_ids: HashMap<SchedulingSignature, usize>,
 }
@@ -39,6 +41,10 @@ pub struct PendingQueue {
 impl PendingQueue {
     pub fn members(&self) -> &VecDeque<Member> {
         &self.members
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn classes(&self) -> &Slab<EquivalenceClass> {
@@ -81,7 +87,7 @@ impl PendingQueue {
         of_class.size += 1;
         of_class.shortest_run = of_class.shortest_run.min(run);
         of_class.highest_priority = of_class.highest_priority.max(priority);
-        of_class.may_have_preemptor |= preempting;
+        of_class.preemptors += usize::from(preempting);
         self.with_slope += usize::from(pending.sort_key.slope != 0.0);
         self.sorted_until = self.sorted_at;
         self.members.insert(self.position(&queued), Member { queued, run, class, priority, preempting });
@@ -91,6 +97,7 @@ impl PendingQueue {
     pub(super) fn remove(&mut self, queued: &QueuedGang) {
         if let Some(member) = self.members.remove(self.position(queued)) {
             self.classes[member.class].size -= 1;
+            self.classes[member.class].preemptors -= usize::from(member.preempting);
             self.with_slope -= usize::from(queued.pending.sort_key.slope != 0.0);
             self.sorted_until = self.sorted_at;
         }
@@ -110,11 +117,22 @@ impl PendingQueue {
         }
         let members = self.members.make_contiguous();
         members.sort_by(|a, b| b.queued.rank(now, cap).cmp(&a.queued.rank(now, cap)));
-        let safe_seconds =
-            members.windows(2).map(|pair| seconds_until_passed(&pair[0].queued, &pair[1].queued, now, cap));
-        let safe = Span::seconds((safe_seconds.fold(f64::INFINITY, f64::min) as i64).saturating_sub(1));
-        (self.sorted_at, self.sorted_until, self.priority_cap) = (now, now + safe, cap);
+        let until = none_passed_until(members.windows(2).map(|pair| (&pair[0], &pair[1])), now, cap);
+        (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
     }
+
+    /// Until when no slope can put another gang first. The queue must have been sorted for `now`.
+    pub fn first_stays_first_until(&self, now: Time) -> Time {
+        let others = self.members.iter().skip(1).take_while(|_| self.has_slopes());
+        none_passed_until(others.map(|other| (&self.members[0], other)), now.whole_seconds(), self.priority_cap)
+            + Span::millis(999)
+    }
+}
+
+/// The last whole second at which the first of each pair is sure to be still ahead of the second.
+fn none_passed_until<'a>(pairs: impl Iterator<Item = (&'a Member, &'a Member)>, now: Time, cap: Option<i32>) -> Time {
+    let seconds = pairs.map(|(ahead, behind)| seconds_until_passed(&ahead.queued, &behind.queued, now, cap));
+    now + Span::seconds((seconds.fold(f64::INFINITY, f64::min) as i64).saturating_sub(1))
 }
 
 /// The earliest that `behind` could catch up with `ahead`.

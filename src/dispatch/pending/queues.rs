@@ -109,6 +109,7 @@ impl PendingQueues {
         let queued =
             Arc::new(QueuedGang { key: key.clone(), pending, gang, demand: queue.classes()[class].demand.clone() });
         queue.insert(queued.clone(), class);
+        queue.version = self.version;
         Entry::Queued(queued, class)
     }
 
@@ -117,7 +118,10 @@ impl PendingQueues {
         self.version += 1;
         let old = self.entries.remove(key);
         if let Some(Entry::Queued(queued, _)) = &old {
-            self.queues.entry(queued.queue()).and_modify(|queue| queue.remove(queued));
+            self.queues.entry(queued.queue()).and_modify(|queue| {
+                queue.remove(queued);
+                queue.version = self.version;
+            });
         }
         // The old class is dropped last, so that a gang which stays in it keeps its message.
         if let Some(entry) = pending.map(|pending| self.insert(ledger, key, pending)) {
@@ -152,6 +156,7 @@ impl PendingQueues {
         if let Some(queue) = self.queues.get_mut(&queue).filter(|queue| queue.classes().contains(class)) {
             queue.class_mut(class).request_message(None);
             self.version += 1;
+            queue.version = self.version;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use smol_str::SmolStr;
 
+use crate::ledger::Ledger;
 use crate::model::{ClusterEvent, EventLog, QueueId};
 use crate::nodes::FILTERS;
 
@@ -35,4 +36,12 @@ impl Unschedulable {
                 }
             }
     }
+}
+
+/// The same for a queue that is parked as a whole. Room on the nodes is not listed, because each cycle checks that.
+pub fn is_queue_due_for_retry(ledger: &Ledger, queue: QueueId, parked_at: u64) -> bool {
+    use ClusterEvent::*;
+    let (tree, since) = (ledger.queues().tree(), |event| ledger.events().has_happened_since(&event, parked_at));
+    let mut watched = tree.lineage(queue).filter(|other| *other == queue || tree.has_limits(*other));
+    since(QueueSpecChanged) || since(NodeChanged) || watched.any(|queue| since(BookingChanged(queue)))
 }

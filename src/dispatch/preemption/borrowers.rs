@@ -6,30 +6,60 @@
 use muster_api::Resources;
 use rustc_hash::FxHashMap;
 
-use crate::ledger::Ledger;
-use crate::model::QueueId;
+use crate::ledger::{Booking, Ledger};
+use crate::model::{ClusterEvent, QueueId};
 use crate::quota::QueuePath;
+
+/// Whether a booking, or an extra pod of it, is beyond a queue's guarantee.
+fn borrows(ledger: &Ledger, booking: &Booking, queue: QueueId) -> bool {
+    let (tree, guarantees) = (ledger.queues().tree(), ledger.queues().guarantees());
+    let exceeds = |amounts: &Resources| !guarantees.covers(tree, queue, booking.path.queue(), amounts);
+    let extra_pods = booking.request.pods().take_while(|_| booking.summary.extra_pods > 0);
+    tree.parent(queue).is_some()
+        && (exceeds(&booking.charged) || extra_pods.map(|pod| pod.info.requests()).any(exceeds))
+}
+
+/// For each queue, the slots of its own bookings that their queue's guarantee may not cover. It lasts between cycles,
+/// so that only the queues that have changed are looked at again.
+#[derive(Clone, Debug, Default)]
+pub struct UncoveredBookings {
+    by_queue: Vec<Vec<usize>>,
+    event_clock: u64,
+}
+
+impl UncoveredBookings {
+    fn refresh(&mut self, ledger: &Ledger) {
+        let (tree, since) =
+            (ledger.queues().tree(), |event| ledger.events().has_happened_since(&event, self.event_clock));
+        let has_spec_changed = since(ClusterEvent::QueueSpecChanged);
+        self.by_queue.resize(ledger.bookings().queue_id_limit(), Vec::new());
+        for (queue, slots) in self.by_queue.iter_mut().enumerate().map(|(index, slots)| (QueueId(index), slots)) {
+            if has_spec_changed || since(ClusterEvent::BookingChanged(queue)) {
+                // Work in a parent queue borrows from that queue's children, whatever its usage.
+                let may_borrow = |booking: &&Booking| {
+                    booking.path.charged().len() > 1 || tree.has_children(queue) || borrows(ledger, booking, queue)
+                };
+                let own = ledger.bookings().victims_in(queue, true).map(|(_, slot)| ledger.bookings().at(slot));
+                *slots = own.filter(may_borrow).map(|booking| booking.slot).collect();
+            }
+        }
+        self.event_clock = ledger.events().clock();
+    }
+}
 
 /// The slots of bookings, by the highest queue whose other descendants could reclaim from them.
 pub struct Borrowers(FxHashMap<QueueId, Vec<usize>>);
 
 impl Borrowers {
-    pub fn new(ledger: &Ledger) -> Self {
-        let (tree, guarantees) = (ledger.queues().tree(), ledger.queues().guarantees());
-        let mut by_lender = FxHashMap::<_, Vec<_>>::default();
-        for booking in ledger.bookings().iter().filter(|booking| booking.summary.can_be_victim) {
-            let exceeds = |queue, amounts: &Resources| !guarantees.covers(tree, queue, booking.path.queue(), amounts);
-            let has_extra_pod_that_exceeds = |queue| {
-                booking.summary.extra_pods > 0 && booking.request.pods().any(|pod| exceeds(queue, pod.info.requests()))
-            };
-            let borrows = |queue: &QueueId| {
-                tree.parent(*queue).is_some()
-                    && (exceeds(*queue, &booking.charged) || has_extra_pod_that_exceeds(*queue))
-            };
+    pub fn new(ledger: &Ledger, uncovered: &mut UncoveredBookings) -> Self {
+        uncovered.refresh(ledger);
+        let (tree, mut by_lender) = (ledger.queues().tree(), FxHashMap::<_, Vec<_>>::default());
+        for booking in uncovered.by_queue.iter().flatten().map(|slot| ledger.bookings().at(*slot)) {
             for queue in booking.path.charged() {
-                // Work in a parent queue borrows from that queue's children, whatever its usage.
-                let lender =
-                    tree.lineage(*queue).find(|queue| !borrows(queue)).filter(|lender| tree.has_children(*lender));
+                let lender = tree
+                    .lineage(*queue)
+                    .find(|queue| !borrows(ledger, booking, *queue))
+                    .filter(|lender| tree.has_children(*lender));
                 lender.into_iter().for_each(|lender| by_lender.entry(lender).or_default().push(booking.slot));
             }
         }

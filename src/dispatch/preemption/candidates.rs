@@ -49,11 +49,24 @@ pub struct Candidate<'a> {
     pub since: Time,
 }
 
-/// What is already on its way out, or has been chosen by another preemptor. Its room costs no further eviction.
-pub fn leaving<'a>(ledger: &'a Ledger, reservations: &Reservations, preemptor: &Key) -> Vec<Victim<'a>> {
-    let claims = reservations.claims().filter(|other| other.gang.key != *preemptor).filter_map(|other| other.claim());
-    let mut leaving =
-        Vec::from_iter(claims.flat_map(|claim| &claim.victims).filter_map(|victim| victim.find(ledger.bookings())));
+/// The victims that preemptors other than this one have chosen, with whether their records say Preempting.
+fn chosen_by_others<'a>(
+    ledger: &'a Ledger,
+    reservations: &Reservations,
+    preemptor: Option<&Key>,
+) -> impl Iterator<Item = (Victim<'a>, bool)> {
+    reservations.claims().filter(move |other| Some(&other.gang.key) != preemptor).flat_map(|other| {
+        let victims = other.claim().into_iter().flat_map(|claim| &claim.victims);
+        victims
+            .filter_map(|victim| victim.find(ledger.bookings()))
+            .map(|victim| (victim, other.gang.pending.preempting))
+    })
+}
+
+/// What is on its way out, or is about to be evicted for another preemptor. Its room costs no further eviction.
+pub fn leaving<'a>(ledger: &'a Ledger, reservations: &Reservations, preemptor: Option<&Key>) -> Vec<Victim<'a>> {
+    let chosen = chosen_by_others(ledger, reservations, preemptor);
+    let mut leaving = Vec::from_iter(chosen.filter_map(|(victim, is_stored)| is_stored.then_some(victim)));
     for booking in ledger.bookings().stopping().filter(|booking| !booking.summary.is_undeletable) {
         let pods = booking
             .request
@@ -205,7 +218,15 @@ impl<'a, 'p> Rights<'a, 'p> {
             priority.min(tree.effective(path.queue()).max_priority.unwrap_or(i32::MAX))
         };
         let evicts_lower = path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower());
-        let is_leaving = |victim: &Victim| leaving.binary_search_by_key(&victim.sort_key(), Victim::sort_key).is_ok();
+        // A victim that another gang has chosen may yet be spared, so it is neither counted on nor chosen again.
+        let chosen = Vec::from_iter(
+            chosen_by_others(self.ledger, self.reservations, Some(self.preemptor.key))
+                .map(|(victim, _)| victim.sort_key()),
+        );
+        let is_leaving = |victim: &Victim| {
+            leaving.binary_search_by_key(&victim.sort_key(), Victim::sort_key).is_ok()
+                || chosen.contains(&victim.sort_key())
+        };
         for &booking in
             bookings.iter().filter(|booking| booking.summary.can_be_victim && !is_leaving(&Victim::whole(booking)))
         {

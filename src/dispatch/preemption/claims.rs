@@ -8,7 +8,7 @@ use super::targets::{NoVictims, remove_targets};
 use crate::head::Head;
 use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct};
 use crate::model::{ChargedQueues, SortKey};
-use crate::nodes::NodeSnapshot;
+use crate::nodes::{Loads, NodeSnapshot};
 use crate::reservations::{Plan, PreemptionClaim, Reservation, Reservations, ReservedResources};
 use crate::snapshot::Snapshot;
 
@@ -30,9 +30,14 @@ fn free_part(ledger: &Ledger, head: &Head, mut reserved: ReservedResources) -> R
             .filter(|need| need.limit == *limit)
             .for_each(|need| *amount = need.hard.minus(need.used).min(*amount));
     }
-    let nodes = NodeSnapshot::new(ledger.nodes(), &[]);
-    reserved.nodes.cap(|id, column| nodes.view(id).map_or(0, |view| view.free(Some(column))));
+    cap_to_free(ledger, &mut reserved.nodes);
     reserved
+}
+
+/// The same for nodes alone.
+pub fn cap_to_free(ledger: &Ledger, reserved: &mut Loads) {
+    let nodes = NodeSnapshot::new(ledger.nodes(), &[]);
+    reserved.cap(|id, column| nodes.view(id).map_or(0, |view| view.free(Some(column))));
 }
 
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
@@ -54,7 +59,7 @@ pub fn plan_claim(
     };
     let mut claimed_and_reserved = reserved.clone();
     claimed_and_reserved.add(&claimed);
-    let (leaving, mut ahead) = (leaving(ledger, reservations, &queued.key), &claimed_and_reserved);
+    let (leaving, mut ahead) = (leaving(ledger, reservations, Some(&queued.key)), &claimed_and_reserved);
     let finish = |plan, victims, ahead: &ReservedResources, has_evicted| {
         let claim =
             PreemptionClaim { victims, has_evicted, reserved_for_others: reserved.clone(), ahead: ahead.clone() };

@@ -11,6 +11,7 @@ use super::candidates::{Candidate, Permits, Preemptor, Rights};
 use super::disruption_budgets::Disruptions;
 use crate::ledger::{Booking, Victim};
 use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, is_suitable};
+use crate::quota::Limit;
 use crate::reservations::Reservations;
 use crate::snapshot::Snapshot;
 
@@ -31,6 +32,8 @@ pub struct Protection {
 #[derive(Default)]
 pub struct NoVictims {
     pub protection: Option<Protection>,
+    /// A limit that would lack room even without all candidates.
+    pub limit: Option<Limit>,
 }
 
 /// A candidate, with what evicting it would cost.
@@ -183,6 +186,11 @@ pub fn remove_targets<'a>(
     let search = Search { base: &base, permits: Permits::new(base.ledger(), base.victims()), now };
     let all =
         Rights::new(base.ledger(), reservations, preemptor).candidates(bookings, base.victims(), &search.permits, now);
+    let mut of_limits = base.without_nodes();
+    all.iter().take_while(|_| !base.needs().is_empty()).for_each(|candidate| of_limits.remove(candidate.victim));
+    if let Some(need) = (0..base.needs().len()).find(|need| !of_limits.is_met(*need)) {
+        return Err(NoVictims { protection: None, limit: Some(base.needs()[need].limit.clone()) });
+    }
     let unprotected = Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()));
     if let Some(choice) = search.choose(&unprotected) {
         return Ok(choice.snapshot);
@@ -202,5 +210,5 @@ pub fn remove_targets<'a>(
         );
         Some(Protection { retry, message })
     };
-    Err(NoVictims { protection: protection() })
+    Err(NoVictims { protection: protection(), limit: None })
 }

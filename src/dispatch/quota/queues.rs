@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{QueueSpec, RecentUsage, Resources, Time};
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::effective_spec::EffectiveQueueSpec;
@@ -16,7 +17,7 @@ use crate::model::{ChargedQueues, DEFAULT_QUEUE, QueueId, is_within, lineage, pa
 struct CachedShare {
     share: f64,
     is_above_ceiling: bool,
-    /// The value of `Queues::version` when the queue's usage last changed.
+    /// The value of `Queues::version` when the unused part of the queue's guarantee last changed.
     usage_version: u64,
 }
 
@@ -166,9 +167,15 @@ impl Queues {
 
     /// Changes the usage, or the count of running wrappers, of each queue on a path.
     pub(crate) fn charge(&mut self, path: &QueuePath, change: impl Fn(&mut Account)) {
+        // While a queue uses all of its guarantee, no gang is within that, however its usage changes.
+        let is_below = |queues: &Self, id| !queues.tree.usage(id).covers(queues.guarantees.of(id));
+        let was_below = SmallVec::<[bool; 8]>::from_iter(path.iter().map(|id| is_below(self, id)));
         self.change_accounts(path, change);
         self.version += 1;
-        for id in path.iter() {
+        for (id, was_below) in path.iter().zip(was_below) {
+            if !was_below && !is_below(self, id) {
+                continue;
+            }
             self.cached.resize(self.cached.len().max(id.0 + 1), CachedShare::default());
             self.cached[id.0].usage_version = self.version;
         }
@@ -181,8 +188,7 @@ impl Queues {
 
     /// A number that changes whenever `entitled` may give another answer for work that is charged to this queue alone.
     pub(crate) fn entitlement_version(&self, queue: QueueId) -> u64 {
-        let guaranteed =
-            self.tree.lineage(queue).filter(|id| self.tree.depth(*id) > 0 && !self.guarantees.of(*id).is_empty());
+        let guaranteed = self.tree.lineage(queue).filter(|id| self.tree.depth(*id) > 0);
         guaranteed.filter_map(|id| Some(self.cached.get(id.0)?.usage_version)).fold(self.spec_version, u64::max)
     }
 

@@ -198,6 +198,10 @@ impl QueueTree {
         &self.queues[id.0].max
     }
 
+    pub fn has_limits(&self, id: QueueId) -> bool {
+        !self.max(id).is_empty() || self.queues[id.0].max_running.is_some()
+    }
+
     pub fn effective(&self, id: QueueId) -> &Arc<EffectiveQueueSpec> {
         &self.queues[id.0].effective
     }

@@ -1,17 +1,21 @@
 //! The reservations that one cycle has made so far. They stay as they are until the next cycle that schedules.
 
+use std::sync::Arc;
+
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::plan::{Plan, ReservedResources};
-use super::reservation::Reservation;
+use super::reservation::{Kind, Reservation};
 use crate::quota::{Limit, Need};
 
 /// A gang has at most one. A removal leaves a gap, so that positions stay valid.
 #[derive(Clone, Debug, Default)]
 pub struct Reservations {
-    all: Vec<Option<Reservation>>,
+    all: Vec<Option<Arc<Reservation>>>,
+    /// How many backfill reservations keep nodes, for each kind of node.
+    depths: FxHashMap<u64, usize>,
     by_key: FxHashMap<Key, usize>,
     with_nodes: Vec<usize>,
     by_limit: FxHashMap<Limit, SmallVec<[usize; 2]>>,
@@ -28,17 +32,27 @@ impl Reservations {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Reservation> {
-        self.all[*self.by_key.get(key)?].as_ref()
+        self.all[*self.by_key.get(key)?].as_deref()
     }
 
     /// In the order in which they were made.
     pub fn iter(&self) -> impl Iterator<Item = &Reservation> {
-        self.all.iter().flatten()
+        self.all.iter().flatten().map(Arc::as_ref)
     }
 
     /// Those that are not quota-only, each with a small number that no other has.
     pub fn with_nodes(&self) -> impl Iterator<Item = (usize, &Reservation)> + Clone {
-        self.with_nodes.iter().enumerate().filter_map(|(number, index)| Some((number, self.all[*index].as_ref()?)))
+        self.with_nodes.iter().enumerate().filter_map(|(number, index)| Some((number, self.all[*index].as_deref()?)))
+    }
+
+    /// Goes up with each reservation that is added to `with_nodes`.
+    pub fn with_nodes_version(&self) -> usize {
+        self.with_nodes.len()
+    }
+
+    /// How many backfill reservations have been made that keep this kind of node.
+    pub fn backfill_depth(&self, node_kind: u64) -> usize {
+        self.depths.get(&node_kind).copied().unwrap_or(0)
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Reservation> + Clone {
@@ -47,7 +61,7 @@ impl Reservations {
 
     /// Those whose gangs will take some of a limit.
     pub fn of_limit(&self, limit: &Limit) -> impl Iterator<Item = &Reservation> + Clone + use<'_> {
-        self.by_limit.get(limit).into_iter().flatten().filter_map(|index| self.all[*index].as_ref())
+        self.by_limit.get(limit).into_iter().flatten().filter_map(|index| self.all[*index].as_deref())
     }
 
     /// Adds up one part of the plans that `counts` picks, over the limits of `needs`.
@@ -81,8 +95,11 @@ impl Reservations {
     }
 
     /// Replaces the reservation of the same gang, if there is one.
-    pub fn insert(&mut self, reservation: Reservation) {
-        let index = self.all.len();
+    pub fn insert(&mut self, reservation: impl Into<Arc<Reservation>>) {
+        let (index, reservation) = (self.all.len(), reservation.into());
+        if reservation.kind == Kind::Backfill && !reservation.is_quota_only {
+            *self.depths.entry(reservation.gang.demand.node_kind).or_default() += 1;
+        }
         if let Some(old) = self.by_key.insert(reservation.gang.key.clone(), index) {
             self.all[old] = None;
         }
@@ -94,6 +111,6 @@ impl Reservations {
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Reservation> {
-        self.all[self.by_key.remove(key)?].take()
+        self.all[self.by_key.remove(key)?].take().map(Arc::unwrap_or_clone)
     }
 }

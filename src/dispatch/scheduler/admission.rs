@@ -1,74 +1,35 @@
 //! Goes through the waiting gangs in order. Each one is admitted if it fits, or else preempts if it may, or else gets
 //! its queue's reservation if it is first there.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
-use std::sync::Arc;
+use std::cmp::Reverse;
 
 use muster_api::{MakeRoom, Time, Why};
 
 use super::assign::{AssignError, Fit, assign, must_respect};
+use super::context::Context;
 use super::fit_cache::{FitCache, longest_passing_run};
+use super::heads::{Heads, Offer, ParkedQueues};
 use super::messages::{Messages, behind_under_strict};
-use super::queue_scan::{Context, QueueScan};
+use super::queue_scan::QueueScan;
 use super::state::CycleState;
+use super::victim_room::VictimRoom;
 use super::victim_searches::{SearchRounds, VictimSearches};
-use crate::backfill::{BACKFILL_DEPTH, could_ever_fit, plan};
-use crate::head::{Head, QueuedGang};
-use crate::model::Rank;
+use crate::backfill::{could_ever_fit, plan};
+use crate::head::Head;
+use crate::quota::Limit;
 
-use crate::order::{Order, Tier};
+use crate::order::Tier;
 use crate::pending::{EquivalenceClass, PendingQueues, Unschedulable};
-use crate::preemption::{ClaimPlan, plan_claim};
+use crate::preemption::{ClaimPlan, NoVictims, plan_claim};
 use crate::reservations::{Kind, Reservation, ReservedResources};
 use crate::snapshot::Snapshot;
 
-/// The next gang of one queue. The greatest offer is tried first.
-struct Offer {
-    order: Order,
-    priority: f64,
-    queued: Arc<QueuedGang>,
-    /// The index of the queue's scan.
-    scan: usize,
+/// What one cycle leaves to the next, only to save it work.
+#[derive(Clone, Debug, Default)]
+pub struct Caches {
+    pub search_rounds: SearchRounds,
+    parked_queues: ParkedQueues,
 }
-
-impl Offer {
-    fn new(state: &CycleState, queued: &Arc<QueuedGang>, tier: Tier, scan: usize) -> Self {
-        let (queues, queue) = (state.ledger.queues(), queued.queue());
-        let since = (tier == Tier::Overdue).then(|| state.reserved_since(&queued.key)).flatten();
-        let order = Order::new(queues, queue, tier, since, |queue| queues.cached_share(queue));
-        Self {
-            order,
-            priority: queued.rank(state.now, queues.tree().effective(queue).max_priority).priority,
-            queued: queued.clone(),
-            scan,
-        }
-    }
-
-    fn rank(&self) -> Rank<'_> {
-        Rank { priority: self.priority, sort_key: &self.queued.pending.sort_key, key: &self.queued.key }
-    }
-}
-
-impl Ord for Offer {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.order.cmp(&other.order).then_with(|| self.rank().cmp(&other.rank()))
-    }
-}
-
-impl PartialOrd for Offer {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Offer {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Offer {}
 
 enum Outcome {
     Start(Fit),
@@ -83,16 +44,12 @@ struct Admission<'a> {
 
 /// Returns the state with this cycle's decisions, and how many gangs were tried. The caller takes the admitted gangs out
 /// of `pending`.
-pub fn run<'a>(
-    state: CycleState<'a>,
-    pending: &mut PendingQueues,
-    rounds: &'a mut SearchRounds,
-) -> (CycleState<'a>, usize) {
-    let searches = VictimSearches::new(rounds, state.ledger);
-    let context = Context { state, fit_cache: FitCache::default(), searches };
+pub fn run<'a>(state: CycleState<'a>, pending: &mut PendingQueues, caches: &'a mut Caches) -> (CycleState<'a>, usize) {
+    let searches = VictimSearches::new(&mut caches.search_rounds, state.ledger);
+    let context = Context { state, fit_cache: FitCache::default(), victim_room: VictimRoom::default(), searches };
     let mut admission = Admission { context, messages: Messages::default(), tries: 0 };
     admission.try_preemptors(pending);
-    admission.try_in_order(pending);
+    admission.try_in_order(pending, &mut caches.parked_queues);
     (admission.context.state, admission.tries)
 }
 
@@ -112,7 +69,7 @@ impl Admission<'_> {
                 queues.entitled(&demand.path, &demand.request),
                 demand.signature.returning,
             );
-            Reverse(Offer::new(state, &claim.gang, tier, 0))
+            Reverse(Offer::new(state, &claim.gang, tier))
         };
         let mut offers = Vec::from_iter(state.reservations.claims().map(offer));
         offers.sort_unstable();
@@ -127,51 +84,32 @@ impl Admission<'_> {
             } else if let Some(class) = pending.class_mut(head.key()) {
                 self.explain(&head, class);
                 match self.find_victims(&head, class) {
-                    Some(claim) => self.context.state.claim(&head, claim),
-                    None => _ = self.context.state.reservations.remove(head.key()),
+                    Ok(claim) => self.context.state.claim(&head, claim),
+                    Err(_) => _ = self.context.state.reservations.remove(head.key()),
                 }
             }
         }
         self.context.state.ledger.refresh_shares(self.now());
     }
 
-    /// A queue's offer only gets worse during a cycle, as its usage rises. So the heap keeps old offers, and each is
-    /// checked when it comes to the top.
-    fn try_in_order(&mut self, pending: &mut PendingQueues) {
-        let mut scans =
-            Vec::from_iter(pending.queues_mut().map(|(id, queue)| QueueScan::new(id, queue, &mut self.context)));
-        let mut offers = self.all_offers(&mut scans);
-        while let Some(Offer { scan: number, .. }) = offers.pop() {
-            while let Some((index, tier)) = scans[number].peek(&mut self.context) {
-                let offer = Offer::new(&self.context.state, &scans[number].member(index).queued, tier, number);
-                if offers.peek().is_some_and(|best| *best > offer) {
-                    offers.push(offer);
-                    break;
-                }
-                let has_admitted = self.try_gang(&mut scans[number], index, tier, offer.queued);
-                // Where a queue is above its ceiling, an admission can lower other queues' shares.
-                if has_admitted && self.context.state.ledger.refresh_shares(self.now()) {
-                    offers = self.all_offers(&mut scans);
-                    break;
-                }
+    fn try_in_order(&mut self, pending: &mut PendingQueues, parked: &mut ParkedQueues) {
+        let mut heads = Heads::new(pending, parked, &mut self.context);
+        while let Some((scan, index, tier)) = heads.pop(&mut self.context) {
+            let is_admitted = self.try_gang(scan, index, tier);
+            // Where a queue is above its ceiling, an admission can lower other queues' shares.
+            if is_admitted && self.context.state.ledger.refresh_shares(self.now()) {
+                heads.renew_offers(&mut self.context);
             }
         }
-        scans.iter_mut().for_each(|scan| self.explain_strict(scan));
-    }
-
-    fn all_offers(&mut self, scans: &mut [QueueScan]) -> BinaryHeap<Offer> {
-        let offer = |(number, scan): (usize, &mut QueueScan)| {
-            let (index, tier) = scan.peek(&mut self.context)?;
-            Some(Offer::new(&self.context.state, &scan.member(index).queued, tier, number))
-        };
-        scans.iter_mut().enumerate().filter_map(offer).collect()
+        heads.scans().for_each(|scan| self.explain_strict(scan));
+        heads.park(&self.context);
     }
 
     /// Returns whether the gang was admitted.
-    fn try_gang(&mut self, scan: &mut QueueScan, index: usize, tier: Tier, queued: Arc<QueuedGang>) -> bool {
+    fn try_gang(&mut self, scan: &mut QueueScan, index: usize, tier: Tier) -> bool {
         self.tries += 1;
         let is_first = self.prepare_first_gang(scan, index);
-        let head = Head::new(self.context.state.ledger, queued);
+        let head = Head::new(self.context.state.ledger, scan.member(index).queued.clone());
         let outcome = self.assign(scan, index, &head).map(Outcome::Start).or_else(|| {
             self.explain(&head, scan.class_mut(index));
             self.preempt(scan, index, &head).map(|claim| Outcome::Preempt(Box::new(claim)))
@@ -185,6 +123,9 @@ impl Admission<'_> {
             }
             Some(Outcome::Preempt(claim)) => {
                 self.context.state.claim(&head, *claim);
+                if head.pending().preempting {
+                    self.context.victim_room.forget();
+                }
                 scan.record_done(index, &mut self.context);
             }
             _ if is_first && !self.reserve(&head, Kind::Backfill) => {
@@ -202,7 +143,6 @@ impl Admission<'_> {
         if first.index == index && first.is_planned_early {
             self.context.state.reservations.remove(&scan.member(index).queued.key);
             scan.set_planned_early(false);
-            scan.forget_bounds();
         } else if first.index < index && !first.is_planned_early {
             self.reserve(
                 &Head::new(self.context.state.ledger, scan.member(first.index).queued.clone()),
@@ -215,23 +155,31 @@ impl Admission<'_> {
 
     /// Whether a gang can start now. If it cannot, this parks its class or notes what the failure shows.
     fn assign(&mut self, scan: &mut QueueScan, index: usize, head: &Head) -> Option<Fit> {
-        scan.may_start(index, &mut self.context).then_some(())?;
-        let Context { state, fit_cache, .. } = &mut self.context;
-        let (longest_run, parked) = match assign(state, head) {
+        scan.bounds(index, &mut self.context).may_start(scan.member(index)).then_some(())?;
+        let events = self.context.state.ledger.events();
+        match assign(&self.context.state, head) {
             Ok(fit) => return Some(fit),
-            Err(AssignError::Packing) => return None,
-            Err(AssignError::LimitFull(reason)) => (-1, Some(reason)),
+            Err(AssignError::Packing) => {}
+            Err(AssignError::LimitFull(reason)) => {
+                scan.class_mut(index).park(reason, events);
+                scan.limit_run(index, -1, false);
+            }
             Err(AssignError::LimitReserved(limit)) => {
-                let causes = state.reservations.of_limit(limit).filter(|other| must_respect(state, head, other));
-                (longest_passing_run(causes.filter(|other| !other.plan.kept.of(limit).is_zero()), state.now), None)
+                let state = &self.context.state;
+                let causes = state
+                    .reservations
+                    .of_limit(limit)
+                    .filter(|other| must_respect(state, head, other) && !other.plan.kept.of(limit).is_zero());
+                scan.limit_run(index, longest_passing_run(causes, state.now), self.is_own_limit(head, limit));
             }
             Err(AssignError::TooFewNodes(short, reserved)) => {
-                let bound = fit_cache.record(state, head, &short, &reserved)?;
-                (bound.longest_run, (!bound.is_due_to_reservations).then_some(Unschedulable::NodesFull))
+                let bound = self.context.fit_cache.record(&self.context.state, head, &short, &reserved)?;
+                if !bound.is_due_to_reservations {
+                    scan.class_mut(index).park(Unschedulable::NodesFull, events);
+                }
+                scan.limit_run(index, bound.longest_run, false);
             }
-        };
-        parked.into_iter().for_each(|reason| scan.class_mut(index).park(reason, state.ledger.events()));
-        scan.limit_run(index, longest_run);
+        }
         None
     }
 
@@ -240,7 +188,7 @@ impl Admission<'_> {
         scan.ahead_in_lower_tiers(index, tier, &self.context).into_iter().any(|other| {
             // The first gang need not respect its own provisional reservation, which the bounds of its class include.
             let is_first = scan.first_gang().is_some_and(|first| first.index == other);
-            if !is_first && !scan.may_start(other, &mut self.context) {
+            if !is_first && !scan.bounds(other, &mut self.context).may_start(scan.member(other)) {
                 return false;
             }
             let head = Head::new(self.context.state.ledger, scan.member(other).queued.clone());
@@ -253,16 +201,31 @@ impl Admission<'_> {
     }
 
     fn preempt(&mut self, scan: &mut QueueScan, index: usize, head: &Head) -> Option<ClaimPlan> {
-        if !head.pending().preempting && !scan.may_find_victims(index, &mut self.context) {
+        if !head.pending().preempting && !scan.bounds(index, &mut self.context).may_find_victims(scan.member(index)) {
             return None;
         }
-        scan.outdate_class(index);
-        self.find_victims(head, scan.class_mut(index))
+        let found = self.find_victims(head, scan.class_mut(index));
+        found
+            .inspect_err(|none| {
+                scan.record_failed_search(
+                    index,
+                    none.limit.as_ref().is_some_and(|limit| self.is_own_limit(head, limit)),
+                )
+            })
+            .ok()
     }
 
-    fn find_victims(&mut self, head: &Head, class: &mut EquivalenceClass) -> Option<ClaimPlan> {
+    /// Whether a limit is that of the gang's own queue, and no other queue's gang has reserved any of it.
+    fn is_own_limit(&self, head: &Head, limit: &Limit) -> bool {
+        let mut reserving = self.context.state.reservations.of_limit(limit);
+        limit.queue() == Some(head.queued.queue()) && reserving.all(|other| other.gang.queue() == head.queued.queue())
+    }
+
+    fn find_victims(&mut self, head: &Head, class: &mut EquivalenceClass) -> Result<ClaimPlan, NoVictims> {
         let Context { state, searches, .. } = &mut self.context;
-        (head.pending().make_room == MakeRoom::Preempt).then_some(())?;
+        if head.pending().make_room != MakeRoom::Preempt {
+            return Err(NoVictims::default());
+        }
         let (bookings, held_up_since) =
             (searches.bookings_for(state.ledger, head), state.timers.held_up_since.get(head.key()).copied());
         let (found, looked_at) = (
@@ -270,22 +233,20 @@ impl Admission<'_> {
             bookings.len(),
         );
         class.set_protection(found.as_ref().err().and_then(|none| Some(none.protection.as_ref()?.message.clone())));
-        found
-            .inspect_err(|none| {
-                state.record_failed_search(head.key(), none);
-                searches.record_failure(class, head.pending().sort_key.priority, looked_at);
-            })
-            .ok()
+        found.inspect_err(|none| {
+            state.record_failed_search(head.key(), none);
+            searches.record_failure(class, head.pending().sort_key.priority, looked_at);
+        })
     }
 
     /// Returns false if the gang can never fit.
     fn reserve(&mut self, head: &Head, kind: Kind) -> bool {
         let state = &mut self.context.state;
         let (ledger, queued, alone) = (&*state.ledger, &head.queued, ReservedResources::default());
-        let is_alike =
-            |other: &Reservation| other.kind == kind && other.gang.demand.node_kind == queued.demand.node_kind;
-        let is_quota_only =
-            state.reservations.with_nodes().filter(|(_, other)| is_alike(other)).nth(BACKFILL_DEPTH - 1).is_some();
+        let is_quota_only = match kind {
+            Kind::Provisional => state.previous.get(&queued.key).is_some_and(|old| old.is_quota_only),
+            _ => state.is_beyond_depth(queued),
+        };
         if !is_quota_only {
             let binds = |other: &Reservation| other.binds(ledger.queues().tree(), queued.queue(), &head.entitled);
             let ahead = state.reservations.sum(&head.needs, |plan| &plan.total, binds);

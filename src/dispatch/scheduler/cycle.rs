@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use muster_api::{Reason, Span, Time, Why};
 use muster_workload::view::Key;
 
-use super::admission;
+use super::admission::{self, Caches};
 use super::state::{CycleState, Timers};
-use super::victim_searches::SearchRounds;
+
 use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
@@ -33,7 +33,7 @@ pub struct Scheduler {
     reservations: Reservations,
     gate: Gate,
     timers: Timers,
-    search_rounds: SearchRounds,
+    caches: Caches,
     /// The gangs whose records say Preempting, apart from returning ones.
     preempting: BTreeSet<Key>,
     /// The gangs that have gained or lost a reservation, which their status records.
@@ -78,26 +78,25 @@ impl Scheduler {
     fn has_reason_to_try(&self, now: Time) -> bool {
         self.last_inputs.is_none_or(|(inputs, _)| inputs != self.inputs(now))
             || self.is_timer_due(now)
-            || self.search_rounds.has_deferred()
+            || self.caches.search_rounds.has_deferred()
             || self.have_claims_changed
     }
 
     fn try_waiting_gangs(
         &mut self,
         now: Time,
-        run: impl for<'a> FnOnce(CycleState<'a>, &mut PendingQueues, &'a mut SearchRounds) -> (CycleState<'a>, usize),
+        run: impl for<'a> FnOnce(CycleState<'a>, &mut PendingQueues, &'a mut Caches) -> (CycleState<'a>, usize),
     ) -> Vec<Decision> {
         let inputs = self.inputs(now);
         // Slopes alone do not count, or rounds that take more than a second would follow one another without end.
         if self.last_inputs.is_some_and(|(last, _)| Inputs { second: inputs.second, ..last } != inputs)
             || self.is_timer_due(now)
         {
-            self.search_rounds.note_change();
+            self.caches.search_rounds.note_change();
         }
         self.last_inputs = Some((inputs, now));
         let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
-        let (CycleState { reservations, mut decisions, .. }, tries) =
-            run(state, &mut self.pending, &mut self.search_rounds);
+        let (CycleState { reservations, mut decisions, .. }, tries) = run(state, &mut self.pending, &mut self.caches);
         self.tries += tries;
         self.timers.restored_reservations.clear();
         let previous = std::mem::replace(&mut self.reservations, reservations);
@@ -117,17 +116,14 @@ impl Scheduler {
     }
 
     fn note_changes_since(&mut self, previous: &Reservations) {
-        let (mut kept, mut has_changed) = (0, false);
-        for new in self.reservations.iter() {
-            let old = previous.get(&new.gang.key);
-            kept += usize::from(old.is_some());
-            self.reservation_changed.extend(old.is_none().then(|| new.gang.key.clone()));
-            let differs = |old: &Reservation| {
-                (old.yields, old.claim().is_some(), &old.plan.total)
-                    != (new.yields, new.claim().is_some(), &new.plan.total)
-            };
-            has_changed = has_changed || (self.gate.has_waiting_pods() && old.is_none_or(differs));
-        }
+        let gained = Vec::from_iter(self.reservations.iter().filter(|new| new.is_new).map(|new| new.gang.key.clone()));
+        let kept = self.reservations.count() - gained.len();
+        self.reservation_changed.extend(gained);
+        let differs = |new: &Reservation| {
+            let terms = |one: &Reservation| (one.yields, one.claim().is_some());
+            previous.get(&new.gang.key).is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
+        };
+        let has_changed = self.gate.has_waiting_pods() && self.reservations.iter().any(differs);
         // Each preemptor has planned around the others' earlier claims, so the next cycle may plan otherwise.
         let claims =
             |all| Vec::from_iter(Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)));
@@ -142,8 +138,10 @@ impl Scheduler {
 
     /// When a cycle is due even if nothing changes.
     pub fn next_cycle(&self) -> Option<Time> {
-        let deferred =
-            self.last_inputs.filter(|_| self.search_rounds.has_deferred()).map(|(_, at)| at + DEFERRED_SEARCH_GAP);
+        let deferred = self
+            .last_inputs
+            .filter(|_| self.caches.search_rounds.has_deferred())
+            .map(|(_, at)| at + DEFERRED_SEARCH_GAP);
         [self.timers.next_due, self.gate.next_due(), deferred].into_iter().flatten().min()
     }
 
@@ -275,11 +273,11 @@ impl Scheduler {
     }
 
     pub fn remove_search_budget(&mut self) {
-        self.search_rounds.has_no_budget = true;
+        self.caches.search_rounds.has_no_budget = true;
     }
 
     pub fn has_deferred_searches(&self) -> bool {
-        self.search_rounds.has_deferred()
+        self.caches.search_rounds.has_deferred()
     }
 
     pub fn timers(&self) -> &Timers {

@@ -11,6 +11,7 @@ use super::state::CycleState;
 use crate::head::{Head, PodSignature};
 use crate::model::QueueId;
 use crate::nodes::{Loads, NodeSnapshot, PodToPlace, ShortGroup, room};
+use crate::order::Tier;
 use crate::pending::UNLIMITED_RUN;
 use crate::reservations::Reservation;
 
@@ -19,13 +20,21 @@ use crate::reservations::Reservation;
 pub struct ReservationSet(u128);
 
 impl ReservationSet {
-    /// Those that bind a gang, as far as they have a bit. The arguments are as for `Reservation::binds`.
-    pub fn binding(state: &CycleState, queue: QueueId, entitled: &[QueueId]) -> Self {
-        let binding = state
-            .reservations
-            .with_nodes()
-            .filter(|(_, other)| other.binds(state.ledger.queues().tree(), queue, entitled));
+    /// Those that bind a gang of this tier that has no additional queues, as far as they have a bit.
+    pub fn binding(state: &CycleState, queue: QueueId, tier: Tier) -> Self {
+        let tree = state.ledger.queues().tree();
+        let entitled = tier.guaranteed_queue(tree, queue);
+        let binding =
+            state.reservations.with_nodes().filter(|(_, other)| other.binds(tree, queue, entitled.as_slice()));
         Self(binding.fold(0, |bits, (number, _)| bits | 1u128.unbounded_shl(number as u32)))
+    }
+
+    pub fn contains(self, number: usize) -> bool {
+        self.0.unbounded_shr(number as u32) & 1 == 1
+    }
+
+    pub fn is_within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
     }
 }
 
@@ -50,6 +59,8 @@ pub struct ClassBound {
 pub struct FitCache {
     failures: FxHashMap<PodSignature, Vec<Failure>>,
     version: usize,
+    /// By the queue whose guarantee covers the gang. With the `Reservations::with_nodes_version` that each holds for.
+    binding: FxHashMap<Option<QueueId>, (usize, ReservationSet)>,
 }
 
 impl FitCache {
@@ -88,8 +99,18 @@ impl FitCache {
         Some(ClassBound { longest_run, is_due_to_reservations: !causes.is_empty() })
     }
 
+    /// `ReservationSet::binding` for a queue that has no reservation with nodes. All such queues share a few answers.
+    pub fn binding_for_other_queue(&mut self, state: &CycleState, queue: QueueId, tier: Tier) -> ReservationSet {
+        let version = state.reservations.with_nodes_version();
+        let known = self.binding.entry(tier.guaranteed_queue(state.ledger.queues().tree(), queue)).or_default();
+        if known.0 != version {
+            *known = (version, ReservationSet::binding(state, queue, tier));
+        }
+        known.1
+    }
+
     fn known(&self, pod: &PodSignature, binding: ReservationSet) -> impl Iterator<Item = &Failure> {
-        self.failures.get(pod).into_iter().flatten().filter(move |failure| failure.beside.0 & !binding.0 == 0)
+        self.failures.get(pod).into_iter().flatten().filter(move |failure| failure.beside.is_within(binding))
     }
 
     /// The longest run, in milliseconds, with which a gang of these task groups may still fit. Negative if it cannot.

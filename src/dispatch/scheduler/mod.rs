@@ -1,15 +1,20 @@
 //! The scheduling cycle. `docs/scheduling.md` has its rules.
 //!
-//! Read `cycle.rs` first, then `admission.rs`. `queue_scan.rs` and `fit_cache.rs` only skip gangs whose try would change
-//! nothing: the reference scheduler in `tests/reference.rs` tries every gang, and must come to the same decisions.
+//! Read `cycle.rs` first, then `admission.rs`. `heads.rs` hands out the gangs in order. It and the files that it
+//! uses only skip gangs whose try would change nothing: the reference scheduler in `tests/reference.rs` tries every gang, and must come to the same decisions.
 
 mod admission;
 mod assign;
+mod class_bounds;
+mod context;
 mod cycle;
 mod fit_cache;
+mod heads;
 mod messages;
+mod parked_queue;
 mod queue_scan;
 mod state;
+mod victim_room;
 mod victim_searches;
 
 pub use cycle::Scheduler;

@@ -6,38 +6,24 @@
 
 use std::ops::Range;
 
-use muster_api::MakeRoom;
+use muster_api::{MakeRoom, Span};
 use rustc_hash::FxHashMap;
 
-use super::fit_cache::{FitCache, ReservationSet};
+use super::class_bounds::{Bounds, ClassBounds};
+use super::context::Context;
+use super::parked_queue::{Contender, ParkedQueue, VisitStamp, nearest};
 use super::state::CycleState;
-use super::victim_searches::VictimSearches;
+use super::victim_room::OwnVictims;
 use crate::backfill::could_ever_fit;
 use crate::head::Head;
 use crate::model::QueueId;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, PendingQueue, UNLIMITED_RUN, Unschedulable};
+use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
 use crate::quota::Policy;
+use crate::reservations::{Reservation, YieldsTo};
 
-/// All that the scan consults.
-pub struct Context<'a> {
-    pub state: CycleState<'a>,
-    pub fit_cache: FitCache,
-    pub searches: VictimSearches<'a>,
-}
-
-/// Which gangs of a class are still worth trying in this cycle.
-#[derive(Clone, Copy)]
-struct ClassBounds {
-    tier: Tier,
-    /// Only a gang that runs at most this long, in milliseconds, may start.
-    longest_run: i64,
-    /// Only a gang with a higher priority than this may find victims.
-    preempts_above: i64,
-    could_ever_fit: Option<bool>,
-    /// The value of `QueueScan::version` that the bounds hold for.
-    version: u32,
-}
+/// A queue with more classes is never parked, because choosing its contenders takes quadratic time.
+const MAX_PARKED_CLASSES: usize = 64;
 
 /// What has happened to a gang in this cycle.
 #[derive(Clone, Copy, Default)]
@@ -59,28 +45,14 @@ pub struct FirstGang {
     is_overdue: bool,
 }
 
-/// What the classes of one tier have in common.
-#[derive(Clone, Copy)]
-struct TierFacts {
-    tier: Tier,
-    version: u32,
-    binding: ReservationSet,
-    may_reclaim: bool,
-}
-
 pub struct QueueScan<'a> {
     pub id: QueueId,
     queue: &'a mut PendingQueue,
     policy: Policy,
-    has_pools: bool,
-    /// The lowest priority of a running wrapper that a higher one in this queue could take anything from.
-    lowest_priority: i64,
-    bounds: Vec<ClassBounds>,
-    facts: Option<TierFacts>,
-    /// Goes up when the bounds must be worked out again, which is when `inputs` changes.
-    version: u32,
-    inputs: (u64, usize, bool),
-    entitlement_version: u64,
+    stamp: VisitStamp,
+    bounds: ClassBounds,
+    /// By class.
+    could_ever_fit: FxHashMap<usize, bool>,
     progress: FxHashMap<usize, Progress>,
     has_demoted: bool,
     first: Option<FirstGang>,
@@ -94,31 +66,21 @@ pub struct QueueScan<'a> {
 }
 
 impl<'a> QueueScan<'a> {
-    pub fn new(id: QueueId, queue: &'a mut PendingQueue, context: &mut Context) -> Self {
-        let ledger = &*context.state.ledger;
-        let spec = ledger.queues().tree().effective(id);
+    /// `highest_tier` leaves out the tiers whose turn has passed while the queue was parked.
+    pub fn new(id: QueueId, queue: &'a mut PendingQueue, highest_tier: Option<Tier>, context: &mut Context) -> Self {
+        let (ledger, spec) = (&*context.state.ledger, context.state.ledger.queues().tree().effective(id));
         queue.sort(context.state.now, spec.max_priority);
-        let unknown = ClassBounds {
-            tier: Tier::Ordinary,
-            longest_run: UNLIMITED_RUN,
-            preempts_above: i64::MIN,
-            could_ever_fit: None,
-            version: 0,
-        };
+        let entitlement_version = ledger.queues().entitlement_version(id);
         let mut scan = Self {
             id,
             policy: spec.policy,
-            has_pools: !spec.pools.is_empty(),
-            lowest_priority: ledger
-                .bookings()
-                .victims_in(id, spec.evicts_lower())
-                .next()
-                .map_or(i64::MAX, |(priority, _)| priority.into()),
-            bounds: vec![unknown; queue.classes().iter().next_back().map_or(0, |(last, _)| last + 1)],
-            facts: None,
-            version: 1,
-            inputs: (ledger.events().clock(), context.fit_cache.version(), context.searches.has_budget()),
-            entitlement_version: ledger.queues().entitlement_version(id),
+            stamp: VisitStamp {
+                event_clock: ledger.events().clock(),
+                entitlement_version,
+                queue_version: queue.version(),
+            },
+            bounds: ClassBounds::new(id, queue, context),
+            could_ever_fit: FxHashMap::default(),
             progress: FxHashMap::default(),
             has_demoted: false,
             first: None,
@@ -129,7 +91,7 @@ impl<'a> QueueScan<'a> {
             queue,
         };
         scan.choose_first_from(0, context);
-        scan.begin_pass_below(None, context);
+        scan.begin_pass(|tier| highest_tier.is_none_or(|highest| tier <= highest), context);
         scan
     }
 
@@ -159,11 +121,10 @@ impl<'a> QueueScan<'a> {
     fn may_reserve(&mut self, index: usize, state: &CycleState) -> bool {
         let Member { queued, class, .. } = self.member(index).clone();
         let never_fits =
-            self.queue.class_mut(class).parked(state.ledger.events()) == Some(Unschedulable::NeverFitsNodes);
+            self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFitsNodes);
         let check = || !never_fits && could_ever_fit(state.ledger, &Head::new(state.ledger, queued.clone()));
         self.queue.classes()[class].make_room != MakeRoom::Never
-            && (state.previous.get(&queued.key).is_some()
-                || *self.bounds[class].could_ever_fit.get_or_insert_with(check))
+            && (state.previous.get(&queued.key).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
     }
 
     /// Makes the first gang from this index on that may have the reservation the queue's first gang.
@@ -181,21 +142,8 @@ impl<'a> QueueScan<'a> {
         });
         if is_strict {
             self.end = found.map_or(count, |index| index + 1);
-            self.begin_pass_below(None, context);
+            self.begin_pass(|_| true, context);
         }
-    }
-
-    fn follow(&mut self, context: &Context) {
-        let inputs =
-            (context.state.ledger.events().clock(), context.fit_cache.version(), context.searches.has_budget());
-        if inputs.0 != self.inputs.0 {
-            self.entitlement_version = context.state.ledger.queues().entitlement_version(self.id);
-        }
-        self.version += u32::from(std::mem::replace(&mut self.inputs, inputs) != inputs);
-    }
-
-    fn class_tier(&mut self, class: usize, context: &Context) -> Tier {
-        self.queue.class_mut(class).tier(context.state.ledger.queues(), self.entitlement_version)
     }
 
     pub fn tier_of(&mut self, index: usize, context: &Context) -> Tier {
@@ -203,72 +151,32 @@ impl<'a> QueueScan<'a> {
             return Tier::Ordinary;
         }
         let is_overdue = self.first.is_some_and(|first| first.index == index && first.is_overdue);
-        self.class_tier(self.member(index).class, context).max(if is_overdue { Tier::Overdue } else { Tier::Ordinary })
+        self.bounds.tier(self.member(index).class, self.queue, context).max(if is_overdue {
+            Tier::Overdue
+        } else {
+            Tier::Ordinary
+        })
     }
 
-    fn begin_pass_below(&mut self, above: Option<Tier>, context: &Context) {
-        self.follow(context);
-        let (queues, version) = (context.state.ledger.queues(), self.entitlement_version);
-        let tiers = self.queue.classes_mut().map(|(_, class)| class.tier(queues, version)).chain([Tier::Ordinary]);
-        (self.tier, self.cursor) = (tiers.filter(|tier| above.is_none_or(|above| *tier < above)).max(), self.start);
+    /// Begins the pass for the highest tier that occurs in the queue and is still to come.
+    fn begin_pass(&mut self, is_to_come: impl Fn(Tier) -> bool, context: &Context) {
+        self.bounds.follow(context);
+        let ids = Vec::from_iter(self.queue.classes().iter().map(|(id, _)| id));
+        let tiers = ids.into_iter().map(|id| self.bounds.tier(id, self.queue, context)).chain([Tier::Ordinary]);
+        (self.tier, self.cursor) = (tiers.filter(|tier| is_to_come(*tier)).max(), self.start);
     }
 
-    fn tier_facts(&mut self, class: usize, tier: Tier, context: &mut Context) -> TierFacts {
-        if let Some(facts) = self.facts.filter(|facts| (facts.tier, facts.version) == (tier, self.version)) {
-            return facts;
-        }
-        let (state, path) = (&context.state, &self.queue.classes()[class].demand.path);
-        let (tree, depth) =
-            (state.ledger.queues().tree(), if let Tier::Guaranteed(depth) = tier { depth.into() } else { 0 });
-        let entitled = tree.lineage(self.id).find(|queue| depth > 0 && tree.depth(*queue) == depth);
-        let binding = ReservationSet::binding(state, self.id, entitled.as_slice());
-        let may_reclaim = depth > 0 && context.searches.may_reclaim(state.ledger, path, depth);
-        *self.facts.insert(TierFacts { tier, version: self.version, binding, may_reclaim })
-    }
-
-    fn bounds(&mut self, id: usize, context: &mut Context) -> ClassBounds {
-        if self.bounds[id].version == self.version {
-            return self.bounds[id];
-        }
-        let (tier, parked) =
-            (self.class_tier(id, context), self.queue.class_mut(id).parked(context.state.ledger.events()));
-        // Additional queues change which reservations bind a gang and whom it may evict, so no shortcut applies to it.
-        let facts = (!self.queue.classes()[id].has_additional_queues).then(|| self.tier_facts(id, tier, context));
-        let (class, bounds) = (&self.queue.classes()[id], &mut self.bounds[id]);
-        if parked.is_some() {
-            bounds.longest_run = -1;
-        } else if bounds.longest_run >= 0 && !self.has_pools {
-            let binding = facts.map(|facts| facts.binding).unwrap_or_default();
-            bounds.longest_run = bounds.longest_run.min(context.fit_cache.longest_run(&class.pods, binding));
-        }
-        let may_search = class.make_room == MakeRoom::Preempt
-            && parked != Some(Unschedulable::NeverFitsNodes)
-            && context.searches.has_budget();
-        let by_rights = if facts.is_none_or(|facts| facts.may_reclaim) { i64::MIN } else { self.lowest_priority };
-        let by_failure = context.searches.failed_priority(class).map_or(i64::MIN, i64::from);
-        (bounds.tier, bounds.version) = (tier, self.version);
-        bounds.preempts_above = if may_search { by_rights.max(by_failure) } else { i64::MAX };
-        *bounds
-    }
-
-    pub fn may_start(&mut self, index: usize, context: &mut Context) -> bool {
-        self.follow(context);
-        self.member(index).run <= self.bounds(self.member(index).class, context).longest_run
-    }
-
-    pub fn may_find_victims(&mut self, index: usize, context: &mut Context) -> bool {
-        self.follow(context);
-        i64::from(self.member(index).priority) > self.bounds(self.member(index).class, context).preempts_above
+    /// The bounds of this gang's class.
+    pub fn bounds(&mut self, index: usize, context: &mut Context) -> Bounds {
+        self.bounds.follow(context);
+        self.bounds.get(self.member(index).class, self.queue, context)
     }
 
     fn has_worthwhile_class(&mut self, tier: Tier, context: &mut Context) -> bool {
-        (0..self.bounds.len()).any(|id| {
-            self.queue.classes().contains(id) && self.class_tier(id, context) == tier && {
-                let (bounds, class) = (self.bounds(id, context), &self.queue.classes()[id]);
-                class.shortest_run <= bounds.longest_run
-                    || i64::from(class.highest_priority) > bounds.preempts_above
-                    || class.wants_message()
-                    || class.may_have_preemptor
+        (0..self.bounds.id_limit()).any(|id| {
+            self.queue.classes().contains(id) && self.bounds.tier(id, self.queue, context) == tier && {
+                let (bounds, class) = (self.bounds.get(id, self.queue, context), &self.queue.classes()[id]);
+                bounds.allows_any_of(class) || class.wants_message() || class.preemptors > 0
             }
         })
     }
@@ -279,20 +187,22 @@ impl<'a> QueueScan<'a> {
         let plans_for = self.first.filter(|first| !first.is_tried && !first.is_planned_early).map(|first| first.index);
         let looks_at_each = self.has_demoted || plans_for.is_some_and(|first| first + 1 < range.end);
         for index in range.clone() {
-            if index - range.start == self.bounds.len() && !looks_at_each && !self.has_worthwhile_class(tier, context) {
+            if index - range.start == self.bounds.id_limit()
+                && !looks_at_each
+                && !self.has_worthwhile_class(tier, context)
+            {
                 return None;
             }
-            let Member { run, class, priority, preempting, .. } = *self.member(index);
-            let known = self.bounds[class];
-            let class_tier = if known.version == self.version { known.tier } else { self.class_tier(class, context) };
+            let class = self.member(index).class;
+            let class_tier = self.bounds.tier(class, self.queue, context);
             let is_demoted = self.has_demoted && self.progress(index).is_demoted;
             if tier != if is_demoted { Tier::Ordinary } else { class_tier } || Some(index) == first {
                 continue;
             }
-            let bounds = self.bounds(class, context);
-            let is_worthwhile = run <= bounds.longest_run
-                || i64::from(priority) > bounds.preempts_above
-                || preempting
+            let (bounds, member) = (self.bounds.get(class, self.queue, context), self.member(index));
+            let is_worthwhile = bounds.may_start(member)
+                || bounds.may_find_victims(member)
+                || member.preempting
                 || self.queue.classes()[class].wants_message()
                 || plans_for.is_some_and(|first| first < index);
             if is_worthwhile && self.progress(index).tried_in != Some(tier) && !self.is_done(index, &context.state) {
@@ -304,7 +214,7 @@ impl<'a> QueueScan<'a> {
 
     /// The next gang to try, and its tier. The answer stays the same until that gang is recorded as tried.
     pub fn peek(&mut self, context: &mut Context) -> Option<(usize, Tier)> {
-        self.follow(context);
+        self.bounds.follow(context);
         let first =
             self.first.filter(|first| !first.is_tried).map(|first| (first.index, self.tier_of(first.index, context)));
         while let Some(tier) = self.tier.filter(|tier| first.is_none_or(|(_, firsts)| firsts <= *tier)) {
@@ -315,36 +225,32 @@ impl<'a> QueueScan<'a> {
             if found.is_some() || before_first.is_some() {
                 return found.or(before_first).zip(Some(tier));
             }
-            self.begin_pass_below(Some(tier), context);
+            self.begin_pass(|other| other < tier, context);
         }
         first
     }
 
     /// The gangs that rank ahead of one, are still waiting, and have a lower tier.
     pub fn ahead_in_lower_tiers(&mut self, index: usize, tier: Tier, context: &Context) -> Vec<usize> {
+        self.bounds.follow(context);
         let ahead = self.start..if tier == Tier::Ordinary { 0 } else { index };
         ahead.filter(|other| self.tier_of(*other, context) < tier && !self.is_done(*other, &context.state)).collect()
     }
 
-    /// No gang of this one's class that runs longer than this, in milliseconds, can start in this cycle.
-    pub fn limit_run(&mut self, index: usize, longest_run: i64) {
-        let class = self.member(index).class;
-        self.bounds[class].longest_run = self.bounds[class].longest_run.min(longest_run);
+    /// See `ClassBounds::limit_run`.
+    pub fn limit_run(&mut self, index: usize, longest_run: i64, is_due_to_own_limits: bool) {
+        self.bounds.limit_run(self.member(index).class, longest_run, is_due_to_own_limits);
     }
 
-    /// Has the bounds of this gang's class worked out again, after it was parked or has searched for victims.
-    pub fn outdate_class(&mut self, index: usize) {
-        let class = self.member(index).class;
-        self.bounds[class].version = 0;
+    pub fn record_failed_search(&mut self, index: usize, is_due_to_own_limits: bool) {
+        self.bounds.record_failed_search(&self.queue.members()[index], index, is_due_to_own_limits);
     }
 
-    /// Forgets all that failed tries have shown, after a reservation that they had to respect is dropped.
-    pub fn forget_bounds(&mut self) {
-        self.bounds.iter_mut().for_each(|bounds| (bounds.longest_run, bounds.version) = (UNLIMITED_RUN, 0));
-        self.facts = None;
-    }
-
+    /// When the provisional reservation is dropped, what failed tries have shown no longer holds.
     pub fn set_planned_early(&mut self, is_planned_early: bool) {
+        if !is_planned_early {
+            self.bounds.forget();
+        }
         self.first.iter_mut().for_each(|first| first.is_planned_early = is_planned_early);
     }
 
@@ -398,5 +304,74 @@ impl<'a> QueueScan<'a> {
             found.extend(wanting.binary_search(&self.member(index).class).ok().map(|at| (wanting.remove(at), index).1));
         }
         Some((self.end.checked_sub(1)?, found))
+    }
+
+    fn contenders(&self, context: &Context) -> Option<Vec<Contender>> {
+        let (events, mut by_class) = (context.state.ledger.events(), vec![(None, None); self.bounds.id_limit()]);
+        for (index, member) in self.queue.members().iter().enumerate().take(self.end) {
+            let ((cannot_start, cannot_preempt), (run, priority)) =
+                (self.bounds.last(member.class).own_limits_stop(member, index), &mut by_class[member.class]);
+            *run = if cannot_start { *run } else { Some(member.run.min(run.unwrap_or(i64::MAX))) };
+            *priority = if cannot_preempt { *priority } else { Some(member.priority).max(*priority) };
+        }
+        let mut contenders = Vec::new();
+        for (id, class) in self.queue.classes() {
+            let (tier, (run, priority)) = (class.tier_at(self.stamp.entitlement_version)?, by_class[id]);
+            let (run, priority) = match class.parked(events) {
+                _ if class.has_additional_queues || class.preemptors > 0 || class.wants_message() => return None,
+                Some(Unschedulable::NeverFitsNodes) => continue,
+                Some(Unschedulable::QueueFull(_)) => (None, priority),
+                _ => (run, priority),
+            };
+            let has_victims = |priority: &i32| {
+                tier.guarantee_depth() > 0 || self.bounds.lowest_priority().is_some_and(|lowest| lowest < *priority)
+            };
+            let priority = priority.filter(|priority| class.make_room == MakeRoom::Preempt && has_victims(priority));
+            contenders.push(Contender { tier, pods: class.pods.clone(), run, priority });
+        }
+        Some(contenders)
+    }
+
+    /// The queue as it can be parked at the end of a cycle, if it can.
+    pub fn to_parked(&self, context: &Context) -> Option<ParkedQueue> {
+        let (state, first) = (&context.state, &self.member(0).queued);
+        let spec = state.ledger.queues().tree().effective(self.id);
+        let reservation = state.reservations.get(&first.key).filter(|own| {
+            let is_charged_elsewhere =
+                |key| state.ledger.bookings().get(key).is_none_or(|booking| booking.path.charged().len() > 1);
+            let may_yield = own.yields != YieldsTo::Nobody
+                || own.overtaken_since.is_some()
+                || own.plan.awaited.iter().any(|victim| is_charged_elsewhere(&victim.key));
+            own.is_quota_only && !may_yield && state.previous.get(&first.key).is_some_and(|old| old.is_quota_only)
+        });
+        let can_be_parked = (reservation.is_some() || self.policy == Policy::BestEffort)
+            && self.progress.values().all(|progress| !progress.is_done && !progress.is_demoted)
+            && self.queue.classes().len() <= MAX_PARKED_CLASSES
+            && spec.pools.is_empty();
+        let contenders = can_be_parked.then(|| self.contenders(context))??;
+        let own_tier = self.queue.classes()[self.member(0).class].tier_at(self.stamp.entitlement_version)?;
+        let first_tier = reservation
+            .map_or(Tier::Ordinary, |own| own_tier.max(if own.is_overdue { Tier::Overdue } else { Tier::Ordinary }));
+        let overdue_at = reservation
+            .filter(|own| !own.is_overdue)
+            .zip(self.policy.patience())
+            .map(|(own, patience)| own.since + patience);
+        let highest_priority = contenders.iter().filter_map(|contender| contender.priority).max();
+        Some(ParkedQueue {
+            id: self.id,
+            stamp: self.stamp,
+            until: overdue_at
+                .map(|at| at.before(Span::millis(1)))
+                .into_iter()
+                .fold(self.queue.first_stays_first_until(state.now), Ord::min),
+            first: first.clone(),
+            first_tier,
+            top_tier: contenders.iter().map(|contender| contender.tier).fold(first_tier, Tier::max),
+            reservation: reservation.map(|own| Reservation { is_new: false, ..own.clone() }.into()),
+            overdue_at,
+            lowest_priority: self.bounds.lowest_priority(),
+            victims: OwnVictims::new(state.ledger, self.id, highest_priority.unwrap_or(i32::MIN)),
+            contenders: nearest(contenders),
+        })
     }
 }

@@ -6,7 +6,7 @@ use muster_api::Time;
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 
-use crate::backfill::set_yielding;
+use crate::backfill::{BACKFILL_DEPTH, set_yielding};
 use crate::head::{Head, QueuedGang};
 use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, End, Gang};
@@ -28,6 +28,8 @@ pub struct Timers {
 
 pub struct CycleState<'a> {
     pub now: Time,
+    /// The event clock when the cycle began.
+    pub began_at: u64,
     pub ledger: &'a mut Ledger,
     /// The reservations of the last cycle. They bind nobody, and only tell how long each gang has had one.
     pub previous: &'a Reservations,
@@ -43,10 +45,10 @@ impl<'a> CycleState<'a> {
         for old in previous.claims().filter(|old| old.gang.pending.preempting) {
             let awaited = Vec::from_iter(old.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
             let plans = old.claim().map(|claim| Plan::new(ledger, old.plan.total.clone(), &awaited, &claim.ahead));
-            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, ..old.clone() }));
+            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, is_new: false, ..old.clone() }));
         }
         timers.next_due = None;
-        Self { now, ledger, previous, reservations, timers, decisions: Vec::new() }
+        Self { now, began_at: ledger.events().clock(), ledger, previous, reservations, timers, decisions: Vec::new() }
     }
 
     pub fn has_claim(&self, key: &Key) -> bool {
@@ -63,7 +65,13 @@ impl<'a> CycleState<'a> {
         self.reserved_since(&queued.key).zip(patience).is_some_and(|(since, patience)| since + patience <= self.now)
     }
 
-    fn cycle_at(&mut self, time: Time) {
+    /// Whether `BACKFILL_DEPTH` gangs that want the same kind of node as this one have their reservations.
+    pub fn is_beyond_depth(&self, queued: &QueuedGang) -> bool {
+        self.reservations.backfill_depth(queued.demand.node_kind) >= BACKFILL_DEPTH
+    }
+
+    /// Has a cycle run at this time, even if nothing changes.
+    pub fn cycle_at(&mut self, time: Time) {
         self.timers.next_due = Some(self.timers.next_due.map_or(time, |due| due.min(time)));
     }
 
@@ -96,10 +104,11 @@ impl<'a> CycleState<'a> {
             self.decisions.push(Decision::Preempt(key.clone()));
         }
         let since = self.reserved_since(key).unwrap_or(self.now);
-        self.reservations.insert(Reservation::new(head.queued.clone(), Kind::Claim(Box::new(claim)), plan, since));
+        let reservation = Reservation::new(head.queued.clone(), Kind::Claim(Box::new(claim)), plan, since);
+        self.reservations.insert(Reservation { is_new: self.previous.get(key).is_none(), ..reservation });
     }
 
-    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
+    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection, .. }: &NoVictims) {
         if let Some(protection) = protection {
             self.timers.held_up_since.entry(key.clone()).or_insert(self.now);
             self.cycle_at(protection.retry);
@@ -120,6 +129,7 @@ impl<'a> CycleState<'a> {
         let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(&queued.key));
         let mut reservation = Reservation {
             is_quota_only,
+            is_new: previous.is_none(),
             is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
             is_entitled: !entitled.is_empty(),
             ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))

@@ -6,7 +6,7 @@
 use crate::head::Head;
 use crate::ledger::{Booking, Ledger};
 use crate::pending::EquivalenceClass;
-use crate::preemption::{Borrowers, is_stopping_slowly};
+use crate::preemption::{Borrowers, UncoveredBookings, is_stopping_slowly};
 use crate::quota::QueuePath;
 
 /// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
@@ -20,6 +20,7 @@ pub struct SearchRounds {
     is_unfinished: bool,
     /// Something has changed while the round was unfinished, so its early results are out of date.
     needs_another: bool,
+    uncovered: UncoveredBookings,
     #[cfg(test)]
     pub has_no_budget: bool,
 }
@@ -76,7 +77,10 @@ impl<'a> VictimSearches<'a> {
     /// Whether a gang that is within a guarantee at this depth may have anything to reclaim.
     pub fn may_reclaim(&mut self, ledger: &Ledger, path: &QueuePath, depth: usize) -> bool {
         self.has_slow_victims
-            || self.borrowers.get_or_insert_with(|| Borrowers::new(ledger)).has_any_for(ledger, path, depth)
+            || self
+                .borrowers
+                .get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered))
+                .has_any_for(ledger, path, depth)
     }
 
     /// The bookings that a gang may have the right to evict from, in the order of their slots.
@@ -89,7 +93,7 @@ impl<'a> VictimSearches<'a> {
             own.take_while(|(priority, _)| *priority < head.pending().sort_key.priority).map(|(_, slot)| slot),
         );
         if !head.entitled.is_empty() {
-            let borrowers = self.borrowers.get_or_insert_with(|| Borrowers::new(ledger));
+            let borrowers = self.borrowers.get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered));
             slots.extend(borrowers.slots_for(ledger, path, head.guarantee_depth(tree)));
         }
         slots.sort_unstable();

@@ -35,6 +35,8 @@ struct Setup {
     has_run_timeouts: bool,
     /// Guarantees, preemption by priority, and slopes.
     has_sharing: bool,
+    /// The guarantees add up to all that the queues can use, so that most parent queues are below theirs.
+    is_all_guaranteed: bool,
 }
 
 struct Job {
@@ -66,7 +68,7 @@ impl Bench {
         let mut spec =
             QueueSpec { max: if setup.has_max { amount(32) } else { Default::default() }, ..QueueSpec::default() };
         if setup.has_sharing {
-            spec.guaranteed = amount(if setup.has_max { 24 } else { 36 });
+            spec.guaranteed = amount(if setup.has_max { 32 } else { 40 } - if setup.is_all_guaranteed { 0 } else { 4 });
             spec.preemption = Preemption { lower_priority: Some(true), ..Preemption::default() };
         }
         let (mut dispatcher, mut node) =
@@ -225,7 +227,7 @@ fn measure(setup: Setup) -> Value {
     }
     assert!(bench.admitted > ENDS / 2 && (bench.evicted > 0) == setup.has_sharing, "the queues must move");
     json!({
-        "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing,
+        "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing, "all_guaranteed": setup.is_all_guaranteed,
         "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
         "admitted": bench.admitted, "evicted": bench.evicted,
         "first_cycle_after_event": summary(events.iter().map(|cycles| cycles[0])),
@@ -241,8 +243,13 @@ fn measure(setup: Setup) -> Value {
 #[ignore = "a benchmark, for a release build"]
 fn dispatcher_benchmark() {
     let only: Option<u8> = std::env::var("MUSTER_SETUP").ok().map(|number| number.parse().unwrap());
-    for number in only.map_or(0..8, |number| number..number + 1) {
-        let setup = Setup { has_sharing: number & 4 == 0, has_max: number & 2 != 0, has_run_timeouts: number & 1 == 0 };
+    for number in only.map_or(0..12, |number| number..number + 1) {
+        let setup = Setup {
+            has_sharing: number < 8,
+            is_all_guaranteed: (4..8).contains(&number),
+            has_max: number & 2 != 0,
+            has_run_timeouts: number & 1 == 0,
+        };
         println!("{}", measure(setup));
     }
 }

@@ -264,7 +264,10 @@ impl Reference<'_> {
         let (head, alone) = (self.head(gang), ReservedResources::default());
         let is_alike =
             |other: &&Reservation| other.kind == kind && other.gang.gang.node_kind() == head.queued.gang.node_kind();
-        let is_quota_only = self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH;
+        let is_quota_only = match kind {
+            Kind::Provisional => self.state.previous.get(head.key()).is_some_and(|old| old.is_quota_only),
+            _ => self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH,
+        };
         let ahead = sum(self.binding(&head).map(|other| &other.plan.total));
         if let Some(plan) = self.plan(&head, &ahead, true).filter(|_| !is_quota_only) {
             self.state.reserve(&head, kind, plan, Some(&ahead), false);

@@ -1,0 +1,213 @@
+//! For each class of one queue: which of its gangs are still worth trying in this cycle.
+//!
+//! A bound only tightens during a cycle, so a gang that was skipped before its turn would have failed at its turn too.
+
+use muster_api::MakeRoom;
+
+use super::context::Context;
+use super::fit_cache::ReservationSet;
+use super::victim_room::OwnVictims;
+use crate::model::QueueId;
+use crate::order::Tier;
+use crate::pending::{EquivalenceClass, Member, PendingQueue, UNLIMITED_RUN, Unschedulable};
+
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub tier: Tier,
+    /// Only a gang that runs at most this long, in milliseconds, may start.
+    longest_run: i64,
+    /// Only a gang with a higher priority than this may find victims.
+    preempts_above: i64,
+    /// The value of `ClassBounds::version` that the fields above hold for.
+    version: u32,
+    /// The same two bounds, as far as they follow from limits and from the queue's own reservation alone. They hold
+    /// between cycles while the queue is parked. The second comes with the index of the gang that has searched.
+    longest_run_by_own_limits: i64,
+    search_failed_on_own_limits: Option<(i32, usize)>,
+}
+
+impl Bounds {
+    pub fn may_start(&self, member: &Member) -> bool {
+        member.run <= self.longest_run
+    }
+
+    pub fn may_find_victims(&self, member: &Member) -> bool {
+        i64::from(member.priority) > self.preempts_above
+    }
+
+    pub fn allows_any_of(&self, class: &EquivalenceClass) -> bool {
+        class.shortest_run <= self.longest_run || i64::from(class.highest_priority) > self.preempts_above
+    }
+
+    /// Whether the queue's own limits keep a gang from starting, and from finding victims. The first gang need not
+    /// respect its own reservation, so what other gangs have shown does not hold for it.
+    pub fn own_limits_stop(&self, member: &Member, index: usize) -> (bool, bool) {
+        let has_failed = |(priority, searcher)| member.priority <= priority && (index > 0 || searcher == 0);
+        (
+            index > 0 && member.run > self.longest_run_by_own_limits,
+            self.search_failed_on_own_limits.is_some_and(has_failed),
+        )
+    }
+}
+
+/// What the classes of one tier have in common.
+#[derive(Clone, Copy)]
+struct TierFacts {
+    tier: Tier,
+    version: u32,
+    binding: ReservationSet,
+    may_reclaim: bool,
+}
+
+pub struct ClassBounds {
+    queue: QueueId,
+    has_pools: bool,
+    /// The lowest priority of a running wrapper that a higher one in this queue could take anything from.
+    lowest_priority: Option<i32>,
+    /// Worked out when first needed.
+    victims: Option<OwnVictims>,
+    by_class: Vec<Bounds>,
+    facts: Option<TierFacts>,
+    /// Goes up when the bounds must be worked out again, which is when `inputs` changes.
+    version: u32,
+    inputs: (u64, usize, bool),
+    entitlement_version: u64,
+}
+
+fn inputs(context: &Context) -> (u64, usize, bool) {
+    (context.state.ledger.events().clock(), context.fit_cache.version(), context.searches.has_budget())
+}
+
+impl ClassBounds {
+    pub fn new(id: QueueId, queue: &PendingQueue, context: &Context) -> Self {
+        let (ledger, spec) = (&*context.state.ledger, context.state.ledger.queues().tree().effective(id));
+        let unknown = Bounds {
+            tier: Tier::Ordinary,
+            longest_run: UNLIMITED_RUN,
+            preempts_above: i64::MIN,
+            version: 0,
+            longest_run_by_own_limits: UNLIMITED_RUN,
+            search_failed_on_own_limits: None,
+        };
+        Self {
+            queue: id,
+            has_pools: !spec.pools.is_empty(),
+            lowest_priority: ledger.bookings().victims_in(id, spec.evicts_lower()).next().map(|(priority, _)| priority),
+            victims: None,
+            by_class: vec![unknown; queue.classes().iter().next_back().map_or(0, |(last, _)| last + 1)],
+            facts: None,
+            version: 1,
+            inputs: inputs(context),
+            entitlement_version: ledger.queues().entitlement_version(id),
+        }
+    }
+
+    /// One more than the highest id of a class.
+    pub fn id_limit(&self) -> usize {
+        self.by_class.len()
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.lowest_priority
+    }
+
+    /// Must be called before the other methods, whenever a gang has been tried since the last call.
+    pub fn follow(&mut self, context: &Context) {
+        let inputs = inputs(context);
+        if inputs.0 != self.inputs.0 {
+            self.entitlement_version = context.state.ledger.queues().entitlement_version(self.queue);
+        }
+        self.version += u32::from(std::mem::replace(&mut self.inputs, inputs) != inputs);
+    }
+
+    pub fn tier(&self, id: usize, queue: &mut PendingQueue, context: &Context) -> Tier {
+        let known = &self.by_class[id];
+        if known.version == self.version {
+            known.tier
+        } else {
+            queue.class_mut(id).tier(context.state.ledger.queues(), self.entitlement_version)
+        }
+    }
+
+    fn tier_facts(&mut self, class: &EquivalenceClass, tier: Tier, context: &mut Context) -> TierFacts {
+        if let Some(facts) = self.facts.filter(|facts| (facts.tier, facts.version) == (tier, self.version)) {
+            return facts;
+        }
+        let (state, depth) = (&context.state, tier.guarantee_depth());
+        let may_reclaim = depth > 0 && context.searches.may_reclaim(state.ledger, &class.demand.path, depth);
+        *self.facts.insert(TierFacts {
+            tier,
+            version: self.version,
+            binding: ReservationSet::binding(state, self.queue, tier),
+            may_reclaim,
+        })
+    }
+
+    fn preempts_above(&mut self, class: &EquivalenceClass, facts: Option<TierFacts>, context: &mut Context) -> i64 {
+        let Context { state, victim_room, searches, .. } = context;
+        let by_failure = searches.failed_priority(class).map_or(i64::MIN, i64::from);
+        let Some(facts) = facts.filter(|facts| !facts.may_reclaim) else { return by_failure };
+        let bound = self.lowest_priority.map_or(i64::MAX, i64::from).max(by_failure);
+        let may_suffice = i64::from(class.highest_priority) > bound && {
+            let victims = self.victims.get_or_insert_with(|| OwnVictims::new(state.ledger, self.queue, i32::MAX));
+            self.has_pools
+                || victim_room.may_suffice(state, victims, &class.pods, class.highest_priority, facts.binding)
+        };
+        if may_suffice { bound } else { i64::MAX }
+    }
+
+    pub fn get(&mut self, id: usize, queue: &mut PendingQueue, context: &mut Context) -> Bounds {
+        if self.by_class[id].version == self.version {
+            return self.by_class[id];
+        }
+        let (tier, parked) = (self.tier(id, queue, context), queue.classes()[id].parked(context.state.ledger.events()));
+        let (class, mut bounds) = (&queue.classes()[id], Bounds { tier, version: self.version, ..self.by_class[id] });
+        // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
+        let facts = (!class.has_additional_queues).then(|| self.tier_facts(class, tier, context));
+        if parked.is_some() {
+            bounds.longest_run = -1;
+        } else if bounds.longest_run >= 0 && !self.has_pools {
+            let binding = facts.map(|facts| facts.binding).unwrap_or_default();
+            bounds.longest_run = bounds.longest_run.min(context.fit_cache.longest_run(&class.pods, binding));
+        }
+        let may_search = class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFitsNodes);
+        let goes_on = may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
+        bounds.preempts_above = if goes_on { self.preempts_above(class, facts, context) } else { i64::MAX };
+        self.by_class[id] = bounds;
+        bounds
+    }
+
+    /// The bounds as they were last worked out.
+    pub fn last(&self, id: usize) -> &Bounds {
+        &self.by_class[id]
+    }
+
+    /// No gang of the class that runs longer than this, in milliseconds, can start in this cycle.
+    pub fn limit_run(&mut self, id: usize, longest_run: i64, is_due_to_own_limits: bool) {
+        let bounds = &mut self.by_class[id];
+        bounds.longest_run = bounds.longest_run.min(longest_run);
+        if is_due_to_own_limits {
+            bounds.longest_run_by_own_limits = bounds.longest_run_by_own_limits.min(longest_run);
+        }
+    }
+
+    /// The gang at `index` has searched for victims in vain.
+    pub fn record_failed_search(&mut self, member: &Member, index: usize, is_due_to_own_limits: bool) {
+        let bounds = &mut self.by_class[member.class];
+        bounds.version = 0;
+        if is_due_to_own_limits {
+            // A failure of the first gang holds for all others, and must not be forgotten for one of theirs.
+            let searcher =
+                if bounds.search_failed_on_own_limits.is_some_and(|(_, earlier)| earlier == 0) { 0 } else { index };
+            bounds.search_failed_on_own_limits = Some((member.priority, searcher));
+        }
+    }
+
+    /// Forgets all that failed tries have shown, after a reservation that they had to respect is dropped.
+    pub fn forget(&mut self) {
+        for bounds in &mut self.by_class {
+            (bounds.longest_run, bounds.preempts_above, bounds.version) = (UNLIMITED_RUN, i64::MIN, 0);
+        }
+        self.facts = None;
+    }
+}

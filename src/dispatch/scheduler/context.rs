@@ -1,0 +1,13 @@
+//! A cycle's state, together with all that lets it skip gangs.
+
+use super::fit_cache::FitCache;
+use super::state::CycleState;
+use super::victim_room::VictimRoom;
+use super::victim_searches::VictimSearches;
+
+pub struct Context<'a> {
+    pub state: CycleState<'a>,
+    pub fit_cache: FitCache,
+    pub victim_room: VictimRoom,
+    pub searches: VictimSearches<'a>,
+}

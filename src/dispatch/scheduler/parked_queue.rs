@@ -1,0 +1,120 @@
+//! Lets a cycle pass over a whole queue in which nothing has changed.
+//!
+//! With many queues, most are beyond `BACKFILL_DEPTH`, and a visit only makes the same quota-only reservation again.
+//! Such a queue is parked with that reservation, and with a short list of the gangs that are nearest to starting or to
+//! finding victims. A later cycle checks only that list against the nodes, and visits the queue if one of them may move.
+
+use std::sync::Arc;
+
+use muster_api::Time;
+use smallvec::SmallVec;
+
+use super::context::Context;
+use super::fit_cache::ReservationSet;
+use super::state::CycleState;
+use super::victim_room::OwnVictims;
+use crate::head::{PodSignature, QueuedGang};
+use crate::model::QueueId;
+use crate::order::Tier;
+use crate::pending::is_queue_due_for_retry;
+use crate::reservations::Reservation;
+
+/// The gangs of one class that only the nodes keep from starting, or from preempting.
+#[derive(Clone, Debug)]
+pub struct Contender {
+    pub tier: Tier,
+    pub pods: SmallVec<[(PodSignature, u32); 1]>,
+    /// The shortest run, in milliseconds, of those that may start.
+    pub run: Option<i64>,
+    /// The highest priority of those that may search for victims.
+    pub priority: Option<i32>,
+}
+
+impl Contender {
+    /// Whether the other needs at least as much of the nodes.
+    fn needs_no_more_than(&self, other: &Self) -> bool {
+        self.tier == other.tier
+            && self.pods.len() == other.pods.len()
+            && self.pods.iter().zip(&other.pods).all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
+    }
+}
+
+/// What a queue's visit was based on.
+#[derive(Clone, Copy, Debug)]
+pub struct VisitStamp {
+    pub event_clock: u64,
+    pub entitlement_version: u64,
+    pub queue_version: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ParkedQueue {
+    pub id: QueueId,
+    pub stamp: VisitStamp,
+    /// Until this time the same gang is first, and its tier stays the same.
+    pub until: Time,
+    pub first: Arc<QueuedGang>,
+    pub first_tier: Tier,
+    /// The highest tier of any gang of the queue.
+    pub top_tier: Tier,
+    /// `None` under BestEffort.
+    pub reservation: Option<Arc<Reservation>>,
+    /// When the reservation outlasts the patience, unless it has.
+    pub overdue_at: Option<Time>,
+    pub contenders: Vec<Contender>,
+    pub lowest_priority: Option<i32>,
+    pub victims: OwnVictims,
+}
+
+/// Drops what another contender would reach first.
+pub fn nearest(mut all: Vec<Contender>) -> Vec<Contender> {
+    for index in 0..all.len() {
+        let smaller = || {
+            all.iter()
+                .enumerate()
+                .filter(|(at, other)| *at != index && other.needs_no_more_than(&all[index]))
+                .map(|(_, other)| other)
+        };
+        let run = all[index].run.filter(|run| !smaller().any(|other| other.run.is_some_and(|theirs| theirs <= *run)));
+        let priority = all[index].priority.filter(|priority| !smaller().any(|other| other.priority >= Some(*priority)));
+        (all[index].run, all[index].priority) = (run, priority);
+    }
+    all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
+    all
+}
+
+impl ParkedQueue {
+    /// Whether the queue's gangs, its limits, their usage and its guarantees are as they were.
+    pub fn is_unchanged(&self, state: &CycleState, queue_version: u64) -> bool {
+        let ledger = &*state.ledger;
+        queue_version == self.stamp.queue_version
+            && state.now <= self.until
+            && ledger.queues().entitlement_version(self.id) == self.stamp.entitlement_version
+            && !is_queue_due_for_retry(ledger, self.id, self.stamp.event_clock)
+            && !ledger.quotas().exist_in(&self.first.key.namespace)
+    }
+
+    /// Whether a gang in one of these tiers may be able to start or to preempt.
+    pub fn may_move(&self, context: &mut Context, is_included: impl Fn(Tier) -> bool) -> bool {
+        let Context { state, fit_cache, victim_room, searches } = context;
+        let mut known: Option<(Tier, ReservationSet)> = None;
+        self.contenders.iter().filter(|contender| is_included(contender.tier)).any(
+            |Contender { tier, pods, run, priority }| {
+                let binding = known
+                    .filter(|(known, _)| known == tier)
+                    .map_or_else(|| fit_cache.binding_for_other_queue(state, self.id, *tier), |(_, set)| set);
+                known = Some((*tier, binding));
+                let may_reclaim = |_: &i32| {
+                    tier.guarantee_depth() > 0
+                        && searches.may_reclaim(state.ledger, &self.first.demand.path, tier.guarantee_depth())
+                };
+                let outranks = |priority: &i32| self.lowest_priority.is_some_and(|lowest| lowest < *priority);
+                run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding))
+                    || priority.filter(may_reclaim).is_some()
+                    || priority
+                        .filter(outranks)
+                        .is_some_and(|priority| victim_room.may_suffice(state, &self.victims, pods, priority, binding))
+            },
+        )
+    }
+}
