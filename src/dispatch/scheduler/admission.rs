@@ -235,7 +235,7 @@ impl Admission<'_> {
         class.set_protection(found.as_ref().err().and_then(|none| Some(none.protection.as_ref()?.message.clone())));
         found.inspect_err(|none| {
             state.record_failed_search(head.key(), none);
-            searches.record_failure(class, head.pending().sort_key.priority, looked_at);
+            searches.record_failure(class, head.pending().sort_key.priority, looked_at, none.limit.is_some());
         })
     }
 
