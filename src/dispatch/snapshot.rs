@@ -4,16 +4,17 @@
 //! pods of each task group would have room, so most answers need no search through the nodes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use muster_api::{ElasticPool, Quantity};
-use muster_workload::view::Node;
+use muster_workload::view::{Node, PodInfo};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::ledger::{Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
-    GangPlacement, Loads, NodeSnapshot, NodeView, PodToPlace, is_count_exact, nodes_with_room, place_gang, room,
+    GangPlacement, Loads, NodeId, NodeSnapshot, PodToPlace, Request, is_count_exact, nodes_with_room, place_gang, room,
 };
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
@@ -32,15 +33,13 @@ struct GroupRoom<'a> {
     in_all: usize,
     /// How many domains have enough.
     large_domains: usize,
+    /// The room on nodes that victims have left.
+    changed_nodes: FxHashMap<NodeId, usize>,
 }
 
 impl<'a> GroupRoom<'a> {
     fn is_enough(&self) -> bool {
         self.in_all >= self.count || self.large_domains > 0
-    }
-
-    fn room_on(&self, node: &NodeView) -> usize {
-        room(&self.pod, node).min(self.count)
     }
 
     fn replace(&mut self, node: &'a Node, before: usize, after: usize) {
@@ -108,6 +107,7 @@ impl<'a> Snapshot<'a> {
                 by_domain: FxHashMap::default(),
                 in_all: 0,
                 large_domains: 0,
+                changed_nodes: FxHashMap::default(),
             };
             for (view, room) in nodes_with_room(&nodes, &pod) {
                 counted.replace(view.node, 0, room.min(counted.count));
@@ -119,16 +119,6 @@ impl<'a> Snapshot<'a> {
         };
         let groups = gang.groups().filter(|group| !group.requirements.needs_no_node(pools)).filter_map(lacks_room);
         Self { gang: Some(gang), pools, groups: groups.collect(), ..Self::of_limits(ledger, needs, ahead) }
-    }
-
-    /// The same snapshot, looking at limits only.
-    pub fn without_nodes(&self) -> Self {
-        Self {
-            victims: self.victims.clone(),
-            has_single_pods: self.has_single_pods,
-            freed: self.freed.clone(),
-            ..Self::of_limits(self.ledger, self.needs, self.ahead)
-        }
     }
 
     pub fn ledger(&self) -> &'a Ledger {
@@ -156,25 +146,27 @@ impl<'a> Snapshot<'a> {
         }
         let nodes = self.ledger.nodes();
         let base = NodeSnapshot { reserved: Some(&self.ahead.nodes), ..NodeSnapshot::new(nodes, self.pools) };
+        let mut known: Option<(&Arc<PodInfo>, Request)> = None;
         for (id, pod) in victim.on_nodes(nodes).take_while(|_| self.gang.is_some()) {
             let Some(node) = nodes.info(id).node.as_deref() else { continue };
-            let rooms = |removed: &Loads, groups: &[GroupRoom]| {
-                let view = NodeSnapshot { removed: Some(removed), ..base }.view(id);
-                SmallVec::<[usize; 2]>::from_iter(
-                    view.iter().flat_map(|view| groups.iter().map(|group| group.room_on(view))),
-                )
-            };
-            let (before, request) = (rooms(&self.removed, &self.groups), nodes.request(pod.requests()));
+            known = known.filter(|(last, _)| *last == pod);
+            let (_, request) = known.get_or_insert_with(|| (pod, nodes.request(pod.requests())));
             if is_gone {
-                self.removed.add(id, pod, &request, 1)
+                self.removed.add(id, pod, request, 1)
             } else {
-                self.removed.remove(id, pod, &request)
+                self.removed.remove(id, pod, request)
             }
-            let after = rooms(&self.removed, &self.groups);
-            self.groups
-                .iter_mut()
-                .zip(before.into_iter().zip(after))
-                .for_each(|(group, (before, after))| group.replace(node, before, after));
+            for group in &mut self.groups {
+                let room =
+                    |nodes: NodeSnapshot| nodes.view(id).map_or(0, |view| room(&group.pod, &view).min(group.count));
+                // Removing a pod never lowers the room, so a node without room now had none before.
+                let after = room(NodeSnapshot { removed: Some(&self.removed), ..base });
+                if after > 0 || !is_gone {
+                    let before = group.changed_nodes.get(&id).copied().unwrap_or_else(|| room(base));
+                    group.changed_nodes.insert(id, after);
+                    group.replace(node, before, after);
+                }
+            }
         }
     }
 

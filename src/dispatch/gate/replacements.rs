@@ -108,8 +108,6 @@ pub fn preempt_for_members(
             }
             (Some("room is being cleared for it".into()), None)
         }
-        Err(NoVictims { protection, .. }) => {
-            protection.map(|protection| (protection.message, protection.retry)).unzip()
-        }
+        Err(NoVictims { protection }) => protection.map(|protection| (protection.message, protection.retry)).unzip(),
     }
 }

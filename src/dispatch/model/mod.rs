@@ -12,6 +12,6 @@ pub use booking_request::{BookingRequest, End};
 pub use decision::{Assignment, Decision};
 pub use events::{ClusterEvent, EventLog};
 pub use gang::{Gang, GangItem, TaskGroupBooking};
-pub use pending_gang::{PendingGang, Rank, SortKey};
+pub use pending_gang::{PendingGang, Rank, SortKey, priority_at};
 pub use queue_names::{ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, parent, queue_name};
 pub use requirements::PodRequirements;

@@ -45,11 +45,15 @@ pub struct SortKey {
     pub name: SmolStr,
 }
 
+/// A priority with its slope, capped by the queue's `maxPriority`. It changes once a second.
+pub fn priority_at(priority: i32, slope: f64, since: Time, now: Time, cap: Option<i32>) -> f64 {
+    let seconds = (now.whole_seconds() - since).as_millis() as f64 / 1000.0;
+    (f64::from(priority) + slope * seconds).min(cap.map_or(f64::MAX, f64::from))
+}
+
 impl SortKey {
-    /// The priority with its slope, capped by the queue's `maxPriority`. It changes once a second.
     pub fn priority_at(&self, now: Time, cap: Option<i32>) -> f64 {
-        let seconds = (now.whole_seconds() - self.since).as_millis() as f64 / 1000.0;
-        (f64::from(self.priority) + self.slope * seconds).min(cap.map_or(f64::MAX, f64::from))
+        priority_at(self.priority, self.slope, self.since, now, cap)
     }
 }
 

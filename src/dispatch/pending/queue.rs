@@ -1,5 +1,6 @@
 //! One queue's waiting gangs, in the order of their ranks.
 
+use std::cmp::Ordering;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use slab::Slab;
 
 use super::class::EquivalenceClass;
 use crate::head::{Demand, QueuedGang, SchedulingSignature};
+use crate::model::priority_at;
 
 /// `Member::run` of a gang without a run timeout.
 pub const UNLIMITED_RUN: i64 = i64::MAX;
@@ -21,6 +23,23 @@ pub struct Member {
     pub class: usize,
     pub priority: i32,
     pub preempting: bool,
+    returning: bool,
+    slope: f64,
+    since: Time,
+}
+
+impl Member {
+    /// The same as in `QueuedGang::rank`.
+    fn priority_at(&self, now: Time, cap: Option<i32>) -> f64 {
+        if self.returning { f64::INFINITY } else { priority_at(self.priority, self.slope, self.since, now, cap) }
+    }
+
+    /// Compares ranks, and reads the gangs themselves only where priority and age are equal.
+    fn compare(&self, other: &Self, now: Time, cap: Option<i32>) -> Ordering {
+        let by_priority =
+            self.priority_at(now, cap).total_cmp(&other.priority_at(now, cap)).then(other.since.cmp(&self.since));
+        by_priority.then_with(|| self.queued.rank(now, cap).cmp(&other.queued.rank(now, cap)))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,7 +109,11 @@ impl PendingQueue {
         of_class.preemptors += usize::from(preempting);
         self.with_slope += usize::from(pending.sort_key.slope != 0.0);
         self.sorted_until = self.sorted_at;
-        self.members.insert(self.position(&queued), Member { queued, run, class, priority, preempting });
+        let (returning, slope, since) = (pending.returning, pending.sort_key.slope, pending.sort_key.since);
+        self.members.insert(
+            self.position(&queued),
+            Member { queued, run, class, priority, preempting, returning, slope, since },
+        );
     }
 
     /// The gang's class stays until `drop_class_if_empty`.
@@ -116,7 +139,7 @@ impl PendingQueue {
             return;
         }
         let members = self.members.make_contiguous();
-        members.sort_by(|a, b| b.queued.rank(now, cap).cmp(&a.queued.rank(now, cap)));
+        members.sort_by(|a, b| b.compare(a, now, cap));
         let until = none_passed_until(members.windows(2).map(|pair| (&pair[0], &pair[1])), now, cap);
         (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
     }
@@ -131,14 +154,13 @@ impl PendingQueue {
 
 /// The last whole second at which the first of each pair is sure to be still ahead of the second.
 fn none_passed_until<'a>(pairs: impl Iterator<Item = (&'a Member, &'a Member)>, now: Time, cap: Option<i32>) -> Time {
-    let seconds = pairs.map(|(ahead, behind)| seconds_until_passed(&ahead.queued, &behind.queued, now, cap));
+    let seconds = pairs.map(|(ahead, behind)| seconds_until_passed(ahead, behind, now, cap));
     now + Span::seconds((seconds.fold(f64::INFINITY, f64::min) as i64).saturating_sub(1))
 }
 
 /// The earliest that `behind` could catch up with `ahead`.
-fn seconds_until_passed(ahead: &QueuedGang, behind: &QueuedGang, now: Time, cap: Option<i32>) -> f64 {
-    let [(high, ahead), (low, behind)] =
-        [ahead, behind].map(|gang| (gang.rank(now, cap).priority, &gang.pending.sort_key));
+fn seconds_until_passed(ahead: &Member, behind: &Member, now: Time, cap: Option<i32>) -> f64 {
+    let (high, low) = (ahead.priority_at(now, cap), behind.priority_at(now, cap));
     // A slope has no effect at the cap, or before `since`.
     let slowest = if cap.is_some() || ahead.since > now { ahead.slope.min(0.0) } else { ahead.slope };
     let fastest = if cap.is_some() || behind.since > now { behind.slope.max(0.0) } else { behind.slope };

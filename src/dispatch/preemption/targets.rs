@@ -11,7 +11,7 @@ use super::candidates::{Candidate, Permits, Preemptor, Rights};
 use super::disruption_budgets::Disruptions;
 use crate::ledger::{Booking, Victim};
 use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, is_suitable};
-use crate::quota::Limit;
+
 use crate::reservations::Reservations;
 use crate::snapshot::Snapshot;
 
@@ -32,8 +32,6 @@ pub struct Protection {
 #[derive(Default)]
 pub struct NoVictims {
     pub protection: Option<Protection>,
-    /// A limit that would lack room even without all candidates.
-    pub limit: Option<Limit>,
 }
 
 /// A candidate, with what evicting it would cost.
@@ -186,11 +184,6 @@ pub fn remove_targets<'a>(
     let search = Search { base: &base, permits: Permits::new(base.ledger(), base.victims()), now };
     let all =
         Rights::new(base.ledger(), reservations, preemptor).candidates(bookings, base.victims(), &search.permits, now);
-    let mut of_limits = base.without_nodes();
-    all.iter().take_while(|_| !base.needs().is_empty()).for_each(|candidate| of_limits.remove(candidate.victim));
-    if let Some(need) = (0..base.needs().len()).find(|need| !of_limits.is_met(*need)) {
-        return Err(NoVictims { protection: None, limit: Some(base.needs()[need].limit.clone()) });
-    }
     let unprotected = Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()));
     if let Some(choice) = search.choose(&unprotected) {
         return Ok(choice.snapshot);
@@ -210,5 +203,5 @@ pub fn remove_targets<'a>(
         );
         Some(Protection { retry, message })
     };
-    Err(NoVictims { protection: protection(), limit: None })
+    Err(NoVictims { protection: protection() })
 }

@@ -12,15 +12,14 @@ use super::heads::{Heads, Offer, ParkedQueues};
 use super::messages::{Messages, behind_under_strict};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
-use super::victim_room::VictimRoom;
+use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victims};
 use super::victim_searches::{SearchRounds, VictimSearches};
 use crate::backfill::{could_ever_fit, plan};
 use crate::head::Head;
-use crate::quota::Limit;
 
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, PendingQueues, Unschedulable};
-use crate::preemption::{ClaimPlan, NoVictims, plan_claim};
+use crate::preemption::{ClaimPlan, plan_claim};
 use crate::reservations::{Kind, Reservation, ReservedResources};
 use crate::snapshot::Snapshot;
 
@@ -84,8 +83,8 @@ impl Admission<'_> {
             } else if let Some(class) = pending.class_mut(head.key()) {
                 self.explain(&head, class);
                 match self.find_victims(&head, class) {
-                    Ok(claim) => self.context.state.claim(&head, claim),
-                    Err(_) => _ = self.context.state.reservations.remove(head.key()),
+                    Some(claim) => self.context.state.claim(&head, claim),
+                    None => _ = self.context.state.reservations.remove(head.key()),
                 }
             }
         }
@@ -170,7 +169,7 @@ impl Admission<'_> {
                     .reservations
                     .of_limit(limit)
                     .filter(|other| must_respect(state, head, other) && !other.plan.kept.of(limit).is_zero());
-                scan.limit_run(index, longest_passing_run(causes, state.now), self.is_own_limit(head, limit));
+                scan.limit_run(index, longest_passing_run(causes, state.now), is_own_limit(state, head, limit));
             }
             Err(AssignError::TooFewNodes(short, reserved)) => {
                 let bound = self.context.fit_cache.record(&self.context.state, head, &short, &reserved)?;
@@ -204,28 +203,17 @@ impl Admission<'_> {
         if !head.pending().preempting && !scan.bounds(index, &mut self.context).may_find_victims(scan.member(index)) {
             return None;
         }
-        let found = self.find_victims(head, scan.class_mut(index));
-        found
-            .inspect_err(|none| {
-                scan.record_failed_search(
-                    index,
-                    none.limit.as_ref().is_some_and(|limit| self.is_own_limit(head, limit)),
-                )
-            })
-            .ok()
-    }
-
-    /// Whether a limit is that of the gang's own queue, and no other queue's gang has reserved any of it.
-    fn is_own_limit(&self, head: &Head, limit: &Limit) -> bool {
-        let mut reserving = self.context.state.reservations.of_limit(limit);
-        limit.queue() == Some(head.queued.queue()) && reserving.all(|other| other.gang.queue() == head.queued.queue())
-    }
-
-    fn find_victims(&mut self, head: &Head, class: &mut EquivalenceClass) -> Result<ClaimPlan, NoVictims> {
-        let Context { state, searches, .. } = &mut self.context;
-        if head.pending().make_room != MakeRoom::Preempt {
-            return Err(NoVictims::default());
+        let is_at_own_limit = !head.pending().preempting && lacks_own_limit_without_victims(&self.context.state, head);
+        let found = (!is_at_own_limit).then(|| self.find_victims(head, scan.class_mut(index))).flatten();
+        if found.is_none() {
+            scan.record_failed_search(index, is_at_own_limit);
         }
+        found
+    }
+
+    fn find_victims(&mut self, head: &Head, class: &mut EquivalenceClass) -> Option<ClaimPlan> {
+        let Context { state, searches, .. } = &mut self.context;
+        (head.pending().make_room == MakeRoom::Preempt).then_some(())?;
         let (bookings, held_up_since) =
             (searches.bookings_for(state.ledger, head), state.timers.held_up_since.get(head.key()).copied());
         let (found, looked_at) = (
@@ -233,10 +221,12 @@ impl Admission<'_> {
             bookings.len(),
         );
         class.set_protection(found.as_ref().err().and_then(|none| Some(none.protection.as_ref()?.message.clone())));
-        found.inspect_err(|none| {
-            state.record_failed_search(head.key(), none);
-            searches.record_failure(class, head.pending().sort_key.priority, looked_at, none.limit.is_some());
-        })
+        found
+            .inspect_err(|none| {
+                state.record_failed_search(head.key(), none);
+                searches.record_failure(class, head.pending().sort_key.priority, looked_at);
+            })
+            .ok()
     }
 
     /// Returns false if the gang can never fit.

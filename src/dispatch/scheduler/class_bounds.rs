@@ -62,6 +62,9 @@ struct TierFacts {
 pub struct ClassBounds {
     queue: QueueId,
     has_pools: bool,
+    /// The queue was parked until `FitCache` could not rule out one of its gangs. Its classes are tried even if they are
+    /// parked on full nodes, so that the cache learns that for the other parked queues.
+    was_parked: bool,
     /// The lowest priority of a running wrapper that a higher one in this queue could take anything from.
     lowest_priority: Option<i32>,
     /// Worked out when first needed.
@@ -79,7 +82,7 @@ fn inputs(context: &Context) -> (u64, usize, bool) {
 }
 
 impl ClassBounds {
-    pub fn new(id: QueueId, queue: &PendingQueue, context: &Context) -> Self {
+    pub fn new(id: QueueId, queue: &PendingQueue, was_parked: bool, context: &Context) -> Self {
         let (ledger, spec) = (&*context.state.ledger, context.state.ledger.queues().tree().effective(id));
         let unknown = Bounds {
             tier: Tier::Ordinary,
@@ -91,6 +94,7 @@ impl ClassBounds {
         };
         Self {
             queue: id,
+            was_parked,
             has_pools: !spec.pools.is_empty(),
             lowest_priority: ledger.bookings().victims_in(id, spec.evicts_lower()).next().map(|(priority, _)| priority),
             victims: None,
@@ -143,9 +147,15 @@ impl ClassBounds {
         })
     }
 
-    fn preempts_above(&mut self, class: &EquivalenceClass, facts: Option<TierFacts>, context: &mut Context) -> i64 {
+    fn preempts_above(
+        &mut self,
+        class: &EquivalenceClass,
+        facts: Option<TierFacts>,
+        failed: Option<i32>,
+        context: &mut Context,
+    ) -> i64 {
         let Context { state, victim_room, searches, .. } = context;
-        let by_failure = searches.failed_priority(class).map_or(i64::MIN, i64::from);
+        let by_failure = searches.failed_priority(class).max(failed).map_or(i64::MIN, i64::from);
         let Some(facts) = facts.filter(|facts| !facts.may_reclaim) else { return by_failure };
         let bound = self.lowest_priority.map_or(i64::MAX, i64::from).max(by_failure);
         let may_suffice = i64::from(class.highest_priority) > bound && {
@@ -164,7 +174,7 @@ impl ClassBounds {
         let (class, mut bounds) = (&queue.classes()[id], Bounds { tier, version: self.version, ..self.by_class[id] });
         // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
         let facts = (!class.has_additional_queues).then(|| self.tier_facts(class, tier, context));
-        if parked.is_some() {
+        if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
             bounds.longest_run = -1;
         } else if bounds.longest_run >= 0 && !self.has_pools {
             let binding = facts.map(|facts| facts.binding).unwrap_or_default();
@@ -172,7 +182,11 @@ impl ClassBounds {
         }
         let may_search = class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFitsNodes);
         let goes_on = may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
-        bounds.preempts_above = if goes_on { self.preempts_above(class, facts, context) } else { i64::MAX };
+        bounds.preempts_above = if goes_on {
+            self.preempts_above(class, facts, bounds.search_failed_on_own_limits.map(|(priority, _)| priority), context)
+        } else {
+            i64::MAX
+        };
         self.by_class[id] = bounds;
         bounds
     }

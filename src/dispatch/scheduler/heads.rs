@@ -97,11 +97,12 @@ pub struct Heads<'a> {
 
 impl<'a> Heads<'a> {
     pub fn new(pending: &'a mut PendingQueues, parked: &'a mut ParkedQueues, context: &mut Context) -> Self {
-        let visit = |(id, queue): (QueueId, &'a mut PendingQueue)| match parked.get(id.0).and_then(Option::as_ref) {
-            Some(parked) if parked.is_unchanged(&context.state, queue.version()) => {
-                Visit::Parked { id, queue, tier: parked.top_tier }
+        let visit = |(id, queue): (QueueId, &'a mut PendingQueue)| {
+            let parked = parked.get_mut(id.0).and_then(Option::as_mut);
+            match parked.and_then(|parked| parked.refresh(&context.state, queue.version()).then(|| parked.top_tier())) {
+                Some(tier) => Visit::Parked { id, queue, tier },
+                None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
             }
-            _ => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
         };
         let mut heads = Self {
             visits: pending.queues_mut().map(visit).collect(),
@@ -150,13 +151,14 @@ impl<'a> Heads<'a> {
     /// Takes a parked queue's turn. It stays parked only if trying its gangs would change nothing.
     fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
         let Visit::Parked { id, queue, tier } = std::mem::replace(&mut self.visits[visit], Visit::Done) else { return };
-        let Some(parked) = &self.parked[id.0] else { return };
+        let Some(parked) = &mut self.parked[id.0] else { return };
+        let is_unchanged = context.state.ledger.events().clock() == context.state.began_at
+            || parked.refresh(&context.state, queue.version());
         let is_last_turn = tier == parked.first_tier;
         let stays_quota_only =
             || parked.reservation.as_ref().is_none_or(|own| context.state.is_beyond_depth(&own.gang));
         let stays_parked = (!is_last_turn || stays_quota_only())
-            && (context.state.ledger.events().clock() == context.state.began_at
-                || parked.is_unchanged(&context.state, queue.version()))
+            && is_unchanged
             && !parked.may_move(context, |other| (other <= parked.first_tier) == is_last_turn);
         if !stays_parked {
             self.visits[visit] = Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));

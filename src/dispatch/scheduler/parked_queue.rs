@@ -13,7 +13,7 @@ use super::context::Context;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
-use crate::head::{PodSignature, QueuedGang};
+use crate::head::{Demand, PodSignature, QueuedGang};
 use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::is_queue_due_for_retry;
@@ -23,6 +23,7 @@ use crate::reservations::Reservation;
 #[derive(Clone, Debug)]
 pub struct Contender {
     pub tier: Tier,
+    pub demand: Arc<Demand>,
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
     /// The shortest run, in milliseconds, of those that may start.
     pub run: Option<i64>,
@@ -31,11 +32,11 @@ pub struct Contender {
 }
 
 impl Contender {
-    /// Whether the other needs at least as much of the nodes.
+    /// Whether the other needs at least as much of the nodes. Its tier is then no higher, whatever the usage.
     fn needs_no_more_than(&self, other: &Self) -> bool {
-        self.tier == other.tier
-            && self.pods.len() == other.pods.len()
+        self.pods.len() == other.pods.len()
             && self.pods.iter().zip(&other.pods).all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
+            && other.demand.request.covers(&self.demand.request)
     }
 }
 
@@ -55,8 +56,8 @@ pub struct ParkedQueue {
     pub until: Time,
     pub first: Arc<QueuedGang>,
     pub first_tier: Tier,
-    /// The highest tier of any gang of the queue.
-    pub top_tier: Tier,
+    /// The same, without `Overdue`.
+    pub first_class_tier: Tier,
     /// `None` under BestEffort.
     pub reservation: Option<Arc<Reservation>>,
     /// When the reservation outlasts the patience, unless it has.
@@ -84,14 +85,29 @@ pub fn nearest(mut all: Vec<Contender>) -> Vec<Contender> {
 }
 
 impl ParkedQueue {
-    /// Whether the queue's gangs, its limits, their usage and its guarantees are as they were.
-    pub fn is_unchanged(&self, state: &CycleState, queue_version: u64) -> bool {
-        let ledger = &*state.ledger;
-        queue_version == self.stamp.queue_version
+    /// Brings the tiers up to date. Returns whether the queue's gangs, its limits and their usage are as they were, and
+    /// its first gang has the same tier.
+    pub fn refresh(&mut self, state: &CycleState, queue_version: u64) -> bool {
+        let (ledger, queues) = (&*state.ledger, state.ledger.queues());
+        let is_unchanged = queue_version == self.stamp.queue_version
             && state.now <= self.until
-            && ledger.queues().entitlement_version(self.id) == self.stamp.entitlement_version
             && !is_queue_due_for_retry(ledger, self.id, self.stamp.event_clock)
-            && !ledger.quotas().exist_in(&self.first.key.namespace)
+            && !ledger.quotas().exist_in(&self.first.key.namespace);
+        let version = queues.entitlement_version(self.id);
+        if is_unchanged && version != self.stamp.entitlement_version {
+            let tier =
+                |demand: &Demand| Tier::of(queues, self.id, queues.entitled(&demand.path, &demand.request), false);
+            if tier(&self.first.demand) != self.first_class_tier {
+                return false;
+            }
+            self.contenders.iter_mut().for_each(|contender| contender.tier = tier(&contender.demand));
+            self.stamp.entitlement_version = version;
+        }
+        is_unchanged
+    }
+
+    pub fn top_tier(&self) -> Tier {
+        self.contenders.iter().map(|contender| contender.tier).fold(self.first_tier, Tier::max)
     }
 
     /// Whether a gang in one of these tiers may be able to start or to preempt.
@@ -99,7 +115,7 @@ impl ParkedQueue {
         let Context { state, fit_cache, victim_room, searches } = context;
         let mut known: Option<(Tier, ReservationSet)> = None;
         self.contenders.iter().filter(|contender| is_included(contender.tier)).any(
-            |Contender { tier, pods, run, priority }| {
+            |Contender { tier, pods, run, priority, .. }| {
                 let binding = known
                     .filter(|(known, _)| known == tier)
                     .map_or_else(|| fit_cache.binding_for_other_queue(state, self.id, *tier), |(_, set)| set);

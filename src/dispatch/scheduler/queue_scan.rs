@@ -79,7 +79,7 @@ impl<'a> QueueScan<'a> {
                 entitlement_version,
                 queue_version: queue.version(),
             },
-            bounds: ClassBounds::new(id, queue, context),
+            bounds: ClassBounds::new(id, queue, highest_tier.is_some(), context),
             could_ever_fit: FxHashMap::default(),
             progress: FxHashMap::default(),
             has_demoted: false,
@@ -323,11 +323,8 @@ impl<'a> QueueScan<'a> {
                 Some(Unschedulable::QueueFull(_)) => (None, priority),
                 _ => (run, priority),
             };
-            let has_victims = |priority: &i32| {
-                tier.guarantee_depth() > 0 || self.bounds.lowest_priority().is_some_and(|lowest| lowest < *priority)
-            };
-            let priority = priority.filter(|priority| class.make_room == MakeRoom::Preempt && has_victims(priority));
-            contenders.push(Contender { tier, pods: class.pods.clone(), run, priority });
+            let priority = priority.filter(|_| class.make_room == MakeRoom::Preempt);
+            contenders.push(Contender { tier, demand: class.demand.clone(), pods: class.pods.clone(), run, priority });
         }
         Some(contenders)
     }
@@ -366,7 +363,7 @@ impl<'a> QueueScan<'a> {
                 .fold(self.queue.first_stays_first_until(state.now), Ord::min),
             first: first.clone(),
             first_tier,
-            top_tier: contenders.iter().map(|contender| contender.tier).fold(first_tier, Tier::max),
+            first_class_tier: own_tier,
             reservation: reservation.map(|own| Reservation { is_new: false, ..own.clone() }.into()),
             overdue_at,
             lowest_priority: self.bounds.lowest_priority(),

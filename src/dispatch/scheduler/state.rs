@@ -108,7 +108,7 @@ impl<'a> CycleState<'a> {
         self.reservations.insert(Reservation { is_new: self.previous.get(key).is_none(), ..reservation });
     }
 
-    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection, .. }: &NoVictims) {
+    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
         if let Some(protection) = protection {
             self.timers.held_up_since.entry(key.clone()).or_insert(self.now);
             self.cycle_at(protection.retry);

@@ -1,21 +1,56 @@
-//! A quick upper bound on the room that a gang could make by evicting lower priorities of its own queue.
+//! Quick upper bounds on the room that a gang could make by evicting lower priorities of its own queue.
 //!
-//! In a full cluster, thousands of gangs outrank some running wrapper and would still not fit without it. The bound
-//! spares them a search. It is the room that exists without any victim, which is the same for all queues, plus the room
+//! In a full cluster, thousands of gangs outrank some running wrapper and would still not fit without it. The bounds
+//! spare them a search. That for nodes is the room that exists without any victim, which is the same for all queues, plus the room
 //! on the victims' own nodes.
 
 use rustc_hash::FxHashMap;
 
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
-use crate::head::PodSignature;
-use crate::ledger::{Ledger, distinct};
-use crate::model::QueueId;
+use crate::head::{Head, PodSignature};
+use crate::ledger::{Booking, Ledger, Victim, distinct};
+use crate::model::{End, QueueId};
 use crate::nodes::{Loads, NodeId, NodeSnapshot, PodToPlace, Request, is_suitable, nodes_with_resources};
 use crate::preemption::{cap_to_free, leaving};
+use crate::quota::{Limit, Need};
+use muster_api::Quantity;
 
 /// Room for more pods than this counts as unlimited, so that counting it stays quick in an empty cluster.
 const PLENTY: usize = 512;
+
+/// Whether a limit is that of the gang's own queue, and no other queue's gang has reserved any of it.
+pub fn is_own_limit(state: &CycleState, head: &Head, limit: &Limit) -> bool {
+    let queue = head.queued.queue();
+    limit.queue() == Some(queue) && state.reservations.of_limit(limit).all(|other| other.gang.queue() == queue)
+}
+
+/// Whether a limit of the gang's own queue would lack room even without all that it could evict there.
+pub fn lacks_own_limit_without_victims(state: &CycleState, head: &Head) -> bool {
+    let (ledger, queue) = (&*state.ledger, head.queued.queue());
+    let may_go = |Booking { path, summary, .. }: &&Booking| {
+        let is_leaving = summary.end == End::Now || summary.stopping_pods > 0;
+        is_leaving || summary.priority < head.pending().sort_key.priority || *path != head.queued.demand.path
+    };
+    // Another preemptor's victims would count too.
+    let has_claims = |need: &Need| state.reservations.of_limit(&need.limit).any(|other| other.claim().is_some());
+    head.needs.iter().filter(|need| is_own_limit(state, head, &need.limit) && !has_claims(need)).any(|need| {
+        let binding = state
+            .reservations
+            .of_limit(&need.limit)
+            .filter(|other| other.binds(ledger.queues().tree(), queue, &head.entitled));
+        let kept = binding
+            .map(|other| other.plan.kept.of(&need.limit))
+            .fold(Quantity::ZERO, Quantity::plus)
+            .min(need.hard.minus(need.used));
+        let freed = ledger
+            .bookings()
+            .by_end(Some(queue))
+            .filter(may_go)
+            .map(|booking| Victim::whole(booking).frees(&need.limit, ledger.quotas()));
+        !need.is_met(kept, freed.fold(Quantity::ZERO, Quantity::plus))
+    })
+}
 
 /// The pods of one queue's possible victims, with their wrappers' priorities. Sorted by node.
 #[derive(Clone, Debug)]

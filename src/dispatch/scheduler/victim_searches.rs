@@ -9,8 +9,7 @@ use crate::pending::EquivalenceClass;
 use crate::preemption::{Borrowers, UncoveredBookings, is_stopping_slowly};
 use crate::quota::QueuePath;
 
-/// A failed search costs `BASE_COST`, and 1 for each booking that it looked at. One that a limit has stopped
-/// has looked at no node, and costs far less.
+/// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
 const BUDGET: usize = 2048;
 const BASE_COST: usize = 32;
 
@@ -68,10 +67,10 @@ impl<'a> VictimSearches<'a> {
         class.failed_search.filter(|(round, _)| *round == self.rounds.round).map(|(_, priority)| priority)
     }
 
-    pub fn record_failure(&mut self, class: &mut EquivalenceClass, priority: i32, bookings: usize, is_at_limit: bool) {
+    pub fn record_failure(&mut self, class: &mut EquivalenceClass, priority: i32, bookings: usize) {
         class.failed_search =
             Some((self.rounds.round, self.failed_priority(class).map_or(priority, |failed| failed.max(priority))));
-        self.budget = self.budget.saturating_sub(if is_at_limit { bookings / 16 } else { BASE_COST + bookings });
+        self.budget = self.budget.saturating_sub(BASE_COST + bookings);
         self.rounds.is_unfinished = self.budget == 0;
     }
 

@@ -218,7 +218,7 @@ fn measure(setup: Setup) -> Value {
     for index in 1..=ENDS {
         events.push(bench.after(Bench::end_one));
         if index % 100 == 0 {
-            eprintln!("{index} {:?} {}", events.last().map(|c| (c.len(), c.iter().sum::<f64>())), bench.evicted);
+            eprintln!("{index} {:?} {}", summary(events[events.len() - 100..].concat()).to_string(), bench.evicted);
         }
         while bench.waiting() < WAITING {
             events.push(bench.after(Bench::submit));
