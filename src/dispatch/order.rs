@@ -1,4 +1,4 @@
-//! The order between gangs of different queues: by tier, then by the queues' shares. `Rank` breaks the remaining ties.
+//! The order between gangs of different queues: by tier, then by the queues' shares, then by priority and age.
 
 use std::cmp::{Ordering, Reverse};
 
@@ -80,21 +80,42 @@ impl PartialEq for Shares {
 
 impl Eq for Shares {}
 
-/// The greater order goes first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Priority(f64);
+
+impl Eq for Priority {}
+
+impl Ord for Priority {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.total_cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Priority {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Compared field by field. The greater order goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
     /// All guaranteed gangs have the same tier here. Their depth counts in `shares`.
     tier: Tier,
     overdue_since: Reverse<Option<Time>>,
     shares: Reverse<Shares>,
+    priority: Priority,
+    since: Reverse<Time>,
+    queue: Reverse<QueueId>,
 }
 
 impl Order {
-    /// `reserved_since` counts only in the tier `Overdue`. `share` gives a queue's weighted share.
+    /// The pair is the priority and age of the gang's `Rank`. `reserved_since` counts only in the tier `Overdue`. `share` gives a queue's weighted share.
     pub fn new(
         queues: &Queues,
         queue: QueueId,
         tier: Tier,
+        (priority, since): (f64, Time),
         reserved_since: Option<Time>,
         share: impl Fn(QueueId) -> f64,
     ) -> Self {
@@ -108,6 +129,13 @@ impl Order {
             levels.push((true, share(queue)));
         }
         let overdue_since = Reverse(reserved_since.filter(|_| tier == Tier::Overdue));
-        Self { tier: tier.min(Tier::Guaranteed(0)), overdue_since, shares: Reverse(Shares(levels)) }
+        Self {
+            tier: tier.min(Tier::Guaranteed(0)),
+            overdue_since,
+            shares: Reverse(Shares(levels)),
+            priority: Priority(priority),
+            since: Reverse(since),
+            queue: Reverse(queue),
+        }
     }
 }

@@ -200,7 +200,7 @@ impl<'a> Inquiry<'a> {
             let (queues, queued, own) = (
                 self.planned().ledger().queues(),
                 self.planned().pending().queued(key)?,
-                self.planned().reservations().get(key),
+                self.planned().reservation(key),
             );
             let tier = Tier::of(
                 queues,
@@ -209,9 +209,16 @@ impl<'a> Inquiry<'a> {
                 queued.pending.returning,
             );
             let tier = if own.is_some_and(|own| own.is_overdue) { tier.max(Tier::Overdue) } else { tier };
-            let order =
-                Order::new(queues, queued.queue(), tier, own.map(|own| own.since), |queue| queues.cached_share(queue));
-            Some((order, shown_rank(self.planned(), &queued.key, &queued.pending, self.now)))
+            let rank = shown_rank(self.planned(), key, &queued.pending, self.now);
+            let order = Order::new(
+                queues,
+                queued.queue(),
+                tier,
+                (rank.priority, rank.sort_key.since),
+                own.map(|own| own.since),
+                |queue| queues.cached_share(queue),
+            );
+            Some(order)
         };
         let others = self
             .planned()

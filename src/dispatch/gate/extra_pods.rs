@@ -30,7 +30,7 @@ fn is_wanted(
     };
     pending.queues().any(|queue| {
         let has_no_reservation = |class| {
-            queue.members().iter().any(|member| member.class == class && reservations.get(&member.queued.key).is_none())
+            queue.members().iter().any(|member| member.class == class && reservations.get(&member.queued).is_none())
         };
         queue.classes().iter().any(|(id, class)| is_short(&class.demand) && has_no_reservation(id))
     })

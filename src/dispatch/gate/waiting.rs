@@ -68,7 +68,10 @@ impl Gate {
         let (queues, mut bookings) = (ledger.queues(), Vec::from_iter(self.waiting(ledger)));
         bookings.sort_by_cached_key(|Booking { key, path, request, .. }| {
             let priority = request.sort_key.priority_at(now, queues.tree().effective(path.queue()).max_priority);
-            let order = Order::new(queues, path.queue(), Tier::Ordinary, None, |queue| queues.cached_share(queue));
+            let order =
+                Order::new(queues, path.queue(), Tier::Ordinary, (priority, request.sort_key.since), None, |queue| {
+                    queues.cached_share(queue)
+                });
             Reverse((order, Rank { priority, sort_key: &request.sort_key, key }))
         });
         bookings.into_iter().map(|booking| (booking.key.clone(), self.why(&booking.key).cloned())).collect()

@@ -124,9 +124,9 @@ fn place_in_order(
     };
     let may_spill = requirements.required_topology_key().is_none();
     let mut nodes: Vec<_> = if requirements.topology.is_none() && !emptiest_first {
-        best_nodes(snapshot, pod).flat_map(copies).take(count).collect()
+        best_nodes(snapshot, pod, count).flat_map(copies).take(count).collect()
     } else {
-        let mut open = Vec::from_iter(best_nodes(snapshot, pod));
+        let mut open = Vec::from_iter(best_nodes(snapshot, pod, count));
         domain = domain.or_else(|| choose_domain(snapshot, pod, &open, count));
         if emptiest_first {
             open.reverse();

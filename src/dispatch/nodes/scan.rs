@@ -11,7 +11,12 @@ use super::filters::{FitError, check, room};
 use super::loads::{Loads, NodeId};
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
-/// The nodes that have enough of each resource for one pod. They may still fail other filters.
+/// A plan for later ranks the nodes that come free and only this many others, like kube-scheduler's
+/// `percentageOfNodesToScore`. Plans are made again in each cycle, and the real placement ranks all nodes.
+const PLAN_CANDIDATES: usize = 64;
+
+/// The nodes that have enough of each resource for one pod. They may still fail other filters. Those that the
+/// snapshot takes pods off come first.
 pub fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
     // A pass over the column of the scarcest resource rules out nearly all of a full cluster.
     let asked =
@@ -19,12 +24,9 @@ pub fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -
     let (column, asked) = asked.min_by_key(|(column, _)| column.map(|column| !column.is_extended)).unwrap_or_default();
     let cells = column.map_or(&[][..], |column| if snapshot.is_emptied { &column.allocatable } else { &column.free });
     let free_now = cells.iter().enumerate().filter(move |(_, free)| **free >= asked).map(|(row, _)| NodeId(row));
-    let freed = snapshot
-        .removed
-        .into_iter()
-        .flat_map(Loads::nodes)
-        .filter(move |id| cells.get(id.0).is_some_and(|free| *free < asked));
-    let views = free_now.chain(freed).filter_map(|id| snapshot.view(id));
+    let (removed, freed) = (snapshot.removed, snapshot.removed.into_iter().flat_map(Loads::nodes));
+    let free_now = free_now.filter(move |id| removed.is_none_or(|removed| !removed.contains(*id)));
+    let views = freed.chain(free_now).filter_map(|id| snapshot.view(id));
     views.filter(|node| pod.request.iter().all(|(column, asked)| node.free(*column) >= *asked))
 }
 
@@ -73,8 +75,12 @@ struct Score {
     id: NodeId,
 }
 
-/// The same nodes as `nodes_with_room`, best first. Filters run only on the nodes that the caller takes.
-pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+/// The nodes with room, best first, for `count` pods. Filters run only on the nodes that the caller takes.
+pub fn best_nodes<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+    count: usize,
+) -> impl Iterator<Item = (NodeView<'a>, usize)> {
     let (nodes, requirements) = (snapshot.nodes, pod.requirements);
     let (cpu, pods) = (nodes.column("cpu"), nodes.column(PODS));
     let sized = Vec::from_iter(pod.request.iter().map(|(column, _)| *column).filter(|column| *column != pods));
@@ -96,7 +102,15 @@ pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Ite
         })
     };
     let mut scores = Vec::new();
-    nodes_with_resources(snapshot, pod).for_each(|node| scores.push(score(node)));
+    if snapshot.removed.is_some() && requirements.topology.is_none() {
+        let mut left = PLAN_CANDIDATES.max(count);
+        let open = nodes_with_room(snapshot, pod).map(|(node, _)| node);
+        let is_needed =
+            |node: &NodeView| node.has_removed_pods() || left.checked_sub(1).map(|rest| left = rest).is_some();
+        scores.extend(open.take_while(is_needed).map(score));
+    } else {
+        nodes_with_resources(snapshot, pod).for_each(|node| scores.push(score(node)));
+    }
     let mut ranked = BinaryHeap::from(scores);
     let views = std::iter::from_fn(move || ranked.pop()).filter_map(|Reverse(score)| snapshot.view(score.id));
     views.map(|node| (room(pod, &node), node)).filter_map(|(room, node)| (room > 0).then_some((node, room)))

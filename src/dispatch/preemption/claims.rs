@@ -49,7 +49,7 @@ pub fn plan_claim(
     (now, held_up_since): (Time, Option<Time>),
 ) -> Result<ClaimPlan, NoVictims> {
     let (tree, queued) = (ledger.queues().tree(), &head.queued);
-    let own = reservations.get(&queued.key).and_then(|own| Some((own.claim()?, &own.plan)));
+    let own = reservations.get(queued).and_then(|own| Some((own.claim()?, &own.plan)));
     let is_other_claim = |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
     let is_binding = |other: &Reservation| other.claim().is_none() && other.binds(tree, queued.queue(), &head.entitled);
     let claimed = reservations.sum(&head.needs, |plan| &plan.total, is_other_claim);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::plan::{Plan, ReservedResources};
 use super::reservation::{Kind, Reservation};
+use crate::head::QueuedGang;
+use crate::model::QueueId;
 use crate::quota::{Limit, Need};
 
 /// A gang has at most one. A removal leaves a gap, so that positions stay valid.
@@ -16,23 +17,32 @@ pub struct Reservations {
     all: Vec<Option<Arc<Reservation>>>,
     /// How many backfill reservations keep nodes, for each kind of node.
     depths: FxHashMap<u64, usize>,
-    by_key: FxHashMap<Key, usize>,
+    /// By queue id.
+    by_queue: Vec<SmallVec<[usize; 2]>>,
+    count: usize,
     with_nodes: Vec<usize>,
     by_limit: FxHashMap<Limit, SmallVec<[usize; 2]>>,
 }
 
 impl Reservations {
-    pub fn with_capacity(count: usize) -> Self {
-        let by_key = FxHashMap::with_capacity_and_hasher(count, Default::default());
-        Self { all: Vec::with_capacity(count), by_key, ..Self::default() }
+    /// An empty list, with room for as much as this one holds.
+    pub fn empty_like(&self) -> Self {
+        let by_limit = FxHashMap::with_capacity_and_hasher(self.by_limit.len(), Default::default());
+
+        Self { all: Vec::with_capacity(self.all.len()), by_limit, ..Self::default() }
     }
 
     pub fn count(&self) -> usize {
-        self.by_key.len()
+        self.count
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Reservation> {
-        self.all[*self.by_key.get(key)?].as_deref()
+    fn position(&self, queued: &QueuedGang) -> Option<usize> {
+        let mut of_queue = self.by_queue.get(queued.queue().0)?.iter().copied();
+        of_queue.find(|index| self.all[*index].as_ref().is_some_and(|own| own.gang.key == queued.key))
+    }
+
+    pub fn get(&self, queued: &QueuedGang) -> Option<&Reservation> {
+        self.all[self.position(queued)?].as_deref()
     }
 
     /// In the order in which they were made.
@@ -95,22 +105,31 @@ impl Reservations {
     }
 
     /// Replaces the reservation of the same gang, if there is one.
-    pub fn insert(&mut self, reservation: impl Into<Arc<Reservation>>) {
-        let (index, reservation) = (self.all.len(), reservation.into());
+    pub fn insert(&mut self, reservation: Reservation) {
+        self.remove(&reservation.gang);
         if reservation.kind == Kind::Backfill && !reservation.is_quota_only {
             *self.depths.entry(reservation.gang.demand.node_kind).or_default() += 1;
         }
-        if let Some(old) = self.by_key.insert(reservation.gang.key.clone(), index) {
-            self.all[old] = None;
-        }
+        self.push(reservation.gang.queue(), Arc::new(reservation));
+    }
+
+    /// Adds a parked queue's quota-only reservation. `queue` is its gang's, which spares a look at that gang.
+    pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>) {
+        let index = self.all.len();
+        self.by_queue.resize(self.by_queue.len().max(queue.0 + 1), SmallVec::new());
+        self.by_queue[queue.0].push(index);
         self.with_nodes.extend((!reservation.is_quota_only).then_some(index));
         for (limit, _) in &reservation.plan.total.limits {
             self.by_limit.entry(limit.clone()).or_default().push(index);
         }
         self.all.push(Some(reservation));
+        self.count += 1;
     }
 
-    pub fn remove(&mut self, key: &Key) -> Option<Reservation> {
-        self.all[self.by_key.remove(key)?].take().map(Arc::unwrap_or_clone)
+    pub fn remove(&mut self, queued: &QueuedGang) -> Option<Reservation> {
+        let index = self.position(queued)?;
+        self.by_queue[queued.queue().0].retain(|other| *other != index);
+        self.count -= 1;
+        self.all[index].take().map(Arc::unwrap_or_clone)
     }
 }

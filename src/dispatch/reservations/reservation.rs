@@ -51,8 +51,7 @@ pub struct Reservation {
     pub is_quota_only: bool,
     /// When the gang first had a reservation. Its queue's patience counts from then.
     pub since: Time,
-    /// The gang had no reservation in the last cycle.
-    pub is_new: bool,
+
     pub is_overdue: bool,
     /// The gang is within a guarantee.
     pub is_entitled: bool,
@@ -70,7 +69,7 @@ impl Reservation {
             plan,
             is_quota_only: false,
             since,
-            is_new: false,
+
             is_overdue: false,
             is_entitled: false,
             yields,

@@ -1,21 +1,19 @@
 //! Goes through the waiting gangs in order. Each one is admitted if it fits, or else preempts if it may, or else gets
 //! its queue's reservation if it is first there.
 
-use std::cmp::Reverse;
-
 use muster_api::{MakeRoom, Time, Why};
 
 use super::assign::{AssignError, Fit, assign, must_respect};
 use super::context::Context;
 use super::fit_cache::{FitCache, longest_passing_run};
-use super::heads::{Heads, Offer, ParkedQueues};
+use super::heads::{Heads, ParkedQueues, order_of};
 use super::messages::{Messages, behind_under_strict};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victims};
 use super::victim_searches::{SearchRounds, VictimSearches};
 use crate::backfill::{could_ever_fit, plan};
-use crate::head::Head;
+use crate::head::{Demand, Head};
 
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, PendingQueues, Unschedulable};
@@ -60,19 +58,19 @@ impl Admission<'_> {
     /// The gangs that are clearing their room go first, and respect only one another's claims.
     fn try_preemptors(&mut self, pending: &mut PendingQueues) {
         let state = &self.context.state;
-        let offer = |claim: &Reservation| {
-            let (queues, demand) = (state.ledger.queues(), &claim.gang.demand);
-            let tier = Tier::of(
-                queues,
-                claim.gang.queue(),
-                queues.entitled(&demand.path, &demand.request),
-                demand.signature.returning,
-            );
-            Reverse(Offer::new(state, &claim.gang, tier))
-        };
-        let mut offers = Vec::from_iter(state.reservations.claims().map(offer));
-        offers.sort_unstable();
-        for Reverse(Offer { queued, .. }) in offers {
+        let mut preemptors = Vec::from_iter(state.reservations.claims().map(|claim| claim.gang.clone()));
+        preemptors.sort_by(|a, b| {
+            let [a, b] = [a, b].map(|queued| {
+                let (queues, Demand { path, request, signature, .. }) = (state.ledger.queues(), &*queued.demand);
+                let tier = Tier::of(queues, path.queue(), queues.entitled(path, request), signature.returning);
+                (
+                    order_of(state, queued, tier),
+                    queued.rank(state.now, queues.tree().effective(path.queue()).max_priority),
+                )
+            });
+            b.cmp(&a)
+        });
+        for queued in preemptors {
             self.tries += 1;
             let head = Head::new(self.context.state.ledger, queued);
             if let Some(placement) =
@@ -84,7 +82,7 @@ impl Admission<'_> {
                 self.explain(&head, class);
                 match self.find_victims(&head, class) {
                     Some(claim) => self.context.state.claim(&head, claim),
-                    None => _ = self.context.state.reservations.remove(head.key()),
+                    None => _ = self.context.state.reservations.remove(&head.queued),
                 }
             }
         }
@@ -140,7 +138,7 @@ impl Admission<'_> {
     fn prepare_first_gang(&mut self, scan: &mut QueueScan, index: usize) -> bool {
         let Some(first) = scan.first_gang().filter(|first| !first.is_tried) else { return false };
         if first.index == index && first.is_planned_early {
-            self.context.state.reservations.remove(&scan.member(index).queued.key);
+            self.context.state.reservations.remove(&scan.member(index).queued);
             scan.set_planned_early(false);
         } else if first.index < index && !first.is_planned_early {
             self.reserve(
@@ -234,8 +232,8 @@ impl Admission<'_> {
         let state = &mut self.context.state;
         let (ledger, queued, alone) = (&*state.ledger, &head.queued, ReservedResources::default());
         let is_quota_only = match kind {
-            Kind::Provisional => state.previous.get(&queued.key).is_some_and(|old| old.is_quota_only),
-            _ => state.is_beyond_depth(queued),
+            Kind::Provisional => state.previous.get(queued).is_some_and(|old| old.is_quota_only),
+            _ => state.is_beyond_depth(queued.demand.node_kind),
         };
         if !is_quota_only {
             let binds = |other: &Reservation| other.binds(ledger.queues().tree(), queued.queue(), &head.entitled);

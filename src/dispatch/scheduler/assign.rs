@@ -34,7 +34,7 @@ pub fn nodes_beside<'a>(state: &'a CycleState, head: &'a Head, reserved: &'a Loa
 impl Fit {
     pub fn place(&self, state: &CycleState, head: &Head) -> Option<GangPlacement> {
         let place = |reserved: &Loads| place_gang(&nodes_beside(state, head, reserved), &head.queued.gang).ok();
-        let is_guaranteed = !head.entitled.is_empty() && !state.has_claim(head.key());
+        let is_guaranteed = !head.entitled.is_empty() && !state.has_claim(&head.queued);
         let avoided = is_guaranteed.then(|| nodes_to_avoid(state, head)).filter(|avoided| !avoided.is_empty());
         let better = avoided.and_then(|mut avoided| {
             avoided.raise_to(&self.reserved);
@@ -93,7 +93,7 @@ pub fn assign<'a>(state: &CycleState, head: &'a Head) -> Result<Fit, AssignError
     if state.ledger.quotas().check_room(&head.key().namespace, &head.queued.gang).is_err() {
         return Err(AssignError::LimitFull(Unschedulable::ResourceQuotaFull));
     }
-    let own = head.pending().preempting.then(|| state.reservations.get(head.key())).flatten();
+    let own = head.pending().preempting.then(|| state.reservations.get(&head.queued)).flatten();
     let Some((claim, plan)) = own.and_then(|own| Some((own.claim()?, &own.plan))) else {
         return assign_beside(state, head, None);
     };

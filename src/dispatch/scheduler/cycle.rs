@@ -1,6 +1,7 @@
 //! One cycle: admitted gangs get the nodes that they still lack, then waiting gangs are tried, then extra pods.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use muster_api::{Reason, Span, Time, Why};
 use muster_workload::view::Key;
@@ -9,6 +10,7 @@ use super::admission::{self, Caches};
 use super::state::{CycleState, Timers};
 
 use crate::gate::Gate;
+use crate::head::QueuedGang;
 use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
 use crate::pending::PendingQueues;
@@ -96,13 +98,14 @@ impl Scheduler {
         }
         self.last_inputs = Some((inputs, now));
         let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
-        let (CycleState { reservations, mut decisions, .. }, tries) = run(state, &mut self.pending, &mut self.caches);
+        let (CycleState { reservations, mut decisions, gained, .. }, tries) =
+            run(state, &mut self.pending, &mut self.caches);
         self.tries += tries;
         self.timers.restored_reservations.clear();
         let previous = std::mem::replace(&mut self.reservations, reservations);
         decisions.iter().filter_map(Decision::admitted).for_each(|key| _ = self.set_pending(key, None));
         decisions.extend(self.lost_claims(&previous).into_iter().map(Decision::Explain));
-        self.note_changes_since(&previous);
+        self.note_changes_since(&previous, &gained);
         decisions
     }
 
@@ -110,18 +113,21 @@ impl Scheduler {
     fn lost_claims(&self, previous: &Reservations) -> BTreeSet<Key> {
         let told = previous.claims().filter(|old| !old.gang.pending.preempting).map(|old| &old.gang.key);
         let has_lost = |key: &&Key| {
-            self.pending.get(key).is_some() && self.reservations.get(key).is_none_or(|own| own.claim().is_none())
+            self.pending.get(key).is_some() && self.reservation(key).is_none_or(|own| own.claim().is_none())
         };
         told.chain(&self.preempting).filter(has_lost).cloned().collect()
     }
 
-    fn note_changes_since(&mut self, previous: &Reservations) {
-        let gained = Vec::from_iter(self.reservations.iter().filter(|new| new.is_new).map(|new| new.gang.key.clone()));
+    fn note_changes_since(&mut self, previous: &Reservations, gained: &[Arc<QueuedGang>]) {
+        // A provisional reservation is listed too, and may have come to nothing.
+        let gained = BTreeSet::from_iter(
+            gained.iter().filter(|gang| self.reservations.get(gang).is_some()).map(|gang| gang.key.clone()),
+        );
         let kept = self.reservations.count() - gained.len();
         self.reservation_changed.extend(gained);
         let differs = |new: &Reservation| {
             let terms = |one: &Reservation| (one.yields, one.claim().is_some());
-            previous.get(&new.gang.key).is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
+            previous.get(&new.gang).is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
         };
         let has_changed = self.gate.has_waiting_pods() && self.reservations.iter().any(differs);
         // Each preemptor has planned around the others' earlier claims, so the next cycle may plan otherwise.
@@ -129,8 +135,8 @@ impl Scheduler {
             |all| Vec::from_iter(Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)));
         self.have_claims_changed = claims(previous) != claims(&self.reservations);
         let lost = previous.iter().take_while(|_| kept < previous.count()).map(|old| &old.gang.key);
-        let lost = lost.filter(|key| self.reservations.get(key).is_none() && self.pending.get(key).is_some());
-        self.reservation_changed.extend(lost.cloned());
+        let lost = lost.filter(|key| self.reservation(key).is_none() && self.pending.get(key).is_some());
+        self.reservation_changed.extend(Vec::from_iter(lost.cloned()));
         if has_changed || kept < previous.count() {
             self.gate.retry();
         }
@@ -153,8 +159,9 @@ impl Scheduler {
             .is_some_and(|(old, new)| *new == PendingGang { preempting: new.preempting, ..old.clone() });
         let has_changed = old != pending.as_ref();
         if has_changed {
+            let reservation = self.pending.queued(key).and_then(|old| self.reservations.remove(old));
             self.pending.set(&mut self.ledger, key, pending);
-            self.move_reservation(key, is_same_gang);
+            self.move_reservation(key, reservation, is_same_gang);
             // Extra pods may have left room for it.
             self.gate.retry();
         }
@@ -173,8 +180,8 @@ impl Scheduler {
 
     /// A gang that is changed loses its reservation, or it could wait while small and then grow. A claim stays while the
     /// record says Preempting. After a restart there is only that record, so the claim begins empty.
-    fn move_reservation(&mut self, key: &Key, is_same_gang: bool) {
-        let (old, Some(gang)) = (self.reservations.remove(key), self.pending.queued(key).cloned()) else { return };
+    fn move_reservation(&mut self, key: &Key, old: Option<Reservation>, is_same_gang: bool) {
+        let Some(gang) = self.pending.queued(key).cloned() else { return };
         let is_preempting = gang.pending.preempting;
         match old {
             Some(old) if old.claim().map_or(is_same_gang, |_| is_preempting) => {
@@ -201,15 +208,19 @@ impl Scheduler {
         }
     }
 
+    pub fn reservation(&self, key: &Key) -> Option<&Reservation> {
+        self.reservations.get(self.pending.queued(key)?)
+    }
+
     /// When a waiting gang got its reservation. Its queue's patience counts from then.
     pub fn reserved_since(&self, key: &Key) -> Option<Time> {
-        self.reservations.get(key).map(|own| own.since).or_else(|| self.timers.restored_reservations.get(key).copied())
+        self.reservation(key).map(|own| own.since).or_else(|| self.timers.restored_reservations.get(key).copied())
     }
 
     /// What a waiting wrapper, or the gated pods of an admitted one, wait for.
     pub fn why(&self, key: &Key) -> Option<Why> {
         let why = self.pending.why(key);
-        if self.reservations.get(key).is_some_and(|own| own.claim().is_some()) {
+        if self.reservation(key).is_some_and(|own| own.claim().is_some()) {
             let obstacle = why.map(|why| format!("; {}", why.message)).unwrap_or_default();
             return Some(Why::new(Reason::Preempting, format!("room is being cleared for it{obstacle}")));
         }

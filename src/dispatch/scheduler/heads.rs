@@ -3,81 +3,40 @@
 //! Each queue offers its next gang, and the best offer is taken. An offer only gets worse during a cycle, as usage rises.
 //! So the heap keeps old offers, and each is checked when it comes to the top.
 
-use std::cmp::Ordering;
 use std::collections::BinaryHeap;
-use std::sync::Arc;
-
-use muster_api::Time;
 
 use super::context::Context;
 use super::parked_queue::ParkedQueue;
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use crate::head::QueuedGang;
-use crate::model::{QueueId, Rank};
+use crate::model::QueueId;
 use crate::order::{Order, Tier};
 use crate::pending::{PendingQueue, PendingQueues};
 
-/// A gang's place among all waiting gangs. The greatest offer is tried first.
-pub struct Offer {
+pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
+    let (queues, reserved_since) =
+        (state.ledger.queues(), (tier == Tier::Overdue).then(|| state.reserved_since(queued)).flatten());
+    let rank = queued.rank(state.now, queues.tree().effective(queued.queue()).max_priority);
+    Order::new(queues, queued.queue(), tier, (rank.priority, rank.sort_key.since), reserved_since, |queue| {
+        queues.cached_share(queue)
+    })
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Offer {
     order: Order,
-    priority: f64,
-    pub queued: Arc<QueuedGang>,
     /// The index of the queue in `Heads::visits`.
     visit: usize,
     /// The event clock when the offer was made.
     made_at: u64,
 }
 
-impl Offer {
-    pub fn new(state: &CycleState, queued: &Arc<QueuedGang>, tier: Tier) -> Self {
-        let since = (tier == Tier::Overdue).then(|| state.reserved_since(&queued.key)).flatten();
-        Self::in_queue(state, queued.queue(), queued, (tier, since), 0)
-    }
-
-    fn in_queue(
-        state: &CycleState,
-        queue: QueueId,
-        queued: &Arc<QueuedGang>,
-        (tier, since): (Tier, Option<Time>),
-        visit: usize,
-    ) -> Self {
-        let queues = state.ledger.queues();
-        let order = Order::new(queues, queue, tier, since, |queue| queues.cached_share(queue));
-        let priority = queued.rank(state.now, queues.tree().effective(queue).max_priority).priority;
-        Self { order, priority, queued: queued.clone(), visit, made_at: state.ledger.events().clock() }
-    }
-
-    fn rank(&self) -> Rank<'_> {
-        Rank { priority: self.priority, sort_key: &self.queued.pending.sort_key, key: &self.queued.key }
-    }
-}
-
-impl Ord for Offer {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.order.cmp(&other.order).then_with(|| self.rank().cmp(&other.rank()))
-    }
-}
-
-impl PartialOrd for Offer {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Offer {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Offer {}
-
 /// By queue id. It lasts between cycles.
 pub type ParkedQueues = Vec<Option<ParkedQueue>>;
 
 enum Visit<'a> {
-    /// A parked queue has a turn for the tiers above that of its first gang, if it has any, and one for the rest.
+    /// With the tier of its next turn. It has one for its first gang, and one for each tier in which a gang may move.
     Parked {
         id: QueueId,
         queue: &'a mut PendingQueue,
@@ -99,7 +58,7 @@ impl<'a> Heads<'a> {
     pub fn new(pending: &'a mut PendingQueues, parked: &'a mut ParkedQueues, context: &mut Context) -> Self {
         let visit = |(id, queue): (QueueId, &'a mut PendingQueue)| {
             let parked = parked.get_mut(id.0).and_then(Option::as_mut);
-            match parked.and_then(|parked| parked.refresh(&context.state, queue.version()).then(|| parked.top_tier())) {
+            match parked.and_then(|parked| parked.refresh(&context.state, queue.version()).then(|| parked.top_tier)) {
                 Some(tier) => Visit::Parked { id, queue, tier },
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
             }
@@ -123,51 +82,35 @@ impl<'a> Heads<'a> {
 
     /// With the gang's index and tier, if the queue is being scanned.
     fn offer(&mut self, visit: usize, context: &mut Context) -> Option<(Offer, Option<(usize, Tier)>)> {
-        match &mut self.visits[visit] {
-            Visit::Parked { id, tier, .. } => {
-                let ParkedQueue { first, reservation, .. } = self.parked[id.0].as_ref()?;
-                Some((
-                    Offer::in_queue(
-                        &context.state,
-                        *id,
-                        first,
-                        (*tier, reservation.as_ref().map(|own| own.since)),
-                        visit,
-                    ),
-                    None,
-                ))
-            }
+        let (order, gang) = match &mut self.visits[visit] {
+            Visit::Parked { id, tier, .. } => (self.parked[id.0].as_ref()?.order(&context.state, *tier), None),
             Visit::Scanning(scan) => {
                 let (index, tier) = scan.peek(context)?;
-                Some((
-                    Offer { visit, ..Offer::new(&context.state, &scan.member(index).queued, tier) },
-                    Some((index, tier)),
-                ))
+                (order_of(&context.state, &scan.member(index).queued, tier), Some((index, tier)))
             }
-            Visit::Done => None,
-        }
+            Visit::Done => return None,
+        };
+        Some((Offer { order, visit, made_at: context.state.ledger.events().clock() }, gang))
     }
 
-    /// Takes a parked queue's turn. It stays parked only if trying its gangs would change nothing.
+    /// Takes a parked queue's turn. It stays parked only if trying the gangs of that tier would change nothing.
     fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
         let Visit::Parked { id, queue, tier } = std::mem::replace(&mut self.visits[visit], Visit::Done) else { return };
         let Some(parked) = &mut self.parked[id.0] else { return };
-        let is_unchanged = context.state.ledger.events().clock() == context.state.began_at
-            || parked.refresh(&context.state, queue.version());
-        let is_last_turn = tier == parked.first_tier;
-        let stays_quota_only =
-            || parked.reservation.as_ref().is_none_or(|own| context.state.is_beyond_depth(&own.gang));
-        let stays_parked = (!is_last_turn || stays_quota_only())
-            && is_unchanged
-            && !parked.may_move(context, |other| (other <= parked.first_tier) == is_last_turn);
-        if !stays_parked {
+        let (state, is_turn_of_first) = (&context.state, tier == parked.first_tier);
+        let is_unchanged = state.ledger.events().clock() == state.began_at || parked.refresh(state, queue.version());
+        let gets_nodes = is_turn_of_first && parked.reservation.is_some() && !state.is_beyond_depth(parked.node_kind);
+        if !is_unchanged || gets_nodes || parked.highest_that_may_move(context, |other| other == tier).is_some() {
             self.visits[visit] = Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
-        } else if !is_last_turn {
-            self.visits[visit] = Visit::Parked { id, queue, tier: parked.first_tier };
-        } else if let Some(reservation) = &parked.reservation {
-            context.state.reservations.insert(reservation.clone());
+            return;
+        }
+        if let Some(reservation) = parked.reservation.as_ref().filter(|_| is_turn_of_first) {
+            context.state.reservations.push(id, reservation.clone());
             parked.overdue_at.into_iter().for_each(|time| context.state.cycle_at(time));
         }
+        let first = Some(parked.first_tier).filter(|first| *first < tier);
+        let next = parked.highest_that_may_move(context, |other| other < tier && Some(other) > first).or(first);
+        self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked { id, queue, tier });
     }
 
     /// The next gang to try: its queue's scan, its index there, and its tier.

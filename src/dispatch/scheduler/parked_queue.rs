@@ -14,8 +14,8 @@ use super::fit_cache::ReservationSet;
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
 use crate::head::{Demand, PodSignature, QueuedGang};
-use crate::model::QueueId;
-use crate::order::Tier;
+use crate::model::{QueueId, SortKey};
+use crate::order::{Order, Tier};
 use crate::pending::is_queue_due_for_retry;
 use crate::reservations::Reservation;
 
@@ -55,6 +55,13 @@ pub struct ParkedQueue {
     /// Until this time the same gang is first, and its tier stays the same.
     pub until: Time,
     pub first: Arc<QueuedGang>,
+    /// Copies from `first` and its queue, which every cycle reads.
+    pub sort_key: SortKey,
+    pub priority_cap: Option<i32>,
+    pub node_kind: u64,
+    pub reserved_since: Option<Time>,
+    /// The highest tier of any contender, or of the first gang.
+    pub top_tier: Tier,
     pub first_tier: Tier,
     /// The same, without `Overdue`.
     pub first_class_tier: Tier,
@@ -62,13 +69,13 @@ pub struct ParkedQueue {
     pub reservation: Option<Arc<Reservation>>,
     /// When the reservation outlasts the patience, unless it has.
     pub overdue_at: Option<Time>,
-    pub contenders: Vec<Contender>,
+    pub contenders: SmallVec<[Contender; 8]>,
     pub lowest_priority: Option<i32>,
     pub victims: OwnVictims,
 }
 
 /// Drops what another contender would reach first.
-pub fn nearest(mut all: Vec<Contender>) -> Vec<Contender> {
+pub fn nearest(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
     for index in 0..all.len() {
         let smaller = || {
             all.iter()
@@ -81,7 +88,7 @@ pub fn nearest(mut all: Vec<Contender>) -> Vec<Contender> {
         (all[index].run, all[index].priority) = (run, priority);
     }
     all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
-    all
+    all.into_iter().collect()
 }
 
 impl ParkedQueue {
@@ -101,20 +108,24 @@ impl ParkedQueue {
                 return false;
             }
             self.contenders.iter_mut().for_each(|contender| contender.tier = tier(&contender.demand));
+            self.top_tier = self.contenders.iter().map(|contender| contender.tier).fold(self.first_tier, Tier::max);
             self.stamp.entitlement_version = version;
         }
         is_unchanged
     }
 
-    pub fn top_tier(&self) -> Tier {
-        self.contenders.iter().map(|contender| contender.tier).fold(self.first_tier, Tier::max)
+    /// No gang of the queue in this tier goes before this.
+    pub fn order(&self, state: &CycleState, tier: Tier) -> Order {
+        let queues = state.ledger.queues();
+        let rank = (self.sort_key.priority_at(state.now, self.priority_cap), self.sort_key.since);
+        Order::new(queues, self.id, tier, rank, self.reserved_since, |queue| queues.cached_share(queue))
     }
 
-    /// Whether a gang in one of these tiers may be able to start or to preempt.
-    pub fn may_move(&self, context: &mut Context, is_included: impl Fn(Tier) -> bool) -> bool {
+    /// Among these tiers, the highest in which a gang may be able to start or to preempt.
+    pub fn highest_that_may_move(&self, context: &mut Context, is_included: impl Fn(Tier) -> bool) -> Option<Tier> {
         let Context { state, fit_cache, victim_room, searches } = context;
         let mut known: Option<(Tier, ReservationSet)> = None;
-        self.contenders.iter().filter(|contender| is_included(contender.tier)).any(
+        let moving = self.contenders.iter().filter(|contender| is_included(contender.tier)).filter(
             |Contender { tier, pods, run, priority, .. }| {
                 let binding = known
                     .filter(|(known, _)| known == tier)
@@ -131,6 +142,7 @@ impl ParkedQueue {
                         .filter(outranks)
                         .is_some_and(|priority| victim_room.may_suffice(state, &self.victims, pods, priority, binding))
             },
-        )
+        );
+        moving.map(|contender| contender.tier).max()
     }
 }

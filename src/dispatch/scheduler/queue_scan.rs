@@ -20,7 +20,7 @@ use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
 use crate::quota::Policy;
-use crate::reservations::{Reservation, YieldsTo};
+use crate::reservations::YieldsTo;
 
 /// A queue with more classes is never parked, because choosing its contenders takes quadratic time.
 const MAX_PARKED_CLASSES: usize = 64;
@@ -75,7 +75,7 @@ impl<'a> QueueScan<'a> {
             id,
             policy: spec.policy,
             stamp: VisitStamp {
-                event_clock: ledger.events().clock(),
+                event_clock: context.state.began_at,
                 entitlement_version,
                 queue_version: queue.version(),
             },
@@ -114,7 +114,7 @@ impl<'a> QueueScan<'a> {
     /// A gang whose record says Preempting can have had its claim since the cycle began.
     fn is_done(&self, index: usize, state: &CycleState) -> bool {
         let member = self.member(index);
-        self.progress(index).is_done || (member.preempting && state.has_claim(&member.queued.key))
+        self.progress(index).is_done || (member.preempting && state.has_claim(&member.queued))
     }
 
     /// A gang that had the reservation in the last cycle is not checked again here, since its plan will show the same.
@@ -124,19 +124,20 @@ impl<'a> QueueScan<'a> {
             self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFitsNodes);
         let check = || !never_fits && could_ever_fit(state.ledger, &Head::new(state.ledger, queued.clone()));
         self.queue.classes()[class].make_room != MakeRoom::Never
-            && (state.previous.get(&queued.key).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
+            && (state.previous.get(&queued).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
     }
 
     /// Makes the first gang from this index on that may have the reservation the queue's first gang.
     pub fn choose_first_from(&mut self, from: usize, context: &mut Context) {
         let (state, is_strict, count) = (&context.state, self.policy.is_strict(), self.queue.members().len());
-        let has_claim = |scan: &Self, index| is_strict && state.has_claim(&scan.member(index).queued.key);
+        let has_claim = |scan: &Self, index| is_strict && state.has_claim(&scan.member(index).queued);
         let mut indexes = from..if self.policy == Policy::BestEffort { 0 } else { count };
         let found = indexes
             .find(|index| has_claim(self, *index) || (!self.is_done(*index, state) && self.may_reserve(*index, state)));
         self.first = found.filter(|index| !has_claim(self, *index)).map(|index| FirstGang {
             index,
-            is_tried: false,
+            // A queue that was parked until now may have made its reservation already.
+            is_tried: state.reservations.get(&self.member(index).queued).is_some(),
             is_planned_early: false,
             is_overdue: state.is_overdue(&self.member(index).queued),
         });
@@ -271,7 +272,7 @@ impl<'a> QueueScan<'a> {
         while self.progress(self.start).is_done {
             self.start += 1;
         }
-        let stops_strict_queue = self.policy.is_strict() && context.state.has_claim(&self.member(index).queued.key);
+        let stops_strict_queue = self.policy.is_strict() && context.state.has_claim(&self.member(index).queued);
         if stops_strict_queue {
             self.first = self.first.filter(|first| first.is_tried);
             self.end = index + 1;
@@ -333,13 +334,13 @@ impl<'a> QueueScan<'a> {
     pub fn to_parked(&self, context: &Context) -> Option<ParkedQueue> {
         let (state, first) = (&context.state, &self.member(0).queued);
         let spec = state.ledger.queues().tree().effective(self.id);
-        let reservation = state.reservations.get(&first.key).filter(|own| {
+        let reservation = state.reservations.get(first).filter(|own| {
             let is_charged_elsewhere =
                 |key| state.ledger.bookings().get(key).is_none_or(|booking| booking.path.charged().len() > 1);
             let may_yield = own.yields != YieldsTo::Nobody
                 || own.overtaken_since.is_some()
                 || own.plan.awaited.iter().any(|victim| is_charged_elsewhere(&victim.key));
-            own.is_quota_only && !may_yield && state.previous.get(&first.key).is_some_and(|old| old.is_quota_only)
+            own.is_quota_only && !may_yield && state.previous.get(first).is_some_and(|old| old.is_quota_only)
         });
         let can_be_parked = (reservation.is_some() || self.policy == Policy::BestEffort)
             && self.progress.values().all(|progress| !progress.is_done && !progress.is_demoted)
@@ -364,7 +365,12 @@ impl<'a> QueueScan<'a> {
             first: first.clone(),
             first_tier,
             first_class_tier: own_tier,
-            reservation: reservation.map(|own| Reservation { is_new: false, ..own.clone() }.into()),
+            top_tier: contenders.iter().map(|contender| contender.tier).fold(first_tier, Tier::max),
+            sort_key: first.pending.sort_key.clone(),
+            priority_cap: spec.max_priority,
+            node_kind: first.demand.node_kind,
+            reserved_since: reservation.map(|own| own.since),
+            reservation: reservation.map(|own| own.clone().into()),
             overdue_at,
             lowest_priority: self.bounds.lowest_priority(),
             victims: OwnVictims::new(state.ledger, self.id, highest_priority.unwrap_or(i32::MIN)),

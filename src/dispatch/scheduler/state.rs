@@ -36,38 +36,52 @@ pub struct CycleState<'a> {
     pub reservations: Reservations,
     pub timers: &'a mut Timers,
     pub decisions: Vec<Decision>,
+    /// The gangs that were given a reservation, and had none in the last cycle.
+    pub gained: Vec<Arc<QueuedGang>>,
 }
 
 impl<'a> CycleState<'a> {
     /// A cycle begins with the claims of the gangs whose records say Preempting, and no other reservation.
     pub fn new(now: Time, ledger: &'a mut Ledger, previous: &'a Reservations, timers: &'a mut Timers) -> Self {
-        let mut reservations = Reservations::with_capacity(previous.count());
+        let mut reservations = previous.empty_like();
         for old in previous.claims().filter(|old| old.gang.pending.preempting) {
             let awaited = Vec::from_iter(old.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
             let plans = old.claim().map(|claim| Plan::new(ledger, old.plan.total.clone(), &awaited, &claim.ahead));
-            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, is_new: false, ..old.clone() }));
+            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, ..old.clone() }));
         }
         timers.next_due = None;
-        Self { now, began_at: ledger.events().clock(), ledger, previous, reservations, timers, decisions: Vec::new() }
+        Self {
+            now,
+            began_at: ledger.events().clock(),
+            ledger,
+            previous,
+            reservations,
+            timers,
+            decisions: Vec::new(),
+            gained: Vec::new(),
+        }
     }
 
-    pub fn has_claim(&self, key: &Key) -> bool {
-        self.reservations.get(key).is_some_and(|own| own.claim().is_some())
+    pub fn has_claim(&self, queued: &QueuedGang) -> bool {
+        self.reservations.get(queued).is_some_and(|own| own.claim().is_some())
     }
 
     /// When a gang got the reservation that it had in the last cycle.
-    pub fn reserved_since(&self, key: &Key) -> Option<Time> {
-        self.previous.get(key).map(|old| old.since).or_else(|| self.timers.restored_reservations.get(key).copied())
+    pub fn reserved_since(&self, queued: &QueuedGang) -> Option<Time> {
+        self.previous
+            .get(queued)
+            .map(|old| old.since)
+            .or_else(|| self.timers.restored_reservations.get(&queued.key).copied())
     }
 
     pub fn is_overdue(&self, queued: &QueuedGang) -> bool {
         let patience = self.ledger.queues().tree().effective(queued.queue()).policy.patience();
-        self.reserved_since(&queued.key).zip(patience).is_some_and(|(since, patience)| since + patience <= self.now)
+        self.reserved_since(queued).zip(patience).is_some_and(|(since, patience)| since + patience <= self.now)
     }
 
-    /// Whether `BACKFILL_DEPTH` gangs that want the same kind of node as this one have their reservations.
-    pub fn is_beyond_depth(&self, queued: &QueuedGang) -> bool {
-        self.reservations.backfill_depth(queued.demand.node_kind) >= BACKFILL_DEPTH
+    /// Whether `BACKFILL_DEPTH` gangs that want this kind of node have their reservations.
+    pub fn is_beyond_depth(&self, node_kind: u64) -> bool {
+        self.reservations.backfill_depth(node_kind) >= BACKFILL_DEPTH
     }
 
     /// Has a cycle run at this time, even if nothing changes.
@@ -87,7 +101,7 @@ impl<'a> CycleState<'a> {
             gang: Gang::clone(gang),
             ..BookingRequest::default()
         };
-        self.reservations.remove(key);
+        self.reservations.remove(&head.queued);
         self.decisions.push(Decision::Admit(key.clone(), self.ledger.admit(key, request, placement.groups)));
     }
 
@@ -100,12 +114,13 @@ impl<'a> CycleState<'a> {
                 self.decisions.extend(self.ledger.evict(&victim, message));
             }
             claim.has_evicted = true;
-        } else if self.previous.get(key).is_none_or(|old| old.claim().is_none()) {
+        } else if self.previous.get(&head.queued).is_none_or(|old| old.claim().is_none()) {
             self.decisions.push(Decision::Preempt(key.clone()));
         }
-        let since = self.reserved_since(key).unwrap_or(self.now);
+        let since = self.reserved_since(&head.queued).unwrap_or(self.now);
         let reservation = Reservation::new(head.queued.clone(), Kind::Claim(Box::new(claim)), plan, since);
-        self.reservations.insert(Reservation { is_new: self.previous.get(key).is_none(), ..reservation });
+        self.gained.extend(self.previous.get(&head.queued).is_none().then(|| head.queued.clone()));
+        self.reservations.insert(reservation);
     }
 
     pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
@@ -125,11 +140,11 @@ impl<'a> CycleState<'a> {
         is_quota_only: bool,
     ) {
         let (Head { queued, spec, needs, entitled }, nothing) = (head, ReservedResources::default());
-        let (patience, previous) = (spec.policy.patience().unwrap_or_default(), self.previous.get(&queued.key));
-        let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(&queued.key));
+        let (patience, previous) = (spec.policy.patience().unwrap_or_default(), self.previous.get(queued));
+        let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(queued));
         let mut reservation = Reservation {
             is_quota_only,
-            is_new: previous.is_none(),
+
             is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
             is_entitled: !entitled.is_empty(),
             ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))
@@ -142,6 +157,7 @@ impl<'a> CycleState<'a> {
         let yields_at = reservation.overtaken_since.map(|since| since + patience).filter(|time| *time > self.now);
         let overdue_at = Some(reservation.since + patience).filter(|_| !reservation.is_overdue);
         yields_at.into_iter().chain(overdue_at).for_each(|time| self.cycle_at(time));
+        self.gained.extend(previous.is_none().then(|| queued.clone()));
         self.reservations.insert(reservation);
     }
 }

@@ -5,6 +5,7 @@
 //! on the victims' own nodes.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
@@ -54,12 +55,12 @@ pub fn lacks_own_limit_without_victims(state: &CycleState, head: &Head) -> bool 
 
 /// The pods of one queue's possible victims, with their wrappers' priorities. Sorted by node.
 #[derive(Clone, Debug)]
-pub struct OwnVictims(Vec<(NodeId, i32, Request)>);
+pub struct OwnVictims(SmallVec<[(NodeId, i32, Request); 2]>);
 
 impl OwnVictims {
     pub fn new(ledger: &Ledger, queue: QueueId, below_priority: i32) -> Self {
         let victims = ledger.bookings().victims_in(queue, ledger.queues().tree().effective(queue).evicts_lower());
-        let mut pods = Vec::new();
+        let mut pods = SmallVec::<[_; 2]>::new();
         for (priority, slot) in victims.take_while(|(priority, _)| *priority < below_priority) {
             let on_nodes = ledger.bookings().at(slot).on_nodes.iter();
             pods.extend(on_nodes.map(|(node, pod)| (*node, priority, ledger.nodes().request(pod.requests()))));

@@ -74,7 +74,7 @@ impl Reference<'_> {
     }
 
     fn has_claim(&self, gang: usize) -> bool {
-        self.state.has_claim(&self.gangs[gang].queued.key)
+        self.state.has_claim(&self.gangs[gang].queued)
     }
 
     /// The gangs of a queue that are not admitted, best first.
@@ -106,7 +106,7 @@ impl Reference<'_> {
         let head = self.head(gang);
         head.pending().make_room != MakeRoom::Never
             && !self.gangs[gang].has_no_plan
-            && (self.state.previous.get(head.key()).is_some()
+            && (self.state.previous.get(&head.queued).is_some()
                 || self.plan(&head, &ReservedResources::default(), true).is_some())
     }
 
@@ -126,9 +126,12 @@ impl Reference<'_> {
     }
 
     fn order(&self, gang: usize, tier: Tier) -> (Order, Rank<'_>) {
-        let (queues, since) = (self.state.ledger.queues(), self.state.reserved_since(&self.gangs[gang].queued.key));
+        let (queues, since) = (self.state.ledger.queues(), self.state.reserved_since(&self.gangs[gang].queued));
+        let rank = self.rank(gang);
         (
-            Order::new(queues, self.queue(gang), tier, since, |queue| queues.share(queue, self.state.now)),
+            Order::new(queues, self.queue(gang), tier, (rank.priority, rank.sort_key.since), since, |queue| {
+                queues.share(queue, self.state.now)
+            }),
             self.rank(gang),
         )
     }
@@ -163,7 +166,7 @@ impl Reference<'_> {
             } else if let Some(claim) = self.find_victims(gang) {
                 self.state.claim(&head, claim);
             } else {
-                self.state.reservations.remove(head.key());
+                self.state.reservations.remove(&head.queued);
             }
         }
     }
@@ -173,7 +176,7 @@ impl Reference<'_> {
         let tier = self.tier(gang, first);
         match first.filter(|first| !self.gangs[*first].is_tried_as_first) {
             Some(first) if first == gang => {
-                self.state.reservations.remove(head.key());
+                self.state.reservations.remove(&head.queued);
                 self.gangs[first].is_planned_early = false;
             }
             Some(first) if self.rank(first) > self.rank(gang) && !self.gangs[first].is_planned_early => {
@@ -220,7 +223,7 @@ impl Reference<'_> {
         let kept = sum(self.binding(head).filter(|other| !other.plan.is_passed_by(end)).map(|other| &other.plan.kept));
         let beside = |reserved: &ReservedResources| fit(ledger, head, reserved, &[], true);
         if let Some((claim, plan)) =
-            self.state.reservations.get(head.key()).and_then(|own| Some((own.claim()?, &own.plan)))
+            self.state.reservations.get(&head.queued).and_then(|own| Some((own.claim()?, &own.plan)))
         {
             return beside(&sum([&kept, &claim.reserved_for_others]))
                 .or_else(|| beside(&kept).filter(|_| plan.awaited.is_empty()));
@@ -265,7 +268,7 @@ impl Reference<'_> {
         let is_alike =
             |other: &&Reservation| other.kind == kind && other.gang.gang.node_kind() == head.queued.gang.node_kind();
         let is_quota_only = match kind {
-            Kind::Provisional => self.state.previous.get(head.key()).is_some_and(|old| old.is_quota_only),
+            Kind::Provisional => self.state.previous.get(&head.queued).is_some_and(|old| old.is_quota_only),
             _ => self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH,
         };
         let ahead = sum(self.binding(&head).map(|other| &other.plan.total));
