@@ -57,12 +57,24 @@ impl Resources {
 
     fn combine(&mut self, other: &Self, operation: impl Fn(Quantity, Quantity) -> Quantity) {
         for (name, amount) in other.iter() {
-            self.set(name, operation(self.get(name), amount));
+            match self.0.iter_mut().find(|(known, _)| known == name) {
+                Some((_, own)) => *own = operation(*own, amount),
+                None => self.set(name, operation(Quantity::ZERO, amount)),
+            }
         }
+        self.0.retain(|(_, amount)| !amount.is_zero());
+    }
+
+    /// The same names with other amounts. They stay sorted, so this is quicker than collecting them.
+    fn map(&self, change: impl Fn(&str, Quantity) -> Quantity) -> Self {
+        let changed = self.0.iter().map(|(name, amount)| (name.clone(), change(name, *amount)));
+        let mut amounts = Vec::from_iter(changed);
+        amounts.retain(|(_, amount)| !amount.is_zero());
+        Self(amounts)
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.combine(other, Quantity::plus);
+        if self.is_empty() { self.clone_from(other) } else { self.combine(other, Quantity::plus) }
     }
 
     /// Subtracts, stopping at zero.
@@ -76,14 +88,12 @@ impl Resources {
     }
 
     pub fn times(&self, count: u32) -> Self {
-        self.iter().map(|(name, amount)| (name, amount.times(count))).collect()
+        self.map(|_, amount| amount.times(count))
     }
 
     /// For shares and averages, which need not be exact.
     pub fn scaled(&self, factor: f64) -> Self {
-        self.iter()
-            .map(|(name, amount)| (name, Quantity::from_milli((amount.milli() as f64 * factor).round() as u128)))
-            .collect()
+        self.map(|_, amount| Quantity::from_milli((amount.milli() as f64 * factor).round() as u128))
     }
 
     /// The largest fraction that this is of any resource of `whole`.
@@ -95,7 +105,7 @@ impl Resources {
 
     /// What this has beyond `other`.
     pub fn beyond(&self, other: &Self) -> Self {
-        self.iter().map(|(name, amount)| (name, amount.minus(other.get(name)))).collect()
+        if other.covers(self) { Self::NONE } else { self.map(|name, amount| amount.minus(other.get(name))) }
     }
 
     pub fn covers(&self, other: &Self) -> bool {

@@ -4,17 +4,16 @@
 //! pods of each task group would have room, so most answers need no search through the nodes.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use muster_api::{ElasticPool, Quantity};
-use muster_workload::view::{Node, PodInfo};
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::ledger::{Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
-    GangPlacement, Loads, NodeId, NodeSnapshot, PodToPlace, Request, is_count_exact, nodes_with_room, place_gang, room,
+    GangPlacement, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, is_count_exact, nodes_with_room, place_gang, room,
 };
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
@@ -29,12 +28,11 @@ struct GroupRoom<'a> {
     pod: PodToPlace<'a>,
     count: usize,
     /// The room in all, or for a required topology in each domain.
-    by_domain: FxHashMap<&'a str, usize>,
+    by_domain: FxHashMap<Option<&'a String>, usize>,
     in_all: usize,
     /// How many domains have enough.
     large_domains: usize,
-    /// The room on nodes that victims have left.
-    changed_nodes: FxHashMap<NodeId, usize>,
+    by_node: FxHashMap<NodeId, usize>,
 }
 
 impl<'a> GroupRoom<'a> {
@@ -42,12 +40,15 @@ impl<'a> GroupRoom<'a> {
         self.in_all >= self.count || self.large_domains > 0
     }
 
-    fn replace(&mut self, node: &'a Node, before: usize, after: usize) {
+    fn set(&mut self, nodes: &'a Nodes, id: NodeId, after: usize) {
+        let before = self.by_node.insert(id, after).unwrap_or(0);
         match self.pod.requirements.required_topology_key() {
-            _ if before == after => {}
             None => self.in_all = self.in_all + after - before,
             Some(key) => {
-                let room = self.by_domain.entry(node.labels.get(key).map_or("", String::as_str)).or_default();
+                let room = self
+                    .by_domain
+                    .entry(nodes.info(id).node.as_ref().and_then(|node| node.labels.get(key)))
+                    .or_default();
                 self.large_domains -= usize::from(*room >= self.count);
                 *room = *room + after - before;
                 self.large_domains += usize::from(*room >= self.count);
@@ -107,10 +108,13 @@ impl<'a> Snapshot<'a> {
                 by_domain: FxHashMap::default(),
                 in_all: 0,
                 large_domains: 0,
-                changed_nodes: FxHashMap::default(),
+                by_node: FxHashMap::with_capacity_and_hasher(
+                    (group.count as usize).min(ledger.nodes().count()),
+                    Default::default(),
+                ),
             };
             for (view, room) in nodes_with_room(&nodes, &pod) {
-                counted.replace(view.node, 0, room.min(counted.count));
+                counted.set(ledger.nodes(), view.id, room.min(counted.count));
                 if counted.is_enough() {
                     break;
                 }
@@ -146,25 +150,23 @@ impl<'a> Snapshot<'a> {
         }
         let nodes = self.ledger.nodes();
         let base = NodeSnapshot { reserved: Some(&self.ahead.nodes), ..NodeSnapshot::new(nodes, self.pools) };
-        let mut known: Option<(&Arc<PodInfo>, Request)> = None;
-        for (id, pod) in victim.on_nodes(nodes).take_while(|_| self.gang.is_some()) {
-            let Some(node) = nodes.info(id).node.as_deref() else { continue };
-            known = known.filter(|(last, _)| *last == pod);
-            let (_, request) = known.get_or_insert_with(|| (pod, nodes.request(pod.requests())));
+        let single = victim.pod.and_then(|_| victim.on_nodes(nodes).next()).map(|(node, pod)| (node, pod.clone()));
+        let on_nodes = if victim.pod.is_some() { single.as_slice() } else { &victim.booking.on_nodes };
+        for alike in on_nodes.chunk_by(|a, b| a.1 == b.1).take_while(|_| self.gang.is_some()) {
+            let (pod, request) = (&alike[0].1, nodes.request(alike[0].1.requests()));
             if is_gone {
-                self.removed.add(id, pod, request, 1)
+                self.removed.add(pod, &request, alike.iter().map(|(node, _)| (*node, 1)));
             } else {
-                self.removed.remove(id, pod, request)
+                alike.iter().for_each(|(node, _)| self.removed.remove(*node, pod, &request));
             }
-            for group in &mut self.groups {
-                let room =
-                    |nodes: NodeSnapshot| nodes.view(id).map_or(0, |view| room(&group.pod, &view).min(group.count));
+        }
+        let now = NodeSnapshot { removed: Some(&self.removed), ..base };
+        for group in &mut self.groups {
+            for view in on_nodes.chunk_by(|a, b| a.0 == b.0).filter_map(|same| now.view(same[0].0)) {
                 // Removing a pod never lowers the room, so a node without room now had none before.
-                let after = room(NodeSnapshot { removed: Some(&self.removed), ..base });
+                let after = room(&group.pod, &view).min(group.count);
                 if after > 0 || !is_gone {
-                    let before = group.changed_nodes.get(&id).copied().unwrap_or_else(|| room(base));
-                    group.changed_nodes.insert(id, after);
-                    group.replace(node, before, after);
+                    group.set(nodes, view.id, after);
                 }
             }
         }
@@ -251,6 +253,6 @@ impl<'a> Snapshot<'a> {
         };
         let awaited = SmallVec::<[Victim; 4]>::from_iter(self.victims.iter().copied().filter(matters));
         let limits = self.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect();
-        Some(Plan::new(self.ledger, ReservedResources { limits, nodes }, &awaited, self.ahead))
+        Some(Plan::new(self.ledger, ReservedResources { limits, nodes }, &awaited, &self.removed, self.ahead))
     }
 }

@@ -48,7 +48,8 @@ pub struct Booking {
     pub summary: Summary,
     /// The assumed pods, by item and task group.
     pub placements: Vec<Vec<Placement>>,
-    /// The assumed pods and the real pods that have a node.
+    /// The assumed pods and the real pods that have a node. Sorted by node, so that it stays the same when a real pod
+    /// replaces an assumed one.
     pub on_nodes: Vec<(NodeId, Arc<PodInfo>)>,
     /// For members that have found no node.
     pub node_reservations: Vec<(NodeId, Arc<PodInfo>)>,
@@ -161,7 +162,9 @@ impl Booking {
             placement.nodes.iter().flatten().map(|id| (*id, group.requirements.info.clone()))
         });
         let real = self.request.pods().filter_map(|pod| Some((nodes.id(pod.node.as_ref()?)?, pod.info.clone())));
-        assumed.chain(real).collect()
+        let mut all = Vec::from_iter(assumed.chain(real));
+        all.sort_by_key(|(node, _)| *node);
+        all
     }
 
     /// Takes a new request, and keeps the assumed pods that it still needs. Returns whether any was forgotten.

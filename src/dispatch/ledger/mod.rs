@@ -7,4 +7,4 @@ mod victim;
 
 pub use booking::{Booking, GroupIndex};
 pub use state::Ledger;
-pub use victim::{Victim, VictimId, distinct};
+pub use victim::{Victim, VictimId, distinct, loads_of};

@@ -79,6 +79,7 @@ impl Ledger {
             account.running += running.saturating_sub(known.running);
         });
         path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
+        self.events.record(ClusterEvent::Other);
     }
 
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
@@ -161,13 +162,14 @@ impl Ledger {
             self.record_if(has_freed, ClusterEvent::NodeRoomFreed);
             self.recount(slot);
             if is_empty {
-                self.record_booking_changed(slot);
+                self.record_booking_changed(slot, true);
                 self.queues.release_path(&self.bookings.remove(slot).path);
             }
         }
     }
 
-    fn record_booking_changed(&mut self, slot: usize) {
+    fn record_booking_changed(&mut self, slot: usize, affects_plans: bool) {
+        self.record_if(affects_plans, ClusterEvent::Other);
         self.bookings.at(slot).path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
     }
 
@@ -185,13 +187,13 @@ impl Ledger {
                 let path = self.queues.acquire_path(queues);
                 let slot = known.map_or_else(|| self.bookings.insert(key, path.clone()), |(slot, _)| slot);
                 if known.is_some() {
-                    self.record_booking_changed(slot);
+                    self.record_booking_changed(slot, true);
                     self.charge(slot, Resources::NONE, false);
                     self.bookings.set_indexed(slot, false);
                     self.queues.release_path(&std::mem::replace(&mut self.bookings.at_mut(slot).path, path));
                 }
                 self.bookings.set_indexed(slot, true);
-                self.record_booking_changed(slot);
+                self.record_booking_changed(slot, true);
                 slot
             }
         }
@@ -212,7 +214,7 @@ impl Ledger {
             booking.path.iter().for_each(|queue| self.events.record(ClusterEvent::QueueUsageFell(queue)));
         }
         (booking.charged, booking.summary.is_running) = (charge, is_running);
-        self.record_booking_changed(slot);
+        self.record_booking_changed(slot, true);
     }
 
     /// Brings queues, ResourceQuotas and indexes up to date with a booking that has changed.
@@ -223,8 +225,10 @@ impl Ledger {
         }
         let (summary, on_nodes) = (booking.summarize(), booking.find_on_nodes(&self.nodes));
         let has_changed = summary != booking.summary;
-        if has_changed || on_nodes != booking.on_nodes {
-            self.record_booking_changed(slot);
+        let affects_plans = on_nodes != booking.on_nodes
+            || (summary.end, summary.admitted) != (booking.summary.end, booking.summary.admitted);
+        if has_changed || affects_plans {
+            self.record_booking_changed(slot, affects_plans);
         }
         self.charge(slot, self.bookings.at(slot).request.charge(), summary.is_running);
         self.bookings.at_mut(slot).on_nodes = on_nodes;
@@ -307,18 +311,17 @@ impl Ledger {
     pub fn place_members(&mut self, slot: usize) -> Option<Why> {
         let (booking, mut why) = (self.bookings.at_mut(slot), None);
         let spec = self.queues.tree().effective(booking.path.queue());
-        let (lacking, before) = (
-            Vec::from_iter((0..booking.placements.len()).filter(|item| booking.lacks_nodes(*item))),
-            booking.on_nodes.clone(),
-        );
+        let lacking = Vec::from_iter((0..booking.placements.len()).filter(|item| booking.lacks_nodes(*item)));
         booking.unreserve_nodes(&mut self.nodes);
         for item in &lacking {
             why = booking.place_members(*item, &spec.pools, &mut self.nodes).or(why);
             booking.reserve_nodes(*item, &mut self.nodes);
         }
         if !lacking.is_empty() {
+            // An item that has not begun may have given up its assumed pods.
+            let before = booking.on_nodes.clone();
             self.recount(slot);
-            self.record_if(!self.bookings.at(slot).on_nodes.starts_with(&before), ClusterEvent::NodeRoomFreed);
+            self.record_if(self.bookings.at(slot).on_nodes != before, ClusterEvent::NodeRoomFreed);
         }
         why
     }

@@ -8,7 +8,7 @@ use muster_workload::view::{Key, Pod, PodInfo, Uid};
 
 use super::booking::Booking;
 use super::bookings::Bookings;
-use crate::nodes::{NodeId, Nodes};
+use crate::nodes::{Loads, NodeId, Nodes};
 use crate::quota::{Limit, ResourceQuotas};
 
 #[derive(Clone, Copy, Debug)]
@@ -78,4 +78,13 @@ impl VictimId {
 pub fn distinct<'a>(victims: &[Victim<'a>]) -> impl Iterator<Item = Victim<'a>> {
     let is_whole = |slot| victims.iter().any(|other| other.pod.is_none() && other.booking.slot == slot);
     victims.iter().copied().filter(move |victim| victim.pod.is_none() || !is_whole(victim.booking.slot))
+}
+
+/// What leaves the nodes with these victims.
+pub fn loads_of(victims: &[Victim], nodes: &Nodes) -> Loads {
+    let mut loads = Loads::default();
+    for (node, pod) in distinct(victims).flat_map(|victim| victim.on_nodes(nodes)) {
+        loads.add(pod, &nodes.request(pod.requests()), [(node, 1)].into_iter());
+    }
+    loads
 }

@@ -14,7 +14,8 @@ pub enum ClusterEvent {
     QueueSpecChanged,
     /// This queue's usage, or its count of running wrappers, fell.
     QueueUsageFell(QueueId),
-    /// A booking that is charged to this queue came, went, or changed in any way that plans or victims depend on.
+    /// A booking that is charged to this queue came, went, or changed. If plans depend on the change, another
+    /// event is recorded too.
     BookingChanged(QueueId),
     /// A ResourceQuota of this namespace changed, or its usage did.
     ResourceQuotaChanged(SmolStr),
@@ -28,6 +29,7 @@ pub enum ClusterEvent {
 pub struct EventLog {
     clock: u64,
     last_freed: u64,
+    last_for_plans: u64,
     node_changed: u64,
     node_room_freed: u64,
     queue_spec_changed: u64,
@@ -51,8 +53,16 @@ impl EventLog {
         self.last_freed
     }
 
+    /// The time of the last event that may change a backfill plan, which is any but `BookingChanged`.
+    pub fn last_for_plans(&self) -> u64 {
+        self.last_for_plans
+    }
+
     pub fn record(&mut self, event: ClusterEvent) {
         self.clock += 1;
+        if !matches!(event, ClusterEvent::BookingChanged(_)) {
+            self.last_for_plans = self.clock;
+        }
         let last = match event {
             ClusterEvent::NodeChanged => &mut self.node_changed,
             ClusterEvent::NodeRoomFreed => &mut self.node_room_freed,

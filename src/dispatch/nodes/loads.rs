@@ -15,7 +15,7 @@ pub struct NodeId(pub(super) usize);
 pub type Request = SmallVec<[(Option<usize>, i128); 4]>;
 
 /// Some pods on one node.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     /// By column.
     amounts: SmallVec<[i128; 5]>,
@@ -24,6 +24,7 @@ pub struct Load {
 }
 
 impl Load {
+    #[inline]
     pub fn amount(&self, column: usize) -> i128 {
         self.amounts.get(column).copied().unwrap_or(0)
     }
@@ -46,53 +47,80 @@ impl Load {
     }
 }
 
+/// A copy shares its contents until one of the two is changed. Most sums of reservations have a single term.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Loads(FxHashMap<NodeId, Load>);
+pub struct Loads(Option<Arc<FxHashMap<NodeId, Load>>>);
 
 impl Loads {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    fn iter(&self) -> impl Iterator<Item = (NodeId, &Load)> {
+        self.0.iter().flat_map(|loads| loads.iter()).map(|(node, load)| (*node, load))
     }
 
+    fn edit(&mut self) -> &mut FxHashMap<NodeId, Load> {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.as_ref().is_none_or(|loads| loads.is_empty())
+    }
+
+    #[inline]
     pub fn get(&self, node: NodeId) -> Option<&Load> {
-        self.0.get(&node)
+        self.0.as_ref()?.get(&node)
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
-        self.0.contains_key(&node)
+        self.get(node).is_some()
     }
 
     /// In no particular order.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.0.keys().copied()
+        self.iter().map(|(node, _)| node)
     }
 
-    /// Adds `count` like pods. The pod is listed once.
-    pub fn add(&mut self, node: NodeId, pod: &Arc<PodInfo>, request: &Request, count: usize) {
-        let load = self.0.entry(node).or_default();
-        load.change(request, count as i128);
-        load.pods.push(pod.clone());
+    /// Adds like pods, so many on each of these nodes. The pod is listed once for each entry.
+    pub fn add(
+        &mut self,
+        pod: &Arc<PodInfo>,
+        request: &Request,
+        nodes: impl ExactSizeIterator<Item = (NodeId, usize)>,
+    ) {
+        if nodes.len() > 0 {
+            let loads = self.edit();
+            loads.reserve(nodes.len());
+            for (node, count) in nodes {
+                let load = loads.entry(node).or_default();
+                load.change(request, count as i128);
+                load.pods.push(pod.clone());
+            }
+        }
     }
 
     /// Undoes an `add` of one pod.
     pub fn remove(&mut self, node: NodeId, pod: &Arc<PodInfo>, request: &Request) {
-        let Some(load) = self.0.get_mut(&node) else { return };
+        let loads = self.edit();
+        let Some(load) = loads.get_mut(&node) else { return };
         if let Some(index) = load.pods.iter().rposition(|other| other == pod) {
             load.pods.swap_remove(index);
             load.change(request, -1);
         }
         if load.pods.is_empty() {
-            self.0.remove(&node);
+            loads.remove(&node);
         }
     }
 
     fn combine(&mut self, other: &Self, operation: impl Fn(i128, i128) -> i128) {
-        for (node, theirs) in &other.0 {
-            let load = self.0.entry(*node).or_default();
-            for (column, amount) in theirs.amounts.iter().enumerate() {
-                *load.amount_mut(column) = operation(load.amount(column), *amount);
+        if self.is_empty() {
+            self.clone_from(other);
+        } else if !other.is_empty() {
+            let loads = self.edit();
+            for (node, theirs) in other.iter() {
+                let load = loads.entry(node).or_default();
+                for (column, amount) in theirs.amounts.iter().enumerate() {
+                    *load.amount_mut(column) = operation(load.amount(column), *amount);
+                }
+                load.pods.extend(theirs.pods.iter().cloned());
             }
-            load.pods.extend(theirs.pods.iter().cloned());
         }
     }
 
@@ -105,29 +133,17 @@ impl Loads {
         self.combine(other, i128::max);
     }
 
-    /// Adds the other's amounts on the nodes that these loads have, and none of its pods.
-    pub fn add_where_present(&mut self, other: &Self) {
-        for (load, theirs) in self.0.iter_mut().filter_map(|(node, load)| Some((load, other.get(*node)?))) {
-            theirs.amounts.iter().enumerate().for_each(|(column, amount)| *load.amount_mut(column) += amount);
+    /// Lowers the amounts, but not below zero. For a node, `by` gives a function from a column and its amount to what is
+    /// taken off.
+    pub fn lower<F: Fn(usize, i128) -> i128>(&mut self, by: impl Fn(NodeId) -> F) {
+        if !self.is_empty() {
+            for (node, load) in self.edit() {
+                let by = by(*node);
+                load.amounts
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(column, amount)| *amount = (*amount - by(column, *amount).max(0)).max(0));
+            }
         }
-    }
-
-    /// Subtracts a request on one node, if these loads have that node. The list of pods stays as it is.
-    pub fn reduce(&mut self, node: NodeId, request: &Request) {
-        self.0.get_mut(&node).into_iter().for_each(|load| load.change(request, -1));
-    }
-
-    /// Brings each amount to between zero and what `most` gives for its node and column.
-    pub fn cap(&mut self, most: impl Fn(NodeId, usize) -> i128) {
-        for (node, load) in &mut self.0 {
-            load.amounts
-                .iter_mut()
-                .enumerate()
-                .for_each(|(column, amount)| *amount = most(*node, column).min(*amount).max(0));
-        }
-    }
-
-    pub fn amount(&self, node: NodeId, column: usize) -> i128 {
-        self.get(node).map_or(0, |load| load.amount(column))
     }
 }

@@ -10,7 +10,7 @@ use muster_api::{ElasticPool, Labels, Why, is_extended};
 use super::filters::is_suitable;
 use super::fit_message::fit_message;
 use super::loads::{Loads, NodeId};
-use super::scan::{best_nodes, count_room, depends_on_labels};
+use super::scan::{best_nodes, count_room, depends_on_labels, nodes_for_plan};
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 use crate::model::{Gang, GangItem, TaskGroupBooking};
 
@@ -115,7 +115,7 @@ fn place_in_order(
     if count == 0 || requirements.placed_by_backend {
         return Placement { nodes: vec![None; count], domain };
     }
-    let copies = |(view, room): (NodeView, usize)| std::iter::repeat_n(Some(view.id), room);
+    let copies = |(id, room): (NodeId, usize)| std::iter::repeat_n(Some(id), room);
     let is_inside = |domain: &Option<String>, labels: &Labels| {
         requirements
             .topology
@@ -124,16 +124,25 @@ fn place_in_order(
     };
     let may_spill = requirements.required_topology_key().is_none();
     let mut nodes: Vec<_> = if requirements.topology.is_none() && !emptiest_first {
-        best_nodes(snapshot, pod, count).flat_map(copies).take(count).collect()
+        if snapshot.removed.is_some() {
+            nodes_for_plan(snapshot, pod, count).into_iter().flat_map(copies).take(count).collect()
+        } else {
+            best_nodes(snapshot, pod).flat_map(|(view, room)| copies((view.id, room))).take(count).collect()
+        }
     } else {
-        let mut open = Vec::from_iter(best_nodes(snapshot, pod, count));
+        let mut open = Vec::from_iter(best_nodes(snapshot, pod));
         domain = domain.or_else(|| choose_domain(snapshot, pod, &open, count));
         if emptiest_first {
             open.reverse();
         }
         let (inside, outside): (Vec<_>, Vec<_>) =
             open.into_iter().partition(|(view, _)| is_inside(&domain, &view.node.labels));
-        inside.into_iter().chain(outside.into_iter().filter(|_| may_spill)).flat_map(copies).take(count).collect()
+        inside
+            .into_iter()
+            .chain(outside.into_iter().filter(|_| may_spill))
+            .flat_map(|(view, room)| copies((view.id, room)))
+            .take(count)
+            .collect()
     };
     if snapshot
         .pools
@@ -170,9 +179,9 @@ pub fn place_groups<'a>(
                 (PodToPlace::new(snapshot.nodes, &group.requirements), Some(&loads).filter(|l| !l.is_empty()));
             let found =
                 place_in_order(&NodeSnapshot { placed: so_far, ..*snapshot }, &pod, count, None, tries > REORDERINGS);
-            for same in found.nodes.chunk_by(|a, b| a == b) {
-                same[0].iter().for_each(|node| loads.add(*node, pod.info, &pod.request, same.len()));
-            }
+            let by_node =
+                Vec::from_iter(found.nodes.chunk_by(|a, b| a == b).filter_map(|same| Some((same[0]?, same.len()))));
+            loads.add(pod.info, &pod.request, by_node.into_iter());
             groups[*index] = found;
             groups[*index].nodes.len() < count
         });

@@ -6,13 +6,14 @@ use std::collections::BinaryHeap;
 
 use muster_api::PODS;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::filters::{FitError, check, room};
 use super::loads::{Loads, NodeId};
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
 /// A plan for later ranks the nodes that come free and only this many others, like kube-scheduler's
-/// `percentageOfNodesToScore`. Plans are made again in each cycle, and the real placement ranks all nodes.
+/// `percentageOfNodesToScore`.  The real placement ranks all nodes.
 const PLAN_CANDIDATES: usize = 64;
 
 /// The nodes that have enough of each resource for one pod. They may still fail other filters. Those that the
@@ -75,23 +76,19 @@ struct Score {
     id: NodeId,
 }
 
-/// The nodes with room, best first, for `count` pods. Filters run only on the nodes that the caller takes.
-pub fn best_nodes<'a>(
-    snapshot: &NodeSnapshot<'a>,
-    pod: &PodToPlace,
-    count: usize,
-) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+fn scorer(snapshot: &NodeSnapshot, pod: &PodToPlace) -> impl Fn(&NodeView) -> Score {
     let (nodes, requirements) = (snapshot.nodes, pod.requirements);
     let (cpu, pods) = (nodes.column("cpu"), nodes.column(PODS));
-    let sized = Vec::from_iter(pod.request.iter().map(|(column, _)| *column).filter(|column| *column != pods));
+    let sized =
+        SmallVec::<[_; 4]>::from_iter(pod.request.iter().map(|(column, _)| *column).filter(|column| *column != pods));
     let devices = (0..nodes.columns().len()).filter(|column| nodes.columns()[*column].is_extended).map(Some);
     let other_devices = Vec::from_iter(devices.filter(|column| !sized.contains(column)));
     // Converting from 64 bits is many times quicker than from 128, and a score need not be exact.
     let short = |amount: i128| u64::try_from(amount).unwrap_or(u64::MAX);
-    let score = |node: NodeView| {
+    move |node: &NodeView| {
         let millionths =
             |column: &Option<usize>| short(node.free(*column)) as f64 * 1e6 / short(node.allocatable(*column)) as f64;
-        Reverse(Score {
+        Score {
             is_free_now: !node.has_removed_pods(),
             preference: requirements.preference_score(&node.info.name, node.node),
             has_other_devices: other_devices.iter().any(|column| node.free(*column) > 0),
@@ -99,19 +96,32 @@ pub fn best_nodes<'a>(
             free_cpu: short(node.free(cpu)),
             pod_count: if sized.is_empty() { short(node.allocatable(pods) - node.free(pods)) } else { 0 },
             id: node.id,
-        })
-    };
-    let mut scores = Vec::new();
-    if snapshot.removed.is_some() && requirements.topology.is_none() {
-        let mut left = PLAN_CANDIDATES.max(count);
-        let open = nodes_with_room(snapshot, pod).map(|(node, _)| node);
-        let is_needed =
-            |node: &NodeView| node.has_removed_pods() || left.checked_sub(1).map(|rest| left = rest).is_some();
-        scores.extend(open.take_while(is_needed).map(score));
-    } else {
-        nodes_with_resources(snapshot, pod).for_each(|node| scores.push(score(node)));
+        }
     }
+}
+
+/// The nodes with room, best first. Filters run only on the nodes that the caller takes.
+pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+    let (score, mut scores) = (scorer(snapshot, pod), Vec::new());
+    nodes_with_resources(snapshot, pod).for_each(|node| scores.push(Reverse(score(&node))));
     let mut ranked = BinaryHeap::from(scores);
     let views = std::iter::from_fn(move || ranked.pop()).filter_map(|Reverse(score)| snapshot.view(score.id));
     views.map(|node| (room(pod, &node), node)).filter_map(|(room, node)| (room > 0).then_some((node, room)))
+}
+
+/// Enough nodes for `count` pods if there are any, each with its room, for a plan that counts on removed pods. The nodes
+/// that come free are taken first. Plans are made again in each cycle, so this ranks only where it has a choice.
+pub fn nodes_for_plan(snapshot: &NodeSnapshot, pod: &PodToPlace, count: usize) -> Vec<(NodeId, usize)> {
+    let (mut found, mut freed, mut room_on_freed) = (Vec::new(), 0, 0);
+    for (node, room) in nodes_with_room(snapshot, pod) {
+        if node.has_removed_pods() {
+            (freed, room_on_freed) = (freed + 1, room_on_freed + room.min(count));
+        } else if room_on_freed >= count || found.len() - freed >= PLAN_CANDIDATES.max(count - room_on_freed) {
+            break;
+        }
+        found.push((node.id, room));
+    }
+    let (choice, score) = (if room_on_freed >= count { 0 } else { freed }, scorer(snapshot, pod));
+    found[choice..].sort_by_cached_key(|(id, _)| snapshot.view(*id).map(|node| score(&node)));
+    found
 }

@@ -37,7 +37,10 @@ fn free_part(ledger: &Ledger, head: &Head, mut reserved: ReservedResources) -> R
 /// The same for nodes alone.
 pub fn cap_to_free(ledger: &Ledger, reserved: &mut Loads) {
     let nodes = NodeSnapshot::new(ledger.nodes(), &[]);
-    reserved.cap(|id, column| nodes.view(id).map_or(0, |view| view.free(Some(column))));
+    reserved.lower(|id| {
+        let view = nodes.view(id);
+        move |column, amount| amount - view.as_ref().map_or(0, |view| view.free(Some(column)))
+    });
 }
 
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.

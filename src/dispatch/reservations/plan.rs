@@ -55,21 +55,25 @@ pub struct Plan {
 
 impl Plan {
     /// `ahead` is what earlier gangs will take. They have the first right to the room that `awaited` give back.
-    pub fn new(ledger: &Ledger, total: ReservedResources, awaited: &[Victim], ahead: &ReservedResources) -> Self {
+    /// `freed_on_nodes` is what those give back on the nodes of `total`.
+    pub fn new(
+        ledger: &Ledger,
+        total: ReservedResources,
+        awaited: &[Victim],
+        freed_on_nodes: &Loads,
+        ahead: &ReservedResources,
+    ) -> Self {
         let limits = total.limits.iter().map(|(limit, asked)| {
             let freed = distinct(awaited)
                 .map(|victim| victim.frees(limit, ledger.quotas()))
                 .fold(Quantity::ZERO, Quantity::plus);
             (limit.clone(), asked.minus(freed.minus(ahead.of(limit))))
         });
-        let (nodes, mut kept_nodes) = (ledger.nodes(), total.nodes.clone());
-        if !kept_nodes.is_empty() {
-            kept_nodes.add_where_present(&ahead.nodes);
-            for (node, pod) in distinct(awaited).flat_map(|victim| victim.on_nodes(nodes)) {
-                kept_nodes.reduce(node, &nodes.request(pod.requests()));
-            }
-            kept_nodes.cap(|node, column| total.nodes.amount(node, column));
-        }
+        let mut kept_nodes = total.nodes.clone();
+        kept_nodes.lower(|node| {
+            let [freed, ahead] = [freed_on_nodes, &ahead.nodes].map(|loads| loads.get(node));
+            move |column, _| freed.map_or(0, |load| load.amount(column)) - ahead.map_or(0, |load| load.amount(column))
+        });
         let kept = ReservedResources { limits: limits.collect(), nodes: kept_nodes };
         Self { start: None, awaited: awaited.iter().map(Victim::id).collect(), total, kept }
     }

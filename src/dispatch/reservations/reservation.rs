@@ -49,6 +49,9 @@ pub struct Reservation {
     pub plan: Plan,
     /// The gang is beyond `BACKFILL_DEPTH`, so its plan has no nodes.
     pub is_quota_only: bool,
+    /// For a plan with nodes: `EventLog::last_for_plans` when it was made, and what it left to earlier gangs. While both
+    /// stay the same, planning again gives the same plan.
+    pub planned_with: Option<(u64, ReservedResources)>,
     /// When the gang first had a reservation. Its queue's patience counts from then.
     pub since: Time,
 
@@ -68,6 +71,7 @@ impl Reservation {
             kind,
             plan,
             is_quota_only: false,
+            planned_with: None,
             since,
 
             is_overdue: false,

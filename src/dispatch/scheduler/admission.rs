@@ -238,7 +238,16 @@ impl Admission<'_> {
         if !is_quota_only {
             let binds = |other: &Reservation| other.binds(ledger.queues().tree(), queued.queue(), &head.entitled);
             let ahead = state.reservations.sum(&head.needs, |plan| &plan.total, binds);
-            if let Some(plan) = plan(Snapshot::new(ledger, &queued.gang, &head.spec.pools, &head.needs, &ahead)) {
+            let is_as_before =
+                |(at, before): &(u64, ReservedResources)| *at == ledger.events().last_for_plans() && *before == ahead;
+            let known = state
+                .previous
+                .get(queued)
+                .filter(|old| old.planned_with.as_ref().is_some_and(is_as_before))
+                .map(|old| old.plan.clone());
+            if let Some(plan) =
+                known.or_else(|| plan(Snapshot::new(ledger, &queued.gang, &head.spec.pools, &head.needs, &ahead)))
+            {
                 state.reserve(head, kind, plan, Some(&ahead), false);
                 return true;
             }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::backfill::{BACKFILL_DEPTH, set_yielding};
 use crate::head::{Head, QueuedGang};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, loads_of};
 use crate::model::{BookingRequest, Decision, End, Gang};
 use crate::nodes::GangPlacement;
 use crate::preemption::{ClaimPlan, NoVictims, eviction_message};
@@ -46,7 +46,9 @@ impl<'a> CycleState<'a> {
         let mut reservations = previous.empty_like();
         for old in previous.claims().filter(|old| old.gang.pending.preempting) {
             let awaited = Vec::from_iter(old.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
-            let plans = old.claim().map(|claim| Plan::new(ledger, old.plan.total.clone(), &awaited, &claim.ahead));
+            let plans = old.claim().map(|claim| {
+                Plan::new(ledger, old.plan.total.clone(), &awaited, &loads_of(&awaited, ledger.nodes()), &claim.ahead)
+            });
             plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, ..old.clone() }));
         }
         timers.next_due = None;
@@ -144,7 +146,7 @@ impl<'a> CycleState<'a> {
         let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(queued));
         let mut reservation = Reservation {
             is_quota_only,
-
+            planned_with: ahead.map(|ahead| (self.ledger.events().last_for_plans(), ahead.clone())),
             is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
             is_entitled: !entitled.is_empty(),
             ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))

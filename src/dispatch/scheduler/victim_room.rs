@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
 use crate::head::{Head, PodSignature};
-use crate::ledger::{Booking, Ledger, Victim, distinct};
+use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, QueueId};
 use crate::nodes::{Loads, NodeId, NodeSnapshot, PodToPlace, Request, is_suitable, nodes_with_resources};
 use crate::preemption::{cap_to_free, leaving};
@@ -95,16 +95,6 @@ pub struct VictimRoom {
     by_pod: FxHashMap<PodSignature, BaseRoom>,
 }
 
-fn leaving_pods(state: &CycleState) -> Loads {
-    let (nodes, mut loads) = (state.ledger.nodes(), Loads::default());
-    for (node, pod) in
-        distinct(&leaving(state.ledger, &state.reservations, None)).flat_map(|victim| victim.on_nodes(nodes))
-    {
-        loads.add(node, pod, &nodes.request(pod.requests()), 1);
-    }
-    loads
-}
-
 fn base_room(state: &CycleState, nodes: NodeSnapshot, pod: &PodSignature, binding: ReservationSet) -> usize {
     let mut reserved = Loads::default();
     let others =
@@ -136,8 +126,12 @@ impl VictimRoom {
         priority: i32,
         binding: ReservationSet,
     ) -> bool {
-        let leaving = Some(&*self.leaving.get_or_insert_with(|| leaving_pods(state))).filter(|loads| !loads.is_empty());
-        let nodes = NodeSnapshot { removed: leaving, ..NodeSnapshot::for_members(state.ledger.nodes(), &[]) };
+        let removed =
+            Some(&*self.leaving.get_or_insert_with(|| {
+                loads_of(&leaving(state.ledger, &state.reservations, None), state.ledger.nodes())
+            }))
+            .filter(|loads| !loads.is_empty());
+        let nodes = NodeSnapshot { removed, ..NodeSnapshot::for_members(state.ledger.nodes(), &[]) };
         groups.iter().filter(|(pod, _)| !pod.0.placed_by_backend).all(|(pod, count)| {
             if !self.by_pod.contains_key(pod) {
                 self.by_pod.insert(

@@ -11,7 +11,7 @@ use muster_api::{MakeRoom, Quantity};
 
 use crate::backfill::BACKFILL_DEPTH;
 use crate::head::{Head, QueuedGang};
-use crate::ledger::{Booking, Ledger, Victim};
+use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, QueueId, Rank};
 use crate::nodes::{GangPlacement, Loads, NodeSnapshot, place_gang};
 use crate::order::{Order, Tier};
@@ -323,7 +323,8 @@ impl Reference<'_> {
             limits: head.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect(),
             nodes,
         };
-        let plan = Plan::new(ledger, total, &Vec::from_iter(gone.into_iter().map(Victim::whole)), ahead);
+        let awaited = Vec::from_iter(gone.into_iter().map(Victim::whole));
+        let plan = Plan::new(ledger, total, &awaited, &loads_of(&awaited, ledger.nodes()), ahead);
         Some(Plan { start: if let End::By(time) = last { Some(time) } else { None }, ..plan })
     }
 }
@@ -351,7 +352,7 @@ fn fit(
     head.needs.iter().all(|need| need.is_met(reserved.of(&need.limit), freed(ledger, need, gone))).then_some(())?;
     let mut removed = Loads::default();
     for (node, pod) in gone.iter().flat_map(|booking| &booking.on_nodes) {
-        removed.add(*node, pod, &ledger.nodes().request(pod.requests()), 1);
+        removed.add(pod, &ledger.nodes().request(pod.requests()), [(*node, 1)].into_iter());
     }
     let nodes = NodeSnapshot {
         removed: Some(&removed),
