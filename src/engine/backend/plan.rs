@@ -65,11 +65,11 @@ impl Plan {
     }
 
     /// Adds what the back end says to the verdict of everything else.
-    pub fn verdict(&self, state: State, other: Verdict, is_queued: bool) -> Verdict {
+    pub fn verdict(&self, state: State, other: Verdict, has_no_obstacle: bool) -> Verdict {
         let reason = if self.is_replacing { Reason::OldObjectsRemain } else { Reason::BackendWaiting };
         let waits = |words: &String| Verdict::Wait(Why::new(reason, words));
         match (&self.revoked, &self.waits, &self.pods_wait) {
-            _ if !is_queued || matches!(other, Verdict::Evict(_)) => other,
+            _ if !has_no_obstacle || matches!(other, Verdict::Evict(_)) => other,
             (Some(why), ..) => Verdict::Evict(why.clone()),
             (_, Some(words), _) => waits(words),
             (.., Some(words)) if state.is_active() && other == Verdict::Nothing => waits(words),

@@ -74,7 +74,7 @@ pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> 
 pub fn plan(
     entry: &mut Entry,
     input: &StepInput,
-    is_queued: bool,
+    has_no_obstacle: bool,
     others: &Store,
     cache: &Cache,
     queues: &Queues,
@@ -99,7 +99,7 @@ pub fn plan(
         let waits = format!("queue {queue} takes work only with the label {QUEUE_LABEL}={required}, or without it");
         return Plan { waits: Some(waits), ..Plan::default() };
     }
-    let wants_room = record.state.is_active() || (is_waiting && is_queued && !input.spec.suspend);
+    let wants_room = record.state.is_active() || (is_waiting && has_no_obstacle && !input.spec.suspend);
     let kind = record.backend.as_ref().filter(|own| wants_room && !own.object_name.is_empty()).and_then(backend::kind);
     if let Some(Err(error)) = kind.map(|kind| out.await_kind(cache.kinds(), &kind)) {
         return Plan { waits: Some(error.to_string()), ..Plan::default() };

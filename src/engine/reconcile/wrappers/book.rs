@@ -110,7 +110,7 @@ pub fn pending_gang(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, 
 pub fn update_pending(
     entry: &Entry,
     input: &StepInput,
-    is_queued: bool,
+    has_no_obstacle: bool,
     may_be_admitted: bool,
     cache: &Cache,
     dispatcher: &mut Dispatcher,
@@ -120,7 +120,8 @@ pub fn update_pending(
     // A `PendingGang` without a gang still affects fair shares, so a wrapper of an excluded namespace gets none.
     let is_pending = entry.remains(State::Pending)
         && entry.outer_key().is_none()
-        && (is_queued || !queue_names.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
+        && (has_no_obstacle
+            || !queue_names.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
     let pending = pending_gang(entry, input, entry.gang.as_ref(), cache);
     let pending = PendingGang { gang: pending.gang.filter(|_| may_be_admitted), ..pending };
     dispatcher.set_pending(&key, is_pending.then_some(pending));

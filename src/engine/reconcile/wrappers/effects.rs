@@ -19,7 +19,7 @@ use crate::reconcile::{gate, removal};
 /// How long the removal of a victim waits for its pods to be marked as preempted.
 const MARKING_TIMEOUT: Span = Span::seconds(10);
 
-/// Returns the released pods that will not pass the gate after all.
+/// Returns the released pods whose gates the wrapper will no longer lift, marked as gated again.
 pub fn apply(
     entry: &mut Entry,
     input: &StepInput,

@@ -75,9 +75,13 @@ pub struct Entry {
     pub dialect: Arc<dyn Dialect>,
     pub object: Raw,
     pub owner: Owner,
+    /// The record as the API server has it, in the status of `object`. A new record if the object has none yet.
     pub stored: Arc<WrapperStatus>,
+    /// The working record: `stored`, with the changes that have been made since and are still to be written.
     pub record: Arc<WrapperStatus>,
-    pub status: StatusWrites,
+    /// The status write that is in flight, and how earlier ones went.
+    pub status_writes: StatusWrites,
+    /// What the dialect translated `object` into. It is empty until `translate` is called, and again after `compact`.
     pub spec: Arc<TranslatedSpec>,
     /// The attempt that `spec` was translated for, and whether the wrapper had finished. `None` after an edit.
     translated_for: Option<(u32, bool)>,
@@ -137,7 +141,7 @@ impl Entry {
                 uid: meta.uid.clone(),
             },
             dialect,
-            status: StatusWrites { stored_fingerprint: status_fingerprint(&object), ..StatusWrites::default() },
+            status_writes: StatusWrites { stored_fingerprint: status_fingerprint(&object), ..StatusWrites::default() },
             object,
             record: stored.clone(),
             stored,
@@ -177,11 +181,12 @@ impl Entry {
         self.expand_records();
         let (found, old, new) = (stored_record(&*self.dialect, &object)?, &self.object.meta, &object.meta);
         let edited = (old.generation, &old.labels, &old.annotations) != (new.generation, &new.labels, &new.annotations);
-        let sent = self.status.sent.take().filter(|sent| *sent.record == found);
+        let sent = self.status_writes.sent.take().filter(|sent| *sent.record == found);
         let is_foreign = sent.is_none() && found != *self.stored;
         // If the write left the record as it was, an equal record does not prove that the write has landed.
         let landed = sent.as_ref().filter(|_| found != *self.stored);
-        self.status.stored_fingerprint = landed.map_or_else(|| status_fingerprint(&object), |sent| sent.fingerprint);
+        self.status_writes.stored_fingerprint =
+            landed.map_or_else(|| status_fingerprint(&object), |sent| sent.fingerprint);
         self.stored = sent.as_ref().map_or_else(|| Arc::new(found), |sent| sent.record.clone());
         // An unstored admission was made for the object as it was, and has lost the race with this change.
         if is_foreign || (self.is_being_admitted() && (edited || sent.is_none())) {
@@ -199,7 +204,8 @@ impl Entry {
         Ok(sent.map(|sent| sent.events).unwrap_or_default())
     }
 
-    /// Whether the record holds a decision that is not stored yet. Nothing may be done on the strength of it.
+    /// Whether the record holds a decision that is not stored yet. No cluster object is changed for it until it is
+    /// stored, although an admission books its room at once.
     pub fn has_unstored_decision(&self) -> bool {
         must_be_stored(&self.stored, &self.record)
     }
@@ -252,7 +258,7 @@ impl Entry {
     /// Why the object could not hold its status. If it were admitted, it could never say that it has ended.
     pub fn size_fault(&self) -> Option<String> {
         let size = self.size_with_status();
-        match &self.status.refusal {
+        match &self.status_writes.refusal {
             _ if self.stored.attempt == 0 && size > MAX_OBJECT_BYTES => Some(format!(
                 "with its status it would take about {} KiB, more than the limit of {} KiB for an object",
                 size / 1024,
@@ -344,7 +350,7 @@ impl Entry {
     /// could not be translated again.
     pub fn is_idle(&self) -> bool {
         !self.stored.state.is_active()
-            && self.status.sent.is_none()
+            && self.status_writes.sent.is_none()
             && !self.has_unstored_decision()
             && self.spec.fault.is_none()
     }

@@ -111,7 +111,7 @@ impl Wrappers {
     }
 
     pub fn is_storing_an_admission(&self) -> bool {
-        self.store.iter().any(|(_, entry)| entry.status.sent.is_some() && entry.is_being_admitted())
+        self.store.iter().any(|(_, entry)| entry.status_writes.sent.is_some() && entry.is_being_admitted())
     }
 
     /// Takes a new object from the watch.

@@ -24,13 +24,13 @@ pub fn write(entry: &mut Entry, input: &StepInput, has_decision: bool, out: &mut
     let status = entry.dialect.status(&report);
     let fingerprint = fingerprint(&status);
     if !has_decision {
-        if fingerprint == entry.status.stored_fingerprint {
+        if fingerprint == entry.status_writes.stored_fingerprint {
             return;
         }
         // The longer a wrapper has waited, the less a change in the numbers of its message matters.
         let only_numbers = record.state == State::Pending
             && (record.reason, record.observed_generation) == (stored.reason, stored.observed_generation);
-        let due = entry.status.sent_at + (now - record.since).divided_by(10).clamp(STATUS_GAP, LONGEST_GAP);
+        let due = entry.status_writes.sent_at + (now - record.since).divided_by(10).clamp(STATUS_GAP, LONGEST_GAP);
         if only_numbers && now < due {
             return out.writes().statuses().defer(&Due::Waiting(key.clone()), due);
         }
@@ -40,33 +40,34 @@ pub fn write(entry: &mut Entry, input: &StepInput, has_decision: bool, out: &mut
     let before = read_status(&entry.object).ok().flatten().unwrap_or_default();
     let events = with_standard_events(entry.dialect.events(&entry.owner.name, &before, &status), stored, record);
     out.send(Action::Status, || Request::status(entry.owner.names, &entry.object.meta, status));
-    (entry.status.sent, entry.status.sent_at) = (Some(Sent { record: record.clone(), fingerprint, events }), now);
+    (entry.status_writes.sent, entry.status_writes.sent_at) =
+        (Some(Sent { record: record.clone(), fingerprint, events }), now);
 }
 
 /// Returns the object as stored, if the write has worked.
 pub fn take_reply(entry: &mut Entry, reply: &Reply, out: &mut Outbox) -> Option<Raw> {
     if let Some(object) = reply.object() {
         // A write that changed nothing makes no new version, so no update would confirm it.
-        if let Some(sent) = entry.status.sent.take_if(|_| object.meta.version() == entry.object.meta.version()) {
-            entry.status.stored_fingerprint = sent.fingerprint;
+        if let Some(sent) = entry.status_writes.sent.take_if(|_| object.meta.version() == entry.object.meta.version()) {
+            entry.status_writes.stored_fingerprint = sent.fingerprint;
         }
-        entry.status.refusal = None;
+        entry.status_writes.refusal = None;
         return Some(object);
     }
-    entry.status.stored_fingerprint = 0;
+    entry.status_writes.stored_fingerprint = 0;
     let error = reply.objection()?;
     let (message, is_too_large) = (format!("the API server refused its status: {error}"), reply.is_too_large());
     // A wrapper whose admission cannot be stored must not keep its room from others.
     let may_last = matches!(error, RequestError::Permanent(..) | RequestError::Transient(Transient::ServerRefused, _));
     if entry.is_being_admitted() && (may_last || is_too_large) {
         entry.revert();
-        entry.status.backoff_until = out.clock().now + BACKOFF_AFTER_REFUSAL;
+        entry.status_writes.backoff_until = out.clock().now + BACKOFF_AFTER_REFUSAL;
     }
     // Only an Event can tell the user, since the status cannot be written.
-    if entry.status.refusal.as_ref().is_none_or(|known| known.message != message) {
+    if entry.status_writes.refusal.as_ref().is_none_or(|known| known.message != message) {
         out.emit(&entry.owner, vec![KubeEvent { warning: true, reason: "StatusRefused", message: message.clone() }]);
     }
-    entry.status.refusal = Some(StatusRefusal { message, is_too_large });
+    entry.status_writes.refusal = Some(StatusRefusal { message, is_too_large });
     None
 }
 

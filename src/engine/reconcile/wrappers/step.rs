@@ -1,6 +1,8 @@
 //! One step of one wrapper: translate, observe, advance, book, write.
 //!
-//! A step either stores a decision or acts on a stored one, never both. So the controller can die after any write.
+//! A step that has an unstored decision writes it to the wrapper's status, and changes no other cluster object until it
+//! is stored. So the controller can die after any write. Room is booked earlier, as soon as a wrapper is admitted, or
+//! the dispatcher could give it to another. That booking is only in memory.
 
 use std::sync::Arc;
 
@@ -23,7 +25,8 @@ use crate::settings::Settings;
 pub struct Stepped {
     /// How many pods the wrapper has.
     pub pods: usize,
-    /// Released pods that will not pass the gate after all, as the cache must have them from now on.
+    /// Pods that the dispatcher released, but whose gates the wrapper will no longer lift, marked as gated again. The
+    /// caller must put these copies into the cache, or the pods would keep their room.
     pub regated: Vec<Pod>,
 }
 
@@ -52,17 +55,17 @@ pub fn step_wrapper(
     // Observe: gather the wrapper's objects and pods, and what the cluster, the dispatcher and the back end say of it.
     let Obstacles { first: obstacle, is_stalled } =
         obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
-    let is_queued = obstacle.is_none();
+    let has_no_obstacle = obstacle.is_none();
     let mut observed = observe::observe(entry, validated, others, cache.index(), out);
     observe::add_pods_in_doubt(&mut observed, entry, validated, cache, dispatcher.queues(), out);
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
     let verdict = obstacle.unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
     let timeouts = prepare::timeouts(entry, dispatcher.queues());
     let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
-    let plan = backend_sync::plan(entry, &input, is_queued, others, cache, dispatcher.queues(), out);
+    let plan = backend_sync::plan(entry, &input, has_no_obstacle, others, cache, dispatcher.queues(), out);
     let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
         Some(message) => Verdict::RoomLost(message),
-        None => plan.verdict(entry.record.state, input.verdict, is_queued),
+        None => plan.verdict(entry.record.state, input.verdict, has_no_obstacle),
     };
     observed.pending_backend_object.clone_from(&plan.leftover);
     let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
@@ -76,11 +79,11 @@ pub fn step_wrapper(
 
     // Book: tell the dispatcher what the wrapper waits for and what it holds.
     let may_be_admitted = entry.remains(State::Pending)
-        && is_queued
+        && has_no_obstacle
         && plan.waits.is_none()
         && observed.leftover().is_none()
-        && clock.passed(entry.status.backoff_until);
-    book::update_pending(entry, &input, is_queued, may_be_admitted, cache, dispatcher);
+        && clock.passed(entry.status_writes.backoff_until);
+    book::update_pending(entry, &input, has_no_obstacle, may_be_admitted, cache, dispatcher);
     book::update_booking(entry, &input, &plan, others, cache, dispatcher);
     // An item of another wrapper is not queued, because the outer wrapper has booked its room.
     if may_be_admitted && entry.outer_key().is_some() && !has_decision {
@@ -127,8 +130,9 @@ pub struct Waiter {
     pub obstacles: Vec<Why>,
 }
 
-/// The step of a snapshot: it observes and books, but neither advances nor writes. The caller has translated the spec,
-/// and must give the dispatcher the `PendingGang` of a wrapper that waits.
+/// Takes the place of `step_wrapper` in `crate::snapshot`, the read-only copy of the engine that commands such as
+/// `muster why` use. It observes and books, but neither advances nor writes. The caller has translated the spec, and
+/// must give the dispatcher the `PendingGang` of a wrapper that waits.
 pub fn book_as_stored(
     entry: &mut Entry,
     others: &Store,
