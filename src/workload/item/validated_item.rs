@@ -22,6 +22,8 @@ pub struct Item {
     /// Positions of the items that must be complete first.
     pub after: Vec<usize>,
     pub on_missing: OnMissing,
+    /// The object that Muster creates for the item. `None` if the item has no template: it then only books room for
+    /// pods that something else creates, such as a Spark driver's executors.
     pub target: Option<Target>,
     pub groups: Vec<Group>,
     /// The item's pods can run on once it is complete, as a Deployment's do, so it stays booked beside the items that

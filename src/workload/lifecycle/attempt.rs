@@ -28,7 +28,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
             size::update_booking(item, seen, status, items.iter().any(|next| next.after.contains(&index)));
         }
     }
-    complete_tasks_without_template(input, record);
+    complete_tasks_without_object(input, record);
     for (index, item) in items.iter().enumerate() {
         let unmet = item.after.iter().find(|before| !is_done(&items[**before], &record.items[**before]));
         let status = &mut record.items[index];
@@ -54,7 +54,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
         end_attempt(input, record, Why::new(Reason::NodeUnhealthy, message));
     } else if let Verdict::RoomLost(message) = &input.verdict {
         end_attempt(input, record, Why::new(Reason::RoomLost, message));
-    } else if let Some(why) = timeout(input, record) {
+    } else if let Some(why) = timeout_or_nested_delay(input, record) {
         end_attempt(input, record, why);
     } else {
         let (state, why) = progress(input, record);
@@ -64,16 +64,18 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
 
 /// Completes each Task that has no object of its own, once enough of its pods have succeeded or no item is left that
 /// could create more.
-fn complete_tasks_without_template(input: &StepInput, record: &mut WrapperStatus) {
+fn complete_tasks_without_object(input: &StepInput, record: &mut WrapperStatus) {
     let done: Vec<_> = input.items(record).map(|(item, _, status)| is_done(item, status)).collect();
-    let makers = input.items(record).zip(&done);
-    let makers: Vec<_> = makers
+    let due_tasks_with_object: Vec<_> = input
+        .items(record)
+        .zip(&done)
         .filter(|((item, _, status), _)| item.role == Role::Task && item.target.is_some() && status.due_at.is_some())
         .collect();
-    let no_more = !makers.is_empty() && makers.iter().all(|(_, done)| **done);
+    let expects_no_more_pods =
+        !due_tasks_with_object.is_empty() && due_tasks_with_object.iter().all(|(_, done)| **done);
     for ((item, seen), status) in input.validated.items.iter().zip(&input.observed.items).zip(&mut record.items) {
-        let is_open =
-            item.role == Role::Task && item.target.is_none() && status.due_at.is_some() && !status.state.is_over();
+        let has_object = item.target.is_some();
+        let is_open = item.role == Role::Task && !has_object && status.due_at.is_some() && !status.state.is_over();
         let needed: u32 = item.groups.iter().map(|group| group.min_member).sum();
         let has_ended = match item.made_by {
             Some(maker) => done[maker] && !input.awaited_pods(seen).any(|pod| pod.is_ungated()),
@@ -84,7 +86,7 @@ fn complete_tasks_without_template(input: &StepInput, record: &mut WrapperStatus
             // complete it.
             None => {
                 !input.has_awaited_pods(seen)
-                    && (status.pods.succeeded >= needed.max(1) || (no_more && item.after.is_empty()))
+                    && (status.pods.succeeded >= needed.max(1) || (expects_no_more_pods && item.after.is_empty()))
             }
         };
         if is_open && has_ended {
@@ -145,71 +147,105 @@ fn shortfall(input: &StepInput, record: &WrapperStatus) -> Option<(u32, u32)> {
     (up < floor).then_some((up, floor))
 }
 
-fn timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
-    let (clock, start) = (input.clock, input.start_timeout());
-    if let Some(limit) = clock.expired(record.admitted_at.map(|at| record.timed_from(at)), input.timeouts.run) {
-        return Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its admission")));
+/// The first timeout that has run out, or else a nested wrapper that cannot go on: see `nested_wrapper_delay`.
+fn timeout_or_nested_delay(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let mut required = input.items(record).filter(|(item, _, status)| !item.optional && !status.state.is_over());
+    run_timeout(input, record)
+        .or_else(|| total_timeout(input, record))
+        .or_else(|| {
+            required.find_map(|view| nested_room_lost(input, view).or_else(|| item_timeout(input, record, view)))
+        })
+        .or_else(|| match input.start_timeout() {
+            Some(_) => min_available_timeout(input, record),
+            None => no_pod_can_start(input),
+        })
+}
+
+fn run_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let limit = input.clock.expired(record.admitted_at.map(|at| record.timed_from(at)), input.timeouts.run)?;
+    Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its admission")))
+}
+
+fn nested_room_lost(input: &StepInput, (item, seen, _): ItemView) -> Option<Why> {
+    let cause = item.is_wrapper.then(|| nested_wrapper_delay(input, seen)).flatten()?;
+    Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)))
+}
+
+fn item_timeout(input: &StepInput, record: &WrapperStatus, view: ItemView) -> Option<Why> {
+    let (item, seen, status) = view;
+    let maker = item.made_by.map(|maker| (&input.validated.items[maker], &record.items[maker]));
+    if maker.is_some_and(|(_, maker)| maker.state.is_over()) {
+        return None;
     }
-    if let Some(why) = total_timeout(input, record) {
-        return Some(why);
-    }
-    let counts_pods = input.spec.min_available.is_some_and(|floor| floor > 0);
-    for (item, seen, status) in
-        input.items(record).filter(|(item, _, status)| !item.optional && !status.state.is_over())
-    {
-        let late = |reason, what: &str, limit| {
-            let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
-            Some(Why::new(reason, message.trim_end_matches([':', ' '])))
-        };
-        if let Some(cause) = item.is_wrapper.then(|| nested_wrapper_delay(input, seen)).flatten() {
-            return Some(Why::new(Reason::RoomLost, format!("item {:?}: {cause}", item.name)));
-        }
-        let maker = item.made_by.map(|maker| (&input.validated.items[maker], &record.items[maker]));
-        if maker.is_some_and(|(_, maker)| maker.state.is_over()) {
-            continue;
-        }
-        let is_starting = status.state == ItemState::Pending || (status.state == ItemState::Starting && !counts_pods);
-        // The `madeBy` item, such as a Spark driver, may take any time to create the first pod. So the start timeout
-        // counts from that pod, unless it is known that the pod would be refused.
-        let since = maker.map_or(status.due_at, |(_, maker)| {
-            seen.pods.first().map(|pod| pod.created).or(maker.started_at.filter(|_| seen.cause.is_some()))
-        });
-        if let Some(limit) =
-            clock.expired_excluding_downtime(since.filter(|_| is_starting), item.start_timeout.or(start))
-        {
-            // If Muster itself kept the pods gated, end the attempt as `RoomLost`, which uses up no retry.
-            let is_held_back = status.reason == Reason::PodsGated && size::has_gated_members(item, seen);
-            let reason = if is_held_back { Reason::RoomLost } else { Reason::StartTimeout };
-            return late(reason, "did not start", limit);
-        }
-        // Count from the oldest waiting pod. A Job that works through many short pods always lacks one, and would
-        // otherwise time out although no pod waits for long.
-        let oldest =
-            || size::short_groups(item, seen, status).flat_map(|short| short.waiting).map(|pod| pod.created).min();
-        // If no pod is waiting, the next one is being refused, as by a ResourceQuota. Count from the newest pod then.
-        let newest = || seen.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
-        let short_since =
-            status.short_since.filter(|_| !counts_pods).map(|since| since.max(oldest().unwrap_or_else(newest)));
-        if let Some(limit) = clock.expired_excluding_downtime(short_since, item.start_timeout.or(start)) {
-            return late(Reason::RoomLost, "did not get all its pods back", limit);
-        }
-        let made = status.pods.total();
-        let lacks_pods = !item.is_wrapper && status.started_at.is_none() && made < item.expected_pods();
-        if let Some(limit) = clock.expired_excluding_downtime(since.filter(|_| lacks_pods), input.timeouts.creation) {
-            return late(Reason::StartTimeout, "did not make all its pods", limit);
-        }
-        let since = maker.map_or(status.started_at, |(maker, theirs)| {
-            if maker.readiness.is_some() { theirs.ready_at } else { theirs.started_at }
-        });
-        let readiness = item.readiness.filter(|_| status.ready_at.is_none()).unwrap_or_default();
-        if let Some(limit) = clock.expired_excluding_downtime(since, readiness.timeout) {
-            return late(Reason::ReadyTimeout, &format!("did not have {} ready pods", readiness.pods), limit);
-        }
-    }
-    if start.is_none() {
-        return no_pod_can_start(input);
-    }
-    let limit = clock.expired_excluding_downtime(record.below_min_available_since, start)?;
+    // The `madeBy` item, such as a Spark driver, may take any time to create the first pod. So the start timeout
+    // counts from that pod, unless it is known that the pod would be refused.
+    let starting_since = maker.map_or(status.due_at, |(_, maker)| {
+        seen.pods.first().map(|pod| pod.created).or(maker.started_at.filter(|_| seen.cause.is_some()))
+    });
+    let awaits_readiness_since =
+        maker.map_or(
+            status.started_at,
+            |(maker, theirs)| {
+                if maker.readiness.is_some() { theirs.ready_at } else { theirs.started_at }
+            },
+        );
+    item_start_timeout(input, view, starting_since)
+        .or_else(|| lost_pods_timeout(input, view))
+        .or_else(|| pod_creation_timeout(input, view, starting_since))
+        .or_else(|| readiness_timeout(input, view, awaits_readiness_since))
+}
+
+fn late(status: &ItemStatus, reason: Reason, what: &str, limit: Span) -> Why {
+    let message = format!("item {:?} {what} within {limit}: {}", status.name, status.message);
+    Why::new(reason, message.trim_end_matches([':', ' ']))
+}
+
+/// Whether `minAvailable` says how many pods must be up, in place of each item's task groups.
+fn uses_min_available(input: &StepInput) -> bool {
+    input.spec.min_available.is_some_and(|floor| floor > 0)
+}
+
+fn item_start_timeout(input: &StepInput, (item, seen, status): ItemView, since: Option<Time>) -> Option<Why> {
+    let is_starting =
+        status.state == ItemState::Pending || (status.state == ItemState::Starting && !uses_min_available(input));
+    let timeout = item.start_timeout.or(input.start_timeout());
+    let limit = input.clock.expired_excluding_downtime(since.filter(|_| is_starting), timeout)?;
+    // If Muster itself kept the pods gated, end the attempt as `RoomLost`. That is treated like a preemption: the
+    // wrapper is requeued without using up a retry if `onPreemption` is Requeue.
+    let is_held_back = status.reason == Reason::PodsGated && size::has_gated_members(item, seen);
+    let reason = if is_held_back { Reason::RoomLost } else { Reason::StartTimeout };
+    Some(late(status, reason, "did not start", limit))
+}
+
+/// Times an item that had started, and now has too few pods up.
+fn lost_pods_timeout(input: &StepInput, (item, seen, status): ItemView) -> Option<Why> {
+    let short_since = status.short_since.filter(|_| !uses_min_available(input))?;
+    // Count from the oldest waiting pod. A Job that works through many short pods always lacks one, and would
+    // otherwise time out although no pod waits for long.
+    let oldest = size::short_groups(item, seen, status).flat_map(|short| short.waiting).map(|pod| pod.created).min();
+    // If no pod is waiting, the next one is being refused, as by a ResourceQuota. Count from the newest pod then.
+    let newest = || seen.pods.iter().map(|pod| pod.created).max().unwrap_or_default();
+    let waiting_since = short_since.max(oldest.unwrap_or_else(newest));
+    let timeout = item.start_timeout.or(input.start_timeout());
+    let limit = input.clock.expired_excluding_downtime(Some(waiting_since), timeout)?;
+    Some(late(status, Reason::RoomLost, "did not get all its pods back", limit))
+}
+
+fn pod_creation_timeout(input: &StepInput, (item, _, status): ItemView, since: Option<Time>) -> Option<Why> {
+    let made = status.pods.total();
+    let lacks_pods = !item.is_wrapper && status.started_at.is_none() && made < item.expected_pods();
+    let limit = input.clock.expired_excluding_downtime(since.filter(|_| lacks_pods), input.timeouts.creation)?;
+    Some(late(status, Reason::StartTimeout, "did not make all its pods", limit))
+}
+
+fn readiness_timeout(input: &StepInput, (item, _, status): ItemView, since: Option<Time>) -> Option<Why> {
+    let readiness = item.readiness.filter(|_| status.ready_at.is_none()).unwrap_or_default();
+    let limit = input.clock.expired_excluding_downtime(since, readiness.timeout)?;
+    Some(late(status, Reason::ReadyTimeout, &format!("did not have {} ready pods", readiness.pods), limit))
+}
+
+fn min_available_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let limit = input.clock.expired_excluding_downtime(record.below_min_available_since, input.start_timeout())?;
     let (up, floor) = shortfall(input, record)?;
     let cause = item_not_up(input, record)
         .map(|status| format!("; {}", item_why(status, status.reason).message))
@@ -236,7 +272,7 @@ fn nested_wrapper_delay<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option
 fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     let pods = &input.observed.pods;
     let is_in = |phase| pods.iter().any(|pod| pod.phase == phase && pod.deleted.is_none());
-    let unplaced = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
+    let live_undeleted = || pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none()).map(|pod| &**pod);
     let is_unschedulable = |pod: &Pod| pod.trouble.as_ref().is_some_and(|(reason, _)| reason == "Unschedulable");
     let (reason, cause) = match (&input.observed.refusal, &input.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
@@ -246,7 +282,9 @@ fn no_pod_can_start(input: &StepInput) -> Option<Why> {
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
         // Pods can be unschedulable after admission: a back end plans no nodes, and a planned node can be taken by
         // another pod or be too small for an injected sidecar.
-        _ if unplaced().all(is_unschedulable) => (Reason::StartTimeout, format!(": {}", pods::trouble(unplaced())?)),
+        _ if live_undeleted().all(is_unschedulable) => {
+            (Reason::StartTimeout, format!(": {}", pods::trouble(live_undeleted())?))
+        }
         _ => return None,
     };
     let since = pods.iter().map(|pod| pod.ended.unwrap_or(pod.created)).max();
