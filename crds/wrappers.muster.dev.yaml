@@ -1273,11 +1273,11 @@ spec:
                   Where the wrapper stands.
                   - Pending: Waiting in its queue. Nothing exists yet.
                   - Starting: Admitted. Its objects are being created and its pods are coming up.
-                  - Running: Every created task group has its pods up.
+                  - Running: Its pods have come up. Some may have been lost since, and later items may be starting.
                   - RunningHoldCompletion: Some Task items are complete, but the wrapper is not.
                   - Suspended: Out of the line because spec.suspend is true.
                   - Requeuing: Removing the last attempt, or pausing before the next.
-                  - Completed: Every Task item is complete. Final.
+                  - Completed: Every Task item is complete or, if it has none, its Hold items' pods have succeeded. Final.
                   - Failed: It has failed and will not be tried again. Final.
                 enum:
                 - Pending

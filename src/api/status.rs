@@ -16,7 +16,7 @@ pub enum State {
     Pending,
     /// Admitted. Its objects are being created and its pods are coming up.
     Starting,
-    /// Every created task group has its pods up.
+    /// Its pods have come up. Some may have been lost since, and later items may be starting.
     Running,
     /// Some Task items are complete, but the wrapper is not.
     RunningHoldCompletion,
@@ -24,7 +24,7 @@ pub enum State {
     Suspended,
     /// Removing the last attempt, or pausing before the next.
     Requeuing,
-    /// Every Task item is complete. Final.
+    /// Every Task item is complete or, if it has none, its Hold items' pods have succeeded. Final.
     Completed,
     /// It has failed and will not be tried again. Final.
     Failed,
