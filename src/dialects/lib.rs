@@ -1,8 +1,9 @@
 //! The APIs that Muster serves. A dialect translates its object into a `WrapperSpec`, and the engine's record back into
 //! its own status. It makes no scheduling decision, and does no I/O.
 //!
-//! To add one, implement `Translator` and `Installation` (`native.rs` is the smallest example), and list it in
-//! `registry.rs`.
+//! To add one, implement `Translator` and `Installation` (`yunikorn/` is a small example), and list it in
+//! `registry.rs`. If it replaces an operator, add that to `OPERATORS` in `src/app/report/doctor/running.rs`, so that
+//! `muster doctor` reports an operator that still runs.
 
 // What all dialects share.
 mod causes;

@@ -1,8 +1,15 @@
 //! The kinds of item that Muster knows.
 //!
 //! To add one, implement `ItemKind` in a file of this folder and add it to `KINDS`. That also allows the kind by
-//! default and gives the controller rights to it, so regenerate the chart's files and list the kind in
-//! `docs/wrapper.md`.
+//! default and gives the controller rights to it, so list the kind in `docs/wrapper.md`, and regenerate the chart's
+//! files:
+//!
+//! ```sh
+//! cargo run -- crds --out crds --chart-data charts/muster/files
+//! ```
+//!
+//! The plural in the RBAC rule is guessed from the kind's name, in `../allowed.rs`. Check it against the kind's CRD:
+//! with a wrong plural, the controller has no rights to the kind.
 
 mod apps;
 mod job;
