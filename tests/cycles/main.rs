@@ -30,7 +30,6 @@ fn cycles(sources: &Sources) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "src/ still has cycles"]
 fn the_source_has_no_cycles() {
     let mut sources = Sources::new();
     read_sources(Path::new("src"), &mut sources);
