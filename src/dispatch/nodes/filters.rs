@@ -45,8 +45,13 @@ fn require(condition: bool, error: FitError) -> Result<usize, FitError> {
 }
 
 /// How many such pods a node can take, which is at least one, or why it can take none.
+#[inline]
 pub fn check<'a>(pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
-    FILTERS.iter().try_fold(UNLIMITED, |room, filter| Ok(room.min(filter.room(pod, node)?)))
+    let mut room = UNLIMITED;
+    for filter in FILTERS {
+        room = room.min(filter.room(pod, node)?);
+    }
+    Ok(room)
 }
 
 /// How many such pods a node can take.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use muster_workload::view::PodInfo;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 /// A node's row in the node table. It is reused once the node and all of its pods are gone.
@@ -18,7 +19,7 @@ pub type Request = SmallVec<[(Option<usize>, i128); 4]>;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     /// By column.
-    amounts: SmallVec<[i128; 5]>,
+    amounts: SmallVec<[i128; 4]>,
     /// For host ports and anti-affinity.
     pods: SmallVec<[Arc<PodInfo>; 1]>,
 }
@@ -47,16 +48,19 @@ impl Load {
     }
 }
 
+/// The loads lie side by side in the order of their insertion, so going through thousands stays in the cache.
+type ByNode = IndexMap<NodeId, Load, FxBuildHasher>;
+
 /// A copy shares its contents until one of the two is changed. Most sums of reservations have a single term.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Loads(Option<Arc<FxHashMap<NodeId, Load>>>);
+pub struct Loads(Option<Arc<ByNode>>);
 
 impl Loads {
     fn iter(&self) -> impl Iterator<Item = (NodeId, &Load)> {
         self.0.iter().flat_map(|loads| loads.iter()).map(|(node, load)| (*node, load))
     }
 
-    fn edit(&mut self) -> &mut FxHashMap<NodeId, Load> {
+    fn edit(&mut self) -> &mut ByNode {
         Arc::make_mut(self.0.get_or_insert_default())
     }
 
@@ -105,7 +109,7 @@ impl Loads {
             load.change(request, -1);
         }
         if load.pods.is_empty() {
-            loads.remove(&node);
+            loads.swap_remove(&node);
         }
     }
 
