@@ -9,7 +9,7 @@
 //! | `quota` | the queue tree, guarantees, fair shares and ResourceQuotas |
 //! | `nodes` | what is on each node, the node filters, and placement |
 //! | `ledger` | `quota`, `nodes` and the bookings, with a log of their changes |
-//! | `head`, `order`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
+//! | `queued_gang`, `order`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
 //! | `reservations` | the room that is kept for waiting gangs |
 //! | `snapshot` | whether a gang would fit if some wrappers were gone |
 //! | `backfill`, `preemption` | the wrappers to wait for, and those to evict |
@@ -24,13 +24,13 @@ mod dispatcher;
 mod explain;
 mod gang_builder;
 mod gate;
-mod head;
 mod ledger;
 mod model;
 mod nodes;
 mod order;
 mod pending;
 mod preemption;
+mod queued_gang;
 mod quota;
 mod reservations;
 mod scheduler;

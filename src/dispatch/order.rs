@@ -17,7 +17,7 @@ pub enum Tier {
     /// The gang has kept its room since its last attempt. Only a guarantee goes first: without that exception, a gang
     /// that keeps restarting could hold borrowed room for ever.
     Returning,
-    /// The gang stays within a guarantee. The number is the depth of the lowest queue on its own path for which that
+    /// The gang stays within a guarantee. The number is the depth of the deepest queue on its own path for which that
     /// holds, or 0 if it holds only for an additional queue.
     Guaranteed(u8),
 }
@@ -38,7 +38,7 @@ impl Tier {
         }
     }
 
-    /// The depth of the lowest queue whose guarantee covers the gang, or 0.
+    /// The depth of the deepest queue whose guarantee covers the gang, or 0.
     pub fn guarantee_depth(self) -> usize {
         if let Self::Guaranteed(depth) = self { depth.into() } else { 0 }
     }

@@ -1,7 +1,11 @@
 //! Plans the start of a gang that cannot start now, so that later gangs can run meanwhile without delaying it.
 
 mod planning;
+mod reuse;
 mod yielding;
 
 pub use planning::{BACKFILL_DEPTH, could_ever_fit, plan, remove_first_to_end};
+#[cfg(test)]
+pub use reuse::LARGE_GANG;
+pub use reuse::{standing_plan, unchanged_plan};
 pub use yielding::set_yielding;

@@ -6,9 +6,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::head::Head;
 use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::End;
+use crate::queued_gang::TriedGang;
 use crate::quota::Limit;
 use crate::reservations::{Plan, ReservedResources};
 use crate::snapshot::Snapshot;
@@ -53,10 +53,10 @@ pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
 }
 
 /// Whether a gang would fit once every wrapper that can end has ended.
-pub fn could_ever_fit(ledger: &Ledger, head: &Head) -> bool {
+pub fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
     let alone = ReservedResources::default();
-    head.needs.iter().all(|need| need.asked <= need.hard)
-        && remove_first_to_end(&mut Snapshot::new(ledger, &head.queued.gang, &head.spec.pools, &head.needs, &alone))
+    tried.needs.iter().all(|need| need.asked <= need.hard)
+        && remove_first_to_end(&mut Snapshot::new(ledger, &tried.queued.gang, &tried.spec.pools, &tried.needs, &alone))
 }
 
 /// `None` if the gang never fits.

@@ -6,11 +6,11 @@
 use muster_api::{MakeRoom, Quantity, Reason, Why};
 use muster_workload::view::Pod;
 
-use crate::head::{Demand, Entitled};
 use crate::ledger::{Booking, GroupIndex, Ledger};
 use crate::model::QueueId;
 use crate::nodes::{NodeSnapshot, Placement, PodToPlace, fit_message, place};
 use crate::pending::PendingQueues;
+use crate::queued_gang::{Demand, Entitled};
 use crate::quota::{Limit, Need};
 use crate::reservations::{Reservation, Reservations, YieldsTo};
 

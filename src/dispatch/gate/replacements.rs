@@ -88,14 +88,14 @@ pub fn preempt_for_members(
     let lifted = waiting.iter().map(|other| ledger.bookings().at(*other)).filter(|other| !other.is_preempting);
     let lifted = Vec::from_iter(lifted.map(|other| (other.slot, other.node_reservations.clone())));
     lifted.iter().for_each(|(other, _)| ledger.set_node_reservations(*other, Vec::new(), false));
-    let guarantee_depth = if may_reclaim { usize::MAX } else { 0 };
+    let reclaim_depth = if may_reclaim { usize::MAX } else { 0 };
     let preemptor = Preemptor {
         key: &key,
         path: &path,
         priority: sort_key.priority,
         request: &request,
         is_charged: true,
-        guarantee_depth,
+        reclaim_depth,
         held_up_since: None,
     };
     let found = plan(ledger, &preemptor, &gang, reservations, now);

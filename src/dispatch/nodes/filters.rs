@@ -2,7 +2,9 @@
 //!
 //! To add one, implement `NodeFilter` and list it in `FILTERS`. Put what it reads of a pod into `PodRequirements`, which
 //! `GangBuilder` fills. That makes it part of the scheduling signature, so that no cache mixes up pods that differ in it.
-//! Placement, reservations, preemption and the waiting messages all use this list.
+//! Placement, reservations, preemption and the waiting messages all use this list. Elastic pools have no nodes to filter,
+//! so see to `PodRequirements::fits_pool` and `Gang::node_kind` too. A filter that reads a new kind of object also needs a
+//! watch and a right for it: follow how the engine handles RuntimeClasses.
 
 use muster_api::{Taint, TaintEffect};
 
@@ -29,6 +31,7 @@ pub trait NodeFilter: Sync {
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>>;
 
     /// The event after which a node that this filter has refused may pass. `NodeChanged` always counts as well.
+    /// `NodeRoomFreed` also marks a filter as depending on other pods, so that `is_suitable` leaves it out.
     fn requeue_on(&self) -> ClusterEvent {
         ClusterEvent::NodeChanged
     }

@@ -46,6 +46,7 @@ pub struct Nodes {
     /// One for each resource that any node has offered.
     columns: Vec<Column>,
     node_reservations: usize,
+    pod_moves: u64,
     /// The wrappers whose assumed pods may no longer fit their nodes.
     to_revalidate: BTreeSet<Key>,
 }
@@ -66,6 +67,11 @@ impl Nodes {
 
     pub fn count(&self) -> usize {
         self.ids.len()
+    }
+
+    /// How many times a real or assumed pod has been added to a node or removed from one.
+    pub fn pod_moves(&self) -> u64 {
+        self.pod_moves
     }
 
     pub fn info(&self, id: NodeId) -> &NodeInfo {
@@ -159,6 +165,7 @@ impl Nodes {
 
     fn insert(&mut self, id: NodeId, pod: &Arc<PodInfo>, wrapper: Option<&Key>) {
         self.change(pod, |column, amount| column.free[id.0] -= amount);
+        self.pod_moves += 1;
         self.rows[id.0].pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
         self.rows[id.0].pods.push((pod.clone(), wrapper.cloned()));
     }
@@ -169,6 +176,7 @@ impl Nodes {
             row.pods.swap_remove(index);
             row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.change(pod, |column, amount| column.free[id.0] += amount);
+            self.pod_moves += 1;
             self.free_row_if_unused(id);
         }
     }

@@ -33,13 +33,13 @@ pub struct NodeSnapshot<'a> {
     pub nodes: &'a Nodes,
     /// The elastic pools of the gang's queue.
     pub pools: &'a [ElasticPool],
-    /// Admitted gangs ignore node reservations, because those exist to keep room for them.
+    /// Node reservations keep room for members of admitted gangs that have found no node, so those gangs ignore them.
     pub ignores_node_reservations: bool,
     /// All pods are taken to be gone.
     pub is_emptied: bool,
     /// These pods are taken to be gone.
     pub removed: Option<&'a Loads>,
-    /// Room that is reserved for waiting gangs.
+    /// Room that `Reservation`s keep for gangs that are not admitted yet.
     pub reserved: Option<&'a Loads>,
     /// The gang's own pods that have been placed so far.
     pub placed: Option<&'a Loads>,

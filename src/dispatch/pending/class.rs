@@ -7,9 +7,9 @@ use muster_api::{MakeRoom, Why};
 use smallvec::SmallVec;
 
 use super::requeue::Unschedulable;
-use crate::head::{Demand, PodSignature};
 use crate::model::EventLog;
 use crate::order::Tier;
+use crate::queued_gang::{Demand, PodSignature};
 use crate::quota::Queues;
 
 #[derive(Clone, Debug, Default)]

@@ -8,11 +8,13 @@ use muster_api::{Span, Time};
 use slab::Slab;
 
 use super::class::EquivalenceClass;
-use crate::head::{Demand, QueuedGang, SchedulingSignature};
 use crate::model::priority_at;
+use crate::queued_gang::{Demand, QueuedGang, SchedulingSignature};
 
 /// `Member::run` of a gang without a run timeout.
 pub const UNLIMITED_RUN: i64 = i64::MAX;
+/// As a bound on `Member::run`: no gang can start, however short its run.
+pub const NO_RUN_FITS: i64 = -1;
 
 /// A gang, with copies of what a cycle reads to skip it.
 #[derive(Clone, Debug)]

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use super::class::EquivalenceClass;
 use super::queue::PendingQueue;
 use super::signatures::Signatures;
-use crate::head::{Demand, QueuedGang};
 use crate::ledger::Ledger;
 use crate::model::{PendingGang, QueueId};
+use crate::queued_gang::{Demand, QueuedGang};
 use crate::quota::QueuePath;
 
 #[derive(Clone, Debug)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use muster_workload::view::Key;
 
-use crate::head::{ItemSignature, PodSignature, SchedulingSignature};
 use crate::model::{Gang, GangItem, PendingGang, PodRequirements};
+use crate::queued_gang::{ItemSignature, PodSignature, SchedulingSignature};
 
 #[derive(Clone, Debug, Default)]
 pub struct Signatures {

@@ -66,18 +66,18 @@ impl Borrowers {
         Self(by_lender)
     }
 
-    /// The lists that a preemptor on this path may reclaim from. See `Preemptor::guarantee_depth`.
-    fn lists(&self, ledger: &Ledger, path: &QueuePath, guarantee_depth: usize) -> impl Iterator<Item = &Vec<usize>> {
+    /// The lists that a preemptor on this path may reclaim from. See `Preemptor::reclaim_depth`.
+    fn lists(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> impl Iterator<Item = &Vec<usize>> {
         path.iter()
-            .filter(move |queue| ledger.queues().tree().depth(*queue) < guarantee_depth)
+            .filter(move |queue| ledger.queues().tree().depth(*queue) < reclaim_depth)
             .filter_map(|queue| self.0.get(&queue))
     }
 
-    pub fn has_any_for(&self, ledger: &Ledger, path: &QueuePath, guarantee_depth: usize) -> bool {
-        self.lists(ledger, path, guarantee_depth).next().is_some()
+    pub fn has_any_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> bool {
+        self.lists(ledger, path, reclaim_depth).next().is_some()
     }
 
-    pub fn slots_for(&self, ledger: &Ledger, path: &QueuePath, guarantee_depth: usize) -> Vec<usize> {
-        self.lists(ledger, path, guarantee_depth).flatten().copied().collect()
+    pub fn slots_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> Vec<usize> {
+        self.lists(ledger, path, reclaim_depth).flatten().copied().collect()
     }
 }

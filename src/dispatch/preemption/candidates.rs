@@ -13,14 +13,15 @@ use crate::reservations::Reservations;
 pub struct Preemptor<'a> {
     pub key: &'a Key,
     pub path: &'a QueuePath,
-    /// Without the slope. With it, a victim would in time evict its preemptor.
+    /// Without what `prioritySlope` adds while a gang waits. With that, an evicted gang would in time outrank its
+    /// preemptor and evict it.
     pub priority: i32,
     pub request: &'a Resources,
     /// Whether the preemptor's queues are charged for `request` already.
     pub is_charged: bool,
-    /// The depth of the lowest queue whose guarantee covers the request. The preemptor reclaims only from queues that
-    /// branch off its path above that depth, so 0 means none.
-    pub guarantee_depth: usize,
+    /// The depth of the deepest queue whose guarantee covers the request. The preemptor reclaims only from queues that
+    /// branch off its path above that depth, so 0 means none, and `usize::MAX` means any.
+    pub reclaim_depth: usize,
     /// When the protection of a borrower first kept the preemptor waiting.
     pub held_up_since: Option<Time>,
 }
@@ -34,6 +35,17 @@ struct Loan {
     lender: QueueId,
 }
 
+/// Compared field by field. Less important victims go first, whatever else an order of candidates looks at.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Importance {
+    /// Extra pods go before whole gangs.
+    is_whole_gang: bool,
+    /// The depth at which the victim's queue branches off the preemptor's path. Distant borrowers go first, because a
+    /// near one could otherwise reclaim from a distant one in turn.
+    nearness: usize,
+    priority: i32,
+}
+
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub victim: Victim<'a>,
@@ -42,9 +54,7 @@ pub struct Candidate<'a> {
     loan: Option<Loan>,
     /// The time until which the victim cannot be reclaimed, if that is still to come.
     pub protected_until: Option<Time>,
-    /// Lower goes first, whatever else an order of candidates looks at: extra pods before whole gangs, then distant
-    /// borrowers before near ones, then lower priority. A near borrower could otherwise reclaim from a distant one in turn.
-    pub importance: (bool, usize, i32),
+    pub importance: Importance,
     /// When the victim started.
     pub since: Time,
 }
@@ -84,7 +94,7 @@ pub fn leaving<'a>(ledger: &'a Ledger, reservations: &Reservations, preemptor: O
 /// Takes candidates one by one, and refuses each that would put a group below its minimum, or whose queue is back
 /// within its guarantee by then.
 #[derive(Clone)]
-pub struct Permits<'a> {
+pub struct VictimTally<'a> {
     ledger: &'a Ledger,
     /// What no longer counts toward each queue's usage.
     discounts: FxHashMap<QueueId, Resources>,
@@ -92,19 +102,20 @@ pub struct Permits<'a> {
     taken: FxHashMap<usize, (Resources, FxHashMap<usize, usize>)>,
 }
 
-impl<'a> Permits<'a> {
+impl<'a> VictimTally<'a> {
     pub fn new(ledger: &'a Ledger, leaving: &[Victim]) -> Self {
-        let mut permits = Self { ledger, discounts: FxHashMap::default(), taken: FxHashMap::default() };
+        let mut tally = Self { ledger, discounts: FxHashMap::default(), taken: FxHashMap::default() };
         let tentative = ledger.bookings().tentative().map(Victim::whole);
-        distinct(leaving).chain(tentative).for_each(|victim| permits.discount(victim.booking, victim.amounts()));
-        permits
+        distinct(leaving).chain(tentative).for_each(|victim| tally.discount(victim.booking, victim.amounts()));
+        tally
     }
 
     fn discount(&mut self, booking: &Booking, amounts: &Resources) {
         booking.path.iter().for_each(|queue| self.discounts.entry(queue).or_default().add(amounts));
     }
 
-    fn is_borrowing(&self, Candidate { victim, loan, .. }: &Candidate) -> bool {
+    /// True for a lower priority of the preemptor's own queue, and for a borrower that is still above its guarantee.
+    fn is_still_evictable(&self, Candidate { victim, loan, .. }: &Candidate) -> bool {
         let (tree, guarantees) = (self.ledger.queues().tree(), self.ledger.queues().guarantees());
         loan.iter().flat_map(|loan| tree.lineage(loan.queue).take_while(|queue| *queue != loan.lender)).all(|queue| {
             let discount = self.discounts.get(&queue);
@@ -117,7 +128,7 @@ impl<'a> Permits<'a> {
     }
 
     pub fn take(&mut self, candidate: &Candidate) -> bool {
-        if !self.is_borrowing(candidate) {
+        if !self.is_still_evictable(candidate) {
             return false;
         }
         let (amounts, counts) = self.taken.entry(candidate.victim.booking.slot).or_default();
@@ -136,7 +147,7 @@ impl<'a> Permits<'a> {
 }
 
 /// One preemptor's rights against other wrappers.
-pub struct Rights<'a, 'p> {
+pub struct CandidateFinder<'a, 'p> {
     ledger: &'a Ledger,
     reservations: &'p Reservations,
     preemptor: &'p Preemptor<'p>,
@@ -144,7 +155,7 @@ pub struct Rights<'a, 'p> {
     entitlements: FxHashMap<(QueueId, QueueId), Option<bool>>,
 }
 
-impl<'a, 'p> Rights<'a, 'p> {
+impl<'a, 'p> CandidateFinder<'a, 'p> {
     pub fn new(ledger: &'a Ledger, reservations: &'p Reservations, preemptor: &'p Preemptor<'p>) -> Self {
         Self { ledger, reservations, preemptor, entitlements: FxHashMap::default() }
     }
@@ -166,8 +177,9 @@ impl<'a, 'p> Rights<'a, 'p> {
         *self.entitlements.entry((ours, top)).or_insert_with(|| below().map(is_within).max()?)
     }
 
-    /// How a wrapper in these queues would borrow from the preemptor. In every tree where guarantees set the two apart,
-    /// the preemptor must be within its own. Otherwise they could reclaim from each other through different trees.
+    /// How a wrapper in these queues would borrow from the preemptor. Each can be charged to several queues, so every pair is
+    /// compared. The preemptor must be within its guarantee wherever their paths split, or the two could reclaim from each
+    /// other through different pairs.
     fn loan(&mut self, theirs: &QueuePath) -> Option<Loan> {
         let (tree, path, mut loan) = (self.ledger.queues().tree(), self.preemptor.path, None);
         for (&ours, &queue) in
@@ -184,7 +196,7 @@ impl<'a, 'p> Rights<'a, 'p> {
             if is_shared || (queue == lender && has_child()) {
                 continue;
             }
-            let may_reclaim = tree.effective(ours).reclaims() && tree.depth(lender) < self.preemptor.guarantee_depth;
+            let may_reclaim = tree.effective(ours).reclaims() && tree.depth(lender) < self.preemptor.reclaim_depth;
             match self.is_entitled_below(ours, top) {
                 Some(false) => return None,
                 Some(true) if may_reclaim => loan = loan.or(Some(Loan { queue, lender })),
@@ -195,9 +207,10 @@ impl<'a, 'p> Rights<'a, 'p> {
     }
 
     /// A gang is safe from reclaim for as long after its start as it has lost to earlier preemptions, up to its queue's
-    /// `maxProtection`. What it has lost so at least doubles with each eviction, and it ends after a few.
+    /// `maxProtection`. Each eviction at least doubles that time, so the gang can finish after a few evictions.
     fn protected_until(&self, Booking { request, path, .. }: &Booking) -> Option<Time> {
-        // Work without an end has no result to lose. Borrowers that start one after another must not add up their times.
+        // Work without an end has no result to lose. A borrower that was admitted after the preemptor was first held up
+        // gets no protection, or new borrowers could delay the preemptor for ever.
         let applies =
             request.end != End::Never && self.preemptor.held_up_since.is_none_or(|since| request.admitted <= since);
         applies.then(|| {
@@ -210,7 +223,7 @@ impl<'a, 'p> Rights<'a, 'p> {
         &mut self,
         bookings: &[&'a Booking],
         leaving: &[Victim],
-        permits: &Permits,
+        tally: &VictimTally,
         now: Time,
     ) -> Vec<Candidate<'a>> {
         let (tree, path, mut candidates) = (self.ledger.queues().tree(), self.preemptor.path, Vec::new());
@@ -232,7 +245,7 @@ impl<'a, 'p> Rights<'a, 'p> {
         {
             let priority = capped(&booking.path, booking.summary.priority);
             let is_lower = booking.path == *path && priority < capped(path, self.preemptor.priority);
-            let loan = (self.preemptor.guarantee_depth > 0).then(|| self.loan(&booking.path)).flatten();
+            let loan = (self.preemptor.reclaim_depth > 0).then(|| self.loan(&booking.path)).flatten();
             if loan.is_none() && !is_lower {
                 continue;
             }
@@ -242,7 +255,7 @@ impl<'a, 'p> Rights<'a, 'p> {
                 extra: None,
                 loan,
                 protected_until: None,
-                importance: (true, nearness, priority),
+                importance: Importance { is_whole_gang: true, nearness, priority },
                 since: booking.summary.admitted,
             };
             for (index, group) in
@@ -254,8 +267,10 @@ impl<'a, 'p> Rights<'a, 'p> {
                         .map(|pod| (Victim { booking, pod: Some(pod) }, pod.created))
                         .filter(|(pod, _)| !is_leaving(pod)),
                 );
-                let (extra, importance) =
-                    (pods.len().saturating_sub(group.count as usize), (false, nearness, priority));
+                let (extra, importance) = (
+                    pods.len().saturating_sub(group.count as usize),
+                    Importance { is_whole_gang: false, ..whole.importance },
+                );
                 let youngest_first = pods.into_iter().rev().take_while(|_| extra > 0);
                 candidates.extend(youngest_first.map(|(victim, since)| Candidate {
                     victim,
@@ -270,7 +285,7 @@ impl<'a, 'p> Rights<'a, 'p> {
                 candidates.push(Candidate { protected_until, ..whole });
             }
         }
-        candidates.retain(|candidate| permits.is_borrowing(candidate));
+        candidates.retain(|candidate| tally.is_still_evictable(candidate));
         candidates
     }
 }

@@ -5,10 +5,10 @@ use muster_workload::view::Key;
 
 use super::candidates::{Preemptor, leaving};
 use super::targets::{NoVictims, remove_targets};
-use crate::head::Head;
 use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct};
 use crate::model::{ChargedQueues, SortKey};
 use crate::nodes::{Loads, NodeSnapshot};
+use crate::queued_gang::TriedGang;
 use crate::reservations::{Plan, PreemptionClaim, Reservation, Reservations, ReservedResources};
 use crate::snapshot::Snapshot;
 
@@ -23,9 +23,10 @@ pub fn is_stopping_slowly(ledger: &Ledger, booking: &Booking) -> bool {
 }
 
 /// The part of the reserved room that is free now. The rest is in use, and no other gang should evict to make it free.
-fn free_part(ledger: &Ledger, head: &Head, mut reserved: ReservedResources) -> ReservedResources {
+fn free_part(ledger: &Ledger, tried: &TriedGang, mut reserved: ReservedResources) -> ReservedResources {
     for (limit, amount) in &mut reserved.limits {
-        head.needs
+        tried
+            .needs
             .iter()
             .filter(|need| need.limit == *limit)
             .for_each(|need| *amount = need.hard.minus(need.used).min(*amount));
@@ -46,19 +47,20 @@ pub fn cap_to_free(ledger: &Ledger, reserved: &mut Loads) {
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
 pub fn plan_claim(
     ledger: &Ledger,
-    head: &Head,
+    tried: &TriedGang,
     reservations: &Reservations,
     bookings: &[&Booking],
     (now, held_up_since): (Time, Option<Time>),
 ) -> Result<ClaimPlan, NoVictims> {
-    let (tree, queued) = (ledger.queues().tree(), &head.queued);
+    let (tree, queued) = (ledger.queues().tree(), &tried.queued);
     let own = reservations.get(queued).and_then(|own| Some((own.claim()?, &own.plan)));
     let is_other_claim = |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
-    let is_binding = |other: &Reservation| other.claim().is_none() && other.binds(tree, queued.queue(), &head.entitled);
-    let claimed = reservations.sum(&head.needs, |plan| &plan.total, is_other_claim);
+    let is_binding =
+        |other: &Reservation| other.claim().is_none() && other.binds(tree, queued.queue(), &tried.entitled);
+    let claimed = reservations.sum(&tried.needs, |plan| &plan.total, is_other_claim);
     let reserved = match own {
         Some((claim, _)) => claim.reserved_for_others.clone(),
-        None => free_part(ledger, head, reservations.sum(&head.needs, |plan| &plan.kept, is_binding)),
+        None => free_part(ledger, tried, reservations.sum(&tried.needs, |plan| &plan.kept, is_binding)),
     };
     let mut claimed_and_reserved = reserved.clone();
     claimed_and_reserved.add(&claimed);
@@ -74,7 +76,7 @@ pub fn plan_claim(
         // It may have counted on a victim that another preemptor has since spared, so it waits only for what is leaving.
         let awaited = Vec::from_iter(leaving.iter().copied().filter(|victim| plan.awaits(&victim.booking.key)));
         for ahead in [&claimed_and_reserved, &claimed] {
-            if let Some(plan) = snapshot_without(ledger, head, ahead, &awaited).plan() {
+            if let Some(plan) = snapshot_without(ledger, tried, ahead, &awaited).plan() {
                 return finish(plan, Vec::new(), ahead, true);
             }
         }
@@ -87,15 +89,15 @@ pub fn plan_claim(
         priority: queued.pending.sort_key.priority,
         request: &queued.demand.request,
         is_charged: false,
-        guarantee_depth: head.guarantee_depth(tree),
+        reclaim_depth: tried.reclaim_depth(tree),
         held_up_since,
     };
     let mut snapshot =
-        remove_targets(snapshot_without(ledger, head, ahead, &leaving), &preemptor, bookings, reservations, now)?;
+        remove_targets(snapshot_without(ledger, tried, ahead, &leaving), &preemptor, bookings, reservations, now)?;
     let victims = Vec::from_iter(distinct(&snapshot.victims()[leaving.len()..]).map(|victim| victim.id()));
     // Only a gang with a claim has a long grace period cut short.
     let must_claim =
-        || !head.entitled.is_empty() && leaving.iter().any(|victim| is_stopping_slowly(ledger, victim.booking));
+        || !tried.entitled.is_empty() && leaving.iter().any(|victim| is_stopping_slowly(ledger, victim.booking));
     if victims.is_empty() && !queued.pending.preempting && !must_claim() {
         return Err(NoVictims::default());
     }
@@ -105,11 +107,11 @@ pub fn plan_claim(
 
 fn snapshot_without<'a>(
     ledger: &'a Ledger,
-    head: &'a Head,
+    tried: &'a TriedGang,
     ahead: &'a ReservedResources,
     victims: &[Victim<'a>],
 ) -> Snapshot<'a> {
-    let mut snapshot = Snapshot::new(ledger, &head.queued.gang, &head.spec.pools, &head.needs, ahead);
+    let mut snapshot = Snapshot::new(ledger, &tried.queued.gang, &tried.spec.pools, &tried.needs, ahead);
     victims.iter().for_each(|victim| snapshot.remove(*victim));
     snapshot
 }

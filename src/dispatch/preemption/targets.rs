@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use muster_api::Time;
 
-use super::candidates::{Candidate, Permits, Preemptor, Rights};
+use super::candidates::{Candidate, CandidateFinder, Importance, Preemptor, VictimTally};
 use super::disruption_budgets::Disruptions;
 use crate::ledger::{Booking, Victim};
 use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, is_suitable};
@@ -47,7 +47,7 @@ struct Priced<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
     broken_budgets: usize,
-    importance: Option<(bool, usize, i32)>,
+    importance: Option<Importance>,
     gangs: usize,
     victims: usize,
     loss: u128,
@@ -61,7 +61,7 @@ struct Choice<'a> {
 struct Search<'a, 's> {
     /// With all that is leaving anyway removed.
     base: &'s Snapshot<'a>,
-    permits: Permits<'a>,
+    tally: VictimTally<'a>,
     now: Time,
 }
 
@@ -71,8 +71,8 @@ impl<'a> Search<'a, '_> {
     where
         'a: 'c,
     {
-        let (mut snapshot, mut permits, mut taken) = (self.base.clone(), self.permits.clone(), Vec::new());
-        let permitted = ordered.filter(|priced| permits.take(&priced.candidate)).inspect(|priced| taken.push(*priced));
+        let (mut snapshot, mut tally, mut taken) = (self.base.clone(), self.tally.clone(), Vec::new());
+        let permitted = ordered.filter(|priced| tally.take(&priced.candidate)).inspect(|priced| taken.push(*priced));
         snapshot.remove_until_fit(permitted.map(|priced| priced.candidate.victim)).then_some(())?;
         let leaving = self.base.victims().len();
         snapshot.put_back_unneeded(leaving..snapshot.victims().len());
@@ -181,9 +181,13 @@ pub fn remove_targets<'a>(
     if base.fits() {
         return Ok(base);
     }
-    let search = Search { base: &base, permits: Permits::new(base.ledger(), base.victims()), now };
-    let all =
-        Rights::new(base.ledger(), reservations, preemptor).candidates(bookings, base.victims(), &search.permits, now);
+    let search = Search { base: &base, tally: VictimTally::new(base.ledger(), base.victims()), now };
+    let all = CandidateFinder::new(base.ledger(), reservations, preemptor).candidates(
+        bookings,
+        base.victims(),
+        &search.tally,
+        now,
+    );
     let unprotected = Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()));
     if let Some(choice) = search.choose(&unprotected) {
         return Ok(choice.snapshot);

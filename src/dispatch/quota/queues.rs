@@ -104,7 +104,7 @@ impl Queues {
     }
 
     pub fn effective_spec(&self, name: &str) -> Arc<EffectiveQueueSpec> {
-        self.tree.nearest(name).map(|id| self.tree.effective(id).clone()).unwrap_or_default()
+        self.tree.drop_dominated(name).map(|id| self.tree.effective(id).clone()).unwrap_or_default()
     }
 
     /// Whether a queue takes wrappers, or would if it were open.

@@ -116,7 +116,7 @@ impl QueueTree {
     /// The path as far as the tree has entries for it. It holds no references, so it must not be kept.
     pub fn known_path(&self, queues: &ChargedQueues) -> QueuePath {
         let mut path = QueuePath {
-            charged: queues.iter().filter_map(|name| self.nearest(name)).collect(),
+            charged: queues.iter().filter_map(|name| self.drop_dominated(name)).collect(),
             ..QueuePath::default()
         };
         for id in path.charged.iter().flat_map(|id| self.lineage(*id)) {
@@ -146,7 +146,7 @@ impl QueueTree {
     }
 
     /// The queue of this name, or else its nearest ancestor that has an entry.
-    pub fn nearest(&self, name: &str) -> Option<QueueId> {
+    pub fn drop_dominated(&self, name: &str) -> Option<QueueId> {
         lineage(name).find_map(|name| self.id(name))
     }
 

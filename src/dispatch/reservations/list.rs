@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::plan::{Plan, ReservedResources};
 use super::reservation::{Kind, Reservation};
-use crate::head::QueuedGang;
 use crate::model::QueueId;
+use crate::queued_gang::QueuedGang;
 use crate::quota::{Limit, Need};
 
 /// A gang has at most one. A removal leaves a gap, so that positions stay valid.

@@ -6,4 +6,4 @@ mod reservation;
 
 pub use list::Reservations;
 pub use plan::{Plan, ReservedResources};
-pub use reservation::{Kind, PreemptionClaim, Reservation, YieldsTo};
+pub use reservation::{Kind, PlanBasis, PreemptionClaim, Reservation, YieldsTo};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use muster_api::Time;
 
 use super::plan::{Plan, ReservedResources};
-use crate::head::QueuedGang;
-use crate::ledger::VictimId;
+use crate::ledger::{Ledger, VictimId};
 use crate::model::QueueId;
+use crate::queued_gang::QueuedGang;
 use crate::quota::QueueTree;
 
 /// A preemptor's claim on the room of its victims. Once its wrapper's record says Preempting, it lasts between cycles.
@@ -42,6 +42,22 @@ pub enum YieldsTo {
     All,
 }
 
+/// What a plan with nodes was made from. It tells a later cycle whether to plan again.
+#[derive(Clone, Debug)]
+pub struct PlanBasis {
+    /// The event clock, and `Nodes::pod_moves`, at the time.
+    pub event_clock: u64,
+    pub pod_moves: u64,
+    /// What the plan left to earlier gangs.
+    pub ahead: ReservedResources,
+}
+
+impl PlanBasis {
+    pub fn new(ledger: &Ledger, ahead: ReservedResources) -> Self {
+        Self { event_clock: ledger.events().clock(), pod_moves: ledger.nodes().pod_moves(), ahead }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub gang: Arc<QueuedGang>,
@@ -49,9 +65,8 @@ pub struct Reservation {
     pub plan: Plan,
     /// The gang is beyond `BACKFILL_DEPTH`, so its plan has no nodes.
     pub is_quota_only: bool,
-    /// For a plan with nodes: `EventLog::last_for_plans` when it was made, and what it left to earlier gangs. While both
-    /// stay the same, planning again gives the same plan.
-    pub planned_with: Option<(u64, ReservedResources)>,
+    /// `None` for a plan without nodes.
+    pub basis: Option<PlanBasis>,
     /// When the gang first had a reservation. Its queue's patience counts from then.
     pub since: Time,
 
@@ -71,7 +86,7 @@ impl Reservation {
             kind,
             plan,
             is_quota_only: false,
-            planned_with: None,
+            basis: None,
             since,
 
             is_overdue: false,

@@ -9,7 +9,7 @@ use super::fit_cache::ReservationSet;
 use super::victim_room::OwnVictims;
 use crate::model::QueueId;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, PendingQueue, UNLIMITED_RUN, Unschedulable};
+use crate::pending::{EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, Unschedulable};
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -175,7 +175,7 @@ impl ClassBounds {
         // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
         let facts = (!class.has_additional_queues).then(|| self.tier_facts(class, tier, context));
         if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
-            bounds.longest_run = -1;
+            bounds.longest_run = NO_RUN_FITS;
         } else if bounds.longest_run >= 0 && !self.has_pools {
             let binding = facts.map(|facts| facts.binding).unwrap_or_default();
             bounds.longest_run = bounds.longest_run.min(context.fit_cache.longest_run(&class.pods, binding));
@@ -197,7 +197,7 @@ impl ClassBounds {
     }
 
     /// No gang of the class that runs longer than this, in milliseconds, can start in this cycle.
-    pub fn limit_run(&mut self, id: usize, longest_run: i64, is_due_to_own_limits: bool) {
+    pub fn cap_run_time(&mut self, id: usize, longest_run: i64, is_due_to_own_limits: bool) {
         let bounds = &mut self.by_class[id];
         bounds.longest_run = bounds.longest_run.min(longest_run);
         if is_due_to_own_limits {

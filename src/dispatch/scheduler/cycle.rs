@@ -10,10 +10,10 @@ use super::admission::{self, Caches};
 use super::state::{CycleState, Timers};
 
 use crate::gate::Gate;
-use crate::head::QueuedGang;
 use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
 use crate::pending::PendingQueues;
+use crate::queued_gang::QueuedGang;
 use crate::reservations::{Kind, Plan, Reservation, Reservations};
 
 /// How soon a cycle follows one that ran out of budget for victim searches, unless an event comes first.

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::assign::{must_respect, nodes_beside};
 use super::state::CycleState;
-use crate::head::{Head, PodSignature};
 use crate::model::QueueId;
 use crate::nodes::{Loads, NodeSnapshot, PodToPlace, ShortGroup, room};
 use crate::order::Tier;
-use crate::pending::UNLIMITED_RUN;
+use crate::pending::{NO_RUN_FITS, UNLIMITED_RUN};
+use crate::queued_gang::{PodSignature, TriedGang};
 use crate::reservations::Reservation;
 
 /// A set of reservations: one bit for each, by its number in `Reservations::with_nodes`.
@@ -40,7 +40,10 @@ impl ReservationSet {
 
 /// The longest run, in milliseconds, with which a gang could still pass one of these reservations. Negative if none.
 pub fn longest_passing_run<'a>(reservations: impl Iterator<Item = &'a Reservation>, now: Time) -> i64 {
-    reservations.filter_map(|reservation| reservation.plan.start).max().map_or(-1, |start| (start - now).as_millis())
+    reservations
+        .filter_map(|reservation| reservation.plan.start)
+        .max()
+        .map_or(NO_RUN_FITS, |start| (start - now).as_millis())
 }
 
 struct Failure {
@@ -73,24 +76,24 @@ impl FitCache {
     pub fn record(
         &mut self,
         state: &CycleState,
-        head: &Head,
+        tried: &TriedGang,
         short: &ShortGroup,
         reserved: &Loads,
     ) -> Option<ClassBound> {
-        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &head.spec.pools), short.group);
-        short.holds_for_signature(&nodes_beside(state, head, reserved)).then_some(())?;
+        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &tried.spec.pools), short.group);
+        short.holds_for_signature(&nodes_beside(state, tried, reserved)).then_some(())?;
         let pod = PodToPlace::new(nodes.nodes, &group.requirements);
         let takes_room = |other: &Reservation| {
             other.plan.kept.nodes.nodes().filter_map(|id| nodes.view(id)).any(|view| room(&pod, &view) > 0)
         };
         let causes = Vec::from_iter(
-            state.reservations.with_nodes().filter(|(_, other)| must_respect(state, head, other) && takes_room(other)),
+            state.reservations.with_nodes().filter(|(_, other)| must_respect(state, tried, other) && takes_room(other)),
         );
         let longest_run = longest_passing_run(causes.iter().map(|(_, other)| *other), state.now);
 
         let bits = causes.iter().try_fold(0, |bits, (number, _)| Some(bits | 1u128.checked_shl(*number as u32)?));
-        let signatures = head.queued.demand.signature.items.iter().flat_map(|item| &item.groups);
-        let signature = head.queued.gang.groups().zip(signatures).find(|(other, _)| std::ptr::eq(*other, group));
+        let signatures = tried.queued.demand.signature.items.iter().flat_map(|item| &item.groups);
+        let signature = tried.queued.gang.groups().zip(signatures).find(|(other, _)| std::ptr::eq(*other, group));
         if let Some((bits, (_, (signature, _)))) = bits.zip(signature) {
             let failure = Failure { room: short.room, beside: ReservationSet(bits), longest_passing_run: longest_run };
             self.failures.entry(signature.clone()).or_default().push(failure);

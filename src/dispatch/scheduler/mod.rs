@@ -1,6 +1,6 @@
 //! The scheduling cycle. `docs/scheduling.md` has its rules.
 //!
-//! Read `cycle.rs` first, then `admission.rs`. `heads.rs` hands out the gangs in order. It and the files that it
+//! Read `cycle.rs` first, then `admission.rs`. `gang_order.rs` hands out the gangs in order. It and the files that it
 //! uses only skip gangs whose try would change nothing: the reference scheduler in `tests/reference.rs` tries every gang, and must come to the same decisions.
 
 mod admission;
@@ -9,7 +9,7 @@ mod class_bounds;
 mod context;
 mod cycle;
 mod fit_cache;
-mod heads;
+mod gang_order;
 mod messages;
 mod parked_queue;
 mod queue_scan;

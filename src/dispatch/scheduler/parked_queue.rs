@@ -13,10 +13,10 @@ use super::context::Context;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
-use crate::head::{Demand, PodSignature, QueuedGang};
 use crate::model::{QueueId, SortKey};
 use crate::order::{Order, Tier};
 use crate::pending::is_queue_due_for_retry;
+use crate::queued_gang::{Demand, PodSignature, QueuedGang};
 use crate::reservations::Reservation;
 
 /// The gangs of one class that only the nodes keep from starting, or from preempting.
@@ -63,8 +63,8 @@ pub struct ParkedQueue {
     /// The highest tier of any contender, or of the first gang.
     pub top_tier: Tier,
     pub first_tier: Tier,
-    /// The same, without `Overdue`.
-    pub first_class_tier: Tier,
+    /// The first gang's tier, if it were not overdue.
+    pub first_base_tier: Tier,
     /// `None` under BestEffort.
     pub reservation: Option<Arc<Reservation>>,
     /// When the reservation outlasts the patience, unless it has.
@@ -74,8 +74,8 @@ pub struct ParkedQueue {
     pub victims: OwnVictims,
 }
 
-/// Drops what another contender would reach first.
-pub fn nearest(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
+/// Drops a contender if one that is no larger could start or preempt whenever it could.
+pub fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
     for index in 0..all.len() {
         let smaller = || {
             all.iter()
@@ -93,7 +93,8 @@ pub fn nearest(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
 
 impl ParkedQueue {
     /// Brings the tiers up to date. Returns whether the queue's gangs, its limits and their usage are as they were, and
-    /// its first gang has the same tier.
+    /// its first gang has the same tier. It is always false if that gang's namespace has a ResourceQuota, because the
+    /// gang's plan then depends on pods of other queues.
     pub fn refresh(&mut self, state: &CycleState, queue_version: u64) -> bool {
         let (ledger, queues) = (&*state.ledger, state.ledger.queues());
         let is_unchanged = queue_version == self.stamp.queue_version
@@ -104,7 +105,7 @@ impl ParkedQueue {
         if is_unchanged && version != self.stamp.entitlement_version {
             let tier =
                 |demand: &Demand| Tier::of(queues, self.id, queues.entitled(&demand.path, &demand.request), false);
-            if tier(&self.first.demand) != self.first_class_tier {
+            if tier(&self.first.demand) != self.first_base_tier {
                 return false;
             }
             self.contenders.iter_mut().for_each(|contender| contender.tier = tier(&contender.demand));
@@ -114,7 +115,7 @@ impl ParkedQueue {
         is_unchanged
     }
 
-    /// No gang of the queue in this tier goes before this.
+    /// The best order that any gang of the queue could have in `tier`.
     pub fn order(&self, state: &CycleState, tier: Tier) -> Order {
         let queues = state.ledger.queues();
         let rank = (self.sort_key.priority_at(state.now, self.priority_cap), self.sort_key.since);

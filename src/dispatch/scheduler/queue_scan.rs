@@ -11,14 +11,14 @@ use rustc_hash::FxHashMap;
 
 use super::class_bounds::{Bounds, ClassBounds};
 use super::context::Context;
-use super::parked_queue::{Contender, ParkedQueue, VisitStamp, nearest};
+use super::parked_queue::{Contender, ParkedQueue, VisitStamp, drop_dominated};
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
 use crate::backfill::could_ever_fit;
-use crate::head::Head;
 use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
+use crate::queued_gang::TriedGang;
 use crate::quota::Policy;
 use crate::reservations::YieldsTo;
 
@@ -122,7 +122,7 @@ impl<'a> QueueScan<'a> {
         let Member { queued, class, .. } = self.member(index).clone();
         let never_fits =
             self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFitsNodes);
-        let check = || !never_fits && could_ever_fit(state.ledger, &Head::new(state.ledger, queued.clone()));
+        let check = || !never_fits && could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()));
         self.queue.classes()[class].make_room != MakeRoom::Never
             && (state.previous.get(&queued).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
     }
@@ -238,9 +238,9 @@ impl<'a> QueueScan<'a> {
         ahead.filter(|other| self.tier_of(*other, context) < tier && !self.is_done(*other, &context.state)).collect()
     }
 
-    /// See `ClassBounds::limit_run`.
-    pub fn limit_run(&mut self, index: usize, longest_run: i64, is_due_to_own_limits: bool) {
-        self.bounds.limit_run(self.member(index).class, longest_run, is_due_to_own_limits);
+    /// See `ClassBounds::cap_run_time`.
+    pub fn cap_run_time(&mut self, index: usize, longest_run: i64, is_due_to_own_limits: bool) {
+        self.bounds.cap_run_time(self.member(index).class, longest_run, is_due_to_own_limits);
     }
 
     pub fn record_failed_search(&mut self, index: usize, is_due_to_own_limits: bool) {
@@ -364,7 +364,7 @@ impl<'a> QueueScan<'a> {
                 .fold(self.queue.first_stays_first_until(state.now), Ord::min),
             first: first.clone(),
             first_tier,
-            first_class_tier: own_tier,
+            first_base_tier: own_tier,
             top_tier: contenders.iter().map(|contender| contender.tier).fold(first_tier, Tier::max),
             sort_key: first.pending.sort_key.clone(),
             priority_cap: spec.max_priority,
@@ -374,7 +374,7 @@ impl<'a> QueueScan<'a> {
             overdue_at,
             lowest_priority: self.bounds.lowest_priority(),
             victims: OwnVictims::new(state.ledger, self.id, highest_priority.unwrap_or(i32::MIN)),
-            contenders: nearest(contenders),
+            contenders: drop_dominated(contenders),
         })
     }
 }

@@ -7,12 +7,12 @@ use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 
 use crate::backfill::{BACKFILL_DEPTH, set_yielding};
-use crate::head::{Head, QueuedGang};
 use crate::ledger::{Ledger, loads_of};
 use crate::model::{BookingRequest, Decision, End, Gang};
 use crate::nodes::GangPlacement;
 use crate::preemption::{ClaimPlan, NoVictims, eviction_message};
-use crate::reservations::{Kind, Plan, Reservation, Reservations, ReservedResources};
+use crate::queued_gang::{QueuedGang, TriedGang};
+use crate::reservations::{Kind, Plan, PlanBasis, Reservation, Reservations, ReservedResources};
 use crate::snapshot::Snapshot;
 
 /// The times that the dispatcher keeps between cycles, apart from those in reservations.
@@ -91,8 +91,8 @@ impl<'a> CycleState<'a> {
         self.timers.next_due = Some(self.timers.next_due.map_or(time, |due| due.min(time)));
     }
 
-    pub fn admit(&mut self, head: &Head, placement: GangPlacement) {
-        let QueuedGang { key, pending, gang, .. } = &*head.queued;
+    pub fn admit(&mut self, tried: &TriedGang, placement: GangPlacement) {
+        let QueuedGang { key, pending, gang, .. } = &*tried.queued;
         let request = BookingRequest {
             queues: pending.queues.clone(),
             running: true,
@@ -103,25 +103,25 @@ impl<'a> CycleState<'a> {
             gang: Gang::clone(gang),
             ..BookingRequest::default()
         };
-        self.reservations.remove(&head.queued);
+        self.reservations.remove(&tried.queued);
         self.decisions.push(Decision::Admit(key.clone(), self.ledger.admit(key, request, placement.groups)));
     }
 
     /// Nothing is evicted until the preemptor's record says Preempting, because only that survives a restart.
-    pub fn claim(&mut self, head: &Head, ClaimPlan { mut claim, plan }: ClaimPlan) {
-        let QueuedGang { key, pending, .. } = &*head.queued;
+    pub fn claim(&mut self, tried: &TriedGang, ClaimPlan { mut claim, plan }: ClaimPlan) {
+        let QueuedGang { key, pending, .. } = &*tried.queued;
         if pending.preempting {
             for victim in std::mem::take(&mut claim.victims) {
                 let message = eviction_message(self.ledger, &victim, key, &pending.sort_key, &pending.queues);
                 self.decisions.extend(self.ledger.evict(&victim, message));
             }
             claim.has_evicted = true;
-        } else if self.previous.get(&head.queued).is_none_or(|old| old.claim().is_none()) {
+        } else if self.previous.get(&tried.queued).is_none_or(|old| old.claim().is_none()) {
             self.decisions.push(Decision::Preempt(key.clone()));
         }
-        let since = self.reserved_since(&head.queued).unwrap_or(self.now);
-        let reservation = Reservation::new(head.queued.clone(), Kind::Claim(Box::new(claim)), plan, since);
-        self.gained.extend(self.previous.get(&head.queued).is_none().then(|| head.queued.clone()));
+        let since = self.reserved_since(&tried.queued).unwrap_or(self.now);
+        let reservation = Reservation::new(tried.queued.clone(), Kind::Claim(Box::new(claim)), plan, since);
+        self.gained.extend(self.previous.get(&tried.queued).is_none().then(|| tried.queued.clone()));
         self.reservations.insert(reservation);
     }
 
@@ -132,27 +132,27 @@ impl<'a> CycleState<'a> {
         }
     }
 
-    /// `ahead` is what the plan has left to earlier gangs, or `None` for a plan without nodes.
+    /// `basis` is `None` for a plan without nodes.
     pub fn reserve(
         &mut self,
-        head: &Head,
+        tried: &TriedGang,
         kind: Kind,
         plan: Plan,
-        ahead: Option<&ReservedResources>,
+        basis: Option<PlanBasis>,
         is_quota_only: bool,
     ) {
-        let (Head { queued, spec, needs, entitled }, nothing) = (head, ReservedResources::default());
+        let (TriedGang { queued, spec, needs, entitled }, nothing) = (tried, ReservedResources::default());
         let (patience, previous) = (spec.policy.patience().unwrap_or_default(), self.previous.get(queued));
         let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(queued));
         let mut reservation = Reservation {
             is_quota_only,
-            planned_with: ahead.map(|ahead| (self.ledger.events().last_for_plans(), ahead.clone())),
+            basis: basis.clone(),
             is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
             is_entitled: !entitled.is_empty(),
             ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))
         };
-        let snapshot = || match ahead {
-            Some(ahead) => Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead),
+        let snapshot = || match &basis {
+            Some(PlanBasis { ahead, .. }) => Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead),
             None => Snapshot::of_limits(self.ledger, needs, &nothing),
         };
         set_yielding(&mut reservation, previous, self.ledger, snapshot, (self.now, patience));

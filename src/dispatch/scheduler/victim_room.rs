@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
-use crate::head::{Head, PodSignature};
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, QueueId};
 use crate::nodes::{Loads, NodeId, NodeSnapshot, PodToPlace, Request, is_suitable, nodes_with_resources};
 use crate::preemption::{cap_to_free, leaving};
+use crate::queued_gang::{PodSignature, TriedGang};
 use crate::quota::{Limit, Need};
 use muster_api::Quantity;
 
@@ -21,25 +21,25 @@ use muster_api::Quantity;
 const PLENTY: usize = 512;
 
 /// Whether a limit is that of the gang's own queue, and no other queue's gang has reserved any of it.
-pub fn is_own_limit(state: &CycleState, head: &Head, limit: &Limit) -> bool {
-    let queue = head.queued.queue();
+pub fn is_own_limit(state: &CycleState, tried: &TriedGang, limit: &Limit) -> bool {
+    let queue = tried.queued.queue();
     limit.queue() == Some(queue) && state.reservations.of_limit(limit).all(|other| other.gang.queue() == queue)
 }
 
 /// Whether a limit of the gang's own queue would lack room even without all that it could evict there.
-pub fn lacks_own_limit_without_victims(state: &CycleState, head: &Head) -> bool {
-    let (ledger, queue) = (&*state.ledger, head.queued.queue());
+pub fn lacks_own_limit_without_victims(state: &CycleState, tried: &TriedGang) -> bool {
+    let (ledger, queue) = (&*state.ledger, tried.queued.queue());
     let may_go = |Booking { path, summary, .. }: &&Booking| {
         let is_leaving = summary.end == End::Now || summary.stopping_pods > 0;
-        is_leaving || summary.priority < head.pending().sort_key.priority || *path != head.queued.demand.path
+        is_leaving || summary.priority < tried.pending().sort_key.priority || *path != tried.queued.demand.path
     };
     // Another preemptor's victims would count too.
     let has_claims = |need: &Need| state.reservations.of_limit(&need.limit).any(|other| other.claim().is_some());
-    head.needs.iter().filter(|need| is_own_limit(state, head, &need.limit) && !has_claims(need)).any(|need| {
+    tried.needs.iter().filter(|need| is_own_limit(state, tried, &need.limit) && !has_claims(need)).any(|need| {
         let binding = state
             .reservations
             .of_limit(&need.limit)
-            .filter(|other| other.binds(ledger.queues().tree(), queue, &head.entitled));
+            .filter(|other| other.binds(ledger.queues().tree(), queue, &tried.entitled));
         let kept = binding
             .map(|other| other.plan.kept.of(&need.limit))
             .fold(Quantity::ZERO, Quantity::plus)

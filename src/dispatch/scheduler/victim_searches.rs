@@ -3,10 +3,10 @@
 //! A *round* gives every class one chance to search. It usually takes one cycle. If a cycle uses up its budget, the next
 //! cycle goes on with the classes that have not searched yet, so the gangs at the front cannot starve the others.
 
-use crate::head::Head;
 use crate::ledger::{Booking, Ledger};
 use crate::pending::EquivalenceClass;
 use crate::preemption::{Borrowers, UncoveredBookings, is_stopping_slowly};
+use crate::queued_gang::TriedGang;
 use crate::quota::QueuePath;
 
 /// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
@@ -84,17 +84,17 @@ impl<'a> VictimSearches<'a> {
     }
 
     /// The bookings that a gang may have the right to evict from, in the order of their slots.
-    pub fn bookings_for<'l>(&mut self, ledger: &'l Ledger, head: &Head) -> Vec<&'l Booking> {
-        let (tree, path) = (ledger.queues().tree(), &head.queued.demand.path);
+    pub fn bookings_for<'l>(&mut self, ledger: &'l Ledger, tried: &TriedGang) -> Vec<&'l Booking> {
+        let (tree, path) = (ledger.queues().tree(), &tried.queued.demand.path);
         let own = ledger
             .bookings()
             .victims_in(path.queue(), path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower()));
         let mut slots = Vec::from_iter(
-            own.take_while(|(priority, _)| *priority < head.pending().sort_key.priority).map(|(_, slot)| slot),
+            own.take_while(|(priority, _)| *priority < tried.pending().sort_key.priority).map(|(_, slot)| slot),
         );
-        if !head.entitled.is_empty() {
+        if !tried.entitled.is_empty() {
             let borrowers = self.borrowers.get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered));
-            slots.extend(borrowers.slots_for(ledger, path, head.guarantee_depth(tree)));
+            slots.extend(borrowers.slots_for(ledger, path, tried.reclaim_depth(tree)));
         }
         slots.sort_unstable();
         slots.dedup();

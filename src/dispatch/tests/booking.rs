@@ -1,4 +1,4 @@
-//! The ledger, the line and the gate, call by call.
+//! The ledger, the waiting gangs and the gate, call by call.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -292,5 +292,27 @@ proptest! {
         (0..12).for_each(|wrapper| bench.finish(&format!("w{wrapper}")));
         prop_assert_eq!(bench.0.queues().account("root"), &Default::default());
         prop_assert!(is_empty(&bench.0));
+    }
+}
+
+#[test]
+fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
+    let mut before = Bench::new("{}", &[4, 4, 4]);
+    before.submit("other", 1, "cpu: 4");
+    before.submit("stored", 6, "cpu: 1");
+    let Some(Decision::Admit(_, mut assignment)) = before.0.cycle(Time::default()).pop() else { panic!() };
+    let stored = Arc::new(assignment.remove(0).remove(0));
+    assert_eq!(stored.nodes, [("n1".into(), 4), ("n2".into(), 2)].into());
+    for (cpus, nodes) in [([4, 4, 4], "n2 n2 n1 n1 n1 n1"), ([4, 3, 2], "n0 n2 n2 n1 n1 n1")] {
+        let (mut after, mut gang) = (Bench::new("{}", &cpus), gang(6, "cpu: 1"));
+        let pod = Arc::new(Pod {
+            info: gang.items[0].groups[0].requirements.info.clone(),
+            gate: Gate::Closed,
+            ..Pod::default()
+        });
+        (gang.items[0].groups[0].pods, gang.items[0].groups[0].stored_assignment) =
+            (vec![pod; 6], Some(stored.clone()));
+        after.hold("stored", gang);
+        assert_eq!(after.cycle().replace("stored@", ""), nodes);
     }
 }

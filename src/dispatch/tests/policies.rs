@@ -5,6 +5,7 @@ use muster_api::Reason;
 use super::work::work;
 use super::world::{World, key, time};
 use crate::PendingGang;
+use crate::backfill::LARGE_GANG;
 
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {
@@ -166,4 +167,21 @@ fn a_returning_gang_that_does_not_fit_yet_goes_before_a_higher_priority() {
     world.end("last-pod");
     world.settle();
     assert_eq!(world.running(), ["stream"]);
+}
+
+#[test]
+fn a_large_gangs_plan_stands_between_cycles_and_what_ends_on_its_nodes_stays_free() {
+    let pods = LARGE_GANG as u32 + 44;
+    let mut world = World::new(&[100; 3], &[]);
+    world.enqueue("long", work("a", 29, 10).declaring(100));
+    world.submit("early", work("a", 1, 10).declaring(100).lasting(10));
+    world.submit("large", work("a", pods, 1));
+    let plan = |world: &World| world.scheduler().reservation(&key("large")).unwrap().clone();
+    let before = plan(&world);
+    world.enqueue("endless", work("a", 1, 1));
+    world.submit("short", work("a", 1, 1).declaring(20));
+    world.pass(20);
+    assert_eq!(plan(&world).basis.unwrap().event_clock, before.basis.unwrap().event_clock);
+    world.pass(100);
+    assert_eq!(["short", "large", "endless"].map(|name| world.start(name)), [Some(10), Some(100), None]);
 }

@@ -1,4 +1,4 @@
-//! Priorities, reclaim, and the hold on what they clear.
+//! Priorities, reclaim, and the claim on what they clear.
 
 use muster_api::Reason;
 
@@ -64,12 +64,12 @@ fn a_victim_that_becomes_known_late_goes_to_the_first_in_line() {
 }
 
 #[test]
-fn a_hold_survives_a_restart() {
+fn a_claim_survives_a_restart() {
     let mut world = World::new(&[4], &[("a", EVICTS_LOWER), ("b", "{}")]);
     world.submit("low", work("a", 1, 2));
     world.submit("urgent", work("a", 1, 4).priority(1));
     world.restart();
-    // Its queue has less of its share, so only a hold keeps it out.
+    // Its queue has less of its share, so only a claim keeps it out.
     world.submit("other", work("b", 1, 2));
     world.pass(GRACE);
     assert_eq!((world.running(), world.victims.len()), (vec!["urgent"], 1));

@@ -2,23 +2,23 @@
 //! no classes, caches, parking or budgets. `World::cycle` holds the real scheduler to the same decisions.
 //!
 //! It shares with the real one what the rules leave to a heuristic or state as a formula: the placement of pods on nodes,
-//! the choice among victims, a queue's share, and when a reservation yields.
+//! the choice among victims, a queue's share, when a reservation yields, and how long a large gang's plan stands.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{MakeRoom, Quantity};
 
-use crate::backfill::BACKFILL_DEPTH;
-use crate::head::{Head, QueuedGang};
+use crate::backfill::{BACKFILL_DEPTH, standing_plan};
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, QueueId, Rank};
 use crate::nodes::{GangPlacement, Loads, NodeSnapshot, place_gang};
 use crate::order::{Order, Tier};
 use crate::pending::PendingQueues;
 use crate::preemption::{ClaimPlan, plan_claim};
+use crate::queued_gang::{QueuedGang, TriedGang};
 use crate::quota::{Limit, Need, Policy};
-use crate::reservations::{Kind, Plan, Reservation, ReservedResources};
+use crate::reservations::{Kind, Plan, PlanBasis, Reservation, ReservedResources};
 use crate::scheduler::CycleState;
 
 /// A waiting gang, and what has happened to it in this cycle.
@@ -59,8 +59,8 @@ pub fn schedule<'a>(state: CycleState<'a>, pending: &PendingQueues) -> CycleStat
 
 /// The order.
 impl Reference<'_> {
-    fn head(&self, gang: usize) -> Head {
-        Head::new(self.state.ledger, self.gangs[gang].queued.clone())
+    fn tried(&self, gang: usize) -> TriedGang {
+        TriedGang::new(self.state.ledger, self.gangs[gang].queued.clone())
     }
 
     fn queue(&self, gang: usize) -> QueueId {
@@ -103,22 +103,22 @@ impl Reference<'_> {
     }
 
     fn may_reserve(&self, gang: usize) -> bool {
-        let head = self.head(gang);
-        head.pending().make_room != MakeRoom::Never
+        let tried = self.tried(gang);
+        tried.pending().make_room != MakeRoom::Never
             && !self.gangs[gang].has_no_plan
-            && (self.state.previous.get(&head.queued).is_some()
-                || self.plan(&head, &ReservedResources::default(), true).is_some())
+            && (self.state.previous.get(&tried.queued).is_some()
+                || self.plan(&tried, &ReservedResources::default(), true).is_some())
     }
 
     fn tier(&self, gang: usize, first: Option<usize>) -> Tier {
-        let head = self.head(gang);
+        let tried = self.tried(gang);
         let tier = Tier::of(
             self.state.ledger.queues(),
             self.queue(gang),
-            head.entitled.iter().copied(),
-            head.pending().returning,
+            tried.entitled.iter().copied(),
+            tried.pending().returning,
         );
-        match first == Some(gang) && self.state.is_overdue(&head.queued) {
+        match first == Some(gang) && self.state.is_overdue(&tried.queued) {
             _ if self.gangs[gang].is_demoted => Tier::Ordinary,
             true => tier.max(Tier::Overdue),
             false => tier,
@@ -160,23 +160,23 @@ impl Reference<'_> {
         let mut preemptors = Vec::from_iter((0..self.gangs.len()).filter(|gang| self.has_claim(*gang)));
         preemptors.sort_by(|a, b| self.order(*b, self.tier(*b, None)).cmp(&self.order(*a, self.tier(*a, None))));
         for gang in preemptors {
-            let head = self.head(gang);
-            if let Some(placement) = self.assign(&head) {
+            let tried = self.tried(gang);
+            if let Some(placement) = self.assign(&tried) {
                 self.admit(gang, placement);
             } else if let Some(claim) = self.find_victims(gang) {
-                self.state.claim(&head, claim);
+                self.state.claim(&tried, claim);
             } else {
-                self.state.reservations.remove(&head.queued);
+                self.state.reservations.remove(&tried.queued);
             }
         }
     }
 
     fn try_gang(&mut self, gang: usize) {
-        let (head, (candidates, first)) = (self.head(gang), self.candidates(self.queue(gang)));
+        let (tried, (candidates, first)) = (self.tried(gang), self.candidates(self.queue(gang)));
         let tier = self.tier(gang, first);
         match first.filter(|first| !self.gangs[*first].is_tried_as_first) {
             Some(first) if first == gang => {
-                self.state.reservations.remove(&head.queued);
+                self.state.reservations.remove(&tried.queued);
                 self.gangs[first].is_planned_early = false;
             }
             Some(first) if self.rank(first) > self.rank(gang) && !self.gangs[first].is_planned_early => {
@@ -186,16 +186,16 @@ impl Reference<'_> {
             _ => {}
         }
 
-        let placement = self.assign(&head);
+        let placement = self.assign(&tried);
         let claim = if placement.is_none() { self.find_victims(gang) } else { None };
         let mut ahead =
             candidates.iter().take_while(|other| **other != gang).filter(|other| self.tier(**other, first) < tier);
-        if (placement.is_some() || claim.is_some()) && ahead.any(|other| self.assign(&self.head(*other)).is_some()) {
+        if (placement.is_some() || claim.is_some()) && ahead.any(|other| self.assign(&self.tried(*other)).is_some()) {
             self.gangs[gang].is_demoted = true;
         } else if let Some(placement) = placement {
             self.admit(gang, placement);
         } else if let Some(claim) = claim {
-            self.state.claim(&head, claim);
+            self.state.claim(&tried, claim);
         } else {
             self.gangs[gang].tried_in = Some(tier);
             if first == Some(gang) {
@@ -206,57 +206,58 @@ impl Reference<'_> {
     }
 
     fn admit(&mut self, gang: usize, placement: GangPlacement) {
-        self.state.admit(&self.head(gang), placement);
+        self.state.admit(&self.tried(gang), placement);
         self.gangs[gang].is_admitted = true;
     }
 
     /// The other gangs' reservations that bind a gang.
-    fn binding<'s>(&'s self, head: &'s Head) -> impl Iterator<Item = &'s Reservation> {
-        let binds =
-            |other: &&Reservation| other.binds(self.state.ledger.queues().tree(), head.queued.queue(), &head.entitled);
-        self.state.reservations.iter().filter(|other| other.gang.key != *head.key()).filter(binds)
+    fn binding<'s>(&'s self, tried: &'s TriedGang) -> impl Iterator<Item = &'s Reservation> {
+        let binds = |other: &&Reservation| {
+            other.binds(self.state.ledger.queues().tree(), tried.queued.queue(), &tried.entitled)
+        };
+        self.state.reservations.iter().filter(|other| other.gang.key != *tried.key()).filter(binds)
     }
 
-    fn assign(&self, head: &Head) -> Option<GangPlacement> {
-        let (ledger, end) = (&*self.state.ledger, head.pending().run.map(|run| self.state.now + run));
-        ledger.quotas().check_room(&head.key().namespace, &head.queued.gang).ok()?;
-        let kept = sum(self.binding(head).filter(|other| !other.plan.is_passed_by(end)).map(|other| &other.plan.kept));
-        let beside = |reserved: &ReservedResources| fit(ledger, head, reserved, &[], true);
+    fn assign(&self, tried: &TriedGang) -> Option<GangPlacement> {
+        let (ledger, end) = (&*self.state.ledger, tried.pending().run.map(|run| self.state.now + run));
+        ledger.quotas().check_room(&tried.key().namespace, &tried.queued.gang).ok()?;
+        let kept = sum(self.binding(tried).filter(|other| !other.plan.is_passed_by(end)).map(|other| &other.plan.kept));
+        let beside = |reserved: &ReservedResources| fit(ledger, tried, reserved, &[], true);
         if let Some((claim, plan)) =
-            self.state.reservations.get(&head.queued).and_then(|own| Some((own.claim()?, &own.plan)))
+            self.state.reservations.get(&tried.queued).and_then(|own| Some((own.claim()?, &own.plan)))
         {
             return beside(&sum([&kept, &claim.reserved_for_others]))
                 .or_else(|| beside(&kept).filter(|_| plan.awaited.is_empty()));
         }
         // A guaranteed gang keeps off the nodes of overdue and guaranteed gangs if it can.
         let previous =
-            self.state.previous.iter().filter(|other| other.kind == Kind::Backfill && other.gang.key != *head.key());
+            self.state.previous.iter().filter(|other| other.kind == Kind::Backfill && other.gang.key != *tried.key());
         let mut avoiding = kept.clone();
         avoiding.nodes.raise_to(
             &sum(previous.filter(|other| other.is_overdue || other.is_entitled).map(|other| &other.plan.total)).nodes,
         );
         let placement = beside(&kept)?;
-        Some(beside(&avoiding).filter(|_| !head.entitled.is_empty()).unwrap_or(placement))
+        Some(beside(&avoiding).filter(|_| !tried.entitled.is_empty()).unwrap_or(placement))
     }
 
     fn find_victims(&mut self, gang: usize) -> Option<ClaimPlan> {
-        let head = self.head(gang);
+        let tried = self.tried(gang);
         let has_failed_alike =
             self.gangs.iter().filter(|other| other.has_searched_in_vain).any(|Waiting { queued, .. }| {
-                queued.demand.signature == head.queued.demand.signature
-                    && queued.pending.sort_key.priority >= head.pending().sort_key.priority
+                queued.demand.signature == tried.queued.demand.signature
+                    && queued.pending.sort_key.priority >= tried.pending().sort_key.priority
             });
-        if head.pending().make_room != MakeRoom::Preempt || (has_failed_alike && !head.pending().preempting) {
+        if tried.pending().make_room != MakeRoom::Preempt || (has_failed_alike && !tried.pending().preempting) {
             return None;
         }
         let (all, held_up_since) = (
             Vec::from_iter(self.state.ledger.bookings().iter()),
-            self.state.timers.held_up_since.get(head.key()).copied(),
+            self.state.timers.held_up_since.get(tried.key()).copied(),
         );
         let found =
-            plan_claim(self.state.ledger, &head, &self.state.reservations, &all, (self.state.now, held_up_since));
+            plan_claim(self.state.ledger, &tried, &self.state.reservations, &all, (self.state.now, held_up_since));
         if let Err(none) = &found {
-            self.state.record_failed_search(head.key(), none);
+            self.state.record_failed_search(tried.key(), none);
             self.gangs[gang].has_searched_in_vain = true;
         }
         found.ok()
@@ -264,20 +265,26 @@ impl Reference<'_> {
 
     /// Returns false if the gang can never fit.
     fn reserve(&mut self, gang: usize, kind: Kind) -> bool {
-        let (head, alone) = (self.head(gang), ReservedResources::default());
+        let (tried, alone) = (self.tried(gang), ReservedResources::default());
         let is_alike =
-            |other: &&Reservation| other.kind == kind && other.gang.gang.node_kind() == head.queued.gang.node_kind();
+            |other: &&Reservation| other.kind == kind && other.gang.gang.node_kind() == tried.queued.gang.node_kind();
         let is_quota_only = match kind {
-            Kind::Provisional => self.state.previous.get(&head.queued).is_some_and(|old| old.is_quota_only),
+            Kind::Provisional => self.state.previous.get(&tried.queued).is_some_and(|old| old.is_quota_only),
             _ => self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH,
         };
-        let ahead = sum(self.binding(&head).map(|other| &other.plan.total));
-        if let Some(plan) = self.plan(&head, &ahead, true).filter(|_| !is_quota_only) {
-            self.state.reserve(&head, kind, plan, Some(&ahead), false);
+        let ahead = sum(self.binding(&tried).map(|other| &other.plan.total));
+        let standing = self
+            .state
+            .previous
+            .get(&tried.queued)
+            .and_then(|old| standing_plan(self.state.ledger, &tried, old, &ahead));
+        let fresh = || Some((self.plan(&tried, &ahead, true)?, PlanBasis::new(self.state.ledger, ahead.clone())));
+        if let Some((plan, basis)) = standing.or_else(fresh).filter(|_| !is_quota_only) {
+            self.state.reserve(&tried, kind, plan, Some(basis), false);
         } else if let Some(plan) =
-            self.plan(&head, &alone, false).filter(|_| is_quota_only || self.plan(&head, &alone, true).is_some())
+            self.plan(&tried, &alone, false).filter(|_| is_quota_only || self.plan(&tried, &alone, true).is_some())
         {
-            self.state.reserve(&head, kind, plan, None, is_quota_only);
+            self.state.reserve(&tried, kind, plan, None, is_quota_only);
         } else {
             return false;
         }
@@ -285,13 +292,13 @@ impl Reference<'_> {
     }
 
     /// Waits for wrappers in the order of their ends: first for each limit, and then for nodes.
-    fn plan(&self, head: &Head, ahead: &ReservedResources, with_nodes: bool) -> Option<Plan> {
+    fn plan(&self, tried: &TriedGang, ahead: &ReservedResources, with_nodes: bool) -> Option<Plan> {
         let ledger = &*self.state.ledger;
         let mut ending = Vec::from_iter(ledger.bookings().iter().filter(|booking| booking.end() != End::Never));
         ending.sort_by_key(|booking| (booking.end(), booking.summary.admitted, &booking.key));
         let mut gone: Vec<&Booking> = Vec::new();
         let is_new = |gone: &[&Booking], booking: &Booking| gone.iter().all(|other| other.key != booking.key);
-        for need in &head.needs {
+        for need in &tried.needs {
             while !need.is_met(ahead.of(&need.limit), freed(ledger, need, &gone)) {
                 let is_charged = |booking: &Booking| match &need.limit {
                     Limit::Max(queue, _) | Limit::MaxRunning(queue) => booking.path.contains(*queue),
@@ -306,21 +313,21 @@ impl Reference<'_> {
                 ending.iter().filter(|booking| booking.end() <= last(&gone) && is_new(&gone, booking)).take(64),
             ));
         }
-        while fit(ledger, head, ahead, &gone, with_nodes).is_none() {
+        while fit(ledger, tried, ahead, &gone, with_nodes).is_none() {
             gone.push(ending.iter().find(|booking| is_new(&gone, booking))?);
         }
         let last = last(&gone);
         for index in (0..gone.len()).rev().filter(|_| last == End::Unknown) {
             let fewer = [&gone[..index], &gone[index + 1..]].concat();
-            gone = if fit(ledger, head, ahead, &fewer, with_nodes).is_some() { fewer } else { gone };
+            gone = if fit(ledger, tried, ahead, &fewer, with_nodes).is_some() { fewer } else { gone };
         }
-        let nodes = fit(ledger, head, ahead, &gone, with_nodes)?.loads;
+        let nodes = fit(ledger, tried, ahead, &gone, with_nodes)?.loads;
         gone.retain(|booking| {
-            head.needs.iter().any(|need| !freed(ledger, need, &[booking]).is_zero())
+            tried.needs.iter().any(|need| !freed(ledger, need, &[booking]).is_zero())
                 || booking.on_nodes.iter().any(|(node, _)| nodes.contains(*node))
         });
         let total = ReservedResources {
-            limits: head.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect(),
+            limits: tried.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect(),
             nodes,
         };
         let awaited = Vec::from_iter(gone.into_iter().map(Victim::whole));
@@ -344,12 +351,12 @@ fn freed(ledger: &Ledger, need: &Need, gone: &[&Booking]) -> Quantity {
 /// Where a gang would run beside what is reserved, if these bookings were gone.
 fn fit(
     ledger: &Ledger,
-    head: &Head,
+    tried: &TriedGang,
     reserved: &ReservedResources,
     gone: &[&Booking],
     with_nodes: bool,
 ) -> Option<GangPlacement> {
-    head.needs.iter().all(|need| need.is_met(reserved.of(&need.limit), freed(ledger, need, gone))).then_some(())?;
+    tried.needs.iter().all(|need| need.is_met(reserved.of(&need.limit), freed(ledger, need, gone))).then_some(())?;
     let mut removed = Loads::default();
     for (node, pod) in gone.iter().flat_map(|booking| &booking.on_nodes) {
         removed.add(pod, &ledger.nodes().request(pod.requests()), [(*node, 1)].into_iter());
@@ -357,7 +364,7 @@ fn fit(
     let nodes = NodeSnapshot {
         removed: Some(&removed),
         reserved: Some(&reserved.nodes),
-        ..NodeSnapshot::new(ledger.nodes(), &head.spec.pools)
+        ..NodeSnapshot::new(ledger.nodes(), &tried.spec.pools)
     };
-    if with_nodes { place_gang(&nodes, &head.queued.gang).ok() } else { Some(GangPlacement::default()) }
+    if with_nodes { place_gang(&nodes, &tried.queued.gang).ok() } else { Some(GangPlacement::default()) }
 }

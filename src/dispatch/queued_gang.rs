@@ -93,8 +93,9 @@ impl QueuedGang {
 /// The queues whose guarantee covers a gang, as `Queues::entitled` lists them.
 pub type Entitled = SmallVec<[QueueId; 4]>;
 
-/// The gang that a cycle is trying. It holds only until the ledger changes.
-pub struct Head {
+/// The gang that a cycle is trying, with what that needs from the ledger. It need not be its queue's first gang.
+/// It holds only until the ledger changes.
+pub struct TriedGang {
     pub queued: Arc<QueuedGang>,
     pub spec: Arc<EffectiveQueueSpec>,
     /// What the gang asks of its queues' limits and its namespace's ResourceQuotas.
@@ -102,7 +103,7 @@ pub struct Head {
     pub entitled: Entitled,
 }
 
-impl Head {
+impl TriedGang {
     pub fn new(ledger: &Ledger, queued: Arc<QueuedGang>) -> Self {
         let (queues, Demand { path, request, .. }) = (ledger.queues(), &*queued.demand);
         let mut needs = queues.tree().needs(path, request, true);
@@ -120,8 +121,8 @@ impl Head {
         &self.queued.pending
     }
 
-    /// See `Preemptor::guarantee_depth`. With additional queues, a guarantee at any depth of their trees may count.
-    pub fn guarantee_depth(&self, tree: &QueueTree) -> usize {
+    /// See `Preemptor::reclaim_depth`. With additional queues, a guarantee at any depth of their trees may count.
+    pub fn reclaim_depth(&self, tree: &QueueTree) -> usize {
         let has_additional_queues = self.queued.demand.path.charged().len() > 1;
         self.entitled.first().map_or(0, |queue| if has_additional_queues { usize::MAX } else { tree.depth(*queue) })
     }

@@ -1,7 +1,7 @@
 //! Merges the queues into one order, and hands out the next gang to try.
 //!
-//! Each queue offers its next gang, and the best offer is taken. An offer only gets worse during a cycle, as usage rises.
-//! So the heap keeps old offers, and each is checked when it comes to the top.
+//! Each queue offers its next gang, and the best offer is taken. As usage rises during a cycle, an offer gets worse.
+//! So the heap keeps old offers, and each is checked when it comes to the top. `renew_offers` is for the one exception.
 
 use std::collections::BinaryHeap;
 
@@ -9,10 +9,10 @@ use super::context::Context;
 use super::parked_queue::ParkedQueue;
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
-use crate::head::QueuedGang;
 use crate::model::QueueId;
 use crate::order::{Order, Tier};
 use crate::pending::{PendingQueue, PendingQueues};
+use crate::queued_gang::QueuedGang;
 
 pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
     let (queues, reserved_since) =
@@ -26,7 +26,7 @@ pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Offer {
     order: Order,
-    /// The index of the queue in `Heads::visits`.
+    /// The index of the queue in `GangOrder::visits`.
     visit: usize,
     /// The event clock when the offer was made.
     made_at: u64,
@@ -46,7 +46,7 @@ enum Visit<'a> {
     Done,
 }
 
-pub struct Heads<'a> {
+pub struct GangOrder<'a> {
     visits: Vec<Visit<'a>>,
     parked: &'a mut ParkedQueues,
     offers: BinaryHeap<Offer>,
@@ -54,7 +54,7 @@ pub struct Heads<'a> {
     current: Option<usize>,
 }
 
-impl<'a> Heads<'a> {
+impl<'a> GangOrder<'a> {
     pub fn new(pending: &'a mut PendingQueues, parked: &'a mut ParkedQueues, context: &mut Context) -> Self {
         let visit = |(id, queue): (QueueId, &'a mut PendingQueue)| {
             let parked = parked.get_mut(id.0).and_then(Option::as_mut);
@@ -63,14 +63,14 @@ impl<'a> Heads<'a> {
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
             }
         };
-        let mut heads = Self {
+        let mut gangs = Self {
             visits: pending.queues_mut().map(visit).collect(),
             parked,
             offers: BinaryHeap::new(),
             current: None,
         };
-        heads.renew_offers(context);
-        heads
+        gangs.renew_offers(context);
+        gangs
     }
 
     /// Must be called when an admission may have lowered other queues' shares.
