@@ -146,10 +146,10 @@ impl PendingQueue {
         (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
     }
 
-    /// Until when no slope can put another gang first. The queue must have been sorted for `now`.
-    pub fn first_stays_first_until(&self, now: Time) -> Time {
-        let others = self.members.iter().skip(1).take_while(|_| self.has_slopes());
-        none_passed_until(others.map(|other| (&self.members[0], other)), now.whole_seconds(), self.priority_cap)
+    /// Until when no slope can let a later gang pass this one. The queue must have been sorted for `now`.
+    pub fn stays_ahead_until(&self, index: usize, now: Time) -> Time {
+        let others = self.members.iter().skip(index + 1).take_while(|_| self.has_slopes());
+        none_passed_until(others.map(|other| (&self.members[index], other)), now.whole_seconds(), self.priority_cap)
             + Span::millis(999)
     }
 }

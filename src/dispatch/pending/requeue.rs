@@ -16,8 +16,8 @@ pub enum Unschedulable {
     QueueFull(QueueId),
     ResourceQuotaFull,
     NodesFull,
-    /// The gang would not fit the nodes even if they were empty.
-    NeverFitsNodes,
+    /// The gang asks for more than a queue's `max`, or would not fit the nodes even if they were empty.
+    NeverFits,
 }
 
 impl Unschedulable {
@@ -30,7 +30,7 @@ impl Unschedulable {
                 Self::QueueFull(queue) => since(QueueUsageFell(queue)),
                 Self::ResourceQuotaFull => since(ResourceQuotaChanged(namespace())),
                 Self::NodesFull => since(NodeChanged) || FILTERS.iter().any(|filter| since(filter.requeue_on())),
-                Self::NeverFitsNodes => {
+                Self::NeverFits => {
                     let events = FILTERS.iter().map(|filter| filter.requeue_on());
                     since(NodeChanged) || events.filter(|event| *event != NodeRoomFreed).any(since)
                 }

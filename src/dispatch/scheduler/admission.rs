@@ -277,7 +277,7 @@ impl Admission<'_> {
         }
         let (state, never) = (&self.context.state, self.messages.never_fits(&self.context.state, tried));
         if let Some((_, true)) = never {
-            class.park(Unschedulable::NeverFitsNodes, state.ledger.events());
+            class.park(Unschedulable::NeverFits, state.ledger.events());
         }
         if tried.entitled.is_empty() {
             class.set_protection(None);

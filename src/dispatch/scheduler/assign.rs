@@ -87,6 +87,9 @@ fn assign_beside<'a>(
 }
 
 pub fn assign<'a>(state: &CycleState, tried: &'a TriedGang) -> Result<Fit, AssignError<'a>> {
+    if tried.needs.iter().any(|need| need.limit.queue().is_some() && need.asked > need.hard) {
+        return Err(AssignError::LimitFull(Unschedulable::NeverFits));
+    }
     if let Some(queue) = tried.needs.iter().filter(|need| !need.is_met_now()).find_map(|need| need.limit.queue()) {
         return Err(AssignError::LimitFull(Unschedulable::QueueFull(queue)));
     }

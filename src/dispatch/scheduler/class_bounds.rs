@@ -21,9 +21,9 @@ pub struct Bounds {
     /// The value of `ClassBounds::version` that the fields above hold for.
     version: u32,
     /// The same two bounds, as far as they follow from limits and from the queue's own reservation alone. They hold
-    /// between cycles while the queue is parked. The second comes with the index of the gang that has searched.
+    /// between cycles while the queue is parked. The second says whether the queue's first gang has failed too.
     longest_run_by_own_limits: i64,
-    search_failed_on_own_limits: Option<(i32, usize)>,
+    search_failed_on_own_limits: Option<(i32, bool)>,
 }
 
 impl Bounds {
@@ -41,10 +41,10 @@ impl Bounds {
 
     /// Whether the queue's own limits keep a gang from starting, and from finding victims. The first gang need not
     /// respect its own reservation, so what other gangs have shown does not hold for it.
-    pub fn own_limits_stop(&self, member: &Member, index: usize) -> (bool, bool) {
-        let has_failed = |(priority, searcher)| member.priority <= priority && (index > 0 || searcher == 0);
+    pub fn own_limits_stop(&self, member: &Member, is_first: bool) -> (bool, bool) {
+        let has_failed = |(priority, has_first_failed)| member.priority <= priority && (!is_first || has_first_failed);
         (
-            index > 0 && member.run > self.longest_run_by_own_limits,
+            !is_first && member.run > self.longest_run_by_own_limits,
             self.search_failed_on_own_limits.is_some_and(has_failed),
         )
     }
@@ -180,7 +180,7 @@ impl ClassBounds {
             let binding = facts.map(|facts| facts.binding).unwrap_or_default();
             bounds.longest_run = bounds.longest_run.min(context.fit_cache.longest_run(&class.pods, binding));
         }
-        let may_search = class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFitsNodes);
+        let may_search = class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFits);
         let goes_on = may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
         bounds.preempts_above = if goes_on {
             self.preempts_above(class, facts, bounds.search_failed_on_own_limits.map(|(priority, _)| priority), context)
@@ -205,15 +205,13 @@ impl ClassBounds {
         }
     }
 
-    /// The gang at `index` has searched for victims in vain.
-    pub fn record_failed_search(&mut self, member: &Member, index: usize, is_due_to_own_limits: bool) {
+    /// A gang has searched for victims in vain.
+    pub fn record_failed_search(&mut self, member: &Member, is_first: bool, is_due_to_own_limits: bool) {
         let bounds = &mut self.by_class[member.class];
         bounds.version = 0;
         if is_due_to_own_limits {
-            // A failure of the first gang holds for all others, and must not be forgotten for one of theirs.
-            let searcher =
-                if bounds.search_failed_on_own_limits.is_some_and(|(_, earlier)| earlier == 0) { 0 } else { index };
-            bounds.search_failed_on_own_limits = Some((member.priority, searcher));
+            let has_first_failed = is_first || bounds.search_failed_on_own_limits.is_some_and(|(_, earlier)| earlier);
+            bounds.search_failed_on_own_limits = Some((member.priority, has_first_failed));
         }
     }
 

@@ -132,6 +132,7 @@ impl ParkedQueue {
                     .filter(|(known, _)| known == tier)
                     .map_or_else(|| fit_cache.binding_for_other_queue(state, self.id, *tier), |(_, set)| set);
                 known = Some((*tier, binding));
+                let priority = priority.filter(|_| searches.has_budget());
                 let may_reclaim = |_: &i32| {
                     tier.guarantee_depth() > 0
                         && searches.may_reclaim(state.ledger, &self.first.demand.path, tier.guarantee_depth())

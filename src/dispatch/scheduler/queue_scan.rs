@@ -107,6 +107,10 @@ impl<'a> QueueScan<'a> {
         self.first
     }
 
+    fn is_first(&self, index: usize) -> bool {
+        self.first.is_some_and(|first| first.index == index)
+    }
+
     fn progress(&self, index: usize) -> Progress {
         self.progress.get(&index).copied().unwrap_or_default()
     }
@@ -120,8 +124,7 @@ impl<'a> QueueScan<'a> {
     /// A gang that had the reservation in the last cycle is not checked again here, since its plan will show the same.
     fn may_reserve(&mut self, index: usize, state: &CycleState) -> bool {
         let Member { queued, class, .. } = self.member(index).clone();
-        let never_fits =
-            self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFitsNodes);
+        let never_fits = self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFits);
         let check = || !never_fits && could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()));
         self.queue.classes()[class].make_room != MakeRoom::Never
             && (state.previous.get(&queued).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
@@ -244,7 +247,7 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn record_failed_search(&mut self, index: usize, is_due_to_own_limits: bool) {
-        self.bounds.record_failed_search(&self.queue.members()[index], index, is_due_to_own_limits);
+        self.bounds.record_failed_search(&self.queue.members()[index], self.is_first(index), is_due_to_own_limits);
     }
 
     /// When the provisional reservation is dropped, what failed tries have shown no longer holds.
@@ -276,7 +279,7 @@ impl<'a> QueueScan<'a> {
         if stops_strict_queue {
             self.first = self.first.filter(|first| first.is_tried);
             self.end = index + 1;
-        } else if self.first.is_some_and(|first| first.index == index) {
+        } else if self.is_first(index) {
             self.choose_first_from(index + 1, context);
         }
     }
@@ -310,8 +313,10 @@ impl<'a> QueueScan<'a> {
     fn contenders(&self, context: &Context) -> Option<Vec<Contender>> {
         let (events, mut by_class) = (context.state.ledger.events(), vec![(None, None); self.bounds.id_limit()]);
         for (index, member) in self.queue.members().iter().enumerate().take(self.end) {
-            let ((cannot_start, cannot_preempt), (run, priority)) =
-                (self.bounds.last(member.class).own_limits_stop(member, index), &mut by_class[member.class]);
+            let ((cannot_start, cannot_preempt), (run, priority)) = (
+                self.bounds.last(member.class).own_limits_stop(member, self.is_first(index)),
+                &mut by_class[member.class],
+            );
             *run = if cannot_start { *run } else { Some(member.run.min(run.unwrap_or(i64::MAX))) };
             *priority = if cannot_preempt { *priority } else { Some(member.priority).max(*priority) };
         }
@@ -320,7 +325,7 @@ impl<'a> QueueScan<'a> {
             let (tier, (run, priority)) = (class.tier_at(self.stamp.entitlement_version)?, by_class[id]);
             let (run, priority) = match class.parked(events) {
                 _ if class.has_additional_queues || class.preemptors > 0 || class.wants_message() => return None,
-                Some(Unschedulable::NeverFitsNodes) => continue,
+                Some(Unschedulable::NeverFits) => continue,
                 Some(Unschedulable::QueueFull(_)) => (None, priority),
                 _ => (run, priority),
             };
@@ -332,7 +337,12 @@ impl<'a> QueueScan<'a> {
 
     /// The queue as it can be parked at the end of a cycle, if it can.
     pub fn to_parked(&self, context: &Context) -> Option<ParkedQueue> {
-        let (state, first) = (&context.state, &self.member(0).queued);
+        let state = &context.state;
+        let can_fit = |member: &Member| {
+            self.queue.classes()[member.class].parked(state.ledger.events()) != Some(Unschedulable::NeverFits)
+        };
+        let index = self.queue.members().iter().position(can_fit)?;
+        let first = &self.member(index).queued;
         let spec = state.ledger.queues().tree().effective(self.id);
         let reservation = state.reservations.get(first).filter(|own| {
             let is_charged_elsewhere =
@@ -347,7 +357,7 @@ impl<'a> QueueScan<'a> {
             && self.queue.classes().len() <= MAX_PARKED_CLASSES
             && spec.pools.is_empty();
         let contenders = can_be_parked.then(|| self.contenders(context))??;
-        let own_tier = self.queue.classes()[self.member(0).class].tier_at(self.stamp.entitlement_version)?;
+        let own_tier = self.queue.classes()[self.member(index).class].tier_at(self.stamp.entitlement_version)?;
         let first_tier = reservation
             .map_or(Tier::Ordinary, |own| own_tier.max(if own.is_overdue { Tier::Overdue } else { Tier::Ordinary }));
         let overdue_at = reservation
@@ -361,7 +371,7 @@ impl<'a> QueueScan<'a> {
             until: overdue_at
                 .map(|at| at.before(Span::millis(1)))
                 .into_iter()
-                .fold(self.queue.first_stays_first_until(state.now), Ord::min),
+                .fold(self.queue.stays_ahead_until(index, state.now), Ord::min),
             first: first.clone(),
             first_tier,
             first_base_tier: own_tier,

@@ -10,7 +10,7 @@ use crate::queued_gang::TriedGang;
 use crate::quota::QueuePath;
 
 /// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
-const BUDGET: usize = 2048;
+const BUDGET: usize = 1024;
 const BASE_COST: usize = 32;
 
 #[derive(Clone, Debug, Default)]

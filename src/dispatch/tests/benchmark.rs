@@ -212,14 +212,11 @@ fn measure(setup: Setup) -> Value {
     while bench.waiting() < WAITING {
         bench.after(|bench| (bench.waiting()..WAITING).for_each(|_| bench.submit()));
     }
-    eprintln!("filled {:?}", std::time::SystemTime::now());
+
     let (mut events, mut refreshes) = (Vec::new(), Vec::new());
     (bench.admitted, bench.evicted) = (0, 0);
     for index in 1..=ENDS {
         events.push(bench.after(Bench::end_one));
-        if index % 100 == 0 {
-            eprintln!("{index} {:?} {}", summary(events[events.len() - 100..].concat()).to_string(), bench.evicted);
-        }
         while bench.waiting() < WAITING {
             events.push(bench.after(Bench::submit));
         }
