@@ -5,6 +5,7 @@
 
 use muster_api::Resources;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::ledger::{Booking, Ledger};
 use crate::model::{ClusterEvent, QueueId};
@@ -19,11 +20,20 @@ fn borrows(ledger: &Ledger, booking: &Booking, queue: QueueId) -> bool {
         && (exceeds(&booking.charged) || extra_pods.map(|pod| pod.info.requests()).any(exceeds))
 }
 
+/// The slots of bookings of one queue that borrow from the same ancestors, because they use the same resources.
+type Alike = SmallVec<[usize; 4]>;
+
+fn borrow_alike(a: &Booking, b: &Booking) -> bool {
+    a.path == b.path
+        && a.summary.extra_pods + b.summary.extra_pods == 0
+        && a.charged.iter().map(|(name, _)| name).eq(b.charged.iter().map(|(name, _)| name))
+}
+
 /// For each queue, the slots of its own bookings that their queue's guarantee may not cover. It lasts between cycles,
 /// so that only the queues that have changed are looked at again.
 #[derive(Clone, Debug, Default)]
 pub struct UncoveredBookings {
-    by_queue: Vec<Vec<usize>>,
+    by_queue: Vec<Vec<Alike>>,
     event_clock: u64,
 }
 
@@ -40,7 +50,11 @@ impl UncoveredBookings {
                     booking.path.charged().len() > 1 || tree.has_children(queue) || borrows(ledger, booking, queue)
                 };
                 let own = ledger.bookings().victims_in(queue, true).map(|(_, slot)| ledger.bookings().at(slot));
-                *slots = own.filter(may_borrow).map(|booking| booking.slot).collect();
+                let own = Vec::from_iter(own.filter(may_borrow));
+                *slots = own
+                    .chunk_by(|a, b| borrow_alike(a, b))
+                    .map(|alike| alike.iter().map(|booking| booking.slot).collect())
+                    .collect();
             }
         }
         self.event_clock = ledger.events().clock();
@@ -53,14 +67,15 @@ pub struct Borrowers(FxHashMap<QueueId, Vec<usize>>);
 impl Borrowers {
     pub fn new(ledger: &Ledger, uncovered: &mut UncoveredBookings) -> Self {
         uncovered.refresh(ledger);
-        let (tree, mut by_lender) = (ledger.queues().tree(), FxHashMap::<_, Vec<_>>::default());
-        for booking in uncovered.by_queue.iter().flatten().map(|slot| ledger.bookings().at(*slot)) {
+        let (tree, mut by_lender) = (ledger.queues().tree(), FxHashMap::<_, Vec<usize>>::default());
+        for slots in uncovered.by_queue.iter().flatten() {
+            let booking = ledger.bookings().at(slots[0]);
             for queue in booking.path.charged() {
                 let lender = tree
                     .lineage(*queue)
                     .find(|queue| !borrows(ledger, booking, *queue))
                     .filter(|lender| tree.has_children(*lender));
-                lender.into_iter().for_each(|lender| by_lender.entry(lender).or_default().push(booking.slot));
+                lender.into_iter().for_each(|lender| by_lender.entry(lender).or_default().extend(slots));
             }
         }
         Self(by_lender)

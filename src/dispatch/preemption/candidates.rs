@@ -1,8 +1,11 @@
 //! What a gang has the right to evict: lower priorities in its own queue, and borrowers while it is within a guarantee.
 
+use std::cmp::Reverse;
+
 use muster_api::{Quantity, Resources, Time};
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::ledger::{Booking, Ledger, Victim, distinct};
 use crate::model::{End, QueueId};
@@ -151,13 +154,26 @@ pub struct CandidateFinder<'a, 'p> {
     ledger: &'a Ledger,
     reservations: &'p Reservations,
     preemptor: &'p Preemptor<'p>,
+    /// Sorted.
+    leaving: &'p [Victim<'a>],
+    /// What other gangs have chosen. It may yet be spared, so it is neither counted on nor chosen again.
+    chosen: Vec<Victim<'a>>,
+    tally: &'p VictimTally<'a>,
+    now: Time,
     /// The answers of `is_entitled_below`.
     entitlements: FxHashMap<(QueueId, QueueId), Option<bool>>,
 }
 
 impl<'a, 'p> CandidateFinder<'a, 'p> {
-    pub fn new(ledger: &'a Ledger, reservations: &'p Reservations, preemptor: &'p Preemptor<'p>) -> Self {
-        Self { ledger, reservations, preemptor, entitlements: FxHashMap::default() }
+    pub fn new(
+        ledger: &'a Ledger,
+        reservations: &'p Reservations,
+        preemptor: &'p Preemptor<'p>,
+        (leaving, tally): (&'p [Victim<'a>], &'p VictimTally<'a>),
+        now: Time,
+    ) -> Self {
+        let chosen = chosen_by_others(ledger, reservations, Some(preemptor.key)).map(|(victim, _)| victim).collect();
+        Self { ledger, reservations, preemptor, leaving, chosen, tally, now, entitlements: FxHashMap::default() }
     }
 
     /// Whether the preemptor is within the guarantee of `top`, or of a queue between `top` and `ours`. The second matters
@@ -218,74 +234,64 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
         })
     }
 
-    /// What the preemptor may evict of these bookings, if it were the first thing evicted.
-    pub fn candidates(
-        &mut self,
-        bookings: &[&'a Booking],
-        leaving: &[Victim],
-        tally: &VictimTally,
-        now: Time,
-    ) -> Vec<Candidate<'a>> {
-        let (tree, path, mut candidates) = (self.ledger.queues().tree(), self.preemptor.path, Vec::new());
+    fn is_taken(&self, victim: &Victim) -> bool {
+        self.leaving.binary_search_by_key(&victim.sort_key(), Victim::sort_key).is_ok()
+            || self.chosen.iter().any(|other| other.sort_key() == victim.sort_key())
+    }
+
+    /// What the preemptor may evict of a booking, if that were the first thing evicted.
+    pub fn candidates(&mut self, booking: &'a Booking) -> SmallVec<[Candidate<'a>; 1]> {
+        let (tree, path, victim, mut candidates) =
+            (self.ledger.queues().tree(), self.preemptor.path, Victim::whole(booking), SmallVec::new());
         let capped = |path: &QueuePath, priority: i32| {
             priority.min(tree.effective(path.queue()).max_priority.unwrap_or(i32::MAX))
         };
-        let evicts_lower = path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower());
-        // A victim that another gang has chosen may yet be spared, so it is neither counted on nor chosen again.
-        let chosen = Vec::from_iter(
-            chosen_by_others(self.ledger, self.reservations, Some(self.preemptor.key))
-                .map(|(victim, _)| victim.sort_key()),
-        );
-        let is_leaving = |victim: &Victim| {
-            leaving.binary_search_by_key(&victim.sort_key(), Victim::sort_key).is_ok()
-                || chosen.contains(&victim.sort_key())
-        };
-        for &booking in
-            bookings.iter().filter(|booking| booking.summary.can_be_victim && !is_leaving(&Victim::whole(booking)))
-        {
-            let priority = capped(&booking.path, booking.summary.priority);
-            let is_lower = booking.path == *path && priority < capped(path, self.preemptor.priority);
-            let loan = (self.preemptor.reclaim_depth > 0).then(|| self.loan(&booking.path)).flatten();
-            if loan.is_none() && !is_lower {
-                continue;
-            }
-            let (victim, nearness) = (Victim::whole(booking), loan.map_or(usize::MAX, |loan| tree.depth(loan.lender)));
-            let whole = Candidate {
-                victim,
-                extra: None,
-                loan,
-                protected_until: None,
-                importance: Importance { is_whole_gang: true, nearness, priority },
-                since: booking.summary.admitted,
-            };
-            for (index, group) in
-                booking.request.gang.groups().enumerate().take_while(|_| booking.summary.extra_pods > 0)
-            {
-                let pods = Vec::from_iter(
-                    group
-                        .active_pods()
-                        .map(|pod| (Victim { booking, pod: Some(pod) }, pod.created))
-                        .filter(|(pod, _)| !is_leaving(pod)),
-                );
-                let (extra, importance) = (
-                    pods.len().saturating_sub(group.count as usize),
-                    Importance { is_whole_gang: false, ..whole.importance },
-                );
-                let youngest_first = pods.into_iter().rev().take_while(|_| extra > 0);
-                candidates.extend(youngest_first.map(|(victim, since)| Candidate {
-                    victim,
-                    extra: Some((index, extra)),
-                    importance,
-                    since,
-                    ..whole
-                }));
-            }
-            if evicts_lower || !is_lower {
-                let protected_until = loan.and_then(|_| self.protected_until(booking)).filter(|until| *until > now);
-                candidates.push(Candidate { protected_until, ..whole });
-            }
+        let priority = capped(&booking.path, booking.summary.priority);
+        let is_lower = booking.path == *path && priority < capped(path, self.preemptor.priority);
+        let loan = (self.preemptor.reclaim_depth > 0).then(|| self.loan(&booking.path)).flatten();
+        if !booking.summary.can_be_victim || (loan.is_none() && !is_lower) || self.is_taken(&victim) {
+            return candidates;
         }
-        candidates.retain(|candidate| tally.is_still_evictable(candidate));
+        let importance = Importance {
+            is_whole_gang: true,
+            nearness: loan.map_or(usize::MAX, |loan| tree.depth(loan.lender)),
+            priority,
+        };
+        let whole =
+            Candidate { victim, extra: None, loan, protected_until: None, importance, since: booking.summary.admitted };
+        for (index, group) in booking.request.gang.groups().enumerate().take_while(|_| booking.summary.extra_pods > 0) {
+            let pods = group.active_pods().map(|pod| (Victim { booking, pod: Some(pod) }, pod.created));
+            let pods = Vec::from_iter(pods.filter(|(pod, _)| !self.is_taken(pod)));
+            let (extra, importance) =
+                (pods.len().saturating_sub(group.count as usize), Importance { is_whole_gang: false, ..importance });
+            let youngest_first = pods.into_iter().rev().take_while(|_| extra > 0);
+            candidates.extend(youngest_first.map(|(victim, since)| Candidate {
+                victim,
+                extra: Some((index, extra)),
+                importance,
+                since,
+                ..whole
+            }));
+        }
+        if !is_lower || path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower()) {
+            let protected_until = loan.and_then(|_| self.protected_until(booking)).filter(|until| *until > self.now);
+            candidates.push(Candidate { protected_until, ..whole });
+        }
+        candidates.retain(|candidate| self.tally.is_still_evictable(candidate));
         candidates
+    }
+
+    /// The candidates of the first `most` bookings that have any, or `None` if there are no more than that. Bookings with
+    /// extra pods come first, then those of distant queues, of low priority, and the youngest.
+    pub fn first_candidates(&mut self, bookings: &[&'a Booking], most: usize) -> Option<Vec<Candidate<'a>>> {
+        let mut ordered = (bookings.len() > most).then(|| bookings.to_vec())?;
+        ordered.sort_by_cached_key(|Booking { path, summary, .. }| {
+            let shared_queues = path.iter().filter(|queue| self.preemptor.path.contains(*queue)).count();
+            (summary.extra_pods == 0, shared_queues, summary.priority, Reverse(summary.admitted))
+        });
+        let mut each =
+            ordered.into_iter().map(|booking| self.candidates(booking)).filter(|candidates| !candidates.is_empty());
+        let first = each.by_ref().take(most).flatten().collect();
+        each.next().map(|_| first)
     }
 }

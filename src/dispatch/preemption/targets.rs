@@ -15,9 +15,9 @@ use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, is_suitable};
 use crate::reservations::Reservations;
 use crate::snapshot::Snapshot;
 
-/// The search first looks at this many candidates: the least important, and among those the youngest. It looks at all
-/// only if these are not enough, or would break a disruption budget.
-const FIRST_CANDIDATES: usize = 128;
+/// The search first looks at this many wrappers, as `CandidateFinder::first_candidates` picks them. It looks at all only
+/// if these are not enough, or would break a disruption budget.
+const FIRST_WRAPPERS: usize = 128;
 /// How many whole gangs are tried as the only gang to evict.
 const SINGLE_GANGS: usize = 16;
 
@@ -119,7 +119,7 @@ impl<'a> Search<'a, '_> {
         })
     }
 
-    fn choose_among(&self, candidates: &[Candidate<'a>]) -> Option<Choice<'a>> {
+    fn choose(&self, candidates: &[Candidate<'a>]) -> Option<Choice<'a>> {
         self.may_fit_without(candidates).then_some(())?;
         let ledger = self.base.ledger();
         let all = Vec::from_iter(candidates.iter().map(|candidate| {
@@ -152,21 +152,6 @@ impl<'a> Search<'a, '_> {
             gangs.into_iter().take(SINGLE_GANGS).find_map(|gang| self.take(extra.iter().copied().chain([gang])));
         best.into_iter().chain(single).min_by(by_cost)
     }
-
-    fn choose(&self, candidates: &[Candidate<'a>]) -> Option<Choice<'a>> {
-        if candidates.len() > FIRST_CANDIDATES {
-            let mut order = Vec::from_iter(0..candidates.len());
-            order.select_nth_unstable_by_key(FIRST_CANDIDATES, |index| {
-                (candidates[*index].importance, Reverse(candidates[*index].since), *index)
-            });
-            order[..FIRST_CANDIDATES].sort_unstable();
-            let first = Vec::from_iter(order[..FIRST_CANDIDATES].iter().map(|index| candidates[*index]));
-            if let Some(choice) = self.choose_among(&first).filter(|choice| choice.cost.broken_budgets == 0) {
-                return Some(choice);
-            }
-        }
-        self.choose_among(candidates)
-    }
 }
 
 /// Removes victims from `base` so that its gang fits. What is `leaving` must have been removed already. `bookings` must
@@ -182,14 +167,16 @@ pub fn remove_targets<'a>(
         return Ok(base);
     }
     let search = Search { base: &base, tally: VictimTally::new(base.ledger(), base.victims()), now };
-    let all = CandidateFinder::new(base.ledger(), reservations, preemptor).candidates(
-        bookings,
-        base.victims(),
-        &search.tally,
-        now,
-    );
-    let unprotected = Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()));
-    if let Some(choice) = search.choose(&unprotected) {
+    let mut finder = CandidateFinder::new(base.ledger(), reservations, preemptor, (base.victims(), &search.tally), now);
+    let unprotected = |all: &[Candidate<'a>]| {
+        Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()))
+    };
+    let first = finder.first_candidates(bookings, FIRST_WRAPPERS).and_then(|first| search.choose(&unprotected(&first)));
+    if let Some(choice) = first.filter(|choice| choice.cost.broken_budgets == 0) {
+        return Ok(choice.snapshot);
+    }
+    let all = Vec::from_iter(bookings.iter().flat_map(|booking| finder.candidates(booking)));
+    if let Some(choice) = search.choose(&unprotected(&all)) {
         return Ok(choice.snapshot);
     }
     let protection = || {

@@ -50,6 +50,21 @@ impl Reservations {
         self.all.iter().flatten().map(Arc::as_ref)
     }
 
+    /// The reservations of `previous` whose gangs have none here.
+    pub fn lost_since<'a>(&self, previous: &'a Self) -> impl Iterator<Item = &'a Reservation> {
+        previous.by_queue.iter().enumerate().flat_map(move |(queue, indexes)| {
+            let ours =
+                move || self.by_queue.get(queue).into_iter().flatten().filter_map(|index| self.all[*index].as_ref());
+            let is_kept =
+                move |old: &Arc<Reservation>| ours().any(|new| Arc::ptr_eq(new, old) || new.gang.key == old.gang.key);
+            indexes
+                .iter()
+                .filter_map(|index| previous.all[*index].as_ref())
+                .filter(move |old| !is_kept(old))
+                .map(Arc::as_ref)
+        })
+    }
+
     /// Those that are not quota-only, each with a small number that no other has.
     pub fn with_nodes(&self) -> impl Iterator<Item = (usize, &Reservation)> + Clone {
         self.with_nodes.iter().enumerate().filter_map(|(number, index)| Some((number, self.all[*index].as_deref()?)))

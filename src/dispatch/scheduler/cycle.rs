@@ -120,11 +120,8 @@ impl Scheduler {
 
     fn note_changes_since(&mut self, previous: &Reservations, gained: &[Arc<QueuedGang>]) {
         // A provisional reservation is listed too, and may have come to nothing.
-        let gained = BTreeSet::from_iter(
-            gained.iter().filter(|gang| self.reservations.get(gang).is_some()).map(|gang| gang.key.clone()),
-        );
-        let kept = self.reservations.count() - gained.len();
-        self.reservation_changed.extend(gained);
+        let gained = gained.iter().filter(|gang| self.reservations.get(gang).is_some());
+        self.reservation_changed.extend(gained.map(|gang| gang.key.clone()));
         let differs = |new: &Reservation| {
             let terms = |one: &Reservation| (one.yields, one.claim().is_some());
             previous.get(&new.gang).is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
@@ -134,10 +131,9 @@ impl Scheduler {
         let claims =
             |all| Vec::from_iter(Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)));
         self.have_claims_changed = claims(previous) != claims(&self.reservations);
-        let lost = previous.iter().take_while(|_| kept < previous.count()).map(|old| &old.gang.key);
-        let lost = lost.filter(|key| self.reservation(key).is_none() && self.pending.get(key).is_some());
-        self.reservation_changed.extend(Vec::from_iter(lost.cloned()));
-        if has_changed || kept < previous.count() {
+        let lost = Vec::from_iter(self.reservations.lost_since(previous).map(|old| &old.gang.key));
+        self.reservation_changed.extend(lost.iter().copied().filter(|key| self.pending.get(key).is_some()).cloned());
+        if has_changed || !lost.is_empty() {
             self.gate.retry();
         }
     }

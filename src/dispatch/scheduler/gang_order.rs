@@ -23,6 +23,14 @@ pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
     })
 }
 
+/// After this many turns of parked queues in a row have changed nothing, the rest are checked at once.
+const IDLE_TURNS: usize = 8;
+
+/// For a queue that was unchanged when the cycle began.
+fn is_unchanged(parked: &mut ParkedQueue, queue: &PendingQueue, state: &CycleState) -> bool {
+    state.ledger.events().clock() == state.began_at || parked.refresh(state, queue.version())
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Offer {
     order: Order,
@@ -52,6 +60,8 @@ pub struct GangOrder<'a> {
     offers: BinaryHeap<Offer>,
     /// The queue of the last gang that was handed out. It has no offer in the heap.
     current: Option<usize>,
+    /// How many turns of parked queues in a row have changed nothing.
+    idle_turns: usize,
 }
 
 impl<'a> GangOrder<'a> {
@@ -68,6 +78,7 @@ impl<'a> GangOrder<'a> {
             parked,
             offers: BinaryHeap::new(),
             current: None,
+            idle_turns: 0,
         };
         gangs.renew_offers(context);
         gangs
@@ -98,19 +109,42 @@ impl<'a> GangOrder<'a> {
         let Visit::Parked { id, queue, tier } = std::mem::replace(&mut self.visits[visit], Visit::Done) else { return };
         let Some(parked) = &mut self.parked[id.0] else { return };
         let (state, is_turn_of_first) = (&context.state, tier == parked.first_tier);
-        let is_unchanged = state.ledger.events().clock() == state.began_at || parked.refresh(state, queue.version());
+
         let gets_nodes = is_turn_of_first && parked.reservation.is_some() && !state.is_beyond_depth(parked.node_kind);
-        if !is_unchanged || gets_nodes || parked.highest_that_may_move(context, |other| other == tier).is_some() {
+        if !is_unchanged(parked, queue, state)
+            || gets_nodes
+            || parked.highest_that_may_move(context, |other| other == tier).is_some()
+        {
             self.visits[visit] = Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
             return;
         }
-        if let Some(reservation) = parked.reservation.as_ref().filter(|_| is_turn_of_first) {
-            context.state.reservations.push(id, reservation.clone());
-            parked.overdue_at.into_iter().for_each(|time| context.state.cycle_at(time));
+        if is_turn_of_first {
+            parked.reserve(&mut context.state);
         }
         let first = Some(parked.first_tier).filter(|first| *first < tier);
         let next = parked.highest_that_may_move(context, |other| other < tier && Some(other) > first).or(first);
         self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked { id, queue, tier });
+    }
+
+    /// Takes the remaining turns of parked queues at once, where the order makes no difference: no gang of the queue can
+    /// move, and its reservation keeps nothing from anyone. That is much quicker than taking them through the heap.
+    fn finish_idle_queues(&mut self, context: &mut Context) {
+        for visit in &mut self.visits {
+            let Visit::Parked { id, queue, tier } = visit else { continue };
+            let Some(parked) = &mut self.parked[id.0] else { continue };
+            let (state, is_first_to_come) = (&context.state, parked.first_tier <= *tier);
+            let is_free_of_order = !is_first_to_come || (!parked.has_limits && state.is_beyond_depth(parked.node_kind));
+            if is_free_of_order
+                && is_unchanged(parked, queue, state)
+                && parked.highest_that_may_move(context, |other| other <= *tier).is_none()
+            {
+                if is_first_to_come {
+                    parked.reserve(&mut context.state);
+                }
+                *visit = Visit::Done;
+            }
+        }
+        self.offers.retain(|offer| !matches!(self.visits[offer.visit], Visit::Done));
     }
 
     /// The next gang to try: its queue's scan, its index there, and its tier.
@@ -137,6 +171,10 @@ impl<'a> GangOrder<'a> {
             }
             self.take_parked_turn(visit, context);
             self.current = Some(visit);
+            self.idle_turns = if matches!(self.visits[visit], Visit::Scanning(_)) { 0 } else { self.idle_turns + 1 };
+            if self.idle_turns == IDLE_TURNS {
+                self.finish_idle_queues(context);
+            }
         }
     }
 

@@ -59,6 +59,7 @@ pub struct ParkedQueue {
     pub sort_key: SortKey,
     pub priority_cap: Option<i32>,
     pub node_kind: u64,
+    pub has_limits: bool,
     pub reserved_since: Option<Time>,
     /// The highest tier of any contender, or of the first gang.
     pub top_tier: Tier,
@@ -113,6 +114,12 @@ impl ParkedQueue {
             self.stamp.entitlement_version = version;
         }
         is_unchanged
+    }
+
+    /// Makes the first gang's reservation again.
+    pub fn reserve(&self, state: &mut CycleState) {
+        self.reservation.iter().for_each(|reservation| state.reservations.push(self.id, reservation.clone()));
+        self.overdue_at.into_iter().for_each(|time| state.cycle_at(time));
     }
 
     /// The best order that any gang of the queue could have in `tier`.

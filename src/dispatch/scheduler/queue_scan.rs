@@ -379,6 +379,7 @@ impl<'a> QueueScan<'a> {
             sort_key: first.pending.sort_key.clone(),
             priority_cap: spec.max_priority,
             node_kind: first.demand.node_kind,
+            has_limits: reservation.is_some_and(|own| !own.plan.total.limits.is_empty()),
             reserved_since: reservation.map(|own| own.since),
             reservation: reservation.map(|own| own.clone().into()),
             overdue_at,

@@ -315,26 +315,39 @@ fn the_scheduler_decides_as_the_reference_does() {
     assert!(has(|one| matches!(one, Decision::Evict(_))) && has(|one| matches!(one, Decision::Shrink(..))));
 }
 
-/// With so many queues that most reservations keep no nodes, and with gangs that are alike but for their run times.
+/// With so many queues that most reservations keep no nodes, and most queues are parked.
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
     for_cases(2, |rng| {
-        let mut world = World::new(&[8; 4], &[("a", "max: {cpu: 20}"), ("b.q1", "max: {cpu: 6}")]);
-        for queue in ["a.q0", "a.q1", "b.q0", "b.q2"] {
-            let preemption = Preemption { lower_priority: Some(true), ..Preemption::default() };
-            world.set_queue(
-                queue,
-                QueueSpec { guaranteed: size(rng.u32(..8), 0).to_list(), preemption, ..QueueSpec::default() },
+        let mut world = World::new(&[8; 4], &[]);
+        world.dispatcher.scheduler_mut().remove_search_budget();
+        let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
+        for name in (0..12).map(queue).chain(["a".into(), "b".into()]) {
+            let (is_leaf, mut spec) =
+                (name.contains('.'), QueueSpec { policy: policy(POLICIES[rng.usize(..4)]), ..QueueSpec::default() });
+            if is_leaf && rng.bool() {
+                spec.guaranteed = size(rng.u32(..6), 0).to_list();
+            }
+            if rng.u8(..3) == 0 {
+                spec.max = size(if is_leaf { rng.u32(3..9) } else { rng.u32(12..24) }, 0).to_list();
+            }
+            spec.preemption.lower_priority = Some(rng.bool());
+            world.set_queue(&name, if is_leaf { spec } else { QueueSpec { policy: policy("Backfill"), ..spec } });
+        }
+        let mut has_passed_depth = false;
+        for index in 0..LONGEST_COMPARED + 16 {
+            let work = work(&queue(rng.u32(..40).min(rng.u32(..60))), rng.u32(1..3), 1 << rng.u32(..3));
+            world.enqueue(
+                &format!("w{index:03}"),
+                ending(work.priority(rng.i32(0..3)).with_slope([0.0, 0.125][rng.usize(..2)]), rng),
             );
+            if index + 1 >= LONGEST_COMPARED {
+                world.pass(rng.i64(0..5));
+                has_passed_depth |=
+                    world.scheduler().reservations().iter().any(|reservation| reservation.is_quota_only);
+            }
         }
-        for index in 0..LONGEST_COMPARED {
-            let queue = format!("{}.q{}", ["a", "b"][rng.usize(..2)], rng.u32(..20).min(rng.u32(..30)));
-            let work = work(&queue, rng.u32(1..3), 1 << rng.u32(..3)).priority(rng.i32(0..3));
-            world.enqueue(&format!("w{index:03}"), ending(work, rng));
-        }
-        world.settle();
-        assert!(world.scheduler().reservations().iter().any(|reservation| reservation.is_quota_only));
-        world.pass(20);
+        assert!(has_passed_depth);
     });
 }
 
