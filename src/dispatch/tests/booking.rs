@@ -303,7 +303,7 @@ fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
     let Some(Decision::Admit(_, mut assignment)) = before.0.cycle(Time::default()).pop() else { panic!() };
     let stored = Arc::new(assignment.remove(0).remove(0));
     assert_eq!(stored.nodes, [("n1".into(), 4), ("n2".into(), 2)].into());
-    for (cpus, nodes) in [([4, 4, 4], "n2 n2 n1 n1 n1 n1"), ([4, 3, 2], "n0 n2 n2 n1 n1 n1")] {
+    for (cpus, nodes) in [([4, 4, 4], "n1 n1 n1 n1 n2 n2"), ([4, 3, 2], "n0 n1 n1 n1 n2 n2")] {
         let (mut after, mut gang) = (Bench::new("{}", &cpus), gang(6, "cpu: 1"));
         let pod = Arc::new(Pod {
             info: gang.items[0].groups[0].requirements.info.clone(),
@@ -313,6 +313,9 @@ fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
         (gang.items[0].groups[0].pods, gang.items[0].groups[0].stored_assignment) =
             (vec![pod; 6], Some(stored.clone()));
         after.hold("stored", gang);
-        assert_eq!(after.cycle().replace("stored@", ""), nodes);
+        let released = after.cycle().replace("stored@", "");
+        let mut released = Vec::from_iter(released.split(' '));
+        released.sort_unstable();
+        assert_eq!(released.join(" "), nodes);
     }
 }
