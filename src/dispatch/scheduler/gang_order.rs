@@ -111,9 +111,11 @@ impl<'a> GangOrder<'a> {
         let (state, is_turn_of_first) = (&context.state, tier == parked.first_tier);
 
         let gets_nodes = is_turn_of_first && parked.reservation.is_some() && !state.is_beyond_depth(parked.node_kind);
+        // An overdue first gang has its turn now, though its class has a lower tier.
+        let lowest = if is_turn_of_first { parked.first_base_tier } else { tier };
         if !is_unchanged(parked, queue, state)
             || gets_nodes
-            || parked.highest_that_may_move(context, |other| other == tier).is_some()
+            || parked.highest_that_may_move(context, |other| (lowest..=tier).contains(&other)).is_some()
         {
             self.visits[visit] = Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
             return;

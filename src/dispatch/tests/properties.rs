@@ -318,7 +318,7 @@ fn the_scheduler_decides_as_the_reference_does() {
 /// With so many queues that most reservations keep no nodes, and most queues are parked.
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
-    for_cases(2, |rng| {
+    for_cases(16, |rng| {
         let mut world = World::new(&[8; 4], &[]);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
