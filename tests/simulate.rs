@@ -10,8 +10,16 @@ const TWO_TEAMS: &str = include_str!("../samples/simulate/two-teams.yaml");
 
 fn start(arguments: &[&str]) -> Child {
     let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
-    command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/samples/simulate")).arg("simulate").args(arguments);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/samples/simulate"))
+        .arg("simulate")
+        .args(arguments);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 /// Its exit code, output and errors.
@@ -19,7 +27,11 @@ fn finish(mut child: Child, input: &[u8]) -> (i32, String, String) {
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
 }
 
 fn simulate(arguments: &[&str], input: &[u8]) -> String {
@@ -33,8 +45,13 @@ fn the_docs_show_what_the_two_team_example_prints_and_draws() {
     let folder = tempfile::tempdir().unwrap();
     let svg = folder.path().join("timeline.svg");
     let table = simulate(&["two-teams.yaml", "--svg", svg.to_str().unwrap()], b"");
-    assert!(include_str!("../docs/simulate.md").contains(&table), "{table}");
-    assert!(std::fs::read_to_string(svg).unwrap() == include_str!("../samples/simulate/two-teams.svg"));
+    assert!(
+        include_str!("../docs/simulate.md").contains(&table),
+        "{table}"
+    );
+    assert!(
+        std::fs::read_to_string(svg).unwrap() == include_str!("../samples/simulate/two-teams.svg")
+    );
 }
 
 #[test]
@@ -43,19 +60,38 @@ fn a_later_queue_replaces_an_earlier_one() {
     let output = simulate(&["two-teams.yaml", "-", "-o", "json"], change.as_bytes());
     let output: Value = serde_json::from_str(&output).unwrap();
     assert_eq!(output["replays"][0]["total"]["evictions"], 0);
-    assert_eq!(output["warnings"], json!(["<stdin>:1: this replaces the earlier Queue root.speech"]));
+    assert_eq!(
+        output["warnings"],
+        json!(["<stdin>:1: this replaces the earlier Queue root.speech"])
+    );
 }
 
 #[test]
 fn files_from_windows_read_the_same() {
-    let (plain, text) = (simulate(&["two-teams.yaml"], b""), format!("\u{feff}{}", TWO_TEAMS.replace('\n', "\r\n")));
+    let (plain, text) = (
+        simulate(&["two-teams.yaml"], b""),
+        format!("\u{feff}{}", TWO_TEAMS.replace('\n', "\r\n")),
+    );
     assert_eq!(simulate(&["-"], text.as_bytes()), plain);
-    assert_eq!(simulate(&["-"], &Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))), plain);
+    assert_eq!(
+        simulate(
+            &["-"],
+            &Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))
+        ),
+        plain
+    );
 }
 
 #[test]
 fn a_log_is_replayed_under_each_policy() {
-    let arguments = ["cluster.yaml", "log.swf", "--swf-queue=group", "--policy=strict", "--policy=Backfill", "-ojson"];
+    let arguments = [
+        "cluster.yaml",
+        "log.swf",
+        "--swf-queue=group",
+        "--policy=strict",
+        "--policy=Backfill",
+        "-ojson",
+    ];
     let output: Value = serde_json::from_str(&simulate(&arguments, b"")).unwrap();
     assert_eq!(output["skipped"], json!({"cancelled before it started": 1}));
     for (index, policy) in ["Strict", "Backfill"].into_iter().enumerate() {
@@ -70,22 +106,33 @@ fn a_log_is_replayed_under_each_policy() {
 fn bad_input_fails_with_its_place_and_prints_no_report() {
     let (code, output, errors) = finish(start(&["-"]), b"nodes:\n- allocatable: {cpu: lots}\n");
     assert_eq!((code, output.as_str()), (1, ""));
-    assert!(errors.starts_with("error: <stdin>:2: nodes[0].allocatable.cpu: \"lots\" is not a quantity"), "{errors}");
+    assert!(
+        errors
+            .starts_with("error: <stdin>:2: nodes[0].allocatable.cpu: \"lots\" is not a quantity"),
+        "{errors}"
+    );
 }
 
 #[test]
 fn a_closed_pipe_is_no_error() {
     let mut child = start(&["-"]);
     drop(child.stdout.take());
-    assert_eq!(finish(child, TWO_TEAMS.as_bytes()), (0, String::new(), String::new()));
+    assert_eq!(
+        finish(child, TWO_TEAMS.as_bytes()),
+        (0, String::new(), String::new())
+    );
 }
 
 /// The report on these jobs, for two teams that are each guaranteed half of two nodes.
 fn halves(jobs: &str) -> Value {
     let queue = |name| json!({"apiVersion": "muster.dev/v1alpha1", "kind": "Queue", "metadata": {"name": name}, "spec": {"guaranteed": {"cpu": 4}}});
     let (red, blue) = (queue("root.red"), queue("root.blue"));
-    let trace = format!("{red}\n---\n{blue}\n---\nnodes: [{{count: 2, allocatable: {{cpu: 4}}}}]\njobs: {jobs}");
-    serde_json::from_str::<Value>(&simulate(&["-", "-ojson"], trace.as_bytes())).unwrap()["replays"][0].take()
+    let trace = format!(
+        "{red}\n---\n{blue}\n---\nnodes: [{{count: 2, allocatable: {{cpu: 4}}}}]\njobs: {jobs}"
+    );
+    serde_json::from_str::<Value>(&simulate(&["-", "-ojson"], trace.as_bytes())).unwrap()["replays"]
+        [0]
+    .take()
 }
 
 #[test]
@@ -94,7 +141,10 @@ fn short_jobs_of_an_owner_evict_a_long_borrower_only_a_few_times() {
         "[{queue: red, pods: 2, resources: {cpu: 4}, duration: 3h},
           {queue: blue, submit: 100m, repeat: 50, every: 100m, resources: {cpu: 1}, duration: 2m}]",
     );
-    assert_eq!((&replay["total"]["completed"], &replay["total"]["evictions"]), (&json!(51), &json!(2)));
+    assert_eq!(
+        (&replay["total"]["completed"], &replay["total"]["evictions"]),
+        (&json!(51), &json!(2))
+    );
 }
 
 #[test]
@@ -105,5 +155,8 @@ fn a_gang_that_gives_way_to_another_team_does_not_hold_up_its_own() {
           {queue: red, submit: 90m, repeat: 30, every: 45m, resources: {cpu: 1}, duration: 1h}]",
     );
     assert_eq!(replay["total"]["completed"], 231);
-    assert_eq!(replay["queues"]["root.red"]["waitSeconds"]["p95"], 0.0, "{replay:#}");
+    assert_eq!(
+        replay["queues"]["root.red"]["waitSeconds"]["p95"], 0.0,
+        "{replay:#}"
+    );
 }

@@ -73,5 +73,10 @@ pub fn of_batch_scheduler(name: &str, queue: Option<String>) -> BackendSpec {
         "kube-scheduler" => (System::Coscheduling, Some("default-scheduler".into())),
         profile => (System::Coscheduling, Some(profile.into())),
     };
-    BackendSpec { name, queue, scheduler_name, integrated: false }
+    BackendSpec {
+        name,
+        queue,
+        scheduler_name,
+        integrated: false,
+    }
 }

@@ -38,10 +38,18 @@ impl Condition {
     }
 
     /// Dates new conditions. One whose status is as in `previous` keeps its time.
-    pub fn dated(mut conditions: Vec<Self>, previous: &[Self], generation: i64, now: Time) -> Vec<Self> {
+    pub fn dated(
+        mut conditions: Vec<Self>,
+        previous: &[Self],
+        generation: i64,
+        now: Time,
+    ) -> Vec<Self> {
         for condition in &mut conditions {
-            let same = previous.iter().find(|old| old.r#type == condition.r#type && old.status == condition.status);
-            condition.last_transition_time = same.map_or(now.whole_seconds(), |old| old.last_transition_time);
+            let same = previous
+                .iter()
+                .find(|old| old.r#type == condition.r#type && old.status == condition.status);
+            condition.last_transition_time =
+                same.map_or(now.whole_seconds(), |old| old.last_transition_time);
             condition.observed_generation = generation;
         }
         conditions

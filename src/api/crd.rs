@@ -19,7 +19,10 @@ pub struct Names {
 
 /// Whether the API server serves the kind of this stored CRD.
 pub fn is_established(definition: &Value) -> bool {
-    let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = definition["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     conditions.any(|one| one["type"] == "Established" && one["status"] == "True")
 }
 
@@ -35,7 +38,12 @@ impl Column {
     pub const AGE: Self = Self::new("Age", "date", ".metadata.creationTimestamp");
 
     pub const fn new(name: &'static str, r#type: &'static str, path: &'static str) -> Self {
-        Self { name, r#type, path, wide: false }
+        Self {
+            name,
+            r#type,
+            path,
+            wide: false,
+        }
     }
 
     /// Shown only with `-o wide`.
@@ -96,7 +104,10 @@ fn schema<Root: JsonSchema>() -> Schema {
         settings.meta_schema = None;
     });
     let structural = |schema: &mut Schema| schema.as_object_mut().map_or((), make_structural);
-    settings.with_transform(RecursiveTransform(structural)).into_generator().into_root_schema_for::<Root>()
+    settings
+        .with_transform(RecursiveTransform(structural))
+        .into_generator()
+        .into_root_schema_for::<Root>()
 }
 
 fn make_structural(schema: &mut Map<String, Value>) {
@@ -106,13 +117,19 @@ fn make_structural(schema: &mut Map<String, Value>) {
     schema.remove("default");
     schema.remove("title");
     // The API server does not check a number against its format.
-    if schema.get("format").is_some_and(|format| format == "uint32" || format == "int32") {
+    if schema
+        .get("format")
+        .is_some_and(|format| format == "uint32" || format == "int32")
+    {
         schema.insert("format".into(), "int32".into());
         schema.entry("minimum").or_insert(i32::MIN.into());
         schema.entry("maximum").or_insert(i32::MAX.into());
     }
     if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = description.replace("\n- ", "\0").replace('\n', " ").replace('\0', "\n- ");
+        *description = description
+            .replace("\n- ", "\0")
+            .replace('\n', " ")
+            .replace('\0', "\n- ");
     }
 }
 
@@ -124,7 +141,12 @@ fn drop_null(schema: &mut Map<String, Value>) {
             schema.entry(key).or_insert_with(|| value.clone());
         }
     }
-    if let Some(only) = schema.get("type").and_then(Value::as_array).and_then(|types| types.first()).cloned() {
+    if let Some(only) = schema
+        .get("type")
+        .and_then(Value::as_array)
+        .and_then(|types| types.first())
+        .cloned()
+    {
         schema.insert("type".into(), only);
     }
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
@@ -134,13 +156,25 @@ fn drop_null(schema: &mut Map<String, Value>) {
 
 /// An enum with documented variants becomes a plain one, whose description lists what each value means.
 fn fold_variants(schema: &mut Map<String, Value>) {
-    let Some(Value::Array(variants)) = schema.remove("oneOf") else { return };
-    let mut description = schema.get("description").and_then(Value::as_str).unwrap_or_default().to_owned();
+    let Some(Value::Array(variants)) = schema.remove("oneOf") else {
+        return;
+    };
+    let mut description = schema
+        .get("description")
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+        .to_owned();
     for variant in &variants {
         let text = |key: &str| variant[key].as_str().unwrap_or_default();
         description += &format!("\n- {}: {}", text("const"), text("description"));
     }
     schema.insert("type".into(), "string".into());
-    schema.insert("enum".into(), variants.iter().map(|variant| variant["const"].clone()).collect());
+    schema.insert(
+        "enum".into(),
+        variants
+            .iter()
+            .map(|variant| variant["const"].clone())
+            .collect(),
+    );
     schema.insert("description".into(), description.into());
 }

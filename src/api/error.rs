@@ -52,9 +52,19 @@ pub enum ReadCause {
 impl ReadError {
     /// The same error without a value of the wrong type, for fields that may hold a credential.
     pub fn without_value(self) -> Self {
-        let ReadCause::Serde(message) = &self.cause else { return self };
-        match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
-            Some((_, expected)) => Self { cause: ReadCause::WrongType { expected: expected.into() }, ..self },
+        let ReadCause::Serde(message) = &self.cause else {
+            return self;
+        };
+        match message
+            .strip_prefix("invalid type: ")
+            .and_then(|rest| rest.rsplit_once(", expected "))
+        {
+            Some((_, expected)) => Self {
+                cause: ReadCause::WrongType {
+                    expected: expected.into(),
+                },
+                ..self
+            },
             None => self,
         }
     }

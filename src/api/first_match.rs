@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::Labelled;
 
 /// The only annotations that are kept of pods. All of them would cost more memory than the rest of a pod.
-pub const SELECTABLE_ANNOTATIONS: [&str; 2] = ["yunikorn.apache.org/app-id", "yunikorn.apache.org/task-group-name"];
+pub const SELECTABLE_ANNOTATIONS: [&str; 2] = [
+    "yunikorn.apache.org/app-id",
+    "yunikorn.apache.org/task-group-name",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FirstMatch {
@@ -33,8 +36,13 @@ pub struct LabelOrAnnotation {
 
 impl FirstMatch {
     pub fn matches(&self, labels: &dyn Labelled, annotations: &dyn Labelled) -> bool {
-        let places = self.from.iter().flat_map(|each| [(&each.label, labels), (&each.annotation, annotations)]);
-        let value = places.filter_map(|(key, map)| map.label(key.as_ref()?)).find(|value| !value.is_empty());
+        let places = self
+            .from
+            .iter()
+            .flat_map(|each| [(&each.label, labels), (&each.annotation, annotations)]);
+        let value = places
+            .filter_map(|(key, map)| map.label(key.as_ref()?))
+            .find(|value| !value.is_empty());
         value.is_some_and(|value| self.values.iter().any(|known| known == value)) != self.negate
     }
 }

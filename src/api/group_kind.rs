@@ -18,11 +18,20 @@ impl GroupKind {
     pub const POD: Self = Self::fixed("", "Pod");
 
     pub const fn fixed(group: &'static str, kind: &'static str) -> Self {
-        Self { group: SmolStr::new_static(group), kind: SmolStr::new_static(kind) }
+        Self {
+            group: SmolStr::new_static(group),
+            kind: SmolStr::new_static(kind),
+        }
     }
 
     pub fn of(api_version: &str, kind: &str) -> Self {
-        Self { group: api_version.split_once('/').map_or("", |(group, _)| group).into(), kind: kind.into() }
+        Self {
+            group: api_version
+                .split_once('/')
+                .map_or("", |(group, _)| group)
+                .into(),
+            kind: kind.into(),
+        }
     }
 
     pub fn names(&self) -> (&str, &str) {
@@ -32,7 +41,13 @@ impl GroupKind {
 
 impl fmt::Display for GroupKind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}{}{}", self.kind, if self.group.is_empty() { "" } else { "." }, self.group)
+        write!(
+            out,
+            "{}{}{}",
+            self.kind,
+            if self.group.is_empty() { "" } else { "." },
+            self.group
+        )
     }
 }
 
@@ -41,10 +56,17 @@ impl FromStr for GroupKind {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (kind, group) = text.split_once('.').unwrap_or((text, ""));
-        let is_kind =
-            kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if is_kind && group.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c)) {
-            Ok(Self { group: group.into(), kind: kind.into() })
+        let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase())
+            && kind.chars().all(|c| c.is_ascii_alphanumeric());
+        if is_kind
+            && group
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c))
+        {
+            Ok(Self {
+                group: group.into(),
+                kind: kind.into(),
+            })
         } else {
             Err(ParseError::GroupKind)
         }

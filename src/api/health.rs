@@ -26,6 +26,7 @@ pub struct ExitCodes {
 
 impl ExitCodes {
     pub fn is_final(&self, code: i32) -> bool {
-        self.terminal.contains(&code) || !(self.retryable.is_empty() || self.retryable.contains(&code))
+        self.terminal.contains(&code)
+            || !(self.retryable.is_empty() || self.retryable.contains(&code))
     }
 }

@@ -106,14 +106,16 @@ impl ItemStatus {
     pub fn trouble(&self) -> Option<&str> {
         let is_count = self.state == ItemState::Starting && self.message.ends_with(" pods are up");
         let is_waiting = self.reason == Reason::WaitingForItems;
-        Some(self.message.as_str())
-            .filter(|message| !(self.state.is_over() || message.is_empty() || is_count || is_waiting))
+        Some(self.message.as_str()).filter(|message| {
+            !(self.state.is_over() || message.is_empty() || is_count || is_waiting)
+        })
     }
 }
 
 impl GroupStatus {
     pub fn booked_pods(&self) -> u32 {
-        self.booked.map_or(self.min_member, |booked| booked.min(self.min_member))
+        self.booked
+            .map_or(self.min_member, |booked| booked.min(self.min_member))
     }
 }
 
@@ -136,7 +138,9 @@ pub struct PodCounts {
 
 impl PodCounts {
     pub fn total(&self) -> u32 {
-        [self.pending, self.running, self.succeeded, self.failed].into_iter().fold(0, u32::saturating_add)
+        [self.pending, self.running, self.succeeded, self.failed]
+            .into_iter()
+            .fold(0, u32::saturating_add)
     }
 }
 

@@ -20,7 +20,11 @@ pub struct Template(Arc<RawValue>);
 impl Template {
     pub fn new(value: &Value) -> Self {
         // A `Value` always serialises.
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default().into())
+        Self(
+            serde_json::value::to_raw_value(value)
+                .unwrap_or_default()
+                .into(),
+        )
     }
 
     pub fn text(&self) -> &str {
@@ -35,7 +39,11 @@ impl Template {
         if tidy(&mut tree) > MAX_NESTING {
             return Err(too_deep);
         }
-        if tree.is_object() { Ok(tree) } else { Err(TemplateError::NotAnObject) }
+        if tree.is_object() {
+            Ok(tree)
+        } else {
+            Err(TemplateError::NotAnObject)
+        }
     }
 }
 
@@ -77,7 +85,8 @@ pub fn object_schema(_: &mut SchemaGenerator) -> Schema {
 /// Reads text that stands at the path `at`.
 pub fn read<T: DeserializeOwned>(at: &str, text: &str) -> Result<T, ReadError> {
     // Tracking the path costs time, so it is done only once there is an error to explain.
-    serde_json::from_str(text).or_else(|_| explained(at, &mut serde_json::Deserializer::from_str(text)))
+    serde_json::from_str(text)
+        .or_else(|_| explained(at, &mut serde_json::Deserializer::from_str(text)))
 }
 
 /// Reads a tree that stands at the path `at`.
@@ -87,22 +96,37 @@ pub fn read_tree<T: DeserializeOwned>(at: &str, tree: &Value) -> Result<T, ReadE
 
 /// For the maps that are added to later. serde would take a list for a struct, by the positions of its fields.
 pub fn check_maps(at: &str, tree: &Value, pointers: &[&str]) -> Result<(), ReadError> {
-    match pointers.iter().find(|pointer| tree.pointer(pointer).is_some_and(Value::is_array)) {
+    match pointers
+        .iter()
+        .find(|pointer| tree.pointer(pointer).is_some_and(Value::is_array))
+    {
         Some(pointer) => Err(ReadError {
-            path: format!("{at}{}", pointer.replace('/', ".")).trim_matches('.').into(),
-            cause: ReadCause::WrongType { expected: "a map".into() },
+            path: format!("{at}{}", pointer.replace('/', "."))
+                .trim_matches('.')
+                .into(),
+            cause: ReadCause::WrongType {
+                expected: "a map".into(),
+            },
         }),
         None => Ok(()),
     }
 }
 
-fn explained<'de, T: Deserialize<'de>>(at: &str, input: impl serde::Deserializer<'de>) -> Result<T, ReadError> {
+fn explained<'de, T: Deserialize<'de>>(
+    at: &str,
+    input: impl serde::Deserializer<'de>,
+) -> Result<T, ReadError> {
     serde_path_to_error::deserialize(input).map_err(|error| {
         let path = format!("{at}.{}", error.path());
         let cause = error.inner().to_string();
         // The position is one in the stored JSON, which the user has never seen.
-        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-        ReadError { path: path.trim_matches('.').into(), cause: ReadCause::Serde(cause.into()) }
+        let cause = cause
+            .rsplit_once(" at line ")
+            .map_or(cause.as_str(), |(cause, _)| cause);
+        ReadError {
+            path: path.trim_matches('.').into(),
+            cause: ReadCause::Serde(cause.into()),
+        }
     })
 }
 
@@ -116,20 +140,31 @@ mod tests {
     type Containers = BTreeMap<String, Vec<BTreeMap<String, BTreeMap<String, ResourceList>>>>;
 
     fn nested(depth: usize) -> Template {
-        serde_json::from_str(&format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth))).unwrap()
+        serde_json::from_str(&format!(
+            "{}1{}",
+            r#"{"a":"#.repeat(depth),
+            "}".repeat(depth)
+        ))
+        .unwrap()
     }
 
     #[test]
     fn nesting_past_the_limit_is_refused_by_name_however_deep() {
         assert!(nested(64).tree().is_ok());
         for depth in [65, 10_000] {
-            assert_eq!(nested(depth).tree().unwrap_err().to_string(), "it is nested more than 64 levels deep");
+            assert_eq!(
+                nested(depth).tree().unwrap_err().to_string(),
+                "it is nested more than 64 levels deep"
+            );
         }
     }
 
     #[test]
     fn an_error_names_the_field() {
-        let error = read::<Containers>("spec", r#"{"containers": [{"resources": {"limits": {"memory": "1g"}}}]}"#);
+        let error = read::<Containers>(
+            "spec",
+            r#"{"containers": [{"resources": {"limits": {"memory": "1g"}}}]}"#,
+        );
         assert_eq!(
             error.unwrap_err().to_string(),
             "spec.containers[0].resources.limits.memory: \"1g\" is not a quantity: \

@@ -30,26 +30,29 @@ pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};
 pub use item::{
-    ItemSpec, MAX_ITEMS, OnMissing, Readiness, RetainPolicy, Role, RuleSpec, TaskGroupSpec, TemplateFile, Topology,
-    TopologyMode,
+    ItemSpec, MAX_ITEMS, OnMissing, Readiness, RetainPolicy, Role, RuleSpec, TaskGroupSpec,
+    TemplateFile, Topology, TopologyMode,
 };
-pub use item_status::{GroupAssignment, GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss};
+pub use item_status::{
+    GroupAssignment, GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss,
+};
 pub use json::Template;
 pub use quantity::Quantity;
 pub use queue::{
-    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueSpec, QueueState, QueueStatus, RecentUsage,
-    queue_definition,
+    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueSpec, QueueState, QueueStatus,
+    RecentUsage, queue_definition,
 };
 pub use reason::{Reason, Why};
 pub use selector::{
-    Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels, Taint, Toleration,
+    Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels,
+    Taint, Toleration,
 };
 pub use status::{Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};
 pub use vector::{PODS, ResourceList, Resources, is_extended};
 pub use wrapper::{
-    Backoff, Growth, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, Timeouts, WrapperSpec,
-    wrapper_definition,
+    Backoff, Growth, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, Timeouts,
+    WrapperSpec, wrapper_definition,
 };
 
 pub const GROUP: &str = "muster.dev";

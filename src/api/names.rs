@@ -6,7 +6,12 @@ const MAX_NAME: usize = 63;
 
 /// The first `digits` hexadecimal digits of a text's SHA-256. Stored objects depend on it, so it must never change.
 pub fn digest(text: &str, digits: usize) -> String {
-    Sha256::digest(text).iter().flat_map(|byte| [byte >> 4, byte & 15]).take(digits).map(|d| format!("{d:x}")).collect()
+    Sha256::digest(text)
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .take(digits)
+        .map(|d| format!("{d:x}"))
+        .collect()
 }
 
 /// An object's name as a label value: itself, or if that is too long, its start and a hash of the whole.
@@ -27,7 +32,9 @@ pub fn saved_log_name(wrapper_uid: &str) -> String {
 pub fn is_plain_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.len() <= 253
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
 }
 
 /// A user's text for a message: in quotes, and cut short. A precision in `{:?}` cuts nothing.
@@ -40,7 +47,9 @@ pub fn quoted(text: &str) -> String {
 
 /// Any text as a DNS label.
 pub fn dns_label(text: &str) -> String {
-    let plain = text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let plain = text
+        .to_ascii_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     match plain.trim_matches('-') {
         "" => digest(text, 8),
         trimmed => shortened(trimmed),
@@ -56,7 +65,10 @@ mod tests {
     #[test]
     fn a_long_text_is_quoted_only_in_part() {
         assert_eq!(quoted("a\n"), r#""a\n""#);
-        assert_eq!(quoted(&"é".repeat(81)), format!("\"{}\"...", "é".repeat(80)));
+        assert_eq!(
+            quoted(&"é".repeat(81)),
+            format!("\"{}\"...", "é".repeat(80))
+        );
     }
 
     #[test]

@@ -14,8 +14,18 @@ use crate::error::ParseError;
 pub struct Quantity(u128);
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const DECIMAL: [(&str, i64); 10] =
-    [("n", -9), ("u", -6), ("m", -3), ("", 0), ("k", 3), ("M", 6), ("G", 9), ("T", 12), ("P", 15), ("E", 18)];
+const DECIMAL: [(&str, i64); 10] = [
+    ("n", -9),
+    ("u", -6),
+    ("m", -3),
+    ("", 0),
+    ("k", 3),
+    ("M", 6),
+    ("G", 9),
+    ("T", 12),
+    ("P", 15),
+    ("E", 18),
+];
 /// So many digits fit in 128 bits. Each factor of 1024 takes three of them.
 const EXACT_DIGITS: usize = 38;
 
@@ -59,13 +69,19 @@ fn scale(suffix: &str) -> Option<(usize, i64)> {
     if let Some((_, exponent)) = DECIMAL.iter().find(|(known, _)| *known == suffix) {
         return Some((0, *exponent));
     }
-    Some((0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()))
+    Some((
+        0,
+        suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
+    ))
 }
 
 fn parse(text: &str) -> Option<Quantity> {
     let text = text.trim();
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if fraction.contains('.') || whole.len() + fraction.len() == 0 {
         return None;
@@ -77,9 +93,13 @@ fn parse(text: &str) -> Option<Quantity> {
         return Some(Quantity::ZERO);
     }
     let (kept, dropped) = digits.split_at(digits.len().min(EXACT_DIGITS - shift / 10 * 3));
-    let mantissa = (kept.parse::<u128>().ok()? + u128::from(dropped.bytes().any(|digit| digit != b'0'))) << shift;
+    let mantissa = (kept.parse::<u128>().ok()?
+        + u128::from(dropped.bytes().any(|digit| digit != b'0')))
+        << shift;
     let exponent = exponent + 3 + dropped.len() as i64 - fraction.len() as i64;
-    let power = u32::try_from(exponent.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
+    let power = u32::try_from(exponent.unsigned_abs())
+        .ok()
+        .and_then(|power| 10u128.checked_pow(power));
     let milli = if exponent >= 0 {
         power.map_or(u128::MAX, |power| mantissa.saturating_mul(power))
     } else {
@@ -108,9 +128,14 @@ impl fmt::Display for Quantity {
             return write!(out, "{units}");
         }
         let binary = (units.trailing_zeros() as usize / 10).min(BINARY.len());
-        let decimal = DECIMAL.iter().rev().find(|(_, e)| *e >= 6 && units.is_multiple_of(10u128.pow(*e as u32)));
+        let decimal = DECIMAL
+            .iter()
+            .rev()
+            .find(|(_, e)| *e >= 6 && units.is_multiple_of(10u128.pow(*e as u32)));
         match decimal {
-            Some((suffix, exponent)) if binary < 2 => write!(out, "{}{suffix}", units / 10u128.pow(*exponent as u32)),
+            Some((suffix, exponent)) if binary < 2 => {
+                write!(out, "{}{suffix}", units / 10u128.pow(*exponent as u32))
+            }
             _ if binary > 0 => write!(out, "{}{}", units >> (10 * binary), BINARY[binary - 1]),
             _ => write!(out, "{units}"),
         }
@@ -203,7 +228,10 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(milli(text), expected, "{text}");
         }
-        assert_eq!(Quantity::ONE.plus("1Gi".parse().unwrap()).to_string(), "1073741825");
+        assert_eq!(
+            Quantity::ONE.plus("1Gi".parse().unwrap()).to_string(),
+            "1073741825"
+        );
     }
 
     #[test]
@@ -216,14 +244,19 @@ mod tests {
 
     #[test]
     fn a_huge_value_is_capped() {
-        for text in ["1e2000000000", "99999999999999999999999999999999999999999999Ei"] {
+        for text in [
+            "1e2000000000",
+            "99999999999999999999999999999999999999999999Ei",
+        ] {
             assert_eq!(text.parse(), Ok(Quantity::MAX));
         }
     }
 
     #[test]
     fn other_text_is_refused() {
-        for text in ["", ".", "-1", "1g", "1 Gi", "1.2.3", "Gi", "1e", "1ki", "1,5", "１"] {
+        for text in [
+            "", ".", "-1", "1g", "1 Gi", "1.2.3", "Gi", "1e", "1ki", "1,5", "１",
+        ] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
         }
     }
@@ -236,7 +269,9 @@ mod tests {
 
     #[test]
     fn it_prints_as_people_write_it() {
-        for text in ["0", "2500m", "2048", "2867Mi", "4Gi", "2G", "1500M", "1000Gi", "1048577"] {
+        for text in [
+            "0", "2500m", "2048", "2867Mi", "4Gi", "2G", "1500M", "1000Gi", "1048577",
+        ] {
             assert_eq!(text.parse::<Quantity>().unwrap().to_string(), text);
         }
     }

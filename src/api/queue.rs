@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::crd::{Column, Names};
 use super::{
-    BackendSpec, Condition, GROUP, LabelSelector, Labels, Span, Taint, Time, Timeouts, Toleration, VERSION, is_default,
+    BackendSpec, Condition, GROUP, LabelSelector, Labels, Span, Taint, Time, Timeouts, Toleration,
+    VERSION, is_default,
 };
 use crate::ResourceList;
 
@@ -39,8 +40,13 @@ struct Queue {
 }
 
 impl QueueSpec {
-    pub const NAMES: Names =
-        Names { group: GROUP, version: VERSION, kind: "Queue", plural: "queues", namespaced: false };
+    pub const NAMES: Names = Names {
+        group: GROUP,
+        version: VERSION,
+        kind: "Queue",
+        plural: "queues",
+        namespaced: false,
+    };
 }
 
 pub fn queue_definition() -> Value {
@@ -96,7 +102,9 @@ pub struct QueueSpec {
     pub backend: Option<BackendSpec>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum QueueState {
     /// Admits wrappers that fit.
     #[default]

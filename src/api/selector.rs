@@ -19,7 +19,12 @@ pub struct PackedLabels(Box<[(SmolStr, SmolStr)]>);
 
 impl From<Labels> for PackedLabels {
     fn from(labels: Labels) -> Self {
-        Self(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(
+            labels
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 
@@ -35,7 +40,10 @@ impl Labelled for Labels {
 
 impl Labelled for PackedLabels {
     fn label(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, value)| value.as_str())
     }
 }
 
@@ -71,12 +79,20 @@ pub enum Operator {
 
 impl LabelSelector {
     pub fn of_label(key: &str, value: &str) -> Self {
-        Self { match_labels: [(key.to_owned(), value.to_owned())].into(), ..Self::default() }
+        Self {
+            match_labels: [(key.to_owned(), value.to_owned())].into(),
+            ..Self::default()
+        }
     }
 
     pub fn matches(&self, labels: &impl Labelled) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.label(key) == Some(value))
-            && self.match_expressions.iter().all(|expression| expression.matches(labels))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.label(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|expression| expression.matches(labels))
     }
 }
 
@@ -90,28 +106,61 @@ impl FromStr for LabelSelector {
             in_set = (in_set || c == '(') && c != ')';
             c == ',' && !in_set
         });
-        Ok(Self { match_expressions: terms.map(Expression::parse).collect::<Result<_, _>>()?, ..Self::default() })
+        Ok(Self {
+            match_expressions: terms.map(Expression::parse).collect::<Result<_, _>>()?,
+            ..Self::default()
+        })
     }
 }
 
 impl Expression {
     fn parse(term: &str) -> Result<Self, ParseError> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        let (negated, rest) = term.trim().strip_prefix('!').map_or((false, term.trim()), |rest| (true, rest.trim()));
+        let (negated, rest) = term
+            .trim()
+            .strip_prefix('!')
+            .map_or((false, term.trim()), |rest| (true, rest.trim()));
         let (key, test) = rest.split_at(rest.find(|c| !is_plain(c)).unwrap_or(rest.len()));
         let test = test.trim();
-        let set = |word| test.strip_prefix(word)?.trim().strip_prefix('(')?.strip_suffix(')');
-        let (operator, values) = match test {
-            "" => (if negated { Operator::DoesNotExist } else { Operator::Exists }, None),
-            _ if let Some(values) = test.strip_prefix("!=").or(set("notin")) => (Operator::NotIn, Some(values)),
-            _ => (Operator::In, test.strip_prefix("==").or(test.strip_prefix('=')).or(set("in"))),
+        let set = |word| {
+            test.strip_prefix(word)?
+                .trim()
+                .strip_prefix('(')?
+                .strip_suffix(')')
         };
-        let values: Vec<_> = values.iter().flat_map(|values| values.split(',')).map(|v| v.trim().to_owned()).collect();
+        let (operator, values) = match test {
+            "" => (
+                if negated {
+                    Operator::DoesNotExist
+                } else {
+                    Operator::Exists
+                },
+                None,
+            ),
+            _ if let Some(values) = test.strip_prefix("!=").or(set("notin")) => {
+                (Operator::NotIn, Some(values))
+            }
+            _ => (
+                Operator::In,
+                test.strip_prefix("==")
+                    .or(test.strip_prefix('='))
+                    .or(set("in")),
+            ),
+        };
+        let values: Vec<_> = values
+            .iter()
+            .flat_map(|values| values.split(','))
+            .map(|v| v.trim().to_owned())
+            .collect();
         let has_test = test.is_empty() || (!negated && !values.is_empty());
         if key.is_empty() || !has_test || !values.iter().all(|value| value.chars().all(is_plain)) {
             return Err(ParseError::SelectorTerm(term.into()));
         }
-        Ok(Self { key: key.into(), operator, values })
+        Ok(Self {
+            key: key.into(),
+            operator,
+            values,
+        })
     }
 
     pub fn matches(&self, labels: &impl Labelled) -> bool {
@@ -120,7 +169,14 @@ impl Expression {
 
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = value.is_some_and(|value| self.values.iter().any(|known| known == value));
-        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        let order = || {
+            Some(
+                value?
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.values.first()?.parse().ok()?),
+            )
+        };
         match self.operator {
             Operator::In => listed,
             Operator::NotIn => !listed,
@@ -193,7 +249,13 @@ impl Toleration {
 impl fmt::Display for Taint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(out, "{}{equals}{}:{}", self.key, self.value, self.effect.name())
+        write!(
+            out,
+            "{}{equals}{}:{}",
+            self.key,
+            self.value,
+            self.effect.name()
+        )
     }
 }
 
@@ -217,14 +279,31 @@ mod tests {
     #[test]
     fn a_selector_is_read_as_kubectl_takes_it() {
         let labels: Labels = yaml("{zone: a, example.com/team: ml}");
-        let matches = |text: &str| text.parse::<LabelSelector>().map(|selector| selector.matches(&labels));
-        for text in ["zone", "!rack", "zone=a,example.com/team == ml", "zone != b", "zone in (b, a),rack notin (1)"] {
+        let matches = |text: &str| {
+            text.parse::<LabelSelector>()
+                .map(|selector| selector.matches(&labels))
+        };
+        for text in [
+            "zone",
+            "!rack",
+            "zone=a,example.com/team == ml",
+            "zone != b",
+            "zone in (b, a),rack notin (1)",
+        ] {
             assert_eq!(matches(text), Ok(true), "{text}");
         }
         for text in ["!zone", "zone=", "zone=a,rack", "zone notin (a,b)"] {
             assert_eq!(matches(text), Ok(false), "{text}");
         }
-        for text in ["", "zone=a,", "zone in (a", "!zone=a", "zone a", "=a", "zone=a b"] {
+        for text in [
+            "",
+            "zone=a,",
+            "zone in (a",
+            "!zone=a",
+            "zone a",
+            "=a",
+            "zone=a b",
+        ] {
             assert!(matches(text).is_err(), "{text}");
         }
     }
@@ -234,6 +313,9 @@ mod tests {
         let taint: Taint = yaml("{key: gpu, value: a100, effect: NoSchedule}");
         let tolerates = |toleration| yaml::<Toleration>(toleration).tolerates(&taint);
         assert!(tolerates("{operator: Exists}") && tolerates("{key: gpu, value: a100}"));
-        assert!(!tolerates("{key: gpu}") && !tolerates("{key: gpu, operator: Exists, effect: NoExecute}"));
+        assert!(
+            !tolerates("{key: gpu}")
+                && !tolerates("{key: gpu, operator: Exists, effect: NoExecute}")
+        );
     }
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{BackendStatus, Condition, GroupStatus, ItemStatus, Reason, Span, Time, is_default};
 use crate::ResourceList;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[value(rename_all = "verbatim")]
 pub enum State {
     /// Waiting in its queue. Nothing exists yet.
@@ -33,7 +35,10 @@ pub enum State {
 impl State {
     /// Whether an attempt is under way, and so holds a booking.
     pub fn is_active(self) -> bool {
-        matches!(self, Self::Starting | Self::Running | Self::RunningHoldCompletion)
+        matches!(
+            self,
+            Self::Starting | Self::Running | Self::RunningHoldCompletion
+        )
     }
 
     /// Whether the latest attempt is still the one that counts.
@@ -175,7 +180,10 @@ impl WrapperStatus {
     }
 
     pub fn group(&self, item: &str, group: &str) -> Option<&GroupStatus> {
-        self.item(item)?.task_groups.iter().find(|known| known.name == group)
+        self.item(item)?
+            .task_groups
+            .iter()
+            .find(|known| known.name == group)
     }
 }
 

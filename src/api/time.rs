@@ -16,12 +16,16 @@ const FIRST: i64 = -377_705_023_201_000;
 const LAST: i64 = 253_402_207_200_000;
 
 /// An instant, written as RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct Time(i64);
 
 /// A duration, written like `90s`, `1h30m` or `2d`. Never negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct Span(i64);
 
@@ -101,7 +105,9 @@ impl TryFrom<String> for Time {
     type Error = ParseError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse::<Timestamp>().map(Self::from).map_err(|_| ParseError::Time(text))
+        text.parse::<Timestamp>()
+            .map(Self::from)
+            .map_err(|_| ParseError::Time(text))
     }
 }
 
@@ -121,10 +127,13 @@ impl FromStr for Span {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let duration =
-            text.parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let duration = text
+            .parse::<jiff::Span>()
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         match duration {
-            Ok(duration) if !duration.is_negative() => Ok(Self(duration.as_millis().try_into().unwrap_or(i64::MAX))),
+            Ok(duration) if !duration.is_negative() => {
+                Ok(Self(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+            }
             _ => Err(ParseError::Span(text.into())),
         }
     }
@@ -165,7 +174,13 @@ mod tests {
 
     #[test]
     fn durations_read_and_print_as_in_kubernetes() {
-        for (text, printed) in [("90s", "1m30s"), ("1.5h", "1h30m"), ("2d", "48h"), ("500ms", "500ms"), ("0s", "0s")] {
+        for (text, printed) in [
+            ("90s", "1m30s"),
+            ("1.5h", "1h30m"),
+            ("2d", "48h"),
+            ("500ms", "500ms"),
+            ("0s", "0s"),
+        ] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), printed);
         }
         for text in ["", "10", "-5m", "1 month", "soon"] {
@@ -177,7 +192,13 @@ mod tests {
     fn the_far_future_is_still_a_time() {
         let far = Time::default() + Span::seconds(i64::MAX).times(u32::MAX);
         assert_eq!(far.to_string(), "9999-12-30T22:00:00Z");
-        assert_eq!(Time::from(Timestamp::MAX), Time::try_from(far.to_string()).unwrap());
-        assert_eq!(Time::default().before(Span::seconds(i64::MAX)).timestamp(), Timestamp::MIN);
+        assert_eq!(
+            Time::from(Timestamp::MAX),
+            Time::try_from(far.to_string()).unwrap()
+        );
+        assert_eq!(
+            Time::default().before(Span::seconds(i64::MAX)).timestamp(),
+            Timestamp::MIN
+        );
     }
 }

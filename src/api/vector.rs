@@ -27,7 +27,10 @@ impl Resources {
 
     pub fn get(&self, name: &str) -> Quantity {
         // There are few names, and most differ in length, so this is quicker than a binary search.
-        self.0.iter().find(|(known, _)| known == name).map_or(Quantity::ZERO, |(_, amount)| *amount)
+        self.0
+            .iter()
+            .find(|(known, _)| known == name)
+            .map_or(Quantity::ZERO, |(_, amount)| *amount)
     }
 
     pub fn set(&mut self, name: &str, amount: Quantity) {
@@ -44,7 +47,8 @@ impl Resources {
     }
 
     fn find(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(known, _)| known.as_str().cmp(name))
+        self.0
+            .binary_search_by(|(known, _)| known.as_str().cmp(name))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {
@@ -67,14 +71,21 @@ impl Resources {
 
     /// The same names with other amounts. They stay sorted, so this is quicker than collecting them.
     fn map(&self, change: impl Fn(&str, Quantity) -> Quantity) -> Self {
-        let changed = self.0.iter().map(|(name, amount)| (name.clone(), change(name, *amount)));
+        let changed = self
+            .0
+            .iter()
+            .map(|(name, amount)| (name.clone(), change(name, *amount)));
         let mut amounts = Vec::from_iter(changed);
         amounts.retain(|(_, amount)| !amount.is_zero());
         Self(amounts)
     }
 
     pub fn add(&mut self, other: &Self) {
-        if self.is_empty() { self.clone_from(other) } else { self.combine(other, Quantity::plus) }
+        if self.is_empty() {
+            self.clone_from(other)
+        } else {
+            self.combine(other, Quantity::plus)
+        }
     }
 
     /// Subtracts, stopping at zero.
@@ -99,13 +110,19 @@ impl Resources {
     /// The largest fraction that this is of any resource of `whole`.
     pub fn fraction_of(&self, whole: &Self) -> f64 {
         self.iter()
-            .map(|(name, amount)| amount.milli() as f64 / whole.get(name).max(amount).milli() as f64)
+            .map(|(name, amount)| {
+                amount.milli() as f64 / whole.get(name).max(amount).milli() as f64
+            })
             .fold(0.0, f64::max)
     }
 
     /// What this has beyond `other`.
     pub fn beyond(&self, other: &Self) -> Self {
-        if other.covers(self) { Self::NONE } else { self.map(|name, amount| amount.minus(other.get(name))) }
+        if other.covers(self) {
+            Self::NONE
+        } else {
+            self.map(|name, amount| amount.minus(other.get(name)))
+        }
     }
 
     pub fn covers(&self, other: &Self) -> bool {
@@ -118,7 +135,9 @@ impl Resources {
 
     /// Capped as reading caps it, so that a stored status reads back as it was written.
     pub fn to_list(&self) -> ResourceList {
-        self.iter().map(|(name, amount)| (name.to_owned(), amount.min(Quantity::MAX))).collect()
+        self.iter()
+            .map(|(name, amount)| (name.to_owned(), amount.min(Quantity::MAX)))
+            .collect()
     }
 }
 
@@ -151,7 +170,10 @@ impl fmt::Display for Resources {
         if self.is_empty() {
             return out.write_str("nothing");
         }
-        let parts: Vec<_> = self.iter().map(|(name, amount)| format!("{name} {amount}")).collect();
+        let parts: Vec<_> = self
+            .iter()
+            .map(|(name, amount)| format!("{name} {amount}"))
+            .collect();
         out.write_str(&parts.join(", "))
     }
 }
@@ -163,7 +185,8 @@ mod tests {
     use super::*;
 
     fn vectors() -> impl Strategy<Value = Resources> {
-        prop::collection::vec(("[a-d]", (0u128..4).prop_map(Quantity::from_milli)), 0..6).prop_map(Resources::from_iter)
+        prop::collection::vec(("[a-d]", (0u128..4).prop_map(Quantity::from_milli)), 0..6)
+            .prop_map(Resources::from_iter)
     }
 
     proptest! {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::crd::{Column, Names};
 use super::{
-    BackendSpec, ExitCodes, GROUP, ItemSpec, MAX_ITEMS, Reason, RetainPolicy, Span, UnhealthyResource, VERSION,
-    WrapperStatus,
+    BackendSpec, ExitCodes, GROUP, ItemSpec, MAX_ITEMS, Reason, RetainPolicy, Span,
+    UnhealthyResource, VERSION, WrapperStatus,
 };
 
 /// A set of objects that waits in a queue, starts only when all of its pods fit, and ends by per-item conditions.
@@ -30,8 +30,13 @@ struct Wrapper {
 }
 
 impl WrapperSpec {
-    pub const NAMES: Names =
-        Names { group: GROUP, version: VERSION, kind: "Wrapper", plural: "wrappers", namespaced: true };
+    pub const NAMES: Names = Names {
+        group: GROUP,
+        version: VERSION,
+        kind: "Wrapper",
+        plural: "wrappers",
+        namespaced: true,
+    };
 }
 
 pub fn wrapper_definition() -> Value {
@@ -58,12 +63,21 @@ pub fn wrapper_definition() -> Value {
 pub struct WrapperSpec {
     /// The queue to wait in, such as root.research.vision. Case is ignored, _ is read as -, and "root." may be left
     /// out. Default: the label muster.dev/queue, then the namespace's annotation of that name, then root.default.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")
+    )]
     pub queue: Option<String>,
     /// Further queues that it is charged to and must fit, such as one for a project beside one for a team. Their limits
     /// and guarantees apply; its place in line, nodes and timeouts come from queue alone.
     #[serde(default)]
-    #[schemars(length(max = 8), inner(length(min = 1, max = 253), pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")))]
+    #[schemars(
+        length(max = 8),
+        inner(
+            length(min = 1, max = 253),
+            pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")
+        )
+    )]
     pub additional_queues: Vec<String>,
     /// A dialect's choice, where the administrator allows one. A Wrapper chooses by its queue.
     #[serde(skip)]
@@ -115,7 +129,20 @@ pub struct WrapperSpec {
     pub items: Vec<ItemSpec>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
 pub enum MakeRoom {
     /// It takes only room that is free, and later gangs pass it.
     Never,

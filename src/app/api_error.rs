@@ -19,11 +19,17 @@ pub struct ApiError {
 impl ApiError {
     /// From an error of the client or of the connection.
     pub fn of(error: &(dyn Error + 'static)) -> Self {
-        Self { code: status(error).map(|status| status.code), message: explain(error) }
+        Self {
+            code: status(error).map(|status| status.code),
+            message: explain(error),
+        }
     }
 
     pub fn timeout(after: Duration) -> Self {
-        Self { code: None, message: format!("no answer within {after:?}") }
+        Self {
+            code: None,
+            message: format!("no answer within {after:?}"),
+        }
     }
 
     /// Whether the same request may succeed later. Any other error is permanent, and a retry would only add load.
@@ -33,8 +39,13 @@ impl ApiError {
 }
 
 /// Awaits a call of kube's client, which has no deadline of its own.
-pub async fn within<T>(limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    let answer = tokio::time::timeout(limit, call).await.map_err(|_| ApiError::timeout(limit))?;
+pub async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    let answer = tokio::time::timeout(limit, call)
+        .await
+        .map_err(|_| ApiError::timeout(limit))?;
     answer.map_err(|error| ApiError::of(&error))
 }
 
@@ -51,12 +62,15 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
     if let Some(status) = status(error) {
         return status.message.clone();
     }
-    let causes = std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
-    let words =
-        causes.fold(
-            error.to_string(),
-            |words, cause| if words.contains(&cause) { words } else { format!("{words}: {cause}") },
-        );
+    let causes =
+        std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string);
+    let words = causes.fold(error.to_string(), |words, cause| {
+        if words.contains(&cause) {
+            words
+        } else {
+            format!("{words}: {cause}")
+        }
+    });
     // A YAML parser goes on to quote the file, which may hold credentials.
     words.lines().next().unwrap_or_default().to_owned()
 }

@@ -23,18 +23,32 @@ fn stored_text(object: &Raw) -> String {
     struct Status {
         submitted_spec: String,
     }
-    read_status::<Status>(object).ok().flatten().unwrap_or_default().submitted_spec
+    read_status::<Status>(object)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+        .submitted_spec
 }
 
 /// The present spec as status keeps it. Empty if it is too large.
 pub fn spec_text(dialect: &dyn Dialect, object: &Raw) -> String {
     let mut spec = read_spec::<Map<String, Value>>(object).unwrap_or_default();
-    spec.retain(|field, _| !dialect.delegated_rights().unchecked_fields.contains(&field.as_str()));
-    Some(Value::Object(spec).to_string()).filter(|text| text.len() <= MAX_BYTES).unwrap_or_default()
+    spec.retain(|field, _| {
+        !dialect
+            .delegated_rights()
+            .unchecked_fields
+            .contains(&field.as_str())
+    });
+    Some(Value::Object(spec).to_string())
+        .filter(|text| text.len() <= MAX_BYTES)
+        .unwrap_or_default()
 }
 
 /// What the next status has in `SUBMITTED_SPEC`. An application that has never run, or has ended, needs none.
-pub(super) fn text_to_keep(dialect: &dyn Dialect, &Report { object, record, .. }: &Report) -> String {
+pub(super) fn text_to_keep(
+    dialect: &dyn Dialect,
+    &Report { object, record, .. }: &Report,
+) -> String {
     let earlier = stored_text(object);
     if record.state.is_final() || (record.attempt == 0 && earlier.is_empty()) {
         String::new()
@@ -68,5 +82,8 @@ pub fn invalid_edit_warning(fault: &str) -> String {
 
 /// The record's warning about an invalid edit, if it has one.
 pub fn invalid_edit(record: &WrapperStatus) -> Option<&String> {
-    record.warnings.iter().find(|warning| warning.starts_with(INVALID_EDIT))
+    record
+        .warnings
+        .iter()
+        .find(|warning| warning.starts_with(INVALID_EDIT))
 }

@@ -29,7 +29,10 @@ pub enum SpecError {
     #[error("{path} has no {field}")]
     Missing { path: String, field: &'static str },
     #[error("{} is none of {choices}", quoted(value))]
-    NotSupported { value: String, choices: &'static str },
+    NotSupported {
+        value: String,
+        choices: &'static str,
+    },
     #[error("it has more than the limit of {limit} {what}")]
     TooMany { what: &'static str, limit: usize },
     #[error("there are {count}, more than the limit of {limit}")]
@@ -74,8 +77,14 @@ pub enum SpecError {
     // Schedules.
     #[error("{} is not a time zone such as Europe/Paris", quoted(.0))]
     UnknownTimeZone(String),
-    #[error("{} is not five cron fields or a word such as @daily: {parser_message:.200}", quoted(pattern))]
-    InvalidCron { pattern: String, parser_message: String },
+    #[error(
+        "{} is not five cron fields or a word such as @daily: {parser_message:.200}",
+        quoted(pattern)
+    )]
+    InvalidCron {
+        pattern: String,
+        parser_message: String,
+    },
     #[error("no such time will ever come")]
     NeverDue,
 
@@ -87,11 +96,20 @@ pub enum SpecError {
     #[error("{0:?} is not a path such as template.spec.template")]
     InvalidPodSetPath(String),
     #[error("podSets[{index}]: {path} {cause}")]
-    PodSet { index: usize, path: String, cause: PodSetCause },
+    PodSet {
+        index: usize,
+        path: String,
+        cause: PodSetCause,
+    },
     #[error("podSets lacks {path}")]
     MissingPodSet { path: String },
     #[error("{field} sets {key} to {value:?}, but the template has {own}")]
-    PodSetInfoConflict { field: &'static str, key: String, value: String, own: Box<Value> },
+    PodSetInfoConflict {
+        field: &'static str,
+        key: String,
+        value: String,
+        own: Box<Value>,
+    },
 
     // MCAD.
     #[error("its items come to more than the limit of {mebibytes} MiB")]
@@ -127,7 +145,10 @@ pub enum PodSetCause {
 
 impl SpecError {
     pub(crate) fn at(self, path: impl Into<String>) -> Self {
-        Self::At { path: path.into(), cause: self.into() }
+        Self::At {
+            path: path.into(),
+            cause: self.into(),
+        }
     }
 }
 
@@ -159,8 +180,18 @@ mod tests {
 
     #[test]
     fn a_message_has_the_path_of_fields_and_then_the_cause() {
-        let error = Err::<(), _>(TemplateError::NotAnObject).at("template").at("spec.components[1]").unwrap_err();
-        assert_eq!(error.to_string(), "spec.components[1]: template: it is not an object");
-        assert!(SpecError::InvalidUrl.to_string().ends_with("spark.example.com/{{$appName}}"));
+        let error = Err::<(), _>(TemplateError::NotAnObject)
+            .at("template")
+            .at("spec.components[1]")
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "spec.components[1]: template: it is not an object"
+        );
+        assert!(
+            SpecError::InvalidUrl
+                .to_string()
+                .ends_with("spark.example.com/{{$appName}}")
+        );
     }
 }

@@ -42,4 +42,6 @@ pub use overrides::apply_overrides;
 pub use read::{read_spec, read_status};
 pub use registry::{all, known};
 pub use restored::restored;
-pub use translator::{ConfigMaps, Context, KubeEvent, Report, SuspendField, Translation, Translator};
+pub use translator::{
+    ConfigMaps, Context, KubeEvent, Report, SuspendField, Translation, Translator,
+};

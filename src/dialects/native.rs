@@ -6,8 +6,8 @@ use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
 use super::{
-    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator, delegated_rights, read_spec,
-    read_status,
+    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator,
+    delegated_rights, read_spec, read_status,
 };
 use crate::error::{RecordError, SpecError};
 
@@ -23,8 +23,7 @@ impl Installation for Native {
     }
 
     fn delegated_rights(&self) -> DelegatedRights {
-        let selects =
-            "spec.items.exists(i, has(i.taskGroups) && i.taskGroups.exists(g, has(g.selector) || has(g.matchFirst)))";
+        let selects = "spec.items.exists(i, has(i.taskGroups) && i.taskGroups.exists(g, has(g.selector) || has(g.matchFirst)))";
         DelegatedRights {
             templates: "spec.items.filter(i, has(i.template)).map(i, i.template)",
             rights: delegated_rights::selecting_pods(selects).into(),
@@ -65,7 +64,10 @@ impl Translator for Native {
     }
 
     fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
-        Ok(Translation { spec: read_spec(context.object)?, ..Translation::default() })
+        Ok(Translation {
+            spec: read_spec(context.object)?,
+            ..Translation::default()
+        })
     }
 
     fn status(&self, report: &Report) -> Value {

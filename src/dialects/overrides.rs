@@ -8,15 +8,28 @@ use crate::error::{AtField, SpecError};
 /// Fills in fields that the spec leaves unset. If one value is invalid, the others are still applied.
 pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecError> {
     let mut result = Ok(());
-    spec.queue = spec.queue.take().or(meta.label_or_annotation(labels::QUEUE).map(str::to_owned));
+    spec.queue = spec
+        .queue
+        .take()
+        .or(meta.label_or_annotation(labels::QUEUE).map(str::to_owned));
     if spec.priority.is_none() && spec.priority_class_name.is_none() {
-        match meta.label_or_annotation(labels::PRIORITY).map(|text| text.trim().parse().map_err(|_| text)) {
+        match meta
+            .label_or_annotation(labels::PRIORITY)
+            .map(|text| text.trim().parse().map_err(|_| text))
+        {
             Some(Ok(priority)) => spec.priority = Some(priority),
             Some(Err(text)) => result = Err(ParseError::Integer(text.into())).at(labels::PRIORITY),
-            None => spec.priority_class_name = meta.label_or_annotation(labels::PRIORITY_CLASS).map(str::to_owned),
+            None => {
+                spec.priority_class_name = meta
+                    .label_or_annotation(labels::PRIORITY_CLASS)
+                    .map(str::to_owned)
+            }
         }
     }
-    match meta.label_or_annotation(labels::SUSPEND).map(|text| text.trim().parse::<bool>().map_err(|_| text)) {
+    match meta
+        .label_or_annotation(labels::SUSPEND)
+        .map(|text| text.trim().parse::<bool>().map_err(|_| text))
+    {
         Some(Ok(suspend)) => spec.suspend |= suspend,
         Some(Err(text)) => result = Err(ParseError::Boolean(text.into())).at(labels::SUSPEND),
         None => {}
@@ -28,7 +41,11 @@ pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecEr
         (labels::RUN_TIMEOUT, &mut timeouts.run),
     ];
     for (key, field) in fields.into_iter().filter(|(_, field)| field.is_none()) {
-        match meta.label_or_annotation(key).map(|text| text.trim().parse()).transpose() {
+        match meta
+            .label_or_annotation(key)
+            .map(|text| text.trim().parse())
+            .transpose()
+        {
             Ok(timeout) => *field = timeout,
             Err(cause) => result = Err(SpecError::Parse(cause).at(key)),
         }
@@ -45,9 +62,11 @@ mod tests {
 
     #[test]
     fn marks_fill_only_what_the_spec_leaves_open() {
-        let mut spec = WrapperSpec { priority: Some(1), ..WrapperSpec::default() };
-        let meta =
-            "{labels: {muster.dev/queue: a, muster.dev/priority: '9'}, annotations: {muster.dev/run-timeout: 1m}}";
+        let mut spec = WrapperSpec {
+            priority: Some(1),
+            ..WrapperSpec::default()
+        };
+        let meta = "{labels: {muster.dev/queue: a, muster.dev/priority: '9'}, annotations: {muster.dev/run-timeout: 1m}}";
         apply_overrides(&mut spec, &yaml(meta)).unwrap();
         assert_eq!(
             (spec.queue, spec.priority, spec.timeouts.run),
@@ -57,7 +76,15 @@ mod tests {
 
     #[test]
     fn a_bad_mark_is_named() {
-        let error = apply_overrides(&mut WrapperSpec::default(), &yaml("labels: {muster.dev/start-timeout: soon}"));
-        assert!(error.unwrap_err().to_string().starts_with("muster.dev/start-timeout: \"soon\" is not a duration"));
+        let error = apply_overrides(
+            &mut WrapperSpec::default(),
+            &yaml("labels: {muster.dev/start-timeout: soon}"),
+        );
+        assert!(
+            error
+                .unwrap_err()
+                .to_string()
+                .starts_with("muster.dev/start-timeout: \"soon\" is not a duration")
+        );
     }
 }

@@ -21,7 +21,9 @@ pub fn read_spec<Spec: serde::de::DeserializeOwned>(object: &Raw) -> Result<Spec
     Ok(object.read::<WithSpec<Spec>>()?.spec)
 }
 
-pub fn read_status<Status: serde::de::DeserializeOwned>(object: &Raw) -> Result<Option<Status>, ReadError> {
+pub fn read_status<Status: serde::de::DeserializeOwned>(
+    object: &Raw,
+) -> Result<Option<Status>, ReadError> {
     Ok(object.read::<WithStatus<Status>>()?.status)
 }
 
@@ -35,7 +37,9 @@ pub fn embedded_record(
         wrapper: Option<WrapperStatus>,
     }
     match read_status::<Status>(object)? {
-        Some(Status { wrapper: None }) if !is_untouched(&read_status(object)?.unwrap_or_default()) => {
+        Some(Status { wrapper: None })
+            if !is_untouched(&read_status(object)?.unwrap_or_default()) =>
+        {
             Err(RecordError::ForeignStatus)
         }
         status => Ok(status.and_then(|status| status.wrapper)),

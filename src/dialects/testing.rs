@@ -20,8 +20,18 @@ pub fn first_spec(dialect: &dyn Dialect, object: &Raw) -> Result<Translation, Sp
 }
 
 /// The items of a translation, validated as the engine would.
-pub fn validate_items(dialect: &dyn Dialect, translation: &Translation) -> Result<ValidatedItems, SpecError> {
-    let validation =
-        ValidationContext { allowed: &AllowedKinds::default(), own: &dialect.own_kinds(), inner: &|_, _| None };
-    Ok(ValidatedItems::new(&translation.spec.items, &owner(), &validation)?)
+pub fn validate_items(
+    dialect: &dyn Dialect,
+    translation: &Translation,
+) -> Result<ValidatedItems, SpecError> {
+    let validation = ValidationContext {
+        allowed: &AllowedKinds::default(),
+        own: &dialect.own_kinds(),
+        inner: &|_, _| None,
+    };
+    Ok(ValidatedItems::new(
+        &translation.spec.items,
+        &owner(),
+        &validation,
+    )?)
 }

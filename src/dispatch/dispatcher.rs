@@ -32,7 +32,10 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// Without the default queue, `root.default` exists only if it has a spec.
     pub fn new(has_default_queue: bool) -> Self {
-        Self { scheduler: Scheduler::new(Ledger::new(Queues::new(has_default_queue))), ..Self::default() }
+        Self {
+            scheduler: Scheduler::new(Ledger::new(Queues::new(has_default_queue))),
+            ..Self::default()
+        }
     }
 
     /// Returns whether the spec has changed.
@@ -52,11 +55,20 @@ impl Dispatcher {
         quota: Option<Quota>,
         pods: impl Iterator<Item = &'a Arc<Pod>>,
     ) {
-        self.scheduler.ledger_mut().set_quota(namespace, name, quota, pods);
+        self.scheduler
+            .ledger_mut()
+            .set_quota(namespace, name, quota, pods);
     }
 
-    pub fn set_disruption_budget(&mut self, namespace: &SmolStr, name: &SmolStr, budget: Option<DisruptionBudget>) {
-        self.scheduler.ledger_mut().set_disruption_budget(namespace, name, budget);
+    pub fn set_disruption_budget(
+        &mut self,
+        namespace: &SmolStr,
+        name: &SmolStr,
+        budget: Option<DisruptionBudget>,
+    ) {
+        self.scheduler
+            .ledger_mut()
+            .set_disruption_budget(namespace, name, budget);
     }
 
     /// Any pod of the cluster has appeared, changed or gone.
@@ -66,13 +78,20 @@ impl Dispatcher {
 
     /// Adds, changes or with `None` removes a waiting wrapper.
     pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) {
-        let queue_of = |scheduler: &Scheduler| Some(scheduler.pending().get(key)?.queues.queue.clone());
+        let queue_of =
+            |scheduler: &Scheduler| Some(scheduler.pending().get(key)?.queues.queue.clone());
         let old = queue_of(&self.scheduler);
         if self.scheduler.set_pending(key, pending) {
             let new = queue_of(&self.scheduler);
-            old.iter().filter(|old| Some(*old) != new.as_ref()).for_each(|queue| self.forecast.leave(key, queue));
+            old.iter()
+                .filter(|old| Some(*old) != new.as_ref())
+                .for_each(|queue| self.forecast.leave(key, queue));
             new.iter().for_each(|queue| {
-                self.forecast.join(key, queue, self.scheduler.ledger().queues().account(queue).pending)
+                self.forecast.join(
+                    key,
+                    queue,
+                    self.scheduler.ledger().queues().account(queue).pending,
+                )
             });
         }
     }
@@ -84,7 +103,9 @@ impl Dispatcher {
 
     /// Takes up the history that an earlier controller left in a Queue's status.
     pub fn restore_recent_usage(&mut self, queue: &str, stored: &RecentUsage) {
-        self.scheduler.ledger_mut().restore_recent_usage(queue, stored);
+        self.scheduler
+            .ledger_mut()
+            .restore_recent_usage(queue, stored);
     }
 
     /// Takes up what an earlier controller stored of `reserved_since`. It has no effect after the first cycle.
@@ -94,7 +115,9 @@ impl Dispatcher {
 
     /// For `muster why`, which may not see all namespaces: raises a queue's account to what its status says.
     pub fn raise_account(&mut self, queue: &str, usage: &Resources, running: u32) {
-        self.scheduler.ledger_mut().raise_account(queue, usage, running);
+        self.scheduler
+            .ledger_mut()
+            .raise_account(queue, usage, running);
     }
 }
 
@@ -108,7 +131,8 @@ impl Dispatcher {
             .filter_map(Decision::admitted)
             .filter_map(|key| self.scheduler.ledger().bookings().get(key))
         {
-            self.forecast.leave(&booking.key, &booking.request.queues.queue);
+            self.forecast
+                .leave(&booking.key, &booking.request.queues.queue);
         }
         decisions
     }
@@ -163,7 +187,8 @@ impl Dispatcher {
     }
 
     pub fn is_undeletable(&self, key: &Key) -> bool {
-        self.booking(key).is_some_and(|booking| booking.request.undeletable)
+        self.booking(key)
+            .is_some_and(|booking| booking.request.undeletable)
     }
 
     /// Why a wrapper must give up its attempt.
@@ -173,30 +198,50 @@ impl Dispatcher {
 
     /// The pods that a wrapper must give up, and why.
     pub fn shrunk(&self, key: &Key) -> impl Iterator<Item = (&Uid, &String)> {
-        self.booking(key).into_iter().flat_map(|booking| &booking.shrunk)
+        self.booking(key)
+            .into_iter()
+            .flat_map(|booking| &booking.shrunk)
     }
 
     /// Whether a preemptor, or a gang within its guarantee, waits for a wrapper or for one of its pods.
     pub fn is_awaited(&self, key: &Key) -> bool {
-        let mut with_right =
-            self.scheduler.reservations().iter().filter(|other| other.claim().is_some() || other.is_entitled);
+        let mut with_right = self
+            .scheduler
+            .reservations()
+            .iter()
+            .filter(|other| other.claim().is_some() || other.is_entitled);
         let members = self
             .scheduler
             .gate()
             .waiting(self.scheduler.ledger())
             .filter(|other| other.is_preempting && other.key != *key);
-        let is_on =
-            |node| self.booking(key).is_some_and(|booking| booking.on_nodes.iter().any(|(own, _)| *own == node));
+        let is_on = |node| {
+            self.booking(key)
+                .is_some_and(|booking| booking.on_nodes.iter().any(|(own, _)| *own == node))
+        };
         with_right.any(|other| other.plan.awaits(key))
-            || members.flat_map(|other| &other.node_reservations).any(|(node, _)| is_on(*node))
+            || members
+                .flat_map(|other| &other.node_reservations)
+                .any(|(node, _)| is_on(*node))
     }
 
     /// The node that is planned for an item of one pod, if that pod can skip the gate and only prefer the node.
     pub fn node_to_skip_gate(&self, key: &Key, item: usize) -> Option<&SmolStr> {
-        node_to_skip_gate(self.scheduler.ledger(), self.scheduler.reservations(), self.booking(key)?, item)
+        node_to_skip_gate(
+            self.scheduler.ledger(),
+            self.scheduler.reservations(),
+            self.booking(key)?,
+            item,
+        )
     }
 
-    pub fn inquiry<'a>(&'a self, key: &'a Key, pending: &'a PendingGang, gang: &'a Gang, now: Time) -> Inquiry<'a> {
+    pub fn inquiry<'a>(
+        &'a self,
+        key: &'a Key,
+        pending: &'a PendingGang,
+        gang: &'a Gang,
+        now: Time,
+    ) -> Inquiry<'a> {
         Inquiry::new(&self.scheduler, key, pending, gang, now)
     }
 }
@@ -219,22 +264,31 @@ impl Dispatcher {
 
     /// Has the next cycle work out the message of one waiting wrapper.
     pub fn request_message(&mut self, key: &Key) {
-        self.scheduler.pending().class_id(key).into_iter().for_each(|class| self.scheduler.request_message(class));
+        self.scheduler
+            .pending()
+            .class_id(key)
+            .into_iter()
+            .for_each(|class| self.scheduler.request_message(class));
     }
 
     pub fn has_stale_explanations(&self) -> bool {
-        let has_changed = self.scheduler.pending().count() > 0 && self.scheduler.version() != self.explained_version;
+        let has_changed = self.scheduler.pending().count() > 0
+            && self.scheduler.version() != self.explained_version;
         has_changed || self.is_explaining() || self.queues().have_fair_shares_changed()
     }
 
     /// How long to leave between two refreshes, so that they take a small part of the time however many gangs wait.
     pub fn explanation_gap(&self) -> Span {
-        Span::millis(((self.scheduler.pending().count() + self.scheduler.ledger().nodes().count()) / 2) as i64)
+        Span::millis(
+            ((self.scheduler.pending().count() + self.scheduler.ledger().nodes().count()) / 2)
+                as i64,
+        )
     }
 
     /// Begins a refresh. While `is_explaining`, each slice is `request_messages`, a cycle, and `take_explained`.
     pub fn refresh_explanations(&mut self) {
-        (self.classes_to_explain, self.is_forecast_due) = (self.scheduler.pending().class_ids(), true);
+        (self.classes_to_explain, self.is_forecast_due) =
+            (self.scheduler.pending().class_ids(), true);
         self.explained_version = self.scheduler.version();
         self.scheduler.ledger_mut().mark_fair_shares();
     }
@@ -246,7 +300,10 @@ impl Dispatcher {
     /// Has the next cycle work out the messages of so many more classes.
     pub fn request_messages(&mut self, most: usize) {
         let before = self.scheduler.version();
-        for class in self.classes_to_explain.split_off(self.classes_to_explain.len().saturating_sub(most)) {
+        for class in self
+            .classes_to_explain
+            .split_off(self.classes_to_explain.len().saturating_sub(most))
+        {
             self.scheduler.request_message(class);
         }
         // Asking for a message is no change that would call for another refresh.

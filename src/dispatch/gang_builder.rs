@@ -28,7 +28,8 @@ impl GangBuilder<'_> {
         let of_group = |item: &Item, group: &Group| {
             let (spec, item) = (&group.spec, &item.name);
             let absent = |kind, name: &str, known: bool| {
-                let message = || format!("item {item:?} names the {kind} {name}, which does not exist");
+                let message =
+                    || format!("item {item:?} names the {kind} {name}, which does not exist");
                 (!name.is_empty() && !known).then(|| Why::new(Reason::ClassNotFound, message()))
             };
             let contradiction = self.queue.node_selector.iter().find_map(|(key, ours)| {
@@ -37,19 +38,38 @@ impl GangBuilder<'_> {
                     format!("item {item:?} selects nodes with {key}={theirs}, but its queue's have {key}={ours}");
                 Some(Why::new(Reason::NoSuitableNode, message))
             });
-            let (priority, runtime) = (spec.priority_class_name.as_str(), spec.runtime_class_name.as_str());
-            absent("PriorityClass", priority, self.priority_classes.contains_key(priority))
-                .or_else(|| absent("RuntimeClass", runtime, self.runtime_classes.contains_key(runtime)))
-                .or(contradiction)
+            let (priority, runtime) = (
+                spec.priority_class_name.as_str(),
+                spec.runtime_class_name.as_str(),
+            );
+            absent(
+                "PriorityClass",
+                priority,
+                self.priority_classes.contains_key(priority),
+            )
+            .or_else(|| {
+                absent(
+                    "RuntimeClass",
+                    runtime,
+                    self.runtime_classes.contains_key(runtime),
+                )
+            })
+            .or(contradiction)
         };
-        validated.items.iter().find_map(|item| item.groups.iter().find_map(|group| of_group(item, group)))
+        validated
+            .items
+            .iter()
+            .find_map(|item| item.groups.iter().find_map(|group| of_group(item, group)))
     }
 
     fn requirements(&self, item: &Item, group: &Group, record: &WrapperStatus) -> PodRequirements {
         let (spec, queue) = (&group.spec, self.queue);
         let runtime = self.runtime_classes.get(spec.runtime_class_name.as_str());
-        let mut size =
-            EffectiveResources::of_template(spec, &self.defaults, runtime.map(|class| &class.overhead.pod_fixed));
+        let mut size = EffectiveResources::of_template(
+            spec,
+            &self.defaults,
+            runtime.map(|class| &class.overhead.pod_fixed),
+        );
         size.requests.raise_to(&group.min_resource);
         size.requests.add(&(&queue.pod_overhead).into());
         match record.group(&item.name, &group.name) {
@@ -61,24 +81,44 @@ impl GangBuilder<'_> {
             None => {}
         }
         let mut labels = group.labels.clone();
-        let own = [(labels::WRAPPER, self.wrapper), (labels::ITEM, &item.name), (labels::TASK_GROUP, &group.name)];
+        let own = [
+            (labels::WRAPPER, self.wrapper),
+            (labels::ITEM, &item.name),
+            (labels::TASK_GROUP, &group.name),
+        ];
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let mut info = PodInfo::new(self.namespace, labels, spec, size);
         if info.priority_class.is_empty() {
-            let defaults = self.priority_classes.iter().filter(|(_, class)| class.global_default);
-            info.priority_class =
-                defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.clone()).unwrap_or_default();
+            let defaults = self
+                .priority_classes
+                .iter()
+                .filter(|(_, class)| class.global_default);
+            info.priority_class = defaults
+                .min_by_key(|(_, class)| class.value)
+                .map(|(name, _)| name.clone())
+                .unwrap_or_default();
         }
         let added = runtime.map(|class| &class.scheduling);
-        let selectors =
-            [Some(&spec.node_selector), added.map(|added| &added.node_selector), Some(&queue.node_selector)];
-        let tolerations = [Some(&spec.tolerations), added.map(|added| &added.tolerations), Some(&queue.tolerations)];
+        let selectors = [
+            Some(&spec.node_selector),
+            added.map(|added| &added.node_selector),
+            Some(&queue.node_selector),
+        ];
+        let tolerations = [
+            Some(&spec.tolerations),
+            added.map(|added| &added.tolerations),
+            Some(&queue.tolerations),
+        ];
         PodRequirements {
             info: Arc::new(info),
             topology: group.topology.clone().filter(|_| record.backend.is_none()),
             placed_by_backend: record.backend.is_some(),
             node_name: spec.node_name.clone(),
-            node_selector: selectors.into_iter().flatten().flat_map(Labels::clone).collect(),
+            node_selector: selectors
+                .into_iter()
+                .flatten()
+                .flat_map(Labels::clone)
+                .collect(),
             required_affinity: spec
                 .affinity
                 .node_affinity
@@ -86,7 +126,12 @@ impl GangBuilder<'_> {
                 .as_ref()
                 .map(|terms| terms.node_selector_terms.clone()),
             preferred_affinity: spec.affinity.node_affinity.preferred.clone(),
-            tolerations: tolerations.into_iter().flatten().flatten().cloned().collect(),
+            tolerations: tolerations
+                .into_iter()
+                .flatten()
+                .flatten()
+                .cloned()
+                .collect(),
         }
     }
 
@@ -108,7 +153,13 @@ impl GangBuilder<'_> {
                 .target
                 .as_ref()
                 .filter(|_| !item.optional)
-                .and_then(|target| Some(target.counts.with_itself(&target.kind, &(self.plural)(&target.kind)?)));
+                .and_then(|target| {
+                    Some(
+                        target
+                            .counts
+                            .with_itself(&target.kind, &(self.plural)(&target.kind)?),
+                    )
+                });
             GangItem {
                 after: item.after.clone(),
                 outlives_completion: item.outlives_completion,
@@ -118,6 +169,8 @@ impl GangBuilder<'_> {
                 may_start: false,
             }
         };
-        Gang { items: validated.items.iter().map(gang_item).collect() }
+        Gang {
+            items: validated.items.iter().map(gang_item).collect(),
+        }
     }
 }

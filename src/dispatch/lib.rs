@@ -42,7 +42,7 @@ pub use dispatcher::{Dispatcher, EXPLANATION_SLICE};
 pub use explain::{Inquiry, Remedies};
 pub use gang_builder::GangBuilder;
 pub use model::{
-    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, Gang, PendingGang, PodRequirements,
-    SortKey, TaskGroupBooking, queue_name,
+    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, Gang, PendingGang,
+    PodRequirements, SortKey, TaskGroupBooking, queue_name,
 };
 pub use quota::{EffectiveQueueSpec, Limit, Need, Queues};

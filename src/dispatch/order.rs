@@ -31,7 +31,9 @@ impl Tier {
         is_returning: bool,
     ) -> Self {
         match entitled.next() {
-            Some(id) if queues.tree().is_within(queue, id) => Self::Guaranteed(queues.tree().depth(id) as u8),
+            Some(id) if queues.tree().is_within(queue, id) => {
+                Self::Guaranteed(queues.tree().depth(id) as u8)
+            }
             Some(_) => Self::Guaranteed(0),
             None if is_returning => Self::Returning,
             None => Self::Ordinary,
@@ -40,7 +42,11 @@ impl Tier {
 
     /// The depth of the deepest queue whose guarantee covers the gang, or 0.
     pub fn guarantee_depth(self) -> usize {
-        if let Self::Guaranteed(depth) = self { depth.into() } else { 0 }
+        if let Self::Guaranteed(depth) = self {
+            depth.into()
+        } else {
+            0
+        }
     }
 
     /// That queue, for a gang in `queue`.
@@ -59,10 +65,15 @@ impl Ord for Shares {
     fn cmp(&self, other: &Self) -> Ordering {
         // The shorter path repeats its last level.
         let at = |Self(levels): &Self, depth: usize| levels[depth.min(levels.len() - 1)];
-        let compare =
-            |(ours, theirs): ((bool, f64), (bool, f64))| ours.0.cmp(&theirs.0).then(ours.1.total_cmp(&theirs.1));
-        let levels = (0..self.0.len().max(other.0.len())).map(|depth| compare((at(self, depth), at(other, depth))));
-        levels.into_iter().find(|level| level.is_ne()).unwrap_or(Ordering::Equal)
+        let compare = |(ours, theirs): ((bool, f64), (bool, f64))| {
+            ours.0.cmp(&theirs.0).then(ours.1.total_cmp(&theirs.1))
+        };
+        let levels = (0..self.0.len().max(other.0.len()))
+            .map(|depth| compare((at(self, depth), at(other, depth))));
+        levels
+            .into_iter()
+            .find(|level| level.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 }
 
@@ -122,7 +133,9 @@ impl Order {
         let tree = queues.tree();
 
         let below_root = tree.lineage(queue).filter(|id| tree.depth(*id) > 0);
-        let mut levels = SmallVec::from_iter(below_root.map(|id| (tree.depth(id) > tier.guarantee_depth(), share(id))));
+        let mut levels = SmallVec::from_iter(
+            below_root.map(|id| (tree.depth(id) > tier.guarantee_depth(), share(id))),
+        );
         levels.reverse();
         // Among the children of its queue, work in a parent queue is a borrower.
         if levels.is_empty() || !queues.guarantees().of_children(queue).is_empty() {

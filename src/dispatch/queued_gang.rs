@@ -81,9 +81,17 @@ impl QueuedGang {
 
     /// `cap` is the queue's `maxPriority`. A returning gang ranks first, because its room was never free for others.
     pub fn rank(&self, now: Time, cap: Option<i32>) -> Rank<'_> {
-        let PendingGang { sort_key, returning, .. } = &self.pending;
+        let PendingGang {
+            sort_key,
+            returning,
+            ..
+        } = &self.pending;
         Rank {
-            priority: if *returning { f64::INFINITY } else { sort_key.priority_at(now, cap) },
+            priority: if *returning {
+                f64::INFINITY
+            } else {
+                sort_key.priority_at(now, cap)
+            },
             sort_key,
             key: &self.key,
         }
@@ -108,9 +116,16 @@ impl TriedGang {
         let (queues, Demand { path, request, .. }) = (ledger.queues(), &*queued.demand);
         let mut needs = queues.tree().needs(path, request, true);
         needs.extend(ledger.quotas().needs(&queued.key.namespace, &queued.gang));
-        let (spec, entitled) =
-            (queues.tree().effective(path.queue()).clone(), queues.entitled(path, request).collect());
-        Self { spec, needs, entitled, queued }
+        let (spec, entitled) = (
+            queues.tree().effective(path.queue()).clone(),
+            queues.entitled(path, request).collect(),
+        );
+        Self {
+            spec,
+            needs,
+            entitled,
+            queued,
+        }
     }
 
     pub fn key(&self) -> &Key {
@@ -124,6 +139,12 @@ impl TriedGang {
     /// See `Preemptor::reclaim_depth`. With additional queues, a guarantee at any depth of their trees may count.
     pub fn reclaim_depth(&self, tree: &QueueTree) -> usize {
         let has_additional_queues = self.queued.demand.path.charged().len() > 1;
-        self.entitled.first().map_or(0, |queue| if has_additional_queues { usize::MAX } else { tree.depth(*queue) })
+        self.entitled.first().map_or(0, |queue| {
+            if has_additional_queues {
+                usize::MAX
+            } else {
+                tree.depth(*queue)
+            }
+        })
     }
 }

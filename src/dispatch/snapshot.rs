@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use crate::ledger::{Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
-    GangPlacement, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, is_count_exact, nodes_with_room, place_gang, room,
+    GangPlacement, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, is_count_exact, nodes_with_room,
+    place_gang, room,
 };
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
@@ -47,7 +48,13 @@ impl<'a> GroupRoom<'a> {
             Some(key) => {
                 let room = self
                     .by_domain
-                    .entry(nodes.info(id).node.as_ref().and_then(|node| node.labels.get(key)))
+                    .entry(
+                        nodes
+                            .info(id)
+                            .node
+                            .as_ref()
+                            .and_then(|node| node.labels.get(key)),
+                    )
                     .or_default();
                 self.large_domains -= usize::from(*room >= self.count);
                 *room = *room + after - before;
@@ -77,7 +84,10 @@ pub struct Snapshot<'a> {
 
 impl<'a> Snapshot<'a> {
     pub fn of_limits(ledger: &'a Ledger, needs: &'a [Need], ahead: &'a ReservedResources) -> Self {
-        let (freed, removed) = (needs.iter().map(|_| Quantity::ZERO).collect(), Loads::default());
+        let (freed, removed) = (
+            needs.iter().map(|_| Quantity::ZERO).collect(),
+            Loads::default(),
+        );
         Self {
             ledger,
             gang: None,
@@ -99,7 +109,10 @@ impl<'a> Snapshot<'a> {
         needs: &'a [Need],
         ahead: &'a ReservedResources,
     ) -> Self {
-        let nodes = NodeSnapshot { reserved: Some(&ahead.nodes), ..NodeSnapshot::new(ledger.nodes(), pools) };
+        let nodes = NodeSnapshot {
+            reserved: Some(&ahead.nodes),
+            ..NodeSnapshot::new(ledger.nodes(), pools)
+        };
         let lacks_room = |group: &'a TaskGroupBooking| {
             let pod = PodToPlace::new(ledger.nodes(), &group.requirements);
             let mut counted = GroupRoom {
@@ -121,8 +134,16 @@ impl<'a> Snapshot<'a> {
             }
             Some(counted).filter(|counted| !counted.is_enough())
         };
-        let groups = gang.groups().filter(|group| !group.requirements.needs_no_node(pools)).filter_map(lacks_room);
-        Self { gang: Some(gang), pools, groups: groups.collect(), ..Self::of_limits(ledger, needs, ahead) }
+        let groups = gang
+            .groups()
+            .filter(|group| !group.requirements.needs_no_node(pools))
+            .filter_map(lacks_room);
+        Self {
+            gang: Some(gang),
+            pools,
+            groups: groups.collect(),
+            ..Self::of_limits(ledger, needs, ahead)
+        }
     }
 
     pub fn ledger(&self) -> &'a Ledger {
@@ -146,23 +167,49 @@ impl<'a> Snapshot<'a> {
     fn count(&mut self, victim: Victim<'a>, is_gone: bool) {
         for (freed, need) in self.freed.iter_mut().zip(self.needs) {
             let amount = victim.frees(&need.limit, self.ledger.quotas());
-            *freed = if is_gone { freed.plus(amount) } else { freed.minus(amount) };
+            *freed = if is_gone {
+                freed.plus(amount)
+            } else {
+                freed.minus(amount)
+            };
         }
         let nodes = self.ledger.nodes();
-        let base = NodeSnapshot { reserved: Some(&self.ahead.nodes), ..NodeSnapshot::new(nodes, self.pools) };
-        let single = victim.pod.and_then(|_| victim.on_nodes(nodes).next()).map(|(node, pod)| (node, pod.clone()));
-        let on_nodes = if victim.pod.is_some() { single.as_slice() } else { &victim.booking.on_nodes };
-        for alike in on_nodes.chunk_by(|a, b| a.1 == b.1).take_while(|_| self.gang.is_some()) {
+        let base = NodeSnapshot {
+            reserved: Some(&self.ahead.nodes),
+            ..NodeSnapshot::new(nodes, self.pools)
+        };
+        let single = victim
+            .pod
+            .and_then(|_| victim.on_nodes(nodes).next())
+            .map(|(node, pod)| (node, pod.clone()));
+        let on_nodes = if victim.pod.is_some() {
+            single.as_slice()
+        } else {
+            &victim.booking.on_nodes
+        };
+        for alike in on_nodes
+            .chunk_by(|a, b| a.1 == b.1)
+            .take_while(|_| self.gang.is_some())
+        {
             let (pod, request) = (&alike[0].1, nodes.request(alike[0].1.requests()));
             if is_gone {
-                self.removed.add(pod, &request, alike.iter().map(|(node, _)| (*node, 1)));
+                self.removed
+                    .add(pod, &request, alike.iter().map(|(node, _)| (*node, 1)));
             } else {
-                alike.iter().for_each(|(node, _)| self.removed.remove(*node, pod, &request));
+                alike
+                    .iter()
+                    .for_each(|(node, _)| self.removed.remove(*node, pod, &request));
             }
         }
-        let now = NodeSnapshot { removed: Some(&self.removed), ..base };
+        let now = NodeSnapshot {
+            removed: Some(&self.removed),
+            ..base
+        };
         for group in &mut self.groups {
-            for view in on_nodes.chunk_by(|a, b| a.0 == b.0).filter_map(|same| now.view(same[0].0)) {
+            for view in on_nodes
+                .chunk_by(|a, b| a.0 == b.0)
+                .filter_map(|same| now.view(same[0].0))
+            {
                 // Removing a pod never lowers the room, so a node without room now had none before.
                 let after = room(&group.pod, &view).min(group.count);
                 if after > 0 || !is_gone {
@@ -176,12 +223,18 @@ impl<'a> Snapshot<'a> {
     fn count_once(&mut self, victim: Victim<'a>, is_gone: bool) {
         self.has_single_pods |= victim.pod.is_some();
         let others = self.victims.iter().take_while(|_| self.has_single_pods);
-        let mut related = others.copied().filter(|other| other.booking.slot == victim.booking.slot);
+        let mut related = others
+            .copied()
+            .filter(|other| other.booking.slot == victim.booking.slot);
         if victim.pod.is_none() {
             let pods = Vec::from_iter(related);
-            pods.iter().filter(|_| is_gone).for_each(|pod| self.count(*pod, false));
+            pods.iter()
+                .filter(|_| is_gone)
+                .for_each(|pod| self.count(*pod, false));
             self.count(victim, is_gone);
-            pods.iter().filter(|_| !is_gone).for_each(|pod| self.count(*pod, true));
+            pods.iter()
+                .filter(|_| !is_gone)
+                .for_each(|pod| self.count(*pod, true));
         } else if related.all(|other| other.pod.is_some()) {
             self.count(victim, is_gone);
         }
@@ -199,19 +252,31 @@ impl<'a> Snapshot<'a> {
 
     /// Whether the limits are met, and each task group alone has room. The gang cannot fit otherwise.
     pub fn may_fit(&self) -> bool {
-        (0..self.needs.len()).all(|need| self.is_met(need)) && self.groups.iter().all(GroupRoom::is_enough)
+        (0..self.needs.len()).all(|need| self.is_met(need))
+            && self.groups.iter().all(GroupRoom::is_enough)
     }
 
     /// Where the gang would run.
     pub fn place(&self) -> Option<GangPlacement> {
-        let Some(gang) = self.may_fit().then_some(self.gang)? else { return Some(GangPlacement::default()) };
+        let Some(gang) = self.may_fit().then_some(self.gang)? else {
+            return Some(GangPlacement::default());
+        };
         let nodes = NodeSnapshot::new(self.ledger.nodes(), self.pools);
-        place_gang(&NodeSnapshot { removed: Some(&self.removed), reserved: Some(&self.ahead.nodes), ..nodes }, gang)
-            .ok()
+        place_gang(
+            &NodeSnapshot {
+                removed: Some(&self.removed),
+                reserved: Some(&self.ahead.nodes),
+                ..nodes
+            },
+            gang,
+        )
+        .ok()
     }
 
     pub fn fits(&self) -> bool {
-        let counts_are_exact = self.gang.is_none_or(|gang| is_count_exact(gang, self.pools));
+        let counts_are_exact = self
+            .gang
+            .is_none_or(|gang| is_count_exact(gang, self.pools));
         self.may_fit() && (counts_are_exact || self.place().is_some())
     }
 
@@ -248,11 +313,26 @@ impl<'a> Snapshot<'a> {
     pub fn plan(&self) -> Option<Plan> {
         let nodes = self.place()?.loads;
         let matters = |victim: &Victim| {
-            self.needs.iter().any(|need| !victim.frees(&need.limit, self.ledger.quotas()).is_zero())
-                || victim.on_nodes(self.ledger.nodes()).any(|(node, _)| nodes.contains(node))
+            self.needs
+                .iter()
+                .any(|need| !victim.frees(&need.limit, self.ledger.quotas()).is_zero())
+                || victim
+                    .on_nodes(self.ledger.nodes())
+                    .any(|(node, _)| nodes.contains(node))
         };
-        let awaited = SmallVec::<[Victim; 4]>::from_iter(self.victims.iter().copied().filter(matters));
-        let limits = self.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect();
-        Some(Plan::new(self.ledger, ReservedResources { limits, nodes }, &awaited, &self.removed, self.ahead))
+        let awaited =
+            SmallVec::<[Victim; 4]>::from_iter(self.victims.iter().copied().filter(matters));
+        let limits = self
+            .needs
+            .iter()
+            .map(|need| (need.limit.clone(), need.asked))
+            .collect();
+        Some(Plan::new(
+            self.ledger,
+            ReservedResources { limits, nodes },
+            &awaited,
+            &self.removed,
+            self.ahead,
+        ))
     }
 }

@@ -120,7 +120,13 @@ impl Cluster {
         }
     }
 
-    fn apply_object(&mut self, source: Source, update: ObjectUpdate, is_leading: bool, now: Time) -> Vec<Change> {
+    fn apply_object(
+        &mut self,
+        source: Source,
+        update: ObjectUpdate,
+        is_leading: bool,
+        now: Time,
+    ) -> Vec<Change> {
         let (namespace, name) = (&update.key.namespace, &update.name);
         let change = match source {
             Source::Pods => return self.apply_pod(&update, now),
@@ -129,31 +135,48 @@ impl Cluster {
             Source::Queues => Some(self.apply_queue(update, is_leading)),
             Source::Nodes => {
                 let node = update.read(Node::read);
-                let relabelled =
-                    node.as_ref().zip(self.dispatcher.node(name)).filter(|(new, old)| new.labels != old.labels);
+                let relabelled = node
+                    .as_ref()
+                    .zip(self.dispatcher.node(name))
+                    .filter(|(new, old)| new.labels != old.labels);
                 let change = relabelled.map(|(new, _)| Change::NodeLabels(new.labels.clone()));
                 self.dispatcher.set_node(name, node);
                 change
             }
             Source::Quotas => {
                 let pods = self.cache.index().pods_in(namespace);
-                self.dispatcher.set_quota(namespace, name, update.read(Quota::read), pods);
+                self.dispatcher
+                    .set_quota(namespace, name, update.read(Quota::read), pods);
                 Some(Change::ResourceQuotas(namespace.clone()))
             }
             Source::DisruptionBudgets => {
-                self.dispatcher.set_disruption_budget(namespace, name, update.read(DisruptionBudget::read));
+                self.dispatcher.set_disruption_budget(
+                    namespace,
+                    name,
+                    update.read(DisruptionBudget::read),
+                );
                 None
             }
             Source::AdmissionPolicy(kind) => {
                 self.policy_check.store(kind, name, update.read(Raw::read));
                 None
             }
-            Source::Namespaces => self.cache.store(&source, &update).then(|| Change::Namespace(name.clone())),
-            Source::LimitRanges => self.cache.store(&source, &update).then(|| Change::LimitRanges(namespace.clone())),
-            Source::PriorityClasses | Source::RuntimeClasses => {
-                self.cache.store(&source, &update).then_some(Change::Classes)
-            }
-            Source::Flavors => self.cache.store(&source, &update).then_some(Change::Flavors),
+            Source::Namespaces => self
+                .cache
+                .store(&source, &update)
+                .then(|| Change::Namespace(name.clone())),
+            Source::LimitRanges => self
+                .cache
+                .store(&source, &update)
+                .then(|| Change::LimitRanges(namespace.clone())),
+            Source::PriorityClasses | Source::RuntimeClasses => self
+                .cache
+                .store(&source, &update)
+                .then_some(Change::Classes),
+            Source::Flavors => self
+                .cache
+                .store(&source, &update)
+                .then_some(Change::Flavors),
             // `Watches` turns these into `Update::ServedApis`.
             Source::Definition(_) => None,
         };
@@ -171,14 +194,24 @@ impl Cluster {
         let has_new_spec = self.dispatcher.set_queue(&update.name, spec);
         // A standby books nothing, so it takes the usage history for fair shares from the leader's status.
         let status = object.and_then(|object| read_status::<QueueStatus>(object).ok().flatten());
-        if let Some(recent) = status.and_then(|status| status.recent_usage).filter(|_| !is_leading) {
+        if let Some(recent) = status
+            .and_then(|status| status.recent_usage)
+            .filter(|_| !is_leading)
+        {
             self.dispatcher.restore_recent_usage(&update.name, &recent);
         }
-        Change::Queue { update, has_new_spec }
+        Change::Queue {
+            update,
+            has_new_spec,
+        }
     }
 
     fn apply_pod(&mut self, update: &ObjectUpdate, now: Time) -> Vec<Change> {
-        let old = self.cache.index().pod(&update.key.namespace, &update.key.uid).map(|old| &**old);
+        let old = self
+            .cache
+            .index()
+            .pod(&update.key.namespace, &update.key.uid)
+            .map(|old| &**old);
         let mut new = update.read(|raw| Pod::read(raw, old));
         self.force_deleted.observe(&update.key, new.as_mut(), now);
         let mut changes = self.set_pod(&update.key, new);
@@ -187,7 +220,10 @@ impl Cluster {
     }
 
     fn apply_item(&mut self, kind: &GroupKind, update: &ObjectUpdate) -> Vec<Change> {
-        let read = |raw: &Option<Raw>| raw.as_ref().map(|raw| Arc::new(Object::new(kind.clone(), raw)));
+        let read = |raw: &Option<Raw>| {
+            raw.as_ref()
+                .map(|raw| Arc::new(Object::new(kind.clone(), raw)))
+        };
         let index = self.cache.index_mut();
         let (cached, new) = (index.object(&update.key.uid).cloned(), read(&update.new));
         let affected = match &new {
@@ -195,7 +231,10 @@ impl Cluster {
             None => index.remove_object(&update.key.uid),
         };
         let exists = new.is_some();
-        let item = new.or_else(|| read(&update.last)).or(cached).map(|object| Change::Item { object, exists });
+        let item = new
+            .or_else(|| read(&update.last))
+            .or(cached)
+            .map(|object| Change::Item { object, exists });
         [Change::Index(affected)].into_iter().chain(item).collect()
     }
 
@@ -221,7 +260,10 @@ impl Cluster {
 
     /// Counts a pod from a reply until the watch shows it. `None` if there is no need to.
     pub fn expect_pod(&mut self, object: &Raw, now: Time) -> Option<Vec<Change>> {
-        let (key, pod) = (object.meta.key(), self.expectations.unseen_pod(object, self.cache.index())?);
+        let (key, pod) = (
+            object.meta.key(),
+            self.expectations.unseen_pod(object, self.cache.index())?,
+        );
         let changes = self.set_pod(&key, Some(pod));
         self.expectations.expect(&key, now);
         Some(changes)
@@ -238,8 +280,19 @@ impl Cluster {
     pub fn abandon_force_deleted_pods(&mut self, now: Time) -> Vec<Change> {
         let mut changes = Vec::new();
         while let Some(key) = self.force_deleted.pop_abandoned(now) {
-            if let Some(pod) = self.cache.index().pod(&key.namespace, &key.uid).filter(|pod| pod.is_live()) {
-                changes.extend(self.set_pod(&key, Some(Pod { abandoned: true, ..Pod::clone(pod) })));
+            if let Some(pod) = self
+                .cache
+                .index()
+                .pod(&key.namespace, &key.uid)
+                .filter(|pod| pod.is_live())
+            {
+                changes.extend(self.set_pod(
+                    &key,
+                    Some(Pod {
+                        abandoned: true,
+                        ..Pod::clone(pod)
+                    }),
+                ));
             }
         }
         changes
@@ -259,20 +312,34 @@ impl Cluster {
 
     /// Returns whether the shape of a tree has changed.
     pub fn set_quota_forest(&mut self, new: Forest) -> bool {
-        for name in self.cache.quota_forest().queues.keys().chain(new.queues.keys()) {
-            self.dispatcher.set_queue(name, new.queues.get(name).cloned().map(Ok));
+        for name in self
+            .cache
+            .quota_forest()
+            .queues
+            .keys()
+            .chain(new.queues.keys())
+        {
+            self.dispatcher
+                .set_queue(name, new.queues.get(name).cloned().map(Ok));
         }
         self.cache.set_quota_forest(new)
     }
 
     pub fn check_admission_policy(&mut self) -> Option<Change> {
-        let gaps = self.policy_check.evaluate(self.cache.kinds().served_apis())?;
-        self.cache.set_policy_gaps(gaps).then_some(Change::PolicyGaps)
+        let gaps = self
+            .policy_check
+            .evaluate(self.cache.kinds().served_apis())?;
+        self.cache
+            .set_policy_gaps(gaps)
+            .then_some(Change::PolicyGaps)
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let deadlines =
-            [self.expectations.next_deadline(), self.force_deleted.next_deadline(), self.dispatcher.next_cycle()];
+        let deadlines = [
+            self.expectations.next_deadline(),
+            self.force_deleted.next_deadline(),
+            self.dispatcher.next_cycle(),
+        ];
         deadlines.into_iter().flatten().min()
     }
 }

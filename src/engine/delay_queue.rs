@@ -12,7 +12,10 @@ pub struct DelayQueue<T> {
 
 impl<T> Default for DelayQueue<T> {
     fn default() -> Self {
-        Self { by_time: BTreeSet::new(), times: BTreeMap::new() }
+        Self {
+            by_time: BTreeSet::new(),
+            times: BTreeMap::new(),
+        }
     }
 }
 

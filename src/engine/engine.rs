@@ -60,7 +60,8 @@ impl Engine {
     fn notify(&mut self, changes: Vec<Change>, now: Time) {
         let replica = self.replica();
         for change in changes {
-            self.reconcilers.notify(change, &mut self.cluster, &mut self.writes, replica, now);
+            self.reconcilers
+                .notify(change, &mut self.cluster, &mut self.writes, replica, now);
         }
     }
 
@@ -74,8 +75,17 @@ impl Engine {
         {
             self.watches.note_pod_version(pod.meta.version());
         }
-        match self.reconcilers.replied(purpose, reply, &mut self.cluster, &mut self.writes, replica, now) {
-            Some(Written::Wrapper { names, version }) => self.watches.note_wrapper_version(names, namespace, version),
+        match self.reconcilers.replied(
+            purpose,
+            reply,
+            &mut self.cluster,
+            &mut self.writes,
+            replica,
+            now,
+        ) {
+            Some(Written::Wrapper { names, version }) => {
+                self.watches.note_wrapper_version(names, namespace, version)
+            }
             Some(Written::Pod(pod)) => {
                 if let Some(changes) = self.cluster.expect_pod(&pod, now) {
                     self.watches.note_pod_version(pod.meta.version());
@@ -101,14 +111,25 @@ impl Engine {
         }
         self.notify(changes, now);
         let replica = self.replica();
-        self.reconcilers.run(&mut self.cluster, &mut self.writes, replica, now);
-        self.writes.take_lookups().iter().for_each(|kind| self.watches.discover(kind));
-        self.watches.take_outputs(now).into_iter().chain(self.send_queued(now)).collect()
+        self.reconcilers
+            .run(&mut self.cluster, &mut self.writes, replica, now);
+        self.writes
+            .take_lookups()
+            .iter()
+            .for_each(|kind| self.watches.discover(kind));
+        self.watches
+            .take_outputs(now)
+            .into_iter()
+            .chain(self.send_queued(now))
+            .collect()
     }
 
     /// The requests that earlier runs made, and that may go out now because others have been answered.
     pub fn send_queued(&mut self, now: Time) -> impl Iterator<Item = Output> + use<> {
-        self.writes.release(now).into_iter().map(|(purpose, request)| Output::Send(purpose, request))
+        self.writes
+            .release(now)
+            .into_iter()
+            .map(|(purpose, request)| Output::Send(purpose, request))
     }
 
     /// When `run` must be called again if no input comes.
@@ -119,8 +140,15 @@ impl Engine {
             self.reconcilers.next_run(&self.cluster),
             self.writes.next_deferred(),
         ];
-        let next = deadlines.into_iter().flatten().min().filter(|_| self.may_decide());
-        next.or(self.leadership.catch_up_deadline().filter(|_| self.is_ready()))
+        let next = deadlines
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| self.may_decide());
+        next.or(self
+            .leadership
+            .catch_up_deadline()
+            .filter(|_| self.is_ready()))
     }
 
     /// Starts to take over. There is no way back: a leader that loses its lease exits.
@@ -143,7 +171,11 @@ impl Engine {
 
     fn replica(&self) -> Replica {
         let present_since = self.leadership.present_since();
-        Replica { is_leading: self.is_leading(), is_ready: self.is_ready(), present_since }
+        Replica {
+            is_leading: self.is_leading(),
+            is_ready: self.is_ready(),
+            present_since,
+        }
     }
 
     /// Whether every cache is filled, and Muster has the rights to keep it so.
@@ -178,12 +210,24 @@ impl Engine {
 
     /// Only the leader reports on queues and wrappers, because a standby books nothing.
     pub fn render_metrics(&self, now: Time) -> Result<String, std::fmt::Error> {
-        let (is_ready, served) = (self.check_ready(now).is_ok(), self.cluster.cache().kinds().served_apis());
+        let (is_ready, served) = (
+            self.check_ready(now).is_ok(),
+            self.cluster.cache().kinds().served_apis(),
+        );
         let is_in_force = self.cluster.policy_check().is_in_force();
-        let mut gauges = Gauges::of_process(self.is_leading(), is_ready, is_in_force, served.iter().copied());
+        let mut gauges = Gauges::of_process(
+            self.is_leading(),
+            is_ready,
+            is_in_force,
+            served.iter().copied(),
+        );
         if self.is_leading() {
             gauges.count_queues(self.cluster.queues());
-            gauges.count_wrappers(self.cluster.queues(), self.reconcilers.wrappers().records(), now);
+            gauges.count_wrappers(
+                self.cluster.queues(),
+                self.reconcilers.wrappers().records(),
+                now,
+            );
         }
         self.metrics.render(&gauges)
     }

@@ -42,7 +42,11 @@ pub struct Leadership {
 
 impl Leadership {
     pub fn start(&mut self, handover: Handover, now: Time) {
-        let deadline = if handover.contains_key(EVERY_WATCH) { now } else { now + CATCH_UP };
+        let deadline = if handover.contains_key(EVERY_WATCH) {
+            now
+        } else {
+            now + CATCH_UP
+        };
         self.phase = Phase::CatchingUp(handover, deadline);
     }
 
@@ -63,7 +67,11 @@ impl Leadership {
     pub fn handover(&self, watches: &Watches) -> Handover {
         match &self.phase {
             Phase::CatchingUp(handover, _) | Phase::Relisting(handover) => handover.clone(),
-            _ => watches.positions().filter(|at| at.version > 0).map(|at| (at.name, at.version)).collect(),
+            _ => watches
+                .positions()
+                .filter(|at| at.version > 0)
+                .map(|at| (at.name, at.version))
+                .collect(),
         }
     }
 
@@ -104,19 +112,28 @@ mod tests {
     use crate::testing::settings;
     use muster_workload::testing::raw;
 
-    const PODS: WatchId = WatchId { source: Source::Pods, namespace: smol_str::SmolStr::new_static("") };
+    const PODS: WatchId = WatchId {
+        source: Source::Pods,
+        namespace: smol_str::SmolStr::new_static(""),
+    };
 
     /// A standby in an empty cluster.
     fn standby() -> Engine {
         let mut engine = Engine::new(settings(&[]));
         for output in engine.run(Time::default()) {
             match output {
-                Output::Watch(watch, _) => engine.handle(Input::Watched(watch, Event::Listed), Time::default()),
-                Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), Time::default()),
+                Output::Watch(watch, _) => {
+                    engine.handle(Input::Watched(watch, Event::Listed), Time::default())
+                }
+                Output::Discover(kind) => {
+                    engine.handle(Input::Discovered(kind, Ok(None)), Time::default())
+                }
                 other => panic!("a standby asked for {other:?}"),
             }
         }
-        assert!(engine.run(Time::default()).is_empty() && engine.is_ready() && !engine.is_leading());
+        assert!(
+            engine.run(Time::default()).is_empty() && engine.is_ready() && !engine.is_leading()
+        );
         engine.lead([("pods".into(), 7)].into(), Time::default());
         assert!(engine.run(Time::default()).is_empty() && !engine.is_leading());
         engine
@@ -135,7 +152,11 @@ mod tests {
     fn a_list_that_has_not_ended_proves_nothing_by_its_versions() {
         let mut engine = standby();
         let pod = raw("{metadata: {name: a, uid: a, resourceVersion: '7'}, spec: {}}");
-        for (event, leads) in [(Event::Listing, false), (Event::Applied(pod), false), (Event::Listed, true)] {
+        for (event, leads) in [
+            (Event::Listing, false),
+            (Event::Applied(pod), false),
+            (Event::Listed, true),
+        ] {
             engine.handle(Input::Watched(PODS, event), Time::default());
             engine.run(Time::default());
             assert_eq!(engine.is_leading(), leads);

@@ -33,7 +33,9 @@ mod writes;
 
 pub use engine::Engine;
 pub use leader::{Handover, unknown_handover};
-pub use protocol::{Collection, Event, Input, Output, Purpose, Reply, Request, Served, Source, WatchError, WatchId};
+pub use protocol::{
+    Collection, Event, Input, Output, Purpose, Reply, Request, Served, Source, WatchError, WatchId,
+};
 pub use snapshot::{Snapshot, SnapshotInput, lacks_only_room};
 pub use translated_spec::{SpecFault, TranslatedSpec};
 pub use watches::NotReady;

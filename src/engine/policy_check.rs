@@ -31,7 +31,10 @@ pub enum Gap {
     #[error("the policy {policy} does not cover {}", kinds.join(", "))]
     KindsUncovered { policy: String, kinds: Vec<String> },
     #[error("Muster needs to list and watch {resource}: {cause}")]
-    Unreadable { resource: &'static str, cause: WatchError },
+    Unreadable {
+        resource: &'static str,
+        cause: WatchError,
+    },
 }
 
 fn plural(kind: PolicyKind) -> &'static str {
@@ -43,47 +46,90 @@ fn plural(kind: PolicyKind) -> &'static str {
 
 /// What must be listed for the check.
 pub fn sources() -> [(Source, Collection); 2] {
-    KINDS.map(|kind| (Source::AdmissionPolicy(kind), Collection::all(admission_policy::API_VERSION, plural(kind))))
+    KINDS.map(|kind| {
+        (
+            Source::AdmissionPolicy(kind),
+            Collection::all(admission_policy::API_VERSION, plural(kind)),
+        )
+    })
 }
 
 fn variable<'a>(policy: &'a Value, name: &str) -> &'a str {
-    let found = policy["spec"]["variables"].as_array().into_iter().flatten().find(|each| each["name"] == name);
-    found.and_then(|variable| variable["expression"].as_str()).unwrap_or_default()
+    let found = policy["spec"]["variables"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|each| each["name"] == name);
+    found
+        .and_then(|variable| variable["expression"].as_str())
+        .unwrap_or_default()
 }
 
 fn enforces(binding: &Value, policy: &str) -> bool {
     let (spec, scope) = (&binding["spec"], &binding["spec"]["matchResources"]);
-    let is_unset = |value: &Value| value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
+    let is_unset =
+        |value: &Value| value.is_null() || value.as_object().is_some_and(|map| map.is_empty());
     spec["policyName"] == policy
-        && spec["validationActions"].as_array().is_some_and(|actions| actions.contains(&"Deny".into()))
-        && ["namespaceSelector", "objectSelector", "resourceRules", "excludeResourceRules"]
-            .iter()
-            .all(|limit| is_unset(&scope[limit]))
+        && spec["validationActions"]
+            .as_array()
+            .is_some_and(|actions| actions.contains(&"Deny".into()))
+        && [
+            "namespaceSelector",
+            "objectSelector",
+            "resourceRules",
+            "excludeResourceRules",
+        ]
+        .iter()
+        .all(|limit| is_unset(&scope[limit]))
 }
 
-fn gap(settings: &Settings, subject: &Subject, policies: &[&Value], bindings: &[&Value]) -> Option<Gap> {
+fn gap(
+    settings: &Settings,
+    subject: &Subject,
+    policies: &[&Value],
+    bindings: &[&Value],
+) -> Option<Gap> {
     let name = subject.name();
-    let Some(found) = policies.iter().find(|policy| policy["metadata"]["name"] == name) else {
+    let Some(found) = policies
+        .iter()
+        .find(|policy| policy["metadata"]["name"] == name)
+    else {
         return Some(Gap::Missing(name));
     };
     if !bindings.iter().any(|binding| enforces(binding, &name)) {
         return Some(Gap::NotEnforced(name));
     }
-    let [expected, _] = admission_policy::objects_of(subject, variable(found, ALLOWED), variable(found, WAIVED));
+    let [expected, _] =
+        admission_policy::objects_of(subject, variable(found, ALLOWED), variable(found, WAIVED));
     if found["spec"] != expected["spec"] {
         return Some(Gap::Edited(name));
     }
-    let listed: Vec<(String, String)> = serde_json::from_str(variable(found, ALLOWED)).unwrap_or_default();
-    let uncovered = admission_policy::resources(&settings.allowed).into_iter().filter(|kind| !listed.contains(kind));
+    let listed: Vec<(String, String)> =
+        serde_json::from_str(variable(found, ALLOWED)).unwrap_or_default();
+    let uncovered = admission_policy::resources(&settings.allowed)
+        .into_iter()
+        .filter(|kind| !listed.contains(kind));
     let kinds = Vec::from_iter(uncovered.map(|(kind, _)| kind));
-    (!kinds.is_empty()).then_some(Gap::KindsUncovered { policy: name, kinds })
+    (!kinds.is_empty()).then_some(Gap::KindsUncovered {
+        policy: name,
+        kinds,
+    })
 }
 
 /// What a cluster's ValidatingAdmissionPolicies and bindings leave uncovered of the APIs that are served.
-pub fn gaps(settings: &Settings, served: &[&Names], policies: &[&Value], bindings: &[&Value]) -> Vec<Gap> {
+pub fn gaps(
+    settings: &Settings,
+    served: &[&Names],
+    policies: &[&Value],
+    bindings: &[&Value],
+) -> Vec<Gap> {
     let subjects = admission_policy::subjects(settings);
-    let served = subjects.iter().filter(|subject| served.contains(&subject.names));
-    served.filter_map(|subject| gap(settings, subject, policies, bindings)).collect()
+    let served = subjects
+        .iter()
+        .filter(|subject| served.contains(&subject.names));
+    served
+        .filter_map(|subject| gap(settings, subject, policies, bindings))
+        .collect()
 }
 
 /// Several gaps in one sentence.
@@ -104,7 +150,13 @@ pub(crate) struct PolicyCheck {
 
 impl PolicyCheck {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, objects: BTreeMap::new(), listed: BTreeMap::new(), evaluated_for: None, gaps: None }
+        Self {
+            settings,
+            objects: BTreeMap::new(),
+            listed: BTreeMap::new(),
+            evaluated_for: None,
+            gaps: None,
+        }
     }
 
     pub fn store(&mut self, kind: PolicyKind, name: &SmolStr, object: Option<Value>) {
@@ -116,7 +168,11 @@ impl PolicyCheck {
     }
 
     pub fn listed(&mut self, kind: PolicyKind, result: Result<(), WatchError>) {
-        if self.listed.get(&kind).is_none_or(|known| known.is_err() && result.is_ok()) {
+        if self
+            .listed
+            .get(&kind)
+            .is_none_or(|known| known.is_err() && result.is_ok())
+        {
             self.listed.insert(kind, result);
             self.evaluated_for = None;
         }
@@ -144,20 +200,35 @@ impl PolicyCheck {
         }
         self.evaluated_for = Some(served.to_vec());
         let unreadable = Vec::from_iter(self.listed.iter().filter_map(|(kind, result)| {
-            Some(Gap::Unreadable { resource: plural(*kind), cause: result.clone().err()? })
+            Some(Gap::Unreadable {
+                resource: plural(*kind),
+                cause: result.clone().err()?,
+            })
         }));
         let [policies, bindings] = KINDS.map(|kind| {
-            Vec::from_iter(self.objects.iter().filter(|((of, _), _)| *of == kind).map(|(_, object)| object))
+            Vec::from_iter(
+                self.objects
+                    .iter()
+                    .filter(|((of, _), _)| *of == kind)
+                    .map(|(_, object)| object),
+            )
         });
         let subjects = admission_policy::subjects(&self.settings);
         let uncovered = Vec::from_iter(served.iter().filter_map(|names| {
             let subject = subjects.iter().find(|subject| subject.names == *names)?;
-            let gap = unreadable.first().cloned().or_else(|| gap(&self.settings, subject, &policies, &bindings))?;
+            let gap = unreadable
+                .first()
+                .cloned()
+                .or_else(|| gap(&self.settings, subject, &policies, &bindings))?;
             Some((*names, gap))
         }));
         let is_readable = unreadable.is_empty();
         self.log(
-            if is_readable { uncovered.iter().map(|(_, gap)| gap.clone()).collect() } else { unreadable },
+            if is_readable {
+                uncovered.iter().map(|(_, gap)| gap.clone()).collect()
+            } else {
+                unreadable
+            },
             is_readable,
         );
         self.settings.requires_policy.then_some(uncovered)
@@ -171,11 +242,17 @@ impl PolicyCheck {
         if self.is_in_force() {
             info!("the admission policy is in force");
         } else if !self.settings.requires_policy {
-            warn!("the admission policy is not in force, so whoever may submit work has Muster's rights: {found}");
+            warn!(
+                "the admission policy is not in force, so whoever may submit work has Muster's rights: {found}"
+            );
         } else if is_readable {
-            error!("the admission policy is not in force, so no new work starts: {found}. To mend it, {REMEDY}");
+            error!(
+                "the admission policy is not in force, so no new work starts: {found}. To mend it, {REMEDY}"
+            );
         } else {
-            error!("cannot tell whether the admission policy is in force, so no new work starts: {found}");
+            error!(
+                "cannot tell whether the admission policy is in force, so no new work starts: {found}"
+            );
         }
     }
 }
@@ -192,20 +269,38 @@ mod tests {
         let objects = admission_policy::objects(&settings(&[]), true);
         let (mut policy, mut binding) = (objects[0].clone(), objects[1].clone());
         edit(&mut policy, &mut binding);
-        describe(&gaps(&settings(kinds), &[&WrapperSpec::NAMES], &[&policy], &[&binding]))
+        describe(&gaps(
+            &settings(kinds),
+            &[&WrapperSpec::NAMES],
+            &[&policy],
+            &[&binding],
+        ))
     }
 
     #[test]
     fn each_way_to_weaken_the_policy_is_a_gap() {
         assert_eq!(judged(&[], |_, _| ()), "");
         assert!(judged(&[], |policy, _| *policy = Value::Null).ends_with("is missing"));
-        assert!(judged(&[], |policy, _| policy["spec"]["failurePolicy"] = "Ignore".into()).contains("was edited"));
         assert!(
-            judged(&[], |_, binding| binding["spec"]["validationActions"][0] = "Warn".into()).contains("no binding")
+            judged(&[], |policy, _| policy["spec"]["failurePolicy"] =
+                "Ignore".into())
+            .contains("was edited")
+        );
+        assert!(
+            judged(&[], |_, binding| binding["spec"]["validationActions"][0] =
+                "Warn".into())
+            .contains("no binding")
         );
         let some = json!({"namespaceSelector": {"matchLabels": {"a": "b"}}});
-        assert!(judged(&[], |_, binding| binding["spec"]["matchResources"] = some.clone()).contains("no binding"));
-        assert!(judged(&["Report.example.com"], |_, _| ()).ends_with("does not cover Report.example.com"));
+        assert!(
+            judged(&[], |_, binding| binding["spec"]["matchResources"] =
+                some.clone())
+            .contains("no binding")
+        );
+        assert!(
+            judged(&["Report.example.com"], |_, _| ())
+                .ends_with("does not cover Report.example.com")
+        );
     }
 
     #[test]
@@ -213,11 +308,16 @@ mod tests {
         assert!(sources().iter().all(|(source, _)| !source.is_essential()));
         let mut check = PolicyCheck::new(Arc::new(settings(&[])));
         let mut is_in_force_after = |result: Result<(), WatchError>| {
-            KINDS.into_iter().for_each(|kind| check.listed(kind, result.clone()));
+            KINDS
+                .into_iter()
+                .for_each(|kind| check.listed(kind, result.clone()));
             check.evaluate(&[]);
             check.is_in_force()
         };
-        assert!(!is_in_force_after(Err(WatchError { code: Some(403), message: "forbidden".into() })));
+        assert!(!is_in_force_after(Err(WatchError {
+            code: Some(403),
+            message: "forbidden".into()
+        })));
         assert!(is_in_force_after(Ok(())));
     }
 }

@@ -33,9 +33,17 @@ pub enum Api {
 
 impl Settings {
     pub(crate) fn apis(&self) -> Vec<Api> {
-        let has_schedules = self.dialects.iter().any(|dialect| dialect.disable_name() == Some(kubeflow::SWITCH));
-        let has_trees = self.dialects.iter().any(|dialect| dialect.uses_quota_trees());
-        let subtrees = (0..subtree::NAMES.len()).map(Api::Subtree).filter(|_| has_trees);
+        let has_schedules = self
+            .dialects
+            .iter()
+            .any(|dialect| dialect.disable_name() == Some(kubeflow::SWITCH));
+        let has_trees = self
+            .dialects
+            .iter()
+            .any(|dialect| dialect.uses_quota_trees());
+        let subtrees = (0..subtree::NAMES.len())
+            .map(Api::Subtree)
+            .filter(|_| has_trees);
         (0..self.dialects.len())
             .map(Api::Dialect)
             .chain(has_schedules.then_some(Api::Schedule))
@@ -77,6 +85,8 @@ pub struct InvalidNamespace;
 
 impl Scope {
     pub fn name(text: &str) -> Result<String, InvalidNamespace> {
-        Some(names::dns_label(text)).filter(|name| name == text).ok_or(InvalidNamespace)
+        Some(names::dns_label(text))
+            .filter(|name| name == text)
+            .ok_or(InvalidNamespace)
     }
 }

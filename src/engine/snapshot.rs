@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::crd::Names;
-use muster_api::{GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec, WrapperStatus};
+use muster_api::{
+    GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec, WrapperStatus,
+};
 use muster_dialects::read_status;
 use muster_dispatch::Inquiry;
 use muster_workload::item::Owner;
@@ -59,30 +61,56 @@ pub struct Snapshot {
 /// Whether a waiting wrapper with this reason lacks nothing but room.
 pub fn lacks_only_room(reason: Reason) -> bool {
     use Reason::*;
-    let limits = [QueueMaxReached, QueueMaxRunningReached, ResourceQuotaExceeded];
-    limits.contains(&reason) || [Queued, NodesFull, NoSuitableNode, RoomReserved, Preempting].contains(&reason)
+    let limits = [
+        QueueMaxReached,
+        QueueMaxRunningReached,
+        ResourceQuotaExceeded,
+    ];
+    limits.contains(&reason)
+        || [Queued, NodesFull, NoSuitableNode, RoomReserved, Preempting].contains(&reason)
 }
 
 impl Snapshot {
     pub fn new(settings: Settings, input: SnapshotInput, now: Time) -> Self {
-        let SnapshotInput { objects, custom, kinds, config_maps, has_nodes, has_all_work, has_flags, unseen } = input;
+        let SnapshotInput {
+            objects,
+            custom,
+            kinds,
+            config_maps,
+            has_nodes,
+            has_all_work,
+            has_flags,
+            unseen,
+        } = input;
         let (settings, metrics) = (Arc::new(settings), Arc::new(Metrics::default()));
-        let (mut cluster, mut writes) = (Cluster::new(settings.clone()), Writes::new(metrics.clone()));
+        let (mut cluster, mut writes) =
+            (Cluster::new(settings.clone()), Writes::new(metrics.clone()));
         let mut reconcilers = Reconcilers::new(settings.clone(), metrics);
         let sources = Vec::from_iter(objects.iter().map(|(source, _)| source.clone()));
-        let of_source =
-            |wanted: Source| objects.iter().filter(move |(source, _)| *source == wanted).flat_map(|(_, all)| all);
-        let plain_pods = of_source(Source::Pods).filter(|pod| pod.meta.membership().is_none()).cloned().collect();
+        let of_source = |wanted: Source| {
+            objects
+                .iter()
+                .filter(move |(source, _)| *source == wanted)
+                .flat_map(|(_, all)| all)
+        };
+        let plain_pods = of_source(Source::Pods)
+            .filter(|pod| pod.meta.membership().is_none())
+            .cloned()
+            .collect();
         let status = |queue: &Raw| Some((queue.meta.name.clone(), read_status(queue).ok()??));
         let statuses = of_source(Source::Queues).filter_map(status).collect();
         for update in updates(&settings, kinds, objects, custom) {
             for change in cluster.apply(update, false, now) {
-                let replica = Replica { is_ready: true, ..Replica::default() };
+                let replica = Replica {
+                    is_ready: true,
+                    ..Replica::default()
+                };
                 reconcilers.notify(change, &mut cluster, &mut writes, replica, now);
             }
         }
         cluster.check_admission_policy();
-        let waiting = reconcilers.book_as_stored(&mut cluster, &mut writes, &config_maps, has_nodes, now);
+        let waiting =
+            reconcilers.book_as_stored(&mut cluster, &mut writes, &config_maps, has_nodes, now);
         let mut snapshot = Self {
             cluster,
             reconcilers,
@@ -95,7 +123,9 @@ impl Snapshot {
             has_flags,
             unseen,
         };
-        waiting.into_iter().for_each(|(key, waiter)| snapshot.enqueue(key, waiter));
+        waiting
+            .into_iter()
+            .for_each(|(key, waiter)| snapshot.enqueue(key, waiter));
         if !has_all_work {
             snapshot.add_unseen_usage(statuses);
         }
@@ -105,13 +135,19 @@ impl Snapshot {
     /// Queues a wrapper, unless it has an obstacle that can be judged from what was read.
     fn enqueue(&mut self, key: Key, mut waiter: Waiter) {
         let wrappers = self.reconcilers.wrappers();
-        let Some(((_, record, spec), stored)) = wrappers.describe(&key).zip(wrappers.stored_record(&key)) else {
+        let Some(((_, record, spec), stored)) =
+            wrappers.describe(&key).zip(wrappers.stored_record(&key))
+        else {
             return;
         };
-        waiter.obstacles.retain(|why| self.can_judge(&key, why.reason));
+        waiter
+            .obstacles
+            .retain(|why| self.can_judge(&key, why.reason));
         // The record adds what only the controller can know, such as a back end's answer.
         if waiter.obstacles.is_empty() && !lacks_only_room(stored.reason) {
-            waiter.obstacles.push(Why::new(stored.reason, &stored.message));
+            waiter
+                .obstacles
+                .push(Why::new(stored.reason, &stored.message));
         }
         if !waiter.obstacles.is_empty() || spec.translation.spec.suspend {
             waiter.pending.gang = None;
@@ -139,22 +175,36 @@ impl Snapshot {
     fn add_unseen_usage(&mut self, mut statuses: Vec<(SmolStr, QueueStatus)>) {
         statuses.sort_by(|a, b| b.0.cmp(&a.0));
         for (name, status) in statuses {
-            self.cluster.split().1.raise_account(&name, &Resources::from(&status.usage), status.running);
+            self.cluster.split().1.raise_account(
+                &name,
+                &Resources::from(&status.usage),
+                status.running,
+            );
         }
     }
 
     /// `None` unless the wrapper waits, and is not an item of another.
     pub fn inquiry<'a>(&'a self, key: &'a Key) -> Option<Inquiry<'a>> {
         let Waiter { pending, gang, .. } = self.waiting.get(key)?;
-        Some(self.cluster.dispatcher().inquiry(key, pending, gang, self.now))
+        Some(
+            self.cluster
+                .dispatcher()
+                .inquiry(key, pending, gang, self.now),
+        )
     }
 
     pub fn wrapper(&self, key: &Key) -> Option<(&Owner, &WrapperStatus)> {
-        self.reconcilers.wrappers().describe(key).map(|(owner, record, _)| (owner, record))
+        self.reconcilers
+            .wrappers()
+            .describe(key)
+            .map(|(owner, record, _)| (owner, record))
     }
 
     pub fn spec(&self, key: &Key) -> Option<&WrapperSpec> {
-        self.reconcilers.wrappers().describe(key).map(|(.., spec)| &spec.translation.spec)
+        self.reconcilers
+            .wrappers()
+            .describe(key)
+            .map(|(.., spec)| &spec.translation.spec)
     }
 
     /// Why no attempt can be made of a wrapper.
@@ -170,15 +220,24 @@ impl Snapshot {
     /// The first obstacle that stays until the work or the cluster's set-up is changed.
     pub fn lasting_obstacle(&self, key: &Key) -> Option<&Why> {
         use Reason::*;
-        let Waiter { obstacles, pending, .. } = self.waiting.get(key)?;
+        let Waiter {
+            obstacles, pending, ..
+        } = self.waiting.get(key)?;
         obstacles.iter().find(|why| match why.reason {
             // A queue that is held will be opened again, but one with queues below it takes no work.
             QueueClosed => {
                 let is_open = |queue| self.cluster.queues().check_open(queue).is_ok();
                 self.sources.contains(&Source::Queues) && pending.queues.iter().all(is_open)
             }
-            reason => [InvalidSpec, QueueNotFound, QueueInvalid, NamespaceNotAllowed, ClassNotFound, NoSuitableNode]
-                .contains(&reason),
+            reason => [
+                InvalidSpec,
+                QueueNotFound,
+                QueueInvalid,
+                NamespaceNotAllowed,
+                ClassNotFound,
+                NoSuitableNode,
+            ]
+            .contains(&reason),
         })
     }
 
@@ -189,8 +248,15 @@ impl Snapshot {
 
     /// The name that the pods of a wrapper have in their labels, for a wrapper that is gone or was not read.
     pub fn name_in_labels(&self, key: &Key) -> Option<&str> {
-        let members = self.cluster.cache().index().pods_of(key).filter_map(|pod| pod.member.as_ref());
-        members.map(|member| member.wrapper_name.as_str()).find(|name| !name.is_empty())
+        let members = self
+            .cluster
+            .cache()
+            .index()
+            .pods_of(key)
+            .filter_map(|pod| pod.member.as_ref());
+        members
+            .map(|member| member.wrapper_name.as_str())
+            .find(|name| !name.is_empty())
     }
 
     /// The queue that is charged for what a wrapper holds.
@@ -200,7 +266,9 @@ impl Snapshot {
 
     pub fn plain_pods(&self) -> impl Iterator<Item = (&Raw, &Pod)> {
         let index = self.cluster.cache().index();
-        self.plain_pods.iter().filter_map(|raw| Some((raw, &**index.pod(&raw.meta.namespace, &raw.meta.uid)?)))
+        self.plain_pods
+            .iter()
+            .filter_map(|raw| Some((raw, &**index.pod(&raw.meta.namespace, &raw.meta.uid)?)))
     }
 }
 
@@ -212,17 +280,29 @@ fn updates(
     custom: Vec<(&'static Names, Raw)>,
 ) -> Vec<Update> {
     let apis = settings.apis();
-    let mut updates = vec![Update::ServedApis(apis.iter().map(|api| settings.names(*api)).collect())];
-    updates.extend(kinds.into_iter().map(|(kind, served)| Update::KindDiscovered(kind, Ok(Some(served)))));
+    let mut updates = vec![Update::ServedApis(
+        apis.iter().map(|api| settings.names(*api)).collect(),
+    )];
+    updates.extend(
+        kinds
+            .into_iter()
+            .map(|(kind, served)| Update::KindDiscovered(kind, Ok(Some(served)))),
+    );
     for (source, objects) in objects {
-        updates.extend(objects.into_iter().map(|object| Update::Object(source.clone(), ObjectUpdate::applied(object))));
+        updates.extend(
+            objects
+                .into_iter()
+                .map(|object| Update::Object(source.clone(), ObjectUpdate::applied(object))),
+        );
         if let Source::AdmissionPolicy(kind) = source {
             updates.push(Update::PolicyListed(kind, Ok(())));
         }
     }
     for (names, object) in custom {
         let api = apis.iter().find(|api| settings.names(**api) == names);
-        updates.extend(api.map(|api| Update::Object(Source::Objects(*api), ObjectUpdate::applied(object))));
+        updates.extend(
+            api.map(|api| Update::Object(Source::Objects(*api), ObjectUpdate::applied(object))),
+        );
     }
     updates
 }
@@ -236,15 +316,30 @@ mod tests {
 
     #[test]
     fn an_obstacle_that_will_pass_does_not_hide_one_that_lasts() {
-        let spec =
-            format!("{{queue: a, priorityClassName: gone, items: [{{name: a, template: {}}}]}}", job(1, "cpu: 1"));
-        let wrapper = raw(&format!("{{metadata: {{namespace: team, name: w, uid: w}}, spec: {spec}}}"));
-        let (key, held) = (wrapper.meta.key(), raw("{metadata: {name: root.a}, spec: {state: Held}}"));
-        let objects =
-            vec![(Source::Queues, vec![held]), (Source::PriorityClasses, vec![]), (Source::RuntimeClasses, vec![])];
-        let input = SnapshotInput { objects, custom: vec![(&WrapperSpec::NAMES, wrapper)], ..SnapshotInput::default() };
+        let spec = format!(
+            "{{queue: a, priorityClassName: gone, items: [{{name: a, template: {}}}]}}",
+            job(1, "cpu: 1")
+        );
+        let wrapper = raw(&format!(
+            "{{metadata: {{namespace: team, name: w, uid: w}}, spec: {spec}}}"
+        ));
+        let (key, held) = (
+            wrapper.meta.key(),
+            raw("{metadata: {name: root.a}, spec: {state: Held}}"),
+        );
+        let objects = vec![
+            (Source::Queues, vec![held]),
+            (Source::PriorityClasses, vec![]),
+            (Source::RuntimeClasses, vec![]),
+        ];
+        let input = SnapshotInput {
+            objects,
+            custom: vec![(&WrapperSpec::NAMES, wrapper)],
+            ..SnapshotInput::default()
+        };
         let snapshot = Snapshot::new(settings(&[]), input, Time::default());
-        let reasons = [snapshot.obstacle(&key), snapshot.lasting_obstacle(&key)].map(|why| why.unwrap().reason);
+        let reasons = [snapshot.obstacle(&key), snapshot.lasting_obstacle(&key)]
+            .map(|why| why.unwrap().reason);
         assert_eq!(reasons, [Reason::QueueClosed, Reason::ClassNotFound]);
     }
 }

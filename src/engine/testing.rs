@@ -13,7 +13,9 @@ use crate::settings::{Api, Scope, Settings};
 /// The settings of a controller whose only flags allow these further kinds.
 pub fn settings(kinds: &[&str]) -> Settings {
     let mut allowed = AllowedKinds::default();
-    kinds.iter().for_each(|kind| allowed.allow(kind.parse().unwrap()).unwrap());
+    kinds
+        .iter()
+        .for_each(|kind| allowed.allow(kind.parse().unwrap()).unwrap());
     let dialects = muster_dialects::all(Default::default(), Default::default(), &allowed);
     Settings {
         dialects,
@@ -27,8 +29,18 @@ pub fn settings(kinds: &[&str]) -> Settings {
 
 /// A leader in a cluster that has only these objects of one dialect, and its first requests, which are unanswered.
 pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Request)>) {
-    let (settings, now) = (Settings { requires_policy: false, ..settings(&[]) }, Time::default());
-    let position = settings.dialects.iter().position(|dialect| dialect.names() == names).unwrap();
+    let (settings, now) = (
+        Settings {
+            requires_policy: false,
+            ..settings(&[])
+        },
+        Time::default(),
+    );
+    let position = settings
+        .dialects
+        .iter()
+        .position(|dialect| dialect.names() == names)
+        .unwrap();
     let mut definition = settings.dialects[position].definition();
     definition["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});
     let (mut engine, mut sent) = (Engine::new(settings), Vec::new());
@@ -38,12 +50,18 @@ pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Reque
             match output {
                 Output::Watch(watch, _) => {
                     let listed = match watch.source {
-                        Source::Definition(Api::Dialect(at)) if at == position => &[definition.to_string()][..],
+                        Source::Definition(Api::Dialect(at)) if at == position => {
+                            &[definition.to_string()][..]
+                        }
                         Source::Objects(_) => objects,
                         _ => &[],
                     };
-                    let events = listed.iter().map(|object| Event::Applied(raw(object))).chain([Event::Listed]);
-                    events.for_each(|event| engine.handle(Input::Watched(watch.clone(), event), now));
+                    let events = listed
+                        .iter()
+                        .map(|object| Event::Applied(raw(object)))
+                        .chain([Event::Listed]);
+                    events
+                        .for_each(|event| engine.handle(Input::Watched(watch.clone(), event), now));
                 }
                 Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
                 Output::Send(purpose, request) => sent.push((purpose, request)),

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use muster_api::{Time, Why, WrapperStatus};
 use muster_dialects::{
-    Context, Dialect, SpecError, SuspendField, Translation, apply_overrides, edits, read_spec, restored,
+    Context, Dialect, SpecError, SuspendField, Translation, apply_overrides, edits, read_spec,
+    restored,
 };
 use muster_workload::item::{Group, ItemError, Owner, Target, ValidatedItems, ValidationContext};
 use muster_workload::view::Raw;
@@ -62,16 +63,40 @@ fn inner_groups(
     object["metadata"]["uid"] = outer.owner.uid.as_str().into();
     let object: Raw = muster_api::json::read("template", &object.to_string())?;
     config_maps.extend(dialect.config_map_names(&object));
-    let owner = Owner { names: dialect.names(), name: target.name.as_str().into(), ..outer.owner.clone() };
-    let context = Context { object: &object, owner: &owner, record: &WrapperStatus::default(), attempt: 1, ..*outer };
-    let validation = ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &|_, _| None };
-    let validated = ValidatedItems::new(&dialect.translate(&context)?.spec.items, &owner, &validation)?;
+    let owner = Owner {
+        names: dialect.names(),
+        name: target.name.as_str().into(),
+        ..outer.owner.clone()
+    };
+    let context = Context {
+        object: &object,
+        owner: &owner,
+        record: &WrapperStatus::default(),
+        attempt: 1,
+        ..*outer
+    };
+    let validation = ValidationContext {
+        allowed: &settings.allowed,
+        own: &dialect.own_kinds(),
+        inner: &|_, _| None,
+    };
+    let validated = ValidatedItems::new(
+        &dialect.translate(&context)?.spec.items,
+        &owner,
+        &validation,
+    )?;
     Ok(validated.groups().cloned().collect())
 }
 
 impl TranslatedSpec {
     /// `before` is the last translation, of which a spec that has become invalid keeps some parts.
-    pub fn new(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
+    pub fn new(
+        dialect: &dyn Dialect,
+        settings: &Settings,
+        context: &Context,
+        before: &Self,
+        now: Time,
+    ) -> Self {
         Self::checked(dialect, settings, context, before, now, |_| None)
     }
 
@@ -87,36 +112,78 @@ impl TranslatedSpec {
     ) -> Self {
         let mut present = Self::of_spec(dialect, settings, context, before, now);
         present.fault = cluster_fault(&present).or(present.fault);
-        let submitted = present.fault.as_ref().and_then(|_| edits::as_submitted(dialect, context.object));
-        let Some(object) = &submitted else { return present };
-        let earlier = Self::of_spec(dialect, settings, &Context { object, ..*context }, before, now);
+        let submitted = present
+            .fault
+            .as_ref()
+            .and_then(|_| edits::as_submitted(dialect, context.object));
+        let Some(object) = &submitted else {
+            return present;
+        };
+        let earlier = Self::of_spec(
+            dialect,
+            settings,
+            &Context { object, ..*context },
+            before,
+            now,
+        );
         // Either spec may be valid only once its ConfigMaps have been read.
-        let of_both = BTreeSet::from_iter(present.config_maps.iter().chain(&earlier.config_maps).cloned());
+        let of_both = BTreeSet::from_iter(
+            present
+                .config_maps
+                .iter()
+                .chain(&earlier.config_maps)
+                .cloned(),
+        );
         let config_maps = Vec::from_iter(of_both);
         match earlier.fault {
-            None => Self { invalid_edit: present.fault, config_maps, ..earlier },
-            Some(_) => Self { config_maps, ..present },
+            None => Self {
+                invalid_edit: present.fault,
+                config_maps,
+                ..earlier
+            },
+            Some(_) => Self {
+                config_maps,
+                ..present
+            },
         }
     }
 
-    fn of_spec(dialect: &dyn Dialect, settings: &Settings, context: &Context, before: &Self, now: Time) -> Self {
+    fn of_spec(
+        dialect: &dyn Dialect,
+        settings: &Settings,
+        context: &Context,
+        before: &Self,
+        now: Time,
+    ) -> Self {
         let required_config_maps = dialect.config_map_names(context.object);
         let config_maps = RefCell::new(required_config_maps.clone());
         let inner = |target: &Target, template: &Value| {
-            let inner = settings
-                .dialects
-                .iter()
-                .find(|dialect| dialect.can_be_item() && dialect.names().group_kind() == target.kind)?;
-            let groups = inner_groups(&**inner, settings, context, target, template, &mut config_maps.borrow_mut());
+            let inner = settings.dialects.iter().find(|dialect| {
+                dialect.can_be_item() && dialect.names().group_kind() == target.kind
+            })?;
+            let groups = inner_groups(
+                &**inner,
+                settings,
+                context,
+                target,
+                template,
+                &mut config_maps.borrow_mut(),
+            );
             Some(groups.map_err(|cause| ItemError::Nested(Arc::new(cause))))
         };
         let (translation, validated, overridden) = match dialect.translate(context) {
             Ok(mut translation) => {
-                let validation =
-                    ValidationContext { allowed: &settings.allowed, own: &dialect.own_kinds(), inner: &inner };
+                let validation = ValidationContext {
+                    allowed: &settings.allowed,
+                    own: &dialect.own_kinds(),
+                    inner: &inner,
+                };
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
-                let validated =
-                    ValidatedItems::new(&std::mem::take(&mut translation.spec.items), context.owner, &validation);
+                let validated = ValidatedItems::new(
+                    &std::mem::take(&mut translation.spec.items),
+                    context.owner,
+                    &validation,
+                );
                 (translation, validated.map_err(SpecError::from), overridden)
             }
             Err(fault) => {
@@ -124,23 +191,35 @@ impl TranslatedSpec {
                 translation.spec.ttl_seconds_after_finished = dialect.time_to_live(context.object);
                 // Work with an invalid spec can still be suspended, and stays in its queue.
                 if dialect.suspend_field(context.object) == SuspendField::StopsRun {
-                    translation.spec.suspend = read_spec::<Value>(context.object).is_ok_and(|s| s["suspend"] == true);
+                    translation.spec.suspend =
+                        read_spec::<Value>(context.object).is_ok_and(|s| s["suspend"] == true);
                 }
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
                 (translation, Err(fault), overridden)
             }
         };
-        let fault = validated.as_ref().err().cloned().or(overridden.err()).map(SpecFault::from);
+        let fault = validated
+            .as_ref()
+            .err()
+            .cloned()
+            .or(overridden.err())
+            .map(SpecFault::from);
         // An attempt that is under way keeps its items after an invalid edit, or it could not tell when they end.
         let validated = validated.unwrap_or_else(|_| {
-            if context.record.state.has_begun() { before.validated.clone() } else { ValidatedItems::default() }
+            if context.record.state.has_begun() {
+                before.validated.clone()
+            } else {
+                ValidatedItems::default()
+            }
         });
         Self {
             translation,
             validated,
             fault,
             invalid_edit: None,
-            restored: (context.record.attempt == 0).then(|| restored(dialect, context.object)).flatten(),
+            restored: (context.record.attempt == 0)
+                .then(|| restored(dialect, context.object))
+                .flatten(),
             revision: dialect.revision(context.object),
             config_maps: config_maps.into_inner(),
             required_config_maps,

@@ -54,7 +54,8 @@ impl WorkQueue {
 
     /// Makes the delayed keys ready whose time has come.
     pub fn advance_to(&mut self, now: Time) {
-        self.ready.extend(std::iter::from_fn(|| self.delayed.pop_due(now)));
+        self.ready
+            .extend(std::iter::from_fn(|| self.delayed.pop_due(now)));
     }
 
     pub fn next_delayed(&self) -> Option<Time> {
@@ -72,11 +73,17 @@ impl WorkQueue {
 
     /// Queues the wrapper once, when a pod or object of any wrapper with this name changes or goes.
     pub fn wait_for_name(&mut self, key: &Key, name: SmolStr) {
-        self.name_waiters.entry((key.namespace.clone(), name)).or_default().insert(key.clone());
+        self.name_waiters
+            .entry((key.namespace.clone(), name))
+            .or_default()
+            .insert(key.clone());
     }
 
     pub fn wait_for_kind(&mut self, key: &Key, kind: &GroupKind) {
-        self.kind_waiters.entry(kind.clone()).or_default().insert(key.clone());
+        self.kind_waiters
+            .entry(kind.clone())
+            .or_default()
+            .insert(key.clone());
     }
 
     pub fn take_kind_waiters(&mut self, kind: &GroupKind) -> BTreeSet<Key> {
@@ -88,7 +95,9 @@ impl WorkQueue {
         for each in affected {
             match each {
                 Affected::Wrapper(key) => drop(self.ready.insert(key)),
-                Affected::Name(name) => self.ready.extend(self.name_waiters.remove(&name).into_iter().flatten()),
+                Affected::Name(name) => self
+                    .ready
+                    .extend(self.name_waiters.remove(&name).into_iter().flatten()),
                 Affected::UnownedPod(pod) => {
                     let selecting = in_namespace(&self.selectors, pod.namespace())
                         .filter(|(_, groups)| groups.iter().any(|group| group.takes(&pod)));

@@ -14,16 +14,27 @@ pub fn raw(text: &str) -> Raw {
 }
 
 pub fn owner() -> Owner {
-    Owner { names: &WrapperSpec::NAMES, namespace: "team".into(), name: "train".into(), uid: "uid".into() }
+    Owner {
+        names: &WrapperSpec::NAMES,
+        namespace: "team".into(),
+        name: "train".into(),
+        uid: "uid".into(),
+    }
 }
 
 pub fn try_validate(items: &str) -> Result<ValidatedItems, ItemError> {
     let mut allowed = AllowedKinds::default();
-    allowed.allow("Report.example.com".parse().unwrap()).unwrap();
+    allowed
+        .allow("Report.example.com".parse().unwrap())
+        .unwrap();
     ValidatedItems::new(
         &yaml::<Vec<ItemSpec>>(items),
         &owner(),
-        &ValidationContext { allowed: &allowed, own: &[], inner: &|_, _| None },
+        &ValidationContext {
+            allowed: &allowed,
+            own: &[],
+            inner: &|_, _| None,
+        },
     )
 }
 
@@ -33,6 +44,9 @@ pub fn pod_template(requests: &str) -> String {
 
 /// A Job of so many pods with these requests.
 pub fn job(pods: u32, requests: &str) -> String {
-    let spec = format!("{{parallelism: {pods}, completions: {pods}, template: {}}}", pod_template(requests));
+    let spec = format!(
+        "{{parallelism: {pods}, completions: {pods}, template: {}}}",
+        pod_template(requests)
+    );
     format!("{{apiVersion: batch/v1, kind: Job, spec: {spec}}}")
 }

@@ -3,7 +3,11 @@
 //! Their CRDs are stand-ins that take any field. With `MUSTER_PEER_CRDS` naming a folder that has the real ones, as
 //! `<group>_<plural>.yaml`, those are installed instead, and a field that they would prune fails a test.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -19,7 +23,10 @@ use harness::*;
 static LAB: LazyLock<Lab> = LazyLock::new(|| {
     Lab::new(
         Cluster::start(Nodes::Simulated, &[]),
-        &["--no-leader-election", "--spark-batch-scheduler=volcano,yunikorn"],
+        &[
+            "--no-leader-election",
+            "--spark-batch-scheduler=volcano,yunikorn",
+        ],
     )
 });
 
@@ -33,7 +40,9 @@ fn install(kind: Kind, has_status: bool) {
     }
     if let Ok(folder) = std::env::var("MUSTER_PEER_CRDS") {
         let file = format!("{folder}/{}_{}.yaml", crd.text("spec.group"), kind.plural());
-        LAB.cluster.kubectl(&["apply", "--server-side", "-f", &file], "").unwrap();
+        LAB.cluster
+            .kubectl(&["apply", "--server-side", "-f", &file], "")
+            .unwrap();
         let is_served = || LAB.cluster.kubectl(&["get", crd.name()], "");
         return drop(LAB.wait("the CRD", is_served));
     }
@@ -51,27 +60,44 @@ fn scenario(backend: &str) -> (Scenario, String) {
 impl Scenario {
     #[track_caller]
     fn only(&self, kind: Kind) -> Value {
-        self.lab.wait(&format!("one {}", kind.name), || match &self.list(kind)[..] {
-            [one] => Ok(one.clone()),
-            other => Err(format!("{} of them", other.len())),
-        })
+        self.lab.wait(
+            &format!("one {}", kind.name),
+            || match &self.list(kind)[..] {
+                [one] => Ok(one.clone()),
+                other => Err(format!("{} of them", other.len())),
+            },
+        )
     }
 
     /// Plays a gang scheduler: binds no pod until `count` that it sees as the gang's are past the gate. Returns them.
     #[track_caller]
-    fn bind(&self, node: &str, scheduler: &str, count: i64, is_member: impl Fn(&Value) -> bool) -> Vec<Value> {
+    fn bind(
+        &self,
+        node: &str,
+        scheduler: &str,
+        count: i64,
+        is_member: impl Fn(&Value) -> bool,
+    ) -> Vec<Value> {
         let is_waiting = |pod: &Value| {
-            pod.text("spec.schedulerName") == scheduler && !is_gated(pod) && pod.text("spec.nodeName").is_empty()
+            pod.text("spec.schedulerName") == scheduler
+                && !is_gated(pod)
+                && pod.text("spec.nodeName").is_empty()
         };
         let pods = self.until_pods(count as usize, |pod| is_waiting(pod) && is_member(pod));
         for pod in &pods {
             let binding = object(Kind::new("v1", "Binding"), pod.name()).set("target.name", node);
-            self.api().must("POST", &format!("{}/binding", self.path(POD, pod.name())), &binding);
+            self.api().must(
+                "POST",
+                &format!("{}/binding", self.path(POD, pod.name())),
+                &binding,
+            );
         }
         pods
     }
 }
 
 fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
-    object.at("metadata.annotations")[key].as_str().unwrap_or_default()
+    object.at("metadata.annotations")[key]
+        .as_str()
+        .unwrap_or_default()
 }

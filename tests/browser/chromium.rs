@@ -25,13 +25,29 @@ impl Tab {
     pub fn start(local_names: &[&str]) -> Self {
         let profile = TempDir::new().unwrap();
         let is_root = profile.path().metadata().unwrap().uid() == 0;
-        let rules = String::from_iter(local_names.iter().map(|name| format!("MAP {name} 127.0.0.1, ")));
+        let rules = String::from_iter(
+            local_names
+                .iter()
+                .map(|name| format!("MAP {name} 127.0.0.1, ")),
+        );
         let mut command = Command::new("sh");
-        command.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]);
-        command.args(FLAGS.split_whitespace()).args(is_root.then_some("--no-sandbox"));
-        command.arg(format!("--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"));
+        command.args([
+            "-c",
+            r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#,
+            "sh",
+        ]);
+        command
+            .args(FLAGS.split_whitespace())
+            .args(is_root.then_some("--no-sandbox"));
+        command.arg(format!(
+            "--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        ));
         command.arg(format!("--user-data-dir={}", profile.path().display()));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         let mut tab = Self {
             pipe: RefCell::new((child, answers)),
@@ -39,8 +55,13 @@ impl Tab {
             complaints: RefCell::default(),
             _profile: profile,
         };
-        let target = tab.call("Target.createTarget", json!({"url": "about:blank"})).unwrap();
-        tab.session = tab.call("Target.attachToTarget", target.set("flatten", true)).unwrap()["sessionId"].take();
+        let target = tab
+            .call("Target.createTarget", json!({"url": "about:blank"}))
+            .unwrap();
+        tab.session = tab
+            .call("Target.attachToTarget", target.set("flatten", true))
+            .unwrap()["sessionId"]
+            .take();
         for method in ["Runtime.enable", "Log.enable", "Page.bringToFront"] {
             tab.call(method, json!({})).unwrap();
         }
@@ -57,26 +78,40 @@ impl Tab {
         loop {
             let mut bytes = Vec::new();
             answers.read_until(0, &mut bytes).unwrap();
-            bytes.pop().expect("Chromium has ended, or is not on the PATH");
+            bytes
+                .pop()
+                .expect("Chromium has ended, or is not on the PATH");
             let mut message: Value = serde_json::from_slice(&bytes).unwrap();
-            if message["method"] == "Runtime.exceptionThrown" || message.at("params.entry.source") == "security" {
+            if message["method"] == "Runtime.exceptionThrown"
+                || message.at("params.entry.source") == "security"
+            {
                 self.complaints.borrow_mut().push(message);
             } else if message["id"] == 1 {
-                return message.get("error").map(Value::to_string).map_or_else(|| Ok(message["result"].take()), Err);
+                return message
+                    .get("error")
+                    .map(Value::to_string)
+                    .map_or_else(|| Ok(message["result"].take()), Err);
             }
         }
     }
 
     pub fn set_size(&self, width: u32, height: u32) {
-        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
-        self.call("Emulation.setDeviceMetricsOverride", size).unwrap();
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size)
+            .unwrap();
     }
 
     /// How often the page has been laid out since the first call.
     pub fn layouts(&self) -> f64 {
         self.call("Performance.enable", json!({})).unwrap();
         let all = self.call("Performance.getMetrics", json!({})).unwrap();
-        all.list("metrics").iter().find(|one| one["name"] == "LayoutCount").unwrap()["value"].as_f64().unwrap()
+        all.list("metrics")
+            .iter()
+            .find(|one| one["name"] == "LayoutCount")
+            .unwrap()["value"]
+            .as_f64()
+            .unwrap()
     }
 
     pub fn open(&self, url: &str) {
@@ -85,8 +120,14 @@ impl Tab {
 
     fn try_run(&self, script: &str) -> Result<Value, String> {
         let script = format!("var $ = (selector) => document.querySelector(selector); {script}");
-        let answer = self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))?;
-        answer.get("exceptionDetails").map_or_else(|| Ok(answer.at("result.value").clone()), |e| Err(e.to_string()))
+        let answer = self.call(
+            "Runtime.evaluate",
+            json!({"expression": script, "returnByValue": true}),
+        )?;
+        answer.get("exceptionDetails").map_or_else(
+            || Ok(answer.at("result.value").clone()),
+            |e| Err(e.to_string()),
+        )
     }
 
     /// In a script, `$` is `document.querySelector`.
@@ -99,19 +140,27 @@ impl Tab {
     pub fn until(&self, condition: &str) {
         LAB.wait(condition, || match self.try_run(condition)? {
             Value::Bool(true) => Ok(()),
-            _ => Err(self.try_run("location.href + document.body.innerText")?.to_string()),
+            _ => Err(self
+                .try_run("location.href + document.body.innerText")?
+                .to_string()),
         });
     }
 
     #[track_caller]
     pub fn until_shown(&self, selector: &str, text: &str) {
         let element = format!("$({})", json!(selector));
-        self.until(&format!("{element}.checkVisibility() && {element}.innerText.includes({})", json!(text)));
+        self.until(&format!(
+            "{element}.checkVisibility() && {element}.innerText.includes({})",
+            json!(text)
+        ));
     }
 
     #[track_caller]
     pub fn until_live(&self, path: &str) {
-        self.until(&format!("location.pathname.endsWith({}) && document.body.dataset.link == 'live'", json!(path)));
+        self.until(&format!(
+            "location.pathname.endsWith({}) && document.body.dataset.link == 'live'",
+            json!(path)
+        ));
     }
 
     /// A character, or a key's name such as `ArrowDown`.
@@ -122,7 +171,11 @@ impl Tab {
             _ => "",
         };
         for kind in ["keyDown", "keyUp"] {
-            self.call("Input.dispatchKeyEvent", json!({"type": kind, "key": key, "text": text})).unwrap();
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({"type": kind, "key": key, "text": text}),
+            )
+            .unwrap();
         }
     }
 }

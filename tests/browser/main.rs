@@ -1,6 +1,10 @@
 //! The dashboard in headless Chromium, on a real control plane. `tests/run` runs these if `chromium` is on the PATH.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../operations/cable.rs"]
 mod cable;
@@ -45,7 +49,10 @@ fn open_wrapper(t: &Scenario, ui: &Dashboard, tab: &Tab, name: &str) {
 fn changes_appear_without_a_reload_and_leave_the_reader_in_place() {
     let (t, ui, tab) = start();
     t.set_queue("state: Held");
-    let train = t.submit(wrapper("train", [job("workers", 2, endless("1")), config_map("settings")]));
+    let train = t.submit(wrapper(
+        "train",
+        [job("workers", 2, endless("1")), config_map("settings")],
+    ));
     train.waits("QueueClosed", &[]);
     open_wrapper(&t, &ui, &tab, "train");
     tab.until_shown("#why", "Why it waits");
@@ -53,7 +60,10 @@ fn changes_appear_without_a_reload_and_leave_the_reader_in_place() {
     t.set_queue("state: Open");
     tab.until_shown(".title .badge", "Running");
     tab.until_shown("#item-workers", "hollow-");
-    assert_eq!(tab.run("[window.mark, String(getSelection()), $('#why')]"), json!([1, "train", null]));
+    assert_eq!(
+        tab.run("[window.mark, String(getSelection()), $('#why')]"),
+        json!([1, "train", null])
+    );
 
     tab.run("$('#item-workers').open = false; $('#events').scrollIntoView(); $('#item-workers summary').focus()");
     train.set_spec("suspend: true");
@@ -69,8 +79,7 @@ fn changes_appear_without_a_reload_and_leave_the_reader_in_place() {
     tab.open(&ui.url("/work"));
     tab.until_live("/work");
     tab.until_shown(".tabs", "Suspended30");
-    let place =
-        "(row => [row.innerText, Math.round(row.getBoundingClientRect().top), scrollY > 0])(document.activeElement)";
+    let place = "(row => [row.innerText, Math.round(row.getBoundingClientRect().top), scrollY > 0])(document.activeElement)";
     let before = tab.run(&format!("$('tbody tr:nth-child(20) a').focus(); {place}"));
     t.create(t.queued(gang("new", 1, endless("1"))));
     tab.until_shown("tbody tr", "Running");
@@ -88,13 +97,20 @@ fn markup_in_names_messages_and_searches_stays_text() {
     let event = json!({"involvedObject": {"namespace": t.namespace, "name": "talker", "kind": "Wrapper",
         "uid": talker.created.at("metadata.uid")}, "reason": markup("reason"), "message": markup("\r\n\ndata: event")});
     let event = event.set("metadata.name", "planted");
-    t.api().must("POST", &format!("/api/v1/namespaces/{}/events", t.namespace), &event);
+    t.api().must(
+        "POST",
+        &format!("/api/v1/namespaces/{}/events", t.namespace),
+        &event,
+    );
     tab.until_shown("#events", &markup("reason"));
     tab.until_shown("#events", "data: event");
     is_text();
 
     // The API server allows no markup in an object's name, but does in the queue that an annotation names.
-    t.create(gang("lost", 1, endless("1")).set("metadata.annotations", json!({"muster.dev/queue": markup("queue")})));
+    t.create(gang("lost", 1, endless("1")).set(
+        "metadata.annotations",
+        json!({"muster.dev/queue": markup("queue")}),
+    ));
     open_wrapper(&t, &ui, &tab, "lost");
     tab.until_shown("main", &markup("queue"));
     is_text();
@@ -120,9 +136,14 @@ fn the_keys_lead_from_the_overview_through_a_search_to_a_wrapper() {
     tab.press("/");
     tab.until_live("/work");
     tab.until_shown(".pager", "of 3");
-    ["j", "o", "b", "-"].into_iter().for_each(|key| tab.press(key));
+    ["j", "o", "b", "-"]
+        .into_iter()
+        .for_each(|key| tab.press(key));
     tab.until_shown(".pager", "of 2");
-    assert_eq!(tab.run("[document.activeElement.value, location.search]"), json!(["job-", "?q=job-"]));
+    assert_eq!(
+        tab.run("[document.activeElement.value, location.search]"),
+        json!(["job-", "?q=job-"])
+    );
 
     let names = tab.run("Array.from(document.querySelectorAll('a.row'), (row) => row.innerText)");
     for (key, row) in [("ArrowDown", 0), ("j", 1), ("k", 0), ("ArrowDown", 1)] {
@@ -164,7 +185,11 @@ fn a_page_says_when_the_dashboard_or_the_cluster_is_gone_and_catches_up() {
 #[ignore = "needs Chromium"]
 fn markup_in_a_log_stays_text() {
     let (t, ui, tab) = start();
-    t.submit(gang("talker", 1, script("1", &format!("echo '{}'; tail -f /dev/null", markup("log")))));
+    t.submit(gang(
+        "talker",
+        1,
+        script("1", &format!("echo '{}'; tail -f /dev/null", markup("log"))),
+    ));
     open_wrapper(&t, &ui, &tab, "talker");
     tab.until_shown(".log", &markup("log"));
     assert_eq!(tab.run(PLANTED), json!([null, null]));
@@ -193,7 +218,10 @@ fn a_deleted_wrapper_says_so_above_the_text_that_is_selected() {
     tab.run("getSelection().selectAllChildren($('#timeline h2'))");
     train.delete();
     tab.until_shown("#gone", "has been deleted");
-    assert_eq!(tab.run("[$('#title').nextElementSibling.id, String(getSelection())]"), json!(["gone", "Timeline"]));
+    assert_eq!(
+        tab.run("[$('#title').nextElementSibling.id, String(getSelection())]"),
+        json!(["gone", "Timeline"])
+    );
     assert_eq!(tab.run(LINK), json!(["Paused"]));
     tab.run("getSelection().removeAllRanges()");
     tab.until("$('#columns') == null");
@@ -212,7 +240,10 @@ fn long_names_fit_a_phone() {
     tab.until_shown("#logs select", "ppp");
     // A card clips what is too wide for it, and a table of pods scrolls.
     let too_wide = "[...document.querySelectorAll('html, .top, .card')].filter((e) => e.scrollWidth > e.clientWidth)";
-    assert_eq!(tab.run(&format!("{too_wide}.map((e) => e.id || e.tagName)")), json!([]));
+    assert_eq!(
+        tab.run(&format!("{too_wide}.map((e) => e.id || e.tagName)")),
+        json!([])
+    );
 }
 
 #[test]
@@ -234,5 +265,8 @@ fn an_update_of_many_rows_costs_few_layouts() {
     let before = tab.layouts();
     tab.until("updates >= 3");
     let (layouts, updates) = (tab.layouts() - before, tab.run("updates").as_f64().unwrap());
-    assert!(layouts <= 3.0 * updates, "{layouts} layouts for {updates} updates");
+    assert!(
+        layouts <= 3.0 * updates,
+        "{layouts} layouts for {updates} updates"
+    );
 }

@@ -1,13 +1,22 @@
 //! Small projects that show what counts as a cycle.
 
 fn report(files: &[(&str, &str)]) -> String {
-    crate::cycles(&files.iter().map(|(path, text)| (format!("src/{path}").into(), (*text).into())).collect()).concat()
+    crate::cycles(
+        &files
+            .iter()
+            .map(|(path, text)| (format!("src/{path}").into(), (*text).into()))
+            .collect(),
+    )
+    .concat()
 }
 
 /// Whether this text in `b.rs` closes a cycle, when `a.rs` uses `B` and the root re-exports `A`.
 fn closes_a_cycle(text: &str) -> bool {
     let root = "mod a; mod b; pub use a::A; pub use b::B;";
-    let (a, b) = ("use super::B; pub struct A; pub fn f() {}", format!("pub struct B; {text}"));
+    let (a, b) = (
+        "use super::B; pub struct A; pub fn f() {}",
+        format!("pub struct B; {text}"),
+    );
     !report(&[("lib.rs", root), ("a.rs", a), ("b.rs", &b)]).is_empty()
 }
 
@@ -64,7 +73,10 @@ fn test_code_and_unrelated_names_do_not_count() {
 fn a_parent_depends_on_a_child_only_if_its_code_uses_it() {
     let with = |code: &str| {
         let root = format!("mod run; pub use run::run; pub struct Shared; {code}");
-        report(&[("lib.rs", &root), ("run.rs", "pub fn run(_: super::Shared) {}")])
+        report(&[
+            ("lib.rs", &root),
+            ("run.rs", "pub fn run(_: super::Shared) {}"),
+        ])
     };
     assert_eq!(with(""), "");
     assert!(with("fn start() { run(Shared) }").contains("src/lib.rs uses run of src/run.rs"));

@@ -15,7 +15,11 @@ use std::path::Path;
 use crate::modules::Sources;
 
 fn read_sources(folder: &Path, sources: &mut Sources) {
-    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for path in folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if path.is_dir() {
             read_sources(&path, sources);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
@@ -33,7 +37,15 @@ fn cycles(sources: &Sources) -> Vec<String> {
 fn the_source_has_no_cycles() {
     let mut sources = Sources::new();
     read_sources(Path::new("src"), &mut sources);
-    assert!(sources.contains_key(Path::new("src/main.rs")), "this is not the project's folder");
+    assert!(
+        sources.contains_key(Path::new("src/main.rs")),
+        "this is not the project's folder"
+    );
     let cycles = cycles(&sources);
-    assert!(cycles.is_empty(), "cycles found: {}\n\n{}", cycles.len(), cycles.join("\n"));
+    assert!(
+        cycles.is_empty(),
+        "cycles found: {}\n\n{}",
+        cycles.len(),
+        cycles.join("\n")
+    );
 }

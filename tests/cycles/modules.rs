@@ -30,7 +30,10 @@ pub fn parse(sources: &Sources) -> Modules {
     let mut modules = Modules::new();
     for file in sources.keys() {
         let folder = file.parent().unwrap();
-        let name = match (file.file_name().unwrap().to_str().unwrap(), folder.file_name().unwrap().to_str().unwrap()) {
+        let name = match (
+            file.file_name().unwrap().to_str().unwrap(),
+            folder.file_name().unwrap().to_str().unwrap(),
+        ) {
             ("main.rs", "src") => "main".to_owned(),
             ("lib.rs", "src") => "muster".to_owned(),
             ("lib.rs", name) => format!("muster_{name}"),
@@ -43,15 +46,28 @@ pub fn parse(sources: &Sources) -> Modules {
 
 /// `folder` is where the files of the module's children are.
 fn add_file(sources: &Sources, modules: &mut Modules, path: Segments, file: &Path, folder: &Path) {
-    let text = sources.get(file).unwrap_or_else(|| panic!("{} is missing", file.display()));
-    let parsed = syn::parse_file(text).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    let text = sources
+        .get(file)
+        .unwrap_or_else(|| panic!("{} is missing", file.display()));
+    let parsed =
+        syn::parse_file(text).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
     if !is_for_tests(&parsed.attrs) {
         add_module(sources, modules, path, file, folder, &parsed.items);
     }
 }
 
-fn add_module(sources: &Sources, modules: &mut Modules, path: Segments, file: &Path, folder: &Path, items: &[Item]) {
-    let mut module = Module { file: file.into(), ..Module::default() };
+fn add_module(
+    sources: &Sources,
+    modules: &mut Modules,
+    path: Segments,
+    file: &Path,
+    folder: &Path,
+    items: &[Item],
+) {
+    let mut module = Module {
+        file: file.into(),
+        ..Module::default()
+    };
     for item in items {
         let (name, attributes) = name_and_attributes(item);
         if is_for_tests(attributes) {
@@ -64,15 +80,31 @@ fn add_module(sources: &Sources, modules: &mut Modules, path: Segments, file: &P
                 add_module(sources, modules, path, file, &folder, items);
             } else {
                 let file = Some(folder.join("mod.rs")).filter(|file| sources.contains_key(file));
-                add_file(sources, modules, path, &file.unwrap_or(folder.with_extension("rs")), &folder);
+                add_file(
+                    sources,
+                    modules,
+                    path,
+                    &file.unwrap_or(folder.with_extension("rs")),
+                    &folder,
+                );
             }
             continue;
         }
         module.defined.extend(name.map(ToString::to_string));
-        let mut visitor = ItemVisitor { module: &mut module, paths: Vec::new(), variables: BTreeSet::new() };
+        let mut visitor = ItemVisitor {
+            module: &mut module,
+            paths: Vec::new(),
+            variables: BTreeSet::new(),
+        };
         visitor.visit_item(item);
-        let ItemVisitor { paths, variables, .. } = visitor;
-        module.used.extend(paths.into_iter().filter(|path| path.len() > 1 || !variables.contains(&path[0])));
+        let ItemVisitor {
+            paths, variables, ..
+        } = visitor;
+        module.used.extend(
+            paths
+                .into_iter()
+                .filter(|path| path.len() > 1 || !variables.contains(&path[0])),
+        );
     }
     modules.insert(path, module);
 }
@@ -95,9 +127,19 @@ fn name_and_attributes(item: &Item) -> (Option<&syn::Ident>, &[Attribute]) {
 }
 
 fn is_for_tests(attributes: &[Attribute]) -> bool {
-    let conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    let conditions = attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("cfg"));
     conditions
-        .map(|attribute| attribute.meta.require_list().unwrap().tokens.to_string().replace(' ', ""))
+        .map(|attribute| {
+            attribute
+                .meta
+                .require_list()
+                .unwrap()
+                .tokens
+                .to_string()
+                .replace(' ', "")
+        })
         .any(|condition| ["test", r#"any(test,feature="testing")"#].contains(&condition.as_str()))
 }
 
@@ -117,15 +159,25 @@ impl ItemVisitor<'_> {
                 return self.import(path, &next.tree, is_public);
             }
             UseTree::Group(group) => {
-                return group.items.iter().for_each(|tree| self.import(path.clone(), tree, is_public));
+                return group
+                    .items
+                    .iter()
+                    .for_each(|tree| self.import(path.clone(), tree, is_public));
             }
             UseTree::Glob(_) => return self.module.imported.push(("*".into(), path)),
             UseTree::Name(name) => (&name.ident, None),
             UseTree::Rename(renamed) => (&renamed.ident, Some(renamed.rename.to_string())),
         };
         path.extend((last != "self").then(|| last.to_string()));
-        self.module.imported.push((alias.unwrap_or(path[path.len() - 1].clone()), path.clone()));
-        if is_public { &mut self.module.reexported } else { &mut self.module.used }.push(path);
+        self.module
+            .imported
+            .push((alias.unwrap_or(path[path.len() - 1].clone()), path.clone()));
+        if is_public {
+            &mut self.module.reexported
+        } else {
+            &mut self.module.used
+        }
+        .push(path);
     }
 
     /// Finds paths in what syn does not parse: the arguments of macros and attributes. serde writes its paths as strings.
@@ -145,7 +197,9 @@ impl ItemVisitor<'_> {
                 TokenTree::Group(group) => self.scan(group.stream(), in_attribute),
                 TokenTree::Literal(text) => {
                     let path = syn::parse_str::<syn::Path>(text.to_string().trim_matches('"')).ok();
-                    path.iter().filter(|path| in_attribute && path.segments.len() > 1).for_each(|p| self.visit_path(p));
+                    path.iter()
+                        .filter(|path| in_attribute && path.segments.len() > 1)
+                        .for_each(|p| self.visit_path(p));
                 }
             }
             punctuation.clear();
@@ -155,7 +209,11 @@ impl ItemVisitor<'_> {
 
 impl Visit<'_> for ItemVisitor<'_> {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
-        self.import(Vec::new(), &item.tree, !matches!(item.vis, Visibility::Inherited));
+        self.import(
+            Vec::new(),
+            &item.tree,
+            !matches!(item.vis, Visibility::Inherited),
+        );
     }
 
     fn visit_impl_item(&mut self, item: &ImplItem) {
@@ -165,7 +223,12 @@ impl Visit<'_> for ItemVisitor<'_> {
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
-        self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        self.paths.push(
+            path.segments
+                .iter()
+                .map(|segment| segment.ident.to_string())
+                .collect(),
+        );
         visit::visit_path(self, path);
     }
 

@@ -31,10 +31,15 @@ impl Resolver<'_> {
                 "self" => {}
                 _ => match self.name(&module, name, wants_module) {
                     Some(Target::Module(next)) => module = next,
-                    None if index == 0 && self.modules.contains_key(&path[..1]) => module = vec![name.clone()],
+                    None if index == 0 && self.modules.contains_key(&path[..1]) => {
+                        module = vec![name.clone()]
+                    }
                     None if index > 0 && !self.imports(&module, name) => {
                         // The code compiles, so a macro of that module defines the name.
-                        return Some(Target::Item { module, name: name.clone() });
+                        return Some(Target::Item {
+                            module,
+                            name: name.clone(),
+                        });
                     }
                     item => return item,
                 },
@@ -44,44 +49,78 @@ impl Resolver<'_> {
     }
 
     fn imports(&self, module: &[String], name: &str) -> bool {
-        self.modules[module].imported.iter().any(|(own, _)| own == name)
+        self.modules[module]
+            .imported
+            .iter()
+            .any(|(own, _)| own == name)
     }
 
     fn name(&mut self, module: &[String], name: &str, wants_module: bool) -> Option<Target> {
-        let (modules, lookup) = (self.modules, (module.to_vec(), name.to_owned(), wants_module));
+        let (modules, lookup) = (
+            self.modules,
+            (module.to_vec(), name.to_owned(), wants_module),
+        );
         if self.pending.contains(&lookup) {
             return None;
         }
         let mut found = Vec::new();
         if modules[module].defined.contains(name) {
-            found.push(Target::Item { module: module.to_vec(), name: name.into() });
+            found.push(Target::Item {
+                module: module.to_vec(),
+                name: name.into(),
+            });
         }
         let child = [module, &[name.into()]].concat();
-        found.extend(modules.contains_key(&child).then_some(Target::Module(child)));
+        found.extend(
+            modules
+                .contains_key(&child)
+                .then_some(Target::Module(child)),
+        );
         self.pending.push(lookup);
-        for (_, path) in modules[module].imported.iter().filter(|(own, _)| own == name) {
+        for (_, path) in modules[module]
+            .imported
+            .iter()
+            .filter(|(own, _)| own == name)
+        {
             found.extend(self.path(module, path, wants_module));
         }
-        for (_, path) in modules[module].imported.iter().filter(|(own, _)| own == "*") {
+        for (_, path) in modules[module]
+            .imported
+            .iter()
+            .filter(|(own, _)| own == "*")
+        {
             if let Some(Target::Module(source)) = self.path(module, path, true) {
                 found.extend(self.name(&source, name, wants_module));
             }
         }
         self.pending.pop();
-        found.into_iter().min_by_key(|target| matches!(target, Target::Module(_)) != wants_module)
+        found
+            .into_iter()
+            .min_by_key(|target| matches!(target, Target::Module(_)) != wants_module)
     }
 }
 
 pub fn dependencies(modules: &Modules) -> Dependencies {
-    let (mut resolver, mut dependencies) = (Resolver { modules, pending: Vec::new() }, Dependencies::new());
+    let (mut resolver, mut dependencies) = (
+        Resolver {
+            modules,
+            pending: Vec::new(),
+        },
+        Dependencies::new(),
+    );
     for (own, module) in modules {
         let used = module.used.iter().map(|path| (path, false));
         for (path, is_reexport) in used.chain(module.reexported.iter().map(|path| (path, true))) {
-            if let Some(Target::Item { module: source, name }) = resolver.path(own, path, false)
+            if let Some(Target::Item {
+                module: source,
+                name,
+            }) = resolver.path(own, path, false)
                 && !(is_reexport && source.starts_with(own))
                 && modules[&source].file != module.file
             {
-                dependencies.entry((module.file.clone(), modules[&source].file.clone())).or_insert(name);
+                dependencies
+                    .entry((module.file.clone(), modules[&source].file.clone()))
+                    .or_insert(name);
             }
         }
     }

@@ -33,7 +33,10 @@ fn a_gang_that_fits_the_sum_of_the_nodes_but_not_the_nodes_waits_and_holds_nothi
 fn small_pods_are_packed_so_that_a_large_one_submitted_with_them_runs_too() {
     let (t, _) = nodes(["cpu: 4", "cpu: 4"]);
     // The scheduler spreads the pods of a Service, which would leave no node empty.
-    let small = t.submit(wrapper("small", [service("front", "web"), deployment("web", 4, endless("1"))]));
+    let small = t.submit(wrapper(
+        "small",
+        [service("front", "web"), deployment("web", 4, endless("1"))],
+    ));
     let large = t.submit(gang("large", 1, endless("4")));
     small.runs_attempt(1);
     large.runs_attempt(1);
@@ -44,16 +47,30 @@ fn small_pods_are_packed_so_that_a_large_one_submitted_with_them_runs_too() {
 fn pods_are_made_for_an_elastic_pool_without_nodes_while_gangs_for_fixed_nodes_wait() {
     let (t, _) = nodes(["cpu: 2"]);
     let labels = t.node_labels().set("class", "burst");
-    t.set_queue(&json!({"elasticPools": [{"nodeLabels": labels, "largestNode": {"cpu": 8}}]}).to_string());
+    t.set_queue(
+        &json!({"elasticPools": [{"nodeLabels": labels, "largestNode": {"cpu": 8}}]}).to_string(),
+    );
     let on = |class: &str, cpu| endless(cpu).set("spec.nodeSelector.class", class);
-    let add_node = |class: &str, size| t.patch(NODE, &t.node(size), json!({"metadata": {"labels": {"class": class}}}));
+    let add_node = |class: &str, size| {
+        t.patch(
+            NODE,
+            &t.node(size),
+            json!({"metadata": {"labels": {"class": class}}}),
+        )
+    };
     add_node("fixed", "cpu: 4");
 
     let elastic = t.submit(gang("elastic", 2, on("burst", "4")));
-    t.submit(gang("fixed", 2, on("fixed", "4"))).waits("NodesFull", &[]);
-    t.submit(gang("too-large", 1, on("burst", "9"))).waits("NoSuitableNode", &[]);
+    t.submit(gang("fixed", 2, on("fixed", "4")))
+        .waits("NodesFull", &[]);
+    t.submit(gang("too-large", 1, on("burst", "9")))
+        .waits("NoSuitableNode", &[]);
     // An autoscaler acts only on pods that the scheduler has given up on.
-    t.until_pods(2, |pod| pod.list("status.conditions").iter().any(|each| each["reason"] == "Unschedulable"));
+    t.until_pods(2, |pod| {
+        pod.list("status.conditions")
+            .iter()
+            .any(|each| each["reason"] == "Unschedulable")
+    });
     assert_eq!(t.list(JOB).len(), 1);
 
     add_node("burst", "cpu: 8");
@@ -102,8 +119,12 @@ fn a_gang_waits_until_the_plain_pods_that_fill_the_nodes_end() {
 fn a_pod_larger_than_every_node_says_so_and_blocks_nobody() {
     let (t, _) = nodes(["{cpu: 4, nvidia.com/gpu: 4}", "{cpu: 4, nvidia.com/gpu: 4}"]);
     let huge = t.submit(gang("huge", 1, limited("nvidia.com/gpu", 8)).set("spec.priority", 100));
-    huge.waits("NoSuitableNode", &["no node is large enough", "nvidia.com/gpu"]);
-    t.submit(gang("fits", 2, limited("nvidia.com/gpu", 4))).reaches("Running");
+    huge.waits(
+        "NoSuitableNode",
+        &["no node is large enough", "nvidia.com/gpu"],
+    );
+    t.submit(gang("fits", 2, limited("nvidia.com/gpu", 4)))
+        .reaches("Running");
     huge.stays("Pending");
 }
 
@@ -111,7 +132,11 @@ fn a_pod_larger_than_every_node_says_so_and_blocks_nobody() {
 fn a_gpu_that_only_an_init_container_asks_for_counts() {
     let (t, _) = nodes(["cpu: 4"]);
     let init = container("warm-up", "exit 0").with("resources.limits", "nvidia.com/gpu: 1");
-    let w = t.submit(gang("work", 1, endless("1").set("spec.initContainers", vec![init])));
+    let w = t.submit(gang(
+        "work",
+        1,
+        endless("1").set("spec.initContainers", vec![init]),
+    ));
     w.waits("NoSuitableNode", &["nvidia.com/gpu"]);
 
     t.node("{cpu: 4, nvidia.com/gpu: 1}");
@@ -122,7 +147,8 @@ fn a_gpu_that_only_an_init_container_asks_for_counts() {
 #[test]
 fn a_resource_of_any_name_is_counted_on_the_nodes() {
     let (t, _) = nodes(["{cpu: 4, example.com/fpga: 3}"]);
-    t.submit(gang("first", 2, limited("example.com/fpga", 1))).reaches("Running");
+    t.submit(gang("first", 2, limited("example.com/fpga", 1)))
+        .reaches("Running");
     let second = t.submit(gang("second", 1, limited("example.com/fpga", 2)));
     second.waits("NodesFull", &["example.com/fpga"]);
     t.finish("first", 2);
@@ -188,10 +214,18 @@ fn a_single_pod_skips_the_gate_only_while_there_is_room_to_spare_and_no_max() {
         if name == "c" {
             t.set_queue("max: {cpu: 100}");
         }
-        t.submit(wrapper(name, [pod(name, endless("1"))])).reaches("Running");
+        t.submit(wrapper(name, [pod(name, endless("1"))]))
+            .reaches("Running");
     }
-    assert!(is_gated(&pods.created()[2]), "a sidecar could make the pod pass the queue's max");
+    assert!(
+        is_gated(&pods.created()[2]),
+        "a sidecar could make the pod pass the queue's max"
+    );
     let running = t.until_pods(3, is_running);
-    assert!(running.iter().all(|pod| pod.at("spec.nodeName") == running[0].at("spec.nodeName")));
+    assert!(
+        running
+            .iter()
+            .all(|pod| pod.at("spec.nodeName") == running[0].at("spec.nodeName"))
+    );
     assert!(!is_gated(&pods.created()[0]));
 }

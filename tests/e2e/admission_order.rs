@@ -41,7 +41,10 @@ fn a_larger_priority_goes_first_however_it_is_given() {
         short("e-field").set("spec.priority", 9),
     ];
     let order = order(&t, &wrappers.map(|each| t.submit(each)));
-    assert_eq!(order, ["e-field", "d-class", "c-label", "b-default", "a-negative"]);
+    assert_eq!(
+        order,
+        ["e-field", "d-class", "c-label", "b-default", "a-negative"]
+    );
 }
 
 #[test]
@@ -49,7 +52,10 @@ fn at_equal_priority_the_older_goes_first() {
     let t = held();
     let older = t.submit(short("z-older"));
     let_age(&t, &older, 1);
-    assert_eq!(order(&t, &[older, t.submit(short("a-younger"))]), ["z-older", "a-younger"]);
+    assert_eq!(
+        order(&t, &[older, t.submit(short("a-younger"))]),
+        ["z-older", "a-younger"]
+    );
 }
 
 #[test]

@@ -14,7 +14,10 @@ fn a_gang_waits_for_room_under_the_max_and_a_smaller_one_passes_it() {
     t.submit(gang("first", 3, endless("1"))).reaches("Running");
     let second = t.submit(gang("second", 2, endless("1250m")));
     let status = second.waits("QueueMaxReached", &[&t.queue, "cpu", "short by 1500m"]);
-    assert_eq!(amounts(&status["request"]), amounts(&yaml("{cpu: 2500m, pods: 2}")));
+    assert_eq!(
+        amounts(&status["request"]),
+        amounts(&yaml("{cpu: 2500m, pods: 2}"))
+    );
     assert!(t.find(JOB, "second").is_none());
 
     t.submit(gang("small", 1, endless("1"))).reaches("Running");
@@ -28,7 +31,10 @@ fn a_gang_waits_for_room_under_the_max_and_a_smaller_one_passes_it() {
 fn the_max_of_an_ancestor_binds_all_queues_below_it() {
     let t = scenario();
     t.set_queue("max: {cpu: 3}");
-    let (left, right) = (t.child_queue("left", "max: {cpu: 10}"), t.child_queue("undefined.right", "{}"));
+    let (left, right) = (
+        t.child_queue("left", "max: {cpu: 10}"),
+        t.child_queue("undefined.right", "{}"),
+    );
     t.submit(in_queue(&left, "first", 2)).reaches("Running");
     let second = t.submit(in_queue(&right, "second", 2));
     second.waits("QueueMaxReached", &[&t.queue, "cpu", "short by 1"]);
@@ -43,8 +49,10 @@ fn a_max_may_name_any_resource_and_limits_only_what_it_names() {
     t.node("{cpu: 64, example.com/fpga: 8}");
     t.set_queue("max: {example.com/fpga: 1, pods: 3}");
     let fpga = endless("1").with(MAIN, "resources: {limits: {example.com/fpga: 1}}");
-    t.submit(gang("fpga", 2, fpga)).waits("QueueMaxReached", &["example.com/fpga", "short by 1"]);
-    t.submit(gang("many", 5, endless("1"))).waits("QueueMaxReached", &["pods", "short by 2"]);
+    t.submit(gang("fpga", 2, fpga))
+        .waits("QueueMaxReached", &["example.com/fpga", "short by 1"]);
+    t.submit(gang("many", 5, endless("1")))
+        .waits("QueueMaxReached", &["pods", "short by 2"]);
     t.submit(gang("large", 1, endless("60"))).reaches("Running");
 }
 
@@ -84,7 +92,11 @@ fn a_namespace_must_match_the_selector_of_every_ancestor() {
     t.set_queue("namespaceSelector: {matchLabels: {team: vision}}");
     let w = t.submit(in_queue(&t.child_queue("open", "{}"), "work", 1));
     w.waits("NamespaceNotAllowed", &[&t.queue]);
-    t.patch(NAMESPACE, &t.namespace, yaml("metadata: {labels: {team: vision}}"));
+    t.patch(
+        NAMESPACE,
+        &t.namespace,
+        yaml("metadata: {labels: {team: vision}}"),
+    );
     w.reaches("Running");
 }
 
@@ -107,8 +119,10 @@ fn a_held_queue_admits_nothing_below_it_and_lets_what_runs_go_on() {
 #[test]
 fn a_draining_queue_puts_its_wrappers_back_in_line_and_uses_no_retry() {
     let t = scenario();
-    let patient = t.submit(gang("patient", 2, endless("1")).with("spec.restart", "{policy: Never}"));
-    let fragile = t.submit(gang("fragile", 1, endless("1")).with("spec.restart", "{onPreemption: Fail}"));
+    let patient =
+        t.submit(gang("patient", 2, endless("1")).with("spec.restart", "{policy: Never}"));
+    let fragile =
+        t.submit(gang("fragile", 1, endless("1")).with("spec.restart", "{onPreemption: Fail}"));
     t.until_pods(3, is_running);
     t.until_usage("{cpu: 3, pods: 3}");
 
@@ -120,7 +134,10 @@ fn a_draining_queue_puts_its_wrappers_back_in_line_and_uses_no_retry() {
 
     t.set_queue("state: Open");
     let status = patient.runs_attempt(2);
-    assert_eq!((status.text("history.0.reason"), status.number("retries")), ("Preempted", 0));
+    assert_eq!(
+        (status.text("history.0.reason"), status.number("retries")),
+        ("Preempted", 0)
+    );
 }
 
 #[test]
@@ -139,7 +156,10 @@ fn a_wrapper_waits_for_a_queue_that_does_not_exist() {
 #[test]
 fn a_waiting_wrapper_can_move_to_another_queue() {
     let t = scenario();
-    let (full, free) = (t.child_queue("full", "max: {cpu: 0}"), t.child_queue("free", "{}"));
+    let (full, free) = (
+        t.child_queue("full", "max: {cpu: 0}"),
+        t.child_queue("free", "{}"),
+    );
     let w = t.submit(in_queue(&full, "work", 1));
     w.waits("QueueMaxReached", &[&full]);
     w.set_spec(&format!("queue: {free}"));
@@ -150,16 +170,31 @@ fn a_waiting_wrapper_can_move_to_another_queue() {
 fn the_queue_comes_from_the_spec_then_the_label_then_the_namespace_then_the_default() {
     let t = scenario();
     let empty = |name: &str| wrapper(name, [config_map(name)]);
-    let queue_of = |manifest| t.follow(t.create(manifest)).reaches("Running").text("queue").to_owned();
+    let queue_of = |manifest| {
+        t.follow(t.create(manifest))
+            .reaches("Running")
+            .text("queue")
+            .to_owned()
+    };
     assert_eq!(queue_of(empty("default")), "root.default");
 
     t.set_queue("acceptsWork: true");
     let annotated = t.child_queue("annotated", "{}");
-    t.patch(NAMESPACE, &t.namespace, json!({"metadata": {"annotations": {"muster.dev/queue": annotated}}}));
+    t.patch(
+        NAMESPACE,
+        &t.namespace,
+        json!({"metadata": {"annotations": {"muster.dev/queue": annotated}}}),
+    );
     let named = t.child_queue("two-words", "{}");
     assert_eq!(queue_of(empty("namespace")), annotated);
     assert_eq!(queue_of(t.queued(empty("label"))), t.queue);
-    assert_eq!(queue_of(t.queued(empty("spec")).set("spec.queue", format!("{}.Two_Words", t.namespace))), named);
+    assert_eq!(
+        queue_of(
+            t.queued(empty("spec"))
+                .set("spec.queue", format!("{}.Two_Words", t.namespace))
+        ),
+        named
+    );
 }
 
 #[test]

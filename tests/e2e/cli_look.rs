@@ -24,14 +24,20 @@ impl Going {
     fn start(user: &Path, line: &str) -> Self {
         let (mut child, (sender, lines)) = (start(user, line), channel());
         let out = BufReader::new(child.stdout.take().unwrap());
-        std::thread::spawn(move || out.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            out.lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         Self(child, lines)
     }
 
     #[track_caller]
     fn until(&self, word: &str) -> String {
         let mut lines = std::iter::from_fn(|| self.1.recv_timeout(Duration::from_secs(60)).ok());
-        lines.find(|line| line.contains(word)).unwrap_or_else(|| panic!("it never printed {word}"))
+        lines
+            .find(|line| line.contains(word))
+            .unwrap_or_else(|| panic!("it never printed {word}"))
     }
 }
 
@@ -47,25 +53,67 @@ fn a_tenant_lists_watches_and_deletes_work_of_several_dialects() {
     let user = &t.tenant();
     t.submit(gang("small", 2, endless("1"))).reaches("Running");
     t.patch(WRAPPER, "small", yaml("metadata: {labels: {team: ml}}"));
-    let big = t.submit(app_wrapper("big", [tracked(job("big", 70, endless("1")), "Complete")]));
+    let big = t.submit(app_wrapper(
+        "big",
+        [tracked(job("big", 70, endless("1")), "Complete")],
+    ));
     big.reaches("Pending");
-    assert_mentions(run(user, "list").ok(), &["NAME", "small", "Running", "AppWrapper", "Pending", &t.queue]);
+    assert_mentions(
+        run(user, "list").ok(),
+        &[
+            "NAME",
+            "small",
+            "Running",
+            "AppWrapper",
+            "Pending",
+            &t.queue,
+        ],
+    );
     assert_mentions(run(user, "list -o wide").ok(), &["MESSAGE", "cpu 2"]);
-    assert_eq!(run(user, "list -o name -l team=ml").ok(), "wrapper.muster.dev/small\n");
-    assert_eq!(run(user, "list -o name --state pending,failed").ok(), "appwrapper.mcad.ibm.com/big\n");
-    assert_mentions(run(user, "list --queue other").err, &["No work found in namespace"]);
+    assert_eq!(
+        run(user, "list -o name -l team=ml").ok(),
+        "wrapper.muster.dev/small\n"
+    );
+    assert_eq!(
+        run(user, "list -o name --state pending,failed").ok(),
+        "appwrapper.mcad.ibm.com/big\n"
+    );
+    assert_mentions(
+        run(user, "list --queue other").err,
+        &["No work found in namespace"],
+    );
     for format in ["json", "yaml"] {
-        assert_eq!(yaml(&run(user, &format!("list -o {format}")).ok()).list("items").len(), 2);
+        assert_eq!(
+            yaml(&run(user, &format!("list -o {format}")).ok())
+                .list("items")
+                .len(),
+            2
+        );
     }
     let refused = run(user, "list -A");
-    assert!(refused.code == 1 && refused.err.contains("without -A"), "{refused:?}");
-    assert_mentions(t.muster(&["list", "-A", "--queue", &t.queue], "").ok(), &["NAMESPACE", "small"]);
+    assert!(
+        refused.code == 1 && refused.err.contains("without -A"),
+        "{refused:?}"
+    );
+    assert_mentions(
+        t.muster(&["list", "-A", "--queue", &t.queue], "").ok(),
+        &["NAMESPACE", "small"],
+    );
 
     let watch = Going::start(user, "list -w");
     watch.until("big");
-    let slips = ["delete", "delete big absent", "delete -l ", "delete big --all"].map(|line| run(user, line).code);
+    let slips = [
+        "delete",
+        "delete big absent",
+        "delete -l ",
+        "delete big --all",
+    ]
+    .map(|line| run(user, line).code);
     assert_eq!(slips, [2, 1, 1, 2]);
-    assert_eq!(run(user, "delete big").ok(), "appwrapper.mcad.ibm.com/big deleted\n");
+    assert_eq!(
+        run(user, "delete big").ok(),
+        "appwrapper.mcad.ibm.com/big deleted\n"
+    );
     assert_mentions(watch.until("Deleted"), &["big"]);
     t.submit(gang("late", 1, instant("1")));
     assert_mentions(watch.until("Completed"), &["late"]);
@@ -77,30 +125,65 @@ fn a_tenant_lists_watches_and_deletes_work_of_several_dialects() {
 fn logs_and_describe_take_in_a_spark_item_and_keep_hostile_text_from_the_terminal() {
     let t = scenario();
     let user = &t.tenant();
-    let talker = job("talk", 2, script("1", "echo first; echo '\x1b[2Jsecond'; sleep 600"));
+    let talker = job(
+        "talk",
+        2,
+        script("1", "echo first; echo '\x1b[2Jsecond'; sleep 600"),
+    );
     t.submit(wrapper("etl", [talker, kubeflow_spark("pi")]));
     t.driver("pi-driver");
     t.until_pods(3, is_running);
-    t.until(WRAPPER, "etl", |etl| etl["status"].item("pi")["uid"].is_string());
+    t.until(WRAPPER, "etl", |etl| {
+        etl["status"].item("pi")["uid"].is_string()
+    });
     let all = run(user, "logs etl").ok();
-    assert_mentions(&all, &["[pi-driver]", "[talk-", "] first\n", "] \\u{1b}[2Jsecond\n"]);
+    assert_mentions(
+        &all,
+        &["[pi-driver]", "[talk-", "] first\n", "] \\u{1b}[2Jsecond\n"],
+    );
     assert!(!run(user, "logs etl pi").ok().contains("first"));
     let last = run(user, "logs etl talk -c main --tail 1").ok();
-    assert!(last.lines().count() == 2 && last.lines().all(|line| line.ends_with("second")), "{last}");
-    assert_mentions(run(user, "logs etl tak").err, &["no item \"tak\", only pi, talk"]);
+    assert!(
+        last.lines().count() == 2 && last.lines().all(|line| line.ends_with("second")),
+        "{last}"
+    );
+    assert_mentions(
+        run(user, "logs etl tak").err,
+        &["no item \"tak\", only pi, talk"],
+    );
 
-    let subject = json!({"kind": "Wrapper", "namespace": t.namespace, "uid": t.get(WRAPPER, "etl").uid()});
+    let subject =
+        json!({"kind": "Wrapper", "namespace": t.namespace, "uid": t.get(WRAPPER, "etl").uid()});
     let event = object(Kind::new("v1", "Event"), "odd").set("involvedObject", subject);
     t.create(event.set("message", "a\x1b]0;title\x07"));
     let text = run(user, "describe etl").ok();
-    assert_mentions(&text, &["Job talk", "├─ talk-", "└─ pi-driver", "Attempts:", "a\\u{1b}]0;title"]);
+    assert_mentions(
+        &text,
+        &[
+            "Job talk",
+            "├─ talk-",
+            "└─ pi-driver",
+            "Attempts:",
+            "a\\u{1b}]0;title",
+        ],
+    );
     assert!(!(all + &text).contains('\x1b'));
 
-    for line in ["list", "list -w", "describe etl", "logs etl", "logs -f etl", "completion bash"] {
+    for line in [
+        "list",
+        "list -w",
+        "describe etl",
+        "logs etl",
+        "logs -f etl",
+        "completion bash",
+    ] {
         let mut child = start(user, line);
         drop(child.stdout.take());
         let ran = Ran::of(child, "");
-        assert!(ran.code == 0 && !ran.err.contains("error"), "{line}: {ran:?}");
+        assert!(
+            ran.code == 0 && !ran.err.contains("error"),
+            "{line}: {ran:?}"
+        );
     }
 }
 
@@ -108,7 +191,9 @@ fn logs_and_describe_take_in_a_spark_item_and_keep_hostile_text_from_the_termina
 fn following_logs_goes_from_the_line_through_a_second_attempt_to_the_end() {
     let t = scenario();
     let user = &t.tenant();
-    let w = t.submit(gang("work", 1, script("1", "echo hello; sleep 600; echo bye")).set("spec.suspend", true));
+    let w = t.submit(
+        gang("work", 1, script("1", "echo hello; sleep 600; echo bye")).set("spec.suspend", true),
+    );
     w.reaches("Suspended");
     let mut logs = Going::start(user, "logs -f work");
     run(user, "resume work").ok();
@@ -121,15 +206,25 @@ fn following_logs_goes_from_the_line_through_a_second_attempt_to_the_end() {
     t.finish("work", 1);
     logs.until("] bye");
     assert!(logs.0.wait().unwrap().success());
-    assert_mentions(run(user, "describe work").ok(), &["\n  1 ", "Suspended", "\n  2 ", "Completed"]);
-    assert_mentions(run(user, "suspend work").err, &["it has ended as Completed"]);
+    assert_mentions(
+        run(user, "describe work").ok(),
+        &["\n  1 ", "Suspended", "\n  2 ", "Completed"],
+    );
+    assert_mentions(
+        run(user, "suspend work").err,
+        &["it has ended as Completed"],
+    );
 }
 
 #[test]
 fn the_exit_code_of_wait_tells_the_result() {
     let t = scenario();
     let user = &t.tenant();
-    for (name, template) in [("good", instant("1")), ("bad", script("1", "exit 3")), ("long", endless("1"))] {
+    for (name, template) in [
+        ("good", instant("1")),
+        ("bad", script("1", "exit 3")),
+        ("long", endless("1")),
+    ] {
         t.submit(gang(name, 1, template).set("spec.restart.limit", 0));
     }
     let cases = [
@@ -162,10 +257,20 @@ fn running_work_is_suspended_and_resumed_whatever_its_dialect() {
     ];
     let all = all.map(|manifest| t.submit(manifest));
     t.until_pods(5, is_running);
-    assert_eq!(run(user, "suspend --all").ok().matches(" suspended\n").count(), 5);
-    all.iter().for_each(|w| drop(w.until(|record| record["state"] == "Suspended")));
+    assert_eq!(
+        run(user, "suspend --all")
+            .ok()
+            .matches(" suspended\n")
+            .count(),
+        5
+    );
+    all.iter()
+        .for_each(|w| drop(w.until(|record| record["state"] == "Suspended")));
     t.until_pods(0, is_live);
-    assert_eq!(all.each_ref().map(|w| w.get()["spec"]["suspend"] == true), [true, false, true, true, false]);
+    assert_eq!(
+        all.each_ref().map(|w| w.get()["spec"]["suspend"] == true),
+        [true, false, true, true, false]
+    );
     assert_mentions(run(user, "suspend mcad").ok(), &["is suspended already"]);
     all[4].set_spec("suspend: true");
     run(user, "resume --all").ok();
@@ -176,16 +281,34 @@ fn running_work_is_suspended_and_resumed_whatever_its_dialect() {
 #[test]
 fn it_is_a_kubectl_plugin_and_completes_in_a_shell() {
     let (t, folder) = (scenario(), tempfile::tempdir().unwrap());
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_muster"), folder.path().join("kubectl-muster")).unwrap();
+    std::os::unix::fs::symlink(
+        env!("CARGO_BIN_EXE_muster"),
+        folder.path().join("kubectl-muster"),
+    )
+    .unwrap();
     let mut kubectl = Command::new(&t.lab.cluster.kubectl);
-    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
-    let help = kubectl.args(["muster", "logs", "--help"]).env("PATH", path).output().unwrap();
-    assert_mentions(String::from_utf8_lossy(&help.stdout), &["Usage: kubectl muster logs"]);
+    let path = format!(
+        "{}:{}",
+        folder.path().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let help = kubectl
+        .args(["muster", "logs", "--help"])
+        .env("PATH", path)
+        .output()
+        .unwrap();
+    assert_mentions(
+        String::from_utf8_lossy(&help.stdout),
+        &["Usage: kubectl muster logs"],
+    );
 
     let ask = "\nCOMP_WORDS=(muster sus); COMP_CWORD=1; _muster muster sus muster; echo $COMPREPLY";
     let script = folder.path().join("complete");
     std::fs::write(&script, t.muster(&["completion", "bash"], "").ok() + ask).unwrap();
-    assert_eq!(Command::new("bash").arg(script).output().unwrap().stdout, b"suspend\n");
+    assert_eq!(
+        Command::new("bash").arg(script).output().unwrap().stdout,
+        b"suspend\n"
+    );
 }
 
 #[test]
@@ -194,31 +317,52 @@ fn in_a_pod_the_default_kubeconfig_goes_before_the_pods_account() {
     let list = || {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_muster"));
         // Without a port, the pod's account leads to no address.
-        let command =
-            command.arg("list").env_clear().env("HOME", home.path()).env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+        let command = command
+            .arg("list")
+            .env_clear()
+            .env("HOME", home.path())
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
     assert_mentions(list(), &["cannot use the pod's account"]);
     std::fs::create_dir(home.path().join(".kube")).unwrap();
     std::fs::copy(t.kubeconfig(None), home.path().join(".kube/config")).unwrap();
-    assert_mentions(list(), &[&format!("No work found in namespace {}", t.namespace)]);
+    assert_mentions(
+        list(),
+        &[&format!("No work found in namespace {}", t.namespace)],
+    );
 }
 
 #[test]
 fn an_expired_oidc_token_is_renewed_by_kubectl_which_stores_the_new_one() {
     use std::os::unix::fs::PermissionsExt;
     let (t, folder) = (scenario(), tempfile::tempdir().unwrap());
-    let (good, own, kubectl) = (t.kubeconfig(None), folder.path().join("config"), folder.path().join("kubectl"));
+    let (good, own, kubectl) = (
+        t.kubeconfig(None),
+        folder.path().join("config"),
+        folder.path().join("kubectl"),
+    );
     let provider = json!({"name": "oidc", "config": {"id-token": "h.eyJleHAiOjE3MH0.s"}});
-    let expired = yaml(&std::fs::read_to_string(&good).unwrap()).set("users.0.user.auth-provider", provider);
+    let expired =
+        yaml(&std::fs::read_to_string(&good).unwrap()).set("users.0.user.auth-provider", provider);
     std::fs::write(&own, expired.to_string()).unwrap();
     let list = || {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_muster"));
-        let command = command.arg("list").env("KUBECONFIG", &own).env("PATH", folder.path());
+        let command = command
+            .arg("list")
+            .env("KUBECONFIG", &own)
+            .env("PATH", folder.path());
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
-    assert_mentions(list(), &["OIDC token has expired, and kubectl could not renew it"]);
-    std::fs::write(&kubectl, format!("#!/bin/sh\n/bin/cp '{}' \"$KUBECONFIG\"\n", good.display())).unwrap();
+    assert_mentions(
+        list(),
+        &["OIDC token has expired, and kubectl could not renew it"],
+    );
+    std::fs::write(
+        &kubectl,
+        format!("#!/bin/sh\n/bin/cp '{}' \"$KUBECONFIG\"\n", good.display()),
+    )
+    .unwrap();
     std::fs::set_permissions(&kubectl, std::fs::Permissions::from_mode(0o755)).unwrap();
     assert_mentions(list(), &["No work found"]);
 }
@@ -229,19 +373,31 @@ fn a_proxy_is_used_where_kubectl_would_use_it() {
     use std::net::{TcpListener, TcpStream};
     let (t, folder) = (scenario(), tempfile::tempdir().unwrap());
     let config = yaml(&std::fs::read_to_string(t.kubeconfig(None)).unwrap());
-    let server = config.text("clusters.0.cluster.server").trim_start_matches("https://").to_owned();
+    let server = config
+        .text("clusters.0.cluster.server")
+        .trim_start_matches("https://")
+        .to_owned();
     let (listener, (tell, asked)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
-    let (proxy, cluster) = (format!("http://{}", listener.local_addr().unwrap()), server.clone());
+    let (proxy, cluster) = (
+        format!("http://{}", listener.local_addr().unwrap()),
+        server.clone(),
+    );
     // Whatever it is asked for, it connects to the test's cluster.
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let head = Vec::from_iter(
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+                BufReader::new(&client)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty()),
             );
             _ = tell.send(head.join("\n"));
             _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
             let server = TcpStream::connect(&cluster).unwrap();
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+            for (mut from, mut to) in [
+                (client.try_clone().unwrap(), server.try_clone().unwrap()),
+                (server, client),
+            ] {
                 std::thread::spawn(move || std::io::copy(&mut from, &mut to));
             }
         }
@@ -250,13 +406,24 @@ fn a_proxy_is_used_where_kubectl_would_use_it() {
         let path = folder.path().join("config");
         std::fs::write(&path, config.to_string()).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
-        let command = command.arg("list").env_clear().env("KUBECONFIG", path).env("HTTPS_PROXY", &proxy);
-        assert_mentions(String::from_utf8(command.output().unwrap().stderr).unwrap(), &["No work found"]);
+        let command = command
+            .arg("list")
+            .env_clear()
+            .env("KUBECONFIG", path)
+            .env("HTTPS_PROXY", &proxy);
+        assert_mentions(
+            String::from_utf8(command.output().unwrap().stderr).unwrap(),
+            &["No work found"],
+        );
         Vec::from_iter(asked.try_iter()).join("\n")
     };
     assert_eq!(list(config.clone()), "");
     assert_mentions(
-        list(config.clone().set("clusters.0.cluster.proxy-url", proxy.as_str())),
+        list(
+            config
+                .clone()
+                .set("clusters.0.cluster.proxy-url", proxy.as_str()),
+        ),
         &[&format!("CONNECT {server}")],
     );
     let remote = config.set("clusters.0.cluster.server", "https://cluster.invalid:6443");

@@ -15,10 +15,21 @@ fn each(list: &Value) -> &[Value] {
 
 /// Runs the command that a remedy of this kind gives.
 fn follow(t: &Scenario, answer: &Value, kind: &str) {
-    let remedy =
-        each(&answer["remedies"]).iter().find(|one| one["kind"] == kind).unwrap_or_else(|| panic!("{answer:#}"));
-    t.kubectl(&Vec::from_iter(remedy.text("command").split(' ').skip(1).map(|word| word.trim_matches('\''))), "")
-        .unwrap();
+    let remedy = each(&answer["remedies"])
+        .iter()
+        .find(|one| one["kind"] == kind)
+        .unwrap_or_else(|| panic!("{answer:#}"));
+    t.kubectl(
+        &Vec::from_iter(
+            remedy
+                .text("command")
+                .split(' ')
+                .skip(1)
+                .map(|word| word.trim_matches('\'')),
+        ),
+        "",
+    )
+    .unwrap();
 }
 
 #[test]
@@ -27,17 +38,31 @@ fn every_limit_of_waiting_work_is_told_to_an_administrator_and_those_in_sight_to
     t.node("cpu: 6");
     t.set_queue("{max: {cpu: 5}, maxRunning: 3}");
     t.quota("compute", "hard: {requests.cpu: 4}");
-    t.submit(gang("holder", 3, endless("1")).set("spec.timeouts.run", "1h")).reaches("Running");
-    t.submit(gang("big", 4, endless("1"))).waits("QueueMaxReached", &[]);
+    t.submit(gang("holder", 3, endless("1")).set("spec.timeouts.run", "1h"))
+        .reaches("Running");
+    t.submit(gang("big", 4, endless("1")))
+        .waits("QueueMaxReached", &[]);
     let answer = why(&t, "big");
-    let row = |one: &Value| ["source", "resource", "asked", "free", "short"].map(|key| one.text(key)).join(" ");
+    let row = |one: &Value| {
+        ["source", "resource", "asked", "free", "short"]
+            .map(|key| one.text(key))
+            .join(" ")
+    };
     let rows = Vec::from_iter(each(&answer["waiting"]["limits"]).iter().map(row));
     assert_eq!(
         rows,
-        ["Queue cpu 4 2 2", "Queue maxRunning 1 2 0", "ResourceQuota requests.cpu 4 1 3", "Nodes pods 4 3 1"]
+        [
+            "Queue cpu 4 2 2",
+            "Queue maxRunning 1 2 0",
+            "ResourceQuota requests.cpu 4 1 3",
+            "Nodes pods 4 3 1"
+        ]
     );
     assert_eq!(answer["waiting"]["holders"][0]["name"], "holder");
-    assert!(answer["waiting"]["estimatedStart"].is_string(), "{answer:#}");
+    assert!(
+        answer["waiting"]["estimatedStart"].is_string(),
+        "{answer:#}"
+    );
     // The node has 6 CPUs, so no higher limit would start it.
     let kinds = Vec::from_iter(each(&answer["remedies"]).iter().map(|one| one.text("kind")));
     assert_eq!(kinds, ["Wait", "Shrink"]);
@@ -46,19 +71,52 @@ fn every_limit_of_waiting_work_is_told_to_an_administrator_and_those_in_sight_to
     let ran = Ran::of(start_muster(&t.tenant(), &["why", "big"]), "");
     assert_mentions(&ran.err, &["may not list nodes", "other namespaces"]);
     assert!(!ran.out.contains("kubectl patch"), "{ran:?}");
-    assert_mentions(ran.ok(), &["ResourceQuota compute", "/holder", "Ask an administrator"]);
+    assert_mentions(
+        ran.ok(),
+        &["ResourceQuota compute", "/holder", "Ask an administrator"],
+    );
 }
 
 #[test]
 fn a_command_is_offered_only_to_a_user_who_may_run_it() {
     let t = scenario();
-    t.submit(gang("paused", 1, endless("1")).set("spec.suspend", true)).reaches("Suspended");
+    t.submit(gang("paused", 1, endless("1")).set("spec.suspend", true))
+        .reaches("Suspended");
     assert_mentions(t.muster(&["why", "paused"], "").ok(), &["$ muster resume"]);
-    t.kubectl(&["create", "role", "reader", "--verb=get,list", "--resource=wrappers.muster.dev,pods"], "").unwrap();
-    t.kubectl(&["create", "rolebinding", "reader", "--role=reader", "--user=reader"], "").unwrap();
-    t.lab.wait("the reader's rights", || t.kubectl(&["auth", "can-i", "list", "pods", "--as", "reader"], ""));
-    let told = Ran::of(start_muster(&t.kubeconfig(Some("reader")), &["why", "paused"]), "").ok();
-    assert!(told.contains("You may not patch wrappers.muster.dev") && !told.contains("$ muster"), "{told}");
+    t.kubectl(
+        &[
+            "create",
+            "role",
+            "reader",
+            "--verb=get,list",
+            "--resource=wrappers.muster.dev,pods",
+        ],
+        "",
+    )
+    .unwrap();
+    t.kubectl(
+        &[
+            "create",
+            "rolebinding",
+            "reader",
+            "--role=reader",
+            "--user=reader",
+        ],
+        "",
+    )
+    .unwrap();
+    t.lab.wait("the reader's rights", || {
+        t.kubectl(&["auth", "can-i", "list", "pods", "--as", "reader"], "")
+    });
+    let told = Ran::of(
+        start_muster(&t.kubeconfig(Some("reader")), &["why", "paused"]),
+        "",
+    )
+    .ok();
+    assert!(
+        told.contains("You may not patch wrappers.muster.dev") && !told.contains("$ muster"),
+        "{told}"
+    );
 }
 
 #[test]
@@ -70,7 +128,13 @@ fn work_whose_selector_contradicts_its_queue_never_fits_in_why_and_in_check() {
     t.submit(wrong).waits("NoSuitableNode", &["=other"]);
     let answer = why(&t, "wrong");
     assert_eq!(answer["waiting"]["neverFits"], json!([answer["message"]]));
-    assert_eq!((&answer["waiting"]["fitsNow"], each(&answer["remedies"]).len()), (&json!(false), 1));
+    assert_eq!(
+        (
+            &answer["waiting"]["fitsNow"],
+            each(&answer["remedies"]).len()
+        ),
+        (&json!(false), 1)
+    );
     assert_eq!(checked.code, 1);
     assert_mentions(checked.err, &[answer.text("message")]);
 }
@@ -81,17 +145,30 @@ fn plain_pods_and_those_of_a_deleted_wrapper_are_named_as_holders() {
     t.node("cpu: 4");
     let left = t.submit(gang("left", 1, endless("1")));
     left.reaches("Running");
-    t.create(job("outside", 2, endless("1500m").set("spec.nodeSelector", t.node_labels())));
+    t.create(job(
+        "outside",
+        2,
+        endless("1500m").set("spec.nodeSelector", t.node_labels()),
+    ));
     t.until_pods(3, is_running);
     // With its Job as the pod's only owner, the garbage collector leaves both.
     t.patch(JOB, "left", json!({"metadata": {"ownerReferences": null}}));
     t.delete(WRAPPER, "left");
     t.until_gone(WRAPPER, "left");
-    t.submit(gang("mine", 1, endless("2"))).waits("NodesFull", &[]);
+    t.submit(gang("mine", 1, endless("2")))
+        .waits("NodesFull", &[]);
     let answer = why(&t, "mine");
     let holders = each(&answer["waiting"]["holders"]).iter();
-    let holders = Vec::from_iter(holders.map(|one| ["name", "note", "resources.cpu"].map(|key| one.text(key))));
-    assert_eq!(holders, [["outside", "Job outside Muster", "3"], ["left", "pods of a deleted wrapper", "1"]]);
+    let holders = Vec::from_iter(
+        holders.map(|one| ["name", "note", "resources.cpu"].map(|key| one.text(key))),
+    );
+    assert_eq!(
+        holders,
+        [
+            ["outside", "Job outside Muster", "3"],
+            ["left", "pods of a deleted wrapper", "1"]
+        ]
+    );
     assert_eq!(each(&answer["remedies"]).len(), 1, "{answer:#}");
     assert_mentions(&answer["remedies"], &["Wait for", "/outside"]);
 }
@@ -101,23 +178,45 @@ fn the_exception_is_shown_and_not_the_lines_of_the_shutdown() {
     let t = scenario();
     let shutdown = "echo 10:00:00 INFO stopping; ".repeat(20);
     let program = format!("echo 'Exception in thread main a.Missing: no input'; {shutdown}exit 1");
-    t.submit(gang("throws", 1, script("1", &program))).reaches("Failed");
-    assert_eq!(why(&t, "throws")["failures"][0]["log"][0], "Exception in thread main a.Missing: no input");
+    t.submit(gang("throws", 1, script("1", &program)))
+        .reaches("Failed");
+    assert_eq!(
+        why(&t, "throws")["failures"][0]["log"][0],
+        "Exception in thread main a.Missing: no input"
+    );
 }
 
 #[test]
 fn the_log_of_a_pod_that_was_removed_for_a_retry_is_in_logs_previous_and_in_why() {
     let t = scenario();
-    let work = gang("again", 1, script("1", "echo 'panic: bad checkpoint'; exit 1"));
-    t.submit(work.with("spec.restart", "{policy: OnFailure, backoff: {initial: 1h}}")).reaches("Requeuing");
+    let work = gang(
+        "again",
+        1,
+        script("1", "echo 'panic: bad checkpoint'; exit 1"),
+    );
+    t.submit(work.with(
+        "spec.restart",
+        "{policy: OnFailure, backoff: {initial: 1h}}",
+    ))
+    .reaches("Requeuing");
     t.until_pods(0, |_| true);
-    assert_mentions(t.muster(&["logs", "again", "--previous"], "").ok(), &["[again-", "panic: bad checkpoint"]);
+    assert_mentions(
+        t.muster(&["logs", "again", "--previous"], "").ok(),
+        &["[again-", "panic: bad checkpoint"],
+    );
     let cause = &why(&t, "again")["failures"][0];
-    assert_eq!((&cause["gone"], &cause["log"][0]), (&json!(true), &json!("panic: bad checkpoint")), "{cause:#}");
+    assert_eq!(
+        (&cause["gone"], &cause["log"][0]),
+        (&json!(true), &json!("panic: bad checkpoint")),
+        "{cause:#}"
+    );
     assert_mentions(&cause["logCommand"], &["muster logs --previous"]);
 
     t.submit(gang("once", 1, endless("1"))).reaches("Running");
-    assert_mentions(t.muster(&["logs", "once", "--previous"], "").err, &["has no previous log"]);
+    assert_mentions(
+        t.muster(&["logs", "once", "--previous"], "").err,
+        &["has no previous log"],
+    );
 }
 
 #[test]
@@ -128,9 +227,15 @@ fn check_why_and_the_doctor_agree_that_a_queue_with_children_takes_no_work() {
     let checked = t.muster(&["check", "-f", "-"], &t.queued(work.clone()).to_string());
     t.submit(work).waits("QueueClosed", &[]);
     let answer = why(&t, "parent");
-    assert_eq!((&answer["waiting"]["neverFits"], checked.code), (&json!([answer["message"]]), 1));
+    assert_eq!(
+        (&answer["waiting"]["neverFits"], checked.code),
+        (&json!([answer["message"]]), 1)
+    );
     assert_mentions(checked.err, &[answer.text("message")]);
-    assert_mentions(t.muster(&["doctor"], "").out, &[&format!("will not start: {}/parent", t.namespace)]);
+    assert_mentions(
+        t.muster(&["doctor"], "").out,
+        &[&format!("will not start: {}/parent", t.namespace)],
+    );
 }
 
 #[test]
@@ -138,17 +243,41 @@ fn a_schedule_can_be_asked_about_suspended_resumed_and_deleted() {
     let t = scenario();
     let spec = json!({"schedule": "@every 24h", "template": kubeflow_spark("run")["spec"]});
     t.create(t.queued(object(SPARK_SCHEDULE, "nightly").set("spec", spec)));
-    t.until(SPARK_SCHEDULE, "nightly", |schedule| schedule["status"]["nextRun"].is_string());
-    assert_mentions(t.muster(&["why", "nightly"], "").ok(), &["is Scheduled", "the next run is due in"]);
-    assert_mentions(t.muster(&["suspend", "nightly"], "").ok(), &["/nightly suspended"]);
+    t.until(SPARK_SCHEDULE, "nightly", |schedule| {
+        schedule["status"]["nextRun"].is_string()
+    });
+    assert_mentions(
+        t.muster(&["why", "nightly"], "").ok(),
+        &["is Scheduled", "the next run is due in"],
+    );
+    assert_mentions(
+        t.muster(&["suspend", "nightly"], "").ok(),
+        &["/nightly suspended"],
+    );
     assert_eq!(t.get(SPARK_SCHEDULE, "nightly")["spec"]["suspend"], true);
-    assert_mentions(t.muster(&["why", "scheduledsparkapplication/nightly"], "").ok(), &["$ muster resume"]);
+    assert_mentions(
+        t.muster(&["why", "scheduledsparkapplication/nightly"], "")
+            .ok(),
+        &["$ muster resume"],
+    );
     t.muster(&["resume", "nightly"], "").ok();
-    t.patch(SPARK_SCHEDULE, "nightly", json!({"spec": {"schedule": "@every 1s", "concurrencyPolicy": "Forbid"}}));
-    let schedule = t.until(SPARK_SCHEDULE, "nightly", |one| one.text("status.reason").starts_with("waiting for"));
+    t.patch(
+        SPARK_SCHEDULE,
+        "nightly",
+        json!({"spec": {"schedule": "@every 1s", "concurrencyPolicy": "Forbid"}}),
+    );
+    let schedule = t.until(SPARK_SCHEDULE, "nightly", |one| {
+        one.text("status.reason").starts_with("waiting for")
+    });
     let (answer, run) = (why(&t, "nightly"), schedule.text("status.lastRunName"));
-    assert_eq!((answer.text("state"), answer.text("latestRun.name")), ("Blocked", run));
-    assert_mentions(t.muster(&["describe", "nightly"], "").ok(), &["@every 1s", "Runs:", run]);
+    assert_eq!(
+        (answer.text("state"), answer.text("latestRun.name")),
+        ("Blocked", run)
+    );
+    assert_mentions(
+        t.muster(&["describe", "nightly"], "").ok(),
+        &["@every 1s", "Runs:", run],
+    );
     assert_mentions(t.muster(&["wait", "nightly"], "").err, &["is a schedule"]);
     t.muster(&["delete", "nightly"], "").ok();
     t.until_gone(SPARK_SCHEDULE, "nightly");
@@ -158,7 +287,8 @@ fn a_schedule_can_be_asked_about_suspended_resumed_and_deleted() {
 fn the_commands_that_are_offered_get_waiting_work_started() {
     let t = scenario();
     t.set_queue("max: {cpu: 4}");
-    t.submit(gang("holder", 3, endless("1")).set("spec.timeouts.run", "1h")).reaches("Running");
+    t.submit(gang("holder", 3, endless("1")).set("spec.timeouts.run", "1h"))
+        .reaches("Running");
     let big = t.submit(gang("big", 4, endless("1")).set("spec.priority", 1));
     big.waits("QueueMaxReached", &[]);
     let small = t.submit(gang("small", 1, endless("1")));
@@ -179,12 +309,25 @@ fn the_cause_of_a_failure_is_found_inside_a_spark_item_and_a_stuck_pod_is_named(
     t.driver("pi-driver").exit(3);
     w.fails("ItemFailed", &[]);
     let cause = &why(&t, "etl")["failures"][0];
-    assert_eq!((cause.text("item"), cause.text("pod"), cause.number("exitCode")), ("pi/driver", "pi-driver", 3));
-    assert_mentions(&cause["logCommand"], &["kubectl logs", "pi-driver -c spark-kubernetes-driver"]);
+    assert_eq!(
+        (
+            cause.text("item"),
+            cause.text("pod"),
+            cause.number("exitCode")
+        ),
+        ("pi/driver", "pi-driver", 3)
+    );
+    assert_mentions(
+        &cause["logCommand"],
+        &["kubectl logs", "pi-driver -c spark-kubernetes-driver"],
+    );
 
     t.submit(gang("stuck", 2, unpullable("1")));
     t.until_pods(2, |pod| pod.to_string().contains("ImagePullBackOff"));
-    assert_mentions(t.muster(&["why", "stuck"], "").ok(), &["2 pods of stuck", "ImagePullBackOff"]);
+    assert_mentions(
+        t.muster(&["why", "stuck"], "").ok(),
+        &["2 pods of stuck", "ImagePullBackOff"],
+    );
 }
 
 #[test]
@@ -192,35 +335,73 @@ fn a_watched_tree_of_queues_shows_usage_as_it_comes() {
     let t = scenario();
     let name = t.child_queue("watched", "max: {cpu: 4}");
     let mut watching = start_muster(&t.kubeconfig(None), &["queues", "-w"]);
-    let lines = BufReader::new(watching.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let lines = BufReader::new(watching.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let mut own = lines.filter(|line| line.contains(&format!("{name} ")));
     assert!(!own.next().unwrap().contains('█'));
-    t.submit(gang("work", 2, endless("1")).set("spec.queue", name.as_str())).reaches("Running");
+    t.submit(gang("work", 2, endless("1")).set("spec.queue", name.as_str()))
+        .reaches("Running");
     t.until_usage("{cpu: 2, pods: 2}");
-    assert!(own.take(10).any(|line| line.ends_with("██████████··········")));
+    assert!(
+        own.take(10)
+            .any(|line| line.ends_with("██████████··········"))
+    );
     watching.kill().unwrap();
     watching.wait().unwrap();
-    assert_mentions(t.muster(&["queues", "-o", "yaml"], "").ok(), &["root.default", &name]);
+    assert_mentions(
+        t.muster(&["queues", "-o", "yaml"], "").ok(),
+        &["root.default", &name],
+    );
 }
 
 /// Every command reads the flags of the controller's Deployment, so no other test may run beside this one.
 #[test]
 fn the_doctor_finds_a_rival_and_missing_rights_and_tells_a_tenant_what_it_cannot_check() {
     let t = crate::exclusive::scenario();
-    let idle =
-        |name: &str, replicas| deployment(name, replicas, endless("1").with("spec.nodeSelector", "{nowhere: at-all}"));
-    t.create(idle("rival", 1).set("spec.template.spec.containers.0.image", "kubeflow/spark-operator:2.3.0"));
-    let own =
-        idle("muster", 0).with("spec.template.spec.containers.0.args", "[controller, --allow-kind=Report.example.com]");
+    let idle = |name: &str, replicas| {
+        deployment(
+            name,
+            replicas,
+            endless("1").with("spec.nodeSelector", "{nowhere: at-all}"),
+        )
+    };
+    t.create(idle("rival", 1).set(
+        "spec.template.spec.containers.0.image",
+        "kubeflow/spark-operator:2.3.0",
+    ));
+    let own = idle("muster", 0).with(
+        "spec.template.spec.containers.0.args",
+        "[controller, --allow-kind=Report.example.com]",
+    );
     t.create(own.with("metadata.labels", "{app.kubernetes.io/name: muster}"));
     let ran = t.muster(&["doctor"], "");
     assert_eq!(ran.code, 1);
-    assert_mentions(&ran.out, &["with every field", "deployment/rival --replicas 0", "/default may not", "has 0 of 0"]);
+    assert_mentions(
+        &ran.out,
+        &[
+            "with every field",
+            "deployment/rival --replicas 0",
+            "/default may not",
+            "has 0 of 0",
+        ],
+    );
     // That controller would miss its policy, which must not hide what can never start.
-    let wrong = gang("wrong", 1, endless("1").with("spec.nodeSelector", "{lab.muster.dev/pool: other}"));
+    let wrong = gang(
+        "wrong",
+        1,
+        endless("1").with("spec.nodeSelector", "{lab.muster.dev/pool: other}"),
+    );
     let checked = t.muster(&["check", "-f", "-"], &t.queued(wrong).to_string());
     assert_eq!(checked.code, 1);
-    assert_mentions(checked.err, &["admission policy is not in force", "it can never start", "=other"]);
+    assert_mentions(
+        checked.err,
+        &[
+            "admission policy is not in force",
+            "it can never start",
+            "=other",
+        ],
+    );
     t.delete_all(DEPLOYMENT).unwrap();
     let told = Ran::of(start_muster(&t.tenant(), &["doctor"]), "").out;
     assert_mentions(told, &["may not read CRDs", "may not list leases"]);

@@ -7,29 +7,45 @@ use crate::{LAB, REPORT, scenario};
 fn two_jobs_of_different_lengths_hold_completion_and_free_the_room_of_the_first() {
     let t = scenario();
     t.set_queue("max: {cpu: 3}");
-    let w = t.submit(wrapper("work", [job("short", 2, endless("1")), job("long", 1, endless("1"))]));
+    let w = t.submit(wrapper(
+        "work",
+        [job("short", 2, endless("1")), job("long", 1, endless("1"))],
+    ));
     w.reaches("Running");
     let next = t.submit(gang("next", 2, endless("1")));
     next.waits("QueueMaxReached", &[]);
 
     t.finish("short", 2);
     let status = w.reaches("RunningHoldCompletion");
-    assert_eq!((status.text("tasks"), status.item("short").text("state")), ("1/2", "Complete"));
+    assert_eq!(
+        (status.text("tasks"), status.item("short").text("state")),
+        ("1/2", "Complete")
+    );
     next.reaches("Running");
 
     t.finish("long", 1);
     assert_eq!(w.reaches("Completed").text("tasks"), "2/2");
-    assert_eq!(w.states(), ["Running", "RunningHoldCompletion", "Completed"]);
+    assert_eq!(
+        w.states(),
+        ["Running", "RunningHoldCompletion", "Completed"]
+    );
     t.until_usage("{cpu: 2, pods: 2}");
 }
 
 #[test]
 fn a_service_and_a_deployment_end_with_the_job_that_they_support() {
     let t = scenario();
-    let items = [job("client", 1, endless("1")), service("front", "web"), deployment("web", 2, endless("1"))];
+    let items = [
+        job("client", 1, endless("1")),
+        service("front", "web"),
+        deployment("web", 2, endless("1")),
+    ];
     let w = t.submit(wrapper("work", items));
     let status = w.reaches("Running");
-    assert_eq!(["client", "front", "web"].map(|name| status.item(name).text("role")), ["Task", "Support", "Support"]);
+    assert_eq!(
+        ["client", "front", "web"].map(|name| status.item(name).text("role")),
+        ["Task", "Support", "Support"]
+    );
     t.until_usage("{cpu: 3, pods: 3}");
 
     t.finish("client", 1);
@@ -44,7 +60,10 @@ fn a_service_and_a_deployment_end_with_the_job_that_they_support() {
 fn a_job_is_not_complete_between_its_waves() {
     let t = scenario();
     t.set_queue("max: {cpu: 2}");
-    let w = t.submit(wrapper("work", [job("waves", 2, endless("1")).set("spec.completions", 5)]));
+    let w = t.submit(wrapper(
+        "work",
+        [job("waves", 2, endless("1")).set("spec.completions", 5)],
+    ));
     w.reaches("Running");
     for wave in [2, 2] {
         t.finish("waves", wave);
@@ -60,7 +79,10 @@ fn a_job_is_not_complete_between_its_waves() {
 fn a_pod_that_fails_within_the_backoff_limit_of_its_job_is_no_failure() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
-    let w = t.submit(wrapper("work", [job("flaky", 1, endless("1")).set("spec.backoffLimit", 1)]));
+    let w = t.submit(wrapper(
+        "work",
+        [job("flaky", 1, endless("1")).set("spec.backoffLimit", 1)],
+    ));
     w.reaches("Running");
     t.fail("flaky");
     t.finish("flaky", 1);
@@ -71,11 +93,20 @@ fn a_pod_that_fails_within_the_backoff_limit_of_its_job_is_no_failure() {
 #[test]
 fn a_failed_job_fails_the_wrapper_and_stops_the_other_items() {
     let t = scenario();
-    let w = t.submit(wrapper("work", [job("broken", 1, endless("1")), job("other", 1, endless("1"))]));
+    let w = t.submit(wrapper(
+        "work",
+        [
+            job("broken", 1, endless("1")),
+            job("other", 1, endless("1")),
+        ],
+    ));
     w.reaches("Running");
     t.fail("broken");
     let status = w.fails("ItemFailed", &["broken", "BackoffLimitExceeded"]);
-    assert_eq!(["broken", "other"].map(|name| status.item(name).text("state")), ["Failed", "Stopped"]);
+    assert_eq!(
+        ["broken", "other"].map(|name| status.item(name).text("state")),
+        ["Failed", "Stopped"]
+    );
     assert_eq!(status.number("attempt"), 1);
     t.until_pods(0, is_live);
 }
@@ -85,8 +116,18 @@ fn items_that_delete_themselves_have_their_result_recorded() {
     let t = scenario();
     let jobs = t.record(JOB);
     let fleeting = |name, template| job(name, 1, template).set("spec.ttlSecondsAfterFinished", 0);
-    let w = t.submit(wrapper("work", [fleeting("first", instant("1")), fleeting("second", endless("1"))]));
-    t.submit(wrapper("broken", [fleeting("broken", script("1", "exit 3"))])).fails("ItemFailed", &["broken"]);
+    let w = t.submit(wrapper(
+        "work",
+        [
+            fleeting("first", instant("1")),
+            fleeting("second", endless("1")),
+        ],
+    ));
+    t.submit(wrapper(
+        "broken",
+        [fleeting("broken", script("1", "exit 3"))],
+    ))
+    .fails("ItemFailed", &["broken"]);
     w.reaches("RunningHoldCompletion");
     t.until_gone(JOB, "first");
     t.finish("second", 1);
@@ -123,7 +164,10 @@ fn a_job_with_the_role_support_does_not_hold_completion() {
 #[test]
 fn without_a_task_a_wrapper_completes_when_its_hold_pods_have_succeeded() {
     let t = scenario();
-    let w = t.submit(wrapper("work", [item(job("holder", 2, endless("1"))).set("role", "Hold")]));
+    let w = t.submit(wrapper(
+        "work",
+        [item(job("holder", 2, endless("1"))).set("role", "Hold")],
+    ));
     w.reaches("Running");
     t.finish("holder", 2);
     w.reaches("Completed");
@@ -132,7 +176,10 @@ fn without_a_task_a_wrapper_completes_when_its_hold_pods_have_succeeded() {
 #[test]
 fn an_empty_complete_when_switches_the_inferred_rule_off() {
     let t = scenario();
-    let w = t.submit(wrapper("work", [item(job("open", 1, endless("1"))).with("completeWhen", "[]")]));
+    let w = t.submit(wrapper(
+        "work",
+        [item(job("open", 1, endless("1"))).with("completeWhen", "[]")],
+    ));
     w.reaches("Running");
     t.finish("open", 1);
     t.until(JOB, "open", |job| job["status"].holds("Complete"));
@@ -143,7 +190,11 @@ fn an_empty_complete_when_switches_the_inferred_rule_off() {
 fn a_failure_counts_as_completion_when_the_rules_say_so() {
     let t = scenario();
     let rules = "{completeWhen: [condition: Complete, condition: Failed], failWhen: []}";
-    t.submit(wrapper("work", [item(job("try", 1, script("1", "exit 1"))).with("", rules)])).reaches("Completed");
+    t.submit(wrapper(
+        "work",
+        [item(job("try", 1, script("1", "exit 1"))).with("", rules)],
+    ))
+    .reaches("Completed");
 }
 
 fn report<'a>(t: &'a Scenario, name: &str) -> Submitted<'a> {
@@ -163,7 +214,11 @@ fn set_status(t: &Scenario, name: &str, status: &str) {
 fn a_condition_completes_a_custom_kind_only_when_it_is_true() {
     let t = scenario();
     let w = report(&t, "work");
-    set_status(&t, "work", "conditions: [{type: Done, status: 'False'}, {type: NotDone, status: 'True'}]");
+    set_status(
+        &t,
+        "work",
+        "conditions: [{type: Done, status: 'False'}, {type: NotDone, status: 'True'}]",
+    );
     w.stays("Running");
     set_status(&t, "work", "conditions: [{type: Done, status: 'True'}]");
     w.reaches("Completed");
@@ -185,14 +240,21 @@ fn a_field_completes_or_fails_a_custom_kind() {
 fn fail_when_wins_over_complete_when() {
     let t = scenario();
     let w = report(&t, "work");
-    set_status(&t, "work", "{phase: Published, conditions: [{type: Error, status: 'True', message: out of ink}]}");
+    set_status(
+        &t,
+        "work",
+        "{phase: Published, conditions: [{type: Error, status: 'True', message: out of ink}]}",
+    );
     w.fails("ItemFailed", &["out of ink"]);
 }
 
 #[test]
 fn a_complete_item_stays_complete_when_its_object_changes_or_goes() {
     let t = scenario();
-    let report = item(object(REPORT, "report")).with("completeWhen", "[{field: status.phase, values: [Published]}]");
+    let report = item(object(REPORT, "report")).with(
+        "completeWhen",
+        "[{field: status.phase, values: [Published]}]",
+    );
     let w = t.submit(wrapper("work", [report, job("task", 1, endless("1"))]));
     w.reaches("Running");
     set_status(&t, "report", "phase: Published");
@@ -210,9 +272,12 @@ fn the_exit_of_one_container_ends_a_pod_whose_other_container_runs_on() {
     let t = scenario();
     let submit = |name: &str, code| {
         let containers = vec![container("main", "work"), container("proxy", "serve")];
-        let rules = "{completeWhen: [container: main], failWhen: [{container: main, exitCodes: [3]}]}";
-        let w =
-            t.submit(wrapper(name, [item(pod(name, endless("1").set("spec.containers", containers))).with("", rules)]));
+        let rules =
+            "{completeWhen: [container: main], failWhen: [{container: main, exitCodes: [3]}]}";
+        let w = t.submit(wrapper(
+            name,
+            [item(pod(name, endless("1").set("spec.containers", containers))).with("", rules)],
+        ));
         t.end_container(&t.running_pods(name, 1)[0], "main", code);
         w
     };
@@ -227,16 +292,27 @@ fn the_pods_and_the_end_of_a_training_job_are_known_once_its_crd_is_installed() 
     let kind = Kind::new("kubeflow.org/v1", "PyTorchJob");
     LAB.cluster.define(&definition(kind));
     let roles = json!({"Master": {"template": endless("1")}, "Worker": {"replicas": 2, "template": endless("2")}});
-    let w = t.submit(wrapper("work", [object(kind, "train").set("spec.pytorchReplicaSpecs", roles)]));
+    let w = t.submit(wrapper(
+        "work",
+        [object(kind, "train").set("spec.pytorchReplicaSpecs", roles)],
+    ));
     let roles = t.until_exists(kind, "train")["spec"]["pytorchReplicaSpecs"].take();
     t.until_usage("{cpu: 5, pods: 3}");
     w.stays("Starting");
 
-    for (name, role) in [("master", "Master"), ("worker-0", "Worker"), ("worker-1", "Worker")] {
+    for (name, role) in [
+        ("master", "Master"),
+        ("worker-0", "Worker"),
+        ("worker-1", "Worker"),
+    ] {
         t.create(pod(name, roles[role]["template"].clone()));
     }
     w.reaches("Running");
     t.finish("train", 3);
-    t.patch(kind, "train", yaml("status: {conditions: [{type: Succeeded, status: 'True'}]}"));
+    t.patch(
+        kind,
+        "train",
+        yaml("status: {conditions: [{type: Succeeded, status: 'True'}]}"),
+    );
     w.reaches("Completed");
 }

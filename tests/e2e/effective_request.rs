@@ -34,21 +34,37 @@ fn requirements(rng: &mut Rng) -> Value {
         };
         resources = resources.set("", some);
     }
-    if rng.u8(..5) == 0 { resources.set("limits", json!({FPGA: rng.u8(1..4)})) } else { resources }
+    if rng.u8(..5) == 0 {
+        resources.set("limits", json!({FPGA: rng.u8(1..4)}))
+    } else {
+        resources
+    }
 }
 
 fn template(rng: &mut Rng) -> Value {
-    let one = |rng: &mut Rng, name: String| container(&name, "work").set("resources", requirements(rng));
-    let containers: Vec<_> = (0..rng.u8(1..4)).map(|index| one(rng, format!("main-{index}"))).collect();
+    let one =
+        |rng: &mut Rng, name: String| container(&name, "work").set("resources", requirements(rng));
+    let containers: Vec<_> = (0..rng.u8(1..4))
+        .map(|index| one(rng, format!("main-{index}")))
+        .collect();
     let init = (0..rng.u8(..4)).map(|index| {
         let init = one(rng, format!("init-{index}"));
-        if rng.bool() { init.set("restartPolicy", "Always") } else { init }
+        if rng.bool() {
+            init.set("restartPolicy", "Always")
+        } else {
+            init
+        }
     });
-    let template = endless("1").set("spec.containers", containers).set("spec.initContainers", Value::from_iter(init));
+    let template = endless("1")
+        .set("spec.containers", containers)
+        .set("spec.initContainers", Value::from_iter(init));
     match rng.u8(..10) {
         0 => template.with("spec.resources", "limits: {cpu: 20, memory: 20Gi}"),
         1 => template.with("spec.resources", "requests: {cpu: 17}"),
-        2 => template.with("spec.resources", "{requests: {memory: 11Gi}, limits: {cpu: 19, memory: 12Gi}}"),
+        2 => template.with(
+            "spec.resources",
+            "{requests: {memory: 11Gi}, limits: {cpu: 19, memory: 12Gi}}",
+        ),
         _ => template,
     }
 }
@@ -71,7 +87,10 @@ impl Case {
             "{max: {memory: 3Gi}}",
         ];
         if let Some(limits) = defaults.get(rng.usize(..7)) {
-            t.create(object(LIMIT_RANGE, "defaults").set("spec.limits", vec![yaml(limits).set("type", "Container")]));
+            t.create(
+                object(LIMIT_RANGE, "defaults")
+                    .set("spec.limits", vec![yaml(limits).set("type", "Container")]),
+            );
         }
         let mut class = json!({});
         if rng.u8(..3) == 0 {
@@ -82,12 +101,19 @@ impl Case {
         // Some draws are not valid pods. An unknown scheduler keeps a valid one Pending, and quick to delete.
         let mut draws = (0..20).map(|_| pod("work", template(&mut rng)).set("spec", class.clone()));
         let valid = draws.find_map(|pod| {
-            let stored = t.try_create(&pod.clone().set("spec.schedulerName", "none")).ok()?;
+            let stored = t
+                .try_create(&pod.clone().set("spec.schedulerName", "none"))
+                .ok()?;
             Some((pod, stored))
         });
         let (pod, stored) = valid.expect("the API server refused every draw");
-        let keys = LIMITED.iter().flat_map(|name| [format!("requests.{name}"), format!("limits.{name}")]);
-        let hard = Value::from_iter(keys.chain([format!("requests.{FPGA}"), "pods".into()]).map(|key| (key, "1T")));
+        let keys = LIMITED
+            .iter()
+            .flat_map(|name| [format!("requests.{name}"), format!("limits.{name}")]);
+        let hard = Value::from_iter(
+            keys.chain([format!("requests.{FPGA}"), "pods".into()])
+                .map(|key| (key, "1T")),
+        );
         t.create(object(RESOURCE_QUOTA, QUOTA).set("spec.hard", hard));
         Self { t, pod, stored }
     }
@@ -101,25 +127,40 @@ impl Case {
 
     /// The `limits.*` keys that a quota may name without refusing the pod outright.
     fn visible_limits(&self, charged: &BTreeMap<String, i128>) -> Vec<String> {
-        let containers = || self.stored.list("spec.containers").iter().chain(self.stored.list("spec.initContainers"));
+        let containers = || {
+            self.stored
+                .list("spec.containers")
+                .iter()
+                .chain(self.stored.list("spec.initContainers"))
+        };
         let allowed = |name: &&str| {
             *name == "ephemeral-storage"
                 || self.stored.at("spec.resources").is_object()
                 || containers().all(|container| !container["resources"]["limits"][name].is_null())
         };
-        let keys = LIMITED.into_iter().filter(allowed).map(|name| format!("limits.{name}"));
+        let keys = LIMITED
+            .into_iter()
+            .filter(allowed)
+            .map(|name| format!("limits.{name}"));
         keys.filter(|key| charged.contains_key(key)).collect()
     }
 
     /// Makes the quota exactly what the pod needs of `keys`, but for a thousandth of `short`, or its one pod.
     fn set_quota(&self, charged: &BTreeMap<String, i128>, keys: &[String], short: &str) {
         let old = self.t.get(RESOURCE_QUOTA, QUOTA);
-        let mut hard = Value::from_iter(old["spec"]["hard"].as_object().unwrap().keys().map(|key| (key, Value::Null)));
+        let mut hard = Value::from_iter(
+            old["spec"]["hard"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(|key| (key, Value::Null)),
+        );
         for key in keys {
             hard[key] = format!("{}m", charged[key] - i128::from(key == short)).into();
         }
         hard["pods"] = u8::from(short != "pods").into();
-        self.t.patch(RESOURCE_QUOTA, QUOTA, json!({"spec": {"hard": hard}}));
+        self.t
+            .patch(RESOURCE_QUOTA, QUOTA, json!({"spec": {"hard": hard}}));
     }
 }
 
@@ -128,32 +169,63 @@ fn generated_pods_are_booked_as_kubernetes_charges_them() {
     let t = LAB.shared();
     t.node("{cpu: 1000, memory: 1Ti, ephemeral-storage: 1Ti, example.com/fpga: 1000}");
     // Each step is taken for all cases at once, so that they share the waits.
-    let cases: Vec<_> = (0..CASES).map(|seed| Case::generate(t.neighbour(), seed)).collect();
+    let cases: Vec<_> = (0..CASES)
+        .map(|seed| Case::generate(t.neighbour(), seed))
+        .collect();
     let charges: Vec<_> = cases.iter().map(Case::measure).collect();
-    let limits: Vec<_> = cases.iter().zip(&charges).map(|(case, charged)| case.visible_limits(charged)).collect();
-    let all = || cases.iter().zip(&charges).zip(&limits).map(|((case, charged), keys)| (case, charged, keys));
+    let limits: Vec<_> = cases
+        .iter()
+        .zip(&charges)
+        .map(|(case, charged)| case.visible_limits(charged))
+        .collect();
+    let all = || {
+        cases
+            .iter()
+            .zip(&charges)
+            .zip(&limits)
+            .map(|((case, charged), keys)| (case, charged, keys))
+    };
     all().for_each(|(case, charged, keys)| case.set_quota(charged, keys, "pods"));
     for case in &cases {
-        case.t.until(RESOURCE_QUOTA, QUOTA, |quota| quota.text("status.hard.pods") == "0");
+        case.t.until(RESOURCE_QUOTA, QUOTA, |quota| {
+            quota.text("status.hard.pods") == "0"
+        });
         case.t.until_counted(QUOTA, |used| used["pods"] == "0");
     }
 
-    let wrappers: Vec<_> = cases.iter().map(|case| case.t.submit(wrapper("work", [case.pod.clone()]))).collect();
+    let wrappers: Vec<_> = cases
+        .iter()
+        .map(|case| case.t.submit(wrapper("work", [case.pod.clone()])))
+        .collect();
     for ((case, charged, _), w) in all().zip(&wrappers) {
         let status = w.waits("ResourceQuotaExceeded", &["pods"]);
-        let requests = charged.iter().filter_map(|(key, amount)| Some((key.strip_prefix("requests.")?, *amount)));
-        let mut expected: BTreeMap<_, _> = requests.map(|(name, amount)| (name.to_owned(), amount)).collect();
+        let requests = charged
+            .iter()
+            .filter_map(|(key, amount)| Some((key.strip_prefix("requests.")?, *amount)));
+        let mut expected: BTreeMap<_, _> = requests
+            .map(|(name, amount)| (name.to_owned(), amount))
+            .collect();
         let mut each_pod = amounts(status.at("items.0.taskGroups.0.request"));
         each_pod.remove("pods");
         assert_eq!(each_pod, expected, "for {:#}", case.stored["spec"]);
         expected.insert("pods".into(), 1000);
-        assert_eq!(amounts(&status["request"]), expected, "for {:#}", case.stored["spec"]);
+        assert_eq!(
+            amounts(&status["request"]),
+            expected,
+            "for {:#}",
+            case.stored["spec"]
+        );
     }
 
     for key in LIMITED.map(|name| format!("limits.{name}")) {
-        let bound: Vec<_> = all().zip(&wrappers).filter(|((.., keys), _)| keys.contains(&key)).collect();
+        let bound: Vec<_> = all()
+            .zip(&wrappers)
+            .filter(|((.., keys), _)| keys.contains(&key))
+            .collect();
         assert!(bound.len() >= 10, "only {} cases show {key}", bound.len());
-        bound.iter().for_each(|((case, charged, keys), _)| case.set_quota(charged, keys, &key));
+        bound
+            .iter()
+            .for_each(|((case, charged, keys), _)| case.set_quota(charged, keys, &key));
         for (_, w) in bound {
             w.waits("ResourceQuotaExceeded", &[&key]);
         }
@@ -168,9 +240,16 @@ fn generated_pods_are_booked_as_kubernetes_charges_them() {
 #[test]
 fn a_wrapper_waits_for_the_runtime_class_that_gives_its_overhead() {
     let t = scenario();
-    let w = t.submit(gang("work", 2, endless("1").set("spec.runtimeClassName", t.namespace.as_str())));
+    let w = t.submit(gang(
+        "work",
+        2,
+        endless("1").set("spec.runtimeClassName", t.namespace.as_str()),
+    ));
     w.waits("ClassNotFound", &[&t.namespace]);
-    t.create(object(RUNTIME_CLASS, &t.namespace).with("", "{handler: sandbox, overhead: {podFixed: {cpu: 250m}}}"));
+    t.create(
+        object(RUNTIME_CLASS, &t.namespace)
+            .with("", "{handler: sandbox, overhead: {podFixed: {cpu: 250m}}}"),
+    );
     w.reaches("Running");
     t.until_usage("{cpu: 2500m, pods: 2}");
 }

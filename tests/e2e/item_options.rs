@@ -18,13 +18,16 @@ fn an_optional_item_that_is_refused_is_reported_and_one_that_is_deleted_comes_ba
     let w = t.submit(wrapper("work", items));
     w.reaches("Running");
     assert_mentions(
-        w.until(|status| status.text("items.1.reason") == "ItemRefused").text("items.1.message"),
+        w.until(|status| status.text("items.1.reason") == "ItemRefused")
+            .text("items.1.message"),
         &["Nonsense"],
     );
 
     let first = t.until_exists(CONFIG_MAP, "notes");
     t.delete(CONFIG_MAP, "notes");
-    t.until(CONFIG_MAP, "notes", |map| map.text("metadata.uid") != first.text("metadata.uid"));
+    t.until(CONFIG_MAP, "notes", |map| {
+        map.text("metadata.uid") != first.text("metadata.uid")
+    });
     t.finish("work", 1);
     w.reaches("Completed");
     t.until_gone(CONFIG_MAP, "notes");
@@ -35,7 +38,10 @@ fn an_optional_item_that_is_refused_is_reported_and_one_that_is_deleted_comes_ba
 fn an_item_whose_pods_do_not_become_ready_in_time_fails() {
     let t = scenario();
     let items =
-        |name, pods| [item(job(name, 1, endless("1"))).set("readiness", json!({"pods": pods, "timeout": "2s"}))];
+        |name, pods| {
+            [item(job(name, 1, endless("1")))
+                .set("readiness", json!({"pods": pods, "timeout": "2s"}))]
+        };
     let ready = t.submit(wrapper("ready", items("ready", 1)));
     t.submit(wrapper("short", items("short", 2)).set("spec.restart.policy", "Never"))
         .fails("ReadyTimeout", &["short", "2 ready"]);
@@ -46,11 +52,22 @@ fn an_item_whose_pods_do_not_become_ready_in_time_fails() {
 #[test]
 fn a_restart_rule_retries_its_own_reasons_with_its_own_limit() {
     let t = scenario();
-    let restart = "{policy: Never, rules: [{reasons: [ItemRefused], limit: 2, backoff: {initial: 0s}}]}";
-    let refused =
-        t.submit(wrapper("refused", [service("bad", "x").set("spec.type", "Nonsense")]).with("spec.restart", restart));
+    let restart =
+        "{policy: Never, rules: [{reasons: [ItemRefused], limit: 2, backoff: {initial: 0s}}]}";
+    let refused = t.submit(
+        wrapper(
+            "refused",
+            [service("bad", "x").set("spec.type", "Nonsense")],
+        )
+        .with("spec.restart", restart),
+    );
     let failed = t.submit(gang("failed", 1, script("1", "exit 1")).with("spec.restart", restart));
-    assert_eq!(refused.fails("ItemRefused", &["no retry is left of 2"]).number("attempt"), 3);
+    assert_eq!(
+        refused
+            .fails("ItemRefused", &["no retry is left of 2"])
+            .number("attempt"),
+        3
+    );
     assert_eq!(failed.fails("ItemFailed", &[]).number("attempt"), 1);
 }
 
@@ -58,11 +75,15 @@ fn a_restart_rule_retries_its_own_reasons_with_its_own_limit() {
 fn pods_that_an_item_made_hold_completion_until_they_end_and_their_failures_are_kept() {
     let t = scenario();
     let group = json!({"name": "helpers", "selector": {"matchLabels": {"role": "helper"}}, "minResource": {"cpu": 1}});
-    let helpers = json!({"name": "helpers", "role": "Task", "madeBy": "lead", "taskGroups": [group]});
+    let helpers =
+        json!({"name": "helpers", "role": "Task", "madeBy": "lead", "taskGroups": [group]});
     let w = t.submit(wrapper("work", [item(pod("lead", endless("1"))), helpers]));
     t.running_pods("lead", 1);
     let helper = |name| {
-        t.create(t.plain_pod(name, endless("1")).set("metadata.labels.role", "helper"));
+        t.create(
+            t.plain_pod(name, endless("1"))
+                .set("metadata.labels.role", "helper"),
+        );
         t.running_pods("helpers", 1).remove(0)
     };
     t.end_pod(&helper("first"), 7);
@@ -73,5 +94,11 @@ fn pods_that_an_item_made_hold_completion_until_they_end_and_their_failures_are_
     w.reaches("RunningHoldCompletion");
     t.end_pod(&second, 0);
     let status = w.reaches("Completed");
-    assert_eq!((status.number("items.1.pods.failed"), status.number("items.1.lastFailures.0.exitCode")), (1, 7));
+    assert_eq!(
+        (
+            status.number("items.1.pods.failed"),
+            status.number("items.1.lastFailures.0.exitCode")
+        ),
+        (1, 7)
+    );
 }

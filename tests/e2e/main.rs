@@ -3,7 +3,11 @@
 //! Tests that need a cluster to themselves take turns on a second one, while the others go on. That takes more threads
 //! than there are such tests, as `tests/run` gives.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -58,7 +62,10 @@ const FLAGS: &[&str] = &[
     "--spark-ingress-url-format=spark.example.com/{{ $appNamespace }}/{{$appName}}",
 ];
 
-static LAB: Labs = Labs { shared: LazyLock::new(lab), exclusive: LazyLock::new(lab) };
+static LAB: Labs = Labs {
+    shared: LazyLock::new(lab),
+    exclusive: LazyLock::new(lab),
+};
 
 /// Dereferences to the lab that most tests share.
 struct Labs {
@@ -81,7 +88,10 @@ impl Deref for Labs {
 }
 
 fn lab() -> Lab {
-    Lab::new(Cluster::start(Nodes::Simulated, &[definition(REPORT)]), FLAGS)
+    Lab::new(
+        Cluster::start(Nodes::Simulated, &[definition(REPORT)]),
+        FLAGS,
+    )
 }
 
 /// A scenario with one node that has room for anything.

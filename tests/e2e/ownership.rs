@@ -10,19 +10,27 @@ fn objects_and_pods_say_whose_they_are() {
     nameless["template"]["metadata"] = json!({});
     let w = t.submit(wrapper("work", [nameless]));
     let pod = &t.running_pods("task", 1)[0];
-    let labels = ["wrapper", "wrapper-uid", "attempt", "task-group"].map(|key| pod.label(&format!("muster.dev/{key}")));
+    let labels = ["wrapper", "wrapper-uid", "attempt", "task-group"]
+        .map(|key| pod.label(&format!("muster.dev/{key}")));
     assert_eq!(labels, ["work", w.created.uid(), "1", "main"]);
     assert_eq!(pod["metadata"]["annotations"]["muster.dev/queue"], t.queue);
 
     let job = t.get(JOB, "work-task");
     assert_eq!(job.text("metadata.ownerReferences.0.uid"), w.created.uid());
-    w.until(|status| status.item("task")["uid"] == job.uid() && status.item("task")["pods"] == json!({"running": 1}));
+    w.until(|status| {
+        status.item("task")["uid"] == job.uid()
+            && status.item("task")["pods"] == json!({"running": 1})
+    });
 }
 
 #[test]
 fn a_wrapper_whose_name_is_too_long_for_a_label_runs() {
     let t = scenario();
-    t.submit(wrapper(&"long-name.".repeat(20)[..199], [job("task", 1, instant("1"))])).reaches("Completed");
+    t.submit(wrapper(
+        &"long-name.".repeat(20)[..199],
+        [job("task", 1, instant("1"))],
+    ))
+    .reaches("Completed");
 }
 
 #[test]
@@ -43,7 +51,8 @@ fn an_object_of_another_wrapper_is_not_taken_over() {
     let t = scenario();
     let first = t.submit(wrapper("first", [job("task", 1, endless("1"))]));
     first.reaches("Running");
-    t.submit(wrapper("second", [job("task", 1, endless("1"))])).fails("NameTaken", &["task"]);
+    t.submit(wrapper("second", [job("task", 1, endless("1"))]))
+        .fails("NameTaken", &["task"]);
     t.finish("task", 1);
     assert_eq!(first.reaches("Completed").number("attempt"), 1);
 }
@@ -54,14 +63,21 @@ fn a_wrapper_that_is_deleted_and_applied_again_waits_for_the_old_objects() {
     let manifest = gang("work", 1, endless("1"));
     let old = t.submit(manifest.clone());
     old.reaches("Running");
-    t.patch(JOB, "work", yaml("metadata: {finalizers: [example.com/linger]}"));
+    t.patch(
+        JOB,
+        "work",
+        yaml("metadata: {finalizers: [example.com/linger]}"),
+    );
     old.delete();
     let new = t.submit(manifest);
     new.waits("OldObjectsRemain", &["work"]);
 
     t.patch(JOB, "work", yaml("metadata: {finalizers: null}"));
     assert_eq!(new.reaches("Running").number("retries"), 0);
-    assert_eq!(t.get(JOB, "work").text("metadata.ownerReferences.0.uid"), new.created.uid());
+    assert_eq!(
+        t.get(JOB, "work").text("metadata.ownerReferences.0.uid"),
+        new.created.uid()
+    );
 }
 
 #[test]
@@ -69,10 +85,16 @@ fn the_pods_of_a_deleted_wrapper_are_charged_until_they_are_gone() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
     let stuck = endless("1").with("metadata.annotations", "lab.muster.dev/stop-seconds: never");
-    let old = t.submit(gang("old", 1, stuck.set("spec.terminationGracePeriodSeconds", 3600)));
+    let old = t.submit(gang(
+        "old",
+        1,
+        stuck.set("spec.terminationGracePeriodSeconds", 3600),
+    ));
     let pod = &t.running_pods("old", 1)[0];
     old.delete();
-    t.until(POD, pod.name(), |pod| pod.at("metadata.deletionTimestamp").is_string());
+    t.until(POD, pod.name(), |pod| {
+        pod.at("metadata.deletionTimestamp").is_string()
+    });
     let next = t.submit(gang("next", 1, endless("1")));
     next.waits("QueueMaxReached", &["short by 1"]);
     t.end_pod(pod, 143);
@@ -83,11 +105,21 @@ fn the_pods_of_a_deleted_wrapper_are_charged_until_they_are_gone() {
 fn items_that_are_not_yet_in_the_cache_are_not_taken_for_missing() {
     let t = scenario();
     // No other test uses a Secret, so its watch may start only now.
-    let secrets = (0..40).map(|index| object(Kind::new("v1", "Secret"), &format!("secret-{index}")));
+    let secrets =
+        (0..40).map(|index| object(Kind::new("v1", "Secret"), &format!("secret-{index}")));
     let maps = (0..40).map(|index| config_map(&format!("map-{index}")));
-    let w = t.submit(wrapper("work", secrets.chain(maps).chain([job("task", 1, endless("1"))])));
+    let w = t.submit(wrapper(
+        "work",
+        secrets.chain(maps).chain([job("task", 1, endless("1"))]),
+    ));
     let status = w.reaches("Running");
-    assert!(status.list("items").iter().all(|item| item["state"] == "Running"), "{status:#}");
+    assert!(
+        status
+            .list("items")
+            .iter()
+            .all(|item| item["state"] == "Running"),
+        "{status:#}"
+    );
     t.finish("task", 1);
     assert_eq!(w.reaches("Completed").number("attempt"), 1);
 }

@@ -5,7 +5,11 @@ use crate::scenario;
 
 /// Runs a Job to its end, beside a ConfigMap and a Deployment.
 fn ended<'a>(t: &'a Scenario, spec: &str, code: i32) -> Submitted<'a> {
-    let items = [job("task", 1, endless("1")), config_map("settings"), deployment("web", 1, endless("1"))];
+    let items = [
+        job("task", 1, endless("1")),
+        config_map("settings"),
+        deployment("web", 1, endless("1")),
+    ];
     let w = t.submit(wrapper("work", items).with("spec", spec));
     w.reaches("Running");
     t.end_pod(&t.running_pods("task", 1)[0], code);
@@ -66,14 +70,23 @@ fn retained_objects_go_after_their_duration_and_the_wrapper_stays() {
     let t = scenario();
     let w = ended(&t, "retain: {duration: 3s}", 0);
     until_removed(&t);
-    assert!(jiff::Timestamp::now().duration_since(w.stays("Completed").time("since")).as_secs() >= 3);
+    assert!(
+        jiff::Timestamp::now()
+            .duration_since(w.stays("Completed").time("since"))
+            .as_secs()
+            >= 3
+    );
 }
 
 #[test]
 fn a_wrapper_is_deleted_with_all_that_it_made_once_its_ttl_is_over() {
     let t = scenario();
     let w = t.submit(
-        wrapper("work", [job("task", 1, endless("1")), config_map("settings")]).set("spec.ttlSecondsAfterFinished", 2),
+        wrapper(
+            "work",
+            [job("task", 1, endless("1")), config_map("settings")],
+        )
+        .set("spec.ttlSecondsAfterFinished", 2),
     );
     t.until_seconds_after(w.reaches("Running").time("since"), 2);
     w.stays("Running");
@@ -81,7 +94,12 @@ fn a_wrapper_is_deleted_with_all_that_it_made_once_its_ttl_is_over() {
     t.until_gone(WRAPPER, "work");
     let last = w.records().pop().unwrap();
     assert_eq!(last["state"], "Completed");
-    assert!(jiff::Timestamp::now().duration_since(last.time("since")).as_secs() >= 2);
+    assert!(
+        jiff::Timestamp::now()
+            .duration_since(last.time("since"))
+            .as_secs()
+            >= 2
+    );
     until_removed(&t);
 }
 
@@ -89,8 +107,10 @@ fn a_wrapper_is_deleted_with_all_that_it_made_once_its_ttl_is_over() {
 fn running_tasks_can_outlive_their_wrapper_and_stay_charged() {
     let t = scenario();
     t.set_queue("max: {cpu: 2}");
-    let web = item(deployment("web", 2, endless("1"))).with("completeWhen", "[condition: Available]");
-    t.submit(wrapper("work", [web]).set("spec.retain.runningTasks", true)).reaches("Completed");
+    let web =
+        item(deployment("web", 2, endless("1"))).with("completeWhen", "[condition: Available]");
+    t.submit(wrapper("work", [web]).set("spec.retain.runningTasks", true))
+        .reaches("Completed");
     let next = t.submit(gang("next", 1, endless("1")));
     next.waits("QueueMaxReached", &["short by 1"]);
     t.running_pods("web", 2);

@@ -6,7 +6,9 @@ use crate::harness::*;
 use crate::{LAB, scenario};
 
 fn restarting(wrapper: Value, restart: &str) -> Value {
-    wrapper.set("spec.restart.backoff.initial", "0s").with("spec.restart", restart)
+    wrapper
+        .set("spec.restart.backoff.initial", "0s")
+        .with("spec.restart", restart)
 }
 
 #[test]
@@ -21,8 +23,16 @@ fn on_failure_retries_with_growing_pauses_up_to_its_limit() {
     assert_eq!(jobs.created().len(), 3);
     assert!(w.states().contains(&"Requeuing".to_owned()));
 
-    let pause = |end, start| status.time(start).duration_since(status.time(end)).as_secs();
-    assert!(pause("history.0.endedAt", "history.1.admittedAt") >= 2, "{status:#}");
+    let pause = |end, start| {
+        status
+            .time(start)
+            .duration_since(status.time(end))
+            .as_secs()
+    };
+    assert!(
+        pause("history.0.endedAt", "history.1.admittedAt") >= 2,
+        "{status:#}"
+    );
     assert!(pause("history.1.endedAt", "admittedAt") >= 4, "{status:#}");
 }
 
@@ -30,7 +40,10 @@ fn on_failure_retries_with_growing_pauses_up_to_its_limit() {
 fn a_wrapper_holds_no_room_while_it_backs_off() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
-    let w = t.submit(restarting(gang("work", 1, script("1", "exit 1")), "{policy: OnFailure, backoff: {initial: 1h}}"));
+    let w = t.submit(restarting(
+        gang("work", 1, script("1", "exit 1")),
+        "{policy: OnFailure, backoff: {initial: 1h}}",
+    ));
     w.reaches("Requeuing");
     t.submit(gang("next", 1, instant("1"))).reaches("Completed");
     assert_eq!(w.stays("Requeuing").number("attempt"), 1);
@@ -46,7 +59,10 @@ fn a_new_attempt_runs_every_item_again() {
     t.fail("flaky");
     t.finish("flaky", 1);
     let status = w.reaches("Completed");
-    assert_eq!((status.number("attempt"), status.text("history.0.reason")), (2, "ItemFailed"));
+    assert_eq!(
+        (status.number("attempt"), status.text("history.0.reason")),
+        (2, "ItemFailed")
+    );
     assert_eq!(jobs.created().len(), 4);
 }
 
@@ -62,7 +78,9 @@ fn always_runs_again_after_a_success() {
 #[test]
 fn a_missed_start_timeout_is_retried_three_times_by_default() {
     let t = scenario();
-    let w = t.submit(restarting(gang("work", 1, unpullable("1")), "{}").set("spec.timeouts.start", "1s"));
+    let w = t.submit(
+        restarting(gang("work", 1, unpullable("1")), "{}").set("spec.timeouts.start", "1s"),
+    );
     assert_eq!(w.fails("StartTimeout", &[]).number("attempt"), 4);
 }
 
@@ -78,7 +96,12 @@ fn two_attempts_never_overlap_even_when_old_pods_are_slow_to_stop() {
     t.fail("flaky");
     w.runs_attempt(2);
     let attempts = |pods: &[&Value]| {
-        BTreeSet::from_iter(pods.iter().filter(|pod| is_live(pod)).map(|pod| pod.label("muster.dev/attempt"))).len()
+        BTreeSet::from_iter(
+            pods.iter()
+                .filter(|pod| is_live(pod))
+                .map(|pod| pod.label("muster.dev/attempt")),
+        )
+        .len()
     };
     assert_eq!(pods.peak(attempts), 1);
 }
@@ -90,7 +113,10 @@ fn a_job_that_replaces_a_drained_pod_keeps_its_attempt_and_its_slot() {
         t.node("cpu: 1");
     }
     t.set_queue("max: {cpu: 2}");
-    let w = t.submit(wrapper("work", [job("healing", 2, endless("1")).set("spec.backoffLimit", 1)]));
+    let w = t.submit(wrapper(
+        "work",
+        [job("healing", 2, endless("1")).set("spec.backoffLimit", 1)],
+    ));
     w.reaches("Running");
     let rival = t.submit(gang("rival", 1, endless("1")).set("spec.priority", 100));
     let victim = &t.running_pods("healing", 2)[0];
@@ -113,14 +139,20 @@ fn an_eviction_that_fails_an_item_starts_a_new_attempt_and_uses_no_retry() {
         w.reaches("Running");
         t.evict(&t.running_pods(&name, 1)[0]);
         let status = w.runs_attempt(2);
-        assert_eq!((status.text("history.0.reason"), status.number("retries")), ("Disrupted", 0));
+        assert_eq!(
+            (status.text("history.0.reason"), status.number("retries")),
+            ("Disrupted", 0)
+        );
     }
 }
 
 #[test]
 fn an_eviction_is_final_under_never() {
     let t = scenario();
-    let w = t.submit(restarting(wrapper("work", [pod("task", endless("1"))]), "policy: Never"));
+    let w = t.submit(restarting(
+        wrapper("work", [pod("task", endless("1"))]),
+        "policy: Never",
+    ));
     w.reaches("Running");
     t.evict(&t.running_pods("task", 1)[0]);
     assert_eq!(w.fails("Disrupted", &["task"]).number("attempt"), 1);

@@ -18,7 +18,11 @@ fn a_wrapper_that_is_created_suspended_is_out_of_the_line_until_it_is_resumed() 
 fn suspending_frees_the_room_and_resuming_runs_every_item_again_without_a_retry() {
     let t = scenario();
     t.set_queue("max: {cpu: 2}");
-    let items = [job("done", 1, endless("1")), job("task", 1, endless("1")), config_map("settings")];
+    let items = [
+        job("done", 1, endless("1")),
+        job("task", 1, endless("1")),
+        config_map("settings"),
+    ];
     let w = t.submit(wrapper("work", items).set("spec.restart.policy", "Never"));
     t.finish("done", 1);
     w.reaches("RunningHoldCompletion");

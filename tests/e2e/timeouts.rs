@@ -17,9 +17,16 @@ fn eager_to_restart(wrapper: Value) -> Value {
 #[test]
 fn a_wrapper_that_waits_too_long_fails_for_good() {
     let t = LAB.shared();
-    let w = t.submit(eager_to_restart(gang("work", 1, endless("1"))).set("spec.timeouts.pending", "2s"));
+    let w = t
+        .submit(eager_to_restart(gang("work", 1, endless("1"))).set("spec.timeouts.pending", "2s"));
     let status = w.fails("PendingTimeout", &[]);
-    assert!(status.time("since").duration_since(w.created.time("metadata.creationTimestamp")).as_secs() >= 2);
+    assert!(
+        status
+            .time("since")
+            .duration_since(w.created.time("metadata.creationTimestamp"))
+            .as_secs()
+            >= 2
+    );
     t.node("cpu: 4");
     assert_eq!(w.stays("Failed").number("attempt"), 0);
 }
@@ -29,14 +36,22 @@ fn a_wrapper_that_waits_too_long_fails_for_good() {
 fn assert_never_starts(template: Value, words: &str) {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
-    let stuck =
-        t.submit(gang("stuck", 1, template).set("spec.timeouts.start", ample()).set("spec.restart.policy", "Never"));
+    let stuck = t.submit(
+        gang("stuck", 1, template)
+            .set("spec.timeouts.start", ample())
+            .set("spec.restart.policy", "Never"),
+    );
     stuck.reaches("Starting");
     let next = t.submit(gang("next", 1, endless("1")));
     stuck.fails("StartTimeout", &["stuck", words]);
-    let explained =
-        |status: &Value| status["state"] == "Starting" && status.item("stuck").text("message").contains(words);
-    assert!(stuck.records().iter().any(explained), "{:#?}", stuck.records());
+    let explained = |status: &Value| {
+        status["state"] == "Starting" && status.item("stuck").text("message").contains(words)
+    };
+    assert!(
+        stuck.records().iter().any(explained),
+        "{:#?}",
+        stuck.records()
+    );
     next.reaches("Running");
 }
 
@@ -47,7 +62,10 @@ fn an_image_that_cannot_be_pulled_is_reported_and_the_start_timeout_frees_the_ro
 
 #[test]
 fn a_missing_volume_claim_is_reported_and_the_start_timeout_frees_the_room() {
-    let template = endless("1").with("spec.volumes", "[{name: data, persistentVolumeClaim: {claimName: absent}}]");
+    let template = endless("1").with(
+        "spec.volumes",
+        "[{name: data, persistentVolumeClaim: {claimName: absent}}]",
+    );
     assert_never_starts(template, r#"persistentvolumeclaim "absent" not found"#);
 }
 
@@ -55,9 +73,21 @@ fn a_missing_volume_claim_is_reported_and_the_start_timeout_frees_the_room() {
 fn a_slow_init_container_is_left_alone_within_the_start_timeout() {
     let t = scenario();
     let pods = t.record(POD);
-    let slow = endless("1").set("spec.initContainers", vec![container("download", "sleep 5")]);
-    let status = t.submit(gang("work", 1, slow).set("spec.timeouts.start", "2m")).runs_attempt(1);
-    assert!(status.time("since").duration_since(status.time("admittedAt")).as_secs() >= 5, "{status:#}");
+    let slow = endless("1").set(
+        "spec.initContainers",
+        vec![container("download", "sleep 5")],
+    );
+    let status = t
+        .submit(gang("work", 1, slow).set("spec.timeouts.start", "2m"))
+        .runs_attempt(1);
+    assert!(
+        status
+            .time("since")
+            .duration_since(status.time("admittedAt"))
+            .as_secs()
+            >= 5,
+        "{status:#}"
+    );
     assert_eq!(pods.created().len(), 1);
 }
 
@@ -65,14 +95,19 @@ fn a_slow_init_container_is_left_alone_within_the_start_timeout() {
 fn an_item_that_comes_after_another_has_a_start_timeout_of_its_own() {
     let t = scenario();
     let late = item(job("late", 1, unpullable("1"))).with("after", "[first]");
-    let manifest = wrapper("work", [job("first", 1, endless("1")), late]).set("spec.restart.policy", "Never");
+    let manifest =
+        wrapper("work", [job("first", 1, endless("1")), late]).set("spec.restart.policy", "Never");
     let w = t.submit(manifest.set("spec.timeouts.start", ample()));
     t.until_seconds_after(w.reaches("Running").time("admittedAt"), AMPLE_SECONDS);
     w.stays("Running");
     t.finish("first", 1);
     let status = w.fails("StartTimeout", &["late"]);
     assert!(
-        status.time("since").duration_since(status.item("first").time("finishedAt")).as_secs() >= AMPLE_SECONDS,
+        status
+            .time("since")
+            .duration_since(status.item("first").time("finishedAt"))
+            .as_secs()
+            >= AMPLE_SECONDS,
         "{status:#}"
     );
 }
@@ -80,11 +115,25 @@ fn an_item_that_comes_after_another_has_a_start_timeout_of_its_own() {
 #[test]
 fn the_run_timeout_is_final_and_acts_while_completion_is_held() {
     let t = scenario();
-    let manifest = wrapper("work", [job("short", 1, instant("1")), job("long", 1, endless("1"))]);
+    let manifest = wrapper(
+        "work",
+        [job("short", 1, instant("1")), job("long", 1, endless("1"))],
+    );
     let w = t.submit(eager_to_restart(manifest).set("spec.timeouts.run", ample()));
     let status = w.fails("RunTimeout", &[]);
-    assert!(w.states().ends_with(&["RunningHoldCompletion".into(), "Failed".into()]), "{:?}", w.states());
-    assert!(status.time("since").duration_since(status.time("admittedAt")).as_secs() >= AMPLE_SECONDS);
+    assert!(
+        w.states()
+            .ends_with(&["RunningHoldCompletion".into(), "Failed".into()]),
+        "{:?}",
+        w.states()
+    );
+    assert!(
+        status
+            .time("since")
+            .duration_since(status.time("admittedAt"))
+            .as_secs()
+            >= AMPLE_SECONDS
+    );
     t.until_pods(0, is_live);
 }
 
@@ -92,7 +141,9 @@ fn the_run_timeout_is_final_and_acts_while_completion_is_held() {
 fn the_total_timeout_counts_over_all_attempts() {
     let t = scenario();
     let manifest = eager_to_restart(wrapper("work", [pod("task", script("1", "sleep 1"))]));
-    let status = t.submit(manifest.set("spec.timeouts.total", ample())).fails("RunTimeout", &[]);
+    let status = t
+        .submit(manifest.set("spec.timeouts.total", ample()))
+        .fails("RunTimeout", &[]);
     assert!(status.number("attempt") > 1, "{status:#}");
 }
 
@@ -104,7 +155,10 @@ fn a_timeout_comes_from_the_queue_unless_the_wrapper_sets_it_or_switches_it_off(
     let own = [
         submit("longer", "spec: {timeouts: {run: 1h}}"),
         submit("off", "spec: {timeouts: {run: 0s}}"),
-        submit("annotated", "metadata: {annotations: {muster.dev/run-timeout: 1h}}"),
+        submit(
+            "annotated",
+            "metadata: {annotations: {muster.dev/run-timeout: 1h}}",
+        ),
     ];
     t.until_pods(3, is_running);
     submit("inherits", "{}").fails("RunTimeout", &[]);
@@ -117,10 +171,21 @@ fn a_timeout_comes_from_the_queue_unless_the_wrapper_sets_it_or_switches_it_off(
 fn staying_below_min_available_fails_a_running_wrapper_with_complete_items_counted_as_met() {
     let t = LAB.shared();
     let node = t.node("cpu: 4");
-    let items = [job("short", 1, instant("1")), job("long", 1, endless("1")), deployment("web", 1, endless("1"))];
+    let items = [
+        job("short", 1, instant("1")),
+        job("long", 1, endless("1")),
+        deployment("web", 1, endless("1")),
+    ];
     let spec = "{minAvailable: 3, restart: {policy: Never}}";
-    let w = t.submit(wrapper("work", items).with("spec", spec).set("spec.timeouts.start", ample()));
-    t.until_seconds_after(w.reaches("RunningHoldCompletion").time("since"), AMPLE_SECONDS);
+    let w = t.submit(
+        wrapper("work", items)
+            .with("spec", spec)
+            .set("spec.timeouts.start", ample()),
+    );
+    t.until_seconds_after(
+        w.reaches("RunningHoldCompletion").time("since"),
+        AMPLE_SECONDS,
+    );
     w.stays("RunningHoldCompletion");
 
     t.set_node(&node, "unschedulable: true");
@@ -132,7 +197,10 @@ fn staying_below_min_available_fails_a_running_wrapper_with_complete_items_count
 fn a_pod_that_never_stops_is_deleted_by_force_after_the_teardown_timeout() {
     let t = scenario();
     let stuck = endless("1").with("metadata.annotations", "lab.muster.dev/stop-seconds: never");
-    let manifest = wrapper("work", [deployment("stuck", 1, stuck), job("flaky", 1, endless("1"))]);
+    let manifest = wrapper(
+        "work",
+        [deployment("stuck", 1, stuck), job("flaky", 1, endless("1"))],
+    );
     let w = t.submit(eager_to_restart(manifest).set("spec.timeouts.teardown", "1s"));
     w.reaches("Running");
     let old = &t.running_pods("stuck", 1)[0];

@@ -9,12 +9,17 @@ const GROUP_NAME: &str = "yunikorn.apache.org/task-group-name";
 /// It reserves two pods of 1 CPU in the group `workers`.
 fn application(name: &str, policy: &str) -> Value {
     let groups = "[{name: workers, minMember: 2, minResource: {cpu: 1}}]";
-    object(YUNIKORN, name).with("spec.taskGroups", groups).with("spec.schedulingPolicy", policy)
+    object(YUNIKORN, name)
+        .with("spec.taskGroups", groups)
+        .with("spec.schedulingPolicy", policy)
 }
 
 fn worker(t: &Scenario, name: &str, application: &str) -> Value {
     t.plain_pod(name, endless("1"))
-        .set("metadata.labels", json!({APP_ID: format!("{}-{application}", t.namespace)}))
+        .set(
+            "metadata.labels",
+            json!({APP_ID: format!("{}-{application}", t.namespace)}),
+        )
         .set("metadata.annotations", json!({GROUP_NAME: "workers"}))
 }
 
@@ -24,7 +29,10 @@ fn gated(pod: Value) -> Value {
 
 #[track_caller]
 fn shows(t: &Scenario, name: &str, state: &str) -> Value {
-    t.until(YUNIKORN, name, |application| application.text("status.applicationState") == state)["status"].take()
+    t.until(YUNIKORN, name, |application| {
+        application.text("status.applicationState") == state
+    })["status"]
+        .take()
 }
 
 #[test]
@@ -37,7 +45,10 @@ fn gated_pods_that_came_first_start_with_its_admission_and_it_ends_after_them() 
     }
     let a = t.submit(application("a", "{parameters: {idleTimeout: '1'}}"));
     a.waits("QueueMaxReached", &["cpu is short by 1"]);
-    assert_eq!(shows(&t, "a", "Accepted").text("appID"), format!("{}-a", t.namespace));
+    assert_eq!(
+        shows(&t, "a", "Accepted").text("appID"),
+        format!("{}-a", t.namespace)
+    );
     t.until_pods(2, is_gated);
 
     t.finish("ahead", 1);
@@ -46,12 +57,18 @@ fn gated_pods_that_came_first_start_with_its_admission_and_it_ends_after_them() 
     let pods = t.running_pods("pods", 2);
     t.end_pod(&pods[0], 0);
     t.end_pod(&pods[1], 1);
-    assert_mentions(shows(&t, "a", "Completed").text("message"), &["1 succeeded and 1 failed"]);
+    assert_mentions(
+        shows(&t, "a", "Completed").text("message"),
+        &["1 succeeded and 1 failed"],
+    );
     t.until_usage("{}");
 
     t.given(gated(worker(&t, "late", "a")));
     let late = t.get(POD, "late");
-    assert!(is_gated(&late) && late.label("muster.dev/wrapper").is_empty(), "{late}");
+    assert!(
+        is_gated(&late) && late.label("muster.dev/wrapper").is_empty(),
+        "{late}"
+    );
 }
 
 #[test]
@@ -77,17 +94,25 @@ fn further_pods_wait_for_room_if_they_are_gated_and_are_charged_if_not() {
     t.set_queue("max: {cpu: 2}");
     let id = format!("{}-a", t.namespace);
     let plain = |name| t.plain_pod(name, endless("1"));
-    t.create(plain("early").set("metadata.labels", json!({"applicationId": id, GROUP_NAME: "workers"})));
+    t.create(plain("early").set(
+        "metadata.labels",
+        json!({"applicationId": id, GROUP_NAME: "workers"}),
+    ));
     t.until_pods(1, is_running);
     let a = t.submit(application("a", "{}"));
-    t.create(gated(plain("annotated")).set("metadata.annotations", json!({APP_ID: id, GROUP_NAME: "workers"})));
+    t.create(gated(plain("annotated")).set(
+        "metadata.annotations",
+        json!({APP_ID: id, GROUP_NAME: "workers"}),
+    ));
     let warning = shows(&t, "a", "Running")["wrapper"]["items"][0]["warnings"][0].to_string();
     assert_mentions(warning, &["lack the scheduling gate"]);
 
     t.create(gated(worker(&t, "extra", "a")));
     t.create(gated(plain("no-group")).set("metadata.labels", json!({"spark-app-selector": id})));
     t.create(gated(worker(&t, "foreign", "b")));
-    t.until(POD, "no-group", |pod| pod.label("muster.dev/task-group") == "ungrouped");
+    t.until(POD, "no-group", |pod| {
+        pod.label("muster.dev/task-group") == "ungrouped"
+    });
     a.until(|record| record.text("items.0.reason") == "PodsGated");
     t.create(worker(&t, "ungated", "a"));
     t.until_usage("{cpu: 3, pods: 3}");
@@ -103,7 +128,8 @@ fn further_pods_wait_for_room_if_they_are_gated_and_are_charged_if_not() {
 }
 
 #[test]
-fn pods_whose_gates_were_being_lifted_at_its_deletion_give_their_room_back_and_join_its_successor() {
+fn pods_whose_gates_were_being_lifted_at_its_deletion_give_their_room_back_and_join_its_successor()
+{
     let t = scenario();
     let name = &t.namespace;
     let refusal = format!(
@@ -125,8 +151,19 @@ spec: {{policyName: {name}, validationActions: [Deny]}}"
     for name in ["one", "two"] {
         t.create(gated(worker(&t, name, "a")));
     }
-    let lift = ["patch", "pod", "one", "--dry-run=server", "--patch", r#"{"spec": {"schedulingGates": null}}"#];
-    assert_mentions(t.lab.wait("the policy", || t.kubectl(&lift, "").map_or_else(Ok, Err)), &["denied"]);
+    let lift = [
+        "patch",
+        "pod",
+        "one",
+        "--dry-run=server",
+        "--patch",
+        r#"{"spec": {"schedulingGates": null}}"#,
+    ];
+    assert_mentions(
+        t.lab
+            .wait("the policy", || t.kubectl(&lift, "").map_or_else(Ok, Err)),
+        &["denied"],
+    );
 
     let a = t.submit(application("a", "{}"));
     t.until_pods(2, |pod| pod.at("status.nominatedNodeName").is_string());
@@ -146,7 +183,9 @@ fn room_is_reserved_on_the_nodes_that_a_group_selects_and_tolerates() {
     let group = yaml("{name: workers, minResource: {example.com/fpga: 1, memory: 1Gi}}");
     let a = t.submit(object(YUNIKORN, "a").set("spec.taskGroups", vec![group.clone()]));
     a.waits("NoSuitableNode", &[]);
-    let group = group.with("tolerations", "[{key: fpga, operator: Exists}]").with("nodeSelector", "{side: west}");
+    let group = group
+        .with("tolerations", "[{key: fpga, operator: Exists}]")
+        .with("nodeSelector", "{side: west}");
     t.patch(YUNIKORN, "a", json!({"spec": {"taskGroups": [group]}}));
     a.until(|record| record["observedGeneration"] == 2 && record["reason"] == "NoSuitableNode");
     t.patch(NODE, &node, yaml("metadata: {labels: {side: west}}"));
@@ -159,8 +198,14 @@ fn it_is_rejected_when_its_wait_runs_out_in_any_spelling() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
     let specs = [
-        ("last", "schedulingPolicy: {type: TryOnce, parameters: {timeout: '2'}}"),
-        ("earlier", "policy: {policy: TryOnce, timeout: 2, retrySecond: 0}"),
+        (
+            "last",
+            "schedulingPolicy: {type: TryOnce, parameters: {timeout: '2'}}",
+        ),
+        (
+            "earlier",
+            "policy: {policy: TryOnce, timeout: 2, retrySecond: 0}",
+        ),
         ("first", "maxPendingSeconds: 2"),
     ];
     let all = specs.map(|(name, spec)| t.submit(application(name, "{}").with("spec", spec)));
@@ -174,8 +219,10 @@ fn it_is_rejected_when_its_wait_runs_out_in_any_spelling() {
 fn max_retry_is_admitted_on_a_later_try() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
-    let a =
-        t.submit(application("a", "{type: MaxRetry, parameters: {timeout: '1', retrySecond: '1', maxRetry: '99'}}"));
+    let a = t.submit(application(
+        "a",
+        "{type: MaxRetry, parameters: {timeout: '1', retrySecond: '1', maxRetry: '99'}}",
+    ));
     a.until(|record| record.number("retries") > 0);
     t.set_queue("max: {cpu: 2}");
     shows(&t, "a", "Starting");
@@ -185,8 +232,11 @@ fn max_retry_is_admitted_on_a_later_try() {
 fn it_is_killed_with_its_pods_if_too_few_come() {
     let t = scenario();
     t.given(gated(worker(&t, "alone", "a")));
-    t.submit(application("a", "{parameters: {placeholderTimeoutInSeconds: '3'}}"))
-        .fails("StartTimeout", &["of 2 pods"]);
+    t.submit(application(
+        "a",
+        "{parameters: {placeholderTimeoutInSeconds: '3'}}",
+    ))
+    .fails("StartTimeout", &["of 2 pods"]);
     shows(&t, "a", "Killed");
     t.until_gone(POD, "alone");
     t.until_usage("{}");
@@ -194,16 +244,25 @@ fn it_is_killed_with_its_pods_if_too_few_come() {
 
 #[test]
 fn only_a_policy_that_reserves_keeps_later_gangs_back_and_only_if_the_queue_reserves() {
-    for (policy, of_queue, passes) in
-        [("TryReserve", "Backfill", false), ("TryReserve", "BestEffort", true), ("MaxRetry", "Backfill", true)]
-    {
+    for (policy, of_queue, passes) in [
+        ("TryReserve", "Backfill", false),
+        ("TryReserve", "BestEffort", true),
+        ("MaxRetry", "Backfill", true),
+    ] {
         let t = scenario();
-        t.set_queue(&format!("{{max: {{cpu: 2}}, policy: {{name: {of_queue}}}}}"));
+        t.set_queue(&format!(
+            "{{max: {{cpu: 2}}, policy: {{name: {of_queue}}}}}"
+        ));
         t.submit(gang("ahead", 1, endless("1"))).reaches("Running");
         let policy = format!("{{type: {policy}, parameters: {{timeout: 1h}}}}");
-        t.submit(application("a", &policy)).waits("QueueMaxReached", &[]);
+        t.submit(application("a", &policy))
+            .waits("QueueMaxReached", &[]);
         let later = t.submit(gang("later", 1, endless("1")));
-        let _record = if passes { later.reaches("Running") } else { later.waits("RoomReserved", &[]) };
+        let _record = if passes {
+            later.reaches("Running")
+        } else {
+            later.waits("RoomReserved", &[])
+        };
     }
 }
 
@@ -235,10 +294,14 @@ fn a_preempted_application_loses_its_pods_and_waits_again_unless_it_tries_once()
     for (policy, state) in [("TryReserve", "Accepted"), ("TryOnce", "Killed")] {
         let t = scenario();
         t.set_queue("{max: {cpu: 2}, preemption: {lowerPriority: true}}");
-        t.submit(application("a", &format!("{{type: {policy}, parameters: {{timeout: 1h}}}}")));
+        t.submit(application(
+            "a",
+            &format!("{{type: {policy}, parameters: {{timeout: 1h}}}}"),
+        ));
         t.create(gated(worker(&t, "one", "a")));
         t.running_pods("pods", 1);
-        t.submit(gang("urgent", 1, endless("1")).set("spec.priority", 9)).reaches("Running");
+        t.submit(gang("urgent", 1, endless("1")).set("spec.priority", 9))
+            .reaches("Running");
         shows(&t, "a", state);
         t.until_gone(POD, "one");
     }
@@ -249,15 +312,24 @@ fn a_missing_queue_leaves_it_new_and_a_bad_policy_rejected() {
     let t = scenario();
     t.create(application("lost", "{}").set("spec.queue", format!("{}.Not_There", t.queue)));
     assert_mentions(shows(&t, "lost", "New").text("message"), &["not-there"]);
-    t.submit(application("bad", "type: TryHard")).fails("InvalidSpec", &["spec.schedulingPolicy.type", "TryHard"]);
-    assert_mentions(t.kubectl(&["get", "app", "bad"], "").unwrap(), &["Rejected"]);
+    t.submit(application("bad", "type: TryHard"))
+        .fails("InvalidSpec", &["spec.schedulingPolicy.type", "TryHard"]);
+    assert_mentions(
+        t.kubectl(&["get", "app", "bad"], "").unwrap(),
+        &["Rejected"],
+    );
 }
 
 #[test]
 fn the_sample_completes() {
     let t = scenario();
-    let sample = include_str!("../../samples/yunikorn/application.yaml").replace("root.default", &t.queue);
+    let sample =
+        include_str!("../../samples/yunikorn/application.yaml").replace("root.default", &t.queue);
     let sample = sample.replace("default-render", &format!("{}-render", t.namespace));
-    t.kubectl(&["apply", "--validate=strict", "-f", "-"], &sample).unwrap();
-    assert_mentions(shows(&t, "render", "Completed").text("message"), &["3 succeeded"]);
+    t.kubectl(&["apply", "--validate=strict", "-f", "-"], &sample)
+        .unwrap();
+    assert_mentions(
+        shows(&t, "render", "Completed").text("message"),
+        &["3 succeeded"],
+    );
 }

@@ -34,8 +34,10 @@ pub mod kinds {
     pub const POD: Kind = Kind::new("v1", "Pod");
     pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "PriorityClass");
     pub const QUEUE: Kind = Kind::new("muster.dev/v1alpha1", "Queue");
-    pub const QUOTA_SUBTREES: [Kind; 2] =
-        [Kind::new("ibm.com/v1", "QuotaSubtree"), Kind::new("quota.codeflare.dev/v1alpha1", "QuotaSubtree")];
+    pub const QUOTA_SUBTREES: [Kind; 2] = [
+        Kind::new("ibm.com/v1", "QuotaSubtree"),
+        Kind::new("quota.codeflare.dev/v1alpha1", "QuotaSubtree"),
+    ];
     pub const RESOURCE_FLAVOR: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "ResourceFlavor");
     pub const RESOURCE_QUOTA: Kind = Kind::new("v1", "ResourceQuota");
     pub const RUNTIME_CLASS: Kind = Kind::new("node.k8s.io/v1", "RuntimeClass");
@@ -62,12 +64,30 @@ impl<'a> Kind<'a> {
     /// The path of its collection. A cluster-scoped kind ignores the namespace.
     pub fn path(self, namespace: &str) -> String {
         use kinds::*;
-        let root = if self.api_version == "v1" { "api" } else { "apis" };
+        let root = if self.api_version == "v1" {
+            "api"
+        } else {
+            "apis"
+        };
         let is_kueues = [CLUSTER_QUEUE, RESOURCE_FLAVOR].contains(&self);
-        if is_kueues || [DEFINITION, NAMESPACE, NODE, PRIORITY_CLASS, QUEUE, RUNTIME_CLASS].contains(&self) {
+        if is_kueues
+            || [
+                DEFINITION,
+                NAMESPACE,
+                NODE,
+                PRIORITY_CLASS,
+                QUEUE,
+                RUNTIME_CLASS,
+            ]
+            .contains(&self)
+        {
             return format!("/{root}/{}/{}", self.api_version, self.plural());
         }
-        format!("/{root}/{}/namespaces/{namespace}/{}", self.api_version, self.plural())
+        format!(
+            "/{root}/{}/namespaces/{namespace}/{}",
+            self.api_version,
+            self.plural()
+        )
     }
 }
 
@@ -90,7 +110,9 @@ impl Api {
         thread::spawn(move || owned.block_on(future::pending::<()>()));
         let client = runtime.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).unwrap();
-            let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+            let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                .await
+                .unwrap();
             // The cluster is on loopback, whatever proxy the environment names.
             config.proxy_url = None;
             Client::try_from(config).unwrap()
@@ -100,9 +122,20 @@ impl Api {
 
     /// A PATCH is a JSON merge patch.
     pub fn text(&self, method: &str, path: &str, body: &Value) -> Result<String, Refusal> {
-        let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = http::Request::builder().method(method).uri(path).header("content-type", media);
+        let media = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", media);
         let answer = self.send(request.body(body).unwrap());
         if matches!(answer, Ok(_) | Err(Refusal { code: 404, .. })) {
             ordering::note_answer(method, path, answer.as_deref().ok());
@@ -113,18 +146,32 @@ impl Api {
     /// A list with only the objects' metadata.
     pub(super) fn metadata(&self, path: &str) -> Result<String, Refusal> {
         let media = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-        self.send(http::Request::get(path).header("accept", media).body(Vec::new()).unwrap())
+        self.send(
+            http::Request::get(path)
+                .header("accept", media)
+                .body(Vec::new())
+                .unwrap(),
+        )
     }
 
     fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Refusal> {
-        self.runtime.block_on(self.client.request_text(request)).map_err(|error| match error {
-            kube::Error::Api(status) => Refusal { code: status.code, message: status.message },
-            other => Refusal { code: 0, message: other.to_string() },
-        })
+        self.runtime
+            .block_on(self.client.request_text(request))
+            .map_err(|error| match error {
+                kube::Error::Api(status) => Refusal {
+                    code: status.code,
+                    message: status.message,
+                },
+                other => Refusal {
+                    code: 0,
+                    message: other.to_string(),
+                },
+            })
     }
 
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, Refusal> {
-        self.text(method, path, body).map(|text| serde_json::from_str(&text).unwrap())
+        self.text(method, path, body)
+            .map(|text| serde_json::from_str(&text).unwrap())
     }
 
     #[track_caller]
@@ -136,8 +183,15 @@ impl Api {
     }
 
     /// Hands each event of a watch to `take`, until the task is aborted.
-    pub fn watch(&self, path: &str, mut take: impl FnMut(Value) + Send + 'static) -> JoinHandle<()> {
-        let (client, request) = (self.client.clone(), http::Request::get(path).body(Vec::new()).unwrap());
+    pub fn watch(
+        &self,
+        path: &str,
+        mut take: impl FnMut(Value) + Send + 'static,
+    ) -> JoinHandle<()> {
+        let (client, request) = (
+            self.client.clone(),
+            http::Request::get(path).body(Vec::new()).unwrap(),
+        );
         self.runtime.spawn(async move {
             let mut lines = Box::pin(client.request_stream(request).await.unwrap().lines());
             while let Some(Ok(line)) = lines.next().await {

@@ -34,32 +34,59 @@ impl Cluster {
     pub fn start(nodes: Nodes, definitions: &[Value]) -> Self {
         let cluster = Self::empty(nodes);
         cluster.install(&format!("{PROJECT}/crds"), "");
-        definitions.iter().for_each(|definition| cluster.define(definition));
+        definitions
+            .iter()
+            .for_each(|definition| cluster.define(definition));
         cluster
     }
 
     /// With nothing of Muster's installed.
     pub fn empty(nodes: Nodes) -> Self {
-        let real = ["--real-node", "--spark", "--muster", env!("CARGO_BIN_EXE_muster")];
+        let real = [
+            "--real-node",
+            "--spark",
+            "--muster",
+            env!("CARGO_BIN_EXE_muster"),
+        ];
         Self::serve(nodes, if nodes == Nodes::Real { &real } else { &[] })
     }
 
     /// With these objects in etcd before anything else starts, as after a restore from a backup. It has no CRDs.
     pub fn restored(objects: &[Value]) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
-        objects.iter().for_each(|object| writeln!(&file, "{object}").unwrap());
-        Self::serve(Nodes::Simulated, &["--restore", file.path().to_str().unwrap()])
+        objects
+            .iter()
+            .for_each(|object| writeln!(&file, "{object}").unwrap());
+        Self::serve(
+            Nodes::Simulated,
+            &["--restore", file.path().to_str().unwrap()],
+        )
     }
 
     fn serve(nodes: Nodes, flags: &[&str]) -> Self {
         let mut command = Command::new(Path::new(PROJECT).join("tests/lab/cluster"));
         command.arg("serve").args(flags);
-        let mut serve = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut serve = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(serve.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let paths: Value = serde_json::from_str(&line).expect("the cluster did not start; its own words are above");
-        let [kubeconfig, kubectl, state] = ["kubeconfig", "kubectl", "state"].map(|key| PathBuf::from(paths.text(key)));
-        Self { api: Api::connect(&kubeconfig), nodes, kubeconfig, state, kubectl, _serve: serve }
+        BufReader::new(serve.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        let paths: Value = serde_json::from_str(&line)
+            .expect("the cluster did not start; its own words are above");
+        let [kubeconfig, kubectl, state] =
+            ["kubeconfig", "kubectl", "state"].map(|key| PathBuf::from(paths.text(key)));
+        Self {
+            api: Api::connect(&kubeconfig),
+            nodes,
+            kubeconfig,
+            state,
+            kubectl,
+            _serve: serve,
+        }
     }
 
     /// Installs a CRD, and waits until its kind is served.
@@ -69,25 +96,45 @@ impl Cluster {
     }
 
     pub fn apply_policy(&self) {
-        self.kubectl(&["apply", "-f", &format!("{PROJECT}/crds/policy")], "").unwrap();
+        self.kubectl(&["apply", "-f", &format!("{PROJECT}/crds/policy")], "")
+            .unwrap();
     }
 
     fn install(&self, file: &str, input: &str) {
-        let names = self.kubectl(&["apply", "-o", "name", "-f", file], input).unwrap();
+        let names = self
+            .kubectl(&["apply", "-o", "name", "-f", file], input)
+            .unwrap();
         // Not --for=condition, which fails outright on a CRD whose conditions are still null.
-        let established = r#"--for=jsonpath={.status.conditions[?(@.type=="Established")].status}=True"#;
-        let arguments: Vec<_> = ["wait", "--timeout=60s", established].into_iter().chain(names.lines()).collect();
+        let established =
+            r#"--for=jsonpath={.status.conditions[?(@.type=="Established")].status}=True"#;
+        let arguments: Vec<_> = ["wait", "--timeout=60s", established]
+            .into_iter()
+            .chain(names.lines())
+            .collect();
         self.kubectl(&arguments, "").unwrap();
     }
 
     /// Its stdout if it succeeds, else its stderr.
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let mut command = Command::new(&self.kubectl);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .unwrap();
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+        if output.status.success() {
+            Ok(text(output.stdout))
+        } else {
+            Err(text(output.stderr))
+        }
     }
 }

@@ -20,7 +20,11 @@ impl Ran {
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     /// What it printed, if it succeeded.
@@ -35,7 +39,12 @@ impl Ran {
 pub fn start_muster(kubeconfig: &Path, arguments: &[&str]) -> Child {
     let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
     command.args(arguments).env("KUBECONFIG", kubeconfig);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 impl Scenario {
@@ -43,8 +52,13 @@ impl Scenario {
     pub fn kubeconfig(&self, user: Option<&str>) -> PathBuf {
         let (cluster, namespace) = (&self.lab.cluster, self.namespace.as_str());
         let config = yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap());
-        let config = config.set("contexts.0.context.namespace", namespace).set("users.0.user.as", user);
-        let path = cluster.state.join(format!("kubeconfig-{namespace}-{}", user.unwrap_or_default()));
+        let config = config
+            .set("contexts.0.context.namespace", namespace)
+            .set("users.0.user.as", user);
+        let path = cluster.state.join(format!(
+            "kubeconfig-{namespace}-{}",
+            user.unwrap_or_default()
+        ));
         if !path.exists() {
             fs::write(&path, config.to_string()).unwrap();
         }
@@ -52,14 +66,31 @@ impl Scenario {
     }
 
     pub fn muster(&self, arguments: &[&str], input: &str) -> Ran {
-        self.in_order(arguments, input, || Ran::of(start_muster(&self.kubeconfig(None), arguments), input))
+        self.in_order(arguments, input, || {
+            Ran::of(start_muster(&self.kubeconfig(None), arguments), input)
+        })
     }
 
     /// The kubeconfig of a user who may do anything in this scenario's namespace, and nothing outside it.
     pub fn tenant(&self) -> PathBuf {
-        let (name, user) = (format!("tenant-{}", self.namespace), format!("--user=tenant-{}", self.namespace));
-        self.kubectl(&["create", "rolebinding", "tenant", "--clusterrole=cluster-admin", &user], "").unwrap();
-        self.lab.wait("the tenant's rights", || self.kubectl(&["auth", "can-i", "list", "pods", "--as", &name], ""));
+        let (name, user) = (
+            format!("tenant-{}", self.namespace),
+            format!("--user=tenant-{}", self.namespace),
+        );
+        self.kubectl(
+            &[
+                "create",
+                "rolebinding",
+                "tenant",
+                "--clusterrole=cluster-admin",
+                &user,
+            ],
+            "",
+        )
+        .unwrap();
+        self.lab.wait("the tenant's rights", || {
+            self.kubectl(&["auth", "can-i", "list", "pods", "--as", &name], "")
+        });
         self.kubeconfig(Some(&name))
     }
 }

@@ -22,7 +22,12 @@ fn log_path(cluster: &Cluster) -> PathBuf {
 
 /// What all runs on this cluster have logged.
 pub fn log(cluster: &Cluster) -> String {
-    let pods = ["logs", "--namespace=muster-system", "--selector=app.kubernetes.io/name=muster", "--tail=-1"];
+    let pods = [
+        "logs",
+        "--namespace=muster-system",
+        "--selector=app.kubernetes.io/name=muster",
+        "--tail=-1",
+    ];
     own_log(cluster).unwrap_or_else(|| cluster.kubectl(&pods, "").unwrap_or_else(|error| error))
 }
 
@@ -34,18 +39,43 @@ pub fn own_log(cluster: &Cluster) -> Option<String> {
 impl Controller {
     /// Gives the controller's account what an install with these flags would, and no more.
     pub fn grant_rights(cluster: &Cluster, flags: &[&str]) {
-        let install = ["install", "--print", "--image=none", "--no-tenant-roles", "--no-public-queues"];
-        let flags = flags.iter().copied().filter(|flag| *flag != "--no-leader-election");
+        let install = [
+            "install",
+            "--print",
+            "--image=none",
+            "--no-tenant-roles",
+            "--no-public-queues",
+        ];
+        let flags = flags
+            .iter()
+            .copied()
+            .filter(|flag| *flag != "--no-leader-election");
         let printed = muster(None, &Vec::from_iter(install.into_iter().chain(flags))).unwrap();
-        let is_wanted = |text: &&str| text.contains("\nkind: Namespace\n") || text.contains("apiVersion: rbac.");
+        let is_wanted = |text: &&str| {
+            text.contains("\nkind: Namespace\n") || text.contains("apiVersion: rbac.")
+        };
         let objects = Vec::from_iter(printed.split("\n---\n").filter(is_wanted));
-        cluster.kubectl(&["apply", "-f", "-"], &objects.join("\n---\n")).unwrap();
-        let config = yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap()).set("users.0.user.as", ACCOUNT);
+        cluster
+            .kubectl(&["apply", "-f", "-"], &objects.join("\n---\n"))
+            .unwrap();
+        let config =
+            yaml(&fs::read_to_string(&cluster.kubeconfig).unwrap()).set("users.0.user.as", ACCOUNT);
         let config = config.set("contexts.0.context.namespace", "muster-system");
         fs::write(cluster.state.join(KUBECONFIG), config.to_string()).unwrap();
         // Without its lease it would exit, where for other rights it tries again.
-        let question = ["auth", "can-i", "get", "leases/muster", "--namespace=muster-system", "--as", ACCOUNT];
-        assert!((0..100).any(|_| cluster.kubectl(&question, "").is_ok()), "the rights did not take effect");
+        let question = [
+            "auth",
+            "can-i",
+            "get",
+            "leases/muster",
+            "--namespace=muster-system",
+            "--as",
+            ACCOUNT,
+        ];
+        assert!(
+            (0..100).any(|_| cluster.kubectl(&question, "").is_ok()),
+            "the rights did not take effect"
+        );
     }
 
     pub fn start(cluster: &Cluster, flags: &[&str]) -> Self {
@@ -59,15 +89,33 @@ impl Controller {
     pub fn start_binary(binary: &str, kubeconfig: &Path, log: &Path, flags: &[&str]) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", TETHER, "sh", binary, "controller"]).args(flags);
-        command.env("KUBECONFIG", kubeconfig).env("NO_COLOR", "1").current_dir(kubeconfig.parent().unwrap());
-        Self(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+        command
+            .args(["-c", TETHER, "sh", binary, "controller"])
+            .args(flags);
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .env("NO_COLOR", "1")
+            .current_dir(kubeconfig.parent().unwrap());
+        Self(
+            command
+                .stdin(Stdio::piped())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Such as `TERM`. It must not have been seen to end.
     pub fn signal(&self, name: &str) {
         let script = format!("kill -{name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &script])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// How it ended, if it has.

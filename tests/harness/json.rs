@@ -38,7 +38,9 @@ pub trait Json: Sized {
 
     #[track_caller]
     fn time(&self, path: &str) -> Timestamp {
-        self.text(path).parse().unwrap_or_else(|_| panic!("{path} is not a time in {}", self.at("")))
+        self.text(path)
+            .parse()
+            .unwrap_or_else(|_| panic!("{path} is not a time in {}", self.at("")))
     }
 
     fn name(&self) -> &str {
@@ -60,12 +62,17 @@ pub trait Json: Sized {
 
     /// Of a status: the entry of `items` with this name.
     fn item(&self, name: &str) -> &Value {
-        self.list("items").iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
+        self.list("items")
+            .iter()
+            .find(|item| item["name"] == name)
+            .unwrap_or(&Value::Null)
     }
 
     /// Of a status: whether this condition is True.
     fn holds(&self, condition: &str) -> bool {
-        self.list("conditions").iter().any(|each| each["type"] == condition && each["status"] == "True")
+        self.list("conditions")
+            .iter()
+            .any(|each| each["type"] == condition && each["status"] == "True")
     }
 }
 
@@ -75,7 +82,10 @@ fn steps(path: &str) -> impl Iterator<Item = &str> {
 
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
-        steps(path).fold(self, |value, step| step.parse::<usize>().map_or(&value[step], |index| &value[index]))
+        steps(path).fold(self, |value, step| {
+            step.parse::<usize>()
+                .map_or(&value[step], |index| &value[index])
+        })
     }
 
     fn set(mut self, path: &str, value: impl Into<Value>) -> Self {
@@ -91,7 +101,8 @@ impl Json for Value {
 fn merge(place: &mut Value, value: Value) {
     match (place, value) {
         (Value::Object(old), Value::Object(new)) => {
-            new.into_iter().for_each(|(key, value)| merge(old.entry(key).or_insert(Value::Null), value));
+            new.into_iter()
+                .for_each(|(key, value)| merge(old.entry(key).or_insert(Value::Null), value));
         }
         (place, value) => *place = value,
     }
@@ -106,17 +117,27 @@ pub fn millis(quantity: &Value) -> i128 {
         number => number.to_string(),
     };
     let (digits, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = |units: [&str; 5], base: i128| Some(base.pow(units.iter().position(|unit| *unit == suffix)? as u32));
+    let power = |units: [&str; 5], base: i128| {
+        Some(base.pow(units.iter().position(|unit| *unit == suffix)? as u32))
+    };
     let unit = power(["", "k", "M", "G", "T"], 1000).or(power(["", "Ki", "Mi", "Gi", "Ti"], 1024));
-    let scale = if suffix == "m" { 1 } else { 1000 * unit.unwrap_or_else(|| panic!("{text} has an unknown suffix")) };
+    let scale = if suffix == "m" {
+        1
+    } else {
+        1000 * unit.unwrap_or_else(|| panic!("{text} has an unknown suffix"))
+    };
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    format!("{whole}{fraction}").parse::<i128>().unwrap() * scale / 10i128.pow(fraction.len() as u32)
+    format!("{whole}{fraction}").parse::<i128>().unwrap() * scale
+        / 10i128.pow(fraction.len() as u32)
 }
 
 /// A resource list in thousandths and without its zeros, so that lists compare by meaning.
 pub fn amounts(list: &Value) -> BTreeMap<String, i128> {
     let entries = list.as_object().into_iter().flatten();
-    entries.map(|(name, quantity)| (name.clone(), millis(quantity))).filter(|(_, amount)| *amount != 0).collect()
+    entries
+        .map(|(name, quantity)| (name.clone(), millis(quantity)))
+        .filter(|(_, amount)| *amount != 0)
+        .collect()
 }
 
 #[track_caller]

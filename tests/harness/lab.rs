@@ -60,7 +60,13 @@ impl Lab {
             print(failure);
         }));
         let controller = Mutex::new(Some(Listening::start(&cluster, &flags)));
-        Self { cluster, flags, controller, turns: RwLock::default(), names: AtomicU32::default() }
+        Self {
+            cluster,
+            flags,
+            controller,
+            turns: RwLock::default(),
+            names: AtomicU32::default(),
+        }
     }
 
     /// For a cluster in which something else runs the controller.
@@ -85,12 +91,18 @@ impl Lab {
     }
 
     fn shared_turn(&'static self) -> Turn {
-        Turn::Shared(self.turns.read().unwrap_or_else(PoisonError::into_inner), Seat::take())
+        Turn::Shared(
+            self.turns.read().unwrap_or_else(PoisonError::into_inner),
+            Seat::take(),
+        )
     }
 
     /// A scenario that has the cluster to itself, and so may stop the controller or count requests.
     pub fn exclusive(&'static self) -> Scenario {
-        Scenario::new(self, Turn::Exclusive(self.turns.write().unwrap_or_else(PoisonError::into_inner)))
+        Scenario::new(
+            self,
+            Turn::Exclusive(self.turns.write().unwrap_or_else(PoisonError::into_inner)),
+        )
     }
 
     /// All are of one length, so none is a part of another.
@@ -99,7 +111,9 @@ impl Lab {
     }
 
     fn controller(&self) -> MutexGuard<'_, Option<Listening>> {
-        self.controller.lock().unwrap_or_else(PoisonError::into_inner)
+        self.controller
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn has_controller(&self) -> bool {
@@ -108,7 +122,10 @@ impl Lab {
 
     /// The body of the controller's answer for a path such as `/metrics`.
     pub fn ask_controller(&self, path: &str) -> Result<String, String> {
-        let address = self.controller().as_mut().and_then(|controller| controller.address(&self.cluster));
+        let address = self
+            .controller()
+            .as_mut()
+            .and_then(|controller| controller.address(&self.cluster));
         listening::get(&address.ok_or("the controller is not listening")?, path)
     }
 
@@ -118,7 +135,10 @@ impl Lab {
 
     pub(super) fn restart_controller(&self, more_flags: &[&str]) {
         self.kill_controller();
-        *self.controller() = Some(Listening::start(&self.cluster, &[&self.flags, more_flags].concat()));
+        *self.controller() = Some(Listening::start(
+            &self.cluster,
+            &[&self.flags, more_flags].concat(),
+        ));
     }
 
     /// Tries until `attempt` succeeds. Its error says what it saw instead, and the last one is shown on a failure.
@@ -130,11 +150,19 @@ impl Lab {
                 Ok(found) => return found,
                 Err(seen) => seen,
             };
-            let exit = self.controller().as_mut().and_then(|controller| controller.process.exit());
+            let exit = self
+                .controller()
+                .as_mut()
+                .and_then(|controller| controller.process.exit());
             if let Some(status) = exit {
-                panic!("the controller ended ({status}) during the wait for {what}. Last seen: {seen}");
+                panic!(
+                    "the controller ended ({status}) during the wait for {what}. Last seen: {seen}"
+                );
             }
-            assert!(Instant::now() < deadline, "gave up waiting for {what}. Last seen: {seen}");
+            assert!(
+                Instant::now() < deadline,
+                "gave up waiting for {what}. Last seen: {seen}"
+            );
             thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(200));
         }
@@ -145,7 +173,13 @@ impl Lab {
         let log = controller::log(&self.cluster);
         let lines: Vec<_> = log.lines().collect();
         let (earlier, end) = lines.split_at(lines.len().saturating_sub(LOG_LINES));
-        let own: Vec<_> = earlier.iter().copied().filter(|line| line.contains(word)).collect();
-        [&own[own.len().saturating_sub(LOG_LINES)..], &["..."], end].concat().join("\n")
+        let own: Vec<_> = earlier
+            .iter()
+            .copied()
+            .filter(|line| line.contains(word))
+            .collect();
+        [&own[own.len().saturating_sub(LOG_LINES)..], &["..."], end]
+            .concat()
+            .join("\n")
     }
 }

@@ -17,7 +17,10 @@ pub(super) struct Listening {
 
 fn addresses(cluster: &Cluster) -> Vec<String> {
     let log = controller::own_log(cluster).unwrap_or_default();
-    let lines = log.split(ANNOUNCEMENT).skip(1).filter_map(|rest| rest.split_once(['\n', '"']));
+    let lines = log
+        .split(ANNOUNCEMENT)
+        .skip(1)
+        .filter_map(|rest| rest.split_once(['\n', '"']));
     lines.map(|(address, _)| address.to_owned()).collect()
 }
 
@@ -25,7 +28,11 @@ impl Listening {
     pub fn start(cluster: &Cluster, flags: &[&str]) -> Self {
         let earlier_runs = addresses(cluster).len();
         let process = Controller::start(cluster, &[flags, &["--listen=127.0.0.1:0"]].concat());
-        Self { process, earlier_runs, address: None }
+        Self {
+            process,
+            earlier_runs,
+            address: None,
+        }
     }
 
     /// `None` until it has logged one.
@@ -45,6 +52,8 @@ pub(super) fn get(address: &str, path: &str) -> Result<String, String> {
         stream.read_to_string(&mut answer)
     });
     exchange.map_err(|cause| format!("{address}: {cause}"))?;
-    let body = answer.split_once("\r\n\r\n").filter(|(head, _)| head.starts_with("HTTP/1.0 200"));
+    let body = answer
+        .split_once("\r\n\r\n")
+        .filter(|(head, _)| head.starts_with("HTTP/1.0 200"));
     body.map(|(_, body)| body.to_owned()).ok_or(answer.clone())
 }

@@ -40,20 +40,26 @@ pub fn pod(name: &str, template: Value) -> Value {
 
 /// A Job that runs all its pods at once, and fails with the first of them.
 pub fn job(name: &str, pods: u32, template: Value) -> Value {
-    let spec = json!({"parallelism": pods, "completions": pods, "backoffLimit": 0, "template": template});
+    let spec =
+        json!({"parallelism": pods, "completions": pods, "backoffLimit": 0, "template": template});
     object(JOB, name).set("spec", spec)
 }
 
 /// Its pods have the label `app: <name>`.
 pub fn deployment(name: &str, replicas: u32, template: Value) -> Value {
-    let template = template.set("metadata.labels.app", name).set("spec.restartPolicy", "Always");
+    let template = template
+        .set("metadata.labels.app", name)
+        .set("spec.restartPolicy", "Always");
     let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
     object(DEPLOYMENT, name).set("spec", spec)
 }
 
 /// A Service for port 8080 of the pods with this `app` label.
 pub fn service(name: &str, app: &str) -> Value {
-    object(SERVICE, name).set("spec", json!({"selector": {"app": app}, "ports": [{"port": 8080}]}))
+    object(SERVICE, name).set(
+        "spec",
+        json!({"selector": {"app": app}, "ports": [{"port": 8080}]}),
+    )
 }
 
 pub fn config_map(name: &str) -> Value {
@@ -67,7 +73,13 @@ pub fn item(template: Value) -> Value {
 
 /// Takes items, and objects that need no more than [`item`] gives them.
 pub fn wrapper(name: &str, items: impl IntoIterator<Item = Value>) -> Value {
-    let items = items.into_iter().map(|each| if each["kind"].is_null() { each } else { item(each) });
+    let items = items.into_iter().map(|each| {
+        if each["kind"].is_null() {
+            each
+        } else {
+            item(each)
+        }
+    });
     object(WRAPPER, name).set("spec.items", Value::from_iter(items))
 }
 
@@ -107,5 +119,7 @@ pub fn ready_node(name: &str, size: &str) -> Value {
     let size = yaml("{pods: 110, memory: 64Gi}").set("", yaml(size));
     let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
     let status = json!({"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]});
-    object(NODE, name).set("metadata.labels", labels).set("status", status)
+    object(NODE, name)
+        .set("metadata.labels", labels)
+        .set("status", status)
 }

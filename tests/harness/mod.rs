@@ -4,7 +4,11 @@
 //! [`Scenario`] from it, which has its own namespace, queue and nodes. Objects are plain JSON, so the tests share no
 //! code with the product and see only what a user sees.
 
-#![allow(dead_code, unused_imports, reason = "each test binary uses a part of the harness")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each test binary uses a part of the harness"
+)]
 
 mod api;
 mod cluster;

@@ -66,29 +66,52 @@ struct Progress {
 impl Watch {
     /// The path that lists what it watches.
     fn path(&self) -> String {
-        let root = if self.api_version == "v1" { "api" } else { "apis" };
-        let namespace = if self.namespace.is_empty() { "".into() } else { format!("/namespaces/{}", self.namespace) };
+        let root = if self.api_version == "v1" {
+            "api"
+        } else {
+            "apis"
+        };
+        let namespace = if self.namespace.is_empty() {
+            "".into()
+        } else {
+            format!("/namespaces/{}", self.namespace)
+        };
         let label = self.label.as_deref().unwrap_or_default();
-        let name = self.name.as_ref().map(|name| format!("metadata.name%3D{name}")).unwrap_or_default();
-        format!("/{root}/{}{namespace}/{}?labelSelector={label}&fieldSelector={name}", self.api_version, self.resource)
+        let name = self
+            .name
+            .as_ref()
+            .map(|name| format!("metadata.name%3D{name}"))
+            .unwrap_or_default();
+        format!(
+            "/{root}/{}{namespace}/{}?labelSelector={label}&fieldSelector={name}",
+            self.api_version, self.resource
+        )
     }
 
     fn version_needed(&self, observed: &BTreeMap<String, u64>) -> Option<u64> {
         let any = observed.get(MOST).filter(|_| self.resource != DEFINITIONS);
-        any.or(observed.get(&format!("{}/{}", self.api_version, self.resource))).copied()
+        any.or(observed.get(&format!("{}/{}", self.api_version, self.resource)))
+            .copied()
     }
 
     /// A watch that has shown the newest object of a list can lack only deletions, which the count reveals.
     fn has_shown(&self, list: &Answer) -> bool {
         let objects = list.items.as_deref().unwrap_or_default();
-        let has_newest = objects.iter().all(|object| object.version() <= self.resource_version);
+        let has_newest = objects
+            .iter()
+            .all(|object| object.version() <= self.resource_version);
         self.resource_version >= list.version() || (has_newest && self.objects == objects.len())
     }
 }
 
 /// Such as `batch/v1/jobs`, for any path of a Job or of its collection.
 fn resource_of(path: &str) -> Option<String> {
-    let steps = Vec::from_iter(path.split('?').next()?.split('/').filter(|step| !step.is_empty()));
+    let steps = Vec::from_iter(
+        path.split('?')
+            .next()?
+            .split('/')
+            .filter(|step| !step.is_empty()),
+    );
     let (version, rest) = match steps.as_slice() {
         ["api", version, rest @ ..] => (version.to_string(), rest),
         ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
@@ -103,7 +126,8 @@ fn resource_of(path: &str) -> Option<String> {
 /// False if this test has neither made a request about the kind nor run a command that writes.
 pub(super) fn may_have_created(kind: Kind) -> bool {
     let resource = format!("{}/{}", kind.api_version, kind.plural());
-    kind == WRAPPER || TOUCHED.with_borrow(|touched| touched.contains(MOST) || touched.contains(&resource))
+    kind == WRAPPER
+        || TOUCHED.with_borrow(|touched| touched.contains(MOST) || touched.contains(&resource))
 }
 
 fn note(resource: String, version: u64) {
@@ -116,24 +140,39 @@ fn note(resource: String, version: u64) {
 
 /// `body` is `None` if the object was not found.
 pub(super) fn note_answer(method: &str, path: &str, body: Option<&str>) {
-    let Some(resource) = resource_of(path) else { return };
+    let Some(resource) = resource_of(path) else {
+        return;
+    };
     let answer = body.and_then(|body| serde_json::from_str::<Answer>(body).ok());
     let object = answer.filter(|answer| answer.items.is_none() && method != "DELETE");
     // A patch that removes the last finalizer deletes the object, and is answered with its previous version.
-    let may_be_gone = method != "GET" && body.is_some_and(|body| body.contains("\"deletionTimestamp\""));
-    note(resource, object.filter(|_| !may_be_gone).map_or(UNKNOWN, |object| object.version()));
+    let may_be_gone =
+        method != "GET" && body.is_some_and(|body| body.contains("\"deletionTimestamp\""));
+    note(
+        resource,
+        object
+            .filter(|_| !may_be_gone)
+            .map_or(UNKNOWN, |object| object.version()),
+    );
 }
 
 /// Whether these arguments of kubectl or muster change nothing in the cluster.
 pub(super) fn only_reads(arguments: &[&str]) -> bool {
-    let verbs = ["get", "describe", "explain", "auth", "wait", "logs", "list", "why", "queues", "check", "doctor"];
+    let verbs = [
+        "get", "describe", "explain", "auth", "wait", "logs", "list", "why", "queues", "check",
+        "doctor",
+    ];
     arguments.first().is_some_and(|verb| verbs.contains(verb))
 }
 
 /// For a command that may have written anything.
 pub(super) fn note_command(arguments: &[&str], input: &str) {
     note(MOST.into(), UNKNOWN);
-    if arguments.iter().any(|word| word.contains("crd") || *word == "install") || input.contains(DEFINITION.name) {
+    if arguments
+        .iter()
+        .any(|word| word.contains("crd") || *word == "install")
+        || input.contains(DEFINITION.name)
+    {
         note(format!("{}/{DEFINITIONS}", DEFINITION.api_version), UNKNOWN);
     }
 }
@@ -150,9 +189,11 @@ impl Lab {
     /// Comes before a write to this path. Its own watch keeps the order within one resource.
     #[track_caller]
     pub(super) fn before_writing(&self, path: &str) {
-        let own = resource_of(path).and_then(|own| OBSERVED.with_borrow_mut(|observed| observed.remove_entry(&own)));
+        let own = resource_of(path)
+            .and_then(|own| OBSERVED.with_borrow_mut(|observed| observed.remove_entry(&own)));
         self.until_controller_has_seen();
-        own.into_iter().for_each(|(resource, version)| note(resource, version));
+        own.into_iter()
+            .for_each(|(resource, version)| note(resource, version));
     }
 
     /// Waits until the controller's watches have shown all that this thread has written or read. A controller that is
@@ -165,7 +206,8 @@ impl Lab {
         }
         let mut lists = BTreeMap::new();
         self.wait("the controller's watches", || {
-            let progress: Progress = serde_json::from_str(&self.ask_controller("/watches")?).unwrap();
+            let progress: Progress =
+                serde_json::from_str(&self.ask_controller("/watches")?).unwrap();
             if !progress.ready {
                 return Err("its caches are still being filled".into());
             }
@@ -175,12 +217,18 @@ impl Lab {
                 Some(version) if version <= watch.resource_version => false,
                 // The watch may never show that version: its selector can leave the object out.
                 Some(_) => {
-                    let list = lists.entry(watch.path()).or_insert_with_key(|path| self.list_versions(path));
+                    let list = lists
+                        .entry(watch.path())
+                        .or_insert_with_key(|path| self.list_versions(path));
                     list.as_ref().is_some_and(|list| !watch.has_shown(list))
                 }
             };
             let behind = Vec::from_iter(progress.watches.iter().filter(|watch| is_behind(watch)));
-            if behind.is_empty() { Ok(()) } else { Err(format!("{behind:#?}")) }
+            if behind.is_empty() {
+                Ok(())
+            } else {
+                Err(format!("{behind:#?}"))
+            }
         });
     }
 

@@ -30,17 +30,28 @@ impl Recording {
                 (list.list("items").to_vec(), list.revision())
             }
         };
-        let first = first.into_iter().map(|object| Change { object, deleted: false });
+        let first = first.into_iter().map(|object| Change {
+            object,
+            deleted: false,
+        });
         let changes = Arc::new(Mutex::new(Vec::from_iter(first)));
         let sink = changes.clone();
-        let watch =
-            lab.cluster.api.watch(&format!("{query}watch=true&resourceVersion={revision}"), move |mut event| {
+        let watch = lab.cluster.api.watch(
+            &format!("{query}watch=true&resourceVersion={revision}"),
+            move |mut event| {
                 assert_ne!(event["type"], "ERROR", "{event}");
-                sink.lock()
-                    .unwrap()
-                    .push(Change { deleted: event["type"] == "DELETED", object: event["object"].take() });
-            });
-        Self { lab, query, changes, watch }
+                sink.lock().unwrap().push(Change {
+                    deleted: event["type"] == "DELETED",
+                    object: event["object"].take(),
+                });
+            },
+        );
+        Self {
+            lab,
+            query,
+            changes,
+            watch,
+        }
     }
 
     /// How many changes have arrived so far.
@@ -52,14 +63,34 @@ impl Recording {
     #[track_caller]
     pub fn changes(&self) -> Vec<Change> {
         let list = self.lab.cluster.api.must("GET", &self.query, &Value::Null);
-        let current: BTreeSet<_> = list.list("items").iter().map(|object| object.revision()).collect();
+        let current: BTreeSet<_> = list
+            .list("items")
+            .iter()
+            .map(|object| object.revision())
+            .collect();
         self.lab.wait("a watch to catch up", || {
-            assert!(!self.watch.is_finished(), "the watch of {} has ended", self.query);
+            assert!(
+                !self.watch.is_finished(),
+                "the watch of {} has ended",
+                self.query
+            );
             let changes = self.changes.lock().unwrap().clone();
-            let until_list = changes.iter().filter(|change| change.object.revision() <= list.revision());
-            let last: BTreeMap<_, _> = until_list.map(|change| (change.object.uid(), change)).collect();
-            let seen: BTreeSet<_> = last.values().filter(|c| !c.deleted).map(|c| c.object.revision()).collect();
-            if seen == current { Ok(changes) } else { Err(format!("revisions {seen:?}, not {current:?}")) }
+            let until_list = changes
+                .iter()
+                .filter(|change| change.object.revision() <= list.revision());
+            let last: BTreeMap<_, _> = until_list
+                .map(|change| (change.object.uid(), change))
+                .collect();
+            let seen: BTreeSet<_> = last
+                .values()
+                .filter(|c| !c.deleted)
+                .map(|c| c.object.revision())
+                .collect();
+            if seen == current {
+                Ok(changes)
+            } else {
+                Err(format!("revisions {seen:?}, not {current:?}"))
+            }
         })
     }
 
@@ -68,12 +99,17 @@ impl Recording {
     pub fn created(&self) -> Vec<Value> {
         let mut uids = BTreeSet::new();
         let objects = self.changes().into_iter().map(|change| change.object);
-        objects.filter(|object| uids.insert(object.uid().to_owned())).collect()
+        objects
+            .filter(|object| uids.insert(object.uid().to_owned()))
+            .collect()
     }
 
     #[track_caller]
     pub fn created_names(&self) -> Vec<String> {
-        self.created().iter().map(|object| object.name().to_owned()).collect()
+        self.created()
+            .iter()
+            .map(|object| object.name().to_owned())
+            .collect()
     }
 
     /// The largest value that `measure` has had, over the objects that existed at one moment.

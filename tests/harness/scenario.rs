@@ -26,12 +26,23 @@ pub struct Scenario {
 
 impl Scenario {
     pub(super) fn new(lab: &'static Lab, turn: Turn) -> Self {
-        Self::in_pool(lab, Rc::new(turn), Rc::default(), lab.unique_name(), lab.unique_name()).set_up()
+        Self::in_pool(
+            lab,
+            Rc::new(turn),
+            Rc::default(),
+            lab.unique_name(),
+            lab.unique_name(),
+        )
+        .set_up()
     }
 
     pub(super) fn named(lab: &'static Lab, turn: Turn, name: &str) -> Self {
         let this = Self::in_pool(lab, Rc::new(turn), Rc::default(), name.into(), name.into());
-        if this.find(NAMESPACE, name).is_some() { this } else { this.set_up() }
+        if this.find(NAMESPACE, name).is_some() {
+            this
+        } else {
+            this.set_up()
+        }
     }
 
     fn in_pool(
@@ -42,13 +53,25 @@ impl Scenario {
         namespace: String,
     ) -> Self {
         let queue = format!("root.{namespace}");
-        Self { lab, namespace, queue, pool, turn, cluster_objects, controller_changed: Cell::new(false) }
+        Self {
+            lab,
+            namespace,
+            queue,
+            pool,
+            turn,
+            cluster_objects,
+            controller_changed: Cell::new(false),
+        }
     }
 
     fn set_up(self) -> Self {
         self.create(object(NAMESPACE, &self.namespace));
         // Pods need it. The controller manager makes it too, and either may be first.
-        let _ = self.api().call("POST", &SERVICE_ACCOUNT.path(&self.namespace), &object(SERVICE_ACCOUNT, "default"));
+        let _ = self.api().call(
+            "POST",
+            &SERVICE_ACCOUNT.path(&self.namespace),
+            &object(SERVICE_ACCOUNT, "default"),
+        );
         self.create(object(QUEUE, &self.queue).set("spec.nodeSelector", self.node_labels()));
         self
     }
@@ -56,7 +79,14 @@ impl Scenario {
     /// Another namespace and queue, on the same nodes.
     pub fn neighbour(&self) -> Self {
         let (turn, objects) = (self.turn.clone(), self.cluster_objects.clone());
-        Self::in_pool(self.lab, turn, objects, self.pool.clone(), self.lab.unique_name()).set_up()
+        Self::in_pool(
+            self.lab,
+            turn,
+            objects,
+            self.pool.clone(),
+            self.lab.unique_name(),
+        )
+        .set_up()
     }
 
     pub fn api(&self) -> &'static Api {
@@ -78,9 +108,15 @@ impl Scenario {
     pub fn try_create(&self, object: &Value) -> Result<Value, Refusal> {
         let kind = Kind::of(object);
         // Strict, so that a misspelt field in a test is not dropped in silence.
-        let created = self.write("POST", &format!("{}?fieldValidation=Strict", kind.path(&self.namespace)), object)?;
+        let created = self.write(
+            "POST",
+            &format!("{}?fieldValidation=Strict", kind.path(&self.namespace)),
+            object,
+        )?;
         if [NODE, QUEUE].contains(&kind) {
-            self.cluster_objects.borrow_mut().push(self.path(kind, created.name()));
+            self.cluster_objects
+                .borrow_mut()
+                .push(self.path(kind, created.name()));
         }
         Ok(created)
     }
@@ -113,23 +149,42 @@ impl Scenario {
 
     #[track_caller]
     pub fn list(&self, kind: Kind) -> Vec<Value> {
-        self.api().must("GET", &kind.path(&self.namespace), &Value::Null).list("items").to_vec()
+        self.api()
+            .must("GET", &kind.path(&self.namespace), &Value::Null)
+            .list("items")
+            .to_vec()
     }
 
     /// A merge patch. The name may be followed by a subresource, as in `a/status`.
     #[track_caller]
     pub fn patch(&self, kind: Kind, name: &str, patch: Value) -> Value {
-        self.write("PATCH", &format!("{}?fieldValidation=Strict", self.path(kind, name)), &patch).unwrap()
+        self.write(
+            "PATCH",
+            &format!("{}?fieldValidation=Strict", self.path(kind, name)),
+            &patch,
+        )
+        .unwrap()
     }
 
     /// As `kubectl delete --wait=false`.
     #[track_caller]
     pub fn delete(&self, kind: Kind, name: &str) {
-        self.write("DELETE", &self.path(kind, name), &json!({"propagationPolicy": "Background"})).unwrap();
+        self.write(
+            "DELETE",
+            &self.path(kind, name),
+            &json!({"propagationPolicy": "Background"}),
+        )
+        .unwrap();
     }
 
     pub fn delete_all(&self, kind: Kind) -> Result<(), Refusal> {
-        self.api().text("DELETE", &kind.path(&self.namespace), &json!({"propagationPolicy": "Background"})).map(drop)
+        self.api()
+            .text(
+                "DELETE",
+                &kind.path(&self.namespace),
+                &json!({"propagationPolicy": "Background"}),
+            )
+            .map(drop)
     }
 
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
@@ -138,7 +193,12 @@ impl Scenario {
     }
 
     /// Runs a command whose writes, if it has any, the controller sees in order with the test's.
-    pub(super) fn in_order<T>(&self, arguments: &[&str], input: &str, run: impl FnOnce() -> T) -> T {
+    pub(super) fn in_order<T>(
+        &self,
+        arguments: &[&str],
+        input: &str,
+        run: impl FnOnce() -> T,
+    ) -> T {
         if ordering::only_reads(arguments) {
             return run();
         }
@@ -151,10 +211,12 @@ impl Scenario {
     /// Waits until the object exists and passes the test.
     #[track_caller]
     pub fn until(&self, kind: Kind, name: &str, test: impl Fn(&Value) -> bool) -> Value {
-        self.lab.wait(&format!("{} {name}", kind.name), || match self.find(kind, name) {
-            Some(object) if test(&object) => Ok(object),
-            Some(object) => Err(format!("{:#}", object["status"])),
-            None => Err("it does not exist".into()),
+        self.lab.wait(&format!("{} {name}", kind.name), || {
+            match self.find(kind, name) {
+                Some(object) if test(&object) => Ok(object),
+                Some(object) => Err(format!("{:#}", object["status"])),
+                None => Err("it does not exist".into()),
+            }
         })
     }
 
@@ -166,14 +228,23 @@ impl Scenario {
     #[track_caller]
     pub fn until_gone(&self, kind: Kind, name: &str) {
         let what = format!("{} {name} to go", kind.name);
-        self.lab.wait(&what, || self.find(kind, name).map_or(Ok(()), |object| Err(object.to_string())));
+        self.lab.wait(&what, || {
+            self.find(kind, name)
+                .map_or(Ok(()), |object| Err(object.to_string()))
+        });
     }
 
     /// For behaviour that depends on the age of something.
     #[track_caller]
     pub fn until_seconds_after(&self, start: Timestamp, seconds: i64) {
         let end = start + SignedDuration::from_secs(seconds);
-        self.lab.wait("the clock", || if Timestamp::now() > end { Ok(()) } else { Err(format!("it is before {end}")) });
+        self.lab.wait("the clock", || {
+            if Timestamp::now() > end {
+                Ok(())
+            } else {
+                Err(format!("it is before {end}"))
+            }
+        });
     }
 
     /// Waits until the controller has seen all that the test has written or read, and has then taken an unrelated
@@ -184,10 +255,15 @@ impl Scenario {
         let (name, collection) = (self.lab.unique_name(), WRAPPER.path("default"));
         let path = format!("{collection}/{name}");
         ordering::unobserved(|| {
-            self.api().must("POST", &collection, &wrapper(&name, [config_map(&name)]));
+            self.api()
+                .must("POST", &collection, &wrapper(&name, [config_map(&name)]));
             self.lab.wait("a wrapper without pods to run", || {
                 let probe = self.api().must("GET", &path, &Value::Null);
-                if probe.text("status.state") == "Running" { Ok(()) } else { Err(probe["status"].to_string()) }
+                if probe.text("status.state") == "Running" {
+                    Ok(())
+                } else {
+                    Err(probe["status"].to_string())
+                }
             });
             self.api().must("DELETE", &path, &Value::Null);
         });
@@ -223,14 +299,18 @@ impl Scenario {
     /// Creates a queue below this scenario's, and returns its full name.
     #[track_caller]
     pub fn child_queue(&self, name: &str, spec: &str) -> String {
-        let queue = self.create(object(QUEUE, &format!("{}.{name}", self.queue)).with("spec", spec));
+        let queue =
+            self.create(object(QUEUE, &format!("{}.{name}", self.queue)).with("spec", spec));
         self.lab.until_controller_has_seen();
         queue.name().to_owned()
     }
 
     #[track_caller]
     pub fn until_queue(&self, test: impl Fn(&Value) -> bool) -> Value {
-        self.until(QUEUE, &self.queue, |queue| queue["status"].is_object() && test(&queue["status"]))["status"].take()
+        self.until(QUEUE, &self.queue, |queue| {
+            queue["status"].is_object() && test(&queue["status"])
+        })["status"]
+            .take()
     }
 
     /// Waits until the queue's whole usage is this, such as `{cpu: 2, pods: 2}`.
@@ -243,7 +323,9 @@ impl Scenario {
     #[track_caller]
     pub fn quota(&self, name: &str, spec: &str) {
         self.create(object(RESOURCE_QUOTA, name).with("spec", spec));
-        self.until(RESOURCE_QUOTA, name, |quota| quota.at("status.used").is_object());
+        self.until(RESOURCE_QUOTA, name, |quota| {
+            quota.at("status.used").is_object()
+        });
         self.lab.until_controller_has_seen();
     }
 
@@ -264,7 +346,11 @@ impl Scenario {
 
     /// The labels of this scenario's nodes, which its queue selects.
     pub fn node_labels(&self) -> Value {
-        if self.lab.cluster.nodes == Nodes::Real { json!({}) } else { json!({POOL: self.pool}) }
+        if self.lab.cluster.nodes == Nodes::Real {
+            json!({})
+        } else {
+            json!({POOL: self.pool})
+        }
     }
 
     /// Adds a simulated node of a size such as `cpu: 4`, and returns its name.
@@ -285,7 +371,10 @@ impl Scenario {
 
     /// `kill -9`. The usual controller is back when the scenario ends.
     pub fn kill_controller(&self) {
-        assert!(matches!(*self.turn, Turn::Exclusive(_)), "other tests are using the controller");
+        assert!(
+            matches!(*self.turn, Turn::Exclusive(_)),
+            "other tests are using the controller"
+        );
         self.controller_changed.set(true);
         self.lab.kill_controller();
     }
@@ -300,14 +389,34 @@ impl Scenario {
 impl Drop for Scenario {
     fn drop(&mut self) {
         if thread::panicking() && Rc::strong_count(&self.turn) == 1 {
-            let objects = self.kubectl(&["get", "muster,all", "--output=wide"], "").unwrap_or_else(|error| error);
-            let own = objects.lines().filter(|line| !line.starts_with("queue") || line.contains(&self.queue));
-            eprintln!("--- namespace {}\n{}", self.namespace, own.collect::<Vec<_>>().join("\n"));
-            eprintln!("--- the controller's log\n{}", self.lab.log_tail(&self.namespace));
+            let objects = self
+                .kubectl(&["get", "muster,all", "--output=wide"], "")
+                .unwrap_or_else(|error| error);
+            let own = objects
+                .lines()
+                .filter(|line| !line.starts_with("queue") || line.contains(&self.queue));
+            eprintln!(
+                "--- namespace {}\n{}",
+                self.namespace,
+                own.collect::<Vec<_>>().join("\n")
+            );
+            eprintln!(
+                "--- the controller's log\n{}",
+                self.lab.log_tail(&self.namespace)
+            );
             eprintln!("--- in short\n{}", super::lab::LAST_PANIC.take());
         }
         // Deleting the namespace would cost far more, and only wrappers keep the controller busy.
-        for kind in [WRAPPER, CODEFLARE, APP_WRAPPER, V1BETA1, SPARK_SCHEDULE, KUBEFLOW_SPARK, APACHE_SPARK, YUNIKORN] {
+        for kind in [
+            WRAPPER,
+            CODEFLARE,
+            APP_WRAPPER,
+            V1BETA1,
+            SPARK_SCHEDULE,
+            KUBEFLOW_SPARK,
+            APACHE_SPARK,
+            YUNIKORN,
+        ] {
             if ordering::may_have_created(kind) {
                 let _ = self.delete_all(kind);
             }
@@ -318,11 +427,16 @@ impl Drop for Scenario {
             if !thread::panicking() {
                 self.lab.until_controller_has_seen();
             }
-            self.cluster_objects.take().iter().for_each(|path| drop(self.api().text("DELETE", path, &Value::Null)));
+            self.cluster_objects
+                .take()
+                .iter()
+                .for_each(|path| drop(self.api().text("DELETE", path, &Value::Null)));
         }
         // They would limit the AppWrappers of every later test.
         if matches!(*self.turn, Turn::Exclusive(_)) {
-            QUOTA_SUBTREES.into_iter().for_each(|kind| drop(self.delete_all(kind)));
+            QUOTA_SUBTREES
+                .into_iter()
+                .for_each(|kind| drop(self.delete_all(kind)));
         }
         if self.controller_changed.get() {
             self.lab.restart_controller(&[]);

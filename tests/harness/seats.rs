@@ -22,7 +22,9 @@ impl Seat {
     /// A test with scenarios in two labs needs one seat, or tests that each hold one could wait for one another.
     pub fn take() -> Rc<Self> {
         OWN.with_borrow(Weak::upgrade).unwrap_or_else(|| {
-            *FREED.wait_while(TAKEN.lock().unwrap(), |taken| *taken == SEATS).unwrap() += 1;
+            *FREED
+                .wait_while(TAKEN.lock().unwrap(), |taken| *taken == SEATS)
+                .unwrap() += 1;
             let seat = Rc::new(Self);
             OWN.set(Rc::downgrade(&seat));
             seat

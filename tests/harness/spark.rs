@@ -8,7 +8,8 @@ use super::*;
 
 pub const KUBEFLOW_SPARK: Kind = Kind::new("sparkoperator.k8s.io/v1beta2", "SparkApplication");
 pub const APACHE_SPARK: Kind = Kind::new("spark.apache.org/v1", "SparkApplication");
-pub const SPARK_SCHEDULE: Kind = Kind::new("sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication");
+pub const SPARK_SCHEDULE: Kind =
+    Kind::new("sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication");
 
 /// A JVM application of a driver and one executor, with a core each.
 pub fn kubeflow_spark(name: &str) -> Value {
@@ -33,14 +34,35 @@ impl Scenario {
     pub fn driver(&self, pod: &str) -> Driver<'_> {
         let pod = self.until(POD, pod, is_running);
         let mounted = |volume: &str| {
-            let volume = pod.list("spec.volumes").iter().find(|each| each["name"] == volume);
-            volume.map_or(Value::Null, |volume| self.get(CONFIG_MAP, volume.text("configMap.name"))["data"].take())
+            let volume = pod
+                .list("spec.volumes")
+                .iter()
+                .find(|each| each["name"] == volume);
+            volume.map_or(Value::Null, |volume| {
+                self.get(CONFIG_MAP, volume.text("configMap.name"))["data"].take()
+            })
         };
         let files = mounted("spark-conf-volume-driver");
-        let lines = files["spark.properties"].as_str().unwrap().lines().filter_map(|line| line.split_once('='));
-        let properties = lines.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let template = mounted("pod-template-volume")["podspec-configmap-key"].as_str().map(yaml).unwrap_or_default();
-        Driver { scenario: self, pod, files, properties, template, executors_made: Cell::new(0) }
+        let lines = files["spark.properties"]
+            .as_str()
+            .unwrap()
+            .lines()
+            .filter_map(|line| line.split_once('='));
+        let properties = lines
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect();
+        let template = mounted("pod-template-volume")["podspec-configmap-key"]
+            .as_str()
+            .map(yaml)
+            .unwrap_or_default();
+        Driver {
+            scenario: self,
+            pod,
+            files,
+            properties,
+            template,
+            executors_made: Cell::new(0),
+        }
     }
 }
 
@@ -51,7 +73,10 @@ impl Driver<'_> {
     }
 
     fn under(&self, prefix: &str) -> Value {
-        self.properties.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.as_str()))).collect()
+        self.properties
+            .iter()
+            .filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+            .collect()
     }
 
     /// Spark's formula, for sizes in `m` and `g` and with no off-heap memory.
@@ -59,25 +84,46 @@ impl Driver<'_> {
         let size = |key| {
             let text = self.property(key);
             let number: u64 = text.trim_end_matches(['m', 'g']).parse().ok()?;
-            Some(if text.ends_with('g') { number << 10 } else { number })
+            Some(if text.ends_with('g') {
+                number << 10
+            } else {
+                number
+            })
         };
         let heap = size("spark.executor.memory").unwrap_or(1024);
-        let factor = self.property("spark.kubernetes.memoryOverheadFactor").parse().unwrap_or(0.1);
-        let overhead = size("spark.executor.memoryOverhead").unwrap_or(((heap as f64 * factor) as u64).max(384));
+        let factor = self
+            .property("spark.kubernetes.memoryOverheadFactor")
+            .parse()
+            .unwrap_or(0.1);
+        let overhead = size("spark.executor.memoryOverhead")
+            .unwrap_or(((heap as f64 * factor) as u64).max(384));
         format!("{}Mi", heap + overhead)
     }
 
     /// Creates executor pods, and returns them as they were created.
     #[track_caller]
     pub fn ask_for(&self, count: usize) -> Vec<Value> {
-        (0..count).map(|_| self.scenario.create(self.next_executor())).collect()
+        (0..count)
+            .map(|_| self.scenario.create(self.next_executor()))
+            .collect()
     }
 
     fn next_executor(&self) -> Value {
         self.executors_made.set(self.executors_made.get() + 1);
-        let (id, number) = (self.property("spark.app.id"), self.executors_made.get().to_string());
-        let first = |keys: &[&str]| keys.iter().map(|key| self.property(key)).find(|value| !value.is_empty());
-        let cpu = first(&["spark.kubernetes.executor.request.cores", "spark.executor.cores"]).unwrap_or("1");
+        let (id, number) = (
+            self.property("spark.app.id"),
+            self.executors_made.get().to_string(),
+        );
+        let first = |keys: &[&str]| {
+            keys.iter()
+                .map(|key| self.property(key))
+                .find(|value| !value.is_empty())
+        };
+        let cpu = first(&[
+            "spark.kubernetes.executor.request.cores",
+            "spark.executor.cores",
+        ])
+        .unwrap_or("1");
         let container = json!({
             "image": first(&["spark.kubernetes.executor.container.image", "spark.kubernetes.container.image"]),
             "args": ["executor"],
@@ -103,8 +149,9 @@ impl Driver<'_> {
     /// Waits until exactly `count` of its executors run.
     #[track_caller]
     pub fn running_executors(&self, count: usize) -> Vec<Value> {
-        self.scenario
-            .until_pods(count, |pod| pod.text("metadata.ownerReferences.0.uid") == self.pod.uid() && is_running(pod))
+        self.scenario.until_pods(count, |pod| {
+            pod.text("metadata.ownerReferences.0.uid") == self.pod.uid() && is_running(pod)
+        })
     }
 
     /// Creates its first executors, and waits until they run.
@@ -117,7 +164,10 @@ impl Driver<'_> {
     /// What `SparkContext.stop` does: deletes its executors, and the Services that have its id.
     #[track_caller]
     pub fn stop_context(&self) {
-        let own = format!("labelSelector=spark-app-selector%3D{}", self.property("spark.app.id"));
+        let own = format!(
+            "labelSelector=spark-app-selector%3D{}",
+            self.property("spark.app.id")
+        );
         for (kind, more) in [(SERVICE, ""), (POD, ",spark-role%3Dexecutor")] {
             let path = format!("{}?{own}{more}", kind.path(&self.scenario.namespace));
             self.scenario.write("DELETE", &path, &Value::Null).unwrap();

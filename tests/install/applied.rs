@@ -5,18 +5,30 @@ use crate::harness::*;
 const SPARK: &str = "sparkapplications.sparkoperator.k8s.io";
 
 /// As in docs/install.md. Only with `--wait` is the CRD of Queues served before the hook that creates them runs.
-const HELM_INSTALL: [&str; 7] =
-    ["upgrade", "--install", "--create-namespace", "--wait", "muster", CHART, "--set=image.repository=own"];
+const HELM_INSTALL: [&str; 7] = [
+    "upgrade",
+    "--install",
+    "--create-namespace",
+    "--wait",
+    "muster",
+    CHART,
+    "--set=image.repository=own",
+];
 
 /// A cluster with nothing of Muster's, and a node on which the controller's pods become ready.
 fn empty_cluster() -> Cluster {
     let cluster = Cluster::empty(Nodes::Simulated);
-    cluster.api.must("POST", &NODE.path(""), &ready_node("hollow-1", "cpu: 8"));
+    cluster
+        .api
+        .must("POST", &NODE.path(""), &ready_node("hollow-1", "cpu: 8"));
     cluster
 }
 
 fn original() -> Value {
-    definition(KUBEFLOW_SPARK).set("metadata.annotations", json!({"api-approved.kubernetes.io": "unapproved"}))
+    definition(KUBEFLOW_SPARK).set(
+        "metadata.annotations",
+        json!({"api-approved.kubernetes.io": "unapproved"}),
+    )
 }
 
 /// A cluster in which Kubeflow's operator has its CRD, and the namespace `team` an account for its drivers.
@@ -33,29 +45,54 @@ fn kubectl(cluster: &Cluster, command: &str) -> Result<String, String> {
 }
 
 fn is_musters(cluster: &Cluster, crd: &str) -> bool {
-    kubectl(cluster, &format!("get crd {crd} --output=jsonpath={{.spec.names.categories}}")).unwrap().contains("muster")
+    kubectl(
+        cluster,
+        &format!("get crd {crd} --output=jsonpath={{.spec.names.categories}}"),
+    )
+    .unwrap()
+    .contains("muster")
 }
 
 /// Kubeflow's API is left wholly to its operator, or else wholly Muster's.
 #[track_caller]
 fn assert_serves_spark(cluster: &Cluster, serves: bool) {
     assert_eq!(is_musters(cluster, SPARK), serves);
-    let deployment = kubectl(cluster, "get deployment muster --namespace=muster-system --output=yaml").unwrap();
+    let deployment = kubectl(
+        cluster,
+        "get deployment muster --namespace=muster-system --output=yaml",
+    )
+    .unwrap();
     assert_eq!(deployment.contains("--disable=kubeflow-spark"), !serves);
-    let bindings = kubectl(cluster, "get validatingadmissionpolicybindings --output=name").unwrap();
+    let bindings = kubectl(
+        cluster,
+        "get validatingadmissionpolicybindings --output=name",
+    )
+    .unwrap();
     assert_eq!(bindings.contains("sparkoperator"), serves, "{bindings}");
 }
 
 fn submit(cluster: &Cluster) {
-    cluster.api.must("POST", &WRAPPER.path("team"), &wrapper("work", [config_map("notes")]));
+    cluster.api.must(
+        "POST",
+        &WRAPPER.path("team"),
+        &wrapper("work", [config_map("notes")]),
+    );
 }
 
 #[track_caller]
 fn assert_only_users_objects_are_left(cluster: &Cluster) {
-    kubectl(cluster, "get --namespace=team wrapper/work serviceaccount/spark").unwrap();
+    kubectl(
+        cluster,
+        "get --namespace=team wrapper/work serviceaccount/spark",
+    )
+    .unwrap();
     let kinds = "deployments,services,pdb,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
                  validatingadmissionpolicies,validatingadmissionpolicybindings";
-    let left = kubectl(cluster, &format!("get {kinds} --all-namespaces --output=name")).unwrap();
+    let left = kubectl(
+        cluster,
+        &format!("get {kinds} --all-namespaces --output=name"),
+    )
+    .unwrap();
     assert!(!left.contains("muster"), "{left}");
 }
 
@@ -64,11 +101,20 @@ fn assert_only_users_objects_are_left(cluster: &Cluster) {
 fn assert_changed_policies_are_checked(cluster: &Cluster) {
     let path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
     let policies = cluster.api.must("GET", path, &Value::Null);
-    let changed =
-        Vec::from_iter(policies.list("items").iter().filter(|policy| policy.number("metadata.generation") > 1));
+    let changed = Vec::from_iter(
+        policies
+            .list("items")
+            .iter()
+            .filter(|policy| policy.number("metadata.generation") > 1),
+    );
     assert!(!changed.is_empty(), "the upgrade changed no policy");
     for policy in changed {
-        assert_eq!(policy["status"]["observedGeneration"], policy["metadata"]["generation"], "{}", policy.name());
+        assert_eq!(
+            policy["status"]["observedGeneration"],
+            policy["metadata"]["generation"],
+            "{}",
+            policy.name()
+        );
     }
 }
 
@@ -77,10 +123,19 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     let lab = Lab::without_controller(cluster());
     let cluster = &lab.cluster;
     let install = |flags: &[&str]| {
-        muster(Some(cluster), &[&["install", "--image=own", "--spark-namespace=team"], flags].concat())
+        muster(
+            Some(cluster),
+            &[&["install", "--image=own", "--spark-namespace=team"], flags].concat(),
+        )
     };
-    assert_mentions(install(&["--watch-namespace=absent"]).unwrap_err(), &["no Namespace absent"]);
-    assert_mentions(install(&[]).unwrap(), &[SPARK, "another operator's", "--overwrite-crds"]);
+    assert_mentions(
+        install(&["--watch-namespace=absent"]).unwrap_err(),
+        &["no Namespace absent"],
+    );
+    assert_mentions(
+        install(&[]).unwrap(),
+        &[SPARK, "another operator's", "--overwrite-crds"],
+    );
     assert_serves_spark(cluster, false);
     submit(cluster);
 
@@ -88,7 +143,13 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     assert_mentions(narrowed, &["deleted ClusterRoleBinding muster-work"]);
     assert_changed_policies_are_checked(cluster);
     assert_serves_spark(cluster, true);
-    let may = |what| kubectl(cluster, &format!("auth can-i --as=system:serviceaccount:{what}")).is_ok();
+    let may = |what| {
+        kubectl(
+            cluster,
+            &format!("auth can-i --as=system:serviceaccount:{what}"),
+        )
+        .is_ok()
+    };
     lab.wait("the narrower rights", || {
         let rights = [
             may("muster-system:muster list secrets --namespace=team"),
@@ -96,9 +157,16 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
             may("team:spark create pods --namespace=team"),
             may("team:default list queues.muster.dev"),
         ];
-        if rights == [true, false, true, true] { Ok(()) } else { Err(format!("{rights:?}")) }
+        if rights == [true, false, true, true] {
+            Ok(())
+        } else {
+            Err(format!("{rights:?}"))
+        }
     });
-    assert_mentions(muster(Some(cluster), &["install", "--no-controller"]).unwrap_err(), &["give --image"]);
+    assert_mentions(
+        muster(Some(cluster), &["install", "--no-controller"]).unwrap_err(),
+        &["give --image"],
+    );
 
     muster(Some(cluster), &["uninstall"]).unwrap();
     assert_only_users_objects_are_left(cluster);
@@ -111,13 +179,30 @@ fn the_crds_that_the_command_leaves_do_not_block_helm_unless_they_are_out_of_dat
     install().unwrap();
     muster(Some(cluster), &["uninstall"]).unwrap();
 
-    assert_mentions(helm(Some(cluster), &HELM_INSTALL).unwrap(), &["wrappers.muster.dev is up to date", SPARK]);
+    assert_mentions(
+        helm(Some(cluster), &HELM_INSTALL).unwrap(),
+        &["wrappers.muster.dev is up to date", SPARK],
+    );
     let older = r#"[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/max"}]"#;
-    kubectl(cluster, &format!("patch crd queues.muster.dev --type=json --patch={older}")).unwrap();
-    assert_mentions(helm(Some(cluster), &HELM_INSTALL).unwrap_err(), &["another version", "--take-ownership"]);
-    let take_over = ["--set=crds.overwrite=true", "--take-ownership", "--force-conflicts"];
+    kubectl(
+        cluster,
+        &format!("patch crd queues.muster.dev --type=json --patch={older}"),
+    )
+    .unwrap();
+    assert_mentions(
+        helm(Some(cluster), &HELM_INSTALL).unwrap_err(),
+        &["another version", "--take-ownership"],
+    );
+    let take_over = [
+        "--set=crds.overwrite=true",
+        "--take-ownership",
+        "--force-conflicts",
+    ];
     helm(Some(cluster), &[&HELM_INSTALL[..], &take_over].concat()).unwrap();
-    assert_mentions(kubectl(cluster, "get crd queues.muster.dev --output=json").unwrap(), &[r#""max": {"#]);
+    assert_mentions(
+        kubectl(cluster, "get crd queues.muster.dev --output=json").unwrap(),
+        &[r#""max": {"#],
+    );
     assert_mentions(install().unwrap_err(), &["use helm upgrade"]);
 }
 
@@ -126,10 +211,27 @@ fn the_chart_spares_another_operator_keeps_its_queues_and_uninstalls() {
     let cluster = &cluster();
     let install = |max: u32, flags: &[&str]| {
         let queues = format!(r#"--set-json=queues={{"root.team": {{"max": {{"cpu": {max}}}}}}}"#);
-        helm(Some(cluster), &[&HELM_INSTALL[..], &[&queues, "--set=spark.namespaces={team}"], flags].concat())
+        helm(
+            Some(cluster),
+            &[
+                &HELM_INSTALL[..],
+                &[&queues, "--set=spark.namespaces={team}"],
+                flags,
+            ]
+            .concat(),
+        )
     };
-    let queue = || cluster.api.must("GET", &format!("{}/root.team", QUEUE.path("")), &Value::Null);
-    assert_mentions(install(1, &[]).unwrap(), &[SPARK, "another operator's", "crds.overwrite"]);
+    let queue = || {
+        cluster.api.must(
+            "GET",
+            &format!("{}/root.team", QUEUE.path("")),
+            &Value::Null,
+        )
+    };
+    assert_mentions(
+        install(1, &[]).unwrap(),
+        &[SPARK, "another operator's", "crds.overwrite"],
+    );
     assert_serves_spark(cluster, false);
     let first = queue();
     assert_eq!(first.number("spec.max.cpu"), 1);
@@ -137,11 +239,21 @@ fn the_chart_spares_another_operator_keeps_its_queues_and_uninstalls() {
 
     install(2, &[]).unwrap();
     assert_eq!(queue().number("spec.max.cpu"), 2);
-    install(2, &["--set=crds.overwrite=true", "--take-ownership", "--force-conflicts"]).unwrap();
+    install(
+        2,
+        &[
+            "--set=crds.overwrite=true",
+            "--take-ownership",
+            "--force-conflicts",
+        ],
+    )
+    .unwrap();
     assert_serves_spark(cluster, true);
 
     // The way back.
-    cluster.kubectl(&["replace", "--filename=-"], &original().to_string()).unwrap();
+    cluster
+        .kubectl(&["replace", "--filename=-"], &original().to_string())
+        .unwrap();
     let remedy = format!("annotate crd {SPARK} helm.sh/resource-policy=keep");
     assert_mentions(install(2, &[]).unwrap_err(), &[&remedy]);
     kubectl(cluster, &remedy).unwrap();
@@ -159,7 +271,13 @@ fn helm_3_drops_no_change_to_a_queue_and_refuses_to_take_over() {
     let install = |value: &str| helm_3(cluster, &[&HELM_INSTALL[..], &["--set", value]].concat());
     for max in 1..=4 {
         install(&format!("queues.root.max.cpu={max}")).unwrap();
-        assert_eq!(kubectl(cluster, "get queue root --output=jsonpath={.spec.max.cpu}").unwrap(), max.to_string());
+        assert_eq!(
+            kubectl(cluster, "get queue root --output=jsonpath={.spec.max.cpu}").unwrap(),
+            max.to_string()
+        );
     }
-    assert_mentions(install("crds.overwrite=true").unwrap_err(), &["needs Helm 4"]);
+    assert_mentions(
+        install("crds.overwrite=true").unwrap_err(),
+        &["needs Helm 4"],
+    );
 }

@@ -10,17 +10,27 @@ type Objects = BTreeMap<String, Value>;
 fn plain(mut object: Value) -> Value {
     let metadata = object["metadata"].as_object_mut().unwrap();
     metadata.remove("annotations");
-    metadata.entry("labels").or_insert(json!({})).as_object_mut().unwrap().remove("app.kubernetes.io/managed-by");
+    metadata
+        .entry("labels")
+        .or_insert(json!({}))
+        .as_object_mut()
+        .unwrap()
+        .remove("app.kubernetes.io/managed-by");
     if let Some(Value::Array(flags)) = object.pointer_mut("/spec/template/spec/containers/0/args") {
         flags[1..].sort_by_key(Value::to_string);
     }
     if object["rules"].is_array() {
         let mut rights = BTreeSet::new();
         for rule in object.list("rules") {
-            for (resource, verb) in
-                rule.list("resources").iter().flat_map(|r| rule.list("verbs").iter().map(move |v| (r, v)))
+            for (resource, verb) in rule
+                .list("resources")
+                .iter()
+                .flat_map(|r| rule.list("verbs").iter().map(move |v| (r, v)))
             {
-                rights.insert(format!("{verb} {resource} {} {}", rule["apiGroups"], rule["resourceNames"]));
+                rights.insert(format!(
+                    "{verb} {resource} {} {}",
+                    rule["apiGroups"], rule["resourceNames"]
+                ));
             }
         }
         object["rules"] = json!(rights);
@@ -29,19 +39,46 @@ fn plain(mut object: Value) -> Value {
 }
 
 fn objects(printed: &str) -> Objects {
-    let documents = printed.split("\n---\n").filter(|text| text.contains("kind")).map(yaml);
-    let title = |one: &Value| format!("{} {}/{}", one.text("kind"), one.text("metadata.namespace"), one.name());
+    let documents = printed
+        .split("\n---\n")
+        .filter(|text| text.contains("kind"))
+        .map(yaml);
+    let title = |one: &Value| {
+        format!(
+            "{} {}/{}",
+            one.text("kind"),
+            one.text("metadata.namespace"),
+            one.name()
+        )
+    };
     documents.map(|object| (title(&object), object)).collect()
 }
 
 fn chart(values: &str) -> Result<Objects, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, yaml("image: {repository: own, tag: v1}").set("", yaml(values)).to_string()).unwrap();
-    helm(None, &["template", "muster", CHART, "--values", file.path().to_str().unwrap()]).map(|text| objects(&text))
+    std::fs::write(
+        &file,
+        yaml("image: {repository: own, tag: v1}")
+            .set("", yaml(values))
+            .to_string(),
+    )
+    .unwrap();
+    helm(
+        None,
+        &[
+            "template",
+            "muster",
+            CHART,
+            "--values",
+            file.path().to_str().unwrap(),
+        ],
+    )
+    .map(|text| objects(&text))
 }
 
 fn flags(objects: &Objects) -> Vec<&str> {
-    let flags = objects["Deployment muster-system/muster"].list("spec.template.spec.containers.0.args");
+    let flags =
+        objects["Deployment muster-system/muster"].list("spec.template.spec.containers.0.args");
     flags.iter().map(|flag| flag.as_str().unwrap()).collect()
 }
 
@@ -107,17 +144,34 @@ fn the_chart_and_the_command_give_the_same_objects_and_reach_every_flag_of_the_c
     let mut reached = flags(&chart("{leaderElection: false, replicas: 1}").unwrap()).join(" ");
     for (values, same) in SETTINGS {
         let of_chart = chart(values).unwrap();
-        let mut printed = objects(&muster(None, &[&["install", "--print", "--image=own:v1"], same].concat()).unwrap());
+        let mut printed = objects(
+            &muster(
+                None,
+                &[&["install", "--print", "--image=own:v1"], same].concat(),
+            )
+            .unwrap(),
+        );
         printed.remove("Namespace /muster-system").unwrap();
-        assert_eq!(Vec::from_iter(of_chart.keys()), Vec::from_iter(printed.keys()), "{values}");
+        assert_eq!(
+            Vec::from_iter(of_chart.keys()),
+            Vec::from_iter(printed.keys()),
+            "{values}"
+        );
         for (title, object) in printed {
-            assert_eq!(plain(of_chart[&title].clone()), plain(object), "{title} with {values}");
+            assert_eq!(
+                plain(of_chart[&title].clone()),
+                plain(object),
+                "{title} with {values}"
+            );
         }
         reached += &flags(&of_chart).join(" ");
         muster(None, &[&flags(&of_chart)[..], &["--help"]].concat()).unwrap();
     }
     let help = muster(None, &["controller", "--help"]).unwrap();
-    let known = help.lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
+    let known = help
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|word| word.starts_with("--"));
     // The pod has its own account, and its Lease is in its own namespace.
     assert_eq!(
         Vec::from_iter(known.filter(|flag| !reached.contains(flag))),
@@ -130,7 +184,10 @@ fn the_chart_passes_lint_and_has_the_crates_version() {
     helm(None, &["lint", CHART]).unwrap();
     let version = env!("CARGO_PKG_VERSION");
     let shown = yaml(&helm(None, &["show", "chart", CHART]).unwrap());
-    assert_eq!([shown.text("version"), shown.text("appVersion")], [version, version]);
+    assert_eq!(
+        [shown.text("version"), shown.text("appVersion")],
+        [version, version]
+    );
 }
 
 #[test]
@@ -143,12 +200,25 @@ fn queues_from_values_switch_the_default_queue_off_unless_it_is_asked_for() {
 #[test]
 fn monitoring_objects_hold_the_charts_files() {
     let on = "{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, grafanaDashboard: {enabled: true}}";
-    let (all, file) =
-        (chart(on).unwrap(), |name| std::fs::read_to_string(format!("{CHART}/monitoring/{name}")).unwrap());
-    assert_eq!(all["PrometheusRule muster-system/muster"]["spec"], yaml(&file("alerts.yaml")));
-    assert_eq!(all["ConfigMap muster-system/muster-dashboard"]["data"]["muster.json"], file("dashboard.json"));
-    let (monitor, service) = (&all["ServiceMonitor muster-system/muster"], &all["Service muster-system/muster"]);
-    assert_eq!(monitor.text("spec.endpoints.0.port"), service.text("spec.ports.0.name"));
+    let (all, file) = (chart(on).unwrap(), |name| {
+        std::fs::read_to_string(format!("{CHART}/monitoring/{name}")).unwrap()
+    });
+    assert_eq!(
+        all["PrometheusRule muster-system/muster"]["spec"],
+        yaml(&file("alerts.yaml"))
+    );
+    assert_eq!(
+        all["ConfigMap muster-system/muster-dashboard"]["data"]["muster.json"],
+        file("dashboard.json")
+    );
+    let (monitor, service) = (
+        &all["ServiceMonitor muster-system/muster"],
+        &all["Service muster-system/muster"],
+    );
+    assert_eq!(
+        monitor.text("spec.endpoints.0.port"),
+        service.text("spec.ports.0.name")
+    );
 }
 
 #[test]
@@ -156,11 +226,20 @@ fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         ("image: {repository: ''}", "set image.repository"),
         ("replica: 2", "'replica' not allowed"),
-        ("dialects: {spark: false}", "dialects.spark: there is no such API"),
+        (
+            "dialects: {spark: false}",
+            "dialects.spark: there is no such API",
+        ),
         ("queues: {research: {}}", "research"),
         ("allowKinds: [report]", "allowKinds"),
-        ("allowKinds: [Role.rbac.authorization.k8s.io]", "can never be an item"),
-        ("{watchNamespaces: [a], watchNamespaceSelector: b}", "not both"),
+        (
+            "allowKinds: [Role.rbac.authorization.k8s.io]",
+            "can never be an item",
+        ),
+        (
+            "{watchNamespaces: [a], watchNamespaceSelector: b}",
+            "not both",
+        ),
         ("leaderElection: false", "replicas must be 1"),
     ] {
         assert_mentions(chart(values).map(drop).unwrap_err(), &[words]);
@@ -171,10 +250,22 @@ fn a_wrong_value_is_refused_by_name() {
 fn a_wrong_flag_or_kubeconfig_is_refused_by_name() {
     for (flags, words) in [
         (&[][..], "--image"),
-        (&["--image=own", "--namespace=A"], "not the name of a namespace"),
-        (&["--no-controller", "--allow-kind=Role.rbac.authorization.k8s.io"], "can never be an item"),
+        (
+            &["--image=own", "--namespace=A"],
+            "not the name of a namespace",
+        ),
+        (
+            &[
+                "--no-controller",
+                "--allow-kind=Role.rbac.authorization.k8s.io",
+            ],
+            "can never be an item",
+        ),
         (&["--no-controller"], "cannot use the kubeconfig"),
     ] {
-        assert_mentions(muster(None, &[&["install"], flags].concat()).unwrap_err(), &[words]);
+        assert_mentions(
+            muster(None, &[&["install"], flags].concat()).unwrap_err(),
+            &[words],
+        );
     }
 }

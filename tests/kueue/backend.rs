@@ -4,14 +4,18 @@ use crate::*;
 
 fn under_kueue(cpu: &str) -> Scenario {
     let t = scenario(cpu);
-    t.set_queue(&format!("{{nodeSelector: null, backend: {{name: Kueue, queue: {LOCAL}}}}}"));
+    t.set_queue(&format!(
+        "{{nodeSelector: null, backend: {{name: Kueue, queue: {LOCAL}}}}}"
+    ));
     t
 }
 
 /// Has a plain Job take the whole quota, and give it back.
 fn preempt(t: &Scenario, w: &Submitted, cpu: &str) {
     t.urgent_job("urgent", cpu);
-    t.until_pods(1, |pod| pod.label("job-name") == "urgent" && is_running(pod));
+    t.until_pods(1, |pod| {
+        pod.label("job-name") == "urgent" && is_running(pod)
+    });
     let record = w.waits("BackendWaiting", &["insufficient unused quota"]);
     assert_mentions(&record["history"], &["Kueue evicted", "Preempted"]);
     t.delete(JOB, "urgent");
@@ -21,9 +25,15 @@ fn preempt(t: &Scenario, w: &Submitted, cpu: &str) {
 #[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
 fn a_wrapper_is_admitted_preempted_and_readmitted_and_gives_finished_pods_back() {
     let t = under_kueue("3");
-    let jobs = [in_local_queue(job("short", 1, endless("1"))), job("long", 2, endless("1"))];
+    let jobs = [
+        in_local_queue(job("short", 1, endless("1"))),
+        job("long", 2, endless("1")),
+    ];
     let w = t.submit(wrapper("work", jobs));
-    assert_eq!(t.running_pods("long", 2)[0]["spec"]["nodeSelector"], t.node_labels());
+    assert_eq!(
+        t.running_pods("long", 2)[0]["spec"]["nodeSelector"],
+        t.node_labels()
+    );
     let workload = t.until_workload(&w.created, |workload| workload["status"].holds("PodsReady"));
     t.until_kueue_usage("3");
     assert_eq!(t.list(WORKLOAD).len(), 1);
@@ -36,7 +46,11 @@ fn a_wrapper_is_admitted_preempted_and_readmitted_and_gives_finished_pods_back()
     t.finish("short", 1);
     t.finish("long", 2);
     w.reaches("Completed");
-    assert_eq!(t.until_workload(&w.created, |workload| workload["status"].holds("Finished")).uid(), workload.uid());
+    assert_eq!(
+        t.until_workload(&w.created, |workload| workload["status"].holds("Finished"))
+            .uid(),
+        workload.uid()
+    );
     t.until_kueue_usage("0");
 }
 
@@ -49,9 +63,17 @@ fn a_spark_application_grows_as_kueue_admits_executors_and_is_preempted_and_read
     let first = t.driver("pi-driver");
     first.ask_for(3);
     let executors = first.running_executors(2);
-    assert!(executors.iter().all(|pod| pod["spec"]["nodeSelector"] == t.node_labels()));
+    assert!(
+        executors
+            .iter()
+            .all(|pod| pod["spec"]["nodeSelector"] == t.node_labels())
+    );
     t.until_kueue_usage("3");
-    t.lab.wait("a Workload for each extra pod", || (t.list(WORKLOAD).len() == 3).then_some(()).ok_or(String::new()));
+    t.lab.wait("a Workload for each extra pod", || {
+        (t.list(WORKLOAD).len() == 3)
+            .then_some(())
+            .ok_or(String::new())
+    });
     t.catch_up();
     t.until_pods(1, is_gated);
 
@@ -71,7 +93,10 @@ fn stages_are_charged_at_their_peak_and_a_retry_asks_afresh() {
     let t = under_kueue("4");
     let later = item(job("later", 1, endless("4"))).set("after", vec!["first"]);
     let manifest = wrapper("work", [item(job("first", 3, endless("1"))), later]);
-    let w = t.submit(manifest.with("spec.restart", "{policy: OnFailure, backoff: {initial: 1ms}}"));
+    let w = t.submit(manifest.with(
+        "spec.restart",
+        "{policy: OnFailure, backoff: {initial: 1ms}}",
+    ));
     let first = t.until_workload(&w.created, |workload| workload["status"].holds("Admitted"));
     t.finish("first", 3);
     t.until_kueue_usage("4");
@@ -86,8 +111,10 @@ fn stages_are_charged_at_their_peak_and_a_retry_asks_afresh() {
 #[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
 fn kueues_reason_for_a_wait_is_shown() {
     let t = under_kueue("1");
-    t.submit(gang("large", 2, endless("1"))).waits("BackendWaiting", &["Kueue", "maximum capacity"]);
+    t.submit(gang("large", 2, endless("1")))
+        .waits("BackendWaiting", &["Kueue", "maximum capacity"]);
     t.set_queue("backend: {queue: nowhere}");
-    t.follow(t.get(WRAPPER, "large")).waits("BackendWaiting", &["nowhere", "doesn't exist"]);
+    t.follow(t.get(WRAPPER, "large"))
+        .waits("BackendWaiting", &["nowhere", "doesn't exist"]);
     assert_eq!(t.list(WORKLOAD).len(), 1);
 }

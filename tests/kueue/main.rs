@@ -3,7 +3,11 @@
 //! `MUSTER_KUEUE` is the path of Kueue's manager, and `MUSTER_KUEUE_CONFIG` that of its `config/` folder. `tests/run`
 //! runs these tests when they are set.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -24,14 +28,25 @@ use quota::*;
 /// Kueue stops when its stdin closes, so it cannot outlive this process.
 static LAB: LazyLock<(Lab, Child)> = LazyLock::new(|| {
     let paths = ["MUSTER_KUEUE", "MUSTER_KUEUE_CONFIG"];
-    let paths = paths.map(|name| std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set")));
+    let paths =
+        paths.map(|name| std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set")));
     let cluster = Cluster::start(Nodes::Simulated, &[]);
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster"));
     command.arg("kueue").arg(&cluster.state).args(paths);
-    let mut kueue = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut kueue = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut line = String::new();
-    BufReader::new(kueue.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    assert_eq!(line.trim(), "ready", "Kueue did not start; its own words are above");
+    BufReader::new(kueue.stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
+    assert_eq!(
+        line.trim(),
+        "ready",
+        "Kueue did not start; its own words are above"
+    );
     (Lab::new(cluster, &["--no-leader-election"]), kueue)
 });
 

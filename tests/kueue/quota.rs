@@ -8,7 +8,10 @@ pub const WORKLOAD: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "Workload");
 pub const LOCAL: &str = "local";
 
 pub fn in_local_queue(object: Value) -> Value {
-    object.set("metadata.labels", json!({"kueue.x-k8s.io/queue-name": LOCAL}))
+    object.set(
+        "metadata.labels",
+        json!({"kueue.x-k8s.io/queue-name": LOCAL}),
+    )
 }
 
 impl Scenario {
@@ -30,12 +33,24 @@ impl Scenario {
     /// Waits until a Workload that this object owns passes the test.
     #[track_caller]
     pub fn until_workload(&self, owner: &Value, test: impl Fn(&Value) -> bool) -> Value {
-        self.lab.wait(&format!("a Workload of {}", owner.name()), || {
-            let mut owned = self.list(WORKLOAD);
-            owned.retain(|workload| workload.text("metadata.ownerReferences.0.uid") == owner.uid());
-            let seen = || owned.iter().map(|workload| format!("{:#}", workload["status"])).collect();
-            owned.iter().find(|workload| test(workload)).cloned().ok_or_else(seen)
-        })
+        self.lab
+            .wait(&format!("a Workload of {}", owner.name()), || {
+                let mut owned = self.list(WORKLOAD);
+                owned.retain(|workload| {
+                    workload.text("metadata.ownerReferences.0.uid") == owner.uid()
+                });
+                let seen = || {
+                    owned
+                        .iter()
+                        .map(|workload| format!("{:#}", workload["status"]))
+                        .collect()
+                };
+                owned
+                    .iter()
+                    .find(|workload| test(workload))
+                    .cloned()
+                    .ok_or_else(seen)
+            })
     }
 
     /// Waits until the ClusterQueue has given out exactly this much CPU.
@@ -43,7 +58,9 @@ impl Scenario {
     pub fn until_kueue_usage(&self, cpu: &str) {
         self.until(CLUSTER_QUEUE, &self.namespace, |queue| {
             let resources = queue.list("status.flavorsReservation.0.resources");
-            resources.iter().any(|used| used["name"] == "cpu" && millis(&used["total"]) == millis(&json!(cpu)))
+            resources
+                .iter()
+                .any(|used| used["name"] == "cpu" && millis(&used["total"]) == millis(&json!(cpu)))
         });
     }
 
@@ -51,6 +68,10 @@ impl Scenario {
     pub fn urgent_job(&self, name: &str, cpu: &str) -> Value {
         let class = format!("{}-{name}", self.namespace);
         self.create(object(PRIORITY_CLASS, &class).set("value", 1000));
-        self.create(in_local_queue(job(name, 1, endless(cpu).set("spec.priorityClassName", class))))
+        self.create(in_local_queue(job(
+            name,
+            1,
+            endless(cpu).set("spec.priorityClassName", class),
+        )))
     }
 }

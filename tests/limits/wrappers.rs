@@ -35,7 +35,11 @@ fn wrapped(template: Value) -> Value {
 }
 
 fn mcad(resources: Value) -> Value {
-    object("mcad.ibm.com/v1beta1", "AppWrapper", json!({"resources": resources}))
+    object(
+        "mcad.ibm.com/v1beta1",
+        "AppWrapper",
+        json!({"resources": resources}),
+    )
 }
 
 fn codeflare(count: usize, pods: usize) -> Value {
@@ -44,12 +48,23 @@ fn codeflare(count: usize, pods: usize) -> Value {
         job["metadata"] = json!({"name": format!("job-{index}")});
         json!({"template": job})
     });
-    object("workload.codeflare.dev/v1beta2", "AppWrapper", json!({"components": components}))
+    object(
+        "workload.codeflare.dev/v1beta2",
+        "AppWrapper",
+        json!({"components": components}),
+    )
 }
 
 fn yunikorn(groups: usize, pods: usize) -> Value {
-    let groups = list(groups, |i| json!({"name": format!("g{i}"), "minMember": pods, "minResource": {"cpu": "1"}}));
-    object("yunikorn.apache.org/v1alpha1", "Application", json!({"taskGroups": groups}))
+    let groups = list(
+        groups,
+        |i| json!({"name": format!("g{i}"), "minMember": pods, "minResource": {"cpu": "1"}}),
+    );
+    object(
+        "yunikorn.apache.org/v1alpha1",
+        "Application",
+        json!({"taskGroups": groups}),
+    )
 }
 
 fn kubeflow(fields: Value) -> Value {
@@ -82,9 +97,16 @@ fn a_gang_has_at_most_20000_pods_in_every_dialect() {
 
 #[test]
 fn a_wrapper_has_at_most_256_items_however_they_come() {
-    let items = |count| wrapper(list(count, |index| json!({"name": format!("i{index}"), "template": job(1)})));
+    let items = |count| {
+        wrapper(list(
+            count,
+            |index| json!({"name": format!("i{index}"), "template": job(1)}),
+        ))
+    };
     assert_limit(CHECK, [256, 2000], "at most 256", items);
-    let replicas = |count| mcad(json!({"Items": [{"type": "Pod", "replicas": count, "template": pod(json!({}))}]}));
+    let replicas = |count| {
+        mcad(json!({"Items": [{"type": "Pod", "replicas": count, "template": pod(json!({}))}]}))
+    };
     assert_limit(CHECK, [256, MOST], "limit of 256 items", replicas);
     let plain = |count| {
         let pod = object("v1", "Pod", pod(json!({}))["spec"].take());
@@ -97,22 +119,35 @@ fn a_wrapper_has_at_most_256_items_however_they_come() {
 #[test]
 fn each_of_256_items_may_come_after_all_before_it() {
     let name = |index| json!(format!("i{index}"));
-    let items = list(256, |index| json!({"name": name(index), "after": list(index, name), "template": job(2)}));
+    let items = list(
+        256,
+        |index| json!({"name": name(index), "after": list(index, name), "template": job(2)}),
+    );
     assert_accepted(run(CHECK, wrapper(items)), "the gang: 2 pods, cpu 2 in all");
-    let second = |count| json!({"name": "i1", "after": list(count, |_| name(0)), "template": job(1)});
+    let second =
+        |count| json!({"name": "i1", "after": list(count, |_| name(0)), "template": job(1)});
     let repeated = |count| wrapper(json!([{"name": "i0", "template": job(1)}, second(count)]));
     assert_limit(CHECK, [256, 20_000], "at most 256", repeated);
 }
 
 #[test]
 fn task_groups_are_limited_whether_declared_or_inferred() {
-    let declared = |count| list(count, |index| json!({"name": format!("g{index}"), "minResource": {"cpu": 1}}));
-    let beside = |count| wrapper(json!([{"name": "a", "template": job(1), "taskGroups": declared(count - 1)}]));
+    let declared = |count| {
+        list(
+            count,
+            |index| json!({"name": format!("g{index}"), "minResource": {"cpu": 1}}),
+        )
+    };
+    let beside = |count| {
+        wrapper(json!([{"name": "a", "template": job(1), "taskGroups": declared(count - 1)}]))
+    };
     assert_limit(CHECK, [64, 5000], " 64 ", beside);
     let jobs = |count| json!({"replicatedJobs": list(count, |i| json!({"name": format!("j{i}"), "template": job(1)}))});
     let inferred = |count| wrapped(object("jobset.x-k8s.io/v1alpha2", "JobSet", jobs(count)));
     assert_limit(CHECK, [64, 2000], "limit of 64 task groups", inferred);
-    assert_limit(CHECK, [63, 5000], "limit of 63 task groups", |count| yunikorn(count, 1));
+    assert_limit(CHECK, [63, 5000], "limit of 63 task groups", |count| {
+        yunikorn(count, 1)
+    });
     assert_limit(CHECK, [8, 256], "limit of 8", |count| codeflare(count, 1));
 }
 
@@ -139,25 +174,50 @@ fn a_template_has_at_most_64_levels() {
 fn an_appwrapper_cannot_multiply_its_text_without_limit() {
     let mut large = pod(json!({}));
     large["metadata"] = json!({"annotations": {"a": "a".repeat(1_000_000)}});
-    let replicas = |count| mcad(json!({"Items": [{"type": "Pod", "replicas": count, "template": large}]}));
+    let replicas =
+        |count| mcad(json!({"Items": [{"type": "Pod", "replicas": count, "template": large}]}));
     assert_limit(CHECK, [8, 256], "limit of 8 MiB", replicas);
-    let mut labelled = object("example.com/v1", "Many", list(5000, |_| json!({"spec": {"containers": []}})));
+    let mut labelled = object(
+        "example.com/v1",
+        "Many",
+        list(5000, |_| json!({"spec": {"containers": []}})),
+    );
     labelled["metadata"]["labels"] = map(5000, |index| format!("l{index}"), "a");
-    assert_refused(run(CHECK, mcad(json!({"GenericItems": [{"generictemplate": labelled}]}))), "limit of 64 task");
+    assert_refused(
+        run(
+            CHECK,
+            mcad(json!({"GenericItems": [{"generictemplate": labelled}]})),
+        ),
+        "limit of 64 task",
+    );
 }
 
 #[test]
 fn a_spark_pod_has_at_most_500_volumes_or_sidecars() {
     let key = |index| format!("spark.kubernetes.driver.volumes.emptyDir.v{index}.mount.path");
-    let settings = |count| apache((0..count).map(|index| (key(index), format!("/{index}"))).collect());
+    let settings = |count| {
+        apache(
+            (0..count)
+                .map(|index| (key(index), format!("/{index}")))
+                .collect(),
+        )
+    };
     assert_limit(CHECK, [500, 10_000], "limit of 500", settings);
     let volumes = |count| {
-        let mounts = list(count, |index| json!({"name": format!("v{index}"), "mountPath": format!("/{index}")}));
-        let volumes = list(count, |index| json!({"name": format!("v{index}"), "emptyDir": {}}));
+        let mounts = list(
+            count,
+            |index| json!({"name": format!("v{index}"), "mountPath": format!("/{index}")}),
+        );
+        let volumes = list(
+            count,
+            |index| json!({"name": format!("v{index}"), "emptyDir": {}}),
+        );
         kubeflow(json!({"volumes": volumes, "driver": {"volumeMounts": mounts}}))
     };
     assert_limit(CHECK, [500, 10_000], "limit of 500", volumes);
-    let sidecars = |count| kubeflow(json!({"driver": {"sidecars": list(count, |i| json!({"name": format!("s{i}")}))}}));
+    let sidecars = |count| {
+        kubeflow(json!({"driver": {"sidecars": list(count, |i| json!({"name": format!("s{i}")}))}}))
+    };
     assert_limit(CHECK, [500, 10_000], "limit of 500", sidecars);
 }
 
@@ -174,8 +234,17 @@ fn what_has_no_limit_of_its_own_is_not_squared() {
     assert_accepted(run(CHECK, ignored), "the gang: 2 pods");
     let data = json!({"k": map(20_000, |index| format!("k{index}"), "a").to_string()});
     let file = json!({"name": "file", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": data}});
-    let (selector, place) = (json!({"matchLabels": {"a": "b"}}), json!({"item": "file", "key": "k"}));
-    let groups = list(64, |index| json!({"name": format!("g{index}"), "selector": selector, "templateFile": place}));
+    let (selector, place) = (
+        json!({"matchLabels": {"a": "b"}}),
+        json!({"item": "file", "key": "k"}),
+    );
+    let groups = list(
+        64,
+        |index| json!({"name": format!("g{index}"), "selector": selector, "templateFile": place}),
+    );
     let users = (0..32).map(|index| json!({"name": format!("i{index}"), "taskGroups": groups}));
-    assert_accepted(run(CHECK, wrapper(users.chain([file]).collect())), "the gang: 2048 pods");
+    assert_accepted(
+        run(CHECK, wrapper(users.chain([file]).collect())),
+        "the gang: 2048 pods",
+    );
 }

@@ -17,7 +17,10 @@ impl Cable {
     /// Returns the kubeconfig that goes through it.
     pub fn plug(&self, kubeconfig: Value) -> Value {
         let (listener, cable) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.clone());
-        let (own, server) = (listener.local_addr().unwrap(), kubeconfig.text(SERVER).replace("https://", ""));
+        let (own, server) = (
+            listener.local_addr().unwrap(),
+            kubeconfig.text(SERVER).replace("https://", ""),
+        );
         thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let far = TcpStream::connect(&server).unwrap();

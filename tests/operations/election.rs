@@ -22,9 +22,17 @@ struct Setting<'a> {
 impl<'a> Setting<'a> {
     fn under(t: &'a Scenario, leader: &Replica) -> Self {
         leader.leads();
-        let (standby, jobs, leases) = (Replica::ready(t, identity, &[]), t.record(JOB), t.record(LEASE));
+        let (standby, jobs, leases) = (
+            Replica::ready(t, identity, &[]),
+            t.record(JOB),
+            t.record(LEASE),
+        );
         t.set_queue("max: {cpu: 2}");
-        leader.until("/metrics", 200, &[&format!("muster_queue_max{{queue=\"{}\"", t.queue)]);
+        leader.until(
+            "/metrics",
+            200,
+            &[&format!("muster_queue_max{{queue=\"{}\"", t.queue)],
+        );
         let running = t.submit(gang("running", 2, endless("1")));
         running.reaches("Running");
         let waiting = t.submit(gang("waiting", 1, endless("1")));
@@ -32,16 +40,29 @@ impl<'a> Setting<'a> {
         standby.logs("standing by");
         let metrics = standby.until("/metrics", 200, &["muster_leader 0", "muster_ready 1"]);
         assert!(!metrics.contains("muster_api_requests_total"), "{metrics}");
-        Self { t, standby, running, waiting, jobs, leases }
+        Self {
+            t,
+            standby,
+            running,
+            waiting,
+            jobs,
+            leases,
+        }
     }
 
     fn was_given_up(&self) -> bool {
-        self.leases.changes().iter().any(|lease| lease.object.text("spec.holderIdentity").is_empty())
+        self.leases
+            .changes()
+            .iter()
+            .any(|lease| lease.object.text("spec.holderIdentity").is_empty())
     }
 
     fn goes_on_undisturbed(&self) {
         self.standby.leads();
-        let usage = format!("muster_queue_usage{{queue=\"{}\",resource=\"cpu\"}} 2.0", self.t.queue);
+        let usage = format!(
+            "muster_queue_usage{{queue=\"{}\",resource=\"cpu\"}} 2.0",
+            self.t.queue
+        );
         self.standby.until("/metrics", 200, &[&usage]);
         assert_eq!(self.jobs.created_names(), ["running"]);
         self.t.finish("running", 2);
@@ -57,7 +78,11 @@ fn a_leader_that_is_told_to_stop_hands_the_lease_over() {
     let mut leader = Replica::ready(&t, identity, &[]);
     let setting = Setting::under(&t, &leader);
     leader.process.signal("TERM");
-    assert!(leader.exits().success() && setting.was_given_up(), "{}", leader.log());
+    assert!(
+        leader.exits().success() && setting.was_given_up(),
+        "{}",
+        leader.log()
+    );
     setting.goes_on_undisturbed();
 }
 
@@ -77,8 +102,13 @@ fn a_leader_that_is_cut_off_has_exited_before_another_holds_the_lease() {
     let mut leader = Replica::ready(&t, |config| cable.plug(config), &[]);
     let setting = Setting::under(&t, &leader);
     cable.cut();
-    t.until(LEASE, "muster", |lease| lease.number("spec.leaseTransitions") == 1);
-    assert_eq!(leader.process.exit().and_then(|status| status.code()), Some(1));
+    t.until(LEASE, "muster", |lease| {
+        lease.number("spec.leaseTransitions") == 1
+    });
+    assert_eq!(
+        leader.process.exit().and_then(|status| status.code()),
+        Some(1)
+    );
     assert_mentions(leader.log(), &["error: lost the lease"]);
     setting.goes_on_undisturbed();
 }
@@ -104,7 +134,10 @@ fn a_leader_makes_its_lease_again_if_it_is_deleted() {
     let setting = Setting::under(&t, &leader);
     let holder = t.get(LEASE, "muster")["spec"]["holderIdentity"].take();
     t.delete(LEASE, "muster");
-    assert_eq!(t.until_exists(LEASE, "muster")["spec"]["holderIdentity"], holder);
+    assert_eq!(
+        t.until_exists(LEASE, "muster")["spec"]["holderIdentity"],
+        holder
+    );
     setting.standby.until("/metrics", 200, &["muster_leader 0"]);
 }
 

@@ -1,7 +1,11 @@
 //! The controller as a process: elections, probes, metrics, scope and flags. Each test runs controllers of its own,
 //! for its own namespace.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -19,7 +23,10 @@ use harness::*;
 
 /// The lab's own controller serves only `catch_up`.
 static LAB: LazyLock<Lab> = LazyLock::new(|| {
-    Lab::new(Cluster::start(Nodes::Simulated, &[]), &["--no-leader-election", "--watch-namespace=default"])
+    Lab::new(
+        Cluster::start(Nodes::Simulated, &[]),
+        &["--no-leader-election", "--watch-namespace=default"],
+    )
 });
 
 fn scenario() -> Scenario {

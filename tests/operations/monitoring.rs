@@ -21,10 +21,21 @@ fn work_shows_in_metrics_json_logs_and_events() {
     let waiting = t.submit(gang("late", 1, script("1", "exit 3")));
     waiting.waits("QueueMaxReached", &[]);
     let has = |lines: &[&str]| {
-        let lines = Vec::from_iter(lines.iter().map(|line| line.replace('Q', &format!("queue=\"{}\"", t.queue))));
-        muster.until("/metrics", 200, &Vec::from_iter(lines.iter().map(String::as_str)))
+        let lines = Vec::from_iter(
+            lines
+                .iter()
+                .map(|line| line.replace('Q', &format!("queue=\"{}\"", t.queue))),
+        );
+        muster.until(
+            "/metrics",
+            200,
+            &Vec::from_iter(lines.iter().map(String::as_str)),
+        )
     };
-    has(&[r#"queue_usage{Q,resource="cpu"} 2.0"#, r#"wrappers{api="Wrapper.muster.dev",Q,state="Pending"} 1"#]);
+    has(&[
+        r#"queue_usage{Q,resource="cpu"} 2.0"#,
+        r#"wrappers{api="Wrapper.muster.dev",Q,state="Pending"} 1"#,
+    ]);
 
     driver.exit(0);
     spark.until(|record| record["state"] == "Completed");
@@ -40,18 +51,48 @@ fn work_shows_in_metrics_json_logs_and_events() {
     ]);
 
     let events = t.lab.wait("three events", || {
-        let query = ["get", "events", "--field-selector=involvedObject.kind=Wrapper", "--no-headers"];
+        let query = [
+            "get",
+            "events",
+            "--field-selector=involvedObject.kind=Wrapper",
+            "--no-headers",
+        ];
         let events = t.kubectl(&query, "")?;
-        if events.lines().count() == 3 { Ok(events) } else { Err(events) }
+        if events.lines().count() == 3 {
+            Ok(events)
+        } else {
+            Err(events)
+        }
     });
-    assert_mentions(events, &["Waiting", "QueueMaxReached: ", "attempt 1 was admitted", "Warning", "ItemFailed: "]);
-    let log: Vec<Value> = muster.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(log.iter().any(|line| line["name"] == "late" && line["message"] == "Failed" && line["level"] == "INFO"));
+    assert_mentions(
+        events,
+        &[
+            "Waiting",
+            "QueueMaxReached: ",
+            "attempt 1 was admitted",
+            "Warning",
+            "ItemFailed: ",
+        ],
+    );
+    let log: Vec<Value> = muster
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(log.iter().any(|line| line["name"] == "late"
+        && line["message"] == "Failed"
+        && line["level"] == "INFO"));
 }
 
 fn promtool(arguments: &[&str]) {
-    let found = Command::new(format!("{PROJECT}/tests/lab/cluster")).args(["tool", "promtool"]).output().unwrap();
-    let output = Command::new(String::from_utf8(found.stdout).unwrap().trim()).args(arguments).output().unwrap();
+    let found = Command::new(format!("{PROJECT}/tests/lab/cluster"))
+        .args(["tool", "promtool"])
+        .output()
+        .unwrap();
+    let output = Command::new(String::from_utf8(found.stdout).unwrap().trim())
+        .args(arguments)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
 }
 
@@ -60,10 +101,25 @@ fn promtool(arguments: &[&str]) {
 fn promtool_accepts_the_alerts_and_every_query_of_the_dashboard() {
     let folder = format!("{PROJECT}/charts/muster/monitoring");
     let dashboard = yaml(&fs::read_to_string(format!("{folder}/dashboard.json")).unwrap());
-    let queries = dashboard.list("panels").iter().flat_map(|panel| panel.list("targets"));
+    let queries = dashboard
+        .list("panels")
+        .iter()
+        .flat_map(|panel| panel.list("targets"));
     let rule = |(index, query): (usize, &Value)| json!({"record": format!("query{index}"), "expr": query.text("expr").replace("$__rate_interval", "5m")});
-    let (rules, file) = (Vec::from_iter(queries.enumerate().map(rule)), tempfile::NamedTempFile::new().unwrap());
+    let (rules, file) = (
+        Vec::from_iter(queries.enumerate().map(rule)),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
     assert!(rules.len() > 10);
-    fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
-    promtool(&["check", "rules", &format!("{folder}/alerts.yaml"), file.path().to_str().unwrap()]);
+    fs::write(
+        &file,
+        json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string(),
+    )
+    .unwrap();
+    promtool(&[
+        "check",
+        "rules",
+        &format!("{folder}/alerts.yaml"),
+        file.path().to_str().unwrap(),
+    ]);
 }

@@ -18,10 +18,23 @@ pub struct Replica<'a> {
 impl<'a> Replica<'a> {
     /// `kubeconfig` is merged into the administrator's. Its lease is in the scenario's namespace.
     pub fn start(t: &'a Scenario, kubeconfig: impl FnOnce(Value) -> Value, flags: &[&str]) -> Self {
-        let (folder, admin) = (TempDir::new().unwrap(), fs::read_to_string(&t.lab.cluster.kubeconfig).unwrap());
+        let (folder, admin) = (
+            TempDir::new().unwrap(),
+            fs::read_to_string(&t.lab.cluster.kubeconfig).unwrap(),
+        );
         let (path, config) = (folder.path().join("kubeconfig"), kubeconfig(yaml(&admin)));
-        fs::write(&path, config.set("contexts.0.context.namespace", t.namespace.as_str()).to_string()).unwrap();
-        let process = Controller::start_with(&path, &folder.path().join("log"), &[flags, &["--no-policy"]].concat());
+        fs::write(
+            &path,
+            config
+                .set("contexts.0.context.namespace", t.namespace.as_str())
+                .to_string(),
+        )
+        .unwrap();
+        let process = Controller::start_with(
+            &path,
+            &folder.path().join("log"),
+            &[flags, &["--no-policy"]].concat(),
+        );
         Self { t, process, folder }
     }
 
@@ -42,25 +55,38 @@ impl<'a> Replica<'a> {
     pub fn logs(&self, words: &str) -> String {
         self.t.lab.wait(words, || {
             let log = self.log();
-            let rest = log.split_once(words).and_then(|(_, rest)| rest.split_once('\n'));
+            let rest = log
+                .split_once(words)
+                .and_then(|(_, rest)| rest.split_once('\n'));
             rest.map(|(rest, _)| rest.to_owned()).ok_or(log.clone())
         })
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
         let address = self.logs("probes at ");
-        let (mut stream, mut answer) = (TcpStream::connect(address.split('"').next().unwrap()).unwrap(), String::new());
+        let (mut stream, mut answer) = (
+            TcpStream::connect(address.split('"').next().unwrap()).unwrap(),
+            String::new(),
+        );
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut answer).unwrap();
-        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
+        (
+            answer[9..12].parse().unwrap(),
+            answer.split_once("\r\n\r\n").unwrap().1.to_owned(),
+        )
     }
 
     #[track_caller]
     pub fn until(&self, path: &str, code: u16, words: &[&str]) -> String {
-        self.t.lab.wait(&format!("{code} and {words:?} from {path}"), || match self.get(path) {
-            (got, body) if got == code && words.iter().all(|word| body.contains(word)) => Ok(body),
-            (got, body) => Err(format!("{got} {body}\n{}", self.log())),
-        })
+        self.t.lab.wait(
+            &format!("{code} and {words:?} from {path}"),
+            || match self.get(path) {
+                (got, body) if got == code && words.iter().all(|word| body.contains(word)) => {
+                    Ok(body)
+                }
+                (got, body) => Err(format!("{got} {body}\n{}", self.log())),
+            },
+        )
     }
 
     #[track_caller]
@@ -70,6 +96,8 @@ impl<'a> Replica<'a> {
 
     #[track_caller]
     pub fn exits(&mut self) -> ExitStatus {
-        self.t.lab.wait("the controller to exit", || self.process.exit().ok_or(String::new()))
+        self.t.lab.wait("the controller to exit", || {
+            self.process.exit().ok_or(String::new())
+        })
     }
 }

@@ -11,17 +11,35 @@ pub fn pi(name: &str, version: &str) -> Value {
     object(SPARK, name)
         .set("spec", spec)
         .set("spec.runtimeVersions.sparkVersion", version)
-        .with("spec.applicationTolerations", "{resourceRetainPolicy: Always, instanceConfig: {initExecutors: 1}}")
+        .with(
+            "spec.applicationTolerations",
+            "{resourceRetainPolicy: Always, instanceConfig: {initExecutors: 1}}",
+        )
 }
 
 #[track_caller]
 fn assert_succeeded(t: &Scenario, name: &str) {
-    let is_over = |app: &Value| app.text("status.currentState.currentStateSummary").starts_with("Terminated");
+    let is_over = |app: &Value| {
+        app.text("status.currentState.currentStateSummary")
+            .starts_with("Terminated")
+    };
     let status = t.until(SPARK, name, is_over)["status"].take();
     let history = status["stateTransitionHistory"].as_object().unwrap();
-    let states = Vec::from_iter(history.values().map(|entry| entry.text("currentStateSummary"))).join(" ");
-    assert_mentions(states, &["Submitted DriverRequested DriverStarted DriverReady RunningHealthy Succeeded"]);
-    assert_eq!(status["wrapper"].item("executors").number("pods.failed"), 0, "{status:#}");
+    let states = Vec::from_iter(
+        history
+            .values()
+            .map(|entry| entry.text("currentStateSummary")),
+    )
+    .join(" ");
+    assert_mentions(
+        states,
+        &["Submitted DriverRequested DriverStarted DriverReady RunningHealthy Succeeded"],
+    );
+    assert_eq!(
+        status["wrapper"].item("executors").number("pods.failed"),
+        0,
+        "{status:#}"
+    );
     t.until_usage("{}");
 }
 
@@ -31,23 +49,48 @@ fn spark_4_computes_pi_on_the_jvm_with_as_many_executors_as_its_queue_has_room_f
     let t = spark::scenario();
     t.set_queue("max: {cpu: 900m}");
     let pods = t.record(POD);
-    let dynamic = "{spark.dynamicAllocation.enabled: 'true', spark.dynamicAllocation.maxExecutors: '4'}";
-    let w = t.submit(pi("pi", "4.0.1").with("spec.sparkConf", dynamic).with("spec.driverArgs", "['16', '2']"));
+    let dynamic =
+        "{spark.dynamicAllocation.enabled: 'true', spark.dynamicAllocation.maxExecutors: '4'}";
+    let w = t.submit(
+        pi("pi", "4.0.1")
+            .with("spec.sparkConf", dynamic)
+            .with("spec.driverArgs", "['16', '2']"),
+    );
     let log = spark::log_of_a_run(&t, "pi-0-driver");
     spark::assert_pi(&log);
     assert_succeeded(&t, "pi");
 
-    assert_eq!(amounts(&w.record()["request"])["cpu"], 600, "the gang is the driver and one executor");
+    assert_eq!(
+        amounts(&w.record()["request"])["cpu"],
+        600,
+        "the gang is the driver and one executor"
+    );
     assert!(pods.most_live() > 3, "Spark never asked for more than fits");
-    assert_eq!(pods.peak(|pods| pods.iter().filter(|pod| is_live(pod) && !is_gated(pod)).count()), 3);
-    assert_mentions(log, &["Running Spark version 4.0.1", "(executor 1)", "(executor 2)"]);
+    assert_eq!(
+        pods.peak(|pods| pods
+            .iter()
+            .filter(|pod| is_live(pod) && !is_gated(pod))
+            .count()),
+        3
+    );
+    assert_mentions(
+        log,
+        &[
+            "Running Spark version 4.0.1",
+            "(executor 1)",
+            "(executor 2)",
+        ],
+    );
 }
 
 #[test]
 #[ignore = "needs root and changes the machine: run tests/run --real-node"]
 fn spark_3_5_computes_pi_in_python() {
     let t = spark::scenario();
-    t.submit(pi("pi", "3.5.7").set("spec", json!({"jars": null, "mainClass": null, "pyFiles": PI_PYTHON})));
+    t.submit(pi("pi", "3.5.7").set(
+        "spec",
+        json!({"jars": null, "mainClass": null, "pyFiles": PI_PYTHON}),
+    ));
     let log = spark::log_of_a_run(&t, "pi-0-driver");
     spark::assert_pi(&log);
     assert_mentions(log, &["Running Spark version 3.5.7"]);

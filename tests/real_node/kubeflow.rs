@@ -21,7 +21,11 @@ fn a_pipeline_runs_a_job_then_spark_then_a_job_within_the_room_of_spark_alone() 
     spark::assert_pi(&spark::log_of_a_run(&t, "etl-compute-driver"));
     w.reaches("Completed");
     assert_eq!(jobs.created_names(), ["etl-fetch", "etl-publish"]);
-    assert_eq!(t.get(KUBEFLOW_SPARK, "etl-compute").text("status.applicationState.state"), "COMPLETED");
+    assert_eq!(
+        t.get(KUBEFLOW_SPARK, "etl-compute")
+            .text("status.applicationState.state"),
+        "COMPLETED"
+    );
     t.until_usage("{}");
 }
 

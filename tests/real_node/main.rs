@@ -2,7 +2,11 @@
 //!
 //! Muster itself runs in pods, with only the rights that the chart gives it.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;

@@ -13,7 +13,11 @@ const ACCOUNT: &str = "spark";
 /// A scenario whose namespace has a service account with the rights that a driver needs.
 pub fn scenario() -> Scenario {
     let t = LAB.shared();
-    t.kubectl(&["apply", "-f", "-"], include_str!("../../samples/spark/00-account.yaml")).unwrap();
+    t.kubectl(
+        &["apply", "-f", "-"],
+        include_str!("../../samples/spark/00-account.yaml"),
+    )
+    .unwrap();
     t
 }
 
@@ -34,12 +38,23 @@ pub fn conf(version: &str) -> Value {
 /// Each of the JVMs' slow starts gets a wait of its own.
 #[track_caller]
 pub fn log_of_a_run(t: &Scenario, driver: &str) -> String {
-    let log = || t.kubectl(&["logs", driver], "").unwrap_or_else(|error| error);
+    let log = || {
+        t.kubectl(&["logs", driver], "")
+            .unwrap_or_else(|error| error)
+    };
     t.until(POD, driver, |pod| pod.text("status.phase") != "Pending");
-    for sign in ["Registered executor", "Finished task", "Successfully stopped SparkContext"] {
+    for sign in [
+        "Registered executor",
+        "Finished task",
+        "Successfully stopped SparkContext",
+    ] {
         t.lab.wait(&format!("{sign:?} in the log of {driver}"), || {
             let (has_ended, log) = (!is_live(&t.get(POD, driver)), log());
-            if has_ended || log.contains(sign) { Ok(()) } else { Err(log) }
+            if has_ended || log.contains(sign) {
+                Ok(())
+            } else {
+                Err(log)
+            }
         });
     }
     let ended = t.until(POD, driver, |pod| !is_live(pod));
@@ -49,7 +64,12 @@ pub fn log_of_a_run(t: &Scenario, driver: &str) -> String {
 
 #[track_caller]
 pub fn assert_pi(log: &str) {
-    let line = log.lines().find_map(|line| line.strip_prefix("Pi is roughly "));
+    let line = log
+        .lines()
+        .find_map(|line| line.strip_prefix("Pi is roughly "));
     let value = line.and_then(|value| value.trim().parse::<f64>().ok());
-    assert!(value.is_some_and(|value| (value - std::f64::consts::PI).abs() < 0.05), "{log}");
+    assert!(
+        value.is_some_and(|value| (value - std::f64::consts::PI).abs() < 0.05),
+        "{log}"
+    );
 }

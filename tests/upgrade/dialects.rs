@@ -30,8 +30,10 @@ pub const MCAD: Dialect = Dialect {
     can_suspend: false,
 };
 
-pub const CODEFLARE_MCAD_1: Dialect =
-    Dialect { make: |name, template| (MCAD.make)(name, template).set("apiVersion", V1BETA1.api_version), ..MCAD };
+pub const CODEFLARE_MCAD_1: Dialect = Dialect {
+    make: |name, template| (MCAD.make)(name, template).set("apiVersion", V1BETA1.api_version),
+    ..MCAD
+};
 
 pub const CODEFLARE_MCAD_2: Dialect = Dialect {
     retrying: "spec: {schedulingSpec: {requeuing: {pauseTimeInSeconds: 3600}}}",
@@ -41,7 +43,12 @@ pub const CODEFLARE_MCAD_2: Dialect = Dialect {
 
 pub const CODEFLARE_V1BETA2: Dialect = Dialect {
     prefix: "codeflare",
-    make: |name, template| tolerating("warmupGracePeriodDuration=1h", codeflare(name, [job(name, 1, template)])),
+    make: |name, template| {
+        tolerating(
+            "warmupGracePeriodDuration=1h",
+            codeflare(name, [job(name, 1, template)]),
+        )
+    },
     retrying: "metadata: {annotations: {workload.codeflare.dev.appwrapper/retryPausePeriodDuration: 1h}}",
     giving_up: "metadata: {annotations: {workload.codeflare.dev.appwrapper/retryLimit: '0'}}",
     can_suspend: true,
@@ -49,7 +56,9 @@ pub const CODEFLARE_V1BETA2: Dialect = Dialect {
 
 pub const KUBEFLOW: Dialect = Dialect {
     prefix: "kubeflow",
-    make: |name, template| kubeflow_spark(name).set("spec.driver.initContainers", init_containers(&template)),
+    make: |name, template| {
+        kubeflow_spark(name).set("spec.driver.initContainers", init_containers(&template))
+    },
     retrying: "spec: {restartPolicy: {type: OnFailure, onFailureRetries: 1, onFailureRetryInterval: 3600}}",
     giving_up: "{}",
     can_suspend: true,
@@ -61,7 +70,9 @@ pub const APACHE: Dialect = Dialect {
         let spec = "{runtimeVersions: {sparkVersion: 4.0.1}, mainClass: Pi, jars: 'local:///pi.jar', \
                     sparkConf: {spark.kubernetes.container.image: spark, spark.executor.instances: '1'}}";
         let path = "spec.driverSpec.podTemplateSpec.spec.initContainers";
-        object(APACHE_SPARK, name).with("spec", spec).set(path, init_containers(&template))
+        object(APACHE_SPARK, name)
+            .with("spec", spec)
+            .set(path, init_containers(&template))
     },
     retrying: "spec: {applicationTolerations: {restartConfig: \
                {restartPolicy: OnFailure, maxRestartAttempts: 1, restartBackoffMillis: 3600000}}}",

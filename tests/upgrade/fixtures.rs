@@ -20,21 +20,40 @@ fn file(release: &Path, setup: &Setup) -> PathBuf {
 pub fn save(release: &str, setup: &Setup, objects: &[Value]) {
     let folder = Path::new(FOLDER).join(release);
     fs::create_dir_all(&folder).unwrap();
-    fs::write(file(&folder, setup), String::from_iter(objects.iter().map(|object| format!("{object}\n")))).unwrap();
+    fs::write(
+        file(&folder, setup),
+        String::from_iter(objects.iter().map(|object| format!("{object}\n"))),
+    )
+    .unwrap();
 }
 
 /// The files of this setup, one for each release.
 pub fn files(setup: &Setup) -> Vec<PathBuf> {
-    let releases = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    let releases = fs::read_dir(FOLDER)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir());
     releases.map(|release| file(&release, setup)).collect()
 }
 
 /// The objects as if they had been saved just now, so that no timeout has passed.
 pub fn load(file: &Path) -> Vec<Value> {
     let text = fs::read_to_string(file).unwrap();
-    let parse = |text: &str| Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-    let saved = parse(&text).iter().find(|object| object.name() == SAVED).unwrap().time("metadata.creationTimestamp");
-    parse(&shift_times(&text, SignedDuration::from_secs(Timestamp::now().as_second() - saved.as_second())))
+    let parse = |text: &str| {
+        Vec::from_iter(
+            text.lines()
+                .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+        )
+    };
+    let saved = parse(&text)
+        .iter()
+        .find(|object| object.name() == SAVED)
+        .unwrap()
+        .time("metadata.creationTimestamp");
+    parse(&shift_times(
+        &text,
+        SignedDuration::from_secs(Timestamp::now().as_second() - saved.as_second()),
+    ))
 }
 
 /// Messages have times in them too.
@@ -43,7 +62,10 @@ fn shift_times(text: &str, by: SignedDuration) -> String {
     for (letter, _) in text.match_indices('T') {
         let start = letter.saturating_sub("2000-01-01".len());
         let place = start..start + TIME_LENGTH;
-        if let Some(time) = text.get(place.clone()).and_then(|time| format!("{time}Z").parse::<Timestamp>().ok()) {
+        if let Some(time) = text
+            .get(place.clone())
+            .and_then(|time| format!("{time}Z").parse::<Timestamp>().ok())
+        {
             shifted.replace_range(place, &(time + by).to_string()[..TIME_LENGTH]);
         }
     }

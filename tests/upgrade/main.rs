@@ -1,6 +1,10 @@
 //! Today's Muster on objects that a release has stored. `docs/development.md` says how to capture them.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -26,10 +30,21 @@ struct Setup {
     controller_flags: &'static [&'static str],
 }
 
-const DEFAULT: Setup = Setup { name: "default", install_flags: &[], controller_flags: &["--no-leader-election"] };
-const MCAD_1: Setup = Setup { name: "v1beta1-mcad1", install_flags: &["--codeflare-api=v1beta1"], ..DEFAULT };
-const MCAD_2: Setup =
-    Setup { name: "v1beta1-mcad2", controller_flags: &["--no-leader-election", "--mcad-version=2"], ..MCAD_1 };
+const DEFAULT: Setup = Setup {
+    name: "default",
+    install_flags: &[],
+    controller_flags: &["--no-leader-election"],
+};
+const MCAD_1: Setup = Setup {
+    name: "v1beta1-mcad1",
+    install_flags: &["--codeflare-api=v1beta1"],
+    ..DEFAULT
+};
+const MCAD_2: Setup = Setup {
+    name: "v1beta1-mcad2",
+    controller_flags: &["--no-leader-election", "--mcad-version=2"],
+    ..MCAD_1
+};
 
 impl Setup {
     fn install(&self, binary: &str, cluster: &Cluster, more: &[&str]) {
@@ -40,13 +55,18 @@ impl Setup {
 
 /// The engine's status, which is null for an object that is no wrapper.
 fn record(object: &Value) -> &Value {
-    object.at(if Kind::of(object) == WRAPPER { "status" } else { "status.wrapper" })
+    object.at(if Kind::of(object) == WRAPPER {
+        "status"
+    } else {
+        "status.wrapper"
+    })
 }
 
 /// Ends the pods of a wrapper that their node has taken up. Executors and Deployments' pods are for Muster to stop.
 fn end_pods(t: &Scenario, pods: &[Value], wrapper: &Value, code: i32) {
     let is_own = |pod: &&Value| pod.label("muster.dev/wrapper-uid") == wrapper.uid();
-    let is_task = |pod: &&Value| pod.label("spark-role") != "executor" && pod.label("app").is_empty();
+    let is_task =
+        |pod: &&Value| pod.label("spark-role") != "executor" && pod.label("app").is_empty();
     let has_begun = |pod: &&Value| is_live(pod) && pod.at("status.startTime").is_string();
     let is_staying = |pod: &&Value| pod.at("metadata.deletionTimestamp").is_null();
     pods.iter()

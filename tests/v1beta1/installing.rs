@@ -8,13 +8,28 @@ fn an_install_keeps_the_version_that_the_cluster_has_and_refuses_the_other() {
     let w = t.submit(work("kept", [untracked(config_map("kept"))]));
     w.reaches("Running");
     let cluster = Some(&t.lab.cluster);
-    let install = |more: &[&str]| muster(cluster, &[&["install", "--no-controller"], more].concat());
+    let install =
+        |more: &[&str]| muster(cluster, &[&["install", "--no-controller"], more].concat());
     let chart = |set: &str| {
         let values = format!("image.repository=own,policy.enabled=false{set}");
-        helm(cluster, &["template", "muster", CHART, "--dry-run=server", "--take-ownership", "--set", &values])
+        helm(
+            cluster,
+            &[
+                "template",
+                "muster",
+                CHART,
+                "--dry-run=server",
+                "--take-ownership",
+                "--set",
+                &values,
+            ],
+        )
     };
     let words = ["holds v1beta1 objects", "cannot become v1beta2"];
-    assert_mentions(install(&["--codeflare-api=v1beta2", "--overwrite-crds"]).unwrap_err(), &words);
+    assert_mentions(
+        install(&["--codeflare-api=v1beta2", "--overwrite-crds"]).unwrap_err(),
+        &words,
+    );
     assert_mentions(chart(",crds.codeflareApi=v1beta2").unwrap_err(), &words);
     let printed = chart(",crds.overwrite=true").unwrap();
     assert!(printed.contains("MCAD 2:") && !printed.contains("podSetInfos:"));
@@ -23,9 +38,18 @@ fn an_install_keeps_the_version_that_the_cluster_has_and_refuses_the_other() {
     install(&[]).unwrap();
     Controller::grant_rights(&t.lab.cluster, &[]);
     t.restart_controller(&[]);
-    let default = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/appwrappers.workload.codeflare.dev.yaml");
-    assert_mentions(t.kubectl(&["apply", "-f", default], "").unwrap_err(), &["storedVersions"]);
+    let default = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/crds/appwrappers.workload.codeflare.dev.yaml"
+    );
+    assert_mentions(
+        t.kubectl(&["apply", "-f", default], "").unwrap_err(),
+        &["storedVersions"],
+    );
     w.stays("Running");
     let log = std::fs::read_to_string(t.lab.cluster.state.join("muster.log")).unwrap();
-    assert!(log.contains("serving appwrappers.workload") && !log.contains("not serving"), "{log}");
+    assert!(
+        log.contains("serving appwrappers.workload") && !log.contains("not serving"),
+        "{log}"
+    );
 }

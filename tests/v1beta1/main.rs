@@ -3,7 +3,11 @@
 //! Tests of either behaviour follow the cases of that MCAD's own suites. What MCAD 1's has in common with
 //! `mcad.ibm.com` is in `tests/e2e/mcad.rs`.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails, in its helpers too")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a test fails, in its helpers too"
+)]
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -25,7 +29,11 @@ static SECOND: LazyLock<Lab> = LazyLock::new(|| lab(&["--mcad-version=2"]));
 
 fn lab(flags: &'static [&'static str]) -> Lab {
     let cluster = Cluster::empty(Nodes::Simulated);
-    muster(Some(&cluster), &["install", "--no-controller", "--codeflare-api=v1beta1"]).unwrap();
+    muster(
+        Some(&cluster),
+        &["install", "--no-controller", "--codeflare-api=v1beta1"],
+    )
+    .unwrap();
     let unapproved = json!({"api-approved.kubernetes.io": "unapproved"});
     cluster.define(&definition(POD_GROUP).set("metadata.annotations", unapproved));
     Lab::new(cluster, flags)

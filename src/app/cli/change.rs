@@ -40,15 +40,26 @@ fn patch(
     runtime()?.block_on(async {
         let ((session, all), mut results) = (targets.find(connection).await?, Vec::new());
         let one = async |found: &Found| {
-            let Some(patch) = patch_of(found, suspend)? else { return Ok::<_, CommandError>(unchanged) };
+            let Some(patch) = patch_of(found, suspend)? else {
+                return Ok::<_, CommandError>(unchanged);
+            };
             let (content_type, body) = ("application/merge-patch+json", patch.to_string());
-            let request = Request { method: Method::PATCH, content_type, body, ..Request::get(found.path()) };
+            let request = Request {
+                method: Method::PATCH,
+                content_type,
+                body,
+                ..Request::get(found.path())
+            };
             session.call::<IgnoredAny>(request).await?;
             Ok(done)
         };
-        let has_ended = |found: &Found| matches!(found, Found::Work(work) if work.summary().state.is_final());
+        let has_ended =
+            |found: &Found| matches!(found, Found::Work(work) if work.summary().state.is_final());
         // Work that has ended is an error only if it was asked for by name.
-        for found in all.iter().filter(|found| targets.are_named() || !has_ended(found)) {
+        for found in all
+            .iter()
+            .filter(|found| targets.are_named() || !has_ended(found))
+        {
             let result = one(found).await.map_err(|cause| CommandError::Change {
                 verb,
                 name: found.reference(),
@@ -58,24 +69,47 @@ fn patch(
                 && suspend
                 && result.is_ok()
             {
-                let open = schedule.runs.iter().filter(|run| !run.summary().state.is_final());
-                open.for_each(|run| warn(format!("its run {} is not suspended with it", run.object.meta.name)));
+                let open = schedule
+                    .runs
+                    .iter()
+                    .filter(|run| !run.summary().state.is_final());
+                open.for_each(|run| {
+                    warn(format!(
+                        "its run {} is not suspended with it",
+                        run.object.meta.name
+                    ))
+                });
             }
-            results.push(result.and_then(|word| say(&format!("{} {word}", found.reference())).map(drop)));
+            results.push(
+                result.and_then(|word| say(&format!("{} {word}", found.reference())).map(drop)),
+            );
         }
         all_of(results)
     })
 }
 
 pub fn suspend(connection: &Connection, targets: &Targets) -> Result<(), CommandError> {
-    patch(connection, targets, true, ["suspend", "suspended", "is suspended already"])
+    patch(
+        connection,
+        targets,
+        true,
+        ["suspend", "suspended", "is suspended already"],
+    )
 }
 
 pub fn resume(connection: &Connection, targets: &Targets) -> Result<(), CommandError> {
-    patch(connection, targets, false, ["resume", "resumed", "is not suspended"])
+    patch(
+        connection,
+        targets,
+        false,
+        ["resume", "resumed", "is not suspended"],
+    )
 }
 
-pub fn delete(connection: &Connection, Deletion { targets, wait }: &Deletion) -> Result<(), CommandError> {
+pub fn delete(
+    connection: &Connection,
+    Deletion { targets, wait }: &Deletion,
+) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let ((session, all), mut results, mut going) = (targets.find(connection).await?, Vec::new(), Vec::new());
         for found in &all {

@@ -13,7 +13,10 @@ pub fn run(connection: &Connection, arguments: &ControllerFlags) -> Result<(), C
     let settings = arguments.options.settings()?;
     // Muster logs the client's errors itself, so kube's lines would repeat them.
     let filter = filter.add_directive("kube_client::client::builder=off".parse()?);
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
     match arguments.log_format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),

@@ -29,8 +29,14 @@ pub struct Arguments {
 /// Prints the objects as YAML documents, or for JSON as a List.
 pub fn print(format: Format, objects: &[Value]) -> Result<(), CommandError> {
     let text = match (format, objects) {
-        (Format::Json, [_, _, ..]) => format.text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?,
-        _ => objects.iter().map(|object| format.text(object)).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
+        (Format::Json, [_, _, ..]) => {
+            format.text(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?
+        }
+        _ => objects
+            .iter()
+            .map(|object| format.text(object))
+            .collect::<Result<Vec<_>, _>>()?
+            .join("\n---\n"),
     };
     output::say(&text).map(drop)
 }
@@ -40,18 +46,26 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
     let (loaded, mut problems) = (arguments.files.load()?, Problems::default());
     let written = loaded.drafts(&mut problems);
     problems.end(OUTCOME)?;
-    let settings = Options { allow_kind: arguments.allow_kind.clone(), ..Options::default() }.settings()?;
+    let settings = Options {
+        allow_kind: arguments.allow_kind.clone(),
+        ..Options::default()
+    }
+    .settings()?;
     let validator = Validator::new(settings, &written);
     let default = runtime()?.block_on(connection.namespace());
     let mut objects = Vec::new();
     for mut draft in drafts::wrap(&validator, written)? {
-        let converted = drafts::validate(&validator, &draft, &arguments.place, &default).and_then(|(namespace, _)| {
-            if arguments.place.namespace.is_some() && validator.is_work(&draft) {
-                draft.object["metadata"]["namespace"] = namespace.as_str().into();
-            }
-            draft::convert(&validator, &draft, &namespace).map_err(|error| draft.locate(error))
-        });
-        let Some((object, lost)) = problems.take(converted) else { continue };
+        let converted = drafts::validate(&validator, &draft, &arguments.place, &default).and_then(
+            |(namespace, _)| {
+                if arguments.place.namespace.is_some() && validator.is_work(&draft) {
+                    draft.object["metadata"]["namespace"] = namespace.as_str().into();
+                }
+                draft::convert(&validator, &draft, &namespace).map_err(|error| draft.locate(error))
+            },
+        );
+        let Some((object, lost)) = problems.take(converted) else {
+            continue;
+        };
         lost.iter().for_each(|loss| output::warn(draft.says(loss)));
         objects.push(object);
     }

@@ -16,14 +16,20 @@ pub struct Arguments {
 }
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
-    let facts = runtime()?
-        .block_on(async { Ok::<_, CommandError>(read_facts(&arguments.place.open(connection).await?).await?) })?;
+    let facts = runtime()?.block_on(async {
+        Ok::<_, CommandError>(read_facts(&arguments.place.open(connection).await?).await?)
+    })?;
     let report = DoctorReport::new(&facts);
     match arguments.output {
         Some(format) => say(&format.text(&report)?)?,
         None => show(&report.text())?,
     };
-    match report.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count() {
+    match report
+        .findings
+        .iter()
+        .filter(|finding| finding.verdict == Verdict::Problem)
+        .count()
+    {
         0 => Ok(()),
 
         count => Err(CommandError::Unhealthy { count }),

@@ -13,7 +13,10 @@ use crate::app::client::{Session, discover, try_send};
 use crate::app::draft;
 use crate::app::draft::{Draft, DraftError, Located, Validated, Validator};
 
-pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Draft<'a>>, Located<DraftError>> {
+pub fn wrap<'a>(
+    validator: &Validator,
+    written: Vec<Draft<'a>>,
+) -> Result<Vec<Draft<'a>>, Located<DraftError>> {
     let (drafts, warnings) = draft::wrap(validator, written)?;
     warnings.iter().for_each(output::warn);
     Ok(drafts)
@@ -22,7 +25,10 @@ pub fn wrap<'a>(validator: &Validator, written: Vec<Draft<'a>>) -> Result<Vec<Dr
 fn namespace_of(draft: &Draft, place: &Namespace, default: &str) -> Result<String, DraftError> {
     match (draft.meta("namespace"), place.namespace.as_deref()) {
         ("", flag) => Ok(flag.unwrap_or(default).into()),
-        (own, Some(flag)) if own != flag => Err(DraftError::NamespaceConflict { own: own.into(), flag: flag.into() }),
+        (own, Some(flag)) if own != flag => Err(DraftError::NamespaceConflict {
+            own: own.into(),
+            flag: flag.into(),
+        }),
         (own, _) if names::dns_label(own) != own => Err(DraftError::BadNamespace),
         (own, _) => Ok(own.into()),
     }
@@ -36,21 +42,37 @@ pub fn validate(
     default: &str,
 ) -> Result<(String, Option<Validated>), Located<DraftError>> {
     let namespace = namespace_of(draft, place, default).map_err(|error| draft.locate(error))?;
-    let validated = validator.validate(draft, &namespace).map_err(|error| draft.locate(error))?;
-    validated.iter().flat_map(|validated| &validated.warnings).for_each(|warning| output::warn(draft.says(warning)));
+    let validated = validator
+        .validate(draft, &namespace)
+        .map_err(|error| draft.locate(error))?;
+    validated
+        .iter()
+        .flat_map(|validated| &validated.warnings)
+        .for_each(|warning| output::warn(draft.says(warning)));
     Ok((namespace, validated))
 }
 
 /// Reads the ConfigMaps that shape the drafts and are not among them, as far as they exist and may be read.
-pub async fn read_inputs(session: &Session, validator: &mut Validator, drafts: &[Draft<'_>], place: &Namespace) {
+pub async fn read_inputs(
+    session: &Session,
+    validator: &mut Validator,
+    drafts: &[Draft<'_>],
+    place: &Namespace,
+) {
     #[derive(Deserialize)]
     struct ConfigMap {
         #[serde(default)]
         data: Labels,
     }
     for draft in drafts {
-        let Ok(namespace) = namespace_of(draft, place, &session.namespace) else { continue };
-        for name in validator.missing_config_maps(draft).into_iter().filter(|name| names::is_plain_name(name)) {
+        let Ok(namespace) = namespace_of(draft, place, &session.namespace) else {
+            continue;
+        };
+        for name in validator
+            .missing_config_maps(draft)
+            .into_iter()
+            .filter(|name| names::is_plain_name(name))
+        {
             let path = Collection::all("v1", "configmaps").object_path(&namespace, &name);
             if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {
                 validator.config_maps.insert(name, data);
@@ -67,21 +89,39 @@ pub async fn create(
     dry_run: bool,
 ) -> Result<(Value, Vec<String>), CreateError> {
     let kind = draft.kind();
-    let served = discover(&session.client, &kind).await.map_err(CreateError::Discovery)?;
+    let served = discover(&session.client, &kind)
+        .await
+        .map_err(CreateError::Discovery)?;
     let served = served.ok_or_else(|| CreateError::UnknownKind(kind.clone()))?;
     if !draft.api_version().splitn(2, '/').all(names::is_plain_name) {
         return Err(CreateError::BadVersion);
     }
-    let path =
-        Collection::all(draft.api_version(), &served.plural).path(if served.namespaced { namespace } else { "" });
-    match try_send(&session.client, Request::create(&path, &draft.object, dry_run)).await {
-        Ok((body, warnings)) => Ok((serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))?, warnings)),
+    let path = Collection::all(draft.api_version(), &served.plural).path(if served.namespaced {
+        namespace
+    } else {
+        ""
+    });
+    match try_send(
+        &session.client,
+        Request::create(&path, &draft.object, dry_run),
+    )
+    .await
+    {
+        Ok((body, warnings)) => Ok((
+            serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))?,
+            warnings,
+        )),
         // For a version that it does not serve, the API server's 404 does not say what is wrong.
-        Err(ApiError { code: Some(404), message })
-            if served.api_version != draft.api_version() && !message.starts_with("namespaces") =>
-        {
+        Err(ApiError {
+            code: Some(404),
+            message,
+        }) if served.api_version != draft.api_version() && !message.starts_with("namespaces") => {
             let (served, written) = (served.api_version, draft.api_version().into());
-            Err(CreateError::VersionNotServed { kind: kind.kind.into(), served, written })
+            Err(CreateError::VersionNotServed {
+                kind: kind.kind.into(),
+                served,
+                written,
+            })
         }
         Err(error) => Err(error.into()),
     }

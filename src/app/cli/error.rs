@@ -81,9 +81,13 @@ pub enum CommandError {
     AllNamespaces(ApiError),
 
     // `submit`.
-    #[error("a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark")]
+    #[error(
+        "a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark"
+    )]
     FlagsWithManifest,
-    #[error("--pods, --cpu, --memory, --gpu, --resource and --env are not for Spark; use its own flags")]
+    #[error(
+        "--pods, --cpu, --memory, --gpu, --resource and --env are not for Spark; use its own flags"
+    )]
     PodFlagsWithSpark,
     #[error("say what to run: -f FILE, --image IMAGE, or spark-submit's flags\n{examples}")]
     NothingToRun { examples: &'static str },
@@ -102,7 +106,11 @@ pub enum CommandError {
 
     // `suspend`, `resume` and `delete`.
     #[error("cannot {verb} {name}: {cause}")]
-    Change { verb: &'static str, name: String, cause: Box<Self> },
+    Change {
+        verb: &'static str,
+        name: String,
+        cause: Box<Self>,
+    },
 
     // `wait`.
     #[error("there is no such work to wait for")]
@@ -112,7 +120,11 @@ pub enum CommandError {
     #[error("{name} has failed; see muster why -n {namespace} {name}")]
     WorkFailed { name: String, namespace: String },
     #[error("{name} is {state:?}, and so will not be {goal:?}")]
-    WrongEnd { name: String, state: State, goal: State },
+    WrongEnd {
+        name: String,
+        state: State,
+        goal: State,
+    },
     #[error("{0} was deleted before its result was seen")]
     WorkDeleted(String),
 
@@ -161,22 +173,36 @@ pub enum CreateError {
         "apiVersion: the cluster serves {kind} as {served}, and not as {written}{}",
         if kind == "AppWrapper" { "; muster convert makes a Wrapper of it" } else { "" }
     )]
-    VersionNotServed { kind: String, served: String, written: String },
+    VersionNotServed {
+        kind: String,
+        served: String,
+        written: String,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
     #[error("cannot {verb} {object}: {cause}")]
-    Request { verb: &'static str, object: String, cause: ApiError },
+    Request {
+        verb: &'static str,
+        object: String,
+        cause: ApiError,
+    },
     #[error("{definition} is not served: {conditions}")]
-    NotEstablished { definition: String, conditions: String },
+    NotEstablished {
+        definition: String,
+        conditions: String,
+    },
     #[error(
         "--codeflare-api: the CRD {CODEFLARE} holds {stored} objects, which cannot become {chosen}. To switch, let them \
          end and delete the CRD, which deletes them all"
     )]
     CodeflareVersion { stored: String, chosen: String },
     #[error("--{flag}-namespace: there is no {namespace}; create it first")]
-    NoNamespace { flag: &'static str, namespace: String },
+    NoNamespace {
+        flag: &'static str,
+        namespace: String,
+    },
     #[error("Helm installed Muster in this cluster: use helm upgrade or helm uninstall")]
     OwnedByHelm,
     #[error("the controller runs in this cluster: give --image, or run muster uninstall first")]
@@ -202,6 +228,9 @@ fn plural(count: usize) -> &'static str {
 /// clap's words for a wrong flag, on one line and without the usage.
 pub fn one_line(error: &clap::Error) -> String {
     let text = error.to_string();
-    let paragraphs = text.split("\n\n").filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
-    Vec::from_iter(paragraphs.map(|text| Vec::from_iter(text.lines().map(str::trim)).join(" "))).join("; ")
+    let paragraphs = text
+        .split("\n\n")
+        .filter(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
+    Vec::from_iter(paragraphs.map(|text| Vec::from_iter(text.lines().map(str::trim)).join(" ")))
+        .join("; ")
 }

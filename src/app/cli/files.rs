@@ -42,9 +42,17 @@ fn bytes(path: &Path) -> Result<(String, Vec<u8>), LoadError> {
     let (name, read) = if is_stdin(path) {
         ("<stdin>".into(), read(&mut std::io::stdin()))
     } else {
-        (path.display().to_string(), std::fs::File::open(path).and_then(|mut file| read(&mut file)))
+        (
+            path.display().to_string(),
+            std::fs::File::open(path).and_then(|mut file| read(&mut file)),
+        )
     };
-    if read.map_err(|cause| LoadError::Unreadable { name: name.clone(), cause })? as u64 > most {
+    if read.map_err(|cause| LoadError::Unreadable {
+        name: name.clone(),
+        cause,
+    })? as u64
+        > most
+    {
         return Err(LoadError::TooLarge(name));
     }
     Ok((name, bytes))
@@ -77,13 +85,22 @@ impl Files {
             loaded.files.push((name, trees));
             return Ok(());
         }
-        let entries = std::fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> =
-            entries.map_err(|cause| LoadError::Unreadable { name: path.display().to_string(), cause })?;
+        let entries =
+            std::fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+        let mut entries: Vec<PathBuf> = entries.map_err(|cause| LoadError::Unreadable {
+            name: path.display().to_string(),
+            cause,
+        })?;
         entries.sort();
         for entry in entries {
-            let is_manifest = entry.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
-            if if entry.is_dir() { self.recursive && !entry.is_symlink() } else { is_manifest } {
+            let is_manifest = entry
+                .extension()
+                .is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+            if if entry.is_dir() {
+                self.recursive && !entry.is_symlink()
+            } else {
+                is_manifest
+            } {
                 let result = self.add(&entry, loaded);
                 loaded.errors.extend(result.err());
             }
@@ -98,13 +115,20 @@ impl Files {
         if self.filename.iter().filter(|path| is_stdin(path)).count() > 1 {
             return Err(CommandError::StdinTwice);
         }
-        let mut loaded = Loaded { validate: self.validate, ..Loaded::default() };
+        let mut loaded = Loaded {
+            validate: self.validate,
+            ..Loaded::default()
+        };
         for path in &self.filename {
             let result = self.add(path, &mut loaded);
             loaded.errors.extend(result.err());
         }
         if loaded.errors.is_empty() && loaded.is_empty() {
-            let names = self.filename.iter().map(|path| path.display().to_string()).collect();
+            let names = self
+                .filename
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
             return Err(CommandError::NoObject(names));
         }
         Ok(loaded)
@@ -113,11 +137,14 @@ impl Files {
 
 impl Loaded {
     fn documents(&self) -> impl Iterator<Item = Cursor<'_>> {
-        self.files.iter().flat_map(|(name, trees)| trees.iter().map(|tree| Cursor::root(name, tree)))
+        self.files
+            .iter()
+            .flat_map(|(name, trees)| trees.iter().map(|tree| Cursor::root(name, tree)))
     }
 
     fn is_empty(&self) -> bool {
-        self.documents().all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
+        self.documents()
+            .all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
     }
 
     /// The objects that fit their schemas. Errors in the others are added to `problems`.
@@ -125,15 +152,28 @@ impl Loaded {
         let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
         self.errors.iter().for_each(|error| problems.add(error));
         for document in self.documents() {
-            manifest::overridden(&document).iter().for_each(output::warn);
-            for object in problems.take(manifest::objects(&document)).unwrap_or_default() {
-                let Findings { mut errors, mut warnings } = kinds.check(&object);
+            manifest::overridden(&document)
+                .iter()
+                .for_each(output::warn);
+            for object in problems
+                .take(manifest::objects(&document))
+                .unwrap_or_default()
+            {
+                let Findings {
+                    mut errors,
+                    mut warnings,
+                } = kinds.check(&object);
                 if !self.validate {
                     warnings.append(&mut errors);
                 }
                 warnings.iter().for_each(output::warn);
                 errors.iter().for_each(|error| problems.add(error));
-                drafts.extend(errors.is_empty().then(|| problems.take(Draft::of(&object))).flatten());
+                drafts.extend(
+                    errors
+                        .is_empty()
+                        .then(|| problems.take(Draft::of(&object)))
+                        .flatten(),
+                );
             }
         }
         drafts

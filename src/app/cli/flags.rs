@@ -9,7 +9,11 @@ use crate::app::client::{ConnectError, Connection, Found, Session};
 use crate::app::report::Work;
 
 fn namespace(text: &str) -> Result<String, BadFlagValue> {
-    if names::dns_label(text) == text { Ok(text.into()) } else { Err(BadFlagValue::Namespace) }
+    if names::dns_label(text) == text {
+        Ok(text.into())
+    } else {
+        Err(BadFlagValue::Namespace)
+    }
 }
 
 /// `-n`.
@@ -42,11 +46,18 @@ pub struct Selection {
 impl Selection {
     /// The namespace to pass to `Session::list` and `Session::work`, which is empty for all.
     pub fn namespace<'a>(&self, session: &'a Session) -> &'a str {
-        if self.all_namespaces { "" } else { &session.namespace }
+        if self.all_namespaces {
+            ""
+        } else {
+            &session.namespace
+        }
     }
 
     pub fn query(&self) -> [(&str, &str); 1] {
-        [("labelSelector", self.selector.as_deref().unwrap_or_default())]
+        [(
+            "labelSelector",
+            self.selector.as_deref().unwrap_or_default(),
+        )]
     }
 
     /// The selected work, by namespace and oldest first. A kind that cannot be read is a warning, unless none can be.
@@ -54,20 +65,32 @@ impl Selection {
         let mut listing = session.work(self.namespace(session), &self.query()).await;
         if let Some(error) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
             let is_too_wide = self.all_namespaces && error.code == Some(403);
-            return Err(if is_too_wide { CommandError::AllNamespaces(error.clone()) } else { error.clone().into() });
+            return Err(if is_too_wide {
+                CommandError::AllNamespaces(error.clone())
+            } else {
+                error.clone().into()
+            });
         }
         if listing.kinds_read == 0 {
             return Err(CommandError::NoKinds);
         }
-        listing.unread.iter().for_each(|error| output::warn(&error.message));
-        listing.work.sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
+        listing
+            .unread
+            .iter()
+            .for_each(|error| output::warn(&error.message));
+        listing
+            .work
+            .sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
         Ok(listing.work)
     }
 
     pub fn nothing(&self, session: &Session) -> String {
         match self.namespace(session) {
             "" => "No work found.".into(),
-            namespace => format!("No work found in namespace {}.", crate::app::report::text::safe(namespace)),
+            namespace => format!(
+                "No work found in namespace {}.",
+                crate::app::report::text::safe(namespace)
+            ),
         }
     }
 }
@@ -92,13 +115,22 @@ impl Targets {
     }
 
     /// Fails if any name is wrong, before anything is done. Schedules, and items of other work, are found only by name.
-    pub async fn find(&self, connection: &Connection) -> Result<(Session, Vec<Found>), CommandError> {
+    pub async fn find(
+        &self,
+        connection: &Connection,
+    ) -> Result<(Session, Vec<Found>), CommandError> {
         // An unset shell variable must not select everything.
-        if self.selection.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
+        if self
+            .selection
+            .selector
+            .as_ref()
+            .is_some_and(|selector| selector.trim().is_empty())
+        {
             return Err(CommandError::EmptySelector);
         }
         let session = self.selection.place.open(connection).await?;
-        let mut all = futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
+        let mut all =
+            futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
         if !self.are_named() {
             let work = self.selection.work(&session).await?.into_iter();
             let own = work.filter(|work| work.object.meta.membership().is_none());
@@ -126,8 +158,19 @@ impl Format {
             Self::Yaml => serde_saphyr::to_string(data)?,
         };
         // serde_json leaves DEL and the C1 controls as they are, and some terminals obey those.
-        let escaped = |c: char| if c.is_control() && c > '~' { format!("\\u{:04x}", c as u32) } else { c.into() };
-        Ok(text.strip_suffix('\n').unwrap_or(&text).chars().map(escaped).collect())
+        let escaped = |c: char| {
+            if c.is_control() && c > '~' {
+                format!("\\u{:04x}", c as u32)
+            } else {
+                c.into()
+            }
+        };
+        Ok(text
+            .strip_suffix('\n')
+            .unwrap_or(&text)
+            .chars()
+            .map(escaped)
+            .collect())
     }
 }
 
@@ -137,10 +180,14 @@ mod tests {
 
     #[test]
     fn data_is_printed_without_controls_and_reads_back_the_same() {
-        let data = serde_json::json!({"a": "x\x1b\x7f\u{9b}\ny", "b": "\u{9b}", "c": "two\nlines\n"});
+        let data =
+            serde_json::json!({"a": "x\x1b\x7f\u{9b}\ny", "b": "\u{9b}", "c": "two\nlines\n"});
         for format in [Format::Json, Format::Yaml] {
             let text = format.text(&data).unwrap() + "\n";
-            assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
+            assert!(
+                !text.contains(|c: char| c.is_control() && c != '\n'),
+                "{text:?}"
+            );
             assert_eq!(muster_api::testing::yaml::<serde_json::Value>(&text), data);
         }
     }

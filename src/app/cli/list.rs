@@ -56,62 +56,114 @@ impl Printer<'_> {
             Some(Output::Json) => Format::Json,
             Some(Output::Yaml) => Format::Yaml,
             _ if all.is_empty() => return Ok(true),
-            Some(Output::Name) => return say(&Vec::from_iter(all.iter().map(Work::reference)).join("\n")),
+            Some(Output::Name) => {
+                return say(&Vec::from_iter(all.iter().map(Work::reference)).join("\n"));
+            }
             Some(Output::Wide) | None => {
-                let (head, now) = (self.columns.is_none().then(|| self.layout.head()), jiff::Timestamp::now().into());
-                let rows = head.into_iter().chain(all.iter().map(|work| self.layout.row(work, now, is_gone)));
-                return show(&self.columns.get_or_insert_default().lines(&Vec::from_iter(rows)).join("\n"));
+                let (head, now) = (
+                    self.columns.is_none().then(|| self.layout.head()),
+                    jiff::Timestamp::now().into(),
+                );
+                let rows = head
+                    .into_iter()
+                    .chain(all.iter().map(|work| self.layout.row(work, now, is_gone)));
+                return show(
+                    &self
+                        .columns
+                        .get_or_insert_default()
+                        .lines(&Vec::from_iter(rows))
+                        .join("\n"),
+                );
             }
         };
-        let items = all.iter().map(|work| work.object.read()).collect::<Result<Vec<Value>, _>>()?;
+        let items = all
+            .iter()
+            .map(|work| work.object.read())
+            .collect::<Result<Vec<Value>, _>>()?;
         if !self.arguments.watch {
             return say(&format.text(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?);
         }
         let start = if format == Format::Yaml { "---\n" } else { "" };
-        items.iter().try_fold(true, |is_read, item| Ok(is_read && say(&format!("{start}{}", format.text(item)?))?))
+        items.iter().try_fold(true, |is_read, item| {
+            Ok(is_read && say(&format!("{start}{}", format.text(item)?))?)
+        })
     }
 
     fn has_changed(&self, before: &Work, after: &Work) -> bool {
         let row = |work| self.layout.row(work, Time::default(), false);
         match self.arguments.output {
-            Some(Output::Json | Output::Yaml) => after.object.meta.version() > before.object.meta.version(),
+            Some(Output::Json | Output::Yaml) => {
+                after.object.meta.version() > before.object.meta.version()
+            }
             _ => row(before) != row(after),
         }
     }
 
     /// Prints each change. Work that no longer matches the filter is printed one last time, in its new state.
     async fn watch(&mut self, session: &Session, first: Vec<Work>) -> Result<(), CommandError> {
-        let Arguments { selection, state, queue, .. } = self.arguments;
-        let (dialects, by) = (muster_dialects::known(), Selectors { labels: selection.selector.clone(), fields: None });
+        let Arguments {
+            selection,
+            state,
+            queue,
+            ..
+        } = self.arguments;
+        let (dialects, by) = (
+            muster_dialects::known(),
+            Selectors {
+                labels: selection.selector.clone(),
+                fields: None,
+            },
+        );
         let mut events = futures::stream::select_all(dialects.iter().map(|dialect| {
             let of = Collection::of(dialect.names());
-            let events = selected(session.client.clone(), &of, selection.namespace(session), by.clone());
+            let events = selected(
+                session.client.clone(),
+                &of,
+                selection.namespace(session),
+                by.clone(),
+            );
             events.map(move |event| (dialect, event)).boxed_local()
         }));
-        let mut shown = BTreeMap::from_iter(first.into_iter().map(|work| (work.object.meta.uid.clone(), work)));
-        let (mut unconfirmed, mut told) = (BTreeMap::<String, BTreeSet<Uid>>::new(), BTreeSet::new());
+        let mut shown = BTreeMap::from_iter(
+            first
+                .into_iter()
+                .map(|work| (work.object.meta.uid.clone(), work)),
+        );
+        let (mut unconfirmed, mut told) =
+            (BTreeMap::<String, BTreeSet<Uid>>::new(), BTreeSet::new());
         while let Some((dialect, event)) = events.next().await {
             let kind = dialect.names().api_version();
             let (mut changed, mut gone) = (Vec::new(), Vec::new());
             match event {
                 Event::Listing => {
-                    let its = shown.iter().filter(|(_, work)| work.names().api_version() == kind);
+                    let its = shown
+                        .iter()
+                        .filter(|(_, work)| work.names().api_version() == kind);
                     let its = its.map(|(uid, _)| uid.clone()).collect();
                     unconfirmed.insert(kind, its);
                 }
-                Event::Listed => {
-                    gone.extend(unconfirmed.remove(&kind).iter().flatten().filter_map(|uid| shown.remove(uid)))
-                }
+                Event::Listed => gone.extend(
+                    unconfirmed
+                        .remove(&kind)
+                        .iter()
+                        .flatten()
+                        .filter_map(|uid| shown.remove(uid)),
+                ),
                 Event::Deleted(object) => gone.extend(shown.remove(&object.meta.uid)),
                 Event::Applied(object) => {
                     let (uid, work) = (object.meta.uid.clone(), Work::new(dialect, object));
                     unconfirmed.entry(kind).or_default().remove(&uid);
                     let matches = work.matches(state, queue.as_deref());
-                    let has_changed = shown.remove(&uid).map_or(matches, |before| self.has_changed(&before, &work));
+                    let has_changed = shown
+                        .remove(&uid)
+                        .map_or(matches, |before| self.has_changed(&before, &work));
                     changed.extend(has_changed.then(|| work.clone()));
                     shown.extend(matches.then_some((uid, work)));
                 }
-                Event::Failed { code: Some(404 | 410), .. } => {}
+                Event::Failed {
+                    code: Some(404 | 410),
+                    ..
+                } => {}
                 Event::Failed { message, .. } => {
                     if told.insert(message.clone()) {
                         warn(&message);
@@ -128,16 +180,36 @@ impl Printer<'_> {
 
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
-        let Arguments { selection, state, queue, output, watch } = arguments;
+        let Arguments {
+            selection,
+            state,
+            queue,
+            output,
+            watch,
+        } = arguments;
         let session = selection.place.open(connection).await?;
         let mut all = selection.work(&session).await?;
         all.retain(|work| work.matches(state, queue.as_deref()));
         if all.is_empty() && matches!(output, None | Some(Output::Wide)) {
             note(&selection.nothing(&session));
         }
-        session.absent_controller_warning().await.inspect(|words| warn(words));
-        let layout = Layout { namespaces: selection.all_namespaces, wide: *output == Some(Output::Wide) };
-        let mut printer = Printer { arguments, layout, columns: None };
-        if printer.print(&all, false)? && *watch { printer.watch(&session, all).await } else { Ok(()) }
+        session
+            .absent_controller_warning()
+            .await
+            .inspect(|words| warn(words));
+        let layout = Layout {
+            namespaces: selection.all_namespaces,
+            wide: *output == Some(Output::Wide),
+        };
+        let mut printer = Printer {
+            arguments,
+            layout,
+            columns: None,
+        };
+        if printer.print(&all, false)? && *watch {
+            printer.watch(&session, all).await
+        } else {
+            Ok(())
+        }
     })
 }

@@ -51,14 +51,35 @@ pub struct Arguments {
 }
 
 fn options(tail: Option<i64>, follow: bool) -> LogParams {
-    LogParams { tail_lines: tail.filter(|lines| *lines >= 0), follow, ..LogParams::default() }
+    LogParams {
+        tail_lines: tail.filter(|lines| *lines >= 0),
+        follow,
+        ..LogParams::default()
+    }
 }
 
 /// Returns false once standard output is closed.
-async fn print(client: Client, source: ContainerRun, options: LogParams) -> Result<bool, CommandError> {
-    let options = LogParams { container: Some(source.container.clone()), ..options };
-    let failed = |cause| CommandError::Log { container: source.label.clone(), cause };
-    let mut lines = log_lines(&client, (&source.namespace, &source.pod), &options, LINE_BYTES).await.map_err(failed)?;
+async fn print(
+    client: Client,
+    source: ContainerRun,
+    options: LogParams,
+) -> Result<bool, CommandError> {
+    let options = LogParams {
+        container: Some(source.container.clone()),
+        ..options
+    };
+    let failed = |cause| CommandError::Log {
+        container: source.label.clone(),
+        cause,
+    };
+    let mut lines = log_lines(
+        &client,
+        (&source.namespace, &source.pod),
+        &options,
+        LINE_BYTES,
+    )
+    .await
+    .map_err(failed)?;
     let prefix = Tone::Faint.paint(&format!("[{}]", source.label));
     while let Some(line) = lines.try_next().await.map_err(failed)? {
         if !output::show(&format!("{prefix} {}", safe_lines(&line)))? {
@@ -78,7 +99,13 @@ pub struct Streams {
 
 impl Streams {
     pub fn new(filter: LogFilter) -> Self {
-        Self { filter, begun: BTreeSet::new(), open: JoinSet::new(), has_gaps: false, is_read: true }
+        Self {
+            filter,
+            begun: BTreeSet::new(),
+            open: JoinSet::new(),
+            has_gaps: false,
+            is_read: true,
+        }
     }
 
     /// Follows the containers that have started since it was last called.
@@ -92,9 +119,15 @@ impl Streams {
         };
         // `--tail` applies only to containers that are already running. Later ones are shown in full.
         let tail = self.filter.tail.take();
-        for source in container_runs(work, &pods, self.filter.item.as_deref(), self.filter.container.as_deref())? {
+        for source in container_runs(
+            work,
+            &pods,
+            self.filter.item.as_deref(),
+            self.filter.container.as_deref(),
+        )? {
             if self.begun.insert(source.clone()) {
-                self.open.spawn(print(session.client.clone(), source, options(tail, true)));
+                self.open
+                    .spawn(print(session.client.clone(), source, options(tail, true)));
             }
         }
         Ok(())
@@ -102,7 +135,9 @@ impl Streams {
 
     fn note(&mut self, ended: Result<bool, CommandError>) {
         self.has_gaps |= ended.is_err();
-        self.is_read &= ended.inspect_err(|cause| output::warn(cause)).unwrap_or(true);
+        self.is_read &= ended
+            .inspect_err(|cause| output::warn(cause))
+            .unwrap_or(true);
     }
 
     /// Returns whether every log could be read.
@@ -129,18 +164,32 @@ async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<()
             output::note(&format!("{} {}", work.object.meta.name, summary.line()));
         }
         match streams.catch_up(session, work).await {
-            Ok(()) if streams.is_read && work.reached(State::Completed).is_none() => ControlFlow::Continue(()),
+            Ok(()) if streams.is_read && work.reached(State::Completed).is_none() => {
+                ControlFlow::Continue(())
+            }
             result => ControlFlow::Break(result),
         }
     };
     session.poll(work, look).await?.transpose()?;
-    if streams.finish().await { Ok(()) } else { Err(CommandError::IncompleteLogs) }
+    if streams.finish().await {
+        Ok(())
+    } else {
+        Err(CommandError::IncompleteLogs)
+    }
 }
 
 fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, CommandError> {
-    output::note(&safe(&format!("Pod {} failed in attempt {}. This is the end of its log.", saved.pod, saved.attempt)));
-    let (lines, prefix) = (Vec::from_iter(saved.text.lines()), Tone::Faint.paint(&format!("[{}]", saved.pod)));
-    let tail = tail.and_then(|tail| usize::try_from(tail).ok()).unwrap_or(usize::MAX);
+    output::note(&safe(&format!(
+        "Pod {} failed in attempt {}. This is the end of its log.",
+        saved.pod, saved.attempt
+    )));
+    let (lines, prefix) = (
+        Vec::from_iter(saved.text.lines()),
+        Tone::Faint.paint(&format!("[{}]", saved.pod)),
+    );
+    let tail = tail
+        .and_then(|tail| usize::try_from(tail).ok())
+        .unwrap_or(usize::MAX);
     for line in &lines[lines.len().saturating_sub(tail)..] {
         if !output::show(&format!("{prefix} {}", safe_lines(line)))? {
             return Ok(false);
@@ -149,7 +198,11 @@ fn print_saved(saved: &SavedLog, tail: Option<i64>) -> Result<bool, CommandError
     Ok(true)
 }
 
-async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams) -> Vec<Result<(), CommandError>> {
+async fn print_all(
+    session: &Session,
+    all: Vec<ContainerRun>,
+    options: LogParams,
+) -> Vec<Result<(), CommandError>> {
     let mut results = Vec::new();
     for source in all {
         match print(session.client.clone(), source, options.clone()).await {
@@ -164,7 +217,10 @@ async fn print_all(session: &Session, all: Vec<ContainerRun>, options: LogParams
 async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(), CommandError> {
     let mut restarted = container_runs(work, &session.pods(work).await?, None, None)?;
     restarted.retain(|source| source.has_restarted);
-    let saved = session.saved_logs(work).await.map_err(CommandError::SavedLog);
+    let saved = session
+        .saved_logs(work)
+        .await
+        .map_err(CommandError::SavedLog);
     if restarted.is_empty() && saved.as_ref().is_ok_and(Vec::is_empty) {
         return Err(CommandError::NoPreviousLog(work.reference()));
     }
@@ -173,7 +229,15 @@ async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(
             return Ok(());
         }
     }
-    let mut results = print_all(session, restarted, LogParams { previous: true, ..options(tail, false) }).await;
+    let mut results = print_all(
+        session,
+        restarted,
+        LogParams {
+            previous: true,
+            ..options(tail, false)
+        },
+    )
+    .await;
     results.push(saved.map(drop));
     output::all_of(results)
 }
@@ -183,20 +247,34 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
         let (session, filter) = (arguments.place.open(connection).await?, &arguments.filter);
         let work = match session.find(&arguments.name).await? {
             Found::Work(work) => *work,
-            Found::Schedule(schedule) => {
-                schedule.runs.first().cloned().ok_or_else(|| CommandError::NoRun(schedule.reference()))?
-            }
+            Found::Schedule(schedule) => schedule
+                .runs
+                .first()
+                .cloned()
+                .ok_or_else(|| CommandError::NoRun(schedule.reference()))?,
         };
         if arguments.follow {
             return follow(&session, &work, filter).await;
         } else if arguments.previous {
             return previous(&session, &work, filter.tail).await;
         }
-        let all =
-            container_runs(&work, &session.pods(&work).await?, filter.item.as_deref(), filter.container.as_deref())?;
+        let all = container_runs(
+            &work,
+            &session.pods(&work).await?,
+            filter.item.as_deref(),
+            filter.container.as_deref(),
+        )?;
         if all.is_empty() {
-            output::note(&format!("No started pod has a log. {} is {}", work.object.meta.name, work.summary().line()));
-            if session.saved_logs(&work).await.is_ok_and(|saved| !saved.is_empty()) {
+            output::note(&format!(
+                "No started pod has a log. {} is {}",
+                work.object.meta.name,
+                work.summary().line()
+            ));
+            if session
+                .saved_logs(&work)
+                .await
+                .is_ok_and(|saved| !saved.is_empty())
+            {
                 output::note("With --previous, you get the log of the pod that failed.");
             }
         }

@@ -90,8 +90,14 @@ enum Command {
 /// kubectl runs a program named `kubectl-muster` as `kubectl muster`.
 fn parse() -> Result<Cli, clap::Error> {
     let program = std::env::args_os().next().unwrap_or_default();
-    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-muster");
-    let command = Cli::command().bin_name(if is_plugin { "kubectl muster" } else { "muster" });
+    let is_plugin = Path::new(&program)
+        .file_stem()
+        .is_some_and(|name| name == "kubectl-muster");
+    let command = Cli::command().bin_name(if is_plugin {
+        "kubectl muster"
+    } else {
+        "muster"
+    });
     Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
@@ -102,17 +108,28 @@ fn completion(shell: clap_complete::Shell) -> Result<(), CommandError> {
 }
 
 fn submit(connection: &Connection, arguments: &submit::Arguments) -> Result<(), CommandError> {
-    let Some(words) = arguments.without_spark_submit() else { return submit::run(connection, arguments, false) };
+    let Some(words) = arguments.without_spark_submit() else {
+        return submit::run(connection, arguments, false);
+    };
     match Cli::try_parse_from(words).map_err(CommandError::PastedFlags)? {
-        Cli { command: Command::Submit(arguments), connection } => submit::run(&connection, &arguments, true),
+        Cli {
+            command: Command::Submit(arguments),
+            connection,
+        } => submit::run(&connection, &arguments, true),
         _ => Err(CommandError::MisplacedSparkSubmit),
     }
 }
 
 pub fn run() -> ExitCode {
-    let Cli { command, connection } = match parse() {
+    let Cli {
+        command,
+        connection,
+    } = match parse() {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        Err(error)
+            if error.use_stderr()
+                && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
             eprintln!("{}", one_line(&error));
             return ExitCode::from(2);
         }
@@ -143,5 +160,7 @@ pub fn run() -> ExitCode {
         Command::Uninstall => install::uninstall(&connection),
         Command::Ui(arguments) => ui::run(&connection, arguments),
     };
-    result.map_err(output::error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result
+        .map_err(output::error)
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

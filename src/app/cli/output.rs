@@ -30,16 +30,28 @@ pub fn note(painted: &str) {
 
 /// Control characters in the message are escaped.
 pub fn warn(message: impl Display) {
-    note(&format!("{} {}", Tone::Warning.paint("warning:"), safe_lines(&message.to_string())));
+    note(&format!(
+        "{} {}",
+        Tone::Warning.paint("warning:"),
+        safe_lines(&message.to_string())
+    ));
 }
 
 /// Control characters in the message are escaped.
 pub fn error(message: impl Display) {
-    note(&format!("{} {}", Tone::Bad.paint("error:"), safe_lines(&message.to_string())));
+    note(&format!(
+        "{} {}",
+        Tone::Bad.paint("error:"),
+        safe_lines(&message.to_string())
+    ));
 }
 
 /// One error that has every failure, a line each.
 pub fn all_of(results: Vec<Result<(), CommandError>>) -> Result<(), CommandError> {
     let failures = Vec::from_iter(results.into_iter().filter_map(Result::err));
-    if failures.is_empty() { Ok(()) } else { Err(CommandError::Several(failures)) }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(CommandError::Several(failures))
+    }
 }

@@ -35,12 +35,18 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
         let session = arguments.place.open(connection).await?;
         let (deployments, options) = deployment::controllers(&session).await;
         if let Some(error) = deployments.err().filter(|error| error.is_transient()) {
-            warn(format!("root.default may be switched off: cannot read the controller's flags: {error}"));
+            warn(format!(
+                "root.default may be switched off: cannot read the controller's flags: {error}"
+            ));
         }
-        let (has_default, mut shown, mut next_check) = (!options.no_default_queue, None, Instant::now());
+        let (has_default, mut shown, mut next_check) =
+            (!options.no_default_queue, None, Instant::now());
         loop {
             if Instant::now() >= next_check {
-                session.absent_controller_warning().await.inspect(|words| warn(words));
+                session
+                    .absent_controller_warning()
+                    .await
+                    .inspect(|words| warn(words));
                 next_check = Instant::now() + BETWEEN_CONTROLLER_CHECKS;
             }
             match queue_tree(&session, has_default).await {
@@ -49,10 +55,16 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
                     let is_first = shown.is_none();
                     let is_read = match arguments.output {
                         Some(Output::Json) => say(&Format::Json.text(&tree)?)?,
-                        Some(Output::Yaml) => {
-                            say(&format!("{}{}", if is_first { "" } else { "---\n" }, Format::Yaml.text(&tree)?))?
-                        }
-                        other => show(&format!("{}{}", if is_first { "" } else { "\n" }, tree.text(other.is_some())))?,
+                        Some(Output::Yaml) => say(&format!(
+                            "{}{}",
+                            if is_first { "" } else { "---\n" },
+                            Format::Yaml.text(&tree)?
+                        ))?,
+                        other => show(&format!(
+                            "{}{}",
+                            if is_first { "" } else { "\n" },
+                            tree.text(other.is_some())
+                        ))?,
                     };
                     unseen.iter().filter(|_| is_first).for_each(warn);
                     if !is_read || !arguments.watch {

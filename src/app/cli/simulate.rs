@@ -59,26 +59,47 @@ pub struct Arguments {
 
 fn resources(text: &str) -> Result<Resources, BadFlagValue> {
     let pair = |pair: &str| {
-        let (name, amount) =
-            pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or(BadFlagValue::Resources)?;
+        let (name, amount) = pair
+            .split_once('=')
+            .filter(|(name, _)| !name.trim().is_empty())
+            .ok_or(BadFlagValue::Resources)?;
         Ok((name.trim().to_owned(), amount.parse::<Quantity>()?))
     };
     text.split(',').map(pair).collect()
 }
 
 fn read(arguments: &Arguments) -> Result<Reader, CommandError> {
-    let Arguments { files, swf, swf_processor, swf_per_pod, swf_queue, .. } = arguments;
-    if files.iter().chain(swf).filter(|path| is_stdin(path)).count() > 1 {
+    let Arguments {
+        files,
+        swf,
+        swf_processor,
+        swf_per_pod,
+        swf_queue,
+        ..
+    } = arguments;
+    if files
+        .iter()
+        .chain(swf)
+        .filter(|path| is_stdin(path))
+        .count()
+        > 1
+    {
         return Err(CommandError::StdinTwice);
     }
-    let is_log = |path: &&PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("swf"));
+    let is_log = |path: &&PathBuf| {
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("swf"))
+    };
     let (mut logs, documents): (Vec<_>, Vec<_>) = files.iter().partition(is_log);
     logs.extend(swf);
-    if logs.is_empty() && (swf_processor.is_some() || swf_per_pod.is_some() || swf_queue.is_some()) {
+    if logs.is_empty() && (swf_processor.is_some() || swf_per_pod.is_some() || swf_queue.is_some())
+    {
         warn("the --swf-* options are ignored: no file is named *.swf or given with --swf");
     }
     let options = SwfOptions {
-        processor: swf_processor.clone().unwrap_or_else(|| [("cpu", Quantity::ONE)].into_iter().collect()),
+        processor: swf_processor
+            .clone()
+            .unwrap_or_else(|| [("cpu", Quantity::ONE)].into_iter().collect()),
         per_pod: swf_per_pod.unwrap_or(NonZeroU32::MIN),
         queue: *swf_queue,
     };
@@ -109,9 +130,14 @@ pub fn run(arguments: &Arguments) -> Result<(), CommandError> {
             policies.push(Some(*policy));
         }
     }
-    let histories = policies.into_iter().map(|policy| simulate::replay(&scenario, policy));
+    let histories = policies
+        .into_iter()
+        .map(|policy| simulate::replay(&scenario, policy));
     let histories = histories.collect::<Result<Vec<_>, _>>()?;
-    let reports: Vec<_> = histories.iter().map(|history| Report::new(&scenario, history)).collect();
+    let reports: Vec<_> = histories
+        .iter()
+        .map(|history| Report::new(&scenario, history))
+        .collect();
     let timeline = || simulate::timeline(&scenario, &histories, &reports);
     let text = match arguments.output {
         Format::Table => simulate::table(&scenario, &reports),
@@ -121,6 +147,9 @@ pub fn run(arguments: &Arguments) -> Result<(), CommandError> {
     // The report goes first, so that a long replay is not wasted on a path that cannot be written.
     say(text.strip_suffix('\n').unwrap_or(&text))?;
     arguments.svg.iter().try_for_each(|path| {
-        std::fs::write(path, timeline()).map_err(|cause| CommandError::Write { path: path.clone(), cause })
+        std::fs::write(path, timeline()).map_err(|cause| CommandError::Write {
+            path: path.clone(),
+            cause,
+        })
     })
 }

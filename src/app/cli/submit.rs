@@ -73,12 +73,14 @@ impl Arguments {
     /// If a whole `spark-submit` command was pasted, clap took its flags for the arguments of that word. Returns this
     /// process's command line without the word, to be parsed again.
     pub fn without_spark_submit(&self) -> Option<Vec<OsString>> {
-        (self.image.is_none() && self.first_word().rsplit('/').next() == Some("spark-submit")).then(|| {
-            let mut words = Vec::from_iter(std::env::args_os());
-            let at = words.len() - self.command.len();
-            words.drain(at - usize::from(words[at - 1] == "--")..=at);
-            words
-        })
+        (self.image.is_none() && self.first_word().rsplit('/').next() == Some("spark-submit")).then(
+            || {
+                let mut words = Vec::from_iter(std::env::args_os());
+                let at = words.len() - self.command.len();
+                words.drain(at - usize::from(words[at - 1] == "--")..=at);
+                words
+            },
+        )
     }
 
     fn drafts<'a>(
@@ -94,9 +96,12 @@ impl Arguments {
             (None, _) if is_spark && has_pod_flags => Err(CommandError::PodFlagsWithSpark),
             (None, _) if is_spark => {
                 let load = |file: &str| {
-                    files::load(Path::new(file.strip_prefix("file://").unwrap_or(file))).map(|file| file.1)
+                    files::load(Path::new(file.strip_prefix("file://").unwrap_or(file)))
+                        .map(|file| file.1)
                 };
-                let (object, warnings) = self.spark.application(self.name.as_deref(), image, &self.command, &load)?;
+                let (object, warnings) =
+                    self.spark
+                        .application(self.name.as_deref(), image, &self.command, &load)?;
                 warnings.iter().for_each(output::warn);
                 Ok(vec![Draft::new(object)])
             }
@@ -108,7 +113,12 @@ impl Arguments {
     }
 
     /// Applies `--name` and the queueing flags to the work.
-    fn adjust(&self, validator: &Validator, all: &mut [Draft], is_spark: bool) -> Result<(), CommandError> {
+    fn adjust(
+        &self,
+        validator: &Validator,
+        all: &mut [Draft],
+        is_spark: bool,
+    ) -> Result<(), CommandError> {
         let mut work = Vec::from_iter(all.iter_mut().filter(|draft| validator.is_work(draft)));
         if work.is_empty() {
             return Err(CommandError::NoWork);
@@ -116,21 +126,31 @@ impl Arguments {
         work.iter_mut().for_each(|draft| self.queueing.apply(draft));
         match (&self.name, work.as_mut_slice()) {
             (Some(name), [only]) if !is_spark => {
-                only.object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("generateName"));
+                only.object["metadata"]
+                    .as_object_mut()
+                    .and_then(|metadata| metadata.remove("generateName"));
                 only.object["metadata"]["name"] = name.as_str().into();
             }
             (Some(_), [_, _, ..]) => return Err(CommandError::NameForSeveral(work.len())),
             _ => {}
         }
-        if (self.wait || self.follow) && work.iter().any(|draft| validator.dialect(draft).is_none()) {
+        if (self.wait || self.follow) && work.iter().any(|draft| validator.dialect(draft).is_none())
+        {
             return Err(CommandError::WaitForNewSchedule);
         }
         Ok(())
     }
 
     fn announce(&self, draft: &Draft) -> Result<(), CommandError> {
-        let line =
-            format!("{} created{}", safe(&draft.reference()), if self.dry_run.is_some() { " (dry run)" } else { "" });
+        let line = format!(
+            "{} created{}",
+            safe(&draft.reference()),
+            if self.dry_run.is_some() {
+                " (dry run)"
+            } else {
+                ""
+            }
+        );
         // Standard output is then for the logs, or for the objects.
         if self.follow || self.output.is_some() {
             output::note(&line);
@@ -150,10 +170,14 @@ async fn create(
 ) -> Result<Option<Draft<'static>>, CommandError> {
     match drafts::create(session, draft, namespace, dry_run).await {
         Ok((object, warnings)) => {
-            warnings.iter().for_each(|warning| output::warn(draft.says(warning)));
+            warnings
+                .iter()
+                .for_each(|warning| output::warn(draft.says(warning)));
             Ok(Some(Draft::new(object)))
         }
-        Err(CreateError::Request(error)) if error.code == Some(409) && !validator.is_work(draft) => {
+        Err(CreateError::Request(error))
+            if error.code == Some(409) && !validator.is_work(draft) =>
+        {
             output::warn(draft.says(format!("{error}, and is left as it is")));
             Ok(None)
         }
@@ -164,21 +188,33 @@ async fn create(
     }
 }
 
-async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) -> Result<(), CommandError> {
+async fn submit(
+    connection: &Connection,
+    arguments: &Arguments,
+    is_spark: bool,
+) -> Result<(), CommandError> {
     let (place, mut problems) = (&arguments.place, Problems::default());
-    let loaded = (!arguments.files.filename.is_empty()).then(|| arguments.files.load()).transpose()?;
+    let loaded = (!arguments.files.filename.is_empty())
+        .then(|| arguments.files.load())
+        .transpose()?;
     let written = arguments.drafts(loaded.as_ref(), is_spark, &mut problems)?;
     problems.end(OUTCOME)?;
     let mut validator = Validator::new(Options::default().settings()?, &written);
     let mut all = drafts::wrap(&validator, written)?;
     arguments.adjust(&validator, &mut all, is_spark)?;
-    let session = if arguments.dry_run == Some(DryRun::Client) { None } else { Some(place.open(connection).await?) };
+    let session = if arguments.dry_run == Some(DryRun::Client) {
+        None
+    } else {
+        Some(place.open(connection).await?)
+    };
     if let Some(session) = &session {
         drafts::read_inputs(session, &mut validator, &all, place).await;
     }
     let (default, mut namespaces) = (connection.namespace().await, Vec::new());
     for draft in &mut all {
-        let Some((namespace, validated)) = problems.take(drafts::validate(&validator, draft, place, &default)) else {
+        let Some((namespace, validated)) =
+            problems.take(drafts::validate(&validator, draft, place, &default))
+        else {
             continue;
         };
         problems.take(
@@ -197,27 +233,54 @@ async fn submit(connection: &Connection, arguments: &Arguments, is_spark: bool) 
     let (mut objects, mut work) = (Vec::new(), Vec::new());
     for (draft, namespace) in all.iter().zip(&namespaces) {
         let created = match &session {
-            Some(session) => create(session, &validator, draft, namespace, arguments.dry_run.is_some()).await?,
+            Some(session) => {
+                create(
+                    session,
+                    &validator,
+                    draft,
+                    namespace,
+                    arguments.dry_run.is_some(),
+                )
+                .await?
+            }
             None => Some(draft.clone()),
         };
         let Some(created) = created else { continue };
         arguments.announce(&created)?;
         if let Some(dialect) = validator.dialect(&created) {
-            work.push(Work::new(dialect, json::read("", &created.object.to_string())?));
+            work.push(Work::new(
+                dialect,
+                json::read("", &created.object.to_string())?,
+            ));
         }
         objects.push(created.object);
     }
-    arguments.output.iter().try_for_each(|format| convert::print(*format, &objects))?;
+    arguments
+        .output
+        .iter()
+        .try_for_each(|format| convert::print(*format, &objects))?;
     match session {
         Some(session) if arguments.wait || arguments.follow => {
-            wait_for_all(&session, work, muster_api::State::Completed, arguments.follow).await
+            wait_for_all(
+                &session,
+                work,
+                muster_api::State::Completed,
+                arguments.follow,
+            )
+            .await
         }
         _ => Ok(()),
     }
 }
 
 /// `is_pasted` says that the arguments came after the word `spark-submit`.
-pub fn run(connection: &Connection, arguments: &Arguments, is_pasted: bool) -> Result<(), CommandError> {
-    let is_spark = is_pasted || arguments.spark != SparkFlags::default() || arguments.first_word().contains("://");
+pub fn run(
+    connection: &Connection,
+    arguments: &Arguments,
+    is_pasted: bool,
+) -> Result<(), CommandError> {
+    let is_spark = is_pasted
+        || arguments.spark != SparkFlags::default()
+        || arguments.first_word().contains("://");
     runtime()?.block_on(submit(connection, arguments, is_spark))
 }

@@ -20,16 +20,38 @@ pub struct Arguments {
     namespace: Option<String>,
 }
 
-pub fn run(connection: &Connection, Arguments { port, namespace }: Arguments) -> Result<(), CommandError> {
-    if let Some(name) = namespace.as_ref().filter(|name| !names::is_plain_name(name)) {
+pub fn run(
+    connection: &Connection,
+    Arguments { port, namespace }: Arguments,
+) -> Result<(), CommandError> {
+    if let Some(name) = namespace
+        .as_ref()
+        .filter(|name| !names::is_plain_name(name))
+    {
         return Err(CommandError::BadNamespace(name.clone()));
     }
     runtime()?.block_on(async {
-        let cluster = connection.configure().await?.cluster_url.authority().map(ToString::to_string);
+        let cluster = connection
+            .configure()
+            .await?
+            .cluster_url
+            .authority()
+            .map(ToString::to_string);
         let session = Session::open(connection, namespace.as_deref()).await?;
         let taken = |cause| CommandError::Listen { port, cause };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
-        say(&format!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr().map_err(taken)?))?;
-        Ok(web::serve(listener, session, cluster.unwrap_or_default(), &namespace.unwrap_or_default()).await?)
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(taken)?;
+        say(&format!(
+            "The dashboard is at http://{}/ until Ctrl-C.",
+            listener.local_addr().map_err(taken)?
+        ))?;
+        Ok(web::serve(
+            listener,
+            session,
+            cluster.unwrap_or_default(),
+            &namespace.unwrap_or_default(),
+        )
+        .await?)
     })
 }

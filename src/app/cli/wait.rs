@@ -21,14 +21,24 @@ pub struct Arguments {
     #[command(flatten)]
     targets: Targets,
     /// The state to wait for
-    #[arg(long = "for", value_name = "STATE", ignore_case = true, default_value = "Completed")]
+    #[arg(
+        long = "for",
+        value_name = "STATE",
+        ignore_case = true,
+        default_value = "Completed"
+    )]
     goal: State,
     /// Give up after this long, such as 90s or 2h, with exit code 124 [default: never]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
 }
 
-async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Result<(), CommandError> {
+async fn until(
+    session: &Session,
+    work: &Work,
+    goal: State,
+    follow: bool,
+) -> Result<(), CommandError> {
     let (meta, name, mut told) = (&work.object.meta, work.reference(), String::new());
     let mut streams = follow.then(|| Streams::new(LogFilter::default()));
     let look = async |work: &Work| {
@@ -43,7 +53,8 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
             output::warn(format!("its logs are not followed: {cause}"));
             streams = None;
         }
-        work.reached(goal).map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        work.reached(goal)
+            .map_or(ControlFlow::Continue(()), ControlFlow::Break)
     };
     let reached = session.poll(work, look).await?;
     if let Some(streams) = streams {
@@ -51,21 +62,34 @@ async fn until(session: &Session, work: &Work, goal: State, follow: bool) -> Res
     }
     match reached {
         Some(Ok(())) => Ok(()),
-        Some(Err(State::Failed)) => Err(CommandError::WorkFailed { name, namespace: meta.namespace.to_string() }),
+        Some(Err(State::Failed)) => Err(CommandError::WorkFailed {
+            name,
+            namespace: meta.namespace.to_string(),
+        }),
         Some(Err(state)) => Err(CommandError::WrongEnd { name, state, goal }),
         None => Err(CommandError::WorkDeleted(name)),
     }
 }
 
 /// Fails unless all of the work reaches `goal`.
-pub async fn wait_for_all(session: &Session, work: Vec<Work>, goal: State, follow: bool) -> Result<(), CommandError> {
-    let results = futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
+pub async fn wait_for_all(
+    session: &Session,
+    work: Vec<Work>,
+    goal: State,
+    follow: bool,
+) -> Result<(), CommandError> {
+    let results =
+        futures::future::join_all(work.iter().map(|work| until(session, work, goal, follow))).await;
     output::all_of(results)
 }
 
 pub fn run(
     connection: &Connection,
-    Arguments { targets, goal, timeout }: &Arguments,
+    Arguments {
+        targets,
+        goal,
+        timeout,
+    }: &Arguments,
 ) -> Result<ExitCode, CommandError> {
     runtime()?.block_on(async {
         let (session, all) = targets.find(connection).await?;
@@ -83,11 +107,16 @@ pub fn run(
             return Ok(TIMED_OUT.into());
         }
         let limit = timeout.filter(|limit| *limit > Span::ZERO);
-        let time_limit = limit.map_or(Duration::MAX, |limit| Duration::from_millis(limit.as_millis().unsigned_abs()));
+        let time_limit = limit.map_or(Duration::MAX, |limit| {
+            Duration::from_millis(limit.as_millis().unsigned_abs())
+        });
         match tokio::time::timeout(time_limit, wait_for_all(&session, work, *goal, false)).await {
             Ok(result) => result.map(|()| ExitCode::SUCCESS),
             Err(_) => {
-                output::error(format!("it is not {goal:?} after {}", limit.unwrap_or(Span::ZERO)));
+                output::error(format!(
+                    "it is not {goal:?} after {}",
+                    limit.unwrap_or(Span::ZERO)
+                ));
                 Ok(TIMED_OUT.into())
             }
         }

@@ -32,12 +32,19 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
                 answer.latest_run
             }
         };
-        of_work.iter().flat_map(|answer| &answer.unseen).for_each(warn);
+        of_work
+            .iter()
+            .flat_map(|answer| &answer.unseen)
+            .for_each(warn);
         Ok(())
     })
 }
 
-fn print(format: Option<Format>, data: &impl serde::Serialize, text: &str) -> Result<bool, CommandError> {
+fn print(
+    format: Option<Format>,
+    data: &impl serde::Serialize,
+    text: &str,
+) -> Result<bool, CommandError> {
     match format {
         Some(format) => say(&format.text(data)?),
         None => show(text),

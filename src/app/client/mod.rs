@@ -22,5 +22,7 @@ pub use snapshot::read_snapshot;
 pub use why::{why, why_schedule};
 
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }

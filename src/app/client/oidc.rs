@@ -27,16 +27,32 @@ fn expiry(token: &str) -> Option<f64> {
 }
 
 pub fn has_expired(config: &Config) -> bool {
-    let Some(provider) = config.auth_info.auth_provider.as_ref().filter(|one| one.name == "oidc") else { return false };
+    let Some(provider) = config
+        .auth_info
+        .auth_provider
+        .as_ref()
+        .filter(|one| one.name == "oidc")
+    else {
+        return false;
+    };
     let limit = jiff::Timestamp::now().as_second() as f64 + MARGIN_SECONDS;
-    provider.config.get("id-token").is_none_or(|token| expiry(token).is_some_and(|end| end < limit))
+    provider
+        .config
+        .get("id-token")
+        .is_none_or(|token| expiry(token).is_some_and(|end| end < limit))
 }
 
 /// Any request makes kubectl renew the token and write it to the kubeconfig.
 pub fn renew(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(), RenewalError> {
     let mut kubectl = Command::new("kubectl");
-    kubectl.args(["get", "--raw=/version", "--request-timeout=15s"]).stdin(Stdio::null());
-    kubectl.args(kubeconfig.into_iter().flat_map(|path| [Path::new("--kubeconfig"), path]));
+    kubectl
+        .args(["get", "--raw=/version", "--request-timeout=15s"])
+        .stdin(Stdio::null());
+    kubectl.args(
+        kubeconfig
+            .into_iter()
+            .flat_map(|path| [Path::new("--kubeconfig"), path]),
+    );
     kubectl.args(context.map(|name| format!("--context={name}")));
     let cause = match kubectl.output() {
         Ok(output) if output.status.success() => return Ok(()),

@@ -23,7 +23,9 @@ impl Session {
         loop {
             match self.call::<Raw>(Request::get(work.path())).await {
                 Ok(object) if object.meta.uid == work.object.meta.uid => {
-                    if let ControlFlow::Break(result) = look(&Work::new(&work.dialect, object)).await {
+                    if let ControlFlow::Break(result) =
+                        look(&Work::new(&work.dialect, object)).await
+                    {
                         return Ok(Some(result));
                     }
                 }

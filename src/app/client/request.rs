@@ -17,20 +17,38 @@ const DEADLINE: Duration = Duration::from_secs(65);
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(15);
 
 async fn exchange(client: &Client, request: Request) -> Result<Reply, Box<dyn Error>> {
-    let head =
-        http::Request::builder().method(request.method).uri(request.path).header(CONTENT_TYPE, request.content_type);
-    let (head, body) = client.send(head.body(request.body.into_bytes().into())?).await?.into_parts();
+    let head = http::Request::builder()
+        .method(request.method)
+        .uri(request.path)
+        .header(CONTENT_TYPE, request.content_type);
+    let (head, body) = client
+        .send(head.body(request.body.into_bytes().into())?)
+        .await?
+        .into_parts();
     // A pod's log need not be UTF-8.
     let body = String::from_utf8(body.collect_bytes().await?.into())
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     if !head.status.is_success() {
-        let message =
-            serde_json::from_str::<Status>(&body).map_or_else(|_| body.trim().to_owned(), |status| status.message);
-        return Ok(Reply::Refused { code: head.status.as_u16(), message });
+        let message = serde_json::from_str::<Status>(&body)
+            .map_or_else(|_| body.trim().to_owned(), |status| status.message);
+        return Ok(Reply::Refused {
+            code: head.status.as_u16(),
+            message,
+        });
     }
     // A warning is `299 - "text"`, with the text quoted as JSON quotes it.
-    let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').nth(2)?).ok();
-    Ok(Reply::Done { body, warnings: head.headers.get_all(WARNING).iter().filter_map(text).collect() })
+    let text = |header: &http::HeaderValue| {
+        serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').nth(2)?).ok()
+    };
+    Ok(Reply::Done {
+        body,
+        warnings: head
+            .headers
+            .get_all(WARNING)
+            .iter()
+            .filter_map(text)
+            .collect(),
+    })
 }
 
 pub async fn send(client: &Client, request: Request) -> Reply {
@@ -41,11 +59,20 @@ pub async fn send(client: &Client, request: Request) -> Reply {
 }
 
 /// Like `send`, for a caller that is not the engine. Returns the body, and the API server's warnings.
-pub async fn try_send(client: &Client, request: Request) -> Result<(String, Vec<String>), ApiError> {
+pub async fn try_send(
+    client: &Client,
+    request: Request,
+) -> Result<(String, Vec<String>), ApiError> {
     match send(client, request).await {
         Reply::Done { body, warnings } => Ok((body, warnings)),
-        Reply::Refused { code, message } => Err(ApiError { code: Some(code), message }),
-        Reply::Lost(message) => Err(ApiError { code: None, message }),
+        Reply::Refused { code, message } => Err(ApiError {
+            code: Some(code),
+            message,
+        }),
+        Reply::Lost(message) => Err(ApiError {
+            code: None,
+            message,
+        }),
     }
 }
 
@@ -55,14 +82,25 @@ async fn look_up(client: &Client, kind: &GroupKind) -> kube::Result<Option<Serve
         vec![client.list_core_api_resources("v1").await?]
     } else {
         let groups = client.list_api_groups().await?.groups;
-        let versions = groups.iter().filter(|group| group.name == kind.group).flat_map(|group| &group.versions);
-        futures::future::try_join_all(versions.map(|version| client.list_api_group_resources(&version.group_version)))
-            .await?
+        let versions = groups
+            .iter()
+            .filter(|group| group.name == kind.group)
+            .flat_map(|group| &group.versions);
+        futures::future::try_join_all(
+            versions.map(|version| client.list_api_group_resources(&version.group_version)),
+        )
+        .await?
     };
     Ok(lists.into_iter().find_map(|list| {
-        let resource =
-            list.resources.into_iter().find(|resource| resource.kind == kind.kind && !resource.name.contains('/'))?;
-        Some(Served { api_version: list.group_version, plural: resource.name.into(), namespaced: resource.namespaced })
+        let resource = list
+            .resources
+            .into_iter()
+            .find(|resource| resource.kind == kind.kind && !resource.name.contains('/'))?;
+        Some(Served {
+            api_version: list.group_version,
+            plural: resource.name.into(),
+            namespaced: resource.namespaced,
+        })
     }))
 }
 

@@ -34,9 +34,15 @@ pub enum FindError {
     #[error("{0:?} is not the name of an object")]
     BadName(String),
     #[error("there is no {reference} in namespace {namespace}")]
-    NotFound { reference: String, namespace: String },
+    NotFound {
+        reference: String,
+        namespace: String,
+    },
     #[error("{reference} could be {}; say which", matches.join(" or "))]
-    Ambiguous { reference: String, matches: Vec<String> },
+    Ambiguous {
+        reference: String,
+        matches: Vec<String>,
+    },
     #[error("cannot find {reference}: {cause}")]
     Request { reference: String, cause: ApiError },
 }
@@ -71,19 +77,33 @@ impl Found {
 }
 
 impl Session {
-    pub async fn open(connection: &Connection, namespace: Option<&str>) -> Result<Self, ConnectError> {
+    pub async fn open(
+        connection: &Connection,
+        namespace: Option<&str>,
+    ) -> Result<Self, ConnectError> {
         let config = connection.configure().await?;
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
-        Ok(Self { client: connect(config).await?.0, namespace })
+        Ok(Self {
+            client: connect(config).await?.0,
+            namespace,
+        })
     }
 
-    pub async fn call<T: serde::de::DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
+    pub async fn call<T: serde::de::DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<T, ApiError> {
         let (body, _) = try_send(&self.client, request).await?;
         serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))
     }
 
     /// Lists a collection in pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.
-    pub async fn list(&self, of: &Collection, namespace: &str, query: &[(&str, &str)]) -> Result<Vec<Raw>, ApiError> {
+    pub async fn list(
+        &self,
+        of: &Collection,
+        namespace: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Vec<Raw>, ApiError> {
         #[derive(Deserialize)]
         struct Page {
             items: Vec<Raw>,
@@ -97,8 +117,16 @@ impl Session {
         let (mut all, mut next) = (Vec::new(), String::new());
         loop {
             let mut pairs = form_urlencoded::Serializer::new(String::new());
-            let pairs = pairs.extend_pairs(query).append_pair("continue", &next).finish();
-            let page: Page = self.call(Request::get(format!("{}?limit={PAGE}&{pairs}", of.path(namespace)))).await?;
+            let pairs = pairs
+                .extend_pairs(query)
+                .append_pair("continue", &next)
+                .finish();
+            let page: Page = self
+                .call(Request::get(format!(
+                    "{}?limit={PAGE}&{pairs}",
+                    of.path(namespace)
+                )))
+                .await?;
             all.extend(page.items);
             next = page.metadata.r#continue;
             if next.is_empty() {
@@ -110,13 +138,29 @@ impl Session {
     /// Lists the work of every dialect. Kinds that the cluster does not have are left out.
     pub async fn work(&self, namespace: &str, query: &[(&str, &str)]) -> Listing {
         let dialects = muster_dialects::known();
-        let collections = Vec::from_iter(dialects.iter().map(|dialect| Collection::of(dialect.names())));
-        let lists = join_all(collections.iter().map(|collection| self.list(collection, namespace, query))).await;
-        let mut listing = Listing { kinds_read: lists.iter().flatten().count(), ..Listing::default() };
+        let collections = Vec::from_iter(
+            dialects
+                .iter()
+                .map(|dialect| Collection::of(dialect.names())),
+        );
+        let lists = join_all(
+            collections
+                .iter()
+                .map(|collection| self.list(collection, namespace, query)),
+        )
+        .await;
+        let mut listing = Listing {
+            kinds_read: lists.iter().flatten().count(),
+            ..Listing::default()
+        };
         for (dialect, list) in dialects.iter().zip(lists) {
             match list {
-                Ok(objects) => listing.work.extend(objects.into_iter().map(|object| Work::new(dialect, object))),
-                Err(error) => listing.unread.extend(Some(error).filter(|error| error.code != Some(404))),
+                Ok(objects) => listing
+                    .work
+                    .extend(objects.into_iter().map(|object| Work::new(dialect, object))),
+                Err(error) => listing
+                    .unread
+                    .extend(Some(error).filter(|error| error.code != Some(404))),
             }
         }
         listing
@@ -127,9 +171,21 @@ impl Session {
         if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
             return Ok(None);
         }
-        match self.call(Request::get(Collection::of(&schedule::NAMES).object_path(&self.namespace, name))).await {
-            Ok(object) => Ok(Some(Schedule::new(object, self.work(&self.namespace, &[]).await.work))),
-            Err(error) if error.code == Some(404) || (error.code == Some(403) && kind.is_empty()) => Ok(None),
+        match self
+            .call(Request::get(
+                Collection::of(&schedule::NAMES).object_path(&self.namespace, name),
+            ))
+            .await
+        {
+            Ok(object) => Ok(Some(Schedule::new(
+                object,
+                self.work(&self.namespace, &[]).await.work,
+            ))),
+            Err(error)
+                if error.code == Some(404) || (error.code == Some(403) && kind.is_empty()) =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -141,10 +197,19 @@ impl Session {
         if !names::is_plain_name(name) {
             return Err(FindError::BadName(name.into()));
         }
-        let Listing { mut work, unread, .. } =
-            self.work(&self.namespace, &[("fieldSelector", &format!("metadata.name={name}"))]).await;
+        let Listing {
+            mut work, unread, ..
+        } = self
+            .work(
+                &self.namespace,
+                &[("fieldSelector", &format!("metadata.name={name}"))],
+            )
+            .await;
         work.retain(|work| kind.is_empty() || work.is_called(kind));
-        let cannot = |cause| FindError::Request { reference: reference.into(), cause };
+        let cannot = |cause| FindError::Request {
+            reference: reference.into(),
+            cause,
+        };
         if work.is_empty()
             && let Some(schedule) = self.schedule(kind, name).await.map_err(cannot)?
         {
@@ -154,10 +219,16 @@ impl Session {
             (Some(only), _) if work.is_empty() => Ok(Found::Work(Box::new(only))),
             (Some(last), _) => {
                 let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
-                Err(FindError::Ambiguous { reference: reference.into(), matches: all })
+                Err(FindError::Ambiguous {
+                    reference: reference.into(),
+                    matches: all,
+                })
             }
             (None, Some(error)) => Err(cannot(error.clone())),
-            (None, None) => Err(FindError::NotFound { reference: reference.into(), namespace: self.namespace.clone() }),
+            (None, None) => Err(FindError::NotFound {
+                reference: reference.into(),
+                namespace: self.namespace.clone(),
+            }),
         }
     }
 }

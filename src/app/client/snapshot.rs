@@ -14,14 +14,23 @@ use super::{Session, deployment, discover};
 use crate::app::api_error::{ApiError, FetchError};
 use crate::app::report::Work;
 
-const LIVE: (&str, &str) = ("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed");
+const LIVE: (&str, &str) = (
+    "fieldSelector",
+    "status.phase!=Succeeded,status.phase!=Failed",
+);
 
 impl Session {
     /// Lists the whole cluster, or if that is forbidden, the session's namespace. The flag is true for the whole
     /// cluster.
-    pub async fn list_visible(&self, of: &Collection, query: &[(&str, &str)]) -> Result<(Vec<Raw>, bool), ApiError> {
+    pub async fn list_visible(
+        &self,
+        of: &Collection,
+        query: &[(&str, &str)],
+    ) -> Result<(Vec<Raw>, bool), ApiError> {
         match self.list(of, "", query).await {
-            Err(error) if error.code == Some(403) => Ok((self.list(of, &self.namespace, query).await?, false)),
+            Err(error) if error.code == Some(403) => {
+                Ok((self.list(of, &self.namespace, query).await?, false))
+            }
             all => Ok((all?, true)),
         }
     }
@@ -30,7 +39,8 @@ impl Session {
     pub async fn visible_work(&self) -> (Vec<Work>, bool) {
         let mut all = self.work("", &[]).await;
         if !all.unread.is_empty() {
-            all.work.retain(|work| work.object.meta.namespace != self.namespace);
+            all.work
+                .retain(|work| work.object.meta.namespace != self.namespace);
             all.work.extend(self.work(&self.namespace, &[]).await.work);
         }
         (all.work, all.unread.is_empty())
@@ -40,25 +50,46 @@ impl Session {
 /// The kinds of open wrappers' items, and whether any such item of a running one has pods.
 fn item_kinds(work: &[Work]) -> BTreeMap<GroupKind, bool> {
     let mut kinds = BTreeMap::new();
-    for record in work.iter().filter_map(|work| work.record.as_ref()).filter(|record| !record.state.is_final()) {
+    for record in work
+        .iter()
+        .filter_map(|work| work.record.as_ref())
+        .filter(|record| !record.state.is_final())
+    {
         for item in record.items.iter().filter(|item| !item.kind.is_empty()) {
-            *kinds.entry(GroupKind::of(&item.api_version, &item.kind)).or_default() |=
-                record.state.is_active() && !item.task_groups.is_empty();
+            *kinds
+                .entry(GroupKind::of(&item.api_version, &item.kind))
+                .or_default() |= record.state.is_active() && !item.task_groups.is_empty();
         }
     }
     kinds.remove(&GroupKind::POD);
     kinds
 }
 
-async fn read_items(session: &Session, kinds: &BTreeMap<GroupKind, bool>, sight: &mut SnapshotInput) {
+async fn read_items(
+    session: &Session,
+    kinds: &BTreeMap<GroupKind, bool>,
+    sight: &mut SnapshotInput,
+) {
     let read = async |(kind, has_pods): (&GroupKind, &bool)| {
         let served = discover(&session.client, kind).await.ok()??;
-        let (all, ours) =
-            (Collection::all(&served.api_version, &served.plural), [("labelSelector", labels::WRAPPER_UID)]);
+        let (all, ours) = (
+            Collection::all(&served.api_version, &served.plural),
+            [("labelSelector", labels::WRAPPER_UID)],
+        );
         // Without its object, an item counts as it was booked.
-        let objects =
-            if *has_pods { session.list_visible(&all, &ours).await.unwrap_or_default().0 } else { Vec::new() };
-        Some(((kind.clone(), served), (Source::Items(kind.clone()), objects)))
+        let objects = if *has_pods {
+            session
+                .list_visible(&all, &ours)
+                .await
+                .unwrap_or_default()
+                .0
+        } else {
+            Vec::new()
+        };
+        Some((
+            (kind.clone(), served),
+            (Source::Items(kind.clone()), objects),
+        ))
     };
     let reads = Vec::from_iter(kinds.iter().map(read));
     for (kind, objects) in join_all(reads).await.into_iter().flatten() {
@@ -74,13 +105,23 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut SnapshotInput
         #[serde(default)]
         data: Labels,
     }
-    let waits = |work: &&Work| work.record.as_ref().is_none_or(|record| record.state == State::Pending);
-    let own = work.iter().filter(|work| work.object.meta.namespace == session.namespace).filter(waits);
-    let names = BTreeSet::from_iter(own.flat_map(|work| work.dialect.config_map_names(&work.object)));
+    let waits = |work: &&Work| {
+        work.record
+            .as_ref()
+            .is_none_or(|record| record.state == State::Pending)
+    };
+    let own = work
+        .iter()
+        .filter(|work| work.object.meta.namespace == session.namespace)
+        .filter(waits);
+    let names =
+        BTreeSet::from_iter(own.flat_map(|work| work.dialect.config_map_names(&work.object)));
     for name in names.into_iter().filter(|name| names::is_plain_name(name)) {
         let path = Collection::all("v1", "configmaps").object_path(&session.namespace, &name);
         if let Ok(ConfigMap { data }) = session.call(Request::get(path)).await {
-            sight.config_maps.insert((session.namespace.as_str().into(), name), data);
+            sight
+                .config_maps
+                .insert((session.namespace.as_str().into(), name), data);
         }
     }
 }
@@ -89,14 +130,42 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut SnapshotInput
 pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, FetchError> {
     let core = |plural| Collection::all("v1", plural);
     let sources = [
-        (Source::Queues, Collection::of(&QueueSpec::NAMES), "no queue's limit is shown"),
-        (Source::Nodes, core("nodes"), "whether it fits the nodes is not checked"),
-        (Source::Namespaces, core("namespaces"), "whether its namespace may use the queue is not checked"),
-        (Source::PriorityClasses, Collection::all("scheduling.k8s.io/v1", "priorityclasses"), ""),
-        (Source::RuntimeClasses, Collection::all("node.k8s.io/v1", "runtimeclasses"), ""),
-        (Source::LimitRanges, core("limitranges"), "their default requests are not counted"),
+        (
+            Source::Queues,
+            Collection::of(&QueueSpec::NAMES),
+            "no queue's limit is shown",
+        ),
+        (
+            Source::Nodes,
+            core("nodes"),
+            "whether it fits the nodes is not checked",
+        ),
+        (
+            Source::Namespaces,
+            core("namespaces"),
+            "whether its namespace may use the queue is not checked",
+        ),
+        (
+            Source::PriorityClasses,
+            Collection::all("scheduling.k8s.io/v1", "priorityclasses"),
+            "",
+        ),
+        (
+            Source::RuntimeClasses,
+            Collection::all("node.k8s.io/v1", "runtimeclasses"),
+            "",
+        ),
+        (
+            Source::LimitRanges,
+            core("limitranges"),
+            "their default requests are not counted",
+        ),
         (Source::Quotas, core("resourcequotas"), "none is shown"),
-        (Source::Pods, core("pods"), "what is in use may be understated"),
+        (
+            Source::Pods,
+            core("pods"),
+            "what is in use may be understated",
+        ),
     ];
     let lists = join_all(sources.iter().map(|(source, of, _)| async move {
         match source {
@@ -105,7 +174,9 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             Source::Namespaces => match session.list(of, "", &[]).await {
                 // A tenant may read its own, which decides its default queue and the queues that it may use.
                 Err(error) if error.code == Some(403) => {
-                    let own = session.call(Request::get(of.object_path("", &session.namespace))).await;
+                    let own = session
+                        .call(Request::get(of.object_path("", &session.namespace)))
+                        .await;
                     Ok((vec![own.map_err(|_| error)?], false))
                 }
                 all => Ok((all?, true)),
@@ -113,36 +184,63 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             _ => Ok((session.list(of, "", &[]).await?, true)),
         }
     }));
-    let (lists, (mut work, has_all_work), (controllers, mut options)) =
-        tokio::join!(lists, session.visible_work(), deployment::controllers(session));
-    let has_flags = matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
-    let mut sight = SnapshotInput { has_nodes: true, has_all_work, has_flags, ..SnapshotInput::default() };
+    let (lists, (mut work, has_all_work), (controllers, mut options)) = tokio::join!(
+        lists,
+        session.visible_work(),
+        deployment::controllers(session)
+    );
+    let has_flags =
+        matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
+    let mut sight = SnapshotInput {
+        has_nodes: true,
+        has_all_work,
+        has_flags,
+        ..SnapshotInput::default()
+    };
     for ((source, of, loss), list) in sources.into_iter().zip(lists) {
         let is_whole = matches!(list, Ok((_, true)));
         sight.has_nodes &= is_whole || !matches!(source, Source::Nodes | Source::Pods);
         sight.has_all_work &= is_whole || source != Source::Pods;
         match list {
             Ok((objects, _)) => sight.objects.push((source, objects)),
-            Err(ApiError { code: Some(403), .. }) if loss.is_empty() => {}
-            Err(ApiError { code: Some(403), .. }) => {
-                sight.unseen.push(format!("you may not list {}, so {loss}", of.plural))
+            Err(ApiError {
+                code: Some(403), ..
+            }) if loss.is_empty() => {}
+            Err(ApiError {
+                code: Some(403), ..
+            }) => sight
+                .unseen
+                .push(format!("you may not list {}, so {loss}", of.plural)),
+            Err(cause) => {
+                return Err(FetchError::List {
+                    what: of.plural.to_string(),
+                    cause,
+                });
             }
-            Err(cause) => return Err(FetchError::List { what: of.plural.to_string(), cause }),
         }
     }
     if !sight.has_all_work {
         let loss = "their work counts only in the Queues' totals, and not on nodes";
-        sight.unseen.push(format!("you may not list the work and pods of other namespaces, so {loss}"));
+        sight.unseen.push(format!(
+            "you may not list the work and pods of other namespaces, so {loss}"
+        ));
     }
     for names in &subtree::NAMES {
-        let objects = session.list(&Collection::of(names), "", &[]).await.unwrap_or_default();
-        sight.custom.extend(objects.into_iter().map(|object| (names, object)));
+        let objects = session
+            .list(&Collection::of(names), "", &[])
+            .await
+            .unwrap_or_default();
+        sight
+            .custom
+            .extend(objects.into_iter().map(|object| (names, object)));
     }
     let kinds = item_kinds(&work);
     read_items(session, &kinds, &mut sight).await;
     work.extend_from_slice(candidates);
     read_inputs(session, &work, &mut sight).await;
-    sight.custom.extend(work.into_iter().map(|work| (work.names(), work.object)));
+    sight
+        .custom
+        .extend(work.into_iter().map(|work| (work.names(), work.object)));
     // The user may be unable to read the controller's flags. An API that has wrappers with records must be enabled.
     if !has_flags || candidates.is_empty() {
         options.disable.clear();
@@ -150,10 +248,22 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
     // Only candidates need the admission policy read. For existing work, the record says whether it is missing.
     if has_flags && !candidates.is_empty() {
         for (source, of) in policy_check::sources() {
-            sight.objects.extend(session.list(&of, "", &[]).await.ok().map(|objects| (source, objects)));
+            sight.objects.extend(
+                session
+                    .list(&of, "", &[])
+                    .await
+                    .ok()
+                    .map(|objects| (source, objects)),
+            );
         }
     }
     let mut settings = options.settings()?;
-    kinds.into_keys().for_each(|kind| _ = settings.allowed.allow(kind.into()));
-    Ok(Snapshot::new(settings, sight, jiff::Timestamp::now().into()))
+    kinds
+        .into_keys()
+        .for_each(|kind| _ = settings.allowed.allow(kind.into()));
+    Ok(Snapshot::new(
+        settings,
+        sight,
+        jiff::Timestamp::now().into(),
+    ))
 }

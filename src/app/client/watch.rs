@@ -23,8 +23,10 @@ struct Watched {
 impl<'de> Deserialize<'de> for Watched {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Raw::deserialize(deserializer)?;
-        let meta =
-            ObjectMeta { resource_version: Some(raw.meta.resource_version.to_string()), ..ObjectMeta::default() };
+        let meta = ObjectMeta {
+            resource_version: Some(raw.meta.resource_version.to_string()),
+            ..ObjectMeta::default()
+        };
         Ok(Self { raw, meta })
     }
 }
@@ -68,9 +70,24 @@ fn code(error: &watcher::Error) -> Option<u16> {
     }
 }
 
-pub fn events(client: Client, collection: &Collection, namespace: &str) -> impl Stream<Item = Event> + use<> {
-    let fields = collection.name.as_ref().map(|name| format!("metadata.name={name}"));
-    selected(client, collection, namespace, Selectors { labels: collection.label.map(str::to_owned), fields })
+pub fn events(
+    client: Client,
+    collection: &Collection,
+    namespace: &str,
+) -> impl Stream<Item = Event> + use<> {
+    let fields = collection
+        .name
+        .as_ref()
+        .map(|name| format!("metadata.name={name}"));
+    selected(
+        client,
+        collection,
+        namespace,
+        Selectors {
+            labels: collection.label.map(str::to_owned),
+            fields,
+        },
+    )
 }
 
 #[derive(Clone, Default)]
@@ -80,25 +97,49 @@ pub struct Selectors {
 }
 
 /// Like `events`, with these selectors in place of the collection's own.
-pub fn selected(client: Client, of: &Collection, namespace: &str, by: Selectors) -> impl Stream<Item = Event> + use<> {
-    let Collection { api_version, plural, .. } = of.clone();
+pub fn selected(
+    client: Client,
+    of: &Collection,
+    namespace: &str,
+    by: Selectors,
+) -> impl Stream<Item = Event> + use<> {
+    let Collection {
+        api_version,
+        plural,
+        ..
+    } = of.clone();
     let resource = ApiResource {
         group: GroupKind::of(&api_version, "").group.into(),
-        version: api_version.rsplit('/').next().unwrap_or_default().to_owned(),
+        version: api_version
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
         api_version,
         kind: String::new(),
         plural: plural.clone(),
     };
-    let config = watcher::Config { label_selector: by.labels, field_selector: by.fields, ..watcher::Config::default() };
+    let config = watcher::Config {
+        label_selector: by.labels,
+        field_selector: by.fields,
+        ..watcher::Config::default()
+    };
     let api = match namespace {
         "" => Api::<Watched>::all_with(client, &resource),
         namespace => Api::namespaced_with(client, namespace, &resource),
     };
-    watcher(api, config).default_backoff().map(move |event| match event {
-        Ok(watcher::Event::Init) => Event::Listing,
-        Ok(watcher::Event::InitDone) => Event::Listed,
-        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Event::Applied(object.raw),
-        Ok(watcher::Event::Delete(object)) => Event::Deleted(object.raw),
-        Err(error) => Event::Failed { code: code(&error), message: explain(&error) },
-    })
+    watcher(api, config)
+        .default_backoff()
+        .map(move |event| match event {
+            Ok(watcher::Event::Init) => Event::Listing,
+            Ok(watcher::Event::InitDone) => Event::Listed,
+            Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                Event::Applied(object.raw)
+            }
+            Ok(watcher::Event::Delete(object)) => Event::Deleted(object.raw),
+            Err(error) => Event::Failed {
+                code: code(&error),
+                message: explain(&error),
+            },
+        })
 }

@@ -24,7 +24,12 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn first() -> Self {
-        Self { at: Instant::now(), readiness: Err(NotReady::Starting), handover: Handover::new(), has_stopped: false }
+        Self {
+            at: Instant::now(),
+            readiness: Err(NotReady::Starting),
+            handover: Handover::new(),
+            has_stopped: false,
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -33,6 +38,10 @@ impl Heartbeat {
 
     pub fn check_alive(&self) -> Result<(), Stalled> {
         let silence = self.at.elapsed();
-        if silence < LIVENESS_TIMEOUT { Ok(()) } else { Err(Stalled(silence)) }
+        if silence < LIVENESS_TIMEOUT {
+            Ok(())
+        } else {
+            Err(Stalled(silence))
+        }
     }
 }

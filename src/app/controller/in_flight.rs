@@ -20,24 +20,44 @@ pub struct InFlight {
 
 impl InFlight {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, watches: SelectAll::new(), handles: HashMap::new(), calls: FuturesUnordered::new() }
+        Self {
+            client,
+            watches: SelectAll::new(),
+            handles: HashMap::new(),
+            calls: FuturesUnordered::new(),
+        }
     }
 
     pub fn start(&mut self, output: Output) {
         let client = self.client.clone();
         match output {
             Output::Watch(feed, collection) => {
-                let (events, handle) = abortable(watch::events(client, &collection, &feed.namespace));
-                self.handles.insert(feed.clone(), handle).inspect(AbortHandle::abort);
-                self.watches.push(events.map(move |event| Input::Watched(feed.clone(), event)).boxed_local());
+                let (events, handle) =
+                    abortable(watch::events(client, &collection, &feed.namespace));
+                self.handles
+                    .insert(feed.clone(), handle)
+                    .inspect(AbortHandle::abort);
+                self.watches.push(
+                    events
+                        .map(move |event| Input::Watched(feed.clone(), event))
+                        .boxed_local(),
+                );
             }
             Output::Unwatch(feed) => drop(self.handles.remove(&feed).inspect(AbortHandle::abort)),
             Output::Discover(kind) => self.calls.push(Box::pin(async move {
                 let result = client::discover(&client, &kind).await;
-                Input::Discovered(kind, result.map_err(|error| WatchError { code: error.code, message: error.message }))
+                Input::Discovered(
+                    kind,
+                    result.map_err(|error| WatchError {
+                        code: error.code,
+                        message: error.message,
+                    }),
+                )
             })),
             Output::Send(purpose, request) => {
-                self.calls.push(Box::pin(async move { Input::Replied(purpose, client::send(&client, request).await) }));
+                self.calls.push(Box::pin(async move {
+                    Input::Replied(purpose, client::send(&client, request).await)
+                }));
             }
         }
     }

@@ -65,7 +65,12 @@ pub struct LeaderElector {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 /// Whether the replica's credentials, rights or namespace are wrong. Every other error is retried.
@@ -80,18 +85,35 @@ impl LeaderElector {
         heartbeat: watch::Receiver<Heartbeat>,
         leader_state: watch::Sender<LeaderState>,
     ) -> Self {
-        let identity = format!("{}_{:08x}", gethostname::gethostname().display(), fastrand::u32(..));
-        Self { api: Api::namespaced(client, namespace), identity, heartbeat, leader_state, seen: None }
+        let identity = format!(
+            "{}_{:08x}",
+            gethostname::gethostname().display(),
+            fastrand::u32(..)
+        );
+        Self {
+            api: Api::namespaced(client, namespace),
+            identity,
+            heartbeat,
+            leader_state,
+            seen: None,
+        }
     }
 
     async fn observe(&mut self) -> kube::Result<()> {
         let found = self.api.get_opt(NAME).await?;
         let before = self.seen.as_ref().map(|(lease, _)| lease);
-        if let Some(other) = found.as_ref().and_then(holder).filter(|other| before.and_then(holder) != Some(other)) {
+        if let Some(other) = found
+            .as_ref()
+            .and_then(holder)
+            .filter(|other| before.and_then(holder) != Some(other))
+        {
             info!("standing by: {other} leads");
         }
         // The holder of a deleted Lease may not have noticed yet, so the rest of its term must still be waited out.
-        let remembered = before.map(|lease| Lease { metadata: ObjectMeta::default(), ..lease.clone() });
+        let remembered = before.map(|lease| Lease {
+            metadata: ObjectMeta::default(),
+            ..lease.clone()
+        });
         if let Some(lease) = found.or(remembered).filter(|lease| Some(lease) != before) {
             self.seen = Some((lease, Instant::now()));
         }
@@ -99,30 +121,55 @@ impl LeaderElector {
     }
 
     fn is_ours(&self) -> bool {
-        self.seen.as_ref().is_some_and(|(lease, _)| holder(lease) == Some(&self.identity))
+        self.seen
+            .as_ref()
+            .is_some_and(|(lease, _)| holder(lease) == Some(&self.identity))
     }
 
     fn is_free(&self) -> bool {
         self.is_ours()
-            || self.seen.as_ref().is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > LEASE_DURATION)
+            || self
+                .seen
+                .as_ref()
+                .is_none_or(|(lease, at)| holder(lease).is_none() || at.elapsed() > LEASE_DURATION)
     }
 
     /// Takes, renews or releases the Lease, on condition that it is still the version that was last seen.
     async fn write(&mut self, hold: bool, handover: &Handover) -> kube::Result<()> {
-        let mut lease = self.seen.as_ref().map(|(lease, _)| lease.clone()).unwrap_or_default();
-        let (now, old) = (Some(MicroTime(jiff::Timestamp::now())), lease.spec.take().unwrap_or_default());
+        let mut lease = self
+            .seen
+            .as_ref()
+            .map(|(lease, _)| lease.clone())
+            .unwrap_or_default();
+        let (now, old) = (
+            Some(MicroTime(jiff::Timestamp::now())),
+            lease.spec.take().unwrap_or_default(),
+        );
         lease.metadata.name = Some(NAME.into());
-        lease.annotations_mut().insert(HANDOVER.into(), serde_json::json!(handover).to_string());
+        lease
+            .annotations_mut()
+            .insert(HANDOVER.into(), serde_json::json!(handover).to_string());
         lease.spec = Some(LeaseSpec {
             holder_identity: hold.then(|| self.identity.clone()),
             lease_duration_seconds: LEASE_DURATION.as_secs().try_into().ok(),
-            acquire_time: if self.is_ours() { old.acquire_time } else { now.clone() },
+            acquire_time: if self.is_ours() {
+                old.acquire_time
+            } else {
+                now.clone()
+            },
             renew_time: now,
-            lease_transitions: Some(old.lease_transitions.map_or(0, |count| count + i32::from(!self.is_ours()))),
+            lease_transitions: Some(
+                old.lease_transitions
+                    .map_or(0, |count| count + i32::from(!self.is_ours())),
+            ),
             ..LeaseSpec::default()
         });
         let stored = match lease.metadata.resource_version {
-            Some(_) => self.api.replace(NAME, &PostParams::default(), &lease).await?,
+            Some(_) => {
+                self.api
+                    .replace(NAME, &PostParams::default(), &lease)
+                    .await?
+            }
             None => self.api.create(&PostParams::default(), &lease).await?,
         };
         self.seen = Some((stored, Instant::now()));
@@ -135,10 +182,15 @@ impl LeaderElector {
         if !self.is_free() || !self.heartbeat.borrow().is_ready() {
             return Ok(None);
         }
-        let annotation = self.seen.as_ref().and_then(|(lease, _)| lease.annotations().get(HANDOVER));
+        let annotation = self
+            .seen
+            .as_ref()
+            .and_then(|(lease, _)| lease.annotations().get(HANDOVER));
         let handover = match self.seen.as_ref().and_then(|(lease, _)| holder(lease)) {
             Some(other) if other != self.identity => unknown_handover(),
-            _ => annotation.and_then(|annotation| serde_json::from_str(annotation).ok()).unwrap_or_default(),
+            _ => annotation
+                .and_then(|annotation| serde_json::from_str(annotation).ok())
+                .unwrap_or_default(),
         };
         match self.write(true, &handover).await {
             Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
@@ -147,7 +199,10 @@ impl LeaderElector {
     }
 
     /// Waits until this replica leads, and returns the end of its term. `None` if the controller stops first.
-    async fn acquire(&mut self, contact: &watch::Sender<Instant>) -> Result<Option<Instant>, LeaseError> {
+    async fn acquire(
+        &mut self,
+        contact: &watch::Sender<Instant>,
+    ) -> Result<Option<Instant>, LeaseError> {
         let mut is_failing = false;
         while !self.heartbeat.borrow_and_update().has_stopped {
             let until = Instant::now() + RENEW_DEADLINE;
@@ -156,11 +211,14 @@ impl LeaderElector {
                     (_, is_failing) = (contact.send_replace(Instant::now()), false);
                     if let Some(handover) = won {
                         info!("leading, as {}", self.identity);
-                        self.leader_state.send_replace(LeaderState::Leader { until, handover });
+                        self.leader_state
+                            .send_replace(LeaderState::Leader { until, handover });
                         return Ok(Some(until));
                     }
                 }
-                Ok(Err(error)) if is_permanent(&error) => return Err(LeaseError::Refused(ApiError::of(&error))),
+                Ok(Err(error)) if is_permanent(&error) => {
+                    return Err(LeaseError::Refused(ApiError::of(&error)));
+                }
                 _ if std::mem::replace(&mut is_failing, true) => {}
                 Ok(Err(error)) => warn!("cannot read the lease: {}", explain(&error)),
                 Err(_) => warn!("cannot read the lease: no answer within {REQUEST_TIMEOUT:?}"),
@@ -168,7 +226,9 @@ impl LeaderElector {
             let was_ready = self.heartbeat.borrow().is_ready();
             _ = timeout(
                 RETRY_PERIOD,
-                self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped || heartbeat.is_ready() != was_ready),
+                self.heartbeat.wait_for(|heartbeat| {
+                    heartbeat.has_stopped || heartbeat.is_ready() != was_ready
+                }),
             )
             .await;
         }
@@ -180,25 +240,40 @@ impl LeaderElector {
         let handover = self.heartbeat.borrow().handover.clone();
         match self.write(hold, &handover).await {
             // Someone has edited or deleted it, or the reply to the last renewal was lost.
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => self.observe().await?,
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
+                self.observe().await?
+            }
             result => return result.map(|()| true),
         }
-        if self.is_ours() { self.write(hold, &handover).await.map(|()| true) } else { Ok(false) }
+        if self.is_ours() {
+            self.write(hold, &handover).await.map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 
-    async fn hold(&mut self, mut until: Instant, contact: &watch::Sender<Instant>) -> Result<(), LeaseError> {
+    async fn hold(
+        &mut self,
+        mut until: Instant,
+        contact: &watch::Sender<Instant>,
+    ) -> Result<(), LeaseError> {
         loop {
-            let hold =
-                timeout(RENEW_INTERVAL, self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped)).await.is_err();
+            let hold = timeout(
+                RENEW_INTERVAL,
+                self.heartbeat.wait_for(|heartbeat| heartbeat.has_stopped),
+            )
+            .await
+            .is_err();
             self.heartbeat.borrow().check_alive()?;
             loop {
                 let began = Instant::now();
-                let cause = match timeout_at(until.min(began + REQUEST_TIMEOUT), self.renew(hold)).await {
-                    Ok(Ok(true)) => break until = began + RENEW_DEADLINE,
-                    Ok(Ok(false)) => return Err(LeaseError::Taken),
-                    Ok(Err(error)) => LeaseError::RenewalFailed(ApiError::of(&error)),
-                    Err(_) => LeaseError::RenewalTimedOut,
-                };
+                let cause =
+                    match timeout_at(until.min(began + REQUEST_TIMEOUT), self.renew(hold)).await {
+                        Ok(Ok(true)) => break until = began + RENEW_DEADLINE,
+                        Ok(Ok(false)) => return Err(LeaseError::Taken),
+                        Ok(Err(error)) => LeaseError::RenewalFailed(ApiError::of(&error)),
+                        Err(_) => LeaseError::RenewalTimedOut,
+                    };
                 if !hold || Instant::now() + RETRY_PERIOD >= until {
                     return Err(cause);
                 }

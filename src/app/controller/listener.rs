@@ -10,9 +10,15 @@ pub fn listen(address: SocketAddr) -> io::Result<tokio::net::TcpListener> {
     tokio::net::TcpListener::from_std(listener)
 }
 
-fn with_fallback<T>(address: SocketAddr, bind: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
+fn with_fallback<T>(
+    address: SocketAddr,
+    bind: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
     match bind(address) {
-        Err(cause) if address.ip() == Ipv6Addr::UNSPECIFIED && cause.kind() != io::ErrorKind::AddrInUse => {
+        Err(cause)
+            if address.ip() == Ipv6Addr::UNSPECIFIED
+                && cause.kind() != io::ErrorKind::AddrInUse =>
+        {
             bind((Ipv4Addr::UNSPECIFIED, address.port()).into())
         }
         result => result,
@@ -26,11 +32,20 @@ mod tests {
     #[test]
     fn only_the_address_for_all_interfaces_falls_back_to_ipv4() {
         let bound = |address: &str, ipv6_error: Option<io::ErrorKind>| {
-            let bind = |own: SocketAddr| ipv6_error.filter(|_| own.is_ipv6()).map_or(Ok(own), |kind| Err(kind.into()));
-            with_fallback(address.parse().unwrap(), bind).ok().map(|own| own.to_string())
+            let bind = |own: SocketAddr| {
+                ipv6_error
+                    .filter(|_| own.is_ipv6())
+                    .map_or(Ok(own), |kind| Err(kind.into()))
+            };
+            with_fallback(address.parse().unwrap(), bind)
+                .ok()
+                .map(|own| own.to_string())
         };
         assert_eq!(bound("[::]:80", None).unwrap(), "[::]:80");
-        assert_eq!(bound("[::]:80", Some(io::ErrorKind::Unsupported)).unwrap(), "0.0.0.0:80");
+        assert_eq!(
+            bound("[::]:80", Some(io::ErrorKind::Unsupported)).unwrap(),
+            "0.0.0.0:80"
+        );
         assert_eq!(bound("[::]:80", Some(io::ErrorKind::AddrInUse)), None);
         assert_eq!(bound("[::1]:80", Some(io::ErrorKind::Unsupported)), None);
     }

@@ -42,7 +42,10 @@ pub enum ControllerError {
     #[error(transparent)]
     Connect(#[from] ConnectError),
     #[error("--listen {address}: {cause}")]
-    Listen { address: SocketAddr, cause: io::Error },
+    Listen {
+        address: SocketAddr,
+        cause: io::Error,
+    },
     #[error(transparent)]
     Lease(#[from] LeaseError),
     /// A runtime or a signal handler could not be set up.
@@ -73,39 +76,78 @@ impl Process {
         std::thread::spawn(move || second.block_on(std::future::pending::<()>()));
         let _entered = runtime.enter();
         if let Some(address) = self.listen {
-            let listener = listener::listen(address).map_err(|cause| ControllerError::Listen { address, cause })?;
-            info!("serving metrics and probes at {}", listener.local_addr().unwrap_or(address));
-            let probes = Probes { heartbeat: heartbeats.clone(), contact: elects.then_some(contact), scrapes: ask };
+            let listener = listener::listen(address)
+                .map_err(|cause| ControllerError::Listen { address, cause })?;
+            info!(
+                "serving metrics and probes at {}",
+                listener.local_addr().unwrap_or(address)
+            );
+            let probes = Probes {
+                heartbeat: heartbeats.clone(),
+                contact: elects.then_some(contact),
+                scrapes: ask,
+            };
             runtime.spawn(axum::serve(listener, probes.router()).into_future());
         }
         if elects {
-            let namespace = self.lease_namespace.clone().unwrap_or(config.default_namespace.clone());
+            let namespace = self
+                .lease_namespace
+                .clone()
+                .unwrap_or(config.default_namespace.clone());
             runtime.spawn(
-                LeaderElector::new(client::client_of(config)?, &namespace, heartbeats, leader_states).run(contacts),
+                LeaderElector::new(
+                    client::client_of(config)?,
+                    &namespace,
+                    heartbeats,
+                    leader_states,
+                )
+                .run(contacts),
             );
         }
-        Ok(Channels { heartbeat, leader_state: elects.then_some(leader_state), scrapes })
+        Ok(Channels {
+            heartbeat,
+            leader_state: elects.then_some(leader_state),
+            scrapes,
+        })
     }
 
     /// Runs until SIGINT or SIGTERM, or until the lease is lost.
-    pub async fn run(&self, connection: &Connection, settings: Settings) -> Result<(), ControllerError> {
+    pub async fn run(
+        &self,
+        connection: &Connection,
+        settings: Settings,
+    ) -> Result<(), ControllerError> {
         let config = connection.configure().await?;
         let (client, version) = client::connect(config.clone()).await?;
         let mut channels = self.start_lease_thread(config.clone())?;
-        info!("Muster {} on Kubernetes {version} at {}", env!("CARGO_PKG_VERSION"), config.cluster_url);
+        info!(
+            "Muster {} on Kubernetes {version} at {}",
+            env!("CARGO_PKG_VERSION"),
+            config.cluster_url
+        );
         let (mut engine, mut in_flight) = (Engine::new(settings), InFlight::new(client));
         run_engine(&mut engine, &mut in_flight, &mut channels).await?;
 
         // Stopping is safe after any write. But the next leader must know of every admission, so with one still
         // unanswered the lease is left to expire and is not handed over.
-        let replies = in_flight.calls.by_ref().map(|input| engine.handle(input, now())).count();
+        let replies = in_flight
+            .calls
+            .by_ref()
+            .map(|input| engine.handle(input, now()))
+            .count();
         _ = timeout(SHUTDOWN_TIMEOUT, replies).await;
-        if let Some(leader_state) = channels.leader_state.as_mut().filter(|_| !engine.is_admitting()) {
-            channels
-                .heartbeat
-                .send_modify(|heartbeat| (heartbeat.handover, heartbeat.has_stopped) = (engine.handover(), true));
-            if let Ok(LeaderState::Ended(Err(cause))) =
-                leader_state.wait_for(|leader_state| matches!(leader_state, LeaderState::Ended(_))).await.as_deref()
+        if let Some(leader_state) = channels
+            .leader_state
+            .as_mut()
+            .filter(|_| !engine.is_admitting())
+        {
+            channels.heartbeat.send_modify(|heartbeat| {
+                (heartbeat.handover, heartbeat.has_stopped) = (engine.handover(), true)
+            });
+            if let Ok(LeaderState::Ended(Err(cause))) = leader_state
+                .wait_for(|leader_state| matches!(leader_state, LeaderState::Ended(_)))
+                .await
+                .as_deref()
             {
                 error!("{cause}");
             }
@@ -118,15 +160,27 @@ impl Channels {
     /// Fails once this replica may no longer write. It is called before every send, so that a process which was paused
     /// beyond its lease writes nothing more.
     fn check_lease(&self) -> Result<(), LeaseError> {
-        match self.leader_state.as_ref().map(|leader_state| leader_state.borrow()).as_deref() {
+        match self
+            .leader_state
+            .as_ref()
+            .map(|leader_state| leader_state.borrow())
+            .as_deref()
+        {
             Some(LeaderState::Ended(Err(cause))) => Err(cause.clone()),
-            Some(LeaderState::Leader { until, .. }) if *until <= Instant::now() => Err(LeaseError::Expired),
+            Some(LeaderState::Leader { until, .. }) if *until <= Instant::now() => {
+                Err(LeaseError::Expired)
+            }
             _ => Ok(()),
         }
     }
 
     fn won(&self) -> Option<Handover> {
-        match self.leader_state.as_ref().map(|leader_state| leader_state.borrow()).as_deref() {
+        match self
+            .leader_state
+            .as_ref()
+            .map(|leader_state| leader_state.borrow())
+            .as_deref()
+        {
             Some(LeaderState::Leader { handover, .. }) => Some(handover.clone()),
             Some(_) => None,
             None => Some(Handover::new()),
@@ -135,14 +189,21 @@ impl Channels {
 
     fn send_heartbeat(&self, engine: &Engine) {
         let was_ready = self.heartbeat.borrow().is_ready();
-        if self.heartbeat.borrow().at.elapsed() < HEARTBEAT_INTERVAL / 4 && (was_ready || !engine.is_ready()) {
+        if self.heartbeat.borrow().at.elapsed() < HEARTBEAT_INTERVAL / 4
+            && (was_ready || !engine.is_ready())
+        {
             return;
         }
         let (readiness, handover) = (engine.check_ready(now()), engine.handover());
         if readiness.is_ok() && !was_ready {
             info!("ready: every cache is filled");
         }
-        self.heartbeat.send_replace(Heartbeat { at: Instant::now(), readiness, handover, has_stopped: false });
+        self.heartbeat.send_replace(Heartbeat {
+            at: Instant::now(),
+            readiness,
+            handover,
+            has_stopped: false,
+        });
     }
 }
 
@@ -156,12 +217,18 @@ async fn collect_inputs(
 ) -> Result<bool, LeaseError> {
     let (until, mut has_input) = (Instant::now() + span, false);
     while Instant::now() < until
-        && let Ok(input) = timeout(until.saturating_duration_since(Instant::now()), in_flight.next()).await
+        && let Ok(input) = timeout(
+            until.saturating_duration_since(Instant::now()),
+            in_flight.next(),
+        )
+        .await
     {
         has_input = true;
         engine.handle(input, now());
         channels.check_lease()?;
-        engine.send_queued(now()).for_each(|output| in_flight.start(output));
+        engine
+            .send_queued(now())
+            .for_each(|output| in_flight.start(output));
     }
     Ok(has_input)
 }
@@ -171,7 +238,10 @@ async fn run_engine(
     in_flight: &mut InFlight,
     channels: &mut Channels,
 ) -> Result<(), ControllerError> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let (mut has_won, mut has_input) = (false, false);
     loop {
         if let Some(handover) = (!has_won).then(|| channels.won()).flatten() {
@@ -183,16 +253,24 @@ async fn run_engine(
         let took = (has_input && engine.is_leading()).then(|| began.elapsed());
         took.inspect(|took| engine.record_run_time(*took));
         channels.check_lease()?;
-        outputs.into_iter().for_each(|output| in_flight.start(output));
+        outputs
+            .into_iter()
+            .for_each(|output| in_flight.start(output));
         channels.send_heartbeat(engine);
         let mut collected = false;
         if let Some(took) = took.filter(|_| engine.most_pods_stepped() >= LARGE_WRAPPER) {
-            collected = collect_inputs(engine, in_flight, channels, (4 * took).min(MAX_COLLECT_TIME)).await?;
+            collected = collect_inputs(
+                engine,
+                in_flight,
+                channels,
+                (4 * took).min(MAX_COLLECT_TIME),
+            )
+            .await?;
         }
 
-        let pause = engine
-            .next_run()
-            .map_or(HEARTBEAT_INTERVAL, |at| Duration::from_millis((at - now()).as_millis().unsigned_abs()));
+        let pause = engine.next_run().map_or(HEARTBEAT_INTERVAL, |at| {
+            Duration::from_millis((at - now()).as_millis().unsigned_abs())
+        });
         let leader_change = async { channels.leader_state.as_mut()?.changed().await.ok() };
         has_input = collected;
         tokio::select! {
@@ -209,7 +287,9 @@ async fn run_engine(
             () = sleep(pause.min(HEARTBEAT_INTERVAL)) => {}
         }
         for _ in 0..MAX_BATCH {
-            let Some(input) = in_flight.next().now_or_never() else { break };
+            let Some(input) = in_flight.next().now_or_never() else {
+                break;
+            };
             engine.handle(input, now());
         }
     }

@@ -67,16 +67,28 @@ async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
 
 async fn metrics(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
     let text = probes.ask(Scrape::Metrics).await?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    ))
 }
 
 async fn watches(State(probes): State<Probes>) -> Result<impl IntoResponse, StatusCode> {
-    Ok(([(header::CONTENT_TYPE, "application/json")], probes.ask(Scrape::Watches).await?))
+    Ok((
+        [(header::CONTENT_TYPE, "application/json")],
+        probes.ask(Scrape::Watches).await?,
+    ))
 }
 
 impl Probes {
     fn check_ready(&self) -> Result<(), ProbeError> {
-        let silence = self.contact.as_ref().map(|contact| contact.borrow().elapsed());
+        let silence = self
+            .contact
+            .as_ref()
+            .map(|contact| contact.borrow().elapsed());
         if let Some(silence) = silence.filter(|silence| *silence > RENEW_DEADLINE) {
             return Err(ProbeError::NoContact(silence));
         }
@@ -85,14 +97,22 @@ impl Probes {
         Ok(heartbeat.check_alive()?)
     }
 
-    async fn ask(&self, question: fn(oneshot::Sender<String>) -> Scrape) -> Result<String, StatusCode> {
+    async fn ask(
+        &self,
+        question: fn(oneshot::Sender<String>) -> Scrape,
+    ) -> Result<String, StatusCode> {
         let (reply, text) = oneshot::channel();
         _ = self.scrapes.send(question(reply)).await;
         text.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
     }
 
     pub fn router(self) -> Router {
-        let routes = Router::new().route("/healthz", get(health)).route("/readyz", get(readiness));
-        routes.route("/metrics", get(metrics)).route("/watches", get(watches)).with_state(self)
+        let routes = Router::new()
+            .route("/healthz", get(health))
+            .route("/readyz", get(readiness));
+        routes
+            .route("/metrics", get(metrics))
+            .route("/watches", get(watches))
+            .with_state(self)
     }
 }

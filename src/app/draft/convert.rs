@@ -4,8 +4,8 @@
 //! is found by asking for the spec of a retry and of a failure too, and comparing.
 
 use muster_api::{
-    ItemSpec, LabelSelector, Reason, RestartRule, RetainPolicy, RuleSpec, State, TaskGroupSpec, WrapperSpec,
-    WrapperStatus,
+    ItemSpec, LabelSelector, Reason, RestartRule, RetainPolicy, RuleSpec, State, TaskGroupSpec,
+    WrapperSpec, WrapperStatus,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,9 +14,14 @@ use super::{Draft, DraftError, Validator, kind_of};
 
 /// Takes out nulls, and the fields that say what `default` says.
 fn trim(value: &mut Value, default: &Value) {
-    let Some(fields) = value.as_object_mut() else { return };
+    let Some(fields) = value.as_object_mut() else {
+        return;
+    };
     fields.retain(|name, field| *field != default[name]);
-    for (name, field) in fields.iter_mut().filter(|(name, _)| !["template", "podTemplate"].contains(&name.as_str())) {
+    for (name, field) in fields
+        .iter_mut()
+        .filter(|(name, _)| !["template", "podTemplate"].contains(&name.as_str()))
+    {
         fn of<T: Default + Serialize>() -> Value {
             json!(T::default())
         }
@@ -29,7 +34,9 @@ fn trim(value: &mut Value, default: &Value) {
             _ => default[name].clone(),
         };
         match field {
-            Value::Array(elements) => elements.iter_mut().for_each(|element| trim(element, &inner)),
+            Value::Array(elements) => elements
+                .iter_mut()
+                .for_each(|element| trim(element, &inner)),
             _ => trim(field, &inner),
         }
     }
@@ -46,45 +53,88 @@ fn differences(ours: &WrapperSpec, theirs: &WrapperSpec) -> Vec<String> {
     let (ours, theirs) = (json!(ours), json!(theirs));
     let differing = |ours: &Value, theirs: &Value| {
         let fields = ours.as_object().into_iter().flatten();
-        Vec::from_iter(fields.filter(|(name, field)| **field != theirs[*name]).map(|(name, _)| name.clone()))
+        Vec::from_iter(
+            fields
+                .filter(|(name, field)| **field != theirs[*name])
+                .map(|(name, _)| name.clone()),
+        )
     };
     let paths = |name: String| match differing(&ours[&name], &theirs[&name]) {
         inner if inner.is_empty() => vec![format!("spec.{name}")],
-        inner => inner.iter().map(|inner| format!("spec.{name}.{inner}")).collect(),
+        inner => inner
+            .iter()
+            .map(|inner| format!("spec.{name}.{inner}"))
+            .collect(),
     };
-    differing(&ours, &theirs).into_iter().flat_map(paths).collect()
+    differing(&ours, &theirs)
+        .into_iter()
+        .flat_map(paths)
+        .collect()
 }
 
 /// Returns the Wrapper, and a warning for each thing that it cannot express. Any other object is returned unchanged.
-pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<(Value, Vec<String>), DraftError> {
-    let Some(dialect) = validator.dialect(draft).filter(|dialect| *dialect.names() != WrapperSpec::NAMES) else {
+pub fn convert(
+    validator: &Validator,
+    draft: &Draft,
+    namespace: &str,
+) -> Result<(Value, Vec<String>), DraftError> {
+    let Some(dialect) = validator
+        .dialect(draft)
+        .filter(|dialect| *dialect.names() != WrapperSpec::NAMES)
+    else {
         let is_schedule = validator.is_work(draft) && validator.dialect(draft).is_none();
-        let note = is_schedule.then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into());
+        let note = is_schedule
+            .then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into());
         return Ok((draft.object.clone(), Vec::from_iter(note)));
     };
     let (name, first) = (draft.name(), WrapperStatus::default());
     let spec_of = |namespace: &str, name: &str, record: &WrapperStatus| {
         let object = Validator::stored(draft, namespace, name)?;
-        validator.translate(&**dialect, &object, record).map(|translation| translation.spec)
+        validator
+            .translate(&**dialect, &object, record)
+            .map(|translation| translation.spec)
     };
     let mut spec = spec_of(namespace, &name, &first)?;
-    let differs = |other: Result<WrapperSpec, DraftError>| other.map_or(true, |other| json!(other) != json!(spec));
+    let differs = |other: Result<WrapperSpec, DraftError>| {
+        other.map_or(true, |other| json!(other) != json!(spec))
+    };
     if draft.meta("name").is_empty() && differs(spec_of(namespace, "other", &first)) {
         return Err(DraftError::GeneratedName);
     }
     let (mut metadata, mut lost) = (draft.object["metadata"].clone(), Vec::new());
-    if draft.meta("namespace").is_empty() && differs(spec_of(&format!("not-{namespace:.50}"), &name, &first)) {
+    if draft.meta("namespace").is_empty()
+        && differs(spec_of(&format!("not-{namespace:.50}"), &name, &first))
+    {
         metadata["namespace"] = namespace.into();
         lost.push(format!(
             "its items hold their namespace, so the Wrapper is for {namespace} alone; -n chooses another"
         ));
     }
-    let retry = spec_of(namespace, &name, &WrapperStatus { attempt: 2, retries: 1, ..first.clone() })?;
+    let retry = spec_of(
+        namespace,
+        &name,
+        &WrapperStatus {
+            attempt: 2,
+            retries: 1,
+            ..first.clone()
+        },
+    )?;
     for field in differences(&spec, &retry) {
-        let field = if field == "spec.items" { "the ids and names in its items" } else { &field };
-        lost.push(format!("a retry would change {field}, but a Wrapper's attempts are all alike"));
+        let field = if field == "spec.items" {
+            "the ids and names in its items"
+        } else {
+            &field
+        };
+        lost.push(format!(
+            "a retry would change {field}, but a Wrapper's attempts are all alike"
+        ));
     }
-    let failure = WrapperStatus { state: State::Failed, reason: Reason::ItemFailed, retries_exhausted: true, ..first };
+    let failure = WrapperStatus {
+        state: State::Failed,
+        reason: Reason::ItemFailed,
+        retries_exhausted: true,
+        ..first
+    };
     let failed = spec_of(namespace, &name, &failure)?;
     if !differences(&spec, &failed).is_empty() {
         // Otherwise the pods of a failed run would keep running for as long as a successful one is retained.
@@ -95,9 +145,16 @@ pub fn convert(validator: &Validator, draft: &Draft, namespace: &str) -> Result<
         );
     }
     if let Some(backend) = &spec.backend {
-        lost.push(format!("it chooses {}, but a Wrapper takes its back end from its queue", backend.name));
+        lost.push(format!(
+            "it chooses {}, but a Wrapper takes its back end from its queue",
+            backend.name
+        ));
     }
-    if dialect.uses_quota_trees() && metadata["labels"].as_object().is_some_and(|labels| !labels.is_empty()) {
+    if dialect.uses_quota_trees()
+        && metadata["labels"]
+            .as_object()
+            .is_some_and(|labels| !labels.is_empty())
+    {
         lost.push(
             "metadata.labels: they choose no quota trees for a Wrapper; name such queues in spec.additionalQueues"
                 .into(),

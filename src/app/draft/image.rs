@@ -39,7 +39,10 @@ pub(super) enum FlagError {
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), FlagError> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or(FlagError::NotAPair)?;
+    let pair = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or(FlagError::NotAPair)?;
     Ok((pair.0.into(), pair.1.into()))
 }
 
@@ -51,19 +54,33 @@ fn resource(text: &str) -> Result<(String, Quantity), FlagError> {
 /// Docker and Spark read `512m` as megabytes, and Kubernetes as half a byte.
 fn memory(text: &str) -> Result<Quantity, FlagError> {
     let amount = text.parse::<Quantity>()?;
-    if amount.milli() < 1000 << 20 { Err(FlagError::TooLittleMemory) } else { Ok(amount) }
+    if amount.milli() < 1000 << 20 {
+        Err(FlagError::TooLittleMemory)
+    } else {
+        Ok(amount)
+    }
 }
 
 impl ImageFlags {
     pub fn wrapper(&self, image: &str, command: &[String]) -> Value {
         let gpu = self.gpu.map(|count| Quantity::ONE.times(count));
-        let named = [("cpu", self.cpu), ("memory", self.memory), ("nvidia.com/gpu", gpu)];
-        let named = named.into_iter().filter_map(|(name, amount)| Some((name.to_owned(), amount?)));
+        let named = [
+            ("cpu", self.cpu),
+            ("memory", self.memory),
+            ("nvidia.com/gpu", gpu),
+        ];
+        let named = named
+            .into_iter()
+            .filter_map(|(name, amount)| Some((name.to_owned(), amount?)));
         let requests: ResourceList = named.chain(self.resource.clone()).collect();
         // The API server refuses a request for an extended resource or huge pages without a limit.
         let mut limits = requests.clone();
         limits.retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
-        let env = Vec::from_iter(self.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)})));
+        let env = Vec::from_iter(
+            self.env
+                .iter()
+                .map(|(name, value)| json!({"name": name, "value": literal(value)})),
+        );
         let command = Vec::from_iter(command.iter().map(|word| literal(word)));
         let mut resources = json!({"requests": requests, "limits": limits});
         let drop_empty = |value: &mut Value| {
@@ -73,8 +90,7 @@ impl ImageFlags {
                 .for_each(|all| all.retain(|_, one| *one != json!({}) && *one != json!([])));
         };
         drop_empty(&mut resources);
-        let mut container =
-            json!({"name": "main", "image": image, "command": command, "env": env, "resources": resources});
+        let mut container = json!({"name": "main", "image": image, "command": command, "env": env, "resources": resources});
         drop_empty(&mut container);
         let pods = self.pods.unwrap_or(1);
         let spec = json!({
@@ -84,7 +100,11 @@ impl ImageFlags {
             "backoffLimit": 0,
             "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
         });
-        let word = image.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+        let word = image
+            .rsplit('/')
+            .next()
+            .and_then(|last| last.split([':', '@']).next())
+            .unwrap_or_default();
         let item = json!({"name": "main", "template": {"apiVersion": "batch/v1", "kind": "Job", "spec": spec}});
         wrapper(generated(word), vec![item])
     }

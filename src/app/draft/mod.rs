@@ -22,8 +22,14 @@ pub use wrap::wrap;
 use crate::app::manifest::{Cursor, ManifestError, Object};
 
 /// What the API server sets, and an object that was saved from a cluster still has.
-const SERVER_FIELDS: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+const SERVER_FIELDS: [&str; 6] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "selfLink",
+];
 
 /// An error with its `file:line`. A draft that was made from flags has none, so its error names the flags.
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +59,11 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(object: Value) -> Self {
-        Self { object, origin: None, item_origins: Vec::new() }
+        Self {
+            object,
+            origin: None,
+            item_origins: Vec::new(),
+        }
     }
 
     pub fn of(written: &Object<'a>) -> Result<Self, ManifestError> {
@@ -63,15 +73,23 @@ impl<'a> Draft<'a> {
             .get("metadata")
             .map(|metadata| metadata.read_known::<muster_workload::view::Meta>())
             .transpose()?;
-        object.as_object_mut().and_then(|fields| fields.remove("status"));
+        object
+            .as_object_mut()
+            .and_then(|fields| fields.remove("status"));
         if let Some(metadata) = object["metadata"].as_object_mut() {
             metadata.retain(|key, _| !SERVER_FIELDS.contains(&key.as_str()));
-            let annotations = metadata.get_mut("annotations").and_then(Value::as_object_mut);
-            annotations.and_then(|all| all.remove("kubectl.kubernetes.io/last-applied-configuration"));
+            let annotations = metadata
+                .get_mut("annotations")
+                .and_then(Value::as_object_mut);
+            annotations
+                .and_then(|all| all.remove("kubectl.kubernetes.io/last-applied-configuration"));
         } else {
             object["metadata"] = json!({});
         }
-        Ok(Self { origin: Some(written.cursor.clone()), ..Self::new(object) })
+        Ok(Self {
+            origin: Some(written.cursor.clone()),
+            ..Self::new(object)
+        })
     }
 
     /// A field of the object's metadata, or an empty string.
@@ -91,9 +109,20 @@ impl<'a> Draft<'a> {
     fn is_prerequisite(&self) -> bool {
         matches!(
             self.kind().names(),
-            ("", "ServiceAccount" | "Namespace" | "ResourceQuota" | "LimitRange" | "PersistentVolume")
-                | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io" | muster_api::GROUP, _)
-                | (_, "QuotaSubtree")
+            (
+                "",
+                "ServiceAccount"
+                    | "Namespace"
+                    | "ResourceQuota"
+                    | "LimitRange"
+                    | "PersistentVolume"
+            ) | (
+                "rbac.authorization.k8s.io"
+                    | "scheduling.k8s.io"
+                    | "storage.k8s.io"
+                    | muster_api::GROUP,
+                _
+            ) | (_, "QuotaSubtree")
         )
     }
 
@@ -118,23 +147,41 @@ impl<'a> Draft<'a> {
     /// Finds the file and line of the field or item that the error's message starts with.
     pub fn locate<E: fmt::Display>(&self, error: E) -> Located<E> {
         let message = &error.to_string();
-        let item = message.strip_prefix("item \"").and_then(|rest| rest.split_once("\": "));
+        let item = message
+            .strip_prefix("item \"")
+            .and_then(|rest| rest.split_once("\": "));
         let in_item = item.and_then(|(name, rest)| {
             if let Some((_, template)) = self.item_origins.iter().find(|(own, _)| own == name) {
                 return Some(template.towards(rest.strip_prefix("template").unwrap_or(rest)));
             }
-            let items = self.origin.as_ref()?.get("spec")?.get("items")?.elements().ok()?;
+            let items = self
+                .origin
+                .as_ref()?
+                .get("spec")?
+                .get("items")?
+                .elements()
+                .ok()?;
             let item = items.into_iter().find(|item| item.text("name") == name)?;
-            Some(if rest.starts_with("spec") { item.at("template").towards(rest) } else { item.towards(rest) })
+            Some(if rest.starts_with("spec") {
+                item.at("template").towards(rest)
+            } else {
+                item.towards(rest)
+            })
         });
         let own = || self.origin.as_ref().map(|origin| origin.towards(message));
-        let cursor = in_item.or_else(own).or_else(|| self.item_origins.first().map(|(_, cursor)| cursor.clone()));
-        Located { line: cursor.map(|cursor| cursor.line()), error }
+        let cursor = in_item
+            .or_else(own)
+            .or_else(|| self.item_origins.first().map(|(_, cursor)| cursor.clone()));
+        Located {
+            line: cursor.map(|cursor| cursor.line()),
+            error,
+        }
     }
 }
 
 fn kind_of(object: &Value) -> GroupKind {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+    let [api_version, kind] =
+        ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
     GroupKind::of(api_version, kind)
 }
 

@@ -21,7 +21,8 @@ pub struct QueueingFlags {
 impl QueueingFlags {
     /// Sets the flags' values in a Wrapper's spec, and in any other kind as annotations.
     pub fn apply(&self, draft: &mut Draft) {
-        let is_native = draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
+        let is_native =
+            draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
         let values = [
             (labels::QUEUE, "queue", json!(self.queue)),
             (labels::PRIORITY, "priority", json!(self.priority)),
@@ -29,9 +30,12 @@ impl QueueingFlags {
         ];
         for (mark, field, value) in values.into_iter().filter(|(.., value)| !value.is_null()) {
             let object = &mut draft.object;
-            object.pointer_mut("/metadata/labels").and_then(|labels| labels.as_object_mut()?.remove(mark));
+            object
+                .pointer_mut("/metadata/labels")
+                .and_then(|labels| labels.as_object_mut()?.remove(mark));
             if !is_native {
-                object["metadata"]["annotations"][mark] = value.as_str().map_or(value.to_string(), Into::into).into();
+                object["metadata"]["annotations"][mark] =
+                    value.as_str().map_or(value.to_string(), Into::into).into();
             } else if mark != labels::RUN_TIMEOUT {
                 object["spec"][field] = value;
             } else if let Some(timeouts) = object["spec"]
@@ -42,7 +46,9 @@ impl QueueingFlags {
             }
         }
         if is_native && self.priority.is_some() {
-            draft.object["spec"].as_object_mut().and_then(|spec| spec.remove("priorityClassName"));
+            draft.object["spec"]
+                .as_object_mut()
+                .and_then(|spec| spec.remove("priorityClassName"));
         }
     }
 
@@ -51,8 +57,14 @@ impl QueueingFlags {
         let spec = &validated.translated.translation.spec;
         let overridden = [
             ("--queue", self.queue.is_some() && self.queue != spec.queue),
-            ("--priority", self.priority.is_some() && self.priority != spec.priority),
-            ("--run-timeout", self.run_timeout.is_some() && self.run_timeout != spec.timeouts.run),
+            (
+                "--priority",
+                self.priority.is_some() && self.priority != spec.priority,
+            ),
+            (
+                "--run-timeout",
+                self.run_timeout.is_some() && self.run_timeout != spec.timeouts.run,
+            ),
         ];
         match overridden.iter().find(|(_, is_overridden)| *is_overridden) {
             Some((flag, _)) => Err(DraftError::FlagOverridden(flag)),

@@ -13,7 +13,9 @@ const SPARK: &str = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplic
 
 fn with_drafts<T>(text: &str, test: impl FnOnce(&Validator, Vec<Draft>) -> T) -> T {
     let trees = manifest::parse("in.yaml", text).unwrap();
-    let objects = trees.iter().flat_map(|tree| manifest::objects(&Cursor::root("in.yaml", tree)).unwrap());
+    let objects = trees
+        .iter()
+        .flat_map(|tree| manifest::objects(&Cursor::root("in.yaml", tree)).unwrap());
     let drafts = Vec::from_iter(objects.map(|object| Draft::of(&object).unwrap()));
     let validator = Validator::new(Options::default().settings().unwrap(), &drafts);
     test(&validator, wrap(&validator, drafts).unwrap().0)
@@ -22,12 +24,18 @@ fn with_drafts<T>(text: &str, test: impl FnOnce(&Validator, Vec<Draft>) -> T) ->
 fn request(text: &str) -> Result<Vec<String>, String> {
     with_drafts(text, |validator, drafts| {
         let last = drafts.last().unwrap();
-        Ok(validator.validate(last, "team").map_err(|error| last.says(&error))?.unwrap().request())
+        Ok(validator
+            .validate(last, "team")
+            .map_err(|error| last.says(&error))?
+            .unwrap()
+            .request())
     })
 }
 
 fn converted(text: &str) -> (Value, Vec<String>) {
-    with_drafts(text, |validator, drafts| convert(validator, &drafts[0], "team").unwrap())
+    with_drafts(text, |validator, drafts| {
+        convert(validator, &drafts[0], "team").unwrap()
+    })
 }
 
 fn named_job(pods: u32, requests: &str) -> String {
@@ -36,20 +44,33 @@ fn named_job(pods: u32, requests: &str) -> String {
 
 #[test]
 fn plain_objects_become_one_wrapper_and_an_account_stays_beside_it() {
-    let other =
-        |kind| format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: train, uid: old}}, status: {{}}}}\n---\n");
-    with_drafts(&[other("Service"), other("ServiceAccount"), named_job(2, "cpu: 1")].concat(), |_, drafts| {
-        assert_eq!(
-            Vec::from_iter(drafts.iter().map(Draft::reference)),
-            ["serviceaccount/train", "wrapper.muster.dev/train"]
-        );
-        let items = &drafts[1].object["spec"]["items"];
-        assert_eq!(
-            items[0],
-            yaml::<Value>("{name: train, template: {apiVersion: v1, kind: Service, metadata: {name: train}}}")
-        );
-        assert_eq!(items[1]["name"], "train-job");
-    });
+    let other = |kind| {
+        format!(
+            "{{apiVersion: v1, kind: {kind}, metadata: {{name: train, uid: old}}, status: {{}}}}\n---\n"
+        )
+    };
+    with_drafts(
+        &[
+            other("Service"),
+            other("ServiceAccount"),
+            named_job(2, "cpu: 1"),
+        ]
+        .concat(),
+        |_, drafts| {
+            assert_eq!(
+                Vec::from_iter(drafts.iter().map(Draft::reference)),
+                ["serviceaccount/train", "wrapper.muster.dev/train"]
+            );
+            let items = &drafts[1].object["spec"]["items"];
+            assert_eq!(
+                items[0],
+                yaml::<Value>(
+                    "{name: train, template: {apiVersion: v1, kind: Service, metadata: {name: train}}}"
+                )
+            );
+            assert_eq!(items[1]["name"], "train-job");
+        },
+    );
 }
 
 #[test]
@@ -71,33 +92,63 @@ fn the_request_is_the_most_that_runs_at_once() {
 #[test]
 fn the_controllers_errors_get_their_lines() {
     let error = request(&format!("{SPARK}    memory: 1.5g\n")).unwrap_err();
-    assert!(error.starts_with("in.yaml:12: spec.driver.memory: "), "{error}");
+    assert!(
+        error.starts_with("in.yaml:12: spec.driver.memory: "),
+        "{error}"
+    );
     let error = request(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {name: a}\nspec:\n  template: {spec: {containers: [{name: a}]}}\n  parallelism: -1",
     );
-    assert!(error.as_ref().unwrap_err().starts_with("in.yaml:6: item \"a\": spec.parallelism"), "{error:?}");
+    assert!(
+        error
+            .as_ref()
+            .unwrap_err()
+            .starts_with("in.yaml:6: item \"a\": spec.parallelism"),
+        "{error:?}"
+    );
 }
 
 #[test]
 fn a_converted_application_asks_for_the_same_and_names_no_wrappers_uid() {
     let (wrapper, lost) = converted(SPARK);
     assert_eq!(request(&wrapper.to_string()), request(SPARK));
-    assert!(!wrapper.to_string().contains(muster_api::labels::WRAPPER_UID));
-    assert_eq!(wrapper["metadata"], json!({"name": "pi", "namespace": "team"}));
-    assert!(lost.iter().any(|loss| loss.contains("the ids and names in its items")), "{lost:?}");
+    assert!(
+        !wrapper
+            .to_string()
+            .contains(muster_api::labels::WRAPPER_UID)
+    );
+    assert_eq!(
+        wrapper["metadata"],
+        json!({"name": "pi", "namespace": "team"})
+    );
+    assert!(
+        lost.iter()
+            .any(|loss| loss.contains("the ids and names in its items")),
+        "{lost:?}"
+    );
 }
 
 #[test]
 fn a_converted_wrapper_says_only_what_is_not_the_default() {
-    let spec =
-        format!("{{priority: 5, resources: {{GenericItems: [{{generictemplate: {}}}]}}}}", named_job(1, "cpu: 1"));
+    let spec = format!(
+        "{{priority: 5, resources: {{GenericItems: [{{generictemplate: {}}}]}}}}",
+        named_job(1, "cpu: 1")
+    );
     let (wrapper, _) = converted(&format!(
         "{{apiVersion: mcad.ibm.com/v1beta1, kind: AppWrapper, metadata: {{name: a}}, spec: {spec}}}"
     ));
-    let (backoff, unplaced) =
-        (json!({"initial": "20s", "growth": "Constant"}), json!({"reasons": ["StartTimeout"], "limit": 3}));
-    assert_eq!(wrapper["spec"]["restart"], json!({"limit": -1, "backoff": backoff, "rules": [unplaced]}));
-    assert_eq!((&wrapper["spec"]["priority"], wrapper["spec"].get("suspend")), (&json!(5), None));
+    let (backoff, unplaced) = (
+        json!({"initial": "20s", "growth": "Constant"}),
+        json!({"reasons": ["StartTimeout"], "limit": 3}),
+    );
+    assert_eq!(
+        wrapper["spec"]["restart"],
+        json!({"limit": -1, "backoff": backoff, "rules": [unplaced]})
+    );
+    assert_eq!(
+        (&wrapper["spec"]["priority"], wrapper["spec"].get("suspend")),
+        (&json!(5), None)
+    );
 }
 
 fn spark_submit(line: &str) -> Result<(Value, Vec<String>), spark::SparkFlagError> {
@@ -109,8 +160,14 @@ fn spark_submit(line: &str) -> Result<(Value, Vec<String>), spark::SparkFlagErro
         command: Vec<String>,
     }
     let Line { flags, command } = Line::parse_from(line.split(' '));
-    let load = |_: &str| Ok("spark.executor.memory 1g \r\nspark.a=file\r\nspark.b: file ".to_owned());
-    flags.application(None, Some("example.com:5000/spark:4.0.1-java21"), &command, &load)
+    let load =
+        |_: &str| Ok("spark.executor.memory 1g \r\nspark.a=file\r\nspark.b: file ".to_owned());
+    flags.application(
+        None,
+        Some("example.com:5000/spark:4.0.1-java21"),
+        &command,
+        &load,
+    )
 }
 
 #[test]
@@ -118,22 +175,48 @@ fn sparks_flags_win_over_conf_which_wins_over_the_file() {
     let line = "spark-submit --executor-memory 3g -c spark.executor.memory=2g --conf spark.a=x=y --properties-file f \
                 --driver-java-options -Dx --supervise --class org.Pi local:///pi.jar --class 1";
     let (application, warnings) = spark_submit(line).unwrap();
-    let (spec, keys) =
-        (&application["spec"], ["spark.executor.memory", "spark.a", "spark.b", "spark.driver.extraJavaOptions"]);
-    assert_eq!(keys.map(|key| &spec["sparkConf"][key]), ["3g", "x=y", "file", "-Dx"]);
-    assert_eq!((&spec["mainClass"], &spec["driverArgs"]), (&json!("org.Pi"), &json!(["--class", "1"])));
+    let (spec, keys) = (
+        &application["spec"],
+        [
+            "spark.executor.memory",
+            "spark.a",
+            "spark.b",
+            "spark.driver.extraJavaOptions",
+        ],
+    );
+    assert_eq!(
+        keys.map(|key| &spec["sparkConf"][key]),
+        ["3g", "x=y", "file", "-Dx"]
+    );
+    assert_eq!(
+        (&spec["mainClass"], &spec["driverArgs"]),
+        (&json!("org.Pi"), &json!(["--class", "1"]))
+    );
     assert_eq!(spec["runtimeVersions"]["sparkVersion"], "4.0.1");
-    assert!(warnings.len() == 1 && warnings[0].starts_with("--supervise is ignored"), "{warnings:?}");
+    assert!(
+        warnings.len() == 1 && warnings[0].starts_with("--supervise is ignored"),
+        "{warnings:?}"
+    );
 }
 
 #[test]
 fn sparks_flags_that_cannot_work_are_refused_by_name() {
     for flag in ["--master yarn", "--deploy-mode client", "--kill a"] {
-        let error = spark_submit(&format!("spark-submit {flag} local:///a.py")).unwrap_err().to_string();
-        assert!(error.starts_with(flag.split(' ').next().unwrap()), "{error}");
+        let error = spark_submit(&format!("spark-submit {flag} local:///a.py"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with(flag.split(' ').next().unwrap()),
+            "{error}"
+        );
     }
-    let error =
-        request(&spark_submit("spark-submit --py-files lib.zip local:///a.py").unwrap().0.to_string()).unwrap_err();
+    let error = request(
+        &spark_submit("spark-submit --py-files lib.zip local:///a.py")
+            .unwrap()
+            .0
+            .to_string(),
+    )
+    .unwrap_err();
     assert!(
         spark::in_terms_of_flags(error.split_once(' ').unwrap().1)
             .starts_with("spark.submit.pyFiles (--py-files): a path with no scheme"),

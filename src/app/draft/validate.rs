@@ -44,14 +44,23 @@ pub struct PlannedObject {
 
 impl Validator {
     pub fn new(settings: Settings, drafts: &[Draft]) -> Self {
-        let maps = drafts.iter().filter(|draft| draft.kind().names() == ("", "ConfigMap"));
+        let maps = drafts
+            .iter()
+            .filter(|draft| draft.kind().names() == ("", "ConfigMap"));
         let data = |draft: &Draft| json::read_tree("", &draft.object["data"]).unwrap_or_default();
-        Self { settings, config_maps: maps.map(|draft| (draft.name(), data(draft))).collect() }
+        Self {
+            settings,
+            config_maps: maps.map(|draft| (draft.name(), data(draft))).collect(),
+        }
     }
 
     pub fn dialect(&self, draft: &Draft) -> Option<&Arc<dyn Dialect>> {
         // Two dialects can be versions of one kind, and one dialect can have several versions.
-        let of_kind = self.settings.dialects.iter().filter(|dialect| dialect.names().group_kind() == draft.kind());
+        let of_kind = self
+            .settings
+            .dialects
+            .iter()
+            .filter(|dialect| dialect.names().group_kind() == draft.kind());
         of_kind.min_by_key(|dialect| dialect.names().api_version() != draft.api_version())
     }
 
@@ -77,9 +86,21 @@ impl Validator {
         with: impl FnOnce(&Context) -> T,
     ) -> T {
         let (namespace, name) = (object.meta.namespace.clone(), object.meta.name.clone());
-        let owner = &Owner { names: dialect.names(), namespace, name, uid: Default::default() };
+        let owner = &Owner {
+            names: dialect.names(),
+            namespace,
+            name,
+            uid: Default::default(),
+        };
         let (attempt, config_maps) = (record.attempt.max(1), &self.config_maps);
-        with(&Context { object, owner, record, attempt, config_maps, trees: &Default::default() })
+        with(&Context {
+            object,
+            owner,
+            record,
+            attempt,
+            config_maps,
+            trees: &Default::default(),
+        })
     }
 
     pub(super) fn translate(
@@ -88,20 +109,27 @@ impl Validator {
         object: &Raw,
         record: &WrapperStatus,
     ) -> Result<Translation, DraftError> {
-        let mut translation = self.in_context(dialect, object, record, |context| dialect.translate(context))?;
+        let mut translation = self.in_context(dialect, object, record, |context| {
+            dialect.translate(context)
+        })?;
         apply_overrides(&mut translation.spec, &object.meta)?;
         Ok(translation)
     }
 
     /// Returns `None` if the draft is not work. For a schedule, one sample run is validated.
-    pub fn validate(&self, draft: &Draft, namespace: &str) -> Result<Option<Validated>, DraftError> {
+    pub fn validate(
+        &self,
+        draft: &Draft,
+        namespace: &str,
+    ) -> Result<Option<Validated>, DraftError> {
         if draft.name().is_empty() {
             return Err(DraftError::NoName);
         }
         if !self.is_work(draft) {
             return Ok(None);
         }
-        let is_word = |word: &str| names::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
+        let is_word =
+            |word: &str| names::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
         if draft.name().len() > 253 || !draft.name().split('.').all(is_word) {
             return Err(DraftError::BadName);
         }
@@ -115,7 +143,8 @@ impl Validator {
                 ..run
             }));
         };
-        let (record, missing_config_maps) = (WrapperStatus::default(), self.missing_config_maps(draft));
+        let (record, missing_config_maps) =
+            (WrapperStatus::default(), self.missing_config_maps(draft));
         // Only the controller knows which further kinds it allows.
         let (mut allowed, mut warnings) = (self.settings.allowed.clone(), Vec::new());
         warnings.extend(missing_config_maps.iter().map(|name| {
@@ -124,34 +153,74 @@ impl Validator {
         let mut later_pods = Vec::new();
         for item in self.translate(&**dialect, &object, &record)?.spec.items {
             // Any other pod template only gives a size, and need not be a whole pod.
-            let made = item.task_groups.iter().filter(|group| group.template_file.is_some());
+            let made = item
+                .task_groups
+                .iter()
+                .filter(|group| group.template_file.is_some());
             for mut pod in made.filter_map(|group| group.pod_template.as_ref()?.tree().ok()) {
-                let [labels, annotations] =
-                    ["labels", "annotations"].map(|key| pod.pointer(&format!("/metadata/{key}")).cloned());
+                let [labels, annotations] = ["labels", "annotations"]
+                    .map(|key| pod.pointer(&format!("/metadata/{key}")).cloned());
                 let name = names::dns_label(&format!("{}-{}", object.meta.name, item.name));
-                let metadata = serde_json::json!({"name": name, "labels": labels, "annotations": annotations});
+                let metadata =
+                    serde_json::json!({"name": name, "labels": labels, "annotations": annotations});
                 let spec = pod.get_mut("spec").map(Value::take);
                 let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
                 later_pods.push((item.name.clone(), pod));
             }
-            let kind = item.template.and_then(|template| template.tree().ok()).as_ref().map(kind_of);
-            let is_further = |kind: &GroupKind| allowed.check(kind).is_err() && !dialect.own_kinds().contains(kind);
-            if let Some(kind) = kind.filter(is_further).filter(|kind| allowed.allow(kind.clone().into()).is_ok()) {
-                warnings.push(format!("item {:?}: it runs only if the controller has --allow-kind {kind}", item.name));
+            let kind = item
+                .template
+                .and_then(|template| template.tree().ok())
+                .as_ref()
+                .map(kind_of);
+            let is_further = |kind: &GroupKind| {
+                allowed.check(kind).is_err() && !dialect.own_kinds().contains(kind)
+            };
+            if let Some(kind) = kind
+                .filter(is_further)
+                .filter(|kind| allowed.allow(kind.clone().into()).is_ok())
+            {
+                warnings.push(format!(
+                    "item {:?}: it runs only if the controller has --allow-kind {kind}",
+                    item.name
+                ));
             }
         }
         let (dialects, scope) = (self.settings.dialects.clone(), self.settings.scope.clone());
-        let settings = Settings { dialects, allowed, scope, ..self.settings };
+        let settings = Settings {
+            dialects,
+            allowed,
+            scope,
+            ..self.settings
+        };
         let mut translated = self.in_context(&**dialect, &object, &record, |context| {
-            TranslatedSpec::new(&**dialect, &settings, context, &TranslatedSpec::default(), Default::default())
+            TranslatedSpec::new(
+                &**dialect,
+                &settings,
+                context,
+                &TranslatedSpec::default(),
+                Default::default(),
+            )
         });
         translated.fault.take().map_or(Ok(()), Err)?;
-        warnings.extend(translated.translation.warnings.iter().chain(&translated.validated.warnings).cloned());
+        warnings.extend(
+            translated
+                .translation
+                .warnings
+                .iter()
+                .chain(&translated.validated.warnings)
+                .cloned(),
+        );
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.drain(MAX_WARNINGS..).count();
             warnings.push(format!("and {more} more"));
         }
-        Ok(Some(Validated { dialect: dialect.clone(), object, translated, warnings, later_pods }))
+        Ok(Some(Validated {
+            dialect: dialect.clone(),
+            object,
+            translated,
+            warnings,
+            later_pods,
+        }))
     }
 
     /// The objects that the work will create: its items, the pods that those make from a template file, and the same
@@ -161,14 +230,30 @@ impl Validator {
         let subject = |item: &str| format!("item {item:?}: ");
         for (item, object) in validated.objects() {
             let draft = Draft::new(object);
-            let inner =
-                item.is_wrapper.then(|| self.validate(&draft, &validated.object.meta.namespace).ok()?).flatten();
-            all.push(PlannedObject { subject: subject(&item.name), is_optional: item.optional, object: draft.object });
+            let inner = item
+                .is_wrapper
+                .then(|| {
+                    self.validate(&draft, &validated.object.meta.namespace)
+                        .ok()?
+                })
+                .flatten();
+            all.push(PlannedObject {
+                subject: subject(&item.name),
+                is_optional: item.optional,
+                object: draft.object,
+            });
             let inner = inner.iter().flat_map(|inner| self.planned(inner));
-            all.extend(inner.map(|one| PlannedObject { subject: subject(&item.name) + &one.subject, ..one }));
+            all.extend(inner.map(|one| PlannedObject {
+                subject: subject(&item.name) + &one.subject,
+                ..one
+            }));
         }
         let pods = validated.later_pods.iter().cloned();
-        all.extend(pods.map(|(item, object)| PlannedObject { subject: subject(&item), is_optional: false, object }));
+        all.extend(pods.map(|(item, object)| PlannedObject {
+            subject: subject(&item),
+            is_optional: false,
+            object,
+        }));
         all
     }
 
@@ -180,8 +265,12 @@ impl Validator {
     /// The ConfigMaps that the draft's translation needs and that have not been read.
     pub fn missing_config_maps(&self, draft: &Draft) -> Vec<String> {
         let object = self.dialect(draft).zip(Self::stored(draft, "", "").ok());
-        let names = object.into_iter().flat_map(|(dialect, object)| dialect.config_map_names(&object));
-        names.filter(|name| !self.config_maps.contains_key(name)).collect()
+        let names = object
+            .into_iter()
+            .flat_map(|(dialect, object)| dialect.config_map_names(&object));
+        names
+            .filter(|name| !self.config_maps.contains_key(name))
+            .collect()
     }
 }
 
@@ -205,17 +294,36 @@ impl Validated {
         let gang = self.gang();
         let line = |name: &str, pods: String, request: &muster_api::Resources, each| {
             let (request, plural) = (request.without(PODS), if pods == "1" { "" } else { "s" });
-            let request = if request.is_empty() { "no requests".into() } else { format!("{request}{each}") };
+            let request = if request.is_empty() {
+                "no requests".into()
+            } else {
+                format!("{request}{each}")
+            };
             format!("{name}: {pods} pod{plural}, {request}")
         };
         let groups = gang.groups().map(|group| {
-            let most =
-                group.max.filter(|most| *most > group.count).map(|most| format!(" to {most}")).unwrap_or_default();
+            let most = group
+                .max
+                .filter(|most| *most > group.count)
+                .map(|most| format!(" to {most}"))
+                .unwrap_or_default();
             let pods = format!("{}{most}", group.count);
-            line(&group.name, pods.clone(), group.request(), if pods == "1" { "" } else { " each" })
+            line(
+                &group.name,
+                pods.clone(),
+                group.request(),
+                if pods == "1" { "" } else { " each" },
+            )
         });
         let total = gang.request();
-        groups.chain([line("the gang", (total.get(PODS).milli() / 1000).to_string(), &total, " in all")]).collect()
+        groups
+            .chain([line(
+                "the gang",
+                (total.get(PODS).milli() / 1000).to_string(),
+                &total,
+                " in all",
+            )])
+            .collect()
     }
 
     /// The objects that its items would be, near enough for a dry run, each with its item.
@@ -224,7 +332,9 @@ impl Validated {
             let target = item.target.as_ref()?;
             let mut object = target.template.as_ref()?.tree().ok()?;
             object["metadata"]["name"] = target.name.as_str().into();
-            object["metadata"].as_object_mut()?.retain(|key, _| !super::SERVER_FIELDS.contains(&key.as_str()));
+            object["metadata"]
+                .as_object_mut()?
+                .retain(|key, _| !super::SERVER_FIELDS.contains(&key.as_str()));
             Some((item, object))
         });
         objects.collect()

@@ -34,13 +34,26 @@ fn cluster_role(name: &str, rules: Vec<Value>) -> Value {
 /// A binding has the name of its role.
 fn binding(namespace: Option<&str>, role_kind: &str, role: &str, subject: &Value) -> Value {
     let body = json!({"roleRef": {"apiGroup": GROUP, "kind": role_kind, "name": role}, "subjects": [subject]});
-    object(RBAC, if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" }, namespace, role, body)
+    object(
+        RBAC,
+        if namespace.is_some() {
+            "RoleBinding"
+        } else {
+            "ClusterRoleBinding"
+        },
+        namespace,
+        role,
+        body,
+    )
 }
 
 /// The account, and the subject that names it.
 fn account(namespace: &str, name: &str) -> (Value, Value) {
     let subject = json!({"kind": "ServiceAccount", "name": name, "namespace": namespace});
-    (object("v1", "ServiceAccount", Some(namespace), name, json!({})), subject)
+    (
+        object("v1", "ServiceAccount", Some(namespace), name, json!({})),
+        subject,
+    )
 }
 
 pub fn for_controller(namespace: &str, scope: &Scope, parts: &[Part]) -> Vec<Value> {
@@ -49,7 +62,13 @@ pub fn for_controller(namespace: &str, scope: &Scope, parts: &[Part]) -> Vec<Val
         account,
         cluster_role(NAME, gathered(parts, |part| &part.cluster)),
         binding(None, "ClusterRole", NAME, &subject),
-        object(RBAC, "Role", Some(namespace), LEASE, json!({"rules": rights::lease()})),
+        object(
+            RBAC,
+            "Role",
+            Some(namespace),
+            LEASE,
+            json!({"rules": rights::lease()}),
+        ),
         binding(Some(namespace), "Role", LEASE, &subject),
         cluster_role(WORK, gathered(parts, |part| &part.work)),
     ];
@@ -57,7 +76,11 @@ pub fn for_controller(namespace: &str, scope: &Scope, parts: &[Part]) -> Vec<Val
         Scope::Listed(namespaces) => namespaces.iter().map(|name| Some(name.as_str())).collect(),
         Scope::All | Scope::Selected(_) => vec![None],
     };
-    objects.extend(places.into_iter().map(|place| binding(place, "ClusterRole", WORK, &subject)));
+    objects.extend(
+        places
+            .into_iter()
+            .map(|place| binding(place, "ClusterRole", WORK, &subject)),
+    );
     objects
 }
 
@@ -65,9 +88,10 @@ pub fn for_tenants(access: &TenantAccess, parts: &[Part]) -> Vec<Value> {
     let mut objects = Vec::new();
     if access.aggregate_roles {
         // Kubernetes gathers view into edit, and edit into admin.
-        for (into, rules) in
-            [("view", gathered(parts, |part| &part.view)), ("edit", gathered(parts, |part| &part.edit))]
-        {
+        for (into, rules) in [
+            ("view", gathered(parts, |part| &part.view)),
+            ("edit", gathered(parts, |part| &part.edit)),
+        ] {
             let mut role = cluster_role(&format!("{NAME}-{into}"), rules);
             role["metadata"]["labels"][format!("{GROUP}/aggregate-to-{into}")] = "true".into();
             objects.push(role);
@@ -81,7 +105,10 @@ pub fn for_tenants(access: &TenantAccess, parts: &[Part]) -> Vec<Value> {
     objects.push(cluster_role(DRIVER, rights::spark_driver()));
     for namespace in access.spark_namespaces {
         let (account, subject) = account(namespace, access.spark_account);
-        objects.extend([account, binding(Some(namespace), "ClusterRole", DRIVER, &subject)]);
+        objects.extend([
+            account,
+            binding(Some(namespace), "ClusterRole", DRIVER, &subject),
+        ]);
     }
     objects
 }

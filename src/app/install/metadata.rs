@@ -7,7 +7,13 @@ pub const NAME: &str = "muster";
 /// The label by which a later install finds what an earlier one made.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "muster-install");
 
-pub fn object(api_version: &str, kind: &str, namespace: Option<&str>, name: &str, mut body: Value) -> Value {
+pub fn object(
+    api_version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+    name: &str,
+    mut body: Value,
+) -> Value {
     (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
     body["metadata"]["name"] = name.into();
     body["metadata"]["labels"]["app.kubernetes.io/name"] = NAME.into();

@@ -39,8 +39,14 @@ pub const KINDS: [(&str, &str); 10] = [
     (access::RBAC, "ClusterRole"),
     (access::RBAC, "Role"),
     ("v1", "ServiceAccount"),
-    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
-    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicyBinding",
+    ),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+    ),
 ];
 
 impl Plan<'_> {
@@ -48,11 +54,18 @@ impl Plan<'_> {
     /// tenants can never use the controller's rights unchecked.
     pub fn objects(&self) -> Vec<Value> {
         let parts = parts(self.settings);
-        let mut objects =
-            if self.policy { admission_policy::objects(self.settings, self.spark_right_suffices) } else { Vec::new() };
+        let mut objects = if self.policy {
+            admission_policy::objects(self.settings, self.spark_right_suffices)
+        } else {
+            Vec::new()
+        };
         objects.extend(access::for_tenants(&self.tenants, &parts));
         if let Some(workload) = &self.workload {
-            objects.extend(access::for_controller(&workload.namespace, &self.settings.scope, &parts));
+            objects.extend(access::for_controller(
+                &workload.namespace,
+                &self.settings.scope,
+                &parts,
+            ));
             objects.extend(workload.objects());
         }
         for object in &mut objects {

@@ -32,12 +32,26 @@ pub struct Definition {
 
 impl Definition {
     fn new(object: Value, own_field: &'static str, essential: bool) -> Self {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        Self { file: format!("{name}.yaml"), name, own_field, essential, version: None, object }
+        let name = object["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        Self {
+            file: format!("{name}.yaml"),
+            name,
+            own_field,
+            essential,
+            version: None,
+            object,
+        }
     }
 
     pub fn of(dialect: &dyn Dialect) -> Self {
-        let own_field = if dialect.disable_name().is_some() { dialect.record_schema() } else { "" };
+        let own_field = if dialect.disable_name().is_some() {
+            dialect.record_schema()
+        } else {
+            ""
+        };
         let mut definition = Self::new(dialect.definition(), own_field, true);
         definition.version = (definition.name == CODEFLARE).then_some(dialect.names().version);
         if dialect.is_alternative() {
@@ -48,13 +62,18 @@ impl Definition {
 
     /// Whether it is installed when this version of CodeFlare's API is chosen.
     pub fn goes_with(&self, chosen: Option<&str>) -> bool {
-        self.version.is_none_or(|version| version == chosen.unwrap_or(CODEFLARE_VERSIONS[0]))
+        self.version
+            .is_none_or(|version| version == chosen.unwrap_or(CODEFLARE_VERSIONS[0]))
     }
 
     /// Whether the CRD of this name that a cluster has is another operator's.
     pub fn is_foreign(&self, live: &Value) -> bool {
         let mut versions = live["spec"]["versions"].as_array().into_iter().flatten();
-        versions.all(|version| version["schema"]["openAPIV3Schema"].pointer(self.own_field).is_none())
+        versions.all(|version| {
+            version["schema"]["openAPIV3Schema"]
+                .pointer(self.own_field)
+                .is_none()
+        })
     }
 }
 
@@ -74,32 +93,49 @@ pub struct Part {
 
 impl Part {
     fn submits(&mut self, names: &Names, verbs: &[&str]) {
-        self.work.extend([rights::on(names, verbs), rights::update(names, "status")]);
+        self.work
+            .extend([rights::on(names, verbs), rights::update(names, "status")]);
         self.view.push(rights::on(names, VIEW));
         self.edit.push(rights::on(names, EDIT));
     }
 
     fn of(dialect: &dyn Dialect) -> Self {
-        let mut part = Self { switch: dialect.disable_name(), ..Self::default() };
+        let mut part = Self {
+            switch: dialect.disable_name(),
+            ..Self::default()
+        };
         part.definitions.push(Definition::of(dialect));
         // The controller deletes a wrapper when its time to live ends.
         part.submits(dialect.names(), &[WATCH, &["delete"]].concat());
         // What is inherited from another operator may carry that operator's finalizer.
-        part.work.extend(part.switch.map(|_| rights::on(dialect.names(), &["patch"])));
+        part.work
+            .extend(part.switch.map(|_| rights::on(dialect.names(), &["patch"])));
         // Where OwnerReferencesPermissionEnforcement is on, an item's blockOwnerDeletion needs this.
-        part.work.push(rights::update(dialect.names(), "finalizers"));
+        part.work
+            .push(rights::update(dialect.names(), "finalizers"));
         if migration_of(dialect.names()).is_some_and(|operator| !operator.finalizers().is_empty()) {
             part.work.push(rights::on(dialect.names(), &["patch"]));
         }
-        part.work.extend(rights::items(dialect.own_kinds().into_iter().map(Into::into)));
+        part.work.extend(rights::items(
+            dialect.own_kinds().into_iter().map(Into::into),
+        ));
         if part.switch == Some(kubeflow::SWITCH) {
-            part.definitions.push(Definition::new(schedule::definition(), schedule::OWN_FIELD, false));
+            part.definitions.push(Definition::new(
+                schedule::definition(),
+                schedule::OWN_FIELD,
+                false,
+            ));
             part.submits(&schedule::NAMES, WATCH);
             part.work.push(rights::on(&schedule::RUN, &["create"]));
         }
         for names in subtree::NAMES.iter().filter(|_| dialect.uses_quota_trees()) {
-            part.definitions.push(Definition::new(subtree::definition(names), subtree::OWN_FIELD, false));
-            part.cluster.extend([rights::on(names, WATCH), rights::update(names, "status")]);
+            part.definitions.push(Definition::new(
+                subtree::definition(names),
+                subtree::OWN_FIELD,
+                false,
+            ));
+            part.cluster
+                .extend([rights::on(names, WATCH), rights::update(names, "status")]);
         }
         part
     }
@@ -110,8 +146,15 @@ pub fn parts(settings: &Settings) -> Vec<Part> {
     let core = Part {
         definitions: vec![Definition::new(muster_api::queue_definition(), "", true)],
         cluster: rights::cluster(),
-        work: [rights::work(), rights::items(settings.allowed.iter().cloned())].concat(),
+        work: [
+            rights::work(),
+            rights::items(settings.allowed.iter().cloned()),
+        ]
+        .concat(),
         ..Part::default()
     };
-    [core].into_iter().chain(settings.dialects.iter().map(|dialect| Part::of(&**dialect))).collect()
+    [core]
+        .into_iter()
+        .chain(settings.dialects.iter().map(|dialect| Part::of(&**dialect)))
+        .collect()
 }

@@ -25,26 +25,53 @@ pub fn on(names: &Names, verbs: &[&str]) -> Value {
 }
 
 pub fn update(names: &Names, subresource: &str) -> Value {
-    rule(names.group, &[&format!("{}/{subresource}", names.plural)], &["update"])
+    rule(
+        names.group,
+        &[&format!("{}/{subresource}", names.plural)],
+        &["update"],
+    )
 }
 
 pub fn items(resources: impl IntoIterator<Item = Resource>) -> Vec<Value> {
     let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
     for resource in resources {
-        groups.entry(resource.kind.group).or_default().insert(resource.plural);
+        groups
+            .entry(resource.kind.group)
+            .or_default()
+            .insert(resource.plural);
     }
-    groups.iter().map(|(group, all)| rule(group, &Vec::from_iter(all.iter().map(String::as_str)), ITEM)).collect()
+    groups
+        .iter()
+        .map(|(group, all)| rule(group, &Vec::from_iter(all.iter().map(String::as_str)), ITEM))
+        .collect()
 }
 
 /// What dispatch needs of the whole cluster, wherever work runs.
 pub fn cluster() -> Vec<Value> {
-    let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
+    let policies = [
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+    ];
     vec![
-        rule("", &["nodes", "namespaces", "pods", "resourcequotas", "limitranges"], WATCH),
+        rule(
+            "",
+            &[
+                "nodes",
+                "namespaces",
+                "pods",
+                "resourcequotas",
+                "limitranges",
+            ],
+            WATCH,
+        ),
         rule("policy", &["poddisruptionbudgets"], WATCH),
         rule("scheduling.k8s.io", &["priorityclasses"], WATCH),
         rule("node.k8s.io", &["runtimeclasses"], WATCH),
-        rule("apiextensions.k8s.io", &["customresourcedefinitions"], WATCH),
+        rule(
+            "apiextensions.k8s.io",
+            &["customresourcedefinitions"],
+            WATCH,
+        ),
         rule("admissionregistration.k8s.io", &policies, WATCH),
         rule(&WORKLOAD.group, &[FLAVORS], WATCH),
         on(&QueueSpec::NAMES, WATCH),
@@ -62,7 +89,11 @@ pub fn work() -> Vec<Value> {
         rule("", &["secrets"], &["get", "create", "patch"]),
         // For a Route with a host or a certificate. The admission policy asks the same of its submitter.
         rule("route.openshift.io", &["routes/custom-host"], &["create"]),
-        rule(&WORKLOAD.group, &["workloads"], &["create", "list", "watch", "delete"]),
+        rule(
+            &WORKLOAD.group,
+            &["workloads"],
+            &["create", "list", "watch", "delete"],
+        ),
         rule(&WORKLOAD.group, &["workloads/status"], &["patch"]),
     ]
 }
@@ -84,5 +115,9 @@ pub fn queue_reader() -> Vec<Value> {
 
 /// A driver creates its own executors, and clears up after them.
 pub fn spark_driver() -> Vec<Value> {
-    vec![rule("", &["pods", "services", "configmaps", "persistentvolumeclaims"], &[VIEW, EDIT].concat())]
+    vec![rule(
+        "",
+        &["pods", "services", "configmaps", "persistentvolumeclaims"],
+        &[VIEW, EDIT].concat(),
+    )]
 }

@@ -17,7 +17,11 @@ pub struct Workload {
 
 impl Workload {
     fn container(&self) -> Value {
-        let arguments = [&["controller".into(), format!("--listen=[::]:{PORT}")], &self.flags[..]].concat();
+        let arguments = [
+            &["controller".into(), format!("--listen=[::]:{PORT}")],
+            &self.flags[..],
+        ]
+        .concat();
         json!({
             "name": NAME,
             "image": self.image,
@@ -36,7 +40,8 @@ impl Workload {
     }
 
     pub(super) fn objects(&self) -> [Value; 3] {
-        let labels = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/component": "controller"});
+        let labels =
+            json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/component": "controller"});
         let selector = json!({"matchLabels": labels});
         let mut pod = json!({
             "serviceAccountName": NAME,
@@ -54,12 +59,16 @@ impl Workload {
             }],
         });
         if !self.pull_secrets.is_empty() {
-            pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+            pod["imagePullSecrets"] = self
+                .pull_secrets
+                .iter()
+                .map(|name| json!({"name": name}))
+                .collect();
         }
         let template = json!({"metadata": {"labels": labels}, "spec": pod});
-        let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
-        let deployment =
-            json!({"replicas": self.replicas, "selector": selector, "strategy": strategy, "template": template});
+        let strategy =
+            json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+        let deployment = json!({"replicas": self.replicas, "selector": selector, "strategy": strategy, "template": template});
         let service = json!({"selector": labels, "ports": [{"name": "http", "port": PORT, "targetPort": "http"}]});
         let budget = json!({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": selector});
         [
@@ -67,6 +76,14 @@ impl Workload {
             ("v1", "Service", service),
             ("policy/v1", "PodDisruptionBudget", budget),
         ]
-        .map(|(version, kind, spec)| object(version, kind, Some(&self.namespace), NAME, json!({"spec": spec})))
+        .map(|(version, kind, spec)| {
+            object(
+                version,
+                kind,
+                Some(&self.namespace),
+                NAME,
+                json!({"spec": spec}),
+            )
+        })
     }
 }

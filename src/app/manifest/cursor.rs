@@ -23,32 +23,63 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn root(file: &'a str, tree: &'a Tree) -> Self {
-        Self { file, path: String::new(), tree }
+        Self {
+            file,
+            path: String::new(),
+            tree,
+        }
     }
 
     fn field(&self, name: &str, tree: &'a Tree) -> Self {
         let name = &name[..name.floor_char_boundary(MAX_PATH.saturating_sub(self.path.len()))];
-        Self { path: if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }, tree, ..*self }
+        Self {
+            path: if self.path.is_empty() {
+                name.into()
+            } else {
+                format!("{}.{name}", self.path)
+            },
+            tree,
+            ..*self
+        }
     }
 
     fn element(&self, index: usize) -> Option<Self> {
-        let Content::List(elements) = &self.tree.content else { return None };
-        Some(Self { path: format!("{}[{index}]", self.path), tree: elements.get(index)?, ..*self })
+        let Content::List(elements) = &self.tree.content else {
+            return None;
+        };
+        Some(Self {
+            path: format!("{}[{index}]", self.path),
+            tree: elements.get(index)?,
+            ..*self
+        })
     }
 
     pub fn get(&self, name: &str) -> Option<Self> {
-        let Content::Map(fields) = &self.tree.content else { return None };
-        fields.iter().find(|(known, _)| known == name).map(|(_, tree)| self.field(name, tree))
+        let Content::Map(fields) = &self.tree.content else {
+            return None;
+        };
+        fields
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, tree)| self.field(name, tree))
     }
 
     /// The field. If it is missing, the cursor has the field's path and this object's line.
     pub fn at(&self, name: &str) -> Self {
-        self.get(name).unwrap_or_else(|| self.field(name, self.tree))
+        self.get(name)
+            .unwrap_or_else(|| self.field(name, self.tree))
     }
 
     pub fn fields(&self) -> Option<Vec<(&'a str, Self)>> {
-        let Content::Map(fields) = &self.tree.content else { return None };
-        Some(fields.iter().map(|(name, tree)| (name.as_str(), self.field(name, tree))).collect())
+        let Content::Map(fields) = &self.tree.content else {
+            return None;
+        };
+        Some(
+            fields
+                .iter()
+                .map(|(name, tree)| (name.as_str(), self.field(name, tree)))
+                .collect(),
+        )
     }
 
     pub fn elements(&self) -> Result<Vec<Self>, ManifestError> {
@@ -63,20 +94,32 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn scalar(&self) -> Option<&'a Value> {
-        let Content::Scalar(value) = &self.tree.content else { return None };
+        let Content::Scalar(value) = &self.tree.content else {
+            return None;
+        };
         Some(value)
     }
 
     /// Empty unless the field is text.
     pub fn text(&self, name: &str) -> &'a str {
-        self.get(name).and_then(|field| field.scalar()?.as_str()).unwrap_or_default()
+        self.get(name)
+            .and_then(|field| field.scalar()?.as_str())
+            .unwrap_or_default()
     }
 
     /// The fields in it that are written twice, each with the line that it overrides.
     pub fn repeats(&self) -> Vec<(Self, u64)> {
-        let fields = self.fields().map(|fields| fields.into_iter().map(|field| field.1).collect());
-        let inner: Vec<_> =
-            fields.or_else(|| (0..).map_while(|index| self.element(index)).map(Some).collect()).unwrap_or_default();
+        let fields = self
+            .fields()
+            .map(|fields| fields.into_iter().map(|field| field.1).collect());
+        let inner: Vec<_> = fields
+            .or_else(|| {
+                (0..)
+                    .map_while(|index| self.element(index))
+                    .map(Some)
+                    .collect()
+            })
+            .unwrap_or_default();
         self.tree
             .replaces
             .map(|line| (self.clone(), line))
@@ -89,12 +132,25 @@ impl<'a> Cursor<'a> {
     /// it.
     pub fn towards(&self, message: &str) -> Self {
         let rest = message.trim_start_matches(['.', '[', ']', '"']);
-        let starts = |name: &str| rest.strip_prefix(name).is_some_and(|next| !next.starts_with(char::is_alphanumeric));
+        let starts = |name: &str| {
+            rest.strip_prefix(name)
+                .is_some_and(|next| !next.starts_with(char::is_alphanumeric))
+        };
         let digits = rest.split(']').next().unwrap_or_default();
-        let element = digits.parse().ok().and_then(|index| Some((digits, self.element(index)?)));
-        let fields = self.fields().into_iter().flatten().filter(|(name, _)| starts(name));
+        let element = digits
+            .parse()
+            .ok()
+            .and_then(|index| Some((digits, self.element(index)?)));
+        let fields = self
+            .fields()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| starts(name));
         let step = element.or_else(|| fields.max_by_key(|(name, _)| name.len()));
-        step.map_or_else(|| self.clone(), |(name, cursor)| cursor.towards(&rest[name.len()..]))
+        step.map_or_else(
+            || self.clone(),
+            |(name, cursor)| cursor.towards(&rest[name.len()..]),
+        )
     }
 
     /// `file:line`.
@@ -103,7 +159,12 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn place(&self) -> String {
-        format!("{}{}{}", self.line(), if self.path.is_empty() { "" } else { ": " }, self.path)
+        format!(
+            "{}{}{}",
+            self.line(),
+            if self.path.is_empty() { "" } else { ": " },
+            self.path
+        )
     }
 
     pub fn says(&self, message: impl Display) -> String {
@@ -111,7 +172,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn error(&self, problem: Problem) -> ManifestError {
-        ManifestError { place: self.place(), problem }
+        ManifestError {
+            place: self.place(),
+            problem,
+        }
     }
 
     fn follow(&self, path: &serde_ignored::Path) -> Option<Self> {
@@ -120,9 +184,9 @@ impl<'a> Cursor<'a> {
             Path::Root => Some(self.clone()),
             Path::Seq { parent, index } => self.follow(parent)?.element(*index),
             Path::Map { parent, key } => self.follow(parent)?.get(key),
-            Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-                self.follow(parent)
-            }
+            Path::Some { parent }
+            | Path::NewtypeStruct { parent }
+            | Path::NewtypeVariant { parent } => self.follow(parent),
         }
     }
 
@@ -134,14 +198,21 @@ impl<'a> Cursor<'a> {
                 unknown.extend(self.follow(&path));
             }
         };
-        let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(self.tree.value(), &mut note));
+        let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+            self.tree.value(),
+            &mut note,
+        ));
         let value = read.map_err(|error| {
             let step = |cursor: Self, segment: &Segment| match segment {
                 Segment::Seq { index } => cursor.element(*index).unwrap_or(cursor),
                 Segment::Map { key } => cursor.at(key),
                 Segment::Enum { .. } | Segment::Unknown => cursor,
             };
-            error.path().iter().fold(self.clone(), step).error(Problem::Value(error.into_inner()))
+            error
+                .path()
+                .iter()
+                .fold(self.clone(), step)
+                .error(Problem::Value(error.into_inner()))
         })?;
         Ok((value, unknown))
     }
@@ -149,6 +220,8 @@ impl<'a> Cursor<'a> {
     /// Refuses fields that `T` does not have.
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ManifestError> {
         let (value, unknown) = self.read_known()?;
-        unknown.first().map_or(Ok(value), |field| Err(field.error(Problem::UnknownField)))
+        unknown
+            .first()
+            .map_or(Ok(value), |field| Err(field.error(Problem::UnknownField)))
     }
 }

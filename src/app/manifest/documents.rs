@@ -20,7 +20,9 @@ fn split_json(text: &str) -> Option<Vec<(usize, &str)>> {
     let (mut line, mut counted) = (0, 0);
     let with_line = |value: &RawValue| {
         let start = value.get().as_ptr() as usize - text.as_ptr() as usize;
-        line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count();
+        line += text[std::mem::replace(&mut counted, start)..start]
+            .matches('\n')
+            .count();
         (line, &text[start..start + value.get().len()])
     };
     text.trim_start()
@@ -31,7 +33,9 @@ fn split_json(text: &str) -> Option<Vec<(usize, &str)>> {
 
 /// The documents of a file that are not empty.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Tree>, ManifestError> {
-    let Some(objects) = split_json(text) else { return parse_yaml(file, text, 0) };
+    let Some(objects) = split_json(text) else {
+        return parse_yaml(file, text, 0);
+    };
     let mut trees = Vec::new();
     for (lines, object) in objects {
         trees.extend(parse_yaml(file, object, lines as u64)?);
@@ -46,18 +50,29 @@ fn problem_of(error: &Error) -> Problem {
         Error::AliasError { error, .. }
             if matches!(
                 **error,
-                Error::AliasError { .. } | Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. }
+                Error::AliasError { .. }
+                    | Error::Budget { .. }
+                    | Error::AliasReplayLimitExceeded { .. }
             ) =>
         {
             problem_of(error)
         }
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Problem::TooDeep(MAX_DEPTH),
-        // The scanner reads ahead in brackets, and so meets a limit of its own first.
-        Error::ExternalMessage { msg, .. } if msg.starts_with("recursion limit") => Problem::TooDeep(MAX_DEPTH),
         Error::Budget {
-            breach: BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. }, ..
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => Problem::TooDeep(MAX_DEPTH),
+        // The scanner reads ahead in brackets, and so meets a limit of its own first.
+        Error::ExternalMessage { msg, .. } if msg.starts_with("recursion limit") => {
+            Problem::TooDeep(MAX_DEPTH)
+        }
+        Error::Budget {
+            breach: BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. },
+            ..
         } => Problem::AliasedText(mebibytes),
-        Error::Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. }, .. }
+        Error::Budget {
+            breach: BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. },
+            ..
+        }
         | Error::AliasReplayLimitExceeded { .. } => Problem::AliasedValues(values),
         _ => Problem::Syntax(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
     }
@@ -84,11 +99,23 @@ fn parse_yaml(file: &str, text: &str, lines: u64) -> Result<Vec<Tree>, ManifestE
         merge_keys: MergeKeyPolicy::AsOrdinary,
         with_snippet: false,
     };
-    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Content>>(text, options).map_err(|error| {
-        let line = error.location().map(|location| format!(":{}", lines + location.line())).unwrap_or_default();
-        ManifestError { place: format!("{file}{line}"), problem: problem_of(&error) }
-    })?;
-    let mut trees = Vec::from_iter(documents.into_iter().map(Tree::from).filter(|tree| !tree.is_null()));
+    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Content>>(text, options)
+        .map_err(|error| {
+            let line = error
+                .location()
+                .map(|location| format!(":{}", lines + location.line()))
+                .unwrap_or_default();
+            ManifestError {
+                place: format!("{file}{line}"),
+                problem: problem_of(&error),
+            }
+        })?;
+    let mut trees = Vec::from_iter(
+        documents
+            .into_iter()
+            .map(Tree::from)
+            .filter(|tree| !tree.is_null()),
+    );
     trees.iter_mut().for_each(|tree| tree.finish(text, lines));
     Ok(trees)
 }

@@ -49,5 +49,9 @@ pub enum Problem {
     #[error(transparent)]
     Value(serde_json::Error),
     #[error("{api_version} has no {kind}{}", meant.as_ref().map(|meant| format!("; did you mean {meant}?")).unwrap_or_default())]
-    UnknownKind { api_version: String, kind: String, meant: Option<String> },
+    UnknownKind {
+        api_version: String,
+        kind: String,
+        meant: Option<String>,
+    },
 }

@@ -28,7 +28,11 @@ pub struct Kinds {
 
 fn built_in<Kind: k8s_openapi::Resource + JsonSchema>(generator: &mut SchemaGenerator) -> Known {
     let schema = generator.subschema_for::<Kind>().to_value();
-    Known { api_version: Kind::API_VERSION.into(), kind: GroupKind::fixed(Kind::GROUP, Kind::KIND), schema }
+    Known {
+        api_version: Kind::API_VERSION.into(),
+        kind: GroupKind::fixed(Kind::GROUP, Kind::KIND),
+        schema,
+    }
 }
 
 impl Kinds {
@@ -54,13 +58,24 @@ impl Kinds {
         let mut known = Vec::from(built_in.map(|make| make(&mut generator)));
         for spec in crds.iter().map(|crd| &crd["spec"]) {
             for version in spec["versions"].as_array().into_iter().flatten() {
-                let [group, name, kind] = [&spec["group"], &version["name"], &spec["names"]["kind"]]
-                    .map(|text| text.as_str().unwrap_or_default());
-                let (api_version, schema) = (format!("{group}/{name}"), version["schema"]["openAPIV3Schema"].clone());
-                known.push(Known { kind: GroupKind::of(&api_version, kind), api_version, schema });
+                let [group, name, kind] =
+                    [&spec["group"], &version["name"], &spec["names"]["kind"]]
+                        .map(|text| text.as_str().unwrap_or_default());
+                let (api_version, schema) = (
+                    format!("{group}/{name}"),
+                    version["schema"]["openAPIV3Schema"].clone(),
+                );
+                known.push(Known {
+                    kind: GroupKind::of(&api_version, kind),
+                    api_version,
+                    schema,
+                });
             }
         }
-        Self { known, definitions: generator.take_definitions(false) }
+        Self {
+            known,
+            definitions: generator.take_definitions(false),
+        }
     }
 
     /// `None` for a kind that may well exist, but whose schema is not here.
@@ -71,22 +86,42 @@ impl Kinds {
         name: &str,
     ) -> Result<Option<&Value>, ManifestError> {
         let kind = GroupKind::of(api_version, name);
-        if let Some(known) = self.known.iter().find(|known| known.api_version == api_version && known.kind == kind) {
+        if let Some(known) = self
+            .known
+            .iter()
+            .find(|known| known.api_version == api_version && known.kind == kind)
+        {
             return Ok(Some(&known.schema));
         }
         let unknown = |field, meant: Option<&str>| {
-            let (api_version, kind, meant) = (api_version.into(), name.into(), meant.map(Into::into));
-            Err(cursor.at(field).error(Problem::UnknownKind { api_version, kind, meant }))
+            let (api_version, kind, meant) =
+                (api_version.into(), name.into(), meant.map(Into::into));
+            Err(cursor.at(field).error(Problem::UnknownKind {
+                api_version,
+                kind,
+                meant,
+            }))
         };
         let allowed = AllowedKinds::default();
-        let all = allowed.iter().map(|resource| &resource.kind).chain(self.known.iter().map(|known| &known.kind));
-        let siblings = Vec::from_iter(all.filter(|other| other.group == kind.group).map(|other| other.kind.as_str()));
+        let all = allowed
+            .iter()
+            .map(|resource| &resource.kind)
+            .chain(self.known.iter().map(|known| &known.kind));
+        let siblings = Vec::from_iter(
+            all.filter(|other| other.group == kind.group)
+                .map(|other| other.kind.as_str()),
+        );
         let namesakes = self.known.iter().filter(|known| known.kind.kind == name);
         let versions = || namesakes.clone().map(|known| known.api_version.as_str());
-        let in_group = namesakes.clone().find(|known| known.kind == kind).map(|known| known.api_version.as_str());
+        let in_group = namesakes
+            .clone()
+            .find(|known| known.kind == kind)
+            .map(|known| known.api_version.as_str());
         // A group without a dot is Kubernetes' own, so it has no other kind of a name that is known here.
         let meant = in_group.or_else(|| nearest::among(api_version, versions()));
-        if let Some(meant) = meant.or_else(|| versions().next().filter(|_| !kind.group.contains('.'))) {
+        if let Some(meant) =
+            meant.or_else(|| versions().next().filter(|_| !kind.group.contains('.')))
+        {
             return unknown("apiVersion", Some(meant));
         }
         match nearest::among(name, siblings).filter(|meant| *meant != name) {

@@ -24,8 +24,14 @@ fn offset<T>(spanned: &Spanned<T>) -> Option<u32> {
 /// The word that the parser took for a boolean, if kubectl takes it for text: `yes`, `Yes` and `YES` are booleans,
 /// and `yEs` is not.
 fn mixed_case(text: &str, offset: Option<u32>) -> Option<&str> {
-    let word = text.get(offset? as usize..)?.split(|c: char| !c.is_ascii_alphabetic()).next()?;
-    let has_late_capital = word.bytes().skip(1).any(|letter| letter.is_ascii_uppercase());
+    let word = text
+        .get(offset? as usize..)?
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .next()?;
+    let has_late_capital = word
+        .bytes()
+        .skip(1)
+        .any(|letter| letter.is_ascii_uppercase());
     (has_late_capital && word.bytes().any(|letter| letter.is_ascii_lowercase())).then_some(word)
 }
 
@@ -52,7 +58,9 @@ impl Tree {
                     *value = word.into();
                 }
             }
-            Content::List(elements) => elements.iter_mut().for_each(|element| element.finish(text, lines)),
+            Content::List(elements) => elements
+                .iter_mut()
+                .for_each(|element| element.finish(text, lines)),
             Content::Map(fields) => {
                 for (name, field) in fields {
                     if matches!(name.as_str(), "true" | "false")
@@ -70,7 +78,10 @@ impl Tree {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(elements) => elements.iter().map(Self::value).collect(),
-            Content::Map(fields) => fields.iter().map(|(name, field)| (name.clone(), field.value())).collect(),
+            Content::Map(fields) => fields
+                .iter()
+                .map(|(name, field)| (name.clone(), field.value()))
+                .collect(),
         }
     }
 }
@@ -114,7 +125,11 @@ impl<'de> de::Visitor<'de> for AnyContent {
     fn visit_f64<E>(self, value: f64) -> Result<Content, E> {
         // kubectl sends 2.0 as 2.
         let whole = value as i64;
-        Ok(Content::Scalar(if whole as f64 == value { whole.into() } else { value.into() }))
+        Ok(Content::Scalar(if whole as f64 == value {
+            whole.into()
+        } else {
+            value.into()
+        }))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Content, E> {
@@ -136,15 +151,30 @@ impl<'de> de::Visitor<'de> for AnyContent {
             let (offsets, content) = ([offset(&value), offset(&key)], value.value);
             let (line, name) = match key.value {
                 Content::Scalar(Value::String(name)) => (key.referenced.line(), name),
-                Content::Scalar(other) if !other.is_null() => (key.referenced.line(), other.to_string()),
+                Content::Scalar(other) if !other.is_null() => {
+                    (key.referenced.line(), other.to_string())
+                }
                 _ => {
-                    return Err(de::Error::custom("a field's name must be text; is this a template with {{ }} in it?"));
+                    return Err(de::Error::custom(
+                        "a field's name must be text; is this a template with {{ }} in it?",
+                    ));
                 }
             };
             if name == "<<" {
-                fields.extend(merged(content).ok_or_else(|| de::Error::custom("<< takes a map, or a list of maps"))?);
+                fields.extend(
+                    merged(content)
+                        .ok_or_else(|| de::Error::custom("<< takes a map, or a list of maps"))?,
+                );
             } else {
-                fields.push((name.clone(), Tree { line, replaces: lines.insert(name, line), content, offsets }));
+                fields.push((
+                    name.clone(),
+                    Tree {
+                        line,
+                        replaces: lines.insert(name, line),
+                        content,
+                        offsets,
+                    },
+                ));
             }
         }
         let mut seen = BTreeSet::new();
@@ -160,7 +190,11 @@ fn merged(content: Content) -> Option<Vec<(String, Tree)>> {
     match content {
         Content::Map(fields) => Some(fields),
         Content::List(maps) => {
-            let maps: Option<Vec<_>> = maps.into_iter().rev().map(|map| merged(map.content)).collect();
+            let maps: Option<Vec<_>> = maps
+                .into_iter()
+                .rev()
+                .map(|map| merged(map.content))
+                .collect();
             Some(maps?.into_iter().flatten().collect())
         }
         Content::Scalar(_) => None,

@@ -41,7 +41,12 @@ pub struct Options {
 pub struct AllowKindError(ItemError);
 
 fn switches() -> clap::builder::PossibleValuesParser {
-    Vec::from_iter(muster_dialects::known().iter().filter_map(|one| one.disable_name())).into()
+    Vec::from_iter(
+        muster_dialects::known()
+            .iter()
+            .filter_map(|one| one.disable_name()),
+    )
+    .into()
 }
 
 impl Options {
@@ -50,8 +55,13 @@ impl Options {
         for resource in &self.allow_kind {
             allowed.allow(resource.clone()).map_err(AllowKindError)?;
         }
-        let mut dialects = muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
-        dialects.retain(|dialect| self.disable.iter().all(|off| Some(off.as_str()) != dialect.disable_name()));
+        let mut dialects =
+            muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
+        dialects.retain(|dialect| {
+            self.disable
+                .iter()
+                .all(|off| Some(off.as_str()) != dialect.disable_name())
+        });
         let scope = match &self.watch_namespace_selector {
             Some(selector) => Scope::Selected(selector.clone()),
             None if self.watch_namespace.is_empty() => Scope::All,

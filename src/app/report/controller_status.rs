@@ -47,7 +47,11 @@ pub struct Absence {
 impl Absence {
     pub fn headline(&self, now: Time) -> String {
         match self.since {
-            Some(since) => format!("No controller has run since {} ({} ago)", since.whole_seconds(), age(now - since)),
+            Some(since) => format!(
+                "No controller has run since {} ({} ago)",
+                since.whole_seconds(),
+                age(now - since)
+            ),
             None => "No controller runs".into(),
         }
     }
@@ -91,8 +95,18 @@ impl ControllerObserver {
             None => now.min(renewed + CLOCK_SLACK),
         };
         let duration = Span::seconds(spec["leaseDurationSeconds"].as_i64()?);
-        let is_held = spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
-        Some((object.meta.namespace.clone(), Lease { renewed, duration, is_held, heard }))
+        let is_held = spec["holderIdentity"]
+            .as_str()
+            .is_some_and(|holder| !holder.is_empty());
+        Some((
+            object.meta.namespace.clone(),
+            Lease {
+                renewed,
+                duration,
+                is_held,
+                heard,
+            },
+        ))
     }
 
     /// `leases` are those with the controller's name, or why they cannot be read.
@@ -102,18 +116,33 @@ impl ControllerObserver {
         deployments: &[ControllerDeployment],
         now: Time,
     ) -> ControllerStatus {
-        self.leases = leases.unwrap_or_default().iter().filter_map(|lease| self.read(lease, now)).collect();
+        self.leases = leases
+            .unwrap_or_default()
+            .iter()
+            .filter_map(|lease| self.read(lease, now))
+            .collect();
         let ready = || deployments.iter().filter(|one| one.ready > 0);
         let unready = deployments.first().filter(|_| ready().next().is_none());
         self.unready_since = unready.map(|_| self.unready_since.unwrap_or(now));
-        let is_led = self.leases.values().any(|lease| lease.is_held && now <= lease.heard + lease.duration);
+        let is_led = self
+            .leases
+            .values()
+            .any(|lease| lease.is_held && now <= lease.heard + lease.duration);
         if is_led || ready().any(|one| !one.elects) {
             return ControllerStatus::Runs;
         }
         let is_lease_used = deployments.is_empty() || deployments.iter().any(|one| one.elects);
-        let last = self.leases.iter().max_by_key(|(_, lease)| lease.renewed).filter(|_| is_lease_used);
+        let last = self
+            .leases
+            .iter()
+            .max_by_key(|(_, lease)| lease.renewed)
+            .filter(|_| is_lease_used);
         if let Some((namespace, lease)) = last {
-            let end = if lease.is_held { "has not been renewed" } else { "was given up" };
+            let end = if lease.is_held {
+                "has not been renewed"
+            } else {
+                "was given up"
+            };
             return ControllerStatus::Absent(Absence {
                 since: Some(lease.renewed),
                 evidence: format!("its Lease in namespace {namespace} {end}"),
@@ -121,14 +150,26 @@ impl ControllerObserver {
             });
         }
         match (unready.zip(self.unready_since), leases) {
-            (Some((ControllerDeployment { namespace, name, .. }, noticed)), _) => ControllerStatus::Absent(Absence {
+            (
+                Some((
+                    ControllerDeployment {
+                        namespace, name, ..
+                    },
+                    noticed,
+                )),
+                _,
+            ) => ControllerStatus::Absent(Absence {
                 since: None,
                 evidence: format!("its Deployment {namespace}/{name} has no ready replica"),
                 refuted_after: noticed,
             }),
             _ if ready().next().is_some() => ControllerStatus::Runs,
-            (_, Ok(_)) => ControllerStatus::Unknown("there is no Lease, as with --no-leader-election".into()),
-            (_, Err(cause)) => ControllerStatus::Unknown(format!("its Lease cannot be read: {cause}")),
+            (_, Ok(_)) => {
+                ControllerStatus::Unknown("there is no Lease, as with --no-leader-election".into())
+            }
+            (_, Err(cause)) => {
+                ControllerStatus::Unknown(format!("its Lease cannot be read: {cause}"))
+            }
         }
     }
 }
@@ -144,8 +185,13 @@ mod tests {
     }
 
     fn lease(holder: &str, renewed: i64) -> [Raw; 1] {
-        let spec = format!("{{holderIdentity: '{holder}', leaseDurationSeconds: 12, renewTime: '{}'}}", at(renewed));
-        [raw(&format!("{{metadata: {{name: muster, namespace: system}}, spec: {spec}}}"))]
+        let spec = format!(
+            "{{holderIdentity: '{holder}', leaseDurationSeconds: 12, renewTime: '{}'}}",
+            at(renewed)
+        );
+        [raw(&format!(
+            "{{metadata: {{name: muster, namespace: system}}, spec: {spec}}}"
+        ))]
     }
 
     fn deployment(ready: u64, elects: bool) -> [ControllerDeployment; 1] {
@@ -165,16 +211,24 @@ mod tests {
     fn words(controller_status: ControllerStatus) -> String {
         match controller_status {
             ControllerStatus::Runs => "runs".into(),
-            ControllerStatus::Absent(absence) => format!("{}: {}", absence.headline(at(200)), absence.evidence),
+            ControllerStatus::Absent(absence) => {
+                format!("{}: {}", absence.headline(at(200)), absence.evidence)
+            }
             ControllerStatus::Unknown(_) => "unknown".into(),
         }
     }
 
     fn forbidden() -> ApiError {
-        ApiError { code: Some(403), message: "forbidden".into() }
+        ApiError {
+            code: Some(403),
+            message: "forbidden".into(),
+        }
     }
 
-    fn first_look(leases: Result<&[Raw], &ApiError>, deployments: &[ControllerDeployment]) -> ControllerStatus {
+    fn first_look(
+        leases: Result<&[Raw], &ApiError>,
+        deployments: &[ControllerDeployment],
+    ) -> ControllerStatus {
         ControllerObserver::default().look(leases, deployments, at(200))
     }
 
@@ -193,14 +247,18 @@ mod tests {
     fn a_lease_that_has_been_seen_is_timed_by_this_machines_clock() {
         for skew in [-500, 0, 500] {
             let mut observer = ControllerObserver::default();
-            let mut look = |renewed: i64, now| observer.look(Ok(&lease("a", renewed + skew)), &[], at(now));
+            let mut look =
+                |renewed: i64, now| observer.look(Ok(&lease("a", renewed + skew)), &[], at(now));
             look(1000, 1000);
             assert_eq!(
                 [look(1002, 1003), look(1002, 1015)],
                 [ControllerStatus::Runs, ControllerStatus::Runs],
                 "{skew}"
             );
-            assert!(matches!(look(1002, 1016), ControllerStatus::Absent(_)), "{skew}");
+            assert!(
+                matches!(look(1002, 1016), ControllerStatus::Absent(_)),
+                "{skew}"
+            );
         }
     }
 
@@ -208,9 +266,18 @@ mod tests {
     fn no_controller_is_said_to_be_absent_without_evidence() {
         assert_eq!(words(first_look(Ok(&[]), &[])), "unknown");
         assert_eq!(words(first_look(Err(&forbidden()), &[])), "unknown");
-        assert_eq!(words(first_look(Err(&forbidden()), &deployment(1, true))), "runs");
-        assert_eq!(words(first_look(Ok(&lease("old", 1)), &deployment(1, false))), "runs");
-        assert_eq!(words(first_look(Ok(&lease("outside", 199)), &deployment(0, true))), "runs");
+        assert_eq!(
+            words(first_look(Err(&forbidden()), &deployment(1, true))),
+            "runs"
+        );
+        assert_eq!(
+            words(first_look(Ok(&lease("old", 1)), &deployment(1, false))),
+            "runs"
+        );
+        assert_eq!(
+            words(first_look(Ok(&lease("outside", 199)), &deployment(0, true))),
+            "runs"
+        );
         assert_eq!(
             words(first_look(Ok(&lease("old", 1)), &deployment(0, false))),
             "No controller runs: its Deployment system/muster has no ready replica"
@@ -221,6 +288,9 @@ mod tests {
     fn a_status_from_after_the_lease_ended_shows_a_controller_without_one() {
         let lapsed = first_look(Ok(&lease("old", 100)), &[]);
         assert_eq!(lapsed.clone().given([at(50), at(105)].into_iter()), lapsed);
-        assert_eq!(words(lapsed.given([at(50), at(150)].into_iter())), "unknown");
+        assert_eq!(
+            words(lapsed.given([at(50), at(150)].into_iter())),
+            "unknown"
+        );
     }
 }

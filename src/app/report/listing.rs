@@ -17,8 +17,9 @@ pub struct Layout {
 /// Such as `cpu 2, pods 2`.
 pub fn request(record: &WrapperStatus) -> String {
     let amounts = serde_json::to_value(&record.request).unwrap_or_default();
-    let one =
-        |(name, amount): (&String, &serde_json::Value)| format!("{name} {}", amount.to_string().trim_matches('"'));
+    let one = |(name, amount): (&String, &serde_json::Value)| {
+        format!("{name} {}", amount.to_string().trim_matches('"'))
+    };
     Vec::from_iter(amounts.as_object().into_iter().flatten().map(one)).join(", ")
 }
 
@@ -40,17 +41,34 @@ impl Layout {
 
     pub fn row(self, work: &Work, now: Time, is_gone: bool) -> Vec<Cell> {
         let (meta, summary, record) = (&work.object.meta, work.summary(), work.record.as_ref());
-        let or_dash = |text: Option<String>| plain(text.filter(|text| !text.is_empty()).unwrap_or("-".into()));
-        let running: u64 = work.items().iter().map(|item| u64::from(item.pods.running)).sum();
-        let (state, current) = (summary.word(), record.filter(|_| !is_gone && !summary.is_deleting));
+        let or_dash = |text: Option<String>| {
+            plain(text.filter(|text| !text.is_empty()).unwrap_or("-".into()))
+        };
+        let running: u64 = work
+            .items()
+            .iter()
+            .map(|item| u64::from(item.pods.running))
+            .sum();
+        let (state, current) = (
+            summary.word(),
+            record.filter(|_| !is_gone && !summary.is_deleting),
+        );
         self.cut(vec![
             plain(&meta.namespace),
             plain(&meta.name),
             plain(work.names().kind),
-            if is_gone { (Tone::Faint, "Deleted".into()) } else { (summary.tone(), state.clone()) },
+            if is_gone {
+                (Tone::Faint, "Deleted".into())
+            } else {
+                (summary.tone(), state.clone())
+            },
             or_dash(Some(summary.reason).filter(|reason| *reason != state && !is_gone)),
             or_dash(Some(summary.queue)),
-            or_dash(current.filter(|record| record.state.is_active()).map(|_| running.to_string())),
+            or_dash(
+                current
+                    .filter(|record| record.state.is_active())
+                    .map(|_| running.to_string()),
+            ),
             or_dash(meta.created.map(|created| age(now - created))),
             or_dash(record.map(|record| record.attempt.to_string())),
             or_dash(current.and_then(|record| record.place_in_line).map(place)),
@@ -76,14 +94,21 @@ mod tests {
     use super::*;
 
     fn row(work: &Work) -> String {
-        let cells = Layout { namespaces: false, wide: true }.row(work, Time::default(), false);
+        let cells = Layout {
+            namespaces: false,
+            wide: true,
+        }
+        .row(work, Time::default(), false);
         Vec::from_iter(cells.into_iter().map(|(_, text)| text)).join("|")
     }
 
     #[test]
     fn work_that_is_being_deleted_is_not_listed_as_running() {
         let metadata = "{name: a, deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: [foregroundDeletion, a.b/c]}";
-        let work = Work::example("wrapper", &format!("{{metadata: {metadata}, status: {{state: Running}}}}"));
+        let work = Work::example(
+            "wrapper",
+            &format!("{{metadata: {metadata}, status: {{state: Running}}}}"),
+        );
         assert_eq!(
             row(&work),
             "a|Wrapper|Deleting|-|-|-|-|0|-|-|\
@@ -105,8 +130,12 @@ mod tests {
 
     #[test]
     fn a_queue_takes_in_those_below_it_and_not_those_that_begin_alike() {
-        let work = Work::example("wrapper", "{metadata: {name: a}, status: {state: Running, queue: root.ml.gpu}}");
-        let found = ["root", "ml", "root.ml.gpu", "m", "gpu"].map(|queue| work.matches(&[], Some(queue)));
+        let work = Work::example(
+            "wrapper",
+            "{metadata: {name: a}, status: {state: Running, queue: root.ml.gpu}}",
+        );
+        let found =
+            ["root", "ml", "root.ml.gpu", "m", "gpu"].map(|queue| work.matches(&[], Some(queue)));
         assert_eq!(found, [true, true, true, false, false]);
         assert!(!work.matches(&[State::Pending], None));
     }

@@ -9,7 +9,12 @@ const WIDTH: u128 = 20;
 
 /// A usage bar. Its full length is the max, or without one, the larger of the guarantee and the usage.
 fn bar(gauge: &ResourceUsage) -> Cell {
-    let Some(whole) = gauge.max.or(gauge.guaranteed.map(|own| own.max(gauge.used))) else { return plain("") };
+    let Some(whole) = gauge
+        .max
+        .or(gauge.guaranteed.map(|own| own.max(gauge.used)))
+    else {
+        return plain("");
+    };
     // Rounding must neither hide a small usage nor make a queue look full when it is not.
     let cells = |amount: Quantity| match amount {
         _ if amount.is_zero() => 0,
@@ -41,26 +46,77 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
         Origin::Default | Origin::Ancestor => " (implicit)",
         Origin::Queue | Origin::QuotaSubtree => "",
     };
-    let state =
-        (if branch.state == QueueState::Open { Tone::Plain } else { Tone::Warning }, format!("{:?}", branch.state));
+    let state = (
+        if branch.state == QueueState::Open {
+            Tone::Plain
+        } else {
+            Tone::Warning
+        },
+        format!("{:?}", branch.state),
+    );
     let least = if branch.partial { "≥" } else { "" };
-    let most = branch.max_running.map(|most| format!("/{most}")).unwrap_or_default();
-    let (running, pending) = (format!("{least}{}{most}", branch.running), format!("{least}{}", branch.pending));
-    let mut row = vec![plain(format!("{own}{}{origin}", branch.name)), state, plain(running), plain(pending)];
-    row.extend([plain(&branch.policy), plain(branch.weight), or_dash(branch.backend)].into_iter().filter(|_| wide));
+    let most = branch
+        .max_running
+        .map(|most| format!("/{most}"))
+        .unwrap_or_default();
+    let (running, pending) = (
+        format!("{least}{}{most}", branch.running),
+        format!("{least}{}", branch.pending),
+    );
+    let mut row = vec![
+        plain(format!("{own}{}{origin}", branch.name)),
+        state,
+        plain(running),
+        plain(pending),
+    ];
+    row.extend(
+        [
+            plain(&branch.policy),
+            plain(branch.weight),
+            or_dash(branch.backend),
+        ]
+        .into_iter()
+        .filter(|_| wide),
+    );
     let mut blank = vec![plain(""); row.len()];
-    blank[0] = plain(format!("{below}{}", if branch.children.is_empty() { "" } else { "│" }));
+    blank[0] = plain(format!(
+        "{below}{}",
+        if branch.children.is_empty() {
+            ""
+        } else {
+            "│"
+        }
+    ));
     for gauge in &branch.resources {
         let used = format!("{least}{}", gauge.used);
-        row.extend([plain(&gauge.resource), plain(used), or_dash(gauge.guaranteed), or_dash(gauge.max)]);
-        row.extend([or_dash(gauge.borrowed), or_dash(gauge.fair_share)].into_iter().filter(|_| wide));
+        row.extend([
+            plain(&gauge.resource),
+            plain(used),
+            or_dash(gauge.guaranteed),
+            or_dash(gauge.max),
+        ]);
+        row.extend(
+            [or_dash(gauge.borrowed), or_dash(gauge.fair_share)]
+                .into_iter()
+                .filter(|_| wide),
+        );
         row.push(bar(gauge));
         rows.push(std::mem::replace(&mut row, blank.clone()));
     }
     rows.extend(branch.resources.is_empty().then_some(row));
     for (index, child) in branch.children.iter().enumerate() {
-        let (fork, trunk) = if index + 1 == branch.children.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        add(rows, child, &format!("{below}{fork}"), &format!("{below}{trunk}"), wide);
+        let (fork, trunk) = if index + 1 == branch.children.len() {
+            ("└─ ", "   ")
+        } else {
+            ("├─ ", "│  ")
+        };
+        add(
+            rows,
+            child,
+            &format!("{below}{fork}"),
+            &format!("{below}{trunk}"),
+            wide,
+        );
     }
 }
 
@@ -73,12 +129,18 @@ impl QueueTree {
             "QUEUE STATE RUNNING PENDING RESOURCE USED GUARANTEED MAX USAGE"
         };
         let (mut rows, all) = (vec![heads.split(' ').map(plain).collect()], self.all());
-        self.queues.iter().for_each(|root| add(&mut rows, root, "", "", wide));
+        self.queues
+            .iter()
+            .for_each(|root| add(&mut rows, root, "", "", wide));
         let mut lines = vec![table(&rows)];
-        if all.iter().flat_map(|branch| &branch.resources).any(|gauge| gauge.guaranteed.is_some()) {
-            lines.push(
-                Tone::Faint.paint("█ used   ▓ used beyond the guarantee   ░ guaranteed and idle   · free up to max"),
-            );
+        if all
+            .iter()
+            .flat_map(|branch| &branch.resources)
+            .any(|gauge| gauge.guaranteed.is_some())
+        {
+            lines.push(Tone::Faint.paint(
+                "█ used   ▓ used beyond the guarantee   ░ guaranteed and idle   · free up to max",
+            ));
         }
         if all.iter().any(|branch| branch.partial) {
             lines.push(Tone::Faint.paint("≥ partial: only the work that could be read is counted"));
@@ -88,7 +150,12 @@ impl QueueTree {
             if branch.pending > 0 && branch.children.is_empty() && !above.is_empty() {
                 lines.push(Tone::Faint.paint(&format!("{}: {}", branch.name, above.join("; "))));
             }
-            lines.extend(branch.warnings.iter().map(|words| Tone::Warning.paint(&format!("{}: {words}", branch.name))));
+            lines.extend(
+                branch
+                    .warnings
+                    .iter()
+                    .map(|words| Tone::Warning.paint(&format!("{}: {words}", branch.name))),
+            );
         }
         lines.join("\n")
     }
@@ -103,7 +170,9 @@ mod tests {
 
     fn tree(queues: &[&str], has_default: bool) -> QueueTree {
         let native = &muster_dialects::known()[0];
-        let running = raw("{metadata: {name: w}, status: {state: Running, queue: root.default, request: {cpu: 3}}}");
+        let running = raw(
+            "{metadata: {name: w}, status: {state: Running, queue: root.default, request: {cpu: 3}}}",
+        );
         QueueTree::new(
             &Vec::from_iter(queues.iter().map(|text| raw(text))),
             [],
@@ -117,7 +186,9 @@ mod tests {
 
     fn lines(tree: &QueueTree) -> Vec<String> {
         let text = anstream::adapter::strip_str(&tree.text(false)).to_string();
-        text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
+        text.lines()
+            .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+            .collect()
     }
 
     #[test]
@@ -129,12 +200,16 @@ mod tests {
         ];
         assert_eq!(lines(&tree(&[VISION], true).marked(false))[1..4], expected);
         let root = "{metadata: {name: root}, status: {running: 7}}";
-        assert_eq!(lines(&tree(&[root], true).marked(false))[1], "root Open 7 0");
+        assert_eq!(
+            lines(&tree(&[root], true).marked(false))[1],
+            "root Open 7 0"
+        );
     }
 
     #[test]
     fn a_queue_with_waiting_work_names_the_lower_limits_of_its_ancestors() {
-        let parent = "{metadata: {name: root.ml}, spec: {max: {cpu: 0, memory: 1Gi}, maxRunning: 2}}";
+        let parent =
+            "{metadata: {name: root.ml}, spec: {max: {cpu: 0, memory: 1Gi}, maxRunning: 2}}";
         let root = "{metadata: {name: root}, spec: {max: {cpu: 9, memory: 512Mi}}}";
         assert_eq!(
             lines(&tree(&[VISION, parent, root], true)).last().unwrap(),
@@ -157,14 +232,18 @@ mod tests {
     #[test]
     fn limits_are_bypassed_only_through_an_open_and_unlimited_default_queue() {
         assert_eq!(tree(&[VISION], true).bypassed(), ["root.ml.vision"]);
-        assert!(tree(&[VISION], false).bypassed().is_empty() && tree(&[], true).bypassed().is_empty());
+        assert!(
+            tree(&[VISION], false).bypassed().is_empty() && tree(&[], true).bypassed().is_empty()
+        );
         for closed in [
             "root.default}, spec: {state: Held}",
             "root.default}, spec: {max: {cpu: 1}}",
             "root}, spec: {maxRunning: 9}",
         ] {
             assert!(
-                tree(&[VISION, &format!("{{metadata: {{name: {closed}}}")], true).bypassed().is_empty(),
+                tree(&[VISION, &format!("{{metadata: {{name: {closed}}}")], true)
+                    .bypassed()
+                    .is_empty(),
                 "{closed}"
             );
         }

@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{PODS, Quantity, QueueSpec, QueueState, QueueStatus, ReadError, Resources, State, System, is_default};
+use muster_api::{
+    PODS, Quantity, QueueSpec, QueueState, QueueStatus, ReadError, Resources, State, System,
+    is_default,
+};
 use muster_dialects::read_status;
 use muster_dialects::subtree::{Forest, Subtree};
 use muster_dispatch::{DEFAULT_QUEUE, Queues};
@@ -86,16 +89,24 @@ impl QueueNode {
     /// What its ancestors allow, such as `root.a allows cpu 4, maxRunning 2`.
     pub fn limits_above(&self) -> Vec<String> {
         let of_one_queue = |limits: &[InheritedLimit]| {
-            let amounts = Vec::from_iter(limits.iter().map(|limit| format!("{} {}", limit.resource, limit.max)));
+            let amounts = Vec::from_iter(
+                limits
+                    .iter()
+                    .map(|limit| format!("{} {}", limit.resource, limit.max)),
+            );
             format!("{} allows {}", limits[0].queue, amounts.join(", "))
         };
-        self.inherited_limits.chunk_by(|a, b| a.queue == b.queue).map(of_one_queue).collect()
+        self.inherited_limits
+            .chunk_by(|a, b| a.queue == b.queue)
+            .map(of_one_queue)
+            .collect()
     }
 
     fn mark_partial(&mut self) {
         self.children.iter_mut().for_each(Self::mark_partial);
         let takes_work = self.origin != Origin::Ancestor;
-        self.partial = self.is_summed && (takes_work || self.children.iter().any(|child| child.partial));
+        self.partial =
+            self.is_summed && (takes_work || self.children.iter().any(|child| child.partial));
     }
 }
 
@@ -116,10 +127,22 @@ pub struct Charge {
 impl Work {
     /// `None` for a wrapper that is an item, since its outer wrapper is charged for it.
     pub fn charge(&self) -> Option<Charge> {
-        let record = self.record.as_ref().filter(|_| self.object.meta.membership().is_none())?;
-        let queues = [&record.queue].into_iter().chain(&record.additional_queues).cloned().collect();
+        let record = self
+            .record
+            .as_ref()
+            .filter(|_| self.object.meta.membership().is_none())?;
+        let queues = [&record.queue]
+            .into_iter()
+            .chain(&record.additional_queues)
+            .cloned()
+            .collect();
         let is_deleting = self.object.meta.deleted.is_some();
-        Some(Charge { queues, state: record.state, is_deleting, request: (&record.request).into() })
+        Some(Charge {
+            queues,
+            state: record.state,
+            is_deleting,
+            request: (&record.request).into(),
+        })
     }
 }
 
@@ -149,11 +172,24 @@ pub fn queue_spec(object: &Raw) -> Result<QueueSpec, ReadError> {
 }
 
 fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {
-    let used = usage.iter().map(|(name, _)| name).filter(|name| *name != PODS);
-    let names = BTreeSet::from_iter(spec.max.keys().chain(spec.guaranteed.keys()).map(String::as_str).chain(used));
+    let used = usage
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| *name != PODS);
+    let names = BTreeSet::from_iter(
+        spec.max
+            .keys()
+            .chain(spec.guaranteed.keys())
+            .map(String::as_str)
+            .chain(used),
+    );
     let borrowed = |name: &str| match status {
         Some(status) => status.borrowed.get(name).copied(),
-        None => spec.guaranteed.get(name).map(|own| usage.get(name).minus(*own)).filter(|more| !more.is_zero()),
+        None => spec
+            .guaranteed
+            .get(name)
+            .map(|own| usage.get(name).minus(*own))
+            .filter(|more| !more.is_zero()),
     };
     let gauge = |name: &str| ResourceUsage {
         resource: name.to_owned(),
@@ -175,12 +211,25 @@ impl Sources {
     /// The limits that the queue inherits, the nearest ancestor's first.
     fn inherited_limits(&self, name: &str) -> Vec<InheritedLimit> {
         let (mut lowest, mut inherited) = (BTreeMap::new(), Vec::new());
-        for (queue, spec) in with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?))) {
-            let running = spec.max_running.map(|most| ("maxRunning", Quantity::ONE.times(most)));
-            for (resource, max) in spec.max.iter().map(|(resource, max)| (resource.as_str(), *max)).chain(running) {
+        for (queue, spec) in
+            with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?)))
+        {
+            let running = spec
+                .max_running
+                .map(|most| ("maxRunning", Quantity::ONE.times(most)));
+            for (resource, max) in spec
+                .max
+                .iter()
+                .map(|(resource, max)| (resource.as_str(), *max))
+                .chain(running)
+            {
                 if lowest.get(resource).is_none_or(|known| max < *known) {
                     lowest.insert(resource, max);
-                    inherited.push(InheritedLimit { queue: queue.into(), resource: resource.into(), max });
+                    inherited.push(InheritedLimit {
+                        queue: queue.into(),
+                        resource: resource.into(),
+                        max,
+                    });
                 }
             }
         }
@@ -192,20 +241,35 @@ impl Sources {
         let (unlimited, status) = (QueueSpec::default(), self.statuses.get(name));
         let spec = self.queues.valid_spec(name).unwrap_or(&unlimited);
         let policy = spec.policy.as_ref().map_or(policy, |own| &own.name);
-        let below = self.children.get(name).into_iter().flatten().map(|child| self.branch(child, policy));
+        let below = self
+            .children
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|child| self.branch(child, policy));
         let (children, loads): (Vec<_>, Vec<_>) = below.unzip();
         let summed = || {
-            loads.iter().chain(self.own.get(name)).fold(Load::default(), |mut sum, load| {
-                sum.usage.add(&load.usage);
-                Load { running: sum.running + load.running, pending: sum.pending + load.pending, ..sum }
-            })
+            loads
+                .iter()
+                .chain(self.own.get(name))
+                .fold(Load::default(), |mut sum, load| {
+                    sum.usage.add(&load.usage);
+                    Load {
+                        running: sum.running + load.running,
+                        pending: sum.pending + load.pending,
+                        ..sum
+                    }
+                })
         };
         let told = |status: &QueueStatus| Load {
             usage: (&status.usage).into(),
             running: status.running,
             pending: status.pending,
         };
-        let (load, terms) = (status.map_or_else(summed, told), self.queues.effective_spec(name));
+        let (load, terms) = (
+            status.map_or_else(summed, told),
+            self.queues.effective_spec(name),
+        );
         let origin = match self.queues.spec(name) {
             Some(_) if self.forest.queues.contains_key(name) => Origin::QuotaSubtree,
             Some(_) => Origin::Queue,
@@ -229,7 +293,10 @@ impl Sources {
             backend: terms.backend.as_ref().map(|backend| backend.name),
             resources: gauges(spec, status, &load.usage),
             inherited_limits: self.inherited_limits(name),
-            warnings: unread.into_iter().chain(status.into_iter().flat_map(|own| own.warnings.clone())).collect(),
+            warnings: unread
+                .into_iter()
+                .chain(status.into_iter().flat_map(|own| own.warnings.clone()))
+                .collect(),
             children,
         };
         (branch, load)
@@ -244,7 +311,12 @@ impl QueueTree {
         work: impl IntoIterator<Item = &'a Work>,
         has_default: bool,
     ) -> Self {
-        Self::charged(queues, subtrees, &Vec::from_iter(work.into_iter().filter_map(Work::charge)), has_default)
+        Self::charged(
+            queues,
+            subtrees,
+            &Vec::from_iter(work.into_iter().filter_map(Work::charge)),
+            has_default,
+        )
     }
 
     pub fn charged<'a, 'b>(
@@ -253,16 +325,36 @@ impl QueueTree {
         charges: impl IntoIterator<Item = &'b Charge>,
         has_default: bool,
     ) -> Self {
-        let forest = Forest::new(Vec::from_iter(subtrees.into_iter().map(Subtree::read)).iter(), false);
+        let forest = Forest::new(
+            Vec::from_iter(subtrees.into_iter().map(Subtree::read)).iter(),
+            false,
+        );
         let (mut known, mut statuses) = (Queues::new(has_default), BTreeMap::new());
         for object in queues {
             known.set(&object.meta.name, Some(queue_spec(object)));
-            statuses.extend(read_status(object).ok().flatten().map(|status| (object.meta.name.to_string(), status)));
+            statuses.extend(
+                read_status(object)
+                    .ok()
+                    .flatten()
+                    .map(|status| (object.meta.name.to_string(), status)),
+            );
         }
-        forest.queues.iter().for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));
+        forest
+            .queues
+            .iter()
+            .for_each(|(name, spec)| _ = known.set(name, Some(Ok(spec.clone()))));
         let (mut own, names) = (BTreeMap::<String, Load>::new(), known.names());
-        for Charge { queues, state, is_deleting, request } in charges {
-            for name in queues.iter().filter_map(|name| with_ancestors(name).find(|name| names.contains(name))) {
+        for Charge {
+            queues,
+            state,
+            is_deleting,
+            request,
+        } in charges
+        {
+            for name in queues
+                .iter()
+                .filter_map(|name| with_ancestors(name).find(|name| names.contains(name)))
+            {
                 let load = own.entry(name.to_owned()).or_default();
                 load.pending += u32::from(*state == State::Pending && !is_deleting);
                 if state.is_active() {
@@ -274,24 +366,44 @@ impl QueueTree {
         let mut children = BTreeMap::<String, Vec<String>>::new();
         for name in names {
             let parent = name.rsplit_once('.').map_or("", |(parent, _)| parent);
-            children.entry(parent.to_owned()).or_default().push(name.to_owned());
+            children
+                .entry(parent.to_owned())
+                .or_default()
+                .push(name.to_owned());
         }
         let mut roots = children.remove("").unwrap_or_default();
         roots.sort_by_key(|name| name != "root");
-        let sources = Sources { queues: known, statuses, own, children, forest };
-        Self { queues: roots.iter().map(|name| sources.branch(name, "Backfill").0).collect() }
+        let sources = Sources {
+            queues: known,
+            statuses,
+            own,
+            children,
+            forest,
+        };
+        Self {
+            queues: roots
+                .iter()
+                .map(|name| sources.branch(name, "Backfill").0)
+                .collect(),
+        }
     }
 
     /// Unless `has_all_work`, marks the queues whose numbers were summed from the work that was given.
     pub fn marked(mut self, has_all_work: bool) -> Self {
-        self.queues.iter_mut().filter(|_| !has_all_work).for_each(QueueNode::mark_partial);
+        self.queues
+            .iter_mut()
+            .filter(|_| !has_all_work)
+            .for_each(QueueNode::mark_partial);
         self
     }
 
     /// All queues, parents before their children.
     pub fn all(&self) -> Vec<&QueueNode> {
         fn from(branch: &QueueNode) -> Vec<&QueueNode> {
-            [branch].into_iter().chain(branch.children.iter().flat_map(from)).collect()
+            [branch]
+                .into_iter()
+                .chain(branch.children.iter().flat_map(from))
+                .collect()
         }
         self.queues.iter().flat_map(from).collect()
     }
@@ -305,10 +417,22 @@ impl QueueTree {
                 || branch.resources.iter().any(|gauge| gauge.max.is_some())
         };
         let is_open = |branch: &&QueueNode| {
-            branch.name == DEFAULT_QUEUE && branch.origin != Origin::Ancestor && branch.state == QueueState::Open
+            branch.name == DEFAULT_QUEUE
+                && branch.origin != Origin::Ancestor
+                && branch.state == QueueState::Open
         };
-        let limited = Vec::from_iter(all.iter().filter(is_limited).map(|branch| branch.name.as_str()));
-        let is_covered = limited.iter().any(|name| ["root", DEFAULT_QUEUE].contains(name));
-        if all.iter().any(is_open) && !is_covered { limited } else { Vec::new() }
+        let limited = Vec::from_iter(
+            all.iter()
+                .filter(is_limited)
+                .map(|branch| branch.name.as_str()),
+        );
+        let is_covered = limited
+            .iter()
+            .any(|name| ["root", DEFAULT_QUEUE].contains(name));
+        if all.iter().any(is_open) && !is_covered {
+            limited
+        } else {
+            Vec::new()
+        }
     }
 }

@@ -20,12 +20,22 @@ impl Right {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let [verb, group, resource, subresource, namespace] =
             [verb, group, resource, subresource, namespace].map(str::to_owned);
-        Self { namespace, group, resource, subresource, verb, name: String::new() }
+        Self {
+            namespace,
+            group,
+            resource,
+            subresource,
+            verb,
+            name: String::new(),
+        }
     }
 
     /// Limits the right to the object of this name.
     pub fn named(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
+        Self {
+            name: name.to_owned(),
+            ..self
+        }
     }
 
     pub fn definition(&self) -> String {
@@ -35,8 +45,21 @@ impl Right {
 
 impl fmt::Display for Right {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [(".", &self.group), ("/", &self.subresource), (" in ", &self.namespace)];
-        let parts = parts.iter().filter(|(_, part)| !part.is_empty()).map(|(before, part)| format!("{before}{part}"));
-        write!(out, "{} {}{}", self.verb, self.resource, String::from_iter(parts))
+        let parts = [
+            (".", &self.group),
+            ("/", &self.subresource),
+            (" in ", &self.namespace),
+        ];
+        let parts = parts
+            .iter()
+            .filter(|(_, part)| !part.is_empty())
+            .map(|(before, part)| format!("{before}{part}"));
+        write!(
+            out,
+            "{} {}{}",
+            self.verb,
+            self.resource,
+            String::from_iter(parts)
+        )
     }
 }

@@ -25,20 +25,38 @@ pub struct Summary {
 impl Work {
     pub fn summary(&self) -> Summary {
         let (meta, last) = (&self.object.meta, self.last_summary());
-        let Some(since) = meta.deleted else { return last };
+        let Some(since) = meta.deleted else {
+            return last;
+        };
         let awaited = |finalizer: &String| match finalizer.as_str() {
             "foregroundDeletion" => "its objects and pods to go".to_owned(),
             other => format!("the finalizer {other}"),
         };
         let awaited = Vec::from_iter(meta.finalizers.iter().map(awaited)).join(" and ");
-        let message =
-            format!("it is being deleted{}{awaited}", if awaited.is_empty() { "" } else { ", and waits for " });
-        Summary { is_deleting: true, reason: DELETING.into(), message, since: Some(since), ..last }
+        let message = format!(
+            "it is being deleted{}{awaited}",
+            if awaited.is_empty() {
+                ""
+            } else {
+                ", and waits for "
+            }
+        );
+        Summary {
+            is_deleting: true,
+            reason: DELETING.into(),
+            message,
+            since: Some(since),
+            ..last
+        }
     }
 
     fn last_summary(&self) -> Summary {
         if let Some(record) = &self.record {
-            let (reason, message, queue) = (record.reason.to_string(), record.message.clone(), record.queue.clone());
+            let (reason, message, queue) = (
+                record.reason.to_string(),
+                record.message.clone(),
+                record.queue.clone(),
+            );
             return Summary {
                 state: record.state,
                 is_deleting: false,
@@ -57,16 +75,31 @@ impl Work {
             since,
         };
         let inherited = |state, message, since| without(state, "Inherited", message, since);
-        let progress =
-            migration_of(self.dialect.names()).map(|one| one.progress(&self.object.read().unwrap_or_default(), &[]));
+        let progress = migration_of(self.dialect.names())
+            .map(|one| one.progress(&self.object.read().unwrap_or_default(), &[]));
         match (progress, self.dialect.record(&self.object)) {
-            (Some(Progress::Ended { succeeded, at }), _) => {
-                inherited(if succeeded { State::Completed } else { State::Failed }, "another operator ran it", at)
+            (Some(Progress::Ended { succeeded, at }), _) => inherited(
+                if succeeded {
+                    State::Completed
+                } else {
+                    State::Failed
+                },
+                "another operator ran it",
+                at,
+            ),
+            (Some(Progress::Running(_)), _) => {
+                inherited(State::Running, "another operator started it", None)
             }
-            (Some(Progress::Running(_)), _) => inherited(State::Running, "another operator started it", None),
-            (Some(Progress::Waiting(_)), _) => inherited(State::Pending, "another operator left it waiting", None),
+            (Some(Progress::Waiting(_)), _) => {
+                inherited(State::Pending, "another operator left it waiting", None)
+            }
             (_, Err(cause)) => without(State::Pending, "Unreadable", &cause.to_string(), None),
-            _ => without(State::Pending, "New", "the controller has not seen it yet", self.object.meta.created),
+            _ => without(
+                State::Pending,
+                "New",
+                "the controller has not seen it yet",
+                self.object.meta.created,
+            ),
         }
     }
 }
@@ -74,17 +107,29 @@ impl Work {
 impl Summary {
     /// Its state, or `Deleting`.
     pub fn word(&self) -> String {
-        if self.is_deleting { DELETING.into() } else { format!("{:?}", self.state) }
+        if self.is_deleting {
+            DELETING.into()
+        } else {
+            format!("{:?}", self.state)
+        }
     }
 
     pub fn tone(&self) -> Tone {
-        if self.is_deleting { Tone::Faint } else { Tone::of(self.state) }
+        if self.is_deleting {
+            Tone::Faint
+        } else {
+            Tone::of(self.state)
+        }
     }
 
     /// Such as `Pending (NodesFull): needs 4 cpu`, coloured and escaped for a terminal.
     pub fn line(&self) -> String {
         let state = self.word();
-        let reason = if self.reason == state { String::new() } else { format!(" ({})", self.reason) };
+        let reason = if self.reason == state {
+            String::new()
+        } else {
+            format!(" ({})", self.reason)
+        };
         let colon = if self.message.is_empty() { "" } else { ": " };
         self.tone().paint(&state) + &Tone::Plain.paint(&format!("{reason}{colon}{}", self.message))
     }
@@ -95,23 +140,38 @@ mod tests {
     use super::*;
 
     fn line(kind: &str, status: &str) -> String {
-        let work = Work::example(kind, &format!("{{metadata: {{name: a}}, spec: {{}}, status: {status}}}"));
+        let work = Work::example(
+            kind,
+            &format!("{{metadata: {{name: a}}, spec: {{}}, status: {status}}}"),
+        );
         anstream::adapter::strip_str(&work.summary().line()).to_string()
     }
 
     #[test]
     fn work_has_a_state_with_a_record_and_without() {
         let kubeflow = "sparkapplication.sparkoperator.k8s.io";
-        assert_eq!(line("wrapper", "null"), "Pending (New): the controller has not seen it yet");
-        assert_eq!(line("wrapper", "{state: Completed, reason: Completed}"), "Completed");
         assert_eq!(
-            line("wrapper", r#"{state: Failed, reason: ItemFailed, message: "a\e[2J"}"#),
+            line("wrapper", "null"),
+            "Pending (New): the controller has not seen it yet"
+        );
+        assert_eq!(
+            line("wrapper", "{state: Completed, reason: Completed}"),
+            "Completed"
+        );
+        assert_eq!(
+            line(
+                "wrapper",
+                r#"{state: Failed, reason: ItemFailed, message: "a\e[2J"}"#
+            ),
             "Failed (ItemFailed): a\\u{1b}[2J"
         );
         assert_eq!(
             line(kubeflow, "{applicationState: {state: FAILED}}"),
             "Failed (Inherited): another operator ran it"
         );
-        assert!(line(kubeflow, "{applicationState: {state: RUNNING}}").starts_with("Running (Inherited)"));
+        assert!(
+            line(kubeflow, "{applicationState: {state: RUNNING}}")
+                .starts_with("Running (Inherited)")
+        );
     }
 }

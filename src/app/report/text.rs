@@ -47,7 +47,11 @@ pub fn age(span: Span) -> String {
 
 /// A time ahead, such as `in 3m (2026-01-01T00:03:00Z)`.
 pub fn when(time: Time, now: Time) -> String {
-    if time > now { format!("in {} ({})", age(time - now), time.whole_seconds()) } else { "any moment now".into() }
+    if time > now {
+        format!("in {} ({})", age(time - now), time.whole_seconds())
+    } else {
+        "any moment now".into()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,13 +108,26 @@ impl Columns {
         let width = |text: &str| safe(text).chars().count();
         for row in rows {
             self.0.resize(self.0.len().max(row.len()), 0);
-            self.0.iter_mut().zip(row).for_each(|(widest, (_, text))| *widest = width(text).max(*widest));
+            self.0
+                .iter_mut()
+                .zip(row)
+                .for_each(|(widest, (_, text))| *widest = width(text).max(*widest));
         }
         let line = |row: &Vec<Cell>| {
-            let used = row.iter().rposition(|(_, text)| !text.is_empty()).map_or(0, |last| last + 1);
-            let cells = row[..used].iter().zip(&self.0).enumerate().map(|(index, ((tone, text), widest))| {
-                tone.paint(text) + &" ".repeat(if index + 1 < used { widest - width(text) + 3 } else { 0 })
-            });
+            let used = row
+                .iter()
+                .rposition(|(_, text)| !text.is_empty())
+                .map_or(0, |last| last + 1);
+            let cells = row[..used].iter().zip(&self.0).enumerate().map(
+                |(index, ((tone, text), widest))| {
+                    tone.paint(text)
+                        + &" ".repeat(if index + 1 < used {
+                            widest - width(text) + 3
+                        } else {
+                            0
+                        })
+                },
+            );
             cells.collect()
         };
         rows.iter().map(line).collect()
@@ -129,20 +146,32 @@ mod tests {
 
     #[test]
     fn controls_are_spelt_out() {
-        assert_eq!(safe_lines("a\x1b[2Jb\r\n\tç\r\u{9b}\u{202e}"), "a\\u{1b}[2Jb\n\tç\\r\\u{9b}\\u{202e}");
+        assert_eq!(
+            safe_lines("a\x1b[2Jb\r\n\tç\r\u{9b}\u{202e}"),
+            "a\\u{1b}[2Jb\n\tç\\r\\u{9b}\\u{202e}"
+        );
         assert_eq!(safe("a\nb"), "a b");
     }
 
     #[test]
     fn ages_get_coarser_as_they_grow() {
-        let ages = [0, 119, 200, 300, 1510, 15_000, 108_000, 266_400, 900_000].map(|s| age(Span::seconds(s)));
-        assert_eq!(ages, ["0s", "119s", "3m20s", "5m", "25m", "4h10m", "30h", "3d2h", "10d"]);
+        let ages = [0, 119, 200, 300, 1510, 15_000, 108_000, 266_400, 900_000]
+            .map(|s| age(Span::seconds(s)));
+        assert_eq!(
+            ages,
+            [
+                "0s", "119s", "3m20s", "5m", "25m", "4h10m", "30h", "3d2h", "10d"
+            ]
+        );
     }
 
     #[test]
     fn later_rows_line_up_with_earlier_ones() {
         let mut columns = Columns::default();
-        assert_eq!(columns.lines(&[vec![plain("long"), plain("a"), plain("")]]), ["long   a"]);
+        assert_eq!(
+            columns.lines(&[vec![plain("long"), plain("a"), plain("")]]),
+            ["long   a"]
+        );
         assert_eq!(columns.lines(&[vec![plain("é"), plain("b")]]), ["é      b"]);
     }
 

@@ -22,11 +22,28 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn begin(mut request: BookingRequest, planned_end: (Time, Ending), dispatcher: &mut Dispatcher) -> Self {
+    pub fn begin(
+        mut request: BookingRequest,
+        planned_end: (Time, Ending),
+        dispatcher: &mut Dispatcher,
+    ) -> Self {
         request.gang.items[0].may_start = true;
-        let (sizes, now) =
-            (Vec::from_iter(request.gang.groups().map(|group| group.max.unwrap_or(group.count))), request.admitted);
-        let mut attempt = Self { request, planned_end, pods: HashMap::new(), pods_created: 0, usage: Vec::new() };
+        let (sizes, now) = (
+            Vec::from_iter(
+                request
+                    .gang
+                    .groups()
+                    .map(|group| group.max.unwrap_or(group.count)),
+            ),
+            request.admitted,
+        );
+        let mut attempt = Self {
+            request,
+            planned_end,
+            pods: HashMap::new(),
+            pods_created: 0,
+            usage: Vec::new(),
+        };
         for (group, size) in sizes.into_iter().enumerate() {
             (0..size).for_each(|_| attempt.create_pod(group, now, dispatcher));
         }
@@ -40,9 +57,21 @@ impl Attempt {
     fn create_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
         self.pods_created += 1;
         // Padded, so that a group's pods are in the order of their UIDs.
-        let uid = Uid::from(format!("{}-{:09}", self.request.sort_key.name, self.pods_created));
-        let info = self.request.gang.items[0].groups[group].requirements.info.clone();
-        let pod = Pod { uid: uid.clone(), created: now, info, gate: Gate::Closed, ..Pod::default() };
+        let uid = Uid::from(format!(
+            "{}-{:09}",
+            self.request.sort_key.name, self.pods_created
+        ));
+        let info = self.request.gang.items[0].groups[group]
+            .requirements
+            .info
+            .clone();
+        let pod = Pod {
+            uid: uid.clone(),
+            created: now,
+            info,
+            gate: Gate::Closed,
+            ..Pod::default()
+        };
         dispatcher.set_pod(None, Some(&pod));
         self.pods.insert(uid, (group, None));
         self.group_pods(group).push(Arc::new(pod));
@@ -51,24 +80,44 @@ impl Attempt {
     /// The pod's group, and its index in that group.
     fn find(&mut self, uid: &Uid) -> Option<(usize, usize)> {
         let group = self.pods.get(uid)?.0;
-        Some((group, self.group_pods(group).binary_search_by(|pod| pod.uid.cmp(uid)).ok()?))
+        Some((
+            group,
+            self.group_pods(group)
+                .binary_search_by(|pod| pod.uid.cmp(uid))
+                .ok()?,
+        ))
     }
 
     /// Starts a pod whose gate is lifted. The dispatcher has already counted the pod on its node.
     pub fn release(&mut self, pod: &Pod, now: Time) {
         if let Some((group, index)) = self.find(&pod.uid) {
-            self.group_pods(group)[index] = Arc::new(Pod { gate: Gate::Open, phase: Phase::Running, ..pod.clone() });
+            self.group_pods(group)[index] = Arc::new(Pod {
+                gate: Gate::Open,
+                phase: Phase::Running,
+                ..pod.clone()
+            });
             self.pods.insert(pod.uid.clone(), (group, Some(now)));
         }
     }
 
     fn stop(&mut self, pod: &Pod, now: Time, dispatcher: &mut Dispatcher) {
         dispatcher.set_pod(Some(pod), None);
-        let Some((_, Some(from))) = self.pods.remove(&pod.uid) else { return };
+        let Some((_, Some(from))) = self.pods.remove(&pod.uid) else {
+            return;
+        };
         let amount = pod.info.requests();
-        match self.usage.last_mut().filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now)) {
+        match self
+            .usage
+            .last_mut()
+            .filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now))
+        {
             Some(last) => last.amount.add(amount),
-            None => self.usage.push(NodeUsage { node: pod.node.clone(), from, until: now, amount: amount.clone() }),
+            None => self.usage.push(NodeUsage {
+                node: pod.node.clone(),
+                from,
+                until: now,
+                amount: amount.clone(),
+            }),
         }
     }
 
@@ -83,7 +132,14 @@ impl Attempt {
 
     pub fn end(mut self, ending: Ending, now: Time, dispatcher: &mut Dispatcher) -> Run {
         let request = std::mem::take(&mut self.request);
-        request.pods().for_each(|pod| self.stop(pod, now, dispatcher));
-        Run { from: request.admitted, until: now, ending, usage: self.usage }
+        request
+            .pods()
+            .for_each(|pod| self.stop(pod, now, dispatcher));
+        Run {
+            from: request.admitted,
+            until: now,
+            ending,
+            usage: self.usage,
+        }
     }
 }

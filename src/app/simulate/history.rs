@@ -49,7 +49,11 @@ pub struct JobHistory {
 impl JobHistory {
     /// How long the job was pending in all, before its last start.
     pub fn wait(&self) -> Option<Span> {
-        let waits = self.waits.iter().take(self.runs.len()).map(|(from, until)| (*until - *from).as_millis());
+        let waits = self
+            .waits
+            .iter()
+            .take(self.runs.len())
+            .map(|(from, until)| (*until - *from).as_millis());
         (!self.runs.is_empty()).then(|| Span::millis(waits.sum()))
     }
 
@@ -71,6 +75,7 @@ pub struct History {
 
 impl History {
     pub fn title(&self) -> String {
-        self.policy.map_or("As configured".into(), |policy| policy.to_string())
+        self.policy
+            .map_or("As configured".into(), |policy| policy.to_string())
     }
 }

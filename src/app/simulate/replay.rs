@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{Labels, Reason, Span, Time, Timeouts, Why, WrapperStatus};
-use muster_dispatch::{BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey};
+use muster_dispatch::{
+    BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey,
+};
 use muster_workload::view::Key;
 
 use super::attempt::Attempt;
@@ -58,7 +60,10 @@ struct Replay<'a> {
 
 /// The UID is the job's index, padded so that keys sort in the order of the trace.
 fn key(index: usize) -> Key {
-    Key { namespace: NAMESPACE.into(), uid: format!("{index:09}").into() }
+    Key {
+        namespace: NAMESPACE.into(),
+        uid: format!("{index:09}").into(),
+    }
 }
 
 fn job_index(key: &Key) -> Option<usize> {
@@ -77,7 +82,11 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, Re
         jobs,
         dispatcher,
         now: from,
-        events: jobs.iter().enumerate().map(|(index, job)| (job.submit, Event::Submit, index)).collect(),
+        events: jobs
+            .iter()
+            .enumerate()
+            .map(|(index, job)| (job.submit, Event::Submit, index))
+            .collect(),
         waiting: BTreeMap::new(),
         running: BTreeMap::new(),
         live_pods: 0,
@@ -89,17 +98,39 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, Re
     for index in replay.waiting.keys() {
         replay.histories[*index].stuck = Some(replay.why(*index));
     }
-    let until = replay.histories.iter().flat_map(|history| &history.runs).map(|run| run.until).max().unwrap_or(from);
-    Ok(History { policy, jobs: replay.histories, from, until })
+    let until = replay
+        .histories
+        .iter()
+        .flat_map(|history| &history.runs)
+        .map(|run| run.until)
+        .max()
+        .unwrap_or(from);
+    Ok(History {
+        policy,
+        jobs: replay.histories,
+        from,
+        until,
+    })
 }
 
 impl Replay<'_> {
     fn advance(&mut self) -> Result<(), ReplayError> {
-        let next = self.events.first().map(|(time, ..)| *time).into_iter().chain(self.dispatcher.next_cycle()).min();
+        let next = self
+            .events
+            .first()
+            .map(|(time, ..)| *time)
+            .into_iter()
+            .chain(self.dispatcher.next_cycle())
+            .min();
         let next = next.map_or(self.now, |next| next.max(self.now));
         self.explain_before_timeouts(next)?;
         self.now = next;
-        while let Some((_, event, index)) = self.events.first().copied().filter(|(time, ..)| *time == self.now) {
+        while let Some((_, event, index)) = self
+            .events
+            .first()
+            .copied()
+            .filter(|(time, ..)| *time == self.now)
+        {
             self.events.pop_first();
             match event {
                 Event::End => self.end(index, None),
@@ -118,10 +149,18 @@ impl Replay<'_> {
     /// A job that times out reports why it waited, and the dispatcher works out a message only when it is asked to.
     fn explain_before_timeouts(&mut self, at: Time) -> Result<(), ReplayError> {
         let timing_out = Vec::from_iter(
-            self.events.range((at, Event::PendingTimeout, 0)..(at, Event::Submit, 0)).map(|(.., index)| key(*index)),
+            self.events
+                .range((at, Event::PendingTimeout, 0)..(at, Event::Submit, 0))
+                .map(|(.., index)| key(*index)),
         );
-        timing_out.iter().for_each(|key| self.dispatcher.request_message(key));
-        if timing_out.is_empty() { Ok(()) } else { self.run_cycles() }
+        timing_out
+            .iter()
+            .for_each(|key| self.dispatcher.request_message(key));
+        if timing_out.is_empty() {
+            Ok(())
+        } else {
+            self.run_cycles()
+        }
     }
 
     fn run_cycles(&mut self) -> Result<(), ReplayError> {
@@ -132,39 +171,60 @@ impl Replay<'_> {
             }
             self.check_pod_limit(&decisions)?;
             // As in the engine, all decisions of a cycle are applied before any job's new state goes to the dispatcher.
-            let affected: BTreeSet<_> =
-                decisions.into_iter().filter_map(|decision| self.apply_decision(decision)).collect();
+            let affected: BTreeSet<_> = decisions
+                .into_iter()
+                .filter_map(|decision| self.apply_decision(decision))
+                .collect();
             affected.into_iter().for_each(|index| self.sync_job(index));
         }
-        Err(ReplayError::NotSettled { at: self.now - Time::default() })
+        Err(ReplayError::NotSettled {
+            at: self.now - Time::default(),
+        })
     }
 
     fn check_pod_limit(&self, decisions: &[Decision]) -> Result<(), ReplayError> {
-        let admitted = decisions.iter().filter_map(|decision| job_index(decision.admitted()?));
-        if self.live_pods + admitted.map(|index| self.jobs[index].max_pods()).sum::<u64>() > MAX_LIVE_PODS {
-            return Err(ReplayError::TooManyPods { at: self.now - Time::default() });
+        let admitted = decisions
+            .iter()
+            .filter_map(|decision| job_index(decision.admitted()?));
+        if self.live_pods
+            + admitted
+                .map(|index| self.jobs[index].max_pods())
+                .sum::<u64>()
+            > MAX_LIVE_PODS
+        {
+            return Err(ReplayError::TooManyPods {
+                at: self.now - Time::default(),
+            });
         }
         Ok(())
     }
 
     fn timeouts(&self, job: &Job) -> Timeouts {
-        Timeouts { run: job.timeout, ..Timeouts::default() }.or(self
-            .dispatcher
-            .queues()
-            .effective_spec(&job.queue)
-            .timeouts)
+        Timeouts {
+            run: job.timeout,
+            ..Timeouts::default()
+        }
+        .or(self.dispatcher.queues().effective_spec(&job.queue).timeouts)
     }
 
     /// When the job's total timeout ends. `None` until its first start.
     fn total_deadline(&self, index: usize) -> Option<Time> {
-        Some(self.histories[index].runs.first()?.from + unless_zero(self.timeouts(&self.jobs[index]).total)?)
+        Some(
+            self.histories[index].runs.first()?.from
+                + unless_zero(self.timeouts(&self.jobs[index]).total)?,
+        )
     }
 
     /// The longest that an attempt can last if it starts now.
     fn run_time(&self, index: usize) -> Option<Span> {
         let timeouts = self.timeouts(&self.jobs[index]);
-        let left = self.total_deadline(index).map(|deadline| deadline - self.now);
-        [unless_zero(timeouts.run), unless_zero(timeouts.total), left].into_iter().flatten().min()
+        let left = self
+            .total_deadline(index)
+            .map(|deadline| deadline - self.now);
+        [unless_zero(timeouts.run), unless_zero(timeouts.total), left]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn enqueue(&mut self, index: usize) {
@@ -179,51 +239,103 @@ impl Replay<'_> {
             plural: &|_| None,
         };
         let accepted = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
-        let accepted = accepted.and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
-        let obstacle = accepted.and_then(|()| queues.check_open(&job.queue)).err().or(builder.obstacle(&job.validated));
+        let accepted = accepted
+            .and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
+        let obstacle = accepted
+            .and_then(|()| queues.check_open(&job.queue))
+            .err()
+            .or(builder.obstacle(&job.validated));
         let pending = PendingGang {
             queues: job.queue.as_str().into(),
             // An evicted job keeps its place, because its age is still that of its submission.
-            sort_key: SortKey { priority: job.priority, slope: 0.0, since: job.submit, name: job.name.clone() },
-            gang: obstacle.is_none().then(|| Arc::new(builder.gang(&job.validated, &WrapperStatus::default()))),
+            sort_key: SortKey {
+                priority: job.priority,
+                slope: 0.0,
+                since: job.submit,
+                name: job.name.clone(),
+            },
+            gang: obstacle
+                .is_none()
+                .then(|| Arc::new(builder.gang(&job.validated, &WrapperStatus::default()))),
             run: self.run_time(index),
             ..PendingGang::default()
         };
-        let pending_deadline = unless_zero(self.timeouts(job).pending).map(|pending| self.now + pending);
-        let times_out_at = pending_deadline.into_iter().chain(self.total_deadline(index)).min();
-        self.events.extend(times_out_at.map(|time| (time, Event::PendingTimeout, index)));
-        self.dispatcher.set_pending(&key(index), Some(pending.clone()));
-        self.waiting.insert(index, PendingJob { pending, obstacle, times_out_at });
+        let pending_deadline =
+            unless_zero(self.timeouts(job).pending).map(|pending| self.now + pending);
+        let times_out_at = pending_deadline
+            .into_iter()
+            .chain(self.total_deadline(index))
+            .min();
+        self.events
+            .extend(times_out_at.map(|time| (time, Event::PendingTimeout, index)));
+        self.dispatcher
+            .set_pending(&key(index), Some(pending.clone()));
+        self.waiting.insert(
+            index,
+            PendingJob {
+                pending,
+                obstacle,
+                times_out_at,
+            },
+        );
         self.histories[index].pending_since = Some(self.now);
     }
 
     fn dequeue(&mut self, index: usize) -> Option<PendingGang> {
-        let (PendingJob { pending, times_out_at, .. }, history) =
-            (self.waiting.remove(&index)?, &mut self.histories[index]);
+        let (
+            PendingJob {
+                pending,
+                times_out_at,
+                ..
+            },
+            history,
+        ) = (self.waiting.remove(&index)?, &mut self.histories[index]);
         if let Some(time) = times_out_at {
             self.events.remove(&(time, Event::PendingTimeout, index));
         }
-        history.waits.extend(history.pending_since.take().map(|since| (since, self.now)));
+        history
+            .waits
+            .extend(history.pending_since.take().map(|since| (since, self.now)));
         self.dispatcher.set_pending(&key(index), None);
         Some(pending)
     }
 
     fn why(&self, index: usize) -> Why {
-        let obstacle = self.waiting.get(&index).and_then(|waiting| waiting.obstacle.as_ref());
-        obstacle.cloned().or_else(|| self.dispatcher.why(&key(index))).unwrap_or_default()
+        let obstacle = self
+            .waiting
+            .get(&index)
+            .and_then(|waiting| waiting.obstacle.as_ref());
+        obstacle
+            .cloned()
+            .or_else(|| self.dispatcher.why(&key(index)))
+            .unwrap_or_default()
     }
 
     fn time_out(&mut self, index: usize) {
-        let is_total = self.total_deadline(index).is_some_and(|deadline| deadline <= self.now);
-        let (reason, field) =
-            if is_total { (Reason::RunTimeout, "total") } else { (Reason::PendingTimeout, "pending") };
-        let message = format!("its queue's timeouts.{field} ran out: {}", self.why(index).message);
+        let is_total = self
+            .total_deadline(index)
+            .is_some_and(|deadline| deadline <= self.now);
+        let (reason, field) = if is_total {
+            (Reason::RunTimeout, "total")
+        } else {
+            (Reason::PendingTimeout, "pending")
+        };
+        let message = format!(
+            "its queue's timeouts.{field} ran out: {}",
+            self.why(index).message
+        );
         self.histories[index].stuck = Some(Why::new(reason, message.trim_end_matches([':', ' '])));
         self.dequeue(index);
     }
 
     fn start(&mut self, index: usize) {
-        let Some(PendingGang { queues, sort_key, gang: Some(gang), .. }) = self.dequeue(index) else {
+        let Some(PendingGang {
+            queues,
+            sort_key,
+            gang: Some(gang),
+            ..
+        }) = self.dequeue(index)
+        else {
             return;
         };
         let (now, duration, run) = (self.now, self.jobs[index].duration, self.run_time(index));
@@ -231,9 +343,19 @@ impl Replay<'_> {
             Some(run) if run < duration => (now + run, Ending::Killed),
             _ => (now + duration, Ending::Completed),
         };
-        let (gang, end) = (Arc::unwrap_or_clone(gang), run.map_or(End::Unknown, |run| End::By(now + run)));
-        let evicted = self.histories[index].runs.iter().filter(|run| run.ending == Ending::Evicted);
-        let lost = Span::millis(evicted.map(|run| (run.until - run.from).as_millis()).fold(0, i64::saturating_add));
+        let (gang, end) = (
+            Arc::unwrap_or_clone(gang),
+            run.map_or(End::Unknown, |run| End::By(now + run)),
+        );
+        let evicted = self.histories[index]
+            .runs
+            .iter()
+            .filter(|run| run.ending == Ending::Evicted);
+        let lost = Span::millis(
+            evicted
+                .map(|run| (run.until - run.from).as_millis())
+                .fold(0, i64::saturating_add),
+        );
         let request = BookingRequest {
             queues,
             running: true,
@@ -246,17 +368,26 @@ impl Replay<'_> {
         };
         self.events.insert((planned_end.0, Event::End, index));
         self.live_pods += self.jobs[index].max_pods();
-        self.running.insert(index, Attempt::begin(request, planned_end, &mut self.dispatcher));
+        self.running.insert(
+            index,
+            Attempt::begin(request, planned_end, &mut self.dispatcher),
+        );
     }
 
     /// Ends an attempt with its planned ending, or with `early` if that is given.
     fn end(&mut self, index: usize, early: Option<Ending>) {
-        let Some(attempt) = self.running.remove(&index) else { return };
+        let Some(attempt) = self.running.remove(&index) else {
+            return;
+        };
         self.live_pods -= self.jobs[index].max_pods();
-        self.events.remove(&(attempt.planned_end.0, Event::End, index));
+        self.events
+            .remove(&(attempt.planned_end.0, Event::End, index));
         let ending = early.unwrap_or(attempt.planned_end.1);
-        self.histories[index].runs.push(attempt.end(ending, self.now, &mut self.dispatcher));
-        self.dispatcher.set_booking(&key(index), BookingRequest::default());
+        self.histories[index]
+            .runs
+            .push(attempt.end(ending, self.now, &mut self.dispatcher));
+        self.dispatcher
+            .set_booking(&key(index), BookingRequest::default());
     }
 
     /// Returns the job that the decision is about.
@@ -268,9 +399,10 @@ impl Replay<'_> {
                 self.running.get_mut(&index)?.release(&pod, self.now);
                 Some(index)
             }
-            Decision::Explain(key) | Decision::Preempt(key) | Decision::Evict(key) | Decision::Shrink(key, _) => {
-                job_index(&key)
-            }
+            Decision::Explain(key)
+            | Decision::Preempt(key)
+            | Decision::Evict(key)
+            | Decision::Shrink(key, _) => job_index(&key),
         }
     }
 
@@ -287,7 +419,10 @@ impl Replay<'_> {
             }
             self.dispatcher.set_booking(&key, attempt.request.clone());
         } else if let Some(PendingJob { pending, .. }) = self.waiting.get_mut(&index) {
-            pending.preempting = self.dispatcher.why(&key).is_some_and(|why| why.reason == Reason::Preempting);
+            pending.preempting = self
+                .dispatcher
+                .why(&key)
+                .is_some_and(|why| why.reason == Reason::Preempting);
             self.dispatcher.set_pending(&key, Some(pending.clone()));
         }
     }

@@ -90,18 +90,30 @@ pub fn units(amounts: &Resources, resource: &str) -> f64 {
 impl Waits {
     /// Percentiles are by nearest rank, so each is a wait that some job had.
     fn of(jobs: &[JobWithHistory]) -> Option<Self> {
-        let mut waits: Vec<_> = jobs.iter().filter_map(|(_, history)| history.wait()).collect();
+        let mut waits: Vec<_> = jobs
+            .iter()
+            .filter_map(|(_, history)| history.wait())
+            .collect();
         waits.sort_unstable();
         let longest = seconds(*waits.last()?);
         let percentile = |percent: usize| seconds(waits[(waits.len() * percent).div_ceil(100) - 1]);
         let mean = waits.iter().copied().map(seconds).sum::<f64>() / waits.len() as f64;
-        Some(Self { mean, median: percentile(50), p95: percentile(95), longest })
+        Some(Self {
+            mean,
+            median: percentile(50),
+            p95: percentile(95),
+            longest,
+        })
     }
 }
 
-fn grouped<'a, K: Ord>(jobs: &[JobWithHistory<'a>], key: impl Fn(&Job) -> K) -> BTreeMap<K, Vec<JobWithHistory<'a>>> {
+fn grouped<'a, K: Ord>(
+    jobs: &[JobWithHistory<'a>],
+    key: impl Fn(&Job) -> K,
+) -> BTreeMap<K, Vec<JobWithHistory<'a>>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
-    jobs.iter().for_each(|entry| groups.entry(key(entry.0)).or_default().push(*entry));
+    jobs.iter()
+        .for_each(|entry| groups.entry(key(entry.0)).or_default().push(*entry));
     groups
 }
 
@@ -118,9 +130,12 @@ impl Basis {
     fn utilisation(&self, jobs: &[JobWithHistory], resource: &str) -> Utilisation {
         let share = |only: Option<Ending>, until: Time| {
             let runs = jobs.iter().flat_map(|(_, history)| &history.runs);
-            let usages = runs.filter(|run| only.is_none_or(|ending| run.ending == ending)).flat_map(|run| &run.usage);
-            let work =
-                usages.map(|usage| units(&usage.amount, resource) * seconds(usage.until.min(until) - usage.from));
+            let usages = runs
+                .filter(|run| only.is_none_or(|ending| run.ending == ending))
+                .flat_map(|run| &run.usage);
+            let work = usages.map(|usage| {
+                units(&usage.amount, resource) * seconds(usage.until.min(until) - usage.from)
+            });
             let offered = units(&self.capacity, resource) * seconds(until - self.from);
             // `sum` would give -0.0 for no work.
             (offered > 0.0).then(|| work.fold(0.0, |sum, work| sum + work) / offered)
@@ -134,26 +149,50 @@ impl Basis {
     }
 
     fn figures(&self, jobs: &[JobWithHistory]) -> Figures {
-        let ended = |ending| jobs.iter().map(|(_, history)| history.ended(ending).count()).sum();
-        let started = |jobs: &[JobWithHistory]| jobs.iter().filter(|(_, history)| !history.runs.is_empty()).count();
+        let ended = |ending| {
+            jobs.iter()
+                .map(|(_, history)| history.ended(ending).count())
+                .sum()
+        };
+        let started = |jobs: &[JobWithHistory]| {
+            jobs.iter()
+                .filter(|(_, history)| !history.runs.is_empty())
+                .count()
+        };
         let never_started = jobs.len() - started(jobs);
         let gang_size = |of_size: Vec<JobWithHistory>| {
             let sizes = || of_size.iter().map(|(job, _)| job.pods());
-            let (min_pods, max_pods) = (sizes().min().unwrap_or_default(), sizes().max().unwrap_or_default());
-            GangSize { min_pods, max_pods, started: started(&of_size), wait_seconds: Waits::of(&of_size) }
+            let (min_pods, max_pods) = (
+                sizes().min().unwrap_or_default(),
+                sizes().max().unwrap_or_default(),
+            );
+            GangSize {
+                min_pods,
+                max_pods,
+                started: started(&of_size),
+                wait_seconds: Waits::of(&of_size),
+            }
         };
-        let utilisation = |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(jobs, resource));
+        let utilisation =
+            |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(jobs, resource));
         Figures {
             jobs: jobs.len(),
             completed: ended(Ending::Completed),
             killed: ended(Ending::Killed),
             never_started,
-            never_restarted: jobs.iter().filter(|(_, history)| history.stuck.is_some()).count() - never_started,
+            never_restarted: jobs
+                .iter()
+                .filter(|(_, history)| history.stuck.is_some())
+                .count()
+                - never_started,
             evictions: ended(Ending::Evicted),
             pods_taken_back: jobs.iter().map(|(_, history)| history.shrinks.len()).sum(),
             utilisation: self.capacity.iter().map(utilisation).collect(),
             wait_seconds: Waits::of(jobs),
-            gang_sizes: grouped(jobs, |job| job.pods().next_power_of_two()).into_values().map(gang_size).collect(),
+            gang_sizes: grouped(jobs, |job| job.pods().next_power_of_two())
+                .into_values()
+                .map(gang_size)
+                .collect(),
         }
     }
 }
@@ -162,17 +201,34 @@ impl Report {
     pub fn new(scenario: &Scenario, history: &History) -> Self {
         let jobs: Vec<_> = scenario.jobs.iter().zip(&history.jobs).collect();
         let groups = scenario.jobs.iter().flat_map(|job| job.validated.groups());
-        let asked: BTreeSet<_> = groups.flat_map(|group| group.min_resource.iter().map(|(name, _)| name)).collect();
+        let asked: BTreeSet<_> = groups
+            .flat_map(|group| group.min_resource.iter().map(|(name, _)| name))
+            .collect();
         let basis = Basis {
-            capacity: scenario.capacity().iter().filter(|(name, _)| asked.contains(name)).collect(),
+            capacity: scenario
+                .capacity()
+                .iter()
+                .filter(|(name, _)| asked.contains(name))
+                .collect(),
             from: history.from,
             until: history.until,
-            last_submission: scenario.jobs.iter().map(|job| job.submit).max().unwrap_or_default(),
+            last_submission: scenario
+                .jobs
+                .iter()
+                .map(|job| job.submit)
+                .max()
+                .unwrap_or_default(),
         };
         let stuck = jobs.iter().filter_map(|(job, history)| {
             let (why, evictions) = (history.stuck.clone()?, history.runs.len());
             let (job, queue) = (job.name.to_string(), job.queue.to_string());
-            Some(Stuck { job, queue, evictions, reason: why.reason, message: why.message })
+            Some(Stuck {
+                job,
+                queue,
+                evictions,
+                reason: why.reason,
+                message: why.message,
+            })
         });
         let queues = grouped(&jobs, |job| job.queue.to_string());
         Self {
@@ -181,7 +237,10 @@ impl Report {
             until_seconds: seconds(basis.until - Time::default()),
             last_submission_seconds: seconds(basis.last_submission - Time::default()),
             total: basis.figures(&jobs),
-            queues: queues.into_iter().map(|(queue, jobs)| (queue, basis.figures(&jobs))).collect(),
+            queues: queues
+                .into_iter()
+                .map(|(queue, jobs)| (queue, basis.figures(&jobs)))
+                .collect(),
             stuck: stuck.collect(),
         }
     }

@@ -41,7 +41,10 @@ impl Job {
     pub fn validate_items(groups: Vec<Group>) -> Arc<ValidatedItems> {
         let mut item = Item::default();
         (item.name, item.groups) = ("job".into(), groups);
-        Arc::new(ValidatedItems { items: vec![item], warnings: Vec::new() })
+        Arc::new(ValidatedItems {
+            items: vec![item],
+            warnings: Vec::new(),
+        })
     }
 
     /// The size of the job's gang.
@@ -51,7 +54,10 @@ impl Job {
 
     /// The size of the job's gang, plus the pods that it may grow by.
     pub fn max_pods(&self) -> u64 {
-        self.validated.groups().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum()
+        self.validated
+            .groups()
+            .map(|group| u64::from(group.max_member.unwrap_or(group.min_member)))
+            .sum()
     }
 }
 
@@ -68,13 +74,19 @@ pub struct Scenario {
 impl Scenario {
     /// What the nodes that are ready and not cordoned offer.
     pub fn capacity(&self) -> Resources {
-        self.nodes.values().filter(|node| node.ready && !node.cordoned).map(|node| node.allocatable.clone()).sum()
+        self.nodes
+            .values()
+            .filter(|node| node.ready && !node.cordoned)
+            .map(|node| node.allocatable.clone())
+            .sum()
     }
 
     /// Removes the run timeouts of jobs, and the run and total timeouts of queues.
     pub fn forget_run_timeouts(&mut self) {
         self.jobs.iter_mut().for_each(|job| job.timeout = None);
-        self.queues.values_mut().for_each(|spec| (spec.timeouts.run, spec.timeouts.total) = (None, None));
+        self.queues
+            .values_mut()
+            .for_each(|spec| (spec.timeouts.run, spec.timeouts.total) = (None, None));
     }
 
     /// An idle dispatcher that knows the queues and nodes. `policy` replaces that of every queue.
@@ -84,14 +96,25 @@ impl Scenario {
         for (name, mut spec) in queues {
             if let Some(policy) = policy {
                 // Parameters are inherited with the policy, so they come from the nearest queue that has one.
-                let path = std::iter::successors(Some(name.as_str()), |name| Some(name.rsplit_once('.')?.0));
-                let nearest = path.filter_map(|name| self.queues.get(name)).find_map(|spec| spec.policy.as_ref());
-                let parameters = nearest.map(|own| own.parameters.clone()).unwrap_or_default();
-                spec.policy = Some(PolicySpec { name: policy.to_string(), parameters });
+                let path = std::iter::successors(Some(name.as_str()), |name| {
+                    Some(name.rsplit_once('.')?.0)
+                });
+                let nearest = path
+                    .filter_map(|name| self.queues.get(name))
+                    .find_map(|spec| spec.policy.as_ref());
+                let parameters = nearest
+                    .map(|own| own.parameters.clone())
+                    .unwrap_or_default();
+                spec.policy = Some(PolicySpec {
+                    name: policy.to_string(),
+                    parameters,
+                });
             }
             dispatcher.set_queue(&name, Some(Ok(spec)));
         }
-        self.nodes.iter().for_each(|(name, node)| dispatcher.set_node(name, Some(node.clone())));
+        self.nodes
+            .iter()
+            .for_each(|(name, node)| dispatcher.set_node(name, Some(node.clone())));
         dispatcher
     }
 }

@@ -38,7 +38,10 @@ impl DetailWatch {
         let detail = sender.subscribe();
         let task = tokio::spawn(async move {
             let is_reachable = |store: &Store| store.outage.is_none().then_some(());
-            whenever(&dashboard.store, is_reachable, |()| follow(&dashboard, &target, &sender)).await;
+            whenever(&dashboard.store, is_reachable, |()| {
+                follow(&dashboard, &target, &sender)
+            })
+            .await;
         });
         Self { detail, task }
     }
@@ -74,31 +77,69 @@ async fn whenever<State, Key: Clone + PartialEq, Job: Future<Output = ()>>(
 
 async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Detail>) {
     detail.send_modify(Detail::outdate);
-    let (watcher, namespace) = (&TableWatcher(&dashboard.session.client, detail), &[target.namespace.as_str()]);
-    let own = (Collection::of(target.dialect.names()), by_fields(format!("metadata.name={}", target.name)));
+    let (watcher, namespace) = (
+        &TableWatcher(&dashboard.session.client, detail),
+        &[target.namespace.as_str()],
+    );
+    let own = (
+        Collection::of(target.dialect.names()),
+        by_fields(format!("metadata.name={}", target.name)),
+    );
     let events = |fields: String| (Collection::all("v1", "events"), by_fields(fields));
     let read_event = |object: Raw| object.read().ok();
     let owners = |detail: &Detail| detail.work().map(Work::pod_selector);
     let pods = |selector: String| {
-        let theirs = Selectors { labels: Some(selector), fields: None };
-        watcher.fill((Collection::all("v1", "pods"), theirs), namespace, |detail| &mut detail.pods, PodRow::read)
+        let theirs = Selectors {
+            labels: Some(selector),
+            fields: None,
+        };
+        watcher.fill(
+            (Collection::all("v1", "pods"), theirs),
+            namespace,
+            |detail| &mut detail.pods,
+            PodRow::read,
+        )
     };
     let own_events = |uid: Uid| {
         detail.send_modify(|detail| detail.was_seen = true);
-        watcher.fill(events(format!("involvedObject.uid={uid}")), namespace, |detail| &mut detail.events, read_event)
+        watcher.fill(
+            events(format!("involvedObject.uid={uid}")),
+            namespace,
+            |detail| &mut detail.events,
+            read_event,
+        )
     };
     let uid = |detail: &Detail| Some(detail.work()?.object.meta.uid.clone());
     let question = |detail: &Detail| {
         let work = detail.work().filter(|_| detail.needs_answer())?;
-        Some((work.object.meta.uid.clone(), work.summary().state, work.summary().reason))
+        Some((
+            work.object.meta.uid.clone(),
+            work.summary().state,
+            work.summary().reason,
+        ))
     };
     tokio::join!(
-        watcher.fill(own, namespace, |detail| &mut detail.object, |object| Some(Work::new(&target.dialect, object))),
-        watcher.fill(events("type=Warning".into()), namespace, |detail| &mut detail.warnings, read_event),
+        watcher.fill(
+            own,
+            namespace,
+            |detail| &mut detail.object,
+            |object| Some(Work::new(&target.dialect, object))
+        ),
+        watcher.fill(
+            events("type=Warning".into()),
+            namespace,
+            |detail| &mut detail.warnings,
+            read_event
+        ),
         whenever(detail, owners, pods),
         whenever(detail, uid, own_events),
         whenever(detail, question, |_| answer(dashboard, detail)),
-        whenever(detail, Detail::log_source, |source| log(dashboard, &target.namespace, source, detail)),
+        whenever(detail, Detail::log_source, |source| log(
+            dashboard,
+            &target.namespace,
+            source,
+            detail
+        )),
     );
 }
 
@@ -106,22 +147,35 @@ async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Det
 /// another thread, and only once at a time.
 async fn answer(dashboard: &Arc<Dashboard>, detail: &Sender<Detail>) {
     loop {
-        let Some(work) = detail.borrow().work().cloned() else { return };
+        let Some(work) = detail.borrow().work().cloned() else {
+            return;
+        };
         let (dashboard, runtime) = (dashboard.clone(), Handle::current());
         let worked_out = spawn_blocking(move || {
-            let mut last = dashboard.last_answer.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last = dashboard
+                .last_answer
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
             let (meta, began) = (&work.object.meta, Instant::now());
             let key = (meta.uid.clone(), meta.version());
             last.take_if(|(known, until, _)| *known != key || *until <= began);
             let entry = last.get_or_insert_with(|| {
-                let session =
-                    Session { client: dashboard.session.client.clone(), namespace: meta.namespace.to_string() };
+                let session = Session {
+                    client: dashboard.session.client.clone(),
+                    namespace: meta.namespace.to_string(),
+                };
                 let answer = runtime.block_on(why(&session, &work));
-                (key, Instant::now() + MIN_CACHE_TIME.max(began.elapsed() * CACHE_TIME_FACTOR), Arc::new(answer))
+                (
+                    key,
+                    Instant::now() + MIN_CACHE_TIME.max(began.elapsed() * CACHE_TIME_FACTOR),
+                    Arc::new(answer),
+                )
             });
             entry.clone()
         });
-        let Ok((_, until, answer)) = worked_out.await else { return };
+        let Ok((_, until, answer)) = worked_out.await else {
+            return;
+        };
         detail.send_modify(|detail| detail.answer = Some(answer));
         tokio::time::sleep_until(until.into()).await;
     }
@@ -135,13 +189,32 @@ async fn read_log(
 ) -> Result<(), ApiError> {
     let (pod, container) = source.split_once('/').unwrap_or_default();
     let (container, tail_lines) = (Some(container.to_owned()), Some(LOG_LINES as i64));
-    let parameters = LogParams { container, tail_lines, follow: true, ..LogParams::default() };
-    let mut lines = log_lines(&dashboard.session.client, (namespace, pod), &parameters, LINE_BYTES).await?;
+    let parameters = LogParams {
+        container,
+        tail_lines,
+        follow: true,
+        ..LogParams::default()
+    };
+    let mut lines = log_lines(
+        &dashboard.session.client,
+        (namespace, pod),
+        &parameters,
+        LINE_BYTES,
+    )
+    .await?;
     detail.send_modify(|detail| detail.log.reading = WatchState::Current);
     for number in 0.. {
-        let Some(line) = lines.try_next().await? else { break };
+        let Some(line) = lines.try_next().await? else {
+            break;
+        };
         detail.send_modify(|Detail { log, .. }| {
-            log.lines.drain(..if number == 0 { log.lines.len() } else { log.lines.len() / LOG_LINES });
+            log.lines.drain(
+                ..if number == 0 {
+                    log.lines.len()
+                } else {
+                    log.lines.len() / LOG_LINES
+                },
+            );
             log.lines.push_back((number, line));
         });
     }
@@ -151,13 +224,20 @@ async fn read_log(
 /// Streams a log, and retries until the pod has ended, since a container may start late or restart.
 async fn log(dashboard: &Dashboard, namespace: &str, source: String, detail: &Sender<Detail>) {
     let is_over = |one: &PodRow| !one.pod.is_live() && one.logs().any(|log| log == source);
-    detail.send_modify(|detail| detail.log = Log { source: source.clone(), ..Log::default() });
+    detail.send_modify(|detail| {
+        detail.log = Log {
+            source: source.clone(),
+            ..Log::default()
+        }
+    });
     loop {
         let was_over = detail.borrow().pods.rows.values().any(is_over);
         match read_log(dashboard, namespace, &source, detail).await {
             Ok(()) if was_over => return,
             Ok(()) => {}
-            Err(cause) => detail.send_modify(|detail| detail.log.reading = WatchState::Broken(cause.message)),
+            Err(cause) => {
+                detail.send_modify(|detail| detail.log.reading = WatchState::Broken(cause.message))
+            }
         }
         sleep(RETRY_DELAY).await;
     }

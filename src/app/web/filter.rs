@@ -36,7 +36,11 @@ pub struct Found<'a> {
 }
 
 pub fn parameter(query: &str, name: &str) -> String {
-    form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
+    form_urlencoded::parse(query.as_bytes())
+        .find(|(key, _)| key == name)
+        .unwrap_or_default()
+        .1
+        .into_owned()
 }
 
 /// A kind in an address.
@@ -49,16 +53,25 @@ impl Filter {
         let get = |name| parameter(query, name);
         Self {
             search: get("q"),
-            stage: Stage::ALL.into_iter().find(|stage| stage.word() == get("state")),
+            stage: Stage::ALL
+                .into_iter()
+                .find(|stage| stage.word() == get("state")),
             namespace: get("namespace"),
             queue: get("queue"),
             kind: get("kind"),
-            page: get("page").parse::<usize>().unwrap_or_default().saturating_sub(1),
+            page: get("page")
+                .parse::<usize>()
+                .unwrap_or_default()
+                .saturating_sub(1),
         }
     }
 
     pub fn address(&self) -> String {
-        let page = if self.page == 0 { String::new() } else { (self.page + 1).to_string() };
+        let page = if self.page == 0 {
+            String::new()
+        } else {
+            (self.page + 1).to_string()
+        };
         let pairs = [
             ("q", self.search.as_str()),
             ("state", self.stage.map_or("", Stage::word)),
@@ -68,12 +81,15 @@ impl Filter {
             ("page", &page),
         ];
         let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given)
+            .finish();
         format!("/work{}{query}", if query.is_empty() { "" } else { "?" })
     }
 
     fn has_queue(&self, name: &str) -> bool {
-        name.strip_prefix(&self.queue).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        name.strip_prefix(&self.queue)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
     pub fn find<'a>(&self, store: &'a Store) -> Found<'a> {
@@ -83,7 +99,11 @@ impl Filter {
             let is_of_kind = self.kind.is_empty() || self.kind == kind_word(names);
             for (id, row) in &table.rows {
                 found.namespaces.insert(&id.namespace);
-                let mut queues = row.charge.iter().flat_map(|charge| &charge.queues).chain([&row.summary.queue]);
+                let mut queues = row
+                    .charge
+                    .iter()
+                    .flat_map(|charge| &charge.queues)
+                    .chain([&row.summary.queue]);
                 found.queues.extend(queues.clone().map(String::as_str));
                 if is_of_kind
                     && (self.namespace.is_empty() || id.namespace == self.namespace)
@@ -92,7 +112,11 @@ impl Filter {
                 {
                     let stage = row.stage;
                     found.counts[stage as usize] += 1;
-                    found.rows.extend(self.stage.is_none_or(|wanted| wanted == stage).then_some((*names, id, row)));
+                    found.rows.extend(
+                        self.stage
+                            .is_none_or(|wanted| wanted == stage)
+                            .then_some((*names, id, row)),
+                    );
                 }
             }
         }
@@ -100,7 +124,12 @@ impl Filter {
         found.total = found.rows.len();
         found.page = self.page.min(found.total.saturating_sub(1) / PAGE);
         found.rows.sort_by_key(|(_, id, _)| *id);
-        found.rows = found.rows.into_iter().skip(found.page * PAGE).take(PAGE).collect();
+        found.rows = found
+            .rows
+            .into_iter()
+            .skip(found.page * PAGE)
+            .take(PAGE)
+            .collect();
         found
     }
 }
@@ -115,18 +144,34 @@ mod tests {
 
     /// Wrapper `w<n>` is n minutes younger than `w0`.
     fn store(statuses: &[&str]) -> Store {
-        let mut store = Store::new([Work::example("wrapper", "{metadata: {}}").names()].into_iter());
+        let mut store =
+            Store::new([Work::example("wrapper", "{metadata: {}}").names()].into_iter());
         for (n, status) in statuses.iter().enumerate() {
             let created = format!("2026-01-01T{:02}:{:02}:00Z", n / 60, n % 60);
-            let metadata = format!("{{name: w{n}, namespace: n{}, creationTimestamp: '{created}'}}", n % 2);
-            let work = Work::example("wrapper", &format!("{{metadata: {metadata}, status: {{{status}}}}}"));
-            store.work[0].1.apply(Event::Applied(work.object.clone()), |_| Some(Row::of(&work)));
+            let metadata = format!(
+                "{{name: w{n}, namespace: n{}, creationTimestamp: '{created}'}}",
+                n % 2
+            );
+            let work = Work::example(
+                "wrapper",
+                &format!("{{metadata: {metadata}, status: {{{status}}}}}"),
+            );
+            store.work[0]
+                .1
+                .apply(Event::Applied(work.object.clone()), |_| {
+                    Some(Row::of(&work))
+                });
         }
         store
     }
 
     fn names(store: &Store, query: &str) -> Vec<String> {
-        Filter::read(query).find(store).rows.iter().map(|(_, id, _)| id.name.to_string()).collect()
+        Filter::read(query)
+            .find(store)
+            .rows
+            .iter()
+            .map(|(_, id, _)| id.name.to_string())
+            .collect()
     }
 
     #[test]
@@ -152,7 +197,12 @@ mod tests {
         ] {
             assert_eq!(names(&store, query).join(" "), found, "{query}");
         }
-        assert_eq!(Filter::read("state=failed&namespace=n0").find(&store).counts, [1, 0, 0, 0, 1, 0, 0]);
+        assert_eq!(
+            Filter::read("state=failed&namespace=n0")
+                .find(&store)
+                .counts,
+            [1, 0, 0, 0, 1, 0, 0]
+        );
         let menu = Vec::from_iter(Filter::default().find(&store).queues);
         assert_eq!(menu, ["root", "root.a", "root.a.b", "root.ab", "root.c"]);
     }
@@ -160,7 +210,10 @@ mod tests {
     #[test]
     fn pages_hold_each_wrapper_once_and_one_past_the_end_is_the_last() {
         let store = store(&["state: Pending"; PAGE + 1]);
-        assert_eq!(names(&store, "page=x"), Vec::from_iter((1..=PAGE).rev().map(|n| format!("w{n}"))));
+        assert_eq!(
+            names(&store, "page=x"),
+            Vec::from_iter((1..=PAGE).rev().map(|n| format!("w{n}")))
+        );
         assert_eq!(names(&store, "page=2"), ["w0"]);
         assert_eq!(names(&store, "page=18446744073709551615"), ["w0"]);
     }

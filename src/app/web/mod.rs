@@ -23,10 +23,21 @@ use self::store::Store;
 use crate::app::client::Session;
 
 /// Serves the dashboard. With an empty namespace, it shows all that the user may see.
-pub async fn serve(listener: TcpListener, session: Session, cluster: String, namespace: &str) -> std::io::Result<()> {
+pub async fn serve(
+    listener: TcpListener,
+    session: Session,
+    cluster: String,
+    namespace: &str,
+) -> std::io::Result<()> {
     let dialects = muster_dialects::known();
     let store = watch::Sender::new(Store::new(dialects.iter().map(|dialect| dialect.names())));
-    let dashboard = Arc::new(Dashboard { session, cluster, dialects, store, last_answer: Default::default() });
+    let dashboard = Arc::new(Dashboard {
+        session,
+        cluster,
+        dialects,
+        store,
+        last_answer: Default::default(),
+    });
     tokio::select! {
         result = axum::serve(listener, routes::router(dashboard.clone())) => result,
         never = watches::run(&dashboard, namespace) => never,

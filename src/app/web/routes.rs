@@ -39,16 +39,30 @@ enum Page {
 
 impl Page {
     fn open(dashboard: &Arc<Dashboard>, path: &str, query: &str) -> Self {
-        match path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
+        match path
+            .split('/')
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()[..]
+        {
             [] => Self::Overview,
             ["work"] => Self::Work(Filter::read(query)),
-            ["work", namespace, kind, name] if [namespace, name].into_iter().all(names::is_plain_name) => {
-                let Some(dialect) = dashboard.dialects.iter().find(|one| kind_word(one.names()) == kind).cloned()
+            ["work", namespace, kind, name]
+                if [namespace, name].into_iter().all(names::is_plain_name) =>
+            {
+                let Some(dialect) = dashboard
+                    .dialects
+                    .iter()
+                    .find(|one| kind_word(one.names()) == kind)
+                    .cloned()
                 else {
                     return Self::NotFound;
                 };
-                let target =
-                    Target { dialect, namespace: namespace.into(), name: name.into(), log: parameter(query, "log") };
+                let target = Target {
+                    dialect,
+                    namespace: namespace.into(),
+                    name: name.into(),
+                    log: parameter(query, "log"),
+                };
                 Self::Wrapper(DetailWatch::start(dashboard.clone(), target))
             }
             _ => Self::NotFound,
@@ -67,7 +81,11 @@ impl Page {
     /// Waits briefly for the first reads, so that a page which loads quickly never appears half empty.
     async fn settle(&mut self) {
         if let Self::Wrapper(detail_watch) = self {
-            _ = timeout(FIRST_READ_TIMEOUT, detail_watch.detail.wait_for(Detail::is_read)).await;
+            _ = timeout(
+                FIRST_READ_TIMEOUT,
+                detail_watch.detail.wait_for(Detail::is_read),
+            )
+            .await;
         }
     }
 
@@ -76,7 +94,9 @@ impl Page {
         match self {
             Self::Overview => view::overview(&store, now),
             Self::Work(filter) => view::work(&store, filter, now),
-            Self::Wrapper(detail_watch) => view::wrapper(&store, &detail_watch.detail.borrow(), now),
+            Self::Wrapper(detail_watch) => {
+                view::wrapper(&store, &detail_watch.detail.borrow(), now)
+            }
             Self::NotFound => view::not_found(),
         }
     }
@@ -92,37 +112,81 @@ impl Page {
 async fn page(State(dashboard): State<Arc<Dashboard>>, uri: Uri) -> impl IntoResponse {
     let mut page = Page::open(&dashboard, uri.path(), uri.query().unwrap_or_default());
     page.settle().await;
-    let status = if matches!(page, Page::NotFound) { StatusCode::NOT_FOUND } else { StatusCode::OK };
-    (status, Html(view::frame(&page.title(), uri.path(), &dashboard.cluster, page.main(&dashboard)).into_string()))
+    let status = if matches!(page, Page::NotFound) {
+        StatusCode::NOT_FOUND
+    } else {
+        StatusCode::OK
+    };
+    (
+        status,
+        Html(
+            view::frame(
+                &page.title(),
+                uri.path(),
+                &dashboard.cluster,
+                page.main(&dashboard),
+            )
+            .into_string(),
+        ),
+    )
 }
 
 async fn live(State(dashboard): State<Arc<Dashboard>>, uri: Uri) -> impl IntoResponse {
-    let mut page = Page::open(&dashboard, uri.path().trim_start_matches("/live"), uri.query().unwrap_or_default());
+    let mut page = Page::open(
+        &dashboard,
+        uri.path().trim_start_matches("/live"),
+        uri.query().unwrap_or_default(),
+    );
     page.settle().await;
-    let changes = stream::unfold((dashboard, page, String::new()), async |(dashboard, mut page, sent)| {
-        loop {
-            if !sent.is_empty() {
-                _ = tokio::join!(sleep(MIN_REDRAW_INTERVAL), timeout(TICK, page.changed(&dashboard)));
+    let changes = stream::unfold(
+        (dashboard, page, String::new()),
+        async |(dashboard, mut page, sent)| {
+            loop {
+                if !sent.is_empty() {
+                    _ = tokio::join!(
+                        sleep(MIN_REDRAW_INTERVAL),
+                        timeout(TICK, page.changed(&dashboard))
+                    );
+                }
+                let main = page.main(&dashboard).into_string();
+                if main != sent {
+                    // The page is sent as a JSON string, since line endings in a log would otherwise break the event
+                    // stream.
+                    let event = Event::default()
+                        .retry(TICK)
+                        .data(serde_json::Value::from(main.as_str()).to_string());
+                    return Some((event, (dashboard, page, main)));
+                }
             }
-            let main = page.main(&dashboard).into_string();
-            if main != sent {
-                // The page is sent as a JSON string, since line endings in a log would otherwise break the event
-                // stream.
-                let event = Event::default().retry(TICK).data(serde_json::Value::from(main.as_str()).to_string());
-                return Some((event, (dashboard, page, main)));
-            }
-        }
-    });
-    Sse::new(changes.map(Ok::<_, Infallible>))
-        .keep_alive(KeepAlive::new().interval(KEEP_ALIVE_INTERVAL).event(Event::default().event("beat").data(".")))
+        },
+    );
+    Sse::new(changes.map(Ok::<_, Infallible>)).keep_alive(
+        KeepAlive::new()
+            .interval(KEEP_ALIVE_INTERVAL)
+            .event(Event::default().event("beat").data(".")),
+    )
 }
 
 pub fn router(dashboard: Arc<Dashboard>) -> Router {
-    let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+    let asset = |kind: &'static str, text: &'static str| {
+        get(async move || ([(header::CONTENT_TYPE, kind)], text))
+    };
     Router::new()
-        .route("/style.css", asset("text/css; charset=utf-8", include_str!("assets/style.css")))
-        .route("/live.js", asset("text/javascript; charset=utf-8", include_str!("assets/live.js")))
-        .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .route(
+            "/style.css",
+            asset("text/css; charset=utf-8", include_str!("assets/style.css")),
+        )
+        .route(
+            "/live.js",
+            asset(
+                "text/javascript; charset=utf-8",
+                include_str!("assets/live.js"),
+            ),
+        )
+        .route(
+            "/icon.svg",
+            asset("image/svg+xml", include_str!("assets/icon.svg")),
+        )
         .route("/live", get(live))
         .route("/live/{*page}", get(live))
         .fallback(get(page))

@@ -18,8 +18,15 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 7] =
-        [Self::Waiting, Self::Running, Self::Requeuing, Self::Suspended, Self::Failed, Self::Completed, Self::Deleting];
+    pub const ALL: [Self; 7] = [
+        Self::Waiting,
+        Self::Running,
+        Self::Requeuing,
+        Self::Suspended,
+        Self::Failed,
+        Self::Completed,
+        Self::Deleting,
+    ];
 
     pub fn of(state: State) -> Self {
         match state {
@@ -33,7 +40,11 @@ impl Stage {
     }
 
     pub fn of_summary(summary: &Summary) -> Self {
-        if summary.is_deleting { Self::Deleting } else { Self::of(summary.state) }
+        if summary.is_deleting {
+            Self::Deleting
+        } else {
+            Self::of(summary.state)
+        }
     }
 
     /// Whether the stage gets a tile and a tab only while there is work in it.
@@ -43,6 +54,14 @@ impl Stage {
 
     /// The stage's name in a URL, and its CSS class.
     pub fn word(self) -> &'static str {
-        ["waiting", "running", "requeuing", "suspended", "failed", "completed", "deleting"][self as usize]
+        [
+            "waiting",
+            "running",
+            "requeuing",
+            "suspended",
+            "failed",
+            "completed",
+            "deleting",
+        ][self as usize]
     }
 }

@@ -25,7 +25,11 @@ pub struct Id {
 impl Id {
     fn of(meta: &Meta) -> Self {
         let created = Reverse(meta.created.unwrap_or_default());
-        Self { created, namespace: meta.namespace.clone(), name: meta.name.clone() }
+        Self {
+            created,
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+        }
     }
 }
 
@@ -53,14 +57,23 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { rows: BTreeMap::new(), reading: WatchState::Loading, namespace: String::new(), listed: None }
+        Self {
+            rows: BTreeMap::new(),
+            reading: WatchState::Loading,
+            namespace: String::new(),
+            listed: None,
+        }
     }
 }
 
 impl WatchState {
     /// Why the rows may be out of date.
     pub fn fault(&self) -> Option<&str> {
-        if let Self::Broken(cause) = self { Some(cause) } else { None }
+        if let Self::Broken(cause) = self {
+            Some(cause)
+        } else {
+            None
+        }
     }
 }
 
@@ -75,9 +88,15 @@ impl<T> Table<T> {
     pub fn apply(&mut self, event: Event, keep: impl Fn(Raw) -> Option<T>) {
         match event {
             Event::Listing => self.listed = Some(BTreeMap::new()),
-            Event::Listed => (self.rows, self.reading) = (self.listed.take().unwrap_or_default(), WatchState::Current),
+            Event::Listed => {
+                (self.rows, self.reading) =
+                    (self.listed.take().unwrap_or_default(), WatchState::Current)
+            }
             Event::Applied(object) => {
-                let (rows, id) = (self.listed.as_mut().unwrap_or(&mut self.rows), Id::of(&object.meta));
+                let (rows, id) = (
+                    self.listed.as_mut().unwrap_or(&mut self.rows),
+                    Id::of(&object.meta),
+                );
                 _ = match keep(object) {
                     Some(row) => rows.insert(id, row),
                     None => rows.remove(&id),
@@ -85,9 +104,16 @@ impl<T> Table<T> {
             }
             Event::Deleted(object) => _ = self.rows.remove(&Id::of(&object.meta)),
             // A 410 only means that the resourceVersion has expired, and a new list follows.
-            Event::Failed { code: Some(410), .. } => {}
-            Event::Failed { code: Some(404), .. } => (self.rows, self.reading) = (BTreeMap::new(), WatchState::Absent),
-            Event::Failed { code: Some(403), message } => {
+            Event::Failed {
+                code: Some(410), ..
+            } => {}
+            Event::Failed {
+                code: Some(404), ..
+            } => (self.rows, self.reading) = (BTreeMap::new(), WatchState::Absent),
+            Event::Failed {
+                code: Some(403),
+                message,
+            } => {
                 (self.rows, self.reading) = (BTreeMap::new(), WatchState::Forbidden(message));
             }
             Event::Failed { message, .. } => self.reading = WatchState::Broken(message),
@@ -109,12 +135,35 @@ pub struct Row {
 impl Row {
     pub fn of(work: &Work) -> Self {
         let (summary, meta) = (work.summary(), &work.object.meta);
-        let Summary { reason, message, queue, .. } = &summary;
-        let (kind, state, stage) = (work.names().kind, summary.word(), Stage::of_summary(&summary));
-        let words = format!("{}/{} {kind} {state} {stage:?} {reason} {queue} {message}", meta.namespace, meta.name);
+        let Summary {
+            reason,
+            message,
+            queue,
+            ..
+        } = &summary;
+        let (kind, state, stage) = (
+            work.names().kind,
+            summary.word(),
+            Stage::of_summary(&summary),
+        );
+        let words = format!(
+            "{}/{} {kind} {state} {stage:?} {reason} {queue} {message}",
+            meta.namespace, meta.name
+        );
         let changed = work.record.as_ref().map(|record| record.since);
-        let request = work.record.as_ref().map(|record| (&record.request).into()).unwrap_or_default();
-        Self { words: words.to_lowercase().into(), request, charge: work.charge(), summary, stage, changed }
+        let request = work
+            .record
+            .as_ref()
+            .map(|record| (&record.request).into())
+            .unwrap_or_default();
+        Self {
+            words: words.to_lowercase().into(),
+            request,
+            charge: work.charge(),
+            summary,
+            stage,
+            changed,
+        }
     }
 }
 
@@ -161,45 +210,67 @@ pub struct NodeUse<'a> {
 
 impl Store {
     pub fn new(kinds: impl Iterator<Item = &'static Names>) -> Self {
-        Self { work: kinds.map(|names| (names, Table::default())).collect(), ..Self::default() }
+        Self {
+            work: kinds.map(|names| (names, Table::default())).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (&'static Names, &Id, &Row)> {
-        self.work.iter().flat_map(|(names, table)| table.rows.iter().map(|(id, row)| (*names, id, row)))
+        self.work
+            .iter()
+            .flat_map(|(names, table)| table.rows.iter().map(|(id, row)| (*names, id, row)))
     }
 
     pub fn is_loading(&self) -> bool {
-        self.work.iter().any(|(_, table)| table.reading == WatchState::Loading)
+        self.work
+            .iter()
+            .any(|(_, table)| table.reading == WatchState::Loading)
     }
 
     /// Ends an outage. All tables are stale until they have been listed again.
     pub fn resume(&mut self) {
         (self.outage, self.controller) = (None, None);
         self.work.iter_mut().for_each(|(_, table)| table.outdate());
-        self.subtrees.values_mut().chain([&mut self.queues]).for_each(Table::outdate);
+        self.subtrees
+            .values_mut()
+            .chain([&mut self.queues])
+            .for_each(Table::outdate);
         self.nodes.outdate();
         self.pods.outdate();
     }
 
     fn has_all_work(&self) -> bool {
-        let is_whole = |table: &Table<Row>| table.reading == WatchState::Current && table.namespace.is_empty();
-        self.work.iter().all(|(_, table)| is_whole(table) || table.reading == WatchState::Absent)
+        let is_whole =
+            |table: &Table<Row>| table.reading == WatchState::Current && table.namespace.is_empty();
+        self.work
+            .iter()
+            .all(|(_, table)| is_whole(table) || table.reading == WatchState::Absent)
     }
 
     pub fn controller_status(&self) -> Option<ControllerStatus> {
-        Some(self.controller.clone()?.given(self.rows().filter_map(|(.., row)| row.changed)))
+        Some(
+            self.controller
+                .clone()?
+                .given(self.rows().filter_map(|(.., row)| row.changed)),
+        )
     }
 
     pub fn tree(&self) -> QueueTree {
         let subtrees = self.subtrees.values().flat_map(|table| table.rows.values());
         let charges = self.rows().filter_map(|(.., row)| row.charge.as_ref());
         let has_default = matches!(self.default_queue, DefaultQueue::On | DefaultQueue::Assumed);
-        QueueTree::charged(self.queues.rows.values(), subtrees, charges, has_default).marked(self.has_all_work())
+        QueueTree::charged(self.queues.rows.values(), subtrees, charges, has_default)
+            .marked(self.has_all_work())
     }
 
     /// The usage of each node, sorted by name.
     pub fn node_use(&self) -> Vec<NodeUse<'_>> {
-        let idle = self.nodes.rows.iter().map(|(id, node)| NodeUse { name: &id.name, node, used: Resources::NONE });
+        let idle = self.nodes.rows.iter().map(|(id, node)| NodeUse {
+            name: &id.name,
+            node,
+            used: Resources::NONE,
+        });
         let mut nodes = BTreeMap::from_iter(idle.map(|node| (node.name, node)));
         for (name, request) in self.pods.rows.values() {
             if let Some(node) = nodes.get_mut(name.as_str()) {
@@ -217,17 +288,34 @@ mod tests {
     use super::*;
 
     fn names_after(table: &mut Table<()>, events: impl IntoIterator<Item = Event>) -> String {
-        events.into_iter().for_each(|event| table.apply(event, |_| Some(())));
+        events
+            .into_iter()
+            .for_each(|event| table.apply(event, |_| Some(())));
         table.rows.keys().map(|id| id.name.as_str()).collect()
     }
 
     #[test]
     fn a_new_list_replaces_the_rows_only_when_it_is_whole_and_lost_rights_remove_them() {
         let applied = |name| Event::Applied(raw(&format!("{{metadata: {{name: {name}}}}}")));
-        let failed = |code| Event::Failed { code, message: "no".into() };
+        let failed = |code| Event::Failed {
+            code,
+            message: "no".into(),
+        };
         let table = &mut Table::default();
-        assert_eq!(names_after(table, [Event::Listing, applied("a"), Event::Listed, applied("b")]), "ab");
-        assert_eq!(names_after(table, [failed(None), Event::Listing, applied("b"), applied("c")]), "ab");
+        assert_eq!(
+            names_after(
+                table,
+                [Event::Listing, applied("a"), Event::Listed, applied("b")]
+            ),
+            "ab"
+        );
+        assert_eq!(
+            names_after(
+                table,
+                [failed(None), Event::Listing, applied("b"), applied("c")]
+            ),
+            "ab"
+        );
         assert_eq!(table.reading, WatchState::Broken("no".into()));
         assert_eq!(names_after(table, [Event::Listed]), "bc");
         assert_eq!(table.reading, WatchState::Current);

@@ -32,7 +32,10 @@ const DEADLINE: Duration = Duration::from_secs(10);
 pub struct TableWatcher<'a, State>(pub &'a Client, pub &'a Sender<State>);
 
 pub fn by_fields(fields: impl Into<String>) -> Selectors {
-    Selectors { fields: Some(fields.into()), labels: None }
+    Selectors {
+        fields: Some(fields.into()),
+        labels: None,
+    }
 }
 
 impl<State> TableWatcher<'_, State> {
@@ -47,7 +50,9 @@ impl<State> TableWatcher<'_, State> {
         let Self(client, state) = *self;
         loop {
             for namespace in namespaces {
-                let mut events = watch::selected(client.clone(), &collection, namespace, selectors.clone()).boxed();
+                let mut events =
+                    watch::selected(client.clone(), &collection, namespace, selectors.clone())
+                        .boxed();
                 // kube's watcher gives no sign when it has recovered from an error. A new watch does, by its first
                 // list.
                 let (code, message) = loop {
@@ -67,8 +72,15 @@ impl<State> TableWatcher<'_, State> {
                     break;
                 }
                 if code != Some(403) || Some(namespace) == namespaces.last() {
-                    state.send_modify(|state| table(state).apply(Event::Failed { code, message }, &keep));
-                    sleep(if matches!(code, Some(403 | 404)) { LONG_RETRY_DELAY } else { RETRY_DELAY }).await;
+                    state.send_modify(|state| {
+                        table(state).apply(Event::Failed { code, message }, &keep)
+                    });
+                    sleep(if matches!(code, Some(403 | 404)) {
+                        LONG_RETRY_DELAY
+                    } else {
+                        RETRY_DELAY
+                    })
+                    .await;
                     break;
                 }
             }
@@ -81,7 +93,9 @@ fn default_queue(known: DefaultQueue, error: Option<&ApiError>, is_off: bool) ->
     match error {
         None if is_off => DefaultQueue::Off,
         None => DefaultQueue::On,
-        Some(ApiError { code: Some(403), .. }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
+        Some(ApiError {
+            code: Some(403), ..
+        }) if known == DefaultQueue::Unread => DefaultQueue::Assumed,
         Some(_) => known,
     }
 }
@@ -92,39 +106,77 @@ async fn follow_controller(dashboard: &Dashboard) {
         let (deployments, options) = deployment::controllers(&dashboard.session).await;
         let error = deployments.as_ref().err();
         dashboard.store.send_modify(|store| {
-            store.default_queue = default_queue(store.default_queue, error, options.no_default_queue);
+            store.default_queue =
+                default_queue(store.default_queue, error, options.no_default_queue);
         });
-        for _ in 0..if error.is_some_and(ApiError::is_transient) { 1 } else { LOOKS_PER_DEPLOYMENT } {
+        for _ in 0..if error.is_some_and(ApiError::is_transient) {
+            1
+        } else {
+            LOOKS_PER_DEPLOYMENT
+        } {
             let leases = dashboard.session.leases().await;
             let leases = leases.as_deref();
             let deployments = deployments.as_deref().unwrap_or_default();
-            let controller_status = observer.look(leases, deployments, jiff::Timestamp::now().into());
-            dashboard.store.send_modify(|store| store.controller = Some(controller_status));
+            let controller_status =
+                observer.look(leases, deployments, jiff::Timestamp::now().into());
+            dashboard
+                .store
+                .send_modify(|store| store.controller = Some(controller_status));
             sleep(RETRY_DELAY).await;
         }
     }
 }
 
 async fn fill_all(dashboard: &Dashboard, namespace: &str) {
-    let (watcher, own, all) =
-        (TableWatcher(&dashboard.session.client, &dashboard.store), &[namespace, &dashboard.session.namespace], &[""]);
+    let (watcher, own, all) = (
+        TableWatcher(&dashboard.session.client, &dashboard.store),
+        &[namespace, &dashboard.session.namespace],
+        &[""],
+    );
     let whole = |names| (Collection::of(names), Selectors::default());
     let nodes = (Collection::all("v1", "nodes"), Selectors::default());
-    let pods = (Collection::all("v1", "pods"), by_fields("status.phase!=Succeeded,status.phase!=Failed"));
+    let pods = (
+        Collection::all("v1", "pods"),
+        by_fields("status.phase!=Succeeded,status.phase!=Failed"),
+    );
     let node_and_requests = |object| {
         let pod = Pod::read(&object, None).ok()?;
         Some((pod.node?, pod.info.requests().clone()))
     };
-    let subtrees = subtree::NAMES
-        .iter()
-        .map(|names| watcher.fill(whole(names), all, |store| store.subtrees.entry(names.group).or_default(), Some));
-    let work = dashboard.dialects.iter().enumerate().map(|(index, dialect)| {
-        let row = |object| Some(Row::of(&Work::new(dialect, object)));
-        watcher.fill(whole(dialect.names()), own, move |store| &mut store.work[index].1, row)
+    let subtrees = subtree::NAMES.iter().map(|names| {
+        watcher.fill(
+            whole(names),
+            all,
+            |store| store.subtrees.entry(names.group).or_default(),
+            Some,
+        )
     });
+    let work = dashboard
+        .dialects
+        .iter()
+        .enumerate()
+        .map(|(index, dialect)| {
+            let row = |object| Some(Row::of(&Work::new(dialect, object)));
+            watcher.fill(
+                whole(dialect.names()),
+                own,
+                move |store| &mut store.work[index].1,
+                row,
+            )
+        });
     tokio::join!(
-        watcher.fill(whole(&QueueSpec::NAMES), all, |store| &mut store.queues, Some),
-        watcher.fill(nodes, all, |store| &mut store.nodes, |object| Node::read(&object).ok()),
+        watcher.fill(
+            whole(&QueueSpec::NAMES),
+            all,
+            |store| &mut store.queues,
+            Some
+        ),
+        watcher.fill(
+            nodes,
+            all,
+            |store| &mut store.nodes,
+            |object| Node::read(&object).ok()
+        ),
         watcher.fill(pods, all, |store| &mut store.pods, node_and_requests),
         join_all(subtrees),
         join_all(work),
@@ -137,11 +189,29 @@ async fn fill_all(dashboard: &Dashboard, namespace: &str) {
 async fn outage(dashboard: &Dashboard) -> Option<Outage> {
     sleep(RETRY_DELAY).await;
     let since = jiff::Timestamp::now().into();
-    match timeout(DEADLINE, dashboard.session.call::<IgnoredAny>(Request::get("/version".into()))).await {
+    match timeout(
+        DEADLINE,
+        dashboard
+            .session
+            .call::<IgnoredAny>(Request::get("/version".into())),
+    )
+    .await
+    {
         // Listing everything again would not help with the other refusals, and would add to the load behind a 429.
-        Ok(Err(ApiError { code: code @ (None | Some(401 | 500..)), message })) => Some(Outage { since, code, message }),
+        Ok(Err(ApiError {
+            code: code @ (None | Some(401 | 500..)),
+            message,
+        })) => Some(Outage {
+            since,
+            code,
+            message,
+        }),
         Ok(_) => None,
-        Err(_) => Some(Outage { since, code: None, message: ApiError::timeout(DEADLINE).message }),
+        Err(_) => Some(Outage {
+            since,
+            code: None,
+            message: ApiError::timeout(DEADLINE).message,
+        }),
     }
 }
 
@@ -160,7 +230,9 @@ pub async fn run(dashboard: &Dashboard, namespace: &str) -> ! {
         };
         let (since, mut latest) = (first.since, Some(first));
         while let Some(one) = latest {
-            dashboard.store.send_modify(|store| store.outage = Some(Outage { since, ..one }));
+            dashboard
+                .store
+                .send_modify(|store| store.outage = Some(Outage { since, ..one }));
             latest = outage(dashboard).await;
         }
         dashboard.store.send_modify(Store::resume);
@@ -174,9 +246,30 @@ mod tests {
 
     #[test]
     fn a_failed_read_of_the_flags_does_not_bring_the_default_queue_back() {
-        let refused = |known, code| default_queue(known, Some(&ApiError { code, message: String::new() }), false);
-        assert_eq!([default_queue(On, None, true), default_queue(Off, None, false)], [Off, On]);
-        assert_eq!([None, Some(401), Some(403), Some(503)].map(|code| refused(Off, code)), [Off; 4]);
-        assert_eq!([Some(503), Some(403)].map(|code| refused(Unread, code)), [Unread, Assumed]);
+        let refused = |known, code| {
+            default_queue(
+                known,
+                Some(&ApiError {
+                    code,
+                    message: String::new(),
+                }),
+                false,
+            )
+        };
+        assert_eq!(
+            [
+                default_queue(On, None, true),
+                default_queue(Off, None, false)
+            ],
+            [Off, On]
+        );
+        assert_eq!(
+            [None, Some(401), Some(403), Some(503)].map(|code| refused(Off, code)),
+            [Off; 4]
+        );
+        assert_eq!(
+            [Some(503), Some(403)].map(|code| refused(Unread, code)),
+            [Unread, Assumed]
+        );
     }
 }

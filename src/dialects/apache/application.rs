@@ -18,19 +18,38 @@ const MAX_ID: usize = 46;
 const HASH_DIGITS: usize = 36;
 const HISTORY_SERVER: &str = "org.apache.spark.deploy.history.HistoryServer";
 
-pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Result<Submission, SpecError> {
+pub fn submit(
+    spec: &Spec,
+    context: &Context,
+    warnings: &mut Vec<String>,
+) -> Result<Submission, SpecError> {
     if spec.deployment_mode == DeploymentMode::ClientMode {
         return Err(SpecError::ClientMode.at("spec.deploymentMode"));
     }
     let (owner, choice) = (context.owner, program::choose(spec, warnings));
     let mut conf = settings(spec, &choice, &owner.name);
-    if conf.remove(NAMESPACE).is_some_and(|theirs| theirs.trim() != owner.namespace) {
-        warnings.push(format!("{}: it is ignored, as the application runs in its own namespace", key_field(NAMESPACE)));
+    if conf
+        .remove(NAMESPACE)
+        .is_some_and(|theirs| theirs.trim() != owner.namespace)
+    {
+        warnings.push(format!(
+            "{}: it is ignored, as the application runs in its own namespace",
+            key_field(NAMESPACE)
+        ));
     }
     let number = context.attempt.saturating_sub(1);
-    let (id, names) = match conf.remove(APP_ID).as_deref().map(str::trim).filter(|id| !id.is_empty()) {
+    let (id, names) = match conf
+        .remove(APP_ID)
+        .as_deref()
+        .map(str::trim)
+        .filter(|id| !id.is_empty())
+    {
         Some(own) => {
-            let id = if number == 0 { own.to_owned() } else { names::shortened(&format!("{own}-{number}")) };
+            let id = if number == 0 {
+                own.to_owned()
+            } else {
+                names::shortened(&format!("{own}-{number}"))
+            };
             (id.clone(), Names::with_prefix(&names::dns_label(&id)))
         }
         None => {
@@ -40,14 +59,23 @@ pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Res
     };
     // The submit time is the end of the last attempt, or the creation. It must be known before admission and stay the
     // same throughout the attempt.
-    let last_end = context.record.history.iter().find(|past| past.attempt == number).map(|past| past.ended_at);
+    let last_end = context
+        .record
+        .history
+        .iter()
+        .find(|past| past.attempt == number)
+        .map(|past| past.ended_at);
     let application = Application {
         version: spec.runtime_versions.spark_version.clone(),
         namespace: owner.namespace.to_string(),
         name: owner.name.to_string(),
         id,
         names,
-        submit_time: last_end.or(context.object.meta.created).unwrap_or_default().timestamp().as_millisecond(),
+        submit_time: last_end
+            .or(context.object.meta.created)
+            .unwrap_or_default()
+            .timestamp()
+            .as_millisecond(),
         program: choice.program.clone(),
         conf,
         driver_template: template(&spec.driver_spec, Role::Driver)?,
@@ -56,9 +84,17 @@ pub fn submit(spec: &Spec, context: &Context, warnings: &mut Vec<String>) -> Res
         network_policies: true,
         ..Application::default()
     };
-    let explain = |problem: Problem| SpecError::Spark { field: field(&problem.setting, spec, &choice), problem };
+    let explain = |problem: Problem| SpecError::Spark {
+        field: field(&problem.setting, spec, &choice),
+        problem,
+    };
     let mut submission = application.submit().map_err(explain)?;
-    warnings.extend(submission.warnings.iter().map(|problem| explain(problem.clone()).to_string()));
+    warnings.extend(
+        submission
+            .warnings
+            .iter()
+            .map(|problem| explain(problem.clone()).to_string()),
+    );
     forbid_escalation(&mut submission.driver);
     Ok(submission)
 }
@@ -95,8 +131,15 @@ fn settings(spec: &Spec, choice: &Choice, name: &str) -> BTreeMap<String, String
         conf.entry(key.to_owned()).or_insert(value);
     }
     if let Some((key, files)) = &choice.extra_files {
-        let mut all: Vec<_> = conf.get(*key).into_iter().flat_map(|own| own.split(',')).map(str::trim).collect();
-        all.extend(Vec::from_iter(files.split(',').filter(|file| !all.contains(file))));
+        let mut all: Vec<_> = conf
+            .get(*key)
+            .into_iter()
+            .flat_map(|own| own.split(','))
+            .map(str::trim)
+            .collect();
+        all.extend(Vec::from_iter(
+            files.split(',').filter(|file| !all.contains(file)),
+        ));
         all.retain(|file| !file.is_empty());
         conf.insert((*key).to_owned(), all.join(","));
     }
@@ -118,14 +161,24 @@ fn defaults(spec: &Spec) -> Vec<(&'static str, String)> {
     ];
     let mut defaults = Vec::from(switched_on.map(|key| (key, "true".to_owned())));
     if let Some(prefix) = given("spark.master.url.prefix") {
-        defaults.push(("spark.master", format!("{prefix}https://kubernetes.default.svc")));
+        defaults.push((
+            "spark.master",
+            format!("{prefix}https://kubernetes.default.svc"),
+        ));
     }
     // Keep ended executors, for their logs, until the driver pod is deleted. Not in a StatefulSet or Deployment, which
     // would restart them.
-    let in_a_set = matches!(given("spark.kubernetes.allocation.pods.allocator"), Some("statefulset" | "deployment"));
-    let runs_once = spec.application_tolerations.restart_config.restart_policy == RestartPolicy::Never;
+    let in_a_set = matches!(
+        given("spark.kubernetes.allocation.pods.allocator"),
+        Some("statefulset" | "deployment")
+    );
+    let runs_once =
+        spec.application_tolerations.restart_config.restart_policy == RestartPolicy::Never;
     if runs_once && !in_a_set && !is_dynamic(&spec.spark_conf) {
-        defaults.push(("spark.kubernetes.executor.deleteOnTermination", "false".into()));
+        defaults.push((
+            "spark.kubernetes.executor.deleteOnTermination",
+            "false".into(),
+        ));
     }
     // The history server never asks for executors, so run it locally. Otherwise they would stay booked for as long as
     // it serves.
@@ -136,21 +189,31 @@ fn defaults(spec: &Spec) -> Vec<(&'static str, String)> {
 }
 
 fn template(spec: &RoleSpec, role: Role) -> Result<Value, SpecError> {
-    let tree = spec.pod_template_spec.as_ref().map(|template| template.tree()).transpose();
+    let tree = spec
+        .pod_template_spec
+        .as_ref()
+        .map(|template| template.tree())
+        .transpose();
     Ok(tree.at(template_field(role))?.unwrap_or_default())
 }
 
 fn forbid_escalation(pod: &mut Value) {
     for list in ["/spec/initContainers", "/spec/containers"] {
-        let containers = pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        let containers = pod
+            .pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         for container in containers.filter_map(Value::as_object_mut) {
             let context = container.entry("securityContext").or_insert(json!({}));
             // The API server refuses these two together with the ban.
             let added = context["capabilities"]["add"].as_array();
-            let is_privileged =
-                context["privileged"] == true || added.is_some_and(|added| added.contains(&"CAP_SYS_ADMIN".into()));
+            let is_privileged = context["privileged"] == true
+                || added.is_some_and(|added| added.contains(&"CAP_SYS_ADMIN".into()));
             if let Some(context) = context.as_object_mut().filter(|_| !is_privileged) {
-                context.entry("allowPrivilegeEscalation").or_insert(false.into());
+                context
+                    .entry("allowPrivilegeEscalation")
+                    .or_insert(false.into());
             }
         }
     }
@@ -167,8 +230,17 @@ fn template_field(role: Role) -> String {
 /// The manifest's own name for a setting.
 fn field(setting: &Setting, spec: &Spec, choice: &Choice) -> String {
     match setting {
-        Setting::Key(key) if choice.extra_files.as_ref().is_none_or(|(list, _)| list != key) => key_field(key),
-        Setting::Key(key) if spec.spark_conf.contains_key(key) => format!("{} or {}", choice.field, key_field(key)),
+        Setting::Key(key)
+            if choice
+                .extra_files
+                .as_ref()
+                .is_none_or(|(list, _)| list != key) =>
+        {
+            key_field(key)
+        }
+        Setting::Key(key) if spec.spark_conf.contains_key(key) => {
+            format!("{} or {}", choice.field, key_field(key))
+        }
         Setting::Key(_) | Setting::Resource | Setting::Language => choice.field.into(),
         Setting::Version => "spec.runtimeVersions.sparkVersion".into(),
         Setting::MainClass => "spec.mainClass".into(),

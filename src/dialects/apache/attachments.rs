@@ -10,8 +10,10 @@ use crate::delegated_rights::Right;
 use crate::error::{AtField, SpecError};
 
 const GATEWAY: &str = "gateway.networking.k8s.io";
-pub const ROUTE_KINDS: [GroupKind; 2] =
-    [GroupKind::fixed(GATEWAY, "HTTPRoute"), GroupKind::fixed(GATEWAY, "GRPCRoute")];
+pub const ROUTE_KINDS: [GroupKind; 2] = [
+    GroupKind::fixed(GATEWAY, "HTTPRoute"),
+    GroupKind::fixed(GATEWAY, "GRPCRoute"),
+];
 
 pub const RIGHTS: [Right; 3] = [
     (
@@ -79,7 +81,9 @@ fn is_empty(value: &Value) -> bool {
 
 /// Always a map, so its fields can be assigned to.
 fn tree(at: &str, template: &Option<Template>) -> Result<Value, SpecError> {
-    template.as_ref().map_or(Ok(json!({})), |template| template.tree().at(at))
+    template
+        .as_ref()
+        .map_or(Ok(json!({})), |template| template.tree().at(at))
 }
 
 struct Attachments<'a> {
@@ -93,12 +97,19 @@ struct Attachments<'a> {
 
 impl Attachments<'_> {
     fn add(&mut self, at: &str, name: String, object: Value) {
-        let identity = |object: &Value| [object["kind"].clone(), object["metadata"]["name"].clone()];
+        let identity =
+            |object: &Value| [object["kind"].clone(), object["metadata"]["name"].clone()];
         // An Ingress and a route may share a Service, which both entries must then spell out.
-        if let Some((first, known)) = self.objects.iter().find(|(_, known)| identity(known) == identity(&object)) {
+        if let Some((first, known)) = self
+            .objects
+            .iter()
+            .find(|(_, known)| identity(known) == identity(&object))
+        {
             if *known != object {
                 let kind = object["kind"].as_str().unwrap_or_default();
-                self.warnings.push(format!("{at}: its {kind} is ignored, as that of {first} has the same name"));
+                self.warnings.push(format!(
+                    "{at}: its {kind} is ignored, as that of {first} has the same name"
+                ));
             }
             return;
         }
@@ -126,23 +137,35 @@ impl Attachments<'_> {
             annotations: Labels,
         }
         let mut tree = tree(at, template)?;
-        let Metadata { name, namespace, labels, annotations } = read_tree(at, &tree)?;
+        let Metadata {
+            name,
+            namespace,
+            labels,
+            annotations,
+        } = read_tree(at, &tree)?;
         if name.is_empty() {
             return Err(SpecError::Required.at(format!("{at}.name")));
         }
         if !["", self.namespace].contains(&namespace.as_str()) {
-            self.warnings.push(format!("{at}.namespace: it is ignored, as the object goes beside the application"));
+            self.warnings.push(format!(
+                "{at}.namespace: it is ignored, as the object goes beside the application"
+            ));
         }
         (tree["namespace"], tree["labels"]) = (self.namespace.into(), json!(labels));
         tree["annotations"] = json!(annotations);
         Ok(tree)
     }
 
-    fn expose<'a>(&mut self, exposure: Exposure, entries: impl Iterator<Item = Entry<'a>>) -> Result<(), SpecError> {
+    fn expose<'a>(
+        &mut self,
+        exposure: Exposure,
+        entries: impl Iterator<Item = Entry<'a>>,
+    ) -> Result<(), SpecError> {
         let ((list, own, item), (api_version, kind)) = (exposure.words(), exposure.head());
         for (index, [service_metadata, service_spec, metadata, spec]) in entries.enumerate() {
             let at = format!("spec.{list}[{index}]");
-            let service_metadata = self.metadata(&format!("{at}.serviceMetadata"), service_metadata)?;
+            let service_metadata =
+                self.metadata(&format!("{at}.serviceMetadata"), service_metadata)?;
             let mut service_spec = tree(&format!("{at}.serviceSpec"), service_spec)?;
             if is_empty(&service_spec) {
                 return Err(SpecError::Required.at(format!("{at}.serviceSpec")));
@@ -161,8 +184,7 @@ impl Attachments<'_> {
                 spec["rules"] = json!([exposure.catch_all_rule(&service_metadata["name"], port)]);
             }
 
-            let service =
-                json!({"apiVersion": "v1", "kind": "Service", "metadata": service_metadata, "spec": service_spec});
+            let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": service_metadata, "spec": service_spec});
             self.add(&at, format!("{item}-{index}-service"), service);
             let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
             self.add(&at, format!("{item}-{index}"), object);
@@ -177,28 +199,58 @@ pub fn items(
     driver: &Value,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<ItemSpec>, SpecError> {
-    let (ingresses, http, grpc) =
-        (&spec.driver_service_ingress_list, &spec.driver_http_route_list, &spec.driver_grpc_route_list);
+    let (ingresses, http, grpc) = (
+        &spec.driver_service_ingress_list,
+        &spec.driver_http_route_list,
+        &spec.driver_grpc_route_list,
+    );
     if spec.config_map_specs.len() + ingresses.len() + http.len() + grpc.len() > MAX_ITEMS {
         return Err(SpecError::TooManyAttachments { limit: MAX_ITEMS }.at("spec"));
     }
     let driver_labels = &driver["metadata"]["labels"];
-    let mut all = Attachments { namespace, driver_labels, objects: Vec::new(), items: Vec::new(), warnings };
+    let mut all = Attachments {
+        namespace,
+        driver_labels,
+        objects: Vec::new(),
+        items: Vec::new(),
+        warnings,
+    };
     for (index, map) in spec.config_map_specs.iter().enumerate() {
         let at = format!("spec.configMapSpecs[{index}]");
         if map.name.is_empty() {
             return Err(SpecError::Required.at(format!("{at}.name")));
         }
-        let metadata = json!({"name": map.name, "labels": map.labels, "annotations": map.annotations});
+        let metadata =
+            json!({"name": map.name, "labels": map.labels, "annotations": map.annotations});
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": map.data});
         all.add(&at, format!("config-map-{index}"), object);
     }
-    let ingresses =
-        ingresses.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.ingress_metadata, &e.ingress_spec]);
+    let ingresses = ingresses.iter().map(|e| {
+        [
+            &e.service_metadata,
+            &e.service_spec,
+            &e.ingress_metadata,
+            &e.ingress_spec,
+        ]
+    });
     all.expose(Exposure::Ingress, ingresses)?;
-    let http = http.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.http_route_metadata, &e.http_route_spec]);
+    let http = http.iter().map(|e| {
+        [
+            &e.service_metadata,
+            &e.service_spec,
+            &e.http_route_metadata,
+            &e.http_route_spec,
+        ]
+    });
     all.expose(Exposure::HttpRoute, http)?;
-    let grpc = grpc.iter().map(|e| [&e.service_metadata, &e.service_spec, &e.grpc_route_metadata, &e.grpc_route_spec]);
+    let grpc = grpc.iter().map(|e| {
+        [
+            &e.service_metadata,
+            &e.service_spec,
+            &e.grpc_route_metadata,
+            &e.grpc_route_spec,
+        ]
+    });
     all.expose(Exposure::GrpcRoute, grpc)?;
     Ok(all.items)
 }

@@ -27,14 +27,23 @@ pub struct Transition {
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
     /// In the state that ends an attempt: the driver pod's status then, without its containers' last words.
-    #[serde(rename = "lastObservedDriverStatus", default, skip_serializing_if = "is_default")]
+    #[serde(
+        rename = "lastObservedDriverStatus",
+        default,
+        skip_serializing_if = "is_default"
+    )]
     #[schemars(with = "Template")]
     pub driver: Value,
 }
 
 impl Transition {
     pub fn new(state: Summary, at: Time, message: impl Into<String>) -> Self {
-        Self { state, at, message: message.into(), driver: Value::Null }
+        Self {
+            state,
+            at,
+            message: message.into(),
+            driver: Value::Null,
+        }
     }
 }
 
@@ -104,7 +113,9 @@ impl Journal {
 
     /// The state that ended the attempt.
     pub fn outcome(&self) -> Option<&Transition> {
-        self.state_transition_history.values().rfind(|entry| entry.state.stage() == Stage::Stopping)
+        self.state_transition_history
+            .values()
+            .rfind(|entry| entry.state.stage() == Stage::Stopping)
     }
 
     pub fn enter(&mut self, next: Transition) {
@@ -124,14 +135,20 @@ impl Journal {
     pub fn restart(&mut self, attempt_info: AttemptInfo, at: Time) {
         let number = self.next_number();
         self.previous_attempt_summary = Some(Attempt {
-            attempt_info: std::mem::replace(&mut self.current_attempt_summary.attempt_info, attempt_info),
+            attempt_info: std::mem::replace(
+                &mut self.current_attempt_summary.attempt_info,
+                attempt_info,
+            ),
             state_transition_history: std::mem::take(&mut self.state_transition_history),
         });
         self.append(number, Transition::new(Summary::ScheduledToRestart, at, ""));
     }
 
     fn next_number(&self) -> u64 {
-        self.state_transition_history.keys().next_back().map_or(0, |last| last.saturating_add(1))
+        self.state_transition_history
+            .keys()
+            .next_back()
+            .map_or(0, |last| last.saturating_add(1))
     }
 
     fn append(&mut self, number: u64, mut next: Transition) {
@@ -139,8 +156,14 @@ impl Journal {
         let history = &mut self.state_transition_history;
         // There are fewer distinct states than `MAX_HISTORY`, so a full history always has a repeated one to drop.
         while history.len() >= MAX_HISTORY {
-            let is_repeat = |number: &u64| history.range(..number).any(|(_, e)| e.state == history[number].state);
-            let Some(repeat) = history.keys().copied().find(is_repeat) else { break };
+            let is_repeat = |number: &u64| {
+                history
+                    .range(..number)
+                    .any(|(_, e)| e.state == history[number].state)
+            };
+            let Some(repeat) = history.keys().copied().find(is_repeat) else {
+                break;
+            };
             history.remove(&repeat);
         }
         history.insert(number, next.clone());

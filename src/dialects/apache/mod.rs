@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use self::wire::Spec;
 use super::{
-    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator, delegated_rights, read_spec,
+    Context, DelegatedRights, Installation, Report, SuspendField, Translation, Translator,
+    delegated_rights, read_spec,
 };
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
@@ -34,7 +35,10 @@ pub struct Apache;
 /// A Spark application in the Apache operator's terms. Muster runs it as a wrapper: the driver and its minimum of
 /// executors wait in a queue, and are admitted together.
 #[derive(schemars::JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+#[expect(
+    dead_code,
+    reason = "only its schema is used: spec and status are read apart"
+)]
 struct SparkApplication {
     /// What to run.
     spec: Option<Spec>,
@@ -49,7 +53,11 @@ impl Installation for Apache {
 
     fn definition(&self) -> Value {
         let mut definition = NAMES.definition::<SparkApplication>(&[
-            Column::new("Current State", "string", ".status.currentState.currentStateSummary"),
+            Column::new(
+                "Current State",
+                "string",
+                ".status.currentState.currentStateSummary",
+            ),
             Column::new("Wrapper", "string", ".status.wrapper.state"),
             Column::new("Reason", "string", ".status.wrapper.reason"),
             Column::new("Queue", "string", ".status.wrapper.queue"),
@@ -66,8 +74,15 @@ impl Installation for Apache {
     }
 
     fn delegated_rights(&self) -> DelegatedRights {
-        let rights = delegated_rights::SPARK.into_iter().chain(attachments::RIGHTS).collect();
-        DelegatedRights { templates: "[]", rights, unchecked_fields: &["suspend"] }
+        let rights = delegated_rights::SPARK
+            .into_iter()
+            .chain(attachments::RIGHTS)
+            .collect();
+        DelegatedRights {
+            templates: "[]",
+            rights,
+            unchecked_fields: &["suspend"],
+        }
     }
 }
 
@@ -95,29 +110,58 @@ impl Translator for Apache {
     }
 
     fn own_kinds(&self) -> Vec<GroupKind> {
-        attachments::ROUTE_KINDS.into_iter().chain([GroupKind::fixed("networking.k8s.io", "NetworkPolicy")]).collect()
+        attachments::ROUTE_KINDS
+            .into_iter()
+            .chain([GroupKind::fixed("networking.k8s.io", "NetworkPolicy")])
+            .collect()
     }
 
     fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
         let own: Spec = read_spec(context.object)?;
         let (tolerations, mut warnings) = (&own.application_tolerations, own.ignored());
         let submission = application::submit(&own, context, &mut warnings)?;
-        let mut items = attachments::items(&own, &context.owner.namespace, &submission.driver, &mut warnings)?;
-        warnings.extend(tolerations.ignored(submission.executors.as_ref().map(|executors| executors.scale)));
+        let mut items = attachments::items(
+            &own,
+            &context.owner.namespace,
+            &submission.driver,
+            &mut warnings,
+        )?;
+        warnings.extend(
+            tolerations.ignored(
+                submission
+                    .executors
+                    .as_ref()
+                    .map(|executors| executors.scale),
+            ),
+        );
         items.extend(submission.into_items());
         tolerations.set_deadlines(&mut items, &context.object.meta);
 
         // In this API, suspension never costs work that has begun.
         let is_running = context.record.state.is_active();
         if own.suspend && is_running {
-            warnings.push("spec.suspend: it holds back the next attempt, and does not stop this one".into());
+            warnings.push(
+                "spec.suspend: it holds back the next attempt, and does not stop this one".into(),
+            );
         }
-        let spec = WrapperSpec { suspend: own.suspend && !is_running, items, ..tolerations.wrapper() };
-        Ok(Translation { spec, warnings, obstacle: None })
+        let spec = WrapperSpec {
+            suspend: own.suspend && !is_running,
+            items,
+            ..tolerations.wrapper()
+        };
+        Ok(Translation {
+            spec,
+            warnings,
+            obstacle: None,
+        })
     }
 
     fn time_to_live(&self, object: &Raw) -> Option<i64> {
-        read_spec::<Spec>(object).ok()?.application_tolerations.wrapper().ttl_seconds_after_finished
+        read_spec::<Spec>(object)
+            .ok()?
+            .application_tolerations
+            .wrapper()
+            .ttl_seconds_after_finished
     }
 
     fn status(&self, report: &Report) -> Value {

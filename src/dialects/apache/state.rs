@@ -66,9 +66,9 @@ impl Summary {
             Self::DriverStarted => Stage::Started,
             Self::DriverReady => Stage::Ready,
             Self::InitializedBelowThresholdExecutors => Stage::Initializing,
-            Self::RunningHealthy | Self::RunningWithPartialCapacity | Self::RunningWithBelowThresholdExecutors => {
-                Stage::Running
-            }
+            Self::RunningHealthy
+            | Self::RunningWithPartialCapacity
+            | Self::RunningWithBelowThresholdExecutors => Stage::Running,
             Self::Succeeded
             | Self::Failed
             | Self::SchedulingFailure

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default};
+use muster_api::{
+    ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default,
+};
 use muster_workload::lifecycle::{ObservedItem, without_refusal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,11 +32,20 @@ pub struct Status {
 }
 
 pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
-    let (record, created) = (report.record, report.object.meta.created.unwrap_or_default());
-    let mut journal: Journal = read_status(report.object).ok().flatten().unwrap_or_else(|| Journal::new(created));
+    let (record, created) = (
+        report.record,
+        report.object.meta.created.unwrap_or_default(),
+    );
+    let mut journal: Journal = read_status(report.object)
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| Journal::new(created));
     // The record counts the attempts that have begun, and the journal numbers them from 0.
     if journal.attempt_id().saturating_add(1) < record.attempt {
-        journal.restart(attempt_info(record, record.attempt - 1), record.admitted_at.unwrap_or(report.now));
+        journal.restart(
+            attempt_info(record, record.attempt - 1),
+            record.admitted_at.unwrap_or(report.now),
+        );
     }
     if journal.attempt_id() < record.attempt {
         follow_attempt(report, &mut journal);
@@ -47,7 +58,11 @@ pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
     }
     let message = Some(without_refusal(journal.message()).to_owned());
     journal.explain(&causes::joined([message, causes::refusal(report)]));
-    Status { journal, submitted_spec: edits::text_to_keep(dialect, report), wrapper: Some(record.clone()) }
+    Status {
+        journal,
+        submitted_spec: edits::text_to_keep(dialect, report),
+        wrapper: Some(record.clone()),
+    }
 }
 
 pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
@@ -61,28 +76,48 @@ pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
 }
 
 fn seen<'a>(report: &Report<'a>, item: &str) -> Option<&'a ObservedItem> {
-    report.observed.items.get(report.record.items.iter().position(|status| status.name == item)?)
+    report.observed.items.get(
+        report
+            .record
+            .items
+            .iter()
+            .position(|status| status.name == item)?,
+    )
 }
 
 fn ready_executors(report: &Report) -> i64 {
-    let pods = seen(report, EXECUTORS_ITEM).into_iter().flat_map(|seen| &seen.pods);
-    pods.filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none()).count() as i64
+    let pods = seen(report, EXECUTORS_ITEM)
+        .into_iter()
+        .flat_map(|seen| &seen.pods);
+    pods.filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none())
+        .count() as i64
 }
 
 /// Adds the states of the record's latest attempt, and begins the next attempt's history once the last one's objects
 /// are gone.
 fn follow_attempt(report: &Report, journal: &mut Journal) {
     let record = report.record;
-    if let Some(driver) = record.item(DRIVER_ITEM).filter(|_| journal.stage() < Stage::Stopping) {
+    if let Some(driver) = record
+        .item(DRIVER_ITEM)
+        .filter(|_| journal.stage() < Stage::Stopping)
+    {
         follow_driver(report, driver, journal);
     }
     if record.state.is_active() || record.state.is_final() {
         return;
     }
-    if let Some(past) = record.history.last().filter(|past| past.attempt == record.attempt)
-        && journal.outcome().is_none_or(|outcome| outcome.state == Summary::Succeeded)
+    if let Some(past) = record
+        .history
+        .last()
+        .filter(|past| past.attempt == record.attempt)
+        && journal
+            .outcome()
+            .is_none_or(|outcome| outcome.state == Summary::Succeeded)
     {
-        journal.enter(Transition { at: past.ended_at, ..ending(report, past.reason, &past.message) });
+        journal.enter(Transition {
+            at: past.ended_at,
+            ..ending(report, past.reason, &past.message)
+        });
     }
     if record.state == State::Pending || report.observed.leftover().is_none() {
         journal.restart(attempt_info(record, record.attempt), report.now);
@@ -91,35 +126,55 @@ fn follow_attempt(report: &Report, journal: &mut Journal) {
 
 fn follow_driver(report: &Report, driver: &ItemStatus, journal: &mut Journal) {
     // A driver that has succeeded was also started and ready, even if no watch event showed it.
-    let succeeded_at = driver.finished_at.filter(|_| driver.state == ItemState::Complete);
+    let succeeded_at = driver
+        .finished_at
+        .filter(|_| driver.state == ItemState::Complete);
     let ready_at = driver.ready_at.or(succeeded_at);
     let milestones = [
-        (Summary::DriverRequested, report.record.admitted_at.filter(|_| !driver.uid.is_empty())),
+        (
+            Summary::DriverRequested,
+            report.record.admitted_at.filter(|_| !driver.uid.is_empty()),
+        ),
         (Summary::DriverStarted, driver.started_at.or(ready_at)),
         (Summary::DriverReady, ready_at),
     ];
     for (state, at) in milestones {
-        at.into_iter().for_each(|at| journal.enter(Transition::new(state, at, "")));
+        at.into_iter()
+            .for_each(|at| journal.enter(Transition::new(state, at, "")));
     }
     let Some(ready_at) = ready_at else { return };
 
     let (thresholds, ready) = (thresholds(report), ready_executors(report));
-    let executors = report.record.item(EXECUTORS_ITEM).filter(|_| thresholds.init_executors > 0);
+    let executors = report
+        .record
+        .item(EXECUTORS_ITEM)
+        .filter(|_| thresholds.init_executors > 0);
     let running_since = executors.map_or(Some(ready_at), |executors| executors.ready_at);
     // Do not apply the thresholds once the driver has ended: its executors stop with it.
     let is_judged = executors.is_some() && thresholds.min_executors > 0 && !driver.state.is_over();
     let state = match running_since {
         None if ready > 0 => Some(Summary::InitializedBelowThresholdExecutors),
         None => None,
-        Some(_) if is_judged && ready < thresholds.min_executors => Some(Summary::RunningWithBelowThresholdExecutors),
-        Some(_) if is_judged && ready < thresholds.max_executors => Some(Summary::RunningWithPartialCapacity),
+        Some(_) if is_judged && ready < thresholds.min_executors => {
+            Some(Summary::RunningWithBelowThresholdExecutors)
+        }
+        Some(_) if is_judged && ready < thresholds.max_executors => {
+            Some(Summary::RunningWithPartialCapacity)
+        }
         Some(_) if driver.state.is_over() && journal.stage() == Stage::Running => None,
         Some(_) => Some(Summary::RunningHealthy),
     };
-    let at = running_since.filter(|_| journal.stage() < Stage::Running).unwrap_or(report.now);
-    state.into_iter().for_each(|state| journal.enter(Transition::new(state, at, "")));
+    let at = running_since
+        .filter(|_| journal.stage() < Stage::Running)
+        .unwrap_or(report.now);
+    state
+        .into_iter()
+        .for_each(|state| journal.enter(Transition::new(state, at, "")));
     if let Some(at) = succeeded_at {
-        journal.enter(Transition { at, ..ending(report, Reason::Completed, "") });
+        journal.enter(Transition {
+            at,
+            ..ending(report, Reason::Completed, "")
+        });
     }
 }
 
@@ -133,7 +188,14 @@ fn thresholds(report: &Report) -> InstanceConfig {
     }
     let spec: Spec = read_spec(report.object).unwrap_or_default();
     let given = spec.application_tolerations.instance_config;
-    InstanceConfig { max_executors: if is_dynamic(&spec.spark_conf) { 0 } else { given.max_executors }, ..given }
+    InstanceConfig {
+        max_executors: if is_dynamic(&spec.spark_conf) {
+            0
+        } else {
+            given.max_executors
+        },
+        ..given
+    }
 }
 
 fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
@@ -144,10 +206,16 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
         Reason::StartTimeout if driver.started_at.is_none() => Summary::DriverStartTimedOut,
         Reason::ReadyTimeout if driver.ready_at.is_none() => Summary::DriverReadyTimedOut,
         Reason::StartTimeout | Reason::ReadyTimeout => Summary::ExecutorsStartTimedOut,
-        Reason::ItemRefused | Reason::NameTaken | Reason::PendingTimeout => Summary::SchedulingFailure,
-        Reason::Disrupted | Reason::Preempted | Reason::RoomLost | Reason::Suspended => Summary::DriverEvicted,
+        Reason::ItemRefused | Reason::NameTaken | Reason::PendingTimeout => {
+            Summary::SchedulingFailure
+        }
+        Reason::Disrupted | Reason::Preempted | Reason::RoomLost | Reason::Suspended => {
+            Summary::DriverEvicted
+        }
         // As for a driver that outgrew its storage limit.
-        Reason::ItemFailed if driver.last_failures.iter().any(|f| f.reason == "Evicted") => Summary::DriverEvicted,
+        Reason::ItemFailed if driver.last_failures.iter().any(|f| f.reason == "Evicted") => {
+            Summary::DriverEvicted
+        }
         _ => Summary::Failed,
     };
     let message = if state == Summary::Succeeded {
@@ -155,17 +223,29 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
     } else {
         with_executor_failures(without_refusal(message), report.record)
     };
-    Transition { driver: driver_status(report), ..Transition::new(state, report.record.since, message) }
+    Transition {
+        driver: driver_status(report),
+        ..Transition::new(state, report.record.since, message)
+    }
 }
 
 fn driver_status(report: &Report) -> Value {
-    let status = seen(report, DRIVER_ITEM).and_then(|seen| Template::new(&seen.tree()["status"]).tree().ok());
+    let status = seen(report, DRIVER_ITEM)
+        .and_then(|seen| Template::new(&seen.tree()["status"]).tree().ok());
     let mut status = status.unwrap_or_default();
     for list in ["initContainerStatuses", "containerStatuses"] {
-        for container in status.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+        for container in status
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             for end in ["/state/terminated", "/lastState/terminated"] {
                 // It can be the end of the log, with whatever credentials that holds.
-                container.pointer_mut(end).and_then(Value::as_object_mut).map(|end| end.remove("message"));
+                container
+                    .pointer_mut(end)
+                    .and_then(Value::as_object_mut)
+                    .map(|end| end.remove("message"));
             }
         }
     }
@@ -177,14 +257,21 @@ fn close(report: &Report, journal: &mut Journal) {
     let (record, observed, retain) = (report.record, report.observed, report.spec.retain);
     // Wait until the driver's finalizer is gone, which happens once the outcome is stored. A watcher then sees the
     // outcome as the current state before the closing one.
-    let is_guarded = observed.objects.iter().any(|object| object.finalizer.is_some());
+    let is_guarded = observed
+        .objects
+        .iter()
+        .any(|object| object.finalizer.is_some());
     if is_guarded || observed.creating || observed.pods.iter().any(|pod| pod.is_live()) {
         return;
     }
     // Repeat the outcome in the closing state's message, since some clients show only the last state.
-    let outcome = journal
-        .outcome()
-        .map(|outcome| format!("it ended as {:?}: {}", outcome.state, without_refusal(&outcome.message)));
+    let outcome = journal.outcome().map(|outcome| {
+        format!(
+            "it ended as {:?}: {}",
+            outcome.state,
+            without_refusal(&outcome.message)
+        )
+    });
     let closing = |state| Transition::new(state, report.now, outcome.clone().unwrap_or_default());
     let has_objects = journal.attempt_id() < record.attempt;
     let is_retained = has_objects
@@ -205,10 +292,17 @@ fn explanation(report: &Report, stage: Stage) -> String {
     let own = match record.retry_at {
         Some(at) => format!("it goes back in line at {at}"),
         None if stage >= Stage::Initializing && record.item(EXECUTORS_ITEM).is_some() => {
-            causes::joined([Some(format!("ready executors: {}", ready_executors(report))), causes::trouble(record)])
+            causes::joined([
+                Some(format!("ready executors: {}", ready_executors(report))),
+                causes::trouble(record),
+            ])
         }
         None => message,
     };
-    let own = if record.state.is_active() { with_executor_failures(&own, record) } else { own };
+    let own = if record.state.is_active() {
+        with_executor_failures(&own, record)
+    } else {
+        own
+    };
     causes::joined([edits::invalid_edit(record).cloned(), Some(own)])
 }

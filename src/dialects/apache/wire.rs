@@ -244,15 +244,25 @@ impl Spec {
     pub fn ignored(&self) -> Vec<String> {
         let fields = [
             ("files", &self.files, "set spark.files in sparkConf"),
-            ("runtimeVersions.scalaVersion", &self.runtime_versions.scala_version, "the image decides"),
-            ("runtimeVersions.jdkVersion", &self.runtime_versions.jdk_version, "the image decides"),
+            (
+                "runtimeVersions.scalaVersion",
+                &self.runtime_versions.scala_version,
+                "the image decides",
+            ),
+            (
+                "runtimeVersions.jdkVersion",
+                &self.runtime_versions.jdk_version,
+                "the image decides",
+            ),
         ];
         let set = fields.into_iter().filter(|(_, value, _)| !value.is_empty());
-        set.map(|(field, _, advice)| format!("spec.{field}: it is ignored; {advice}")).collect()
+        set.map(|(field, _, advice)| format!("spec.{field}: it is ignored; {advice}"))
+            .collect()
     }
 }
 
 /// Whether these settings switch dynamic allocation on.
 pub fn is_dynamic(conf: &BTreeMap<String, String>) -> bool {
-    conf.get("spark.dynamicAllocation.enabled").is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true"))
+    conf.get("spark.dynamicAllocation.enabled")
+        .is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true"))
 }

@@ -45,7 +45,9 @@ pub struct UnhealthyLabel {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute")]
+#[error(
+    "write RESOURCE:LABEL=VALUE:EFFECT, where the effect is PreferNoSchedule, NoSchedule or NoExecute"
+)]
 pub struct UnhealthyLabelError;
 
 impl FromStr for UnhealthyLabel {
@@ -54,9 +56,18 @@ impl FromStr for UnhealthyLabel {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = || {
             let [resource, label, effect] = Vec::from_iter(text.split(':')).try_into().ok()?;
-            let (key, value) = label.split_once('=').filter(|(key, _)| !key.is_empty() && !resource.is_empty())?;
-            let on = UnhealthyResource { resource: resource.into(), key: key.into(), value: value.into() };
-            Some(Self { on, effect: serde_json::from_value(effect.into()).ok()? })
+            let (key, value) = label
+                .split_once('=')
+                .filter(|(key, _)| !key.is_empty() && !resource.is_empty())?;
+            let on = UnhealthyResource {
+                resource: resource.into(),
+                key: key.into(),
+                value: value.into(),
+            };
+            Some(Self {
+                on,
+                effect: serde_json::from_value(effect.into()).ok()?,
+            })
         };
         read().ok_or(UnhealthyLabelError)
     }
@@ -64,7 +75,10 @@ impl FromStr for UnhealthyLabel {
 
 fn preferred_terms(pod: &mut Value) -> Option<&mut Vec<Value>> {
     let affinity = map_at(pod, &["spec", "affinity", "nodeAffinity"])?;
-    affinity.entry("preferredDuringSchedulingIgnoredDuringExecution").or_insert(json!([])).as_array_mut()
+    affinity
+        .entry("preferredDuringSchedulingIgnoredDuringExecution")
+        .or_insert(json!([]))
+        .as_array_mut()
 }
 
 impl Settings {
@@ -74,29 +88,42 @@ impl Settings {
 
     /// The labels whose effect is NoExecute, for which running pods must leave the node.
     pub fn to_leave(&self) -> Vec<UnhealthyResource> {
-        self.labels().filter(|label| label.effect == TaintEffect::NoExecute).map(|label| label.on.clone()).collect()
+        self.labels()
+            .filter(|label| label.effect == TaintEffect::NoExecute)
+            .map(|label| label.on.clone())
+            .collect()
     }
 
     /// Keeps a pod template that asks for `request` away from nodes on which any of that is unhealthy.
     pub fn avoid_unhealthy_nodes(&self, pod: &mut Value, request: &Resources) {
         let avoiding = |is_preference: bool| -> Vec<Value> {
-            let labels = self.labels().filter(|label| (label.effect == TaintEffect::PreferNoSchedule) == is_preference);
+            let labels = self
+                .labels()
+                .filter(|label| (label.effect == TaintEffect::PreferNoSchedule) == is_preference);
             let mut by_key = std::collections::BTreeMap::<_, Vec<_>>::new();
-            for UnhealthyLabel { on, .. } in labels.filter(|label| !request.get(&label.on.resource).is_zero()) {
+            for UnhealthyLabel { on, .. } in
+                labels.filter(|label| !request.get(&label.on.resource).is_zero())
+            {
                 by_key.entry(&on.key).or_default().push(&on.value);
             }
-            by_key.into_iter().map(|(key, values)| json!({"key": key, "operator": "NotIn", "values": values})).collect()
+            by_key
+                .into_iter()
+                .map(|(key, values)| json!({"key": key, "operator": "NotIn", "values": values}))
+                .collect()
         };
         let (required, preferred) = (avoiding(false), avoiding(true));
         if !required.is_empty()
             && let Some(terms) = required_terms(pod)
         {
-            expressions_of_each_term(terms).for_each(|expressions| expressions.extend(required.iter().cloned()));
+            expressions_of_each_term(terms)
+                .for_each(|expressions| expressions.extend(required.iter().cloned()));
         }
         if !preferred.is_empty()
             && let Some(terms) = preferred_terms(pod)
         {
-            terms.push(json!({"weight": PREFERENCE_WEIGHT, "preference": {"matchExpressions": preferred}}));
+            terms.push(
+                json!({"weight": PREFERENCE_WEIGHT, "preference": {"matchExpressions": preferred}}),
+            );
         }
     }
 }

@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 
 use muster_api::crd::{Column, Names};
 use muster_api::{
-    BackendSpec, Backoff, Growth, QUEUE_LABEL, Reason, Restart, RestartRule, Retain, RetainPolicy, Span, State, System,
-    Timeouts, WrapperSpec, WrapperStatus, labels,
+    BackendSpec, Backoff, Growth, QUEUE_LABEL, Reason, Restart, RestartRule, Retain, RetainPolicy,
+    Span, State, System, Timeouts, WrapperSpec, WrapperStatus, labels,
 };
 use muster_workload::view::{Meta, Raw};
 use serde::Deserialize;
@@ -25,7 +25,8 @@ pub use self::health::Settings;
 use self::tolerance::Tolerance;
 use self::wire::Spec;
 use super::{
-    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation, Translator, read_spec,
+    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation,
+    Translator, read_spec,
 };
 
 pub(crate) const NAMES: Names = Names {
@@ -38,8 +39,7 @@ pub(crate) const NAMES: Names = Names {
 const CONTROLLER: &str = "workload.codeflare.dev/appwrapper-controller";
 const WARMUP: Span = Span::seconds(300);
 /// In CEL. Kueue is known by its right to admit workloads in every namespace.
-const IS_KUEUE: &str =
-    "authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()";
+const IS_KUEUE: &str = "authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()";
 /// In CEL. Anyone may take them all away, as `kubectl apply` does.
 const NO_NEW_POD_SET_INFOS: &str = "dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) \
     || oldObject != null && dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) \
@@ -54,13 +54,26 @@ pub(crate) fn is_managed_elsewhere(managed_by: Option<&str>) -> bool {
 
 /// Kueue as the back end, once Kueue's own AppWrapper integration has admitted the object. The queue label does not
 /// prove that, but podSetInfos do, since the admission policy lets only Kueue write them.
-fn kueue(own: &Spec, meta: &Meta, record: &WrapperStatus, warnings: &mut Vec<String>) -> Option<BackendSpec> {
+fn kueue(
+    own: &Spec,
+    meta: &Meta,
+    record: &WrapperStatus,
+    warnings: &mut Vec<String>,
+) -> Option<BackendSpec> {
     let queue = meta.labels.get(QUEUE_LABEL)?;
     // `kubectl apply` takes podSetInfos away again.
-    let is_admitted = own.components.iter().any(|component| !component.pod_set_infos.is_empty())
-        || record.backend.as_ref().is_some_and(|backend| backend.integrated);
+    let is_admitted = own
+        .components
+        .iter()
+        .any(|component| !component.pod_set_infos.is_empty())
+        || record
+            .backend
+            .as_ref()
+            .is_some_and(|backend| backend.integrated);
     if !is_admitted && !own.suspend {
-        warnings.push(format!("it has the label {QUEUE_LABEL}, but Kueue has not taken it, so Muster's queue decides"));
+        warnings.push(format!(
+            "it has the label {QUEUE_LABEL}, but Kueue has not taken it, so Muster's queue decides"
+        ));
     }
     is_admitted.then(|| BackendSpec {
         name: System::Kueue,
@@ -88,9 +101,21 @@ impl Installation for Codeflare {
     fn definition(&self) -> Value {
         let mut definition = NAMES.definition::<AppWrapper>(&[
             Column::new("Status", "string", ".status.phase"),
-            Column::new("Quota Reserved", "string", r#".status.conditions[?(@.type=="QuotaReserved")].status"#),
-            Column::new("Resources Deployed", "string", r#".status.conditions[?(@.type=="ResourcesDeployed")].status"#),
-            Column::new("Unhealthy", "string", r#".status.conditions[?(@.type=="Unhealthy")].status"#),
+            Column::new(
+                "Quota Reserved",
+                "string",
+                r#".status.conditions[?(@.type=="QuotaReserved")].status"#,
+            ),
+            Column::new(
+                "Resources Deployed",
+                "string",
+                r#".status.conditions[?(@.type=="ResourcesDeployed")].status"#,
+            ),
+            Column::new(
+                "Unhealthy",
+                "string",
+                r#".status.conditions[?(@.type=="Unhealthy")].status"#,
+            ),
             Column::AGE,
             Column::new("Reason", "string", ".status.wrapper.reason").wide(),
             Column::new("Queue", "string", ".status.wrapper.queue").wide(),
@@ -112,7 +137,11 @@ impl Installation for Codeflare {
     fn unchecked_update(&self) -> Option<&'static str> {
         static UPDATE: LazyLock<String> = LazyLock::new(|| {
             let templates = |object| format!("dyn({object}).spec.components.map(c, c.template)");
-            format!("{} == {} && ({NO_NEW_POD_SET_INFOS}) || {IS_KUEUE}", templates("object"), templates("oldObject"))
+            format!(
+                "{} == {} && ({NO_NEW_POD_SET_INFOS}) || {IS_KUEUE}",
+                templates("object"),
+                templates("oldObject")
+            )
         });
         Some(&UPDATE)
     }
@@ -143,18 +172,34 @@ impl Translator for Codeflare {
         struct Managed {
             managed_by: Option<String>,
         }
-        match read_spec::<Managed>(object).ok().and_then(|spec| spec.managed_by) {
-            Some(manager) if is_managed_elsewhere(Some(&manager)) => Err(RecordError::ManagedBy(manager)),
+        match read_spec::<Managed>(object)
+            .ok()
+            .and_then(|spec| spec.managed_by)
+        {
+            Some(manager) if is_managed_elsewhere(Some(&manager)) => {
+                Err(RecordError::ManagedBy(manager))
+            }
             _ => embedded_record(object, status::is_to_run),
         }
     }
 
-    fn translate(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
+    fn translate(
+        &self,
+        &Context { object, record, .. }: &Context,
+    ) -> Result<Translation, SpecError> {
         let (own, meta): (Spec, _) = (read_spec(object)?, &object.meta);
-        let items::Items { items, pods, mut warnings, .. } = items::translate(&own.components, &meta.name, &self.0)?;
+        let items::Items {
+            items,
+            pods,
+            mut warnings,
+            ..
+        } = items::translate(&own.components, &meta.name, &self.0)?;
         let tolerance = Tolerance::read(&meta.annotations, &mut warnings);
         let backend = kueue(&own, meta, record, &mut warnings);
-        let warmup = tolerance.warmup.or(meta.label_or_annotation(labels::START_TIMEOUT).is_none().then_some(WARMUP));
+        let warmup = tolerance.warmup.or(meta
+            .label_or_annotation(labels::START_TIMEOUT)
+            .is_none()
+            .then_some(WARMUP));
         // Here 0 means at once, and in a wrapper never.
         let limit = |grace: Span| grace.max(Span::millis(1));
         let is_failed = record.state == State::Failed;
@@ -172,23 +217,42 @@ impl Translator for Codeflare {
             },
             restart: Restart {
                 limit: Some(tolerance.retry_limit),
-                backoff: Backoff { initial: Some(tolerance.retry_pause), growth: Growth::Constant, max: None },
+                backoff: Backoff {
+                    initial: Some(tolerance.retry_pause),
+                    growth: Growth::Constant,
+                    max: None,
+                },
                 // Not the policy OnFailure, since a component that someone deletes is not made again.
-                rules: vec![RestartRule { reasons: vec![Reason::ItemFailed], ..RestartRule::default() }],
+                rules: vec![RestartRule {
+                    reasons: vec![Reason::ItemFailed],
+                    ..RestartRule::default()
+                }],
                 exit_codes: tolerance.exit_codes,
                 ..Restart::default()
             },
             leave_unhealthy: self.0.to_leave(),
             retain: Retain {
-                policy: if is_kept { RetainPolicy::Always } else { RetainPolicy::Never },
-                duration: Some(if is_failed { tolerance.deletion_on_failure } else { tolerance.success_ttl }),
+                policy: if is_kept {
+                    RetainPolicy::Always
+                } else {
+                    RetainPolicy::Never
+                },
+                duration: Some(if is_failed {
+                    tolerance.deletion_on_failure
+                } else {
+                    tolerance.success_ttl
+                }),
                 running_after_failure: true,
                 ..Retain::default()
             },
             items,
             ..WrapperSpec::default()
         };
-        Ok(Translation { spec, warnings, ..Translation::default() })
+        Ok(Translation {
+            spec,
+            warnings,
+            ..Translation::default()
+        })
     }
 
     fn status(&self, report: &Report) -> Value {
@@ -202,7 +266,8 @@ impl Translator for Codeflare {
             message: message.as_str().unwrap_or_default().to_owned(),
         };
         let unhealthy = status::true_condition(after, status::UNHEALTHY);
-        let unhealthy = unhealthy.filter(|_| status::true_condition(before, status::UNHEALTHY).is_none());
+        let unhealthy =
+            unhealthy.filter(|_| status::true_condition(before, status::UNHEALTHY).is_none());
         let suspends = after["phase"] == "Suspending" && before["phase"] != "Suspending";
         let notices = [
             unhealthy.map(|condition| notice("Unhealthy", &condition["message"])),

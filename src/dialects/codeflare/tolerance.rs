@@ -40,12 +40,18 @@ fn duration(text: &str) -> Result<Span, ParseError> {
 }
 
 fn number(text: &str) -> Result<i32, ParseError> {
-    text.trim().parse().map_err(|_| ParseError::Integer(text.into()))
+    text.trim()
+        .parse()
+        .map_err(|_| ParseError::Integer(text.into()))
 }
 
 /// Keeps the good codes, even if one is bad.
 fn add_codes(codes: &mut Vec<i32>, text: &str) -> Result<(), ParseError> {
-    let read = || text.split(',').filter(|token| !token.trim().is_empty()).map(number);
+    let read = || {
+        text.split(',')
+            .filter(|token| !token.trim().is_empty())
+            .map(number)
+    };
     codes.extend(read().flatten());
     read().try_for_each(|code| code.map(drop))
 }
@@ -64,7 +70,10 @@ impl Tolerance {
             exit_codes: ExitCodes::default(),
         };
         for (key, text) in annotations {
-            if let Some(Err(cause)) = key.strip_prefix(PREFIX).map(|name| this.set(name, text.trim())) {
+            if let Some(Err(cause)) = key
+                .strip_prefix(PREFIX)
+                .map(|name| this.set(name, text.trim()))
+            {
                 warnings.push(format!("{key}: {cause}, and is ignored"));
             }
         }

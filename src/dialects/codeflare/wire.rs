@@ -41,7 +41,10 @@ pub struct Spec {
     pub suspend: bool,
     /// If it is set, and is not workload.codeflare.dev/appwrapper-controller, Muster leaves the AppWrapper alone.
     #[schemars(length(max = 317))]
-    #[expect(dead_code, reason = "it is read apart, also from a spec that is otherwise unreadable")]
+    #[expect(
+        dead_code,
+        reason = "it is read apart, also from a spec that is otherwise unreadable"
+    )]
     managed_by: Option<String>,
 }
 
@@ -66,7 +69,10 @@ pub struct Component {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PodSet {
     /// Where the pod template is: template, followed by .key and [index] steps, such as template.spec.template.
-    #[schemars(length(max = 512), pattern(r"^template(\.[^.\[\]]+(\[[0-9]{1,9}\])*)*$"))]
+    #[schemars(
+        length(max = 512),
+        pattern(r"^template(\.[^.\[\]]+(\[[0-9]{1,9}\])*)*$")
+    )]
     pub path: String,
     /// How many pods are made from it at once. Default: 1.
     #[serde(skip_serializing_if = "is_default")]

@@ -14,25 +14,54 @@ const BY_ACCOUNT: &str = "the driver uses its service account";
 
 const DENIED_KEYS: &[(&str, &str)] = &[
     ("spark.master", "the application runs in this cluster"),
-    ("spark.kubernetes.driver.master", "use spec.driver.kubernetesMaster"),
+    (
+        "spark.kubernetes.driver.master",
+        "use spec.driver.kubernetesMaster",
+    ),
     ("spark.kubernetes.container.image", "use spec.image"),
-    ("spark.kubernetes.driver.container.image", "use spec.driver.image"),
-    ("spark.kubernetes.executor.container.image", "use spec.executor.image"),
-    ("spark.kubernetes.authenticate.driver.serviceAccountName", "use spec.driver.serviceAccount"),
-    ("spark.kubernetes.authenticate.executor.serviceAccountName", "use spec.executor.serviceAccount"),
+    (
+        "spark.kubernetes.driver.container.image",
+        "use spec.driver.image",
+    ),
+    (
+        "spark.kubernetes.executor.container.image",
+        "use spec.executor.image",
+    ),
+    (
+        "spark.kubernetes.authenticate.driver.serviceAccountName",
+        "use spec.driver.serviceAccount",
+    ),
+    (
+        "spark.kubernetes.authenticate.executor.serviceAccountName",
+        "use spec.executor.serviceAccount",
+    ),
     ("spark.kubernetes.authenticate.oauthToken", BY_ACCOUNT),
     ("spark.kubernetes.authenticate.oauthTokenFile", BY_ACCOUNT),
-    ("spark.kubernetes.authenticate.driver.oauthToken", BY_ACCOUNT),
-    ("spark.kubernetes.authenticate.driver.oauthTokenFile", BY_ACCOUNT),
-    ("spark.kubernetes.authenticate.executor.oauthToken", BY_ACCOUNT),
-    ("spark.kubernetes.authenticate.executor.oauthTokenFile", BY_ACCOUNT),
+    (
+        "spark.kubernetes.authenticate.driver.oauthToken",
+        BY_ACCOUNT,
+    ),
+    (
+        "spark.kubernetes.authenticate.driver.oauthTokenFile",
+        BY_ACCOUNT,
+    ),
+    (
+        "spark.kubernetes.authenticate.executor.oauthToken",
+        BY_ACCOUNT,
+    ),
+    (
+        "spark.kubernetes.authenticate.executor.oauthTokenFile",
+        BY_ACCOUNT,
+    ),
 ];
 
 fn check_lengths(spec: &Spec) -> Result<(), SpecError> {
     let of_role = |role: Role| {
         let own = spec.role(role);
         let others = own.sidecars.iter().chain(&own.init_containers);
-        let mounts: usize = others.map(|container| elements(&container.0["volumeMounts"]).len()).sum();
+        let mounts: usize = others
+            .map(|container| elements(&container.0["volumeMounts"]).len())
+            .sum();
         let lengths = [
             ("configMaps", own.config_maps.len()),
             ("ports", own.ports.len()),
@@ -43,10 +72,15 @@ fn check_lengths(spec: &Spec) -> Result<(), SpecError> {
         lengths.map(|(field, length)| (format!("{role}.{field}"), length))
     };
     let lengths = [Role::Driver, Role::Executor].into_iter().flat_map(of_role);
-    match lengths.chain([("volumes".into(), spec.volumes.len())]).find(|(_, length)| *length > MAX_ENTRIES) {
-        Some((field, length)) => {
-            Err(SpecError::TooLong { count: length, limit: MAX_ENTRIES }.at(format!("spec.{field}")))
+    match lengths
+        .chain([("volumes".into(), spec.volumes.len())])
+        .find(|(_, length)| *length > MAX_ENTRIES)
+    {
+        Some((field, length)) => Err(SpecError::TooLong {
+            count: length,
+            limit: MAX_ENTRIES,
         }
+        .at(format!("spec.{field}"))),
         None => Ok(()),
     }
 }
@@ -56,16 +90,25 @@ pub fn validate(name: &str, spec: &Spec) -> Result<(), SpecError> {
         return Err(SpecError::InvalidServiceName.at("metadata.name"));
     }
     check_lengths(spec)?;
-    let has_selector = |role: &Role| !spec.role(*role).node_selector.is_empty() && !spec.node_selector.is_empty();
-    if let Some(role) = [Role::Driver, Role::Executor].into_iter().find(has_selector) {
+    let has_selector =
+        |role: &Role| !spec.role(*role).node_selector.is_empty() && !spec.node_selector.is_empty();
+    if let Some(role) = [Role::Driver, Role::Executor]
+        .into_iter()
+        .find(has_selector)
+    {
         return Err(SpecError::TwoNodeSelectors(role).at("spec.nodeSelector"));
     }
-    if let Some((key, advice)) = DENIED_KEYS.iter().find(|(key, _)| spec.spark_conf.contains_key(*key)) {
+    if let Some((key, advice)) = DENIED_KEYS
+        .iter()
+        .find(|(key, _)| spec.spark_conf.contains_key(*key))
+    {
         return Err(SpecError::DeniedSetting { advice }.at(format!("spec.sparkConf[{key:?}]")));
     }
     let (mut ports, mut formats) = (BTreeSet::new(), BTreeSet::new());
     for (index, entry) in spec.driver_ingress_options.iter().enumerate() {
-        let repeated = |field| Err(SpecError::Duplicate.at(format!("spec.driverIngressOptions[{index}].{field}")));
+        let repeated = |field| {
+            Err(SpecError::Duplicate.at(format!("spec.driverIngressOptions[{index}].{field}")))
+        };
         if !ports.insert(entry.service_port) {
             return repeated("servicePort");
         }
@@ -78,26 +121,54 @@ pub fn validate(name: &str, spec: &Spec) -> Result<(), SpecError> {
 
 pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
     let (policy, ui) = (&spec.restart_policy, spec.spark_ui_options.as_ref());
-    let uncounted = |count: Option<u32>| policy.r#type != RestartType::OnFailure && count.is_some_and(|n| n > 0);
+    let uncounted = |count: Option<u32>| {
+        policy.r#type != RestartType::OnFailure && count.is_some_and(|n| n > 0)
+    };
     let only_on_failure = "it counts only with the type OnFailure";
-    let own_gang = "no --spark-batch-scheduler of the controller names it, so the queue is Muster's";
+    let own_gang =
+        "no --spark-batch-scheduler of the controller names it, so the queue is Muster's";
     let is_off = settings.batch_scheduler(&spec.batch_scheduler).is_none();
     let no_ingress = "the controller runs without --spark-ingress-url-format";
     let ui_without_ingress = ui.filter(|_| settings.ingress_url_format.is_none());
     let has_counts = spec.dynamic_allocation.as_ref().is_some_and(|block| {
-        !block.enabled && block.initial_executors.or(block.min_executors).or(block.max_executors).is_some()
+        !block.enabled
+            && block
+                .initial_executors
+                .or(block.min_executors)
+                .or(block.max_executors)
+                .is_some()
     });
     let fields = [
-        (spec.mode == Some(Mode::Client), "spec.mode", "the driver always has a pod of its own, as in cluster mode"),
-        (spec.failure_retries.is_some(), "spec.failureRetries", "use restartPolicy.onFailureRetries"),
-        (spec.retry_interval.is_some(), "spec.retryInterval", "use restartPolicy.onFailureRetryInterval"),
-        (uncounted(policy.on_failure_retries), "spec.restartPolicy.onFailureRetries", only_on_failure),
+        (
+            spec.mode == Some(Mode::Client),
+            "spec.mode",
+            "the driver always has a pod of its own, as in cluster mode",
+        ),
+        (
+            spec.failure_retries.is_some(),
+            "spec.failureRetries",
+            "use restartPolicy.onFailureRetries",
+        ),
+        (
+            spec.retry_interval.is_some(),
+            "spec.retryInterval",
+            "use restartPolicy.onFailureRetryInterval",
+        ),
+        (
+            uncounted(policy.on_failure_retries),
+            "spec.restartPolicy.onFailureRetries",
+            only_on_failure,
+        ),
         (
             uncounted(policy.on_submission_failure_retries),
             "spec.restartPolicy.onSubmissionFailureRetries",
             only_on_failure,
         ),
-        (is_off && !spec.batch_scheduler.is_empty(), "spec.batchScheduler", own_gang),
+        (
+            is_off && !spec.batch_scheduler.is_empty(),
+            "spec.batchScheduler",
+            own_gang,
+        ),
         (
             is_off && spec.batch_scheduler.is_empty() && settings.default_batch_scheduler.is_some(),
             "the controller's default batchScheduler",
@@ -109,7 +180,13 @@ pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
             "Muster books what the pods ask for",
         ),
         (has_counts, "spec.dynamicAllocation", "enabled is not true"),
-        (spec.monitoring.as_ref().is_some_and(|m| m.prometheus.is_none()), "spec.monitoring", "it has no prometheus"),
+        (
+            spec.monitoring
+                .as_ref()
+                .is_some_and(|m| m.prometheus.is_none()),
+            "spec.monitoring",
+            "it has no prometheus",
+        ),
         (
             spec.executor.memory_limit.is_some(),
             "spec.executor.memoryLimit",
@@ -130,8 +207,14 @@ pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
             "spec.sparkUIOptions.ingressAnnotations",
             no_ingress,
         ),
-        (ui_without_ingress.is_some_and(|ui| !ui.ingress_tls.is_empty()), "spec.sparkUIOptions.ingressTLS", no_ingress),
+        (
+            ui_without_ingress.is_some_and(|ui| !ui.ingress_tls.is_empty()),
+            "spec.sparkUIOptions.ingressTLS",
+            no_ingress,
+        ),
     ];
     let given = fields.into_iter().filter(|(is_given, ..)| *is_given);
-    given.map(|(_, field, reason)| format!("{field}: it is ignored: {reason}")).collect()
+    given
+        .map(|(_, field, reason)| format!("{field}: it is ignored: {reason}"))
+        .collect()
 }

@@ -22,16 +22,26 @@ pub struct Conf {
 impl Conf {
     pub fn over(conf_files: &Files) -> Self {
         // A file that cannot be read is reported by the submission.
-        Self { defaults: spark::defaults(conf_files).unwrap_or_default(), ..Self::default() }
+        Self {
+            defaults: spark::defaults(conf_files).unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     /// What the driver would see.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.entries.get(key).or(self.defaults.get(key)).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.entries
+            .get(key)
+            .or(self.defaults.get(key))
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().chain(self.defaults.keys()).map(String::as_str)
+        self.entries
+            .keys()
+            .chain(self.defaults.keys())
+            .map(String::as_str)
     }
 
     pub fn set(&mut self, field: &str, key: &str, value: impl ToString) {
@@ -41,9 +51,14 @@ impl Conf {
 
     /// For a field that may be left out.
     pub fn set_if_given(&mut self, field: &str, key: &str, value: Option<impl ToString>) {
-        match value.map(|value| value.to_string()).filter(|value| !value.is_empty()) {
+        match value
+            .map(|value| value.to_string())
+            .filter(|value| !value.is_empty())
+        {
             Some(value) => self.set(field, key, value),
-            None if self.get(key).is_none() => drop(self.fields.insert(key.to_owned(), field.to_owned())),
+            None if self.get(key).is_none() => {
+                drop(self.fields.insert(key.to_owned(), field.to_owned()))
+            }
             None => {}
         }
     }
@@ -55,9 +70,18 @@ impl Conf {
     }
 
     /// One setting for each entry of a map.
-    pub fn set_each<'a>(&mut self, field: &str, prefix: &str, map: impl IntoIterator<Item = (&'a String, &'a String)>) {
+    pub fn set_each<'a>(
+        &mut self,
+        field: &str,
+        prefix: &str,
+        map: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) {
         for (name, value) in map {
-            self.set(&format!("{field}[{name:?}]"), &format!("{prefix}{name}"), value);
+            self.set(
+                &format!("{field}[{name:?}]"),
+                &format!("{prefix}{name}"),
+                value,
+            );
         }
     }
 
@@ -67,7 +91,8 @@ impl Conf {
     }
 
     pub fn take_entries(&mut self) -> BTreeMap<String, String> {
-        self.defaults.retain(|key, _| !self.entries.contains_key(key));
+        self.defaults
+            .retain(|key, _| !self.entries.contains_key(key));
         std::mem::take(&mut self.entries)
     }
 
@@ -76,7 +101,9 @@ impl Conf {
         let field = match &problem.setting {
             Setting::Key(key) => match self.fields.get(key) {
                 Some(field) => field.clone(),
-                None if self.defaults.contains_key(key) => format!("spec.sparkConfigMap: {key} in spark-defaults.conf"),
+                None if self.defaults.contains_key(key) => {
+                    format!("spec.sparkConfigMap: {key} in spark-defaults.conf")
+                }
                 None => format!("{SPARK_CONF}[{key:?}]"),
             },
             Setting::Conf => SPARK_CONF.into(),
@@ -91,9 +118,17 @@ impl Conf {
         };
         let in_own_words = |word: &str| {
             let key = word.trim_end_matches([',', ';']);
-            self.fields.get(key).map_or(word.to_owned(), |field| word.replace(key, field))
+            self.fields
+                .get(key)
+                .map_or(word.to_owned(), |field| word.replace(key, field))
         };
         let message = Vec::from_iter(problem.message.split(' ').map(in_own_words)).join(" ");
-        SpecError::Spark { field, problem: Problem { setting: problem.setting.clone(), message } }
+        SpecError::Spark {
+            field,
+            problem: Problem {
+                setting: problem.setting.clone(),
+                message,
+            },
+        }
     }
 }

@@ -15,13 +15,23 @@ use crate::spark::DRIVER_ITEM;
 const MAX_EXECUTOR_EVENTS: usize = 5;
 
 fn notice(warning: bool, reason: &'static str, message: String) -> KubeEvent {
-    KubeEvent { warning, reason, message }
+    KubeEvent {
+        warning,
+        reason,
+        message,
+    }
 }
 
 pub fn between(name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
-    let [before, after] = [before, after].map(|status| Status::deserialize(status).unwrap_or_default());
-    let (old, new) = (before.application_state.state, after.application_state.state);
-    let tell = |warning, reason, words: &str| notice(warning, reason, format!("SparkApplication {name} {words}"));
+    let [before, after] =
+        [before, after].map(|status| Status::deserialize(status).unwrap_or_default());
+    let (old, new) = (
+        before.application_state.state,
+        after.application_state.state,
+    );
+    let tell = |warning, reason, words: &str| {
+        notice(warning, reason, format!("SparkApplication {name} {words}"))
+    };
     let mut notices = Vec::new();
     if before.wrapper.is_none() {
         notices.push(tell(false, "SparkApplicationAdded", "was added"));
@@ -38,15 +48,30 @@ pub fn between(name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
 
     let error = &after.application_state.error_message;
     // With no pause before the next attempt, PENDING_RERUN itself is never shown.
-    let is_rerun = |state| matches!(state, AppState::Succeeding | AppState::Failing | AppState::Invalidating);
+    let is_rerun = |state| {
+        matches!(
+            state,
+            AppState::Succeeding | AppState::Failing | AppState::Invalidating
+        )
+    };
     notices.extend(match new {
         _ if new == old => None,
         AppState::Completed => Some(tell(false, "SparkApplicationCompleted", "completed")),
-        AppState::Failed => Some(tell(true, "SparkApplicationFailed", &format!("failed: {error}"))),
-        AppState::SubmissionFailed => {
-            Some(tell(true, "SparkApplicationSubmissionFailed", &format!("could not be submitted: {error}")))
-        }
-        AppState::Suspending => Some(tell(false, "SparkApplicationSuspending", "is being suspended")),
+        AppState::Failed => Some(tell(
+            true,
+            "SparkApplicationFailed",
+            &format!("failed: {error}"),
+        )),
+        AppState::SubmissionFailed => Some(tell(
+            true,
+            "SparkApplicationSubmissionFailed",
+            &format!("could not be submitted: {error}"),
+        )),
+        AppState::Suspending => Some(tell(
+            false,
+            "SparkApplicationSuspending",
+            "is being suspended",
+        )),
         AppState::Suspended => Some(tell(false, "SparkApplicationSuspended", "is suspended")),
         _ if new == AppState::PendingRerun || (new == AppState::Submitted && is_rerun(old)) => {
             Some(tell(true, "SparkApplicationPendingRerun", "will run again"))
@@ -76,8 +101,12 @@ fn of_driver(before: &Status, after: &Status) -> Option<KubeEvent> {
 
 /// Failures first, as the rest may be cut off.
 fn of_executors(before: &Status, after: &Status) -> impl Iterator<Item = KubeEvent> {
-    let changed = after.executor_state.iter().filter(|(name, state)| before.executor_state.get(*name) != Some(state));
-    let (failed, others): (Vec<_>, Vec<_>) = changed.partition(|(_, state)| **state == ExecutorState::Failed);
+    let changed = after
+        .executor_state
+        .iter()
+        .filter(|(name, state)| before.executor_state.get(*name) != Some(state));
+    let (failed, others): (Vec<_>, Vec<_>) =
+        changed.partition(|(_, state)| **state == ExecutorState::Failed);
     failed.into_iter().chain(others).map(|(name, state)| {
         let (reason, words) = match state {
             ExecutorState::Pending => ("SparkExecutorPending", "is pending"),
@@ -86,6 +115,10 @@ fn of_executors(before: &Status, after: &Status) -> impl Iterator<Item = KubeEve
             ExecutorState::Failed => ("SparkExecutorFailed", "failed"),
             ExecutorState::Unknown => ("SparkExecutorUnknown", "was stopped"),
         };
-        notice(*state == ExecutorState::Failed, reason, format!("Executor {name} {words}"))
+        notice(
+            *state == ExecutorState::Failed,
+            reason,
+            format!("Executor {name} {words}"),
+        )
     })
 }

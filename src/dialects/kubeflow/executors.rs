@@ -38,10 +38,17 @@ pub fn states(
         AppState::Failing | AppState::Failed => ExecutorState::Failed,
         _ => ExecutorState::Unknown,
     };
-    for state in known.values_mut().filter(|state| !matches!(state, ExecutorState::Completed | ExecutorState::Failed)) {
+    for state in known
+        .values_mut()
+        .filter(|state| !matches!(state, ExecutorState::Completed | ExecutorState::Failed))
+    {
         *state = stopped;
     }
-    known.extend(item.last_failures.iter().map(|failure| (failure.pod.clone(), ExecutorState::Failed)));
+    known.extend(
+        item.last_failures
+            .iter()
+            .map(|failure| (failure.pod.clone(), ExecutorState::Failed)),
+    );
     for pod in &seen.pods {
         let state = match pod.phase {
             _ if pod.failure.is_some() => ExecutorState::Failed,
@@ -55,7 +62,11 @@ pub fn states(
     let mut all = Vec::from_iter(known);
     // Names end in a number that only grows.
     all.sort_by_key(|(name, _)| name.len());
-    let (live, ended): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|(_, state)| matches!(state, ExecutorState::Pending | ExecutorState::Running));
-    live.into_iter().take(MAX_LIVE).chain(ended.into_iter().rev().take(MAX_ENDED)).collect()
+    let (live, ended): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|(_, state)| matches!(state, ExecutorState::Pending | ExecutorState::Running));
+    live.into_iter()
+        .take(MAX_LIVE)
+        .chain(ended.into_iter().rev().take(MAX_ENDED))
+        .collect()
 }

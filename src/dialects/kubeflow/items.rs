@@ -23,8 +23,15 @@ pub fn translate(
 ) -> Result<Vec<ItemSpec>, SpecError> {
     let meta = &context.object.meta;
     let identity = Identity::new(meta, context.attempt);
-    let optional = Optional { identity: &identity, settings };
-    let conf_files = context.config_maps.get(&spec.spark_config_map).cloned().unwrap_or_default();
+    let optional = Optional {
+        identity: &identity,
+        settings,
+    };
+    let conf_files = context
+        .config_maps
+        .get(&spec.spark_config_map)
+        .cloned()
+        .unwrap_or_default();
     let mut conf = Conf::over(&conf_files);
     fields::apply(&spec, &identity, &meta.labels, &mut conf, warnings);
     optional.set_ui_path(&mut conf);
@@ -52,16 +59,38 @@ pub fn translate(
         network_policies,
         ..Application::default()
     };
-    let mut submission = application.submit().map_err(|problem| conf.explain(&problem))?;
-    warnings.extend(submission.warnings.iter().map(|problem| conf.explain(problem).to_string()));
+    let mut submission = application
+        .submit()
+        .map_err(|problem| conf.explain(&problem))?;
+    warnings.extend(
+        submission
+            .warnings
+            .iter()
+            .map(|problem| conf.explain(problem).to_string()),
+    );
     finish_driver(&spec, &mut submission, warnings)?;
-    for object in [Some(&mut submission.conf_map), submission.template_map.as_mut()].into_iter().flatten() {
+    for object in [
+        Some(&mut submission.conf_map),
+        submission.template_map.as_mut(),
+    ]
+    .into_iter()
+    .flatten()
+    {
         add_to_map(object, &["metadata", "labels"], &identity.object_labels());
     }
 
-    let extras = [optional.ui(&spec, submission.ui_port)?, optional.driver_ports(&spec)?].concat();
+    let extras = [
+        optional.ui(&spec, submission.ui_port)?,
+        optional.driver_ports(&spec)?,
+    ]
+    .concat();
     let budget = optional.budget(&spec, &submission.driver);
-    Ok(metrics.into_iter().chain(submission.into_items()).chain(budget).chain(extras).collect())
+    Ok(metrics
+        .into_iter()
+        .chain(submission.into_items())
+        .chain(budget)
+        .chain(extras)
+        .collect())
 }
 
 fn program(spec: &Spec) -> Program {
@@ -81,17 +110,30 @@ fn program(spec: &Spec) -> Program {
 /// When the attempt's wait began. The time of admission would be more accurate, but is not known yet when the items are
 /// made.
 fn submit_time(context: &Context) -> Time {
-    let previous = context.record.history.iter().rfind(|past| past.attempt < context.attempt);
-    previous.map(|past| past.ended_at).or(context.object.meta.created).unwrap_or_default()
+    let previous = context
+        .record
+        .history
+        .iter()
+        .rfind(|past| past.attempt < context.attempt);
+    previous
+        .map(|past| past.ended_at)
+        .or(context.object.meta.created)
+        .unwrap_or_default()
 }
 
-fn finish_driver(spec: &Spec, submission: &mut Submission, warnings: &mut Vec<String>) -> Result<(), SpecError> {
+fn finish_driver(
+    spec: &Spec,
+    submission: &mut Submission,
+    warnings: &mut Vec<String>,
+) -> Result<(), SpecError> {
     let mut driver = Pod::of(submission.driver.take(), &submission.driver_container)
         .ok_or(SpecError::NotAPodTemplate)
         .at("spec.driver.template")?;
     driver.apply(spec, Role::Driver, warnings);
     if let Some(limit) = &spec.driver.memory_limit {
-        driver.raise_memory_limit(limit).at("spec.driver.memoryLimit")?;
+        driver
+            .raise_memory_limit(limit)
+            .at("spec.driver.memoryLimit")?;
     }
     submission.driver = driver.finish();
     Ok(())

@@ -33,8 +33,8 @@ use crate::read::embedded_record;
 pub use self::settings::Settings;
 pub use self::wire::Spec;
 use super::{
-    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation, Translator, delegated_rights,
-    read_spec,
+    Context, DelegatedRights, Installation, KubeEvent, Report, SuspendField, Translation,
+    Translator, delegated_rights, read_spec,
 };
 
 /// It also switches schedules off.
@@ -61,14 +61,22 @@ pub struct Kubeflow {
 
 impl Kubeflow {
     pub fn new(settings: Settings, allowed: &AllowedKinds) -> Self {
-        let network_policies = allowed.check(&GroupKind::fixed("networking.k8s.io", "NetworkPolicy")).is_ok();
-        Self { settings, network_policies }
+        let network_policies = allowed
+            .check(&GroupKind::fixed("networking.k8s.io", "NetworkPolicy"))
+            .is_ok();
+        Self {
+            settings,
+            network_policies,
+        }
     }
 }
 
 /// A Spark application. Muster queues its driver and executors as one gang, and submits it without a JVM.
 #[derive(schemars::JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+#[expect(
+    dead_code,
+    reason = "only its schema is used: spec and status are read apart"
+)]
 struct SparkApplication {
     /// What to run. Editing it runs the application again, unless only suspend, timeToLiveSeconds, or the queue or
     /// priority of batchSchedulerOptions changes.
@@ -102,14 +110,18 @@ impl Installation for Kubeflow {
 
     fn delegated_rights(&self) -> DelegatedRights {
         // The policy cannot see into the ConfigMap, whose spark-defaults.conf may ask for claims.
-        let has_defaults = "spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != ''";
+        let has_defaults =
+            "spec.?sparkConfigMap.orValue(null) != null && spec.sparkConfigMap != ''";
         let shapes_ingress = "[spec.?driverIngressOptions, spec.?sparkUIOptions.?ingressAnnotations, \
                               spec.?sparkUIOptions.?ingressTLS].exists(x, x.orValue(null) != null && size(x.value()) > 0)";
         let own = [
             ("get configmaps", has_defaults),
             ("create persistentvolumeclaims", has_defaults),
             ("create ingresses.networking.k8s.io", shapes_ingress),
-            ("create poddisruptionbudgets.policy", "spec.?driverPodDisruptionBudget.orValue(false) == true"),
+            (
+                "create poddisruptionbudgets.policy",
+                "spec.?driverPodDisruptionBudget.orValue(false) == true",
+            ),
         ];
         DelegatedRights {
             templates: "[]",
@@ -138,7 +150,9 @@ impl Translator for Kubeflow {
             options.retain(|key, _| key != "queue" && key != "priorityClassName");
         }
         // A client written in Go adds empty blocks whenever it updates the object.
-        spec.retain(|key, value| key != "suspend" && key != "timeToLiveSeconds" && *value != json!({}));
+        spec.retain(|key, value| {
+            key != "suspend" && key != "timeToLiveSeconds" && *value != json!({})
+        });
         names::digest(&Value::Object(spec).to_string(), 16)
     }
 
@@ -160,7 +174,9 @@ impl Translator for Kubeflow {
         struct Inputs {
             spark_config_map: Option<String>,
         }
-        let name = read_spec::<Inputs>(object).ok().and_then(|inputs| inputs.spark_config_map);
+        let name = read_spec::<Inputs>(object)
+            .ok()
+            .and_then(|inputs| inputs.spark_config_map);
         name.into_iter().filter(|name| !name.is_empty()).collect()
     }
 
@@ -169,7 +185,9 @@ impl Translator for Kubeflow {
         let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         checks::validate(&context.object.meta.name, &own)?;
         let mut warnings = checks::ignored(&own, &self.settings);
-        let (queueing, word) = (&own.batch_scheduler_options, |text: &String| !text.is_empty());
+        let (queueing, word) = (&own.batch_scheduler_options, |text: &String| {
+            !text.is_empty()
+        });
         let mut queue = queueing.queue.clone().filter(word);
         let scheduler = self.settings.batch_scheduler(&own.batch_scheduler);
         let spec = WrapperSpec {
@@ -181,8 +199,18 @@ impl Translator for Kubeflow {
             ttl_seconds_after_finished: own.time_to_live_seconds.map(|seconds| seconds.max(0)),
             ..WrapperSpec::default()
         };
-        let items = items::translate(&self.settings, self.network_policies, context, own, &mut warnings)?;
-        Ok(Translation { spec: WrapperSpec { items, ..spec }, warnings, obstacle: None })
+        let items = items::translate(
+            &self.settings,
+            self.network_policies,
+            context,
+            own,
+            &mut warnings,
+        )?;
+        Ok(Translation {
+            spec: WrapperSpec { items, ..spec },
+            warnings,
+            obstacle: None,
+        })
     }
 
     fn time_to_live(&self, object: &Raw) -> Option<i64> {
@@ -203,11 +231,31 @@ pub fn fault(object: &Raw) -> Option<SpecError> {
     let (dialect, meta) = (Kubeflow::default(), &object.meta);
     if !dialect.config_map_names(object).is_empty() {
         let spec = read_spec(object).map_err(|error| error.without_value().into());
-        return spec.and_then(|spec| checks::validate(&meta.name, &spec)).err();
+        return spec
+            .and_then(|spec| checks::validate(&meta.name, &spec))
+            .err();
     }
-    let owner = &Owner { names: &NAMES, namespace: meta.namespace.clone(), name: meta.name.clone(), uid: "".into() };
-    let (record, config_maps, trees) = (&Default::default(), &Default::default(), &Default::default());
-    dialect.translate(&Context { object, owner, record, attempt: 1, config_maps, trees }).err()
+    let owner = &Owner {
+        names: &NAMES,
+        namespace: meta.namespace.clone(),
+        name: meta.name.clone(),
+        uid: "".into(),
+    };
+    let (record, config_maps, trees) = (
+        &Default::default(),
+        &Default::default(),
+        &Default::default(),
+    );
+    dialect
+        .translate(&Context {
+            object,
+            owner,
+            record,
+            attempt: 1,
+            config_maps,
+            trees,
+        })
+        .err()
 }
 
 #[cfg(test)]

@@ -33,34 +33,65 @@ fn item(name: &str, object: &Value) -> ItemSpec {
 }
 
 fn checked_port(field: &str, port: i32) -> Result<i32, SpecError> {
-    if (1..=65535).contains(&port) { Ok(port) } else { Err(SpecError::InvalidPort.at(format!("{field}.servicePort"))) }
+    if (1..=65535).contains(&port) {
+        Ok(port)
+    } else {
+        Err(SpecError::InvalidPort.at(format!("{field}.servicePort")))
+    }
 }
 
 impl Optional<'_> {
     pub fn ui_url(&self) -> Option<Url> {
-        Some(self.settings.ingress_url_format.as_ref()?.filled_in(self.identity))
+        Some(
+            self.settings
+                .ingress_url_format
+                .as_ref()?
+                .filled_in(self.identity),
+        )
     }
 
     /// Has the UI's links lead through its Ingress.
     pub fn set_ui_path(&self, conf: &mut Conf) {
         if let Some(url) = self.ui_url().filter(|url| !url.path().is_empty()) {
-            conf.default_to("--spark-ingress-url-format", "spark.ui.proxyBase", url.path());
-            conf.default_to("--spark-ingress-url-format", "spark.ui.proxyRedirectUri", "/");
+            conf.default_to(
+                "--spark-ingress-url-format",
+                "spark.ui.proxyBase",
+                url.path(),
+            );
+            conf.default_to(
+                "--spark-ingress-url-format",
+                "spark.ui.proxyRedirectUri",
+                "/",
+            );
         }
     }
 
     /// `target` is the port that the driver serves its UI on.
     pub fn ui(&self, spec: &Spec, target: Option<u16>) -> Result<Vec<ItemSpec>, SpecError> {
-        let Some(target) = target.filter(|_| !self.settings.no_ui_service).map(i32::from) else {
+        let Some(target) = target
+            .filter(|_| !self.settings.no_ui_service)
+            .map(i32::from)
+        else {
             return Ok(Vec::new());
         };
         let (plain, given) = (Exposure::default(), spec.spark_ui_options.as_ref());
-        let port = checked_port("spec.sparkUIOptions", given.map_or(target, |ui| ui.service_port.unwrap_or(UI_PORT)))?;
-        let (options, name) = (given.unwrap_or(&plain), suffixed(self.identity.name, "ui-svc"));
+        let port = checked_port(
+            "spec.sparkUIOptions",
+            given.map_or(target, |ui| ui.service_port.unwrap_or(UI_PORT)),
+        )?;
+        let (options, name) = (
+            given.unwrap_or(&plain),
+            suffixed(self.identity.name, "ui-svc"),
+        );
         let ingress_name = suffixed(self.identity.name, "ui-ingress");
-        let ingress = self.ui_url().map(|url| self.ingress(&ingress_name, options, &url, &name, port));
+        let ingress = self
+            .ui_url()
+            .map(|url| self.ingress(&ingress_name, options, &url, &name, port));
         let service = item(UI_SERVICE_ITEM, &self.service(&name, options, port, target));
-        Ok([service].into_iter().chain(ingress.map(|ingress| item(UI_INGRESS_ITEM, &ingress))).collect())
+        Ok([service]
+            .into_iter()
+            .chain(ingress.map(|ingress| item(UI_INGRESS_ITEM, &ingress)))
+            .collect())
     }
 
     pub fn driver_ports(&self, spec: &Spec) -> Result<Vec<ItemSpec>, SpecError> {
@@ -68,10 +99,22 @@ impl Optional<'_> {
         for (index, entry) in spec.driver_ingress_options.iter().enumerate() {
             let field = format!("spec.driverIngressOptions[{index}]");
             let (port, options) = (checked_port(&field, entry.service_port)?, entry.exposure());
-            let format = entry.ingress_url_format.parse::<UrlFormat>().at(format_args!("{field}.ingressURLFormat"))?;
+            let format = entry
+                .ingress_url_format
+                .parse::<UrlFormat>()
+                .at(format_args!("{field}.ingressURLFormat"))?;
             let name = |word| suffixed(self.identity.name, &format!("{word}-{port}"));
-            let ingress = self.ingress(&name("ing"), &options, &format.filled_in(self.identity), &name("driver"), port);
-            items.push(item(&format!("service-{port}"), &self.service(&name("driver"), &options, port, port)));
+            let ingress = self.ingress(
+                &name("ing"),
+                &options,
+                &format.filled_in(self.identity),
+                &name("driver"),
+                port,
+            );
+            items.push(item(
+                &format!("service-{port}"),
+                &self.service(&name("driver"), &options, port, port),
+            ));
             items.push(item(&format!("ingress-{port}"), &ingress));
         }
         Ok(items)
@@ -84,11 +127,15 @@ impl Optional<'_> {
             "metadata": {"name": driver["metadata"]["name"], "labels": self.identity.object_labels()},
             "spec": {"minAvailable": 1, "selector": {"matchLabels": self.identity.driver_selector()}},
         });
-        (spec.driver_pod_disruption_budget && self.settings.driver_pdb).then(|| item("driver-budget", &object))
+        (spec.driver_pod_disruption_budget && self.settings.driver_pdb)
+            .then(|| item("driver-budget", &object))
     }
 
     fn service(&self, name: &str, options: &Exposure, port: i32, target: i32) -> Value {
-        let port_name = options.service_port_name.as_deref().unwrap_or("spark-driver-ui-port");
+        let port_name = options
+            .service_port_name
+            .as_deref()
+            .unwrap_or("spark-driver-ui-port");
         let mut service = json!({
             "apiVersion": "v1",
             "kind": "Service",
@@ -99,12 +146,27 @@ impl Optional<'_> {
                 "ports": [{"name": port_name, "port": port, "targetPort": target}],
             },
         });
-        add_to_map(&mut service, &["metadata", "labels"], &options.service_labels);
-        add_to_map(&mut service, &["metadata", "annotations"], &options.service_annotations);
+        add_to_map(
+            &mut service,
+            &["metadata", "labels"],
+            &options.service_labels,
+        );
+        add_to_map(
+            &mut service,
+            &["metadata", "annotations"],
+            &options.service_annotations,
+        );
         service
     }
 
-    fn ingress(&self, name: &str, options: &Exposure, url: &Url, service: &str, port: i32) -> Value {
+    fn ingress(
+        &self,
+        name: &str,
+        options: &Exposure,
+        url: &Url,
+        service: &str,
+        port: i32,
+    ) -> Value {
         let (settings, mut path) = (self.settings, url.path().to_owned());
         let mut annotations = match &settings.ingress_annotations {
             Some(defaults) if options.ingress_annotations.is_empty() => defaults.clone(),
@@ -113,11 +175,15 @@ impl Optional<'_> {
         // The driver serves at its root, so ingress-nginx is told to strip the path.
         if !["", "/"].contains(&path.as_str()) {
             path += "(/|$)(.*)";
-            annotations.insert("nginx.ingress.kubernetes.io/rewrite-target".into(), "/$2".into());
+            annotations.insert(
+                "nginx.ingress.kubernetes.io/rewrite-target".into(),
+                "/$2".into(),
+            );
         }
         let own_tls: Vec<_> = options.ingress_tls.iter().map(|entry| &entry.0).collect();
         let backend = json!({"service": {"name": service, "port": {"number": port}}});
-        let paths = json!([{"path": path, "pathType": "ImplementationSpecific", "backend": backend}]);
+        let paths =
+            json!([{"path": path, "pathType": "ImplementationSpecific", "backend": backend}]);
         json!({
             "apiVersion": "networking.k8s.io/v1",
             "kind": "Ingress",

@@ -29,7 +29,11 @@ pub struct Settings {
     #[arg(long = "spark-ingress-annotations", value_name = "JSON", value_parser = json::<Labels>)]
     pub ingress_annotations: Option<Labels>,
     /// Honour this batchScheduler: volcano, yunikorn, kueue, or a scheduler with the Coscheduling plugin. May be repeated
-    #[arg(long = "spark-batch-scheduler", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long = "spark-batch-scheduler",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub batch_schedulers: Vec<String>,
     /// The batchScheduler of applications that name none
     #[arg(long = "spark-default-batch-scheduler", value_name = "NAME")]
@@ -42,7 +46,9 @@ pub struct Settings {
 impl Settings {
     /// An application's `batchScheduler` or the default, if that is enabled.
     pub(super) fn batch_scheduler<'a>(&'a self, named: &'a String) -> Option<&'a String> {
-        let chosen = Some(named).filter(|name| !name.is_empty()).or(self.default_batch_scheduler.as_ref());
+        let chosen = Some(named)
+            .filter(|name| !name.is_empty())
+            .or(self.default_batch_scheduler.as_ref());
         chosen.filter(|name| self.batch_schedulers.contains(name))
     }
 }

@@ -62,7 +62,12 @@ impl AppState {
     pub fn shows_its_run(self) -> bool {
         matches!(
             self,
-            Self::Submitted | Self::Running | Self::Succeeding | Self::Completed | Self::Failing | Self::Failed
+            Self::Submitted
+                | Self::Running
+                | Self::Succeeding
+                | Self::Completed
+                | Self::Failing
+                | Self::Failed
         )
     }
 }
@@ -74,9 +79,12 @@ pub fn state(status: &Value) -> &str {
 /// Whether a run is still to come. SUBMITTED without a submission is Muster's own word for that, with its record pruned.
 pub fn is_to_run(status: &Value) -> bool {
     match state(status) {
-        "" | "PENDING_RERUN" | "SUBMISSION_FAILED" | "INVALIDATING" | "SUSPENDING" | "SUSPENDED" | "RESUMING" => true,
+        "" | "PENDING_RERUN" | "SUBMISSION_FAILED" | "INVALIDATING" | "SUSPENDING"
+        | "SUSPENDED" | "RESUMING" => true,
         "SUBMITTED" => {
-            [&status["submissionID"], &status["driverInfo"]["podName"]].iter().all(|id| text(id).is_empty())
+            [&status["submissionID"], &status["driverInfo"]["podName"]]
+                .iter()
+                .all(|id| text(id).is_empty())
                 && status["executionAttempts"].as_i64().unwrap_or(0) == 0
         }
         _ => false,

@@ -88,51 +88,97 @@ pub struct DriverInfo {
 }
 
 fn part<'a>(report: &Report<'a>, item: &str) -> Option<(&'a ItemStatus, &'a ObservedItem)> {
-    report.record.items.iter().zip(&report.observed.items).find(|(status, _)| status.name == item)
+    report
+        .record
+        .items
+        .iter()
+        .zip(&report.observed.items)
+        .find(|(status, _)| status.name == item)
 }
 
 /// The driver of the latest attempt, once it has been created and until the application is back in line.
 fn created_driver(record: &WrapperStatus) -> Option<&ItemStatus> {
-    record.item(DRIVER_ITEM).filter(|driver| !driver.uid.is_empty())
+    record
+        .item(DRIVER_ITEM)
+        .filter(|driver| !driver.uid.is_empty())
 }
 
 pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> Status {
-    let (record, mut earlier) =
-        (report.record, read_status::<Status>(report.object).ok().flatten().unwrap_or_default());
+    let (record, mut earlier) = (
+        report.record,
+        read_status::<Status>(report.object)
+            .ok()
+            .flatten()
+            .unwrap_or_default(),
+    );
     let before = earlier.wrapper.take().unwrap_or_default();
     let state = AppState::of(record, report.observed.leftover().is_some());
     let submissions = record.attempt.saturating_sub(record.attempts_before_edit);
     let (driver, same_attempt) = (created_driver(record), before.attempt == record.attempt);
     let is_new_driver = driver.is_some() && !(same_attempt && created_driver(&before).is_some());
-    let counted =
-        if before.attempts_before_edit == record.attempts_before_edit { earlier.execution_attempts } else { 0 };
+    let counted = if before.attempts_before_edit == record.attempts_before_edit {
+        earlier.execution_attempts
+    } else {
+        0
+    };
     // The pod that told how the driver failed may be gone by now.
     let is_same_end = (before.state, before.since) == (record.state, record.since);
     let told = Some(without_refusal(&earlier.application_state.error_message).to_owned());
     let told = told.filter(|message| is_same_end && !message.is_empty());
-    let error_message = if has_failed(record) { told.unwrap_or_else(|| failure(report)) } else { trouble(record) };
+    let error_message = if has_failed(record) {
+        told.unwrap_or_else(|| failure(report))
+    } else {
+        trouble(record)
+    };
     let error_message = causes::joined([Some(error_message), causes::refusal(report)]);
     let status = Status {
-        application_state: ApplicationState { state, error_message },
-        last_submission_attempt_time: record.admitted_at.filter(|_| submissions > 0).map(Time::whole_seconds),
-        termination_time: record.state.is_final().then(|| record.since.whole_seconds()),
-        execution_attempts: counted.saturating_add(is_new_driver.into()).min(submissions),
+        application_state: ApplicationState {
+            state,
+            error_message,
+        },
+        last_submission_attempt_time: record
+            .admitted_at
+            .filter(|_| submissions > 0)
+            .map(Time::whole_seconds),
+        termination_time: record
+            .state
+            .is_final()
+            .then(|| record.since.whole_seconds()),
+        execution_attempts: counted
+            .saturating_add(is_new_driver.into())
+            .min(submissions),
         submission_attempts: submissions,
         submitted_spec: edits::text_to_keep(dialect, report),
         wrapper: Some(record.clone()),
         ..Status::default()
     };
-    let Some(driver) = driver.filter(|_| state.shows_its_run()) else { return status };
+    let Some(driver) = driver.filter(|_| state.shows_its_run()) else {
+        return status;
+    };
 
     let identity = Identity::new(&report.object.meta, record.attempt);
-    let (known_ui, known_executors) =
-        if same_attempt { (earlier.driver_info, earlier.executor_state) } else { Default::default() };
+    let (known_ui, known_executors) = if same_attempt {
+        (earlier.driver_info, earlier.executor_state)
+    } else {
+        Default::default()
+    };
     // An ended application's objects may be removed, and its status need not be written again for that.
-    let mut driver_info = if record.state.is_active() { DriverInfo::default() } else { known_ui };
+    let mut driver_info = if record.state.is_active() {
+        DriverInfo::default()
+    } else {
+        known_ui
+    };
     driver_info.pod_name.clone_from(&driver.object_name);
-    add_ui(report, &Optional { identity: &identity, settings }, &mut driver_info);
-    let executors =
-        part(report, EXECUTORS_ITEM).map(|(item, seen)| executors::states(known_executors, item, seen, state));
+    add_ui(
+        report,
+        &Optional {
+            identity: &identity,
+            settings,
+        },
+        &mut driver_info,
+    );
+    let executors = part(report, EXECUTORS_ITEM)
+        .map(|(item, seen)| executors::states(known_executors, item, seen, state));
     Status {
         spark_application_id: identity.app_id(),
         submission_id: identity.submission_id(),
@@ -147,7 +193,10 @@ fn add_ui(report: &Report, optional: &Optional, info: &mut DriverInfo) {
     if let Some((service, seen)) = existing(UI_SERVICE_ITEM) {
         let spec = &seen.tree()["spec"];
         info.service_name.clone_from(&service.object_name);
-        info.port = spec["ports"][0]["port"].as_i64().and_then(|port| port.try_into().ok()).unwrap_or_default();
+        info.port = spec["ports"][0]["port"]
+            .as_i64()
+            .and_then(|port| port.try_into().ok())
+            .unwrap_or_default();
         info.address = match spec["clusterIP"].as_str() {
             Some(ip) if ip.contains(':') => format!("[{ip}]:{}", info.port),
             Some(ip) => format!("{ip}:{}", info.port),
@@ -160,19 +209,28 @@ fn add_ui(report: &Report, optional: &Optional, info: &mut DriverInfo) {
 }
 
 fn has_failed(record: &WrapperStatus) -> bool {
-    let is_blameless = matches!(record.reason, Reason::Completed | Reason::SpecChanged | Reason::OldObjectsRemain);
+    let is_blameless = matches!(
+        record.reason,
+        Reason::Completed | Reason::SpecChanged | Reason::OldObjectsRemain
+    );
     record.state == State::Failed || (record.state == State::Requeuing && !is_blameless)
 }
 
 /// In the original operator's words where it has some, since alerts match them.
 fn failure(report: &Report) -> String {
     let record = report.record;
-    let of_driver = part(report, DRIVER_ITEM).and_then(|(driver, seen)| match (record.reason, driver.state) {
-        (Reason::ItemMissing, ItemState::Missing) => Some("driver pod not found".to_owned()),
-        (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
-        _ => None,
-    });
-    with_executor_failures(of_driver.as_deref().unwrap_or(without_refusal(&record.message)), record)
+    let of_driver =
+        part(report, DRIVER_ITEM).and_then(|(driver, seen)| match (record.reason, driver.state) {
+            (Reason::ItemMissing, ItemState::Missing) => Some("driver pod not found".to_owned()),
+            (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
+            _ => None,
+        });
+    with_executor_failures(
+        of_driver
+            .as_deref()
+            .unwrap_or(without_refusal(&record.message)),
+        record,
+    )
 }
 
 /// What is wrong with an application that has not failed. Waiting in the queue and a normal start are not reported.
@@ -180,18 +238,43 @@ fn trouble(record: &WrapperStatus) -> String {
     if record.state.is_final() {
         return String::new();
     }
-    let cause = causes::joined([edits::invalid_edit(record).cloned(), causes::trouble(record)]);
+    let cause = causes::joined([
+        edits::invalid_edit(record).cloned(),
+        causes::trouble(record),
+    ]);
     let lacks_executors = record.state.is_active()
-        && record.item(DRIVER_ITEM).is_some_and(|driver| !driver.state.is_over())
+        && record
+            .item(DRIVER_ITEM)
+            .is_some_and(|driver| !driver.state.is_over())
         && record.item(EXECUTORS_ITEM).is_some_and(|executors| {
-            executors.pods.running < executors.task_groups.iter().map(|group| group.min_member).sum::<u32>().max(1)
+            executors.pods.running
+                < executors
+                    .task_groups
+                    .iter()
+                    .map(|group| group.min_member)
+                    .sum::<u32>()
+                    .max(1)
         });
-    if lacks_executors { with_executor_failures(&cause, record) } else { cause }
+    if lacks_executors {
+        with_executor_failures(&cause, record)
+    } else {
+        cause
+    }
 }
 
 fn exit_of(driver: &Value) -> Option<String> {
-    let (name, containers) = (container_name(Role::Driver), elements(&driver["status"]["containerStatuses"]));
-    let end = &containers.iter().find(|container| container["name"] == name)?["state"]["terminated"];
-    let (code, reason) = (end["exitCode"].as_i64().filter(|code| *code != 0)?, end["reason"].as_str()?);
-    Some(format!("driver container failed with ExitCode: {code}, Reason: {reason:.128}"))
+    let (name, containers) = (
+        container_name(Role::Driver),
+        elements(&driver["status"]["containerStatuses"]),
+    );
+    let end = &containers
+        .iter()
+        .find(|container| container["name"] == name)?["state"]["terminated"];
+    let (code, reason) = (
+        end["exitCode"].as_i64().filter(|code| *code != 0)?,
+        end["reason"].as_str()?,
+    );
+    Some(format!(
+        "driver container failed with ExitCode: {code}, Reason: {reason:.128}"
+    ))
 }

@@ -26,20 +26,30 @@ impl FromStr for UrlFormat {
             let (inner, rest) = part.split_once("}}").unwrap_or_default();
             let placeholder = ["{{", inner.trim(), "}}"].concat();
             if ![NAME, NAMESPACE, ID].contains(&placeholder.as_str()) {
-                return Err(SpecError::UnknownPlaceholder { known: [NAME, NAMESPACE, ID] });
+                return Err(SpecError::UnknownPlaceholder {
+                    known: [NAME, NAMESPACE, ID],
+                });
             }
             format.extend([&placeholder, rest]);
         }
         if format.is_empty() || format.contains(|c: char| c.is_whitespace() || "@?#".contains(c)) {
             return Err(SpecError::InvalidUrl);
         }
-        Ok(Self(if format.contains("://") { format } else { format!("http://{format}") }))
+        Ok(Self(if format.contains("://") {
+            format
+        } else {
+            format!("http://{format}")
+        }))
     }
 }
 
 impl UrlFormat {
     pub fn filled_in(&self, identity: &Identity) -> Url {
-        Url(self.0.replace(NAME, identity.name).replace(NAMESPACE, identity.namespace).replace(ID, &identity.app_id()))
+        Url(self
+            .0
+            .replace(NAME, identity.name)
+            .replace(NAMESPACE, identity.namespace)
+            .replace(ID, &identity.app_id()))
     }
 }
 
@@ -51,7 +61,11 @@ impl Url {
 
     /// Without the port, which an Ingress cannot hold.
     pub fn host(&self) -> &str {
-        self.authority_and_path().0.split(':').next().unwrap_or_default()
+        self.authority_and_path()
+            .0
+            .split(':')
+            .next()
+            .unwrap_or_default()
     }
 
     pub fn path(&self) -> &str {

@@ -36,15 +36,27 @@ pub fn translate(
     let (mut items, mut size) = (Vec::<ItemSpec>::new(), 0);
     let mut add = |at: &str, mut object: Value, completion: &str, declared: &[PodResources]| {
         if items.len() == MAX_ITEMS {
-            return Err(SpecError::TooMany { what: "items", limit: MAX_ITEMS });
+            return Err(SpecError::TooMany {
+                what: "items",
+                limit: MAX_ITEMS,
+            });
         }
         if let Some(namespace) = namespace {
-            add_to_map(&mut object, &["metadata", "labels"], &[(NAMESPACE_LABEL.into(), namespace.into())].into());
+            add_to_map(
+                &mut object,
+                &["metadata", "labels"],
+                &[(NAMESPACE_LABEL.into(), namespace.into())].into(),
+            );
         }
         let mut item = item(object, wrapper, completion, declared, warnings).at(at)?;
-        size += item.template.as_ref().map_or(0, |template| template.text().len());
+        size += item
+            .template
+            .as_ref()
+            .map_or(0, |template| template.text().len());
         if size > MAX_SIZE << 20 {
-            return Err(SpecError::ItemsTooLarge { mebibytes: MAX_SIZE });
+            return Err(SpecError::ItemsTooLarge {
+                mebibytes: MAX_SIZE,
+            });
         }
         if items.iter().any(|other| other.name == item.name) {
             item.name = names::shortened(&format!("{}-{}", item.name, items.len()));
@@ -63,18 +75,29 @@ pub fn translate(
         let template = generic
             .generictemplate
             .as_ref()
-            .ok_or_else(|| SpecError::Missing { path: at.clone(), field: "generictemplate" })?;
+            .ok_or_else(|| SpecError::Missing {
+                path: at.clone(),
+                field: "generictemplate",
+            })?;
         let mut object = template.tree().at(format_args!("{at}.generictemplate"))?;
         let is_mcad1 = namespace.is_none();
         if is_mcad1 {
             drop_overridden_labels(&mut object);
         }
-        add(&at, object, &generic.completionstatus, &generic.custompodresources)?;
+        add(
+            &at,
+            object,
+            &generic.completionstatus,
+            &generic.custompodresources,
+        )?;
     }
     Ok(items)
 }
 
-fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<Item = Value>>, SpecError> {
+fn legacy_objects(
+    item: &LegacyItem,
+    wrapper: &str,
+) -> Result<Box<dyn Iterator<Item = Value>>, SpecError> {
     let mut object = item.template.tree()?;
     if item.r#type != "Pod" {
         let api_version = match item.r#type.as_str() {
@@ -89,14 +112,25 @@ fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<I
         }
         return Ok(Box::new(std::iter::once(object)));
     }
-    let name = object["metadata"]["name"].as_str().unwrap_or(wrapper).to_owned();
-    let pod = if object["template"].is_object() { object["template"].take() } else { object };
+    let name = object["metadata"]["name"]
+        .as_str()
+        .unwrap_or(wrapper)
+        .to_owned();
+    let pod = if object["template"].is_object() {
+        object["template"].take()
+    } else {
+        object
+    };
     let one = move |index| {
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": pod["metadata"], "spec": pod["spec"]});
         if pod["metadata"].is_null() {
             pod["metadata"] = json!({});
         }
-        add_to_map(&mut pod, &["metadata"], &[("name".into(), names::shortened(&format!("{name}-{index}")))].into());
+        add_to_map(
+            &mut pod,
+            &["metadata"],
+            &[("name".into(), names::shortened(&format!("{name}-{index}")))].into(),
+        );
         pod
     };
     Ok(Box::new((0..item.replicas.unwrap_or(1)).map(one)))
@@ -105,30 +139,47 @@ fn legacy_objects(item: &LegacyItem, wrapper: &str) -> Result<Box<dyn Iterator<I
 /// In MCAD 1, an object's labels replace those of its `spec.template`. One that the object's selector needs stays,
 /// since the API server would refuse the object without it.
 fn drop_overridden_labels(object: &mut Value) {
-    let (own, selected) = (object["metadata"]["labels"].clone(), object["spec"]["selector"]["matchLabels"].clone());
+    let (own, selected) = (
+        object["metadata"]["labels"].clone(),
+        object["spec"]["selector"]["matchLabels"].clone(),
+    );
     let has_pods = object["spec"]["template"]["spec"]["containers"].is_array();
-    let labels = object.pointer_mut("/spec/template/metadata/labels").and_then(Value::as_object_mut);
+    let labels = object
+        .pointer_mut("/spec/template/metadata/labels")
+        .and_then(Value::as_object_mut);
     if let Some(labels) = labels.filter(|_| has_pods) {
-        let is_replaced = |key: &str| own[key].is_string() || [WRAPPER_LABEL, NAME_LABEL].contains(&key);
+        let is_replaced =
+            |key: &str| own[key].is_string() || [WRAPPER_LABEL, NAME_LABEL].contains(&key);
         labels.retain(|key, value| !is_replaced(key) || selected[key] == *value);
     }
 }
 
 /// Gives the object MCAD's labels, and its pod templates all of the object's labels that they lack.
 fn label(object: &mut Value, wrapper: &str, name: &str) -> Result<(), SpecError> {
-    let own: Labels = [(WRAPPER_LABEL, names::shortened(wrapper)), (NAME_LABEL, name.to_owned())]
-        .into_iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect();
+    let own: Labels = [
+        (WRAPPER_LABEL, names::shortened(wrapper)),
+        (NAME_LABEL, name.to_owned()),
+    ]
+    .into_iter()
+    .filter(|(_, value)| !value.is_empty())
+    .map(|(key, value)| (key.to_owned(), value))
+    .collect();
     add_to_map(object, &["metadata", "labels"], &own);
-    let labels: Labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or(own);
+    let labels: Labels =
+        serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or(own);
     let templates = pod_templates(object);
     check_group_count(templates.len())?;
-    for (path, _) in templates.into_iter().filter(|(path, _)| *path != Path::default()) {
+    for (path, _) in templates
+        .into_iter()
+        .filter(|(path, _)| *path != Path::default())
+    {
         if let Some(pod) = path.get_mut(object) {
-            let lacking = labels.iter().filter(|(key, _)| pod["metadata"]["labels"][key].is_null());
-            let lacking = lacking.map(|(key, value)| (key.clone(), value.clone())).collect();
+            let lacking = labels
+                .iter()
+                .filter(|(key, _)| pod["metadata"]["labels"][key].is_null());
+            let lacking = lacking
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
             add_to_map(pod, &["metadata", "labels"], &lacking);
         }
     }
@@ -142,25 +193,52 @@ fn item(
     declared: &[PodResources],
     warnings: &mut Vec<String>,
 ) -> Result<ItemSpec, SpecError> {
-    let name: String = object["metadata"]["name"].as_str().unwrap_or_default().chars().take(MAX_NAME).collect();
+    let name: String = object["metadata"]["name"]
+        .as_str()
+        .unwrap_or_default()
+        .chars()
+        .take(MAX_NAME)
+        .collect();
     let name = name.trim_end_matches(['-', '.']);
     if !name.is_empty() {
         object["metadata"]["name"] = name.into();
     }
     label(&mut object, wrapper, name)?;
-    let item_name = names::dns_label(&format!("{}-{name}", object["kind"].as_str().unwrap_or_default()));
+    let item_name = names::dns_label(&format!(
+        "{}-{name}",
+        object["kind"].as_str().unwrap_or_default()
+    ));
     let (task_groups, difference) = demand::task_groups(&object, wrapper, declared)?;
     warnings.extend(difference.map(|words| format!("item {item_name:?}: {words}")));
-    let item = ItemSpec { name: item_name, template: Some(Template::new(&object)), task_groups, ..ItemSpec::default() };
+    let item = ItemSpec {
+        name: item_name,
+        template: Some(Template::new(&object)),
+        task_groups,
+        ..ItemSpec::default()
+    };
 
-    let types =
-        completion.split(',').map(str::trim).filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"));
-    let rules: Vec<_> =
-        types.clone().map(|name| RuleSpec { condition: Some(name.to_owned()), ..RuleSpec::default() }).collect();
+    let types = completion
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("none"));
+    let rules: Vec<_> = types
+        .clone()
+        .map(|name| RuleSpec {
+            condition: Some(name.to_owned()),
+            ..RuleSpec::default()
+        })
+        .collect();
     Ok(if rules.is_empty() {
-        ItemSpec { role: Some(Role::Hold), fail_when: Some(Vec::new()), on_missing: OnMissing::Ignore, ..item }
+        ItemSpec {
+            role: Some(Role::Hold),
+            fail_when: Some(Vec::new()),
+            on_missing: OnMissing::Ignore,
+            ..item
+        }
     } else {
-        let failure_completes = types.clone().any(|name| name.eq_ignore_ascii_case("failed"));
+        let failure_completes = types
+            .clone()
+            .any(|name| name.eq_ignore_ascii_case("failed"));
         ItemSpec {
             role: Some(Role::Task),
             complete_when: Some(rules),

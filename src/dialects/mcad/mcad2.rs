@@ -1,6 +1,8 @@
 //! Where MCAD 2 differs from MCAD 1: how it interprets a spec, and its status.
 
-use muster_api::{ItemState, Reason, Role, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus, is_default};
+use muster_api::{
+    ItemState, Reason, Role, Span, State, Time, Timeouts, WrapperSpec, WrapperStatus, is_default,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,13 +19,26 @@ const MAX_TRANSITIONS: usize = 20;
 /// Replaces the rules in which MCAD 2 differs from MCAD 1.
 pub fn apply(scheduling: &Scheduling, spec: &mut WrapperSpec) {
     let requeuing = &scheduling.requeuing;
-    let floor = u32::try_from(scheduling.min_available).ok().map(|floor| floor.max(1));
+    let floor = u32::try_from(scheduling.min_available)
+        .ok()
+        .map(|floor| floor.max(1));
     let seconds = |given: Option<i64>, default| Span::seconds(given.unwrap_or(default).max(0));
     spec.priority_slope = 0.0;
     spec.min_available = floor.or(Some(0));
     spec.timeouts = Timeouts {
-        start: floor.map(|_| Span::seconds(requeuing.time_in_seconds.unwrap_or(ALLOWANCE_SECONDS).max(1).into())),
-        teardown: Some(seconds(requeuing.force_deletion_time_in_seconds, FORCE_SECONDS)),
+        start: floor.map(|_| {
+            Span::seconds(
+                requeuing
+                    .time_in_seconds
+                    .unwrap_or(ALLOWANCE_SECONDS)
+                    .max(1)
+                    .into(),
+            )
+        }),
+        teardown: Some(seconds(
+            requeuing.force_deletion_time_in_seconds,
+            FORCE_SECONDS,
+        )),
         ..Timeouts::default()
     };
     spec.restart.backoff.initial = Some(seconds(requeuing.pause_time_in_seconds, PAUSE_SECONDS));
@@ -103,21 +118,44 @@ impl Status {
         }
         (self.state, self.step) = (state.into(), step.into());
         let (state, step, reason) = (state.into(), step.into(), format!("{reason:.256}"));
-        self.transitions.push(Transition { time: at.whole_seconds(), state, step, reason, controller: String::new() });
-        self.transitions.drain(..self.transitions.len().saturating_sub(MAX_TRANSITIONS));
+        self.transitions.push(Transition {
+            time: at.whole_seconds(),
+            state,
+            step,
+            reason,
+            controller: String::new(),
+        });
+        self.transitions
+            .drain(..self.transitions.len().saturating_sub(MAX_TRANSITIONS));
         self.transition_count = self.transition_count.saturating_add(1);
     }
 }
 
-fn position(&Report { record, spec, observed, .. }: &Report) -> (&'static str, &'static str) {
+fn position(
+    &Report {
+        record,
+        spec,
+        observed,
+        ..
+    }: &Report,
+) -> (&'static str, &'static str) {
     let tracked = record.items.iter().any(|item| item.role == Role::Task);
     match record.state {
         State::Requeuing if observed.leftover().is_some() => ("Running", "deleting"),
         State::Pending | State::Suspended | State::Requeuing => ("Pending", ""),
-        State::Starting if record.items.iter().any(|item| item.state == ItemState::Pending) => ("Running", "creating"),
+        State::Starting
+            if record
+                .items
+                .iter()
+                .any(|item| item.state == ItemState::Pending) =>
+        {
+            ("Running", "creating")
+        }
         // A negative minAvailable switches off success by counting pods.
         State::Completed if tracked || spec.min_available != Some(0) => ("Completed", ""),
-        State::Starting | State::Running | State::RunningHoldCompletion | State::Completed => ("Running", "created"),
+        State::Starting | State::Running | State::RunningHoldCompletion | State::Completed => {
+            ("Running", "created")
+        }
         State::Failed => ("Failed", ""),
     }
 }
@@ -126,12 +164,14 @@ fn position(&Report { record, spec, observed, .. }: &Report) -> (&'static str, &
 fn pending_reason(record: &WrapperStatus) -> Option<&'static str> {
     match (record.state, record.reason) {
         (State::Requeuing, _) => Some("Requeued"),
-        (State::Pending | State::Suspended, Reason::Queued | Reason::Suspended | Reason::OldObjectsRemain) => {
-            (record.attempt > 0).then_some("Requeued")
-        }
-        (State::Pending, Reason::NodesFull | Reason::NoSuitableNode | Reason::RoomReserved | Reason::Preempting) => {
-            Some("InsufficientResources")
-        }
+        (
+            State::Pending | State::Suspended,
+            Reason::Queued | Reason::Suspended | Reason::OldObjectsRemain,
+        ) => (record.attempt > 0).then_some("Requeued"),
+        (
+            State::Pending,
+            Reason::NodesFull | Reason::NoSuitableNode | Reason::RoomReserved | Reason::Preempting,
+        ) => Some("InsufficientResources"),
         (State::Pending | State::Suspended, _) => Some("InsufficientQuota"),
         _ => (record.attempt > 0).then_some("Dispatched"),
     }
@@ -139,18 +179,34 @@ fn pending_reason(record: &WrapperStatus) -> Option<&'static str> {
 
 pub fn report(report: &Report) -> Status {
     let record = report.record;
-    let mut status = read_status::<Status>(report.object).ok().flatten().unwrap_or_default();
+    let mut status = read_status::<Status>(report.object)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     let (state, step) = position(report);
     status.enter(state, step, &record.message, report.now);
     let condition = pending_reason(record).map(|reason| {
-        let holds = if reason == "Dispatched" { "False" } else { "True" };
-        let same = status.conditions.iter().find(|known| known.r#type == "Pending" && known.status == holds);
+        let holds = if reason == "Dispatched" {
+            "False"
+        } else {
+            "True"
+        };
+        let same = status
+            .conditions
+            .iter()
+            .find(|known| known.r#type == "Pending" && known.status == holds);
         Condition {
             r#type: "Pending".into(),
             status: holds.into(),
             reason: reason.into(),
-            message: if record.state.has_begun() { String::new() } else { record.message.clone() },
-            last_transition_time: same.map_or(record.since.whole_seconds(), |same| same.last_transition_time),
+            message: if record.state.has_begun() {
+                String::new()
+            } else {
+                record.message.clone()
+            },
+            last_transition_time: same.map_or(record.since.whole_seconds(), |same| {
+                same.last_transition_time
+            }),
             observed_generation: 0,
         }
     });
@@ -177,7 +233,10 @@ pub fn is_to_run(status: &Value) -> bool {
         return super::status::is_to_run(status);
     }
     match text(&status["state"]) {
-        "Running" => matches!(text(&status["step"]), "dispatching" | "accepting" | "deleting" | "deleted"),
+        "Running" => matches!(
+            text(&status["step"]),
+            "dispatching" | "accepting" | "deleting" | "deleted"
+        ),
         state => matches!(state, "" | "Pending"),
     }
 }

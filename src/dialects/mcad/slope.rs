@@ -18,7 +18,9 @@ impl TryFrom<Value> for Slope {
 
     fn try_from(value: Value) -> Result<Self, SpecError> {
         let quantity = |text: &str| {
-            let (sign, size) = text.strip_prefix('-').map_or((1.0, text), |size| (-1.0, size));
+            let (sign, size) = text
+                .strip_prefix('-')
+                .map_or((1.0, text), |size| (-1.0, size));
             Some(sign * size.parse::<Quantity>().ok()?.milli() as f64 / 1000.0)
         };
         let slope = value.as_f64().or_else(|| quantity(value.as_str()?));

@@ -1,6 +1,8 @@
 //! The AppWrapper's status, in MCAD's words. Zero and false are left out, as its clients expect.
 
-use muster_api::{ItemState, Reason, Resources, Role, State, Template, Time, WrapperStatus, is_default};
+use muster_api::{
+    ItemState, Reason, Resources, Role, State, Template, Time, WrapperStatus, is_default,
+};
 use muster_workload::view::{Phase, Pod};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -57,10 +59,18 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "is_default")]
     controllerfirstdispatchtimestamp: String,
     /// The current allowance for minAvailable, once it has been requeued.
-    #[serde(default, rename = "requeueingTimeInSeconds", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        rename = "requeueingTimeInSeconds",
+        skip_serializing_if = "is_default"
+    )]
     requeueing_time: i64,
     /// How often it has been requeued.
-    #[serde(default, rename = "numberOfRequeueings", skip_serializing_if = "is_default")]
+    #[serde(
+        default,
+        rename = "numberOfRequeueings",
+        skip_serializing_if = "is_default"
+    )]
     requeueings: u32,
     /// Up to 16 of its pods that cannot be scheduled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -148,52 +158,96 @@ pub fn step(r#type: &str, reason: &str, message: &str, at: Time) -> Condition {
 fn steps(record: &WrapperStatus, created: Time) -> (&'static str, Vec<Condition>) {
     let now = |r#type, reason, message: &str| step(r#type, reason, message, record.since);
     let admitted = |r#type, reason| step(r#type, reason, "", record.admitted_at.unwrap_or(created));
-    let dispatched = || vec![admitted("HeadOfLine", "FrontOfQueue."), admitted("Dispatched", "AppWrapperRunnable")];
+    let dispatched = || {
+        vec![
+            admitted("HeadOfLine", "FrontOfQueue."),
+            admitted("Dispatched", "AppWrapperRunnable"),
+        ]
+    };
     let after_dispatch = |last| [dispatched(), vec![last]].concat();
     let tracked = record.items.iter().any(|item| item.role == Role::Task);
     let candidate = || {
         now(
             "PreemptCandidate",
-            if record.reason == Reason::RunTimeout { "DispatchDeadlineExceeded" } else { "MinPodsNotRunning" },
+            if record.reason == Reason::RunTimeout {
+                "DispatchDeadlineExceeded"
+            } else {
+                "MinPodsNotRunning"
+            },
             &record.message,
         )
     };
     match (record.state, record.reason) {
-        (State::Pending | State::Suspended, Reason::Queued | Reason::Suspended | Reason::OldObjectsRemain) => {
-            ("Pending", vec![now("Queueing", "AwaitingHeadOfLine", "")])
-        }
+        (
+            State::Pending | State::Suspended,
+            Reason::Queued | Reason::Suspended | Reason::OldObjectsRemain,
+        ) => ("Pending", vec![now("Queueing", "AwaitingHeadOfLine", "")]),
         (State::Pending | State::Suspended, Reason::NodesFull | Reason::NoSuitableNode) => (
             "Pending",
-            vec![now("Backoff", "AppWrapperNotRunnable.", "Insufficient resources to dispatch AppWrapper.")],
+            vec![now(
+                "Backoff",
+                "AppWrapperNotRunnable.",
+                "Insufficient resources to dispatch AppWrapper.",
+            )],
         ),
         (State::Pending | State::Suspended, _) => {
             let message = "Insufficient quota and/or resources to dispatch AppWrapper.";
-            ("Pending", vec![now("Backoff", "quota limit exceeded", message)])
+            (
+                "Pending",
+                vec![now("Backoff", "quota limit exceeded", message)],
+            )
         }
-        (State::Requeuing, Reason::Preempted | Reason::RoomLost) => {
-            ("Pending", vec![now("Backoff", "PreemptionTriggered", &record.message)])
-        }
-        (State::Requeuing, _) => ("Pending", vec![candidate(), now("Backoff", "PreemptionTriggered", &record.message)]),
-        (State::Starting, _) if record.items.iter().any(|item| item.state == ItemState::Pending) => {
+        (State::Requeuing, Reason::Preempted | Reason::RoomLost) => (
+            "Pending",
+            vec![now("Backoff", "PreemptionTriggered", &record.message)],
+        ),
+        (State::Requeuing, _) => (
+            "Pending",
+            vec![
+                candidate(),
+                now("Backoff", "PreemptionTriggered", &record.message),
+            ],
+        ),
+        (State::Starting, _)
+            if record
+                .items
+                .iter()
+                .any(|item| item.state == ItemState::Pending) =>
+        {
             ("Pending", vec![admitted("HeadOfLine", "FrontOfQueue.")])
         }
         (State::Starting, _) => ("Running", dispatched()),
-        (State::RunningHoldCompletion, _) => {
-            ("RunningHoldCompletion", after_dispatch(now("RunningHoldCompletion", "SomeItemsCompleted", "")))
-        }
-        (State::Completed, _) if tracked => ("Completed", after_dispatch(now("Completed", "PodsCompleted", ""))),
+        (State::RunningHoldCompletion, _) => (
+            "RunningHoldCompletion",
+            after_dispatch(now("RunningHoldCompletion", "SomeItemsCompleted", "")),
+        ),
+        (State::Completed, _) if tracked => (
+            "Completed",
+            after_dispatch(now("Completed", "PodsCompleted", "")),
+        ),
         // Clients that track no item judge by the pod counters, and know no state Completed.
-        (State::Running | State::Completed, _) => ("Running", after_dispatch(now("Running", "PodsRunning", ""))),
-        (State::Failed, _) if record.retries_exhausted => {
-            ("Deleted", vec![candidate(), now("Deleted", "", &record.message)])
+        (State::Running | State::Completed, _) => {
+            ("Running", after_dispatch(now("Running", "PodsRunning", "")))
         }
-        (State::Failed, Reason::RunTimeout) => {
-            ("Failed", vec![candidate(), now("Failed", "DispatchDeadlineExceeded", &record.message)])
-        }
-        (State::Failed, Reason::InvalidSpec | Reason::ItemRefused | Reason::NameTaken) => {
-            ("Failed", vec![now("Failed", "ItemCreationFailure.", &record.message)])
-        }
-        (State::Failed, reason) => ("Failed", vec![now("Failed", &reason.to_string(), &record.message)]),
+        (State::Failed, _) if record.retries_exhausted => (
+            "Deleted",
+            vec![candidate(), now("Deleted", "", &record.message)],
+        ),
+        (State::Failed, Reason::RunTimeout) => (
+            "Failed",
+            vec![
+                candidate(),
+                now("Failed", "DispatchDeadlineExceeded", &record.message),
+            ],
+        ),
+        (State::Failed, Reason::InvalidSpec | Reason::ItemRefused | Reason::NameTaken) => (
+            "Failed",
+            vec![now("Failed", "ItemCreationFailure.", &record.message)],
+        ),
+        (State::Failed, reason) => (
+            "Failed",
+            vec![now("Failed", &reason.to_string(), &record.message)],
+        ),
     }
 }
 
@@ -203,17 +257,25 @@ fn history(report: &Report, latest: Vec<Condition>, created: Time) -> Vec<Condit
     struct Earlier {
         conditions: Vec<Condition>,
     }
-    let mut conditions = read_status::<Earlier>(report.object).ok().flatten().unwrap_or_default().conditions;
+    let mut conditions = read_status::<Earlier>(report.object)
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+        .conditions;
     // MCAD 2's are no part of this history.
     conditions.retain(|known| known.r#type != "Pending");
     if conditions.is_empty() {
-        conditions = vec![step("Init", "", "", created), step("Queueing", "AwaitingHeadOfLine", "", created)];
+        conditions = vec![
+            step("Init", "", "", created),
+            step("Queueing", "AwaitingHeadOfLine", "", created),
+        ];
     }
     let is_same = |a: &Condition, b: &Condition| (&a.r#type, &a.reason) == (&b.r#type, &b.reason);
     let last = latest.len() - 1;
     for (index, condition) in latest.into_iter().enumerate() {
         let is_known = conditions.iter().any(|known| {
-            is_same(known, &condition) && known.last_update_micro_time == condition.last_update_micro_time
+            is_same(known, &condition)
+                && known.last_update_micro_time == condition.last_update_micro_time
         });
         if !is_known || index == last {
             conditions.retain(|known| !is_same(known, &condition));
@@ -224,28 +286,58 @@ fn history(report: &Report, latest: Vec<Condition>, created: Time) -> Vec<Condit
 }
 
 fn unschedulable(pod: &Pod) -> Option<PendingPod> {
-    let (reason, message) = pod.trouble.as_ref().filter(|(reason, _)| reason == "Unschedulable" && pod.is_live())?;
-    let condition =
-        serde_json::json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
-    Some(PendingPod { podname: pod.name.to_string(), conditions: vec![condition] })
+    let (reason, message) = pod
+        .trouble
+        .as_ref()
+        .filter(|(reason, _)| reason == "Unschedulable" && pod.is_live())?;
+    let condition = serde_json::json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
+    Some(PendingPod {
+        podname: pod.name.to_string(),
+        conditions: vec![condition],
+    })
 }
 
 pub fn report(report: &Report) -> Status {
-    let (record, spec, created) = (report.record, report.spec, report.object.meta.created.unwrap_or_default());
+    let (record, spec, created) = (
+        report.record,
+        report.spec,
+        report.object.meta.created.unwrap_or_default(),
+    );
     let (state, latest) = steps(record, created);
     let conditions = history(report, latest, created);
     let counted = record.state.is_active() || matches!(state, "Running" | "Completed" | "Failed");
     let count = |of: fn(&muster_api::PodCounts) -> u32| {
-        record.items.iter().filter(|_| counted).map(|item| of(&item.pods)).fold(0, u32::saturating_add)
+        record
+            .items
+            .iter()
+            .filter(|_| counted)
+            .map(|item| of(&item.pods))
+            .fold(0, u32::saturating_add)
     };
-    let pods = report.observed.items.iter().filter(|_| counted).flat_map(|seen| &seen.pods);
-    let started = pods.clone().filter(|pod| matches!(pod.phase, Phase::Running | Phase::Succeeded));
+    let pods = report
+        .observed
+        .items
+        .iter()
+        .filter(|_| counted)
+        .flat_map(|seen| &seen.pods);
+    let started = pods
+        .clone()
+        .filter(|pod| matches!(pod.phase, Phase::Running | Phase::Succeeded));
     let total: Resources = started.map(|pod| pod.info.requests().clone()).sum();
-    let amount = |name, unit: u128| (total.get(name).milli() / unit).try_into().unwrap_or(i64::MAX);
-    let waited = record.admitted_at.map_or(0, |admitted| (admitted - created).as_millis() / 1000);
+    let amount = |name, unit: u128| {
+        (total.get(name).milli() / unit)
+            .try_into()
+            .unwrap_or(i64::MAX)
+    };
+    let waited = record
+        .admitted_at
+        .map_or(0, |admitted| (admitted - created).as_millis() / 1000);
     Status {
         state,
-        queuejobstate: conditions.last().map(|condition| condition.r#type.clone()).unwrap_or_default(),
+        queuejobstate: conditions
+            .last()
+            .map(|condition| condition.r#type.clone())
+            .unwrap_or_default(),
         canrun: record.state.is_active() || state == "Running",
         message: record.message.clone(),
         pending: count(|pods| pods.pending),
@@ -255,12 +347,21 @@ pub fn report(report: &Report) -> Status {
         totalcpu: amount("cpu", 1),
         totalmemory: amount("memory", 1000),
         totalgpu: amount("nvidia.com/gpu", 1000),
-        systempriority: number(f64::from(spec.priority.unwrap_or(0)) + spec.priority_slope * waited as f64),
+        systempriority: number(
+            f64::from(spec.priority.unwrap_or(0)) + spec.priority_slope * waited as f64,
+        ),
         controllerfirsttimestamp: micro(created),
         controllerfirstdispatchtimestamp: record.first_admitted_at.map(micro).unwrap_or_default(),
-        requeueing_time: spec.timeouts.start.filter(|_| record.retries > 0).map_or(0, |start| start.as_millis() / 1000),
+        requeueing_time: spec
+            .timeouts
+            .start
+            .filter(|_| record.retries > 0)
+            .map_or(0, |start| start.as_millis() / 1000),
         requeueings: record.retries,
-        pendingpodconditions: pods.filter_map(|pod| unschedulable(pod)).take(MAX_PENDING_PODS).collect(),
+        pendingpodconditions: pods
+            .filter_map(|pod| unschedulable(pod))
+            .take(MAX_PENDING_PODS)
+            .collect(),
         conditions,
         wrapper: Some(record.clone()),
         _unused: Unwritten::default(),

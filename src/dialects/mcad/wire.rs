@@ -172,30 +172,64 @@ impl Spec {
     pub fn ignored(&self, version: Version) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut note = |at: &str, fields: &[(&str, bool)]| {
-            warnings.extend(fields.iter().filter(|(_, set)| *set).map(|(field, _)| format!("{at}.{field} is ignored")));
+            warnings.extend(
+                fields
+                    .iter()
+                    .filter(|(_, set)| *set)
+                    .map(|(field, _)| format!("{at}.{field} is ignored")),
+            );
         };
         let head = |api_version: &str, kind: &str, metadata: &Option<Unused>| {
-            [("apiVersion", !api_version.is_empty()), ("kind", !kind.is_empty()), ("metadata", metadata.is_some())]
+            [
+                ("apiVersion", !api_version.is_empty()),
+                ("kind", !kind.is_empty()),
+                ("metadata", metadata.is_some()),
+            ]
         };
         let ranks = |minavailable: i32, priority: i32, slope: Slope| {
-            [("minavailable", minavailable != 0), ("priority", priority != 0), ("priorityslope", slope.0 != 0.0)]
+            [
+                ("minavailable", minavailable != 0),
+                ("priority", priority != 0),
+                ("priorityslope", slope.0 != 0.0),
+            ]
         };
         let (scheduling, resources) = (&self.scheduling_spec, &self.resources);
-        note("spec", &[("service", self.service.is_some()), ("selector", self.selector.is_some())]);
-        note("spec.resources", &head(&resources.api_version, &resources.kind, &resources.metadata));
+        note(
+            "spec",
+            &[
+                ("service", self.service.is_some()),
+                ("selector", self.selector.is_some()),
+            ],
+        );
+        note(
+            "spec.resources",
+            &head(&resources.api_version, &resources.kind, &resources.metadata),
+        );
         note(
             "spec.schedulingSpec",
             &[
                 ("nodeSelector", !scheduling.node_selector.is_empty()),
-                ("requeuing.numRequeuings", scheduling.requeuing.num_requeuings != 0),
-                ("dispatchDuration.expected", scheduling.dispatch_duration.expected != 0),
-                ("dispatchDuration.overrun", scheduling.dispatch_duration.overrun),
+                (
+                    "requeuing.numRequeuings",
+                    scheduling.requeuing.num_requeuings != 0,
+                ),
+                (
+                    "dispatchDuration.expected",
+                    scheduling.dispatch_duration.expected != 0,
+                ),
+                (
+                    "dispatchDuration.overrun",
+                    scheduling.dispatch_duration.overrun,
+                ),
             ],
         );
         let requeuing = &scheduling.requeuing;
         let of_the_other: &[_] = match version {
             Version::Mcad1 => &[
-                ("schedulingSpec.requeuing.pauseTimeInSeconds", requeuing.pause_time_in_seconds.is_some()),
+                (
+                    "schedulingSpec.requeuing.pauseTimeInSeconds",
+                    requeuing.pause_time_in_seconds.is_some(),
+                ),
                 (
                     "schedulingSpec.requeuing.forceDeletionTimeInSeconds",
                     requeuing.force_deletion_time_in_seconds.is_some(),
@@ -203,17 +237,30 @@ impl Spec {
             ],
             Version::Mcad2 => &[
                 ("priorityslope", self.priorityslope.0 != 0.0),
-                ("schedulingSpec.dispatchDuration.limit", scheduling.dispatch_duration.limit != 0),
-                ("schedulingSpec.requeuing.growthType", requeuing.growth_type.as_ref().is_some_and(|g| g != "none")),
-                ("schedulingSpec.requeuing.initialTimeInSeconds", requeuing.initial_time_in_seconds != 0),
-                ("schedulingSpec.requeuing.maxTimeInSeconds", requeuing.max_time_in_seconds != 0),
+                (
+                    "schedulingSpec.dispatchDuration.limit",
+                    scheduling.dispatch_duration.limit != 0,
+                ),
+                (
+                    "schedulingSpec.requeuing.growthType",
+                    requeuing.growth_type.as_ref().is_some_and(|g| g != "none"),
+                ),
+                (
+                    "schedulingSpec.requeuing.initialTimeInSeconds",
+                    requeuing.initial_time_in_seconds != 0,
+                ),
+                (
+                    "schedulingSpec.requeuing.maxTimeInSeconds",
+                    requeuing.max_time_in_seconds != 0,
+                ),
             ],
         };
         note("spec", of_the_other);
         for (index, item) in resources.generic_items.iter().enumerate() {
-            let (at, several) = (format!("spec.resources.GenericItems[{index}]"), |count: Option<i32>| {
-                count.is_some_and(|count| count != 1)
-            });
+            let (at, several) = (
+                format!("spec.resources.GenericItems[{index}]"),
+                |count: Option<i32>| count.is_some_and(|count| count != 1),
+            );
             note(
                 &at,
                 &[
@@ -222,14 +269,26 @@ impl Spec {
                     ("allocated", item.allocated != 0),
                 ],
             );
-            note(&at, &ranks(item.minavailable, item.priority, item.priorityslope));
+            note(
+                &at,
+                &ranks(item.minavailable, item.priority, item.priorityslope),
+            );
             note(&at, &head(&item.api_version, &item.kind, &item.metadata));
         }
         for (index, item) in resources.items.iter().enumerate() {
             let at = format!("spec.resources.Items[{index}]");
             let several = item.r#type != "Pod" && item.replicas.is_some_and(|count| count != 1);
-            note(&at, &[("replicas", several), ("allocatedreplicas", item.allocatedreplicas != 0)]);
-            note(&at, &ranks(item.minavailable, item.priority, item.priorityslope));
+            note(
+                &at,
+                &[
+                    ("replicas", several),
+                    ("allocatedreplicas", item.allocatedreplicas != 0),
+                ],
+            );
+            note(
+                &at,
+                &ranks(item.minavailable, item.priority, item.priorityslope),
+            );
             note(&at, &head(&item.api_version, &item.kind, &item.metadata));
         }
         warnings

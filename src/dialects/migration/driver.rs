@@ -23,13 +23,21 @@ pub enum Driver {
 }
 
 fn drivers(pods: &[Arc<Pod>]) -> impl Iterator<Item = &Arc<Pod>> {
-    pods.iter().filter(|pod| pod.info.labels.label("spark-role").is_some_and(|role| role == "driver"))
+    pods.iter().filter(|pod| {
+        pod.info
+            .labels
+            .label("spark-role")
+            .is_some_and(|role| role == "driver")
+    })
 }
 
 /// The latest driver, if there is one.
 pub fn parts(pods: &[Arc<Pod>]) -> Vec<Part> {
     let latest = drivers(pods).max_by_key(|pod| pod.created);
-    Vec::from_iter(latest.map(|pod| Part { kind: GroupKind::POD, name: pod.name.to_string() }))
+    Vec::from_iter(latest.map(|pod| Part {
+        kind: GroupKind::POD,
+        name: pod.name.to_string(),
+    }))
 }
 
 /// Both operators create the driver before they say so in status, and may have been stopped between the two.
@@ -41,10 +49,13 @@ pub fn is_submitted(object: &Value, pods: &[Arc<Pod>]) -> bool {
 /// The step that removes the old driver, or `None` once it is gone from the cache too. A cached driver would be taken
 /// for the next run's.
 pub fn removal(remains: &InheritedState) -> Option<Next> {
-    remains
-        .parts
-        .first()
-        .map(|(_, reading)| if matches!(reading, LiveRead::Present(_)) { Next::DeleteParts } else { Next::Wait })
+    remains.parts.first().map(|(_, reading)| {
+        if matches!(reading, LiveRead::Present(_)) {
+            Next::DeleteParts
+        } else {
+            Next::Wait
+        }
+    })
 }
 
 /// The Spark container's exit code counts, even while a sidecar keeps the pod running.
@@ -53,7 +64,9 @@ pub fn state(remains: &InheritedState, container: &str) -> Option<Driver> {
     match remains.parts.first() {
         Some((_, LiveRead::Present(pod))) => Some(state_of(pod, container)),
         _ if !remains.clock.passed(remains.quiet_since + GRACE) => Some(Driver::Pending),
-        _ => remains.is_listed.then(|| Driver::Failed("driver pod not found".into())),
+        _ => remains
+            .is_listed
+            .then(|| Driver::Failed("driver pod not found".into())),
     }
 }
 
@@ -69,7 +82,9 @@ fn state_of(pod: &Value, container: &str) -> Driver {
             text(&end["reason"])
         )),
         (None, "Failed") => Driver::Failed(
-            format!("driver pod failed: {:.128}", text(&status["reason"])).trim_end_matches([':', ' ']).into(),
+            format!("driver pod failed: {:.128}", text(&status["reason"]))
+                .trim_end_matches([':', ' '])
+                .into(),
         ),
         (None, "Running") => Driver::Running,
         (None, _) => Driver::Pending,

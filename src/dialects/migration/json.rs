@@ -5,7 +5,9 @@ use serde_json::Value;
 
 /// 0 if it is absent or negative.
 pub fn count(value: &Value) -> u32 {
-    value.as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+    value
+        .as_u64()
+        .map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
 }
 
 pub fn list(value: &Value) -> &[Value] {

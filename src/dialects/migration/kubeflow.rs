@@ -22,17 +22,30 @@ pub struct Operator;
 /// What outlives a run and has a name that the next run needs.
 fn leftovers(object: &Value, pods: &[Arc<Pod>]) -> Vec<Part> {
     let name = text(&object["metadata"]["name"]);
-    let named = |group, kind, suffix: &str| Part { kind: GroupKind::fixed(group, kind), name: suffixed(name, suffix) };
+    let named = |group, kind, suffix: &str| Part {
+        kind: GroupKind::fixed(group, kind),
+        name: suffixed(name, suffix),
+    };
     let mut parts = driver::parts(pods);
     parts.extend([
         named("", "Service", "ui-svc"),
         named("networking.k8s.io", "Ingress", "ui-ingress"),
         named("", "ConfigMap", "prom-conf"),
-        Part { kind: GroupKind::fixed("policy", "PodDisruptionBudget"), name: format!("{name}-driver") },
+        Part {
+            kind: GroupKind::fixed("policy", "PodDisruptionBudget"),
+            name: format!("{name}-driver"),
+        },
     ]);
-    for port in list(&object["spec"]["driverIngressOptions"]).iter().map(|options| &options["servicePort"]) {
+    for port in list(&object["spec"]["driverIngressOptions"])
+        .iter()
+        .map(|options| &options["servicePort"])
+    {
         parts.push(named("", "Service", &format!("driver-{port}")));
-        parts.push(named("networking.k8s.io", "Ingress", &format!("ing-{port}")));
+        parts.push(named(
+            "networking.k8s.io",
+            "Ingress",
+            &format!("ing-{port}"),
+        ));
     }
     parts
 }
@@ -58,7 +71,10 @@ fn pause(object: &Value, end: &Driver) -> Option<Span> {
     let policy = wire::RestartPolicy::deserialize(&object["spec"]["restartPolicy"]).ok()?;
     let mut record = WrapperStatus::default();
     if policy.r#type == wire::RestartType::OnFailure {
-        set_retries(&mut record, count(&object["status"]["executionAttempts"]).saturating_sub(1));
+        set_retries(
+            &mut record,
+            count(&object["status"]["executionAttempts"]).saturating_sub(1),
+        );
     }
     retry_after(&restart::translate(&policy), &mut record, reason)
 }
@@ -84,11 +100,16 @@ impl Migration for Operator {
     fn progress(&self, object: &Value, pods: &[Arc<Pod>]) -> Progress {
         let status = &object["status"];
         match state(status) {
-            end @ ("COMPLETED" | "FAILED") => {
-                Progress::Ended { succeeded: end == "COMPLETED", at: time(&status["terminationTime"]) }
+            end @ ("COMPLETED" | "FAILED") => Progress::Ended {
+                succeeded: end == "COMPLETED",
+                at: time(&status["terminationTime"]),
+            },
+            "INVALIDATING" | "SUSPENDING" | "SUSPENDED" => {
+                Progress::Waiting(leftovers(object, pods))
             }
-            "INVALIDATING" | "SUSPENDING" | "SUSPENDED" => Progress::Waiting(leftovers(object, pods)),
-            _ if !is_to_run(status) || driver::is_submitted(object, pods) => Progress::Running(driver::parts(pods)),
+            _ if !is_to_run(status) || driver::is_submitted(object, pods) => {
+                Progress::Running(driver::parts(pods))
+            }
             "" => Progress::New,
             _ => Progress::Waiting(leftovers(object, pods)),
         }
@@ -98,7 +119,9 @@ impl Migration for Operator {
         let before = &object["status"];
         let driver = match state(before) {
             "SUCCEEDING" => Driver::Succeeded,
-            "FAILING" => Driver::Failed(text(&before["applicationState"]["errorMessage"]).to_owned()),
+            "FAILING" => {
+                Driver::Failed(text(&before["applicationState"]["errorMessage"]).to_owned())
+            }
             _ if let Some(driver) = driver::state(remains, driver::CONTAINER) => driver,
             _ => return Next::ListDrivers,
         };
@@ -122,10 +145,17 @@ impl Migration for Operator {
         }
         if matches!(driver, Driver::Succeeded | Driver::Failed(_)) {
             status["terminationTime"] = json!(remains.clock.now.whole_seconds());
-            let executors = status.get_mut("executorState").and_then(Value::as_object_mut);
+            let executors = status
+                .get_mut("executorState")
+                .and_then(Value::as_object_mut);
             for executor in executors.into_iter().flat_map(|all| all.values_mut()) {
                 if !matches!(text(executor), "COMPLETED" | "FAILED") {
-                    *executor = if driver == Driver::Succeeded { "COMPLETED" } else { "FAILED" }.into();
+                    *executor = if driver == Driver::Succeeded {
+                        "COMPLETED"
+                    } else {
+                        "FAILED"
+                    }
+                    .into();
                 }
             }
         }
@@ -149,7 +179,11 @@ impl Migration for Operator {
 
     fn warn_of_edit(&self, status: &mut Value, warning: Option<&str>) {
         let runs = matches!(state(status), "SUBMITTED" | "RUNNING" | "UNKNOWN");
-        let Some(shown) = status.get_mut("applicationState").and_then(Value::as_object_mut).filter(|_| runs) else {
+        let Some(shown) = status
+            .get_mut("applicationState")
+            .and_then(Value::as_object_mut)
+            .filter(|_| runs)
+        else {
             return;
         };
         shown.retain(|key, value| key != "errorMessage" || !text(value).starts_with(INVALID_EDIT));

@@ -44,17 +44,33 @@ impl Play {
             self.spec,
             json!(self.status)
         ));
-        let cached = if self.is_behind { Vec::new() } else { self.runs.clone() };
+        let cached = if self.is_behind {
+            Vec::new()
+        } else {
+            self.runs.clone()
+        };
         let plan = plan(&object, cached, &self.answer, &Clock::at(now));
-        if let Some(name) = plan.read.filter(|name| self.runs.iter().all(|run| run.name != *name)) {
+        if let Some(name) = plan
+            .read
+            .filter(|name| self.runs.iter().all(|run| run.name != *name))
+        {
             self.answer = Answer::Absent(name);
         }
-        self.runs.retain(|run| plan.delete.iter().all(|deleted| deleted.name != run.name));
+        self.runs
+            .retain(|run| plan.delete.iter().all(|deleted| deleted.name != run.name));
         if let Some((name, _)) = plan.create {
             self.made.push(name.clone());
-            self.runs.push(Run { uid: name.clone(), name, created: now, state: State::Running });
+            self.runs.push(Run {
+                uid: name.clone(),
+                name,
+                created: now,
+                state: State::Running,
+            });
         }
-        self.status = plan.status.filter(|_| !crash).unwrap_or(self.status.clone());
+        self.status = plan
+            .status
+            .filter(|_| !crash)
+            .unwrap_or(self.status.clone());
     }
 
     /// Returns how many runs have been made, and how many exist.
@@ -64,43 +80,86 @@ impl Play {
     }
 
     fn end_all(&mut self, state: State) {
-        self.runs.iter_mut().filter(|run| !run.state.is_final()).for_each(|run| run.state = state);
+        self.runs
+            .iter_mut()
+            .filter(|run| !run.state.is_final())
+            .for_each(|run| run.state = state);
     }
 }
 
 #[test]
 fn times_are_those_of_the_zone_across_a_change_of_the_clocks() {
-    let next = |schedule, zone, now| Timetable::new(schedule, zone).and_then(|timetable| timetable.after(at(now)));
-    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T00:00").unwrap(), at("03-28T08:00"));
-    assert_eq!(next("0 9 * * *", "Europe/Paris", "03-28T08:00").unwrap(), at("03-29T07:00"));
-    assert_eq!(next("CRON_TZ=Asia/Tokyo @daily", "Europe/Paris", "01-01T00:00").unwrap(), at("01-01T15:00"));
-    assert_eq!(next("0/20 * ? * *", "", "01-01T00:21").unwrap(), at("01-01T00:40"));
-    assert_eq!(next("@every 1h30m", "", "01-01T00:00").unwrap(), at("01-01T01:30"));
-    for (schedule, zone, field) in
-        [("* * *", "", "schedule"), ("0 0 30 2 *", "", "schedule"), ("@daily", "Mars/Olympus", "timeZone")]
-    {
-        assert!(next(schedule, zone, "01-01T00:00").unwrap_err().to_string().starts_with(&format!("spec.{field}: ")));
+    let next = |schedule, zone, now| {
+        Timetable::new(schedule, zone).and_then(|timetable| timetable.after(at(now)))
+    };
+    assert_eq!(
+        next("0 9 * * *", "Europe/Paris", "03-28T00:00").unwrap(),
+        at("03-28T08:00")
+    );
+    assert_eq!(
+        next("0 9 * * *", "Europe/Paris", "03-28T08:00").unwrap(),
+        at("03-29T07:00")
+    );
+    assert_eq!(
+        next("CRON_TZ=Asia/Tokyo @daily", "Europe/Paris", "01-01T00:00").unwrap(),
+        at("01-01T15:00")
+    );
+    assert_eq!(
+        next("0/20 * ? * *", "", "01-01T00:21").unwrap(),
+        at("01-01T00:40")
+    );
+    assert_eq!(
+        next("@every 1h30m", "", "01-01T00:00").unwrap(),
+        at("01-01T01:30")
+    );
+    for (schedule, zone, field) in [
+        ("* * *", "", "schedule"),
+        ("0 0 30 2 *", "", "schedule"),
+        ("@daily", "Mars/Olympus", "timeZone"),
+    ] {
+        assert!(
+            next(schedule, zone, "01-01T00:00")
+                .unwrap_err()
+                .to_string()
+                .starts_with(&format!("spec.{field}: "))
+        );
     }
 }
 
 #[test]
 fn a_run_is_not_replaced_by_one_that_cannot_start() {
     let mut play = Play::new("schedule: '@hourly', concurrencyPolicy: Replace");
-    assert_eq!([play.settle("01-01T00:30"), play.settle("01-01T01:00")], [(0, 0), (1, 1)]);
+    assert_eq!(
+        [play.settle("01-01T00:30"), play.settle("01-01T01:00")],
+        [(0, 0), (1, 1)]
+    );
     let valid = play.template.clone();
     play.template = valid.replace("driver: {}", "driver: {memory: 1.5g}");
     assert_eq!(play.settle("01-01T02:00"), (1, 1));
-    assert!(play.status.reason.contains("spec.driver.memory"), "{}", play.status.reason);
+    assert!(
+        play.status.reason.contains("spec.driver.memory"),
+        "{}",
+        play.status.reason
+    );
     play.template = valid;
     assert_eq!(play.settle("01-01T02:10"), (2, 1));
 }
 
 #[test]
 fn each_concurrency_policy_does_as_it_says() {
-    for (policy, second) in [("''", (2, 2)), ("Allow", (2, 2)), ("Forbid", (1, 1)), ("Replace", (2, 1))] {
+    for (policy, second) in [
+        ("''", (2, 2)),
+        ("Allow", (2, 2)),
+        ("Forbid", (1, 1)),
+        ("Replace", (2, 1)),
+    ] {
         let mut play = Play::new(&format!("schedule: '@hourly', concurrencyPolicy: {policy}"));
         assert_eq!(
-            [play.settle("01-01T00:30"), play.settle("01-01T01:00"), play.settle("01-01T02:00")],
+            [
+                play.settle("01-01T00:30"),
+                play.settle("01-01T01:00"),
+                play.settle("01-01T02:00")
+            ],
             [(0, 0), (1, 1), second],
             "{policy}"
         );
@@ -113,7 +172,10 @@ fn each_concurrency_policy_does_as_it_says() {
 fn a_run_that_the_cache_lacks_holds_up_the_next_until_it_is_known_to_be_gone() {
     for policy in ["Forbid", "Replace"] {
         let mut play = Play::new(&format!("schedule: '@hourly', concurrencyPolicy: {policy}"));
-        assert_eq!([play.settle("01-01T00:30"), play.settle("01-01T01:00")], [(0, 0), (1, 1)]);
+        assert_eq!(
+            [play.settle("01-01T00:30"), play.settle("01-01T01:00")],
+            [(0, 0), (1, 1)]
+        );
         play.is_behind = true;
         assert_eq!(play.settle("01-01T02:00"), (1, 1), "{policy}");
         (play.runs, play.is_behind) = (Vec::new(), false);
@@ -123,14 +185,23 @@ fn a_run_that_the_cache_lacks_holds_up_the_next_until_it_is_known_to_be_gone() {
 
 #[test]
 fn missed_times_become_one_run_and_history_is_limited() {
-    let mut play = Play::new("schedule: '@hourly', successfulRunHistoryLimit: 2, failedRunHistoryLimit: 0");
+    let mut play =
+        Play::new("schedule: '@hourly', successfulRunHistoryLimit: 2, failedRunHistoryLimit: 0");
     play.settle("01-01T00:30");
-    for (day, state) in [(2, State::Completed), (3, State::Completed), (4, State::Failed), (5, State::Completed)] {
+    for (day, state) in [
+        (2, State::Completed),
+        (3, State::Completed),
+        (4, State::Failed),
+        (5, State::Completed),
+    ] {
         play.settle(&format!("01-0{day}T00:30"));
         play.end_all(state);
     }
     assert_eq!(play.settle("01-05T00:40"), (4, 2));
-    assert_eq!(play.status.past_successful_run_names, [play.made[3].as_str(), play.made[1].as_str()]);
+    assert_eq!(
+        play.status.past_successful_run_names,
+        [play.made[3].as_str(), play.made[1].as_str()]
+    );
 }
 
 #[test]
@@ -139,11 +210,23 @@ fn an_edit_moves_the_next_run_and_a_mended_schedule_goes_on() {
     play.settle("01-01T00:30");
     play.spec = "schedule: never".into();
     play.settle("01-01T00:31");
-    assert_eq!((play.status.schedule_state.as_str(), play.status.next_run), ("FailedValidation", None));
+    assert_eq!(
+        (play.status.schedule_state.as_str(), play.status.next_run),
+        ("FailedValidation", None)
+    );
     play.spec = "schedule: '@hourly', suspend: true".into();
-    assert_eq!([play.settle("01-01T00:32"), play.settle("01-01T05:00")], [(0, 0); 2]);
+    assert_eq!(
+        [play.settle("01-01T00:32"), play.settle("01-01T05:00")],
+        [(0, 0); 2]
+    );
     play.spec = "schedule: '@hourly'".into();
-    assert_eq!((play.settle("01-01T05:01"), play.status.schedule_state.as_str()), ((1, 1), "Scheduled"));
+    assert_eq!(
+        (
+            play.settle("01-01T05:01"),
+            play.status.schedule_state.as_str()
+        ),
+        ((1, 1), "Scheduled")
+    );
 }
 
 proptest! {

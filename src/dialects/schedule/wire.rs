@@ -8,14 +8,20 @@ use serde_json::{Value, json};
 
 use crate::kubeflow;
 
-pub const NAMES: Names =
-    Names { kind: "ScheduledSparkApplication", plural: "scheduledsparkapplications", ..kubeflow::NAMES };
+pub const NAMES: Names = Names {
+    kind: "ScheduledSparkApplication",
+    plural: "scheduledsparkapplications",
+    ..kubeflow::NAMES
+};
 /// A field that only Muster's CRD has.
 pub const OWN_FIELD: &str = "/properties/status/properties/observedSchedule";
 
 /// Creates a SparkApplication at the times of a schedule.
 #[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+#[expect(
+    dead_code,
+    reason = "only its schema is used: spec and status are read apart"
+)]
 struct ScheduledSparkApplication {
     /// What to run, and when.
     spec: Spec,

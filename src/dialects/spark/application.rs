@@ -52,12 +52,18 @@ impl Application {
 
     /// `source` is blamed if the data is more than the API server stores.
     pub(super) fn config_map(name: &str, data: Files, source: Setting) -> Result<Value, Problem> {
-        let bytes: usize = data.iter().map(|(name, text)| name.len() + text.len()).sum();
+        let bytes: usize = data
+            .iter()
+            .map(|(name, text)| name.len() + text.len())
+            .sum();
         if bytes > 1 << 20 {
-            let message = format!("it needs a ConfigMap of {bytes} bytes, more than the limit of 1 MiB");
+            let message =
+                format!("it needs a ConfigMap of {bytes} bytes, more than the limit of 1 MiB");
             return Err(Problem::new(source, message));
         }
         let metadata = json!({"name": name});
-        Ok(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true, "data": data}))
+        Ok(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true, "data": data}),
+        )
     }
 }

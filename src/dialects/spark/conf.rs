@@ -25,8 +25,10 @@ impl Conf {
         defaults.retain(|key, _| is_sparks(key));
         if defaults.len() < lines {
             // Not by name: such a "key" is often the second line of a value.
-            let message = "the keys of spark-defaults.conf that do not start with \"spark.\" are ignored";
-            conf.warnings.push(Problem::new(Setting::ConfFiles, message));
+            let message =
+                "the keys of spark-defaults.conf that do not start with \"spark.\" are ignored";
+            conf.warnings
+                .push(Problem::new(Setting::ConfFiles, message));
         }
         conf.entries = defaults;
         for (key, value) in own {
@@ -81,23 +83,39 @@ impl Conf {
     }
 
     pub fn list(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.text(key).unwrap_or_default().split(',').map(str::trim).filter(|element| !element.is_empty())
+        self.text(key)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+            .filter(|element| !element.is_empty())
     }
 
     /// The entries whose keys start with `prefix`, by the rest of the key.
     pub fn under(&self, prefix: &str) -> Vec<(&str, &str)> {
-        let from = self.entries.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        from.map_while(|(key, value)| Some((key.strip_prefix(prefix)?, value.as_str()))).collect()
+        let from = self
+            .entries
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.map_while(|(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+            .collect()
     }
 
     /// `wanted` says what `read` accepts.
-    pub fn parsed<T>(&self, key: &str, wanted: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Problem> {
+    pub fn parsed<T>(
+        &self,
+        key: &str,
+        wanted: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, Problem> {
         let refusal = || Problem::of_key(key, format!("it must be {wanted}"));
-        self.text(key).map(|text| read(text).ok_or_else(refusal)).transpose()
+        self.text(key)
+            .map(|text| read(text).ok_or_else(refusal))
+            .transpose()
     }
 
     pub fn flag(&self, key: &str) -> Result<Option<bool>, Problem> {
-        self.parsed(key, "true or false", |text| text.to_ascii_lowercase().parse().ok())
+        self.parsed(key, "true or false", |text| {
+            text.to_ascii_lowercase().parse().ok()
+        })
     }
 
     pub fn is_on(&self, key: &str) -> Result<bool, Problem> {
@@ -106,22 +124,37 @@ impl Conf {
 
     pub fn number(&self, key: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, Problem> {
         let wanted = format!("a whole number from {} to {}", range.start(), range.end());
-        self.parsed(key, &wanted, |text| text.parse().ok().filter(|number| range.contains(number)))
+        self.parsed(key, &wanted, |text| {
+            text.parse().ok().filter(|number| range.contains(number))
+        })
     }
 
     pub fn quantity(&self, key: &str) -> Result<Option<Quantity>, Problem> {
-        self.parsed(key, "a Kubernetes quantity, such as 2, 500m or 4Gi", |text| text.parse().ok())
+        self.parsed(
+            key,
+            "a Kubernetes quantity, such as 2, 500m or 4Gi",
+            |text| text.parse().ok(),
+        )
     }
 
-    pub fn one_of(&self, key: &str, words: &[&'static str]) -> Result<Option<&'static str>, Problem> {
-        self.parsed(key, &format!("one of {}", words.join(", ")), |text| words.iter().copied().find(|w| *w == text))
+    pub fn one_of(
+        &self,
+        key: &str,
+        words: &[&'static str],
+    ) -> Result<Option<&'static str>, Problem> {
+        self.parsed(key, &format!("one of {}", words.join(", ")), |text| {
+            words.iter().copied().find(|w| *w == text)
+        })
     }
 
     /// Whether a key is set that this release reads. One that it does not read is reported.
     pub fn has_since(&mut self, key: &str, first: Release) -> bool {
         let is_set = self.entries.contains_key(key);
         if is_set && self.release < first {
-            self.warn(key, "it is ignored, as this version of Spark does not have it");
+            self.warn(
+                key,
+                "it is ignored, as this version of Spark does not have it",
+            );
         }
         is_set && self.release >= first
     }

@@ -14,13 +14,17 @@ const DEFAULTS: &str = "spark-defaults.conf";
 
 /// The settings of `spark-defaults.conf`.
 pub fn defaults(files: &Files) -> Result<BTreeMap<String, String>, Problem> {
-    let mut entries = properties::read(files.get(DEFAULTS).map_or("", String::as_str)).map_err(|line| {
-        let message = format!("line {line} of {DEFAULTS} has a bad \\u escape; write a backslash as two");
-        Problem::new(Setting::ConfFiles, message)
-    })?;
+    let mut entries =
+        properties::read(files.get(DEFAULTS).map_or("", String::as_str)).map_err(|line| {
+            let message =
+                format!("line {line} of {DEFAULTS} has a bad \\u escape; write a backslash as two");
+            Problem::new(Setting::ConfFiles, message)
+        })?;
     // Spark keeps line breaks at the ends, so that a value can be a line separator.
     for value in entries.values_mut() {
-        *value = value.trim_matches(|c| c <= ' ' && c != '\n' && c != '\r').to_owned();
+        *value = value
+            .trim_matches(|c| c <= ' ' && c != '\n' && c != '\r')
+            .to_owned();
     }
     Ok(entries)
 }
@@ -37,18 +41,32 @@ pub fn mount(app: &Application, pod: &mut Pod, conf: &mut Conf) -> Result<Value,
     let mut files = Files::new();
     for (name, text) in app.conf_files.iter().filter(|(name, _)| *name != DEFAULTS) {
         if is_left_out(name) {
-            let message = format!("{name:.253} is left out, as spark-submit leaves out files with such names");
-            conf.warnings.push(Problem::new(Setting::ConfFiles, message));
+            let message = format!(
+                "{name:.253} is left out, as spark-submit leaves out files with such names"
+            );
+            conf.warnings
+                .push(Problem::new(Setting::ConfFiles, message));
         } else {
             files.insert(name.clone(), text.clone());
         }
     }
     let properties = properties::write(conf.entries());
     let others: usize = files.values().map(String::len).sum();
-    let larger = if others > properties.len() { Setting::ConfFiles } else { Setting::Conf };
+    let larger = if others > properties.len() {
+        Setting::ConfFiles
+    } else {
+        Setting::Conf
+    };
     files.insert(PROPERTIES.into(), properties);
-    let items: Vec<_> = files.keys().map(|name| json!({"key": name, "path": name, "mode": 0o644})).collect();
-    pod.mount("spark-conf-volume-driver", json!({"configMap": {"name": app.names.conf_map, "items": items}}), PATH);
+    let items: Vec<_> = files
+        .keys()
+        .map(|name| json!({"key": name, "path": name, "mode": 0o644}))
+        .collect();
+    pod.mount(
+        "spark-conf-volume-driver",
+        json!({"configMap": {"name": app.names.conf_map, "items": items}}),
+        PATH,
+    );
     pod.add_env("SPARK_CONF_DIR", PATH);
     Application::config_map(&app.names.conf_map, files, larger)
 }

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use super::conf::Conf;
 use super::network::Ports;
 use super::pod::{Pod, push};
-use super::{Application, Language, Problem, Role, executor, hadoop, object_names, program, requests, shared, volumes};
+use super::{
+    Application, Language, Problem, Role, executor, hadoop, object_names, program, requests,
+    shared, volumes,
+};
 
 pub const POD_NAME: &str = "spark.kubernetes.driver.pod.name";
 /// Hadoop acts as this user. `spark-submit` would give the name of whoever ran it.
@@ -26,15 +29,26 @@ pub fn build(
 ) -> Result<Driver, Problem> {
     let mut pod = Pod::from_template(&app.driver_template, Role::Driver, conf)?;
     let wanted = "a pod's name: lower-case letters, digits, '-' and '.'";
-    let name = conf.parsed(POD_NAME, wanted, |name| object_names::is_object_name(name).then(|| name.to_owned()))?;
+    let name = conf.parsed(POD_NAME, wanted, |name| {
+        object_names::is_object_name(name).then(|| name.to_owned())
+    })?;
     pod.rest["metadata"]["name"] = name.into();
     pod.spec()["restartPolicy"] = "Never".into();
     shared::apply(&mut pod, app, Role::Driver, conf)?;
     requests::apply(&mut pod, Role::Driver, language, conf)?;
-    ports.of_container().for_each(|port| push(&mut pod.container["ports"], port));
+    ports
+        .of_container()
+        .for_each(|port| push(&mut pod.container["ports"], port));
 
     let proxy_user = &app.program.proxy_user;
-    pod.add_env("SPARK_USER", if proxy_user.is_empty() { DEFAULT_USER } else { proxy_user });
+    pod.add_env(
+        "SPARK_USER",
+        if proxy_user.is_empty() {
+            DEFAULT_USER
+        } else {
+            proxy_user
+        },
+    );
     pod.add_env("SPARK_APPLICATION_ID", &app.id);
     for (name, value) in conf.under("spark.kubernetes.driverEnv.") {
         pod.add_env(name, value);

@@ -8,7 +8,8 @@ use super::conf::Conf;
 use super::pod::{Pod, elements, push};
 use super::version::Release;
 use super::{
-    Allocator, Application, Language, Problem, Role, Scale, Setting, hadoop, network, requests, scale, shared, volumes,
+    Allocator, Application, Language, Problem, Role, Scale, Setting, hadoop, network, requests,
+    scale, shared, volumes,
 };
 
 pub const TEMPLATE_KEY: &str = "podspec-configmap-key";
@@ -35,16 +36,34 @@ pub fn build(
     let template = template(app, conf)?;
     let shape = shape(template.clone(), app, &scale, language, conf)?;
     // Spark reads the file as JSON or YAML, whatever its name says.
-    let data = [(TEMPLATE_KEY.to_owned(), template.into_template().to_string())].into();
-    let config_map = Application::config_map(&app.names.template_map, data, Setting::Template(Role::Executor))?;
-    Ok((Executors { scale, selector: Role::Executor.selector(&app.id), shape }, config_map))
+    let data = [(
+        TEMPLATE_KEY.to_owned(),
+        template.into_template().to_string(),
+    )]
+    .into();
+    let config_map = Application::config_map(
+        &app.names.template_map,
+        data,
+        Setting::Template(Role::Executor),
+    )?;
+    Ok((
+        Executors {
+            scale,
+            selector: Role::Executor.selector(&app.id),
+            shape,
+        },
+        config_map,
+    ))
 }
 
 fn template(app: &Application, conf: &mut Conf) -> Result<Pod, Problem> {
     let mut pod = Pod::from_template(&app.executor_template, Role::Executor, conf)?;
     pod.add_metadata(&app.executor_labels, &app.executor_annotations);
     // Spark would let a setting win over the template.
-    for (kind, ours) in [("label", &app.executor_labels), ("annotation", &app.executor_annotations)] {
+    for (kind, ours) in [
+        ("label", &app.executor_labels),
+        ("annotation", &app.executor_annotations),
+    ] {
         for (name, value) in ours {
             let key = Role::Executor.key(&format!("{kind}.{name}"));
             if conf.text(&key).is_some() {
@@ -74,17 +93,25 @@ fn shape(
 ) -> Result<Value, Problem> {
     shared::apply(&mut pod, app, Role::Executor, conf)?;
     requests::apply(&mut pod, Role::Executor, language, conf)?;
-    let is_in_a_set = matches!(scale.allocator, Allocator::StatefulSet | Allocator::Deployment);
+    let is_in_a_set = matches!(
+        scale.allocator,
+        Allocator::StatefulSet | Allocator::Deployment
+    );
     pod.spec()["restartPolicy"] = if is_in_a_set { "Always" } else { "Never" }.into();
     // With the host's network, this port allows one executor on a node.
     let port = network::executor_port(conf)?;
     if port != 0 {
-        push(&mut pod.container["ports"], json!({"name": "blockmanager", "containerPort": port}));
+        push(
+            &mut pod.container["ports"],
+            json!({"name": "blockmanager", "containerPort": port}),
+        );
     }
     shared::add_secrets(&mut pod, Role::Executor, conf)?;
     volumes::apply(&mut pod, app, Role::Executor, conf)?;
     volumes::add_scratch(&mut pod, app, conf)?;
-    let has_claim = elements(&pod.spec()["volumes"]).iter().any(|volume| !volume["persistentVolumeClaim"].is_null());
+    let has_claim = elements(&pod.spec()["volumes"])
+        .iter()
+        .any(|volume| !volume["persistentVolumeClaim"].is_null());
     if has_claim && scale.allocator == Allocator::Deployment {
         let message = "Spark's deployment allocator takes no persistent volume claims; use direct or statefulset";
         return Err(Problem::of_key(scale::ALLOCATOR, message));
@@ -101,5 +128,8 @@ pub fn mount_template(driver: &mut Pod, app: &Application, conf: &mut Conf) {
     let items = json!([{"key": TEMPLATE_KEY, "path": TEMPLATE_FILE}]);
     let volume = json!({"configMap": {"name": app.names.template_map, "items": items}});
     driver.mount("pod-template-volume", volume, TEMPLATE_FOLDER);
-    conf.set(&Role::Executor.key("podTemplateFile"), format!("{TEMPLATE_FOLDER}/{TEMPLATE_FILE}"));
+    conf.set(
+        &Role::Executor.key("podTemplateFile"),
+        format!("{TEMPLATE_FOLDER}/{TEMPLATE_FILE}"),
+    );
 }

@@ -13,24 +13,44 @@ const PATH: &str = "/opt/hadoop/conf";
 const TOKENS_PATH: &str = "/mnt/secrets/hadoop-credentials";
 
 fn map_name<'a>(app: &'a Application, conf: &'a Conf) -> Option<&'a str> {
-    if app.hadoop_files.is_empty() { conf.word(EXISTING_MAP) } else { Some(&app.names.hadoop_map) }
+    if app.hadoop_files.is_empty() {
+        conf.word(EXISTING_MAP)
+    } else {
+        Some(&app.names.hadoop_map)
+    }
 }
 
 /// Tells the driver which ConfigMap its executors mount. Returns it, unless it exists already.
 pub fn resolve(app: &Application, conf: &mut Conf) -> Result<Option<Value>, Problem> {
     if !app.hadoop_files.is_empty() && conf.word(EXISTING_MAP).is_some() {
-        return Err(Problem::of_key(EXISTING_MAP, "the application has another Hadoop ConfigMap; give only one"));
+        return Err(Problem::of_key(
+            EXISTING_MAP,
+            "the application has another Hadoop ConfigMap; give only one",
+        ));
     }
-    if let Some(name) = map_name(app, conf).filter(|_| conf.release > Release::Older).map(str::to_owned) {
+    if let Some(name) = map_name(app, conf)
+        .filter(|_| conf.release > Release::Older)
+        .map(str::to_owned)
+    {
         conf.force(EXECUTORS_MAP, name);
     }
-    let map = || Application::config_map(&app.names.hadoop_map, app.hadoop_files.clone(), Setting::HadoopFiles);
+    let map = || {
+        Application::config_map(
+            &app.names.hadoop_map,
+            app.hadoop_files.clone(),
+            Setting::HadoopFiles,
+        )
+    };
     (!app.hadoop_files.is_empty()).then(map).transpose()
 }
 
 pub fn mount(pod: &mut Pod, app: &Application, conf: &Conf) {
     if let Some(name) = map_name(app, conf) {
-        pod.mount("hadoop-properties", json!({"configMap": {"name": name}}), PATH);
+        pod.mount(
+            "hadoop-properties",
+            json!({"configMap": {"name": name}}),
+            PATH,
+        );
         pod.add_env("HADOOP_CONF_DIR", PATH);
     }
 }
@@ -43,7 +63,10 @@ pub fn add_kerberos(driver: &mut Pod, app: &Application, conf: &Conf) -> Result<
             return Err(Problem::of_key(keytab_key, message));
         }
         if !app.program.proxy_user.is_empty() {
-            return Err(Problem::new(Setting::ProxyUser, format!("give this or {principal_key}, not both")));
+            return Err(Problem::new(
+                Setting::ProxyUser,
+                format!("give this or {principal_key}, not both"),
+            ));
         }
     }
     if let Some(name) = conf.word("spark.kubernetes.kerberos.krb5.configMapName") {
@@ -51,9 +74,18 @@ pub fn add_kerberos(driver: &mut Pod, app: &Application, conf: &Conf) -> Result<
         driver.add_volume("krb5-file", json!({"configMap": {"name": name}}), mount);
     }
     let tokens = "spark.kubernetes.kerberos.tokenSecret";
-    if let Some((secret, key)) = conf.pair(&format!("{tokens}.name"), &format!("{tokens}.itemKey"))? {
-        driver.mount("hadoop-secret", json!({"secret": {"secretName": secret}}), TOKENS_PATH);
-        driver.add_env("HADOOP_TOKEN_FILE_LOCATION", &format!("{TOKENS_PATH}/{key}"));
+    if let Some((secret, key)) =
+        conf.pair(&format!("{tokens}.name"), &format!("{tokens}.itemKey"))?
+    {
+        driver.mount(
+            "hadoop-secret",
+            json!({"secret": {"secretName": secret}}),
+            TOKENS_PATH,
+        );
+        driver.add_env(
+            "HADOOP_TOKEN_FILE_LOCATION",
+            &format!("{TOKENS_PATH}/{key}"),
+        );
     }
     Ok(())
 }

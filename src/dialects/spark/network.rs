@@ -21,12 +21,21 @@ pub struct Ports(Vec<(&'static str, u32)>);
 pub fn executor_port(conf: &Conf) -> Result<u32, Problem> {
     let is_allowed = |port: &u32| *port == 0 || (1024..=65535).contains(port);
     let read = |text: &str| text.parse().ok().filter(is_allowed);
-    Ok(conf.parsed("spark.blockManager.port", "0, or a port from 1024 to 65535", read)?.unwrap_or(BLOCK_MANAGER_PORT))
+    Ok(conf
+        .parsed(
+            "spark.blockManager.port",
+            "0, or a port from 1024 to 65535",
+            read,
+        )?
+        .unwrap_or(BLOCK_MANAGER_PORT))
 }
 
 impl Ports {
     pub fn resolve(app: &Application, conf: &mut Conf) -> Result<Self, Problem> {
-        conf.force("spark.driver.host", format!("{}.{}.svc", app.names.service, app.namespace));
+        conf.force(
+            "spark.driver.host",
+            format!("{}.{}.svc", app.names.service, app.namespace),
+        );
         // Spark's own default for these two is a random port.
         conf.default_to("spark.driver.port", 7078);
         conf.default_to("spark.driver.blockManager.port", BLOCK_MANAGER_PORT);
@@ -42,7 +51,10 @@ impl Ports {
         for (name, key, default) in wanted {
             let number = conf.number(key, 0..=65535)?.unwrap_or(default);
             if let Some((other, _)) = ports.iter().find(|(_, taken)| *taken == number) {
-                return Err(Problem::of_key(key, format!("the driver uses the same port as {other}")));
+                return Err(Problem::of_key(
+                    key,
+                    format!("the driver uses the same port as {other}"),
+                ));
             }
             ports.extend((number != 0).then_some((name, number)));
         }
@@ -51,11 +63,17 @@ impl Ports {
 
     pub fn ui(&self, conf: &Conf) -> Result<Option<u16>, Problem> {
         let is_on = conf.flag("spark.ui.enabled")?.unwrap_or(true);
-        Ok(self.0.iter().find(|(name, _)| is_on && *name == UI).and_then(|(_, number)| u16::try_from(*number).ok()))
+        Ok(self
+            .0
+            .iter()
+            .find(|(name, _)| is_on && *name == UI)
+            .and_then(|(_, number)| u16::try_from(*number).ok()))
     }
 
     pub fn of_container(&self) -> impl Iterator<Item = Value> {
-        self.0.iter().map(|(name, number)| json!({"name": name, "containerPort": number, "protocol": "TCP"}))
+        self.0
+            .iter()
+            .map(|(name, number)| json!({"name": name, "containerPort": number, "protocol": "TCP"}))
     }
 
     fn of_service(&self, release: Release) -> impl Iterator<Item = Value> {
@@ -71,8 +89,14 @@ impl Ports {
 
 pub fn service(app: &Application, ports: &Ports, conf: &Conf) -> Result<Value, Problem> {
     let key = |rest| format!("spark.kubernetes.driver.service.{rest}");
-    let policy = conf.one_of(&key("ipFamilyPolicy"), &["SingleStack", "PreferDualStack", "RequireDualStack"])?;
-    let families = conf.one_of(&key("ipFamilies"), &["IPv4", "IPv6", "IPv4,IPv6", "IPv6,IPv4"])?;
+    let policy = conf.one_of(
+        &key("ipFamilyPolicy"),
+        &["SingleStack", "PreferDualStack", "RequireDualStack"],
+    )?;
+    let families = conf.one_of(
+        &key("ipFamilies"),
+        &["IPv4", "IPv6", "IPv4,IPv6", "IPv6,IPv4"],
+    )?;
     let mut service = json!({
         "apiVersion": "v1",
         "kind": "Service",
@@ -85,8 +109,16 @@ pub fn service(app: &Application, ports: &Ports, conf: &Conf) -> Result<Value, P
             "ports": ports.of_service(conf.release).collect::<Vec<_>>(),
         },
     });
-    add_to_map(&mut service, &["metadata", "labels"], &map_under(conf, &key("label.")));
-    add_to_map(&mut service, &["metadata", "annotations"], &map_under(conf, &key("annotation.")));
+    add_to_map(
+        &mut service,
+        &["metadata", "labels"],
+        &map_under(conf, &key("label.")),
+    );
+    add_to_map(
+        &mut service,
+        &["metadata", "annotations"],
+        &map_under(conf, &key("annotation.")),
+    );
     Ok(service)
 }
 

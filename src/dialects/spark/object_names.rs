@@ -38,7 +38,9 @@ impl Names {
 
 fn is_word(text: &str, inner: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || inner.contains(c))
+    text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|c| is_edge(c) || inner.contains(c))
 }
 
 pub fn is_label_value(text: &str) -> bool {
@@ -50,7 +52,9 @@ pub fn is_dns_label(text: &str) -> bool {
 }
 
 pub fn is_object_name(text: &str) -> bool {
-    text.len() <= 253 && !text.contains(|c: char| c.is_ascii_uppercase()) && text.split('.').all(|p| is_word(p, "-"))
+    text.len() <= 253
+        && !text.contains(|c: char| c.is_ascii_uppercase())
+        && text.split('.').all(|p| is_word(p, "-"))
 }
 
 /// `spark.app.name` as Spark writes it in a label.

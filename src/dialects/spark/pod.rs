@@ -9,8 +9,19 @@ use serde_json::{Value, json};
 use super::conf::Conf;
 use super::{Problem, Role, Setting};
 
-const POD_MAPS: [&str; 5] = ["/metadata", "/metadata/labels", "/metadata/annotations", "/spec", "/spec/nodeSelector"];
-const POD_LISTS: [&str; 4] = ["/spec/containers", "/spec/volumes", "/spec/imagePullSecrets", "/spec/schedulingGates"];
+const POD_MAPS: [&str; 5] = [
+    "/metadata",
+    "/metadata/labels",
+    "/metadata/annotations",
+    "/spec",
+    "/spec/nodeSelector",
+];
+const POD_LISTS: [&str; 4] = [
+    "/spec/containers",
+    "/spec/volumes",
+    "/spec/imagePullSecrets",
+    "/spec/schedulingGates",
+];
 const CONTAINER_MAPS: [&str; 4] = ["", "/resources", "/resources/requests", "/resources/limits"];
 const CONTAINER_LISTS: [&str; 4] = ["/args", "/env", "/ports", "/volumeMounts"];
 
@@ -21,13 +32,28 @@ pub struct Pod {
     pub container: Value,
 }
 
-fn check_types(object: &Value, role: Role, at: &str, maps: &[&str], lists: &[&str]) -> Result<(), Problem> {
+fn check_types(
+    object: &Value,
+    role: Role,
+    at: &str,
+    maps: &[&str],
+    lists: &[&str],
+) -> Result<(), Problem> {
     let wrong = |paths: &[&str], is_right: fn(&Value) -> bool, wanted: &str| {
-        let path = paths.iter().find(|path| object.pointer(path).is_some_and(|field| !is_right(field)))?;
-        let field = format!("{at}{path}").trim_start_matches('/').replace('/', ".");
-        Some(Problem::new(Setting::Template(role), format!("{field} must be {wanted}")))
+        let path = paths
+            .iter()
+            .find(|path| object.pointer(path).is_some_and(|field| !is_right(field)))?;
+        let field = format!("{at}{path}")
+            .trim_start_matches('/')
+            .replace('/', ".");
+        Some(Problem::new(
+            Setting::Template(role),
+            format!("{field} must be {wanted}"),
+        ))
     };
-    wrong(maps, Value::is_object, "a map").or_else(|| wrong(lists, Value::is_array, "a list")).map_or(Ok(()), Err)
+    wrong(maps, Value::is_object, "a map")
+        .or_else(|| wrong(lists, Value::is_array, "a list"))
+        .map_or(Ok(()), Err)
 }
 
 pub fn push(list: &mut Value, element: Value) {
@@ -43,29 +69,52 @@ pub fn elements(list: &Value) -> &[Value] {
 
 impl Pod {
     pub fn from_template(template: &Value, role: Role, conf: &mut Conf) -> Result<Self, Problem> {
-        let refusal = |cause: TemplateError| Problem::new(Setting::Template(role), cause.to_string());
-        let given = if template.is_null() { json!({}) } else { Template::new(template).tree().map_err(refusal)? };
+        let refusal =
+            |cause: TemplateError| Problem::new(Setting::Template(role), cause.to_string());
+        let given = if template.is_null() {
+            json!({})
+        } else {
+            Template::new(template).tree().map_err(refusal)?
+        };
         check_types(&given, role, "", &POD_MAPS, &POD_LISTS)?;
         let mut rest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}});
-        for part in ["metadata", "spec"].into_iter().filter(|part| given[part].is_object()) {
+        for part in ["metadata", "spec"]
+            .into_iter()
+            .filter(|part| given[part].is_object())
+        {
             rest[part] = given[part].clone();
         }
         if let Some(metadata) = rest["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !["name", "generateName", "namespace"].contains(&key.as_str()));
+            metadata
+                .retain(|key, _| !["name", "generateName", "namespace"].contains(&key.as_str()));
         }
         // Each Service of the namespace would add variables, and thousands of them stop a container from starting.
         if rest["spec"]["enableServiceLinks"].is_null() {
             rest["spec"]["enableServiceLinks"] = false.into();
         }
 
-        let (key, default_name) = (role.key("podTemplateContainerName"), format!("spark-kubernetes-{role}"));
+        let (key, default_name) = (
+            role.key("podTemplateContainerName"),
+            format!("spark-kubernetes-{role}"),
+        );
         let mut containers = elements(&rest["spec"]["containers"]).to_vec();
-        let named = conf.word(&key).map(|name| containers.iter().position(|container| container["name"] == name));
+        let named = conf.word(&key).map(|name| {
+            containers
+                .iter()
+                .position(|container| container["name"] == name)
+        });
         if named == Some(None) && !containers.is_empty() {
-            conf.warn(&key, "the pod template has no such container, so Spark runs in its first");
+            conf.warn(
+                &key,
+                "the pod template has no such container, so Spark runs in its first",
+            );
         }
         let position = named.flatten().unwrap_or(0);
-        let mut container = if containers.is_empty() { json!({}) } else { containers.remove(position) };
+        let mut container = if containers.is_empty() {
+            json!({})
+        } else {
+            containers.remove(position)
+        };
         let at = format!("spec/containers[{position}]");
         check_types(&container, role, &at, &CONTAINER_MAPS, &CONTAINER_LISTS)?;
         if container["name"].as_str().is_none_or(str::is_empty) {
@@ -89,11 +138,17 @@ impl Pod {
     }
 
     pub fn add_env(&mut self, name: &str, value: &str) {
-        push(&mut self.container["env"], json!({"name": name, "value": value}));
+        push(
+            &mut self.container["env"],
+            json!({"name": name, "value": value}),
+        );
     }
 
     pub fn add_env_from(&mut self, name: &str, source: Value) {
-        push(&mut self.container["env"], json!({"name": name, "valueFrom": source}));
+        push(
+            &mut self.container["env"],
+            json!({"name": name, "valueFrom": source}),
+        );
     }
 
     /// `source` is a volume and `mount` a volume mount, both without their name.

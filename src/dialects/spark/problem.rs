@@ -31,12 +31,18 @@ pub struct Problem {
 
 impl Problem {
     pub(super) fn new(setting: Setting, message: impl Into<String>) -> Self {
-        Self { setting, message: message.into() }
+        Self {
+            setting,
+            message: message.into(),
+        }
     }
 
     pub(super) fn of_key(key: &str, message: impl Into<String>) -> Self {
         // A whole `key=value` is sometimes written as a key by mistake.
-        let name = key.chars().take_while(|c| !c.is_whitespace() && !"=:".contains(*c)).take(300);
+        let name = key
+            .chars()
+            .take_while(|c| !c.is_whitespace() && !"=:".contains(*c))
+            .take(300);
         Self::new(Setting::Key(name.collect()), message)
     }
 }

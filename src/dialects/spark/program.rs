@@ -8,7 +8,12 @@ use super::{Problem, Setting};
 
 /// Spark's word for having no main file.
 const NO_RESOURCE: &str = "spark-internal";
-const FILE_LISTS: [&str; 4] = ["spark.jars", "spark.files", "spark.archives", "spark.submit.pyFiles"];
+const FILE_LISTS: [&str; 4] = [
+    "spark.jars",
+    "spark.files",
+    "spark.archives",
+    "spark.submit.pyFiles",
+];
 const ON_THE_SUBMITTER: &str = "a path with no scheme, or with file://, is on the submitter's disk, and Muster has \
                                 none; write local:// for a file in the image or a volume, or a URL such as s3a://";
 /// Where `conf_dir` mounts the properties.
@@ -39,9 +44,12 @@ pub struct Program {
 fn is_submitter_local(uri: &str) -> bool {
     let is_scheme = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
     };
-    uri.split_once(':').is_none_or(|(scheme, _)| !is_scheme(scheme) || scheme.eq_ignore_ascii_case("file"))
+    uri.split_once(':')
+        .is_none_or(|(scheme, _)| !is_scheme(scheme) || scheme.eq_ignore_ascii_case("file"))
 }
 
 impl Program {
@@ -54,22 +62,39 @@ impl Program {
             return Err(Problem::new(Setting::Resource, ON_THE_SUBMITTER));
         }
         if self.resource().is_none() && self.main_class.is_empty() {
-            return Err(Problem::new(Setting::Resource, "there is nothing to run; give a file or a main class"));
+            return Err(Problem::new(
+                Setting::Resource,
+                "there is nothing to run; give a file or a main class",
+            ));
         }
-        if let Some(key) = FILE_LISTS.iter().find(|key| conf.list(key).any(is_submitter_local)) {
+        if let Some(key) = FILE_LISTS
+            .iter()
+            .find(|key| conf.list(key).any(is_submitter_local))
+        {
             return Err(Problem::of_key(key, ON_THE_SUBMITTER));
         }
-        let (language, word) = match self.resource().and_then(|resource| resource.rsplit_once('.')) {
+        let (language, word) = match self
+            .resource()
+            .and_then(|resource| resource.rsplit_once('.'))
+        {
             Some((_, "py")) => (Language::Python, "python"),
             Some((_, "R" | "r")) => (Language::R, "r"),
             _ => (Language::Jvm, "java"),
         };
         // The driver would fail with 'No FileSystem for scheme "local"'.
-        if language == Language::Jvm && self.main_class.is_empty() && self.resource.trim().starts_with("local:") {
-            return Err(Problem::new(Setting::MainClass, "give it: Spark cannot read the manifest of a local:// jar"));
+        if language == Language::Jvm
+            && self.main_class.is_empty()
+            && self.resource.trim().starts_with("local:")
+        {
+            return Err(Problem::new(
+                Setting::MainClass,
+                "give it: Spark cannot read the manifest of a local:// jar",
+            ));
         }
         if self.language.is_some_and(|declared| declared != language) {
-            let message = format!("it is ignored: Spark goes by the main file's extension, and runs it as {word}");
+            let message = format!(
+                "it is ignored: Spark goes by the main file's extension, and runs it as {word}"
+            );
             conf.warnings.push(Problem::new(Setting::Language, message));
         }
         conf.force("spark.kubernetes.resource.type", word);
@@ -90,17 +115,31 @@ impl Program {
             Language::Python => "org.apache.spark.deploy.PythonRunner",
             Language::R => "org.apache.spark.deploy.RRunner",
         };
-        let options = [["--proxy-user", &self.proxy_user], ["--properties-file", PROPERTIES_PATH], ["--class", class]];
-        let options = options.into_iter().filter(|[_, value]| !value.is_empty()).flatten();
-        let command = ["driver"].into_iter().chain(options).chain([self.resource().unwrap_or(NO_RESOURCE)]);
+        let options = [
+            ["--proxy-user", &self.proxy_user],
+            ["--properties-file", PROPERTIES_PATH],
+            ["--class", class],
+        ];
+        let options = options
+            .into_iter()
+            .filter(|[_, value]| !value.is_empty())
+            .flatten();
+        let command = ["driver"]
+            .into_iter()
+            .chain(options)
+            .chain([self.resource().unwrap_or(NO_RESOURCE)]);
         for argument in command.chain(self.arguments.iter().map(String::as_str)) {
             push(&mut pod.container["args"], argument.into());
         }
         if language == Language::Python {
             let workers = conf.word("spark.pyspark.python");
             let driver = conf.word("spark.pyspark.driver.python").or(workers);
-            for (variable, path) in [("PYSPARK_PYTHON", workers), ("PYSPARK_DRIVER_PYTHON", driver)] {
-                path.into_iter().for_each(|path| pod.add_env(variable, path));
+            for (variable, path) in [
+                ("PYSPARK_PYTHON", workers),
+                ("PYSPARK_DRIVER_PYTHON", driver),
+            ] {
+                path.into_iter()
+                    .for_each(|path| pod.add_env(variable, path));
             }
         }
     }

@@ -27,7 +27,11 @@ fn escape(text: &str, is_key: bool, out: &mut String) {
             ' ' if is_key || position == 0 => out.push_str("\\ "),
             '=' | ':' | '#' | '!' if is_key => out.extend(['\\', c]),
             ' '..='~' => out.push(c),
-            _ => out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04X}"))),
+            _ => out.extend(
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04X}")),
+            ),
         }
     }
 }
@@ -35,7 +39,10 @@ fn escape(text: &str, is_key: bool, out: &mut String) {
 /// The error is the number of the line where an entry with a malformed `\u` escape starts.
 pub fn read(text: &str) -> Result<BTreeMap<String, String>, usize> {
     let text = text.replace("\r\n", "\n");
-    let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)).zip(1_usize..);
+    let mut lines = text
+        .split(['\n', '\r'])
+        .map(|line| line.trim_start_matches(BLANKS))
+        .zip(1_usize..);
     let mut entries = BTreeMap::new();
     while let Some((mut line, number)) = lines.next() {
         if line.is_empty() || line.starts_with(['#', '!']) {
@@ -68,7 +75,12 @@ fn split(entry: &str) -> (&str, &str) {
     };
     let (key, rest) = entry.split_at(entry.find(ends_key).unwrap_or(entry.len()));
     let rest = rest.trim_start_matches(BLANKS);
-    (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS))
+    (
+        key,
+        rest.strip_prefix(['=', ':'])
+            .unwrap_or(rest)
+            .trim_start_matches(BLANKS),
+    )
 }
 
 fn unescape(text: &str) -> Option<String> {
@@ -76,7 +88,9 @@ fn unescape(text: &str) -> Option<String> {
     while let Some(first) = chars.next() {
         let c = match (first, if first == '\\' { chars.next()? } else { first }) {
             ('\\', 'u') => {
-                units.push((0..4).try_fold(0, |unit, _| Some(unit * 16 + chars.next()?.to_digit(16)? as u16))?);
+                units.push((0..4).try_fold(0, |unit, _| {
+                    Some(unit * 16 + chars.next()?.to_digit(16)? as u16)
+                })?);
                 continue;
             }
             ('\\', 'n') => '\n',

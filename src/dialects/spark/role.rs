@@ -15,7 +15,11 @@ pub enum Role {
 
 impl fmt::Display for Role {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(if *self == Self::Driver { "driver" } else { "executor" })
+        out.write_str(if *self == Self::Driver {
+            "driver"
+        } else {
+            "executor"
+        })
     }
 }
 
@@ -27,7 +31,11 @@ impl Role {
 
     /// The labels that all pods of this role have, and no others.
     pub fn selector(self, app_id: &str) -> Labels {
-        [(APP_ID_LABEL.to_owned(), app_id.to_owned()), (ROLE_LABEL.to_owned(), self.to_string())].into()
+        [
+            (APP_ID_LABEL.to_owned(), app_id.to_owned()),
+            (ROLE_LABEL.to_owned(), self.to_string()),
+        ]
+        .into()
     }
 
     /// The first executor stands for all. The driver has no number.

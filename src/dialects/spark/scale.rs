@@ -42,11 +42,18 @@ pub struct Scale {
 pub fn resolve(app_id: &str, conf: &mut Conf) -> Result<Option<Scale>, Problem> {
     let master = conf.text("spark.master").unwrap_or_default();
     if master == "yarn" || master.starts_with("spark://") {
-        conf.warn("spark.master", "the executors run in another cluster, so only the driver is booked");
+        conf.warn(
+            "spark.master",
+            "the executors run in another cluster, so only the driver is booked",
+        );
         return Ok(None);
     }
     let is_local = |master: &str| master == "local" || master.starts_with("local[");
-    if is_local(master) || conf.text("spark.kubernetes.driver.master").is_some_and(is_local) {
+    if is_local(master)
+        || conf
+            .text("spark.kubernetes.driver.master")
+            .is_some_and(is_local)
+    {
         return Ok(None);
     }
     let allocator = match conf.text(ALLOCATOR).unwrap_or("direct") {
@@ -54,13 +61,24 @@ pub fn resolve(app_id: &str, conf: &mut Conf) -> Result<Option<Scale>, Problem> 
         "statefulset" => Allocator::StatefulSet,
         "deployment" => Allocator::Deployment,
         class if class.contains('.') => Allocator::Custom,
-        _ => return Err(Problem::of_key(ALLOCATOR, "it must be direct, statefulset, deployment or a class name")),
+        _ => {
+            return Err(Problem::of_key(
+                ALLOCATOR,
+                "it must be direct, statefulset, deployment or a class name",
+            ));
+        }
     };
     let scale = if conf.is_on("spark.dynamicAllocation.enabled")? {
         dynamic(allocator, conf)?
     } else {
         let count = conf.number(INSTANCES, 1..=MAX_COUNT)?.unwrap_or(2);
-        Scale { allocator, is_dynamic: false, minimum: count, initial: count, maximum: None }
+        Scale {
+            allocator,
+            is_dynamic: false,
+            minimum: count,
+            initial: count,
+            maximum: None,
+        }
     };
     match allocator {
         Allocator::Direct | Allocator::Custom => {
@@ -79,7 +97,9 @@ fn dynamic(allocator: Allocator, conf: &mut Conf) -> Result<Scale, Problem> {
     conf.default_to(MIN, 1);
     let maximum = conf.number(MAX, 1..=MAX_COUNT)?;
     let count = |key| match conf.number(key, 0..=MAX_COUNT)?.unwrap_or(0) {
-        count if count > maximum.unwrap_or(MAX_COUNT) => Err(Problem::of_key(key, format!("it is more than {MAX}"))),
+        count if count > maximum.unwrap_or(MAX_COUNT) => {
+            Err(Problem::of_key(key, format!("it is more than {MAX}")))
+        }
         count => Ok(count),
     };
     let minimum = count(MIN)?;
@@ -87,16 +107,26 @@ fn dynamic(allocator: Allocator, conf: &mut Conf) -> Result<Scale, Problem> {
     if minimum == 0 {
         conf.warn(MIN, "with 0, no room is booked for an executor, so in a full queue the driver waits for one");
     }
-    Ok(Scale { allocator, is_dynamic: true, minimum, initial, maximum })
+    Ok(Scale {
+        allocator,
+        is_dynamic: true,
+        minimum,
+        initial,
+        maximum,
+    })
 }
 
 fn resolve_set(scale: &Scale, app_id: &str, conf: &mut Conf) -> Result<(), Problem> {
     let refusal = |message: String| Err(Problem::of_key(ALLOCATOR, message));
     let cost = "spark.kubernetes.executor.podDeletionCost";
     match scale.allocator {
-        Allocator::Deployment if conf.release < Release::V4_2 => return refusal("deployment needs Spark 4.2".into()),
+        Allocator::Deployment if conf.release < Release::V4_2 => {
+            return refusal("deployment needs Spark 4.2".into());
+        }
         Allocator::Deployment if scale.is_dynamic && conf.word(cost).is_none() => {
-            return refusal(format!("with dynamic allocation, deployment needs {cost} too"));
+            return refusal(format!(
+                "with dynamic allocation, deployment needs {cost} too"
+            ));
         }
         Allocator::StatefulSet if app_id.len() > MAX_ID_IN_A_STATEFUL_SET => {
             let most = MAX_ID_IN_A_STATEFUL_SET;
@@ -112,7 +142,10 @@ fn resolve_set(scale: &Scale, app_id: &str, conf: &mut Conf) -> Result<(), Probl
         conf.force(delete, true);
     }
     if scale.is_dynamic && scale.maximum.is_none() {
-        conf.warn(MAX, "set it: this allocator creates every pod at once, however few the queue has room for");
+        conf.warn(
+            MAX,
+            "set it: this allocator creates every pod at once, however few the queue has room for",
+        );
     }
     Ok(())
 }

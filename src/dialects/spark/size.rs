@@ -14,14 +14,21 @@ pub enum Bare {
 
 pub fn bytes(text: &str, bare: Bare) -> Option<u64> {
     let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
     let shift = match unit.split_at_checked(1) {
         None if unit.is_empty() => bare as usize,
         Some(("b", "")) => 0,
         Some((letter, "" | "b" | "i" | "ib")) => 10 * ("kmgtp".find(letter)? + 1),
         _ => return None,
     };
-    number.parse::<u64>().ok()?.checked_mul(1 << shift).filter(|bytes| i64::try_from(*bytes).is_ok())
+    number
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(1 << shift)
+        .filter(|bytes| i64::try_from(*bytes).is_ok())
 }
 
 /// Reads a size in MiB, rounded down.
@@ -29,9 +36,13 @@ pub fn bytes(text: &str, bare: Bare) -> Option<u64> {
 /// The text also reaches the JVM's `-Xmx` and parts of Spark that take a bare number as bytes, so `2048`, `2gb` and
 /// `2Gi` would give a pod of the right size in which nothing starts. Such spellings are replaced.
 pub fn resolve(conf: &mut Conf, key: &str, bare: Bare) -> Result<Option<u64>, Problem> {
-    let mebibytes = conf.parsed(key, WANTED, |text| bytes(text, bare))?.map(|bytes| bytes >> 20);
+    let mebibytes = conf
+        .parsed(key, WANTED, |text| bytes(text, bare))?
+        .map(|bytes| bytes >> 20);
     if let Some(mebibytes) = mebibytes
-        && !conf.text(key).is_some_and(|text| text.ends_with(['m', 'g', 'M', 'G']))
+        && !conf
+            .text(key)
+            .is_some_and(|text| text.ends_with(['m', 'g', 'M', 'G']))
     {
         conf.set(key, format!("{mebibytes}m"));
     }
@@ -44,7 +55,17 @@ mod tests {
 
     #[test]
     fn units_are_powers_of_1024_in_any_case() {
-        for text in ["1g", "1G", "1gb", "1Gi", "1GiB", "1024", "1024m", "1048576k", "1073741824b"] {
+        for text in [
+            "1g",
+            "1G",
+            "1gb",
+            "1Gi",
+            "1GiB",
+            "1024",
+            "1024m",
+            "1048576k",
+            "1073741824b",
+        ] {
             assert_eq!(bytes(text, Bare::Mebibytes), Some(1 << 30), "{text}");
         }
         assert_eq!(bytes("1024", Bare::Bytes), Some(1024));
@@ -52,7 +73,20 @@ mod tests {
 
     #[test]
     fn what_spark_refuses_is_not_a_size() {
-        for text in ["", "g", "1.5g", "2 g", "-1g", "+1g", "1e3", "1x", "1bb", "1é", "8192p", "99999999999999999999"] {
+        for text in [
+            "",
+            "g",
+            "1.5g",
+            "2 g",
+            "-1g",
+            "+1g",
+            "1e3",
+            "1x",
+            "1bb",
+            "1é",
+            "8192p",
+            "99999999999999999999",
+        ] {
             assert_eq!(bytes(text, Bare::Mebibytes), None, "{text}");
         }
     }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use muster_api::{ItemSpec, LabelSelector, OnMissing, Role, RuleSpec, TaskGroupSpec, Template, TemplateFile};
+use muster_api::{
+    ItemSpec, LabelSelector, OnMissing, Role, RuleSpec, TaskGroupSpec, Template, TemplateFile,
+};
 use muster_workload::item::MAX_PODS;
 use serde_json::Value;
 
@@ -41,13 +43,21 @@ pub struct Submission {
 /// Leaves out the objects, which may hold credentials.
 impl fmt::Debug for Submission {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Submission").field("warnings", &self.warnings).finish_non_exhaustive()
+        out.debug_struct("Submission")
+            .field("warnings", &self.warnings)
+            .finish_non_exhaustive()
     }
 }
 
 fn item(name: &str, object: &Value, role: Role, on_missing: OnMissing) -> ItemSpec {
     let template = Some(Template::new(object));
-    ItemSpec { name: name.to_owned(), template, role: Some(role), on_missing, ..ItemSpec::default() }
+    ItemSpec {
+        name: name.to_owned(),
+        template,
+        role: Some(role),
+        on_missing,
+        ..ItemSpec::default()
+    }
 }
 
 impl Submission {
@@ -59,12 +69,27 @@ impl Submission {
             ("hadoop-conf", self.hadoop_map.as_ref()),
             ("network-policy", self.network_policy.as_ref()),
         ];
-        let recreated = |(name, object): (_, Option<_>)| Some(item(name, object?, Role::Support, OnMissing::Recreate));
-        let mut items: Vec<_> = needed_throughout.into_iter().filter_map(recreated).collect();
+        let recreated = |(name, object): (_, Option<_>)| {
+            Some(item(name, object?, Role::Support, OnMissing::Recreate))
+        };
+        let mut items: Vec<_> = needed_throughout
+            .into_iter()
+            .filter_map(recreated)
+            .collect();
         // A stopping driver deletes these itself.
-        items.push(item("driver-service", &self.service, Role::Support, OnMissing::Ignore));
+        items.push(item(
+            "driver-service",
+            &self.service,
+            Role::Support,
+            OnMissing::Ignore,
+        ));
         for (index, claim) in self.claims.iter().enumerate() {
-            items.push(item(&format!("driver-claim-{index}"), claim, Role::Support, OnMissing::Ignore));
+            items.push(item(
+                &format!("driver-claim-{index}"),
+                claim,
+                Role::Support,
+                OnMissing::Ignore,
+            ));
         }
         items.push(self.driver_item());
         items.extend(self.executors.map(executors_item));
@@ -73,19 +98,37 @@ impl Submission {
 
     fn driver_item(&self) -> ItemSpec {
         // The container decides, since a sidecar can keep the pod running, or make it fail.
-        let exit = || Some(vec![RuleSpec { container: Some(self.driver_container.clone()), ..RuleSpec::default() }]);
+        let exit = || {
+            Some(vec![RuleSpec {
+                container: Some(self.driver_container.clone()),
+                ..RuleSpec::default()
+            }])
+        };
         let mut pod = item(DRIVER_ITEM, &self.driver, Role::Task, OnMissing::Fail);
-        pod.task_groups = vec![TaskGroupSpec { name: DRIVER_ITEM.to_owned(), ..TaskGroupSpec::default() }];
-        ItemSpec { complete_when: exit(), fail_when: exit(), ..pod }
+        pod.task_groups = vec![TaskGroupSpec {
+            name: DRIVER_ITEM.to_owned(),
+            ..TaskGroupSpec::default()
+        }];
+        ItemSpec {
+            complete_when: exit(),
+            fail_when: exit(),
+            ..pod
+        }
     }
 }
 
 fn executors_item(executors: Executors) -> ItemSpec {
     let group = TaskGroupSpec {
         name: EXECUTORS_ITEM.to_owned(),
-        selector: Some(LabelSelector { match_labels: executors.selector, ..LabelSelector::default() }),
+        selector: Some(LabelSelector {
+            match_labels: executors.selector,
+            ..LabelSelector::default()
+        }),
         pod_template: Some(Template::new(&executors.shape)),
-        template_file: Some(TemplateFile { item: TEMPLATE_ITEM.into(), key: super::executor::TEMPLATE_KEY.into() }),
+        template_file: Some(TemplateFile {
+            item: TEMPLATE_ITEM.into(),
+            key: super::executor::TEMPLATE_KEY.into(),
+        }),
         min_member: Some(executors.scale.minimum),
         max_member: executors.scale.maximum.map(|most| most.min(MAX_PODS)),
         ..TaskGroupSpec::default()

@@ -20,21 +20,42 @@ const REFUSED: &[(&str, &str)] = &[
     ),
     ("spark.kubernetes.authenticate.driver.oauthToken", MOUNT_IT),
     ("spark.kubernetes.authenticate.driver.caCertFile", MOUNT_IT),
-    ("spark.kubernetes.authenticate.driver.clientKeyFile", MOUNT_IT),
-    ("spark.kubernetes.authenticate.driver.clientCertFile", MOUNT_IT),
-    ("spark.driver.bindAddress", "the driver binds to its pod's address; remove it"),
+    (
+        "spark.kubernetes.authenticate.driver.clientKeyFile",
+        MOUNT_IT,
+    ),
+    (
+        "spark.kubernetes.authenticate.driver.clientCertFile",
+        MOUNT_IT,
+    ),
+    (
+        "spark.driver.bindAddress",
+        "the driver binds to its pod's address; remove it",
+    ),
 ];
 
 /// The starts of keys, after `PREFIX`.
 const IGNORED: &[(&str, &str)] = &[
-    ("authenticate.submission.", "Muster submits with its own account"),
+    (
+        "authenticate.submission.",
+        "Muster submits with its own account",
+    ),
     ("context", "Muster submits to its own cluster"),
     ("submission.", "only spark-submit reads it"),
     ("report.interval", "only spark-submit reads it"),
-    ("appKillPodDeletionGracePeriod", "only spark-submit reads it; set terminationGracePeriodSeconds on the driver"),
+    (
+        "appKillPodDeletionGracePeriod",
+        "only spark-submit reads it; set terminationGracePeriodSeconds on the driver",
+    ),
     ("file.upload.path", "Muster uploads nothing"),
-    ("driver.resourceNamePrefix", "Muster names the objects after the application"),
-    ("scheduler.volcano.podGroupTemplateFile", "the file is on the submitter's disk"),
+    (
+        "driver.resourceNamePrefix",
+        "Muster names the objects after the application",
+    ),
+    (
+        "scheduler.volcano.podGroupTemplateFile",
+        "the file is on the submitter's disk",
+    ),
 ];
 
 pub fn check(app: &Application, conf: &mut Conf) -> Result<(), Problem> {
@@ -43,23 +64,41 @@ pub fn check(app: &Application, conf: &mut Conf) -> Result<(), Problem> {
     }
     let python = "spark.kubernetes.pyspark.pythonVersion";
     if conf.word(python).is_some_and(|version| version != "3") {
-        return Err(Problem::of_key(python, "Spark runs only Python 3; choose a program with spark.pyspark.python"));
+        return Err(Problem::of_key(
+            python,
+            "Spark runs only Python 3; choose a program with spark.pyspark.python",
+        ));
     }
     for role in [Role::Driver, Role::Executor] {
         let key = role.key("podTemplateFile");
         if conf.word(&key).is_some() && app.template(role).is_null() {
-            return Err(Problem::of_key(&key, "Muster reads no files; put the pod template in the application itself"));
+            return Err(Problem::of_key(
+                &key,
+                "Muster reads no files; put the pod template in the application itself",
+            ));
         }
         if conf.remove(&key) {
-            conf.warn(&key, "it is ignored, as the application's own pod template is used");
+            conf.warn(
+                &key,
+                "it is ignored, as the application's own pod template is used",
+            );
         }
     }
 
-    let keys: Vec<_> = conf.under(PREFIX).into_iter().map(|(rest, _)| rest.to_owned()).collect();
+    let keys: Vec<_> = conf
+        .under(PREFIX)
+        .into_iter()
+        .map(|(rest, _)| rest.to_owned())
+        .collect();
     for rest in keys {
-        let reason = IGNORED.iter().find(|(start, _)| rest.starts_with(start)).map(|(_, reason)| *reason);
+        let reason = IGNORED
+            .iter()
+            .find(|(start, _)| rest.starts_with(start))
+            .map(|(_, reason)| *reason);
         // Spark too keeps tokens out of the ConfigMap.
-        let token = rest.ends_with(".oauthToken").then_some("the driver uses its service account");
+        let token = rest
+            .ends_with(".oauthToken")
+            .then_some("the driver uses its service account");
         if let Some(reason) = reason.or(token) {
             let key = format!("{PREFIX}{rest}");
             conf.remove(&key);
@@ -67,11 +106,18 @@ pub fn check(app: &Application, conf: &mut Conf) -> Result<(), Problem> {
         }
     }
     if conf.list(EXCLUDED_STEPS).any(|step| step != POLICY_STEP) {
-        conf.warn(EXCLUDED_STEPS, "it is ignored for every step but NetworkPolicyFeatureStep");
+        conf.warn(
+            EXCLUDED_STEPS,
+            "it is ignored for every step but NetworkPolicyFeatureStep",
+        );
     }
-    for key in ["pod.featureSteps", "pod.excludedFeatureSteps"].map(|rest| Role::Executor.key(rest)) {
+    for key in ["pod.featureSteps", "pod.excludedFeatureSteps"].map(|rest| Role::Executor.key(rest))
+    {
         if conf.word(&key).is_some() {
-            conf.warn(&key, "the driver applies it, so the executors may differ from what is booked");
+            conf.warn(
+                &key,
+                "the driver applies it, so the executors may differ from what is booked",
+            );
         }
     }
     Ok(())

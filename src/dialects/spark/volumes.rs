@@ -35,36 +35,64 @@ impl<'a> Keys<'a> {
     }
 
     fn since_4(&mut self, name: &'static str) -> Option<&'a str> {
-        if self.conf.release >= Release::V4_0 { self.optional(name) } else { None }
+        if self.conf.release >= Release::V4_0 {
+            self.optional(name)
+        } else {
+            None
+        }
     }
 
     fn required(&mut self, name: &'static str) -> Result<&'a str, Problem> {
-        self.optional(name).ok_or_else(|| Problem::of_key(&self.key(name), "the volume needs it"))
+        self.optional(name)
+            .ok_or_else(|| Problem::of_key(&self.key(name), "the volume needs it"))
     }
 
     fn size(&mut self) -> Result<Option<&'a str>, Problem> {
         let key = self.key("options.sizeLimit");
         self.conf.quantity(&key)?;
         let size = self.conf.word(&key);
-        if self.conf.release >= Release::V4_0 && size.is_some_and(|size| size.parse().is_ok_and(|n: u64| n < 1024)) {
-            return Err(Problem::of_key(&key, "it counts bytes; add a unit, such as Gi"));
+        if self.conf.release >= Release::V4_0
+            && size.is_some_and(|size| size.parse().is_ok_and(|n: u64| n < 1024))
+        {
+            return Err(Problem::of_key(
+                &key,
+                "it counts bytes; add a unit, such as Gi",
+            ));
         }
         Ok(size)
     }
 
     fn unread(&self) -> impl Iterator<Item = String> {
-        let is_read = |rest: &str| self.read.iter().any(|n| rest == *n || (n.ends_with('.') && rest.starts_with(n)));
-        let unread = self.conf.under(&self.prefix).into_iter().filter(move |(rest, _)| !is_read(rest));
+        let is_read = |rest: &str| {
+            self.read
+                .iter()
+                .any(|n| rest == *n || (n.ends_with('.') && rest.starts_with(n)))
+        };
+        let unread = self
+            .conf
+            .under(&self.prefix)
+            .into_iter()
+            .filter(move |(rest, _)| !is_read(rest));
         unread.map(|(rest, _)| format!("{}{rest}", self.prefix))
     }
 }
 
 fn given(fields: &[(&str, Option<&str>)]) -> Value {
-    Value::Object(fields.iter().filter_map(|(key, value)| Some(((*key).to_owned(), (*value)?.into()))).collect())
+    Value::Object(
+        fields
+            .iter()
+            .filter_map(|(key, value)| Some(((*key).to_owned(), (*value)?.into())))
+            .collect(),
+    )
 }
 
 /// Adds the role's volumes, and returns the claims to create for one pod.
-pub fn apply(pod: &mut Pod, app: &Application, role: Role, conf: &mut Conf) -> Result<Vec<Value>, Problem> {
+pub fn apply(
+    pod: &mut Pod,
+    app: &Application,
+    role: Role,
+    conf: &mut Conf,
+) -> Result<Vec<Value>, Problem> {
     let prefix = role.key("volumes.");
     let mut volumes = BTreeSet::new();
     for (rest, _) in conf.under(&prefix) {
@@ -82,14 +110,24 @@ pub fn apply(pod: &mut Pod, app: &Application, role: Role, conf: &mut Conf) -> R
     }
     let (mut claims, mut ignored) = (Vec::new(), Vec::new());
     for (index, (kind, name)) in volumes.into_iter().enumerate() {
-        let mut keys = Keys { conf, prefix: format!("{prefix}{kind}.{name}."), read: Vec::new() };
+        let mut keys = Keys {
+            conf,
+            prefix: format!("{prefix}{kind}.{name}."),
+            read: Vec::new(),
+        };
         let mount = mount(&mut keys, pod)?;
         let source = match kind {
-            "emptyDir" => given(&[("medium", keys.optional("options.medium")), ("sizeLimit", keys.size()?)]),
-            "hostPath" => {
-                given(&[("path", Some(keys.required("options.path")?)), ("type", keys.since_4("options.type"))])
+            "emptyDir" => given(&[
+                ("medium", keys.optional("options.medium")),
+                ("sizeLimit", keys.size()?),
+            ]),
+            "hostPath" => given(&[
+                ("path", Some(keys.required("options.path")?)),
+                ("type", keys.since_4("options.type")),
+            ]),
+            "nfs" => {
+                json!({"path": keys.required("options.path")?, "server": keys.required("options.server")?})
             }
-            "nfs" => json!({"path": keys.required("options.path")?, "server": keys.required("options.server")?}),
             "persistentVolumeClaim" => {
                 let claim_name = claim_name(keys.required("options.claimName")?, app, role, index);
                 claims.extend(claim(&mut keys, &claim_name, app)?);
@@ -105,21 +143,40 @@ pub fn apply(pod: &mut Pod, app: &Application, role: Role, conf: &mut Conf) -> R
         ignored.extend(keys.unread());
     }
     for key in ignored {
-        conf.warn(&key, "it is ignored, as this version of Spark has no such option for the volume");
+        conf.warn(
+            &key,
+            "it is ignored, as this version of Spark has no such option for the volume",
+        );
     }
     Ok(claims)
 }
 
 fn mount(keys: &mut Keys, pod: &Pod) -> Result<Value, Problem> {
     let path = keys.required("mount.path")?;
-    if elements(&pod.container["volumeMounts"]).iter().any(|other| other["mountPath"] == path) {
-        return Err(Problem::of_key(&keys.key("mount.path"), "another volume is mounted at the same path"));
+    if elements(&pod.container["volumeMounts"])
+        .iter()
+        .any(|other| other["mountPath"] == path)
+    {
+        return Err(Problem::of_key(
+            &keys.key("mount.path"),
+            "another volume is mounted at the same path",
+        ));
     }
-    let (fixed, computed) = (keys.optional("mount.subPath"), keys.since_4("mount.subPathExpr"));
+    let (fixed, computed) = (
+        keys.optional("mount.subPath"),
+        keys.since_4("mount.subPathExpr"),
+    );
     if fixed.is_some() && computed.is_some() {
-        return Err(Problem::of_key(&keys.key("mount.subPathExpr"), "give subPath or subPathExpr, not both"));
+        return Err(Problem::of_key(
+            &keys.key("mount.subPathExpr"),
+            "give subPath or subPathExpr, not both",
+        ));
     }
-    let mut mount = given(&[("mountPath", Some(path)), ("subPath", fixed), ("subPathExpr", computed)]);
+    let mut mount = given(&[
+        ("mountPath", Some(path)),
+        ("subPath", fixed),
+        ("subPathExpr", computed),
+    ]);
     mount["readOnly"] = keys.conf.is_on(&keys.key("mount.readOnly"))?.into();
     Ok(mount)
 }
@@ -136,7 +193,10 @@ fn claim_name(pattern: &str, app: &Application, role: Role, index: usize) -> Str
 fn claim(keys: &mut Keys, name: &str, app: &Application) -> Result<Option<Value>, Problem> {
     let conf = keys.conf;
     // An empty class is a choice too: that of no class.
-    let Some((class, size)) = conf.text(&keys.key("options.storageClass")).zip(keys.size()?) else {
+    let Some((class, size)) = conf
+        .text(&keys.key("options.storageClass"))
+        .zip(keys.size()?)
+    else {
         if keys.required("options.claimName")?.contains(ON_DEMAND) {
             let message = "a claim on demand needs options.storageClass and options.sizeLimit too";
             return Err(Problem::of_key(&keys.key("options.claimName"), message));
@@ -144,7 +204,11 @@ fn claim(keys: &mut Keys, name: &str, app: &Application) -> Result<Option<Value>
         return Ok(None);
     };
     let is_legacy = conf.flag("spark.kubernetes.legacy.useReadWriteOnceAccessMode")?;
-    let mode = if is_legacy.unwrap_or(conf.release < Release::V4_0) { "ReadWriteOnce" } else { "ReadWriteOncePod" };
+    let mode = if is_legacy.unwrap_or(conf.release < Release::V4_0) {
+        "ReadWriteOnce"
+    } else {
+        "ReadWriteOncePod"
+    };
     let mut claim = json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -152,8 +216,16 @@ fn claim(keys: &mut Keys, name: &str, app: &Application) -> Result<Option<Value>
         "spec": {"storageClassName": class, "accessModes": [mode], "resources": {"requests": {"storage": size}}},
     });
     if conf.release >= Release::V4_0 {
-        add_to_map(&mut claim, &["metadata", "labels"], &map_under(conf, &keys.key("label.")));
-        add_to_map(&mut claim, &["metadata", "annotations"], &map_under(conf, &keys.key("annotation.")));
+        add_to_map(
+            &mut claim,
+            &["metadata", "labels"],
+            &map_under(conf, &keys.key("label.")),
+        );
+        add_to_map(
+            &mut claim,
+            &["metadata", "annotations"],
+            &map_under(conf, &keys.key("annotation.")),
+        );
     }
     claim["metadata"]["labels"][APP_ID_LABEL] = app.id.as_str().into();
     Ok(Some(claim))
@@ -162,16 +234,28 @@ fn claim(keys: &mut Keys, name: &str, app: &Application) -> Result<Option<Value>
 /// Mounts named `spark-local-dir-*` are the scratch space. Without any, each of `spark.local.dir` is an emptyDir.
 pub fn add_scratch(pod: &mut Pod, app: &Application, conf: &Conf) -> Result<(), Problem> {
     let mounts = elements(&pod.container["volumeMounts"]).iter();
-    let scratch = mounts.filter(|mount| mount["name"].as_str().is_some_and(|name| name.starts_with(SCRATCH)));
-    let mut paths: Vec<_> = scratch.filter_map(|mount| Some(mount["mountPath"].as_str()?.to_owned())).collect();
+    let scratch = mounts.filter(|mount| {
+        mount["name"]
+            .as_str()
+            .is_some_and(|name| name.starts_with(SCRATCH))
+    });
+    let mut paths: Vec<_> = scratch
+        .filter_map(|mount| Some(mount["mountPath"].as_str()?.to_owned()))
+        .collect();
     if paths.is_empty() {
         paths.extend(conf.list("spark.local.dir").map(str::to_owned));
         if paths.is_empty() {
             paths.push(format!("/var/data/spark-{}", app.id));
         }
-        let medium = conf.is_on("spark.kubernetes.local.dirs.tmpfs")?.then_some("Memory");
+        let medium = conf
+            .is_on("spark.kubernetes.local.dirs.tmpfs")?
+            .then_some("Memory");
         for (path, number) in paths.iter().zip(1..) {
-            pod.mount(&format!("{SCRATCH}{number}"), json!({"emptyDir": given(&[("medium", medium)])}), path);
+            pod.mount(
+                &format!("{SCRATCH}{number}"),
+                json!({"emptyDir": given(&[("medium", medium)])}),
+                path,
+            );
         }
     }
     pod.add_env("SPARK_LOCAL_DIRS", &paths.join(","));

@@ -38,7 +38,11 @@ impl Subtree {
             created: meta.created,
             key: meta.key(),
             name: format!("{}/{}", meta.namespace, meta.name),
-            tree: meta.labels.get(TREE_LABEL).filter(|tree| !tree.is_empty()).cloned(),
+            tree: meta
+                .labels
+                .get(TREE_LABEL)
+                .filter(|tree| !tree.is_empty())
+                .cloned(),
             spec: object.read::<Object>().map(|object| object.spec),
         }
     }
@@ -86,7 +90,10 @@ impl Forest {
         for subtree in subtrees {
             match (&subtree.tree, &subtree.spec) {
                 (Some(tree), Ok(spec)) => by_tree.entry(tree).or_default().push((subtree, spec)),
-                (None, _) => forest.add_fault(subtree, format!("it has no label {TREE_LABEL}, so it is in no tree")),
+                (None, _) => forest.add_fault(
+                    subtree,
+                    format!("it has no label {TREE_LABEL}, so it is in no tree"),
+                ),
                 (_, Err(cause)) => forest.add_fault(subtree, format!("it cannot be read: {cause}")),
             }
         }
@@ -100,7 +107,10 @@ impl Forest {
     }
 
     fn add_fault(&mut self, subtree: &Subtree, fault: String) {
-        self.faults.entry(subtree.key.clone()).or_default().push(fault);
+        self.faults
+            .entry(subtree.key.clone())
+            .or_default()
+            .push(fault);
     }
 
     /// Keeps the first definition of each name, and the first root.
@@ -110,14 +120,28 @@ impl Forest {
             for (index, child) in spec.children.iter().enumerate() {
                 let (name, parent) = (child.name.as_str(), spec.parent.as_str());
                 let fault = if name.is_empty() || name.len() > MAX_NAME {
-                    format!("spec.children[{index}] is left out: its name must have 1 to {MAX_NAME} characters")
+                    format!(
+                        "spec.children[{index}] is left out: its name must have 1 to {MAX_NAME} characters"
+                    )
                 } else if let Some(first) = definitions.get(name) {
-                    format!("node {name} is left out: {} already has one of that name", first.source.name)
+                    format!(
+                        "node {name} is left out: {} already has one of that name",
+                        first.source.name
+                    )
                 } else if let Some(root) = root.filter(|_| parent.is_empty()) {
-                    format!("node {name} is left out: it has no parent, and the tree's root is {root}")
+                    format!(
+                        "node {name} is left out: it has no parent, and the tree's root is {root}"
+                    )
                 } else {
                     root = root.or(parent.is_empty().then_some(name));
-                    definitions.insert(name, Definition { source, parent, child });
+                    definitions.insert(
+                        name,
+                        Definition {
+                            source,
+                            parent,
+                            child,
+                        },
+                    );
                     continue;
                 };
                 self.add_fault(source, fault);
@@ -128,52 +152,108 @@ impl Forest {
 
     fn connect(&mut self, tree_name: &str, definitions: &Definitions) -> Tree {
         let mut children = BTreeMap::<_, Vec<_>>::new();
-        definitions.iter().for_each(|(name, definition)| children.entry(definition.parent).or_default().push(*name));
+        definitions.iter().for_each(|(name, definition)| {
+            children.entry(definition.parent).or_default().push(*name)
+        });
         let (mut tree, mut parents) = (Tree::default(), VecDeque::from([("", 0)]));
-        while let Some((parent, depth)) = parents.pop_front().filter(|(_, depth)| *depth < MAX_QUEUE_DEPTH) {
+        while let Some((parent, depth)) = parents
+            .pop_front()
+            .filter(|(_, depth)| *depth < MAX_QUEUE_DEPTH)
+        {
             for name in children.remove(parent).unwrap_or_default() {
                 let queue = queue_name(tree_name, tree.nodes.get(parent), name);
                 tree.root.get_or_insert_with(|| queue.clone());
-                tree.nodes.entry(parent.to_owned()).and_modify(|parent| parent.is_leaf = false);
-                tree.nodes.insert(name.to_owned(), Node { queue, is_leaf: true });
+                tree.nodes
+                    .entry(parent.to_owned())
+                    .and_modify(|parent| parent.is_leaf = false);
+                tree.nodes.insert(
+                    name.to_owned(),
+                    Node {
+                        queue,
+                        is_leaf: true,
+                    },
+                );
                 parents.push_back((name, depth + 1));
             }
         }
-        for (name, definition) in definitions.iter().filter(|(name, _)| !tree.nodes.contains_key(**name)) {
-            self.add_fault(definition.source, format!("node {name} is left out: {}", why_detached(definitions, name)));
+        for (name, definition) in definitions
+            .iter()
+            .filter(|(name, _)| !tree.nodes.contains_key(**name))
+        {
+            self.add_fault(
+                definition.source,
+                format!(
+                    "node {name} is left out: {}",
+                    why_detached(definitions, name)
+                ),
+            );
         }
         tree
     }
 
     fn add_queues(&mut self, tree: &Tree, definitions: &Definitions, preempts: bool) {
-        let placed = || definitions.iter().filter_map(|(name, definition)| Some((tree.nodes.get(*name)?, definition)));
+        let placed = || {
+            definitions
+                .iter()
+                .filter_map(|(name, definition)| Some((tree.nodes.get(*name)?, definition)))
+        };
         // For each node, the resources that it or a node below it has a quota for. The root's parent has all.
         let (mut named, mut quotas) = (BTreeSet::new(), Vec::new());
         for (_, Definition { source, child, .. }) in placed() {
             let mut faults = Vec::new();
             let quota = quota::of(child, &mut faults);
-            faults.into_iter().for_each(|fault| self.add_fault(source, fault));
-            for (_, resource) in COUNTED_BY_MCAD.into_iter().filter(|(_, resource)| quota.contains_key(*resource)) {
-                let lineage =
-                    std::iter::successors(Some(child.name.as_str()), |name| Some(definitions.get(name)?.parent));
+            faults
+                .into_iter()
+                .for_each(|fault| self.add_fault(source, fault));
+            for (_, resource) in COUNTED_BY_MCAD
+                .into_iter()
+                .filter(|(_, resource)| quota.contains_key(*resource))
+            {
+                let lineage = std::iter::successors(Some(child.name.as_str()), |name| {
+                    Some(definitions.get(name)?.parent)
+                });
                 named.extend(lineage.map(|name| (name, resource)));
             }
             quotas.push(quota);
         }
-        for ((node, Definition { source, parent, child }), guaranteed) in placed().zip(quotas) {
+        for (
+            (
+                node,
+                Definition {
+                    source,
+                    parent,
+                    child,
+                },
+            ),
+            guaranteed,
+        ) in placed().zip(quotas)
+        {
             let mut max = ResourceList::new();
             if child.quotas.hard_limit || parent.is_empty() {
                 // As in MCAD, a hard node without a GPU quota cannot borrow the GPUs of the others.
-                let is_withheld =
-                    |resource: &&str| named.contains(&("", resource)) && !named.contains(&(&child.name, resource));
-                let withheld = COUNTED_BY_MCAD.into_iter().map(|(_, resource)| resource).filter(is_withheld);
+                let is_withheld = |resource: &&str| {
+                    named.contains(&("", resource)) && !named.contains(&(&child.name, resource))
+                };
+                let withheld = COUNTED_BY_MCAD
+                    .into_iter()
+                    .map(|(_, resource)| resource)
+                    .filter(is_withheld);
                 max.extend(withheld.map(|resource| (resource.to_owned(), Quantity::ZERO)));
                 max.extend(guaranteed.clone());
             }
-            let preemption =
-                Preemption { lower_priority: Some(preempts), reclaim: Some(preempts), ..Preemption::default() };
+            let preemption = Preemption {
+                lower_priority: Some(preempts),
+                reclaim: Some(preempts),
+                ..Preemption::default()
+            };
             // `Trees::choose` refuses new work outside the leaves, in MCAD's terms.
-            let spec = QueueSpec { guaranteed, max, preemption, accepts_work: true, ..QueueSpec::default() };
+            let spec = QueueSpec {
+                guaranteed,
+                max,
+                preemption,
+                accepts_work: true,
+                ..QueueSpec::default()
+            };
             self.queues.insert(node.queue.clone(), spec);
             self.sources.insert(node.queue.clone(), source.key.clone());
         }
@@ -181,11 +261,23 @@ impl Forest {
 
     /// The names and queues of the nodes that an object has in its tree, in the order of its spec.
     pub(super) fn nodes_of<'a>(&'a self, subtree: &'a Subtree) -> Vec<(&'a str, &'a str)> {
-        let (tree, mut seen) = (subtree.tree.as_ref().and_then(|tree| self.trees.0.get(tree)), BTreeSet::new());
-        let names = subtree.spec.iter().flat_map(|spec| &spec.children).map(|child| child.name.as_str());
+        let (tree, mut seen) = (
+            subtree
+                .tree
+                .as_ref()
+                .and_then(|tree| self.trees.0.get(tree)),
+            BTreeSet::new(),
+        );
+        let names = subtree
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.children)
+            .map(|child| child.name.as_str());
         names
             .filter_map(|name| Some((name, tree?.nodes.get(name)?.queue.as_str())))
-            .filter(|(name, queue)| self.sources.get(*queue) == Some(&subtree.key) && seen.insert(*name))
+            .filter(|(name, queue)| {
+                self.sources.get(*queue) == Some(&subtree.key) && seen.insert(*name)
+            })
             .collect()
     }
 }

@@ -18,11 +18,20 @@ pub use self::tree::{Trees, is_of_tree};
 pub use self::wire::Status;
 
 const fn names(group: &'static str, version: &'static str) -> Names {
-    Names { group, version, kind: "QuotaSubtree", plural: "quotasubtrees", namespaced: true }
+    Names {
+        group,
+        version,
+        kind: "QuotaSubtree",
+        plural: "quotasubtrees",
+        namespaced: true,
+    }
 }
 
 /// MCAD moved the kind from the first group to the second. Objects of both make up the same trees.
-pub static NAMES: [Names; 2] = [names("ibm.com", "v1"), names("quota.codeflare.dev", "v1alpha1")];
+pub static NAMES: [Names; 2] = [
+    names("ibm.com", "v1"),
+    names("quota.codeflare.dev", "v1alpha1"),
+];
 
 /// The part of the schema that the originals lack.
 pub const OWN_FIELD: &str = "/properties/status/properties/warnings";
@@ -31,9 +40,18 @@ pub fn definition(names: &Names) -> Value {
     let mut definition = names.definition::<wire::QuotaSubtree>(&[
         Column::new("Tree", "string", ".metadata.labels.tree"),
         Column::new("Parent", "string", ".spec.parent"),
-        Column::new("Accepted", "string", r#".status.conditions[?(@.type=="Accepted")].status"#),
+        Column::new(
+            "Accepted",
+            "string",
+            r#".status.conditions[?(@.type=="Accepted")].status"#,
+        ),
         Column::AGE,
-        Column::new("Message", "string", r#".status.conditions[?(@.type=="Accepted")].message"#).wide(),
+        Column::new(
+            "Message",
+            "string",
+            r#".status.conditions[?(@.type=="Accepted")].message"#,
+        )
+        .wide(),
     ]);
     definition["spec"]["names"]["shortNames"] = json!(["qst"]);
     definition

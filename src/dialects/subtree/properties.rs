@@ -15,11 +15,17 @@ const TREES: &[&str] = &["t", "t.a"];
 fn objects() -> impl Strategy<Value = Vec<Raw>> {
     let child = (select(NODES), 0..4, any::<bool>())
         .prop_map(|(name, cpu, hard)| json!({"name": name, "quotas": {"requests": {"cpu": cpu}, "hardLimit": hard}}));
-    let part = (select(TREES), prop_oneof![1 => Just(""), 3 => select(NODES)], prop::collection::vec(child, 0..4));
+    let part = (
+        select(TREES),
+        prop_oneof![1 => Just(""), 3 => select(NODES)],
+        prop::collection::vec(child, 0..4),
+    );
     prop::collection::vec(part, 0..14).prop_map(|parts| {
         let spec = |parent, children| json!({"parent": parent, "children": children}).to_string();
         let numbered = parts.into_iter().enumerate();
-        numbered.map(|(number, (tree, parent, children))| object(number, tree, &spec(parent, children))).collect()
+        numbered
+            .map(|(number, (tree, parent, children))| object(number, tree, &spec(parent, children)))
+            .collect()
     })
 }
 

@@ -12,14 +12,24 @@ pub const COUNTED_BY_MCAD: [(&str, &str); 3] = [("cpu", "cpu"), ("memory", "memo
 /// Another vendor's device keeps its name: MCAD would limit NVIDIA's GPUs by a quota for `amd.com/gpu`.
 fn resource_name(written: &str) -> &str {
     let lower = written.to_ascii_lowercase();
-    let known = COUNTED_BY_MCAD.iter().find(|(word, _)| lower.contains(word));
-    known.filter(|_| !is_extended(written) || lower.ends_with(GPU)).map_or(written, |(_, name)| name)
+    let known = COUNTED_BY_MCAD
+        .iter()
+        .find(|(word, _)| lower.contains(word));
+    known
+        .filter(|_| !is_extended(written) || lower.ends_with(GPU))
+        .map_or(written, |(_, name)| name)
 }
 
 fn quantity(Amount(amount): &Amount) -> Result<Quantity, ParseError> {
-    let text = if let Value::String(text) = amount { text.clone() } else { amount.to_string() };
+    let text = if let Value::String(text) = amount {
+        text.clone()
+    } else {
+        amount.to_string()
+    };
     // MCAD's first schema spelt kilo with a capital.
-    let text = text.strip_suffix('K').map_or(text.clone(), |number| format!("{number}k"));
+    let text = text
+        .strip_suffix('K')
+        .map_or(text.clone(), |number| format!("{number}k"));
     text.parse()
 }
 
@@ -34,7 +44,9 @@ pub fn of(child: &Child, faults: &mut Vec<String>) -> ResourceList {
         let name = resource_name(written);
         let earlier = quota.get(name).copied();
         if earlier.is_some() {
-            faults.push(format!("node {node} has two quotas for {name}, of which the smaller applies"));
+            faults.push(format!(
+                "node {node} has two quotas for {name}, of which the smaller applies"
+            ));
         }
         quota.insert(name.to_owned(), amount.min(earlier.unwrap_or(amount)));
     }

@@ -40,10 +40,22 @@ pub struct Choice {
 pub enum LeafError {
     #[error("the quota tree {tree} has no root")]
     NoRoot { tree: String },
-    #[error("its label {tree}={node} names a node that has children; the leaves of the quota tree {tree} are {leaves}")]
-    NotALeaf { tree: String, node: String, leaves: String },
-    #[error("its label {tree}={node} names no node; the leaves of the quota tree {tree} are {leaves}")]
-    UnknownNode { tree: String, node: String, leaves: String },
+    #[error(
+        "its label {tree}={node} names a node that has children; the leaves of the quota tree {tree} are {leaves}"
+    )]
+    NotALeaf {
+        tree: String,
+        node: String,
+        leaves: String,
+    },
+    #[error(
+        "its label {tree}={node} names no node; the leaves of the quota tree {tree} are {leaves}"
+    )]
+    UnknownNode {
+        tree: String,
+        node: String,
+        leaves: String,
+    },
     #[error(
         "it has no label {tree}, and there is no leaf called {DEFAULT_LEAF}; \
          the leaves of the quota tree {tree} are {leaves}"
@@ -53,7 +65,10 @@ pub enum LeafError {
 
 /// Escapes the characters that separate the levels of a queue's name, the names in a list, and the tree's prefix.
 fn escaped(name: &str) -> String {
-    name.replace('%', "%25").replace('.', "%2E").replace(',', "%2C").replace(':', "%3A")
+    name.replace('%', "%25")
+        .replace('.', "%2E")
+        .replace(',', "%2C")
+        .replace(':', "%3A")
 }
 
 fn prefix(tree: &str) -> String {
@@ -72,9 +87,16 @@ pub(super) fn queue_name(tree: &str, parent: Option<&Node>, node: &str) -> Strin
 
 impl Tree {
     fn leaves(&self) -> String {
-        let leaves = self.nodes.iter().filter(|(_, node)| node.is_leaf).map(|(name, _)| name.as_str());
+        let leaves = self
+            .nodes
+            .iter()
+            .filter(|(_, node)| node.is_leaf)
+            .map(|(name, _)| name.as_str());
         let mut shown: Vec<_> = leaves.take(LEAVES_SHOWN + 1).collect();
-        shown.iter_mut().skip(LEAVES_SHOWN).for_each(|name| *name = "...");
+        shown
+            .iter_mut()
+            .skip(LEAVES_SHOWN)
+            .for_each(|name| *name = "...");
         shown.join(", ")
     }
 
@@ -95,8 +117,16 @@ impl Tree {
     /// The queue that a node has now, given one that it had. If it is gone, its old ancestors are still charged.
     fn follow<'a>(&'a self, earlier: &'a str, root: &'a str) -> &'a str {
         let last = |queue: &'a str| queue.rsplit(['.', ':']).next();
-        let moved = self.nodes.values().map(|node| node.queue.as_str()).find(|queue| last(queue) == last(earlier));
-        moved.unwrap_or(if earlier.split('.').next() == Some(root) { earlier } else { root })
+        let moved = self
+            .nodes
+            .values()
+            .map(|node| node.queue.as_str())
+            .find(|queue| last(queue) == last(earlier));
+        moved.unwrap_or(if earlier.split('.').next() == Some(root) {
+            earlier
+        } else {
+            root
+        })
     }
 }
 
@@ -113,7 +143,9 @@ impl Trees {
                 let chosen = leaf.as_ref().map_or(root, |leaf| &leaf.queue);
                 // The root of a new tree is often there before its leaves.
                 let is_above_chosen = |queue: &str| chosen.starts_with(&format!("{queue}."));
-                let kept = earlier.map(|earlier| tree.follow(earlier, root)).filter(|queue| !is_above_chosen(queue));
+                let kept = earlier
+                    .map(|earlier| tree.follow(earlier, root))
+                    .filter(|queue| !is_above_chosen(queue));
                 choice.queues.push(kept.unwrap_or(chosen).to_owned());
             }
             // One stray object must not stop the AppWrappers that know nothing of its tree.

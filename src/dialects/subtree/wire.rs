@@ -10,7 +10,10 @@ use serde_json::Value;
 /// Sibling nodes of one of MCAD's quota trees. The label `tree` names the tree, and objects of all namespaces are
 /// merged. An AppWrapper must fit one leaf of every tree, which it chooses by the label <tree>=<leaf>.
 #[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+#[expect(
+    dead_code,
+    reason = "only its schema is used: spec and status are read apart"
+)]
 pub struct QuotaSubtree {
     /// The nodes, and where in the tree they hang.
     spec: Option<Spec>,

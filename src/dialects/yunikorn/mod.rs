@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 
 use self::groups::{ITEM, application_id};
 use self::wire::Spec;
-use super::{Context, DelegatedRights, Installation, Report, Translation, Translator, delegated_rights, read_spec};
+use super::{
+    Context, DelegatedRights, Installation, Report, Translation, Translator, delegated_rights,
+    read_spec,
+};
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
 
@@ -29,7 +32,10 @@ pub struct YuniKorn;
 
 /// YuniKorn's reservation of room for pods that someone else creates. Its id is <namespace>-<name>.
 #[derive(schemars::JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used: spec and status are read apart")]
+#[expect(
+    dead_code,
+    reason = "only its schema is used: spec and status are read apart"
+)]
 struct Application {
     /// What to reserve, and how to wait for it.
     spec: Option<Spec>,
@@ -71,32 +77,60 @@ impl Translator for YuniKorn {
 
     fn record(&self, object: &Raw) -> Result<Option<WrapperStatus>, RecordError> {
         embedded_record(object, |status| {
-            let has_not_begun = |key| status[key].as_str().is_none_or(|state| matches!(state, "" | "New" | "Accepted"));
+            let has_not_begun = |key| {
+                status[key]
+                    .as_str()
+                    .is_none_or(|state| matches!(state, "" | "New" | "Accepted"))
+            };
             has_not_begun("applicationState") && has_not_begun("appstatus")
         })
     }
 
     fn revision(&self, object: &Raw) -> String {
         let spec = read_spec::<Value>(object).unwrap_or_default();
-        names::digest(&json!([spec["taskGroups"], spec["minMember"]]).to_string(), 16)
+        names::digest(
+            &json!([spec["taskGroups"], spec["minMember"]]).to_string(),
+            16,
+        )
     }
 
-    fn translate(&self, &Context { object, record, .. }: &Context) -> Result<Translation, SpecError> {
+    fn translate(
+        &self,
+        &Context { object, record, .. }: &Context,
+    ) -> Result<Translation, SpecError> {
         #[derive(Deserialize)]
         struct Head {
             #[serde(default)]
             spec: Spec,
         }
-        let (own, id, mut warnings) = (object.read::<Head>()?.spec, application_id(&object.meta), Vec::new());
+        let (own, id, mut warnings) = (
+            object.read::<Head>()?.spec,
+            application_id(&object.meta),
+            Vec::new(),
+        );
         if own.app_id.as_ref().is_some_and(|other| *other != id) {
             warnings.push(format!("spec.appId is ignored: the id is {id}"));
         }
         let task_groups = groups::translate(&own, &id, record, &mut warnings)?;
         let (spec, idle) = policy::translate(&own, &object.meta, &mut warnings)?;
         let role = Some(Role::Task);
-        let item = ItemSpec { name: ITEM.into(), role, idle_timeout: Some(idle), task_groups, ..ItemSpec::default() };
-        let spec = WrapperSpec { queue: own.queue, items: vec![item], ..spec };
-        Ok(Translation { spec, warnings, ..Translation::default() })
+        let item = ItemSpec {
+            name: ITEM.into(),
+            role,
+            idle_timeout: Some(idle),
+            task_groups,
+            ..ItemSpec::default()
+        };
+        let spec = WrapperSpec {
+            queue: own.queue,
+            items: vec![item],
+            ..spec
+        };
+        Ok(Translation {
+            spec,
+            warnings,
+            ..Translation::default()
+        })
     }
 
     fn status(&self, report: &Report) -> Value {

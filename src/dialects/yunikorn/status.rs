@@ -49,7 +49,10 @@ pub struct Status {
 
 fn state(record: &WrapperStatus) -> (ApplicationState, String) {
     use ApplicationState as Own;
-    let (pods, is_idle) = record.item(ITEM).map(|item| (item.pods, item.idle_since.is_some())).unwrap_or_default();
+    let (pods, is_idle) = record
+        .item(ITEM)
+        .map(|item| (item.pods, item.idle_since.is_some()))
+        .unwrap_or_default();
     let told = |state| (state, record.message.clone());
     let ended = format!("{} succeeded and {} failed", pods.succeeded, pods.failed);
     match (record.state, record.reason) {
@@ -67,7 +70,10 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
         (State::Failed, Reason::InvalidSpec | Reason::PendingTimeout) => told(Own::Rejected),
         (State::Failed, _) => told(Own::Killed),
         (State::Completed, _) => (Own::Completed, format!("its pods have ended: {ended}")),
-        _ if is_idle => (Own::Waiting, format!("it keeps its room in case further pods come; {ended}")),
+        _ if is_idle => (
+            Own::Waiting,
+            format!("it keeps its room in case further pods come; {ended}"),
+        ),
         // As a wrapper, one that reserves nothing runs from its admission.
         _ if record.state == State::Starting || pods == PodCounts::default() => told(Own::Starting),
         _ => {
@@ -77,11 +83,22 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
     }
 }
 
-pub fn report(report @ &Report { object, record, now, .. }: &Report) -> Status {
+pub fn report(
+    report @ &Report {
+        object,
+        record,
+        now,
+        ..
+    }: &Report,
+) -> Status {
     let (state, message) = state(record);
-    let message = causes::joined([Some(without_refusal(&message).to_owned()), causes::refusal(report)]);
+    let message = causes::joined([
+        Some(without_refusal(&message).to_owned()),
+        causes::refusal(report),
+    ]);
     let before: Value = read_status(object).ok().flatten().unwrap_or_default();
-    let is_same = before["applicationState"] == json!(state) && before["message"].as_str().unwrap_or("") == message;
+    let is_same = before["applicationState"] == json!(state)
+        && before["message"].as_str().unwrap_or("") == message;
     let time = before["lastUpdate"].as_str().filter(|_| is_same);
     let time = time.map_or_else(|| now.whole_seconds().to_string(), str::to_owned);
     Status {

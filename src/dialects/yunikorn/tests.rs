@@ -15,7 +15,9 @@ use crate::testing::{first_spec, validate_items};
 const GROUPS: &str = "taskGroups: [{name: Main_Group, minMember: 2, minResource: {cpu: 0.5, example.com/fpga: '1'}}]";
 
 fn object(spec: &str, status: &Value) -> Raw {
-    raw(&format!("{{metadata: {{namespace: team, name: a}}, spec: {{{spec}}}, status: {status}}}"))
+    raw(&format!(
+        "{{metadata: {{namespace: team, name: a}}, spec: {{{spec}}}, status: {status}}}"
+    ))
 }
 
 fn try_translate(spec: &str) -> Result<(Translation, ValidatedItems), SpecError> {
@@ -27,8 +29,15 @@ fn try_translate(spec: &str) -> Result<(Translation, ValidatedItems), SpecError>
 fn group_of(validated: &ValidatedItems, metadata: &str) -> Option<String> {
     let metadata = metadata.replace("ID", "yunikorn.apache.org/app-id");
     let metadata = metadata.replace("GROUP", "yunikorn.apache.org/task-group-name");
-    let pod = Pod::read(&raw(&format!("{{metadata: {{{metadata}}}, spec: {{}}}}")), None).unwrap();
-    let takers: Vec<_> = validated.groups().filter(|group| group.takes(&pod)).collect();
+    let pod = Pod::read(
+        &raw(&format!("{{metadata: {{{metadata}}}, spec: {{}}}}")),
+        None,
+    )
+    .unwrap();
+    let takers: Vec<_> = validated
+        .groups()
+        .filter(|group| group.takes(&pod))
+        .collect();
     assert!(takers.len() <= 1, "{metadata}");
     takers.first().map(|group| group.name.clone())
 }
@@ -38,27 +47,64 @@ fn a_pod_joins_by_the_first_spelling_that_it_has() {
     let validated = try_translate(GROUPS).unwrap().1;
     let (main, ungrouped) = (Some("main-group"), Some("ungrouped"));
     for (metadata, group) in [
-        ("labels: {ID: team-a}, annotations: {GROUP: Main_Group}", main),
-        ("labels: {GROUP: Main_Group}, annotations: {ID: team-a}", main),
-        ("labels: {applicationId: team-a, spark-app-selector: other, GROUP: Main_Group}", main),
-        ("labels: {ID: '', spark-app-selector: team-a, GROUP: Main_Group}", main),
+        (
+            "labels: {ID: team-a}, annotations: {GROUP: Main_Group}",
+            main,
+        ),
+        (
+            "labels: {GROUP: Main_Group}, annotations: {ID: team-a}",
+            main,
+        ),
+        (
+            "labels: {applicationId: team-a, spark-app-selector: other, GROUP: Main_Group}",
+            main,
+        ),
+        (
+            "labels: {ID: '', spark-app-selector: team-a, GROUP: Main_Group}",
+            main,
+        ),
         ("labels: {ID: team-a}", ungrouped),
-        ("labels: {ID: team-a, GROUP: Main_Group}, annotations: {GROUP: unknown}", ungrouped),
+        (
+            "labels: {ID: team-a, GROUP: Main_Group}, annotations: {GROUP: unknown}",
+            ungrouped,
+        ),
         ("labels: {ID: other}, annotations: {ID: team-a}", None),
-        ("labels: {applicationId: team-a}, annotations: {ID: other}", None),
+        (
+            "labels: {applicationId: team-a}, annotations: {ID: other}",
+            None,
+        ),
         ("labels: {GROUP: Main_Group}", None),
     ] {
-        assert_eq!(group_of(&validated, metadata).as_deref(), group, "{metadata}");
+        assert_eq!(
+            group_of(&validated, metadata).as_deref(),
+            group,
+            "{metadata}"
+        );
     }
-    assert_eq!(validated.items[0].groups[0].min_resource, amounts("{cpu: 500m, example.com/fpga: 1}"));
+    assert_eq!(
+        validated.items[0].groups[0].min_resource,
+        amounts("{cpu: 500m, example.com/fpga: 1}")
+    );
 }
 
 #[test]
 fn names_that_look_alike_stay_apart() {
-    let validated = try_translate("taskGroups: [{name: a-b}, {name: A_B}, {name: ungrouped}]").unwrap().1;
-    let joined = ["a-b", "A_B", "ungrouped", "other"]
-        .map(|name| group_of(&validated, &format!("labels: {{ID: team-a, GROUP: {name}}}")).unwrap());
-    assert!(joined.iter().eq(validated.groups().map(|group| &group.name)), "{joined:?}");
+    let validated = try_translate("taskGroups: [{name: a-b}, {name: A_B}, {name: ungrouped}]")
+        .unwrap()
+        .1;
+    let joined = ["a-b", "A_B", "ungrouped", "other"].map(|name| {
+        group_of(
+            &validated,
+            &format!("labels: {{ID: team-a, GROUP: {name}}}"),
+        )
+        .unwrap()
+    });
+    assert!(
+        joined
+            .iter()
+            .eq(validated.groups().map(|group| &group.name)),
+        "{joined:?}"
+    );
 }
 
 /// How it makes room, the seconds that a try waits, the retries, and the seconds between tries.
@@ -94,8 +140,15 @@ fn earlier_spellings_mean_the_same() {
     ] {
         assert_eq!(policy(spec), (MakeRoom::Reserve, Some(60), 3, 5), "{spec}");
     }
-    let validated = try_translate("minMember: 3, taskGroups: [{groupName: old}]").unwrap().1;
-    assert!(validated.groups().map(|group| (&*group.name, group.min_member)).eq([("old", 1), ("ungrouped", 3)]));
+    let validated = try_translate("minMember: 3, taskGroups: [{groupName: old}]")
+        .unwrap()
+        .1;
+    assert!(
+        validated
+            .groups()
+            .map(|group| (&*group.name, group.min_member))
+            .eq([("old", 1), ("ungrouped", 3)])
+    );
 }
 
 #[test]
@@ -103,26 +156,80 @@ fn what_has_no_effect_is_told() {
     let spec = "appId: mine, maxPendingSeconds: 5, taskGroups: [{name: a, annotations: {a: b}}], \
                 schedulingPolicy: {type: TryOnce, parameters: {timeout: '9', maxRetry: '2', colour: red}}";
     let Translation { spec, warnings, .. } = try_translate(spec).unwrap().0;
-    let fields =
-        warnings.iter().map(|warning| warning.split(" is ignored").next().unwrap().rsplit('.').next().unwrap());
-    assert!(fields.eq(["appId", "annotations", "colour", "maxPendingSeconds", "maxRetry"]), "{warnings:?}");
-    assert_eq!((spec.timeouts.pending, spec.restart.limit), (Some(Span::seconds(9)), Some(0)));
+    let fields = warnings.iter().map(|warning| {
+        warning
+            .split(" is ignored")
+            .next()
+            .unwrap()
+            .rsplit('.')
+            .next()
+            .unwrap()
+    });
+    assert!(
+        fields.eq([
+            "appId",
+            "annotations",
+            "colour",
+            "maxPendingSeconds",
+            "maxRetry"
+        ]),
+        "{warnings:?}"
+    );
+    assert_eq!(
+        (spec.timeouts.pending, spec.restart.limit),
+        (Some(Span::seconds(9)), Some(0))
+    );
 }
 
 #[test]
 fn a_bad_field_is_named() {
-    let many = format!("taskGroups: {}", json!(Vec::from_iter((0..64).map(|n| json!({"name": n.to_string()})))));
+    let many = format!(
+        "taskGroups: {}",
+        json!(Vec::from_iter(
+            (0..64).map(|n| json!({"name": n.to_string()}))
+        ))
+    );
     for (spec, words) in [
-        ("schedulingPolicy: {type: TryHard}", "spec.schedulingPolicy.type: \"TryHard\" is none of"),
-        ("schedulingPolicy: {parameters: {timeout: soon}}", "parameters.timeout: \"soon\""),
-        ("schedulingPolicy: {parameters: {maxRetry: '-1'}}", "parameters.maxRetry: \"-1\""),
-        ("policy: {retrySecond: -5}", "spec.policy.retrySecond: \"-5\""),
-        ("taskGroups: [{minMember: 1}]", "spec.taskGroups[0] has no name"),
-        ("taskGroups: [{name: a}, {name: a}]", "spec.taskGroups[1]: an earlier group"),
-        ("taskGroups: [{name: a, minMember: -1}]", "spec.taskGroups[0].minMember: -1"),
-        ("taskGroups: [{name: a, minMember: 20001}]", "limit of 20000"),
-        ("taskGroups: [{name: a, tolerations: [{operator: Is}]}]", "tolerations[0].operator"),
-        ("taskGroups: [{name: a, affinity: {nodeAffinity: 1}}]", "affinity.nodeAffinity"),
+        (
+            "schedulingPolicy: {type: TryHard}",
+            "spec.schedulingPolicy.type: \"TryHard\" is none of",
+        ),
+        (
+            "schedulingPolicy: {parameters: {timeout: soon}}",
+            "parameters.timeout: \"soon\"",
+        ),
+        (
+            "schedulingPolicy: {parameters: {maxRetry: '-1'}}",
+            "parameters.maxRetry: \"-1\"",
+        ),
+        (
+            "policy: {retrySecond: -5}",
+            "spec.policy.retrySecond: \"-5\"",
+        ),
+        (
+            "taskGroups: [{minMember: 1}]",
+            "spec.taskGroups[0] has no name",
+        ),
+        (
+            "taskGroups: [{name: a}, {name: a}]",
+            "spec.taskGroups[1]: an earlier group",
+        ),
+        (
+            "taskGroups: [{name: a, minMember: -1}]",
+            "spec.taskGroups[0].minMember: -1",
+        ),
+        (
+            "taskGroups: [{name: a, minMember: 20001}]",
+            "limit of 20000",
+        ),
+        (
+            "taskGroups: [{name: a, tolerations: [{operator: Is}]}]",
+            "tolerations[0].operator",
+        ),
+        (
+            "taskGroups: [{name: a, affinity: {nodeAffinity: 1}}]",
+            "affinity.nodeAffinity",
+        ),
         (&many, "limit of 63 task groups"),
     ] {
         let error = try_translate(spec).unwrap_err().to_string();
@@ -142,7 +249,11 @@ impl Play {
         let (translation, validated) = try_translate(spec).unwrap();
         let mut record = WrapperStatus::default();
         lifecycle::list_items(&mut record, &validated, |_, _| Default::default());
-        Self { spec: translation.spec, validated, record }
+        Self {
+            spec: translation.spec,
+            validated,
+            record,
+        }
     }
 
     fn admitted(spec: &str) -> Self {
@@ -155,19 +266,42 @@ impl Play {
     fn at(&mut self, second: i64, phases: &[&str]) -> String {
         let mut labels = owner().labels(1, ITEM);
         labels.insert(muster_api::labels::TASK_GROUP.into(), "main-group".into());
-        let pod = |phase| json!({"metadata": {"labels": labels}, "spec": {}, "status": {"phase": phase}}).to_string();
-        let pods = phases.iter().map(|phase| Arc::new(Pod::read(&raw(&pod(phase)), None).unwrap())).collect();
+        let pod = |phase| {
+            json!({"metadata": {"labels": labels}, "spec": {}, "status": {"phase": phase}})
+                .to_string()
+        };
+        let pods = phases
+            .iter()
+            .map(|phase| Arc::new(Pod::read(&raw(&pod(phase)), None).unwrap()))
+            .collect();
         let (spec, now) = (&self.spec, Time::default() + Span::seconds(second));
         let observed = &Observed::new(&self.record, Vec::new(), pods, &Default::default());
         let (validated, clock, verdict) = (&self.validated, &Clock::at(now), Verdict::Nothing);
-        let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict, clock };
+        let input = StepInput {
+            spec,
+            timeouts: spec.timeouts,
+            validated,
+            observed,
+            verdict,
+            clock,
+        };
         self.record = lifecycle::advance(&input, &self.record);
         let record = &self.record;
-        let report =
-            |before, now| YuniKorn.status(&Report { object: &object("", before), spec, record, observed, now });
+        let report = |before, now| {
+            YuniKorn.status(&Report {
+                object: &object("", before),
+                spec,
+                record,
+                observed,
+                now,
+            })
+        };
         let status = report(&Value::Null, now);
         assert_eq!(report(&status, now + Span::seconds(99)), status);
-        assert_eq!((&status["appID"], &status["appstatus"]), (&json!("team-a"), &status["applicationState"]));
+        assert_eq!(
+            (&status["appID"], &status["appstatus"]),
+            (&json!("team-a"), &status["applicationState"])
+        );
         status["applicationState"].as_str().unwrap().to_owned()
     }
 }
@@ -190,7 +324,10 @@ fn it_is_completed_although_the_counts_of_its_pods_were_never_stored() {
     let mut play = Play::admitted(GROUPS);
     assert_eq!(play.at(1, &["Running", "Running"]), "Running");
     play.record.items[0].pods = Default::default();
-    assert_eq!([10, 40].map(|second| play.at(second, &[])), ["Waiting", "Completed"]);
+    assert_eq!(
+        [10, 40].map(|second| play.at(second, &[])),
+        ["Waiting", "Completed"]
+    );
 }
 
 #[test]
@@ -200,32 +337,67 @@ fn one_that_reserves_nothing_is_starting_until_it_has_a_pod() {
 
 #[test]
 fn it_is_killed_if_its_pods_do_not_come() {
-    let mut play = Play::admitted(&format!("{GROUPS}, policy: {{parameters: {{placeholderTimeoutInSeconds: '20'}}}}"));
-    assert_eq!([19, 20].map(|second| play.at(second, &["Running"])), ["Starting", "Killed"]);
+    let mut play = Play::admitted(&format!(
+        "{GROUPS}, policy: {{parameters: {{placeholderTimeoutInSeconds: '20'}}}}"
+    ));
+    assert_eq!(
+        [19, 20].map(|second| play.at(second, &["Running"])),
+        ["Starting", "Killed"]
+    );
 }
 
 #[test]
 fn max_retry_pauses_between_its_tries_and_is_rejected_after_the_last() {
-    let mut play = Play::new("policy: {policy: MaxRetry, timeout: 10, retrySecond: 5, parameters: {maxRetry: '1'}}");
+    let mut play = Play::new(
+        "policy: {policy: MaxRetry, timeout: 10, retrySecond: 5, parameters: {maxRetry: '1'}}",
+    );
     let seen = [9, 10, 14, 15, 24, 25].map(|second| (play.at(second, &[]), play.record.state));
-    let (waits, pauses) = (("Accepted".to_owned(), State::Pending), ("Accepted".to_owned(), State::Requeuing));
-    assert_eq!(seen[..5], [waits.clone(), pauses.clone(), pauses, waits.clone(), waits]);
-    assert_eq!((seen[5].0.as_str(), play.record.reason), ("Rejected", Reason::PendingTimeout));
+    let (waits, pauses) = (
+        ("Accepted".to_owned(), State::Pending),
+        ("Accepted".to_owned(), State::Requeuing),
+    );
+    assert_eq!(
+        seen[..5],
+        [waits.clone(), pauses.clone(), pauses, waits.clone(), waits]
+    );
+    assert_eq!(
+        (seen[5].0.as_str(), play.record.reason),
+        ("Rejected", Reason::PendingTimeout)
+    );
 }
 
 #[test]
 fn the_pods_of_a_group_that_is_added_after_admission_are_ungrouped() {
-    let (record, object) = (&Play::admitted(GROUPS).record, &object("taskGroups: [{name: late}]", &Value::Null));
+    let (record, object) = (
+        &Play::admitted(GROUPS).record,
+        &object("taskGroups: [{name: late}]", &Value::Null),
+    );
     let (config_maps, trees) = (&Default::default(), &Default::default());
-    let edited =
-        YuniKorn.translate(&Context { object, owner: &owner(), record, attempt: 1, config_maps, trees }).unwrap();
-    let validated = validate_items(&YuniKorn, &edited).unwrap().aligned_with(&record.items);
-    assert_eq!(group_of(&validated, "labels: {ID: team-a, GROUP: late}").as_deref(), Some("ungrouped"));
+    let edited = YuniKorn
+        .translate(&Context {
+            object,
+            owner: &owner(),
+            record,
+            attempt: 1,
+            config_maps,
+            trees,
+        })
+        .unwrap();
+    let validated = validate_items(&YuniKorn, &edited)
+        .unwrap()
+        .aligned_with(&record.items);
+    assert_eq!(
+        group_of(&validated, "labels: {ID: team-a, GROUP: late}").as_deref(),
+        Some("ungrouped")
+    );
 }
 
 #[test]
 fn one_that_yunikorn_has_begun_is_not_started_again() {
     let record = |status| YuniKorn.record(&object("", &status));
-    assert_eq!(record(json!({"appID": "team-a", "applicationState": "New"})), Ok(None));
+    assert_eq!(
+        record(json!({"appID": "team-a", "applicationState": "New"})),
+        Ok(None)
+    );
     assert!(record(json!({"appstatus": "Completed"})).is_err());
 }

@@ -24,9 +24,15 @@ const EARLIER_ENDS: usize = 64;
 fn remove_for_limits(snapshot: &mut Snapshot, removed: &mut FxHashSet<usize>) -> bool {
     for (index, need) in snapshot.needs().iter().enumerate() {
         let counts = |booking: &&Booking| !matches!(&need.limit, Limit::Quota(quota) if quota.namespace != booking.key.namespace);
-        let mut ending = snapshot.ledger().bookings().ending(need.limit.queue()).filter(counts);
+        let mut ending = snapshot
+            .ledger()
+            .bookings()
+            .ending(need.limit.queue())
+            .filter(counts);
         while !snapshot.is_met(index) {
-            let Some(booking) = ending.next().filter(|_| need.asked <= need.hard) else { return false };
+            let Some(booking) = ending.next().filter(|_| need.asked <= need.hard) else {
+                return false;
+            };
             if removed.insert(booking.slot) {
                 snapshot.remove(Victim::whole(booking));
             }
@@ -36,7 +42,12 @@ fn remove_for_limits(snapshot: &mut Snapshot, removed: &mut FxHashSet<usize>) ->
 }
 
 fn last_end(snapshot: &Snapshot) -> End {
-    snapshot.victims().iter().map(|victim| victim.booking.end()).max().unwrap_or(End::Now)
+    snapshot
+        .victims()
+        .iter()
+        .map(|victim| victim.booking.end())
+        .max()
+        .unwrap_or(End::Now)
 }
 
 /// Removes wrappers in the order of their ends until the gang fits. Returns whether it does.
@@ -45,10 +56,16 @@ pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
     if !remove_for_limits(snapshot, &mut removed) || snapshot.gang().is_none() {
         return snapshot.may_fit();
     }
-    let ending = snapshot.ledger().bookings().ending(None).filter(|booking| !removed.contains(&booking.slot));
+    let ending = snapshot
+        .ledger()
+        .bookings()
+        .ending(None)
+        .filter(|booking| !removed.contains(&booking.slot));
     let (mut rest, last) = (ending.map(Victim::whole).peekable(), last_end(snapshot));
     let is_earlier = |victim: &Victim| matches!(last, End::By(_)) && victim.booking.end() <= last;
-    std::iter::from_fn(|| rest.next_if(is_earlier)).take(EARLIER_ENDS).for_each(|victim| snapshot.remove(victim));
+    std::iter::from_fn(|| rest.next_if(is_earlier))
+        .take(EARLIER_ENDS)
+        .for_each(|victim| snapshot.remove(victim));
     snapshot.remove_until_fit(rest)
 }
 
@@ -56,7 +73,13 @@ pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
 pub fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
     let alone = ReservedResources::default();
     tried.needs.iter().all(|need| need.asked <= need.hard)
-        && remove_first_to_end(&mut Snapshot::new(ledger, &tried.queued.gang, &tried.spec.pools, &tried.needs, &alone))
+        && remove_first_to_end(&mut Snapshot::new(
+            ledger,
+            &tried.queued.gang,
+            &tried.spec.pools,
+            &tried.needs,
+            &alone,
+        ))
 }
 
 /// `None` if the gang never fits.
@@ -67,5 +90,12 @@ pub fn plan(mut snapshot: Snapshot) -> Option<Plan> {
     if last == End::Unknown {
         snapshot.put_back_unneeded(0..snapshot.victims().len());
     }
-    Some(Plan { start: if let End::By(time) = last { Some(time) } else { None }, ..snapshot.plan()? })
+    Some(Plan {
+        start: if let End::By(time) = last {
+            Some(time)
+        } else {
+            None
+        },
+        ..snapshot.plan()?
+    })
 }

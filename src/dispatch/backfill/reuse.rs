@@ -9,14 +9,24 @@ use crate::reservations::{Plan, PlanBasis, Reservation, ReservedResources};
 /// A gang of more pods than this is not planned afresh in each cycle.
 pub const LARGE_GANG: u64 = 256;
 
-fn with_same_ahead<'a>(previous: &'a Reservation, ahead: &ReservedResources) -> Option<&'a PlanBasis> {
-    previous.basis.as_ref().filter(|basis| basis.ahead == *ahead)
+fn with_same_ahead<'a>(
+    previous: &'a Reservation,
+    ahead: &ReservedResources,
+) -> Option<&'a PlanBasis> {
+    previous
+        .basis
+        .as_ref()
+        .filter(|basis| basis.ahead == *ahead)
 }
 
 /// The previous plan, if planning again would give the same.
-pub fn unchanged_plan(ledger: &Ledger, previous: &Reservation, ahead: &ReservedResources) -> Option<(Plan, PlanBasis)> {
-    let basis =
-        with_same_ahead(previous, ahead).filter(|basis| ledger.events().last_for_plans() <= basis.event_clock)?;
+pub fn unchanged_plan(
+    ledger: &Ledger,
+    previous: &Reservation,
+    ahead: &ReservedResources,
+) -> Option<(Plan, PlanBasis)> {
+    let basis = with_same_ahead(previous, ahead)
+        .filter(|basis| ledger.events().last_for_plans() <= basis.event_clock)?;
     Some((previous.plan.clone(), basis.clone()))
 }
 
@@ -28,8 +38,16 @@ pub fn standing_plan(
     previous: &Reservation,
     ahead: &ReservedResources,
 ) -> Option<(Plan, PlanBasis)> {
-    let pods: u64 = tried.queued.gang.groups().map(|group| u64::from(group.count)).sum();
-    let (basis, events) = (with_same_ahead(previous, ahead).filter(|_| pods > LARGE_GANG)?, ledger.events());
+    let pods: u64 = tried
+        .queued
+        .gang
+        .groups()
+        .map(|group| u64::from(group.count))
+        .sum();
+    let (basis, events) = (
+        with_same_ahead(previous, ahead).filter(|_| pods > LARGE_GANG)?,
+        ledger.events(),
+    );
     let has_changed = [ClusterEvent::NodeChanged, ClusterEvent::QueueSpecChanged]
         .iter()
         .any(|event| events.has_happened_since(event, basis.event_clock));
@@ -39,12 +57,28 @@ pub fn standing_plan(
     {
         return None;
     }
-    let awaited = Vec::from_iter(previous.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
+    let awaited = Vec::from_iter(
+        previous
+            .plan
+            .awaited
+            .iter()
+            .filter_map(|victim| victim.find(ledger.bookings())),
+    );
     let limits = ReservedResources {
-        limits: tried.needs.iter().map(|need| (need.limit.clone(), need.asked)).collect(),
+        limits: tried
+            .needs
+            .iter()
+            .map(|need| (need.limit.clone(), need.asked))
+            .collect(),
         nodes: Loads::default(),
     };
-    let mut plan = Plan { start: previous.plan.start, ..Plan::new(ledger, limits, &awaited, &Loads::default(), ahead) };
-    (plan.total.nodes, plan.kept.nodes) = (previous.plan.total.nodes.clone(), previous.plan.total.nodes.clone());
+    let mut plan = Plan {
+        start: previous.plan.start,
+        ..Plan::new(ledger, limits, &awaited, &Loads::default(), ahead)
+    };
+    (plan.total.nodes, plan.kept.nodes) = (
+        previous.plan.total.nodes.clone(),
+        previous.plan.total.nodes.clone(),
+    );
     Some((plan, basis.clone()))
 }

@@ -26,25 +26,43 @@ pub fn set_yielding<'a>(
     }
     let (path, since) = (&reservation.gang.demand.path, reservation.since);
     let is_guaranteed = |booking: &Booking| {
-        let covers =
-            |queue| !path.contains(queue) && guarantees.covers(tree, queue, booking.path.queue(), &booking.charged);
+        let covers = |queue| {
+            !path.contains(queue)
+                && guarantees.covers(tree, queue, booking.path.queue(), &booking.charged)
+        };
         booking.path.iter().any(covers)
     };
-    let has_overtaken =
-        |booking: &Booking| booking.summary.is_running && booking.summary.admitted >= since && is_guaranteed(booking);
-    let awaited = reservation.plan.awaited.iter().filter_map(|victim| ledger.bookings().get(&victim.key));
-    let (overtakers, others): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-        awaited.filter(|booking| booking.end() != End::Now).partition(|booking| has_overtaken(booking));
+    let has_overtaken = |booking: &Booking| {
+        booking.summary.is_running && booking.summary.admitted >= since && is_guaranteed(booking)
+    };
+    let awaited = reservation
+        .plan
+        .awaited
+        .iter()
+        .filter_map(|victim| ledger.bookings().get(&victim.key));
+    let (overtakers, others): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = awaited
+        .filter(|booking| booking.end() != End::Now)
+        .partition(|booking| has_overtaken(booking));
 
     // One short job must not undo a long wait. It takes a second one, or one that outlasts the patience.
-    let overtaken_since = previous.and_then(|previous| previous.overtaken_since).unwrap_or(now);
-    reservation.overtaken_since = (others.is_empty() && !overtakers.is_empty()).then_some(overtaken_since);
-    let goes_on =
-        |from: Time| now >= from + patience || overtakers.iter().any(|booking| booking.summary.admitted > from);
+    let overtaken_since = previous
+        .and_then(|previous| previous.overtaken_since)
+        .unwrap_or(now);
+    reservation.overtaken_since =
+        (others.is_empty() && !overtakers.is_empty()).then_some(overtaken_since);
+    let goes_on = |from: Time| {
+        now >= from + patience
+            || overtakers
+                .iter()
+                .any(|booking| booking.summary.admitted > from)
+    };
     let may_yield = previous.is_some_and(|previous| previous.yields == YieldsTo::All)
         || reservation.overtaken_since.is_some_and(goes_on);
     let fits_beside_overtakers = || {
-        let rest = ledger.bookings().ending(None).filter(|booking| !has_overtaken(booking));
+        let rest = ledger
+            .bookings()
+            .ending(None)
+            .filter(|booking| !has_overtaken(booking));
         snapshot().remove_until_fit(rest.map(Victim::whole))
     };
 

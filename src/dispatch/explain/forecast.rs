@@ -43,7 +43,11 @@ impl Simulation {
         next_end(scheduler).filter(|_| scheduler.pending().count() > 0)?;
         let mut future = scheduler.clone();
         future.ledger_mut().forget_quota_pod_usage();
-        let ending = scheduler.ledger().bookings().stopping().filter(|booking| booking.end() == End::Now);
+        let ending = scheduler
+            .ledger()
+            .bookings()
+            .stopping()
+            .filter(|booking| booking.end() == End::Now);
         ending.for_each(|booking| end(&mut future, &booking.key));
         // Gangs that only wait for pods to stop start at no time that is known.
         future.cycle(now);
@@ -57,40 +61,77 @@ impl Simulation {
 
     /// Simulates one end. Returns false once the simulation is over.
     fn advance(&mut self, now: Time) -> bool {
-        let goes_on = self.ends_left > 0 && self.future.pending().count() > 0 && self.future.tries() < self.last_try;
-        let Some((time, key)) = next_end(&self.future).filter(|_| goes_on) else { return false };
+        let goes_on = self.ends_left > 0
+            && self.future.pending().count() > 0
+            && self.future.tries() < self.last_try;
+        let Some((time, key)) = next_end(&self.future).filter(|_| goes_on) else {
+            return false;
+        };
         self.ends_left -= 1;
         end(&mut self.future, &key);
         let decisions = self.future.cycle(time.max(now));
-        self.starts
-            .extend(decisions.iter().filter_map(Decision::admitted).map(|key| (key.clone(), time.whole_seconds())));
+        self.starts.extend(
+            decisions
+                .iter()
+                .filter_map(Decision::admitted)
+                .map(|key| (key.clone(), time.whole_seconds())),
+        );
         true
     }
 }
 
 fn next_end(scheduler: &Scheduler) -> Option<(Time, Key)> {
     let mut bookings = scheduler.ledger().bookings().by_end(None);
-    bookings
-        .find_map(|booking| if let End::By(time) = booking.end() { Some((time, booking.key.clone())) } else { None })
+    bookings.find_map(|booking| {
+        if let End::By(time) = booking.end() {
+            Some((time, booking.key.clone()))
+        } else {
+            None
+        }
+    })
 }
 
 fn end(scheduler: &mut Scheduler, key: &Key) {
     let pods = Vec::from_iter(
-        scheduler.ledger().bookings().get(key).into_iter().flat_map(|booking| booking.request.pods()).cloned(),
+        scheduler
+            .ledger()
+            .bookings()
+            .get(key)
+            .into_iter()
+            .flat_map(|booking| booking.request.pods())
+            .cloned(),
     );
-    pods.iter().for_each(|pod| scheduler.ledger_mut().set_pod(Some(pod), None));
+    pods.iter()
+        .for_each(|pod| scheduler.ledger_mut().set_pod(Some(pod), None));
     scheduler.set_booking(key, BookingRequest::default());
 }
 
 /// Further back, a place is rounded up to one digit, so that one admission does not change every wrapper's status.
 fn rounded(place: u32) -> u32 {
-    if place <= EXACT_PLACES { place } else { place.next_multiple_of(10u32.pow(place.ilog10())) }
+    if place <= EXACT_PLACES {
+        place
+    } else {
+        place.next_multiple_of(10u32.pow(place.ilog10()))
+    }
 }
 
 /// The rank that users see. It does not put a returning gang first, which would move all others for a moment.
-pub(super) fn shown_rank<'a>(scheduler: &Scheduler, key: &'a Key, pending: &'a PendingGang, now: Time) -> Rank<'a> {
-    let cap = scheduler.ledger().queues().effective_spec(&pending.queues.queue).max_priority;
-    Rank { priority: pending.sort_key.priority_at(now, cap), sort_key: &pending.sort_key, key }
+pub(super) fn shown_rank<'a>(
+    scheduler: &Scheduler,
+    key: &'a Key,
+    pending: &'a PendingGang,
+    now: Time,
+) -> Rank<'a> {
+    let cap = scheduler
+        .ledger()
+        .queues()
+        .effective_spec(&pending.queues.queue)
+        .max_priority;
+    Rank {
+        priority: pending.sort_key.priority_at(now, cap),
+        sort_key: &pending.sort_key,
+        key,
+    }
 }
 
 impl Forecast {
@@ -119,9 +160,17 @@ impl Forecast {
 
     /// Begins a forecast, or goes on with it for about so many tries. Returns the wrappers whose place or start changed.
     pub fn update(&mut self, scheduler: &Scheduler, now: Time, most_tries: usize) -> Vec<Key> {
-        let mut changed = if self.is_under_way() { Vec::new() } else { self.update_places(scheduler, now) };
+        let mut changed = if self.is_under_way() {
+            Vec::new()
+        } else {
+            self.update_places(scheduler, now)
+        };
         let mut new = BTreeMap::new();
-        if let Some(mut simulation) = self.simulation.take().or_else(|| Simulation::new(scheduler, now)) {
+        if let Some(mut simulation) = self
+            .simulation
+            .take()
+            .or_else(|| Simulation::new(scheduler, now))
+        {
             let before = simulation.future.tries();
             while simulation.advance(now) {
                 if simulation.future.tries() - before >= most_tries {
@@ -129,20 +178,35 @@ impl Forecast {
                     return changed;
                 }
             }
-            new.extend(simulation.starts.into_iter().filter(|(key, _)| scheduler.pending().get(key).is_some()));
+            new.extend(
+                simulation
+                    .starts
+                    .into_iter()
+                    .filter(|(key, _)| scheduler.pending().get(key).is_some()),
+            );
         }
         let old = std::mem::replace(&mut self.starts, new);
-        changed
-            .extend(old.keys().chain(self.starts.keys()).filter(|key| old.get(key) != self.starts.get(key)).cloned());
+        changed.extend(
+            old.keys()
+                .chain(self.starts.keys())
+                .filter(|key| old.get(key) != self.starts.get(key))
+                .cloned(),
+        );
         changed
     }
 
     fn update_places(&mut self, scheduler: &Scheduler, now: Time) -> Vec<Key> {
         let (queues, mut changed) = (std::mem::take(&mut self.changed_queues), Vec::new());
-        let waiting = scheduler.pending().iter().filter(|(_, pending)| queues.contains(&pending.queues.queue));
-        let mut waiting = Vec::from_iter(
-            waiting.map(|(key, pending)| (&pending.queues.queue, Reverse(shown_rank(scheduler, key, pending, now)))),
-        );
+        let waiting = scheduler
+            .pending()
+            .iter()
+            .filter(|(_, pending)| queues.contains(&pending.queues.queue));
+        let mut waiting = Vec::from_iter(waiting.map(|(key, pending)| {
+            (
+                &pending.queues.queue,
+                Reverse(shown_rank(scheduler, key, pending, now)),
+            )
+        }));
         waiting.sort_unstable();
         for queue in waiting.chunk_by(|a, b| a.0 == b.0) {
             for (place, (_, Reverse(Rank { key, .. }))) in (1..).map(rounded).zip(queue) {

@@ -68,8 +68,19 @@ impl<'a> Inquiry<'a> {
         gang: &'a Gang,
         now: Time,
     ) -> Self {
-        let spec = scheduler.ledger().queues().effective_spec(&pending.queues.queue);
-        Self { key, pending, gang, now, scheduler, spec, planned: OnceCell::new() }
+        let spec = scheduler
+            .ledger()
+            .queues()
+            .effective_spec(&pending.queues.queue);
+        Self {
+            key,
+            pending,
+            gang,
+            now,
+            scheduler,
+            spec,
+            planned: OnceCell::new(),
+        }
     }
 
     fn planned(&self) -> &Scheduler {
@@ -100,42 +111,84 @@ impl<'a> Inquiry<'a> {
 
     pub fn needs(&self) -> Vec<Need> {
         let (tree, quotas) = (self.ledger().queues().tree(), self.ledger().quotas());
-        let of_queues = tree.needs(&tree.known_path(&self.pending.queues), &self.gang.request(), true);
-        of_queues.into_iter().chain(quotas.needs(&self.key.namespace, self.gang)).collect()
+        let of_queues = tree.needs(
+            &tree.known_path(&self.pending.queues),
+            &self.gang.request(),
+            true,
+        );
+        of_queues
+            .into_iter()
+            .chain(quotas.needs(&self.key.namespace, self.gang))
+            .collect()
     }
 
     /// The name of the queue or ResourceQuota that a need is of.
     pub fn limit_name<'n>(&'n self, need: &'n Need) -> &'n str {
         match &need.limit {
-            Limit::Max(queue, _) | Limit::MaxRunning(queue) => self.ledger().queues().tree().name(*queue),
+            Limit::Max(queue, _) | Limit::MaxRunning(queue) => {
+                self.ledger().queues().tree().name(*queue)
+            }
             Limit::Quota(quota) => &quota.name,
         }
     }
 
     pub fn quota_refusal(&self) -> Option<Why> {
-        self.ledger().quotas().check_room(&self.key.namespace, self.gang).err()
+        self.ledger()
+            .quotas()
+            .check_room(&self.key.namespace, self.gang)
+            .err()
     }
 
     pub fn groups(&self) -> Vec<GroupFit<'a>> {
         // Groups that fit one by one may not fit together.
         let (nodes, together) = (self.nodes(), place_gang(&self.nodes(), self.gang).err());
         let fit = |group: &'a TaskGroupBooking| {
-            if let Some(failure) = together.as_ref().filter(|failure| std::ptr::eq(failure.wanted.group, group)) {
-                return GroupFit { group, room: Some(failure.placed), fit_error: Some(failure.why(&nodes)) };
+            if let Some(failure) = together
+                .as_ref()
+                .filter(|failure| std::ptr::eq(failure.wanted.group, group))
+            {
+                return GroupFit {
+                    group,
+                    room: Some(failure.placed),
+                    fit_error: Some(failure.why(&nodes)),
+                };
             }
-            let (pod, count) = (PodToPlace::new(nodes.nodes, &group.requirements), group.count as usize);
+            let (pod, count) = (
+                PodToPlace::new(nodes.nodes, &group.requirements),
+                group.count as usize,
+            );
             let found = place(&nodes, &pod, count, None).nodes;
-            let all = || nodes_with_room(&nodes, &pod).map(|(_, room)| room).fold(0, usize::saturating_add);
-            let room = if found.len() < count { found.len() } else { all() };
-            GroupFit { group, room: (!found.contains(&None)).then_some(room), fit_error: None }
+            let all = || {
+                nodes_with_room(&nodes, &pod)
+                    .map(|(_, room)| room)
+                    .fold(0, usize::saturating_add)
+            };
+            let room = if found.len() < count {
+                found.len()
+            } else {
+                all()
+            };
+            GroupFit {
+                group,
+                room: (!found.contains(&None)).then_some(room),
+                fit_error: None,
+            }
         };
-        self.gang.groups().filter(|group| group.count > 0).map(fit).collect()
+        self.gang
+            .groups()
+            .filter(|group| group.count > 0)
+            .map(fit)
+            .collect()
     }
 
     fn pods_without_room(&self) -> Vec<PodToPlace<'a>> {
-        let short =
-            self.groups().into_iter().filter(|fit| fit.room.is_some_and(|room| room < fit.group.count as usize));
-        short.map(|fit| PodToPlace::new(self.ledger().nodes(), &fit.group.requirements)).collect()
+        let short = self
+            .groups()
+            .into_iter()
+            .filter(|fit| fit.room.is_some_and(|room| room < fit.group.count as usize));
+        short
+            .map(|fit| PodToPlace::new(self.ledger().nodes(), &fit.group.requirements))
+            .collect()
     }
 
     /// Why the gang would not fit the nodes even if they were empty.
@@ -146,25 +199,46 @@ impl<'a> Inquiry<'a> {
 
     /// Those that are awaited first, and then by their ends.
     pub fn holders(&self) -> Vec<Holder> {
-        let (ledger, needs, pods, alone) =
-            (self.ledger(), self.needs(), self.pods_without_room(), ReservedResources::default());
+        let (ledger, needs, pods, alone) = (
+            self.ledger(),
+            self.needs(),
+            self.pods_without_room(),
+            ReservedResources::default(),
+        );
         let mut snapshot = Snapshot::new(ledger, self.gang, &self.spec.pools, &needs, &alone);
         let could_fit = remove_first_to_end(&mut snapshot);
-        snapshot.put_back_unneeded(0..if could_fit { snapshot.victims().len() } else { 0 });
-        let is_wanted = |id| self.nodes().view(id).is_some_and(|view| pods.iter().any(|pod| is_suitable(pod, &view)));
+        snapshot.put_back_unneeded(
+            0..if could_fit {
+                snapshot.victims().len()
+            } else {
+                0
+            },
+        );
+        let is_wanted = |id| {
+            self.nodes()
+                .view(id)
+                .is_some_and(|view| pods.iter().any(|pod| is_suitable(pod, &view)))
+        };
         let is_in_the_way = |booking: &&Booking| {
-            needs
-                .iter()
-                .any(|need| !need.is_met_now() && !Victim::whole(booking).frees(&need.limit, ledger.quotas()).is_zero())
-                || booking.on_nodes.iter().any(|(id, _)| is_wanted(*id))
+            needs.iter().any(|need| {
+                !need.is_met_now()
+                    && !Victim::whole(booking)
+                        .frees(&need.limit, ledger.quotas())
+                        .is_zero()
+            }) || booking.on_nodes.iter().any(|(id, _)| is_wanted(*id))
         };
         let holder = |booking: &Booking| Holder {
             key: booking.key.clone(),
             holds: booking.charged.clone(),
             end: booking.end(),
-            is_awaited: could_fit && snapshot.victims().iter().any(|victim| victim.booking.slot == booking.slot),
+            is_awaited: could_fit
+                && snapshot
+                    .victims()
+                    .iter()
+                    .any(|victim| victim.booking.slot == booking.slot),
         };
-        let mut holders = Vec::from_iter(ledger.bookings().iter().filter(is_in_the_way).map(holder));
+        let mut holders =
+            Vec::from_iter(ledger.bookings().iter().filter(is_in_the_way).map(holder));
         holders.sort_by_key(|holder| (!holder.is_awaited, holder.end, holder.key.clone()));
         holders
     }
@@ -174,10 +248,21 @@ impl<'a> Inquiry<'a> {
         let mut scarce = BTreeMap::<_, Resources>::new();
         for pod in self.pods_without_room() {
             for view in self.nodes().views().filter(|view| is_suitable(&pod, view)) {
-                let rooms = Vec::from_iter(pod.request.iter().map(|(column, asked)| view.free(*column) / asked));
-                let limiting =
-                    pod.info.requests().iter().zip(&rooms).filter(|(_, room)| Some(*room) == rooms.iter().min());
-                scarce.entry(view.info.name.clone()).or_default().raise_to(&limiting.map(|(asked, _)| asked).collect());
+                let rooms = Vec::from_iter(
+                    pod.request
+                        .iter()
+                        .map(|(column, asked)| view.free(*column) / asked),
+                );
+                let limiting = pod
+                    .info
+                    .requests()
+                    .iter()
+                    .zip(&rooms)
+                    .filter(|(_, room)| Some(*room) == rooms.iter().min());
+                scarce
+                    .entry(view.info.name.clone())
+                    .or_default()
+                    .raise_to(&limiting.map(|(asked, _)| asked).collect());
             }
         }
         scarce
@@ -185,15 +270,29 @@ impl<'a> Inquiry<'a> {
 
     /// The pods that some booking has. Those of an inherited object are among them, though they lack a wrapper's labels.
     pub fn charged_pods(&self) -> BTreeSet<&'a Uid> {
-        self.ledger().bookings().iter().flat_map(|booking| booking.request.pods()).map(|pod| &pod.uid).collect()
+        self.ledger()
+            .bookings()
+            .iter()
+            .flat_map(|booking| booking.request.pods())
+            .map(|pod| &pod.uid)
+            .collect()
     }
 
     /// The gangs before this one in its own queue, best first, then those of other queues whose reservations go first.
     pub fn ahead(&self) -> Vec<Key> {
-        let (queue, own) = (&self.pending.queues.queue, shown_rank(self.scheduler, self.key, self.pending, self.now));
-        let in_queue = self.scheduler.pending().iter().filter(|(_, other)| other.queues.queue == *queue);
+        let (queue, own) = (
+            &self.pending.queues.queue,
+            shown_rank(self.scheduler, self.key, self.pending, self.now),
+        );
+        let in_queue = self
+            .scheduler
+            .pending()
+            .iter()
+            .filter(|(_, other)| other.queues.queue == *queue);
         let mut before = Vec::from_iter(
-            in_queue.map(|(key, other)| shown_rank(self.scheduler, key, other, self.now)).filter(|rank| *rank > own),
+            in_queue
+                .map(|(key, other)| shown_rank(self.scheduler, key, other, self.now))
+                .filter(|rank| *rank > own),
         );
         before.sort_unstable_by_key(|rank| Reverse(*rank));
         let order = |key: &Key| {
@@ -208,7 +307,11 @@ impl<'a> Inquiry<'a> {
                 queues.entitled(&queued.demand.path, &queued.demand.request),
                 queued.pending.returning,
             );
-            let tier = if own.is_some_and(|own| own.is_overdue) { tier.max(Tier::Overdue) } else { tier };
+            let tier = if own.is_some_and(|own| own.is_overdue) {
+                tier.max(Tier::Overdue)
+            } else {
+                tier
+            };
             let rank = shown_rank(self.planned(), key, &queued.pending, self.now);
             let order = Order::new(
                 queues,
@@ -226,9 +329,15 @@ impl<'a> Inquiry<'a> {
             .iter()
             .map(|other| &other.gang)
             .filter(|other| other.pending.queues.queue != *queue);
-        let reserving =
-            others.map(|other| &other.key).filter(|key| order(self.key).is_some_and(|own| order(key) > Some(own)));
-        before.into_iter().map(|rank| rank.key).chain(reserving).cloned().collect()
+        let reserving = others
+            .map(|other| &other.key)
+            .filter(|key| order(self.key).is_some_and(|own| order(key) > Some(own)));
+        before
+            .into_iter()
+            .map(|rank| rank.key)
+            .chain(reserving)
+            .cloned()
+            .collect()
     }
 
     pub fn start(&self) -> Option<Time> {
@@ -241,7 +350,9 @@ impl<'a> Inquiry<'a> {
         let (mut copy, mut pending) = (self.planned().clone(), self.pending.clone());
         change(&mut pending);
         copy.set_pending(self.key, Some(pending));
-        copy.cycle(self.now).iter().any(|decision| decision.admitted() == Some(self.key))
+        copy.cycle(self.now)
+            .iter()
+            .any(|decision| decision.admitted() == Some(self.key))
     }
 
     fn smaller(&self) -> Option<(&'a TaskGroupBooking, u32)> {
@@ -250,8 +361,11 @@ impl<'a> Inquiry<'a> {
         while fits + 1 < too_many {
             let (middle, mut gang) = ((fits + too_many) / 2, self.gang.clone());
             let groups = gang.items.iter_mut().flat_map(|item| &mut item.groups);
-            groups.filter(|group| group.name == largest.name).for_each(|group| group.count = middle);
-            (fits, too_many) = if self.is_admitted_if(|pending| pending.gang = Some(Arc::new(gang))) {
+            groups
+                .filter(|group| group.name == largest.name)
+                .for_each(|group| group.count = middle);
+            (fits, too_many) = if self.is_admitted_if(|pending| pending.gang = Some(Arc::new(gang)))
+            {
                 (middle, too_many)
             } else {
                 (fits, middle)
@@ -264,19 +378,32 @@ impl<'a> Inquiry<'a> {
         if self.is_admitted() || self.pending.gang.is_none() {
             return Remedies::default();
         }
-        let others = self.planned().reservations().iter().filter(|other| other.gang.key != *self.key);
+        let others = self
+            .planned()
+            .reservations()
+            .iter()
+            .filter(|other| other.gang.key != *self.key);
         // A tenth of the time until a planned start is left for the user to make the change.
-        let gaps = others.filter_map(|other| Some((other.plan.start? - self.now).as_millis() * 9 / 10_000));
-        let runs = BTreeSet::from_iter(gaps.map(|gap| Span::seconds(if gap < 120 { gap } else { gap - gap % 60 })));
-        let in_queue =
-            self.planned().pending().iter().filter(|(_, other)| other.queues.queue == self.pending.queues.queue);
-        let top = in_queue.map(|(_, other)| other.sort_key.priority.saturating_add(1)).max();
+        let gaps = others
+            .filter_map(|other| Some((other.plan.start? - self.now).as_millis() * 9 / 10_000));
+        let runs = BTreeSet::from_iter(
+            gaps.map(|gap| Span::seconds(if gap < 120 { gap } else { gap - gap % 60 })),
+        );
+        let in_queue = self
+            .planned()
+            .pending()
+            .iter()
+            .filter(|(_, other)| other.queues.queue == self.pending.queues.queue);
+        let top = in_queue
+            .map(|(_, other)| other.sort_key.priority.saturating_add(1))
+            .max();
         Remedies {
             smaller: self.smaller(),
-            run: runs
-                .into_iter()
-                .rfind(|run| *run > Span::ZERO && self.is_admitted_if(|pending| pending.run = Some(*run))),
-            priority: top.filter(|top| self.is_admitted_if(|pending| pending.sort_key.priority = *top)),
+            run: runs.into_iter().rfind(|run| {
+                *run > Span::ZERO && self.is_admitted_if(|pending| pending.run = Some(*run))
+            }),
+            priority: top
+                .filter(|top| self.is_admitted_if(|pending| pending.sort_key.priority = *top)),
         }
     }
 }

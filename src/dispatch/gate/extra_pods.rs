@@ -22,17 +22,34 @@ fn is_wanted(
     reservations: &Reservations,
     goes_first: impl Fn(QueueId) -> bool,
 ) -> bool {
-    let Limit::Max(limited, resource) = &need.limit else { return false };
-    let is_short = |Demand { signature, path, request, .. }: &Demand| {
-        let asked = if path.contains(*limited) { request.get(resource) } else { Quantity::ZERO };
+    let Limit::Max(limited, resource) = &need.limit else {
+        return false;
+    };
+    let is_short = |Demand {
+                        signature,
+                        path,
+                        request,
+                        ..
+                    }: &Demand| {
+        let asked = if path.contains(*limited) {
+            request.get(resource)
+        } else {
+            Quantity::ZERO
+        };
         let is_short = !asked.is_zero() && asked <= need.hard && need.used.plus(asked) > need.hard;
         is_short && signature.make_room != MakeRoom::Never && goes_first(path.queue())
     };
     pending.queues().any(|queue| {
         let has_no_reservation = |class| {
-            queue.members().iter().any(|member| member.class == class && reservations.get(&member.queued).is_none())
+            queue
+                .members()
+                .iter()
+                .any(|member| member.class == class && reservations.get(&member.queued).is_none())
         };
-        queue.classes().iter().any(|(id, class)| is_short(&class.demand) && has_no_reservation(id))
+        queue
+            .classes()
+            .iter()
+            .any(|(id, class)| is_short(&class.demand) && has_no_reservation(id))
     })
 }
 
@@ -48,11 +65,21 @@ pub fn place_extra_pod(
 ) -> Result<Placement, Why> {
     let (queues, group, size) = (ledger.queues(), booking.group(at), real.info.requests());
     if let Some(max) = group.max.filter(|max| active >= *max as usize) {
-        return Err(Why::new(Reason::PodsGated, format!("{} has its maxMember of {max} pods", group.name)));
+        return Err(Why::new(
+            Reason::PodsGated,
+            format!("{} has its maxMember of {max} pods", group.name),
+        ));
     }
     queues.check_open(&booking.request.queues.queue)?;
-    let (tree, entitled) = (queues.tree(), Entitled::from_iter(queues.entitled(&booking.path, size)));
-    let goes_first = |queue: QueueId| entitled.iter().all(|guaranteed| tree.is_within(queue, *guaranteed));
+    let (tree, entitled) = (
+        queues.tree(),
+        Entitled::from_iter(queues.entitled(&booking.path, size)),
+    );
+    let goes_first = |queue: QueueId| {
+        entitled
+            .iter()
+            .all(|guaranteed| tree.is_within(queue, *guaranteed))
+    };
     let binds = |other: &Reservation| {
         other.claim().is_some() || (other.yields != YieldsTo::All && goes_first(other.gang.queue()))
     };
@@ -64,15 +91,28 @@ pub fn place_extra_pod(
         PodToPlace::real(nodes.nodes, &group.requirements, &real.info),
         booking.placements[at.0][at.1].domain.as_deref(),
     );
-    let found = place(&NodeSnapshot { reserved: Some(&reserved.nodes), ..nodes }, &pod, 1, domain);
+    let found = place(
+        &NodeSnapshot {
+            reserved: Some(&reserved.nodes),
+            ..nodes
+        },
+        &pod,
+        1,
+        domain,
+    );
     if !found.nodes.is_empty()
         && reserved.blocked(&needs).is_none()
-        && !needs.iter().any(|need| is_wanted(need, pending, reservations, goes_first))
+        && !needs
+            .iter()
+            .any(|need| is_wanted(need, pending, reservations, goes_first))
     {
         Ok(found)
     } else if place(&nodes, &pod, 1, domain).nodes.is_empty() {
         Err(fit_message(&nodes, &pod, 0, 1))
     } else {
-        Err(Why::new(Reason::RoomReserved, "the room is reserved for a waiting gang"))
+        Err(Why::new(
+            Reason::RoomReserved,
+            "the room is reserved for a waiting gang",
+        ))
     }
 }

@@ -22,12 +22,23 @@ pub enum Turn<'a> {
 }
 
 /// Returns why a pod stays gated.
-pub fn release(ledger: &mut Ledger, slot: usize, turn: Turn, decisions: &mut Vec<Decision>) -> Option<Why> {
+pub fn release(
+    ledger: &mut Ledger,
+    slot: usize,
+    turn: Turn,
+    decisions: &mut Vec<Decision>,
+) -> Option<Why> {
     let (mut why, mut has_freed_room, before) = (None, false, decisions.len());
     for item in 0..ledger.bookings().at(slot).placements.len() {
         let booking = ledger.bookings().at(slot);
-        let (groups, may_start) = (booking.placements[item].len(), booking.request.gang.items[item].may_start);
-        if booking.eviction.is_some() || !may_start || (!booking.has_begun(item) && booking.lacks_nodes(item)) {
+        let (groups, may_start) = (
+            booking.placements[item].len(),
+            booking.request.gang.items[item].may_start,
+        );
+        if booking.eviction.is_some()
+            || !may_start
+            || (!booking.has_begun(item) && booking.lacks_nodes(item))
+        {
             continue;
         }
         if let (Turn::Members, Err(over)) = (turn, check_real_usage(ledger, booking, item)) {
@@ -35,7 +46,16 @@ pub fn release(ledger: &mut Ledger, slot: usize, turn: Turn, decisions: &mut Vec
             continue;
         }
         for group in 0..groups {
-            why = release_group(ledger, slot, (item, group), turn, &mut has_freed_room, decisions).err().or(why);
+            why = release_group(
+                ledger,
+                slot,
+                (item, group),
+                turn,
+                &mut has_freed_room,
+                decisions,
+            )
+            .err()
+            .or(why);
         }
     }
     if decisions.len() > before {
@@ -47,17 +67,36 @@ pub fn release(ledger: &mut Ledger, slot: usize, turn: Turn, decisions: &mut Vec
 /// Bookings can add up to more than a `max`, as after it was lowered. The members of an item then pass the gate
 /// together, and only if they fit beside the pods that have passed it.
 fn check_real_usage(ledger: &Ledger, booking: &Booking, item: usize) -> Result<(), Why> {
-    let (tree, groups) = (ledger.queues().tree(), &booking.request.gang.items[item].groups);
+    let (tree, groups) = (
+        ledger.queues().tree(),
+        &booking.request.gang.items[item].groups,
+    );
     let to_come = |group: &TaskGroupBooking| {
-        group.request().times(group.count.saturating_sub(group.active_pods().count() as u32))
+        group.request().times(
+            group
+                .count
+                .saturating_sub(group.active_pods().count() as u32),
+        )
     };
-    let is_above_max =
-        |queue: &_| tree.max(*queue).iter().any(|(resource, max)| tree.usage(*queue).get(resource) > *max);
-    for (queue, spec) in
-        booking.path.iter().filter(is_above_max).filter_map(|queue| Some((queue, tree.valid_spec(queue)?)))
+    let is_above_max = |queue: &_| {
+        tree.max(*queue)
+            .iter()
+            .any(|(resource, max)| tree.usage(*queue).get(resource) > *max)
+    };
+    for (queue, spec) in booking
+        .path
+        .iter()
+        .filter(is_above_max)
+        .filter_map(|queue| Some((queue, tree.valid_spec(queue)?)))
     {
-        let used: Resources = ledger.bookings().by_end(Some(queue)).map(|other| other.request.in_use()).sum();
-        if let Some(short) = shortfalls(&spec.max, &groups.iter().map(to_come).sum(), |resource| used.get(resource)) {
+        let used: Resources = ledger
+            .bookings()
+            .by_end(Some(queue))
+            .map(|other| other.request.in_use())
+            .sum();
+        if let Some(short) = shortfalls(&spec.max, &groups.iter().map(to_come).sum(), |resource| {
+            used.get(resource)
+        }) {
             return Err(Why::new(
                 Reason::QueueMaxReached,
                 format!("queue {} has too little room: {short}", tree.name(queue)),
@@ -83,10 +122,19 @@ fn release_group(
     if gated.is_empty() || (active < group.count as usize) != is_members_turn {
         return Ok(());
     }
-    let (mut booked, mut in_use) =
-        (booking.request.booked(), booking.request.has_finished_pods().then(|| booking.request.in_use()));
+    let (mut booked, mut in_use) = (
+        booking.request.booked(),
+        booking
+            .request
+            .has_finished_pods()
+            .then(|| booking.request.in_use()),
+    );
     // A turn costs as much as the group is large, so a large group gets more than one extra pod for it.
-    let last = if is_members_turn { group.count as usize } else { active + 1 + active / 32 };
+    let last = if is_members_turn {
+        group.count as usize
+    } else {
+        active + 1 + active / 32
+    };
     for index in gated.into_iter().take(last - active) {
         let booking = ledger.bookings().at(slot);
         let (group, pod) = (booking.group(at), booking.group(at).pods[index].clone());
@@ -97,12 +145,15 @@ fn release_group(
             more.raise_to(&in_use.beyond(&booking.charged));
         }
         if !more.is_empty() {
-            ledger.queues().check_room(&booking.request.queues, &more, false)?;
+            ledger
+                .queues()
+                .check_room(&booking.request.queues, &more, false)?;
         }
         let node = match turn {
             Turn::Members => place_member(ledger, slot, at, &pod, has_freed_room),
             Turn::ExtraPods(reservations, pending) => {
-                let found = place_extra_pod(ledger, booking, at, &pod, active, reservations, pending)?;
+                let found =
+                    place_extra_pod(ledger, booking, at, &pod, active, reservations, pending)?;
                 ledger.set_domain(slot, at, found.domain);
                 found.nodes.into_iter().flatten().next()
             }
@@ -136,12 +187,21 @@ fn place_member(
 ) -> Option<NodeId> {
     let assumed = ledger.take_assumed_pod(slot, at);
     let (booking, nodes) = (ledger.bookings().at(slot), ledger.nodes());
-    let (requirements, domain) = (&booking.group(at).requirements, booking.placements[at.0][at.1].domain.as_deref());
-    let snapshot = NodeSnapshot::for_members(nodes, &ledger.queues().tree().effective(booking.path.queue()).pools);
+    let (requirements, domain) = (
+        &booking.group(at).requirements,
+        booking.placements[at.0][at.1].domain.as_deref(),
+    );
+    let snapshot = NodeSnapshot::for_members(
+        nodes,
+        &ledger.queues().tree().effective(booking.path.queue()).pools,
+    );
     let pod = PodToPlace::real(nodes, requirements, &real.info);
-    let fits =
-        |node: &Option<NodeId>| node.is_none_or(|id| snapshot.view(id).is_some_and(|view| room(&pod, &view) > 0));
-    let node = assumed.filter(fits).or_else(|| place(&snapshot, &pod, 1, domain).nodes.pop());
+    let fits = |node: &Option<NodeId>| {
+        node.is_none_or(|id| snapshot.view(id).is_some_and(|view| room(&pod, &view) > 0))
+    };
+    let node = assumed
+        .filter(fits)
+        .or_else(|| place(&snapshot, &pod, 1, domain).nodes.pop());
     *has_freed_room |= node != assumed || real.info != requirements.info;
     node.flatten()
 }

@@ -18,22 +18,44 @@ pub fn node_to_skip_gate<'a>(
     booking: &Booking,
     item: usize,
 ) -> Option<&'a SmolStr> {
-    let ([group], [placement]) = (&booking.request.gang.items.get(item)?.groups[..], &booking.placements[item][..])
-    else {
+    let ([group], [placement]) = (
+        &booking.request.gang.items.get(item)?.groups[..],
+        &booking.placements[item][..],
+    ) else {
         return None;
     };
-    let (nodes, pod) = (NodeSnapshot::new(ledger.nodes(), &[]), PodToPlace::new(ledger.nodes(), &group.requirements));
+    let (nodes, pod) = (
+        NodeSnapshot::new(ledger.nodes(), &[]),
+        PodToPlace::new(ledger.nodes(), &group.requirements),
+    );
     // DaemonSets take a little of every node, so three quarters free counts as idle.
     let is_idle = |view: &NodeView| {
-        pod.request.iter().all(|(column, _)| 4 * view.free(*column) >= 3 * view.allocatable(*column))
-            && view.info.pods.iter().all(|(_, assumed_for)| assumed_for.is_none())
+        pod.request
+            .iter()
+            .all(|(column, _)| 4 * view.free(*column) >= 3 * view.allocatable(*column))
+            && view
+                .info
+                .pods
+                .iter()
+                .all(|(_, assumed_for)| assumed_for.is_none())
             && room(&pod, view) > 1
     };
-    let reserved = reservations.with_nodes().flat_map(|(_, reservation)| reservation.plan.total.nodes.nodes());
+    let reserved = reservations
+        .with_nodes()
+        .flat_map(|(_, reservation)| reservation.plan.total.nodes.nodes());
     let can_skip = group.requirements.preferred_affinity.is_empty()
         && group.requirements.topology.is_none()
-        && booking.path.iter().all(|queue| ledger.queues().tree().max(queue).is_empty())
-        && !reserved.filter_map(|id| nodes.view(id)).any(|view| is_suitable(&pod, &view))
+        && booking
+            .path
+            .iter()
+            .all(|queue| ledger.queues().tree().max(queue).is_empty())
+        && !reserved
+            .filter_map(|id| nodes.view(id))
+            .any(|view| is_suitable(&pod, &view))
         && nodes.views().filter(is_idle).nth(IDLE_NODES - 1).is_some();
-    placement.nodes.first()?.filter(|_| can_skip).map(|id| &ledger.nodes().info(id).name)
+    placement
+        .nodes
+        .first()?
+        .filter(|_| can_skip)
+        .map(|id| &ledger.nodes().info(id).name)
 }

@@ -42,7 +42,9 @@ impl Gate {
     }
 
     pub fn waiting<'a>(&self, ledger: &'a Ledger) -> impl Iterator<Item = &'a Booking> {
-        self.waiting.keys().filter_map(|key| ledger.bookings().get(key))
+        self.waiting
+            .keys()
+            .filter_map(|key| ledger.bookings().get(key))
     }
 
     pub fn next_due(&self) -> Option<Time> {
@@ -66,42 +68,82 @@ impl Gate {
 
     fn in_order(&self, ledger: &Ledger, now: Time) -> Vec<(Key, Option<Why>)> {
         let (queues, mut bookings) = (ledger.queues(), Vec::from_iter(self.waiting(ledger)));
-        bookings.sort_by_cached_key(|Booking { key, path, request, .. }| {
-            let priority = request.sort_key.priority_at(now, queues.tree().effective(path.queue()).max_priority);
-            let order =
-                Order::new(queues, path.queue(), Tier::Ordinary, (priority, request.sort_key.since), None, |queue| {
-                    queues.cached_share(queue)
-                });
-            Reverse((order, Rank { priority, sort_key: &request.sort_key, key }))
-        });
-        bookings.into_iter().map(|booking| (booking.key.clone(), self.why(&booking.key).cloned())).collect()
+        bookings.sort_by_cached_key(
+            |Booking {
+                 key, path, request, ..
+             }| {
+                let priority = request
+                    .sort_key
+                    .priority_at(now, queues.tree().effective(path.queue()).max_priority);
+                let order = Order::new(
+                    queues,
+                    path.queue(),
+                    Tier::Ordinary,
+                    (priority, request.sort_key.since),
+                    None,
+                    |queue| queues.cached_share(queue),
+                );
+                Reverse((
+                    order,
+                    Rank {
+                        priority,
+                        sort_key: &request.sort_key,
+                        key,
+                    },
+                ))
+            },
+        );
+        bookings
+            .into_iter()
+            .map(|booking| (booking.key.clone(), self.why(&booking.key).cloned()))
+            .collect()
     }
 
     /// Finds nodes for members, evicts for those that find none, and lets members through the gate.
-    pub fn release_members(&mut self, ledger: &mut Ledger, reservations: &Reservations, now: Time) -> Vec<Decision> {
-        ledger.revalidate_assumed_pods().iter().for_each(|key| self.follow(ledger, key));
+    pub fn release_members(
+        &mut self,
+        ledger: &mut Ledger,
+        reservations: &Reservations,
+        now: Time,
+    ) -> Vec<Decision> {
+        ledger
+            .revalidate_assumed_pods()
+            .iter()
+            .for_each(|key| self.follow(ledger, key));
         // Members that lack nodes may gain a victim from any change. Gated pods gain only from one that frees room.
-        let last_event = if self.lacks_nodes { ledger.events().clock() } else { ledger.events().last_freed() };
+        let last_event = if self.lacks_nodes {
+            ledger.events().clock()
+        } else {
+            ledger.events().last_freed()
+        };
         let mut decisions = Vec::new();
-        if !self.is_due && last_event <= self.served_at && self.next_due.is_none_or(|due| due > now) {
+        if !self.is_due && last_event <= self.served_at && self.next_due.is_none_or(|due| due > now)
+        {
             return decisions;
         }
-        (self.is_due, self.served_at, self.lacks_nodes, self.next_due) = (false, ledger.events().clock(), false, None);
+        (self.is_due, self.served_at, self.lacks_nodes, self.next_due) =
+            (false, ledger.events().clock(), false, None);
         let served = self.in_order(ledger, now);
         for (key, _) in &served {
-            let Some((slot, before)) = ledger.bookings().get(key).map(|b| (b.slot, b.node_reservations.clone())) else {
+            let Some((slot, before)) = ledger
+                .bookings()
+                .get(key)
+                .map(|b| (b.slot, b.node_reservations.clone()))
+            else {
                 continue;
             };
             let no_nodes = ledger.place_members(slot);
             let mut why = release(ledger, slot, Turn::Members, &mut decisions).or(no_nodes);
             if !ledger.bookings().at(slot).has_all_nodes() {
                 let others = Vec::from_iter(self.waiting(ledger).map(|booking| booking.slot));
-                let (note, retry) = preempt_for_members(ledger, slot, &others, reservations, now, &mut decisions);
+                let (note, retry) =
+                    preempt_for_members(ledger, slot, &others, reservations, now, &mut decisions);
                 why.as_mut()
                     .zip(note)
                     .into_iter()
                     .for_each(|(why, note)| why.message = format!("{}; {note}", why.message));
-                (self.lacks_nodes, self.next_due) = (true, self.next_due.into_iter().chain(retry).min());
+                (self.lacks_nodes, self.next_due) =
+                    (true, self.next_due.into_iter().chain(retry).min());
             }
             ledger.record_node_reservations(slot, &before);
             self.waiting.insert(key.clone(), why);
@@ -119,17 +161,28 @@ impl Gate {
         now: Time,
     ) -> Vec<Decision> {
         // A reservation may have given way since this cycle began.
-        let mut decisions =
-            if self.served.is_none() { self.release_members(ledger, reservations, now) } else { Vec::new() };
+        let mut decisions = if self.served.is_none() {
+            self.release_members(ledger, reservations, now)
+        } else {
+            Vec::new()
+        };
         let served = self.served.take().unwrap_or_default();
         // The groups take turns, so that they share the room that is left.
         let mut growing = Vec::from_iter(served.iter().map(|(key, _)| key));
         while !growing.is_empty() {
             growing.retain(|key| {
-                let (before, slot) = (decisions.len(), ledger.bookings().get(key).map(|booking| booking.slot));
-                if let Some(why) =
-                    slot.and_then(|slot| release(ledger, slot, Turn::ExtraPods(reservations, pending), &mut decisions))
-                {
+                let (before, slot) = (
+                    decisions.len(),
+                    ledger.bookings().get(key).map(|booking| booking.slot),
+                );
+                if let Some(why) = slot.and_then(|slot| {
+                    release(
+                        ledger,
+                        slot,
+                        Turn::ExtraPods(reservations, pending),
+                        &mut decisions,
+                    )
+                }) {
                     self.waiting.insert((*key).clone(), Some(why));
                 }
                 decisions.len() > before

@@ -8,8 +8,8 @@ use muster_workload::view::{Key, Pod, PodInfo, Uid};
 
 use crate::model::{Assignment, BookingRequest, End, TaskGroupBooking};
 use crate::nodes::{
-    GroupToPlace, NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, fit_message, nearest_node, place, place_groups,
-    room,
+    GroupToPlace, NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, fit_message, nearest_node,
+    place, place_groups, room,
 };
 use crate::quota::QueuePath;
 
@@ -65,17 +65,33 @@ pub struct Booking {
 
 /// Assumes the pods of a group on those nodes of its stored assignment that still have room, and that its real pods
 /// have not reached yet.
-fn restore(key: &Key, group: &TaskGroupBooking, stored: &GroupAssignment, nodes: &mut Nodes) -> Placement {
-    let (pod, mut left) = (PodToPlace::new(nodes, &group.requirements), stored.nodes.clone());
+fn restore(
+    key: &Key,
+    group: &TaskGroupBooking,
+    stored: &GroupAssignment,
+    nodes: &mut Nodes,
+) -> Placement {
+    let (pod, mut left) = (
+        PodToPlace::new(nodes, &group.requirements),
+        stored.nodes.clone(),
+    );
     for node in group.active_pods().filter_map(|pod| pod.node.as_ref()) {
-        left.get_mut(node).into_iter().for_each(|count| *count = count.saturating_sub(1));
+        left.get_mut(node)
+            .into_iter()
+            .for_each(|count| *count = count.saturating_sub(1));
     }
     let snapshot = NodeSnapshot::for_members(nodes, &[]);
-    let views = left.iter().filter_map(|(name, count)| Some((snapshot.view(nodes.id(name)?)?, *count as usize)));
-    let each = views.flat_map(|(view, count)| std::iter::repeat_n(Some(view.id), count.min(room(&pod, &view))));
+    let views = left
+        .iter()
+        .filter_map(|(name, count)| Some((snapshot.view(nodes.id(name)?)?, *count as usize)));
+    let each = views
+        .flat_map(|(view, count)| std::iter::repeat_n(Some(view.id), count.min(room(&pod, &view))));
     let found = Vec::from_iter(each.take(group.members_without_node()));
     nodes.assume(key, pod.info, &found);
-    Placement { nodes: found, domain: stored.domain.clone() }
+    Placement {
+        nodes: found,
+        domain: stored.domain.clone(),
+    }
 }
 
 impl Booking {
@@ -106,14 +122,21 @@ impl Booking {
     }
 
     fn groups(&self) -> impl Iterator<Item = (&TaskGroupBooking, &Placement)> {
-        self.request.gang.groups().zip(self.placements.iter().flatten())
+        self.request
+            .gang
+            .groups()
+            .zip(self.placements.iter().flatten())
     }
 
     /// Whether an item is due, and has members with neither a real pod on a node nor an assumed pod.
     pub fn lacks_nodes(&self, item: usize) -> bool {
         let (placements, item) = (&self.placements[item], &self.request.gang.items[item]);
         item.due
-            && item.groups.iter().zip(placements).any(|(group, found)| found.nodes.len() < group.members_without_node())
+            && item
+                .groups
+                .iter()
+                .zip(placements)
+                .any(|(group, found)| found.nodes.len() < group.members_without_node())
     }
 
     pub fn has_all_nodes(&self) -> bool {
@@ -122,23 +145,42 @@ impl Booking {
 
     /// Whether a pod of an item has passed the gate.
     pub fn has_begun(&self, item: usize) -> bool {
-        self.request.gang.items[item].groups.iter().any(|group| group.active_pods().next().is_some())
+        self.request.gang.items[item]
+            .groups
+            .iter()
+            .any(|group| group.active_pods().next().is_some())
     }
 
     pub fn assignment(&self, nodes: &Nodes) -> Assignment {
         let of_group = |Placement { nodes: ids, domain }: &Placement| {
-            let mut assignment = GroupAssignment { domain: domain.clone(), ..GroupAssignment::default() };
-            ids.iter().flatten().for_each(|id| *assignment.nodes.entry(nodes.info(*id).name.clone()).or_default() += 1);
+            let mut assignment = GroupAssignment {
+                domain: domain.clone(),
+                ..GroupAssignment::default()
+            };
+            ids.iter().flatten().for_each(|id| {
+                *assignment
+                    .nodes
+                    .entry(nodes.info(*id).name.clone())
+                    .or_default() += 1
+            });
             assignment
         };
-        self.placements.iter().map(|item| item.iter().map(of_group).collect()).collect()
+        self.placements
+            .iter()
+            .map(|item| item.iter().map(of_group).collect())
+            .collect()
     }
 
     pub(super) fn summarize(&self) -> Summary {
         let request = &self.request;
-        let is_stopping = |pod: &&Arc<Pod>| pod.deleted.is_some() || self.shrunk.contains_key(&pod.uid);
+        let is_stopping =
+            |pod: &&Arc<Pod>| pod.deleted.is_some() || self.shrunk.contains_key(&pod.uid);
         Summary {
-            end: if self.eviction.is_some() { End::Now } else { request.end },
+            end: if self.eviction.is_some() {
+                End::Now
+            } else {
+                request.end
+            },
             admitted: request.admitted,
             priority: request.sort_key.priority,
             is_running: request.running,
@@ -147,7 +189,11 @@ impl Booking {
             is_undeletable: request.undeletable,
             lost: request.lost,
             extra_pods: request.extra_pods(),
-            stopping_pods: request.pods().filter(is_stopping).filter(|pod| pod.is_ungated()).count(),
+            stopping_pods: request
+                .pods()
+                .filter(is_stopping)
+                .filter(|pod| pod.is_ungated())
+                .count(),
             longest_grace: request
                 .pods()
                 .filter(|pod| pod.deleted.is_some())
@@ -159,9 +205,16 @@ impl Booking {
 
     pub(super) fn find_on_nodes(&self, nodes: &Nodes) -> Vec<(NodeId, Arc<PodInfo>)> {
         let assumed = self.groups().flat_map(|(group, placement)| {
-            placement.nodes.iter().flatten().map(|id| (*id, group.requirements.info.clone()))
+            placement
+                .nodes
+                .iter()
+                .flatten()
+                .map(|id| (*id, group.requirements.info.clone()))
         });
-        let real = self.request.pods().filter_map(|pod| Some((nodes.id(pod.node.as_ref()?)?, pod.info.clone())));
+        let real = self
+            .request
+            .pods()
+            .filter_map(|pod| Some((nodes.id(pod.node.as_ref()?)?, pod.info.clone())));
         let mut all = Vec::from_iter(assumed.chain(real));
         all.sort_by_key(|(node, _)| *node);
         all
@@ -171,9 +224,14 @@ impl Booking {
     pub(super) fn replace_request(&mut self, request: BookingRequest, nodes: &mut Nodes) -> bool {
         let (old, mut has_freed) = (std::mem::replace(&mut self.request, request), false);
         let items = &self.request.gang.items;
-        for (index, (item, placements)) in old.gang.items.iter().zip(&mut self.placements).enumerate() {
+        for (index, (item, placements)) in
+            old.gang.items.iter().zip(&mut self.placements).enumerate()
+        {
             for (position, (group, placement)) in item.groups.iter().zip(placements).enumerate() {
-                let new = items.get(index).filter(|item| item.due).and_then(|item| item.groups.get(position));
+                let new = items
+                    .get(index)
+                    .filter(|item| item.due)
+                    .and_then(|item| item.groups.get(position));
                 let needed = new
                     .filter(|new| new.requirements == group.requirements)
                     .map_or(0, |new| new.members_without_node());
@@ -187,26 +245,43 @@ impl Booking {
             placements.truncate(item.groups.len());
             for group in &item.groups[placements.len()..] {
                 let stored = group.stored_assignment.as_ref().filter(|_| item.due);
-                placements.push(stored.map(|stored| restore(&self.key, group, stored, nodes)).unwrap_or_default());
+                placements.push(
+                    stored
+                        .map(|stored| restore(&self.key, group, stored, nodes))
+                        .unwrap_or_default(),
+                );
             }
             // Status keeps the assignment only until the gang runs. After that, the pods' nodes tell the domain.
-            for (placement, group) in
-                placements.iter_mut().zip(&item.groups).filter(|(known, _)| known.domain.is_none())
+            for (placement, group) in placements
+                .iter_mut()
+                .zip(&item.groups)
+                .filter(|(known, _)| known.domain.is_none())
             {
-                let Some(topology) = &group.requirements.topology else { continue };
-                let mut labels = group.active_pods().filter_map(|pod| Some(&nodes.get(pod.node.as_ref()?)?.labels));
+                let Some(topology) = &group.requirements.topology else {
+                    continue;
+                };
+                let mut labels = group
+                    .active_pods()
+                    .filter_map(|pod| Some(&nodes.get(pod.node.as_ref()?)?.labels));
                 placement.domain = labels.find_map(|labels| labels.get(&topology.key)).cloned();
             }
         }
         self.eviction = self.eviction.take().filter(|_| self.request.is_evictable());
-        self.shrunk.retain(|uid, _| self.request.pods().any(|pod| pod.uid == *uid));
+        self.shrunk
+            .retain(|uid, _| self.request.pods().any(|pod| pod.uid == *uid));
         has_freed
     }
 
     /// Assumes the pods of a gang that was just admitted. `found` has one entry for each group of the items that are due.
     pub(super) fn assume(&mut self, found: Vec<Placement>, nodes: &mut Nodes) {
         let mut found = found.into_iter();
-        for (item, placements) in self.request.gang.items.iter().zip(&mut self.placements).filter(|(item, _)| item.due)
+        for (item, placements) in self
+            .request
+            .gang
+            .items
+            .iter()
+            .zip(&mut self.placements)
+            .filter(|(item, _)| item.due)
         {
             for ((group, placement), found) in item.groups.iter().zip(placements).zip(&mut found) {
                 nodes.forget(&self.key, &group.requirements.info, &placement.nodes);
@@ -219,12 +294,19 @@ impl Booking {
     /// Forgets the assumed pods whose nodes no longer suit them or have been filled. Returns whether there were any.
     pub(super) fn revalidate(&mut self, nodes: &mut Nodes) -> bool {
         let mut has_freed = false;
-        for (group, placement) in self.request.gang.groups().zip(self.placements.iter_mut().flatten()) {
+        for (group, placement) in self
+            .request
+            .gang
+            .groups()
+            .zip(self.placements.iter_mut().flatten())
+        {
             let pod = PodToPlace::new(nodes, &group.requirements);
             nodes.forget(&self.key, pod.info, &placement.nodes);
             placement.nodes.retain(|node| {
                 let fits = node.is_none_or(|id| {
-                    NodeSnapshot::for_members(nodes, &[]).view(id).is_some_and(|view| room(&pod, &view) > 0)
+                    NodeSnapshot::for_members(nodes, &[])
+                        .view(id)
+                        .is_some_and(|view| room(&pod, &view) > 0)
                 });
                 nodes.assume(&self.key, pod.info, &[node.filter(|_| fits)]);
                 has_freed |= !fits;
@@ -235,17 +317,38 @@ impl Booking {
     }
 
     /// Finds nodes for the members of an item that have none. Returns why some have found none.
-    pub(super) fn place_members(&mut self, item: usize, pools: &[ElasticPool], nodes: &mut Nodes) -> Option<Why> {
-        let (has_begun, groups, mut why) = (self.has_begun(item), &self.request.gang.items[item].groups, None);
+    pub(super) fn place_members(
+        &mut self,
+        item: usize,
+        pools: &[ElasticPool],
+        nodes: &mut Nodes,
+    ) -> Option<Why> {
+        let (has_begun, groups, mut why) = (
+            self.has_begun(item),
+            &self.request.gang.items[item].groups,
+            None,
+        );
         let placements = &mut self.placements[item];
         if has_begun {
             for (group, placement) in groups.iter().zip(placements) {
-                let (pod, count) =
-                    (PodToPlace::new(nodes, &group.requirements), group.members_without_node() - placement.nodes.len());
-                let found = place(&NodeSnapshot::for_members(nodes, pools), &pod, count, placement.domain.as_deref());
+                let (pod, count) = (
+                    PodToPlace::new(nodes, &group.requirements),
+                    group.members_without_node() - placement.nodes.len(),
+                );
+                let found = place(
+                    &NodeSnapshot::for_members(nodes, pools),
+                    &pod,
+                    count,
+                    placement.domain.as_deref(),
+                );
                 nodes.assume(&self.key, pod.info, &found.nodes);
                 if found.nodes.len() < count {
-                    why = Some(fit_message(&NodeSnapshot::for_members(nodes, pools), &pod, found.nodes.len(), count));
+                    why = Some(fit_message(
+                        &NodeSnapshot::for_members(nodes, pools),
+                        &pod,
+                        found.nodes.len(),
+                        count,
+                    ));
                 }
                 placement.nodes.extend(found.nodes);
                 placement.domain = found.domain;
@@ -254,28 +357,41 @@ impl Booking {
         }
         // An item that has not begun gets all of its nodes or none. Two that each held a part could deadlock.
         for (group, placement) in groups.iter().zip(placements.iter_mut()) {
-            nodes.forget(&self.key, &group.requirements.info, &std::mem::take(placement).nodes);
+            nodes.forget(
+                &self.key,
+                &group.requirements.info,
+                &std::mem::take(placement).nodes,
+            );
         }
-        let wanted =
-            Vec::from_iter(groups.iter().map(|group| GroupToPlace { group, count: group.members_without_node() }));
+        let wanted = Vec::from_iter(groups.iter().map(|group| GroupToPlace {
+            group,
+            count: group.members_without_node(),
+        }));
         let snapshot = NodeSnapshot::for_members(nodes, pools);
         match place_groups(&snapshot, &wanted) {
             Ok(found) => *placements = found.groups,
             Err(failure) => why = Some(failure.why(&snapshot)),
         }
-        groups
-            .iter()
-            .zip(placements)
-            .for_each(|(group, found)| nodes.assume(&self.key, &group.requirements.info, &found.nodes));
+        groups.iter().zip(placements).for_each(|(group, found)| {
+            nodes.assume(&self.key, &group.requirements.info, &found.nodes)
+        });
         why
     }
 
     /// Reserves, for each member of an item that has no node, the node that is nearest to having room for it.
     pub(super) fn reserve_nodes(&mut self, item: usize, nodes: &mut Nodes) {
-        for (group, placement) in self.request.gang.items[item].groups.iter().zip(&self.placements[item]) {
+        for (group, placement) in self.request.gang.items[item]
+            .groups
+            .iter()
+            .zip(&self.placements[item])
+        {
             let pod = PodToPlace::new(nodes, &group.requirements);
             for _ in placement.nodes.len()..group.members_without_node() {
-                let Some(id) = nearest_node(&NodeSnapshot::new(nodes, &[]), &pod, placement.domain.as_deref()) else {
+                let Some(id) = nearest_node(
+                    &NodeSnapshot::new(nodes, &[]),
+                    &pod,
+                    placement.domain.as_deref(),
+                ) else {
                     break;
                 };
                 nodes.reserve(id, pod.info);
@@ -285,7 +401,9 @@ impl Booking {
     }
 
     pub(super) fn unreserve_nodes(&mut self, nodes: &mut Nodes) -> Vec<(NodeId, Arc<PodInfo>)> {
-        self.node_reservations.iter().for_each(|(id, pod)| nodes.unreserve(*id, pod));
+        self.node_reservations
+            .iter()
+            .for_each(|(id, pod)| nodes.unreserve(*id, pod));
         self.is_preempting = false;
         std::mem::take(&mut self.node_reservations)
     }

@@ -58,13 +58,19 @@ impl Bookings {
 
     /// The bookings that are charged to a queue, or with `None` all, in the order in which they end.
     pub fn by_end(&self, queue: Option<QueueId>) -> impl Iterator<Item = &Booking> + Clone {
-        let endings = queue.map_or(Some(&self.by_end), |queue| Some(&self.by_queue.get(queue.0)?.by_end));
-        endings.into_iter().flatten().map(|(.., slot)| &self.slots[*slot])
+        let endings = queue.map_or(Some(&self.by_end), |queue| {
+            Some(&self.by_queue.get(queue.0)?.by_end)
+        });
+        endings
+            .into_iter()
+            .flatten()
+            .map(|(.., slot)| &self.slots[*slot])
     }
 
     /// The same, without those that never end.
     pub fn ending(&self, queue: Option<QueueId>) -> impl Iterator<Item = &Booking> + Clone {
-        self.by_end(queue).take_while(|booking| booking.end() != End::Never)
+        self.by_end(queue)
+            .take_while(|booking| booking.end() != End::Never)
     }
 
     /// No booking is charged to a queue with this id or a higher one.
@@ -82,11 +88,21 @@ impl Bookings {
 
     /// The priorities and slots of a queue's own possible victims, lowest first. Unless `whole_gangs` may be evicted,
     /// those are the bookings with extra pods.
-    pub fn victims_in(&self, queue: QueueId, whole_gangs: bool) -> impl Iterator<Item = (i32, usize)> {
+    pub fn victims_in(
+        &self,
+        queue: QueueId,
+        whole_gangs: bool,
+    ) -> impl Iterator<Item = (i32, usize)> {
         let index = self.by_queue.get(queue.0);
         index
             .into_iter()
-            .flat_map(move |index| if whole_gangs { &index.victims } else { &index.with_extra_pods })
+            .flat_map(move |index| {
+                if whole_gangs {
+                    &index.victims
+                } else {
+                    &index.with_extra_pods
+                }
+            })
             .copied()
     }
 
@@ -112,17 +128,39 @@ impl Bookings {
 
     /// Adds a booking to the indexes, or removes it. It must be out of them while its summary or its path changes.
     pub(super) fn set_indexed(&mut self, slot: usize, is_indexed: bool) {
-        let Booking { key, path, summary, .. } = &self.slots[slot];
+        let Booking {
+            key, path, summary, ..
+        } = &self.slots[slot];
         let ending = (summary.end, summary.admitted, key.clone(), slot);
         for queue in path.iter() {
-            self.by_queue.resize_with(self.by_queue.len().max(queue.0 + 1), QueueIndex::default);
-            set_member(&mut self.by_queue[queue.0].by_end, ending.clone(), is_indexed);
+            self.by_queue
+                .resize_with(self.by_queue.len().max(queue.0 + 1), QueueIndex::default);
+            set_member(
+                &mut self.by_queue[queue.0].by_end,
+                ending.clone(),
+                is_indexed,
+            );
         }
         set_member(&mut self.by_end, ending, is_indexed);
-        let (own, is_victim) = (&mut self.by_queue[path.queue().0], is_indexed && summary.can_be_victim);
+        let (own, is_victim) = (
+            &mut self.by_queue[path.queue().0],
+            is_indexed && summary.can_be_victim,
+        );
         set_member(&mut own.victims, (summary.priority, slot), is_victim);
-        set_member(&mut own.with_extra_pods, (summary.priority, slot), is_victim && summary.extra_pods > 0);
-        set_member(&mut self.stopping, slot, is_indexed && (summary.end == End::Now || summary.stopping_pods > 0));
-        set_member(&mut self.tentative, slot, is_indexed && summary.is_tentative);
+        set_member(
+            &mut own.with_extra_pods,
+            (summary.priority, slot),
+            is_victim && summary.extra_pods > 0,
+        );
+        set_member(
+            &mut self.stopping,
+            slot,
+            is_indexed && (summary.end == End::Now || summary.stopping_pods > 0),
+        );
+        set_member(
+            &mut self.tentative,
+            slot,
+            is_indexed && summary.is_tentative,
+        );
     }
 }

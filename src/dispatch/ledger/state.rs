@@ -29,7 +29,10 @@ pub struct Ledger {
 /// Reading.
 impl Ledger {
     pub fn new(queues: Queues) -> Self {
-        Self { queues, ..Self::default() }
+        Self {
+            queues,
+            ..Self::default()
+        }
     }
 
     pub fn queues(&self) -> &Queues {
@@ -48,7 +51,10 @@ impl Ledger {
         &self.bookings
     }
 
-    pub fn disruption_budgets(&self, namespace: &str) -> Option<&BTreeMap<SmolStr, DisruptionBudget>> {
+    pub fn disruption_budgets(
+        &self,
+        namespace: &str,
+    ) -> Option<&BTreeMap<SmolStr, DisruptionBudget>> {
         self.disruption_budgets.get(namespace)
     }
 
@@ -73,12 +79,16 @@ impl Ledger {
 
     /// Raises a queue's account, and its ancestors', to at least these figures. Nothing lowers it again.
     pub fn raise_account(&mut self, queue: &str, usage: &Resources, running: u32) {
-        let (known, path) = (self.queues.account(queue).clone(), self.queues.acquire_path(&queue.into()));
+        let (known, path) = (
+            self.queues.account(queue).clone(),
+            self.queues.acquire_path(&queue.into()),
+        );
         self.queues.charge(&path, |account| {
             account.usage.add(&usage.beyond(&known.usage));
             account.running += running.saturating_sub(known.running);
         });
-        path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
+        path.iter()
+            .for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
         self.events.record(ClusterEvent::Other);
     }
 
@@ -86,8 +96,13 @@ impl Ledger {
         let before = self.nodes.get(name);
         if before != node.as_ref() {
             self.queues.change_capacity(|capacity| {
-                before.iter().filter(|node| node.ready).for_each(|node| capacity.subtract(&node.allocatable));
-                node.iter().filter(|node| node.ready).for_each(|node| capacity.add(&node.allocatable));
+                before
+                    .iter()
+                    .filter(|node| node.ready)
+                    .for_each(|node| capacity.subtract(&node.allocatable));
+                node.iter()
+                    .filter(|node| node.ready)
+                    .for_each(|node| capacity.add(&node.allocatable));
             });
             self.nodes.set(name, node.map(Arc::new));
             self.events.record(ClusterEvent::NodeChanged);
@@ -103,11 +118,16 @@ impl Ledger {
         pods: impl Iterator<Item = &'a Arc<Pod>>,
     ) {
         if self.quotas.set(namespace, name, quota, pods) {
-            for booking in self.bookings.iter().filter(|booking| booking.key.namespace == *namespace) {
+            for booking in self
+                .bookings
+                .iter()
+                .filter(|booking| booking.key.namespace == *namespace)
+            {
                 self.quotas.reserve(&booking.key, &booking.request.gang);
             }
         }
-        self.events.record(ClusterEvent::ResourceQuotaChanged(namespace.clone()));
+        self.events
+            .record(ClusterEvent::ResourceQuotaChanged(namespace.clone()));
         if !self.quotas.exist_in(namespace) {
             self.events.forget_namespace(namespace);
         }
@@ -118,8 +138,16 @@ impl Ledger {
         self.events.record(ClusterEvent::QueueSpecChanged);
     }
 
-    pub fn set_disruption_budget(&mut self, namespace: &SmolStr, name: &SmolStr, budget: Option<DisruptionBudget>) {
-        let budgets = self.disruption_budgets.entry(namespace.clone()).or_default();
+    pub fn set_disruption_budget(
+        &mut self,
+        namespace: &SmolStr,
+        name: &SmolStr,
+        budget: Option<DisruptionBudget>,
+    ) {
+        let budgets = self
+            .disruption_budgets
+            .entry(namespace.clone())
+            .or_default();
         match budget {
             Some(budget) => budgets.insert(name.clone(), budget),
             None => budgets.remove(name),
@@ -131,7 +159,10 @@ impl Ledger {
 
     /// Any pod of the cluster has appeared, changed or gone.
     pub fn set_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
-        let (old, new) = (old.filter(|pod| pod.is_live()), new.filter(|pod| pod.is_live()));
+        let (old, new) = (
+            old.filter(|pod| pod.is_live()),
+            new.filter(|pod| pod.is_live()),
+        );
         if old.map(|pod| (&pod.node, &pod.info)) == new.map(|pod| (&pod.node, &pod.info)) {
             return;
         }
@@ -144,11 +175,18 @@ impl Ledger {
             self.nodes.remove_pod(node, &pod.info);
             self.events.record(ClusterEvent::NodeRoomFreed);
         }
-        if let Some(namespace) = old.or(new).map(Pod::namespace).filter(|namespace| self.quotas.exist_in(namespace)) {
-            old.iter().for_each(|pod| self.quotas.count_pod(&pod.info, Resources::subtract));
-            new.iter().for_each(|pod| self.quotas.count_pod(&pod.info, Resources::add));
-            self.events
-                .record(old.map_or(ClusterEvent::Other, |_| ClusterEvent::ResourceQuotaChanged(namespace.clone())));
+        if let Some(namespace) = old
+            .or(new)
+            .map(Pod::namespace)
+            .filter(|namespace| self.quotas.exist_in(namespace))
+        {
+            old.iter()
+                .for_each(|pod| self.quotas.count_pod(&pod.info, Resources::subtract));
+            new.iter()
+                .for_each(|pod| self.quotas.count_pod(&pod.info, Resources::add));
+            self.events.record(old.map_or(ClusterEvent::Other, |_| {
+                ClusterEvent::ResourceQuotaChanged(namespace.clone())
+            }));
         }
     }
 
@@ -157,7 +195,8 @@ impl Ledger {
             let (slot, is_empty) = (self.booking_in(key, &request.queues), request.is_empty());
             let booking = self.bookings.at_mut(slot);
             let mut has_freed = booking.replace_request(request, &mut self.nodes);
-            has_freed |= booking.has_all_nodes() && !booking.unreserve_nodes(&mut self.nodes).is_empty();
+            has_freed |=
+                booking.has_all_nodes() && !booking.unreserve_nodes(&mut self.nodes).is_empty();
             booking.is_new = false;
             self.record_if(has_freed, ClusterEvent::NodeRoomFreed);
             self.recount(slot);
@@ -170,7 +209,11 @@ impl Ledger {
 
     fn record_booking_changed(&mut self, slot: usize, affects_plans: bool) {
         self.record_if(affects_plans, ClusterEvent::Other);
-        self.bookings.at(slot).path.iter().for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
+        self.bookings
+            .at(slot)
+            .path
+            .iter()
+            .for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
     }
 
     fn record_if(&mut self, condition: bool, event: ClusterEvent) {
@@ -181,16 +224,24 @@ impl Ledger {
 
     /// The slot of a wrapper's booking, which is created, or moved to these queues, if need be.
     fn booking_in(&mut self, key: &Key, queues: &ChargedQueues) -> usize {
-        match self.bookings.get(key).map(|booking| (booking.slot, booking.request.queues == *queues)) {
+        match self
+            .bookings
+            .get(key)
+            .map(|booking| (booking.slot, booking.request.queues == *queues))
+        {
             Some((slot, true)) => slot,
             known => {
                 let path = self.queues.acquire_path(queues);
-                let slot = known.map_or_else(|| self.bookings.insert(key, path.clone()), |(slot, _)| slot);
+                let slot =
+                    known.map_or_else(|| self.bookings.insert(key, path.clone()), |(slot, _)| slot);
                 if known.is_some() {
                     self.record_booking_changed(slot, true);
                     self.charge(slot, Resources::NONE, false);
                     self.bookings.set_indexed(slot, false);
-                    self.queues.release_path(&std::mem::replace(&mut self.bookings.at_mut(slot).path, path));
+                    self.queues.release_path(&std::mem::replace(
+                        &mut self.bookings.at_mut(slot).path,
+                        path,
+                    ));
                 }
                 self.bookings.set_indexed(slot, true);
                 self.record_booking_changed(slot, true);
@@ -211,7 +262,10 @@ impl Ledger {
             account.running = account.running + u32::from(is_running) - u32::from(was_running);
         });
         if (was_running && !is_running) || !charge.covers(&booking.charged) {
-            booking.path.iter().for_each(|queue| self.events.record(ClusterEvent::QueueUsageFell(queue)));
+            booking
+                .path
+                .iter()
+                .for_each(|queue| self.events.record(ClusterEvent::QueueUsageFell(queue)));
         }
         (booking.charged, booking.summary.is_running) = (charge, is_running);
         self.record_booking_changed(slot, true);
@@ -221,7 +275,9 @@ impl Ledger {
     fn recount(&mut self, slot: usize) {
         let booking = self.bookings.at(slot);
         if self.quotas.reserve(&booking.key, &booking.request.gang) {
-            self.events.record(ClusterEvent::ResourceQuotaChanged(booking.key.namespace.clone()));
+            self.events.record(ClusterEvent::ResourceQuotaChanged(
+                booking.key.namespace.clone(),
+            ));
         }
         let (summary, on_nodes) = (booking.summarize(), booking.find_on_nodes(&self.nodes));
         let has_changed = summary != booking.summary;
@@ -230,7 +286,11 @@ impl Ledger {
         if has_changed || affects_plans {
             self.record_booking_changed(slot, affects_plans);
         }
-        self.charge(slot, self.bookings.at(slot).request.charge(), summary.is_running);
+        self.charge(
+            slot,
+            self.bookings.at(slot).request.charge(),
+            summary.is_running,
+        );
         self.bookings.at_mut(slot).on_nodes = on_nodes;
         if has_changed {
             self.bookings.set_indexed(slot, false);
@@ -268,7 +328,12 @@ impl Ledger {
     }
 
     /// Books an admitted gang on the nodes that were found for it. The pods of its last attempt stay charged.
-    pub fn admit(&mut self, key: &Key, mut request: BookingRequest, found: Vec<Placement>) -> Assignment {
+    pub fn admit(
+        &mut self,
+        key: &Key,
+        mut request: BookingRequest,
+        found: Vec<Placement>,
+    ) -> Assignment {
         let slot = self.booking_in(key, &request.queues);
         let booking = self.bookings.at_mut(slot);
         request.unbooked_pods = std::mem::take(&mut booking.request.unbooked_pods);
@@ -289,7 +354,9 @@ impl Ledger {
         }
         let slot = booking.slot;
         self.recount(slot);
-        Some(pod.map_or(Decision::Evict(victim.key.clone()), |pod| Decision::Shrink(victim.key.clone(), pod)))
+        Some(pod.map_or(Decision::Evict(victim.key.clone()), |pod| {
+            Decision::Shrink(victim.key.clone(), pod)
+        }))
     }
 
     /// Forgets the assumed pods that no longer fit their nodes, and returns their wrappers.
@@ -311,17 +378,23 @@ impl Ledger {
     pub fn place_members(&mut self, slot: usize) -> Option<Why> {
         let (booking, mut why) = (self.bookings.at_mut(slot), None);
         let spec = self.queues.tree().effective(booking.path.queue());
-        let lacking = Vec::from_iter((0..booking.placements.len()).filter(|item| booking.lacks_nodes(*item)));
+        let lacking =
+            Vec::from_iter((0..booking.placements.len()).filter(|item| booking.lacks_nodes(*item)));
         booking.unreserve_nodes(&mut self.nodes);
         for item in &lacking {
-            why = booking.place_members(*item, &spec.pools, &mut self.nodes).or(why);
+            why = booking
+                .place_members(*item, &spec.pools, &mut self.nodes)
+                .or(why);
             booking.reserve_nodes(*item, &mut self.nodes);
         }
         if !lacking.is_empty() {
             // An item that has not begun may have given up its assumed pods.
             let before = booking.on_nodes.clone();
             self.recount(slot);
-            self.record_if(self.bookings.at(slot).on_nodes != before, ClusterEvent::NodeRoomFreed);
+            self.record_if(
+                self.bookings.at(slot).on_nodes != before,
+                ClusterEvent::NodeRoomFreed,
+            );
         }
         why
     }
@@ -335,21 +408,34 @@ impl Ledger {
     ) {
         let booking = self.bookings.at_mut(slot);
         booking.unreserve_nodes(&mut self.nodes);
-        reservations.iter().for_each(|(id, pod)| self.nodes.reserve(*id, pod));
+        reservations
+            .iter()
+            .for_each(|(id, pod)| self.nodes.reserve(*id, pod));
         (booking.node_reservations, booking.is_preempting) = (reservations, is_preempting);
     }
 
     /// Records an event if a booking's node reservations differ from `before`. They are made afresh in each cycle, so an
     /// event for each step of that would keep the dispatcher from ever coming to rest.
     pub fn record_node_reservations(&mut self, slot: usize, before: &[(NodeId, Arc<PodInfo>)]) {
-        self.record_if(self.bookings.at(slot).node_reservations != before, ClusterEvent::NodeRoomFreed);
+        self.record_if(
+            self.bookings.at(slot).node_reservations != before,
+            ClusterEvent::NodeRoomFreed,
+        );
     }
 
     /// Forgets one assumed pod of a group, to make way for a real pod. Returns its node, as in `Placement::nodes`.
-    pub fn take_assumed_pod(&mut self, slot: usize, (item, group): GroupIndex) -> Option<Option<NodeId>> {
+    pub fn take_assumed_pod(
+        &mut self,
+        slot: usize,
+        (item, group): GroupIndex,
+    ) -> Option<Option<NodeId>> {
         let booking = self.bookings.at_mut(slot);
         let node = booking.placements[item][group].nodes.pop()?;
-        self.nodes.forget(&booking.key, &booking.group((item, group)).requirements.info, &[node]);
+        self.nodes.forget(
+            &booking.key,
+            &booking.group((item, group)).requirements.info,
+            &[node],
+        );
         Some(node)
     }
 
@@ -363,12 +449,16 @@ impl Ledger {
         pod: Arc<Pod>,
         more: &Resources,
     ) {
-        pod.node.iter().for_each(|node| self.nodes.add_pod(node, &pod.info));
+        pod.node
+            .iter()
+            .for_each(|node| self.nodes.add_pod(node, &pod.info));
         let booking = self.bookings.at_mut(slot);
         booking.request.gang.items[item].groups[group].pods[index] = pod;
         if !more.is_empty() {
-            let (charge, is_running) =
-                ([&booking.charged, more].into_iter().cloned().sum(), booking.summary.is_running);
+            let (charge, is_running) = (
+                [&booking.charged, more].into_iter().cloned().sum(),
+                booking.summary.is_running,
+            );
             self.charge(slot, charge, is_running);
         }
     }

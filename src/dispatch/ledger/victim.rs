@@ -30,7 +30,10 @@ impl<'a> Victim<'a> {
     }
 
     pub fn id(&self) -> VictimId {
-        VictimId { key: self.booking.key.clone(), pod: self.pod.map(|pod| pod.uid.clone()) }
+        VictimId {
+            key: self.booking.key.clone(),
+            pod: self.pod.map(|pod| pod.uid.clone()),
+        }
     }
 
     /// Equal only for the same victim.
@@ -40,22 +43,38 @@ impl<'a> Victim<'a> {
 
     /// What the victim's queues get back.
     pub fn amounts(&self) -> &'a Resources {
-        self.pod.map_or(&self.booking.charged, |pod| pod.info.requests())
+        self.pod
+            .map_or(&self.booking.charged, |pod| pod.info.requests())
     }
 
     /// What leaves the nodes with the victim.
-    pub fn on_nodes(&self, nodes: &Nodes) -> impl Iterator<Item = (NodeId, &'a Arc<PodInfo>)> + use<'a> {
-        let single = self.pod.and_then(|pod| Some((nodes.id(pod.node.as_ref()?)?, &pod.info)));
-        let all = if self.pod.is_none() { &self.booking.on_nodes[..] } else { &[] };
+    pub fn on_nodes(
+        &self,
+        nodes: &Nodes,
+    ) -> impl Iterator<Item = (NodeId, &'a Arc<PodInfo>)> + use<'a> {
+        let single = self
+            .pod
+            .and_then(|pod| Some((nodes.id(pod.node.as_ref()?)?, &pod.info)));
+        let all = if self.pod.is_none() {
+            &self.booking.on_nodes[..]
+        } else {
+            &[]
+        };
         all.iter().map(|(node, pod)| (*node, pod)).chain(single)
     }
 
     /// What a limit gets back when the victim is gone.
     pub fn frees(&self, limit: &Limit, quotas: &ResourceQuotas) -> Quantity {
-        let Booking { key, path, request, .. } = self.booking;
+        let Booking {
+            key, path, request, ..
+        } = self.booking;
         match (limit, self.pod) {
-            (Limit::Max(queue, resource), _) if path.contains(*queue) => self.amounts().get(resource),
-            (Limit::MaxRunning(queue), None) if request.running && path.contains(*queue) => Quantity::ONE,
+            (Limit::Max(queue, resource), _) if path.contains(*queue) => {
+                self.amounts().get(resource)
+            }
+            (Limit::MaxRunning(queue), None) if request.running && path.contains(*queue) => {
+                Quantity::ONE
+            }
             // A single pod frees nothing: its replacement waits at the gate, and the ResourceQuota counts that too.
             (Limit::Quota(quota), None) if quota.namespace == key.namespace => {
                 quotas.freed_by(key, &quota.name, &quota.key, request.pods())
@@ -69,15 +88,27 @@ impl VictimId {
     /// `None` once the victim is gone.
     pub fn find<'a>(&self, bookings: &'a Bookings) -> Option<Victim<'a>> {
         let booking = bookings.get(&self.key)?;
-        let Some(uid) = &self.pod else { return Some(Victim::whole(booking)) };
-        Some(Victim { booking, pod: Some(booking.request.pods().find(|pod| pod.uid == *uid)?) })
+        let Some(uid) = &self.pod else {
+            return Some(Victim::whole(booking));
+        };
+        Some(Victim {
+            booking,
+            pod: Some(booking.request.pods().find(|pod| pod.uid == *uid)?),
+        })
     }
 }
 
 /// The victims, without the pods of wrappers that are among them whole.
 pub fn distinct<'a>(victims: &[Victim<'a>]) -> impl Iterator<Item = Victim<'a>> {
-    let is_whole = |slot| victims.iter().any(|other| other.pod.is_none() && other.booking.slot == slot);
-    victims.iter().copied().filter(move |victim| victim.pod.is_none() || !is_whole(victim.booking.slot))
+    let is_whole = |slot| {
+        victims
+            .iter()
+            .any(|other| other.pod.is_none() && other.booking.slot == slot)
+    };
+    victims
+        .iter()
+        .copied()
+        .filter(move |victim| victim.pod.is_none() || !is_whole(victim.booking.slot))
 }
 
 /// What leaves the nodes with these victims.

@@ -57,22 +57,39 @@ impl BookingRequest {
 
     /// What is booked, and what the pods take beyond that. The pods of a finished item use the room of later items.
     pub fn booked(&self) -> Resources {
-        let unbooked = self.unbooked_pods.iter().map(|pod| pod.info.requests().clone());
-        let booked = self.gang.peak(|group| if group.finished { group.excess() } else { group.booked() });
-        let excess = self.gang.groups().filter(|group| !group.finished).map(TaskGroupBooking::excess);
+        let unbooked = self
+            .unbooked_pods
+            .iter()
+            .map(|pod| pod.info.requests().clone());
+        let booked = self.gang.peak(|group| {
+            if group.finished {
+                group.excess()
+            } else {
+                group.booked()
+            }
+        });
+        let excess = self
+            .gang
+            .groups()
+            .filter(|group| !group.finished)
+            .map(TaskGroupBooking::excess);
         [booked].into_iter().chain(excess).chain(unbooked).sum()
     }
 
     /// What the pods past the gate take, stopping or not.
     pub fn in_use(&self) -> Resources {
         let mut sum = Resources::default();
-        self.pods().filter(|pod| pod.is_ungated()).for_each(|pod| sum.add(pod.info.requests()));
+        self.pods()
+            .filter(|pod| pod.is_ungated())
+            .for_each(|pod| sum.add(pod.info.requests()));
         sum
     }
 
     /// Whether a finished item still has pods. Only then can the pods take more than `booked` says.
     pub fn has_finished_pods(&self) -> bool {
-        self.gang.groups().any(|group| group.finished && !group.pods.is_empty())
+        self.gang
+            .groups()
+            .any(|group| group.finished && !group.pods.is_empty())
     }
 
     /// What the wrapper's queues are charged.
@@ -86,12 +103,20 @@ impl BookingRequest {
 
     /// How many pods are past the gate and are not members.
     pub fn extra_pods(&self) -> usize {
-        let extra = |group: &TaskGroupBooking| group.ungated_pods().count().saturating_sub(group.count as usize);
+        let extra = |group: &TaskGroupBooking| {
+            group
+                .ungated_pods()
+                .count()
+                .saturating_sub(group.count as usize)
+        };
         self.gang.groups().map(extra).sum::<usize>() + self.unbooked_pods.len()
     }
 
     /// All live pods of the wrapper.
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.gang.groups().flat_map(|group| &group.pods).chain(&self.unbooked_pods)
+        self.gang
+            .groups()
+            .flat_map(|group| &group.pods)
+            .chain(&self.unbooked_pods)
     }
 }

@@ -36,6 +36,10 @@ impl Decision {
     }
 
     pub fn admitted(&self) -> Option<&Key> {
-        if let Self::Admit(key, _) = self { Some(key) } else { None }
+        if let Self::Admit(key, _) = self {
+            Some(key)
+        } else {
+            None
+        }
     }
 }

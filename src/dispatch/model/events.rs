@@ -68,8 +68,12 @@ impl EventLog {
             ClusterEvent::NodeRoomFreed => &mut self.node_room_freed,
             ClusterEvent::QueueSpecChanged => &mut self.queue_spec_changed,
             ClusterEvent::QueueUsageFell(queue) => entry(&mut self.queue_usage_fell, queue),
-            ClusterEvent::BookingChanged(queue) => return *entry(&mut self.booking_changed, queue) = self.clock,
-            ClusterEvent::ResourceQuotaChanged(namespace) => self.resource_quota_changed.entry(namespace).or_default(),
+            ClusterEvent::BookingChanged(queue) => {
+                return *entry(&mut self.booking_changed, queue) = self.clock;
+            }
+            ClusterEvent::ResourceQuotaChanged(namespace) => {
+                self.resource_quota_changed.entry(namespace).or_default()
+            }
             ClusterEvent::Other => return,
         };
         (*last, self.last_freed) = (self.clock, self.clock);
@@ -85,12 +89,18 @@ impl EventLog {
             ClusterEvent::NodeChanged => self.node_changed,
             ClusterEvent::NodeRoomFreed => self.node_room_freed,
             ClusterEvent::QueueSpecChanged => self.queue_spec_changed,
-            ClusterEvent::QueueUsageFell(QueueId(index)) => self.queue_usage_fell.get(*index).copied().unwrap_or(0),
-            ClusterEvent::BookingChanged(QueueId(index)) => self.booking_changed.get(*index).copied().unwrap_or(0),
-            // No entry means that the namespace's last ResourceQuota was deleted.
-            ClusterEvent::ResourceQuotaChanged(namespace) => {
-                self.resource_quota_changed.get(namespace).copied().unwrap_or(self.clock)
+            ClusterEvent::QueueUsageFell(QueueId(index)) => {
+                self.queue_usage_fell.get(*index).copied().unwrap_or(0)
             }
+            ClusterEvent::BookingChanged(QueueId(index)) => {
+                self.booking_changed.get(*index).copied().unwrap_or(0)
+            }
+            // No entry means that the namespace's last ResourceQuota was deleted.
+            ClusterEvent::ResourceQuotaChanged(namespace) => self
+                .resource_quota_changed
+                .get(namespace)
+                .copied()
+                .unwrap_or(self.clock),
             ClusterEvent::Other => self.clock,
         };
         last > time

@@ -70,21 +70,29 @@ impl TaskGroupBooking {
 
     /// How many members have no pod on a node. Each of them needs an assumed pod.
     pub fn members_without_node(&self) -> usize {
-        (self.count as usize).saturating_sub(self.active_pods().filter(|pod| pod.node.is_some()).count())
+        (self.count as usize)
+            .saturating_sub(self.active_pods().filter(|pod| pod.node.is_some()).count())
     }
 
     /// What a pod of this size takes beyond the booking, if `earlier` pods of the group are past the gate before it.
     pub fn excess_of(&self, size: &Resources, earlier: usize) -> Resources {
-        if earlier < self.count as usize { size.beyond(self.request()) } else { size.clone() }
+        if earlier < self.count as usize {
+            size.beyond(self.request())
+        } else {
+            size.clone()
+        }
     }
 
     /// What the group's pods take beyond the booking. A pod that is stopping counts until it has ended.
     pub fn excess(&self) -> Resources {
         let stopping = self.ungated_pods().filter(|pod| pod.deleted.is_some());
         let pods = self.active_pods().chain(stopping).enumerate();
-        let is_as_booked = |index, pod: &Pod| index < self.count as usize && pod.info.requests() == self.request();
+        let is_as_booked =
+            |index, pod: &Pod| index < self.count as usize && pod.info.requests() == self.request();
         let larger = pods.filter(|(index, pod)| !is_as_booked(*index, pod));
-        larger.map(|(index, pod)| self.excess_of(pod.info.requests(), index)).sum()
+        larger
+            .map(|(index, pod)| self.excess_of(pod.info.requests(), index))
+            .sum()
     }
 }
 
@@ -95,7 +103,10 @@ impl Gang {
 
     /// What is booked for one pod, as status shows it.
     pub fn pod_request(&self, item: usize, group: usize) -> ResourceList {
-        self.items[item].groups[group].request().without(PODS).to_list()
+        self.items[item].groups[group]
+            .request()
+            .without(PODS)
+            .to_list()
     }
 
     pub fn request(&self) -> Resources {
@@ -107,9 +118,16 @@ impl Gang {
         if self.items.iter().all(|item| item.after.is_empty()) {
             return self.groups().map(need).sum();
         }
-        let needs: Vec<Resources> = self.items.iter().map(|item| item.groups.iter().map(&need).sum()).collect();
+        let needs: Vec<Resources> = self
+            .items
+            .iter()
+            .map(|item| item.groups.iter().map(&need).sum())
+            .collect();
         let total: Resources = needs.iter().cloned().sum();
-        total.iter().map(|(name, sum)| (name, sum.minus(self.reusable(|item| needs[item].get(name))))).collect()
+        total
+            .iter()
+            .map(|(name, sum)| (name, sum.minus(self.reusable(|item| needs[item].get(name)))))
+            .collect()
     }
 
     /// How much later items can take over from earlier ones, as a maximum flow. By Dilworth's theorem, the sum less
@@ -117,24 +135,55 @@ impl Gang {
     fn reusable(&self, need: impl Fn(usize) -> Quantity) -> Quantity {
         const UNLIMITED: u128 = u128::MAX / 4;
         let (source, sink) = (0, 1);
-        let (start, end) = (|item: usize| 2 + 2 * item as u32, |item: usize| 3 + 2 * item as u32);
+        let (start, end) = (
+            |item: usize| 2 + 2 * item as u32,
+            |item: usize| 3 + 2 * item as u32,
+        );
         let mut edges = Vec::new();
         for (index, item) in self.items.iter().enumerate() {
-            edges.push((source, end(index), if item.outlives_completion { 0 } else { need(index).milli() }));
+            edges.push((
+                source,
+                end(index),
+                if item.outlives_completion {
+                    0
+                } else {
+                    need(index).milli()
+                },
+            ));
             edges.push((start(index), sink, need(index).milli()));
             edges.push((start(index), end(index), UNLIMITED));
-            edges.extend(item.after.iter().map(|before| (end(*before), start(index), UNLIMITED)));
+            edges.extend(
+                item.after
+                    .iter()
+                    .map(|before| (end(*before), start(index), UNLIMITED)),
+            );
         }
         let network = DiGraph::<(), u128>::from_edges(edges);
-        Quantity::from_milli(petgraph::algo::dinics(&network, NodeIndex::from(source), NodeIndex::from(sink)).0)
+        Quantity::from_milli(
+            petgraph::algo::dinics(&network, NodeIndex::from(source), NodeIndex::from(sink)).0,
+        )
     }
 
     /// A hash that is equal for gangs that want the same kind of node: the same devices, selector and affinity.
     pub fn node_kind(&self) -> u64 {
         let kinds = self.groups().map(|group| {
-            let PodRequirements { node_name, node_selector, required_affinity, .. } = &*group.requirements;
-            let devices = group.request().iter().map(|(name, _)| name).filter(|name| is_extended(name));
-            FxBuildHasher.hash_one((Vec::from_iter(devices), node_name, node_selector, required_affinity))
+            let PodRequirements {
+                node_name,
+                node_selector,
+                required_affinity,
+                ..
+            } = &*group.requirements;
+            let devices = group
+                .request()
+                .iter()
+                .map(|(name, _)| name)
+                .filter(|name| is_extended(name));
+            FxBuildHasher.hash_one((
+                Vec::from_iter(devices),
+                node_name,
+                node_selector,
+                required_affinity,
+            ))
         });
         FxBuildHasher.hash_one(BTreeSet::from_iter(kinds))
     }

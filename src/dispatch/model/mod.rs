@@ -13,5 +13,7 @@ pub use decision::{Assignment, Decision};
 pub use events::{ClusterEvent, EventLog};
 pub use gang::{Gang, GangItem, TaskGroupBooking};
 pub use pending_gang::{PendingGang, Rank, SortKey, priority_at};
-pub use queue_names::{ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, parent, queue_name};
+pub use queue_names::{
+    ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, parent, queue_name,
+};
 pub use requirements::PodRequirements;

@@ -28,9 +28,24 @@ pub struct PendingGang {
 /// Gangs are compared by pointer, because the engine sets every waiting wrapper again at each of its steps.
 impl PartialEq for PendingGang {
     fn eq(&self, other: &Self) -> bool {
-        let Self { queues, sort_key, gang, run, make_room, preempting, returning } = self;
+        let Self {
+            queues,
+            sort_key,
+            gang,
+            run,
+            make_room,
+            preempting,
+            returning,
+        } = self;
         (queues, sort_key, *run, *make_room, *preempting, *returning)
-            == (&other.queues, &other.sort_key, other.run, other.make_room, other.preempting, other.returning)
+            == (
+                &other.queues,
+                &other.sort_key,
+                other.run,
+                other.make_room,
+                other.preempting,
+                other.returning,
+            )
             && gang.as_ref().map(Arc::as_ptr) == other.gang.as_ref().map(Arc::as_ptr)
     }
 }
@@ -67,8 +82,12 @@ pub struct Rank<'a> {
 
 impl Ord for Rank<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        let age = |Self { sort_key, key, .. }: &Self| (sort_key.since, &key.namespace, &sort_key.name, &key.uid);
-        self.priority.total_cmp(&other.priority).then_with(|| age(other).cmp(&age(self)))
+        let age = |Self { sort_key, key, .. }: &Self| {
+            (sort_key.since, &key.namespace, &sort_key.name, &key.uid)
+        };
+        self.priority
+            .total_cmp(&other.priority)
+            .then_with(|| age(other).cmp(&age(self)))
     }
 }
 

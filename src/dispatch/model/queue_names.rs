@@ -13,12 +13,17 @@ pub struct QueueId(pub(crate) usize);
 /// The full name that a user's reference to a queue means.
 pub fn queue_name(reference: &str) -> String {
     let name = reference.trim().to_ascii_lowercase().replace('_', "-");
-    if is_within(&name, "root") { name } else { format!("root.{name}") }
+    if is_within(&name, "root") {
+        name
+    } else {
+        format!("root.{name}")
+    }
 }
 
 /// Whether a queue is `ancestor` or below it.
 pub fn is_within(name: &str, ancestor: &str) -> bool {
-    name.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    name.strip_prefix(ancestor)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// A queue and its ancestors, nearest first.
@@ -46,19 +51,32 @@ pub struct ChargedQueues {
 
 impl From<&str> for ChargedQueues {
     fn from(queue: &str) -> Self {
-        Self { queue: queue.into(), additional: Vec::new() }
+        Self {
+            queue: queue.into(),
+            additional: Vec::new(),
+        }
     }
 }
 
 impl ChargedQueues {
     pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        [&self.queue].into_iter().chain(&self.additional).map(SmolStr::as_str)
+        [&self.queue]
+            .into_iter()
+            .chain(&self.additional)
+            .map(SmolStr::as_str)
     }
 
     /// The charged queues and their ancestors, each once.
     pub fn with_ancestors(&self) -> impl Iterator<Item = &str> {
-        let is_new = move |index, name| !self.iter().take(index).any(|earlier| is_within(earlier, name));
-        self.iter().enumerate().flat_map(move |(index, queue)| lineage(queue).filter(move |name| is_new(index, name)))
+        let is_new = move |index, name| {
+            !self
+                .iter()
+                .take(index)
+                .any(|earlier| is_within(earlier, name))
+        };
+        self.iter()
+            .enumerate()
+            .flat_map(move |(index, queue)| lineage(queue).filter(move |name| is_new(index, name)))
     }
 
     pub fn is_within(&self, ancestor: &str) -> bool {

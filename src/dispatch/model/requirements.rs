@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_api::{ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode, is_extended};
+use muster_api::{
+    ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode, is_extended,
+};
 use muster_workload::resources::{NodeTerm, WeightedNodeTerm};
 use muster_workload::view::{Node, PodInfo};
 use serde_json::{Value, json};
@@ -30,8 +32,15 @@ impl PodRequirements {
         if !self.info.repels.is_empty() {
             return self.clone();
         }
-        let info = PodInfo { labels: Default::default(), namespace: Default::default(), ..PodInfo::clone(&self.info) };
-        Self { info: Arc::new(info), ..self.clone() }
+        let info = PodInfo {
+            labels: Default::default(),
+            namespace: Default::default(),
+            ..PodInfo::clone(&self.info)
+        };
+        Self {
+            info: Arc::new(info),
+            ..self.clone()
+        }
     }
 
     /// The fields of a pod's spec that say where it can go.
@@ -46,7 +55,10 @@ impl PodRequirements {
 
     /// The node label on whose value all pods of the group must agree.
     pub fn required_topology_key(&self) -> Option<&String> {
-        self.topology.as_ref().filter(|topology| topology.mode == TopologyMode::Required).map(|topology| &topology.key)
+        self.topology
+            .as_ref()
+            .filter(|topology| topology.mode == TopologyMode::Required)
+            .map(|topology| &topology.key)
     }
 
     /// The node label and value that the pods must select, once their domain is chosen.
@@ -56,25 +68,47 @@ impl PodRequirements {
 
     pub fn selects(&self, name: &str, labels: &Labels) -> bool {
         (self.node_name.is_empty() || self.node_name == name)
-            && self.required_topology_key().is_none_or(|key| labels.contains_key(key))
-            && self.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.required_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
+            && self
+                .required_topology_key()
+                .is_none_or(|key| labels.contains_key(key))
+            && self
+                .node_selector
+                .iter()
+                .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .required_affinity
+                .as_ref()
+                .is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        self.tolerations
+            .iter()
+            .any(|toleration| toleration.tolerates(taint))
     }
 
     /// The first of these taints that keeps the pod off a node.
     pub fn blocking_taint<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
-        taints.iter().find(|taint| taint.effect != TaintEffect::PreferNoSchedule && !self.tolerates(taint))
+        taints
+            .iter()
+            .find(|taint| taint.effect != TaintEffect::PreferNoSchedule && !self.tolerates(taint))
     }
 
     /// The number of untolerated taints, and the negated weight of matching preferred affinity. Smaller is better.
     pub fn preference_score(&self, name: &str, node: &Node) -> (usize, i64) {
-        let soft_taints = node.taints.iter().filter(|taint| !self.tolerates(taint)).count();
-        let preferred = self.preferred_affinity.iter().filter(|term| term.preference.matches(name, &node.labels));
-        (soft_taints, -preferred.map(|term| i64::from(term.weight)).sum::<i64>())
+        let soft_taints = node
+            .taints
+            .iter()
+            .filter(|taint| !self.tolerates(taint))
+            .count();
+        let preferred = self
+            .preferred_affinity
+            .iter()
+            .filter(|term| term.preference.matches(name, &node.labels));
+        (
+            soft_taints,
+            -preferred.map(|term| i64::from(term.weight)).sum::<i64>(),
+        )
     }
 
     /// Whether an autoscaler could add a node of this pool for the pod.

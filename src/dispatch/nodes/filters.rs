@@ -38,8 +38,15 @@ pub trait NodeFilter: Sync {
 }
 
 /// A node's message gives the first filter that refuses it, so those that depend on other pods come last.
-pub const FILTERS: [&dyn NodeFilter; 7] =
-    [&NodeAffinity, &NodeSize, &NodeReady, &TaintToleration, &NodeResources, &NodePorts, &PodAntiAffinity];
+pub const FILTERS: [&dyn NodeFilter; 7] = [
+    &NodeAffinity,
+    &NodeSize,
+    &NodeReady,
+    &TaintToleration,
+    &NodeResources,
+    &NodePorts,
+    &PodAntiAffinity,
+];
 
 const UNLIMITED: usize = usize::MAX;
 
@@ -60,13 +67,22 @@ pub fn check<'a>(pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitErro
 /// How many such pods a node can take.
 pub fn room(pod: &PodToPlace, node: &NodeView) -> usize {
     // Most nodes lack resources, which is much quicker to see than what the filters before that one look for.
-    let has_resources = pod.request.iter().all(|(column, asked)| node.free(*column) >= *asked);
-    if has_resources { check(pod, node).unwrap_or(0) } else { 0 }
+    let has_resources = pod
+        .request
+        .iter()
+        .all(|(column, asked)| node.free(*column) >= *asked);
+    if has_resources {
+        check(pod, node).unwrap_or(0)
+    } else {
+        0
+    }
 }
 
 /// Whether a node could take the pod if other pods left it.
 pub fn is_suitable(pod: &PodToPlace, node: &NodeView) -> bool {
-    FILTERS.iter().all(|filter| filter.requeue_on() == ClusterEvent::NodeRoomFreed || filter.room(pod, node).is_ok())
+    FILTERS.iter().all(|filter| {
+        filter.requeue_on() == ClusterEvent::NodeRoomFreed || filter.room(pod, node).is_ok()
+    })
 }
 
 /// `nodeName`, `nodeSelector`, required node affinity, and the label of a required topology.
@@ -74,7 +90,10 @@ struct NodeAffinity;
 
 impl NodeFilter for NodeAffinity {
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
-        require(pod.requirements.selects(&node.info.name, &node.node.labels), FitError::NotSelected)
+        require(
+            pod.requirements.selects(&node.info.name, &node.node.labels),
+            FitError::NotSelected,
+        )
     }
 }
 
@@ -82,7 +101,12 @@ struct NodeSize;
 
 impl NodeFilter for NodeSize {
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
-        require(pod.request.iter().all(|(column, asked)| node.allocatable(*column) >= *asked), FitError::TooSmall)
+        require(
+            pod.request
+                .iter()
+                .all(|(column, asked)| node.allocatable(*column) >= *asked),
+            FitError::TooSmall,
+        )
     }
 }
 
@@ -104,8 +128,13 @@ impl NodeFilter for TaintToleration {
             value: String::new(),
             effect: TaintEffect::NoSchedule,
         };
-        require(!node.node.cordoned || pod.requirements.tolerates(&cordon()), FitError::Other("cordoned"))?;
-        pod.requirements.blocking_taint(&node.node.taints).map_or(Ok(UNLIMITED), |taint| Err(FitError::Tainted(taint)))
+        require(
+            !node.node.cordoned || pod.requirements.tolerates(&cordon()),
+            FitError::Other("cordoned"),
+        )?;
+        pod.requirements
+            .blocking_taint(&node.node.taints)
+            .map_or(Ok(UNLIMITED), |taint| Err(FitError::Tainted(taint)))
     }
 }
 
@@ -120,10 +149,18 @@ impl NodeFilter for NodeResources {
                 insufficient |= 1u64 << bit.min(u64::BITS - 1);
             } else if room > 1 {
                 // A 128-bit division is slow, and most nodes have room for one pod at most.
-                room = if free < 2 * asked { 1 } else { room.min((free / asked).try_into().unwrap_or(UNLIMITED)) };
+                room = if free < 2 * asked {
+                    1
+                } else {
+                    room.min((free / asked).try_into().unwrap_or(UNLIMITED))
+                };
             }
         }
-        if insufficient == 0 { Ok(room) } else { Err(FitError::Insufficient(insufficient)) }
+        if insufficient == 0 {
+            Ok(room)
+        } else {
+            Err(FitError::Insufficient(insufficient))
+        }
     }
 
     fn requeue_on(&self) -> ClusterEvent {
@@ -138,8 +175,11 @@ impl NodeFilter for NodePorts {
         if pod.info.host_ports.is_empty() {
             return Ok(UNLIMITED);
         }
-        require(!node.has_pod(|other| pod.info.shares_port_with(other)), FitError::Other("using the host port"))
-            .and(Ok(1))
+        require(
+            !node.has_pod(|other| pod.info.shares_port_with(other)),
+            FitError::Other("using the host port"),
+        )
+        .and(Ok(1))
     }
 
     fn requeue_on(&self) -> ClusterEvent {
@@ -155,12 +195,19 @@ pub const ANTI_AFFINITY: &str = "barred by anti-affinity";
 impl NodeFilter for PodAntiAffinity {
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         let (pod, has_own) = (pod.info, !pod.info.repels.is_empty());
-        require(!has_own || !node.has_pod(|other| pod.repels(other)), FitError::Other(ANTI_AFFINITY))?;
+        require(
+            !has_own || !node.has_pod(|other| pod.repels(other)),
+            FitError::Other(ANTI_AFFINITY),
+        )?;
         require(
             !node.may_have_anti_affinity() || !node.has_pod(|other| other.repels(pod)),
             FitError::OthersAntiAffinity,
         )?;
-        Ok(if has_own && pod.repels(pod) { 1 } else { UNLIMITED })
+        Ok(if has_own && pod.repels(pod) {
+            1
+        } else {
+            UNLIMITED
+        })
     }
 
     fn requeue_on(&self) -> ClusterEvent {

@@ -16,8 +16,13 @@ fn describe(error: Option<FitError>, request: &Resources) -> String {
         Some(FitError::TooSmall) => "too small".into(),
         Some(FitError::Tainted(taint)) => format!("tainted {taint}"),
         Some(FitError::Insufficient(bits)) => {
-            let short = (0..u64::BITS).zip(request.iter()).filter(|(bit, _)| bits >> bit & 1 == 1);
-            format!("short of {}", Vec::from_iter(short.map(|(_, (name, _))| name)).join(" and "))
+            let short = (0..u64::BITS)
+                .zip(request.iter())
+                .filter(|(bit, _)| bits >> bit & 1 == 1);
+            format!(
+                "short of {}",
+                Vec::from_iter(short.map(|(_, (name, _))| name)).join(" and ")
+            )
         }
         Some(FitError::OthersAntiAffinity) => ANTI_AFFINITY.into(),
         Some(FitError::Other(text)) => text.into(),
@@ -48,7 +53,9 @@ impl<'a> NodeCounts<'a> {
                     counts.too_small += 1;
                     counts.largest.raise_to(&view.node.allocatable);
                 }
-                _ if matches!(error, Some(FitError::Insufficient(_))) || is_suitable(pod, &view) => {
+                _ if matches!(error, Some(FitError::Insufficient(_)))
+                    || is_suitable(pod, &view) =>
+                {
                     counts.suitable += 1;
                     most_free
                         .iter_mut()
@@ -58,28 +65,51 @@ impl<'a> NodeCounts<'a> {
                 _ => {}
             }
             counts.selected += 1;
-            match counts.by_error.iter_mut().find(|(known, _)| *known == error) {
+            match counts
+                .by_error
+                .iter_mut()
+                .find(|(known, _)| *known == error)
+            {
                 Some((_, count)) => *count += 1,
                 None => counts.by_error.push((error, 1)),
             }
         }
         let names = pod.info.requests().iter().map(|(name, _)| name);
         Self {
-            most_free: names.zip(most_free.into_iter().map(|free| Quantity::from_milli(free as u128))).collect(),
+            most_free: names
+                .zip(
+                    most_free
+                        .into_iter()
+                        .map(|free| Quantity::from_milli(free as u128)),
+                )
+                .collect(),
             ..counts
         }
     }
 }
 
 fn why_none_is_selected(snapshot: &NodeSnapshot, requirements: &PodRequirements) -> String {
-    let in_any_domain = PodRequirements { topology: None, ..requirements.clone() };
+    let in_any_domain = PodRequirements {
+        topology: None,
+        ..requirements.clone()
+    };
     match requirements.required_topology_key() {
         _ if snapshot.views().next().is_none() => "the cluster has no node".into(),
-        Some(key) if !snapshot.views().any(|view| view.node.labels.contains_key(key)) => {
+        Some(key)
+            if !snapshot
+                .views()
+                .any(|view| view.node.labels.contains_key(key)) =>
+        {
             format!("no node has the label {key}, which is the topology key")
         }
-        Some(key) if snapshot.views().any(|view| in_any_domain.selects(&view.info.name, &view.node.labels)) => {
-            format!("no node that the selector and affinity allow has the label {key}, which is the topology key")
+        Some(key)
+            if snapshot
+                .views()
+                .any(|view| in_any_domain.selects(&view.info.name, &view.node.labels)) =>
+        {
+            format!(
+                "no node that the selector and affinity allow has the label {key}, which is the topology key"
+            )
         }
         _ => "no node matches the node selector and affinity".into(),
     }
@@ -89,27 +119,51 @@ fn why_none_is_selected(snapshot: &NodeSnapshot, requirements: &PodRequirements)
 pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, count: usize) -> Why {
     let (request, counts) = (pod.info.requests(), NodeCounts::new(snapshot, pod));
     let mut causes = BTreeMap::<String, usize>::new();
-    counts.by_error.iter().for_each(|(error, count)| *causes.entry(describe(*error, request)).or_default() += count);
-    let causes = Vec::from_iter(causes.iter().take(6).map(|(cause, count)| format!("{count} {cause}"))).join(", ");
+    counts
+        .by_error
+        .iter()
+        .for_each(|(error, count)| *causes.entry(describe(*error, request)).or_default() += count);
+    let causes = Vec::from_iter(
+        causes
+            .iter()
+            .take(6)
+            .map(|(cause, count)| format!("{count} {cause}")),
+    )
+    .join(", ");
     let shortfalls = |most: &Resources, which: &str| {
         let short = request.beyond(most);
-        let each = short
-            .iter()
-            .map(|(name, by)| format!("; {name} is short by {by} on the {which} node ({} there)", most.get(name)));
+        let each = short.iter().map(|(name, by)| {
+            format!(
+                "; {name} is short by {by} on the {which} node ({} there)",
+                most.get(name)
+            )
+        });
         each.collect::<String>()
     };
     let each = request.without(PODS);
     let one_pod = format!("a pod that asks for {each}");
     let unsuitable = |message| Why::new(Reason::NoSuitableNode, message);
     if counts.selected == 0 {
-        unsuitable(format!("{} for {one_pod}", why_none_is_selected(snapshot, pod.requirements)))
+        unsuitable(format!(
+            "{} for {one_pod}",
+            why_none_is_selected(snapshot, pod.requirements)
+        ))
     } else if counts.selected == counts.too_small {
-        unsuitable(format!("no node is large enough for {one_pod}{}", shortfalls(&counts.largest, "largest")))
+        unsuitable(format!(
+            "no node is large enough for {one_pod}{}",
+            shortfalls(&counts.largest, "largest")
+        ))
     } else if counts.suitable == 0 {
         unsuitable(format!("no node can take {one_pod} (nodes: {causes})"))
     } else {
-        let within = pod.requirements.required_topology_key().map(|key| format!(", within one value of {key}"));
-        let (within, emptiest) = (within.unwrap_or_default(), shortfalls(&counts.most_free, "emptiest"));
+        let within = pod
+            .requirements
+            .required_topology_key()
+            .map(|key| format!(", within one value of {key}"));
+        let (within, emptiest) = (
+            within.unwrap_or_default(),
+            shortfalls(&counts.most_free, "emptiest"),
+        );
         let message = format!(
             "nodes have room for {placed} of {count} pods that ask for {each} each{within} (nodes: {causes}){emptiest}"
         );

@@ -43,7 +43,9 @@ impl Load {
 
     fn change(&mut self, request: &Request, pods: i128) {
         for (column, amount) in request {
-            column.iter().for_each(|column| *self.amount_mut(*column) += amount * pods);
+            column
+                .iter()
+                .for_each(|column| *self.amount_mut(*column) += amount * pods);
         }
     }
 }
@@ -57,7 +59,10 @@ pub struct Loads(Option<Arc<ByNode>>);
 
 impl Loads {
     fn iter(&self) -> impl Iterator<Item = (NodeId, &Load)> {
-        self.0.iter().flat_map(|loads| loads.iter()).map(|(node, load)| (*node, load))
+        self.0
+            .iter()
+            .flat_map(|loads| loads.iter())
+            .map(|(node, load)| (*node, load))
     }
 
     fn edit(&mut self) -> &mut ByNode {
@@ -103,7 +108,9 @@ impl Loads {
     /// Undoes an `add` of one pod.
     pub fn remove(&mut self, node: NodeId, pod: &Arc<PodInfo>, request: &Request) {
         let loads = self.edit();
-        let Some(load) = loads.get_mut(&node) else { return };
+        let Some(load) = loads.get_mut(&node) else {
+            return;
+        };
         if let Some(index) = load.pods.iter().rposition(|other| other == pod) {
             load.pods.swap_remove(index);
             load.change(request, -1);
@@ -146,7 +153,9 @@ impl Loads {
                 load.amounts
                     .iter_mut()
                     .enumerate()
-                    .for_each(|(column, amount)| *amount = (*amount - by(column, *amount).max(0)).max(0));
+                    .for_each(|(column, amount)| {
+                        *amount = (*amount - by(column, *amount).max(0)).max(0)
+                    });
             }
         }
     }

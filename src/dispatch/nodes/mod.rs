@@ -15,7 +15,8 @@ pub use fit_message::fit_message;
 pub use loads::{Loads, NodeId, Request};
 pub use node_table::Nodes;
 pub use placement::{
-    GangPlacement, GroupToPlace, Placement, ShortGroup, is_count_exact, nearest_node, place, place_gang, place_groups,
+    GangPlacement, GroupToPlace, Placement, ShortGroup, is_count_exact, nearest_node, place,
+    place_gang, place_groups,
 };
 pub use scan::{nodes_with_resources, nodes_with_room};
 pub use view::{NodeSnapshot, NodeView, PodToPlace};

@@ -87,7 +87,9 @@ impl Nodes {
     }
 
     pub(super) fn column(&self, resource: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column.resource == resource)
+        self.columns
+            .iter()
+            .position(|column| column.resource == resource)
     }
 
     pub(super) fn has_node_reservations(&self) -> bool {
@@ -95,15 +97,26 @@ impl Nodes {
     }
 
     pub fn request(&self, amounts: &Resources) -> Request {
-        amounts.iter().map(|(resource, amount)| (self.column(resource), milli(amount))).collect()
+        amounts
+            .iter()
+            .map(|(resource, amount)| (self.column(resource), milli(amount)))
+            .collect()
     }
 
     fn row(&mut self, name: &SmolStr) -> NodeId {
         self.id(name).unwrap_or_else(|| {
             let id = self.unused_rows.pop().unwrap_or_else(|| {
                 self.rows.push(NodeInfo::default());
-                for Column { allocatable, free, reserved, .. } in &mut self.columns {
-                    [allocatable, free, reserved].into_iter().for_each(|cells| cells.push(0));
+                for Column {
+                    allocatable,
+                    free,
+                    reserved,
+                    ..
+                } in &mut self.columns
+                {
+                    [allocatable, free, reserved]
+                        .into_iter()
+                        .for_each(|cells| cells.push(0));
                 }
                 NodeId(self.rows.len() - 1)
             });
@@ -127,14 +140,22 @@ impl Nodes {
     fn recount(&mut self, id: NodeId, column: usize) {
         let (row, column) = (&self.rows[id.0], &mut self.columns[column]);
         let asked = |pod: &Arc<PodInfo>| milli(pod.requests().get(&column.resource));
-        let allocatable = row.node.as_ref().map_or(0, |node| milli(node.allocatable.get(&column.resource)));
+        let allocatable = row
+            .node
+            .as_ref()
+            .map_or(0, |node| milli(node.allocatable.get(&column.resource)));
         column.allocatable[id.0] = allocatable;
         column.free[id.0] = allocatable - row.pods.iter().map(|(pod, _)| asked(pod)).sum::<i128>();
         column.reserved[id.0] = row.reservations.iter().map(asked).sum();
     }
 
     fn revalidate_assumed_pods(&mut self, id: NodeId) {
-        self.to_revalidate.extend(self.rows[id.0].pods.iter().filter_map(|(_, wrapper)| wrapper.clone()));
+        self.to_revalidate.extend(
+            self.rows[id.0]
+                .pods
+                .iter()
+                .filter_map(|(_, wrapper)| wrapper.clone()),
+        );
     }
 
     pub fn take_to_revalidate(&mut self) -> BTreeSet<Key> {
@@ -145,10 +166,18 @@ impl Nodes {
         let id = self.row(name);
         for (resource, _) in node.iter().flat_map(|node| node.allocatable.iter()) {
             if self.column(resource).is_none() {
-                let [allocatable, free, reserved] = std::array::from_fn(|_| vec![0; self.rows.len()]);
+                let [allocatable, free, reserved] =
+                    std::array::from_fn(|_| vec![0; self.rows.len()]);
                 let is_extended = is_extended(resource);
-                self.columns.push(Column { resource: resource.into(), is_extended, allocatable, free, reserved });
-                self.ids().for_each(|id| self.recount(id, self.columns.len() - 1));
+                self.columns.push(Column {
+                    resource: resource.into(),
+                    is_extended,
+                    allocatable,
+                    free,
+                    reserved,
+                });
+                self.ids()
+                    .for_each(|id| self.recount(id, self.columns.len() - 1));
             }
         }
         self.rows[id.0].node = node;
@@ -159,7 +188,9 @@ impl Nodes {
 
     fn change(&mut self, pod: &PodInfo, change: impl Fn(&mut Column, i128)) {
         for (resource, amount) in pod.requests().iter() {
-            self.column(resource).into_iter().for_each(|column| change(&mut self.columns[column], milli(amount)));
+            self.column(resource)
+                .into_iter()
+                .for_each(|column| change(&mut self.columns[column], milli(amount)));
         }
     }
 
@@ -172,7 +203,11 @@ impl Nodes {
 
     fn remove(&mut self, id: NodeId, pod: &Arc<PodInfo>, wrapper: Option<&Key>) {
         let row = &mut self.rows[id.0];
-        if let Some(index) = row.pods.iter().rposition(|(other, theirs)| theirs.as_ref() == wrapper && other == pod) {
+        if let Some(index) = row
+            .pods
+            .iter()
+            .rposition(|(other, theirs)| theirs.as_ref() == wrapper && other == pod)
+        {
             row.pods.swap_remove(index);
             row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.change(pod, |column, amount| column.free[id.0] += amount);
@@ -185,24 +220,33 @@ impl Nodes {
         let id = self.row(node);
         self.insert(id, pod, None);
         // kube-scheduler does not see assumed pods, so it can bind a real pod into their room.
-        let may_conflict = self.rows[id.0].pods_with_anti_affinity > 0 || !pod.host_ports.is_empty();
+        let may_conflict =
+            self.rows[id.0].pods_with_anti_affinity > 0 || !pod.host_ports.is_empty();
         if may_conflict || self.columns.iter().any(|column| column.free[id.0] < 0) {
             self.revalidate_assumed_pods(id);
         }
     }
 
     pub fn remove_pod(&mut self, node: &str, pod: &Arc<PodInfo>) {
-        self.id(node).into_iter().for_each(|id| self.remove(id, pod, None));
+        self.id(node)
+            .into_iter()
+            .for_each(|id| self.remove(id, pod, None));
     }
 
     /// Adds an assumed pod to each of these nodes. `None` stands for a node that does not exist yet.
     pub fn assume(&mut self, wrapper: &Key, pod: &Arc<PodInfo>, nodes: &[Option<NodeId>]) {
-        nodes.iter().flatten().for_each(|id| self.insert(*id, pod, Some(wrapper)));
+        nodes
+            .iter()
+            .flatten()
+            .for_each(|id| self.insert(*id, pod, Some(wrapper)));
     }
 
     /// Undoes `assume`.
     pub fn forget(&mut self, wrapper: &Key, pod: &Arc<PodInfo>, nodes: &[Option<NodeId>]) {
-        nodes.iter().flatten().for_each(|id| self.remove(*id, pod, Some(wrapper)));
+        nodes
+            .iter()
+            .flatten()
+            .for_each(|id| self.remove(*id, pod, Some(wrapper)));
     }
 
     pub fn reserve(&mut self, id: NodeId, pod: &Arc<PodInfo>) {
@@ -212,7 +256,11 @@ impl Nodes {
     }
 
     pub fn unreserve(&mut self, id: NodeId, pod: &Arc<PodInfo>) {
-        if let Some(index) = self.rows[id.0].reservations.iter().position(|other| other == pod) {
+        if let Some(index) = self.rows[id.0]
+            .reservations
+            .iter()
+            .position(|other| other == pod)
+        {
             self.rows[id.0].reservations.swap_remove(index);
             self.change(pod, |column, amount| column.reserved[id.0] -= amount);
             self.node_reservations -= 1;

@@ -52,7 +52,15 @@ impl PlacementFailure<'_> {
     /// The message for the gang. The snapshot must be the one in which placement failed.
     pub fn why(&self, snapshot: &NodeSnapshot) -> Why {
         let pod = PodToPlace::new(snapshot.nodes, &self.wanted.group.requirements);
-        fit_message(&NodeSnapshot { placed: Some(&self.loads), ..*snapshot }, &pod, self.placed, self.wanted.count)
+        fit_message(
+            &NodeSnapshot {
+                placed: Some(&self.loads),
+                ..*snapshot
+            },
+            &pod,
+            self.placed,
+            self.wanted.count,
+        )
     }
 }
 
@@ -66,18 +74,24 @@ pub struct ShortGroup<'a> {
 impl<'a> ShortGroup<'a> {
     /// This only counts, which is much quicker than choosing nodes.
     pub fn find(snapshot: &NodeSnapshot, gang: &'a Gang) -> Option<Self> {
-        gang.groups().filter(|group| group.count > 0 && !group.requirements.needs_no_node(snapshot.pools)).find_map(
-            |group| {
-                let room =
-                    count_room(snapshot, &PodToPlace::new(snapshot.nodes, &group.requirements), group.count as usize);
+        gang.groups()
+            .filter(|group| group.count > 0 && !group.requirements.needs_no_node(snapshot.pools))
+            .find_map(|group| {
+                let room = count_room(
+                    snapshot,
+                    &PodToPlace::new(snapshot.nodes, &group.requirements),
+                    group.count as usize,
+                );
                 (room < group.count as usize).then_some(Self { group, room })
-            },
-        )
+            })
     }
 
     /// Whether every pod with the group's signature has at most as much room, whatever its labels.
     pub fn holds_for_signature(&self, snapshot: &NodeSnapshot) -> bool {
-        !depends_on_labels(snapshot, &PodToPlace::new(snapshot.nodes, &self.group.requirements))
+        !depends_on_labels(
+            snapshot,
+            &PodToPlace::new(snapshot.nodes, &self.group.requirements),
+        )
     }
 }
 
@@ -93,15 +107,38 @@ fn choose_domain(
     open: &[(NodeView, usize)],
     count: usize,
 ) -> Option<String> {
-    let (key, mut rooms) = (&pod.requirements.topology.as_ref()?.key, BTreeMap::<&String, usize>::new());
-    for (value, room) in open.iter().filter_map(|(view, room)| Some((view.node.labels.get(key)?, *room))) {
-        rooms.entry(value).and_modify(|sum| *sum = sum.saturating_add(room)).or_insert(room);
+    let (key, mut rooms) = (
+        &pod.requirements.topology.as_ref()?.key,
+        BTreeMap::<&String, usize>::new(),
+    );
+    for (value, room) in open
+        .iter()
+        .filter_map(|(view, room)| Some((view.node.labels.get(key)?, *room)))
+    {
+        rooms
+            .entry(value)
+            .and_modify(|sum| *sum = sum.saturating_add(room))
+            .or_insert(room);
     }
-    let enough =
-        rooms.iter().filter(|(_, room)| **room >= count).min_by_key(|(_, room)| **room).map(|(value, _)| *value);
-    let pools = snapshot.pools.iter().filter(|pool| pod.requirements.fits_pool(pool));
-    let most = || rooms.iter().min_by_key(|(_, room)| Reverse(**room)).map(|(value, _)| *value);
-    enough.or_else(|| pools.clone().find_map(|pool| pool.node_labels.get(key))).or_else(most).cloned()
+    let enough = rooms
+        .iter()
+        .filter(|(_, room)| **room >= count)
+        .min_by_key(|(_, room)| **room)
+        .map(|(value, _)| *value);
+    let pools = snapshot
+        .pools
+        .iter()
+        .filter(|pool| pod.requirements.fits_pool(pool));
+    let most = || {
+        rooms
+            .iter()
+            .min_by_key(|(_, room)| Reverse(**room))
+            .map(|(value, _)| *value)
+    };
+    enough
+        .or_else(|| pools.clone().find_map(|pool| pool.node_labels.get(key)))
+        .or_else(most)
+        .cloned()
 }
 
 fn place_in_order(
@@ -113,7 +150,10 @@ fn place_in_order(
 ) -> Placement {
     let (requirements, mut domain) = (pod.requirements, domain.map(str::to_owned));
     if count == 0 || requirements.placed_by_backend {
-        return Placement { nodes: vec![None; count], domain };
+        return Placement {
+            nodes: vec![None; count],
+            domain,
+        };
     }
     let copies = |(id, room): (NodeId, usize)| std::iter::repeat_n(Some(id), room);
     let is_inside = |domain: &Option<String>, labels: &Labels| {
@@ -125,9 +165,16 @@ fn place_in_order(
     let may_spill = requirements.required_topology_key().is_none();
     let mut nodes: Vec<_> = if requirements.topology.is_none() && !emptiest_first {
         if snapshot.removed.is_some() {
-            nodes_for_plan(snapshot, pod, count).into_iter().flat_map(copies).take(count).collect()
+            nodes_for_plan(snapshot, pod, count)
+                .into_iter()
+                .flat_map(copies)
+                .take(count)
+                .collect()
         } else {
-            best_nodes(snapshot, pod).flat_map(|(view, room)| copies((view.id, room))).take(count).collect()
+            best_nodes(snapshot, pod)
+                .flat_map(|(view, room)| copies((view.id, room)))
+                .take(count)
+                .collect()
         }
     } else {
         let mut open = Vec::from_iter(best_nodes(snapshot, pod));
@@ -135,8 +182,9 @@ fn place_in_order(
         if emptiest_first {
             open.reverse();
         }
-        let (inside, outside): (Vec<_>, Vec<_>) =
-            open.into_iter().partition(|(view, _)| is_inside(&domain, &view.node.labels));
+        let (inside, outside): (Vec<_>, Vec<_>) = open
+            .into_iter()
+            .partition(|(view, _)| is_inside(&domain, &view.node.labels));
         inside
             .into_iter()
             .chain(outside.into_iter().filter(|_| may_spill))
@@ -144,18 +192,21 @@ fn place_in_order(
             .take(count)
             .collect()
     };
-    if snapshot
-        .pools
-        .iter()
-        .any(|pool| (may_spill || is_inside(&domain, &pool.node_labels)) && requirements.fits_pool(pool))
-    {
+    if snapshot.pools.iter().any(|pool| {
+        (may_spill || is_inside(&domain, &pool.node_labels)) && requirements.fits_pool(pool)
+    }) {
         nodes.resize(count, None);
     }
     Placement { nodes, domain }
 }
 
 /// Finds nodes for up to `count` like pods, in the topology domain that their group already has, if any.
-pub fn place(snapshot: &NodeSnapshot, pod: &PodToPlace, count: usize, domain: Option<&str>) -> Placement {
+pub fn place(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    count: usize,
+    domain: Option<&str>,
+) -> Placement {
     place_in_order(snapshot, pod, count, domain, false)
 }
 
@@ -166,7 +217,11 @@ pub fn place_groups<'a>(
 ) -> Result<GangPlacement, PlacementFailure<'a>> {
     let size = |group: &TaskGroupBooking| {
         let request = group.request();
-        (request.iter().any(|(name, _)| is_extended(name)), request.get("cpu"), request.get("memory"))
+        (
+            request.iter().any(|(name, _)| is_extended(name)),
+            request.get("cpu"),
+            request.get("memory"),
+        )
     };
     let mut order = Vec::from_iter(0..wanted.len());
     order.sort_by_key(|index| Reverse(size(wanted[*index].group)));
@@ -175,20 +230,40 @@ pub fn place_groups<'a>(
         let (mut groups, mut loads) = (vec![Placement::default(); wanted.len()], Loads::default());
         let failed = order.iter().position(|index| {
             let GroupToPlace { group, count } = wanted[*index];
-            let (pod, so_far) =
-                (PodToPlace::new(snapshot.nodes, &group.requirements), Some(&loads).filter(|l| !l.is_empty()));
-            let found =
-                place_in_order(&NodeSnapshot { placed: so_far, ..*snapshot }, &pod, count, None, tries > REORDERINGS);
-            let by_node =
-                Vec::from_iter(found.nodes.chunk_by(|a, b| a == b).filter_map(|same| Some((same[0]?, same.len()))));
+            let (pod, so_far) = (
+                PodToPlace::new(snapshot.nodes, &group.requirements),
+                Some(&loads).filter(|l| !l.is_empty()),
+            );
+            let found = place_in_order(
+                &NodeSnapshot {
+                    placed: so_far,
+                    ..*snapshot
+                },
+                &pod,
+                count,
+                None,
+                tries > REORDERINGS,
+            );
+            let by_node = Vec::from_iter(
+                found
+                    .nodes
+                    .chunk_by(|a, b| a == b)
+                    .filter_map(|same| Some((same[0]?, same.len()))),
+            );
             loads.add(pod.info, &pod.request, by_node.into_iter());
             groups[*index] = found;
             groups[*index].nodes.len() < count
         });
-        let Some(position) = failed else { return Ok(GangPlacement { groups, loads }) };
+        let Some(position) = failed else {
+            return Ok(GangPlacement { groups, loads });
+        };
         if position == 0 || tries > 2 * REORDERINGS {
             let (wanted, placed) = (wanted[order[position]], groups[order[position]].nodes.len());
-            return Err(PlacementFailure { wanted, placed, loads });
+            return Err(PlacementFailure {
+                wanted,
+                placed,
+                loads,
+            });
         }
         order[..=position].rotate_right(1);
         tries += 1;
@@ -197,26 +272,44 @@ pub fn place_groups<'a>(
 
 /// Finds nodes for the items that are due. It also checks each later item alone, because a gang should not start if
 /// one of its items has nowhere to go.
-pub fn place_gang<'a>(snapshot: &NodeSnapshot, gang: &'a Gang) -> Result<GangPlacement, PlacementFailure<'a>> {
-    let members =
-        |item: &'a GangItem| item.groups.iter().map(|group| GroupToPlace { group, count: group.count as usize });
+pub fn place_gang<'a>(
+    snapshot: &NodeSnapshot,
+    gang: &'a Gang,
+) -> Result<GangPlacement, PlacementFailure<'a>> {
+    let members = |item: &'a GangItem| {
+        item.groups.iter().map(|group| GroupToPlace {
+            group,
+            count: group.count as usize,
+        })
+    };
     let mut later = Loads::default();
     for item in gang.items.iter().filter(|item| !item.due) {
         later.raise_to(&place_groups(snapshot, &Vec::from_iter(members(item)))?.loads);
     }
-    let mut placement =
-        place_groups(snapshot, &Vec::from_iter(gang.items.iter().filter(|item| item.due).flat_map(members)))?;
+    let mut placement = place_groups(
+        snapshot,
+        &Vec::from_iter(gang.items.iter().filter(|item| item.due).flat_map(members)),
+    )?;
     placement.loads.raise_to(&later);
     Ok(placement)
 }
 
 /// The node that is nearest to having room for one more pod, among those that could ever have it.
-pub fn nearest_node(snapshot: &NodeSnapshot, pod: &PodToPlace, domain: Option<&str>) -> Option<NodeId> {
+pub fn nearest_node(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    domain: Option<&str>,
+) -> Option<NodeId> {
     let selector = pod.requirements.domain_selector(domain);
     let possible = snapshot.views().filter(|view| {
-        pod.request.iter().all(|(column, asked)| view.allocatable(*column) - view.node_reservations(*column) >= *asked)
-            && is_suitable(pod, view)
-            && selector.as_ref().is_none_or(|(key, value)| view.node.labels.get(key) == Some(value))
+        pod.request.iter().all(|(column, asked)| {
+            view.allocatable(*column) - view.node_reservations(*column) >= *asked
+        }) && is_suitable(pod, view)
+            && selector
+                .as_ref()
+                .is_none_or(|(key, value)| view.node.labels.get(key) == Some(value))
     });
-    possible.min_by_key(|view| view.shortfall(pod)).map(|view| view.id)
+    possible
+        .min_by_key(|view| view.shortfall(pod))
+        .map(|view| view.id)
 }

@@ -18,17 +18,43 @@ const PLAN_CANDIDATES: usize = 64;
 
 /// The nodes that have enough of each resource for one pod. They may still fail other filters. Those that the
 /// snapshot takes pods off come first.
-pub fn nodes_with_resources<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = NodeView<'a>> {
+pub fn nodes_with_resources<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+) -> impl Iterator<Item = NodeView<'a>> {
     // A pass over the column of the scarcest resource rules out nearly all of a full cluster.
-    let asked =
-        pod.request.iter().map(|(column, asked)| (column.map(|column| &snapshot.nodes.columns()[column]), *asked));
-    let (column, asked) = asked.min_by_key(|(column, _)| column.map(|column| !column.is_extended)).unwrap_or_default();
-    let cells = column.map_or(&[][..], |column| if snapshot.is_emptied { &column.allocatable } else { &column.free });
-    let free_now = cells.iter().enumerate().filter(move |(_, free)| **free >= asked).map(|(row, _)| NodeId(row));
-    let (removed, freed) = (snapshot.removed, snapshot.removed.into_iter().flat_map(Loads::nodes));
+    let asked = pod.request.iter().map(|(column, asked)| {
+        (
+            column.map(|column| &snapshot.nodes.columns()[column]),
+            *asked,
+        )
+    });
+    let (column, asked) = asked
+        .min_by_key(|(column, _)| column.map(|column| !column.is_extended))
+        .unwrap_or_default();
+    let cells = column.map_or(&[][..], |column| {
+        if snapshot.is_emptied {
+            &column.allocatable
+        } else {
+            &column.free
+        }
+    });
+    let free_now = cells
+        .iter()
+        .enumerate()
+        .filter(move |(_, free)| **free >= asked)
+        .map(|(row, _)| NodeId(row));
+    let (removed, freed) = (
+        snapshot.removed,
+        snapshot.removed.into_iter().flat_map(Loads::nodes),
+    );
     let free_now = free_now.filter(move |id| removed.is_none_or(|removed| !removed.contains(*id)));
     let views = freed.chain(free_now).filter_map(|id| snapshot.view(id));
-    views.filter(|node| pod.request.iter().all(|(column, asked)| node.free(*column) >= *asked))
+    views.filter(|node| {
+        pod.request
+            .iter()
+            .all(|(column, asked)| node.free(*column) >= *asked)
+    })
 }
 
 /// The nodes that can take a pod, each with how many it can take, in no particular order.
@@ -36,15 +62,22 @@ pub fn nodes_with_room<'a>(
     snapshot: &NodeSnapshot<'a>,
     pod: &PodToPlace,
 ) -> impl Iterator<Item = (NodeView<'a>, usize)> {
-    nodes_with_resources(snapshot, pod).filter_map(|node| check(pod, &node).ok().map(|room| (node, room)))
+    nodes_with_resources(snapshot, pod)
+        .filter_map(|node| check(pod, &node).ok().map(|room| (node, room)))
 }
 
 /// How many such pods have room, within one domain if their topology requires that. It stops counting at `enough`.
 pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> usize {
-    let (key, mut by_domain, mut in_all, mut most) =
-        (pod.requirements.required_topology_key(), FxHashMap::default(), 0, 0);
+    let (key, mut by_domain, mut in_all, mut most) = (
+        pod.requirements.required_topology_key(),
+        FxHashMap::default(),
+        0,
+        0,
+    );
     for (view, room) in nodes_with_room(snapshot, pod) {
-        let sum = key.map_or(&mut in_all, |key| by_domain.entry(view.node.labels.get(key)).or_insert(0));
+        let sum = key.map_or(&mut in_all, |key| {
+            by_domain.entry(view.node.labels.get(key)).or_insert(0)
+        });
         *sum += room.min(enough);
         most = most.max(*sum);
         if most >= enough {
@@ -57,7 +90,9 @@ pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> u
 /// Whether a node refuses the pod only because of its labels, so that a pod with the same signature might fit there.
 pub fn depends_on_labels(snapshot: &NodeSnapshot, pod: &PodToPlace) -> bool {
     let mut nodes = nodes_with_resources(snapshot, pod);
-    nodes.any(|node| node.may_have_anti_affinity() && check(pod, &node) == Err(FitError::OthersAntiAffinity))
+    nodes.any(|node| {
+        node.may_have_anti_affinity() && check(pod, &node) == Err(FitError::OthersAntiAffinity)
+    })
 }
 
 /// Compared field by field. The smallest score is the best node.
@@ -79,49 +114,75 @@ struct Score {
 fn scorer(snapshot: &NodeSnapshot, pod: &PodToPlace) -> impl Fn(&NodeView) -> Score {
     let (nodes, requirements) = (snapshot.nodes, pod.requirements);
     let (cpu, pods) = (nodes.column("cpu"), nodes.column(PODS));
-    let sized =
-        SmallVec::<[_; 4]>::from_iter(pod.request.iter().map(|(column, _)| *column).filter(|column| *column != pods));
-    let devices = (0..nodes.columns().len()).filter(|column| nodes.columns()[*column].is_extended).map(Some);
+    let sized = SmallVec::<[_; 4]>::from_iter(
+        pod.request
+            .iter()
+            .map(|(column, _)| *column)
+            .filter(|column| *column != pods),
+    );
+    let devices = (0..nodes.columns().len())
+        .filter(|column| nodes.columns()[*column].is_extended)
+        .map(Some);
     let other_devices = Vec::from_iter(devices.filter(|column| !sized.contains(column)));
     // Converting from 64 bits is many times quicker than from 128, and a score need not be exact.
     let short = |amount: i128| u64::try_from(amount).unwrap_or(u64::MAX);
     move |node: &NodeView| {
-        let millionths =
-            |column: &Option<usize>| short(node.free(*column)) as f64 * 1e6 / short(node.allocatable(*column)) as f64;
+        let millionths = |column: &Option<usize>| {
+            short(node.free(*column)) as f64 * 1e6 / short(node.allocatable(*column)) as f64
+        };
         Score {
             is_free_now: !node.has_removed_pods(),
             preference: requirements.preference_score(&node.info.name, node.node),
             has_other_devices: other_devices.iter().any(|column| node.free(*column) > 0),
             free_fraction: sized.iter().map(|column| millionths(column) as u64).sum(),
             free_cpu: short(node.free(cpu)),
-            pod_count: if sized.is_empty() { short(node.allocatable(pods) - node.free(pods)) } else { 0 },
+            pod_count: if sized.is_empty() {
+                short(node.allocatable(pods) - node.free(pods))
+            } else {
+                0
+            },
             id: node.id,
         }
     }
 }
 
 /// The nodes with room, best first. Filters run only on the nodes that the caller takes.
-pub fn best_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> impl Iterator<Item = (NodeView<'a>, usize)> {
+pub fn best_nodes<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+) -> impl Iterator<Item = (NodeView<'a>, usize)> {
     let (score, mut scores) = (scorer(snapshot, pod), Vec::new());
     nodes_with_resources(snapshot, pod).for_each(|node| scores.push(Reverse(score(&node))));
     let mut ranked = BinaryHeap::from(scores);
-    let views = std::iter::from_fn(move || ranked.pop()).filter_map(|Reverse(score)| snapshot.view(score.id));
-    views.map(|node| (room(pod, &node), node)).filter_map(|(room, node)| (room > 0).then_some((node, room)))
+    let views = std::iter::from_fn(move || ranked.pop())
+        .filter_map(|Reverse(score)| snapshot.view(score.id));
+    views
+        .map(|node| (room(pod, &node), node))
+        .filter_map(|(room, node)| (room > 0).then_some((node, room)))
 }
 
 /// Enough nodes for `count` pods if there are any, each with its room, for a plan that counts on removed pods. The nodes
 /// that come free are taken first. Plans are made again in each cycle, so this ranks only where it has a choice.
-pub fn nodes_for_plan(snapshot: &NodeSnapshot, pod: &PodToPlace, count: usize) -> Vec<(NodeId, usize)> {
+pub fn nodes_for_plan(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    count: usize,
+) -> Vec<(NodeId, usize)> {
     let (mut found, mut freed, mut room_on_freed) = (Vec::new(), 0, 0);
     for (node, room) in nodes_with_room(snapshot, pod) {
         if node.has_removed_pods() {
             (freed, room_on_freed) = (freed + 1, room_on_freed + room.min(count));
-        } else if room_on_freed >= count || found.len() - freed >= PLAN_CANDIDATES.max(count - room_on_freed) {
+        } else if room_on_freed >= count
+            || found.len() - freed >= PLAN_CANDIDATES.max(count - room_on_freed)
+        {
             break;
         }
         found.push((node.id, room));
     }
-    let (choice, score) = (if room_on_freed >= count { 0 } else { freed }, scorer(snapshot, pod));
+    let (choice, score) = (
+        if room_on_freed >= count { 0 } else { freed },
+        scorer(snapshot, pod),
+    );
     found[choice..].sort_by_cached_key(|(id, _)| snapshot.view(*id).map(|node| score(&node)));
     found
 }

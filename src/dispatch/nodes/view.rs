@@ -24,7 +24,11 @@ impl<'a> PodToPlace<'a> {
     }
 
     pub fn real(nodes: &Nodes, requirements: &'a PodRequirements, info: &'a Arc<PodInfo>) -> Self {
-        Self { requirements, info, request: nodes.request(info.requests()) }
+        Self {
+            requirements,
+            info,
+            request: nodes.request(info.requests()),
+        }
     }
 }
 
@@ -61,21 +65,32 @@ impl<'a> NodeSnapshot<'a> {
 
     /// The nodes as they are now, for members of an admitted gang.
     pub fn for_members(nodes: &'a Nodes, pools: &'a [ElasticPool]) -> Self {
-        Self { ignores_node_reservations: true, ..Self::new(nodes, pools) }
+        Self {
+            ignores_node_reservations: true,
+            ..Self::new(nodes, pools)
+        }
     }
 
     pub fn emptied(nodes: &'a Nodes, pools: &'a [ElasticPool]) -> Self {
-        Self { is_emptied: true, ..Self::for_members(nodes, pools) }
+        Self {
+            is_emptied: true,
+            ..Self::for_members(nodes, pools)
+        }
     }
 
     /// `None` if no such node exists now.
     #[inline]
     pub fn view(&self, id: NodeId) -> Option<NodeView<'a>> {
-        let (info, at) = (self.nodes.info(id), |loads: Option<&'a Loads>| loads?.get(id));
+        let (info, at) = (self.nodes.info(id), |loads: Option<&'a Loads>| {
+            loads?.get(id)
+        });
         let (removed, added) = (at(self.removed), [at(self.reserved), at(self.placed)]);
-        let has_node_reservations = !self.ignores_node_reservations && self.nodes.has_node_reservations();
-        let is_as_in_table =
-            !has_node_reservations && !self.is_emptied && removed.is_none() && added.iter().all(Option::is_none);
+        let has_node_reservations =
+            !self.ignores_node_reservations && self.nodes.has_node_reservations();
+        let is_as_in_table = !has_node_reservations
+            && !self.is_emptied
+            && removed.is_none()
+            && added.iter().all(Option::is_none);
         Some(NodeView {
             id,
             is_as_in_table,
@@ -111,7 +126,9 @@ pub struct NodeView<'a> {
 impl NodeView<'_> {
     #[inline]
     pub fn allocatable(&self, column: Option<usize>) -> i128 {
-        column.map_or(0, |column| self.nodes.columns()[column].allocatable[self.id.0])
+        column.map_or(0, |column| {
+            self.nodes.columns()[column].allocatable[self.id.0]
+        })
     }
 
     pub fn node_reservations(&self, column: Option<usize>) -> i128 {
@@ -124,25 +141,37 @@ impl NodeView<'_> {
     pub fn free(&self, column: Option<usize>) -> i128 {
         match column {
             None => 0,
-            Some(index) if self.is_as_in_table => self.nodes.columns()[index].free[self.id.0].max(0),
+            Some(index) if self.is_as_in_table => {
+                self.nodes.columns()[index].free[self.id.0].max(0)
+            }
             Some(index) => self.free_in_snapshot(index),
         }
     }
 
     fn free_in_snapshot(&self, index: usize) -> i128 {
         let column = Some(index);
-        let mut free =
-            if self.is_emptied { self.allocatable(column) } else { self.nodes.columns()[index].free[self.id.0] };
+        let mut free = if self.is_emptied {
+            self.allocatable(column)
+        } else {
+            self.nodes.columns()[index].free[self.id.0]
+        };
         if let Some(removed) = self.removed {
             free = self.allocatable(column).min(free + removed.amount(index));
         }
-        let added: i128 = self.added.iter().flatten().map(|load| load.amount(index)).sum();
+        let added: i128 = self
+            .added
+            .iter()
+            .flatten()
+            .map(|load| load.amount(index))
+            .sum();
         (free - added - self.node_reservations(column)).max(0)
     }
 
     /// At most how many pods with this request the node has resources for, if `more` of each column were free.
     pub fn room_with(&self, request: &Request, more: impl Fn(Option<usize>) -> i128) -> usize {
-        let rooms = request.iter().map(|(column, asked)| ((self.free(*column) + more(*column)), *asked));
+        let rooms = request
+            .iter()
+            .map(|(column, asked)| ((self.free(*column) + more(*column)), *asked));
         let mut least = usize::MAX;
         for (free, asked) in rooms {
             if free < asked {
@@ -164,9 +193,17 @@ impl NodeView<'_> {
 
     /// Whether a pod that the snapshot leaves on the node, or adds to it, meets a condition.
     pub fn has_pod(&self, condition: impl Fn(&PodInfo) -> bool) -> bool {
-        let count =
-            |load: &Option<&Load>| load.map_or(0, |load| load.pods().iter().filter(|pod| condition(pod)).count());
-        let present = self.info.pods.iter().filter(|(pod, _)| !self.is_emptied && condition(pod)).count();
+        let count = |load: &Option<&Load>| {
+            load.map_or(0, |load| {
+                load.pods().iter().filter(|pod| condition(pod)).count()
+            })
+        };
+        let present = self
+            .info
+            .pods
+            .iter()
+            .filter(|(pod, _)| !self.is_emptied && condition(pod))
+            .count();
         present > count(&self.removed) || self.added.iter().any(|load| count(load) > 0)
     }
 
@@ -176,6 +213,10 @@ impl NodeView<'_> {
         let part = |(column, asked): &(Option<usize>, i128)| {
             (asked - self.free(*column)).max(0) * 1_000_000 / self.allocatable(*column).max(1)
         };
-        pod.request.iter().filter(|(column, _)| *column != pods).map(part).sum()
+        pod.request
+            .iter()
+            .filter(|(column, _)| *column != pods)
+            .map(part)
+            .sum()
     }
 }

@@ -50,7 +50,11 @@ impl EquivalenceClass {
     pub(super) fn new(demand: Arc<Demand>) -> Self {
         let signature = &demand.signature;
         Self {
-            pods: signature.items.iter().flat_map(|item| item.groups.iter().cloned()).collect(),
+            pods: signature
+                .items
+                .iter()
+                .flat_map(|item| item.groups.iter().cloned())
+                .collect(),
             make_room: signature.make_room,
             has_additional_queues: !signature.queues.additional.is_empty(),
             shortest_run: i64::MAX,
@@ -73,12 +77,16 @@ impl EquivalenceClass {
     /// Why the class is parked, unless an event has made it due for another try.
     pub fn parked(&self, events: &EventLog) -> Option<Unschedulable> {
         let namespace = || self.demand.signature.namespace.clone();
-        self.parked.filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace)).map(|(reason, _)| reason)
+        self.parked
+            .filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace))
+            .map(|(reason, _)| reason)
     }
 
     /// The tier, if it was last worked out for this `Queues::entitlement_version`.
     pub fn tier_at(&self, version: u64) -> Option<Tier> {
-        self.tier.filter(|(_, known)| *known == version).map(|(tier, _)| tier)
+        self.tier
+            .filter(|(_, known)| *known == version)
+            .map(|(tier, _)| tier)
     }
 
     /// `version` is the `Queues::entitlement_version` of the class's queue.
@@ -86,10 +94,20 @@ impl EquivalenceClass {
         match self.tier {
             Some((tier, known)) if known == version && !self.has_additional_queues => tier,
             _ => {
-                let Demand { signature, path, request, .. } = &*self.demand;
+                let Demand {
+                    signature,
+                    path,
+                    request,
+                    ..
+                } = &*self.demand;
                 self.tier
                     .insert((
-                        Tier::of(queues, path.queue(), queues.entitled(path, request), signature.returning),
+                        Tier::of(
+                            queues,
+                            path.queue(),
+                            queues.entitled(path, request),
+                            signature.returning,
+                        ),
                         version,
                     ))
                     .0
@@ -109,7 +127,8 @@ impl EquivalenceClass {
 
     pub fn set_message(&mut self, why: Why, events: &EventLog) {
         self.message.has_changed |= self.message.why.as_ref() != Some(&why);
-        (self.message.why, self.message.at, self.wants_message) = (Some(why), events.clock(), false);
+        (self.message.why, self.message.at, self.wants_message) =
+            (Some(why), events.clock(), false);
     }
 
     pub fn set_protection(&mut self, message: Option<String>) {
@@ -119,7 +138,12 @@ impl EquivalenceClass {
 
     pub(super) fn why(&self) -> Option<Why> {
         let mut why = self.message.why.clone()?;
-        why.message.extend(self.message.protection.iter().flat_map(|protection| ["; ", protection]));
+        why.message.extend(
+            self.message
+                .protection
+                .iter()
+                .flat_map(|protection| ["; ", protection]),
+        );
         Some(why)
     }
 

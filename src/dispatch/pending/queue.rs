@@ -33,13 +33,19 @@ pub struct Member {
 impl Member {
     /// The same as in `QueuedGang::rank`.
     fn priority_at(&self, now: Time, cap: Option<i32>) -> f64 {
-        if self.returning { f64::INFINITY } else { priority_at(self.priority, self.slope, self.since, now, cap) }
+        if self.returning {
+            f64::INFINITY
+        } else {
+            priority_at(self.priority, self.slope, self.since, now, cap)
+        }
     }
 
     /// Compares ranks, and reads the gangs themselves only where priority and age are equal.
     fn compare(&self, other: &Self, now: Time, cap: Option<i32>) -> Ordering {
-        let by_priority =
-            self.priority_at(now, cap).total_cmp(&other.priority_at(now, cap)).then(other.since.cmp(&self.since));
+        let by_priority = self
+            .priority_at(now, cap)
+            .total_cmp(&other.priority_at(now, cap))
+            .then(other.since.cmp(&self.since));
         by_priority.then_with(|| self.queued.rank(now, cap).cmp(&other.queued.rank(now, cap)))
     }
 }
@@ -90,31 +96,48 @@ impl PendingQueue {
         signature: SchedulingSignature,
         demand: impl FnOnce(SchedulingSignature) -> Demand,
     ) -> usize {
-        *self
-            .class_ids
-            .entry(signature)
-            .or_insert_with_key(|key| self.classes.insert(EquivalenceClass::new(Arc::new(demand(key.clone())))))
+        *self.class_ids.entry(signature).or_insert_with_key(|key| {
+            self.classes
+                .insert(EquivalenceClass::new(Arc::new(demand(key.clone()))))
+        })
     }
 
     fn position(&self, queued: &QueuedGang) -> usize {
         let rank = queued.rank(self.sorted_at, self.priority_cap);
-        self.members.partition_point(|member| member.queued.rank(self.sorted_at, self.priority_cap) > rank)
+        self.members
+            .partition_point(|member| member.queued.rank(self.sorted_at, self.priority_cap) > rank)
     }
 
     pub(super) fn insert(&mut self, queued: Arc<QueuedGang>, class: usize) {
         let (pending, of_class) = (&queued.pending, &mut self.classes[class]);
-        let (run, priority, preempting) =
-            (pending.run.map_or(UNLIMITED_RUN, Span::as_millis), pending.sort_key.priority, pending.preempting);
+        let (run, priority, preempting) = (
+            pending.run.map_or(UNLIMITED_RUN, Span::as_millis),
+            pending.sort_key.priority,
+            pending.preempting,
+        );
         of_class.size += 1;
         of_class.shortest_run = of_class.shortest_run.min(run);
         of_class.highest_priority = of_class.highest_priority.max(priority);
         of_class.preemptors += usize::from(preempting);
         self.with_slope += usize::from(pending.sort_key.slope != 0.0);
         self.sorted_until = self.sorted_at;
-        let (returning, slope, since) = (pending.returning, pending.sort_key.slope, pending.sort_key.since);
+        let (returning, slope, since) = (
+            pending.returning,
+            pending.sort_key.slope,
+            pending.sort_key.since,
+        );
         self.members.insert(
             self.position(&queued),
-            Member { queued, run, class, priority, preempting, returning, slope, since },
+            Member {
+                queued,
+                run,
+                class,
+                priority,
+                preempting,
+                returning,
+                slope,
+                since,
+            },
         );
     }
 
@@ -130,32 +153,50 @@ impl PendingQueue {
 
     pub(super) fn drop_class_if_empty(&mut self, class: usize) {
         if self.classes[class].size == 0 {
-            self.class_ids.remove(&self.classes.remove(class).demand.signature);
+            self.class_ids
+                .remove(&self.classes.remove(class).demand.signature);
         }
     }
 
     /// Brings the order up to date with the slopes and the queue's `maxPriority`.
     pub fn sort(&mut self, now: Time, cap: Option<i32>) {
         let now = now.whole_seconds();
-        if cap == self.priority_cap && (!self.has_slopes() || (self.sorted_at..=self.sorted_until).contains(&now)) {
+        if cap == self.priority_cap
+            && (!self.has_slopes() || (self.sorted_at..=self.sorted_until).contains(&now))
+        {
             return;
         }
         let members = self.members.make_contiguous();
         members.sort_by(|a, b| b.compare(a, now, cap));
-        let until = none_passed_until(members.windows(2).map(|pair| (&pair[0], &pair[1])), now, cap);
+        let until = none_passed_until(
+            members.windows(2).map(|pair| (&pair[0], &pair[1])),
+            now,
+            cap,
+        );
         (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
     }
 
     /// Until when no slope can let a later gang pass this one. The queue must have been sorted for `now`.
     pub fn stays_ahead_until(&self, index: usize, now: Time) -> Time {
-        let others = self.members.iter().skip(index + 1).take_while(|_| self.has_slopes());
-        none_passed_until(others.map(|other| (&self.members[index], other)), now.whole_seconds(), self.priority_cap)
-            + Span::millis(999)
+        let others = self
+            .members
+            .iter()
+            .skip(index + 1)
+            .take_while(|_| self.has_slopes());
+        none_passed_until(
+            others.map(|other| (&self.members[index], other)),
+            now.whole_seconds(),
+            self.priority_cap,
+        ) + Span::millis(999)
     }
 }
 
 /// The last whole second at which the first of each pair is sure to be still ahead of the second.
-fn none_passed_until<'a>(pairs: impl Iterator<Item = (&'a Member, &'a Member)>, now: Time, cap: Option<i32>) -> Time {
+fn none_passed_until<'a>(
+    pairs: impl Iterator<Item = (&'a Member, &'a Member)>,
+    now: Time,
+    cap: Option<i32>,
+) -> Time {
     let seconds = pairs.map(|(ahead, behind)| seconds_until_passed(ahead, behind, now, cap));
     now + Span::seconds((seconds.fold(f64::INFINITY, f64::min) as i64).saturating_sub(1))
 }
@@ -164,8 +205,20 @@ fn none_passed_until<'a>(pairs: impl Iterator<Item = (&'a Member, &'a Member)>, 
 fn seconds_until_passed(ahead: &Member, behind: &Member, now: Time, cap: Option<i32>) -> f64 {
     let (high, low) = (ahead.priority_at(now, cap), behind.priority_at(now, cap));
     // A slope has no effect at the cap, or before `since`.
-    let slowest = if cap.is_some() || ahead.since > now { ahead.slope.min(0.0) } else { ahead.slope };
-    let fastest = if cap.is_some() || behind.since > now { behind.slope.max(0.0) } else { behind.slope };
+    let slowest = if cap.is_some() || ahead.since > now {
+        ahead.slope.min(0.0)
+    } else {
+        ahead.slope
+    };
+    let fastest = if cap.is_some() || behind.since > now {
+        behind.slope.max(0.0)
+    } else {
+        behind.slope
+    };
     let stay_at_cap = cap.is_some_and(|cap| low >= cap.into()) && ahead.slope >= 0.0;
-    if fastest > slowest && !stay_at_cap { (high - low) / (fastest - slowest) } else { f64::INFINITY }
+    if fastest > slowest && !stay_at_cap {
+        (high - low) / (fastest - slowest)
+    } else {
+        f64::INFINITY
+    }
 }

@@ -61,12 +61,18 @@ impl PendingQueues {
     }
 
     pub fn queued(&self, key: &Key) -> Option<&Arc<QueuedGang>> {
-        if let Entry::Queued(queued, _) = self.entries.get(key)? { Some(queued) } else { None }
+        if let Entry::Queued(queued, _) = self.entries.get(key)? {
+            Some(queued)
+        } else {
+            None
+        }
     }
 
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &PendingGang)> {
-        self.entries.iter().map(|(key, entry)| (key, entry.pending()))
+        self.entries
+            .iter()
+            .map(|(key, entry)| (key, entry.pending()))
     }
 
     /// The queues that have gangs.
@@ -94,9 +100,13 @@ impl PendingQueues {
 
     fn insert(&mut self, ledger: &mut Ledger, key: &Key, pending: PendingGang) -> Entry {
         let path = ledger.add_pending(&pending.queues);
-        let Some(gang) = pending.gang.clone() else { return Entry::Blocked(Arc::new((pending, path))) };
-        let (signature, queue) =
-            (self.signatures.of(key, &pending, &gang), self.queues.entry(path.queue()).or_default());
+        let Some(gang) = pending.gang.clone() else {
+            return Entry::Blocked(Arc::new((pending, path)));
+        };
+        let (signature, queue) = (
+            self.signatures.of(key, &pending, &gang),
+            self.queues.entry(path.queue()).or_default(),
+        );
         let class = queue.class_for(signature, |signature| Demand {
             signature,
             path,
@@ -104,10 +114,16 @@ impl PendingQueues {
             node_kind: gang.node_kind(),
         });
         if !self.defers_messages {
-            queue.class_mut(class).request_message(Some(ledger.events().clock()));
+            queue
+                .class_mut(class)
+                .request_message(Some(ledger.events().clock()));
         }
-        let queued =
-            Arc::new(QueuedGang { key: key.clone(), pending, gang, demand: queue.classes()[class].demand.clone() });
+        let queued = Arc::new(QueuedGang {
+            key: key.clone(),
+            pending,
+            gang,
+            demand: queue.classes()[class].demand.clone(),
+        });
         queue.insert(queued.clone(), class);
         queue.version = self.version;
         Entry::Queued(queued, class)
@@ -143,17 +159,28 @@ impl PendingQueues {
     }
 
     pub fn class_id(&self, key: &Key) -> Option<(QueueId, usize)> {
-        if let Entry::Queued(queued, class) = self.entries.get(key)? { Some((queued.queue(), *class)) } else { None }
+        if let Entry::Queued(queued, class) = self.entries.get(key)? {
+            Some((queued.queue(), *class))
+        } else {
+            None
+        }
     }
 
     /// Every class, for `request_message`.
     pub fn class_ids(&self) -> Vec<(QueueId, usize)> {
-        self.queues.iter().flat_map(|(id, queue)| queue.classes().iter().map(|(class, _)| (*id, class))).collect()
+        self.queues
+            .iter()
+            .flat_map(|(id, queue)| queue.classes().iter().map(|(class, _)| (*id, class)))
+            .collect()
     }
 
     /// Has the next cycle work out a class's message afresh, if the class still exists.
     pub fn request_message(&mut self, (queue, class): (QueueId, usize)) {
-        if let Some(queue) = self.queues.get_mut(&queue).filter(|queue| queue.classes().contains(class)) {
+        if let Some(queue) = self
+            .queues
+            .get_mut(&queue)
+            .filter(|queue| queue.classes().contains(class))
+        {
             queue.class_mut(class).request_message(None);
             self.version += 1;
             queue.version = self.version;
@@ -165,7 +192,9 @@ impl PendingQueues {
         let mut keys = Vec::new();
         for queue in self.queues.values_mut() {
             let changed = Vec::from_iter(
-                queue.classes_mut().filter_map(|(id, class)| class.take_message_changed().then_some(id)),
+                queue
+                    .classes_mut()
+                    .filter_map(|(id, class)| class.take_message_changed().then_some(id)),
             );
             let members = queue.members().iter().take_while(|_| !changed.is_empty());
             keys.extend(

@@ -22,14 +22,21 @@ pub enum Unschedulable {
 
 impl Unschedulable {
     /// Whether an event since `parked_at` may have removed this reason.
-    pub fn is_due_for_retry(self, events: &EventLog, parked_at: u64, namespace: impl FnOnce() -> SmolStr) -> bool {
+    pub fn is_due_for_retry(
+        self,
+        events: &EventLog,
+        parked_at: u64,
+        namespace: impl FnOnce() -> SmolStr,
+    ) -> bool {
         use ClusterEvent::*;
         let since = |event| events.has_happened_since(&event, parked_at);
         since(QueueSpecChanged)
             || match self {
                 Self::QueueFull(queue) => since(QueueUsageFell(queue)),
                 Self::ResourceQuotaFull => since(ResourceQuotaChanged(namespace())),
-                Self::NodesFull => since(NodeChanged) || FILTERS.iter().any(|filter| since(filter.requeue_on())),
+                Self::NodesFull => {
+                    since(NodeChanged) || FILTERS.iter().any(|filter| since(filter.requeue_on()))
+                }
                 Self::NeverFits => {
                     let events = FILTERS.iter().map(|filter| filter.requeue_on());
                     since(NodeChanged) || events.filter(|event| *event != NodeRoomFreed).any(since)
@@ -41,7 +48,13 @@ impl Unschedulable {
 /// The same for a queue that is parked as a whole. Room on the nodes is not listed, because each cycle checks that.
 pub fn is_queue_due_for_retry(ledger: &Ledger, queue: QueueId, parked_at: u64) -> bool {
     use ClusterEvent::*;
-    let (tree, since) = (ledger.queues().tree(), |event| ledger.events().has_happened_since(&event, parked_at));
-    let mut watched = tree.lineage(queue).filter(|other| *other == queue || tree.has_limits(*other));
-    since(QueueSpecChanged) || since(NodeChanged) || watched.any(|queue| since(BookingChanged(queue)))
+    let (tree, since) = (ledger.queues().tree(), |event| {
+        ledger.events().has_happened_since(&event, parked_at)
+    });
+    let mut watched = tree
+        .lineage(queue)
+        .filter(|other| *other == queue || tree.has_limits(*other));
+    since(QueueSpecChanged)
+        || since(NodeChanged)
+        || watched.any(|queue| since(BookingChanged(queue)))
 }

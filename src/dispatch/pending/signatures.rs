@@ -22,20 +22,33 @@ impl Signatures {
             self.size_after_cleanup = self.pods.len();
         }
         let signature = requirements.signature();
-        let pod = self.pods.get(&signature).cloned().unwrap_or_else(|| Arc::new(signature));
+        let pod = self
+            .pods
+            .get(&signature)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(signature));
         self.pods.insert(pod.clone());
         PodSignature(pod)
     }
 
     pub fn of(&mut self, key: &Key, pending: &PendingGang, gang: &Gang) -> SchedulingSignature {
-        let of_item =
-            |GangItem { after, outlives_completion, groups, objects, due, may_start: _ }: &GangItem| ItemSignature {
-                after: after.clone(),
-                outlives_completion: *outlives_completion,
-                due: *due,
-                objects: objects.clone(),
-                groups: groups.iter().map(|group| (self.of_pod(&group.requirements), group.count)).collect(),
-            };
+        let of_item = |GangItem {
+                           after,
+                           outlives_completion,
+                           groups,
+                           objects,
+                           due,
+                           may_start: _,
+                       }: &GangItem| ItemSignature {
+            after: after.clone(),
+            outlives_completion: *outlives_completion,
+            due: *due,
+            objects: objects.clone(),
+            groups: groups
+                .iter()
+                .map(|group| (self.of_pod(&group.requirements), group.count))
+                .collect(),
+        };
         SchedulingSignature {
             queues: pending.queues.clone(),
             namespace: key.namespace.clone(),

@@ -14,8 +14,12 @@ use crate::quota::QueuePath;
 /// Whether a booking, or an extra pod of it, is beyond a queue's guarantee.
 fn borrows(ledger: &Ledger, booking: &Booking, queue: QueueId) -> bool {
     let (tree, guarantees) = (ledger.queues().tree(), ledger.queues().guarantees());
-    let exceeds = |amounts: &Resources| !guarantees.covers(tree, queue, booking.path.queue(), amounts);
-    let extra_pods = booking.request.pods().take_while(|_| booking.summary.extra_pods > 0);
+    let exceeds =
+        |amounts: &Resources| !guarantees.covers(tree, queue, booking.path.queue(), amounts);
+    let extra_pods = booking
+        .request
+        .pods()
+        .take_while(|_| booking.summary.extra_pods > 0);
     tree.parent(queue).is_some()
         && (exceeds(&booking.charged) || extra_pods.map(|pod| pod.info.requests()).any(exceeds))
 }
@@ -26,7 +30,10 @@ type Alike = SmallVec<[usize; 4]>;
 fn borrow_alike(a: &Booking, b: &Booking) -> bool {
     a.path == b.path
         && a.summary.extra_pods + b.summary.extra_pods == 0
-        && a.charged.iter().map(|(name, _)| name).eq(b.charged.iter().map(|(name, _)| name))
+        && a.charged
+            .iter()
+            .map(|(name, _)| name)
+            .eq(b.charged.iter().map(|(name, _)| name))
 }
 
 /// For each queue, the slots of its own bookings that their queue's guarantee may not cover. It lasts between cycles,
@@ -39,17 +46,29 @@ pub struct UncoveredBookings {
 
 impl UncoveredBookings {
     fn refresh(&mut self, ledger: &Ledger) {
-        let (tree, since) =
-            (ledger.queues().tree(), |event| ledger.events().has_happened_since(&event, self.event_clock));
+        let (tree, since) = (ledger.queues().tree(), |event| {
+            ledger.events().has_happened_since(&event, self.event_clock)
+        });
         let has_spec_changed = since(ClusterEvent::QueueSpecChanged);
-        self.by_queue.resize(ledger.bookings().queue_id_limit(), Vec::new());
-        for (queue, slots) in self.by_queue.iter_mut().enumerate().map(|(index, slots)| (QueueId(index), slots)) {
+        self.by_queue
+            .resize(ledger.bookings().queue_id_limit(), Vec::new());
+        for (queue, slots) in self
+            .by_queue
+            .iter_mut()
+            .enumerate()
+            .map(|(index, slots)| (QueueId(index), slots))
+        {
             if has_spec_changed || since(ClusterEvent::BookingChanged(queue)) {
                 // Work in a parent queue borrows from that queue's children, whatever its usage.
                 let may_borrow = |booking: &&Booking| {
-                    booking.path.charged().len() > 1 || tree.has_children(queue) || borrows(ledger, booking, queue)
+                    booking.path.charged().len() > 1
+                        || tree.has_children(queue)
+                        || borrows(ledger, booking, queue)
                 };
-                let own = ledger.bookings().victims_in(queue, true).map(|(_, slot)| ledger.bookings().at(slot));
+                let own = ledger
+                    .bookings()
+                    .victims_in(queue, true)
+                    .map(|(_, slot)| ledger.bookings().at(slot));
                 let own = Vec::from_iter(own.filter(may_borrow));
                 *slots = own
                     .chunk_by(|a, b| borrow_alike(a, b))
@@ -67,7 +86,10 @@ pub struct Borrowers(FxHashMap<QueueId, Vec<usize>>);
 impl Borrowers {
     pub fn new(ledger: &Ledger, uncovered: &mut UncoveredBookings) -> Self {
         uncovered.refresh(ledger);
-        let (tree, mut by_lender) = (ledger.queues().tree(), FxHashMap::<_, Vec<usize>>::default());
+        let (tree, mut by_lender) = (
+            ledger.queues().tree(),
+            FxHashMap::<_, Vec<usize>>::default(),
+        );
         for slots in uncovered.by_queue.iter().flatten() {
             let booking = ledger.bookings().at(slots[0]);
             for queue in booking.path.charged() {
@@ -75,14 +97,21 @@ impl Borrowers {
                     .lineage(*queue)
                     .find(|queue| !borrows(ledger, booking, *queue))
                     .filter(|lender| tree.has_children(*lender));
-                lender.into_iter().for_each(|lender| by_lender.entry(lender).or_default().extend(slots));
+                lender
+                    .into_iter()
+                    .for_each(|lender| by_lender.entry(lender).or_default().extend(slots));
             }
         }
         Self(by_lender)
     }
 
     /// The lists that a preemptor on this path may reclaim from. See `Preemptor::reclaim_depth`.
-    fn lists(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> impl Iterator<Item = &Vec<usize>> {
+    fn lists(
+        &self,
+        ledger: &Ledger,
+        path: &QueuePath,
+        reclaim_depth: usize,
+    ) -> impl Iterator<Item = &Vec<usize>> {
         path.iter()
             .filter(move |queue| ledger.queues().tree().depth(*queue) < reclaim_depth)
             .filter_map(|queue| self.0.get(&queue))
@@ -93,6 +122,9 @@ impl Borrowers {
     }
 
     pub fn slots_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> Vec<usize> {
-        self.lists(ledger, path, reclaim_depth).flatten().copied().collect()
+        self.lists(ledger, path, reclaim_depth)
+            .flatten()
+            .copied()
+            .collect()
     }
 }

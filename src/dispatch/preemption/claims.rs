@@ -19,11 +19,20 @@ pub struct ClaimPlan {
 
 /// Whether a pod of a booking has more time to stop than its queue gives a victim.
 pub fn is_stopping_slowly(ledger: &Ledger, booking: &Booking) -> bool {
-    booking.summary.longest_grace > ledger.queues().tree().effective(booking.path.queue()).max_grace()
+    booking.summary.longest_grace
+        > ledger
+            .queues()
+            .tree()
+            .effective(booking.path.queue())
+            .max_grace()
 }
 
 /// The part of the reserved room that is free now. The rest is in use, and no other gang should evict to make it free.
-fn free_part(ledger: &Ledger, tried: &TriedGang, mut reserved: ReservedResources) -> ReservedResources {
+fn free_part(
+    ledger: &Ledger,
+    tried: &TriedGang,
+    mut reserved: ReservedResources,
+) -> ReservedResources {
     for (limit, amount) in &mut reserved.limits {
         tried
             .needs
@@ -53,28 +62,48 @@ pub fn plan_claim(
     (now, held_up_since): (Time, Option<Time>),
 ) -> Result<ClaimPlan, NoVictims> {
     let (tree, queued) = (ledger.queues().tree(), &tried.queued);
-    let own = reservations.get(queued).and_then(|own| Some((own.claim()?, &own.plan)));
-    let is_other_claim = |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
-    let is_binding =
-        |other: &Reservation| other.claim().is_none() && other.binds(tree, queued.queue(), &tried.entitled);
+    let own = reservations
+        .get(queued)
+        .and_then(|own| Some((own.claim()?, &own.plan)));
+    let is_other_claim =
+        |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
+    let is_binding = |other: &Reservation| {
+        other.claim().is_none() && other.binds(tree, queued.queue(), &tried.entitled)
+    };
     let claimed = reservations.sum(&tried.needs, |plan| &plan.total, is_other_claim);
     let reserved = match own {
         Some((claim, _)) => claim.reserved_for_others.clone(),
-        None => free_part(ledger, tried, reservations.sum(&tried.needs, |plan| &plan.kept, is_binding)),
+        None => free_part(
+            ledger,
+            tried,
+            reservations.sum(&tried.needs, |plan| &plan.kept, is_binding),
+        ),
     };
     let mut claimed_and_reserved = reserved.clone();
     claimed_and_reserved.add(&claimed);
-    let (leaving, mut ahead) = (leaving(ledger, reservations, Some(&queued.key)), &claimed_and_reserved);
+    let (leaving, mut ahead) = (
+        leaving(ledger, reservations, Some(&queued.key)),
+        &claimed_and_reserved,
+    );
     let finish = |plan, victims, ahead: &ReservedResources, has_evicted| {
-        let claim =
-            PreemptionClaim { victims, has_evicted, reserved_for_others: reserved.clone(), ahead: ahead.clone() };
+        let claim = PreemptionClaim {
+            victims,
+            has_evicted,
+            reserved_for_others: reserved.clone(),
+            ahead: ahead.clone(),
+        };
         Ok(ClaimPlan { claim, plan })
     };
 
     // A gang that has evicted already evicts more only if it cannot start otherwise, even in room reserved for others.
     if let Some((_, plan)) = own.filter(|(claim, _)| claim.has_evicted) {
         // It may have counted on a victim that another preemptor has since spared, so it waits only for what is leaving.
-        let awaited = Vec::from_iter(leaving.iter().copied().filter(|victim| plan.awaits(&victim.booking.key)));
+        let awaited = Vec::from_iter(
+            leaving
+                .iter()
+                .copied()
+                .filter(|victim| plan.awaits(&victim.booking.key)),
+        );
         for ahead in [&claimed_and_reserved, &claimed] {
             if let Some(plan) = snapshot_without(ledger, tried, ahead, &awaited).plan() {
                 return finish(plan, Vec::new(), ahead, true);
@@ -92,17 +121,32 @@ pub fn plan_claim(
         reclaim_depth: tried.reclaim_depth(tree),
         held_up_since,
     };
-    let mut snapshot =
-        remove_targets(snapshot_without(ledger, tried, ahead, &leaving), &preemptor, bookings, reservations, now)?;
-    let victims = Vec::from_iter(distinct(&snapshot.victims()[leaving.len()..]).map(|victim| victim.id()));
+    let mut snapshot = remove_targets(
+        snapshot_without(ledger, tried, ahead, &leaving),
+        &preemptor,
+        bookings,
+        reservations,
+        now,
+    )?;
+    let victims =
+        Vec::from_iter(distinct(&snapshot.victims()[leaving.len()..]).map(|victim| victim.id()));
     // Only a gang with a claim has a long grace period cut short.
-    let must_claim =
-        || !tried.entitled.is_empty() && leaving.iter().any(|victim| is_stopping_slowly(ledger, victim.booking));
+    let must_claim = || {
+        !tried.entitled.is_empty()
+            && leaving
+                .iter()
+                .any(|victim| is_stopping_slowly(ledger, victim.booking))
+    };
     if victims.is_empty() && !queued.pending.preempting && !must_claim() {
         return Err(NoVictims::default());
     }
     snapshot.put_back_unneeded(0..leaving.len());
-    finish(snapshot.plan().ok_or_else(NoVictims::default)?, victims, ahead, false)
+    finish(
+        snapshot.plan().ok_or_else(NoVictims::default)?,
+        victims,
+        ahead,
+        false,
+    )
 }
 
 fn snapshot_without<'a>(
@@ -111,7 +155,13 @@ fn snapshot_without<'a>(
     ahead: &'a ReservedResources,
     victims: &[Victim<'a>],
 ) -> Snapshot<'a> {
-    let mut snapshot = Snapshot::new(ledger, &tried.queued.gang, &tried.spec.pools, &tried.needs, ahead);
+    let mut snapshot = Snapshot::new(
+        ledger,
+        &tried.queued.gang,
+        &tried.spec.pools,
+        &tried.needs,
+        ahead,
+    );
     victims.iter().for_each(|victim| snapshot.remove(*victim));
     snapshot
 }
@@ -125,9 +175,16 @@ pub fn eviction_message(
     queues: &ChargedQueues,
 ) -> String {
     let name = format!("{}/{}", key.namespace, sort_key.name);
-    if ledger.bookings().get(&victim.key).is_some_and(|booking| booking.request.queues == *queues) {
+    if ledger
+        .bookings()
+        .get(&victim.key)
+        .is_some_and(|booking| booking.request.queues == *queues)
+    {
         format!("{name}, which has a higher priority, took its room")
     } else {
-        format!("{name} took back room that is guaranteed to its queue, {}", queues.queue)
+        format!(
+            "{name} took back room that is guaranteed to its queue, {}",
+            queues.queue
+        )
     }
 }

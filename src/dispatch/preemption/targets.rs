@@ -71,17 +71,32 @@ impl<'a> Search<'a, '_> {
     where
         'a: 'c,
     {
-        let (mut snapshot, mut tally, mut taken) = (self.base.clone(), self.tally.clone(), Vec::new());
-        let permitted = ordered.filter(|priced| tally.take(&priced.candidate)).inspect(|priced| taken.push(*priced));
-        snapshot.remove_until_fit(permitted.map(|priced| priced.candidate.victim)).then_some(())?;
+        let (mut snapshot, mut tally, mut taken) =
+            (self.base.clone(), self.tally.clone(), Vec::new());
+        let permitted = ordered
+            .filter(|priced| tally.take(&priced.candidate))
+            .inspect(|priced| taken.push(*priced));
+        snapshot
+            .remove_until_fit(permitted.map(|priced| priced.candidate.victim))
+            .then_some(())?;
         let leaving = self.base.victims().len();
         snapshot.put_back_unneeded(leaving..snapshot.victims().len());
-        let mut needed = snapshot.victims()[leaving..].iter().map(Victim::sort_key).peekable();
-        taken.retain(|priced| needed.next_if_eq(&priced.candidate.victim.sort_key()).is_some());
+        let mut needed = snapshot.victims()[leaving..]
+            .iter()
+            .map(Victim::sort_key)
+            .peekable();
+        taken.retain(|priced| {
+            needed
+                .next_if_eq(&priced.candidate.victim.sort_key())
+                .is_some()
+        });
         let cost = Cost {
             broken_budgets: self.split_by_budgets(&taken).1.len(),
             importance: taken.iter().map(|priced| priced.candidate.importance).max(),
-            gangs: taken.iter().filter(|priced| priced.candidate.victim.pod.is_none()).count(),
+            gangs: taken
+                .iter()
+                .filter(|priced| priced.candidate.victim.pod.is_none())
+                .count(),
             victims: taken.len(),
             loss: taken.iter().map(|priced| priced.loss).sum(),
         };
@@ -89,12 +104,21 @@ impl<'a> Search<'a, '_> {
     }
 
     /// The candidates that the disruption budgets allow, taken in this order, and the others.
-    fn split_by_budgets<'c>(&self, ordered: &[&'c Priced<'a>]) -> (Vec<&'c Priced<'a>>, Vec<&'c Priced<'a>>) {
+    fn split_by_budgets<'c>(
+        &self,
+        ordered: &[&'c Priced<'a>],
+    ) -> (Vec<&'c Priced<'a>>, Vec<&'c Priced<'a>>) {
         let mut disruptions = Disruptions::default();
-        ordered.iter().partition(|priced| disruptions.try_add(self.base.ledger(), priced.candidate.victim))
+        ordered
+            .iter()
+            .partition(|priced| disruptions.try_add(self.base.ledger(), priced.candidate.victim))
     }
 
-    fn sorted<'c, K: Ord>(&self, all: &'c [Priced<'a>], key: impl Fn(&Priced) -> K) -> Vec<&'c Priced<'a>> {
+    fn sorted<'c, K: Ord>(
+        &self,
+        all: &'c [Priced<'a>],
+        key: impl Fn(&Priced) -> K,
+    ) -> Vec<&'c Priced<'a>> {
         let mut ordered = Vec::from_iter(all);
         ordered.sort_by_cached_key(|priced| (priced.candidate.importance, key(priced)));
         let (allowed, breaking) = self.split_by_budgets(&ordered);
@@ -106,13 +130,22 @@ impl<'a> Search<'a, '_> {
         let nodes = NodeSnapshot::new(self.base.ledger().nodes(), &[]);
         let on_each = victim.on_nodes(nodes.nodes).filter_map(|(id, _)| {
             let view = nodes.view(id)?;
-            Some((pods.iter().filter(|pod| is_suitable(pod, &view)).map(|pod| view.shortfall(pod)).max()?, Some(id)))
+            Some((
+                pods.iter()
+                    .filter(|pod| is_suitable(pod, &view))
+                    .map(|pod| view.shortfall(pod))
+                    .max()?,
+                Some(id),
+            ))
         });
         on_each.min().unwrap_or((i128::MAX, None))
     }
 
     fn may_fit_without(&self, candidates: &[Candidate<'a>]) -> bool {
-        let (mut snapshot, mut victims) = (self.base.clone(), candidates.iter().map(|candidate| candidate.victim));
+        let (mut snapshot, mut victims) = (
+            self.base.clone(),
+            candidates.iter().map(|candidate| candidate.victim),
+        );
         victims.any(|victim| {
             snapshot.remove(victim);
             snapshot.may_fit()
@@ -123,7 +156,11 @@ impl<'a> Search<'a, '_> {
         self.may_fit_without(candidates).then_some(())?;
         let ledger = self.base.ledger();
         let all = Vec::from_iter(candidates.iter().map(|candidate| {
-            let size = (candidate.victim.amounts().fraction_of(ledger.queues().capacity()) * 1e9) as u64;
+            let size = (candidate
+                .victim
+                .amounts()
+                .fraction_of(ledger.queues().capacity())
+                * 1e9) as u64;
             Priced {
                 candidate: *candidate,
                 size,
@@ -131,25 +168,40 @@ impl<'a> Search<'a, '_> {
             }
         }));
         let groups = self.base.gang().into_iter().flat_map(|gang| gang.groups());
-        let pods = Vec::from_iter(groups.map(|group| PodToPlace::new(ledger.nodes(), &group.requirements)));
+        let pods = Vec::from_iter(
+            groups.map(|group| PodToPlace::new(ledger.nodes(), &group.requirements)),
+        );
         let cheapest = self.sorted(&all, |priced| priced.loss);
-        let largest = self.sorted(&all, |priced| Reverse((priced.size, priced.candidate.since)));
-        let nearest =
-            self.sorted(&all, |priced| (self.shortfall(&pods, priced.candidate.victim), Reverse(priced.size)));
+        let largest = self.sorted(&all, |priced| {
+            Reverse((priced.size, priced.candidate.since))
+        });
+        let nearest = self.sorted(&all, |priced| {
+            (
+                self.shortfall(&pods, priced.candidate.victim),
+                Reverse(priced.size),
+            )
+        });
         let by_cost = |a: &Choice, b: &Choice| a.cost.cmp(&b.cost);
         let best = [&cheapest, &largest, &nearest]
             .into_iter()
             .filter_map(|order| self.take(order.iter().copied()))
             .min_by(by_cost);
-        if best.as_ref().is_some_and(|best| best.cost.broken_budgets == 0 && best.cost.gangs == 0) {
+        if best
+            .as_ref()
+            .is_some_and(|best| best.cost.broken_budgets == 0 && best.cost.gangs == 0)
+        {
             return best;
         }
         // None of those orders finds the cheapest gang that is enough by itself, together with the extra pods.
-        let (gangs, extra): (Vec<_>, Vec<_>) =
-            cheapest.iter().copied().partition(|priced| priced.candidate.victim.pod.is_none());
+        let (gangs, extra): (Vec<_>, Vec<_>) = cheapest
+            .iter()
+            .copied()
+            .partition(|priced| priced.candidate.victim.pod.is_none());
         let (extra, _) = self.split_by_budgets(&extra);
-        let single =
-            gangs.into_iter().take(SINGLE_GANGS).find_map(|gang| self.take(extra.iter().copied().chain([gang])));
+        let single = gangs
+            .into_iter()
+            .take(SINGLE_GANGS)
+            .find_map(|gang| self.take(extra.iter().copied().chain([gang])));
         best.into_iter().chain(single).min_by(by_cost)
     }
 }
@@ -166,25 +218,54 @@ pub fn remove_targets<'a>(
     if base.fits() {
         return Ok(base);
     }
-    let search = Search { base: &base, tally: VictimTally::new(base.ledger(), base.victims()), now };
-    let mut finder = CandidateFinder::new(base.ledger(), reservations, preemptor, (base.victims(), &search.tally), now);
-    let unprotected = |all: &[Candidate<'a>]| {
-        Vec::from_iter(all.iter().copied().filter(|candidate| candidate.protected_until.is_none()))
+    let search = Search {
+        base: &base,
+        tally: VictimTally::new(base.ledger(), base.victims()),
+        now,
     };
-    let first = finder.first_candidates(bookings, FIRST_WRAPPERS).and_then(|first| search.choose(&unprotected(&first)));
+    let mut finder = CandidateFinder::new(
+        base.ledger(),
+        reservations,
+        preemptor,
+        (base.victims(), &search.tally),
+        now,
+    );
+    let unprotected = |all: &[Candidate<'a>]| {
+        Vec::from_iter(
+            all.iter()
+                .copied()
+                .filter(|candidate| candidate.protected_until.is_none()),
+        )
+    };
+    let first = finder
+        .first_candidates(bookings, FIRST_WRAPPERS)
+        .and_then(|first| search.choose(&unprotected(&first)));
     if let Some(choice) = first.filter(|choice| choice.cost.broken_budgets == 0) {
         return Ok(choice.snapshot);
     }
-    let all = Vec::from_iter(bookings.iter().flat_map(|booking| finder.candidates(booking)));
+    let all = Vec::from_iter(
+        bookings
+            .iter()
+            .flat_map(|booking| finder.candidates(booking)),
+    );
     if let Some(choice) = search.choose(&unprotected(&all)) {
         return Ok(choice.snapshot);
     }
     let protection = || {
-        let retry = all.iter().filter_map(|candidate| candidate.protected_until).min()?;
+        let retry = all
+            .iter()
+            .filter_map(|candidate| candidate.protected_until)
+            .min()?;
         let chosen = search.choose(&all)?.snapshot;
-        let protected = all.iter().filter_map(|candidate| Some((candidate.protected_until?, candidate.victim)));
-        let needed =
-            protected.filter(|(_, victim)| chosen.victims().iter().any(|other| other.sort_key() == victim.sort_key()));
+        let protected = all
+            .iter()
+            .filter_map(|candidate| Some((candidate.protected_until?, candidate.victim)));
+        let needed = protected.filter(|(_, victim)| {
+            chosen
+                .victims()
+                .iter()
+                .any(|other| other.sort_key() == victim.sort_key())
+        });
         let (until, Victim { booking, .. }) = needed.max_by_key(|(until, _)| *until)?;
         let message = format!(
             "{}/{} borrows the room, and is safe from reclaim until {} because it has lost work to it before",
@@ -194,5 +275,7 @@ pub fn remove_targets<'a>(
         );
         Some(Protection { retry, message })
     };
-    Err(NoVictims { protection: protection() })
+    Err(NoVictims {
+        protection: protection(),
+    })
 }

@@ -1,7 +1,8 @@
 //! A queue's spec, merged with those of its ancestors.
 
 use muster_api::{
-    BackendSpec, ElasticPool, Labels, Preemption, QueueSpec, QueueState, ResourceList, Span, Timeouts, Toleration,
+    BackendSpec, ElasticPool, Labels, Preemption, QueueSpec, QueueState, ResourceList, Span,
+    Timeouts, Toleration,
 };
 
 use super::policy::Policy;
@@ -49,21 +50,46 @@ impl EffectiveQueueSpec {
         let least = |ours: Option<Span>, theirs: Option<Span>| ours.into_iter().chain(theirs).min();
         Self {
             // The ancestor's value wins, or a child could send pods to nodes that its parent may not use.
-            node_selector: spec.node_selector.clone().into_iter().chain(self.node_selector.clone()).collect(),
+            node_selector: spec
+                .node_selector
+                .clone()
+                .into_iter()
+                .chain(self.node_selector.clone())
+                .collect(),
             tolerations: [&self.tolerations[..], &spec.tolerations].concat(),
-            pod_overhead: self.pod_overhead.clone().into_iter().chain(spec.pod_overhead.clone()).collect(),
+            pod_overhead: self
+                .pod_overhead
+                .clone()
+                .into_iter()
+                .chain(spec.pod_overhead.clone())
+                .collect(),
             timeouts: spec.timeouts.or(self.timeouts),
             pools: [&self.pools[..], &spec.elastic_pools].concat(),
             backend: spec.backend.clone().or_else(|| self.backend.clone()),
             max_priority: self.max_priority.into_iter().chain(spec.max_priority).min(),
-            policy: spec.policy.as_ref().map_or(self.policy, |own| Policy::from_spec(own).0),
+            policy: spec
+                .policy
+                .as_ref()
+                .map_or(self.policy, |own| Policy::from_spec(own).0),
             preemption: Preemption {
-                lower_priority: spec.preemption.lower_priority.or(self.preemption.lower_priority),
+                lower_priority: spec
+                    .preemption
+                    .lower_priority
+                    .or(self.preemption.lower_priority),
                 reclaim: spec.preemption.reclaim.or(self.preemption.reclaim),
-                max_grace_period: least(spec.preemption.max_grace_period, self.preemption.max_grace_period),
-                max_protection: least(spec.preemption.max_protection, self.preemption.max_protection),
+                max_grace_period: least(
+                    spec.preemption.max_grace_period,
+                    self.preemption.max_grace_period,
+                ),
+                max_protection: least(
+                    spec.preemption.max_protection,
+                    self.preemption.max_protection,
+                ),
             },
-            half_life: spec.usage_half_life.or(self.half_life).filter(|half_life| *half_life > Span::ZERO),
+            half_life: spec
+                .usage_half_life
+                .or(self.half_life)
+                .filter(|half_life| *half_life > Span::ZERO),
             state: self.state.clone().max((spec.state, name.to_owned())),
         }
     }

@@ -19,7 +19,8 @@ struct History {
 
 impl History {
     fn average(&self, half_life: Span, now: Time) -> Resources {
-        let kept = 0.5f64.powf((now - self.at).as_millis() as f64 / half_life.as_millis().max(1) as f64);
+        let kept =
+            0.5f64.powf((now - self.at).as_millis() as f64 / half_life.as_millis().max(1) as f64);
         let mut average = self.average.scaled(kept);
         average.add(&self.usage.scaled(1.0 - kept));
         average
@@ -35,7 +36,9 @@ pub struct FairShares {
 }
 
 fn weight(tree: &QueueTree, id: QueueId) -> f64 {
-    tree.valid_spec(id).and_then(|spec| spec.weight).unwrap_or(1.0)
+    tree.valid_spec(id)
+        .and_then(|spec| spec.weight)
+        .unwrap_or(1.0)
 }
 
 fn half_life(tree: &QueueTree, id: QueueId) -> Option<Span> {
@@ -58,51 +61,96 @@ impl FairShares {
 
     /// The most that a queue can use of a resource, by the nodes and by each `max` on its path.
     fn ceiling(&self, tree: &QueueTree, id: QueueId, resource: &str) -> Quantity {
-        let limits = tree.lineage(id).flat_map(|id| tree.max(id)).filter(|(name, _)| name == resource);
-        limits.map(|(_, max)| *max).fold(self.capacity.get(resource), Quantity::min)
+        let limits = tree
+            .lineage(id)
+            .flat_map(|id| tree.max(id))
+            .filter(|(name, _)| name == resource);
+        limits
+            .map(|(_, max)| *max)
+            .fold(self.capacity.get(resource), Quantity::min)
     }
 
     /// Whether a queue uses more than its ceiling, as it can with elastic pools. Its children's shares are then
     /// fractions of its usage, so they all change with it.
     pub fn is_above_ceiling(&self, tree: &QueueTree, id: QueueId) -> bool {
-        tree.usage(id).iter().any(|(resource, used)| used > self.ceiling(tree, id, resource))
+        tree.usage(id)
+            .iter()
+            .any(|(resource, used)| used > self.ceiling(tree, id, resource))
     }
 
     /// The largest fraction of any one resource that `usage` is beyond a queue's guarantee.
-    fn dominant_share(&self, tree: &QueueTree, guarantees: &Guarantees, id: QueueId, usage: &Resources) -> f64 {
-        let Some(parent) = tree.parent(id) else { return 0.0 };
+    fn dominant_share(
+        &self,
+        tree: &QueueTree,
+        guarantees: &Guarantees,
+        id: QueueId,
+        usage: &Resources,
+    ) -> f64 {
+        let Some(parent) = tree.parent(id) else {
+            return 0.0;
+        };
         let fraction = |(resource, used): (&str, Quantity)| {
-            let whole = self.ceiling(tree, parent, resource).max(tree.usage(parent).get(resource));
+            let whole = self
+                .ceiling(tree, parent, resource)
+                .max(tree.usage(parent).get(resource));
             used.minus(guarantees.of(id).get(resource)).milli() as f64 / whole.milli().max(1) as f64
         };
         // The number of pods counts only for work that asks for nothing else.
-        let others = usage.iter().filter(|(resource, _)| *resource != PODS).map(fraction).reduce(f64::max);
+        let others = usage
+            .iter()
+            .filter(|(resource, _)| *resource != PODS)
+            .map(fraction)
+            .reduce(f64::max);
         others.unwrap_or_else(|| fraction((PODS, usage.get(PODS))))
     }
 
     /// What siblings are ordered by: the lowest goes first. With a half-life it changes once a second.
-    pub fn weighted_share(&self, tree: &QueueTree, guarantees: &Guarantees, id: QueueId, now: Time) -> f64 {
+    pub fn weighted_share(
+        &self,
+        tree: &QueueTree,
+        guarantees: &Guarantees,
+        id: QueueId,
+        now: Time,
+    ) -> f64 {
         let mut share = self.dominant_share(tree, guarantees, id, tree.usage(id));
         // Present usage keeps half of the weight, or one queue would take all the room that comes free at one moment.
         if let Some(half_life) = half_life(tree, id) {
-            let recent =
-                self.histories.get(tree.name(id)).map(|history| history.average(half_life, now.whole_seconds()));
-            share = (share + self.dominant_share(tree, guarantees, id, &recent.unwrap_or_default())) / 2.0;
+            let recent = self
+                .histories
+                .get(tree.name(id))
+                .map(|history| history.average(half_life, now.whole_seconds()));
+            share = (share
+                + self.dominant_share(tree, guarantees, id, &recent.unwrap_or_default()))
+                / 2.0;
         }
-        if weight(tree, id) > 0.0 { share / weight(tree, id) } else { f64::MAX }
+        if weight(tree, id) > 0.0 {
+            share / weight(tree, id)
+        } else {
+            f64::MAX
+        }
     }
 
     /// What a queue would have if it and every sibling that has work wanted all there is.
     pub fn fair_share(&self, tree: &QueueTree, guarantees: &Guarantees, id: QueueId) -> Resources {
         let mut share = self.capacity.clone();
         if let Some(parent) = tree.parent(id) {
-            let has_work =
-                |other: &QueueId| tree.parent(*other) == Some(parent) && *tree.account(*other) != Default::default();
+            let has_work = |other: &QueueId| {
+                tree.parent(*other) == Some(parent) && *tree.account(*other) != Default::default()
+            };
             let siblings = Vec::from_iter(tree.descendants(tree.name(parent)).filter(has_work));
-            let guaranteed = siblings.iter().map(|sibling| guarantees.of(*sibling).clone()).sum();
-            let spare = self.fair_share(tree, guarantees, parent).beyond(&guaranteed);
+            let guaranteed = siblings
+                .iter()
+                .map(|sibling| guarantees.of(*sibling).clone())
+                .sum();
+            let spare = self
+                .fair_share(tree, guarantees, parent)
+                .beyond(&guaranteed);
             let weights: f64 = siblings.iter().map(|sibling| weight(tree, *sibling)).sum();
-            share = spare.scaled(if weights > 0.0 { weight(tree, id) / weights } else { 0.0 });
+            share = spare.scaled(if weights > 0.0 {
+                weight(tree, id) / weights
+            } else {
+                0.0
+            });
             share.add(guarantees.of(id));
         }
         for (resource, max) in tree.max(id) {
@@ -114,11 +162,19 @@ impl FairShares {
     /// A queue's history, as its status stores it.
     pub fn recent_usage(&self, name: &str) -> Option<RecentUsage> {
         let History { average, usage, at } = self.histories.get(name)?;
-        Some(RecentUsage { average: average.to_list(), usage: usage.to_list(), at: *at })
+        Some(RecentUsage {
+            average: average.to_list(),
+            usage: usage.to_list(),
+            at: *at,
+        })
     }
 
     pub fn restore_recent_usage(&mut self, name: &str, stored: &RecentUsage) {
-        let history = History { average: (&stored.average).into(), usage: (&stored.usage).into(), at: stored.at };
+        let history = History {
+            average: (&stored.average).into(),
+            usage: (&stored.usage).into(),
+            at: stored.at,
+        };
         self.histories.insert(name.into(), history);
     }
 
@@ -126,12 +182,21 @@ impl FairShares {
     pub fn record_usage(&mut self, tree: &QueueTree, name: &SmolStr, now: Time) {
         let history = self.histories.remove(name);
         let parent = crate::model::parent(name).and_then(|parent| tree.drop_dominated(parent));
-        let Some(half_life) = parent.and_then(|parent| tree.effective(parent).half_life) else { return };
-        let usage = tree.id(name).map(|id| tree.usage(id).clone()).unwrap_or_default();
+        let Some(half_life) = parent.and_then(|parent| tree.effective(parent).half_life) else {
+            return;
+        };
+        let usage = tree
+            .id(name)
+            .map(|id| tree.usage(id).clone())
+            .unwrap_or_default();
         let history = match history {
             Some(history) if history.usage == usage => history,
             None if usage.is_empty() => return,
-            history => History { average: history.unwrap_or_default().average(half_life, now), usage, at: now },
+            history => History {
+                average: history.unwrap_or_default().average(half_life, now),
+                usage,
+                at: now,
+            },
         };
         self.histories.insert(name.clone(), history);
     }

@@ -27,7 +27,8 @@ impl Amounts {
     }
 
     fn entry(&mut self, id: QueueId) -> &mut (Resources, Resources) {
-        self.0.resize(self.0.len().max(id.0 + 1), Default::default());
+        self.0
+            .resize(self.0.len().max(id.0 + 1), Default::default());
         &mut self.0[id.0]
     }
 
@@ -59,32 +60,50 @@ fn scaled(amount: Quantity, part: Quantity, whole: Quantity) -> Quantity {
         return amount;
     }
     let (amount, part, whole) = (amount.milli(), part.milli(), whole.milli());
-    Quantity::from_milli(amount.checked_mul(part).map_or_else(|| amount / whole.div_ceil(part), |all| all / whole))
+    Quantity::from_milli(
+        amount
+            .checked_mul(part)
+            .map_or_else(|| amount / whole.div_ceil(part), |all| all / whole),
+    )
 }
 
 impl Guarantees {
     fn asked_by(&self, tree: &QueueTree, id: QueueId) -> Resources {
         let mut asked = self.asked.of_children(id).clone();
-        let Some(spec) = tree.valid_spec(id) else { return asked };
+        let Some(spec) = tree.valid_spec(id) else {
+            return asked;
+        };
         // The root keeps resources that only its children name, because it has no siblings that could lose by that.
         if !spec.guaranteed.is_empty() && tree.parent(id).is_some() {
             asked = Resources::NONE;
         }
-        spec.guaranteed.iter().for_each(|(resource, amount)| asked.set(resource, *amount));
-        spec.max.iter().for_each(|(resource, max)| asked.set(resource, asked.get(resource).min(*max)));
+        spec.guaranteed
+            .iter()
+            .for_each(|(resource, amount)| asked.set(resource, *amount));
+        spec.max
+            .iter()
+            .for_each(|(resource, max)| asked.set(resource, asked.get(resource).min(*max)));
         asked
     }
 
     fn granted_to(&self, tree: &QueueTree, id: QueueId) -> Resources {
         let asked = self.asked.own(id);
-        let Some(parent) = tree.parent(id) else { return asked.clone() };
+        let Some(parent) = tree.parent(id) else {
+            return asked.clone();
+        };
         let (has, wanted) = (self.of(parent), self.asked.of_children(parent));
-        asked.iter().map(|(name, amount)| (name, scaled(amount, has.get(name), wanted.get(name)))).collect()
+        asked
+            .iter()
+            .map(|(name, amount)| (name, scaled(amount, has.get(name), wanted.get(name))))
+            .collect()
     }
 
     /// Follows a change of this queue's spec. Returns the queues whose guarantee has changed.
     pub(super) fn update(&mut self, tree: &QueueTree, id: QueueId) -> Vec<QueueId> {
-        if tree.valid_spec(id).is_some_and(|spec| !spec.node_selector.is_empty()) {
+        if tree
+            .valid_spec(id)
+            .is_some_and(|spec| !spec.node_selector.is_empty())
+        {
             self.selecting.insert(tree.name(id).clone(), id);
         } else {
             self.selecting.remove(tree.name(id));
@@ -96,12 +115,24 @@ impl Guarantees {
         if !has_changed {
             return Vec::new();
         }
-        let caps = |id: &QueueId| tree.valid_spec(*id).is_some_and(|s| !s.guaranteed.is_empty() || !s.max.is_empty());
-        let capped = tree.descendants(tree.name(tree.lineage(id).filter(caps).last().unwrap_or(id)));
-        let affected = BTreeSet::from_iter(capped.chain(tree.lineage(id)).map(|id| (tree.depth(id), id)));
+        let caps = |id: &QueueId| {
+            tree.valid_spec(*id)
+                .is_some_and(|s| !s.guaranteed.is_empty() || !s.max.is_empty())
+        };
+        let capped =
+            tree.descendants(tree.name(tree.lineage(id).filter(caps).last().unwrap_or(id)));
+        let affected = BTreeSet::from_iter(
+            capped
+                .chain(tree.lineage(id))
+                .map(|id| (tree.depth(id), id)),
+        );
         let mut changed = Vec::from_iter(affected.into_iter().map(|(_, id)| id));
         changed.retain(|id| self.granted.set(tree, *id, self.granted_to(tree, *id)));
-        self.has_any = self.granted.0.iter().any(|(_, children)| !children.is_empty());
+        self.has_any = self
+            .granted
+            .0
+            .iter()
+            .any(|(_, children)| !children.is_empty());
         changed
     }
 
@@ -125,15 +156,28 @@ impl Guarantees {
 
     /// The part of a queue's guarantee that cannot cover work in `user`, which is that queue or one below it: what is
     /// idle in queues that select other nodes than `user` does.
-    pub(super) fn idle_on_other_nodes(&self, tree: &QueueTree, id: QueueId, user: QueueId) -> Resources {
+    pub(super) fn idle_on_other_nodes(
+        &self,
+        tree: &QueueTree,
+        id: QueueId,
+        user: QueueId,
+    ) -> Resources {
         if self.selecting.is_empty() || !tree.has_children(id) {
             return Resources::NONE;
         }
         let ours = &tree.effective(user).node_selector;
-        let selects_others =
-            |id: QueueId| tree.effective(id).node_selector.iter().any(|(key, value)| ours.get(key) != Some(value));
-        let selecting = self.selecting.range(descendants(tree.name(id))).map(|(_, id)| *id);
-        let topmost = selecting.filter(|id| selects_others(*id) && !tree.parent(*id).is_some_and(selects_others));
+        let selects_others = |id: QueueId| {
+            tree.effective(id)
+                .node_selector
+                .iter()
+                .any(|(key, value)| ours.get(key) != Some(value))
+        };
+        let selecting = self
+            .selecting
+            .range(descendants(tree.name(id)))
+            .map(|(_, id)| *id);
+        let topmost = selecting
+            .filter(|id| selects_others(*id) && !tree.parent(*id).is_some_and(selects_others));
         topmost.map(|id| self.of(id).beyond(tree.usage(id))).sum()
     }
 
@@ -149,20 +193,38 @@ impl Guarantees {
     ) -> Option<bool> {
         let (counted, guarantee) = (self.of_children(tree.parent(level)?), self.of(id));
         let idle = self.idle_on_other_nodes(tree, id, user);
-        let checked = counted.iter().map(|(resource, _)| resource).filter(|resource| !amounts.get(resource).is_zero());
+        let checked = counted
+            .iter()
+            .map(|(resource, _)| resource)
+            .filter(|resource| !amounts.get(resource).is_zero());
         checked
             .map(|resource| usage(resource).plus(idle.get(resource)) <= guarantee.get(resource))
             .reduce(|a, b| a && b)
     }
 
     /// Whether queue `id` stays within its guarantee if work in `user` is given `request`.
-    pub fn admits(&self, tree: &QueueTree, id: QueueId, user: QueueId, request: &Resources) -> bool {
+    pub fn admits(
+        &self,
+        tree: &QueueTree,
+        id: QueueId,
+        user: QueueId,
+        request: &Resources,
+    ) -> bool {
         let usage = |resource: &str| tree.usage(id).get(resource).plus(request.get(resource));
-        !self.of(id).is_empty() && self.is_within(tree, (id, id), user, request, usage) == Some(true)
+        !self.of(id).is_empty()
+            && self.is_within(tree, (id, id), user, request, usage) == Some(true)
     }
 
     /// Whether the guarantee of queue `id` covers `charged`, which work in `user` already holds.
-    pub fn covers(&self, tree: &QueueTree, id: QueueId, user: QueueId, charged: &Resources) -> bool {
-        self.is_within(tree, (id, id), user, charged, |resource| tree.usage(id).get(resource)) == Some(true)
+    pub fn covers(
+        &self,
+        tree: &QueueTree,
+        id: QueueId,
+        user: QueueId,
+        charged: &Resources,
+    ) -> bool {
+        self.is_within(tree, (id, id), user, charged, |resource| {
+            tree.usage(id).get(resource)
+        }) == Some(true)
     }
 }

@@ -56,12 +56,29 @@ impl Need {
 }
 
 /// Describes every limit that `request` would pass. `None` if it passes none.
-pub fn shortfalls(limits: &ResourceList, request: &Resources, used: impl Fn(&str) -> Quantity) -> Option<String> {
+pub fn shortfalls(
+    limits: &ResourceList,
+    request: &Resources,
+    used: impl Fn(&str) -> Quantity,
+) -> Option<String> {
     let short = |(name, asked): (&str, Quantity)| {
         let (limit, used) = (*limits.get(name)?, used(name));
         let (free, short) = (limit.minus(used), used.plus(asked).minus(limit));
-        let never = if asked > limit { ", which is more than the limit itself" } else { "" };
-        (!short.is_zero()).then(|| format!("{name} is short by {short} ({asked} asked{never}; {free} free of {limit})"))
+        let never = if asked > limit {
+            ", which is more than the limit itself"
+        } else {
+            ""
+        };
+        (!short.is_zero()).then(|| {
+            format!("{name} is short by {short} ({asked} asked{never}; {free} free of {limit})")
+        })
     };
-    Some(request.iter().filter_map(short).collect::<Vec<_>>().join("; ")).filter(|message| !message.is_empty())
+    Some(
+        request
+            .iter()
+            .filter_map(short)
+            .collect::<Vec<_>>()
+            .join("; "),
+    )
+    .filter(|message| !message.is_empty())
 }

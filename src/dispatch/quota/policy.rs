@@ -17,7 +17,9 @@ pub enum Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self::Backfill { patience: DEFAULT_PATIENCE }
+        Self::Backfill {
+            patience: DEFAULT_PATIENCE,
+        }
     }
 }
 
@@ -28,11 +30,15 @@ impl Policy {
         for (name, value) in &spec.parameters {
             match value.parse() {
                 _ if name != "patience" || spec.name == "BestEffort" => {
-                    warnings
-                        .push(format!("spec.policy.parameters.{name} is ignored: {} has no such parameter", spec.name));
+                    warnings.push(format!(
+                        "spec.policy.parameters.{name} is ignored: {} has no such parameter",
+                        spec.name
+                    ));
                 }
                 Ok(span) => patience = span,
-                Err(cause) => warnings.push(format!("spec.policy.parameters.{name} is ignored: {cause}")),
+                Err(cause) => {
+                    warnings.push(format!("spec.policy.parameters.{name} is ignored: {cause}"))
+                }
             }
         }
         let policy = match spec.name.as_str() {

@@ -47,7 +47,10 @@ pub struct Queues {
 impl Queues {
     /// Without the default queue, `root.default` exists only if it has a spec.
     pub fn new(has_default_queue: bool) -> Self {
-        Self { has_no_default_queue: !has_default_queue, ..Self::default() }
+        Self {
+            has_no_default_queue: !has_default_queue,
+            ..Self::default()
+        }
     }
 
     /// Returns whether the spec has changed.
@@ -55,24 +58,33 @@ impl Queues {
         if self.spec(name) == spec.as_ref() {
             return false;
         }
-        let (id, guaranteed) =
-            (self.tree.acquire(name), |queues: &Self| queues.valid_spec(name).map(|s| s.guaranteed.clone()));
+        let (id, guaranteed) = (self.tree.acquire(name), |queues: &Self| {
+            queues.valid_spec(name).map(|s| s.guaranteed.clone())
+        });
         let before = guaranteed(self).unwrap_or_default();
         self.tree.set_spec(id, spec);
-        if self.valid_spec(name).is_some_and(|spec| spec.namespace_selector != Default::default()) {
+        if self
+            .valid_spec(name)
+            .is_some_and(|spec| spec.namespace_selector != Default::default())
+        {
             self.restricted.insert(name.into());
         } else {
             self.restricted.remove(name);
         }
         let mut changed = self.guarantees.update(&self.tree, id);
         changed.extend(self.tree.lineage(id).chain(self.tree.descendants(name)));
-        self.usage_changed.extend(changed.iter().map(|id| self.tree.name(*id).clone()));
+        self.usage_changed
+            .extend(changed.iter().map(|id| self.tree.name(*id).clone()));
         // When siblings are guaranteed too much together, each of them says so in its status.
         if guaranteed(self).unwrap_or_default() != before {
-            changed
-                .extend(self.tree.ids().filter(|id| parent(self.tree.name(*id)).is_some_and(|p| is_within(name, p))));
+            changed.extend(
+                self.tree
+                    .ids()
+                    .filter(|id| parent(self.tree.name(*id)).is_some_and(|p| is_within(name, p))),
+            );
         }
-        self.status_changed.extend(changed.iter().map(|id| self.tree.name(*id).clone()));
+        self.status_changed
+            .extend(changed.iter().map(|id| self.tree.name(*id).clone()));
         self.tree.release(id);
         self.version += 1;
         (self.spec_version, self.shares_at, self.fair_shares_changed) = (self.version, None, true);
@@ -104,7 +116,10 @@ impl Queues {
     }
 
     pub fn effective_spec(&self, name: &str) -> Arc<EffectiveQueueSpec> {
-        self.tree.drop_dominated(name).map(|id| self.tree.effective(id).clone()).unwrap_or_default()
+        self.tree
+            .drop_dominated(name)
+            .map(|id| self.tree.effective(id).clone())
+            .unwrap_or_default()
     }
 
     /// Whether a queue takes wrappers, or would if it were open.
@@ -115,11 +130,19 @@ impl Queues {
     /// The queues that exist, and their ancestors.
     pub fn names(&self) -> BTreeSet<&str> {
         let known = self.tree.ids().map(|id| self.tree.name(id).as_str());
-        known.chain([DEFAULT_QUEUE]).filter(|name| self.exists(name)).flat_map(lineage).collect()
+        known
+            .chain([DEFAULT_QUEUE])
+            .filter(|name| self.exists(name))
+            .flat_map(lineage)
+            .collect()
     }
 
     pub fn account(&self, name: &str) -> &Account {
-        static IDLE: Account = Account { usage: Resources::NONE, running: 0, pending: 0 };
+        static IDLE: Account = Account {
+            usage: Resources::NONE,
+            running: 0,
+            pending: 0,
+        };
         self.tree.id(name).map_or(&IDLE, |id| self.tree.account(id))
     }
 
@@ -129,7 +152,9 @@ impl Queues {
 
     pub fn guarantee(&self, name: &str) -> &Resources {
         static NOTHING: Resources = Resources::NONE;
-        self.tree.id(name).map_or(&NOTHING, |id| self.guarantees.of(id))
+        self.tree
+            .id(name)
+            .map_or(&NOTHING, |id| self.guarantees.of(id))
     }
 
     /// What all ready nodes offer.
@@ -162,7 +187,9 @@ impl Queues {
     }
 
     pub(crate) fn count_pending(&mut self, path: &QueuePath, change: i32) {
-        self.change_accounts(path, |account| account.pending = account.pending.saturating_add_signed(change));
+        self.change_accounts(path, |account| {
+            account.pending = account.pending.saturating_add_signed(change)
+        });
     }
 
     /// Changes the usage, or the count of running wrappers, of each queue on a path.
@@ -176,20 +203,33 @@ impl Queues {
             if !was_below && !is_below(self, id) {
                 continue;
             }
-            self.cached.resize(self.cached.len().max(id.0 + 1), CachedShare::default());
+            self.cached
+                .resize(self.cached.len().max(id.0 + 1), CachedShare::default());
             self.cached[id.0].usage_version = self.version;
         }
     }
 
     /// The queues on a path that stay within their guarantee if the path is given `request`.
-    pub(crate) fn entitled<'a>(&'a self, path: &'a QueuePath, request: &'a Resources) -> impl Iterator<Item = QueueId> {
-        path.iter().filter(|id| self.guarantees.admits(&self.tree, *id, path.queue(), request))
+    pub(crate) fn entitled<'a>(
+        &'a self,
+        path: &'a QueuePath,
+        request: &'a Resources,
+    ) -> impl Iterator<Item = QueueId> {
+        path.iter().filter(|id| {
+            self.guarantees
+                .admits(&self.tree, *id, path.queue(), request)
+        })
     }
 
     /// A number that changes whenever `entitled` may give another answer for work that is charged to this queue alone.
     pub(crate) fn entitlement_version(&self, queue: QueueId) -> u64 {
-        let guaranteed = self.tree.lineage(queue).filter(|id| self.tree.depth(*id) > 0);
-        guaranteed.filter_map(|id| Some(self.cached.get(id.0)?.usage_version)).fold(self.spec_version, u64::max)
+        let guaranteed = self
+            .tree
+            .lineage(queue)
+            .filter(|id| self.tree.depth(*id) > 0);
+        guaranteed
+            .filter_map(|id| Some(self.cached.get(id.0)?.usage_version))
+            .fold(self.spec_version, u64::max)
     }
 
     /// Takes up the history that an earlier controller left in a Queue's status.
@@ -206,19 +246,25 @@ impl Queues {
     /// have changed although its own usage has not.
     pub(crate) fn refresh_shares(&mut self, now: Time) -> bool {
         let names = std::mem::take(&mut self.usage_changed);
-        names.iter().for_each(|name| self.shares.record_usage(&self.tree, name, now));
+        names
+            .iter()
+            .for_each(|name| self.shares.record_usage(&self.tree, name, now));
         let mut outdated = Vec::from_iter(names.iter().filter_map(|name| self.tree.id(name)));
         let is_above_ceiling = |id: &QueueId| {
-            self.cached.get(id.0).is_some_and(|cached| cached.is_above_ceiling)
+            self.cached
+                .get(id.0)
+                .is_some_and(|cached| cached.is_above_ceiling)
                 || self.shares.is_above_ceiling(&self.tree, *id)
         };
         let has_faded = self.shares.are_fading() && self.shares_at != Some(now.whole_seconds());
-        let are_all_outdated = self.shares_at.is_none() || has_faded || outdated.iter().any(is_above_ceiling);
+        let are_all_outdated =
+            self.shares_at.is_none() || has_faded || outdated.iter().any(is_above_ceiling);
         if are_all_outdated {
             outdated = self.tree.ids().collect();
         }
         for id in outdated {
-            self.cached.resize(self.cached.len().max(id.0 + 1), CachedShare::default());
+            self.cached
+                .resize(self.cached.len().max(id.0 + 1), CachedShare::default());
             self.cached[id.0].share = self.share(id, now);
             self.cached[id.0].is_above_ceiling = self.shares.is_above_ceiling(&self.tree, id);
         }
@@ -228,7 +274,8 @@ impl Queues {
 
     /// A queue's weighted share. Among siblings, the lowest goes first.
     pub(crate) fn share(&self, id: QueueId, now: Time) -> f64 {
-        self.shares.weighted_share(&self.tree, &self.guarantees, id, now)
+        self.shares
+            .weighted_share(&self.tree, &self.guarantees, id, now)
     }
 
     /// `share` as of the last `refresh_shares`.
@@ -244,8 +291,12 @@ impl Queues {
     /// is done now and then, and not at each change.
     pub(crate) fn mark_fair_shares(&mut self) {
         if std::mem::take(&mut self.fair_shares_changed) {
-            let active = self.tree.ids().filter(|id| *self.tree.account(*id) != Account::default());
-            self.status_changed.extend(active.map(|id| self.tree.name(id).clone()));
+            let active = self
+                .tree
+                .ids()
+                .filter(|id| *self.tree.account(*id) != Account::default());
+            self.status_changed
+                .extend(active.map(|id| self.tree.name(id).clone()));
         }
     }
 

@@ -41,7 +41,12 @@ impl TrackedQuota {
             Some(("limits", name)) if is_plain(name) => pod.size.limits.get(name),
             _ => Quantity::ZERO,
         };
-        self.quota.hard.keys().filter(|_| self.covers(pod)).map(|key| (key, amount(key))).collect()
+        self.quota
+            .hard
+            .keys()
+            .filter(|_| self.covers(pod))
+            .map(|key| (key, amount(key)))
+            .collect()
     }
 
     /// Whether a key counts live pods, so that the cache knows its usage better than the quota's status.
@@ -55,15 +60,34 @@ impl TrackedQuota {
 
     /// What a gang will still add.
     fn demand(&self, gang: &Gang) -> Resources {
-        let of = |group: &TaskGroupBooking, count: u32| self.charge(&group.requirements.info).times(count);
+        let of = |group: &TaskGroupBooking, count: u32| {
+            self.charge(&group.requirements.info).times(count)
+        };
         let existing = |group: &TaskGroupBooking| (group.pods.len() as u32).min(group.count);
         let mut demand = gang.peak(|group| of(group, group.count));
-        demand.set(ALL_PODS, gang.groups().map(|group| of(group, group.count)).sum::<Resources>().get(ALL_PODS));
+        demand.set(
+            ALL_PODS,
+            gang.groups()
+                .map(|group| of(group, group.count))
+                .sum::<Resources>()
+                .get(ALL_PODS),
+        );
         demand.subtract(&gang.groups().map(|group| of(group, existing(group))).sum());
         for objects in gang.items.iter().map(|item| &item.objects) {
             let class = objects.volume_class.as_deref();
-            if self.quota.scopes.iter().all(|scope| class.is_some_and(|class| scope.matches_volume(class))) {
-                demand.add(&objects.amounts.iter().filter(|(key, _)| self.quota.hard.contains_key(*key)).collect());
+            if self
+                .quota
+                .scopes
+                .iter()
+                .all(|scope| class.is_some_and(|class| scope.matches_volume(class)))
+            {
+                demand.add(
+                    &objects
+                        .amounts
+                        .iter()
+                        .filter(|(key, _)| self.quota.hard.contains_key(*key))
+                        .collect(),
+                );
             }
         }
         demand
@@ -72,12 +96,23 @@ impl TrackedQuota {
     /// A quota on CPU or memory refuses a pod that does not state that amount.
     fn unstated_amount(&self, gang: &Gang) -> Option<String> {
         let hard = &self.quota.hard;
-        let limits =
-            |key: &str| hard.contains_key(key) || key.strip_prefix("requests.").is_some_and(|k| hard.contains_key(k));
-        let pods = gang.groups().filter(|group| group.count > 0).map(|group| &group.requirements.info);
-        let (key, container) =
-            pods.filter(|pod| self.covers(pod)).flat_map(|pod| &pod.size.unset).find(|(key, _)| limits(key))?;
-        Some(format!("requires {key}, which container {container} does not state"))
+        let limits = |key: &str| {
+            hard.contains_key(key)
+                || key
+                    .strip_prefix("requests.")
+                    .is_some_and(|k| hard.contains_key(k))
+        };
+        let pods = gang
+            .groups()
+            .filter(|group| group.count > 0)
+            .map(|group| &group.requirements.info);
+        let (key, container) = pods
+            .filter(|pod| self.covers(pod))
+            .flat_map(|pod| &pod.size.unset)
+            .find(|(key, _)| limits(key))?;
+        Some(format!(
+            "requires {key}, which container {container} does not state"
+        ))
     }
 }
 
@@ -96,14 +131,21 @@ impl ResourceQuotas {
         let quotas = self.0.entry(namespace.clone()).or_default();
         match (quota, quotas.get_mut(name)) {
             (Some(quota), Some(tracked))
-                if quota.scopes == tracked.quota.scopes && quota.hard.keys().eq(tracked.quota.hard.keys()) =>
+                if quota.scopes == tracked.quota.scopes
+                    && quota.hard.keys().eq(tracked.quota.hard.keys()) =>
             {
                 tracked.quota = quota;
                 false
             }
             (Some(quota), _) => {
-                let mut tracked = TrackedQuota { quota, ..TrackedQuota::default() };
-                tracked.pods = pods.filter(|pod| pod.is_live()).map(|pod| tracked.charge(&pod.info)).sum();
+                let mut tracked = TrackedQuota {
+                    quota,
+                    ..TrackedQuota::default()
+                };
+                tracked.pods = pods
+                    .filter(|pod| pod.is_live())
+                    .map(|pod| tracked.charge(&pod.info))
+                    .sum();
                 quotas.insert(name.clone(), tracked);
                 true
             }
@@ -116,7 +158,10 @@ impl ResourceQuotas {
     }
 
     fn quotas(&mut self, namespace: &str) -> impl Iterator<Item = &mut TrackedQuota> {
-        self.0.get_mut(namespace).into_iter().flat_map(BTreeMap::values_mut)
+        self.0
+            .get_mut(namespace)
+            .into_iter()
+            .flat_map(BTreeMap::values_mut)
     }
 
     pub fn count_pod(&mut self, pod: &PodInfo, change: fn(&mut Resources, &Resources)) {
@@ -130,7 +175,10 @@ impl ResourceQuotas {
     pub fn reserve(&mut self, key: &Key, gang: &Gang) -> bool {
         let mut changed = false;
         for tracked in self.quotas(&key.namespace) {
-            let (demand, before) = (tracked.demand(gang), tracked.reservations.remove(key).unwrap_or_default());
+            let (demand, before) = (
+                tracked.demand(gang),
+                tracked.reservations.remove(key).unwrap_or_default(),
+            );
             changed |= demand != before;
             tracked.reserved.subtract(&before);
             tracked.reserved.add(&demand);
@@ -174,7 +222,12 @@ impl ResourceQuotas {
                     name: name.clone(),
                     key: SmolStr::default(),
                 }));
-                needs.push(Need { limit, asked: Quantity::ONE, used: Quantity::ZERO, hard: Quantity::ZERO });
+                needs.push(Need {
+                    limit,
+                    asked: Quantity::ONE,
+                    used: Quantity::ZERO,
+                    hard: Quantity::ZERO,
+                });
             }
         }
         needs
@@ -188,16 +241,29 @@ impl ResourceQuotas {
         key: &str,
         pods: impl Iterator<Item = &'a Arc<Pod>>,
     ) -> Quantity {
-        let tracked = self.0.get(&wrapper.namespace).and_then(|quotas| quotas.get(name));
-        let Some(tracked) = tracked.filter(|_| TrackedQuota::counts_live_pods(key)) else { return Quantity::ZERO };
-        let reserved = tracked.reservations.get(wrapper).map_or(Quantity::ZERO, |reserved| reserved.get(key));
-        pods.map(|pod| tracked.charge(&pod.info).get(key)).fold(reserved, Quantity::plus)
+        let tracked = self
+            .0
+            .get(&wrapper.namespace)
+            .and_then(|quotas| quotas.get(name));
+        let Some(tracked) = tracked.filter(|_| TrackedQuota::counts_live_pods(key)) else {
+            return Quantity::ZERO;
+        };
+        let reserved = tracked
+            .reservations
+            .get(wrapper)
+            .map_or(Quantity::ZERO, |reserved| reserved.get(key));
+        pods.map(|pod| tracked.charge(&pod.info).get(key))
+            .fold(reserved, Quantity::plus)
     }
 
     /// Drops the pods' usage from the quotas' status. In a forecast, nothing would lower it when pods end.
     pub fn forget_pod_usage(&mut self) {
         for TrackedQuota { quota, .. } in self.0.values_mut().flat_map(BTreeMap::values_mut) {
-            quota.used = quota.used.iter().filter(|(key, _)| !TrackedQuota::counts_live_pods(key)).collect();
+            quota.used = quota
+                .used
+                .iter()
+                .filter(|(key, _)| !TrackedQuota::counts_live_pods(key))
+                .collect();
         }
     }
 
@@ -208,7 +274,11 @@ impl ResourceQuotas {
     /// For an admitted gang: the quota that would refuse the pods that it has yet to create, even if no one else made any.
     pub fn shortfall(&self, namespace: &str, gang: &Gang) -> Option<String> {
         self.0.get(namespace)?.iter().find_map(|(name, tracked)| {
-            let demand = tracked.demand(gang).iter().filter(|(key, _)| TrackedQuota::counts_live_pods(key)).collect();
+            let demand = tracked
+                .demand(gang)
+                .iter()
+                .filter(|(key, _)| TrackedQuota::counts_live_pods(key))
+                .collect();
             let short = shortfalls(&tracked.quota.hard, &demand, |key| tracked.pods.get(key))?;
             Some(format!("ResourceQuota {name} has too little room: {short}"))
         })
@@ -216,14 +286,31 @@ impl ResourceQuotas {
 
     pub fn check_room(&self, namespace: &str, gang: &Gang) -> Result<(), Why> {
         let refusal = |(name, tracked): (&SmolStr, &TrackedQuota)| {
-            let used =
-                |key: &str| tracked.quota.used.get(key).max(tracked.pods.get(key)).plus(tracked.reserved.get(key));
+            let used = |key: &str| {
+                tracked
+                    .quota
+                    .used
+                    .get(key)
+                    .max(tracked.pods.get(key))
+                    .plus(tracked.reserved.get(key))
+            };
             let short = || {
-                Some(format!("has too little room: {}", shortfalls(&tracked.quota.hard, &tracked.demand(gang), used)?))
+                Some(format!(
+                    "has too little room: {}",
+                    shortfalls(&tracked.quota.hard, &tracked.demand(gang), used)?
+                ))
             };
             let cause = tracked.unstated_amount(gang).or_else(short)?;
-            Some(Why::new(Reason::ResourceQuotaExceeded, format!("ResourceQuota {name} {cause}")))
+            Some(Why::new(
+                Reason::ResourceQuotaExceeded,
+                format!("ResourceQuota {name} {cause}"),
+            ))
         };
-        self.0.get(namespace).into_iter().flatten().find_map(refusal).map_or(Ok(()), Err)
+        self.0
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .find_map(refusal)
+            .map_or(Ok(()), Err)
     }
 }

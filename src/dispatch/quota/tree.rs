@@ -82,8 +82,11 @@ impl QueueTree {
     /// Adds a reference to a queue, and creates its entry if there is none.
     pub fn acquire(&mut self, name: &str) -> QueueId {
         let id = self.id(name).unwrap_or_else(|| {
-            let mut queue =
-                Queue { name: name.into(), parent: parent(name).map(|p| self.acquire(p)), ..Queue::default() };
+            let mut queue = Queue {
+                name: name.into(),
+                parent: parent(name).map(|p| self.acquire(p)),
+                ..Queue::default()
+            };
             if let Some(parent) = queue.parent.map(|id| &mut self.queues[id.0]) {
                 parent.children += 1;
                 (queue.depth, queue.effective) = (parent.depth + 1, parent.effective.clone());
@@ -116,7 +119,10 @@ impl QueueTree {
     /// The path as far as the tree has entries for it. It holds no references, so it must not be kept.
     pub fn known_path(&self, queues: &ChargedQueues) -> QueuePath {
         let mut path = QueuePath {
-            charged: queues.iter().filter_map(|name| self.drop_dominated(name)).collect(),
+            charged: queues
+                .iter()
+                .filter_map(|name| self.drop_dominated(name))
+                .collect(),
             ..QueuePath::default()
         };
         for id in path.charged.iter().flat_map(|id| self.lineage(*id)) {
@@ -129,14 +135,27 @@ impl QueueTree {
 
     /// Sets a queue's spec, and what it and the queues below it inherit.
     pub fn set_spec(&mut self, id: QueueId, spec: Option<ReadQueueSpec>) {
-        let (queue, valid) = (&mut self.queues[id.0], spec.as_ref().and_then(|spec| spec.as_ref().ok()));
-        queue.max = valid.iter().flat_map(|spec| &spec.max).map(|(resource, max)| (resource.into(), *max)).collect();
+        let (queue, valid) = (
+            &mut self.queues[id.0],
+            spec.as_ref().and_then(|spec| spec.as_ref().ok()),
+        );
+        queue.max = valid
+            .iter()
+            .flat_map(|spec| &spec.max)
+            .map(|(resource, max)| (resource.into(), *max))
+            .collect();
         queue.max_running = valid.and_then(|spec| spec.max_running);
-        queue.references = queue.references + usize::from(spec.is_some()) - usize::from(queue.spec.is_some());
+        queue.references =
+            queue.references + usize::from(spec.is_some()) - usize::from(queue.spec.is_some());
         queue.spec = spec.map(Arc::new);
         for id in Vec::from_iter([id].into_iter().chain(self.descendants(self.name(id)))) {
-            let inherited = self.parent(id).map(|parent| self.effective(parent).clone()).unwrap_or_default();
-            let own = self.valid_spec(id).map(|spec| Arc::new(inherited.inherited_by(self.name(id), spec)));
+            let inherited = self
+                .parent(id)
+                .map(|parent| self.effective(parent).clone())
+                .unwrap_or_default();
+            let own = self
+                .valid_spec(id)
+                .map(|spec| Arc::new(inherited.inherited_by(self.name(id), spec)));
             self.queues[id.0].effective = own.unwrap_or(inherited);
         }
     }
@@ -222,17 +241,38 @@ impl QueueTree {
     pub fn needs(&self, path: &QueuePath, request: &Resources, is_new_wrapper: bool) -> Needs {
         let mut needs = Needs::new();
         for id in path.iter() {
-            let Queue { max, max_running, account, .. } = &self.queues[id.0];
+            let Queue {
+                max,
+                max_running,
+                account,
+                ..
+            } = &self.queues[id.0];
             for (resource, hard) in max {
                 let asked = request.get(resource);
                 if !asked.is_zero() {
-                    let (limit, used) = (Limit::Max(id, resource.clone()), account.usage.get(resource));
-                    needs.push(Need { limit, asked, used, hard: *hard });
+                    let (limit, used) = (
+                        Limit::Max(id, resource.clone()),
+                        account.usage.get(resource),
+                    );
+                    needs.push(Need {
+                        limit,
+                        asked,
+                        used,
+                        hard: *hard,
+                    });
                 }
             }
             if let Some(most) = max_running.filter(|_| is_new_wrapper) {
-                let (used, hard) = (Quantity::ONE.times(account.running), Quantity::ONE.times(most));
-                needs.push(Need { limit: Limit::MaxRunning(id), asked: Quantity::ONE, used, hard });
+                let (used, hard) = (
+                    Quantity::ONE.times(account.running),
+                    Quantity::ONE.times(most),
+                );
+                needs.push(Need {
+                    limit: Limit::MaxRunning(id),
+                    asked: Quantity::ONE,
+                    used,
+                    hard,
+                });
             }
         }
         needs

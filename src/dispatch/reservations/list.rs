@@ -29,7 +29,11 @@ impl Reservations {
     pub fn empty_like(&self) -> Self {
         let by_limit = FxHashMap::with_capacity_and_hasher(self.by_limit.len(), Default::default());
 
-        Self { all: Vec::with_capacity(self.all.len()), by_limit, ..Self::default() }
+        Self {
+            all: Vec::with_capacity(self.all.len()),
+            by_limit,
+            ..Self::default()
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -38,7 +42,11 @@ impl Reservations {
 
     fn position(&self, queued: &QueuedGang) -> Option<usize> {
         let mut of_queue = self.by_queue.get(queued.queue().0)?.iter().copied();
-        of_queue.find(|index| self.all[*index].as_ref().is_some_and(|own| own.gang.key == queued.key))
+        of_queue.find(|index| {
+            self.all[*index]
+                .as_ref()
+                .is_some_and(|own| own.gang.key == queued.key)
+        })
     }
 
     pub fn get(&self, queued: &QueuedGang) -> Option<&Reservation> {
@@ -52,22 +60,35 @@ impl Reservations {
 
     /// The reservations of `previous` whose gangs have none here.
     pub fn lost_since<'a>(&self, previous: &'a Self) -> impl Iterator<Item = &'a Reservation> {
-        previous.by_queue.iter().enumerate().flat_map(move |(queue, indexes)| {
-            let ours =
-                move || self.by_queue.get(queue).into_iter().flatten().filter_map(|index| self.all[*index].as_ref());
-            let is_kept =
-                move |old: &Arc<Reservation>| ours().any(|new| Arc::ptr_eq(new, old) || new.gang.key == old.gang.key);
-            indexes
-                .iter()
-                .filter_map(|index| previous.all[*index].as_ref())
-                .filter(move |old| !is_kept(old))
-                .map(Arc::as_ref)
-        })
+        previous
+            .by_queue
+            .iter()
+            .enumerate()
+            .flat_map(move |(queue, indexes)| {
+                let ours = move || {
+                    self.by_queue
+                        .get(queue)
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|index| self.all[*index].as_ref())
+                };
+                let is_kept = move |old: &Arc<Reservation>| {
+                    ours().any(|new| Arc::ptr_eq(new, old) || new.gang.key == old.gang.key)
+                };
+                indexes
+                    .iter()
+                    .filter_map(|index| previous.all[*index].as_ref())
+                    .filter(move |old| !is_kept(old))
+                    .map(Arc::as_ref)
+            })
     }
 
     /// Those that are not quota-only, each with a small number that no other has.
     pub fn with_nodes(&self) -> impl Iterator<Item = (usize, &Reservation)> + Clone {
-        self.with_nodes.iter().enumerate().filter_map(|(number, index)| Some((number, self.all[*index].as_deref()?)))
+        self.with_nodes
+            .iter()
+            .enumerate()
+            .filter_map(|(number, index)| Some((number, self.all[*index].as_deref()?)))
     }
 
     /// Goes up with each reservation that is added to `with_nodes`.
@@ -81,12 +102,18 @@ impl Reservations {
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Reservation> + Clone {
-        self.with_nodes().map(|(_, reservation)| reservation).filter(|reservation| reservation.claim().is_some())
+        self.with_nodes()
+            .map(|(_, reservation)| reservation)
+            .filter(|reservation| reservation.claim().is_some())
     }
 
     /// Those whose gangs will take some of a limit.
     pub fn of_limit(&self, limit: &Limit) -> impl Iterator<Item = &Reservation> + Clone + use<'_> {
-        self.by_limit.get(limit).into_iter().flatten().filter_map(|index| self.all[*index].as_deref())
+        self.by_limit
+            .get(limit)
+            .into_iter()
+            .flatten()
+            .filter_map(|index| self.all[*index].as_deref())
     }
 
     /// Adds up one part of the plans that `counts` picks, over the limits of `needs`.
@@ -123,7 +150,10 @@ impl Reservations {
     pub fn insert(&mut self, reservation: Reservation) {
         self.remove(&reservation.gang);
         if reservation.kind == Kind::Backfill && !reservation.is_quota_only {
-            *self.depths.entry(reservation.gang.demand.node_kind).or_default() += 1;
+            *self
+                .depths
+                .entry(reservation.gang.demand.node_kind)
+                .or_default() += 1;
         }
         self.push(reservation.gang.queue(), Arc::new(reservation));
     }
@@ -131,9 +161,11 @@ impl Reservations {
     /// Adds a parked queue's quota-only reservation. `queue` is its gang's, which spares a look at that gang.
     pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>) {
         let index = self.all.len();
-        self.by_queue.resize(self.by_queue.len().max(queue.0 + 1), SmallVec::new());
+        self.by_queue
+            .resize(self.by_queue.len().max(queue.0 + 1), SmallVec::new());
         self.by_queue[queue.0].push(index);
-        self.with_nodes.extend((!reservation.is_quota_only).then_some(index));
+        self.with_nodes
+            .extend((!reservation.is_quota_only).then_some(index));
         for (limit, _) in &reservation.plan.total.limits {
             self.by_limit.entry(limit.clone()).or_default().push(index);
         }

@@ -20,7 +20,10 @@ pub struct ReservedResources {
 
 impl ReservedResources {
     pub fn of(&self, limit: &Limit) -> Quantity {
-        self.limits.iter().find(|(other, _)| other == limit).map_or(Quantity::ZERO, |(_, amount)| *amount)
+        self.limits
+            .iter()
+            .find(|(other, _)| other == limit)
+            .map_or(Quantity::ZERO, |(_, amount)| *amount)
     }
 
     pub fn add_limit(&mut self, limit: &Limit, amount: Quantity) {
@@ -32,13 +35,18 @@ impl ReservedResources {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.limits.iter().for_each(|(limit, amount)| self.add_limit(limit, *amount));
+        other
+            .limits
+            .iter()
+            .for_each(|(limit, amount)| self.add_limit(limit, *amount));
         self.nodes.add_all(&other.nodes);
     }
 
     /// The first need that cannot be met beside these amounts.
     pub fn blocked<'a>(&self, needs: &'a [Need]) -> Option<&'a Need> {
-        needs.iter().find(|need| !need.is_met(self.of(&need.limit), Quantity::ZERO))
+        needs
+            .iter()
+            .find(|need| !need.is_met(self.of(&need.limit), Quantity::ZERO))
     }
 }
 
@@ -72,10 +80,21 @@ impl Plan {
         let mut kept_nodes = total.nodes.clone();
         kept_nodes.lower(|node| {
             let [freed, ahead] = [freed_on_nodes, &ahead.nodes].map(|loads| loads.get(node));
-            move |column, _| freed.map_or(0, |load| load.amount(column)) - ahead.map_or(0, |load| load.amount(column))
+            move |column, _| {
+                freed.map_or(0, |load| load.amount(column))
+                    - ahead.map_or(0, |load| load.amount(column))
+            }
         });
-        let kept = ReservedResources { limits: limits.collect(), nodes: kept_nodes };
-        Self { start: None, awaited: awaited.iter().map(Victim::id).collect(), total, kept }
+        let kept = ReservedResources {
+            limits: limits.collect(),
+            nodes: kept_nodes,
+        };
+        Self {
+            start: None,
+            awaited: awaited.iter().map(Victim::id).collect(),
+            total,
+            kept,
+        }
     }
 
     pub fn awaits(&self, wrapper: &Key) -> bool {

@@ -54,7 +54,11 @@ pub struct PlanBasis {
 
 impl PlanBasis {
     pub fn new(ledger: &Ledger, ahead: ReservedResources) -> Self {
-        Self { event_clock: ledger.events().clock(), pod_moves: ledger.nodes().pod_moves(), ahead }
+        Self {
+            event_clock: ledger.events().clock(),
+            pod_moves: ledger.nodes().pod_moves(),
+            ahead,
+        }
     }
 }
 
@@ -97,7 +101,11 @@ impl Reservation {
     }
 
     pub fn claim(&self) -> Option<&PreemptionClaim> {
-        if let Kind::Claim(claim) = &self.kind { Some(claim) } else { None }
+        if let Kind::Claim(claim) = &self.kind {
+            Some(claim)
+        } else {
+            None
+        }
     }
 
     /// Whether a later gang in `queue` must leave this room free. `entitled` are the queues whose guarantee covers that
@@ -106,9 +114,13 @@ impl Reservation {
         match (&self.kind, self.yields) {
             (Kind::Claim(_), _) => true,
             (_, YieldsTo::All) => false,
-            (_, yields) if self.gang.queue() == queue => yields == YieldsTo::Nobody || entitled.is_empty(),
+            (_, yields) if self.gang.queue() == queue => {
+                yields == YieldsTo::Nobody || entitled.is_empty()
+            }
             (Kind::Provisional, _) => false,
-            (Kind::Backfill, _) => entitled.iter().all(|guaranteed| tree.is_within(self.gang.queue(), *guaranteed)),
+            (Kind::Backfill, _) => entitled
+                .iter()
+                .all(|guaranteed| tree.is_within(self.gang.queue(), *guaranteed)),
         }
     }
 }

@@ -24,7 +24,11 @@ pub struct Fit {
     placement: Option<GangPlacement>,
 }
 
-pub fn nodes_beside<'a>(state: &'a CycleState, tried: &'a TriedGang, reserved: &'a Loads) -> NodeSnapshot<'a> {
+pub fn nodes_beside<'a>(
+    state: &'a CycleState,
+    tried: &'a TriedGang,
+    reserved: &'a Loads,
+) -> NodeSnapshot<'a> {
     NodeSnapshot {
         reserved: Some(reserved).filter(|loads| !loads.is_empty()),
         ..NodeSnapshot::new(state.ledger.nodes(), &tried.spec.pools)
@@ -33,29 +37,45 @@ pub fn nodes_beside<'a>(state: &'a CycleState, tried: &'a TriedGang, reserved: &
 
 impl Fit {
     pub fn place(&self, state: &CycleState, tried: &TriedGang) -> Option<GangPlacement> {
-        let place = |reserved: &Loads| place_gang(&nodes_beside(state, tried, reserved), &tried.queued.gang).ok();
+        let place = |reserved: &Loads| {
+            place_gang(&nodes_beside(state, tried, reserved), &tried.queued.gang).ok()
+        };
         let is_guaranteed = !tried.entitled.is_empty() && !state.has_claim(&tried.queued);
-        let avoided = is_guaranteed.then(|| nodes_to_avoid(state, tried)).filter(|avoided| !avoided.is_empty());
+        let avoided = is_guaranteed
+            .then(|| nodes_to_avoid(state, tried))
+            .filter(|avoided| !avoided.is_empty());
         let better = avoided.and_then(|mut avoided| {
             avoided.raise_to(&self.reserved);
             place(&avoided)
         });
-        better.or_else(|| self.placement.clone()).or_else(|| place(&self.reserved))
+        better
+            .or_else(|| self.placement.clone())
+            .or_else(|| place(&self.reserved))
     }
 }
 
 /// Whether a gang must leave a reservation's room free. It need not if it ends before the planned start.
 pub fn must_respect(state: &CycleState, tried: &TriedGang, reservation: &Reservation) -> bool {
-    reservation.binds(state.ledger.queues().tree(), tried.queued.queue(), &tried.entitled)
-        && !reservation.plan.is_passed_by(tried.pending().run.map(|run| state.now + run))
+    reservation.binds(
+        state.ledger.queues().tree(),
+        tried.queued.queue(),
+        &tried.entitled,
+    ) && !reservation
+        .plan
+        .is_passed_by(tried.pending().run.map(|run| state.now + run))
         && reservation.gang.key != *tried.key()
 }
 
 /// A guaranteed gang passes other queues' reservations. It still keeps off their nodes if it can, or a stream of small
 /// guaranteed gangs would never let a node come free. Most of those gangs are tried later, so their last plans count.
 fn nodes_to_avoid(state: &CycleState, tried: &TriedGang) -> Loads {
-    let (mut nodes, others) = (Loads::default(), state.previous.with_nodes().map(|(_, other)| other));
-    for other in others.filter(|other| other.kind == Kind::Backfill && other.gang.key != *tried.key()) {
+    let (mut nodes, others) = (
+        Loads::default(),
+        state.previous.with_nodes().map(|(_, other)| other),
+    );
+    for other in
+        others.filter(|other| other.kind == Kind::Backfill && other.gang.key != *tried.key())
+    {
         if other.is_entitled || other.is_overdue {
             nodes.add_all(&other.plan.total.nodes);
         }
@@ -69,13 +89,18 @@ fn assign_beside<'a>(
     also: Option<&ReservedResources>,
 ) -> Result<Fit, AssignError<'a>> {
     let counts = |reservation: &Reservation| must_respect(state, tried, reservation);
-    let mut reserved = state.reservations.sum_limits(&tried.needs, |plan| &plan.kept, counts);
+    let mut reserved = state
+        .reservations
+        .sum_limits(&tried.needs, |plan| &plan.kept, counts);
     also.iter().for_each(|also| reserved.add(also));
     if let Some(need) = reserved.blocked(&tried.needs) {
         return Err(AssignError::LimitReserved(&need.limit));
     }
     reserved.add(&state.reservations.sum(&[], |plan| &plan.kept, counts));
-    let (nodes, gang) = (nodes_beside(state, tried, &reserved.nodes), &tried.queued.gang);
+    let (nodes, gang) = (
+        nodes_beside(state, tried, &reserved.nodes),
+        &tried.queued.gang,
+    );
     if let Some(short) = ShortGroup::find(&nodes, gang) {
         return Err(AssignError::TooFewNodes(short, reserved.nodes));
     }
@@ -83,24 +108,50 @@ fn assign_beside<'a>(
         .then(|| place_gang(&nodes, gang))
         .transpose()
         .or(Err(AssignError::Packing))?;
-    Ok(Fit { reserved: reserved.nodes, placement })
+    Ok(Fit {
+        reserved: reserved.nodes,
+        placement,
+    })
 }
 
 pub fn assign<'a>(state: &CycleState, tried: &'a TriedGang) -> Result<Fit, AssignError<'a>> {
-    if tried.needs.iter().any(|need| need.limit.queue().is_some() && need.asked > need.hard) {
+    if tried
+        .needs
+        .iter()
+        .any(|need| need.limit.queue().is_some() && need.asked > need.hard)
+    {
         return Err(AssignError::LimitFull(Unschedulable::NeverFits));
     }
-    if let Some(queue) = tried.needs.iter().filter(|need| !need.is_met_now()).find_map(|need| need.limit.queue()) {
+    if let Some(queue) = tried
+        .needs
+        .iter()
+        .filter(|need| !need.is_met_now())
+        .find_map(|need| need.limit.queue())
+    {
         return Err(AssignError::LimitFull(Unschedulable::QueueFull(queue)));
     }
-    if state.ledger.quotas().check_room(&tried.key().namespace, &tried.queued.gang).is_err() {
+    if state
+        .ledger
+        .quotas()
+        .check_room(&tried.key().namespace, &tried.queued.gang)
+        .is_err()
+    {
         return Err(AssignError::LimitFull(Unschedulable::ResourceQuotaFull));
     }
-    let own = tried.pending().preempting.then(|| state.reservations.get(&tried.queued)).flatten();
+    let own = tried
+        .pending()
+        .preempting
+        .then(|| state.reservations.get(&tried.queued))
+        .flatten();
     let Some((claim, plan)) = own.and_then(|own| Some((own.claim()?, &own.plan))) else {
         return assign_beside(state, tried, None);
     };
     // Once a preemptor's victims are gone, it must not lose their room over what other gangs had reserved.
-    assign_beside(state, tried, Some(&claim.reserved_for_others))
-        .or_else(|error| if plan.awaited.is_empty() { assign_beside(state, tried, None) } else { Err(error) })
+    assign_beside(state, tried, Some(&claim.reserved_for_others)).or_else(|error| {
+        if plan.awaited.is_empty() {
+            assign_beside(state, tried, None)
+        } else {
+            Err(error)
+        }
+    })
 }

@@ -9,7 +9,9 @@ use super::fit_cache::ReservationSet;
 use super::victim_room::OwnVictims;
 use crate::model::QueueId;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, Unschedulable};
+use crate::pending::{
+    EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, Unschedulable,
+};
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -36,13 +38,16 @@ impl Bounds {
     }
 
     pub fn allows_any_of(&self, class: &EquivalenceClass) -> bool {
-        class.shortest_run <= self.longest_run || i64::from(class.highest_priority) > self.preempts_above
+        class.shortest_run <= self.longest_run
+            || i64::from(class.highest_priority) > self.preempts_above
     }
 
     /// Whether the queue's own limits keep a gang from starting, and from finding victims. The first gang need not
     /// respect its own reservation, so what other gangs have shown does not hold for it.
     pub fn own_limits_stop(&self, member: &Member, is_first: bool) -> (bool, bool) {
-        let has_failed = |(priority, has_first_failed)| member.priority <= priority && (!is_first || has_first_failed);
+        let has_failed = |(priority, has_first_failed)| {
+            member.priority <= priority && (!is_first || has_first_failed)
+        };
         (
             !is_first && member.run > self.longest_run_by_own_limits,
             self.search_failed_on_own_limits.is_some_and(has_failed),
@@ -78,12 +83,19 @@ pub struct ClassBounds {
 }
 
 fn inputs(context: &Context) -> (u64, usize, bool) {
-    (context.state.ledger.events().clock(), context.fit_cache.version(), context.searches.has_budget())
+    (
+        context.state.ledger.events().clock(),
+        context.fit_cache.version(),
+        context.searches.has_budget(),
+    )
 }
 
 impl ClassBounds {
     pub fn new(id: QueueId, queue: &PendingQueue, was_parked: bool, context: &Context) -> Self {
-        let (ledger, spec) = (&*context.state.ledger, context.state.ledger.queues().tree().effective(id));
+        let (ledger, spec) = (
+            &*context.state.ledger,
+            context.state.ledger.queues().tree().effective(id),
+        );
         let unknown = Bounds {
             tier: Tier::Ordinary,
             longest_run: UNLIMITED_RUN,
@@ -96,9 +108,20 @@ impl ClassBounds {
             queue: id,
             was_parked,
             has_pools: !spec.pools.is_empty(),
-            lowest_priority: ledger.bookings().victims_in(id, spec.evicts_lower()).next().map(|(priority, _)| priority),
+            lowest_priority: ledger
+                .bookings()
+                .victims_in(id, spec.evicts_lower())
+                .next()
+                .map(|(priority, _)| priority),
             victims: None,
-            by_class: vec![unknown; queue.classes().iter().next_back().map_or(0, |(last, _)| last + 1)],
+            by_class: vec![
+                unknown;
+                queue
+                    .classes()
+                    .iter()
+                    .next_back()
+                    .map_or(0, |(last, _)| last + 1)
+            ],
             facts: None,
             version: 1,
             inputs: inputs(context),
@@ -119,7 +142,11 @@ impl ClassBounds {
     pub fn follow(&mut self, context: &Context) {
         let inputs = inputs(context);
         if inputs.0 != self.inputs.0 {
-            self.entitlement_version = context.state.ledger.queues().entitlement_version(self.queue);
+            self.entitlement_version = context
+                .state
+                .ledger
+                .queues()
+                .entitlement_version(self.queue);
         }
         self.version += u32::from(std::mem::replace(&mut self.inputs, inputs) != inputs);
     }
@@ -129,16 +156,29 @@ impl ClassBounds {
         if known.version == self.version {
             known.tier
         } else {
-            queue.class_mut(id).tier(context.state.ledger.queues(), self.entitlement_version)
+            queue
+                .class_mut(id)
+                .tier(context.state.ledger.queues(), self.entitlement_version)
         }
     }
 
-    fn tier_facts(&mut self, class: &EquivalenceClass, tier: Tier, context: &mut Context) -> TierFacts {
-        if let Some(facts) = self.facts.filter(|facts| (facts.tier, facts.version) == (tier, self.version)) {
+    fn tier_facts(
+        &mut self,
+        class: &EquivalenceClass,
+        tier: Tier,
+        context: &mut Context,
+    ) -> TierFacts {
+        if let Some(facts) = self
+            .facts
+            .filter(|facts| (facts.tier, facts.version) == (tier, self.version))
+        {
             return facts;
         }
         let (state, depth) = (&context.state, tier.guarantee_depth());
-        let may_reclaim = depth > 0 && context.searches.may_reclaim(state.ledger, &class.demand.path, depth);
+        let may_reclaim = depth > 0
+            && context
+                .searches
+                .may_reclaim(state.ledger, &class.demand.path, depth);
         *self.facts.insert(TierFacts {
             tier,
             version: self.version,
@@ -154,14 +194,35 @@ impl ClassBounds {
         failed: Option<i32>,
         context: &mut Context,
     ) -> i64 {
-        let Context { state, victim_room, searches, .. } = context;
-        let by_failure = searches.failed_priority(class).max(failed).map_or(i64::MIN, i64::from);
-        let Some(facts) = facts.filter(|facts| !facts.may_reclaim) else { return by_failure };
-        let bound = self.lowest_priority.map_or(i64::MAX, i64::from).max(by_failure);
+        let Context {
+            state,
+            victim_room,
+            searches,
+            ..
+        } = context;
+        let by_failure = searches
+            .failed_priority(class)
+            .max(failed)
+            .map_or(i64::MIN, i64::from);
+        let Some(facts) = facts.filter(|facts| !facts.may_reclaim) else {
+            return by_failure;
+        };
+        let bound = self
+            .lowest_priority
+            .map_or(i64::MAX, i64::from)
+            .max(by_failure);
         let may_suffice = i64::from(class.highest_priority) > bound && {
-            let victims = self.victims.get_or_insert_with(|| OwnVictims::new(state.ledger, self.queue, i32::MAX));
+            let victims = self
+                .victims
+                .get_or_insert_with(|| OwnVictims::new(state.ledger, self.queue, i32::MAX));
             self.has_pools
-                || victim_room.may_suffice(state, victims, &class.pods, class.highest_priority, facts.binding)
+                || victim_room.may_suffice(
+                    state,
+                    victims,
+                    &class.pods,
+                    class.highest_priority,
+                    facts.binding,
+                )
         };
         if may_suffice { bound } else { i64::MAX }
     }
@@ -170,20 +231,41 @@ impl ClassBounds {
         if self.by_class[id].version == self.version {
             return self.by_class[id];
         }
-        let (tier, parked) = (self.tier(id, queue, context), queue.classes()[id].parked(context.state.ledger.events()));
-        let (class, mut bounds) = (&queue.classes()[id], Bounds { tier, version: self.version, ..self.by_class[id] });
+        let (tier, parked) = (
+            self.tier(id, queue, context),
+            queue.classes()[id].parked(context.state.ledger.events()),
+        );
+        let (class, mut bounds) = (
+            &queue.classes()[id],
+            Bounds {
+                tier,
+                version: self.version,
+                ..self.by_class[id]
+            },
+        );
         // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
         let facts = (!class.has_additional_queues).then(|| self.tier_facts(class, tier, context));
         if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
             bounds.longest_run = NO_RUN_FITS;
         } else if bounds.longest_run >= 0 && !self.has_pools {
             let binding = facts.map(|facts| facts.binding).unwrap_or_default();
-            bounds.longest_run = bounds.longest_run.min(context.fit_cache.longest_run(&class.pods, binding));
+            bounds.longest_run = bounds
+                .longest_run
+                .min(context.fit_cache.longest_run(&class.pods, binding));
         }
-        let may_search = class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFits);
-        let goes_on = may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
+        let may_search =
+            class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFits);
+        let goes_on =
+            may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
         bounds.preempts_above = if goes_on {
-            self.preempts_above(class, facts, bounds.search_failed_on_own_limits.map(|(priority, _)| priority), context)
+            self.preempts_above(
+                class,
+                facts,
+                bounds
+                    .search_failed_on_own_limits
+                    .map(|(priority, _)| priority),
+                context,
+            )
         } else {
             i64::MAX
         };
@@ -206,11 +288,19 @@ impl ClassBounds {
     }
 
     /// A gang has searched for victims in vain.
-    pub fn record_failed_search(&mut self, member: &Member, is_first: bool, is_due_to_own_limits: bool) {
+    pub fn record_failed_search(
+        &mut self,
+        member: &Member,
+        is_first: bool,
+        is_due_to_own_limits: bool,
+    ) {
         let bounds = &mut self.by_class[member.class];
         bounds.version = 0;
         if is_due_to_own_limits {
-            let has_first_failed = is_first || bounds.search_failed_on_own_limits.is_some_and(|(_, earlier)| earlier);
+            let has_first_failed = is_first
+                || bounds
+                    .search_failed_on_own_limits
+                    .is_some_and(|(_, earlier)| earlier);
             bounds.search_failed_on_own_limits = Some((member.priority, has_first_failed));
         }
     }
@@ -218,7 +308,8 @@ impl ClassBounds {
     /// Forgets all that failed tries have shown, after a reservation that they had to respect is dropped.
     pub fn forget(&mut self) {
         for bounds in &mut self.by_class {
-            (bounds.longest_run, bounds.preempts_above, bounds.version) = (UNLIMITED_RUN, i64::MIN, 0);
+            (bounds.longest_run, bounds.preempts_above, bounds.version) =
+                (UNLIMITED_RUN, i64::MIN, 0);
         }
         self.facts = None;
     }

@@ -48,21 +48,39 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, ..Self::default() }
+        Self {
+            ledger,
+            ..Self::default()
+        }
     }
 
     pub fn cycle(&mut self, now: Time) -> Vec<Decision> {
         self.cycle_with(now, |scheduler| {
-            if scheduler.has_reason_to_try(now) { scheduler.try_waiting_gangs(now, admission::run) } else { Vec::new() }
+            if scheduler.has_reason_to_try(now) {
+                scheduler.try_waiting_gangs(now, admission::run)
+            } else {
+                Vec::new()
+            }
         })
     }
 
-    fn cycle_with(&mut self, now: Time, try_waiting_gangs: impl FnOnce(&mut Self) -> Vec<Decision>) -> Vec<Decision> {
+    fn cycle_with(
+        &mut self,
+        now: Time,
+        try_waiting_gangs: impl FnOnce(&mut Self) -> Vec<Decision>,
+    ) -> Vec<Decision> {
         self.ledger.refresh_shares(now);
-        let mut decisions = self.gate.release_members(&mut self.ledger, &self.reservations, now);
+        let mut decisions = self
+            .gate
+            .release_members(&mut self.ledger, &self.reservations, now);
         self.ledger.refresh_shares(now);
         decisions.extend(try_waiting_gangs(self));
-        decisions.extend(self.gate.release_extra_pods(&mut self.ledger, &self.reservations, &self.pending, now));
+        decisions.extend(self.gate.release_extra_pods(
+            &mut self.ledger,
+            &self.reservations,
+            &self.pending,
+            now,
+        ));
         self.ledger.refresh_shares(now);
         decisions
     }
@@ -70,7 +88,11 @@ impl Scheduler {
     fn inputs(&self, now: Time) -> Inputs {
         let depends_on_time = self.ledger.queues().are_shares_fading() || self.pending.has_slopes();
         let second = depends_on_time.then(|| now.whole_seconds());
-        Inputs { event_clock: self.ledger.events().clock(), pending_version: self.pending.version(), second }
+        Inputs {
+            event_clock: self.ledger.events().clock(),
+            pending_version: self.pending.version(),
+            second,
+        }
     }
 
     fn is_timer_due(&self, now: Time) -> bool {
@@ -78,7 +100,8 @@ impl Scheduler {
     }
 
     fn has_reason_to_try(&self, now: Time) -> bool {
-        self.last_inputs.is_none_or(|(inputs, _)| inputs != self.inputs(now))
+        self.last_inputs
+            .is_none_or(|(inputs, _)| inputs != self.inputs(now))
             || self.is_timer_due(now)
             || self.caches.search_rounds.has_deferred()
             || self.have_claims_changed
@@ -87,52 +110,100 @@ impl Scheduler {
     fn try_waiting_gangs(
         &mut self,
         now: Time,
-        run: impl for<'a> FnOnce(CycleState<'a>, &mut PendingQueues, &'a mut Caches) -> (CycleState<'a>, usize),
+        run: impl for<'a> FnOnce(
+            CycleState<'a>,
+            &mut PendingQueues,
+            &'a mut Caches,
+        ) -> (CycleState<'a>, usize),
     ) -> Vec<Decision> {
         let inputs = self.inputs(now);
         // Slopes alone do not count, or rounds that take more than a second would follow one another without end.
-        if self.last_inputs.is_some_and(|(last, _)| Inputs { second: inputs.second, ..last } != inputs)
-            || self.is_timer_due(now)
+        if self.last_inputs.is_some_and(|(last, _)| {
+            Inputs {
+                second: inputs.second,
+                ..last
+            } != inputs
+        }) || self.is_timer_due(now)
         {
             self.caches.search_rounds.note_change();
         }
         self.last_inputs = Some((inputs, now));
         let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
-        let (CycleState { reservations, mut decisions, gained, .. }, tries) =
-            run(state, &mut self.pending, &mut self.caches);
+        let (
+            CycleState {
+                reservations,
+                mut decisions,
+                gained,
+                ..
+            },
+            tries,
+        ) = run(state, &mut self.pending, &mut self.caches);
         self.tries += tries;
         self.timers.restored_reservations.clear();
         let previous = std::mem::replace(&mut self.reservations, reservations);
-        decisions.iter().filter_map(Decision::admitted).for_each(|key| _ = self.set_pending(key, None));
-        decisions.extend(self.lost_claims(&previous).into_iter().map(Decision::Explain));
+        decisions
+            .iter()
+            .filter_map(Decision::admitted)
+            .for_each(|key| _ = self.set_pending(key, None));
+        decisions.extend(
+            self.lost_claims(&previous)
+                .into_iter()
+                .map(Decision::Explain),
+        );
         self.note_changes_since(&previous, &gained);
         decisions
     }
 
     /// The waiting gangs that were told to preempt, or whose records say that they do, and that have no claim now.
     fn lost_claims(&self, previous: &Reservations) -> BTreeSet<Key> {
-        let told = previous.claims().filter(|old| !old.gang.pending.preempting).map(|old| &old.gang.key);
+        let told = previous
+            .claims()
+            .filter(|old| !old.gang.pending.preempting)
+            .map(|old| &old.gang.key);
         let has_lost = |key: &&Key| {
-            self.pending.get(key).is_some() && self.reservation(key).is_none_or(|own| own.claim().is_none())
+            self.pending.get(key).is_some()
+                && self
+                    .reservation(key)
+                    .is_none_or(|own| own.claim().is_none())
         };
-        told.chain(&self.preempting).filter(has_lost).cloned().collect()
+        told.chain(&self.preempting)
+            .filter(has_lost)
+            .cloned()
+            .collect()
     }
 
     fn note_changes_since(&mut self, previous: &Reservations, gained: &[Arc<QueuedGang>]) {
         // A provisional reservation is listed too, and may have come to nothing.
-        let gained = gained.iter().filter(|gang| self.reservations.get(gang).is_some());
-        self.reservation_changed.extend(gained.map(|gang| gang.key.clone()));
+        let gained = gained
+            .iter()
+            .filter(|gang| self.reservations.get(gang).is_some());
+        self.reservation_changed
+            .extend(gained.map(|gang| gang.key.clone()));
         let differs = |new: &Reservation| {
             let terms = |one: &Reservation| (one.yields, one.claim().is_some());
-            previous.get(&new.gang).is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
+            previous
+                .get(&new.gang)
+                .is_none_or(|old| terms(old) != terms(new) || old.plan.total != new.plan.total)
         };
         let has_changed = self.gate.has_waiting_pods() && self.reservations.iter().any(differs);
         // Each preemptor has planned around the others' earlier claims, so the next cycle may plan otherwise.
-        let claims =
-            |all| Vec::from_iter(Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)));
+        let claims = |all| {
+            Vec::from_iter(
+                Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)),
+            )
+        };
         self.have_claims_changed = claims(previous) != claims(&self.reservations);
-        let lost = Vec::from_iter(self.reservations.lost_since(previous).map(|old| &old.gang.key));
-        self.reservation_changed.extend(lost.iter().copied().filter(|key| self.pending.get(key).is_some()).cloned());
+        let lost = Vec::from_iter(
+            self.reservations
+                .lost_since(previous)
+                .map(|old| &old.gang.key),
+        );
+        self.reservation_changed.extend(
+            lost.iter()
+                .copied()
+                .filter(|key| self.pending.get(key).is_some())
+                .cloned(),
+        );
         if has_changed || !lost.is_empty() {
             self.gate.retry();
         }
@@ -144,31 +215,49 @@ impl Scheduler {
             .last_inputs
             .filter(|_| self.caches.search_rounds.has_deferred())
             .map(|(_, at)| at + DEFERRED_SEARCH_GAP);
-        [self.timers.next_due, self.gate.next_due(), deferred].into_iter().flatten().min()
+        [self.timers.next_due, self.gate.next_due(), deferred]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Adds, changes or with `None` removes a waiting wrapper. Returns whether that has changed anything.
     pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) -> bool {
         let old = self.pending.get(key);
-        let is_same_gang = old
-            .zip(pending.as_ref())
-            .is_some_and(|(old, new)| *new == PendingGang { preempting: new.preempting, ..old.clone() });
+        let is_same_gang = old.zip(pending.as_ref()).is_some_and(|(old, new)| {
+            *new == PendingGang {
+                preempting: new.preempting,
+                ..old.clone()
+            }
+        });
         let has_changed = old != pending.as_ref();
         if has_changed {
-            let reservation = self.pending.queued(key).and_then(|old| self.reservations.remove(old));
+            let reservation = self
+                .pending
+                .queued(key)
+                .and_then(|old| self.reservations.remove(old));
             self.pending.set(&mut self.ledger, key, pending);
             self.move_reservation(key, reservation, is_same_gang);
             // Extra pods may have left room for it.
             self.gate.retry();
         }
         match self.pending.get(key) {
-            Some(PendingGang { preempting: true, returning: false, gang: Some(_), .. }) => {
-                _ = self.preempting.insert(key.clone())
-            }
+            Some(PendingGang {
+                preempting: true,
+                returning: false,
+                gang: Some(_),
+                ..
+            }) => _ = self.preempting.insert(key.clone()),
             Some(_) => _ = self.preempting.remove(key),
             None => {
-                _ = (self.preempting.remove(key), self.reservation_changed.remove(key));
-                _ = (self.timers.held_up_since.remove(key), self.timers.restored_reservations.remove(key));
+                _ = (
+                    self.preempting.remove(key),
+                    self.reservation_changed.remove(key),
+                );
+                _ = (
+                    self.timers.held_up_since.remove(key),
+                    self.timers.restored_reservations.remove(key),
+                );
             }
         }
         has_changed
@@ -177,16 +266,28 @@ impl Scheduler {
     /// A gang that is changed loses its reservation, or it could wait while small and then grow. A claim stays while the
     /// record says Preempting. After a restart there is only that record, so the claim begins empty.
     fn move_reservation(&mut self, key: &Key, old: Option<Reservation>, is_same_gang: bool) {
-        let Some(gang) = self.pending.queued(key).cloned() else { return };
+        let Some(gang) = self.pending.queued(key).cloned() else {
+            return;
+        };
         let is_preempting = gang.pending.preempting;
         match old {
             Some(old) if old.claim().map_or(is_same_gang, |_| is_preempting) => {
                 self.reservations.insert(Reservation { gang, ..old })
             }
             _ if is_preempting && !is_same_gang && !gang.pending.returning => {
-                let since = self.timers.restored_reservations.get(key).copied().or(self.last_inputs.map(|(_, at)| at));
+                let since = self
+                    .timers
+                    .restored_reservations
+                    .get(key)
+                    .copied()
+                    .or(self.last_inputs.map(|(_, at)| at));
                 let since = since.unwrap_or(gang.pending.sort_key.since);
-                self.reservations.insert(Reservation::new(gang, Kind::Claim(Box::default()), Plan::default(), since));
+                self.reservations.insert(Reservation::new(
+                    gang,
+                    Kind::Claim(Box::default()),
+                    Plan::default(),
+                    since,
+                ));
             }
             old => self.reservation_changed.extend(old.map(|_| key.clone())),
         }
@@ -210,22 +311,36 @@ impl Scheduler {
 
     /// When a waiting gang got its reservation. Its queue's patience counts from then.
     pub fn reserved_since(&self, key: &Key) -> Option<Time> {
-        self.reservation(key).map(|own| own.since).or_else(|| self.timers.restored_reservations.get(key).copied())
+        self.reservation(key)
+            .map(|own| own.since)
+            .or_else(|| self.timers.restored_reservations.get(key).copied())
     }
 
     /// What a waiting wrapper, or the gated pods of an admitted one, wait for.
     pub fn why(&self, key: &Key) -> Option<Why> {
         let why = self.pending.why(key);
-        if self.reservation(key).is_some_and(|own| own.claim().is_some()) {
-            let obstacle = why.map(|why| format!("; {}", why.message)).unwrap_or_default();
-            return Some(Why::new(Reason::Preempting, format!("room is being cleared for it{obstacle}")));
+        if self
+            .reservation(key)
+            .is_some_and(|own| own.claim().is_some())
+        {
+            let obstacle = why
+                .map(|why| format!("; {}", why.message))
+                .unwrap_or_default();
+            return Some(Why::new(
+                Reason::Preempting,
+                format!("room is being cleared for it{obstacle}"),
+            ));
         }
         why.or_else(|| self.gate.why(key).cloned())
     }
 
     /// The waiting wrappers whose message has changed, or that have gained or lost a reservation, since the last call.
     pub fn take_changed(&mut self) -> Vec<Key> {
-        self.pending.take_changed_messages().into_iter().chain(std::mem::take(&mut self.reservation_changed)).collect()
+        self.pending
+            .take_changed_messages()
+            .into_iter()
+            .chain(std::mem::take(&mut self.reservation_changed))
+            .collect()
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -276,7 +391,9 @@ impl Scheduler {
         now: Time,
         run: impl for<'a> FnOnce(CycleState<'a>, &PendingQueues) -> CycleState<'a>,
     ) -> Vec<Decision> {
-        self.cycle_with(now, |scheduler| scheduler.try_waiting_gangs(now, |state, pending, _| (run(state, pending), 0)))
+        self.cycle_with(now, |scheduler| {
+            scheduler.try_waiting_gangs(now, |state, pending, _| (run(state, pending), 0))
+        })
     }
 
     pub fn remove_search_budget(&mut self) {

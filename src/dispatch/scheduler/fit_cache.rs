@@ -24,9 +24,13 @@ impl ReservationSet {
     pub fn binding(state: &CycleState, queue: QueueId, tier: Tier) -> Self {
         let tree = state.ledger.queues().tree();
         let entitled = tier.guaranteed_queue(tree, queue);
-        let binding =
-            state.reservations.with_nodes().filter(|(_, other)| other.binds(tree, queue, entitled.as_slice()));
-        Self(binding.fold(0, |bits, (number, _)| bits | 1u128.unbounded_shl(number as u32)))
+        let binding = state
+            .reservations
+            .with_nodes()
+            .filter(|(_, other)| other.binds(tree, queue, entitled.as_slice()));
+        Self(binding.fold(0, |bits, (number, _)| {
+            bits | 1u128.unbounded_shl(number as u32)
+        }))
     }
 
     pub fn contains(self, number: usize) -> bool {
@@ -39,7 +43,10 @@ impl ReservationSet {
 }
 
 /// The longest run, in milliseconds, with which a gang could still pass one of these reservations. Negative if none.
-pub fn longest_passing_run<'a>(reservations: impl Iterator<Item = &'a Reservation>, now: Time) -> i64 {
+pub fn longest_passing_run<'a>(
+    reservations: impl Iterator<Item = &'a Reservation>,
+    now: Time,
+) -> i64 {
     reservations
         .filter_map(|reservation| reservation.plan.start)
         .max()
@@ -80,32 +87,77 @@ impl FitCache {
         short: &ShortGroup,
         reserved: &Loads,
     ) -> Option<ClassBound> {
-        let (nodes, group) = (NodeSnapshot::new(state.ledger.nodes(), &tried.spec.pools), short.group);
-        short.holds_for_signature(&nodes_beside(state, tried, reserved)).then_some(())?;
+        let (nodes, group) = (
+            NodeSnapshot::new(state.ledger.nodes(), &tried.spec.pools),
+            short.group,
+        );
+        short
+            .holds_for_signature(&nodes_beside(state, tried, reserved))
+            .then_some(())?;
         let pod = PodToPlace::new(nodes.nodes, &group.requirements);
         let takes_room = |other: &Reservation| {
-            other.plan.kept.nodes.nodes().filter_map(|id| nodes.view(id)).any(|view| room(&pod, &view) > 0)
+            other
+                .plan
+                .kept
+                .nodes
+                .nodes()
+                .filter_map(|id| nodes.view(id))
+                .any(|view| room(&pod, &view) > 0)
         };
         let causes = Vec::from_iter(
-            state.reservations.with_nodes().filter(|(_, other)| must_respect(state, tried, other) && takes_room(other)),
+            state
+                .reservations
+                .with_nodes()
+                .filter(|(_, other)| must_respect(state, tried, other) && takes_room(other)),
         );
         let longest_run = longest_passing_run(causes.iter().map(|(_, other)| *other), state.now);
 
-        let bits = causes.iter().try_fold(0, |bits, (number, _)| Some(bits | 1u128.checked_shl(*number as u32)?));
-        let signatures = tried.queued.demand.signature.items.iter().flat_map(|item| &item.groups);
-        let signature = tried.queued.gang.groups().zip(signatures).find(|(other, _)| std::ptr::eq(*other, group));
+        let bits = causes.iter().try_fold(0, |bits, (number, _)| {
+            Some(bits | 1u128.checked_shl(*number as u32)?)
+        });
+        let signatures = tried
+            .queued
+            .demand
+            .signature
+            .items
+            .iter()
+            .flat_map(|item| &item.groups);
+        let signature = tried
+            .queued
+            .gang
+            .groups()
+            .zip(signatures)
+            .find(|(other, _)| std::ptr::eq(*other, group));
         if let Some((bits, (_, (signature, _)))) = bits.zip(signature) {
-            let failure = Failure { room: short.room, beside: ReservationSet(bits), longest_passing_run: longest_run };
-            self.failures.entry(signature.clone()).or_default().push(failure);
+            let failure = Failure {
+                room: short.room,
+                beside: ReservationSet(bits),
+                longest_passing_run: longest_run,
+            };
+            self.failures
+                .entry(signature.clone())
+                .or_default()
+                .push(failure);
             self.version += 1;
         }
-        Some(ClassBound { longest_run, is_due_to_reservations: !causes.is_empty() })
+        Some(ClassBound {
+            longest_run,
+            is_due_to_reservations: !causes.is_empty(),
+        })
     }
 
     /// `ReservationSet::binding` for a queue that has no reservation with nodes. All such queues share a few answers.
-    pub fn binding_for_other_queue(&mut self, state: &CycleState, queue: QueueId, tier: Tier) -> ReservationSet {
+    pub fn binding_for_other_queue(
+        &mut self,
+        state: &CycleState,
+        queue: QueueId,
+        tier: Tier,
+    ) -> ReservationSet {
         let version = state.reservations.with_nodes_version();
-        let known = self.binding.entry(tier.guaranteed_queue(state.ledger.queues().tree(), queue)).or_default();
+        let known = self
+            .binding
+            .entry(tier.guaranteed_queue(state.ledger.queues().tree(), queue))
+            .or_default();
         if known.0 != version {
             *known = (version, ReservationSet::binding(state, queue, tier));
         }
@@ -113,14 +165,21 @@ impl FitCache {
     }
 
     fn known(&self, pod: &PodSignature, binding: ReservationSet) -> impl Iterator<Item = &Failure> {
-        self.failures.get(pod).into_iter().flatten().filter(move |failure| failure.beside.is_within(binding))
+        self.failures
+            .get(pod)
+            .into_iter()
+            .flatten()
+            .filter(move |failure| failure.beside.is_within(binding))
     }
 
     /// The longest run, in milliseconds, with which a gang of these task groups may still fit. Negative if it cannot.
     pub fn longest_run(&self, groups: &[(PodSignature, u32)], binding: ReservationSet) -> i64 {
-        let too_small = groups
-            .iter()
-            .flat_map(|(pod, count)| self.known(pod, binding).filter(|failure| failure.room < *count as usize));
-        too_small.map(|failure| failure.longest_passing_run).fold(UNLIMITED_RUN, i64::min)
+        let too_small = groups.iter().flat_map(|(pod, count)| {
+            self.known(pod, binding)
+                .filter(|failure| failure.room < *count as usize)
+        });
+        too_small
+            .map(|failure| failure.longest_passing_run)
+            .fold(UNLIMITED_RUN, i64::min)
     }
 }

@@ -15,12 +15,24 @@ use crate::pending::{PendingQueue, PendingQueues};
 use crate::queued_gang::QueuedGang;
 
 pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
-    let (queues, reserved_since) =
-        (state.ledger.queues(), (tier == Tier::Overdue).then(|| state.reserved_since(queued)).flatten());
-    let rank = queued.rank(state.now, queues.tree().effective(queued.queue()).max_priority);
-    Order::new(queues, queued.queue(), tier, (rank.priority, rank.sort_key.since), reserved_since, |queue| {
-        queues.cached_share(queue)
-    })
+    let (queues, reserved_since) = (
+        state.ledger.queues(),
+        (tier == Tier::Overdue)
+            .then(|| state.reserved_since(queued))
+            .flatten(),
+    );
+    let rank = queued.rank(
+        state.now,
+        queues.tree().effective(queued.queue()).max_priority,
+    );
+    Order::new(
+        queues,
+        queued.queue(),
+        tier,
+        (rank.priority, rank.sort_key.since),
+        reserved_since,
+        |queue| queues.cached_share(queue),
+    )
 }
 
 /// After this many turns of parked queues in a row have changed nothing, the rest are checked at once.
@@ -65,10 +77,18 @@ pub struct GangOrder<'a> {
 }
 
 impl<'a> GangOrder<'a> {
-    pub fn new(pending: &'a mut PendingQueues, parked: &'a mut ParkedQueues, context: &mut Context) -> Self {
+    pub fn new(
+        pending: &'a mut PendingQueues,
+        parked: &'a mut ParkedQueues,
+        context: &mut Context,
+    ) -> Self {
         let visit = |(id, queue): (QueueId, &'a mut PendingQueue)| {
             let parked = parked.get_mut(id.0).and_then(Option::as_mut);
-            match parked.and_then(|parked| parked.refresh(&context.state, queue.version()).then(|| parked.top_tier)) {
+            match parked.and_then(|parked| {
+                parked
+                    .refresh(&context.state, queue.version())
+                    .then(|| parked.top_tier)
+            }) {
                 Some(tier) => Visit::Parked { id, queue, tier },
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
             }
@@ -86,45 +106,81 @@ impl<'a> GangOrder<'a> {
 
     /// Must be called when an admission may have lowered other queues' shares.
     pub fn renew_offers(&mut self, context: &mut Context) {
-        self.offers =
-            (0..self.visits.len()).filter_map(|visit| self.offer(visit, context)).map(|(offer, _)| offer).collect();
+        self.offers = (0..self.visits.len())
+            .filter_map(|visit| self.offer(visit, context))
+            .map(|(offer, _)| offer)
+            .collect();
         self.current = None;
     }
 
     /// With the gang's index and tier, if the queue is being scanned.
-    fn offer(&mut self, visit: usize, context: &mut Context) -> Option<(Offer, Option<(usize, Tier)>)> {
+    fn offer(
+        &mut self,
+        visit: usize,
+        context: &mut Context,
+    ) -> Option<(Offer, Option<(usize, Tier)>)> {
         let (order, gang) = match &mut self.visits[visit] {
-            Visit::Parked { id, tier, .. } => (self.parked[id.0].as_ref()?.order(&context.state, *tier), None),
+            Visit::Parked { id, tier, .. } => (
+                self.parked[id.0].as_ref()?.order(&context.state, *tier),
+                None,
+            ),
             Visit::Scanning(scan) => {
                 let (index, tier) = scan.peek(context)?;
-                (order_of(&context.state, &scan.member(index).queued, tier), Some((index, tier)))
+                (
+                    order_of(&context.state, &scan.member(index).queued, tier),
+                    Some((index, tier)),
+                )
             }
             Visit::Done => return None,
         };
-        Some((Offer { order, visit, made_at: context.state.ledger.events().clock() }, gang))
+        Some((
+            Offer {
+                order,
+                visit,
+                made_at: context.state.ledger.events().clock(),
+            },
+            gang,
+        ))
     }
 
     /// Takes a parked queue's turn. It stays parked only if trying the gangs of that tier would change nothing.
     fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
-        let Visit::Parked { id, queue, tier } = std::mem::replace(&mut self.visits[visit], Visit::Done) else { return };
-        let Some(parked) = &mut self.parked[id.0] else { return };
+        let Visit::Parked { id, queue, tier } =
+            std::mem::replace(&mut self.visits[visit], Visit::Done)
+        else {
+            return;
+        };
+        let Some(parked) = &mut self.parked[id.0] else {
+            return;
+        };
         let (state, is_turn_of_first) = (&context.state, tier == parked.first_tier);
 
-        let gets_nodes = is_turn_of_first && parked.reservation.is_some() && !state.is_beyond_depth(parked.node_kind);
+        let gets_nodes = is_turn_of_first
+            && parked.reservation.is_some()
+            && !state.is_beyond_depth(parked.node_kind);
         // An overdue first gang has its turn now, though its class has a lower tier.
-        let lowest = if is_turn_of_first { parked.first_base_tier } else { tier };
+        let lowest = if is_turn_of_first {
+            parked.first_base_tier
+        } else {
+            tier
+        };
         if !is_unchanged(parked, queue, state)
             || gets_nodes
-            || parked.highest_that_may_move(context, |other| (lowest..=tier).contains(&other)).is_some()
+            || parked
+                .highest_that_may_move(context, |other| (lowest..=tier).contains(&other))
+                .is_some()
         {
-            self.visits[visit] = Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
+            self.visits[visit] =
+                Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
             return;
         }
         if is_turn_of_first {
             parked.reserve(&mut context.state);
         }
         let first = Some(parked.first_tier).filter(|first| *first < tier);
-        let next = parked.highest_that_may_move(context, |other| other < tier && Some(other) > first).or(first);
+        let next = parked
+            .highest_that_may_move(context, |other| other < tier && Some(other) > first)
+            .or(first);
         self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked { id, queue, tier });
     }
 
@@ -132,13 +188,20 @@ impl<'a> GangOrder<'a> {
     /// move, and its reservation keeps nothing from anyone. That is much quicker than taking them through the heap.
     fn finish_idle_queues(&mut self, context: &mut Context) {
         for visit in &mut self.visits {
-            let Visit::Parked { id, queue, tier } = visit else { continue };
-            let Some(parked) = &mut self.parked[id.0] else { continue };
+            let Visit::Parked { id, queue, tier } = visit else {
+                continue;
+            };
+            let Some(parked) = &mut self.parked[id.0] else {
+                continue;
+            };
             let (state, is_first_to_come) = (&context.state, parked.first_tier <= *tier);
-            let is_free_of_order = !is_first_to_come || (!parked.has_limits && state.is_beyond_depth(parked.node_kind));
+            let is_free_of_order = !is_first_to_come
+                || (!parked.has_limits && state.is_beyond_depth(parked.node_kind));
             if is_free_of_order
                 && is_unchanged(parked, queue, state)
-                && parked.highest_that_may_move(context, |other| other <= *tier).is_none()
+                && parked
+                    .highest_that_may_move(context, |other| other <= *tier)
+                    .is_none()
             {
                 if is_first_to_come {
                     parked.reserve(&mut context.state);
@@ -146,7 +209,8 @@ impl<'a> GangOrder<'a> {
                 *visit = Visit::Done;
             }
         }
-        self.offers.retain(|offer| !matches!(self.visits[offer.visit], Visit::Done));
+        self.offers
+            .retain(|offer| !matches!(self.visits[offer.visit], Visit::Done));
     }
 
     /// The next gang to try: its queue's scan, its index there, and its tier.
@@ -160,20 +224,28 @@ impl<'a> GangOrder<'a> {
             let is_still_best = made_at == Some(context.state.ledger.events().clock())
                 && matches!(self.visits[visit], Visit::Parked { .. });
             if !is_still_best {
-                let Some((offer, gang)) = self.offer(visit, context) else { continue };
+                let Some((offer, gang)) = self.offer(visit, context) else {
+                    continue;
+                };
                 if self.offers.peek().is_some_and(|best| *best > offer) {
                     self.offers.push(offer);
                     continue;
                 }
                 if let Some((index, tier)) = gang {
                     self.current = Some(visit);
-                    let Visit::Scanning(scan) = &mut self.visits[visit] else { return None };
+                    let Visit::Scanning(scan) = &mut self.visits[visit] else {
+                        return None;
+                    };
                     return Some((scan, index, tier));
                 }
             }
             self.take_parked_turn(visit, context);
             self.current = Some(visit);
-            self.idle_turns = if matches!(self.visits[visit], Visit::Scanning(_)) { 0 } else { self.idle_turns + 1 };
+            self.idle_turns = if matches!(self.visits[visit], Visit::Scanning(_)) {
+                0
+            } else {
+                self.idle_turns + 1
+            };
             if self.idle_turns == IDLE_TURNS {
                 self.finish_idle_queues(context);
             }
@@ -182,16 +254,23 @@ impl<'a> GangOrder<'a> {
 
     /// The queues that were gone through gang by gang.
     pub fn scans(&mut self) -> impl Iterator<Item = &mut QueueScan<'a>> {
-        self.visits
-            .iter_mut()
-            .filter_map(|visit| if let Visit::Scanning(scan) = visit { Some(&mut **scan) } else { None })
+        self.visits.iter_mut().filter_map(|visit| {
+            if let Visit::Scanning(scan) = visit {
+                Some(&mut **scan)
+            } else {
+                None
+            }
+        })
     }
 
     /// Parks the queues that can be, for the next cycle.
     pub fn park(self, context: &Context) {
         for visit in self.visits {
-            let Visit::Scanning(scan) = visit else { continue };
-            self.parked.resize(self.parked.len().max(scan.id.0 + 1), None);
+            let Visit::Scanning(scan) = visit else {
+                continue;
+            };
+            self.parked
+                .resize(self.parked.len().max(scan.id.0 + 1), None);
             self.parked[scan.id.0] = scan.to_parked(context);
         }
     }

@@ -24,28 +24,74 @@ pub struct Messages {
 }
 
 fn fit_key(tried: &TriedGang) -> FitKey {
-    (tried.queued.demand.signature.items.clone(), (!tried.spec.pools.is_empty()).then(|| tried.queued.queue()))
+    (
+        tried.queued.demand.signature.items.clone(),
+        (!tried.spec.pools.is_empty()).then(|| tried.queued.queue()),
+    )
 }
 
 pub fn behind_under_strict(ahead: &QueuedGang) -> Why {
-    Why::new(Reason::RoomReserved, format!("{} is ahead of it, and the queue's policy is Strict", ahead.name()))
+    Why::new(
+        Reason::RoomReserved,
+        format!(
+            "{} is ahead of it, and the queue's policy is Strict",
+            ahead.name()
+        ),
+    )
 }
 
 fn reserved(state: &CycleState, tried: &TriedGang, wanted: &Loads) -> Why {
     let is_in_the_way = |other: &&Reservation| {
         other.plan.kept.blocked(&tried.needs).is_some()
-            || other.plan.kept.nodes.nodes().any(|node| wanted.contains(node))
+            || other
+                .plan
+                .kept
+                .nodes
+                .nodes()
+                .any(|node| wanted.contains(node))
     };
-    let by_limit = tried.needs.iter().flat_map(|need| state.reservations.of_limit(&need.limit));
-    let near = || state.reservations.with_nodes().map(|(_, other)| other).chain(by_limit.clone());
+    let by_limit = tried
+        .needs
+        .iter()
+        .flat_map(|need| state.reservations.of_limit(&need.limit));
+    let near = || {
+        state
+            .reservations
+            .with_nodes()
+            .map(|(_, other)| other)
+            .chain(by_limit.clone())
+    };
     let respected = || near().filter(|other| must_respect(state, tried, other));
     // A preemptor is kept waiting by what was reserved when it chose its victims.
-    let any_other = || state.previous.iter().find(|other| other.gang.key != *tried.key());
-    let culprit = respected().find(is_in_the_way).or_else(|| respected().next()).or_else(any_other);
-    let start = culprit.and_then(|other| other.plan.start).filter(|start| *start > state.now);
-    let hint = start.map(|start| format!("; it could go first if its timeouts.run ended by {}", start.whole_seconds()));
-    let name = culprit.map_or("a gang that is ahead of it".into(), |other| other.gang.name());
-    Why::new(Reason::RoomReserved, format!("the room that it needs is reserved for {name}{}", hint.unwrap_or_default()))
+    let any_other = || {
+        state
+            .previous
+            .iter()
+            .find(|other| other.gang.key != *tried.key())
+    };
+    let culprit = respected()
+        .find(is_in_the_way)
+        .or_else(|| respected().next())
+        .or_else(any_other);
+    let start = culprit
+        .and_then(|other| other.plan.start)
+        .filter(|start| *start > state.now);
+    let hint = start.map(|start| {
+        format!(
+            "; it could go first if its timeouts.run ended by {}",
+            start.whole_seconds()
+        )
+    });
+    let name = culprit.map_or("a gang that is ahead of it".into(), |other| {
+        other.gang.name()
+    });
+    Why::new(
+        Reason::RoomReserved,
+        format!(
+            "the room that it needs is reserved for {name}{}",
+            hint.unwrap_or_default()
+        ),
+    )
 }
 
 impl Messages {
@@ -55,29 +101,47 @@ impl Messages {
             let nodes = NodeSnapshot::emptied(state.ledger.nodes(), &tried.spec.pools);
             let is_sure_to_fit = is_count_exact(&tried.queued.gang, nodes.pools)
                 && ShortGroup::find(&nodes, &tried.queued.gang).is_none();
-            let failure = (!is_sure_to_fit).then(|| place_gang(&nodes, &tried.queued.gang).err())??;
-            let is_certain =
-                ShortGroup::find(&nodes, &tried.queued.gang).is_some_and(|short| short.holds_for_signature(&nodes));
+            let failure =
+                (!is_sure_to_fit).then(|| place_gang(&nodes, &tried.queued.gang).err())??;
+            let is_certain = ShortGroup::find(&nodes, &tried.queued.gang)
+                .is_some_and(|short| short.holds_for_signature(&nodes));
             let Why { reason, message } = failure.why(&nodes);
-            let opening = if reason == Reason::NodesFull { "even when empty, " } else { "" };
+            let opening = if reason == Reason::NodesFull {
+                "even when empty, "
+            } else {
+                ""
+            };
             Some((Why::new(reason, format!("{opening}{message}")), is_certain))
         };
-        self.on_empty_nodes.entry(fit_key(tried)).or_insert_with(work_out).clone()
+        self.on_empty_nodes
+            .entry(fit_key(tried))
+            .or_insert_with(work_out)
+            .clone()
     }
 
     /// The first of a gang's obstacles: its queues, its ResourceQuotas, the nodes, or a reservation.
     pub fn obstacle(&mut self, state: &CycleState, tried: &TriedGang) -> Why {
         let (ledger, queued) = (&*state.ledger, &tried.queued);
-        let limits = ledger.queues().check_room(&queued.pending.queues, &queued.demand.request, true);
-        if let Err(why) = limits.and_then(|()| ledger.quotas().check_room(&queued.key.namespace, &queued.gang)) {
+        let limits =
+            ledger
+                .queues()
+                .check_room(&queued.pending.queues, &queued.demand.request, true);
+        if let Err(why) = limits.and_then(|()| {
+            ledger
+                .quotas()
+                .check_room(&queued.key.namespace, &queued.gang)
+        }) {
             return why;
         }
         if std::mem::replace(&mut self.clock, ledger.events().clock()) != self.clock {
             self.on_nodes.clear();
         }
         let nodes = NodeSnapshot::new(ledger.nodes(), &tried.spec.pools);
-        let work_out =
-            || place_gang(&nodes, &queued.gang).map(|placement| placement.loads).map_err(|failure| failure.why(&nodes));
+        let work_out = || {
+            place_gang(&nodes, &queued.gang)
+                .map(|placement| placement.loads)
+                .map_err(|failure| failure.why(&nodes))
+        };
         match self.on_nodes.entry(fit_key(tried)).or_insert_with(work_out) {
             Ok(wanted) => reserved(state, tried, wanted),
             Err(why) => why.clone(),

@@ -35,7 +35,11 @@ impl Contender {
     /// Whether the other needs at least as much of the nodes. Its tier is then no higher, whatever the usage.
     fn needs_no_more_than(&self, other: &Self) -> bool {
         self.pods.len() == other.pods.len()
-            && self.pods.iter().zip(&other.pods).all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
+            && self
+                .pods
+                .iter()
+                .zip(&other.pods)
+                .all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
             && other.demand.request.covers(&self.demand.request)
     }
 }
@@ -84,8 +88,12 @@ pub fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
                 .filter(|(at, other)| *at != index && other.needs_no_more_than(&all[index]))
                 .map(|(_, other)| other)
         };
-        let run = all[index].run.filter(|run| !smaller().any(|other| other.run.is_some_and(|theirs| theirs <= *run)));
-        let priority = all[index].priority.filter(|priority| !smaller().any(|other| other.priority >= Some(*priority)));
+        let run = all[index]
+            .run
+            .filter(|run| !smaller().any(|other| other.run.is_some_and(|theirs| theirs <= *run)));
+        let priority = all[index]
+            .priority
+            .filter(|priority| !smaller().any(|other| other.priority >= Some(*priority)));
         (all[index].run, all[index].priority) = (run, priority);
     }
     all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
@@ -104,13 +112,25 @@ impl ParkedQueue {
             && !ledger.quotas().exist_in(&self.first.key.namespace);
         let version = queues.entitlement_version(self.id);
         if is_unchanged && version != self.stamp.entitlement_version {
-            let tier =
-                |demand: &Demand| Tier::of(queues, self.id, queues.entitled(&demand.path, &demand.request), false);
+            let tier = |demand: &Demand| {
+                Tier::of(
+                    queues,
+                    self.id,
+                    queues.entitled(&demand.path, &demand.request),
+                    false,
+                )
+            };
             if tier(&self.first.demand) != self.first_base_tier {
                 return false;
             }
-            self.contenders.iter_mut().for_each(|contender| contender.tier = tier(&contender.demand));
-            self.top_tier = self.contenders.iter().map(|contender| contender.tier).fold(self.first_tier, Tier::max);
+            self.contenders
+                .iter_mut()
+                .for_each(|contender| contender.tier = tier(&contender.demand));
+            self.top_tier = self
+                .contenders
+                .iter()
+                .map(|contender| contender.tier)
+                .fold(self.first_tier, Tier::max);
             self.stamp.entitlement_version = version;
         }
         is_unchanged
@@ -118,40 +138,76 @@ impl ParkedQueue {
 
     /// Makes the first gang's reservation again.
     pub fn reserve(&self, state: &mut CycleState) {
-        self.reservation.iter().for_each(|reservation| state.reservations.push(self.id, reservation.clone()));
-        self.overdue_at.into_iter().for_each(|time| state.cycle_at(time));
+        self.reservation
+            .iter()
+            .for_each(|reservation| state.reservations.push(self.id, reservation.clone()));
+        self.overdue_at
+            .into_iter()
+            .for_each(|time| state.cycle_at(time));
     }
 
     /// The best order that any gang of the queue could have in `tier`.
     pub fn order(&self, state: &CycleState, tier: Tier) -> Order {
         let queues = state.ledger.queues();
-        let rank = (self.sort_key.priority_at(state.now, self.priority_cap), self.sort_key.since);
-        Order::new(queues, self.id, tier, rank, self.reserved_since, |queue| queues.cached_share(queue))
+        let rank = (
+            self.sort_key.priority_at(state.now, self.priority_cap),
+            self.sort_key.since,
+        );
+        Order::new(queues, self.id, tier, rank, self.reserved_since, |queue| {
+            queues.cached_share(queue)
+        })
     }
 
     /// Among these tiers, the highest in which a gang may be able to start or to preempt.
-    pub fn highest_that_may_move(&self, context: &mut Context, is_included: impl Fn(Tier) -> bool) -> Option<Tier> {
-        let Context { state, fit_cache, victim_room, searches } = context;
+    pub fn highest_that_may_move(
+        &self,
+        context: &mut Context,
+        is_included: impl Fn(Tier) -> bool,
+    ) -> Option<Tier> {
+        let Context {
+            state,
+            fit_cache,
+            victim_room,
+            searches,
+        } = context;
         let mut known: Option<(Tier, ReservationSet)> = None;
-        let moving = self.contenders.iter().filter(|contender| is_included(contender.tier)).filter(
-            |Contender { tier, pods, run, priority, .. }| {
-                let binding = known
-                    .filter(|(known, _)| known == tier)
-                    .map_or_else(|| fit_cache.binding_for_other_queue(state, self.id, *tier), |(_, set)| set);
-                known = Some((*tier, binding));
-                let priority = priority.filter(|_| searches.has_budget());
-                let may_reclaim = |_: &i32| {
-                    tier.guarantee_depth() > 0
-                        && searches.may_reclaim(state.ledger, &self.first.demand.path, tier.guarantee_depth())
-                };
-                let outranks = |priority: &i32| self.lowest_priority.is_some_and(|lowest| lowest < *priority);
-                run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding))
-                    || priority.filter(may_reclaim).is_some()
-                    || priority
-                        .filter(outranks)
-                        .is_some_and(|priority| victim_room.may_suffice(state, &self.victims, pods, priority, binding))
-            },
-        );
+        let moving = self
+            .contenders
+            .iter()
+            .filter(|contender| is_included(contender.tier))
+            .filter(
+                |Contender {
+                     tier,
+                     pods,
+                     run,
+                     priority,
+                     ..
+                 }| {
+                    let binding = known.filter(|(known, _)| known == tier).map_or_else(
+                        || fit_cache.binding_for_other_queue(state, self.id, *tier),
+                        |(_, set)| set,
+                    );
+                    known = Some((*tier, binding));
+                    let priority = priority.filter(|_| searches.has_budget());
+                    let may_reclaim = |_: &i32| {
+                        tier.guarantee_depth() > 0
+                            && searches.may_reclaim(
+                                state.ledger,
+                                &self.first.demand.path,
+                                tier.guarantee_depth(),
+                            )
+                    };
+                    let outranks = |priority: &i32| {
+                        self.lowest_priority
+                            .is_some_and(|lowest| lowest < *priority)
+                    };
+                    run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding))
+                        || priority.filter(may_reclaim).is_some()
+                        || priority.filter(outranks).is_some_and(|priority| {
+                            victim_room.may_suffice(state, &self.victims, pods, priority, binding)
+                        })
+                },
+            );
         moving.map(|contender| contender.tier).max()
     }
 }

@@ -67,8 +67,16 @@ pub struct QueueScan<'a> {
 
 impl<'a> QueueScan<'a> {
     /// `highest_tier` leaves out the tiers whose turn has passed while the queue was parked.
-    pub fn new(id: QueueId, queue: &'a mut PendingQueue, highest_tier: Option<Tier>, context: &mut Context) -> Self {
-        let (ledger, spec) = (&*context.state.ledger, context.state.ledger.queues().tree().effective(id));
+    pub fn new(
+        id: QueueId,
+        queue: &'a mut PendingQueue,
+        highest_tier: Option<Tier>,
+        context: &mut Context,
+    ) -> Self {
+        let (ledger, spec) = (
+            &*context.state.ledger,
+            context.state.ledger.queues().tree().effective(id),
+        );
         queue.sort(context.state.now, spec.max_priority);
         let entitlement_version = ledger.queues().entitlement_version(id);
         let mut scan = Self {
@@ -91,7 +99,10 @@ impl<'a> QueueScan<'a> {
             queue,
         };
         scan.choose_first_from(0, context);
-        scan.begin_pass(|tier| highest_tier.is_none_or(|highest| tier <= highest), context);
+        scan.begin_pass(
+            |tier| highest_tier.is_none_or(|highest| tier <= highest),
+            context,
+        );
         scan
     }
 
@@ -124,26 +135,44 @@ impl<'a> QueueScan<'a> {
     /// A gang that had the reservation in the last cycle is not checked again here, since its plan will show the same.
     fn may_reserve(&mut self, index: usize, state: &CycleState) -> bool {
         let Member { queued, class, .. } = self.member(index).clone();
-        let never_fits = self.queue.classes()[class].parked(state.ledger.events()) == Some(Unschedulable::NeverFits);
-        let check = || !never_fits && could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()));
+        let never_fits = self.queue.classes()[class].parked(state.ledger.events())
+            == Some(Unschedulable::NeverFits);
+        let check = || {
+            !never_fits
+                && could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()))
+        };
         self.queue.classes()[class].make_room != MakeRoom::Never
-            && (state.previous.get(&queued).is_some() || *self.could_ever_fit.entry(class).or_insert_with(check))
+            && (state.previous.get(&queued).is_some()
+                || *self.could_ever_fit.entry(class).or_insert_with(check))
     }
 
     /// Makes the first gang from this index on that may have the reservation the queue's first gang.
     pub fn choose_first_from(&mut self, from: usize, context: &mut Context) {
-        let (state, is_strict, count) = (&context.state, self.policy.is_strict(), self.queue.members().len());
-        let has_claim = |scan: &Self, index| is_strict && state.has_claim(&scan.member(index).queued);
-        let mut indexes = from..if self.policy == Policy::BestEffort { 0 } else { count };
-        let found = indexes
-            .find(|index| has_claim(self, *index) || (!self.is_done(*index, state) && self.may_reserve(*index, state)));
-        self.first = found.filter(|index| !has_claim(self, *index)).map(|index| FirstGang {
-            index,
-            // A queue that was parked until now may have made its reservation already.
-            is_tried: state.reservations.get(&self.member(index).queued).is_some(),
-            is_planned_early: false,
-            is_overdue: state.is_overdue(&self.member(index).queued),
+        let (state, is_strict, count) = (
+            &context.state,
+            self.policy.is_strict(),
+            self.queue.members().len(),
+        );
+        let has_claim =
+            |scan: &Self, index| is_strict && state.has_claim(&scan.member(index).queued);
+        let mut indexes = from..if self.policy == Policy::BestEffort {
+            0
+        } else {
+            count
+        };
+        let found = indexes.find(|index| {
+            has_claim(self, *index)
+                || (!self.is_done(*index, state) && self.may_reserve(*index, state))
         });
+        self.first = found
+            .filter(|index| !has_claim(self, *index))
+            .map(|index| FirstGang {
+                index,
+                // A queue that was parked until now may have made its reservation already.
+                is_tried: state.reservations.get(&self.member(index).queued).is_some(),
+                is_planned_early: false,
+                is_overdue: state.is_overdue(&self.member(index).queued),
+            });
         if is_strict {
             self.end = found.map_or(count, |index| index + 1);
             self.begin_pass(|_| true, context);
@@ -154,42 +183,59 @@ impl<'a> QueueScan<'a> {
         if self.has_demoted && self.progress(index).is_demoted {
             return Tier::Ordinary;
         }
-        let is_overdue = self.first.is_some_and(|first| first.index == index && first.is_overdue);
-        self.bounds.tier(self.member(index).class, self.queue, context).max(if is_overdue {
-            Tier::Overdue
-        } else {
-            Tier::Ordinary
-        })
+        let is_overdue = self
+            .first
+            .is_some_and(|first| first.index == index && first.is_overdue);
+        self.bounds
+            .tier(self.member(index).class, self.queue, context)
+            .max(if is_overdue {
+                Tier::Overdue
+            } else {
+                Tier::Ordinary
+            })
     }
 
     /// Begins the pass for the highest tier that occurs in the queue and is still to come.
     fn begin_pass(&mut self, is_to_come: impl Fn(Tier) -> bool, context: &Context) {
         self.bounds.follow(context);
         let ids = Vec::from_iter(self.queue.classes().iter().map(|(id, _)| id));
-        let tiers = ids.into_iter().map(|id| self.bounds.tier(id, self.queue, context)).chain([Tier::Ordinary]);
+        let tiers = ids
+            .into_iter()
+            .map(|id| self.bounds.tier(id, self.queue, context))
+            .chain([Tier::Ordinary]);
         (self.tier, self.cursor) = (tiers.filter(|tier| is_to_come(*tier)).max(), self.start);
     }
 
     /// The bounds of this gang's class.
     pub fn bounds(&mut self, index: usize, context: &mut Context) -> Bounds {
         self.bounds.follow(context);
-        self.bounds.get(self.member(index).class, self.queue, context)
+        self.bounds
+            .get(self.member(index).class, self.queue, context)
     }
 
     fn has_worthwhile_class(&mut self, tier: Tier, context: &mut Context) -> bool {
         (0..self.bounds.id_limit()).any(|id| {
-            self.queue.classes().contains(id) && self.bounds.tier(id, self.queue, context) == tier && {
-                let (bounds, class) = (self.bounds.get(id, self.queue, context), &self.queue.classes()[id]);
-                bounds.allows_any_of(class) || class.wants_message() || class.preemptors > 0
-            }
+            self.queue.classes().contains(id)
+                && self.bounds.tier(id, self.queue, context) == tier
+                && {
+                    let (bounds, class) = (
+                        self.bounds.get(id, self.queue, context),
+                        &self.queue.classes()[id],
+                    );
+                    bounds.allows_any_of(class) || class.wants_message() || class.preemptors > 0
+                }
         })
     }
 
     fn find_in(&mut self, range: Range<usize>, tier: Tier, context: &mut Context) -> Option<usize> {
         let first = self.first.map(|first| first.index);
         // The first gang to be tried from behind the queue's first gang makes that one's provisional reservation.
-        let plans_for = self.first.filter(|first| !first.is_tried && !first.is_planned_early).map(|first| first.index);
-        let looks_at_each = self.has_demoted || plans_for.is_some_and(|first| first + 1 < range.end);
+        let plans_for = self
+            .first
+            .filter(|first| !first.is_tried && !first.is_planned_early)
+            .map(|first| first.index);
+        let looks_at_each =
+            self.has_demoted || plans_for.is_some_and(|first| first + 1 < range.end);
         for index in range.clone() {
             if index - range.start == self.bounds.id_limit()
                 && !looks_at_each
@@ -200,16 +246,29 @@ impl<'a> QueueScan<'a> {
             let class = self.member(index).class;
             let class_tier = self.bounds.tier(class, self.queue, context);
             let is_demoted = self.has_demoted && self.progress(index).is_demoted;
-            if tier != if is_demoted { Tier::Ordinary } else { class_tier } || Some(index) == first {
+            if tier
+                != if is_demoted {
+                    Tier::Ordinary
+                } else {
+                    class_tier
+                }
+                || Some(index) == first
+            {
                 continue;
             }
-            let (bounds, member) = (self.bounds.get(class, self.queue, context), self.member(index));
+            let (bounds, member) = (
+                self.bounds.get(class, self.queue, context),
+                self.member(index),
+            );
             let is_worthwhile = bounds.may_start(member)
                 || bounds.may_find_victims(member)
                 || member.preempting
                 || self.queue.classes()[class].wants_message()
                 || plans_for.is_some_and(|first| first < index);
-            if is_worthwhile && self.progress(index).tried_in != Some(tier) && !self.is_done(index, &context.state) {
+            if is_worthwhile
+                && self.progress(index).tried_in != Some(tier)
+                && !self.is_done(index, &context.state)
+            {
                 return Some(index);
             }
         }
@@ -219,10 +278,17 @@ impl<'a> QueueScan<'a> {
     /// The next gang to try, and its tier. The answer stays the same until that gang is recorded as tried.
     pub fn peek(&mut self, context: &mut Context) -> Option<(usize, Tier)> {
         self.bounds.follow(context);
-        let first =
-            self.first.filter(|first| !first.is_tried).map(|first| (first.index, self.tier_of(first.index, context)));
-        while let Some(tier) = self.tier.filter(|tier| first.is_none_or(|(_, firsts)| firsts <= *tier)) {
-            let before_first = first.filter(|(_, firsts)| *firsts == tier).map(|(index, _)| index);
+        let first = self
+            .first
+            .filter(|first| !first.is_tried)
+            .map(|first| (first.index, self.tier_of(first.index, context)));
+        while let Some(tier) = self
+            .tier
+            .filter(|tier| first.is_none_or(|(_, firsts)| firsts <= *tier))
+        {
+            let before_first = first
+                .filter(|(_, firsts)| *firsts == tier)
+                .map(|(index, _)| index);
             let end = before_first.unwrap_or(self.end).max(self.cursor);
             let found = self.find_in(self.cursor..end, tier, context);
             self.cursor = found.unwrap_or(end);
@@ -235,19 +301,33 @@ impl<'a> QueueScan<'a> {
     }
 
     /// The gangs that rank ahead of one, are still waiting, and have a lower tier.
-    pub fn ahead_in_lower_tiers(&mut self, index: usize, tier: Tier, context: &Context) -> Vec<usize> {
+    pub fn ahead_in_lower_tiers(
+        &mut self,
+        index: usize,
+        tier: Tier,
+        context: &Context,
+    ) -> Vec<usize> {
         self.bounds.follow(context);
         let ahead = self.start..if tier == Tier::Ordinary { 0 } else { index };
-        ahead.filter(|other| self.tier_of(*other, context) < tier && !self.is_done(*other, &context.state)).collect()
+        ahead
+            .filter(|other| {
+                self.tier_of(*other, context) < tier && !self.is_done(*other, &context.state)
+            })
+            .collect()
     }
 
     /// See `ClassBounds::cap_run_time`.
     pub fn cap_run_time(&mut self, index: usize, longest_run: i64, is_due_to_own_limits: bool) {
-        self.bounds.cap_run_time(self.member(index).class, longest_run, is_due_to_own_limits);
+        self.bounds
+            .cap_run_time(self.member(index).class, longest_run, is_due_to_own_limits);
     }
 
     pub fn record_failed_search(&mut self, index: usize, is_due_to_own_limits: bool) {
-        self.bounds.record_failed_search(&self.queue.members()[index], self.is_first(index), is_due_to_own_limits);
+        self.bounds.record_failed_search(
+            &self.queue.members()[index],
+            self.is_first(index),
+            is_due_to_own_limits,
+        );
     }
 
     /// When the provisional reservation is dropped, what failed tries have shown no longer holds.
@@ -255,7 +335,9 @@ impl<'a> QueueScan<'a> {
         if !is_planned_early {
             self.bounds.forget();
         }
-        self.first.iter_mut().for_each(|first| first.is_planned_early = is_planned_early);
+        self.first
+            .iter_mut()
+            .for_each(|first| first.is_planned_early = is_planned_early);
     }
 
     pub fn record_tried(&mut self, index: usize, tier: Tier) {
@@ -266,7 +348,10 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn record_demoted(&mut self, index: usize) {
-        (self.progress.entry(index).or_default().is_demoted, self.has_demoted) = (true, true);
+        (
+            self.progress.entry(index).or_default().is_demoted,
+            self.has_demoted,
+        ) = (true, true);
     }
 
     /// The gang is admitted, or has a claim.
@@ -275,7 +360,8 @@ impl<'a> QueueScan<'a> {
         while self.progress(self.start).is_done {
             self.start += 1;
         }
-        let stops_strict_queue = self.policy.is_strict() && context.state.has_claim(&self.member(index).queued);
+        let stops_strict_queue =
+            self.policy.is_strict() && context.state.has_claim(&self.member(index).queued);
         if stops_strict_queue {
             self.first = self.first.filter(|first| first.is_tried);
             self.end = index + 1;
@@ -305,32 +391,62 @@ impl<'a> QueueScan<'a> {
             if wanting.is_empty() {
                 break;
             }
-            found.extend(wanting.binary_search(&self.member(index).class).ok().map(|at| (wanting.remove(at), index).1));
+            found.extend(
+                wanting
+                    .binary_search(&self.member(index).class)
+                    .ok()
+                    .map(|at| (wanting.remove(at), index).1),
+            );
         }
         Some((self.end.checked_sub(1)?, found))
     }
 
     fn contenders(&self, context: &Context) -> Option<Vec<Contender>> {
-        let (events, mut by_class) = (context.state.ledger.events(), vec![(None, None); self.bounds.id_limit()]);
+        let (events, mut by_class) = (
+            context.state.ledger.events(),
+            vec![(None, None); self.bounds.id_limit()],
+        );
         for (index, member) in self.queue.members().iter().enumerate().take(self.end) {
             let ((cannot_start, cannot_preempt), (run, priority)) = (
-                self.bounds.last(member.class).own_limits_stop(member, self.is_first(index)),
+                self.bounds
+                    .last(member.class)
+                    .own_limits_stop(member, self.is_first(index)),
                 &mut by_class[member.class],
             );
-            *run = if cannot_start { *run } else { Some(member.run.min(run.unwrap_or(i64::MAX))) };
-            *priority = if cannot_preempt { *priority } else { Some(member.priority).max(*priority) };
+            *run = if cannot_start {
+                *run
+            } else {
+                Some(member.run.min(run.unwrap_or(i64::MAX)))
+            };
+            *priority = if cannot_preempt {
+                *priority
+            } else {
+                Some(member.priority).max(*priority)
+            };
         }
         let mut contenders = Vec::new();
         for (id, class) in self.queue.classes() {
-            let (tier, (run, priority)) = (class.tier_at(self.stamp.entitlement_version)?, by_class[id]);
+            let (tier, (run, priority)) =
+                (class.tier_at(self.stamp.entitlement_version)?, by_class[id]);
             let (run, priority) = match class.parked(events) {
-                _ if class.has_additional_queues || class.preemptors > 0 || class.wants_message() => return None,
+                _ if class.has_additional_queues
+                    || class.preemptors > 0
+                    || class.wants_message() =>
+                {
+                    return None;
+                }
                 Some(Unschedulable::NeverFits) => continue,
                 Some(Unschedulable::QueueFull(_)) => (None, priority),
                 _ => (run, priority),
             };
             let priority = priority.filter(|_| class.make_room == MakeRoom::Preempt);
-            contenders.push(Contender { tier, demand: class.demand.clone(), pods: class.pods.clone(), run, priority });
+            contenders.push(Contender {
+                tier,
+                demand: class.demand.clone(),
+                pods: class.pods.clone(),
+                run,
+                priority,
+            });
         }
         Some(contenders)
     }
@@ -339,32 +455,59 @@ impl<'a> QueueScan<'a> {
     pub fn to_parked(&self, context: &Context) -> Option<ParkedQueue> {
         let state = &context.state;
         let can_fit = |member: &Member| {
-            self.queue.classes()[member.class].parked(state.ledger.events()) != Some(Unschedulable::NeverFits)
+            self.queue.classes()[member.class].parked(state.ledger.events())
+                != Some(Unschedulable::NeverFits)
         };
         let index = self.queue.members().iter().position(can_fit)?;
         let first = &self.member(index).queued;
         let spec = state.ledger.queues().tree().effective(self.id);
         let reservation = state.reservations.get(first).filter(|own| {
-            let is_charged_elsewhere =
-                |key| state.ledger.bookings().get(key).is_none_or(|booking| booking.path.charged().len() > 1);
+            let is_charged_elsewhere = |key| {
+                state
+                    .ledger
+                    .bookings()
+                    .get(key)
+                    .is_none_or(|booking| booking.path.charged().len() > 1)
+            };
             let may_yield = own.yields != YieldsTo::Nobody
                 || own.overtaken_since.is_some()
-                || own.plan.awaited.iter().any(|victim| is_charged_elsewhere(&victim.key));
-            own.is_quota_only && !may_yield && state.previous.get(first).is_some_and(|old| old.is_quota_only)
+                || own
+                    .plan
+                    .awaited
+                    .iter()
+                    .any(|victim| is_charged_elsewhere(&victim.key));
+            own.is_quota_only
+                && !may_yield
+                && state
+                    .previous
+                    .get(first)
+                    .is_some_and(|old| old.is_quota_only)
         });
         let can_be_parked = (reservation.is_some() || self.policy == Policy::BestEffort)
-            && self.progress.values().all(|progress| !progress.is_done && !progress.is_demoted)
+            && self
+                .progress
+                .values()
+                .all(|progress| !progress.is_done && !progress.is_demoted)
             && self.queue.classes().len() <= MAX_PARKED_CLASSES
             && spec.pools.is_empty();
         let contenders = can_be_parked.then(|| self.contenders(context))??;
-        let own_tier = self.queue.classes()[self.member(index).class].tier_at(self.stamp.entitlement_version)?;
-        let first_tier = reservation
-            .map_or(Tier::Ordinary, |own| own_tier.max(if own.is_overdue { Tier::Overdue } else { Tier::Ordinary }));
+        let own_tier = self.queue.classes()[self.member(index).class]
+            .tier_at(self.stamp.entitlement_version)?;
+        let first_tier = reservation.map_or(Tier::Ordinary, |own| {
+            own_tier.max(if own.is_overdue {
+                Tier::Overdue
+            } else {
+                Tier::Ordinary
+            })
+        });
         let overdue_at = reservation
             .filter(|own| !own.is_overdue)
             .zip(self.policy.patience())
             .map(|(own, patience)| own.since + patience);
-        let highest_priority = contenders.iter().filter_map(|contender| contender.priority).max();
+        let highest_priority = contenders
+            .iter()
+            .filter_map(|contender| contender.priority)
+            .max();
         Some(ParkedQueue {
             id: self.id,
             stamp: self.stamp,
@@ -375,7 +518,10 @@ impl<'a> QueueScan<'a> {
             first: first.clone(),
             first_tier,
             first_base_tier: own_tier,
-            top_tier: contenders.iter().map(|contender| contender.tier).fold(first_tier, Tier::max),
+            top_tier: contenders
+                .iter()
+                .map(|contender| contender.tier)
+                .fold(first_tier, Tier::max),
             sort_key: first.pending.sort_key.clone(),
             priority_cap: spec.max_priority,
             node_kind: first.demand.node_kind,

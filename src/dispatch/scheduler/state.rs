@@ -42,14 +42,35 @@ pub struct CycleState<'a> {
 
 impl<'a> CycleState<'a> {
     /// A cycle begins with the claims of the gangs whose records say Preempting, and no other reservation.
-    pub fn new(now: Time, ledger: &'a mut Ledger, previous: &'a Reservations, timers: &'a mut Timers) -> Self {
+    pub fn new(
+        now: Time,
+        ledger: &'a mut Ledger,
+        previous: &'a Reservations,
+        timers: &'a mut Timers,
+    ) -> Self {
         let mut reservations = previous.empty_like();
         for old in previous.claims().filter(|old| old.gang.pending.preempting) {
-            let awaited = Vec::from_iter(old.plan.awaited.iter().filter_map(|victim| victim.find(ledger.bookings())));
+            let awaited = Vec::from_iter(
+                old.plan
+                    .awaited
+                    .iter()
+                    .filter_map(|victim| victim.find(ledger.bookings())),
+            );
             let plans = old.claim().map(|claim| {
-                Plan::new(ledger, old.plan.total.clone(), &awaited, &loads_of(&awaited, ledger.nodes()), &claim.ahead)
+                Plan::new(
+                    ledger,
+                    old.plan.total.clone(),
+                    &awaited,
+                    &loads_of(&awaited, ledger.nodes()),
+                    &claim.ahead,
+                )
             });
-            plans.into_iter().for_each(|plan| reservations.insert(Reservation { plan, ..old.clone() }));
+            plans.into_iter().for_each(|plan| {
+                reservations.insert(Reservation {
+                    plan,
+                    ..old.clone()
+                })
+            });
         }
         timers.next_due = None;
         Self {
@@ -65,7 +86,9 @@ impl<'a> CycleState<'a> {
     }
 
     pub fn has_claim(&self, queued: &QueuedGang) -> bool {
-        self.reservations.get(queued).is_some_and(|own| own.claim().is_some())
+        self.reservations
+            .get(queued)
+            .is_some_and(|own| own.claim().is_some())
     }
 
     /// When a gang got the reservation that it had in the last cycle.
@@ -77,8 +100,16 @@ impl<'a> CycleState<'a> {
     }
 
     pub fn is_overdue(&self, queued: &QueuedGang) -> bool {
-        let patience = self.ledger.queues().tree().effective(queued.queue()).policy.patience();
-        self.reserved_since(queued).zip(patience).is_some_and(|(since, patience)| since + patience <= self.now)
+        let patience = self
+            .ledger
+            .queues()
+            .tree()
+            .effective(queued.queue())
+            .policy
+            .patience();
+        self.reserved_since(queued)
+            .zip(patience)
+            .is_some_and(|(since, patience)| since + patience <= self.now)
     }
 
     /// Whether `BACKFILL_DEPTH` gangs that want this kind of node have their reservations.
@@ -92,19 +123,26 @@ impl<'a> CycleState<'a> {
     }
 
     pub fn admit(&mut self, tried: &TriedGang, placement: GangPlacement) {
-        let QueuedGang { key, pending, gang, .. } = &*tried.queued;
+        let QueuedGang {
+            key, pending, gang, ..
+        } = &*tried.queued;
         let request = BookingRequest {
             queues: pending.queues.clone(),
             running: true,
             make_room: pending.make_room,
             sort_key: pending.sort_key.clone(),
             admitted: self.now,
-            end: pending.run.map_or(End::Unknown, |run| End::By(self.now + run)),
+            end: pending
+                .run
+                .map_or(End::Unknown, |run| End::By(self.now + run)),
             gang: Gang::clone(gang),
             ..BookingRequest::default()
         };
         self.reservations.remove(&tried.queued);
-        self.decisions.push(Decision::Admit(key.clone(), self.ledger.admit(key, request, placement.groups)));
+        self.decisions.push(Decision::Admit(
+            key.clone(),
+            self.ledger.admit(key, request, placement.groups),
+        ));
     }
 
     /// Nothing is evicted until the preemptor's record says Preempting, because only that survives a restart.
@@ -112,22 +150,45 @@ impl<'a> CycleState<'a> {
         let QueuedGang { key, pending, .. } = &*tried.queued;
         if pending.preempting {
             for victim in std::mem::take(&mut claim.victims) {
-                let message = eviction_message(self.ledger, &victim, key, &pending.sort_key, &pending.queues);
+                let message = eviction_message(
+                    self.ledger,
+                    &victim,
+                    key,
+                    &pending.sort_key,
+                    &pending.queues,
+                );
                 self.decisions.extend(self.ledger.evict(&victim, message));
             }
             claim.has_evicted = true;
-        } else if self.previous.get(&tried.queued).is_none_or(|old| old.claim().is_none()) {
+        } else if self
+            .previous
+            .get(&tried.queued)
+            .is_none_or(|old| old.claim().is_none())
+        {
             self.decisions.push(Decision::Preempt(key.clone()));
         }
         let since = self.reserved_since(&tried.queued).unwrap_or(self.now);
-        let reservation = Reservation::new(tried.queued.clone(), Kind::Claim(Box::new(claim)), plan, since);
-        self.gained.extend(self.previous.get(&tried.queued).is_none().then(|| tried.queued.clone()));
+        let reservation = Reservation::new(
+            tried.queued.clone(),
+            Kind::Claim(Box::new(claim)),
+            plan,
+            since,
+        );
+        self.gained.extend(
+            self.previous
+                .get(&tried.queued)
+                .is_none()
+                .then(|| tried.queued.clone()),
+        );
         self.reservations.insert(reservation);
     }
 
     pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
         if let Some(protection) = protection {
-            self.timers.held_up_since.entry(key.clone()).or_insert(self.now);
+            self.timers
+                .held_up_since
+                .entry(key.clone())
+                .or_insert(self.now);
             self.cycle_at(protection.retry);
         }
     }
@@ -141,25 +202,58 @@ impl<'a> CycleState<'a> {
         basis: Option<PlanBasis>,
         is_quota_only: bool,
     ) {
-        let (TriedGang { queued, spec, needs, entitled }, nothing) = (tried, ReservedResources::default());
-        let (patience, previous) = (spec.policy.patience().unwrap_or_default(), self.previous.get(queued));
-        let known_since = previous.map(|old| old.since).or_else(|| self.reserved_since(queued));
+        let (
+            TriedGang {
+                queued,
+                spec,
+                needs,
+                entitled,
+            },
+            nothing,
+        ) = (tried, ReservedResources::default());
+        let (patience, previous) = (
+            spec.policy.patience().unwrap_or_default(),
+            self.previous.get(queued),
+        );
+        let known_since = previous
+            .map(|old| old.since)
+            .or_else(|| self.reserved_since(queued));
         let mut reservation = Reservation {
             is_quota_only,
             basis: basis.clone(),
             is_overdue: known_since.is_some_and(|since| since + patience <= self.now),
             is_entitled: !entitled.is_empty(),
-            ..Reservation::new(Arc::clone(queued), kind, plan, known_since.unwrap_or(self.now))
+            ..Reservation::new(
+                Arc::clone(queued),
+                kind,
+                plan,
+                known_since.unwrap_or(self.now),
+            )
         };
         let snapshot = || match &basis {
-            Some(PlanBasis { ahead, .. }) => Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead),
+            Some(PlanBasis { ahead, .. }) => {
+                Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead)
+            }
             None => Snapshot::of_limits(self.ledger, needs, &nothing),
         };
-        set_yielding(&mut reservation, previous, self.ledger, snapshot, (self.now, patience));
-        let yields_at = reservation.overtaken_since.map(|since| since + patience).filter(|time| *time > self.now);
+        set_yielding(
+            &mut reservation,
+            previous,
+            self.ledger,
+            snapshot,
+            (self.now, patience),
+        );
+        let yields_at = reservation
+            .overtaken_since
+            .map(|since| since + patience)
+            .filter(|time| *time > self.now);
         let overdue_at = Some(reservation.since + patience).filter(|_| !reservation.is_overdue);
-        yields_at.into_iter().chain(overdue_at).for_each(|time| self.cycle_at(time));
-        self.gained.extend(previous.is_none().then(|| queued.clone()));
+        yields_at
+            .into_iter()
+            .chain(overdue_at)
+            .for_each(|time| self.cycle_at(time));
+        self.gained
+            .extend(previous.is_none().then(|| queued.clone()));
         self.reservations.insert(reservation);
     }
 }

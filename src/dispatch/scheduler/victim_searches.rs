@@ -50,12 +50,25 @@ impl<'a> VictimSearches<'a> {
         if !std::mem::take(&mut rounds.is_unfinished) {
             (rounds.round, rounds.needs_another) = (rounds.round + 1, false);
         }
-        let has_slow_victims = ledger.bookings().stopping().any(|booking| is_stopping_slowly(ledger, booking));
+        let has_slow_victims = ledger
+            .bookings()
+            .stopping()
+            .any(|booking| is_stopping_slowly(ledger, booking));
         #[cfg(test)]
         if rounds.has_no_budget {
-            return Self { rounds, budget: usize::MAX, borrowers: None, has_slow_victims };
+            return Self {
+                rounds,
+                budget: usize::MAX,
+                borrowers: None,
+                has_slow_victims,
+            };
         }
-        Self { rounds, budget: BUDGET, borrowers: None, has_slow_victims }
+        Self {
+            rounds,
+            budget: BUDGET,
+            borrowers: None,
+            has_slow_victims,
+        }
     }
 
     pub fn has_budget(&self) -> bool {
@@ -64,12 +77,18 @@ impl<'a> VictimSearches<'a> {
 
     /// The priority with which a gang of this class has searched in vain in this round.
     pub fn failed_priority(&self, class: &EquivalenceClass) -> Option<i32> {
-        class.failed_search.filter(|(round, _)| *round == self.rounds.round).map(|(_, priority)| priority)
+        class
+            .failed_search
+            .filter(|(round, _)| *round == self.rounds.round)
+            .map(|(_, priority)| priority)
     }
 
     pub fn record_failure(&mut self, class: &mut EquivalenceClass, priority: i32, bookings: usize) {
-        class.failed_search =
-            Some((self.rounds.round, self.failed_priority(class).map_or(priority, |failed| failed.max(priority))));
+        class.failed_search = Some((
+            self.rounds.round,
+            self.failed_priority(class)
+                .map_or(priority, |failed| failed.max(priority)),
+        ));
         self.budget = self.budget.saturating_sub(BASE_COST + bookings);
         self.rounds.is_unfinished = self.budget == 0;
     }
@@ -86,18 +105,27 @@ impl<'a> VictimSearches<'a> {
     /// The bookings that a gang may have the right to evict from, in the order of their slots.
     pub fn bookings_for<'l>(&mut self, ledger: &'l Ledger, tried: &TriedGang) -> Vec<&'l Booking> {
         let (tree, path) = (ledger.queues().tree(), &tried.queued.demand.path);
-        let own = ledger
-            .bookings()
-            .victims_in(path.queue(), path.charged().iter().any(|queue| tree.effective(*queue).evicts_lower()));
+        let own = ledger.bookings().victims_in(
+            path.queue(),
+            path.charged()
+                .iter()
+                .any(|queue| tree.effective(*queue).evicts_lower()),
+        );
         let mut slots = Vec::from_iter(
-            own.take_while(|(priority, _)| *priority < tried.pending().sort_key.priority).map(|(_, slot)| slot),
+            own.take_while(|(priority, _)| *priority < tried.pending().sort_key.priority)
+                .map(|(_, slot)| slot),
         );
         if !tried.entitled.is_empty() {
-            let borrowers = self.borrowers.get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered));
+            let borrowers = self
+                .borrowers
+                .get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered));
             slots.extend(borrowers.slots_for(ledger, path, tried.reclaim_depth(tree)));
         }
         slots.sort_unstable();
         slots.dedup();
-        slots.into_iter().map(|slot| ledger.bookings().at(slot)).collect()
+        slots
+            .into_iter()
+            .map(|slot| ledger.bookings().at(slot))
+            .collect()
     }
 }

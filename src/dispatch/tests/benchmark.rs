@@ -65,17 +65,37 @@ struct Bench {
 impl Bench {
     fn new(setup: Setup) -> Self {
         let amount = |count| [(GPU.to_owned(), Quantity::ONE.times(count))].into();
-        let mut spec =
-            QueueSpec { max: if setup.has_max { amount(32) } else { Default::default() }, ..QueueSpec::default() };
+        let mut spec = QueueSpec {
+            max: if setup.has_max {
+                amount(32)
+            } else {
+                Default::default()
+            },
+            ..QueueSpec::default()
+        };
         if setup.has_sharing {
-            spec.guaranteed = amount(if setup.has_max { 32 } else { 40 } - if setup.is_all_guaranteed { 0 } else { 4 });
-            spec.preemption = Preemption { lower_priority: Some(true), ..Preemption::default() };
+            spec.guaranteed = amount(
+                if setup.has_max { 32 } else { 40 } - if setup.is_all_guaranteed { 0 } else { 4 },
+            );
+            spec.preemption = Preemption {
+                lower_priority: Some(true),
+                ..Preemption::default()
+            };
         }
-        let (mut dispatcher, mut node) =
-            (Dispatcher::default(), Node { allocatable: gpus(8), ready: true, ..Node::default() });
+        let (mut dispatcher, mut node) = (
+            Dispatcher::default(),
+            Node {
+                allocatable: gpus(8),
+                ready: true,
+                ..Node::default()
+            },
+        );
         node.allocatable.set(PODS, Quantity::ONE.times(110));
-        (0..NODES).for_each(|index| dispatcher.set_node(&format!("node-{index:04}").into(), Some(node.clone())));
-        (0..QUEUES).for_each(|index| _ = dispatcher.set_queue(&queue(index), Some(Ok(spec.clone()))));
+        (0..NODES).for_each(|index| {
+            dispatcher.set_node(&format!("node-{index:04}").into(), Some(node.clone()))
+        });
+        (0..QUEUES)
+            .for_each(|index| _ = dispatcher.set_queue(&queue(index), Some(Ok(spec.clone()))));
         let (jobs, ends, cycles) = Default::default();
         Self {
             dispatcher,
@@ -100,17 +120,43 @@ impl Bench {
         let (rng, name) = (&mut self.rng, format!("w{}", self.submitted));
         let groups = vec![group(1 << rng.u32(..4), gpus(1 << rng.u32(..4)))];
         // Half of the gangs gain up to one level of priority in ten minutes, each at a rate of its own.
-        let slope = if self.setup.has_sharing && rng.bool() { rng.f64() / 600.0 } else { 0.0 };
+        let slope = if self.setup.has_sharing && rng.bool() {
+            rng.f64() / 600.0
+        } else {
+            0.0
+        };
         let pending = PendingGang {
             queues: queue(rng.usize(..QUEUES)).as_str().into(),
-            sort_key: SortKey { priority: rng.i32(0..3), slope, since: self.now, name: name.as_str().into() },
-            gang: Some(Arc::new(Work { groups, ..Work::default() }.gang())),
-            run: self.setup.has_run_timeouts.then(|| Span::seconds(rng.i64(600..86_400))),
+            sort_key: SortKey {
+                priority: rng.i32(0..3),
+                slope,
+                since: self.now,
+                name: name.as_str().into(),
+            },
+            gang: Some(Arc::new(
+                Work {
+                    groups,
+                    ..Work::default()
+                }
+                .gang(),
+            )),
+            run: self
+                .setup
+                .has_run_timeouts
+                .then(|| Span::seconds(rng.i64(600..86_400))),
             ..PendingGang::default()
         };
         self.submitted += 1;
-        self.dispatcher.set_pending(&key(&name), Some(pending.clone()));
-        self.jobs.insert(key(&name), Job { pending, runs: None, lost: Span::ZERO });
+        self.dispatcher
+            .set_pending(&key(&name), Some(pending.clone()));
+        self.jobs.insert(
+            key(&name),
+            Job {
+                pending,
+                runs: None,
+                lost: Span::ZERO,
+            },
+        );
     }
 
     fn end_one(&mut self) {
@@ -125,12 +171,24 @@ impl Bench {
         let job = self.jobs.get_mut(key).unwrap();
         match decision {
             Decision::Admit(..) => {
-                let PendingGang { queues, sort_key, gang, run, .. } = job.pending.clone();
+                let PendingGang {
+                    queues,
+                    sort_key,
+                    gang,
+                    run,
+                    ..
+                } = job.pending.clone();
                 let longest = run.map_or(86_400, |run| run.as_millis() / 1000);
-                let (gang, end) =
-                    (Arc::unwrap_or_clone(gang.unwrap()), run.map_or(End::Unknown, |run| End::By(now + run)));
-                job.runs = Some((now, now + Span::seconds(self.rng.i64(longest / 4..=longest))));
-                self.ends.extend(job.runs.map(|(_, end)| (end, key.clone())));
+                let (gang, end) = (
+                    Arc::unwrap_or_clone(gang.unwrap()),
+                    run.map_or(End::Unknown, |run| End::By(now + run)),
+                );
+                job.runs = Some((
+                    now,
+                    now + Span::seconds(self.rng.i64(longest / 4..=longest)),
+                ));
+                self.ends
+                    .extend(job.runs.map(|(_, end)| (end, key.clone())));
                 self.dispatcher.set_booking(
                     key,
                     BookingRequest {
@@ -149,17 +207,24 @@ impl Bench {
             Decision::Evict(_) => {
                 let (since, end) = job.runs.take().unwrap();
                 self.ends.remove(&(end, key.clone()));
-                (job.lost, job.pending.preempting) =
-                    (Span::millis(job.lost.as_millis() + (now - since).as_millis()), false);
+                (job.lost, job.pending.preempting) = (
+                    Span::millis(job.lost.as_millis() + (now - since).as_millis()),
+                    false,
+                );
                 self.dispatcher.set_booking(key, BookingRequest::default());
                 self.dispatcher.set_pending(key, Some(job.pending.clone()));
                 self.evicted += 1;
             }
             Decision::Preempt(_) | Decision::Explain(_) => {
-                job.pending.preempting = self.dispatcher.why(key).is_some_and(|why| why.reason == Reason::Preempting);
+                job.pending.preempting = self
+                    .dispatcher
+                    .why(key)
+                    .is_some_and(|why| why.reason == Reason::Preempting);
                 self.dispatcher.set_pending(key, Some(job.pending.clone()));
             }
-            Decision::Shrink(..) | Decision::Release(..) => panic!("there are no pods: {decision:?}"),
+            Decision::Shrink(..) | Decision::Release(..) => {
+                panic!("there are no pods: {decision:?}")
+            }
         }
     }
 
@@ -167,9 +232,12 @@ impl Bench {
     fn settle(&mut self) {
         loop {
             let decisions = self.dispatcher.cycle(self.now);
-            self.cycles.push(self.changes_began.elapsed().as_secs_f64() * 1000.0);
+            self.cycles
+                .push(self.changes_began.elapsed().as_secs_f64() * 1000.0);
             self.changes_began = Instant::now();
-            decisions.iter().for_each(|decision| self.carry_out(decision));
+            decisions
+                .iter()
+                .for_each(|decision| self.carry_out(decision));
             if decisions.is_empty() && !self.dispatcher.scheduler().has_deferred_searches() {
                 return;
             }
@@ -191,7 +259,10 @@ impl Bench {
         while self.dispatcher.is_explaining() {
             let start = Instant::now();
             self.dispatcher.request_messages(EXPLANATION_SLICE);
-            self.dispatcher.cycle(self.now).iter().for_each(|decision| self.carry_out(decision));
+            self.dispatcher
+                .cycle(self.now)
+                .iter()
+                .for_each(|decision| self.carry_out(decision));
             self.dispatcher.take_explained(self.now, EXPLANATION_SLICE);
             slices.push(start.elapsed().as_secs_f64() * 1000.0);
         }
@@ -222,7 +293,10 @@ fn measure(setup: Setup) -> Value {
         }
         refreshes.extend((index % 500 == 0).then(|| bench.explain()));
     }
-    assert!(bench.admitted > ENDS / 2 && (bench.evicted > 0) == setup.has_sharing, "the queues must move");
+    assert!(
+        bench.admitted > ENDS / 2 && (bench.evicted > 0) == setup.has_sharing,
+        "the queues must move"
+    );
     json!({
         "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing, "all_guaranteed": setup.is_all_guaranteed,
         "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
@@ -239,7 +313,9 @@ fn measure(setup: Setup) -> Value {
 #[test]
 #[ignore = "a benchmark, for a release build"]
 fn dispatcher_benchmark() {
-    let only: Option<u8> = std::env::var("MUSTER_SETUP").ok().map(|number| number.parse().unwrap());
+    let only: Option<u8> = std::env::var("MUSTER_SETUP")
+        .ok()
+        .map(|number| number.parse().unwrap());
     for number in only.map_or(0..12, |number| number..number + 1) {
         let setup = Setup {
             has_sharing: number < 8,

@@ -17,18 +17,43 @@ use super::invariants::{is_empty, used_on_nodes};
 use crate::*;
 
 fn key(name: &str) -> Key {
-    Key { namespace: "team".into(), uid: name.into() }
+    Key {
+        namespace: "team".into(),
+        uid: name.into(),
+    }
 }
 
 fn info(requests: &str) -> Arc<PodInfo> {
-    let size = EffectiveResources { requests: amounts(requests), ..EffectiveResources::default() };
-    Arc::new(PodInfo::new("team", BTreeMap::new(), &Default::default(), size))
+    let size = EffectiveResources {
+        requests: amounts(requests),
+        ..EffectiveResources::default()
+    };
+    Arc::new(PodInfo::new(
+        "team",
+        BTreeMap::new(),
+        &Default::default(),
+        size,
+    ))
 }
 
 fn gang(pods: u32, requests: &str) -> Gang {
-    let requirements = Arc::new(PodRequirements { info: info(requests), ..PodRequirements::default() });
-    let groups = vec![TaskGroupBooking { requirements, count: pods, ..TaskGroupBooking::default() }];
-    Gang { items: vec![GangItem { groups, due: true, may_start: true, ..GangItem::default() }] }
+    let requirements = Arc::new(PodRequirements {
+        info: info(requests),
+        ..PodRequirements::default()
+    });
+    let groups = vec![TaskGroupBooking {
+        requirements,
+        count: pods,
+        ..TaskGroupBooking::default()
+    }];
+    Gang {
+        items: vec![GangItem {
+            groups,
+            due: true,
+            may_start: true,
+            ..GangItem::default()
+        }],
+    }
 }
 
 /// A dispatcher whose wrappers are named by their UID, and all wait in `root.a`.
@@ -39,18 +64,27 @@ impl Bench {
     fn new(queue: &str, node_cpus: &[u32]) -> Self {
         let mut bench = Self::default();
         bench.0.set_queue("root.a", Some(Ok(yaml(queue))));
-        node_cpus.iter().enumerate().for_each(|(index, cpu)| bench.node(&format!("n{index}"), Some(*cpu)));
+        node_cpus
+            .iter()
+            .enumerate()
+            .for_each(|(index, cpu)| bench.node(&format!("n{index}"), Some(*cpu)));
         bench
     }
 
     fn node(&mut self, name: &str, cpu: Option<u32>) {
-        let node =
-            |cpu| Node { allocatable: amounts(&format!("{{cpu: {cpu}, pods: 110}}")), ready: true, ..Node::default() };
+        let node = |cpu| Node {
+            allocatable: amounts(&format!("{{cpu: {cpu}, pods: 110}}")),
+            ready: true,
+            ..Node::default()
+        };
         self.0.set_node(&name.into(), cpu.map(node));
     }
 
     fn submit_as(&mut self, name: &str, gang: Gang, sort_key: SortKey) {
-        let sort_key = SortKey { name: name.into(), ..sort_key };
+        let sort_key = SortKey {
+            name: name.into(),
+            ..sort_key
+        };
         self.0.set_pending(
             &key(name),
             Some(PendingGang {
@@ -69,14 +103,25 @@ impl Bench {
     fn hold(&mut self, name: &str, gang: Gang) {
         self.0.set_booking(
             &key(name),
-            BookingRequest { queues: "root.a".into(), running: true, gang, ..BookingRequest::default() },
+            BookingRequest {
+                queues: "root.a".into(),
+                running: true,
+                gang,
+                ..BookingRequest::default()
+            },
         );
     }
 
     /// Says that a gang of so many 1-CPU group has gated pods of these sizes.
     fn show_pods(&mut self, name: &str, group: u32, cpus: &[u32]) {
         let mut gang = gang(group, "cpu: 1");
-        let pod = |cpu| Arc::new(Pod { info: info(&format!("cpu: {cpu}")), gate: Gate::Closed, ..Pod::default() });
+        let pod = |cpu| {
+            Arc::new(Pod {
+                info: info(&format!("cpu: {cpu}")),
+                gate: Gate::Closed,
+                ..Pod::default()
+            })
+        };
         gang.items[0].groups[0].pods = cpus.iter().map(pod).collect();
         self.hold(name, gang);
     }
@@ -88,10 +133,17 @@ impl Bench {
 
     /// Admitted wrappers, and released pods as `wrapper@node`.
     fn cycle_at(&mut self, seconds: i64) -> String {
-        let words =
-            self.0.cycle(Time::default() + Span::seconds(seconds)).into_iter().filter_map(|decision| match decision {
+        let words = self
+            .0
+            .cycle(Time::default() + Span::seconds(seconds))
+            .into_iter()
+            .filter_map(|decision| match decision {
                 Decision::Admit(key, _) => Some(key.uid.to_string()),
-                Decision::Release(key, pod) => Some(format!("{}@{}", key.uid, pod.node.clone().unwrap_or_default())),
+                Decision::Release(key, pod) => Some(format!(
+                    "{}@{}",
+                    key.uid,
+                    pod.node.clone().unwrap_or_default()
+                )),
                 _ => None,
             });
         Vec::from_iter(words).join(" ")
@@ -102,7 +154,10 @@ impl Bench {
     }
 
     fn why(&self, name: &str) -> (Reason, String) {
-        self.0.why(&key(name)).map(|why| (why.reason, why.message)).unwrap()
+        self.0
+            .why(&key(name))
+            .map(|why| (why.reason, why.message))
+            .unwrap()
     }
 }
 
@@ -131,9 +186,14 @@ fn small_pods_are_packed_so_that_a_large_one_still_fits() {
 fn a_shortfall_names_the_ancestor_and_the_numbers() {
     let mut bench = Bench::new("{}", &[16]);
     bench.0.set_queue("root", Some(Ok(yaml("max: {cpu: 5}"))));
-    ["a", "b"].iter().for_each(|name| bench.submit(name, 3, "cpu: 1"));
+    ["a", "b"]
+        .iter()
+        .for_each(|name| bench.submit(name, 3, "cpu: 1"));
     assert_eq!(bench.cycle(), "a");
-    assert_eq!(bench.why("b").1, "queue root has too little room: cpu is short by 1 (3 asked; 2 free of 5)");
+    assert_eq!(
+        bench.why("b").1,
+        "queue root has too little room: cpu is short by 1 (3 asked; 2 free of 5)"
+    );
     bench.finish("a");
     assert_eq!(bench.cycle(), "b");
 }
@@ -152,7 +212,16 @@ fn order_is_capped_priority_with_slope_then_age_then_name() {
     ];
     for (name, priority, slope, since) in line {
         let since = Time::default() + Span::seconds(since);
-        bench.submit_as(name, gang(1, "cpu: 1"), SortKey { priority, slope, since, name: SmolStr::default() });
+        bench.submit_as(
+            name,
+            gang(1, "cpu: 1"),
+            SortKey {
+                priority,
+                slope,
+                since,
+                name: SmolStr::default(),
+            },
+        );
     }
     assert_eq!(bench.cycle_at(10), "cap huge slope high a b late");
 }
@@ -160,9 +229,15 @@ fn order_is_capped_priority_with_slope_then_age_then_name() {
 #[test]
 fn a_quota_counts_what_admitted_gangs_have_yet_to_create() {
     let mut bench = Bench::new("{}", &[16]);
-    let quota = Quota::read(&raw("{metadata: {}, spec: {hard: {requests.cpu: 4}}, status: {used: {requests.cpu: 1}}}"));
-    bench.0.set_quota(&"team".into(), &"q".into(), quota.ok(), [].iter());
-    ["a", "b"].iter().for_each(|name| bench.submit(name, 2, "cpu: 1"));
+    let quota = Quota::read(&raw(
+        "{metadata: {}, spec: {hard: {requests.cpu: 4}}, status: {used: {requests.cpu: 1}}}",
+    ));
+    bench
+        .0
+        .set_quota(&"team".into(), &"q".into(), quota.ok(), [].iter());
+    ["a", "b"]
+        .iter()
+        .for_each(|name| bench.submit(name, 2, "cpu: 1"));
     assert_eq!(bench.cycle(), "a");
     assert_eq!(
         bench.why("b").1,
@@ -177,13 +252,18 @@ fn a_larger_member_goes_before_waiting_gangs_and_an_extra_pod_after_them() {
     bench.submit("c", 1, "cpu: 1");
     bench.show_pods("a", 1, &[3, 1]);
     assert_eq!(bench.cycle(), "a@n0 c");
-    assert_eq!((bench.why("a").0, bench.why("b").0), (Reason::QueueMaxReached, Reason::QueueMaxReached));
+    assert_eq!(
+        (bench.why("a").0, bench.why("b").0),
+        (Reason::QueueMaxReached, Reason::QueueMaxReached)
+    );
 }
 
 #[test]
 fn an_item_that_is_due_gets_a_node_as_it_empties() {
     let mut bench = Bench::new("{}", &[2]);
-    ["a", "b"].iter().for_each(|name| bench.submit(name, 1, "cpu: 1"));
+    ["a", "b"]
+        .iter()
+        .for_each(|name| bench.submit(name, 1, "cpu: 1"));
     assert_eq!(bench.cycle(), "a b");
     bench.hold("later", gang(1, "cpu: 2"));
     bench.submit("c", 1, "cpu: 1");
@@ -202,7 +282,14 @@ fn an_assumed_pod_moves_when_its_node_is_lost_or_taken() {
     assert_eq!(bench.cycle(), "a");
     bench.node("n0", None);
     bench.cycle();
-    bench.0.set_pod(None, Some(&Pod { info: info("cpu: 2"), node: Some("n1".into()), ..Pod::default() }));
+    bench.0.set_pod(
+        None,
+        Some(&Pod {
+            info: info("cpu: 2"),
+            node: Some("n1".into()),
+            ..Pod::default()
+        }),
+    );
     bench.show_pods("a", 1, &[1]);
     assert_eq!(bench.cycle(), "a@n2");
 }
@@ -210,7 +297,12 @@ fn an_assumed_pod_moves_when_its_node_is_lost_or_taken() {
 #[test]
 fn what_the_cluster_adds_is_booked() {
     let mut queues = Queues::default();
-    queues.set("root", Some(Ok(yaml("{podOverhead: {cpu: 100m}, nodeSelector: {pool: a}}"))));
+    queues.set(
+        "root",
+        Some(Ok(yaml(
+            "{podOverhead: {cpu: 100m}, nodeSelector: {pool: a}}",
+        ))),
+    );
     queues.set("root.a", Some(Ok(yaml("nodeSelector: {pool: b, gpu: x}"))));
     let setting = GangBuilder {
         namespace: "team",
@@ -221,11 +313,21 @@ fn what_the_cluster_adds_is_booked() {
         runtime_classes: &BTreeMap::new(),
         plural: &|_| Some("jobs".into()),
     };
-    let validated = try_validate(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
+    let validated =
+        try_validate(&format!("[{{name: a, template: {}}}]", job(2, "cpu: 1"))).unwrap();
     let gang = setting.gang(&validated, &WrapperStatus::default());
-    assert_eq!(gang.request(), amounts("{cpu: 2200m, memory: 2Gi, pods: 2}"));
-    assert_eq!(gang.items[0].groups[0].requirements.node_selector, yaml("{pool: a, gpu: x}"));
-    assert_eq!(gang.items[0].objects.amounts, amounts("count/jobs.batch: 1"));
+    assert_eq!(
+        gang.request(),
+        amounts("{cpu: 2200m, memory: 2Gi, pods: 2}")
+    );
+    assert_eq!(
+        gang.items[0].groups[0].requirements.node_selector,
+        yaml("{pool: a, gpu: x}")
+    );
+    assert_eq!(
+        gang.items[0].objects.amounts,
+        amounts("count/jobs.batch: 1")
+    );
 }
 
 #[test]
@@ -300,18 +402,25 @@ fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
     let mut before = Bench::new("{}", &[4, 4, 4]);
     before.submit("other", 1, "cpu: 4");
     before.submit("stored", 6, "cpu: 1");
-    let Some(Decision::Admit(_, mut assignment)) = before.0.cycle(Time::default()).pop() else { panic!() };
+    let Some(Decision::Admit(_, mut assignment)) = before.0.cycle(Time::default()).pop() else {
+        panic!()
+    };
     let stored = Arc::new(assignment.remove(0).remove(0));
     assert_eq!(stored.nodes, [("n1".into(), 4), ("n2".into(), 2)].into());
-    for (cpus, nodes) in [([4, 4, 4], "n1 n1 n1 n1 n2 n2"), ([4, 3, 2], "n0 n1 n1 n1 n2 n2")] {
+    for (cpus, nodes) in [
+        ([4, 4, 4], "n1 n1 n1 n1 n2 n2"),
+        ([4, 3, 2], "n0 n1 n1 n1 n2 n2"),
+    ] {
         let (mut after, mut gang) = (Bench::new("{}", &cpus), gang(6, "cpu: 1"));
         let pod = Arc::new(Pod {
             info: gang.items[0].groups[0].requirements.info.clone(),
             gate: Gate::Closed,
             ..Pod::default()
         });
-        (gang.items[0].groups[0].pods, gang.items[0].groups[0].stored_assignment) =
-            (vec![pod; 6], Some(stored.clone()));
+        (
+            gang.items[0].groups[0].pods,
+            gang.items[0].groups[0].stored_assignment,
+        ) = (vec![pod; 6], Some(stored.clone()));
         after.hold("stored", gang);
         let released = after.cycle().replace("stored@", "");
         let mut released = Vec::from_iter(released.split(' '));

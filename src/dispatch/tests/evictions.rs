@@ -23,8 +23,12 @@ fn set_budget(world: &mut World, namespace: &str, allowed: u32) {
 /// Of four borrowers of 2 CPUs, the two that would go first are labelled.
 fn victims_with_budget(namespace: &str, allowed: u32, pods: u32) -> String {
     let mut world = World::new(&[8], &[("a", HALF), ("b", HALF)]);
-    ["old1", "old2"].iter().for_each(|name| world.submit(name, work("b", 1, 2).priority(1)));
-    ["db1", "db2"].iter().for_each(|name| world.submit(name, work("b", 1, 2).labelled("app: db")));
+    ["old1", "old2"]
+        .iter()
+        .for_each(|name| world.submit(name, work("b", 1, 2).priority(1)));
+    ["db1", "db2"]
+        .iter()
+        .for_each(|name| world.submit(name, work("b", 1, 2).labelled("app: db")));
     set_budget(&mut world, namespace, allowed);
     world.submit("owner", work("a", pods, 2));
     world.victims.sort();
@@ -64,8 +68,15 @@ fn evicted_once(spec: &str) -> World {
 fn a_gang_is_safe_from_reclaim_for_as_long_as_it_has_lost_also_after_a_restart() {
     let mut world = evicted_once("{}");
     world.submit("second", work("a", 1, 1));
-    let words = format!("team/borrower borrows the room, and is safe from reclaim until {}", time(215));
-    assert!(world.why("second").1.contains(&words), "{:?}", world.why("second"));
+    let words = format!(
+        "team/borrower borrows the room, and is safe from reclaim until {}",
+        time(215)
+    );
+    assert!(
+        world.why("second").1.contains(&words),
+        "{:?}",
+        world.why("second")
+    );
     world.restart();
     world.pass(1000);
     assert_eq!(world.start("second"), Some(215 + GRACE));
@@ -75,7 +86,10 @@ fn a_gang_is_safe_from_reclaim_for_as_long_as_it_has_lost_also_after_a_restart()
 fn the_least_max_protection_on_the_path_bounds_the_owners_wait() {
     for (cap, start) in [("30s", 145), ("0s", 120)] {
         let mut world = evicted_once(&format!("preemption: {{maxProtection: {cap}}}"));
-        world.set_queue("b", yaml("{guaranteed: {cpu: 4}, preemption: {maxProtection: 1d}}"));
+        world.set_queue(
+            "b",
+            yaml("{guaranteed: {cpu: 4}, preemption: {maxProtection: 1d}}"),
+        );
         world.submit("second", work("a", 1, 1));
         world.pass(1000);
         assert_eq!(world.start("second"), Some(start + GRACE), "{cap}");
@@ -85,7 +99,24 @@ fn the_least_max_protection_on_the_path_bounds_the_owners_wait() {
 #[test]
 fn the_least_grace_cap_on_the_path_applies() {
     let grace = |cap: &str| format!("preemption: {{maxGracePeriod: {cap}}}");
-    let world = World::new(&[], &[("a", &grace("1h")), ("a.x", &grace("7d")), ("a.y", &grace("5s"))]);
-    let cap = |queue| world.dispatcher.queues().effective_spec(queue).max_grace().to_string();
-    assert_eq!(["root.a.x", "root.a.y", "root.b"].map(cap), ["1h", "5s", "10m"]);
+    let world = World::new(
+        &[],
+        &[
+            ("a", &grace("1h")),
+            ("a.x", &grace("7d")),
+            ("a.y", &grace("5s")),
+        ],
+    );
+    let cap = |queue| {
+        world
+            .dispatcher
+            .queues()
+            .effective_spec(queue)
+            .max_grace()
+            .to_string()
+    };
+    assert_eq!(
+        ["root.a.x", "root.a.y", "root.b"].map(cap),
+        ["1h", "5s", "10m"]
+    );
 }

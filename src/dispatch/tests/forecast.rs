@@ -5,17 +5,28 @@ use super::world::{World, key, time};
 
 fn estimates<const N: usize>(world: &mut World, names: [&str; N]) -> [Option<i64>; N] {
     world.explain();
-    names.map(|name| world.dispatcher.estimated_start(&key(name)).map(|start| (start - time(0)).as_millis() / 1000))
+    names.map(|name| {
+        world
+            .dispatcher
+            .estimated_start(&key(name))
+            .map(|start| (start - time(0)).as_millis() / 1000)
+    })
 }
 
 #[test]
 fn places_follow_priority_and_age_within_each_queue() {
     let mut world = World::new(&[1], &[]);
-    for (name, queue, priority) in [("runs", "a", 0), ("old", "a", 0), ("other", "b", 0), ("urgent", "a", 1)] {
+    for (name, queue, priority) in [
+        ("runs", "a", 0),
+        ("old", "a", 0),
+        ("other", "b", 0),
+        ("urgent", "a", 1),
+    ] {
         world.submit(name, work(queue, 1, 1).priority(priority));
     }
     world.explain();
-    let places = ["runs", "old", "other", "urgent"].map(|name| world.dispatcher.place_in_line(&key(name)));
+    let places =
+        ["runs", "old", "other", "urgent"].map(|name| world.dispatcher.place_in_line(&key(name)));
     assert_eq!(places, [None, Some(2), Some(1), Some(1)]);
 }
 
@@ -40,7 +51,10 @@ fn estimates_come_true_when_work_runs_as_long_as_it_declared() {
     world.submit("last", work("a", 1, 1).declaring(500));
     let estimated = estimates(&mut world, ["large", "last"]);
     world.pass(200);
-    assert_eq!([estimated, [world.start("large"), world.start("last")]], [[Some(100), Some(150)]; 2]);
+    assert_eq!(
+        [estimated, [world.start("large"), world.start("last")]],
+        [[Some(100), Some(150)]; 2]
+    );
 }
 
 #[test]

@@ -19,7 +19,10 @@ impl World {
     fn total(&self, counts: impl Fn(&str, &Wrapper, &Pod) -> bool) -> Resources {
         let mut total = Resources::NONE;
         for (name, wrapper) in &self.wrappers {
-            let counted = wrapper.pods.iter().filter(|(_, pod)| pod.is_ungated() && counts(name, wrapper, pod));
+            let counted = wrapper
+                .pods
+                .iter()
+                .filter(|(_, pod)| pod.is_ungated() && counts(name, wrapper, pod));
             counted.for_each(|(_, pod)| total.add(pod.info.requests()));
         }
         total
@@ -36,47 +39,89 @@ impl World {
     /// Whether a gang of one plain group fits beside the pods that count. `None` for other gangs.
     pub fn fits(&self, name: &str, counts: Counts) -> Option<bool> {
         let Wrapper { work, gang, .. } = &self.wrappers[name];
-        let [group] = &work.groups[..] else { return None };
+        let [group] = &work.groups[..] else {
+            return None;
+        };
         let is_within_limits =
-            self.queues.iter().filter(|(queue, _)| work.queues.is_within(queue)).all(|(queue, spec)| {
-                let usage: Resources = [self.usage(queue, counts), gang.request()].into_iter().sum();
-                let runs = |(name, wrapper): &(&_, &Wrapper)| {
-                    matches!(wrapper.state, State::Running(_))
-                        && wrapper.work.queues.is_within(queue)
-                        && wrapper
-                            .pods
-                            .iter()
-                            .any(|(_, pod)| pod.is_ungated() && counts(smol_str::SmolStr::as_str(name), pod))
-                };
-                gang.request().iter().all(|(name, _)| spec.max.get(name).is_none_or(|max| usage.get(name) <= *max))
-                    && spec.max_running.is_none_or(|most| self.wrappers.iter().filter(runs).count() < most as usize)
-            });
+            self.queues
+                .iter()
+                .filter(|(queue, _)| work.queues.is_within(queue))
+                .all(|(queue, spec)| {
+                    let usage: Resources = [self.usage(queue, counts), gang.request()]
+                        .into_iter()
+                        .sum();
+                    let runs = |(name, wrapper): &(&_, &Wrapper)| {
+                        matches!(wrapper.state, State::Running(_))
+                            && wrapper.work.queues.is_within(queue)
+                            && wrapper.pods.iter().any(|(_, pod)| {
+                                pod.is_ungated() && counts(smol_str::SmolStr::as_str(name), pod)
+                            })
+                    };
+                    gang.request().iter().all(|(name, _)| {
+                        spec.max.get(name).is_none_or(|max| usage.get(name) <= *max)
+                    }) && spec.max_running.is_none_or(|most| {
+                        self.wrappers.iter().filter(runs).count() < most as usize
+                    })
+                });
         let nodes = self.scheduler().ledger().nodes();
         let suits = |name: &str| {
             is_suitable(
                 &PodToPlace::new(nodes, &group.requirements),
-                &NodeSnapshot::new(nodes, &[]).view(nodes.id(name).unwrap()).unwrap(),
+                &NodeSnapshot::new(nodes, &[])
+                    .view(nodes.id(name).unwrap())
+                    .unwrap(),
             )
         };
-        let rooms = self.nodes.iter().filter(|(name, _)| suits(name)).map(|(name, node)| {
-            let free = node.allocatable.beyond(&self.load(name, counts));
-            group.request().iter().map(|(resource, amount)| free.get(resource).milli() / amount.milli()).min().unwrap()
-        });
-        group.requirements.topology.is_none().then(|| is_within_limits && rooms.sum::<u128>() >= group.count.into())
+        let rooms = self
+            .nodes
+            .iter()
+            .filter(|(name, _)| suits(name))
+            .map(|(name, node)| {
+                let free = node.allocatable.beyond(&self.load(name, counts));
+                group
+                    .request()
+                    .iter()
+                    .map(|(resource, amount)| free.get(resource).milli() / amount.milli())
+                    .min()
+                    .unwrap()
+            });
+        group
+            .requirements
+            .topology
+            .is_none()
+            .then(|| is_within_limits && rooms.sum::<u128>() >= group.count.into())
     }
 
     pub fn check_limits(&self, decisions: &[Decision]) {
-        if !decisions.iter().any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..))) {
+        if !decisions
+            .iter()
+            .any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..)))
+        {
             return;
         }
         for (name, node) in &self.nodes {
-            assert!(node.allocatable.covers(&self.load(name, &|_, _| true)), "{name} is overfull");
+            assert!(
+                node.allocatable.covers(&self.load(name, &|_, _| true)),
+                "{name} is overfull"
+            );
         }
         for (queue, spec) in &self.queues {
             let usage = self.usage(queue, &|_, _| true);
-            assert!(spec.max.iter().all(|(resource, max)| usage.get(resource) <= *max), "{queue} is past its max");
-            let running = self.running().into_iter().filter(|name| self.wrappers[*name].work.queues.is_within(queue));
-            assert!(spec.max_running.is_none_or(|most| running.count() <= most as usize), "{queue} runs too many");
+            assert!(
+                spec.max
+                    .iter()
+                    .all(|(resource, max)| usage.get(resource) <= *max),
+                "{queue} is past its max"
+            );
+            let running = self
+                .running()
+                .into_iter()
+                .filter(|name| self.wrappers[*name].work.queues.is_within(queue));
+            assert!(
+                spec.max_running
+                    .is_none_or(|most| running.count() <= most as usize),
+                "{queue} runs too many"
+            );
         }
     }
 
@@ -88,22 +133,45 @@ impl World {
             Decision::Shrink(_, lost) => lost.uid == pod.uid,
             _ => false,
         };
-        let victims =
-            Vec::from_iter(decisions.iter().filter(|d| matches!(d, Decision::Evict(_) | Decision::Shrink(..))));
+        let victims = Vec::from_iter(
+            decisions
+                .iter()
+                .filter(|d| matches!(d, Decision::Evict(_) | Decision::Shrink(..))),
+        );
         // The replacements of a drained wrapper evict too, and the tests of drains judge their victims.
-        let lacks_nodes = |wrapper: &Wrapper| wrapper.pods.iter().any(|(_, pod)| pod.node.is_none());
-        if self.wrappers.values().any(|wrapper| wrapper.is_drained && lacks_nodes(wrapper)) {
+        let lacks_nodes =
+            |wrapper: &Wrapper| wrapper.pods.iter().any(|(_, pod)| pod.node.is_none());
+        if self
+            .wrappers
+            .values()
+            .any(|wrapper| wrapper.is_drained && lacks_nodes(wrapper))
+        {
             return;
         }
-        let mut preemptors = self.wrappers.iter().filter(|(_, wrapper)| wrapper.state == State::Preempting);
+        let mut preemptors = self
+            .wrappers
+            .iter()
+            .filter(|(_, wrapper)| wrapper.state == State::Preempting);
         let Some((preemptor, _)) = preemptors.next() else {
             return assert!(victims.is_empty(), "no record says that it is preempting");
         };
-        let claims = self.dispatcher.scheduler().reservations().iter().filter_map(|reservation| reservation.claim());
+        let claims = self
+            .dispatcher
+            .scheduler()
+            .reservations()
+            .iter()
+            .filter_map(|reservation| reservation.claim());
         let is_alone = preemptors.next().is_none()
-            && claims.map(|claim| claim.reserved_for_others == Default::default()).eq([true])
-            && !decisions.iter().any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..)))
-            && self.running().iter().all(|name| !self.nodes_of(name).is_empty());
+            && claims
+                .map(|claim| claim.reserved_for_others == Default::default())
+                .eq([true])
+            && !decisions
+                .iter()
+                .any(|decision| matches!(decision, Decision::Admit(..) | Decision::Release(..)))
+            && self
+                .running()
+                .iter()
+                .all(|name| !self.nodes_of(name).is_empty());
         let fits_sparing = |spared: Option<&Decision>| {
             let taken = || victims.iter().filter(|victim| Some(**victim) != spared);
             self.fits(preemptor, &|name, pod| {
@@ -116,7 +184,11 @@ impl World {
         {
             assert!(fits, "{preemptor} does not fit even without its victims");
             for victim in &victims {
-                assert_eq!(fits_sparing(Some(victim)), Some(false), "{preemptor} does not need {victim:?}");
+                assert_eq!(
+                    fits_sparing(Some(victim)),
+                    Some(false),
+                    "{preemptor} does not need {victim:?}"
+                );
             }
             self.victims_checked += victims.len();
         }
@@ -126,17 +198,27 @@ impl World {
     /// a shorter time, or is among `exempt`.
     pub fn check_order(&self, decisions: &[Decision], exempt: &[Key]) {
         let rank = |name: &str, wrapper: &Wrapper| {
-            let priority =
-                f64::from(wrapper.work.priority) + wrapper.work.slope * (self.now - wrapper.submitted) as f64;
+            let priority = f64::from(wrapper.work.priority)
+                + wrapper.work.slope * (self.now - wrapper.submitted) as f64;
             (Reverse(priority), wrapper.submitted, name.to_owned())
         };
         let asks = |wrapper: &Wrapper| {
-            Vec::from_iter(wrapper.gang.groups().map(|group| (group.requirements.signature(), group.count)))
+            Vec::from_iter(
+                wrapper
+                    .gang
+                    .groups()
+                    .map(|group| (group.requirements.signature(), group.count)),
+            )
         };
         let run = |wrapper: &Wrapper| wrapper.work.declared.unwrap_or(i64::MAX);
         let is_served = |name: &str| {
-            decisions.iter().any(|decision| decision.admitted() == Some(&key(name)))
-                || self.dispatcher.why(&key(name)).is_some_and(|why| why.reason == Reason::Preempting)
+            decisions
+                .iter()
+                .any(|decision| decision.admitted() == Some(&key(name)))
+                || self
+                    .dispatcher
+                    .why(&key(name))
+                    .is_some_and(|why| why.reason == Reason::Preempting)
         };
         for decision in decisions {
             let served = match decision {
@@ -153,21 +235,47 @@ impl World {
                     && rank(other_name, other) < rank(name, wrapper)
                     && !is_served(other_name)
             });
-            let passed = passed.filter(|_| !exempt.contains(served)).map(|(other, _)| other);
+            let passed = passed
+                .filter(|_| !exempt.contains(served))
+                .map(|(other, _)| other);
             assert_eq!(passed, None, "{name} passed it at {} s", self.now);
         }
     }
 
     /// `reference` is the scheduler after the same cycle by the reference, which has decided `expected`.
-    pub fn check_against_reference(&mut self, decisions: &[Decision], reference: &Scheduler, expected: &[Decision]) {
+    pub fn check_against_reference(
+        &mut self,
+        decisions: &[Decision],
+        reference: &Scheduler,
+        expected: &[Decision],
+    ) {
         // The reference has no reason to skip a cycle, so it repeats an `Explain` that the caller has not acted on yet.
-        let acts =
-            |all: &[Decision]| Vec::from_iter(all.iter().filter(|one| !matches!(one, Decision::Explain(_))).cloned());
-        assert_eq!(acts(decisions), acts(expected), "the reference decides otherwise at {} s", self.now);
+        let acts = |all: &[Decision]| {
+            Vec::from_iter(
+                all.iter()
+                    .filter(|one| !matches!(one, Decision::Explain(_)))
+                    .cloned(),
+            )
+        };
+        assert_eq!(
+            acts(decisions),
+            acts(expected),
+            "the reference decides otherwise at {} s",
+            self.now
+        );
         let reserved = |scheduler: &Scheduler| {
             let all = scheduler.reservations().iter();
             BTreeMap::from_iter(all.map(|one| {
-                (one.gang.key.clone(), (one.kind.clone(), one.plan.clone(), one.since, one.yields, one.overtaken_since))
+                (
+                    one.gang.key.clone(),
+                    (
+                        one.kind.clone(),
+                        one.plan.clone(),
+                        one.since,
+                        one.yields,
+                        one.overtaken_since,
+                    ),
+                )
             }))
         };
         let (ours, theirs) = (reserved(self.scheduler()), reserved(reference));
@@ -180,28 +288,67 @@ impl World {
                 self.now
             );
         }
-        assert_eq!(self.scheduler().timers(), reference.timers(), "at {} s", self.now);
+        assert_eq!(
+            self.scheduler().timers(),
+            reference.timers(),
+            "at {} s",
+            self.now
+        );
         self.agreed.extend(acts(decisions));
     }
 
     /// Once nothing more is decided.
     pub fn check_rest(&self) {
         let mut usage = self.usage("root", &|_, _| true);
-        for (name, Wrapper { work, state, pods, is_drained, .. }) in &self.wrappers {
+        for (
+            name,
+            Wrapper {
+                work,
+                state,
+                pods,
+                is_drained,
+                ..
+            },
+        ) in &self.wrappers
+        {
             if matches!(state, State::Waiting | State::Preempting) {
-                assert!(self.dispatcher.why(&key(name)).is_some(), "{name} is not told why it waits");
+                assert!(
+                    self.dispatcher.why(&key(name)).is_some(),
+                    "{name} is not told why it waits"
+                );
             }
-            for (index, group) in work.groups.iter().enumerate().filter(|_| matches!(state, State::Running(_))) {
-                let up =
-                    pods.iter().filter(|(group, pod)| *group == index && pod.node.is_some() && pod.deleted.is_none());
+            for (index, group) in work
+                .groups
+                .iter()
+                .enumerate()
+                .filter(|_| matches!(state, State::Running(_)))
+            {
+                let up = pods.iter().filter(|(group, pod)| {
+                    *group == index && pod.node.is_some() && pod.deleted.is_none()
+                });
                 // The slot of a replacement that finds no node stays booked.
-                let seated = pods.iter().filter(|(group, pod)| *group == index && pod.is_ungated()).count();
-                usage.add(&group.request().times(group.count.saturating_sub(seated as u32)));
-                let allowed = if *is_drained { 0 } else { group.count }..=group.max.unwrap_or(group.count);
-                assert!(allowed.contains(&(up.count() as u32)), "{name} runs in part, or beyond its maximum");
+                let seated = pods
+                    .iter()
+                    .filter(|(group, pod)| *group == index && pod.is_ungated())
+                    .count();
+                usage.add(
+                    &group
+                        .request()
+                        .times(group.count.saturating_sub(seated as u32)),
+                );
+                let allowed =
+                    if *is_drained { 0 } else { group.count }..=group.max.unwrap_or(group.count);
+                assert!(
+                    allowed.contains(&(up.count() as u32)),
+                    "{name} runs in part, or beyond its maximum"
+                );
             }
         }
-        assert_eq!(self.dispatcher.queues().usage("root"), &usage, "the ledger has drifted");
+        assert_eq!(
+            self.dispatcher.queues().usage("root"),
+            &usage,
+            "the ledger has drifted"
+        );
     }
 }
 
@@ -209,9 +356,18 @@ impl World {
 pub fn used_on_nodes(dispatcher: &Dispatcher) -> Vec<Resources> {
     let nodes = dispatcher.scheduler().ledger().nodes();
     let used = |view: NodeView| {
-        let amounts = view.node.allocatable.iter().zip(nodes.request(&view.node.allocatable));
+        let amounts = view
+            .node
+            .allocatable
+            .iter()
+            .zip(nodes.request(&view.node.allocatable));
         amounts
-            .map(|((name, _), (column, all))| (name, Quantity::from_milli((all - view.free(column)) as u128)))
+            .map(|((name, _), (column, all))| {
+                (
+                    name,
+                    Quantity::from_milli((all - view.free(column)) as u128),
+                )
+            })
             .collect()
     };
     NodeSnapshot::new(nodes, &[]).views().map(used).collect()
@@ -225,6 +381,7 @@ pub fn is_empty(dispatcher: &Dispatcher) -> bool {
         && !scheduler.gate().has_waiting_pods()
         && used_on_nodes(dispatcher).iter().all(Resources::is_empty)
         && tree.ids().all(|id| {
-            dispatcher.queues().names().contains(tree.name(id).as_str()) && *tree.account(id) == Default::default()
+            dispatcher.queues().names().contains(tree.name(id).as_str())
+                && *tree.account(id) == Default::default()
         })
 }

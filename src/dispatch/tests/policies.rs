@@ -10,7 +10,12 @@ use crate::backfill::LARGE_GANG;
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {
     let mut world = World::new(&[1; 4], &[("a", &format!("policy: {{name: {policy}}}"))]);
-    (1..=4).for_each(|index| world.submit(&format!("first{index}"), work("a", 1, 1).lasting(10 * index)));
+    (1..=4).for_each(|index| {
+        world.submit(
+            &format!("first{index}"),
+            work("a", 1, 1).lasting(10 * index),
+        )
+    });
     world.submit("large", work("a", 4, 1).lasting(10));
     world.enqueue_many("small", 20, &work("a", 1, 1).lasting(40));
     world.pass(100);
@@ -20,13 +25,19 @@ fn stream(policy: &str) -> World {
 #[test]
 fn a_large_gang_starts_in_an_endless_stream_of_small_ones_that_declare_no_run_time() {
     let world = stream("Backfill");
-    assert_eq!((world.start("large"), world.start("small00")), (Some(43), Some(53)));
+    assert_eq!(
+        (world.start("large"), world.start("small00")),
+        (Some(43), Some(53))
+    );
 }
 
 #[test]
 fn under_best_effort_the_small_ones_keep_passing() {
     let world = stream("BestEffort");
-    assert_eq!((world.start("large"), world.start("small00")), (None, Some(10)));
+    assert_eq!(
+        (world.start("large"), world.start("small00")),
+        (None, Some(10))
+    );
 }
 
 fn behind_a_large_gang(policy: &str) -> World {
@@ -56,7 +67,10 @@ fn only_work_that_ends_in_time_passes_a_reservation() {
 fn under_strict_nothing_passes_until_the_first_leaves_the_line() {
     let mut world = behind_a_large_gang("Strict");
     assert_eq!(world.running(), ["first"]);
-    assert_eq!(world.why("short").1, "team/large is ahead of it, and the queue's policy is Strict");
+    assert_eq!(
+        world.why("short").1,
+        "team/large is ahead of it, and the queue's policy is Strict"
+    );
     world.end("large");
     world.settle();
     assert_eq!(world.running(), ["first", "long", "short", "silent"]);
@@ -64,7 +78,13 @@ fn under_strict_nothing_passes_until_the_first_leaves_the_line() {
 
 #[test]
 fn under_strict_nothing_passes_a_gang_that_is_preempting() {
-    let mut world = World::new(&[4, 1], &[("a", "{policy: {name: Strict}, preemption: {lowerPriority: true}}")]);
+    let mut world = World::new(
+        &[4, 1],
+        &[(
+            "a",
+            "{policy: {name: Strict}, preemption: {lowerPriority: true}}",
+        )],
+    );
     world.submit("low", work("a", 1, 4));
     world.submit("urgent", work("a", 1, 4).priority(1));
     world.submit("small", work("a", 1, 1));
@@ -78,7 +98,10 @@ fn work_on_other_nodes_passes_with_no_run_time() {
     world.submit("large", work("a", 1, 4));
     world.submit("small", work("a", 1, 1));
     world.submit("second", work("a", 1, 1));
-    assert_eq!((world.running(), world.nodes_of("small")), (vec!["first", "small"], vec!["n1"]));
+    assert_eq!(
+        (world.running(), world.nodes_of("small")),
+        (vec!["first", "small"], vec!["n1"])
+    );
 }
 
 #[test]
@@ -106,13 +129,21 @@ fn an_urgent_gang_starts_at_once_beside_a_thousand_that_wait_for_another_node() 
 
 #[test]
 fn a_gang_that_can_never_fit_says_so_and_blocks_nobody() {
-    let mut world = World::new(&[4, 4], &[("a", "{max: {cpu: 10}, policy: {name: Strict}}")]);
+    let mut world = World::new(
+        &[4, 4],
+        &[("a", "{max: {cpu: 10}, policy: {name: Strict}}")],
+    );
     world.submit("first", work("a", 1, 4));
     world.submit("many", work("a", 3, 3));
     world.submit("wide", work("a", 1, 8));
     world.submit("small", work("a", 1, 1));
     assert_eq!(world.running(), ["first", "small"]);
-    assert!(world.why("many").1.starts_with("even when empty, nodes have room for 2 of 3 pods"));
+    assert!(
+        world
+            .why("many")
+            .1
+            .starts_with("even when empty, nodes have room for 2 of 3 pods")
+    );
     assert!(world.why("wide").1.starts_with("no node is large enough"));
     world.add_node(8, 0, "a");
     world.explain();
@@ -131,13 +162,19 @@ fn no_reservation_keeps_another_queue_from_its_guarantee() {
 
 #[test]
 fn a_reservation_gives_way_to_a_queue_with_less_until_its_patience_ends() {
-    let mut world = World::new(&[4], &[("a", "policy: {name: Backfill, parameters: {patience: 1m}}")]);
+    let mut world = World::new(
+        &[4],
+        &[("a", "policy: {name: Backfill, parameters: {patience: 1m}}")],
+    );
     world.submit("first", work("a", 1, 2));
     world.submit("large", work("a", 1, 4));
     world.submit("early", work("b", 1, 1).lasting(5));
     world.pass(60);
     world.submit("late", work("b", 1, 1));
-    assert_eq!((world.start("early"), world.why("late").0), (Some(2), Reason::RoomReserved));
+    assert_eq!(
+        (world.start("early"), world.why("late").0),
+        (Some(2), Reason::RoomReserved)
+    );
 }
 
 #[test]
@@ -160,10 +197,31 @@ fn a_returning_gang_that_does_not_fit_yet_goes_before_a_higher_priority() {
     world.submit("last-pod", work("a", 1, 1).lasting(10));
     world.submit("urgent", work("a", 2, 1).priority(1));
     world.enqueue("stream", work("a", 2, 1));
-    let pending = world.scheduler().pending().get(&key("stream")).cloned().unwrap();
-    world.dispatcher.set_pending(&key("stream"), Some(PendingGang { returning: true, preempting: true, ..pending }));
+    let pending = world
+        .scheduler()
+        .pending()
+        .get(&key("stream"))
+        .cloned()
+        .unwrap();
+    world.dispatcher.set_pending(
+        &key("stream"),
+        Some(PendingGang {
+            returning: true,
+            preempting: true,
+            ..pending
+        }),
+    );
     world.dispatcher.cycle(time(world.now));
-    assert_eq!(Vec::from_iter(world.scheduler().reservations().iter().map(|own| &own.gang.key)), [&key("stream")]);
+    assert_eq!(
+        Vec::from_iter(
+            world
+                .scheduler()
+                .reservations()
+                .iter()
+                .map(|own| &own.gang.key)
+        ),
+        [&key("stream")]
+    );
     world.end("last-pod");
     world.settle();
     assert_eq!(world.running(), ["stream"]);
@@ -176,12 +234,24 @@ fn a_large_gangs_plan_stands_between_cycles_and_what_ends_on_its_nodes_stays_fre
     world.enqueue("long", work("a", 29, 10).declaring(100));
     world.submit("early", work("a", 1, 10).declaring(100).lasting(10));
     world.submit("large", work("a", pods, 1));
-    let plan = |world: &World| world.scheduler().reservation(&key("large")).unwrap().clone();
+    let plan = |world: &World| {
+        world
+            .scheduler()
+            .reservation(&key("large"))
+            .unwrap()
+            .clone()
+    };
     let before = plan(&world);
     world.enqueue("endless", work("a", 1, 1));
     world.submit("short", work("a", 1, 1).declaring(20));
     world.pass(20);
-    assert_eq!(plan(&world).basis.unwrap().event_clock, before.basis.unwrap().event_clock);
+    assert_eq!(
+        plan(&world).basis.unwrap().event_clock,
+        before.basis.unwrap().event_clock
+    );
     world.pass(100);
-    assert_eq!(["short", "large", "endless"].map(|name| world.start(name)), [Some(10), Some(100), None]);
+    assert_eq!(
+        ["short", "large", "endless"].map(|name| world.start(name)),
+        [Some(10), Some(100), None]
+    );
 }

@@ -23,9 +23,15 @@ fn borrowed() -> World {
 fn the_fewest_borrowers_go_and_their_room_is_held() {
     let mut world = borrowed();
     world.submit("a", work("a", 2, 1));
-    assert_eq!((world.victims.clone(), world.why("a").0), (vec!["b-pair".into()], Reason::Preempting));
+    assert_eq!(
+        (world.victims.clone(), world.why("a").0),
+        (vec!["b-pair".into()], Reason::Preempting)
+    );
     world.pass(1000);
-    assert_eq!((world.start("a"), world.victims.len()), (Some(3 + GRACE), 1));
+    assert_eq!(
+        (world.start("a"), world.victims.len()),
+        (Some(3 + GRACE), 1)
+    );
 }
 
 #[test]
@@ -33,9 +39,15 @@ fn nothing_is_evicted_until_the_record_says_so_and_the_victim_is_told_who_took_i
     let mut world = borrowed();
     world.enqueue("a", work("a", 2, 1));
     assert_eq!(world.cycle(), [Decision::Preempt(key("a"))]);
-    assert_eq!(world.dispatcher.cycle(super::world::time(world.now)), [Decision::Evict(key("b-pair"))]);
+    assert_eq!(
+        world.dispatcher.cycle(super::world::time(world.now)),
+        [Decision::Evict(key("b-pair"))]
+    );
     let told = world.dispatcher.eviction(&key("b-pair")).unwrap();
-    assert_eq!(told, "team/a took back room that is guaranteed to its queue, root.a");
+    assert_eq!(
+        told,
+        "team/a took back room that is guaranteed to its queue, root.a"
+    );
 }
 
 /// As when a Job's status tells of a pod's success before the pod's own watch does.
@@ -44,7 +56,9 @@ fn a_pod_that_is_no_longer_booked_goes_to_the_first_in_line() {
     for waiting in 1..=3 {
         let mut world = World::new(&[2], &[]);
         world.submit("runs", work("a", 2, 1));
-        (1..=waiting).for_each(|priority| world.submit(&format!("w{priority}"), work("a", 1, 1).priority(priority)));
+        (1..=waiting).for_each(|priority| {
+            world.submit(&format!("w{priority}"), work("a", 1, 1).priority(priority))
+        });
         world.scale_down("runs", 1);
         world.pass(GRACE);
         assert_eq!(world.running(), ["runs", &format!("w{waiting}")]);
@@ -56,8 +70,12 @@ fn a_victim_that_becomes_known_late_goes_to_the_first_in_line() {
     let mut world = World::new(&[2], &[("a", EVICTS_LOWER)]);
     world.submit("high", work("a", 1, 1).priority(9));
     world.submit("low", work("a", 1, 1));
-    world.dispatcher.set_booking(&key("low"), Default::default());
-    (1..=2).for_each(|priority| world.enqueue(&format!("w{priority}"), work("a", 1, 1).priority(priority)));
+    world
+        .dispatcher
+        .set_booking(&key("low"), Default::default());
+    (1..=2).for_each(|priority| {
+        world.enqueue(&format!("w{priority}"), work("a", 1, 1).priority(priority))
+    });
     assert_eq!(world.cycle(), []);
     world.orphan("low");
     assert_eq!(world.cycle(), [Decision::Preempt(key("w2"))]);
@@ -77,7 +95,10 @@ fn a_claim_survives_a_restart() {
 
 #[test]
 fn a_queue_reclaims_neither_beyond_its_guarantee_nor_when_told_not_to() {
-    for (spec, pods) in [(HALF, 5), ("{guaranteed: {cpu: 4}, preemption: {reclaim: false}}", 2)] {
+    for (spec, pods) in [
+        (HALF, 5),
+        ("{guaranteed: {cpu: 4}, preemption: {reclaim: false}}", 2),
+    ] {
         let mut world = borrowed();
         world.set_queue("a", muster_api::testing::yaml(spec));
         world.submit("a", work("a", pods, 1));
@@ -103,7 +124,10 @@ fn exactly_one_pod_of_an_elastic_group_goes_for_an_urgent_pod() {
     assert_eq!(world.nodes_of("elastic").len(), 12);
     world.submit("urgent", work("a", 1, 1).priority(1));
     world.pass(100);
-    assert_eq!((world.running(), world.nodes_of("elastic").len()), (vec!["elastic", "urgent"], 11));
+    assert_eq!(
+        (world.running(), world.nodes_of("elastic").len()),
+        (vec!["elastic", "urgent"], 11)
+    );
     assert_eq!(world.victims, ["elastic"]);
 }
 
@@ -118,7 +142,11 @@ fn elastic_pods_go_before_a_gang_of_still_lower_priority() {
 
 #[test]
 fn a_priority_evicts_only_in_its_own_queue_and_only_if_that_allows_it() {
-    for (queue, spec, victims) in [("a", EVICTS_LOWER, 1), ("a", "{}", 0), ("b", EVICTS_LOWER, 0)] {
+    for (queue, spec, victims) in [
+        ("a", EVICTS_LOWER, 1),
+        ("a", "{}", 0),
+        ("b", EVICTS_LOWER, 0),
+    ] {
         let mut world = World::new(&[1], &[("root", spec)]);
         world.submit("low", work(queue, 1, 1));
         world.submit("urgent", work("a", 1, 1).priority(1));
@@ -131,10 +159,16 @@ fn nothing_is_evicted_if_the_room_would_be_on_different_nodes() {
     let mut world = World::new(&[2, 2], &[("a", EVICTS_LOWER)]);
     for node in ["n0", "n1"] {
         world.submit(&format!("low-{node}"), work("a", 1, 1).on(node));
-        world.submit(&format!("high-{node}"), work("a", 1, 1).on(node).priority(5));
+        world.submit(
+            &format!("high-{node}"),
+            work("a", 1, 1).on(node).priority(5),
+        );
     }
     world.submit("urgent", work("a", 1, 2).priority(1));
-    assert_eq!((world.victims.len(), world.why("urgent").0), (0, Reason::NodesFull));
+    assert_eq!(
+        (world.victims.len(), world.why("urgent").0),
+        (0, Reason::NodesFull)
+    );
 }
 
 #[test]
@@ -145,7 +179,10 @@ fn the_room_of_one_victim_is_credited_once() {
         world.pass(1);
         world.enqueue_many("urgent", 2, &work("a", 1, cpu).priority(1));
         world.pass(GRACE);
-        assert_eq!((world.count_running("urgent"), world.victims.len()), (2, victims));
+        assert_eq!(
+            (world.count_running("urgent"), world.victims.len()),
+            (2, victims)
+        );
     }
 }
 
@@ -156,8 +193,20 @@ fn a_victim_is_not_admitted_ahead_of_its_preemptor_and_then_all_is_still() {
     world.pass(1);
     world.enqueue_many("a", 4, &work("a", 1, 2));
     world.pass(1000);
-    assert_eq!((world.count_running("a"), world.count_running("b"), world.victims.len()), (2, 2, 2));
-    assert!(world.wrappers.values().all(|wrapper| wrapper.starts.len() <= 1));
+    assert_eq!(
+        (
+            world.count_running("a"),
+            world.count_running("b"),
+            world.victims.len()
+        ),
+        (2, 2, 2)
+    );
+    assert!(
+        world
+            .wrappers
+            .values()
+            .all(|wrapper| wrapper.starts.len() <= 1)
+    );
 }
 
 #[test]
@@ -172,7 +221,10 @@ fn a_preemptor_does_not_take_the_room_that_is_reserved_for_a_higher_priority() {
 }
 
 fn departments() -> World {
-    World::new(&[8], &[("a", HALF), ("a.x", "{}"), ("a.y", HALF), ("b", HALF)])
+    World::new(
+        &[8],
+        &[("a", HALF), ("a.x", "{}"), ("a.y", HALF), ("b", HALF)],
+    )
 }
 
 #[test]
@@ -196,7 +248,14 @@ fn a_guarantee_is_reclaimed_from_a_sibling_and_an_outsider_at_once() {
     world.pass(1);
     world.submit("y", work("a.y", 4, 1));
     world.pass(100);
-    assert_eq!((world.start("y"), world.count_running("b"), world.victims.len()), (Some(2 + GRACE), 2, 2));
+    assert_eq!(
+        (
+            world.start("y"),
+            world.count_running("b"),
+            world.victims.len()
+        ),
+        (Some(2 + GRACE), 2, 2)
+    );
 }
 
 #[test]
@@ -211,12 +270,22 @@ fn gangs_that_search_for_victims_in_vain_keep_no_other_from_its_search() {
 
 #[test]
 fn an_outsider_goes_before_a_sibling_that_would_reclaim_from_it_in_turn() {
-    let mut world = World::new(&[6], &[("a", "{}"), ("b.x", "guaranteed: {cpu: 2}"), ("b.y", "guaranteed: {cpu: 3}")]);
+    let mut world = World::new(
+        &[6],
+        &[
+            ("a", "{}"),
+            ("b.x", "guaranteed: {cpu: 2}"),
+            ("b.y", "guaranteed: {cpu: 3}"),
+        ],
+    );
     world.submit("outsider", work("a", 1, 2));
     world.pass(100);
     world.submit("sibling", work("b.x", 1, 3));
     world.pass(1);
     world.submit("owner", work("b.y", 1, 2));
     world.pass(100);
-    assert_eq!((world.running(), world.victims.len()), (vec!["owner", "sibling"], 1));
+    assert_eq!(
+        (world.running(), world.victims.len()),
+        (vec!["owner", "sibling"], 1)
+    );
 }

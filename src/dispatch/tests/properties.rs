@@ -20,21 +20,28 @@ pub fn rng(case: u64) -> Rng {
 
 fn for_cases(cases: u64, mut test: impl FnMut(&mut Rng)) {
     let more: u64 = std::env::var("MUSTER_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    let only: Option<u64> = std::env::var("MUSTER_CASE").ok().map(|case| case.parse().unwrap());
+    let only: Option<u64> = std::env::var("MUSTER_CASE")
+        .ok()
+        .map(|case| case.parse().unwrap());
     for case in only.map_or(0..more, |case| case..case + 1) {
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&mut rng(case))));
+        let outcome =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&mut rng(case))));
         assert!(outcome.is_ok(), "case {case} failed");
     }
 }
 
 fn policy(name: &str) -> Option<PolicySpec> {
     let parameters = (name != "BestEffort").then(|| ("patience".into(), "30s".into()));
-    Some(PolicySpec { name: name.into(), parameters: parameters.into_iter().collect() })
+    Some(PolicySpec {
+        name: name.into(),
+        parameters: parameters.into_iter().collect(),
+    })
 }
 
 fn any_nodes(rng: &mut Rng) -> World {
     let mut world = World::default();
-    (0..rng.u32(1..5)).for_each(|_| world.add_node(rng.u32(2..9), rng.u32(0..3), ["a", "b"][rng.usize(..2)]));
+    (0..rng.u32(1..5))
+        .for_each(|_| world.add_node(rng.u32(2..9), rng.u32(0..3), ["a", "b"][rng.usize(..2)]));
     world
 }
 
@@ -42,7 +49,10 @@ fn any_nodes(rng: &mut Rng) -> World {
 fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
     let mut world = any_nodes(rng);
     for name in ["root", "a", "b"].into_iter().chain(LEAVES) {
-        let mut spec = QueueSpec { policy: policy(policies[rng.usize(..policies.len())]), ..QueueSpec::default() };
+        let mut spec = QueueSpec {
+            policy: policy(policies[rng.usize(..policies.len())]),
+            ..QueueSpec::default()
+        };
         if rng.bool() {
             spec.guaranteed = size(rng.u32(0..7), rng.u32(0..4) / 3).to_list();
         }
@@ -52,8 +62,11 @@ fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
         spec.max_running = (rng.u8(..8) == 0).then(|| rng.u32(1..5));
         spec.weight = Some(rng.u8(..4).into());
         spec.usage_half_life = (rng.u8(..8) == 0).then_some(Span::seconds(60));
-        spec.preemption =
-            Preemption { lower_priority: Some(rng.bool()), reclaim: Some(rng.u8(..8) > 0), ..Preemption::default() };
+        spec.preemption = Preemption {
+            lower_priority: Some(rng.bool()),
+            reclaim: Some(rng.u8(..8) > 0),
+            ..Preemption::default()
+        };
         world.set_queue(name, spec);
     }
     world
@@ -65,7 +78,9 @@ fn any_work(rng: &mut Rng) -> Work {
     // These slopes are exact in binary, so that equal priorities stay equal.
     work = work.with_slope([0.0, 0.0, 0.0, 0.25, 0.0625, -0.125][rng.usize(..6)]);
     let groups = 1 + rng.u8(..6) / 5;
-    work.groups = (0..groups).map(|_| group(rng.u32(1..4), size(rng.u32(1..4), rng.u32(..6) / 5))).collect();
+    work.groups = (0..groups)
+        .map(|_| group(rng.u32(1..4), size(rng.u32(1..4), rng.u32(..6) / 5)))
+        .collect();
     match rng.u8(..10) {
         0 | 1 => work.growing_to(rng.u32(4..8)),
         2 => work.also_in(LEAVES[rng.usize(..LEAVES.len())]),
@@ -85,7 +100,12 @@ fn ending(work: Work, rng: &mut Rng) -> Work {
 }
 
 /// Submits, scales down, deletes and restarts, also between the two steps of a preemption.
-fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work, mut check: impl FnMut(&World)) {
+fn churn(
+    world: &mut World,
+    rng: &mut Rng,
+    work: impl Fn(&mut Rng) -> Work,
+    mut check: impl FnMut(&World),
+) {
     for index in 0..30 {
         world.enqueue(&format!("w{index:02}"), work(rng));
         match rng.u8(..12) {
@@ -111,10 +131,15 @@ fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work, mut 
 fn run_out(world: &mut World) {
     world.settle();
     for _ in 0..500 {
-        let Some(next) = world.next_event() else { return };
+        let Some(next) = world.next_event() else {
+            return;
+        };
         world.pass(next - world.now);
     }
-    panic!("it does not come to rest; the last victims were {:?}", Vec::from_iter(world.victims.iter().rev().take(8)));
+    panic!(
+        "it does not come to rest; the last victims were {:?}",
+        Vec::from_iter(world.victims.iter().rev().take(8))
+    );
 }
 
 #[test]
@@ -125,7 +150,12 @@ fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
         run_out(&mut world);
         for name in Vec::from_iter(world.wrappers.keys().cloned()) {
             if world.wrappers[&name].state != State::Done {
-                assert_ne!(world.fits(&name, &|_, _| false), Some(true), "{name} waits: {:?}", world.why(&name));
+                assert_ne!(
+                    world.fits(&name, &|_, _| false),
+                    Some(true),
+                    "{name} waits: {:?}",
+                    world.why(&name)
+                );
                 world.end(&name);
             }
         }
@@ -140,7 +170,12 @@ fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
         let mut world = any_world(rng, &POLICIES);
         churn(&mut world, rng, any_work, |_| ());
         run_out(&mut world);
-        assert!(world.wrappers.values().all(|wrapper| wrapper.state != State::Preempting));
+        assert!(
+            world
+                .wrappers
+                .values()
+                .all(|wrapper| wrapper.state != State::Preempting)
+        );
         let is_still = (0..20).any(|_| {
             world.explain();
             run_out(&mut world);
@@ -158,7 +193,10 @@ fn a_preemptor_starts_once_its_victims_are_gone() {
     for_cases(16, |rng| {
         let mut world = any_world(rng, &POLICIES);
         let check = |world: &World| {
-            let waiting = world.wrappers.iter().filter(|(_, wrapper)| wrapper.state == State::Preempting);
+            let waiting = world
+                .wrappers
+                .iter()
+                .filter(|(_, wrapper)| wrapper.state == State::Preempting);
             let mut later = None;
             for (name, wrapper) in waiting {
                 let later = later.get_or_insert_with(|| {
@@ -166,7 +204,11 @@ fn a_preemptor_starts_once_its_victims_are_gone() {
                     later.pass(GRACE);
                     later
                 });
-                assert!(later.wrappers[name].starts.len() > wrapper.starts.len(), "{name}: {:?}", later.why(name));
+                assert!(
+                    later.wrappers[name].starts.len() > wrapper.starts.len(),
+                    "{name}: {:?}",
+                    later.why(name)
+                );
                 preemptors += 1;
             }
         };
@@ -184,24 +226,51 @@ fn a_guarantee_is_always_reachable() {
         let (owner, owned) = (LEAVES[rng.usize(..LEAVES.len())], rng.u32(1..=left));
         left -= owned;
         for name in LEAVES {
-            let cpu = if name == owner { owned } else { rng.u32(..=left) };
+            let cpu = if name == owner {
+                owned
+            } else {
+                rng.u32(..=left)
+            };
             left -= if name == owner { 0 } else { cpu };
             let (guaranteed, policy) = (size(cpu, 0).to_list(), policy(POLICIES[rng.usize(..4)]));
-            let preemption = Preemption { lower_priority: Some(rng.bool()), ..Preemption::default() };
-            world.set_queue(name, QueueSpec { guaranteed, policy, preemption, ..QueueSpec::default() });
+            let preemption = Preemption {
+                lower_priority: Some(rng.bool()),
+                ..Preemption::default()
+            };
+            world.set_queue(
+                name,
+                QueueSpec {
+                    guaranteed,
+                    policy,
+                    preemption,
+                    ..QueueSpec::default()
+                },
+            );
         }
         let others: Vec<_> = LEAVES.into_iter().filter(|name| *name != owner).collect();
         let borrower = |rng: &mut Rng| {
             let work = work(others[rng.usize(..4)], rng.u32(1..5), 1).priority(rng.i32(0..3));
-            if rng.u8(..4) == 0 { work.growing_to(8) } else { work }
+            if rng.u8(..4) == 0 {
+                work.growing_to(8)
+            } else {
+                work
+            }
         };
         churn(&mut world, rng, borrower, |_| ());
         let first = rng.u32(1..=owned);
         world.submit("owner1", work(owner, first, 1));
         world.enqueue_many("owner2", (owned - first) as usize, &work(owner, 1, 1));
         run_out(&mut world);
-        for name in world.wrappers.keys().filter(|name| name.starts_with("owner")) {
-            assert!(world.start(name).is_some(), "{name} in {owner}: {:?}", world.why(name));
+        for name in world
+            .wrappers
+            .keys()
+            .filter(|name| name.starts_with("owner"))
+        {
+            assert!(
+                world.start(name).is_some(),
+                "{name} in {owner}: {:?}",
+                world.why(name)
+            );
         }
         assert!(!world.victims.iter().any(|name| name.starts_with("owner")));
     });
@@ -213,26 +282,52 @@ fn a_guarantee_holds_against_parents_and_orphans_and_through_a_drain() {
     let mut drained = 0;
     for_cases(24, |rng| {
         let (mut world, owned) = (World::new(&[4; 3], &[]), rng.u32(1..=6));
-        let guaranteed = |cpu| QueueSpec { guaranteed: size(cpu, 0).to_list(), ..QueueSpec::default() };
+        let guaranteed = |cpu| QueueSpec {
+            guaranteed: size(cpu, 0).to_list(),
+            ..QueueSpec::default()
+        };
         world.set_queue("a.x", guaranteed(owned));
         world.set_queue("b", guaranteed(8 - owned));
         world.set_queue("b.x", guaranteed(rng.u32(..40)));
         for index in 0..12 {
             let name = format!("w{index:02}");
-            world.submit(&name, work(["root", "a", "a.y", "b", "b.x", "c"][rng.usize(..6)], rng.u32(1..4), 1));
+            world.submit(
+                &name,
+                work(
+                    ["root", "a", "a.y", "b", "b.x", "c"][rng.usize(..6)],
+                    rng.u32(1..4),
+                    1,
+                ),
+            );
             if rng.u8(..4) == 0 && world.running().contains(&name.as_str()) {
                 world.orphan(&name);
             }
         }
         world.submit("owner", work("a.x", owned, 1));
         run_out(&mut world);
-        assert_eq!(world.nodes_of("owner").len(), owned as usize, "{:?}", world.why("owner"));
+        assert_eq!(
+            world.nodes_of("owner").len(),
+            owned as usize,
+            "{:?}",
+            world.why("owner")
+        );
         let (node, before) = (world.nodes_of("owner")[0].to_owned(), world.victims.len());
         world.drain(&node);
         run_out(&mut world);
-        let places =
-            world.wrappers.iter().map(|(name, w)| (name, &w.work.queues.queue, w.pods.len(), world.nodes_of(name)));
-        assert_eq!(world.nodes_of("owner").len(), owned as usize, "{:?}", Vec::from_iter(places));
+        let places = world.wrappers.iter().map(|(name, w)| {
+            (
+                name,
+                &w.work.queues.queue,
+                w.pods.len(),
+                world.nodes_of(name),
+            )
+        });
+        assert_eq!(
+            world.nodes_of("owner").len(),
+            owned as usize,
+            "{:?}",
+            Vec::from_iter(places)
+        );
         assert_eq!(world.wrappers["owner"].starts.len(), 1);
         drained += world.victims.len() - before;
     });
@@ -245,10 +340,20 @@ fn backfilled_work_never_delays_the_reserved_gang() {
     let mut passed = 0;
     for_cases(60, |rng| {
         let (mut world, declares) = (any_nodes(rng), rng.bool());
-        world.set_queue("a", QueueSpec { max: size(rng.u32(6..30), 0).to_list(), ..QueueSpec::default() });
+        world.set_queue(
+            "a",
+            QueueSpec {
+                max: size(rng.u32(6..30), 0).to_list(),
+                ..QueueSpec::default()
+            },
+        );
         let any = |rng: &mut Rng, pods| {
             let work = work("a", rng.u32(1..pods), rng.u32(1..4));
-            if declares { work.declaring(rng.i64(5..100)) } else { work.lasting(100) }
+            if declares {
+                work.declaring(rng.i64(5..100))
+            } else {
+                work.lasting(100)
+            }
         };
         for index in 0.. {
             world.submit(&format!("w{index:02}"), any(rng, 6));
@@ -256,7 +361,13 @@ fn backfilled_work_never_delays_the_reserved_gang() {
                 break;
             }
         }
-        let Some(reserved) = world.scheduler().reservations().iter().next().map(|own| own.gang.key.uid.clone()) else {
+        let Some(reserved) = world
+            .scheduler()
+            .reservations()
+            .iter()
+            .next()
+            .map(|own| own.gang.key.uid.clone())
+        else {
             return;
         };
         let mut twin = world.clone();
@@ -268,8 +379,10 @@ fn backfilled_work_never_delays_the_reserved_gang() {
         run_out(&mut world);
         let start = world.start(&reserved);
         assert_eq!(start, twin.start(&reserved), "{reserved}");
-        passed +=
-            (0..15).filter_map(|index| world.start(&format!("x{index:02}"))).filter(|at| Some(*at) < start).count();
+        passed += (0..15)
+            .filter_map(|index| world.start(&format!("x{index:02}")))
+            .filter(|at| Some(*at) < start)
+            .count();
     });
     assert!(passed > 10, "only {passed} gangs passed");
 }
@@ -278,10 +391,18 @@ fn backfilled_work_never_delays_the_reserved_gang() {
 #[test]
 fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
     for_cases(40, |rng| {
-        let mut world = if rng.bool() { any_world(rng, &POLICIES) } else { any_nodes(rng) };
+        let mut world = if rng.bool() {
+            any_world(rng, &POLICIES)
+        } else {
+            any_nodes(rng)
+        };
         let alike = |rng: &mut Rng| {
             let work = work(LEAVES[rng.usize(..3)], rng.u32(1..3), 1).priority(rng.i32(0..5));
-            if rng.bool() { work.declaring(40) } else { work.lasting(rng.i64(20..40)) }
+            if rng.bool() {
+                work.declaring(40)
+            } else {
+                work.lasting(rng.i64(20..40))
+            }
         };
         churn(&mut world, rng, alike, |_| ());
         run_out(&mut world);
@@ -290,7 +411,9 @@ fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
 
 fn first_move(world: &mut World) -> Option<Decision> {
     let decisions = world.dispatcher.cycle(time(world.now));
-    decisions.into_iter().find(|decision| !matches!(decision, Decision::Explain(_)))
+    decisions
+        .into_iter()
+        .find(|decision| !matches!(decision, Decision::Explain(_)))
 }
 
 /// Every cycle is compared with the reference scheduler. This test sees to it that the comparison meets each kind of
@@ -306,13 +429,23 @@ fn the_scheduler_decides_as_the_reference_does() {
             retried.dispatcher.scheduler_mut().retry_gate();
             assert_eq!(first_move(&mut retried), None);
         };
-        churn(&mut world, rng, |rng| ending(any_work(rng), rng), gate_is_at_rest);
+        churn(
+            &mut world,
+            rng,
+            |rng| ending(any_work(rng), rng),
+            gate_is_at_rest,
+        );
         run_out(&mut world);
         agreed.append(&mut world.agreed);
     });
     let has = |is_kind: fn(&Decision) -> bool| agreed.iter().any(is_kind);
-    assert!(has(|one| matches!(one, Decision::Admit(_, assignment) if assignment[0][0].domain.is_some())));
-    assert!(has(|one| matches!(one, Decision::Evict(_))) && has(|one| matches!(one, Decision::Shrink(..))));
+    assert!(has(
+        |one| matches!(one, Decision::Admit(_, assignment) if assignment[0][0].domain.is_some())
+    ));
+    assert!(
+        has(|one| matches!(one, Decision::Evict(_)))
+            && has(|one| matches!(one, Decision::Shrink(..)))
+    );
 }
 
 /// With so many queues that most reservations keep no nodes, and most queues are parked.
@@ -323,28 +456,62 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
         for name in (0..12).map(queue).chain(["a".into(), "b".into()]) {
-            let (is_leaf, mut spec) =
-                (name.contains('.'), QueueSpec { policy: policy(POLICIES[rng.usize(..4)]), ..QueueSpec::default() });
+            let (is_leaf, mut spec) = (
+                name.contains('.'),
+                QueueSpec {
+                    policy: policy(POLICIES[rng.usize(..4)]),
+                    ..QueueSpec::default()
+                },
+            );
             if is_leaf && rng.bool() {
                 spec.guaranteed = size(rng.u32(..6), 0).to_list();
             }
             if rng.u8(..3) == 0 {
-                spec.max = size(if is_leaf { rng.u32(3..9) } else { rng.u32(12..24) }, 0).to_list();
+                spec.max = size(
+                    if is_leaf {
+                        rng.u32(3..9)
+                    } else {
+                        rng.u32(12..24)
+                    },
+                    0,
+                )
+                .to_list();
             }
             spec.preemption.lower_priority = Some(rng.bool());
-            world.set_queue(&name, if is_leaf { spec } else { QueueSpec { policy: policy("Backfill"), ..spec } });
+            world.set_queue(
+                &name,
+                if is_leaf {
+                    spec
+                } else {
+                    QueueSpec {
+                        policy: policy("Backfill"),
+                        ..spec
+                    }
+                },
+            );
         }
         let mut has_passed_depth = false;
         for index in 0..LONGEST_COMPARED + 16 {
-            let work = work(&queue(rng.u32(..40).min(rng.u32(..60))), rng.u32(1..3), 1 << rng.u32(..3));
+            let work = work(
+                &queue(rng.u32(..40).min(rng.u32(..60))),
+                rng.u32(1..3),
+                1 << rng.u32(..3),
+            );
             world.enqueue(
                 &format!("w{index:03}"),
-                ending(work.priority(rng.i32(0..3)).with_slope([0.0, 0.125][rng.usize(..2)]), rng),
+                ending(
+                    work.priority(rng.i32(0..3))
+                        .with_slope([0.0, 0.125][rng.usize(..2)]),
+                    rng,
+                ),
             );
             if index + 1 >= LONGEST_COMPARED {
                 world.pass(rng.i64(0..5));
-                has_passed_depth |=
-                    world.scheduler().reservations().iter().any(|reservation| reservation.is_quota_only);
+                has_passed_depth |= world
+                    .scheduler()
+                    .reservations()
+                    .iter()
+                    .any(|reservation| reservation.is_quota_only);
             }
         }
         assert!(has_passed_depth);
@@ -355,14 +522,31 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
 #[test]
 fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
     for_cases(16, |rng| {
-        let policies = if rng.bool() { &POLICIES[..] } else { &["BestEffort"] };
+        let policies = if rng.bool() {
+            &POLICIES[..]
+        } else {
+            &["BestEffort"]
+        };
         let mut world = any_world(rng, policies);
         let check = |world: &World| {
             let mut rebuilt = world.clone();
             rebuilt.restart();
             if let Some(Decision::Admit(key, _)) = first_move(&mut rebuilt) {
-                assert!(matches!(world.why(&key.uid).0, Reason::RoomReserved | Reason::Preempting), "{}", key.uid);
-                assert!(world.scheduler().reservations().iter().any(|other| other.gang.key != key));
+                assert!(
+                    matches!(
+                        world.why(&key.uid).0,
+                        Reason::RoomReserved | Reason::Preempting
+                    ),
+                    "{}",
+                    key.uid
+                );
+                assert!(
+                    world
+                        .scheduler()
+                        .reservations()
+                        .iter()
+                        .any(|other| other.gang.key != key)
+                );
             }
         };
         churn(&mut world, rng, |rng| ending(any_work(rng), rng), check);

@@ -14,7 +14,12 @@ use crate::{ChargedQueues, Gang, queue_name};
 pub const GPU: &str = "example.com/gpu";
 
 pub fn size(cpu: u32, gpu: u32) -> Resources {
-    [("cpu", Quantity::ONE.times(cpu)), (GPU, Quantity::ONE.times(gpu))].into_iter().collect()
+    [
+        ("cpu", Quantity::ONE.times(cpu)),
+        (GPU, Quantity::ONE.times(gpu)),
+    ]
+    .into_iter()
+    .collect()
 }
 
 /// Times are in seconds.
@@ -31,10 +36,21 @@ pub struct Work {
 }
 
 pub fn group(count: u32, requests: Resources) -> TaskGroupBooking {
-    let size = EffectiveResources { requests, ..EffectiveResources::default() };
-    let info = Arc::new(PodInfo::new("team", BTreeMap::new(), &Default::default(), size));
+    let size = EffectiveResources {
+        requests,
+        ..EffectiveResources::default()
+    };
+    let info = Arc::new(PodInfo::new(
+        "team",
+        BTreeMap::new(),
+        &Default::default(),
+        size,
+    ));
     TaskGroupBooking {
-        requirements: Arc::new(PodRequirements { info, ..PodRequirements::default() }),
+        requirements: Arc::new(PodRequirements {
+            info,
+            ..PodRequirements::default()
+        }),
         count,
         ..TaskGroupBooking::default()
     }
@@ -42,13 +58,22 @@ pub fn group(count: u32, requests: Resources) -> TaskGroupBooking {
 
 /// So many pods of so many CPUs.
 pub fn work(queue: &str, pods: u32, cpu: u32) -> Work {
-    Work { queues: queue_name(queue).as_str().into(), groups: vec![group(pods, size(cpu, 0))], ..Work::default() }
+    Work {
+        queues: queue_name(queue).as_str().into(),
+        groups: vec![group(pods, size(cpu, 0))],
+        ..Work::default()
+    }
 }
 
 impl Work {
     pub fn gang(&self) -> Gang {
         Gang {
-            items: vec![GangItem { groups: self.groups.clone(), due: true, may_start: true, ..GangItem::default() }],
+            items: vec![GangItem {
+                groups: self.groups.clone(),
+                due: true,
+                may_start: true,
+                ..GangItem::default()
+            }],
         }
     }
 
@@ -58,12 +83,18 @@ impl Work {
 
     /// It runs this long, and does not say so.
     pub fn lasting(self, seconds: i64) -> Self {
-        Self { lasts: Some(seconds), ..self }
+        Self {
+            lasts: Some(seconds),
+            ..self
+        }
     }
 
     /// It runs until its run timeout.
     pub fn declaring(self, seconds: i64) -> Self {
-        Self { declared: Some(seconds), ..self.lasting(seconds) }
+        Self {
+            declared: Some(seconds),
+            ..self.lasting(seconds)
+        }
     }
 
     /// Its priority changes by this much each second.
@@ -88,12 +119,16 @@ impl Work {
 
     pub fn labelled(mut self, labels: &str) -> Self {
         let requirements = Arc::make_mut(&mut self.groups[0].requirements);
-        Arc::make_mut(&mut requirements.info).labels = muster_api::testing::yaml::<Labels>(labels).into();
+        Arc::make_mut(&mut requirements.info).labels =
+            muster_api::testing::yaml::<Labels>(labels).into();
         self
     }
 
     pub fn in_one_zone(mut self, mode: TopologyMode) -> Self {
-        Arc::make_mut(&mut self.groups[0].requirements).topology = Some(Topology { key: "zone".into(), mode });
+        Arc::make_mut(&mut self.groups[0].requirements).topology = Some(Topology {
+            key: "zone".into(),
+            mode,
+        });
         self
     }
 }

@@ -20,7 +20,10 @@ pub const GRACE: i64 = 5;
 pub const LONGEST_COMPARED: usize = 64;
 
 pub fn key(name: &str) -> Key {
-    Key { namespace: "team".into(), uid: name.into() }
+    Key {
+        namespace: "team".into(),
+        uid: name.into(),
+    }
 }
 
 pub fn time(seconds: i64) -> Time {
@@ -75,21 +78,34 @@ impl World {
     /// The nodes are n0, n1 and so on.
     pub fn new(node_cpus: &[u32], queues: &[(&str, &str)]) -> Self {
         let mut world = Self::default();
-        node_cpus.iter().for_each(|cpu| world.add_node(*cpu, 0, "a"));
-        queues.iter().for_each(|(name, spec)| world.set_queue(name, yaml(spec)));
+        node_cpus
+            .iter()
+            .for_each(|cpu| world.add_node(*cpu, 0, "a"));
+        queues
+            .iter()
+            .for_each(|(name, spec)| world.set_queue(name, yaml(spec)));
         world
     }
 
     pub fn add_node(&mut self, cpu: u32, gpu: u32, zone: &str) {
-        let (name, labels) = (SmolStr::from(format!("n{}", self.nodes.len())), [("zone".into(), zone.into())].into());
-        let mut node = Node { allocatable: size(cpu, gpu), labels, ready: true, ..Node::default() };
+        let (name, labels) = (
+            SmolStr::from(format!("n{}", self.nodes.len())),
+            [("zone".into(), zone.into())].into(),
+        );
+        let mut node = Node {
+            allocatable: size(cpu, gpu),
+            labels,
+            ready: true,
+            ..Node::default()
+        };
         node.allocatable.set(PODS, Quantity::ONE.times(110));
         self.dispatcher.set_node(&name, Some(node.clone()));
         self.nodes.insert(name, node);
     }
 
     pub fn set_queue(&mut self, name: &str, spec: QueueSpec) {
-        self.dispatcher.set_queue(&queue_name(name), Some(Ok(spec.clone())));
+        self.dispatcher
+            .set_queue(&queue_name(name), Some(Ok(spec.clone())));
         self.queues.insert(queue_name(name), spec);
     }
 
@@ -125,7 +141,10 @@ impl World {
     pub fn end(&mut self, name: &str) {
         let wrapper = self.wrappers.get_mut(name).unwrap();
         wrapper.state = State::Done;
-        wrapper.pods.drain(..).for_each(|(_, pod)| self.dispatcher.set_pod(Some(&pod), None));
+        wrapper
+            .pods
+            .drain(..)
+            .for_each(|(_, pod)| self.dispatcher.set_pod(Some(&pod), None));
         self.tell(name);
     }
 
@@ -149,25 +168,50 @@ impl World {
         node.cordoned = true;
         self.dispatcher.set_node(&name.into(), Some(node.clone()));
         for wrapper in self.wrappers.values_mut() {
-            for (_, pod) in wrapper.pods.iter_mut().filter(|(_, pod)| pod.node.as_deref() == Some(name)) {
-                Arc::make_mut(pod).deleted.get_or_insert(time(self.now + GRACE));
+            for (_, pod) in wrapper
+                .pods
+                .iter_mut()
+                .filter(|(_, pod)| pod.node.as_deref() == Some(name))
+            {
+                Arc::make_mut(pod)
+                    .deleted
+                    .get_or_insert(time(self.now + GRACE));
                 wrapper.is_drained = true;
             }
         }
-        Vec::from_iter(self.wrappers.keys().cloned()).iter().for_each(|name| self.tell(name));
+        Vec::from_iter(self.wrappers.keys().cloned())
+            .iter()
+            .for_each(|name| self.tell(name));
     }
 
     /// As kube-scheduler would, binds a pod that passed the gate with no node. It takes the node that is held for it.
     fn bind_pod(&mut self) -> bool {
-        let found = self.wrappers.iter_mut().filter(|(_, wrapper)| wrapper.is_drained).find_map(|(name, wrapper)| {
-            let ledger = self.dispatcher.scheduler().ledger();
-            let placements = ledger.bookings().get(&key(name))?.placements.first()?;
-            let mut unbound = wrapper.pods.iter_mut().filter(|(_, pod)| pod.is_ungated() && pod.node.is_none());
-            unbound.find_map(|(group, pod)| {
-                Some((name.clone(), ledger.nodes().info((*placements[*group].nodes.last()?)?).name.clone(), pod))
-            })
-        });
-        let Some((name, node, pod)) = found else { return false };
+        let found = self
+            .wrappers
+            .iter_mut()
+            .filter(|(_, wrapper)| wrapper.is_drained)
+            .find_map(|(name, wrapper)| {
+                let ledger = self.dispatcher.scheduler().ledger();
+                let placements = ledger.bookings().get(&key(name))?.placements.first()?;
+                let mut unbound = wrapper
+                    .pods
+                    .iter_mut()
+                    .filter(|(_, pod)| pod.is_ungated() && pod.node.is_none());
+                unbound.find_map(|(group, pod)| {
+                    Some((
+                        name.clone(),
+                        ledger
+                            .nodes()
+                            .info((*placements[*group].nodes.last()?)?)
+                            .name
+                            .clone(),
+                        pod,
+                    ))
+                })
+            });
+        let Some((name, node, pod)) = found else {
+            return false;
+        };
         let before = pod.clone();
         Arc::make_mut(pod).node = Some(node);
         self.dispatcher.set_pod(Some(&before), Some(pod));
@@ -177,32 +221,59 @@ impl World {
 
     /// Replaces the dispatcher by one that knows only what the API server would hold.
     pub fn restart(&mut self) {
-        let stored: Vec<_> = self.queues.keys().map(|name| self.status(name).recent_usage).collect();
+        let stored: Vec<_> = self
+            .queues
+            .keys()
+            .map(|name| self.status(name).recent_usage)
+            .collect();
         let before = std::mem::take(&mut self.dispatcher);
         for reservation in before.scheduler().reservations().iter() {
-            self.dispatcher.restore_reservation(&reservation.gang.key, reservation.since);
+            self.dispatcher
+                .restore_reservation(&reservation.gang.key, reservation.since);
         }
         for ((name, spec), recent) in self.queues.iter().zip(stored) {
             self.dispatcher.set_queue(name, Some(Ok(spec.clone())));
-            recent.iter().for_each(|recent| self.dispatcher.restore_recent_usage(name, recent));
+            recent
+                .iter()
+                .for_each(|recent| self.dispatcher.restore_recent_usage(name, recent));
         }
-        self.nodes.iter().for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
+        self.nodes
+            .iter()
+            .for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
         for (_, pod) in self.wrappers.values().flat_map(|wrapper| &wrapper.pods) {
             self.dispatcher.set_pod(None, Some(pod));
         }
-        Vec::from_iter(self.wrappers.keys().cloned()).iter().for_each(|name| self.tell(name));
+        Vec::from_iter(self.wrappers.keys().cloned())
+            .iter()
+            .for_each(|name| self.tell(name));
     }
 
     /// A running group has its minimum of pods, and one more at the gate while it can grow.
     fn make_pods(&mut self, name: &str) {
         let wrapper = self.wrappers.get_mut(name).unwrap();
         for (index, group) in wrapper.work.groups.iter().enumerate() {
-            let own = || wrapper.pods.iter().filter(|(group, pod)| *group == index && pod.deleted.is_none());
+            let own = || {
+                wrapper
+                    .pods
+                    .iter()
+                    .filter(|(group, pod)| *group == index && pod.deleted.is_none())
+            };
             let seated = own().filter(|(_, pod)| pod.is_ungated()).count() as u32;
-            for _ in own().count() as u32..(seated + 1).clamp(group.count, group.max.unwrap_or(group.count)) {
+            for _ in own().count() as u32
+                ..(seated + 1).clamp(group.count, group.max.unwrap_or(group.count))
+            {
                 self.pods_made += 1;
-                let (uid, info) = (format!("p{}", self.pods_made).into(), group.requirements.info.clone());
-                let pod = Pod { uid, info, created: time(self.now), gate: Gate::Closed, ..Pod::default() };
+                let (uid, info) = (
+                    format!("p{}", self.pods_made).into(),
+                    group.requirements.info.clone(),
+                );
+                let pod = Pod {
+                    uid,
+                    info,
+                    created: time(self.now),
+                    gate: Gate::Closed,
+                    ..Pod::default()
+                };
                 self.dispatcher.set_pod(None, Some(&pod));
                 wrapper.pods.push((index, Arc::new(pod)));
             }
@@ -214,9 +285,20 @@ impl World {
         if matches!(self.wrappers[name].state, State::Running(_)) {
             self.make_pods(name);
         }
-        let Wrapper { work, gang, submitted, state, pods, .. } = &self.wrappers[name];
-        let sort_key =
-            SortKey { priority: work.priority, slope: work.slope, since: time(*submitted), name: name.into() };
+        let Wrapper {
+            work,
+            gang,
+            submitted,
+            state,
+            pods,
+            ..
+        } = &self.wrappers[name];
+        let sort_key = SortKey {
+            priority: work.priority,
+            slope: work.slope,
+            since: time(*submitted),
+            name: name.into(),
+        };
         let pending = matches!(state, State::Waiting | State::Preempting).then(|| PendingGang {
             queues: work.queues.clone(),
             sort_key: sort_key.clone(),
@@ -225,18 +307,32 @@ impl World {
             preempting: *state == State::Preempting,
             ..PendingGang::default()
         });
-        let mut request =
-            BookingRequest { queues: work.queues.clone(), sort_key, end: End::Now, ..BookingRequest::default() };
+        let mut request = BookingRequest {
+            queues: work.queues.clone(),
+            sort_key,
+            end: End::Now,
+            ..BookingRequest::default()
+        };
         if let State::Running(since) = *state {
-            (request.running, request.admitted, request.gang) = (true, time(since), Gang::clone(gang));
+            (request.running, request.admitted, request.gang) =
+                (true, time(since), Gang::clone(gang));
             request.lost = Span::seconds(self.wrappers[name].lost);
-            request.end = work.declared.map_or(End::Unknown, |run| End::By(time(since + run)));
-            pods.iter().for_each(|(group, pod)| request.gang.items[0].groups[*group].pods.push(pod.clone()));
+            request.end = work
+                .declared
+                .map_or(End::Unknown, |run| End::By(time(since + run)));
+            pods.iter().for_each(|(group, pod)| {
+                request.gang.items[0].groups[*group].pods.push(pod.clone())
+            });
         } else {
             if *state == State::Orphaned {
                 (request.evictable, request.end) = (true, End::Unknown);
             }
-            request.unbooked_pods = pods.iter().map(|(_, pod)| pod).filter(|pod| pod.is_ungated()).cloned().collect();
+            request.unbooked_pods = pods
+                .iter()
+                .map(|(_, pod)| pod)
+                .filter(|pod| pod.is_ungated())
+                .cloned()
+                .collect();
         }
         self.dispatcher.set_pending(&key(name), pending);
         self.dispatcher.set_booking(&key(name), request);
@@ -245,7 +341,10 @@ impl World {
     fn carry_out(&mut self, decision: &Decision) -> SmolStr {
         use Decision::*;
         let key = decision.key();
-        let (wrapper, gone) = (self.wrappers.get_mut(&key.uid).unwrap(), Some(time(self.now + GRACE)));
+        let (wrapper, gone) = (
+            self.wrappers.get_mut(&key.uid).unwrap(),
+            Some(time(self.now + GRACE)),
+        );
         let pods = wrapper.pods.iter_mut().map(|(_, pod)| pod);
         match decision {
             Admit(..) => {
@@ -253,20 +352,38 @@ impl World {
                 wrapper.starts.push(self.now);
                 wrapper.is_drained = false;
             }
-            Release(_, new) => pods.filter(|pod| pod.uid == new.uid).for_each(|pod| *pod = new.clone()),
-            Shrink(_, lost) => pods.filter(|pod| pod.uid == lost.uid).for_each(|pod| Arc::make_mut(pod).deleted = gone),
+            Release(_, new) => pods
+                .filter(|pod| pod.uid == new.uid)
+                .for_each(|pod| *pod = new.clone()),
+            Shrink(_, lost) => pods
+                .filter(|pod| pod.uid == lost.uid)
+                .for_each(|pod| Arc::make_mut(pod).deleted = gone),
             Evict(_) => {
                 pods.for_each(|pod| Arc::make_mut(pod).deleted = pod.deleted.or(gone));
-                wrapper.lost += if let State::Running(since) = wrapper.state { self.now - since } else { 0 };
+                wrapper.lost += if let State::Running(since) = wrapper.state {
+                    self.now - since
+                } else {
+                    0
+                };
                 wrapper.state = State::Leaving;
             }
-            Preempt(_) | Explain(_) if matches!(wrapper.state, State::Waiting | State::Preempting) => {
-                let is_preempting = self.dispatcher.why(key).is_some_and(|why| why.reason == Reason::Preempting);
-                wrapper.state = if is_preempting { State::Preempting } else { State::Waiting };
+            Preempt(_) | Explain(_)
+                if matches!(wrapper.state, State::Waiting | State::Preempting) =>
+            {
+                let is_preempting = self
+                    .dispatcher
+                    .why(key)
+                    .is_some_and(|why| why.reason == Reason::Preempting);
+                wrapper.state = if is_preempting {
+                    State::Preempting
+                } else {
+                    State::Waiting
+                };
             }
             Preempt(_) | Explain(_) => {}
         }
-        self.victims.extend(matches!(decision, Evict(_) | Shrink(..)).then(|| key.uid.clone()));
+        self.victims
+            .extend(matches!(decision, Evict(_) | Shrink(..)).then(|| key.uid.clone()));
         key.uid.clone()
     }
 
@@ -276,28 +393,37 @@ impl World {
 
     /// The scheduler as the reference would leave it, and the reference's decisions. It is too slow for long queues.
     fn reference_cycle(&self) -> Option<(Scheduler, Vec<Decision>)> {
-        (self.scheduler().pending().count() <= LONGEST_COMPARED && !self.scheduler().has_deferred_searches()).then(
-            || {
-                let mut scheduler = self.scheduler().clone();
-                let decisions = scheduler.cycle_by(time(self.now), reference::schedule);
-                (scheduler, decisions)
-            },
-        )
+        (self.scheduler().pending().count() <= LONGEST_COMPARED
+            && !self.scheduler().has_deferred_searches())
+        .then(|| {
+            let mut scheduler = self.scheduler().clone();
+            let decisions = scheduler.cycle_by(time(self.now), reference::schedule);
+            (scheduler, decisions)
+        })
     }
 
     pub fn cycle(&mut self) -> Vec<Decision> {
         // These have cleared their room, or have kept it since their last attempt.
-        let preempting = self.scheduler().pending().iter().filter(|(_, pending)| pending.preempting);
+        let preempting = self
+            .scheduler()
+            .pending()
+            .iter()
+            .filter(|(_, pending)| pending.preempting);
         let preempting = Vec::from_iter(preempting.map(|(key, _)| key.clone()));
         let expected = self.reference_cycle();
         let decisions = self.dispatcher.cycle(time(self.now));
         // A cycle that runs out of budget leaves some searches for victims to the next, and the reference has no budget.
-        if let Some((scheduler, expected)) = expected.filter(|_| !self.scheduler().has_deferred_searches()) {
+        if let Some((scheduler, expected)) =
+            expected.filter(|_| !self.scheduler().has_deferred_searches())
+        {
             self.check_against_reference(&decisions, &scheduler, &expected);
         }
         self.check_victims(&decisions);
         self.check_order(&decisions, &preempting);
-        let mut concerned: Vec<_> = decisions.iter().map(|decision| self.carry_out(decision)).collect();
+        let mut concerned: Vec<_> = decisions
+            .iter()
+            .map(|decision| self.carry_out(decision))
+            .collect();
         concerned.dedup();
         concerned.iter().for_each(|name| self.tell(name));
         self.check_limits(&decisions);
@@ -306,20 +432,35 @@ impl World {
 
     /// Cycles until nothing more is decided.
     pub fn settle(&mut self) {
-        let settles =
-            (0..500).any(|_| self.cycle().is_empty() && !self.bind_pod() && !self.scheduler().has_deferred_searches());
+        let settles = (0..500).any(|_| {
+            self.cycle().is_empty() && !self.bind_pod() && !self.scheduler().has_deferred_searches()
+        });
         assert!(settles, "it goes on deciding: {:?}", self.cycle());
         self.check_rest();
     }
 
     fn end_of(wrapper: &Wrapper) -> Option<i64> {
-        if let State::Running(since) = wrapper.state { Some(since + wrapper.work.lasts?) } else { None }
+        if let State::Running(since) = wrapper.state {
+            Some(since + wrapper.work.lasts?)
+        } else {
+            None
+        }
     }
 
     pub fn next_event(&self) -> Option<i64> {
-        let stops = self.wrappers.values().flat_map(|wrapper| &wrapper.pods).filter_map(|(_, pod)| pod.deleted);
-        let stops = stops.chain(self.dispatcher.next_cycle()).map(|stop| (stop - time(0)).as_millis() / 1000);
-        self.wrappers.values().filter_map(Self::end_of).chain(stops).min()
+        let stops = self
+            .wrappers
+            .values()
+            .flat_map(|wrapper| &wrapper.pods)
+            .filter_map(|(_, pod)| pod.deleted);
+        let stops = stops
+            .chain(self.dispatcher.next_cycle())
+            .map(|stop| (stop - time(0)).as_millis() / 1000);
+        self.wrappers
+            .values()
+            .filter_map(Self::end_of)
+            .chain(stops)
+            .min()
     }
 
     pub fn pass(&mut self, seconds: i64) {
@@ -329,8 +470,13 @@ impl World {
             self.now = next;
             for name in Vec::from_iter(self.wrappers.keys().cloned()) {
                 let wrapper = self.wrappers.get_mut(&name).unwrap();
-                let stopped: Vec<_> = wrapper.pods.extract_if(.., |(_, pod)| pod.deleted == Some(time(next))).collect();
-                stopped.iter().for_each(|(_, pod)| self.dispatcher.set_pod(Some(pod), None));
+                let stopped: Vec<_> = wrapper
+                    .pods
+                    .extract_if(.., |(_, pod)| pod.deleted == Some(time(next)))
+                    .collect();
+                stopped
+                    .iter()
+                    .for_each(|(_, pod)| self.dispatcher.set_pod(Some(pod), None));
                 if wrapper.state == State::Leaving && wrapper.pods.is_empty() {
                     wrapper.state = State::Waiting;
                 }
@@ -354,12 +500,18 @@ impl World {
     }
 
     pub fn running(&self) -> Vec<&str> {
-        let running = self.wrappers.iter().filter(|(_, wrapper)| matches!(wrapper.state, State::Running(_)));
+        let running = self
+            .wrappers
+            .iter()
+            .filter(|(_, wrapper)| matches!(wrapper.state, State::Running(_)));
         running.map(|(name, _)| name.as_str()).collect()
     }
 
     pub fn count_running(&self, prefix: &str) -> usize {
-        self.running().iter().filter(|name| name.starts_with(prefix)).count()
+        self.running()
+            .iter()
+            .filter(|name| name.starts_with(prefix))
+            .count()
     }
 
     /// When it first started.
@@ -368,14 +520,26 @@ impl World {
     }
 
     pub fn nodes_of(&self, name: &str) -> Vec<&str> {
-        self.wrappers[name].pods.iter().filter_map(|(_, pod)| pod.node.as_deref()).collect()
+        self.wrappers[name]
+            .pods
+            .iter()
+            .filter_map(|(_, pod)| pod.node.as_deref())
+            .collect()
     }
 
     pub fn why(&self, name: &str) -> (Reason, String) {
-        self.dispatcher.why(&key(name)).map(|why| (why.reason, why.message)).unwrap()
+        self.dispatcher
+            .why(&key(name))
+            .map(|why| (why.reason, why.message))
+            .unwrap()
     }
 
     pub fn status(&self, queue: &str) -> QueueStatus {
-        self.dispatcher.queues().status(&queue_name(queue), &QueueStatus::default(), 1, time(self.now))
+        self.dispatcher.queues().status(
+            &queue_name(queue),
+            &QueueStatus::default(),
+            1,
+            time(self.now),
+        )
     }
 }

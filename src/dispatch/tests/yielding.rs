@@ -6,7 +6,8 @@ use muster_api::testing::yaml;
 use super::work::work;
 use super::world::{World, key, time};
 
-const PATIENT: &str = "{guaranteed: {cpu: 4}, policy: {name: Backfill, parameters: {patience: 1m}}}";
+const PATIENT: &str =
+    "{guaranteed: {cpu: 4}, policy: {name: Backfill, parameters: {patience: 1m}}}";
 
 /// `large` needs the whole node. At 1 s it has waited for nothing but `b0`.
 fn behind_another_queue(first_lasts: i64) -> World {
@@ -25,11 +26,17 @@ fn a_reservation_that_guaranteed_work_keeps_passing_holds_up_nobody_and_binds_ag
     }
     world.submit("own", work("a", 1, 1).lasting(30));
     world.submit("third", work("c", 1, 1).lasting(30));
-    assert_eq!((world.start("own"), world.start("third")), (Some(102), Some(103)));
+    assert_eq!(
+        (world.start("own"), world.start("third")),
+        (Some(102), Some(103))
+    );
     world.pass(10);
     world.submit("late", work("c", 1, 1));
     world.pass(100);
-    assert_eq!((world.start("large"), world.start("late")), (Some(133), Some(143)));
+    assert_eq!(
+        (world.start("large"), world.start("late")),
+        (Some(133), Some(143))
+    );
 }
 
 #[test]
@@ -39,17 +46,25 @@ fn one_short_guaranteed_gang_does_not_undo_a_reservation_but_a_long_one_does() {
         world.submit("b1", work("b", 1, 1).lasting(lasts));
         world.submit("own", work("a", 1, 1));
         world.pass(200);
-        assert_eq!((world.start("large"), world.start("own")), (large, own), "{lasts}");
+        assert_eq!(
+            (world.start("large"), world.start("own")),
+            (large, own),
+            "{lasts}"
+        );
     }
 }
 
 #[test]
-fn a_gang_within_its_guarantee_waits_only_the_patience_behind_a_borrower_that_waits_for_other_queues() {
+fn a_gang_within_its_guarantee_waits_only_the_patience_behind_a_borrower_that_waits_for_other_queues()
+ {
     let mut world = behind_another_queue(1000);
     world.submit("within", work("a", 1, 4).lasting(100));
     world.submit("beyond", work("a", 1, 5));
     world.pass(2000);
-    assert_eq!(["within", "large", "beyond"].map(|name| world.start(name)), [Some(61), Some(1000), Some(1010)]);
+    assert_eq!(
+        ["within", "large", "beyond"].map(|name| world.start(name)),
+        [Some(61), Some(1000), Some(1010)]
+    );
 }
 
 #[test]
@@ -58,19 +73,28 @@ fn a_gang_within_its_guarantee_takes_free_room_that_its_queue_reserves_rather_th
     world.submit("borrower", work("c", 1, 2));
     world.submit("large", work("a", 1, 8));
     world.submit("within", work("a", 1, 1));
-    assert_eq!((world.running(), world.victims.len()), (vec!["borrower", "within"], 0));
+    assert_eq!(
+        (world.running(), world.victims.len()),
+        (vec!["borrower", "within"], 0)
+    );
 }
 
 #[test]
 fn patience_goes_on_across_a_restart() {
-    let mut world = World::new(&[4], &[("a", "policy: {name: Backfill, parameters: {patience: 1m}}")]);
+    let mut world = World::new(
+        &[4],
+        &[("a", "policy: {name: Backfill, parameters: {patience: 1m}}")],
+    );
     world.submit("first", work("a", 1, 2));
     world.submit("large", work("a", 1, 4));
     world.pass(50);
     world.restart();
     world.pass(10);
     world.submit("late", work("b", 1, 1));
-    assert_eq!(world.dispatcher.reserved_since(&key("large")), Some(time(1)));
+    assert_eq!(
+        world.dispatcher.reserved_since(&key("large")),
+        Some(time(1))
+    );
     assert_eq!(world.why("late").0, Reason::RoomReserved);
 }
 

@@ -35,7 +35,10 @@ const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 2] = [
 
 /// False for an update that changes only metadata, such as the garbage collector's, or only free fields.
 pub fn applies(subject: &Subject) -> String {
-    let unless = subject.unchecked_update.map(|update| format!(" && !({update})")).unwrap_or_default();
+    let unless = subject
+        .unchecked_update
+        .map(|update| format!(" && !({update})"))
+        .unwrap_or_default();
     format!(
         "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, \
          !(field in {}) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])){unless}",
@@ -44,7 +47,9 @@ pub fn applies(subject: &Subject) -> String {
 }
 
 fn kind_of(template: &str) -> String {
-    format!("{template}.kind + ({template}.apiVersion.contains('/') ? '.' + {template}.apiVersion.split('/')[0] : '')")
+    format!(
+        "{template}.kind + ({template}.apiVersion.contains('/') ? '.' + {template}.apiVersion.split('/')[0] : '')"
+    )
 }
 
 /// Names and expressions. `items` are the APIs whose objects expand further when they are templates.
@@ -53,21 +58,40 @@ pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> 
     let mut define = |name: &str, expression: String| variables.push((name.to_owned(), expression));
     let DelegatedRights { templates, .. } = subject.delegated_rights;
     let spec = "dyn(object).?spec.orValue({})";
-    define("own", format!("'{}' in variables.waived ? [] : [{spec}]", subject.kind()));
-    define("templates", format!("dyn([{spec}].map(spec, {templates})[0])"));
-    define("kinds", format!("variables.templates.map(t, string({}))", kind_of("t")));
+    define(
+        "own",
+        format!("'{}' in variables.waived ? [] : [{spec}]", subject.kind()),
+    );
+    define(
+        "templates",
+        format!("dyn([{spec}].map(spec, {templates})[0])"),
+    );
+    define(
+        "kinds",
+        format!("variables.templates.map(t, string({}))", kind_of("t")),
+    );
     let mut sources = vec![("own".to_owned(), subject)];
     for (index, item) in items.iter().enumerate().filter(|_| templates != "[]") {
         let (name, kind) = (format!("inner{index}"), item.kind());
-        let specs =
-            format!("variables.templates.filter(t, {} == '{kind}').map(t, t.?spec.orValue({{}}))", kind_of("t"));
-        define(&name, format!("'{kind}' in variables.waived || !('{kind}' in variables.kinds) ? [] : {specs}"));
+        let specs = format!(
+            "variables.templates.filter(t, {} == '{kind}').map(t, t.?spec.orValue({{}}))",
+            kind_of("t")
+        );
+        define(
+            &name,
+            format!(
+                "'{kind}' in variables.waived || !('{kind}' in variables.kinds) ? [] : {specs}"
+            ),
+        );
         sources.push((name, item));
     }
     let mut conditions = BTreeMap::<_, Vec<_>>::new();
     for (specs, source) in &sources {
         for (right, condition) in &source.delegated_rights.rights {
-            conditions.entry(right).or_default().push(format!("variables.{specs}.exists(spec, {condition})"));
+            conditions
+                .entry(right)
+                .or_default()
+                .push(format!("variables.{specs}.exists(spec, {condition})"));
         }
     }
     for (kind, rights, condition) in TEMPLATE_RIGHTS.iter().filter(|_| templates != "[]") {
@@ -76,19 +100,37 @@ pub fn variables(subject: &Subject, items: &[Subject]) -> Vec<(String, String)> 
              && [dyn(t.?spec.orValue({{}}))].exists(spec, {condition}))",
             kind_of("t")
         );
-        rights.iter().for_each(|right| conditions.entry(right).or_default().push(any.clone()));
+        rights
+            .iter()
+            .for_each(|right| conditions.entry(right).or_default().push(any.clone()));
     }
-    let further = conditions.iter().map(|(right, any)| format!("({} ? ['{right}'] : [])", any.join(" || ")));
-    define("further", further.reduce(|all, one| format!("{all} + {one}")).unwrap_or("[]".into()));
-    define("creates", "variables.allowed.filter(a, a[0] in variables.kinds).map(a, 'create ' + a[1])".into());
-    define("rights", "variables.creates + variables.further.filter(r, !(r in variables.creates))".into());
+    let further = conditions
+        .iter()
+        .map(|(right, any)| format!("({} ? ['{right}'] : [])", any.join(" || ")));
+    define(
+        "further",
+        further
+            .reduce(|all, one| format!("{all} + {one}"))
+            .unwrap_or("[]".into()),
+    );
+    define(
+        "creates",
+        "variables.allowed.filter(a, a[0] in variables.kinds).map(a, 'create ' + a[1])".into(),
+    );
+    define(
+        "rights",
+        "variables.creates + variables.further.filter(r, !(r in variables.creates))".into(),
+    );
     define(
         "asks",
         "variables.rights.map(r, r.split(' ')).map(r, [r[0]] + (r[1] + (r[1].contains('.') ? '' : '.')).split('.', 2))"
             .into(),
     );
     define("listed", "variables.allowed.map(a, a[0])".into());
-    define("unlisted", "variables.kinds.filter(kind, !(kind in variables.listed))".into());
+    define(
+        "unlisted",
+        "variables.kinds.filter(kind, !(kind in variables.listed))".into(),
+    );
     define(
         "elsewhere",
         "variables.templates.map(t, t.?metadata[?'namespace'].orValue(dyn(null)))\
@@ -120,7 +162,9 @@ pub fn validations(subject: &Subject) -> Vec<Value> {
         ),
     ];
     let own = subject.requirements.iter();
-    validations.extend(own.map(|(expression, refusal)| validation(expression, &json!(refusal).to_string())));
+    validations.extend(
+        own.map(|(expression, refusal)| validation(expression, &json!(refusal).to_string())),
+    );
     validations.extend((0..MAX_RIGHTS).map(|n| {
         let ask = format!("variables.asks[{n}]");
         validation(

@@ -24,22 +24,38 @@ pub const WAIVED: &str = "waived";
 
 /// The APIs that are switched on.
 pub fn subjects(settings: &Settings) -> Vec<Subject> {
-    all_subjects().into_iter().filter(|subject| subject.is_on(settings)).collect()
+    all_subjects()
+        .into_iter()
+        .filter(|subject| subject.is_on(settings))
+        .collect()
 }
 
 /// Each kind with its resource, such as `Job.batch` and `jobs.batch`.
 pub fn resources(allowed: &AllowedKinds) -> BTreeMap<String, String> {
-    let resource = |plural: &str, group: &str| format!("{plural}.{group}").trim_end_matches('.').to_owned();
-    allowed.iter().map(|one| (one.kind.to_string(), resource(&one.plural, &one.kind.group))).collect()
+    let resource =
+        |plural: &str, group: &str| format!("{plural}.{group}").trim_end_matches('.').to_owned();
+    allowed
+        .iter()
+        .map(|one| (one.kind.to_string(), resource(&one.plural, &one.kind.group)))
+        .collect()
 }
 
 /// The policy and the binding, with these expressions for the two variables. What the API server would fill in is
 /// spelled out, so that the stored objects equal these.
 pub(crate) fn objects_of(subject: &Subject, allowed: &str, waived: &str) -> [Value; 2] {
-    let items: Vec<_> = all_subjects().into_iter().filter(|other| other.can_be_item).collect();
-    let variables = [(ALLOWED.to_owned(), allowed.to_owned()), (WAIVED.to_owned(), waived.to_owned())];
-    let variables = variables.into_iter().chain(checks::variables(subject, &items));
-    let variables = variables.map(|(name, expression)| json!({"name": name, "expression": expression}));
+    let items: Vec<_> = all_subjects()
+        .into_iter()
+        .filter(|other| other.can_be_item)
+        .collect();
+    let variables = [
+        (ALLOWED.to_owned(), allowed.to_owned()),
+        (WAIVED.to_owned(), waived.to_owned()),
+    ];
+    let variables = variables
+        .into_iter()
+        .chain(checks::variables(subject, &items));
+    let variables =
+        variables.map(|(name, expression)| json!({"name": name, "expression": expression}));
     let rule = json!({
         "apiGroups": [subject.names.group],
         "apiVersions": [subject.names.version],
@@ -69,9 +85,19 @@ pub(crate) fn objects_of(subject: &Subject, allowed: &str, waived: &str) -> [Val
 pub fn objects(settings: &Settings, spark_right_suffices: bool) -> Vec<Value> {
     let allowed = json!(Vec::from_iter(resources(&settings.allowed))).to_string();
     // An item of an API that is switched off is expanded by another operator, with that operator's rights.
-    let is_waived = |subject: &Subject| subject.can_be_item && (spark_right_suffices || !subject.is_on(settings));
-    let waived = Value::from_iter(all_subjects().into_iter().filter(is_waived).map(|subject| subject.kind()));
-    subjects(settings).iter().flat_map(|subject| objects_of(subject, &allowed, &waived.to_string())).collect()
+    let is_waived = |subject: &Subject| {
+        subject.can_be_item && (spark_right_suffices || !subject.is_on(settings))
+    };
+    let waived = Value::from_iter(
+        all_subjects()
+            .into_iter()
+            .filter(is_waived)
+            .map(|subject| subject.kind()),
+    );
+    subjects(settings)
+        .iter()
+        .flat_map(|subject| objects_of(subject, &allowed, &waived.to_string()))
+        .collect()
 }
 
 /// What `charts/muster/templates/policy.yaml` makes the same objects of.
@@ -93,18 +119,37 @@ mod tests {
 
     #[test]
     fn the_spark_switch_waives_nothing_but_spark() {
-        let items = all_subjects().into_iter().filter(|subject| subject.can_be_item);
-        assert_eq!(Vec::from_iter(items.map(|subject| subject.names.kind)), ["SparkApplication"; 2]);
+        let items = all_subjects()
+            .into_iter()
+            .filter(|subject| subject.can_be_item);
+        assert_eq!(
+            Vec::from_iter(items.map(|subject| subject.names.kind)),
+            ["SparkApplication"; 2]
+        );
     }
 
     #[test]
     fn each_kind_that_only_a_dialect_makes_is_a_right_that_it_asks_for() {
         for dialect in muster_dialects::known() {
             // Nothing in the manifest shapes Spark's NetworkPolicy, which only shields its own executors.
-            for kind in dialect.own_kinds().into_iter().filter(|kind| kind.kind != "NetworkPolicy") {
-                let right =
-                    format!("create {}.{}", muster_workload::item::Resource::from(kind.clone()).plural, kind.group);
-                assert!(dialect.delegated_rights().rights.iter().any(|(asked, _)| *asked == right), "{right}");
+            for kind in dialect
+                .own_kinds()
+                .into_iter()
+                .filter(|kind| kind.kind != "NetworkPolicy")
+            {
+                let right = format!(
+                    "create {}.{}",
+                    muster_workload::item::Resource::from(kind.clone()).plural,
+                    kind.group
+                );
+                assert!(
+                    dialect
+                        .delegated_rights()
+                        .rights
+                        .iter()
+                        .any(|(asked, _)| *asked == right),
+                    "{right}"
+                );
             }
         }
     }

@@ -40,7 +40,10 @@ pub fn all_subjects() -> Vec<Subject> {
 
 impl Subject {
     pub(super) fn is_on(&self, settings: &Settings) -> bool {
-        settings.dialects.iter().any(|dialect| dialect.disable_name() == self.disable_name)
+        settings
+            .dialects
+            .iter()
+            .any(|dialect| dialect.disable_name() == self.disable_name)
     }
 
     pub(super) fn kind(&self) -> String {
@@ -49,6 +52,9 @@ impl Subject {
 
     /// The name of both the policy and its binding. It has the version, since two dialects may be versions of one kind.
     pub fn name(&self) -> String {
-        format!("muster.{}.{}.{}", self.names.plural, self.names.version, self.names.group)
+        format!(
+            "muster.{}.{}.{}",
+            self.names.plural, self.names.version, self.names.group
+        )
     }
 }

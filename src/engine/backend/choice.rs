@@ -14,32 +14,47 @@ pub fn choose(
     labelled: Option<&String>,
 ) -> Option<(BackendStatus, Option<String>)> {
     let chosen = of_queue.or(of_manifest)?;
-    let (name, same) = (chosen.name, of_manifest.filter(|own| own.name == chosen.name));
-    let asked = same.and_then(|own| own.queue.as_ref()).or(labelled.filter(|_| name == System::Kueue));
+    let (name, same) = (
+        chosen.name,
+        of_manifest.filter(|own| own.name == chosen.name),
+    );
+    let asked = same
+        .and_then(|own| own.queue.as_ref())
+        .or(labelled.filter(|_| name == System::Kueue));
     let (default_queue, default_scheduler) = match name {
         System::Kueue => ("default", ""),
         System::Volcano => ("default", "volcano"),
         System::YuniKorn => (queue, "yunikorn"),
         System::Coscheduling => ("", "scheduler-plugins-scheduler"),
     };
-    let theirs = chosen.queue.as_ref().or(asked).filter(|_| name != System::Coscheduling);
+    let theirs = chosen
+        .queue
+        .as_ref()
+        .or(asked)
+        .filter(|_| name != System::Coscheduling);
     let status = BackendStatus {
         name,
         queue: theirs.map_or(default_queue, String::as_str).into(),
-        scheduler_name: chosen.scheduler_name.as_deref().unwrap_or(default_scheduler).into(),
+        scheduler_name: chosen
+            .scheduler_name
+            .as_deref()
+            .unwrap_or(default_scheduler)
+            .into(),
         object_name: String::new(),
         integrated: same.is_some_and(|own| own.integrated && own.queue.as_ref() == theirs),
     };
     let ignored = match (of_manifest, asked) {
-        (Some(own), _) if same.is_none() && !own.integrated => {
-            Some(format!("its choice of {} is ignored: queue {queue} hands its work to {name}", own.name))
-        }
-        (_, Some(asked)) if name == System::Coscheduling => {
-            Some(format!("the queue {asked:?} is ignored: Coscheduling has no queues"))
-        }
-        (_, Some(asked)) if *asked != status.queue => {
-            Some(format!("{name}'s queue {asked:?} is ignored: queue {queue} hands its work to {:?}", status.queue))
-        }
+        (Some(own), _) if same.is_none() && !own.integrated => Some(format!(
+            "its choice of {} is ignored: queue {queue} hands its work to {name}",
+            own.name
+        )),
+        (_, Some(asked)) if name == System::Coscheduling => Some(format!(
+            "the queue {asked:?} is ignored: Coscheduling has no queues"
+        )),
+        (_, Some(asked)) if *asked != status.queue => Some(format!(
+            "{name}'s queue {asked:?} is ignored: queue {queue} hands its work to {:?}",
+            status.queue
+        )),
         _ => None,
     };
     Some((status, ignored))
@@ -52,17 +67,30 @@ pub fn caveats(backend: &BackendStatus, validated: &ValidatedItems) -> Vec<Strin
         for group in &item.groups {
             let which = || format!("item {:?}, task group {:?}", item.name, group.name);
             if group.topology.is_some() {
-                caveats.push(format!("{}: topology is ignored, since {system} decides where pods go", which()));
+                caveats.push(format!(
+                    "{}: topology is ignored, since {system} decides where pods go",
+                    which()
+                ));
             }
             if !group.is_rendered && group.source != Source::BookingOnly && !backend.integrated {
                 let limit = match system {
-                    System::Kueue => "get a flavor's nodes, and wait for quota, only if their maker gates them",
+                    System::Kueue => {
+                        "get a flavor's nodes, and wait for quota, only if their maker gates them"
+                    }
                     _ => "reach that scheduler only if their maker sends them there",
                 };
-                caveats.push(format!("{}: something else makes its pods, so under {system} they {limit}", which()));
+                caveats.push(format!(
+                    "{}: something else makes its pods, so under {system} they {limit}",
+                    which()
+                ));
             }
         }
     }
-    caveats.extend(registry::of(system).caveats(validated).into_iter().filter(|_| !backend.integrated));
+    caveats.extend(
+        registry::of(system)
+            .caveats(validated)
+            .into_iter()
+            .filter(|_| !backend.integrated),
+    );
     caveats
 }

@@ -31,39 +31,83 @@ pub fn read_flavor(flavor: &Raw) -> Result<PodAdditions, ReadError> {
         #[serde(default)]
         spec: Spec,
     }
-    let Spec { node_labels, tolerations } = flavor.read::<Flavor>()?.spec;
-    Ok(PodAdditions { node_selector: node_labels, tolerations, ..PodAdditions::default() })
+    let Spec {
+        node_labels,
+        tolerations,
+    } = flavor.read::<Flavor>()?.spec;
+    Ok(PodAdditions {
+        node_selector: node_labels,
+        tolerations,
+        ..PodAdditions::default()
+    })
 }
 
 /// Whether the gang is submitted as one pod set of its peak. Kueue adds pod sets up, so it would charge for all items
 /// at once even if they run one after the other.
 fn is_merged(validated: &ValidatedItems) -> bool {
-    let has_later_items = validated.items.iter().any(|item| !item.after.is_empty() && !item.groups.is_empty());
+    let has_later_items = validated
+        .items
+        .iter()
+        .any(|item| !item.after.is_empty() && !item.groups.is_empty());
     has_later_items || validated.groups().count() > MAX_POD_SETS
 }
 
 /// One container has all that is booked for a pod. Its limits are stated, or Kueue would assume a LimitRange's.
-pub fn pod_set(name: &str, count: u32, requests: &Resources, requirements: &PodRequirements) -> Value {
-    let (requests, mut limits) = (requests.without(PODS), requirements.info.size.limits.clone());
+pub fn pod_set(
+    name: &str,
+    count: u32,
+    requests: &Resources,
+    requirements: &PodRequirements,
+) -> Value {
+    let (requests, mut limits) = (
+        requests.without(PODS),
+        requirements.info.size.limits.clone(),
+    );
     limits.raise_to(&requests);
     let mut spec = requirements.constraints();
     let resources = json!({"requests": requests.to_list(), "limits": limits.to_list()});
-    (spec["containers"], spec["restartPolicy"]) = (json!([{"name": "main", "resources": resources}]), "Never".into());
+    (spec["containers"], spec["restartPolicy"]) = (
+        json!([{"name": "main", "resources": resources}]),
+        "Never".into(),
+    );
     json!({"name": name, "count": count, "template": {"spec": spec}})
 }
 
 /// The one pod set of a merged gang. It has the selectors on which the groups agree, so that its flavors suit them all.
 fn peak(submission: &Submission) -> Value {
-    let of_groups = || submission.gang.groups().map(|booking| &booking.requirements);
-    let is_agreed = |(key, value): &(String, String)| {
-        of_groups().all(|group| group.node_selector.get(key).is_none_or(|theirs| theirs == value))
+    let of_groups = || {
+        submission
+            .gang
+            .groups()
+            .map(|booking| &booking.requirements)
     };
-    let node_selector = of_groups().flat_map(|group| group.node_selector.clone()).filter(is_agreed).collect();
-    let mut merged = PodRequirements { node_selector, ..PodRequirements::default() };
+    let is_agreed = |(key, value): &(String, String)| {
+        of_groups().all(|group| {
+            group
+                .node_selector
+                .get(key)
+                .is_none_or(|theirs| theirs == value)
+        })
+    };
+    let node_selector = of_groups()
+        .flat_map(|group| group.node_selector.clone())
+        .filter(is_agreed)
+        .collect();
+    let mut merged = PodRequirements {
+        node_selector,
+        ..PodRequirements::default()
+    };
     for toleration in of_groups().flat_map(|group| &group.tolerations) {
-        merged.tolerations.extend((!merged.tolerations.contains(toleration)).then(|| toleration.clone()));
+        merged
+            .tolerations
+            .extend((!merged.tolerations.contains(toleration)).then(|| toleration.clone()));
     }
-    pod_set(PEAK, 1, &submission.gang.peak(TaskGroupBooking::booked), &merged)
+    pod_set(
+        PEAK,
+        1,
+        &submission.gang.peak(TaskGroupBooking::booked),
+        &merged,
+    )
 }
 
 pub fn workload(submission: &Submission, pod_sets: Vec<Value>) -> Value {
@@ -78,28 +122,42 @@ pub fn admitted(
     request: &Resources,
     flavors: &Flavors,
 ) -> Result<PodAdditions, FlavorNotRead> {
-    let (status, key) = (&object["status"], |name: &str| format!("kueue.x-k8s.io/{name}"));
+    let (status, key) = (&object["status"], |name: &str| {
+        format!("kueue.x-k8s.io/{name}")
+    });
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let assignment = workload::named(&status["admission"]["podSetAssignments"], set).unwrap_or(&Value::Null);
+    let assignment =
+        workload::named(&status["admission"]["podSetAssignments"], set).unwrap_or(&Value::Null);
     let mut additions = PodAdditions::default();
     let assigned = assignment["flavors"].as_object().into_iter().flatten();
-    for (_, name) in assigned.filter(|(resource, _)| *resource == PODS || !request.get(resource).is_zero()) {
+    for (_, name) in
+        assigned.filter(|(resource, _)| *resource == PODS || !request.get(resource).is_zero())
+    {
         let name = text(name);
         additions.merge(flavors.get(name.as_str()).ok_or(FlavorNotRead(name))?);
     }
     for check in status["admissionChecks"].as_array().into_iter().flatten() {
-        let update =
-            workload::named(&check["podSetUpdates"], set).and_then(|update| PodAdditions::deserialize(update).ok());
+        let update = workload::named(&check["podSetUpdates"], set)
+            .and_then(|update| PodAdditions::deserialize(update).ok());
         additions.merge(&update.unwrap_or_default());
     }
-    let queues = [("local", &object["spec"]["queueName"]), ("cluster", &status["admission"]["clusterQueue"])];
+    let queues = [
+        ("local", &object["spec"]["queueName"]),
+        ("cluster", &status["admission"]["clusterQueue"]),
+    ];
     let queues = queues.map(|(kind, name)| (key(&format!("{kind}-queue-name")), text(name)));
-    additions.labels.extend(queues.into_iter().filter(|(_, name)| name.len() <= 63));
+    additions
+        .labels
+        .extend(queues.into_iter().filter(|(_, name)| name.len() <= 63));
     additions.labels.insert(key("podset"), set.into());
-    additions.annotations.insert(key("workload"), text(&object["metadata"]["name"]));
+    additions
+        .annotations
+        .insert(key("workload"), text(&object["metadata"]["name"]));
     if !assignment["topologyAssignment"].is_null() && set != PEAK {
         additions.gate = Some("kueue.x-k8s.io/topology");
-        additions.annotations.insert(key("podset-unconstrained-topology"), "true".into());
+        additions
+            .annotations
+            .insert(key("podset-unconstrained-topology"), "true".into());
     }
     Ok(additions)
 }
@@ -112,7 +170,12 @@ impl Backend for Kueue {
     fn object(&self, submission: &Submission) -> Value {
         let own = |submitted: SubmittedGroup| {
             let booking = submitted.booking;
-            pod_set(&submitted.name(), booking.count, booking.request(), &booking.requirements)
+            pod_set(
+                &submitted.name(),
+                booking.count,
+                booking.request(),
+                &booking.requirements,
+            )
         };
         workload(
             submission,
@@ -135,18 +198,34 @@ impl Backend for Kueue {
         flavors: &Flavors,
     ) -> Result<Vec<PodAdditions>, FlavorNotRead> {
         let own = |submitted: SubmittedGroup| {
-            let set = if is_merged(submission.validated) { PEAK.into() } else { submitted.name() };
+            let set = if is_merged(submission.validated) {
+                PEAK.into()
+            } else {
+                submitted.name()
+            };
             let mut additions = admitted(object, &set, &submitted.request(), flavors)?;
             // A gated pod's own selector cannot be changed.
-            additions.node_selector.retain(|key, _| !submitted.booking.requirements.node_selector.contains_key(key));
-            Ok(PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..additions })
+            additions.node_selector.retain(|key, _| {
+                !submitted
+                    .booking
+                    .requirements
+                    .node_selector
+                    .contains_key(key)
+            });
+            Ok(PodAdditions {
+                scheduler_name: submission.backend.scheduler_name.clone(),
+                ..additions
+            })
         };
         submission.groups().map(own).collect()
     }
 
     fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
-            object.pointer_mut("/metadata/labels").and_then(Value::as_object_mut).map(|all| all.remove(QUEUE_LABEL));
+            object
+                .pointer_mut("/metadata/labels")
+                .and_then(Value::as_object_mut)
+                .map(|all| all.remove(QUEUE_LABEL));
         })
     }
 
@@ -164,12 +243,26 @@ impl Backend for Kueue {
 
     fn report(&self, object: &Value, update: &StatusUpdate, now: Time) -> Option<Value> {
         match *update {
-            StatusUpdate::Runs { submission, is_up, spare } => {
-                let sets = submission.groups().map(|submitted| submitted.name()).zip(spare.iter().copied());
-                workload::progress(object, is_up, sets.filter(|_| !is_merged(submission.validated)), now)
+            StatusUpdate::Runs {
+                submission,
+                is_up,
+                spare,
+            } => {
+                let sets = submission
+                    .groups()
+                    .map(|submitted| submitted.name())
+                    .zip(spare.iter().copied());
+                workload::progress(
+                    object,
+                    is_up,
+                    sets.filter(|_| !is_merged(submission.validated)),
+                    now,
+                )
             }
             StatusUpdate::PodsGone => Some(workload::release(object, now)),
-            StatusUpdate::Finished { succeeded, message } => workload::finish(object, succeeded, message, now),
+            StatusUpdate::Finished { succeeded, message } => {
+                workload::finish(object, succeeded, message, now)
+            }
         }
     }
 }

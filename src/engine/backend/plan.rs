@@ -58,15 +58,23 @@ pub struct Plan {
 
 impl Plan {
     pub fn report(&mut self, own: Option<&(Arc<Object>, Value)>, status: Option<Value>) {
-        self.operations.extend(own.zip(status).map(|((object, tree), status)| {
-            let metadata = json!({"resourceVersion": tree["metadata"]["resourceVersion"]});
-            Operation::PatchStatus(object.clone(), json!({"metadata": metadata, "status": status}))
-        }));
+        self.operations
+            .extend(own.zip(status).map(|((object, tree), status)| {
+                let metadata = json!({"resourceVersion": tree["metadata"]["resourceVersion"]});
+                Operation::PatchStatus(
+                    object.clone(),
+                    json!({"metadata": metadata, "status": status}),
+                )
+            }));
     }
 
     /// Adds what the back end says to the verdict of everything else.
     pub fn verdict(&self, state: State, other: Verdict, has_no_obstacle: bool) -> Verdict {
-        let reason = if self.is_replacing { Reason::OldObjectsRemain } else { Reason::BackendWaiting };
+        let reason = if self.is_replacing {
+            Reason::OldObjectsRemain
+        } else {
+            Reason::BackendWaiting
+        };
         let waits = |words: &String| Verdict::Wait(Why::new(reason, words));
         match (&self.revoked, &self.waits, &self.pods_wait) {
             _ if !has_no_obstacle || matches!(other, Verdict::Evict(_)) => other,

@@ -13,23 +13,47 @@ const PLUGIN_GROUP: GroupKind = GroupKind::fixed("scheduling.x-k8s.io", "PodGrou
 pub struct Volcano;
 pub struct Coscheduling;
 
-fn for_rendered_pods(submission: &Submission, mark: impl Fn(&mut PodAdditions)) -> Vec<PodAdditions> {
-    let mut additions =
-        PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..PodAdditions::default() };
+fn for_rendered_pods(
+    submission: &Submission,
+    mark: impl Fn(&mut PodAdditions),
+) -> Vec<PodAdditions> {
+    let mut additions = PodAdditions {
+        scheduler_name: submission.backend.scheduler_name.clone(),
+        ..PodAdditions::default()
+    };
     mark(&mut additions);
     submission
         .groups()
-        .map(|submitted| if submitted.group.is_rendered { additions.clone() } else { PodAdditions::default() })
+        .map(|submitted| {
+            if submitted.group.is_rendered {
+                additions.clone()
+            } else {
+                PodAdditions::default()
+            }
+        })
         .collect()
 }
 
 fn shared_caveats(validated: &ValidatedItems, kind: &GroupKind, system: &str) -> Vec<String> {
     let mut caveats = Vec::new();
     for item in &validated.items {
-        let is_late = |group: &muster_workload::item::Group| group.is_rendered && group.at_once < group.min_member;
-        if item.target.as_ref().is_some_and(|target| target.kind == *kind) {
-            caveats.push(format!("item {:?}: no pod joins it, since Muster makes the PodGroup itself", item.name));
-        } else if item.groups.iter().any(|group| is_late(group) || (!item.after.is_empty() && group.min_member > 0)) {
+        let is_late = |group: &muster_workload::item::Group| {
+            group.is_rendered && group.at_once < group.min_member
+        };
+        if item
+            .target
+            .as_ref()
+            .is_some_and(|target| target.kind == *kind)
+        {
+            caveats.push(format!(
+                "item {:?}: no pod joins it, since Muster makes the PodGroup itself",
+                item.name
+            ));
+        } else if item
+            .groups
+            .iter()
+            .any(|group| is_late(group) || (!item.after.is_empty() && group.min_member > 0))
+        {
             caveats.push(format!(
                 "item {:?} has pods that exist only once others run: the PodGroup's minResources covers them, but \
                  {system} does not place them as one gang",
@@ -52,16 +76,20 @@ impl Backend for Volcano {
     fn object(&self, submission: &Submission) -> Value {
         // Volcano's resourcequota plugin matches a quota's keys exactly, so each amount is given under every spelling.
         let (requests, mut amounts) = (submission.gang.request(), ResourceList::new());
-        let limits = submission.gang.peak(|booking| booking.requirements.info.size.limits.times(booking.count));
+        let limits = submission
+            .gang
+            .peak(|booking| booking.requirements.info.size.limits.times(booking.count));
         for (name, amount) in requests.iter() {
             amounts.insert(name.into(), amount);
             amounts.extend((name != PODS).then(|| (format!("requests.{name}"), amount)));
         }
         let limits = limits.iter().filter(|(name, _)| !is_extended(name));
         amounts.extend(limits.map(|(name, amount)| (format!("limits.{name}"), amount)));
-        let mut spec =
-            json!({"minMember": submission.min_member(), "minResources": amounts, "queue": submission.backend.queue});
-        submission.priority_class.into_iter().for_each(|class| spec["priorityClassName"] = class.into());
+        let mut spec = json!({"minMember": submission.min_member(), "minResources": amounts, "queue": submission.backend.queue});
+        submission
+            .priority_class
+            .into_iter()
+            .for_each(|class| spec["priorityClassName"] = class.into());
         json!({"spec": spec})
     }
 
@@ -71,20 +99,43 @@ impl Backend for Volcano {
             return Answer::Granted;
         }
         let conditions = status["conditions"].as_array().into_iter().flatten();
-        let latest = conditions.rev().find(|each| each["type"] == "Unschedulable" && each["status"] == "True");
-        Answer::Waiting(latest.and_then(|each| each["message"].as_str()).unwrap_or_default().to_owned())
+        let latest = conditions
+            .rev()
+            .find(|each| each["type"] == "Unschedulable" && each["status"] == "True");
+        Answer::Waiting(
+            latest
+                .and_then(|each| each["message"].as_str())
+                .unwrap_or_default()
+                .to_owned(),
+        )
     }
 
-    fn additions(&self, submission: &Submission, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, FlavorNotRead> {
-        let mark = ("scheduling.k8s.io/group-name".to_owned(), submission.backend.object_name.clone());
-        Ok(for_rendered_pods(submission, |additions| additions.annotations = [mark.clone()].into()))
+    fn additions(
+        &self,
+        submission: &Submission,
+        _: &Value,
+        _: &Flavors,
+    ) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+        let mark = (
+            "scheduling.k8s.io/group-name".to_owned(),
+            submission.backend.object_name.clone(),
+        );
+        Ok(for_rendered_pods(submission, |additions| {
+            additions.annotations = [mark.clone()].into()
+        }))
     }
 
     fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
         Some(|object| {
-            let kind = GroupKind::of(object["apiVersion"].as_str().unwrap_or_default(), "PodGroup");
+            let kind = GroupKind::of(
+                object["apiVersion"].as_str().unwrap_or_default(),
+                "PodGroup",
+            );
             if kind == VOLCANO_GROUP && object["kind"] == "PodGroup" {
-                object.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("minResources"));
+                object
+                    .get_mut("spec")
+                    .and_then(Value::as_object_mut)
+                    .map(|spec| spec.remove("minResources"));
             }
         })
     }
@@ -110,15 +161,26 @@ impl Backend for Coscheduling {
         json!({"spec": {"minMember": submission.min_member(), "minResources": amounts}})
     }
 
-    fn additions(&self, submission: &Submission, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, FlavorNotRead> {
-        let mark = ("scheduling.x-k8s.io/pod-group".to_owned(), submission.backend.object_name.clone());
-        Ok(for_rendered_pods(submission, |additions| additions.labels = [mark.clone()].into()))
+    fn additions(
+        &self,
+        submission: &Submission,
+        _: &Value,
+        _: &Flavors,
+    ) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+        let mark = (
+            "scheduling.x-k8s.io/pod-group".to_owned(),
+            submission.backend.object_name.clone(),
+        );
+        Ok(for_rendered_pods(submission, |additions| {
+            additions.labels = [mark.clone()].into()
+        }))
     }
 
     /// The plugin asks for minMember live pods, and for minResources, each time that it places a pod.
     fn relax(&self, object: &Value, needed: u32, is_placed: bool) -> Option<Value> {
         if is_placed {
-            let asks_more = counts_more_than(object, 1) || !object["spec"]["minResources"].is_null();
+            let asks_more =
+                counts_more_than(object, 1) || !object["spec"]["minResources"].is_null();
             return asks_more.then(|| json!({"minMember": 1, "minResources": null}));
         }
         counts_more_than(object, needed).then(|| json!({"minMember": needed}))

@@ -11,7 +11,9 @@ const OWN_ITEM: &str = "muster.backend";
 
 /// Whether Muster made an object for a back end.
 pub fn is_own_object(object: &Object) -> bool {
-    object.as_item().is_some_and(|member| member.item == OWN_ITEM)
+    object
+        .as_item()
+        .is_some_and(|member| member.item == OWN_ITEM)
 }
 
 pub struct Submission<'a> {
@@ -39,7 +41,11 @@ impl SubmittedGroup<'_> {
     pub fn name(&self) -> String {
         match &*self.booking.name {
             name if !name.contains('/') => name.to_owned(),
-            name => names::shortened(&format!("{}-{}", name.replace('/', "-"), names::digest(name, 4))),
+            name => names::shortened(&format!(
+                "{}-{}",
+                name.replace('/', "-"),
+                names::digest(name, 4)
+            )),
         }
     }
 
@@ -54,7 +60,11 @@ impl SubmittedGroup<'_> {
     /// The pods that exist before any of the gang runs, and that the back end will know as the gang's.
     pub fn at_once(&self) -> u32 {
         let is_seen = self.is_first() && self.item.made_by.is_none() && self.group.is_rendered;
-        if is_seen { self.group.at_once.min(self.booking.count) } else { 0 }
+        if is_seen {
+            self.group.at_once.min(self.booking.count)
+        } else {
+            0
+        }
     }
 }
 
@@ -62,17 +72,23 @@ impl Submission<'_> {
     pub fn groups(&self) -> impl Iterator<Item = SubmittedGroup<'_>> + Clone {
         let items = self.validated.items.iter().zip(&self.gang.items);
         items.flat_map(|(item, gang_item)| {
-            item.groups.iter().zip(&gang_item.groups).map(move |(group, booking)| SubmittedGroup {
-                item,
-                group,
-                booking,
-            })
+            item.groups
+                .iter()
+                .zip(&gang_item.groups)
+                .map(move |(group, booking)| SubmittedGroup {
+                    item,
+                    group,
+                    booking,
+                })
         })
     }
 
     /// Counts only the pods that exist at once. A gang scheduler that waited for later ones would wait for ever.
     pub fn min_member(&self) -> u32 {
-        self.groups().map(|submitted| submitted.at_once()).sum::<u32>().max(1)
+        self.groups()
+            .map(|submitted| submitted.at_once())
+            .sum::<u32>()
+            .max(1)
     }
 
     /// The name of an object that stands for `what`, among this wrapper's.

@@ -32,32 +32,64 @@ impl Backend for YuniKorn {
         Value::Null
     }
 
-    fn additions(&self, submission: &Submission, _: &Value, _: &Flavors) -> Result<Vec<PodAdditions>, FlavorNotRead> {
+    fn additions(
+        &self,
+        submission: &Submission,
+        _: &Value,
+        _: &Flavors,
+    ) -> Result<Vec<PodAdditions>, FlavorNotRead> {
         let key = |name: &str| format!("yunikorn.apache.org/{name}");
-        let groups: Vec<_> = submission.groups().filter(has_placeholders).map(task_group).collect();
-        let mut all =
-            PodAdditions { scheduler_name: submission.backend.scheduler_name.clone(), ..PodAdditions::default() };
-        all.labels.insert(key("app-id"), submission.name_for(&submission.attempt.to_string()));
+        let groups: Vec<_> = submission
+            .groups()
+            .filter(has_placeholders)
+            .map(task_group)
+            .collect();
+        let mut all = PodAdditions {
+            scheduler_name: submission.backend.scheduler_name.clone(),
+            ..PodAdditions::default()
+        };
+        all.labels.insert(
+            key("app-id"),
+            submission.name_for(&submission.attempt.to_string()),
+        );
         // A queue's path can be too long for a label, and the annotation is read too.
-        all.annotations.insert(key("queue"), submission.backend.queue.clone());
-        all.labels
-            .extend((submission.backend.queue.len() <= 63).then(|| (key("queue"), submission.backend.queue.clone())));
+        all.annotations
+            .insert(key("queue"), submission.backend.queue.clone());
+        all.labels.extend(
+            (submission.backend.queue.len() <= 63)
+                .then(|| (key("queue"), submission.backend.queue.clone())),
+        );
         if !groups.is_empty() {
-            all.annotations.insert(key("task-groups"), json!(groups).to_string());
+            all.annotations
+                .insert(key("task-groups"), json!(groups).to_string());
             // YuniKorn's default style gives up on the gang when its placeholders time out.
-            all.annotations.insert(key("schedulingPolicyParameters"), "gangSchedulingStyle=Hard".into());
+            all.annotations.insert(
+                key("schedulingPolicyParameters"),
+                "gangSchedulingStyle=Hard".into(),
+            );
         }
         let own = |submitted: SubmittedGroup| {
-            let mut own = if submitted.group.is_rendered { all.clone() } else { PodAdditions::default() };
-            own.annotations.extend(has_placeholders(&submitted).then(|| (key("task-group-name"), submitted.name())));
+            let mut own = if submitted.group.is_rendered {
+                all.clone()
+            } else {
+                PodAdditions::default()
+            };
+            own.annotations.extend(
+                has_placeholders(&submitted).then(|| (key("task-group-name"), submitted.name())),
+            );
             own
         };
         Ok(submission.groups().map(own).collect())
     }
 
     fn caveats(&self, validated: &ValidatedItems) -> Vec<String> {
-        let later = validated.items.iter().filter(|item| !item.after.is_empty() && !item.groups.is_empty());
+        let later = validated
+            .items
+            .iter()
+            .filter(|item| !item.after.is_empty() && !item.groups.is_empty());
         let caveat = "it comes after others, so YuniKorn holds no room for it and does not place it as a gang";
-        later.map(|item| format!("item {:?}: {caveat}", item.name)).collect()
+        later
+            .map(|item| format!("item {:?}: {caveat}", item.name))
+            .collect()
     }
 }

@@ -23,7 +23,9 @@ impl Expectations {
         if is_watched || index.object(&key.uid).is_some() {
             return None;
         }
-        Pod::read(object, None).ok().filter(|pod| pod.gate == Gate::Open)
+        Pod::read(object, None)
+            .ok()
+            .filter(|pod| pod.gate == Gate::Open)
     }
 
     pub fn expect(&mut self, pod: &Key, now: Time) {

@@ -40,40 +40,66 @@ pub fn in_namespace<'a, T>(
     map: &'a BTreeMap<Key, T>,
     namespace: &'a SmolStr,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {
-    map.range(Key { namespace: namespace.clone(), uid: Uid::default() }..)
-        .take_while(move |(key, _)| key.namespace == *namespace)
+    map.range(
+        Key {
+            namespace: namespace.clone(),
+            uid: Uid::default(),
+        }..,
+    )
+    .take_while(move |(key, _)| key.namespace == *namespace)
 }
 
 /// The wrapper that a pod's or an object's labels name.
 pub fn wrapper_key(namespace: &SmolStr, member: &Membership) -> Key {
-    Key { namespace: namespace.clone(), uid: member.wrapper.clone() }
+    Key {
+        namespace: namespace.clone(),
+        uid: member.wrapper.clone(),
+    }
 }
 
 impl Index {
     fn members_mut(&mut self, key: &Key, member: &Membership) -> &mut Members {
         self.by_wrapper.entry(key.clone()).or_insert_with(|| {
-            self.by_name.insert((key.namespace.clone(), member.wrapper_name.clone(), key.uid.clone()));
-            Members { name: member.wrapper_name.clone(), ..Members::default() }
+            self.by_name.insert((
+                key.namespace.clone(),
+                member.wrapper_name.clone(),
+                key.uid.clone(),
+            ));
+            Members {
+                name: member.wrapper_name.clone(),
+                ..Members::default()
+            }
         })
     }
 
     fn remove_member(&mut self, key: Key, remove: impl FnOnce(&mut Members)) -> Vec<Affected> {
-        let Some(members) = self.by_wrapper.get_mut(&key) else { return Vec::new() };
+        let Some(members) = self.by_wrapper.get_mut(&key) else {
+            return Vec::new();
+        };
         remove(members);
         let name = members.name.clone();
         if members.objects.is_empty() && members.pods.is_empty() {
             self.by_wrapper.remove(&key);
-            self.by_name.remove(&(key.namespace.clone(), name.clone(), key.uid.clone()));
+            self.by_name
+                .remove(&(key.namespace.clone(), name.clone(), key.uid.clone()));
         }
-        vec![Affected::Name((key.namespace.clone(), name)), Affected::Wrapper(key)]
+        vec![
+            Affected::Name((key.namespace.clone(), name)),
+            Affected::Wrapper(key),
+        ]
     }
 
     pub fn put_pod(&mut self, pod: Arc<Pod>) -> Vec<Affected> {
-        let own = Key { namespace: pod.namespace().clone(), uid: pod.uid.clone() };
+        let own = Key {
+            namespace: pod.namespace().clone(),
+            uid: pod.uid.clone(),
+        };
         let mut affected = self.remove_pod(&own);
         if let Some(member) = &pod.member {
             let key = wrapper_key(&own.namespace, member);
-            self.members_mut(&key, member).pods.insert(pod.uid.clone(), pod.clone());
+            self.members_mut(&key, member)
+                .pods
+                .insert(pod.uid.clone(), pod.clone());
             affected.push(Affected::Wrapper(key));
         } else {
             self.unowned_pods.insert(own.clone(), pod.clone());
@@ -84,12 +110,14 @@ impl Index {
     }
 
     pub fn remove_pod(&mut self, own: &Key) -> Vec<Affected> {
-        let Some(pod) = self.pods.remove(own) else { return Vec::new() };
+        let Some(pod) = self.pods.remove(own) else {
+            return Vec::new();
+        };
         self.unowned_pods.remove(own);
         match &pod.member {
-            Some(member) => {
-                self.remove_member(wrapper_key(&own.namespace, member), |members| drop(members.pods.remove(&own.uid)))
-            }
+            Some(member) => self.remove_member(wrapper_key(&own.namespace, member), |members| {
+                drop(members.pods.remove(&own.uid))
+            }),
             None => vec![Affected::UnownedPod(pod)],
         }
     }
@@ -100,15 +128,20 @@ impl Index {
         let is_kept = object.as_item().is_some() || object.finalizer.is_some();
         if let Some(member) = object.member.as_ref().filter(|_| is_kept) {
             let key = wrapper_key(&object.namespace, member);
-            self.members_mut(&key, member).objects.insert(object.uid.clone(), object.clone());
-            self.wrapper_of_object.insert(object.uid.clone(), key.clone());
+            self.members_mut(&key, member)
+                .objects
+                .insert(object.uid.clone(), object.clone());
+            self.wrapper_of_object
+                .insert(object.uid.clone(), key.clone());
             affected.push(Affected::Wrapper(key));
         }
         affected
     }
 
     pub fn remove_object(&mut self, uid: &Uid) -> Vec<Affected> {
-        let Some(key) = self.wrapper_of_object.remove(uid) else { return Vec::new() };
+        let Some(key) = self.wrapper_of_object.remove(uid) else {
+            return Vec::new();
+        };
         self.remove_member(key, |members| drop(members.objects.remove(uid)))
     }
 
@@ -118,33 +151,57 @@ impl Index {
     }
 
     /// Those of `wrappers` that have, or had, this name.
-    pub fn wrappers_named<'a>(&'a self, namespace: &'a SmolStr, name: &'a SmolStr) -> impl Iterator<Item = Key> {
-        let from = self.by_name.range((namespace.clone(), name.clone(), Uid::default())..);
+    pub fn wrappers_named<'a>(
+        &'a self,
+        namespace: &'a SmolStr,
+        name: &'a SmolStr,
+    ) -> impl Iterator<Item = Key> {
+        let from = self
+            .by_name
+            .range((namespace.clone(), name.clone(), Uid::default())..);
         let same = from.take_while(move |known| (&known.0, &known.1) == (namespace, name));
-        same.map(|(namespace, _, uid)| Key { namespace: namespace.clone(), uid: uid.clone() })
+        same.map(|(namespace, _, uid)| Key {
+            namespace: namespace.clone(),
+            uid: uid.clone(),
+        })
     }
 
     pub fn pod(&self, namespace: &SmolStr, uid: &Uid) -> Option<&Arc<Pod>> {
-        self.pods.get(&Key { namespace: namespace.clone(), uid: uid.clone() })
+        self.pods.get(&Key {
+            namespace: namespace.clone(),
+            uid: uid.clone(),
+        })
     }
 
     pub fn object(&self, uid: &Uid) -> Option<&Arc<Object>> {
-        self.by_wrapper.get(self.wrapper_of_object.get(uid)?)?.objects.get(uid)
+        self.by_wrapper
+            .get(self.wrapper_of_object.get(uid)?)?
+            .objects
+            .get(uid)
     }
 
     pub fn objects_of(&self, key: &Key) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
-        self.by_wrapper.get(key).into_iter().flat_map(|members| members.objects.values())
+        self.by_wrapper
+            .get(key)
+            .into_iter()
+            .flat_map(|members| members.objects.values())
     }
 
     /// A wrapper's pods, without the abandoned ones, for which nothing is charged and nothing waits.
     pub fn pods_of(&self, key: &Key) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_wrapper.get(key).into_iter().flat_map(|members| members.pods.values()).filter(|pod| !pod.abandoned)
+        self.by_wrapper
+            .get(key)
+            .into_iter()
+            .flat_map(|members| members.pods.values())
+            .filter(|pod| !pod.abandoned)
     }
 
     /// Oldest first. Within a second, numbered pods are in the order of their numbers.
     pub fn sorted_pods_of(&self, key: &Key) -> Vec<Arc<Pod>> {
         let mut pods: Vec<_> = self.pods_of(key).cloned().collect();
-        pods.sort_by(|a, b| (a.created, a.name.len(), &a.name).cmp(&(b.created, b.name.len(), &b.name)));
+        pods.sort_by(|a, b| {
+            (a.created, a.name.len(), &a.name).cmp(&(b.created, b.name.len(), &b.name))
+        });
         pods
     }
 
@@ -152,7 +209,10 @@ impl Index {
         in_namespace(&self.pods, namespace).map(|(_, pod)| pod)
     }
 
-    pub fn unowned_pods_in<'a>(&'a self, namespace: &'a SmolStr) -> impl Iterator<Item = &'a Arc<Pod>> {
+    pub fn unowned_pods_in<'a>(
+        &'a self,
+        namespace: &'a SmolStr,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> {
         in_namespace(&self.unowned_pods, namespace).map(|(_, pod)| pod)
     }
 }

@@ -20,7 +20,10 @@ pub enum KindError {
     #[error("the server does not have the kind {0}; is its CRD installed?")]
     NotServed(GroupKind),
     #[error("the cluster's CRD of {kind} is not Muster's, so it cannot be an item")]
-    ForeignCrd { kind: GroupKind, is_past_grace: bool },
+    ForeignCrd {
+        kind: GroupKind,
+        is_past_grace: bool,
+    },
     /// A back end's kind, which is waited for however long it is missing.
     #[error("the CRD of {0} is not installed")]
     NotInstalledYet(GroupKind),
@@ -32,7 +35,15 @@ pub enum KindError {
 
 impl KindError {
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::ClusterScoped(_) | Self::NotServed(_) | Self::ForeignCrd { is_past_grace: true, .. })
+        matches!(
+            self,
+            Self::ClusterScoped(_)
+                | Self::NotServed(_)
+                | Self::ForeignCrd {
+                    is_past_grace: true,
+                    ..
+                }
+        )
     }
 }
 
@@ -53,9 +64,22 @@ pub struct Kinds {
 }
 
 impl Kinds {
-    pub fn discovered(&mut self, kind: &GroupKind, result: Result<Option<Served>, WatchError>, now: Time) {
+    pub fn discovered(
+        &mut self,
+        kind: &GroupKind,
+        result: Result<Option<Served>, WatchError>,
+        now: Time,
+    ) {
         let (served, error) = (result.clone().unwrap_or_default(), result.err());
-        self.known.insert(kind.clone(), Kind { served, error, discovered_at: now, ..Kind::default() });
+        self.known.insert(
+            kind.clone(),
+            Kind {
+                served,
+                error,
+                discovered_at: now,
+                ..Kind::default()
+            },
+        );
     }
 
     pub fn listed(&mut self, kind: &GroupKind, namespace: SmolStr, result: Result<(), WatchError>) {
@@ -90,33 +114,49 @@ impl Kinds {
     }
 
     pub fn path_of(&self, object: &Object) -> Option<String> {
-        Some(self.collection(&object.kind)?.object_path(&object.namespace, &object.name))
+        Some(
+            self.collection(&object.kind)?
+                .object_path(&object.namespace, &object.name),
+        )
     }
 
     /// Whether the kind is not served, and no error has kept discovery from finding it.
     pub fn is_not_installed(&self, kind: &GroupKind) -> bool {
-        self.known.get(kind).is_none_or(|known| known.served.is_none() && known.error.is_none())
+        self.known
+            .get(kind)
+            .is_none_or(|known| known.served.is_none() && known.error.is_none())
     }
 
     /// When discovery last answered for a kind, unless the kind is known to be served.
     pub fn missing_at(&self, kind: &GroupKind) -> Option<Time> {
-        self.known
-            .get(kind)
-            .map_or(Some(Time::default()), |known| known.served.is_none().then_some(known.discovered_at))
+        self.known.get(kind).map_or(Some(Time::default()), |known| {
+            known.served.is_none().then_some(known.discovered_at)
+        })
     }
 
     /// Whether objects of a kind can be created and seen in a namespace. The kind counts as missing only if discovery
     /// has said so well after `needed_since`.
-    pub fn check(&self, kind: &GroupKind, namespace: &str, needed_since: Time) -> Result<(), KindError> {
+    pub fn check(
+        &self,
+        kind: &GroupKind,
+        namespace: &str,
+        needed_since: Time,
+    ) -> Result<(), KindError> {
         if *kind == GroupKind::POD {
             return Ok(());
         }
-        let Some(known) = self.known.get(kind) else { return Err(KindError::LookingUp(kind.clone())) };
+        let Some(known) = self.known.get(kind) else {
+            return Err(KindError::LookingUp(kind.clone()));
+        };
         match (&known.served, &known.error) {
             (Some(served), _) if !served.namespaced => Err(KindError::ClusterScoped(kind.clone())),
-            (Some(_), _) if known.listed_in.contains("") || known.listed_in.contains(namespace) => Ok(()),
+            (Some(_), _) if known.listed_in.contains("") || known.listed_in.contains(namespace) => {
+                Ok(())
+            }
             (_, Some(error)) => Err(KindError::CannotWatch(kind.clone(), error.clone())),
-            (None, _) if known.discovered_at >= needed_since + NEW_CRD_GRACE => Err(KindError::NotServed(kind.clone())),
+            (None, _) if known.discovered_at >= needed_since + NEW_CRD_GRACE => {
+                Err(KindError::NotServed(kind.clone()))
+            }
             _ => Err(KindError::LookingUp(kind.clone())),
         }
     }

@@ -53,7 +53,10 @@ fn store<K: Ord, T: PartialEq>(map: &mut BTreeMap<K, T>, key: K, value: Option<T
 
 impl Cache {
     pub fn new(scope: Scope) -> Self {
-        Self { scope, ..Self::default() }
+        Self {
+            scope,
+            ..Self::default()
+        }
     }
 
     /// Stores a namespace, a LimitRange, a class or a flavor. Returns whether anything that Muster reads of it changed.
@@ -61,11 +64,17 @@ impl Cache {
         let name = update.name.clone();
         match source {
             Source::Namespaces => store(&mut self.namespaces, name, update.read(Namespace::read)),
-            Source::LimitRanges => {
-                store(&mut self.limit_ranges, (update.key.namespace.clone(), name), update.read(LimitRange::read))
+            Source::LimitRanges => store(
+                &mut self.limit_ranges,
+                (update.key.namespace.clone(), name),
+                update.read(LimitRange::read),
+            ),
+            Source::PriorityClasses => {
+                store(&mut self.priority_classes, name, update.read(Raw::read))
             }
-            Source::PriorityClasses => store(&mut self.priority_classes, name, update.read(Raw::read)),
-            Source::RuntimeClasses => store(&mut self.runtime_classes, name, update.read(Raw::read)),
+            Source::RuntimeClasses => {
+                store(&mut self.runtime_classes, name, update.read(Raw::read))
+            }
             Source::Flavors => store(&mut self.flavors, name, update.read(backend::read_flavor)),
             _ => false,
         }
@@ -101,7 +110,9 @@ impl Cache {
         match &self.scope {
             Scope::All => true,
             Scope::Listed(names) => names.contains(namespace),
-            Scope::Selected(selector) => self.namespace(namespace).is_some_and(|known| selector.matches(&known.labels)),
+            Scope::Selected(selector) => self
+                .namespace(namespace)
+                .is_some_and(|known| selector.matches(&known.labels)),
         }
     }
 
@@ -120,12 +131,20 @@ impl Cache {
 
     /// A spec's own priority, or else that of its PriorityClass.
     pub fn priority_of(&self, spec: &WrapperSpec) -> i32 {
-        let of_class = || Some(self.priority_classes.get(spec.priority_class_name.as_deref()?)?.value);
+        let of_class = || {
+            Some(
+                self.priority_classes
+                    .get(spec.priority_class_name.as_deref()?)?
+                    .value,
+            )
+        };
         spec.priority.or_else(of_class).unwrap_or(0)
     }
 
     pub fn never_preempts(&self, priority_class: &str) -> bool {
-        self.priority_classes.get(priority_class).is_some_and(|class| class.preemption_policy == "Never")
+        self.priority_classes
+            .get(priority_class)
+            .is_some_and(|class| class.preemption_policy == "Never")
     }
 
     pub fn flavors(&self) -> &Flavors {
@@ -135,13 +154,18 @@ impl Cache {
     /// With several LimitRanges, Kubernetes does not define which one applies, so the largest amount is assumed.
     pub fn container_defaults(&self, namespace: &SmolStr) -> ContainerDefaults {
         let mut defaults = ContainerDefaults::default();
-        let from = self.limit_ranges.range((namespace.clone(), SmolStr::default())..);
+        let from = self
+            .limit_ranges
+            .range((namespace.clone(), SmolStr::default())..);
         for (_, range) in from.take_while(|((known, _), _)| known == namespace) {
-            for (all, one) in
-                [(&mut defaults.requests, &range.defaults.requests), (&mut defaults.limits, &range.defaults.limits)]
-            {
+            for (all, one) in [
+                (&mut defaults.requests, &range.defaults.requests),
+                (&mut defaults.limits, &range.defaults.limits),
+            ] {
                 for (name, amount) in one {
-                    all.entry(name.clone()).and_modify(|known| *known = *amount.max(known)).or_insert(*amount);
+                    all.entry(name.clone())
+                        .and_modify(|known| *known = *amount.max(known))
+                        .or_insert(*amount);
                 }
             }
         }

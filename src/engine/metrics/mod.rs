@@ -55,19 +55,47 @@ impl Default for Metrics {
         let mut counters = |name, help| register(&mut registry, name, help, Counters::default());
         let admissions = counters("admissions", "Attempts that were admitted");
         let attempts = counters("attempts_ended", "Attempts that ended");
-        let evictions = counters("evictions", "Attempts that ended by preemption, a drain or a lost node");
-        let finished = counters("wrappers_finished", "Wrappers that became Completed or Failed");
+        let evictions = counters(
+            "evictions",
+            "Attempts that ended by preemption, a drain or a lost node",
+        );
+        let finished = counters(
+            "wrappers_finished",
+            "Wrappers that became Completed or Failed",
+        );
         let applications = counters("spark_applications", "Spark applications that finished");
         let executors = counters("spark_executors", "Spark executors that ended");
-        let requests = counters("api_requests", "Requests to the API server, apart from watches and the lease");
+        let requests = counters(
+            "api_requests",
+            "Requests to the API server, apart from watches and the lease",
+        );
         let watch_errors = counters("watch_errors", "Lists and watches that failed");
-        let mut long = |name, help| register(&mut registry, name, help, Histograms::new_with_constructor(long_buckets));
+        let mut long = |name, help| {
+            register(
+                &mut registry,
+                name,
+                help,
+                Histograms::new_with_constructor(long_buckets),
+            )
+        };
         let waits = long("wait_seconds", "Time in line before an admission");
-        let starts = long("start_seconds", "Time from an admission until the gang's pods were up");
-        let events_dropped = register(&mut registry, "events_dropped", "Events shed under load", Counter::default());
+        let starts = long(
+            "start_seconds",
+            "Time from an admission until the gang's pods were up",
+        );
+        let events_dropped = register(
+            &mut registry,
+            "events_dropped",
+            "Events shed under load",
+            Counter::default(),
+        );
         let cycles = Histogram::new(exponential_buckets(0.000_25, 4.0, 9));
-        let cycles =
-            register(&mut registry, "cycle_seconds", "Time to decide all that follows from some events", cycles);
+        let cycles = register(
+            &mut registry,
+            "cycle_seconds",
+            "Time to decide all that follows from some events",
+            cycles,
+        );
         Self {
             registry,
             admissions,
@@ -88,23 +116,42 @@ impl Default for Metrics {
 
 impl Metrics {
     /// A wrapper's stored record has changed.
-    pub fn record_changed(&self, names: &Names, queues: &Queues, before: &WrapperStatus, after: &WrapperStatus) {
-        let (queue, reason) = (("queue", &queue_label(queues, &after.queue) as _), ("reason", &after.reason as _));
+    pub fn record_changed(
+        &self,
+        names: &Names,
+        queues: &Queues,
+        before: &WrapperStatus,
+        after: &WrapperStatus,
+    ) {
+        let (queue, reason) = (
+            ("queue", &queue_label(queues, &after.queue) as _),
+            ("reason", &after.reason as _),
+        );
         let since = |start: Time| seconds(after.since - start);
         if after.attempt > before.attempt {
             self.admissions.get_or_create(&label_set([queue])).inc();
-            self.waits.get_or_create(&label_set([queue])).observe(since(before.since));
+            self.waits
+                .get_or_create(&label_set([queue]))
+                .observe(since(before.since));
         }
-        if before.state == State::Starting && matches!(after.state, State::Running | State::RunningHoldCompletion) {
-            self.starts.get_or_create(&label_set([queue])).observe(since(before.since));
+        if before.state == State::Starting
+            && matches!(after.state, State::Running | State::RunningHoldCompletion)
+        {
+            self.starts
+                .get_or_create(&label_set([queue]))
+                .observe(since(before.since));
         }
         if before.state.is_active() && !after.state.is_active() {
-            self.attempts.get_or_create(&label_set([queue, reason])).inc();
+            self.attempts
+                .get_or_create(&label_set([queue, reason]))
+                .inc();
             if matches!(
                 after.reason,
                 Reason::Preempted | Reason::Disrupted | Reason::NodeFailure | Reason::NodeUnhealthy
             ) {
-                self.evictions.get_or_create(&label_set([queue, reason])).inc();
+                self.evictions
+                    .get_or_create(&label_set([queue, reason]))
+                    .inc();
             }
         }
         if after.state.is_final() && !before.state.is_final() {
@@ -120,27 +167,46 @@ impl Metrics {
     /// `new` is `None` if the pod is gone.
     pub fn pod_changed(&self, queues: &Queues, old: &Pod, new: Option<&Pod>) {
         let has_ended = old.is_live() && new.is_none_or(|new| !new.is_live());
-        let Some(member) = old.member.as_ref().filter(|_| has_ended) else { return };
+        let Some(member) = old.member.as_ref().filter(|_| has_ended) else {
+            return;
+        };
         if old.info.labels.label(ROLE_LABEL) == Some(&Role::Executor.to_string()) {
             let result = match new.unwrap_or(old) {
                 Pod { loss: Some(_), .. } => "Lost",
-                Pod { failure: Some(_), .. } => "Failed",
-                Pod { phase: Phase::Succeeded, .. } => "Completed",
+                Pod {
+                    failure: Some(_), ..
+                } => "Failed",
+                Pod {
+                    phase: Phase::Succeeded,
+                    ..
+                } => "Completed",
                 _ => "Stopped",
             };
             let queue = queue_label(queues, &member.queue);
-            self.executors.get_or_create(&label_set([("queue", &queue), ("result", &result)])).inc();
+            self.executors
+                .get_or_create(&label_set([("queue", &queue), ("result", &result)]))
+                .inc();
         }
     }
 
     /// `code` is `None` if no answer came.
     pub fn replied(&self, method: &http::Method, code: Option<u16>) {
-        let code = code.map_or("none".into(), |code| if code < 300 { "2xx".into() } else { code.to_string() });
-        self.requests.get_or_create(&label_set([("method", method), ("code", &code)])).inc();
+        let code = code.map_or("none".into(), |code| {
+            if code < 300 {
+                "2xx".into()
+            } else {
+                code.to_string()
+            }
+        });
+        self.requests
+            .get_or_create(&label_set([("method", method), ("code", &code)]))
+            .inc();
     }
 
     pub fn watch_failed(&self, resource: &str) {
-        self.watch_errors.get_or_create(&label_set([("resource", &resource)])).inc();
+        self.watch_errors
+            .get_or_create(&label_set([("resource", &resource)]))
+            .inc();
     }
 
     pub fn events_dropped(&self, count: usize) {

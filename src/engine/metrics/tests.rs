@@ -9,12 +9,21 @@ use muster_workload::view::Pod;
 use super::Metrics;
 use super::gauges::Gauges;
 
-const SPARK: Names = Names { kind: "SparkApplication", ..WrapperSpec::NAMES };
+const SPARK: Names = Names {
+    kind: "SparkApplication",
+    ..WrapperSpec::NAMES
+};
 
 fn executor(status: &str) -> Pod {
     let labels = "{spark-role: executor, muster.dev/wrapper-uid: w}";
     let metadata = format!("{{labels: {labels}, annotations: {{muster.dev/queue: root.a}}}}");
-    Pod::read(&raw(&format!("{{metadata: {metadata}, spec: {{}}, status: {{{status}}}}}")), None).unwrap()
+    Pod::read(
+        &raw(&format!(
+            "{{metadata: {metadata}, spec: {{}}, status: {{{status}}}}}"
+        )),
+        None,
+    )
+    .unwrap()
 }
 
 /// A scrape after a little of everything.
@@ -23,7 +32,10 @@ fn scrape() -> String {
     let spec = r#"{max: {cpu: 1500m, 'odd"name': 1}, guaranteed: {memory: 1Ki}, maxRunning: 3}"#;
     dispatcher.set_queue("root.a", Some(Ok(yaml(spec))));
     let node = "{metadata: {name: a}, status: {allocatable: {cpu: 4}, conditions: [{type: Ready, status: 'True'}]}}";
-    dispatcher.set_node(&"a".into(), muster_workload::view::Node::read(&raw(node)).ok());
+    dispatcher.set_node(
+        &"a".into(),
+        muster_workload::view::Node::read(&raw(node)).ok(),
+    );
     let queues = dispatcher.queues();
     let life = [
         "Pending, since: '1970-01-01T00:00:00Z'",
@@ -31,10 +43,17 @@ fn scrape() -> String {
         "Running, attempt: 1, since: '1970-01-01T00:00:35Z'",
         "Failed, attempt: 1, reason: Preempted",
     ];
-    let life = life.map(|record| yaml::<WrapperStatus>(&format!("{{queue: root.a, state: {record}}}")));
-    life.windows(2).for_each(|pair| metrics.record_changed(&SPARK, queues, &pair[0], &pair[1]));
+    let life =
+        life.map(|record| yaml::<WrapperStatus>(&format!("{{queue: root.a, state: {record}}}")));
+    life.windows(2)
+        .for_each(|pair| metrics.record_changed(&SPARK, queues, &pair[0], &pair[1]));
     let running = executor("phase: Running");
-    for end in ["phase: Running", "phase: Failed", "phase: Succeeded", "phase: Failed, reason: NodeShutdown"] {
+    for end in [
+        "phase: Running",
+        "phase: Failed",
+        "phase: Succeeded",
+        "phase: Failed, reason: NodeShutdown",
+    ] {
         metrics.pod_changed(queues, &running, Some(&executor(end)));
         metrics.pod_changed(queues, &executor(end), None);
     }
@@ -44,12 +63,18 @@ fn scrape() -> String {
     let mut gauges = Gauges::of_process(true, true, true, [&SPARK].into_iter());
     let in_unknown_queue = yaml("{state: Pending, queue: root.made-up, reason: QueueNotFound}");
     gauges.count_queues(queues);
-    gauges.count_wrappers(queues, [(&SPARK, &in_unknown_queue)].into_iter(), Time::default() + Span::seconds(90));
+    gauges.count_wrappers(
+        queues,
+        [(&SPARK, &in_unknown_queue)].into_iter(),
+        Time::default() + Span::seconds(90),
+    );
     metrics.render(&gauges).unwrap()
 }
 
 fn names_in(text: &str) -> BTreeSet<&str> {
-    text.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("muster_")).collect()
+    text.split(|c: char| !c.is_ascii_lowercase() && c != '_')
+        .filter(|word| word.starts_with("muster_"))
+        .collect()
 }
 
 #[test]
@@ -67,10 +92,18 @@ fn each_thing_is_counted_once_in_base_units_under_labels_that_no_tenant_chooses(
         r#"muster_queue_usage{queue="root",resource="cpu"} 0.0"#,
         r#"muster_longest_wait_seconds{queue="unknown"} 90.0"#,
     ] {
-        assert!(scrape.lines().any(|known| known == line), "{line} is not in {scrape}");
+        assert!(
+            scrape.lines().any(|known| known == line),
+            "{line} is not in {scrape}"
+        );
     }
     for result in ["Stopped", "Failed", "Completed", "Lost"] {
-        assert!(scrape.contains(&format!("executors_total{{queue=\"root.a\",result=\"{result}\"}} 1\n")), "{scrape}");
+        assert!(
+            scrape.contains(&format!(
+                "executors_total{{queue=\"root.a\",result=\"{result}\"}} 1\n"
+            )),
+            "{scrape}"
+        );
     }
     assert!(!scrape.contains("made-up"));
 }
@@ -78,13 +111,29 @@ fn each_thing_is_counted_once_in_base_units_under_labels_that_no_tenant_chooses(
 #[test]
 fn the_dashboard_and_the_alerts_name_only_series_that_exist_and_the_docs_name_every_metric() {
     let scrape = scrape();
-    let lines =
-        |comment: bool| Vec::from_iter(scrape.lines().filter(|line| line.starts_with('#') == comment)).join(" ");
+    let lines = |comment: bool| {
+        Vec::from_iter(
+            scrape
+                .lines()
+                .filter(|line| line.starts_with('#') == comment),
+        )
+        .join(" ")
+    };
     let (series, families) = (lines(false), lines(true));
     let dashboard = include_str!("../../../charts/muster/monitoring/dashboard.json");
-    let queried = &names_in(dashboard) | &names_in(include_str!("../../../charts/muster/monitoring/alerts.yaml"));
+    let queried = &names_in(dashboard)
+        | &names_in(include_str!(
+            "../../../charts/muster/monitoring/alerts.yaml"
+        ));
     assert!(queried.len() > 10);
     assert_eq!(&queried - &names_in(&series), BTreeSet::new());
     let documented = names_in(include_str!("../../../docs/monitoring.md"));
-    assert_eq!(BTreeSet::from_iter(documented.iter().map(|name| name.trim_end_matches("_total"))), names_in(&families));
+    assert_eq!(
+        BTreeSet::from_iter(
+            documented
+                .iter()
+                .map(|name| name.trim_end_matches("_total"))
+        ),
+        names_in(&families)
+    );
 }

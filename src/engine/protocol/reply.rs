@@ -68,7 +68,9 @@ impl Reply {
     pub fn error(&self) -> Option<RequestError<'_>> {
         let (code, message) = match self {
             Self::Done { .. } => return None,
-            Self::Lost(message) => return Some(RequestError::Transient(Transient::OutcomeUnknown, message)),
+            Self::Lost(message) => {
+                return Some(RequestError::Transient(Transient::OutcomeUnknown, message));
+            }
             Self::Refused { code, message } => (*code, message.as_str()),
         };
         let permanent = |cause| RequestError::Permanent(cause, message);
@@ -76,7 +78,9 @@ impl Reply {
         Some(match code {
             400 => permanent(Permanent::BadRequest),
             403 if message.contains("exceeded quota") => transient(Transient::QuotaExceeded),
-            403 if FORBIDDEN_FOR_NOW.iter().any(|view| message.contains(view)) => transient(Transient::ForbiddenForNow),
+            403 if FORBIDDEN_FOR_NOW.iter().any(|view| message.contains(view)) => {
+                transient(Transient::ForbiddenForNow)
+            }
             403 => permanent(Permanent::Forbidden),
             404 => permanent(Permanent::NotFound),
             405 | 415 => permanent(Permanent::Unsupported),
@@ -84,7 +88,9 @@ impl Reply {
             413 => permanent(Permanent::TooLarge),
             422 => permanent(Permanent::Invalid),
             429 => transient(Transient::Throttled),
-            500.. if self.is_too_large() || message.contains("webhook") => transient(Transient::ServerRefused),
+            500.. if self.is_too_large() || message.contains("webhook") => {
+                transient(Transient::ServerRefused)
+            }
             500.. => transient(Transient::OutcomeUnknown),
             _ => transient(Transient::UnexpectedStatus),
         })
@@ -106,15 +112,24 @@ impl Reply {
     }
 
     pub fn is_not_found(&self) -> bool {
-        matches!(self.error(), Some(RequestError::Permanent(Permanent::NotFound, _)))
+        matches!(
+            self.error(),
+            Some(RequestError::Permanent(Permanent::NotFound, _))
+        )
     }
 
     pub fn is_conflict(&self) -> bool {
-        matches!(self.error(), Some(RequestError::Transient(Transient::Conflict, _)))
+        matches!(
+            self.error(),
+            Some(RequestError::Transient(Transient::Conflict, _))
+        )
     }
 
     pub fn is_outcome_unknown(&self) -> bool {
-        matches!(self.error(), Some(RequestError::Transient(Transient::OutcomeUnknown, _)))
+        matches!(
+            self.error(),
+            Some(RequestError::Transient(Transient::OutcomeUnknown, _))
+        )
     }
 
     /// etcd's size limits reach a client as a 500, so the code alone does not tell.
@@ -132,7 +147,9 @@ impl Reply {
     }
 
     pub fn object(&self) -> Option<Raw> {
-        let Self::Done { body, .. } = self else { return None };
+        let Self::Done { body, .. } = self else {
+            return None;
+        };
         serde_json::from_str(body).ok()
     }
 }
@@ -142,14 +159,25 @@ mod tests {
     use super::*;
 
     fn refused(code: u16, message: &str) -> Reply {
-        Reply::Refused { code, message: message.into() }
+        Reply::Refused {
+            code,
+            message: message.into(),
+        }
     }
 
     #[test]
     fn a_403_is_permanent_unless_its_cause_goes_away_by_itself() {
-        let is_permanent = |message| matches!(refused(403, message).error(), Some(RequestError::Permanent(..)));
+        let is_permanent = |message| {
+            matches!(
+                refused(403, message).error(),
+                Some(RequestError::Permanent(..))
+            )
+        };
         assert!(is_permanent("violates PodSecurity"));
-        assert!(!is_permanent("exceeded quota: compute") && !is_permanent("namespace a is being terminated"));
+        assert!(
+            !is_permanent("exceeded quota: compute")
+                && !is_permanent("namespace a is being terminated")
+        );
     }
 
     #[test]
@@ -158,7 +186,10 @@ mod tests {
             assert!(reply.is_outcome_unknown() && reply.objection().is_none());
         }
         for message in ["failed calling webhook", "etcdserver: request is too large"] {
-            assert_eq!(refused(500, message).objection().unwrap().to_string(), message);
+            assert_eq!(
+                refused(500, message).objection().unwrap().to_string(),
+                message
+            );
         }
     }
 }

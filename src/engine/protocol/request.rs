@@ -18,7 +18,11 @@ pub struct Collection {
 
 impl Collection {
     pub fn all(api_version: &str, plural: &str) -> Self {
-        Self { api_version: api_version.to_owned(), plural: plural.to_owned(), ..Self::default() }
+        Self {
+            api_version: api_version.to_owned(),
+            plural: plural.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn of(names: &Names) -> Self {
@@ -27,8 +31,16 @@ impl Collection {
 
     /// The path of the objects in a namespace, or in the whole cluster if `namespace` is empty.
     pub fn path(&self, namespace: &str) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+        let root = if self.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let scope = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!("/namespaces/{namespace}")
+        };
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
     }
 
@@ -52,46 +64,90 @@ const MANAGER: &str = "fieldManager=muster";
 
 impl Request {
     fn new(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
-        Self { method, path, content_type, body: body.to_string(), is_background: false }
+        Self {
+            method,
+            path,
+            content_type,
+            body: body.to_string(),
+            is_background: false,
+        }
     }
 
     pub fn get(path: String) -> Self {
-        Self { method: Method::GET, path, content_type: JSON, body: String::new(), is_background: false }
+        Self {
+            method: Method::GET,
+            path,
+            content_type: JSON,
+            body: String::new(),
+            is_background: false,
+        }
     }
 
     /// `query` has such pairs as `labelSelector`.
     pub fn list(path: &str, query: &[(&str, &str)]) -> Self {
-        Self::get(format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()))
+        Self::get(format!(
+            "{path}?{}",
+            form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(query)
+                .finish()
+        ))
     }
 
     /// Unknown fields are warned of and not refused, since the operators that Muster replaces took them.
     pub fn create(path: &str, object: &Value, dry_run: bool) -> Self {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
-        Self::new(Method::POST, format!("{path}?{MANAGER}&fieldValidation=Warn{dry_run}"), JSON, object)
+        Self::new(
+            Method::POST,
+            format!("{path}?{MANAGER}&fieldValidation=Warn{dry_run}"),
+            JSON,
+            object,
+        )
     }
 
     /// Replaces the status of exactly this version of an object.
     pub fn status(names: &Names, meta: &Meta, status: Value) -> Self {
         let path = Collection::of(names).object_path(&meta.namespace, &meta.name);
-        let metadata = json!({"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version});
-        let mut object = json!({"apiVersion": names.api_version(), "kind": names.kind, "metadata": metadata});
+        let metadata =
+            json!({"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version});
+        let mut object =
+            json!({"apiVersion": names.api_version(), "kind": names.kind, "metadata": metadata});
         object["status"] = status;
-        Self::new(Method::PUT, format!("{path}/status?{MANAGER}&fieldValidation=Ignore"), JSON, &object)
+        Self::new(
+            Method::PUT,
+            format!("{path}/status?{MANAGER}&fieldValidation=Ignore"),
+            JSON,
+            &object,
+        )
     }
 
     /// A strategic merge patch of exactly the object with this UID.
     pub fn patch(path: &str, uid: &str, mut patch: Value) -> Self {
         patch["metadata"]["uid"] = uid.into();
-        Self::new(Method::PATCH, format!("{path}?{MANAGER}"), "application/strategic-merge-patch+json", &patch)
+        Self::new(
+            Method::PATCH,
+            format!("{path}?{MANAGER}"),
+            "application/strategic-merge-patch+json",
+            &patch,
+        )
     }
 
     pub fn merge_patch(path: &str, patch: &Value) -> Self {
-        Self::new(Method::PATCH, format!("{path}?{MANAGER}"), "application/merge-patch+json", patch)
+        Self::new(
+            Method::PATCH,
+            format!("{path}?{MANAGER}"),
+            "application/merge-patch+json",
+            patch,
+        )
     }
 
     /// A server-side apply, which creates the object if it is missing.
     pub fn apply(path: &str, object: &Value) -> Self {
-        Self::new(Method::PATCH, format!("{path}?{MANAGER}&force=true"), "application/apply-patch+yaml", object)
+        Self::new(
+            Method::PATCH,
+            format!("{path}?{MANAGER}&force=true"),
+            "application/apply-patch+yaml",
+            object,
+        )
     }
 
     /// Removes a finalizer by its position. The patch fails if the object was replaced or the list has changed.
@@ -106,7 +162,12 @@ impl Request {
     }
 
     pub fn json_patch(path: &str, operations: &Value) -> Self {
-        Self::new(Method::PATCH, format!("{path}?{MANAGER}"), "application/json-patch+json", operations)
+        Self::new(
+            Method::PATCH,
+            format!("{path}?{MANAGER}"),
+            "application/json-patch+json",
+            operations,
+        )
     }
 
     pub fn delete(path: String, uid: &str, grace_seconds: Option<u32>) -> Self {
@@ -115,7 +176,11 @@ impl Request {
 
     /// Deletes exactly this version of an object that has ended. A later edit may have made it run again.
     pub fn delete_unchanged(path: String, meta: &Meta) -> Self {
-        Self::delete_if(path, json!({"uid": meta.uid, "resourceVersion": meta.resource_version}), None)
+        Self::delete_if(
+            path,
+            json!({"uid": meta.uid, "resourceVersion": meta.resource_version}),
+            None,
+        )
     }
 
     /// Without Background, a Job's pods would be orphaned.

@@ -36,7 +36,10 @@ pub enum Source {
 impl Source {
     /// Whether nothing can be decided until this source has been listed.
     pub fn is_essential(&self) -> bool {
-        !matches!(self, Self::Items(_) | Self::AdmissionPolicy(_) | Self::Flavors)
+        !matches!(
+            self,
+            Self::Items(_) | Self::AdmissionPolicy(_) | Self::Flavors
+        )
     }
 }
 

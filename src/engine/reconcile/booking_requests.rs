@@ -19,14 +19,24 @@ fn is_booked(input: &StepInput, record: &WrapperStatus, (item, seen, status): It
 }
 
 pub fn has_booking(input: &StepInput, record: &WrapperStatus) -> bool {
-    input.items(record).any(|view| is_booked(input, record, view))
+    input
+        .items(record)
+        .any(|view| is_booked(input, record, view))
 }
 
 /// How many of a group's pods are booked. An item that has a successor keeps the room of its finished pods until that
 /// is due, or another gang could take the room in between.
-fn booked_pods(record: &WrapperStatus, (item, seen, status): ItemView, group: &Group, has_successor: bool) -> u32 {
-    let recorded = record.group(&item.name, &group.name).map_or(0, GroupStatus::booked_pods);
-    let is_recreated = item.on_missing == OnMissing::Recreate && seen.object().is_none_or(|object| object.deleting);
+fn booked_pods(
+    record: &WrapperStatus,
+    (item, seen, status): ItemView,
+    group: &Group,
+    has_successor: bool,
+) -> u32 {
+    let recorded = record
+        .group(&item.name, &group.name)
+        .map_or(0, GroupStatus::booked_pods);
+    let is_recreated = item.on_missing == OnMissing::Recreate
+        && seen.object().is_none_or(|object| object.deleting);
     match status.state {
         ItemState::Complete if item.outlives_completion && seen.object().is_some() => {
             recorded.min(seen.can_run(item, group).unwrap_or(recorded))
@@ -45,32 +55,70 @@ fn booked_pods(record: &WrapperStatus, (item, seen, status): ItemView, group: &G
 /// When pods outside any booking give their room back. One that is long past its grace period may never leave.
 pub fn end_of_unbooked_pods(pods: &[Arc<Pod>], otherwise: End, clock: &Clock) -> End {
     let first_overdue = pods.iter().filter_map(|pod| pod.overdue_at()).min();
-    if first_overdue.is_some_and(|at| clock.passed(at)) { End::Never } else { otherwise }
+    if first_overdue.is_some_and(|at| clock.passed(at)) {
+        End::Never
+    } else {
+        otherwise
+    }
 }
 
 /// The part of an admitted gang that is still booked, with the pods that fill it.
-pub fn remaining_gang(input: &StepInput, gang: Option<&Gang>, record: &WrapperStatus, stored: &WrapperStatus) -> Gang {
+pub fn remaining_gang(
+    input: &StepInput,
+    gang: Option<&Gang>,
+    record: &WrapperStatus,
+    stored: &WrapperStatus,
+) -> Gang {
     let mut gang = gang.cloned().unwrap_or_default();
-    for (index, (gang_item, view @ (item, seen, status))) in gang.items.iter_mut().zip(input.items(record)).enumerate()
+    for (index, (gang_item, view @ (item, seen, status))) in
+        gang.items.iter_mut().zip(input.items(record)).enumerate()
     {
-        let has_successor = input.validated.items.iter().any(|next| next.after.contains(&index));
-        let has_maker = item.made_by.is_none_or(|maker| record.items[maker].state != ItemState::Complete);
+        let has_successor = input
+            .validated
+            .items
+            .iter()
+            .any(|next| next.after.contains(&index));
+        let has_maker = item
+            .made_by
+            .is_none_or(|maker| record.items[maker].state != ItemState::Complete);
         let booked = has_maker && is_booked(input, record, view);
-        let is_blocking = |(other, _, theirs): ItemView| other.is_awaited(theirs) && theirs.due_at == status.due_at;
+        let is_blocking = |(other, _, theirs): ItemView| {
+            other.is_awaited(theirs) && theirs.due_at == status.due_at
+        };
         gang_item.due = booked && status.due_at.is_some();
-        gang_item.may_start = gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_blocking);
+        gang_item.may_start =
+            gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_blocking);
         // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
-        if status.state.is_over() || stored.item(&item.name).is_some_and(|stored| !stored.uid.is_empty()) {
+        if status.state.is_over()
+            || stored
+                .item(&item.name)
+                .is_some_and(|stored| !stored.uid.is_empty())
+        {
             gang_item.objects = ObjectCounts::default();
         }
         for (booking, group) in gang_item.groups.iter_mut().zip(&item.groups) {
-            booking.count = if booked { booked_pods(record, view, group, has_successor) } else { 0 };
-            booking.stored_assignment =
-                record.group(&item.name, &group.name).and_then(|group| group.assignment.clone());
+            booking.count = if booked {
+                booked_pods(record, view, group, has_successor)
+            } else {
+                0
+            };
+            booking.stored_assignment = record
+                .group(&item.name, &group.name)
+                .and_then(|group| group.assignment.clone());
             booking.finished = booking.count == 0 && status.state.is_over();
-            let counts = |pod: &Pod| if record.is_keeping_room() { pod.is_ungated() } else { pod.is_live() };
-            booking.pods =
-                seen.pods.iter().filter(|pod| booked && counts(pod) && pod.is_in(&group.name)).cloned().collect();
+            let counts = |pod: &Pod| {
+                if record.is_keeping_room() {
+                    pod.is_ungated()
+                } else {
+                    pod.is_live()
+                }
+            };
+            booking.pods = seen
+                .pods
+                .iter()
+                .filter(|pod| booked && counts(pod) && pod.is_in(&group.name))
+                .cloned()
+                .collect();
         }
     }
     gang
@@ -84,13 +132,27 @@ pub fn of_wrapper(
     stored: &WrapperStatus,
 ) -> BookingRequest {
     let gang = remaining_gang(input, gang, record, stored);
-    let in_groups: BTreeSet<_> = gang.groups().flat_map(|booking| &booking.pods).map(|pod| &pod.uid).collect();
-    let pods = input.observed.pods.iter().chain(&input.observed.charged_only_pods);
-    let unbooked_pods: Vec<_> = pods.filter(|pod| pod.is_ungated() && !in_groups.contains(&pod.uid)).cloned().collect();
-    let (running, admitted) =
-        (record.state.is_active() || record.is_keeping_room(), record.admitted_at.unwrap_or_default());
+    let in_groups: BTreeSet<_> = gang
+        .groups()
+        .flat_map(|booking| &booking.pods)
+        .map(|pod| &pod.uid)
+        .collect();
+    let pods = input
+        .observed
+        .pods
+        .iter()
+        .chain(&input.observed.charged_only_pods);
+    let unbooked_pods: Vec<_> = pods
+        .filter(|pod| pod.is_ungated() && !in_groups.contains(&pod.uid))
+        .cloned()
+        .collect();
+    let (running, admitted) = (
+        record.state.is_active() || record.is_keeping_room(),
+        record.admitted_at.unwrap_or_default(),
+    );
     let can_end = input.validated.items.iter().any(|item| {
-        item.role == Role::Task || (item.role == Role::Hold && item.makes_pods() && !item.outlives_completion)
+        item.role == Role::Task
+            || (item.role == Role::Hold && item.makes_pods() && !item.outlives_completion)
     });
     let undeletable = input.observed.is_deletion_refused;
     let end = match run_time(input, record, admitted) {
@@ -108,7 +170,10 @@ pub fn of_wrapper(
         _ => End::Never,
     };
     // What runs on after its wrapper's end can be reclaimed too.
-    let (evictable, lost) = (!running && !gang.items.is_empty(), record.lost_to_preemption.unwrap_or_default());
+    let (evictable, lost) = (
+        !running && !gang.items.is_empty(),
+        record.lost_to_preemption.unwrap_or_default(),
+    );
     BookingRequest {
         queues: charged_queues(record),
         running,
@@ -133,7 +198,11 @@ pub fn of_unbooked_pods(
 ) -> Option<BookingRequest> {
     let admitted = unbooked_pods.iter().map(|pod| pod.created).min()?;
     let is_leaving = is_leaving || unbooked_pods.iter().all(|pod| pod.deleted.is_some());
-    let end = end_of_unbooked_pods(&unbooked_pods, if is_leaving { End::Now } else { End::Unknown }, clock);
+    let end = end_of_unbooked_pods(
+        &unbooked_pods,
+        if is_leaving { End::Now } else { End::Unknown },
+        clock,
+    );
     Some(BookingRequest {
         queues,
         evictable: end == End::Unknown,
@@ -154,7 +223,9 @@ pub fn charged_queues(record: &WrapperStatus) -> ChargedQueues {
 
 /// The longest that an attempt can last if it is admitted at this time or later.
 pub fn run_time(input: &StepInput, record: &WrapperStatus, admitted: Time) -> Option<Span> {
-    let [run, total] =
-        [input.timeouts.run, input.timeouts.total].map(|limit| limit.filter(|limit| *limit > Span::ZERO));
-    run.into_iter().chain(total.map(|total| record.first_admitted_at.unwrap_or(admitted) + total - admitted)).min()
+    let [run, total] = [input.timeouts.run, input.timeouts.total]
+        .map(|limit| limit.filter(|limit| *limit > Span::ZERO));
+    run.into_iter()
+        .chain(total.map(|total| record.first_admitted_at.unwrap_or(admitted) + total - admitted))
+        .min()
 }

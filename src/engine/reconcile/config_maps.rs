@@ -60,7 +60,9 @@ impl ConfigMapReads {
         struct ConfigMap {
             data: Labels,
         }
-        let data = reply.object().map(|object| object.read::<ConfigMap>().unwrap_or_default().data);
+        let data = reply
+            .object()
+            .map(|object| object.read::<ConfigMap>().unwrap_or_default().data);
         (data.is_some() || reply.is_not_found()) && self.insert(name, data)
     }
 }

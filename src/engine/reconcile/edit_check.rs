@@ -26,7 +26,10 @@ fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
     if item.is_pod() {
         return renderer.render(item, None);
     }
-    let (group, mut pod) = item.made_pod(&names::shortened(&format!("{}-{}", renderer.owner.name, item.name)))?;
+    let (group, mut pod) = item.made_pod(&names::shortened(&format!(
+        "{}-{}",
+        renderer.owner.name, item.name
+    )))?;
     renderer.add_membership(&mut pod, &item.name, Some(&group.name));
     renderer.add_queue_placement(&mut pod);
     Some(pod)
@@ -45,8 +48,17 @@ impl EditCheck {
             backend_additions: &Default::default(),
             items,
         };
-        let pods = items.iter().rev().filter_map(|item| Some((item.name.clone(), pod_of(&renderer, item)?))).collect();
-        Self { revision: spec.revision.as_str().into(), pods, refusal: None, is_final: false }
+        let pods = items
+            .iter()
+            .rev()
+            .filter_map(|item| Some((item.name.clone(), pod_of(&renderer, item)?)))
+            .collect();
+        Self {
+            revision: spec.revision.as_str().into(),
+            pods,
+            refusal: None,
+            is_final: false,
+        }
     }
 
     fn action(&self) -> Action {
@@ -65,7 +77,10 @@ impl EditCheck {
     }
 
     pub fn fault(&self) -> Option<SpecFault> {
-        Some(SpecFault::PodRefused { message: self.refusal.clone()?, item: self.pods.last()?.0.clone() })
+        Some(SpecFault::PodRefused {
+            message: self.refusal.clone()?,
+            item: self.pods.last()?.0.clone(),
+        })
     }
 
     /// Returns whether `fault` has changed.

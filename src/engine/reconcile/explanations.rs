@@ -16,7 +16,9 @@ pub struct Explanations {
 
 impl Explanations {
     pub fn next_slice(&self, dispatcher: &Dispatcher) -> Option<Time> {
-        dispatcher.has_stale_explanations().then_some(self.not_before)
+        dispatcher
+            .has_stale_explanations()
+            .then_some(self.not_before)
     }
 
     /// Has the next slice of gangs tried again, if one is due. The caller must run a cycle, and then `finish_slice`.
@@ -35,7 +37,11 @@ impl Explanations {
         for key in dispatcher.take_explained(now, EXPLANATION_SLICE) {
             writes.statuses().defer(&Due::Waiting(key), now);
         }
-        let pause = if dispatcher.is_explaining() { SLICE_GAP } else { STATUS_GAP.max(dispatcher.explanation_gap()) };
+        let pause = if dispatcher.is_explaining() {
+            SLICE_GAP
+        } else {
+            STATUS_GAP.max(dispatcher.explanation_gap())
+        };
         self.not_before = now + pause;
     }
 }

@@ -24,7 +24,8 @@ pub fn lift(pod: &Pod, renderer: Option<&Renderer>, out: &mut Outbox) {
                 removal::patch_pod_status(pod, json!({"nominatedNodeName": node}))
             }),
         (Gate::Lifting | Gate::Nominated, _) => out.send(Action::Ungate(pod.uid.clone()), || {
-            let mut patch = json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}]}});
+            let mut patch =
+                json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}]}});
             renderer.inspect(|renderer| add_placement(&mut patch, pod, renderer));
             Request::patch(&removal::pod_path(pod), &pod.uid, patch)
         }),
@@ -35,9 +36,19 @@ pub fn lift(pod: &Pod, renderer: Option<&Renderer>, out: &mut Outbox) {
 /// A pod that something else created lacks its queue's selector, tolerations and annotations. Kubernetes lets the
 /// selector be added only while the pod is gated, so they go into the patch that removes the gate.
 fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
-    let of_group = || pod.member.as_ref().and_then(|member| renderer.backend_additions.of(&member.item, &member.group));
-    let additions = renderer.backend_additions.pods.get(&pod.uid).or_else(of_group);
-    if !renderer.tolerations.is_empty() || additions.is_some_and(|additions| !additions.tolerations.is_empty()) {
+    let of_group = || {
+        pod.member
+            .as_ref()
+            .and_then(|member| renderer.backend_additions.of(&member.item, &member.group))
+    };
+    let additions = renderer
+        .backend_additions
+        .pods
+        .get(&pod.uid)
+        .or_else(of_group);
+    if !renderer.tolerations.is_empty()
+        || additions.is_some_and(|additions| !additions.tolerations.is_empty())
+    {
         patch["spec"]["tolerations"] = json!(pod.tolerations);
     }
     if let Some(additions) = additions {
@@ -52,25 +63,39 @@ fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
 
 /// The pod after any reply to its nomination. A nomination is only a hint, so the pod goes on without it too.
 pub fn nominated(pod: Option<&Arc<Pod>>) -> Option<Pod> {
-    pod.filter(|pod| pod.gate == Gate::Lifting).map(|pod| Pod { gate: Gate::Nominated, ..Pod::clone(pod) })
+    pod.filter(|pod| pod.gate == Gate::Lifting).map(|pod| Pod {
+        gate: Gate::Nominated,
+        ..Pod::clone(pod)
+    })
 }
 
 /// For a wrapper that will lift no more gates: its released pods that never passed, set back to Closed so that they
 /// give their room back. A pod with a request in doubt may be running, and is left as it is.
 pub fn regated(index: &Index, out: &Outbox) -> Vec<Pod> {
-    let released = index.pods_of(out.key()).filter(|pod| matches!(pod.gate, Gate::Lifting | Gate::Nominated));
+    let released = index
+        .pods_of(out.key())
+        .filter(|pod| matches!(pod.gate, Gate::Lifting | Gate::Nominated));
     released
         .filter(|pod| {
-            out.is_settled(Action::Nominate(pod.uid.clone())) && out.is_settled(Action::Ungate(pod.uid.clone()))
+            out.is_settled(Action::Nominate(pod.uid.clone()))
+                && out.is_settled(Action::Ungate(pod.uid.clone()))
         })
-        .map(|pod| Pod { gate: Gate::Closed, node: None, pin: None, ..Pod::clone(pod) })
+        .map(|pod| Pod {
+            gate: Gate::Closed,
+            node: None,
+            pin: None,
+            ..Pod::clone(pod)
+        })
         .collect()
 }
 
 /// kube-scheduler clears a useless nomination only while it tries to preempt, which it never does for some pods. An
 /// autoscaler adds no node for a pod that is nominated, so such a pod would wait for ever.
 pub fn withdraw_nomination(pod: &Pod, cache: &Cache, out: &mut Outbox) {
-    if pod.is_nomination_unschedulable && pod.is_ungated() && cache.never_preempts(&pod.info.priority_class) {
+    if pod.is_nomination_unschedulable
+        && pod.is_ungated()
+        && cache.never_preempts(&pod.info.priority_class)
+    {
         out.send(Action::Unnominate(pod.uid.clone()), || {
             removal::patch_pod_status(pod, json!({"nominatedNodeName": null}))
         });

@@ -103,7 +103,14 @@ impl Reconcilers {
     }
 
     /// Tells the reconcilers of a change, and queues the keys that it concerns.
-    pub fn notify(&mut self, change: Change, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+    pub fn notify(
+        &mut self,
+        change: Change,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        replica: Replica,
+        now: Time,
+    ) {
         let (work, wrappers) = (&mut self.work, &mut self.wrappers);
         match change {
             Change::Index(affected) => work.add_affected(affected),
@@ -123,15 +130,25 @@ impl Reconcilers {
             Change::Custom(Api::Dialect(dialect), update) => {
                 self.dialect_object_changed(dialect, update, cluster, writes, replica, now)
             }
-            Change::Custom(Api::Schedule, update) => self.schedules.update(&update.key, update.new, work),
-            Change::Custom(Api::Subtree(group), update) => {
-                self.quota_trees.update(&subtree::NAMES[group], &update.key, update.new, writes, now)
+            Change::Custom(Api::Schedule, update) => {
+                self.schedules.update(&update.key, update.new, work)
             }
-            Change::Queue { update, has_new_spec } => {
+            Change::Custom(Api::Subtree(group), update) => self.quota_trees.update(
+                &subtree::NAMES[group],
+                &update.key,
+                update.new,
+                writes,
+                now,
+            ),
+            Change::Queue {
+                update,
+                has_new_spec,
+            } => {
                 if has_new_spec && replica.is_leading {
                     wrappers.queue_changed(&update.name, work);
                 }
-                self.queues.update(&update.name, update.new.as_ref(), writes, now);
+                self.queues
+                    .update(&update.name, update.new.as_ref(), writes, now);
             }
             Change::Namespace(name) => {
                 wrappers.rebuild_gangs_in(&name, work);
@@ -139,14 +156,23 @@ impl Reconcilers {
                 work.extend(others.filter(|key| key.namespace == name).cloned());
             }
             Change::LimitRanges(namespace) => wrappers.rebuild_gangs_in(&namespace, work),
-            Change::ResourceQuotas(namespace) => work.extend(wrappers.starting_in(&namespace).cloned()),
+            Change::ResourceQuotas(namespace) => {
+                work.extend(wrappers.starting_in(&namespace).cloned())
+            }
             Change::NodeLabels(labels) => wrappers.node_labels_changed(&labels, work),
             // A standby has built no gang.
             Change::Classes | Change::Flavors if !replica.is_leading => {}
             Change::Classes => wrappers.rebuild_unfinished_gangs(|_| true, work),
-            Change::Flavors => wrappers.rebuild_unfinished_gangs(|record| record.backend.is_some(), work),
-            Change::KindDiscovered(kind) => wrappers.rebuild_gangs(work.take_kind_waiters(&kind), work),
-            Change::KindWatch(kind) => work.take_kind_waiters(&kind).iter().for_each(|key| work.add(key)),
+            Change::Flavors => {
+                wrappers.rebuild_unfinished_gangs(|record| record.backend.is_some(), work)
+            }
+            Change::KindDiscovered(kind) => {
+                wrappers.rebuild_gangs(work.take_kind_waiters(&kind), work)
+            }
+            Change::KindWatch(kind) => work
+                .take_kind_waiters(&kind)
+                .iter()
+                .for_each(|key| work.add(key)),
             Change::PolicyGaps => work.extend(wrappers.pending().cloned()),
         }
     }
@@ -166,10 +192,27 @@ impl Reconcilers {
         let out = &mut Outbox::new(&update.key, &clock, writes, &mut self.work);
         let as_wrapper = self.wrappers.object(&update.key);
         let run = match update.new {
-            new if !self.inherited.update(dialect, new.as_ref(), as_wrapper, replica.is_ready, out) => match new {
-                Some(object) if as_wrapper.is_none() => self.wrappers.add(dialect, object, cache, out),
-                new => self.wrappers.update(new, cache, dispatcher.queues(), replica.is_leading, out),
-            },
+            new if !self.inherited.update(
+                dialect,
+                new.as_ref(),
+                as_wrapper,
+                replica.is_ready,
+                out,
+            ) =>
+            {
+                match new {
+                    Some(object) if as_wrapper.is_none() => {
+                        self.wrappers.add(dialect, object, cache, out)
+                    }
+                    new => self.wrappers.update(
+                        new,
+                        cache,
+                        dispatcher.queues(),
+                        replica.is_leading,
+                        out,
+                    ),
+                }
+            }
             object => {
                 if as_wrapper.is_some() {
                     self.wrappers.forget(dispatcher, out);
@@ -193,14 +236,18 @@ impl Reconcilers {
         match action {
             Action::QueueStatus(name) => self.queues.replied(name, reply.object(), writes, now),
             Action::SubtreeStatus => self.quota_trees.replied(key, reply.object(), writes, now),
-            _ if self.schedules.contains(key) => self.schedules.replied(key, action, reply, &mut self.work),
+            _ if self.schedules.contains(key) => {
+                self.schedules.replied(key, action, reply, &mut self.work)
+            }
             _ if self.inherited.contains(key) => {
-                self.inherited.replied(key, action, reply, cluster.cache().index());
+                self.inherited
+                    .replied(key, action, reply, cluster.cache().index());
                 self.work.add(key);
             }
             Action::Event(_) => {}
             Action::Nominate(uid) => {
-                if let Some(pod) = gate::nominated(cluster.cache().index().pod(&key.namespace, uid)) {
+                if let Some(pod) = gate::nominated(cluster.cache().index().pod(&key.namespace, uid))
+                {
                     self.work.add_affected(cluster.assume_pod(pod));
                 }
                 self.work.add(key);
@@ -209,7 +256,9 @@ impl Reconcilers {
                 let clock = Clock::at(now);
                 let out = &mut Outbox::new(key, &clock, writes, &mut self.work);
                 let (cache, queues) = (cluster.cache(), cluster.queues());
-                let (written, run) = self.wrappers.replied(action, reply, cache, queues, replica.is_leading, out);
+                let (written, run) =
+                    self.wrappers
+                        .replied(action, reply, cache, queues, replica.is_leading, out);
                 self.schedules.run_changed(run, &mut self.work);
                 self.work.add(key);
                 return written;
@@ -220,8 +269,13 @@ impl Reconcilers {
 
     /// A new leader has booked nothing yet.
     pub fn requeue_all(&mut self, cache: &Cache) {
-        let with_pods = self.wrappers.keys().chain(self.inherited.keys()).chain(cache.index().wrappers());
-        self.work.extend(with_pods.chain(self.schedules.keys()).cloned());
+        let with_pods = self
+            .wrappers
+            .keys()
+            .chain(self.inherited.keys())
+            .chain(cache.index().wrappers());
+        self.work
+            .extend(with_pods.chain(self.schedules.keys()).cloned());
     }
 
     pub fn run(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
@@ -234,7 +288,8 @@ impl Reconcilers {
             self.settle(cluster, writes, replica, now);
             if self.explanations.start_slice(cluster.split().1, now) {
                 self.settle(cluster, writes, replica, now);
-                self.explanations.finish_slice(cluster.split().1, writes, now);
+                self.explanations
+                    .finish_slice(cluster.split().1, writes, now);
             }
             self.write_deferred(cluster, writes, replica, now);
             // A step that wrote a status can also have freed room, as when a deadline has just passed.
@@ -244,15 +299,24 @@ impl Reconcilers {
     }
 
     pub fn next_run(&self, cluster: &Cluster) -> Option<Time> {
-        let at_once = (self.is_cut_short || cluster.queues().has_changed_statuses()).then(Time::default);
-        [at_once, self.work.next_delayed(), self.explanations.next_slice(cluster.dispatcher())]
-            .into_iter()
-            .flatten()
-            .min()
+        let at_once =
+            (self.is_cut_short || cluster.queues().has_changed_statuses()).then(Time::default);
+        [
+            at_once,
+            self.work.next_delayed(),
+            self.explanations.next_slice(cluster.dispatcher()),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn merge_quota_trees(&mut self, cluster: &mut Cluster, writes: &mut Writes, now: Time) {
-        if self.quota_trees.merge(writes, now).is_some_and(|forest| cluster.set_quota_forest(forest)) {
+        if self
+            .quota_trees
+            .merge(writes, now)
+            .is_some_and(|forest| cluster.set_quota_forest(forest))
+        {
             self.wrappers.quota_trees_changed(&mut self.work);
         }
     }
@@ -261,10 +325,21 @@ impl Reconcilers {
     fn settle(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
         for _ in 0..MAX_PASSES {
             let index = cluster.cache().index();
-            let nested = Vec::from_iter(self.work.ready().iter().flat_map(|key| self.wrappers.nested_with(key, index)));
+            let nested = Vec::from_iter(
+                self.work
+                    .ready()
+                    .iter()
+                    .flat_map(|key| self.wrappers.nested_with(key, index)),
+            );
             self.work.extend(nested);
             while let Some(key) = self.work.pop() {
-                self.reconcile(&key, cluster, writes, &Clock::after_downtime(replica.present_since, now), false);
+                self.reconcile(
+                    &key,
+                    cluster,
+                    writes,
+                    &Clock::after_downtime(replica.present_since, now),
+                    false,
+                );
             }
             for decision in cluster.split().1.cycle(now) {
                 self.take_decision(decision, cluster, now);
@@ -284,39 +359,61 @@ impl Reconcilers {
         let key = match decision {
             Decision::Admit(key, assignment) => {
                 let (cache, dispatcher) = cluster.split();
-                self.wrappers.admit(&key, assignment, cache, dispatcher, now);
+                self.wrappers
+                    .admit(&key, assignment, cache, dispatcher, now);
                 key
             }
             Decision::Release(key, pod) => {
                 self.work.add_affected(cluster.note_released(pod));
                 key
             }
-            Decision::Explain(key) | Decision::Preempt(key) | Decision::Evict(key) | Decision::Shrink(key, _) => key,
+            Decision::Explain(key)
+            | Decision::Preempt(key)
+            | Decision::Evict(key)
+            | Decision::Shrink(key, _) => key,
         };
         self.work.add(&key);
     }
 
     /// With `is_status_due`, a wrapper's status is written even if it holds no new decision.
-    fn reconcile(&mut self, key: &Key, cluster: &mut Cluster, writes: &mut Writes, clock: &Clock, is_status_due: bool) {
+    fn reconcile(
+        &mut self,
+        key: &Key,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        clock: &Clock,
+        is_status_due: bool,
+    ) {
         self.work.cancel_delayed(key);
         let out = &mut Outbox::new(key, clock, writes, &mut self.work);
         let assume = |pods: Vec<Pod>, cluster: &mut Cluster, out: &mut Outbox| {
-            pods.into_iter().for_each(|pod| out.work().add_affected(cluster.assume_pod(pod)));
+            pods.into_iter()
+                .for_each(|pod| out.work().add_affected(cluster.assume_pod(pod)));
         };
         let is_in_scope = cluster.cache().is_in_scope(&key.namespace);
         if is_in_scope {
-            let released =
-                cleanup_pod::reconcile(self.wrappers.stored_record(key), cluster.cache(), cluster.dispatcher(), out);
+            let released = cleanup_pod::reconcile(
+                self.wrappers.stored_record(key),
+                cluster.cache(),
+                cluster.dispatcher(),
+                out,
+            );
             assume(Vec::from_iter(released), cluster, out);
         }
         let (cache, dispatcher) = cluster.split();
         if self.wrappers.contains(key) {
-            let stepped = self.wrappers.reconcile(cache, dispatcher, is_status_due, out);
+            let stepped = self
+                .wrappers
+                .reconcile(cache, dispatcher, is_status_due, out);
             self.most_pods_stepped = self.most_pods_stepped.max(stepped.pods);
             assume(stepped.regated, cluster, out);
         } else if self.schedules.contains(key) {
             if is_in_scope {
-                let find_run = |run: &Key| self.wrappers.as_run(run).or_else(|| self.inherited.as_run(run));
+                let find_run = |run: &Key| {
+                    self.wrappers
+                        .as_run(run)
+                        .or_else(|| self.inherited.as_run(run))
+                };
                 self.schedules.reconcile(cache.kinds(), find_run, out);
             }
         } else if self.inherited.contains(key) {
@@ -337,7 +434,13 @@ impl Reconcilers {
     }
 
     /// Writes the statuses and Events that only inform, as far as the rate limit allows.
-    fn write_deferred(&mut self, cluster: &mut Cluster, writes: &mut Writes, replica: Replica, now: Time) {
+    fn write_deferred(
+        &mut self,
+        cluster: &mut Cluster,
+        writes: &mut Writes,
+        replica: Replica,
+        now: Time,
+    ) {
         let (cache, dispatcher) = cluster.split();
         for name in dispatcher.take_changed_queues() {
             match cache.quota_forest().sources.get(name.as_str()) {
@@ -350,13 +453,24 @@ impl Reconcilers {
                 return;
             }
             match writes.statuses().pop_due(now) {
-                Some(Due::Queue(name)) => self.queues.write_status(&name, cluster.queues(), writes, now),
-                Some(Due::Subtree(key)) => {
-                    self.quota_trees.write_status(&key, cluster.cache(), cluster.queues(), writes, now)
+                Some(Due::Queue(name)) => {
+                    self.queues
+                        .write_status(&name, cluster.queues(), writes, now)
                 }
-                Some(Due::Running(key) | Due::Waiting(key)) => {
-                    self.reconcile(&key, cluster, writes, &Clock::after_downtime(replica.present_since, now), true)
-                }
+                Some(Due::Subtree(key)) => self.quota_trees.write_status(
+                    &key,
+                    cluster.cache(),
+                    cluster.queues(),
+                    writes,
+                    now,
+                ),
+                Some(Due::Running(key) | Due::Waiting(key)) => self.reconcile(
+                    &key,
+                    cluster,
+                    writes,
+                    &Clock::after_downtime(replica.present_since, now),
+                    true,
+                ),
                 None if writes.send_event(now, |key| self.wrappers.contains(key)) => {}
                 None => return,
             }
@@ -374,7 +488,11 @@ impl Reconcilers {
         now: Time,
     ) -> BTreeMap<Key, Waiter> {
         self.merge_quota_trees(cluster, writes, now);
-        let keys = self.wrappers.keys().chain(self.inherited.keys()).chain(cluster.cache().index().wrappers());
+        let keys = self
+            .wrappers
+            .keys()
+            .chain(self.inherited.keys())
+            .chain(cluster.cache().index().wrappers());
         let mut waiting = BTreeMap::new();
         for key in BTreeSet::from_iter(keys.cloned()) {
             let clock = Clock::at(now);
@@ -384,7 +502,9 @@ impl Reconcilers {
             }
             let (cache, dispatcher) = cluster.split();
             let out = &mut Outbox::new(&key, &clock, writes, &mut self.work);
-            let waiter = self.wrappers.book_as_stored(config_maps, has_nodes, cache, dispatcher, out);
+            let waiter =
+                self.wrappers
+                    .book_as_stored(config_maps, has_nodes, cache, dispatcher, out);
             waiting.extend(waiter.map(|waiter| (key.clone(), waiter)));
         }
         waiting

@@ -24,8 +24,18 @@ pub struct Outbox<'a> {
 }
 
 impl<'a> Outbox<'a> {
-    pub fn new(key: &'a Key, clock: &'a Clock, writes: &'a mut Writes, work: &'a mut WorkQueue) -> Self {
-        Self { key, clock, writes, work }
+    pub fn new(
+        key: &'a Key,
+        clock: &'a Clock,
+        writes: &'a mut Writes,
+        work: &'a mut WorkQueue,
+    ) -> Self {
+        Self {
+            key,
+            clock,
+            writes,
+            work,
+        }
     }
 
     pub fn key(&self) -> &'a Key {
@@ -59,7 +69,10 @@ impl<'a> Outbox<'a> {
     }
 
     fn purpose(&self, action: Action) -> Purpose {
-        Purpose { key: self.key.clone(), action }
+        Purpose {
+            key: self.key.clone(),
+            action,
+        }
     }
 
     /// `request` is called only if the request may be sent now.
@@ -78,7 +91,8 @@ impl<'a> Outbox<'a> {
 
     /// Whether the watch has had time to show all that such a request can have done.
     pub fn is_settled(&self, action: Action) -> bool {
-        self.requests().is_settled(&self.purpose(action), self.clock)
+        self.requests()
+            .is_settled(&self.purpose(action), self.clock)
     }
 
     /// The requests that the API server keeps refusing, with its words.
@@ -91,7 +105,12 @@ impl<'a> Outbox<'a> {
     }
 
     /// Checks that a kind can be used. If it may still come, the key is reconciled again when there is news of it.
-    pub fn require_kind(&mut self, kinds: &Kinds, kind: &GroupKind, needed_since: Time) -> Result<(), KindError> {
+    pub fn require_kind(
+        &mut self,
+        kinds: &Kinds,
+        kind: &GroupKind,
+        needed_since: Time,
+    ) -> Result<(), KindError> {
         let result = kinds.check(kind, &self.key.namespace, needed_since);
         if result.as_ref().is_err_and(|error| !error.is_permanent()) {
             self.wait_for_kind(kinds, kind, BETWEEN_LOOKUPS);
@@ -110,7 +129,10 @@ impl<'a> Outbox<'a> {
 
     fn wait_for_kind(&mut self, kinds: &Kinds, kind: &GroupKind, between_lookups: Span) {
         self.work.wait_for_kind(self.key, kind);
-        if kinds.missing_at(kind).is_some_and(|at| self.clock.passed(at + between_lookups)) {
+        if kinds
+            .missing_at(kind)
+            .is_some_and(|at| self.clock.passed(at + between_lookups))
+        {
             self.writes.look_up(kind);
         }
     }

@@ -29,14 +29,28 @@ impl QueueStatuses {
         let before = self.known.remove(name);
         let Some(object) = object else { return };
         let status = read_status(object).ok().flatten().unwrap_or_default();
-        let written = before.as_ref().map(|before| before.written).unwrap_or_default();
+        let written = before
+            .as_ref()
+            .map(|before| before.written)
+            .unwrap_or_default();
         let newer = before.filter(|before| before.meta.version() > object.meta.version());
-        self.known.insert(name.clone(), newer.unwrap_or(Known { meta: object.meta.clone(), status, written }));
+        self.known.insert(
+            name.clone(),
+            newer.unwrap_or(Known {
+                meta: object.meta.clone(),
+                status,
+                written,
+            }),
+        );
         self.defer_status(name, writes, now);
     }
 
     pub fn replied(&mut self, name: &SmolStr, object: Option<Raw>, writes: &mut Writes, now: Time) {
-        match object.filter(|object| self.known.get(name).is_some_and(|known| known.meta.uid == object.meta.uid)) {
+        match object.filter(|object| {
+            self.known
+                .get(name)
+                .is_some_and(|known| known.meta.uid == object.meta.uid)
+        }) {
             Some(object) => self.update(name, Some(&object), writes, now),
             None => self.defer_status(name, writes, now),
         }
@@ -44,16 +58,31 @@ impl QueueStatuses {
 
     pub fn defer_status(&self, name: &SmolStr, writes: &mut Writes, now: Time) {
         if let Some(known) = self.known.get(name) {
-            writes.statuses().defer_queue(&Due::Queue(name.clone()), known.written, now);
+            writes
+                .statuses()
+                .defer_queue(&Due::Queue(name.clone()), known.written, now);
         }
     }
 
-    pub fn write_status(&mut self, name: &SmolStr, queues: &Queues, writes: &mut Writes, now: Time) {
-        let Some(known) = self.known.get_mut(name) else { return };
+    pub fn write_status(
+        &mut self,
+        name: &SmolStr,
+        queues: &Queues,
+        writes: &mut Writes,
+        now: Time,
+    ) {
+        let Some(known) = self.known.get_mut(name) else {
+            return;
+        };
         let status = queues.status(name, &known.status, known.meta.generation, now);
-        let purpose = Purpose { key: known.meta.key(), action: Action::QueueStatus(name.clone()) };
+        let purpose = Purpose {
+            key: known.meta.key(),
+            action: Action::QueueStatus(name.clone()),
+        };
         let request = || Request::status(&QueueSpec::NAMES, &known.meta, json!(status));
-        if status != known.status && writes.send_deferred(Due::Queue(name.clone()), purpose, now, request) {
+        if status != known.status
+            && writes.send_deferred(Due::Queue(name.clone()), purpose, now, request)
+        {
             known.written = now;
         }
     }

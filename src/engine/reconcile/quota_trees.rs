@@ -32,20 +32,43 @@ pub struct QuotaTrees {
 
 impl QuotaTrees {
     pub fn new(has_preemption: bool) -> Self {
-        Self { has_preemption, known: BTreeMap::new(), is_outdated: false }
+        Self {
+            has_preemption,
+            known: BTreeMap::new(),
+            is_outdated: false,
+        }
     }
 
-    pub fn update(&mut self, names: &'static Names, key: &Key, object: Option<Raw>, writes: &mut Writes, now: Time) {
+    pub fn update(
+        &mut self,
+        names: &'static Names,
+        key: &Key,
+        object: Option<Raw>,
+        writes: &mut Writes,
+        now: Time,
+    ) {
         let Some(object) = object else {
             self.is_outdated |= self.known.remove(key).is_some();
             return;
         };
         let before = self.known.get(key);
         if before.is_none_or(|before| before.meta.version() < object.meta.version()) {
-            let (subtree, status) = (Subtree::read(&object), read_status(&object).ok().flatten().unwrap_or_default());
+            let (subtree, status) = (
+                Subtree::read(&object),
+                read_status(&object).ok().flatten().unwrap_or_default(),
+            );
             let written = before.map(|before| before.written).unwrap_or_default();
             self.is_outdated |= before.is_none_or(|before| before.subtree != subtree);
-            self.known.insert(key.clone(), Known { names, meta: object.meta, subtree, status, written });
+            self.known.insert(
+                key.clone(),
+                Known {
+                    names,
+                    meta: object.meta,
+                    subtree,
+                    status,
+                    written,
+                },
+            );
         }
         self.defer_status(key, writes, now);
     }
@@ -62,23 +85,47 @@ impl QuotaTrees {
         if !std::mem::take(&mut self.is_outdated) {
             return None;
         }
-        self.known.keys().for_each(|key| self.defer_status(key, writes, now));
-        Some(Forest::new(self.known.values().map(|known| &known.subtree), self.has_preemption))
+        self.known
+            .keys()
+            .for_each(|key| self.defer_status(key, writes, now));
+        Some(Forest::new(
+            self.known.values().map(|known| &known.subtree),
+            self.has_preemption,
+        ))
     }
 
     pub fn defer_status(&self, key: &Key, writes: &mut Writes, now: Time) {
         if let Some(known) = self.known.get(key) {
-            writes.statuses().defer_queue(&Due::Subtree(key.clone()), known.written, now);
+            writes
+                .statuses()
+                .defer_queue(&Due::Subtree(key.clone()), known.written, now);
         }
     }
 
-    pub fn write_status(&mut self, key: &Key, cache: &Cache, queues: &Queues, writes: &mut Writes, now: Time) {
-        let Some(known) = self.known.get_mut(key) else { return };
+    pub fn write_status(
+        &mut self,
+        key: &Key,
+        cache: &Cache,
+        queues: &Queues,
+        writes: &mut Writes,
+        now: Time,
+    ) {
+        let Some(known) = self.known.get_mut(key) else {
+            return;
+        };
         let usage = |queue: &str| queues.usage(queue);
-        let status = cache.quota_forest().report(&known.subtree, &known.meta, usage, &known.status, now);
-        let purpose = Purpose { key: key.clone(), action: Action::SubtreeStatus };
+        let status =
+            cache
+                .quota_forest()
+                .report(&known.subtree, &known.meta, usage, &known.status, now);
+        let purpose = Purpose {
+            key: key.clone(),
+            action: Action::SubtreeStatus,
+        };
         let request = || Request::status(known.names, &known.meta, json!(status));
-        if status != known.status && writes.send_deferred(Due::Subtree(key.clone()), purpose, now, request) {
+        if status != known.status
+            && writes.send_deferred(Due::Subtree(key.clone()), purpose, now, request)
+        {
             known.written = now;
         }
     }

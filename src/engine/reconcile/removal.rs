@@ -21,7 +21,11 @@ pub fn pod_path(pod: &Pod) -> String {
 }
 
 pub fn patch_pod_status(pod: &Pod, status: Value) -> Request {
-    Request::patch(&format!("{}/status", pod_path(pod)), &pod.uid, json!({"status": status}))
+    Request::patch(
+        &format!("{}/status", pod_path(pod)),
+        &pod.uid,
+        json!({"status": status}),
+    )
 }
 
 pub fn delete_object(object: &Object, kinds: &Kinds, out: &mut Outbox) {
@@ -32,14 +36,23 @@ pub fn delete_object(object: &Object, kinds: &Kinds, out: &mut Outbox) {
 
 /// Removes Muster's finalizer, if the object has it.
 pub fn remove_finalizer(object: &Object, kinds: &Kinds, out: &mut Outbox) {
-    let Some(position) = object.finalizer else { return };
+    let Some(position) = object.finalizer else {
+        return;
+    };
     out.try_send(Action::RemoveFinalizer(object.uid.clone()), || {
-        Some(Request::remove_finalizer(&kinds.path_of(object)?, &object.uid, position, labels::FINALIZER))
+        Some(Request::remove_finalizer(
+            &kinds.path_of(object)?,
+            &object.uid,
+            position,
+            labels::FINALIZER,
+        ))
     });
 }
 
 pub fn delete_pod(pod: &Pod, out: &mut Outbox) {
-    out.send(Action::Delete(pod.uid.clone()), || Request::delete(pod_path(pod), &pod.uid, None));
+    out.send(Action::Delete(pod.uid.clone()), || {
+        Request::delete(pod_path(pod), &pod.uid, None)
+    });
 }
 
 /// Deletes a pod without its Job counting a failure. Lowering the Job's parallelism would do that too, but the Job
@@ -47,7 +60,9 @@ pub fn delete_pod(pod: &Pod, out: &mut Outbox) {
 pub fn untrack_and_delete(pod: &Pod, out: &mut Outbox) {
     if pod.tracked {
         let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [JOB_TRACKING]}});
-        out.send(Action::Untrack(pod.uid.clone()), || Request::patch(&pod_path(pod), &pod.uid, patch));
+        out.send(Action::Untrack(pod.uid.clone()), || {
+            Request::patch(&pod_path(pod), &pod.uid, patch)
+        });
     } else {
         delete_pod(pod, out);
     }
@@ -73,7 +88,9 @@ pub fn mark_preempted(pod: &Pod, message: &str, out: &mut Outbox) -> bool {
         "lastTransitionTime": out.clock().now.whole_seconds(),
     });
     let action = Action::MarkPreempted(pod.uid.clone());
-    out.send(action.clone(), || patch_pod_status(pod, json!({"conditions": [condition]})));
+    out.send(action.clone(), || {
+        patch_pod_status(pod, json!({"conditions": [condition]}))
+    });
     !out.refusals().any(|(refused, _)| *refused == action)
 }
 
@@ -87,24 +104,44 @@ fn shorten_grace(pod: &Pod, grace: Span, out: &mut Outbox) {
 /// Deletes by force the pods that have outlasted their grace period by the teardown timeout, as on a dead node.
 pub fn force_overdue_pods(pods: &[Arc<Pod>], teardown: Option<Span>, out: &mut Outbox) {
     let teardown = teardown.unwrap_or(TEARDOWN_TIMEOUT);
-    for pod in pods.iter().filter(|pod| teardown > Span::ZERO && pod.is_live() && pod.grace > Span::ZERO) {
-        if pod.deleted.is_some_and(|deadline| out.clock().passed(deadline + teardown)) {
+    for pod in pods
+        .iter()
+        .filter(|pod| teardown > Span::ZERO && pod.is_live() && pod.grace > Span::ZERO)
+    {
+        if pod
+            .deleted
+            .is_some_and(|deadline| out.clock().passed(deadline + teardown))
+        {
             shorten_grace(pod, Span::ZERO, out);
         }
     }
 }
 
 /// Cuts a long grace period down to the queue's cap, for a victim and for whatever else a preemptor waits for.
-pub fn cap_grace(pods: &[Arc<Pod>], queue: &str, is_victim: bool, dispatcher: &Dispatcher, out: &mut Outbox) {
+pub fn cap_grace(
+    pods: &[Arc<Pod>],
+    queue: &str,
+    is_victim: bool,
+    dispatcher: &Dispatcher,
+    out: &mut Outbox,
+) {
     // A grace period of zero would free the room before the pod has been killed.
-    let cap = dispatcher.queues().effective_spec(queue).max_grace().max(Span::seconds(1));
-    let slow = Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_some() && pod.grace > cap));
+    let cap = dispatcher
+        .queues()
+        .effective_spec(queue)
+        .max_grace()
+        .max(Span::seconds(1));
+    let slow = Vec::from_iter(
+        pods.iter()
+            .filter(|pod| pod.is_ungated() && pod.deleted.is_some() && pod.grace > cap),
+    );
     if slow.is_empty() {
         return;
     }
     // No preemptor waits for pods whose deletion is refused, and only another try can show that the refusal is over.
     if is_victim || dispatcher.is_awaited(out.key()) || dispatcher.is_undeletable(out.key()) {
-        slow.into_iter().for_each(|pod| shorten_grace(pod, cap, out));
+        slow.into_iter()
+            .for_each(|pod| shorten_grace(pod, cap, out));
     } else {
         out.requeue_after(RECHECK);
     }
@@ -121,8 +158,14 @@ pub fn stop_unbooked_pods(
 ) {
     let eviction = dispatcher.eviction(out.key());
     if let Some(message) = eviction.filter(|_| is_removed_by_pod()) {
-        pods.iter().filter(|pod| pod.is_ungated()).for_each(|pod| preempt_pod(pod, message, out));
+        pods.iter()
+            .filter(|pod| pod.is_ungated())
+            .for_each(|pod| preempt_pod(pod, message, out));
     }
     cap_grace(pods, queue, eviction.is_some(), dispatcher, out);
-    force_overdue_pods(pods, dispatcher.queues().effective_spec(queue).timeouts.teardown, out);
+    force_overdue_pods(
+        pods,
+        dispatcher.queues().effective_spec(queue).timeouts.teardown,
+        out,
+    );
 }

@@ -32,7 +32,11 @@ impl Discovery {
 
     pub fn finish(&mut self, kind: &GroupKind, succeeded: bool, now: Time) {
         self.under_way.remove(kind);
-        if succeeded { self.retries.remove(kind) } else { self.retries.add(kind, now + RETRY_AFTER) }
+        if succeeded {
+            self.retries.remove(kind)
+        } else {
+            self.retries.add(kind, now + RETRY_AFTER)
+        }
     }
 
     pub fn forget(&mut self, kind: &GroupKind) {

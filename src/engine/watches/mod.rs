@@ -79,9 +79,18 @@ impl Watches {
             (Source::Pods, Collection::all("v1", "pods")),
             (Source::Quotas, Collection::all("v1", "resourcequotas")),
             (Source::LimitRanges, Collection::all("v1", "limitranges")),
-            (Source::DisruptionBudgets, Collection::all("policy/v1", "poddisruptionbudgets")),
-            (Source::PriorityClasses, Collection::all("scheduling.k8s.io/v1", "priorityclasses")),
-            (Source::RuntimeClasses, Collection::all("node.k8s.io/v1", "runtimeclasses")),
+            (
+                Source::DisruptionBudgets,
+                Collection::all("policy/v1", "poddisruptionbudgets"),
+            ),
+            (
+                Source::PriorityClasses,
+                Collection::all("scheduling.k8s.io/v1", "priorityclasses"),
+            ),
+            (
+                Source::RuntimeClasses,
+                Collection::all("node.k8s.io/v1", "runtimeclasses"),
+            ),
             (Source::Queues, Collection::of(&QueueSpec::NAMES)),
         ];
         for (source, collection) in always.into_iter().chain(policy_check::sources()) {
@@ -89,42 +98,68 @@ impl Watches {
         }
         for api in settings.apis() {
             let name = Some(settings.names(api).definition_name());
-            let definitions = Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions");
-            watches.watch(&Source::Definition(api), &Collection { name, ..definitions });
+            let definitions =
+                Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions");
+            watches.watch(
+                &Source::Definition(api),
+                &Collection {
+                    name,
+                    ..definitions
+                },
+            );
         }
         let allowed = settings.allowed.iter().map(|allowed| allowed.kind.clone());
-        let own = settings.dialects.iter().flat_map(|dialect| dialect.own_kinds()).chain([WORKLOAD]);
+        let own = settings
+            .dialects
+            .iter()
+            .flat_map(|dialect| dialect.own_kinds())
+            .chain([WORKLOAD]);
         for kind in allowed.chain(own).filter(|kind| *kind != GroupKind::POD) {
-            watches.unsynced.extend(watches.ids(&Source::Items(kind.clone())));
+            watches
+                .unsynced
+                .extend(watches.ids(&Source::Items(kind.clone())));
             watches.discover(&kind);
         }
         watches
     }
 
     fn ids(&self, source: &Source) -> Vec<WatchId> {
-        let id = |namespace: &SmolStr| WatchId { source: source.clone(), namespace: namespace.clone() };
+        let id = |namespace: &SmolStr| WatchId {
+            source: source.clone(),
+            namespace: namespace.clone(),
+        };
         match (&self.settings.scope, source) {
-            (Scope::Listed(namespaces), Source::Items(_) | Source::Objects(Api::Dialect(_) | Api::Schedule)) => {
-                namespaces.iter().map(id).collect()
-            }
+            (
+                Scope::Listed(namespaces),
+                Source::Items(_) | Source::Objects(Api::Dialect(_) | Api::Schedule),
+            ) => namespaces.iter().map(id).collect(),
             _ => vec![id(&SmolStr::default())],
         }
     }
 
     fn watch(&mut self, source: &Source, collection: &Collection) {
         for id in self.ids(source) {
-            self.running.insert(id.clone(), Watch { collection: collection.clone(), ..Watch::default() });
+            self.running.insert(
+                id.clone(),
+                Watch {
+                    collection: collection.clone(),
+                    ..Watch::default()
+                },
+            );
             self.relist(&id);
         }
     }
 
     pub fn relist(&mut self, id: &WatchId) {
-        let Some(watch) = self.running.get(id) else { return };
+        let Some(watch) = self.running.get(id) else {
+            return;
+        };
         // An item kind that is found late holds up only the wrappers that use it.
         if id.source.is_essential() {
             self.unsynced.insert(id.clone());
         }
-        self.outputs.push(Output::Watch(id.clone(), watch.collection.clone()));
+        self.outputs
+            .push(Output::Watch(id.clone(), watch.collection.clone()));
     }
 
     /// Returns the deletion of every object that the watches had shown.
@@ -133,7 +168,12 @@ impl Watches {
         for id in self.ids(source) {
             self.unsynced.remove(&id);
             self.running.remove(&id);
-            updates.extend(self.tracker.forget(&id).into_iter().map(|gone| Update::Object(source.clone(), gone)));
+            updates.extend(
+                self.tracker
+                    .forget(&id)
+                    .into_iter()
+                    .map(|gone| Update::Object(source.clone(), gone)),
+            );
             self.outputs.push(Output::Unwatch(id));
         }
         updates
@@ -143,14 +183,28 @@ impl Watches {
         self.discovery.request(kind);
     }
 
-    pub fn discovered(&mut self, kind: GroupKind, result: Result<Option<Served>, WatchError>, now: Time) -> Update {
+    pub fn discovered(
+        &mut self,
+        kind: GroupKind,
+        result: Result<Option<Served>, WatchError>,
+        now: Time,
+    ) -> Update {
         let source = Source::Items(kind.clone());
         match &result {
             Ok(Some(served)) if served.namespaced => {
                 let all = Collection::all(&served.api_version, &served.plural);
-                self.watch(&source, &Collection { label: Some(labels::WRAPPER_UID), ..all });
+                self.watch(
+                    &source,
+                    &Collection {
+                        label: Some(labels::WRAPPER_UID),
+                        ..all
+                    },
+                );
                 if kind == WORKLOAD {
-                    self.watch(&Source::Flavors, &Collection::all(&served.api_version, FLAVORS));
+                    self.watch(
+                        &Source::Flavors,
+                        &Collection::all(&served.api_version, FLAVORS),
+                    );
                 }
             }
             _ => self.unsynced.retain(|id| id.source != source),
@@ -160,31 +214,44 @@ impl Watches {
     }
 
     pub fn handle(&mut self, id: &WatchId, event: Event, now: Time) -> Vec<Update> {
-        let Some(watch) = self.running.get_mut(id) else { return Vec::new() };
+        let Some(watch) = self.running.get_mut(id) else {
+            return Vec::new();
+        };
         let earlier_error = watch.error.take();
         let mut list_result = None;
         match &event {
             Event::Listing => (watch.error, watch.is_listing) = (earlier_error, true),
             Event::Listed => (watch.is_listing, list_result) = (false, Some(Ok(()))),
-            Event::Applied(raw) | Event::Deleted(raw) => watch.latest = watch.latest.max(raw.meta.version()),
+            Event::Applied(raw) | Event::Deleted(raw) => {
+                watch.latest = watch.latest.max(raw.meta.version())
+            }
             Event::Failed { code, message } => {
                 // These two are routine: history was compacted, or a new kind's watch cache is still being filled.
                 if !matches!(code, Some(410 | 429)) {
                     warn!("cannot watch {}: {message}", watch.collection.plural);
                     self.metrics.watch_failed(&watch.collection.plural);
                 }
-                let error = WatchError { code: *code, message: message.clone() };
+                let error = WatchError {
+                    code: *code,
+                    message: message.clone(),
+                };
                 (watch.error, list_result) = (Some((error.clone(), now)), Some(Err(error)));
             }
         }
         let mut updates = Vec::new();
         for object in self.tracker.updates(id, event) {
             match id.source {
-                Source::Definition(api) => updates.extend(self.definition_changed(api, object.read(Raw::read))),
+                Source::Definition(api) => {
+                    updates.extend(self.definition_changed(api, object.read(Raw::read)))
+                }
                 _ => updates.push(Update::Object(id.source.clone(), object)),
             }
         }
-        updates.extend(list_result.into_iter().flat_map(|result| self.listed_or_failed(id, result)));
+        updates.extend(
+            list_result
+                .into_iter()
+                .flat_map(|result| self.listed_or_failed(id, result)),
+        );
         updates
     }
 
@@ -193,16 +260,26 @@ impl Watches {
         match &id.source {
             Source::Items(kind) if is_not_found => {
                 self.discovery.forget(kind);
-                return self.unwatch(&id.source).into_iter().chain([Update::KindRemoved(kind.clone())]).collect();
+                return self
+                    .unwatch(&id.source)
+                    .into_iter()
+                    .chain([Update::KindRemoved(kind.clone())])
+                    .collect();
             }
             // An item kind that cannot be watched holds up only the wrappers that use it.
             Source::Items(kind) => {
                 self.unsynced.remove(id);
-                return vec![Update::KindListed(kind.clone(), id.namespace.clone(), result)];
+                return vec![Update::KindListed(
+                    kind.clone(),
+                    id.namespace.clone(),
+                    result,
+                )];
             }
             Source::Flavors if is_not_found => return self.unwatch(&id.source),
             Source::AdmissionPolicy(kind) => return vec![Update::PolicyListed(*kind, result)],
-            Source::Queues if is_not_found => error!("the Queue CRD is missing; run muster install"),
+            Source::Queues if is_not_found => {
+                error!("the Queue CRD is missing; run muster install")
+            }
             _ if result.is_ok() => drop(self.unsynced.remove(id)),
             _ => {}
         }
@@ -214,11 +291,18 @@ impl Watches {
         let (names, definition) = (self.settings.names(api), definition.unwrap_or_default());
         let (name, established) = (names.definition_name(), is_established(&definition));
         // Two dialects may be versions of one CRD. Any but the stored one would show the other's objects, pruned.
-        let own_version = definition["spec"]["versions"].as_array().into_iter().flatten().find(|version| {
-            let has_field = version["schema"]["openAPIV3Schema"].pointer(self.settings.own_field(api)).is_some();
-            version["storage"] == true && version["served"] == true && has_field
-        });
-        let is_served = established && own_version.is_some_and(|version| version["name"] == names.version);
+        let own_version = definition["spec"]["versions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|version| {
+                let has_field = version["schema"]["openAPIV3Schema"]
+                    .pointer(self.settings.own_field(api))
+                    .is_some();
+                version["storage"] == true && version["served"] == true && has_field
+            });
+        let is_served =
+            established && own_version.is_some_and(|version| version["name"] == names.version);
         let mut updates = Vec::new();
         if is_served && self.served.insert(api) {
             info!(version = names.version, "serving {name}");
@@ -232,12 +316,22 @@ impl Watches {
             }
             return updates;
         }
-        updates.push(Update::ServedApis(self.served.iter().map(|api| self.settings.names(*api)).collect()));
+        updates.push(Update::ServedApis(
+            self.served
+                .iter()
+                .map(|api| self.settings.names(*api))
+                .collect(),
+        ));
         updates
     }
 
     pub fn take_outputs(&mut self, now: Time) -> Vec<Output> {
-        self.outputs.extend(self.discovery.take_due(now).into_iter().map(Output::Discover));
+        self.outputs.extend(
+            self.discovery
+                .take_due(now)
+                .into_iter()
+                .map(Output::Discover),
+        );
         std::mem::take(&mut self.outputs)
     }
 
@@ -251,14 +345,26 @@ impl Watches {
 
     /// `is_filled` says whether every cache is filled. A filled cache goes stale if Muster loses its right to watch.
     pub fn check_ready(&self, is_filled: bool, now: Time) -> Result<(), NotReady> {
-        for (id, watch) in self.running.iter().filter(|(id, _)| id.source.is_essential()) {
+        for (id, watch) in self
+            .running
+            .iter()
+            .filter(|(id, _)| id.source.is_essential())
+        {
             if let Some((error, at)) = &watch.error
-                && (self.unsynced.contains(id) || (matches!(error.code, Some(401 | 403)) && now < *at + DENIAL_LASTS))
+                && (self.unsynced.contains(id)
+                    || (matches!(error.code, Some(401 | 403)) && now < *at + DENIAL_LASTS))
             {
-                return Err(NotReady::CannotWatch { resource: watch.collection.plural.clone(), cause: error.clone() });
+                return Err(NotReady::CannotWatch {
+                    resource: watch.collection.plural.clone(),
+                    cause: error.clone(),
+                });
             }
         }
-        if is_filled { Ok(()) } else { Err(NotReady::Filling(self.unsynced.len())) }
+        if is_filled {
+            Ok(())
+        } else {
+            Err(NotReady::Filling(self.unsynced.len()))
+        }
     }
 
     pub fn note_pod_version(&mut self, version: u64) {
@@ -266,14 +372,21 @@ impl Watches {
     }
 
     pub fn note_wrapper_version(&mut self, names: &Names, namespace: &SmolStr, version: u64) {
-        if let Some(api) = self.served.iter().find(|api| self.settings.names(**api) == names) {
+        if let Some(api) = self
+            .served
+            .iter()
+            .find(|api| self.settings.names(**api) == names)
+        {
             self.note_version(&Source::Objects(*api), namespace, version);
         }
     }
 
     fn note_version(&mut self, source: &Source, namespace: &SmolStr, version: u64) {
         for namespace in [SmolStr::default(), namespace.clone()] {
-            if let Some(watch) = self.running.get_mut(&WatchId { source: source.clone(), namespace }) {
+            if let Some(watch) = self.running.get_mut(&WatchId {
+                source: source.clone(),
+                namespace,
+            }) {
                 watch.latest = watch.latest.max(version);
             }
         }
@@ -285,11 +398,20 @@ impl Watches {
             let name = match id.source {
                 Source::Pods => "pods".into(),
                 Source::Objects(api @ Api::Dialect(_)) => {
-                    format!("{}/{}", self.settings.names(api).definition_name(), id.namespace)
+                    format!(
+                        "{}/{}",
+                        self.settings.names(api).definition_name(),
+                        id.namespace
+                    )
                 }
                 _ => return None,
             };
-            Some(Position { id, name, version: watch.latest, is_current: !watch.is_listing && watch.error.is_none() })
+            Some(Position {
+                id,
+                name,
+                version: watch.latest,
+                is_current: !watch.is_listing && watch.error.is_none(),
+            })
         })
     }
 

@@ -10,7 +10,10 @@ use tracing::warn;
 
 use crate::protocol::{PolicyKind, Served, Source, WatchError};
 
-#[expect(clippy::large_enum_variant, reason = "nearly every update is the large variant, and none is stored")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every update is the large variant, and none is stored"
+)]
 pub enum Update {
     Object(Source, ObjectUpdate),
     /// All the APIs that are served now.
@@ -35,13 +38,17 @@ pub struct ObjectUpdate {
 
 impl ObjectUpdate {
     pub fn applied(object: Raw) -> Self {
-        Self { key: object.meta.key(), name: object.meta.name.clone(), new: Some(object), last: None }
+        Self {
+            key: object.meta.key(),
+            name: object.meta.name.clone(),
+            new: Some(object),
+            last: None,
+        }
     }
 
     /// An object that cannot be read counts as absent, so that it harms no other.
     pub fn read<T, E: Display>(&self, read: impl Fn(&Raw) -> Result<T, E>) -> Option<T> {
-        let log =
-            |cause: &E| warn!(namespace = %self.key.namespace, name = %self.name, "cannot read an object: {cause}");
+        let log = |cause: &E| warn!(namespace = %self.key.namespace, name = %self.name, "cannot read an object: {cause}");
         read(self.new.as_ref()?).inspect_err(log).ok()
     }
 }

@@ -69,7 +69,15 @@ impl DeferredStatuses {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        [self.queues.next(), self.subtrees.next(), self.running.next(), self.waiting.next()].into_iter().flatten().min()
+        [
+            self.queues.next(),
+            self.subtrees.next(),
+            self.running.next(),
+            self.waiting.next(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Waiting messages come last. But once anything is overdue, the four classes take turns, so that none starves.
@@ -117,7 +125,10 @@ mod tests {
     use super::*;
 
     fn key(name: &str) -> Key {
-        Key { namespace: "team".into(), uid: name.into() }
+        Key {
+            namespace: "team".into(),
+            uid: name.into(),
+        }
     }
 
     /// What four writes are spent on, while a Queue and a running wrapper change after each.
@@ -141,6 +152,14 @@ mod tests {
     fn a_waiting_message_gives_way_until_it_is_overdue_and_then_has_its_turn() {
         let queue = || Due::Queue("busy".into());
         assert_eq!(written(Span::ZERO), [queue(), queue(), queue(), queue()]);
-        assert_eq!(written(STATUS_GAP), [queue(), Due::Running(key("runs")), Due::Waiting(key("waits-1")), queue()]);
+        assert_eq!(
+            written(STATUS_GAP),
+            [
+                queue(),
+                Due::Running(key("runs")),
+                Due::Waiting(key("waits-1")),
+                queue()
+            ]
+        );
     }
 }

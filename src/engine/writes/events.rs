@@ -22,7 +22,10 @@ pub struct QueuedEvent {
 
 impl QueuedEvent {
     pub fn key(&self) -> Key {
-        Key { namespace: self.owner.namespace.clone(), uid: self.owner.uid.clone() }
+        Key {
+            namespace: self.owner.namespace.clone(),
+            uid: self.owner.uid.clone(),
+        }
     }
 
     pub fn is_warning(&self) -> bool {
@@ -39,10 +42,20 @@ pub struct Events {
 impl Events {
     /// Returns how many Events were dropped for lack of room: the oldest first, and warnings last.
     pub fn push(&mut self, owner: &Owner, events: Vec<KubeEvent>, at: Time) -> usize {
-        self.queued.extend(events.into_iter().map(|event| QueuedEvent { owner: owner.clone(), event, at }));
+        self.queued
+            .extend(events.into_iter().map(|event| QueuedEvent {
+                owner: owner.clone(),
+                event,
+                at,
+            }));
         let excess = self.queued.len().saturating_sub(MAX_EVENTS);
         for _ in 0..excess {
-            self.queued.remove(self.queued.iter().position(|queued| !queued.is_warning()).unwrap_or(0));
+            self.queued.remove(
+                self.queued
+                    .iter()
+                    .position(|queued| !queued.is_warning())
+                    .unwrap_or(0),
+            );
         }
         excess
     }
@@ -71,9 +84,22 @@ impl Events {
             "lastTimestamp": at,
             "count": 1,
         });
-        let request = Request::create(&Collection::all("v1", "events").path(&owner.namespace), &body, false);
+        let request = Request::create(
+            &Collection::all("v1", "events").path(&owner.namespace),
+            &body,
+            false,
+        );
         self.sent += 1;
-        (Purpose { key: queued.key(), action: Action::Event(self.sent) }, Request { is_background: true, ..request })
+        (
+            Purpose {
+                key: queued.key(),
+                action: Action::Event(self.sent),
+            },
+            Request {
+                is_background: true,
+                ..request
+            },
+        )
     }
 }
 
@@ -84,9 +110,19 @@ mod tests {
 
     #[test]
     fn a_flood_of_ordinary_events_pushes_out_no_warning() {
-        let flood = (0..1000).map(|index| KubeEvent { warning: index == 0, reason: "", message: index.to_string() });
+        let flood = (0..1000).map(|index| KubeEvent {
+            warning: index == 0,
+            reason: "",
+            message: index.to_string(),
+        });
         let mut events = Events::default();
-        assert_eq!(events.push(&owner(), flood.collect(), Time::default()), 1000 - MAX_EVENTS);
-        assert_eq!([0, MAX_EVENTS - 1].map(|at| events.queued[at].event.message.as_str()), ["0", "999"]);
+        assert_eq!(
+            events.push(&owner(), flood.collect(), Time::default()),
+            1000 - MAX_EVENTS
+        );
+        assert_eq!(
+            [0, MAX_EVENTS - 1].map(|at| events.queued[at].event.message.as_str()),
+            ["0", "999"]
+        );
     }
 }

@@ -52,14 +52,32 @@ impl Writes {
     }
 
     /// Queues a request, unless one with this purpose is under way or backing off. Returns whether it was queued.
-    pub fn send(&mut self, purpose: Purpose, clock: &Clock, request: impl FnOnce() -> Option<Request>) -> bool {
-        let Some(request) = self.requests.may_send(&purpose, clock).then(request).flatten() else { return false };
+    pub fn send(
+        &mut self,
+        purpose: Purpose,
+        clock: &Clock,
+        request: impl FnOnce() -> Option<Request>,
+    ) -> bool {
+        let Some(request) = self
+            .requests
+            .may_send(&purpose, clock)
+            .then(request)
+            .flatten()
+        else {
+            return false;
+        };
         self.requests.submit(purpose, request, clock.now);
         true
     }
 
     /// Sends the status of a Queue or a QuotaSubtree. If that must back off first, `due` is deferred until then.
-    pub fn send_deferred(&mut self, due: Due, purpose: Purpose, now: Time, request: impl FnOnce() -> Request) -> bool {
+    pub fn send_deferred(
+        &mut self,
+        due: Due,
+        purpose: Purpose,
+        now: Time,
+        request: impl FnOnce() -> Request,
+    ) -> bool {
         let clock = Clock::at(now);
         let is_sent = self.send(purpose, &clock, || Some(request()));
         if is_sent {
@@ -81,18 +99,27 @@ impl Writes {
     }
 
     pub fn next_deferred(&self) -> Option<Time> {
-        let due = self.statuses.next_due().into_iter().chain(self.events.next_due()).min();
+        let due = self
+            .statuses
+            .next_due()
+            .into_iter()
+            .chain(self.events.next_due())
+            .min();
         // If there is no room, a reply is still to come, and the next run comes with it.
-        due.filter(|_| self.requests.has_room_for_deferred()).map(|due| due.max(self.statuses.next_allowed()))
+        due.filter(|_| self.requests.has_room_for_deferred())
+            .map(|due| due.max(self.statuses.next_allowed()))
     }
 
     pub fn emit(&mut self, owner: &Owner, events: Vec<KubeEvent>, now: Time) {
-        self.metrics.events_dropped(self.events.push(owner, events, now));
+        self.metrics
+            .events_dropped(self.events.push(owner, events, now));
     }
 
     /// Sends the oldest Event, and returns whether one was due. Only warnings are sent about an object that is gone.
     pub fn send_event(&mut self, now: Time, exists: impl Fn(&Key) -> bool) -> bool {
-        let Some(event) = self.events.pop_due(now) else { return false };
+        let Some(event) = self.events.pop_due(now) else {
+            return false;
+        };
         if event.is_warning() || exists(&event.key()) {
             let (purpose, request) = self.events.request(&event);
             self.requests.submit(purpose, request, now);
@@ -107,7 +134,10 @@ impl Writes {
 
     /// Lets a request be sent again at once, because what it failed on has changed.
     pub fn reset_backoff(&mut self, key: &Key, action: Action) {
-        self.requests.reset_backoff(&Purpose { key: key.clone(), action });
+        self.requests.reset_backoff(&Purpose {
+            key: key.clone(),
+            action,
+        });
     }
 
     pub fn look_up(&mut self, kind: &GroupKind) {
@@ -128,7 +158,8 @@ impl Writes {
     }
 
     pub fn finish(&mut self, purpose: &Purpose, reply: &Reply, now: Time) {
-        self.requests.finish(purpose, outcome(&purpose.action, reply), reply, now);
+        self.requests
+            .finish(purpose, outcome(&purpose.action, reply), reply, now);
         self.metrics.replied(&purpose.action.method(), reply.code());
         log_failure(purpose, reply);
     }
@@ -138,11 +169,12 @@ fn outcome(action: &Action, reply: &Reply) -> Outcome {
     use Action::*;
     let is_done = matches!(reply, Reply::Done { .. });
     match action {
-        Nominate(_) | DryRunItem(..) | DryRunPod(..) | Event(_) | ReadEvents(..) | ReadLog(_) | SaveLog(_) => {
+        Nominate(_) | DryRunItem(..) | DryRunPod(..) | Event(_) | ReadEvents(..) | ReadLog(_)
+        | SaveLog(_) => Outcome::Final,
+        Read(..) if is_done || reply.is_not_found() => Outcome::Final,
+        Status | QueueStatus(_) | SubtreeStatus | Create(..) | ReadConfigMap(_) if is_done => {
             Outcome::Final
         }
-        Read(..) if is_done || reply.is_not_found() => Outcome::Final,
-        Status | QueueStatus(_) | SubtreeStatus | Create(..) | ReadConfigMap(_) if is_done => Outcome::Final,
         _ if is_done || (action.is_deletion() && reply.is_not_found()) => Outcome::AwaitsWatch,
         _ => Outcome::Failed,
     }
@@ -150,7 +182,9 @@ fn outcome(action: &Action, reply: &Reply) -> Outcome {
 
 fn log_failure(Purpose { key, action }: &Purpose, reply: &Reply) {
     match reply {
-        Reply::Refused { code: 403, message } if let Some(at) = message.find(" is forbidden: User ") => {
+        Reply::Refused { code: 403, message }
+            if let Some(at) = message.find(" is forbidden: User ") =>
+        {
             error!(namespace = %key.namespace, "Muster lacks a right:{}", &message[at + " is forbidden:".len()..])
         }
         // A refusal's message can quote a user's object, so it goes to that object's status and not into the log.

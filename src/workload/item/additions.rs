@@ -36,7 +36,9 @@ impl PodAdditions {
         add_to_map(pod, &["metadata", "labels"], &self.labels);
         add_to_map(pod, &["metadata", "annotations"], &self.annotations);
         add_to_map(pod, &["spec", "nodeSelector"], &self.node_selector);
-        self.tolerations.iter().for_each(|toleration| add_to_list(pod, "spec", "tolerations", json!(toleration)));
+        self.tolerations
+            .iter()
+            .for_each(|toleration| add_to_list(pod, "spec", "tolerations", json!(toleration)));
     }
 
     pub fn apply_to_template(&self, template: &mut Value) {
@@ -45,9 +47,14 @@ impl PodAdditions {
         add_to_map(
             template,
             &["spec"],
-            &scheduler.map(|name| ("schedulerName".to_owned(), name)).into_iter().collect(),
+            &scheduler
+                .map(|name| ("schedulerName".to_owned(), name))
+                .into_iter()
+                .collect(),
         );
-        self.gate.into_iter().for_each(|gate| add_to_list(template, "spec", "schedulingGates", json!({"name": gate})));
+        self.gate.into_iter().for_each(|gate| {
+            add_to_list(template, "spec", "schedulingGates", json!({"name": gate}))
+        });
     }
 }
 
@@ -65,7 +72,10 @@ pub struct BackendAdditions {
 
 impl BackendAdditions {
     pub fn of(&self, item: &str, group: &str) -> Option<&PodAdditions> {
-        self.groups.iter().find(|((known, name), _)| known == item && name == group).map(|(_, additions)| additions)
+        self.groups
+            .iter()
+            .find(|((known, name), _)| known == item && name == group)
+            .map(|(_, additions)| additions)
     }
 
     /// The additions for the nested wrapper that is the object of `item`. `own` lists that wrapper's items and groups.
@@ -75,6 +85,10 @@ impl BackendAdditions {
             let additions = self.of(item, &group)?.clone();
             Some(((inner, group), additions))
         });
-        Self { groups: groups.collect(), pods: self.pods.clone(), prevent_double_charge: self.prevent_double_charge }
+        Self {
+            groups: groups.collect(),
+            pods: self.pods.clone(),
+            prevent_double_charge: self.prevent_double_charge,
+        }
     }
 }

@@ -21,7 +21,9 @@ impl From<GroupKind> for Resource {
         let name = kind.kind.to_ascii_lowercase();
         let plural = match name.strip_suffix('y') {
             Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if ["s", "x", "ch", "sh"].iter().any(|end| name.ends_with(end)) => format!("{name}es"),
+            _ if ["s", "x", "ch", "sh"].iter().any(|end| name.ends_with(end)) => {
+                format!("{name}es")
+            }
             _ => format!("{name}s"),
         };
         Self { kind, plural }
@@ -32,11 +34,20 @@ impl FromStr for Resource {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let Some((kind, plural)) = text.split_once('=') else { return text.parse::<GroupKind>().map(Self::from) };
-        if plural.is_empty() || !plural.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+        let Some((kind, plural)) = text.split_once('=') else {
+            return text.parse::<GroupKind>().map(Self::from);
+        };
+        if plural.is_empty()
+            || !plural
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        {
             return Err(ParseError::Plural);
         }
-        Ok(Self { kind: kind.parse()?, plural: plural.into() })
+        Ok(Self {
+            kind: kind.parse()?,
+            plural: plural.into(),
+        })
     }
 }
 
@@ -45,7 +56,10 @@ pub struct AllowedKinds(BTreeMap<GroupKind, Resource>);
 
 impl Default for AllowedKinds {
     fn default() -> Self {
-        let kinds = KINDS.iter().map(|known| known.names()).map(|(group, kind)| GroupKind::fixed(group, kind));
+        let kinds = KINDS
+            .iter()
+            .map(|known| known.names())
+            .map(|(group, kind)| GroupKind::fixed(group, kind));
         Self(kinds.map(|kind| (kind.clone(), kind.into())).collect())
     }
 }

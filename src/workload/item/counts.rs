@@ -11,12 +11,18 @@ pub struct ObjectCounts {
 }
 
 pub(super) fn count(key: &str, count: usize) -> (String, Quantity) {
-    (key.to_owned(), Quantity::ONE.times(count.try_into().unwrap_or(u32::MAX)))
+    (
+        key.to_owned(),
+        Quantity::ONE.times(count.try_into().unwrap_or(u32::MAX)),
+    )
 }
 
 impl FromIterator<(String, Quantity)> for ObjectCounts {
     fn from_iter<I: IntoIterator<Item = (String, Quantity)>>(amounts: I) -> Self {
-        Self { amounts: amounts.into_iter().collect(), volume_class: None }
+        Self {
+            amounts: amounts.into_iter().collect(),
+            volume_class: None,
+        }
     }
 }
 
@@ -29,7 +35,10 @@ impl ObjectCounts {
     pub fn with_itself(&self, kind: &GroupKind, plural: &str) -> Self {
         let mut counts = self.clone();
         if *kind != GroupKind::POD {
-            counts.amounts.set(format!("count/{plural}.{}", kind.group).trim_end_matches('.'), Quantity::ONE);
+            counts.amounts.set(
+                format!("count/{plural}.{}", kind.group).trim_end_matches('.'),
+                Quantity::ONE,
+            );
         }
         counts
     }

@@ -15,7 +15,11 @@ pub enum ItemError {
     #[error("task group {name:?}: {cause}")]
     InGroup { name: String, cause: Box<Self> },
     #[error("{field}[{index}]: {cause}")]
-    InRule { field: &'static str, index: usize, cause: Box<Self> },
+    InRule {
+        field: &'static str,
+        index: usize,
+        cause: Box<Self>,
+    },
     /// The item is itself a wrapper, and this is its dialect's error.
     #[error(transparent)]
     Nested(Arc<dyn std::error::Error + Send + Sync>),
@@ -35,7 +39,9 @@ pub enum ItemError {
     KindGrantsRights(GroupKind),
     #[error("{0} can never be an item of a wrapper")]
     KindCannotNest(GroupKind),
-    #[error("kind {0} is not allowed; an administrator can allow a namespaced kind with --allow-kind {0}")]
+    #[error(
+        "kind {0} is not allowed; an administrator can allow a namespaced kind with --allow-kind {0}"
+    )]
     KindNotAllowed(GroupKind),
 
     // The item's template.
@@ -100,7 +106,11 @@ pub enum ItemError {
     #[error("another item has the same name")]
     DuplicateName,
     #[error("item {item:?} already creates the {kind} {name}")]
-    DuplicateObject { item: String, kind: SmolStr, name: String },
+    DuplicateObject {
+        item: String,
+        kind: SmolStr,
+        name: String,
+    },
     #[error("it comes after {0:?}, which has no end")]
     AfterEndless(String),
     /// The names are quoted.
@@ -110,10 +120,16 @@ pub enum ItemError {
 
 impl ItemError {
     pub(super) fn in_item(self, name: &str) -> Self {
-        Self::InItem { name: name.into(), cause: self.into() }
+        Self::InItem {
+            name: name.into(),
+            cause: self.into(),
+        }
     }
 
     pub(super) fn in_group(self, name: &str) -> Self {
-        Self::InGroup { name: name.into(), cause: self.into() }
+        Self::InGroup {
+            name: name.into(),
+            cause: self.into(),
+        }
     }
 }

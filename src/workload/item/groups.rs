@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
-use muster_api::{FirstMatch, LabelSelector, Labels, Resources, TaskGroupSpec, Template, TemplateFile, Topology, json};
+use muster_api::{
+    FirstMatch, LabelSelector, Labels, Resources, TaskGroupSpec, Template, TemplateFile, Topology,
+    json,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::error::ItemError;
-use super::{InferredGroup, MAX_PODS, Path, Source, check_group_count, check_resource_names, node_name_to_affinity};
+use super::{
+    InferredGroup, MAX_PODS, Path, Source, check_group_count, check_resource_names,
+    node_name_to_affinity,
+};
 use crate::resources::{ContainerDefaults, EffectiveResources, PodSpec};
 use crate::view::Pod;
 
@@ -57,24 +63,40 @@ impl Group {
     }
 
     pub fn resource_names(&self) -> impl Iterator<Item = &str> {
-        let containers = self.spec.containers.iter().chain(&self.spec.init_containers).map(|c| &c.resources);
-        let lists =
-            containers.flat_map(|resources| [&resources.requests, &resources.limits]).chain([&self.spec.overhead]);
-        lists.flat_map(|list| list.keys().map(String::as_str)).chain(self.min_resource.iter().map(|(name, _)| name))
+        let containers = self
+            .spec
+            .containers
+            .iter()
+            .chain(&self.spec.init_containers)
+            .map(|c| &c.resources);
+        let lists = containers
+            .flat_map(|resources| [&resources.requests, &resources.limits])
+            .chain([&self.spec.overhead]);
+        lists
+            .flat_map(|list| list.keys().map(String::as_str))
+            .chain(self.min_resource.iter().map(|(name, _)| name))
     }
 
     /// Whether a pod that belongs to no wrapper can join.
     pub fn takes(&self, pod: &Pod) -> bool {
         matches!(&self.source, Source::Selector(selector) if selector.matches(&pod.info.labels))
-            && self.match_first.iter().all(|test| test.matches(&pod.info.labels, &pod.annotations))
+            && self
+                .match_first
+                .iter()
+                .all(|test| test.matches(&pod.info.labels, &pod.annotations))
     }
 
     fn new(name: &str, source: Source, object: &Value, shape: &Value) -> Result<Self, ItemError> {
         let template: PodTemplate = match &source {
             Source::Path(path) => {
                 let template = path.get(object);
-                if template["spec"]["containers"].as_array().is_none_or(Vec::is_empty) {
-                    return Err(ItemError::NoContainer { path: path.then("spec.containers").to_string() });
+                if template["spec"]["containers"]
+                    .as_array()
+                    .is_none_or(Vec::is_empty)
+                {
+                    return Err(ItemError::NoContainer {
+                        path: path.then("spec.containers").to_string(),
+                    });
                 }
                 let maps = ["/metadata", "/spec/affinity", "/spec/affinity/nodeAffinity"];
                 json::check_maps(&path.to_string(), template, &maps)?;
@@ -85,9 +107,19 @@ impl Group {
             _ if shape.is_null() => PodTemplate::default(),
             _ => json::read_tree("podTemplate", shape)?,
         };
-        let (name, spec, labels) = (name.to_owned(), Arc::new(template.spec), template.metadata.labels);
-        let group =
-            Self { name, is_rendered: matches!(source, Source::Path(_)), source, spec, labels, ..Self::default() };
+        let (name, spec, labels) = (
+            name.to_owned(),
+            Arc::new(template.spec),
+            template.metadata.labels,
+        );
+        let group = Self {
+            name,
+            is_rendered: matches!(source, Source::Path(_)),
+            source,
+            spec,
+            labels,
+            ..Self::default()
+        };
         check_resource_names(group.resource_names())?;
         Ok(group)
     }
@@ -95,7 +127,8 @@ impl Group {
     fn inferred(inferred: InferredGroup, object: &Value) -> Result<Self, ItemError> {
         let mut group = Self::new(&inferred.name, inferred.source, object, &inferred.shape)?;
         if !inferred.added.is_null() {
-            let added: PodSpec = json::read_tree("the containers that its operator adds", &inferred.added)?;
+            let added: PodSpec =
+                json::read_tree("the containers that its operator adds", &inferred.added)?;
             let spec = Arc::make_mut(&mut group.spec);
             spec.containers.extend(added.containers);
             spec.init_containers.extend(added.init_containers);
@@ -108,13 +141,21 @@ impl Group {
         Ok(group)
     }
 
-    fn declared(spec: &TaskGroupSpec, path: Option<Path>, object: &Value) -> Result<Self, ItemError> {
-        let selector = spec.selector.clone().or_else(|| (!spec.match_first.is_empty()).then(LabelSelector::default));
+    fn declared(
+        spec: &TaskGroupSpec,
+        path: Option<Path>,
+        object: &Value,
+    ) -> Result<Self, ItemError> {
+        let selector = spec
+            .selector
+            .clone()
+            .or_else(|| (!spec.match_first.is_empty()).then(LabelSelector::default));
         let source = match (path, selector) {
             (Some(_), _) if object.is_null() => return Err(ItemError::PathWithoutTemplate),
             (Some(path), _) => Source::Path(path),
             (None, Some(selector))
-                if selector == LabelSelector::default() && spec.match_first.iter().all(|t| t.negate) =>
+                if selector == LabelSelector::default()
+                    && spec.match_first.iter().all(|t| t.negate) =>
             {
                 return Err(ItemError::EmptySelector);
             }
@@ -124,32 +165,62 @@ impl Group {
             }
             (None, None) => Source::BookingOnly,
         };
-        let shape = spec.pod_template.as_ref().map(|template| template.tree()).transpose();
+        let shape = spec
+            .pod_template
+            .as_ref()
+            .map(|template| template.tree())
+            .transpose();
         let shape = shape.map_err(ItemError::PodTemplate)?.unwrap_or_default();
         let min_member = spec.min_member.unwrap_or(1);
-        let expected = if source == Source::BookingOnly { 0 } else { min_member };
-        let (group, template_file) = (Self::new(&spec.name, source, object, &shape)?, spec.template_file.clone());
+        let expected = if source == Source::BookingOnly {
+            0
+        } else {
+            min_member
+        };
+        let (group, template_file) = (
+            Self::new(&spec.name, source, object, &shape)?,
+            spec.template_file.clone(),
+        );
         let at_once = if group.is_rendered { min_member } else { 0 };
         let is_rendered = group.is_rendered || template_file.is_some();
         let (match_first, template) = (spec.match_first.clone(), spec.pod_template.clone());
-        Ok(Self { min_member, expected, at_once, is_rendered, template, template_file, match_first, ..group })
+        Ok(Self {
+            min_member,
+            expected,
+            at_once,
+            is_rendered,
+            template,
+            template_file,
+            match_first,
+            ..group
+        })
     }
 
     fn overridden(mut self, spec: &TaskGroupSpec, warnings: &mut Vec<String>) -> Self {
         let name = &spec.name;
-        let min_member = spec.min_member.unwrap_or(self.min_member).min(spec.max_member.unwrap_or(u32::MAX));
+        let min_member = spec
+            .min_member
+            .unwrap_or(self.min_member)
+            .min(spec.max_member.unwrap_or(u32::MAX));
         if min_member > self.min_member {
             let made = self.min_member;
-            warnings
-                .push(format!("task group {name:?} books {min_member} pods, but its template makes {made} at once"));
+            warnings.push(format!(
+                "task group {name:?} books {min_member} pods, but its template makes {made} at once"
+            ));
         }
         // The CRD refuses such a number. It can still come from Spark's maxExecutors, or from a stored wrapper.
         if let Some(asked) = spec.max_member.filter(|asked| *asked > MAX_PODS) {
-            warnings.push(format!("task group {name:?} runs at most {MAX_PODS} pods, which is the limit, not {asked}"));
+            warnings.push(format!(
+                "task group {name:?} runs at most {MAX_PODS} pods, which is the limit, not {asked}"
+            ));
         }
         self.min_resource = (&spec.min_resource).into();
         let asked = self.template_request();
-        for (resource, amount) in spec.min_resource.iter().filter(|(resource, amount)| asked.get(resource) > **amount) {
+        for (resource, amount) in spec
+            .min_resource
+            .iter()
+            .filter(|(resource, amount)| asked.get(resource) > **amount)
+        {
             let asked = asked.get(resource);
             warnings.push(format!(
                 "task group {name:?} books its template's {resource} {asked}, not minResource's {amount}"
@@ -158,7 +229,10 @@ impl Group {
         Self {
             name: name.clone(),
             min_member,
-            max_member: spec.max_member.or(self.max_member).map(|most| most.min(MAX_PODS)),
+            max_member: spec
+                .max_member
+                .or(self.max_member)
+                .map(|most| most.min(MAX_PODS)),
             topology: spec.topology.clone(),
             expected: self.expected.min(min_member),
             ..self
@@ -174,7 +248,10 @@ pub fn resolve(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Group>, ItemError> {
     check_group_count(inferred.len())?;
-    let found = inferred.into_iter().map(|each| Group::inferred(each, object)).collect::<Result<_, _>>()?;
+    let found = inferred
+        .into_iter()
+        .map(|each| Group::inferred(each, object))
+        .collect::<Result<_, _>>()?;
     merge(found, declared, object, warnings)
 }
 
@@ -190,7 +267,12 @@ pub fn merge(
     let mut groups = Vec::new();
     for spec in declared {
         let context = |cause: ItemError| cause.in_group(&spec.name);
-        let path: Option<Path> = spec.path.as_deref().map(str::parse).transpose().map_err(context)?;
+        let path: Option<Path> = spec
+            .path
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(context)?;
         if spec.template_file.is_some() && spec.selector.is_none() {
             return Err(context(ItemError::TemplateFileWithoutSelector));
         }
@@ -212,9 +294,16 @@ pub fn merge(
     groups.append(&mut rest);
     check_group_count(groups.len())?;
     for (index, group) in groups.iter().enumerate() {
-        let same_path = |other: &Group| matches!(group.source, Source::Path(_)) && other.source == group.source;
-        if let Some(other) = groups[..index].iter().find(|other| other.name == group.name || same_path(other)) {
-            return Err(ItemError::DuplicateGroup(other.name.clone(), group.name.clone()));
+        let same_path =
+            |other: &Group| matches!(group.source, Source::Path(_)) && other.source == group.source;
+        if let Some(other) = groups[..index]
+            .iter()
+            .find(|other| other.name == group.name || same_path(other))
+        {
+            return Err(ItemError::DuplicateGroup(
+                other.name.clone(),
+                group.name.clone(),
+            ));
         }
     }
     groups.shrink_to_fit();

@@ -43,7 +43,17 @@ pub struct InferredGroup {
 pub(super) fn group(name: &str, path: Path, count: u32) -> InferredGroup {
     let (name, source) = (names::dns_label(name), Source::Path(path));
     let (labels, shape, added) = (Labels::new(), Value::Null, Value::Null);
-    InferredGroup { name, source, count, capacity: count, at_start: true, at_once: count, labels, shape, added }
+    InferredGroup {
+        name,
+        source,
+        count,
+        capacity: count,
+        at_start: true,
+        at_once: count,
+        labels,
+        shape,
+        added,
+    }
 }
 
 pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, ItemError> {
@@ -51,7 +61,10 @@ pub(super) fn number(object: &Value, path: &Path) -> Result<Option<u32>, ItemErr
         Value::Null => Ok(None),
         value => match value.as_u64() {
             Some(number) => Ok(Some(number.try_into().unwrap_or(u32::MAX))),
-            None => Err(ItemError::InvalidCount { path: path.to_string(), value: value.to_string() }),
+            None => Err(ItemError::InvalidCount {
+                path: path.to_string(),
+                value: value.to_string(),
+            }),
         },
     }
 }
@@ -61,7 +74,9 @@ pub(super) fn replicas(object: &Value, parent: &Path) -> Result<u32, ItemError> 
 }
 
 pub(super) fn elements(object: &Value, list: &Path) -> Vec<Path> {
-    (0..list.get(object).as_array().map_or(0, Vec::len)).map(|index| list.clone().index(index)).collect()
+    (0..list.get(object).as_array().map_or(0, Vec::len))
+        .map(|index| list.clone().index(index))
+        .collect()
 }
 
 /// Everything in an object that looks like a pod template, with the `replicas` beside it.
@@ -70,16 +85,22 @@ pub fn pod_templates(object: &Value) -> Vec<(Path, u32)> {
         match value {
             _ if value["spec"]["containers"].is_array() => found.push(path),
             Value::Object(fields) => {
-                let nested = fields.iter().filter(|(_, field)| field.is_object() || field.is_array());
+                let nested = fields
+                    .iter()
+                    .filter(|(_, field)| field.is_object() || field.is_array());
                 nested.for_each(|(key, field)| visit(field, path.clone().key(key), found));
             }
-            Value::Array(list) => {
-                list.iter().enumerate().for_each(|(i, each)| visit(each, path.clone().index(i), found))
-            }
+            Value::Array(list) => list
+                .iter()
+                .enumerate()
+                .for_each(|(i, each)| visit(each, path.clone().index(i), found)),
             _ => {}
         }
     }
     let mut found = Vec::new();
     visit(object, Path::default(), &mut found);
-    found.into_iter().map(|path| (path.clone(), replicas(object, &path.parent()).unwrap_or(1))).collect()
+    found
+        .into_iter()
+        .map(|path| (path.clone(), replicas(object, &path.parent()).unwrap_or(1)))
+        .collect()
 }

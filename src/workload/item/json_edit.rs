@@ -10,7 +10,9 @@ fn field<'a>(parent: &'a mut Value, key: &str, empty: Value) -> Option<&'a mut V
 }
 
 pub fn map_at<'a>(object: &'a mut Value, keys: &[&str]) -> Option<&'a mut Map<String, Value>> {
-    keys.iter().try_fold(object, |parent, key| field(parent, key, json!({})))?.as_object_mut()
+    keys.iter()
+        .try_fold(object, |parent, key| field(parent, key, json!({})))?
+        .as_object_mut()
 }
 
 /// Sets entries of the map under `keys`, making it if need be.
@@ -18,13 +20,18 @@ pub fn add_to_map(object: &mut Value, keys: &[&str], entries: &Labels) {
     if !entries.is_empty()
         && let Some(map) = map_at(object, keys)
     {
-        map.extend(entries.iter().map(|(key, value)| (key.clone(), value.as_str().into())));
+        map.extend(
+            entries
+                .iter()
+                .map(|(key, value)| (key.clone(), value.as_str().into())),
+        );
     }
 }
 
 /// Adds an element to the list `parent.key`, unless it is there.
 pub fn add_to_list(object: &mut Value, parent: &str, key: &str, element: Value) {
-    let list = field(object, parent, json!({})).and_then(|parent| field(parent, key, json!([]))?.as_array_mut());
+    let list = field(object, parent, json!({}))
+        .and_then(|parent| field(parent, key, json!([]))?.as_array_mut());
     if let Some(list) = list.filter(|list| !list.contains(&element)) {
         list.push(element);
     }

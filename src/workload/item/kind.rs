@@ -15,7 +15,11 @@ pub trait ItemKind: Sync {
 
     /// Where the pod templates of an object called `name` are, and how many pods it makes from each. It is called for
     /// the item's template and for the live object. With `None`, the wrapper's author must declare the task groups.
-    fn groups(&self, _name: &str, _object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
+    fn groups(
+        &self,
+        _name: &str,
+        _object: &Value,
+    ) -> Result<Option<Vec<InferredGroup>>, ItemError> {
         Ok(None)
     }
 
@@ -56,7 +60,11 @@ pub trait ItemKind: Sync {
 
     /// If this object's pods would outlive its end: an edit that has them stopped then. It is applied only if a later
     /// item needs their resources.
-    fn stop_pods_at_end(&self, _object: &Value, _warnings: &mut Vec<String>) -> Option<fn(&mut Value)> {
+    fn stop_pods_at_end(
+        &self,
+        _object: &Value,
+        _warnings: &mut Vec<String>,
+    ) -> Option<fn(&mut Value)> {
         None
     }
 }

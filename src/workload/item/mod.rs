@@ -34,7 +34,9 @@ pub use error::ItemError;
 pub use groups::{Group, resolve as resolve_groups};
 pub use inferred::{InferredGroup, Source, pod_templates};
 pub use json_edit::{add_to_list, add_to_map, map_at};
-pub use kinds::{CLEANUP_TIME, JobProgress, default_end_rules, infer, is_cleanup_pod, job_progress, size_field};
+pub use kinds::{
+    CLEANUP_TIME, JobProgress, default_end_rules, infer, is_cleanup_pod, job_progress, size_field,
+};
 pub use limits::{MAX_GROUPS, MAX_PODS, check_group_count, check_resource_names};
 pub use node_affinity::{expressions_of_each_term, required_terms};
 pub use node_name::node_name_to_affinity;

@@ -8,12 +8,20 @@ use super::node_affinity::REQUIRED;
 
 /// `pod` is a pod or a pod template. A field of the wrong type is left for the API server to refuse.
 pub fn node_name_to_affinity(pod: &mut Value) -> Option<()> {
-    let node = pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty())?;
+    let node = pod["spec"]["nodeName"]
+        .as_str()
+        .filter(|name| !name.is_empty())?;
     let on_node = json!({"key": "metadata.name", "operator": "In", "values": [node]});
-    let terms = map_at(pod, &REQUIRED)?.entry("nodeSelectorTerms").or_insert(json!([{}]));
+    let terms = map_at(pod, &REQUIRED)?
+        .entry("nodeSelectorTerms")
+        .or_insert(json!([{}]));
     // Terms are alternatives, so each must have it.
     for term in terms.as_array_mut()? {
-        term.as_object_mut()?.entry("matchFields").or_insert(json!([])).as_array_mut()?.push(on_node.clone());
+        term.as_object_mut()?
+            .entry("matchFields")
+            .or_insert(json!([]))
+            .as_array_mut()?
+            .push(on_node.clone());
     }
     map_at(pod, &["spec"])?.remove("nodeName").map(drop)
 }

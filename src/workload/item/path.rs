@@ -41,7 +41,11 @@ impl Path {
     }
 
     pub fn parent(&self) -> Self {
-        Self(self.0.split_last().map_or(Vec::new(), |(_, rest)| rest.to_vec()))
+        Self(
+            self.0
+                .split_last()
+                .map_or(Vec::new(), |(_, rest)| rest.to_vec()),
+        )
     }
 
     /// The value there, or null.
@@ -71,10 +75,21 @@ impl FromStr for Path {
         }
         for part in text.strip_prefix('.').unwrap_or(text).split('.') {
             let mut pieces = part.split('[');
-            path = path.key(pieces.next().filter(|key| !key.is_empty() && !key.contains(']')).ok_or_else(error)?);
+            path = path.key(
+                pieces
+                    .next()
+                    .filter(|key| !key.is_empty() && !key.contains(']'))
+                    .ok_or_else(error)?,
+            );
             for piece in pieces {
-                let digits = piece.strip_suffix(']').filter(|digits| digits.bytes().all(|b| b.is_ascii_digit()));
-                path = path.index(digits.and_then(|digits| digits.parse().ok()).ok_or_else(error)?);
+                let digits = piece
+                    .strip_suffix(']')
+                    .filter(|digits| digits.bytes().all(|b| b.is_ascii_digit()));
+                path = path.index(
+                    digits
+                        .and_then(|digits| digits.parse().ok())
+                        .ok_or_else(error)?,
+                );
             }
         }
         Ok(path)
@@ -86,10 +101,13 @@ impl fmt::Display for Path {
         if self.0.is_empty() {
             return out.write_str(".");
         }
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Key(key) => write!(out, "{}{key}", if position == 0 { "" } else { "." }),
-            Step::Index(index) => write!(out, "[{index}]"),
-        })
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, step)| match step {
+                Step::Key(key) => write!(out, "{}{key}", if position == 0 { "" } else { "." }),
+                Step::Index(index) => write!(out, "[{index}]"),
+            })
     }
 }
 
@@ -104,13 +122,21 @@ mod tests {
     fn a_path_finds_its_value_or_null() {
         let object = json!({"a": [{"b": 1}]});
         let get = |path: &str| path.parse::<Path>().unwrap().get(&object).clone();
-        assert_eq!([get("a[0].b"), get(".a[0].b"), get(".")], [json!(1), json!(1), object.clone()]);
-        assert_eq!([get("a[1]"), get("a.b"), get("a[0][0]")], [Value::Null, Value::Null, Value::Null]);
+        assert_eq!(
+            [get("a[0].b"), get(".a[0].b"), get(".")],
+            [json!(1), json!(1), object.clone()]
+        );
+        assert_eq!(
+            [get("a[1]"), get("a.b"), get("a[0][0]")],
+            [Value::Null, Value::Null, Value::Null]
+        );
     }
 
     #[test]
     fn a_malformed_path_is_refused() {
-        for text in ["", "a..b", "a.", "a[-1]", "a[+1]", "a[a10]", "a[1", "a[1]]", "a[]", "[0]", "a[0]b"] {
+        for text in [
+            "", "a..b", "a.", "a[-1]", "a[+1]", "a[a10]", "a[1", "a[1]]", "a[]", "[0]", "a[0]b",
+        ] {
             assert!(text.parse::<Path>().is_err(), "{text}");
         }
     }

@@ -4,7 +4,8 @@ use muster_api::{Labels, Toleration, labels};
 use serde_json::{Value, json};
 
 use super::{
-    BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity, suspension,
+    BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity,
+    suspension,
 };
 
 /// Renders the objects of one attempt.
@@ -31,9 +32,14 @@ impl Renderer<'_> {
 
     /// Annotates a pod with its queues, so that it is still charged to them once its wrapper is gone.
     pub fn add_queue_annotations(&self, pod: &mut Value) {
-        let lists =
-            [(labels::QUEUE, self.queue.to_owned()), (labels::ADDITIONAL_QUEUES, self.additional_queues.join(","))];
-        let lists = lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key.to_owned(), list));
+        let lists = [
+            (labels::QUEUE, self.queue.to_owned()),
+            (labels::ADDITIONAL_QUEUES, self.additional_queues.join(",")),
+        ];
+        let lists = lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(key, list)| (key.to_owned(), list));
         add_to_map(pod, &["metadata", "annotations"], &lists.collect());
     }
 
@@ -46,18 +52,31 @@ impl Renderer<'_> {
     }
 
     fn add_backend_fields(&self, template: &mut Value, item: &str, group: &str) {
-        self.backend_additions.prevent_double_charge.inspect(|prevent_double_charge| prevent_double_charge(template));
-        self.backend_additions.of(item, group).inspect(|additions| additions.apply_to_template(template));
+        self.backend_additions
+            .prevent_double_charge
+            .inspect(|prevent_double_charge| prevent_double_charge(template));
+        self.backend_additions
+            .of(item, group)
+            .inspect(|additions| additions.apply_to_template(template));
     }
 
     fn render_template_files(&self, name: &str, config_map: &mut Value) {
-        for (item, group) in self.items.iter().flat_map(|item| item.groups.iter().map(move |group| (item, group))) {
+        for (item, group) in self
+            .items
+            .iter()
+            .flat_map(|item| item.groups.iter().map(move |group| (item, group)))
+        {
             let file = group
                 .template_file
                 .as_ref()
                 .filter(|file| file.item == name && !self.backend_additions.groups.is_empty());
-            let Some(text) = file.and_then(|file| config_map.get_mut("data")?.get_mut(&file.key)) else { continue };
-            let Some(Ok(mut template)) = text.as_str().map(serde_json::from_str) else { continue };
+            let Some(text) = file.and_then(|file| config_map.get_mut("data")?.get_mut(&file.key))
+            else {
+                continue;
+            };
+            let Some(Ok(mut template)) = text.as_str().map(serde_json::from_str) else {
+                continue;
+            };
             self.add_backend_fields(&mut template, &item.name, &group.name);
             *text = template.to_string().into();
         }
@@ -71,7 +90,13 @@ impl Renderer<'_> {
         // A template may have been copied from a live object.
         object.as_object_mut()?.remove("status");
         let metadata = map_at(&mut object, &["metadata"])?;
-        for key in ["generateName", "uid", "resourceVersion", "creationTimestamp", "managedFields"] {
+        for key in [
+            "generateName",
+            "uid",
+            "resourceVersion",
+            "creationTimestamp",
+            "managedFields",
+        ] {
             metadata.remove(key);
         }
         metadata.insert("name".into(), target.name.as_str().into());
@@ -87,12 +112,23 @@ impl Renderer<'_> {
         }
         target.stop_pods_at_end.inspect(|edit| edit(&mut object));
         self.render_template_files(&item.name, &mut object);
-        add_to_map(&mut object, &["metadata", "labels"], &owner.labels(self.attempt, &item.name));
+        add_to_map(
+            &mut object,
+            &["metadata", "labels"],
+            &owner.labels(self.attempt, &item.name),
+        );
         if target.needs_finalizer {
-            add_to_list(&mut object, "metadata", "finalizers", labels::FINALIZER.into());
+            add_to_list(
+                &mut object,
+                "metadata",
+                "finalizers",
+                labels::FINALIZER.into(),
+            );
         }
         for group in &item.groups {
-            let Source::Path(path) = &group.source else { continue };
+            let Source::Path(path) = &group.source else {
+                continue;
+            };
             let pod = path.get_mut(&mut object)?;
             node_name_to_affinity(pod);
             self.add_membership(pod, &item.name, Some(&group.name));
@@ -101,10 +137,17 @@ impl Renderer<'_> {
             if let Some(node) = node {
                 let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
                 let preferred = json!([{"weight": 100, "preference": term}]);
-                map_at(pod, &["spec", "affinity", "nodeAffinity"])?
-                    .insert("preferredDuringSchedulingIgnoredDuringExecution".into(), preferred);
+                map_at(pod, &["spec", "affinity", "nodeAffinity"])?.insert(
+                    "preferredDuringSchedulingIgnoredDuringExecution".into(),
+                    preferred,
+                );
             } else {
-                add_to_list(pod, "spec", "schedulingGates", json!({"name": labels::GATE}));
+                add_to_list(
+                    pod,
+                    "spec",
+                    "schedulingGates",
+                    json!({"name": labels::GATE}),
+                );
             }
         }
         Some(object)

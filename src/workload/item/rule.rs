@@ -31,14 +31,24 @@ pub struct Condition(pub String);
 
 impl Rule for Condition {
     fn holds(&self, object: &Value) -> Option<String> {
-        let named =
-            |condition: &Value| condition["type"].as_str().is_some_and(|t| t.trim().eq_ignore_ascii_case(&self.0));
+        let named = |condition: &Value| {
+            condition["type"]
+                .as_str()
+                .is_some_and(|t| t.trim().eq_ignore_ascii_case(&self.0))
+        };
         let status = &object["status"];
         let found = list(&status["conditions"])
             .chain(list(&status["wrapper"]["conditions"]))
             .find(|c| named(c) && c["status"] == "True")?;
-        let words = ["reason", "message"].into_iter().filter_map(|key| found[key].as_str()).filter(|w| !w.is_empty());
-        Some(words.fold(format!("condition {} is True", self.0), |so_far, words| format!("{so_far}: {words}")))
+        let words = ["reason", "message"]
+            .into_iter()
+            .filter_map(|key| found[key].as_str())
+            .filter(|w| !w.is_empty());
+        Some(
+            words.fold(format!("condition {} is True", self.0), |so_far, words| {
+                format!("{so_far}: {words}")
+            }),
+        )
     }
 }
 
@@ -46,7 +56,10 @@ impl Rule for Condition {
 pub struct Field(pub Path, pub Vec<String>);
 
 pub fn field(path: &str, values: &[&str]) -> Box<dyn Rule> {
-    Box::new(Field(Path::keys(path), values.iter().map(|value| (*value).to_owned()).collect()))
+    Box::new(Field(
+        Path::keys(path),
+        values.iter().map(|value| (*value).to_owned()).collect(),
+    ))
 }
 
 impl Rule for Field {
@@ -56,7 +69,9 @@ impl Rule for Field {
             scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string(),
             _ => return None,
         };
-        self.1.contains(&text).then(|| format!("{} is {text}", self.0))
+        self.1
+            .contains(&text)
+            .then(|| format!("{} is {text}", self.0))
     }
 }
 
@@ -69,11 +84,15 @@ struct Exit {
 
 impl Rule for Exit {
     fn holds(&self, pod: &Value) -> Option<String> {
-        let mut containers =
-            list(&pod["status"]["containerStatuses"]).chain(list(&pod["status"]["initContainerStatuses"]));
+        let mut containers = list(&pod["status"]["containerStatuses"])
+            .chain(list(&pod["status"]["initContainerStatuses"]));
         let container = containers.find(|container| container["name"] == *self.container)?;
         let code = i32::try_from(container["state"]["terminated"]["exitCode"].as_i64()?).ok()?;
-        let matches = if self.codes.is_empty() { code != 0 } else { self.codes.contains(&code) };
+        let matches = if self.codes.is_empty() {
+            code != 0
+        } else {
+            self.codes.contains(&code)
+        };
         matches.then(|| format!("container {} exited with code {code}", self.container))
     }
 }
@@ -94,7 +113,13 @@ pub struct AllOf(pub Rules);
 
 impl Rule for AllOf {
     fn holds(&self, object: &Value) -> Option<String> {
-        Some(self.0.iter().map(|rule| rule.holds(object)).collect::<Option<Vec<_>>>()?.join(" and "))
+        Some(
+            self.0
+                .iter()
+                .map(|rule| rule.holds(object))
+                .collect::<Option<Vec<_>>>()?
+                .join(" and "),
+        )
     }
 }
 
@@ -105,7 +130,11 @@ pub enum Side {
 }
 
 /// Builds a user's rules. `containers` are the item's, if it is a Pod.
-pub fn compile(specs: &[RuleSpec], side: Side, containers: Option<&[&str]>) -> Result<Rules, ItemError> {
+pub fn compile(
+    specs: &[RuleSpec],
+    side: Side,
+    containers: Option<&[&str]>,
+) -> Result<Rules, ItemError> {
     let one = |spec: &RuleSpec| -> Result<Box<dyn Rule>, ItemError> {
         match (&spec.condition, &spec.field, &spec.container) {
             (Some(condition), None, None) => Ok(Box::new(Condition(condition.trim().to_owned()))),
@@ -114,22 +143,38 @@ pub fn compile(specs: &[RuleSpec], side: Side, containers: Option<&[&str]>) -> R
                 let containers = containers.ok_or(ItemError::ContainerRuleWithoutPod)?;
                 if !containers.contains(&container.as_str()) {
                     let known = containers.iter().map(|name| (*name).to_owned()).collect();
-                    return Err(ItemError::UnknownContainer { name: container.clone(), known });
+                    return Err(ItemError::UnknownContainer {
+                        name: container.clone(),
+                        known,
+                    });
                 }
                 let codes = if spec.exit_codes.is_empty() && side == Side::Complete {
                     vec![0]
                 } else {
                     spec.exit_codes.clone()
                 };
-                Ok(Box::new(Exit { container: container.clone(), codes }))
+                Ok(Box::new(Exit {
+                    container: container.clone(),
+                    codes,
+                }))
             }
             _ => Err(ItemError::AmbiguousRule),
         }
     };
-    let field = if side == Side::Complete { "completeWhen" } else { "failWhen" };
+    let field = if side == Side::Complete {
+        "completeWhen"
+    } else {
+        "failWhen"
+    };
     specs
         .iter()
         .enumerate()
-        .map(|(index, spec)| one(spec).map_err(|cause| ItemError::InRule { field, index, cause: cause.into() }))
+        .map(|(index, spec)| {
+            one(spec).map_err(|cause| ItemError::InRule {
+                field,
+                index,
+                cause: cause.into(),
+            })
+        })
         .collect()
 }

@@ -9,7 +9,9 @@ use super::kinds;
 const SUSPEND: [&str; 2] = ["/spec/suspend", "/spec/runPolicy/suspend"];
 
 pub fn is_suspended(object: &Value) -> bool {
-    SUSPEND.iter().any(|field| object.pointer(field).is_some_and(|value| value == true))
+    SUSPEND
+        .iter()
+        .any(|field| object.pointer(field).is_some_and(|value| value == true))
 }
 
 /// Clears `suspend`, which manifests written for Kueue have set. An item is created only after admission, so nothing

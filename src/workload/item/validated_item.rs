@@ -1,8 +1,8 @@
 //! One item, validated: the object that it creates, its task groups, and its rules.
 
 use muster_api::{
-    GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role, Span, TaskGroupSpec,
-    Template, json, names,
+    GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role,
+    Span, TaskGroupSpec, Template, json, names,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,8 +11,8 @@ use super::ends::{EndRules, deletes_itself};
 use super::error::ItemError;
 use super::rule::{self, Side, first_that_holds};
 use super::{
-    AllowedKinds, Group, MAX_GROUPS, ObjectCounts, Owner, Path, Source, check_group_count, default_end_rules, groups,
-    infer, kinds, naming, pod_templates,
+    AllowedKinds, Group, MAX_GROUPS, ObjectCounts, Owner, Path, Source, check_group_count,
+    default_end_rules, groups, infer, kinds, naming, pod_templates,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -72,7 +72,11 @@ pub struct ValidationContext<'a> {
 
 impl ValidationContext<'_> {
     pub(super) fn check(&self, kind: &GroupKind) -> Result<(), ItemError> {
-        if self.own.contains(kind) { Ok(()) } else { self.allowed.check(kind) }
+        if self.own.contains(kind) {
+            Ok(())
+        } else {
+            self.allowed.check(kind)
+        }
     }
 }
 
@@ -101,13 +105,26 @@ struct Metadata {
 }
 
 impl Target {
-    fn new(item: &str, template: &Template, object: &Value, owner: &Owner) -> Result<Self, ItemError> {
+    fn new(
+        item: &str,
+        template: &Template,
+        object: &Value,
+        owner: &Owner,
+    ) -> Result<Self, ItemError> {
         json::check_maps("template", object, &["/metadata"])?;
-        let Head { api_version, kind, metadata } = json::read_tree("template", object)?;
+        let Head {
+            api_version,
+            kind,
+            metadata,
+        } = json::read_tree("template", object)?;
         if !metadata.namespace.is_empty() && metadata.namespace != owner.namespace {
-            return Err(ItemError::OtherNamespace { given: metadata.namespace, own: owner.namespace.clone() });
+            return Err(ItemError::OtherNamespace {
+                given: metadata.namespace,
+                own: owner.namespace.clone(),
+            });
         }
-        let (kind, is_name_generated) = (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
+        let (kind, is_name_generated) =
+            (GroupKind::of(&api_version, &kind), metadata.name.is_empty());
         let name = if is_name_generated {
             naming::generate(
                 &kinds::of(&kind).name_rules(&object["spec"], &owner.namespace),
@@ -124,7 +141,10 @@ impl Target {
         if !api_version.splitn(2, '/').all(names::is_plain_name) {
             return Err(ItemError::InvalidApiVersion(api_version));
         }
-        let (template, counts) = (Some(template.clone()), kinds::of(&kind).quota_counts(&object["spec"]));
+        let (template, counts) = (
+            Some(template.clone()),
+            kinds::of(&kind).quota_counts(&object["spec"]),
+        );
         Ok(Self {
             api_version,
             kind,
@@ -139,8 +159,14 @@ impl Target {
 
     /// A warning for a name that the API server accepts, although the kind's controller will make no pods for it.
     fn name_warning(&self) -> Option<String> {
-        let (length, kind, limit) = (self.name.len(), &self.kind.kind, kinds::of(&self.kind).max_name_length()?);
-        (length > limit).then(|| format!("its name has {length} characters, but a {kind}'s can have at most {limit}"))
+        let (length, kind, limit) = (
+            self.name.len(),
+            &self.kind.kind,
+            kinds::of(&self.kind).max_name_length()?,
+        );
+        (length > limit).then(|| {
+            format!("its name has {length} characters, but a {kind}'s can have at most {limit}")
+        })
     }
 }
 
@@ -153,10 +179,27 @@ impl Item {
         validation: &ValidationContext,
         warnings: &mut Vec<String>,
     ) -> Result<Self, ItemError> {
-        let &ItemSpec { optional, start_timeout, readiness, retain, .. } = spec;
-        let on_missing = if optional { OnMissing::Recreate } else { spec.on_missing };
-        let mut item =
-            Self { name: spec.name.clone(), on_missing, optional, start_timeout, readiness, retain, ..Self::default() };
+        let &ItemSpec {
+            optional,
+            start_timeout,
+            readiness,
+            retain,
+            ..
+        } = spec;
+        let on_missing = if optional {
+            OnMissing::Recreate
+        } else {
+            spec.on_missing
+        };
+        let mut item = Self {
+            name: spec.name.clone(),
+            on_missing,
+            optional,
+            start_timeout,
+            readiness,
+            retain,
+            ..Self::default()
+        };
         item.idle_timeout = spec.idle_timeout;
         if item.idle_timeout.is_some()
             && (spec.template.is_some() || spec.made_by.is_some() || spec.role != Some(Role::Task))
@@ -164,14 +207,22 @@ impl Item {
             return Err(ItemError::InvalidIdleTimeout);
         }
         let Some(template) = &spec.template else {
-            if spec.complete_when.iter().chain(&spec.fail_when).any(|rules| !rules.is_empty()) {
+            if spec
+                .complete_when
+                .iter()
+                .chain(&spec.fail_when)
+                .any(|rules| !rules.is_empty())
+            {
                 return Err(ItemError::RulesWithoutTemplate);
             }
             item.groups = groups::resolve(Vec::new(), &spec.task_groups, &Value::Null, warnings)?;
             if item.groups.is_empty() {
                 return Err(ItemError::Empty);
             }
-            return Ok(Self { role: spec.role.unwrap_or_default(), ..item });
+            return Ok(Self {
+                role: spec.role.unwrap_or_default(),
+                ..item
+            });
         };
         let object = template.tree().map_err(ItemError::Template)?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
@@ -180,7 +231,11 @@ impl Item {
         if let Some(groups) = (validation.inner)(&target, &object).transpose()? {
             let groups = groups
                 .into_iter()
-                .map(|group| Group { source: Source::Nested, template_file: None, ..group })
+                .map(|group| Group {
+                    source: Source::Nested,
+                    template_file: None,
+                    ..group
+                })
                 .collect();
             item.groups = groups::merge(groups, &spec.task_groups, &object, warnings)?;
             // A nested wrapper has timeouts and retries of its own, so it gets no start timeout here by default.
@@ -198,15 +253,25 @@ impl Item {
             || target.stop_pods_at_end.is_some()
             || deletes_itself(&object);
         target.needs_finalizer = has_end && may_vanish;
-        Ok(Self { target: Some(target), ..item })
+        Ok(Self {
+            target: Some(target),
+            ..item
+        })
     }
 
     /// For an item that others come after: decides whether they can reuse its booking, or its pods may still be running
     /// then.
-    fn plan_handover(&mut self, spec: &ItemSpec, target: &mut Target, object: &Value, warnings: &mut Vec<String>) {
+    fn plan_handover(
+        &mut self,
+        spec: &ItemSpec,
+        target: &mut Target,
+        object: &Value,
+        warnings: &mut Vec<String>,
+    ) {
         let kind = kinds::of(&target.kind);
         let own_and_given = kind.end_rules().zip(spec.complete_when.as_ref());
-        self.outlives_completion |= own_and_given.is_some_and(|(own, given)| own.may_hold_early(given));
+        self.outlives_completion |=
+            own_and_given.is_some_and(|(own, given)| own.may_hold_early(given));
         if !self.outlives_completion {
             target.stop_pods_at_end = kind.stop_pods_at_end(object, warnings);
         }
@@ -222,18 +287,38 @@ impl Item {
         let inferred = infer(&target.kind, &target.name, object)?;
         let known = default_end_rules(&target.kind);
         self.outlives_completion = inferred.is_some() && known.is_none();
-        let unknown = if inferred.is_none() { pod_templates(object) } else { Vec::new() };
-        self.groups = groups::resolve(inferred.unwrap_or_default(), &spec.task_groups, object, warnings)?;
+        let unknown = if inferred.is_none() {
+            pod_templates(object)
+        } else {
+            Vec::new()
+        };
+        self.groups = groups::resolve(
+            inferred.unwrap_or_default(),
+            &spec.task_groups,
+            object,
+            warnings,
+        )?;
         // It is not known how many pods such a template makes. Give it a group with no minimum, so that each pod is
         // still gated and charged.
         for (index, (path, _)) in unknown.into_iter().take(MAX_GROUPS).enumerate() {
-            let is_covered = self.groups.iter().any(|group| group.source == Source::Path(path.clone()));
+            let is_covered = self
+                .groups
+                .iter()
+                .any(|group| group.source == Source::Path(path.clone()));
             let path = path.to_string();
             if !is_covered && !path.starts_with("status.") {
-                warnings.push(format!("no room is booked for the pods of {path}; add a task group with that path"));
+                warnings.push(format!(
+                    "no room is booked for the pods of {path}; add a task group with that path"
+                ));
                 let name = format!("unbooked-{index}");
-                let group = TaskGroupSpec { name, path: Some(path), min_member: Some(0), ..TaskGroupSpec::default() };
-                self.groups.extend(groups::resolve(Vec::new(), &[group], object, warnings)?);
+                let group = TaskGroupSpec {
+                    name,
+                    path: Some(path),
+                    min_member: Some(0),
+                    ..TaskGroupSpec::default()
+                };
+                self.groups
+                    .extend(groups::resolve(Vec::new(), &[group], object, warnings)?);
             }
         }
         check_group_count(self.groups.len())?;
@@ -245,20 +330,32 @@ impl Item {
 
     fn find_ends(&mut self, spec: &ItemSpec, kind: &GroupKind) -> Result<(), ItemError> {
         self.ends = default_end_rules(kind).unwrap_or_default();
-        let pod =
-            self.groups.iter().find(|group| group.source == Source::Path(Path::default())).map(|group| &group.spec);
-        let containers = pod.map(|pod| pod.containers.iter().chain(&pod.init_containers).map(|c| c.name.as_str()));
+        let pod = self
+            .groups
+            .iter()
+            .find(|group| group.source == Source::Path(Path::default()))
+            .map(|group| &group.spec);
+        let containers = pod.map(|pod| {
+            pod.containers
+                .iter()
+                .chain(&pod.init_containers)
+                .map(|c| c.name.as_str())
+        });
         let containers: Option<Vec<_>> = containers.map(Iterator::collect);
         if let Some(rules) = &spec.complete_when {
             self.ends.complete = rule::compile(rules, Side::Complete, containers.as_deref())?;
         }
         if let Some(rules) = &spec.fail_when {
-            let known =
-                std::mem::replace(&mut self.ends.fail, rule::compile(rules, Side::Fail, containers.as_deref())?);
+            let known = std::mem::replace(
+                &mut self.ends.fail,
+                rule::compile(rules, Side::Fail, containers.as_deref())?,
+            );
             self.ends.fallback_fail = if rules.is_empty() { Vec::new() } else { known };
         }
         let has_end = !self.ends.complete.is_empty();
-        self.role = spec.role.unwrap_or(if has_end { Role::Task } else { Role::Support });
+        self.role = spec
+            .role
+            .unwrap_or(if has_end { Role::Task } else { Role::Support });
         if self.role == Role::Task && !has_end {
             return Err(ItemError::TaskWithoutEnd);
         }
@@ -280,14 +377,30 @@ impl Item {
             counts: ObjectCounts::default(),
         });
         // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
-        let on_missing = if status.role == Role::Task { OnMissing::Fail } else { OnMissing::Ignore };
+        let on_missing = if status.role == Role::Task {
+            OnMissing::Fail
+        } else {
+            OnMissing::Ignore
+        };
         let ends = default_end_rules(&kind).unwrap_or_default();
-        Self { name: status.name.clone(), target, on_missing, ends, ..Self::default() }
+        Self {
+            name: status.name.clone(),
+            target,
+            on_missing,
+            ends,
+            ..Self::default()
+        }
     }
 
     pub(super) fn is(&self, status: &ItemStatus) -> bool {
-        let (kind, name) = self.target.as_ref().map_or(("", ""), |target| (&target.kind.kind, &target.name));
-        let is_generated = self.target.as_ref().is_some_and(|target| target.is_name_generated);
+        let (kind, name) = self
+            .target
+            .as_ref()
+            .map_or(("", ""), |target| (&target.kind.kind, &target.name));
+        let is_generated = self
+            .target
+            .as_ref()
+            .is_some_and(|target| target.is_name_generated);
         (&self.name, kind, self.role) == (&status.name, &status.kind, status.role)
             && (is_generated || name == status.object_name)
     }
@@ -298,7 +411,10 @@ impl Item {
 
     /// Whether its object is due and not there yet, and pods must wait for it.
     pub fn is_awaited(&self, status: &ItemStatus) -> bool {
-        self.target.is_some() && !self.optional && status.due_at.is_some() && status.state == ItemState::Pending
+        self.target.is_some()
+            && !self.optional
+            && status.due_at.is_some()
+            && status.state == ItemState::Pending
     }
 
     pub fn has_rules(&self) -> bool {
@@ -315,13 +431,18 @@ impl Item {
     }
 
     pub fn is_pod(&self) -> bool {
-        self.target.as_ref().is_some_and(|target| target.kind == GroupKind::POD)
+        self.target
+            .as_ref()
+            .is_some_and(|target| target.kind == GroupKind::POD)
     }
 
     /// The pod that the `madeBy` item would create, for a dry run. Only a group with a `templateFile` has a complete
     /// enough template.
     pub fn made_pod(&self, name: &str) -> Option<(&Group, Value)> {
-        let group = self.groups.iter().find(|group| group.template_file.is_some())?;
+        let group = self
+            .groups
+            .iter()
+            .find(|group| group.template_file.is_some())?;
         let mut pod = group.template.as_ref()?.tree().ok()?;
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
         pod["metadata"]["name"] = name.into();
@@ -335,8 +456,10 @@ impl Item {
 
     /// Why the object has failed, if it has.
     pub fn failure(&self, object: &Value) -> Option<String> {
-        let dead_end =
-            || first_that_holds(&self.ends.fallback_fail, object).filter(|_| self.completion(object).is_none());
+        let dead_end = || {
+            first_that_holds(&self.ends.fallback_fail, object)
+                .filter(|_| self.completion(object).is_none())
+        };
         first_that_holds(&self.ends.fail, object).or_else(dead_end)
     }
 }

@@ -12,10 +12,13 @@ pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
         }
         State::Pending => waiting::while_pending(input, &mut next),
         State::Suspended | State::Requeuing => waiting::between_attempts(input, &mut next),
-        State::Starting | State::Running | State::RunningHoldCompletion => attempt::advance(input, &mut next),
+        State::Starting | State::Running | State::RunningHoldCompletion => {
+            attempt::advance(input, &mut next)
+        }
         State::Completed | State::Failed => {
-            let has_live_pods =
-                |(item, seen, status): ItemView| seen.has_live_pods() && runs_on(input, record, item, status);
+            let has_live_pods = |(item, seen, status): ItemView| {
+                seen.has_live_pods() && runs_on(input, record, item, status)
+            };
             if let Verdict::Evict(message) = &input.verdict
                 && input.items(record).any(has_live_pods)
             {

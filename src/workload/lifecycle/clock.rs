@@ -20,7 +20,11 @@ impl Clock {
     }
 
     pub fn after_downtime(active_since: Time, now: Time) -> Self {
-        Self { now, active_since, next_deadline: Cell::new(None) }
+        Self {
+            now,
+            active_since,
+            next_deadline: Cell::new(None),
+        }
     }
 
     /// Moves the start of a wait for Muster past the controller's downtime, so that the downtime fails nobody's work.
@@ -29,20 +33,30 @@ impl Clock {
     }
 
     /// As `expired`, for a wait that cannot end while the controller is down.
-    pub(super) fn expired_excluding_downtime(&self, since: Option<Time>, timeout: Option<Span>) -> Option<Span> {
+    pub(super) fn expired_excluding_downtime(
+        &self,
+        since: Option<Time>,
+        timeout: Option<Span>,
+    ) -> Option<Span> {
         self.expired(since.map(|since| self.excluding_downtime(since)), timeout)
     }
 
     pub fn passed(&self, deadline: Time) -> bool {
         if deadline > self.now {
-            self.next_deadline.set(Some(self.next_deadline.get().map_or(deadline, |next| next.min(deadline))));
+            self.next_deadline.set(Some(
+                self.next_deadline
+                    .get()
+                    .map_or(deadline, |next| next.min(deadline)),
+            ));
         }
         deadline <= self.now
     }
 
     /// The timeout, if it is set, is not zero, and has run out.
     pub(super) fn expired(&self, since: Option<Time>, timeout: Option<Span>) -> Option<Span> {
-        timeout.filter(|timeout| *timeout > Span::ZERO && since.is_some_and(|since| self.passed(since + *timeout)))
+        timeout.filter(|timeout| {
+            *timeout > Span::ZERO && since.is_some_and(|since| self.passed(since + *timeout))
+        })
     }
 
     /// When the wrapper must be stepped again, even if no event arrives.

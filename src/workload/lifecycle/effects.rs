@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_api::{ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus};
+use muster_api::{
+    ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus,
+};
 
 use super::{ItemView, ObjectState, ObservedItem, StepInput};
 use crate::item::{Item, Source, is_cleanup_pod, size_field};
@@ -52,14 +54,23 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
     }
     let removing = remove_objects(input, record, &mut effects);
     // Delete no pod while an item's object is still to be deleted: that object's controller would only replace the pod.
-    for pod in input.observed.pods.iter().filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing) {
+    for pod in input
+        .observed
+        .pods
+        .iter()
+        .filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing)
+    {
         if !is_cleanup_pod(pod)
-            && deletion_deadline(input, record, pod).is_some_and(|deadline| input.clock.passed(deadline))
+            && deletion_deadline(input, record, pod)
+                .is_some_and(|deadline| input.clock.passed(deadline))
         {
             effects.push(Effect::DeletePod(pod.clone()));
         }
     }
-    let ttl = input.spec.ttl_seconds_after_finished.filter(|_| record.state.is_final());
+    let ttl = input
+        .spec
+        .ttl_seconds_after_finished
+        .filter(|_| record.state.is_final());
     if ttl.is_some_and(|seconds| input.clock.passed(record.since + Span::seconds(seconds))) {
         effects.push(Effect::DeleteWrapper);
     }
@@ -70,13 +81,17 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
 fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<Effect>) -> bool {
     let (mut first, mut rest) = (Vec::new(), Vec::new());
     for object in &input.observed.objects {
-        let part = input.items(record).find(|(_, seen, _)| seen.object().is_some_and(|own| own.uid == object.uid));
-        let awaited = record.state.is_active() && part.is_some_and(|(.., status)| !status.state.is_over());
+        let part = input
+            .items(record)
+            .find(|(_, seen, _)| seen.object().is_some_and(|own| own.uid == object.uid));
+        let awaited =
+            record.state.is_active() && part.is_some_and(|(.., status)| !status.state.is_over());
         if object.finalizer.is_some() && !awaited {
             effects.push(Effect::RemoveFinalizer(object.clone()));
         }
         if !object.deleting && !part.is_some_and(|part| keeps_object(input, record, part)) {
-            let goes_first = part.is_some_and(|(item, ..)| item.retain == Some(RetainPolicy::Never));
+            let goes_first =
+                part.is_some_and(|(item, ..)| item.retain == Some(RetainPolicy::Never));
             if goes_first { &mut first } else { &mut rest }.push(Effect::Delete(object.clone()));
         }
     }
@@ -90,7 +105,10 @@ fn remove_objects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<E
 
 /// When a live pod is to be deleted, if ever.
 fn deletion_deadline(input: &StepInput, record: &WrapperStatus, pod: &Pod) -> Option<Time> {
-    match input.items(record).find(|(.., status)| pod.is_of(record.attempt, &status.name)) {
+    match input
+        .items(record)
+        .find(|(.., status)| pod.is_of(record.attempt, &status.name))
+    {
         // Delete pods that outlive their complete item, such as an MPIJob's workers: the next item needs their
         // resources.
         Some((item, seen, status))
@@ -120,10 +138,17 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
         item.target.is_some() && status.due_at.is_some() && status.state == ItemState::Pending
     };
     // Create the items without pods first, since pods mount ConfigMaps and look up Services as they start.
-    let podless_items_exist = !parts.clone().any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
+    let podless_items_exist = !parts
+        .clone()
+        .any(|(item, _, status)| item.is_awaited(status) && !item.makes_pods());
     for (index, (item, seen, status)) in parts.enumerate() {
-        effects.extend(seen.joining.iter().map(|(pod, group)| Effect::Join(pod.clone(), index, *group)));
-        let to_recreate = status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate;
+        effects.extend(
+            seen.joining
+                .iter()
+                .map(|(pod, group)| Effect::Join(pod.clone(), index, *group)),
+        );
+        let to_recreate =
+            status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate;
         if item.target.is_none() || (status.state.is_over() && !to_recreate) {
             continue;
         }
@@ -131,14 +156,18 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
             ObjectState::Unknown if status.due_at.is_none() && record.state == State::Starting => {
                 effects.push(Effect::Check(index));
             }
-            ObjectState::LastSeen(_, due) if input.clock.passed(*due) => effects.push(Effect::Read(index)),
-            ObjectState::Present(object) => {
-                effects.extend(growth(item, seen).map(|(field, size)| Effect::Grow(object.clone(), field, size)))
+            ObjectState::LastSeen(_, due) if input.clock.passed(*due) => {
+                effects.push(Effect::Read(index))
             }
+            ObjectState::Present(object) => effects.extend(
+                growth(item, seen).map(|(field, size)| Effect::Grow(object.clone(), field, size)),
+            ),
             ObjectState::LastSeen(..) => {}
             ObjectState::Refused(_) if !item.optional => {}
             _ if is_wanted(item, status) => {
-                effects.extend((podless_items_exist || !item.makes_pods()).then_some(Effect::Create(index)));
+                effects.extend(
+                    (podless_items_exist || !item.makes_pods()).then_some(Effect::Create(index)),
+                );
             }
             ObjectState::Unknown if !status.uid.is_empty() => effects.push(Effect::Read(index)),
             _ => {}
@@ -149,13 +178,26 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
 /// The field and new size by which to scale an elastic item. The size doubles only once all current pods are past the
 /// gate, so that few pods ever wait there.
 fn growth(item: &Item, seen: &ObservedItem) -> Option<(&'static str, u32)> {
-    let (field, group) =
-        (size_field(&seen.object()?.kind)?, item.groups.iter().find(|group| matches!(group.source, Source::Path(_)))?);
+    let (field, group) = (
+        size_field(&seen.object()?.kind)?,
+        item.groups
+            .iter()
+            .find(|group| matches!(group.source, Source::Path(_)))?,
+    );
     let size = u32::try_from(seen.tree()["spec"][field].as_u64()?).ok()?;
-    let completions = seen.progress().filter(|_| !seen.tree()["spec"]["completions"].is_null());
-    let most = group.max_member?.min(completions.map_or(u32::MAX, |progress| progress.remaining));
-    let members = seen.pods.iter().filter(|pod| pod.is_ungated() && pod.deleted.is_none()).count();
-    (size < most && members >= size as usize).then(|| (field, size.saturating_mul(2).clamp(1, most)))
+    let completions = seen
+        .progress()
+        .filter(|_| !seen.tree()["spec"]["completions"].is_null());
+    let most = group
+        .max_member?
+        .min(completions.map_or(u32::MAX, |progress| progress.remaining));
+    let members = seen
+        .pods
+        .iter()
+        .filter(|pod| pod.is_ungated() && pod.deleted.is_none())
+        .count();
+    (size < most && members >= size as usize)
+        .then(|| (field, size.saturating_mul(2).clamp(1, most)))
 }
 
 fn is_retained(input: &StepInput, record: &WrapperStatus, item: &Item) -> bool {
@@ -165,11 +207,19 @@ fn is_retained(input: &StepInput, record: &WrapperStatus, item: &Item) -> bool {
         RetainPolicy::OnFailure => record.state == State::Failed,
         RetainPolicy::Never => false,
     };
-    by_policy && !retain.duration.is_some_and(|duration| input.clock.passed(record.since + duration))
+    by_policy
+        && !retain
+            .duration
+            .is_some_and(|duration| input.clock.passed(record.since + duration))
 }
 
 /// Whether the pods of an item may go on although the wrapper has ended.
-pub fn runs_on(input: &StepInput, record: &WrapperStatus, item: &Item, status: &ItemStatus) -> bool {
+pub fn runs_on(
+    input: &StepInput,
+    record: &WrapperStatus,
+    item: &Item,
+    status: &ItemStatus,
+) -> bool {
     let retain = &input.spec.retain;
     let may_run = match record.state {
         State::Completed => retain.running_tasks && status.state == ItemState::Complete,
@@ -185,15 +235,23 @@ fn keeps_object(input: &StepInput, record: &WrapperStatus, (item, seen, status):
         return true;
     }
     let is_maker_of = |other: &Item| {
-        other.name == item.name || other.made_by.is_some_and(|maker| record.items[maker].name == item.name)
+        other.name == item.name
+            || other
+                .made_by
+                .is_some_and(|maker| record.items[maker].name == item.name)
     };
-    let mut pods = input.items(record).filter(|(other, ..)| is_maker_of(other)).flat_map(|(_, seen, _)| &seen.pods);
+    let mut pods = input
+        .items(record)
+        .filter(|(other, ..)| is_maker_of(other))
+        .flat_map(|(_, seen, _)| &seen.pods);
     let replaces_pods = pods.any(|pod| pod.is_live() && pod.created > record.since);
     let at_rest = seen.is_finished();
     let still_runs = match status.state {
         ItemState::Stopped => at_rest != Some(true) && (item.makes_pods() || seen.has_live_pods()),
         _ => {
-            ((item.outlives_completion && at_rest != Some(true)) || at_rest == Some(false) || replaces_pods)
+            ((item.outlives_completion && at_rest != Some(true))
+                || at_rest == Some(false)
+                || replaces_pods)
                 && input.clock.passed(record.since + STOP_GRACE)
         }
     };

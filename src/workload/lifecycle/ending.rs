@@ -1,6 +1,8 @@
 //! What follows the end of an attempt: a final state, or another attempt.
 
-use muster_api::{Backoff, OnPreemption, Reason, Restart, RestartPolicy, Span, State, Time, Why, WrapperStatus};
+use muster_api::{
+    Backoff, OnPreemption, Reason, Restart, RestartPolicy, Span, State, Time, Why, WrapperStatus,
+};
 
 use super::record::enter;
 use super::{StepInput, failing};
@@ -23,15 +25,28 @@ enum AfterAttempt {
 fn after_attempt(restart: &Restart, reason: Reason) -> AfterAttempt {
     use RestartPolicy::{Always, Never, OnFailure};
     match (reason, restart.policy) {
-        (Reason::Preempted | Reason::RoomLost, _) if restart.on_preemption == OnPreemption::Requeue => {
+        (Reason::Preempted | Reason::RoomLost, _)
+            if restart.on_preemption == OnPreemption::Requeue =>
+        {
             AfterAttempt::FreeRetry
         }
-        _ if Reason::RETRIABLE.contains(&reason) && restart.rules.iter().any(|rule| rule.reasons.contains(&reason)) => {
+        _ if Reason::RETRIABLE.contains(&reason)
+            && restart
+                .rules
+                .iter()
+                .any(|rule| rule.reasons.contains(&reason)) =>
+        {
             AfterAttempt::Retry
         }
         (_, Never) => AfterAttempt::Final,
         (Reason::Disrupted | Reason::NodeUnhealthy, _) => AfterAttempt::FreeRetry,
-        (Reason::NodeFailure | Reason::StartTimeout | Reason::ReadyTimeout | Reason::BelowMinAvailable, _)
+        (
+            Reason::NodeFailure
+            | Reason::StartTimeout
+            | Reason::ReadyTimeout
+            | Reason::BelowMinAvailable,
+            _,
+        )
         | (Reason::ItemFailed | Reason::ItemMissing, OnFailure | Always)
         | (Reason::Completed, Always) => AfterAttempt::Retry,
         _ => AfterAttempt::Final,
@@ -48,19 +63,30 @@ fn limit(restart: &Restart) -> u32 {
 
 fn pause(backoff: &Backoff, steps: u32) -> Span {
     let initial = backoff.initial.unwrap_or(FIRST_PAUSE);
-    backoff.growth.after(steps, initial).min(backoff.max.unwrap_or(LONGEST_PAUSE.max(initial)))
+    backoff
+        .growth
+        .after(steps, initial)
+        .min(backoff.max.unwrap_or(LONGEST_PAUSE.max(initial)))
 }
 
 /// Uses up a retry and returns the pause before it, or else the limit that allows no more.
 fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Result<Span, u32> {
     record.retries_by_rule.resize(restart.rules.len(), 0);
-    let listing = restart.rules.iter().zip(&record.retries_by_rule).filter(|(rule, _)| rule.reasons.contains(&reason));
-    let mut limits =
-        listing.clone().filter_map(|(rule, used)| Some((rule.limit?, *used))).chain([(limit(restart), record.retries)]);
+    let listing = restart
+        .rules
+        .iter()
+        .zip(&record.retries_by_rule)
+        .filter(|(rule, _)| rule.reasons.contains(&reason));
+    let mut limits = listing
+        .clone()
+        .filter_map(|(rule, used)| Some((rule.limit?, *used)))
+        .chain([(limit(restart), record.retries)]);
     if let Some((limit, _)) = limits.find(|(limit, used)| used >= limit) {
         return Err(limit);
     }
-    let own = listing.clone().find_map(|(rule, used)| Some((rule.backoff.as_ref()?, *used)));
+    let own = listing
+        .clone()
+        .find_map(|(rule, used)| Some((rule.backoff.as_ref()?, *used)));
     let (backoff, steps) = own.unwrap_or((&restart.backoff, record.retries));
     record.retries += 1;
     for (rule, used) in restart.rules.iter().zip(&mut record.retries_by_rule) {
@@ -72,7 +98,14 @@ fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> 
             *used
         };
     }
-    Ok(pause(backoff, if reason == Reason::Completed { 0 } else { steps }))
+    Ok(pause(
+        backoff,
+        if reason == Reason::Completed {
+            0
+        } else {
+            steps
+        },
+    ))
 }
 
 /// The pause before another attempt, if `restart` allows one after this end. A retry that it uses is counted in `record`.
@@ -88,10 +121,16 @@ pub fn retry_after(restart: &Restart, record: &mut WrapperStatus, reason: Reason
 /// after another, which would otherwise loop at full speed. A preempted wrapper gets none, since it waits in its queue.
 fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option<Span> {
     let is_repeat = |reason, lasted| {
-        matches!(reason, Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost) && lasted < HEALTHY_ATTEMPT
+        matches!(
+            reason,
+            Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost
+        ) && lasted < HEALTHY_ATTEMPT
     };
-    let earlier =
-        record.history.iter().rev().take_while(|past| is_repeat(past.reason, past.ended_at - past.admitted_at));
+    let earlier = record
+        .history
+        .iter()
+        .rev()
+        .take_while(|past| is_repeat(past.reason, past.ended_at - past.admitted_at));
     let steps = (earlier.count() as u32)
         .checked_sub(1)
         .filter(|_| is_repeat(reason, now - record.admitted_at.unwrap_or(now)))?;
@@ -107,10 +146,18 @@ fn has_room_to_keep(record: &WrapperStatus) -> bool {
 pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) {
     let (restart, now) = (&input.spec.restart, input.clock.now);
     let succeeded = why.reason == Reason::Completed;
-    let last = if succeeded { State::Completed } else { State::Failed };
+    let last = if succeeded {
+        State::Completed
+    } else {
+        State::Failed
+    };
     // A pending timeout also ends here. It must not reset the retries by the admission time of an earlier attempt.
     let admitted_at = record.admitted_at.filter(|_| record.state.is_active());
-    if restart.reset_after.zip(admitted_at).is_some_and(|(long, admitted)| now - admitted >= long) {
+    if restart
+        .reset_after
+        .zip(admitted_at)
+        .is_some_and(|(long, admitted)| now - admitted >= long)
+    {
         (record.retries, record.retries_by_rule) = (0, Vec::new());
     }
     let state = match after_attempt(restart, why.reason) {
@@ -135,28 +182,47 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
             }
         },
     };
-    let has_crashed =
-        matches!(why.reason, Reason::ItemFailed | Reason::ItemMissing | Reason::NodeFailure | Reason::Disrupted);
-    let is_back_soon = state == State::Requeuing && record.retry_at.is_none_or(|at| at - now <= SHORT_PAUSE);
+    let has_crashed = matches!(
+        why.reason,
+        Reason::ItemFailed | Reason::ItemMissing | Reason::NodeFailure | Reason::Disrupted
+    );
+    let is_back_soon =
+        state == State::Requeuing && record.retry_at.is_none_or(|at| at - now <= SHORT_PAUSE);
     record.keeps_room = has_crashed && is_back_soon && has_room_to_keep(record);
     enter(record, state, why, now);
 }
 
 /// Resets the record as for a new wrapper. Only the attempt number goes on: it labels pods, so it must never repeat.
 pub fn restart_after_edit(record: &mut WrapperStatus, revision: &str, now: Time) {
-    (record.retries, record.retries_by_rule, record.retries_exhausted) = (0, Vec::new(), false);
-    (record.first_admitted_at, record.retry_at, record.keeps_room) = (None, None, has_room_to_keep(record));
+    (
+        record.retries,
+        record.retries_by_rule,
+        record.retries_exhausted,
+    ) = (0, Vec::new(), false);
+    (record.first_admitted_at, record.retry_at, record.keeps_room) =
+        (None, None, has_room_to_keep(record));
     // A wrapper that is edited while it runs keeps its age in the queue, in case it has grown and must wait again.
     if !record.keeps_room {
         record.queued_at = Some(now);
     }
     (record.attempts_before_edit, record.spec_hash) = (record.attempt, revision.to_owned());
     if !matches!(record.state, State::Pending | State::Suspended) {
-        enter(record, State::Requeuing, Why::new(Reason::SpecChanged, "its spec was edited"), now);
+        enter(
+            record,
+            State::Requeuing,
+            Why::new(Reason::SpecChanged, "its spec was edited"),
+            now,
+        );
     }
 }
 
 pub fn total_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
-    let limit = input.clock.expired(record.first_admitted_at.map(|at| record.timed_from(at)), input.timeouts.total)?;
-    Some(Why::new(Reason::RunTimeout, format!("it did not end within {limit} of its first admission")))
+    let limit = input.clock.expired(
+        record.first_admitted_at.map(|at| record.timed_from(at)),
+        input.timeouts.total,
+    )?;
+    Some(Why::new(
+        Reason::RunTimeout,
+        format!("it did not end within {limit} of its first admission"),
+    ))
 }

@@ -45,17 +45,29 @@ pub enum Verdict {
 pub type ItemView<'a> = (&'a Item, &'a ObservedItem, &'a ItemStatus);
 
 impl StepInput<'_> {
-    pub fn items<'a>(&'a self, record: &'a WrapperStatus) -> impl Iterator<Item = ItemView<'a>> + Clone {
+    pub fn items<'a>(
+        &'a self,
+        record: &'a WrapperStatus,
+    ) -> impl Iterator<Item = ItemView<'a>> + Clone {
         let known = self.validated.items.iter().zip(&self.observed.items);
-        known.zip(&record.items).map(|((item, seen), status)| (item, seen, status))
+        known
+            .zip(&record.items)
+            .map(|((item, seen), status)| (item, seen, status))
     }
 
     /// The live pods that must end before an item can. A terminating pod that the API server will not let Muster
     /// force-delete is left out, or the item would never end. That pod is still charged.
-    pub(super) fn awaited_pods<'a>(&'a self, seen: &'a ObservedItem) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let is_stuck =
-            |pod: &Pod| self.observed.is_deletion_refused && pod.overdue_at().is_some_and(|at| self.clock.passed(at));
-        seen.pods.iter().filter(move |pod| pod.is_live() && !is_stuck(pod))
+    pub(super) fn awaited_pods<'a>(
+        &'a self,
+        seen: &'a ObservedItem,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let is_stuck = |pod: &Pod| {
+            self.observed.is_deletion_refused
+                && pod.overdue_at().is_some_and(|at| self.clock.passed(at))
+        };
+        seen.pods
+            .iter()
+            .filter(move |pod| pod.is_live() && !is_stuck(pod))
     }
 
     pub(super) fn has_awaited_pods(&self, seen: &ObservedItem) -> bool {
@@ -63,6 +75,8 @@ impl StepInput<'_> {
     }
 
     pub(super) fn start_timeout(&self) -> Option<Span> {
-        self.timeouts.start.or((self.spec.min_available != Some(0)).then_some(START_TIMEOUT))
+        self.timeouts
+            .start
+            .or((self.spec.min_available != Some(0)).then_some(START_TIMEOUT))
     }
 }

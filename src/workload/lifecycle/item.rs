@@ -10,12 +10,12 @@ use crate::item::Item;
 use crate::view::{Gate, Object, Phase};
 
 const LAST_FAILURES: usize = 5;
-const UNGATED: &str =
-    "some of its pods lack the scheduling gate muster.dev/admission, so they are charged but not held";
+const UNGATED: &str = "some of its pods lack the scheduling gate muster.dev/admission, so they are charged but not held";
 
 /// Whether nothing waits for the item any more.
 pub fn is_done(item: &Item, status: &ItemStatus) -> bool {
-    status.state == ItemState::Complete || (status.state == ItemState::Missing && item.on_missing == OnMissing::Ignore)
+    status.state == ItemState::Complete
+        || (status.state == ItemState::Missing && item.on_missing == OnMissing::Ignore)
 }
 
 pub fn set(status: &mut ItemStatus, state: ItemState, why: Why, now: Time) {
@@ -31,14 +31,22 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
     let had_pods = came_up || status.pods != PodCounts::default() || !seen.pods.is_empty();
     record_pods(item, seen, status);
     if item.idle_timeout.is_some() {
-        status.idle_since = status.idle_since.or(had_pods.then_some(now)).filter(|_| !input.has_awaited_pods(seen));
+        status.idle_since = status
+            .idle_since
+            .or(had_pods.then_some(now))
+            .filter(|_| !input.has_awaited_pods(seen));
     }
     if status.state == ItemState::Missing && item.on_missing == OnMissing::Recreate {
         // Recreate the object only once the old one is gone, or the old one would be mistaken for the new, which has
         // the same name.
         if matches!(seen.object_state, ObjectState::Absent) {
             (status.uid, status.due_at) = (String::new(), Some(now));
-            set(status, ItemState::Pending, Why::new(Reason::Creating, ""), now);
+            set(
+                status,
+                ItemState::Pending,
+                Why::new(Reason::Creating, ""),
+                now,
+            );
         }
         return;
     }
@@ -52,24 +60,42 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
         (_, Some(object)) => {
             status.uid = object.uid.to_string();
             result(input, item, seen, object, status)
-                .filter(|(state, _)| *state != ItemState::Failed || !failing::awaits_pods(input, item, seen, status))
-                .or_else(|| Some((ItemState::Failed, failing::unreplaced_failure(input, item, seen, status)?)))
+                .filter(|(state, _)| {
+                    *state != ItemState::Failed || !failing::awaits_pods(input, item, seen, status)
+                })
+                .or_else(|| {
+                    Some((
+                        ItemState::Failed,
+                        failing::unreplaced_failure(input, item, seen, status)?,
+                    ))
+                })
                 .unwrap_or_else(|| pods_state(input, item, seen, status))
         }
         _ if item.target.is_none() => pods_state(input, item, seen, status),
         (ObjectState::Absent, _) if !status.uid.is_empty() => missing(item, status),
-        (ObjectState::Delayed(message), _) => (ItemState::Pending, Why::new(Reason::Creating, message)),
+        (ObjectState::Delayed(message), _) => {
+            (ItemState::Pending, Why::new(Reason::Creating, message))
+        }
         _ => return,
     };
     set(status, state, why, now);
     let is_held_up = |short: size::Short| !short.waiting.is_empty() || seen.cause.is_some();
-    let is_short = state == ItemState::Running && size::short_groups(item, seen, status).any(is_held_up);
+    let is_short =
+        state == ItemState::Running && size::short_groups(item, seen, status).any(is_held_up);
     status.short_since = is_short.then(|| status.short_since.unwrap_or(now));
     if state == ItemState::Running {
         status.started_at = status.started_at.or(item.makes_pods().then_some(now));
     }
-    let ready = seen.pods.iter().filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none()).count() as u32;
-    if state != ItemState::Pending && item.readiness.is_some_and(|readiness| ready >= readiness.pods) {
+    let ready = seen
+        .pods
+        .iter()
+        .filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none())
+        .count() as u32;
+    if state != ItemState::Pending
+        && item
+            .readiness
+            .is_some_and(|readiness| ready >= readiness.pods)
+    {
         status.ready_at.get_or_insert(now);
     }
 }
@@ -80,36 +106,75 @@ fn record_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
     let before = status.pods;
     status.pods = seen.pod_counts();
     status.pods.succeeded = status.pods.succeeded.max(before.succeeded);
-    status.pods.failed = status.pods.failed.max(before.failed.saturating_add(seen.failures.len() as u32));
-    let failures = seen.failures.iter().chain(seen.pods.iter().filter_map(|pod| pod.failure.as_ref()));
+    status.pods.failed = status
+        .pods
+        .failed
+        .max(before.failed.saturating_add(seen.failures.len() as u32));
+    let failures = seen
+        .failures
+        .iter()
+        .chain(seen.pods.iter().filter_map(|pod| pod.failure.as_ref()));
     for failure in failures {
         status.last_failures.retain(|known| {
             (&known.pod, known.at) != (&failure.pod, failure.at)
                 && (known.pod != failure.pod || known.exit_code.is_some())
         });
-        status.last_failures.insert(status.last_failures.partition_point(|known| known < failure), failure.clone());
-        status.last_failures.drain(..status.last_failures.len().saturating_sub(LAST_FAILURES));
+        status.last_failures.insert(
+            status
+                .last_failures
+                .partition_point(|known| known < failure),
+            failure.clone(),
+        );
+        status
+            .last_failures
+            .drain(..status.last_failures.len().saturating_sub(LAST_FAILURES));
     }
 
-    let ungated = seen.joining.iter().any(|(pod, _)| pod.gate == Gate::Open).then_some(UNGATED);
-    for warning in seen.warnings.iter().take(3).map(String::as_str).chain(ungated) {
-        if !status.warnings.iter().any(|known| warning.starts_with(known.trim_end_matches('.'))) {
+    let ungated = seen
+        .joining
+        .iter()
+        .any(|(pod, _)| pod.gate == Gate::Open)
+        .then_some(UNGATED);
+    for warning in seen
+        .warnings
+        .iter()
+        .take(3)
+        .map(String::as_str)
+        .chain(ungated)
+    {
+        if !status
+            .warnings
+            .iter()
+            .any(|known| warning.starts_with(known.trim_end_matches('.')))
+        {
             status.warnings.push(warning.to_owned());
         }
     }
     for group in &mut status.task_groups {
         let mut largest = Resources::from(&group.observed_request);
-        seen.pods.iter().filter(|pod| pod.is_in(&group.name)).for_each(|pod| largest.raise_to(pod.info.requests()));
+        seen.pods
+            .iter()
+            .filter(|pod| pod.is_in(&group.name))
+            .for_each(|pod| largest.raise_to(pod.info.requests()));
         let largest = largest.without(PODS);
         if !Resources::from(&group.request).covers(&largest) {
             group.observed_request = largest.to_list();
         }
     }
     // A nested wrapper handles the loss of a pod by its own restart policy, so the outer one records none.
-    let losses = status.lost_pod.iter().chain(seen.pods.iter().filter_map(|pod| pod.loss.as_ref()));
-    let replaced =
-        |at| seen.pods.iter().any(|pod| pod.loss.is_none() && pod.created >= at && pod.phase != Phase::Pending);
-    status.lost_pod = losses.max_by_key(|loss| loss.at).filter(|loss| !item.is_wrapper && !replaced(loss.at)).cloned();
+    let losses = status
+        .lost_pod
+        .iter()
+        .chain(seen.pods.iter().filter_map(|pod| pod.loss.as_ref()));
+    let replaced = |at| {
+        seen.pods
+            .iter()
+            .any(|pod| pod.loss.is_none() && pod.created >= at && pod.phase != Phase::Pending)
+    };
+    status.lost_pod = losses
+        .max_by_key(|loss| loss.at)
+        .filter(|loss| !item.is_wrapper && !replaced(loss.at))
+        .cloned();
 }
 
 /// How the object has ended, if it has.
@@ -120,8 +185,11 @@ fn result(
     object: &Object,
     status: &ItemStatus,
 ) -> Option<(ItemState, Why)> {
-    let (failure, completion) =
-        if item.has_rules() { (item.failure(seen.tree()), item.completion(seen.tree())) } else { (None, None) };
+    let (failure, completion) = if item.has_rules() {
+        (item.failure(seen.tree()), item.completion(seen.tree()))
+    } else {
+        (None, None)
+    };
     let failure = failure.or_else(|| failing::stuck_job_failure(input, item, seen));
     let pod = seen.pods.iter().find(|pod| pod.uid == object.uid);
     if let Some(pod) = pod.filter(|_| object.deleting) {
@@ -137,17 +205,32 @@ fn result(
         }
         // Wait out the grace period: the pod may have ended by itself just before, and its kubelet has yet to report
         // that.
-        let may_yet_report = pod.is_live() && pod.deleted.is_some_and(|deadline| !input.clock.passed(deadline));
+        let may_yet_report = pod.is_live()
+            && pod
+                .deleted
+                .is_some_and(|deadline| !input.clock.passed(deadline));
         if may_yet_report && failure.is_none() && completion.is_none() {
             return None;
         }
     }
     match (failure, completion) {
         (Some(cause), _) => {
-            let trouble = trouble(seen.pods.iter().map(|pod| &**pod).filter(|pod| pod.phase == Phase::Failed));
-            let cause =
-                format!("{object} failed: {cause}{}", trouble.map(|words| format!("; {words}")).unwrap_or_default());
-            Some((ItemState::Failed, attribute_failure(status, Reason::ItemFailed, cause)))
+            let trouble = trouble(
+                seen.pods
+                    .iter()
+                    .map(|pod| &**pod)
+                    .filter(|pod| pod.phase == Phase::Failed),
+            );
+            let cause = format!(
+                "{object} failed: {cause}{}",
+                trouble
+                    .map(|words| format!("; {words}"))
+                    .unwrap_or_default()
+            );
+            Some((
+                ItemState::Failed,
+                attribute_failure(status, Reason::ItemFailed, cause),
+            ))
         }
         (None, Some(cause)) => Some((ItemState::Complete, Why::new(Reason::Completed, cause))),
         (None, None) => object.deleting.then(|| missing(item, status)),

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use muster_api::{ItemStatus, PODS, PodCounts, PodFailure, Resources, Time, Why, WrapperStatus};
 use serde_json::Value;
 
-use crate::item::{Group, Item, JobProgress, ValidatedItems, capacity, default_end_rules, job_progress};
+use crate::item::{
+    Group, Item, JobProgress, ValidatedItems, capacity, default_end_rules, job_progress,
+};
 use crate::view::{Object, Phase, Pod};
 
 /// What is known of an item's object.
@@ -87,12 +89,30 @@ impl Observed {
         feedback: &BTreeMap<String, ApiFeedback>,
     ) -> Self {
         let see = |status: &ItemStatus| {
-            let ApiFeedback { object_state, warnings, failures, cause, .. } =
-                feedback.get(&status.name).cloned().unwrap_or_default();
-            let cached = objects.iter().find(|object| is_object_of(object, record.attempt, status));
+            let ApiFeedback {
+                object_state,
+                warnings,
+                failures,
+                cause,
+                ..
+            } = feedback.get(&status.name).cloned().unwrap_or_default();
+            let cached = objects
+                .iter()
+                .find(|object| is_object_of(object, record.attempt, status));
             let object_state = cached.cloned().map_or(object_state, ObjectState::Present);
-            let pods = pods.iter().filter(|pod| pod.is_of(record.attempt, &status.name)).cloned().collect();
-            ObservedItem { object_state, warnings, failures, cause, pods, ..ObservedItem::default() }
+            let pods = pods
+                .iter()
+                .filter(|pod| pod.is_of(record.attempt, &status.name))
+                .cloned()
+                .collect();
+            ObservedItem {
+                object_state,
+                warnings,
+                failures,
+                cause,
+                pods,
+                ..ObservedItem::default()
+            }
         };
         let items: Vec<_> = record.items.iter().map(see).collect();
         for seen in &items {
@@ -100,7 +120,12 @@ impl Observed {
                 objects.push(object.clone());
             }
         }
-        Self { items, objects, pods, ..Self::default() }
+        Self {
+            items,
+            objects,
+            pods,
+            ..Self::default()
+        }
     }
 
     /// Matches the pods in `loose`, which belong to no wrapper, against the attempt's selectors, and fills in each
@@ -112,17 +137,43 @@ impl Observed {
         loose: impl Iterator<Item = &'a Arc<Pod>>,
     ) {
         let began = record.admitted_at.unwrap_or_default().whole_seconds();
-        for pod in loose.filter(|pod| if pod.is_live() { pod.deleted.is_none() } else { pod.created >= began }) {
+        for pod in loose.filter(|pod| {
+            if pod.is_live() {
+                pod.deleted.is_none()
+            } else {
+                pod.created >= began
+            }
+        }) {
             let mut choices = Vec::new();
-            for (index, ((item, status), seen)) in
-                validated.items.iter().zip(&record.items).zip(&self.items).enumerate()
+            for (index, ((item, status), seen)) in validated
+                .items
+                .iter()
+                .zip(&record.items)
+                .zip(&self.items)
+                .enumerate()
             {
-                for (position, (group, booked)) in item.groups.iter().zip(&status.task_groups).enumerate() {
+                for (position, (group, booked)) in
+                    item.groups.iter().zip(&status.task_groups).enumerate()
+                {
                     if status.due_at.is_some() && group.takes(pod) {
-                        let members = seen.pods.iter().filter(|pod| pod.is_live() && pod.is_in(&group.name)).count();
-                        let joining = seen.joining.iter().filter(|(_, group)| *group == position).count();
-                        let too_large = !Resources::from(&booked.request).covers(&pod.info.requests().without(PODS));
-                        choices.push((members + joining >= group.min_member as usize, too_large, index, position));
+                        let members = seen
+                            .pods
+                            .iter()
+                            .filter(|pod| pod.is_live() && pod.is_in(&group.name))
+                            .count();
+                        let joining = seen
+                            .joining
+                            .iter()
+                            .filter(|(_, group)| *group == position)
+                            .count();
+                        let too_large = !Resources::from(&booked.request)
+                            .covers(&pod.info.requests().without(PODS));
+                        choices.push((
+                            members + joining >= group.min_member as usize,
+                            too_large,
+                            index,
+                            position,
+                        ));
                     }
                 }
             }
@@ -140,9 +191,10 @@ impl Observed {
         match (live.clone().next(), self.objects.first()) {
             (Some(pod), _) => Some(format!("{} pods, such as {}", live.count(), pod.name)),
             (None, Some(object)) => Some(object.to_string()),
-            (None, None) => {
-                self.creating.then(|| "an object that is being created".into()).or(self.pending_backend_object.clone())
-            }
+            (None, None) => self
+                .creating
+                .then(|| "an object that is being created".into())
+                .or(self.pending_backend_object.clone()),
         }
     }
 }
@@ -150,7 +202,9 @@ impl Observed {
 fn is_object_of(object: &Object, attempt: u32, status: &ItemStatus) -> bool {
     object.name == status.object_name
         && object.kind.kind == status.kind
-        && object.as_item().is_some_and(|member| member.attempt == attempt)
+        && object
+            .as_item()
+            .is_some_and(|member| member.attempt == attempt)
 }
 
 impl ObservedItem {
@@ -163,7 +217,11 @@ impl ObservedItem {
 
     /// Its object, or null.
     pub fn tree(&self) -> &Value {
-        self.tree.get_or_init(|| self.object().map(|object| object.tree()).unwrap_or_default())
+        self.tree.get_or_init(|| {
+            self.object()
+                .map(|object| object.tree())
+                .unwrap_or_default()
+        })
     }
 
     pub fn progress(&self) -> Option<JobProgress> {
@@ -183,10 +241,20 @@ impl ObservedItem {
             let is_finished = self.is_finished() == Some(true);
             item.groups
                 .iter()
-                .map(|group| if is_finished { Some(0) } else { capacity(kind, self.tree(), group) })
+                .map(|group| {
+                    if is_finished {
+                        Some(0)
+                    } else {
+                        capacity(kind, self.tree(), group)
+                    }
+                })
                 .collect()
         });
-        *capacities.get(item.groups.iter().position(|known| known.name == group.name)?)?
+        *capacities.get(
+            item.groups
+                .iter()
+                .position(|known| known.name == group.name)?,
+        )?
     }
 
     pub fn has_live_pods(&self) -> bool {
@@ -198,7 +266,8 @@ impl ObservedItem {
         PodCounts {
             pending: count(Phase::Pending),
             running: count(Phase::Running),
-            succeeded: count(Phase::Succeeded).max(self.progress().map_or(0, |progress| progress.succeeded)),
+            succeeded: count(Phase::Succeeded)
+                .max(self.progress().map_or(0, |progress| progress.succeeded)),
             failed: self.pods.iter().filter(|pod| pod.failure.is_some()).count() as u32,
         }
     }

@@ -1,8 +1,8 @@
 //! Changes to the record that every stage shares, and which of them must be stored before anything else happens.
 
 use muster_api::{
-    Condition, GroupStatus, ItemState, ItemStatus, PastAttempt, Reason, ResourceList, Role, State, Time, Why,
-    WrapperStatus,
+    Condition, GroupStatus, ItemState, ItemStatus, PastAttempt, Reason, ResourceList, Role, State,
+    Time, Why, WrapperStatus,
 };
 
 use crate::item::{Item, ValidatedItems};
@@ -12,7 +12,10 @@ const MAX_WARNINGS: usize = 32;
 const HISTORY: usize = 5;
 
 pub fn new_record(created: Time) -> WrapperStatus {
-    WrapperStatus { since: created, ..WrapperStatus::default() }
+    WrapperStatus {
+        since: created,
+        ..WrapperStatus::default()
+    }
 }
 
 /// Lists the items that the next attempt will have. `request` gives what is booked for a pod, by item and group.
@@ -22,17 +25,21 @@ pub fn list_items(
     request: impl Fn(usize, usize) -> ResourceList,
 ) {
     let status = |(index, item): (usize, &Item)| {
-        let groups = item.groups.iter().enumerate().map(|(position, group)| GroupStatus {
-            name: group.name.clone(),
-            min_member: group.min_member,
-            booked: None,
-            assignment: None,
-            request: request(index, position),
-            observed_request: record
-                .group(&item.name, &group.name)
-                .map(|g| g.observed_request.clone())
-                .unwrap_or_default(),
-        });
+        let groups = item
+            .groups
+            .iter()
+            .enumerate()
+            .map(|(position, group)| GroupStatus {
+                name: group.name.clone(),
+                min_member: group.min_member,
+                booked: None,
+                assignment: None,
+                request: request(index, position),
+                observed_request: record
+                    .group(&item.name, &group.name)
+                    .map(|g| g.observed_request.clone())
+                    .unwrap_or_default(),
+            });
         let mut status = ItemStatus {
             name: item.name.clone(),
             role: item.role,
@@ -56,20 +63,37 @@ pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) 
     record.admitted_at = Some(now);
     record.last_shrink.clear();
     // The total timeout spans attempts, so move its start by the downtime that was excused in the last one.
-    record.first_admitted_at = Some(record.first_admitted_at.map_or(now, |first| record.timed_from(first)));
+    record.first_admitted_at = Some(
+        record
+            .first_admitted_at
+            .map_or(now, |first| record.timed_from(first)),
+    );
     (record.excused, record.keeps_room) = (None, false);
     for (status, item) in record.items.iter_mut().zip(&validated.items) {
         status.due_at = item.after.is_empty().then_some(now);
-        status.reason = if item.after.is_empty() { Reason::Creating } else { Reason::WaitingForItems };
+        status.reason = if item.after.is_empty() {
+            Reason::Creating
+        } else {
+            Reason::WaitingForItems
+        };
     }
     summarise(record, now);
 }
 
 pub fn enter(record: &mut WrapperStatus, state: State, why: Why, now: Time) {
     if record.state != state {
-        (record.since, record.place_in_line, record.estimated_start, record.reserved_at) = (now, None, None, None);
+        (
+            record.since,
+            record.place_in_line,
+            record.estimated_start,
+            record.reserved_at,
+        ) = (now, None, None, None);
         record.reclaimed.clear();
-        record.items.iter_mut().flat_map(|item| &mut item.task_groups).for_each(|group| group.assignment = None);
+        record
+            .items
+            .iter_mut()
+            .flat_map(|item| &mut item.task_groups)
+            .for_each(|group| group.assignment = None);
     }
     record.keeps_room &= matches!(state, State::Requeuing | State::Pending);
     if record.state.is_active() && !state.is_active() {
@@ -83,7 +107,10 @@ fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time)
         // Keep the item's message, which may quote the pod that caused the end.
         (item.state, item.reason) = (ItemState::Stopped, Reason::AttemptEnded);
     }
-    record.items.iter_mut().for_each(|item| item.short_since = None);
+    record
+        .items
+        .iter_mut()
+        .for_each(|item| item.short_since = None);
     record.below_min_available_since = None;
     if !state.is_final() {
         let (attempt, admitted_at) = (record.attempt, record.admitted_at.unwrap_or(now));
@@ -93,8 +120,16 @@ fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time)
         }
         let mut message = why.message.clone();
         shorten(&mut message);
-        record.history.push(PastAttempt { attempt, admitted_at, ended_at: now, reason: why.reason, message });
-        record.history.drain(..record.history.len().saturating_sub(HISTORY));
+        record.history.push(PastAttempt {
+            attempt,
+            admitted_at,
+            ended_at: now,
+            reason: why.reason,
+            message,
+        });
+        record
+            .history
+            .drain(..record.history.len().saturating_sub(HISTORY));
     }
 }
 
@@ -123,20 +158,39 @@ pub fn summarise(record: &mut WrapperStatus, now: Time) {
         bound(&mut item.warnings, 4);
     }
     let tasks = record.items.iter().filter(|item| item.role == Role::Task);
-    let complete = tasks.clone().filter(|item| item.state == ItemState::Complete).count();
-    record.tasks =
-        Some(tasks.count()).filter(|all| *all > 0).map(|all| format!("{complete}/{all}")).unwrap_or_default();
+    let complete = tasks
+        .clone()
+        .filter(|item| item.state == ItemState::Complete)
+        .count();
+    record.tasks = Some(tasks.count())
+        .filter(|all| *all > 0)
+        .map(|all| format!("{complete}/{all}"))
+        .unwrap_or_default();
 
     let state = record.state;
-    let failure = if state == State::Failed { record.message.as_str() } else { "" };
+    let failure = if state == State::Failed {
+        record.message.as_str()
+    } else {
+        ""
+    };
     let conditions = vec![
         Condition::new("Admitted", state.is_active(), record.reason, ""),
-        Condition::new("Running", state.is_active() && state != State::Starting, record.reason, ""),
+        Condition::new(
+            "Running",
+            state.is_active() && state != State::Starting,
+            record.reason,
+            "",
+        ),
         Condition::new("Completed", state == State::Completed, record.reason, ""),
         Condition::new("Failed", state == State::Failed, record.reason, failure),
         Condition::new("Finished", state.is_final(), record.reason, ""),
     ];
-    record.conditions = Condition::dated(conditions, &record.conditions, record.observed_generation, now);
+    record.conditions = Condition::dated(
+        conditions,
+        &record.conditions,
+        record.observed_generation,
+        now,
+    );
 }
 
 /// Whether `next` holds a decision that a crash must not undo, and so must be stored before any effect. Other
@@ -146,15 +200,26 @@ pub fn must_be_stored(stored: &WrapperStatus, next: &WrapperStatus) -> bool {
     // A booking that fell because pods succeeded can be derived again after a restart. One that fell by a scale-down
     // cannot, if the object is scaled up again meanwhile.
     let is_scaled_down = |(before, item): (&ItemStatus, &ItemStatus)| {
-        before.task_groups.iter().zip(&item.task_groups).any(|(before, group)| {
-            group.booked_pods() < before.booked_pods()
-                && group.booked_pods().saturating_add(item.pods.succeeded) < before.booked_pods()
-        })
+        before
+            .task_groups
+            .iter()
+            .zip(&item.task_groups)
+            .any(|(before, group)| {
+                group.booked_pods() < before.booked_pods()
+                    && group.booked_pods().saturating_add(item.pods.succeeded)
+                        < before.booked_pods()
+            })
     };
-    (stored.state, stored.attempt, stored.attempts_before_edit) != (next.state, next.attempt, next.attempts_before_edit)
+    (stored.state, stored.attempt, stored.attempts_before_edit)
+        != (next.state, next.attempt, next.attempts_before_edit)
         || stored.is_keeping_room() != next.is_keeping_room()
         || (stored.excused, &stored.reclaimed) != (next.excused, &next.reclaimed)
         || (next.state.is_active() && stored.items.iter().zip(&next.items).any(is_scaled_down))
         || (next.reason == Reason::Preempting && stored.reason != Reason::Preempting)
-        || (next.state.is_active() && !stored.items.iter().map(decided).eq(next.items.iter().map(decided)))
+        || (next.state.is_active()
+            && !stored
+                .items
+                .iter()
+                .map(decided)
+                .eq(next.items.iter().map(decided)))
 }

@@ -25,18 +25,26 @@ pub fn is_returning(record: &WrapperStatus, clock: &Clock) -> bool {
 fn pending_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Span> {
     let (clock, since) = (input.clock, Some(record.since));
     let limit = clock.expired(since, input.timeouts.pending)?;
-    clock.expired_excluding_downtime(since, Some(limit.min(GRACE_AFTER_DOWNTIME))).map(|_| limit)
+    clock
+        .expired_excluding_downtime(since, Some(limit.min(GRACE_AFTER_DOWNTIME)))
+        .map(|_| limit)
 }
 
 pub fn suspended() -> Why {
-    Why::new(Reason::Suspended, "spec.suspend or the annotation muster.dev/suspend is true")
+    Why::new(
+        Reason::Suspended,
+        "spec.suspend or the annotation muster.dev/suspend is true",
+    )
 }
 
 pub fn while_pending(input: &StepInput, record: &mut WrapperStatus) {
     let clock = input.clock;
     record.keeps_room = is_returning(record, clock);
     let waits = match (&input.verdict, input.observed.leftover()) {
-        (_, Some(leftover)) => Why::new(Reason::OldObjectsRemain, format!("the last attempt still has {leftover}")),
+        (_, Some(leftover)) => Why::new(
+            Reason::OldObjectsRemain,
+            format!("the last attempt still has {leftover}"),
+        ),
         (Verdict::Wait(why), None) => why.clone(),
         // Keep the reason Preempting: after a restart, it is how the dispatcher learns that victims were evicted for
         // this wrapper.
@@ -51,9 +59,17 @@ pub fn while_pending(input: &StepInput, record: &mut WrapperStatus) {
         (State::Failed, why)
     } else if let Some(limit) = pending_timeout(input, record) {
         // Right after a restart the dispatcher has given no reason yet, so use the one in the record.
-        let last = if waits.message.is_empty() { &record.message } else { &waits.message };
+        let last = if waits.message.is_empty() {
+            &record.message
+        } else {
+            &waits.message
+        };
         let message = format!("it was not admitted within {limit}: {last}");
-        return end_attempt(input, record, Why::new(Reason::PendingTimeout, message.trim_end_matches([':', ' '])));
+        return end_attempt(
+            input,
+            record,
+            Why::new(Reason::PendingTimeout, message.trim_end_matches([':', ' '])),
+        );
     } else {
         (State::Pending, waits)
     };
@@ -71,7 +87,9 @@ pub fn between_attempts(input: &StepInput, record: &mut WrapperStatus) {
     }
     record.keeps_room = record.keeps_room
         && !matches!(input.verdict, Verdict::Evict(_))
-        && !input.clock.passed(input.clock.excluding_downtime(record.since) + LONGEST_RESTART);
+        && !input
+            .clock
+            .passed(input.clock.excluding_downtime(record.since) + LONGEST_RESTART);
     if record.state == State::Suspended {
         record.queued_at = Some(now);
     }
@@ -80,6 +98,14 @@ pub fn between_attempts(input: &StepInput, record: &mut WrapperStatus) {
         record.retry_at = None;
         enter(record, State::Pending, Why::default(), now);
     } else if record.state == State::Suspended {
-        enter(record, State::Requeuing, Why::new(Reason::OldObjectsRemain, "the last attempt is being removed"), now);
+        enter(
+            record,
+            State::Requeuing,
+            Why::new(
+                Reason::OldObjectsRemain,
+                "the last attempt is being removed",
+            ),
+            now,
+        );
     }
 }

@@ -89,7 +89,8 @@ pub struct HostPort {
 
 impl HostPort {
     pub fn collides_with(&self, other: &Self) -> bool {
-        let share_address = self.address.is_none() || other.address.is_none() || self.address == other.address;
+        let share_address =
+            self.address.is_none() || other.address.is_none() || self.address == other.address;
         self.number == other.number && self.protocol == other.protocol && share_address
     }
 }
@@ -135,8 +136,14 @@ impl NodeTerm {
     /// An empty term matches no node. The only field that a term can name is the node's name.
     pub fn matches(&self, name: &str, labels: &Labels) -> bool {
         !(self.match_expressions.is_empty() && self.match_fields.is_empty())
-            && self.match_expressions.iter().all(|expression| expression.matches(labels))
-            && self.match_fields.iter().all(|expression| expression.accepts(Some(name)))
+            && self
+                .match_expressions
+                .iter()
+                .all(|expression| expression.matches(labels))
+            && self
+                .match_fields
+                .iter()
+                .all(|expression| expression.accepts(Some(name)))
     }
 }
 
@@ -173,29 +180,65 @@ impl PodSpec {
 
     /// Whether a container stays down after it has failed with this code. Its own rules and policy override the pod's.
     pub fn gives_up_on(&self, container: &str, code: i32) -> bool {
-        let own = self.containers.iter().find(|own| own.name == container).filter(|own| !own.restart_policy.is_empty());
-        let Some(own) = own else { return self.restart_policy == "Never" };
-        let mut rules = own.restart_policy_rules.iter().filter_map(|rule| rule.exit_codes.as_ref());
-        own.restart_policy == "Never" && !rules.any(|codes| codes.values.contains(&code) == (codes.operator == "In"))
+        let own = self
+            .containers
+            .iter()
+            .find(|own| own.name == container)
+            .filter(|own| !own.restart_policy.is_empty());
+        let Some(own) = own else {
+            return self.restart_policy == "Never";
+        };
+        let mut rules = own
+            .restart_policy_rules
+            .iter()
+            .filter_map(|rule| rule.exit_codes.as_ref());
+        own.restart_policy == "Never"
+            && !rules.any(|codes| codes.values.contains(&code) == (codes.operator == "In"))
     }
 
     pub fn host_ports(&self) -> Vec<HostPort> {
-        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()));
+        let lasting = self
+            .containers
+            .iter()
+            .chain(self.init_containers.iter().filter(|init| init.is_sidecar()));
         let taken = |port: &Port| {
-            let number = if port.host_port == 0 && self.host_network { port.container_port } else { port.host_port };
-            let address = Some(port.host_ip.clone()).filter(|ip| !matches!(ip.as_str(), "" | "0.0.0.0"));
-            let protocol = if port.protocol.is_empty() { "TCP".into() } else { port.protocol.clone() };
-            (number > 0).then_some(HostPort { address, protocol, number })
+            let number = if port.host_port == 0 && self.host_network {
+                port.container_port
+            } else {
+                port.host_port
+            };
+            let address =
+                Some(port.host_ip.clone()).filter(|ip| !matches!(ip.as_str(), "" | "0.0.0.0"));
+            let protocol = if port.protocol.is_empty() {
+                "TCP".into()
+            } else {
+                port.protocol.clone()
+            };
+            (number > 0).then_some(HostPort {
+                address,
+                protocol,
+                number,
+            })
         };
-        lasting.flat_map(|container| &container.ports).filter_map(taken).collect()
+        lasting
+            .flat_map(|container| &container.ports)
+            .filter_map(taken)
+            .collect()
     }
 
     /// Whether the pod falls under the quota scope `CrossNamespacePodAffinity`.
     pub fn looks_across_namespaces(&self) -> bool {
-        [&self.affinity.pod_affinity, &self.affinity.pod_anti_affinity]
-            .into_iter()
-            .flat_map(|side| side.required.iter().chain(side.preferred.iter().map(|term| &term.pod_affinity_term)))
-            .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
+        [
+            &self.affinity.pod_affinity,
+            &self.affinity.pod_anti_affinity,
+        ]
+        .into_iter()
+        .flat_map(|side| {
+            side.required
+                .iter()
+                .chain(side.preferred.iter().map(|term| &term.pod_affinity_term))
+        })
+        .any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }
 
     /// A copy whose containers have the requirements given for their names. The others keep their own.

@@ -60,7 +60,10 @@ fn aggregate(spec: &PodSpec, side: impl Fn(&Requirements) -> &ResourceList) -> R
 
 fn total(spec: &PodSpec, side: impl Fn(&Requirements) -> &ResourceList) -> Resources {
     let mut total = aggregate(spec, &side);
-    for (name, amount) in side(&spec.resources).iter().filter(|(name, _)| is_pod_level(name)) {
+    for (name, amount) in side(&spec.resources)
+        .iter()
+        .filter(|(name, _)| is_pod_level(name))
+    {
         total.set(name, *amount);
     }
     total
@@ -83,30 +86,48 @@ fn pod_requests(spec: &PodSpec) -> ResourceList {
 }
 
 fn unset(spec: &PodSpec) -> Vec<(&'static str, String)> {
-    let keys = ["requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
+    let keys = [
+        "requests.cpu",
+        "requests.memory",
+        "limits.cpu",
+        "limits.memory",
+    ];
     let lacks = |container: &Container, key: &str| match key.split_once('.') {
         Some(("limits", name)) => !container.resources.limits.contains_key(name),
         Some((_, name)) => !container.resources.requests.contains_key(name),
         None => false,
     };
-    keys.into_iter().filter_map(|key| Some((key, containers(spec).find(|c| lacks(c, key))?.name.clone()))).collect()
+    keys.into_iter()
+        .filter_map(|key| Some((key, containers(spec).find(|c| lacks(c, key))?.name.clone())))
+        .collect()
 }
 
 impl EffectiveResources {
     /// For a template: what a pod made from it will count for. `overhead` is its RuntimeClass's.
-    pub fn of_template(template: &PodSpec, defaults: &ContainerDefaults, overhead: Option<&ResourceList>) -> Self {
+    pub fn of_template(
+        template: &PodSpec,
+        defaults: &ContainerDefaults,
+        overhead: Option<&ResourceList>,
+    ) -> Self {
         let mut spec = template.clone();
-        for Container { resources, .. } in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+        for Container { resources, .. } in
+            spec.containers.iter_mut().chain(&mut spec.init_containers)
+        {
             fill(&mut resources.requests, &resources.limits);
         }
         let early = pod_requests(&spec);
-        for Container { resources, .. } in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+        for Container { resources, .. } in
+            spec.containers.iter_mut().chain(&mut spec.init_containers)
+        {
             fill(&mut resources.limits, &defaults.limits);
             fill(&mut resources.requests, &defaults.requests);
         }
         spec.resources.requests = pod_requests(&spec);
         for (name, amount) in early {
-            spec.resources.requests.entry(name).and_modify(|late| *late = amount.max(*late));
+            spec.resources
+                .requests
+                .entry(name)
+                .and_modify(|late| *late = amount.max(*late));
         }
         if let Some(overhead) = overhead {
             spec.overhead = overhead.clone();
@@ -129,17 +150,31 @@ impl EffectiveResources {
             }
         }
         let asks = |resources: &Requirements| {
-            let amounts = COMPUTE.iter().flat_map(|name| [resources.requests.get(*name), resources.limits.get(*name)]);
+            let amounts = COMPUTE
+                .iter()
+                .flat_map(|name| [resources.requests.get(*name), resources.limits.get(*name)]);
             amounts.flatten().any(|amount| *amount > Quantity::ZERO)
         };
-        let asking =
-            if has_pod_level(spec) { asks(&spec.resources) } else { containers(spec).any(|c| asks(&c.resources)) };
-        Self { requests, limits, best_effort: !asking, unset: Vec::new() }
+        let asking = if has_pod_level(spec) {
+            asks(&spec.resources)
+        } else {
+            containers(spec).any(|c| asks(&c.resources))
+        };
+        Self {
+            requests,
+            limits,
+            best_effort: !asking,
+            unset: Vec::new(),
+        }
     }
 }
 
 fn has_pod_level(spec: &PodSpec) -> bool {
-    spec.resources.requests.keys().chain(spec.resources.limits.keys()).any(|name| is_pod_level(name))
+    spec.resources
+        .requests
+        .keys()
+        .chain(spec.resources.limits.keys())
+        .any(|name| is_pod_level(name))
 }
 
 #[cfg(test)]
@@ -166,7 +201,8 @@ mod tests {
 
     #[test]
     fn a_limit_beats_a_default_request_and_an_explicit_zero_stays() {
-        let spec = "containers: [resources: {limits: {cpu: 2, memory: 1Gi}, requests: {memory: 0}}, {}]";
+        let spec =
+            "containers: [resources: {limits: {cpu: 2, memory: 1Gi}, requests: {memory: 0}}, {}]";
         let pod = effective(spec, "{requests: {cpu: 100m}, limits: {cpu: 1}}");
         assert_eq!(pod.requests, amounts("cpu: 2100m"));
         assert_eq!(pod.limits, amounts("{cpu: 3, memory: 1Gi}"));
@@ -178,23 +214,35 @@ mod tests {
             resources: {limits: {cpu: 4, memory: 2Gi}}
             containers: [resources: {requests: {cpu: 1}, limits: {example.com/fpga: 1}}]";
         let pod = effective(spec, "{}");
-        assert_eq!(pod.requests, amounts("{cpu: 1, memory: 2Gi, example.com/fpga: 1}"));
+        assert_eq!(
+            pod.requests,
+            amounts("{cpu: 1, memory: 2Gi, example.com/fpga: 1}")
+        );
         assert_eq!(pod.unset, []);
     }
 
     #[test]
     fn pod_level_requests_are_the_larger_of_those_before_and_after_a_limit_ranges_defaults() {
         let cpu = |containers: &str| {
-            effective(&format!("{{resources: {{limits: {{cpu: 4}}}}, containers: {containers}}}"), "requests: {cpu: 1}")
-                .requests
+            effective(
+                &format!("{{resources: {{limits: {{cpu: 4}}}}, containers: {containers}}}"),
+                "requests: {cpu: 1}",
+            )
+            .requests
         };
-        assert_eq!(cpu("[{resources: {requests: {cpu: 2}}}, {}]"), amounts("cpu: 3"));
+        assert_eq!(
+            cpu("[{resources: {requests: {cpu: 2}}}, {}]"),
+            amounts("cpu: 3")
+        );
         assert_eq!(cpu("[{}]"), amounts("cpu: 4"));
     }
 
     #[test]
     fn overhead_is_added_only_to_a_limit_that_exists() {
-        let pod = effective("{overhead: {cpu: 1, memory: 1Mi}, containers: [resources: {limits: {cpu: 1}}]}", "{}");
+        let pod = effective(
+            "{overhead: {cpu: 1, memory: 1Mi}, containers: [resources: {limits: {cpu: 1}}]}",
+            "{}",
+        );
         assert_eq!(pod.limits, amounts("cpu: 2"));
     }
 
@@ -202,7 +250,10 @@ mod tests {
     fn a_container_without_an_amount_is_named() {
         let spec = "containers: [{name: a, resources: {limits: {cpu: 1, memory: 1}}}, {name: b}]";
         let pod = effective(spec, "requests: {cpu: 1, memory: 1}");
-        assert_eq!(pod.unset, [("limits.cpu", "b".into()), ("limits.memory", "b".into())]);
+        assert_eq!(
+            pod.unset,
+            [("limits.cpu", "b".into()), ("limits.memory", "b".into())]
+        );
         assert!(!pod.best_effort && effective("containers: [{}]", "{}").best_effort);
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use muster_api::{
-    Expression, LabelSelector, Labels, Operator, ReadError, ResourceList, Resources, Taint, Toleration, labels,
+    Expression, LabelSelector, Labels, Operator, ReadError, ResourceList, Resources, Taint,
+    Toleration, labels,
 };
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -53,7 +54,10 @@ impl Node {
             allocatable: (&status.allocatable).into(),
             cordoned: spec.unschedulable,
             ready: raw.meta.deleted.is_none()
-                && status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True"),
+                && status
+                    .conditions
+                    .iter()
+                    .any(|c| c.r#type == "Ready" && c.status == "True"),
         })
     }
 }
@@ -66,7 +70,10 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn read(raw: &Raw) -> Result<Self, ReadError> {
-        Ok(Self { labels: raw.meta.labels.clone(), default_queue: raw.meta.annotations.get(labels::QUEUE).cloned() })
+        Ok(Self {
+            labels: raw.meta.labels.clone(),
+            default_queue: raw.meta.annotations.get(labels::QUEUE).cloned(),
+        })
     }
 }
 
@@ -107,7 +114,11 @@ impl Scope {
     }
 
     fn accepts(&self, class: &str) -> bool {
-        let expression = Expression { key: String::new(), operator: self.operator, values: self.values.clone() };
+        let expression = Expression {
+            key: String::new(),
+            operator: self.operator,
+            values: self.values.clone(),
+        };
         expression.accepts(Some(class).filter(|class| !class.is_empty()))
     }
 }
@@ -133,14 +144,24 @@ impl Quota {
             used: ResourceList,
         }
         let Halves::<Spec, Status> { spec, status } = raw.read()?;
-        let plain = spec.scopes.into_iter().map(|name| Scope { name, operator: Operator::Exists, values: Vec::new() });
+        let plain = spec.scopes.into_iter().map(|name| Scope {
+            name,
+            operator: Operator::Exists,
+            values: Vec::new(),
+        });
         let scopes = plain.chain(spec.scope_selector.match_expressions).collect();
         // The API server enforces the status, which follows the spec after a moment.
         let mut hard = spec.hard;
         for (key, limit) in status.hard {
-            hard.entry(key).and_modify(|known| *known = limit.min(*known)).or_insert(limit);
+            hard.entry(key)
+                .and_modify(|known| *known = limit.min(*known))
+                .or_insert(limit);
         }
-        Ok(Self { hard, used: (&status.used).into(), scopes })
+        Ok(Self {
+            hard,
+            used: (&status.used).into(),
+            scopes,
+        })
     }
 }
 
@@ -170,12 +191,18 @@ impl DisruptionBudget {
         }
         let Halves::<Spec, Status> { spec, status } = raw.read()?;
         let disrupted = status.disrupted_pods.into_keys().collect();
-        Ok(Self { selector: spec.selector, allowed: status.disruptions_allowed, disrupted })
+        Ok(Self {
+            selector: spec.selector,
+            allowed: status.disruptions_allowed,
+            disrupted,
+        })
     }
 
     /// Whether evicting a pod of its namespace would count against it.
     pub fn covers(&self, pod: &Pod) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.info.labels))
+        self.selector
+            .as_ref()
+            .is_some_and(|selector| selector.matches(&pod.info.labels))
             && !self.disrupted.iter().any(|name| *name == pod.name)
     }
 }
@@ -201,7 +228,12 @@ impl LimitRange {
             default_request: ResourceList,
         }
         let mut defaults = ContainerDefaults::default();
-        for limit in raw.read::<Halves<Spec, ()>>()?.spec.limits.into_iter().filter(|limit| limit.r#type == "Container")
+        for limit in raw
+            .read::<Halves<Spec, ()>>()?
+            .spec
+            .limits
+            .into_iter()
+            .filter(|limit| limit.r#type == "Container")
         {
             defaults.limits.extend(limit.default);
             defaults.requests.extend(limit.default_request);

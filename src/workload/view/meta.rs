@@ -54,20 +54,32 @@ impl Meta {
     }
 
     pub fn key(&self) -> Key {
-        Key { namespace: self.namespace.clone(), uid: self.uid.clone() }
+        Key {
+            namespace: self.namespace.clone(),
+            uid: self.uid.clone(),
+        }
     }
 
     pub fn controller(&self) -> Option<&Uid> {
-        self.owner_references.iter().find(|owner| owner.controller).map(|owner| &owner.uid)
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller)
+            .map(|owner| &owner.uid)
     }
 
     pub fn owners(&self, kind: &str) -> impl Iterator<Item = &Uid> {
-        self.owner_references.iter().filter(move |owner| owner.kind == kind).map(|owner| &owner.uid)
+        self.owner_references
+            .iter()
+            .filter(move |owner| owner.kind == kind)
+            .map(|owner| &owner.uid)
     }
 
     /// The value of a label, or else of an annotation with that name.
     pub fn label_or_annotation(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).or_else(|| self.annotations.get(key)).map(String::as_str)
+        self.labels
+            .get(key)
+            .or_else(|| self.annotations.get(key))
+            .map(String::as_str)
     }
 
     pub fn membership(&self) -> Option<Membership> {
@@ -75,11 +87,21 @@ impl Meta {
         Some(Membership {
             wrapper: label(labels::WRAPPER_UID)?,
             wrapper_name: label(labels::WRAPPER).unwrap_or_default(),
-            attempt: label(labels::ATTEMPT).and_then(|attempt| attempt.parse().ok()).unwrap_or_default(),
+            attempt: label(labels::ATTEMPT)
+                .and_then(|attempt| attempt.parse().ok())
+                .unwrap_or_default(),
             item: label(labels::ITEM).unwrap_or_default(),
             group: label(labels::TASK_GROUP).unwrap_or_default(),
-            queue: self.annotations.get(labels::QUEUE).map(SmolStr::from).unwrap_or_default(),
-            additional_queues: self.annotations.get(labels::ADDITIONAL_QUEUES).map(SmolStr::from).unwrap_or_default(),
+            queue: self
+                .annotations
+                .get(labels::QUEUE)
+                .map(SmolStr::from)
+                .unwrap_or_default(),
+            additional_queues: self
+                .annotations
+                .get(labels::ADDITIONAL_QUEUES)
+                .map(SmolStr::from)
+                .unwrap_or_default(),
         })
     }
 }
@@ -122,18 +144,32 @@ fn lightened(text: &str) -> Option<Box<RawValue>> {
         #[serde(borrow, rename = "managedFields")]
         fields: &'a RawValue,
     }
-    let fields = serde_json::from_str::<Head<Managed>>(text).ok()?.metadata.fields.get();
+    let fields = serde_json::from_str::<Head<Managed>>(text)
+        .ok()?
+        .metadata
+        .fields
+        .get();
     let (before, rest) = text.split_at(fields.as_ptr().addr() - text.as_ptr().addr());
-    RawValue::from_string([before.strip_suffix(r#","managedFields":"#)?, &rest[fields.len()..]].concat()).ok()
+    RawValue::from_string(
+        [
+            before.strip_suffix(r#","managedFields":"#)?,
+            &rest[fields.len()..],
+        ]
+        .concat(),
+    )
+    .ok()
 }
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let json: Arc<RawValue> = lightened(json.get()).unwrap_or(json).into();
-        let mut meta = serde_json::from_str::<Head<Meta>>(json.get()).map_err(de::Error::custom)?.metadata;
+        let mut meta = serde_json::from_str::<Head<Meta>>(json.get())
+            .map_err(de::Error::custom)?
+            .metadata;
         // Removing it from the map would leave the map's node allocated.
-        let is_kept = |(key, _): &(String, String)| key != "kubectl.kubernetes.io/last-applied-configuration";
+        let is_kept =
+            |(key, _): &(String, String)| key != "kubectl.kubernetes.io/last-applied-configuration";
         meta.annotations = meta.annotations.into_iter().filter(is_kept).collect();
         Ok(Self { meta, json })
     }
@@ -145,7 +181,12 @@ mod tests {
 
     #[test]
     fn only_the_objects_own_managed_fields_are_dropped() {
-        let object = raw("{metadata: {generation: 1, managedFields: [a: b], name: a}, spec: {a: 1, managedFields: 2}}");
-        assert_eq!(object.json.get(), r#"{"metadata":{"generation":1,"name":"a"},"spec":{"a":1,"managedFields":2}}"#);
+        let object = raw(
+            "{metadata: {generation: 1, managedFields: [a: b], name: a}, spec: {a: 1, managedFields: 2}}",
+        );
+        assert_eq!(
+            object.json.get(),
+            r#"{"metadata":{"generation":1,"name":"a"},"spec":{"a":1,"managedFields":2}}"#
+        );
     }
 }

@@ -7,7 +7,9 @@ mod pod;
 mod pod_info;
 mod pod_status;
 
-pub use cluster::{DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass};
+pub use cluster::{
+    DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass,
+};
 pub use meta::{Key, Membership, Meta, Raw, Uid};
 pub use object::Object;
 pub use pod::{Gate, JOB_TRACKING, Pod};

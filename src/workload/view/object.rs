@@ -34,7 +34,10 @@ impl Object {
             controller: meta.controller().cloned(),
             member: meta.membership(),
             deleting: meta.deleted.is_some(),
-            finalizer: meta.finalizers.iter().position(|name| name == labels::FINALIZER),
+            finalizer: meta
+                .finalizers
+                .iter()
+                .position(|name| name == labels::FINALIZER),
             json: raw.json.clone(),
         }
     }
@@ -42,7 +45,9 @@ impl Object {
     /// The object's membership, if the wrapper is also its controller. The labels alone do not prove that it is an
     /// item, since an item's children often inherit them.
     pub fn as_item(&self) -> Option<&Membership> {
-        self.member.as_ref().filter(|member| self.controller.as_ref() == Some(&member.wrapper))
+        self.member
+            .as_ref()
+            .filter(|member| self.controller.as_ref() == Some(&member.wrapper))
     }
 
     /// The whole object, for rules to look into. One that is too deep to parse has no field.

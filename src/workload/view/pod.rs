@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use muster_api::{Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels};
+use muster_api::{
+    Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels,
+};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -93,36 +95,54 @@ impl Pod {
     pub fn read(raw: &Raw, earlier: Option<&Self>) -> Result<Self, ReadError> {
         let (meta, Wire { spec, status }) = (&raw.meta, raw.read()?);
         let (member, created) = (meta.membership(), meta.created.unwrap_or_default());
-        let gated = spec.scheduling_gates.iter().any(|gate| gate.name == labels::GATE);
-        let node = [&spec.node_name, &status.nominated_node_name].into_iter().find(|name| !name.is_empty());
-        let asked = meta.deleted.map(|deadline| deadline.before(Span::seconds(meta.grace_seconds)));
+        let gated = spec
+            .scheduling_gates
+            .iter()
+            .any(|gate| gate.name == labels::GATE);
+        let node = [&spec.node_name, &status.nominated_node_name]
+            .into_iter()
+            .find(|name| !name.is_empty());
+        let asked = meta
+            .deleted
+            .map(|deadline| deadline.before(Span::seconds(meta.grace_seconds)));
         let seen_stopping = earlier.and_then(|earlier| earlier.stop_asked);
         let stop_asked = seen_stopping.or(asked);
-        let ends = status.container_statuses.iter().filter_map(|container| container.state.terminated.as_ref());
-        let end = ends.filter_map(|end| Some((end.finished_at?, end))).min_by_key(|(at, _)| *at);
+        let ends = status
+            .container_statuses
+            .iter()
+            .filter_map(|container| container.state.terminated.as_ref());
+        let end = ends
+            .filter_map(|end| Some((end.finished_at?, end)))
+            .min_by_key(|(at, _)| *at);
         let end_to_deletion = end.zip(stop_asked).map(|((at, end), asked)| {
             // If the pod was not seen before its deletion, only an exit code of SIGKILL or SIGTERM shows that the
             // deletion ended it.
             let signalled = matches!(end.exit_code, 137 | 143) && end.reason != "OOMKilled";
-            if signalled && earlier.is_none_or(|earlier| earlier.end_to_deletion == Some(Ordering::Greater)) {
+            if signalled
+                && earlier.is_none_or(|earlier| earlier.end_to_deletion == Some(Ordering::Greater))
+            {
                 Ordering::Greater
             } else {
                 at.cmp(&asked)
             }
         });
         let may_be_lost = member.is_some() && status.disruption() != Some(labels::PREEMPTION);
-        let loss = may_be_lost.then(|| status.loss(&meta.name, created, meta.deleted.is_some())).flatten();
+        let loss = may_be_lost
+            .then(|| status.loss(&meta.name, created, meta.deleted.is_some()))
+            .flatten();
         let told_to_stop = meta.deleted.is_some() && end_to_deletion != Some(Ordering::Less);
-        let selectable = SELECTABLE_ANNOTATIONS.iter().filter_map(|key| meta.annotations.get_key_value(*key));
+        let selectable = SELECTABLE_ANNOTATIONS
+            .iter()
+            .filter_map(|key| meta.annotations.get_key_value(*key));
         Ok(Self {
             annotations: selectable
                 .filter(|_| member.is_none() || gated)
                 .map(|(k, v)| (k.clone(), v.clone()))
                 .collect(),
             ready: status.condition("Ready", "True").is_some(),
-            failure: member
-                .as_ref()
-                .and_then(|_| status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)),
+            failure: member.as_ref().and_then(|_| {
+                status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)
+            }),
             owner_pod: meta.owners("Pod").next().cloned(),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
@@ -132,12 +152,22 @@ impl Pod {
             grace: Span::seconds(meta.grace_seconds),
             abandoned: false,
             ended: end.map(|(at, _)| at),
-            failed_container: member.as_ref().and(status.failed_container()).map(SmolStr::from),
+            failed_container: member
+                .as_ref()
+                .and(status.failed_container())
+                .map(SmolStr::from),
             is_disruption_target: status.disruption().is_some(),
-            is_nomination_unschedulable: spec.node_name.is_empty() && node.is_some() && status.is_unschedulable(),
+            is_nomination_unschedulable: spec.node_name.is_empty()
+                && node.is_some()
+                && status.is_unschedulable(),
             stop_asked,
             end_to_deletion,
-            info: Arc::new(PodInfo::new(&meta.namespace, meta.labels.clone(), &spec, status.size(&spec))),
+            info: Arc::new(PodInfo::new(
+                &meta.namespace,
+                meta.labels.clone(),
+                &spec,
+                status.size(&spec),
+            )),
             phase: status.phase,
             gate: if gated { Gate::Closed } else { Gate::Open },
             node: node.filter(|_| !gated).map(SmolStr::from),
@@ -163,7 +193,9 @@ impl Pod {
 
     /// When a deleted pod's kubelet should have stopped it. If it is still live then, it may never go by itself.
     pub fn overdue_at(&self) -> Option<Time> {
-        self.deleted.filter(|_| self.is_live()).map(|deadline| deadline + STOP_MARGIN)
+        self.deleted
+            .filter(|_| self.is_live())
+            .map(|deadline| deadline + STOP_MARGIN)
     }
 
     pub fn is_gated(&self) -> bool {
@@ -172,11 +204,15 @@ impl Pod {
 
     /// Whether its labels name this attempt and item.
     pub fn is_of(&self, attempt: u32, item: &str) -> bool {
-        self.member.as_ref().is_some_and(|member| member.attempt == attempt && member.item == item)
+        self.member
+            .as_ref()
+            .is_some_and(|member| member.attempt == attempt && member.item == item)
     }
 
     pub fn is_in(&self, group: &str) -> bool {
-        self.member.as_ref().is_some_and(|member| member.group == group)
+        self.member
+            .as_ref()
+            .is_some_and(|member| member.group == group)
     }
 
     pub fn namespace(&self) -> &SmolStr {
@@ -194,15 +230,31 @@ mod tests {
 
     fn pod(deleted: &str, status: &str) -> Pod {
         let spec = "{containers: [{name: a, resources: {requests: {cpu: 2}}}]}";
-        let metadata = format!("{{name: p, labels: {{muster.dev/wrapper-uid: w}}, deletionTimestamp: {deleted}}}");
-        Pod::read(&raw(&format!("{{metadata: {metadata}, spec: {spec}, status: {status}}}")), None).unwrap()
+        let metadata = format!(
+            "{{name: p, labels: {{muster.dev/wrapper-uid: w}}, deletionTimestamp: {deleted}}}"
+        );
+        Pod::read(
+            &raw(&format!(
+                "{{metadata: {metadata}, spec: {spec}, status: {status}}}"
+            )),
+            None,
+        )
+        .unwrap()
     }
 
     #[test]
     fn a_pod_being_resized_counts_for_its_largest_size_unless_the_resize_cannot_happen() {
-        let has = |cpu| format!("containerStatuses: [{{name: a, resources: {{requests: {{cpu: {cpu}}}}}}}]");
-        let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
-        let cpu = |status: String| pod("null", &format!("{{{status}}}")).info.requests().without(PODS);
+        let has = |cpu| {
+            format!("containerStatuses: [{{name: a, resources: {{requests: {{cpu: {cpu}}}}}}}]")
+        };
+        let infeasible =
+            "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
+        let cpu = |status: String| {
+            pod("null", &format!("{{{status}}}"))
+                .info
+                .requests()
+                .without(PODS)
+        };
         assert_eq!(cpu(has(3)), amounts("cpu: 3"));
         assert_eq!(cpu(has(1)), amounts("cpu: 2"));
         assert_eq!(cpu(format!("{}, {infeasible}", has(1))), amounts("cpu: 1"));
@@ -213,30 +265,70 @@ mod tests {
         let read = |deleted: &str, grace: u32, code: Option<i32>, earlier: Option<&Pod>| {
             let end = code
                 .map(|code| format!("state: {{terminated: {{exitCode: {code}, finishedAt: '2026-01-01T00:00:05Z'}}}}"));
-            let deletion =
-                format!("deletionTimestamp: '2026-01-01T00:00:{deleted}Z', deletionGracePeriodSeconds: {grace}");
-            let status = end.map(|end| format!("phase: Failed, containerStatuses: [{end}]")).unwrap_or_default();
+            let deletion = format!(
+                "deletionTimestamp: '2026-01-01T00:00:{deleted}Z', deletionGracePeriodSeconds: {grace}"
+            );
+            let status = end
+                .map(|end| format!("phase: Failed, containerStatuses: [{end}]"))
+                .unwrap_or_default();
             let metadata = format!("{{labels: {{muster.dev/wrapper-uid: w}}, {deletion}}}");
-            Pod::read(&raw(&format!("{{metadata: {metadata}, spec: {{}}, status: {{{status}}}}}")), earlier).unwrap()
+            Pod::read(
+                &raw(&format!(
+                    "{{metadata: {metadata}, spec: {{}}, status: {{{status}}}}}"
+                )),
+                earlier,
+            )
+            .unwrap()
         };
         let stopping = read("30", 30, None, None);
         assert_eq!(read("09", 0, Some(1), Some(&stopping)).failure, None);
         assert_eq!(read("09", 0, Some(143), None).failure, None);
-        assert_eq!(read("09", 0, Some(1), None).failure.unwrap().exit_code, Some(1));
+        assert_eq!(
+            read("09", 0, Some(1), None).failure.unwrap().exit_code,
+            Some(1)
+        );
     }
 
     #[test]
     fn only_an_eviction_that_cut_the_pod_short_is_a_disruption() {
-        let target =
-            "conditions: [{type: DisruptionTarget, status: 'True', lastTransitionTime: '2026-01-01T00:01:00Z'}]";
-        let ended = |at| format!("containerStatuses: [state: {{terminated: {{finishedAt: '2026-01-01T00:{at}Z'}}}}]");
-        let loss = |deleted, status: String| pod(deleted, &format!("{{{status}}}")).loss.map(|loss| loss.reason);
+        let target = "conditions: [{type: DisruptionTarget, status: 'True', lastTransitionTime: '2026-01-01T00:01:00Z'}]";
+        let ended = |at| {
+            format!(
+                "containerStatuses: [state: {{terminated: {{finishedAt: '2026-01-01T00:{at}Z'}}}}]"
+            )
+        };
+        let loss = |deleted, status: String| {
+            pod(deleted, &format!("{{{status}}}"))
+                .loss
+                .map(|loss| loss.reason)
+        };
         let deleted = "'2026-01-01T00:02:00Z'";
-        assert_eq!(loss(deleted, format!("phase: Running, {target}")), Some(Reason::Disrupted));
-        assert_eq!(loss(deleted, format!("phase: Succeeded, {target}, {}", ended("01:05"))), Some(Reason::Disrupted));
-        assert_eq!(loss(deleted, format!("phase: Succeeded, {target}, {}", ended("00:30"))), None);
+        assert_eq!(
+            loss(deleted, format!("phase: Running, {target}")),
+            Some(Reason::Disrupted)
+        );
+        assert_eq!(
+            loss(
+                deleted,
+                format!("phase: Succeeded, {target}, {}", ended("01:05"))
+            ),
+            Some(Reason::Disrupted)
+        );
+        assert_eq!(
+            loss(
+                deleted,
+                format!("phase: Succeeded, {target}, {}", ended("00:30"))
+            ),
+            None
+        );
         assert_eq!(loss("null", format!("phase: Running, {target}")), None);
-        assert_eq!(loss("null", "phase: Failed, reason: OutOfcpu".into()), Some(Reason::NodeFailure));
-        assert_eq!(loss("null", "phase: Failed, reason: DeadlineExceeded".into()), None);
+        assert_eq!(
+            loss("null", "phase: Failed, reason: OutOfcpu".into()),
+            Some(Reason::NodeFailure)
+        );
+        assert_eq!(
+            loss("null", "phase: Failed, reason: DeadlineExceeded".into()),
+            None
+        );
     }
 }

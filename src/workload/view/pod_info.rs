@@ -23,7 +23,12 @@ pub struct PodInfo {
 }
 
 impl PodInfo {
-    pub fn new(namespace: &str, labels: Labels, spec: &PodSpec, mut size: EffectiveResources) -> Self {
+    pub fn new(
+        namespace: &str,
+        labels: Labels,
+        spec: &PodSpec,
+        mut size: EffectiveResources,
+    ) -> Self {
         size.requests.set(PODS, Quantity::ONE);
         size.unset.shrink_to_fit();
         let terms = &spec.affinity.pod_anti_affinity.required;
@@ -35,7 +40,11 @@ impl PodInfo {
             has_deadline: spec.active_deadline_seconds.is_some(),
             crosses_namespaces: spec.looks_across_namespaces(),
             host_ports: spec.host_ports(),
-            repels: terms.iter().filter(|term| term.topology_key == HOSTNAME).cloned().collect(),
+            repels: terms
+                .iter()
+                .filter(|term| term.topology_key == HOSTNAME)
+                .cloned()
+                .collect(),
         }
     }
 
@@ -44,20 +53,41 @@ impl PodInfo {
     }
 
     pub fn shares_port_with(&self, other: &Self) -> bool {
-        self.host_ports.iter().any(|port| other.host_ports.iter().any(|theirs| port.collides_with(theirs)))
+        self.host_ports.iter().any(|port| {
+            other
+                .host_ports
+                .iter()
+                .any(|theirs| port.collides_with(theirs))
+        })
     }
 
     /// Whether it refuses to share a node with `other`. A namespace selector is taken to match every namespace.
     pub fn repels(&self, other: &Self) -> bool {
         self.repels.iter().any(|term| {
             let in_scope = term.namespace_selector.is_some()
-                || term.namespaces.iter().any(|namespace| *namespace == other.namespace)
+                || term
+                    .namespaces
+                    .iter()
+                    .any(|namespace| *namespace == other.namespace)
                 || (term.namespaces.is_empty() && self.namespace == other.namespace);
-            let same = |key: &String| self.labels.label(key).map(|value| other.labels.label(key) == Some(value));
+            let same = |key: &String| {
+                self.labels
+                    .label(key)
+                    .map(|value| other.labels.label(key) == Some(value))
+            };
             in_scope
-                && term.label_selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
-                && term.match_label_keys.iter().all(|key| same(key) != Some(false))
-                && term.mismatch_label_keys.iter().all(|key| same(key) != Some(true))
+                && term
+                    .label_selector
+                    .as_ref()
+                    .is_some_and(|selector| selector.matches(&other.labels))
+                && term
+                    .match_label_keys
+                    .iter()
+                    .all(|key| same(key) != Some(false))
+                && term
+                    .mismatch_label_keys
+                    .iter()
+                    .all(|key| same(key) != Some(true))
         })
     }
 }

@@ -70,16 +70,20 @@ pub struct Detail {
 
 impl Status {
     pub fn condition(&self, r#type: &str, status: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.r#type == r#type && condition.status == status)
+        self.conditions
+            .iter()
+            .find(|condition| condition.r#type == r#type && condition.status == status)
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        self.condition("PodScheduled", "False").is_some_and(|condition| condition.reason == "Unschedulable")
+        self.condition("PodScheduled", "False")
+            .is_some_and(|condition| condition.reason == "Unschedulable")
     }
 
     /// The reason for which the pod is about to be ended, if it is marked as a DisruptionTarget.
     pub fn disruption(&self) -> Option<&str> {
-        self.condition("DisruptionTarget", "True").map(|target| target.reason.as_str())
+        self.condition("DisruptionTarget", "True")
+            .map(|target| target.reason.as_str())
     }
 
     /// The container, init containers included, that was the first to end with an error.
@@ -88,24 +92,39 @@ impl Status {
     }
 
     fn first_error(&self) -> Option<(&str, &Detail)> {
-        let ends = self.containers().filter_map(|c| Some((c.name.as_str(), c.state.terminated.as_ref()?)));
-        ends.filter(|(_, end)| end.exit_code != 0).min_by_key(|(_, end)| end.finished_at)
+        let ends = self
+            .containers()
+            .filter_map(|c| Some((c.name.as_str(), c.state.terminated.as_ref()?)));
+        ends.filter(|(_, end)| end.exit_code != 0)
+            .min_by_key(|(_, end)| end.finished_at)
     }
 
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.init_container_statuses.iter().chain(&self.container_statuses)
+        self.init_container_statuses
+            .iter()
+            .chain(&self.container_statuses)
     }
 
     /// While a pod is resized it counts for the largest of what it asks for, was given, and really has.
     pub fn size(&self, spec: &PodSpec) -> EffectiveResources {
         let total = |size: fn(&ContainerStatus) -> Option<Requirements>| {
-            let sizes: BTreeMap<_, _> = self.containers().filter_map(|c| Some((c.name.as_str(), size(c)?))).collect();
+            let sizes: BTreeMap<_, _> = self
+                .containers()
+                .filter_map(|c| Some((c.name.as_str(), size(c)?)))
+                .collect();
             (!sizes.is_empty()).then(|| EffectiveResources::of_pod(&spec.resized(&sizes)))
         };
-        let given = total(|c| Some(Requirements { requests: c.allocated_resources.clone()?, ..Default::default() }));
+        let given = total(|c| {
+            Some(Requirements {
+                requests: c.allocated_resources.clone()?,
+                ..Default::default()
+            })
+        });
         let actual = total(|c| c.resources.clone());
         let mut size = EffectiveResources::of_pod(spec);
-        let is_infeasible = self.condition("PodResizePending", "True").is_some_and(|c| c.reason == "Infeasible");
+        let is_infeasible = self
+            .condition("PodResizePending", "True")
+            .is_some_and(|c| c.reason == "Infeasible");
         if actual.is_some() && is_infeasible {
             (size.requests, size.limits) = Default::default();
         }
@@ -116,33 +135,66 @@ impl Status {
         // Pod-level amounts replace those of the containers, and are resized on their own.
         let follow = |size: &mut Resources, asked: &ResourceList, held: &[&ResourceList]| {
             for name in asked.keys() {
-                let Some(held) = held.iter().filter_map(|list| list.get(name)).max() else { continue };
-                size.set(name, if is_infeasible { *held } else { size.get(name).max(*held) });
+                let Some(held) = held.iter().filter_map(|list| list.get(name)).max() else {
+                    continue;
+                };
+                size.set(
+                    name,
+                    if is_infeasible {
+                        *held
+                    } else {
+                        size.get(name).max(*held)
+                    },
+                );
             }
         };
-        follow(&mut size.requests, &spec.resources.requests, &[&self.allocated_resources, &self.resources.requests]);
-        follow(&mut size.limits, &spec.resources.limits, &[&self.resources.limits]);
+        follow(
+            &mut size.requests,
+            &spec.resources.requests,
+            &[&self.allocated_resources, &self.resources.requests],
+        );
+        follow(
+            &mut size.limits,
+            &spec.resources.limits,
+            &[&self.resources.limits],
+        );
         size
     }
 
     pub fn trouble(&self) -> Option<(String, String)> {
         let of_container = |container: &ContainerStatus| match &container.state {
-            ContainerState { waiting: Some(waiting), .. } => {
-                let normal = matches!(waiting.reason.as_str(), "" | "ContainerCreating" | "PodInitializing");
+            ContainerState {
+                waiting: Some(waiting),
+                ..
+            } => {
+                let normal = matches!(
+                    waiting.reason.as_str(),
+                    "" | "ContainerCreating" | "PodInitializing"
+                );
                 (!normal).then(|| (waiting.reason.clone(), waiting.message.clone()))
             }
-            ContainerState { terminated: Some(end), .. } if end.exit_code != 0 => {
-                Some((end.reason.clone(), format!("container {} exited with code {}", container.name, end.exit_code)))
-            }
+            ContainerState {
+                terminated: Some(end),
+                ..
+            } if end.exit_code != 0 => Some((
+                end.reason.clone(),
+                format!(
+                    "container {} exited with code {}",
+                    container.name, end.exit_code
+                ),
+            )),
             _ => None,
         };
-        let unscheduled = self.condition("PodScheduled", "False").filter(|c| c.reason != "SchedulingGated");
+        let unscheduled = self
+            .condition("PodScheduled", "False")
+            .filter(|c| c.reason != "SchedulingGated");
         match self.phase {
             Phase::Succeeded => None,
             _ if !self.reason.is_empty() => Some((self.reason.clone(), self.message.clone())),
-            _ => {
-                self.containers().find_map(of_container).or(unscheduled.map(|c| (c.reason.clone(), c.message.clone())))
-            }
+            _ => self
+                .containers()
+                .find_map(of_container)
+                .or(unscheduled.map(|c| (c.reason.clone(), c.message.clone()))),
         }
     }
 
@@ -164,29 +216,47 @@ impl Status {
         };
         let doomed = self.container_statuses.iter().any(stays_down)
             && self.condition("AllContainersRestarting", "True").is_none();
-        let target = loss.and(self.condition("DisruptionTarget", "True")).map(|target| &target.reason);
+        let target = loss
+            .and(self.condition("DisruptionTarget", "True"))
+            .map(|target| &target.reason);
         let reason = [target, Some(&self.reason), end.map(|end| &end.reason)]
             .into_iter()
             .flatten()
             .find(|reason| !reason.is_empty());
-        (loss.is_some() || (!told_to_stop && (self.phase == Phase::Failed || doomed))).then(|| PodFailure {
-            at: end.and_then(|end| end.finished_at).or(loss.map(|loss| loss.at)).unwrap_or(created),
-            pod: name.to_owned(),
-            exit_code: end.map(|end| end.exit_code),
-            reason: reason.map(|reason| reason.chars().take(128).collect()).unwrap_or_default(),
+        (loss.is_some() || (!told_to_stop && (self.phase == Phase::Failed || doomed))).then(|| {
+            PodFailure {
+                at: end
+                    .and_then(|end| end.finished_at)
+                    .or(loss.map(|loss| loss.at))
+                    .unwrap_or(created),
+                pod: name.to_owned(),
+                exit_code: end.map(|end| end.exit_code),
+                reason: reason
+                    .map(|reason| reason.chars().take(128).collect())
+                    .unwrap_or_default(),
+            }
         })
     }
 
     pub fn loss(&self, name: &str, created: Time, deleting: bool) -> Option<PodLoss> {
         let loss = |at, reason, cause: &str, words: &str| {
             let words: String = words.chars().take(256).collect();
-            Some(PodLoss { at, reason, message: format!("pod {name} was lost ({cause}): {words}") })
+            Some(PodLoss {
+                at,
+                reason,
+                message: format!("pod {name} was lost ({cause}): {words}"),
+            })
         };
         if let Some(target) = self.condition("DisruptionTarget", "True") {
             let at = target.last_transition_time.unwrap_or(created);
-            let ended_before =
-                |c: &ContainerStatus| c.state.terminated.as_ref().is_some_and(|e| e.finished_at < Some(at));
-            let had_ended = !self.container_statuses.is_empty() && self.container_statuses.iter().all(ended_before);
+            let ended_before = |c: &ContainerStatus| {
+                c.state
+                    .terminated
+                    .as_ref()
+                    .is_some_and(|e| e.finished_at < Some(at))
+            };
+            let had_ended = !self.container_statuses.is_empty()
+                && self.container_statuses.iter().all(ended_before);
             // The condition alone proves nothing: it is also set for an eviction that is then called off.
             if (deleting || self.phase == Phase::Failed) && !had_ended {
                 return loss(at, Reason::Disrupted, &target.reason, &target.message);
@@ -210,14 +280,22 @@ mod tests {
     #[test]
     fn a_containers_own_restart_policy_and_rules_decide_whether_its_exit_fails_the_pod() {
         let fails = |pod: &str, own: &str, conditions: &str| {
-            let spec = yaml(&format!("{{restartPolicy: {pod}, containers: [{{name: a, {own}}}, {{name: b}}]}}"));
+            let spec = yaml(&format!(
+                "{{restartPolicy: {pod}, containers: [{{name: a, {own}}}, {{name: b}}]}}"
+            ));
             let ended = "{name: a, state: {terminated: {exitCode: 42}}}";
-            let status: Status =
-                yaml(&format!("{{phase: Running, conditions: [{conditions}], containerStatuses: [{ended}]}}"));
-            status.failure("p", Time::default(), &spec, None, false).is_some()
+            let status: Status = yaml(&format!(
+                "{{phase: Running, conditions: [{conditions}], containerStatuses: [{ended}]}}"
+            ));
+            status
+                .failure("p", Time::default(), &spec, None, false)
+                .is_some()
         };
-        let rule =
-            |codes| format!("restartPolicy: Never, restartPolicyRules: [{{action: Restart, exitCodes: {codes}}}]");
+        let rule = |codes| {
+            format!(
+                "restartPolicy: Never, restartPolicyRules: [{{action: Restart, exitCodes: {codes}}}]"
+            )
+        };
         let cases = [
             ("Never", "", true),
             ("OnFailure", "", false),
@@ -231,22 +309,42 @@ mod tests {
         for (pod, own, expected) in cases {
             assert_eq!(fails(pod, own, ""), expected, "{pod}, {own}");
         }
-        assert!(!fails("Never", "", "{type: AllContainersRestarting, status: 'True'}"));
+        assert!(!fails(
+            "Never",
+            "",
+            "{type: AllContainersRestarting, status: 'True'}"
+        ));
     }
 
     #[test]
     fn a_pod_level_resize_counts_for_its_largest_size_unless_it_cannot_happen() {
         let spec = yaml("{resources: {requests: {cpu: 2}}, containers: [{name: a}]}");
-        let infeasible = "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
+        let infeasible =
+            "conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]";
         let cases = [
             ("", "cpu: 2"),
-            ("allocatedResources: {cpu: 2}, resources: {requests: {cpu: 4}}", "cpu: 4"),
-            ("allocatedResources: {cpu: 3}, resources: {requests: {cpu: 1}}", "cpu: 3"),
+            (
+                "allocatedResources: {cpu: 2}, resources: {requests: {cpu: 4}}",
+                "cpu: 4",
+            ),
+            (
+                "allocatedResources: {cpu: 3}, resources: {requests: {cpu: 1}}",
+                "cpu: 3",
+            ),
             ("allocatedResources: {cpu: 1}", "cpu: 2"),
-            (&format!("allocatedResources: {{cpu: 1}}, {infeasible}"), "cpu: 1"),
+            (
+                &format!("allocatedResources: {{cpu: 1}}, {infeasible}"),
+                "cpu: 1",
+            ),
         ];
         for (status, expected) in cases {
-            assert_eq!(yaml::<Status>(&format!("{{{status}}}")).size(&spec).requests, amounts(expected), "{status}");
+            assert_eq!(
+                yaml::<Status>(&format!("{{{status}}}"))
+                    .size(&spec)
+                    .requests,
+                amounts(expected),
+                "{status}"
+            );
         }
     }
 }

@@ -29,7 +29,10 @@ pub fn exiting(name: &str, code: i32) -> Value {
 /// Waits until its current state is this.
 #[track_caller]
 pub fn reaches(t: &Scenario, name: &str, state: &str) -> Value {
-    t.until(SPARK, name, |application| application.text(CURRENT) == state)["status"].take()
+    t.until(SPARK, name, |application| {
+        application.text(CURRENT) == state
+    })["status"]
+        .take()
 }
 
 /// Of a status or an attempt's summary: the states of its history, in order.
@@ -37,7 +40,12 @@ pub fn reaches(t: &Scenario, name: &str, state: &str) -> Value {
 pub fn history(holder: &Value) -> String {
     let mut entries = Vec::from_iter(holder["stateTransitionHistory"].as_object().unwrap());
     entries.sort_by_key(|(number, _)| number.parse::<u64>().unwrap());
-    Vec::from_iter(entries.iter().map(|(_, entry)| entry.text("currentStateSummary"))).join(" ")
+    Vec::from_iter(
+        entries
+            .iter()
+            .map(|(_, entry)| entry.text("currentStateSummary")),
+    )
+    .join(" ")
 }
 
 /// Makes an executor from the template that the driver with this application id was given, as Spark would.
@@ -45,12 +53,20 @@ pub fn history(holder: &Value) -> String {
 fn add_executor(t: &Scenario, id: &str, number: u32) -> String {
     let driver = t.until(POD, &format!("{id}-driver"), is_running);
     let map = t.get(CONFIG_MAP, &format!("{id}-driver-podspec-conf-map"));
-    let owner =
-        json!({"apiVersion": "v1", "kind": "Pod", "name": driver.name(), "uid": driver.uid(), "controller": true});
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": driver.name(), "uid": driver.uid(), "controller": true});
     let executor = yaml(map.text("data.podspec-configmap-key"))
-        .set("metadata", json!({"name": format!("{id}-exec-{number}"), "ownerReferences": [owner]}))
-        .set("metadata.labels", json!({"spark-app-selector": id, "spark-role": "executor"}))
+        .set(
+            "metadata",
+            json!({"name": format!("{id}-exec-{number}"), "ownerReferences": [owner]}),
+        )
+        .set(
+            "metadata.labels",
+            json!({"spark-app-selector": id, "spark-role": "executor"}),
+        )
         .set("spec.restartPolicy", "Never")
-        .with(MAIN, "{image: spark, resources: {requests: {cpu: 1, memory: 1408Mi}}}");
+        .with(
+            MAIN,
+            "{image: spark, resources: {requests: {cpu: 1, memory: 1408Mi}}}",
+        );
     t.create(executor).name().to_owned()
 }

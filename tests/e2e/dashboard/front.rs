@@ -40,23 +40,37 @@ fn answer(api: &Api, state: &Mutex<State>, mut stream: TcpStream) -> Option<()> 
         return Some(());
     }
     drop(state);
-    let refusal = refusal.map(|(code, _)| Err(Refusal { code, message: "refused by the front".into() }));
+    let refusal = refusal.map(|(code, _)| {
+        Err(Refusal {
+            code,
+            message: "refused by the front".into(),
+        })
+    });
     let (code, body) = match refusal.unwrap_or_else(|| api.text("GET", path, &Value::Null)) {
         Ok(body) => (200, body),
-        Err(Refusal { code, message }) => {
-            (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": message}).to_string())
-        }
+        Err(Refusal { code, message }) => (
+            code,
+            json!({"kind": "Status", "status": "Failure", "code": code, "message": message})
+                .to_string(),
+        ),
     };
     stream.write_all((head(code) + &body).as_bytes()).ok()
 }
 
 impl Front {
     pub fn start(t: &Scenario) -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
+        let (listener, state) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::<Mutex<State>>::default(),
+        );
         let kubeconfig = t.kubeconfig(None).with_extension("front");
         let direct = yaml(&std::fs::read_to_string(t.kubeconfig(None)).unwrap());
         let own = format!("http://{}", listener.local_addr().unwrap());
-        std::fs::write(&kubeconfig, direct.set("clusters.0.cluster.server", own).to_string()).unwrap();
+        std::fs::write(
+            &kubeconfig,
+            direct.set("clusters.0.cluster.server", own).to_string(),
+        )
+        .unwrap();
         let (api, shared) = (t.api(), state.clone());
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -71,7 +85,10 @@ impl Front {
     pub fn refuse(&self, code: u16, part: &'static str) {
         let mut state = self.state.lock().unwrap();
         state.refusal = Some((code, part));
-        for (_, stream, task) in state.watches.extract_if(.., |(path, ..)| path.contains(part)) {
+        for (_, stream, task) in state
+            .watches
+            .extract_if(.., |(path, ..)| path.contains(part))
+        {
             task.abort();
             _ = stream.shutdown(Shutdown::Both);
         }

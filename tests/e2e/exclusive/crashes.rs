@@ -9,11 +9,16 @@ use crate::harness::*;
 fn a_job_that_deletes_itself_while_the_controller_is_down_is_not_run_again() {
     let t = scenario();
     let jobs = t.record(JOB);
-    let w = t.submit(wrapper("work", [job("fleeting", 1, endless("1")).set("spec.ttlSecondsAfterFinished", 0)]));
+    let w = t.submit(wrapper(
+        "work",
+        [job("fleeting", 1, endless("1")).set("spec.ttlSecondsAfterFinished", 0)],
+    ));
     w.reaches("Running");
     t.kill_controller();
     t.finish("fleeting", 1);
-    t.until(JOB, "fleeting", |job| job.at("metadata.deletionTimestamp").is_string());
+    t.until(JOB, "fleeting", |job| {
+        job.at("metadata.deletionTimestamp").is_string()
+    });
 
     t.restart_controller(&[]);
     assert_eq!(w.reaches("Completed").number("attempt"), 1);
@@ -40,7 +45,10 @@ fn after_a_restart_usage_is_the_same_and_nothing_that_ended_runs_again() {
     t.restart_controller(&[]);
     waiting.waits("QueueMaxReached", &["short by 1"]);
     let status = t.until_queue(|status| status["pending"] == 1);
-    assert_eq!(amounts(&status["usage"]), amounts(&yaml("{cpu: 2, pods: 2}")));
+    assert_eq!(
+        amounts(&status["usage"]),
+        amounts(&yaml("{cpu: 2, pods: 2}"))
+    );
     for (w, state) in [(good, "Completed"), (bad, "Failed"), (running, "Running")] {
         assert_eq!(w.stays(state).number("attempt"), 1);
     }
@@ -54,7 +62,9 @@ fn a_pod_whose_wrapper_was_deleted_while_the_controller_was_down_loses_its_final
     w.reaches("Running");
     t.kill_controller();
     w.delete();
-    t.until(POD, "task", |pod| pod.at("metadata.deletionTimestamp").is_string());
+    t.until(POD, "task", |pod| {
+        pod.at("metadata.deletionTimestamp").is_string()
+    });
     t.restart_controller(&[]);
     t.until_gone(POD, "task");
 }
@@ -65,10 +75,22 @@ fn varied(name: &str, rng: &mut Rng) -> Value {
     let brief = || script("1", "sleep 0.3");
     match rng.u8(..5) {
         0 => wrapper(name, [config_map(name), job(&first, 2, brief())]),
-        1 => wrapper(name, [job(&first, 2, brief()).set("spec.ttlSecondsAfterFinished", 0)]),
-        2 => wrapper(name, [job(&first, 2, instant("1")), item(job(&second, 1, brief())).set("after", vec![first])]),
+        1 => wrapper(
+            name,
+            [job(&first, 2, brief()).set("spec.ttlSecondsAfterFinished", 0)],
+        ),
+        2 => wrapper(
+            name,
+            [
+                job(&first, 2, instant("1")),
+                item(job(&second, 1, brief())).set("after", vec![first]),
+            ],
+        ),
         3 => wrapper(name, [pod(&first, brief()), pod(&second, instant("1"))]),
-        _ => app_wrapper(name, [&first, &second].map(|name| tracked(job(name, 1, brief()), "Complete"))),
+        _ => app_wrapper(
+            name,
+            [&first, &second].map(|name| tracked(job(name, 1, brief()), "Complete")),
+        ),
     }
 }
 
@@ -82,8 +104,15 @@ fn kills_during_a_stream_of_wrappers_create_nothing_twice_and_never_pass_the_max
     for round in 0..12 {
         // Counted in changes, not in time, so that the kills land amid the work on a machine of any speed.
         let moment = changes() + rng.usize(4..36);
-        wrappers.extend((0..3).map(|index| t.submit(varied(&format!("w{round}-{index}"), &mut rng))));
-        t.lab.wait("the next kill", || if changes() >= moment { Ok(()) } else { Err("nothing happens".into()) });
+        wrappers
+            .extend((0..3).map(|index| t.submit(varied(&format!("w{round}-{index}"), &mut rng))));
+        t.lab.wait("the next kill", || {
+            if changes() >= moment {
+                Ok(())
+            } else {
+                Err("nothing happens".into())
+            }
+        });
         t.restart_controller(&[]);
     }
 
@@ -93,11 +122,19 @@ fn kills_during_a_stream_of_wrappers_create_nothing_twice_and_never_pass_the_max
     for recording in &recordings {
         let mut names = recording.created_names();
         names.sort();
-        assert!(names.windows(2).all(|pair| pair[0] != pair[1]), "one was created twice: {names:?}");
+        assert!(
+            names.windows(2).all(|pair| pair[0] != pair[1]),
+            "one was created twice: {names:?}"
+        );
     }
     let most = recordings[0].most_live();
-    assert!((2..=10).contains(&most), "{most} pods of one CPU were live at once");
-    t.until_queue(|status| amounts(&status["usage"]).is_empty() && status["running"] == 0 && status["pending"] == 0);
+    assert!(
+        (2..=10).contains(&most),
+        "{most} pods of one CPU were live at once"
+    );
+    t.until_queue(|status| {
+        amounts(&status["usage"]).is_empty() && status["running"] == 0 && status["pending"] == 0
+    });
     t.submit(gang("whole", 1, endless("10"))).reaches("Running");
 }
 
@@ -105,14 +142,21 @@ fn kills_during_a_stream_of_wrappers_create_nothing_twice_and_never_pass_the_max
 fn an_absence_that_is_longer_than_the_start_timeout_fails_no_gated_work() {
     let t = scenario();
     // Its pod is refused until its account exists, so it comes only once the controller is down.
-    let late = gang("late", 1, endless("1").set("spec.serviceAccountName", "late"));
+    let late = gang(
+        "late",
+        1,
+        endless("1").set("spec.serviceAccountName", "late"),
+    );
     let w = t.submit(late.with("spec", "{restart: {policy: Never}, timeouts: {run: 1h}}"));
     t.until_exists(JOB, "late");
     t.kill_controller();
     t.create(object(SERVICE_ACCOUNT, "late"));
     t.until_pods(1, is_gated);
     let long_ago = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(59)).to_string();
-    let status = w.record().set("admittedAt", long_ago.as_str()).set("items.0.dueAt", long_ago.as_str());
+    let status = w
+        .record()
+        .set("admittedAt", long_ago.as_str())
+        .set("items.0.dueAt", long_ago.as_str());
     t.patch(WRAPPER, "late/status", json!({"status": status}));
 
     t.restart_controller(&[]);

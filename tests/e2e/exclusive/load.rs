@@ -13,15 +13,21 @@ const QUIET: Duration = Duration::from_secs(10);
 /// The API server's own count of requests to write, which unlike a watch includes those that changed nothing.
 fn writes(t: &Scenario) -> BTreeMap<String, String> {
     let metrics = t.api().text("GET", "/metrics", &Value::Null).unwrap();
-    let has =
-        |line: &str, label: &str, values: &[&str]| values.iter().any(|v| line.contains(&format!("{label}=\"{v}\"")));
+    let has = |line: &str, label: &str, values: &[&str]| {
+        values
+            .iter()
+            .any(|v| line.contains(&format!("{label}=\"{v}\"")))
+    };
     let counted = metrics.lines().filter(|line| {
         line.starts_with("apiserver_request_total{")
             && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
             // The API server renews a lease of its own.
             && !has(line, "resource", &["leases"])
     });
-    counted.filter_map(|line| line.rsplit_once(' ')).map(|(key, count)| (key.to_owned(), count.to_owned())).collect()
+    counted
+        .filter_map(|line| line.rsplit_once(' '))
+        .map(|(key, count)| (key.to_owned(), count.to_owned()))
+        .collect()
 }
 
 #[test]
@@ -29,10 +35,17 @@ fn a_settled_cluster_gets_no_writes() {
     let t = scenario();
     t.set_queue("max: {cpu: 2}");
     let before = writes(&t);
-    t.submit(gang("finished", 1, instant("1"))).reaches("Completed");
-    t.submit(gang("running", 1, endless("1")).set("spec.timeouts.run", "1h")).reaches("Running");
-    t.submit(app_wrapper("mcad", [tracked(job("mcad", 1, endless("1")), "Complete")])).reaches("Running");
-    t.submit(gang("waiting", 1, endless("1")).set("spec.prioritySlope", 1)).waits("QueueMaxReached", &[]);
+    t.submit(gang("finished", 1, instant("1")))
+        .reaches("Completed");
+    t.submit(gang("running", 1, endless("1")).set("spec.timeouts.run", "1h"))
+        .reaches("Running");
+    t.submit(app_wrapper(
+        "mcad",
+        [tracked(job("mcad", 1, endless("1")), "Complete")],
+    ))
+    .reaches("Running");
+    t.submit(gang("waiting", 1, endless("1")).set("spec.prioritySlope", 1))
+        .waits("QueueMaxReached", &[]);
     t.until_queue(|status| status["running"] == 2 && status["pending"] == 1);
 
     let (mut last, mut since, mut written) = (writes(&t), Instant::now(), String::new());
@@ -40,10 +53,17 @@ fn a_settled_cluster_gets_no_writes() {
     t.lab.wait("the writes to stop", || {
         let now = writes(&t);
         if now != last {
-            written = format!("{:#?}", Vec::from_iter(now.keys().filter(|key| now.get(*key) != last.get(*key))));
+            written = format!(
+                "{:#?}",
+                Vec::from_iter(now.keys().filter(|key| now.get(*key) != last.get(*key)))
+            );
             (last, since) = (now, Instant::now());
         }
-        if since.elapsed() > QUIET { Ok(()) } else { Err(written.clone()) }
+        if since.elapsed() > QUIET {
+            Ok(())
+        } else {
+            Err(written.clone())
+        }
     });
 }
 
@@ -52,10 +72,15 @@ fn a_wrapper_starts_after_a_thousand_waiting_ones_are_deleted() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
     let (api, path) = (t.api(), WRAPPER.path(&t.namespace));
-    let manifests: Vec<_> = (0..1000).map(|index| t.queued(gang(&format!("w{index}"), 2, endless("1")))).collect();
+    let manifests: Vec<_> = (0..1000)
+        .map(|index| t.queued(gang(&format!("w{index}"), 2, endless("1"))))
+        .collect();
     thread::scope(|scope| {
         for part in manifests.chunks(250) {
-            scope.spawn(|| part.iter().for_each(|manifest| drop(api.must("POST", &path, manifest))));
+            scope.spawn(|| {
+                part.iter()
+                    .for_each(|manifest| drop(api.must("POST", &path, manifest)))
+            });
         }
     });
     until_pending_reaches(&t, 1000);

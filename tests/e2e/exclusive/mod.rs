@@ -20,6 +20,9 @@ pub fn scenario() -> Scenario {
 fn until_pending_reaches(t: &Scenario, count: i64) {
     let mut last = None;
     while last != Some(count) {
-        last = Some(t.until_queue(|status| Some(status.number("pending")) != last).number("pending"));
+        last = Some(
+            t.until_queue(|status| Some(status.number("pending")) != last)
+                .number("pending"),
+        );
     }
 }

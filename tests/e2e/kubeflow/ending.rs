@@ -13,7 +13,10 @@ fn a_driver_that_has_succeeded_holds_completion_while_its_executors_stop() {
     slow_to_stop(&t, &executor, "never");
     driver.exit(0);
     let record = shows(&t, "pi", "SUCCEEDING")["wrapper"].take();
-    assert_eq!((record.text("state"), record.text("tasks")), ("RunningHoldCompletion", "1/2"));
+    assert_eq!(
+        (record.text("state"), record.text("tasks")),
+        ("RunningHoldCompletion", "1/2")
+    );
     t.end_pod(&executor, 143);
     shows(&t, "pi", "COMPLETED");
     t.until_usage("{}");
@@ -69,7 +72,10 @@ fn a_driver_that_crashes_fails_the_application_with_its_code_and_its_executors_g
     driver.start(1);
     t.end_pod(&driver.pod, 3);
     let error = |status: &Value| status.text("applicationState.errorMessage").to_owned();
-    assert_eq!(error(&shows(&t, "pi", "FAILED")), "driver container failed with ExitCode: 3, Reason: Error");
+    assert_eq!(
+        error(&shows(&t, "pi", "FAILED")),
+        "driver container failed with ExitCode: 3, Reason: Error"
+    );
     t.until_usage("{}");
     t.delete(POD, "pi-driver");
     t.catch_up();
@@ -85,9 +91,18 @@ fn under_never_a_driver_that_is_drained_or_deleted_gets_no_second_run() {
     }
     t.evict(&t.driver("drained-driver").pod);
     t.delete(POD, t.driver("deleted-driver").pod.name());
-    let (drained, deleted) = (shows(&t, "drained", "FAILED"), shows(&t, "deleted", "FAILED"));
-    assert_eq!((drained.text("wrapper.reason"), attempts(&drained)), ("Disrupted", (1, 1)));
-    assert_eq!(deleted.text("applicationState.errorMessage"), "driver pod not found");
+    let (drained, deleted) = (
+        shows(&t, "drained", "FAILED"),
+        shows(&t, "deleted", "FAILED"),
+    );
+    assert_eq!(
+        (drained.text("wrapper.reason"), attempts(&drained)),
+        ("Disrupted", (1, 1))
+    );
+    assert_eq!(
+        deleted.text("applicationState.errorMessage"),
+        "driver pod not found"
+    );
     t.until_usage("{}");
     assert_eq!(pods.created().len(), 2);
 }

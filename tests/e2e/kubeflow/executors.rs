@@ -8,7 +8,9 @@ use crate::scenario;
 fn with_dynamic_allocation_the_minimum_is_the_gang_and_more_come_as_the_queue_allows() {
     let t = scenario();
     t.set_queue("max: {cpu: 4}");
-    let app = t.submit(pi("dynamicAllocation: {enabled: true, minExecutors: 1, maxExecutors: 10}"));
+    let app = t.submit(pi(
+        "dynamicAllocation: {enabled: true, minExecutors: 1, maxExecutors: 10}",
+    ));
     let driver = t.driver("pi-driver");
     assert_eq!(millis(app.record().at("request.cpu")), 2000);
     driver.ask_for(5);
@@ -21,7 +23,10 @@ fn with_dynamic_allocation_the_minimum_is_the_gang_and_more_come_as_the_queue_al
         t.delete(POD, released.name());
     }
     t.until_usage("{cpu: 2, memory: 2816Mi, pods: 2}");
-    assert_eq!(app.runs_attempt(1).item("executors").number("pods.failed"), 0);
+    assert_eq!(
+        app.runs_attempt(1).item("executors").number("pods.failed"),
+        0
+    );
 }
 
 #[test]
@@ -38,7 +43,10 @@ fn an_application_runs_on_when_one_of_twenty_executors_is_lost_with_its_node() {
     driver.running_executors(20);
     app.until(|record| record.item("executors").number("pods.failed") == 1);
     let status = shows(&t, "pi", "RUNNING");
-    assert_eq!((attempts(&status), &status["executorState"][lost.name()]), ((1, 1), &json!("FAILED")));
+    assert_eq!(
+        (attempts(&status), &status["executorState"][lost.name()]),
+        ((1, 1), &json!("FAILED"))
+    );
     driver.exit(0);
     shows(&t, "pi", "COMPLETED");
 }
@@ -51,19 +59,32 @@ fn status_stays_bounded_and_shows_the_live_executor_however_many_have_failed() {
     t.set_queue("max: {cpu: 2}");
     let driver = t.driver("pi-driver");
     let live = driver.start(1).remove(0);
-    let end =
-        json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": live.text("status.startTime")}});
+    let end = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": live.text("status.startTime")}});
     let container = live.at("status.containerStatuses.0").clone();
     let mut failed = json!({"status": {"phase": "Failed", "containerStatuses": [container]}});
     failed["status"]["containerStatuses"][0]["state"] = end;
     for _ in 0..120 {
-        t.patch(POD, &format!("{}/status", driver.ask_for(1)[0].name()), failed.clone());
+        t.patch(
+            POD,
+            &format!("{}/status", driver.ask_for(1)[0].name()),
+            failed.clone(),
+        );
     }
     let record = app.until(|record| record.item("executors").number("pods.failed") == 120);
     let failures = record.item("executors").list("lastFailures");
-    assert_eq!((failures.len(), failures[4].number("exitCode"), failures[4].text("reason")), (5, 137, "OOMKilled"));
+    assert_eq!(
+        (
+            failures.len(),
+            failures[4].number("exitCode"),
+            failures[4].text("reason")
+        ),
+        (5, 137, "OOMKilled")
+    );
     let states = shows(&t, "pi", "RUNNING")["executorState"].take();
-    assert_eq!((states.as_object().unwrap().len(), &states[live.name()]), (101, &json!("RUNNING")));
+    assert_eq!(
+        (states.as_object().unwrap().len(), &states[live.name()]),
+        (101, &json!("RUNNING"))
+    );
 }
 
 #[test]

@@ -16,14 +16,22 @@ pub fn set_status(t: &Scenario, object: &Value, status: Value) -> Value {
     t.lab.wait("a write of status", || {
         let mut latest = t.get(kind, object.name());
         latest["status"] = status.clone();
-        let path = format!("{}/status?fieldValidation=Strict", t.path(kind, object.name()));
-        t.api().call("PUT", &path, &latest).map_err(|refusal| refusal.message)
+        let path = format!(
+            "{}/status?fieldValidation=Strict",
+            t.path(kind, object.name())
+        );
+        t.api()
+            .call("PUT", &path, &latest)
+            .map_err(|refusal| refusal.message)
     })
 }
 
 /// As Velero creates it. Muster holds such an object back, so a test can set its status without a race.
 fn as_restored(t: &Scenario, object: Value) -> Value {
-    t.queued(object).set("metadata.labels", json!({"velero.io/restore-name": "nightly"}))
+    t.queued(object).set(
+        "metadata.labels",
+        json!({"velero.io/restore-name": "nightly"}),
+    )
 }
 
 pub fn kubeflow_status(name: &str, state: &str) -> Value {
@@ -33,7 +41,11 @@ pub fn kubeflow_status(name: &str, state: &str) -> Value {
         "submissionID": "theirs",
         "executionAttempts": 2,
     });
-    if matches!(state, "COMPLETED" | "FAILED") { status.set("terminationTime", LONG_AGO) } else { status }
+    if matches!(state, "COMPLETED" | "FAILED") {
+        status.set("terminationTime", LONG_AGO)
+    } else {
+        status
+    }
 }
 
 pub fn apache_status(state: &str) -> Value {
@@ -43,8 +55,7 @@ pub fn apache_status(state: &str) -> Value {
 }
 
 pub fn owned_by(object: Value, owner: &Value) -> Value {
-    let reference =
-        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid()});
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid()});
     object.set("metadata.ownerReferences", json!([reference]))
 }
 
@@ -53,7 +64,10 @@ pub fn owned_by(object: Value, owner: &Value) -> Value {
 pub fn their_pod(t: &Scenario, app: &Value, label: &str, role: &str) -> Value {
     let pod = t
         .plain_pod(&format!("{}-{role}", app.name()), endless("1"))
-        .set("metadata.labels", json!({label: app.name(), "spark-role": role}))
+        .set(
+            "metadata.labels",
+            json!({label: app.name(), "spark-role": role}),
+        )
         .set("spec.containers.0.name", format!("spark-kubernetes-{role}"));
     t.until(POD, t.create(owned_by(pod, app)).name(), is_running)
 }
@@ -62,7 +76,13 @@ pub fn their_pod(t: &Scenario, app: &Value, label: &str, role: &str) -> Value {
 #[track_caller]
 pub fn their_job(t: &Scenario, wrapper: &Value) -> Value {
     let labels = json!({"appwrapper.mcad.ibm.com": wrapper.name()});
-    let job = wrapper.at("spec.resources.GenericItems.0.generictemplate").clone();
+    let job = wrapper
+        .at("spec.resources.GenericItems.0.generictemplate")
+        .clone();
     let template = json!({"spec": {"nodeSelector": t.node_labels()}});
-    t.create(owned_by(job.set("metadata.labels", labels).set("spec.template", template), wrapper))
+    t.create(owned_by(
+        job.set("metadata.labels", labels)
+            .set("spec.template", template),
+        wrapper,
+    ))
 }

@@ -39,19 +39,32 @@ fn what_runs_in_a_queue_goes_on_when_it_gets_a_child_and_what_waits_is_told() {
 #[test]
 fn the_default_queue_closes_to_a_namespace_that_is_given_a_queue() {
     let t = LAB.shared();
-    let submit = |name: &str| t.follow(t.create(in_queue("root.default", wrapper(name, [config_map(name)]))));
+    let submit = |name: &str| {
+        t.follow(t.create(in_queue("root.default", wrapper(name, [config_map(name)]))))
+    };
     let before = submit("before");
     before.reaches("Running");
 
-    t.set_queue(&format!("namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}", t.namespace));
+    t.set_queue(&format!(
+        "namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}",
+        t.namespace
+    ));
     let after = submit("after");
     after.waits("NamespaceNotAllowed", &[&t.queue, "root.default"]);
     assert_untouched(&before);
 
-    t.patch(NAMESPACE, &t.namespace, yaml("metadata: {annotations: {muster.dev/queue: elsewhere}}"));
+    t.patch(
+        NAMESPACE,
+        &t.namespace,
+        yaml("metadata: {annotations: {muster.dev/queue: elsewhere}}"),
+    );
     t.set_queue("namespaceSelector: null");
     after.waits("NamespaceNotAllowed", &["root.elsewhere"]);
-    t.patch(NAMESPACE, &t.namespace, yaml("metadata: {annotations: null}"));
+    t.patch(
+        NAMESPACE,
+        &t.namespace,
+        yaml("metadata: {annotations: null}"),
+    );
     after.reaches("Running");
 }
 
@@ -59,11 +72,22 @@ fn the_default_queue_closes_to_a_namespace_that_is_given_a_queue() {
 fn orphaned_work_is_reclaimed() {
     let (t, a, b) = two_teams(&["cpu: 4"]);
     running(&t, in_queue(&b, gang("orphaned", 2, endless("2"))));
-    t.kubectl(&["delete", "wrappers.muster.dev", "orphaned", "--cascade=orphan"], "").unwrap();
+    t.kubectl(
+        &[
+            "delete",
+            "wrappers.muster.dev",
+            "orphaned",
+            "--cascade=orphan",
+        ],
+        "",
+    )
+    .unwrap();
     t.catch_up();
     t.until_pods(2, is_running);
     running(&t, in_queue(&a, single("owner", "2")));
-    t.until_pods(0, |pod| pod.name().starts_with("orphaned") && is_running(pod));
+    t.until_pods(0, |pod| {
+        pod.name().starts_with("orphaned") && is_running(pod)
+    });
     t.until_usage("{cpu: 2, pods: 1}");
 }
 
@@ -72,14 +96,19 @@ fn the_replacement_of_a_drained_pod_reclaims() {
     let (t, a, b) = two_teams(&["cpu: 2"; 3]);
     let retrying = job("owner", 1, endless("2")).set("spec.backoffLimit", 6);
     let owner = running(&t, in_queue(&a, wrapper("owner", [retrying])));
-    let kept = running(&t, in_queue(&b, single("kept", "2")).set("spec.priority", 1));
+    let kept = running(
+        &t,
+        in_queue(&b, single("kept", "2")).set("spec.priority", 1),
+    );
     let borrower = running(&t, in_queue(&b, single("borrower", "2")));
     let pod = t.running_pods("owner", 1).remove(0);
     t.set_node(pod.text("spec.nodeName"), "unschedulable: true");
     t.evict(&pod);
 
     assert_mentions(preempted(&borrower), &["/owner", &a]);
-    t.until_pods(1, |new| new.name().starts_with("owner") && new.uid() != pod.uid() && is_running(new));
+    t.until_pods(1, |new| {
+        new.name().starts_with("owner") && new.uid() != pod.uid() && is_running(new)
+    });
     assert_eq!(owner.record()["attempt"], 1);
     assert_untouched(&kept);
 }
@@ -91,7 +120,9 @@ fn a_borrowers_grace_period_is_capped_by_its_queue() {
     let week = crate::sharing::lingering("4").set("spec.terminationGracePeriodSeconds", 604_800);
     running(&t, in_queue(&b, gang("slow", 1, week)));
     let owner = t.submit(in_queue(&a, single("owner", "2")));
-    let pod = t.until_pods(1, |pod| pod["metadata"]["deletionGracePeriodSeconds"] == 45).remove(0);
+    let pod = t
+        .until_pods(1, |pod| pod["metadata"]["deletionGracePeriodSeconds"] == 45)
+        .remove(0);
     crate::sharing::let_go(&t, &pod);
     owner.reaches("Running");
 }

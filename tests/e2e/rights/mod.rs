@@ -14,9 +14,18 @@ use crate::harness::*;
 const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role");
 const ROLE_BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding");
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-const SUBMITTED: [Kind; 7] = [WRAPPER, CODEFLARE, APP_WRAPPER, KUBEFLOW_SPARK, APACHE_SPARK, SPARK_SCHEDULE, YUNIKORN];
+const SUBMITTED: [Kind; 7] = [
+    WRAPPER,
+    CODEFLARE,
+    APP_WRAPPER,
+    KUBEFLOW_SPARK,
+    APACHE_SPARK,
+    SPARK_SCHEDULE,
+    YUNIKORN,
+];
 
-static GUARDED: LazyLock<Lab> = LazyLock::new(|| Lab::guarded(Cluster::start(Nodes::Simulated, &[]), &[]));
+static GUARDED: LazyLock<Lab> =
+    LazyLock::new(|| Lab::guarded(Cluster::start(Nodes::Simulated, &[]), &[]));
 
 /// A scenario with one roomy node, once the API server has taken up the policies.
 fn scenario() -> Scenario {
@@ -28,11 +37,27 @@ fn scenario() -> Scenario {
 
 fn until_in_force(t: &Scenario) {
     let tenant = Tenant::bare(t);
-    let (native, mcad) = (wrapper("w", [config_map("a")]), app_wrapper("w", [untracked(config_map("a"))]));
+    let (native, mcad) = (
+        wrapper("w", [config_map("a")]),
+        app_wrapper("w", [untracked(config_map("a"))]),
+    );
     let flare = codeflare("w", [config_map("a")]);
-    for manifest in [native, mcad, flare, kubeflow_spark("w"), apache_spark("w"), schedule("w"), object(YUNIKORN, "w")]
-    {
-        t.lab.wait("the policy", || tenant.check(&manifest).err().map(drop).ok_or(format!("{manifest} passes")));
+    for manifest in [
+        native,
+        mcad,
+        flare,
+        kubeflow_spark("w"),
+        apache_spark("w"),
+        schedule("w"),
+        object(YUNIKORN, "w"),
+    ] {
+        t.lab.wait("the policy", || {
+            tenant
+                .check(&manifest)
+                .err()
+                .map(drop)
+                .ok_or(format!("{manifest} passes"))
+        });
     }
 }
 
@@ -60,45 +85,88 @@ impl<'a> Tenant<'a> {
         let name = format!("tenant-{}-{}", t.namespace, t.list(ROLE).len());
         let (cluster, path) = (&t.lab.cluster, t.lab.cluster.state.join(&name));
         let administrator = yaml(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
-        std::fs::write(&path, administrator.set("users.0.user.as", name.as_str()).to_string()).unwrap();
-        let tenant = Self { t, name, api: Api::connect(&path) };
-        let resource = |kind: Kind| format!("{}.{}", kind.plural(), kind.api_version.split('/').next().unwrap());
-        tenant.may("get create update patch delete", &SUBMITTED.map(resource).join(" "));
+        std::fs::write(
+            &path,
+            administrator
+                .set("users.0.user.as", name.as_str())
+                .to_string(),
+        )
+        .unwrap();
+        let tenant = Self {
+            t,
+            name,
+            api: Api::connect(&path),
+        };
+        let resource = |kind: Kind| {
+            format!(
+                "{}.{}",
+                kind.plural(),
+                kind.api_version.split('/').next().unwrap()
+            )
+        };
+        tenant.may(
+            "get create update patch delete",
+            &SUBMITTED.map(resource).join(" "),
+        );
         tenant
     }
 
     /// One that also has the role `edit`.
     fn editor(t: &'a Scenario) -> Self {
         let tenant = Self::bare(t);
-        tenant.bind("ClusterRole", "edit", json!({"verb": "create", "resource": "pods"}));
+        tenant.bind(
+            "ClusterRole",
+            "edit",
+            json!({"verb": "create", "resource": "pods"}),
+        );
         tenant
     }
 
     /// Takes words between spaces, such as `create` and `pods jobs.batch`.
     fn may(&self, verbs: &str, resources: &str) {
-        let (name, verbs) = (format!("role-{}", self.t.list(ROLE).len()), Vec::from_iter(verbs.split(' ')));
-        let resources: Vec<_> = resources.split(' ').map(|each| each.split_once('.').unwrap_or((each, ""))).collect();
-        let rules =
-            resources.iter().map(|(own, group)| json!({"verbs": verbs, "resources": [own], "apiGroups": [group]}));
-        self.t.create(object(ROLE, &name).set("rules", Value::from_iter(rules)));
-        self.bind("Role", &name, json!({"verb": verbs[0], "resource": resources[0].0, "group": resources[0].1}));
+        let (name, verbs) = (
+            format!("role-{}", self.t.list(ROLE).len()),
+            Vec::from_iter(verbs.split(' ')),
+        );
+        let resources: Vec<_> = resources
+            .split(' ')
+            .map(|each| each.split_once('.').unwrap_or((each, "")))
+            .collect();
+        let rules = resources
+            .iter()
+            .map(|(own, group)| json!({"verbs": verbs, "resources": [own], "apiGroups": [group]}));
+        self.t
+            .create(object(ROLE, &name).set("rules", Value::from_iter(rules)));
+        self.bind(
+            "Role",
+            &name,
+            json!({"verb": verbs[0], "resource": resources[0].0, "group": resources[0].1}),
+        );
     }
 
     /// Waits until the tenant has one of the role's rights.
     fn bind(&self, kind: &str, role: &str, right: Value) {
-        let binding =
-            json!({"roleRef": {"kind": kind, "name": role}, "subjects": [{"kind": "User", "name": self.name}]});
-        self.t.create(object(ROLE_BINDING, &format!("{}-{role}", self.name)).set("", binding));
+        let binding = json!({"roleRef": {"kind": kind, "name": role}, "subjects": [{"kind": "User", "name": self.name}]});
+        self.t
+            .create(object(ROLE_BINDING, &format!("{}-{role}", self.name)).set("", binding));
         let review = json!({"spec": {"resourceAttributes": right.set("namespace", self.t.namespace.as_str())}});
         self.t.lab.wait("the right", || {
             let answer = self.api.must("POST", REVIEWS, &review);
-            if answer["status"]["allowed"] == true { Ok(()) } else { Err(answer.to_string()) }
+            if answer["status"]["allowed"] == true {
+                Ok(())
+            } else {
+                Err(answer.to_string())
+            }
         });
     }
 
     fn post(&self, object: &Value, query: &str) -> Result<Value, Refusal> {
         let path = Kind::of(object).path(&self.t.namespace);
-        self.api.call("POST", &format!("{path}?fieldValidation=Strict{query}"), object)
+        self.api.call(
+            "POST",
+            &format!("{path}?fieldValidation=Strict{query}"),
+            object,
+        )
     }
 
     /// A create that goes through admission, and stores nothing.

@@ -12,13 +12,24 @@ fn an_application_needs_the_rights_to_label_and_delete_the_pods_that_join_it() {
         object(YUNIKORN, "a").with("spec.taskGroups", "[{name: a}]"),
         wrapper("w", [yaml(&format!("{{name: a, taskGroups: [{group}]}}"))]),
     ];
-    takers.iter().for_each(|taker| tenant.is_refused(taker, &["may not delete pods"]));
+    takers
+        .iter()
+        .for_each(|taker| tenant.is_refused(taker, &["may not delete pods"]));
     t.create(t.queued(object(YUNIKORN, "theirs")));
-    tenant.patch(YUNIKORN, "theirs", yaml("spec: {maxPendingSeconds: 60}")).unwrap();
-    assert_forbidden(tenant.patch(YUNIKORN, "theirs", yaml("spec: {minMember: 1}")), &["may not delete pods"]);
+    tenant
+        .patch(YUNIKORN, "theirs", yaml("spec: {maxPendingSeconds: 60}"))
+        .unwrap();
+    assert_forbidden(
+        tenant.patch(YUNIKORN, "theirs", yaml("spec: {minMember: 1}")),
+        &["may not delete pods"],
+    );
 
     tenant.may("delete", "pods");
-    takers.iter().for_each(|taker| tenant.is_refused(taker, &["may not patch pods"]));
+    takers
+        .iter()
+        .for_each(|taker| tenant.is_refused(taker, &["may not patch pods"]));
     tenant.may("patch", "pods");
-    takers.iter().for_each(|taker| drop(tenant.check(taker).unwrap()));
+    takers
+        .iter()
+        .for_each(|taker| drop(tenant.check(taker).unwrap()));
 }

@@ -35,12 +35,19 @@ pub fn lingering(cpu: &str) -> Value {
 /// Waits until one pod is stopping. One that has ended is also marked as deleted for a moment, and does not count.
 #[track_caller]
 pub fn stopping_pod(t: &Scenario) -> Value {
-    t.until_pods(1, |pod| is_live(pod) && !pod.at("metadata.deletionTimestamp").is_null()).remove(0)
+    t.until_pods(1, |pod| {
+        is_live(pod) && !pod.at("metadata.deletionTimestamp").is_null()
+    })
+    .remove(0)
 }
 
 #[track_caller]
 pub fn let_go(t: &Scenario, pod: &Value) {
-    t.api().must("DELETE", &t.path(POD, pod.name()), &json!({"gracePeriodSeconds": 0}));
+    t.api().must(
+        "DELETE",
+        &t.path(POD, pod.name()),
+        &json!({"gracePeriodSeconds": 0}),
+    );
 }
 
 /// Submits a wrapper, and waits until it runs.
@@ -61,6 +68,10 @@ pub fn assert_untouched(wrapper: &Submitted) {
 #[track_caller]
 pub fn preempted(wrapper: &Submitted) -> String {
     let record = wrapper.until(|record| record["state"] == "Pending" && record["attempt"] == 1);
-    assert_eq!((record.text("history.0.reason"), record.number("retries")), ("Preempted", 0), "{record:#}");
+    assert_eq!(
+        (record.text("history.0.reason"), record.number("retries")),
+        ("Preempted", 0),
+        "{record:#}"
+    );
     record.text("history.0.message").to_owned()
 }

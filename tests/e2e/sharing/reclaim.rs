@@ -12,8 +12,12 @@ fn two_teams() -> (Scenario, String, String) {
 #[test]
 fn the_fewest_borrowers_go_and_come_back_ahead_of_younger_work() {
     let (t, a, b) = two_teams();
-    let small = ["s1", "s2", "s3", "s4", "s5"].map(|name| running(&t, in_queue(&b, single(name, "1"))));
-    let large = running(&t, in_queue(&b, single("large", "3")).set("spec.restart.limit", 0));
+    let small =
+        ["s1", "s2", "s3", "s4", "s5"].map(|name| running(&t, in_queue(&b, single(name, "1"))));
+    let large = running(
+        &t,
+        in_queue(&b, single("large", "3")).set("spec.restart.limit", 0),
+    );
     let younger = t.submit(in_queue(&b, single("younger", "3")));
     younger.waits("NodesFull", &[]);
 
@@ -31,7 +35,10 @@ fn the_fewest_borrowers_go_and_come_back_ahead_of_younger_work() {
 #[test]
 fn the_room_is_held_for_the_owner_while_a_victim_takes_its_time() {
     let (t, a, b) = two_teams();
-    running(&t, in_queue(&b, single("kept", "4")).set("spec.priority", 1));
+    running(
+        &t,
+        in_queue(&b, single("kept", "4")).set("spec.priority", 1),
+    );
     let victim = running(&t, in_queue(&b, gang("victim", 1, lingering("2"))));
     let owner = t.submit(in_queue(&a, single("owner", "4")));
     owner.waits("Preempting", &[]);
@@ -49,7 +56,10 @@ fn the_room_is_held_for_the_owner_while_a_victim_takes_its_time() {
 /// borrowers' records.
 fn two_owners_reclaim() -> [Value; 2] {
     let (t, a, b) = two_teams();
-    let kept = running(&t, in_queue(&b, single("kept", "4")).set("spec.priority", 1));
+    let kept = running(
+        &t,
+        in_queue(&b, single("kept", "4")).set("spec.priority", 1),
+    );
     let victims = ["v1", "v2"].map(|name| running(&t, in_queue(&b, gang(name, 1, lingering("2")))));
     let first = t.submit(in_queue(&a, single("o1", "2")));
     stopping_pod(&t);
@@ -66,14 +76,24 @@ fn two_owners_reclaim() -> [Value; 2] {
 
 #[test]
 fn two_owners_do_not_count_the_same_victim() {
-    two_owners_reclaim().iter().for_each(|victim| assert_eq!(victim.text("history.0.reason"), "Preempted"));
+    two_owners_reclaim()
+        .iter()
+        .for_each(|victim| assert_eq!(victim.text("history.0.reason"), "Preempted"));
 }
 
 #[test]
 fn each_of_two_owners_evicts_its_own_victim_and_starts_before_it() {
     let victims = two_owners_reclaim();
-    assert_mentions(victims.each_ref().map(|victim| victim.text("history.0.message")).concat(), &["/o1", "/o2"]);
-    victims.iter().for_each(|victim| assert_eq!(victim["attempt"], 1));
+    assert_mentions(
+        victims
+            .each_ref()
+            .map(|victim| victim.text("history.0.message"))
+            .concat(),
+        &["/o1", "/o2"],
+    );
+    victims
+        .iter()
+        .for_each(|victim| assert_eq!(victim["attempt"], 1));
 }
 
 #[test]

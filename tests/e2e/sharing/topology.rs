@@ -19,12 +19,15 @@ fn two_zones() -> (Scenario, BTreeSet<String>) {
 }
 
 fn zoned(name: &str, pods: u32, mode: &str) -> Value {
-    let group = json!({"name": "main", "path": "spec.template", "topology": {"key": ZONE, "mode": mode}});
+    let group =
+        json!({"name": "main", "path": "spec.template", "topology": {"key": ZONE, "mode": mode}});
     gang(name, pods, endless("1")).set("spec.items.0.taskGroups", json!([group]))
 }
 
 fn nodes_of(pods: &[Value]) -> BTreeSet<String> {
-    pods.iter().map(|pod| pod.text("spec.nodeName").to_owned()).collect()
+    pods.iter()
+        .map(|pod| pod.text("spec.nodeName").to_owned())
+        .collect()
 }
 
 #[test]
@@ -33,7 +36,8 @@ fn a_required_zone_is_put_on_the_pods_and_waited_for() {
     running(&t, zoned("first", 3, "Required"));
     let pods = t.running_pods("first", 3);
     assert_eq!(nodes_of(&pods), zone_b);
-    pods.iter().for_each(|pod| assert_eq!(pod.at("spec.nodeSelector")[ZONE], "b"));
+    pods.iter()
+        .for_each(|pod| assert_eq!(pod.at("spec.nodeSelector")[ZONE], "b"));
 
     // Three CPUs are free, but not in one zone.
     let second = t.submit(zoned("second", 3, "Required"));
@@ -48,5 +52,7 @@ fn a_preferred_zone_is_kept_to_while_it_has_room() {
     running(&t, zoned("first", 3, "Preferred"));
     assert_eq!(nodes_of(&t.running_pods("first", 3)), zone_b);
     running(&t, zoned("second", 3, "Preferred"));
-    t.running_pods("second", 3).iter().for_each(|pod| assert!(pod.at("spec.nodeSelector")[ZONE].is_null()));
+    t.running_pods("second", 3)
+        .iter()
+        .for_each(|pod| assert!(pod.at("spec.nodeSelector")[ZONE].is_null()));
 }

@@ -19,34 +19,66 @@ pub struct Call {
 
 impl World {
     pub fn discover(&mut self, sender: usize, kind: GroupKind) {
-        let of_dialect = self.audit.dialects.iter().map(|dialect| dialect.names()).find(|own| own.group_kind() == kind);
+        let of_dialect = self
+            .audit
+            .dialects
+            .iter()
+            .map(|dialect| dialect.names())
+            .find(|own| own.group_kind() == kind);
         let collection = match kind.names() {
             ("", "Service") => Some("v1/services".to_owned()),
             ("", "ConfigMap") => Some("v1/configmaps".to_owned()),
             ("apps", "ReplicaSet") => Some(REPLICA_SETS.to_owned()),
             ("batch", "Job") => Some("batch/v1/jobs".to_owned()),
-            ("networking.k8s.io", "NetworkPolicy") => Some("networking.k8s.io/v1/networkpolicies".to_owned()),
+            ("networking.k8s.io", "NetworkPolicy") => {
+                Some("networking.k8s.io/v1/networkpolicies".to_owned())
+            }
             ("kueue.x-k8s.io", "Workload") => Some(WORKLOADS.to_owned()),
             _ => of_dialect.map(|names| format!("{}/{}", names.api_version(), names.plural)),
         };
-        let served = collection.as_ref().and_then(|collection| collection.rsplit_once('/'));
+        let served = collection
+            .as_ref()
+            .and_then(|collection| collection.rsplit_once('/'));
         let served = served.map(|(version, plural)| Served {
             api_version: version.into(),
             plural: plural.into(),
             namespaced: true,
         });
-        let busy = WatchError { code: None, message: "the server is too busy".into() };
-        let result = if self.strikes(Fault::Refusal, 30) { Err(busy) } else { Ok(served) };
-        self.plan(1..=5, Step::Give(sender, Box::new(Input::Discovered(kind, result))));
+        let busy = WatchError {
+            code: None,
+            message: "the server is too busy".into(),
+        };
+        let result = if self.strikes(Fault::Refusal, 30) {
+            Err(busy)
+        } else {
+            Ok(served)
+        };
+        self.plan(
+            1..=5,
+            Step::Give(sender, Box::new(Input::Discovered(kind, result))),
+        );
     }
 
     fn answer(&mut self, sender: usize, purpose: Purpose, reply: Reply) {
-        let longest = if self.strikes(Fault::SlowCall, 10) { 5000 } else { 10 };
-        self.plan(1..=longest, Step::Give(sender, Box::new(Input::Replied(purpose, reply))));
+        let longest = if self.strikes(Fault::SlowCall, 10) {
+            5000
+        } else {
+            10
+        };
+        self.plan(
+            1..=longest,
+            Step::Give(sender, Box::new(Input::Replied(purpose, reply))),
+        );
     }
 
     pub fn send(&mut self, sender: usize, purpose: Purpose, request: Request) {
-        self.note(|| format!("muster{sender} sends {:?}: {}", purpose.action, trace::request(&request)));
+        self.note(|| {
+            format!(
+                "muster{sender} sends {:?}: {}",
+                purpose.action,
+                trace::request(&request)
+            )
+        });
         // To try a refused write again is the only way to learn that the refusal is over.
         if let Some(refusal) = self.veto(&purpose, &request) {
             self.note(|| format!("  it is refused for good with {}", trace::reply(&refusal)));
@@ -57,24 +89,52 @@ impl World {
             self.last_write = self.now();
         }
         if is_creation(&request) && self.strikes(Fault::DeletionInCreate, 12) {
-            return self.delete_in_create(Call { sender, purpose, request, is_cut_off: false });
+            return self.delete_in_create(Call {
+                sender,
+                purpose,
+                request,
+                is_cut_off: false,
+            });
         }
         if self.strikes(Fault::Refusal, 8) {
             let code = self.rng.choice([429, 500, 503]).unwrap();
             self.note(|| format!("  it is refused with {code}"));
-            return self.answer(sender, purpose, Reply::Refused { code, message: "try again later".into() });
+            return self.answer(
+                sender,
+                purpose,
+                Reply::Refused {
+                    code,
+                    message: "try again later".into(),
+                },
+            );
         }
         let is_cut_off = self.strikes(Fault::LostReply, 12);
         if is_cut_off {
             self.note(|| "  its connection breaks".into());
-            self.answer(sender, purpose.clone(), Reply::Lost("connection reset".into()));
+            self.answer(
+                sender,
+                purpose.clone(),
+                Reply::Lost("connection reset".into()),
+            );
             if self.one_in(2) {
                 return;
             }
         }
         // A server gives up a request soon after its client has.
-        let longest = if !is_cut_off && self.strikes(Fault::SlowCall, 10) { 1500 } else { 10 };
-        self.plan(1..=longest, Step::Land(Call { sender, purpose, request, is_cut_off }));
+        let longest = if !is_cut_off && self.strikes(Fault::SlowCall, 10) {
+            1500
+        } else {
+            10
+        };
+        self.plan(
+            1..=longest,
+            Step::Land(Call {
+                sender,
+                purpose,
+                request,
+                is_cut_off,
+            }),
+        );
     }
 
     /// The wrapper goes while a slow create of its item is under way, whose reply may be lost too.
@@ -94,10 +154,20 @@ impl World {
         self.plan_at(lands, Step::Land(call));
     }
 
-    pub fn land(&mut self, Call { sender, purpose, request, is_cut_off }: Call) {
+    pub fn land(
+        &mut self,
+        Call {
+            sender,
+            purpose,
+            request,
+            is_cut_off,
+        }: Call,
+    ) {
         if request.method != Method::POST && self.strikes(Fault::Conflict, 8) {
             let mark = self.store.version().to_string();
-            self.store.edit(&target(&request).0, |tree| tree["metadata"]["annotations"]["touched"] = mark.into());
+            self.store.edit(&target(&request).0, |tree| {
+                tree["metadata"]["annotations"]["touched"] = mark.into()
+            });
             self.spread(None);
         }
         let is_lost_ungate = is_ungate(&request) && self.strikes(Fault::LostUngate, 5);
@@ -106,7 +176,12 @@ impl World {
         }
         let mut reply = self.store.serve(&request);
         self.note(|| {
-            format!("muster{sender} {:?}: {} gets {}", purpose.action, trace::request(&request), trace::reply(&reply))
+            format!(
+                "muster{sender} {:?}: {} gets {}",
+                purpose.action,
+                trace::request(&request),
+                trace::reply(&reply)
+            )
         });
         self.spread(Some((sender, &purpose.key.uid)));
         if reply.code() == Some(409) {
@@ -117,7 +192,10 @@ impl World {
         }
         if self.strikes(Fault::LostReply, 12) {
             self.note(|| "  but the sender hears of a timeout".into());
-            reply = Reply::Refused { code: 504, message: "the request may still be carried out".into() };
+            reply = Reply::Refused {
+                code: 504,
+                message: "the request may still be carried out".into(),
+            };
         }
         if is_lost_ungate {
             self.note(|| "  but its reply is lost, and the leader is about to be stopped".into());

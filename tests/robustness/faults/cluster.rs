@@ -39,7 +39,12 @@ impl World {
     fn add(&mut self, collection: &str, name: &str, mut tree: Value) {
         tree["metadata"]["name"] = name.into();
         let status = tree["status"].take();
-        let id = self.store.create(collection, tree, false).unwrap().id.clone();
+        let id = self
+            .store
+            .create(collection, tree, false)
+            .unwrap()
+            .id
+            .clone();
         if !status.is_null() {
             self.store.edit(&id, |tree| tree["status"] = status);
         }
@@ -50,9 +55,14 @@ impl World {
         // Of two dialects that are versions of one CRD, a cluster has one.
         let mut defined = BTreeSet::new();
         self.rng.shuffle(&mut self.audit.dialects);
-        self.audit.dialects.retain(|dialect| defined.insert(dialect.names().definition_name()));
+        self.audit
+            .dialects
+            .retain(|dialect| defined.insert(dialect.names().definition_name()));
         for dialect in self.audit.dialects.clone() {
-            let steps = dialect.record_schema().rsplit('/').filter(|step| !step.is_empty());
+            let steps = dialect
+                .record_schema()
+                .rsplit('/')
+                .filter(|step| !step.is_empty());
             let schema = steps.fold(json!({}), |inner, step| json!({step: inner}));
             let version = json!({"name": dialect.names().version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
             let status = json!({"conditions": [{"type": "Established", "status": "True"}]});
@@ -74,7 +84,11 @@ impl World {
             }
         }
         if name != PARENT || self.one_in(4) {
-            spec["guaranteed"] = Size { cpu: self.rng.u32(0..=4), gpu: self.rng.u32(0..=4) / 2 }.list();
+            spec["guaranteed"] = Size {
+                cpu: self.rng.u32(0..=4),
+                gpu: self.rng.u32(0..=4) / 2,
+            }
+            .list();
         }
         if name != PARENT {
             spec["preemption"] = json!({"lowerPriority": self.rng.bool()});
@@ -91,22 +105,44 @@ impl World {
         let vetoes = [Veto::Status, Veto::Ungate, Veto::Deletion];
         Traits {
             gpu: (is_plain && self.one_in(4)).into(),
-            model: self.rng.choice(MODELS).filter(|_| is_plain && self.one_in(6)),
+            model: self
+                .rng
+                .choice(MODELS)
+                .filter(|_| is_plain && self.one_in(6)),
             never_preempts: is_plain && work.form.is_some() && self.one_in(6),
             has_long_grace: work.is_endless() && self.strikes(Fault::LongGrace, 2),
-            veto: self.rng.choice(vetoes).filter(|_| self.strikes(Fault::Veto, 6)),
+            veto: self
+                .rng
+                .choice(vetoes)
+                .filter(|_| self.strikes(Fault::Veto, 6)),
         }
     }
 
     fn invent_work(&mut self, index: usize) -> Work {
         let of_any = self.rng.choice(&self.audit.dialects).unwrap().names();
-        let names = if self.one_in(2) { &WrapperSpec::NAMES } else { of_any };
+        let names = if self.one_in(2) {
+            &WrapperSpec::NAMES
+        } else {
+            of_any
+        };
         // Only work that does not end can keep another from its room for good.
-        let forms: &[_] = if self.one_in(3) { &[Form::Endless, Form::Replicas] } else { &Form::ALL };
+        let forms: &[_] = if self.one_in(3) {
+            &[Form::Endless, Form::Replicas]
+        } else {
+            &Form::ALL
+        };
         let mut work = Work {
             names,
-            id: Id::new(&format!("{}/{}", names.api_version(), names.plural), "open", &format!("w{index}")),
-            form: self.rng.choice(forms).copied().filter(|_| *names == WrapperSpec::NAMES),
+            id: Id::new(
+                &format!("{}/{}", names.api_version(), names.plural),
+                "open",
+                &format!("w{index}"),
+            ),
+            form: self
+                .rng
+                .choice(forms)
+                .copied()
+                .filter(|_| *names == WrapperSpec::NAMES),
             queue: self.rng.choice(LEAVES).unwrap(),
             priority: self.rng.u32(0..3),
             suspend: false,
@@ -131,19 +167,32 @@ impl World {
     fn add_node(&mut self, index: u32) {
         let has_gpus = index == 0 || (index > 1 && self.one_in(2));
         let gpu = if has_gpus { self.rng.u32(1..=3) } else { 0 };
-        let size = Size { cpu: self.rng.u32(2..=5), gpu };
+        let size = Size {
+            cpu: self.rng.u32(2..=5),
+            gpu,
+        };
         let mut allocatable = size.list();
         (allocatable["memory"], allocatable["pods"]) = ("1Ti".into(), "110".into());
         let status = json!({"allocatable": allocatable, "conditions": [{"type": "Ready", "status": "True"}]});
         let labels = json!({"model": MODELS[usize::from(has_gpus)]});
         self.note(|| format!("node n{index}: {size}, {labels}"));
-        self.add(NODES, &format!("n{index}"), json!({"metadata": {"labels": labels}, "status": status}));
+        self.add(
+            NODES,
+            &format!("n{index}"),
+            json!({"metadata": {"labels": labels}, "status": status}),
+        );
     }
 
     pub fn found(&mut self) {
         self.define_dialects();
-        ["open", LIMITED, MESHED].into_iter().for_each(|name| self.add("v1/namespaces", name, json!({})));
-        self.add("scheduling.k8s.io/v1/priorityclasses", POLITE, json!({"value": 2, "preemptionPolicy": "Never"}));
+        ["open", LIMITED, MESHED]
+            .into_iter()
+            .for_each(|name| self.add("v1/namespaces", name, json!({})));
+        self.add(
+            "scheduling.k8s.io/v1/priorityclasses",
+            POLITE,
+            json!({"value": 2, "preemptionPolicy": "Never"}),
+        );
         if self.one_in(3) {
             let hard = json!({"pods": self.rng.u32(2..=4).to_string()});
             self.note(|| format!("the quota of {LIMITED}: {hard}"));
@@ -167,7 +216,11 @@ impl World {
             let work = self.invent_work(index);
             self.works.push(work);
             // Work that comes after the faults meets what they have left behind.
-            let when = if index == 2 && self.one_in(2) { 150_000..=900_000 } else { 0..=15_000 };
+            let when = if index == 2 && self.one_in(2) {
+                150_000..=900_000
+            } else {
+                0..=15_000
+            };
             self.plan(when, Step::Submit(index));
         }
         for (fault, most) in PLANNED {
@@ -176,7 +229,10 @@ impl World {
             }
         }
         self.replicas.has_standby = !self.one_in(3)
-            && self.faults.iter().any(|fault| matches!(fault, Fault::Crash | Fault::Handover | Fault::LostUngate));
+            && self
+                .faults
+                .iter()
+                .any(|fault| matches!(fault, Fault::Crash | Fault::Handover | Fault::LostUngate));
         self.plan(0..=3000, Step::Elect);
     }
 }

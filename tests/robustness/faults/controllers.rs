@@ -16,32 +16,51 @@ pub fn owned_by(owner: &Object) -> Value {
 pub fn set_condition(tree: &mut Value, name: &str, holds: bool, reason: &str, now: Time) {
     let status = if holds { "True" } else { "False" };
     let new = json!({"type": name, "status": status, "reason": reason, "lastTransitionTime": now.whole_seconds()});
-    let others = list(&tree["status"]["conditions"]).iter().filter(|other| other["type"] != name);
+    let others = list(&tree["status"]["conditions"])
+        .iter()
+        .filter(|other| other["type"] != name);
     tree["status"]["conditions"] = others.cloned().chain([new]).collect();
 }
 
 fn untrack(pod: &mut Value) {
-    pod["metadata"]["finalizers"].as_array_mut().unwrap().retain(|name| name != JOB_TRACKING);
+    pod["metadata"]["finalizers"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|name| name != JOB_TRACKING);
 }
 
 impl World {
-    pub fn wake_controllers(&mut self, Change { before, after, is_removal }: &Change) {
+    pub fn wake_controllers(
+        &mut self,
+        Change {
+            before,
+            after,
+            is_removal,
+        }: &Change,
+    ) {
         let (is_pod, is_live) = (after.id.collection == PODS, after.is_live && !is_removal);
         let was_live = before.as_ref().is_some_and(|before| before.is_live);
         let has_freed = (was_live && !is_live) || after.id.collection == NODES;
         let has_stopped = is_pod && (!is_live || after.is_deleting);
-        let concerned = self.store.all().filter(|other| match other.id.collection.as_str() {
-            _ if other.uid == after.uid => {
-                is_pod || !other.owner.is_empty() || matches!(other.id.collection.as_str(), JOBS | QUOTAS)
-            }
-            _ if other.owner == after.uid && *is_removal => true,
-            _ if other.uid == after.owner => has_stopped,
-            PODS if other.node.is_empty() => has_freed && other.is_ungated(),
-            PODS => other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live),
-            JOBS | REPLICA_SETS => after.id.collection == QUOTAS,
-            QUOTAS => was_live != is_live && other.id.namespace == after.id.namespace,
-            _ => false,
-        });
+        let concerned = self
+            .store
+            .all()
+            .filter(|other| match other.id.collection.as_str() {
+                _ if other.uid == after.uid => {
+                    is_pod
+                        || !other.owner.is_empty()
+                        || matches!(other.id.collection.as_str(), JOBS | QUOTAS)
+                }
+                _ if other.owner == after.uid && *is_removal => true,
+                _ if other.uid == after.owner => has_stopped,
+                PODS if other.node.is_empty() => has_freed && other.is_ungated(),
+                PODS => {
+                    other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live)
+                }
+                JOBS | REPLICA_SETS => after.id.collection == QUOTAS,
+                QUOTAS => was_live != is_live && other.id.namespace == after.id.namespace,
+                _ => false,
+            });
         for id in Vec::from_iter(concerned.map(|other| other.id.clone())) {
             let longest = if self.one_in(12) { 3000 } else { 40 };
             self.plan(1..=longest, Step::Tend(id));
@@ -49,7 +68,9 @@ impl World {
     }
 
     pub fn tend(&mut self, id: &Id) {
-        let Some(object) = self.store.get(id).cloned() else { return };
+        let Some(object) = self.store.get(id).cloned() else {
+            return;
+        };
         if !object.owner.is_empty() && self.store.find(&object.owner).is_none() {
             if !object.is_deleting {
                 return drop(self.store.delete(id, None));
@@ -63,8 +84,7 @@ impl World {
             REPLICA_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
             WORKLOADS => self.tend_workload(&object),
             QUOTAS => {
-                let status =
-                    json!({"hard": object.tree["spec"]["hard"], "used": {"pods": self.store.pods_in(&id.namespace)}});
+                let status = json!({"hard": object.tree["spec"]["hard"], "used": {"pods": self.store.pods_in(&id.namespace)}});
                 self.store.edit(id, |tree| tree["status"] = status);
             }
             _ => {}
@@ -73,7 +93,10 @@ impl World {
 
     /// Deletes or creates pods until so many are live and not stopping. Those that have not started go first.
     fn keep_pods(&mut self, owner: &Object, wanted: u32, finalizers: &[&str]) {
-        let active = self.store.list(PODS).filter(|pod| pod.owner == owner.uid && pod.is_live && !pod.is_deleting);
+        let active = self
+            .store
+            .list(PODS)
+            .filter(|pod| pod.owner == owner.uid && pod.is_live && !pod.is_deleting);
         let mut active = Vec::from_iter(active.cloned());
         active.sort_by_key(|pod| (pod.node.is_empty(), pod.phase() != "Running"));
         for pod in active.iter().skip(wanted as usize) {
@@ -91,12 +114,16 @@ impl World {
                 "ownerReferences": owned_by(owner),
                 "finalizers": finalizers,
             });
-            json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}));
+            json_patch::merge(
+                &mut pod,
+                &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}),
+            );
             if let Err((_, message)) = self.store.create(PODS, pod, false) {
-                let (about, at) =
-                    (json!({"kind": owner.tree["kind"], "name": owner.id.name}), self.now().whole_seconds());
-                let event =
-                    json!({"involvedObject": about, "reason": "FailedCreate", "message": message, "lastTimestamp": at});
+                let (about, at) = (
+                    json!({"kind": owner.tree["kind"], "name": owner.id.name}),
+                    self.now().whole_seconds(),
+                );
+                let event = json!({"involvedObject": about, "reason": "FailedCreate", "message": message, "lastTimestamp": at});
                 self.store.warnings.insert(owner.id.clone(), event);
             }
         }
@@ -111,23 +138,51 @@ impl World {
             }
             return;
         }
-        let pods = Vec::from_iter(self.store.list(PODS).filter(|pod| pod.owner == job.uid).cloned());
-        let [mut succeeded, mut failed] = ["succeeded", "failed"].map(|key| number(&job.tree["status"][key]));
-        for pod in pods.iter().filter(|pod| (!pod.is_live || pod.is_deleting) && pod.has_finalizer(JOB_TRACKING)) {
-            *if pod.phase() == "Succeeded" { &mut succeeded } else { &mut failed } += 1;
+        let pods = Vec::from_iter(
+            self.store
+                .list(PODS)
+                .filter(|pod| pod.owner == job.uid)
+                .cloned(),
+        );
+        let [mut succeeded, mut failed] =
+            ["succeeded", "failed"].map(|key| number(&job.tree["status"][key]));
+        for pod in pods
+            .iter()
+            .filter(|pod| (!pod.is_live || pod.is_deleting) && pod.has_finalizer(JOB_TRACKING))
+        {
+            *if pod.phase() == "Succeeded" {
+                &mut succeeded
+            } else {
+                &mut failed
+            } += 1;
             self.store.edit(&pod.id, untrack);
         }
-        let (remaining, has_failed) =
-            (number(&spec["completions"]).saturating_sub(succeeded), failed > number(&spec["backoffLimit"]));
-        let wanted = if has_failed { 0 } else { remaining.min(number(&spec["parallelism"])) };
+        let (remaining, has_failed) = (
+            number(&spec["completions"]).saturating_sub(succeeded),
+            failed > number(&spec["backoffLimit"]),
+        );
+        let wanted = if has_failed {
+            0
+        } else {
+            remaining.min(number(&spec["parallelism"]))
+        };
         self.keep_pods(job, wanted, &[JOB_TRACKING]);
         self.store.edit(&job.id, |tree| {
-            (tree["status"]["succeeded"], tree["status"]["failed"]) = (succeeded.into(), failed.into());
+            (tree["status"]["succeeded"], tree["status"]["failed"]) =
+                (succeeded.into(), failed.into());
             if has_failed && !job.holds("FailureTarget") {
                 set_condition(tree, "FailureTarget", true, "BackoffLimitExceeded", now);
             }
-            if (has_failed || remaining == 0) && pods.iter().all(|pod| !pod.is_live || pod.is_forced()) {
-                set_condition(tree, if has_failed { "Failed" } else { "Complete" }, true, "Ended", now);
+            if (has_failed || remaining == 0)
+                && pods.iter().all(|pod| !pod.is_live || pod.is_forced())
+            {
+                set_condition(
+                    tree,
+                    if has_failed { "Failed" } else { "Complete" },
+                    true,
+                    "Ended",
+                    now,
+                );
             }
         });
     }
@@ -136,7 +191,11 @@ impl World {
         if !workload.holds("QuotaReserved") && !workload.holds("Finished") {
             let now = self.now();
             self.store.edit(&workload.id, |tree| {
-                for (name, holds) in [("Evicted", false), ("QuotaReserved", true), ("Admitted", true)] {
+                for (name, holds) in [
+                    ("Evicted", false),
+                    ("QuotaReserved", true),
+                    ("Admitted", true),
+                ] {
                     set_condition(tree, name, holds, "Admitted", now);
                 }
                 tree["status"]["admission"] = json!({"clusterQueue": "all"});

@@ -33,17 +33,42 @@ impl World {
             let (id, record) = (&known.object.id, &known.record);
             let mut note = |check, limit: Span, words: String| {
                 let key = (check, known.object.uid.clone(), record.attempt);
-                let deadline = self.audit.lasting.wrongs.get(&key).map_or(now + limit, |earlier| earlier.deadline);
-                found.insert(key, Wrong { deadline, words: format!("for {limit}, {words}") });
+                let deadline = self
+                    .audit
+                    .lasting
+                    .wrongs
+                    .get(&key)
+                    .map_or(now + limit, |earlier| earlier.deadline);
+                found.insert(
+                    key,
+                    Wrong {
+                        deadline,
+                        words: format!("for {limit}, {words}"),
+                    },
+                );
             };
             if self.is_owed_room(known) {
-                note("a guarantee holds", RECLAIM, format!("{id} has waited, {}: {}", record.reason, record.message));
+                note(
+                    "a guarantee holds",
+                    RECLAIM,
+                    format!("{id} has waited, {}: {}", record.reason, record.message),
+                );
             }
-            if let Some((up, needed)) = self.shortfall(known).filter(|_| record.reason == Reason::PodsUp) {
-                note("PodsUp is true", REPORT, format!("{id} has said so with {up} of {needed} pods"));
+            if let Some((up, needed)) = self
+                .shortfall(known)
+                .filter(|_| record.reason == Reason::PodsUp)
+            {
+                note(
+                    "PodsUp is true",
+                    REPORT,
+                    format!("{id} has said so with {up} of {needed} pods"),
+                );
             }
         }
-        self.audit.lasting = Lasting { wrongs: found, version: self.store.version() };
+        self.audit.lasting = Lasting {
+            wrongs: found,
+            version: self.store.version(),
+        };
     }
 
     /// Nothing changes from now until `next`.
@@ -54,8 +79,15 @@ impl World {
         if self.audit.lasting.version != self.store.version() {
             self.find_wrongs();
         }
-        let late = self.audit.lasting.wrongs.iter().filter(|(_, wrong)| wrong.deadline < next);
-        for (check, words) in Vec::from_iter(late.map(|((check, ..), wrong)| (*check, wrong.words.clone()))) {
+        let late = self
+            .audit
+            .lasting
+            .wrongs
+            .iter()
+            .filter(|(_, wrong)| wrong.deadline < next);
+        for (check, words) in
+            Vec::from_iter(late.map(|((check, ..), wrong)| (*check, wrong.words.clone())))
+        {
             self.fail(check, words);
         }
     }

@@ -9,47 +9,92 @@ use super::world::World;
 impl World {
     pub fn check_admission(&mut self, old: &Known, new: &Known, replica: usize) {
         let (id, record) = (&new.object.id, &new.record);
-        let Some(work) = self.audit.works.get(&new.object.uid).cloned() else { return };
-        let (booked, asked) = (Size::of(&serde_json::json!(record.request)), work.size() * work.gang());
+        let Some(work) = self.audit.works.get(&new.object.uid).cloned() else {
+            return;
+        };
+        let (booked, asked) = (
+            Size::of(&serde_json::json!(record.request)),
+            work.size() * work.gang(),
+        );
         if !asked.fits_in(booked) || !booked.fits_in(work.real_size() * work.gang()) {
-            self.fail("whole gang", format!("{id} booked {booked} for {} × {}", work.gang(), work.size()));
+            self.fail(
+                "whole gang",
+                format!("{id} booked {booked} for {} × {}", work.gang(), work.size()),
+            );
         }
         if old.object.tree["spec"]["suspend"] == true {
-            self.fail("within limits", format!("{id} was admitted while it was suspended"));
+            self.fail(
+                "within limits",
+                format!("{id} was admitted while it was suspended"),
+            );
         }
         for queue in self.queues_above(&record.queue) {
             let name = &queue.id.name;
             let (usage, running) = (self.usage(name), self.running(name).count());
-            let has_room = |it: &Object| is_open(it) && usage.allows(asked, max(it)) && running <= max_running(it);
+            let has_room = |it: &Object| {
+                is_open(it) && usage.allows(asked, max(it)) && running <= max_running(it)
+            };
             if !self.recent(&queue.id).any(|queue| has_room(queue)) {
                 let spec = &queue.tree["spec"];
-                self.fail("within limits", format!("with {id}, {name} has {running} wrappers and {usage}: {spec}"));
+                self.fail(
+                    "within limits",
+                    format!("with {id}, {name} has {running} wrappers and {usage}: {spec}"),
+                );
             }
         }
-        let neighbours = self.payers().filter(|known| known.object.id.namespace == id.namespace);
+        let neighbours = self
+            .payers()
+            .filter(|known| known.object.id.namespace == id.namespace);
         let pods: u32 = neighbours.map(|known| self.owed(known)).sum();
-        let quotas = self.store.list(QUOTAS).filter(|quota| quota.id.namespace == id.namespace);
+        let quotas = self
+            .store
+            .list(QUOTAS)
+            .filter(|quota| quota.id.namespace == id.namespace);
         let versions = quotas.flat_map(|quota| self.recent(&quota.id));
-        let hard = versions.filter_map(|quota| whole(&quota.tree["status"]["hard"]["pods"])).max();
+        let hard = versions
+            .filter_map(|quota| whole(&quota.tree["status"]["hard"]["pods"]))
+            .max();
         if let Some(hard) = hard.filter(|hard| pods > *hard) {
-            self.fail("within limits", format!("with {id}, {pods} pods are booked under a quota of {hard}"));
+            self.fail(
+                "within limits",
+                format!("with {id}, {pods} pods are booked under a quota of {hard}"),
+            );
         }
         // Where the scheduler has put a pod, Muster can know only from its watch.
-        let shown = self.replicas.pods_shown[replica].iter().rfind(|(at, _)| Some(*at) < record.admitted_at);
-        let is_known = |pod: &Object| shown.is_none_or(|(_, version)| self.audit.bound[&pod.uid] <= *version);
-        let nodes = self.store.list(NODES).filter(|it| self.recent(&it.id).any(|it| suits(it, work.traits.model)));
-        let places: u32 = nodes.map(|node| work.size().times_in(self.free(node, is_known))).sum();
-        let first: u32 = record.items.iter().filter(|item| item.due_at.is_some()).map(members).sum();
+        let shown = self.replicas.pods_shown[replica]
+            .iter()
+            .rfind(|(at, _)| Some(*at) < record.admitted_at);
+        let is_known =
+            |pod: &Object| shown.is_none_or(|(_, version)| self.audit.bound[&pod.uid] <= *version);
+        let nodes = self
+            .store
+            .list(NODES)
+            .filter(|it| self.recent(&it.id).any(|it| suits(it, work.traits.model)));
+        let places: u32 = nodes
+            .map(|node| work.size().times_in(self.free(node, is_known)))
+            .sum();
+        let first: u32 = record
+            .items
+            .iter()
+            .filter(|item| item.due_at.is_some())
+            .map(members)
+            .sum();
         if record.backend.is_none() && places < first {
-            self.fail("whole gang", format!("{id} was admitted with nodes for {places} of {first} pods"));
+            self.fail(
+                "whole gang",
+                format!("{id} was admitted with nodes for {places} of {first} pods"),
+            );
         }
     }
 
     /// Every pod that has not ended counts at its real size, also one that is stopping beside its replacement.
     pub fn check_seating(&mut self, pod: &Object) {
         let payer = self.audit.wrappers[self.payer(&pod.wrapper)].clone();
-        let (stopping, staying): (Vec<_>, Vec<_>) =
-            self.pods_of(&payer).filter(|pod| pod.is_charged()).cloned().partition(|pod| pod.is_deleting);
+        let (stopping, staying): (Vec<_>, Vec<_>) = self
+            .pods_of(&payer)
+            .filter(|pod| pod.is_charged())
+            .cloned()
+            .partition(|pod| pod.is_deleting);
         let is_extra = staying.len() as u32 > self.work(&payer).gang();
         if is_extra {
             self.count("extra pod");
@@ -60,10 +105,21 @@ impl World {
         for queue in self.queues_above(self.queue_of(pod).unwrap()) {
             let name = &queue.id.name;
             // A pod beyond its gang may not take what is booked for others either.
-            let usage = if is_extra { self.usage(name) } else { self.pod_usage(name) };
-            if pod.is_charged() && !self.recent(&queue.id).any(|queue| usage.allows(pod.size, max(queue))) {
+            let usage = if is_extra {
+                self.usage(name)
+            } else {
+                self.pod_usage(name)
+            };
+            if pod.is_charged()
+                && !self
+                    .recent(&queue.id)
+                    .any(|queue| usage.allows(pod.size, max(queue)))
+            {
                 let most = &queue.tree["spec"]["max"];
-                self.fail("max is a limit", format!("with {}, {name} has {usage}, and a max of {most}", pod.id));
+                self.fail(
+                    "max is a limit",
+                    format!("with {}, {name} has {usage}, and a max of {most}", pod.id),
+                );
             }
         }
     }

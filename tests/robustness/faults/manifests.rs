@@ -95,11 +95,18 @@ impl Work {
 
     /// What the template of each of its pods asks for.
     pub fn size(&self) -> Size {
-        Size { cpu: self.cpu, gpu: self.traits.gpu }
+        Size {
+            cpu: self.cpu,
+            gpu: self.traits.gpu,
+        }
     }
 
     pub fn real_size(&self) -> Size {
-        if self.id.namespace == MESHED { self.size() + SIDECAR } else { self.size() }
+        if self.id.namespace == MESHED {
+            self.size() + SIDECAR
+        } else {
+            self.size()
+        }
     }
 
     /// How many pods it needs at once.
@@ -113,7 +120,11 @@ impl Work {
     }
 
     fn pod_spec(&self) -> Value {
-        let image = if self.is_endless() { ENDLESS.into() } else { format!("work:{}", self.revision) };
+        let image = if self.is_endless() {
+            ENDLESS.into()
+        } else {
+            format!("work:{}", self.revision)
+        };
         let (mut spec, traits) = (pod_spec(&image, self.cpu), &self.traits);
         spec["containers"][0]["resources"]["requests"] = self.size().list();
         let optional = json!({
@@ -147,7 +158,9 @@ impl Work {
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": self.pod_spec()});
         let mut job = self.job("job", self.pods);
         match self.form.unwrap() {
-            Form::Job => json!([{"name": "service", "template": self.service()}, {"name": "job", "template": job}]),
+            Form::Job => {
+                json!([{"name": "service", "template": self.service()}, {"name": "job", "template": job}])
+            }
             Form::Endless => json!([{"name": "job", "template": job}]),
             Form::Replicas => json!([{"name": "set", "template": self.replica_set()}]),
             Form::Pod => json!([{"name": "pod", "template": pod}]),
@@ -171,7 +184,11 @@ impl Work {
     }
 
     fn spark_image(&self) -> String {
-        format!("spark{}:{}", self.revision, self.pods + u32::from(self.is_greedy))
+        format!(
+            "spark{}:{}",
+            self.revision,
+            self.pods + u32::from(self.is_greedy)
+        )
     }
 
     fn kubeflow(&self) -> Value {
@@ -188,7 +205,10 @@ impl Work {
     }
 
     fn spec(&self) -> Value {
-        let (policy, ttl) = (if self.retries { "OnFailure" } else { "Never" }, self.is_fleeting.then_some(5));
+        let (policy, ttl) = (
+            if self.retries { "OnFailure" } else { "Never" },
+            self.is_fleeting.then_some(5),
+        );
         match (self.names.group, self.names.version) {
             ("muster.dev", _) => json!({
                 "items": self.items(),
@@ -236,7 +256,8 @@ impl Work {
         if !self.traits.never_preempts {
             labels[labels::PRIORITY] = self.priority.to_string().into();
         }
-        let metadata = json!({"name": self.id.name, "namespace": self.id.namespace, "labels": labels});
+        let metadata =
+            json!({"name": self.id.name, "namespace": self.id.namespace, "labels": labels});
         // A merge drops the nulls.
         let mut object = json!({"apiVersion": self.names.api_version(), "kind": self.names.kind, "metadata": metadata});
         json_patch::merge(&mut object, &json!({"spec": self.spec()}));
@@ -245,7 +266,10 @@ impl Work {
 
     /// The user's own Job, whose pods fill a YuniKorn Application.
     pub fn companion(&self) -> Value {
-        let (mut job, id) = (self.job("own", self.pods), format!("{}-{}", self.id.namespace, self.id.name));
+        let (mut job, id) = (
+            self.job("own", self.pods),
+            format!("{}-{}", self.id.namespace, self.id.name),
+        );
         job["metadata"]["namespace"] = json!(self.id.namespace);
         job["spec"]["template"]["metadata"] = json!({
             "labels": {"yunikorn.apache.org/app-id": id},

@@ -35,13 +35,23 @@ pub struct Id {
 
 impl Id {
     pub fn new(collection: &str, namespace: &str, name: &str) -> Self {
-        Self { collection: collection.into(), namespace: namespace.into(), name: name.into() }
+        Self {
+            collection: collection.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 }
 
 impl fmt::Display for Id {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {}/{}", self.collection.rsplit('/').next().unwrap(), self.namespace, self.name)
+        write!(
+            out,
+            "{} {}/{}",
+            self.collection.rsplit('/').next().unwrap(),
+            self.namespace,
+            self.name
+        )
     }
 }
 
@@ -63,7 +73,9 @@ pub fn whole(amount: &Value) -> Option<u32> {
 }
 
 pub fn time(value: &Value) -> Option<Time> {
-    value.as_str().map(|text| Time::try_from(text.to_owned()).unwrap())
+    value
+        .as_str()
+        .map(|text| Time::try_from(text.to_owned()).unwrap())
 }
 
 #[derive(Debug)]
@@ -94,14 +106,20 @@ impl Object {
             uid: text(&meta["uid"]).into(),
             owner: text(&meta["ownerReferences"][0]["uid"]).into(),
             wrapper: text(&meta["labels"][labels::WRAPPER_UID]).into(),
-            attempt: text(&meta["labels"][labels::ATTEMPT]).parse().unwrap_or_default(),
+            attempt: text(&meta["labels"][labels::ATTEMPT])
+                .parse()
+                .unwrap_or_default(),
             node: text(&spec["nodeName"]).into(),
             size: match id.collection.as_str() {
                 NODES => Size::of(&tree["status"]["allocatable"]),
-                _ => list(&spec["containers"]).iter().map(|it| Size::of(&it["resources"]["requests"])).sum(),
+                _ => list(&spec["containers"])
+                    .iter()
+                    .map(|it| Size::of(&it["resources"]["requests"]))
+                    .sum(),
             },
             is_deleting: !meta["deletionTimestamp"].is_null(),
-            is_live: id.collection == PODS && matches!(text(&tree["status"]["phase"]), "Pending" | "Running"),
+            is_live: id.collection == PODS
+                && matches!(text(&tree["status"]["phase"]), "Pending" | "Running"),
             is_gated: !list(&spec["schedulingGates"]).is_empty(),
             raw: OnceCell::new(),
             id,
@@ -111,7 +129,9 @@ impl Object {
     }
 
     pub fn raw(&self) -> &Raw {
-        self.raw.get_or_init(|| serde_json::from_str(&serde_json::to_string(&self.tree).unwrap()).unwrap())
+        self.raw.get_or_init(|| {
+            serde_json::from_str(&serde_json::to_string(&self.tree).unwrap()).unwrap()
+        })
     }
 
     pub fn label(&self, key: &str) -> &str {
@@ -119,11 +139,15 @@ impl Object {
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {
-        list(&self.tree["metadata"]["finalizers"]).iter().any(|own| own == name)
+        list(&self.tree["metadata"]["finalizers"])
+            .iter()
+            .any(|own| own == name)
     }
 
     pub fn holds(&self, condition: &str) -> bool {
-        list(&self.tree["status"]["conditions"]).iter().any(|own| own["type"] == condition && own["status"] == "True")
+        list(&self.tree["status"]["conditions"])
+            .iter()
+            .any(|own| own["type"] == condition && own["status"] == "True")
     }
 
     pub fn phase(&self) -> &str {
@@ -161,7 +185,9 @@ impl Object {
     /// Whether it has succeeded, once it has ended.
     pub fn result(&self) -> Option<bool> {
         let state = text(&self.tree["status"]["wrapper"]["state"]);
-        let succeeded = self.phase() == "Succeeded" || self.holds("Complete") || state == "Completed";
-        (succeeded || self.phase() == "Failed" || self.holds("Failed") || state == "Failed").then_some(succeeded)
+        let succeeded =
+            self.phase() == "Succeeded" || self.holds("Complete") || state == "Completed";
+        (succeeded || self.phase() == "Failed" || self.holds("Failed") || state == "Failed")
+            .then_some(succeeded)
     }
 }

@@ -29,7 +29,9 @@ fn container_status(pod: &Object, state: Value) -> Value {
 
 impl World {
     pub fn is_ready(&self, node: &str) -> bool {
-        self.store.get(&Id::new(NODES, "", node)).is_some_and(|node| node.holds("Ready"))
+        self.store
+            .get(&Id::new(NODES, "", node))
+            .is_some_and(|node| node.holds("Ready"))
     }
 
     pub fn tend_pod(&mut self, pod: &Object) {
@@ -46,13 +48,24 @@ impl World {
             return;
         }
         let preferred = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/preference/matchFields/0/values/0";
-        let wish = pod.tree.pointer(preferred).or(pod.tree.pointer("/status/nominatedNodeName")).map(text);
-        let nodes =
-            self.store.list(NODES).filter(|node| suits(node, pod.tree["spec"]["nodeSelector"]["model"].as_str()));
+        let wish = pod
+            .tree
+            .pointer(preferred)
+            .or(pod.tree.pointer("/status/nominatedNodeName"))
+            .map(text);
+        let nodes = self
+            .store
+            .list(NODES)
+            .filter(|node| suits(node, pod.tree["spec"]["nodeSelector"]["model"].as_str()));
         let rooms = nodes.map(|node| (self.free(node, |_| true), node.id.name.clone()));
         let rooms = rooms.filter(|(free, _)| pod.size.fits_in(*free));
-        let (best, now) = (rooms.max_by_key(|(free, node)| (wish == Some(node), free.cpu)), self.now());
-        let is_marked = list(&pod.tree["status"]["conditions"]).iter().any(|it| it["type"] == "PodScheduled");
+        let (best, now) = (
+            rooms.max_by_key(|(free, node)| (wish == Some(node), free.cpu)),
+            self.now(),
+        );
+        let is_marked = list(&pod.tree["status"]["conditions"])
+            .iter()
+            .any(|it| it["type"] == "PodScheduled");
         self.store.edit(&pod.id, |tree| match best {
             Some((_, node)) => {
                 tree["spec"]["nodeName"] = json!(node);
@@ -67,7 +80,9 @@ impl World {
         let stops = match fate.stops {
             // A later deletion can shorten the grace period that it is using up.
             _ if pod.tree["spec"]["terminationGracePeriodSeconds"] == LONG_GRACE_SECONDS => {
-                time(&pod.tree["metadata"]["deletionTimestamp"]).unwrap().max(self.now())
+                time(&pod.tree["metadata"]["deletionTimestamp"])
+                    .unwrap()
+                    .max(self.now())
             }
             Some(_) => return,
             None if !self.strikes(Fault::StuckPod, 3) => self.within(10..=4000),
@@ -78,7 +93,9 @@ impl World {
             }
         };
         if stops > self.now() + Span::seconds(30) {
-            self.audit.last_upset = Some(self.now()).filter(|_| self.now() < self.calm_from).max(self.audit.last_upset);
+            self.audit.last_upset = Some(self.now())
+                .filter(|_| self.now() < self.calm_from)
+                .max(self.audit.last_upset);
         }
         if fate.stops.replace(stops) != Some(stops) {
             self.plan_at(stops, Step::Tend(pod.id.clone()));
@@ -90,13 +107,20 @@ impl World {
         if pod.is_live && pod.is_deleting {
             self.plan_stop(pod, &mut fate);
         }
-        let has_lost_driver = self.store.find(&pod.owner).is_some_and(|owner| owner.phase() == "Failed");
+        let has_lost_driver = self
+            .store
+            .find(&pod.owner)
+            .is_some_and(|owner| owner.phase() == "Failed");
         if pod.is_live && has_lost_driver && fate.end.is_none() {
             let at = self.within(1000..=120_000);
             fate.end = Some((at, 1));
             self.plan_at(at, Step::Tend(pod.id.clone()));
         }
-        let end = fate.stops.map(|at| (at, 143)).or(fate.end).filter(|(at, _)| *at <= now);
+        let end = fate
+            .stops
+            .map(|at| (at, 143))
+            .or(fate.end)
+            .filter(|(at, _)| *at <= now);
         match end {
             _ if !pod.is_live => drop(pod.is_deleting.then(|| self.store.delete(&pod.id, Some(0)))),
             Some((_, code)) => self.end_pod(pod, code),
@@ -109,7 +133,9 @@ impl World {
     }
 
     fn start_pod(&mut self, pod: &Object, fate: &mut Fate) {
-        if pod.tree["spec"]["containers"][0]["image"] != ENDLESS && pod.label("spark-role") != "executor" {
+        if pod.tree["spec"]["containers"][0]["image"] != ENDLESS
+            && pod.label("spark-role") != "executor"
+        {
             let longest = if self.one_in(4) { 300 } else { 15_000 };
             let at = self.within(10..=longest);
             fate.end = Some((at, self.strikes(Fault::FailedPod, 4).into()));
@@ -149,26 +175,52 @@ impl World {
     /// The tag of the driver's image says how many it wants. They are as large as itself.
     fn make_executors(&mut self, driver: &Object, fate: &mut Fate) {
         let (spec, namespace) = (&driver.tree["spec"], &driver.id.namespace);
-        let wanted: usize = text(&spec["containers"][0]["image"]).rsplit(':').next().unwrap().parse().unwrap();
-        let living =
-            self.store.list(PODS).filter(|pod| pod.owner == driver.uid && pod.is_live && !pod.is_deleting).count();
-        let volume = list(&spec["volumes"]).iter().find(|volume| volume["name"] == "pod-template-volume").unwrap();
-        let Some(map) = self.store.get(&Id::new(CONFIG_MAPS, namespace, text(&volume["configMap"]["name"]))).cloned()
+        let wanted: usize = text(&spec["containers"][0]["image"])
+            .rsplit(':')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        let living = self
+            .store
+            .list(PODS)
+            .filter(|pod| pod.owner == driver.uid && pod.is_live && !pod.is_deleting)
+            .count();
+        let volume = list(&spec["volumes"])
+            .iter()
+            .find(|volume| volume["name"] == "pod-template-volume")
+            .unwrap();
+        let Some(map) = self
+            .store
+            .get(&Id::new(
+                CONFIG_MAPS,
+                namespace,
+                text(&volume["configMap"]["name"]),
+            ))
+            .cloned()
         else {
             return;
         };
         // One at a time, as its own retries would.
-        let file = map.tree["data"]["podspec-configmap-key"].as_str().filter(|_| map.attempt == driver.attempt);
-        let Some(file) = file.filter(|_| living < wanted && fate.executors_made < wanted + SPARE_EXECUTORS) else {
+        let file = map.tree["data"]["podspec-configmap-key"]
+            .as_str()
+            .filter(|_| map.attempt == driver.attempt);
+        let Some(file) =
+            file.filter(|_| living < wanted && fate.executors_made < wanted + SPARE_EXECUTORS)
+        else {
             return;
         };
         let mut pod: Value = serde_json::from_str(file).unwrap();
         let labels = json!({"spark-role": "executor", "spark-app-selector": driver.label("spark-app-selector")});
         let name = format!("{}-exec-", driver.id.name);
         let meta = json!({"generateName": name, "namespace": namespace, "labels": labels, "ownerReferences": owned_by(driver)});
-        let containers = json!([{"name": "executor", "resources": spec["containers"][0]["resources"]}]);
+        let containers =
+            json!([{"name": "executor", "resources": spec["containers"][0]["resources"]}]);
         let spec = json!({"restartPolicy": "Never", "containers": containers});
-        json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}));
+        json_patch::merge(
+            &mut pod,
+            &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}),
+        );
         if self.store.create(PODS, pod, false).is_ok() {
             fate.executors_made += 1;
             self.plan(1..=300, Step::Tend(driver.id.clone()));
@@ -178,7 +230,9 @@ impl World {
     /// As the eviction API and the taint manager do.
     pub fn evict(&mut self, pod: &Id) {
         let now = self.now();
-        self.store.edit(pod, |tree| set_condition(tree, "DisruptionTarget", true, "EvictionByEvictionAPI", now));
+        self.store.edit(pod, |tree| {
+            set_condition(tree, "DisruptionTarget", true, "EvictionByEvictionAPI", now)
+        });
         _ = self.store.delete(pod, None);
     }
 }

@@ -10,7 +10,9 @@ use muster_workload::view::Uid;
 
 use super::lasting::Lasting;
 use super::manifests::Work;
-use super::object::{CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, time};
+use super::object::{
+    CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, time,
+};
 use super::sharing::Eviction;
 use super::store::Change;
 use super::world::World;
@@ -93,12 +95,20 @@ impl Default for Audit {
 }
 
 pub fn slot(object: &Object) -> (Uid, u32, String) {
-    (object.wrapper.clone(), object.attempt, object.label(labels::ITEM).to_owned())
+    (
+        object.wrapper.clone(),
+        object.attempt,
+        object.label(labels::ITEM).to_owned(),
+    )
 }
 
 impl World {
     pub fn check_change(&mut self, change: &Change, sender: Option<(usize, &Uid)>) {
-        let Change { before, after, is_removal } = change;
+        let Change {
+            before,
+            after,
+            is_removal,
+        } = change;
         match (before, sender) {
             (None, Some(_)) if ![WORKLOADS, SECRETS].contains(&after.id.collection.as_str()) => {
                 self.check_create(after)
@@ -114,30 +124,56 @@ impl World {
             self.audit.superseded.push((self.now(), before.clone()));
         }
         if !after.node.is_empty() {
-            self.audit.bound.entry(after.uid.clone()).or_insert(after.version);
+            self.audit
+                .bound
+                .entry(after.uid.clone())
+                .or_insert(after.version);
         }
-        if let Some(made) = self.audit.made.get_mut(&slot(after)).filter(|made| made.uid == after.uid) {
+        if let Some(made) = self
+            .audit
+            .made
+            .get_mut(&slot(after))
+            .filter(|made| made.uid == after.uid)
+        {
             made.result = after.result();
             made.size = after.scale().unwrap_or(u32::MAX);
             made.least_size = made.least_size.min(made.size);
             if after.is_deleting || *is_removal {
                 made.deleted_by_muster.get_or_insert(sender.is_some());
             }
-            let is_fleeting = !after.phase().is_empty() || after.tree["spec"]["ttlSecondsAfterFinished"] == 0;
-            made.must_count |= made.result == Some(true) && made.deleted_by_muster.is_none() && is_fleeting;
+            let is_fleeting =
+                !after.phase().is_empty() || after.tree["spec"]["ttlSecondsAfterFinished"] == 0;
+            made.must_count |=
+                made.result == Some(true) && made.deleted_by_muster.is_none() && is_fleeting;
         }
-        if after.is_ungated() && !after.wrapper.is_empty() && before.as_ref().is_none_or(|old| !old.is_ungated()) {
+        if after.is_ungated()
+            && !after.wrapper.is_empty()
+            && before.as_ref().is_none_or(|old| !old.is_ungated())
+        {
             self.check_one_attempt(&after.wrapper, after.attempt);
-            self.check_one_attempt(&self.payer(&after.wrapper).clone(), self.paid_attempt(after));
+            self.check_one_attempt(
+                &self.payer(&after.wrapper).clone(),
+                self.paid_attempt(after),
+            );
             self.check_seating(after);
         }
         let is_of = |dialect: &&Arc<dyn Dialect>| {
-            after.tree["kind"] == dialect.names().kind && after.tree["apiVersion"] == dialect.names().api_version()
+            after.tree["kind"] == dialect.names().kind
+                && after.tree["apiVersion"] == dialect.names().api_version()
         };
         if let Some(dialect) = self.audit.dialects.iter().find(is_of).cloned() {
             let record = Rc::new(dialect.record(after.raw()).unwrap().unwrap_or_default());
-            let new = Known { object: after.clone(), record, exists: !is_removal };
-            if let Some((old, (replica, _))) = self.audit.wrappers.insert(after.uid.clone(), new.clone()).zip(sender) {
+            let new = Known {
+                object: after.clone(),
+                record,
+                exists: !is_removal,
+            };
+            if let Some((old, (replica, _))) = self
+                .audit
+                .wrappers
+                .insert(after.uid.clone(), new.clone())
+                .zip(sender)
+            {
                 self.check_record(&*dialect, &old, &new, replica);
             }
         }
@@ -147,14 +183,26 @@ impl World {
         let (id, attempt, slot) = (&object.id, object.attempt, slot(object));
         let stored = self.audit.wrappers[&object.wrapper].record.clone();
         if stored.attempt < attempt {
-            self.fail("admission first", format!("{id} was created before attempt {attempt} was stored"));
+            self.fail(
+                "admission first",
+                format!("{id} was created before attempt {attempt} was stored"),
+            );
         }
         // Support is made again by design. Anything else only if someone took it away before Muster could know of it.
         let is_support = id.collection == CONFIG_MAPS || object.tree["kind"] == "Service";
-        if let Some(earlier) = self.audit.made.get(&slot).filter(|_| !is_support && self.audit.wrappers[&slot.0].exists)
-            && (earlier.must_count || earlier.is_recorded || earlier.deleted_by_muster == Some(true))
+        if let Some(earlier) = self
+            .audit
+            .made
+            .get(&slot)
+            .filter(|_| !is_support && self.audit.wrappers[&slot.0].exists)
+            && (earlier.must_count
+                || earlier.is_recorded
+                || earlier.deleted_by_muster == Some(true))
         {
-            self.fail("created once", format!("{id} was created twice in attempt {attempt}"));
+            self.fail(
+                "created once",
+                format!("{id} was created twice in attempt {attempt}"),
+            );
         }
         let (id, uid) = (id.clone(), object.uid.clone());
         let made = Made {
@@ -171,7 +219,14 @@ impl World {
     }
 
     /// Muster changes only a wrapper's own objects, pods that ask to join it, and statuses.
-    fn check_right(&mut self, before: &Object, Change { after, is_removal, .. }: &Change, wrapper: &Uid) {
+    fn check_right(
+        &mut self,
+        before: &Object,
+        Change {
+            after, is_removal, ..
+        }: &Change,
+        wrapper: &Uid,
+    ) {
         let is_deletion = *is_removal || after.is_deleting != before.is_deleting;
         let is_allowed = match self.audit.wrappers.get(wrapper) {
             _ if before.uid == *wrapper && !is_deletion => true,
@@ -180,19 +235,31 @@ impl World {
             Some(_) if self.payer(&before.wrapper) == wrapper || before.wrapper == *wrapper => true,
             Some(known) if before.uid == *wrapper => known.record.state.is_final(),
             Some(known) => {
-                let Id { namespace, name, .. } = &known.object.id;
-                let has_asked = before.label("yunikorn.apache.org/app-id") == format!("{namespace}-{name}");
+                let Id {
+                    namespace, name, ..
+                } = &known.object.id;
+                let has_asked =
+                    before.label("yunikorn.apache.org/app-id") == format!("{namespace}-{name}");
                 has_asked && (before.wrapper.is_empty() || before.is_gated) && !is_deletion
             }
             None => false,
         };
         if !is_allowed {
-            self.fail("only its own", format!("{} ({}) was changed or deleted for {wrapper}", before.id, before.uid));
+            self.fail(
+                "only its own",
+                format!(
+                    "{} ({}) was changed or deleted for {wrapper}",
+                    before.id, before.uid
+                ),
+            );
         }
         let grace_ends = time(&before.tree["metadata"]["deletionTimestamp"]);
         let is_early = grace_ends.is_none_or(|end| end > self.now());
         if before.is_charged() && !before.node.is_empty() && after.is_forced() && is_early {
-            self.fail("one attempt", format!("{} was deleted by force while it may still run", before.id));
+            self.fail(
+                "one attempt",
+                format!("{} was deleted by force while it may still run", before.id),
+            );
         }
     }
 
@@ -203,9 +270,14 @@ impl World {
             own => (self.payer(own) == wrapper).then(|| self.paid_attempt(pod)),
         };
         let pods = self.store.list(PODS).filter(|pod| pod.is_charged());
-        let other = pods.filter_map(|pod| Some((pod.id.clone(), attempt_of(pod)?))).find(|(_, its)| *its != attempt);
+        let other = pods
+            .filter_map(|pod| Some((pod.id.clone(), attempt_of(pod)?)))
+            .find(|(_, its)| *its != attempt);
         if let Some((other, its)) = other {
-            self.fail("one attempt", format!("attempt {attempt} of {wrapper} runs beside {other} of attempt {its}"));
+            self.fail(
+                "one attempt",
+                format!("attempt {attempt} of {wrapper} runs beside {other} of attempt {its}"),
+            );
         }
     }
 
@@ -216,22 +288,50 @@ impl World {
             self.count(format!("reason {}", after.reason));
             if after.state == State::Completed {
                 self.count(format!("completed {}", dialect.names().api_version()));
-                let form = self.audit.works.get(uid).and_then(|work| work.form).map(|form| format!("{form:?}"));
-                let backend = after.backend.as_ref().map(|backend| backend.name.to_string());
-                form.into_iter().chain(backend).for_each(|what| self.count(format!("completed {what}")));
+                let form = self
+                    .audit
+                    .works
+                    .get(uid)
+                    .and_then(|work| work.form)
+                    .map(|form| format!("{form:?}"));
+                let backend = after
+                    .backend
+                    .as_ref()
+                    .map(|backend| backend.name.to_string());
+                form.into_iter()
+                    .chain(backend)
+                    .for_each(|what| self.count(format!("completed {what}")));
             }
         }
         let is_rerun = dialect.reruns_when_edited() && before.spec_hash != after.spec_hash;
-        if before.state.is_final() && (before.state, before.attempt) != (after.state, after.attempt) && !is_rerun {
-            self.fail("final is final", format!("{id} went from {:?} to {:?}", before.state, after.state));
+        if before.state.is_final()
+            && (before.state, before.attempt) != (after.state, after.attempt)
+            && !is_rerun
+        {
+            self.fail(
+                "final is final",
+                format!("{id} went from {:?} to {:?}", before.state, after.state),
+            );
         }
         let is_admission = after.state.is_active() && !before.state.is_active();
         if after.attempt != before.attempt + u32::from(is_admission) {
-            self.fail("one attempt", format!("{id} went from attempt {} to {}", before.attempt, after.attempt));
+            self.fail(
+                "one attempt",
+                format!(
+                    "{id} went from attempt {} to {}",
+                    before.attempt, after.attempt
+                ),
+            );
         }
         if is_admission {
-            self.count(if after.attempt == 1 { "first admission" } else { "later admission" });
-            self.audit.admitted_to.insert((uid.clone(), after.attempt), after.queue.clone());
+            self.count(if after.attempt == 1 {
+                "first admission"
+            } else {
+                "later admission"
+            });
+            self.audit
+                .admitted_to
+                .insert((uid.clone(), after.attempt), after.queue.clone());
             self.check_one_attempt(uid, after.attempt);
             self.check_admission(old, new, replica);
         } else if before.state.is_active() {
@@ -248,17 +348,30 @@ impl World {
     fn check_items(&mut self, new: &Known, before: &WrapperStatus) {
         for (was, item) in before.items.iter().zip(&new.record.items) {
             let what = || format!("item {} of {}", item.name, new.object.id);
-            if matches!(was.state, ItemState::Complete | ItemState::Failed) && was.state != item.state {
+            if matches!(was.state, ItemState::Complete | ItemState::Failed)
+                && was.state != item.state
+            {
                 self.fail(
                     "finished stays finished",
                     format!("{} went from {:?} to {:?}", what(), was.state, item.state),
                 );
             }
-            let slot = (new.object.uid.clone(), new.record.attempt, item.name.clone());
+            let slot = (
+                new.object.uid.clone(),
+                new.record.attempt,
+                item.name.clone(),
+            );
             if !item.uid.is_empty() && item.uid != was.uid && !self.was_made_for(&item.uid, &slot) {
                 self.fail("only its own", format!("{} adopted {}", what(), item.uid));
             }
-            let Some(made) = self.audit.made.get_mut(&slot).filter(|made| made.uid == item.uid) else { continue };
+            let Some(made) = self
+                .audit
+                .made
+                .get_mut(&slot)
+                .filter(|made| made.uid == item.uid)
+            else {
+                continue;
+            };
             made.is_recorded = true;
             let is_true = match item.state {
                 _ if was.state == item.state => true,
@@ -267,7 +380,10 @@ impl World {
                 _ => true,
             };
             if !is_true {
-                self.fail("true results", format!("{} is said to be {:?}", what(), item.state));
+                self.fail(
+                    "true results",
+                    format!("{} is said to be {:?}", what(), item.state),
+                );
             }
         }
     }

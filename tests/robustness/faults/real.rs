@@ -27,10 +27,21 @@ const QUEUES: &str = "/apis/muster.dev/v1alpha1/queues";
 /// What the simulation models of an object. A real server adds defaults, and has its own UIDs, versions and times.
 fn essence(object: &Value) -> String {
     let (meta, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
-    let deletion = (!meta["deletionTimestamp"].is_null(), &meta["deletionGracePeriodSeconds"]);
+    let deletion = (
+        !meta["deletionTimestamp"].is_null(),
+        &meta["deletionGracePeriodSeconds"],
+    );
     let of_spec = ["schedulingGates", "nodeSelector", "nodeName", "weight"].map(|key| &spec[key]);
     let of_status = ["phase", "nominatedNodeName", "running"].map(|key| &status[key]);
-    json!([meta["name"], meta["labels"], list(&meta["finalizers"]), deletion, of_spec, of_status]).to_string()
+    json!([
+        meta["name"],
+        meta["labels"],
+        list(&meta["finalizers"]),
+        deletion,
+        of_spec,
+        of_status
+    ])
+    .to_string()
 }
 
 /// One server's side of the comparison.
@@ -47,11 +58,21 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         let reply = (self.send)(request);
         // The engine reads nothing in the reply to a deletion, and takes every 2xx alike.
         let result = reply.object().filter(|_| !is_deletion).map(|object| {
-            let earlier = self.known.insert(object.meta.name.to_string(), object.meta.clone());
-            let is_new = earlier.is_none_or(|earlier| earlier.resource_version != object.meta.resource_version);
-            format!("{}, a new version: {is_new}", essence(&object.read().unwrap()))
+            let earlier = self
+                .known
+                .insert(object.meta.name.to_string(), object.meta.clone());
+            let is_new = earlier
+                .is_none_or(|earlier| earlier.resource_version != object.meta.resource_version);
+            format!(
+                "{}, a new version: {is_new}",
+                essence(&object.read().unwrap())
+            )
         });
-        self.lines.push(format!("{what}: {:?} {}", reply.code(), result.unwrap_or_default()));
+        self.lines.push(format!(
+            "{what}: {:?} {}",
+            reply.code(),
+            result.unwrap_or_default()
+        ));
     }
 
     fn uid(&self, name: &str) -> String {
@@ -73,10 +94,18 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         let path = format!("{QUEUES}/root.a");
         self.call("dry run", Request::create(QUEUES, &queue, true));
         self.call("read after a dry run", Request::get(path.clone()));
-        self.call("create with a status", Request::create(QUEUES, &queue, false));
+        self.call(
+            "create with a status",
+            Request::create(QUEUES, &queue, false),
+        );
         self.call("create again", Request::create(QUEUES, &queue, false));
-        self.call("dry run of what exists", Request::create(QUEUES, &queue, true));
-        let status = |meta: &Meta, running: u32| Request::status(&QueueSpec::NAMES, meta, json!({"running": running}));
+        self.call(
+            "dry run of what exists",
+            Request::create(QUEUES, &queue, true),
+        );
+        let status = |meta: &Meta, running: u32| {
+            Request::status(&QueueSpec::NAMES, meta, json!({"running": running}))
+        };
         let first = self.known["root.a"].clone();
         self.call("status", status(&first, 1));
         self.call("status over an old version", status(&first, 2));
@@ -88,57 +117,107 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         };
         self.call("merge patch over an old version", report(&first));
         self.call("merge patch of status", report(&meta));
-        self.call("strategic patch of a custom resource", Request::patch(&path, &first.uid, json!({})));
+        self.call(
+            "strategic patch of a custom resource",
+            Request::patch(&path, &first.uid, json!({})),
+        );
         meta = self.known["root.a"].clone();
         meta.uid = "other".into();
         self.call("status of another UID", status(&meta, 4));
-        self.call("delete an old version", Request::delete_unchanged(path.clone(), &first));
-        self.call("delete", Request::delete_unchanged(path.clone(), &self.known["root.a"]));
+        self.call(
+            "delete an old version",
+            Request::delete_unchanged(path.clone(), &first),
+        );
+        self.call(
+            "delete",
+            Request::delete_unchanged(path.clone(), &self.known["root.a"]),
+        );
         self.call("status of what is gone", status(&first, 5));
-        self.call("delete what is gone", Request::delete(path, &first.uid, None));
+        self.call(
+            "delete what is gone",
+            Request::delete(path, &first.uid, None),
+        );
     }
 
     fn create_pod(&mut self, name: &str, finalizers: &[&str], more: Value) -> (String, String) {
-        let metadata = json!({"name": name, "finalizers": finalizers, "labels": {labels::WRAPPER_UID: "w"}});
+        let metadata =
+            json!({"name": name, "finalizers": finalizers, "labels": {labels::WRAPPER_UID: "w"}});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec("work", 1)});
         // No scheduler of this name runs, and no node exists, so nothing else writes to these pods.
         pod["spec"]["schedulerName"] = "none".into();
         json_patch::merge(&mut pod["spec"], &more);
-        self.call(&format!("create {name}"), Request::create(PODS, &pod, false));
+        self.call(
+            &format!("create {name}"),
+            Request::create(PODS, &pod, false),
+        );
         (format!("{PODS}/{name}"), self.uid(name))
     }
 
     fn gates(&mut self) {
-        let (path, uid) = self.create_pod("gated", &[TRACKING], json!({"schedulingGates": [{"name": labels::GATE}]}));
+        let (path, uid) = self.create_pod(
+            "gated",
+            &[TRACKING],
+            json!({"schedulingGates": [{"name": labels::GATE}]}),
+        );
         let version = self.known["gated"].resource_version.clone();
         let join = json!({"metadata": {"resourceVersion": version, "labels": {"a": "b"}}});
         self.call("join", Request::patch(&path, &uid, join.clone()));
-        self.call("join over an old version", Request::patch(&path, &uid, join));
+        self.call(
+            "join over an old version",
+            Request::patch(&path, &uid, join),
+        );
         let nomination = json!({"status": {"nominatedNodeName": "n"}});
-        self.call("nominate", Request::patch(&format!("{path}/status"), &uid, nomination));
+        self.call(
+            "nominate",
+            Request::patch(&format!("{path}/status"), &uid, nomination),
+        );
         let ungate = |key: &str| json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}], "nodeSelector": {key: "a"}}});
-        self.call("ungate another UID", Request::patch(&path, "other", ungate("zone")));
+        self.call(
+            "ungate another UID",
+            Request::patch(&path, "other", ungate("zone")),
+        );
         self.call("ungate", Request::patch(&path, &uid, ungate("zone")));
         self.call("ungate again", Request::patch(&path, &uid, ungate("zone")));
-        self.call("steer a pod that is past the gate", Request::patch(&path, &uid, ungate("rack")));
+        self.call(
+            "steer a pod that is past the gate",
+            Request::patch(&path, &uid, ungate("rack")),
+        );
         let untrack = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING]}});
         self.call("untrack", Request::patch(&path, &uid, untrack));
-        self.call("delete another UID", Request::delete(path.clone(), "other", None));
-        self.call("delete a pod without a node", Request::delete(path.clone(), &uid, None));
+        self.call(
+            "delete another UID",
+            Request::delete(path.clone(), "other", None),
+        );
+        self.call(
+            "delete a pod without a node",
+            Request::delete(path.clone(), &uid, None),
+        );
         self.call("patch what is gone", Request::patch(&path, &uid, json!({})));
     }
 
     fn deletions(&mut self) {
         let (path, uid) = self.create_pod("bound", &[labels::FINALIZER], json!({"nodeName": "n"}));
-        for (what, grace) in [("graceful", None), ("repeated", None), ("shorter", Some(20)), ("forced", Some(0))] {
-            self.call(&format!("{what} deletion"), Request::delete(path.clone(), &uid, grace));
-            self.call(&format!("read after a {what} deletion"), Request::get(path.clone()));
+        for (what, grace) in [
+            ("graceful", None),
+            ("repeated", None),
+            ("shorter", Some(20)),
+            ("forced", Some(0)),
+        ] {
+            self.call(
+                &format!("{what} deletion"),
+                Request::delete(path.clone(), &uid, grace),
+            );
+            self.call(
+                &format!("read after a {what} deletion"),
+                Request::get(path.clone()),
+            );
         }
         self.unguard("unguard another UID", &path, "other");
         self.unguard("unguard", &path, &uid);
         self.call("read after the last finalizer", Request::get(path));
 
-        let (path, uid) = self.create_pod("stopping", &[labels::FINALIZER], json!({"nodeName": "n"}));
+        let (path, uid) =
+            self.create_pod("stopping", &[labels::FINALIZER], json!({"nodeName": "n"}));
         self.call("delete", Request::delete(path.clone(), &uid, None));
         self.unguard("unguard within the grace period", &path, &uid);
         self.unguard("unguard again", &path, &uid);
@@ -146,8 +225,18 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         self.call("read after force", Request::get(path));
 
         let (path, uid) = self.create_pod("ended", &[], json!({"nodeName": "n"}));
-        self.call("end", Request::patch(&format!("{path}/status"), &uid, json!({"status": {"phase": "Succeeded"}})));
-        self.call("delete a pod that has ended", Request::delete(path.clone(), &uid, None));
+        self.call(
+            "end",
+            Request::patch(
+                &format!("{path}/status"),
+                &uid,
+                json!({"status": {"phase": "Succeeded"}}),
+            ),
+        );
+        self.call(
+            "delete a pod that has ended",
+            Request::delete(path.clone(), &uid, None),
+        );
         self.call("read it", Request::get(path));
     }
 
@@ -157,22 +246,44 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
             let metadata = json!({"name": name, "finalizers": [labels::FINALIZER]});
             self.call(
                 "create",
-                Request::create(MAPS, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), false),
+                Request::create(
+                    MAPS,
+                    &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}),
+                    false,
+                ),
             );
         }
         let path = format!("{MAPS}/watched");
-        let label = |value: Value| json!({"metadata": {"labels": {labels::WRAPPER_UID: value, "a": "b"}}});
+        let label =
+            |value: Value| json!({"metadata": {"labels": {labels::WRAPPER_UID: value, "a": "b"}}});
         for value in [json!("w"), Value::Null, json!("v")] {
-            self.call("label", Request::patch(&path, &self.uid("watched"), label(value)));
+            self.call(
+                "label",
+                Request::patch(&path, &self.uid("watched"), label(value)),
+            );
         }
-        self.call("delete what has a finalizer", Request::delete(path.clone(), &self.uid("watched"), None));
+        self.call(
+            "delete what has a finalizer",
+            Request::delete(path.clone(), &self.uid("watched"), None),
+        );
         self.unguard("unguard", &path, &self.uid("watched"));
-        self.call("label", Request::patch(&format!("{MAPS}/last"), &self.uid("last"), label(json!("w"))));
+        self.call(
+            "label",
+            Request::patch(
+                &format!("{MAPS}/last"),
+                &self.uid("last"),
+                label(json!("w")),
+            ),
+        );
     }
 }
 
 fn answers(send: impl FnMut(Request) -> Reply) -> Vec<String> {
-    let mut script = Script { send, known: BTreeMap::new(), lines: Vec::new() };
+    let mut script = Script {
+        send,
+        known: BTreeMap::new(),
+        lines: Vec::new(),
+    };
     script.statuses();
     script.gates();
     script.deletions();
@@ -190,30 +301,66 @@ fn words(event: Event) -> String {
 
 #[test]
 fn the_server_in_memory_answers_as_a_real_one_does() {
-    let collection = Collection { label: Some(labels::WRAPPER_UID), ..Collection::all("v1", "configmaps") };
+    let collection = Collection {
+        label: Some(labels::WRAPPER_UID),
+        ..Collection::all("v1", "configmaps")
+    };
     let (mut store, mut watch) = (Store::default(), Watch::new(collection.clone()));
     let mut shown = Vec::from_iter(std::iter::from_fn(|| watch.next(&store)).map(words));
     let answered = answers(|request| store.serve(&request));
     shown.extend(std::iter::from_fn(|| watch.next(&store)).map(words));
 
     let mut serve = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster"));
-    let mut cluster = serve.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(cluster.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let mut cluster = serve
+        .arg("serve")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let line = BufReader::new(cluster.stdout.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let paths: Value = serde_json::from_str(&line).unwrap();
-    let (runtime, file) = (client::runtime().unwrap(), Kubeconfig::read_from(text(&paths["kubeconfig"])).unwrap());
+    let (runtime, file) = (
+        client::runtime().unwrap(),
+        Kubeconfig::read_from(text(&paths["kubeconfig"])).unwrap(),
+    );
     let _entered = runtime.enter();
-    let config = runtime.block_on(kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()));
+    let config = runtime.block_on(kube::Config::from_custom_kubeconfig(
+        file,
+        &KubeConfigOptions::default(),
+    ));
     let client = client::client_of(config.unwrap()).unwrap();
     let send = |request| runtime.block_on(client::send(&client, request));
-    send(Request::create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &queue_definition(), false));
+    send(Request::create(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        &queue_definition(),
+        false,
+    ));
     let mut wait = Command::new(text(&paths["kubectl"]));
     assert!(
-        wait.args(["wait", "--for=condition=Established", "crd/queues.muster.dev"]).output().unwrap().status.success()
+        wait.args([
+            "wait",
+            "--for=condition=Established",
+            "crd/queues.muster.dev"
+        ])
+        .output()
+        .unwrap()
+        .status
+        .success()
     );
 
     let mut events = Box::pin(client::events(client.clone(), &collection, ""));
-    let mut next =
-        || words(runtime.block_on(tokio::time::timeout(Duration::from_secs(60), events.next())).unwrap().unwrap());
+    let mut next = || {
+        words(
+            runtime
+                .block_on(tokio::time::timeout(Duration::from_secs(60), events.next()))
+                .unwrap()
+                .unwrap(),
+        )
+    };
     let mut really_shown = vec![next(), next()];
     let really_answered = answers(send);
     while !really_shown.last().unwrap().contains("last") {
@@ -222,8 +369,20 @@ fn the_server_in_memory_answers_as_a_real_one_does() {
     drop(cluster.stdin.take());
     cluster.wait().unwrap();
 
-    let differences = Vec::from_iter(answered.iter().zip(&really_answered).filter(|(ours, theirs)| ours != theirs));
-    assert!(differences.is_empty(), "in memory, and real: {differences:#?}");
+    let differences = Vec::from_iter(
+        answered
+            .iter()
+            .zip(&really_answered)
+            .filter(|(ours, theirs)| ours != theirs),
+    );
+    assert!(
+        differences.is_empty(),
+        "in memory, and real: {differences:#?}"
+    );
     assert_eq!(shown, really_shown);
-    println!("{} answers and {} events are the same", answered.len(), shown.len());
+    println!(
+        "{} answers and {} events are the same",
+        answered.len(),
+        shown.len()
+    );
 }

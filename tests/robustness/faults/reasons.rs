@@ -20,7 +20,8 @@ const SLACK: Span = Span::seconds(5);
 
 impl World {
     pub fn is_in_grace(&self, pod: &Object) -> bool {
-        pod.is_charged() && time(&pod.tree["metadata"]["deletionTimestamp"]).is_some_and(|end| end > self.now())
+        pod.is_charged()
+            && time(&pod.tree["metadata"]["deletionTimestamp"]).is_some_and(|end| end > self.now())
     }
 
     /// Whether an earlier attempt, or a deleted wrapper of its name, has something that Muster can only wait for: a pod
@@ -38,13 +39,26 @@ impl World {
 
     /// How many pods of an attempt run and how many must, if that is too few.
     pub fn shortfall(&self, known: &Known) -> Option<(u32, u32)> {
-        let present = || self.pods_of(known).filter(|pod| pod.is_live && !pod.is_deleting);
+        let present = || {
+            self.pods_of(known)
+                .filter(|pod| pod.is_live && !pod.is_deleting)
+        };
         let needs = |item: &ItemStatus| match item.kind.as_str() {
             // Muster cannot know how many pods their maker still wants.
-            "" => members(item).min(present().filter(|pod| pod.label("muster.dev/item") == item.name).count() as u32),
+            "" => members(item).min(
+                present()
+                    .filter(|pod| pod.label("muster.dev/item") == item.name)
+                    .count() as u32,
+            ),
             _ => self.can_run(known, item, |made| made.size),
         };
-        let needed = known.record.items.iter().filter(|item| item.due_at.is_some()).map(needs).sum();
+        let needed = known
+            .record
+            .items
+            .iter()
+            .filter(|item| item.due_at.is_some())
+            .map(needs)
+            .sum();
         let up = present().filter(|pod| pod.phase() == "Running").count() as u32;
         (known.exists && known.record.state.is_active() && up < needed).then_some((up, needed))
     }
@@ -53,20 +67,32 @@ impl World {
     fn is_obstacle(&self, known: &Known, reason: Reason) -> bool {
         let (work, queues) = (self.work(known), self.queues_above(&known.record.queue));
         let (namespace, request) = (&work.id.namespace, work.real_size() * work.gang());
-        let first = if work.form == Some(Form::Pipeline) { work.pods } else { work.gang() };
-        let has_node_for =
-            |size: Size| self.store.list(NODES).any(|node| suits(node, work.traits.model) && size.fits_in(node.size));
-        let is_full = |queue: &Rc<Object>| !(self.usage(&queue.id.name) + request).allows(request, max(queue));
+        let first = if work.form == Some(Form::Pipeline) {
+            work.pods
+        } else {
+            work.gang()
+        };
+        let has_node_for = |size: Size| {
+            self.store
+                .list(NODES)
+                .any(|node| suits(node, work.traits.model) && size.fits_in(node.size))
+        };
+        let is_full = |queue: &Rc<Object>| {
+            !(self.usage(&queue.id.name) + request).allows(request, max(queue))
+        };
         match reason {
             Reason::QueueClosed => queues.iter().any(|queue| !is_open(queue)),
             Reason::QueueMaxReached => queues.iter().any(is_full),
-            Reason::QueueMaxRunningReached => {
-                queues.iter().any(|queue| self.running(&queue.id.name).count() >= max_running(queue))
+            Reason::QueueMaxRunningReached => queues
+                .iter()
+                .any(|queue| self.running(&queue.id.name).count() >= max_running(queue)),
+            Reason::ResourceQuotaExceeded => self
+                .store
+                .pod_quota(namespace)
+                .is_some_and(|hard| self.store.pods_in(namespace) + work.gang() > hard),
+            Reason::NodesFull => {
+                has_node_for(work.size()) && self.places(work, work.real_size(), |_| true) < first
             }
-            Reason::ResourceQuotaExceeded => {
-                self.store.pod_quota(namespace).is_some_and(|hard| self.store.pods_in(namespace) + work.gang() > hard)
-            }
-            Reason::NodesFull => has_node_for(work.size()) && self.places(work, work.real_size(), |_| true) < first,
             Reason::NoSuitableNode => !has_node_for(work.real_size()),
             Reason::RoomReserved => {
                 let is_rival = |other: &Known| {
@@ -75,8 +101,11 @@ impl World {
                         && other.object.uid != known.object.uid
                         && self.veto_of(&other.object.uid) != Some(Veto::Status)
                 };
-                let may_end = self.running("root").any(|other| self.work(other).form != Some(Form::Replicas));
-                self.payers().any(is_rival) && (may_end || self.store.list(PODS).any(|pod| self.is_in_grace(pod)))
+                let may_end = self
+                    .running("root")
+                    .any(|other| self.work(other).form != Some(Form::Replicas));
+                self.payers().any(is_rival)
+                    && (may_end || self.store.list(PODS).any(|pod| self.is_in_grace(pod)))
             }
             Reason::OldObjectsRemain => self.has_remains(known),
             _ => false,
@@ -85,19 +114,38 @@ impl World {
 
     fn has_obstacle(&self, known: &Known) -> bool {
         use Reason::*;
-        let of_queue = [QueueClosed, QueueMaxReached, QueueMaxRunningReached, RoomReserved];
-        let others = [ResourceQuotaExceeded, NodesFull, NoSuitableNode, OldObjectsRemain];
-        of_queue.into_iter().chain(others).any(|reason| self.is_obstacle(known, reason))
+        let of_queue = [
+            QueueClosed,
+            QueueMaxReached,
+            QueueMaxRunningReached,
+            RoomReserved,
+        ];
+        let others = [
+            ResourceQuotaExceeded,
+            NodesFull,
+            NoSuitableNode,
+            OldObjectsRemain,
+        ];
+        of_queue
+            .into_iter()
+            .chain(others)
+            .any(|reason| self.is_obstacle(known, reason))
     }
 
     fn may_rest(&self, known: &Known) -> bool {
         let is_paused = |item: &ItemStatus| {
-            let made = self.audit.made.get(&(known.object.uid.clone(), known.record.attempt, item.name.clone()));
+            let made = self.audit.made.get(&(
+                known.object.uid.clone(),
+                known.record.attempt,
+                item.name.clone(),
+            ));
             made.is_some_and(|made| made.size == 0)
         };
         match known.record.state {
             State::Completed | State::Failed => true,
-            State::Suspended => known.object.tree["spec"]["suspend"] == true || self.has_remains(known),
+            State::Suspended => {
+                known.object.tree["spec"]["suspend"] == true || self.has_remains(known)
+            }
             State::Pending => self.has_obstacle(known),
             State::Requeuing => self.has_remains(known),
             State::Starting => false,
@@ -109,25 +157,39 @@ impl World {
 
     pub fn check_wrapper_at_rest(&mut self, known: &Known) {
         let (record, veto) = (&known.record, self.veto_of(&known.object.uid));
-        let what = format!("{} is {:?}, {}: {}", known.object.id, record.state, record.reason, record.message);
-        let needs_numbers =
-            !matches!(record.reason, Reason::QueueClosed | Reason::RoomReserved | Reason::OldObjectsRemain);
+        let what = format!(
+            "{} is {:?}, {}: {}",
+            known.object.id, record.state, record.reason, record.message
+        );
+        let needs_numbers = !matches!(
+            record.reason,
+            Reason::QueueClosed | Reason::RoomReserved | Reason::OldObjectsRemain
+        );
         if veto == Some(Veto::Status) {
             self.count("a status that cannot be stored");
         } else if self.is_owed_room(known) {
             self.fail("a guarantee holds", what);
         } else if let Some((up, needed)) = self.shortfall(known) {
-            self.fail("a gang heals or goes back in line", format!("with {up} of {needed} pods, {what}"));
+            self.fail(
+                "a gang heals or goes back in line",
+                format!("with {up} of {needed} pods, {what}"),
+            );
         } else if !self.may_rest(known) {
             self.fail("work finishes", what);
         } else if record.state == State::Pending {
             self.count(format!("waits with {}", record.reason));
             let has_numbers = record.message.contains(|c: char| c.is_ascii_digit());
-            if !self.is_obstacle(known, record.reason) || record.message.is_empty() || (needs_numbers && !has_numbers) {
+            if !self.is_obstacle(known, record.reason)
+                || record.message.is_empty()
+                || (needs_numbers && !has_numbers)
+            {
                 self.fail("waiting is explained", what);
             }
         } else if record.state == State::Requeuing && veto == Some(Veto::Deletion) {
-            let is_refused = self.audit.vetoed.contains(&(known.object.uid.clone(), record.attempt));
+            let is_refused = self
+                .audit
+                .vetoed
+                .contains(&(known.object.uid.clone(), record.attempt));
             if is_refused && !record.message.contains(WEBHOOK) {
                 self.fail("a refusal is quoted", what);
             }
@@ -138,10 +200,17 @@ impl World {
     pub fn check_end(&mut self, old: &Known, new: &Known) {
         let (uid, record) = (&new.object.uid, &new.record);
         let has_failed = |made: &Made| {
-            made.result.is_some() || self.store.get(&made.id).is_some_and(|job| job.holds("FailureTarget"))
+            made.result.is_some()
+                || self
+                    .store
+                    .get(&made.id)
+                    .is_some_and(|job| job.holds("FailureTarget"))
         };
         let is_overdue = |item: &ItemStatus| {
-            let made = self.audit.made.get(&(uid.clone(), record.attempt, item.name.clone()));
+            let made = self
+                .audit
+                .made
+                .get(&(uid.clone(), record.attempt, item.name.clone()));
             item.state == ItemState::Failed
                 && item.reason == Reason::ItemFailed
                 && made.is_some_and(|made| made.deleted_by_muster.is_none() && !has_failed(made))
@@ -150,18 +219,37 @@ impl World {
         if !is_timeout && !record.items.iter().any(is_overdue) {
             return;
         }
-        let what = || format!("{} ends with {}: {}", new.object.id, record.reason, record.message);
+        let what = || {
+            format!(
+                "{} ends with {}: {}",
+                new.object.id, record.reason, record.message
+            )
+        };
         let admitted = old.record.admitted_at.unwrap();
         if let Some((left, back)) = self.audit.absence.filter(|(left, _)| admitted <= *left) {
-            let is_native = self.audit.works.get(uid).is_some_and(|work| work.form.is_some());
-            let present = (left - admitted).as_millis() + (self.now() - back).as_millis() + SLACK.as_millis();
-            if present < if is_native { START_TIMEOUT } else { SHORTEST_TIMEOUT }.as_millis() {
+            let is_native = self
+                .audit
+                .works
+                .get(uid)
+                .is_some_and(|work| work.form.is_some());
+            let present =
+                (left - admitted).as_millis() + (self.now() - back).as_millis() + SLACK.as_millis();
+            if present
+                < if is_native {
+                    START_TIMEOUT
+                } else {
+                    SHORTEST_TIMEOUT
+                }
+                .as_millis()
+            {
                 self.fail("absence fails nobody", what());
             }
         }
-        let is_refused =
-            self.veto_of(uid) == Some(Veto::Ungate) && self.audit.vetoed.contains(&(uid.clone(), record.attempt));
-        let is_held_by_it = self.pods_of(new).any(|pod| self.audit.vetoed_pods.contains(&pod.uid) && !pod.is_deleting);
+        let is_refused = self.veto_of(uid) == Some(Veto::Ungate)
+            && self.audit.vetoed.contains(&(uid.clone(), record.attempt));
+        let is_held_by_it = self
+            .pods_of(new)
+            .any(|pod| self.audit.vetoed_pods.contains(&pod.uid) && !pod.is_deleting);
         if is_timeout && is_refused && is_held_by_it && !record.message.contains(WEBHOOK) {
             self.fail("a refusal is quoted", what());
         }

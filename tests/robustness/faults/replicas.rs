@@ -43,8 +43,21 @@ pub struct Replicas {
 
 impl World {
     fn start_replica(&mut self) -> usize {
-        let engine = Engine::new(Options { no_policy: true, ..Options::default() }.settings().unwrap());
-        let replica = Replica { engine, streams: BTreeMap::new(), next_run: None, is_stopping: false, calls: 0 };
+        let engine = Engine::new(
+            Options {
+                no_policy: true,
+                ..Options::default()
+            }
+            .settings()
+            .unwrap(),
+        );
+        let replica = Replica {
+            engine,
+            streams: BTreeMap::new(),
+            next_run: None,
+            is_stopping: false,
+            calls: 0,
+        };
         self.replicas.all.push(Some(replica));
         self.replicas.pods_shown.push(Vec::new());
         let index = self.replicas.all.len() - 1;
@@ -61,7 +74,11 @@ impl World {
         let (index, now) = (standby.unwrap_or_else(|| self.start_replica()), self.now());
         let word = self.replicas.word.clone();
         self.note(|| format!("muster{index} has the lease, which says {word:?}"));
-        self.replicas.all[index].as_mut().unwrap().engine.lead(word, now);
+        self.replicas.all[index]
+            .as_mut()
+            .unwrap()
+            .engine
+            .lead(word, now);
         self.replicas.leader = Some(index);
         self.run_soon(index, now);
         if standby.is_some() {
@@ -74,18 +91,36 @@ impl World {
 
     /// Its requests that are under way still arrive.
     pub fn crash(&mut self, index: usize) {
-        if self.replicas.leader.take_if(|leader| *leader == index).is_some() {
+        if self
+            .replicas
+            .leader
+            .take_if(|leader| *leader == index)
+            .is_some()
+        {
             self.note(|| format!("muster{index} dies"));
             self.replicas.all[index] = None;
-            self.replicas.word = if self.replicas.has_standby { unknown_handover() } else { Handover::new() };
+            self.replicas.word = if self.replicas.has_standby {
+                unknown_handover()
+            } else {
+                Handover::new()
+            };
             // Alone, it needs no lease and is only started again.
-            self.plan(if self.replicas.has_standby { 10_000..=12_400 } else { 2_000..=4_000 }, Step::Elect);
+            self.plan(
+                if self.replicas.has_standby {
+                    10_000..=12_400
+                } else {
+                    2_000..=4_000
+                },
+                Step::Elect,
+            );
         }
     }
 
     /// Every process dies, and none comes for longer than any timeout.
     pub fn go_away(&mut self) {
-        let Some(leader) = self.replicas.leader else { return };
+        let Some(leader) = self.replicas.leader else {
+            return;
+        };
         self.audit.absence = Some((self.now(), self.within(660_000..=1_500_000)));
         self.crash(leader);
         self.replicas.all.fill_with(|| None);
@@ -93,7 +128,9 @@ impl World {
 
     /// As on SIGTERM.
     pub fn stop_leader(&mut self) {
-        let Some(index) = self.replicas.leader.take() else { return };
+        let Some(index) = self.replicas.leader.take() else {
+            return;
+        };
         self.note(|| format!("muster{index} is told to stop"));
         let replica = self.replicas.all[index].as_mut().unwrap();
         replica.is_stopping = true;
@@ -121,7 +158,9 @@ impl World {
 
     pub fn give(&mut self, index: usize, input: Input) {
         let (now, soon) = (self.now(), self.within(0..=3));
-        let Some(replica) = &mut self.replicas.all[index] else { return };
+        let Some(replica) = &mut self.replicas.all[index] else {
+            return;
+        };
         replica.calls -= u32::from(matches!(input, Input::Replied(..)));
         replica.engine.handle(input, now);
         self.run_soon(index, soon);
@@ -130,7 +169,9 @@ impl World {
     pub fn run_engine(&mut self, index: usize) {
         let now = self.now();
         let is_due = |replica: &&mut Replica| replica.next_run == Some(now) && !replica.is_stopping;
-        let Some(replica) = self.replicas.all[index].as_mut().filter(is_due) else { return };
+        let Some(replica) = self.replicas.all[index].as_mut().filter(is_due) else {
+            return;
+        };
         let (outputs, next) = (replica.engine.run(now), replica.engine.next_run());
         replica.next_run = None;
         if let Some(next) = next {
@@ -140,7 +181,13 @@ impl World {
             let replica = self.replicas.all[index].as_mut().unwrap();
             match output {
                 Output::Watch(feed, collection) => {
-                    replica.streams.insert(feed.clone(), Stream { watch: Watch::new(collection), due: None });
+                    replica.streams.insert(
+                        feed.clone(),
+                        Stream {
+                            watch: Watch::new(collection),
+                            due: None,
+                        },
+                    );
                     self.deliver_soon(index, feed, 60);
                 }
                 Output::Unwatch(feed) => drop(replica.streams.remove(&feed)),
@@ -154,7 +201,11 @@ impl World {
     }
 
     fn stream(&mut self, index: usize, feed: &WatchId) -> Option<&mut Stream> {
-        self.replicas.all[index].as_mut().filter(|replica| !replica.is_stopping)?.streams.get_mut(feed)
+        self.replicas.all[index]
+            .as_mut()
+            .filter(|replica| !replica.is_stopping)?
+            .streams
+            .get_mut(feed)
     }
 
     /// Each watch lags by itself, so changes of different kinds are seen in any order.
@@ -174,9 +225,14 @@ impl World {
     pub fn stall_pod_watches(&mut self) {
         let due = self.within(2000..=LONGEST_STALL);
         for index in 0..self.replicas.all.len() {
-            let streams = self.replicas.all[index].iter().flat_map(|replica| &replica.streams);
-            let of_pods = streams.filter(|(_, own)| own.watch.collection == PODS && own.due.is_none());
-            let Some(feed) = of_pods.map(|(feed, _)| feed.clone()).next() else { continue };
+            let streams = self.replicas.all[index]
+                .iter()
+                .flat_map(|replica| &replica.streams);
+            let of_pods =
+                streams.filter(|(_, own)| own.watch.collection == PODS && own.due.is_none());
+            let Some(feed) = of_pods.map(|(feed, _)| feed.clone()).next() else {
+                continue;
+            };
             if let Some(stream) = self.stream(index, &feed) {
                 stream.due = Some(due);
                 self.plan_at(due, Step::Deliver(index, feed));
@@ -185,18 +241,35 @@ impl World {
     }
 
     pub fn wake_watches(&mut self, change: &Change) {
-        let living =
-            self.replicas.all.iter().enumerate().filter_map(|(index, replica)| Some((index, replica.as_ref()?)));
-        let streams = living.flat_map(|(index, replica)| replica.streams.iter().map(move |stream| (index, stream)));
-        let idle =
-            streams.filter(|(_, (_, own))| own.due.is_none() && own.watch.collection == change.after.id.collection);
+        let living = self
+            .replicas
+            .all
+            .iter()
+            .enumerate()
+            .filter_map(|(index, replica)| Some((index, replica.as_ref()?)));
+        let streams = living
+            .flat_map(|(index, replica)| replica.streams.iter().map(move |stream| (index, stream)));
+        let idle = streams.filter(|(_, (_, own))| {
+            own.due.is_none() && own.watch.collection == change.after.id.collection
+        });
         for (index, feed) in Vec::from_iter(idle.map(|(index, (feed, _))| (index, feed.clone()))) {
             if self.strikes(Fault::Relist, 15) {
                 let due = self.within(800..=8000);
-                let Some(stream) = self.stream(index, &feed) else { continue };
+                let Some(stream) = self.stream(index, &feed) else {
+                    continue;
+                };
                 (stream.watch.read, stream.due) = (None, Some(due));
                 self.plan_at(due, Step::Deliver(index, feed.clone()));
-                self.give(index, Input::Watched(feed, Event::Failed { code: Some(410), message: "too old".into() }));
+                self.give(
+                    index,
+                    Input::Watched(
+                        feed,
+                        Event::Failed {
+                            code: Some(410),
+                            message: "too old".into(),
+                        },
+                    ),
+                );
             } else {
                 self.deliver_soon(index, feed, 8);
             }
@@ -205,14 +278,26 @@ impl World {
 
     pub fn deliver(&mut self, index: usize, feed: &WatchId) {
         let (now, mut seen) = (self.now(), Vec::new());
-        if self.stream(index, feed).and_then(|stream| stream.due.take_if(|due| *due == now)).is_none() {
+        if self
+            .stream(index, feed)
+            .and_then(|stream| stream.due.take_if(|due| *due == now))
+            .is_none()
+        {
             return;
         }
         loop {
-            let stream = self.replicas.all[index].as_mut().unwrap().streams.get_mut(feed).unwrap();
-            let Some(event) = stream.watch.next(&self.store) else { break };
+            let stream = self.replicas.all[index]
+                .as_mut()
+                .unwrap()
+                .streams
+                .get_mut(feed)
+                .unwrap();
+            let Some(event) = stream.watch.next(&self.store) else {
+                break;
+            };
             if stream.watch.collection == PODS && !stream.watch.is_listing() {
-                self.replicas.pods_shown[index].extend(stream.watch.read.map(|version| (now, version)));
+                self.replicas.pods_shown[index]
+                    .extend(stream.watch.read.map(|version| (now, version)));
             }
             seen.extend(self.trace.is_some().then(|| trace::event(&event)));
             self.give(index, Input::Watched(feed.clone(), event));

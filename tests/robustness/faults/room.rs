@@ -16,7 +16,9 @@ use super::world::World;
 pub const HINDSIGHT: Span = Span::seconds(90);
 
 pub fn is_within(queue: &str, ancestor: &str) -> bool {
-    queue.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    queue
+        .strip_prefix(ancestor)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 pub fn members(item: &ItemStatus) -> u32 {
@@ -32,7 +34,9 @@ pub fn max(queue: &Object) -> Size {
 }
 
 pub fn max_running(queue: &Object) -> usize {
-    queue.tree["spec"]["maxRunning"].as_u64().map_or(usize::MAX, |most| most as usize)
+    queue.tree["spec"]["maxRunning"]
+        .as_u64()
+        .map_or(usize::MAX, |most| most as usize)
 }
 
 /// Whether a node takes new pods that select this model.
@@ -45,12 +49,19 @@ pub fn suits(node: &Object, model: Option<&str>) -> bool {
 impl World {
     /// The wrapper that is charged for this one's pods.
     pub fn payer<'a>(&'a self, wrapper: &'a Uid) -> &'a Uid {
-        let outer = self.audit.wrappers.get(wrapper).map(|known| &known.object.owner);
+        let outer = self
+            .audit
+            .wrappers
+            .get(wrapper)
+            .map(|known| &known.object.owner);
         outer.filter(|outer| !outer.is_empty()).unwrap_or(wrapper)
     }
 
     pub fn payers(&self) -> impl Iterator<Item = &Known> {
-        self.audit.wrappers.values().filter(|known| known.object.owner.is_empty())
+        self.audit
+            .wrappers
+            .values()
+            .filter(|known| known.object.owner.is_empty())
     }
 
     pub fn work(&self, payer: &Known) -> &Work {
@@ -59,17 +70,26 @@ impl World {
 
     /// The attempt of its payer that a pod belongs to.
     pub fn paid_attempt(&self, pod: &Object) -> u32 {
-        let inner = self.audit.wrappers.get(&pod.wrapper).filter(|known| !known.object.owner.is_empty());
+        let inner = self
+            .audit
+            .wrappers
+            .get(&pod.wrapper)
+            .filter(|known| !known.object.owner.is_empty());
         inner.map_or(pod.attempt, |inner| inner.object.attempt)
     }
 
     pub fn pods_of<'a>(&'a self, payer: &'a Known) -> impl Iterator<Item = &'a Rc<Object>> {
-        self.store.list(PODS).filter(|pod| *self.payer(&pod.wrapper) == payer.object.uid)
+        self.store
+            .list(PODS)
+            .filter(|pod| *self.payer(&pod.wrapper) == payer.object.uid)
     }
 
     /// The queue that admitted a pod's attempt, wherever its wrapper has moved since.
     pub fn queue_of(&self, pod: &Object) -> Option<&str> {
-        self.audit.admitted_to.get(&(self.payer(&pod.wrapper).clone(), self.paid_attempt(pod))).map(String::as_str)
+        self.audit
+            .admitted_to
+            .get(&(self.payer(&pod.wrapper).clone(), self.paid_attempt(pod)))
+            .map(String::as_str)
     }
 
     pub fn charged_pods<'a>(&'a self, queue: &'a str) -> impl Iterator<Item = &'a Rc<Object>> {
@@ -85,17 +105,26 @@ impl World {
     /// How many pods an item can still run at once, if its object is as large as `size` says.
     pub fn can_run(&self, known: &Known, item: &ItemStatus, size: fn(&Made) -> u32) -> u32 {
         let Known { object, record, .. } = known;
-        match self.audit.made.get(&(object.uid.clone(), record.attempt, item.name.clone())) {
+        match self
+            .audit
+            .made
+            .get(&(object.uid.clone(), record.attempt, item.name.clone()))
+        {
             _ if item.state.is_over() => 0,
             Some(made) if made.result.is_some() || made.deleted_by_muster.is_some() => 0,
             Some(made) if self.store.get(&made.id).unwrap().holds("FailureTarget") => 0,
             Some(made) if made.id.collection == JOBS => {
                 let job = &self.store.get(&made.id).unwrap().tree;
-                let remaining = number(&job["spec"]["completions"]).saturating_sub(number(&job["status"]["succeeded"]));
+                let remaining = number(&job["spec"]["completions"])
+                    .saturating_sub(number(&job["status"]["succeeded"]));
                 members(item).min(size(made)).min(remaining)
             }
             Some(made) => members(item).min(size(made)),
-            None if item.name == "executors" && record.item("driver").is_some_and(|it| it.state.is_over()) => 0,
+            None if item.name == "executors"
+                && record.item("driver").is_some_and(|it| it.state.is_over()) =>
+            {
+                0
+            }
             None => members(item),
         }
     }
@@ -103,13 +132,22 @@ impl World {
     /// How many pods an attempt must still have booked. What an item has given back, it regains only at the gate.
     pub fn owed(&self, known: &Known) -> u32 {
         let left = |item: &ItemStatus| match item.state {
-            _ if !known.record.is_keeping_room() => self.can_run(known, item, |made| made.least_size),
+            _ if !known.record.is_keeping_room() => {
+                self.can_run(known, item, |made| made.least_size)
+            }
             ItemState::Complete => 0,
-            _ => item.task_groups.iter().map(|group| group.booked_pods()).sum(),
+            _ => item
+                .task_groups
+                .iter()
+                .map(|group| group.booked_pods())
+                .sum(),
         };
         let items = known.record.items.iter().filter(|_| known.has_booking());
         let (due, later): (Vec<_>, Vec<_>) = items.partition(|item| item.due_at.is_some());
-        due.into_iter().map(left).sum::<u32>().max(later.into_iter().map(left).sum())
+        due.into_iter()
+            .map(left)
+            .sum::<u32>()
+            .max(later.into_iter().map(left).sum())
     }
 
     /// The least that a wrapper holds in a queue: its pods, or its booking if that is more.
@@ -118,9 +156,17 @@ impl World {
     }
 
     pub fn held_by(&self, known: &Known, queue: &str, counts: impl Fn(&Object) -> bool) -> Size {
-        let pods = self.charged_pods(queue).filter(|pod| *self.payer(&pod.wrapper) == known.object.uid && counts(pod));
-        let owed = if is_within(&known.record.queue, queue) { self.owed(known) } else { 0 };
-        pods.map(|pod| pod.size).sum::<Size>().max(self.work(known).size() * owed)
+        let pods = self
+            .charged_pods(queue)
+            .filter(|pod| *self.payer(&pod.wrapper) == known.object.uid && counts(pod));
+        let owed = if is_within(&known.record.queue, queue) {
+            self.owed(known)
+        } else {
+            0
+        };
+        pods.map(|pod| pod.size)
+            .sum::<Size>()
+            .max(self.work(known).size() * owed)
     }
 
     pub fn usage(&self, queue: &str) -> Size {
@@ -134,24 +180,40 @@ impl World {
 
     pub fn queues_above(&self, queue: &str) -> Vec<Rc<Object>> {
         let queue = queue_name(queue);
-        self.store.list(QUEUES).filter(|other| is_within(&queue, &other.id.name)).cloned().collect()
+        self.store
+            .list(QUEUES)
+            .filter(|other| is_within(&queue, &other.id.name))
+            .cloned()
+            .collect()
     }
 
     /// The versions of a queue, quota or node that Muster may be going by.
     pub fn recent<'a>(&'a self, id: &'a Id) -> impl Iterator<Item = &'a Rc<Object>> {
-        let earlier = self.audit.superseded.iter().filter(|(at, old)| *at + HINDSIGHT > self.now() && old.id == *id);
+        let earlier = self
+            .audit
+            .superseded
+            .iter()
+            .filter(|(at, old)| *at + HINDSIGHT > self.now() && old.id == *id);
         earlier.map(|(_, old)| old).chain(self.store.get(id))
     }
 
     /// What is left of a node beside those of its pods that count.
     pub fn free(&self, node: &Object, counts: impl Fn(&Object) -> bool) -> Size {
-        let tenants = self.store.list(PODS).filter(|pod| pod.is_live && pod.node == node.id.name && counts(pod));
+        let tenants = self
+            .store
+            .list(PODS)
+            .filter(|pod| pod.is_live && pod.node == node.id.name && counts(pod));
         node.size - tenants.map(|pod| pod.size).sum()
     }
 
     /// How many pods of a work and a size the nodes have room for, beside the pods that count.
     pub fn places(&self, work: &Work, size: Size, counts: impl Fn(&Object) -> bool) -> u32 {
-        let nodes = self.store.list(NODES).filter(|node| suits(node, work.traits.model));
-        nodes.map(|node| size.times_in(self.free(node, &counts))).sum()
+        let nodes = self
+            .store
+            .list(NODES)
+            .filter(|node| suits(node, work.traits.model));
+        nodes
+            .map(|node| size.times_in(self.free(node, &counts)))
+            .sum()
     }
 }

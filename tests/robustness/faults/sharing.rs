@@ -35,7 +35,11 @@ impl World {
     }
 
     fn promised_to_children(&self) -> Size {
-        LEAVES.iter().filter(|leaf| is_within(leaf, PARENT)).map(|leaf| self.own_guarantee(leaf)).sum()
+        LEAVES
+            .iter()
+            .filter(|leaf| is_within(leaf, PARENT))
+            .map(|leaf| self.own_guarantee(leaf))
+            .sum()
     }
 
     /// A parent's own guarantee caps its children's. How they share one that is too small is left open.
@@ -44,7 +48,9 @@ impl World {
             PARENT if self.queue(name).tree["spec"]["guaranteed"].is_null() => {
                 self.promised_to_children().min(max(self.queue(name)))
             }
-            _ if name != PARENT && is_within(name, PARENT) => self.own_guarantee(name).min(self.guarantee(PARENT)),
+            _ if name != PARENT && is_within(name, PARENT) => {
+                self.own_guarantee(name).min(self.guarantee(PARENT))
+            }
             _ => self.own_guarantee(name),
         }
     }
@@ -53,7 +59,11 @@ impl World {
     fn promised_beside(&self, name: &str) -> Size {
         let is_child = name != PARENT && is_within(name, PARENT);
         let of_parent = self.guarantee(PARENT);
-        if is_child { self.promised_to_children().min(of_parent) } else { of_parent + self.guarantee(LEAVES[2]) }
+        if is_child {
+            self.promised_to_children().min(of_parent)
+        } else {
+            of_parent + self.guarantee(LEAVES[2])
+        }
     }
 
     /// Whether a queue with this usage is within its guarantee in what `amounts` has. `None` if none of that counts.
@@ -69,8 +79,13 @@ impl World {
 
     /// What a queue uses once these wrappers, and all pods that are leaving anyway, are gone.
     fn usage_without(&self, queue: &str, gone: &[&Known]) -> Size {
-        let staying = self.payers().filter(|known| gone.iter().all(|other| other.object.uid != known.object.uid));
-        staying.map(|known| self.held_by(known, queue, |pod| !self.is_leaving(pod))).sum()
+        let staying = self.payers().filter(|known| {
+            gone.iter()
+                .all(|other| other.object.uid != known.object.uid)
+        });
+        staying
+            .map(|known| self.held_by(known, queue, |pod| !self.is_leaving(pod)))
+            .sum()
     }
 
     fn fits_without(&self, waiting: &Known, gone: &[&Known]) -> bool {
@@ -78,13 +93,23 @@ impl World {
         let is_gone = |uid: &Uid| gone.iter().any(|known| known.object.uid == *uid);
         let (namespace, request) = (&work.id.namespace, work.real_size() * work.gang());
         let has_room = |queue: &Rc<Object>| {
-            let running = self.running(&queue.id.name).filter(|known| !is_gone(&known.object.uid)).count();
+            let running = self
+                .running(&queue.id.name)
+                .filter(|known| !is_gone(&known.object.uid))
+                .count();
             let usage = self.usage_without(&queue.id.name, gone) + request;
             is_open(queue) && usage.allows(request, max(queue)) && running < max_running(queue)
         };
-        let stays = |pod: &Object| !pod.is_charged() || !(is_gone(self.payer(&pod.wrapper)) || self.is_leaving(pod));
-        self.queues_above(&waiting.record.queue).iter().all(has_room)
-            && self.store.pod_quota(namespace).is_none_or(|hard| self.store.pods_in(namespace) + work.gang() <= hard)
+        let stays = |pod: &Object| {
+            !pod.is_charged() || !(is_gone(self.payer(&pod.wrapper)) || self.is_leaving(pod))
+        };
+        self.queues_above(&waiting.record.queue)
+            .iter()
+            .all(has_room)
+            && self
+                .store
+                .pod_quota(namespace)
+                .is_none_or(|hard| self.store.pods_in(namespace) + work.gang() <= hard)
             && self.places(work, work.real_size(), stays) >= work.gang()
     }
 
@@ -92,25 +117,45 @@ impl World {
     fn could_reclaim(&self, waiting: &Known, gone: &[&Known]) -> bool {
         let ours = &waiting.record.queue;
         let borrows = |victim: &&Known| {
-            let Some(theirs) = LEAVES.into_iter().find(|leaf| self.held(victim, leaf) != Size::NONE) else {
+            let Some(theirs) = LEAVES
+                .into_iter()
+                .find(|leaf| self.held(victim, leaf) != Size::NONE)
+            else {
                 return false;
             };
             let is_above = |name: &str| {
-                self.is_within_guarantee(name, self.held(victim, name), self.usage_without(name, gone)) != Some(true)
+                self.is_within_guarantee(
+                    name,
+                    self.held(victim, name),
+                    self.usage_without(name, gone),
+                ) != Some(true)
             };
-            let apart = [theirs, PARENT].into_iter().filter(|name| is_within(theirs, name) && !is_within(ours, name));
+            let apart = [theirs, PARENT]
+                .into_iter()
+                .filter(|name| is_within(theirs, name) && !is_within(ours, name));
             theirs != ours && apart.into_iter().all(is_above)
         };
-        let left = self.payers().filter(|known| gone.iter().all(|other| other.object.uid != known.object.uid));
-        let mut victims = left.filter(|known| self.veto_of(&known.object.uid) != Some(Veto::Deletion)).filter(borrows);
-        self.fits_without(waiting, gone) || victims.any(|next| self.could_reclaim(waiting, &[gone, &[next]].concat()))
+        let left = self.payers().filter(|known| {
+            gone.iter()
+                .all(|other| other.object.uid != known.object.uid)
+        });
+        let mut victims = left
+            .filter(|known| self.veto_of(&known.object.uid) != Some(Veto::Deletion))
+            .filter(borrows);
+        self.fits_without(waiting, gone)
+            || victims.any(|next| self.could_reclaim(waiting, &[gone, &[next]].concat()))
     }
 
     /// Whether a wrapper waits, alone in its queue, for room that is guaranteed to it and that others only borrow.
     pub fn is_owed_room(&self, known: &Known) -> bool {
         let (work, queue) = (self.work(known), known.record.queue.as_str());
-        let waits_here = |it: &&Known| it.exists && it.record.state == State::Pending && it.record.queue == queue;
-        if !waits_here(&known) || !LEAVES.contains(&queue) || self.payers().filter(waits_here).count() > 1 {
+        let waits_here = |it: &&Known| {
+            it.exists && it.record.state == State::Pending && it.record.queue == queue
+        };
+        if !waits_here(&known)
+            || !LEAVES.contains(&queue)
+            || self.payers().filter(waits_here).count() > 1
+        {
             return false;
         }
         let request = work.real_size() * work.gang();
@@ -131,22 +176,46 @@ impl World {
 
     /// Why no recent version of the queues lets one wrapper evict the other, if none does.
     fn lacks_right(&self, preemptor: &Known, victim: &Known) -> Option<&'static str> {
-        let (ours, theirs, work) = (&preemptor.record.queue, &victim.record.queue, self.work(preemptor));
+        let (ours, theirs, work) = (
+            &preemptor.record.queue,
+            &victim.record.queue,
+            self.work(preemptor),
+        );
         // One that runs may have been scaled down, and evicts for a replacement.
-        let request = work.size() * if preemptor.record.state.is_active() { 1 } else { work.gang() };
-        let was = |name: &str, holds: &dyn Fn(&Object) -> bool| self.recent(&self.queue(name).id).any(|it| holds(it));
-        let covers = |guarantee: Size| guarantee != Size::NONE && request.allows(request.min(guarantee), guarantee);
+        let request = work.size()
+            * if preemptor.record.state.is_active() {
+                1
+            } else {
+                work.gang()
+            };
+        let was = |name: &str, holds: &dyn Fn(&Object) -> bool| {
+            self.recent(&self.queue(name).id).any(|it| holds(it))
+        };
+        let covers = |guarantee: Size| {
+            guarantee != Size::NONE && request.allows(request.min(guarantee), guarantee)
+        };
         if work.traits.never_preempts {
             Some("its PriorityClass says Never")
         } else if ours == theirs {
-            let may = was(ours, &|queue| queue.tree["spec"]["preemption"]["lowerPriority"] == true);
+            let may = was(ours, &|queue| {
+                queue.tree["spec"]["preemption"]["lowerPriority"] == true
+            });
             (!may).then_some("its queue does not evict lower priorities")
         } else if !is_within(ours, PARENT) || is_within(theirs, PARENT) {
             let cap = |parent: &Object| {
-                let is_capped = is_within(ours, PARENT) && !parent.tree["spec"]["guaranteed"].is_null();
-                if is_capped { stated(parent, Size::NONE) } else { Size::UNLIMITED }
+                let is_capped =
+                    is_within(ours, PARENT) && !parent.tree["spec"]["guaranteed"].is_null();
+                if is_capped {
+                    stated(parent, Size::NONE)
+                } else {
+                    Size::UNLIMITED
+                }
             };
-            let may = was(ours, &|queue| was(PARENT, &|parent| covers(stated(queue, Size::NONE).min(cap(parent)))));
+            let may = was(ours, &|queue| {
+                was(PARENT, &|parent| {
+                    covers(stated(queue, Size::NONE).min(cap(parent)))
+                })
+            });
             (!may).then_some("it is larger than its guarantee")
         } else {
             let may = was(PARENT, &|queue| covers(stated(queue, Size::UNLIMITED)));
@@ -158,32 +227,70 @@ impl World {
     pub fn check_eviction(&mut self, old: &Known, new: &Known) {
         let is_named = |it: &&Known| {
             it.object.uid != new.object.uid
-                && new.record.message.contains(&format!("{}/{}", it.object.id.namespace, it.object.id.name))
+                && new
+                    .record
+                    .message
+                    .contains(&format!("{}/{}", it.object.id.namespace, it.object.id.name))
         };
-        let Some(preemptor) = self.payers().filter(is_named).max_by_key(|it| it.object.version).cloned() else {
+        let Some(preemptor) = self
+            .payers()
+            .filter(is_named)
+            .max_by_key(|it| it.object.version)
+            .cloned()
+        else {
             return;
         };
-        self.count(if preemptor.record.queue == old.record.queue { "eviction by priority" } else { "reclaim" });
+        self.count(if preemptor.record.queue == old.record.queue {
+            "eviction by priority"
+        } else {
+            "reclaim"
+        });
         let (victim, id) = (&new.object.id, &preemptor.object.id);
-        let is_steady = self.audit.last_edit.is_none_or(|at| at + HINDSIGHT < self.now());
+        let is_steady = self
+            .audit
+            .last_edit
+            .is_none_or(|at| at + HINDSIGHT < self.now());
         if let Some(why) = self.lacks_right(&preemptor, old).filter(|_| is_steady) {
-            self.fail("no eviction without a right", format!("{victim} was evicted for {id}, but {why}"));
+            self.fail(
+                "no eviction without a right",
+                format!("{victim} was evicted for {id}, but {why}"),
+            );
         }
         if preemptor.record.state == State::Pending {
             let (at, attempt) = (self.now(), preemptor.record.attempt);
             let preemptor = preemptor.object.uid.clone();
-            self.audit.evictions.push(Eviction { at, victim: victim.clone(), preemptor, attempt });
+            self.audit.evictions.push(Eviction {
+                at,
+                victim: victim.clone(),
+                preemptor,
+                attempt,
+            });
         }
     }
 
     /// At rest, every preemptor has started, unless the cluster changed under its plan.
     pub fn check_evictions_were_of_use(&mut self) {
-        for Eviction { at, victim, preemptor, attempt } in std::mem::take(&mut self.audit.evictions) {
+        for Eviction {
+            at,
+            victim,
+            preemptor,
+            attempt,
+        } in std::mem::take(&mut self.audit.evictions)
+        {
             let known = &self.audit.wrappers[&preemptor];
-            let is_steady = self.audit.last_edit.max(self.audit.last_upset).is_none_or(|last| last + HINDSIGHT < at);
-            let is_kept = |it: &Known| it.object.id == victim && self.veto_of(&it.object.uid) == Some(Veto::Deletion);
+            let is_steady = self
+                .audit
+                .last_edit
+                .max(self.audit.last_upset)
+                .is_none_or(|last| last + HINDSIGHT < at);
+            let is_kept = |it: &Known| {
+                it.object.id == victim && self.veto_of(&it.object.uid) == Some(Veto::Deletion)
+            };
             if is_steady && known.record.attempt == attempt && !self.payers().any(is_kept) {
-                let words = format!("{victim} was evicted for {}, which never started", known.object.id);
+                let words = format!(
+                    "{victim} was evicted for {}, which never started",
+                    known.object.id
+                );
                 self.fail("no useless eviction", words);
             }
         }

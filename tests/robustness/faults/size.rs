@@ -18,11 +18,17 @@ pub struct Size {
 
 impl Size {
     pub const NONE: Self = Self { cpu: 0, gpu: 0 };
-    pub const UNLIMITED: Self = Self { cpu: u32::MAX, gpu: u32::MAX };
+    pub const UNLIMITED: Self = Self {
+        cpu: u32::MAX,
+        gpu: u32::MAX,
+    };
 
     /// Reads a resource list. What it does not name comes from `absent`.
     pub fn read(list: &Value, absent: Self) -> Self {
-        Self { cpu: whole(&list["cpu"]).unwrap_or(absent.cpu), gpu: whole(&list[GPU]).unwrap_or(absent.gpu) }
+        Self {
+            cpu: whole(&list["cpu"]).unwrap_or(absent.cpu),
+            gpu: whole(&list[GPU]).unwrap_or(absent.gpu),
+        }
     }
 
     pub fn of(list: &Value) -> Self {
@@ -38,7 +44,10 @@ impl Size {
     }
 
     fn zip(self, other: Self, combine: fn(u32, u32) -> u32) -> Self {
-        Self { cpu: combine(self.cpu, other.cpu), gpu: combine(self.gpu, other.gpu) }
+        Self {
+            cpu: combine(self.cpu, other.cpu),
+            gpu: combine(self.gpu, other.gpu),
+        }
     }
 
     pub fn max(self, other: Self) -> Self {
@@ -59,7 +68,9 @@ impl Size {
     }
 
     pub fn times_in(self, room: Self) -> u32 {
-        let times = room.zip(self, |room, size| room.checked_div(size).unwrap_or(u32::MAX));
+        let times = room.zip(self, |room, size| {
+            room.checked_div(size).unwrap_or(u32::MAX)
+        });
         times.cpu.min(times.gpu)
     }
 }
@@ -84,7 +95,10 @@ impl Mul<u32> for Size {
     type Output = Self;
 
     fn mul(self, times: u32) -> Self {
-        Self { cpu: self.cpu * times, gpu: self.gpu * times }
+        Self {
+            cpu: self.cpu * times,
+            gpu: self.gpu * times,
+        }
     }
 }
 
@@ -97,6 +111,10 @@ impl Sum for Size {
 impl fmt::Display for Size {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} cpu", self.cpu)?;
-        if self.gpu > 0 { write!(out, " and {} gpu", self.gpu) } else { Ok(()) }
+        if self.gpu > 0 {
+            write!(out, " and {} gpu", self.gpu)
+        } else {
+            Ok(())
+        }
     }
 }

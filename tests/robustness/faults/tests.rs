@@ -11,8 +11,8 @@ use super::world::{Fault, Tally, World};
 const FIXED: Range<u64> = 0..50;
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
-    89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 2977, 3132, 3492, 5102, 5475,
-    5564, 6543, 6544, 9785, 10442, 10549, 13699, 17592, 18795, 19003,
+    89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 2977, 3132,
+    3492, 5102, 5475, 5564, 6543, 6544, 9785, 10442, 10549, 13699, 17592, 18795, 19003,
 ];
 
 fn run(seed: u64, traced: bool) -> World {
@@ -31,7 +31,10 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
             println!("reached seed {seed}");
         }
         let world = run(seed, false);
-        world.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        world
+            .tally
+            .into_iter()
+            .for_each(|(what, count)| *tally.entry(what).or_default() += count);
         for (check, words) in world.breaches {
             println!("seed {seed} breaks \"{check}\": {words}");
             broken.entry(check).or_default().push(seed);
@@ -39,7 +42,9 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
     }
     if let Some(seed) = broken.values().flatten().min() {
         println!("{}", run(*seed, true).trace.unwrap());
-        panic!("above is the trace of seed {seed}, which MUSTER_SEEDS={seed} replays. By check: {broken:?}");
+        panic!(
+            "above is the trace of seed {seed}, which MUSTER_SEEDS={seed} replays. By check: {broken:?}"
+        );
     }
     tally
 }
@@ -47,14 +52,35 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 #[test]
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
     let tally = run_all(FIXED.chain(KEPT.iter().copied()));
-    let dialects = Audit::default().dialects.into_iter().map(|dialect| dialect.names().api_version());
+    let dialects = Audit::default()
+        .dialects
+        .into_iter()
+        .map(|dialect| dialect.names().api_version());
     let forms = Form::ALL
         .into_iter()
         .filter(|form| !matches!(form, Form::Endless | Form::Replicas))
         .map(|form| format!("{form:?}"));
-    let completed = dialects.chain(forms).chain(["Kueue".into()]).map(|what| format!("completed {what}"));
-    let states = ["Pending", "Starting", "Running", "RunningHoldCompletion", "Suspended", "Requeuing", "Failed"];
-    let reasons = ["Preempted", "Disrupted", "ItemFailed", "ItemMissing", "NameTaken", "SpecChanged"];
+    let completed = dialects
+        .chain(forms)
+        .chain(["Kueue".into()])
+        .map(|what| format!("completed {what}"));
+    let states = [
+        "Pending",
+        "Starting",
+        "Running",
+        "RunningHoldCompletion",
+        "Suspended",
+        "Requeuing",
+        "Failed",
+    ];
+    let reasons = [
+        "Preempted",
+        "Disrupted",
+        "ItemFailed",
+        "ItemMissing",
+        "NameTaken",
+        "SpecChanged",
+    ];
     let others = [
         "later admission",
         "extra pod",
@@ -75,7 +101,10 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         .chain(["QueueMaxReached", "QueueClosed"].map(|reason| format!("waits with {reason}")))
         .chain(others.map(String::from));
     let unseen: Vec<_> = wanted.filter(|what| !tally.contains_key(what)).collect();
-    assert!(unseen.is_empty(), "no seed exercised {unseen:?}, only {tally:#?}");
+    assert!(
+        unseen.is_empty(),
+        "no seed exercised {unseen:?}, only {tally:#?}"
+    );
 }
 
 #[test]
@@ -91,7 +120,9 @@ fn one_seed_gives_one_trace() {
 #[ignore = "it runs only the seeds in MUSTER_SEEDS, such as 7 or 0..100000"]
 fn chosen_seeds_keep_every_promise() {
     let chosen = std::env::var("MUSTER_SEEDS").unwrap_or("0..0".into());
-    let (first, end) = chosen.split_once("..").map_or((&*chosen, None), |(first, end)| (first, Some(end)));
+    let (first, end) = chosen
+        .split_once("..")
+        .map_or((&*chosen, None), |(first, end)| (first, Some(end)));
     let first: u64 = first.parse().unwrap();
     run_all(first..end.map_or(first + 1, |end| end.parse().unwrap()))
         .iter()

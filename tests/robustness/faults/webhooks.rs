@@ -27,27 +27,49 @@ pub enum Veto {
 
 pub fn inject(pod: &mut Value) {
     if text(&pod["metadata"]["namespace"]) == MESHED {
-        let sidecar = json!({"name": "proxy", "image": "proxy", "resources": {"requests": SIDECAR.list()}});
-        pod["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+        let sidecar =
+            json!({"name": "proxy", "image": "proxy", "resources": {"requests": SIDECAR.list()}});
+        pod["spec"]["containers"]
+            .as_array_mut()
+            .unwrap()
+            .push(sidecar);
     }
 }
 
 impl World {
     pub fn veto_of(&self, wrapper: &str) -> Option<Veto> {
-        self.audit.works.get(wrapper)?.traits.veto.filter(|_| !self.is_repaired)
+        self.audit
+            .works
+            .get(wrapper)?
+            .traits
+            .veto
+            .filter(|_| !self.is_repaired)
     }
 
     pub fn note_veto(&mut self, wrapper: &Uid, request: &Request) {
-        self.audit.vetoed.insert((wrapper.clone(), self.audit.wrappers[wrapper].record.attempt));
+        self.audit
+            .vetoed
+            .insert((wrapper.clone(), self.audit.wrappers[wrapper].record.attempt));
         if is_ungate(request) {
-            self.audit.vetoed_pods.extend(self.store.get(&target(request).0).map(|pod| pod.uid.clone()));
+            self.audit.vetoed_pods.extend(
+                self.store
+                    .get(&target(request).0)
+                    .map(|pod| pod.uid.clone()),
+            );
         }
     }
 
     pub fn veto(&self, purpose: &Purpose, request: &Request) -> Option<Reply> {
-        let denial = || (400, format!("admission webhook \"{WEBHOOK}\" denied the request: it is frozen"));
+        let denial = || {
+            (
+                400,
+                format!("admission webhook \"{WEBHOOK}\" denied the request: it is frozen"),
+            )
+        };
         let (code, message) = match self.veto_of(&purpose.key.uid)? {
-            Veto::Status if request.method == Method::PUT => (500, "etcdserver: request is too large".into()),
+            Veto::Status if request.method == Method::PUT => {
+                (500, "etcdserver: request is too large".into())
+            }
             Veto::Ungate if is_ungate(request) => denial(),
             Veto::Deletion if request.method == Method::DELETE => denial(),
             _ => return None,

@@ -147,7 +147,10 @@ impl World {
         store.now = start;
         let share = rng.u32(1..=4);
         Self {
-            faults: Fault::ALL.into_iter().filter(|_| rng.u32(..6) < share).collect(),
+            faults: Fault::ALL
+                .into_iter()
+                .filter(|_| rng.u32(..6) < share)
+                .collect(),
             rng,
             store,
             calm_from: start + STORM,
@@ -193,7 +196,8 @@ impl World {
 
     /// Whether a fault strikes at one of its chances.
     pub fn strikes(&mut self, fault: Fault, one_in: u32) -> bool {
-        let strikes = self.now() < self.calm_from && self.faults.contains(&fault) && self.one_in(one_in);
+        let strikes =
+            self.now() < self.calm_from && self.faults.contains(&fault) && self.one_in(one_in);
         if strikes {
             self.count(format!("fault {fault:?}"));
         }
@@ -252,7 +256,10 @@ impl World {
         let began = self.now();
         for _ in 0..MOST_STEPS {
             let end = self.last_write.max(began) + quiet;
-            let next = self.agenda.first_key_value().map_or(end, |((at, _), _)| end.min(*at));
+            let next = self
+                .agenda
+                .first_key_value()
+                .map_or(end, |((at, _), _)| end.min(*at));
             if next > self.now() + Span::seconds(1) {
                 self.check_pause(next);
             }
@@ -267,6 +274,9 @@ impl World {
                 None => return self.store.now = end,
             }
         }
-        self.fail("settles", format!("it is still busy after {LONGEST}, or {MOST_STEPS} steps"));
+        self.fail(
+            "settles",
+            format!("it is still busy after {LONGEST}, or {MOST_STEPS} steps"),
+        );
     }
 }

@@ -34,17 +34,33 @@ fn schema(definition: &Value) -> &Value {
 }
 
 fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
-    let (Some(predecessor), Ok(tree)) = (migration_of(dialect.names()), object.read::<Value>()) else { return };
-    _ = (predecessor.item_pods(&tree), predecessor.unowned(&tree), predecessor.invalidated(&tree));
-    let mut driver = Pod { created: now(), ..Pod::default() };
-    let labels = muster_api::Labels::from([(muster_dialects::spark::ROLE_LABEL.into(), "driver".into())]);
+    let (Some(predecessor), Ok(tree)) = (migration_of(dialect.names()), object.read::<Value>())
+    else {
+        return;
+    };
+    _ = (
+        predecessor.item_pods(&tree),
+        predecessor.unowned(&tree),
+        predecessor.invalidated(&tree),
+    );
+    let mut driver = Pod {
+        created: now(),
+        ..Pod::default()
+    };
+    let labels =
+        muster_api::Labels::from([(muster_dialects::spark::ROLE_LABEL.into(), "driver".into())]);
     Arc::make_mut(&mut driver.info).labels = labels.into();
     let pods = &[Arc::new(driver)];
     if let Progress::Running(parts) = predecessor.progress(&tree, pods) {
         for reading in [LiveRead::Absent, LiveRead::Present(tree.clone())] {
             let parts = &Vec::from_iter(parts.iter().map(|part| (part.clone(), reading.clone())));
-            let remains =
-                InheritedState { parts, pods, quiet_since: Time::default(), is_listed: true, clock: &Clock::at(now()) };
+            let remains = InheritedState {
+                parts,
+                pods,
+                quiet_since: Time::default(),
+                is_listed: true,
+                clock: &Clock::at(now()),
+            };
             predecessor.follow(&tree, &remains);
         }
     }
@@ -52,7 +68,13 @@ fn look_at_inherited(dialect: &dyn Dialect, object: &Raw) {
 
 /// What is valid is within the limits, has a gang, and can be created.
 fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) {
-    assert!(validated.items.len() <= MAX_ITEMS && validated.items.iter().all(|item| item.groups.len() <= MAX_GROUPS));
+    assert!(
+        validated.items.len() <= MAX_ITEMS
+            && validated
+                .items
+                .iter()
+                .all(|item| item.groups.len() <= MAX_GROUPS)
+    );
     let builder = GangBuilder {
         namespace: &owner.namespace,
         wrapper: &owner.name,
@@ -63,10 +85,20 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
         plural: &|_| Some("objects".into()),
     };
     let gang = builder.gang(validated, record);
-    let (request, pods) = (gang.request(), gang.groups().map(|slots| u64::from(slots.count)).sum::<u64>());
+    let (request, pods) = (
+        gang.request(),
+        gang.groups()
+            .map(|slots| u64::from(slots.count))
+            .sum::<u64>(),
+    );
     assert!(pods <= MAX_PODS.into() && gang.groups().all(|slots| request.covers(&slots.booked())));
-    assert!(request.get(PODS).milli() <= u128::from(pods) * 1000, "a pod counts for several");
-    lifecycle::list_items(record, validated, |item, group| gang.pod_request(item, group));
+    assert!(
+        request.get(PODS).milli() <= u128::from(pods) * 1000,
+        "a pod counts for several"
+    );
+    lifecycle::list_items(record, validated, |item, group| {
+        gang.pod_request(item, group)
+    });
     lifecycle::admit(record, validated, now());
     let renderer = Renderer {
         owner,
@@ -80,7 +112,10 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
     };
     for item in validated.items.iter().filter(|item| item.target.is_some()) {
         assert!(
-            renderer.render(item, None).and(renderer.render(item, Some("node"))).is_some(),
+            renderer
+                .render(item, None)
+                .and(renderer.render(item, Some("node")))
+                .is_some(),
             "a valid item cannot be rendered"
         );
     }
@@ -95,39 +130,103 @@ fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Res
         .inspect_err(|_| look_at_inherited(dialect, object))
         .map_err(|cause| cause.to_string())?;
     let mut record = stored.unwrap_or_else(|| lifecycle::new_record(now()));
-    let (namespace, name, uid) = (object.meta.namespace.clone(), object.meta.name.clone(), object.meta.uid.clone());
-    let (owner, attempt) = (&Owner { names: dialect.names(), namespace, name, uid }, record.attempt.max(1));
+    let (namespace, name, uid) = (
+        object.meta.namespace.clone(),
+        object.meta.name.clone(),
+        object.meta.uid.clone(),
+    );
+    let (owner, attempt) = (
+        &Owner {
+            names: dialect.names(),
+            namespace,
+            name,
+            uid,
+        },
+        record.attempt.max(1),
+    );
     let (config_maps, trees) = (&Default::default(), &Default::default());
-    let context = Context { object, owner, record: &record, attempt, config_maps, trees };
-    let TranslatedSpec { translation, validated, fault, .. } =
-        TranslatedSpec::new(dialect, settings, &context, &TranslatedSpec::default(), now());
+    let context = Context {
+        object,
+        owner,
+        record: &record,
+        attempt,
+        config_maps,
+        trees,
+    };
+    let TranslatedSpec {
+        translation,
+        validated,
+        fault,
+        ..
+    } = TranslatedSpec::new(
+        dialect,
+        settings,
+        &context,
+        &TranslatedSpec::default(),
+        now(),
+    );
     if fault.is_none() && record.state == State::Pending {
         admit(&validated, owner, &mut record);
     }
     let (spec, validated) = (&translation.spec, &validated.aligned_with(&record.items));
-    let (observed, clock) = (&Observed::new(&record, Vec::new(), Vec::new(), &BTreeMap::new()), &Clock::at(at));
-    let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict: Verdict::Nothing, clock };
+    let (observed, clock) = (
+        &Observed::new(&record, Vec::new(), Vec::new(), &BTreeMap::new()),
+        &Clock::at(at),
+    );
+    let input = StepInput {
+        spec,
+        timeouts: spec.timeouts,
+        validated,
+        observed,
+        verdict: Verdict::Nothing,
+        clock,
+    };
     let record = &lifecycle::advance(&input, &record);
     lifecycle::effects(&input, record);
 
     let mut tree: Value = object.read().map_err(|cause| cause.to_string())?;
-    let status = dialect.status(&Report { object, spec, record, observed, now: at });
+    let status = dialect.status(&Report {
+        object,
+        spec,
+        record,
+        observed,
+        now: at,
+    });
     dialect.events(&owner.name, &tree["status"], &status);
-    *tree.as_object_mut().ok_or("it is no object")?.entry("status").or_insert(Value::Null) = status;
+    *tree
+        .as_object_mut()
+        .ok_or("it is no object")?
+        .entry("status")
+        .or_insert(Value::Null) = status;
     let object = &json::read("", &tree.to_string()).unwrap();
     let read = dialect.record(object).unwrap().unwrap();
-    assert!((read.state, read.attempt, &read.items) == (record.state, record.attempt, &record.items), "another record");
-    let again = dialect.status(&Report { object, spec, record, observed, now: at + Span::seconds(3600) });
+    assert!(
+        (read.state, read.attempt, &read.items) == (record.state, record.attempt, &record.items),
+        "another record"
+    );
+    let again = dialect.status(&Report {
+        object,
+        spec,
+        record,
+        observed,
+        now: at + Span::seconds(3600),
+    });
     assert!(again == tree["status"], "the status does not settle");
     fault.map_or(Ok(tree), |fault| Err(fault.to_string()))
 }
 
 /// `prepare` turns a sound object into those to start from. Only `field` is damaged.
-fn run_dialects(cases: u64, field: Option<&str>, prepare: impl Fn(&dyn Dialect, &Settings, Value) -> Vec<Value>) {
+fn run_dialects(
+    cases: u64,
+    field: Option<&str>,
+    prepare: impl Fn(&dyn Dialect, &Settings, Value) -> Vec<Value>,
+) {
     let settings = Options::default().settings().unwrap();
     let run_one = |dialect: &dyn Dialect| {
         let definition = dialect.definition();
-        let sound = objects::of(dialect).into_iter().flat_map(|object| prepare(dialect, &settings, object));
+        let sound = objects::of(dialect)
+            .into_iter()
+            .flat_map(|object| prepare(dialect, &settings, object));
         let (sound, schema) = (Vec::from_iter(sound), schema(&definition));
         let make = |rng: &mut Rng| {
             let mut object = rng.choice(&sound).unwrap().clone();
@@ -138,11 +237,18 @@ fn run_dialects(cases: u64, field: Option<&str>, prepare: impl Fn(&dyn Dialect, 
             object.to_string()
         };
         print!("{}: ", dialect.names().api_version());
-        run(cases, make, |text| step(dialect, &settings, text, now() + Span::seconds(700)).map(drop));
+        run(cases, make, |text| {
+            step(dialect, &settings, text, now() + Span::seconds(700)).map(drop)
+        });
     };
-    let failed =
-        settings.dialects.iter().filter(|dialect| catch_unwind(AssertUnwindSafe(|| run_one(&***dialect))).is_err());
-    assert_eq!(Vec::from_iter(failed.map(|dialect| dialect.names().api_version())), [""; 0]);
+    let failed = settings
+        .dialects
+        .iter()
+        .filter(|dialect| catch_unwind(AssertUnwindSafe(|| run_one(&***dialect))).is_err());
+    assert_eq!(
+        Vec::from_iter(failed.map(|dialect| dialect.names().api_version())),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -154,10 +260,17 @@ fn a_damaged_object_is_refused_or_runs_within_the_limits() {
 fn a_damaged_status_is_left_alone_or_settles() {
     run_dialects(80, Some("status"), |dialect, settings, object| {
         let stepped = |at| step(dialect, settings, &object.to_string(), at).ok();
-        let mut all = Vec::from_iter([now(), now() + Span::seconds(700)].into_iter().filter_map(stepped));
+        let mut all = Vec::from_iter(
+            [now(), now() + Span::seconds(700)]
+                .into_iter()
+                .filter_map(stepped),
+        );
         // Without its record, it looks like one that another operator has left.
         all.extend(all.first().cloned().map(|mut inherited| {
-            inherited["status"].as_object_mut().unwrap().remove("wrapper");
+            inherited["status"]
+                .as_object_mut()
+                .unwrap()
+                .remove("wrapper");
             json_patch::merge(&mut inherited["status"], &yaml(RUNNING));
             inherited
         }));

@@ -15,7 +15,8 @@ use muster::internals::simulate::{Policy, QueueColumn, Reader, Report, SwfOption
 use muster::internals::{draft, manifest, simulate};
 
 const FILE: &str = "in.yaml";
-const ANCHORS: &str = "x-a: &a {cpu: 1}\nx-b: &b {<<: [*a], pods: 010}\napiVersion: v1\nkind: List\nitems: [*b, *b]";
+const ANCHORS: &str =
+    "x-a: &a {cpu: 1}\nx-b: &b {<<: [*a], pods: 010}\napiVersion: v1\nkind: List\nitems: [*b, *b]";
 const TRACE: &str = "
 nodes: [{count: 2, allocatable: {cpu: 8}, labels: {zone: a}}, {allocatable: {cpu: 4}, taints: [{key: a, effect: NoSchedule}]}]
 jobs:
@@ -36,9 +37,16 @@ fn damaged_file(rng: &mut Rng, sound: &str, schema_of_queues: &Value) -> String 
     }
     let mut documents = objects::documents(sound);
     let document = rng.choice(&mut documents).unwrap();
-    let schema = if document["kind"] == "Queue" { schema_of_queues } else { &Value::Null };
+    let schema = if document["kind"] == "Queue" {
+        schema_of_queues
+    } else {
+        &Value::Null
+    };
     tree::damage(rng, document, schema);
-    documents.iter().map(|document| format!("{document}\n")).collect()
+    documents
+        .iter()
+        .map(|document| format!("{document}\n"))
+        .collect()
 }
 
 fn queue_schema() -> Value {
@@ -53,10 +61,23 @@ fn placed(refusal: impl ToString) -> String {
 
 #[test]
 fn a_damaged_manifest_is_refused_with_its_place_or_reads_the_same_as_json() {
-    let (sound, schema) = ([objects::manifests(), vec![ANCHORS.into()]].concat(), queue_schema());
-    let mut definitions = Vec::from_iter(muster_dialects::known().iter().map(|dialect| dialect.definition()));
-    definitions.extend([muster_api::queue_definition(), muster_dialects::schedule::definition()]);
-    let (kinds, validator) = (Kinds::new(&definitions), Validator::new(Options::default().settings().unwrap(), &[]));
+    let (sound, schema) = (
+        [objects::manifests(), vec![ANCHORS.into()]].concat(),
+        queue_schema(),
+    );
+    let mut definitions = Vec::from_iter(
+        muster_dialects::known()
+            .iter()
+            .map(|dialect| dialect.definition()),
+    );
+    definitions.extend([
+        muster_api::queue_definition(),
+        muster_dialects::schedule::definition(),
+    ]);
+    let (kinds, validator) = (
+        Kinds::new(&definitions),
+        Validator::new(Options::default().settings().unwrap(), &[]),
+    );
     let make = |rng: &mut Rng| {
         let sound = rng.choice(&sound).unwrap();
         damaged_file(rng, sound, &schema)
@@ -65,13 +86,24 @@ fn a_damaged_manifest_is_refused_with_its_place_or_reads_the_same_as_json() {
         let (trees, mut drafts) = (manifest::parse(FILE, text).map_err(placed)?, Vec::new());
         for document in trees.iter().map(|tree| Cursor::root(FILE, tree)) {
             for object in manifest::objects(&document).map_err(placed)? {
-                assert!(objects::documents(&object.value().to_string()) == [object.value()], "JSON reads otherwise");
-                kinds.check(&object).errors.pop().map_or(Ok(()), Err).map_err(placed)?;
+                assert!(
+                    objects::documents(&object.value().to_string()) == [object.value()],
+                    "JSON reads otherwise"
+                );
+                kinds
+                    .check(&object)
+                    .errors
+                    .pop()
+                    .map_or(Ok(()), Err)
+                    .map_err(placed)?;
                 drafts.push(Draft::of(&object).map_err(placed)?);
             }
         }
         for draft in draft::wrap(&validator, drafts).map_err(placed)?.0 {
-            validator.validate(&draft, "team").map_err(|cause| placed(draft.says(&cause)))?.map(|work| work.request());
+            validator
+                .validate(&draft, "team")
+                .map_err(|cause| placed(draft.says(&cause)))?
+                .map(|work| work.request());
         }
         Ok(())
     });
@@ -84,12 +116,25 @@ fn replay(reader: Reader, policy: Option<Policy>) -> Result<(), String> {
     if pods + scenario.nodes.len() as u64 <= 500 {
         let histories = [simulate::replay(&scenario, policy).unwrap()];
         for (job, history) in scenario.jobs.iter().zip(&histories[0].jobs) {
-            assert!(history.stuck.is_some() || !history.runs.is_empty(), "a job is lost");
-            assert!(history.runs.iter().all(|run| job.submit <= run.from && run.from <= run.until), "time goes back");
+            assert!(
+                history.stuck.is_some() || !history.runs.is_empty(),
+                "a job is lost"
+            );
+            assert!(
+                history
+                    .runs
+                    .iter()
+                    .all(|run| job.submit <= run.from && run.from <= run.until),
+                "time goes back"
+            );
         }
         let reports = [Report::new(&scenario, &histories[0])];
-        let drawn = simulate::table(&scenario, &reports) + &simulate::timeline(&scenario, &histories, &reports);
-        assert!(!drawn.contains("\"NaN") && !drawn.contains("NaN%"), "a figure is not a number");
+        let drawn = simulate::table(&scenario, &reports)
+            + &simulate::timeline(&scenario, &histories, &reports);
+        assert!(
+            !drawn.contains("\"NaN") && !drawn.contains("NaN%"),
+            "a figure is not a number"
+        );
         serde_json::from_str::<Value>(&simulate::json(&scenario, &reports)).unwrap();
     }
     Ok(())
@@ -104,20 +149,27 @@ fn a_damaged_trace_is_refused_with_its_place_or_replays_every_job() {
         |text| {
             let mut reader = Reader::new(None);
             reader.read(FILE, text).map_err(placed)?;
-            replay(reader, [None, Some(Policy::Strict), Some(Policy::BestEffort)][text.len() % 3])
+            replay(
+                reader,
+                [None, Some(Policy::Strict), Some(Policy::BestEffort)][text.len() % 3],
+            )
         },
     );
 }
 
 #[test]
 fn a_damaged_log_is_refused_with_its_place_or_replays_every_job() {
-    let (sound, cluster) =
-        (objects::samples("simulate", "swf").remove(0), "nodes: [{count: 2, allocatable: {cpu: 16}}]");
+    let (sound, cluster) = (
+        objects::samples("simulate", "swf").remove(0),
+        "nodes: [{count: 2, allocatable: {cpu: 16}}]",
+    );
     let make = |rng: &mut Rng| {
         let mut words = Vec::from_iter(sound.split(' '));
         for _ in 0..one_of(rng, &[0, 2, 8]) {
-            *rng.choice(Vec::from_iter(words.iter_mut().filter(|word| word.parse::<f64>().is_ok()))).unwrap() =
-                word(rng, NUMBERS);
+            *rng.choice(Vec::from_iter(
+                words.iter_mut().filter(|word| word.parse::<f64>().is_ok()),
+            ))
+            .unwrap() = word(rng, NUMBERS);
         }
         damaged(rng, &words.join(" "))
     };
@@ -126,7 +178,17 @@ fn a_damaged_log_is_refused_with_its_place_or_replays_every_job() {
         let queue = text.len().is_multiple_of(5).then_some(QueueColumn::Group);
         let mut reader = Reader::new(None);
         reader.read("cluster.yaml", cluster).unwrap();
-        reader.read_swf(FILE, text, &SwfOptions { processor: amounts("cpu: 1"), per_pod, queue }).map_err(placed)?;
+        reader
+            .read_swf(
+                FILE,
+                text,
+                &SwfOptions {
+                    processor: amounts("cpu: 1"),
+                    per_pod,
+                    queue,
+                },
+            )
+            .map_err(placed)?;
         replay(reader, None)
     });
 }

@@ -19,13 +19,20 @@ fn run_on(
         let sound = sound(rng);
         damaged(rng, sound)
     };
-    run(cases, make, |text| target(text).inspect_err(|refusal| assert!(refusal.len() < 1024, "a long refusal")));
+    run(cases, make, |text| {
+        target(text).inspect_err(|refusal| assert!(refusal.len() < 1024, "a long refusal"))
+    });
 }
 
 /// In thousandths, by another way than the parser's.
 fn roughly(text: &str) -> f64 {
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..).map(|(unit, n)| (unit, 1024f64.powi(n)));
-    let decimal = ["n", "u", "m", " ", "k", "M", "G", "T", "P", "E"].into_iter().zip(-3..);
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
+        .into_iter()
+        .zip(1..)
+        .map(|(unit, n)| (unit, 1024f64.powi(n)));
+    let decimal = ["n", "u", "m", " ", "k", "M", "G", "T", "P", "E"]
+        .into_iter()
+        .zip(-3..);
     let mut units = binary.chain(decimal.map(|(unit, n)| (unit, 1000f64.powi(n))));
     let scaled = units.find_map(|(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
     let (number, factor) = scaled.unwrap_or((text, 1.0));
@@ -39,9 +46,14 @@ fn a_quantity_has_the_value_that_floats_give_and_reads_back() {
         5000,
         |rng| word(rng, sound),
         |text| {
-            let quantity = text.parse::<Quantity>().map_err(|cause| cause.to_string())?;
+            let quantity = text
+                .parse::<Quantity>()
+                .map_err(|cause| cause.to_string())?;
             let (exact, rough) = (quantity.milli() as f64, roughly(text.trim()));
-            assert!(exact >= rough * (1.0 - 1e-12) && exact <= rough * (1.0 + 1e-12) + 1.0, "another value");
+            assert!(
+                exact >= rough * (1.0 - 1e-12) && exact <= rough * (1.0 + 1e-12) + 1.0,
+                "another value"
+            );
             assert_eq!(quantity.to_string().parse(), Ok(quantity));
             Ok(())
         },
@@ -56,8 +68,13 @@ fn a_spark_size_is_its_number_times_a_power_of_1024_and_fits_a_long() {
         |text| {
             let bytes = size_in_bytes(text, Bare::Mebibytes).ok_or("not a size")?;
             let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-            let power = "bkmgtp".find(unit.chars().next().unwrap_or('m').to_ascii_lowercase()).unwrap();
-            assert_eq!(u128::from(bytes), number.parse::<u128>().unwrap() * 1024u128.pow(power as u32));
+            let power = "bkmgtp"
+                .find(unit.chars().next().unwrap_or('m').to_ascii_lowercase())
+                .unwrap();
+            assert_eq!(
+                u128::from(bytes),
+                number.parse::<u128>().unwrap() * 1024u128.pow(power as u32)
+            );
             assert!(i64::try_from(bytes).is_ok());
             Ok(())
         },
@@ -73,7 +90,12 @@ fn a_path_reads_back_and_finds_the_same_to_read_as_to_write() {
         |text| {
             let path = text.parse::<Path>().map_err(|cause| cause.to_string())?;
             assert_eq!(path.to_string().parse().ok().as_ref(), Some(&path));
-            assert_eq!(*path.get(&object), path.get_mut(&mut object.clone()).cloned().unwrap_or_default());
+            assert_eq!(
+                *path.get(&object),
+                path.get_mut(&mut object.clone())
+                    .cloned()
+                    .unwrap_or_default()
+            );
             Ok(())
         },
     );
@@ -83,7 +105,12 @@ fn a_path_reads_back_and_finds_the_same_to_read_as_to_write() {
 fn a_duration_is_never_negative_and_reads_back() {
     run_on(
         5000,
-        |rng| word(rng, "90s 1h30m 2d 1.5h 500ms 1d2h3m4s5ms PT1H 1w 175307616h 7304484d1h"),
+        |rng| {
+            word(
+                rng,
+                "90s 1h30m 2d 1.5h 500ms 1d2h3m4s5ms PT1H 1w 175307616h 7304484d1h",
+            )
+        },
         |text| {
             let span = text.parse::<Span>().map_err(|cause| cause.to_string())?;
             assert!(span >= Span::ZERO);
@@ -120,7 +147,11 @@ fn a_timetable_only_moves_forward() {
         "TZ=America/New_York */20 1 * * *",
     ];
     // Just before Paris skips an hour, and within both passes of the hour that New York repeats.
-    let starts = ["2026-03-29T00:59:59.5Z", "2026-11-01T05:30:00Z", "2026-11-01T06:10:00Z"];
+    let starts = [
+        "2026-03-29T00:59:59.5Z",
+        "2026-11-01T05:30:00Z",
+        "2026-11-01T06:10:00Z",
+    ];
     run_on(
         1000,
         |rng| one_of(rng, &sound),

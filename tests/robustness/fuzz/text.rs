@@ -30,9 +30,15 @@ pub fn damaged(rng: &mut Rng, sound: &str) -> String {
             0 => (place, String::new()),
             1 => (place, word(rng, PIECES).into()),
             2 => (place.start..place.start, word(rng, PIECES).into()),
-            3 => (place.start..place.start, one_of(rng, &[" ", "\n", "\t", "\r\n", "\n---\n"]).into()),
+            3 => (
+                place.start..place.start,
+                one_of(rng, &[" ", "\n", "\t", "\r\n", "\n---\n"]).into(),
+            ),
             4 => (place, text[range(rng, &text, 40)].into()),
-            5 => (place.clone(), text[place].repeat(one_of(rng, &[2, 30, 1000]))),
+            5 => (
+                place.clone(),
+                text[place].repeat(one_of(rng, &[2, 30, 1000])),
+            ),
             _ => (digits(&text, place.start), word(rng, NUMBERS).into()),
         };
         text.replace_range(place, &new);
@@ -43,5 +49,8 @@ pub fn damaged(rng: &mut Rng, sound: &str) -> String {
 /// The next run of digits.
 fn digits(text: &str, from: usize) -> std::ops::Range<usize> {
     let start = from + text[from..].find(|c: char| c.is_ascii_digit()).unwrap_or(0);
-    start..text[start..].find(|c: char| !c.is_ascii_digit()).map_or(text.len(), |length| start + length)
+    start
+        ..text[start..]
+            .find(|c: char| !c.is_ascii_digit())
+            .map_or(text.len(), |length| start + length)
 }

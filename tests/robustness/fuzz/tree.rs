@@ -29,7 +29,9 @@ fn text(rng: &mut Rng) -> Value {
     let sound = word(rng, sound);
     match rng.u32(..10) {
         0 => "".into(),
-        1 => one_of(rng, &["a", "é", "a.", "💥"]).repeat(one_of(rng, &[32, 64, 254, 5000])).into(),
+        1 => one_of(rng, &["a", "é", "a.", "💥"])
+            .repeat(one_of(rng, &[32, 64, 254, 5000]))
+            .into(),
         2 | 3 => damaged(rng, sound).into(),
         _ => sound.into(),
     }
@@ -43,7 +45,8 @@ fn anything(rng: &mut Rng) -> Value {
         3 => text(rng),
         4 => Value::from_iter((0..rng.u32(..3)).map(|_| anything(rng))),
         5 | 6 => Value::from_iter((0..rng.u32(..3)).map(|_| (word(rng, KEYS), anything(rng)))),
-        _ => (0..one_of(rng, &[55, 70, 140])).fold(json!(1), |inner, _| Value::from_iter([("spec", inner)])),
+        _ => (0..one_of(rng, &[55, 70, 140]))
+            .fold(json!(1), |inner, _| Value::from_iter([("spec", inner)])),
     }
 }
 
@@ -52,29 +55,63 @@ fn fitting(rng: &mut Rng, schema: &Value) -> Value {
     if let Some(values) = schema["enum"].as_array() {
         return values[rng.usize(..values.len())].clone();
     }
-    match (schema["type"].as_str().unwrap_or("string"), schema["properties"].as_object()) {
+    match (
+        schema["type"].as_str().unwrap_or("string"),
+        schema["properties"].as_object(),
+    ) {
         ("object", Some(fields)) => {
-            let is_required = |name: &str| schema["required"].as_array().is_some_and(|all| all.contains(&name.into()));
-            let chosen = Vec::from_iter(fields.iter().filter(|(name, _)| is_required(name) || rng.u32(..3) == 0));
-            Value::from_iter(chosen.into_iter().map(|(name, field)| (name.as_str(), fitting(rng, field))))
+            let is_required = |name: &str| {
+                schema["required"]
+                    .as_array()
+                    .is_some_and(|all| all.contains(&name.into()))
+            };
+            let chosen = Vec::from_iter(
+                fields
+                    .iter()
+                    .filter(|(name, _)| is_required(name) || rng.u32(..3) == 0),
+            );
+            Value::from_iter(
+                chosen
+                    .into_iter()
+                    .map(|(name, field)| (name.as_str(), fitting(rng, field))),
+            )
         }
         ("object", None) => json!({word(rng, KEYS): fitting(rng, &schema["additionalProperties"])}),
         ("array", _) => Value::from_iter((0..rng.u32(..3)).map(|_| fitting(rng, &schema["items"]))),
         ("integer" | "number", _) => number(rng),
         ("boolean", _) => rng.bool().into(),
-        _ if schema["format"] == "date-time" => one_of(rng, &["2026-01-01T00:00:00Z", "9999-12-30T22:00:00Z"]).into(),
+        _ if schema["format"] == "date-time" => {
+            one_of(rng, &["2026-01-01T00:00:00Z", "9999-12-30T22:00:00Z"]).into()
+        }
         _ => text(rng),
     }
 }
 
 /// Every place in a value, as a JSON pointer, with its schema or null.
-fn places<'a>(value: &Value, schema: &'a Value, pointer: String, found: &mut Vec<(String, &'a Value)>) {
+fn places<'a>(
+    value: &Value,
+    schema: &'a Value,
+    pointer: String,
+    found: &mut Vec<(String, &'a Value)>,
+) {
     for (name, field) in value.as_object().into_iter().flatten() {
-        let schema = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
-        places(field, schema, format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1")), found);
+        let schema = schema["properties"]
+            .get(name)
+            .unwrap_or(&schema["additionalProperties"]);
+        places(
+            field,
+            schema,
+            format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1")),
+            found,
+        );
     }
     for (index, element) in value.as_array().into_iter().flatten().enumerate().take(4) {
-        places(element, &schema["items"], format!("{pointer}/{index}"), found);
+        places(
+            element,
+            &schema["items"],
+            format!("{pointer}/{index}"),
+            found,
+        );
     }
     found.push((pointer, schema));
 }
@@ -84,12 +121,20 @@ fn edit(rng: &mut Rng, value: &mut Value, schema: &Value) {
     match (rng.u32(..8), &mut *value) {
         (0, _) | (_, Value::Null) => *value = anything(rng),
         (1, Value::Object(fields)) => fields.retain(|_, _| rng.u32(..3) > 0),
-        (_, Value::Object(fields)) => match schema["properties"].as_object().and_then(|all| rng.choice(all)) {
+        (_, Value::Object(fields)) => match schema["properties"]
+            .as_object()
+            .and_then(|all| rng.choice(all))
+        {
             Some((name, field)) => drop(fields.insert(name.clone(), fitting(rng, field))),
             None => drop(fields.insert(word(rng, KEYS).into(), text(rng))),
         },
         (1..4, Value::Array(list)) if list.len() < 9 => {
-            *list = list.iter().cycle().take(one_of(rng, &[0, 2, 9, 65, 257])).cloned().collect();
+            *list = list
+                .iter()
+                .cycle()
+                .take(one_of(rng, &[0, 2, 9, 65, 257]))
+                .cloned()
+                .collect();
         }
         (_, Value::Array(list)) => list.push(fitting(rng, &schema["items"])),
         (1..4, Value::String(sound)) => *sound = damaged(rng, sound),
@@ -104,7 +149,11 @@ pub fn damage(rng: &mut Rng, value: &mut Value, schema: &Value) {
     for _ in 0..rng.u32(1..=3) {
         let mut found = Vec::new();
         places(value, schema, String::new(), &mut found);
-        if rng.bool() && found.iter().any(|(_, schema)| schema["properties"].is_object()) {
+        if rng.bool()
+            && found
+                .iter()
+                .any(|(_, schema)| schema["properties"].is_object())
+        {
             found.retain(|(_, schema)| schema["properties"].is_object());
         }
         let (pointer, schema) = rng.choice(found).unwrap();

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+};
 use muster_api::crd::is_established;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -17,7 +19,10 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Cluster(kube::Client);
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 fn name(object: &Value) -> &str {
@@ -37,11 +42,13 @@ async fn ask<T>(
     object: &Value,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, InstallError> {
-    within(TIMEOUT, call).await.map_err(|cause| InstallError::Request {
-        verb,
-        object: title(object).trim_end().into(),
-        cause,
-    })
+    within(TIMEOUT, call)
+        .await
+        .map_err(|cause| InstallError::Request {
+            verb,
+            object: title(object).trim_end().into(),
+            cause,
+        })
 }
 
 impl Cluster {
@@ -52,7 +59,11 @@ impl Cluster {
     fn api(&self, object: &Value) -> Api<DynamicObject> {
         let version = text(object, "/apiVersion");
         let (group, version) = version.split_once('/').unwrap_or(("", version));
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(object, "/kind")));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+            group,
+            version,
+            text(object, "/kind"),
+        ));
         match text(object, "/metadata/namespace") {
             "" => Api::all_with(self.0.clone(), &resource),
             namespace => Api::namespaced_with(self.0.clone(), namespace, &resource),
@@ -61,26 +72,47 @@ impl Cluster {
 
     /// The cluster's object of this kind and name.
     pub async fn live(&self, object: &Value) -> Result<Option<Value>, InstallError> {
-        Ok(ask("get", object, self.api(object).get_opt(name(object))).await?.map(|live| json!(live)))
+        Ok(ask("get", object, self.api(object).get_opt(name(object)))
+            .await?
+            .map(|live| json!(live)))
     }
 
     pub async fn apply(&self, object: &Value) -> Result<(), InstallError> {
         let (api, parameters) = (self.api(object), PatchParams::apply(MANAGED_BY.1).force());
-        ask("apply", object, api.patch(name(object), &parameters, &Patch::Apply(object))).await.map(drop)
+        ask(
+            "apply",
+            object,
+            api.patch(name(object), &parameters, &Patch::Apply(object)),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn delete(&self, object: &Value) -> Result<(), InstallError> {
-        ask("delete", object, self.api(object).delete(name(object), &DeleteParams::background())).await.map(drop)
+        ask(
+            "delete",
+            object,
+            self.api(object)
+                .delete(name(object), &DeleteParams::background()),
+        )
+        .await
+        .map(drop)
     }
 
     /// The objects that earlier installs made, in the order in which to remove them.
     pub async fn installed(&self) -> Result<Vec<Value>, InstallError> {
-        let (mut found, own) =
-            (Vec::new(), ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)));
+        let (mut found, own) = (
+            Vec::new(),
+            ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)),
+        );
         for (version, kind) in KINDS {
             let any = json!({"apiVersion": version, "kind": kind});
             let list = ask("list", &any, self.api(&any).list(&own)).await?;
-            found.extend(list.iter().map(|one| json!({"apiVersion": version, "kind": kind, "metadata": one.metadata})));
+            found.extend(
+                list.iter().map(
+                    |one| json!({"apiVersion": version, "kind": kind, "metadata": one.metadata}),
+                ),
+            );
         }
         Ok(found)
     }
@@ -102,7 +134,9 @@ impl Cluster {
     }
 
     pub async fn until_established(&self, definition: &Value) -> Result<(), InstallError> {
-        let live = self.poll(definition, Instant::now() + TIMEOUT, is_established).await?;
+        let live = self
+            .poll(definition, Instant::now() + TIMEOUT, is_established)
+            .await?;
         if is_established(&live) {
             return Ok(());
         }
@@ -119,7 +153,10 @@ impl Cluster {
     /// A policy is enforced without that status, so it is no error if none comes.
     pub async fn until_policies_are_checked(&self, objects: &[Value]) -> Result<(), InstallError> {
         let deadline = Instant::now() + TIMEOUT;
-        for policy in objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy") {
+        for policy in objects
+            .iter()
+            .filter(|object| object["kind"] == "ValidatingAdmissionPolicy")
+        {
             self.poll(policy, deadline, is_checked).await?;
         }
         Ok(())

@@ -23,7 +23,10 @@ impl FromArgMatches for Flags {
         let mut words = Vec::new();
         for flag in Options::augment_args(Command::new("")).get_arguments() {
             let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-            if matches.value_source(id).is_none_or(|source| source == ValueSource::DefaultValue) {
+            if matches
+                .value_source(id)
+                .is_none_or(|source| source == ValueSource::DefaultValue)
+            {
                 continue;
             }
             if flag.get_action().takes_values() {
@@ -33,7 +36,10 @@ impl FromArgMatches for Flags {
                 words.push(format!("--{long}"));
             }
         }
-        Ok(Self { options: Options::from_arg_matches(matches)?, words })
+        Ok(Self {
+            options: Options::from_arg_matches(matches)?,
+            words,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {

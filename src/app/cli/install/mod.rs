@@ -15,7 +15,9 @@ use super::error::{CommandError, InstallError};
 use super::output::say;
 use crate::app::client::{Connection, runtime};
 use crate::app::install;
-use crate::app::install::{CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, TenantAccess, Workload};
+use crate::app::install::{
+    CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, TenantAccess, Workload,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -73,7 +75,10 @@ impl Arguments {
     fn objects(&self) -> Result<(Vec<Definition>, Vec<Value>), CommandError> {
         tracing_subscriber::EnvFilter::try_new(&self.log)?;
         let settings = self.flags.options.settings()?;
-        let logging = [format!("--log={}", self.log), format!("--log-format={}", self.log_format)];
+        let logging = [
+            format!("--log={}", self.log),
+            format!("--log-format={}", self.log_format),
+        ];
         let workload = self.image.clone().map(|image| Workload {
             namespace: self.namespace.clone(),
             image,
@@ -94,27 +99,51 @@ impl Arguments {
             },
         };
         let mut seen = BTreeSet::new();
-        let definitions = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
+        let definitions = install::parts(&settings)
+            .into_iter()
+            .flat_map(|part| part.definitions);
         let definitions = definitions.filter(|one| one.goes_with(self.codeflare_api.as_deref()));
-        Ok((definitions.filter(|one| seen.insert(one.name.clone())).collect(), plan.objects()))
+        Ok((
+            definitions
+                .filter(|one| seen.insert(one.name.clone()))
+                .collect(),
+            plan.objects(),
+        ))
     }
 
     fn own_namespace(&self) -> Option<Value> {
-        self.image.as_ref().map(|_| install::namespace(&self.namespace))
+        self.image
+            .as_ref()
+            .map(|_| install::namespace(&self.namespace))
     }
 
     /// Returns the CRDs that are another operator's. An API whose own CRD is among them is switched off, since the
     /// policy would otherwise refuse what that operator and its users do.
-    async fn skip_foreign_crds(&mut self, cluster: &Cluster) -> Result<BTreeSet<String>, CommandError> {
+    async fn skip_foreign_crds(
+        &mut self,
+        cluster: &Cluster,
+    ) -> Result<BTreeSet<String>, CommandError> {
         let mut foreign = BTreeSet::new();
         for part in install::parts(&self.flags.options.settings()?) {
-            let Some(switch) = part.switch.filter(|_| !self.overwrite_crds) else { continue };
+            let Some(switch) = part.switch.filter(|_| !self.overwrite_crds) else {
+                continue;
+            };
             for definition in part.definitions {
-                if cluster.live(&definition.object).await?.is_some_and(|live| definition.is_foreign(&live)) {
-                    let fate = if definition.essential { format!("{switch} is off") } else { "is not served".into() };
+                if cluster
+                    .live(&definition.object)
+                    .await?
+                    .is_some_and(|live| definition.is_foreign(&live))
+                {
+                    let fate = if definition.essential {
+                        format!("{switch} is off")
+                    } else {
+                        "is not served".into()
+                    };
                     let name = definition.name;
                     let remedy = "--overwrite-crds replaces it";
-                    eprintln!("note: the CRD {name} is another operator's, so it stays and {fate}; {remedy}");
+                    eprintln!(
+                        "note: the CRD {name} is another operator's, so it stays and {fate}; {remedy}"
+                    );
                     foreign.insert(name);
                     if definition.essential {
                         self.flags.disable(switch);
@@ -132,18 +161,33 @@ impl Arguments {
         let kind = "CustomResourceDefinition";
         let wanted = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": kind, "metadata": {"name": CODEFLARE}});
         let live = cluster.live(&wanted).await?.unwrap_or_default();
-        let Some(stored) = live["status"]["storedVersions"][0].as_str() else { return Ok(()) };
+        let Some(stored) = live["status"]["storedVersions"][0].as_str() else {
+            return Ok(());
+        };
         match self.codeflare_api.get_or_insert_with(|| stored.into()) {
             chosen if chosen == stored => Ok(()),
-            chosen => Err(InstallError::CodeflareVersion { stored: stored.into(), chosen: chosen.clone() }.into()),
+            chosen => Err(InstallError::CodeflareVersion {
+                stored: stored.into(),
+                chosen: chosen.clone(),
+            }
+            .into()),
         }
     }
 
     async fn check_namespaces(&self, cluster: &Cluster) -> Result<(), CommandError> {
-        for (flag, names) in [("watch", &self.flags.options.watch_namespace), ("spark", &self.spark_namespace)] {
+        for (flag, names) in [
+            ("watch", &self.flags.options.watch_namespace),
+            ("spark", &self.spark_namespace),
+        ] {
             for namespace in names.iter().map(|name| install::namespace(name)) {
-                if Some(&namespace) != self.own_namespace().as_ref() && cluster.live(&namespace).await?.is_none() {
-                    return Err(InstallError::NoNamespace { flag, namespace: title(&namespace) }.into());
+                if Some(&namespace) != self.own_namespace().as_ref()
+                    && cluster.live(&namespace).await?.is_none()
+                {
+                    return Err(InstallError::NoNamespace {
+                        flag,
+                        namespace: title(&namespace),
+                    }
+                    .into());
                 }
             }
         }
@@ -159,7 +203,11 @@ fn manager(object: &Value) -> Option<&str> {
 async fn connect(connection: &Connection) -> Result<Cluster, CommandError> {
     let cluster = Cluster::connect(connection).await?;
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
-    if cluster.live(&role).await?.is_some_and(|live| manager(&live) == Some("Helm")) {
+    if cluster
+        .live(&role)
+        .await?
+        .is_some_and(|live| manager(&live) == Some("Helm"))
+    {
         return Err(InstallError::OwnedByHelm.into());
     }
     Ok(cluster)
@@ -189,15 +237,21 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
         // An existing account or namespace may be the user's. Labelling it would make an uninstall take it for
         // Muster's.
         let may_be_taken = object["kind"] == "ServiceAccount" || object["kind"] == "Namespace";
-        if may_be_taken && cluster.live(object).await?.is_some_and(|live| manager(&live) != Some(MANAGED_BY.1)) {
+        if may_be_taken
+            && cluster
+                .live(object)
+                .await?
+                .is_some_and(|live| manager(&live) != Some(MANAGED_BY.1))
+        {
             say(&format!("kept {}", title(object)))?;
         } else {
             cluster.apply(object).await?;
             say(&format!("applied {}", title(object)))?;
         }
     }
-    let (upgraded, obsolete): (Vec<_>, Vec<_>) =
-        earlier.into_iter().partition(|old| objects.iter().any(|new| title(new) == title(old)));
+    let (upgraded, obsolete): (Vec<_>, Vec<_>) = earlier
+        .into_iter()
+        .partition(|old| objects.iter().any(|new| title(new) == title(old)));
     remove(&cluster, &obsolete).await?;
     Ok(cluster.until_policies_are_checked(&upgraded).await?)
 }
@@ -216,8 +270,16 @@ pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), CommandE
     if !arguments.print {
         return runtime()?.block_on(apply(connection, arguments));
     }
-    for object in definitions.into_iter().map(|one| one.object).chain(arguments.own_namespace()).chain(objects) {
-        say(&format!("---\n{}", serde_saphyr::to_string(&object)?.trim_end()))?;
+    for object in definitions
+        .into_iter()
+        .map(|one| one.object)
+        .chain(arguments.own_namespace())
+        .chain(objects)
+    {
+        say(&format!(
+            "---\n{}",
+            serde_saphyr::to_string(&object)?.trim_end()
+        ))?;
     }
     Ok(())
 }

@@ -16,20 +16,37 @@ fn lacking_fields(wanted: &Value, live: &Value, path: &str, found: &mut Vec<Stri
             None => found.push(format!("{path}.{name}")),
         }
     }
-    for inner in ["items", "additionalProperties"].into_iter().filter(|inner| wanted[inner].is_object()) {
+    for inner in ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|inner| wanted[inner].is_object())
+    {
         lacking_fields(&wanted[inner], &live[inner], path, found);
     }
 }
 
 fn lacking(wanted: &Value, live: &Value) -> Vec<String> {
-    let versions = |definition: &Value| definition["spec"]["versions"].as_array().cloned().unwrap_or_default();
+    let versions = |definition: &Value| {
+        definition["spec"]["versions"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+    };
     let (theirs, mut found) = (versions(live), Vec::new());
     for own in versions(wanted).iter().filter(|own| own["served"] == true) {
-        match theirs.iter().find(|version| version["name"] == own["name"] && version["served"] == true) {
-            Some(same) => {
-                lacking_fields(&own["schema"]["openAPIV3Schema"], &same["schema"]["openAPIV3Schema"], "", &mut found)
-            }
-            None => found.push(format!("the version {}", own["name"].as_str().unwrap_or_default())),
+        match theirs
+            .iter()
+            .find(|version| version["name"] == own["name"] && version["served"] == true)
+        {
+            Some(same) => lacking_fields(
+                &own["schema"]["openAPIV3Schema"],
+                &same["schema"]["openAPIV3Schema"],
+                "",
+                &mut found,
+            ),
+            None => found.push(format!(
+                "the version {}",
+                own["name"].as_str().unwrap_or_default()
+            )),
         }
     }
     found
@@ -55,12 +72,27 @@ pub fn check(facts: &Facts) -> Vec<Finding> {
             }
         }
     }
-    found
-        .extend((!core.is_empty()).then(|| finding(Verdict::Problem, format!("missing: {}", some_of(&core)), INSTALL)));
-    let (message, remedy) =
-        (format!("missing, and so not served: {}", some_of(&others)), format!("if you use them, {INSTALL}"));
+    found.extend((!core.is_empty()).then(|| {
+        finding(
+            Verdict::Problem,
+            format!("missing: {}", some_of(&core)),
+            INSTALL,
+        )
+    }));
+    let (message, remedy) = (
+        format!("missing, and so not served: {}", some_of(&others)),
+        format!("if you use them, {INSTALL}"),
+    );
     found.extend((!others.is_empty()).then(|| finding(Verdict::Warning, message, remedy)));
-    let message = format!("{unread} are installed, but you may not read CRDs to see whose they are, or how old");
+    let message = format!(
+        "{unread} are installed, but you may not read CRDs to see whose they are, or how old"
+    );
     found.extend((unread > 0).then(|| finding(Verdict::Unchecked, message, "")));
-    or_ok(found, format!("all {} are Muster's, with every field of this version", facts.definitions.len()))
+    or_ok(
+        found,
+        format!(
+            "all {} are Muster's, with every field of this version",
+            facts.definitions.len()
+        ),
+    )
 }

@@ -54,7 +54,10 @@ impl Facts {
 
     /// Whether the CRD of this name, or any of this API group, is Muster's as far as can be seen.
     pub(super) fn serves(&self, name: &str) -> bool {
-        let named = self.definitions.iter().filter(|(own, _)| own.name == name || own.object["spec"]["group"] == name);
+        let named = self
+            .definitions
+            .iter()
+            .filter(|(own, _)| own.name == name || own.object["spec"]["group"] == name);
         named.into_iter().any(|(own, live)| match live {
             Installed::No => false,
             Installed::Unread => true,

@@ -23,19 +23,30 @@ pub struct Finding {
 }
 
 pub fn finding(verdict: Verdict, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
-    Finding { check: "", verdict, message: message.into(), remedy: remedy.into() }
+    Finding {
+        check: "",
+        verdict,
+        message: message.into(),
+        remedy: remedy.into(),
+    }
 }
 
 pub fn or_ok(found: impl IntoIterator<Item = Finding>, message: impl Into<String>) -> Vec<Finding> {
     let found = Vec::from_iter(found);
-    if found.is_empty() { vec![finding(Verdict::Ok, message, "")] } else { found }
+    if found.is_empty() {
+        vec![finding(Verdict::Ok, message, "")]
+    } else {
+        found
+    }
 }
 
 /// The first few, and how many more there are.
 pub fn some_of<T: ToString>(all: impl IntoIterator<Item = T>) -> String {
     let all = Vec::from_iter(all.into_iter().map(|one| one.to_string()));
     match all.split_at_checked(5) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
         _ => all.join(", "),
     }
 }
@@ -47,7 +58,9 @@ pub enum Unchecked {
     Unread(FetchError),
     #[error("{0}, so the default flags are assumed")]
     DeploymentUnread(FetchError),
-    #[error("it has no Deployment, so it runs outside the cluster if at all; the default flags are assumed")]
+    #[error(
+        "it has no Deployment, so it runs outside the cluster if at all; the default flags are assumed"
+    )]
     NoDeployment,
     #[error("without a Deployment, its account is not known")]
     NoAccount,

@@ -12,14 +12,20 @@ use crate::app::report::controller_status::ControllerDeployment;
 use crate::app::report::queues::QueueTree;
 
 fn lease(namespace: &str, renewed: &str) -> Value {
-    let spec = format!("{{holderIdentity: a, leaseDurationSeconds: 12, renewTime: '1970-01-01T{renewed}.000000Z'}}");
-    yaml(&format!("{{metadata: {{namespace: {namespace}}}, spec: {spec}}}"))
+    let spec = format!(
+        "{{holderIdentity: a, leaseDurationSeconds: 12, renewTime: '1970-01-01T{renewed}.000000Z'}}"
+    );
+    yaml(&format!(
+        "{{metadata: {{namespace: {namespace}}}, spec: {spec}}}"
+    ))
 }
 
 /// All that is not well, once a sound installation has been changed.
 fn troubles(change: impl FnOnce(&mut Facts)) -> String {
     let settings = Options::default().settings().unwrap();
-    let definitions = install::parts(&settings).into_iter().flat_map(|part| part.definitions);
+    let definitions = install::parts(&settings)
+        .into_iter()
+        .flat_map(|part| part.definitions);
     let policies = admission_policy::objects(&settings, false)
         .into_iter()
         .partition(|one| one["kind"] == "ValidatingAdmissionPolicy");
@@ -38,7 +44,9 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         now: Time::default() + muster_api::Span::seconds(600),
         namespace: "team".into(),
         controllers: Ok(vec![controller]),
-        definitions: definitions.map(|one| (one.clone(), Installed::As(one.object))).collect(),
+        definitions: definitions
+            .map(|one| (one.clone(), Installed::As(one.object)))
+            .collect(),
         user_lacks: Ok(Vec::new()),
         controller_lacks: Some(Ok(Vec::new())),
         policies: Ok(policies),
@@ -50,8 +58,17 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         settings,
     };
     change(&mut facts);
-    let found = DoctorReport::new(&facts).findings.into_iter().filter(|one| one.verdict != Verdict::Ok);
-    let found = found.inspect(|one| assert_eq!(one.remedy.is_empty(), one.verdict == Verdict::Unchecked, "{one:?}"));
+    let found = DoctorReport::new(&facts)
+        .findings
+        .into_iter()
+        .filter(|one| one.verdict != Verdict::Ok);
+    let found = found.inspect(|one| {
+        assert_eq!(
+            one.remedy.is_empty(),
+            one.verdict == Verdict::Unchecked,
+            "{one:?}"
+        )
+    });
     Vec::from_iter(found.map(|one| format!("{:?}: {}", one.verdict, one.message))).join("\n")
 }
 
@@ -62,7 +79,11 @@ fn finds(start: &str, change: impl FnOnce(&mut Facts)) {
 }
 
 fn schema<'a>(facts: &'a mut Facts, name: &str) -> &'a mut Value {
-    let Some((_, Installed::As(live))) = facts.definitions.iter_mut().find(|(own, _)| own.name == name) else {
+    let Some((_, Installed::As(live))) = facts
+        .definitions
+        .iter_mut()
+        .find(|(own, _)| own.name == name)
+    else {
         panic!()
     };
     &mut live["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
@@ -70,49 +91,103 @@ fn schema<'a>(facts: &'a mut Facts, name: &str) -> &'a mut Value {
 
 fn operator(replicas: u32) -> Result<Vec<Value>, FetchError> {
     let pod = "{spec: {containers: [image: 'ghcr.io/kubeflow/spark-operator/controller:2.3.0']}}";
-    Ok(vec![yaml(&format!("{{metadata: {{namespace: a, name: b}}, spec: {{replicas: {replicas}, template: {pod}}}}}"))])
+    Ok(vec![yaml(&format!(
+        "{{metadata: {{namespace: a, name: b}}, spec: {{replicas: {replicas}, template: {pod}}}}}"
+    ))])
 }
 
 #[test]
 fn each_fault_is_found_alone_and_has_a_remedy() {
     assert_eq!(troubles(|_| ()), "");
-    finds("Problem: missing: queues.muster.dev", |facts| facts.definitions[0].1 = Installed::No);
-    finds("Problem: queues.muster.dev is out of date: it lacks .spec.max", |facts| {
-        schema(facts, "queues.muster.dev")["spec"]["properties"].as_object_mut().unwrap().remove("max");
+    finds("Problem: missing: queues.muster.dev", |facts| {
+        facts.definitions[0].1 = Installed::No
     });
-    finds("Problem: no controller holds the Lease", |facts| facts.leases = Ok(vec![lease("system", "00:05:00")]));
-    finds("Problem: more than one", |facts| facts.leases.as_mut().unwrap().push(lease("other", "00:09:59")));
-    finds("Problem: it is not in force, so a controller of this version starts no new work: ", |facts| {
-        facts.policies.as_mut().unwrap().1.clear();
+    finds(
+        "Problem: queues.muster.dev is out of date: it lacks .spec.max",
+        |facts| {
+            schema(facts, "queues.muster.dev")["spec"]["properties"]
+                .as_object_mut()
+                .unwrap()
+                .remove("max");
+        },
+    );
+    finds("Problem: no controller holds the Lease", |facts| {
+        facts.leases = Ok(vec![lease("system", "00:05:00")])
     });
-    finds("Warning: it is not in force, and with --no-policy", |facts| {
-        (facts.policies, facts.settings.requires_policy) = (Ok(Default::default()), false);
+    finds("Problem: more than one", |facts| {
+        facts
+            .leases
+            .as_mut()
+            .unwrap()
+            .push(lease("other", "00:09:59"))
     });
-    finds("Problem: Deployment system/muster has 0 of 2", |facts| facts.controllers.as_mut().unwrap()[0].ready = 0);
-    finds("Problem: the account system/muster may not patch pods/status", |facts| {
-        facts.controller_lacks = Some(Ok(vec![Right::new("patch", "", "pods/status", "")]));
+    finds(
+        "Problem: it is not in force, so a controller of this version starts no new work: ",
+        |facts| {
+            facts.policies.as_mut().unwrap().1.clear();
+        },
+    );
+    finds(
+        "Warning: it is not in force, and with --no-policy",
+        |facts| {
+            (facts.policies, facts.settings.requires_policy) = (Ok(Default::default()), false);
+        },
+    );
+    finds("Problem: Deployment system/muster has 0 of 2", |facts| {
+        facts.controllers.as_mut().unwrap()[0].ready = 0
     });
-    finds("Problem: you may not", |facts| facts.user_lacks = Ok(user_rights(&facts.settings, "team")[1..].to_vec()));
-    finds("Problem: the mutating webhook spark-operator-webhook", |facts| {
-        facts.webhooks = Ok((vec![yaml("metadata: {name: spark-operator-webhook}")], Vec::new()));
+    finds(
+        "Problem: the account system/muster may not patch pods/status",
+        |facts| {
+            facts.controller_lacks = Some(Ok(vec![Right::new("patch", "", "pods/status", "")]));
+        },
+    );
+    finds("Problem: you may not", |facts| {
+        facts.user_lacks = Ok(user_rights(&facts.settings, "team")[1..].to_vec())
     });
+    finds(
+        "Problem: the mutating webhook spark-operator-webhook",
+        |facts| {
+            facts.webhooks = Ok((
+                vec![yaml("metadata: {name: spark-operator-webhook}")],
+                Vec::new(),
+            ));
+        },
+    );
     finds("Problem: root.default has no limits", |facts| {
-        facts.queues = Ok(QueueTree::new([&raw("{metadata: {name: root.a}, spec: {maxRunning: 1}}")], [], [], true));
+        facts.queues = Ok(QueueTree::new(
+            [&raw("{metadata: {name: root.a}, spec: {maxRunning: 1}}")],
+            [],
+            [],
+            true,
+        ));
     });
     finds("Unchecked: forbidden", |facts| {
-        facts.leases = Err(ApiError { code: Some(403), message: "forbidden".into() }.into())
+        facts.leases = Err(ApiError {
+            code: Some(403),
+            message: "forbidden".into(),
+        }
+        .into())
     });
 }
 
 #[test]
 fn an_operator_competes_only_while_it_runs_and_muster_serves_its_api() {
-    finds("Problem: Deployment a/b runs Kubeflow's Spark operator", |facts| facts.deployments = operator(1));
+    finds(
+        "Problem: Deployment a/b runs Kubeflow's Spark operator",
+        |facts| facts.deployments = operator(1),
+    );
     assert_eq!(troubles(|facts| facts.deployments = operator(0)), "");
-    finds("Warning: sparkapplications.sparkoperator.k8s.io is another operator's", |facts| {
-        facts.definitions.retain(|(own, _)| !own.name.starts_with("scheduled"));
-        schema(facts, "sparkapplications.sparkoperator.k8s.io")["status"].take();
-        facts.deployments = operator(1);
-    });
+    finds(
+        "Warning: sparkapplications.sparkoperator.k8s.io is another operator's",
+        |facts| {
+            facts
+                .definitions
+                .retain(|(own, _)| !own.name.starts_with("scheduled"));
+            schema(facts, "sparkapplications.sparkoperator.k8s.io")["status"].take();
+            facts.deployments = operator(1);
+        },
+    );
 }
 
 #[test]
@@ -122,10 +197,22 @@ fn mcad_2_is_known_by_the_last_part_of_its_image() {
         all[0]["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
         troubles(|facts| facts.deployments = Ok(all))
     };
-    for image in ["quay.io/ibm/mcad:v2.1.0", "mirror:5000/mcad", "mcad", "quay.io/ibm/mcad:v2@sha256:ab"] {
-        assert!(running(image).starts_with("Problem: Deployment a/b runs MCAD"), "{image}");
+    for image in [
+        "quay.io/ibm/mcad:v2.1.0",
+        "mirror:5000/mcad",
+        "mcad",
+        "quay.io/ibm/mcad:v2@sha256:ab",
+    ] {
+        assert!(
+            running(image).starts_with("Problem: Deployment a/b runs MCAD"),
+            "{image}"
+        );
     }
-    for image in ["example.com/mcad/report:1", "example.com/mcad-dashboard", "example.com/app:mcad"] {
+    for image in [
+        "example.com/mcad/report:1",
+        "example.com/mcad-dashboard",
+        "example.com/app:mcad",
+    ] {
         assert_eq!(running(image), "");
     }
 }
@@ -134,8 +221,13 @@ fn mcad_2_is_known_by_the_last_part_of_its_image() {
 fn work_and_namespaces_that_rely_on_a_closed_queue_are_named_whatever_their_status_says() {
     let told = |parent: &str, more: &[&str]| {
         let parent = format!("{{metadata: {{name: root.a}}, spec: {parent}}}");
-        let child = "{metadata: {name: root.a.b}, spec: {namespaceSelector: {matchLabels: {team: b}}}}";
-        let namespaces = ["name: lead, annotations: {muster.dev/queue: a}", "name: b, labels: {team: b}", "name: free"];
+        let child =
+            "{metadata: {name: root.a.b}, spec: {namespaceSelector: {matchLabels: {team: b}}}}";
+        let namespaces = [
+            "name: lead, annotations: {muster.dev/queue: a}",
+            "name: b, labels: {team: b}",
+            "name: free",
+        ];
         let work = [
             ("lead", "waits", "root.a", "Pending"),
             ("lead", "runs", "root.a", "Running"),
@@ -151,8 +243,14 @@ fn work_and_namespaces_that_rely_on_a_closed_queue_are_named_whatever_their_stat
             crate::app::report::Work::example("wrapper", &object)
         });
         let tenants = Tenants {
-            queues: [parent.as_str(), child].iter().chain(more).map(|text| raw(text)).collect(),
-            namespaces: namespaces.map(|meta| raw(&format!("metadata: {{{meta}}}"))).into(),
+            queues: [parent.as_str(), child]
+                .iter()
+                .chain(more)
+                .map(|text| raw(text))
+                .collect(),
+            namespaces: namespaces
+                .map(|meta| raw(&format!("metadata: {{{meta}}}")))
+                .into(),
             work: work.into(),
         };
         troubles(|facts| facts.tenants = Ok(tenants))
@@ -164,5 +262,8 @@ fn work_and_namespaces_that_rely_on_a_closed_queue_are_named_whatever_their_stat
          Warning: root.default is closed to namespaces that have a queue of their own; {running}: b/strays"
     );
     assert_eq!(told("{}", &[]), expected);
-    assert_eq!(told("{acceptsWork: true}", &["metadata: {name: root.default}"]), "");
+    assert_eq!(
+        told("{acceptsWork: true}", &["metadata: {name: root.default}"]),
+        ""
+    );
 }

@@ -13,7 +13,12 @@ use crate::app::report::text::when;
 
 const LISTED: usize = 5;
 /// The reasons that a failed pod explains. With any other, such as a run timeout, failed pods are only a result.
-const BY_A_POD: [Reason; 4] = [Reason::ItemFailed, Reason::Disrupted, Reason::NodeFailure, Reason::BelowMinAvailable];
+const BY_A_POD: [Reason; 4] = [
+    Reason::ItemFailed,
+    Reason::Disrupted,
+    Reason::NodeFailure,
+    Reason::BelowMinAvailable,
+];
 
 /// The inner wrappers and the pods of one piece of work.
 #[derive(Default)]
@@ -62,18 +67,31 @@ pub struct EarlierAttempt {
     pub attempt: PastAttempt,
 }
 
-pub fn earlier(item: Option<String>, record: &WrapperStatus) -> impl Iterator<Item = EarlierAttempt> {
-    record.history.iter().map(move |attempt| EarlierAttempt { item: item.clone(), attempt: attempt.clone() })
+pub fn earlier(
+    item: Option<String>,
+    record: &WrapperStatus,
+) -> impl Iterator<Item = EarlierAttempt> {
+    record.history.iter().map(move |attempt| EarlierAttempt {
+        item: item.clone(),
+        attempt: attempt.clone(),
+    })
 }
 
 /// The container that failed first, and its termination message.
 fn failed_container(pod: &Raw) -> Option<(String, String)> {
     let status = pod.read::<Value>().ok()?["status"].take();
-    let all = ["initContainerStatuses", "containerStatuses"].into_iter().filter_map(|list| status[list].as_array());
-    let ends = all.flatten().map(|container| (container, &container["state"]["terminated"]));
+    let all = ["initContainerStatuses", "containerStatuses"]
+        .into_iter()
+        .filter_map(|list| status[list].as_array());
+    let ends = all
+        .flatten()
+        .map(|container| (container, &container["state"]["terminated"]));
     let failed = ends.filter(|(_, end)| end["exitCode"].as_i64().is_some_and(|code| code != 0));
     let (container, end) = failed.min_by_key(|(_, end)| end["finishedAt"].as_str())?;
-    Some((container["name"].as_str()?.to_owned(), end["message"].as_str().unwrap_or_default().to_owned()))
+    Some((
+        container["name"].as_str()?.to_owned(),
+        end["message"].as_str().unwrap_or_default().to_owned(),
+    ))
 }
 
 /// The work or one of its inner wrappers, with the pods of its latest attempt.
@@ -89,9 +107,14 @@ impl Member<'_> {
         let found = self.pods.iter().find(|(_, pod)| pod.name == failure.pod);
         let (container, told) = found.and_then(|(raw, _)| failed_container(raw)).unzip();
         let loss = found.and_then(|(_, pod)| Some(pod.loss.as_ref()?.message.clone()));
-        let trouble = found.filter(|_| container.is_none()).and_then(|(_, pod)| Some(pod.trouble.clone()?.1));
+        let trouble = found
+            .filter(|_| container.is_none())
+            .and_then(|(_, pod)| Some(pod.trouble.clone()?.1));
         let command = |((raw, _), container): (&(&Raw, Pod), &String)| {
-            format!("kubectl logs -n {} {} -c {container}", raw.meta.namespace, raw.meta.name)
+            format!(
+                "kubectl logs -n {} {} -c {container}",
+                raw.meta.namespace, raw.meta.name
+            )
         };
         FailedPod {
             item: format!("{}{item}", self.prefix),
@@ -109,23 +132,44 @@ impl Member<'_> {
 
     /// Leaves out the failed pods of items that still completed, since they did not cause the failure.
     fn failures(&self) -> impl Iterator<Item = FailedPod> {
-        self.record.items.iter().filter(|item| item.state != ItemState::Complete).flat_map(|item| {
-            let own = self.pods.iter().filter(|(_, pod)| pod.is_of(self.record.attempt, &item.name));
-            let all = own.filter_map(|(_, pod)| pod.failure.as_ref()).chain(&item.last_failures);
-            let distinct = BTreeMap::from_iter(all.map(|failure| (&failure.pod, failure)));
-            distinct.into_values().map(|failure| self.cause(&item.name, failure))
-        })
+        self.record
+            .items
+            .iter()
+            .filter(|item| item.state != ItemState::Complete)
+            .flat_map(|item| {
+                let own = self
+                    .pods
+                    .iter()
+                    .filter(|(_, pod)| pod.is_of(self.record.attempt, &item.name));
+                let all = own
+                    .filter_map(|(_, pod)| pod.failure.as_ref())
+                    .chain(&item.last_failures);
+                let distinct = BTreeMap::from_iter(all.map(|failure| (&failure.pod, failure)));
+                distinct
+                    .into_values()
+                    .map(|failure| self.cause(&item.name, failure))
+            })
     }
 
     fn holdups(&self) -> impl Iterator<Item = Holdup> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (_, pod) in self.pods.iter().filter(|(_, pod)| pod.is_live()) {
-            let gate =
-                || ("Gated".to_owned(), "Muster lets a pod start once its queue and the nodes have room".to_owned());
-            if let Some(((reason, message), member)) =
-                pod.is_gated().then(gate).or(pod.trouble.clone()).zip(pod.member.as_ref())
+            let gate = || {
+                (
+                    "Gated".to_owned(),
+                    "Muster lets a pod start once its queue and the nodes have room".to_owned(),
+                )
+            };
+            if let Some(((reason, message), member)) = pod
+                .is_gated()
+                .then(gate)
+                .or(pod.trouble.clone())
+                .zip(pod.member.as_ref())
             {
-                alike.entry((&member.item, reason)).or_default().push((&pod.name, message));
+                alike
+                    .entry((&member.item, reason))
+                    .or_default()
+                    .push((&pod.name, message));
             }
         }
         let of_pods = alike.into_iter().filter_map(|((item, reason), pods)| {
@@ -134,15 +178,24 @@ impl Member<'_> {
                 1 => format!("pod {name} of {}{item}", self.prefix),
                 _ => format!("{count} pods of {}{item}, such as {name}", self.prefix),
             };
-            Some(Holdup { what, reason, message })
+            Some(Holdup {
+                what,
+                reason,
+                message,
+            })
         });
-        let unstarted =
-            self.record.items.iter().filter(|item| matches!(item.state, ItemState::Pending | ItemState::Starting));
-        let of_items = unstarted.filter(|item| !item.message.is_empty()).map(|item| Holdup {
-            what: format!("item {}{}", self.prefix, item.name),
-            reason: item.reason.to_string(),
-            message: item.message.clone(),
-        });
+        let unstarted = self
+            .record
+            .items
+            .iter()
+            .filter(|item| matches!(item.state, ItemState::Pending | ItemState::Starting));
+        let of_items = unstarted
+            .filter(|item| !item.message.is_empty())
+            .map(|item| Holdup {
+                what: format!("item {}{}", self.prefix, item.name),
+                reason: item.reason.to_string(),
+                message: item.message.clone(),
+            });
         of_pods.chain(of_items)
     }
 }
@@ -151,29 +204,51 @@ impl Descendants {
     fn members<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = Member<'a>> {
         let attempt = work.record.as_ref().map(|record| record.attempt);
         let inner = self.inner.iter().filter_map(move |inner| {
-            let member = inner.object.meta.membership().filter(|member| Some(member.attempt) == attempt)?;
+            let member = inner
+                .object
+                .meta
+                .membership()
+                .filter(|member| Some(member.attempt) == attempt)?;
             let item = work.record.as_ref()?.item(&member.item)?;
             (item.state != ItemState::Complete).then(|| (format!("{}/", item.name), inner))
         });
-        [(String::new(), work)].into_iter().chain(inner).filter_map(|(prefix, work)| {
-            let record = work.record.as_ref()?;
-            let is_own = |raw: &&Raw| {
-                raw.meta
-                    .membership()
-                    .is_some_and(|of| of.wrapper == work.object.meta.uid && of.attempt == record.attempt)
-            };
-            let pods = self.pods.iter().filter(is_own).filter_map(|raw| Some((raw, Pod::read(raw, None).ok()?)));
-            Some(Member { prefix, record, pods: pods.collect() })
-        })
+        [(String::new(), work)]
+            .into_iter()
+            .chain(inner)
+            .filter_map(|(prefix, work)| {
+                let record = work.record.as_ref()?;
+                let is_own = |raw: &&Raw| {
+                    raw.meta.membership().is_some_and(|of| {
+                        of.wrapper == work.object.meta.uid && of.attempt == record.attempt
+                    })
+                };
+                let pods = self
+                    .pods
+                    .iter()
+                    .filter(is_own)
+                    .filter_map(|raw| Some((raw, Pod::read(raw, None).ok()?)));
+                Some(Member {
+                    prefix,
+                    record,
+                    pods: pods.collect(),
+                })
+            })
     }
 
     /// The running Spark drivers that have made no executor, though they should have some.
     pub fn drivers_without_executors<'a>(&'a self, work: &'a Work) -> Vec<&'a Raw> {
         let driver = |member: Member<'a>| {
             let record = member.record;
-            let is_due =
-                record.state.is_active() && record.item(EXECUTORS_ITEM).is_some_and(|item| !item.state.is_over());
-            let of = |item| member.pods.iter().find(|(_, pod)| pod.is_live() && pod.is_of(record.attempt, item));
+            let is_due = record.state.is_active()
+                && record
+                    .item(EXECUTORS_ITEM)
+                    .is_some_and(|item| !item.state.is_over());
+            let of = |item| {
+                member
+                    .pods
+                    .iter()
+                    .find(|(_, pod)| pod.is_live() && pod.is_of(record.attempt, item))
+            };
             let (raw, pod) = of(DRIVER_ITEM).filter(|_| is_due && of(EXECUTORS_ITEM).is_none())?;
             (pod.phase == Phase::Running).then_some(*raw)
         };
@@ -191,18 +266,30 @@ impl Descendants {
             "" => "it has yet to stop".into(),
             finalizers => format!("it has yet to go, and has the finalizers {finalizers}"),
         };
-        Some(Holdup { what, reason: "Deleting".into(), message })
+        Some(Holdup {
+            what,
+            reason: "Deleting".into(),
+            message,
+        })
     }
 
     /// The failed pods, earliest first.
     pub(super) fn failures(&self, work: &Work) -> Vec<FailedPod> {
-        if work.record.as_ref().is_none_or(|record| !BY_A_POD.contains(&record.reason)) {
+        if work
+            .record
+            .as_ref()
+            .is_none_or(|record| !BY_A_POD.contains(&record.reason))
+        {
             return Vec::new();
         }
         let members = Vec::from_iter(self.members(work));
         let mut all = Vec::from_iter(members.iter().flat_map(Member::failures));
         // The outer record lists an inner wrapper's failed pods too, with less detail.
-        let inner = Vec::from_iter(all.iter().filter(|cause| cause.item.contains('/')).map(|cause| cause.pod.clone()));
+        let inner = Vec::from_iter(
+            all.iter()
+                .filter(|cause| cause.item.contains('/'))
+                .map(|cause| cause.pod.clone()),
+        );
         all.retain(|cause| cause.item.contains('/') || !inner.contains(&cause.pod));
         all.sort_by_key(|cause| (cause.at, cause.gone));
         all.truncate(LISTED);
@@ -210,17 +297,32 @@ impl Descendants {
     }
 
     pub(super) fn holdups(&self, work: &Work, now: Time) -> Vec<Holdup> {
-        let Some(record) = &work.record else { return Vec::new() };
-        let next = |message| Holdup { what: "the next attempt".into(), reason: "Requeuing".into(), message };
+        let Some(record) = &work.record else {
+            return Vec::new();
+        };
+        let next = |message| Holdup {
+            what: "the next attempt".into(),
+            reason: "Requeuing".into(),
+            message,
+        };
         match record.state {
             State::Requeuing => {
                 let pause = record.retry_at.filter(|at| *at > now);
                 let pause = pause.map(|at| format!("it goes back in line {}", when(at, now)));
-                let left = self.pods.iter().filter_map(|raw| Pod::read(raw, None).ok()).filter(Pod::is_live).count();
-                let left = (left > 0).then(|| format!("pods of the last attempt have yet to stop: {left}"));
+                let left = self
+                    .pods
+                    .iter()
+                    .filter_map(|raw| Pod::read(raw, None).ok())
+                    .filter(Pod::is_live)
+                    .count();
+                let left = (left > 0)
+                    .then(|| format!("pods of the last attempt have yet to stop: {left}"));
                 pause.into_iter().chain(left).map(next).collect()
             }
-            state if state.is_active() => Vec::from_iter(self.members(work)).iter().flat_map(Member::holdups).collect(),
+            state if state.is_active() => Vec::from_iter(self.members(work))
+                .iter()
+                .flat_map(Member::holdups)
+                .collect(),
             _ => Vec::new(),
         }
     }

@@ -50,25 +50,46 @@ pub struct Holder {
 
 impl OtherWork {
     pub fn title(&self) -> String {
-        let note = if self.note.is_empty() { String::new() } else { format!(" ({})", self.note) };
+        let note = if self.note.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.note)
+        };
         format!("{}/{}{note}", self.namespace, self.name)
     }
 
     pub(super) fn of(snapshot: &Snapshot, key: &Key, holds: Option<ResourceList>) -> Self {
         let known = snapshot.wrapper(key);
-        let mut resources = holds.or(known.map(|(_, record)| record.request.clone())).unwrap_or_default();
+        let mut resources = holds
+            .or(known.map(|(_, record)| record.request.clone()))
+            .unwrap_or_default();
         resources.remove(PODS);
         let (kind, name, note) = match (known, snapshot.inherited(key)) {
             (Some((owner, _)), _) => (owner.names.kind, owner.name.as_str(), ""),
             (None, Some((kind, name))) => (kind, name, "started by another operator"),
             (None, None) => {
-                let note = if snapshot.has_all_work { "pods of a deleted wrapper" } else { "pods of a wrapper" };
+                let note = if snapshot.has_all_work {
+                    "pods of a deleted wrapper"
+                } else {
+                    "pods of a wrapper"
+                };
                 ("", snapshot.name_in_labels(key).unwrap_or(&key.uid), note)
             }
         };
-        let queue = known.map(|(_, record)| record.queue.as_str()).or(snapshot.queue_of(key)).unwrap_or_default();
-        let [namespace, name, note, queue] = [key.namespace.as_str(), name, note, queue].map(str::to_owned);
-        Self { kind, namespace, name, note, queue, resources }
+        let queue = known
+            .map(|(_, record)| record.queue.as_str())
+            .or(snapshot.queue_of(key))
+            .unwrap_or_default();
+        let [namespace, name, note, queue] =
+            [key.namespace.as_str(), name, note, queue].map(str::to_owned);
+        Self {
+            kind,
+            namespace,
+            name,
+            note,
+            queue,
+            resources,
+        }
     }
 }
 
@@ -80,14 +101,23 @@ impl Holder {
             End::Unknown => (Ending::Unknown, None),
             End::Never => (Ending::Never, None),
         };
-        Self { who, ends, ends_by, awaited, is_plain: false }
+        Self {
+            who,
+            ends,
+            ends_by,
+            awaited,
+            is_plain: false,
+        }
     }
 }
 
 /// The kind and name of a pod's controller, or else its own.
 fn maker(pod: &Raw) -> (String, String) {
     let object: Value = pod.read().unwrap_or_default();
-    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let mut owners = object["metadata"]["ownerReferences"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let owner = owners.find(|owner| owner["controller"] == true);
     let named = owner.and_then(|owner| owner["kind"].as_str().zip(owner["name"].as_str()));
     let (kind, name) = named.unwrap_or(("Pod", &pod.meta.name));
@@ -98,22 +128,50 @@ fn maker(pod: &Raw) -> (String, String) {
 pub(super) fn plain(snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Holder> {
     let (scarce, charged) = (inquiry.scarce(), inquiry.charged_pods());
     let mut makers = BTreeMap::<_, (f64, Resources)>::new();
-    for (raw, pod) in snapshot.plain_pods().filter(|(_, pod)| pod.is_ungated() && !charged.contains(&pod.uid)) {
-        let Some(wanted) = pod.node.as_ref().and_then(|node| scarce.get(node)) else { continue };
+    for (raw, pod) in snapshot
+        .plain_pods()
+        .filter(|(_, pod)| pod.is_ungated() && !charged.contains(&pod.uid))
+    {
+        let Some(wanted) = pod.node.as_ref().and_then(|node| scarce.get(node)) else {
+            continue;
+        };
         let holds = pod.info.requests();
-        let weight: f64 = wanted.iter().map(|(name, one)| holds.get(name).milli() as f64 / one.milli() as f64).sum();
+        let weight: f64 = wanted
+            .iter()
+            .map(|(name, one)| holds.get(name).milli() as f64 / one.milli() as f64)
+            .sum();
         if weight > 0.0 {
-            let total = makers.entry((pod.namespace().to_string(), maker(raw))).or_default();
+            let total = makers
+                .entry((pod.namespace().to_string(), maker(raw)))
+                .or_default();
             total.0 += weight;
             total.1.add(holds);
         }
     }
     let mut makers = Vec::from_iter(makers);
     makers.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
-    let holders = makers.into_iter().map(|((namespace, (kind, name)), (_, holds))| {
-        let (note, resources) = (format!("{kind} outside Muster"), holds.without(PODS).to_list());
-        let who = OtherWork { kind: "", namespace, name, note, queue: String::new(), resources };
-        Holder { who, ends: Ending::Unknown, ends_by: None, awaited: false, is_plain: true }
-    });
+    let holders = makers
+        .into_iter()
+        .map(|((namespace, (kind, name)), (_, holds))| {
+            let (note, resources) = (
+                format!("{kind} outside Muster"),
+                holds.without(PODS).to_list(),
+            );
+            let who = OtherWork {
+                kind: "",
+                namespace,
+                name,
+                note,
+                queue: String::new(),
+                resources,
+            };
+            Holder {
+                who,
+                ends: Ending::Unknown,
+                ends_by: None,
+                awaited: false,
+                is_plain: true,
+            }
+        });
     holders.collect()
 }

@@ -55,9 +55,14 @@ pub struct Explanation {
 impl Explanation {
     fn plain(work: &Work, at: Time) -> Self {
         let meta = &work.object.meta;
-        let record = work.record.clone().unwrap_or_else(|| new_record(meta.created.unwrap_or_default()));
+        let record = work
+            .record
+            .clone()
+            .unwrap_or_else(|| new_record(meta.created.unwrap_or_default()));
         // After an invalid edit, the work runs with another spec than the user sees, and its state does not say so.
-        let words = [work.summary().message].into_iter().chain(edits::invalid_edit(&record).cloned());
+        let words = [work.summary().message]
+            .into_iter()
+            .chain(edits::invalid_edit(&record).cloned());
         Self {
             kind: work.names().kind,
             namespace: meta.namespace.to_string(),
@@ -79,14 +84,31 @@ impl Explanation {
 
     pub fn of_waiting(work: &Work, snapshot: &Snapshot) -> Self {
         let (key, plain) = (work.object.meta.key(), Self::plain(work, snapshot.now));
-        let mut remedies = Vec::from_iter(remedies::of_state(work, snapshot.obstacle(&key).map(|why| why.reason)));
-        let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
-            let unseen = snapshot.fault(&key).map(|fault| format!("its gang cannot be worked out here: {fault}"));
-            return Self { remedies, unseen: Vec::from_iter(unseen), ..plain };
+        let mut remedies = Vec::from_iter(remedies::of_state(
+            work,
+            snapshot.obstacle(&key).map(|why| why.reason),
+        ));
+        let Some(inquiry) = snapshot
+            .inquiry(&key)
+            .filter(|_| snapshot.fault(&key).is_none())
+        else {
+            let unseen = snapshot
+                .fault(&key)
+                .map(|fault| format!("its gang cannot be worked out here: {fault}"));
+            return Self {
+                remedies,
+                unseen: Vec::from_iter(unseen),
+                ..plain
+            };
         };
         let (waiting, tried) = Waiting::new(work, snapshot, &inquiry);
         remedies.extend(remedies::of_waiting(work, &waiting, &tried, snapshot));
-        Self { waiting: Some(waiting), remedies, unseen: snapshot.unseen.clone(), ..plain }
+        Self {
+            waiting: Some(waiting),
+            remedies,
+            unseen: snapshot.unseen.clone(),
+            ..plain
+        }
     }
 
     /// Explains work in any state but Pending.
@@ -100,13 +122,31 @@ impl Explanation {
             };
         }
         for inner in &descendants.inner {
-            let item = inner.object.meta.membership().map(|member| member.item.to_string());
-            answer.earlier_attempts.extend(inner.record.iter().flat_map(|own| attempt::earlier(item.clone(), own)));
+            let item = inner
+                .object
+                .meta
+                .membership()
+                .map(|member| member.item.to_string());
+            answer.earlier_attempts.extend(
+                inner
+                    .record
+                    .iter()
+                    .flat_map(|own| attempt::earlier(item.clone(), own)),
+            );
         }
-        (answer.failures, answer.holdups) = (descendants.failures(work), descendants.holdups(work, now));
+        (answer.failures, answer.holdups) =
+            (descendants.failures(work), descendants.holdups(work, now));
         answer.remedies.extend(
-            answer.failures.first().and_then(remedies::of_cause).into_iter().chain(remedies::of_state(work, None)),
+            answer
+                .failures
+                .first()
+                .and_then(remedies::of_cause)
+                .into_iter()
+                .chain(remedies::of_state(work, None)),
         );
-        Self { unseen: descendants.unseen.clone(), ..answer }
+        Self {
+            unseen: descendants.unseen.clone(),
+            ..answer
+        }
     }
 }

@@ -38,14 +38,23 @@ pub struct Remedy {
 }
 
 pub(super) fn remedy(kind: Kind, text: impl Into<String>, command: Option<String>) -> Remedy {
-    Remedy { kind, text: text.into(), command, needs: None }
+    Remedy {
+        kind,
+        text: text.into(),
+        command,
+        needs: None,
+    }
 }
 
 impl Remedy {
     /// Records that the command needs the right to patch this object.
     pub(super) fn patching(self, names: &Names, meta: &Meta) -> Self {
-        let right = Right::new("patch", names.group, names.plural, &meta.namespace).named(&meta.name);
-        Self { needs: self.command.is_some().then_some(right), ..self }
+        let right =
+            Right::new("patch", names.group, names.plural, &meta.namespace).named(&meta.name);
+        Self {
+            needs: self.command.is_some().then_some(right),
+            ..self
+        }
     }
 
     /// Removes the command, for a user who lacks the right to run it.
@@ -64,74 +73,153 @@ fn target(work: &Work) -> String {
 
 fn annotate(work: &Work, key: &str, value: impl std::fmt::Display) -> Option<String> {
     // A label wins over an annotation.
-    let verb = if work.object.meta.labels.contains_key(key) { "label" } else { "annotate" };
-    Some(format!("kubectl {verb} --overwrite {} {key}={value}", target(work)))
+    let verb = if work.object.meta.labels.contains_key(key) {
+        "label"
+    } else {
+        "annotate"
+    };
+    Some(format!(
+        "kubectl {verb} --overwrite {} {key}={value}",
+        target(work)
+    ))
 }
 
 /// The remedy for a state that more resources would not change. `obstacle` is newer than the record's reason.
 pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
     let command = |words: &str| Some(words.to_owned());
-    let patch = |text, command| Some(remedy(Kind::Other, text, command).patching(work.names(), &work.object.meta));
+    let patch = |text, command| {
+        Some(remedy(Kind::Other, text, command).patching(work.names(), &work.object.meta))
+    };
     let Some(record) = &work.record else {
         let is_new = work.summary().reason == "New";
-        return is_new
-            .then(|| remedy(Kind::Other, "If that lasts, see whether a controller runs.", command("muster doctor")));
+        return is_new.then(|| {
+            remedy(
+                Kind::Other,
+                "If that lasts, see whether a controller runs.",
+                command("muster doctor"),
+            )
+        });
     };
     let (text, command) = match obstacle.unwrap_or(record.reason) {
         _ if record.state == State::Suspended => {
-            return patch("Put it back in line.", Some(format!("muster resume {}", target(work))));
+            return patch(
+                "Put it back in line.",
+                Some(format!("muster resume {}", target(work))),
+            );
         }
-        Reason::NoSuitableNode if obstacle.is_some() => {
-            ("Drop that node selector, or name a queue that has those nodes.", command("muster queues"))
-        }
-        Reason::QueueNotFound => ("Name a queue that exists, or have this one created.", command("muster queues")),
-        Reason::NamespaceNotAllowed => {
-            ("Name a queue that is open to this namespace, or have the namespace let in.", command("muster queues"))
-        }
-        Reason::QueueClosed => {
-            ("Name a queue that is Open and has none below it, or have this one opened.", command("muster queues"))
-        }
-        Reason::QueueInvalid => ("Have the Queue mended, or name another.", command("muster queues")),
-        Reason::ClassNotFound => ("Name a class that exists.", command("kubectl get priorityclasses,runtimeclasses")),
-        Reason::PolicyMissing => ("Have an administrator install the admission policy.", command("muster doctor")),
+        Reason::NoSuitableNode if obstacle.is_some() => (
+            "Drop that node selector, or name a queue that has those nodes.",
+            command("muster queues"),
+        ),
+        Reason::QueueNotFound => (
+            "Name a queue that exists, or have this one created.",
+            command("muster queues"),
+        ),
+        Reason::NamespaceNotAllowed => (
+            "Name a queue that is open to this namespace, or have the namespace let in.",
+            command("muster queues"),
+        ),
+        Reason::QueueClosed => (
+            "Name a queue that is Open and has none below it, or have this one opened.",
+            command("muster queues"),
+        ),
+        Reason::QueueInvalid => (
+            "Have the Queue mended, or name another.",
+            command("muster queues"),
+        ),
+        Reason::ClassNotFound => (
+            "Name a class that exists.",
+            command("kubectl get priorityclasses,runtimeclasses"),
+        ),
+        Reason::PolicyMissing => (
+            "Have an administrator install the admission policy.",
+            command("muster doctor"),
+        ),
         Reason::InputMissing => ("Create the ConfigMap; it then goes on by itself.", None),
-        Reason::KindUnavailable => ("See whether the controller has the right to that kind.", command("muster doctor")),
-        Reason::Restored => return patch("If it should run, say so.", annotate(work, labels::RUN_RESTORED, true)),
-        Reason::InvalidSpec | Reason::ItemRefused => ("Mend the manifest, and submit it again.", None),
-        Reason::NameTaken => ("Give the item another name, or delete the object that has this one.", None),
-        Reason::RunTimeout => ("If it only needs longer, submit it again with a longer timeouts.run.", None),
-        Reason::StartTimeout => ("Mend what kept its pods from starting, or give it a longer timeouts.start.", None),
+        Reason::KindUnavailable => (
+            "See whether the controller has the right to that kind.",
+            command("muster doctor"),
+        ),
+        Reason::Restored => {
+            return patch(
+                "If it should run, say so.",
+                annotate(work, labels::RUN_RESTORED, true),
+            );
+        }
+        Reason::InvalidSpec | Reason::ItemRefused => {
+            ("Mend the manifest, and submit it again.", None)
+        }
+        Reason::NameTaken => (
+            "Give the item another name, or delete the object that has this one.",
+            None,
+        ),
+        Reason::RunTimeout => (
+            "If it only needs longer, submit it again with a longer timeouts.run.",
+            None,
+        ),
+        Reason::StartTimeout => (
+            "Mend what kept its pods from starting, or give it a longer timeouts.start.",
+            None,
+        ),
         _ => return None,
     };
     Some(remedy(Kind::Other, text, command))
 }
 
 pub fn of_cause(cause: &FailedPod) -> Option<Remedy> {
-    let text = format!("Give the pods of {} more memory, or have them use less.", cause.item);
+    let text = format!(
+        "Give the pods of {} more memory, or have them use less.",
+        cause.item
+    );
     (cause.reason == "OOMKilled").then(|| remedy(Kind::Other, text, None))
 }
 
 fn wait_for_plain_pods(waiting: &Waiting) -> Option<Remedy> {
-    let plain = waiting.holders.iter().filter(|holder| holder.is_plain).take(NAMED);
+    let plain = waiting
+        .holders
+        .iter()
+        .filter(|holder| holder.is_plain)
+        .take(NAMED);
     let names = Vec::from_iter(plain.map(|holder| holder.who.title())).join(", ");
-    let text = format!("Wait for {names} to end, or ask the owner: Muster evicts no pods but its own.");
+    let text =
+        format!("Wait for {names} to end, or ask the owner: Muster evicts no pods but its own.");
     (!names.is_empty()).then(|| remedy(Kind::Wait, text, None))
 }
 
 fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
-    let awaited = waiting.holders.iter().filter(|holder| holder.awaited).take(NAMED);
+    let awaited = waiting
+        .holders
+        .iter()
+        .filter(|holder| holder.awaited)
+        .take(NAMED);
     let mut names = Vec::from_iter(awaited.map(|holder| holder.who.title()));
-    names.extend((waiting.awaited_count > NAMED).then(|| format!("{} more", waiting.awaited_count - NAMED)));
+    names.extend(
+        (waiting.awaited_count > NAMED).then(|| format!("{} more", waiting.awaited_count - NAMED)),
+    );
     let names = match &names[..] {
         [] => return wait_for_plain_pods(waiting),
         [only] => format!("{only} has"),
         [first @ .., last] => format!("{} and {last} have", first.join(", ")),
     };
-    let by = waiting.room_by.map(|by| format!(", at the latest {}", when(by, now))).unwrap_or_default();
-    let first = if waiting.ahead_count > 0 { " Those ahead of it may take that room first." } else { "" };
-    let is_all_work = waiting.holders.iter().all(|holder| !holder.awaited || holder.who.note.is_empty());
+    let by = waiting
+        .room_by
+        .map(|by| format!(", at the latest {}", when(by, now)))
+        .unwrap_or_default();
+    let first = if waiting.ahead_count > 0 {
+        " Those ahead of it may take that room first."
+    } else {
+        ""
+    };
+    let is_all_work = waiting
+        .holders
+        .iter()
+        .all(|holder| !holder.awaited || holder.who.note.is_empty());
     let or_else = if is_all_work { "suspended" } else { "deleted" };
-    Some(remedy(Kind::Wait, format!("Wait: there is room once {names} ended or been {or_else}{by}.{first}"), None))
+    Some(remedy(
+        Kind::Wait,
+        format!("Wait: there is room once {names} ended or been {or_else}{by}.{first}"),
+        None,
+    ))
 }
 
 /// More nodes are advised only where those that exist could never take the gang.
@@ -139,29 +227,50 @@ fn of_nodes(check: &LimitCheck, fit_error: Reason) -> Remedy {
     let name = &check.name;
     let text = match fit_error {
         Reason::NodesFull => {
-            format!("Submit it with fewer pods of {name}, or have nodes added: even empty, they are too few.")
+            format!(
+                "Submit it with fewer pods of {name}, or have nodes added: even empty, they are too few."
+            )
         }
-        _ => format!("Change what the pods of {name} ask of a node, or have a node added that can take them."),
+        _ => format!(
+            "Change what the pods of {name} ask of a node, or have a node added that can take them."
+        ),
     };
     remedy(Kind::AddNodes, text, None)
 }
 
 /// A higher limit is advised only as far as the nodes are known to have the room.
 fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
-    let LimitCheck { name, resource, short, asked, .. } = check;
+    let LimitCheck {
+        name,
+        resource,
+        short,
+        asked,
+        ..
+    } = check;
     let Some(limit) = check.limit else {
         return match check.source {
-            LimitSource::Nodes => waiting.fit_error.map(|fit_error| of_nodes(check, fit_error)),
-            LimitSource::ResourceQuota => {
-                Some(remedy(Kind::Other, format!("State in each container what {} requires.", check.title()), None))
-            }
+            LimitSource::Nodes => waiting
+                .fit_error
+                .map(|fit_error| of_nodes(check, fit_error)),
+            LimitSource::ResourceQuota => Some(remedy(
+                Kind::Other,
+                format!("State in each container what {} requires.", check.title()),
+                None,
+            )),
             _ => None,
         };
     };
-    let nodes = Vec::from_iter(waiting.limits.iter().filter(|other| other.source == LimitSource::Nodes));
+    let nodes = Vec::from_iter(
+        waiting
+            .limits
+            .iter()
+            .filter(|other| other.source == LimitSource::Nodes),
+    );
     if nodes.is_empty() && waiting.request.contains_key(PODS) {
         let title = check.title();
-        let text = format!("Ask an administrator whether the nodes allow a higher limit on {resource} in {title}.");
+        let text = format!(
+            "Ask an administrator whether the nodes allow a higher limit on {resource} in {title}."
+        );
         return Some(remedy(Kind::RaiseLimit, text, None));
     }
     let enough = match nodes.iter().all(|check| check.short.is_zero()) {
@@ -188,18 +297,31 @@ fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remed
         ),
     };
     // A Queue's resource names are free text, and must not end the shell's quotes.
-    let patch = serde_json::json!({"spec": spec}).to_string().replace('\'', r"'\''");
-    let command = (!is_of_tree(name)).then(|| format!("kubectl patch {object} --type merge -p '{patch}'"));
+    let patch = serde_json::json!({"spec": spec})
+        .to_string()
+        .replace('\'', r"'\''");
+    let command =
+        (!is_of_tree(name)).then(|| format!("kubectl patch {object} --type merge -p '{patch}'"));
     let right = match check.source {
-        LimitSource::Queue => Right::new("patch", QueueSpec::NAMES.group, QueueSpec::NAMES.plural, ""),
+        LimitSource::Queue => {
+            Right::new("patch", QueueSpec::NAMES.group, QueueSpec::NAMES.plural, "")
+        }
         _ => Right::new("patch", "", "resourcequotas", namespace),
     };
     let (needs, title) = (command.is_some().then(|| right.named(name)), check.title());
     let text = format!("Have {what} of {title} raised from {limit} to {enough}.");
-    Some(Remedy { needs, ..remedy(Kind::RaiseLimit, text, command) })
+    Some(Remedy {
+        needs,
+        ..remedy(Kind::RaiseLimit, text, command)
+    })
 }
 
-pub fn of_waiting(work: &Work, waiting: &Waiting, tried: &Remedies, snapshot: &Snapshot) -> Vec<Remedy> {
+pub fn of_waiting(
+    work: &Work,
+    waiting: &Waiting,
+    tried: &Remedies,
+    snapshot: &Snapshot,
+) -> Vec<Remedy> {
     let (record, meta, now) = (work.record.as_ref(), &work.object.meta, snapshot.now);
     // What the spec sets itself wins over an annotation, and each dialect has its own field for that.
     let yields = |key, is_set: fn(&WrapperSpec) -> bool| {
@@ -209,12 +331,16 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, tried: &Remedies, snapshot: &S
         let text = "It fits now. If it does not start in a moment, see whether a controller runs.";
         return vec![remedy(Kind::Other, text, Some("muster doctor".into()))];
     }
-    let mut all = Vec::from_iter(wait(waiting, now).filter(|_| waiting.obstacle.is_none_or(lacks_only_room)));
+    let mut all =
+        Vec::from_iter(wait(waiting, now).filter(|_| waiting.obstacle.is_none_or(lacks_only_room)));
     all.extend(tried.smaller.map(|(group, count)| {
         let (name, each) = (&group.name, group.request().without(PODS));
         remedy(
             Kind::Shrink,
-            format!("Submit it smaller: {name} fits now with {count} of its {} pods ({each} each).", group.count),
+            format!(
+                "Submit it smaller: {name} fits now with {count} of its {} pods ({each} each).",
+                group.count
+            ),
             None,
         )
     }));
@@ -224,12 +350,16 @@ pub fn of_waiting(work: &Work, waiting: &Waiting, tried: &Remedies, snapshot: &S
             .patching(work.names(), meta)
     }));
     all.extend(tried.priority.map(|priority| {
-        let text = format!("Raise its priority to {priority}: it then passes those ahead of it, and starts now.");
+        let text = format!(
+            "Raise its priority to {priority}: it then passes those ahead of it, and starts now."
+        );
         remedy(
             Kind::Priority,
             text,
             annotate(work, labels::PRIORITY, priority).filter(|_| {
-                yields(labels::PRIORITY, |spec| spec.priority.is_some() || spec.priority_class_name.is_some())
+                yields(labels::PRIORITY, |spec| {
+                    spec.priority.is_some() || spec.priority_class_name.is_some()
+                })
             }),
         )
         .patching(work.names(), meta)

@@ -25,13 +25,25 @@ pub struct ScheduleExplanation {
 impl ScheduleExplanation {
     pub fn new(schedule: &Schedule, latest_run: Option<Explanation>, now: Time) -> Self {
         let (meta, (state, message)) = (&schedule.object.meta, schedule.state(now));
-        let resume = format!("muster resume -n {} {}", meta.namespace, schedule.reference());
+        let resume = format!(
+            "muster resume -n {} {}",
+            meta.namespace,
+            schedule.reference()
+        );
         let remedy = match state {
-            ScheduleState::Suspended => Some(remedy(Kind::Other, "Resume it.", Some(resume)).patching(&NAMES, meta)),
-            ScheduleState::Invalid => Some(remedy(Kind::Other, "Mend its spec; it then goes on by itself.", None)),
-            ScheduleState::New | ScheduleState::Overdue => {
-                Some(remedy(Kind::Other, "If that lasts, see whether a controller runs.", Some("muster doctor".into())))
+            ScheduleState::Suspended => {
+                Some(remedy(Kind::Other, "Resume it.", Some(resume)).patching(&NAMES, meta))
             }
+            ScheduleState::Invalid => Some(remedy(
+                Kind::Other,
+                "Mend its spec; it then goes on by itself.",
+                None,
+            )),
+            ScheduleState::New | ScheduleState::Overdue => Some(remedy(
+                Kind::Other,
+                "If that lasts, see whether a controller runs.",
+                Some("muster doctor".into()),
+            )),
             ScheduleState::Scheduled | ScheduleState::Blocked => None,
         };
         Self {
@@ -40,7 +52,10 @@ impl ScheduleExplanation {
             name: meta.name.to_string(),
             state,
             message,
-            next_run: schedule.status.next_run.filter(|_| state != ScheduleState::Suspended),
+            next_run: schedule
+                .status
+                .next_run
+                .filter(|_| state != ScheduleState::Suspended),
             remedies: Vec::from_iter(remedy),
             latest_run,
         }
@@ -52,7 +67,10 @@ impl ScheduleExplanation {
         let parts = [
             format!("{title} is {:?}\n{}", self.state, safe_lines(&self.message)),
             text::of_remedies(&self.remedies),
-            self.latest_run.as_ref().map(|run| format!("Its latest run:\n{}", run.text())).unwrap_or_default(),
+            self.latest_run
+                .as_ref()
+                .map(|run| format!("Its latest run:\n{}", run.text()))
+                .unwrap_or_default(),
         ];
         Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
     }

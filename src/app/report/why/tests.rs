@@ -5,8 +5,13 @@ use super::*;
 use crate::app::options::Options;
 
 fn work(name: &str, pods: u32, status: &str) -> Work {
-    let meta = format!("{{name: {name}, namespace: team, uid: {name}, creationTimestamp: '1970-01-01T00:00:00Z'}}");
-    let spec = format!("{{queue: a, items: [{{name: main, template: {}}}]}}", job(pods, "cpu: 1"));
+    let meta = format!(
+        "{{name: {name}, namespace: team, uid: {name}, creationTimestamp: '1970-01-01T00:00:00Z'}}"
+    );
+    let spec = format!(
+        "{{queue: a, items: [{{name: main, template: {}}}]}}",
+        job(pods, "cpu: 1")
+    );
     let object = raw(&format!("{{metadata: {meta}, spec: {spec}, {status}}}"));
     Work::new(&muster_dialects::known()[0], object)
 }
@@ -14,22 +19,38 @@ fn work(name: &str, pods: u32, status: &str) -> Work {
 /// With one node of 8 CPUs, and a queue of 6 of which 4 are used by work that cannot be seen.
 fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
     let node = "{metadata: {name: n1}, status: {allocatable: {cpu: 8, pods: 99}, conditions: [{type: Ready, status: 'True'}]}}";
-    let queue = "{metadata: {name: root.a}, spec: {max: {cpu: 6}}, status: {usage: {cpu: 4}, running: 1}}";
-    let objects = vec![(Source::Nodes, vec![raw(node)]), (Source::Queues, vec![raw(queue)])];
+    let queue =
+        "{metadata: {name: root.a}, spec: {max: {cpu: 6}}, status: {usage: {cpu: 4}, running: 1}}";
+    let objects = vec![
+        (Source::Nodes, vec![raw(node)]),
+        (Source::Queues, vec![raw(queue)]),
+    ];
     let sight = SnapshotInput {
         objects,
         custom: vec![(work.names(), work.object.clone())],
         has_nodes,
         ..SnapshotInput::default()
     };
-    Snapshot::new(Options { no_policy: true, ..Options::default() }.settings().unwrap(), sight, Time::default())
+    Snapshot::new(
+        Options {
+            no_policy: true,
+            ..Options::default()
+        }
+        .settings()
+        .unwrap(),
+        sight,
+        Time::default(),
+    )
 }
 
 #[test]
 fn work_that_cannot_be_seen_counts_by_the_queues_status() {
     let work = work("w", 5, "");
     let text = Explanation::of_waiting(&work, &snapshot(&work, false)).text();
-    assert!(text.contains("main fits now with 2 of its 5 pods"), "{text}");
+    assert!(
+        text.contains("main fits now with 2 of its 5 pods"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -37,13 +58,18 @@ fn a_higher_max_is_advised_only_as_far_as_the_nodes_are_known_to_have_room() {
     let advice = |pods, has_nodes| {
         let work = work("w", pods, "");
         Vec::from_iter(
-            Explanation::of_waiting(&work, &snapshot(&work, has_nodes)).remedies.into_iter().map(|one| one.text),
+            Explanation::of_waiting(&work, &snapshot(&work, has_nodes))
+                .remedies
+                .into_iter()
+                .map(|one| one.text),
         )
         .join(" ")
     };
     assert!(advice(3, true).contains("raised from 6 to 7"));
     assert!(!advice(9, true).contains("raised") && advice(9, true).contains("have nodes added"));
-    assert!(!advice(3, false).contains("raised") && advice(3, false).contains("Ask an administrator"));
+    assert!(
+        !advice(3, false).contains("raised") && advice(3, false).contains("Ask an administrator")
+    );
 }
 
 #[test]
@@ -56,17 +82,26 @@ fn new_work_of_every_dialect_is_held_against_its_queue() {
                   sparkConf: {spark.kubernetes.container.image: a, spark.executor.instances: '6'}}";
     let specs = [
         ("appwrapper.mcad.ibm.com", mcad.as_str()),
-        ("appwrapper.workload.codeflare.dev", &format!("{{components: [{{template: {template}}}]}}")),
+        (
+            "appwrapper.workload.codeflare.dev",
+            &format!("{{components: [{{template: {template}}}]}}"),
+        ),
         ("sparkapplication.sparkoperator.k8s.io", kubeflow),
         ("sparkapplication.spark.apache.org", apache),
     ];
     for (kind, spec) in specs {
         let reasons = |queue: &str| {
-            let meta = format!("{{name: w, namespace: team, uid: w, labels: {{muster.dev/queue: {queue}}}}}");
+            let meta = format!(
+                "{{name: w, namespace: team, uid: w, labels: {{muster.dev/queue: {queue}}}}}"
+            );
             let work = Work::example(kind, &format!("{{metadata: {meta}, spec: {spec}}}"));
             never_fits(&snapshot(&work, false), &work)
         };
-        assert_eq!(reasons("a"), ["queue root.a allows cpu 6, and it asks for 7"], "{kind}");
+        assert_eq!(
+            reasons("a"),
+            ["queue root.a allows cpu 6, and it asks for 7"],
+            "{kind}"
+        );
         assert_eq!(reasons("b"), ["queue root.b does not exist"], "{kind}");
     }
 }
@@ -78,36 +113,68 @@ fn a_gang_can_never_fit_only_by_limits_that_were_read() {
         never_fits(&snapshot(&work, has_nodes), &work)
     };
     assert!(reasons(6, true).is_empty());
-    assert_eq!(reasons(9, false), ["queue root.a allows cpu 6, and it asks for 9"]);
+    assert_eq!(
+        reasons(9, false),
+        ["queue root.a allows cpu 6, and it asks for 9"]
+    );
     assert!(reasons(9, true)[1].starts_with("even when empty, nodes have room for 8 of 9 pods"));
 }
 
 #[test]
 fn the_cause_is_the_earliest_failure_of_an_item_that_did_not_complete() {
     let item = |name: &str, state: &str, second: u32, reason: &str| {
-        let failure =
-            format!("{{pod: {name}-0, at: '1970-01-01T00:00:0{second}Z', exitCode: 137, reason: \"{reason}\"}}");
+        let failure = format!(
+            "{{pod: {name}-0, at: '1970-01-01T00:00:0{second}Z', exitCode: 137, reason: \"{reason}\"}}"
+        );
         format!("{{name: {name}, role: Task, state: {state}, lastFailures: [{failure}]}}")
     };
-    let items = [item("a", "Complete", 1, ""), item("b", "Failed", 3, "\\e[2J"), item("c", "Stopped", 2, "OOMKilled")]
-        .join(",");
+    let items = [
+        item("a", "Complete", 1, ""),
+        item("b", "Failed", 3, "\\e[2J"),
+        item("c", "Stopped", 2, "OOMKilled"),
+    ]
+    .join(",");
     let answer = |reason: &str| {
-        let failed = work("w", 1, &format!("status: {{state: Failed, reason: {reason}, items: [{items}]}}"));
+        let failed = work(
+            "w",
+            1,
+            &format!("status: {{state: Failed, reason: {reason}, items: [{items}]}}"),
+        );
         Explanation::of_started(&failed, &Descendants::default(), Time::default())
     };
     let failed = answer("ItemFailed");
-    assert_eq!(Vec::from_iter(failed.failures.iter().map(|cause| &cause.pod)), ["c-0", "b-0"]);
-    assert!(failed.text().contains("Give the pods of c more memory") && !failed.text().contains("\x1b[2J"));
+    assert_eq!(
+        Vec::from_iter(failed.failures.iter().map(|cause| &cause.pod)),
+        ["c-0", "b-0"]
+    );
+    assert!(
+        failed.text().contains("Give the pods of c more memory")
+            && !failed.text().contains("\x1b[2J")
+    );
     assert!(answer("RunTimeout").failures.is_empty());
 }
 
 #[test]
 fn work_that_is_being_deleted_waits_for_its_pods_whatever_its_record_says() {
-    let object =
-        "{metadata: {name: w, deletionTimestamp: '1970-01-01T00:00:00Z'}, status: {state: Running, reason: PodsUp}}";
-    let descendants =
-        Descendants { pods: vec![raw("metadata: {name: p, finalizers: [a.b/c]}")], ..Descendants::default() };
-    let text = Explanation::of_started(&Work::example("wrapper", object), &descendants, Time::default()).text();
-    assert!(text.contains("has been Deleting") && text.contains("pod p: Deleting") && text.contains("a.b/c"), "{text}");
-    assert!(!text.contains("Running") && !text.contains("Nothing holds it up"), "{text}");
+    let object = "{metadata: {name: w, deletionTimestamp: '1970-01-01T00:00:00Z'}, status: {state: Running, reason: PodsUp}}";
+    let descendants = Descendants {
+        pods: vec![raw("metadata: {name: p, finalizers: [a.b/c]}")],
+        ..Descendants::default()
+    };
+    let text = Explanation::of_started(
+        &Work::example("wrapper", object),
+        &descendants,
+        Time::default(),
+    )
+    .text();
+    assert!(
+        text.contains("has been Deleting")
+            && text.contains("pod p: Deleting")
+            && text.contains("a.b/c"),
+        "{text}"
+    );
+    assert!(
+        !text.contains("Running") && !text.contains("Nothing holds it up"),
+        "{text}"
+    );
 }

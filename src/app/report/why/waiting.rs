@@ -85,13 +85,33 @@ impl LimitCheck {
     }
 
     /// A check that has only the amount that is asked for.
-    fn open(source: LimitSource, name: &str, resource: &str, asked: Quantity, note: String) -> Self {
+    fn open(
+        source: LimitSource,
+        name: &str,
+        resource: &str,
+        asked: Quantity,
+        note: String,
+    ) -> Self {
         let (name, resource) = (name.to_owned(), resource.to_owned());
-        Self { source, name, resource, asked, free: None, limit: None, short: Quantity::ZERO, note }
+        Self {
+            source,
+            name,
+            resource,
+            asked,
+            free: None,
+            limit: None,
+            short: Quantity::ZERO,
+            note,
+        }
     }
 
     fn of(need: Need, inquiry: &Inquiry) -> Self {
-        let (Need { asked, used, hard, .. }, name) = (need.clone(), inquiry.limit_name(&need));
+        let (
+            Need {
+                asked, used, hard, ..
+            },
+            name,
+        ) = (need.clone(), inquiry.limit_name(&need));
         let (source, resource) = match &need.limit {
             Limit::Max(_, resource) => (LimitSource::Queue, resource.as_str()),
             Limit::MaxRunning(_) => (LimitSource::Queue, "maxRunning"),
@@ -99,10 +119,17 @@ impl LimitCheck {
         };
         let short = used.plus(asked).minus(hard);
         if resource.is_empty() {
-            let told = inquiry.quota_refusal().map(|why| why.message).filter(|words| words.contains(" requires "));
-            let note = told
-                .unwrap_or_else(|| format!("ResourceQuota {name} requires an amount that a container does not state"));
-            return Self { short, ..Self::open(source, name, "", asked, note) };
+            let told = inquiry
+                .quota_refusal()
+                .map(|why| why.message)
+                .filter(|words| words.contains(" requires "));
+            let note = told.unwrap_or_else(|| {
+                format!("ResourceQuota {name} requires an amount that a container does not state")
+            });
+            return Self {
+                short,
+                ..Self::open(source, name, "", asked, note)
+            };
         }
         Self {
             free: Some(hard.minus(used)),
@@ -114,23 +141,55 @@ impl LimitCheck {
 }
 
 fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck> {
-    let mut checks = Vec::from_iter(inquiry.needs().into_iter().map(|need| LimitCheck::of(need, inquiry)));
+    let mut checks = Vec::from_iter(
+        inquiry
+            .needs()
+            .into_iter()
+            .map(|need| LimitCheck::of(need, inquiry)),
+    );
     let record = snapshot.wrapper(inquiry.key).map(|(_, record)| record);
     if let Some(backend) = record.and_then(|record| record.backend.as_ref()) {
-        let waits = work.record.as_ref().filter(|record| record.reason == Reason::BackendWaiting);
-        let note =
-            waits.map_or_else(|| format!("{} decides in place of node fit", backend.name), |own| own.message.clone());
+        let waits = work
+            .record
+            .as_ref()
+            .filter(|record| record.reason == Reason::BackendWaiting);
+        let note = waits.map_or_else(
+            || format!("{} decides in place of node fit", backend.name),
+            |own| own.message.clone(),
+        );
         let name = format!("{} {}", backend.name, backend.queue);
-        let check = LimitCheck::open(LimitSource::Backend, name.trim_end(), "admission", Quantity::ONE, note);
-        checks.push(LimitCheck { short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE), ..check });
+        let check = LimitCheck::open(
+            LimitSource::Backend,
+            name.trim_end(),
+            "admission",
+            Quantity::ONE,
+            note,
+        );
+        checks.push(LimitCheck {
+            short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE),
+            ..check
+        });
     } else if snapshot.has_nodes {
         checks.extend(inquiry.groups().into_iter().map(|fit| {
             let asked = Quantity::ONE.times(fit.group.count);
-            let free = fit.room.map(|room| Quantity::ONE.times(room.try_into().unwrap_or(u32::MAX)));
-            let pool = || free.is_none().then(|| format!("an elastic pool can grow for {}", fit.group.name));
-            let note = fit.fit_error.map(|why| why.message).or_else(pool).unwrap_or_default();
+            let free = fit
+                .room
+                .map(|room| Quantity::ONE.times(room.try_into().unwrap_or(u32::MAX)));
+            let pool = || {
+                free.is_none()
+                    .then(|| format!("an elastic pool can grow for {}", fit.group.name))
+            };
+            let note = fit
+                .fit_error
+                .map(|why| why.message)
+                .or_else(pool)
+                .unwrap_or_default();
             let check = LimitCheck::open(LimitSource::Nodes, &fit.group.name, PODS, asked, note);
-            LimitCheck { free, short: asked.minus(free.unwrap_or(asked)), ..check }
+            LimitCheck {
+                free,
+                short: asked.minus(free.unwrap_or(asked)),
+                ..check
+            }
         }));
     }
     checks
@@ -140,43 +199,91 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
 /// has, it could.
 pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
     let key = work.object.meta.key();
-    let Some(inquiry) = snapshot.inquiry(&key).filter(|_| snapshot.fault(&key).is_none()) else {
+    let Some(inquiry) = snapshot
+        .inquiry(&key)
+        .filter(|_| snapshot.fault(&key).is_none())
+    else {
         return Vec::from_iter(snapshot.fault(&key).map(ToString::to_string));
     };
-    let too_large = inquiry.needs().into_iter().filter(|need| need.asked > need.hard).map(|need| {
-        let check = LimitCheck::of(need, &inquiry);
-        let (title, LimitCheck { resource, asked, .. }) = (check.title(), &check);
-        check
-            .limit
-            .map_or(check.note.clone(), |most| format!("{title} allows {resource} {most}, and it asks for {asked}"))
-    });
+    let too_large = inquiry
+        .needs()
+        .into_iter()
+        .filter(|need| need.asked > need.hard)
+        .map(|need| {
+            let check = LimitCheck::of(need, &inquiry);
+            let (
+                title,
+                LimitCheck {
+                    resource, asked, ..
+                },
+            ) = (check.title(), &check);
+            check.limit.map_or(check.note.clone(), |most| {
+                format!("{title} allows {resource} {most}, and it asks for {asked}")
+            })
+        });
     let obstacle = snapshot.lasting_obstacle(&key);
     // With a selector that contradicts its queue's, the gang's pod requirements are not what the user wrote.
     let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
-    let nodes = inquiry.fit_error_when_empty().filter(|_| has_own_requirements).map(|why| match why.reason {
-        Reason::NodesFull => format!("even when empty, {}", why.message),
-        _ => why.message,
-    });
-    obstacle.map(|why| why.message.clone()).into_iter().chain(too_large).chain(nodes).collect()
+    let nodes = inquiry
+        .fit_error_when_empty()
+        .filter(|_| has_own_requirements)
+        .map(|why| match why.reason {
+            Reason::NodesFull => format!("even when empty, {}", why.message),
+            _ => why.message,
+        });
+    obstacle
+        .map(|why| why.message.clone())
+        .into_iter()
+        .chain(too_large)
+        .chain(nodes)
+        .collect()
 }
 
 impl Waiting {
-    pub(super) fn new<'a>(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry<'a>) -> (Self, Remedies<'a>) {
-        let (record, queue) = (work.record.as_ref(), inquiry.pending.queues.queue.to_string());
+    pub(super) fn new<'a>(
+        work: &Work,
+        snapshot: &Snapshot,
+        inquiry: &Inquiry<'a>,
+    ) -> (Self, Remedies<'a>) {
+        let (record, queue) = (
+            work.record.as_ref(),
+            inquiry.pending.queues.queue.to_string(),
+        );
         let (ahead, holders) = (inquiry.ahead(), inquiry.holders());
         let is_whole = snapshot.has_all_work && snapshot.has_nodes;
         let ahead_of = |key: &Key| Ahead {
             who: OtherWork::of(snapshot, key, None),
-            reason: snapshot.wrapper(key).map(|(_, record)| record.reason).unwrap_or_default(),
+            reason: snapshot
+                .wrapper(key)
+                .map(|(_, record)| record.reason)
+                .unwrap_or_default(),
         };
-        let in_queue = ahead.iter().filter(|key| snapshot.wrapper(key).is_some_and(|(_, own)| own.queue == queue));
+        let in_queue = ahead.iter().filter(|key| {
+            snapshot
+                .wrapper(key)
+                .is_some_and(|(_, own)| own.queue == queue)
+        });
         let (place_in_line, estimated_start) = if is_whole {
             (u32::try_from(in_queue.count() + 1).ok(), inquiry.start())
         } else {
-            (record.and_then(|record| record.place_in_line), record.and_then(|record| record.estimated_start))
+            (
+                record.and_then(|record| record.place_in_line),
+                record.and_then(|record| record.estimated_start),
+            )
         };
-        let by = |end| if let End::By(time) = end { Some(time) } else { None };
-        let awaited = Vec::from_iter(holders.iter().filter(|holder| holder.is_awaited).map(|holder| holder.end));
+        let by = |end| {
+            if let End::By(time) = end {
+                Some(time)
+            } else {
+                None
+            }
+        };
+        let awaited = Vec::from_iter(
+            holders
+                .iter()
+                .filter(|holder| holder.is_awaited)
+                .map(|holder| holder.end),
+        );
         let never_fits = never_fits(snapshot, work);
         let mut holders = Vec::from_iter(holders.iter().map(|holder| {
             Holder::of(
@@ -191,7 +298,9 @@ impl Waiting {
         holders.sort_by_key(|holder| (!holder.awaited, !(holder.is_plain && awaited.is_empty())));
         let (obstacle, holder_count) = (snapshot.obstacle(inquiry.key), holders.len());
         holders.truncate(LISTED);
-        let turn = inquiry.why().filter(|why| why.reason == Reason::RoomReserved);
+        let turn = inquiry
+            .why()
+            .filter(|why| why.reason == Reason::RoomReserved);
         let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
         let mut limits = checks(work, snapshot, inquiry);
         limits.retain(|check| has_own_requirements || check.source != LimitSource::Nodes);

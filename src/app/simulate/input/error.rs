@@ -36,8 +36,12 @@ pub struct IgnoredInput {
 
 impl fmt::Display for IgnoredInput {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.skipped.iter().try_for_each(|(cause, count)| write!(out, "\n  {count} skipped: {cause}"))?;
-        self.warnings.iter().try_for_each(|warning| write!(out, "\n  {warning}"))
+        self.skipped
+            .iter()
+            .try_for_each(|(cause, count)| write!(out, "\n  {count} skipped: {cause}"))?;
+        self.warnings
+            .iter()
+            .try_for_each(|warning| write!(out, "\n  {warning}"))
     }
 }
 
@@ -99,12 +103,20 @@ pub enum Problem {
     #[error("an SWF line has {expected} fields, but this has {found}")]
     SwfFieldCount { expected: usize, found: usize },
     #[error("field {number} ({name}): {text:.40} is {cause}")]
-    SwfField { number: usize, name: &'static str, text: String, cause: BadNumber },
+    SwfField {
+        number: usize,
+        name: &'static str,
+        text: String,
+        cause: BadNumber,
+    },
 }
 
 impl Problem {
     pub fn at(self, field: &Cursor) -> InputError {
-        InputError::Invalid { place: field.place(), problem: self }
+        InputError::Invalid {
+            place: field.place(),
+            problem: self,
+        }
     }
 }
 

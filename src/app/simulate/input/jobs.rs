@@ -28,16 +28,28 @@ impl TryFrom<Value> for TraceDuration {
     type Error = BadDuration;
 
     fn try_from(value: Value) -> Result<Self, BadDuration> {
-        let span = match value.as_str().map_or(value.to_string(), str::to_owned).as_str() {
+        let span = match value
+            .as_str()
+            .map_or(value.to_string(), str::to_owned)
+            .as_str()
+        {
             "0" => Span::ZERO,
             text => text.parse::<Span>()?,
         };
-        if span > MAX_DURATION { Err(BadDuration::TooLong) } else { Ok(Self(span)) }
+        if span > MAX_DURATION {
+            Err(BadDuration::TooLong)
+        } else {
+            Ok(Self(span))
+        }
     }
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a job such as {resources: {cpu: 1}, duration: 1h}")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a job such as {resources: {cpu: 1}, duration: 1h}"
+)]
 struct JobEntry {
     name: Option<String>,
     #[serde(default)]
@@ -61,7 +73,12 @@ struct JobEntry {
 
 /// One task group of a job.
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a group such as {resources: {cpu: 1}}")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a group such as {resources: {cpu: 1}}"
+)]
 pub struct GroupEntry {
     pub name: Option<String>,
     pub pods: Option<NonZeroU32>,
@@ -79,17 +96,31 @@ impl GroupEntry {
             return Err(Problem::MaxPodsBelowPods(min_member).at(&cursor.at("maxPods")));
         }
         if self.max_pods.unwrap_or(min_member) > MAX_PODS {
-            let field = if min_member > MAX_PODS { "pods" } else { "maxPods" };
+            let field = if min_member > MAX_PODS {
+                "pods"
+            } else {
+                "maxPods"
+            };
             return Err(Problem::TooManyPods.at(&cursor.at(field)));
         }
-        let resources = self.resources.ok_or_else(|| Problem::NoResources.at(cursor))?;
+        let resources = self
+            .resources
+            .ok_or_else(|| Problem::NoResources.at(cursor))?;
         check_resource_names(resources.keys().map(String::as_str))
             .map_err(|cause| Problem::ItemLimit(cause).at(&cursor.at("resources")))?;
-        let (node_selector, tolerations) =
-            (self.node_selector.unwrap_or_default(), self.tolerations.unwrap_or_default());
+        let (node_selector, tolerations) = (
+            self.node_selector.unwrap_or_default(),
+            self.tolerations.unwrap_or_default(),
+        );
         Ok(Group {
-            name: self.name.unwrap_or_else(|| format!("group-{}", position + 1)),
-            spec: Arc::new(PodSpec { node_selector, tolerations, ..PodSpec::default() }),
+            name: self
+                .name
+                .unwrap_or_else(|| format!("group-{}", position + 1)),
+            spec: Arc::new(PodSpec {
+                node_selector,
+                tolerations,
+                ..PodSpec::default()
+            }),
             min_member,
             max_member: self.max_pods,
             min_resource: (&resources).into(),
@@ -109,18 +140,31 @@ pub fn numbered(name: &str, number: u32, count: u32) -> SmolStr {
 }
 
 fn task_groups(groups: Vec<GroupEntry>, cursor: &Cursor) -> Result<Vec<Group>, InputError> {
-    let own = ["pods", "maxPods", "resources", "nodeSelector", "tolerations", "topology"];
+    let own = [
+        "pods",
+        "maxPods",
+        "resources",
+        "nodeSelector",
+        "tolerations",
+        "topology",
+    ];
     if let Some(field) = own.iter().find_map(|field| cursor.get(field)) {
         return Err(Problem::BelongsInGroups.at(&field));
     }
     let (cursor, cursors) = (cursor.at("groups"), cursor.at("groups").elements()?);
     check_group_count(groups.len()).map_err(|cause| Problem::ItemLimit(cause).at(&cursor))?;
-    let groups =
-        groups.into_iter().zip(&cursors).enumerate().map(|(position, (pods, cursor))| pods.group(cursor, position));
+    let groups = groups
+        .into_iter()
+        .zip(&cursors)
+        .enumerate()
+        .map(|(position, (pods, cursor))| pods.group(cursor, position));
     let groups = groups.collect::<Result<Vec<_>, _>>()?;
     check_resource_names(groups.iter().flat_map(Group::resource_names))
         .map_err(|cause| Problem::ItemLimit(cause).at(&cursor))?;
-    let pods: u64 = groups.iter().map(|group| u64::from(group.max_member.unwrap_or(group.min_member))).sum();
+    let pods: u64 = groups
+        .iter()
+        .map(|group| u64::from(group.max_member.unwrap_or(group.min_member)))
+        .sum();
     if !(1..=MAX_PODS.into()).contains(&pods) {
         return Err(Problem::TotalPodsOutOfRange.at(&cursor));
     }
@@ -130,8 +174,24 @@ fn task_groups(groups: Vec<GroupEntry>, cursor: &Cursor) -> Result<Vec<Group>, I
 impl Reader {
     pub(super) fn read_job(&mut self, cursor: &Cursor) -> Result<(), InputError> {
         let entry: JobEntry = cursor.read()?;
-        let JobEntry { pods, max_pods, resources, node_selector, tolerations, topology, .. } = entry;
-        let only = GroupEntry { name: None, pods, max_pods, resources, node_selector, tolerations, topology };
+        let JobEntry {
+            pods,
+            max_pods,
+            resources,
+            node_selector,
+            tolerations,
+            topology,
+            ..
+        } = entry;
+        let only = GroupEntry {
+            name: None,
+            pods,
+            max_pods,
+            resources,
+            node_selector,
+            tolerations,
+            topology,
+        };
         let validated = Job::validate_items(match entry.groups {
             Some(groups) => task_groups(groups, cursor)?,
             None => vec![only.group(cursor, 0)?],
@@ -140,12 +200,19 @@ impl Reader {
             return Err(Problem::EveryWithoutRepeat.at(&cursor.at("every")));
         }
         let (count, every) = (entry.repeat.unwrap_or(1), entry.every.unwrap_or_default().0);
-        self.check_job_limit(count as usize).map_err(|problem| problem.at(&cursor.at("repeat")))?;
+        self.check_job_limit(count as usize)
+            .map_err(|problem| problem.at(&cursor.at("repeat")))?;
         self.add_expanded_size(cursor, count as usize)?;
-        let name = entry.name.unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
+        let name = entry
+            .name
+            .unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
         let queue = queue_or_default(entry.queue.as_deref());
         self.scenario.jobs.extend((0..count).map(|index| Job {
-            name: if count == 1 { name.as_str().into() } else { numbered(&name, index + 1, count) },
+            name: if count == 1 {
+                name.as_str().into()
+            } else {
+                numbered(&name, index + 1, count)
+            },
             queue: queue.clone(),
             priority: entry.priority,
             submit: Time::default() + entry.submit.0 + every.times(index),

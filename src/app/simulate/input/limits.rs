@@ -5,8 +5,17 @@ use super::error::{InputError, MAX_JOBS, MAX_NAME, MAX_NODES, Problem};
 use crate::app::manifest::{Cursor, MAX_FILE};
 
 /// The fields of an entry of which each of its jobs or nodes has a copy.
-const COPIED: [&str; 9] =
-    ["name", "resources", "nodeSelector", "tolerations", "topology", "groups", "allocatable", "labels", "taints"];
+const COPIED: [&str; 9] = [
+    "name",
+    "resources",
+    "nodeSelector",
+    "tolerations",
+    "topology",
+    "groups",
+    "allocatable",
+    "labels",
+    "taints",
+];
 
 impl Reader {
     pub(super) fn check_job_limit(&self, jobs: usize) -> Result<(), Problem> {
@@ -24,11 +33,21 @@ impl Reader {
     }
 
     /// Counts the copies that an entry expands to. All of them together may be no larger than the largest file.
-    pub(super) fn add_expanded_size(&mut self, entry: &Cursor, copies: usize) -> Result<(), InputError> {
-        if let Some(field) = ["name", "queue"].into_iter().find(|field| entry.text(field).len() > MAX_NAME) {
+    pub(super) fn add_expanded_size(
+        &mut self,
+        entry: &Cursor,
+        copies: usize,
+    ) -> Result<(), InputError> {
+        if let Some(field) = ["name", "queue"]
+            .into_iter()
+            .find(|field| entry.text(field).len() > MAX_NAME)
+        {
             return Err(Problem::NameTooLong.at(&entry.at(field)));
         }
-        let size: usize = COPIED.iter().filter_map(|field| Some(entry.get(field)?.value().to_string().len())).sum();
+        let size: usize = COPIED
+            .iter()
+            .filter_map(|field| Some(entry.get(field)?.value().to_string().len()))
+            .sum();
         self.expanded_bytes += size * copies;
         if self.expanded_bytes > MAX_FILE << 20 {
             return Err(Problem::TooLargeExpanded.at(entry));

@@ -36,7 +36,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(seed: Option<u64>) -> Self {
-        Self { seed, ..Self::default() }
+        Self {
+            seed,
+            ..Self::default()
+        }
     }
 
     /// Reads YAML or JSON with any mixture of manifests and trace documents.
@@ -45,8 +48,12 @@ impl Reader {
             let document = Cursor::root(file, &tree);
             match document.get("kind").or(document.get("apiVersion")) {
                 Some(_) => {
-                    self.scenario.warnings.extend(manifest::overridden(&document));
-                    manifest::objects(&document)?.iter().try_for_each(|object| self.read_manifest(object))?;
+                    self.scenario
+                        .warnings
+                        .extend(manifest::overridden(&document));
+                    manifest::objects(&document)?
+                        .iter()
+                        .try_for_each(|object| self.read_manifest(object))?;
                 }
                 None => self.read_trace(&document)?,
             }
@@ -58,7 +65,10 @@ impl Reader {
         if let Some((field, line)) = document.repeats().first() {
             return Err(Problem::RepeatedField(*line).at(field));
         }
-        for (name, list) in document.fields().ok_or_else(|| Problem::NotATrace.at(document))? {
+        for (name, list) in document
+            .fields()
+            .ok_or_else(|| Problem::NotATrace.at(document))?
+        {
             let read = match name {
                 "nodes" => Self::read_nodes,
                 "jobs" => Self::read_job,
@@ -67,7 +77,9 @@ impl Reader {
                 _ if name.starts_with("x-") => continue,
                 _ => return Err(Problem::UnknownList.at(&list)),
             };
-            list.elements()?.iter().try_for_each(|entry| read(self, entry))?;
+            list.elements()?
+                .iter()
+                .try_for_each(|entry| read(self, entry))?;
         }
         Ok(())
     }
@@ -77,25 +89,47 @@ impl Reader {
     }
 
     pub fn finish(self) -> Result<Scenario, InputError> {
-        let Self { mut scenario, repeated, .. } = self;
+        let Self {
+            mut scenario,
+            repeated,
+            ..
+        } = self;
         for (message, (count, place)) in repeated {
-            let more = if count > 1 { format!(" ({count} times in all)") } else { String::new() };
+            let more = if count > 1 {
+                format!(" ({count} times in all)")
+            } else {
+                String::new()
+            };
             scenario.warnings.push(format!("{place}: {message}{more}"));
         }
-        let ignored = |Scenario { skipped, warnings, .. }| IgnoredInput { skipped, warnings };
-        if scenario.nodes.is_empty() && scenario.queues.values().all(|spec| spec.elastic_pools.is_empty()) {
+        let ignored = |Scenario {
+                           skipped, warnings, ..
+                       }| IgnoredInput { skipped, warnings };
+        if scenario.nodes.is_empty()
+            && scenario
+                .queues
+                .values()
+                .all(|spec| spec.elastic_pools.is_empty())
+        {
             return Err(InputError::NoNodes(ignored(scenario)));
         }
         if scenario.jobs.is_empty() {
             return Err(InputError::NoJobs(ignored(scenario)));
         }
         if self.seed.is_some() && self.random_entries == 0 {
-            scenario.warnings.push("--seed is ignored: the trace has no random entry".into());
+            scenario
+                .warnings
+                .push("--seed is ignored: the trace has no random entry".into());
         }
         let queues = scenario.dispatcher(None).queues().clone();
         for name in scenario.queues.keys() {
             let status = queues.status(name, &QueueStatus::default(), 0, Time::default());
-            scenario.warnings.extend(status.warnings.iter().map(|warning| format!("queue {name}: {warning}")));
+            scenario.warnings.extend(
+                status
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("queue {name}: {warning}")),
+            );
         }
         Ok(scenario)
     }

@@ -27,7 +27,12 @@ pub struct Band {
 }
 
 pub fn peak(bands: &[Band]) -> f64 {
-    bands.iter().fold(Series::default(), |sum, band| sum.plus(&band.useful).plus(&band.lost)).peak()
+    bands
+        .iter()
+        .fold(Series::default(), |sum, band| {
+            sum.plus(&band.useful).plus(&band.lost)
+        })
+        .peak()
 }
 
 pub struct Chart<'a> {
@@ -52,8 +57,13 @@ fn x(column: f64) -> f64 {
 
 /// Round times along the axis, as positions and labels.
 fn ticks(axis: Axis) -> Vec<(f64, String)> {
-    let (from, length) = ((axis.from - Time::default()).as_millis() / 1000, axis.length.as_millis() / 1000);
-    let short = [1, 5, 15, 30, 60, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
+    let (from, length) = (
+        (axis.from - Time::default()).as_millis() / 1000,
+        axis.length.as_millis() / 1000,
+    );
+    let short = [
+        1, 5, 15, 30, 60, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200,
+    ];
     let days = (0..12).flat_map(|power| [1, 2, 5].map(|digit| digit * 10i64.pow(power) * 86_400));
     // A label has two units, so late in a trace small steps would all read the same.
     let finest = if from + length >= 86_400 {
@@ -63,9 +73,22 @@ fn ticks(axis: Axis) -> Vec<(f64, String)> {
     } else {
         1
     };
-    let step = short.into_iter().chain(days).find(|step| *step >= finest && length / step <= 10).unwrap_or(i64::MAX);
-    let times = (from / step..=(from + length) / step).map(|index| index * step).filter(|time| *time >= from);
-    times.map(|time| (x(axis.column(Time::default() + Span::seconds(time))), brief(time as f64))).collect()
+    let step = short
+        .into_iter()
+        .chain(days)
+        .find(|step| *step >= finest && length / step <= 10)
+        .unwrap_or(i64::MAX);
+    let times = (from / step..=(from + length) / step)
+        .map(|index| index * step)
+        .filter(|time| *time >= from);
+    times
+        .map(|time| {
+            (
+                x(axis.column(Time::default() + Span::seconds(time))),
+                brief(time as f64),
+            )
+        })
+        .collect()
 }
 
 pub fn time_labels(axis: Axis) -> Markup {
@@ -81,7 +104,11 @@ pub fn mark(x: f64, y: f64, is_filled: bool) -> Markup {
 /// Marks that point at the top of a chart.
 pub fn marks(axis: Axis, times: impl Iterator<Item = Time>, what: &str, is_filled: bool) -> Markup {
     let mut near = BTreeMap::<usize, (Time, usize)>::new();
-    times.for_each(|time| near.entry((axis.column(time) / MARK_COLUMNS) as usize).or_insert((time, 0)).1 += 1);
+    times.for_each(|time| {
+        near.entry((axis.column(time) / MARK_COLUMNS) as usize)
+            .or_insert((time, 0))
+            .1 += 1
+    });
     html! {
         @for (time, count) in near.into_values() {
             g { title { (what) ": " (count) } (mark(x(axis.column(time)), -2.0, is_filled)) }
@@ -96,13 +123,27 @@ impl Chart<'_> {
 
     /// The area between two series, with a corner only where a height changes.
     fn area(&self, lower: &Series, upper: &Series) -> String {
-        let forth = upper.0.iter().enumerate().map(|(column, value)| (column, self.y(*value)));
-        let back = lower.0.iter().enumerate().rev().map(|(column, value)| (column + 1, self.y(*value)));
+        let forth = upper
+            .0
+            .iter()
+            .enumerate()
+            .map(|(column, value)| (column, self.y(*value)));
+        let back = lower
+            .0
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(column, value)| (column + 1, self.y(*value)));
         let edge = |points: Vec<(usize, f64)>| {
             let corners = points.chunk_by(|a, b| a.1 == b.1).map(|level| level[0]);
             String::from_iter(corners.map(|(column, y)| format!("H{}V{y}", x(column as f64))))
         };
-        format!("M{LEFT} {}{}{}H{LEFT}z", self.y(lower.0[0]), edge(forth.collect()), edge(back.collect()))
+        format!(
+            "M{LEFT} {}{}{}H{LEFT}z",
+            self.y(lower.0[0]),
+            edge(forth.collect()),
+            edge(back.collect())
+        )
     }
 
     pub fn draw(&self) -> Markup {

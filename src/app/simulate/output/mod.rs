@@ -27,10 +27,17 @@ pub fn json(scenario: &Scenario, reports: &[Report]) -> String {
 fn brief(seconds: f64) -> String {
     let seconds = seconds as u64;
     let units = [(86_400, "d"), (3600, "h"), (60, "m"), (1, "s")];
-    let Some(first) = units.iter().position(|(size, _)| seconds >= *size) else { return "0s".into() };
+    let Some(first) = units.iter().position(|(size, _)| seconds >= *size) else {
+        return "0s".into();
+    };
     let (size, unit) = units[first];
-    match units.get(first + 1).map(|(small, unit)| (seconds % size / small, unit)) {
-        Some((rest, small_unit)) if rest > 0 => format!("{}{unit}{rest}{small_unit}", seconds / size),
+    match units
+        .get(first + 1)
+        .map(|(small, unit)| (seconds % size / small, unit))
+    {
+        Some((rest, small_unit)) if rest > 0 => {
+            format!("{}{unit}{rest}{small_unit}", seconds / size)
+        }
         _ => format!("{}{unit}", seconds / size),
     }
 }
@@ -45,5 +52,8 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Names come from files, and neither a terminal nor XML can take every character.
 fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+    text.replace(
+        |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'),
+        "\u{fffd}",
+    )
 }

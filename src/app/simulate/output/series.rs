@@ -30,13 +30,25 @@ impl Default for Series {
 impl Series {
     pub fn add(&mut self, axis: Axis, (from, until): (Time, Time), amount: f64) {
         let (left, right) = (axis.column(from), axis.column(until));
-        for (column, value) in self.0.iter_mut().enumerate().take(right.ceil() as usize).skip(left as usize) {
+        for (column, value) in self
+            .0
+            .iter_mut()
+            .enumerate()
+            .take(right.ceil() as usize)
+            .skip(left as usize)
+        {
             *value += amount * (right.min(column as f64 + 1.0) - left.max(column as f64));
         }
     }
 
     pub fn plus(&self, other: &Self) -> Self {
-        Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours + theirs).collect())
+        Self(
+            self.0
+                .iter()
+                .zip(&other.0)
+                .map(|(ours, theirs)| ours + theirs)
+                .collect(),
+        )
     }
 
     pub fn peak(&self) -> f64 {

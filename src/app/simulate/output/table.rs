@@ -14,16 +14,27 @@ const WAITS: [&str; 4] = ["MEAN", "MEDIAN", "P95", "LONGEST"];
 /// A row's subject, its policy and its cells.
 type Row<'a> = (String, &'a str, Vec<String>);
 
-fn section<'a>(title: &str, subject: &str, header: &[&str], rows: impl Iterator<Item = Row<'a>>) -> String {
+fn section<'a>(
+    title: &str,
+    subject: &str,
+    header: &[&str],
+    rows: impl Iterator<Item = Row<'a>>,
+) -> String {
     let rows: Vec<_> = rows.collect();
     let compares = rows.iter().any(|row| row.1 != rows[0].1);
     let mut table = Table::new();
     let names = [subject].into_iter().chain(compares.then_some("POLICY"));
-    table.load_style(presets::NOTHING).set_header(Vec::from_iter(names.chain(header.iter().copied())));
+    table
+        .load_style(presets::NOTHING)
+        .set_header(Vec::from_iter(names.chain(header.iter().copied())));
     for (index, (subject, policy, cells)) in rows.iter().enumerate() {
         let is_repeated = index > 0 && rows[index - 1].0 == *subject;
-        let names = [if is_repeated { "" } else { subject }].into_iter().chain(compares.then_some(*policy));
-        table.add_row(Vec::from_iter(names.chain(cells.iter().map(String::as_str)).map(printable)));
+        let names = [if is_repeated { "" } else { subject }]
+            .into_iter()
+            .chain(compares.then_some(*policy));
+        table.add_row(Vec::from_iter(
+            names.chain(cells.iter().map(String::as_str)).map(printable),
+        ));
     }
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((2, 0));
@@ -35,13 +46,24 @@ fn section<'a>(title: &str, subject: &str, header: &[&str], rows: impl Iterator<
 }
 
 /// Each queue under each policy, and then the total unless one queue has it all.
-fn by_queue(reports: &[Report], cells: impl Fn(&Figures) -> Vec<String>) -> impl Iterator<Item = Row<'_>> {
+fn by_queue(
+    reports: &[Report],
+    cells: impl Fn(&Figures) -> Vec<String>,
+) -> impl Iterator<Item = Row<'_>> {
     let (queues, mut rows) = (&reports[0].queues, Vec::new());
     for queue in queues.keys() {
-        rows.extend(reports.iter().map(|report| (queue.clone(), &*report.policy, cells(&report.queues[queue]))));
+        rows.extend(
+            reports
+                .iter()
+                .map(|report| (queue.clone(), &*report.policy, cells(&report.queues[queue]))),
+        );
     }
     if queues.len() > 1 {
-        rows.extend(reports.iter().map(|report| ("total".into(), &*report.policy, cells(&report.total))));
+        rows.extend(
+            reports
+                .iter()
+                .map(|report| ("total".into(), &*report.policy, cells(&report.total))),
+        );
     }
     rows.into_iter()
 }
@@ -52,10 +74,26 @@ fn waits(waits: Option<Waits>) -> Vec<String> {
 }
 
 fn jobs(reports: &[Report]) -> String {
-    let header = ["JOBS", "COMPLETED", "KILLED", "STUCK", "EVICTIONS", "PODS TAKEN BACK"];
+    let header = [
+        "JOBS",
+        "COMPLETED",
+        "KILLED",
+        "STUCK",
+        "EVICTIONS",
+        "PODS TAKEN BACK",
+    ];
     let cells = |of: &Figures| {
         let stuck = of.never_started + of.never_restarted;
-        [of.jobs, of.completed, of.killed, stuck, of.evictions, of.pods_taken_back].map(|n| n.to_string()).into()
+        [
+            of.jobs,
+            of.completed,
+            of.killed,
+            stuck,
+            of.evictions,
+            of.pods_taken_back,
+        ]
+        .map(|n| n.to_string())
+        .into()
     };
     section("Jobs", "QUEUE", &header, by_queue(reports, cells))
 }
@@ -65,13 +103,26 @@ fn utilisation(reports: &[Report]) -> String {
         1 => brief(report.until_seconds),
         _ => format!("{} {}", report.policy, brief(report.until_seconds)),
     };
-    let (from, ends) = (brief(reports[0].from_seconds), Vec::from_iter(reports.iter().map(end)).join(", "));
+    let (from, ends) = (
+        brief(reports[0].from_seconds),
+        Vec::from_iter(reports.iter().map(end)).join(", "),
+    );
     let title = format!("Utilisation, from the first submission ({from}) to the last end ({ends})");
-    let names: Vec<_> = reports[0].total.utilisation.keys().map(|name| printable(name)).collect();
+    let names: Vec<_> = reports[0]
+        .total
+        .utilisation
+        .keys()
+        .map(|name| printable(name))
+        .collect();
     let header: Vec<_> = names.iter().flat_map(|name| [name, "(LOST)"]).collect();
     let cells = |of: &Figures| {
-        let shares = of.utilisation.values().map(|share| (share.used, share.lost_to_eviction + share.lost_to_timeout));
-        shares.flat_map(|(used, lost)| [percent(used), format!("({})", percent(lost))]).collect()
+        let shares = of
+            .utilisation
+            .values()
+            .map(|share| (share.used, share.lost_to_eviction + share.lost_to_timeout));
+        shares
+            .flat_map(|(used, lost)| [percent(used), format!("({})", percent(lost))])
+            .collect()
     };
     section(&title, "QUEUE", &header, by_queue(reports, cells))
 }
@@ -81,44 +132,109 @@ fn gang_sizes(reports: &[Report]) -> String {
         reports.iter().map(move |report| {
             let size = &report.total.gang_sizes[index];
             let (min, max) = (size.min_pods, size.max_pods);
-            let pods = if min == max { min.to_string() } else { format!("{min}-{max}") };
-            (pods, &*report.policy, [vec![size.started.to_string()], waits(size.wait_seconds)].concat())
+            let pods = if min == max {
+                min.to_string()
+            } else {
+                format!("{min}-{max}")
+            };
+            (
+                pods,
+                &*report.policy,
+                [vec![size.started.to_string()], waits(size.wait_seconds)].concat(),
+            )
         })
     });
-    section("Waits by gang size", "PODS", &[&["STARTED"], &WAITS[..]].concat(), rows)
+    section(
+        "Waits by gang size",
+        "PODS",
+        &[&["STARTED"], &WAITS[..]].concat(),
+        rows,
+    )
 }
 
 /// One line for each queue and reason, with the message of its first job.
 fn stuck(report: &Report, names_policy: bool) -> String {
     let mut alike = BTreeMap::<_, (&Stuck, usize)>::new();
     for stuck in &report.stuck {
-        alike.entry((&stuck.queue, stuck.evictions > 0, stuck.reason.to_string())).or_insert((stuck, 0)).1 += 1;
+        alike
+            .entry((&stuck.queue, stuck.evictions > 0, stuck.reason.to_string()))
+            .or_insert((stuck, 0))
+            .1 += 1;
     }
-    let line = |(Stuck { job, queue, evictions, reason, message }, count): (&Stuck, usize)| {
-        let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-        let fate = if *evictions > 0 { "never restarted" } else { "never started" };
-        printable(&format!("  {job}{others} in {queue} {fate}: {reason}: {message}")) + "\n"
+    let line = |(
+        Stuck {
+            job,
+            queue,
+            evictions,
+            reason,
+            message,
+        },
+        count,
+    ): (&Stuck, usize)| {
+        let others = if count > 1 {
+            format!(" and {} more", count - 1)
+        } else {
+            String::new()
+        };
+        let fate = if *evictions > 0 {
+            "never restarted"
+        } else {
+            "never started"
+        };
+        printable(&format!(
+            "  {job}{others} in {queue} {fate}: {reason}: {message}"
+        )) + "\n"
     };
-    let title = if names_policy { format!("Stuck under {}", report.policy) } else { "Stuck".into() };
-    format!("\n{title}\n{}", String::from_iter(alike.into_values().map(line)))
+    let title = if names_policy {
+        format!("Stuck under {}", report.policy)
+    } else {
+        "Stuck".into()
+    };
+    format!(
+        "\n{title}\n{}",
+        String::from_iter(alike.into_values().map(line))
+    )
 }
 
 pub fn table(scenario: &Scenario, reports: &[Report]) -> String {
-    let Some(first) = reports.first() else { return String::new() };
+    let Some(first) = reports.first() else {
+        return String::new();
+    };
     let capacity = scenario.capacity();
-    let asked: Resources = capacity.iter().filter(|(name, _)| first.total.utilisation.contains_key(*name)).collect();
-    let offered = if asked.is_empty() { capacity.without(PODS) } else { asked };
-    let (count, nodes) = (counted(scenario.jobs.len(), "job"), counted(scenario.nodes.len(), "node"));
+    let asked: Resources = capacity
+        .iter()
+        .filter(|(name, _)| first.total.utilisation.contains_key(*name))
+        .collect();
+    let offered = if asked.is_empty() {
+        capacity.without(PODS)
+    } else {
+        asked
+    };
+    let (count, nodes) = (
+        counted(scenario.jobs.len(), "job"),
+        counted(scenario.nodes.len(), "node"),
+    );
     let mut text = printable(&format!("{count} on {nodes} with {offered}")) + "\n";
     text.extend(
-        scenario.skipped.iter().map(|(cause, count)| format!("Skipped {}: {cause}\n", counted(*count, "line"))),
+        scenario
+            .skipped
+            .iter()
+            .map(|(cause, count)| format!("Skipped {}: {cause}\n", counted(*count, "line"))),
     );
     text += &jobs(reports);
     text += &utilisation(reports);
-    text += &section("Waits", "QUEUE", &WAITS, by_queue(reports, |of| waits(of.wait_seconds)));
+    text += &section(
+        "Waits",
+        "QUEUE",
+        &WAITS,
+        by_queue(reports, |of| waits(of.wait_seconds)),
+    );
     text += &gang_sizes(reports);
     text.extend(
-        reports.iter().filter(|report| !report.stuck.is_empty()).map(|report| stuck(report, reports.len() > 1)),
+        reports
+            .iter()
+            .filter(|report| !report.stuck.is_empty())
+            .map(|report| stuck(report, reports.len() > 1)),
     );
     text
 }

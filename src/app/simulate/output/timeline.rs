@@ -14,7 +14,9 @@ use crate::app::simulate::scenario::Scenario;
 
 const WIDTH: f64 = RIGHT + 32.0;
 /// One for each queue that is named, and a grey for all the others.
-const COLOURS: [&str; 8] = ["#3b7dc4", "#eda13a", "#3fa585", "#b074b8", "#7cc4e8", "#a9754f", "#c3c24f", "#a3aab5"];
+const COLOURS: [&str; 8] = [
+    "#3b7dc4", "#eda13a", "#3fa585", "#b074b8", "#7cc4e8", "#a9754f", "#c3c24f", "#a3aab5",
+];
 const MAX_RESOURCES: usize = 3;
 const MAX_NAME: usize = 48;
 const GIB: f64 = (1u64 << 30) as f64;
@@ -33,8 +35,7 @@ impl Page {
     }
 
     fn caption(&mut self, name: &str, note: &str) {
-        let text =
-            html! { text x=(LEFT) y="18" { tspan font-weight="600" { (name) } tspan dx="10" fill=(MUTED) { (note) } } };
+        let text = html! { text x=(LEFT) y="18" { tspan font-weight="600" { (name) } tspan dx="10" fill=(MUTED) { (note) } } };
         self.push(32.0, text);
     }
 }
@@ -50,11 +51,16 @@ struct Timeline<'a> {
 fn shortened(name: &str) -> String {
     let excess = name.chars().count().saturating_sub(MAX_NAME);
     let kept = printable(&String::from_iter(name.chars().skip(excess)));
-    if excess > 0 { format!("…{kept}") } else { kept }
+    if excess > 0 {
+        format!("…{kept}")
+    } else {
+        kept
+    }
 }
 
 fn amount(resource: &str, value: f64) -> String {
-    let is_bytes = resource == "memory" || resource.ends_with("storage") || resource.starts_with("hugepages-");
+    let is_bytes =
+        resource == "memory" || resource.ends_with("storage") || resource.starts_with("hugepages-");
     let (value, unit) = match value / GIB {
         gib if is_bytes && gib >= 1024.0 => (gib / 1024.0, "Ti"),
         gib if is_bytes && gib > 0.0 => (gib, "Gi"),
@@ -74,7 +80,11 @@ impl Timeline<'_> {
         let mut bands = vec![Band::default(); self.named.len() + 1];
         for (job, job_history) in self.scenario.jobs.iter().zip(&history.jobs) {
             add(
-                &mut bands[self.named.iter().position(|name| *name == job.queue).unwrap_or(self.named.len())],
+                &mut bands[self
+                    .named
+                    .iter()
+                    .position(|name| *name == job.queue)
+                    .unwrap_or(self.named.len())],
                 job_history,
             );
         }
@@ -84,18 +94,33 @@ impl Timeline<'_> {
     fn usage(&self, history: &History, resource: &str) -> Vec<Band> {
         self.bands(history, |band, job_history| {
             for run in &job_history.runs {
-                let series = if run.ending == Ending::Completed { &mut band.useful } else { &mut band.lost };
-                run.usage
-                    .iter()
-                    .for_each(|usage| series.add(self.axis, (usage.from, usage.until), units(&usage.amount, resource)));
+                let series = if run.ending == Ending::Completed {
+                    &mut band.useful
+                } else {
+                    &mut band.lost
+                };
+                run.usage.iter().for_each(|usage| {
+                    series.add(
+                        self.axis,
+                        (usage.from, usage.until),
+                        units(&usage.amount, resource),
+                    )
+                });
             }
         })
     }
 
     fn waiting(&self, history: &History) -> Vec<Band> {
         self.bands(history, |band, job_history| {
-            let open = job_history.pending_since.map(|since| (since, self.axis.from + self.axis.length));
-            job_history.waits.iter().copied().chain(open).for_each(|wait| band.useful.add(self.axis, wait, 1.0));
+            let open = job_history
+                .pending_since
+                .map(|since| (since, self.axis.from + self.axis.length));
+            job_history
+                .waits
+                .iter()
+                .copied()
+                .chain(open)
+                .for_each(|wait| band.useful.add(self.axis, wait, 1.0));
         })
     }
 
@@ -104,18 +129,37 @@ impl Timeline<'_> {
         let others = reports[0].queues.len() - self.named.len();
         let names = self.named.iter().map(|name| shortened(name));
         let names = names.chain((others > 0).then(|| counted(others, "other queue")));
-        let mut keys: Vec<_> = names.zip(COLOURS).map(|(name, colour)| (swatch(colour), name)).collect();
-        let any = |count: fn(&Figures) -> usize| reports.iter().any(|report| count(&report.total) > 0);
-        keys.push((html! { path d="M-1 10h14" stroke=(INK) stroke-dasharray="5 3" {} }, "capacity".into()));
+        let mut keys: Vec<_> = names
+            .zip(COLOURS)
+            .map(|(name, colour)| (swatch(colour), name))
+            .collect();
+        let any =
+            |count: fn(&Figures) -> usize| reports.iter().any(|report| count(&report.total) > 0);
+        keys.push((
+            html! { path d="M-1 10h14" stroke=(INK) stroke-dasharray="5 3" {} },
+            "capacity".into(),
+        ));
         if any(|total| total.evictions + total.killed) {
-            keys.push((html! { (swatch(MUTED)) (swatch("url(#lost)")) }, "lost work".into()));
+            keys.push((
+                html! { (swatch(MUTED)) (swatch("url(#lost)")) },
+                "lost work".into(),
+            ));
         }
-        keys.extend(any(|total| total.evictions).then(|| (mark(6.0, 14.0, true), "eviction".into())));
-        keys.extend(any(|total| total.pods_taken_back).then(|| (mark(6.0, 14.0, false), "pods taken back".into())));
+        keys.extend(
+            any(|total| total.evictions).then(|| (mark(6.0, 14.0, true), "eviction".into())),
+        );
+        keys.extend(
+            any(|total| total.pods_taken_back)
+                .then(|| (mark(6.0, 14.0, false), "pods taken back".into())),
+        );
         let mut left = LEFT;
         for (symbol, name) in keys {
             // The viewer picks the font, so the width of a name can only be guessed.
-            let width = 40.0 + name.chars().map(|c| if c.is_ascii() { 6.8 } else { 12.0 }).sum::<f64>();
+            let width = 40.0
+                + name
+                    .chars()
+                    .map(|c| if c.is_ascii() { 6.8 } else { 12.0 })
+                    .sum::<f64>();
             if left + width > WIDTH {
                 (left, page.height) = (LEFT, page.height + 20.0);
             }
@@ -129,21 +173,49 @@ impl Timeline<'_> {
     }
 
     fn usage_chart(&self, page: &mut Page, history: &History, resource: &str, is_first: bool) {
-        let (bands, capacity) = (self.usage(history, resource), units(&self.scenario.capacity(), resource));
-        let levels = [0.0, capacity / 2.0, capacity].map(|value| (value, amount(resource, value))).into();
-        let (axis, height, scale) = (self.axis, if is_first { 150.0 } else { 80.0 }, peak(&bands).max(capacity));
-        let chart = Chart { axis, height, scale, levels, capacity: Some(capacity), bands: &bands, colours: &COLOURS };
+        let (bands, capacity) = (
+            self.usage(history, resource),
+            units(&self.scenario.capacity(), resource),
+        );
+        let levels = [0.0, capacity / 2.0, capacity]
+            .map(|value| (value, amount(resource, value)))
+            .into();
+        let (axis, height, scale) = (
+            self.axis,
+            if is_first { 150.0 } else { 80.0 },
+            peak(&bands).max(capacity),
+        );
+        let chart = Chart {
+            axis,
+            height,
+            scale,
+            levels,
+            capacity: Some(capacity),
+            bands: &bands,
+            colours: &COLOURS,
+        };
         let jobs = || history.jobs.iter().filter(|_| is_first);
-        let evictions = jobs().flat_map(|job_history| job_history.ended(Ending::Evicted)).map(|run| run.until);
+        let evictions = jobs()
+            .flat_map(|job_history| job_history.ended(Ending::Evicted))
+            .map(|run| run.until);
         let shrinks = jobs().flat_map(|job_history| &job_history.shrinks).copied();
-        let marks =
-            html! { (marks(axis, shrinks, "pods taken back", false)) (marks(axis, evictions, "evictions", true)) };
+        let marks = html! { (marks(axis, shrinks, "pods taken back", false)) (marks(axis, evictions, "evictions", true)) };
         page.push(height + 4.0, html! { (chart.draw()) (marks) });
     }
 
     fn waiting_chart(&self, page: &mut Page, bands: &[Band], scale: f64) {
-        let levels = [0.0, scale / 2.0, scale].map(|value| (value, value.to_string())).into();
-        let chart = Chart { axis: self.axis, height: 80.0, scale, levels, capacity: None, bands, colours: &COLOURS };
+        let levels = [0.0, scale / 2.0, scale]
+            .map(|value| (value, value.to_string()))
+            .into();
+        let chart = Chart {
+            axis: self.axis,
+            height: 80.0,
+            scale,
+            levels,
+            capacity: None,
+            bands,
+            colours: &COLOURS,
+        };
         page.push(chart.height, chart.draw());
         page.push(22.0, time_labels(self.axis));
     }
@@ -151,7 +223,10 @@ impl Timeline<'_> {
 
 fn heading(report: &Report) -> Markup {
     let total = &report.total;
-    let (done, evictions) = (brief(report.until_seconds), counted(total.evictions, "eviction"));
+    let (done, evictions) = (
+        brief(report.until_seconds),
+        counted(total.evictions, "eviction"),
+    );
     html! {
         text x=(LEFT) y="34" font-size="15" font-weight="600" { (report.policy) }
         text x=(RIGHT) y="34" text-anchor="end" fill=(MUTED) {
@@ -163,38 +238,73 @@ fn heading(report: &Report) -> Markup {
 
 /// `reports` are those of `histories`, in the same order.
 pub fn timeline(scenario: &Scenario, histories: &[History], reports: &[Report]) -> String {
-    let Some((first, from)) = reports.first().zip(histories.first().map(|history| history.from)) else {
+    let Some((first, from)) = reports
+        .first()
+        .zip(histories.first().map(|history| history.from))
+    else {
         return String::new();
     };
-    let until = histories.iter().map(|history| history.until).max().unwrap_or(from);
+    let until = histories
+        .iter()
+        .map(|history| history.until)
+        .max()
+        .unwrap_or(from);
     let mut resources: Vec<_> = first.total.utilisation.iter().collect();
     resources.sort_by(|a, b| b.1.used.total_cmp(&a.1.used));
     resources.truncate(MAX_RESOURCES);
     let mut queues: Vec<_> = first.queues.iter().collect();
     if queues.len() > COLOURS.len() {
-        let used = |figures: &Figures| figures.utilisation.values().map(|share| share.used).sum::<f64>();
+        let used = |figures: &Figures| {
+            figures
+                .utilisation
+                .values()
+                .map(|share| share.used)
+                .sum::<f64>()
+        };
         queues.sort_by_key(|(_, figures)| Reverse((used(figures) * 1e9) as u64));
         queues.truncate(COLOURS.len() - 1);
     }
-    let axis = Axis { from, length: (until - from).max(Span::seconds(1)) };
-    let timeline = Timeline { scenario, axis, named: queues.iter().map(|(name, _)| name.as_str()).collect() };
-    let waiting: Vec<_> = histories.iter().map(|history| timeline.waiting(history)).collect();
+    let axis = Axis {
+        from,
+        length: (until - from).max(Span::seconds(1)),
+    };
+    let timeline = Timeline {
+        scenario,
+        axis,
+        named: queues.iter().map(|(name, _)| name.as_str()).collect(),
+    };
+    let waiting: Vec<_> = histories
+        .iter()
+        .map(|history| timeline.waiting(history))
+        .collect();
     let most_waiting = round_above(waiting.iter().map(|bands| peak(bands)).fold(0.0, f64::max));
 
-    let title = format!("{} on {}", counted(scenario.jobs.len(), "job"), counted(scenario.nodes.len(), "node"));
+    let title = format!(
+        "{} on {}",
+        counted(scenario.jobs.len(), "job"),
+        counted(scenario.nodes.len(), "node")
+    );
     let mut page = Page::default();
-    page.push(48.0, html! { text x=(LEFT) y="36" font-size="19" font-weight="600" { (title) } });
+    page.push(
+        48.0,
+        html! { text x=(LEFT) y="36" font-size="19" font-weight="600" { (title) } },
+    );
     timeline.legend(&mut page, reports);
     for ((history, report), waiting) in histories.iter().zip(reports).zip(&waiting) {
         page.push(38.0, heading(report));
         for (index, (resource, _)) in resources.iter().enumerate() {
             let share = report.total.utilisation[*resource];
-            let (used, lost) = (percent(share.used), percent(share.lost_to_eviction + share.lost_to_timeout));
+            let (used, lost) = (
+                percent(share.used),
+                percent(share.lost_to_eviction + share.lost_to_timeout),
+            );
             page.caption(&shortened(resource), &format!("{used} used, {lost} lost"));
             timeline.usage_chart(&mut page, history, resource, index == 0);
         }
-        let waits =
-            report.total.wait_seconds.map(|w| format!("mean wait {}, longest {}", brief(w.mean), brief(w.longest)));
+        let waits = report
+            .total
+            .wait_seconds
+            .map(|w| format!("mean wait {}, longest {}", brief(w.mean), brief(w.longest)));
         page.caption("waiting jobs", &waits.unwrap_or_default());
         timeline.waiting_chart(&mut page, waiting, most_waiting);
     }

@@ -17,7 +17,11 @@ fn a_node_reads_the_same_however_it_was_saved() {
     ];
     for form in forms {
         let read = scenario(&format!("{form}\n---\n{JOB}"));
-        assert_eq!((read.capacity(), read.warnings), (amounts("{cpu: 8, pods: 110}"), vec![]), "{form}");
+        assert_eq!(
+            (read.capacity(), read.warnings),
+            (amounts("{cpu: 8, pods: 110}"), vec![]),
+            "{form}"
+        );
     }
 }
 
@@ -25,22 +29,61 @@ fn a_node_reads_the_same_however_it_was_saved() {
 fn an_error_names_the_file_the_line_and_the_field() {
     let job = |fields: &str| format!("jobs:\n- resources: {{cpu: 1}}\n  duration: 1h\n  {fields}");
     let cases = [
-        (job("submit: 90"), "in.yaml:4: jobs[0].submit: \"90\" is not a duration such as"),
+        (
+            job("submit: 90"),
+            "in.yaml:4: jobs[0].submit: \"90\" is not a duration such as",
+        ),
         (job("pods: 0"), "in.yaml:4: jobs[0].pods: invalid value"),
-        (job("pods: 20001"), "in.yaml:4: jobs[0].pods: a job may have at most 20000 pods"),
-        (job("pods: 2\n  maxPods: 1"), "in.yaml:5: jobs[0].maxPods: must be at least pods"),
-        (job("timeuot: 1h"), "in.yaml:4: jobs[0].timeuot: unknown field `timeuot`, expected one of"),
-        (job("topology: {key: a, mod: b}"), "in.yaml:4: jobs[0].topology.mod: unknown field"),
+        (
+            job("pods: 20001"),
+            "in.yaml:4: jobs[0].pods: a job may have at most 20000 pods",
+        ),
+        (
+            job("pods: 2\n  maxPods: 1"),
+            "in.yaml:5: jobs[0].maxPods: must be at least pods",
+        ),
+        (
+            job("timeuot: 1h"),
+            "in.yaml:4: jobs[0].timeuot: unknown field `timeuot`, expected one of",
+        ),
+        (
+            job("topology: {key: a, mod: b}"),
+            "in.yaml:4: jobs[0].topology.mod: unknown field",
+        ),
         (job("every: 1m"), "in.yaml:4: jobs[0].every: needs repeat"),
-        (job("repeat: 4000000000"), "in.yaml:4: jobs[0].repeat: a trace may have at most"),
-        (job("groups: []"), "in.yaml:2: jobs[0].resources: the job has groups"),
-        (job("duration: 2h"), "in.yaml:4: jobs[0].duration: it is already on line 3"),
-        ("jobs:\n- duration: 1h".into(), "in.yaml:2: jobs[0]: missing field `resources`"),
+        (
+            job("repeat: 4000000000"),
+            "in.yaml:4: jobs[0].repeat: a trace may have at most",
+        ),
+        (
+            job("groups: []"),
+            "in.yaml:2: jobs[0].resources: the job has groups",
+        ),
+        (
+            job("duration: 2h"),
+            "in.yaml:4: jobs[0].duration: it is already on line 3",
+        ),
+        (
+            "jobs:\n- duration: 1h".into(),
+            "in.yaml:2: jobs[0]: missing field `resources`",
+        ),
         ("\njob: []".into(), "in.yaml:2: job: unknown field"),
-        ("nodes:\n- allocatable:\n    memory: 4GB".into(), "in.yaml:3: nodes[0].allocatable.memory: \"4GB\" is not"),
-        ("kind: Node\napiVersion: v1\nmetadata: {name: a}".into(), "in.yaml:1: status.allocatable: is missing"),
-        (queue("root.a", "{}") + &queue("b", "{}"), "in.yaml:3: metadata.name: a queue's name is its path"),
-        (queue("root", "{policy: {name: Fifo}}"), "in.yaml:1: spec.policy.name: expected Backfill"),
+        (
+            "nodes:\n- allocatable:\n    memory: 4GB".into(),
+            "in.yaml:3: nodes[0].allocatable.memory: \"4GB\" is not",
+        ),
+        (
+            "kind: Node\napiVersion: v1\nmetadata: {name: a}".into(),
+            "in.yaml:1: status.allocatable: is missing",
+        ),
+        (
+            queue("root.a", "{}") + &queue("b", "{}"),
+            "in.yaml:3: metadata.name: a queue's name is its path",
+        ),
+        (
+            queue("root", "{policy: {name: Fifo}}"),
+            "in.yaml:1: spec.policy.name: expected Backfill",
+        ),
         (
             "{apiVersion: v1, kind: node}".into(),
             "there are no nodes: add Node manifests, or a document with a list of nodes\n  in.yaml:1: node is ignored",
@@ -56,7 +99,10 @@ fn an_error_names_the_file_the_line_and_the_field() {
 #[test]
 fn what_has_no_effect_is_reported() {
     let other = "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue}\n---\n";
-    let first = queue("root.a", "{guarantee: {}, namespaceSelector: {matchLabels: {a: b}}, timeouts: {start: 1m}}");
+    let first = queue(
+        "root.a",
+        "{guarantee: {}, namespaceSelector: {matchLabels: {a: b}}, timeouts: {start: 1m}}",
+    );
     let second = queue("root.a", "{max: {cpu: 1}, guaranteed: {cpu: 2}}");
     assert_eq!(
         scenario(&[&first, &second, other, other, FOUR_CPUS, JOB].concat()).warnings,
@@ -78,11 +124,25 @@ fn random_jobs_follow_their_distributions_and_their_seed() {
         scenario(&format!("{FOUR_CPUS}random: [{{{stream}, {more}}}]")).jobs
     };
     let jobs = draw("overestimate: {min: 2, max: 3}");
-    let near = |value: usize, expected: usize| assert!(value.abs_diff(expected) < expected / 10, "{value}");
+    let near = |value: usize, expected: usize| {
+        assert!(value.abs_diff(expected) < expected / 10, "{value}")
+    };
     near(jobs.iter().filter(|job| job.pods() == 8).count(), 1000);
-    near(jobs.iter().filter(|job| job.duration < Span::seconds(600)).count(), 2000);
-    near((jobs[3999].submit - Time::default()).as_millis() as usize / 60_000, 4000);
-    assert!(jobs.iter().all(|job| job.pods() != 2 && job.timeout >= Some(job.duration.times(2))));
-    let [last, again, other] = [&jobs, &draw("seed: 0"), &draw("seed: 1")].map(|jobs| jobs[3999].submit);
+    near(
+        jobs.iter()
+            .filter(|job| job.duration < Span::seconds(600))
+            .count(),
+        2000,
+    );
+    near(
+        (jobs[3999].submit - Time::default()).as_millis() as usize / 60_000,
+        4000,
+    );
+    assert!(
+        jobs.iter()
+            .all(|job| job.pods() != 2 && job.timeout >= Some(job.duration.times(2)))
+    );
+    let [last, again, other] =
+        [&jobs, &draw("seed: 0"), &draw("seed: 1")].map(|jobs| jobs[3999].submit);
     assert!(last == again && last != other);
 }

@@ -24,7 +24,9 @@ fn scenario(text: &str) -> Scenario {
 }
 
 fn queue(name: &str, spec: &str) -> String {
-    format!("{{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {{name: {name}}}, spec: {spec}}}\n---\n")
+    format!(
+        "{{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {{name: {name}}}, spec: {spec}}}\n---\n"
+    )
 }
 
 struct Replayed {
@@ -36,14 +38,26 @@ struct Replayed {
 impl Replayed {
     fn new(scenario: Scenario, policy: Option<Policy>) -> Self {
         let history = super::replay(&scenario, policy).unwrap();
-        Self { report: Report::new(&scenario, &history), scenario, history }
+        Self {
+            report: Report::new(&scenario, &history),
+            scenario,
+            history,
+        }
     }
 
     /// A job's attempts, as `from-until Ending`.
     fn runs(&self, name: &str) -> String {
-        let job_history = &self.history.jobs[self.scenario.jobs.iter().position(|job| job.name == name).unwrap()];
+        let job_history = &self.history.jobs[self
+            .scenario
+            .jobs
+            .iter()
+            .position(|job| job.name == name)
+            .unwrap()];
         let at = |time: Time| time - Time::default();
-        let runs = job_history.runs.iter().map(|run| format!("{}-{} {:?}", at(run.from), at(run.until), run.ending));
+        let runs = job_history
+            .runs
+            .iter()
+            .map(|run| format!("{}-{} {:?}", at(run.from), at(run.until), run.ending));
         Vec::from_iter(runs).join(", ")
     }
 }
@@ -51,5 +65,8 @@ impl Replayed {
 /// Replays jobs on one node of four CPUs.
 fn replay_jobs(queues: &str, jobs: &[&str], policy: Option<Policy>) -> Replayed {
     let jobs = String::from_iter(jobs.iter().map(|job| format!("- {{{job}}}\n")));
-    Replayed::new(scenario(&format!("{queues}{FOUR_CPUS}jobs:\n{jobs}")), policy)
+    Replayed::new(
+        scenario(&format!("{queues}{FOUR_CPUS}jobs:\n{jobs}")),
+        policy,
+    )
 }

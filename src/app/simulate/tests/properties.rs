@@ -49,12 +49,18 @@ fn any_policy() -> impl Strategy<Value = Policy> {
 
 fn node_usages(replayed: &Replayed) -> impl Iterator<Item = (&Job, &NodeUsage)> {
     let jobs = replayed.scenario.jobs.iter().zip(&replayed.history.jobs);
-    jobs.flat_map(|(job, job_history)| job_history.runs.iter().flat_map(|run| &run.usage).map(move |used| (job, used)))
+    jobs.flat_map(|(job, job_history)| {
+        job_history
+            .runs
+            .iter()
+            .flat_map(|run| &run.usage)
+            .map(move |used| (job, used))
+    })
 }
 
 fn usage(replayed: &Replayed, time: Time, counts: impl Fn(&Job, &NodeUsage) -> bool) -> Resources {
-    let present =
-        node_usages(replayed).filter(|(job, used)| (used.from..used.until).contains(&time) && counts(job, used));
+    let present = node_usages(replayed)
+        .filter(|(job, used)| (used.from..used.until).contains(&time) && counts(job, used));
     present.map(|(_, used)| used.amount.clone()).sum()
 }
 

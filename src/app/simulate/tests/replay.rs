@@ -18,7 +18,8 @@ fn each_policy_lets_other_jobs_pass_a_blocked_gang() {
     ];
     let starts = |policy| {
         let replayed = replay_jobs(&queue("root", "{policy: {name: Strict}}"), &jobs, policy);
-        ["large", "short", "long"].map(|name| replayed.runs(name).split('-').next().unwrap().to_owned())
+        ["large", "short", "long"]
+            .map(|name| replayed.runs(name).split('-').next().unwrap().to_owned())
     };
     assert_eq!(starts(None), ["1h", "2h", "2h"]);
     assert_eq!(starts(Some(Policy::Backfill)), ["1h", "2m", "2h"]);
@@ -34,10 +35,23 @@ fn an_evicted_job_keeps_its_place_and_starts_from_the_beginning() {
     ];
     let replayed = replay_jobs(&two_teams(), &jobs, None);
     assert_eq!(replayed.runs("borrower"), "0s-1h Evicted, 2h-4h Completed");
-    assert_eq!([replayed.runs("owner"), replayed.runs("after")], ["1h-2h Completed", "4h-5h Completed"]);
-    let (a, total) = (&replayed.report.queues["root.a"], replayed.report.total.utilisation["cpu"]);
+    assert_eq!(
+        [replayed.runs("owner"), replayed.runs("after")],
+        ["1h-2h Completed", "4h-5h Completed"]
+    );
+    let (a, total) = (
+        &replayed.report.queues["root.a"],
+        replayed.report.total.utilisation["cpu"],
+    );
     assert_eq!((a.evictions, a.wait_seconds.unwrap().median), (1, 3600.0));
-    assert_eq!((total.used, total.lost_to_eviction, total.used_while_submitting), (0.9, 0.2, Some(1.0)));
+    assert_eq!(
+        (
+            total.used,
+            total.lost_to_eviction,
+            total.used_while_submitting
+        ),
+        (0.9, 0.2, Some(1.0))
+    );
 }
 
 #[test]
@@ -47,9 +61,19 @@ fn an_elastic_job_shrinks_before_it_is_evicted_and_grows_again() {
         "name: owner, queue: b, submit: 1h, resources: {cpu: 2}, duration: 1h",
     ];
     let replayed = replay_jobs(&two_teams(), &jobs, None);
-    assert_eq!([replayed.runs("elastic"), replayed.runs("owner")], ["0s-4h Completed", "1h-2h Completed"]);
+    assert_eq!(
+        [replayed.runs("elastic"), replayed.runs("owner")],
+        ["0s-4h Completed", "1h-2h Completed"]
+    );
     let total = &replayed.report.total;
-    assert_eq!((total.evictions, total.pods_taken_back, total.utilisation["cpu"].used), (0, 2, 1.0));
+    assert_eq!(
+        (
+            total.evictions,
+            total.pods_taken_back,
+            total.utilisation["cpu"].used
+        ),
+        (0, 2, 1.0)
+    );
 }
 
 #[test]
@@ -63,9 +87,17 @@ fn a_job_is_killed_at_its_own_run_timeout_or_else_its_queues() {
     let replayed = replay_jobs(&queue("root", "{timeouts: {run: 1h}}"), &jobs, None);
     assert_eq!(
         ["own", "inherits", "exact", "exempt"].map(|name| replayed.runs(name)),
-        ["0s-2h Killed", "0s-1h Killed", "0s-1h Completed", "0s-3h Completed"]
+        [
+            "0s-2h Killed",
+            "0s-1h Killed",
+            "0s-1h Completed",
+            "0s-3h Completed"
+        ]
     );
-    assert_eq!(replayed.report.total.utilisation["cpu"].lost_to_timeout, 0.25);
+    assert_eq!(
+        replayed.report.total.utilisation["cpu"].lost_to_timeout,
+        0.25
+    );
 }
 
 #[test]
@@ -74,15 +106,24 @@ fn the_total_timeout_counts_from_the_first_start() {
         "name: borrower, queue: a, resources: {cpu: 4}, duration: 2h",
         "name: owner, queue: b, submit: 1h, resources: {cpu: 2}, duration: 1h",
     ];
-    let with =
-        |total| replay_jobs(&(queue("root", &format!("{{timeouts: {{total: {total}}}}}")) + &two_teams()), &jobs, None);
+    let with = |total| {
+        replay_jobs(
+            &(queue("root", &format!("{{timeouts: {{total: {total}}}}}")) + &two_teams()),
+            &jobs,
+            None,
+        )
+    };
     assert_eq!(with("3h").runs("borrower"), "0s-1h Evicted, 2h-3h Killed");
     assert_eq!(with("90m").report.total.never_restarted, 1);
 }
 
 #[test]
 fn jobs_that_never_start_have_the_dispatchers_reason() {
-    let queues = [("held", "{state: Held}"), ("small", "{max: {cpu: 1}}"), ("hasty", "{timeouts: {pending: 10m}}")];
+    let queues = [
+        ("held", "{state: Held}"),
+        ("small", "{max: {cpu: 1}}"),
+        ("hasty", "{timeouts: {pending: 10m}}"),
+    ];
     let jobs = [
         "resources: {cpu: 4}, duration: 1h",
         "queue: held, resources: {cpu: 1}, duration: 1h",
@@ -97,9 +138,20 @@ fn jobs_that_never_start_have_the_dispatchers_reason() {
     use Reason::*;
     assert_eq!(
         Vec::from_iter(stuck.iter().map(|stuck| stuck.reason)),
-        [QueueClosed, QueueMaxReached, PendingTimeout, QueueNotFound, NoSuitableNode, NodesFull]
+        [
+            QueueClosed,
+            QueueMaxReached,
+            PendingTimeout,
+            QueueNotFound,
+            NoSuitableNode,
+            NodesFull
+        ]
     );
-    assert!(stuck[5].message.contains("4 of 5 pods"), "{}", stuck[5].message);
+    assert!(
+        stuck[5].message.contains("4 of 5 pods"),
+        "{}",
+        stuck[5].message
+    );
 }
 
 #[test]
@@ -116,14 +168,33 @@ jobs:
     let replayed = Replayed::new(scenario(text), None);
     let node_usages = replayed.history.jobs[0].runs[0].usage.iter();
     assert_eq!(
-        Vec::from_iter(node_usages.map(|used| format!("{}: {}", used.node.as_ref().unwrap(), used.amount))),
+        Vec::from_iter(node_usages.map(|used| format!(
+            "{}: {}",
+            used.node.as_ref().unwrap(),
+            used.amount
+        ))),
         ["plain-1: cpu 1, pods 1", "gpu-1: cpu 2, pods 2"]
     );
 }
 
 #[test]
 fn repeated_jobs_run_in_order_and_percentiles_are_by_nearest_rank() {
-    let replayed = replay_jobs("", &["name: a, repeat: 20, resources: {cpu: 4}, duration: 1s"], None);
-    assert_eq!([replayed.runs("a-02"), replayed.runs("a-10")], ["1s-2s Completed", "9s-10s Completed"]);
-    assert_eq!(replayed.report.total.wait_seconds, Some(Waits { mean: 9.5, median: 9.0, p95: 18.0, longest: 19.0 }));
+    let replayed = replay_jobs(
+        "",
+        &["name: a, repeat: 20, resources: {cpu: 4}, duration: 1s"],
+        None,
+    );
+    assert_eq!(
+        [replayed.runs("a-02"), replayed.runs("a-10")],
+        ["1s-2s Completed", "9s-10s Completed"]
+    );
+    assert_eq!(
+        replayed.report.total.wait_seconds,
+        Some(Waits {
+            mean: 9.5,
+            median: 9.0,
+            p95: 18.0,
+            longest: 19.0
+        })
+    );
 }

@@ -55,21 +55,48 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&PodRow], now: Time) -> M
         ItemState::Failed | ItemState::Missing => "failed",
     };
     let is_its = |one: &&PodRow| {
-        let its = one.pod.member.as_ref().and_then(|of| detail.work()?.item_of(of));
+        let its = one
+            .pod
+            .member
+            .as_ref()
+            .and_then(|of| detail.work()?.item_of(of));
         its.is_some_and(|its| its.name == item.name)
     };
     let mut pods = Vec::from_iter(members.iter().copied().filter(is_its));
     if pods.len() > PODS_SHOWN {
         pods.sort_by_key(|one| one.pod.failure.is_none() && one.pod.trouble.is_none());
     }
-    let PodCounts { pending, running, succeeded, failed } = item.pods;
-    let counts = [(pending, "pending"), (running, "running"), (succeeded, "succeeded"), (failed, "failed")];
-    let counts = Vec::from_iter(counts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!(" · {n} {word}")));
+    let PodCounts {
+        pending,
+        running,
+        succeeded,
+        failed,
+    } = item.pods;
+    let counts = [
+        (pending, "pending"),
+        (running, "running"),
+        (succeeded, "succeeded"),
+        (failed, "failed"),
+    ];
+    let counts = Vec::from_iter(
+        counts
+            .iter()
+            .filter(|(n, _)| *n > 0)
+            .map(|(n, word)| format!(" · {n} {word}")),
+    );
     // The controller does not update the record of a wrapper that is being deleted.
-    let is_current = detail.work().is_some_and(|work| work.object.meta.deleted.is_none());
+    let is_current = detail
+        .work()
+        .is_some_and(|work| work.object.meta.deleted.is_none());
     let dialects = muster_dialects::known();
-    let is_kind = |names: &&muster_api::crd::Names| names.kind == item.kind && names.api_version() == item.api_version;
-    let inner = dialects.iter().map(|dialect| dialect.names()).find(is_kind).filter(|_| !item.uid.is_empty());
+    let is_kind = |names: &&muster_api::crd::Names| {
+        names.kind == item.kind && names.api_version() == item.api_version
+    };
+    let inner = dialects
+        .iter()
+        .map(|dialect| dialect.names())
+        .find(is_kind)
+        .filter(|_| !item.uid.is_empty());
     html! {
         details.item #{ "item-" (item.name) } open[pods.len() <= PODS_OPEN] {
             summary.row {
@@ -94,7 +121,10 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&PodRow], now: Time) -> M
 }
 
 pub fn items(detail: &Detail, work: &Work, now: Time) -> Markup {
-    let (members, all) = (detail.members(), work.record.as_ref().map_or(&[][..], |record| &record.items));
+    let (members, all) = (
+        detail.members(),
+        work.record.as_ref().map_or(&[][..], |record| &record.items),
+    );
     let body = html! {
         @if let WatchState::Forbidden(cause) | WatchState::Broken(cause) = &detail.pods.reading {
             .body #pods-unread { p.notice { strong { "Cannot read its pods. " } (cause) } }
@@ -108,12 +138,17 @@ pub fn items(detail: &Detail, work: &Work, now: Time) -> Markup {
 pub fn logs(detail: &Detail) -> Markup {
     let Some(source) = detail.log_source() else {
         let note = match &detail.pods.reading {
-            WatchState::Current | WatchState::Absent => empty("No logs", html! { "It has no pods now." }),
-            WatchState::Loading => empty("Reading its pods…", html! {}),
-            WatchState::Forbidden(cause) => {
-                empty("You may not list its pods, so their logs cannot be shown", html! { (cause) })
+            WatchState::Current | WatchState::Absent => {
+                empty("No logs", html! { "It has no pods now." })
             }
-            WatchState::Broken(cause) => empty("Cannot read its pods, or their logs", html! { (cause) }),
+            WatchState::Loading => empty("Reading its pods…", html! {}),
+            WatchState::Forbidden(cause) => empty(
+                "You may not list its pods, so their logs cannot be shown",
+                html! { (cause) },
+            ),
+            WatchState::Broken(cause) => {
+                empty("Cannot read its pods, or their logs", html! { (cause) })
+            }
         };
         return card("logs", "Logs", html! {}, note);
     };

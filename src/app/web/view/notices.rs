@@ -13,9 +13,19 @@ pub fn stale(id: &str, title: &str, body: Markup) -> Markup {
     html! { p.notice.waiting.stale #(id) role="alert" { strong { (title) ". " } (body) } }
 }
 
-fn outage(Outage { since, code, message }: &Outage, now: Time) -> Markup {
+fn outage(
+    Outage {
+        since,
+        code,
+        message,
+    }: &Outage,
+    now: Time,
+) -> Markup {
     let (title, advice) = match code {
-        None => ("The cluster does not answer", html! { "Check your network. Muster keeps trying." }),
+        None => (
+            "The cluster does not answer",
+            html! { "Check your network. Muster keeps trying." },
+        ),
         Some(401) => (
             "The cluster refuses your credential",
             html! { "Log in again, and restart " code { "muster ui" } " if this notice stays." },
@@ -57,7 +67,12 @@ pub fn unknown_controller(store: &Store) -> Markup {
 }
 
 /// A notice for the first of these parts whose watch has failed, unless the whole page is stale.
-pub fn out_of_date<'a>(store: &Store, id: &str, what: &str, parts: impl IntoIterator<Item = &'a WatchState>) -> Markup {
+pub fn out_of_date<'a>(
+    store: &Store,
+    id: &str,
+    what: &str,
+    parts: impl IntoIterator<Item = &'a WatchState>,
+) -> Markup {
     html! {
         @if let Some(cause) = parts.into_iter().find_map(WatchState::fault).filter(|_| store.outage.is_none()) {
             (stale(id, &format!("{what} may be stale"), html! { "Muster keeps trying. " span.soft { (cause) } }))
@@ -74,9 +89,10 @@ pub fn unread(what: &str, reading: &WatchState) -> Option<Markup> {
             let help = html! { code { "muster install" } " adds Muster's CRDs, and " code { "muster doctor" } " checks them." };
             Some(empty(&format!("This cluster has no API for {what}"), help))
         }
-        WatchState::Forbidden(cause) => {
-            Some(empty(&format!("Showing {what} needs a cluster-wide read"), html! { (cause) }))
-        }
+        WatchState::Forbidden(cause) => Some(empty(
+            &format!("Showing {what} needs a cluster-wide read"),
+            html! { (cause) },
+        )),
         WatchState::Broken(cause) => Some(empty(&format!("Cannot read {what}"), html! { (cause) })),
     }
 }
@@ -84,15 +100,16 @@ pub fn unread(what: &str, reading: &WatchState) -> Option<Markup> {
 /// Why no work at all can be read, if that is so.
 pub fn no_work(store: &Store) -> Option<Markup> {
     let readings = || store.work.iter().map(|(_, table)| &table.reading);
-    if store.rows().next().is_some() || !store.is_loading() && readings().any(|reading| *reading == WatchState::Current)
+    if store.rows().next().is_some()
+        || !store.is_loading() && readings().any(|reading| *reading == WatchState::Current)
     {
         return None;
     }
-    let telling = readings().find(|reading| !matches!(reading, WatchState::Absent | WatchState::Current));
+    let telling =
+        readings().find(|reading| !matches!(reading, WatchState::Absent | WatchState::Current));
     match telling.unwrap_or(&WatchState::Absent) {
         WatchState::Forbidden(cause) => {
-            let help =
-                html! { "If your rights are in another namespace, run " code { "muster ui -n NAME" } "." br; (cause) };
+            let help = html! { "If your rights are in another namespace, run " code { "muster ui -n NAME" } "." br; (cause) };
             Some(empty("You may not list work here", help))
         }
         reading => unread("work", reading),
@@ -101,9 +118,17 @@ pub fn no_work(store: &Store) -> Option<Markup> {
 
 /// What the list of work leaves out.
 pub fn gaps(store: &Store, now: Time) -> Markup {
-    let read = || store.work.iter().filter(|(_, table)| table.reading == WatchState::Current || !table.rows.is_empty());
+    let read = || {
+        store
+            .work
+            .iter()
+            .filter(|(_, table)| table.reading == WatchState::Current || !table.rows.is_empty())
+    };
     let confined = Vec::from_iter(read().filter(|(_, table)| !table.namespace.is_empty()));
-    let forbidden = store.work.iter().filter(|(_, table)| matches!(table.reading, WatchState::Forbidden(_)));
+    let forbidden = store
+        .work
+        .iter()
+        .filter(|(_, table)| matches!(table.reading, WatchState::Forbidden(_)));
     let forbidden = Vec::from_iter(forbidden.map(|(names, _)| kind_word(names)));
     html! {
         (stale_banner(store, now))

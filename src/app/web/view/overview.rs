@@ -17,17 +17,33 @@ const NODES: usize = 60;
 
 /// What holds a queue's work back that its own meters do not show.
 fn limits(branch: &QueueNode) -> Vec<String> {
-    let closed = branch.closed_by.iter().map(|by| format!("Admits nothing: {by} is {:?}", branch.state));
+    let closed = branch
+        .closed_by
+        .iter()
+        .map(|by| format!("Admits nothing: {by} is {:?}", branch.state));
     // A row that has meters and no waiting work needs no repeat of its ancestors' rows.
     let is_told = branch.pending > 0 && branch.children.is_empty() || branch.resources.is_empty();
-    let backend = branch.backend.map(|backend| format!("{backend} decides when its work starts"));
-    closed.chain(branch.limits_above().into_iter().chain(backend).filter(|_| is_told)).collect()
+    let backend = branch
+        .backend
+        .map(|backend| format!("{backend} decides when its work starts"));
+    closed
+        .chain(
+            branch
+                .limits_above()
+                .into_iter()
+                .chain(backend)
+                .filter(|_| is_told),
+        )
+        .collect()
 }
 
 fn usage(branch: &QueueNode) -> Markup {
     let caveats = |gauge: &ResourceUsage| Caveats {
         is_partial: branch.partial,
-        has_max_above: branch.inherited_limits.iter().any(|limit| limit.resource == gauge.resource),
+        has_max_above: branch
+            .inherited_limits
+            .iter()
+            .any(|limit| limit.resource == gauge.resource),
     };
     let limits = limits(branch);
     let is_free = limits.is_empty() && branch.max_running.is_none() && branch.warnings.is_empty();
@@ -49,25 +65,43 @@ fn usage(branch: &QueueNode) -> Markup {
 /// What the table of queues leaves out.
 fn omissions(store: &Store, tree: &QueueTree) -> Vec<&'static str> {
     let all = tree.all();
-    let is_assumed =
-        store.default_queue == DefaultQueue::Assumed && all.iter().any(|one| one.origin == Origin::Default);
-    let mut charged = store.rows().flat_map(|(.., row)| &row.charge).flat_map(|charge| &charge.queues);
-    let lacks_trees = store.subtrees.values().any(|table| matches!(table.reading, WatchState::Forbidden(_)))
+    let is_assumed = store.default_queue == DefaultQueue::Assumed
+        && all.iter().any(|one| one.origin == Origin::Default);
+    let mut charged = store
+        .rows()
+        .flat_map(|(.., row)| &row.charge)
+        .flat_map(|charge| &charge.queues);
+    let lacks_trees = store
+        .subtrees
+        .values()
+        .any(|table| matches!(table.reading, WatchState::Forbidden(_)))
         && charged.any(|name| is_of_tree(name));
     let notes = [
         (
             all.iter().any(|one| one.partial),
             "≥ marks a partial total: of work in a queue that has no status, only what this dashboard shows is counted.",
         ),
-        (is_assumed, "root.default may be switched off: you may not list Deployments to read the controller's flags."),
-        (lacks_trees, "MCAD's quota trees are left out: you may not list QuotaSubtrees."),
+        (
+            is_assumed,
+            "root.default may be switched off: you may not list Deployments to read the controller's flags.",
+        ),
+        (
+            lacks_trees,
+            "MCAD's quota trees are left out: you may not list QuotaSubtrees.",
+        ),
     ];
-    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    notes
+        .into_iter()
+        .filter_map(|(applies, note)| applies.then_some(note))
+        .collect()
 }
 
 fn queue(branch: &QueueNode) -> Markup {
     let number = |number: u32| html! { @if branch.partial { "≥" } (count(number as usize)) };
-    let (depth, last) = (branch.name.matches('.').count(), branch.name.rsplit('.').next().unwrap_or_default());
+    let (depth, last) = (
+        branch.name.matches('.').count(),
+        branch.name.rsplit('.').next().unwrap_or_default(),
+    );
     html! {
         tr #{ "queue-" (branch.name) } {
             td {
@@ -89,10 +123,13 @@ fn queue(branch: &QueueNode) -> Markup {
 }
 
 fn queues(store: &Store) -> Markup {
-    if let Some(note) = unread("queues", &store.queues.reading).filter(|_| store.queues.rows.is_empty()) {
+    if let Some(note) =
+        unread("queues", &store.queues.reading).filter(|_| store.queues.rows.is_empty())
+    {
         return card("queues", "Queues", html! {}, note);
     }
-    let legend = html! { .legend { i.running {} "used" i.waiting {} "borrowed" i.mark {} "(guarantee)" } };
+    let legend =
+        html! { .legend { i.running {} "used" i.waiting {} "borrowed" i.mark {} "(guarantee)" } };
     let tree = store.tree();
     let table = html! {
         table.queues {
@@ -105,7 +142,8 @@ fn queues(store: &Store) -> Markup {
 }
 
 fn meters(used: &Resources, size: &Resources, with_pods: bool) -> Markup {
-    let is_shown = |name| ["cpu", "memory"].contains(&name) || is_extended(name) || with_pods && name == PODS;
+    let is_shown =
+        |name| ["cpu", "memory"].contains(&name) || is_extended(name) || with_pods && name == PODS;
     let gauge = |name: &str, max| ResourceUsage {
         resource: name.into(),
         used: used.get(name),
@@ -117,18 +155,32 @@ fn meters(used: &Resources, size: &Resources, with_pods: bool) -> Markup {
 
 fn nodes(store: &Store) -> Markup {
     let mut nodes = store.node_use();
-    let none = nodes.is_empty().then(|| empty("The cluster has no nodes", html! { "Work waits until one joins." }));
-    let (of_nodes, of_pods) = (unread("nodes", &store.nodes.reading), unread("nodes' pods", &store.pods.reading));
+    let none = nodes.is_empty().then(|| {
+        empty(
+            "The cluster has no nodes",
+            html! { "Work waits until one joins." },
+        )
+    });
+    let (of_nodes, of_pods) = (
+        unread("nodes", &store.nodes.reading),
+        unread("nodes' pods", &store.pods.reading),
+    );
     let of_nodes = of_nodes.filter(|_| nodes.is_empty());
-    if let Some(note) = of_nodes.or(of_pods.filter(|_| store.pods.rows.is_empty())).or(none) {
+    if let Some(note) = of_nodes
+        .or(of_pods.filter(|_| store.pods.rows.is_empty()))
+        .or(none)
+    {
         return card("nodes", "Nodes", html! {}, note);
     }
-    let usable = || nodes.iter().filter(|one| one.node.ready && !one.node.cordoned);
+    let usable = || {
+        nodes
+            .iter()
+            .filter(|one| one.node.ready && !one.node.cordoned)
+    };
     let used: Resources = usable().map(|one| one.used.clone()).sum();
     let size: Resources = usable().map(|one| one.node.allocatable.clone()).sum();
     let all = nodes.len();
-    let aside =
-        html! { small { "Requested by pods · " (count(usable().count())) " of " (count(all)) " nodes usable" } };
+    let aside = html! { small { "Requested by pods · " (count(usable().count())) " of " (count(all)) " nodes usable" } };
     let fullness = |one: &NodeUse| one.used.fraction_of(&one.node.allocatable);
     nodes.sort_by(|a, b| fullness(b).total_cmp(&fullness(a)));
     nodes.truncate(NODES);

@@ -29,14 +29,29 @@ pub fn address_of(names: &Names, namespace: &str, name: &str) -> String {
 }
 
 pub fn queue_address(name: &str) -> String {
-    Filter { queue: name.into(), ..Filter::default() }.address()
+    Filter {
+        queue: name.into(),
+        ..Filter::default()
+    }
+    .address()
 }
 
 /// Such as `20,000`.
 pub fn count(number: usize) -> String {
-    if number < 1000 { number.to_string() } else { format!("{},{:03}", count(number / 1000), number % 1000) }
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", count(number / 1000), number % 1000)
+    }
 }
 
 pub fn percent(part: f64, whole: f64) -> String {
-    format!("{:.1}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+    format!(
+        "{:.1}%",
+        if whole > 0.0 {
+            100.0 * part / whole
+        } else {
+            0.0
+        }
+    )
 }

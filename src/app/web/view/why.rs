@@ -16,7 +16,12 @@ use crate::app::web::stage::Stage;
 const FRESH: Span = Span::seconds(10);
 
 fn other(who: &OtherWork) -> Markup {
-    let address = Filter { search: who.name.clone(), namespace: who.namespace.clone(), ..Filter::default() }.address();
+    let address = Filter {
+        search: who.name.clone(),
+        namespace: who.namespace.clone(),
+        ..Filter::default()
+    }
+    .address();
     html! {
         @if who.kind.is_empty() { (who.title()) } @else { a href=(address) { (who.title()) } }
         span.soft { " · " (amounts(&(&who.resources).into())) }
@@ -38,8 +43,16 @@ fn list(id: &str, title: &str, all: usize, entries: Vec<Markup>) -> Markup {
 }
 
 /// Asked, free and short, so that they add up. Where more is in use than the limit allows, what is free is negative.
-pub fn shortfall(resource: &str, asked: Quantity, free: Option<Quantity>, short: Quantity) -> Markup {
-    let (text, over) = (exact(resource, &[asked, free.unwrap_or_default(), short]), short.minus(asked));
+pub fn shortfall(
+    resource: &str,
+    asked: Quantity,
+    free: Option<Quantity>,
+    short: Quantity,
+) -> Markup {
+    let (text, over) = (
+        exact(resource, &[asked, free.unwrap_or_default(), short]),
+        short.minus(asked),
+    );
     html! {
         td.number { (text(asked)) }
         td.number {
@@ -98,7 +111,10 @@ fn cause(cause: &FailedPod) -> Markup {
 }
 
 fn answer(answer: &Explanation, now: Time) -> Markup {
-    let holdups = answer.holdups.iter().map(|one| html! { (one.what) ": " b { (one.reason) } " " (one.message) });
+    let holdups = answer
+        .holdups
+        .iter()
+        .map(|one| html! { (one.what) ": " b { (one.reason) } " " (one.message) });
     let remedies = answer.remedies.iter().map(|remedy| {
         html! { (remedy.text) @if let Some(command) = &remedy.command { code.excerpt { (command) } } }
     });
@@ -118,7 +134,11 @@ pub fn why(detail: &Detail, state: State, now: Time) -> Markup {
         State::Starting => "Why it is not running yet",
         _ => "Why it waits",
     };
-    let at = detail.answer.as_deref().and_then(|known| Some(known.as_ref().ok()?.at)).filter(|at| now - *at > FRESH);
+    let at = detail
+        .answer
+        .as_deref()
+        .and_then(|known| Some(known.as_ref().ok()?.at))
+        .filter(|at| now - *at > FRESH);
     html! {
         section.card.why.(Stage::of(state).word()) #why {
             header { h2 { (title) } @if let Some(at) = at { small { "Worked out " (ago(at, now)) } } }

@@ -15,7 +15,13 @@ use crate::app::web::stage::Stage;
 use crate::app::web::store::{Id, Row, Store};
 
 fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {
-    let values = BTreeSet::from_iter(known.iter().copied().chain([chosen]).filter(|value| !value.is_empty()));
+    let values = BTreeSet::from_iter(
+        known
+            .iter()
+            .copied()
+            .chain([chosen])
+            .filter(|value| !value.is_empty()),
+    );
     html! {
         select name=(name) aria-label=(name) {
             option value="" { "All " (name) "s" }
@@ -25,7 +31,10 @@ fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {
 }
 
 fn form(store: &Store, filter: &Filter, found: &Found) -> Markup {
-    let kinds = store.work.iter().filter(|(_, table)| !table.rows.is_empty());
+    let kinds = store
+        .work
+        .iter()
+        .filter(|(_, table)| !table.rows.is_empty());
     let kinds = Vec::from_iter(kinds.map(|(names, _)| kind_word(names)));
     html! {
         form.filters #filters role="search" autocomplete="off" {
@@ -57,9 +66,23 @@ fn tabs(filter: &Filter, found: &Found) -> Markup {
     }
 }
 
-fn row(names: &Names, id: &Id, Row { summary, stage, request, .. }: &Row, now: Time) -> Markup {
+fn row(
+    names: &Names,
+    id: &Id,
+    Row {
+        summary,
+        stage,
+        request,
+        ..
+    }: &Row,
+    now: Time,
+) -> Markup {
     let address = address_of(names, &id.namespace, &id.name);
-    let word = if summary.state == State::RunningHoldCompletion { format!("{stage:?}") } else { summary.word() };
+    let word = if summary.state == State::RunningHoldCompletion {
+        format!("{stage:?}")
+    } else {
+        summary.word()
+    };
     html! {
         tr #(address) {
             td { a.row href=(address) { (id.name) } small title=(names.group) { (id.namespace) " · " (names.kind) } }
@@ -75,7 +98,9 @@ fn row(names: &Names, id: &Id, Row { summary, stage, request, .. }: &Row, now: T
 fn pager(filter: &Filter, found: &Found) -> Markup {
     let (first, last) = (found.page * PAGE + 1, found.page * PAGE + found.rows.len());
     let step = |label, page: Option<usize>| match page {
-        Some(page) => html! { a.button href=(Filter { page, ..filter.clone() }.address()) { (label) } },
+        Some(page) => {
+            html! { a.button href=(Filter { page, ..filter.clone() }.address()) { (label) } }
+        }
         None => html! { span.button { (label) } },
     };
     html! {

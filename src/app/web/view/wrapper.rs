@@ -20,7 +20,9 @@ const EVENTS: usize = 50;
 
 /// Only http and https URLs become links, since a `javascript:` URL in a status would run in the page.
 pub fn link(address: &str) -> Markup {
-    let is_web = ["http://", "https://"].iter().any(|scheme| address.to_ascii_lowercase().starts_with(scheme));
+    let is_web = ["http://", "https://"]
+        .iter()
+        .any(|scheme| address.to_ascii_lowercase().starts_with(scheme));
     html! { @if is_web { a href=(address) target="_blank" rel="noreferrer" { (address) } } @else { (address) } }
 }
 
@@ -44,12 +46,28 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
 }
 
 fn history(work: &Work, now: Time) -> Markup {
-    let mut steps = timeline(work.object.meta.created.unwrap_or_default(), work.record.as_ref());
-    let deletion = |at| Step { at, stage: Stage::Deleting, title: "Deleting".into(), detail: String::new() };
+    let mut steps = timeline(
+        work.object.meta.created.unwrap_or_default(),
+        work.record.as_ref(),
+    );
+    let deletion = |at| Step {
+        at,
+        stage: Stage::Deleting,
+        title: "Deleting".into(),
+        detail: String::new(),
+    };
     steps.extend(work.object.meta.deleted.map(deletion));
     let began = steps.first().map_or(now, |step| step.at);
-    let end = steps.last().filter(|_| work.summary().state.is_final()).map_or(now, |step| step.at);
-    let part = |from: Time, to: Time| percent((to - from).as_millis() as f64, (end - began).as_millis() as f64);
+    let end = steps
+        .last()
+        .filter(|_| work.summary().state.is_final())
+        .map_or(now, |step| step.at);
+    let part = |from: Time, to: Time| {
+        percent(
+            (to - from).as_millis() as f64,
+            (end - began).as_millis() as f64,
+        )
+    };
     let ends = steps.iter().skip(1).map(|step| step.at).chain([end]);
     let body = html! {
         .body {
@@ -69,7 +87,12 @@ fn history(work: &Work, now: Time) -> Markup {
             }
         }
     };
-    card("timeline", "Timeline", html! { small { (age(end - began)) " in all" } }, body)
+    card(
+        "timeline",
+        "Timeline",
+        html! { small { (age(end - began)) " in all" } },
+        body,
+    )
 }
 
 fn events(detail: &Detail, now: Time) -> Markup {
@@ -79,7 +102,10 @@ fn events(detail: &Detail, now: Time) -> Markup {
             empty("Cannot read events", html! { (cause) })
         }
         WatchState::Loading => empty("Reading events…", html! {}),
-        _ if all.is_empty() => empty("No events", html! { "A cluster usually keeps them for an hour." }),
+        _ if all.is_empty() => empty(
+            "No events",
+            html! { "A cluster usually keeps them for an hour." },
+        ),
         _ => html! {
             .scrolls { table.events {
                 thead { tr { th { "Reason" } th { "Message" } th.number { "Last seen" } } }
@@ -114,22 +140,40 @@ fn absence(detail: &Detail) -> Markup {
     let what = format!("{} {}", target.dialect.names().kind, target.name);
     match &detail.object.reading {
         WatchState::Loading => empty(&format!("Reading {what}…"), html! {}),
-        WatchState::Forbidden(cause) => empty(&format!("You may not read {what}"), html! { (cause) }),
+        WatchState::Forbidden(cause) => {
+            empty(&format!("You may not read {what}"), html! { (cause) })
+        }
         WatchState::Broken(cause) => empty(&format!("Cannot read {what}"), html! { (cause) }),
         _ if detail.was_seen => empty(&format!("{what} has been deleted"), back),
-        _ => {
-            empty(&format!("There is no {what} in {}", target.namespace), html! { "It may have been deleted. " (back) })
-        }
+        _ => empty(
+            &format!("There is no {what} in {}", target.namespace),
+            html! { "It may have been deleted. " (back) },
+        ),
     }
 }
 
 pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
     let (target, summary) = (&detail.target, detail.work().map(Work::summary));
-    let neighbours = Filter { namespace: target.namespace.clone(), ..Filter::default() }.address();
-    let readings = [&detail.object.reading, &detail.pods.reading, &detail.events.reading, &detail.warnings.reading];
+    let neighbours = Filter {
+        namespace: target.namespace.clone(),
+        ..Filter::default()
+    }
+    .address();
+    let readings = [
+        &detail.object.reading,
+        &detail.pods.reading,
+        &detail.events.reading,
+        &detail.warnings.reading,
+    ];
     let is_edited = |work: &Work| {
-        let (meta, open) = (&work.object.meta, work.record.as_ref().filter(|record| !record.state.is_final()));
-        meta.deleted.is_none() && open.is_some_and(|record| record.observed_generation < meta.generation)
+        let (meta, open) = (
+            &work.object.meta,
+            work.record
+                .as_ref()
+                .filter(|record| !record.state.is_final()),
+        );
+        meta.deleted.is_none()
+            && open.is_some_and(|record| record.observed_generation < meta.generation)
     };
     html! {
         main #main {

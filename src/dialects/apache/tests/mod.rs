@@ -23,7 +23,9 @@ fn manifest(fields: &str) -> Value {
 
 fn merge(place: &mut Value, value: Value) {
     match value {
-        Value::Object(fields) if place.is_object() => fields.into_iter().for_each(|(k, v)| merge(&mut place[k], v)),
+        Value::Object(fields) if place.is_object() => fields
+            .into_iter()
+            .for_each(|(k, v)| merge(&mut place[k], v)),
         value => *place = value,
     }
 }
@@ -44,30 +46,54 @@ fn translate(fields: &str) -> Translation {
 
 #[track_caller]
 fn item<'a>(translation: &'a Translation, name: &str) -> &'a ItemSpec {
-    translation.spec.items.iter().find(|item| item.name == name).unwrap()
+    translation
+        .spec
+        .items
+        .iter()
+        .find(|item| item.name == name)
+        .unwrap()
 }
 
 #[track_caller]
 fn object(translation: &Translation, name: &str) -> Value {
-    item(translation, name).template.as_ref().unwrap().tree().unwrap()
+    item(translation, name)
+        .template
+        .as_ref()
+        .unwrap()
+        .tree()
+        .unwrap()
 }
 
 /// The fields that the warnings name.
 #[track_caller]
 fn warned(fields: &str) -> Vec<String> {
-    translate(fields).warnings.iter().map(|warning| warning.split(": ").next().unwrap().to_owned()).collect()
+    translate(fields)
+        .warnings
+        .iter()
+        .map(|warning| warning.split(": ").next().unwrap().to_owned())
+        .collect()
 }
 
 /// The field that the refusal names.
 #[track_caller]
 fn refused(fields: &str) -> String {
-    try_translate(fields).err().unwrap().to_string().split(": ").next().unwrap().to_owned()
+    try_translate(fields)
+        .err()
+        .unwrap()
+        .to_string()
+        .split(": ")
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn only_what_makes_the_items_changes_the_revision() {
     let revision = |fields| Apache.revision(&read(&manifest(fields)));
-    assert_eq!(revision(""), revision("suspend: true, applicationTolerations: {ttlAfterStopMillis: 5}"));
+    assert_eq!(
+        revision(""),
+        revision("suspend: true, applicationTolerations: {ttlAfterStopMillis: 5}")
+    );
     assert_ne!(revision(""), revision("driverArgs: [a]"));
 }
 
@@ -78,7 +104,10 @@ fn an_application_that_another_operator_has_begun_gets_no_record() {
         object["status"] = json!({"currentState": {"currentStateSummary": state}});
         Apache.record(&read(&object))
     };
-    assert_eq!((record("Submitted"), record("ScheduledToRestart")), (Ok(None), Ok(None)));
+    assert_eq!(
+        (record("Submitted"), record("ScheduledToRestart")),
+        (Ok(None), Ok(None))
+    );
     for state in ["DriverRequested", "RunningHealthy", "ResourceReleased"] {
         assert!(record(state).is_err(), "{state}");
     }

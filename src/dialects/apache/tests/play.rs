@@ -6,7 +6,9 @@ use std::sync::Arc;
 use muster_api::{PodLoss, Reason, Span, State, Time, Why};
 use muster_workload::item::ValidatedItems;
 use muster_workload::lifecycle;
-use muster_workload::lifecycle::{ApiFeedback, Clock, ObjectState, Observed, StepInput, Verdict, must_be_stored};
+use muster_workload::lifecycle::{
+    ApiFeedback, Clock, ObjectState, Observed, StepInput, Verdict, must_be_stored,
+};
 use muster_workload::testing::owner;
 use muster_workload::view::{Membership, Object, Phase, Pod};
 
@@ -48,12 +50,37 @@ pub struct Play {
 impl Play {
     pub fn new(fields: &str) -> Self {
         let mut translation = translate(fields);
-        translation.spec.items.retain(|item| ["driver", "executors"].contains(&item.name.as_str()));
-        translation.spec.items.iter_mut().flat_map(|item| &mut item.task_groups).for_each(|g| g.template_file = None);
-        let (validated, now) = (validate_items(&Apache, &translation).unwrap(), Time::default() + Span::seconds(1));
-        let (record, object, spec) = (lifecycle::new_record(now), manifest(fields), translation.spec);
+        translation
+            .spec
+            .items
+            .retain(|item| ["driver", "executors"].contains(&item.name.as_str()));
+        translation
+            .spec
+            .items
+            .iter_mut()
+            .flat_map(|item| &mut item.task_groups)
+            .for_each(|g| g.template_file = None);
+        let (validated, now) = (
+            validate_items(&Apache, &translation).unwrap(),
+            Time::default() + Span::seconds(1),
+        );
+        let (record, object, spec) = (
+            lifecycle::new_record(now),
+            manifest(fields),
+            translation.spec,
+        );
         let feedback = BTreeMap::new();
-        Self { stored: record.clone(), record, object, spec, validated, driver: None, executors: 0, feedback, now }
+        Self {
+            stored: record.clone(),
+            record,
+            object,
+            spec,
+            validated,
+            driver: None,
+            executors: 0,
+            feedback,
+            now,
+        }
     }
 
     pub fn run(&mut self, events: &[Event]) {
@@ -62,51 +89,112 @@ impl Play {
             self.happen(*event);
             let (observed, clock) = (&self.observe(), &Clock::at(self.now));
             let (spec, validated, verdict) = (&self.spec, &self.validated, Verdict::Nothing);
-            let input = StepInput { spec, timeouts: spec.timeouts, validated, observed, verdict, clock };
+            let input = StepInput {
+                spec,
+                timeouts: spec.timeouts,
+                validated,
+                observed,
+                verdict,
+                clock,
+            };
             self.record = lifecycle::advance(&input, &self.record);
             if *event == Event::Publish || must_be_stored(&self.stored, &self.record) {
                 self.object["status"] = self.status(self.now);
                 self.stored = self.record.clone();
-                assert_eq!(self.status(self.now + Span::seconds(99_999)), self.object["status"], "it has not settled");
+                assert_eq!(
+                    self.status(self.now + Span::seconds(99_999)),
+                    self.object["status"],
+                    "it has not settled"
+                );
             }
         }
     }
 
     fn status(&self, now: Time) -> Value {
         let (object, observed) = (&read(&self.object), &self.observe());
-        Apache.status(&Report { object, spec: &self.spec, record: &self.record, observed, now })
+        Apache.status(&Report {
+            object,
+            spec: &self.spec,
+            record: &self.record,
+            observed,
+            now,
+        })
     }
 
     fn pod(&self, item: &str, phase: Phase) -> Pod {
-        let member =
-            Membership { attempt: self.record.attempt, item: item.into(), group: item.into(), ..Default::default() };
+        let member = Membership {
+            attempt: self.record.attempt,
+            item: item.into(),
+            group: item.into(),
+            ..Default::default()
+        };
         let (name, uid) = (item.into(), item.into());
-        Pod { name, uid, created: self.record.admitted_at.unwrap(), member: Some(member), phase, ..Pod::default() }
+        Pod {
+            name,
+            uid,
+            created: self.record.admitted_at.unwrap(),
+            member: Some(member),
+            phase,
+            ..Pod::default()
+        }
     }
 
     fn happen(&mut self, event: Event) {
-        let (state, new_driver) = (self.record.state, self.driver.is_none() && self.record.state == State::Starting);
-        match (event, self.driver.as_mut().filter(|(pod, _)| pod.is_live() && state.is_active())) {
+        let (state, new_driver) = (
+            self.record.state,
+            self.driver.is_none() && self.record.state == State::Starting,
+        );
+        match (
+            event,
+            self.driver
+                .as_mut()
+                .filter(|(pod, _)| pod.is_live() && state.is_active()),
+        ) {
             (Event::Admit, _) if state == State::Pending => {
                 lifecycle::list_items(&mut self.record, &self.validated, |_, _| Default::default());
                 lifecycle::admit(&mut self.record, &self.validated, self.now);
                 self.feedback.clear();
             }
-            (Event::Create, _) if new_driver => self.driver = Some((self.pod("driver", Phase::Pending), json!({}))),
+            (Event::Create, _) if new_driver => {
+                self.driver = Some((self.pod("driver", Phase::Pending), json!({})))
+            }
             (Event::Refuse, _) if new_driver => {
                 let object_state = ObjectState::Refused(Why::new(Reason::ItemRefused, "no"));
-                self.feedback.insert("driver".into(), ApiFeedback { object_state, ..ApiFeedback::default() });
+                self.feedback.insert(
+                    "driver".into(),
+                    ApiFeedback {
+                        object_state,
+                        ..ApiFeedback::default()
+                    },
+                );
             }
             (Event::DriverRuns, Some((pod, _))) => pod.phase = Phase::Running,
-            (Event::DriverIsReady, Some((pod, _))) => (pod.phase, pod.ready) = (Phase::Running, true),
+            (Event::DriverIsReady, Some((pod, _))) => {
+                (pod.phase, pod.ready) = (Phase::Running, true)
+            }
             (Event::Executors(count), Some(_)) => self.executors = count,
             (Event::Executors(0), None) => self.executors = 0,
             (Event::Exit(_) | Event::Evict, Some((pod, status))) => {
-                let code = if let Event::Exit(code) = event { code } else { 137 };
+                let code = if let Event::Exit(code) = event {
+                    code
+                } else {
+                    137
+                };
                 let end = json!({"terminated": {"exitCode": code, "message": "password=hunter2"}});
                 *status = json!({"containerStatuses": [{"name": "spark-kubernetes-driver", "state": end}]});
-                (pod.phase, pod.ready) = (if code == 0 { Phase::Succeeded } else { Phase::Failed }, false);
-                let loss = PodLoss { at: self.now, reason: Reason::Disrupted, message: String::new() };
+                (pod.phase, pod.ready) = (
+                    if code == 0 {
+                        Phase::Succeeded
+                    } else {
+                        Phase::Failed
+                    },
+                    false,
+                );
+                let loss = PodLoss {
+                    at: self.now,
+                    reason: Reason::Disrupted,
+                    message: String::new(),
+                };
                 pod.loss = (event == Event::Evict).then_some(loss);
             }
             (Event::Clear, _) if !state.is_active() => (self.driver, self.executors) = (None, 0),
@@ -119,10 +207,27 @@ impl Play {
             let mut metadata = json!({"name": "train-0-driver", "uid": "driver"});
             metadata["labels"] = json!(owner().labels(self.record.attempt, "driver"));
             metadata["ownerReferences"] = json!([{"uid": owner().uid, "controller": true}]);
-            Arc::new(Object::new(GroupKind::POD, &read(&json!({"metadata": metadata, "status": status}))))
+            Arc::new(Object::new(
+                GroupKind::POD,
+                &read(&json!({"metadata": metadata, "status": status})),
+            ))
         });
-        let executors = (0..self.executors).map(|_| Pod { ready: true, ..self.pod("executors", Phase::Running) });
-        let pods = self.driver.iter().map(|(pod, _)| pod.clone()).chain(executors).map(Arc::new).collect();
-        Observed::new(&self.record, object.into_iter().collect(), pods, &self.feedback)
+        let executors = (0..self.executors).map(|_| Pod {
+            ready: true,
+            ..self.pod("executors", Phase::Running)
+        });
+        let pods = self
+            .driver
+            .iter()
+            .map(|(pod, _)| pod.clone())
+            .chain(executors)
+            .map(Arc::new)
+            .collect();
+        Observed::new(
+            &self.record,
+            object.into_iter().collect(),
+            pods,
+            &self.feedback,
+        )
     }
 }

@@ -10,8 +10,12 @@ use crate::testing::{first_spec, validate_items};
 
 /// `JOB` stands for a Job of two pods, and `POD` for a pod template.
 fn object(metadata: &str, components: &str) -> Raw {
-    let components = components.replace("JOB", &job(2, "cpu: 1")).replace("POD", &pod_template("cpu: 1"));
-    raw(&format!("{{metadata: {{name: aw, {metadata}}}, spec: {{components: {components}}}}}"))
+    let components = components
+        .replace("JOB", &job(2, "cpu: 1"))
+        .replace("POD", &pod_template("cpu: 1"));
+    raw(&format!(
+        "{{metadata: {{name: aw, {metadata}}}, spec: {{components: {components}}}}}"
+    ))
 }
 
 fn translate(metadata: &str, components: &str) -> Result<(Translation, ValidatedItems), SpecError> {

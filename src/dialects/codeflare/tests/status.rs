@@ -20,34 +20,62 @@ fn status(state: State, reason: Reason, remains: bool, before: &Value, second: i
         message: String::new(),
     });
     (record.state, record.reason) = (state, reason);
-    let observed = Observed { creating: remains, ..Observed::new(&record, vec![], vec![], &Default::default()) };
+    let observed = Observed {
+        creating: remains,
+        ..Observed::new(&record, vec![], vec![], &Default::default())
+    };
     let mut stored: Value = object("", "[template: JOB]").read().unwrap();
     stored["status"] = before.clone();
     let (object, now) = (&raw(&stored.to_string()), start + Span::seconds(second));
-    Codeflare::default().status(&Report { object, spec: &translation.spec, record: &record, observed: &observed, now })
+    Codeflare::default().status(&Report {
+        object,
+        spec: &translation.spec,
+        record: &record,
+        observed: &observed,
+        now,
+    })
 }
 
 #[test]
 fn a_wait_is_resetting_after_a_failure_and_otherwise_suspended() {
-    let phase = |state, reason, remains| status(state, reason, remains, &Value::Null, 0)["phase"].take();
+    let phase =
+        |state, reason, remains| status(state, reason, remains, &Value::Null, 0)["phase"].take();
     for state in [State::Requeuing, State::Pending] {
-        assert_eq!([true, false].map(|remains| phase(state, Reason::ItemFailed, remains)), ["Resetting"; 2]);
-        assert_eq!([true, false].map(|remains| phase(state, Reason::Preempted, remains)), ["Suspending", "Suspended"]);
+        assert_eq!(
+            [true, false].map(|remains| phase(state, Reason::ItemFailed, remains)),
+            ["Resetting"; 2]
+        );
+        assert_eq!(
+            [true, false].map(|remains| phase(state, Reason::Preempted, remains)),
+            ["Suspending", "Suspended"]
+        );
     }
-    assert_eq!(phase(State::Suspended, Reason::ItemFailed, false), "Suspended");
+    assert_eq!(
+        phase(State::Suspended, Reason::ItemFailed, false),
+        "Suspended"
+    );
 }
 
 #[test]
 fn becoming_unhealthy_and_suspending_are_each_told_once() {
     let running = status(State::Running, Reason::PodsUp, true, &Value::Null, 0);
     let told = |before: &Value, after: &Value| {
-        Vec::from_iter(Codeflare::default().events("aw", before, after).iter().map(|notice| notice.reason))
+        Vec::from_iter(
+            Codeflare::default()
+                .events("aw", before, after)
+                .iter()
+                .map(|notice| notice.reason),
+        )
     };
-    for (state, reason, event) in
-        [(State::Requeuing, Reason::ItemFailed, "Unhealthy"), (State::Suspended, Reason::Suspended, "Suspending")]
-    {
+    for (state, reason, event) in [
+        (State::Requeuing, Reason::ItemFailed, "Unhealthy"),
+        (State::Suspended, Reason::Suspended, "Suspending"),
+    ] {
         let next = status(state, reason, true, &running, 1);
-        assert_eq!((told(&running, &next), told(&next, &next)), (vec![event], vec![]));
+        assert_eq!(
+            (told(&running, &next), told(&next, &next)),
+            (vec![event], vec![])
+        );
     }
 }
 

@@ -34,8 +34,15 @@ fn as_raw(object: &Value) -> Raw {
 
 struct Made(Translation);
 
-fn try_make(settings: Settings, object: &Value, config_maps: &ConfigMaps) -> Result<Made, SpecError> {
-    let dialect = Kubeflow { settings, ..Kubeflow::default() };
+fn try_make(
+    settings: Settings,
+    object: &Value,
+    config_maps: &ConfigMaps,
+) -> Result<Made, SpecError> {
+    let dialect = Kubeflow {
+        settings,
+        ..Kubeflow::default()
+    };
     let (object, record) = (&as_raw(object), &Default::default());
     let translation = dialect.translate(&Context {
         object,
@@ -60,17 +67,30 @@ fn make(spec: &str) -> Made {
 impl Made {
     /// Null if there is no such item.
     fn object(&self, item: &str) -> Value {
-        let template = self.0.spec.items.iter().find(|each| each.name == item).and_then(|item| item.template.as_ref());
+        let template = self
+            .0
+            .spec
+            .items
+            .iter()
+            .find(|each| each.name == item)
+            .and_then(|item| item.template.as_ref());
         template.map_or(Value::Null, |template| template.tree().unwrap())
     }
 
     fn executor_template(&self) -> Value {
-        serde_json::from_str(self.object("executor-template")["data"]["podspec-configmap-key"].as_str().unwrap())
-            .unwrap()
+        serde_json::from_str(
+            self.object("executor-template")["data"]["podspec-configmap-key"]
+                .as_str()
+                .unwrap(),
+        )
+        .unwrap()
     }
 
     fn properties(&self) -> BTreeMap<String, String> {
-        let text = self.object("spark-conf")["data"]["spark.properties"].as_str().unwrap().to_owned();
+        let text = self.object("spark-conf")["data"]["spark.properties"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         defaults(&[("spark-defaults.conf".to_owned(), text)].into()).unwrap()
     }
 
@@ -79,11 +99,19 @@ impl Made {
     fn assert_properties(&self, expected: &str) {
         let properties = self.properties();
         for (key, value) in yaml::<BTreeMap<String, Value>>(expected) {
-            assert_eq!(json!(properties.get(&key.replace("K.", "spark.kubernetes."))), value, "{key}");
+            assert_eq!(
+                json!(properties.get(&key.replace("K.", "spark.kubernetes."))),
+                value,
+                "{key}"
+            );
         }
     }
 }
 
 fn names(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().map(|each| each["name"].as_str().unwrap()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|each| each["name"].as_str().unwrap())
+        .collect()
 }

@@ -11,42 +11,83 @@ fn attempt(object: &Value) -> Result<Vec<String>, SpecError> {
 
 #[test]
 fn an_error_starts_with_the_field() {
-    let entry = |port, format| format!("{{servicePort: {port}, servicePortName: a, ingressURLFormat: '{format}'}}");
+    let entry = |port, format| {
+        format!("{{servicePort: {port}, servicePortName: a, ingressURLFormat: '{format}'}}")
+    };
     let ingresses = |first, second| format!("driverIngressOptions: [{first}, {second}]");
     let cases = [
         ("type: Rust", "spec.type: "),
         ("sparkVersion: 2.4.5", "spec.sparkVersion: "),
-        ("image: ''", "spec.image: the executor has no image; set this, or spec.executor.image"),
+        (
+            "image: ''",
+            "spec.image: the executor has no image; set this, or spec.executor.image",
+        ),
         ("imagePullPolicy: Often", "spec.imagePullPolicy: "),
         ("mainApplicationFile: /pi.jar", "spec.mainApplicationFile: "),
         ("pythonVersion: '2'", "spec.pythonVersion: "),
         ("deps: {jars: [a.jar]}", "spec.deps.jars: "),
         ("driver: {memory: 1.5g}", "spec.driver.memory: "),
-        ("driver: {memoryLimit: 1g}", "spec.driver.memoryLimit: it is below the 1408Mi"),
+        (
+            "driver: {memoryLimit: 1g}",
+            "spec.driver.memoryLimit: it is below the 1408Mi",
+        ),
         ("driver: {memoryLimit: much}", "spec.driver.memoryLimit: "),
         (
             "driver: {coreLimit: 500m}",
             "spec.driver.coreLimit: the CPU limit is below the request, which spec.driver.cores",
         ),
-        ("driver: {labels: {spark-role: a}}", r#"spec.driver.labels["spark-role"]: "#),
+        (
+            "driver: {labels: {spark-role: a}}",
+            r#"spec.driver.labels["spark-role"]: "#,
+        ),
         (
             "driver: {sidecars: [{resources: {limits: {memory: 1g}}}]}",
             "spec.driver.sidecars[0].resources.limits.memory: ",
         ),
-        ("executor: {template: {spec: {containers: {}}}}", "spec.executor.template.spec.containers: "),
-        ("executor: {volumeMounts: [{name: spark-local-dir-1}]}", "spec.executor.volumeMounts[0]: "),
-        ("sparkConf: {spark.executor.memory: 1.5g}", r#"spec.sparkConf["spark.executor.memory"]: "#),
-        ("sparkConf: {spark.master: local}", r#"spec.sparkConf["spark.master"]: it is not allowed"#),
-        ("sparkConf: {spark.kubernetes.namespace: other}", r#"spec.sparkConf["spark.kubernetes.namespace"]: "#),
-        ("{nodeSelector: {a: b}, executor: {nodeSelector: {c: d}}}", "spec.nodeSelector: "),
-        ("sparkUIOptions: {servicePort: 0}", "spec.sparkUIOptions.servicePort: "),
+        (
+            "executor: {template: {spec: {containers: {}}}}",
+            "spec.executor.template.spec.containers: ",
+        ),
+        (
+            "executor: {volumeMounts: [{name: spark-local-dir-1}]}",
+            "spec.executor.volumeMounts[0]: ",
+        ),
+        (
+            "sparkConf: {spark.executor.memory: 1.5g}",
+            r#"spec.sparkConf["spark.executor.memory"]: "#,
+        ),
+        (
+            "sparkConf: {spark.master: local}",
+            r#"spec.sparkConf["spark.master"]: it is not allowed"#,
+        ),
+        (
+            "sparkConf: {spark.kubernetes.namespace: other}",
+            r#"spec.sparkConf["spark.kubernetes.namespace"]: "#,
+        ),
+        (
+            "{nodeSelector: {a: b}, executor: {nodeSelector: {c: d}}}",
+            "spec.nodeSelector: ",
+        ),
+        (
+            "sparkUIOptions: {servicePort: 0}",
+            "spec.sparkUIOptions.servicePort: ",
+        ),
         (
             "dynamicAllocation: {enabled: true, minExecutors: 3, maxExecutors: 2}",
             "spec.dynamicAllocation.minExecutors: it is more than spec.dynamicAllocation.maxExecutors",
         ),
-        (&ingresses(entry(1, "a"), entry(1, "b")), "spec.driverIngressOptions[1].servicePort: "),
-        (&ingresses(entry(1, "a"), entry(2, "a")), "spec.driverIngressOptions[1].ingressURLFormat: "),
-        (&ingresses(entry(1, "a"), entry(2, "")), "spec.driverIngressOptions[1].ingressURLFormat: "),
+        (
+            &ingresses(entry(1, "a"), entry(1, "b")),
+            "spec.driverIngressOptions[1].servicePort: ",
+        ),
+        (
+            &ingresses(entry(1, "a"), entry(2, "a")),
+            "spec.driverIngressOptions[1].ingressURLFormat: ",
+        ),
+        (
+            &ingresses(entry(1, "a"), entry(2, "")),
+            "spec.driverIngressOptions[1].ingressURLFormat: ",
+        ),
     ];
     for (spec, start) in cases {
         let error = attempt(&manifest(spec)).unwrap_err().to_string();
@@ -55,7 +96,13 @@ fn an_error_starts_with_the_field() {
     for name in ["1pi", "p.i", &"p".repeat(64)] {
         let mut object = manifest("{}");
         object["metadata"]["name"] = name.into();
-        assert!(attempt(&object).unwrap_err().to_string().starts_with("metadata.name: "), "{name}");
+        assert!(
+            attempt(&object)
+                .unwrap_err()
+                .to_string()
+                .starts_with("metadata.name: "),
+            "{name}"
+        );
     }
 }
 
@@ -67,19 +114,49 @@ fn what_has_no_effect_gets_one_warning_by_its_field() {
         ("type: Python", "spec.type"),
         ("failureRetries: 1", "spec.failureRetries"),
         ("retryInterval: 1", "spec.retryInterval"),
-        ("restartPolicy: {onFailureRetries: 1}", "spec.restartPolicy.onFailureRetries"),
+        (
+            "restartPolicy: {onFailureRetries: 1}",
+            "spec.restartPolicy.onFailureRetries",
+        ),
         ("batchScheduler: volcano", "spec.batchScheduler"),
-        ("batchSchedulerOptions: {resources: {cpu: 1}}", "spec.batchSchedulerOptions.resources"),
-        ("dynamicAllocation: {maxExecutors: 2}", "spec.dynamicAllocation"),
-        ("monitoring: {exposeDriverMetrics: true, exposeExecutorMetrics: true}", "spec.monitoring"),
-        ("driverPodDisruptionBudget: true", "spec.driverPodDisruptionBudget"),
-        ("sparkUIOptions: {ingressTLS: [{}]}", "spec.sparkUIOptions.ingressTLS"),
+        (
+            "batchSchedulerOptions: {resources: {cpu: 1}}",
+            "spec.batchSchedulerOptions.resources",
+        ),
+        (
+            "dynamicAllocation: {maxExecutors: 2}",
+            "spec.dynamicAllocation",
+        ),
+        (
+            "monitoring: {exposeDriverMetrics: true, exposeExecutorMetrics: true}",
+            "spec.monitoring",
+        ),
+        (
+            "driverPodDisruptionBudget: true",
+            "spec.driverPodDisruptionBudget",
+        ),
+        (
+            "sparkUIOptions: {ingressTLS: [{}]}",
+            "spec.sparkUIOptions.ingressTLS",
+        ),
         ("driver: {gpu: {name: a, quantity: 0}}", "spec.driver.gpu"),
-        ("driver: {volumeMounts: [{name: none}]}", "spec.driver.volumeMounts[0]"),
+        (
+            "driver: {volumeMounts: [{name: none}]}",
+            "spec.driver.volumeMounts[0]",
+        ),
         ("executor: {memoryLimit: 2g}", "spec.executor.memoryLimit"),
-        ("executor: {env: [{name: SPARK_USER}, {name: SPARK_OWN}]}", "spec.executor.env[0]"),
-        ("executor: {env: [{name: A, value: 'a$(SPARK_EXECUTOR_ID)'}]}", "spec.executor.env[0]"),
-        ("sparkConf: {spark.app.name: other}", r#"spec.sparkConf["spark.app.name"]"#),
+        (
+            "executor: {env: [{name: SPARK_USER}, {name: SPARK_OWN}]}",
+            "spec.executor.env[0]",
+        ),
+        (
+            "executor: {env: [{name: A, value: 'a$(SPARK_EXECUTOR_ID)'}]}",
+            "spec.executor.env[0]",
+        ),
+        (
+            "sparkConf: {spark.app.name: other}",
+            r#"spec.sparkConf["spark.app.name"]"#,
+        ),
         (
             "sparkConf: {spark.kubernetes.driver.podTemplateFile: /t}",
             r#"spec.sparkConf["spark.kubernetes.driver.podTemplateFile"]"#,
@@ -87,15 +164,23 @@ fn what_has_no_effect_gets_one_warning_by_its_field() {
     ];
     for (spec, field) in cases {
         let warnings = make(spec).0.warnings;
-        assert!(warnings.len() == 1 && warnings[0].starts_with(&format!("{field}: ")), "{spec}: {warnings:?}");
+        assert!(
+            warnings.len() == 1 && warnings[0].starts_with(&format!("{field}: ")),
+            "{spec}: {warnings:?}"
+        );
     }
 }
 
 /// Anything that JSON can hold, with the keys that the translation looks into.
 fn anything() -> impl Strategy<Value = Value> {
-    let keys =
-        "spec|metadata|labels|containers|name|env|ports|resources|limits|volumes|volumeMounts|emptyDir|nodeSelector";
-    let leaves = [json!("hunter2"), json!(20202), json!(true), json!(null), json!("spark-local-dir-1")];
+    let keys = "spec|metadata|labels|containers|name|env|ports|resources|limits|volumes|volumeMounts|emptyDir|nodeSelector";
+    let leaves = [
+        json!("hunter2"),
+        json!(20202),
+        json!(true),
+        json!(null),
+        json!("spark-local-dir-1"),
+    ];
     prop::sample::select(leaves.to_vec()).prop_recursive(5, 24, 3, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),

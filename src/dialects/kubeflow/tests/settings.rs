@@ -36,24 +36,34 @@ fn spark_conf_wins_over_top_level_fields_and_defaults_and_loses_to_the_rest() {
         sparkConf: {spark.kubernetes.memoryOverheadFactor: '0.3', spark.hadoop.a: conf, spark.driver.memory: 3g, \
         spark.executor.memory: 3g}}";
     let text = "spark.executor.memory 4g\nspark.executor.cores 4\nspark.master yarn";
-    let maps = [("conf".to_owned(), [("spark-defaults.conf".to_owned(), text.to_owned())].into())].into();
+    let maps = [(
+        "conf".to_owned(),
+        [("spark-defaults.conf".to_owned(), text.to_owned())].into(),
+    )]
+    .into();
     try_make(Settings::default(), &manifest(spec), &maps).unwrap().assert_properties(
         "{K.memoryOverheadFactor: '0.3', spark.hadoop.a: field, spark.driver.memory: 2g, spark.executor.memory: 3g, \
         spark.executor.cores: '4', spark.master: 'k8s://https://kubernetes.default.svc'}",
     );
-    assert_eq!(Kubeflow::default().config_map_names(&as_raw(&manifest(spec))), ["conf"]);
+    assert_eq!(
+        Kubeflow::default().config_map_names(&as_raw(&manifest(spec))),
+        ["conf"]
+    );
 }
 
 #[test]
 fn there_is_one_executor_unless_allocation_is_dynamic() {
     make("{}").assert_properties("spark.executor.instances: '1'");
-    make("sparkConf: {spark.dynamicAllocation.enabled: 'true'}").assert_properties("spark.executor.instances: null");
-    make("dynamicAllocation: {minExecutors: 2}").assert_properties("spark.dynamicAllocation.minExecutors: null");
-    make("dynamicAllocation: {enabled: true, minExecutors: 2, shuffleTrackingTimeout: 60}").assert_properties(
-        "{spark.executor.instances: null, spark.dynamicAllocation.minExecutors: '2', \
+    make("sparkConf: {spark.dynamicAllocation.enabled: 'true'}")
+        .assert_properties("spark.executor.instances: null");
+    make("dynamicAllocation: {minExecutors: 2}")
+        .assert_properties("spark.dynamicAllocation.minExecutors: null");
+    make("dynamicAllocation: {enabled: true, minExecutors: 2, shuffleTrackingTimeout: 60}")
+        .assert_properties(
+            "{spark.executor.instances: null, spark.dynamicAllocation.minExecutors: '2', \
         spark.dynamicAllocation.shuffleTracking.enabled: 'true', \
         spark.dynamicAllocation.shuffleTracking.timeout: '60'}",
-    );
+        );
 }
 
 #[test]
@@ -76,19 +86,33 @@ fn an_eviction_is_retried_only_if_the_policy_allows_some_second_run() {
     let never = restart("onFailureRetries: 3");
     assert!(never.policy == RestartPolicy::Never && never.rules.is_empty());
     let failures = |policy| restart(policy).rules.remove(0);
-    let counts_evictions = |policy| (failures(policy).limit, failures(policy).reasons.contains(&Reason::Disrupted));
+    let counts_evictions = |policy| {
+        (
+            failures(policy).limit,
+            failures(policy).reasons.contains(&Reason::Disrupted),
+        )
+    };
     assert_eq!(counts_evictions("type: OnFailure"), (Some(0), true));
-    assert_eq!(counts_evictions("type: OnFailure, onFailureRetries: 2"), (Some(2), false));
-    assert_eq!(counts_evictions("type: Always, onFailureRetries: 0"), (None, false));
+    assert_eq!(
+        counts_evictions("type: OnFailure, onFailureRetries: 2"),
+        (Some(2), false)
+    );
+    assert_eq!(
+        counts_evictions("type: Always, onFailureRetries: 0"),
+        (None, false)
+    );
 }
 
 #[test]
 fn the_revision_leaves_out_suspend_ttl_queue_and_priority() {
     let revision = |spec| Kubeflow::default().revision(&as_raw(&manifest(spec)));
-    let same =
-        "{suspend: true, timeToLiveSeconds: 1, deps: {}, batchSchedulerOptions: {queue: q, priorityClassName: p}}";
+    let same = "{suspend: true, timeToLiveSeconds: 1, deps: {}, batchSchedulerOptions: {queue: q, priorityClassName: p}}";
     assert_eq!(revision(same), revision("{}"));
-    for other in ["arguments: [a]", "driver: {priorityClassName: p}", "restartPolicy: {type: Always}"] {
+    for other in [
+        "arguments: [a]",
+        "driver: {priorityClassName: p}",
+        "restartPolicy: {type: Always}",
+    ] {
         assert_ne!(revision(other), revision("{}"), "{other}");
     }
 }

@@ -10,7 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::embedded::Embedded;
-pub use self::options::{DriverIngress, Exposure, Monitoring, Prometheus, RestartPolicy, RestartType};
+pub use self::options::{
+    DriverIngress, Exposure, Monitoring, Prometheus, RestartPolicy, RestartType,
+};
 pub use self::role::{Mount, Port, RoleSpec};
 
 use crate::spark::Role;

@@ -14,7 +14,15 @@ pub fn of_driver(schema: &mut Schema) {
 }
 
 pub fn of_executors(schema: &mut Schema) {
-    leave_out(schema, &["podName", "kubernetesMaster", "serviceAnnotations", "serviceLabels"]);
+    leave_out(
+        schema,
+        &[
+            "podName",
+            "kubernetesMaster",
+            "serviceAnnotations",
+            "serviceLabels",
+        ],
+    );
 }
 
 fn leave_out(schema: &mut Schema, names: &[&str]) {

@@ -6,7 +6,11 @@ use crate::spark::tests::application;
 use crate::spark::{Application, Program};
 
 fn program(resource: &str, main_class: &str) -> Program {
-    Program { resource: resource.into(), main_class: main_class.into(), ..Program::default() }
+    Program {
+        resource: resource.into(),
+        main_class: main_class.into(),
+        ..Program::default()
+    }
 }
 
 pub fn of(version: &str) -> Vec<(&'static str, Application)> {
@@ -23,7 +27,10 @@ pub fn of(version: &str) -> Vec<(&'static str, Application)> {
 }
 
 fn jvm() -> Application {
-    Application { name: "My_App (1)".into(), ..application("") }
+    Application {
+        name: "My_App (1)".into(),
+        ..application("")
+    }
 }
 
 /// Everything through settings.
@@ -98,13 +105,25 @@ fn python(version: &str) -> Application {
         K.executor.volumes.persistentVolumeClaim.spark-local-dir-a.mount.path /scratch
         K.executor.volumes.persistentVolumeClaim.spark-local-dir-a.options.claimName disk-SPARK_EXECUTOR_ID",
     );
-    app.conf.insert("spark.text".into(), "a=b:c #d \\ \\u0041 é😀\nspark.driver.memory=9g\n".into());
+    app.conf.insert(
+        "spark.text".into(),
+        "a=b:c #d \\ \\u0041 é😀\nspark.driver.memory=9g\n".into(),
+    );
     app.conf.insert("not.spark".into(), "dropped".into());
     if version.starts_with('4') {
-        app.conf.insert("spark.kubernetes.executor.label.id".into(), "{{APP_ID}}-{{EXECUTOR_ID}}".into());
+        app.conf.insert(
+            "spark.kubernetes.executor.label.id".into(),
+            "{{APP_ID}}-{{EXECUTOR_ID}}".into(),
+        );
     }
     let arguments = ["--input", "two words", ""].map(String::from).into();
-    Application { program: Program { arguments, ..program("http://files/job.py", "") }, ..app }
+    Application {
+        program: Program {
+            arguments,
+            ..program("http://files/job.py", "")
+        },
+        ..app
+    }
 }
 
 /// Templates, conf directories and Kerberos.
@@ -156,7 +175,11 @@ fn r() -> Application {
         K.driver.volumes.persistentVolumeClaim.data.label.backup never
         K.driver.volumes.persistentVolumeClaim.data.annotation.example.com/note kept",
     );
-    let files = [("spark-defaults.conf", defaults), ("pools.xml", "<allocations/>"), ("pools.xml.template", "")];
+    let files = [
+        ("spark-defaults.conf", defaults),
+        ("pools.xml", "<allocations/>"),
+        ("pools.xml.template", ""),
+    ];
     Application {
         program: program("local:///job.R", ""),
         driver_template: yaml(template),
@@ -195,5 +218,8 @@ fn local() -> Application {
         spark.kerberos.keytab local:///etc/keytab
         spark.kerberos.principal alice",
     );
-    Application { program: program("spark-internal", "org.example.Server"), ..app }
+    Application {
+        program: program("spark-internal", "org.example.Server"),
+        ..app
+    }
 }

@@ -17,7 +17,11 @@ pub struct Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [field, theirs, ours] = &self.cells;
-        write!(out, "{field}: Spark {theirs:?}, Muster {ours:?} ({})", self.case)
+        write!(
+            out,
+            "{field}: Spark {theirs:?}, Muster {ours:?} ({})",
+            self.case
+        )
     }
 }
 
@@ -27,29 +31,49 @@ pub struct Row([&'static str; 3]);
 
 impl Row {
     pub fn covers(&self, difference: &Difference) -> bool {
-        let fits =
-            |(pattern, cell): (&&str, &String)| (cell == ABSENT) == (*pattern == ABSENT) && matches(pattern, cell);
+        let fits = |(pattern, cell): (&&str, &String)| {
+            (cell == ABSENT) == (*pattern == ABSENT) && matches(pattern, cell)
+        };
         self.0.iter().zip(&difference.cells).all(fits)
     }
 }
 
 /// `*` stands for any text.
 fn matches(pattern: &str, text: &str) -> bool {
-    let Some((start, pattern)) = pattern.split_once('*') else { return pattern == text };
-    let Some(text) = text.strip_prefix(start) else { return false };
-    (0..=text.len()).any(|skipped| text.get(skipped..).is_some_and(|rest| matches(pattern, rest)))
+    let Some((start, pattern)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let Some(text) = text.strip_prefix(start) else {
+        return false;
+    };
+    (0..=text.len()).any(|skipped| {
+        text.get(skipped..)
+            .is_some_and(|rest| matches(pattern, rest))
+    })
 }
 
 pub fn listed() -> Vec<Row> {
-    let (_, table) = MANUAL.split_once("| field | spark-submit | Muster | reason |").unwrap();
+    let (_, table) = MANUAL
+        .split_once("| field | spark-submit | Muster | reason |")
+        .unwrap();
     let row = |line: &'static str| {
-        let cells: Vec<_> = line.split('|').map(|cell| cell.trim().trim_matches('`')).collect();
+        let cells: Vec<_> = line
+            .split('|')
+            .map(|cell| cell.trim().trim_matches('`'))
+            .collect();
         match cells[..] {
-            ["", field, theirs, ours, reason, ""] if !reason.is_empty() => Row([field, theirs, ours]),
+            ["", field, theirs, ours, reason, ""] if !reason.is_empty() => {
+                Row([field, theirs, ours])
+            }
             _ => panic!("not a difference with its reason: {line}"),
         }
     };
-    table.lines().skip(2).take_while(|line| line.starts_with('|')).map(row).collect()
+    table
+        .lines()
+        .skip(2)
+        .take_while(|line| line.starts_with('|'))
+        .map(row)
+        .collect()
 }
 
 pub fn differences(case: &str, theirs: &Value, ours: &Value) -> Vec<Difference> {
@@ -60,8 +84,12 @@ pub fn differences(case: &str, theirs: &Value, ours: &Value) -> Vec<Difference> 
     });
     let paths: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
     let difference = |path: &String| {
-        let [theirs, ours] = [&theirs, &ours].map(|fields| fields.get(path).map_or(ABSENT, String::as_str).to_owned());
-        (theirs != ours).then(|| Difference { case: case.to_owned(), cells: [path[1..].to_owned(), theirs, ours] })
+        let [theirs, ours] = [&theirs, &ours]
+            .map(|fields| fields.get(path).map_or(ABSENT, String::as_str).to_owned());
+        (theirs != ours).then(|| Difference {
+            case: case.to_owned(),
+            cells: [path[1..].to_owned(), theirs, ours],
+        })
     };
     paths.into_iter().filter_map(difference).collect()
 }
@@ -72,20 +100,28 @@ fn flatten(path: &str, tree: &Value, fields: &mut BTreeMap<String, String>) {
         Value::Null => {}
         Value::Bool(false) if path.ends_with(".readOnly") => {}
         Value::String(text) if text.is_empty() && !path.starts_with(".properties") => {}
-        Value::Object(entries) => {
-            entries.iter().for_each(|(key, each)| flatten(&format!("{path}.{key}"), each, fields))
-        }
+        Value::Object(entries) => entries
+            .iter()
+            .for_each(|(key, each)| flatten(&format!("{path}.{key}"), each, fields)),
         Value::Array(elements) => {
             let mut seen = BTreeSet::new();
             for (index, element) in elements.iter().enumerate() {
                 let name = element["name"].as_str().or(element["key"].as_str());
-                let name = name.filter(|name| seen.insert(*name)).map_or(index.to_string(), str::to_owned);
+                let name = name
+                    .filter(|name| seen.insert(*name))
+                    .map_or(index.to_string(), str::to_owned);
                 flatten(&format!("{path}[{name}]"), element, fields);
             }
             // The order of these matters. Spark orders a family of settings by hash, so the cases number theirs.
-            if path.starts_with(".driver") && (path.ends_with(".env") || path.ends_with(".containers")) {
-                let names = elements.iter().filter_map(|element| element["name"].as_str());
-                let names: Vec<_> = names.map(|name| name.trim_end_matches(char::is_numeric)).collect();
+            if path.starts_with(".driver")
+                && (path.ends_with(".env") || path.ends_with(".containers"))
+            {
+                let names = elements
+                    .iter()
+                    .filter_map(|element| element["name"].as_str());
+                let names: Vec<_> = names
+                    .map(|name| name.trim_end_matches(char::is_numeric))
+                    .collect();
                 fields.insert(format!("{path}.order"), names.join(" "));
             }
         }
@@ -97,12 +133,23 @@ fn flatten(path: &str, tree: &Value, fields: &mut BTreeMap<String, String>) {
 /// The default scratch folder ends in a random number in Spark, and in the application's id in Muster.
 fn without_chance(text: &str) -> String {
     let folder = "/var/data/spark-";
-    if text.starts_with(folder) { folder } else { text }.to_owned()
+    if text.starts_with(folder) {
+        folder
+    } else {
+        text
+    }
+    .to_owned()
 }
 
 #[test]
 fn only_the_very_difference_that_is_listed_passes() {
-    let found = |theirs, ours| differences("", &muster_api::testing::yaml(theirs), &muster_api::testing::yaml(ours));
+    let found = |theirs, ours| {
+        differences(
+            "",
+            &muster_api::testing::yaml(theirs),
+            &muster_api::testing::yaml(ours),
+        )
+    };
     let row = Row(["a.*", ABSENT, "1"]);
     assert!(row.covers(&found("{}", "{a: {b: 1}}")[0]));
     assert!(!row.covers(&found("{}", "{a: {b: 2}}")[0]));

@@ -35,7 +35,12 @@ impl MockApi {
 fn answer(mut stream: &TcpStream, written: &Sender<Value>) -> std::io::Result<()> {
     let mut request = BufReader::new(stream);
     let mut length = 0;
-    for line in request.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()) {
+    for line in request
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+    {
         if let Some(number) = line.to_ascii_lowercase().strip_prefix("content-length:") {
             length = number.trim().parse().unwrap();
         }
@@ -48,9 +53,15 @@ fn answer(mut stream: &TcpStream, written: &Sender<Value>) -> std::io::Result<()
             object["metadata"]["uid"] = "1".into();
             ("200 OK", object)
         }
-        Err(_) => ("404 Not Found", json!({"apiVersion": "v1", "kind": "Status", "code": 404})),
+        Err(_) => (
+            "404 Not Found",
+            json!({"apiVersion": "v1", "kind": "Status", "code": 404}),
+        ),
     };
     let reply = reply.to_string();
-    let headers = format!("Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close", reply.len());
+    let headers = format!(
+        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
+        reply.len()
+    );
     write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{reply}")
 }

@@ -24,12 +24,22 @@ const VERSIONS: [&str; 4] = ["3.5.7", "4.0.1", "4.1.1", "4.2.0"];
 fn muster_creates_what_spark_submit_creates_but_for_the_listed_differences() {
     let releases = Spark::install(&VERSIONS);
     let found: Vec<Difference> = std::thread::scope(|scope| {
-        let halves = releases.chunks(2).map(|half| scope.spawn(|| half.iter().flat_map(run_cases).collect::<Vec<_>>()));
-        halves.collect::<Vec<_>>().into_iter().flat_map(|half| half.join().unwrap()).collect()
+        let halves = releases
+            .chunks(2)
+            .map(|half| scope.spawn(|| half.iter().flat_map(run_cases).collect::<Vec<_>>()));
+        halves
+            .collect::<Vec<_>>()
+            .into_iter()
+            .flat_map(|half| half.join().unwrap())
+            .collect()
     });
     let listed = compare::listed();
-    let unlisted = found.iter().filter(|difference| !listed.iter().any(|row| row.covers(difference)));
-    let vanished = listed.iter().filter(|row| !found.iter().any(|difference| row.covers(difference)));
+    let unlisted = found
+        .iter()
+        .filter(|difference| !listed.iter().any(|row| row.covers(difference)));
+    let vanished = listed
+        .iter()
+        .filter(|row| !found.iter().any(|difference| row.covers(difference)));
     let faults: BTreeSet<_> = unlisted
         .map(|each| format!("unlisted: {each}"))
         .chain(vanished.map(|row| format!("vanished: {row:?}")))
@@ -42,10 +52,13 @@ fn run_cases(spark: &Spark) -> Vec<Difference> {
     for (name, mut app) in cases::of(&spark.version) {
         let theirs = by_purpose(spark.submit(&mut app));
         take_the_random_choices(&mut app, &theirs);
-        let submission = app.submit().unwrap_or_else(|problem| panic!("{name}: {problem}"));
+        let submission = app
+            .submit()
+            .unwrap_or_else(|problem| panic!("{name}: {problem}"));
         runs.push((name, theirs, objects(&submission), submission));
     }
-    let read = spark.read_as_the_driver(runs.iter().flat_map(|(_, theirs, ours, _)| [theirs, ours]));
+    let read =
+        spark.read_as_the_driver(runs.iter().flat_map(|(_, theirs, ours, _)| [theirs, ours]));
     let mut found = Vec::new();
     for ((name, mut theirs, mut ours, submission), read) in runs.into_iter().zip(read.chunks(2)) {
         for (objects, read) in [&mut theirs, &mut ours].into_iter().zip(read) {
@@ -56,10 +69,16 @@ fn run_cases(spark: &Spark) -> Vec<Difference> {
             objects["executor"] = read["executor"].clone();
         }
         if let Some(executors) = &submission.executors {
-            theirs["booked"] = json!({"pod": shape_of(&read[1]["executor"]), "initial": read[1]["initial"]});
-            ours["booked"] = json!({"pod": shape_of(&executors.shape), "initial": executors.scale.initial});
+            theirs["booked"] =
+                json!({"pod": shape_of(&read[1]["executor"]), "initial": read[1]["initial"]});
+            ours["booked"] =
+                json!({"pod": shape_of(&executors.shape), "initial": executors.scale.initial});
         }
-        found.extend(differences(&format!("{name} on {}", spark.version), &theirs, &ours));
+        found.extend(differences(
+            &format!("{name} on {}", spark.version),
+            &theirs,
+            &ours,
+        ));
     }
     found
 }
@@ -85,30 +104,58 @@ fn by_purpose(objects: Vec<Value>) -> Value {
 }
 
 fn objects(submission: &Submission) -> Value {
-    let templates = submission.clone().into_items().into_iter().filter_map(|item| item.template);
+    let templates = submission
+        .clone()
+        .into_items()
+        .into_iter()
+        .filter_map(|item| item.template);
     by_purpose(templates.map(|template| template.tree().unwrap()).collect())
 }
 
 /// What `spark-submit` draws at random, a dialect chooses.
 fn take_the_random_choices(app: &mut Application, theirs: &Value) {
-    let name = |purpose: &str| theirs[purpose]["metadata"]["name"].as_str().unwrap().to_owned();
-    app.id = theirs["driver"]["metadata"]["labels"]["spark-app-selector"].as_str().unwrap().to_owned();
+    let name = |purpose: &str| {
+        theirs[purpose]["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    app.id = theirs["driver"]["metadata"]["labels"]["spark-app-selector"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     app.names = super::Names::with_prefix(name("service").strip_suffix("-driver-svc").unwrap());
     app.names.conf_map = name("conf");
-    let properties = super::properties::read(theirs["conf"]["data"]["spark.properties"].as_str().unwrap()).unwrap();
+    let properties =
+        super::properties::read(theirs["conf"]["data"]["spark.properties"].as_str().unwrap())
+            .unwrap();
     app.submit_time = properties["spark.app.submitTime"].parse().unwrap();
 }
 
 /// An executor without what has no bearing on its size or its place.
 fn shape_of(executor: &Value) -> Value {
-    let is_kept = |volume: &&Value| volume["name"] != "spark-conf-volume-exec" && volume["name"] != "hadoop-properties";
+    let is_kept = |volume: &&Value| {
+        volume["name"] != "spark-conf-volume-exec" && volume["name"] != "hadoop-properties"
+    };
     let mut spec = executor["spec"].clone();
-    spec["volumes"] = elements(&spec["volumes"]).iter().filter(is_kept).cloned().collect();
+    spec["volumes"] = elements(&spec["volumes"])
+        .iter()
+        .filter(is_kept)
+        .cloned()
+        .collect();
     for field in ["hostname", "terminationGracePeriodSeconds"] {
         spec[field].take();
     }
-    let container = spec["containers"].as_array_mut().unwrap().last_mut().unwrap();
-    container["volumeMounts"] = elements(&container["volumeMounts"]).iter().filter(is_kept).cloned().collect();
+    let container = spec["containers"]
+        .as_array_mut()
+        .unwrap()
+        .last_mut()
+        .unwrap();
+    container["volumeMounts"] = elements(&container["volumeMounts"])
+        .iter()
+        .filter(is_kept)
+        .cloned()
+        .collect();
     for field in ["args", "env", "resizePolicy"] {
         container[field].take();
     }

@@ -14,7 +14,11 @@ fn spark_defaults_apply_beneath_the_settings_and_other_files_are_mounted() {
     let submission = app.submit().unwrap();
     assert_eq!(properties_of(&submission)["spark.driver.memory"], "2g");
     assert_eq!(submission.executors.as_ref().unwrap().scale.minimum, 5);
-    let files: Vec<_> = submission.conf_map["data"].as_object().unwrap().keys().collect();
+    let files: Vec<_> = submission.conf_map["data"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .collect();
     assert_eq!(files, ["log4j2.properties", "spark.properties"]);
     assert_eq!(warned(&submission), ["the Spark conf directory"]);
 }
@@ -22,26 +26,50 @@ fn spark_defaults_apply_beneath_the_settings_and_other_files_are_mounted() {
 #[test]
 fn packages_get_a_writable_ivy_folder_unless_one_is_named() {
     let submission = submit("spark.jars.packages a:b:1");
-    let mounts = spark_container(&submission.driver)["volumeMounts"].as_array().unwrap();
-    assert!(mounts.iter().any(|mount| mount["mountPath"] == properties_of(&submission)["spark.jars.ivy"]));
+    let mounts = spark_container(&submission.driver)["volumeMounts"]
+        .as_array()
+        .unwrap();
+    assert!(
+        mounts
+            .iter()
+            .any(|mount| mount["mountPath"] == properties_of(&submission)["spark.jars.ivy"])
+    );
     assert_eq!(properties_of(&submission)["spark.jars.packages"], "a:b:1");
-    assert!(!submit("spark.jars.packages a:b:1; spark.jars.ivy /tmp/ivy").driver.to_string().contains("ivy"));
+    assert!(
+        !submit("spark.jars.packages a:b:1; spark.jars.ivy /tmp/ivy")
+            .driver
+            .to_string()
+            .contains("ivy")
+    );
 }
 
 #[test]
 fn pods_get_no_service_variables_unless_their_template_asks() {
-    let app = Application { driver_template: yaml("{spec: {enableServiceLinks: true}}"), ..application("") };
+    let app = Application {
+        driver_template: yaml("{spec: {enableServiceLinks: true}}"),
+        ..application("")
+    };
     let submission = app.submit().unwrap();
     assert_eq!(submission.driver["spec"]["enableServiceLinks"], true);
-    assert_eq!(template_of(&submission)["spec"]["enableServiceLinks"], false);
+    assert_eq!(
+        template_of(&submission)["spec"]["enableServiceLinks"],
+        false
+    );
 }
 
 #[test]
 fn an_older_spark_gets_a_warning_and_hadoops_files_through_the_template() {
-    let app = Application { version: "3.3.1".into(), hadoop_files: yaml("{core-site.xml: a}"), ..application("") };
+    let app = Application {
+        version: "3.3.1".into(),
+        hadoop_files: yaml("{core-site.xml: a}"),
+        ..application("")
+    };
     let submission = app.submit().unwrap();
     assert_eq!(warned(&submission), ["the Spark version"]);
-    assert_eq!(template_of(&submission)["spec"]["volumes"][0]["configMap"]["name"], app.names.hadoop_map);
+    assert_eq!(
+        template_of(&submission)["spec"]["volumes"][0]["configMap"]["name"],
+        app.names.hadoop_map
+    );
 }
 
 #[test]
@@ -50,13 +78,23 @@ fn the_driver_looks_for_a_main_class_only_in_a_jar_that_it_fetches() {
     app.program.main_class.clear();
     assert_eq!(app.submit().unwrap_err().setting, Setting::MainClass);
     app.program.resource = "s3a://a/pi.jar".into();
-    let expected: Value = yaml("[driver, --properties-file, /opt/spark/conf/spark.properties, 's3a://a/pi.jar']");
-    assert_eq!(spark_container(&app.submit().unwrap().driver)["args"], expected);
+    let expected: Value =
+        yaml("[driver, --properties-file, /opt/spark/conf/spark.properties, 's3a://a/pi.jar']");
+    assert_eq!(
+        spark_container(&app.submit().unwrap().driver)["args"],
+        expected
+    );
 }
 
 #[test]
 fn the_ui_port_is_known_unless_it_is_off_or_random() {
-    let ports = ["", "spark.ui.port 80", "spark.ui.port 0", "spark.ui.enabled false"].map(|each| submit(each).ui_port);
+    let ports = [
+        "",
+        "spark.ui.port 80",
+        "spark.ui.port 0",
+        "spark.ui.enabled false",
+    ]
+    .map(|each| submit(each).ui_port);
     assert_eq!(ports, [Some(4040), Some(80), None, None]);
 }
 

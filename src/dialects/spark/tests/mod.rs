@@ -12,20 +12,30 @@ use super::{Application, Files, Names, Program, Submission, properties};
 
 /// `K.` stands for `spark.kubernetes.`
 fn full(key: &str) -> String {
-    key.strip_prefix("K.").map_or(key.to_owned(), |rest| format!("spark.kubernetes.{rest}"))
+    key.strip_prefix("K.")
+        .map_or(key.to_owned(), |rest| format!("spark.kubernetes.{rest}"))
 }
 
 /// A JVM application on Spark 4.0, with settings written as in `spark-defaults.conf`, where `;` also ends a line.
 pub fn application(settings: &str) -> Application {
-    let settings = properties::read(&format!("K.container.image spark\n{settings}").replace(';', "\n")).unwrap();
+    let settings =
+        properties::read(&format!("K.container.image spark\n{settings}").replace(';', "\n"))
+            .unwrap();
     Application {
         version: "4.0.1".into(),
         namespace: "team".into(),
         name: "pi".into(),
         id: "pi-0".into(),
         names: Names::with_prefix("pi-0"),
-        program: Program { resource: "local:///pi.jar".into(), main_class: "Pi".into(), ..Program::default() },
-        conf: settings.into_iter().map(|(key, value)| (full(&key), value)).collect(),
+        program: Program {
+            resource: "local:///pi.jar".into(),
+            main_class: "Pi".into(),
+            ..Program::default()
+        },
+        conf: settings
+            .into_iter()
+            .map(|(key, value)| (full(&key), value))
+            .collect(),
         ..Application::default()
     }
 }
@@ -35,7 +45,12 @@ fn submit(settings: &str) -> Submission {
 }
 
 fn properties_of(submission: &Submission) -> Files {
-    properties::read(submission.conf_map["data"]["spark.properties"].as_str().unwrap()).unwrap()
+    properties::read(
+        submission.conf_map["data"]["spark.properties"]
+            .as_str()
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 fn template_of(submission: &Submission) -> Value {
@@ -44,9 +59,17 @@ fn template_of(submission: &Submission) -> Value {
 }
 
 fn warned(submission: &Submission) -> Vec<String> {
-    submission.warnings.iter().map(|warning| warning.setting.to_string()).collect()
+    submission
+        .warnings
+        .iter()
+        .map(|warning| warning.setting.to_string())
+        .collect()
 }
 
 fn spark_container(pod: &Value) -> &Value {
-    pod["spec"]["containers"].as_array().unwrap().last().unwrap()
+    pod["spec"]["containers"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap()
 }

@@ -79,8 +79,15 @@ fn first_key(settings: &str) -> String {
 #[test]
 fn a_setting_that_cannot_work_is_refused_by_its_key() {
     for settings in REFUSED {
-        let blamed = application(settings).submit().map_err(|problem| problem.setting).err();
-        assert_eq!(blamed, Some(Setting::Key(first_key(settings))), "{settings}");
+        let blamed = application(settings)
+            .submit()
+            .map_err(|problem| problem.setting)
+            .err();
+        assert_eq!(
+            blamed,
+            Some(Setting::Key(first_key(settings))),
+            "{settings}"
+        );
     }
 }
 
@@ -100,13 +107,29 @@ fn the_other_parts_of_an_application_are_refused_by_name() {
         app.submit().unwrap_err().setting
     };
     assert_eq!(blamed(|app| app.version = "2.4.5".into()), Setting::Version);
-    assert_eq!(blamed(|app| app.program.resource = "/opt/pi.jar".into()), Setting::Resource);
-    assert_eq!(blamed(|app| app.program = Program::default()), Setting::Resource);
-    assert_eq!(blamed(|app| app.id = "a".repeat(64)), Setting::Key("spark.app.id".into()));
-    assert_eq!(blamed(|app| app.hadoop_files = yaml("{a: b}")), Setting::Key(full("K.hadoop.configMapName")));
-    assert_eq!(blamed(|app| app.conf_files = yaml(r"spark-defaults.conf: spark.a C:\users")), Setting::ConfFiles);
     assert_eq!(
-        blamed(|app| app.executor_template = yaml("{spec: {containers: [{resources: {limits: {cpu: 0.5}}}]}}")),
+        blamed(|app| app.program.resource = "/opt/pi.jar".into()),
+        Setting::Resource
+    );
+    assert_eq!(
+        blamed(|app| app.program = Program::default()),
+        Setting::Resource
+    );
+    assert_eq!(
+        blamed(|app| app.id = "a".repeat(64)),
+        Setting::Key("spark.app.id".into())
+    );
+    assert_eq!(
+        blamed(|app| app.hadoop_files = yaml("{a: b}")),
+        Setting::Key(full("K.hadoop.configMapName"))
+    );
+    assert_eq!(
+        blamed(|app| app.conf_files = yaml(r"spark-defaults.conf: spark.a C:\users")),
+        Setting::ConfFiles
+    );
+    assert_eq!(
+        blamed(|app| app.executor_template =
+            yaml("{spec: {containers: [{resources: {limits: {cpu: 0.5}}}]}}")),
         Setting::Template(Role::Executor)
     );
 }
@@ -114,10 +137,16 @@ fn the_other_parts_of_an_application_are_refused_by_name() {
 #[test]
 fn a_message_says_what_to_write_instead() {
     assert_eq!(
-        application("spark.driver.memory 1.5g").submit().unwrap_err().to_string(),
+        application("spark.driver.memory 1.5g")
+            .submit()
+            .unwrap_err()
+            .to_string(),
         "spark.driver.memory: it must be a whole number and a unit with no space between, such as 1536m or 2g"
     );
-    let app = Application { driver_template: yaml("{spec: {containers: [{env: {A: b}}]}}"), ..application("") };
+    let app = Application {
+        driver_template: yaml("{spec: {containers: [{env: {A: b}}]}}"),
+        ..application("")
+    };
     assert_eq!(
         app.submit().unwrap_err().to_string(),
         "the driver's pod template: spec.containers[0].env must be a list"
@@ -130,19 +159,31 @@ fn the_files_extension_wins_over_the_declared_type() {
     app.program.language = Some(Language::Python);
     let submission = app.submit().unwrap();
     assert_eq!(warned(&submission), ["the application's type"]);
-    assert_eq!(properties_of(&submission)["spark.kubernetes.resource.type"], "java");
+    assert_eq!(
+        properties_of(&submission)["spark.kubernetes.resource.type"],
+        "java"
+    );
 }
 
 #[test]
 fn no_problem_quotes_a_value() {
     for settings in REFUSED.iter().chain(IGNORED) {
         let mut app = application(settings);
-        app.conf.insert(first_key(settings), "user:hunter2@host".into());
+        app.conf
+            .insert(first_key(settings), "user:hunter2@host".into());
         app.conf.insert("password=hunter2".into(), String::new());
         app.conf_files = yaml(r#"spark-defaults.conf: "spark.key\nhunter2""#);
-        assert!(!format!("{:?}", app.submit()).contains("hunter2"), "{settings}");
+        assert!(
+            !format!("{:?}", app.submit()).contains("hunter2"),
+            "{settings}"
+        );
     }
-    assert!(!submit("K.authenticate.submission.oauthToken hunter2").conf_map.to_string().contains("hunter2"));
+    assert!(
+        !submit("K.authenticate.submission.oauthToken hunter2")
+            .conf_map
+            .to_string()
+            .contains("hunter2")
+    );
 }
 
 fn any_template() -> impl Strategy<Value = Value> {
@@ -151,10 +192,22 @@ fn any_template() -> impl Strategy<Value = Value> {
                          spec/nodeName spec/containers spec/schedulingGates spec/imagePullSecrets 0 0/name 0/env \
                          0/args 0/ports 0/volumeMounts 0/resources 0/resources/limits 0/resources/limits/cpu \
                          0/resources/requests";
-    let values = vec![json!(null), json!(1), json!("a"), json!([]), json!([null]), json!([[]]), json!({"a": "b"})];
+    let values = vec![
+        json!(null),
+        json!(1),
+        json!("a"),
+        json!([]),
+        json!([null]),
+        json!([[]]),
+        json!({"a": "b"}),
+    ];
     (select(PATHS.split(' ').collect::<Vec<_>>()), select(values)).prop_map(|(path, value)| {
         let wrap = |inner: Value, key: &str| {
-            if key == "0" { json!({"spec": {"containers": [inner]}}) } else { json!({key: inner}) }
+            if key == "0" {
+                json!({"spec": {"containers": [inner]}})
+            } else {
+                json!({key: inner})
+            }
         };
         path.rsplit('/').fold(value, wrap)
     })

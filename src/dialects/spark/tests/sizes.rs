@@ -4,12 +4,22 @@ use super::*;
 
 /// The driver's memory and an executor's.
 fn memory(version: &str, file: &str, settings: &str) -> [String; 2] {
-    let mut app = Application { version: version.into(), ..application(settings) };
+    let mut app = Application {
+        version: version.into(),
+        ..application(settings)
+    };
     app.program.resource = format!("local:///{file}");
     let submission = app.submit().unwrap();
-    [&submission.driver, &submission.executors.as_ref().unwrap().shape].map(|pod| {
+    [
+        &submission.driver,
+        &submission.executors.as_ref().unwrap().shape,
+    ]
+    .map(|pod| {
         let resources = &spark_container(pod)["resources"];
-        assert_eq!(resources["requests"]["memory"], resources["limits"]["memory"]);
+        assert_eq!(
+            resources["requests"]["memory"],
+            resources["limits"]["memory"]
+        );
         resources["requests"]["memory"].as_str().unwrap().to_owned()
     })
 }
@@ -17,15 +27,28 @@ fn memory(version: &str, file: &str, settings: &str) -> [String; 2] {
 #[test]
 fn python_and_r_get_a_larger_overhead_than_the_jvm() {
     assert_eq!(memory("4.0.1", "a.jar", ""), ["1408Mi", "1408Mi"]);
-    assert_eq!(memory("4.0.1", "a.py", "spark.executor.memory 2g"), ["1433Mi", "2867Mi"]);
-    assert_eq!(memory("3.5.7", "a.R", "spark.driver.memory 4g"), ["5734Mi", "1433Mi"]);
+    assert_eq!(
+        memory("4.0.1", "a.py", "spark.executor.memory 2g"),
+        ["1433Mi", "2867Mi"]
+    );
+    assert_eq!(
+        memory("3.5.7", "a.R", "spark.driver.memory 4g"),
+        ["5734Mi", "1433Mi"]
+    );
 }
 
 #[test]
 fn a_given_overhead_beats_the_roles_factor_which_beats_the_shared_one() {
     let factors = "K.memoryOverheadFactor 1; spark.driver.memoryOverheadFactor 0.5";
     assert_eq!(memory("4.0.1", "a.py", factors), ["1536Mi", "2048Mi"]);
-    assert_eq!(memory("4.0.1", "a.py", &format!("{factors}; spark.driver.memoryOverhead 0m"))[0], "1024Mi");
+    assert_eq!(
+        memory(
+            "4.0.1",
+            "a.py",
+            &format!("{factors}; spark.driver.memoryOverhead 0m")
+        )[0],
+        "1024Mi"
+    );
 }
 
 #[test]
@@ -39,7 +62,11 @@ fn only_executors_add_off_heap_memory_and_only_pythons_add_its_own() {
     let settings = "spark.executor.pyspark.memory 256m; spark.memory.offHeap.size 134217728";
     assert_eq!(memory("4.0.1", "a.py", settings), ["1433Mi", "1689Mi"]);
     assert_eq!(
-        memory("4.0.1", "a.jar", &format!("{settings}; spark.memory.offHeap.enabled TRUE")),
+        memory(
+            "4.0.1",
+            "a.jar",
+            &format!("{settings}; spark.memory.offHeap.enabled TRUE")
+        ),
         ["1408Mi", "1536Mi"]
     );
 }
@@ -53,10 +80,17 @@ fn the_least_overhead_can_be_set_from_spark_4_on() {
 
 #[test]
 fn the_cpu_request_is_the_cores_unless_it_is_given() {
-    let submission = submit("spark.driver.cores 2; spark.executor.cores 4; K.executor.request.cores 0.5");
-    assert_eq!(spark_container(&submission.driver)["resources"]["requests"]["cpu"], "2");
+    let submission =
+        submit("spark.driver.cores 2; spark.executor.cores 4; K.executor.request.cores 0.5");
+    assert_eq!(
+        spark_container(&submission.driver)["resources"]["requests"]["cpu"],
+        "2"
+    );
     let resources = &spark_container(&submission.executors.as_ref().unwrap().shape)["resources"];
-    assert_eq!((&resources["requests"]["cpu"], &resources["limits"]["cpu"]), (&"500m".into(), &Value::Null));
+    assert_eq!(
+        (&resources["requests"]["cpu"], &resources["limits"]["cpu"]),
+        (&"500m".into(), &Value::Null)
+    );
 }
 
 proptest! {

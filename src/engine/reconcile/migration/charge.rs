@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use muster_api::{Span, Time};
 use muster_dialects::migration::Progress;
-use muster_dispatch::{BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, Queues, SortKey, queue_name};
+use muster_dispatch::{
+    BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, Queues, SortKey, queue_name,
+};
 use muster_workload::view::Pod;
 
 use super::inherited::Inherited;
@@ -26,10 +28,19 @@ pub fn charge(
     out: &mut Outbox,
 ) {
     let request = booking_request(known, pods, settings, cache, dispatcher.queues(), out);
-    let (queue, now) = (request.as_ref().map(|request| request.queues.queue.clone()), out.clock().now);
+    let (queue, now) = (
+        request.as_ref().map(|request| request.queues.queue.clone()),
+        out.clock().now,
+    );
     dispatcher.set_booking(out.key(), request.unwrap_or_default());
     match queue {
-        Some(queue) => removal::stop_unbooked_pods(pods, &queue, || !can_be_stopped(known, pods, now), dispatcher, out),
+        Some(queue) => removal::stop_unbooked_pods(
+            pods,
+            &queue,
+            || !can_be_stopped(known, pods, now),
+            dispatcher,
+            out,
+        ),
         None => removal::force_overdue_pods(pods, None, out),
     }
 }
@@ -39,7 +50,10 @@ fn can_be_stopped(known: &Inherited, pods: &[Arc<Pod>], now: Time) -> bool {
     let object = known.tree();
     !known.is_gone
         && known.object.meta.deleted.is_none()
-        && matches!(known.predecessor.progress(&object, pods), Progress::Running(_))
+        && matches!(
+            known.predecessor.progress(&object, pods),
+            Progress::Running(_)
+        )
         && known.predecessor.stopped(&object, "", now).is_some()
 }
 
@@ -58,7 +72,10 @@ fn booking_request(
     }
     out.requeue_after(RECHECK);
     // The work runs even if Muster would refuse to start it, so only its queues and its priority matter here.
-    let spec = known.translate(settings, cache, out.clock().now).translation.spec;
+    let spec = known
+        .translate(settings, cache, out.clock().now)
+        .translation
+        .spec;
     let sort_key = SortKey {
         priority: cache.priority_of(&spec),
         since: meta.created.unwrap_or_default(),
@@ -66,9 +83,20 @@ fn booking_request(
         ..SortKey::default()
     };
     let is_open = |queue: &String| !is_excluded(&meta.namespace, queue, cache, queues);
-    let named = spec.queue.iter().chain(cache.default_queue(&meta.namespace)).map(|name| queue_name(name));
+    let named = spec
+        .queue
+        .iter()
+        .chain(cache.default_queue(&meta.namespace))
+        .map(|name| queue_name(name));
     let queue = named.chain([DEFAULT_QUEUE.into()]).find(is_open)?;
-    let additional = spec.additional_queues.iter().map(|name| full_queue_name(name)).filter(is_open);
-    let charged = ChargedQueues { queue: queue.into(), additional: additional.map(Into::into).collect() };
+    let additional = spec
+        .additional_queues
+        .iter()
+        .map(|name| full_queue_name(name))
+        .filter(is_open);
+    let charged = ChargedQueues {
+        queue: queue.into(),
+        additional: additional.map(Into::into).collect(),
+    };
     booking_requests::of_unbooked_pods(charged, sort_key, unbooked_pods, false, out.clock())
 }

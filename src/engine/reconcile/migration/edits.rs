@@ -33,12 +33,15 @@ pub fn check(
     if !dialect.reruns_when_edited() {
         return Edit::None;
     }
-    let submitted = edits::as_submitted(dialect, &known.object).map(|submitted| dialect.revision(&submitted));
+    let submitted =
+        edits::as_submitted(dialect, &known.object).map(|submitted| dialect.revision(&submitted));
     if dialect.revision(&known.object) == *submitted.as_ref().unwrap_or(&known.first_revision) {
         return Edit::None;
     }
-    let fault = if let Some(name) =
-        dialect.config_map_names(&known.object).into_iter().find(|name| !known.config_maps.is_found(name))
+    let fault = if let Some(name) = dialect
+        .config_map_names(&known.object)
+        .into_iter()
+        .find(|name| !known.config_maps.is_found(name))
     {
         config_maps::read(&name, out);
         if names::is_plain_name(&name) && !known.config_maps.is_absent(&name) {
@@ -51,9 +54,12 @@ pub fn check(
             fault.clone()
         } else {
             let owner = known.owner();
-            let queue = dispatcher.charged_queues(out.key()).map_or(DEFAULT_QUEUE, |charged| &charged.queue);
-            let check =
-                known.edit_check.get_or_insert_with(|| EditCheck::new(&owner, &spec, queue, dispatcher.queues()));
+            let queue = dispatcher
+                .charged_queues(out.key())
+                .map_or(DEFAULT_QUEUE, |charged| &charged.queue);
+            let check = known
+                .edit_check
+                .get_or_insert_with(|| EditCheck::new(&owner, &spec, queue, dispatcher.queues()));
             check.try_next_pod(out);
             match check.fault() {
                 Some(fault) => fault,
@@ -64,7 +70,14 @@ pub fn check(
     };
     let warning = edits::invalid_edit_warning(&format!("{:.900}", fault.to_string()));
     if known.warned_of.replace(generation) != Some(generation) {
-        out.emit(&known.owner(), vec![KubeEvent { warning: true, reason: "InvalidEdit", message: warning.clone() }]);
+        out.emit(
+            &known.owner(),
+            vec![KubeEvent {
+                warning: true,
+                reason: "InvalidEdit",
+                message: warning.clone(),
+            }],
+        );
     }
     Edit::Invalid(warning)
 }
@@ -74,9 +87,20 @@ pub fn add_to_status(known: &Inherited, edit: &Edit, status: &mut Value) {
     if !known.dialect.reruns_when_edited() || !status.is_object() {
         return;
     }
-    let is_unnoted = matches!(edit, Edit::None) && !known.is_written && status[edits::SUBMITTED_SPEC].is_null();
-    if let Some(text) = is_unnoted.then(|| edits::spec_text(&*known.dialect, &known.object)).filter(|t| !t.is_empty()) {
+    let is_unnoted =
+        matches!(edit, Edit::None) && !known.is_written && status[edits::SUBMITTED_SPEC].is_null();
+    if let Some(text) = is_unnoted
+        .then(|| edits::spec_text(&*known.dialect, &known.object))
+        .filter(|t| !t.is_empty())
+    {
         status[edits::SUBMITTED_SPEC] = text.into();
     }
-    known.predecessor.warn_of_edit(status, if let Edit::Invalid(warning) = edit { Some(warning) } else { None });
+    known.predecessor.warn_of_edit(
+        status,
+        if let Edit::Invalid(warning) = edit {
+            Some(warning)
+        } else {
+            None
+        },
+    );
 }

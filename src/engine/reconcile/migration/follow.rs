@@ -30,7 +30,11 @@ pub fn follow(
     let quiet_since = *known.quiet_since.get_or_insert(clock.now);
     let progress = known.predecessor.progress(&object, pods);
     let has_begun = matches!(progress, Progress::Running(_) | Progress::Ended { .. });
-    let edit = if has_begun { edits::check(known, settings, cache, dispatcher, out) } else { Edit::None };
+    let edit = if has_begun {
+        edits::check(known, settings, cache, dispatcher, out)
+    } else {
+        Edit::None
+    };
     let status = match progress {
         _ if matches!(edit, Edit::Unchecked) => return true,
         _ if matches!(edit, Edit::Valid)
@@ -40,12 +44,22 @@ pub fn follow(
         }
         Progress::New => return false,
         Progress::Waiting(parts) => {
-            let Some(parts) = parts::read(known, parts, settings, kinds, out) else { return true };
+            let Some(parts) = parts::read(known, parts, settings, kinds, out) else {
+                return true;
+            };
             return parts::delete(&parts, kinds, out) || pods.iter().any(|pod| pod.is_live());
         }
         Progress::Running(parts) => {
-            let Some(parts) = parts::read(known, parts, settings, kinds, out) else { return true };
-            let remains = InheritedState { parts: &parts, pods, quiet_since, is_listed: known.is_listed, clock };
+            let Some(parts) = parts::read(known, parts, settings, kinds, out) else {
+                return true;
+            };
+            let remains = InheritedState {
+                parts: &parts,
+                pods,
+                quiet_since,
+                is_listed: known.is_listed,
+                clock,
+            };
             let mut status = match known.predecessor.follow(&object, &remains) {
                 Next::Status(status) => status,
                 Next::Wait => object["status"].clone(),
@@ -54,7 +68,9 @@ pub fn follow(
                     return true;
                 }
                 Next::ListDrivers => {
-                    out.send(Action::ConfirmAbsent("driver".into()), || list_drivers(known));
+                    out.send(Action::ConfirmAbsent("driver".into()), || {
+                        list_drivers(known)
+                    });
                     return true;
                 }
             };
@@ -62,7 +78,8 @@ pub fn follow(
             // Any other change is stored first, or a stop could overwrite the end of a run that has really finished.
             let why = suspension(known).or_else(|| dispatcher.eviction(key).cloned());
             let why = why.filter(|_| status == object["status"]);
-            why.and_then(|why| known.predecessor.stopped(&object, &why, clock.now)).unwrap_or(status)
+            why.and_then(|why| known.predecessor.stopped(&object, &why, clock.now))
+                .unwrap_or(status)
         }
         Progress::Ended { at, .. } => {
             known.readings.clear();
@@ -86,12 +103,23 @@ pub fn follow(
 
 fn list_drivers(known: &Inherited) -> Request {
     let meta = &known.object.meta;
-    let selector = format!("{}={},{ROLE_LABEL}=driver", known.predecessor.pod_label(), meta.name);
-    Request::list(&Collection::all("v1", "pods").path(&meta.namespace), &[("labelSelector", &selector)])
+    let selector = format!(
+        "{}={},{ROLE_LABEL}=driver",
+        known.predecessor.pod_label(),
+        meta.name
+    );
+    Request::list(
+        &Collection::all("v1", "pods").path(&meta.namespace),
+        &[("labelSelector", &selector)],
+    )
 }
 
 fn suspension(known: &Inherited) -> Option<String> {
-    let is_suspended = known.object.meta.label_or_annotation(labels::SUSPEND).is_some_and(|text| text.trim() == "true");
+    let is_suspended = known
+        .object
+        .meta
+        .label_or_annotation(labels::SUSPEND)
+        .is_some_and(|text| text.trim() == "true");
     is_suspended.then(|| format!("the annotation {} is true", labels::SUSPEND))
 }
 
@@ -99,12 +127,16 @@ fn suspension(known: &Inherited) -> Option<String> {
 /// old operator's finalizer, which nothing else would remove.
 pub fn finalize(known: &mut Inherited, settings: &Settings, kinds: &Kinds, out: &mut Outbox) {
     let unowned = known.predecessor.unowned(&known.tree());
-    if parts::read(known, unowned, settings, kinds, out).is_none_or(|parts| parts::delete(&parts, kinds, out)) {
+    if parts::read(known, unowned, settings, kinds, out)
+        .is_none_or(|parts| parts::delete(&parts, kinds, out))
+    {
         return;
     }
     let meta = &known.object.meta;
     let mut finalizers = meta.finalizers.iter().enumerate();
-    if let Some((position, name)) = finalizers.find(|(_, name)| known.predecessor.finalizers().contains(&&***name)) {
+    if let Some((position, name)) =
+        finalizers.find(|(_, name)| known.predecessor.finalizers().contains(&&***name))
+    {
         out.send(Action::RemoveFinalizer(name.into()), || {
             Request::remove_finalizer(&known.path(), &meta.uid, position, name)
         });

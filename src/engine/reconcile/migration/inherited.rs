@@ -44,9 +44,17 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    pub fn new(dialect: Arc<dyn Dialect>, predecessor: &'static dyn Migration, object: Raw) -> Self {
+    pub fn new(
+        dialect: Arc<dyn Dialect>,
+        predecessor: &'static dyn Migration,
+        object: Raw,
+    ) -> Self {
         Self {
-            first_revision: if dialect.reruns_when_edited() { dialect.revision(&object) } else { String::new() },
+            first_revision: if dialect.reruns_when_edited() {
+                dialect.revision(&object)
+            } else {
+                String::new()
+            },
             dialect,
             predecessor,
             object,
@@ -67,19 +75,27 @@ impl Inherited {
     }
 
     pub fn path(&self) -> String {
-        Collection::of(self.dialect.names()).object_path(&self.object.meta.namespace, &self.object.meta.name)
+        Collection::of(self.dialect.names())
+            .object_path(&self.object.meta.namespace, &self.object.meta.name)
     }
 
     pub fn owner(&self) -> Owner {
         let meta = &self.object.meta;
         let (namespace, name, uid) = (meta.namespace.clone(), meta.name.clone(), meta.uid.clone());
-        Owner { names: self.dialect.names(), namespace, name, uid }
+        Owner {
+            names: self.dialect.names(),
+            namespace,
+            name,
+            uid,
+        }
     }
 
     /// The state as a schedule sees it.
     pub fn state(&self) -> State {
         match self.predecessor.progress(&self.tree(), &[]) {
-            Progress::Ended { succeeded: true, .. } => State::Completed,
+            Progress::Ended {
+                succeeded: true, ..
+            } => State::Completed,
             Progress::Ended { .. } => State::Failed,
             _ => State::Running,
         }
@@ -95,7 +111,13 @@ impl Inherited {
             config_maps: self.config_maps.found(),
             trees: &cache.quota_forest().trees,
         };
-        TranslatedSpec::new(&*self.dialect, settings, &context, &TranslatedSpec::default(), now)
+        TranslatedSpec::new(
+            &*self.dialect,
+            settings,
+            &context,
+            &TranslatedSpec::default(),
+            now,
+        )
     }
 
     /// Takes the object from the watch or a reply, if that version is newer.
@@ -120,22 +142,36 @@ impl Inherited {
         match action {
             Action::ConfirmAbsent(_) if let Reply::Done { body, .. } = reply => {
                 let is_cached = |pod: &Raw| index.pod(&pod.meta.namespace, &pod.meta.uid).is_some();
-                self.is_listed = serde_json::from_str::<List>(body).is_ok_and(|list| list.items.iter().all(is_cached));
+                self.is_listed = serde_json::from_str::<List>(body)
+                    .is_ok_and(|list| list.items.iter().all(is_cached));
             }
             // The object's name is too long for a label, so no pod has it.
-            Action::ConfirmAbsent(_) if let Some(RequestError::Permanent(Permanent::BadRequest, _)) = reply.error() => {
+            Action::ConfirmAbsent(_)
+                if let Some(RequestError::Permanent(Permanent::BadRequest, _)) = reply.error() =>
+            {
                 self.is_listed = true
             }
             Action::Status if let Some(object) = reply.object() => {
                 self.is_written = true;
                 self.observe(object);
             }
-            Action::DryRunEdit(..) if let Some(check) = &mut self.edit_check => drop(check.take_reply(action, reply)),
+            Action::DryRunEdit(..) if let Some(check) = &mut self.edit_check => {
+                drop(check.take_reply(action, reply))
+            }
             Action::ReadConfigMap(name) => drop(self.config_maps.take_reply(name, reply)),
-            Action::Read(_, part) if reply.is_not_found() => drop(self.readings.insert(part.clone(), LiveRead::Absent)),
+            Action::Read(_, part) if reply.is_not_found() => {
+                drop(self.readings.insert(part.clone(), LiveRead::Absent))
+            }
             Action::Read(_, part) if let Some(object) = reply.object() => {
                 let present = || object.read().map_or(LiveRead::Unknown, LiveRead::Present);
-                self.readings.insert(part.clone(), if self.owns(&object) { present() } else { LiveRead::Absent });
+                self.readings.insert(
+                    part.clone(),
+                    if self.owns(&object) {
+                        present()
+                    } else {
+                        LiveRead::Absent
+                    },
+                );
             }
             _ => {}
         }
@@ -144,9 +180,15 @@ impl Inherited {
     /// Whether the old operator made `part` for this object. Someone else's object of that name must not be deleted.
     fn owns(&self, part: &Raw) -> bool {
         let (own, meta) = (&self.object.meta, &part.meta);
-        let is_labelled = meta.labels.get(self.predecessor.pod_label()).is_some_and(|name| *name == own.name)
-            || self.predecessor.has_made(&self.tree(), &part.read().unwrap_or_default());
-        meta.owners(self.dialect.names().kind).any(|uid| *uid == own.uid)
+        let is_labelled = meta
+            .labels
+            .get(self.predecessor.pod_label())
+            .is_some_and(|name| *name == own.name)
+            || self
+                .predecessor
+                .has_made(&self.tree(), &part.read().unwrap_or_default());
+        meta.owners(self.dialect.names().kind)
+            .any(|uid| *uid == own.uid)
             || (is_labelled && meta.membership().is_none())
     }
 }

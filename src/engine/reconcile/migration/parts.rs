@@ -37,18 +37,23 @@ pub fn read(
         let is_allowed = part.kind == GroupKind::POD
             || settings.allowed.check(&part.kind).is_ok()
             || known.dialect.own_kinds().contains(&part.kind);
-        let is_readable =
-            is_allowed && names::is_plain_name(&part.name) && out.require_kind(kinds, &part.kind, quiet_since).is_ok();
+        let is_readable = is_allowed
+            && names::is_plain_name(&part.name)
+            && out.require_kind(kinds, &part.kind, quiet_since).is_ok();
         let Some(collection) = kinds.collection(&part.kind).filter(|_| is_readable) else {
             return Some((part, LiveRead::Unknown));
         };
         if is_due || !known.readings.contains_key(&id) {
-            out.send(Action::Read(0, id.clone()), || Request::get(collection.object_path(&key.namespace, &part.name)));
+            out.send(Action::Read(0, id.clone()), || {
+                Request::get(collection.object_path(&key.namespace, &part.name))
+            });
         }
         Some((part, known.readings.get(&id)?.clone()))
     };
     // Collecting into an `Option` at once would stop at the first unread part, and not ask for the others.
-    Vec::from_iter(parts.into_iter().map(read)).into_iter().collect()
+    Vec::from_iter(parts.into_iter().map(read))
+        .into_iter()
+        .collect()
 }
 
 /// Returns whether any part is still there.
@@ -60,9 +65,17 @@ pub fn delete(parts: &[(Part, LiveRead)], kinds: &Kinds, out: &mut Outbox) -> bo
             && let Some(uid) = object["metadata"]["uid"].as_str()
         {
             out.try_send(Action::Delete(uid.into()), || {
-                Some(Request::delete(kinds.collection(&part.kind)?.object_path(namespace, &part.name), uid, None))
+                Some(Request::delete(
+                    kinds
+                        .collection(&part.kind)?
+                        .object_path(namespace, &part.name),
+                    uid,
+                    None,
+                ))
             });
         }
     }
-    parts.iter().any(|(_, reading)| matches!(reading, LiveRead::Present(_)))
+    parts
+        .iter()
+        .any(|(_, reading)| matches!(reading, LiveRead::Present(_)))
 }

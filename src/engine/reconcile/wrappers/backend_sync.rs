@@ -28,13 +28,19 @@ fn submission<'a>(
 ) -> Option<Submission<'a>> {
     let (record, spec) = (&*entry.record, &entry.spec.translation.spec);
     let priority = cache.priority_of(spec);
-    let cap = queues.effective_spec(&record.queue).max_priority.unwrap_or(i32::MAX);
+    let cap = queues
+        .effective_spec(&record.queue)
+        .max_priority
+        .unwrap_or(i32::MAX);
     Some(Submission {
         owner: &entry.owner,
         attempt: record.attempt + u32::from(!record.state.has_begun()),
         backend: record.backend.as_ref()?,
         priority: priority.min(cap),
-        priority_class: spec.priority_class_name.as_deref().filter(|_| priority <= cap),
+        priority_class: spec
+            .priority_class_name
+            .as_deref()
+            .filter(|_| priority <= cap),
         validated,
         gang,
     })
@@ -43,30 +49,55 @@ fn submission<'a>(
 /// Notes the back end in the record, and returns the warnings about it. The choice stands from an admission until the
 /// wrapper is queued again.
 pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> {
-    let (spec, queue_spec) = (entry.spec.clone(), queues.effective_spec(&entry.record.queue));
+    let (spec, queue_spec) = (
+        entry.spec.clone(),
+        queues.effective_spec(&entry.record.queue),
+    );
     let has_kueue = cache.kinds().collection(&WORKLOAD).is_some();
-    let asked = spec.translation.spec.backend.as_ref().filter(|own| !own.integrated || has_kueue);
+    let asked = spec
+        .translation
+        .spec
+        .backend
+        .as_ref()
+        .filter(|own| !own.integrated || has_kueue);
     let labelled = entry.object.meta.labels.get(QUEUE_LABEL);
-    let choice = backend::choose(queue_spec.backend.as_ref(), asked, &entry.record.queue, labelled);
+    let choice = backend::choose(
+        queue_spec.backend.as_ref(),
+        asked,
+        &entry.record.queue,
+        labelled,
+    );
     let (chosen, mut warnings) = match choice.filter(|_| entry.outer_key().is_none()) {
         Some((chosen, ignored)) => (Some(chosen), Vec::from_iter(ignored)),
-        None if asked.is_none() && spec.translation.spec.backend.is_some() => {
-            (None, vec![format!("the label {QUEUE_LABEL} is ignored: Kueue is not installed")])
-        }
+        None if asked.is_none() && spec.translation.spec.backend.is_some() => (
+            None,
+            vec![format!(
+                "the label {QUEUE_LABEL} is ignored: Kueue is not installed"
+            )],
+        ),
         None => (None, Vec::new()),
     };
-    if entry.record.state == State::Pending && (chosen.is_some() || entry.record.backend.is_some()) {
+    if entry.record.state == State::Pending && (chosen.is_some() || entry.record.backend.is_some())
+    {
         if chosen.is_some() != entry.record.backend.is_some() {
             entry.gang = None;
         }
         Arc::make_mut(&mut entry.record).backend = chosen;
         let gang = gang::cached(entry, &spec.validated, cache, queues);
-        let name = submission(entry, &spec.validated, &gang, cache, queues).as_ref().map(backend::object_name);
+        let name = submission(entry, &spec.validated, &gang, cache, queues)
+            .as_ref()
+            .map(backend::object_name);
         if let Some((own, name)) = Arc::make_mut(&mut entry.record).backend.as_mut().zip(name) {
             own.object_name = name;
         }
     }
-    warnings.extend(entry.record.backend.iter().flat_map(|own| backend::caveats(own, &spec.validated)));
+    warnings.extend(
+        entry
+            .record
+            .backend
+            .iter()
+            .flat_map(|own| backend::caveats(own, &spec.validated)),
+    );
     warnings
 }
 
@@ -81,7 +112,13 @@ pub fn plan(
     out: &mut Outbox,
 ) -> Plan {
     let (key, record, observed) = (out.key(), entry.record.clone(), input.observed);
-    let objects = Vec::from_iter(cache.index().objects_of(key).filter(|own| backend::is_own_object(own)).cloned());
+    let objects = Vec::from_iter(
+        cache
+            .index()
+            .objects_of(key)
+            .filter(|own| backend::is_own_object(own))
+            .cloned(),
+    );
     let is_waiting = record.state == State::Pending;
     // After a restart every wrapper lacks its ConfigMaps and kinds for a moment. That must not cost it its place in the
     // back end's queue.
@@ -96,33 +133,71 @@ pub fn plan(
         && (is_waiting && own.integrated && own.name == chosen.name && !chosen.integrated)
     {
         let (queue, required) = (&record.queue, &chosen.queue);
-        let waits = format!("queue {queue} takes work only with the label {QUEUE_LABEL}={required}, or without it");
-        return Plan { waits: Some(waits), ..Plan::default() };
+        let waits = format!(
+            "queue {queue} takes work only with the label {QUEUE_LABEL}={required}, or without it"
+        );
+        return Plan {
+            waits: Some(waits),
+            ..Plan::default()
+        };
     }
-    let wants_room = record.state.is_active() || (is_waiting && has_no_obstacle && !input.spec.suspend);
-    let kind = record.backend.as_ref().filter(|own| wants_room && !own.object_name.is_empty()).and_then(backend::kind);
+    let wants_room =
+        record.state.is_active() || (is_waiting && has_no_obstacle && !input.spec.suspend);
+    let kind = record
+        .backend
+        .as_ref()
+        .filter(|own| wants_room && !own.object_name.is_empty())
+        .and_then(backend::kind);
     if let Some(Err(error)) = kind.map(|kind| out.await_kind(cache.kinds(), &kind)) {
-        return Plan { waits: Some(error.to_string()), ..Plan::default() };
+        return Plan {
+            waits: Some(error.to_string()),
+            ..Plan::default()
+        };
     }
-    let gang = if wants_room { gang::cached(entry, input.validated, cache, queues) } else { Arc::default() };
+    let gang = if wants_room {
+        gang::cached(entry, input.validated, cache, queues)
+    } else {
+        Arc::default()
+    };
     let mut plan = backend::plan(&PlanInput {
         record: &record,
-        submission: submission(entry, input.validated, &gang, cache, queues).as_ref().filter(|_| wants_room),
-        left: &booking_requests::remaining_gang(input, (!is_waiting).then_some(&*gang), &record, &entry.stored),
+        submission: submission(entry, input.validated, &gang, cache, queues)
+            .as_ref()
+            .filter(|_| wants_room),
+        left: &booking_requests::remaining_gang(
+            input,
+            (!is_waiting).then_some(&*gang),
+            &record,
+            &entry.stored,
+        ),
         objects: &objects,
         has_live_pods: observed.creating
-            || observed.pods.iter().chain(&observed.charged_only_pods).any(|pod| pod.is_live()),
+            || observed
+                .pods
+                .iter()
+                .chain(&observed.charged_only_pods)
+                .any(|pod| pod.is_live()),
         flavors: cache.flavors(),
         now: input.clock.now,
     });
-    if plan.operations.iter().any(|operation| matches!(operation, Operation::Create(_))) {
+    if plan
+        .operations
+        .iter()
+        .any(|operation| matches!(operation, Operation::Create(_)))
+    {
         for words in [&mut plan.waits, &mut plan.pods_wait].into_iter().flatten() {
-            words.extend(entry.backend_refusal.iter().map(|refusal| format!(", but was refused: {refusal}")));
+            words.extend(
+                entry
+                    .backend_refusal
+                    .iter()
+                    .map(|refusal| format!(", but was refused: {refusal}")),
+            );
         }
     }
     // Inner wrappers create nothing until they know what the back end adds to pods.
     if plan.backend_additions.is_some() && entry.backend_additions.is_none() {
-        out.work().extend(nesting::inner_keys(key, others, cache.index()));
+        out.work()
+            .extend(nesting::inner_keys(key, others, cache.index()));
     }
     entry.backend_additions = plan.backend_additions.take().map(Arc::new);
     plan
@@ -141,8 +216,14 @@ pub fn backend_additions(
         return Some(Arc::default());
     }
     let backend_additions = source.backend_additions.clone()?;
-    let Some(member) = outer.and(entry.object.meta.membership()) else { return Some(backend_additions) };
-    let own = validated.items.iter().flat_map(|item| item.groups.iter().map(|g| (item.name.clone(), g.name.clone())));
+    let Some(member) = outer.and(entry.object.meta.membership()) else {
+        return Some(backend_additions);
+    };
+    let own = validated.items.iter().flat_map(|item| {
+        item.groups
+            .iter()
+            .map(|g| (item.name.clone(), g.name.clone()))
+    });
     Some(Arc::new(backend_additions.within(&member.item, own)))
 }
 
@@ -151,15 +232,21 @@ pub fn apply(record: &WrapperStatus, operations: Vec<Operation>, kinds: &Kinds, 
     for operation in operations {
         match operation {
             Operation::Create(mut object) => {
-                let name = object["metadata"]["name"].as_str().unwrap_or_default().into();
+                let name = object["metadata"]["name"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .into();
                 out.try_send(Action::CreateBackendObject(name), || {
                     let kind = backend::kind(record.backend.as_ref()?)?;
                     let collection = kinds.collection(&kind)?;
-                    (object["apiVersion"], object["kind"]) = (json!(collection.api_version), json!(kind.kind));
+                    (object["apiVersion"], object["kind"]) =
+                        (json!(collection.api_version), json!(kind.kind));
                     Some(Request::create(&collection.path(namespace), &object, false))
                 });
             }
-            Operation::PatchStatus(object, patch) => send_patch(&object, "/status", &patch, kinds, out),
+            Operation::PatchStatus(object, patch) => {
+                send_patch(&object, "/status", &patch, kinds, out)
+            }
             Operation::PatchSpec(object, patch) => send_patch(&object, "", &patch, kinds, out),
             Operation::Delete(object) => removal::delete_object(&object, kinds, out),
             Operation::DeletePod(pod) => removal::untrack_and_delete(&pod, out),
@@ -168,10 +255,19 @@ pub fn apply(record: &WrapperStatus, operations: Vec<Operation>, kinds: &Kinds, 
 }
 
 fn send_patch(object: &Object, subresource: &str, patch: &Value, kinds: &Kinds, out: &mut Outbox) {
-    let version = patch["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
-    out.try_send(Action::PatchBackendObject(object.uid.clone(), version), || {
-        Some(Request::merge_patch(&(kinds.path_of(object)? + subresource), patch))
-    });
+    let version = patch["metadata"]["resourceVersion"]
+        .as_str()
+        .unwrap_or_default()
+        .into();
+    out.try_send(
+        Action::PatchBackendObject(object.uid.clone(), version),
+        || {
+            Some(Request::merge_patch(
+                &(kinds.path_of(object)? + subresource),
+                patch,
+            ))
+        },
+    );
 }
 
 /// Takes the reply to the create of a back end's object.

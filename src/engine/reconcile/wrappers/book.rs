@@ -21,7 +21,10 @@ use crate::reconcile::queue_access::is_excluded;
 /// Copies into the record the wrapper's position in its queue, its estimate and its reservation.
 pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
     let (key, record) = (&entry.key(), Arc::make_mut(&mut entry.record));
-    (record.place_in_line, record.estimated_start) = (dispatcher.place_in_line(key), dispatcher.estimated_start(key));
+    (record.place_in_line, record.estimated_start) = (
+        dispatcher.place_in_line(key),
+        dispatcher.estimated_start(key),
+    );
     if let Some(at) = entry.stored.reserved_at {
         dispatcher.restore_reservation(key, at);
     }
@@ -32,24 +35,43 @@ pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
 }
 
 /// Whether the wrapper must give up its room, or else what it waits for.
-pub fn verdict(entry: &Entry, observed: &Observed, others: &Store, index: &Index, dispatcher: &Dispatcher) -> Verdict {
+pub fn verdict(
+    entry: &Entry,
+    observed: &Observed,
+    others: &Store,
+    index: &Index,
+    dispatcher: &Dispatcher,
+) -> Verdict {
     let key = entry.key();
     if let Some(message) = dispatcher.eviction(&key) {
         return Verdict::Evict(message.clone());
     }
-    if let Some(message) = node_health::pod_to_move(entry, observed, |node| Some(&dispatcher.node(node)?.labels)) {
+    if let Some(message) =
+        node_health::pod_to_move(entry, observed, |node| Some(&dispatcher.node(node)?.labels))
+    {
         return Verdict::Unhealthy(message);
     }
-    match &dispatcher.queues().effective_spec(&entry.record.queue).state {
+    match &dispatcher
+        .queues()
+        .effective_spec(&entry.record.queue)
+        .state
+    {
         (QueueState::Draining, queue) if nesting::outer(entry, others, index).is_none() => {
             Verdict::Evict(format!("queue {queue} is Draining"))
         }
-        _ => dispatcher.why(&entry.outer_key().unwrap_or(key)).map_or(Verdict::Nothing, Verdict::Wait),
+        _ => dispatcher
+            .why(&entry.outer_key().unwrap_or(key))
+            .map_or(Verdict::Nothing, Verdict::Wait),
     }
 }
 
 /// Why a gang that is starting can no longer start whole: its ResourceQuota was lowered, or taken by others.
-pub fn lost_quota(entry: &mut Entry, input: &StepInput, cache: &Cache, dispatcher: &Dispatcher) -> Option<String> {
+pub fn lost_quota(
+    entry: &mut Entry,
+    input: &StepInput,
+    cache: &Cache,
+    dispatcher: &Dispatcher,
+) -> Option<String> {
     let namespace = &entry.owner.namespace.clone();
     if !entry.remains(State::Starting)
         || !matches!(input.verdict, Verdict::Nothing | Verdict::Wait(_))
@@ -59,13 +81,26 @@ pub fn lost_quota(entry: &mut Entry, input: &StepInput, cache: &Cache, dispatche
         return None;
     }
     // A pod that has yet to join its group would count twice: as it is, and as still to come.
-    let is_joining = input.observed.items.iter().any(|seen| !seen.joining.is_empty());
-    if is_joining || cache.index().unowned_pods_in(namespace).any(|pod| pod.is_gated()) {
+    let is_joining = input
+        .observed
+        .items
+        .iter()
+        .any(|seen| !seen.joining.is_empty());
+    if is_joining
+        || cache
+            .index()
+            .unowned_pods_in(namespace)
+            .any(|pod| pod.is_gated())
+    {
         return None;
     }
     let gang = gang::cached(entry, input.validated, cache, dispatcher.queues());
-    let remaining = booking_requests::remaining_gang(input, Some(&gang), &entry.record, &entry.stored);
-    Some(format!("it can no longer start whole: {}", dispatcher.quota_shortfall(namespace, &remaining)?))
+    let remaining =
+        booking_requests::remaining_gang(input, Some(&gang), &entry.record, &entry.stored);
+    Some(format!(
+        "it can no longer start whole: {}",
+        dispatcher.quota_shortfall(namespace, &remaining)?
+    ))
 }
 
 pub fn sort_key(entry: &Entry, cache: &Cache) -> SortKey {
@@ -73,7 +108,11 @@ pub fn sort_key(entry: &Entry, cache: &Cache) -> SortKey {
     SortKey {
         priority: cache.priority_of(spec),
         slope: spec.priority_slope,
-        since: entry.record.queued_at.or(entry.object.meta.created).unwrap_or_default(),
+        since: entry
+            .record
+            .queued_at
+            .or(entry.object.meta.created)
+            .unwrap_or_default(),
         name: entry.owner.name.clone(),
     }
 }
@@ -88,14 +127,25 @@ pub fn make_room(spec: &WrapperSpec, gang: Option<&Gang>, cache: &Cache) -> Make
             .flat_map(|gang| gang.groups())
             .any(|booking| cache.never_preempts(&booking.requirements.info.priority_class)),
     };
-    if never { spec.make_room.min(MakeRoom::Reserve) } else { spec.make_room }
+    if never {
+        spec.make_room.min(MakeRoom::Reserve)
+    } else {
+        spec.make_room
+    }
 }
 
 /// What the dispatcher needs to know of a wrapper that is queued with this gang.
-pub fn pending_gang(entry: &Entry, input: &StepInput, gang: Option<&Arc<Gang>>, cache: &Cache) -> PendingGang {
+pub fn pending_gang(
+    entry: &Entry,
+    input: &StepInput,
+    gang: Option<&Arc<Gang>>,
+    cache: &Cache,
+) -> PendingGang {
     let returning = lifecycle::is_returning(&entry.record, input.clock);
     // Others are evicted only once Preempting is stored, or a restart would forget whom their room was cleared for.
-    let is_preempting = [&entry.stored, &entry.record].iter().all(|record| record.reason == Reason::Preempting);
+    let is_preempting = [&entry.stored, &entry.record]
+        .iter()
+        .all(|record| record.reason == Reason::Preempting);
     PendingGang {
         queues: booking_requests::charged_queues(&entry.record),
         run: booking_requests::run_time(input, &entry.record, entry.record.since),
@@ -121,9 +171,13 @@ pub fn update_pending(
     let is_pending = entry.remains(State::Pending)
         && entry.outer_key().is_none()
         && (has_no_obstacle
-            || !queue_names.any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
+            || !queue_names
+                .any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
     let pending = pending_gang(entry, input, entry.gang.as_ref(), cache);
-    let pending = PendingGang { gang: pending.gang.filter(|_| may_be_admitted), ..pending };
+    let pending = PendingGang {
+        gang: pending.gang.filter(|_| may_be_admitted),
+        ..pending
+    };
     dispatcher.set_pending(&key, is_pending.then_some(pending));
 }
 
@@ -140,14 +194,20 @@ pub fn update_booking(
         return dispatcher.set_booking(key, BookingRequest::default());
     }
     // Room is taken as soon as it is granted, but given back only once the reason is stored. A crash could undo that.
-    let is_granted = entry.is_being_admitted() || (entry.record.is_keeping_room() && entry.stored.state.is_active());
+    let is_granted = entry.is_being_admitted()
+        || (entry.record.is_keeping_room() && entry.stored.state.is_active());
     let uses_stored = entry.has_unstored_decision() && !is_granted;
-    let record = if uses_stored { entry.stored.clone() } else { entry.record.clone() };
+    let record = if uses_stored {
+        entry.stored.clone()
+    } else {
+        entry.record.clone()
+    };
     // A kept booking has the sizes of the stored record until its end is stored. The cached gang is the next attempt's.
     let gang = if uses_stored && record.is_keeping_room() {
         Some(gang::build(entry, input.validated, &record, cache, queues))
     } else {
-        booking_requests::has_booking(input, &record).then(|| gang::cached(entry, input.validated, cache, queues))
+        booking_requests::has_booking(input, &record)
+            .then(|| gang::cached(entry, input.validated, cache, queues))
     };
     let mut request = BookingRequest {
         sort_key: sort_key(entry, cache),
@@ -156,12 +216,22 @@ pub fn update_booking(
         ..booking_requests::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
     };
     // The dispatcher would release the pods that the back end wants to stay gated.
-    for booking in request.gang.items.iter_mut().flat_map(|item| &mut item.groups) {
-        booking.pods.retain(|pod| !plan.gated_pods.contains(&pod.uid));
+    for booking in request
+        .gang
+        .items
+        .iter_mut()
+        .flat_map(|item| &mut item.groups)
+    {
+        booking
+            .pods
+            .retain(|pod| !plan.gated_pods.contains(&pod.uid));
     }
     // Anyone can label a pod as this wrapper's. Without an admission, that must not charge a queue of another team.
     if gang.is_none() && !request.running && !request.unbooked_pods.is_empty() {
-        request.queues.additional.retain(|queue| !is_excluded(&key.namespace, queue, cache, queues));
+        request
+            .queues
+            .additional
+            .retain(|queue| !is_excluded(&key.namespace, queue, cache, queues));
         if is_excluded(&key.namespace, &request.queues.queue, cache, queues) {
             request = BookingRequest::default();
         }

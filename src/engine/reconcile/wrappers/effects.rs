@@ -41,62 +41,102 @@ pub fn apply(
         backend_additions,
         items,
     };
-    let is_removal_held = saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
-    pods.iter().for_each(|pod| gate::withdraw_nomination(pod, cache, out));
+    let is_removal_held =
+        saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
+    pods.iter()
+        .for_each(|pod| gate::withdraw_nomination(pod, cache, out));
     for effect in lifecycle::effects(input, record) {
         match effect {
             Effect::Delete(_) | Effect::DeletePod(_) if is_removal_held => {}
-            Effect::Create(at) if items[at].target.as_ref().is_some_and(|target| target.template.is_none()) => {
-                let why = Why::new(Reason::InvalidSpec, "it was edited out of the spec before it was created");
-                entry.feedback.entry(items[at].name.clone()).or_default().object_state = ObjectState::Refused(why);
+            Effect::Create(at)
+                if items[at]
+                    .target
+                    .as_ref()
+                    .is_some_and(|target| target.template.is_none()) =>
+            {
+                let why = Why::new(
+                    Reason::InvalidSpec,
+                    "it was edited out of the spec before it was created",
+                );
+                entry
+                    .feedback
+                    .entry(items[at].name.clone())
+                    .or_default()
+                    .object_state = ObjectState::Refused(why);
                 out.work().add_at(key, input.clock.now);
             }
-            Effect::Create(at) => out.try_send(Action::Create(record.attempt, (&items[at].name).into()), || {
-                // A Pod may skip the gate only if it has no other item to wait for there.
-                let to_come = input.items(record).filter(|(item, _, status)| item.is_awaited(status));
-                let node = (items[at].is_pod() && to_come.count() == 1)
-                    .then(|| dispatcher.node_to_skip_gate(key, at))
-                    .flatten();
-                create_request(&items[at], &renderer, input.spec, node, false, kinds)
-            }),
-            Effect::Check(at) => out.try_send(Action::DryRunItem(record.attempt, (&items[at].name).into()), || {
-                create_request(&items[at], &renderer, input.spec, None, true, kinds)
-            }),
+            Effect::Create(at) => out.try_send(
+                Action::Create(record.attempt, (&items[at].name).into()),
+                || {
+                    // A Pod may skip the gate only if it has no other item to wait for there.
+                    let to_come = input
+                        .items(record)
+                        .filter(|(item, _, status)| item.is_awaited(status));
+                    let node = (items[at].is_pod() && to_come.count() == 1)
+                        .then(|| dispatcher.node_to_skip_gate(key, at))
+                        .flatten();
+                    create_request(&items[at], &renderer, input.spec, node, false, kinds)
+                },
+            ),
+            Effect::Check(at) => out.try_send(
+                Action::DryRunItem(record.attempt, (&items[at].name).into()),
+                || create_request(&items[at], &renderer, input.spec, None, true, kinds),
+            ),
             Effect::Read(at) => item_replies::read_live(record.attempt, &items[at], kinds, out),
             Effect::Join(pod, item, group) => out.send(Action::LabelPod(pod.uid.clone()), || {
                 // The version keeps two wrappers from taking one pod from each other.
                 let mut patch = json!({"metadata": {"resourceVersion": pod.version.to_string()}});
-                renderer.add_membership(&mut patch, &items[item].name, Some(&items[item].groups[group].name));
+                renderer.add_membership(
+                    &mut patch,
+                    &items[item].name,
+                    Some(&items[item].groups[group].name),
+                );
                 Request::patch(&removal::pod_path(&pod), &pod.uid, patch)
             }),
-            Effect::Grow(object, field, size) => out.try_send(Action::Scale(object.uid.clone(), size), || {
-                Some(Request::patch(&kinds.path_of(&object)?, &object.uid, json!({"spec": {field: size}})))
-            }),
+            Effect::Grow(object, field, size) => {
+                out.try_send(Action::Scale(object.uid.clone(), size), || {
+                    Some(Request::patch(
+                        &kinds.path_of(&object)?,
+                        &object.uid,
+                        json!({"spec": {field: size}}),
+                    ))
+                })
+            }
             Effect::RemoveFinalizer(object) => removal::remove_finalizer(&object, kinds, out),
             Effect::Delete(object) => removal::delete_object(&object, kinds, out),
             Effect::DeletePod(pod) => removal::delete_pod(&pod, out),
             Effect::DeleteWrapper => out.send(Action::Delete(key.uid.clone()), || {
-                let path = Collection::of(entry.owner.names).object_path(&key.namespace, &entry.owner.name);
+                let path = Collection::of(entry.owner.names)
+                    .object_path(&key.namespace, &entry.owner.name);
                 Request::delete_unchanged(path, &entry.object.meta)
             }),
         }
     }
     let regated = if may_start_pods(input, record) {
-        let own = pods.iter().filter(|pod| pod.member.as_ref().is_some_and(|member| member.attempt == record.attempt));
+        let own = pods.iter().filter(|pod| {
+            pod.member
+                .as_ref()
+                .is_some_and(|member| member.attempt == record.attempt)
+        });
         own.for_each(|pod| gate::lift(pod, Some(&renderer), out));
         Vec::new()
     } else {
         gate::regated(index, out)
     };
     for (uid, message) in dispatcher.shrunk(key) {
-        if let Some(pod) =
-            regated.iter().find(|pod| pod.uid == *uid).or(index.pod(&key.namespace, uid).map(|pod| &**pod))
+        if let Some(pod) = regated
+            .iter()
+            .find(|pod| pod.uid == *uid)
+            .or(index.pod(&key.namespace, uid).map(|pod| &**pod))
         {
             removal::preempt_pod(pod, message, out);
         }
     }
     // An object that has lost its owner reference is no item any more, so no effect would remove its finalizer.
-    for disowned in index.objects_of(key).filter(|object| object.as_item().is_none()) {
+    for disowned in index
+        .objects_of(key)
+        .filter(|object| object.as_item().is_none())
+    {
         removal::remove_finalizer(disowned, kinds, out);
     }
     regated
@@ -104,23 +144,37 @@ pub fn apply(
 
 /// After an attempt has ended, only pods of what may run on pass the gate.
 fn may_start_pods(input: &StepInput, record: &WrapperStatus) -> bool {
-    let runs_on = input.items(record).any(|(item, _, status)| lifecycle::runs_on(input, record, item, status));
-    let retains_tasks = input.spec.retain.running_tasks && record.state.is_final() && record.reclaimed.is_empty();
+    let runs_on = input
+        .items(record)
+        .any(|(item, _, status)| lifecycle::runs_on(input, record, item, status));
+    let retains_tasks =
+        input.spec.retain.running_tasks && record.state.is_final() && record.reclaimed.is_empty();
     record.state.is_active() || retains_tasks || runs_on
 }
 
 /// Marks a victim's pods as preempted, and bounds how long any pod takes to stop. Returns whether deletions must wait
 /// for the marks.
-fn stop_pods(record: &WrapperStatus, input: &StepInput, dispatcher: &Dispatcher, out: &mut Outbox) -> bool {
+fn stop_pods(
+    record: &WrapperStatus,
+    input: &StepInput,
+    dispatcher: &Dispatcher,
+    out: &mut Outbox,
+) -> bool {
     let (observed, clock) = (input.observed, input.clock);
     let is_victim = record.reason == Reason::Preempted || !record.reclaimed.is_empty();
     // The pods of inner wrappers go with the outer one. A placeholder for a pod in doubt has no UID.
     let pods = Vec::from_iter(
-        observed.pods.iter().chain(&observed.charged_only_pods).filter(|pod| !pod.uid.is_empty()).cloned(),
+        observed
+            .pods
+            .iter()
+            .chain(&observed.charged_only_pods)
+            .filter(|pod| !pod.uid.is_empty())
+            .cloned(),
     );
     let mut is_marking = false;
     if is_victim && !clock.passed(clock.excluding_downtime(record.since) + MARKING_TIMEOUT) {
-        pods.iter().for_each(|pod| is_marking |= removal::mark_preempted(pod, &record.message, out));
+        pods.iter()
+            .for_each(|pod| is_marking |= removal::mark_preempted(pod, &record.message, out));
     }
     removal::cap_grace(&pods, &record.queue, is_victim, dispatcher, out);
     removal::force_overdue_pods(&observed.pods, input.timeouts.teardown, out);
@@ -137,8 +191,12 @@ fn create_request(
     kinds: &Kinds,
 ) -> Option<Request> {
     let target = item.target.as_ref()?;
-    let path = Collection::all(&target.api_version, &kinds.plural(&target.kind)?).path(&renderer.owner.namespace);
+    let path = Collection::all(&target.api_version, &kinds.plural(&target.kind)?)
+        .path(&renderer.owner.namespace);
     let mut object = renderer.render(item, node.map(SmolStr::as_str))?;
     node_health::keep_pods_off(&spec.leave_unhealthy, item, &mut object);
-    Some(Request { is_background: item.optional, ..Request::create(&path, &object, is_dry_run) })
+    Some(Request {
+        is_background: item.optional,
+        ..Request::create(&path, &object, is_dry_run)
+    })
 }

@@ -126,8 +126,24 @@ fn status_fingerprint(object: &Raw) -> u64 {
 /// `record` with the large fields of `from`. No other wrapper's step reads these, and an idle wrapper's next step takes
 /// them as stored or makes them anew.
 fn with_large_fields(record: &WrapperStatus, from: &WrapperStatus) -> WrapperStatus {
-    let WrapperStatus { message, conditions, warnings, request, items, history, .. } = from.clone();
-    WrapperStatus { message, conditions, warnings, request, items, history, ..record.clone() }
+    let WrapperStatus {
+        message,
+        conditions,
+        warnings,
+        request,
+        items,
+        history,
+        ..
+    } = from.clone();
+    WrapperStatus {
+        message,
+        conditions,
+        warnings,
+        request,
+        items,
+        history,
+        ..record.clone()
+    }
 }
 
 impl Entry {
@@ -141,7 +157,10 @@ impl Entry {
                 uid: meta.uid.clone(),
             },
             dialect,
-            status_writes: StatusWrites { stored_fingerprint: status_fingerprint(&object), ..StatusWrites::default() },
+            status_writes: StatusWrites {
+                stored_fingerprint: status_fingerprint(&object),
+                ..StatusWrites::default()
+            },
             object,
             record: stored.clone(),
             stored,
@@ -168,8 +187,10 @@ impl Entry {
     pub fn outer_key(&self) -> Option<Key> {
         let meta = &self.object.meta;
         let member = self.dialect.can_be_item().then(|| meta.membership())??;
-        (meta.controller() == Some(&member.wrapper))
-            .then(|| Key { namespace: meta.namespace.clone(), uid: member.wrapper })
+        (meta.controller() == Some(&member.wrapper)).then(|| Key {
+            namespace: meta.namespace.clone(),
+            uid: member.wrapper,
+        })
     }
 
     pub fn item_feedback(&mut self, item: &str) -> &mut ApiFeedback {
@@ -179,15 +200,26 @@ impl Entry {
     /// Takes a newer version of the object. Returns the Events of the write that this version confirms.
     pub fn observe(&mut self, object: Raw) -> Result<Vec<KubeEvent>, RecordError> {
         self.expand_records();
-        let (found, old, new) = (stored_record(&*self.dialect, &object)?, &self.object.meta, &object.meta);
-        let edited = (old.generation, &old.labels, &old.annotations) != (new.generation, &new.labels, &new.annotations);
-        let sent = self.status_writes.sent.take().filter(|sent| *sent.record == found);
+        let (found, old, new) = (
+            stored_record(&*self.dialect, &object)?,
+            &self.object.meta,
+            &object.meta,
+        );
+        let edited = (old.generation, &old.labels, &old.annotations)
+            != (new.generation, &new.labels, &new.annotations);
+        let sent = self
+            .status_writes
+            .sent
+            .take()
+            .filter(|sent| *sent.record == found);
         let is_foreign = sent.is_none() && found != *self.stored;
         // If the write left the record as it was, an equal record does not prove that the write has landed.
         let landed = sent.as_ref().filter(|_| found != *self.stored);
         self.status_writes.stored_fingerprint =
             landed.map_or_else(|| status_fingerprint(&object), |sent| sent.fingerprint);
-        self.stored = sent.as_ref().map_or_else(|| Arc::new(found), |sent| sent.record.clone());
+        self.stored = sent
+            .as_ref()
+            .map_or_else(|| Arc::new(found), |sent| sent.record.clone());
         // An unstored admission was made for the object as it was, and has lost the race with this change.
         if is_foreign || (self.is_being_admitted() && (edited || sent.is_none())) {
             self.revert();
@@ -241,10 +273,19 @@ impl Entry {
             .flat_map(|group| group.nodes.keys())
             .map(|node| node.len() + BYTES_PER_NODE)
             .sum();
-        if bytes > MAX_ASSIGNMENT_BYTES.min(MAX_OBJECT_BYTES.saturating_sub(self.size_with_status())) {
-            assignment.iter_mut().flatten().for_each(|group| group.nodes.clear());
+        if bytes
+            > MAX_ASSIGNMENT_BYTES.min(MAX_OBJECT_BYTES.saturating_sub(self.size_with_status()))
+        {
+            assignment
+                .iter_mut()
+                .flatten()
+                .for_each(|group| group.nodes.clear());
         }
-        for (item, groups) in Arc::make_mut(&mut self.record).items.iter_mut().zip(assignment) {
+        for (item, groups) in Arc::make_mut(&mut self.record)
+            .items
+            .iter_mut()
+            .zip(assignment)
+        {
             for (group, assigned) in item.task_groups.iter_mut().zip(groups) {
                 group.assignment = (assigned != Default::default()).then(|| Arc::new(assigned));
             }
@@ -252,7 +293,9 @@ impl Entry {
     }
 
     fn size_with_status(&self) -> usize {
-        self.object.json.get().len() + STATUS_BYTES + STATUS_BYTES_PER_ITEM * self.spec.validated.items.len()
+        self.object.json.get().len()
+            + STATUS_BYTES
+            + STATUS_BYTES_PER_ITEM * self.spec.validated.items.len()
     }
 
     /// Why the object could not hold its status. If it were admitted, it could never say that it has ended.
@@ -294,55 +337,101 @@ impl Entry {
                 trees: &cache.quota_forest().trees,
             };
             let cluster_fault = |edited: &TranslatedSpec| self.edit_fault(edited);
-            let spec = TranslatedSpec::checked(&*self.dialect, settings, &context, &self.spec, since, cluster_fault);
+            let spec = TranslatedSpec::checked(
+                &*self.dialect,
+                settings,
+                &context,
+                &self.spec,
+                since,
+                cluster_fault,
+            );
             self.spec = Arc::new(spec);
-            (self.gang, self.dropped_spec_since) = (self.gang.take().filter(|_| !has_changed), None);
+            (self.gang, self.dropped_spec_since) =
+                (self.gang.take().filter(|_| !has_changed), None);
         }
     }
 
     /// Why an edited spec could not run in this cluster.
     fn edit_fault(&self, edited: &TranslatedSpec) -> Option<SpecFault> {
         let record = &self.stored;
-        if !self.dialect.reruns_when_edited() || edited.revision == record.spec_hash || record.state.is_final() {
+        if !self.dialect.reruns_when_edited()
+            || edited.revision == record.spec_hash
+            || record.state.is_final()
+        {
             return None;
         }
-        let absent = edited.required_config_maps.iter().find(|name| self.config_maps.is_absent(name));
-        let absent = absent.filter(|_| record.state.is_active()).cloned().map(SpecFault::ConfigMapMissing);
+        let absent = edited
+            .required_config_maps
+            .iter()
+            .find(|name| self.config_maps.is_absent(name));
+        let absent = absent
+            .filter(|_| record.state.is_active())
+            .cloned()
+            .map(SpecFault::ConfigMapMissing);
         absent.or_else(|| self.edit_check.as_ref()?.fault())
     }
 
     pub fn has_unread_config_maps(&self) -> bool {
-        !self.spec.config_maps.iter().all(|name| self.config_maps.is_read(name))
+        !self
+            .spec
+            .config_maps
+            .iter()
+            .all(|name| self.config_maps.is_read(name))
     }
 
     /// The spec's new revision, if that is a reason to run again. An invalid or unchecked edit ends no attempt.
     pub fn rerun_revision(&self) -> Option<&str> {
         let (spec, record) = (&self.spec, &self.record);
         // The ConfigMaps of a finished wrapper are not read, and its spec may be valid with them.
-        let is_invalid = spec.fault.is_some() && !(record.state.is_final() && self.has_unread_config_maps());
+        let is_invalid =
+            spec.fault.is_some() && !(record.state.is_final() && self.has_unread_config_maps());
         let is_ignored = is_invalid && record.attempt > 0 && record.reason != Reason::InvalidSpec;
         let is_new = self.dialect.reruns_when_edited() && spec.revision != record.spec_hash;
-        let is_unchecked = record.state.is_active() && self.edit_check.as_ref().is_none_or(|check| !check.has_passed());
+        let is_unchecked = record.state.is_active()
+            && self
+                .edit_check
+                .as_ref()
+                .is_none_or(|check| !check.has_passed());
         (is_new && !is_ignored && !is_unchecked).then_some(&spec.revision)
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let (spec, record) = (&self.spec, &self.record);
         // After a restart, an attempt that has begun is translated without the ConfigMaps that it no longer needs.
-        let lacks_config_maps = spec.config_maps.iter().any(|name| !self.config_maps.is_found(name));
-        let has_invalid_edit =
-            spec.invalid_edit.is_some() || (spec.fault.is_some() && spec.revision != record.spec_hash);
-        if record.state.has_begun() && lacks_config_maps && (!has_invalid_edit || self.has_unread_config_maps()) {
+        let lacks_config_maps = spec
+            .config_maps
+            .iter()
+            .any(|name| !self.config_maps.is_found(name));
+        let has_invalid_edit = spec.invalid_edit.is_some()
+            || (spec.fault.is_some() && spec.revision != record.spec_hash);
+        if record.state.has_begun()
+            && lacks_config_maps
+            && (!has_invalid_edit || self.has_unread_config_maps())
+        {
             return record.warnings.clone();
         }
         let begun = record.attempt > 0 && record.state.has_begun();
-        let edited = begun && !self.dialect.reruns_when_edited() && record.spec_hash != spec.revision;
         let edited =
-            edited.then(|| "its items were edited after admission, which changes no attempt that has begun".into());
-        let fault = spec.fault.as_ref().filter(|_| begun && record.reason != Reason::InvalidSpec);
+            begun && !self.dialect.reruns_when_edited() && record.spec_hash != spec.revision;
+        let edited = edited.then(|| {
+            "its items were edited after admission, which changes no attempt that has begun".into()
+        });
+        let fault = spec
+            .fault
+            .as_ref()
+            .filter(|_| begun && record.reason != Reason::InvalidSpec);
         let fault = fault.map(|fault| format!("{}: {fault}", edits::INVALID_EDIT));
-        let fault = spec.invalid_edit.as_ref().map(|fault| edits::invalid_edit_warning(&fault.to_string())).or(fault);
-        let own = spec.translation.warnings.iter().chain(&spec.validated.warnings).cloned();
+        let fault = spec
+            .invalid_edit
+            .as_ref()
+            .map(|fault| edits::invalid_edit_warning(&fault.to_string()))
+            .or(fault);
+        let own = spec
+            .translation
+            .warnings
+            .iter()
+            .chain(&spec.validated.warnings)
+            .cloned();
         edited.into_iter().chain(fault).chain(own).collect()
     }
 
@@ -373,13 +462,27 @@ impl Entry {
 
     pub fn expand_records(&mut self) {
         if std::mem::take(&mut self.is_compacted) {
-            self.set_large_fields(&self.dialect.record(&self.object).ok().flatten().unwrap_or_default());
+            self.set_large_fields(
+                &self
+                    .dialect
+                    .record(&self.object)
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default(),
+            );
         }
     }
 
     fn set_large_fields(&mut self, from: &WrapperStatus) {
-        let (stored, record) = (Arc::new(with_large_fields(&self.stored, from)), with_large_fields(&self.record, from));
-        self.record = if record == *stored { stored.clone() } else { Arc::new(record) };
+        let (stored, record) = (
+            Arc::new(with_large_fields(&self.stored, from)),
+            with_large_fields(&self.record, from),
+        );
+        self.record = if record == *stored {
+            stored.clone()
+        } else {
+            Arc::new(record)
+        };
         self.stored = stored;
     }
 }

@@ -10,7 +10,12 @@ use super::entry::Entry;
 use super::node_health;
 use crate::cache::Cache;
 
-pub fn with_builder<T>(entry: &Entry, cache: &Cache, queues: &Queues, work: impl FnOnce(&GangBuilder) -> T) -> T {
+pub fn with_builder<T>(
+    entry: &Entry,
+    cache: &Cache,
+    queues: &Queues,
+    work: impl FnOnce(&GangBuilder) -> T,
+) -> T {
     work(&GangBuilder {
         namespace: &entry.owner.namespace,
         wrapper: &names::shortened(&entry.owner.name),
@@ -30,15 +35,29 @@ pub fn build(
     cache: &Cache,
     queues: &Queues,
 ) -> Arc<Gang> {
-    let mut gang = with_builder(entry, cache, queues, |builder| builder.gang(validated, record));
+    let mut gang = with_builder(entry, cache, queues, |builder| {
+        builder.gang(validated, record)
+    });
     node_health::keep_gang_off(&entry.spec.translation.spec.leave_unhealthy, &mut gang);
     Arc::new(gang)
 }
 
 /// The gang of the attempt that is under way, or else of the next one.
-pub fn cached(entry: &mut Entry, validated: &ValidatedItems, cache: &Cache, queues: &Queues) -> Arc<Gang> {
-    let record = if entry.stored.state.is_active() { &entry.stored } else { &entry.record };
-    let gang = entry.gang.clone().unwrap_or_else(|| build(entry, validated, record, cache, queues));
+pub fn cached(
+    entry: &mut Entry,
+    validated: &ValidatedItems,
+    cache: &Cache,
+    queues: &Queues,
+) -> Arc<Gang> {
+    let record = if entry.stored.state.is_active() {
+        &entry.stored
+    } else {
+        &entry.record
+    };
+    let gang = entry
+        .gang
+        .clone()
+        .unwrap_or_else(|| build(entry, validated, record, cache, queues));
     entry.gang.insert(gang).clone()
 }
 

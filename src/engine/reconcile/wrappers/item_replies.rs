@@ -20,7 +20,11 @@ pub fn read_live(attempt: u32, item: &Item, kinds: &Kinds, out: &mut Outbox) {
     let namespace = &out.key().namespace;
     out.try_send(Action::Read(attempt, item.name.as_str().into()), || {
         let target = item.target.as_ref()?;
-        Some(Request::get(kinds.collection(&target.kind)?.object_path(namespace, &target.name)))
+        Some(Request::get(
+            kinds
+                .collection(&target.kind)?
+                .object_path(namespace, &target.name),
+        ))
     });
 }
 
@@ -38,42 +42,73 @@ pub fn take(
     store.get_mut(key)?.expand_records();
     let entry = store.get(key)?;
     let (attempt, status) = (entry.record.attempt, entry.record.item(name)?);
-    let (kind, raw) = (GroupKind::of(&status.api_version, &status.kind), reply.object());
-    let object = raw.as_ref().map(|raw| Arc::new(Object::new(kind.clone(), raw)));
+    let (kind, raw) = (
+        GroupKind::of(&status.api_version, &status.kind),
+        reply.object(),
+    );
+    let object = raw
+        .as_ref()
+        .map(|raw| Arc::new(Object::new(kind.clone(), raw)));
     let what = format!("{} {}", status.kind, status.object_name);
     let refused = |error: RequestError| {
-        let message = format!("the API server refused {} {what}: {error}", status.api_version);
+        let message = format!(
+            "the API server refused {} {what}: {error}",
+            status.api_version
+        );
         ObjectState::Refused(Why::new(Reason::ItemRefused, message))
     };
-    let seen =
-        |object: &Arc<Object>| match cache.index().object(&object.uid).filter(|cached| cached.as_item().is_some()) {
-            Some(_) => ObjectState::Unknown,
-            None => ObjectState::LastSeen(object.clone(), out.clock().now + CACHE_LAG),
-        };
+    let seen = |object: &Arc<Object>| match cache
+        .index()
+        .object(&object.uid)
+        .filter(|cached| cached.as_item().is_some())
+    {
+        Some(_) => ObjectState::Unknown,
+        None => ObjectState::LastSeen(object.clone(), out.clock().now + CACHE_LAG),
+    };
     let object_state = match (action, reply.error(), &object) {
         (
             Action::DryRunItem(..),
-            Some(error @ RequestError::Permanent(Permanent::BadRequest | Permanent::NotFound | Permanent::Invalid, _)),
+            Some(
+                error @ RequestError::Permanent(
+                    Permanent::BadRequest | Permanent::NotFound | Permanent::Invalid,
+                    _,
+                ),
+            ),
             _,
         ) => refused(error),
         (Action::DryRunItem(..), ..) if status.due_at.is_some() => return None,
         (Action::DryRunItem(..), ..) => ObjectState::Checked,
         (Action::Create(..), _, Some(object)) => seen(object),
         (Action::Create(..), Some(RequestError::Transient(Transient::Conflict, _)), _) => {
-            read_live(attempt, entry.spec.validated.items.iter().find(|item| item.name == name)?, cache.kinds(), out);
+            read_live(
+                attempt,
+                entry
+                    .spec
+                    .validated
+                    .items
+                    .iter()
+                    .find(|item| item.name == name)?,
+                cache.kinds(),
+                out,
+            );
             return None;
         }
         (Action::Create(..), Some(error @ RequestError::Permanent(..)), _) => refused(error),
-        (Action::Create(..), Some(error), _) => ObjectState::Delayed(format!("{what} cannot be created yet: {error}")),
+        (Action::Create(..), Some(error), _) => {
+            ObjectState::Delayed(format!("{what} cannot be created yet: {error}"))
+        }
         (Action::Read(..), ..) if reply.is_not_found() => ObjectState::Absent,
         (Action::Read(..), _, Some(object)) => {
-            let creator = object.as_item().map(|member| (wrapper_key(&key.namespace, member), member.attempt));
+            let creator = object
+                .as_item()
+                .map(|member| (wrapper_key(&key.namespace, member), member.attempt));
             if object.uid == status.uid || creator == Some((key.clone(), attempt)) {
                 seen(object)
             } else if !status.uid.is_empty() {
                 ObjectState::Absent
             } else if object.deleting
-                || creator.is_some_and(|(wrapper, _)| wrapper == *key || store.get(&wrapper).is_none())
+                || creator
+                    .is_some_and(|(wrapper, _)| wrapper == *key || store.get(&wrapper).is_none())
             {
                 ObjectState::Delayed(format!("waiting for an earlier {what} to go"))
             } else {
@@ -85,7 +120,8 @@ pub fn take(
         }
         _ => return None,
     };
-    let uncached_pod = raw.filter(|_| kind == GroupKind::POD && matches!(object_state, ObjectState::LastSeen(..)));
+    let uncached_pod =
+        raw.filter(|_| kind == GroupKind::POD && matches!(object_state, ObjectState::LastSeen(..)));
     let feedback = store.get_mut(key)?.item_feedback(name);
     feedback.object_state = object_state;
     if let (Action::Create(..), Reply::Done { warnings, .. }) = (action, reply) {
@@ -98,7 +134,8 @@ pub fn take(
 pub fn take_deletion(entry: &mut Entry, uid: &Uid, reply: &Reply) {
     if reply.error().is_none() || reply.is_not_found() || reply.is_conflict() {
         for feedback in entry.feedback.values_mut() {
-            if matches!(&feedback.object_state, ObjectState::LastSeen(object, _) if object.uid == *uid) {
+            if matches!(&feedback.object_state, ObjectState::LastSeen(object, _) if object.uid == *uid)
+            {
                 feedback.object_state = ObjectState::Unknown;
             }
         }

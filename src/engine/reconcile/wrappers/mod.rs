@@ -48,7 +48,10 @@ use crate::work_queue::WorkQueue;
 use crate::writes::Writes;
 
 /// What a reply has shown to be stored, before the watch shows it.
-#[expect(clippy::large_enum_variant, reason = "it is only returned, never stored")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is only returned, never stored"
+)]
 pub enum Written {
     Wrapper { names: &'static Names, version: u64 },
     Pod(Raw),
@@ -62,7 +65,11 @@ pub struct Wrappers {
 
 impl Wrappers {
     pub fn new(settings: Arc<Settings>, metrics: Arc<Metrics>) -> Self {
-        Self { store: Store::new(&settings), settings, metrics }
+        Self {
+            store: Store::new(&settings),
+            settings,
+            metrics,
+        }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -83,7 +90,9 @@ impl Wrappers {
 
     /// The spec is empty while the entry is compacted.
     pub fn describe(&self, key: &Key) -> Option<(&Owner, &WrapperStatus, &TranslatedSpec)> {
-        self.store.get(key).map(|entry| (&entry.owner, &*entry.record, &*entry.spec))
+        self.store
+            .get(key)
+            .map(|entry| (&entry.owner, &*entry.record, &*entry.spec))
     }
 
     pub fn as_run(&self, key: &Key) -> Option<schedule::Run> {
@@ -93,12 +102,18 @@ impl Wrappers {
 
     /// The records of the wrappers that have been given a queue.
     pub fn records(&self) -> impl Iterator<Item = (&Names, &WrapperStatus)> {
-        let all = self.store.iter().map(|(_, entry)| (entry.owner.names, &*entry.record));
+        let all = self
+            .store
+            .iter()
+            .map(|(_, entry)| (entry.owner.names, &*entry.record));
         all.filter(|(_, record)| !record.queue.is_empty())
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Key> {
-        self.store.iter().filter(|(_, entry)| entry.record.state == State::Pending).map(|(key, _)| key)
+        self.store
+            .iter()
+            .filter(|(_, entry)| entry.record.state == State::Pending)
+            .map(|(key, _)| key)
     }
 
     pub fn starting_in<'a>(&'a self, namespace: &'a SmolStr) -> impl Iterator<Item = &'a Key> {
@@ -107,16 +122,29 @@ impl Wrappers {
 
     /// The wrappers whose steps depend on this one: its items that are wrappers, and the one that it is an item of.
     pub fn nested_with(&self, key: &Key, index: &Index) -> impl Iterator<Item = Key> {
-        nesting::inner_keys(key, &self.store, index).chain(self.store.get(key).and_then(Entry::outer_key))
+        nesting::inner_keys(key, &self.store, index)
+            .chain(self.store.get(key).and_then(Entry::outer_key))
     }
 
     pub fn is_storing_an_admission(&self) -> bool {
-        self.store.iter().any(|(_, entry)| entry.status_writes.sent.is_some() && entry.is_being_admitted())
+        self.store
+            .iter()
+            .any(|(_, entry)| entry.status_writes.sent.is_some() && entry.is_being_admitted())
     }
 
     /// Takes a new object from the watch.
-    pub fn add(&mut self, dialect: usize, object: Raw, cache: &Cache, out: &mut Outbox) -> Option<RunChange> {
-        let run = object.meta.deleted.is_none().then(|| RunChange::new(&object.meta, true))?;
+    pub fn add(
+        &mut self,
+        dialect: usize,
+        object: Raw,
+        cache: &Cache,
+        out: &mut Outbox,
+    ) -> Option<RunChange> {
+        let run = object
+            .meta
+            .deleted
+            .is_none()
+            .then(|| RunChange::new(&object.meta, true))?;
         self.adopt(self.settings.dialects[dialect].clone(), object);
         self.store.note_expanded(out.key(), cache.index());
         out.requeue();
@@ -127,7 +155,9 @@ impl Wrappers {
         let (key, name) = (object.meta.key(), object.meta.name.clone());
         match Entry::new(dialect, object) {
             Ok(entry) => self.store.insert(&key, Box::new(entry)),
-            Err(cause) => warn!(namespace = %key.namespace, %name, "leaving a wrapper alone: {cause}"),
+            Err(cause) => {
+                warn!(namespace = %key.namespace, %name, "leaving a wrapper alone: {cause}")
+            }
         }
     }
 
@@ -143,7 +173,10 @@ impl Wrappers {
     ) -> Option<RunChange> {
         let key = out.key();
         let known = &self.store.get(key)?.object;
-        if object.as_ref().is_some_and(|object| object.meta.version() <= known.meta.version()) {
+        if object
+            .as_ref()
+            .is_some_and(|object| object.meta.version() <= known.meta.version())
+        {
             return None;
         }
         let mut entry = self.store.remove(key)?;
@@ -153,12 +186,20 @@ impl Wrappers {
         let events = object.and_then(|object| entry.observe(object).inspect_err(log).ok());
         out.writes().reset_backoff(key, Action::Status);
         out.requeue();
-        let Some(events) = events else { return Some(RunChange::new(&entry.object.meta, false)) };
+        let Some(events) = events else {
+            return Some(RunChange::new(&entry.object.meta, false));
+        };
         out.emit(&entry.owner, events);
-        let WrapperStatus { state, reason, attempt, .. } = *entry.stored;
+        let WrapperStatus {
+            state,
+            reason,
+            attempt,
+            ..
+        } = *entry.stored;
         let run = (state != before.state && is_leading).then(|| {
             info!(namespace = %key.namespace, %name, attempt, %reason, "{state:?}");
-            self.metrics.record_changed(entry.owner.names, queues, &before, &entry.stored);
+            self.metrics
+                .record_changed(entry.owner.names, queues, &before, &entry.stored);
             RunChange::new(&entry.object.meta, true)
         });
         self.store.insert(key, entry);
@@ -184,7 +225,10 @@ impl Wrappers {
             && entry.record.attempt == member.attempt
             && entry.record.item(&member.item).is_some()
         {
-            entry.item_feedback(&member.item).failures.push(failure.clone());
+            entry
+                .item_feedback(&member.item)
+                .failures
+                .push(failure.clone());
         }
         if let Some(old) = old {
             self.metrics.pod_changed(queues, old, new);
@@ -203,17 +247,34 @@ impl Wrappers {
 
     /// Keeps the last state of an item that has left the watch. It may have ended and been deleted between two steps,
     /// or may only have lost its label.
-    pub fn note_item_state(&mut self, object: &Arc<Object>, exists: bool, work: &mut WorkQueue, now: Time) {
-        let Some(member) = object.as_item() else { return };
-        let key = wrapper_key(&object.namespace, member);
-        let Some(entry) = self.store.get_mut(&key).filter(|entry| entry.record.attempt == member.attempt) else {
+    pub fn note_item_state(
+        &mut self,
+        object: &Arc<Object>,
+        exists: bool,
+        work: &mut WorkQueue,
+        now: Time,
+    ) {
+        let Some(member) = object.as_item() else {
             return;
         };
-        let Some(status) = entry.record.item(&member.item).filter(|status| status.object_name == object.name) else {
+        let key = wrapper_key(&object.namespace, member);
+        let Some(entry) = self
+            .store
+            .get_mut(&key)
+            .filter(|entry| entry.record.attempt == member.attempt)
+        else {
+            return;
+        };
+        let Some(status) = entry
+            .record
+            .item(&member.item)
+            .filter(|status| status.object_name == object.name)
+        else {
             return;
         };
         if !exists && entry.record.state.is_active() && !status.state.is_over() {
-            entry.item_feedback(&member.item).object_state = ObjectState::LastSeen(object.clone(), now);
+            entry.item_feedback(&member.item).object_state =
+                ObjectState::LastSeen(object.clone(), now);
         } else if let Some(feedback) = entry.feedback.get_mut(&status.name) {
             feedback.object_state = ObjectState::Unknown;
         }
@@ -234,24 +295,35 @@ impl Wrappers {
         self.rebuild_gangs(Vec::from_iter(self.store.keys_in(namespace).cloned()), work);
     }
 
-    pub fn rebuild_unfinished_gangs(&mut self, is_affected: impl Fn(&WrapperStatus) -> bool, work: &mut WorkQueue) {
-        let affected =
-            self.store.iter().filter(|(_, entry)| !entry.stored.state.is_final() && is_affected(&entry.record));
+    pub fn rebuild_unfinished_gangs(
+        &mut self,
+        is_affected: impl Fn(&WrapperStatus) -> bool,
+        work: &mut WorkQueue,
+    ) {
+        let affected = self
+            .store
+            .iter()
+            .filter(|(_, entry)| !entry.stored.state.is_final() && is_affected(&entry.record));
         self.rebuild_gangs(Vec::from_iter(affected.map(|(key, _)| key.clone())), work);
     }
 
     pub fn queue_changed(&mut self, name: &str, work: &mut WorkQueue) {
         // A new child closes its parent to new work, and a new selector can close the default queue.
-        let may_close = |queue: &str| queue == DEFAULT_QUEUE || name.starts_with(&format!("{queue}."));
+        let may_close =
+            |queue: &str| queue == DEFAULT_QUEUE || name.starts_with(&format!("{queue}."));
         let is_affected = |record: &WrapperStatus| {
             let charged = booking_requests::charged_queues(record);
-            charged.is_within(name) || (record.state == State::Pending && charged.iter().any(may_close))
+            charged.is_within(name)
+                || (record.state == State::Pending && charged.iter().any(may_close))
         };
         self.rebuild_unfinished_gangs(is_affected, work);
     }
 
     pub fn node_labels_changed(&self, labels: &Labels, work: &mut WorkQueue) {
-        let affected = self.store.iter().filter(|(_, entry)| node_health::must_leave(entry, labels));
+        let affected = self
+            .store
+            .iter()
+            .filter(|(_, entry)| node_health::must_leave(entry, labels));
         work.extend(affected.map(|(key, _)| key.clone()));
     }
 
@@ -274,16 +346,32 @@ impl Wrappers {
         out: &mut Outbox,
     ) -> (Option<Written>, Option<RunChange>) {
         let key = out.key();
-        let created_pod = || reply.object().filter(|object| matches!(action, Action::Create(..)) && is_pod(object));
+        let created_pod = || {
+            reply
+                .object()
+                .filter(|object| matches!(action, Action::Create(..)) && is_pod(object))
+        };
         // A wrapper can be deleted, or begin another attempt, while one of its pods is being created.
-        let Some(entry) = self.store.get_mut(key) else { return (created_pod().map(Written::Pod), None) };
+        let Some(entry) = self.store.get_mut(key) else {
+            return (created_pod().map(Written::Pod), None);
+        };
         match action {
             Action::Status => {
-                let Some(object) = status::take_reply(entry, reply, out) else { return (None, None) };
-                let written = Written::Wrapper { names: entry.owner.names, version: object.meta.version() };
-                return (Some(written), self.update(Some(object), cache, queues, is_leading, out));
+                let Some(object) = status::take_reply(entry, reply, out) else {
+                    return (None, None);
+                };
+                let written = Written::Wrapper {
+                    names: entry.owner.names,
+                    version: object.meta.version(),
+                };
+                return (
+                    Some(written),
+                    self.update(Some(object), cache, queues, is_leading, out),
+                );
             }
-            Action::Create(attempt, item) | Action::DryRunItem(attempt, item) | Action::Read(attempt, item) => {
+            Action::Create(attempt, item)
+            | Action::DryRunItem(attempt, item)
+            | Action::Read(attempt, item) => {
                 let pod = if entry.record.attempt == *attempt {
                     item_replies::take(&mut self.store, action, item, reply, cache, out)
                 } else {
@@ -292,9 +380,14 @@ impl Wrappers {
                 return (pod.map(Written::Pod), None);
             }
             Action::Delete(uid) => item_replies::take_deletion(entry, uid, reply),
-            Action::ReadConfigMap(name) if entry.config_maps.take_reply(name, reply) => entry.invalidate_spec(),
+            Action::ReadConfigMap(name) if entry.config_maps.take_reply(name, reply) => {
+                entry.invalidate_spec()
+            }
             Action::DryRunEdit(..)
-                if entry.edit_check.as_mut().is_some_and(|check| check.take_reply(action, reply)) =>
+                if entry
+                    .edit_check
+                    .as_mut()
+                    .is_some_and(|check| check.take_reply(action, reply)) =>
             {
                 entry.invalidate_spec()
             }
@@ -303,7 +396,9 @@ impl Wrappers {
             {
                 diagnosis::take_reply(entry, action, item, reply)
             }
-            Action::ReadLog(uid) | Action::SaveLog(uid) => saved_log::take_reply(entry, action, uid, reply),
+            Action::ReadLog(uid) | Action::SaveLog(uid) => {
+                saved_log::take_reply(entry, action, uid, reply)
+            }
             Action::CreateBackendObject(_) => backend_sync::take_reply(entry, reply),
             _ => {}
         }
@@ -325,14 +420,29 @@ impl Wrappers {
             return Stepped::default();
         }
         let stepped = self.store.edit(key, |entry, others| {
-            step::step_wrapper(entry, others, &self.settings, cache, dispatcher, is_status_due, out)
+            step::step_wrapper(
+                entry,
+                others,
+                &self.settings,
+                cache,
+                dispatcher,
+                is_status_due,
+                out,
+            )
         });
         self.store.note_expanded(key, cache.index());
         stepped.unwrap_or_default()
     }
 
     /// Begins an attempt in the record. The wrapper's next step stores it.
-    pub fn admit(&mut self, key: &Key, assignment: Assignment, cache: &Cache, dispatcher: &mut Dispatcher, now: Time) {
+    pub fn admit(
+        &mut self,
+        key: &Key,
+        assignment: Assignment,
+        cache: &Cache,
+        dispatcher: &mut Dispatcher,
+        now: Time,
+    ) {
         self.store.edit(key, |entry, others| {
             let was_compacted = entry.is_compacted();
             entry.translate(&self.settings, cache, now);
@@ -360,12 +470,18 @@ impl Wrappers {
     ) -> Option<Waiter> {
         let (key, now) = (out.key(), out.clock().now);
         self.store.edit(key, |entry, others| {
-            if entry.stored.state.is_final() && !cache.index().pods_of(key).any(|pod| pod.is_live()) {
+            if entry.stored.state.is_final() && !cache.index().pods_of(key).any(|pod| pod.is_live())
+            {
                 return None;
             }
             entry.translate(&self.settings, cache, now);
             for name in &entry.spec.clone().config_maps {
-                if entry.config_maps.insert(name, config_maps.get(&(key.namespace.clone(), name.clone())).cloned()) {
+                if entry.config_maps.insert(
+                    name,
+                    config_maps
+                        .get(&(key.namespace.clone(), name.clone()))
+                        .cloned(),
+                ) {
                     entry.invalidate_spec();
                 }
             }
@@ -380,5 +496,7 @@ fn is_pod(object: &Raw) -> bool {
     struct Head {
         kind: String,
     }
-    object.read::<Head>().is_ok_and(|head| head.kind == GroupKind::POD.kind)
+    object
+        .read::<Head>()
+        .is_ok_and(|head| head.kind == GroupKind::POD.kind)
 }

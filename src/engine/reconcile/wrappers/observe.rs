@@ -16,25 +16,53 @@ use crate::cache::{Cache, Index};
 use crate::protocol::Action;
 use crate::reconcile::outbox::Outbox;
 
-pub fn observe(entry: &Entry, validated: &ValidatedItems, others: &Store, index: &Index, out: &mut Outbox) -> Observed {
+pub fn observe(
+    entry: &Entry,
+    validated: &ValidatedItems,
+    others: &Store,
+    index: &Index,
+    out: &mut Outbox,
+) -> Observed {
     let (key, record) = (out.key(), &entry.record);
-    let items = index.objects_of(key).filter(|object| object.as_item().is_some() && !backend::is_own_object(object));
-    let mut observed = Observed::new(record, items.cloned().collect(), index.sorted_pods_of(key), &entry.feedback);
+    let items = index
+        .objects_of(key)
+        .filter(|object| object.as_item().is_some() && !backend::is_own_object(object));
+    let mut observed = Observed::new(
+        record,
+        items.cloned().collect(),
+        index.sorted_pods_of(key),
+        &entry.feedback,
+    );
     nesting::add_inner_pods(&mut observed, entry, others, index);
     if !record.state.is_active() && !entry.stored.state.is_active() {
         out.writes().cancel_creates(key);
     }
     observed.creating = out.requests().is_creating(key);
     let groups = validated.groups().filter(|_| record.state.is_active());
-    let selectors = Vec::from_iter(groups.filter(|group| matches!(group.source, Source::Selector(_))).cloned());
+    let selectors = Vec::from_iter(
+        groups
+            .filter(|group| matches!(group.source, Source::Selector(_)))
+            .cloned(),
+    );
     if !selectors.is_empty() {
         // A pod that joined a deleted wrapper of this name, and never passed the gate, may join this one. Not if an
         // item creates the pods, because then the old ones go with their maker.
-        let (name, has_maker) =
-            (names::shortened(&entry.owner.name).into(), validated.items.iter().any(|item| item.made_by.is_some()));
-        let deleted = index.wrappers_named(&key.namespace, &name).filter(|old| old != key && others.get(old).is_none());
-        let left = deleted.filter(|_| !has_maker).flat_map(|old| index.pods_of(&old)).filter(|pod| pod.is_gated());
-        observed.select(validated, record, index.unowned_pods_in(&key.namespace).chain(left));
+        let (name, has_maker) = (
+            names::shortened(&entry.owner.name).into(),
+            validated.items.iter().any(|item| item.made_by.is_some()),
+        );
+        let deleted = index
+            .wrappers_named(&key.namespace, &name)
+            .filter(|old| old != key && others.get(old).is_none());
+        let left = deleted
+            .filter(|_| !has_maker)
+            .flat_map(|old| index.pods_of(&old))
+            .filter(|pod| pod.is_gated());
+        observed.select(
+            validated,
+            record,
+            index.unowned_pods_in(&key.namespace).chain(left),
+        );
     }
     out.work().set_selectors(key, selectors);
     observed
@@ -54,16 +82,28 @@ pub fn add_pods_in_doubt(
         return;
     }
     for (index, (item, seen)) in validated.items.iter().zip(&observed.items).enumerate() {
-        let is_unknown =
-            matches!(seen.object_state, ObjectState::Unknown | ObjectState::Delayed(_)) && seen.pods.is_empty();
-        if item.is_pod() && is_unknown && !out.is_settled(Action::Create(entry.record.attempt, (&item.name).into())) {
+        let is_unknown = matches!(
+            seen.object_state,
+            ObjectState::Unknown | ObjectState::Delayed(_)
+        ) && seen.pods.is_empty();
+        if item.is_pod()
+            && is_unknown
+            && !out.is_settled(Action::Create(entry.record.attempt, (&item.name).into()))
+        {
             let gang = gang::cached(entry, validated, cache, queues);
-            observed.charged_only_pods.extend(gang.items.get(index).and_then(|item| item.groups.first()).map(
-                |booking| {
-                    let info = booking.requirements.info.clone();
-                    Arc::new(Pod { info, deleted: Some(entry.record.since), ..Pod::default() })
-                },
-            ));
+            observed.charged_only_pods.extend(
+                gang.items
+                    .get(index)
+                    .and_then(|item| item.groups.first())
+                    .map(|booking| {
+                        let info = booking.requirements.info.clone();
+                        Arc::new(Pod {
+                            info,
+                            deleted: Some(entry.record.since),
+                            ..Pod::default()
+                        })
+                    }),
+            );
             observed.creating = true;
         }
     }

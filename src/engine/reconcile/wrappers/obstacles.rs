@@ -43,21 +43,34 @@ pub fn check(
     out: &mut Outbox,
 ) -> Obstacles {
     let unread = check_config_maps(entry, out).map(Verdict::Wait);
-    let unavailable = unread.clone().or_else(|| check_kinds(entry, validated, cache.kinds(), out));
-    let is_stalled = entry.record.state.is_active() && matches!(unavailable, Some(Verdict::Wait(_)));
+    let unavailable = unread
+        .clone()
+        .or_else(|| check_kinds(entry, validated, cache.kinds(), out));
+    let is_stalled =
+        entry.record.state.is_active() && matches!(unavailable, Some(Verdict::Wait(_)));
     let mut first = None;
     if entry.record.state == State::Pending {
-        first = unread.or_else(|| invalid_spec(entry).map(Verdict::Refuse)).or(unavailable).or_else(|| {
-            let (key, Obstacle { why, awaited_name }) =
-                (out.key(), in_cluster(entry, others, cache, queues).into_iter().next()?);
-            if let Some(name) = awaited_name {
-                out.work().wait_for_name(key, name);
-            }
-            Some(Verdict::Wait(why))
-        });
+        first = unread
+            .or_else(|| invalid_spec(entry).map(Verdict::Refuse))
+            .or(unavailable)
+            .or_else(|| {
+                let (key, Obstacle { why, awaited_name }) = (
+                    out.key(),
+                    in_cluster(entry, others, cache, queues)
+                        .into_iter()
+                        .next()?,
+                );
+                if let Some(name) = awaited_name {
+                    out.work().wait_for_name(key, name);
+                }
+                Some(Verdict::Wait(why))
+            });
     }
     Obstacles {
-        first: entry.rerun_revision().map(|revision| Verdict::Edited(revision.to_owned())).or(first),
+        first: entry
+            .rerun_revision()
+            .map(|revision| Verdict::Edited(revision.to_owned()))
+            .or(first),
         is_stalled,
     }
 }
@@ -79,43 +92,78 @@ fn check_config_maps(entry: &Entry, out: &mut Outbox) -> Option<Why> {
     if state != State::Pending && !state.is_active() && !entry.record.is_keeping_room() {
         return None;
     }
-    let is_required = |name: &String| state == State::Pending && spec.required_config_maps.contains(name);
-    let is_awaited = |name: &&String| !reads.is_read(name) || (reads.is_absent(name) && is_required(name));
+    let is_required =
+        |name: &String| state == State::Pending && spec.required_config_maps.contains(name);
+    let is_awaited =
+        |name: &&String| !reads.is_read(name) || (reads.is_absent(name) && is_required(name));
     let awaited = Vec::from_iter(spec.config_maps.iter().filter(is_awaited));
     awaited.iter().for_each(|name| config_maps::read(name, out));
     let name = awaited.first()?;
     let is_absent = reads.is_absent(name) || !names::is_plain_name(name);
-    let problem = if is_absent { "does not exist" } else { "has not been read yet" };
-    Some(Why::new(Reason::InputMissing, format!("the ConfigMap {name} {problem}")))
+    let problem = if is_absent {
+        "does not exist"
+    } else {
+        "has not been read yet"
+    };
+    Some(Why::new(
+        Reason::InputMissing,
+        format!("the ConfigMap {name} {problem}"),
+    ))
 }
 
-fn check_kind(entry: &Entry, item: &Item, kind: &GroupKind, kinds: &Kinds, out: &mut Outbox) -> Result<(), KindError> {
+fn check_kind(
+    entry: &Entry,
+    item: &Item,
+    kind: &GroupKind,
+    kinds: &Kinds,
+    out: &mut Outbox,
+) -> Result<(), KindError> {
     out.require_kind(kinds, kind, entry.spec.since)?;
-    let is_musters = || kinds.served_apis().iter().any(|names| names.group_kind() == *kind);
+    let is_musters = || {
+        kinds
+            .served_apis()
+            .iter()
+            .any(|names| names.group_kind() == *kind)
+    };
     if item.is_wrapper && entry.record.state == State::Pending && !is_musters() {
         let is_past_grace = out.clock().passed(entry.spec.since + NEW_CRD_GRACE);
-        return Err(KindError::ForeignCrd { kind: kind.clone(), is_past_grace });
+        return Err(KindError::ForeignCrd {
+            kind: kind.clone(),
+            is_past_grace,
+        });
     }
     Ok(())
 }
 
 /// Checks that the kinds of the items can be used. In an attempt, an item whose kind is gone for good is gone too.
-fn check_kinds(entry: &mut Entry, validated: &ValidatedItems, kinds: &Kinds, out: &mut Outbox) -> Option<Verdict> {
+fn check_kinds(
+    entry: &mut Entry,
+    validated: &ValidatedItems,
+    kinds: &Kinds,
+    out: &mut Outbox,
+) -> Option<Verdict> {
     let (record, mut verdict) = (entry.record.clone(), None);
     if record.state != State::Pending && !record.state.is_active() {
         return None;
     }
     for (item, status) in validated.items.iter().zip(&record.items) {
-        let Some(Err(error)) = item.target.as_ref().map(|target| check_kind(entry, item, &target.kind, kinds, out))
+        let Some(Err(error)) = item
+            .target
+            .as_ref()
+            .map(|target| check_kind(entry, item, &target.kind, kinds, out))
         else {
             continue;
         };
         let why = |reason| Why::new(reason, format!("item {:?}: {error}", item.name));
         match error.is_permanent() {
             true if record.state.is_active() => {
-                let refused = ObjectState::Refused(Why::new(Reason::ItemRefused, error.to_string()));
-                entry.item_feedback(&item.name).object_state =
-                    if status.uid.is_empty() { refused } else { ObjectState::Absent };
+                let refused =
+                    ObjectState::Refused(Why::new(Reason::ItemRefused, error.to_string()));
+                entry.item_feedback(&item.name).object_state = if status.uid.is_empty() {
+                    refused
+                } else {
+                    ObjectState::Absent
+                };
             }
             _ if item.optional => {}
             true => return Some(Verdict::Refuse(why(Reason::ItemRefused))),
@@ -127,16 +175,25 @@ fn check_kinds(entry: &mut Entry, validated: &ValidatedItems, kinds: &Kinds, out
 
 /// All that keeps a waiting wrapper from being queued, in the order in which it is reported.
 pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> Vec<Obstacle> {
-    let (spec, record, namespace, index) = (&entry.spec, &entry.record, &entry.owner.namespace, cache.index());
+    let (spec, record, namespace, index) = (
+        &entry.spec,
+        &entry.record,
+        &entry.owner.namespace,
+        cache.index(),
+    );
     let mut found = Vec::new();
     if !cache.is_in_scope(namespace) {
-        found.push(Why::new(Reason::NamespaceNotAllowed, format!("Muster starts no work in namespace {namespace}")));
+        found.push(Why::new(
+            Reason::NamespaceNotAllowed,
+            format!("Muster starts no work in namespace {namespace}"),
+        ));
     }
     if entry.outer_key().is_some() {
         found.extend(nesting::check_outer_booking(entry, others, index).err());
     } else {
         // A record that is older than its object came out of the backup too, and so has not been lost.
-        let has_lost_record = record.attempt == 0 && Some(record.since) >= entry.object.meta.created;
+        let has_lost_record =
+            record.attempt == 0 && Some(record.since) >= entry.object.meta.created;
         found.extend(spec.restored.clone().filter(|_| has_lost_record));
         found.extend(spec.translation.obstacle.clone());
         found.extend(missing_policy(entry, cache));
@@ -146,23 +203,39 @@ pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues)
     }
     let class = spec.translation.spec.priority_class_name.as_deref();
     let class = class.filter(|class| !cache.priority_classes().contains_key(*class));
-    found.extend(
-        class.map(|class| Why::new(Reason::ClassNotFound, format!("the PriorityClass {class} does not exist"))),
-    );
-    found.extend(gang::with_builder(entry, cache, queues, |builder| builder.obstacle(&spec.validated)));
-    let found = found.into_iter().map(|why| Obstacle { why, awaited_name: None });
-    found.chain(earlier_wrapper(entry, others, index)).chain(earlier_inner_wrapper(entry, others, index)).collect()
+    found.extend(class.map(|class| {
+        Why::new(
+            Reason::ClassNotFound,
+            format!("the PriorityClass {class} does not exist"),
+        )
+    }));
+    found.extend(gang::with_builder(entry, cache, queues, |builder| {
+        builder.obstacle(&spec.validated)
+    }));
+    let found = found.into_iter().map(|why| Obstacle {
+        why,
+        awaited_name: None,
+    });
+    found
+        .chain(earlier_wrapper(entry, others, index))
+        .chain(earlier_inner_wrapper(entry, others, index))
+        .collect()
 }
 
 /// A retry of what has run before gains no right, so it needs no policy.
 fn missing_policy(entry: &Entry, cache: &Cache) -> Option<Why> {
     let (record, meta) = (&entry.record, &entry.object.meta);
-    let is_retry = record.attempt > record.attempts_before_edit && record.spec_hash == entry.spec.revision;
+    let is_retry =
+        record.attempt > record.attempts_before_edit && record.spec_hash == entry.spec.revision;
     // A schedule's runs are created with Muster's rights, so only the schedule's own policy has seen them.
     let is_from = |names: &Names| {
-        names == entry.owner.names || (*names == schedule::NAMES && meta.owners(names.kind).next().is_some())
+        names == entry.owner.names
+            || (*names == schedule::NAMES && meta.owners(names.kind).next().is_some())
     };
-    let (_, gap) = cache.policy_gaps().iter().find(|(names, _)| !is_retry && is_from(names))?;
+    let (_, gap) = cache
+        .policy_gaps()
+        .iter()
+        .find(|(names, _)| !is_retry && is_from(names))?;
     let message = format!(
         "Muster starts no new work while its admission policy is not in force: {gap}. An administrator must {REMEDY}"
     );
@@ -170,38 +243,92 @@ fn missing_policy(entry: &Entry, cache: &Cache) -> Option<Why> {
 }
 
 /// Why a queue does not admit the wrapper. A restart of work that has kept its room there is not new work.
-fn of_queue(entry: &Entry, queue: &str, cache: &Cache, queues: &Queues) -> impl Iterator<Item = Why> {
+fn of_queue(
+    entry: &Entry,
+    queue: &str,
+    cache: &Cache,
+    queues: &Queues,
+) -> impl Iterator<Item = Why> {
     let (name, unseen) = (&entry.owner.namespace, Default::default());
-    let (access, open) = (check_access(name, queue, cache, queues).err(), queues.check_open(queue).err());
+    let (access, open) = (
+        check_access(name, queue, cache, queues).err(),
+        queues.check_open(queue).err(),
+    );
     let is_new_work = access.is_none() && open.is_none() && !entry.record.keeps_room;
-    let new_work =
-        is_new_work.then(|| queues.check_new_work(queue, name, cache.namespace(name).unwrap_or(&unseen)).err());
+    let new_work = is_new_work.then(|| {
+        queues
+            .check_new_work(queue, name, cache.namespace(name).unwrap_or(&unseen))
+            .err()
+    });
     [access, open, new_work.flatten()].into_iter().flatten()
 }
 
 /// A deleted wrapper of the same name whose objects are still there would clash with this one's.
 fn earlier_wrapper(entry: &Entry, others: &Store, index: &Index) -> Option<Obstacle> {
     let is_deleted = |old: &Key| old.uid != entry.owner.uid && others.get(old).is_none();
-    leftover(entry, &entry.owner.name, is_deleted, "an earlier wrapper of this name", index)
+    leftover(
+        entry,
+        &entry.owner.name,
+        is_deleted,
+        "an earlier wrapper of this name",
+        index,
+    )
 }
 
 /// An item that is a wrapper can be gone before its objects and pods are, and those belong to the last attempt too.
 fn earlier_inner_wrapper(entry: &Entry, others: &Store, index: &Index) -> Option<Obstacle> {
-    let was_item = |old: &Key| others.get(old).is_none_or(|inner| inner.outer_key() == Some(entry.key()));
-    let mut inner =
-        entry.spec.validated.items.iter().filter(|item| item.is_wrapper).filter_map(|item| item.target.as_ref());
-    inner.find_map(|target| leftover(entry, &target.name, was_item, "an earlier wrapper among its items", index))
+    let was_item = |old: &Key| {
+        others
+            .get(old)
+            .is_none_or(|inner| inner.outer_key() == Some(entry.key()))
+    };
+    let mut inner = entry
+        .spec
+        .validated
+        .items
+        .iter()
+        .filter(|item| item.is_wrapper)
+        .filter_map(|item| item.target.as_ref());
+    inner.find_map(|target| {
+        leftover(
+            entry,
+            &target.name,
+            was_item,
+            "an earlier wrapper among its items",
+            index,
+        )
+    })
 }
 
 /// An object or a charged pod of a wrapper with this name.
-fn leftover(entry: &Entry, name: &str, counts: impl Fn(&Key) -> bool, whose: &str, index: &Index) -> Option<Obstacle> {
+fn leftover(
+    entry: &Entry,
+    name: &str,
+    counts: impl Fn(&Key) -> bool,
+    whose: &str,
+    index: &Index,
+) -> Option<Obstacle> {
     let name = SmolStr::from(names::shortened(name));
-    let what = index.wrappers_named(&entry.owner.namespace, &name).filter(counts).find_map(|old| {
-        let object = index.objects_of(&old).find(|object| object.as_item().is_some()).map(ToString::to_string);
-        object.or_else(|| index.pods_of(&old).find(|pod| pod.is_ungated()).map(|pod| format!("Pod {}", pod.name)))
-    })?;
+    let what = index
+        .wrappers_named(&entry.owner.namespace, &name)
+        .filter(counts)
+        .find_map(|old| {
+            let object = index
+                .objects_of(&old)
+                .find(|object| object.as_item().is_some())
+                .map(ToString::to_string);
+            object.or_else(|| {
+                index
+                    .pods_of(&old)
+                    .find(|pod| pod.is_ungated())
+                    .map(|pod| format!("Pod {}", pod.name))
+            })
+        })?;
     Some(Obstacle {
-        why: Why::new(Reason::OldObjectsRemain, format!("{whose} still has {what}")),
+        why: Why::new(
+            Reason::OldObjectsRemain,
+            format!("{whose} still has {what}"),
+        ),
         awaited_name: Some(name),
     })
 }

@@ -37,13 +37,18 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     } else if record.state.is_active() && spec.fault.is_none() {
         // A quota tree counts the work that already runs when the tree is made, and follows a node that is moved.
         record.additional_queues.retain(|name| !is_of_tree(name));
-        record.additional_queues.extend(additional.filter(|name| is_of_tree(name)).cloned());
+        record
+            .additional_queues
+            .extend(additional.filter(|name| is_of_tree(name)).cloned());
     }
     if record.state == State::Pending && record.attempt == 0 {
         record.spec_hash.clone_from(&spec.revision);
     }
     // The gang may have been built for the last attempt's items, whose objects can have other names.
-    if record.state == State::Pending && !record.items.is_empty() && !spec.validated.matches(&record.items) {
+    if record.state == State::Pending
+        && !record.items.is_empty()
+        && !spec.validated.matches(&record.items)
+    {
         entry.gang = None;
     }
     let caveats = backend_sync::choose(entry, cache, dispatcher.queues());
@@ -55,21 +60,35 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
         let record = Arc::make_mut(&mut entry.record);
         // A wrapper goes first in its queue only if it still fits the room that it has kept.
         record.keeps_room &= Resources::from(&record.request).covers(&gang.request());
-        lifecycle::list_items(record, &spec.validated, |item, group| gang.pod_request(item, group));
+        lifecycle::list_items(record, &spec.validated, |item, group| {
+            gang.pod_request(item, group)
+        });
         record.request = gang.request().to_list();
     }
 }
 
 fn queue_of(entry: &Entry, others: &Store, cache: &Cache) -> String {
     let of_outer = nesting::outer(entry, others, cache.index()).map(|outer| &outer.stored.queue);
-    let named = of_outer.or(entry.spec.translation.spec.queue.as_ref()).or(cache.default_queue(&entry.owner.namespace));
+    let named = of_outer
+        .or(entry.spec.translation.spec.queue.as_ref())
+        .or(cache.default_queue(&entry.owner.namespace));
     named.map_or(DEFAULT_QUEUE.into(), |name| queue_name(name))
 }
 
 /// The spec's timeouts, with the queue's defaults.
 pub fn timeouts(entry: &Entry, queues: &Queues) -> Timeouts {
-    let mut timeouts = entry.spec.translation.spec.timeouts.or(queues.effective_spec(&entry.record.queue).timeouts);
-    if entry.record.backend.as_ref().is_some_and(backend::queues_pods) {
+    let mut timeouts = entry
+        .spec
+        .translation
+        .spec
+        .timeouts
+        .or(queues.effective_spec(&entry.record.queue).timeouts);
+    if entry
+        .record
+        .backend
+        .as_ref()
+        .is_some_and(backend::queues_pods)
+    {
         timeouts.start.get_or_insert(Span::ZERO);
     }
     timeouts
@@ -83,10 +102,25 @@ pub fn check_edit(entry: &mut Entry, queues: &Queues, out: &mut Outbox) {
     }
     if entry.record.state.is_active() {
         // A ConfigMap may be applied a moment after the edit that names it.
-        entry.config_maps.absent().for_each(|name| config_maps::read(name, out));
-        if is_new && entry.spec.fault.is_none() && !entry.has_unread_config_maps() && entry.edit_check.is_none() {
-            entry.edit_check = Some(Box::new(EditCheck::new(&entry.owner, &entry.spec, &entry.record.queue, queues)));
+        entry
+            .config_maps
+            .absent()
+            .for_each(|name| config_maps::read(name, out));
+        if is_new
+            && entry.spec.fault.is_none()
+            && !entry.has_unread_config_maps()
+            && entry.edit_check.is_none()
+        {
+            entry.edit_check = Some(Box::new(EditCheck::new(
+                &entry.owner,
+                &entry.spec,
+                &entry.record.queue,
+                queues,
+            )));
         }
     }
-    entry.edit_check.iter().for_each(|check| check.try_next_pod(out));
+    entry
+        .edit_check
+        .iter()
+        .for_each(|check| check.try_next_pod(out));
 }

@@ -25,8 +25,11 @@ pub fn add_to(observed: &mut Observed, record: &WrapperStatus, index: &Index, ou
             _ => return None,
         };
         let pod = || Some(format!("Pod {}", index.pod(&key.namespace, uid)?.name));
-        let object =
-            index.object(uid).map(ToString::to_string).or_else(pod).or((*uid == key.uid).then(|| "it".into()))?;
+        let object = index
+            .object(uid)
+            .map(ToString::to_string)
+            .or_else(pod)
+            .or((*uid == key.uid).then(|| "it".into()))?;
         Some((action.is_deletion(), format!("{verb} {object}: {words}")))
     });
     // A new leader goes by the refusal that the last one stored in the message, until it has tried for itself.
@@ -35,7 +38,10 @@ pub fn add_to(observed: &mut Observed, record: &WrapperStatus, index: &Index, ou
         let is_untried = !clock.passed(clock.excluding_downtime(Time::default()) + FIRST_TRIES);
         is_untried.then(|| (text.starts_with(DELETE), text.to_owned()))
     };
-    if let Some((is_deletion, text)) = refusals.min_by_key(|(is_deletion, _)| !is_deletion).or_else(stored) {
+    if let Some((is_deletion, text)) = refusals
+        .min_by_key(|(is_deletion, _)| !is_deletion)
+        .or_else(stored)
+    {
         (observed.is_deletion_refused, observed.refusal) = (is_deletion, Some(text));
     }
 }

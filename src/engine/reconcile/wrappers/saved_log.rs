@@ -30,12 +30,22 @@ pub fn save(entry: &Entry, pods: &[Arc<Pod>], out: &mut Outbox) -> bool {
     }
     // Of a failed item, the pod that failed first is the likeliest to have the cause.
     let has_failed = |pod: &Pod| {
-        let member = pod.member.as_ref().filter(|member| member.attempt == record.attempt);
-        member.and_then(|member| record.item(&member.item)).is_some_and(|item| item.reason == Reason::ItemFailed)
+        let member = pod
+            .member
+            .as_ref()
+            .filter(|member| member.attempt == record.attempt);
+        member
+            .and_then(|member| record.item(&member.item))
+            .is_some_and(|item| item.reason == Reason::ItemFailed)
     };
-    let failed = pods.iter().filter(|pod| pod.deleted.is_none() && has_failed(pod));
-    let failed = failed.filter_map(|pod| Some((pod.failure.as_ref()?, pod.failed_container.as_ref()?, pod)));
-    let Some((_, container, pod)) = failed.min_by_key(|(failure, ..)| *failure) else { return false };
+    let failed = pods
+        .iter()
+        .filter(|pod| pod.deleted.is_none() && has_failed(pod));
+    let failed =
+        failed.filter_map(|pod| Some((pod.failure.as_ref()?, pod.failed_container.as_ref()?, pod)));
+    let Some((_, container, pod)) = failed.min_by_key(|(failure, ..)| *failure) else {
+        return false;
+    };
     match &entry.saved_log {
         SavedLog::Done(uid) if *uid == pod.uid => return false,
         _ if clock.passed(clock.excluding_downtime(record.since) + TIMEOUT) => return false,
@@ -60,7 +70,9 @@ pub fn save(entry: &Entry, pods: &[Arc<Pod>], out: &mut Outbox) -> bool {
 
 pub fn take_reply(entry: &mut Entry, action: &Action, uid: &Uid, reply: &Reply) {
     entry.saved_log = match (action, reply) {
-        (Action::ReadLog(_), Reply::Done { body, .. }) if entry.record.state == State::Requeuing => {
+        (Action::ReadLog(_), Reply::Done { body, .. })
+            if entry.record.state == State::Requeuing =>
+        {
             SavedLog::Read(uid.clone(), tail(body).to_owned())
         }
         _ => SavedLog::Done(uid.clone()),
@@ -74,6 +86,13 @@ mod tests {
     #[test]
     fn a_long_log_keeps_its_end_and_whole_characters() {
         let log = format!("{}the end", "é".repeat(MAX_BYTES));
-        assert_eq!((tail(&log).len(), tail(&log).ends_with("éthe end"), tail("short")), (MAX_BYTES - 1, true, "short"));
+        assert_eq!(
+            (
+                tail(&log).len(),
+                tail(&log).ends_with("éthe end"),
+                tail("short")
+            ),
+            (MAX_BYTES - 1, true, "short")
+        );
     }
 }

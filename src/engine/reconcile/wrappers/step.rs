@@ -15,7 +15,9 @@ use muster_workload::view::Pod;
 use super::entry::Entry;
 use super::obstacles::Obstacles;
 use super::store::Store;
-use super::{backend_sync, book, diagnosis, effects, gang, observe, obstacles, prepare, refusals, status};
+use super::{
+    backend_sync, book, diagnosis, effects, gang, observe, obstacles, prepare, refusals, status,
+};
 use crate::cache::Cache;
 use crate::reconcile::booking_requests;
 use crate::reconcile::outbox::Outbox;
@@ -50,26 +52,64 @@ pub fn step_wrapper(
         prepare::prepare(entry, others, cache, dispatcher);
     }
     let translated = entry.spec.clone();
-    let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&entry.record));
+    let (spec, validated) = (
+        &translated.translation.spec,
+        &*translated.items_of(&entry.record),
+    );
 
     // Observe: gather the wrapper's objects and pods, and what the cluster, the dispatcher and the back end say of it.
-    let Obstacles { first: obstacle, is_stalled } =
-        obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
+    let Obstacles {
+        first: obstacle,
+        is_stalled,
+    } = obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
     let has_no_obstacle = obstacle.is_none();
     let mut observed = observe::observe(entry, validated, others, cache.index(), out);
-    observe::add_pods_in_doubt(&mut observed, entry, validated, cache, dispatcher.queues(), out);
+    observe::add_pods_in_doubt(
+        &mut observed,
+        entry,
+        validated,
+        cache,
+        dispatcher.queues(),
+        out,
+    );
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
-    let verdict = obstacle.unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
+    let verdict = obstacle
+        .unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
     let timeouts = prepare::timeouts(entry, dispatcher.queues());
-    let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
-    let plan = backend_sync::plan(entry, &input, has_no_obstacle, others, cache, dispatcher.queues(), out);
+    let input = StepInput {
+        spec,
+        timeouts,
+        validated,
+        observed: &observed,
+        verdict,
+        clock,
+    };
+    let plan = backend_sync::plan(
+        entry,
+        &input,
+        has_no_obstacle,
+        others,
+        cache,
+        dispatcher.queues(),
+        out,
+    );
     let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
         Some(message) => Verdict::RoomLost(message),
         None => plan.verdict(entry.record.state, input.verdict, has_no_obstacle),
     };
     observed.pending_backend_object.clone_from(&plan.leftover);
-    let input = StepInput { spec, timeouts, validated, observed: &observed, verdict, clock };
-    let mut stepped = Stepped { pods: observed.pods.len(), regated: Vec::new() };
+    let input = StepInput {
+        spec,
+        timeouts,
+        validated,
+        observed: &observed,
+        verdict,
+        clock,
+    };
+    let mut stepped = Stepped {
+        pods: observed.pods.len(),
+        regated: Vec::new(),
+    };
 
     // Advance: work out the next record, unless the last decision is still to be stored.
     if !awaits_write && !is_stalled {
@@ -83,7 +123,14 @@ pub fn step_wrapper(
         && plan.waits.is_none()
         && observed.leftover().is_none()
         && clock.passed(entry.status_writes.backoff_until);
-    book::update_pending(entry, &input, has_no_obstacle, may_be_admitted, cache, dispatcher);
+    book::update_pending(
+        entry,
+        &input,
+        has_no_obstacle,
+        may_be_admitted,
+        cache,
+        dispatcher,
+    );
     book::update_booking(entry, &input, &plan, others, cache, dispatcher);
     // An item of another wrapper is not queued, because the outer wrapper has booked its room.
     if may_be_admitted && entry.outer_key().is_some() && !has_decision {
@@ -96,12 +143,17 @@ pub fn step_wrapper(
     if has_decision || is_status_due {
         status::write(entry, &input, has_decision, out);
     } else {
-        out.writes().statuses().defer_wrapper(key, entry.record.state, clock.now);
+        out.writes()
+            .statuses()
+            .defer_wrapper(key, entry.record.state, clock.now);
     }
     if !has_decision && !is_stalled {
         diagnosis::ask(entry, &input, out);
-        if let Some(backend_additions) = backend_sync::backend_additions(entry, validated, others, cache.index()) {
-            stepped.regated = effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
+        if let Some(backend_additions) =
+            backend_sync::backend_additions(entry, validated, others, cache.index())
+        {
+            stepped.regated =
+                effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
         }
         backend_sync::apply(&entry.record, plan.operations, cache.kinds(), out);
     }
@@ -111,15 +163,25 @@ pub fn step_wrapper(
 fn advance(entry: &mut Entry, input: &StepInput) {
     let mut next = lifecycle::advance(input, &entry.record);
     // The failure of an object that is too large must itself be small enough to be stored.
-    if next.state == State::Failed && entry.record.state == State::Pending && entry.size_fault().is_some() {
+    if next.state == State::Failed
+        && entry.record.state == State::Pending
+        && entry.size_fault().is_some()
+    {
         (next.items, next.warnings) = Default::default();
     }
     // While room is kept between attempts, the cached gang is that of the last attempt and not of the next.
     if entry.record.is_keeping_room() != next.is_keeping_room() {
         entry.gang = None;
     }
-    entry.record = if next == *entry.stored { entry.stored.clone() } else { Arc::new(next) };
-    entry.feedback.values_mut().for_each(|feedback| feedback.failures.clear());
+    entry.record = if next == *entry.stored {
+        entry.stored.clone()
+    } else {
+        Arc::new(next)
+    };
+    entry
+        .feedback
+        .values_mut()
+        .for_each(|feedback| feedback.failures.clear());
 }
 
 /// A wrapper that waits, whether it is queued or not.
@@ -147,25 +209,52 @@ pub fn book_as_stored(
     if entry.outer_key().is_some() {
         return None;
     }
-    let (translated, record, queues) = (entry.spec.clone(), entry.record.clone(), dispatcher.queues());
+    let (translated, record, queues) = (
+        entry.spec.clone(),
+        entry.record.clone(),
+        dispatcher.queues(),
+    );
     let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&record));
     let observed = &observe::observe(entry, validated, others, cache.index(), out);
     let timeouts = prepare::timeouts(entry, queues);
-    let input = StepInput { spec, timeouts, validated, observed, verdict: Verdict::Nothing, clock: out.clock() };
+    let input = StepInput {
+        spec,
+        timeouts,
+        validated,
+        observed,
+        verdict: Verdict::Nothing,
+        clock: out.clock(),
+    };
     let mut gang = gang::cached(entry, validated, cache, queues);
     if !has_nodes {
         gang::skip_node_fit(Arc::make_mut(&mut gang));
     }
     let waiter = (record.state == State::Pending).then(|| {
-        let in_cluster = obstacles::in_cluster(entry, others, cache, queues).into_iter().map(|obstacle| obstacle.why);
-        let obstacles = obstacles::invalid_spec(entry).into_iter().chain(in_cluster).collect();
-        Waiter { pending: book::pending_gang(entry, &input, Some(&gang), cache), gang: gang.clone(), obstacles }
+        let in_cluster = obstacles::in_cluster(entry, others, cache, queues)
+            .into_iter()
+            .map(|obstacle| obstacle.why);
+        let obstacles = obstacles::invalid_spec(entry)
+            .into_iter()
+            .chain(in_cluster)
+            .collect();
+        Waiter {
+            pending: book::pending_gang(entry, &input, Some(&gang), cache),
+            gang: gang.clone(),
+            obstacles,
+        }
     });
     let booked = booking_requests::has_booking(&input, &record).then_some(&*gang);
-    let (sort_key, make_room) = (book::sort_key(entry, cache), book::make_room(spec, Some(&gang), cache));
+    let (sort_key, make_room) = (
+        book::sort_key(entry, cache),
+        book::make_room(spec, Some(&gang), cache),
+    );
     dispatcher.set_booking(
         out.key(),
-        BookingRequest { sort_key, make_room, ..booking_requests::of_wrapper(&input, booked, &record, &record) },
+        BookingRequest {
+            sort_key,
+            make_room,
+            ..booking_requests::of_wrapper(&input, booked, &record, &record)
+        },
     );
     waiter
 }

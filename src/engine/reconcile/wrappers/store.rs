@@ -29,7 +29,10 @@ pub struct Store {
 
 impl Store {
     pub fn new(settings: &Settings) -> Self {
-        let nestable = settings.dialects.iter().filter(|dialect| dialect.can_be_item());
+        let nestable = settings
+            .dialects
+            .iter()
+            .filter(|dialect| dialect.can_be_item());
         Self {
             entries: BTreeMap::new(),
             starting: BTreeMap::new(),
@@ -72,7 +75,9 @@ impl Store {
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Key, &mut Entry)> {
-        self.entries.iter_mut().map(|(key, entry)| (key, &mut **entry))
+        self.entries
+            .iter_mut()
+            .map(|(key, entry)| (key, &mut **entry))
     }
 
     pub fn keys_in<'a>(&'a self, namespace: &'a SmolStr) -> impl Iterator<Item = &'a Key> {
@@ -97,7 +102,11 @@ impl Store {
                 && !index.pods_of(&key).any(|pod| pod.is_live())
             {
                 // An inner wrapper's step reads the items of the outer one's record.
-                let keeps_record = entry.stored.items.iter().any(|item| self.nestable_kinds.contains(&&*item.kind));
+                let keeps_record = entry
+                    .stored
+                    .items
+                    .iter()
+                    .any(|item| self.nestable_kinds.contains(&&*item.kind));
                 entry.compact(keeps_record);
             }
         }
@@ -114,13 +123,23 @@ mod tests {
     #[test]
     fn a_wrapper_that_was_compacted_before_it_had_a_status_is_admitted_with_its_items() {
         let spec = "{items: [{name: room, taskGroups: [{name: main, minMember: 0, minResource: {cpu: 1}}]}]}";
-        let wrapper = |n| format!("{{metadata: {{namespace: a, name: w{n:04}, uid: w{n:04}}}, spec: {spec}}}");
-        let (_, sent) = leader(&WrapperSpec::NAMES, &Vec::from_iter((0..2 * MAX_EXPANDED).map(wrapper)));
-        let written: Vec<Value> =
-            sent.iter().map(|(_, request)| serde_json::from_str(&request.body).unwrap()).collect();
+        let wrapper = |n| {
+            format!("{{metadata: {{namespace: a, name: w{n:04}, uid: w{n:04}}}, spec: {spec}}}")
+        };
+        let (_, sent) = leader(
+            &WrapperSpec::NAMES,
+            &Vec::from_iter((0..2 * MAX_EXPANDED).map(wrapper)),
+        );
+        let written: Vec<Value> = sent
+            .iter()
+            .map(|(_, request)| serde_json::from_str(&request.body).unwrap())
+            .collect();
         assert_eq!(written[0]["metadata"]["name"], "w0000");
         for status in written.iter().map(|object| &object["status"]) {
-            assert_eq!((&status["state"], &status["items"][0]["name"]), (&json!("Starting"), &json!("room")));
+            assert_eq!(
+                (&status["state"], &status["items"][0]["name"]),
+                (&json!("Starting"), &json!("room"))
+            );
         }
     }
 }

@@ -123,33 +123,53 @@ pub struct RequestQueue {
 impl RequestQueue {
     /// Whether a request may be made now. If it must back off first, the clock notes until when.
     pub fn may_send(&self, purpose: &Purpose, clock: &Clock) -> bool {
-        self.tracked.get(purpose).is_none_or(|request| request.retry_at.is_some_and(|until| clock.passed(until)))
+        self.tracked
+            .get(purpose)
+            .is_none_or(|request| request.retry_at.is_some_and(|until| clock.passed(until)))
     }
 
     /// Whether the watch has had time to show all that such a request can have done, even one whose reply was lost.
     pub fn is_settled(&self, purpose: &Purpose, clock: &Clock) -> bool {
         let is_past = |until: Time| clock.passed(until + WATCH_LAG);
-        self.tracked.get(purpose).is_none_or(|request| request.retry_at.is_some_and(is_past))
+        self.tracked
+            .get(purpose)
+            .is_none_or(|request| request.retry_at.is_some_and(is_past))
     }
 
     fn requests_of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Action, &'a Tracked)> {
-        let from = self.tracked.range(Purpose { key: key.clone(), action: Action::Create(0, SmolStr::default()) }..);
-        from.take_while(move |(purpose, _)| purpose.key == *key).map(|(purpose, request)| (&purpose.action, request))
+        let from = self.tracked.range(
+            Purpose {
+                key: key.clone(),
+                action: Action::Create(0, SmolStr::default()),
+            }..,
+        );
+        from.take_while(move |(purpose, _)| purpose.key == *key)
+            .map(|(purpose, request)| (&purpose.action, request))
     }
 
     fn creates_of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = (&'a Action, &'a Tracked)> {
-        self.requests_of(key).take_while(|(action, _)| matches!(action, Action::Create(..)))
+        self.requests_of(key)
+            .take_while(|(action, _)| matches!(action, Action::Create(..)))
     }
 
     pub fn is_creating(&self, key: &Key) -> bool {
-        self.creates_of(key).any(|(_, request)| request.retry_at.is_none())
+        self.creates_of(key)
+            .any(|(_, request)| request.retry_at.is_none())
     }
 
     /// Whether a create of this wrapper may have been carried out, and the watch may have yet to show it.
     pub fn may_have_created(&self, key: &Key, clock: &Clock) -> bool {
-        let is_settled =
-            |action: &Action| self.is_settled(&Purpose { key: key.clone(), action: action.clone() }, clock);
-        self.creates_of(key).any(|(action, request)| request.in_doubt && !is_settled(action))
+        let is_settled = |action: &Action| {
+            self.is_settled(
+                &Purpose {
+                    key: key.clone(),
+                    action: action.clone(),
+                },
+                clock,
+            )
+        };
+        self.creates_of(key)
+            .any(|(action, request)| request.in_doubt && !is_settled(action))
     }
 
     /// Whether a request that starts a pod may have been carried out unanswered.
@@ -161,17 +181,29 @@ impl RequestQueue {
 
     /// A wrapper's requests that were refused more than once in a row, with the API server's words. One that is not
     /// tried again after its back-off is no longer needed, and the clock notes that moment.
-    pub fn refusals<'a>(&'a self, key: &'a Key, clock: &'a Clock) -> impl Iterator<Item = (&'a Action, &'a str)> {
+    pub fn refusals<'a>(
+        &'a self,
+        key: &'a Key,
+        clock: &'a Clock,
+    ) -> impl Iterator<Item = (&'a Action, &'a str)> {
         self.requests_of(key)
             .filter(|(_, request)| request.failures > 1 && request.refusal.is_some())
-            .filter(|(_, request)| request.retry_at.is_none_or(|until| !clock.passed(until + WATCH_LAG)))
+            .filter(|(_, request)| {
+                request
+                    .retry_at
+                    .is_none_or(|until| !clock.passed(until + WATCH_LAG))
+            })
             .filter_map(|(action, request)| Some((action, request.refusal.as_deref()?)))
     }
 
     /// Whether a wrapper has recent requests apart from its status, and all of them were carried out.
     pub fn has_only_succeeded(&self, key: &Key) -> bool {
-        let mut tracked = self.requests_of(key).filter(|(action, _)| **action != Action::Status).peekable();
-        tracked.peek().is_some() && tracked.all(|(_, request)| request.retry_at.is_some() && request.failures == 0)
+        let mut tracked = self
+            .requests_of(key)
+            .filter(|(action, _)| **action != Action::Status)
+            .peekable();
+        tracked.peek().is_some()
+            && tracked.all(|(_, request)| request.retry_at.is_some() && request.failures == 0)
     }
 
     fn is_backlogged(&self) -> bool {
@@ -194,12 +226,18 @@ impl RequestQueue {
             return;
         }
         for class in [Class::Work, Class::Background] {
-            let Some(lane) = self.lanes.get_mut(&(key.namespace.clone(), class)) else { continue };
+            let Some(lane) = self.lanes.get_mut(&(key.namespace.clone(), class)) else {
+                continue;
+            };
             lane.queued.retain(|(purpose, _)| {
                 let cancelled = purpose.key == *key && matches!(purpose.action, Action::Create(..));
                 if cancelled {
                     // An earlier try may have been carried out.
-                    match self.tracked.get_mut(purpose).filter(|request| request.in_doubt) {
+                    match self
+                        .tracked
+                        .get_mut(purpose)
+                        .filter(|request| request.in_doubt)
+                    {
                         Some(request) => {
                             request.retry_at = Some(self.last_work);
                             self.expiry.add(purpose, self.last_work + WATCH_LAG);
@@ -227,10 +265,18 @@ impl RequestQueue {
             Class::Work | Class::Gate => (self.work, self.last_work) = (self.work + 1, now),
             Class::Background => {}
         }
-        let queued = &mut self.lanes.entry((purpose.key.namespace.clone(), class)).or_default().queued;
+        let queued = &mut self
+            .lanes
+            .entry((purpose.key.namespace.clone(), class))
+            .or_default()
+            .queued;
         // A nominated pod is ungated before the next is nominated, so that kube-scheduler gets work early.
         let lifts = |purpose: &Purpose| matches!(purpose.action, Action::Ungate(_));
-        let place = if lifts(&purpose) { queued.partition_point(|(ahead, _)| lifts(ahead)) } else { queued.len() };
+        let place = if lifts(&purpose) {
+            queued.partition_point(|(ahead, _)| lifts(ahead))
+        } else {
+            queued.len()
+        };
         queued.insert(place, (purpose, request));
     }
 
@@ -259,25 +305,37 @@ impl RequestQueue {
                     Class::Gate => GATES_PER_NAMESPACE,
                 }
             };
-            let open = self
-                .lanes
-                .iter_mut()
-                .filter(|((_, class), lane)| !lane.queued.is_empty() && lane.in_flight < limit(*class));
-            let Some((&(_, class), lane)) = open.min_by_key(|((_, class), lane)| (*class, lane.in_flight)) else {
+            let open = self.lanes.iter_mut().filter(|((_, class), lane)| {
+                !lane.queued.is_empty() && lane.in_flight < limit(*class)
+            });
+            let Some((&(_, class), lane)) =
+                open.min_by_key(|((_, class), lane)| (*class, lane.in_flight))
+            else {
                 return released;
             };
             lane.in_flight += 1;
             if let Some((purpose, request)) = lane.queued.pop_front() {
-                self.tracked.entry(purpose.clone()).and_modify(|request| request.in_doubt = true);
+                self.tracked
+                    .entry(purpose.clone())
+                    .and_modify(|request| request.in_doubt = true);
                 released.push((purpose, request));
             }
-            self.last_background = if class == Class::Background { now } else { self.last_background };
+            self.last_background = if class == Class::Background {
+                now
+            } else {
+                self.last_background
+            };
             self.in_flight[class.budget().0 as usize] += 1;
         }
     }
 
     pub fn finish(&mut self, purpose: &Purpose, outcome: Outcome, reply: &Reply, now: Time) {
-        let Tracked { failures, is_background, was_in_doubt, .. } = self.tracked.remove(purpose).unwrap_or_default();
+        let Tracked {
+            failures,
+            is_background,
+            was_in_doubt,
+            ..
+        } = self.tracked.remove(purpose).unwrap_or_default();
         let class = Class::of(purpose, is_background);
         self.in_flight[class.budget().0 as usize] -= 1;
         self.statuses -= usize::from(class == Class::Status);
@@ -289,13 +347,20 @@ impl RequestQueue {
                 self.lanes.remove(&name);
             }
         }
-        let longest = if is_background { LONGEST_BACKOFF_BACKGROUND } else { LONGEST_BACKOFF };
+        let longest = if is_background {
+            LONGEST_BACKOFF_BACKGROUND
+        } else {
+            LONGEST_BACKOFF
+        };
         let (backoff, failures) = match outcome {
             Outcome::Final => return,
             Outcome::AwaitsWatch => (WATCH_LAG, 0),
-            Outcome::Failed => {
-                (Growth::Exponential.after(failures, FIRST_BACKOFF).min(longest), failures.saturating_add(1))
-            }
+            Outcome::Failed => (
+                Growth::Exponential
+                    .after(failures, FIRST_BACKOFF)
+                    .min(longest),
+                failures.saturating_add(1),
+            ),
         };
         let in_doubt = outcome == Outcome::Failed && (was_in_doubt || reply.is_outcome_unknown());
         let refusal = reply.objection().map(|error| error.to_string());
@@ -312,7 +377,11 @@ impl RequestQueue {
     }
 
     pub fn reset_backoff(&mut self, purpose: &Purpose) {
-        if self.tracked.get(purpose).is_some_and(|request| request.retry_at.is_some()) {
+        if self
+            .tracked
+            .get(purpose)
+            .is_some_and(|request| request.retry_at.is_some())
+        {
             self.tracked.remove(purpose);
             self.expiry.remove(purpose);
         }

@@ -11,7 +11,11 @@ use crate::item::{InferredGroup, ItemError, ObjectCounts, Path};
 pub(super) const MAX_STATEFUL_SET_NAME: usize = 52;
 
 fn main_group(object: &Value) -> Result<InferredGroup, ItemError> {
-    Ok(group("main", Path::keys("spec.template"), replicas(object, &Path::keys("spec"))?))
+    Ok(group(
+        "main",
+        Path::keys("spec.template"),
+        replicas(object, &Path::keys("spec"))?,
+    ))
 }
 
 pub struct Deployment;
@@ -47,8 +51,14 @@ impl ItemKind for StatefulSet {
     }
 
     fn groups(&self, _name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
-        let (group, is_parallel) = (main_group(object)?, object["spec"]["podManagementPolicy"] == "Parallel");
-        Ok(Some(vec![InferredGroup { at_once: if is_parallel { group.count } else { 1 }, ..group }]))
+        let (group, is_parallel) = (
+            main_group(object)?,
+            object["spec"]["podManagementPolicy"] == "Parallel",
+        );
+        Ok(Some(vec![InferredGroup {
+            at_once: if is_parallel { group.count } else { 1 },
+            ..group
+        }]))
     }
 
     fn name_rules(&self, _spec: &Value, _namespace: &str) -> NameRules {

@@ -16,9 +16,19 @@ impl ItemKind for Job {
     }
 
     fn groups(&self, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
-        let labels = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key.to_owned(), name.to_owned())).into();
-        let group = group("main", Path::keys("spec.template"), pods_at_once(object, &Path::keys("spec"))?);
-        Ok(Some(vec![InferredGroup { labels, capacity: group.count.min(job_progress(object).remaining), ..group }]))
+        let labels = ["job-name", "batch.kubernetes.io/job-name"]
+            .map(|key| (key.to_owned(), name.to_owned()))
+            .into();
+        let group = group(
+            "main",
+            Path::keys("spec.template"),
+            pods_at_once(object, &Path::keys("spec"))?,
+        );
+        Ok(Some(vec![InferredGroup {
+            labels,
+            capacity: group.count.min(job_progress(object).remaining),
+            ..group
+        }]))
     }
 
     fn end_rules(&self) -> Option<EndRules> {
@@ -54,7 +64,9 @@ pub struct JobProgress {
 }
 
 fn count(value: &Value) -> Option<u32> {
-    value.as_u64().map(|number| number.try_into().unwrap_or(u32::MAX))
+    value
+        .as_u64()
+        .map(|number| number.try_into().unwrap_or(u32::MAX))
 }
 
 /// Counts the indexes below `limit` in a list such as `1,3-5`. Higher ones stay listed for a moment after a scale-down.
@@ -64,7 +76,12 @@ fn count_indexes(list: &Value, limit: u32) -> Option<u32> {
         let (first, last) = (first.parse::<u32>().ok()?, last.parse::<u32>().ok()?);
         Some(last.saturating_add(1).min(limit).saturating_sub(first))
     };
-    Some(list.as_str()?.split(',').filter_map(in_range).fold(0, u32::saturating_add))
+    Some(
+        list.as_str()?
+            .split(',')
+            .filter_map(in_range)
+            .fold(0, u32::saturating_add),
+    )
 }
 
 pub fn job_progress(job: &Value) -> JobProgress {
@@ -77,8 +94,13 @@ pub fn job_progress(job: &Value) -> JobProgress {
         // Without completions, a Job makes no more pods once one has succeeded.
         None => match count(&status["active"]).filter(|_| succeeded > 0) {
             Some(active) => active,
-            None => count(&spec["parallelism"]).unwrap_or(1).saturating_sub(succeeded),
+            None => count(&spec["parallelism"])
+                .unwrap_or(1)
+                .saturating_sub(succeeded),
         },
     };
-    JobProgress { succeeded, remaining }
+    JobProgress {
+        succeeded,
+        remaining,
+    }
 }

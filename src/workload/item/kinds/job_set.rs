@@ -19,12 +19,18 @@ impl ItemKind for JobSet {
 
     fn groups(&self, _name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
         let one = |(index, entry): (usize, &Path)| {
-            let (jobs, pods) = (replicas(object, entry)?, pods_at_once(object, &entry.then("template.spec"))?);
+            let (jobs, pods) = (
+                replicas(object, entry)?,
+                pods_at_once(object, &entry.then("template.spec"))?,
+            );
             let name = entry.get(object)["name"].as_str().unwrap_or("job");
             let count = jobs.saturating_mul(pods);
-            let capacity = jobs.saturating_sub(finished_jobs(object, name)).saturating_mul(pods);
+            let capacity = jobs
+                .saturating_sub(finished_jobs(object, name))
+                .saturating_mul(pods);
             let at_start = entry.get(object)["dependsOn"].is_null();
-            let waits = index > 0 && object["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
+            let waits =
+                index > 0 && object["spec"]["startupPolicy"]["startupPolicyOrder"] == "InOrder";
             let at_once = match (waits, places_leaders_first(object, entry.get(object))) {
                 (true, _) => 0,
                 (false, true) => jobs.min(count),
@@ -56,22 +62,41 @@ impl ItemKind for JobSet {
 
     fn quota_counts(&self, spec: &Value) -> ObjectCounts {
         let entries = spec["replicatedJobs"].as_array().into_iter().flatten();
-        entries.map(|entry| count("count/jobs.batch", entry["replicas"].as_u64().unwrap_or(1) as usize)).collect()
+        entries
+            .map(|entry| {
+                count(
+                    "count/jobs.batch",
+                    entry["replicas"].as_u64().unwrap_or(1) as usize,
+                )
+            })
+            .collect()
     }
 }
 
 /// The Jobs of one of a JobSet's replicatedJobs that will not run again. A failure policy can restart those that succeeded.
 fn finished_jobs(job_set: &Value, name: &str) -> u32 {
-    let mut statuses = job_set["status"]["replicatedJobsStatus"].as_array().into_iter().flatten();
-    let status = statuses.find(|status| status["name"] == name).filter(|_| job_set["spec"]["failurePolicy"].is_null());
-    status.and_then(|status| status["succeeded"].as_u64()?.try_into().ok()).unwrap_or(0)
+    let mut statuses = job_set["status"]["replicatedJobsStatus"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let status = statuses
+        .find(|status| status["name"] == name)
+        .filter(|_| job_set["spec"]["failurePolicy"].is_null());
+    status
+        .and_then(|status| status["succeeded"].as_u64()?.try_into().ok())
+        .unwrap_or(0)
 }
 
 /// With exclusive placement, a Job's other pods are refused until its first has a node, unless nodes were labelled for it.
 fn places_leaders_first(job_set: &Value, entry: &Value) -> bool {
     let holders = [job_set, &entry["template"]];
-    let has = |key: &str| holders.iter().any(|holder| !holder["metadata"]["annotations"][key].is_null());
-    has("alpha.jobset.sigs.k8s.io/exclusive-topology") && !has("alpha.jobset.sigs.k8s.io/node-selector")
+    let has = |key: &str| {
+        holders
+            .iter()
+            .any(|holder| !holder["metadata"]["annotations"][key].is_null())
+    };
+    has("alpha.jobset.sigs.k8s.io/exclusive-topology")
+        && !has("alpha.jobset.sigs.k8s.io/node-selector")
 }
 
 /// What a JobSet adds for the pods of one of its replicatedJobs: `-NAME-JOB-POD`, and `-abcde` if there are completions.

@@ -25,8 +25,12 @@ impl ItemKind for TrainingJob {
         let one = |role: &String| {
             let entry = roles.clone().key(role);
             let group = group(role, entry.then("template"), replicas(object, &entry)?);
-            let waits = role == "Launcher" && object["spec"]["launcherCreationPolicy"] == "WaitForWorkersReady";
-            Ok(InferredGroup { at_once: if waits { 0 } else { group.count }, ..group })
+            let waits = role == "Launcher"
+                && object["spec"]["launcherCreationPolicy"] == "WaitForWorkersReady";
+            Ok(InferredGroup {
+                at_once: if waits { 0 } else { group.count },
+                ..group
+            })
         };
         roles
             .get(object)

@@ -17,20 +17,33 @@ impl ItemKind for LeaderWorkerSet {
 
     fn groups(&self, _name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
         let template = Path::keys("spec.leaderWorkerTemplate");
-        let (sets, size) =
-            (replicas(object, &Path::keys("spec"))?, number(object, &template.then("size"))?.unwrap_or(1));
+        let (sets, size) = (
+            replicas(object, &Path::keys("spec"))?,
+            number(object, &template.then("size"))?.unwrap_or(1),
+        );
         // With exclusive placement, workers are made only once their leader has a node.
         let is_exclusive =
-            !object["metadata"]["annotations"]["leaderworkerset.sigs.k8s.io/exclusive-topology"].is_null();
+            !object["metadata"]["annotations"]["leaderworkerset.sigs.k8s.io/exclusive-topology"]
+                .is_null();
         let waits = is_exclusive || object["spec"]["startupPolicy"] == "LeaderReady";
         let workers = |size: u32, leaders: u32| {
-            let group = group("workers", template.then("workerTemplate"), sets.saturating_mul(size));
-            InferredGroup { at_once: if waits { leaders } else { group.count }, ..group }
+            let group = group(
+                "workers",
+                template.then("workerTemplate"),
+                sets.saturating_mul(size),
+            );
+            InferredGroup {
+                at_once: if waits { leaders } else { group.count },
+                ..group
+            }
         };
         Ok(Some(if template.get(object)["leaderTemplate"].is_null() {
             vec![workers(size, sets)]
         } else {
-            vec![group("leader", template.then("leaderTemplate"), sets), workers(size.saturating_sub(1), 0)]
+            vec![
+                group("leader", template.then("leaderTemplate"), sets),
+                workers(size.saturating_sub(1), 0),
+            ]
         }))
     }
 

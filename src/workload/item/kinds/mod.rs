@@ -41,19 +41,44 @@ pub static KINDS: &[&dyn ItemKind] = &[
     &apps::StatefulSet,
     &apps::ReplicaSet,
     &job_set::JobSet,
-    &kubeflow::TrainingJob { kind: "PyTorchJob", roles_field: "pytorchReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "TFJob", roles_field: "tfReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "MPIJob", roles_field: "mpiReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "XGBoostJob", roles_field: "xgbReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "PaddleJob", roles_field: "paddleReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "JAXJob", roles_field: "jaxReplicaSpecs" },
-    &kubeflow::TrainingJob { kind: "MXJob", roles_field: "mxReplicaSpecs" },
+    &kubeflow::TrainingJob {
+        kind: "PyTorchJob",
+        roles_field: "pytorchReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "TFJob",
+        roles_field: "tfReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "MPIJob",
+        roles_field: "mpiReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "XGBoostJob",
+        roles_field: "xgbReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "PaddleJob",
+        roles_field: "paddleReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "JAXJob",
+        roles_field: "jaxReplicaSpecs",
+    },
+    &kubeflow::TrainingJob {
+        kind: "MXJob",
+        roles_field: "mxReplicaSpecs",
+    },
     &kubeflow::TrainJob,
     &ray::RayCluster,
     &ray::RayJob,
     &leader_worker_set::LeaderWorkerSet,
-    &SparkApplication { group: "sparkoperator.k8s.io" },
-    &SparkApplication { group: "spark.apache.org" },
+    &SparkApplication {
+        group: "sparkoperator.k8s.io",
+    },
+    &SparkApplication {
+        group: "spark.apache.org",
+    },
     &podless::Service,
     &podless::ConfigMap,
     &podless::Secret,
@@ -79,10 +104,19 @@ pub fn default_end_rules(kind: &GroupKind) -> Option<EndRules> {
 }
 
 /// The task groups of an object called `name`, with distinct names. `None` if Muster does not know its kind's pods.
-pub fn infer(kind: &GroupKind, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
-    let Some(mut groups) = of(kind).groups(name, object)? else { return Ok(None) };
+pub fn infer(
+    kind: &GroupKind,
+    name: &str,
+    object: &Value,
+) -> Result<Option<Vec<InferredGroup>>, ItemError> {
+    let Some(mut groups) = of(kind).groups(name, object)? else {
+        return Ok(None);
+    };
     for index in 1..groups.len().min(MAX_GROUPS) {
-        if groups[..index].iter().any(|earlier| earlier.name == groups[index].name) {
+        if groups[..index]
+            .iter()
+            .any(|earlier| earlier.name == groups[index].name)
+        {
             groups[index].name = names::shortened(&format!("{}-{index}", groups[index].name));
         }
     }

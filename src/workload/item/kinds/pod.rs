@@ -15,7 +15,11 @@ impl ItemKind for Pod {
         ("", "Pod")
     }
 
-    fn groups(&self, _name: &str, _object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
+    fn groups(
+        &self,
+        _name: &str,
+        _object: &Value,
+    ) -> Result<Option<Vec<InferredGroup>>, ItemError> {
         Ok(Some(vec![group("main", Path::default(), 1)]))
     }
 

@@ -22,9 +22,12 @@ impl ItemKind for Service {
 
     fn quota_counts(&self, spec: &Value) -> ObjectCounts {
         let balancer = spec["type"] == "LoadBalancer";
-        let every_port = spec["type"] == "NodePort" || (balancer && spec["allocateLoadBalancerNodePorts"] != false);
+        let every_port = spec["type"] == "NodePort"
+            || (balancer && spec["allocateLoadBalancerNodePorts"] != false);
         let ports = spec["ports"].as_array().into_iter().flatten();
-        let node_ports = ports.filter(|port| every_port || (balancer && port["nodePort"].as_u64() > Some(0))).count();
+        let node_ports = ports
+            .filter(|port| every_port || (balancer && port["nodePort"].as_u64() > Some(0)))
+            .count();
         ObjectCounts::from_iter([
             count("services", 1),
             count("services.nodeports", node_ports),
@@ -65,13 +68,31 @@ impl ItemKind for PersistentVolumeClaim {
     }
 
     fn quota_counts(&self, spec: &Value) -> ObjectCounts {
-        let size = Quantity::deserialize(&spec["resources"]["requests"]["storage"]).unwrap_or_default();
-        let class = spec["storageClassName"].as_str().map(|class| format!("{class}.storageclass.storage.k8s.io/"));
+        let size =
+            Quantity::deserialize(&spec["resources"]["requests"]["storage"]).unwrap_or_default();
+        let class = spec["storageClassName"]
+            .as_str()
+            .map(|class| format!("{class}.storageclass.storage.k8s.io/"));
         let keys = |prefix: String| {
-            [count(&format!("{prefix}persistentvolumeclaims"), 1), (prefix + "requests.storage", size)]
+            [
+                count(&format!("{prefix}persistentvolumeclaims"), 1),
+                (prefix + "requests.storage", size),
+            ]
         };
-        let volume_class = Some(spec["volumeAttributesClassName"].as_str().unwrap_or_default().to_owned());
-        ObjectCounts { volume_class, ..class.into_iter().chain([String::new()]).flat_map(keys).collect() }
+        let volume_class = Some(
+            spec["volumeAttributesClassName"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+        );
+        ObjectCounts {
+            volume_class,
+            ..class
+                .into_iter()
+                .chain([String::new()])
+                .flat_map(keys)
+                .collect()
+        }
     }
 }
 
@@ -85,7 +106,10 @@ impl ItemKind for Route {
     fn name_rules(&self, spec: &Value, namespace: &str) -> NameRules {
         // The host that OpenShift generates begins with `NAME-NAMESPACE`.
         let is_generated = spec["host"].is_null() && spec["subdomain"].is_null();
-        NameRules { length: room_before(if is_generated { 1 + namespace.len() } else { 0 }), ..NameRules::USUAL }
+        NameRules {
+            length: room_before(if is_generated { 1 + namespace.len() } else { 0 }),
+            ..NameRules::USUAL
+        }
     }
 }
 

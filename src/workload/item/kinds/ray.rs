@@ -49,15 +49,24 @@ impl ItemKind for RayJob {
         let mode = spec["submissionMode"].as_str().unwrap_or("K8sJobMode");
         let mut groups = match spec["rayClusterSpec"] {
             Value::Null => Vec::new(),
-            _ => cluster(object, &Path::keys("spec.rayClusterSpec"), (mode == "SidecarMode").then(submitter))?,
+            _ => cluster(
+                object,
+                &Path::keys("spec.rayClusterSpec"),
+                (mode == "SidecarMode").then(submitter),
+            )?,
         };
         if mode == "K8sJobMode" {
-            let mut group =
-                InferredGroup { at_start: false, ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1) };
+            let mut group = InferredGroup {
+                at_start: false,
+                ..group("submitter", Path::keys("spec.submitterPodTemplate"), 1)
+            };
             if spec["submitterPodTemplate"].is_null() {
                 // KubeRay's own submitter: a Job with the RayJob's name.
                 group.shape = json!({"spec": {"containers": [submitter()]}});
-                group.source = Source::Selector(LabelSelector::of_label("batch.kubernetes.io/job-name", name));
+                group.source = Source::Selector(LabelSelector::of_label(
+                    "batch.kubernetes.io/job-name",
+                    name,
+                ));
             }
             groups.push(group);
         }
@@ -67,8 +76,14 @@ impl ItemKind for RayJob {
     fn end_rules(&self) -> Option<EndRules> {
         let deployment = |values| field("status.jobDeploymentStatus", values);
         // jobStatus alone is also FAILED between the RayJob's own retries.
-        let ended_badly = AllOf(vec![deployment(&["Complete"]), field("status.jobStatus", &["FAILED", "STOPPED"])]);
-        let fail = vec![deployment(&["Failed", "ValidationFailed"]), Box::new(ended_badly)];
+        let ended_badly = AllOf(vec![
+            deployment(&["Complete"]),
+            field("status.jobStatus", &["FAILED", "STOPPED"]),
+        ]);
+        let fail = vec![
+            deployment(&["Failed", "ValidationFailed"]),
+            Box::new(ended_badly),
+        ];
         Some(EndRules::new(vec![deployment(&["Complete"])], fail))
     }
 
@@ -85,11 +100,18 @@ impl ItemKind for RayJob {
         false
     }
 
-    fn stop_pods_at_end(&self, object: &Value, warnings: &mut Vec<String>) -> Option<fn(&mut Value)> {
+    fn stop_pods_at_end(
+        &self,
+        object: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Option<fn(&mut Value)> {
         let spec = Some(&object["spec"]).filter(|spec| !spec["rayClusterSpec"].is_null())?;
-        if spec["ttlSecondsAfterFinished"].as_u64() > Some(0) || !spec["deletionStrategy"].is_null() {
+        if spec["ttlSecondsAfterFinished"].as_u64() > Some(0) || !spec["deletionStrategy"].is_null()
+        {
             let ignored = "its ttlSecondsAfterFinished and deletionStrategy are ignored";
-            warnings.push(format!("{ignored}: its cluster is deleted at its end, to make room for the next item"));
+            warnings.push(format!(
+                "{ignored}: its cluster is deleted at its end, to make room for the next item"
+            ));
         }
         Some(shut_down_at_end)
     }
@@ -106,38 +128,74 @@ fn sized(requests: [&str; 2], limits: [&str; 2]) -> Value {
 }
 
 fn submitter() -> Value {
-    container("ray-job-submitter", &Value::Null, sized(["500m", "200Mi"], ["1", "1Gi"]))
+    container(
+        "ray-job-submitter",
+        &Value::Null,
+        sized(["500m", "200Mi"], ["1", "1Gi"]),
+    )
 }
 
 fn autoscaler(cluster: &Value) -> Option<Value> {
     let usual = sized(["500m", "512Mi"], ["500m", "512Mi"]);
-    (cluster["enableInTreeAutoscaling"] == true)
-        .then(|| container("autoscaler", &cluster["autoscalerOptions"]["resources"], usual))
+    (cluster["enableInTreeAutoscaling"] == true).then(|| {
+        container(
+            "autoscaler",
+            &cluster["autoscalerOptions"]["resources"],
+            usual,
+        )
+    })
 }
 
 fn collector(cluster: &Value) -> Option<Value> {
     let options = &cluster["historyServerOptions"]["collectorOptions"];
     let usual = sized(["50m", "64Mi"], ["200m", "256Mi"]);
-    options.is_object().then(|| container("ray-history-collector", &options["resources"], usual))
+    options
+        .is_object()
+        .then(|| container("ray-history-collector", &options["resources"], usual))
 }
 
 /// `in_head` is a further container that the head gets.
-fn cluster(object: &Value, cluster: &Path, in_head: Option<Value>) -> Result<Vec<InferredGroup>, ItemError> {
+fn cluster(
+    object: &Value,
+    cluster: &Path,
+    in_head: Option<Value>,
+) -> Result<Vec<InferredGroup>, ItemError> {
     let spec = cluster.get(object);
     let autoscaled = spec["enableInTreeAutoscaling"] == true;
-    let added =
-        json!({"containers": Value::from_iter([in_head, autoscaler(spec), collector(spec)].into_iter().flatten())});
-    let mut groups = vec![InferredGroup { added, ..group("head", cluster.then("headGroupSpec.template"), 1) }];
-    let waits = container("wait-gcs-ready", &Value::Null, sized(["200m", "256Mi"], ["200m", "256Mi"]));
+    let added = json!({"containers": Value::from_iter([in_head, autoscaler(spec), collector(spec)].into_iter().flatten())});
+    let mut groups = vec![InferredGroup {
+        added,
+        ..group("head", cluster.then("headGroupSpec.template"), 1)
+    }];
+    let waits = container(
+        "wait-gcs-ready",
+        &Value::Null,
+        sized(["200m", "256Mi"], ["200m", "256Mi"]),
+    );
     let added = json!({"containers": Value::from_iter(collector(spec)), "initContainers": [waits]});
     for entry in elements(object, &cluster.then("workerGroupSpecs")) {
         let field = |key| number(object, &entry.then(key));
         let least = field("minReplicas")?.unwrap_or(0);
-        let wanted = field("replicas")?.unwrap_or(0).min(field("maxReplicas")?.unwrap_or(u32::MAX)).max(least);
-        let hosts = if entry.get(object)["suspend"] == true { 0 } else { field("numOfHosts")?.unwrap_or(1) };
+        let wanted = field("replicas")?
+            .unwrap_or(0)
+            .min(field("maxReplicas")?.unwrap_or(u32::MAX))
+            .max(least);
+        let hosts = if entry.get(object)["suspend"] == true {
+            0
+        } else {
+            field("numOfHosts")?.unwrap_or(1)
+        };
         let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
-        let group = group(entry.get(object)["groupName"].as_str().unwrap_or("workers"), entry.then("template"), count);
-        groups.push(InferredGroup { capacity: wanted.saturating_mul(hosts), added: added.clone(), ..group });
+        let group = group(
+            entry.get(object)["groupName"].as_str().unwrap_or("workers"),
+            entry.then("template"),
+            count,
+        );
+        groups.push(InferredGroup {
+            capacity: wanted.saturating_mul(hosts),
+            added: added.clone(),
+            ..group
+        });
     }
     Ok(groups)
 }
@@ -159,7 +217,8 @@ pub fn is_cleanup_pod(pod: &Pod) -> bool {
         "memory" | "ephemeral-storage" => amount <= Quantity::ONE.times(1 << 30),
         _ => amount.is_zero(),
     };
-    pod.info.labels.label("ray.io/node-type") == Some("redis-cleanup") && pod.info.requests().iter().all(is_small)
+    pod.info.labels.label("ray.io/node-type") == Some("redis-cleanup")
+        && pod.info.requests().iter().all(is_small)
 }
 
 #[cfg(test)]
@@ -179,7 +238,12 @@ mod tests {
         let worker = "{cpu: 1, memory: 256Mi}";
         let cases = [
             ("RayCluster", "{GROUPS}", "cpu: 1", worker),
-            ("RayCluster", "{GROUPS, enableInTreeAutoscaling: true}", "{cpu: 1500m, memory: 512Mi}", worker),
+            (
+                "RayCluster",
+                "{GROUPS, enableInTreeAutoscaling: true}",
+                "{cpu: 1500m, memory: 512Mi}",
+                worker,
+            ),
             (
                 "RayCluster",
                 "{GROUPS, enableInTreeAutoscaling: true, autoscalerOptions: {resources: {limits: {cpu: 2}}}}",
@@ -200,29 +264,53 @@ mod tests {
             ),
         ];
         for (kind, spec, head, worker) in cases {
-            assert_eq!(requests(kind, spec), [amounts(head), amounts(worker)], "{spec}");
+            assert_eq!(
+                requests(kind, spec),
+                [amounts(head), amounts(worker)],
+                "{spec}"
+            );
         }
     }
 
     #[test]
     fn a_ray_job_that_another_item_comes_after_deletes_its_cluster_at_its_end() {
         let pipeline = |fields: &str, after: &str| {
-            let cluster = format!("{{headGroupSpec: {{template: {}}}}}", pod_template("cpu: 1"));
-            let ray = format!("{{apiVersion: ray.io/v1, kind: RayJob, spec: {{rayClusterSpec: {cluster}, {fields}}}}}");
-            let items =
-                format!("[{{name: a, template: {ray}}}, {{name: b, after: [{after}], template: {}}}]", job(1, ""));
+            let cluster = format!(
+                "{{headGroupSpec: {{template: {}}}}}",
+                pod_template("cpu: 1")
+            );
+            let ray = format!(
+                "{{apiVersion: ray.io/v1, kind: RayJob, spec: {{rayClusterSpec: {cluster}, {fields}}}}}"
+            );
+            let items = format!(
+                "[{{name: a, template: {ray}}}, {{name: b, after: [{after}], template: {}}}]",
+                job(1, "")
+            );
             let validated = try_validate(&items).unwrap();
             let mut object = rendered(&validated.items[0]);
-            object["spec"].as_object_mut().unwrap().remove("rayClusterSpec");
-            (object["spec"].take(), object["metadata"]["finalizers"].is_array(), validated.warnings.len())
+            object["spec"]
+                .as_object_mut()
+                .unwrap()
+                .remove("rayClusterSpec");
+            (
+                object["spec"].take(),
+                object["metadata"]["finalizers"].is_array(),
+                validated.warnings.len(),
+            )
         };
         let at_once: serde_json::Value = yaml("shutdownAfterJobFinishes: true");
         assert_eq!(pipeline("", ""), (yaml("{}"), false, 0));
         assert_eq!(pipeline("", "a"), (at_once.clone(), true, 0));
         assert_eq!(
-            pipeline("shutdownAfterJobFinishes: true, ttlSecondsAfterFinished: 600", "a"),
+            pipeline(
+                "shutdownAfterJobFinishes: true, ttlSecondsAfterFinished: 600",
+                "a"
+            ),
             (at_once.clone(), true, 1)
         );
-        assert_eq!(pipeline("deletionStrategy: {onSuccess: {policy: DeleteNone}}", "a"), (at_once, true, 1));
+        assert_eq!(
+            pipeline("deletionStrategy: {onSuccess: {policy: DeleteNone}}", "a"),
+            (at_once, true, 1)
+        );
     }
 }

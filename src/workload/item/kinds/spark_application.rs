@@ -14,6 +14,9 @@ impl ItemKind for SparkApplication {
     }
 
     fn end_rules(&self) -> Option<EndRules> {
-        Some(EndRules::new(vec![Box::new(Recorded("Completed"))], vec![Box::new(Recorded("Failed"))]))
+        Some(EndRules::new(
+            vec![Box::new(Recorded("Completed"))],
+            vec![Box::new(Recorded("Failed"))],
+        ))
     }
 }
