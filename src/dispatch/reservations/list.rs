@@ -19,7 +19,6 @@ pub struct Reservations {
     depths: FxHashMap<u64, usize>,
     /// By queue id.
     by_queue: Vec<SmallVec<[usize; 2]>>,
-    count: usize,
     with_nodes: Vec<usize>,
     by_limit: FxHashMap<Limit, SmallVec<[usize; 2]>>,
 }
@@ -34,10 +33,6 @@ impl Reservations {
             by_limit,
             ..Self::default()
         }
-    }
-
-    pub fn count(&self) -> usize {
-        self.count
     }
 
     fn position(&self, queued: &QueuedGang) -> Option<usize> {
@@ -170,13 +165,11 @@ impl Reservations {
             self.by_limit.entry(limit.clone()).or_default().push(index);
         }
         self.all.push(Some(reservation));
-        self.count += 1;
     }
 
     pub fn remove(&mut self, queued: &QueuedGang) -> Option<Reservation> {
         let index = self.position(queued)?;
         self.by_queue[queued.queue().0].retain(|other| *other != index);
-        self.count -= 1;
         self.all[index].take().map(Arc::unwrap_or_clone)
     }
 }

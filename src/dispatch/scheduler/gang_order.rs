@@ -87,7 +87,7 @@ impl<'a> GangOrder<'a> {
             match parked.and_then(|parked| {
                 parked
                     .refresh(&context.state, queue.version())
-                    .then(|| parked.top_tier)
+                    .then_some(parked.top_tier)
             }) {
                 Some(tier) => Visit::Parked { id, queue, tier },
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),

@@ -137,7 +137,7 @@ fn gangs_whose_room_is_taken_by_pods_that_are_not_ours_come_to_rest() {
         (0..20).for_each(|_| _ = world.dispatcher.cycle(time(0)));
         assert!(
             !world.scheduler().has_deferred_searches()
-                && world.scheduler().reservations().count() == 0,
+                && world.scheduler().reservations().iter().count() == 0,
             "{queue}"
         );
     }

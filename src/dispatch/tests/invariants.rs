@@ -377,7 +377,7 @@ pub fn used_on_nodes(dispatcher: &Dispatcher) -> Vec<Resources> {
 pub fn is_empty(dispatcher: &Dispatcher) -> bool {
     let (scheduler, tree) = (dispatcher.scheduler(), dispatcher.queues().tree());
     scheduler.ledger().bookings().iter().next().is_none()
-        && scheduler.reservations().count() == 0
+        && scheduler.reservations().iter().count() == 0
         && !scheduler.gate().has_waiting_pods()
         && used_on_nodes(dispatcher).iter().all(Resources::is_empty)
         && tree.ids().all(|id| {

@@ -357,7 +357,7 @@ fn backfilled_work_never_delays_the_reserved_gang() {
         };
         for index in 0.. {
             world.submit(&format!("w{index:02}"), any(rng, 6));
-            if world.scheduler().reservations().count() > 0 || index == 30 {
+            if world.scheduler().reservations().iter().count() > 0 || index == 30 {
                 break;
             }
         }
