@@ -156,7 +156,7 @@ impl Inherited {
                 self.observe(object);
             }
             Action::DryRunEdit(..) if let Some(check) = &mut self.edit_check => {
-                drop(check.take_reply(action, reply))
+                _ = check.take_reply(action, reply)
             }
             Action::ReadConfigMap(name) => drop(self.config_maps.take_reply(name, reply)),
             Action::Read(_, part) if reply.is_not_found() => {
