@@ -7,7 +7,7 @@ use crate::queued_gang::TriedGang;
 use crate::reservations::{Plan, PlanBasis, Reservation, ReservedResources};
 
 /// A gang of more pods than this is not planned afresh in each cycle.
-pub const LARGE_GANG: u64 = 256;
+pub const LARGE_GANG: u64 = 1024;
 
 fn with_same_ahead<'a>(
     previous: &'a Reservation,
@@ -30,8 +30,9 @@ pub fn unchanged_plan(
     Some((previous.plan.clone(), basis.clone()))
 }
 
-/// A large gang keeps its nodes and its start until pods have come and gone as often as half its size, or a node or a
-/// queue has changed. Meanwhile it keeps all of its room on those nodes, so that what ends there stays free for it.
+/// A large gang keeps its nodes and its start until one pod has come or gone for each `LARGE_GANG` of its own, or a
+/// node or a queue has changed. Meanwhile it keeps all of its room on those nodes, so that what ends there stays free.
+/// A plan that stood longer would miss the wrappers that end early, and gangs would wait measurably longer.
 pub fn standing_plan(
     ledger: &Ledger,
     tried: &TriedGang,
@@ -53,7 +54,7 @@ pub fn standing_plan(
         .any(|event| events.has_happened_since(event, basis.event_clock));
     if has_changed
         || events.last_for_plans() <= basis.event_clock
-        || ledger.nodes().pod_moves() - basis.pod_moves >= pods / 2
+        || ledger.nodes().pod_moves() - basis.pod_moves >= pods / LARGE_GANG
     {
         return None;
     }
