@@ -5,7 +5,5 @@ mod reuse;
 mod yielding;
 
 pub use planning::{BACKFILL_DEPTH, could_ever_fit, plan, remove_first_to_end};
-#[cfg(test)]
-pub use reuse::LARGE_GANG;
 pub use reuse::{standing_plan, unchanged_plan};
 pub use yielding::set_yielding;

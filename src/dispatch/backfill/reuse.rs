@@ -7,7 +7,7 @@ use crate::queued_gang::TriedGang;
 use crate::reservations::{Plan, PlanBasis, Reservation, ReservedResources};
 
 /// A gang of more pods than this is not planned afresh in each cycle.
-pub const LARGE_GANG: u64 = 1024;
+const LARGE_GANG: u64 = 1024;
 
 fn with_same_ahead<'a>(
     previous: &'a Reservation,

@@ -5,7 +5,6 @@ use muster_api::Reason;
 use super::work::work;
 use super::world::{World, key, time};
 use crate::PendingGang;
-use crate::backfill::LARGE_GANG;
 
 /// Four nodes that a one-node gang leaves every ten seconds, with more of those behind a gang of four.
 fn stream(policy: &str) -> World {
@@ -229,10 +228,9 @@ fn a_returning_gang_that_does_not_fit_yet_goes_before_a_higher_priority() {
 
 #[test]
 fn a_large_gangs_plan_stands_between_cycles_and_what_ends_on_its_nodes_stays_free() {
-    let pods = 5000;
-    assert!(u64::from(pods) / LARGE_GANG > 3);
-    let mut world = World::new(&[100; 50], &[]);
-    world.enqueue("long", work("a", 499, 10).declaring(100));
+    let pods = 10_000;
+    let mut world = World::new(&[100; 100], &[]);
+    world.enqueue("long", work("a", 999, 10).declaring(100));
     world.submit("early", work("a", 1, 10).declaring(100).lasting(10));
     world.submit("large", work("a", pods, 1));
     let plan = |world: &World| {
