@@ -121,7 +121,8 @@ pub struct Order {
 }
 
 impl Order {
-    /// The pair is the priority and age of the gang's `Rank`. `reserved_since` counts only in the tier `Overdue`. `share` gives a queue's weighted share.
+    /// The pair is the priority and age of the gang's `Rank`. `reserved_since` counts only in the
+    /// tier `Overdue`. `share` gives a queue's weighted share.
     pub fn new(
         queues: &Queues,
         queue: QueueId,
