@@ -181,7 +181,7 @@ impl FairShares {
     /// Adds a queue's present usage to its history, or drops the history if the queue has no half-life.
     pub fn record_usage(&mut self, tree: &QueueTree, name: &SmolStr, now: Time) {
         let history = self.histories.remove(name);
-        let parent = crate::model::parent(name).and_then(|parent| tree.drop_dominated(parent));
+        let parent = crate::model::parent(name).and_then(|parent| tree.nearest_entry(parent));
         let Some(half_life) = parent.and_then(|parent| tree.effective(parent).half_life) else {
             return;
         };

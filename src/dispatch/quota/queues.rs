@@ -117,7 +117,7 @@ impl Queues {
 
     pub fn effective_spec(&self, name: &str) -> Arc<EffectiveQueueSpec> {
         self.tree
-            .drop_dominated(name)
+            .nearest_entry(name)
             .map(|id| self.tree.effective(id).clone())
             .unwrap_or_default()
     }

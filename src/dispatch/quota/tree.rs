@@ -121,7 +121,7 @@ impl QueueTree {
         let mut path = QueuePath {
             charged: queues
                 .iter()
-                .filter_map(|name| self.drop_dominated(name))
+                .filter_map(|name| self.nearest_entry(name))
                 .collect(),
             ..QueuePath::default()
         };
@@ -165,7 +165,7 @@ impl QueueTree {
     }
 
     /// The queue of this name, or else its nearest ancestor that has an entry.
-    pub fn drop_dominated(&self, name: &str) -> Option<QueueId> {
+    pub fn nearest_entry(&self, name: &str) -> Option<QueueId> {
         lineage(name).find_map(|name| self.id(name))
     }
 
