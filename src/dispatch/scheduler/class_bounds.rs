@@ -134,10 +134,6 @@ impl ClassBounds {
         self.by_class.len()
     }
 
-    pub fn lowest_priority(&self) -> Option<i32> {
-        self.lowest_priority
-    }
-
     /// Must be called before the other methods, whenever a gang has been tried since the last call.
     pub fn follow(&mut self, context: &Context) {
         let inputs = inputs(context);

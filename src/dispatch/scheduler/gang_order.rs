@@ -7,6 +7,7 @@ use std::collections::BinaryHeap;
 
 use super::context::Context;
 use super::parked_queue::ParkedQueue;
+use super::parking::park;
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use crate::model::QueueId;
@@ -158,16 +159,10 @@ impl<'a> GangOrder<'a> {
         let gets_nodes = is_turn_of_first
             && parked.reservation.is_some()
             && !state.is_beyond_depth(parked.node_kind);
-        // An overdue first gang has its turn now, though its class has a lower tier.
-        let lowest = if is_turn_of_first {
-            parked.first_base_tier
-        } else {
-            tier
-        };
         if !is_unchanged(parked, queue, state)
             || gets_nodes
             || parked
-                .highest_that_may_move(context, |other| (lowest..=tier).contains(&other))
+                .highest_that_may_move(context, |other| other == tier)
                 .is_some()
         {
             self.visits[visit] =
@@ -271,7 +266,7 @@ impl<'a> GangOrder<'a> {
             };
             self.parked
                 .resize(self.parked.len().max(scan.id.0 + 1), None);
-            self.parked[scan.id.0] = scan.to_parked(context);
+            self.parked[scan.id.0] = park(&scan, context);
         }
     }
 }

@@ -12,6 +12,7 @@ mod fit_cache;
 mod gang_order;
 mod messages;
 mod parked_queue;
+mod parking;
 mod queue_scan;
 mod state;
 mod victim_room;

@@ -23,25 +23,14 @@ use crate::reservations::Reservation;
 #[derive(Clone, Debug)]
 pub struct Contender {
     pub tier: Tier,
+    /// `Overdue` for an overdue first gang, which is a contender by itself. Otherwise `Ordinary`.
+    pub lowest_tier: Tier,
     pub demand: Arc<Demand>,
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
     /// The shortest run, in milliseconds, of those that may start.
     pub run: Option<i64>,
     /// The highest priority of those that may search for victims.
     pub priority: Option<i32>,
-}
-
-impl Contender {
-    /// Whether the other needs at least as much of the nodes. Its tier is then no higher, whatever the usage.
-    fn needs_no_more_than(&self, other: &Self) -> bool {
-        self.pods.len() == other.pods.len()
-            && self
-                .pods
-                .iter()
-                .zip(&other.pods)
-                .all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
-            && other.demand.request.covers(&self.demand.request)
-    }
 }
 
 /// What a queue's visit was based on.
@@ -79,27 +68,6 @@ pub struct ParkedQueue {
     pub victims: OwnVictims,
 }
 
-/// Drops a contender if one that is no larger could start or preempt whenever it could.
-pub fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
-    for index in 0..all.len() {
-        let smaller = || {
-            all.iter()
-                .enumerate()
-                .filter(|(at, other)| *at != index && other.needs_no_more_than(&all[index]))
-                .map(|(_, other)| other)
-        };
-        let run = all[index]
-            .run
-            .filter(|run| !smaller().any(|other| other.run.is_some_and(|theirs| theirs <= *run)));
-        let priority = all[index]
-            .priority
-            .filter(|priority| !smaller().any(|other| other.priority >= Some(*priority)));
-        (all[index].run, all[index].priority) = (run, priority);
-    }
-    all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
-    all.into_iter().collect()
-}
-
 impl ParkedQueue {
     /// Brings the tiers up to date. Returns whether the queue's gangs, its limits and their usage are as they were, and
     /// its first gang has the same tier. It is always false if that gang's namespace has a ResourceQuota, because the
@@ -123,9 +91,9 @@ impl ParkedQueue {
             if tier(&self.first.demand) != self.first_base_tier {
                 return false;
             }
-            self.contenders
-                .iter_mut()
-                .for_each(|contender| contender.tier = tier(&contender.demand));
+            self.contenders.iter_mut().for_each(|contender| {
+                contender.tier = tier(&contender.demand).max(contender.lowest_tier)
+            });
             self.top_tier = self
                 .contenders
                 .iter()

@@ -6,24 +6,20 @@
 
 use std::ops::Range;
 
-use muster_api::{MakeRoom, Span};
+use muster_api::MakeRoom;
 use rustc_hash::FxHashMap;
 
 use super::class_bounds::{Bounds, ClassBounds};
 use super::context::Context;
-use super::parked_queue::{Contender, ParkedQueue, VisitStamp, drop_dominated};
+use super::parked_queue::VisitStamp;
 use super::state::CycleState;
-use super::victim_room::OwnVictims;
+
 use crate::backfill::could_ever_fit;
 use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
 use crate::queued_gang::TriedGang;
 use crate::quota::Policy;
-use crate::reservations::YieldsTo;
-
-/// A queue with more classes is never parked, because choosing its contenders takes quadratic time.
-const MAX_PARKED_CLASSES: usize = 64;
 
 /// What has happened to a gang in this cycle.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +45,7 @@ pub struct QueueScan<'a> {
     pub id: QueueId,
     queue: &'a mut PendingQueue,
     policy: Policy,
-    stamp: VisitStamp,
+    pub stamp: VisitStamp,
     bounds: ClassBounds,
     /// By class.
     could_ever_fit: FxHashMap<usize, bool>,
@@ -104,6 +100,10 @@ impl<'a> QueueScan<'a> {
             context,
         );
         scan
+    }
+
+    pub fn queue(&self) -> &PendingQueue {
+        self.queue
     }
 
     pub fn member(&self, index: usize) -> &Member {
@@ -401,137 +401,19 @@ impl<'a> QueueScan<'a> {
         Some((self.end.checked_sub(1)?, found))
     }
 
-    fn contenders(&self, context: &Context) -> Option<Vec<Contender>> {
-        let (events, mut by_class) = (
-            context.state.ledger.events(),
-            vec![(None, None); self.bounds.id_limit()],
-        );
-        for (index, member) in self.queue.members().iter().enumerate().take(self.end) {
-            let ((cannot_start, cannot_preempt), (run, priority)) = (
-                self.bounds
-                    .last(member.class)
-                    .own_limits_stop(member, self.is_first(index)),
-                &mut by_class[member.class],
-            );
-            *run = if cannot_start {
-                *run
-            } else {
-                Some(member.run.min(run.unwrap_or(i64::MAX)))
-            };
-            *priority = if cannot_preempt {
-                *priority
-            } else {
-                Some(member.priority).max(*priority)
-            };
-        }
-        let mut contenders = Vec::new();
-        for (id, class) in self.queue.classes() {
-            let (tier, (run, priority)) =
-                (class.tier_at(self.stamp.entitlement_version)?, by_class[id]);
-            let (run, priority) = match class.parked(events) {
-                _ if class.has_additional_queues
-                    || class.preemptors > 0
-                    || class.wants_message() =>
-                {
-                    return None;
-                }
-                Some(Unschedulable::NeverFits) => continue,
-                Some(Unschedulable::QueueFull(_)) => (None, priority),
-                _ => (run, priority),
-            };
-            let priority = priority.filter(|_| class.make_room == MakeRoom::Preempt);
-            contenders.push(Contender {
-                tier,
-                demand: class.demand.clone(),
-                pods: class.pods.clone(),
-                run,
-                priority,
-            });
-        }
-        Some(contenders)
+    /// Whether no gang has been admitted, given a claim or demoted.
+    pub fn has_decided_nothing(&self) -> bool {
+        self.progress
+            .values()
+            .all(|progress| !progress.is_done && !progress.is_demoted)
     }
 
-    /// The queue as it can be parked at the end of a cycle, if it can.
-    pub fn to_parked(&self, context: &Context) -> Option<ParkedQueue> {
-        let state = &context.state;
-        let can_fit = |member: &Member| {
-            self.queue.classes()[member.class].parked(state.ledger.events())
-                != Some(Unschedulable::NeverFits)
-        };
-        let index = self.queue.members().iter().position(can_fit)?;
-        let first = &self.member(index).queued;
-        let spec = state.ledger.queues().tree().effective(self.id);
-        let reservation = state.reservations.get(first).filter(|own| {
-            let is_charged_elsewhere = |key| {
-                state
-                    .ledger
-                    .bookings()
-                    .get(key)
-                    .is_none_or(|booking| booking.path.charged().len() > 1)
-            };
-            let may_yield = own.yields != YieldsTo::Nobody
-                || own.overtaken_since.is_some()
-                || own
-                    .plan
-                    .awaited
-                    .iter()
-                    .any(|victim| is_charged_elsewhere(&victim.key));
-            own.is_quota_only
-                && !may_yield
-                && state
-                    .previous
-                    .get(first)
-                    .is_some_and(|old| old.is_quota_only)
-        });
-        let can_be_parked = (reservation.is_some() || self.policy == Policy::BestEffort)
-            && self
-                .progress
-                .values()
-                .all(|progress| !progress.is_done && !progress.is_demoted)
-            && self.queue.classes().len() <= MAX_PARKED_CLASSES
-            && spec.pools.is_empty();
-        let contenders = can_be_parked.then(|| self.contenders(context))??;
-        let own_tier = self.queue.classes()[self.member(index).class]
-            .tier_at(self.stamp.entitlement_version)?;
-        let first_tier = reservation.map_or(Tier::Ordinary, |own| {
-            own_tier.max(if own.is_overdue {
-                Tier::Overdue
-            } else {
-                Tier::Ordinary
-            })
-        });
-        let overdue_at = reservation
-            .filter(|own| !own.is_overdue)
-            .zip(self.policy.patience())
-            .map(|(own, patience)| own.since + patience);
-        let highest_priority = contenders
-            .iter()
-            .filter_map(|contender| contender.priority)
-            .max();
-        Some(ParkedQueue {
-            id: self.id,
-            stamp: self.stamp,
-            until: overdue_at
-                .map(|at| at.before(Span::millis(1)))
-                .into_iter()
-                .fold(self.queue.stays_ahead_until(index, state.now), Ord::min),
-            first: first.clone(),
-            first_tier,
-            first_base_tier: own_tier,
-            top_tier: contenders
-                .iter()
-                .map(|contender| contender.tier)
-                .fold(first_tier, Tier::max),
-            sort_key: first.pending.sort_key.clone(),
-            priority_cap: spec.max_priority,
-            node_kind: first.demand.node_kind,
-            has_limits: reservation.is_some_and(|own| !own.plan.total.limits.is_empty()),
-            reserved_since: reservation.map(|own| own.since),
-            reservation: reservation.map(|own| own.clone().into()),
-            overdue_at,
-            lowest_priority: self.bounds.lowest_priority(),
-            victims: OwnVictims::new(state.ledger, self.id, highest_priority.unwrap_or(i32::MIN)),
-            contenders: drop_dominated(contenders),
+    /// The gangs that may be tried, each with what `Bounds::own_limits_stop` says of it.
+    pub fn stopped_by_own_limits(&self) -> impl Iterator<Item = (&Member, (bool, bool))> {
+        let members = self.queue.members().iter().take(self.end).enumerate();
+        members.map(|(index, member)| {
+            let bounds = self.bounds.last(member.class);
+            (member, bounds.own_limits_stop(member, self.is_first(index)))
         })
     }
 }

@@ -1,0 +1,206 @@
+//! Decides at the end of a cycle whether a queue can be parked, and sums up what later cycles need to know of it.
+
+use muster_api::{MakeRoom, Span};
+use smallvec::SmallVec;
+
+use super::context::Context;
+use super::parked_queue::{Contender, ParkedQueue};
+use super::queue_scan::QueueScan;
+use super::state::CycleState;
+use super::victim_room::OwnVictims;
+use crate::order::Tier;
+use crate::pending::{Member, Unschedulable};
+use crate::queued_gang::QueuedGang;
+use crate::quota::Policy;
+use crate::reservations::{Reservation, YieldsTo};
+
+/// A queue with more classes is never parked, because choosing its contenders takes quadratic time.
+const MAX_CLASSES: usize = 64;
+
+/// A gang's reservation, if each cycle will make the same one for as long as its queue is unchanged.
+fn repeatable_reservation<'a>(
+    state: &'a CycleState,
+    first: &QueuedGang,
+) -> Option<&'a Reservation> {
+    let own = state
+        .reservations
+        .get(first)
+        .filter(|own| own.is_quota_only)?;
+    let is_charged_elsewhere = |key| {
+        let booking = state.ledger.bookings().get(key);
+        booking.is_none_or(|booking| booking.path.charged().len() > 1)
+    };
+    let may_yield = own.yields != YieldsTo::Nobody
+        || own.overtaken_since.is_some()
+        || own
+            .plan
+            .awaited
+            .iter()
+            .any(|victim| is_charged_elsewhere(&victim.key));
+    (!may_yield && state.previous.get(first)?.is_quota_only).then_some(own)
+}
+
+/// Of some gangs of one class: the shortest run of those that may start, and the highest priority of those that may
+/// search for victims.
+#[derive(Clone, Copy, Default)]
+struct Best {
+    run: Option<i64>,
+    priority: Option<i32>,
+}
+
+/// One contender for each class, and one for the gang at index `overdue`. `None` if a class needs a visit in each cycle.
+fn contenders(
+    scan: &QueueScan,
+    overdue: Option<usize>,
+    state: &CycleState,
+) -> Option<Vec<Contender>> {
+    let classes = scan.queue().classes();
+    let id_limit = classes.iter().next_back().map_or(0, |(last, _)| last + 1);
+    let (mut by_class, mut of_overdue) = (vec![Best::default(); id_limit], None);
+    for (index, (member, (cannot_start, cannot_preempt))) in
+        scan.stopped_by_own_limits().enumerate()
+    {
+        let best = if overdue == Some(index) {
+            &mut of_overdue.insert((member.class, Best::default())).1
+        } else {
+            &mut by_class[member.class]
+        };
+        if !cannot_start {
+            best.run = Some(member.run.min(best.run.unwrap_or(i64::MAX)));
+        }
+        if !cannot_preempt {
+            best.priority = best.priority.max(Some(member.priority));
+        }
+    }
+    let of_classes = classes
+        .iter()
+        .map(|(id, _)| (id, by_class[id], Tier::Ordinary));
+    let mut contenders = Vec::with_capacity(classes.len() + 1);
+    for (id, best, lowest_tier) in
+        of_classes.chain(of_overdue.map(|(id, best)| (id, best, Tier::Overdue)))
+    {
+        let class = &classes[id];
+        let tier = class.tier_at(scan.stamp.entitlement_version)?;
+        if class.has_additional_queues || class.preemptors > 0 || class.wants_message() {
+            return None;
+        }
+        let run = match class.parked(state.ledger.events()) {
+            Some(Unschedulable::NeverFits) => continue,
+            Some(Unschedulable::QueueFull(_)) => None,
+            _ => best.run,
+        };
+        contenders.push(Contender {
+            tier: tier.max(lowest_tier),
+            lowest_tier,
+            demand: class.demand.clone(),
+            pods: class.pods.clone(),
+            run,
+            priority: best
+                .priority
+                .filter(|_| class.make_room == MakeRoom::Preempt),
+        });
+    }
+    Some(contenders)
+}
+
+/// Whether `larger` needs at least as much of the nodes, and has no higher tier, whatever the usage.
+fn is_no_harder(smaller: &Contender, larger: &Contender) -> bool {
+    let mut groups = smaller.pods.iter().zip(&larger.pods);
+    smaller.lowest_tier >= larger.lowest_tier
+        && smaller.pods.len() == larger.pods.len()
+        && groups.all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
+        && larger.demand.request.covers(&smaller.demand.request)
+}
+
+/// Drops a contender if one that is no larger could start or preempt whenever it could.
+fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
+    for index in 0..all.len() {
+        let Contender {
+            mut run,
+            mut priority,
+            ..
+        } = all[index];
+        for (at, other) in all.iter().enumerate() {
+            let starts_too = other
+                .run
+                .zip(run)
+                .is_some_and(|(theirs, ours)| theirs <= ours);
+            let preempts_too = priority.is_some() && other.priority >= priority;
+            if (starts_too || preempts_too) && at != index && is_no_harder(other, &all[index]) {
+                run = run.filter(|_| !starts_too);
+                priority = priority.filter(|_| !preempts_too);
+            }
+        }
+        (all[index].run, all[index].priority) = (run, priority);
+    }
+    all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
+    all.into_iter().collect()
+}
+
+/// The queue as it can be parked at the end of a cycle, if it can.
+pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
+    let (state, queue) = (&context.state, scan.queue());
+    let can_fit = |member: &Member| {
+        queue.classes()[member.class].parked(state.ledger.events())
+            != Some(Unschedulable::NeverFits)
+    };
+    let index = queue.members().iter().position(can_fit)?;
+    let Member {
+        queued: first,
+        class,
+        ..
+    } = scan.member(index);
+    let spec = state.ledger.queues().tree().effective(scan.id);
+    let reservation = repeatable_reservation(state, first);
+    let can_be_parked = (reservation.is_some() || spec.policy == Policy::BestEffort)
+        && scan.has_decided_nothing()
+        && queue.classes().len() <= MAX_CLASSES
+        && spec.pools.is_empty();
+    let is_overdue = reservation.is_some_and(|own| own.is_overdue);
+    let contenders =
+        can_be_parked.then(|| contenders(scan, is_overdue.then_some(index), state))??;
+
+    let first_base_tier = queue.classes()[*class].tier_at(scan.stamp.entitlement_version)?;
+    let first_tier = match reservation {
+        None => Tier::Ordinary,
+        Some(_) if is_overdue => first_base_tier.max(Tier::Overdue),
+        Some(_) => first_base_tier,
+    };
+    let overdue_at = reservation
+        .filter(|_| !is_overdue)
+        .zip(spec.policy.patience())
+        .map(|(own, patience)| own.since + patience);
+    let highest_priority = contenders
+        .iter()
+        .filter_map(|contender| contender.priority)
+        .max();
+    let mut victims = state
+        .ledger
+        .bookings()
+        .victims_in(scan.id, spec.evicts_lower());
+    Some(ParkedQueue {
+        id: scan.id,
+        stamp: scan.stamp,
+        until: overdue_at
+            .map(|at| at.before(Span::millis(1)))
+            .into_iter()
+            .fold(queue.stays_ahead_until(index, state.now), Ord::min),
+        first: first.clone(),
+        first_tier,
+        first_base_tier,
+        top_tier: contenders
+            .iter()
+            .map(|contender| contender.tier)
+            .fold(first_tier, Tier::max),
+        sort_key: first.pending.sort_key.clone(),
+        priority_cap: spec.max_priority,
+        node_kind: first.demand.node_kind,
+        has_limits: reservation.is_some_and(|own| !own.plan.total.limits.is_empty()),
+        reserved_since: reservation.map(|own| own.since),
+        reservation: reservation.map(|own| own.clone().into()),
+        overdue_at,
+        lowest_priority: victims.next().map(|(priority, _)| priority),
+        victims: OwnVictims::new(state.ledger, scan.id, highest_priority.unwrap_or(i32::MIN)),
+        contenders: drop_dominated(contenders),
+    })
+}
