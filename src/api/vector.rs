@@ -155,7 +155,13 @@ impl<S: AsRef<str>> FromIterator<(S, Quantity)> for Resources {
 
 impl std::iter::Sum for Resources {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.flat_map(|part| part.0).collect()
+        parts.fold(Self::NONE, |mut sum, part| {
+            if sum.is_empty() {
+                return part;
+            }
+            sum.add(&part);
+            sum
+        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! A running job's pods. They are created gated, as by a workload's controller, and run on the node that the
 //! dispatcher releases them to.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use muster_api::Time;
 use muster_dispatch::{BookingRequest, Dispatcher};
 use muster_workload::view::{Gate, Phase, Pod, Uid};
+use smol_str::format_smolstr;
 
 use super::history::{Ending, NodeUsage, Run};
 
@@ -15,8 +15,8 @@ pub struct Attempt {
     pub request: BookingRequest,
     /// When and how the attempt ends, unless it is evicted first.
     pub planned_end: (Time, Ending),
-    /// For each live pod: its group, and since when it has been past the gate.
-    pods: HashMap<Uid, (usize, Option<Time>)>,
+    /// Since when each pod has been past the gate, by its group and its index there.
+    released: Vec<Vec<Option<Time>>>,
     pods_created: usize,
     usage: Vec<NodeUsage>,
 }
@@ -40,7 +40,7 @@ impl Attempt {
         let mut attempt = Self {
             request,
             planned_end,
-            pods: HashMap::new(),
+            released: vec![Vec::new(); sizes.len()],
             pods_created: 0,
             usage: Vec::new(),
         };
@@ -57,35 +57,32 @@ impl Attempt {
     fn create_pod(&mut self, group: usize, now: Time, dispatcher: &mut Dispatcher) {
         self.pods_created += 1;
         // Padded, so that a group's pods are in the order of their UIDs.
-        let uid = Uid::from(format!(
-            "{}-{:09}",
-            self.request.sort_key.name, self.pods_created
-        ));
+        let uid = format_smolstr!("{}-{:09}", self.request.sort_key.name, self.pods_created);
         let info = self.request.gang.items[0].groups[group]
             .requirements
             .info
             .clone();
         let pod = Pod {
-            uid: uid.clone(),
+            uid,
             created: now,
             info,
             gate: Gate::Closed,
             ..Pod::default()
         };
         dispatcher.set_pod(None, Some(&pod));
-        self.pods.insert(uid, (group, None));
+        self.released[group].push(None);
         self.group_pods(group).push(Arc::new(pod));
     }
 
     /// The pod's group, and its index in that group.
-    fn find(&mut self, uid: &Uid) -> Option<(usize, usize)> {
-        let group = self.pods.get(uid)?.0;
-        Some((
-            group,
-            self.group_pods(group)
-                .binary_search_by(|pod| pod.uid.cmp(uid))
-                .ok()?,
-        ))
+    fn find(&self, uid: &Uid) -> Option<(usize, usize)> {
+        let mut groups = self.request.gang.groups().enumerate();
+        groups.find_map(|(at, group)| {
+            Some((
+                at,
+                group.pods.binary_search_by(|pod| pod.uid.cmp(uid)).ok()?,
+            ))
+        })
     }
 
     /// Starts a pod whose gate is lifted. The dispatcher has already counted the pod on its node.
@@ -96,45 +93,45 @@ impl Attempt {
                 phase: Phase::Running,
                 ..pod.clone()
             });
-            self.pods.insert(pod.uid.clone(), (group, Some(now)));
+            self.released[group][index] = Some(now);
         }
     }
 
-    fn stop(&mut self, pod: &Pod, now: Time, dispatcher: &mut Dispatcher) {
+    fn stop(&mut self, pod: &Pod, released: Option<Time>, now: Time, dispatcher: &mut Dispatcher) {
         dispatcher.set_pod(Some(pod), None);
-        let Some((_, Some(from))) = self.pods.remove(&pod.uid) else {
-            return;
+        let Some(from) = released else { return };
+        let requests = pod.info.requests();
+        let amount = match self.usage.last_mut() {
+            Some(last) if (&last.node, last.from, last.until) == (&pod.node, from, now) => {
+                return Arc::make_mut(&mut last.amount).add(requests);
+            }
+            Some(last) if *last.amount == *requests => last.amount.clone(),
+            _ => Arc::new(requests.clone()),
         };
-        let amount = pod.info.requests();
-        match self
-            .usage
-            .last_mut()
-            .filter(|last| (&last.node, last.from, last.until) == (&pod.node, from, now))
-        {
-            Some(last) => last.amount.add(amount),
-            None => self.usage.push(NodeUsage {
-                node: pod.node.clone(),
-                from,
-                until: now,
-                amount: amount.clone(),
-            }),
-        }
+        self.usage.push(NodeUsage {
+            node: pod.node.clone(),
+            from,
+            until: now,
+            amount,
+        });
     }
 
     /// Stops a pod. Its replacement waits at the gate.
     pub fn shrink(&mut self, uid: &Uid, now: Time, dispatcher: &mut Dispatcher) {
         if let Some((group, index)) = self.find(uid) {
             let pod = self.group_pods(group).remove(index);
-            self.stop(&pod, now, dispatcher);
+            let released = self.released[group].remove(index);
+            self.stop(&pod, released, now, dispatcher);
             self.create_pod(group, now, dispatcher);
         }
     }
 
     pub fn end(mut self, ending: Ending, now: Time, dispatcher: &mut Dispatcher) -> Run {
         let request = std::mem::take(&mut self.request);
-        request
-            .pods()
-            .for_each(|pod| self.stop(pod, now, dispatcher));
+        let released = std::mem::take(&mut self.released);
+        for (pod, released) in request.pods().zip(released.into_iter().flatten()) {
+            self.stop(pod, released, now, dispatcher);
+        }
         Run {
             from: request.admitted,
             until: now,

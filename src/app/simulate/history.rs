@@ -1,5 +1,7 @@
 //! What happened in one replay.
 
+use std::sync::Arc;
+
 use muster_api::{Resources, Span, Time, Why};
 use smol_str::SmolStr;
 
@@ -20,7 +22,8 @@ pub struct NodeUsage {
     pub node: Option<SmolStr>,
     pub from: Time,
     pub until: Time,
-    pub amount: Resources,
+    /// Shared by the entries of a run that have the same amount, since a large job has thousands.
+    pub amount: Arc<Resources>,
 }
 
 /// An attempt that is over.

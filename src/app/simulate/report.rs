@@ -128,23 +128,31 @@ struct Basis {
 
 impl Basis {
     fn utilisation(&self, jobs: &[JobWithHistory], resource: &str) -> Utilisation {
-        let share = |only: Option<Ending>, until: Time| {
-            let runs = jobs.iter().flat_map(|(_, history)| &history.runs);
-            let usages = runs
-                .filter(|run| only.is_none_or(|ending| run.ending == ending))
-                .flat_map(|run| &run.usage);
-            let work = usages.map(|usage| {
-                units(&usage.amount, resource) * seconds(usage.until.min(until) - usage.from)
-            });
+        let (mut used, mut evicted, mut killed, mut while_submitting) = (0.0, 0.0, 0.0, 0.0);
+        for run in jobs.iter().flat_map(|(_, history)| &history.runs) {
+            for usage in &run.usage {
+                let amount = units(&usage.amount, resource);
+                let work_until =
+                    |until: Time| amount * seconds(usage.until.min(until) - usage.from);
+                let work = work_until(self.until);
+                used += work;
+                while_submitting += work_until(self.last_submission);
+                match run.ending {
+                    Ending::Evicted => evicted += work,
+                    Ending::Killed => killed += work,
+                    Ending::Completed => {}
+                }
+            }
+        }
+        let share = |work: f64, until: Time| {
             let offered = units(&self.capacity, resource) * seconds(until - self.from);
-            // `sum` would give -0.0 for no work.
-            (offered > 0.0).then(|| work.fold(0.0, |sum, work| sum + work) / offered)
+            (offered > 0.0).then(|| work / offered)
         };
         Utilisation {
-            used: share(None, self.until).unwrap_or_default(),
-            lost_to_eviction: share(Some(Ending::Evicted), self.until).unwrap_or_default(),
-            lost_to_timeout: share(Some(Ending::Killed), self.until).unwrap_or_default(),
-            used_while_submitting: share(None, self.last_submission),
+            used: share(used, self.until).unwrap_or_default(),
+            lost_to_eviction: share(evicted, self.until).unwrap_or_default(),
+            lost_to_timeout: share(killed, self.until).unwrap_or_default(),
+            used_while_submitting: share(while_submitting, self.last_submission),
         }
     }
 

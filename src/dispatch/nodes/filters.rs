@@ -66,16 +66,15 @@ pub fn check<'a>(pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitErro
 
 /// How many such pods a node can take.
 pub fn room(pod: &PodToPlace, node: &NodeView) -> usize {
-    // Most nodes lack resources, which is much quicker to see than what the filters before that one look for.
-    let has_resources = pod
-        .request
-        .iter()
-        .all(|(column, asked)| node.free(*column) >= *asked);
-    if has_resources {
-        check(pod, node).unwrap_or(0)
-    } else {
-        0
+    // Most nodes lack resources, which is much quicker to see than what the first filters look for.
+    let mut room = UNLIMITED;
+    for filter in FILTERS.into_iter().rev() {
+        let Ok(more) = filter.room(pod, node) else {
+            return 0;
+        };
+        room = room.min(more);
     }
+    room
 }
 
 /// Whether a node could take the pod if other pods left it.
@@ -89,6 +88,7 @@ pub fn is_suitable(pod: &PodToPlace, node: &NodeView) -> bool {
 struct NodeAffinity;
 
 impl NodeFilter for NodeAffinity {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         require(
             pod.requirements.selects(&node.info.name, &node.node.labels),
@@ -100,6 +100,7 @@ impl NodeFilter for NodeAffinity {
 struct NodeSize;
 
 impl NodeFilter for NodeSize {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         require(
             pod.request
@@ -113,6 +114,7 @@ impl NodeFilter for NodeSize {
 struct NodeReady;
 
 impl NodeFilter for NodeReady {
+    #[inline]
     fn room<'a>(&self, _: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         require(node.node.ready, FitError::Other("not ready"))
     }
@@ -122,6 +124,7 @@ impl NodeFilter for NodeReady {
 struct TaintToleration;
 
 impl NodeFilter for TaintToleration {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         let cordon = || Taint {
             key: "node.kubernetes.io/unschedulable".into(),
@@ -141,6 +144,7 @@ impl NodeFilter for TaintToleration {
 struct NodeResources;
 
 impl NodeFilter for NodeResources {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         let (mut room, mut insufficient) = (UNLIMITED, 0);
         for (bit, (column, asked)) in (0..).zip(&pod.request) {
@@ -171,6 +175,7 @@ impl NodeFilter for NodeResources {
 struct NodePorts;
 
 impl NodeFilter for NodePorts {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         if pod.info.host_ports.is_empty() {
             return Ok(UNLIMITED);
@@ -193,6 +198,7 @@ struct PodAntiAffinity;
 pub const ANTI_AFFINITY: &str = "barred by anti-affinity";
 
 impl NodeFilter for PodAntiAffinity {
+    #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         let (pod, has_own) = (pod.info, !pod.info.repels.is_empty());
         require(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use indexmap::map::Entry;
 use muster_workload::view::PodInfo;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -50,15 +51,15 @@ impl Load {
     }
 }
 
-/// The loads lie side by side in the order of their insertion, so going through thousands stays in the cache.
-type ByNode = IndexMap<NodeId, Load, FxBuildHasher>;
+/// A gang puts the same load on most of its nodes. Those share one `Load`, so thousands of them stay in the cache.
+type ByNode = IndexMap<NodeId, Arc<Load>, FxBuildHasher>;
 
 /// A copy shares its contents until one of the two is changed. Most sums of reservations have a single term.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Loads(Option<Arc<ByNode>>);
 
 impl Loads {
-    fn iter(&self) -> impl Iterator<Item = (NodeId, &Load)> {
+    fn iter(&self) -> impl Iterator<Item = (NodeId, &Arc<Load>)> {
         self.0
             .iter()
             .flat_map(|loads| loads.iter())
@@ -75,7 +76,13 @@ impl Loads {
 
     #[inline]
     pub fn get(&self, node: NodeId) -> Option<&Load> {
-        self.0.as_ref()?.get(&node)
+        self.0.as_ref()?.get(&node).map(Arc::as_ref)
+    }
+
+    pub fn has_anti_affinity(&self) -> bool {
+        self.iter()
+            .flat_map(|(_, load)| &load.pods)
+            .any(|pod| !pod.repels.is_empty())
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -97,10 +104,23 @@ impl Loads {
         if nodes.len() > 0 {
             let loads = self.edit();
             loads.reserve(nodes.len());
-            for (node, count) in nodes {
-                let load = loads.entry(node).or_default();
+            let add_to = |load: &mut Load, count: usize| {
                 load.change(request, count as i128);
                 load.pods.push(pod.clone());
+            };
+            let mut alone: Option<(usize, Arc<Load>)> = None;
+            for (node, count) in nodes {
+                match (loads.entry(node), &alone) {
+                    (Entry::Occupied(entry), _) => add_to(Arc::make_mut(entry.into_mut()), count),
+                    (Entry::Vacant(entry), Some((known, load))) if *known == count => {
+                        _ = entry.insert(load.clone())
+                    }
+                    (Entry::Vacant(entry), _) => {
+                        let mut load = Load::default();
+                        add_to(&mut load, count);
+                        alone = Some((count, entry.insert(Arc::new(load)).clone()));
+                    }
+                }
             }
         }
     }
@@ -111,12 +131,14 @@ impl Loads {
         let Some(load) = loads.get_mut(&node) else {
             return;
         };
+        if matches!(load.pods(), [only] if only == pod) {
+            loads.swap_remove(&node);
+            return;
+        }
         if let Some(index) = load.pods.iter().rposition(|other| other == pod) {
+            let load = Arc::make_mut(load);
             load.pods.swap_remove(index);
             load.change(request, -1);
-        }
-        if load.pods.is_empty() {
-            loads.swap_remove(&node);
         }
     }
 
@@ -126,7 +148,13 @@ impl Loads {
         } else if !other.is_empty() {
             let loads = self.edit();
             for (node, theirs) in other.iter() {
-                let load = loads.entry(node).or_default();
+                let load = match loads.entry(node) {
+                    Entry::Occupied(entry) => Arc::make_mut(entry.into_mut()),
+                    Entry::Vacant(entry) => {
+                        entry.insert(theirs.clone());
+                        continue;
+                    }
+                };
                 for (column, amount) in theirs.amounts.iter().enumerate() {
                     *load.amount_mut(column) = operation(load.amount(column), *amount);
                 }
@@ -147,15 +175,25 @@ impl Loads {
     /// Lowers the amounts, but not below zero. For a node, `by` gives a function from a column and its amount to what is
     /// taken off.
     pub fn lower<F: Fn(usize, i128) -> i128>(&mut self, by: impl Fn(NodeId) -> F) {
-        if !self.is_empty() {
-            for (node, load) in self.edit() {
-                let by = by(*node);
-                load.amounts
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(column, amount)| {
-                        *amount = (*amount - by(column, *amount).max(0)).max(0)
-                    });
+        if self.is_empty() {
+            return;
+        }
+        let (mut amounts, mut last) = (SmallVec::<[i128; 4]>::new(), None::<Arc<Load>>);
+        for (node, load) in self.edit() {
+            let by = by(*node);
+            amounts.clear();
+            for (column, amount) in load.amounts.iter().enumerate() {
+                amounts.push((amount - by(column, *amount).max(0)).max(0));
+            }
+            match &last {
+                _ if amounts == load.amounts => {}
+                Some(last) if last.amounts == amounts && last.pods == load.pods => {
+                    *load = last.clone()
+                }
+                _ => {
+                    Arc::make_mut(load).amounts.copy_from_slice(&amounts);
+                    last = Some(load.clone());
+                }
             }
         }
     }

@@ -46,6 +46,7 @@ pub struct Nodes {
     /// One for each resource that any node has offered.
     columns: Vec<Column>,
     node_reservations: usize,
+    pods_with_anti_affinity: usize,
     pod_moves: u64,
     /// The wrappers whose assumed pods may no longer fit their nodes.
     to_revalidate: BTreeSet<Key>,
@@ -94,6 +95,10 @@ impl Nodes {
 
     pub(super) fn has_node_reservations(&self) -> bool {
         self.node_reservations > 0
+    }
+
+    pub(super) fn has_pods_with_anti_affinity(&self) -> bool {
+        self.pods_with_anti_affinity > 0
     }
 
     pub fn request(&self, amounts: &Resources) -> Request {
@@ -198,6 +203,7 @@ impl Nodes {
         self.change(pod, |column, amount| column.free[id.0] -= amount);
         self.pod_moves += 1;
         self.rows[id.0].pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
+        self.pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
         self.rows[id.0].pods.push((pod.clone(), wrapper.cloned()));
     }
 
@@ -210,6 +216,7 @@ impl Nodes {
         {
             row.pods.swap_remove(index);
             row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
+            self.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.change(pod, |column, amount| column.free[id.0] += amount);
             self.pod_moves += 1;
             self.free_row_if_unused(id);

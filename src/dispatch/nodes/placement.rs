@@ -164,7 +164,7 @@ fn place_in_order(
     };
     let may_spill = requirements.required_topology_key().is_none();
     let mut nodes: Vec<_> = if requirements.topology.is_none() && !emptiest_first {
-        if snapshot.removed.is_some() {
+        if snapshot.removed.is_some_and(|removed| !removed.is_empty()) {
             nodes_for_plan(snapshot, pod, count)
                 .into_iter()
                 .flat_map(copies)

@@ -16,9 +16,8 @@ use super::view::{NodeSnapshot, NodeView, PodToPlace};
 /// `percentageOfNodesToScore`.  The real placement ranks all nodes.
 const PLAN_CANDIDATES: usize = 64;
 
-/// The nodes that have enough of each resource for one pod. They may still fail other filters. Those that the
-/// snapshot takes pods off come first.
-pub fn nodes_with_resources<'a>(
+/// The nodes that the snapshot takes pods off, and then the others that have enough of the pod's scarcest resource.
+fn candidates<'a>(
     snapshot: &NodeSnapshot<'a>,
     pod: &PodToPlace,
 ) -> impl Iterator<Item = NodeView<'a>> {
@@ -49,21 +48,29 @@ pub fn nodes_with_resources<'a>(
         snapshot.removed.into_iter().flat_map(Loads::nodes),
     );
     let free_now = free_now.filter(move |id| removed.is_none_or(|removed| !removed.contains(*id)));
-    let views = freed.chain(free_now).filter_map(|id| snapshot.view(id));
-    views.filter(|node| {
+    freed.chain(free_now).filter_map(|id| snapshot.view(id))
+}
+
+/// The nodes that have enough of each resource for one pod. They may still fail other filters.
+pub fn nodes_with_resources<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+) -> impl Iterator<Item = NodeView<'a>> {
+    candidates(snapshot, pod).filter(|node| {
         pod.request
             .iter()
             .all(|(column, asked)| node.free(*column) >= *asked)
     })
 }
 
-/// The nodes that can take a pod, each with how many it can take, in no particular order.
+/// The nodes that can take a pod, each with how many it can take. Those that the snapshot takes pods off come first.
 pub fn nodes_with_room<'a>(
     snapshot: &NodeSnapshot<'a>,
     pod: &PodToPlace,
 ) -> impl Iterator<Item = (NodeView<'a>, usize)> {
-    nodes_with_resources(snapshot, pod)
-        .filter_map(|node| check(pod, &node).ok().map(|room| (node, room)))
+    candidates(snapshot, pod)
+        .map(|node| (room(pod, &node), node))
+        .filter_map(|(room, node)| (room > 0).then_some((node, room)))
 }
 
 /// How many such pods have room, within one domain if their topology requires that. It stops counting at `enough`.
@@ -89,10 +96,10 @@ pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> u
 
 /// Whether a node refuses the pod only because of its labels, so that a pod with the same signature might fit there.
 pub fn depends_on_labels(snapshot: &NodeSnapshot, pod: &PodToPlace) -> bool {
-    let mut nodes = nodes_with_resources(snapshot, pod);
-    nodes.any(|node| {
-        node.may_have_anti_affinity() && check(pod, &node) == Err(FitError::OthersAntiAffinity)
-    })
+    snapshot.has_anti_affinity()
+        && candidates(snapshot, pod).any(|node| {
+            node.may_have_anti_affinity() && check(pod, &node) == Err(FitError::OthersAntiAffinity)
+        })
 }
 
 /// Compared field by field. The smallest score is the best node.
@@ -170,8 +177,9 @@ pub fn nodes_for_plan(
 ) -> Vec<(NodeId, usize)> {
     let (mut found, mut freed, mut room_on_freed) = (Vec::new(), 0, 0);
     for (node, room) in nodes_with_room(snapshot, pod) {
+        let room = room.min(count);
         if node.has_removed_pods() {
-            (freed, room_on_freed) = (freed + 1, room_on_freed + room.min(count));
+            (freed, room_on_freed) = (freed + 1, room_on_freed + room);
         } else if room_on_freed >= count
             || found.len() - freed >= PLAN_CANDIDATES.max(count - room_on_freed)
         {
@@ -179,10 +187,34 @@ pub fn nodes_for_plan(
         }
         found.push((node.id, room));
     }
+    let mut spare = found
+        .iter()
+        .map(|(_, room)| room)
+        .sum::<usize>()
+        .saturating_sub(count);
+    if spare == 0 {
+        return found;
+    }
+    // Few nodes are to spare, so leaving out the worst is quicker than sorting all.
     let (choice, score) = (
         if room_on_freed >= count { 0 } else { freed },
         scorer(snapshot, pod),
     );
-    found[choice..].sort_by_cached_key(|(id, _)| snapshot.view(*id).map(|node| score(&node)));
+    let scored = found
+        .drain(choice..)
+        .filter_map(|(id, room)| Some((score(&snapshot.view(id)?), room)));
+    let mut worst_first = BinaryHeap::from_iter(scored);
+    while let Some((_, room)) = worst_first.peek().filter(|(_, room)| *room <= spare) {
+        spare -= room;
+        worst_first.pop();
+    }
+    // The worst that is left goes last, since it may not be filled.
+    let worst = worst_first.pop();
+    found.extend(
+        worst_first
+            .into_iter()
+            .chain(worst)
+            .map(|(score, room)| (score.id, room)),
+    );
     found
 }

@@ -104,6 +104,14 @@ impl<'a> NodeSnapshot<'a> {
         })
     }
 
+    pub fn has_anti_affinity(&self) -> bool {
+        self.nodes.has_pods_with_anti_affinity()
+            || [self.reserved, self.placed]
+                .into_iter()
+                .flatten()
+                .any(Loads::has_anti_affinity)
+    }
+
     pub fn views(&self) -> impl Iterator<Item = NodeView<'a>> {
         self.nodes.ids().filter_map(|id| self.view(id))
     }
@@ -148,23 +156,22 @@ impl NodeView<'_> {
         }
     }
 
+    #[inline]
     fn free_in_snapshot(&self, index: usize) -> i128 {
-        let column = Some(index);
+        let (column, row) = (&self.nodes.columns()[index], self.id.0);
+        let amount = |load: Option<&Load>| load.map_or(0, |load| load.amount(index));
         let mut free = if self.is_emptied {
-            self.allocatable(column)
+            column.allocatable[row]
         } else {
-            self.nodes.columns()[index].free[self.id.0]
+            column.free[row]
         };
-        if let Some(removed) = self.removed {
-            free = self.allocatable(column).min(free + removed.amount(index));
+        if self.removed.is_some() {
+            free = column.allocatable[row].min(free + amount(self.removed));
         }
-        let added: i128 = self
-            .added
-            .iter()
-            .flatten()
-            .map(|load| load.amount(index))
-            .sum();
-        (free - added - self.node_reservations(column)).max(0)
+        if self.has_node_reservations {
+            free -= column.reserved[row];
+        }
+        (free - amount(self.added[0]) - amount(self.added[1])).max(0)
     }
 
     /// At most how many pods with this request the node has resources for, if `more` of each column were free.

@@ -245,6 +245,9 @@ impl Queues {
     /// Records usage in the histories, and brings `cached_share` up to date. Returns whether the share of a queue may
     /// have changed although its own usage has not.
     pub(crate) fn refresh_shares(&mut self, now: Time) -> bool {
+        if self.usage_changed.is_empty() && self.shares_at == Some(now.whole_seconds()) {
+            return false;
+        }
         let names = std::mem::take(&mut self.usage_changed);
         names
             .iter()
