@@ -48,6 +48,8 @@ pub struct Nodes {
     node_reservations: usize,
     pods_with_anti_affinity: usize,
     pod_moves: u64,
+    /// By node id: the value of `pod_moves` when a pod last left.
+    freed_at: Vec<u64>,
     /// The wrappers whose assumed pods may no longer fit their nodes.
     to_revalidate: BTreeSet<Key>,
 }
@@ -73,6 +75,11 @@ impl Nodes {
     /// How many times a real or assumed pod has been added to a node or removed from one.
     pub fn pod_moves(&self) -> u64 {
         self.pod_moves
+    }
+
+    /// Whether a pod has left a node since `pod_moves` had this value.
+    pub fn has_freed_since(&self, id: NodeId, pod_moves: u64) -> bool {
+        self.freed_at[id.0] > pod_moves
     }
 
     pub fn info(&self, id: NodeId) -> &NodeInfo {
@@ -112,6 +119,7 @@ impl Nodes {
         self.id(name).unwrap_or_else(|| {
             let id = self.unused_rows.pop().unwrap_or_else(|| {
                 self.rows.push(NodeInfo::default());
+                self.freed_at.push(0);
                 for Column {
                     allocatable,
                     free,
@@ -219,6 +227,7 @@ impl Nodes {
             self.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.change(pod, |column, amount| column.free[id.0] += amount);
             self.pod_moves += 1;
+            self.freed_at[id.0] = self.pod_moves;
             self.free_row_if_unused(id);
         }
     }

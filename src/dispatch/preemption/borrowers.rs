@@ -109,20 +109,21 @@ impl Borrowers {
     fn lists(
         &self,
         ledger: &Ledger,
-        path: &QueuePath,
+        path: impl Iterator<Item = QueueId>,
         reclaim_depth: usize,
     ) -> impl Iterator<Item = &Vec<usize>> {
-        path.iter()
-            .filter(move |queue| ledger.queues().tree().depth(*queue) < reclaim_depth)
+        path.filter(move |queue| ledger.queues().tree().depth(*queue) < reclaim_depth)
             .filter_map(|queue| self.0.get(&queue))
     }
 
-    pub fn has_any_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> bool {
-        self.lists(ledger, path, reclaim_depth).next().is_some()
+    pub fn has_any_for(&self, ledger: &Ledger, queue: QueueId, reclaim_depth: usize) -> bool {
+        self.lists(ledger, ledger.queues().tree().lineage(queue), reclaim_depth)
+            .next()
+            .is_some()
     }
 
     pub fn slots_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> Vec<usize> {
-        self.lists(ledger, path, reclaim_depth)
+        self.lists(ledger, path.iter(), reclaim_depth)
             .flatten()
             .copied()
             .collect()

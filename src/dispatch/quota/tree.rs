@@ -58,23 +58,31 @@ impl QueuePath {
 #[derive(Clone, Debug, Default)]
 struct Queue {
     name: SmolStr,
-    parent: Option<QueueId>,
-    /// The root has depth 0.
-    depth: usize,
     children: usize,
     /// How many specs, paths and children keep this entry.
     references: usize,
     spec: Option<Arc<ReadQueueSpec>>,
-    /// Copies from the spec, which every cycle reads for every queue.
+    /// Copies from the spec, which every try of a gang reads.
     max: SmallVec<[(SmolStr, Quantity); 1]>,
     max_running: Option<u32>,
     effective: Arc<EffectiveQueueSpec>,
     account: Account,
 }
 
+/// What each cycle reads of every queue. It lies apart from the rest, so that it stays in the cache.
+#[derive(Clone, Copy, Debug, Default)]
+struct Link {
+    parent: Option<QueueId>,
+    /// The root has depth 0.
+    depth: u32,
+    has_limits: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct QueueTree {
     queues: Slab<Queue>,
+    /// By queue id.
+    links: Vec<Link>,
     ids: BTreeMap<SmolStr, QueueId>,
 }
 
@@ -84,14 +92,20 @@ impl QueueTree {
         let id = self.id(name).unwrap_or_else(|| {
             let mut queue = Queue {
                 name: name.into(),
-                parent: parent(name).map(|p| self.acquire(p)),
                 ..Queue::default()
             };
-            if let Some(parent) = queue.parent.map(|id| &mut self.queues[id.0]) {
-                parent.children += 1;
-                (queue.depth, queue.effective) = (parent.depth + 1, parent.effective.clone());
+            let mut link = Link {
+                parent: parent(name).map(|parent| self.acquire(parent)),
+                ..Link::default()
+            };
+            if let Some(parent) = link.parent {
+                self.queues[parent.0].children += 1;
+                queue.effective = self.effective(parent).clone();
+                link.depth = self.links[parent.0].depth + 1;
             }
             let id = QueueId(self.queues.insert(queue));
+            self.links.resize(self.links.len().max(id.0 + 1), link);
+            self.links[id.0] = link;
             self.ids.insert(name.into(), id);
             id
         });
@@ -104,7 +118,7 @@ impl QueueTree {
         if self.queues[id.0].references == 0 {
             let queue = self.queues.remove(id.0);
             self.ids.remove(&queue.name);
-            if let Some(parent) = queue.parent {
+            if let Some(parent) = self.parent(id) {
                 self.queues[parent.0].children -= 1;
                 self.release(parent);
             }
@@ -145,6 +159,7 @@ impl QueueTree {
             .map(|(resource, max)| (resource.into(), *max))
             .collect();
         queue.max_running = valid.and_then(|spec| spec.max_running);
+        self.links[id.0].has_limits = !queue.max.is_empty() || queue.max_running.is_some();
         queue.references =
             queue.references + usize::from(spec.is_some()) - usize::from(queue.spec.is_some());
         queue.spec = spec.map(Arc::new);
@@ -184,11 +199,11 @@ impl QueueTree {
     }
 
     pub fn parent(&self, id: QueueId) -> Option<QueueId> {
-        self.queues[id.0].parent
+        self.links[id.0].parent
     }
 
     pub fn depth(&self, id: QueueId) -> usize {
-        self.queues[id.0].depth
+        self.links[id.0].depth as usize
     }
 
     pub fn has_children(&self, id: QueueId) -> bool {
@@ -218,7 +233,7 @@ impl QueueTree {
     }
 
     pub fn has_limits(&self, id: QueueId) -> bool {
-        !self.max(id).is_empty() || self.queues[id.0].max_running.is_some()
+        self.links[id.0].has_limits
     }
 
     pub fn effective(&self, id: QueueId) -> &Arc<EffectiveQueueSpec> {

@@ -158,12 +158,7 @@ impl ClassBounds {
         }
     }
 
-    fn tier_facts(
-        &mut self,
-        class: &EquivalenceClass,
-        tier: Tier,
-        context: &mut Context,
-    ) -> TierFacts {
+    fn tier_facts(&mut self, tier: Tier, context: &mut Context) -> TierFacts {
         if let Some(facts) = self
             .facts
             .filter(|facts| (facts.tier, facts.version) == (tier, self.version))
@@ -174,7 +169,7 @@ impl ClassBounds {
         let may_reclaim = depth > 0
             && context
                 .searches
-                .may_reclaim(state.ledger, &class.demand.path, depth);
+                .may_reclaim(state.ledger, self.queue, depth);
         *self.facts.insert(TierFacts {
             tier,
             version: self.version,
@@ -211,14 +206,8 @@ impl ClassBounds {
             let victims = self
                 .victims
                 .get_or_insert_with(|| OwnVictims::new(state.ledger, self.queue, i32::MAX));
-            self.has_pools
-                || victim_room.may_suffice(
-                    state,
-                    victims,
-                    &class.pods,
-                    class.highest_priority,
-                    facts.binding,
-                )
+            let missing = victim_room.missing(state, victims, &class.pods, class.highest_priority);
+            self.has_pools || victim_room.may_suffice(state, &class.pods, &missing, facts.binding)
         };
         if may_suffice { bound } else { i64::MAX }
     }
@@ -240,7 +229,7 @@ impl ClassBounds {
             },
         );
         // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
-        let facts = (!class.has_additional_queues).then(|| self.tier_facts(class, tier, context));
+        let facts = (!class.has_additional_queues).then(|| self.tier_facts(tier, context));
         if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
             bounds.longest_run = NO_RUN_FITS;
         } else if bounds.longest_run >= 0 && !self.has_pools {

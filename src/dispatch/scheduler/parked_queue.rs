@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::context::Context;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
-use super::victim_room::OwnVictims;
+use super::victim_room::{Missing, OwnVictims};
 use crate::model::{QueueId, SortKey};
 use crate::order::{Order, Tier};
 use crate::pending::is_queue_due_for_retry;
@@ -31,6 +31,8 @@ pub struct Contender {
     pub run: Option<i64>,
     /// The highest priority of those that may search for victims.
     pub priority: Option<i32>,
+    /// For that priority. Worked out when first needed.
+    pub missing: Option<Missing>,
 }
 
 /// What a queue's visit was based on.
@@ -66,6 +68,8 @@ pub struct ParkedQueue {
     pub contenders: SmallVec<[Contender; 8]>,
     pub lowest_priority: Option<i32>,
     pub victims: OwnVictims,
+    /// The value of `Nodes::pod_moves` that `Contender::missing` holds for.
+    pub pod_moves: u64,
 }
 
 impl ParkedQueue {
@@ -128,7 +132,7 @@ impl ParkedQueue {
 
     /// Among these tiers, the highest in which a gang may be able to start or to preempt.
     pub fn highest_that_may_move(
-        &self,
+        &mut self,
         context: &mut Context,
         is_included: impl Fn(Tier) -> bool,
     ) -> Option<Tier> {
@@ -138,44 +142,49 @@ impl ParkedQueue {
             victim_room,
             searches,
         } = context;
-        let mut known: Option<(Tier, ReservationSet)> = None;
-        let moving = self
-            .contenders
-            .iter()
-            .filter(|contender| is_included(contender.tier))
-            .filter(
-                |Contender {
-                     tier,
-                     pods,
-                     run,
-                     priority,
-                     ..
-                 }| {
-                    let binding = known.filter(|(known, _)| known == tier).map_or_else(
-                        || fit_cache.binding_for_other_queue(state, self.id, *tier),
-                        |(_, set)| set,
-                    );
-                    known = Some((*tier, binding));
-                    let priority = priority.filter(|_| searches.has_budget());
-                    let may_reclaim = |_: &i32| {
-                        tier.guarantee_depth() > 0
-                            && searches.may_reclaim(
-                                state.ledger,
-                                &self.first.demand.path,
-                                tier.guarantee_depth(),
-                            )
-                    };
-                    let outranks = |priority: &i32| {
-                        self.lowest_priority
-                            .is_some_and(|lowest| lowest < *priority)
-                    };
-                    run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding))
-                        || priority.filter(may_reclaim).is_some()
-                        || priority.filter(outranks).is_some_and(|priority| {
-                            victim_room.may_suffice(state, &self.victims, pods, priority, binding)
-                        })
-                },
-            );
-        moving.map(|contender| contender.tier).max()
+        if victim_room.has_grown(state, &self.victims, self.pod_moves) {
+            self.pod_moves = state.ledger.nodes().pod_moves();
+            self.contenders
+                .iter_mut()
+                .for_each(|contender| contender.missing = None);
+        }
+        let has_budget = searches.has_budget();
+        let (mut highest, mut known) = (None, None::<(Tier, ReservationSet)>);
+        for contender in &mut self.contenders {
+            let Contender {
+                tier,
+                run,
+                priority,
+                ref pods,
+                ref mut missing,
+                ..
+            } = *contender;
+            if !is_included(tier) || Some(tier) <= highest {
+                continue;
+            }
+            let binding = match known {
+                Some((known, binding)) if known == tier => binding,
+                _ => fit_cache.binding_for_other_queue(state, self.id, tier),
+            };
+            known = Some((tier, binding));
+            let may_start = run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding));
+            let may_preempt = |priority: i32| {
+                let depth = tier.guarantee_depth();
+                if depth > 0 && searches.may_reclaim(state.ledger, self.id, depth) {
+                    return true;
+                }
+                self.lowest_priority.is_some_and(|lowest| lowest < priority) && {
+                    let missing = missing.get_or_insert_with(|| {
+                        victim_room.missing(state, &self.victims, pods, priority)
+                    });
+                    victim_room.may_suffice(state, pods, missing, binding)
+                }
+            };
+            let priority = priority.filter(|_| has_budget);
+            if may_start || priority.is_some_and(may_preempt) {
+                highest = Some(tier);
+            }
+        }
+        highest
     }
 }

@@ -94,6 +94,7 @@ fn contenders(
             lowest_tier,
             demand: class.demand.clone(),
             pods: class.pods.clone(),
+            missing: None,
             run,
             priority: best
                 .priority
@@ -201,6 +202,7 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
         overdue_at,
         lowest_priority: victims.next().map(|(priority, _)| priority),
         victims: OwnVictims::new(state.ledger, scan.id, highest_priority.unwrap_or(i32::MIN)),
+        pod_moves: state.ledger.nodes().pod_moves(),
         contenders: drop_dominated(contenders),
     })
 }

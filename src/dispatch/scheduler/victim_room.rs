@@ -70,9 +70,17 @@ pub fn lacks_own_limit_without_victims(state: &CycleState, tried: &TriedGang) ->
         })
 }
 
-/// The pods of one queue's possible victims, with their wrappers' priorities. Sorted by node.
+/// The pods of one queue's possible victims.
 #[derive(Clone, Debug)]
-pub struct OwnVictims(SmallVec<[(NodeId, i32, Request); 2]>);
+pub struct OwnVictims {
+    /// With their wrappers' priorities. Sorted by node.
+    pods: Vec<(NodeId, i32, Request)>,
+    /// Their nodes, each once. Every cycle reads these for every parked queue.
+    nodes: SmallVec<[NodeId; 12]>,
+}
+
+/// For each task group of a gang: at least how many pods would find no room on the nodes of its victims.
+pub type Missing = SmallVec<[u32; 4]>;
 
 impl OwnVictims {
     pub fn new(ledger: &Ledger, queue: QueueId, below_priority: i32) -> Self {
@@ -80,7 +88,7 @@ impl OwnVictims {
             queue,
             ledger.queues().tree().effective(queue).evicts_lower(),
         );
-        let mut pods = SmallVec::<[_; 2]>::new();
+        let mut pods = Vec::new();
         for (priority, slot) in victims.take_while(|(priority, _)| *priority < below_priority) {
             let on_nodes = ledger.bookings().at(slot).on_nodes.iter();
             pods.extend(
@@ -89,7 +97,9 @@ impl OwnVictims {
             );
         }
         pods.sort_by_key(|(node, ..)| *node);
-        Self(pods)
+        let mut nodes = SmallVec::from_iter(pods.iter().map(|(node, ..)| *node));
+        nodes.dedup();
+        Self { pods, nodes }
     }
 
     /// At most how many pods with this request fit the nodes that wrappers below `priority` are on, without those.
@@ -99,7 +109,7 @@ impl OwnVictims {
         request: &Request,
         priority: i32,
     ) -> impl Iterator<Item = usize> {
-        self.0
+        self.pods
             .chunk_by(|a, b| a.0 == b.0)
             .filter_map(move |on_node| {
                 let lower = || {
@@ -119,18 +129,13 @@ impl OwnVictims {
     }
 }
 
-/// The room for one kind of pod without any victim.
-struct BaseRoom {
-    request: Request,
-    beside: Vec<(ReservationSet, usize)>,
-}
-
 /// It lasts for one cycle. During that cycle, the room without victims only shrinks.
 #[derive(Default)]
 pub struct VictimRoom {
     /// The pods that are on their way out. Worked out when first needed.
     leaving: Option<Loads>,
-    by_pod: FxHashMap<PodSignature, BaseRoom>,
+    /// The room for one kind of pod without any victim, beside some reservations.
+    base_rooms: FxHashMap<PodSignature, SmallVec<[(ReservationSet, usize); 2]>>,
 }
 
 fn base_room(
@@ -167,64 +172,83 @@ fn base_room(
         .unwrap_or(usize::MAX)
 }
 
+/// The nodes without the pods that are on their way out, which are worked out once and kept in `known`.
+fn without_leaving<'a>(known: &'a mut Option<Loads>, state: &'a CycleState) -> NodeSnapshot<'a> {
+    let (ledger, nodes) = (&*state.ledger, state.ledger.nodes());
+    let removed =
+        known.get_or_insert_with(|| loads_of(&leaving(ledger, &state.reservations, None), nodes));
+    NodeSnapshot {
+        removed: Some(&*removed).filter(|loads| !loads.is_empty()),
+        ..NodeSnapshot::for_members(nodes, &[])
+    }
+}
+
 impl VictimRoom {
     /// Must be called when a cycle has evicted, since that frees room.
     pub fn forget(&mut self) {
         *self = Self::default();
     }
 
-    /// False only if a gang of these task groups, bound by these reservations, is sure to find too few victims.
-    pub fn may_suffice(
+    /// Whether the nodes of these victims may have more room than when `Nodes::pod_moves` had this value.
+    pub fn has_grown(&mut self, state: &CycleState, victims: &OwnVictims, pod_moves: u64) -> bool {
+        let NodeSnapshot { nodes, removed, .. } = without_leaving(&mut self.leaving, state);
+        victims.nodes.iter().any(|id| {
+            nodes.has_freed_since(*id, pod_moves)
+                || removed.is_some_and(|leaving| leaving.contains(*id))
+        })
+    }
+
+    /// For a gang of these task groups and this priority. The answer holds until `has_grown`.
+    pub fn missing(
         &mut self,
         state: &CycleState,
         victims: &OwnVictims,
         groups: &[(PodSignature, u32)],
         priority: i32,
+    ) -> Missing {
+        let nodes = without_leaving(&mut self.leaving, state);
+        let of_group = |(pod, count): &(PodSignature, u32)| {
+            let request = nodes.nodes.request(pod.0.info.requests());
+            let missing = victims
+                .room(&nodes, &request, priority)
+                .try_fold(*count, |missing, room| {
+                    missing.checked_sub(room.try_into().ok()?)
+                });
+            missing.filter(|_| !pod.0.placed_by_backend).unwrap_or(0)
+        };
+        groups.iter().map(of_group).collect()
+    }
+
+    /// False only if a gang of these task groups, bound by these reservations, is sure to find too few victims.
+    pub fn may_suffice(
+        &mut self,
+        state: &CycleState,
+        groups: &[(PodSignature, u32)],
+        missing: &Missing,
         binding: ReservationSet,
     ) -> bool {
-        let removed = Some(&*self.leaving.get_or_insert_with(|| {
-            loads_of(
-                &leaving(state.ledger, &state.reservations, None),
-                state.ledger.nodes(),
-            )
-        }))
-        .filter(|loads| !loads.is_empty());
-        let nodes = NodeSnapshot {
-            removed,
-            ..NodeSnapshot::for_members(state.ledger.nodes(), &[])
-        };
-        groups
-            .iter()
-            .filter(|(pod, _)| !pod.0.placed_by_backend)
-            .all(|(pod, count)| {
-                if !self.by_pod.contains_key(pod) {
-                    self.by_pod.insert(
-                        pod.clone(),
-                        BaseRoom {
-                            request: nodes.nodes.request(pod.0.info.requests()),
-                            beside: Vec::new(),
-                        },
+        groups.iter().zip(missing).all(|((pod, _), missing)| {
+            let missing = *missing as usize;
+            // Fewer reservations leave more room, so what was counted beside some of these is an upper bound.
+            let mut known = self.base_rooms.get(pod).into_iter().flatten();
+            match known.rfind(|(set, _)| set.is_within(binding)) {
+                _ if missing == 0 => true,
+                Some((_, room)) if *room < missing => false,
+                Some((set, room)) if *set == binding || *room == usize::MAX => true,
+                _ => {
+                    let room = base_room(
+                        state,
+                        without_leaving(&mut self.leaving, state),
+                        pod,
+                        binding,
                     );
+                    self.base_rooms
+                        .entry(pod.clone())
+                        .or_default()
+                        .push((binding, room));
+                    room >= missing
                 }
-                let Some(BaseRoom { request, beside }) = self.by_pod.get_mut(pod) else {
-                    return true;
-                };
-                let missing = victims
-                    .room(&nodes, request, priority)
-                    .try_fold(*count as usize, |missing, room| {
-                        missing.checked_sub(room).filter(|left| *left > 0)
-                    });
-                let Some(missing) = missing else { return true };
-                // Fewer reservations leave more room, so what was counted beside some of these is an upper bound.
-                match beside.iter().rfind(|(set, _)| set.is_within(binding)) {
-                    Some((_, room)) if *room < missing => false,
-                    Some((set, room)) if *set == binding || *room == usize::MAX => true,
-                    _ => {
-                        let room = base_room(state, nodes, pod, binding);
-                        beside.push((binding, room));
-                        room >= missing
-                    }
-                }
-            })
+            }
+        })
     }
 }

@@ -4,10 +4,10 @@
 //! cycle goes on with the classes that have not searched yet, so the gangs at the front cannot starve the others.
 
 use crate::ledger::{Booking, Ledger};
+use crate::model::QueueId;
 use crate::pending::EquivalenceClass;
 use crate::preemption::{Borrowers, UncoveredBookings, is_stopping_slowly};
 use crate::queued_gang::TriedGang;
-use crate::quota::QueuePath;
 
 /// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
 const BUDGET: usize = 1024;
@@ -93,13 +93,13 @@ impl<'a> VictimSearches<'a> {
         self.rounds.is_unfinished = self.budget == 0;
     }
 
-    /// Whether a gang that is within a guarantee at this depth may have anything to reclaim.
-    pub fn may_reclaim(&mut self, ledger: &Ledger, path: &QueuePath, depth: usize) -> bool {
+    /// Whether a gang without additional queues, which is within a guarantee at this depth, may have anything to reclaim.
+    pub fn may_reclaim(&mut self, ledger: &Ledger, queue: QueueId, depth: usize) -> bool {
         self.has_slow_victims
             || self
                 .borrowers
                 .get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered))
-                .has_any_for(ledger, path, depth)
+                .has_any_for(ledger, queue, depth)
     }
 
     /// The bookings that a gang may have the right to evict from, in the order of their slots.
