@@ -10,7 +10,7 @@ use muster_api::{ElasticPool, Quantity};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ledger::{Ledger, Victim};
+use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
     GangPlacement, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, is_count_exact, nodes_with_room,
@@ -256,28 +256,57 @@ impl<'a> Snapshot<'a> {
             && self.groups.iter().all(GroupRoom::is_enough)
     }
 
+    /// Those of these bookings that hold something which the gang lacks. None, if it would lack a limit without them all.
+    pub fn worth_removing(&self, bookings: &[&'a Booking]) -> Vec<&'a Booking> {
+        let frees = |need: usize, booking: &Booking| {
+            Victim::whole(booking).frees(&self.needs[need].limit, self.ledger.quotas())
+        };
+        let unmet = Vec::from_iter((0..self.needs.len()).filter(|need| !self.is_met(*need)));
+        let can_be_met = |need: &usize| {
+            let freed = bookings
+                .iter()
+                .map(|booking| frees(*need, booking))
+                .fold(self.freed[*need], Quantity::plus);
+            self.needs[*need].is_met(self.ahead.of(&self.needs[*need].limit), freed)
+        };
+        if !unmet.iter().all(can_be_met) {
+            return Vec::new();
+        }
+        let lacks_nodes = unmet.is_empty() || !self.has_nodes();
+        let helps = |booking: &&Booking| {
+            lacks_nodes || unmet.iter().any(|need| !frees(*need, booking).is_zero())
+        };
+        bookings.iter().copied().filter(helps).collect()
+    }
+
     /// Where the gang would run.
     pub fn place(&self) -> Option<GangPlacement> {
-        let Some(gang) = self.may_fit().then_some(self.gang)? else {
+        self.may_fit().then(|| self.place_on_nodes())?
+    }
+
+    fn place_on_nodes(&self) -> Option<GangPlacement> {
+        let Some(gang) = self.gang else {
             return Some(GangPlacement::default());
         };
-        let nodes = NodeSnapshot::new(self.ledger.nodes(), self.pools);
-        place_gang(
-            &NodeSnapshot {
-                removed: Some(&self.removed),
-                reserved: Some(&self.ahead.nodes),
-                ..nodes
-            },
-            gang,
-        )
-        .ok()
+        let nodes = NodeSnapshot {
+            removed: Some(&self.removed),
+            reserved: Some(&self.ahead.nodes),
+            ..NodeSnapshot::new(self.ledger.nodes(), self.pools)
+        };
+        place_gang(&nodes, gang).ok()
+    }
+
+    fn has_nodes(&self) -> bool {
+        let counts_are_exact = || {
+            self.gang
+                .is_none_or(|gang| is_count_exact(gang, self.pools))
+        };
+        self.groups.iter().all(GroupRoom::is_enough)
+            && (counts_are_exact() || self.place_on_nodes().is_some())
     }
 
     pub fn fits(&self) -> bool {
-        let counts_are_exact = self
-            .gang
-            .is_none_or(|gang| is_count_exact(gang, self.pools));
-        self.may_fit() && (counts_are_exact || self.place().is_some())
+        (0..self.needs.len()).all(|need| self.is_met(need)) && self.has_nodes()
     }
 
     /// Removes victims in this order until the gang fits. Returns whether it does.

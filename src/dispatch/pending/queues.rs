@@ -41,6 +41,8 @@ pub struct PendingQueues {
     version: u64,
     /// A gang that arrives gets no message until one is requested.
     defers_messages: bool,
+    /// How many gangs are charged to several queues.
+    with_additional_queues: usize,
 }
 
 impl PendingQueues {
@@ -88,6 +90,10 @@ impl PendingQueues {
         self.queues().any(PendingQueue::has_slopes)
     }
 
+    pub fn has_additional_queues(&self) -> bool {
+        self.with_additional_queues > 0
+    }
+
     pub fn class_mut(&mut self, key: &Key) -> Option<&mut EquivalenceClass> {
         let (queue, class) = self.class_id(key)?;
         Some(self.queues.get_mut(&queue)?.class_mut(class))
@@ -126,6 +132,7 @@ impl PendingQueues {
         });
         queue.insert(queued.clone(), class);
         queue.version = self.version;
+        self.with_additional_queues += usize::from(queued.demand.path.charged().len() > 1);
         Entry::Queued(queued, class)
     }
 
@@ -151,6 +158,7 @@ impl PendingQueues {
                 }) {
                     self.queues.remove(&queued.queue());
                 }
+                self.with_additional_queues -= usize::from(queued.demand.path.charged().len() > 1);
                 ledger.remove_pending(&queued.demand.path);
             }
             Some(Entry::Blocked(blocked)) => ledger.remove_pending(&blocked.1),

@@ -36,73 +36,97 @@ fn borrow_alike(a: &Booking, b: &Booking) -> bool {
             .eq(b.charged.iter().map(|(name, _)| name))
 }
 
-/// For each queue, the slots of its own bookings that their queue's guarantee may not cover. It lasts between cycles,
-/// so that only the queues that have changed are looked at again.
+/// One queue's own bookings that its guarantee may not cover.
 #[derive(Clone, Debug, Default)]
-pub struct UncoveredBookings {
-    by_queue: Vec<Vec<Alike>>,
-    event_clock: u64,
+struct Uncovered {
+    groups: Vec<Alike>,
+    /// The highest queue whose other descendants could reclaim from a group, with that group's index.
+    lenders: SmallVec<[(QueueId, usize); 1]>,
+    /// The `Queues::entitlement_version` that `lenders` holds for. `None` if it depends on additional queues too.
+    entitlement_version: Option<u64>,
 }
 
-impl UncoveredBookings {
-    fn refresh(&mut self, ledger: &Ledger) {
-        let (tree, since) = (ledger.queues().tree(), |event| {
-            ledger.events().has_happened_since(&event, self.event_clock)
-        });
-        let has_spec_changed = since(ClusterEvent::QueueSpecChanged);
-        self.by_queue
-            .resize(ledger.bookings().queue_id_limit(), Vec::new());
-        for (queue, slots) in self
-            .by_queue
-            .iter_mut()
-            .enumerate()
-            .map(|(index, slots)| (QueueId(index), slots))
-        {
-            if has_spec_changed || since(ClusterEvent::BookingChanged(queue)) {
-                // Work in a parent queue borrows from that queue's children, whatever its usage.
-                let may_borrow = |booking: &&Booking| {
-                    booking.path.charged().len() > 1
-                        || tree.has_children(queue)
-                        || borrows(ledger, booking, queue)
-                };
-                let own = ledger
-                    .bookings()
-                    .victims_in(queue, true)
-                    .map(|(_, slot)| ledger.bookings().at(slot));
-                let own = Vec::from_iter(own.filter(may_borrow));
-                *slots = own
-                    .chunk_by(|a, b| borrow_alike(a, b))
-                    .map(|alike| alike.iter().map(|booking| booking.slot).collect())
-                    .collect();
+impl Uncovered {
+    fn new(ledger: &Ledger, queue: QueueId) -> Self {
+        // Work in a parent queue borrows from that queue's children, whatever its usage.
+        let may_borrow = |booking: &&Booking| {
+            booking.path.charged().len() > 1
+                || ledger.queues().tree().has_children(queue)
+                || borrows(ledger, booking, queue)
+        };
+        let own = ledger
+            .bookings()
+            .victims_in(queue, true)
+            .map(|(_, slot)| ledger.bookings().at(slot));
+        let own = Vec::from_iter(own.filter(may_borrow));
+        let groups = own
+            .chunk_by(|a, b| borrow_alike(a, b))
+            .map(|alike| alike.iter().map(|booking| booking.slot).collect());
+        Self {
+            groups: groups.collect(),
+            ..Self::default()
+        }
+    }
+
+    fn refresh_lenders(&mut self, ledger: &Ledger, queue: QueueId) {
+        if self.groups.is_empty() {
+            return;
+        }
+        let (tree, version) = (
+            ledger.queues().tree(),
+            Some(ledger.queues().entitlement_version(queue)),
+        );
+        if std::mem::replace(&mut self.entitlement_version, version) == version {
+            return;
+        }
+        self.lenders.clear();
+        for (index, slots) in self.groups.iter().enumerate() {
+            let booking = ledger.bookings().at(slots[0]);
+            let charged = booking.path.charged();
+            let lenders = charged.iter().filter_map(|queue| {
+                tree.lineage(*queue)
+                    .find(|queue| !borrows(ledger, booking, *queue))
+            });
+            self.lenders.extend(lenders.map(|lender| (lender, index)));
+            if charged.len() > 1 {
+                self.entitlement_version = None;
             }
         }
-        self.event_clock = ledger.events().clock();
     }
 }
 
-/// The slots of bookings, by the highest queue whose other descendants could reclaim from them.
-pub struct Borrowers(FxHashMap<QueueId, Vec<usize>>);
+/// It lasts between cycles, so that only the queues that have changed are looked at again.
+#[derive(Clone, Debug, Default)]
+pub struct Borrowers {
+    by_queue: Vec<Uncovered>,
+    /// A queue and the index of one of its groups, by lender.
+    by_lender: FxHashMap<QueueId, Vec<(QueueId, usize)>>,
+    event_clock: u64,
+}
 
 impl Borrowers {
-    pub fn new(ledger: &Ledger, uncovered: &mut UncoveredBookings) -> Self {
-        uncovered.refresh(ledger);
-        let (tree, mut by_lender) = (
-            ledger.queues().tree(),
-            FxHashMap::<_, Vec<usize>>::default(),
-        );
-        for slots in uncovered.by_queue.iter().flatten() {
-            let booking = ledger.bookings().at(slots[0]);
-            for queue in booking.path.charged() {
-                let lender = tree
-                    .lineage(*queue)
-                    .find(|queue| !borrows(ledger, booking, *queue))
-                    .filter(|lender| tree.has_children(*lender));
-                lender
-                    .into_iter()
-                    .for_each(|lender| by_lender.entry(lender).or_default().extend(slots));
+    /// Must be called once in a cycle, before the other methods.
+    pub fn refresh(&mut self, ledger: &Ledger) {
+        let since = |event| ledger.events().has_happened_since(&event, self.event_clock);
+        let has_spec_changed = since(ClusterEvent::QueueSpecChanged);
+        self.by_queue
+            .resize_with(ledger.bookings().queue_id_limit(), Uncovered::default);
+        self.by_lender.clear();
+        for (queue, uncovered) in (0..).map(QueueId).zip(&mut self.by_queue) {
+            if has_spec_changed || since(ClusterEvent::BookingChanged(queue)) {
+                *uncovered = Uncovered::new(ledger, queue);
+            }
+            uncovered.refresh_lenders(ledger, queue);
+            for (lender, group) in &uncovered.lenders {
+                if ledger.queues().tree().has_children(*lender) {
+                    self.by_lender
+                        .entry(*lender)
+                        .or_default()
+                        .push((queue, *group));
+                }
             }
         }
-        Self(by_lender)
+        self.event_clock = ledger.events().clock();
     }
 
     /// The lists that a preemptor on this path may reclaim from. See `Preemptor::reclaim_depth`.
@@ -111,9 +135,9 @@ impl Borrowers {
         ledger: &Ledger,
         path: impl Iterator<Item = QueueId>,
         reclaim_depth: usize,
-    ) -> impl Iterator<Item = &Vec<usize>> {
+    ) -> impl Iterator<Item = &Vec<(QueueId, usize)>> {
         path.filter(move |queue| ledger.queues().tree().depth(*queue) < reclaim_depth)
-            .filter_map(|queue| self.0.get(&queue))
+            .filter_map(|queue| self.by_lender.get(&queue))
     }
 
     pub fn has_any_for(&self, ledger: &Ledger, queue: QueueId, reclaim_depth: usize) -> bool {
@@ -125,6 +149,7 @@ impl Borrowers {
     pub fn slots_for(&self, ledger: &Ledger, path: &QueuePath, reclaim_depth: usize) -> Vec<usize> {
         self.lists(ledger, path.iter(), reclaim_depth)
             .flatten()
+            .flat_map(|(queue, group)| &self.by_queue[queue.0].groups[*group])
             .copied()
             .collect()
     }

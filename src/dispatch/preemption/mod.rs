@@ -6,7 +6,7 @@ mod claims;
 mod disruption_budgets;
 mod targets;
 
-pub use borrowers::{Borrowers, UncoveredBookings};
+pub use borrowers::Borrowers;
 pub use candidates::{Preemptor, leaving};
 pub use claims::{ClaimPlan, cap_to_free, eviction_message, is_stopping_slowly, plan_claim};
 pub use targets::{NoVictims, remove_targets};

@@ -218,6 +218,7 @@ pub fn remove_targets<'a>(
     if base.fits() {
         return Ok(base);
     }
+    let bookings = base.worth_removing(bookings);
     let search = Search {
         base: &base,
         tally: VictimTally::new(base.ledger(), base.victims()),
@@ -238,7 +239,7 @@ pub fn remove_targets<'a>(
         )
     };
     let first = finder
-        .first_candidates(bookings, FIRST_WRAPPERS)
+        .first_candidates(&bookings, FIRST_WRAPPERS)
         .and_then(|first| search.choose(&unprotected(&first)));
     if let Some(choice) = first.filter(|choice| choice.cost.broken_budgets == 0) {
         return Ok(choice.snapshot);

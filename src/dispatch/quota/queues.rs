@@ -194,8 +194,11 @@ impl Queues {
 
     /// Changes the usage, or the count of running wrappers, of each queue on a path.
     pub(crate) fn charge(&mut self, path: &QueuePath, change: impl Fn(&mut Account)) {
-        // While a queue uses all of its guarantee, no gang is within that, however its usage changes.
-        let is_below = |queues: &Self, id| !queues.tree.usage(id).covers(queues.guarantees.of(id));
+        // While a queue uses more than all of its guarantee, no work is within that, however its usage changes.
+        let is_below = |queues: &Self, id| {
+            let mut guaranteed = queues.guarantees.of(id).iter();
+            guaranteed.any(|(resource, amount)| queues.tree.usage(id).get(resource) <= amount)
+        };
         let was_below = SmallVec::<[bool; 8]>::from_iter(path.iter().map(|id| is_below(self, id)));
         self.change_accounts(path, change);
         self.version += 1;
@@ -221,7 +224,8 @@ impl Queues {
         })
     }
 
-    /// A number that changes whenever `entitled` may give another answer for work that is charged to this queue alone.
+    /// A number that changes whenever `entitled` or `Guarantees::covers` may give another answer for work
+    /// that is charged to this queue alone.
     pub(crate) fn entitlement_version(&self, queue: QueueId) -> u64 {
         let guaranteed = self
             .tree

@@ -58,7 +58,6 @@ impl QueuePath {
 #[derive(Clone, Debug, Default)]
 struct Queue {
     name: SmolStr,
-    children: usize,
     /// How many specs, paths and children keep this entry.
     references: usize,
     spec: Option<Arc<ReadQueueSpec>>,
@@ -75,6 +74,7 @@ struct Link {
     parent: Option<QueueId>,
     /// The root has depth 0.
     depth: u32,
+    children: u32,
     has_limits: bool,
 }
 
@@ -99,7 +99,7 @@ impl QueueTree {
                 ..Link::default()
             };
             if let Some(parent) = link.parent {
-                self.queues[parent.0].children += 1;
+                self.links[parent.0].children += 1;
                 queue.effective = self.effective(parent).clone();
                 link.depth = self.links[parent.0].depth + 1;
             }
@@ -119,7 +119,7 @@ impl QueueTree {
             let queue = self.queues.remove(id.0);
             self.ids.remove(&queue.name);
             if let Some(parent) = self.parent(id) {
-                self.queues[parent.0].children -= 1;
+                self.links[parent.0].children -= 1;
                 self.release(parent);
             }
         }
@@ -207,7 +207,7 @@ impl QueueTree {
     }
 
     pub fn has_children(&self, id: QueueId) -> bool {
-        self.queues[id.0].children > 0
+        self.links[id.0].children > 0
     }
 
     /// A queue and its ancestors, nearest first.

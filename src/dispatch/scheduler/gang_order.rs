@@ -6,7 +6,7 @@
 use std::collections::BinaryHeap;
 
 use super::context::Context;
-use super::parked_queue::ParkedQueue;
+use super::parked_queue::{ParkedQueue, ReservedLimits};
 use super::parking::park;
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
@@ -62,6 +62,7 @@ enum Visit<'a> {
         id: QueueId,
         queue: &'a mut PendingQueue,
         tier: Tier,
+        has_reserved: bool,
     },
     Scanning(Box<QueueScan<'a>>),
     Done,
@@ -75,6 +76,8 @@ pub struct GangOrder<'a> {
     current: Option<usize>,
     /// How many turns of parked queues in a row have changed nothing.
     idle_turns: usize,
+    /// A waiting gang is charged to several queues.
+    has_additional_queues: bool,
 }
 
 impl<'a> GangOrder<'a> {
@@ -90,11 +93,17 @@ impl<'a> GangOrder<'a> {
                     .refresh(&context.state, queue.version())
                     .then_some(parked.top_tier)
             }) {
-                Some(tier) => Visit::Parked { id, queue, tier },
+                Some(tier) => Visit::Parked {
+                    id,
+                    queue,
+                    tier,
+                    has_reserved: false,
+                },
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
             }
         };
         let mut gangs = Self {
+            has_additional_queues: pending.has_additional_queues(),
             visits: pending.queues_mut().map(visit).collect(),
             parked,
             offers: BinaryHeap::new(),
@@ -146,20 +155,25 @@ impl<'a> GangOrder<'a> {
 
     /// Takes a parked queue's turn. It stays parked only if trying the gangs of that tier would change nothing.
     fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
-        let Visit::Parked { id, queue, tier } =
-            std::mem::replace(&mut self.visits[visit], Visit::Done)
+        let Visit::Parked {
+            id,
+            queue,
+            tier,
+            has_reserved,
+        } = std::mem::replace(&mut self.visits[visit], Visit::Done)
         else {
             return;
         };
         let Some(parked) = &mut self.parked[id.0] else {
             return;
         };
-        let (state, is_turn_of_first) = (&context.state, tier == parked.first_tier);
-
+        // This may lower the first gang's tier.
+        let is_unchanged = is_unchanged(parked, queue, &context.state);
+        let is_turn_of_first = !has_reserved && parked.first_tier >= tier;
         let gets_nodes = is_turn_of_first
             && parked.reservation.is_some()
-            && !state.is_beyond_depth(parked.node_kind);
-        if !is_unchanged(parked, queue, state)
+            && !context.state.is_beyond_depth(parked.node_kind);
+        if !is_unchanged
             || gets_nodes
             || parked
                 .highest_that_may_move(context, |other| other == tier)
@@ -172,33 +186,49 @@ impl<'a> GangOrder<'a> {
         if is_turn_of_first {
             parked.reserve(&mut context.state);
         }
-        let first = Some(parked.first_tier).filter(|first| *first < tier);
+        let has_reserved = has_reserved || is_turn_of_first;
+        let first = Some(parked.first_tier).filter(|_| !has_reserved);
         let next = parked
             .highest_that_may_move(context, |other| other < tier && Some(other) > first)
             .or(first);
-        self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked { id, queue, tier });
+        self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked {
+            id,
+            queue,
+            tier,
+            has_reserved,
+        });
     }
 
     /// Takes the remaining turns of parked queues at once, where the order makes no difference: no gang of the queue can
-    /// move, and its reservation keeps nothing from anyone. That is much quicker than taking them through the heap.
+    /// move, and its reservation keeps nothing from other queues. That is much quicker than taking them through the heap.
     fn finish_idle_queues(&mut self, context: &mut Context) {
         for visit in &mut self.visits {
-            let Visit::Parked { id, queue, tier } = visit else {
+            let Visit::Parked {
+                id,
+                queue,
+                tier,
+                has_reserved,
+            } = visit
+            else {
                 continue;
             };
             let Some(parked) = &mut self.parked[id.0] else {
                 continue;
             };
-            let (state, is_first_to_come) = (&context.state, parked.first_tier <= *tier);
-            let is_free_of_order = !is_first_to_come
-                || (!parked.has_limits && state.is_beyond_depth(parked.node_kind));
+            let state = &context.state;
+            let may_bind_others = || {
+                parked.is_reservation_shared(state.ledger.queues().tree())
+                    || (self.has_additional_queues && parked.limits != ReservedLimits::None)
+            };
+            let is_free_of_order =
+                *has_reserved || (state.is_beyond_depth(parked.node_kind) && !may_bind_others());
             if is_free_of_order
                 && is_unchanged(parked, queue, state)
                 && parked
                     .highest_that_may_move(context, |other| other <= *tier)
                     .is_none()
             {
-                if is_first_to_come {
+                if !*has_reserved {
                     parked.reserve(&mut context.state);
                 }
                 *visit = Visit::Done;

@@ -17,13 +17,14 @@ use crate::model::{QueueId, SortKey};
 use crate::order::{Order, Tier};
 use crate::pending::is_queue_due_for_retry;
 use crate::queued_gang::{Demand, PodSignature, QueuedGang};
+use crate::quota::QueueTree;
 use crate::reservations::Reservation;
 
 /// The gangs of one class that only the nodes keep from starting, or from preempting.
 #[derive(Clone, Debug)]
 pub struct Contender {
     pub tier: Tier,
-    /// `Overdue` for an overdue first gang, which is a contender by itself. Otherwise `Ordinary`.
+    /// The tier when no guarantee covers it. An overdue first gang is a contender by itself.
     pub lowest_tier: Tier,
     pub demand: Arc<Demand>,
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
@@ -33,6 +34,14 @@ pub struct Contender {
     pub priority: Option<i32>,
     /// For that priority. Worked out when first needed.
     pub missing: Option<Missing>,
+}
+
+/// Whose limits a parked queue's reservation keeps a part of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReservedLimits {
+    None,
+    OwnQueue,
+    Shared,
 }
 
 /// What a queue's visit was based on.
@@ -47,20 +56,21 @@ pub struct VisitStamp {
 pub struct ParkedQueue {
     pub id: QueueId,
     pub stamp: VisitStamp,
-    /// Until this time the same gang is first, and its tier stays the same.
+    /// Until this time the same gang is first, and does not become overdue.
     pub until: Time,
     pub first: Arc<QueuedGang>,
     /// Copies from `first` and its queue, which every cycle reads.
     pub sort_key: SortKey,
     pub priority_cap: Option<i32>,
     pub node_kind: u64,
-    pub has_limits: bool,
+    pub limits: ReservedLimits,
     pub reserved_since: Option<Time>,
     /// The highest tier of any contender, or of the first gang.
     pub top_tier: Tier,
     pub first_tier: Tier,
-    /// The first gang's tier, if it were not overdue.
-    pub first_base_tier: Tier,
+    /// As `Contender::lowest_tier`.
+    pub first_lowest_tier: Tier,
+
     /// `None` under BestEffort.
     pub reservation: Option<Arc<Reservation>>,
     /// When the reservation outlasts the patience, unless it has.
@@ -74,8 +84,8 @@ pub struct ParkedQueue {
 
 impl ParkedQueue {
     /// Brings the tiers up to date. Returns whether the queue's gangs, its limits and their usage are as they were, and
-    /// its first gang has the same tier. It is always false if that gang's namespace has a ResourceQuota, because the
-    /// gang's plan then depends on pods of other queues.
+    /// its reservation would be the same. It is always false if the first gang's namespace has a ResourceQuota, because
+    /// that gang's plan then depends on pods of other queues.
     pub fn refresh(&mut self, state: &CycleState, queue_version: u64) -> bool {
         let (ledger, queues) = (&*state.ledger, state.ledger.queues());
         let is_unchanged = queue_version == self.stamp.queue_version
@@ -92,8 +102,18 @@ impl ParkedQueue {
                     false,
                 )
             };
-            if tier(&self.first.demand) != self.first_base_tier {
-                return false;
+            let is_shared = self.is_reservation_shared(queues.tree());
+            if let Some(own) = &mut self.reservation {
+                let by_guarantee = tier(&self.first.demand);
+                let is_entitled = by_guarantee != Tier::Ordinary;
+                if is_entitled != own.is_entitled {
+                    // It may give way to other queues' gangs once no guarantee covers its own.
+                    if is_shared {
+                        return false;
+                    }
+                    Arc::make_mut(own).is_entitled = is_entitled;
+                }
+                self.first_tier = by_guarantee.max(self.first_lowest_tier);
             }
             self.contenders.iter_mut().for_each(|contender| {
                 contender.tier = tier(&contender.demand).max(contender.lowest_tier)
@@ -106,6 +126,15 @@ impl ParkedQueue {
             self.stamp.entitlement_version = version;
         }
         is_unchanged
+    }
+
+    /// Whether work of other queues counts against a reserved limit, leaving additional queues aside.
+    pub fn is_reservation_shared(&self, tree: &QueueTree) -> bool {
+        match self.limits {
+            ReservedLimits::None => false,
+            ReservedLimits::OwnQueue => tree.has_children(self.id),
+            ReservedLimits::Shared => true,
+        }
     }
 
     /// Makes the first gang's reservation again.

@@ -4,12 +4,12 @@ use muster_api::{MakeRoom, Span};
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::parked_queue::{Contender, ParkedQueue};
+use super::parked_queue::{Contender, ParkedQueue, ReservedLimits};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
 use crate::order::Tier;
-use crate::pending::{Member, Unschedulable};
+use crate::pending::{EquivalenceClass, Member, Unschedulable};
 use crate::queued_gang::QueuedGang;
 use crate::quota::Policy;
 use crate::reservations::{Reservation, YieldsTo};
@@ -48,6 +48,14 @@ struct Best {
     priority: Option<i32>,
 }
 
+fn lowest_tier(class: &EquivalenceClass, is_overdue: bool) -> Tier {
+    match (class.demand.signature.returning, is_overdue) {
+        (true, _) => Tier::Returning,
+        (false, true) => Tier::Overdue,
+        (false, false) => Tier::Ordinary,
+    }
+}
+
 /// One contender for each class, and one for the gang at index `overdue`. `None` if a class needs a visit in each cycle.
 fn contenders(
     scan: &QueueScan,
@@ -72,14 +80,11 @@ fn contenders(
             best.priority = best.priority.max(Some(member.priority));
         }
     }
-    let of_classes = classes
-        .iter()
-        .map(|(id, _)| (id, by_class[id], Tier::Ordinary));
+    let of_classes = classes.iter().map(|(id, _)| (id, by_class[id], false));
     let mut contenders = Vec::with_capacity(classes.len() + 1);
-    for (id, best, lowest_tier) in
-        of_classes.chain(of_overdue.map(|(id, best)| (id, best, Tier::Overdue)))
-    {
+    for (id, best, is_overdue) in of_classes.chain(of_overdue.map(|(id, best)| (id, best, true))) {
         let class = &classes[id];
+        let lowest_tier = lowest_tier(class, is_overdue);
         let tier = class.tier_at(scan.stamp.entitlement_version)?;
         if class.has_additional_queues || class.preemptors > 0 || class.wants_message() {
             return None;
@@ -161,11 +166,12 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
     let contenders =
         can_be_parked.then(|| contenders(scan, is_overdue.then_some(index), state))??;
 
-    let first_base_tier = queue.classes()[*class].tier_at(scan.stamp.entitlement_version)?;
+    let first_lowest_tier = lowest_tier(&queue.classes()[*class], is_overdue);
     let first_tier = match reservation {
+        Some(_) => queue.classes()[*class]
+            .tier_at(scan.stamp.entitlement_version)?
+            .max(first_lowest_tier),
         None => Tier::Ordinary,
-        Some(_) if is_overdue => first_base_tier.max(Tier::Overdue),
-        Some(_) => first_base_tier,
     };
     let overdue_at = reservation
         .filter(|_| !is_overdue)
@@ -188,7 +194,7 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
             .fold(queue.stays_ahead_until(index, state.now), Ord::min),
         first: first.clone(),
         first_tier,
-        first_base_tier,
+        first_lowest_tier,
         top_tier: contenders
             .iter()
             .map(|contender| contender.tier)
@@ -196,7 +202,17 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
         sort_key: first.pending.sort_key.clone(),
         priority_cap: spec.max_priority,
         node_kind: first.demand.node_kind,
-        has_limits: reservation.is_some_and(|own| !own.plan.total.limits.is_empty()),
+        limits: match reservation.map_or(&[][..], |own| &own.plan.total.limits) {
+            [] => ReservedLimits::None,
+            limits
+                if limits
+                    .iter()
+                    .all(|(limit, _)| limit.queue() == Some(scan.id)) =>
+            {
+                ReservedLimits::OwnQueue
+            }
+            _ => ReservedLimits::Shared,
+        },
         reserved_since: reservation.map(|own| own.since),
         reservation: reservation.map(|own| own.clone().into()),
         overdue_at,

@@ -248,10 +248,13 @@ impl<'a> CycleState<'a> {
             .map(|since| since + patience)
             .filter(|time| *time > self.now);
         let overdue_at = Some(reservation.since + patience).filter(|_| !reservation.is_overdue);
-        yields_at
-            .into_iter()
-            .chain(overdue_at)
-            .for_each(|time| self.cycle_at(time));
+        // A provisional reservation does not outlast the cycle, so its times would only cause cycles for nothing.
+        if reservation.kind != Kind::Provisional {
+            yields_at
+                .into_iter()
+                .chain(overdue_at)
+                .for_each(|time| self.cycle_at(time));
+        }
         self.gained
             .extend(previous.is_none().then(|| queued.clone()));
         self.reservations.insert(reservation);

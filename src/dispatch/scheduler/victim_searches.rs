@@ -6,7 +6,7 @@
 use crate::ledger::{Booking, Ledger};
 use crate::model::QueueId;
 use crate::pending::EquivalenceClass;
-use crate::preemption::{Borrowers, UncoveredBookings, is_stopping_slowly};
+use crate::preemption::{Borrowers, is_stopping_slowly};
 use crate::queued_gang::TriedGang;
 
 /// A failed search costs `BASE_COST`, and 1 for each booking that it looked at.
@@ -20,7 +20,7 @@ pub struct SearchRounds {
     is_unfinished: bool,
     /// Something has changed while the round was unfinished, so its early results are out of date.
     needs_another: bool,
-    uncovered: UncoveredBookings,
+    borrowers: Borrowers,
     #[cfg(test)]
     pub has_no_budget: bool,
 }
@@ -40,8 +40,7 @@ impl SearchRounds {
 pub struct VictimSearches<'a> {
     rounds: &'a mut SearchRounds,
     budget: usize,
-    /// Built when it is first needed.
-    borrowers: Option<Borrowers>,
+    are_borrowers_fresh: bool,
     has_slow_victims: bool,
 }
 
@@ -59,16 +58,23 @@ impl<'a> VictimSearches<'a> {
             return Self {
                 rounds,
                 budget: usize::MAX,
-                borrowers: None,
+                are_borrowers_fresh: false,
                 has_slow_victims,
             };
         }
         Self {
             rounds,
             budget: BUDGET,
-            borrowers: None,
+            are_borrowers_fresh: false,
             has_slow_victims,
         }
+    }
+
+    fn borrowers(&mut self, ledger: &Ledger) -> &Borrowers {
+        if !std::mem::replace(&mut self.are_borrowers_fresh, true) {
+            self.rounds.borrowers.refresh(ledger);
+        }
+        &self.rounds.borrowers
     }
 
     pub fn has_budget(&self) -> bool {
@@ -95,11 +101,7 @@ impl<'a> VictimSearches<'a> {
 
     /// Whether a gang without additional queues, which is within a guarantee at this depth, may have anything to reclaim.
     pub fn may_reclaim(&mut self, ledger: &Ledger, queue: QueueId, depth: usize) -> bool {
-        self.has_slow_victims
-            || self
-                .borrowers
-                .get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered))
-                .has_any_for(ledger, queue, depth)
+        self.has_slow_victims || self.borrowers(ledger).has_any_for(ledger, queue, depth)
     }
 
     /// The bookings that a gang may have the right to evict from, in the order of their slots.
@@ -116,9 +118,7 @@ impl<'a> VictimSearches<'a> {
                 .map(|(_, slot)| slot),
         );
         if !tried.entitled.is_empty() {
-            let borrowers = self
-                .borrowers
-                .get_or_insert_with(|| Borrowers::new(ledger, &mut self.rounds.uncovered));
+            let borrowers = self.borrowers(ledger);
             slots.extend(borrowers.slots_for(ledger, path, tried.reclaim_depth(tree)));
         }
         slots.sort_unstable();
