@@ -76,6 +76,8 @@ pub struct GangOrder<'a> {
     current: Option<usize>,
     /// How many turns of parked queues in a row have changed nothing.
     idle_turns: usize,
+    /// The `Reservations::with_nodes_version` at the last of those turns.
+    with_nodes: usize,
     /// A waiting gang is charged to several queues.
     has_additional_queues: bool,
 }
@@ -109,6 +111,7 @@ impl<'a> GangOrder<'a> {
             offers: BinaryHeap::new(),
             current: None,
             idle_turns: 0,
+            with_nodes: 0,
         };
         gangs.renew_offers(context);
         gangs
@@ -199,9 +202,9 @@ impl<'a> GangOrder<'a> {
         });
     }
 
-    /// Takes the remaining turns of parked queues at once, where the order makes no difference: no gang of the queue can
-    /// move, and its reservation keeps nothing from other queues. That is much quicker than taking them through the heap.
-    fn finish_idle_queues(&mut self, context: &mut Context) {
+    /// Skips every turn of a parked queue in which no gang can move. That is much quicker than taking them through the heap.
+    /// The first gang's turn is taken now if the order makes no difference: its reservation keeps nothing from other queues.
+    fn skip_idle_turns(&mut self, context: &mut Context) {
         for visit in &mut self.visits {
             let Visit::Parked {
                 id,
@@ -215,27 +218,27 @@ impl<'a> GangOrder<'a> {
             let Some(parked) = &mut self.parked[id.0] else {
                 continue;
             };
-            let state = &context.state;
-            let may_bind_others = || {
-                parked.is_reservation_shared(state.ledger.queues().tree())
-                    || (self.has_additional_queues && parked.limits != ReservedLimits::None)
-            };
-            let is_free_of_order =
-                *has_reserved || (state.is_beyond_depth(parked.node_kind) && !may_bind_others());
-            if is_free_of_order
-                && is_unchanged(parked, queue, state)
-                && parked
-                    .highest_that_may_move(context, |other| other <= *tier)
-                    .is_none()
+            if !is_unchanged(parked, queue, &context.state) {
+                continue;
+            }
+            let moving = parked.highest_that_may_move(context, |other| other <= *tier);
+            let state = &mut context.state;
+            let may_bind_others = parked.is_reservation_shared(state.ledger.queues().tree())
+                || (self.has_additional_queues && parked.limits != ReservedLimits::None);
+            if moving.is_none()
+                && !*has_reserved
+                && !may_bind_others
+                && state.is_beyond_depth(parked.node_kind)
             {
-                if !*has_reserved {
-                    parked.reserve(&mut context.state);
-                }
-                *visit = Visit::Done;
+                parked.reserve(state);
+                *has_reserved = true;
+            }
+            match moving.max(Some(parked.first_tier).filter(|_| !*has_reserved)) {
+                Some(next) => *tier = next,
+                None => *visit = Visit::Done,
             }
         }
-        self.offers
-            .retain(|offer| !matches!(self.visits[offer.visit], Visit::Done));
+        self.renew_offers(context);
     }
 
     /// The next gang to try: its queue's scan, its index there, and its tier.
@@ -266,13 +269,15 @@ impl<'a> GangOrder<'a> {
             }
             self.take_parked_turn(visit, context);
             self.current = Some(visit);
-            self.idle_turns = if matches!(self.visits[visit], Visit::Scanning(_)) {
+            let with_nodes = context.state.reservations.with_nodes_version();
+            let has_new_plan = std::mem::replace(&mut self.with_nodes, with_nodes) != with_nodes;
+            self.idle_turns = if has_new_plan || matches!(self.visits[visit], Visit::Scanning(_)) {
                 0
             } else {
                 self.idle_turns + 1
             };
             if self.idle_turns == IDLE_TURNS {
-                self.finish_idle_queues(context);
+                self.skip_idle_turns(context);
             }
         }
     }

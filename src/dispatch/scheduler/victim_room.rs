@@ -129,13 +129,19 @@ impl OwnVictims {
     }
 }
 
+/// The room for one kind of pod without any victim.
+struct BaseRoom {
+    room: usize,
+    beside: ReservationSet,
+    event_clock: u64,
+}
+
 /// It lasts for one cycle. During that cycle, the room without victims only shrinks.
 #[derive(Default)]
 pub struct VictimRoom {
     /// The pods that are on their way out. Worked out when first needed.
     leaving: Option<Loads>,
-    /// The room for one kind of pod without any victim, beside some reservations.
-    base_rooms: FxHashMap<PodSignature, SmallVec<[(ReservationSet, usize); 2]>>,
+    base_rooms: FxHashMap<PodSignature, SmallVec<[BaseRoom; 2]>>,
 }
 
 fn base_room(
@@ -228,13 +234,14 @@ impl VictimRoom {
         binding: ReservationSet,
     ) -> bool {
         groups.iter().zip(missing).all(|((pod, _), missing)| {
-            let missing = *missing as usize;
-            // Fewer reservations leave more room, so what was counted beside some of these is an upper bound.
+            let (missing, event_clock) = (*missing as usize, state.ledger.events().clock());
+            // What was counted earlier, or beside only some of these reservations, is an upper bound.
             let mut known = self.base_rooms.get(pod).into_iter().flatten();
-            match known.rfind(|(set, _)| set.is_within(binding)) {
+            match known.rfind(|known| known.beside.is_within(binding)) {
                 _ if missing == 0 => true,
-                Some((_, room)) if *room < missing => false,
-                Some((set, room)) if *set == binding || *room == usize::MAX => true,
+                Some(known) if known.room < missing => false,
+                Some(known) if known.room == usize::MAX => true,
+                Some(known) if (known.beside, known.event_clock) == (binding, event_clock) => true,
                 _ => {
                     let room = base_room(
                         state,
@@ -245,7 +252,11 @@ impl VictimRoom {
                     self.base_rooms
                         .entry(pod.clone())
                         .or_default()
-                        .push((binding, room));
+                        .push(BaseRoom {
+                            room,
+                            beside: binding,
+                            event_clock,
+                        });
                     room >= missing
                 }
             }
