@@ -284,16 +284,19 @@ impl<'a> Snapshot<'a> {
         self.may_fit().then(|| self.place_on_nodes())?
     }
 
+    fn nodes(&self) -> NodeSnapshot<'_> {
+        NodeSnapshot {
+            removed: Some(&self.removed),
+            reserved: Some(&self.ahead.nodes),
+            ..NodeSnapshot::new(self.ledger.nodes(), self.pools)
+        }
+    }
+
     fn place_on_nodes(&self) -> Option<GangPlacement> {
         let Some(gang) = self.gang else {
             return Some(GangPlacement::default());
         };
-        let nodes = NodeSnapshot {
-            removed: Some(&self.removed),
-            reserved: Some(&self.ahead.nodes),
-            ..NodeSnapshot::new(self.ledger.nodes(), self.pools)
-        };
-        place_gang(&nodes, gang).ok()
+        place_gang(&self.nodes(), gang).ok()
     }
 
     fn has_nodes(&self) -> bool {
@@ -340,7 +343,30 @@ impl<'a> Snapshot<'a> {
 
     /// The plan to wait for those victims that free some of a limit that the gang needs, or of a node that it will use.
     pub fn plan(&self) -> Option<Plan> {
-        let nodes = self.place()?.loads;
+        Some(self.plan_on(self.place()?.loads))
+    }
+
+    /// The same, on the nodes of an earlier plan if they still have its room. Other gangs have planned around those.
+    pub fn plan_again(&self, earlier: &Loads) -> Option<Plan> {
+        let (fresh, nodes) = (self.place()?.loads, self.nodes());
+        let pods = Vec::from_iter(
+            self.gang?
+                .groups()
+                .map(|group| PodToPlace::new(nodes.nodes, &group.requirements)),
+        );
+        let has_room = |id| {
+            nodes
+                .view(id)
+                .zip(earlier.get(id))
+                .is_some_and(|(view, load)| {
+                    view.has_room_for(load) && pods.iter().any(|pod| room(pod, &view) > 0)
+                })
+        };
+        let still_holds = earlier.in_all() == fresh.in_all() && earlier.nodes().all(has_room);
+        Some(self.plan_on(if still_holds { earlier.clone() } else { fresh }))
+    }
+
+    fn plan_on(&self, nodes: Loads) -> Plan {
         let matters = |victim: &Victim| {
             self.needs
                 .iter()
@@ -351,17 +377,13 @@ impl<'a> Snapshot<'a> {
         };
         let awaited =
             SmallVec::<[Victim; 4]>::from_iter(self.victims.iter().copied().filter(matters));
-        let limits = self
-            .needs
-            .iter()
-            .map(|need| (need.limit.clone(), need.asked))
-            .collect();
-        Some(Plan::new(
+
+        Plan::new(
             self.ledger,
-            ReservedResources { limits, nodes },
+            ReservedResources::new(self.needs, nodes),
             &awaited,
             &self.removed,
             self.ahead,
-        ))
+        )
     }
 }

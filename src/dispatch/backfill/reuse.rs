@@ -65,14 +65,7 @@ pub fn standing_plan(
             .iter()
             .filter_map(|victim| victim.find(ledger.bookings())),
     );
-    let limits = ReservedResources {
-        limits: tried
-            .needs
-            .iter()
-            .map(|need| (need.limit.clone(), need.asked))
-            .collect(),
-        nodes: Loads::default(),
-    };
+    let limits = ReservedResources::new(&tried.needs, Loads::default());
     let mut plan = Plan {
         start: previous.plan.start,
         ..Plan::new(ledger, limits, &awaited, &Loads::default(), ahead)

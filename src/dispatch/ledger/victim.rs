@@ -85,6 +85,16 @@ impl<'a> Victim<'a> {
 }
 
 impl VictimId {
+    /// Whether the two are the same, or one is a pod of the other.
+    pub fn overlaps(&self, other: &Victim) -> bool {
+        self.key == other.booking.key
+            && self
+                .pod
+                .as_ref()
+                .zip(other.pod)
+                .is_none_or(|(uid, pod)| *uid == pod.uid)
+    }
+
     /// `None` once the victim is gone.
     pub fn find<'a>(&self, bookings: &'a Bookings) -> Option<Victim<'a>> {
         let booking = bookings.get(&self.key)?;

@@ -89,6 +89,18 @@ impl Loads {
         self.get(node).is_some()
     }
 
+    /// The amounts of all nodes together, by column.
+    pub fn in_all(&self) -> SmallVec<[i128; 4]> {
+        let mut sum = Load::default();
+        for (column, amount) in self
+            .iter()
+            .flat_map(|(_, load)| load.amounts.iter().enumerate())
+        {
+            *sum.amount_mut(column) += amount;
+        }
+        sum.amounts
+    }
+
     /// In no particular order.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.iter().map(|(node, _)| node)

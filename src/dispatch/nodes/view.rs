@@ -189,6 +189,10 @@ impl NodeView<'_> {
         least
     }
 
+    pub fn has_room_for(&self, load: &Load) -> bool {
+        (0..self.nodes.columns().len()).all(|column| load.amount(column) <= self.free(Some(column)))
+    }
+
     /// Whether the snapshot takes any pod off this node.
     pub fn has_removed_pods(&self) -> bool {
         self.removed.is_some()

@@ -5,7 +5,7 @@ use muster_workload::view::Key;
 
 use super::candidates::{Preemptor, leaving};
 use super::targets::{NoVictims, remove_targets};
-use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct};
+use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct, loads_of};
 use crate::model::{ChargedQueues, SortKey};
 use crate::nodes::{Loads, NodeSnapshot};
 use crate::queued_gang::TriedGang;
@@ -53,6 +53,45 @@ pub fn cap_to_free(ledger: &Ledger, reserved: &mut Loads) {
     });
 }
 
+/// What a preemptor that has evicted must leave to other claims, once the victims that are `gone` are gone.
+///
+/// Claims that evicted before it, by `order`, get this `part` of their plans. Later ones were planned around it and may
+/// count on what it has to spare, so they get only what they would lack without all their victims. Otherwise it would
+/// wait for their victims too, and could take their room.
+pub fn room_for_other_claims(
+    ledger: &Ledger,
+    tried: &TriedGang,
+    reservations: &Reservations,
+    (order, gone): (u64, &[Victim]),
+    part: fn(&Plan) -> &ReservedResources,
+) -> ReservedResources {
+    let is_other = |other: &Reservation| other.claim().is_some() && other.gang.key != *tried.key();
+    let is_earlier = |other: &Reservation| {
+        other
+            .claim()
+            .and_then(|claim| claim.eviction_order)
+            .is_some_and(|theirs| theirs < order)
+    };
+    let mut room = reservations.sum(&tried.needs, part, is_earlier);
+    let others = reservations.claims().filter(|other| is_other(other));
+    if !others.clone().all(is_earlier) {
+        let to_go = others
+            .flat_map(|other| &other.plan.awaited)
+            .filter(|id| !gone.iter().any(|victim| id.overlaps(victim)));
+        let mut to_go = Vec::from_iter(to_go.filter_map(|id| id.find(ledger.bookings())));
+        to_go.sort_by_key(Victim::sort_key);
+        to_go.dedup_by_key(|victim| victim.sort_key());
+        let (total, freed) = (
+            reservations.sum(&tried.needs, |plan| &plan.total, is_other),
+            loads_of(&to_go, ledger.nodes()),
+        );
+        room.raise_to(
+            &Plan::new(ledger, total, &to_go, &freed, &ReservedResources::default()).kept,
+        );
+    }
+    room
+}
+
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
 pub fn plan_claim(
     ledger: &Ledger,
@@ -85,10 +124,10 @@ pub fn plan_claim(
         leaving(ledger, reservations, Some(&queued.key)),
         &claimed_and_reserved,
     );
-    let finish = |plan, victims, ahead: &ReservedResources, has_evicted| {
+    let finish = |plan, victims, ahead: &ReservedResources, eviction_order| {
         let claim = PreemptionClaim {
             victims,
-            has_evicted,
+            eviction_order,
             reserved_for_others: reserved.clone(),
             ahead: ahead.clone(),
         };
@@ -96,17 +135,25 @@ pub fn plan_claim(
     };
 
     // A gang that has evicted already evicts more only if it cannot start otherwise, even in room reserved for others.
-    if let Some((_, plan)) = own.filter(|(claim, _)| claim.has_evicted) {
+    if let Some((order, plan)) = own.and_then(|(claim, plan)| Some((claim.eviction_order?, plan))) {
         // It may have counted on a victim that another preemptor has since spared, so it waits only for what is leaving.
         let awaited = Vec::from_iter(
             leaving
                 .iter()
                 .copied()
-                .filter(|victim| plan.awaits(&victim.booking.key)),
+                .filter(|victim| plan.awaited.iter().any(|id| id.overlaps(victim))),
         );
-        for ahead in [&claimed_and_reserved, &claimed] {
-            if let Some(plan) = snapshot_without(ledger, tried, ahead, &awaited).plan() {
-                return finish(plan, Vec::new(), ahead, true);
+        let for_others =
+            room_for_other_claims(ledger, tried, reservations, (order, &awaited), |plan| {
+                &plan.total
+            });
+        let mut with_reserved = reserved.clone();
+        with_reserved.add(&for_others);
+        for ahead in [&with_reserved, &for_others] {
+            if let Some(plan) =
+                snapshot_without(ledger, tried, ahead, &awaited).plan_again(&plan.total.nodes)
+            {
+                return finish(plan, Vec::new(), ahead, Some(order));
             }
         }
         ahead = &claimed;
@@ -145,7 +192,7 @@ pub fn plan_claim(
         snapshot.plan().ok_or_else(NoVictims::default)?,
         victims,
         ahead,
-        false,
+        None,
     )
 }
 

@@ -8,5 +8,7 @@ mod targets;
 
 pub use borrowers::Borrowers;
 pub use candidates::{Preemptor, leaving};
-pub use claims::{ClaimPlan, cap_to_free, eviction_message, is_stopping_slowly, plan_claim};
+pub use claims::{
+    ClaimPlan, cap_to_free, eviction_message, is_stopping_slowly, plan_claim, room_for_other_claims,
+};
 pub use targets::{NoVictims, remove_targets};

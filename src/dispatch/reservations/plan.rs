@@ -19,6 +19,15 @@ pub struct ReservedResources {
 }
 
 impl ReservedResources {
+    /// All that a gang with these needs takes.
+    pub fn new(needs: &[Need], nodes: Loads) -> Self {
+        let limits = needs.iter().map(|need| (need.limit.clone(), need.asked));
+        Self {
+            limits: limits.collect(),
+            nodes,
+        }
+    }
+
     pub fn of(&self, limit: &Limit) -> Quantity {
         self.limits
             .iter()
@@ -40,6 +49,14 @@ impl ReservedResources {
             .iter()
             .for_each(|(limit, amount)| self.add_limit(limit, *amount));
         self.nodes.add_all(&other.nodes);
+    }
+
+    /// Takes the larger amount of each limit, and of each resource on each node.
+    pub fn raise_to(&mut self, other: &Self) {
+        for (limit, amount) in &other.limits {
+            self.add_limit(limit, amount.minus(self.of(limit)));
+        }
+        self.nodes.raise_to(&other.nodes);
     }
 
     /// The first need that cannot be met beside these amounts.

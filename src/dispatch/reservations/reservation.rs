@@ -15,7 +15,8 @@ use crate::quota::QueueTree;
 pub struct PreemptionClaim {
     /// The victims that are chosen and not evicted yet.
     pub victims: Vec<VictimId>,
-    pub has_evicted: bool,
+    /// Set once the victims are evicted. It is higher than that of every claim that had evicted before.
+    pub eviction_order: Option<u64>,
     /// The free room that was reserved for earlier gangs when the victims were chosen. The preemptor leaves it free.
     pub reserved_for_others: ReservedResources,
     /// What the plan leaves to other gangs, as `Plan::new` needs it.

@@ -3,6 +3,7 @@
 use super::state::CycleState;
 use crate::nodes::{GangPlacement, Loads, NodeSnapshot, ShortGroup, is_count_exact, place_gang};
 use crate::pending::Unschedulable;
+use crate::preemption::room_for_other_claims;
 use crate::queued_gang::TriedGang;
 use crate::quota::Limit;
 use crate::reservations::{Kind, Reservation, ReservedResources};
@@ -83,16 +84,21 @@ fn nodes_to_avoid(state: &CycleState, tried: &TriedGang) -> Loads {
     nodes
 }
 
+/// Beside the reservations that the gang must respect, and `also`. If that `includes_claims`, they do not count again.
 fn assign_beside<'a>(
     state: &CycleState,
     tried: &'a TriedGang,
-    also: Option<&ReservedResources>,
+    also: &ReservedResources,
+    includes_claims: bool,
 ) -> Result<Fit, AssignError<'a>> {
-    let counts = |reservation: &Reservation| must_respect(state, tried, reservation);
+    let counts = |reservation: &Reservation| {
+        must_respect(state, tried, reservation)
+            && !(includes_claims && reservation.claim().is_some())
+    };
     let mut reserved = state
         .reservations
         .sum_limits(&tried.needs, |plan| &plan.kept, counts);
-    also.iter().for_each(|also| reserved.add(also));
+    reserved.add(also);
     if let Some(need) = reserved.blocked(&tried.needs) {
         return Err(AssignError::LimitReserved(&need.limit));
     }
@@ -144,12 +150,27 @@ pub fn assign<'a>(state: &CycleState, tried: &'a TriedGang) -> Result<Fit, Assig
         .then(|| state.reservations.get(&tried.queued))
         .flatten();
     let Some((claim, plan)) = own.and_then(|own| Some((own.claim()?, &own.plan))) else {
-        return assign_beside(state, tried, None);
+        return assign_beside(state, tried, &ReservedResources::default(), false);
     };
+    let has_evicted = claim.eviction_order.is_some();
+    let claimed = claim
+        .eviction_order
+        .map(|order| {
+            room_for_other_claims(
+                state.ledger,
+                tried,
+                &state.reservations,
+                (order, &[]),
+                |plan| &plan.kept,
+            )
+        })
+        .unwrap_or_default();
+    let mut with_reserved = claimed.clone();
+    with_reserved.add(&claim.reserved_for_others);
     // Once a preemptor's victims are gone, it must not lose their room over what other gangs had reserved.
-    assign_beside(state, tried, Some(&claim.reserved_for_others)).or_else(|error| {
+    assign_beside(state, tried, &with_reserved, has_evicted).or_else(|error| {
         if plan.awaited.is_empty() {
-            assign_beside(state, tried, None)
+            assign_beside(state, tried, &claimed, has_evicted)
         } else {
             Err(error)
         }

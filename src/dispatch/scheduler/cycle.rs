@@ -189,7 +189,7 @@ impl Scheduler {
         // Each preemptor has planned around the others' earlier claims, so the next cycle may plan otherwise.
         let claims = |all| {
             Vec::from_iter(
-                Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan.total)),
+                Reservations::claims(all).map(|own| (&own.gang.key, &own.kind, &own.plan)),
             )
         };
         self.have_claims_changed = claims(previous) != claims(&self.reservations);

@@ -203,10 +203,14 @@ impl ParkedQueue {
                     return true;
                 }
                 self.lowest_priority.is_some_and(|lowest| lowest < priority) && {
-                    let missing = missing.get_or_insert_with(|| {
-                        victim_room.missing(state, &self.victims, pods, priority)
-                    });
-                    victim_room.may_suffice(state, pods, missing, binding)
+                    // Other pods may have taken the room since it was counted, so a yes is checked afresh.
+                    missing
+                        .as_ref()
+                        .is_none_or(|old| victim_room.may_suffice(state, pods, old, binding))
+                        && {
+                            let fresh = victim_room.missing(state, &self.victims, pods, priority);
+                            victim_room.may_suffice(state, pods, missing.insert(fresh), binding)
+                        }
                 }
             };
             let priority = priority.filter(|_| has_budget);

@@ -159,7 +159,14 @@ impl<'a> CycleState<'a> {
                 );
                 self.decisions.extend(self.ledger.evict(&victim, message));
             }
-            claim.has_evicted = true;
+            let last = self
+                .reservations
+                .claims()
+                .filter_map(|other| other.claim()?.eviction_order)
+                .max();
+            claim
+                .eviction_order
+                .get_or_insert(last.map_or(0, |last| last + 1));
         } else if self
             .previous
             .get(&tried.queued)

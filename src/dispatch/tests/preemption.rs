@@ -289,3 +289,19 @@ fn an_outsider_goes_before_a_sibling_that_would_reclaim_from_it_in_turn() {
         (vec!["owner", "sibling"], 1)
     );
 }
+
+#[test]
+fn a_preemptor_does_not_wait_for_the_victims_of_a_later_one() {
+    let mut world = World::new(&[7], &[("a", "preemption: {lowerPriority: true}")]);
+    world.submit("large", work("a", 1, 5));
+    world.submit("small", work("a", 1, 2));
+    world.submit("first", work("a", 1, 3).priority(1));
+    // It needs what the first preemptor leaves of the large victim's room, and a victim of its own.
+    world.submit("second", work("a", 1, 4).priority(2));
+    world.pass(2 * GRACE);
+    assert_eq!(world.victims, ["large", "small"]);
+    assert_eq!(
+        (world.start("first"), world.start("second")),
+        (Some(2 + GRACE), Some(3 + GRACE))
+    );
+}

@@ -18,12 +18,21 @@ pub fn rng(case: u64) -> Rng {
     Rng::with_seed(seed << 32 | case)
 }
 
-fn for_cases(cases: u64, mut test: impl FnMut(&mut Rng)) {
+fn for_cases(cases: u64, test: impl FnMut(&mut Rng)) {
+    for_cases_and(cases, &[], test);
+}
+
+/// `rare` are later cases that reach states which the first ones do not.
+fn for_cases_and(cases: u64, rare: &[u64], mut test: impl FnMut(&mut Rng)) {
     let more: u64 = std::env::var("MUSTER_CASES").map_or(cases, |cases| cases.parse().unwrap());
     let only: Option<u64> = std::env::var("MUSTER_CASE")
         .ok()
         .map(|case| case.parse().unwrap());
-    for case in only.map_or(0..more, |case| case..case + 1) {
+    let rare = rare
+        .iter()
+        .copied()
+        .filter(|case| only.is_none() && *case >= more);
+    for case in only.map_or(0..more, |case| case..case + 1).chain(rare) {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&mut rng(case))));
         assert!(outcome.is_ok(), "case {case} failed");
@@ -166,7 +175,7 @@ fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
 #[test]
 fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
     let mut checked = 0;
-    for_cases(16, |rng| {
+    for_cases_and(16, &[658], |rng| {
         let mut world = any_world(rng, &POLICIES);
         churn(&mut world, rng, any_work, |_| ());
         run_out(&mut world);
@@ -190,7 +199,7 @@ fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
 #[test]
 fn a_preemptor_starts_once_its_victims_are_gone() {
     let mut preemptors = 0;
-    for_cases(16, |rng| {
+    for_cases_and(16, &[833], |rng| {
         let mut world = any_world(rng, &POLICIES);
         let check = |world: &World| {
             let waiting = world
@@ -220,7 +229,7 @@ fn a_preemptor_starts_once_its_victims_are_gone() {
 /// Pods of one CPU, so that the nodes' shape cannot stand in the way.
 #[test]
 fn a_guarantee_is_always_reachable() {
-    for_cases(24, |rng| {
+    for_cases_and(24, &[800], |rng| {
         let mut world = any_nodes(rng);
         let mut left = (world.dispatcher.queues().capacity().get("cpu").milli() / 1000) as u32;
         let (owner, owned) = (LEAVES[rng.usize(..LEAVES.len())], rng.u32(1..=left));
@@ -390,7 +399,7 @@ fn backfilled_work_never_delays_the_reserved_gang() {
 /// Every cycle checks the order. Here most gangs are alike, so that it has many to compare.
 #[test]
 fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
-    for_cases(40, |rng| {
+    for_cases_and(40, &[283], |rng| {
         let mut world = if rng.bool() {
             any_world(rng, &POLICIES)
         } else {
@@ -451,7 +460,7 @@ fn the_scheduler_decides_as_the_reference_does() {
 /// With so many queues that most reservations keep no nodes, and most queues are parked.
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
-    for_cases(16, |rng| {
+    for_cases_and(16, &[597], |rng| {
         let mut world = World::new(&[8; 4], &[]);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
@@ -532,6 +541,8 @@ fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
             let mut rebuilt = world.clone();
             rebuilt.restart();
             if let Some(Decision::Admit(key, _)) = first_move(&mut rebuilt) {
+                let mut world = world.clone();
+                world.explain();
                 assert!(
                     matches!(
                         world.why(&key.uid).0,

@@ -2,7 +2,7 @@
 //! no classes, caches, parking or budgets. `World::cycle` holds the real scheduler to the same decisions.
 //!
 //! It shares with the real one what the rules leave to a heuristic or state as a formula: the placement of pods on nodes,
-//! the choice among victims, a queue's share, when a reservation yields, and how long a large gang's plan stands.
+//! the choice among victims and the room of several preemptors, a queue's share, when a reservation yields, and how long a large gang's plan stands.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::model::{End, QueueId, Rank};
 use crate::nodes::{GangPlacement, Loads, NodeSnapshot, place_gang};
 use crate::order::{Order, Tier};
 use crate::pending::PendingQueues;
-use crate::preemption::{ClaimPlan, plan_claim};
+use crate::preemption::{ClaimPlan, plan_claim, room_for_other_claims};
 use crate::queued_gang::{QueuedGang, TriedGang};
 use crate::quota::{Limit, Need, Policy};
 use crate::reservations::{Kind, Plan, PlanBasis, Reservation, ReservedResources};
@@ -280,17 +280,32 @@ impl Reference<'_> {
             .quotas()
             .check_room(&tried.key().namespace, &tried.queued.gang)
             .ok()?;
-        let kept = sum(self
-            .binding(tried)
-            .filter(|other| !other.plan.is_passed_by(end))
-            .map(|other| &other.plan.kept));
-        let beside = |reserved: &ReservedResources| fit(ledger, tried, reserved, &[], true);
-        if let Some((claim, plan)) = self
+        let own = self
             .state
             .reservations
             .get(&tried.queued)
-            .and_then(|own| Some((own.claim()?, &own.plan)))
-        {
+            .and_then(|own| Some((own.claim()?, &own.plan)));
+        // A preemptor that has evicted does not wait for the victims of later ones.
+        let claimed = own
+            .and_then(|(claim, _)| claim.eviction_order)
+            .map(|order| {
+                room_for_other_claims(
+                    ledger,
+                    tried,
+                    &self.state.reservations,
+                    (order, &[]),
+                    |plan| &plan.kept,
+                )
+            });
+        let kept = sum(self
+            .binding(tried)
+            .filter(|other| {
+                !other.plan.is_passed_by(end) && (claimed.is_none() || other.claim().is_none())
+            })
+            .map(|other| &other.plan.kept)
+            .chain(&claimed));
+        let beside = |reserved: &ReservedResources| fit(ledger, tried, reserved, &[], true);
+        if let Some((claim, plan)) = own {
             return beside(&sum([&kept, &claim.reserved_for_others]))
                 .or_else(|| beside(&kept).filter(|_| plan.awaited.is_empty()));
         }
@@ -453,14 +468,7 @@ impl Reference<'_> {
                     .iter()
                     .any(|(node, _)| nodes.contains(*node))
         });
-        let total = ReservedResources {
-            limits: tried
-                .needs
-                .iter()
-                .map(|need| (need.limit.clone(), need.asked))
-                .collect(),
-            nodes,
-        };
+        let total = ReservedResources::new(&tried.needs, nodes);
         let awaited = Vec::from_iter(gone.into_iter().map(Victim::whole));
         let plan = Plan::new(
             ledger,

@@ -12,7 +12,9 @@ use smol_str::SmolStr;
 use super::reference;
 use super::work::{Work, size};
 use crate::scheduler::Scheduler;
-use crate::{BookingRequest, Decision, Dispatcher, End, Gang, PendingGang, SortKey, queue_name};
+use crate::{
+    Assignment, BookingRequest, Decision, Dispatcher, End, Gang, PendingGang, SortKey, queue_name,
+};
 
 /// How many seconds an evicted pod takes to stop.
 pub const GRACE: i64 = 5;
@@ -56,6 +58,8 @@ pub struct Wrapper {
     pub lost: i64,
     /// A drain has taken a pod of this attempt.
     pub is_drained: bool,
+    /// As status stores it, from the admission until a pod has passed the gate.
+    assignment: Assignment,
 }
 
 #[derive(Clone, Default)]
@@ -121,6 +125,7 @@ impl World {
             starts: Vec::new(),
             lost: 0,
             is_drained: false,
+            assignment: Assignment::new(),
         };
         self.wrappers.insert(name.into(), wrapper);
         self.tell(name);
@@ -317,6 +322,10 @@ impl World {
             (request.running, request.admitted, request.gang) =
                 (true, time(since), Gang::clone(gang));
             request.lost = Span::seconds(self.wrappers[name].lost);
+            let stored = self.wrappers[name].assignment.iter().flatten();
+            for (group, stored) in request.gang.items[0].groups.iter_mut().zip(stored) {
+                group.stored_assignment = Some(Arc::new(stored.clone()));
+            }
             request.end = work
                 .declared
                 .map_or(End::Unknown, |run| End::By(time(since + run)));
@@ -347,14 +356,17 @@ impl World {
         );
         let pods = wrapper.pods.iter_mut().map(|(_, pod)| pod);
         match decision {
-            Admit(..) => {
+            Admit(_, assignment) => {
+                wrapper.assignment.clone_from(assignment);
                 wrapper.state = State::Running(self.now);
                 wrapper.starts.push(self.now);
                 wrapper.is_drained = false;
             }
-            Release(_, new) => pods
-                .filter(|pod| pod.uid == new.uid)
-                .for_each(|pod| *pod = new.clone()),
+            Release(_, new) => {
+                pods.filter(|pod| pod.uid == new.uid)
+                    .for_each(|pod| *pod = new.clone());
+                wrapper.assignment.clear();
+            }
             Shrink(_, lost) => pods
                 .filter(|pod| pod.uid == lost.uid)
                 .for_each(|pod| Arc::make_mut(pod).deleted = gone),
