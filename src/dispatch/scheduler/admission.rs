@@ -136,6 +136,7 @@ impl Admission<'_> {
     /// Returns whether the gang was admitted.
     fn try_gang(&mut self, scan: &mut QueueScan, index: usize, tier: Tier) -> bool {
         self.tries += 1;
+        scan.record_turn();
         let is_first = self.prepare_first_gang(scan, index);
         let tried = TriedGang::new(self.context.state.ledger, scan.member(index).queued.clone());
         let outcome = self

@@ -134,6 +134,10 @@ impl ClassBounds {
         self.by_class.len()
     }
 
+    pub fn was_parked(&self) -> bool {
+        self.was_parked
+    }
+
     /// Must be called before the other methods, whenever a gang has been tried since the last call.
     pub fn follow(&mut self, context: &Context) {
         let inputs = inputs(context);

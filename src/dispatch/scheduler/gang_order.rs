@@ -76,8 +76,8 @@ pub struct GangOrder<'a> {
     current: Option<usize>,
     /// How many turns of parked queues in a row have changed nothing.
     idle_turns: usize,
-    /// The `Reservations::with_nodes_version` at the last of those turns.
-    with_nodes: usize,
+    /// The versions of the reservations with nodes and of the `FitCache`, at the last of those turns.
+    versions: (usize, usize),
     /// A waiting gang is charged to several queues.
     has_additional_queues: bool,
 }
@@ -111,7 +111,7 @@ impl<'a> GangOrder<'a> {
             offers: BinaryHeap::new(),
             current: None,
             idle_turns: 0,
-            with_nodes: 0,
+            versions: (0, 0),
         };
         gangs.renew_offers(context);
         gangs
@@ -269,9 +269,12 @@ impl<'a> GangOrder<'a> {
             }
             self.take_parked_turn(visit, context);
             self.current = Some(visit);
-            let with_nodes = context.state.reservations.with_nodes_version();
-            let has_new_plan = std::mem::replace(&mut self.with_nodes, with_nodes) != with_nodes;
-            self.idle_turns = if has_new_plan || matches!(self.visits[visit], Visit::Scanning(_)) {
+            let versions = (
+                context.state.reservations.with_nodes_version(),
+                context.fit_cache.version(),
+            );
+            let has_learned = std::mem::replace(&mut self.versions, versions) != versions;
+            self.idle_turns = if has_learned || matches!(self.visits[visit], Visit::Scanning(_)) {
                 0
             } else {
                 self.idle_turns + 1
@@ -299,6 +302,9 @@ impl<'a> GangOrder<'a> {
             let Visit::Scanning(scan) = visit else {
                 continue;
             };
+            if scan.can_stay_parked() {
+                continue;
+            }
             self.parked
                 .resize(self.parked.len().max(scan.id.0 + 1), None);
             self.parked[scan.id.0] = park(&scan, context);

@@ -50,6 +50,7 @@ pub struct QueueScan<'a> {
     /// By class.
     could_ever_fit: FxHashMap<usize, bool>,
     progress: FxHashMap<usize, Progress>,
+    has_tried: bool,
     has_demoted: bool,
     first: Option<FirstGang>,
     /// The gangs before this index are done.
@@ -86,6 +87,7 @@ impl<'a> QueueScan<'a> {
             bounds: ClassBounds::new(id, queue, highest_tier.is_some(), context),
             could_ever_fit: FxHashMap::default(),
             progress: FxHashMap::default(),
+            has_tried: false,
             has_demoted: false,
             first: None,
             start: 0,
@@ -340,6 +342,10 @@ impl<'a> QueueScan<'a> {
             .for_each(|first| first.is_planned_early = is_planned_early);
     }
 
+    pub fn record_turn(&mut self) {
+        self.has_tried = true;
+    }
+
     pub fn record_tried(&mut self, index: usize, tier: Tier) {
         match self.first.as_mut().filter(|first| first.index == index) {
             Some(first) => first.is_tried = true,
@@ -399,6 +405,11 @@ impl<'a> QueueScan<'a> {
             );
         }
         Some((self.end.checked_sub(1)?, found))
+    }
+
+    /// Whether the queue was parked when the cycle began, and none of its gangs has been tried.
+    pub fn can_stay_parked(&self) -> bool {
+        self.bounds.was_parked() && !self.has_tried
     }
 
     /// Whether no gang has been admitted, given a claim or demoted.
