@@ -150,19 +150,23 @@ impl Reservations {
                 .entry(reservation.gang.demand.node_kind)
                 .or_default() += 1;
         }
-        self.push(reservation.gang.queue(), Arc::new(reservation));
+        if !reservation.is_quota_only {
+            self.with_nodes.push(self.all.len());
+        }
+        self.push(reservation.gang.queue(), Arc::new(reservation), true);
     }
 
-    /// Adds a parked queue's quota-only reservation. `queue` is its gang's, which spares a look at that gang.
-    pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>) {
+    /// Adds a parked queue's quota-only reservation. The other arguments spare a look at it, which is slow for thousands.
+    pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>, may_have_limits: bool) {
         let index = self.all.len();
         self.by_queue
             .resize(self.by_queue.len().max(queue.0 + 1), SmallVec::new());
         self.by_queue[queue.0].push(index);
-        self.with_nodes
-            .extend((!reservation.is_quota_only).then_some(index));
-        for (limit, _) in &reservation.plan.total.limits {
-            self.by_limit.entry(limit.clone()).or_default().push(index);
+
+        if may_have_limits {
+            for (limit, _) in &reservation.plan.total.limits {
+                self.by_limit.entry(limit.clone()).or_default().push(index);
+            }
         }
         self.all.push(Some(reservation));
     }

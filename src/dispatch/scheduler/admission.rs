@@ -235,11 +235,14 @@ impl Admission<'_> {
     }
 
     /// Whether a gang that ranks ahead in the same queue, in a lower tier, can start too. If so, this gang must let it go
-    /// first: a tier moves a gang ahead of other queues only.
+    /// first: a tier moves a gang ahead of other queues only. Nor may it pass a gang of its class that has had to do so.
     fn can_gang_ahead_start(&mut self, scan: &mut QueueScan, index: usize, tier: Tier) -> bool {
         scan.ahead_in_lower_tiers(index, tier, &self.context)
             .into_iter()
             .any(|other| {
+                if scan.is_demoted(other) && scan.member(other).class == scan.member(index).class {
+                    return true;
+                }
                 // The first gang need not respect its own provisional reservation, which the bounds of its class include.
                 let is_first = scan.first_gang().is_some_and(|first| first.index == other);
                 if !is_first

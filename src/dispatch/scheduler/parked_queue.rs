@@ -139,9 +139,11 @@ impl ParkedQueue {
 
     /// Makes the first gang's reservation again.
     pub fn reserve(&self, state: &mut CycleState) {
-        self.reservation
-            .iter()
-            .for_each(|reservation| state.reservations.push(self.id, reservation.clone()));
+        if let Some(own) = &self.reservation {
+            state
+                .reservations
+                .push(self.id, own.clone(), self.limits != ReservedLimits::None);
+        }
         self.overdue_at
             .into_iter()
             .for_each(|time| state.cycle_at(time));

@@ -128,6 +128,10 @@ impl<'a> QueueScan<'a> {
         self.progress.get(&index).copied().unwrap_or_default()
     }
 
+    pub fn is_demoted(&self, index: usize) -> bool {
+        self.has_demoted && self.progress(index).is_demoted
+    }
+
     /// A gang whose record says Preempting can have had its claim since the cycle began.
     fn is_done(&self, index: usize, state: &CycleState) -> bool {
         let member = self.member(index);
@@ -182,7 +186,7 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn tier_of(&mut self, index: usize, context: &Context) -> Tier {
-        if self.has_demoted && self.progress(index).is_demoted {
+        if self.is_demoted(index) {
             return Tier::Ordinary;
         }
         let is_overdue = self
@@ -247,7 +251,7 @@ impl<'a> QueueScan<'a> {
             }
             let class = self.member(index).class;
             let class_tier = self.bounds.tier(class, self.queue, context);
-            let is_demoted = self.has_demoted && self.progress(index).is_demoted;
+            let is_demoted = self.is_demoted(index);
             if tier
                 != if is_demoted {
                     Tier::Ordinary

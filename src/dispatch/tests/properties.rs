@@ -22,7 +22,7 @@ fn for_cases(cases: u64, test: impl FnMut(&mut Rng)) {
     for_cases_and(cases, &[], test);
 }
 
-/// `rare` are later cases that reach states which the first ones do not.
+/// `rare` are later cases that reach states which the first ones do not. The upper 32 bits of a case are its seed.
 fn for_cases_and(cases: u64, rare: &[u64], mut test: impl FnMut(&mut Rng)) {
     let more: u64 = std::env::var("MUSTER_CASES").map_or(cases, |cases| cases.parse().unwrap());
     let only: Option<u64> = std::env::var("MUSTER_CASE")
@@ -460,7 +460,7 @@ fn the_scheduler_decides_as_the_reference_does() {
 /// With so many queues that most reservations keep no nodes, and most queues are parked.
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
-    for_cases_and(16, &[597], |rng| {
+    for_cases_and(16, &[597, 1 << 32 | 760], |rng| {
         let mut world = World::new(&[8; 4], &[]);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);

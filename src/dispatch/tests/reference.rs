@@ -233,9 +233,14 @@ impl Reference<'_> {
             .iter()
             .take_while(|other| **other != gang)
             .filter(|other| self.tier(**other, first) < tier);
-        if (placement.is_some() || claim.is_some())
-            && ahead.any(|other| self.assign(&self.tried(*other)).is_some())
-        {
+        let goes_first = |other: &usize| {
+            let Waiting {
+                queued, is_demoted, ..
+            } = &self.gangs[*other];
+            (*is_demoted && queued.demand.signature == tried.queued.demand.signature)
+                || self.assign(&self.tried(*other)).is_some()
+        };
+        if (placement.is_some() || claim.is_some()) && ahead.any(goes_first) {
             self.gangs[gang].is_demoted = true;
         } else if let Some(placement) = placement {
             self.admit(gang, placement);
