@@ -57,23 +57,29 @@ impl Tier {
     }
 }
 
-/// For each level of the tree, from the top down: whether the gang would borrow there, and that queue's share.
+/// For each level of the tree, from the top down, as `level` gives it.
 #[derive(Clone, Debug)]
-struct Shares(SmallVec<[(bool, f64); 3]>);
+struct Shares(SmallVec<[u64; 2]>);
+
+/// Sorts by whether the gang would borrow at a level, and then by that queue's share. A share is never negative, so its
+/// bits sort as it does.
+fn level(borrows: bool, share: f64) -> u64 {
+    u64::from(borrows) << 63 | share.abs().to_bits()
+}
 
 impl Ord for Shares {
     fn cmp(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (&self.0[..], &other.0[..]);
+        if ours.len() == theirs.len() {
+            return ours.cmp(theirs);
+        }
         // The shorter path repeats its last level.
-        let at = |Self(levels): &Self, depth: usize| levels[depth.min(levels.len() - 1)];
-        let compare = |(ours, theirs): ((bool, f64), (bool, f64))| {
-            ours.0.cmp(&theirs.0).then(ours.1.total_cmp(&theirs.1))
-        };
-        let levels = (0..self.0.len().max(other.0.len()))
-            .map(|depth| compare((at(self, depth), at(other, depth))));
-        levels
-            .into_iter()
-            .find(|level| level.is_ne())
-            .unwrap_or(Ordering::Equal)
+        let depths = 0..ours.len().max(theirs.len());
+        let at = |levels: &[u64], depth: usize| levels[depth.min(levels.len() - 1)];
+        depths
+            .clone()
+            .map(|depth| at(ours, depth))
+            .cmp(depths.map(|depth| at(theirs, depth)))
     }
 }
 
@@ -135,12 +141,14 @@ impl Order {
 
         let below_root = tree.lineage(queue).filter(|id| tree.depth(*id) > 0);
         let mut levels = SmallVec::from_iter(
-            below_root.map(|id| (tree.depth(id) > tier.guarantee_depth(), share(id))),
+            below_root.map(|id| level(tree.depth(id) > tier.guarantee_depth(), share(id))),
         );
         levels.reverse();
         // Among the children of its queue, work in a parent queue is a borrower.
-        if levels.is_empty() || !queues.guarantees().of_children(queue).is_empty() {
-            levels.push((true, share(queue)));
+        if levels.is_empty()
+            || (tree.has_children(queue) && !queues.guarantees().of_children(queue).is_empty())
+        {
+            levels.push(level(true, share(queue)));
         }
         let overdue_since = Reverse(reserved_since.filter(|_| tier == Tier::Overdue));
         Self {

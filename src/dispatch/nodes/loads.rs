@@ -23,6 +23,7 @@ pub struct Load {
     amounts: SmallVec<[i128; 4]>,
     /// For host ports and anti-affinity.
     pods: SmallVec<[Arc<PodInfo>; 1]>,
+    pods_with_anti_affinity: usize,
 }
 
 impl Load {
@@ -33,6 +34,10 @@ impl Load {
 
     pub fn pods(&self) -> &[Arc<PodInfo>] {
         &self.pods
+    }
+
+    pub fn has_anti_affinity(&self) -> bool {
+        self.pods_with_anti_affinity > 0
     }
 
     fn amount_mut(&mut self, column: usize) -> &mut i128 {
@@ -80,9 +85,7 @@ impl Loads {
     }
 
     pub fn has_anti_affinity(&self) -> bool {
-        self.iter()
-            .flat_map(|(_, load)| &load.pods)
-            .any(|pod| !pod.repels.is_empty())
+        self.iter().any(|(_, load)| load.has_anti_affinity())
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -119,6 +122,7 @@ impl Loads {
             let add_to = |load: &mut Load, count: usize| {
                 load.change(request, count as i128);
                 load.pods.push(pod.clone());
+                load.pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
             };
             let mut alone: Option<(usize, Arc<Load>)> = None;
             for (node, count) in nodes {
@@ -150,6 +154,7 @@ impl Loads {
         if let Some(index) = load.pods.iter().rposition(|other| other == pod) {
             let load = Arc::make_mut(load);
             load.pods.swap_remove(index);
+            load.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             load.change(request, -1);
         }
     }
@@ -171,6 +176,7 @@ impl Loads {
                     *load.amount_mut(column) = operation(load.amount(column), *amount);
                 }
                 load.pods.extend(theirs.pods.iter().cloned());
+                load.pods_with_anti_affinity += theirs.pods_with_anti_affinity;
             }
         }
     }

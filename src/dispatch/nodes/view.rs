@@ -199,7 +199,12 @@ impl NodeView<'_> {
     }
 
     pub fn may_have_anti_affinity(&self) -> bool {
-        self.info.pods_with_anti_affinity > 0 || self.added.iter().any(Option::is_some)
+        self.info.pods_with_anti_affinity > 0
+            || self
+                .added
+                .iter()
+                .flatten()
+                .any(|load| load.has_anti_affinity())
     }
 
     /// Whether a pod that the snapshot leaves on the node, or adds to it, meets a condition.

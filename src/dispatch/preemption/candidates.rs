@@ -1,6 +1,7 @@
 //! What a gang has the right to evict: lower priorities in its own queue, and borrowers while it is within a guarantee.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use muster_api::{Quantity, Resources, Time};
 use muster_workload::view::Key;
@@ -450,21 +451,23 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
         bookings: &[&'a Booking],
         most: usize,
     ) -> Option<Vec<Candidate<'a>>> {
-        let mut ordered = (bookings.len() > most).then(|| bookings.to_vec())?;
-        ordered.sort_by_cached_key(|Booking { path, summary, .. }| {
+        (bookings.len() > most).then_some(())?;
+        let order = |(index, Booking { path, summary, .. }): (usize, &&Booking)| {
             let shared_queues = path
                 .iter()
                 .filter(|queue| self.preemptor.path.contains(*queue))
                 .count();
-            (
+            Reverse((
                 summary.extra_pods == 0,
                 shared_queues,
                 summary.priority,
                 Reverse(summary.admitted),
-            )
-        });
-        let mut each = ordered
-            .into_iter()
+                index,
+            ))
+        };
+        let mut ordered = BinaryHeap::from_iter(bookings.iter().enumerate().map(order));
+        let mut each = std::iter::from_fn(|| ordered.pop())
+            .map(|Reverse((.., index))| bookings[index])
             .map(|booking| self.candidates(booking))
             .filter(|candidates| !candidates.is_empty());
         let first = each.by_ref().take(most).flatten().collect();

@@ -225,7 +225,7 @@ impl<'a> GangOrder<'a> {
             let state = &mut context.state;
             let may_bind_others = parked.is_reservation_shared(state.ledger.queues().tree())
                 || (self.has_additional_queues && parked.limits != ReservedLimits::None);
-            if moving.is_none()
+            if moving < Some(parked.first_tier)
                 && !*has_reserved
                 && !may_bind_others
                 && state.is_beyond_depth(parked.node_kind)
