@@ -162,3 +162,29 @@ fn an_absence_that_is_longer_than_the_start_timeout_fails_no_gated_work() {
     t.restart_controller(&[]);
     assert!(w.runs_attempt(1).at("excused.time").is_string());
 }
+
+#[test]
+fn pods_that_come_after_a_restart_go_to_the_nodes_of_the_stored_assignment() {
+    let t = LAB.exclusive();
+    let planned = t.node("cpu: 8");
+    t.catch_up();
+    // A paused Deployment makes no pods.
+    let paused = deployment("web", 2, endless("1")).set("spec.paused", true);
+    let w = t.submit(wrapper("work", [paused]));
+    w.reaches("Starting");
+    assert_eq!(
+        *w.record().at("items.0.taskGroups.0.assignment.nodes"),
+        json!({&planned: 2})
+    );
+    t.until_exists(DEPLOYMENT, "web");
+
+    t.kill_controller();
+    // A new plan would choose this node, since it is the tighter fit.
+    t.node("cpu: 2");
+    t.restart_controller(&[]);
+    t.patch(DEPLOYMENT, "web", json!({"spec": {"paused": false}}));
+    for pod in t.until_pods(2, is_running) {
+        assert_eq!(pod.text("spec.nodeName"), planned);
+    }
+    w.runs_attempt(1);
+}
