@@ -18,6 +18,9 @@ use super::scenario::{Job, Policy, Scenario};
 const NAMESPACE: &str = "trace";
 /// More cycles than this at one instant mean that jobs evict one another in a circle.
 const MAX_CYCLES: usize = 10_000;
+/// An evicted attempt counts as at least this long, since an eviction takes time in a cluster. A job that lost nothing
+/// would never be protected from reclaim, and jobs could evict one another without end.
+const LEAST_LOSS: Span = Span::seconds(1);
 /// The limit on the pods of all running jobs together, gated or not, because each takes memory.
 const MAX_LIVE_PODS: u64 = 1_000_000;
 
@@ -353,7 +356,7 @@ impl Replay<'_> {
             .filter(|run| run.ending == Ending::Evicted);
         let lost = Span::millis(
             evicted
-                .map(|run| (run.until - run.from).as_millis())
+                .map(|run| (run.until - run.from).max(LEAST_LOSS).as_millis())
                 .fold(0, i64::saturating_add),
         );
         let request = BookingRequest {

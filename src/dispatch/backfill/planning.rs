@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::End;
+use crate::nodes::{NodeSnapshot, is_count_exact, place_gang};
 use crate::queued_gang::TriedGang;
 use crate::quota::Limit;
 use crate::reservations::{Plan, ReservedResources};
@@ -69,17 +70,37 @@ pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
     snapshot.remove_until_fit(rest)
 }
 
-/// Whether a gang would fit once every wrapper that can end has ended.
+/// Whether a gang's limits and each of its task groups would have room once every wrapper that can end has ended, and
+/// its groups can be packed together onto empty nodes. Packing is a heuristic, so on nodes that are in use the answer
+/// would come and go with unrelated pods.
 pub fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
-    let alone = ReservedResources::default();
-    tried.needs.iter().all(|need| need.asked <= need.hard)
-        && remove_first_to_end(&mut Snapshot::new(
-            ledger,
-            &tried.queued.gang,
-            &tried.spec.pools,
-            &tried.needs,
-            &alone,
-        ))
+    if tried.needs.iter().any(|need| need.asked > need.hard) {
+        return false;
+    }
+    let (gang, pools, alone) = (
+        &tried.queued.gang,
+        &tried.spec.pools,
+        ReservedResources::default(),
+    );
+    let (mut snapshot, mut removed) = (
+        Snapshot::new(ledger, gang, pools, &tried.needs, &alone),
+        FxHashSet::default(),
+    );
+    if !remove_for_limits(&mut snapshot, &mut removed) {
+        return false;
+    }
+    let mut rest = ledger
+        .bookings()
+        .ending(None)
+        .filter(|booking| !removed.contains(&booking.slot));
+    while !snapshot.may_fit() {
+        let Some(booking) = rest.next() else {
+            return false;
+        };
+        snapshot.remove(Victim::whole(booking));
+    }
+    is_count_exact(gang, pools)
+        || place_gang(&NodeSnapshot::emptied(ledger.nodes(), pools), gang).is_ok()
 }
 
 /// `None` if the gang never fits.

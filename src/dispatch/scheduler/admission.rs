@@ -12,7 +12,7 @@ use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victims};
 use super::victim_searches::{SearchRounds, VictimSearches};
-use crate::backfill::{could_ever_fit, plan, standing_plan, unchanged_plan};
+use crate::backfill::{plan, remove_first_to_end, standing_plan, unchanged_plan};
 use crate::queued_gang::{Demand, TriedGang};
 
 use crate::order::Tier;
@@ -341,19 +341,15 @@ impl Admission<'_> {
             let ahead = state
                 .reservations
                 .sum(&tried.needs, |plan| &plan.total, binds);
+            let snapshot =
+                |ahead| Snapshot::new(ledger, &queued.gang, &tried.spec.pools, &tried.needs, ahead);
             let reused = state.previous.get(queued).and_then(|old| {
                 unchanged_plan(ledger, old, &ahead)
                     .or_else(|| standing_plan(ledger, tried, old, &ahead))
             });
             let fresh = || {
                 Some((
-                    plan(Snapshot::new(
-                        ledger,
-                        &queued.gang,
-                        &tried.spec.pools,
-                        &tried.needs,
-                        &ahead,
-                    ))?,
+                    plan(snapshot(&ahead))?,
                     PlanBasis::new(ledger, ahead.clone()),
                 ))
             };
@@ -362,7 +358,7 @@ impl Admission<'_> {
                 return true;
             }
             // If earlier gangs leave it no plan, it still keeps its turn and its limits.
-            if ahead == alone || !could_ever_fit(ledger, tried) {
+            if ahead == alone || !remove_first_to_end(&mut snapshot(&alone)) {
                 return false;
             }
         }

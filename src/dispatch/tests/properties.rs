@@ -153,7 +153,7 @@ fn run_out(world: &mut World) {
 
 #[test]
 fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
-    for_cases(16, |rng| {
+    for_cases_and(16, &[1 << 32 | 452, 2 << 32 | 285], |rng| {
         let mut world = any_world(rng, &POLICIES);
         churn(&mut world, rng, |rng| ending(any_work(rng), rng), |_| ());
         run_out(&mut world);
@@ -175,7 +175,7 @@ fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
 #[test]
 fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
     let mut checked = 0;
-    for_cases_and(16, &[658], |rng| {
+    for_cases_and(16, &[658, 3 << 32 | 935], |rng| {
         let mut world = any_world(rng, &POLICIES);
         churn(&mut world, rng, any_work, |_| ());
         run_out(&mut world);

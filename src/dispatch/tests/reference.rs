@@ -12,7 +12,7 @@ use muster_api::{MakeRoom, Quantity};
 use crate::backfill::{BACKFILL_DEPTH, standing_plan};
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, QueueId, Rank};
-use crate::nodes::{GangPlacement, Loads, NodeSnapshot, place_gang};
+use crate::nodes::{GangPlacement, NodeSnapshot, ShortGroup, place_gang};
 use crate::order::{Order, Tier};
 use crate::pending::PendingQueues;
 use crate::preemption::{ClaimPlan, plan_claim, room_for_other_claims};
@@ -125,9 +125,7 @@ impl Reference<'_> {
         tried.pending().make_room != MakeRoom::Never
             && !self.gangs[gang].has_no_plan
             && (self.state.previous.get(&tried.queued).is_some()
-                || self
-                    .plan(&tried, &ReservedResources::default(), true)
-                    .is_some())
+                || could_ever_fit(self.state.ledger, &tried))
     }
 
     fn tier(&self, gang: usize, first: Option<usize>) -> Tier {
@@ -505,6 +503,33 @@ fn freed(ledger: &Ledger, need: &Need, gone: &[&Booking]) -> Quantity {
         .fold(Quantity::ZERO, Quantity::plus)
 }
 
+fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
+    let ending = Vec::from_iter(
+        ledger
+            .bookings()
+            .iter()
+            .filter(|booking| booking.end() != End::Never),
+    );
+    let removed = loads_of(
+        &Vec::from_iter(ending.iter().copied().map(Victim::whole)),
+        ledger.nodes(),
+    );
+    let (gang, nodes) = (
+        &tried.queued.gang,
+        NodeSnapshot::new(ledger.nodes(), &tried.spec.pools),
+    );
+    fit(ledger, tried, &ReservedResources::default(), &ending, false).is_some()
+        && ShortGroup::find(
+            &NodeSnapshot {
+                removed: Some(&removed),
+                ..nodes
+            },
+            gang,
+        )
+        .is_none()
+        && place_gang(&NodeSnapshot::emptied(nodes.nodes, nodes.pools), gang).is_ok()
+}
+
 /// Where a gang would run beside what is reserved, if these bookings were gone.
 fn fit(
     ledger: &Ledger,
@@ -518,14 +543,10 @@ fn fit(
         .iter()
         .all(|need| need.is_met(reserved.of(&need.limit), freed(ledger, need, gone)))
         .then_some(())?;
-    let mut removed = Loads::default();
-    for (node, pod) in gone.iter().flat_map(|booking| &booking.on_nodes) {
-        removed.add(
-            pod,
-            &ledger.nodes().request(pod.requests()),
-            [(*node, 1)].into_iter(),
-        );
-    }
+    let removed = loads_of(
+        &Vec::from_iter(gone.iter().copied().map(Victim::whole)),
+        ledger.nodes(),
+    );
     let nodes = NodeSnapshot {
         removed: Some(&removed),
         reserved: Some(&reserved.nodes),

@@ -373,7 +373,8 @@ impl World {
             Evict(_) => {
                 pods.for_each(|pod| Arc::make_mut(pod).deleted = pod.deleted.or(gone));
                 wrapper.lost += if let State::Running(since) = wrapper.state {
-                    self.now - since
+                    // In a cluster an eviction takes time, so the victim's protection always grows.
+                    (self.now - since).max(1)
                 } else {
                     0
                 };

@@ -198,3 +198,23 @@ fn repeated_jobs_run_in_order_and_percentiles_are_by_nearest_rank() {
         })
     );
 }
+
+#[test]
+fn jobs_that_evict_one_another_at_one_instant_all_complete() {
+    let team = "{guaranteed: {cpu: 1}, preemption: {lowerPriority: true}}";
+    let queues = [
+        queue("root", "{maxRunning: 1}"),
+        queue("root.a", team),
+        queue("root.b", team),
+    ];
+    // Each small job reclaims from the other queue's large one, and is evicted by its own.
+    let jobs = [
+        "name: a-small, queue: a, resources: {cpu: 1}, duration: 1m",
+        "name: b-small, queue: b, resources: {cpu: 1}, duration: 1m",
+        "name: a-large, queue: a, submit: 1s, priority: 1, resources: {cpu: 2}, duration: 1m",
+        "name: b-large, queue: b, submit: 1s, priority: 1, resources: {cpu: 2}, duration: 1m",
+    ];
+    let total = replay_jobs(&queues.concat(), &jobs, None).report.total;
+    assert_eq!(total.completed, 4);
+    assert!(total.evictions > 4);
+}
