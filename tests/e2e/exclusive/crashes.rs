@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::scenario;
+use crate::LAB;
 use crate::harness::*;
 
 #[test]

@@ -61,7 +61,9 @@ fn node_usages(replayed: &Replayed) -> impl Iterator<Item = (&Job, &NodeUsage)> 
 fn usage(replayed: &Replayed, time: Time, counts: impl Fn(&Job, &NodeUsage) -> bool) -> Resources {
     let present = node_usages(replayed)
         .filter(|(job, used)| (used.from..used.until).contains(&time) && counts(job, used));
-    present.map(|(_, used)| used.amount.clone()).sum()
+    present
+        .map(|(_, used)| Resources::clone(&used.amount))
+        .sum()
 }
 
 proptest! {
