@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_api::crd::Names;
+use strum::VariantArray;
 
 use super::stage::Stage;
 use super::store::{Id, Row, Store};
@@ -29,7 +30,7 @@ pub struct Found<'a> {
     pub page: usize,
     pub total: usize,
     /// For each stage, what choosing it would find.
-    pub counts: [usize; Stage::ALL.len()],
+    pub counts: [usize; Stage::VARIANTS.len()],
     pub namespaces: BTreeSet<&'a str>,
     /// The queues that have work, and their ancestors.
     pub queues: BTreeSet<&'a str>,
@@ -53,8 +54,9 @@ impl Filter {
         let get = |name| parameter(query, name);
         Self {
             search: get("q"),
-            stage: Stage::ALL
-                .into_iter()
+            stage: Stage::VARIANTS
+                .iter()
+                .copied()
                 .find(|stage| stage.word() == get("state")),
             namespace: get("namespace"),
             queue: get("queue"),

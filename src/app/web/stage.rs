@@ -1,11 +1,12 @@
 //! The groups of states by which the dashboard counts, colours and filters work.
 
 use muster_api::State;
+use strum::VariantArray;
 
 use crate::app::report::Summary;
 
 /// A state, or several that users do not tell apart.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Stage {
     Waiting,
     Running,
@@ -18,16 +19,6 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 7] = [
-        Self::Waiting,
-        Self::Running,
-        Self::Requeuing,
-        Self::Suspended,
-        Self::Failed,
-        Self::Completed,
-        Self::Deleting,
-    ];
-
     pub fn of(state: State) -> Self {
         match state {
             State::Pending => Self::Waiting,

@@ -2,21 +2,15 @@
 
 use std::sync::Arc;
 
-use muster_api::{State, System};
+use muster_api::State;
 use muster_workload::item::BackendAdditions;
 use muster_workload::view::{Object, Phase};
 use serde_json::{Value, json};
 
 use super::plan::{Operation, Plan, PlanInput};
 use super::submission::Submission;
-use super::system::{Answer, Backend, StatusUpdate};
+use super::system::{Answer, StatusUpdate};
 use super::{extra_pods, registry, workload};
-
-fn backend_of(object: &Object) -> Option<&'static dyn Backend> {
-    let all = [System::Kueue, System::Volcano, System::Coscheduling].map(registry::of);
-    all.into_iter()
-        .find(|backend| backend.kind().as_ref() == Some(&object.kind))
-}
 
 /// Lowers the object's minimum as pods end. A gang scheduler that still waited for those would place no later pod.
 fn relaxed(
@@ -202,7 +196,8 @@ fn plan_running(
 /// For a wrapper that has no pods and is not queued. A Workload is kept where it can be, for its history and its place
 /// in Kueue's queue.
 fn plan_ended(plan: &mut Plan, input: &PlanInput, own: Option<&(Arc<Object>, Value)>) {
-    let Some(((object, tree), backend)) = own.and_then(|own| Some((own, backend_of(&own.0)?)))
+    let Some(((object, tree), backend)) =
+        own.and_then(|own| Some((own, registry::of_kind(&own.0.kind)?)))
     else {
         return;
     };

@@ -1,6 +1,7 @@
 //! The list of back ends, and the questions that go to the one that a wrapper has chosen.
 
 use muster_api::{BackendStatus, GroupKind, System};
+use strum::VariantArray;
 
 use super::submission::Submission;
 use super::system::Backend;
@@ -13,6 +14,14 @@ pub fn of(system: System) -> &'static dyn Backend {
         System::Coscheduling => &pod_groups::Coscheduling,
         System::YuniKorn => &yunikorn::YuniKorn,
     }
+}
+
+/// The back end whose gangs are objects of this kind.
+pub fn of_kind(kind: &GroupKind) -> Option<&'static dyn Backend> {
+    System::VARIANTS
+        .iter()
+        .map(|system| of(*system))
+        .find(|backend| backend.kind().as_ref() == Some(kind))
 }
 
 /// The kind of which Muster makes an object for a wrapper.

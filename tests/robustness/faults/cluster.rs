@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use muster_api::WrapperSpec;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::manifests::{Form, POLITE, Traits, Work};
 use super::object::{Id, NODES, QUEUES, QUOTAS};
@@ -129,7 +130,7 @@ impl World {
         let forms: &[_] = if self.one_in(3) {
             &[Form::Endless, Form::Replicas]
         } else {
-            &Form::ALL
+            Form::VARIANTS
         };
         let mut work = Work {
             names,

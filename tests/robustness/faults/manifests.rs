@@ -3,6 +3,7 @@
 use muster_api::crd::Names;
 use muster_api::labels;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::object::Id;
 use super::size::Size;
@@ -15,7 +16,7 @@ pub const POLITE: &str = "polite";
 pub const LONG_GRACE_SECONDS: i64 = 7 * 24 * 3600;
 
 /// The items of a Wrapper.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Form {
     Job,
     Pod,
@@ -25,19 +26,6 @@ pub enum Form {
     Nested,
     Endless,
     Replicas,
-}
-
-impl Form {
-    pub const ALL: [Self; 8] = [
-        Self::Job,
-        Self::Pod,
-        Self::Pipeline,
-        Self::SelfDeleting,
-        Self::Elastic,
-        Self::Nested,
-        Self::Endless,
-        Self::Replicas,
-    ];
 }
 
 /// What only some work has.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use strum::VariantArray;
+
 use super::manifests::Form;
 use super::promises::Audit;
 use super::world::{Fault, Tally, World};
@@ -56,8 +58,9 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         .dialects
         .into_iter()
         .map(|dialect| dialect.names().api_version());
-    let forms = Form::ALL
-        .into_iter()
+    let forms = Form::VARIANTS
+        .iter()
+        .copied()
         .filter(|form| !matches!(form, Form::Endless | Form::Replicas))
         .map(|form| format!("{form:?}"));
     let completed = dialects
@@ -95,7 +98,11 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "a status that cannot be stored",
     ];
     let wanted = completed
-        .chain(Fault::ALL.map(|fault| format!("fault {fault:?}")))
+        .chain(
+            Fault::VARIANTS
+                .iter()
+                .map(|fault| format!("fault {fault:?}")),
+        )
         .chain(states.map(|state| format!("state {state}")))
         .chain(reasons.map(|reason| format!("reason {reason}")))
         .chain(["QueueMaxReached", "QueueClosed"].map(|reason| format!("waits with {reason}")))

@@ -9,6 +9,7 @@ use muster_api::{Span, Time};
 use muster_engine::{Input, WatchId};
 use muster_workload::view::Uid;
 use smol_str::SmolStr;
+use strum::VariantArray;
 
 use super::calls::Call;
 use super::manifests::Work;
@@ -28,7 +29,7 @@ const MOST_STEPS: u32 = 30_000;
 const LONGEST: Span = Span::seconds(12 * 3600);
 
 /// A seed has only some of them, so that one kind does not always hide another.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Fault {
     Crash,
     Handover,
@@ -57,41 +58,6 @@ pub enum Fault {
     ForeignFinalizer,
     Scaling,
     QuotaChange,
-}
-
-impl Fault {
-    pub const ALL: [Self; 27] = {
-        use Fault::*;
-        [
-            Crash,
-            Handover,
-            LostReply,
-            Refusal,
-            Conflict,
-            SlowCall,
-            StaleCache,
-            Relist,
-            LostNode,
-            StuckPod,
-            Eviction,
-            FailedPod,
-            Edit,
-            Suspension,
-            Deletion,
-            Stranger,
-            QueueChange,
-            Absence,
-            LostUngate,
-            DeletionInCreate,
-            Veto,
-            Sidecar,
-            Drain,
-            LongGrace,
-            ForeignFinalizer,
-            Scaling,
-            QuotaChange,
-        ]
-    };
 }
 
 /// Replicas and works are named by their positions.
@@ -147,8 +113,9 @@ impl World {
         store.now = start;
         let share = rng.u32(1..=4);
         Self {
-            faults: Fault::ALL
-                .into_iter()
+            faults: Fault::VARIANTS
+                .iter()
+                .copied()
                 .filter(|_| rng.u32(..6) < share)
                 .collect(),
             rng,

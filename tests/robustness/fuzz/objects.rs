@@ -6,6 +6,7 @@ use muster_api::testing::yaml;
 use muster_dialects::Dialect;
 use muster_workload::testing::pod_template;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use crate::faults::{Form, Id, Work};
 
@@ -80,7 +81,7 @@ pub fn sampled(api_version: &str, kind: &str) -> Vec<Value> {
 pub fn of(dialect: &dyn Dialect) -> Vec<Value> {
     let names = dialect.names();
     let forms = if dialect.disable_name().is_none() {
-        Form::ALL.map(Some).to_vec()
+        Form::VARIANTS.iter().copied().map(Some).collect()
     } else {
         vec![None]
     };

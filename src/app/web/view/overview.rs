@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use muster_api::{PODS, QueueState, Resources, Time, is_extended};
 use muster_dialects::subtree::is_of_tree;
+use strum::VariantArray;
 
 use super::amounts::{Caveats, meter};
 use super::notices::{gaps, no_work, out_of_date, unknown_controller, unread};
@@ -217,7 +218,7 @@ pub fn overview(store: &Store, now: Time) -> Markup {
             h1 #title { "Overview" }
             @if let Some(note) = no_work(store) { .card #no-work { (note) } } @else {
                 .tiles #tiles {
-                    @for (stage, number) in Stage::ALL.into_iter().zip(counts).filter(|(stage, number)| *number > 0 || !stage.is_brief()) {
+                    @for (stage, number) in Stage::VARIANTS.iter().copied().zip(counts).filter(|(stage, number)| *number > 0 || !stage.is_brief()) {
                         a.card.tile.(stage.word()) #{ "tile-" (stage.word()) } href=(Filter { stage: Some(stage), ..Filter::default() }.address()) {
                             span { (format!("{stage:?}")) } b { (count(number)) }
                         }

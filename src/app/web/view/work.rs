@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 use muster_api::crd::Names;
 use muster_api::{State, Time};
+use strum::VariantArray;
 
 use super::amounts::amounts;
 use super::notices::{gaps, no_work, unknown_controller};
@@ -59,7 +60,7 @@ fn tabs(filter: &Filter, found: &Found) -> Markup {
     html! {
         nav.tabs aria-label="States" {
             (tab(None, found.counts.iter().sum()))
-            @for (stage, number) in Stage::ALL.into_iter().zip(found.counts) {
+            @for (stage, number) in Stage::VARIANTS.iter().copied().zip(found.counts) {
                 @if number > 0 || !stage.is_brief() || filter.stage == Some(stage) { (tab(Some(stage), number)) }
             }
         }
