@@ -17,6 +17,8 @@ const NODES: usize = 5000;
 const QUEUES: usize = 1000;
 const WAITING: usize = 50_000;
 const ENDS: usize = 2000;
+/// No time passes between an event's cycles. Gangs that lost nothing would earn no protection, and evict one another for ever.
+const LEAST_LOSS: Span = Span::seconds(1);
 
 fn gpus(count: u32) -> Resources {
     let mut amounts = size(8 * count, count);
@@ -207,10 +209,9 @@ impl Bench {
             Decision::Evict(_) => {
                 let (since, end) = job.runs.take().unwrap();
                 self.ends.remove(&(end, key.clone()));
-                (job.lost, job.pending.preempting) = (
-                    Span::millis(job.lost.as_millis() + (now - since).as_millis()),
-                    false,
-                );
+                let loss = (now - since).max(LEAST_LOSS);
+                job.lost = Span::millis(job.lost.as_millis() + loss.as_millis());
+                job.pending.preempting = false;
                 self.dispatcher.set_booking(key, BookingRequest::default());
                 self.dispatcher.set_pending(key, Some(job.pending.clone()));
                 self.evicted += 1;
