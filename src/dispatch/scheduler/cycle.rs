@@ -43,6 +43,8 @@ pub struct Scheduler {
     /// With the time of that cycle.
     last_inputs: Option<(Inputs, Time)>,
     have_claims_changed: bool,
+    /// How often a patience or a protection has ended. That can change the order, and so whom a gang waits for.
+    timers_ended: u64,
     tries: usize,
 }
 
@@ -117,6 +119,7 @@ impl Scheduler {
         ) -> (CycleState<'a>, usize),
     ) -> Vec<Decision> {
         let inputs = self.inputs(now);
+        self.timers_ended += u64::from(self.is_timer_due(now));
         // Slopes alone do not count, or rounds that take more than a second would follow one another without end.
         if self.last_inputs.is_some_and(|(last, _)| {
             Inputs {
@@ -379,7 +382,7 @@ impl Scheduler {
 
     /// A number that changes with anything that a waiting wrapper may be told.
     pub fn version(&self) -> u64 {
-        self.ledger.events().clock() + self.pending.version()
+        self.ledger.events().clock() + self.pending.version() + self.timers_ended
     }
 }
 

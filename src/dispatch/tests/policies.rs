@@ -254,3 +254,29 @@ fn a_large_gangs_plan_stands_between_cycles_and_what_ends_on_its_nodes_stays_fre
         [Some(10), Some(100), None]
     );
 }
+
+#[test]
+fn the_end_of_a_patience_changes_whose_reservation_a_gang_is_told_of() {
+    let impatient = "policy: {name: Backfill, parameters: {patience: 1m}}";
+    let mut world = World::new(&[4, 4], &[("a", "{}"), ("b", impatient), ("c", "{}")]);
+    world.submit("left", work("c", 1, 3));
+    world.submit("right", work("c", 1, 3));
+    world.submit("older", work("a", 1, 4));
+    world.submit("younger", work("b", 1, 4));
+    world.submit("small", work("c", 1, 1));
+    let mut after = |seconds| {
+        world.pass(seconds);
+        while world.dispatcher.has_stale_explanations() {
+            world.explain();
+        }
+        world.why("small").1
+    };
+    assert_eq!(
+        after(1),
+        "the room that it needs is reserved for team/older"
+    );
+    assert_eq!(
+        after(60),
+        "the room that it needs is reserved for team/younger"
+    );
+}
