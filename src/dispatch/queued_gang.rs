@@ -98,6 +98,9 @@ impl QueuedGang {
     }
 }
 
+/// Gangs fit the nodes alike if they have the same items and, where elastic pools matter, the same queue.
+pub type FitKey = (Vec<ItemSignature>, Option<QueueId>);
+
 /// The queues whose guarantee covers a gang, as `Queues::entitled` lists them.
 pub type Entitled = SmallVec<[QueueId; 4]>;
 
@@ -130,6 +133,13 @@ impl TriedGang {
 
     pub fn key(&self) -> &Key {
         &self.queued.key
+    }
+
+    pub fn fit_key(&self) -> FitKey {
+        (
+            self.queued.demand.signature.items.clone(),
+            (!self.spec.pools.is_empty()).then(|| self.queued.queue()),
+        )
     }
 
     pub fn pending(&self) -> &PendingGang {

@@ -4,6 +4,8 @@ mod planning;
 mod reuse;
 mod yielding;
 
-pub use planning::{BACKFILL_DEPTH, could_ever_fit, plan, remove_first_to_end};
+pub use planning::{
+    BACKFILL_DEPTH, limits_could_ever_be_met, nodes_could_ever_fit, plan, remove_first_to_end,
+};
 pub use reuse::{standing_plan, unchanged_plan};
 pub use yielding::set_yielding;

@@ -70,29 +70,21 @@ pub fn remove_first_to_end(snapshot: &mut Snapshot) -> bool {
     snapshot.remove_until_fit(rest)
 }
 
-/// Whether a gang's limits and each of its task groups would have room once every wrapper that can end has ended, and
-/// its groups can be packed together onto empty nodes. Packing is a heuristic, so on nodes that are in use the answer
-/// would come and go with unrelated pods.
-pub fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
-    if tried.needs.iter().any(|need| need.asked > need.hard) {
-        return false;
-    }
-    let (gang, pools, alone) = (
-        &tried.queued.gang,
-        &tried.spec.pools,
-        ReservedResources::default(),
-    );
-    let (mut snapshot, mut removed) = (
-        Snapshot::new(ledger, gang, pools, &tried.needs, &alone),
-        FxHashSet::default(),
-    );
-    if !remove_for_limits(&mut snapshot, &mut removed) {
-        return false;
-    }
-    let mut rest = ledger
-        .bookings()
-        .ending(None)
-        .filter(|booking| !removed.contains(&booking.slot));
+/// Whether a gang's limits would have room once every wrapper that can end has ended.
+pub fn limits_could_ever_be_met(ledger: &Ledger, tried: &TriedGang) -> bool {
+    let alone = ReservedResources::default();
+    let mut snapshot = Snapshot::of_limits(ledger, &tried.needs, &alone);
+    tried.needs.iter().all(|need| need.asked <= need.hard)
+        && remove_for_limits(&mut snapshot, &mut FxHashSet::default())
+}
+
+/// Whether each of a gang's task groups would have room on the nodes by then, and its groups can be packed together onto
+/// empty nodes. Packing is a heuristic, so on nodes that are in use the answer would come and go with unrelated pods.
+pub fn nodes_could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
+    let (gang, pools) = (&tried.queued.gang, &tried.spec.pools);
+    let alone = ReservedResources::default();
+    let mut snapshot = Snapshot::new(ledger, gang, pools, &[], &alone);
+    let mut rest = ledger.bookings().ending(None);
     while !snapshot.may_fit() {
         let Some(booking) = rest.next() else {
             return false;

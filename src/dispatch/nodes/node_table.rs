@@ -104,7 +104,7 @@ impl Nodes {
         self.node_reservations > 0
     }
 
-    pub(super) fn has_pods_with_anti_affinity(&self) -> bool {
+    pub fn has_pods_with_anti_affinity(&self) -> bool {
         self.pods_with_anti_affinity > 0
     }
 

@@ -5,6 +5,7 @@ use muster_api::{MakeRoom, Time, Why};
 
 use super::assign::{AssignError, Fit, assign, must_respect};
 use super::context::Context;
+use super::eventual_fit::EventualFit;
 use super::fit_cache::{FitCache, longest_passing_run};
 use super::gang_order::{GangOrder, ParkedQueues, order_of};
 use super::messages::{Messages, behind_under_strict};
@@ -50,6 +51,7 @@ pub fn run<'a>(
     let context = Context {
         state,
         fit_cache: FitCache::default(),
+        eventual_fit: EventualFit::default(),
         victim_room: VictimRoom::default(),
         searches,
     };

@@ -1,5 +1,6 @@
 //! A cycle's state, together with all that lets it skip gangs.
 
+use super::eventual_fit::EventualFit;
 use super::fit_cache::FitCache;
 use super::state::CycleState;
 use super::victim_room::VictimRoom;
@@ -8,6 +9,7 @@ use super::victim_searches::VictimSearches;
 pub struct Context<'a> {
     pub state: CycleState<'a>,
     pub fit_cache: FitCache,
+    pub eventual_fit: EventualFit,
     pub victim_room: VictimRoom,
     pub searches: VictimSearches<'a>,
 }

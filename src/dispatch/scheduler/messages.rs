@@ -5,13 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::assign::must_respect;
 use super::state::CycleState;
-use crate::model::QueueId;
 use crate::nodes::{Loads, NodeSnapshot, ShortGroup, is_count_exact, place_gang};
-use crate::queued_gang::{ItemSignature, QueuedGang, TriedGang};
+use crate::queued_gang::{FitKey, QueuedGang, TriedGang};
 use crate::reservations::Reservation;
-
-/// Gangs fit the nodes alike if they have the same items and, where elastic pools matter, the same queue.
-type FitKey = (Vec<ItemSignature>, Option<QueueId>);
 
 /// Keeps what one cycle has worked out about the nodes, because each such message takes a look at every node.
 #[derive(Default)]
@@ -21,13 +17,6 @@ pub struct Messages {
     /// Where the gang would run if nothing were reserved. It holds for one value of the event clock.
     on_nodes: FxHashMap<FitKey, Result<Loads, Why>>,
     clock: u64,
-}
-
-fn fit_key(tried: &TriedGang) -> FitKey {
-    (
-        tried.queued.demand.signature.items.clone(),
-        (!tried.spec.pools.is_empty()).then(|| tried.queued.queue()),
-    )
 }
 
 pub fn behind_under_strict(ahead: &QueuedGang) -> Why {
@@ -114,7 +103,7 @@ impl Messages {
             Some((Why::new(reason, format!("{opening}{message}")), is_certain))
         };
         self.on_empty_nodes
-            .entry(fit_key(tried))
+            .entry(tried.fit_key())
             .or_insert_with(work_out)
             .clone()
     }
@@ -142,7 +131,11 @@ impl Messages {
                 .map(|placement| placement.loads)
                 .map_err(|failure| failure.why(&nodes))
         };
-        match self.on_nodes.entry(fit_key(tried)).or_insert_with(work_out) {
+        match self
+            .on_nodes
+            .entry(tried.fit_key())
+            .or_insert_with(work_out)
+        {
             Ok(wanted) => reserved(state, tried, wanted),
             Err(why) => why.clone(),
         }

@@ -8,6 +8,7 @@ mod assign;
 mod class_bounds;
 mod context;
 mod cycle;
+mod eventual_fit;
 mod fit_cache;
 mod gang_order;
 mod messages;

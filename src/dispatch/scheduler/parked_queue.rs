@@ -172,6 +172,7 @@ impl ParkedQueue {
             fit_cache,
             victim_room,
             searches,
+            ..
         } = context;
         if victim_room.has_grown(state, &self.victims, self.pod_moves) {
             self.pod_moves = state.ledger.nodes().pod_moves();

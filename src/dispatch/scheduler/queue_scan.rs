@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 
 use super::class_bounds::{Bounds, ClassBounds};
 use super::context::Context;
+use super::eventual_fit::EventualFit;
 use super::parked_queue::VisitStamp;
 use super::state::CycleState;
 
-use crate::backfill::could_ever_fit;
 use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
@@ -139,13 +139,13 @@ impl<'a> QueueScan<'a> {
     }
 
     /// A gang that had the reservation in the last cycle is not checked again here, since its plan will show the same.
-    fn may_reserve(&mut self, index: usize, state: &CycleState) -> bool {
+    fn may_reserve(&mut self, index: usize, state: &CycleState, fit: &mut EventualFit) -> bool {
         let Member { queued, class, .. } = self.member(index).clone();
         let never_fits = self.queue.classes()[class].parked(state.ledger.events())
             == Some(Unschedulable::NeverFits);
         let check = || {
             !never_fits
-                && could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()))
+                && fit.could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()))
         };
         self.queue.classes()[class].make_room != MakeRoom::Never
             && (state.previous.get(&queued).is_some()
@@ -168,7 +168,8 @@ impl<'a> QueueScan<'a> {
         };
         let found = indexes.find(|index| {
             has_claim(self, *index)
-                || (!self.is_done(*index, state) && self.may_reserve(*index, state))
+                || (!self.is_done(*index, state)
+                    && self.may_reserve(*index, state, &mut context.eventual_fit))
         });
         self.first = found
             .filter(|index| !has_claim(self, *index))
