@@ -113,6 +113,11 @@ impl Dispatcher {
         self.scheduler.restore_reservation(key, since);
     }
 
+    /// Takes up a waiting wrapper's stored place and estimated start, which hold until the next refresh ends.
+    pub fn restore_position(&mut self, key: &Key, place: u32, start: Option<Time>) {
+        self.forecast.restore(key, place, start);
+    }
+
     /// For `muster why`, which may not see all namespaces: raises a queue's account to what its status says.
     pub fn raise_account(&mut self, queue: &str, usage: &Resources, running: u32) {
         self.scheduler

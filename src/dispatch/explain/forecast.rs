@@ -153,6 +153,14 @@ impl Forecast {
         self.changed_queues.insert(queue.clone());
     }
 
+    /// Replaces what `join` assumed with what an earlier controller had worked out.
+    pub fn restore(&mut self, key: &Key, place: u32, start: Option<Time>) {
+        if let Some(assumed) = self.places.get_mut(key) {
+            *assumed = place;
+            self.starts.extend(start.map(|start| (key.clone(), start)));
+        }
+    }
+
     pub fn leave(&mut self, key: &Key, queue: &SmolStr) {
         _ = (self.places.remove(key), self.starts.remove(key));
         self.changed_queues.insert(queue.clone());

@@ -45,3 +45,50 @@ impl Explanations {
         self.not_before = now + pause;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_api::WrapperSpec;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::leader;
+
+    #[test]
+    fn a_new_leader_keeps_stored_places_and_estimates_until_its_first_refresh_ends() {
+        // Each size is a class of its own, so that one slice does not cover them all.
+        let count = 2 * EXPLANATION_SLICE;
+        let (place, start) = (json!(7), json!("2030-01-01T00:00:00Z"));
+        let wrapper = |n: usize| {
+            let group = json!({"name": "main", "minMember": 1, "minResource": {"cpu": n + 1}});
+            json!({
+                "metadata": {"namespace": "a", "name": format!("w{n}"), "uid": format!("w{n}")},
+                "spec": {"items": [{"name": "room", "taskGroups": [group]}]},
+                "status": {
+                    "state": "Pending",
+                    "queue": "root.default",
+                    "placeInLine": place,
+                    "estimatedStart": start,
+                },
+            })
+            .to_string()
+        };
+        let (_, sent) = leader(
+            &WrapperSpec::NAMES,
+            &Vec::from_iter((0..count).map(wrapper)),
+        );
+        let statuses = sent
+            .iter()
+            .map(|(_, request)| serde_json::from_str::<Value>(&request.body).unwrap())
+            .filter_map(|mut object| object.get_mut("status").map(Value::take));
+        let statuses = Vec::from_iter(statuses);
+        assert!(!statuses.is_empty());
+        for status in statuses {
+            assert_eq!(
+                (&status["placeInLine"], &status["estimatedStart"]),
+                (&place, &start),
+                "{status:#}"
+            );
+        }
+    }
+}

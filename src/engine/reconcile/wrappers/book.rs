@@ -178,7 +178,16 @@ pub fn update_pending(
         gang: pending.gang.filter(|_| may_be_admitted),
         ..pending
     };
+    let is_joining = dispatcher.place_in_line(&key).is_none();
     dispatcher.set_pending(&key, is_pending.then_some(pending));
+    // A new leader adds all waiting wrappers at once. Taken to be last, each would be given a wrong place for a while.
+    let stored = &entry.stored;
+    if is_joining
+        && stored.queue == record.queue
+        && let Some(place) = stored.place_in_line
+    {
+        dispatcher.restore_position(&key, place, stored.estimated_start);
+    }
 }
 
 pub fn update_booking(
