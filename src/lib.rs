@@ -1,4 +1,4 @@
-//! Muster queues batch work on Kubernetes and starts it as whole gangs. `docs/architecture.md` is the map.
+//! Muster queues batch work on Kubernetes and starts it as whole gangs. `docs/development/architecture.md` is the map.
 //!
 //! Each crate uses only those above it, and only the last does I/O:
 //!

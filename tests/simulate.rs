@@ -46,12 +46,10 @@ fn the_docs_show_what_the_two_team_example_prints_and_draws() {
     let svg = folder.path().join("timeline.svg");
     let table = simulate(&["two-teams.yaml", "--svg", svg.to_str().unwrap()], b"");
     assert!(
-        include_str!("../docs/simulate.md").contains(&table),
+        include_str!("../docs/reference/simulate.md").contains(&table),
         "{table}"
     );
-    assert!(
-        std::fs::read_to_string(svg).unwrap() == include_str!("../samples/simulate/two-teams.svg")
-    );
+    assert!(std::fs::read_to_string(svg).unwrap() == include_str!("../docs/images/two-teams.svg"));
 }
 
 #[test]

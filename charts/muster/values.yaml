@@ -1,5 +1,5 @@
 image:
-  # Required: there is no published image. docs/install.md says how to build and push one.
+  # Required: there is no published image. docs/tasks/administrators/install.md says how to build and push one.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
@@ -37,7 +37,7 @@ dialects:
   yunikorn: true
 # Whose behaviour AppWrappers of workload.codeflare.dev/v1beta1 have: MCAD 1's or MCAD 2's.
 mcadVersion: 1
-# The node labels that mark a resource unhealthy for v1beta2, as in docs/codeflare.md. Default: Autopilot's. [] is none.
+# The node labels that mark a resource unhealthy for v1beta2, as in docs/reference/codeflare.md. Default: Autopilot's. [] is none.
 codeflareUnhealthy: null
 # In the trees of MCAD's QuotaSubtrees, evict borrowers and AppWrappers of lower priority.
 quotaPreemption: false

@@ -1,5 +1,5 @@
 //! Decides which waiting gangs start, on which nodes, and what is evicted for them. It does no I/O, and takes the time
-//! as an argument. `docs/scheduling.md` has the rules.
+//! as an argument. `docs/reference/scheduling.md` has the rules.
 //!
 //! Each module uses only those above it:
 //!

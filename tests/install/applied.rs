@@ -4,7 +4,7 @@ use crate::harness::*;
 
 const SPARK: &str = "sparkapplications.sparkoperator.k8s.io";
 
-/// As in docs/install.md. Only with `--wait` is the CRD of Queues served before the hook that creates them runs.
+/// As in docs/tasks/administrators/install.md. Only with `--wait` is the CRD of Queues served before the hook that creates them runs.
 const HELM_INSTALL: [&str; 7] = [
     "upgrade",
     "--install",

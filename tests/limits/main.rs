@@ -1,4 +1,4 @@
-//! The limits of `docs/bad-input.md`, on the real program under a cap on memory and CPU time. It needs no cluster.
+//! The limits of `docs/reference/limits.md`, on the real program under a cap on memory and CPU time. It needs no cluster.
 #![cfg(test)]
 
 mod files;

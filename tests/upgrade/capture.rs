@@ -377,7 +377,8 @@ fn settled(t: &Scenario, team: &Scenario) -> Vec<Value> {
 
 fn capture(setup: &Setup, dialects: &[Dialect], more: impl FnOnce(&Scenario, &Scenario)) {
     let variable = |name| {
-        env::var(name).unwrap_or_else(|_| panic!("{name} is not set: see docs/development.md"))
+        env::var(name)
+            .unwrap_or_else(|_| panic!("{name} is not set: see docs/development/testing.md"))
     };
     let (release, binary) = (
         variable("MUSTER_RELEASE"),

@@ -1,4 +1,4 @@
-//! Today's Muster on objects that a release has stored. `docs/development.md` says how to capture them.
+//! Today's Muster on objects that a release has stored. `docs/development/testing.md` says how to capture them.
 
 #![allow(
     clippy::unwrap_used,

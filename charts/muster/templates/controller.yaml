@@ -1,5 +1,5 @@
 {{- $image := .Values.image }}
-{{- $repository := required "set image.repository: there is no published image, and docs/install.md says how to build one" $image.repository }}
+{{- $repository := required "set image.repository: there is no published image, and docs/tasks/administrators/install.md says how to build one" $image.repository }}
 {{- $tag := ternary (int64 $image.tag) $image.tag (kindIs "float64" $image.tag) | default .Chart.AppVersion }}
 ---
 apiVersion: apps/v1

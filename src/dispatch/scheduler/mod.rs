@@ -1,4 +1,4 @@
-//! The scheduling cycle. `docs/scheduling.md` has its rules.
+//! The scheduling cycle. `docs/reference/scheduling.md` has its rules.
 //!
 //! Read `cycle.rs` first, then `admission.rs`. `gang_order.rs` hands out the gangs in order. It and the files that it
 //! uses only skip gangs whose try would change nothing: the reference scheduler in `tests/reference.rs` tries every gang, and must come to the same decisions.

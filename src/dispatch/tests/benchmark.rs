@@ -1,4 +1,4 @@
-//! What one cycle costs the dispatcher alone in a large cluster. `docs/performance.md` has the method.
+//! What one cycle costs the dispatcher alone in a large cluster. `docs/reference/performance.md` has the method.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The rules of `docs/scheduling.md`, written as plainly as possible. It tries every waiting gang in every cycle, and has
+//! The rules of `docs/reference/scheduling.md`, written as plainly as possible. It tries every waiting gang in every cycle, and has
 //! no classes, caches, parking or budgets. `World::cycle` holds the real scheduler to the same decisions.
 //!
 //! It shares with the real one what the rules leave to a heuristic or state as a formula: the placement of pods on nodes,

@@ -1,4 +1,4 @@
-//! Prometheus metrics. `docs/monitoring.md` lists them.
+//! Prometheus metrics. `docs/reference/controller.md` lists them.
 //!
 //! No tenant chooses a label's value: a queue is named only if it exists, and a resource only if a node or a Queue
 //! names it.

@@ -127,7 +127,7 @@ fn the_dashboard_and_the_alerts_name_only_series_that_exist_and_the_docs_name_ev
         ));
     assert!(queried.len() > 10);
     assert_eq!(&queried - &names_in(&series), BTreeSet::new());
-    let documented = names_in(include_str!("../../../docs/monitoring.md"));
+    let documented = names_in(include_str!("../../../docs/reference/controller.md"));
     assert_eq!(
         BTreeSet::from_iter(
             documented

@@ -1,4 +1,4 @@
-//! The real engine against an in-memory cluster that misbehaves, on a virtual clock. `docs/faults.md` has the method.
+//! The real engine against an in-memory cluster that misbehaves, on a virtual clock. `docs/development/faults.md` has the method.
 
 mod calls;
 mod cluster;

@@ -1,4 +1,4 @@
-//! Bad input, made from a seed, for all that reads what users write. `docs/bad-input.md` has the commands.
+//! Bad input, made from a seed, for all that reads what users write. `docs/development/fuzzing.md` has the commands.
 //!
 //! A target answers an input with `Ok` or a refusal, and panics if what it has accepted breaks a property. The build
 //! checks arithmetic, so an overflow is a panic too.

@@ -1,4 +1,4 @@
-//! What Backfill is for, on the trace whose figures `docs/simulate.md` gives.
+//! What Backfill is for, on the trace whose figures `docs/reference/simulate.md` gives.
 
 use super::{Replayed, scenario};
 use crate::app::simulate::Policy;

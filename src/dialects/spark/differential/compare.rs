@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-const MANUAL: &str = include_str!("../../../../docs/spark-submission.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/spark-submission.md");
 const ABSENT: &str = "absent";
 
 pub struct Difference {

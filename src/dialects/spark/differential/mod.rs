@@ -1,7 +1,7 @@
 //! Gives the same settings to the real `spark-submit` and to this module, and compares all that each creates. Spark's
 //! own executor builder then runs on both results, which checks the properties, the template and the predicted shape.
 //!
-//! The differences that may remain are the last table of `docs/spark-submission.md`, and no others.
+//! The differences that may remain are the last table of `docs/reference/spark-submission.md`, and no others.
 
 mod cases;
 mod compare;

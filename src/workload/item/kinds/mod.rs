@@ -1,7 +1,7 @@
 //! The kinds of item that Muster knows.
 //!
 //! To add one, implement `ItemKind` in a file of this folder and add it to `KINDS`. That also allows the kind by
-//! default and gives the controller rights to it, so list the kind in `docs/wrapper.md`, and regenerate the chart's
+//! default and gives the controller rights to it, so list the kind in `docs/reference/items.md`, and regenerate the chart's
 //! files:
 //!
 //! ```sh
