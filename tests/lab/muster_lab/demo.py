@@ -69,13 +69,18 @@ def main() -> None:
             raise
 
 
-def _new_cluster(space: Workspace) -> tuple[Path, Path]:
+def start_cluster(space: Workspace) -> control_plane.Cluster:
     cluster = control_plane.start(space, network.loopback())
     simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)
     for suffix, resources in NODES.items():
         simulated_nodes.add(cluster.api, suffix, resources)
         size = " ".join(f"{name}={amount}" for name, amount in resources.items())
         say(f"  simulated node {simulated_nodes.PREFIX}{suffix}: {size}")
+    return cluster
+
+
+def _new_cluster(space: Workspace) -> tuple[Path, Path]:
+    cluster = start_cluster(space)
     return cluster.kubectl, cluster.kubeconfig
 
 

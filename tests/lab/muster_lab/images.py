@@ -104,7 +104,9 @@ def spark_archives() -> list[Path]:
         def fill(folder: Path) -> None:
             tag = f"lab.local/spark:{version}"
             say(f"Building {tag} in {folder}...")
-            build(Recipe(partial(_spark, version), {tag: _SPARK}), folder / "image.tar")
+            # The samples and the manual use the official image's name.
+            tags = {tag: _SPARK, f"spark:{version}": _SPARK}
+            build(Recipe(partial(_spark, version), tags), folder / "image.tar")
 
         return cache.entry(f"spark-image-{version}", inputs, fill) / "image.tar"
 

@@ -11,8 +11,19 @@ from muster_lab.console import say
 from muster_lab.processes import module, run
 
 KUBERNETES = "1.34.3"
-_HELMS = {"helm": "4.2.0", "helm3": "3.19.0"}
-TOOLS = (*_HELMS, "promtool", "tsc", "chromium")
+# Each tool's package on conda-forge, and its program.
+_CONDA_TOOLS = {
+    "actionlint": ("actionlint=1.7.12", "actionlint"),
+    "cargo-deny": ("cargo-deny=0.19.0", "cargo-deny"),
+    "helm": ("kubernetes-helm=4.2.0", "helm"),
+    "helm3": ("kubernetes-helm=3.19.0", "helm"),
+    "jq": ("jq=1.8", "jq"),
+    "lychee": ("lychee=0.23.0", "lychee"),
+    "mdbook": ("mdbook=0.5.2", "mdbook"),
+    "tsc": ("typescript=5.9.3", "tsc"),
+}
+_DEBIAN_TOOLS = ("buildah", "chromium")
+TOOLS = (*_CONDA_TOOLS, *_DEBIAN_TOOLS, "promtool")
 
 
 def client() -> Path:
@@ -32,11 +43,10 @@ def python(version: str) -> Path:
 
 
 def tool(name: str) -> Path:
-    if name in _HELMS:
-        return _install(name, f"kubernetes-helm={_HELMS[name]}") / "helm"
-    if name == "tsc":
-        return _install(name, "typescript=5.9.3") / "tsc"
-    if name == "chromium":
+    if name in _CONDA_TOOLS:
+        package, program = _CONDA_TOOLS[name]
+        return _install(name, package) / program
+    if name in _DEBIAN_TOOLS:
         host.install({name: name})
         return Path(shutil.which(name) or name)
     return cache.entry(name, f"{platform.machine()} Debian", _unpack_promtool) / "usr/bin/promtool"
