@@ -42,12 +42,11 @@ impl Cluster {
 
     /// With nothing of Muster's installed.
     pub fn empty(nodes: Nodes) -> Self {
-        let real = [
-            "--real-node",
-            "--spark",
-            "--muster",
-            env!("CARGO_BIN_EXE_muster"),
-        ];
+        let image = std::env::var("MUSTER_IMAGE").map_or_else(
+            |_| format!("--muster={}", env!("CARGO_BIN_EXE_muster")),
+            |archive| format!("--image={archive}"),
+        );
+        let real = ["--real-node", "--spark", &image];
         Self::serve(nodes, if nodes == Nodes::Real { &real } else { &[] })
     }
 

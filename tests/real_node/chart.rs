@@ -1,10 +1,16 @@
 //! The Helm release that serves every test here.
 
+use std::fs;
+use std::net::Ipv6Addr;
+use std::path::PathBuf;
+
 use crate::harness::*;
 use crate::wrappers::{HELD, release};
 use crate::{LAB, spark};
 
 const OWN: &str = "/namespaces/muster-system";
+/// OpenShift gives a pod a user like this, which the image does not know, and the group 0.
+const USER: u32 = 1_000_680_000;
 
 fn upgrade(cluster: &Cluster, values: &[&str]) {
     let command = [
@@ -16,7 +22,12 @@ fn upgrade(cluster: &Cluster, values: &[&str]) {
         "--timeout=2m",
     ];
     let image = "--set=image.repository=lab.local/muster,image.tag=test";
-    helm(Some(cluster), &[&command[..], &[image], values].concat()).unwrap();
+    let user = format!("--set=podSecurityContext.runAsUser={USER},podSecurityContext.runAsGroup=0");
+    helm(
+        Some(cluster),
+        &[&command[..], &[image, &user], values].concat(),
+    )
+    .unwrap();
 }
 
 pub fn install(cluster: &Cluster) {
@@ -54,6 +65,44 @@ fn controllers(t: &Scenario) -> Vec<String> {
         .iter()
         .map(|pod| pod.name().to_owned())
         .collect()
+}
+
+/// The folder in /proc of a container's process. The image has no shell, so it cannot be asked.
+fn process_of(pod: &Value) -> PathBuf {
+    let id = pod.text("status.containerStatuses.0.containerID");
+    let id = id.strip_prefix("containerd://").unwrap();
+    let mut processes = fs::read_dir("/proc")
+        .unwrap()
+        .map(|one| one.unwrap().path());
+    processes
+        .find(|path| fs::read_to_string(path.join("cgroup")).is_ok_and(|text| text.contains(id)))
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs root and changes the machine: run tests/run --real-node"]
+fn the_controller_leads_as_an_arbitrary_user_on_a_read_only_root_and_answers_over_ipv6() {
+    let t = LAB.shared();
+    let path = format!("/api/v1{OWN}/pods/{}", leader(&t, &[]));
+    let controller = t.api().must("GET", &path, &Value::Null);
+
+    let read = |name| fs::read_to_string(process_of(&controller).join(name)).unwrap();
+    let (status, mounts) = (read("status"), read("mounts"));
+    assert!(status.contains(&format!("Uid:\t{USER}\t")), "{status}");
+    assert!(status.contains("Gid:\t0\t"), "{status}");
+    let is_read_only_root = |line: &str| {
+        let fields = Vec::from_iter(line.split(' '));
+        fields[1] == "/" && fields[3].starts_with("ro,")
+    };
+    assert!(mounts.lines().any(is_read_only_root), "{mounts}");
+
+    let address: Ipv6Addr = controller.text("status.podIPs.1.ip").parse().unwrap();
+    let scrape = format!("wget -qO- http://[{address}]:8080/metrics | grep -x 'muster_leader 1'");
+    t.submit(wrapper(
+        "scrape",
+        [job("scrape", 1, script("50m", &scrape))],
+    ))
+    .reaches("Completed");
 }
 
 #[test]

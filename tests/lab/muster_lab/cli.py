@@ -23,10 +23,14 @@ def main() -> None:
         if name == "serve":
             image = f"with this binary as the image {muster_image.TAG}; needs --real-node"
             command.add_argument("--muster", type=Path, metavar="PATH", help=image)
+            loaded = "with the image in this archive, as `image` makes it; needs --real-node"
+            command.add_argument("--image", type=Path, metavar="FILE", help=loaded)
             stored = "with these objects in etcd from the start, one a line as JSON; not with --real-node"
             command.add_argument("--restore", type=Path, metavar="FILE", help=stored)
     summary = "install Spark releases and Java, and print their folders as one line of JSON"
     commands.add_parser("spark", help=summary, description=summary).add_argument("versions", nargs="+")
+    summary = f"build the whole Dockerfile on stand-in base images, as {muster_image.TAG}; needs root"
+    commands.add_parser("image", help=summary, description=summary).add_argument("archive", type=Path)
     summary = "install a program, and print its path"
     commands.add_parser("tool", help=summary, description=summary).add_argument("name", choices=programs.TOOLS)
     summary = "run your Kueue beside a running cluster, until stdin closes"
@@ -38,8 +42,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.command in ("install", "serve") and args.spark and not args.real_node:
         parser.error("--spark needs --real-node")
-    if args.command == "serve" and args.muster and not args.real_node:
-        parser.error("--muster needs --real-node")
+    if args.command == "serve" and (args.muster or args.image) and not args.real_node:
+        parser.error("--muster and --image need --real-node")
     if args.command == "serve" and args.restore and args.real_node:
         parser.error("--restore does not go with --real-node")
 
@@ -47,7 +51,11 @@ def main() -> None:
         serve.install(with_node=args.real_node, with_spark=args.spark)
     elif args.command == "serve":
         muster = controller.binary(args.muster) if args.muster else None
-        serve.serve(with_node=args.real_node, with_spark=args.spark, muster=muster, stored=args.restore)
+        serve.serve(
+            with_node=args.real_node, with_spark=args.spark, muster=muster, image=args.image, stored=args.restore
+        )
+    elif args.command == "image":
+        muster_image.from_source(args.archive)
     elif args.command == "kueue":
         kueue.serve(args.state, args.binary, args.config)
     elif args.command == "tool":

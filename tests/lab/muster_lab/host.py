@@ -18,6 +18,7 @@ from muster_lab.console import LabError, say
 from muster_lab.processes import run
 
 DEBIAN_PACKAGES = {
+    "buildah": "buildah",
     "busybox-static": "/bin/busybox",
     "conntrack": "conntrack",
     "containerd": "containerd",

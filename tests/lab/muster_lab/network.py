@@ -15,6 +15,9 @@ LOOPBACK = "127.0.0.1"
 BRIDGE = "cni0"
 NODE_ADDRESS = "10.88.0.1"
 POD_RANGE = "10.88.0.0/24"
+# Pods have an IPv6 address as well. Services and the API server have none.
+NODE_ADDRESS_V6 = "fd88::1"
+POD_RANGE_V6 = "fd88::/64"
 SERVICE_RANGE = "10.96.0.0/16"
 API_SERVICE_ADDRESS = "10.96.0.1"
 
@@ -44,6 +47,7 @@ def isolated(space: Workspace) -> Network:
         "ip link set lo up",
         f"ip link add {BRIDGE} type bridge",
         f"ip addr add {NODE_ADDRESS}/24 dev {BRIDGE}",
+        f"ip addr add {NODE_ADDRESS_V6}/64 dev {BRIDGE} nodad",
         f"ip link set {BRIDGE} up",
         f"ip route add {SERVICE_RANGE} dev {BRIDGE}",
         "echo 1 >/proc/sys/net/ipv4/ip_forward",

@@ -11,7 +11,7 @@ from muster_lab.api import ApiError
 from muster_lab.console import say
 from muster_lab.control_plane import Cluster
 from muster_lab.credentials import CONTEXT
-from muster_lab.network import BRIDGE, NODE_ADDRESS, POD_RANGE
+from muster_lab.network import BRIDGE, NODE_ADDRESS, NODE_ADDRESS_V6, POD_RANGE, POD_RANGE_V6
 from muster_lab.processes import run
 
 NAME = "lab-node"
@@ -99,7 +99,10 @@ def _write_cni_config(state: Path) -> None:
         "type": "host-local",
         "dataDir": str(state / "ipam"),
         "routes": [{"dst": "0.0.0.0/0", "gw": NODE_ADDRESS}],
-        "ranges": [[{"subnet": POD_RANGE, "gateway": NODE_ADDRESS}]],
+        "ranges": [
+            [{"subnet": POD_RANGE, "gateway": NODE_ADDRESS}],
+            [{"subnet": POD_RANGE_V6, "gateway": NODE_ADDRESS_V6}],
+        ],
     }
     bridge = {"type": "bridge", "bridge": BRIDGE, "hairpinMode": True, "ipam": ipam}
     (state / "cni").mkdir()

@@ -30,7 +30,7 @@ def install(*, with_node: bool, with_spark: bool = False) -> None:
     programs.control_plane()
 
 
-def serve(*, with_node: bool, with_spark: bool = False, muster: Path | None = None, stored: Path | None = None) -> None:
+def serve(*, with_node: bool, with_spark: bool, muster: Path | None, image: Path | None, stored: Path | None) -> None:
     if with_node:
         host.require_root()  # before a closed stdin can end the command without a word
     with contextlib.suppress(Stopped):
@@ -47,7 +47,8 @@ def serve(*, with_node: bool, with_spark: bool = False, muster: Path | None = No
             simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)
             if with_node:
                 archives = images.spark_archives() if with_spark else []
-                real_node.start(cluster, [*archives, muster_image.archive(muster, space.state)] if muster else archives)
+                archives += [muster_image.archive(muster, space.state)] if muster else []
+                real_node.start(cluster, [*archives, image] if image else archives)
             paths = {"kubeconfig": cluster.kubeconfig, "kubectl": cluster.kubectl, "state": space.state}
             print(json.dumps(paths, default=str), flush=True)
             while True:

@@ -1,4 +1,4 @@
-"""What a pod does on a simulated node, as a list of statuses. No I/O; docs/development/local-cluster.md has the rules."""
+"""What a pod does on a simulated node, as a list of statuses. docs/development/local-cluster.md has the rules."""
 
 from __future__ import annotations
 
