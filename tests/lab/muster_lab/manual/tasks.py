@@ -70,9 +70,9 @@ def _follow_side_by_side(groups: list[list[Path]], flags: list[object]) -> None:
                 log = logs.enter_context(tempfile.TemporaryFile("w+"))
                 running[spawn(module("manual.tasks", *flags, *waiting.pop(0)), stdout=log, stderr=log)] = log
             for process in [process for process in running if process.poll() is not None]:
-                log = running.pop(process)
-                log.seek(0)
-                print(log.read(), end="", flush=True)
+                report = running.pop(process)
+                report.seek(0)
+                print(report.read(), end="", flush=True)
                 failed += process.returncode != 0
             time.sleep(0.2)
     if failed:
