@@ -482,7 +482,7 @@ spec:
                 description: Muster's own record, with the state of each item.
                 properties:
                   additionalQueues:
-                    description: The full names of the further queues that it is charged to.
+                    description: The full names of the further queues that the wrapper is charged to.
                     items:
                       type: string
                     type: array
@@ -491,32 +491,34 @@ spec:
                     format: date-time
                     type: string
                   attempt:
-                    description: How many times it has been admitted.
+                    description: How many times the wrapper has been admitted.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   attemptsBeforeEdit:
-                    description: "For kinds that run again when they are edited: how many attempts had been made at the last edit."
+                    description: >-
+                      How many attempts had been made when the object was last edited. It is set only
+                      for kinds that run again when they are edited.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   backend:
-                    description: The other system that decides when it starts, if there is one.
+                    description: The other quota system that decides when the wrapper starts, if there is one.
                     properties:
                       integrated:
                         description: >-
-                          True if the system queues the wrapper by itself, so that Muster makes nothing
-                          for it.
+                          True if the system queues the wrapper by itself, so that Muster creates no
+                          object for the system.
                         type: boolean
                       name:
                         description: |-
-                          The system that decides.
-                          - Kueue: A Workload is made for each wrapper, which starts once that is admitted.
-                          - Volcano: A PodGroup is made, and the wrapper starts once that has left Pending.
-                          - YuniKorn: Pods carry YuniKorn's application, queue and task groups.
-                          - Coscheduling: A PodGroup is made for the Coscheduling plugin of scheduler-plugins.
+                          The quota system that decides when the wrapper starts.
+                          - Kueue: Muster creates a Workload for each wrapper, and starts the wrapper once Kueue has admitted the Workload.
+                          - Volcano: Muster creates a PodGroup, and starts the wrapper once the PodGroup has left the phase Pending.
+                          - YuniKorn: Muster marks the pods with YuniKorn's application, queue and task groups.
+                          - Coscheduling: Muster creates a PodGroup for the Coscheduling plugin of scheduler-plugins.
                         enum:
                         - Kueue
                         - Volcano
@@ -524,50 +526,48 @@ spec:
                         - Coscheduling
                         type: string
                       objectName:
-                        description: The name of the Workload or PodGroup that Muster makes.
+                        description: The name of the Workload or PodGroup that Muster creates for the wrapper.
                         type: string
                       queue:
-                        description: Its queue.
+                        description: The wrapper's queue in that system.
                         type: string
                       schedulerName:
-                        description: The schedulerName that pods are given.
+                        description: The `schedulerName` that Muster gives to the pods.
                         type: string
                     required:
                     - name
                     type: object
                   belowMinAvailableSince:
-                    description: Since when fewer pods than minAvailable have been up.
+                    description: Since when the wrapper has had fewer pods up than `minAvailable`.
                     format: date-time
                     type: string
                   conditions:
-                    description: >-
-                      Admitted, Running, Completed, Failed and Finished, for `kubectl wait
-                      --for=condition=`.
+                    description: "The conditions that `kubectl wait --for=condition=` can wait for: Admitted, Running, Completed, Failed and Finished. Finished is true once the wrapper is Completed or Failed."
                     items:
                       properties:
                         lastTransitionTime:
-                          description: When its status last changed.
+                          description: When the condition's status last changed.
                           format: date-time
                           type: string
                         message:
-                          description: Why, in a sentence.
+                          description: The cause of the condition's status, as a sentence for people to read.
                           type: string
                         observedGeneration:
-                          description: The generation of the spec that it was worked out for.
+                          description: The `metadata.generation` of the object for which Muster computed the condition.
                           format: int64
                           type: integer
                         reason:
-                          description: Why, in one word.
+                          description: The cause of the condition's status, as one word for programs to read.
                           type: string
                         status:
-                          description: Whether it holds.
+                          description: Whether the condition holds.
                           enum:
                           - "True"
                           - "False"
                           - Unknown
                           type: string
                         type:
-                          description: What the condition is about.
+                          description: The name of the condition.
                           type: string
                       required:
                       - type
@@ -577,22 +577,25 @@ spec:
                       type: object
                     type: array
                   estimatedStart:
-                    description: "While it waits: when it starts if nothing new is submitted and those before it run until their timeouts. Absent where run timeouts do not make the room."
+                    description: >-
+                      When a waiting wrapper will start if nothing new is submitted and the wrappers
+                      ahead of it run until their run timeouts. The field is absent if run timeouts
+                      alone do not free enough capacity.
                     format: date-time
                     type: string
                   excused:
                     description: >-
-                      The time for which the controller's absence held this attempt up. The run and
-                      total timeouts do not count it.
+                      The time for which this attempt was held up because the controller was not
+                      running. The run timeout and the total timeout do not count this time.
                     properties:
                       time:
-                        description: How long in all.
+                        description: How long the attempt was held up in total.
                         minLength: 2
                         pattern: >-
                           ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                         type: string
                       until:
-                        description: When the last such absence ended.
+                        description: When the last such absence of the controller ended.
                         format: date-time
                         type: string
                     required:
@@ -604,28 +607,28 @@ spec:
                     format: date-time
                     type: string
                   history:
-                    description: How the last five attempts before this one ended, oldest first.
+                    description: How the last five attempts before the current one ended, oldest first.
                     items:
                       properties:
                         admittedAt:
-                          description: When it was admitted.
+                          description: When the attempt was admitted.
                           format: date-time
                           type: string
                         attempt:
-                          description: The attempt's number, from 1.
+                          description: The attempt's number, counted from 1.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         endedAt:
-                          description: When it ended.
+                          description: When the attempt ended.
                           format: date-time
                           type: string
                         message:
-                          description: Why it ended, in a sentence.
+                          description: Why the attempt ended, as a sentence.
                           type: string
                         reason:
-                          description: Why it ended, in one word.
+                          description: Why the attempt ended, as one word for programs to read.
                           type: string
                       required:
                       - attempt
@@ -636,41 +639,45 @@ spec:
                       type: object
                     type: array
                   items:
-                    description: Where each item stands, in the order of the spec.
+                    description: The status of each item, in the order of the spec.
                     items:
                       properties:
                         apiVersion:
-                          description: The API group and version of its object.
+                          description: The API group and version of the item's object.
                           type: string
                         dueAt:
-                          description: When it became due to be created. Its start timeout counts from here.
+                          description: When the item became due to be created. Its start timeout counts from this time.
                           format: date-time
                           type: string
                         failingSince:
-                          description: Since when its object has read as failed, while its pods had yet to show why.
+                          description: >-
+                            Since when the item's object has reported a failure whose cause its pods do not
+                            show yet. Muster waits briefly for the pods, to learn that cause.
                           format: date-time
                           type: string
                         finishedAt:
-                          description: When it completed or failed.
+                          description: When the item completed or failed.
                           format: date-time
                           type: string
                         idleSince:
-                          description: "With idleTimeout: since when it has had no live pod."
+                          description: >-
+                            Since when the item has had no live pod. It is set only for an item that has an
+                            `idleTimeout`.
                           format: date-time
                           type: string
                         kind:
-                          description: The kind of its object.
+                          description: The kind of the item's object.
                           type: string
                         lastFailures:
-                          description: The last five of its pods that failed in this attempt, oldest first.
+                          description: The last five of the item's pods that failed in this attempt, oldest first.
                           items:
                             properties:
                               at:
-                                description: When it failed.
+                                description: When the pod failed.
                                 format: date-time
                                 type: string
                               exitCode:
-                                description: The exit code of the container that failed, if one ran.
+                                description: The exit code of the container that failed, if a container ran.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: -2147483648
@@ -679,7 +686,7 @@ spec:
                                 description: The pod's name.
                                 type: string
                               reason:
-                                description: The cluster's word for it, such as OOMKilled.
+                                description: The reason that the cluster gave, such as OOMKilled.
                                 type: string
                             required:
                             - at
@@ -687,19 +694,21 @@ spec:
                             type: object
                           type: array
                         lostPod:
-                          description: A pod that it lost to the cluster and has not yet replaced.
+                          description: >-
+                            A pod that the item has lost through an eviction or a node's failure, and has
+                            not replaced yet.
                           properties:
                             at:
                               description: When the pod was lost.
                               format: date-time
                               type: string
                             message:
-                              description: Which pod, and what the cluster said.
+                              description: Names the pod, and quotes what the cluster said about it.
                               type: string
                             reason:
                               description: >-
-                                Disrupted for an eviction, a preemption or a lost node; NodeFailure if its node
-                                refused or dropped it.
+                                The reason is Disrupted for an eviction, a preemption or a lost node. It is
+                                NodeFailure if the pod's node refused or dropped the pod.
                               type: string
                           required:
                           - at
@@ -707,55 +716,61 @@ spec:
                           - message
                           type: object
                         message:
-                          description: Why, in a sentence, with the words of a pod that is in trouble.
+                          description: >-
+                            Why the item is in this state, as a sentence. If one of its pods is in trouble,
+                            the message quotes what the cluster says about that pod.
                           type: string
                         name:
                           description: The item's name.
                           type: string
                         objectName:
-                          description: The name of its object.
+                          description: The name of the item's object.
                           type: string
                         pods:
-                          description: Its pods of this attempt, by phase.
+                          description: The number of the item's pods in this attempt, by phase.
                           properties:
                             failed:
-                              description: Pods that have failed, also those that are gone by now.
+                              description: The number of pods that have failed, including those that no longer exist.
                               format: int32
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             pending:
-                              description: Pods that have not started, gated ones included.
+                              description: >-
+                                The number of pods that have not started, including those that wait at the
+                                scheduling gate.
                               format: int32
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             running:
-                              description: Pods that are running.
+                              description: The number of pods that are running.
                               format: int32
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             succeeded:
-                              description: Pods that have succeeded.
+                              description: The number of pods that have succeeded.
                               format: int32
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                           type: object
                         readyAt:
-                          description: When it first met its readiness, if it has that field.
+                          description: >-
+                            When the item first had as many ready pods as its `readiness` requires. It is
+                            set only for an item that has that field.
                           format: date-time
                           type: string
                         reason:
-                          description: Why, in one word.
+                          description: Why the item is in this state, as one word for programs to read.
                           type: string
                         role:
                           description: |-
-                            What it means for the wrapper's end.
-                            - Task: It must complete.
-                            - Support: It never holds completion, and its running pods are removed at the end.
-                            - Hold: It holds completion while it has live pods.
+                            What the item means for the wrapper's completion.
+                            - Task: The item must complete for the wrapper to complete.
+                            - Support: The wrapper completes without waiting for the item. Muster removes the item's running pods at the end.
+                            - Hold: The wrapper does not complete while the item has live pods.
                           enum:
                           - Task
                           - Support
@@ -763,23 +778,23 @@ spec:
                           type: string
                         shortSince:
                           description: >-
-                            Since when it has had fewer running pods than it needs, and a pod that waits to
-                            start.
+                            Since when the item has had fewer running pods than it needs, while one of its
+                            pods waits to start.
                           format: date-time
                           type: string
                         startedAt:
-                          description: When its pods had come up.
+                          description: When the item's pods had come up.
                           format: date-time
                           type: string
                         state:
                           description: |-
-                            Where it stands.
-                            - Pending: Not created yet.
-                            - Starting: Created, and its pods are coming up.
-                            - Running: Created, and its pods, if it has any, have come up.
-                            - Complete: A rule of completeWhen has held.
-                            - Failed: It has failed.
-                            - Missing: Someone else deleted it.
+                            The item's state.
+                            - Pending: Muster has not created the item yet.
+                            - Starting: The item has been created, and its pods are coming up.
+                            - Running: The item has been created, and its pods, if it has any, have come up.
+                            - Complete: The item is complete, as when a rule of `completeWhen` has held.
+                            - Failed: The item has failed.
+                            - Missing: Someone else has deleted the item's object.
                             - Stopped: The attempt ended before the item did.
                           enum:
                           - Pending
@@ -791,16 +806,18 @@ spec:
                           - Stopped
                           type: string
                         taskGroups:
-                          description: What is booked for its pods.
+                          description: What Muster has booked for each of the item's task groups.
                           items:
                             properties:
                               assignment:
                                 description: >-
-                                  Where its pods were planned at admission. It is kept while the wrapper is
-                                  Starting.
+                                  The nodes that Muster planned for the group's pods at admission. The field is
+                                  kept while the wrapper is Starting.
                                 properties:
                                   domain:
-                                    description: The value of its topology's label.
+                                    description: >-
+                                      The value of the group's topology label on the planned nodes, if the group has
+                                      a `topology`.
                                     type: string
                                   nodes:
                                     additionalProperties:
@@ -808,17 +825,19 @@ spec:
                                       maximum: 2147483647
                                       minimum: 0
                                       type: integer
-                                    description: The number of pods for each node.
+                                    description: The number of pods that are planned for each node, by the node's name.
                                     type: object
                                 type: object
                               booked:
-                                description: "The number that are booked, once that is less: the item was scaled down, or has few pods left to run."
+                                description: >-
+                                  The number of pods that are booked now. It is set only once that is fewer than
+                                  `minMember`, because the item was scaled down or has few pods left to run.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: 0
                                 type: integer
                               minMember:
-                                description: The number of pods that are booked at admission.
+                                description: The number of pods that Muster books at admission.
                                 format: int32
                                 maximum: 2147483647
                                 minimum: 0
@@ -838,7 +857,9 @@ spec:
                                     - false
                                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                                   x-kubernetes-preserve-unknown-fields: true
-                                description: What its pods really asked for, if that was more. The next attempt books this.
+                                description: >-
+                                  The resources that the group's pods really asked for, if that was more than
+                                  `request`. The next attempt books this amount.
                                 type: object
                               request:
                                 additionalProperties:
@@ -852,7 +873,7 @@ spec:
                                     - false
                                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                                   x-kubernetes-preserve-unknown-fields: true
-                                description: What is booked for each pod.
+                                description: The resources that Muster books for each pod.
                                 type: object
                             required:
                             - name
@@ -864,8 +885,8 @@ spec:
                           type: string
                         warnings:
                           description: >-
-                            What the API server warned of when the object was created, such as unknown
-                            fields.
+                            Warnings about the item, such as those that the API server gave for unknown
+                            fields when Muster created the object.
                           items:
                             type: string
                           type: array
@@ -877,47 +898,53 @@ spec:
                     type: array
                   keepsRoom:
                     description: >-
-                      True while it restarts after a crash or an edit, and keeps its booking for the
-                      next attempt.
+                      True while the wrapper restarts after a crash or an edit and keeps its booking
+                      for the next attempt.
                     type: boolean
                   lastShrink:
-                    description: Who last took one of this attempt's pods beyond minMember.
+                    description: >-
+                      Says for whom Muster last took away one of this attempt's pods beyond
+                      `minMember`.
                     type: string
                   lostToPreemption:
                     description: >-
-                      The run time of all attempts that were preempted. The next is protected from
-                      reclaim for as long.
+                      The total run time of the attempts that were preempted. The next attempt is
+                      protected from reclaim for this long, up to the queue's `maxProtection`.
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   message:
-                    description: "Why, in a sentence. For a waiting wrapper: what is short, by how much, and where."
+                    description: >-
+                      Why the wrapper is in this state, as a sentence. For a waiting wrapper it says
+                      which resource is short, by how much, and where.
                     type: string
                   observedGeneration:
-                    description: The generation of the spec that this status was worked out for.
+                    description: The `metadata.generation` of the object for which Muster computed this status.
                     format: int64
                     type: integer
                   placeInLine:
-                    description: "While it waits: its place in its queue, from 1. Beyond 10 it is rounded up to one digit."
+                    description: >-
+                      The place of a waiting wrapper in its queue, counted from 1. A place beyond 10
+                      is rounded up to one significant digit, so 23 is shown as 30.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   queue:
-                    description: The full name of the queue that it waits in or is charged to.
+                    description: The full name of the queue that the wrapper waits in or is charged to.
                     type: string
                   queuedAt:
                     description: >-
-                      When the wait that prioritySlope counts began, if that is not the wrapper's
-                      creation.
+                      When the wait that `prioritySlope` counts began, such as when the wrapper was
+                      resumed. The field is absent if the wait began at the wrapper's creation.
                     format: date-time
                     type: string
                   reason:
-                    description: Why, in one word.
+                    description: Why the wrapper is in this state, as one word for programs to read.
                     type: string
                   reclaimed:
-                    description: Why the pods that ran on after its end were stopped.
+                    description: Why Muster stopped the pods that had kept running after the wrapper's end.
                     type: string
                   request:
                     additionalProperties:
@@ -931,20 +958,24 @@ spec:
                         - false
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: "What the gang books when it is admitted: for each resource, the most that its items can use at once."
+                    description: >-
+                      What the gang books when it is admitted. For each resource, this is the most
+                      that the items can use at the same time.
                     type: object
                   reservedAt:
-                    description: "While it waits: since when room has been reserved for it."
+                    description: Since when Muster has reserved capacity for the waiting wrapper.
                     format: date-time
                     type: string
                   retries:
-                    description: How many retries it has used of restart.limit.
+                    description: How many retries the wrapper has used of `restart.limit`.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   retriesByRule:
-                    description: How many retries each of restart.rules has used.
+                    description: >-
+                      How many retries each entry of `restart.rules` has used, in the order of the
+                      rules.
                     items:
                       format: int32
                       maximum: 2147483647
@@ -952,30 +983,34 @@ spec:
                       type: integer
                     type: array
                   retriesExhausted:
-                    description: True if it is Failed only because restart.limit allows no further retry.
+                    description: >-
+                      True if the wrapper is Failed only because `restart.limit` allows no further
+                      retry.
                     type: boolean
                   retryAt:
                     description: When the pause before the next attempt ends.
                     format: date-time
                     type: string
                   since:
-                    description: When it entered this state.
+                    description: When the wrapper entered this state.
                     format: date-time
                     type: string
                   specHash:
-                    description: "For kinds whose items can be edited: a hash of those that the latest attempt was admitted with."
+                    description: >-
+                      A hash of the items with which the latest attempt was admitted. It is set only
+                      for kinds whose items can be edited.
                     type: string
                   state:
                     description: |-
-                      Where the wrapper stands.
-                      - Pending: Waiting in its queue. Nothing exists yet.
-                      - Starting: Admitted. Its objects are being created and its pods are coming up.
-                      - Running: Its pods have come up. Some may have been lost since, and later items may be starting.
-                      - RunningHoldCompletion: Some Task items are complete, but the wrapper is not.
-                      - Suspended: Out of the line because spec.suspend is true.
-                      - Requeuing: Removing the last attempt, or pausing before the next.
-                      - Completed: Every Task item is complete or, if it has none, its Hold items' pods have succeeded. Final.
-                      - Failed: It has failed and will not be tried again. Final.
+                      The wrapper's state.
+                      - Pending: The wrapper waits in its queue. None of its objects exist yet.
+                      - Starting: The wrapper is admitted. Muster is creating its objects, and its pods are coming up.
+                      - Running: The wrapper's pods have come up. Some may have been lost since, and later items may still be starting.
+                      - RunningHoldCompletion: Some Task items are complete, but the wrapper is not complete yet.
+                      - Suspended: The wrapper neither waits nor runs, because `spec.suspend` or the annotation `muster.dev/suspend` is true.
+                      - Requeuing: Muster is removing the objects of the last attempt, or is pausing before the next attempt.
+                      - Completed: Every Task item is complete. If there is no Task item, the pods of the Hold items have succeeded. This state is final.
+                      - Failed: The wrapper has failed, and Muster will not try it again. This state is final.
                     enum:
                     - Pending
                     - Starting
@@ -987,12 +1022,14 @@ spec:
                     - Failed
                     type: string
                   tasks:
-                    description: Complete Task items out of all, such as 1/2.
+                    description: >-
+                      The number of complete Task items and the number of all Task items, such as
+                      `1/2`.
                     type: string
                   warnings:
                     description: >-
-                      Fields that are ignored, and other things about the spec that its author should
-                      know.
+                      Names the fields that Muster ignores, and anything else about the spec that its
+                      author should know.
                     items:
                       type: string
                     type: array

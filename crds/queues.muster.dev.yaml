@@ -39,26 +39,26 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "A line in which wrappers wait, with limits on what they may use together. Its name is its path: the parent of root.research.vision is root.research. Limits hold along the whole path, and a missing ancestor has none."
+        description: "A Queue is a line in which wrappers wait, with limits on what they may use together. Its name is its path in a tree: the parent of `root.research.vision` is `root.research`. A wrapper must fit the limits of every queue on the path. An ancestor that is not defined has no limits."
         properties:
           spec:
-            description: The queue's limits, and what it gives to its wrappers.
+            description: >-
+              The spec sets the queue's limits, and the settings that the queue gives to its
+              wrappers.
             properties:
               acceptsWork:
-                description: "Lets it take wrappers although it has queues below it. Those can reclaim from such work. Default: false."
+                description: "If true, the queue admits wrappers although it has queues below it. Those queues can reclaim capacity from such wrappers. Default: false."
                 type: boolean
               backend:
-                description: >-
-                  Another system that decides when wrappers here and below start, and where their
-                  pods go. The limits of this queue still hold. The nearest queue's applies.
+                description: "Hands the decision when wrappers start, and where their pods run, to another quota system. That system takes the place of Muster's check that the pods fit the nodes. The limits of this queue still apply. Default: the back end of the nearest ancestor that has one, or else none."
                 properties:
                   name:
                     description: |-
-                      The system that decides.
-                      - Kueue: A Workload is made for each wrapper, which starts once that is admitted.
-                      - Volcano: A PodGroup is made, and the wrapper starts once that has left Pending.
-                      - YuniKorn: Pods carry YuniKorn's application, queue and task groups.
-                      - Coscheduling: A PodGroup is made for the Coscheduling plugin of scheduler-plugins.
+                      The quota system that decides when a wrapper starts.
+                      - Kueue: Muster creates a Workload for each wrapper, and starts the wrapper once Kueue has admitted the Workload.
+                      - Volcano: Muster creates a PodGroup, and starts the wrapper once the PodGroup has left the phase Pending.
+                      - YuniKorn: Muster marks the pods with YuniKorn's application, queue and task groups.
+                      - Coscheduling: Muster creates a PodGroup for the Coscheduling plugin of scheduler-plugins.
                     enum:
                     - Kueue
                     - Volcano
@@ -66,12 +66,12 @@ spec:
                     - Coscheduling
                     type: string
                   queue:
-                    description: "Its queue; for Kueue, a LocalQueue. Default: the one that a manifest names, or else `default`, or for YuniKorn the name of Muster's queue. Coscheduling has no queues."
+                    description: "The queue to use in that system. For Kueue this is a LocalQueue, and Coscheduling has no queues. Default: the queue that the wrapper's manifest names, or else `default`. For YuniKorn, the name of Muster's queue takes the place of `default`."
                     maxLength: 253
                     minLength: 1
                     type: string
                   schedulerName:
-                    description: "The pods' schedulerName. Default: volcano, yunikorn, scheduler-plugins-scheduler, or for Kueue the pod's own."
+                    description: "The `schedulerName` that Muster gives to the pods. Default: `volcano` for Volcano, `yunikorn` for YuniKorn, `scheduler-plugins-scheduler` for Coscheduling, and the pod's own for Kueue."
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -80,8 +80,9 @@ spec:
                 type: object
               elasticPools:
                 description: >-
-                  Node pools that an autoscaler grows. A pod that could run on such a node needs
-                  no existing one. Inherited.
+                  Node pools that an autoscaler can grow. Muster admits a pod that could run on a
+                  node of such a pool even if no existing node has capacity for it. The queues
+                  below this one inherit the pools.
                 items:
                   properties:
                     largestNode:
@@ -97,14 +98,14 @@ spec:
                         pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                         x-kubernetes-preserve-unknown-fields: true
                       description: >-
-                        What the pool's largest node offers to pods. Once this is given, the pool has
-                        only the extended resources, such as GPUs, that it names; other resources that it
-                        does not name are not limited.
+                        The resources that the pool's largest node offers to pods. If you set this
+                        field, the pool has only those extended resources, such as GPUs, that you name here.
+                        Other resources that you leave out are not limited.
                       type: object
                     nodeLabels:
                       additionalProperties:
                         type: string
-                      description: The labels of the pool's nodes. kubernetes.io/os is linux unless it is given.
+                      description: "The labels of the pool's nodes. Muster assumes `kubernetes.io/os: linux` unless you give that label."
                       type: object
                     taints:
                       description: The taints of the pool's nodes.
@@ -142,7 +143,7 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: "What this queue and those below it can always have. It is lent while idle, and reclaimed when it is needed. Its children's guarantees are scaled down to fit into it. Default: the sum of its children's."
+                description: "The resources that this queue and the queues below it can always have. Other queues may borrow them while they are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up to more, Muster scales them down to fit. Default: the sum of the children's guarantees."
                 type: object
               max:
                 additionalProperties:
@@ -157,33 +158,34 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: >-
-                  The most that this queue and those below it may use together, by resource name;
-                  `pods` counts pods. A resource that is not named is not limited.
+                  The most that this queue and the queues below it may use together. Any resource
+                  name is allowed, and `pods` counts pods. A resource that is not named here is
+                  not limited.
                 type: object
               maxPriority:
-                description: Caps the priority of wrappers here and below, slope included.
+                description: "The highest priority that counts for a wrapper in this queue or below it, including what the wrapper has gained through `prioritySlope`. The lowest value on the queue's path applies. Default: no limit."
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
               maxRunning:
-                description: The most wrappers that may be admitted at once, here and below.
+                description: "The largest number of wrappers that may be admitted at the same time in this queue and the queues below it. Default: no limit."
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               namespaceSelector:
-                description: "The namespaces that may use this queue and those below it. Default: all."
+                description: "Selects the namespaces that may use this queue and the queues below it. Default: all namespaces."
                 properties:
                   matchExpressions:
-                    description: Tests that must all pass.
+                    description: Tests of labels that must all pass.
                     items:
                       properties:
                         key:
-                          description: The label to test.
+                          description: The name of the label to test.
                           type: string
                         operator:
-                          description: How to test it.
+                          description: How to test the label.
                           enum:
                           - In
                           - NotIn
@@ -205,13 +207,15 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that must all be present with these values.
+                    description: Labels that must all be present, each with the given value.
                     type: object
                 type: object
               nodeSelector:
                 additionalProperties:
                   type: string
-                description: Added to the node selector of every pod here and below.
+                description: >-
+                  Labels that Muster adds to the node selector of every pod in this queue and the
+                  queues below it. If an ancestor sets the same label, the ancestor's value wins.
                 type: object
               podOverhead:
                 additionalProperties:
@@ -226,17 +230,19 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: >-
-                  Booked on top of each pod's request, for sidecars that are injected later. The
-                  nearest queue's amount applies.
+                  Resources that Muster books on top of each pod's request, for sidecars that are
+                  injected later. For each resource, the amount of the nearest queue on the path
+                  applies.
                 type: object
               policy:
-                description: "What happens once a gang cannot start. The nearest queue's applies. Default: Backfill."
+                description: "The policy decides what happens when a gang of this queue cannot start. Default: the policy of the nearest ancestor that has one, or else Backfill."
                 properties:
                   name:
                     description: >-
-                      Backfill reserves room for the first gang that cannot start, and lets others
-                      pass if they cannot delay it. Strict reserves, and lets none of the queue pass.
-                      BestEffort reserves nothing.
+                      The policy. Backfill reserves capacity for the first gang that cannot start,
+                      and lets later gangs pass it if they cannot delay it. Strict also reserves
+                      capacity, but lets no gang of the same queue pass. BestEffort reserves nothing, and lets
+                      every gang pass that fits.
                     enum:
                     - Backfill
                     - BestEffort
@@ -245,39 +251,44 @@ spec:
                   parameters:
                     additionalProperties:
                       type: string
-                    description: "The policy's own settings. Backfill and Strict have patience (default 1h): how long a reservation gives way to queues that have less of their share."
+                    description: >-
+                      The settings of the policy. Backfill and Strict have one setting, `patience`,
+                      which is `1h` by default. It says how long a reservation gives way to queues that
+                      have less of their fair share.
                     type: object
                 required:
                 - name
                 type: object
               preemption:
-                description: What a waiting gang may evict, and how work of this queue is evicted.
+                description: >-
+                  These settings decide what a waiting gang of this queue may evict, and how this
+                  queue's own work is evicted.
                 properties:
                   lowerPriority:
-                    description: "Whether a wrapper may evict those of lower priority in its own queue. The nearest queue's value applies. Default: false."
+                    description: "Whether a wrapper may evict wrappers of lower priority in its own queue. The value of the nearest queue on the path applies. Default: false."
                     type: boolean
                   maxGracePeriod:
-                    description: "The longest grace period that a pod here or below gets when its room is taken. The least on the path applies. Default: 10m."
+                    description: "The longest grace period that a pod in this queue or below it gets when it is preempted. The smallest value on the queue's path applies. Default: `10m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   maxProtection:
-                    description: "After it starts again, a gang is safe from reclaim for as long as it has lost to preemptions, up to this. 0s is off. The least on the path applies. Default: 6h."
+                    description: "When a preempted gang starts again, it is safe from reclaim for as long as the run time that it has lost to preemptions, but no longer than this. The value `0s` switches the protection off. The smallest value on the queue's path applies. Default: `6h`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   reclaim:
-                    description: "Whether the queue may take its guarantee back from borrowers. The nearest queue's value applies. Default: true."
+                    description: "Whether the queue may evict the work of borrowers to get its guarantee back. The value of the nearest queue on the path applies. Default: true."
                     type: boolean
                 type: object
               state:
                 description: |-
-                  Whether this queue and those below it admit wrappers. Default: Open.
-                  - Open: Admits wrappers that fit.
-                  - Held: Admits nothing. What runs goes on.
-                  - Draining: Admits nothing, and puts what runs back in line.
+                  Whether this queue and the queues below it admit wrappers. Default: Open.
+                  - Open: The queue admits wrappers that fit.
+                  - Held: The queue admits nothing. Wrappers that are running go on.
+                  - Draining: The queue admits nothing, and Muster puts its running wrappers back in line.
                 enum:
                 - Open
                 - Held
@@ -285,58 +296,58 @@ spec:
                 type: string
               timeouts:
                 description: >-
-                  Defaults for the timeouts of wrappers here and below. The nearest queue's value
-                  applies.
+                  Defaults for the timeouts of wrappers in this queue and the queues below it.
+                  For each timeout, the value of the nearest queue on the path applies.
                 properties:
                   creation:
-                    description: "The longest time from when an item is due until all of its pods exist. Missing it counts as missing start. Default: none."
+                    description: "The longest time from when an item is due to be created until all of its pods exist. Missing this timeout ends the attempt with the reason StartTimeout. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   failure:
-                    description: "How long an item may have a failed pod that is not replaced, or one with a final exit code. Then the item has failed. Default: none, so only the item's own rules fail it."
+                    description: "How long an item may have a failed pod that has not been replaced, or a pod with an exit code that allows no retry. After that time the item has failed. Default: no limit, so that only the item's own rules fail it."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   pending:
-                    description: "The longest wait in the queue, for each attempt. Then the wrapper is Failed. Default: none."
+                    description: "The longest time that the wrapper may wait in its queue, counted anew for each attempt. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   run:
-                    description: "The longest time from admission to the end of an attempt. Then the wrapper is Failed. Default: none."
+                    description: "The longest time from the admission of an attempt to its end. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   start:
-                    description: "The longest time from when an item is due until its pods are up. Missing it is an infrastructure failure. Default: 10m."
+                    description: "The longest time from when an item is due to be created until its pods are up. Missing this timeout is an infrastructure failure. It also limits how long a running gang may wait for the replacement of a pod that it has lost. Default: `10m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   teardown:
-                    description: "How long a stopping pod may outlast its own grace period before it is deleted by force. Default: 5m."
+                    description: "How long a stopping pod may outlast its own grace period, as happens on a dead node, before Muster deletes the pod by force. Default: `5m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   total:
-                    description: "The longest time from the first admission to the end, over all attempts. Then the wrapper is Failed. Default: none."
+                    description: "The longest time from the wrapper's first admission to its end, over all attempts. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                 type: object
               tolerations:
-                description: Added to every pod here and below.
+                description: Tolerations that Muster adds to every pod in this queue and the queues below it.
                 items:
                   properties:
                     effect:
-                      description: The effect to tolerate. Empty is every effect.
+                      description: The effect of the taints to tolerate. An empty effect matches every effect.
                       enum:
                       - ""
                       - NoSchedule
@@ -344,40 +355,44 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: The key of the taints to tolerate. Empty, with Exists, is every key.
+                      description: >-
+                        The key of the taints to tolerate. An empty key with the operator Exists
+                        matches every key.
                       type: string
                     operator:
-                      description: Equal (the default) compares the value; Exists takes any.
+                      description: "Equal tolerates a taint that has the given `value`. Exists tolerates a taint with any value. Default: Equal."
                       enum:
                       - ""
                       - Equal
                       - Exists
                       type: string
                     tolerationSeconds:
-                      description: "For NoExecute: how long a pod may stay after the taint appears."
+                      description: >-
+                        For the effect NoExecute, how many seconds a pod may stay on its node after the
+                        taint appears.
                       format: int64
                       type: integer
                     value:
-                      description: The value for Equal.
+                      description: The value that the taint must have if the operator is Equal.
                       type: string
                   type: object
                 type: array
               usageHalfLife:
-                description: >-
-                  Makes the fair shares of the queues below this one count recent usage too,
-                  fading by this half-life. 0s is off.
+                description: "Makes the fair shares of the queues below this one count recent usage as well as present usage. Past usage fades with this half-life. The value `0s` switches this off. Default: the value of the nearest ancestor that has one, or else off."
                 minLength: 2
                 pattern: >-
                   ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                 type: string
               weight:
-                description: "Its part of the room beyond guarantees, against its siblings' weights. 0 gets only what is left. Default: 1."
+                description: "The queue's share of the capacity beyond guarantees, relative to the weights of its siblings. A queue with the weight 0 gets only what its siblings leave. Default: 1."
                 format: double
                 minimum: 0
                 type: number
             type: object
           status:
-            description: What the queue and those below it hold. Only Muster writes it.
+            description: >-
+              The status says what the queue and the queues below it use. Only Muster writes
+              it, and it can be a few seconds behind.
             properties:
               borrowed:
                 additionalProperties:
@@ -392,38 +407,40 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: >-
-                  What it uses beyond its guarantee, of the resources that it or a sibling is
-                  guaranteed.
+                  What the queue uses beyond the part of its guarantee that covers its work. A
+                  resource counts only if the queue or one of its siblings has a guarantee for it.
                 type: object
               conditions:
                 description: >-
-                  Ready (it admits wrappers), WithinMax and Consistent, for `kubectl wait
-                  --for=condition=`.
+                  The conditions that `kubectl wait --for=condition=` can wait for. Ready is true
+                  if the queue admits wrappers. WithinMax is true if the usage is not above `max`.
+                  Consistent is true if the queue's settings contradict neither each other nor
+                  those of an ancestor.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When its status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: Why, in a sentence.
+                      description: The cause of the condition's status, as a sentence for people to read.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it was worked out for.
+                      description: The `metadata.generation` of the object for which Muster computed the condition.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The cause of the condition's status, as one word for programs to read.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The name of the condition.
                       type: string
                   required:
                   - type
@@ -444,7 +461,9 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: By how much usage is above max, as after max was lowered.
+                description: >-
+                  By how much the usage is above `max`, as it can be after `max` was lowered.
+                  Muster evicts nothing for that reason, and admits nothing more.
                 type: object
               fairShare:
                 additionalProperties:
@@ -458,23 +477,27 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: "While it has work: what it would have if it and every sibling with work wanted all there is."
+                description: >-
+                  What the queue would get if it and every sibling that has work asked for
+                  everything. It is set only while the queue has work.
                 type: object
               observedGeneration:
-                description: The generation of the spec that this status was worked out for.
+                description: The `metadata.generation` of the queue for which Muster computed this status.
                 format: int64
                 type: integer
               pending:
-                description: The number of waiting wrappers, here and below.
+                description: The number of waiting wrappers in this queue and the queues below it.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               recentUsage:
-                description: Kept while an ancestor has usageHalfLife.
+                description: >-
+                  The history of the queue's usage. Muster keeps it while an ancestor has
+                  `usageHalfLife`.
                 properties:
                   at:
-                    description: When its usage last changed.
+                    description: When the queue's usage last changed.
                     format: date-time
                     type: string
                   average:
@@ -489,7 +512,7 @@ spec:
                         - false
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: The fading average of its usage, as of `at`.
+                    description: The fading average of the queue's usage, as it was at the time `at`.
                     type: object
                   usage:
                     additionalProperties:
@@ -503,28 +526,28 @@ spec:
                         - false
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                       x-kubernetes-preserve-unknown-fields: true
-                    description: Its usage since then.
+                    description: The queue's usage since the time `at`.
                     type: object
                 type: object
               running:
-                description: The number of admitted wrappers, here and below.
+                description: The number of admitted wrappers in this queue and the queues below it.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               state:
                 description: |-
-                  The state in effect: the queue's own, or a stricter one of an ancestor.
-                  - Open: Admits wrappers that fit.
-                  - Held: Admits nothing. What runs goes on.
-                  - Draining: Admits nothing, and puts what runs back in line.
+                  The state that is in effect. It is the queue's own state, unless an ancestor has a stricter one.
+                  - Open: The queue admits wrappers that fit.
+                  - Held: The queue admits nothing. Wrappers that are running go on.
+                  - Draining: The queue admits nothing, and Muster puts its running wrappers back in line.
                 enum:
                 - Open
                 - Held
                 - Draining
                 type: string
               summary:
-                description: Usage against max, in one line.
+                description: The usage compared with `max`, as one line of text.
                 type: string
               usage:
                 additionalProperties:
@@ -539,11 +562,13 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: >-
-                  What is booked or used by wrappers here and below, and by pods that they left
-                  behind.
+                  The resources that wrappers in this queue and below it have booked or use,
+                  including pods that they have left behind.
                 type: object
               warnings:
-                description: Fields that are ignored, and where it contradicts itself or an ancestor.
+                description: >-
+                  Names the fields and parameters that Muster ignores, and the settings that
+                  contradict each other or those of an ancestor.
                 items:
                   type: string
                 type: array

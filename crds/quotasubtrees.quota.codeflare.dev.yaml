@@ -123,28 +123,28 @@ spec:
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When its status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: Why, in a sentence.
+                      description: The cause of the condition's status, as a sentence for people to read.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it was worked out for.
+                      description: The `metadata.generation` of the object for which Muster computed the condition.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The cause of the condition's status, as one word for programs to read.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The name of the condition.
                       type: string
                   required:
                   - type

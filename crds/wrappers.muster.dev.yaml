@@ -56,17 +56,18 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A set of objects that waits in a queue, starts only when all of its pods fit,
-          and ends by per-item conditions.
+          A Wrapper is a set of objects, its items, that waits in a queue as one piece of
+          work. Muster creates the objects only when all of their pods fit, and ends the
+          wrapper according to the conditions of its items.
         properties:
           spec:
-            description: What to run, and how it waits, restarts and ends.
+            description: The spec says what to run, and how the wrapper waits, restarts and ends.
             properties:
               additionalQueues:
                 description: >-
-                  Further queues that it is charged to and must fit, such as one for a project
-                  beside one for a team. Their limits and guarantees apply; its place in line, nodes
-                  and timeouts come from queue alone.
+                  Further queues that the wrapper is charged to and must fit, such as a project's
+                  queue beside a team's queue. Their limits and guarantees apply to the wrapper.
+                  Its place in line, its nodes and its timeouts come only from `queue`.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -76,32 +77,35 @@ spec:
                 type: array
               items:
                 description: >-
-                  The objects to create, and room for pods that something else creates. They
-                  cannot be changed.
+                  The parts of the wrapper. An item is an object that Muster creates, or a
+                  booking for pods that something else creates. The items cannot be changed after the
+                  wrapper is created.
                 items:
                   properties:
                     after:
-                      description: Items that must be complete before this one is created.
+                      description: The names of items that must be complete before Muster creates this item.
                       items:
                         maxLength: 63
                         type: string
                       maxItems: 256
                       type: array
                     completeWhen:
-                      description: >-
-                        The item is complete once any of these holds. Inferred for kinds with a known
-                        end; [] switches that off.
+                      description: "The item is complete as soon as any of these rules holds. An empty list means that the item has no such rule. Default: the rules of the item's kind, if Muster knows how that kind ends."
                       items:
                         properties:
                           condition:
-                            description: Holds when status.conditions has this type, in any case, with the status True.
+                            description: >-
+                              The rule holds when the object's `status.conditions` has a condition of this
+                              type with the status True. The case of the type is ignored.
                             minLength: 1
                             type: string
                           container:
-                            description: "For a Pod: holds when this container has ended with one of the exit codes."
+                            description: >-
+                              For an item that is a Pod, the rule holds when the container of this name has
+                              ended with one of the `exitCodes`.
                             type: string
                           exitCodes:
-                            description: "The exit codes for container. Default: 0 in completeWhen, and every other code in failWhen."
+                            description: "The exit codes of `container` for which the rule holds. Default: 0 in `completeWhen`, and every other code in `failWhen`."
                             items:
                               format: int32
                               maximum: 2147483647
@@ -110,14 +114,16 @@ spec:
                             minItems: 1
                             type: array
                           field:
-                            description: Holds when the field at this path, such as status.phase, has one of the values.
+                            description: >-
+                              The rule holds when the object's field at this path, such as `status.phase`,
+                              has one of the `values`.
                             maxLength: 512
                             pattern: ^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$
                             type: string
                           values:
                             description: >-
-                              The values for field. Numbers and booleans are compared as text, so write them
-                              in quotes.
+                              The values that `field` is compared with. Numbers and booleans are compared as
+                              text, so write them in quotes.
                             items:
                               type: string
                             minItems: 1
@@ -133,20 +139,22 @@ spec:
                       maxItems: 16
                       type: array
                     failWhen:
-                      description: >-
-                        The item has failed once any of these holds, even if it is also complete.
-                        Inferred for kinds with a known end; [] switches that off.
+                      description: "The item has failed as soon as any of these rules holds, even if a rule of `completeWhen` holds too. An empty list means that the item has no such rule. Default: the rules of the item's kind, if Muster knows how that kind ends."
                       items:
                         properties:
                           condition:
-                            description: Holds when status.conditions has this type, in any case, with the status True.
+                            description: >-
+                              The rule holds when the object's `status.conditions` has a condition of this
+                              type with the status True. The case of the type is ignored.
                             minLength: 1
                             type: string
                           container:
-                            description: "For a Pod: holds when this container has ended with one of the exit codes."
+                            description: >-
+                              For an item that is a Pod, the rule holds when the container of this name has
+                              ended with one of the `exitCodes`.
                             type: string
                           exitCodes:
-                            description: "The exit codes for container. Default: 0 in completeWhen, and every other code in failWhen."
+                            description: "The exit codes of `container` for which the rule holds. Default: 0 in `completeWhen`, and every other code in `failWhen`."
                             items:
                               format: int32
                               maximum: 2147483647
@@ -155,14 +163,16 @@ spec:
                             minItems: 1
                             type: array
                           field:
-                            description: Holds when the field at this path, such as status.phase, has one of the values.
+                            description: >-
+                              The rule holds when the object's field at this path, such as `status.phase`,
+                              has one of the `values`.
                             maxLength: 512
                             pattern: ^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$
                             type: string
                           values:
                             description: >-
-                              The values for field. Numbers and booleans are compared as text, so write them
-                              in quotes.
+                              The values that `field` is compared with. Numbers and booleans are compared as
+                              text, so write them in quotes.
                             items:
                               type: string
                             minItems: 1
@@ -178,45 +188,58 @@ spec:
                       maxItems: 16
                       type: array
                     idleTimeout:
-                      description: "For a Task without a template: it is complete once it has had pods and then none for this long, however they ended. Until then it keeps its room."
+                      description: >-
+                        A Task item without a template is complete once it has had pods and has then
+                        had none for this long, however those pods ended. Until then the item keeps its
+                        booking.
                       minLength: 2
                       pattern: >-
                         ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                       type: string
                     madeBy:
-                      description: "For an item without a template: the item whose pods make its pods. Its start timeout then counts from its first pod. Once that item is complete, its pods get 30s to end, and are then removed."
+                      description: >-
+                        For an item without a template, this names the item whose pods create this
+                        item's pods. This item's start timeout then counts from its first pod. Once the named
+                        item is complete, this item's pods get 30 seconds to end, and then Muster
+                        removes them.
                       maxLength: 63
                       type: string
                     name:
-                      description: The item's name in status, in labels and in other items' `after`.
+                      description: >-
+                        The item's name. It appears in the status, in labels, and in the `after` of
+                        other items.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     onMissing:
                       description: |-
-                        What happens when someone else deletes the object before it is complete. Default: Fail.
+                        What happens when someone else deletes the item's object before it is complete. Default: Fail.
                         - Fail: The item has failed.
-                        - Ignore: The wrapper goes on without it, and nothing waits for it.
-                        - Recreate: It is created again, within the same attempt.
+                        - Ignore: The wrapper goes on without the item, and nothing waits for it.
+                        - Recreate: Muster creates the object again, within the same attempt.
                       enum:
                       - Fail
                       - Ignore
                       - Recreate
                       type: string
                     optional:
-                      description: "The wrapper can do without it: nothing waits for it, and if it is refused or deleted, that is reported and it is created again. Only for a Support item without pods."
+                      description: "If true, the wrapper can run without this item, and nothing waits for it. If the object is refused or deleted, Muster reports that and creates it again. Only a Support item without pods can be optional. Default: false."
                       type: boolean
                     readiness:
-                      description: Requires its pods to become ready, and not only to run.
+                      description: >-
+                        Requires the item's pods to become ready. Without this field, they only have to
+                        run.
                       properties:
                         pods:
-                          description: How many of its pods must be ready at once, at least one time.
+                          description: >-
+                            How many of the item's pods must be ready at the same time. This has to happen
+                            only once.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         timeout:
-                          description: "How long that may take, from when its pods are up; with madeBy, from when that item is ready. Missing it is an infrastructure failure. Default: no limit."
+                          description: "How long the pods may take to become ready, counted from when they are up. For an item with `madeBy`, it counts from when the named item is ready. Missing this timeout is an infrastructure failure. Default: no limit."
                           minLength: 2
                           pattern: >-
                             ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
@@ -226,10 +249,10 @@ spec:
                       type: object
                     retain:
                       description: |-
-                        Replaces retain.policy for this item. With Never it is also the first to be removed.
-                        - Always: After success and after failure.
-                        - OnFailure: Only after failure.
-                        - Never: Everything is removed at the end.
+                        Whether Muster keeps this item's object after the wrapper has ended. With Never, the object is also the first to be removed. Default: the wrapper's `retain.policy`.
+                        - Always: The objects stay after a success and after a failure.
+                        - OnFailure: The objects stay only after a failure.
+                        - Never: The objects are removed at the end.
                       enum:
                       - Always
                       - OnFailure
@@ -237,59 +260,61 @@ spec:
                       type: string
                     role:
                       description: |-
-                        What the item means for the wrapper's end. Default: Task if it has a rule for completion, else Support.
-                        - Task: It must complete.
-                        - Support: It never holds completion, and its running pods are removed at the end.
-                        - Hold: It holds completion while it has live pods.
+                        What the item means for the wrapper's completion. Default: Task if the item has a rule for completion, and otherwise Support.
+                        - Task: The item must complete for the wrapper to complete.
+                        - Support: The wrapper completes without waiting for the item. Muster removes the item's running pods at the end.
+                        - Hold: The wrapper does not complete while the item has live pods.
                       enum:
                       - Task
                       - Support
                       - Hold
                       type: string
                     startTimeout:
-                      description: Replaces the wrapper's start timeout for this item. 0s is none.
+                      description: "The start timeout for this item alone. The value `0s` switches it off. Default: the wrapper's `timeouts.start`."
                       minLength: 2
                       pattern: >-
                         ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                       type: string
                     taskGroups:
-                      description: >-
-                        The item's pods. Each entry overrides the inferred group with the same path or
-                        name, or adds a group.
+                      description: "The item's pods, in groups of pods that have the same requirements. An entry overrides the group with the same path or name that Muster infers, or else adds a group. Default: the groups that Muster infers from the item's kind."
                       items:
                         properties:
                           matchFirst:
                             description: >-
-                              Like selector, for values that have several spellings. A pod joins if it passes
-                              all of these, and selector too.
+                              Selects pods as `selector` does, by a value that may stand in one of several
+                              labels or annotations. A pod joins the group if it passes all of these tests and
+                              also matches `selector`.
                             items:
                               properties:
                                 from:
                                   description: >-
-                                    Where the value may stand. The first that a pod has, and that is not empty,
-                                    counts.
+                                    The labels and annotations in which the value may stand. Muster uses the first
+                                    one that the pod has and that is not empty. Each entry gives either `label` or
+                                    `annotation`.
                                   items:
                                     maxProperties: 1
                                     minProperties: 1
                                     properties:
                                       annotation:
-                                        description: An annotation's name.
+                                        description: >-
+                                          The name of an annotation of the pod. Muster can read only these two
+                                          annotations of YuniKorn.
                                         enum:
                                         - yunikorn.apache.org/app-id
                                         - yunikorn.apache.org/task-group-name
                                         type: string
                                       label:
-                                        description: A label's name.
+                                        description: The name of a label of the pod.
                                         type: string
                                     type: object
                                   maxItems: 8
                                   minItems: 1
                                   type: array
                                 negate:
-                                  description: The test passes if the value is none of them, or the pod has no value.
+                                  description: "If true, the test passes if the pod's value is none of the `values`, or if the pod has no value. Default: false."
                                   type: boolean
                                 values:
-                                  description: The test passes if the value is one of these.
+                                  description: The test passes if the pod's value is one of these.
                                   items:
                                     type: string
                                   maxItems: 64
@@ -301,13 +326,13 @@ spec:
                             maxItems: 4
                             type: array
                           maxMember:
-                            description: "The most pods that may run. Those beyond minMember start only as there is room, and are the first to be taken back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. At most 20000. Default: no scaling, and as many as there is room for."
+                            description: "The most pods of this group that may run. Pods beyond `minMember` start only while there is capacity for them, and are the first to be preempted. Muster scales a Job, Deployment, StatefulSet or ReplicaSet up to this number. Default: Muster scales nothing, and lets as many pods run as there is capacity for."
                             format: int32
                             maximum: 20000
                             minimum: 0
                             type: integer
                           minMember:
-                            description: "The number of pods that the gang needs. Default: what the template makes at once, or 1."
+                            description: "The number of this group's pods that the gang needs in order to start. Default: as many pods as the item's template runs at once, or else 1."
                             format: int32
                             maximum: 20000
                             minimum: 0
@@ -324,36 +349,44 @@ spec:
                                 - false
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                               x-kubernetes-preserve-unknown-fields: true
-                            description: What to book for each pod. Where the pod template asks for more, that is booked.
+                            description: >-
+                              The resources to book for each pod. Where the pod template asks for more,
+                              Muster books the template's amount.
                             type: object
                           name:
-                            description: The group's name in status and in its pods' labels.
+                            description: >-
+                              The group's name. It appears in the status and in the labels of the group's
+                              pods.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           path:
                             description: >-
-                              Where the pod template is inside the item's template, in .key and [index]
-                              steps, such as spec.podTemplate.
+                              Where the group's pod template is inside the item's template, such as
+                              `spec.podTemplate`. Write the path in steps of `.key` and `[index]`.
                             maxLength: 512
                             pattern: ^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$
                             type: string
                           podTemplate:
-                            description: "For pods that something else creates: what they look like, which gives their size and the nodes they can use."
+                            description: >-
+                              Describes the group's pods when something else creates them. Muster reads from
+                              this template how large the pods are and which nodes they can use.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           selector:
-                            description: "For pods that something else creates: the labels by which pods of this namespace join the group."
+                            description: >-
+                              Selects the group's pods when something else creates them. A pod of the
+                              wrapper's namespace joins the group if its labels match.
                             properties:
                               matchExpressions:
-                                description: Tests that must all pass.
+                                description: Tests of labels that must all pass.
                                 items:
                                   properties:
                                     key:
-                                      description: The label to test.
+                                      description: The name of the label to test.
                                       type: string
                                     operator:
-                                      description: How to test it.
+                                      description: How to test the label.
                                       enum:
                                       - In
                                       - NotIn
@@ -375,17 +408,22 @@ spec:
                               matchLabels:
                                 additionalProperties:
                                   type: string
-                                description: Labels that must all be present with these values.
+                                description: Labels that must all be present, each with the given value.
                                 type: object
                             type: object
                           templateFile:
-                            description: "For pods that something else creates from a template in a ConfigMap of this wrapper: where that is. Muster adds to it what a quota back end needs."
+                            description: >-
+                              Use this when something else creates the group's pods from a pod template in
+                              one of the wrapper's ConfigMaps. It says where that template is, so that Muster can
+                              add what a quota back end needs.
                             properties:
                               item:
-                                description: The item that is the ConfigMap.
+                                description: The name of the item that is the ConfigMap.
                                 type: string
                               key:
-                                description: The key in its data whose value is the pod template, as JSON.
+                                description: >-
+                                  The key in the ConfigMap's `data` whose value is the pod template, written as
+                                  JSON.
                                 type: string
                             required:
                             - item
@@ -393,19 +431,19 @@ spec:
                             type: object
                           topology:
                             description: >-
-                              Keeps all of its pods on nodes with one value of a label, such as one zone or
-                              rack.
+                              Keeps all pods of the group on nodes that share one value of a label, such as
+                              one zone or one rack.
                             properties:
                               key:
-                                description: The node label, such as topology.kubernetes.io/zone.
+                                description: The node label, such as `topology.kubernetes.io/zone`.
                                 maxLength: 317
                                 minLength: 1
                                 type: string
                               mode:
                                 description: |-
-                                  What happens if no one value has room for all. Default: Required.
+                                  What happens if no single value of the label has enough capacity for all pods. Default: Required.
                                   - Required: The gang waits.
-                                  - Preferred: The pods that do not fit go elsewhere.
+                                  - Preferred: The pods that do not fit run on other nodes.
                                 enum:
                                 - Required
                                 - Preferred
@@ -426,9 +464,10 @@ spec:
                       type: array
                     template:
                       description: >-
-                        The object to create, in the wrapper's namespace. Without a name it is called
-                        <wrapper>-<item>, shortened if its kind needs that. Leave the template out to book
-                        room for pods that something else creates.
+                        The object that Muster creates in the wrapper's namespace. If the template has
+                        no name, the object is called `<wrapper>-<item>`, shortened with a hash if its
+                        kind needs a shorter name. Leave the template out to book capacity for pods that
+                        something else creates.
                       properties:
                         apiVersion:
                           description: The object's API group and version.
@@ -460,19 +499,19 @@ spec:
                   rule: self == oldSelf
               leaveUnhealthy:
                 description: >-
-                  Node labels that mark a resource as unhealthy. When a running pod asks for the
-                  resource on such a node, the attempt ends as NodeUnhealthy. Pods that ask for the
-                  resource are kept off such nodes.
+                  Node labels that mark a resource of a node as unhealthy. Muster keeps pods that
+                  ask for the resource off nodes with the label. If such a pod already runs on a
+                  node that gets the label, the attempt ends with the reason NodeUnhealthy.
                 items:
                   properties:
                     key:
-                      description: The node label.
+                      description: The name of the node label.
                       type: string
                     resource:
-                      description: The resource, such as nvidia.com/gpu.
+                      description: The name of the resource, such as `nvidia.com/gpu`.
                       type: string
                     value:
-                      description: The label's value while the resource is unhealthy.
+                      description: The value that the label has while the resource is unhealthy.
                       type: string
                   required:
                   - resource
@@ -483,10 +522,10 @@ spec:
                 type: array
               makeRoom:
                 description: |-
-                  The most that is done for it when it does not fit, as far as its queue allows. Default: Preempt.
-                  - Never: It takes only room that is free, and later gangs pass it.
-                  - Reserve: It may get a reservation, but nothing is evicted for it.
-                  - Preempt: It may get a reservation, and others may be evicted for it.
+                  The most that Muster may do for the wrapper when it does not fit. Muster does only as much as the queue also allows. Default: Preempt.
+                  - Never: The wrapper takes only capacity that is free, and later gangs can pass it.
+                  - Reserve: Muster may reserve capacity for the wrapper, but evicts nothing for it.
+                  - Preempt: Muster may reserve capacity for the wrapper, and may evict other work for it.
                 enum:
                 - Never
                 - Reserve
@@ -494,70 +533,77 @@ spec:
                 type: string
               minAvailable:
                 description: >-
-                  The fewest pods that must be running or have succeeded; complete items count as
-                  met. Staying below it for the start timeout is an infrastructure failure, at any
-                  point of the run. It replaces the check that each task group comes up. 0
+                  The fewest pods that must be running or have succeeded. The pods of a complete
+                  item count as available. If the wrapper stays below this number for as long as
+                  the start timeout, at any point of its run, the attempt ends as an infrastructure
+                  failure. This check replaces the check that every task group comes up. The value 0
                   switches the default start timeout off.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               priority:
-                description: "Larger goes first. Default: 0."
+                description: "The wrapper's priority. Within a queue, the wrapper with the larger priority goes first. Among equal priorities the older wrapper goes first, and then namespace and name decide. Default: 0."
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
               priorityClassName:
                 description: >-
-                  A PriorityClass whose value is the wrapper's priority. It is not put on the
-                  pods.
+                  The name of a PriorityClass whose value becomes the wrapper's priority. Muster
+                  does not put the class on the pods.
                 type: string
               prioritySlope:
-                description: "Priority gained for each second of waiting. Default: 0."
+                description: "The priority that the wrapper gains for each second that it waits. Muster adds it once a second. Default: 0."
                 format: double
                 type: number
               queue:
-                description: "The queue to wait in, such as root.research.vision. Case is ignored, _ is read as -, and \"root.\" may be left out. Default: the label muster.dev/queue, then the namespace's annotation of that name, then root.default."
+                description: "The queue in which the wrapper waits, such as `root.research.vision`. Case is ignored, `_` is read as `-`, and the prefix `root.` may be left out. The queue can change only while the wrapper is Pending or Suspended. Default: the wrapper's label `muster.dev/queue`, or else the namespace's annotation of that name, or else `root.default`."
                 maxLength: 253
                 minLength: 1
                 pattern: ^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$
                 type: string
               restart:
-                description: When a new attempt is made.
+                description: >-
+                  These settings decide whether Muster makes a new attempt after one has ended,
+                  and how long it pauses first.
                 properties:
                   backoff:
-                    description: The pause before a retry.
+                    description: These settings decide how long Muster pauses before a retry.
                     properties:
                       growth:
                         description: |-
-                          How the pause grows. Default: Exponential.
-                          - Exponential: It doubles with each retry.
-                          - Linear: It grows by the initial pause with each retry.
-                          - Constant: It stays the same.
+                          How the pause grows from one retry to the next. Default: Exponential.
+                          - Exponential: The pause doubles with each retry.
+                          - Linear: The pause grows by the initial pause with each retry.
+                          - Constant: The pause stays the same.
                         enum:
                         - Exponential
                         - Linear
                         - Constant
                         type: string
                       initial:
-                        description: "The pause before the first retry. Default: 10s."
+                        description: "The pause before the first retry. Default: `10s`."
                         minLength: 2
                         pattern: >-
                           ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                         type: string
                       max:
-                        description: "The longest pause. Default: 5m, or the initial pause if that is longer."
+                        description: "The longest pause. Default: `5m`, or the initial pause if that is longer."
                         minLength: 2
                         pattern: >-
                           ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                         type: string
                     type: object
                   exitCodes:
-                    description: Exit codes of a failed item's pods after which there is no retry.
+                    description: >-
+                      These lists decide by the exit codes of a failed item's pods whether a retry is
+                      allowed.
                     properties:
                       retryable:
-                        description: If there are any, only these are retried.
+                        description: >-
+                          If this list is not empty, Muster does not retry when a pod of the failed item
+                          ended with an exit code that is not in it.
                         items:
                           format: int32
                           maximum: 2147483647
@@ -566,7 +612,9 @@ spec:
                         maxItems: 256
                         type: array
                       terminal:
-                        description: These are never retried.
+                        description: >-
+                          If a pod of the failed item ended with one of these exit codes, Muster does not
+                          retry.
                         items:
                           format: int32
                           maximum: 2147483647
@@ -576,27 +624,27 @@ spec:
                         type: array
                     type: object
                   limit:
-                    description: "The most retries; -1 is no limit. Default: 3, or no limit under Always."
+                    description: "The largest number of retries. The value -1 means no limit. Default: 3, or no limit if the policy is Always."
                     format: int32
                     maximum: 2147483647
                     minimum: -1
                     type: integer
                   onPreemption:
                     description: |-
-                      What happens when the queue takes the wrapper's room back. Default: Requeue.
-                      - Requeue: Go back in line, using up no retry.
-                      - Fail: End as Failed.
+                      What happens to the wrapper when its queue takes its capacity back. Default: Requeue.
+                      - Requeue: The wrapper goes back into its queue, and uses up no retry.
+                      - Fail: The wrapper ends as Failed.
                     enum:
                     - Requeue
                     - Fail
                     type: string
                   policy:
                     description: |-
-                      Which ends lead to a new attempt. Default: OnInfrastructureFailure.
+                      Which ends of an attempt lead to a new attempt. Default: OnInfrastructureFailure.
                       - Never: The first failure is final, whatever its cause.
-                      - OnInfrastructureFailure: Retry after an eviction, a lost node or a missed start timeout.
-                      - OnFailure: Also retry when an item fails or is deleted.
-                      - Always: Also run again after success.
+                      - OnInfrastructureFailure: Muster retries after an eviction, a lost node or a missed start timeout.
+                      - OnFailure: Muster retries after an infrastructure failure, and also when an item fails or is deleted.
+                      - Always: Muster retries as with OnFailure, and also runs the wrapper again after it has succeeded.
                     enum:
                     - Never
                     - OnInfrastructureFailure
@@ -604,61 +652,61 @@ spec:
                     - Always
                     type: string
                   resetAfter:
-                    description: "An attempt that has lasted this long sets all counts of retries back to zero. Default: never."
+                    description: "When an attempt has lasted this long, Muster sets all counts of retries back to zero. Default: the counts are never reset."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   rules:
                     description: >-
-                      Ends that are retried whatever the policy, each rule with a count of its own.
-                      All rules that list an end must have a retry left, as must limit.
+                      Rules that retry an attempt that ended for certain reasons, whatever the policy
+                      says. Each rule counts its own retries. Muster retries only if every rule that
+                      lists the reason has a retry left, and `restart.limit` has one left too.
                     items:
                       properties:
                         backoff:
                           description: >-
-                            Replaces restart.backoff, and grows by this rule's count. The first rule that
-                            has one applies.
+                            Replaces `restart.backoff` for retries by this rule. The pause grows with this
+                            rule's own count. If several rules list the reason, the first one that has a
+                            `backoff` applies.
                           properties:
                             growth:
                               description: |-
-                                How the pause grows. Default: Exponential.
-                                - Exponential: It doubles with each retry.
-                                - Linear: It grows by the initial pause with each retry.
-                                - Constant: It stays the same.
+                                How the pause grows from one retry to the next. Default: Exponential.
+                                - Exponential: The pause doubles with each retry.
+                                - Linear: The pause grows by the initial pause with each retry.
+                                - Constant: The pause stays the same.
                               enum:
                               - Exponential
                               - Linear
                               - Constant
                               type: string
                             initial:
-                              description: "The pause before the first retry. Default: 10s."
+                              description: "The pause before the first retry. Default: `10s`."
                               minLength: 2
                               pattern: >-
                                 ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                               type: string
                             max:
-                              description: "The longest pause. Default: 5m, or the initial pause if that is longer."
+                              description: "The longest pause. Default: `5m`, or the initial pause if that is longer."
                               minLength: 2
                               pattern: >-
                                 ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                               type: string
                           type: object
                         consecutive:
-                          description: >-
-                            Sets its count back to zero whenever an attempt ends for a reason that it does
-                            not list.
+                          description: "If true, the rule's count goes back to zero whenever an attempt ends for a reason that the rule does not list. Default: false."
                           type: boolean
                         limit:
-                          description: "The most retries by this rule. Default: no limit of its own."
+                          description: "The largest number of retries that this rule allows. Default: the rule has no limit of its own."
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         reasons:
                           description: >-
-                            The reasons for which an attempt, or with PendingTimeout a wait in line, may
-                            have ended.
+                            The rule applies when an attempt has ended for one of these reasons. With
+                            PendingTimeout it also applies when the wrapper has waited too long in its queue.
                           items:
                             enum:
                             - Completed
@@ -683,94 +731,88 @@ spec:
                     type: array
                 type: object
               retain:
-                description: What stays once the wrapper is Completed or Failed.
+                description: >-
+                  These settings decide which of the wrapper's objects stay after it is Completed
+                  or Failed.
                 properties:
                   duration:
-                    description: "Removes the retained objects this long after the end. Default: they stay until the wrapper is deleted."
+                    description: "Muster removes the retained objects this long after the wrapper has ended. Default: they stay until the wrapper is deleted."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   policy:
                     description: |-
-                      When objects that run nothing any more stay: finished Jobs and pods with their logs, Services, ConfigMaps. What still runs is removed. Default: Always.
-                      - Always: After success and after failure.
-                      - OnFailure: Only after failure.
-                      - Never: Everything is removed at the end.
+                      Whether Muster keeps the objects that no longer run anything, such as finished Jobs, pods with their logs, Services and ConfigMaps. Muster removes objects that still run. Default: Always.
+                      - Always: The objects stay after a success and after a failure.
+                      - OnFailure: The objects stay only after a failure.
+                      - Never: The objects are removed at the end.
                     enum:
                     - Always
                     - OnFailure
                     - Never
                     type: string
                   runningAfterFailure:
-                    description: >-
-                      After the last attempt has failed, stops nothing that is retained, so that it
-                      can be looked into. Its pods are charged to the queue until they end.
+                    description: "If true, Muster stops none of the retained objects after the last attempt has failed, so that you can debug them. Their pods are charged to the queue until they end, and other queues can reclaim their capacity. Default: false."
                     type: boolean
                   runningTasks:
-                    description: >-
-                      Lets the pods of a complete item run on, such as a Deployment's that is
-                      complete when Available. They are charged to the queue until they end. A failure still
-                      stops them.
+                    description: "If true, the pods of a complete item keep running, such as those of a Deployment that counts as complete once it is Available. The pods are charged to the queue until they end, and other queues can reclaim their capacity. A failure of the wrapper still stops them. Default: false."
                     type: boolean
                 type: object
               suspend:
-                description: >-
-                  While true, the wrapper is out of the line and its objects are removed.
-                  Resuming runs every item again, and uses up no retry.
+                description: "While this is true, the wrapper does not wait in its queue, and Muster removes its objects. When it is set back to false, every item runs again, and no retry is used up. Default: false."
                 type: boolean
               timeouts:
                 description: >-
-                  How long each stage may take. 0s switches a timeout off. One that is not set
-                  comes from the queue.
+                  These timeouts limit how long each stage of the wrapper's life may take. The
+                  value `0s` switches a timeout off. A timeout that is not set here comes from the
+                  queue, and has its default only if no queue on the path sets it.
                 properties:
                   creation:
-                    description: "The longest time from when an item is due until all of its pods exist. Missing it counts as missing start. Default: none."
+                    description: "The longest time from when an item is due to be created until all of its pods exist. Missing this timeout ends the attempt with the reason StartTimeout. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   failure:
-                    description: "How long an item may have a failed pod that is not replaced, or one with a final exit code. Then the item has failed. Default: none, so only the item's own rules fail it."
+                    description: "How long an item may have a failed pod that has not been replaced, or a pod with an exit code that allows no retry. After that time the item has failed. Default: no limit, so that only the item's own rules fail it."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   pending:
-                    description: "The longest wait in the queue, for each attempt. Then the wrapper is Failed. Default: none."
+                    description: "The longest time that the wrapper may wait in its queue, counted anew for each attempt. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   run:
-                    description: "The longest time from admission to the end of an attempt. Then the wrapper is Failed. Default: none."
+                    description: "The longest time from the admission of an attempt to its end. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   start:
-                    description: "The longest time from when an item is due until its pods are up. Missing it is an infrastructure failure. Default: 10m."
+                    description: "The longest time from when an item is due to be created until its pods are up. Missing this timeout is an infrastructure failure. It also limits how long a running gang may wait for the replacement of a pod that it has lost. Default: `10m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   teardown:
-                    description: "How long a stopping pod may outlast its own grace period before it is deleted by force. Default: 5m."
+                    description: "How long a stopping pod may outlast its own grace period, as happens on a dead node, before Muster deletes the pod by force. Default: `5m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   total:
-                    description: "The longest time from the first admission to the end, over all attempts. Then the wrapper is Failed. Default: none."
+                    description: "The longest time from the wrapper's first admission to its end, over all attempts. After that time the wrapper is Failed. Default: no limit."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                 type: object
               ttlSecondsAfterFinished:
-                description: >-
-                  Deletes the wrapper, and with it all that it made, this long after it is
-                  Completed or Failed.
+                description: "Muster deletes the wrapper, with everything that it created, this many seconds after it is Completed or Failed. Default: the wrapper is never deleted."
                 format: int64
                 minimum: 0
                 type: integer
@@ -782,10 +824,10 @@ spec:
               message: give priority or priorityClassName, not both
               rule: "!(has(self.priority) && has(self.priorityClassName))"
           status:
-            description: Where the wrapper stands. Only Muster writes it.
+            description: The status says how far the wrapper has come. Only Muster writes it.
             properties:
               additionalQueues:
-                description: The full names of the further queues that it is charged to.
+                description: The full names of the further queues that the wrapper is charged to.
                 items:
                   type: string
                 type: array
@@ -794,32 +836,34 @@ spec:
                 format: date-time
                 type: string
               attempt:
-                description: How many times it has been admitted.
+                description: How many times the wrapper has been admitted.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               attemptsBeforeEdit:
-                description: "For kinds that run again when they are edited: how many attempts had been made at the last edit."
+                description: >-
+                  How many attempts had been made when the object was last edited. It is set only
+                  for kinds that run again when they are edited.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               backend:
-                description: The other system that decides when it starts, if there is one.
+                description: The other quota system that decides when the wrapper starts, if there is one.
                 properties:
                   integrated:
                     description: >-
-                      True if the system queues the wrapper by itself, so that Muster makes nothing
-                      for it.
+                      True if the system queues the wrapper by itself, so that Muster creates no
+                      object for the system.
                     type: boolean
                   name:
                     description: |-
-                      The system that decides.
-                      - Kueue: A Workload is made for each wrapper, which starts once that is admitted.
-                      - Volcano: A PodGroup is made, and the wrapper starts once that has left Pending.
-                      - YuniKorn: Pods carry YuniKorn's application, queue and task groups.
-                      - Coscheduling: A PodGroup is made for the Coscheduling plugin of scheduler-plugins.
+                      The quota system that decides when the wrapper starts.
+                      - Kueue: Muster creates a Workload for each wrapper, and starts the wrapper once Kueue has admitted the Workload.
+                      - Volcano: Muster creates a PodGroup, and starts the wrapper once the PodGroup has left the phase Pending.
+                      - YuniKorn: Muster marks the pods with YuniKorn's application, queue and task groups.
+                      - Coscheduling: Muster creates a PodGroup for the Coscheduling plugin of scheduler-plugins.
                     enum:
                     - Kueue
                     - Volcano
@@ -827,50 +871,48 @@ spec:
                     - Coscheduling
                     type: string
                   objectName:
-                    description: The name of the Workload or PodGroup that Muster makes.
+                    description: The name of the Workload or PodGroup that Muster creates for the wrapper.
                     type: string
                   queue:
-                    description: Its queue.
+                    description: The wrapper's queue in that system.
                     type: string
                   schedulerName:
-                    description: The schedulerName that pods are given.
+                    description: The `schedulerName` that Muster gives to the pods.
                     type: string
                 required:
                 - name
                 type: object
               belowMinAvailableSince:
-                description: Since when fewer pods than minAvailable have been up.
+                description: Since when the wrapper has had fewer pods up than `minAvailable`.
                 format: date-time
                 type: string
               conditions:
-                description: >-
-                  Admitted, Running, Completed, Failed and Finished, for `kubectl wait
-                  --for=condition=`.
+                description: "The conditions that `kubectl wait --for=condition=` can wait for: Admitted, Running, Completed, Failed and Finished. Finished is true once the wrapper is Completed or Failed."
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When its status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: Why, in a sentence.
+                      description: The cause of the condition's status, as a sentence for people to read.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it was worked out for.
+                      description: The `metadata.generation` of the object for which Muster computed the condition.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The cause of the condition's status, as one word for programs to read.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The name of the condition.
                       type: string
                   required:
                   - type
@@ -880,22 +922,25 @@ spec:
                   type: object
                 type: array
               estimatedStart:
-                description: "While it waits: when it starts if nothing new is submitted and those before it run until their timeouts. Absent where run timeouts do not make the room."
+                description: >-
+                  When a waiting wrapper will start if nothing new is submitted and the wrappers
+                  ahead of it run until their run timeouts. The field is absent if run timeouts
+                  alone do not free enough capacity.
                 format: date-time
                 type: string
               excused:
                 description: >-
-                  The time for which the controller's absence held this attempt up. The run and
-                  total timeouts do not count it.
+                  The time for which this attempt was held up because the controller was not
+                  running. The run timeout and the total timeout do not count this time.
                 properties:
                   time:
-                    description: How long in all.
+                    description: How long the attempt was held up in total.
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                   until:
-                    description: When the last such absence ended.
+                    description: When the last such absence of the controller ended.
                     format: date-time
                     type: string
                 required:
@@ -907,28 +952,28 @@ spec:
                 format: date-time
                 type: string
               history:
-                description: How the last five attempts before this one ended, oldest first.
+                description: How the last five attempts before the current one ended, oldest first.
                 items:
                   properties:
                     admittedAt:
-                      description: When it was admitted.
+                      description: When the attempt was admitted.
                       format: date-time
                       type: string
                     attempt:
-                      description: The attempt's number, from 1.
+                      description: The attempt's number, counted from 1.
                       format: int32
                       maximum: 2147483647
                       minimum: 0
                       type: integer
                     endedAt:
-                      description: When it ended.
+                      description: When the attempt ended.
                       format: date-time
                       type: string
                     message:
-                      description: Why it ended, in a sentence.
+                      description: Why the attempt ended, as a sentence.
                       type: string
                     reason:
-                      description: Why it ended, in one word.
+                      description: Why the attempt ended, as one word for programs to read.
                       type: string
                   required:
                   - attempt
@@ -939,41 +984,45 @@ spec:
                   type: object
                 type: array
               items:
-                description: Where each item stands, in the order of the spec.
+                description: The status of each item, in the order of the spec.
                 items:
                   properties:
                     apiVersion:
-                      description: The API group and version of its object.
+                      description: The API group and version of the item's object.
                       type: string
                     dueAt:
-                      description: When it became due to be created. Its start timeout counts from here.
+                      description: When the item became due to be created. Its start timeout counts from this time.
                       format: date-time
                       type: string
                     failingSince:
-                      description: Since when its object has read as failed, while its pods had yet to show why.
+                      description: >-
+                        Since when the item's object has reported a failure whose cause its pods do not
+                        show yet. Muster waits briefly for the pods, to learn that cause.
                       format: date-time
                       type: string
                     finishedAt:
-                      description: When it completed or failed.
+                      description: When the item completed or failed.
                       format: date-time
                       type: string
                     idleSince:
-                      description: "With idleTimeout: since when it has had no live pod."
+                      description: >-
+                        Since when the item has had no live pod. It is set only for an item that has an
+                        `idleTimeout`.
                       format: date-time
                       type: string
                     kind:
-                      description: The kind of its object.
+                      description: The kind of the item's object.
                       type: string
                     lastFailures:
-                      description: The last five of its pods that failed in this attempt, oldest first.
+                      description: The last five of the item's pods that failed in this attempt, oldest first.
                       items:
                         properties:
                           at:
-                            description: When it failed.
+                            description: When the pod failed.
                             format: date-time
                             type: string
                           exitCode:
-                            description: The exit code of the container that failed, if one ran.
+                            description: The exit code of the container that failed, if a container ran.
                             format: int32
                             maximum: 2147483647
                             minimum: -2147483648
@@ -982,7 +1031,7 @@ spec:
                             description: The pod's name.
                             type: string
                           reason:
-                            description: The cluster's word for it, such as OOMKilled.
+                            description: The reason that the cluster gave, such as OOMKilled.
                             type: string
                         required:
                         - at
@@ -990,19 +1039,21 @@ spec:
                         type: object
                       type: array
                     lostPod:
-                      description: A pod that it lost to the cluster and has not yet replaced.
+                      description: >-
+                        A pod that the item has lost through an eviction or a node's failure, and has
+                        not replaced yet.
                       properties:
                         at:
                           description: When the pod was lost.
                           format: date-time
                           type: string
                         message:
-                          description: Which pod, and what the cluster said.
+                          description: Names the pod, and quotes what the cluster said about it.
                           type: string
                         reason:
                           description: >-
-                            Disrupted for an eviction, a preemption or a lost node; NodeFailure if its node
-                            refused or dropped it.
+                            The reason is Disrupted for an eviction, a preemption or a lost node. It is
+                            NodeFailure if the pod's node refused or dropped the pod.
                           type: string
                       required:
                       - at
@@ -1010,55 +1061,61 @@ spec:
                       - message
                       type: object
                     message:
-                      description: Why, in a sentence, with the words of a pod that is in trouble.
+                      description: >-
+                        Why the item is in this state, as a sentence. If one of its pods is in trouble,
+                        the message quotes what the cluster says about that pod.
                       type: string
                     name:
                       description: The item's name.
                       type: string
                     objectName:
-                      description: The name of its object.
+                      description: The name of the item's object.
                       type: string
                     pods:
-                      description: Its pods of this attempt, by phase.
+                      description: The number of the item's pods in this attempt, by phase.
                       properties:
                         failed:
-                          description: Pods that have failed, also those that are gone by now.
+                          description: The number of pods that have failed, including those that no longer exist.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         pending:
-                          description: Pods that have not started, gated ones included.
+                          description: >-
+                            The number of pods that have not started, including those that wait at the
+                            scheduling gate.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         running:
-                          description: Pods that are running.
+                          description: The number of pods that are running.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                         succeeded:
-                          description: Pods that have succeeded.
+                          description: The number of pods that have succeeded.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                       type: object
                     readyAt:
-                      description: When it first met its readiness, if it has that field.
+                      description: >-
+                        When the item first had as many ready pods as its `readiness` requires. It is
+                        set only for an item that has that field.
                       format: date-time
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the item is in this state, as one word for programs to read.
                       type: string
                     role:
                       description: |-
-                        What it means for the wrapper's end.
-                        - Task: It must complete.
-                        - Support: It never holds completion, and its running pods are removed at the end.
-                        - Hold: It holds completion while it has live pods.
+                        What the item means for the wrapper's completion.
+                        - Task: The item must complete for the wrapper to complete.
+                        - Support: The wrapper completes without waiting for the item. Muster removes the item's running pods at the end.
+                        - Hold: The wrapper does not complete while the item has live pods.
                       enum:
                       - Task
                       - Support
@@ -1066,23 +1123,23 @@ spec:
                       type: string
                     shortSince:
                       description: >-
-                        Since when it has had fewer running pods than it needs, and a pod that waits to
-                        start.
+                        Since when the item has had fewer running pods than it needs, while one of its
+                        pods waits to start.
                       format: date-time
                       type: string
                     startedAt:
-                      description: When its pods had come up.
+                      description: When the item's pods had come up.
                       format: date-time
                       type: string
                     state:
                       description: |-
-                        Where it stands.
-                        - Pending: Not created yet.
-                        - Starting: Created, and its pods are coming up.
-                        - Running: Created, and its pods, if it has any, have come up.
-                        - Complete: A rule of completeWhen has held.
-                        - Failed: It has failed.
-                        - Missing: Someone else deleted it.
+                        The item's state.
+                        - Pending: Muster has not created the item yet.
+                        - Starting: The item has been created, and its pods are coming up.
+                        - Running: The item has been created, and its pods, if it has any, have come up.
+                        - Complete: The item is complete, as when a rule of `completeWhen` has held.
+                        - Failed: The item has failed.
+                        - Missing: Someone else has deleted the item's object.
                         - Stopped: The attempt ended before the item did.
                       enum:
                       - Pending
@@ -1094,16 +1151,18 @@ spec:
                       - Stopped
                       type: string
                     taskGroups:
-                      description: What is booked for its pods.
+                      description: What Muster has booked for each of the item's task groups.
                       items:
                         properties:
                           assignment:
                             description: >-
-                              Where its pods were planned at admission. It is kept while the wrapper is
-                              Starting.
+                              The nodes that Muster planned for the group's pods at admission. The field is
+                              kept while the wrapper is Starting.
                             properties:
                               domain:
-                                description: The value of its topology's label.
+                                description: >-
+                                  The value of the group's topology label on the planned nodes, if the group has
+                                  a `topology`.
                                 type: string
                               nodes:
                                 additionalProperties:
@@ -1111,17 +1170,19 @@ spec:
                                   maximum: 2147483647
                                   minimum: 0
                                   type: integer
-                                description: The number of pods for each node.
+                                description: The number of pods that are planned for each node, by the node's name.
                                 type: object
                             type: object
                           booked:
-                            description: "The number that are booked, once that is less: the item was scaled down, or has few pods left to run."
+                            description: >-
+                              The number of pods that are booked now. It is set only once that is fewer than
+                              `minMember`, because the item was scaled down or has few pods left to run.
                             format: int32
                             maximum: 2147483647
                             minimum: 0
                             type: integer
                           minMember:
-                            description: The number of pods that are booked at admission.
+                            description: The number of pods that Muster books at admission.
                             format: int32
                             maximum: 2147483647
                             minimum: 0
@@ -1141,7 +1202,9 @@ spec:
                                 - false
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                               x-kubernetes-preserve-unknown-fields: true
-                            description: What its pods really asked for, if that was more. The next attempt books this.
+                            description: >-
+                              The resources that the group's pods really asked for, if that was more than
+                              `request`. The next attempt books this amount.
                             type: object
                           request:
                             additionalProperties:
@@ -1155,7 +1218,7 @@ spec:
                                 - false
                               pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                               x-kubernetes-preserve-unknown-fields: true
-                            description: What is booked for each pod.
+                            description: The resources that Muster books for each pod.
                             type: object
                         required:
                         - name
@@ -1167,8 +1230,8 @@ spec:
                       type: string
                     warnings:
                       description: >-
-                        What the API server warned of when the object was created, such as unknown
-                        fields.
+                        Warnings about the item, such as those that the API server gave for unknown
+                        fields when Muster created the object.
                       items:
                         type: string
                       type: array
@@ -1180,47 +1243,53 @@ spec:
                 type: array
               keepsRoom:
                 description: >-
-                  True while it restarts after a crash or an edit, and keeps its booking for the
-                  next attempt.
+                  True while the wrapper restarts after a crash or an edit and keeps its booking
+                  for the next attempt.
                 type: boolean
               lastShrink:
-                description: Who last took one of this attempt's pods beyond minMember.
+                description: >-
+                  Says for whom Muster last took away one of this attempt's pods beyond
+                  `minMember`.
                 type: string
               lostToPreemption:
                 description: >-
-                  The run time of all attempts that were preempted. The next is protected from
-                  reclaim for as long.
+                  The total run time of the attempts that were preempted. The next attempt is
+                  protected from reclaim for this long, up to the queue's `maxProtection`.
                 minLength: 2
                 pattern: >-
                   ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                 type: string
               message:
-                description: "Why, in a sentence. For a waiting wrapper: what is short, by how much, and where."
+                description: >-
+                  Why the wrapper is in this state, as a sentence. For a waiting wrapper it says
+                  which resource is short, by how much, and where.
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status was worked out for.
+                description: The `metadata.generation` of the object for which Muster computed this status.
                 format: int64
                 type: integer
               placeInLine:
-                description: "While it waits: its place in its queue, from 1. Beyond 10 it is rounded up to one digit."
+                description: >-
+                  The place of a waiting wrapper in its queue, counted from 1. A place beyond 10
+                  is rounded up to one significant digit, so 23 is shown as 30.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               queue:
-                description: The full name of the queue that it waits in or is charged to.
+                description: The full name of the queue that the wrapper waits in or is charged to.
                 type: string
               queuedAt:
                 description: >-
-                  When the wait that prioritySlope counts began, if that is not the wrapper's
-                  creation.
+                  When the wait that `prioritySlope` counts began, such as when the wrapper was
+                  resumed. The field is absent if the wait began at the wrapper's creation.
                 format: date-time
                 type: string
               reason:
-                description: Why, in one word.
+                description: Why the wrapper is in this state, as one word for programs to read.
                 type: string
               reclaimed:
-                description: Why the pods that ran on after its end were stopped.
+                description: Why Muster stopped the pods that had kept running after the wrapper's end.
                 type: string
               request:
                 additionalProperties:
@@ -1234,20 +1303,24 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: "What the gang books when it is admitted: for each resource, the most that its items can use at once."
+                description: >-
+                  What the gang books when it is admitted. For each resource, this is the most
+                  that the items can use at the same time.
                 type: object
               reservedAt:
-                description: "While it waits: since when room has been reserved for it."
+                description: Since when Muster has reserved capacity for the waiting wrapper.
                 format: date-time
                 type: string
               retries:
-                description: How many retries it has used of restart.limit.
+                description: How many retries the wrapper has used of `restart.limit`.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               retriesByRule:
-                description: How many retries each of restart.rules has used.
+                description: >-
+                  How many retries each entry of `restart.rules` has used, in the order of the
+                  rules.
                 items:
                   format: int32
                   maximum: 2147483647
@@ -1255,30 +1328,34 @@ spec:
                   type: integer
                 type: array
               retriesExhausted:
-                description: True if it is Failed only because restart.limit allows no further retry.
+                description: >-
+                  True if the wrapper is Failed only because `restart.limit` allows no further
+                  retry.
                 type: boolean
               retryAt:
                 description: When the pause before the next attempt ends.
                 format: date-time
                 type: string
               since:
-                description: When it entered this state.
+                description: When the wrapper entered this state.
                 format: date-time
                 type: string
               specHash:
-                description: "For kinds whose items can be edited: a hash of those that the latest attempt was admitted with."
+                description: >-
+                  A hash of the items with which the latest attempt was admitted. It is set only
+                  for kinds whose items can be edited.
                 type: string
               state:
                 description: |-
-                  Where the wrapper stands.
-                  - Pending: Waiting in its queue. Nothing exists yet.
-                  - Starting: Admitted. Its objects are being created and its pods are coming up.
-                  - Running: Its pods have come up. Some may have been lost since, and later items may be starting.
-                  - RunningHoldCompletion: Some Task items are complete, but the wrapper is not.
-                  - Suspended: Out of the line because spec.suspend is true.
-                  - Requeuing: Removing the last attempt, or pausing before the next.
-                  - Completed: Every Task item is complete or, if it has none, its Hold items' pods have succeeded. Final.
-                  - Failed: It has failed and will not be tried again. Final.
+                  The wrapper's state.
+                  - Pending: The wrapper waits in its queue. None of its objects exist yet.
+                  - Starting: The wrapper is admitted. Muster is creating its objects, and its pods are coming up.
+                  - Running: The wrapper's pods have come up. Some may have been lost since, and later items may still be starting.
+                  - RunningHoldCompletion: Some Task items are complete, but the wrapper is not complete yet.
+                  - Suspended: The wrapper neither waits nor runs, because `spec.suspend` or the annotation `muster.dev/suspend` is true.
+                  - Requeuing: Muster is removing the objects of the last attempt, or is pausing before the next attempt.
+                  - Completed: Every Task item is complete. If there is no Task item, the pods of the Hold items have succeeded. This state is final.
+                  - Failed: The wrapper has failed, and Muster will not try it again. This state is final.
                 enum:
                 - Pending
                 - Starting
@@ -1290,12 +1367,14 @@ spec:
                 - Failed
                 type: string
               tasks:
-                description: Complete Task items out of all, such as 1/2.
+                description: >-
+                  The number of complete Task items and the number of all Task items, such as
+                  `1/2`.
                 type: string
               warnings:
                 description: >-
-                  Fields that are ignored, and other things about the spec that its author should
-                  know.
+                  Names the fields that Muster ignores, and anything else about the spec that its
+                  author should know.
                 items:
                   type: string
                 type: array

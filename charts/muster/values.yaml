@@ -1,122 +1,224 @@
+# docs/reference/chart-values.md is generated from these comments. The comment above a key describes that value, and a
+# line that begins with `muster install:` names the flags of that command for the same setting.
+
+## The controller's image
+
 image:
-  # Required: there is no published image. docs/tasks/administrators/install.md says how to build and push one.
+  # The repository of the controller's image. You must set it, because there is no published image. Build one from the
+  # Dockerfile, and push it to your own registry.
+  # muster install: --image
   repository: ""
-  # Default: the chart's appVersion.
+  # The image's tag. If it is empty, the tag is the chart's `appVersion`.
+  # muster install: --image
   tag: ""
-  # Such as sha256:..., which wins over the tag.
+  # The image's digest, such as `sha256:...`. If it is set, the tag is ignored.
+  # muster install: --image
   digest: ""
+  # The `imagePullPolicy` of the controller's container.
   pullPolicy: IfNotPresent
-# Such as [{name: registry}].
+# The Secrets that are used to pull the image, such as `[{name: registry}]`.
+# muster install: --image-pull-secret
 imagePullSecrets: []
 
-# One leads, and the others stand by.
+## Replicas
+
+# The number of controller pods. One is the leader, and the others stand by.
+# muster install: --replicas
 replicas: 2
-# Without it there can be one replica only.
+# Whether the replicas elect a leader through a Lease. Without an election there can be only one replica.
 leaderElection: true
 
-# Each Queue's spec by its name, such as {root.research: {max: {cpu: 100}}}. Helm never deletes a Queue.
+## Queues, namespaces and kinds
+
+# The Queues to create, as each Queue's spec by its name, such as `{root.research: {max: {cpu: 100}}}`. Helm never
+# deletes a Queue. Without Helm, apply Queues with kubectl.
 queues: {}
-# Whether root.default exists without limits. Default: only while `queues` is empty.
+# Whether the queue `root.default` exists without limits although nobody has created it. With null, it exists only
+# while `queues` is empty.
+# muster install: --no-default-queue
 defaultQueue: null
-
-# Run work only in these namespaces, which must exist. Muster then has no right to items elsewhere.
+# Muster runs work only in these namespaces, which must exist, and has no permissions for items in any other. An empty
+# list means all namespaces.
+# muster install: --watch-namespace
 watchNamespaces: []
-# Or in those with these labels, such as "team=ml,tier!=test".
+# Muster runs work only in namespaces that have these labels, such as `team=ml,tier!=test`. Its permissions stay
+# cluster-wide. You cannot set both this value and `watchNamespaces`.
+# muster install: --watch-namespace-selector
 watchNamespaceSelector: ""
-
-# More kinds of item, such as Report.example.com, or Index.example.com=indices if the plural is irregular.
+# Further kinds that an item may have, such as `Report.example.com`. The controller gets the permissions for them. If a
+# kind's plural is irregular, add it as in `Index.example.com=indices`.
+# muster install: --allow-kind
 allowKinds: []
 
-# The APIs that are served beside Muster's own. One that is not named here is on.
+## Other projects' APIs
+
 dialects:
+  # Whether Muster serves MCAD's AppWrappers of `mcad.ibm.com`. As for every entry of `dialects`, an API that is off
+  # gets no CRD, no permissions and no admission policy.
+  # muster install: --disable=mcad
   mcad: true
+  # Whether Muster serves CodeFlare's AppWrappers of `workload.codeflare.dev/v1beta2`.
+  # muster install: --disable=codeflare
   codeflare: true
+  # Whether Muster serves CodeFlare's AppWrappers of `workload.codeflare.dev/v1beta1`.
+  # muster install: --disable=codeflare-v1beta1
   codeflare-v1beta1: true
+  # Whether Muster serves Kubeflow's SparkApplications and ScheduledSparkApplications of `sparkoperator.k8s.io`.
+  # muster install: --disable=kubeflow-spark
   kubeflow-spark: true
+  # Whether Muster serves Apache's SparkApplications of `spark.apache.org`.
+  # muster install: --disable=apache-spark
   apache-spark: true
+  # Whether Muster serves YuniKorn's Applications of `yunikorn.apache.org`.
+  # muster install: --disable=yunikorn
   yunikorn: true
-# Whose behaviour AppWrappers of workload.codeflare.dev/v1beta1 have: MCAD 1's or MCAD 2's.
+# Whether AppWrappers of `workload.codeflare.dev/v1beta1` behave as under MCAD 1 or as under MCAD 2.
+# muster install: --mcad-version
 mcadVersion: 1
-# The node labels that mark a resource unhealthy for v1beta2, as in docs/reference/codeflare.md. Default: Autopilot's. [] is none.
+# The node labels that mark a resource as unhealthy for AppWrappers of v1beta2, each written as
+# `RESOURCE:LABEL=VALUE:EFFECT`. With null, Muster uses the labels of Autopilot. With an empty list, it uses none.
+# muster install: --codeflare-unhealthy, --no-codeflare-unhealthy
 codeflareUnhealthy: null
-# In the trees of MCAD's QuotaSubtrees, evict borrowers and AppWrappers of lower priority.
+# Whether AppWrappers in MCAD's quota trees may evict borrowers and AppWrappers of lower priority.
+# muster install: --quota-preemption
 quotaPreemption: false
 
+## Spark
+
 spark:
-  # These namespaces get the account that drivers need. An account that exists only gains the rights.
+  # The namespaces that get the service account that Spark drivers need, with its permissions. An account that exists
+  # already only gains the permissions.
+  # muster install: --spark-namespace
   namespaces: []
+  # The name of the Spark drivers' service account.
+  # muster install: --spark-account
   serviceAccount: spark
-  # The rest is for Kubeflow's SparkApplications.
+  # Whether a Kubeflow SparkApplication gets a Service for Spark's web UI.
+  # muster install: --no-spark-ui-service
   uiService: true
   ingress:
-    # Such as "spark.example.com/{{$appNamespace}}/{{$appName}}".
+    # Gives the web UI of each Kubeflow SparkApplication an Ingress at this host and path, such as
+    # `spark.example.com/{{$appNamespace}}/{{$appName}}`. Muster also fills in `{{$appId}}`. It needs `spark.uiService`.
+    # muster install: --spark-ingress-url-format
     urlFormat: ""
+    # The `ingressClassName` of the Ingresses for the web UI and the driver of a Kubeflow SparkApplication.
+    # muster install: --spark-ingress-class
     className: ""
+    # The `tls` list of a Kubeflow SparkApplication's Ingresses, unless the application sets its own.
+    # muster install: --spark-ingress-tls
     tls: []
+    # The annotations of a Kubeflow SparkApplication's Ingresses, unless the application sets its own.
+    # muster install: --spark-ingress-annotations
     annotations: {}
-  # The values of batchScheduler that are honoured, such as [volcano].
+  # The values of `batchScheduler` with which a Kubeflow SparkApplication may choose a quota back end, such as
+  # `[volcano]`.
+  # muster install: --spark-batch-scheduler
   batchSchedulers: []
+  # The `batchScheduler` of Kubeflow SparkApplications that name none. It must also be in `spark.batchSchedulers`.
+  # muster install: --spark-default-batch-scheduler
   defaultBatchScheduler: ""
-  # Honour driverPodDisruptionBudget, which lets an application hold up a node's drain.
+  # Whether Muster honours the `driverPodDisruptionBudget` of a Kubeflow SparkApplication, which lets the application
+  # hold up the drain of a node.
+  # muster install: --spark-driver-pdb
   driverPdb: false
 
+## CRDs
+
 crds:
+  # Whether the chart installs and upgrades the CRDs.
   install: true
-  # Replace CRDs that another operator or kubectl installed. Helm also needs --take-ownership for that.
+  # Whether the chart replaces CRDs that another operator or kubectl has installed. For that you need Helm 4, and its
+  # flags `--take-ownership` and `--force-conflicts`.
+  # muster install: --overwrite-crds
   overwrite: false
-  # Which of CodeFlare's two AppWrapper CRDs: v1beta1 or v1beta2. Default: the one that the cluster has, else v1beta2.
+  # Which of CodeFlare's two AppWrapper CRDs to install. If it is empty, the chart keeps the one that the cluster has,
+  # or else installs v1beta2.
+  # muster install: --codeflare-api
   codeflareApi: ""
 
+## Permissions
+
 policy:
-  # Without it, whoever may create a wrapper can create every allowed kind.
+  # Whether the chart installs the admission policy. Without the policy, whoever may create a wrapper can create every
+  # allowed kind of item.
+  # muster install: --no-policy
   enabled: true
-  # Let a tenant create a SparkApplication without the right to create its pods, Services and ConfigMaps.
+  # Whether a tenant may create a SparkApplication without permission to create its pods, Services and ConfigMaps.
+  # muster install: --spark-right-suffices
   sparkRightSuffices: false
 
 rbac:
-  # Add wrappers of every dialect to Kubernetes' roles view, edit and admin.
+  # Whether the Kubernetes roles `view`, `edit` and `admin` cover wrappers of every dialect.
+  # muster install: --no-tenant-roles
   tenantRoles: true
-  # Let every user read Queues. Otherwise, bind the ClusterRole muster-queue-reader yourself.
+  # Whether every user may read Queues and the Lease `muster`. If not, bind the ClusterRole `muster-queue-reader`
+  # yourself.
+  # muster install: --no-public-queues
   publicQueues: true
 
+## Logs and monitoring
+
 log:
-  # A level, or a list of tracing directives.
+  # What the controller logs: a level such as `debug`, or a list of tracing directives.
+  # muster install: --log
   level: info
+  # The format of the controller's log.
+  # muster install: --log-format
   format: json
-# Serves /metrics, /healthz and /readyz.
+# The port on which the controller serves `/metrics`, `/healthz`, `/readyz` and `/watches`.
 port: 8080
 
-# These two need the Prometheus operator's CRDs.
 serviceMonitor:
+  # Whether the chart creates a ServiceMonitor for the controller. It needs the CRDs of the Prometheus operator.
   enabled: false
+  # How often Prometheus scrapes the controller.
   interval: 30s
+  # Further labels for the ServiceMonitor, such as those by which your Prometheus selects it.
   labels: {}
 prometheusRule:
+  # Whether the chart creates a PrometheusRule with Muster's alerts. It needs the CRDs of the Prometheus operator.
   enabled: false
+  # Further labels for the PrometheusRule, such as those by which your Prometheus selects it.
   labels: {}
-# A ConfigMap for Grafana's dashboard sidecar.
 grafanaDashboard:
+  # Whether the chart creates a ConfigMap with Muster's dashboard, for Grafana's dashboard sidecar.
   enabled: false
+  # The labels by which Grafana's sidecar finds the ConfigMap.
   labels: {grafana_dashboard: "1"}
 
+## The controller's pods
+
 podDisruptionBudget:
+  # Whether the chart creates a PodDisruptionBudget that lets only one controller pod be evicted at a time.
   enabled: true
-# Memory grows with the cluster's pods and wrappers, so there is no limit.
+# The resources of the controller's container. There is no memory limit by default, because the controller's memory
+# grows with the number of pods and wrappers in the cluster.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-# The user is the image's, 65532, or the one that OpenShift assigns.
+# The security context of the controller's pods. The default names no user, so the pods run as the image's user, 65532,
+# or as the user that OpenShift assigns.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
+# The security context of the controller's container. With the defaults of this value and of `podSecurityContext`, the
+# pods meet the `restricted` Pod Security Standard.
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+# The PriorityClass of the controller's pods.
 priorityClassName: ""
+# The node selector of the controller's pods.
 nodeSelector: {}
+# The tolerations of the controller's pods.
 tolerations: []
+# The affinity of the controller's pods.
 affinity: {}
+# Further labels for the controller's pods.
 podLabels: {}
+# Annotations for the controller's pods.
 podAnnotations: {}
+# Further arguments for `muster controller`.
 extraArgs: []
+# Environment variables for the controller's container, written as in a container's `env`.
 extraEnv: []

@@ -13,13 +13,13 @@ pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, VariantArray)]
 pub enum System {
-    /// A Workload is made for each wrapper, which starts once that is admitted.
+    /// Muster creates a Workload for each wrapper, and starts the wrapper once Kueue has admitted the Workload.
     Kueue,
-    /// A PodGroup is made, and the wrapper starts once that has left Pending.
+    /// Muster creates a PodGroup, and starts the wrapper once the PodGroup has left the phase Pending.
     Volcano,
-    /// Pods carry YuniKorn's application, queue and task groups.
+    /// Muster marks the pods with YuniKorn's application, queue and task groups.
     YuniKorn,
-    /// A PodGroup is made for the Coscheduling plugin of scheduler-plugins.
+    /// Muster creates a PodGroup for the Coscheduling plugin of scheduler-plugins.
     Coscheduling,
 }
 
@@ -32,13 +32,15 @@ impl fmt::Display for System {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackendSpec {
-    /// The system that decides.
+    /// The quota system that decides when a wrapper starts.
     pub name: System,
-    /// Its queue; for Kueue, a LocalQueue. Default: the one that a manifest names, or else `default`, or for YuniKorn
-    /// the name of Muster's queue. Coscheduling has no queues.
+    /// The queue to use in that system. For Kueue this is a LocalQueue, and Coscheduling has no queues. Default: the
+    /// queue that the wrapper's manifest names, or else `default`. For YuniKorn, the name of Muster's queue takes the
+    /// place of `default`.
     #[schemars(length(min = 1, max = 253))]
     pub queue: Option<String>,
-    /// The pods' schedulerName. Default: volcano, yunikorn, scheduler-plugins-scheduler, or for Kueue the pod's own.
+    /// The `schedulerName` that Muster gives to the pods. Default: `volcano` for Volcano, `yunikorn` for YuniKorn,
+    /// `scheduler-plugins-scheduler` for Coscheduling, and the pod's own for Kueue.
     #[schemars(length(min = 1, max = 253))]
     pub scheduler_name: Option<String>,
     /// The system knows the wrapper's kind, and queues it by itself.
@@ -49,18 +51,18 @@ pub struct BackendSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackendStatus {
-    /// The system that decides.
+    /// The quota system that decides when the wrapper starts.
     pub name: System,
-    /// Its queue.
+    /// The wrapper's queue in that system.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queue: String,
-    /// The schedulerName that pods are given.
+    /// The `schedulerName` that Muster gives to the pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scheduler_name: String,
-    /// The name of the Workload or PodGroup that Muster makes.
+    /// The name of the Workload or PodGroup that Muster creates for the wrapper.
     #[serde(default, skip_serializing_if = "is_default")]
     pub object_name: String,
-    /// True if the system queues the wrapper by itself, so that Muster makes nothing for it.
+    /// True if the system queues the wrapper by itself, so that Muster creates no object for the system.
     #[serde(default, skip_serializing_if = "is_default")]
     pub integrated: bool,
 }

@@ -8,19 +8,19 @@ use super::Time;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// What the condition is about.
+    /// The name of the condition.
     pub r#type: String,
-    /// Whether it holds.
+    /// Whether the condition holds.
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
     pub status: String,
-    /// Why, in one word.
+    /// The cause of the condition's status, as one word for programs to read.
     pub reason: String,
-    /// Why, in a sentence.
+    /// The cause of the condition's status, as a sentence for people to read.
     #[serde(default)]
     pub message: String,
-    /// When its status last changed.
+    /// When the condition's status last changed.
     pub last_transition_time: Time,
-    /// The generation of the spec that it was worked out for.
+    /// The `metadata.generation` of the object for which Muster computed the condition.
     #[serde(default)]
     pub observed_generation: i64,
 }

@@ -13,13 +13,14 @@ pub const SELECTABLE_ANNOTATIONS: [&str; 2] = [
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FirstMatch {
-    /// Where the value may stand. The first that a pod has, and that is not empty, counts.
+    /// The labels and annotations in which the value may stand. Muster uses the first one that the pod has and that is
+    /// not empty. Each entry gives either `label` or `annotation`.
     #[schemars(length(min = 1, max = 8))]
     pub from: Vec<LabelOrAnnotation>,
-    /// The test passes if the value is one of these.
+    /// The test passes if the pod's value is one of these.
     #[schemars(length(max = 64))]
     pub values: Vec<String>,
-    /// The test passes if the value is none of them, or the pod has no value.
+    /// If true, the test passes if the pod's value is none of the `values`, or if the pod has no value. Default: false.
     #[serde(default)]
     pub negate: bool,
 }
@@ -27,9 +28,9 @@ pub struct FirstMatch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct LabelOrAnnotation {
-    /// A label's name.
+    /// The name of a label of the pod.
     pub label: Option<String>,
-    /// An annotation's name.
+    /// The name of an annotation of the pod. Muster can read only these two annotations of YuniKorn.
     #[schemars(extend("enum" = SELECTABLE_ANNOTATIONS))]
     pub annotation: Option<String>,
 }

@@ -5,21 +5,22 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnhealthyResource {
-    /// The resource, such as nvidia.com/gpu.
+    /// The name of the resource, such as `nvidia.com/gpu`.
     pub resource: String,
-    /// The node label.
+    /// The name of the node label.
     pub key: String,
-    /// The label's value while the resource is unhealthy.
+    /// The value that the label has while the resource is unhealthy.
     pub value: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ExitCodes {
-    /// These are never retried.
+    /// If a pod of the failed item ended with one of these exit codes, Muster does not retry.
     #[schemars(length(max = 256))]
     pub terminal: Vec<i32>,
-    /// If there are any, only these are retried.
+    /// If this list is not empty, Muster does not retry when a pod of the failed item ended with an exit code that is
+    /// not in it.
     #[schemars(length(max = 256))]
     pub retryable: Vec<i32>,
 }

@@ -18,48 +18,56 @@ const PATH: &str = r"^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$";
     "message": "an item needs a template or taskGroups",
 }]))]
 pub struct ItemSpec {
-    /// The item's name in status, in labels and in other items' `after`.
+    /// The item's name. It appears in the status, in labels, and in the `after` of other items.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
-    /// The object to create, in the wrapper's namespace. Without a name it is called <wrapper>-<item>, shortened
-    /// if its kind needs that. Leave the template out to book room for pods that something else creates.
+    /// The object that Muster creates in the wrapper's namespace. If the template has no name, the object is called
+    /// `<wrapper>-<item>`, shortened with a hash if its kind needs a shorter name. Leave the template out to book
+    /// capacity for pods that something else creates.
     #[serde(default)]
     #[schemars(schema_with = "object_schema")]
     pub template: Option<Template>,
-    /// What the item means for the wrapper's end. Default: Task if it has a rule for completion, else Support.
+    /// What the item means for the wrapper's completion. Default: Task if the item has a rule for completion, and
+    /// otherwise Support.
     pub role: Option<Role>,
-    /// Items that must be complete before this one is created.
+    /// The names of items that must be complete before Muster creates this item.
     #[serde(default)]
     #[schemars(length(max = MAX_ITEMS), inner(length(max = 63)))]
     pub after: Vec<String>,
-    /// The item is complete once any of these holds. Inferred for kinds with a known end; [] switches that off.
+    /// The item is complete as soon as any of these rules holds. An empty list means that the item has no such rule.
+    /// Default: the rules of the item's kind, if Muster knows how that kind ends.
     #[schemars(length(max = 16))]
     pub complete_when: Option<Vec<RuleSpec>>,
-    /// The item has failed once any of these holds, even if it is also complete. Inferred for kinds with a known end;
-    /// [] switches that off.
+    /// The item has failed as soon as any of these rules holds, even if a rule of `completeWhen` holds too. An empty
+    /// list means that the item has no such rule. Default: the rules of the item's kind, if Muster knows how that kind
+    /// ends.
     #[schemars(length(max = 16))]
     pub fail_when: Option<Vec<RuleSpec>>,
-    /// What happens when someone else deletes the object before it is complete. Default: Fail.
+    /// What happens when someone else deletes the item's object before it is complete. Default: Fail.
     #[serde(default)]
     pub on_missing: OnMissing,
-    /// The wrapper can do without it: nothing waits for it, and if it is refused or deleted, that is reported and it is
-    /// created again. Only for a Support item without pods.
+    /// If true, the wrapper can run without this item, and nothing waits for it. If the object is refused or deleted,
+    /// Muster reports that and creates it again. Only a Support item without pods can be optional. Default: false.
     #[serde(default)]
     pub optional: bool,
-    /// For an item without a template: the item whose pods make its pods. Its start timeout then counts from its first
-    /// pod. Once that item is complete, its pods get 30s to end, and are then removed.
+    /// For an item without a template, this names the item whose pods create this item's pods. This item's start
+    /// timeout then counts from its first pod. Once the named item is complete, this item's pods get 30 seconds to end,
+    /// and then Muster removes them.
     #[schemars(length(max = 63))]
     pub made_by: Option<String>,
-    /// Replaces the wrapper's start timeout for this item. 0s is none.
+    /// The start timeout for this item alone. The value `0s` switches it off. Default: the wrapper's `timeouts.start`.
     pub start_timeout: Option<Span>,
-    /// For a Task without a template: it is complete once it has had pods and then none for this long, however they
-    /// ended. Until then it keeps its room.
+    /// A Task item without a template is complete once it has had pods and has then had none for this long, however
+    /// those pods ended. Until then the item keeps its booking.
     pub idle_timeout: Option<Span>,
-    /// Requires its pods to become ready, and not only to run.
+    /// Requires the item's pods to become ready. Without this field, they only have to run.
     pub readiness: Option<Readiness>,
-    /// Replaces retain.policy for this item. With Never it is also the first to be removed.
+    /// Whether Muster keeps this item's object after the wrapper has ended. With Never, the object is also the first to
+    /// be removed. Default: the wrapper's `retain.policy`.
     pub retain: Option<RetainPolicy>,
-    /// The item's pods. Each entry overrides the inferred group with the same path or name, or adds a group.
+    /// The item's pods, in groups of pods that have the same requirements. An entry overrides the group with the same
+    /// path or name that Muster infers, or else adds a group. Default: the groups that Muster infers from the item's
+    /// kind.
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub task_groups: Vec<TaskGroupSpec>,
@@ -67,32 +75,32 @@ pub struct ItemSpec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RetainPolicy {
-    /// After success and after failure.
+    /// The objects stay after a success and after a failure.
     #[default]
     Always,
-    /// Only after failure.
+    /// The objects stay only after a failure.
     OnFailure,
-    /// Everything is removed at the end.
+    /// The objects are removed at the end.
     Never,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Readiness {
-    /// How many of its pods must be ready at once, at least one time.
+    /// How many of the item's pods must be ready at the same time. This has to happen only once.
     pub pods: u32,
-    /// How long that may take, from when its pods are up; with madeBy, from when that item is ready. Missing it is an
-    /// infrastructure failure. Default: no limit.
+    /// How long the pods may take to become ready, counted from when they are up. For an item with `madeBy`, it counts
+    /// from when the named item is ready. Missing this timeout is an infrastructure failure. Default: no limit.
     pub timeout: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
-    /// It must complete.
+    /// The item must complete for the wrapper to complete.
     Task,
-    /// It never holds completion, and its running pods are removed at the end.
+    /// The wrapper completes without waiting for the item. Muster removes the item's running pods at the end.
     #[default]
     Support,
-    /// It holds completion while it has live pods.
+    /// The wrapper does not complete while the item has live pods.
     Hold,
 }
 
@@ -101,9 +109,9 @@ pub enum OnMissing {
     /// The item has failed.
     #[default]
     Fail,
-    /// The wrapper goes on without it, and nothing waits for it.
+    /// The wrapper goes on without the item, and nothing waits for it.
     Ignore,
-    /// It is created again, within the same attempt.
+    /// Muster creates the object again, within the same attempt.
     Recreate,
 }
 
@@ -118,19 +126,21 @@ pub enum OnMissing {
     {"rule": "has(self.container) || !has(self.exitCodes)", "message": "exitCodes needs container"},
 ]))]
 pub struct RuleSpec {
-    /// Holds when status.conditions has this type, in any case, with the status True.
+    /// The rule holds when the object's `status.conditions` has a condition of this type with the status True. The case
+    /// of the type is ignored.
     #[schemars(length(min = 1))]
     pub condition: Option<String>,
-    /// Holds when the field at this path, such as status.phase, has one of the values.
+    /// The rule holds when the object's field at this path, such as `status.phase`, has one of the `values`.
     #[schemars(length(max = 512), pattern(PATH))]
     pub field: Option<String>,
-    /// The values for field. Numbers and booleans are compared as text, so write them in quotes.
+    /// The values that `field` is compared with. Numbers and booleans are compared as text, so write them in quotes.
     #[serde(default)]
     #[schemars(length(min = 1))]
     pub values: Vec<String>,
-    /// For a Pod: holds when this container has ended with one of the exit codes.
+    /// For an item that is a Pod, the rule holds when the container of this name has ended with one of the `exitCodes`.
     pub container: Option<String>,
-    /// The exit codes for container. Default: 0 in completeWhen, and every other code in failWhen.
+    /// The exit codes of `container` for which the rule holds. Default: 0 in `completeWhen`, and every other code in
+    /// `failWhen`.
     #[serde(default)]
     #[schemars(length(min = 1))]
     pub exit_codes: Vec<i32>,
@@ -150,52 +160,57 @@ pub struct RuleSpec {
     },
 ]))]
 pub struct TaskGroupSpec {
-    /// The group's name in status and in its pods' labels.
+    /// The group's name. It appears in the status and in the labels of the group's pods.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
-    /// Where the pod template is inside the item's template, in .key and [index] steps, such as spec.podTemplate.
+    /// Where the group's pod template is inside the item's template, such as `spec.podTemplate`. Write the path in
+    /// steps of `.key` and `[index]`.
     #[schemars(length(max = 512), pattern(PATH))]
     pub path: Option<String>,
-    /// For pods that something else creates: the labels by which pods of this namespace join the group.
+    /// Selects the group's pods when something else creates them. A pod of the wrapper's namespace joins the group if
+    /// its labels match.
     pub selector: Option<LabelSelector>,
-    /// Like selector, for values that have several spellings. A pod joins if it passes all of these, and selector too.
+    /// Selects pods as `selector` does, by a value that may stand in one of several labels or annotations. A pod joins
+    /// the group if it passes all of these tests and also matches `selector`.
     #[serde(default)]
     #[schemars(length(max = 4))]
     pub match_first: Vec<FirstMatch>,
-    /// For pods that something else creates: what they look like, which gives their size and the nodes they can use.
+    /// Describes the group's pods when something else creates them. Muster reads from this template how large the pods
+    /// are and which nodes they can use.
     pub pod_template: Option<Template>,
-    /// For pods that something else creates from a template in a ConfigMap of this wrapper: where that is. Muster adds
-    /// to it what a quota back end needs.
+    /// Use this when something else creates the group's pods from a pod template in one of the wrapper's ConfigMaps. It
+    /// says where that template is, so that Muster can add what a quota back end needs.
     pub template_file: Option<TemplateFile>,
-    /// The number of pods that the gang needs. Default: what the template makes at once, or 1.
+    /// The number of this group's pods that the gang needs in order to start. Default: as many pods as the item's
+    /// template runs at once, or else 1.
     #[schemars(range(max = 20000))]
     pub min_member: Option<u32>,
-    /// The most pods that may run. Those beyond minMember start only as there is room, and are the first to be taken
-    /// back. A Job, Deployment, StatefulSet or ReplicaSet is scaled up to it. At most 20000. Default: no scaling, and
-    /// as many as there is room for.
+    /// The most pods of this group that may run. Pods beyond `minMember` start only while there is capacity for them,
+    /// and are the first to be preempted. Muster scales a Job, Deployment, StatefulSet or ReplicaSet up to this number.
+    /// Default: Muster scales nothing, and lets as many pods run as there is capacity for.
     #[schemars(range(max = 20000))]
     pub max_member: Option<u32>,
-    /// What to book for each pod. Where the pod template asks for more, that is booked.
+    /// The resources to book for each pod. Where the pod template asks for more, Muster books the template's amount.
     #[serde(default)]
     pub min_resource: ResourceList,
-    /// Keeps all of its pods on nodes with one value of a label, such as one zone or rack.
+    /// Keeps all pods of the group on nodes that share one value of a label, such as one zone or one rack.
     pub topology: Option<Topology>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TemplateFile {
-    /// The item that is the ConfigMap.
+    /// The name of the item that is the ConfigMap.
     pub item: String,
-    /// The key in its data whose value is the pod template, as JSON.
+    /// The key in the ConfigMap's `data` whose value is the pod template, written as JSON.
     pub key: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Topology {
-    /// The node label, such as topology.kubernetes.io/zone.
+    /// The node label, such as `topology.kubernetes.io/zone`.
     #[schemars(length(min = 1, max = 317))]
     pub key: String,
-    /// What happens if no one value has room for all. Default: Required.
+    /// What happens if no single value of the label has enough capacity for all pods. Default: Required.
     #[serde(default)]
     pub mode: TopologyMode,
 }
@@ -205,6 +220,6 @@ pub enum TopologyMode {
     /// The gang waits.
     #[default]
     Required,
-    /// The pods that do not fit go elsewhere.
+    /// The pods that do not fit run on other nodes.
     Preferred,
 }

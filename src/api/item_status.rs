@@ -12,18 +12,18 @@ use crate::ResourceList;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ItemState {
-    /// Not created yet.
+    /// Muster has not created the item yet.
     #[default]
     Pending,
-    /// Created, and its pods are coming up.
+    /// The item has been created, and its pods are coming up.
     Starting,
-    /// Created, and its pods, if it has any, have come up.
+    /// The item has been created, and its pods, if it has any, have come up.
     Running,
-    /// A rule of completeWhen has held.
+    /// The item is complete, as when a rule of `completeWhen` has held.
     Complete,
-    /// It has failed.
+    /// The item has failed.
     Failed,
-    /// Someone else deleted it.
+    /// Someone else has deleted the item's object.
     Missing,
     /// The attempt ended before the item did.
     Stopped,
@@ -40,63 +40,67 @@ impl ItemState {
 pub struct ItemStatus {
     /// The item's name.
     pub name: String,
-    /// What it means for the wrapper's end.
+    /// What the item means for the wrapper's completion.
     pub role: Role,
-    /// Where it stands.
+    /// The item's state.
     pub state: ItemState,
-    /// Why, in one word.
+    /// Why the item is in this state, as one word for programs to read.
     #[serde(default)]
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// Why, in a sentence, with the words of a pod that is in trouble.
+    /// Why the item is in this state, as a sentence. If one of its pods is in trouble, the message quotes what the
+    /// cluster says about that pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// The API group and version of its object.
+    /// The API group and version of the item's object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_version: String,
-    /// The kind of its object.
+    /// The kind of the item's object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: String,
-    /// The name of its object.
+    /// The name of the item's object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub object_name: String,
     /// The UID of the object that this attempt created.
     #[serde(default, skip_serializing_if = "is_default")]
     pub uid: String,
-    /// When it became due to be created. Its start timeout counts from here.
+    /// When the item became due to be created. Its start timeout counts from this time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub due_at: Option<Time>,
-    /// When its pods had come up.
+    /// When the item's pods had come up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub started_at: Option<Time>,
-    /// When it first met its readiness, if it has that field.
+    /// When the item first had as many ready pods as its `readiness` requires. It is set only for an item that has that
+    /// field.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready_at: Option<Time>,
-    /// With idleTimeout: since when it has had no live pod.
+    /// Since when the item has had no live pod. It is set only for an item that has an `idleTimeout`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle_since: Option<Time>,
-    /// Since when it has had fewer running pods than it needs, and a pod that waits to start.
+    /// Since when the item has had fewer running pods than it needs, while one of its pods waits to start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub short_since: Option<Time>,
-    /// Since when its object has read as failed, while its pods had yet to show why.
+    /// Since when the item's object has reported a failure whose cause its pods do not show yet. Muster waits briefly
+    /// for the pods, to learn that cause.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failing_since: Option<Time>,
-    /// When it completed or failed.
+    /// When the item completed or failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished_at: Option<Time>,
-    /// Its pods of this attempt, by phase.
+    /// The number of the item's pods in this attempt, by phase.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pods: PodCounts,
-    /// The last five of its pods that failed in this attempt, oldest first.
+    /// The last five of the item's pods that failed in this attempt, oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_failures: Vec<PodFailure>,
-    /// A pod that it lost to the cluster and has not yet replaced.
+    /// A pod that the item has lost through an eviction or a node's failure, and has not replaced yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_pod: Option<PodLoss>,
-    /// What the API server warned of when the object was created, such as unknown fields.
+    /// Warnings about the item, such as those that the API server gave for unknown fields when Muster created the
+    /// object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// What is booked for its pods.
+    /// What Muster has booked for each of the item's task groups.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task_groups: Vec<GroupStatus>,
 }
@@ -122,16 +126,16 @@ impl GroupStatus {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PodCounts {
-    /// Pods that have not started, gated ones included.
+    /// The number of pods that have not started, including those that wait at the scheduling gate.
     #[serde(skip_serializing_if = "is_default")]
     pub pending: u32,
-    /// Pods that are running.
+    /// The number of pods that are running.
     #[serde(skip_serializing_if = "is_default")]
     pub running: u32,
-    /// Pods that have succeeded.
+    /// The number of pods that have succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub succeeded: u32,
-    /// Pods that have failed, also those that are gone by now.
+    /// The number of pods that have failed, including those that no longer exist.
     #[serde(skip_serializing_if = "is_default")]
     pub failed: u32,
 }
@@ -147,14 +151,14 @@ impl PodCounts {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodFailure {
-    /// When it failed.
+    /// When the pod failed.
     pub at: Time,
     /// The pod's name.
     pub pod: String,
-    /// The exit code of the container that failed, if one ran.
+    /// The exit code of the container that failed, if a container ran.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
-    /// The cluster's word for it, such as OOMKilled.
+    /// The reason that the cluster gave, such as OOMKilled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: String,
 }
@@ -163,10 +167,11 @@ pub struct PodFailure {
 pub struct PodLoss {
     /// When the pod was lost.
     pub at: Time,
-    /// Disrupted for an eviction, a preemption or a lost node; NodeFailure if its node refused or dropped it.
+    /// The reason is Disrupted for an eviction, a preemption or a lost node. It is NodeFailure if the pod's node
+    /// refused or dropped the pod.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// Which pod, and what the cluster said.
+    /// Names the pod, and quotes what the cluster said about it.
     pub message: String,
 }
 
@@ -175,18 +180,21 @@ pub struct PodLoss {
 pub struct GroupStatus {
     /// The task group's name.
     pub name: String,
-    /// The number of pods that are booked at admission.
+    /// The number of pods that Muster books at admission.
     pub min_member: u32,
-    /// The number that are booked, once that is less: the item was scaled down, or has few pods left to run.
+    /// The number of pods that are booked now. It is set only once that is fewer than `minMember`, because the item was
+    /// scaled down or has few pods left to run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub booked: Option<u32>,
-    /// What is booked for each pod.
+    /// The resources that Muster books for each pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: ResourceList,
-    /// What its pods really asked for, if that was more. The next attempt books this.
+    /// The resources that the group's pods really asked for, if that was more than `request`. The next attempt books
+    /// this amount.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_request: ResourceList,
-    /// Where its pods were planned at admission. It is kept while the wrapper is Starting.
+    /// The nodes that Muster planned for the group's pods at admission. The field is kept while the wrapper is
+    /// Starting.
     #[serde(default, skip_serializing_if = "is_default")]
     pub assignment: Option<Arc<GroupAssignment>>,
 }
@@ -194,10 +202,10 @@ pub struct GroupStatus {
 /// Where a task group's pods are to go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupAssignment {
-    /// The value of its topology's label.
+    /// The value of the group's topology label on the planned nodes, if the group has a `topology`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub domain: Option<String>,
-    /// The number of pods for each node.
+    /// The number of pods that are planned for each node, by the node's name.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, u32>")]
     pub nodes: BTreeMap<SmolStr, u32>,

@@ -1,4 +1,5 @@
-//! The wire types of `muster.dev/v1alpha1`. Their doc comments are what `kubectl explain` prints.
+//! The wire types of `muster.dev/v1alpha1`. Their doc comments are what `kubectl explain` prints, and what
+//! `docs/reference/wrapper-api.md` and `docs/reference/queue-api.md` are generated from.
 
 mod backend;
 mod condition;
@@ -15,6 +16,8 @@ pub mod names;
 mod quantity;
 mod queue;
 mod reason;
+#[cfg(any(test, feature = "testing"))]
+pub mod reference_page;
 mod selector;
 mod status;
 #[cfg(any(test, feature = "testing"))]

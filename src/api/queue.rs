@@ -15,8 +15,9 @@ use crate::ResourceList;
 
 pub const MAX_QUEUE_DEPTH: usize = 16;
 
-/// A line in which wrappers wait, with limits on what they may use together. Its name is its path: the parent of
-/// root.research.vision is root.research. Limits hold along the whole path, and a missing ancestor has none.
+/// A Queue is a line in which wrappers wait, with limits on what they may use together. Its name is its path in a tree:
+/// the parent of `root.research.vision` is `root.research`. A wrapper must fit the limits of every queue on the path.
+/// An ancestor that is not defined has no limits.
 #[derive(JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {
@@ -33,9 +34,10 @@ pub const MAX_QUEUE_DEPTH: usize = 16;
     reason = "only its schema is used: spec and status are read apart, so one bad half spares the other"
 )]
 struct Queue {
-    /// The queue's limits, and what it gives to its wrappers.
+    /// The spec sets the queue's limits, and the settings that the queue gives to its wrappers.
     spec: Option<QueueSpec>,
-    /// What the queue and those below it hold. Only Muster writes it.
+    /// The status says what the queue and the queues below it use. Only Muster writes it, and it can be a few seconds
+    /// behind.
     status: Option<QueueStatus>,
 }
 
@@ -62,43 +64,56 @@ pub fn queue_definition() -> Value {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct QueueSpec {
-    /// The most that this queue and those below it may use together, by resource name; `pods` counts pods. A resource
-    /// that is not named is not limited.
+    /// The most that this queue and the queues below it may use together. Any resource name is allowed, and `pods`
+    /// counts pods. A resource that is not named here is not limited.
     pub max: ResourceList,
-    /// The most wrappers that may be admitted at once, here and below.
+    /// The largest number of wrappers that may be admitted at the same time in this queue and the queues below it.
+    /// Default: no limit.
     pub max_running: Option<u32>,
-    /// Caps the priority of wrappers here and below, slope included.
+    /// The highest priority that counts for a wrapper in this queue or below it, including what the wrapper has gained
+    /// through `prioritySlope`. The lowest value on the queue's path applies. Default: no limit.
     pub max_priority: Option<i32>,
-    /// The namespaces that may use this queue and those below it. Default: all.
+    /// Selects the namespaces that may use this queue and the queues below it. Default: all namespaces.
     pub namespace_selector: LabelSelector,
-    /// Lets it take wrappers although it has queues below it. Those can reclaim from such work. Default: false.
+    /// If true, the queue admits wrappers although it has queues below it. Those queues can reclaim capacity from such
+    /// wrappers. Default: false.
     pub accepts_work: bool,
-    /// Added to the node selector of every pod here and below.
+    /// Labels that Muster adds to the node selector of every pod in this queue and the queues below it. If an ancestor
+    /// sets the same label, the ancestor's value wins.
     pub node_selector: Labels,
-    /// Added to every pod here and below.
+    /// Tolerations that Muster adds to every pod in this queue and the queues below it.
     pub tolerations: Vec<Toleration>,
-    /// Booked on top of each pod's request, for sidecars that are injected later. The nearest queue's amount applies.
+    /// Resources that Muster books on top of each pod's request, for sidecars that are injected later. For each
+    /// resource, the amount of the nearest queue on the path applies.
     pub pod_overhead: ResourceList,
-    /// Defaults for the timeouts of wrappers here and below. The nearest queue's value applies.
+    /// Defaults for the timeouts of wrappers in this queue and the queues below it. For each timeout, the value of the
+    /// nearest queue on the path applies.
     pub timeouts: Timeouts,
-    /// Node pools that an autoscaler grows. A pod that could run on such a node needs no existing one. Inherited.
+    /// Node pools that an autoscaler can grow. Muster admits a pod that could run on a node of such a pool even if no
+    /// existing node has capacity for it. The queues below this one inherit the pools.
     pub elastic_pools: Vec<ElasticPool>,
-    /// Whether this queue and those below it admit wrappers. Default: Open.
+    /// Whether this queue and the queues below it admit wrappers. Default: Open.
     pub state: QueueState,
-    /// What this queue and those below it can always have. It is lent while idle, and reclaimed when it is needed.
-    /// Its children's guarantees are scaled down to fit into it. Default: the sum of its children's.
+    /// The resources that this queue and the queues below it can always have. Other queues may borrow them while they
+    /// are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up
+    /// to more, Muster scales them down to fit. Default: the sum of the children's guarantees.
     pub guaranteed: ResourceList,
-    /// Its part of the room beyond guarantees, against its siblings' weights. 0 gets only what is left. Default: 1.
+    /// The queue's share of the capacity beyond guarantees, relative to the weights of its siblings. A queue with the
+    /// weight 0 gets only what its siblings leave. Default: 1.
     #[schemars(range(min = 0))]
     pub weight: Option<f64>,
-    /// Makes the fair shares of the queues below this one count recent usage too, fading by this half-life. 0s is off.
+    /// Makes the fair shares of the queues below this one count recent usage as well as present usage. Past usage fades
+    /// with this half-life. The value `0s` switches this off. Default: the value of the nearest ancestor that has one,
+    /// or else off.
     pub usage_half_life: Option<Span>,
-    /// What happens once a gang cannot start. The nearest queue's applies. Default: Backfill.
+    /// The policy decides what happens when a gang of this queue cannot start. Default: the policy of the nearest
+    /// ancestor that has one, or else Backfill.
     pub policy: Option<PolicySpec>,
-    /// What a waiting gang may evict, and how work of this queue is evicted.
+    /// These settings decide what a waiting gang of this queue may evict, and how this queue's own work is evicted.
     pub preemption: Preemption,
-    /// Another system that decides when wrappers here and below start, and where their pods go. The limits of this
-    /// queue still hold. The nearest queue's applies.
+    /// Hands the decision when wrappers start, and where their pods run, to another quota system. That system takes the
+    /// place of Muster's check that the pods fit the nodes. The limits of this queue still apply. Default: the back end
+    /// of the nearest ancestor that has one, or else none.
     pub backend: Option<BackendSpec>,
 }
 
@@ -106,35 +121,36 @@ pub struct QueueSpec {
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub enum QueueState {
-    /// Admits wrappers that fit.
+    /// The queue admits wrappers that fit.
     #[default]
     Open,
-    /// Admits nothing. What runs goes on.
+    /// The queue admits nothing. Wrappers that are running go on.
     Held,
-    /// Admits nothing, and puts what runs back in line.
+    /// The queue admits nothing, and Muster puts its running wrappers back in line.
     Draining,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ElasticPool {
-    /// The labels of the pool's nodes. kubernetes.io/os is linux unless it is given.
+    /// The labels of the pool's nodes. Muster assumes `kubernetes.io/os: linux` unless you give that label.
     pub node_labels: Labels,
     /// The taints of the pool's nodes.
     pub taints: Vec<Taint>,
-    /// What the pool's largest node offers to pods. Once this is given, the pool has only the extended resources,
-    /// such as GPUs, that it names; other resources that it does not name are not limited.
+    /// The resources that the pool's largest node offers to pods. If you set this field, the pool has only those
+    /// extended resources, such as GPUs, that you name here. Other resources that you leave out are not limited.
     pub largest_node: ResourceList,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 pub struct PolicySpec {
-    /// Backfill reserves room for the first gang that cannot start, and lets others pass if they cannot delay it.
-    /// Strict reserves, and lets none of the queue pass. BestEffort reserves nothing.
+    /// The policy. Backfill reserves capacity for the first gang that cannot start, and lets later gangs pass it if
+    /// they cannot delay it. Strict also reserves capacity, but lets no gang of the same queue pass. BestEffort
+    /// reserves nothing, and lets every gang pass that fits.
     #[schemars(extend("enum" = ["Backfill", "BestEffort", "Strict"]))]
     pub name: String,
-    /// The policy's own settings. Backfill and Strict have patience (default 1h): how long a reservation gives way to
-    /// queues that have less of their share.
+    /// The settings of the policy. Backfill and Strict have one setting, `patience`, which is `1h` by default. It says
+    /// how long a reservation gives way to queues that have less of their fair share.
     #[serde(default)]
     pub parameters: BTreeMap<String, String>,
 }
@@ -142,61 +158,70 @@ pub struct PolicySpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preemption {
-    /// Whether a wrapper may evict those of lower priority in its own queue. The nearest queue's value applies.
-    /// Default: false.
+    /// Whether a wrapper may evict wrappers of lower priority in its own queue. The value of the nearest queue on the
+    /// path applies. Default: false.
     pub lower_priority: Option<bool>,
-    /// Whether the queue may take its guarantee back from borrowers. The nearest queue's value applies. Default: true.
+    /// Whether the queue may evict the work of borrowers to get its guarantee back. The value of the nearest queue on
+    /// the path applies. Default: true.
     pub reclaim: Option<bool>,
-    /// The longest grace period that a pod here or below gets when its room is taken. The least on the path applies.
-    /// Default: 10m.
+    /// The longest grace period that a pod in this queue or below it gets when it is preempted. The smallest value on
+    /// the queue's path applies. Default: `10m`.
     pub max_grace_period: Option<Span>,
-    /// After it starts again, a gang is safe from reclaim for as long as it has lost to preemptions, up to this. 0s is
-    /// off. The least on the path applies. Default: 6h.
+    /// When a preempted gang starts again, it is safe from reclaim for as long as the run time that it has lost to
+    /// preemptions, but no longer than this. The value `0s` switches the protection off. The smallest value on the
+    /// queue's path applies. Default: `6h`.
     pub max_protection: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RecentUsage {
-    /// The fading average of its usage, as of `at`.
+    /// The fading average of the queue's usage, as it was at the time `at`.
     pub average: ResourceList,
-    /// Its usage since then.
+    /// The queue's usage since the time `at`.
     pub usage: ResourceList,
-    /// When its usage last changed.
+    /// When the queue's usage last changed.
     pub at: Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct QueueStatus {
-    /// The state in effect: the queue's own, or a stricter one of an ancestor.
+    /// The state that is in effect. It is the queue's own state, unless an ancestor has a stricter one.
     pub state: QueueState,
-    /// What is booked or used by wrappers here and below, and by pods that they left behind.
+    /// The resources that wrappers in this queue and below it have booked or use, including pods that they have left
+    /// behind.
     #[serde(skip_serializing_if = "is_default")]
     pub usage: ResourceList,
-    /// What it uses beyond its guarantee, of the resources that it or a sibling is guaranteed.
+    /// What the queue uses beyond the part of its guarantee that covers its work. A resource counts only if the queue
+    /// or one of its siblings has a guarantee for it.
     #[serde(skip_serializing_if = "is_default")]
     pub borrowed: ResourceList,
-    /// While it has work: what it would have if it and every sibling with work wanted all there is.
+    /// What the queue would get if it and every sibling that has work asked for everything. It is set only while the
+    /// queue has work.
     #[serde(skip_serializing_if = "is_default")]
     pub fair_share: ResourceList,
-    /// Kept while an ancestor has usageHalfLife.
+    /// The history of the queue's usage. Muster keeps it while an ancestor has `usageHalfLife`.
     #[serde(skip_serializing_if = "is_default")]
     pub recent_usage: Option<RecentUsage>,
-    /// By how much usage is above max, as after max was lowered.
+    /// By how much the usage is above `max`, as it can be after `max` was lowered. Muster evicts nothing for that
+    /// reason, and admits nothing more.
     #[serde(skip_serializing_if = "is_default")]
     pub excess: ResourceList,
-    /// Usage against max, in one line.
+    /// The usage compared with `max`, as one line of text.
     pub summary: String,
-    /// The number of admitted wrappers, here and below.
+    /// The number of admitted wrappers in this queue and the queues below it.
     pub running: u32,
-    /// The number of waiting wrappers, here and below.
+    /// The number of waiting wrappers in this queue and the queues below it.
     pub pending: u32,
-    /// Fields that are ignored, and where it contradicts itself or an ancestor.
+    /// Names the fields and parameters that Muster ignores, and the settings that contradict each other or those of an
+    /// ancestor.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// Ready (it admits wrappers), WithinMax and Consistent, for `kubectl wait --for=condition=`.
+    /// The conditions that `kubectl wait --for=condition=` can wait for. Ready is true if the queue admits wrappers.
+    /// WithinMax is true if the usage is not above `max`. Consistent is true if the queue's settings contradict neither
+    /// each other nor those of an ancestor.
     pub conditions: Vec<Condition>,
-    /// The generation of the spec that this status was worked out for.
+    /// The `metadata.generation` of the queue for which Muster computed this status.
     pub observed_generation: i64,
 }

@@ -50,17 +50,17 @@ impl Labelled for PackedLabels {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
-    /// Labels that must all be present with these values.
+    /// Labels that must all be present, each with the given value.
     pub match_labels: Labels,
-    /// Tests that must all pass.
+    /// Tests of labels that must all pass.
     pub match_expressions: Vec<Expression>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Expression {
-    /// The label to test.
+    /// The name of the label to test.
     pub key: String,
-    /// How to test it.
+    /// How to test the label.
     pub operator: Operator,
     /// The values for In and NotIn, or the one whole number for Gt and Lt.
     #[serde(default)]
@@ -209,21 +209,21 @@ pub struct Taint {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
-    /// The key of the taints to tolerate. Empty, with Exists, is every key.
+    /// The key of the taints to tolerate. An empty key with the operator Exists matches every key.
     #[serde(skip_serializing_if = "is_default")]
     pub key: String,
-    /// Equal (the default) compares the value; Exists takes any.
+    /// Equal tolerates a taint that has the given `value`. Exists tolerates a taint with any value. Default: Equal.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("enum" = ["", "Equal", "Exists"]))]
     pub operator: String,
-    /// The value for Equal.
+    /// The value that the taint must have if the operator is Equal.
     #[serde(skip_serializing_if = "is_default")]
     pub value: String,
-    /// The effect to tolerate. Empty is every effect.
+    /// The effect of the taints to tolerate. An empty effect matches every effect.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("enum" = ["", "NoSchedule", "PreferNoSchedule", "NoExecute"]))]
     pub effect: String,
-    /// For NoExecute: how long a pod may stay after the taint appears.
+    /// For the effect NoExecute, how many seconds a pod may stay on its node after the taint appears.
     #[serde(skip_serializing_if = "is_default")]
     pub toleration_seconds: Option<i64>,
 }

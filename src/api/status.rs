@@ -13,22 +13,23 @@ use crate::ResourceList;
 )]
 #[value(rename_all = "verbatim")]
 pub enum State {
-    /// Waiting in its queue. Nothing exists yet.
+    /// The wrapper waits in its queue. None of its objects exist yet.
     #[default]
     Pending,
-    /// Admitted. Its objects are being created and its pods are coming up.
+    /// The wrapper is admitted. Muster is creating its objects, and its pods are coming up.
     Starting,
-    /// Its pods have come up. Some may have been lost since, and later items may be starting.
+    /// The wrapper's pods have come up. Some may have been lost since, and later items may still be starting.
     Running,
-    /// Some Task items are complete, but the wrapper is not.
+    /// Some Task items are complete, but the wrapper is not complete yet.
     RunningHoldCompletion,
-    /// Out of the line because spec.suspend is true.
+    /// The wrapper neither waits nor runs, because `spec.suspend` or the annotation `muster.dev/suspend` is true.
     Suspended,
-    /// Removing the last attempt, or pausing before the next.
+    /// Muster is removing the objects of the last attempt, or is pausing before the next attempt.
     Requeuing,
-    /// Every Task item is complete or, if it has none, its Hold items' pods have succeeded. Final.
+    /// Every Task item is complete. If there is no Task item, the pods of the Hold items have succeeded. This state is
+    /// final.
     Completed,
-    /// It has failed and will not be tried again. Final.
+    /// The wrapper has failed, and Muster will not try it again. This state is final.
     Failed,
 }
 
@@ -54,68 +55,74 @@ impl State {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WrapperStatus {
-    /// Where the wrapper stands.
+    /// The wrapper's state.
     pub state: State,
-    /// Why, in one word.
+    /// Why the wrapper is in this state, as one word for programs to read.
     #[serde(default)]
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// Why, in a sentence. For a waiting wrapper: what is short, by how much, and where.
+    /// Why the wrapper is in this state, as a sentence. For a waiting wrapper it says which resource is short, by how
+    /// much, and where.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// When it entered this state.
+    /// When the wrapper entered this state.
     #[serde(default)]
     pub since: Time,
-    /// The generation of the spec that this status was worked out for.
+    /// The `metadata.generation` of the object for which Muster computed this status.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Admitted, Running, Completed, Failed and Finished, for `kubectl wait --for=condition=`.
+    /// The conditions that `kubectl wait --for=condition=` can wait for: Admitted, Running, Completed, Failed and
+    /// Finished. Finished is true once the wrapper is Completed or Failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    /// Fields that are ignored, and other things about the spec that its author should know.
+    /// Names the fields that Muster ignores, and anything else about the spec that its author should know.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// The full name of the queue that it waits in or is charged to.
+    /// The full name of the queue that the wrapper waits in or is charged to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queue: String,
-    /// The full names of the further queues that it is charged to.
+    /// The full names of the further queues that the wrapper is charged to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub additional_queues: Vec<String>,
-    /// The other system that decides when it starts, if there is one.
+    /// The other quota system that decides when the wrapper starts, if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backend: Option<BackendStatus>,
-    /// While it waits: its place in its queue, from 1. Beyond 10 it is rounded up to one digit.
+    /// The place of a waiting wrapper in its queue, counted from 1. A place beyond 10 is rounded up to one significant
+    /// digit, so 23 is shown as 30.
     #[serde(default, skip_serializing_if = "is_default")]
     pub place_in_line: Option<u32>,
-    /// While it waits: when it starts if nothing new is submitted and those before it run until their timeouts. Absent
-    /// where run timeouts do not make the room.
+    /// When a waiting wrapper will start if nothing new is submitted and the wrappers ahead of it run until their run
+    /// timeouts. The field is absent if run timeouts alone do not free enough capacity.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimated_start: Option<Time>,
-    /// Who last took one of this attempt's pods beyond minMember.
+    /// Says for whom Muster last took away one of this attempt's pods beyond `minMember`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_shrink: String,
-    /// What the gang books when it is admitted: for each resource, the most that its items can use at once.
+    /// What the gang books when it is admitted. For each resource, this is the most that the items can use at the same
+    /// time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: ResourceList,
-    /// Complete Task items out of all, such as 1/2.
+    /// The number of complete Task items and the number of all Task items, such as `1/2`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tasks: String,
-    /// How many times it has been admitted.
+    /// How many times the wrapper has been admitted.
     #[serde(default)]
     pub attempt: u32,
-    /// How many retries it has used of restart.limit.
+    /// How many retries the wrapper has used of `restart.limit`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
-    /// How many retries each of restart.rules has used.
+    /// How many retries each entry of `restart.rules` has used, in the order of the rules.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries_by_rule: Vec<u32>,
-    /// For kinds that run again when they are edited: how many attempts had been made at the last edit.
+    /// How many attempts had been made when the object was last edited. It is set only for kinds that run again when
+    /// they are edited.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempts_before_edit: u32,
-    /// True if it is Failed only because restart.limit allows no further retry.
+    /// True if the wrapper is Failed only because `restart.limit` allows no further retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries_exhausted: bool,
-    /// When the wait that prioritySlope counts began, if that is not the wrapper's creation.
+    /// When the wait that `prioritySlope` counts began, such as when the wrapper was resumed. The field is absent if
+    /// the wait began at the wrapper's creation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queued_at: Option<Time>,
     /// When the first attempt was admitted.
@@ -124,43 +131,46 @@ pub struct WrapperStatus {
     /// When the latest attempt was admitted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub admitted_at: Option<Time>,
-    /// Since when fewer pods than minAvailable have been up.
+    /// Since when the wrapper has had fewer pods up than `minAvailable`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub below_min_available_since: Option<Time>,
     /// When the pause before the next attempt ends.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_at: Option<Time>,
-    /// While it waits: since when room has been reserved for it.
+    /// Since when Muster has reserved capacity for the waiting wrapper.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reserved_at: Option<Time>,
-    /// The run time of all attempts that were preempted. The next is protected from reclaim for as long.
+    /// The total run time of the attempts that were preempted. The next attempt is protected from reclaim for this
+    /// long, up to the queue's `maxProtection`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_to_preemption: Option<Span>,
-    /// Why the pods that ran on after its end were stopped.
+    /// Why Muster stopped the pods that had kept running after the wrapper's end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reclaimed: String,
-    /// True while it restarts after a crash or an edit, and keeps its booking for the next attempt.
+    /// True while the wrapper restarts after a crash or an edit and keeps its booking for the next attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_room: bool,
-    /// The time for which the controller's absence held this attempt up. The run and total timeouts do not count it.
+    /// The time for which this attempt was held up because the controller was not running. The run timeout and the
+    /// total timeout do not count this time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub excused: Option<Excused>,
-    /// For kinds whose items can be edited: a hash of those that the latest attempt was admitted with.
+    /// A hash of the items with which the latest attempt was admitted. It is set only for kinds whose items can be
+    /// edited.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spec_hash: String,
-    /// Where each item stands, in the order of the spec.
+    /// The status of each item, in the order of the spec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub items: Vec<ItemStatus>,
-    /// How the last five attempts before this one ended, oldest first.
+    /// How the last five attempts before the current one ended, oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub history: Vec<PastAttempt>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Excused {
-    /// How long in all.
+    /// How long the attempt was held up in total.
     pub time: Span,
-    /// When the last such absence ended.
+    /// When the last such absence of the controller ended.
     pub until: Time,
 }
 
@@ -190,15 +200,15 @@ impl WrapperStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PastAttempt {
-    /// The attempt's number, from 1.
+    /// The attempt's number, counted from 1.
     pub attempt: u32,
-    /// When it was admitted.
+    /// When the attempt was admitted.
     pub admitted_at: Time,
-    /// When it ended.
+    /// When the attempt ended.
     pub ended_at: Time,
-    /// Why it ended, in one word.
+    /// Why the attempt ended, as one word for programs to read.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// Why it ended, in a sentence.
+    /// Why the attempt ended, as a sentence.
     pub message: String,
 }

@@ -10,7 +10,8 @@ use super::{
     UnhealthyResource, VERSION, WrapperStatus,
 };
 
-/// A set of objects that waits in a queue, starts only when all of its pods fit, and ends by per-item conditions.
+/// A Wrapper is a set of objects, its items, that waits in a queue as one piece of work. Muster creates the objects
+/// only when all of their pods fit, and ends the wrapper according to the conditions of its items.
 #[derive(JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(has(self.spec.queue) ? self.spec.queue : '') == (has(oldSelf.spec.queue) ? oldSelf.spec.queue : '') \
@@ -23,9 +24,9 @@ use super::{
     reason = "only its schema is used: spec and status are read apart, so one bad half spares the other"
 )]
 struct Wrapper {
-    /// What to run, and how it waits, restarts and ends.
+    /// The spec says what to run, and how the wrapper waits, restarts and ends.
     spec: WrapperSpec,
-    /// Where the wrapper stands. Only Muster writes it.
+    /// The status says how far the wrapper has come. Only Muster writes it.
     status: Option<WrapperStatus>,
 }
 
@@ -61,15 +62,18 @@ pub fn wrapper_definition() -> Value {
     "message": "give priority or priorityClassName, not both",
 }]))]
 pub struct WrapperSpec {
-    /// The queue to wait in, such as root.research.vision. Case is ignored, _ is read as -, and "root." may be left
-    /// out. Default: the label muster.dev/queue, then the namespace's annotation of that name, then root.default.
+    /// The queue in which the wrapper waits, such as `root.research.vision`. Case is ignored, `_` is read as `-`, and
+    /// the prefix `root.` may be left out. The queue can change only while the wrapper is Pending or Suspended.
+    /// Default: the wrapper's label `muster.dev/queue`, or else the namespace's annotation of that name, or else
+    /// `root.default`.
     #[schemars(
         length(min = 1, max = 253),
         pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")
     )]
     pub queue: Option<String>,
-    /// Further queues that it is charged to and must fit, such as one for a project beside one for a team. Their limits
-    /// and guarantees apply; its place in line, nodes and timeouts come from queue alone.
+    /// Further queues that the wrapper is charged to and must fit, such as a project's queue beside a team's queue.
+    /// Their limits and guarantees apply to the wrapper. Its place in line, its nodes and its timeouts come only from
+    /// `queue`.
     #[serde(default)]
     #[schemars(
         length(max = 8),
@@ -82,42 +86,50 @@ pub struct WrapperSpec {
     /// A dialect's choice, where the administrator allows one. A Wrapper chooses by its queue.
     #[serde(skip)]
     pub backend: Option<BackendSpec>,
-    /// Larger goes first. Default: 0.
+    /// The wrapper's priority. Within a queue, the wrapper with the larger priority goes first. Among equal priorities
+    /// the older wrapper goes first, and then namespace and name decide. Default: 0.
     pub priority: Option<i32>,
-    /// A PriorityClass whose value is the wrapper's priority. It is not put on the pods.
+    /// The name of a PriorityClass whose value becomes the wrapper's priority. Muster does not put the class on the
+    /// pods.
     pub priority_class_name: Option<String>,
-    /// Priority gained for each second of waiting. Default: 0.
+    /// The priority that the wrapper gains for each second that it waits. Muster adds it once a second. Default: 0.
     #[serde(default)]
     pub priority_slope: f64,
-    /// The most that is done for it when it does not fit, as far as its queue allows. Default: Preempt.
+    /// The most that Muster may do for the wrapper when it does not fit. Muster does only as much as the queue also
+    /// allows. Default: Preempt.
     #[serde(default)]
     pub make_room: MakeRoom,
-    /// While true, the wrapper is out of the line and its objects are removed. Resuming runs every item again, and
-    /// uses up no retry.
+    /// While this is true, the wrapper does not wait in its queue, and Muster removes its objects. When it is set back
+    /// to false, every item runs again, and no retry is used up. Default: false.
     #[serde(default)]
     pub suspend: bool,
-    /// How long each stage may take. 0s switches a timeout off. One that is not set comes from the queue.
+    /// These timeouts limit how long each stage of the wrapper's life may take. The value `0s` switches a timeout off.
+    /// A timeout that is not set here comes from the queue, and has its default only if no queue on the path sets it.
     #[serde(default)]
     pub timeouts: Timeouts,
-    /// The fewest pods that must be running or have succeeded; complete items count as met. Staying below it for the
-    /// start timeout is an infrastructure failure, at any point of the run. It replaces the check that each task
-    /// group comes up. 0 switches the default start timeout off.
+    /// The fewest pods that must be running or have succeeded. The pods of a complete item count as available. If the
+    /// wrapper stays below this number for as long as the start timeout, at any point of its run, the attempt ends as
+    /// an infrastructure failure. This check replaces the check that every task group comes up. The value 0 switches
+    /// the default start timeout off.
     pub min_available: Option<u32>,
-    /// When a new attempt is made.
+    /// These settings decide whether Muster makes a new attempt after one has ended, and how long it pauses first.
     #[serde(default)]
     pub restart: Restart,
-    /// Node labels that mark a resource as unhealthy. When a running pod asks for the resource on such a node, the
-    /// attempt ends as NodeUnhealthy. Pods that ask for the resource are kept off such nodes.
+    /// Node labels that mark a resource of a node as unhealthy. Muster keeps pods that ask for the resource off nodes
+    /// with the label. If such a pod already runs on a node that gets the label, the attempt ends with the reason
+    /// NodeUnhealthy.
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub leave_unhealthy: Vec<UnhealthyResource>,
-    /// What stays once the wrapper is Completed or Failed.
+    /// These settings decide which of the wrapper's objects stay after it is Completed or Failed.
     #[serde(default)]
     pub retain: Retain,
-    /// Deletes the wrapper, and with it all that it made, this long after it is Completed or Failed.
+    /// Muster deletes the wrapper, with everything that it created, this many seconds after it is Completed or Failed.
+    /// Default: the wrapper is never deleted.
     #[schemars(range(min = 0))]
     pub ttl_seconds_after_finished: Option<i64>,
-    /// The objects to create, and room for pods that something else creates. They cannot be changed.
+    /// The parts of the wrapper. An item is an object that Muster creates, or a booking for pods that something else
+    /// creates. The items cannot be changed after the wrapper is created.
     #[schemars(length(min = 1, max = MAX_ITEMS), extend(
         "x-kubernetes-list-type" = "map",
         "x-kubernetes-list-map-keys" = ["name"],
@@ -144,35 +156,38 @@ pub struct WrapperSpec {
     JsonSchema,
 )]
 pub enum MakeRoom {
-    /// It takes only room that is free, and later gangs pass it.
+    /// The wrapper takes only capacity that is free, and later gangs can pass it.
     Never,
-    /// It may get a reservation, but nothing is evicted for it.
+    /// Muster may reserve capacity for the wrapper, but evicts nothing for it.
     Reserve,
-    /// It may get a reservation, and others may be evicted for it.
+    /// Muster may reserve capacity for the wrapper, and may evict other work for it.
     #[default]
     Preempt,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Timeouts {
-    /// The longest wait in the queue, for each attempt. Then the wrapper is Failed. Default: none.
+    /// The longest time that the wrapper may wait in its queue, counted anew for each attempt. After that time the
+    /// wrapper is Failed. Default: no limit.
     pub pending: Option<Span>,
-    /// The longest time from when an item is due until its pods are up. Missing it is an infrastructure failure.
-    /// Default: 10m.
+    /// The longest time from when an item is due to be created until its pods are up. Missing this timeout is an
+    /// infrastructure failure. It also limits how long a running gang may wait for the replacement of a pod that it has
+    /// lost. Default: `10m`.
     pub start: Option<Span>,
-    /// The longest time from when an item is due until all of its pods exist. Missing it counts as missing start.
-    /// Default: none.
+    /// The longest time from when an item is due to be created until all of its pods exist. Missing this timeout ends
+    /// the attempt with the reason StartTimeout. Default: no limit.
     pub creation: Option<Span>,
-    /// How long an item may have a failed pod that is not replaced, or one with a final exit code. Then the item has
-    /// failed. Default: none, so only the item's own rules fail it.
+    /// How long an item may have a failed pod that has not been replaced, or a pod with an exit code that allows no
+    /// retry. After that time the item has failed. Default: no limit, so that only the item's own rules fail it.
     pub failure: Option<Span>,
-    /// The longest time from admission to the end of an attempt. Then the wrapper is Failed. Default: none.
+    /// The longest time from the admission of an attempt to its end. After that time the wrapper is Failed. Default: no
+    /// limit.
     pub run: Option<Span>,
-    /// The longest time from the first admission to the end, over all attempts. Then the wrapper is Failed.
-    /// Default: none.
+    /// The longest time from the wrapper's first admission to its end, over all attempts. After that time the wrapper
+    /// is Failed. Default: no limit.
     pub total: Option<Span>,
-    /// How long a stopping pod may outlast its own grace period before it is deleted by force.
-    /// Default: 5m.
+    /// How long a stopping pod may outlast its own grace period, as happens on a dead node, before Muster deletes the
+    /// pod by force. Default: `5m`.
     pub teardown: Option<Span>,
 }
 
@@ -194,36 +209,41 @@ impl Timeouts {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Restart {
-    /// Which ends lead to a new attempt. Default: OnInfrastructureFailure.
+    /// Which ends of an attempt lead to a new attempt. Default: OnInfrastructureFailure.
     pub policy: RestartPolicy,
-    /// The most retries; -1 is no limit. Default: 3, or no limit under Always.
+    /// The largest number of retries. The value -1 means no limit. Default: 3, or no limit if the policy is Always.
     #[schemars(range(min = -1))]
     pub limit: Option<i32>,
-    /// The pause before a retry.
+    /// These settings decide how long Muster pauses before a retry.
     pub backoff: Backoff,
-    /// What happens when the queue takes the wrapper's room back. Default: Requeue.
+    /// What happens to the wrapper when its queue takes its capacity back. Default: Requeue.
     pub on_preemption: OnPreemption,
-    /// Ends that are retried whatever the policy, each rule with a count of its own. All rules that list an end must
-    /// have a retry left, as must limit.
+    /// Rules that retry an attempt that ended for certain reasons, whatever the policy says. Each rule counts its own
+    /// retries. Muster retries only if every rule that lists the reason has a retry left, and `restart.limit` has one
+    /// left too.
     #[schemars(length(max = 8))]
     pub rules: Vec<RestartRule>,
-    /// An attempt that has lasted this long sets all counts of retries back to zero. Default: never.
+    /// When an attempt has lasted this long, Muster sets all counts of retries back to zero. Default: the counts are
+    /// never reset.
     pub reset_after: Option<Span>,
-    /// Exit codes of a failed item's pods after which there is no retry.
+    /// These lists decide by the exit codes of a failed item's pods whether a retry is allowed.
     pub exit_codes: ExitCodes,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RestartRule {
-    /// The reasons for which an attempt, or with PendingTimeout a wait in line, may have ended.
+    /// The rule applies when an attempt has ended for one of these reasons. With PendingTimeout it also applies when
+    /// the wrapper has waited too long in its queue.
     #[schemars(with = "Vec<String>", length(min = 1, max = 16), extend("items" = {"type": "string", "enum": Reason::RETRIABLE}))]
     pub reasons: Vec<Reason>,
-    /// The most retries by this rule. Default: no limit of its own.
+    /// The largest number of retries that this rule allows. Default: the rule has no limit of its own.
     pub limit: Option<u32>,
-    /// Sets its count back to zero whenever an attempt ends for a reason that it does not list.
+    /// If true, the rule's count goes back to zero whenever an attempt ends for a reason that the rule does not list.
+    /// Default: false.
     #[serde(default)]
     pub consecutive: bool,
-    /// Replaces restart.backoff, and grows by this rule's count. The first rule that has one applies.
+    /// Replaces `restart.backoff` for retries by this rule. The pause grows with this rule's own count. If several
+    /// rules list the reason, the first one that has a `backoff` applies.
     pub backoff: Option<Backoff>,
 }
 
@@ -231,43 +251,43 @@ pub struct RestartRule {
 pub enum RestartPolicy {
     /// The first failure is final, whatever its cause.
     Never,
-    /// Retry after an eviction, a lost node or a missed start timeout.
+    /// Muster retries after an eviction, a lost node or a missed start timeout.
     #[default]
     OnInfrastructureFailure,
-    /// Also retry when an item fails or is deleted.
+    /// Muster retries after an infrastructure failure, and also when an item fails or is deleted.
     OnFailure,
-    /// Also run again after success.
+    /// Muster retries as with OnFailure, and also runs the wrapper again after it has succeeded.
     Always,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum OnPreemption {
-    /// Go back in line, using up no retry.
+    /// The wrapper goes back into its queue, and uses up no retry.
     #[default]
     Requeue,
-    /// End as Failed.
+    /// The wrapper ends as Failed.
     Fail,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Backoff {
-    /// The pause before the first retry. Default: 10s.
+    /// The pause before the first retry. Default: `10s`.
     pub initial: Option<Span>,
-    /// How the pause grows. Default: Exponential.
+    /// How the pause grows from one retry to the next. Default: Exponential.
     pub growth: Growth,
-    /// The longest pause. Default: 5m, or the initial pause if that is longer.
+    /// The longest pause. Default: `5m`, or the initial pause if that is longer.
     pub max: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Growth {
-    /// It doubles with each retry.
+    /// The pause doubles with each retry.
     #[default]
     Exponential,
-    /// It grows by the initial pause with each retry.
+    /// The pause grows by the initial pause with each retry.
     Linear,
-    /// It stays the same.
+    /// The pause stays the same.
     Constant,
 }
 
@@ -285,15 +305,18 @@ impl Growth {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Retain {
-    /// When objects that run nothing any more stay: finished Jobs and pods with their logs, Services, ConfigMaps.
-    /// What still runs is removed. Default: Always.
+    /// Whether Muster keeps the objects that no longer run anything, such as finished Jobs, pods with their logs,
+    /// Services and ConfigMaps. Muster removes objects that still run. Default: Always.
     pub policy: RetainPolicy,
-    /// Removes the retained objects this long after the end. Default: they stay until the wrapper is deleted.
+    /// Muster removes the retained objects this long after the wrapper has ended. Default: they stay until the wrapper
+    /// is deleted.
     pub duration: Option<Span>,
-    /// Lets the pods of a complete item run on, such as a Deployment's that is complete when Available. They are
-    /// charged to the queue until they end. A failure still stops them.
+    /// If true, the pods of a complete item keep running, such as those of a Deployment that counts as complete once it
+    /// is Available. The pods are charged to the queue until they end, and other queues can reclaim their capacity. A
+    /// failure of the wrapper still stops them. Default: false.
     pub running_tasks: bool,
-    /// After the last attempt has failed, stops nothing that is retained, so that it can be looked into. Its pods are
-    /// charged to the queue until they end.
+    /// If true, Muster stops none of the retained objects after the last attempt has failed, so that you can debug
+    /// them. Their pods are charged to the queue until they end, and other queues can reclaim their capacity. Default:
+    /// false.
     pub running_after_failure: bool,
 }

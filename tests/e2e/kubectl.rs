@@ -109,5 +109,5 @@ fn kubectl_explains_a_field_and_its_values() {
     let text = t.lab.wait("the schema", || {
         t.kubectl(&["explain", "wrapper.spec.items.onMissing"], "")
     });
-    assert_mentions(text, &["Default: Fail", "Recreate: It is created again"]);
+    assert_mentions(text, &["Default: Fail", "Recreate: Muster creates"]);
 }

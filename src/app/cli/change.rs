@@ -17,7 +17,7 @@ use crate::app::report::SuspendError;
 pub struct Deletion {
     #[command(flatten)]
     targets: Targets,
-    /// Return only once the object is gone
+    /// Wait until the object is gone. With --wait=false the command returns at once
     #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     wait: bool,

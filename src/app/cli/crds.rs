@@ -13,16 +13,17 @@ use crate::app::options::Options;
 
 #[derive(Default, clap::Args)]
 pub struct Arguments {
-    /// Write one file for each CRD into this folder, with the subfolders alternatives and policy
+    /// Write one file for each CRD into this folder, which also gets the subfolders `alternatives` and `policy`
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
-    /// Which of CodeFlare's two AppWrapper CRDs to print. Default: v1beta2
+    /// Which of CodeFlare's two AppWrapper CRDs to print [default: v1beta2]
     #[arg(long, value_name = "VERSION", value_parser = CODEFLARE_VERSIONS, conflicts_with_all = ["out", "only_policy"])]
     codeflare_api: Option<String>,
-    /// Give the admission policy, and no CRD
+    /// Print or write only the admission policy, and no CRD
     #[arg(long)]
     only_policy: bool,
-    /// In the policy, ask no right to the pods and other objects that a SparkApplication expands to
+    /// Make a policy that lets a tenant create a SparkApplication without permission to create its pods and other
+    /// objects
     #[arg(long)]
     spark_right_suffices: bool,
     /// Write the data that the chart's templates read into this folder

@@ -12,13 +12,13 @@ use crate::app::manifest::{Cursor, Findings, Kinds, LoadError, MAX_FILE, Tree};
 
 #[derive(Clone, clap::Args)]
 pub struct Files {
-    /// A manifest, a folder of them, or - for standard input. May be repeated
+    /// A manifest, a folder of manifests, or `-` for standard input. May be repeated
     #[arg(short, long, value_name = "FILE")]
     pub filename: Vec<PathBuf>,
-    /// Read the folders inside a folder too
+    /// Also read the subfolders of a folder that --filename names
     #[arg(short = 'R', long)]
     recursive: bool,
-    /// With false, what does not fit a schema is only a warning
+    /// With --validate=false, a field that does not match its schema causes a warning instead of an error
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set, value_parser = strictness)]
     validate: bool,
 }

@@ -19,7 +19,7 @@ fn namespace(text: &str) -> Result<String, BadFlagValue> {
 /// `-n`.
 #[derive(Clone, Default, clap::Args)]
 pub struct Namespace {
-    /// The namespace [default: the context's]
+    /// The namespace to use [default: the namespace of the kubeconfig's context]
     #[arg(short, long, value_name = "NAME", value_parser = namespace)]
     pub namespace: Option<String>,
 }
@@ -35,10 +35,10 @@ impl Namespace {
 pub struct Selection {
     #[command(flatten)]
     pub place: Namespace,
-    /// Look in all namespaces
+    /// Look in all namespaces, which needs permission to list work in the whole cluster
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// Only work with these labels, such as team=ml,tier!=test
+    /// Select the work that has these labels, such as `team=ml,tier!=test`
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub selector: Option<String>,
 }
@@ -98,11 +98,11 @@ impl Selection {
 /// Work by its names, by `-l`, or `--all` of it.
 #[derive(clap::Args)]
 pub struct Targets {
-    /// The work, such as train or sparkapplication/pi
+    /// The name of the work, such as `train`, or `sparkapplication/pi` if two kinds share the name
     #[arg(value_name = "NAME", required_unless_present_any = ["selector", "all"])]
     #[arg(conflicts_with_all = ["selector", "all", "all_namespaces"])]
     names: Vec<String>,
-    /// All work of the namespace
+    /// Select all work in the namespace, except schedules and work that is an item of other work
     #[arg(long, conflicts_with = "selector")]
     all: bool,
     #[command(flatten)]

@@ -29,16 +29,16 @@ enum Output {
 pub struct Arguments {
     #[command(flatten)]
     selection: Selection,
-    /// Only work in these states, such as pending,failed
+    /// List only work that is in one of these states, such as `pending,failed`
     #[arg(long, value_name = "STATE", value_delimiter = ',', ignore_case = true)]
     state: Vec<State>,
-    /// Only work in this queue or below it
+    /// List only work in this queue or in the queues below it
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
-    /// More columns, the objects themselves, or only their names
+    /// The output format. `wide` adds columns, `json` and `yaml` print the objects, and `name` prints only their names
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Output>,
-    /// Then print each change
+    /// Keep running after the list, and print each change
     #[arg(short, long)]
     watch: bool,
 }

@@ -24,26 +24,26 @@ const LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct LogFilter {
-    /// Only this item's pods [default: all]
+    /// Print only the logs of this item's pods [default: all items]
     item: Option<String>,
-    /// Only containers of this name [default: all]
+    /// Print only the logs of containers with this name [default: all containers]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
-    /// Begin with this many last lines of each container; -1 is all
+    /// Begin with this many of each container's last lines. The value -1 prints all lines
     #[arg(long, value_name = "LINES", allow_negative_numbers = true)]
     tail: Option<i64>,
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The work, such as train or sparkapplication/pi
+    /// The name of the work, such as `train` or `sparkapplication/pi`
     name: String,
     #[command(flatten)]
     filter: LogFilter,
-    /// Go on until the work ends, with later pods and later attempts
+    /// Keep printing until the work ends, including the logs of later pods and later attempts
     #[arg(short, long)]
     follow: bool,
-    /// The logs from before a retry or a container's restart
+    /// Print the logs from before the last retry, and from before a container's restart
     #[arg(short, long, conflicts_with_all = ["follow", "item", "container"])]
     previous: bool,
     #[command(flatten)]

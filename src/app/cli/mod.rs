@@ -16,6 +16,8 @@ mod list;
 mod logs;
 mod output;
 mod queues;
+#[cfg(test)]
+mod reference_pages;
 mod simulate;
 mod submit;
 mod ui;
@@ -43,48 +45,51 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve the dashboard on localhost, with your own rights
+    /// Serve a read-only dashboard on localhost that shows what your own permissions allow
     Ui(ui::Arguments),
-    /// Queue work: a manifest of any dialect, plain objects, an image and a command, or spark-submit's flags
+    /// Submit work from a manifest, from an image and a command, or from spark-submit's flags
     #[command(after_help = submit::EXAMPLES)]
     Submit(Box<submit::Arguments>),
     /// List work of every dialect
     #[command(visible_aliases = ["ls", "get"])]
     List(list::Arguments),
-    /// Show work with its items and pods, its attempts and its events
+    /// Show the details of work: its items, pods, attempts and events
     Describe(flags::Targets),
-    /// Print the logs of all its pods, or of one item's
+    /// Print the logs of all pods of a piece of work, or of one of its items
     Logs(logs::Arguments),
-    /// Wait until work has completed or reached a state; the exit code tells the result
+    /// Wait until work has completed or has reached a given state, and report the result in the exit code
     Wait(wait::Arguments),
-    /// Stop work and take it out of line
+    /// Stop work and take it out of its queue
     Suspend(flags::Targets),
-    /// Put suspended work back in line; it runs from the start
+    /// Put suspended work back into its queue, to run again from the start
     Resume(flags::Targets),
-    /// Delete work, with all that it has made
+    /// Delete work, together with every object that it has created
     Delete(change::Deletion),
-    /// Find a manifest's errors and what its gang asks for, and with a cluster, whether it could ever fit
+    /// Check a manifest for errors, show what its gang asks for, and tell whether it could ever fit the cluster
     Check(check::Arguments),
-    /// Print a manifest of any dialect as a native Wrapper, with no cluster
+    /// Print a manifest of any dialect as a native Wrapper, without a cluster
     Convert(convert::Arguments),
     /// Run the controller, against the current kubeconfig context or from inside a pod
     Controller(ControllerFlags),
     /// Print the CustomResourceDefinitions or the admission policy, or write them into a folder
     Crds(crds::Arguments),
-    /// Tell why work waits or has failed, and what can be done about it
+    /// Explain why work waits or has failed, and what you can do about it
     Why(why::Arguments),
-    /// Show the tree of queues, with what each uses of its guarantee and its max
+    /// Show the tree of queues, with each queue's usage compared with its guarantee and its max
     Queues(queues::Arguments),
-    /// Check the installation and your rights, and give a remedy for what is wrong
+    /// Check the installation and your permissions, and suggest a fix for each problem
     Doctor(doctor::Arguments),
-    /// Replay a workload against queues and nodes, with no cluster
+    /// Replay a workload against queues and nodes, without a cluster
     Simulate(simulate::Arguments),
     /// Install or upgrade Muster in the current kubeconfig context, without Helm
     Install(install::Arguments),
-    /// Remove what `install` made, except the CRDs and so all of users' objects
+    /// Remove what `muster install` created, but keep the CRDs and all users' objects
     Uninstall,
     /// Print the script that completes commands and flags in a shell
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// kubectl runs a program named `kubectl-muster` as `kubectl muster`.

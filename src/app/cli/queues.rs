@@ -22,7 +22,7 @@ enum Output {
 pub struct Arguments {
     #[command(flatten)]
     place: Namespace,
-    /// Add the policy, weight, back end, borrowing and fair share, or print the tree as data
+    /// The output format. `wide` adds each queue's policy, weight, back end, borrowing and fair share
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Output>,
     /// Print the tree again whenever it has changed

@@ -25,34 +25,35 @@ enum Format {
     after_help = "Example:\n  kubectl get nodes,queues.muster.dev -o yaml | muster simulate - change.yaml trace.yaml"
 )]
 pub struct Arguments {
-    /// Queues, nodes and traces as YAML or JSON, and logs named *.swf. - is standard input
+    /// YAML or JSON files with queues, nodes and traces, or logs whose names end in `.swf`. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Replace every queue's policy. Give several to compare them
+    /// Replace the policy of every queue, and keep its parameters. Give several policies to compare them
     #[arg(long, ignore_case = true, value_delimiter = ',')]
     policy: Vec<Policy>,
-    /// Replay as if no job or queue had a run timeout
+    /// Replay as if no job had a timeout, and no queue had `timeouts.run` or `timeouts.total`
     #[arg(long)]
     no_run_timeouts: bool,
-    /// Replace the seed of the trace's random entries
+    /// Replace the seeds of the trace's `random` entries
     #[arg(long)]
     seed: Option<u64>,
-    /// What to print
+    /// The output format. `svg` prints a timeline
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
     /// Also write the SVG timeline to this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// Read this log whatever its name. - is standard input
+    /// Read this file as a log in the Standard Workload Format, whatever its name. `-` is standard input
     #[arg(long, value_name = "FILE", help_heading = SWF)]
     swf: Vec<PathBuf>,
-    /// What one processor asks for, such as cpu=1,memory=2Gi [default: cpu=1]
+    /// The resources that one processor of the log requests, such as `cpu=1,memory=2Gi` [default: cpu=1]
     #[arg(long, value_name = "RESOURCES", value_parser = resources, help_heading = SWF)]
     swf_processor: Option<Resources>,
-    /// How many processors go into one pod [default: 1]
+    /// How many processors go into one pod. One smaller pod takes the remainder [default: 1]
     #[arg(long, value_name = "COUNT", help_heading = SWF)]
     swf_per_pod: Option<NonZeroU32>,
-    /// The column that picks the queue: with group, group 3 goes to root.group-3 [default: all go to root.default]
+    /// The log's column that chooses a job's queue. With `group`, the jobs of group 3 go to `root.group-3` [default:
+    /// all jobs go to root.default]
     #[arg(long, value_name = "COLUMN", help_heading = SWF)]
     swf_queue: Option<QueueColumn>,
 }

@@ -28,7 +28,7 @@ pub struct Arguments {
         default_value = "Completed"
     )]
     goal: State,
-    /// Give up after this long, such as 90s or 2h, with exit code 124 [default: never]
+    /// Give up after this long, such as 90s or 2h, and exit with code 124 [default: never]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
 }

@@ -8,22 +8,22 @@ use super::generate::{generated, literal, wrapper};
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "An image and a command")]
 pub struct ImageFlags {
-    /// How many pods. They start together, and each has its number in $JOB_COMPLETION_INDEX [default: 1]
+    /// The number of pods. They start together, and each finds its index in `$JOB_COMPLETION_INDEX` [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=20_000))]
     pub pods: Option<u32>,
-    /// CPU for each pod, such as 2 or 500m
+    /// The CPU that each pod requests, such as 2 or 500m
     #[arg(long, value_name = "AMOUNT")]
     pub cpu: Option<Quantity>,
-    /// Memory for each pod, such as 512Mi or 4Gi
+    /// The memory that each pod requests, such as 512Mi or 4Gi
     #[arg(long, value_name = "AMOUNT", value_parser = memory)]
     pub memory: Option<Quantity>,
-    /// nvidia.com/gpu for each pod
+    /// The number of GPUs (`nvidia.com/gpu`) that each pod requests
     #[arg(long, value_name = "COUNT")]
     pub gpu: Option<u32>,
-    /// Any resource for each pod, such as amd.com/gpu=1. May be repeated
+    /// Any other resource that each pod requests, such as `amd.com/gpu=1`. May be repeated
     #[arg(long, value_name = "NAME=AMOUNT", value_parser = resource)]
     pub resource: Vec<(String, Quantity)>,
-    /// A variable. May be repeated
+    /// An environment variable for each pod. May be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair)]
     pub env: Vec<(String, String)>,
 }

@@ -7,13 +7,13 @@ use super::{Draft, DraftError, Validated};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct QueueingFlags {
-    /// The queue to wait in [default: the manifest's, or the namespace's, or root.default]
+    /// The queue to wait in [default: the manifest's queue, or else the namespace's queue, or else root.default]
     #[arg(long, value_name = "NAME")]
     pub queue: Option<String>,
-    /// Larger goes first
+    /// The priority of the work. Within a queue, a larger priority goes first
     #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
     pub priority: Option<i32>,
-    /// The longest that it may run, such as 90s or 2h. It lets the work fill gaps before larger gangs
+    /// The longest time that the work may run, such as 90s or 2h. It lets the work start in a gap before a larger gang
     #[arg(long, value_name = "DURATION")]
     pub run_timeout: Option<Span>,
 }

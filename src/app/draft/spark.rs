@@ -77,7 +77,7 @@ impl clap::Args for Listed {
             flag(name)
                 .value_name("VALUE")
                 .allow_hyphen_values(true)
-                .help(key)
+                .help(format!("Set the Spark setting `{key}`"))
         });
         let unused = UNUSED.map(|(name, has_value, _)| {
             let flag = flag(name)
@@ -120,19 +120,19 @@ impl clap::FromArgMatches for Listed {
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct SparkFlags {
-    /// The main class
+    /// The application's main class
     #[arg(long, value_name = "NAME")]
     class: Option<String>,
     /// A Spark setting. May be repeated
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = pair)]
     conf: Vec<(String, String)>,
-    /// Settings, beneath those of flags. May be repeated
+    /// A file of Spark settings on your disk. Flags override its settings. May be repeated
     #[arg(long, value_name = "FILE", alias = "extra-properties-file")]
     properties_file: Vec<String>,
     /// The user that the application acts as towards Hadoop
     #[arg(long, value_name = "NAME")]
     proxy_user: Option<String>,
-    /// The Spark release in the image [default: from the image's tag]
+    /// The version of Spark in the image [default: the version in the image's tag]
     #[arg(long, value_name = "VERSION")]
     spark_version: Option<String>,
     #[command(flatten)]

@@ -9,25 +9,26 @@ pub use self::process::{ControllerFlags, LogFormat, Process};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Options {
-    /// Allow one more kind of item, such as Report.example.com. Add =PLURAL if that is irregular. May be repeated
+    /// Allow one more kind of item, such as `Report.example.com`. Add an irregular plural as in
+    /// `Index.example.com=indices`. May be repeated
     #[arg(long, value_name = "KIND.GROUP", value_delimiter = ',')]
     pub allow_kind: Vec<Resource>,
-    /// Do not serve this API, even if Muster's CRD of it is installed. May be repeated
+    /// Do not serve this API, even if Muster's CRD for it is installed. May be repeated
     #[arg(long, value_name = "API", value_delimiter = ',', value_parser = switches())]
     pub disable: Vec<String>,
-    /// Run work only in this namespace. May be repeated
+    /// Run work only in this namespace. May be repeated [default: all namespaces]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
     pub watch_namespace: Vec<String>,
-    /// Run work only in namespaces with these labels, such as team=ml,tier!=test
+    /// Run work only in namespaces that have these labels, such as `team=ml,tier!=test`
     #[arg(long, value_name = "SELECTOR", conflicts_with = "watch_namespace")]
     pub watch_namespace_selector: Option<muster_api::LabelSelector>,
-    /// Make wrappers wait for a Queue called root.default, instead of assuming one without limits
+    /// Do not assume a queue `root.default` without limits. Work for that queue waits until you create it
     #[arg(long)]
     pub no_default_queue: bool,
-    /// Do without the admission policy, so that whoever may create a wrapper can create every allowed kind
+    /// Work without the admission policy. Whoever may create a wrapper can then create every allowed kind of item
     #[arg(long)]
     pub no_policy: bool,
-    /// In the trees of MCAD's QuotaSubtrees, evict borrowers and AppWrappers of lower priority
+    /// Let AppWrappers in MCAD's quota trees evict borrowers and AppWrappers of lower priority
     #[arg(long)]
     pub quota_preemption: bool,
     #[command(flatten)]

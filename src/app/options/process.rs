@@ -6,13 +6,15 @@ use super::Options;
 
 #[derive(clap::Args)]
 pub struct Process {
-    /// Serve /metrics, /healthz and /readyz here, such as 127.0.0.1:8080
+    /// Serve /metrics, /healthz, /readyz and /watches at this address, such as 127.0.0.1:8080 [default: no port is
+    /// opened]
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
-    /// Where the replicas keep their Lease [default: the pod's or the kubeconfig context's namespace]
+    /// The namespace of the Lease with which the replicas elect a leader [default: the namespace of the pod or of the
+    /// kubeconfig's context]
     #[arg(long, value_name = "NAME", value_parser = muster_engine::settings::Scope::name)]
     pub lease_namespace: Option<String>,
-    /// Start to write at once, with no Lease. No other Muster may be running
+    /// Start working at once, without a Lease. No other Muster controller may be running
     #[arg(long, conflicts_with = "lease_namespace")]
     pub no_leader_election: bool,
 }
@@ -20,7 +22,7 @@ pub struct Process {
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
     Text,
-    /// One object a line
+    /// One JSON object on each line
     Json,
 }
 
@@ -28,10 +30,10 @@ pub enum LogFormat {
 pub struct ControllerFlags {
     #[command(flatten)]
     pub process: Process,
-    /// How to log, to standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
-    /// What to log: a level such as debug, or a list of tracing directives
+    /// What to log: a level such as `debug`, or a list of tracing directives
     #[arg(long, env = "RUST_LOG", value_name = "FILTER", default_value = "info")]
     pub log: String,
     #[command(flatten)]

@@ -17,13 +17,14 @@ const AUTOPILOT: [&str; 3] = [
 #[group(id = "codeflare")]
 #[command(next_help_heading = "CodeFlare AppWrappers")]
 pub struct Settings {
-    /// Whose behaviour AppWrappers of workload.codeflare.dev/v1beta1 have: MCAD 1's or MCAD 2's
+    /// Whether AppWrappers of `workload.codeflare.dev/v1beta1` behave as under MCAD 1 or as under MCAD 2
     #[arg(long, value_name = "N", value_enum, default_value_t)]
     pub mcad_version: crate::mcad::Version,
-    /// A node label that marks a resource as unhealthy, with a taint's effect. May be repeated
+    /// A node label that marks a resource as unhealthy for v1beta2 AppWrappers, and its effect, named as for a taint.
+    /// May be repeated
     #[arg(long = "codeflare-unhealthy", value_name = "RESOURCE:LABEL=VALUE:EFFECT", default_values = AUTOPILOT)]
     pub unhealthy: Vec<UnhealthyLabel>,
-    /// Neither steer pods by such labels, nor move them
+    /// Ignore node labels that mark a resource as unhealthy, including the default ones
     #[arg(long = "no-codeflare-unhealthy", conflicts_with = "unhealthy")]
     pub no_unhealthy: bool,
 }

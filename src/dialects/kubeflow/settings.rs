@@ -13,32 +13,35 @@ type Objects = Vec<Map<String, Value>>;
 #[group(id = "kubeflow")]
 #[command(next_help_heading = "Kubeflow SparkApplications")]
 pub struct Settings {
-    /// Make no Service for Spark's web UI
+    /// Do not create a Service for Spark's web UI
     #[arg(long = "no-spark-ui-service", conflicts_with = "ingress_url_format")]
     pub no_ui_service: bool,
-    /// Give the UI an Ingress at this host and path. {{$appName}}, {{$appNamespace}} and {{$appId}} are filled in
+    /// Give each web UI an Ingress at this host and path. Muster fills in `{{$appName}}`, `{{$appNamespace}}` and
+    /// `{{$appId}}`
     #[arg(long = "spark-ingress-url-format", value_name = "URL")]
     pub ingress_url_format: Option<UrlFormat>,
-    /// The ingressClassName of the UI's and the driver's Ingresses
+    /// The `ingressClassName` of the Ingresses for the web UI and the driver
     #[arg(long = "spark-ingress-class", value_name = "NAME")]
     pub ingress_class: Option<String>,
-    /// Their tls, unless an application has its own, such as [{"hosts": ["*.example.com"], "secretName": "spark"}]
+    /// The `tls` list of Spark's Ingresses, unless an application sets its own, such as
+    /// `[{"hosts": ["*.example.com"], "secretName": "spark"}]`
     #[arg(long = "spark-ingress-tls", value_name = "JSON", value_parser = json::<Objects>)]
     pub ingress_tls: Option<Objects>,
-    /// Their annotations, unless an application has its own, such as {"example.com/auth": "sso"}
+    /// The annotations of Spark's Ingresses, unless an application sets its own, such as `{"example.com/auth": "sso"}`
     #[arg(long = "spark-ingress-annotations", value_name = "JSON", value_parser = json::<Labels>)]
     pub ingress_annotations: Option<Labels>,
-    /// Honour this batchScheduler: volcano, yunikorn, kueue, or a scheduler with the Coscheduling plugin. May be repeated
+    /// Let applications choose this `batchScheduler`: volcano, yunikorn, kueue, or a scheduler with the Coscheduling
+    /// plugin. May be repeated
     #[arg(
         long = "spark-batch-scheduler",
         value_name = "NAME",
         value_delimiter = ','
     )]
     pub batch_schedulers: Vec<String>,
-    /// The batchScheduler of applications that name none
+    /// The `batchScheduler` of applications that name none. --spark-batch-scheduler must allow it too
     #[arg(long = "spark-default-batch-scheduler", value_name = "NAME")]
     pub default_batch_scheduler: Option<String>,
-    /// Honour driverPodDisruptionBudget, which lets an application hold up a node's drain
+    /// Honour an application's `driverPodDisruptionBudget`, which lets the application hold up the drain of a node
     #[arg(long = "spark-driver-pdb")]
     pub driver_pdb: bool,
 }

@@ -39,26 +39,26 @@ impl Gauges {
         served: impl Iterator<Item = &'a Names>,
     ) -> Self {
         let mut gauges = Self::default();
-        let build = gauges.family("build_info", "Muster's version");
+        let build = gauges.family("build_info", "Always 1. The label gives Muster's version");
         build
             .get_or_create(&label_set([("version", &env!("CARGO_PKG_VERSION"))]))
             .set(1.0);
         gauges.flag(
             "leader",
-            "Whether this replica is the one that writes",
+            "1 if this replica is the leader, and otherwise 0",
             leads,
         );
         gauges.flag(
             "ready",
-            "Whether its caches are filled and may be kept so",
+            "1 if this replica has filled its caches and is able to keep them current, and otherwise 0",
             is_ready,
         );
         gauges.flag(
             "admission_policy_in_force",
-            "Whether the admission policy covers all that it serves",
+            "1 if the admission policy covers every API that Muster serves, and otherwise 0",
             is_policy_in_force,
         );
-        let apis = gauges.family("api_served", "The APIs that it serves");
+        let apis = gauges.family("api_served", "1 for each kind that Muster serves");
         served.for_each(|names| {
             _ = apis
                 .get_or_create(&label_set([("api", &names.group_kind())]))
@@ -70,12 +70,21 @@ impl Gauges {
     pub fn count_queues(&mut self, queues: &Queues) {
         let usage = self.family(
             "queue_usage",
-            "What a queue and those below it hold, in cores, bytes or units",
+            "The amount that a queue and the queues below it hold. The queue root covers everything",
         );
-        let max = self.family("queue_max", "A queue's max");
-        let guaranteed = self.family("queue_guaranteed", "A queue's guarantee");
-        let max_running = self.family("queue_max_running", "A queue's maxRunning");
-        let capacity = self.family("cluster_capacity", "What all ready nodes offer");
+        let max = self.family("queue_max", "The amount in a Queue's spec.max");
+        let guaranteed = self.family(
+            "queue_guaranteed",
+            "The amount in a Queue's spec.guaranteed",
+        );
+        let max_running = self.family(
+            "queue_max_running",
+            "The value of a Queue's spec.maxRunning",
+        );
+        let capacity = self.family(
+            "cluster_capacity",
+            "The amount that all ready nodes offer together",
+        );
         let number = |amount: Quantity| amount.milli() as f64 / 1000.0;
         for (resource, amount) in queues.capacity().iter() {
             capacity
@@ -119,14 +128,17 @@ impl Gauges {
         records: impl Iterator<Item = (&'a Names, &'a WrapperStatus)>,
         now: Time,
     ) {
-        let states = self.family("wrappers", "Wrappers that exist, by their own queue");
+        let states = self.family(
+            "wrappers",
+            "The number of wrappers of every dialect. Each counts only in its own queue",
+        );
         let waiting = self.family(
             "waiting_wrappers",
-            "Pending wrappers, by what they wait for",
+            "The number of Pending wrappers, by the reason for which they wait",
         );
         let longest = self.family(
             "longest_wait_seconds",
-            "How long the longest-waiting wrapper has been in line",
+            "The longest time that any wrapper which is Pending now has waited",
         );
         for (names, record) in records {
             let (queue, state) = (

@@ -1,9 +1,11 @@
-//! Prometheus metrics. `docs/reference/controller.md` lists them.
+//! Prometheus metrics. `docs/reference/metrics.md` is generated from their names, labels and help texts.
 //!
 //! No tenant chooses a label's value: a queue is named only if it exists, and a resource only if a node or a Queue
 //! names it.
 
 mod gauges;
+#[cfg(test)]
+mod reference_page;
 mod series;
 #[cfg(test)]
 mod tests;
@@ -53,23 +55,37 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::default();
         let mut counters = |name, help| register(&mut registry, name, help, Counters::default());
-        let admissions = counters("admissions", "Attempts that were admitted");
-        let attempts = counters("attempts_ended", "Attempts that ended");
+        let admissions = counters("admissions", "The number of attempts that were admitted");
+        let attempts = counters(
+            "attempts_ended",
+            "The number of attempts that ended for any reason, including Completed",
+        );
         let evictions = counters(
             "evictions",
-            "Attempts that ended by preemption, a drain or a lost node",
+            "The number of attempts that ended as Preempted, Disrupted, NodeFailure or NodeUnhealthy",
         );
         let finished = counters(
             "wrappers_finished",
-            "Wrappers that became Completed or Failed",
+            "The number of wrappers that finished. The result is Completed or Failed",
         );
-        let applications = counters("spark_applications", "Spark applications that finished");
-        let executors = counters("spark_executors", "Spark executors that ended");
+        let applications = counters(
+            "spark_applications",
+            "The number of finished wrappers that are SparkApplications of Kubeflow or Apache",
+        );
+        let executors = counters(
+            "spark_executors",
+            "The number of Spark executors that ended. The result is Completed, Failed, \
+             Lost (evicted, or lost with its node) or Stopped (deleted)",
+        );
         let requests = counters(
             "api_requests",
-            "Requests to the API server, apart from watches and the lease",
+            "The number of requests to the API server, apart from those for watches and the Lease. \
+             The code is 2xx, the code of the error, or none if no answer came. 404 and 409 are routine",
         );
-        let watch_errors = counters("watch_errors", "Lists and watches that failed");
+        let watch_errors = counters(
+            "watch_errors",
+            "The number of lists and watches that failed. The resource is the plural of the kind",
+        );
         let mut long = |name, help| {
             register(
                 &mut registry,
@@ -78,22 +94,25 @@ impl Default for Metrics {
                 Histograms::new_with_constructor(long_buckets),
             )
         };
-        let waits = long("wait_seconds", "Time in line before an admission");
+        let waits = long(
+            "wait_seconds",
+            "The time from when a wrapper became Pending until it was admitted",
+        );
         let starts = long(
             "start_seconds",
-            "Time from an admission until the gang's pods were up",
+            "The time from the admission of a wrapper until it was Running",
         );
         let events_dropped = register(
             &mut registry,
             "events_dropped",
-            "Events shed under load",
+            "The number of Kubernetes Events that the controller dropped because too many were waiting",
             Counter::default(),
         );
         let cycles = Histogram::new(exponential_buckets(0.000_25, 4.0, 9));
         let cycles = register(
             &mut registry,
             "cycle_seconds",
-            "Time to decide all that follows from some events",
+            "The time that the controller took to decide everything that follows from one batch of changes",
             cycles,
         );
         Self {

@@ -26,8 +26,8 @@ fn executor(status: &str) -> Pod {
     .unwrap()
 }
 
-/// A scrape after a little of everything.
-fn scrape() -> String {
+/// The metrics after a little of everything.
+pub(super) fn sample() -> (Metrics, Gauges) {
     let (metrics, mut dispatcher) = (Metrics::default(), muster_dispatch::Dispatcher::default());
     let spec = r#"{max: {cpu: 1500m, 'odd"name': 1}, guaranteed: {memory: 1Ki}, maxRunning: 3}"#;
     dispatcher.set_queue("root.a", Some(Ok(yaml(spec))));
@@ -68,10 +68,15 @@ fn scrape() -> String {
         [(&SPARK, &in_unknown_queue)].into_iter(),
         Time::default() + Span::seconds(90),
     );
+    (metrics, gauges)
+}
+
+fn scrape() -> String {
+    let (metrics, gauges) = sample();
     metrics.render(&gauges).unwrap()
 }
 
-fn names_in(text: &str) -> BTreeSet<&str> {
+pub(super) fn names_in(text: &str) -> BTreeSet<&str> {
     text.split(|c: char| !c.is_ascii_lowercase() && c != '_')
         .filter(|word| word.starts_with("muster_"))
         .collect()
@@ -109,17 +114,9 @@ fn each_thing_is_counted_once_in_base_units_under_labels_that_no_tenant_chooses(
 }
 
 #[test]
-fn the_dashboard_and_the_alerts_name_only_series_that_exist_and_the_docs_name_every_metric() {
+fn the_dashboard_and_the_alerts_name_only_series_that_exist() {
     let scrape = scrape();
-    let lines = |comment: bool| {
-        Vec::from_iter(
-            scrape
-                .lines()
-                .filter(|line| line.starts_with('#') == comment),
-        )
-        .join(" ")
-    };
-    let (series, families) = (lines(false), lines(true));
+    let series = Vec::from_iter(scrape.lines().filter(|line| !line.starts_with('#'))).join(" ");
     let dashboard = include_str!("../../../charts/muster/monitoring/dashboard.json");
     let queried = &names_in(dashboard)
         | &names_in(include_str!(
@@ -127,13 +124,4 @@ fn the_dashboard_and_the_alerts_name_only_series_that_exist_and_the_docs_name_ev
         ));
     assert!(queried.len() > 10);
     assert_eq!(&queried - &names_in(&series), BTreeSet::new());
-    let documented = names_in(include_str!("../../../docs/reference/controller.md"));
-    assert_eq!(
-        BTreeSet::from_iter(
-            documented
-                .iter()
-                .map(|name| name.trim_end_matches("_total"))
-        ),
-        names_in(&families)
-    );
 }

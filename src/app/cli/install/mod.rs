@@ -21,49 +21,51 @@ use crate::app::install::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The controller's image, which the Dockerfile builds
+    /// The controller's image, which you build from the Dockerfile. Required unless you give --no-controller
     #[arg(long, required_unless_present = "no_controller", value_parser = NonEmptyStringValueParser::new())]
     image: Option<String>,
-    /// Install only the CRDs, the admission policy and tenants' roles, for a controller that runs outside the cluster
+    /// Install only the CRDs, the admission policy and the tenants' roles, for a controller that runs outside the
+    /// cluster
     #[arg(long, conflicts_with_all = ["image", "image_pull_secret", "namespace", "replicas", "log", "log_format"])]
     no_controller: bool,
-    /// Print the objects instead of applying them. It needs no cluster, so it cannot spare another operator's CRDs
+    /// Print the objects instead of applying them. This reads no cluster, so it does not leave out another operator's
+    /// CRDs
     #[arg(long, visible_alias = "dry-run")]
     print: bool,
-    /// Where the controller runs. It is created if it is missing
+    /// The namespace in which the controller runs. It is created if it does not exist
     #[arg(short, long, value_name = "NAME", default_value = "muster-system", value_parser = Scope::name)]
     namespace: String,
-    /// One leads, and the others stand by
+    /// The number of controller pods. One is the leader, and the others stand by
     #[arg(long, value_name = "N", default_value_t = 2)]
     replicas: u16,
-    /// A Secret of that namespace with which the image is pulled. May be repeated
+    /// A Secret in the controller's namespace that is used to pull the image. May be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     image_pull_secret: Vec<String>,
-    /// Replace CRDs that are another operator's. Stop that operator first
+    /// Replace CRDs that another operator has installed. Stop that operator first
     #[arg(long)]
     overwrite_crds: bool,
-    /// Which of CodeFlare's two AppWrapper CRDs to install. Default: the one that the cluster has, else v1beta2
+    /// Which of CodeFlare's two AppWrapper CRDs to install [default: the one that the cluster has, or else v1beta2]
     #[arg(long, value_name = "VERSION", value_parser = CODEFLARE_VERSIONS)]
     codeflare_api: Option<String>,
-    /// Let a tenant create a SparkApplication without the right to create its pods, Services and ConfigMaps
+    /// Let a tenant create a SparkApplication without permission to create its pods, Services and ConfigMaps
     #[arg(long, conflicts_with = "no_policy")]
     spark_right_suffices: bool,
-    /// Add nothing to Kubernetes' roles view, edit and admin
+    /// Do not add permissions for wrappers to the Kubernetes roles `view`, `edit` and `admin`
     #[arg(long)]
     no_tenant_roles: bool,
-    /// Do not let every user read Queues
+    /// Do not let every user read Queues and the controller's Lease
     #[arg(long)]
     no_public_queues: bool,
-    /// Give this namespace the account that Spark drivers need. May be repeated
+    /// Create the service account that Spark drivers need, with its permissions, in this namespace. May be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
     spark_namespace: Vec<String>,
-    /// The name of that account
+    /// The name of the Spark drivers' service account. An account that exists already only gains the permissions
     #[arg(long, value_name = "NAME", default_value = "spark", value_parser = Scope::name)]
     spark_account: String,
-    /// What the controller logs: a level such as debug, or a list of tracing directives
+    /// What the controller logs: a level such as `debug`, or a list of tracing directives
     #[arg(long, value_name = "FILTER", default_value = "info")]
     log: String,
-    /// How it logs
+    /// The format of the controller's log
     #[arg(long, value_name = "FORMAT", default_value = "json", value_parser = ["text", "json"])]
     log_format: String,
     #[command(flatten, next_help_heading = "What the controller serves")]
