@@ -23,6 +23,7 @@ mod cli_submit;
 mod cli_why;
 mod codeflare;
 mod completion;
+mod connecting;
 mod dashboard;
 mod effective_request;
 mod exclusive;

@@ -170,12 +170,13 @@ fn the_chart_and_the_command_give_the_same_objects_and_reach_every_flag_of_the_c
     let help = muster(None, &["controller", "--help"]).unwrap();
     let known = help
         .lines()
+        .take_while(|line| *line != "Cluster:")
         .filter_map(|line| line.split_whitespace().next())
         .filter(|word| word.starts_with("--"));
     // The pod has its own account, and its Lease is in its own namespace.
     assert_eq!(
         Vec::from_iter(known.filter(|flag| !reached.contains(flag))),
-        ["--lease-namespace", "--kubeconfig", "--context"]
+        ["--lease-namespace"]
     );
 }
 

@@ -27,7 +27,7 @@ pub struct Arguments {
     files: Files,
     #[command(flatten)]
     place: Namespace,
-    /// Ask no cluster
+    /// Check only the manifest, and do not contact a cluster
     #[arg(long)]
     offline: bool,
 }
@@ -234,7 +234,7 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Com
     if let Some(session) = &session {
         drafts::read_inputs(session, &mut validator, &all, place).await;
     }
-    let default = connection.namespace().await;
+    let default = connection.namespace();
     for draft in &all {
         let Some((namespace, validated)) =
             problems.take(drafts::validate(&validator, draft, place, &default))

@@ -7,7 +7,7 @@ use super::error::CommandError;
 use super::files::{Files, Problems};
 use super::flags::{Format, Namespace};
 use super::{drafts, output};
-use crate::app::client::{Connection, runtime};
+use crate::app::client::Connection;
 use crate::app::draft;
 use crate::app::draft::Validator;
 use crate::app::options::Options;
@@ -18,10 +18,10 @@ pub struct Arguments {
     files: Files,
     #[command(flatten)]
     place: Namespace,
-    /// How to print it
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
-    /// A further kind of item that the controller allows. May be repeated
+    /// A further kind of item that the controller allows with its own --allow-kind. May be repeated
     #[arg(long, value_name = "KIND.GROUP", value_delimiter = ',')]
     allow_kind: Vec<Resource>,
 }
@@ -52,7 +52,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
     }
     .settings()?;
     let validator = Validator::new(settings, &written);
-    let default = runtime()?.block_on(connection.namespace());
+    let default = connection.namespace();
     let mut objects = Vec::new();
     for mut draft in drafts::wrap(&validator, written)? {
         let converted = drafts::validate(&validator, &draft, &arguments.place, &default).and_then(

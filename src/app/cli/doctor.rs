@@ -10,7 +10,7 @@ use crate::app::report::doctor::{DoctorReport, Verdict};
 pub struct Arguments {
     #[command(flatten)]
     place: Namespace,
-    /// Print the findings as data
+    /// Print the findings in this format instead of as text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -19,7 +19,10 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
     let facts = runtime()?.block_on(async {
         Ok::<_, CommandError>(read_facts(&arguments.place.open(connection).await?).await?)
     })?;
-    let report = DoctorReport::new(&facts);
+    let mut report = DoctorReport::new(&facts);
+    for finding in &mut report.findings {
+        connection.add_flags_to(&mut finding.remedy);
+    }
     match arguments.output {
         Some(format) => say(&format.text(&report)?)?,
         None => show(&report.text())?,

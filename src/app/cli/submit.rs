@@ -34,29 +34,29 @@ enum DryRun {
 pub struct Arguments {
     #[command(flatten)]
     files: Files,
-    /// The image to run
+    /// The container image in which the command or the Spark application runs
     #[arg(long, conflicts_with = "filename")]
     image: Option<String>,
-    /// Its name [default: the manifest's, or one with a random end]
+    /// The name of the work [default: the name in the manifest, or a name with a random suffix]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
     place: Namespace,
     #[command(flatten)]
     queueing: QueueingFlags,
-    /// Show its progress, and exit with its result
+    /// Show the work's progress until it ends, and exit with code 0 only if it completes
     #[arg(long, conflicts_with = "dry_run")]
     wait: bool,
-    /// As --wait, and print its logs
+    /// Wait as --wait does, and also print the work's logs
     #[arg(long, conflicts_with = "dry_run")]
     follow: bool,
-    /// Create nothing. With =server, the API server checks it
+    /// Create nothing. --dry-run alone needs no cluster, and --dry-run=server has the API server check the objects
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
     dry_run: Option<DryRun>,
-    /// Print the objects, and not only their names
+    /// Print the whole objects in this format, instead of only their names
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// The command, or Spark's application, and its arguments
+    /// The command to run or the Spark application, followed by its arguments
     #[arg(trailing_var_arg = true, conflicts_with = "filename")]
     command: Vec<String>,
     #[command(flatten)]
@@ -210,7 +210,7 @@ async fn submit(
     if let Some(session) = &session {
         drafts::read_inputs(session, &mut validator, &all, place).await;
     }
-    let (default, mut namespaces) = (connection.namespace().await, Vec::new());
+    let (default, mut namespaces) = (connection.namespace(), Vec::new());
     for draft in &mut all {
         let Some((namespace, validated)) =
             problems.take(drafts::validate(&validator, draft, place, &default))

@@ -12,10 +12,11 @@ use crate::app::web;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The port on localhost; 0 takes any free one
+    /// The port on localhost to listen on. The value 0 takes any free port
     #[arg(long, short, default_value_t = 8077)]
     port: u16,
-    /// Show only this namespace's work [default: all, or without the right to that, the context's]
+    /// Show only the work of this namespace [default: all namespaces, or the context's namespace if you may not read
+    /// all]
     #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
 }
@@ -32,8 +33,8 @@ pub fn run(
     }
     runtime()?.block_on(async {
         let cluster = connection
-            .configure()
-            .await?
+            .configure()?
+            .config
             .cluster_url
             .authority()
             .map(ToString::to_string);

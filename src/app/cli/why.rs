@@ -5,14 +5,15 @@ use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
 use crate::app::client;
 use crate::app::client::{Connection, Found, runtime};
+use crate::app::report::why::Explanation;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The work or schedule, such as train or sparkapplication/pi
+    /// The name of the work or the schedule, such as `train` or `sparkapplication/pi`
     name: String,
     #[command(flatten)]
     place: Namespace,
-    /// Print the answer as data
+    /// Print the answer in this format instead of as text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -20,14 +21,19 @@ pub struct Arguments {
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
+        let add_flags = |command: &mut String| connection.add_flags_to(command);
         let of_work = match session.find(&arguments.name).await? {
             Found::Work(work) => {
-                let answer = client::why(&session, &work).await?;
+                let mut answer = client::why(&session, &work).await?;
+                commands(&mut answer).for_each(add_flags);
                 print(arguments.output, &answer, &answer.text())?;
                 Some(answer)
             }
             Found::Schedule(schedule) => {
-                let answer = client::why_schedule(&session, &schedule).await?;
+                let mut answer = client::why_schedule(&session, &schedule).await?;
+                let own = answer.remedies.iter_mut().flat_map(|one| &mut one.command);
+                own.chain(answer.latest_run.iter_mut().flat_map(commands))
+                    .for_each(add_flags);
                 print(arguments.output, &answer, &answer.text())?;
                 answer.latest_run
             }
@@ -38,6 +44,13 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
             .for_each(warn);
         Ok(())
     })
+}
+
+/// The commands that an answer suggests.
+fn commands(answer: &mut Explanation) -> impl Iterator<Item = &mut String> {
+    let logs = answer.failures.iter_mut().map(|pod| &mut pod.log_command);
+    let remedies = answer.remedies.iter_mut().map(|one| &mut one.command);
+    logs.chain(remedies).flatten()
 }
 
 fn print(

@@ -4,7 +4,6 @@ mod connection;
 mod controller_status;
 pub mod deployment;
 mod doctor;
-mod oidc;
 mod pods;
 mod poll;
 mod request;
@@ -13,7 +12,7 @@ mod snapshot;
 pub mod watch;
 mod why;
 
-pub use connection::{ConnectError, Connection, client_of, connect};
+pub use connection::{ConnectError, Connection, Endpoint, client_of};
 pub use doctor::{queue_tree, read_facts};
 pub use pods::{SavedLog, log_lines};
 pub use request::{discover, send, try_send};

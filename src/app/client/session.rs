@@ -8,7 +8,7 @@ use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
-use super::{ConnectError, Connection, connect, try_send};
+use super::{ConnectError, Connection, try_send};
 use crate::app::api_error::ApiError;
 use crate::app::report::schedule::Schedule;
 use crate::app::report::{Work, is_called};
@@ -81,10 +81,12 @@ impl Session {
         connection: &Connection,
         namespace: Option<&str>,
     ) -> Result<Self, ConnectError> {
-        let config = connection.configure().await?;
-        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        let endpoint = connection.configure()?;
+        let namespace = namespace
+            .unwrap_or(&endpoint.config.default_namespace)
+            .to_owned();
         Ok(Self {
-            client: connect(config).await?.0,
+            client: endpoint.connect().await?.0,
             namespace,
         })
     }

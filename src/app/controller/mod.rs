@@ -25,8 +25,7 @@ use self::heartbeat::{HEARTBEAT_INTERVAL, Heartbeat};
 use self::in_flight::InFlight;
 use self::lease::{LeaderElector, LeaderState, LeaseError};
 use self::probes::{Probes, Scrape};
-use crate::app::client;
-use crate::app::client::{ConnectError, Connection, runtime};
+use crate::app::client::{ConnectError, Connection, Endpoint, runtime};
 use crate::app::options::Process;
 
 /// The most inputs that are taken before the engine runs, so that a flood of events cannot hold back a decision.
@@ -66,7 +65,7 @@ fn now() -> Time {
 }
 
 impl Process {
-    fn start_lease_thread(&self, config: kube::Config) -> Result<Channels, ControllerError> {
+    fn start_lease_thread(&self, endpoint: &Endpoint) -> Result<Channels, ControllerError> {
         let (heartbeat, heartbeats) = latest::channel(Heartbeat::first());
         let (leader_states, leader_state) = latest::channel(LeaderState::Standby);
         let (contacts, contact) = latest::channel(Instant::now());
@@ -93,10 +92,10 @@ impl Process {
             let namespace = self
                 .lease_namespace
                 .clone()
-                .unwrap_or(config.default_namespace.clone());
+                .unwrap_or(endpoint.config.default_namespace.clone());
             runtime.spawn(
                 LeaderElector::new(
-                    client::client_of(config)?,
+                    endpoint.client()?,
                     &namespace,
                     heartbeats,
                     leader_states,
@@ -117,13 +116,13 @@ impl Process {
         connection: &Connection,
         settings: Settings,
     ) -> Result<(), ControllerError> {
-        let config = connection.configure().await?;
-        let (client, version) = client::connect(config.clone()).await?;
-        let mut channels = self.start_lease_thread(config.clone())?;
+        let endpoint = connection.configure()?;
+        let (client, version) = endpoint.connect().await?;
+        let mut channels = self.start_lease_thread(&endpoint)?;
         info!(
             "Muster {} on Kubernetes {version} at {}",
             env!("CARGO_PKG_VERSION"),
-            config.cluster_url
+            endpoint.config.cluster_url
         );
         let (mut engine, mut in_flight) = (Engine::new(settings), InFlight::new(client));
         run_engine(&mut engine, &mut in_flight, &mut channels).await?;

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::app::api_error::within;
 use crate::app::cli::error::InstallError;
-use crate::app::client::{ConnectError, Connection, connect};
+use crate::app::client::{ConnectError, Connection};
 use crate::app::install::{KINDS, MANAGED_BY};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -53,7 +53,7 @@ async fn ask<T>(
 
 impl Cluster {
     pub async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
-        Ok(Self(connect(connection.configure().await?).await?.0))
+        Ok(Self(connection.configure()?.connect().await?.0))
     }
 
     fn api(&self, object: &Value) -> Api<DynamicObject> {
