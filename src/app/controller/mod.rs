@@ -94,13 +94,8 @@ impl Process {
                 .clone()
                 .unwrap_or(endpoint.config.default_namespace.clone());
             runtime.spawn(
-                LeaderElector::new(
-                    endpoint.client()?,
-                    &namespace,
-                    heartbeats,
-                    leader_states,
-                )
-                .run(contacts),
+                LeaderElector::new(endpoint.client()?, &namespace, heartbeats, leader_states)
+                    .run(contacts),
             );
         }
         Ok(Channels {
