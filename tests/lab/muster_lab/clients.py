@@ -8,7 +8,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from muster_lab import cache, control_plane, controller, network, programs, serve, simulated_nodes
+from muster_lab import cache, compiling, control_plane, controller, network, programs, serve, simulated_nodes
 from muster_lab.bootstrap import LAB, PROJECT
 from muster_lab.client_kit import Client
 from muster_lab.console import LabError, run_command, say
@@ -31,7 +31,7 @@ def main() -> None:
     pythons = {name: _install(known[name][1]) for name in args.clients or known}
     if args.install:
         return
-    muster = controller.binary(args.muster) if args.muster else controller.build()
+    muster = controller.binary(args.muster) if args.muster else compiling.build()
     serve.install(with_node=False)
     if failed := [name for name, python in pythons.items() if not _passes(*known[name], python, muster, args.only)]:
         raise LabError(f"failed: {', '.join(failed)}")

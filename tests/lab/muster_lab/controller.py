@@ -1,8 +1,7 @@
-"""Builds Muster, installs its CRDs and runs it against a cluster."""
+"""Installs Muster's CRDs, and runs it against a cluster."""
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import urllib3
 
 from muster_lab.bootstrap import PROJECT
-from muster_lab.console import LabError, say
+from muster_lab.console import LabError
 from muster_lab.network import LOOPBACK
 from muster_lab.processes import Daemons, run
 
@@ -21,17 +20,6 @@ def binary(path: Path) -> Path:
     if not path.is_file() or not os.access(path, os.X_OK):
         raise LabError(f"{path} is not an executable file")
     return path.resolve()
-
-
-def build() -> Path:
-    say("Building Muster...")
-    # Cargo says where the binary is, so every way of moving the target folder is honoured.
-    flags = ["--manifest-path", PROJECT / "Cargo.toml", "--message-format=json-render-diagnostics"]
-    for line in run(["cargo", "build", "--locked", *flags]).splitlines():
-        message = json.loads(line) if line.startswith("{") else {}
-        if message.get("executable") and message["target"]["name"] == NAME:
-            return Path(message["executable"])
-    raise LabError(f"cargo built no binary named {NAME}")
 
 
 def start(

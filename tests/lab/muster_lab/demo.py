@@ -8,14 +8,15 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import time
 from pathlib import Path
 
-from muster_lab import control_plane, controller, network, programs, serve, simulated_nodes
+from muster_lab import compiling, control_plane, controller, network, programs, simulated_nodes
 from muster_lab.api import Object
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, Stopped, run_command, say
-from muster_lab.processes import Daemons, run
+from muster_lab.processes import Daemons, kill, module, run, spawn
 from muster_lab.state_feed import KINDS, StateFeed
 from muster_lab.workspace import Workspace, workspace
 
@@ -47,11 +48,11 @@ def main() -> None:
     args = parser.parse_args()
     if args.kubeconfig and not args.kubeconfig.is_file():
         raise LabError(f"{args.kubeconfig} is not a file")
-    muster = controller.binary(args.muster) if args.muster else controller.build()
     if args.kubeconfig:
+        muster = _binary(args.muster)
         programs.client()
     else:
-        serve.install(with_node=False)
+        muster = _binary_and_control_plane(args.muster)
 
     try:
         with workspace() as space:
@@ -67,6 +68,22 @@ def main() -> None:
         say("\nStopped.")
         if args.exit_when_done:
             raise
+
+
+def _binary(given: Path | None) -> Path:
+    return controller.binary(given) if given else compiling.build("demo")
+
+
+def _binary_and_control_plane(given: Path | None) -> Path:
+    """Downloads the control plane while Muster compiles."""
+    installer = spawn(module("cli", "install"), stdout=subprocess.DEVNULL)
+    try:
+        muster = _binary(given)
+        if installer.wait() != 0:
+            raise LabError("could not install the control plane; the cause is above")
+    finally:
+        kill(installer)
+    return muster
 
 
 def start_cluster(space: Workspace) -> control_plane.Cluster:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 
-from muster_lab import controller, programs
+from muster_lab import compiling, controller, programs
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, run_command, say
 from muster_lab.manual import pages
@@ -45,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/manual/check", description=__doc__)
     parser.add_argument("--muster", type=Path, metavar="PATH", help="run this binary, and build none")
     args = parser.parse_args()
+    run([sys.executable, "-m", "unittest", "--quiet", "muster_lab.manual.test_manual"])
     paths = sorted(DOCS.rglob("*.md"))
     _check_contents(paths)
     _check_links(*PROJECT.glob("*.md"), *paths)
@@ -55,7 +57,7 @@ def main() -> None:
         raise LabError(f"mdbook reports:\n{log}")
     _check_links(*(page for page in SITE.rglob("*.html") if page.name != "404.html"))
 
-    muster = controller.binary(args.muster) if args.muster else controller.build()
+    muster = controller.binary(args.muster) if args.muster else compiling.build()
     others = [path for path in paths if path.parent.name in ("concepts", "reference")]
     count = _check_manifests([PROJECT / "README.md", *others], muster)
     say(f"The links of {len(paths)} pages and {count} manifests are sound. The site is in {SITE}.")

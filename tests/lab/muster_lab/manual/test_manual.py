@@ -1,4 +1,4 @@
-"""The manual's tests must fail when a page is wrong. Run by tests/run."""
+"""The manual's tests must fail when a page is wrong. tests/manual/check runs these."""
 
 from __future__ import annotations
 
