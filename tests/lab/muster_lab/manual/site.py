@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +14,7 @@ from muster_lab import compiling, controller, programs
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, run_command, say
 from muster_lab.manual import pages
-from muster_lab.processes import run
+from muster_lab.processes import run, spawn
 
 DOCS = PROJECT / "docs"
 SITE = PROJECT / "target/book"
@@ -26,9 +27,9 @@ def _check_contents(paths: list[Path]) -> None:
 
 
 def _check_links(*arguments: object) -> None:
-    """The report goes to standard error, where a failure is seen."""
     lychee = [programs.tool("lychee"), "--offline", "--include-fragments", "--no-progress", *arguments]
-    run(["sh", "-c", '"$@" >&2', "sh", *lychee])
+    if spawn(lychee, stdout=sys.stdout).wait() != 0:
+        raise LabError("the manual has broken links; they are listed above")
 
 
 def _check_manifests(paths: list[Path], muster: Path) -> int:
@@ -52,9 +53,9 @@ def main() -> None:
     _check_links(*PROJECT.glob("*.md"), *paths)
 
     # mdBook only warns of text that it reads as an HTML tag, and then hides that text.
-    log = run(["sh", "-c", '"$@" 2>&1 || echo ERROR', "sh", programs.tool("mdbook"), "build", DOCS])
-    if re.search("WARN|ERROR", log):
-        raise LabError(f"mdbook reports:\n{log}")
+    built = subprocess.run([programs.tool("mdbook"), "build", DOCS], capture_output=True, text=True, check=False)
+    if built.returncode != 0 or "WARN" in built.stderr:
+        raise LabError(f"mdbook reports:\n{built.stderr}")
     _check_links(*(page for page in SITE.rglob("*.html") if page.name != "404.html"))
 
     muster = controller.binary(args.muster) if args.muster else compiling.build()
