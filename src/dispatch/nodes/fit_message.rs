@@ -160,13 +160,20 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
             .requirements
             .required_topology_key()
             .map(|key| format!(", within one value of {key}"));
-        let (within, emptiest) = (
-            within.unwrap_or_default(),
-            shortfalls(&counts.most_free, "emptiest"),
-        );
-        let message = format!(
-            "nodes have room for {placed} of {count} pods that ask for {each} each{within} (nodes: {causes}){emptiest}"
-        );
+        let within = within.unwrap_or_default();
+        let has_placed = placed > 0 || snapshot.placed.is_some_and(|loads| !loads.is_empty());
+        let room = match count {
+            1 if has_placed => format!("no node has room for one more pod that asks for {each}"),
+            1 => format!("no node has room for {one_pod}"),
+            _ => format!("nodes have room for {placed} of {count} pods that ask for {each} each"),
+        };
+        // What is free beside the gang's own pods is no amount that a user could find on a node.
+        let message = if has_placed {
+            format!("{room}{within} (nodes, after placing the pods that fit: {causes})")
+        } else {
+            let emptiest = shortfalls(&counts.most_free, "emptiest");
+            format!("{room}{within} (nodes: {causes}){emptiest}")
+        };
         Why::new(Reason::NodesFull, message)
     }
 }

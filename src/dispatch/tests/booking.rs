@@ -167,9 +167,21 @@ fn a_gang_that_fits_the_sum_of_the_nodes_but_not_the_nodes_is_passed_over() {
     bench.submit("a", 3, "cpu: 2500m");
     bench.submit("b", 1, "cpu: 1");
     assert_eq!(bench.cycle(), "b");
-    let message = "even when empty, nodes have room for 2 of 3 pods that ask for cpu 2500m each (nodes: 2 short of cpu); \
-                   cpu is short by 1 on the emptiest node (1500m there)";
+    let message = "even when empty, nodes have room for 2 of 3 pods that ask for cpu 2500m each \
+                   (nodes, after placing the pods that fit: 2 short of cpu)";
     assert_eq!(bench.why("a"), (Reason::NodesFull, message.into()));
+}
+
+#[test]
+fn a_single_pod_is_told_what_the_emptiest_node_has_free() {
+    let mut bench = Bench::new("max: {cpu: 8}", &[4]);
+    bench.submit("a", 1, "cpu: 3");
+    assert_eq!(bench.cycle(), "a");
+    bench.submit("b", 1, "cpu: 2");
+    assert_eq!(bench.cycle(), "");
+    let message = "no node has room for a pod that asks for cpu 2 (nodes: 1 short of cpu); \
+                   cpu is short by 1 on the emptiest node (1 there)";
+    assert_eq!(bench.why("b"), (Reason::NodesFull, message.into()));
 }
 
 #[test]
