@@ -331,6 +331,46 @@ fn the_cause_of_a_failure_is_found_inside_a_spark_item_and_a_stuck_pod_is_named(
 }
 
 #[test]
+fn an_image_that_cannot_be_pulled_is_quoted_once_and_has_a_remedy() {
+    let t = scenario();
+    t.submit(gang("stuck", 1, unpullable("1")))
+        .until(|record| record.text("message").contains("ImagePullBackOff"));
+    let text = t.muster(&["why", "stuck"], "").ok();
+    assert_eq!(text.matches("Back-off pulling image").count(), 1, "{text}");
+    assert_mentions(text, &["Check the image's name and tag"]);
+}
+
+#[test]
+fn a_quota_that_requires_a_missing_request_is_told_once_and_has_no_row_of_numbers() {
+    let t = scenario();
+    t.quota("compute", "hard: {limits.memory: 4Gi}");
+    t.submit(gang("vague", 1, endless("1")))
+        .waits("ResourceQuotaExceeded", &["requires limits.memory"]);
+    let text = t.muster(&["why", "vague"], "").ok();
+    assert_eq!(text.matches("requires limits.memory").count(), 1, "{text}");
+    assert!(!text.contains("ResourceQuota compute  "), "{text}");
+    assert_mentions(text, &["State in each container"]);
+}
+
+#[test]
+fn work_that_can_never_fit_is_told_so_once_and_is_not_ahead_of_other_work() {
+    let t = scenario();
+    t.set_queue("max: {cpu: 2}");
+    t.submit(gang("holder", 2, endless("1"))).reaches("Running");
+    t.submit(gang("wide", 1, endless("65")).set("spec.priority", 2))
+        .reaches("Pending");
+    for (name, priority) in [("next", 1), ("last", 0)] {
+        t.submit(gang(name, 1, endless("1")).set("spec.priority", priority))
+            .waits("QueueMaxReached", &[]);
+    }
+    let waiting = &why(&t, "last")["waiting"];
+    let ahead = Vec::from_iter(each(&waiting["ahead"]).iter().map(|one| one.text("name")));
+    assert_eq!((ahead, waiting.number("aheadCount")), (vec!["next"], 1));
+    let text = t.muster(&["why", "wide"], "").ok();
+    assert_eq!(text.matches("no node is large enough").count(), 1, "{text}");
+}
+
+#[test]
 fn a_watched_tree_of_queues_shows_usage_as_it_comes() {
     let t = scenario();
     let name = t.child_queue("watched", "max: {cpu: 4}");

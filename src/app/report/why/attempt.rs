@@ -12,6 +12,8 @@ use crate::app::report::Work;
 use crate::app::report::text::when;
 
 const LISTED: usize = 5;
+const GATED: &str = "Gated";
+const NEXT_ATTEMPT: &str = "the next attempt";
 /// The reasons that a failed pod explains. With any other, such as a run timeout, failed pods are only a result.
 const BY_A_POD: [Reason; 4] = [
     Reason::ItemFailed,
@@ -56,6 +58,13 @@ pub struct Holdup {
     pub what: String,
     pub reason: String,
     pub message: String,
+}
+
+impl Holdup {
+    /// Its message then says everything by itself.
+    pub fn is_of_next_attempt(&self) -> bool {
+        self.what == NEXT_ATTEMPT
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -156,7 +165,7 @@ impl Member<'_> {
         for (_, pod) in self.pods.iter().filter(|(_, pod)| pod.is_live()) {
             let gate = || {
                 (
-                    "Gated".to_owned(),
+                    GATED.to_owned(),
                     "Muster lets a pod start once its queue and the nodes have room".to_owned(),
                 )
             };
@@ -172,6 +181,12 @@ impl Member<'_> {
                     .push((&pod.name, message));
             }
         }
+        let troubled = Vec::from_iter(
+            alike
+                .keys()
+                .filter(|(_, reason)| reason != GATED)
+                .map(|(item, _)| item.as_str()),
+        );
         let of_pods = alike.into_iter().filter_map(|((item, reason), pods)| {
             let (count, (name, message)) = (pods.len(), pods.into_iter().min()?);
             let what = match count {
@@ -191,6 +206,8 @@ impl Member<'_> {
             .filter(|item| matches!(item.state, ItemState::Pending | ItemState::Starting));
         let of_items = unstarted
             .filter(|item| !item.message.is_empty())
+            // The message of such an item only quotes one of its pods.
+            .filter(move |item| !troubled.contains(&item.name.as_str()))
             .map(|item| Holdup {
                 what: format!("item {}{}", self.prefix, item.name),
                 reason: item.reason.to_string(),
@@ -301,22 +318,32 @@ impl Descendants {
             return Vec::new();
         };
         let next = |message| Holdup {
-            what: "the next attempt".into(),
+            what: NEXT_ATTEMPT.into(),
             reason: "Requeuing".into(),
             message,
         };
         match record.state {
             State::Requeuing => {
                 let pause = record.retry_at.filter(|at| *at > now);
-                let pause = pause.map(|at| format!("it goes back in line {}", when(at, now)));
+                let pause = pause.map(|at| {
+                    format!(
+                        "the pause before the next attempt, which ends {}",
+                        when(at, now)
+                    )
+                });
                 let left = self
                     .pods
                     .iter()
                     .filter_map(|raw| Pod::read(raw, None).ok())
                     .filter(Pod::is_live)
                     .count();
-                let left = (left > 0)
-                    .then(|| format!("pods of the last attempt have yet to stop: {left}"));
+                let left = match left {
+                    0 => None,
+                    1 => Some("1 pod of the last attempt, which has yet to stop".into()),
+                    _ => Some(format!(
+                        "{left} pods of the last attempt, which have yet to stop"
+                    )),
+                };
                 pause.into_iter().chain(left).map(next).collect()
             }
             state if state.is_active() => Vec::from_iter(self.members(work))

@@ -142,6 +142,7 @@ impl Explanation {
                 .first()
                 .and_then(remedies::of_cause)
                 .into_iter()
+                .chain(remedies::of_holdups(&answer.holdups))
                 .chain(remedies::of_state(work, None)),
         );
         Self {

@@ -8,12 +8,19 @@ use muster_engine::{Snapshot, lacks_only_room};
 use muster_workload::view::Meta;
 use serde::Serialize;
 
-use super::attempt::FailedPod;
+use super::attempt::{FailedPod, Holdup};
 use super::waiting::{LimitCheck, LimitSource, Waiting};
 use crate::app::report::text::when;
 use crate::app::report::{Right, Work};
 
 const NAMED: usize = 4;
+/// The kubelet's reasons for a container whose image it cannot get.
+const IMAGE_REASONS: [&str; 4] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Kind {
@@ -124,7 +131,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             command("muster queues"),
         ),
         Reason::QueueInvalid => (
-            "Have the Queue mended, or name another.",
+            "Have the Queue fixed, or name another.",
             command("muster queues"),
         ),
         Reason::ClassNotFound => (
@@ -147,7 +154,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             );
         }
         Reason::InvalidSpec | Reason::ItemRefused => {
-            ("Mend the manifest, and submit it again.", None)
+            ("Fix the manifest, and submit it again.", None)
         }
         Reason::NameTaken => (
             "Give the item another name, or delete the object that has this one.",
@@ -158,7 +165,7 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             None,
         ),
         Reason::StartTimeout => (
-            "Mend what kept its pods from starting, or give it a longer timeouts.start.",
+            "Fix what kept its pods from starting, or give it a longer timeouts.start.",
             None,
         ),
         _ => return None,
@@ -172,6 +179,16 @@ pub fn of_cause(cause: &FailedPod) -> Option<Remedy> {
         cause.item
     );
     (cause.reason == "OOMKilled").then(|| remedy(Kind::Other, text, None))
+}
+
+pub fn of_holdups(holdups: &[Holdup]) -> Option<Remedy> {
+    let text = "Check the image's name and tag, and the pod's imagePullSecrets if the registry is private. \
+                To change them, delete the work and submit it again.";
+    let lacks_image = |one: &Holdup| IMAGE_REASONS.contains(&one.reason.as_str());
+    holdups
+        .iter()
+        .any(lacks_image)
+        .then(|| remedy(Kind::Other, text, None))
 }
 
 fn wait_for_plain_pods(waiting: &Waiting) -> Option<Remedy> {
@@ -223,9 +240,13 @@ fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
 }
 
 /// More nodes are advised only where those that exist could never take the gang.
-fn of_nodes(check: &LimitCheck, fit_error: Reason) -> Remedy {
+fn of_nodes(check: &LimitCheck, fit_error: Reason, tried: &Remedies) -> Remedy {
     let name = &check.name;
     let text = match fit_error {
+        // Another remedy already says how many pods would fit.
+        Reason::NodesFull if tried.smaller.is_some() => {
+            format!("Have nodes added: even empty, they are too few for the pods of {name}.")
+        }
         Reason::NodesFull => {
             format!(
                 "Submit it with fewer pods of {name}, or have nodes added: even empty, they are too few."
@@ -239,7 +260,12 @@ fn of_nodes(check: &LimitCheck, fit_error: Reason) -> Remedy {
 }
 
 /// A higher limit is advised only as far as the nodes are known to have the room.
-fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remedy> {
+fn raise(
+    check: &LimitCheck,
+    waiting: &Waiting,
+    tried: &Remedies,
+    namespace: &str,
+) -> Option<Remedy> {
     let LimitCheck {
         name,
         resource,
@@ -251,7 +277,7 @@ fn raise(check: &LimitCheck, waiting: &Waiting, namespace: &str) -> Option<Remed
         return match check.source {
             LimitSource::Nodes => waiting
                 .fit_error
-                .map(|fit_error| of_nodes(check, fit_error)),
+                .map(|fit_error| of_nodes(check, fit_error, tried)),
             LimitSource::ResourceQuota => Some(remedy(
                 Kind::Other,
                 format!("State in each container what {} requires.", check.title()),
@@ -335,10 +361,15 @@ pub fn of_waiting(
         Vec::from_iter(wait(waiting, now).filter(|_| waiting.obstacle.is_none_or(lacks_only_room)));
     all.extend(tried.smaller.map(|(group, count)| {
         let (name, each) = (&group.name, group.request().without(PODS));
+        let each = if each.is_empty() {
+            String::new()
+        } else {
+            format!(" ({each} each)")
+        };
         remedy(
             Kind::Shrink,
             format!(
-                "Submit it smaller: {name} fits now with {count} of its {} pods ({each} each).",
+                "Submit it smaller: {name} fits now with {count} of its {} pods{each}.",
                 group.count
             ),
             None,
@@ -365,6 +396,6 @@ pub fn of_waiting(
         .patching(work.names(), meta)
     }));
     let short = waiting.limits.iter().filter(|check| !check.short.is_zero());
-    all.extend(short.filter_map(|check| raise(check, waiting, &meta.namespace)));
+    all.extend(short.filter_map(|check| raise(check, waiting, tried, &meta.namespace)));
     all
 }

@@ -36,7 +36,7 @@ impl ScheduleExplanation {
             }
             ScheduleState::Invalid => Some(remedy(
                 Kind::Other,
-                "Mend its spec; it then goes on by itself.",
+                "Fix its spec; it then goes on by itself.",
                 None,
             )),
             ScheduleState::New | ScheduleState::Overdue => Some(remedy(

@@ -66,7 +66,7 @@ fn a_higher_max_is_advised_only_as_far_as_the_nodes_are_known_to_have_room() {
         .join(" ")
     };
     assert!(advice(3, true).contains("raised from 6 to 7"));
-    assert!(!advice(9, true).contains("raised") && advice(9, true).contains("have nodes added"));
+    assert!(!advice(9, true).contains("raised") && advice(9, true).contains("Have nodes added"));
     assert!(
         !advice(3, false).contains("raised") && advice(3, false).contains("Ask an administrator")
     );
@@ -175,6 +175,50 @@ fn work_that_is_being_deleted_waits_for_its_pods_whatever_its_record_says() {
     );
     assert!(
         !text.contains("Running") && !text.contains("Nothing holds it up"),
+        "{text}"
+    );
+}
+
+#[test]
+fn fewer_pods_are_advised_once() {
+    let work = work("w", 9, "status: {state: Pending, reason: NodesFull}");
+    let remedies = Explanation::of_waiting(&work, &snapshot(&work, true)).remedies;
+    assert_eq!(
+        Vec::from_iter(remedies.iter().map(|one| &one.text)),
+        [
+            "Submit it smaller: main fits now with 2 of its 9 pods (cpu 1 each).",
+            "Have nodes added: even empty, they are too few for the pods of main."
+        ]
+    );
+}
+
+#[test]
+fn pods_without_requests_are_not_said_to_ask_for_nothing() {
+    for (pods, words) in [
+        (1, "1 pod, with no resource requests"),
+        (2, "2 pods, with no resource requests"),
+    ] {
+        let template = job(pods, "");
+        let object = format!(
+            "{{metadata: {{name: w, namespace: team, uid: w}}, spec: {{queue: a, items: [{{name: main, template: {template}}}]}}}}"
+        );
+        let work = Work::example("wrapper", &object);
+        let text = Explanation::of_waiting(&work, &snapshot(&work, true)).text();
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn requeuing_work_waits_on_its_pause() {
+    let status = "status: {state: Requeuing, reason: ItemFailed, retryAt: '1970-01-01T00:05:00Z'}";
+    let text = Explanation::of_started(
+        &work("w", 1, status),
+        &Descendants::default(),
+        Time::default(),
+    )
+    .text();
+    assert!(
+        text.contains("\n  the pause before the next attempt, which ends in 5m"),
         "{text}"
     );
 }

@@ -4,11 +4,21 @@ use muster_api::{PODS, Quantity, Reason, ResourceList, Resources, State, Time};
 
 use super::holders::{Ending, Holder, OtherWork};
 use super::waiting::{LimitCheck, Waiting};
-use super::{Explanation, FailedPod, Remedy};
+use super::{Explanation, FailedPod, Holdup, Remedy};
 use crate::app::report::text::{Cell, Tone, age, plain, safe, safe_lines, table, when};
 
 fn amounts(list: &ResourceList) -> String {
     Resources::from(list).without(PODS).to_string()
+}
+
+fn request(list: &ResourceList) -> String {
+    let has_amounts = !Resources::from(list).without(PODS).is_empty();
+    match list.get(PODS) {
+        None => amounts(list),
+        Some(pods) if has_amounts => format!("{}, pods {pods}", amounts(list)),
+        Some(&Quantity::ONE) => "1 pod, with no resource requests".into(),
+        Some(pods) => format!("{pods} pods, with no resource requests"),
+    }
 }
 
 fn section(title: &str, body: &str) -> String {
@@ -108,13 +118,8 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
         .place_in_line
         .map(|number| format!(", place {} in line", place(number)))
         .unwrap_or_default();
-    let pods = waiting
-        .request
-        .get(PODS)
-        .map(|pods| format!(", pods {pods}"))
-        .unwrap_or_default();
     let mut facts = vec![
-        vec![plain("Asks for:"), plain(amounts(&waiting.request) + &pods)],
+        vec![plain("Asks for:"), plain(request(&waiting.request))],
         vec![plain("Queue:"), plain(format!("{}{place}", waiting.queue))],
         vec![plain("Starts:"), plain(start)],
     ];
@@ -127,13 +132,24 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
     );
     let limits = listing(
         &["LIMIT", "OF", "ASKED", "FREE", "MAX", "SHORT"],
-        waiting.limits.iter().map(limit_row),
+        waiting
+            .limits
+            .iter()
+            .filter(|check| !check.is_unstated_amount())
+            .map(limit_row),
         0,
     );
+    let never_fits = waiting
+        .never_fits
+        .iter()
+        .filter(|words| !message.contains(*words));
+    let is_told = |note: &str| {
+        message.contains(note) || waiting.never_fits.iter().any(|words| words.contains(note))
+    };
     let notes = waiting
         .limits
         .iter()
-        .filter(|check| !check.note.is_empty() && !message.contains(&check.note));
+        .filter(|check| !check.note.is_empty() && !is_told(&check.note));
     let ahead = waiting
         .ahead
         .iter()
@@ -146,7 +162,7 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
         table(&facts),
         section(
             "It can never fit",
-            &lines(waiting.never_fits.iter().map(|words| safe(words))),
+            &lines(never_fits.map(|words| safe(words))),
         ),
         section(
             "Limits",
@@ -229,6 +245,21 @@ pub fn of_remedies(remedies: &[Remedy]) -> String {
 }
 
 impl Explanation {
+    /// The controller's message, without the details of a pod's trouble if "Waiting on" quotes them.
+    fn short_message(&self) -> &str {
+        let without = |one: &Holdup| {
+            let rest = self
+                .message
+                .strip_suffix(&one.message)?
+                .strip_suffix(": ")?;
+            rest.ends_with(&one.reason).then_some(rest)
+        };
+        self.holdups
+            .iter()
+            .find_map(without)
+            .unwrap_or(&self.message)
+    }
+
     /// Text for a terminal: coloured, with control characters escaped. `unseen` is left to standard error.
     pub fn text(&self) -> String {
         let title = Tone::Strong.paint(&format!("{} {}/{}", self.kind, self.namespace, self.name));
@@ -251,7 +282,7 @@ impl Explanation {
         let mut parts = vec![format!(
             "{title}{}\n{}",
             state.unwrap_or_default(),
-            safe_lines(&self.message)
+            safe_lines(self.short_message())
         )];
         parts.extend(
             self.waiting
@@ -259,10 +290,13 @@ impl Explanation {
                 .flat_map(|waiting| of_waiting(waiting, &self.message, self.at)),
         );
         parts.extend(of_failures(&self.failures));
-        let holdups = self
-            .holdups
-            .iter()
-            .map(|one| safe(&format!("{}: {}: {}", one.what, one.reason, one.message)));
+        let holdups = self.holdups.iter().map(|one| {
+            if one.is_of_next_attempt() {
+                safe(&one.message)
+            } else {
+                safe(&format!("{}: {}: {}", one.what, one.reason, one.message))
+            }
+        });
         parts.push(section("Waiting on", &lines(holdups)));
         let is_up =
             self.state == Some(State::Running) && self.reason == Reason::PodsUp && !self.deleting;

@@ -11,6 +11,8 @@ use crate::app::report::Work;
 
 /// The most entries that are listed of the work ahead, and of the work that holds resources.
 const LISTED: usize = 10;
+/// The most gangs ahead that are tried on empty nodes, which takes long in a large cluster.
+const EXAMINED: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum LimitSource {
@@ -64,7 +66,7 @@ pub struct Waiting {
     #[serde(skip)]
     pub(super) fit_error: Option<Reason>,
     pub limits: Vec<LimitCheck>,
-    /// The first ten, and how many there are.
+    /// The first ten, and how many there are. Work that can never fit is left out.
     pub ahead: Vec<Ahead>,
     pub ahead_count: usize,
     pub holders: Vec<Holder>,
@@ -82,6 +84,12 @@ impl LimitCheck {
             LimitSource::Nodes => format!("nodes, for {}", self.name),
             LimitSource::Backend => format!("back end {}", self.name),
         }
+    }
+
+    /// Whether it stands for a ResourceQuota that requires an amount which a container lacks. Only its note then has a
+    /// meaning for a reader.
+    pub fn is_unstated_amount(&self) -> bool {
+        self.resource.is_empty()
     }
 
     /// A check that has only the amount that is asked for.
@@ -198,12 +206,15 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
 /// Why a waiting wrapper, or a candidate, could not start even if nothing else ran. Empty if, by all that the snapshot
 /// has, it could.
 pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
-    let key = work.object.meta.key();
+    lasting_causes(snapshot, &work.object.meta.key())
+}
+
+fn lasting_causes(snapshot: &Snapshot, key: &Key) -> Vec<String> {
     let Some(inquiry) = snapshot
-        .inquiry(&key)
-        .filter(|_| snapshot.fault(&key).is_none())
+        .inquiry(key)
+        .filter(|_| snapshot.fault(key).is_none())
     else {
-        return Vec::from_iter(snapshot.fault(&key).map(ToString::to_string));
+        return Vec::from_iter(snapshot.fault(key).map(ToString::to_string));
     };
     let too_large = inquiry
         .needs()
@@ -221,7 +232,7 @@ pub fn never_fits(snapshot: &Snapshot, work: &Work) -> Vec<String> {
                 format!("{title} allows {resource} {most}, and it asks for {asked}")
             })
         });
-    let obstacle = snapshot.lasting_obstacle(&key);
+    let obstacle = snapshot.lasting_obstacle(key);
     // With a selector that contradicts its queue's, the gang's pod requirements are not what the user wrote.
     let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
     let nodes = inquiry
@@ -271,6 +282,16 @@ impl Waiting {
                 record.and_then(|record| record.estimated_start),
             )
         };
+        // Work that can never fit has a place in line, but blocks nothing.
+        let ahead = Vec::from_iter(
+            ahead
+                .iter()
+                .enumerate()
+                .filter(|(index, key)| {
+                    *index >= EXAMINED || lasting_causes(snapshot, key).is_empty()
+                })
+                .map(|(_, key)| key.clone()),
+        );
         let by = |end| {
             if let End::By(time) = end {
                 Some(time)

@@ -86,8 +86,10 @@ fn waiting(waiting: &Waiting, is_whole: bool, now: Time) -> Markup {
                     @for check in &waiting.limits {
                         tr.short[!check.short.is_zero()] {
                             td { (check.title()) @if !check.note.is_empty() { small.words { (check.note) } } }
-                            td { (check.resource) }
-                            (shortfall(&check.resource, check.asked, check.free, check.short))
+                            @if check.is_unstated_amount() { td colspan="4" {} } @else {
+                                td { (check.resource) }
+                                (shortfall(&check.resource, check.asked, check.free, check.short))
+                            }
                         }
                     }
                 }
@@ -114,7 +116,7 @@ fn answer(answer: &Explanation, now: Time) -> Markup {
     let holdups = answer
         .holdups
         .iter()
-        .map(|one| html! { (one.what) ": " b { (one.reason) } " " (one.message) });
+        .map(|one| html! { @if !one.is_of_next_attempt() { (one.what) ": " b { (one.reason) } " " } (one.message) });
     let remedies = answer.remedies.iter().map(|remedy| {
         html! { (remedy.text) @if let Some(command) = &remedy.command { code.excerpt { (command) } } }
     });
