@@ -77,6 +77,30 @@ fn plain_objects_are_wrapped_and_an_error_anywhere_submits_nothing() {
 }
 
 #[test]
+fn following_prints_the_final_state_after_the_logs() {
+    let t = scenario();
+    let line = format!(
+        "submit --image busybox --name brief --queue {} --follow -- sh -c",
+        t.queue
+    );
+    // States go to standard error and logs to standard output, so only one pipe for both shows their order.
+    let output = std::process::Command::new("sh")
+        .args(["-c", r#"exec "$0" "$@" 2>&1"#, env!("CARGO_BIN_EXE_muster")])
+        .args(words(&line))
+        .arg("echo hello; exit 0")
+        .env("KUBECONFIG", t.tenant())
+        .output()
+        .unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert_mentions(&text, &["] hello"]);
+    assert_eq!(
+        text.lines().last(),
+        Some("brief Completed: every Task item is complete"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_pasted_spark_submit_runs() {
     let t = scenario();
     let line = format!(

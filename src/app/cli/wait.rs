@@ -41,9 +41,14 @@ async fn until(
 ) -> Result<(), CommandError> {
     let (meta, name, mut told) = (&work.object.meta, work.reference(), String::new());
     let mut streams = follow.then(|| Streams::new(LogFilter::default()));
+    let mut last_line = None;
     let look = async |work: &Work| {
         let line = format!("{} {}", meta.name, work.summary().line());
-        if line != told {
+        let reached = work.reached(goal);
+        if reached.is_some() {
+            // It is printed after the rest of the logs.
+            last_line = Some(line);
+        } else if line != told {
             output::note(&line);
             told = line;
         }
@@ -53,12 +58,14 @@ async fn until(
             output::warn(format!("its logs are not followed: {cause}"));
             streams = None;
         }
-        work.reached(goal)
-            .map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        reached.map_or(ControlFlow::Continue(()), ControlFlow::Break)
     };
     let reached = session.poll(work, look).await?;
     if let Some(streams) = streams {
         streams.finish().await;
+    }
+    if let Some(line) = last_line {
+        output::note(&line);
     }
     match reached {
         Some(Ok(())) => Ok(()),
