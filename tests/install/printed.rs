@@ -223,6 +223,21 @@ fn monitoring_objects_hold_the_charts_files() {
 }
 
 #[test]
+fn the_alert_for_a_missing_policy_is_left_out_if_the_policy_is_turned_off() {
+    let alerts = |has_policy: bool| {
+        let values =
+            format!("{{prometheusRule: {{enabled: true}}, policy: {{enabled: {has_policy}}}}}");
+        let all = chart(&values).unwrap();
+        let rules = all["PrometheusRule muster-system/muster"].list("spec.groups.0.rules");
+        Vec::from_iter(rules.iter().map(|rule| rule.text("alert").to_owned()))
+    };
+    let (mut with, without) = (alerts(true), alerts(false));
+    assert_eq!(with.len(), without.len() + 1);
+    with.retain(|name| name != "MusterAdmissionPolicyMissing");
+    assert_eq!(with, without);
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_name() {
     for (values, words) in [
         ("image: {repository: ''}", "set image.repository"),

@@ -24,7 +24,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Tenants can wrap objects that they could not create themselves. Muster's log has the remedy.
+          summary: The admission policy is not in force, so tenants' permissions are not checked and no new work starts. Muster's log has the remedy.
       - alert: MusterApiErrors
         expr: |
           sum(rate(muster_api_requests_total{code=~"none|401|429|5.."}[5m]))
@@ -51,15 +51,16 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Queue {{ $labels.queue }} holds more {{ $labels.resource }} than its max.
+      # QueueClosed is left out, because it is also the reason while an administrator holds or drains a queue.
       - alert: MusterWorkCannotStart
         expr: |
           sum by (queue, reason) (
-            muster_waiting_wrappers{reason=~"QueueNotFound|QueueInvalid|NoSuitableNode|ClassNotFound|KindUnavailable"}
+            muster_waiting_wrappers{reason=~"QueueNotFound|QueueInvalid|NamespaceNotAllowed|NoSuitableNode|ClassNotFound|KindUnavailable|InputMissing"}
           ) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: Work in queue {{ $labels.queue }} waits for {{ $labels.reason }}, which waiting does not mend.
+          summary: Work in queue {{ $labels.queue }} waits for {{ $labels.reason }}, which waiting does not fix.
       - alert: MusterStartsTimeOut
         expr: sum by (queue) (increase(muster_attempts_ended_total{reason="StartTimeout"}[1h])) > 5
         labels: {severity: warning}

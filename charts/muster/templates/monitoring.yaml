@@ -16,8 +16,17 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "muster.metadata" (list . "muster" .Release.Namespace) }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- $alerts := .Files.Get "monitoring/alerts.yaml" | required "the chart lacks monitoring/alerts.yaml" | fromYaml }}
+{{- /* With the policy turned off on purpose, its alert would always fire. */}}
+{{- range $group := $alerts.groups }}
+  {{- $rules := list }}
+  {{- range $group.rules }}
+    {{- if or $.Values.policy.enabled (ne .alert "MusterAdmissionPolicyMissing") }}{{ $rules = append $rules . }}{{ end }}
+  {{- end }}
+  {{- $_ := set $group "rules" $rules }}
+{{- end }}
 spec:
-  {{- .Files.Get "monitoring/alerts.yaml" | required "the chart lacks monitoring/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if .Values.grafanaDashboard.enabled }}
 ---
