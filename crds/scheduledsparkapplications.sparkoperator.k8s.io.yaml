@@ -999,7 +999,7 @@ spec:
                 description: What is wrong with the spec, or why the run that is due has not started.
                 type: string
               scheduleState:
-                description: Scheduled, or FailedValidation until the spec is mended.
+                description: Scheduled, or FailedValidation until the spec is fixed.
                 type: string
             type: object
         required:

@@ -247,7 +247,7 @@ impl PolicyCheck {
             );
         } else if is_readable {
             error!(
-                "the admission policy is not in force, so no new work starts: {found}. To mend it, {REMEDY}"
+                "the admission policy is not in force, so no new work starts: {found}. To fix it, {REMEDY}"
             );
         } else {
             error!(

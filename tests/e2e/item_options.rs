@@ -64,7 +64,7 @@ fn a_restart_rule_retries_its_own_reasons_with_its_own_limit() {
     let failed = t.submit(gang("failed", 1, script("1", "exit 1")).with("spec.restart", restart));
     assert_eq!(
         refused
-            .fails("ItemRefused", &["no retry is left of 2"])
+            .fails("ItemRefused", &["no retry is left (the limit is 2)"])
             .number("attempt"),
         3
     );

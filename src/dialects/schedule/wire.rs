@@ -72,7 +72,7 @@ pub struct Spec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    /// Scheduled, or FailedValidation until the spec is mended.
+    /// Scheduled, or FailedValidation until the spec is fixed.
     pub schedule_state: String,
     /// What is wrong with the spec, or why the run that is due has not started.
     #[serde(skip_serializing_if = "is_default")]

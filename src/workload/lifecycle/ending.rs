@@ -177,7 +177,7 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
             }
             Err(limit) => {
                 record.retries_exhausted = !succeeded;
-                why.message += &format!("; no retry is left of {limit}");
+                why.message += &format!("; no retry is left (the limit is {limit})");
                 last
             }
         },
