@@ -207,6 +207,30 @@ fn the_crds_that_the_command_leaves_do_not_block_helm_unless_they_are_out_of_dat
 }
 
 #[test]
+fn a_held_queue_stalls_helms_wait_but_not_its_legacy_wait() {
+    let cluster = &empty_cluster();
+    let upgrade = |flags: &[&str]| {
+        let queues = r#"--set-json=queues={"root.team": {"state": "Held"}}"#;
+        helm(
+            Some(cluster),
+            &[&HELM_INSTALL[..], &[queues], flags].concat(),
+        )
+    };
+    upgrade(&[]).unwrap();
+    // No controller runs here, so the test writes the condition of a held queue.
+    let status = r#"{"status":{"conditions":[{"type":"Ready","status":"False","reason":"Held","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}"#;
+    kubectl(
+        cluster,
+        &format!(
+            "patch queues.muster.dev root.team --subresource=status --type=merge --patch={status}"
+        ),
+    )
+    .unwrap();
+    upgrade(&["--wait=legacy"]).unwrap();
+    assert_mentions(upgrade(&["--timeout=3s"]).unwrap_err(), &["root.team"]);
+}
+
+#[test]
 fn the_chart_spares_another_operator_keeps_its_queues_and_uninstalls() {
     let cluster = &cluster();
     let install = |max: u32, flags: &[&str]| {
