@@ -143,7 +143,7 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: "The resources that this queue and the queues below it can always have. Other queues may borrow them while they are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up to more, Muster scales them down to fit. Default: the sum of the children's guarantees."
+                description: "The resources that this queue and the queues below it can claim. Other queues may borrow them while they are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up to more, Muster scales them down to fit. Default: the sum of the children's guarantees."
                 type: object
               max:
                 additionalProperties:

@@ -558,7 +558,7 @@ spec:
                 format: double
                 type: number
               queue:
-                description: "The queue in which the wrapper waits, such as `root.research.vision`. Case is ignored, `_` is read as `-`, and the prefix `root.` may be left out. The queue can change only while the wrapper is Pending or Suspended. Default: the wrapper's label `muster.dev/queue`, or else the namespace's annotation of that name, or else `root.default`."
+                description: "The queue in which the wrapper waits, such as `root.research.vision`. Case is ignored, `_` is read as `-`, and the prefix `root.` may be left out. The queue can change only while the wrapper is Pending or Suspended. Default: the wrapper's label or annotation `muster.dev/queue`, or else the namespace's annotation of that name, or else `root.default`."
                 maxLength: 253
                 minLength: 1
                 pattern: ^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$
@@ -641,7 +641,7 @@ spec:
                   policy:
                     description: |-
                       Which ends of an attempt lead to a new attempt. Default: OnInfrastructureFailure.
-                      - Never: The first failure is final, whatever its cause.
+                      - Never: The first failure is final. A wrapper that is preempted or loses its capacity still waits again, unless `onPreemption` is Fail.
                       - OnInfrastructureFailure: Muster retries after an eviction, a lost node or a missed start timeout.
                       - OnFailure: Muster retries after an infrastructure failure, and also when an item fails or is deleted.
                       - Always: Muster retries as with OnFailure, and also runs the wrapper again after it has succeeded.

@@ -54,7 +54,8 @@ allowKinds: []
 
 dialects:
   # Whether Muster serves MCAD's AppWrappers of `mcad.ibm.com`. As for every entry of `dialects`, an API that is off
-  # gets no CRD, no permissions and no admission policy.
+  # gets no CRD, no permissions and no admission policy. MCAD's QuotaSubtrees stay on until `codeflare-v1beta1` is off
+  # too.
   # muster install: --disable=mcad
   mcad: true
   # Whether Muster serves CodeFlare's AppWrappers of `workload.codeflare.dev/v1beta2`.

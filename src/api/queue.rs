@@ -94,7 +94,7 @@ pub struct QueueSpec {
     pub elastic_pools: Vec<ElasticPool>,
     /// Whether this queue and the queues below it admit wrappers. Default: Open.
     pub state: QueueState,
-    /// The resources that this queue and the queues below it can always have. Other queues may borrow them while they
+    /// The resources that this queue and the queues below it can claim. Other queues may borrow them while they
     /// are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up
     /// to more, Muster scales them down to fit. Default: the sum of the children's guarantees.
     pub guaranteed: ResourceList,

@@ -64,7 +64,7 @@ pub fn wrapper_definition() -> Value {
 pub struct WrapperSpec {
     /// The queue in which the wrapper waits, such as `root.research.vision`. Case is ignored, `_` is read as `-`, and
     /// the prefix `root.` may be left out. The queue can change only while the wrapper is Pending or Suspended.
-    /// Default: the wrapper's label `muster.dev/queue`, or else the namespace's annotation of that name, or else
+    /// Default: the wrapper's label or annotation `muster.dev/queue`, or else the namespace's annotation of that name, or else
     /// `root.default`.
     #[schemars(
         length(min = 1, max = 253),
@@ -249,7 +249,8 @@ pub struct RestartRule {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RestartPolicy {
-    /// The first failure is final, whatever its cause.
+    /// The first failure is final. A wrapper that is preempted or loses its capacity still waits again, unless
+    /// `onPreemption` is Fail.
     Never,
     /// Muster retries after an eviction, a lost node or a missed start timeout.
     #[default]

@@ -187,6 +187,43 @@ fn the_exception_is_shown_and_not_the_lines_of_the_shutdown() {
 }
 
 #[test]
+fn why_shows_the_failed_pod_of_a_job_that_is_still_retrying() {
+    let t = scenario();
+    let failing = job("stage", 1, script("1", "echo 'panic: no input'; exit 7"));
+    t.submit(wrapper("retrying", [failing.set("spec.backoffLimit", 100)]));
+    let answer = t.lab.wait("a failed pod", || {
+        let answer = why(&t, "retrying");
+        let has_one = answer["failures"][0].is_object();
+        has_one.then(|| answer.clone()).ok_or(answer.to_string())
+    });
+    let cause = &answer["failures"][0];
+    assert_eq!(
+        (&cause["exitCode"], &cause["log"][0]),
+        (&json!(7), &json!("panic: no input")),
+        "{answer:#}"
+    );
+    assert_mentions(
+        t.muster(&["why", "retrying"], "").ok(),
+        &["which goes on", "exited with code 7"],
+    );
+}
+
+#[test]
+fn work_in_a_parent_without_a_queue_object_is_told_to_name_a_queue_below_it() {
+    let t = scenario();
+    t.child_queue("teams.a", "{}");
+    let work = gang("lost", 1, endless("1")).set("spec.queue", format!("{}.teams", t.queue));
+    t.create(work);
+    let waiting = t.until(WRAPPER, "lost", |work| {
+        work["status"]["reason"] == "QueueNotFound"
+    });
+    assert_mentions(
+        &waiting["status"]["message"],
+        &["only groups the queues below it"],
+    );
+}
+
+#[test]
 fn the_log_of_a_pod_that_was_removed_for_a_retry_is_in_logs_previous_and_in_why() {
     let t = scenario();
     let work = gang(

@@ -158,20 +158,27 @@ impl Streams {
 
 async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<(), CommandError> {
     let (mut streams, mut told) = (Streams::new(filter.clone()), None);
+    let mut last_line = None;
     let look = async |work: &Work| {
         let summary = work.summary();
-        if told.replace(summary.state) != Some(summary.state) && !summary.state.is_active() {
-            output::note(&format!("{} {}", work.object.meta.name, summary.line()));
+        let line = format!("{} {}", work.object.meta.name, summary.line());
+        if work.reached(State::Completed).is_some() {
+            // It is printed after the rest of the logs.
+            last_line = Some(line);
+        } else if told.replace(summary.state) != Some(summary.state) && !summary.state.is_active() {
+            output::note(&line);
         }
         match streams.catch_up(session, work).await {
-            Ok(()) if streams.is_read && work.reached(State::Completed).is_none() => {
-                ControlFlow::Continue(())
-            }
+            Ok(()) if streams.is_read && last_line.is_none() => ControlFlow::Continue(()),
             result => ControlFlow::Break(result),
         }
     };
     session.poll(work, look).await?.transpose()?;
-    if streams.finish().await {
+    let is_whole = streams.finish().await;
+    if let Some(line) = last_line {
+        output::note(&line);
+    }
+    if is_whole {
         Ok(())
     } else {
         Err(CommandError::IncompleteLogs)
@@ -266,7 +273,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
         )?;
         if all.is_empty() {
             output::note(&format!(
-                "No started pod has a log. {} is {}",
+                "There is no log: its pods have not started, or were deleted with their logs. {} is {}",
                 work.object.meta.name,
                 work.summary().line()
             ));

@@ -47,11 +47,16 @@ pub fn age(span: Span) -> String {
 
 /// A time ahead, such as `in 3m (2026-01-01T00:03:00Z)`.
 pub fn when(time: Time, now: Time) -> String {
-    if time > now {
-        format!("in {} ({})", age(time - now), time.whole_seconds())
-    } else {
-        "any moment now".into()
+    if time <= now {
+        return "any moment now".into();
     }
+    // In whole hours, a timeout of 12h that has just begun would end "in 11h".
+    let minutes = (time - now).as_millis() / 60_000;
+    let wait = match (minutes / 60, minutes % 60) {
+        (hours @ 8..48, minutes @ 1..) => format!("{hours}h{minutes}m"),
+        _ => age(time - now),
+    };
+    format!("in {wait} ({})", time.whole_seconds())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -163,6 +168,14 @@ mod tests {
                 "0s", "119s", "3m20s", "5m", "25m", "4h10m", "30h", "3d2h", "10d"
             ]
         );
+    }
+
+    #[test]
+    fn a_wait_of_many_hours_keeps_its_minutes() {
+        let now = Time::default();
+        let wait = |seconds| when(now + Span::seconds(seconds), now);
+        assert!(wait(43_199).starts_with("in 11h59m ("), "{}", wait(43_199));
+        assert!(wait(43_200).starts_with("in 12h ("), "{}", wait(43_200));
     }
 
     #[test]

@@ -269,7 +269,8 @@ pub fn remove_targets<'a>(
         });
         let (until, Victim { booking, .. }) = needed.max_by_key(|(until, _)| *until)?;
         let message = format!(
-            "{}/{} borrows the room, and is safe from reclaim until {} because it has lost work to it before",
+            "{}/{} borrows the room, and is safe from reclaim until {} because it was evicted before; \
+             its queue's preemption.maxProtection limits that time",
             booking.key.namespace,
             booking.request.sort_key.name,
             until.whole_seconds()

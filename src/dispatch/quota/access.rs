@@ -38,7 +38,12 @@ impl Queues {
             None if self.exists(name) => Ok(()),
             None => Err(Why::new(
                 Reason::QueueNotFound,
-                format!("queue {name} does not exist"),
+                match self.defined_below(name).next() {
+                    Some(_) => format!(
+                        "queue {name} has no Queue object, and only groups the queues below it: name one of those"
+                    ),
+                    None => format!("queue {name} does not exist"),
+                },
             )),
         }
     }

@@ -290,13 +290,11 @@ impl Descendants {
         })
     }
 
-    /// The failed pods, earliest first.
+    /// The failed pods, earliest first. While the attempt goes on, they show that an item is retrying.
     pub(super) fn failures(&self, work: &Work) -> Vec<FailedPod> {
-        if work
-            .record
-            .as_ref()
-            .is_none_or(|record| !BY_A_POD.contains(&record.reason))
-        {
+        let is_relevant =
+            |record: &WrapperStatus| record.state.is_active() || BY_A_POD.contains(&record.reason);
+        if !work.record.as_ref().is_some_and(is_relevant) {
             return Vec::new();
         }
         let members = Vec::from_iter(self.members(work));

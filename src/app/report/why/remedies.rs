@@ -123,8 +123,11 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             command("muster queues"),
         ),
         Reason::NamespaceNotAllowed => (
-            "Name a queue that is open to this namespace, or have the namespace let in.",
-            command("muster queues"),
+            "Name a queue that is open to this namespace, or have the namespace let in. The selectors of a queue and \
+             of all its ancestors must match the namespace's labels.",
+            command(
+                "kubectl get queues.muster.dev -o custom-columns=QUEUE:.metadata.name,SELECTOR:.spec.namespaceSelector",
+            ),
         ),
         Reason::QueueClosed => (
             "Name a queue that is Open and has none below it, or have this one opened.",

@@ -105,7 +105,7 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
             "{}, if nothing new goes before it; sooner if others end early",
             when(start, now)
         ),
-        None => "unknown: run timeouts alone do not make the room".into(),
+        None => "unknown: Muster can estimate it only from the run timeouts of the work that it waits for".into(),
     };
     let place = |place| {
         if waiting.place_is_exact {
@@ -211,7 +211,7 @@ fn sentence(cause: &FailedPod) -> String {
     ))
 }
 
-fn of_failures(failures: &[FailedPod]) -> Vec<String> {
+fn of_failures(failures: &[FailedPod], is_active: bool) -> Vec<String> {
     let [first, later @ ..] = failures else {
         return Vec::new();
     };
@@ -225,7 +225,11 @@ fn of_failures(failures: &[FailedPod]) -> Vec<String> {
         .map(|line| format!("| {}", safe_lines(line)));
     vec![
         section(
-            "First cause",
+            if is_active {
+                "First failed pod of this attempt, which goes on"
+            } else {
+                "First cause"
+            },
             &format!("{}\n{}", sentence(first), safe_lines(&first.message)),
         ),
         section("Its log", &lines(log.chain(command))),
@@ -289,7 +293,10 @@ impl Explanation {
                 .iter()
                 .flat_map(|waiting| of_waiting(waiting, &self.message, self.at)),
         );
-        parts.extend(of_failures(&self.failures));
+        parts.extend(of_failures(
+            &self.failures,
+            self.state.is_some_and(State::is_active),
+        ));
         let holdups = self.holdups.iter().map(|one| {
             if one.is_of_next_attempt() {
                 safe(&one.message)
