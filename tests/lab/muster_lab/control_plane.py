@@ -16,6 +16,8 @@ from muster_lab.processes import Command
 from muster_lab.workspace import Workspace
 
 CLIENT_QPS = 500
+# Tests are short of CPU, not of memory, so the control plane collects its garbage less often.
+TEST_ENV = {"GOGC": "400", "GOMEMLIMIT": "1500MiB"}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import re
 import shlex
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from muster_lab import compiling, control_plane, controller, network, programs, simulated_nodes
@@ -86,8 +87,8 @@ def _binary_and_control_plane(given: Path | None) -> Path:
     return muster
 
 
-def start_cluster(space: Workspace) -> control_plane.Cluster:
-    cluster = control_plane.start(space, network.loopback())
+def start_cluster(space: Workspace, more_env: Mapping[str, str] | None = None) -> control_plane.Cluster:
+    cluster = control_plane.start(space, network.loopback(), more_env=more_env)
     simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)
     for suffix, resources in NODES.items():
         simulated_nodes.add(cluster.api, suffix, resources)

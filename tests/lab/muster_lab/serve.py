@@ -14,8 +14,6 @@ from muster_lab import control_plane, host, images, muster_image, network, progr
 from muster_lab.console import Stopped
 from muster_lab.workspace import workspace
 
-# Tests are short of CPU, not of memory, so the control plane collects its garbage less often.
-_GO_ENV = {"GOGC": "400", "GOMEMLIMIT": "1500MiB"}
 # These write for each namespace or node what only a real kubelet reads.
 _WITHOUT_KUBELET = ("--controllers=*,-root-ca-certificate-publisher-controller,-ttl-controller",)
 
@@ -41,7 +39,7 @@ def serve(*, with_node: bool, with_spark: bool, muster: Path | None, image: Path
                 space,
                 network.isolated(space) if with_node else network.loopback(),
                 more_manager_flags=() if with_node else _WITHOUT_KUBELET,
-                more_env=_GO_ENV,
+                more_env=control_plane.TEST_ENV,
                 stored=stored,
             )
             simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)

@@ -28,7 +28,7 @@ class Access:
     def env(self) -> dict[str, str]:
         folders = [self.programs, *(programs.tool(name).parent for name in ("helm", "jq"))]
         path = os.pathsep.join([*map(str, folders), os.defpath])
-        return {"KUBECONFIG": str(self.kubeconfig), "PATH": path, "LANG": "C.UTF-8"}
+        return {"KUBECONFIG": str(self.kubeconfig), "PATH": path, "LANG": "C.UTF-8", **control_plane.TEST_ENV}
 
     def reset(self) -> None:
         """Removes what a page has left. The queues of the samples stay, as they do in the demo."""
@@ -59,15 +59,15 @@ def _access(cluster: control_plane.Cluster, muster: Path) -> Access:
 
 def start_empty(space: Workspace, muster: Path) -> Access:
     """The demo's nodes, with nothing installed. Once a page installs Muster, its pods run as local processes."""
-    cluster = demo.start_cluster(space)
+    cluster = demo.start_cluster(space, control_plane.TEST_ENV)
     space.daemons.start("controller-pods", module("simulated_controller", cluster.kubeconfig, muster))
     return _access(cluster, muster)
 
 
 def start_real(space: Workspace, muster: Path) -> Access:
-    """The real node with Spark's images, and Muster from the chart."""
-    cluster = control_plane.start(space, network.isolated(space))
-    real_node.start(cluster, [*images.spark_archives(), muster_image.archive(muster, space.state)])
+    """The real node with the newer Spark image, and Muster from the chart."""
+    cluster = control_plane.start(space, network.isolated(space), more_env=control_plane.TEST_ENV)
+    real_node.start(cluster, [images.spark_archives()[-1], muster_image.archive(muster, space.state)])
     repository, tag = muster_image.TAG.split(":")
     install = ["install", "muster", PROJECT / "charts/muster", f"--set=image.repository={repository},image.tag={tag}"]
     place = [f"--kubeconfig={cluster.kubeconfig}", "--namespace=muster-system", "--create-namespace"]
