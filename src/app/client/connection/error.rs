@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use http::Uri;
 use kube::config::{InClusterError, KubeconfigError};
 
-use super::oidc::RenewalError;
 use super::plugin::PluginError;
 use crate::app::api_error::{ApiError, explain};
 
@@ -21,8 +20,9 @@ pub enum ConnectError {
     Proxy { origin: &'static str },
     #[error(transparent)]
     Plugin(#[from] PluginError),
-    #[error(transparent)]
-    Oidc(#[from] RenewalError),
+    /// Holds kubectl's standard error, or why it could not be started.
+    #[error("the kubeconfig's OIDC token has expired, and kubectl could not renew it: {0}")]
+    Oidc(String),
     #[error("cannot connect to {url}{}: {cause}", proxy.as_ref().map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default())]
     Unreachable {
         url: Box<Uri>,

@@ -1,5 +1,7 @@
 //! kubectl's flags that choose a cluster and a user.
 
+use super::url::without_userinfo;
+
 const HEADING: &str = "Cluster";
 
 /// As in kubectl, a flag with an empty value counts as not given.
@@ -85,7 +87,7 @@ impl ConnectionFlags {
                     .then_some(("insecure-skip-tls-verify", "true")),
             )
             .map(|(flag, value)| match flag {
-                "server" => format!("--server={}", super::without_userinfo(value)),
+                "server" => format!("--server={}", without_userinfo(value)),
                 _ => format!("--{flag}={value}"),
             })
             .collect()

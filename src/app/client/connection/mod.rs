@@ -2,28 +2,33 @@
 //!
 //! `tests/e2e/connecting` compares the outcome with kubectl's, and `docs/reference/connecting.md` lists what differs.
 
-mod credentials;
+mod clients;
+mod credential;
 mod error;
 mod flags;
 mod kubeconfig;
 mod oidc;
 mod plugin;
 mod proxy;
+mod source;
+mod url;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use http::Uri;
 use kube::config::{AuthInfo, ExecAuthCluster, Kubeconfig};
 use kube::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use self::credentials::{Credentials, Source};
+use self::clients::Credentials;
+pub use self::clients::client_of;
 use self::error::ConfigError;
 pub use self::error::ConnectError;
 use self::flags::{ConnectionFlags, given};
 use self::kubeconfig::Selection;
+use self::source::Source;
+use self::url::{server_url, without_userinfo};
 use crate::app::api_error::within;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -62,26 +67,6 @@ fn fallback_namespace() -> String {
         || "default".into(),
         |own| variable("POD_NAMESPACE").unwrap_or_else(|| own.trim().into()),
     )
-}
-
-/// The URL without a user and a password, so that it can be printed.
-fn without_userinfo(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let authority_end = rest.find('/').unwrap_or(rest.len());
-    let start = rest[..authority_end].rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}{}", &rest[start..])
-}
-
-fn server_url(server: &str) -> Result<Uri, ConfigError> {
-    let server = without_userinfo(server);
-    let scheme = if server.contains("://") {
-        ""
-    } else {
-        "http://"
-    };
-    let url = format!("{scheme}{server}").parse::<Uri>().ok();
-    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
-        .ok_or(ConfigError::Server(server))
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, ConfigError> {
@@ -126,7 +111,9 @@ impl Connection {
         } = kubeconfig::select(self.files()?, &self.flags)?;
         // kube's own conversion of a kubeconfig is not used, because it fails on a NO_PROXY that kubectl accepts.
         let mut config = match &cluster.server {
-            Some(server) => Config::new(server_url(server)?),
+            Some(server) => Config::new(
+                server_url(server).ok_or_else(|| ConfigError::Server(without_userinfo(server)))?,
+            ),
             None if is_in_pod() && flags.cluster.is_none() => {
                 Config::incluster().map_err(ConnectError::InCluster)?
             }
@@ -178,12 +165,6 @@ fn without_credentials(user: AuthInfo) -> AuthInfo {
         impersonate_user_extra: user.impersonate_user_extra,
         ..AuthInfo::default()
     }
-}
-
-pub fn client_of(mut config: Config) -> Result<Client, ConnectError> {
-    // kube would otherwise send a create again by itself.
-    config.default_retry = false;
-    Ok(Client::try_from(config).map_err(|cause| ConfigError::Kube(cause.into()))?)
 }
 
 impl Endpoint {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde_json::Value;
 
-use super::credentials::Credential;
+use super::credential::Credential;
 use super::error::{ConfigError, ConnectError};
 use super::flags::ConnectionFlags;
 use super::kubeconfig;
@@ -21,11 +21,6 @@ const SECRETS: [&str; 3] = ["id-token", "refresh-token", "client-secret"];
 
 /// The `config` of the auth-provider.
 pub type Settings = HashMap<String, String>;
-
-/// Holds kubectl's standard error, or why it could not be started.
-#[derive(Debug, thiserror::Error)]
-#[error("the kubeconfig's OIDC token has expired, and kubectl could not renew it: {0}")]
-pub struct RenewalError(String);
 
 /// The `exp` claim of a JSON Web Token.
 fn expiry(token: &str) -> Option<f64> {
@@ -73,8 +68,7 @@ pub fn token(flags: &ConnectionFlags, at_start: &Settings) -> Result<Credential,
             .iter()
             .filter_map(|key| before.get(*key))
             .filter(|secret| !secret.is_empty());
-        RenewalError(secrets.fold(complaint, |text, secret| text.replace(secret, "[hidden]")))
-            .into()
+        ConnectError::Oidc(secrets.fold(complaint, |text, secret| text.replace(secret, "[hidden]")))
     })
 }
 

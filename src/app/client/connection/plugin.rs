@@ -12,7 +12,7 @@ use kube::config::{ExecAuthCluster, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::credentials::Credential;
+use super::credential::Credential;
 use super::flags::given;
 
 const V1: &str = "client.authentication.k8s.io/v1";

@@ -1,111 +1,26 @@
-//! Credentials that can expire while a command runs, and a client that renews them.
+//! Builds clients, which renew a credential that expires while a command runs.
 //!
 //! All clients of a process share one credential. It is fetched again only after it has expired or the API server has
 //! answered 401, and by one request at a time.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use http::header::AUTHORIZATION;
-use http::{HeaderValue, Request, Response, StatusCode};
-use jiff::{SignedDuration, Timestamp};
+use http::{Request, Response, StatusCode};
 use k8s_openapi::ByteString;
 use kube::client::Body;
-use kube::config::{AuthInfo, ExecAuthCluster, ExecConfig};
 use kube::{Client, Config};
 use serde_json::json;
 use tower::BoxError;
 
+use super::credential::{Credential, Identity};
 use super::error::{ConfigError, ConnectError};
-use super::flags::ConnectionFlags;
-use super::{client_of, oidc, plugin};
+use super::source::{Source, bearer};
 
-const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_mins(1);
-
-/// A client certificate and its key, in PEM format.
-type Identity = (String, String);
-
-pub struct Credential {
-    pub token: Option<String>,
-    pub identity: Option<Identity>,
-    pub expires: Option<Timestamp>,
-}
-
-impl Credential {
-    pub fn has_expired(&self) -> bool {
-        self.expires.is_some_and(|end| end <= Timestamp::now())
-    }
-}
-
-pub enum Source {
-    /// kube reads token files too, but fails on the line break at the end of most.
-    TokenFile(PathBuf),
-    Oidc(Box<ConnectionFlags>, oidc::Settings),
-    Plugin(Box<ExecConfig>, ExecAuthCluster),
-}
-
-impl Source {
-    /// Chooses among the user's credentials in kubectl's order. Afterwards `user` holds only what kube is to send
-    /// itself: a fixed token or password, a certificate, and whom to impersonate.
-    pub fn take(
-        user: &mut AuthInfo,
-        flags: ConnectionFlags,
-        cluster: ExecAuthCluster,
-    ) -> Result<Option<Self>, ConfigError> {
-        let (provider, exec) = (user.auth_provider.take(), user.exec.take());
-        if let Some(provider) = provider.as_ref().filter(|provider| provider.name != "oidc") {
-            return Err(ConfigError::Provider(provider.name.clone()));
-        }
-        if let Some(path) = user.token_file.take() {
-            // Beside a token, the file wins only if it can be read.
-            if user.token.is_none() || read_token(path.as_ref()).is_ok() {
-                user.token = None;
-                return Ok(Some(Self::TokenFile(path.into())));
-            }
-        }
-        // kube panics on a token that cannot be a header. Only serde can read kube's secret strings.
-        if let Some(token) = json!(user)["token"].as_str() {
-            return bearer(token).map(|_| None);
-        }
-        let has_certificate =
-            user.client_certificate.is_some() || user.client_certificate_data.is_some();
-        Ok(match (provider, exec) {
-            _ if user.username.is_some() => None,
-            (Some(provider), _) => Some(Self::Oidc(flags.into(), provider.config)),
-            (None, Some(exec)) if !has_certificate => Some(Self::Plugin(exec.into(), cluster)),
-            _ => None,
-        })
-    }
-
-    fn fetch(&self) -> Result<Credential, ConnectError> {
-        Ok(match self {
-            Self::TokenFile(path) => read_token(path)?,
-            Self::Oidc(flags, at_start) => oidc::token(flags, at_start)?,
-            Self::Plugin(exec, cluster) => plugin::run(exec, cluster)?,
-        })
-    }
-}
-
-fn read_token(path: &Path) -> Result<Credential, ConfigError> {
-    match std::fs::read_to_string(path) {
-        Ok(text) if text.trim().is_empty() => Err(ConfigError::EmptyTokenFile(path.into())),
-        Ok(text) => Ok(Credential {
-            token: Some(text.trim().into()),
-            identity: None,
-            expires: Some(Timestamp::now() + TOKEN_FILE_LIFETIME),
-        }),
-        Err(cause) => Err(ConfigError::Read {
-            path: path.into(),
-            cause,
-        }),
-    }
-}
-
-fn bearer(token: &str) -> Result<HeaderValue, ConfigError> {
-    let mut header =
-        HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| ConfigError::Token)?;
-    header.set_sensitive(true);
-    Ok(header)
+pub fn client_of(mut config: Config) -> Result<Client, ConnectError> {
+    // kube would otherwise send a create again by itself.
+    config.default_retry = false;
+    Ok(Client::try_from(config).map_err(|cause| ConfigError::Kube(cause.into()))?)
 }
 
 pub struct Credentials {
