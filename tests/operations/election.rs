@@ -38,7 +38,11 @@ impl<'a> Setting<'a> {
         let waiting = t.submit(gang("waiting", 1, endless("1")));
         waiting.waits("QueueMaxReached", &[]);
         standby.logs("standing by");
-        let metrics = standby.until("/metrics", 200, &["muster_leader 0", "muster_ready 1"]);
+        let metrics = standby.until(
+            "/metrics",
+            200,
+            &["\nmuster_leader 0\n", "\nmuster_ready 1\n"],
+        );
         assert!(!metrics.contains("muster_api_requests_total"), "{metrics}");
         Self {
             t,
@@ -138,7 +142,9 @@ fn a_leader_makes_its_lease_again_if_it_is_deleted() {
         t.until_exists(LEASE, "muster")["spec"]["holderIdentity"],
         holder
     );
-    setting.standby.until("/metrics", 200, &["muster_leader 0"]);
+    setting
+        .standby
+        .until("/metrics", 200, &["\nmuster_leader 0\n"]);
 }
 
 #[test]

@@ -91,7 +91,7 @@ impl<'a> Replica<'a> {
 
     #[track_caller]
     pub fn leads(&self) {
-        self.until("/metrics", 200, &["muster_leader 1"]);
+        self.until("/metrics", 200, &["\nmuster_leader 1\n"]);
     }
 
     #[track_caller]

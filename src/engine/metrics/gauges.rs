@@ -45,20 +45,20 @@ impl Gauges {
             .set(1.0);
         gauges.flag(
             "leader",
-            "1 if this replica is the leader, and otherwise 0",
+            "Is 1 if this replica is the leader, and otherwise 0",
             leads,
         );
         gauges.flag(
             "ready",
-            "1 if this replica has filled its caches and is able to keep them current, and otherwise 0",
+            "Is 1 if this replica has filled its caches and is able to keep them current, and otherwise 0",
             is_ready,
         );
         gauges.flag(
             "admission_policy_in_force",
-            "1 if the admission policy covers every API that Muster serves, and otherwise 0",
+            "Is 1 if the admission policy covers every API that Muster serves, and otherwise 0",
             is_policy_in_force,
         );
-        let apis = gauges.family("api_served", "1 for each kind that Muster serves");
+        let apis = gauges.family("api_served", "Is 1 for each kind that Muster serves");
         served.for_each(|names| {
             _ = apis
                 .get_or_create(&label_set([("api", &names.group_kind())]))
