@@ -31,7 +31,7 @@ def main() -> None:
     pythons = {name: _install(known[name][1]) for name in args.clients or known}
     if args.install:
         return
-    muster = controller.binary(args.muster) if args.muster else compiling.build()
+    muster = compiling.given_or_built(args.muster)
     serve.install(with_node=False)
     if failed := [name for name, python in pythons.items() if not _passes(*known[name], python, muster, args.only)]:
         raise LabError(f"failed: {', '.join(failed)}")

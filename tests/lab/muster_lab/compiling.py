@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from muster_lab import controller
 from muster_lab.api import Object
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, say
@@ -30,7 +31,11 @@ def _artifacts(messages: Path) -> list[Object]:
     return [one for one in parsed if one["reason"] == "compiler-artifact" and one["target"]["kind"] != ["custom-build"]]
 
 
-def build(profile: str = "dev") -> Path:
+def given_or_built(given: Path | None, profile: str = "dev") -> Path:
+    return controller.binary(given) if given else _build(profile)
+
+
+def _build(profile: str) -> Path:
     say("Building Muster. The first build downloads its dependencies, and takes a few minutes...")
     total, began = _count_crates(), time.monotonic()
     with tempfile.NamedTemporaryFile("w") as messages:

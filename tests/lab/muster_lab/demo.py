@@ -26,6 +26,7 @@ NODES = {
     "cpu-1": {"cpu": "4", "memory": "16Gi"},
     "gpu-0": {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "4"},
 }
+PROFILE = "demo"
 PATIENCE_SECONDS = 300
 DASHBOARD = "dashboard"
 TO_TRY = """\
@@ -50,7 +51,7 @@ def main() -> None:
     if args.kubeconfig and not args.kubeconfig.is_file():
         raise LabError(f"{args.kubeconfig} is not a file")
     if args.kubeconfig:
-        muster = _binary(args.muster)
+        muster = compiling.given_or_built(args.muster, PROFILE)
         programs.client()
     else:
         muster = _binary_and_control_plane(args.muster)
@@ -71,15 +72,11 @@ def main() -> None:
             raise
 
 
-def _binary(given: Path | None) -> Path:
-    return controller.binary(given) if given else compiling.build("demo")
-
-
 def _binary_and_control_plane(given: Path | None) -> Path:
     """Downloads the control plane while Muster compiles."""
     installer = spawn(module("cli", "install"), stdout=subprocess.DEVNULL)
     try:
-        muster = _binary(given)
+        muster = compiling.given_or_built(given, PROFILE)
         if installer.wait() != 0:
             raise LabError("could not install the control plane; the cause is above")
     finally:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from muster_lab import compiling, controller, programs
+from muster_lab import compiling, programs
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, run_command, say
 from muster_lab.manual import pages
@@ -58,7 +58,7 @@ def main() -> None:
         raise LabError(f"mdbook reports:\n{built.stderr}")
     _check_links(*(page for page in SITE.rglob("*.html") if page.name != "404.html"))
 
-    muster = controller.binary(args.muster) if args.muster else compiling.build()
+    muster = compiling.given_or_built(args.muster)
     others = [path for path in paths if path.parent.name in ("concepts", "reference")]
     count = _check_manifests([PROJECT / "README.md", *others], muster)
     say(f"The links of {len(paths)} pages and {count} manifests are sound. The site is in {SITE}.")

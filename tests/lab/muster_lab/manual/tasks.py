@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from muster_lab import compiling, controller, host, programs, serve
+from muster_lab import compiling, host, programs, serve
 from muster_lab.bootstrap import PROJECT
 from muster_lab.console import LabError, run_command, say
 from muster_lab.manual import clusters, pages, reader
@@ -90,7 +90,7 @@ def main() -> None:
     args = parser.parse_args()
     paths = [path.resolve() for path in args.pages] or [TUTORIAL, *sorted(PROJECT.glob("docs/tasks/**/*.md"))]
     groups = _groups(paths, with_node=args.real_node)
-    args.muster = controller.binary(args.muster) if args.muster else compiling.build()
+    args.muster = compiling.given_or_built(args.muster)
     serve.install(with_node=args.real_node, with_spark=args.real_node)
     for name in ("helm", "jq"):
         programs.tool(name)
