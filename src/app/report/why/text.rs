@@ -12,10 +12,10 @@ fn amounts(list: &ResourceList) -> String {
 }
 
 fn request(list: &ResourceList) -> String {
-    let has_amounts = !Resources::from(list).without(PODS).is_empty();
+    let amounts = Resources::from(list).without(PODS);
     match list.get(PODS) {
-        None => amounts(list),
-        Some(pods) if has_amounts => format!("{}, pods {pods}", amounts(list)),
+        None => amounts.to_string(),
+        Some(pods) if !amounts.is_empty() => format!("{amounts}, pods {pods}"),
         Some(&Quantity::ONE) => "1 pod, with no resource requests".into(),
         Some(pods) => format!("{pods} pods, with no resource requests"),
     }
