@@ -138,6 +138,42 @@ spec:
                           rule: has(self.container) || !has(self.exitCodes)
                       maxItems: 16
                       type: array
+                    existing:
+                      description: >-
+                        The user's own object that this item stands for, if Muster made the wrapper for
+                        work with the label `muster.dev/queue`. Muster then suspends and resumes that
+                        object, and never creates or deletes it. Only Muster may set this field.
+                      properties:
+                        apiVersion:
+                          description: The API group and version of the object.
+                          type: string
+                        createdAt:
+                          description: >-
+                            When the object, or the gang's oldest pod, was created. The wrapper's age in
+                            its queue counts from this time.
+                          format: date-time
+                          type: string
+                        kind:
+                          description: The kind of the object.
+                          type: string
+                        name:
+                          description: >-
+                            The name of the object. For a gang of pods, it is the value of their label
+                            `muster.dev/group`.
+                          type: string
+                        uid:
+                          description: The UID of the object. It is absent for a gang of pods.
+                          type: string
+                        wasRunning:
+                          description: >-
+                            True if the object was running before it came under Muster's control. Muster
+                            then charges it to its queue without making it wait.
+                          type: boolean
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
                     failWhen:
                       description: "The item has failed as soon as any of these rules holds, even if a rule of `completeWhen` holds too. An empty list means that the item has no such rule. Default: the rules of the item's kind, if Muster knows how that kind ends."
                       items:
@@ -496,7 +532,7 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
                 - message: items cannot be changed; delete the wrapper and apply it again
-                  rule: self == oldSelf
+                  rule: self == oldSelf || (has(self[0].existing) && has(oldSelf[0].existing))
               leaveUnhealthy:
                 description: >-
                   Node labels that mark a resource of a node as unhealthy. Muster keeps pods that

@@ -8,9 +8,6 @@ use strum::VariantArray;
 
 use super::is_default;
 
-/// The label that names a LocalQueue of Kueue.
-pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, VariantArray)]
 pub enum System {
     /// Muster creates a Workload for each wrapper, and starts the wrapper once Kueue has admitted the Workload.

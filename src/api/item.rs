@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::object_schema;
-use super::{FirstMatch, LabelSelector, Span, Template};
+use super::{Existing, FirstMatch, LabelSelector, Span, Template};
 use crate::ResourceList;
 
 pub const MAX_ITEMS: usize = 256;
@@ -27,6 +27,11 @@ pub struct ItemSpec {
     #[serde(default)]
     #[schemars(schema_with = "object_schema")]
     pub template: Option<Template>,
+    /// The user's own object that this item stands for, if Muster made the wrapper for work with the label
+    /// `muster.dev/queue`. Muster then suspends and resumes that object, and never creates or deletes it. Only Muster may
+    /// set this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub existing: Option<Existing>,
     /// What the item means for the wrapper's completion. Default: Task if the item has a rule for completion, and
     /// otherwise Support.
     pub role: Option<Role>,

@@ -22,6 +22,17 @@ pub const RUN_RESTORED: &str = "muster.dev/run-restored";
 pub const POD: &str = "muster.dev/pod";
 pub const SAVED_LOG_KEY: &str = "log";
 
+/// On bare pods: the name of the gang that they form.
+pub const GROUP: &str = "muster.dev/group";
+/// An annotation on each pod of such a gang: how many pods the gang has.
+pub const GROUP_SIZE: &str = "muster.dev/group-size";
+/// On a namespace, with any value but `false`: work without the label `QUEUE` is queued too.
+pub const ENFORCE: &str = "muster.dev/enforce";
+/// On a Wrapper that Muster made for plain work: the name of that work, shortened as `names::shortened` does.
+pub const OBJECT: &str = "muster.dev/object";
+/// The condition that says why plain work waits.
+pub const ADMITTED: &str = "muster.dev/Admitted";
+
 /// The reason of the condition DisruptionTarget on a pod that Muster preempts.
 pub const PREEMPTION: &str = "PreemptionByMuster";
 pub const GATE: &str = "muster.dev/admission";

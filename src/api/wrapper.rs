@@ -134,7 +134,7 @@ pub struct WrapperSpec {
         "x-kubernetes-list-type" = "map",
         "x-kubernetes-list-map-keys" = ["name"],
         "x-kubernetes-validations" = [{
-            "rule": "self == oldSelf",
+            "rule": "self == oldSelf || (has(self[0].existing) && has(oldSelf[0].existing))",
             "message": "items cannot be changed; delete the wrapper and apply it again",
         }],
     ))]

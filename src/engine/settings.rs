@@ -7,6 +7,7 @@ use muster_api::crd::Names;
 use muster_api::{LabelSelector, names};
 use muster_dialects::{Dialect, kubeflow, schedule, subtree};
 use muster_workload::item::AllowedKinds;
+use muster_workload::plain;
 use smol_str::SmolStr;
 
 pub struct Settings {
@@ -19,6 +20,7 @@ pub struct Settings {
     pub requires_policy: bool,
     /// Whether wrappers evict each other within quota trees.
     pub quota_preemption: bool,
+    pub plain: plain::Settings,
 }
 
 /// A kind that Muster serves if its CRD is installed.

@@ -24,6 +24,7 @@ pub fn settings(kinds: &[&str]) -> Settings {
         default_queue: true,
         requires_policy: true,
         quota_preemption: false,
+        plain: Default::default(),
     }
 }
 

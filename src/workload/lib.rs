@@ -2,6 +2,7 @@
 
 pub mod item;
 pub mod lifecycle;
+pub mod plain;
 pub mod resources;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -190,6 +190,7 @@ impl Validator {
             dialects,
             allowed,
             scope,
+            plain: self.settings.plain.clone(),
             ..self.settings
         };
         let mut translated = self.in_context(&**dialect, &object, &record, |context| {

@@ -4,6 +4,7 @@ mod process;
 
 use muster_engine::settings::{Scope, Settings};
 use muster_workload::item::{AllowedKinds, ItemError, Resource};
+use muster_workload::plain;
 
 pub use self::process::{ControllerFlags, LogFormat, Process};
 
@@ -31,6 +32,13 @@ pub struct Options {
     /// Let AppWrappers in MCAD's quota trees evict borrowers and AppWrappers of lower priority
     #[arg(long)]
     pub quota_preemption: bool,
+    /// Also queue plain Jobs and pods by Kueue's labels and annotations. Stop Kueue first
+    #[arg(long)]
+    pub kueue_labels: bool,
+    /// Never queue the plain Jobs and pods of this namespace, whatever their labels. May be repeated. Namespaces whose
+    /// names start with `kube-` or `openshift-` are always exempt
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
+    pub exempt_namespace: Vec<String>,
     #[command(flatten)]
     pub kubeflow: muster_dialects::kubeflow::Settings,
     #[command(flatten)]
@@ -75,6 +83,10 @@ impl Options {
             default_queue: !self.no_default_queue,
             requires_policy: !self.no_policy,
             quota_preemption: self.quota_preemption,
+            plain: plain::Settings {
+                kueue_labels: self.kueue_labels,
+                exempt_namespaces: self.exempt_namespace.iter().cloned().collect(),
+            },
         })
     }
 }

@@ -10,9 +10,10 @@ mod wire;
 use std::sync::LazyLock;
 
 use muster_api::crd::{Column, Names};
+use muster_api::kueue::QUEUE_LABEL;
 use muster_api::{
-    BackendSpec, Backoff, Growth, QUEUE_LABEL, Reason, Restart, RestartRule, Retain, RetainPolicy,
-    Span, State, System, Timeouts, WrapperSpec, WrapperStatus, labels,
+    BackendSpec, Backoff, Growth, Reason, Restart, RestartRule, Retain, RetainPolicy, Span, State,
+    System, Timeouts, WrapperSpec, WrapperStatus, labels,
 };
 use muster_workload::view::{Meta, Raw};
 use serde::Deserialize;

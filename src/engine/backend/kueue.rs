@@ -1,6 +1,7 @@
 //! Kueue: a gang as a Workload's pod sets, and what its admission adds to pods.
 
-use muster_api::{GroupKind, Labels, PODS, QUEUE_LABEL, ReadError, Resources, Time, Toleration};
+use muster_api::kueue::QUEUE_LABEL;
+use muster_api::{GroupKind, Labels, PODS, ReadError, Resources, Time, Toleration};
 use muster_dispatch::{PodRequirements, TaskGroupBooking};
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use muster_workload::view::Raw;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_api::{QUEUE_LABEL, Reason, State, WrapperStatus};
+use muster_api::kueue::QUEUE_LABEL;
+use muster_api::{Reason, State, WrapperStatus};
 use muster_dispatch::{Gang, Queues};
 use muster_workload::item::{BackendAdditions, ValidatedItems};
 use muster_workload::lifecycle::{StepInput, Verdict};
