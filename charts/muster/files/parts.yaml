@@ -149,6 +149,103 @@ parts:
     verbs:
     - patch
   - apiGroups:
+    - batch
+    resources:
+    - jobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - pytorchjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - tfjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - xgboostjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - paddlejobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mxjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - muster.dev
+    resources:
+    - wrappers
+    verbs:
+    - create
+    - patch
+  - apiGroups:
     - ""
     resources:
     - configmaps

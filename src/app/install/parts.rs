@@ -148,6 +148,7 @@ pub fn parts(settings: &Settings) -> Vec<Part> {
         cluster: rights::cluster(),
         work: [
             rights::work(),
+            rights::plain_work(),
             rights::items(settings.allowed.iter().cloned()),
         ]
         .concat(),

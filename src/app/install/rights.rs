@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::QueueSpec;
 use muster_api::crd::Names;
+use muster_api::{QueueSpec, WrapperSpec};
 use muster_engine::backend::{FLAVORS, WORKLOAD};
 use muster_workload::item::Resource;
+use muster_workload::plain;
 use serde_json::{Value, json};
 
 use super::metadata::NAME;
@@ -96,6 +97,17 @@ pub fn work() -> Vec<Value> {
         ),
         rule(&WORKLOAD.group, &["workloads/status"], &["patch"]),
     ]
+}
+
+/// The controller makes a Wrapper for plain work, and writes a condition on the work. Its kinds are item kinds too.
+pub fn plain_work() -> Vec<Value> {
+    let statuses = plain::KINDS.iter().map(|kind| {
+        let status = format!("{}/status", Resource::from(kind.group_kind()).plural);
+        rule(kind.group, &[&status], &["patch"])
+    });
+    statuses
+        .chain([on(&WrapperSpec::NAMES, &["create", "patch"])])
+        .collect()
 }
 
 /// RBAC cannot limit a create to one name.

@@ -71,6 +71,19 @@ fn the_rights_follow_the_allowed_kinds_and_the_dialects() {
 }
 
 #[test]
+fn the_controller_may_hold_plain_work_of_every_kind_and_say_why() {
+    let rights = rights_of(&objects(&Options::default()), "muster-work");
+    for kind in muster_workload::plain::KINDS {
+        let plural = muster_workload::item::Resource::from(kind.group_kind()).plural;
+        for right in ["watch {}", "patch {}", "patch {}/status"] {
+            let right = format!("{}.{}", right.replace("{}", &plural), kind.group);
+            assert!(rights.contains(&right), "{right}");
+        }
+    }
+    assert!(rights.contains(&"create wrappers.muster.dev".into()));
+}
+
+#[test]
 fn outside_its_namespaces_the_controller_only_watches_and_writes_statuses() {
     let objects = objects(&Options {
         watch_namespace: vec!["a".into(), "b".into()],
