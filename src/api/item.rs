@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::object_schema;
-use super::{Existing, FirstMatch, LabelSelector, Span, Template};
+use super::{Existing, FirstMatch, LabelSelector, Span, Template, is_default};
 use crate::ResourceList;
 
 pub const MAX_ITEMS: usize = 256;
@@ -195,6 +195,10 @@ pub struct TaskGroupSpec {
     /// Default: Muster scales nothing, and lets as many pods run as there is capacity for.
     #[schemars(range(max = 20000))]
     pub max_member: Option<u32>,
+    /// If true, the group's pods come only later in the item's run, so the item counts as started without them. They
+    /// are booked from the start all the same. Default: false.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starts_later: bool,
     /// The resources to book for each pod. Where the pod template asks for more, Muster books the template's amount.
     #[serde(default)]
     pub min_resource: ResourceList,

@@ -28,6 +28,7 @@ pub enum Reason {
     BackendWaiting,
     Restored,
     PolicyMissing,
+    GangIncomplete,
     // In an attempt.
     Admitted,
     WaitingForItems,

@@ -152,7 +152,7 @@ impl GangBuilder<'_> {
             let objects = item
                 .target
                 .as_ref()
-                .filter(|_| !item.optional)
+                .filter(|_| !item.optional && item.existing.is_none())
                 .and_then(|target| {
                     Some(
                         target

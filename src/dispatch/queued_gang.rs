@@ -39,6 +39,8 @@ pub struct ItemSignature {
     pub objects: ObjectCounts,
     /// Each task group's pod, and its number of members.
     pub groups: Vec<(PodSignature, u32)>,
+    /// The `unjoined` pods of each task group. Empty if there are none.
+    pub unjoined: Vec<u32>,
 }
 
 /// Equal for gangs that ask for the same, in the same queues. They may differ in priority, age and run time.

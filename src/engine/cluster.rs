@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{GroupKind, Labels, QueueSpec, QueueStatus, Time};
+use muster_api::{GroupKind, Labels, QueueSpec, QueueStatus, ReadError, Time};
 use muster_dialects::read_status;
 use muster_dialects::subtree::Forest;
 use muster_dispatch::{Dispatcher, Queues};
@@ -13,7 +13,7 @@ use muster_workload::view::{DisruptionBudget, Gate, Key, Node, Object, Pod, Quot
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::cache::{Affected, Cache, Expectations, ForceDeletedPods};
+use crate::cache::{Affected, Cache, Expectations, ForceDeletedPods, is_traced};
 use crate::policy_check::PolicyCheck;
 use crate::protocol::Source;
 use crate::settings::{Api, Settings};
@@ -32,6 +32,8 @@ pub enum Change {
         object: Arc<Object>,
         exists: bool,
     },
+    /// The keys of plain work whose object or pods have changed.
+    Plain(Vec<Key>),
     /// A wrapper, a schedule or a QuotaSubtree, which its reconciler keeps.
     Custom(Api, ObjectUpdate),
     Queue {
@@ -54,6 +56,7 @@ pub enum Change {
 }
 
 pub struct Cluster {
+    settings: Arc<Settings>,
     cache: Cache,
     dispatcher: Dispatcher,
     expectations: Expectations,
@@ -69,7 +72,8 @@ impl Cluster {
             dispatcher,
             expectations: Expectations::default(),
             force_deleted: ForceDeletedPods::default(),
-            policy_check: PolicyCheck::new(settings),
+            policy_check: PolicyCheck::new(settings.clone()),
+            settings,
         }
     }
 
@@ -177,8 +181,8 @@ impl Cluster {
                 .cache
                 .store(&source, &update)
                 .then_some(Change::Flavors),
-            // `Watches` turns these into `Update::ServedApis`.
-            Source::Definition(_) => None,
+            // `Watches` acts on these itself.
+            Source::Definition(_) | Source::PlainDefinition(_) => None,
         };
         Vec::from_iter(change)
     }
@@ -212,7 +216,13 @@ impl Cluster {
             .index()
             .pod(&update.key.namespace, &update.key.uid)
             .map(|old| &**old);
-        let mut new = update.read(|raw| Pod::read(raw, old));
+        let mut new = update.read(|raw| {
+            let (mut pod, plain) = (Pod::read(raw, old)?, &self.settings.plain);
+            if plain.kueue_labels && pod.member.is_none() && plain.is_labelled(&raw.meta) {
+                pod.take_over_kueue_gates(raw)?;
+            }
+            Ok::<_, ReadError>(pod)
+        });
         self.force_deleted.observe(&update.key, new.as_mut(), now);
         let mut changes = self.set_pod(&update.key, new);
         changes.extend(self.apply_item(&GroupKind::POD, update));
@@ -230,12 +240,17 @@ impl Cluster {
             Some(object) => index.put_object(object.clone()),
             None => index.remove_object(&update.key.uid),
         };
+        let pod = index.pod(&update.key.namespace, &update.key.uid).cloned();
+        let is_wanted = if *kind == GroupKind::POD { pod.is_some() } else { is_traced(kind) };
+        let stored = update.new.as_ref().zip(new.as_ref()).filter(|_| is_wanted);
+        let plain = self.cache.plain_mut();
+        let work = plain.set(&update.key, stored, pod.as_deref(), &self.settings);
         let exists = new.is_some();
         let item = new
             .or_else(|| read(&update.last))
             .or(cached)
             .map(|object| Change::Item { object, exists });
-        [Change::Index(affected)].into_iter().chain(item).collect()
+        [Change::Index(affected), Change::Plain(work)].into_iter().chain(item).collect()
     }
 
     fn set_pod(&mut self, key: &Key, mut new: Option<Pod>) -> Vec<Change> {
@@ -248,6 +263,12 @@ impl Cluster {
             && matches!(old.gate, Gate::Lifting | Gate::Nominated)
         {
             (new.gate, new.node, new.pin) = (old.gate, old.node.clone(), old.pin.clone());
+        }
+        if let (Some(old), Some(new)) = (&old, &mut new)
+            && old.is_member_assumed
+            && new.gate != Gate::Open
+        {
+            (new.member, new.is_member_assumed) = (old.member.clone(), true);
         }
         self.dispatcher.set_pod(old.as_deref(), new.as_ref());
         let new = new.map(Arc::new);
@@ -298,7 +319,7 @@ impl Cluster {
         changes
     }
 
-    /// Replaces a pod with a copy in another state of its gate, which only Muster knows of.
+    /// Replaces a pod with a copy in another state of its gate or its membership, which only Muster knows of.
     pub fn assume_pod(&mut self, pod: Pod) -> Vec<Affected> {
         let old = self.cache.index().pod(pod.namespace(), &pod.uid);
         self.dispatcher.set_pod(old.map(|old| &**old), Some(&pod));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{GroupKind, Time};
 use muster_workload::item::Group;
-use muster_workload::view::Key;
+use muster_workload::view::{Key, Pod};
 use smol_str::SmolStr;
 
 use crate::cache::{Affected, in_namespace};
@@ -16,7 +16,7 @@ use crate::delay_queue::DelayQueue;
 pub struct WorkQueue {
     ready: BTreeSet<Key>,
     delayed: DelayQueue<Key>,
-    /// For each running attempt, its task groups that select pods by label.
+    /// For each wrapper that runs or waits, its task groups that select pods by label.
     selectors: BTreeMap<Key, Vec<Group>>,
     /// Wrappers that wait for the objects of an earlier wrapper to go, by that wrapper's namespace and name.
     name_waiters: BTreeMap<(SmolStr, SmolStr), BTreeSet<Key>>,
@@ -71,6 +71,20 @@ impl WorkQueue {
         }
     }
 
+    fn selecting<'a>(
+        selectors: &'a BTreeMap<Key, Vec<Group>>,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = &'a Key> {
+        in_namespace(selectors, pod.namespace())
+            .filter(|(_, groups)| groups.iter().any(|group| group.takes(pod)))
+            .map(|(key, _)| key)
+    }
+
+    /// Whether a wrapper's selector takes this pod, or will once the wrapper is admitted.
+    pub fn is_selected(&self, pod: &Pod) -> bool {
+        Self::selecting(&self.selectors, pod).next().is_some()
+    }
+
     /// Queues the wrapper once, when a pod or object of any wrapper with this name changes or goes.
     pub fn wait_for_name(&mut self, key: &Key, name: SmolStr) {
         self.name_waiters
@@ -99,9 +113,7 @@ impl WorkQueue {
                     .ready
                     .extend(self.name_waiters.remove(&name).into_iter().flatten()),
                 Affected::UnownedPod(pod) => {
-                    let selecting = in_namespace(&self.selectors, pod.namespace())
-                        .filter(|(_, groups)| groups.iter().any(|group| group.takes(&pod)));
-                    self.ready.extend(selecting.map(|(key, _)| key.clone()));
+                    self.ready.extend(Self::selecting(&self.selectors, &pod).cloned());
                 }
             }
         }

@@ -44,6 +44,9 @@ pub struct TaskGroupBooking {
     pub finished: bool,
     /// The group's live pods, oldest first.
     pub pods: Vec<Arc<Pod>>,
+    /// How many more of its pods exist at the gate, as plain work's pods do before admission. ResourceQuotas count them
+    /// already.
+    pub unjoined: u32,
     /// What status stores of the group's assignment. After a restart the group takes these nodes again.
     pub stored_assignment: Option<Arc<GroupAssignment>>,
 }

@@ -48,6 +48,11 @@ impl Signatures {
                 .iter()
                 .map(|group| (self.of_pod(&group.requirements), group.count))
                 .collect(),
+            unjoined: if groups.iter().any(|group| group.unjoined > 0) {
+                groups.iter().map(|group| group.unjoined).collect()
+            } else {
+                Vec::new()
+            },
         };
         SchedulingSignature {
             queues: pending.queues.clone(),

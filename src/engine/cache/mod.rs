@@ -6,6 +6,7 @@ mod expectations;
 mod force_deleted;
 mod index;
 mod kinds;
+mod plain;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ pub use self::expectations::Expectations;
 pub use self::force_deleted::ForceDeletedPods;
 pub use self::index::{Affected, Index, in_namespace, wrapper_key};
 pub use self::kinds::{KindError, Kinds, NEW_CRD_GRACE};
+pub use self::plain::{Candidate, PlainIndex, REPLICA_SET, Top, gang_name, is_traced, work_key};
 use crate::backend;
 use crate::backend::Flavors;
 use crate::policy_check::Gap;
@@ -31,6 +33,7 @@ use crate::watches::ObjectUpdate;
 pub struct Cache {
     scope: Scope,
     index: Index,
+    plain: PlainIndex,
     kinds: Kinds,
     namespaces: BTreeMap<SmolStr, Namespace>,
     limit_ranges: BTreeMap<(SmolStr, SmolStr), LimitRange>,
@@ -86,6 +89,14 @@ impl Cache {
 
     pub fn index_mut(&mut self) -> &mut Index {
         &mut self.index
+    }
+
+    pub fn plain(&self) -> &PlainIndex {
+        &self.plain
+    }
+
+    pub fn plain_mut(&mut self) -> &mut PlainIndex {
+        &mut self.plain
     }
 
     pub fn kinds(&self) -> &Kinds {

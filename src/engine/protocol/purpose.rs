@@ -51,6 +51,16 @@ pub enum Action {
     DryRunEdit(SmolStr, usize),
     ReadLog(Uid),
     SaveLog(Uid),
+    /// These two edit the user's own object. The text tells one edit from another, here and in the next two.
+    Suspend(SmolStr),
+    Resume(SmolStr),
+    /// Writes the condition that says why plain work waits.
+    SetCondition(Uid, SmolStr),
+    /// The rest are about the Wrapper of plain work, or its pod.
+    UpdateWrapper(SmolStr),
+    CreateWrapper,
+    DeleteWrapper(Uid),
+    RemoveKueueFinalizer,
 }
 
 impl Action {
@@ -66,9 +76,10 @@ impl Action {
             | Self::DryRunPod(..)
             | Self::DryRunEdit(..)
             | Self::CreateBackendObject(_)
+            | Self::CreateWrapper
             | Self::Event(_) => Method::POST,
             Self::Status | Self::QueueStatus(_) | Self::SubtreeStatus => Method::PUT,
-            Self::Delete(_) | Self::ShortenGrace(..) => Method::DELETE,
+            Self::Delete(_) | Self::ShortenGrace(..) | Self::DeleteWrapper(_) => Method::DELETE,
             _ => Method::PATCH,
         }
     }

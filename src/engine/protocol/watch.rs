@@ -28,7 +28,9 @@ pub enum Source {
     /// The CRD of an API.
     Definition(Api),
     Objects(Api),
-    /// Objects of this kind that have a wrapper's labels.
+    /// The CRD of a kind of plain work, such as JobSet.
+    PlainDefinition(GroupKind),
+    /// Objects of this kind that have a wrapper's labels, or all of them if plain work can have this kind.
     Items(GroupKind),
     AdmissionPolicy(PolicyKind),
 }
@@ -38,7 +40,7 @@ impl Source {
     pub fn is_essential(&self) -> bool {
         !matches!(
             self,
-            Self::Items(_) | Self::AdmissionPolicy(_) | Self::Flavors
+            Self::Items(_) | Self::PlainDefinition(_) | Self::AdmissionPolicy(_) | Self::Flavors
         )
     }
 }

@@ -96,7 +96,7 @@ pub fn remaining_gang(
         {
             gang_item.objects = ObjectCounts::default();
         }
-        for (booking, group) in gang_item.groups.iter_mut().zip(&item.groups) {
+        for (at, (booking, group)) in gang_item.groups.iter_mut().zip(&item.groups).enumerate() {
             booking.count = if booked {
                 booked_pods(record, view, group, has_successor)
             } else {
@@ -119,6 +119,12 @@ pub fn remaining_gang(
                 .filter(|pod| booked && counts(pod) && pod.is_in(&group.name))
                 .cloned()
                 .collect();
+            // Plain work that Muster finds running has its nodes already, and must not be given others.
+            let is_joining = item.existing.is_some() && record.state.is_active();
+            let started = seen.joining_pods(at).filter(|pod| is_joining && pod.is_ungated());
+            booking.pods.extend(started.cloned());
+            let waiting = seen.joining_pods(at).filter(|pod| item.existing.is_some() && pod.is_gated());
+            booking.unjoined = waiting.count() as u32;
         }
     }
     gang

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use muster_api::labels;
+use muster_api::{kueue, labels};
 use muster_workload::item::Renderer;
 use muster_workload::view::{Gate, Pod};
 use serde_json::{Value, json};
@@ -24,8 +24,10 @@ pub fn lift(pod: &Pod, renderer: Option<&Renderer>, out: &mut Outbox) {
                 removal::patch_pod_status(pod, json!({"nominatedNodeName": node}))
             }),
         (Gate::Lifting | Gate::Nominated, _) => out.send(Action::Ungate(pod.uid.clone()), || {
-            let mut patch =
-                json!({"spec": {"schedulingGates": [{"name": labels::GATE, "$patch": "delete"}]}});
+            let of_kueue = kueue::GATES.into_iter().filter(|_| pod.has_kueue_gates);
+            let gates = [labels::GATE].into_iter().chain(of_kueue);
+            let gates = gates.map(|name| json!({"name": name, "$patch": "delete"}));
+            let mut patch = json!({"spec": {"schedulingGates": Value::from_iter(gates)}});
             renderer.inspect(|renderer| add_placement(&mut patch, pod, renderer));
             Request::patch(&removal::pod_path(pod), &pod.uid, patch)
         }),
@@ -58,7 +60,10 @@ fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
     if let Some((key, value)) = pod.pin.as_deref() {
         patch["spec"]["nodeSelector"][key] = value.as_str().into();
     }
-    renderer.add_queue_annotations(patch);
+    match pod.member.as_ref().filter(|_| pod.is_member_assumed) {
+        Some(member) => renderer.add_membership(patch, &member.item, Some(&member.group)),
+        None => renderer.add_queue_annotations(patch),
+    }
 }
 
 /// The pod after any reply to its nomination. A nomination is only a hint, so the pod goes on without it too.

@@ -13,6 +13,8 @@ mod gate;
 mod migration;
 mod orphans;
 mod outbox;
+mod plain;
+mod plain_events;
 mod queue_access;
 mod queues;
 mod quota_trees;
@@ -23,16 +25,17 @@ mod wrappers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use muster_api::{Labels, Time};
+use muster_api::{Labels, Time, WrapperStatus};
 use muster_dialects::subtree;
 use muster_dispatch::Decision;
 use muster_workload::lifecycle::Clock;
-use muster_workload::view::{Key, Pod};
+use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
 
 use self::explanations::Explanations;
 use self::migration::{InheritedObjects, Migrated};
 use self::outbox::Outbox;
+use self::plain::{Others, PlainWork};
 use self::queues::QueueStatuses;
 use self::quota_trees::QuotaTrees;
 use self::schedules::{RunChange, Schedules};
@@ -68,10 +71,24 @@ pub struct Reconcilers {
     queues: QueueStatuses,
     quota_trees: QuotaTrees,
     inherited: InheritedObjects,
+    plain: PlainWork,
+    /// Plain work has keys of its own. They are served after the others, once it is known which pods wrappers select.
+    plain_work: WorkQueue,
     explanations: Explanations,
     /// The last run stopped at `MAX_PASSES`, and has left work.
     is_cut_short: bool,
     most_pods_stepped: usize,
+}
+
+impl Others for (&Wrappers, &InheritedObjects, &WorkQueue) {
+    fn wrapper(&self, key: &Key) -> Option<(&Raw, &WrapperStatus)> {
+        self.0.object(key).zip(self.0.stored_record(key))
+    }
+
+    fn claims(&self, pod: &Pod) -> bool {
+        // Nothing would lift the gate of an inherited object's pod.
+        self.2.is_selected(pod) || (pod.is_ungated() && self.1.has_pod(pod))
+    }
 }
 
 impl Reconcilers {
@@ -82,6 +99,8 @@ impl Reconcilers {
             schedules: Schedules::default(),
             queues: QueueStatuses::default(),
             quota_trees: QuotaTrees::new(settings.quota_preemption),
+            plain: PlainWork::new(settings.clone()),
+            plain_work: WorkQueue::default(),
             inherited: InheritedObjects::new(settings),
             explanations: Explanations::default(),
             is_cut_short: false,
@@ -127,7 +146,14 @@ impl Reconcilers {
                     wrappers.note_item_state(&object, exists, work, now);
                 }
             }
+            Change::Plain(keys) => {
+                work.extend(keys.iter().filter_map(|key| self.plain.wrapper_of(key).cloned()));
+                self.plain_work.extend(keys);
+            }
             Change::Custom(Api::Dialect(dialect), update) => {
+                let is_new = !wrappers.contains(&update.key);
+                let plain = self.plain.wrapper_changed(dialect, &update, is_new, now);
+                self.plain_work.extend(plain);
                 self.dialect_object_changed(dialect, update, cluster, writes, replica, now)
             }
             Change::Custom(Api::Schedule, update) => {
@@ -152,6 +178,7 @@ impl Reconcilers {
             }
             Change::Namespace(name) => {
                 wrappers.rebuild_gangs_in(&name, work);
+                self.plain_work.extend(cluster.cache().plain().keys(Some(&name)));
                 let others = self.schedules.keys().chain(self.inherited.keys());
                 work.extend(others.filter(|key| key.namespace == name).cloned());
             }
@@ -234,6 +261,14 @@ impl Reconcilers {
         now: Time,
     ) -> Option<Written> {
         match action {
+            Action::CreateWrapper
+            | Action::UpdateWrapper(_)
+            | Action::DeleteWrapper(_)
+            | Action::SetCondition(..)
+            | Action::RemoveKueueFinalizer => {
+                self.plain.replied(key, action, reply, now);
+                self.plain_work.add(key);
+            }
             Action::QueueStatus(name) => self.queues.replied(name, reply.object(), writes, now),
             Action::SubtreeStatus => self.quota_trees.replied(key, reply.object(), writes, now),
             _ if self.schedules.contains(key) => {
@@ -269,6 +304,7 @@ impl Reconcilers {
 
     /// A new leader has booked nothing yet.
     pub fn requeue_all(&mut self, cache: &Cache) {
+        self.plain_work.extend(self.plain.start(cache));
         let with_pods = self
             .wrappers
             .keys()
@@ -282,11 +318,13 @@ impl Reconcilers {
         self.most_pods_stepped = 0;
         if !replica.is_leading {
             self.work.clear();
+            self.plain_work.clear();
         } else if replica.is_ready {
             self.merge_quota_trees(cluster, writes, now);
             self.work.advance_to(now);
+            self.plain_work.advance_to(now);
             self.settle(cluster, writes, replica, now);
-            if self.explanations.start_slice(cluster.split().1, now) {
+            if self.plain.catch_up_deadline().is_none() && self.explanations.start_slice(cluster.split().1, now) {
                 self.settle(cluster, writes, replica, now);
                 self.explanations
                     .finish_slice(cluster.split().1, writes, now);
@@ -304,7 +342,8 @@ impl Reconcilers {
         [
             at_once,
             self.work.next_delayed(),
-            self.explanations.next_slice(cluster.dispatcher()),
+            self.plain_work.next_delayed(),
+            self.plain.catch_up_deadline().or_else(|| self.explanations.next_slice(cluster.dispatcher())),
         ]
         .into_iter()
         .flatten()
@@ -332,16 +371,19 @@ impl Reconcilers {
                     .flat_map(|key| self.wrappers.nested_with(key, index)),
             );
             self.work.extend(nested);
-            while let Some(key) = self.work.pop() {
-                self.reconcile(
-                    &key,
-                    cluster,
-                    writes,
-                    &Clock::after_downtime(replica.present_since, now),
-                    false,
-                );
+            let clock = || Clock::after_downtime(replica.present_since, now);
+            loop {
+                if let Some(key) = self.work.pop() {
+                    self.reconcile(&key, cluster, writes, &clock(), false);
+                } else if let Some(key) = self.plain_work.pop() {
+                    self.reconcile_plain(&key, cluster.cache(), writes, &clock(), false);
+                } else {
+                    break;
+                }
             }
-            for decision in cluster.split().1.cycle(now) {
+            self.plain.finish_pass(now);
+            let may_dispatch = self.plain.catch_up_deadline().is_none();
+            for decision in may_dispatch.then(|| cluster.split().1.cycle(now)).into_iter().flatten() {
                 self.take_decision(decision, cluster, now);
             }
             self.is_cut_short = !self.work.ready().is_empty();
@@ -406,7 +448,7 @@ impl Reconcilers {
                 .wrappers
                 .reconcile(cache, dispatcher, is_status_due, out);
             self.most_pods_stepped = self.most_pods_stepped.max(stepped.pods);
-            assume(stepped.regated, cluster, out);
+            assume(stepped.assumed, cluster, out);
         } else if self.schedules.contains(key) {
             if is_in_scope {
                 let find_run = |run: &Key| {
@@ -430,6 +472,20 @@ impl Reconcilers {
         }
         if let Some(at) = clock.next_deadline() {
             self.work.add_at(key, at);
+        }
+    }
+
+    fn reconcile_plain(&mut self, key: &Key, cache: &Cache, writes: &mut Writes, clock: &Clock, is_status_due: bool) {
+        self.plain_work.cancel_delayed(key);
+        let others = (&self.wrappers, &self.inherited, &self.work);
+        let out = &mut Outbox::new(key, clock, writes, &mut self.plain_work);
+        if let Some((wrapper, check)) = self.plain.reconcile(cache, &others, is_status_due, out)
+            && self.wrappers.set_check(&wrapper, check)
+        {
+            self.work.add(&wrapper);
+        }
+        if let Some(at) = clock.next_deadline() {
+            self.plain_work.add_at(key, at);
         }
     }
 
@@ -471,6 +527,10 @@ impl Reconcilers {
                     &Clock::after_downtime(replica.present_since, now),
                     true,
                 ),
+                Some(Due::Plain(key)) => {
+                    let clock = Clock::after_downtime(replica.present_since, now);
+                    self.reconcile_plain(&key, cluster.cache(), writes, &clock, true)
+                }
                 None if writes.send_event(now, |key| self.wrappers.contains(key)) => {}
                 None => return,
             }

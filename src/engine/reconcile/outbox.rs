@@ -4,14 +4,13 @@
 
 use muster_api::{GroupKind, Span, Time};
 use muster_dialects::KubeEvent;
-use muster_workload::item::Owner;
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::Key;
 
 use crate::cache::{KindError, Kinds};
 use crate::protocol::{Action, Purpose, Request};
 use crate::work_queue::WorkQueue;
-use crate::writes::{RequestQueue, Writes};
+use crate::writes::{Involved, RequestQueue, Writes};
 
 const BETWEEN_LOOKUPS: Span = Span::seconds(1);
 const BETWEEN_LOOKUPS_WHILE_MISSING: Span = Span::seconds(5);
@@ -100,8 +99,8 @@ impl<'a> Outbox<'a> {
         self.requests().refusals(self.key, self.clock)
     }
 
-    pub fn emit(&mut self, owner: &Owner, events: Vec<KubeEvent>) {
-        self.writes.emit(owner, events, self.clock.now);
+    pub fn emit(&mut self, about: impl Into<Involved>, events: Vec<KubeEvent>) {
+        self.writes.emit(self.key, &about.into(), events, self.clock.now);
     }
 
     /// Checks that a kind can be used. If it may still come, the key is reconciled again when there is news of it.

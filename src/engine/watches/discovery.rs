@@ -7,11 +7,14 @@ use muster_api::{GroupKind, Span, Time};
 use crate::delay_queue::DelayQueue;
 
 const RETRY_AFTER: Span = Span::seconds(10);
+/// Discovery shows a kind a moment after its CRD is established.
+const CRD_LAG: Span = Span::seconds(2);
 
 #[derive(Default)]
 pub struct Discovery {
     under_way: BTreeSet<GroupKind>,
     unsent: Vec<GroupKind>,
+    expected: BTreeSet<GroupKind>,
     /// A kind is retried even if no wrapper needs it, because orphans of that kind may still have Muster's finalizer.
     retries: DelayQueue<GroupKind>,
 }
@@ -30,12 +33,26 @@ impl Discovery {
         std::mem::take(&mut self.unsent)
     }
 
-    pub fn finish(&mut self, kind: &GroupKind, succeeded: bool, now: Time) {
-        self.under_way.remove(kind);
-        if succeeded {
-            self.retries.remove(kind)
+    /// Says whether a kind has a CRD, and so is to be looked up until it is found.
+    pub fn expect(&mut self, kind: &GroupKind, is_expected: bool) {
+        if is_expected {
+            self.expected.insert(kind.clone());
+            self.request(kind);
         } else {
-            self.retries.add(kind, now + RETRY_AFTER)
+            self.expected.remove(kind);
+        }
+    }
+
+    /// `is_served` is `None` if the request has failed.
+    pub fn finish(&mut self, kind: &GroupKind, is_served: Option<bool>, now: Time) {
+        self.under_way.remove(kind);
+        match is_served {
+            None => self.retries.add(kind, now + RETRY_AFTER),
+            Some(false) if self.expected.contains(kind) => self.retries.add(kind, now + CRD_LAG),
+            Some(_) => {
+                self.expected.remove(kind);
+                self.retries.remove(kind)
+            }
         }
     }
 

@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 use muster_api::crd::{Names, is_established};
 use muster_api::{GroupKind, QueueSpec, Span, Time, labels};
+use muster_workload::item::Resource;
+use muster_workload::plain;
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
@@ -19,6 +21,7 @@ use self::discovery::Discovery;
 use self::tracker::ObjectTracker;
 pub use self::update::{ObjectUpdate, Update};
 use crate::backend::{FLAVORS, WORKLOAD};
+use crate::cache::is_traced;
 use crate::metrics::Metrics;
 use crate::policy_check;
 use crate::protocol::{Collection, Event, Output, Served, Source, WatchError, WatchId};
@@ -61,6 +64,13 @@ pub struct Watches {
     outputs: Vec<Output>,
 }
 
+fn definition(name: String) -> Collection {
+    Collection {
+        name: Some(name),
+        ..Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions")
+    }
+}
+
 impl Watches {
     pub fn start(settings: Arc<Settings>, metrics: Arc<Metrics>) -> Self {
         let mut watches = Self {
@@ -97,16 +107,13 @@ impl Watches {
             watches.watch(&source, &collection);
         }
         for api in settings.apis() {
-            let name = Some(settings.names(api).definition_name());
-            let definitions =
-                Collection::all("apiextensions.k8s.io/v1", "customresourcedefinitions");
-            watches.watch(
-                &Source::Definition(api),
-                &Collection {
-                    name,
-                    ..definitions
-                },
-            );
+            let name = settings.names(api).definition_name();
+            watches.watch(&Source::Definition(api), &definition(name));
+        }
+        // No wrapper asks for a kind of plain work whose CRD is installed later, so the CRD itself is watched.
+        for kind in plain::KINDS.iter().filter(|kind| kind.group.contains('.')) {
+            let name = format!("{}.{}", Resource::from(kind.group_kind()).plural, kind.group);
+            watches.watch(&Source::PlainDefinition(kind.group_kind()), &definition(name));
         }
         let allowed = settings.allowed.iter().map(|allowed| allowed.kind.clone());
         let own = settings
@@ -196,7 +203,7 @@ impl Watches {
                 self.watch(
                     &source,
                     &Collection {
-                        label: Some(labels::WRAPPER_UID),
+                        label: (!is_traced(&kind)).then_some(labels::WRAPPER_UID),
                         ..all
                     },
                 );
@@ -209,7 +216,7 @@ impl Watches {
             }
             _ => self.unsynced.retain(|id| id.source != source),
         }
-        self.discovery.finish(&kind, result.is_ok(), now);
+        self.discovery.finish(&kind, result.as_ref().ok().map(Option::is_some), now);
         Update::KindDiscovered(kind, result)
     }
 
@@ -240,9 +247,15 @@ impl Watches {
         }
         let mut updates = Vec::new();
         for object in self.tracker.updates(id, event) {
-            match id.source {
+            match &id.source {
                 Source::Definition(api) => {
-                    updates.extend(self.definition_changed(api, object.read(Raw::read)))
+                    updates.extend(self.definition_changed(*api, object.read(Raw::read)))
+                }
+                Source::PlainDefinition(kind) => {
+                    let is_defined = object.read(Raw::read).is_some_and(|crd| is_established(&crd));
+                    let source = Source::Items(kind.clone());
+                    let is_watched = self.running.keys().any(|id| id.source == source);
+                    self.discovery.expect(kind, is_defined && !is_watched);
                 }
                 _ => updates.push(Update::Object(id.source.clone(), object)),
             }

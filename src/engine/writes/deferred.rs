@@ -10,12 +10,13 @@ use super::queue::Load;
 use crate::delay_queue::DelayQueue;
 
 const RUNNING_DELAY: Span = Span::seconds(1);
+const PLAIN_DELAY: Span = Span::seconds(5);
 const QUEUE_DELAY: Span = Span::millis(200);
 /// The least time between two writes of one Queue, two rounds of explanations, or two messages of one wrapper.
 pub const STATUS_GAP: Span = Span::seconds(2);
 /// How far writes may run ahead of the rate limit.
 const BURST: Span = Span::millis(250);
-const CLASSES: usize = 4;
+const CLASSES: usize = 5;
 
 /// A status to compare with what is stored, in the order of priority.
 #[derive(Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub enum Due {
     Subtree(Key),
     /// A wrapper in any state but Pending.
     Running(Key),
+    /// The condition on plain work.
+    Plain(Key),
     Waiting(Key),
 }
 
@@ -32,8 +35,9 @@ pub struct DeferredStatuses {
     queues: DelayQueue<SmolStr>,
     subtrees: DelayQueue<Key>,
     running: DelayQueue<Key>,
+    plain: DelayQueue<Key>,
     waiting: DelayQueue<Key>,
-    /// Which of those four is served first.
+    /// Which of those five is served first.
     turn: usize,
     /// The writes so far have used up the rate limit until this time.
     used_until: Time,
@@ -45,6 +49,7 @@ impl DeferredStatuses {
             Due::Queue(name) => self.queues.add(name, at),
             Due::Subtree(key) => self.subtrees.add(key, at),
             Due::Running(key) => self.running.add(key, at),
+            Due::Plain(key) => self.plain.add(key, at),
             Due::Waiting(key) => self.waiting.add(key, at),
         }
     }
@@ -54,12 +59,14 @@ impl DeferredStatuses {
         self.defer(due, (now + QUEUE_DELAY).max(written + STATUS_GAP));
     }
 
-    pub fn defer_wrapper(&mut self, key: &Key, state: State, now: Time) {
+    /// Plain work has a status of its own that counts its pods, so its Wrapper's is brought up to date less often.
+    pub fn defer_wrapper(&mut self, key: &Key, state: State, is_plain: bool, now: Time) {
         if state == State::Pending {
             self.waiting.add(key, now);
         } else {
             self.waiting.remove(key);
-            self.running.add(key, now + RUNNING_DELAY);
+            let delay = if is_plain { PLAIN_DELAY } else { RUNNING_DELAY };
+            self.running.add(key, now + delay);
         }
     }
 
@@ -73,6 +80,7 @@ impl DeferredStatuses {
             self.queues.next(),
             self.subtrees.next(),
             self.running.next(),
+            self.plain.next(),
             self.waiting.next(),
         ]
         .into_iter()
@@ -80,7 +88,7 @@ impl DeferredStatuses {
         .min()
     }
 
-    /// Waiting messages come last. But once anything is overdue, the four classes take turns, so that none starves.
+    /// Waiting messages come last. But once anything is overdue, the classes take turns, so that none starves.
     pub fn pop_due(&mut self, now: Time) -> Option<Due> {
         if self.next_due().is_none_or(|due| now < due + STATUS_GAP) {
             self.turn = 0;
@@ -90,6 +98,7 @@ impl DeferredStatuses {
                 0 => self.queues.pop_due(now).map(Due::Queue),
                 1 => self.subtrees.pop_due(now).map(Due::Subtree),
                 2 => self.running.pop_due(now).map(Due::Running),
+                3 => self.plain.pop_due(now).map(Due::Plain),
                 _ => self.waiting.pop_due(now).map(Due::Waiting),
             };
             if due.is_some() {

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use muster_api::{Span, Time, names};
+use muster_api::{Existing, Span, Time, names};
 use muster_dialects::KubeEvent;
 use muster_workload::item::Owner;
-use muster_workload::view::Key;
+use muster_workload::view::{Key, Uid};
 use serde_json::json;
+use smol_str::SmolStr;
 
 use crate::protocol::{Action, Collection, Purpose, Request};
 
@@ -14,18 +15,48 @@ const MAX_EVENTS: usize = 256;
 /// So that an Event does not compete with the work that it tells of.
 const DELAY: Span = Span::millis(500);
 
+/// The object that an Event is about.
+#[derive(Clone)]
+pub struct Involved {
+    api_version: String,
+    kind: SmolStr,
+    name: SmolStr,
+    uid: Uid,
+}
+
+impl From<&Owner> for Involved {
+    fn from(owner: &Owner) -> Self {
+        Self {
+            api_version: owner.names.api_version(),
+            kind: owner.names.kind.into(),
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+        }
+    }
+}
+
+impl From<&Existing> for Involved {
+    fn from(work: &Existing) -> Self {
+        Self {
+            api_version: work.api_version.clone(),
+            kind: work.kind.as_str().into(),
+            name: work.name.as_str().into(),
+            uid: work.uid.as_str().into(),
+        }
+    }
+}
+
 pub struct QueuedEvent {
-    owner: Owner,
+    /// What was being reconciled. The Event is in its namespace.
+    key: Key,
+    involved: Involved,
     event: KubeEvent,
     at: Time,
 }
 
 impl QueuedEvent {
-    pub fn key(&self) -> Key {
-        Key {
-            namespace: self.owner.namespace.clone(),
-            uid: self.owner.uid.clone(),
-        }
+    pub fn key(&self) -> &Key {
+        &self.key
     }
 
     pub fn is_warning(&self) -> bool {
@@ -41,10 +72,11 @@ pub struct Events {
 
 impl Events {
     /// Returns how many Events were dropped for lack of room: the oldest first, and warnings last.
-    pub fn push(&mut self, owner: &Owner, events: Vec<KubeEvent>, at: Time) -> usize {
+    pub fn push(&mut self, key: &Key, involved: &Involved, events: Vec<KubeEvent>, at: Time) -> usize {
         self.queued
             .extend(events.into_iter().map(|event| QueuedEvent {
-                owner: owner.clone(),
+                key: key.clone(),
+                involved: involved.clone(),
                 event,
                 at,
             }));
@@ -69,13 +101,13 @@ impl Events {
     }
 
     pub fn request(&mut self, queued: &QueuedEvent) -> (Purpose, Request) {
-        let QueuedEvent { owner, event, at } = queued;
-        let (names, at) = (owner.names, at.whole_seconds());
+        let QueuedEvent { key, involved, event, at } = queued;
+        let at = at.whole_seconds();
         let body = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"generateName": format!("{}-", names::shortened(&owner.name))},
-            "involvedObject": {"apiVersion": names.api_version(), "kind": names.kind, "namespace": owner.namespace, "name": owner.name, "uid": owner.uid},
+            "metadata": {"generateName": format!("{}-", names::shortened(&involved.name))},
+            "involvedObject": {"apiVersion": involved.api_version, "kind": involved.kind, "namespace": key.namespace, "name": involved.name, "uid": involved.uid},
             "type": if event.warning { "Warning" } else { "Normal" },
             "reason": event.reason,
             "message": event.message,
@@ -85,14 +117,14 @@ impl Events {
             "count": 1,
         });
         let request = Request::create(
-            &Collection::all("v1", "events").path(&owner.namespace),
+            &Collection::all("v1", "events").path(&key.namespace),
             &body,
             false,
         );
         self.sent += 1;
         (
             Purpose {
-                key: queued.key(),
+                key: key.clone(),
                 action: Action::Event(self.sent),
             },
             Request {
@@ -117,7 +149,7 @@ mod tests {
         });
         let mut events = Events::default();
         assert_eq!(
-            events.push(&owner(), flood.collect(), Time::default()),
+            events.push(&Key::default(), &(&owner()).into(), flood.collect(), Time::default()),
             1000 - MAX_EVENTS
         );
         assert_eq!(

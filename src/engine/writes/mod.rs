@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use muster_api::{GroupKind, Time};
 use muster_dialects::KubeEvent;
-use muster_workload::item::Owner;
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::Key;
 use tracing::{debug, error, warn};
 
 pub use self::deferred::{DeferredStatuses, Due, STATUS_GAP};
 use self::events::Events;
+pub use self::events::Involved;
 use self::queue::Outcome;
 pub use self::queue::RequestQueue;
 use crate::metrics::Metrics;
@@ -110,9 +110,9 @@ impl Writes {
             .map(|due| due.max(self.statuses.next_allowed()))
     }
 
-    pub fn emit(&mut self, owner: &Owner, events: Vec<KubeEvent>, now: Time) {
+    pub fn emit(&mut self, key: &Key, involved: &Involved, events: Vec<KubeEvent>, now: Time) {
         self.metrics
-            .events_dropped(self.events.push(owner, events, now));
+            .events_dropped(self.events.push(key, involved, events, now));
     }
 
     /// Sends the oldest Event, and returns whether one was due. Only warnings are sent about an object that is gone.
@@ -120,7 +120,7 @@ impl Writes {
         let Some(event) = self.events.pop_due(now) else {
             return false;
         };
-        if event.is_warning() || exists(&event.key()) {
+        if event.is_warning() || exists(event.key()) {
             let (purpose, request) = self.events.request(&event);
             self.requests.submit(purpose, request, now);
             self.count_deferred_write(now);

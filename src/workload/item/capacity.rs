@@ -10,6 +10,12 @@ use super::{Group, InferredGroup, Source, infer, kinds};
 ///
 /// The number can be above the group's `min_member`. It leaves out pods that are stopping, and the surge of a rollout.
 pub fn capacity(kind: &GroupKind, object: &Value, group: &Group) -> Option<u32> {
+    // The user's own object is still suspended as its attempt begins, so here that flag says nothing.
+    if group.source == Source::Existing && kinds::of(kind).spec_shows_size() {
+        let inferred = infer(kind, "", object).ok()??;
+        let own = inferred.iter().find(|found| found.name == group.name);
+        return Some(own.map_or(0, |found| found.capacity));
+    }
     let Source::Path(own_path) = &group.source else {
         return None;
     };

@@ -63,6 +63,8 @@ pub enum ItemError {
     // The item's other fields.
     #[error("it has neither a template nor a task group")]
     Empty,
+    #[error("an item with `existing` must have no template, and must be the only item")]
+    InvalidExisting,
     #[error("{} is not a path of .key and [index] steps, such as spec.groups[0].template", quoted(.0))]
     InvalidPath(String),
     #[error("madeBy is for an item without a template, and names one that has a template")]

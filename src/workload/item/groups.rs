@@ -234,7 +234,11 @@ impl Group {
                 .or(self.max_member)
                 .map(|most| most.min(MAX_PODS)),
             topology: spec.topology.clone(),
-            expected: self.expected.min(min_member),
+            expected: if spec.starts_later {
+                0
+            } else {
+                self.expected.min(min_member)
+            },
             ..self
         }
     }

@@ -12,6 +12,8 @@ pub enum Source {
     Path(Path),
     /// Something else creates the pods, and they join by these labels.
     Selector(LabelSelector),
+    /// The pods are those of the user's own object, or the user's bare pods.
+    Existing,
     /// The item's object is a wrapper itself, and these are its pods.
     Nested,
     /// No pod is expected: the group only books room.
@@ -32,7 +34,8 @@ pub struct InferredGroup {
     pub at_start: bool,
     /// How many of them exist before any pod of the object runs.
     pub at_once: u32,
-    /// Labels that the kind's controller adds, which anti-affinity often selects by.
+    /// Labels that the kind's controller adds, which anti-affinity often selects by. They also tell which group a pod of
+    /// the user's own object is in.
     pub labels: Labels,
     /// For pods that have no template in the object: what they look like.
     pub shape: Value,
@@ -53,6 +56,13 @@ pub(super) fn group(name: &str, path: Path, count: u32) -> InferredGroup {
         labels,
         shape,
         added,
+    }
+}
+
+impl InferredGroup {
+    pub(super) fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.to_owned(), value.to_owned());
+        self
     }
 }
 

@@ -1,7 +1,9 @@
 //! One item, validated: the object that it creates, its task groups, and its rules.
 
+use std::sync::Arc;
+
 use muster_api::{
-    GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role,
+    Existing, GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role,
     Span, TaskGroupSpec, Template, json, names,
 };
 use serde::Deserialize;
@@ -25,6 +27,8 @@ pub struct Item {
     /// The object that Muster creates for the item. `None` if the item has no template: it then only books room for
     /// pods that something else creates, such as a Spark driver's executors.
     pub target: Option<Target>,
+    /// The user's own object or pods that the item stands for. Such an object is the `target`, without a template.
+    pub existing: Option<Arc<Existing>>,
     pub groups: Vec<Group>,
     /// The item's pods can run on once it is complete, as a Deployment's do, so it stays booked beside the items that
     /// come after it.
@@ -52,7 +56,7 @@ pub struct Target {
     pub(super) is_name_generated: bool,
     /// The edit from `ItemKind::stop_pods_at_end`, if later items need the resources of its pods.
     pub(super) stop_pods_at_end: Option<fn(&mut Value)>,
-    /// `None` if the item was edited out of the spec while its attempt ran.
+    /// `None` if the object is the user's own, or the item was edited out of the spec while its attempt ran.
     pub template: Option<Template>,
     /// The object could be deleted as soon as it ends, so it carries Muster's finalizer until its result is stored.
     pub needs_finalizer: bool,
@@ -157,6 +161,19 @@ impl Target {
         })
     }
 
+    fn without_template(api_version: &str, kind: &str, name: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            kind: GroupKind::of(api_version, kind),
+            name: name.to_owned(),
+            is_name_generated: false,
+            stop_pods_at_end: None,
+            template: None,
+            needs_finalizer: false,
+            counts: ObjectCounts::default(),
+        }
+    }
+
     /// A warning for a name that the API server accepts, although the kind's controller will make no pods for it.
     fn name_warning(&self) -> Option<String> {
         let (length, kind, limit) = (
@@ -219,10 +236,11 @@ impl Item {
             if item.groups.is_empty() {
                 return Err(ItemError::Empty);
             }
-            return Ok(Self {
-                role: spec.role.unwrap_or_default(),
-                ..item
-            });
+            item.role = spec.role.unwrap_or_default();
+            if let Some(existing) = &spec.existing {
+                item.stand_for(existing, spec)?;
+            }
+            return Ok(item);
         };
         let object = template.tree().map_err(ItemError::Template)?;
         let mut target = Target::new(&spec.name, template, &object, owner)?;
@@ -257,6 +275,24 @@ impl Item {
             target: Some(target),
             ..item
         })
+    }
+
+    fn stand_for(&mut self, existing: &Existing, spec: &ItemSpec) -> Result<(), ItemError> {
+        self.existing = Some(Arc::new(existing.clone()));
+        self.groups
+            .iter_mut()
+            .zip(&spec.task_groups)
+            .for_each(|(group, declared)| {
+                group.source = Source::Existing;
+                group.expected = if declared.starts_later { 0 } else { group.min_member };
+            });
+        if existing.is_pods() {
+            return Ok(());
+        }
+        let target = Target::without_template(&existing.api_version, &existing.kind, &existing.name);
+        self.find_ends(spec, &target.kind)?;
+        self.target = Some(target);
+        Ok(())
     }
 
     /// For an item that others come after: decides whether they can reuse its booking, or its pods may still be running
@@ -365,16 +401,8 @@ impl Item {
     /// Rebuilds an item that was edited out of the spec from its record.
     pub(super) fn recorded(status: &ItemStatus) -> Self {
         let kind = GroupKind::of(&status.api_version, &status.kind);
-        let target = (!status.kind.is_empty()).then(|| Target {
-            api_version: status.api_version.clone(),
-            kind: kind.clone(),
-            name: status.object_name.clone(),
-            is_name_generated: false,
-            stop_pods_at_end: None,
-            template: None,
-            needs_finalizer: false,
-
-            counts: ObjectCounts::default(),
+        let target = (!status.kind.is_empty()).then(|| {
+            Target::without_template(&status.api_version, &status.kind, &status.object_name)
         });
         // A stopping Spark driver deletes its own Service, which must not fail an attempt that succeeded.
         let on_missing = if status.role == Role::Task {

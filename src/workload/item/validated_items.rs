@@ -1,8 +1,9 @@
 //! A wrapper's items, validated together. What is wrong with a spec is found here, once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use muster_api::{ItemSpec, ItemStatus, MAX_ITEMS, Role, TemplateFile};
+use muster_api::{Existing, ItemSpec, ItemStatus, MAX_ITEMS, Role, TemplateFile};
 use petgraph::graph::DiGraph;
 use serde::de::IgnoredAny;
 
@@ -35,6 +36,9 @@ impl ValidatedItems {
         for spec in specs {
             let (context, mut warnings) =
                 (|cause: ItemError| cause.in_item(&spec.name), Vec::new());
+            if spec.existing.is_some() && (specs.len() > 1 || spec.template.is_some()) {
+                return Err(context(ItemError::InvalidExisting));
+            }
             let mut item = Item::new(
                 spec,
                 followed.contains(&spec.name),
@@ -81,7 +85,7 @@ impl ValidatedItems {
             );
         }
         validated.check_order()?;
-        validated.check_size()?;
+        Self::check_size_of(validated.groups())?;
         validated.check_template_files()?;
         Ok(validated)
     }
@@ -139,15 +143,18 @@ impl ValidatedItems {
         Ok(())
     }
 
-    fn check_size(&self) -> Result<(), ItemError> {
-        let pods: u64 = self.groups().map(|group| u64::from(group.min_member)).sum();
+    /// Checks the limits that hold for all groups of a wrapper together.
+    pub(crate) fn check_size_of<'a>(
+        groups: impl Iterator<Item = &'a Group> + Clone,
+    ) -> Result<(), ItemError> {
+        let pods: u64 = groups.clone().map(|group| u64::from(group.min_member)).sum();
         if pods > MAX_PODS.into() {
             return Err(ItemError::TooManyPods {
                 count: pods,
                 limit: MAX_PODS,
             });
         }
-        check_resource_names(self.groups().flat_map(Group::resource_names))
+        check_resource_names(groups.flat_map(Group::resource_names))
     }
 
     fn check_template_files(&self) -> Result<(), ItemError> {
@@ -176,8 +183,13 @@ impl ValidatedItems {
         Ok(())
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+    pub fn groups(&self) -> impl Iterator<Item = &Group> + Clone {
         self.items.iter().flat_map(|item| &item.groups)
+    }
+
+    /// The plain work that the wrapper stands for.
+    pub fn existing(&self) -> Option<&Arc<Existing>> {
+        self.items.first()?.existing.as_ref()
     }
 
     /// Whether these are, position by position, the items and groups of a record.

@@ -2,13 +2,16 @@
 
 use muster_api::{State, WrapperStatus};
 
-use super::{ItemView, StepInput, Verdict, attempt, ending, record, refusal, runs_on, waiting};
+use super::{ItemView, StepInput, Verdict, attempt, ending, existing, record, refusal, runs_on, waiting};
 
 pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
     let mut next = record.clone();
     match record.state {
         _ if let Verdict::Edited(revision) = &input.verdict => {
             ending::restart_after_edit(&mut next, revision, input.clock.now)
+        }
+        State::Pending | State::Suspended | State::Requeuing if existing::has_finished(input) => {
+            existing::finish(input, &mut next)
         }
         State::Pending => waiting::while_pending(input, &mut next),
         State::Suspended | State::Requeuing => waiting::between_attempts(input, &mut next),

@@ -12,7 +12,7 @@ use super::input::START_TIMEOUT;
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{ItemView, ObservedItem, StepInput, Verdict, downtime, pods, size};
+use super::{ItemView, ObservedItem, StepInput, Verdict, downtime, existing, pods, size};
 use crate::view::{Gate, Phase, Pod};
 
 /// How long completion waits for a Hold item's first pod. After that, the item is assumed to make none.
@@ -76,7 +76,9 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
         end_attempt(input, record, Why::new(Reason::NodeUnhealthy, message));
     } else if let Verdict::RoomLost(message) = &input.verdict {
         end_attempt(input, record, Why::new(Reason::RoomLost, message));
-    } else if let Some(why) = timeout_or_nested_delay(input, record) {
+    } else if let Some(why) = existing::growth_past_the_gate(input, record)
+        .or_else(|| timeout_or_nested_delay(input, record))
+    {
         end_attempt(input, record, why);
     } else {
         let (state, why) = progress(input, record);
@@ -114,6 +116,14 @@ fn complete_tasks_without_object(input: &StepInput, record: &mut WrapperStatus) 
             && !status.state.is_over();
         let needed: u32 = item.groups.iter().map(|group| group.min_member).sum();
         let has_ended = match item.made_by {
+            _ if item.existing.is_some() => {
+                if let Some((state, why)) =
+                    existing::end_of_pods(input, item, seen, status).filter(|_| is_open)
+                {
+                    item::set(status, state, why, input.clock.now);
+                }
+                continue;
+            }
             Some(maker) => done[maker] && !input.awaited_pods(seen).any(|pod| pod.is_ungated()),
             None if let Some(idle) = item.idle_timeout => status
                 .idle_since

@@ -6,8 +6,9 @@ use muster_api::{
     ItemState, ItemStatus, OnMissing, RetainPolicy, Role, Span, State, Time, WrapperStatus,
 };
 
-use super::{ItemView, ObjectState, ObservedItem, StepInput};
+use super::{ItemView, ObjectState, ObservedItem, StepInput, existing};
 use crate::item::{Item, Source, is_cleanup_pod, size_field};
+use crate::plain::Edit;
 use crate::view::{Object, Pod};
 
 /// How long the garbage collector gets to delete the pods of deleted items, which saves Muster a write for each.
@@ -29,6 +30,10 @@ pub enum Effect {
     Join(Arc<Pod>, usize, usize),
     /// Sets the field of an item's spec that says how many pods it makes.
     Grow(Arc<Object>, &'static str, u32),
+    /// Suspends or resumes the user's own object.
+    Edit(Arc<Object>, Edit),
+    /// Deletes a pod of the user's own object, without a Job counting that as a failure.
+    StopPod(Arc<Pod>),
     Delete(Arc<Object>),
     /// Removes the finalizer that kept an object until its result was stored.
     RemoveFinalizer(Arc<Object>),
@@ -37,6 +42,9 @@ pub enum Effect {
 }
 
 pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
+    if input.validated.existing().is_some() {
+        return effects_on_existing(input, record);
+    }
     let mut effects = Vec::new();
     if record.state.is_active() {
         attempt_effects(input, record, &mut effects);
@@ -75,6 +83,20 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
         effects.push(Effect::DeleteWrapper);
     }
     effects
+}
+
+fn effects_on_existing(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
+    let Some(seen) = input.observed.items.first() else {
+        return Vec::new();
+    };
+    let joining = seen.joining.iter().filter(|_| record.state.is_active());
+    let edit = seen.object().cloned().zip(existing::edit(input, record));
+    let stopped = existing::pods_to_stop(input, record);
+    joining
+        .map(|(pod, group)| Effect::Join(pod.clone(), 0, *group))
+        .chain(edit.map(|(object, edit)| Effect::Edit(object, edit)))
+        .chain(stopped.into_iter().map(Effect::StopPod))
+        .collect()
 }
 
 /// Adds the deletions and finalizer removals that are due. Returns whether any object is still to be deleted.
@@ -222,6 +244,8 @@ pub fn runs_on(
 ) -> bool {
     let retain = &input.spec.retain;
     let may_run = match record.state {
+        // What the user's own object leaves running at its end is the object's own choice.
+        _ if item.existing.is_some() => existing::has_finished(input),
         State::Completed => retain.running_tasks && status.state == ItemState::Complete,
         State::Failed => retain.running_after_failure,
         _ => false,

@@ -5,7 +5,7 @@ use muster_api::{
 };
 
 use super::record::enter;
-use super::{StepInput, failing};
+use super::{StepInput, existing, failing};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Span = Span::seconds(10);
@@ -161,6 +161,7 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
         (record.retries, record.retries_by_rule) = (0, Vec::new());
     }
     let state = match after_attempt(restart, why.reason) {
+        _ if existing::has_finished(input) => last,
         AfterAttempt::Final => last,
         AfterAttempt::FreeRetry => {
             record.retry_at = free_retry_pause(record, why.reason, now).map(|pause| now + pause);

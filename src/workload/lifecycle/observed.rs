@@ -161,11 +161,7 @@ impl Observed {
                             .iter()
                             .filter(|pod| pod.is_live() && pod.is_in(&group.name))
                             .count();
-                        let joining = seen
-                            .joining
-                            .iter()
-                            .filter(|(_, group)| *group == position)
-                            .count();
+                        let joining = seen.joining_pods(position).count();
                         let too_large = !Resources::from(&booked.request)
                             .covers(&pod.info.requests().without(PODS));
                         choices.push((
@@ -236,6 +232,11 @@ impl ObservedItem {
 
     /// The most pods of one of its groups that its object can still run at once, if the object says so.
     pub fn can_run(&self, item: &Item, group: &Group) -> Option<u32> {
+        if item.existing.as_ref().is_some_and(|work| work.is_pods()) {
+            let pods = self.pods.iter().filter(|pod| pod.is_in(&group.name));
+            let succeeded = pods.filter(|pod| pod.phase == Phase::Succeeded).count();
+            return Some(group.min_member.saturating_sub(succeeded as u32));
+        }
         let kind = &self.object()?.kind;
         let capacities = self.capacities.get_or_init(|| {
             let is_finished = self.is_finished() == Some(true);
@@ -255,6 +256,12 @@ impl ObservedItem {
                 .iter()
                 .position(|known| known.name == group.name)?,
         )?
+    }
+
+    /// The pods that are to join the group at this position.
+    pub fn joining_pods(&self, group: usize) -> impl Iterator<Item = &Arc<Pod>> + Clone {
+        let own = self.joining.iter().filter(move |(_, at)| *at == group);
+        own.map(|(pod, _)| pod)
     }
 
     pub fn has_live_pods(&self) -> bool {

@@ -95,8 +95,9 @@ pub fn short_groups<'a>(
         // yet.
         let finished = succeeded.saturating_sub(seen.progress().map_or(0, |job| job.succeeded));
         // Pods that something else makes, such as Spark's executors, may be gone because they are no longer wanted.
-        let is_wanted =
-            !waiting.is_empty() || matches!(group.source, Source::Path(_)) && !item.is_pod();
+        let has_controller = item.target.is_some() && !item.is_pod();
+        let is_wanted = !waiting.is_empty()
+            || (has_controller && matches!(group.source, Source::Path(_) | Source::Existing));
         (is_wanted && running.saturating_add(finished) < needed).then_some(Short {
             running,
             needed,

@@ -3,8 +3,21 @@
 //! Each piece of plain work gets a Wrapper whose one item refers to it. These modules say which work is queued, what
 //! its Wrapper holds, and how the work is held back and let go.
 
+mod error;
+mod gang;
+mod groups;
+mod holding;
 mod kinds;
 mod settings;
+mod wrapper;
 
+pub use error::PlainError;
+pub use gang::{BarePod, groups_of_pods, pods_of_gang};
+pub use groups::{Booked, groups_of_object};
+pub use holding::{Edit, gate_template};
 pub use kinds::{KINDS, PlainKind, kind_of};
 pub use settings::{SYSTEM_PREFIXES, Settings};
+pub use wrapper::{WantedWrapper, wrapper_name};
+
+#[cfg(test)]
+mod tests;

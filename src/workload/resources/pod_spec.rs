@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_api::{Expression, LabelSelector, Labels, ResourceList, Toleration};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,6 +24,34 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub affinity: Box<Affinity>,
     pub host_network: bool,
+}
+
+/// A pod spec with only the fields that a booking is worked out from. The containers of all `specs` are put together.
+pub fn fields_that_decide_fit(specs: &[&Value]) -> Value {
+    const OF_POD: [&str; 10] = [
+        "resources",
+        "overhead",
+        "runtimeClassName",
+        "priorityClassName",
+        "activeDeadlineSeconds",
+        "schedulerName",
+        "nodeSelector",
+        "tolerations",
+        "affinity",
+        "hostNetwork",
+    ];
+    const OF_CONTAINER: [&str; 4] = ["name", "resources", "restartPolicy", "ports"];
+    let pick = |from: &Value, keys: &[&str]| {
+        let found = keys.iter().filter(|key| !from[**key].is_null());
+        Map::from_iter(found.map(|key| ((*key).to_owned(), from[*key].clone())))
+    };
+    let mut kept = Map::from_iter(specs.iter().flat_map(|spec| pick(spec, &OF_POD)));
+    for list in ["containers", "initContainers"] {
+        let all = specs.iter().filter_map(|spec| spec[list].as_array());
+        let all = Vec::from_iter(all.flatten().map(|one| pick(one, &OF_CONTAINER)));
+        kept.extend((!all.is_empty()).then(|| (list.to_owned(), all.into())));
+    }
+    kept.into()
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{Labels, ReadError, Time, json, labels};
+use muster_api::{GroupKind, Labels, ReadError, Time, json, labels};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
@@ -40,8 +40,9 @@ pub struct Meta {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Owner {
+    api_version: SmolStr,
     kind: SmolStr,
     uid: Uid,
     controller: bool,
@@ -60,11 +61,17 @@ impl Meta {
         }
     }
 
+    fn controlling_owner(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
     pub fn controller(&self) -> Option<&Uid> {
-        self.owner_references
-            .iter()
-            .find(|owner| owner.controller)
-            .map(|owner| &owner.uid)
+        Some(&self.controlling_owner()?.uid)
+    }
+
+    pub fn controller_kind(&self) -> Option<GroupKind> {
+        let owner = self.controlling_owner()?;
+        Some(GroupKind::of(&owner.api_version, &owner.kind))
     }
 
     pub fn owners(&self, kind: &str) -> impl Iterator<Item = &Uid> {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use muster_api::{
-    Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, labels,
+    Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, kueue, labels,
 };
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -49,6 +49,13 @@ pub struct Pod {
     /// Whether its first container ended before, in the same second as, or after the request to delete it.
     pub end_to_deletion: Option<Ordering>,
     pub member: Option<Membership>,
+    /// The pod is plain work and is still gated, so `member` is known only to Muster. The pod gets the labels as its
+    /// gate is removed.
+    pub is_member_assumed: bool,
+    /// Its condition `muster.dev/Admitted` is false.
+    pub is_said_to_wait: bool,
+    /// Kueue's gates hold the pod, and Muster has taken them over.
+    pub has_kueue_gates: bool,
     /// The pod that owns it, as a Spark driver does its executors.
     pub owner_pod: Option<Uid>,
     /// The annotations by which the pod can join a task group. They are dropped once it has joined and is past the
@@ -139,6 +146,7 @@ impl Pod {
                 .filter(|_| member.is_none() || gated)
                 .map(|(k, v)| (k.clone(), v.clone()))
                 .collect(),
+            is_said_to_wait: status.condition(labels::ADMITTED, "False").is_some(),
             ready: status.condition("Ready", "True").is_some(),
             failure: member.as_ref().and_then(|_| {
                 status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)
@@ -178,7 +186,20 @@ impl Pod {
             loss,
             tolerations: if gated { spec.tolerations } else { Vec::new() },
             member,
+            is_member_assumed: false,
+            has_kueue_gates: false,
         })
+    }
+
+    /// Treats Kueue's gates as Muster's. A pod cannot be given another gate, so these must hold it until it is admitted.
+    pub fn take_over_kueue_gates(&mut self, raw: &Raw) -> Result<(), ReadError> {
+        let Wire { spec, .. } = raw.read()?;
+        let mut gates = spec.scheduling_gates.iter();
+        if gates.any(|gate| kueue::GATES.contains(&gate.name.as_str())) {
+            (self.gate, self.node, self.tolerations) = (Gate::Closed, None, spec.tolerations);
+            self.has_kueue_gates = true;
+        }
+        Ok(())
     }
 
     /// A pod counts until it is terminal or gone.

@@ -70,6 +70,12 @@ impl InheritedObjects {
         self.objects.contains_key(key)
     }
 
+    /// Whether a pod is charged as a part of an inherited object.
+    pub fn has_pod(&self, pod: &Pod) -> bool {
+        let mut labels = self.owners.keys().filter(|(namespace, ..)| namespace == pod.namespace());
+        labels.any(|(_, name, value)| pod.info.labels.label(name) == Some(value))
+    }
+
     pub fn kind_and_name(&self, key: &Key) -> Option<(&'static str, &str)> {
         let (known, _) = self.objects.get(key)?;
         Some((known.dialect.names().kind, &known.object.meta.name))

@@ -111,6 +111,7 @@ pub fn sort_key(entry: &Entry, cache: &Cache) -> SortKey {
         since: entry
             .record
             .queued_at
+            .or(entry.existing.as_ref().map(|work| work.created_at))
             .or(entry.object.meta.created)
             .unwrap_or_default(),
         name: entry.owner.name.clone(),

@@ -5,12 +5,13 @@ use muster_dispatch::Dispatcher;
 use muster_workload::item::{BackendAdditions, Item, Renderer};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{Effect, ObjectState, StepInput};
+use muster_workload::plain::Edit;
 use muster_workload::view::Pod;
 use serde_json::json;
 use smol_str::SmolStr;
 
 use super::entry::Entry;
-use super::{item_replies, node_health, saved_log};
+use super::{existing, item_replies, node_health, saved_log};
 use crate::cache::{Cache, Kinds};
 use crate::protocol::{Action, Collection, Request};
 use crate::reconcile::outbox::Outbox;
@@ -19,7 +20,8 @@ use crate::reconcile::{gate, removal};
 /// How long the removal of a victim waits for its pods to be marked as preempted.
 const MARKING_TIMEOUT: Span = Span::seconds(10);
 
-/// Returns the released pods whose gates the wrapper will no longer lift, marked as gated again.
+/// Returns copies of pods for the cache: gated pods of plain work as members, and the released pods whose gates the
+/// wrapper will no longer lift, marked as gated again so that they give their room back.
 pub fn apply(
     entry: &mut Entry,
     input: &StepInput,
@@ -45,9 +47,16 @@ pub fn apply(
         saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
     pods.iter()
         .for_each(|pod| gate::withdraw_nomination(pod, cache, out));
+    let mut joined = Vec::new();
     for effect in lifecycle::effects(input, record) {
         match effect {
-            Effect::Delete(_) | Effect::DeletePod(_) if is_removal_held => {}
+            Effect::Delete(_) | Effect::DeletePod(_) | Effect::StopPod(_) | Effect::Edit(_, Edit::Suspend(_))
+                if is_removal_held => {}
+            Effect::Edit(object, edit) => existing::send_edit(&object, edit, cache, out),
+            Effect::StopPod(pod) => existing::stop_pod(&pod, cache, out),
+            Effect::Join(pod, item, group) if entry.existing.is_some() && pod.is_gated() => {
+                joined.push(existing::as_member(&pod, entry, &items[item], group))
+            }
             Effect::Create(at)
                 if items[at]
                     .target
@@ -139,7 +148,8 @@ pub fn apply(
     {
         removal::remove_finalizer(disowned, kinds, out);
     }
-    regated
+    joined.extend(regated);
+    joined
 }
 
 /// After an attempt has ended, only pods of what may run on pass the gate.

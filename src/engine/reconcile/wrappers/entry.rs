@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use muster_api::{Reason, State, Time, WrapperStatus};
+use muster_api::{Existing, Reason, State, Time, WrapperStatus};
 use muster_dialects::{Context, Dialect, KubeEvent, RecordError, edits, read_status};
 use muster_dispatch::{Assignment, Gang};
 use muster_workload::item::{BackendAdditions, Owner};
@@ -20,6 +20,7 @@ use crate::cache::Cache;
 use crate::reconcile::config_maps::ConfigMapReads;
 use crate::reconcile::edit_check::EditCheck;
 use crate::reconcile::migration;
+use crate::reconcile::plain::Check;
 use crate::settings::Settings;
 use crate::translated_spec::{SpecFault, TranslatedSpec};
 
@@ -91,6 +92,10 @@ pub struct Entry {
     dropped_spec_since: Option<Time>,
     /// Whether both records lack their large fields.
     is_compacted: bool,
+    /// The plain work that the wrapper stands for. Compaction keeps it.
+    pub existing: Option<Arc<Existing>>,
+    /// What the reconciler of plain work has found, once it has looked.
+    pub check: Option<Box<Check>>,
     pub config_maps: ConfigMapReads,
     /// Of the present spec, if that was edited while an attempt ran.
     pub edit_check: Option<Box<EditCheck>>,
@@ -169,6 +174,8 @@ impl Entry {
             is_spec_stale: false,
             dropped_spec_since: None,
             is_compacted: false,
+            existing: None,
+            check: None,
             config_maps: ConfigMapReads::default(),
             edit_check: None,
             gang: None,
@@ -345,6 +352,7 @@ impl Entry {
                 since,
                 cluster_fault,
             );
+            self.existing = spec.validated.existing().cloned().or(self.existing.take());
             self.spec = Arc::new(spec);
             (self.gang, self.dropped_spec_since) =
                 (self.gang.take().filter(|_| !has_changed), None);

@@ -6,6 +6,7 @@ mod book;
 mod diagnosis;
 mod effects;
 mod entry;
+mod existing;
 mod gang;
 mod item_replies;
 mod nesting;
@@ -37,7 +38,8 @@ pub use self::step::{Stepped, Waiter};
 use self::store::Store;
 use super::outbox::Outbox;
 use super::schedules::RunChange;
-use super::{booking_requests, schedules};
+use super::plain::Check;
+use super::{booking_requests, plain_events, schedules};
 use crate::backend;
 use crate::cache::{Cache, Index, wrapper_key};
 use crate::metrics::Metrics;
@@ -189,7 +191,10 @@ impl Wrappers {
         let Some(events) = events else {
             return Some(RunChange::new(&entry.object.meta, false));
         };
-        out.emit(&entry.owner, events);
+        match &entry.existing {
+            Some(work) => plain_events::emit(work, events, cache, out),
+            None => out.emit(&entry.owner, events),
+        }
         let WrapperStatus {
             state,
             reason,
@@ -455,6 +460,13 @@ impl Wrappers {
         });
     }
 
+    /// Takes what the reconciler of plain work has found. Returns whether that is news.
+    pub fn set_check(&mut self, key: &Key, check: Check) -> bool {
+        self.store.get_mut(key).is_some_and(|entry| {
+            entry.check.replace(Box::new(check)) != entry.check
+        })
+    }
+
     pub fn compact_idle(&mut self, cache: &Cache) {
         self.store.compact_down_to(0, cache.index());
     }
@@ -486,7 +498,8 @@ impl Wrappers {
                 }
             }
             entry.translate(&self.settings, cache, now);
-            step::book_as_stored(entry, others, has_nodes, cache, dispatcher, out)
+            entry.check = Some(Box::new(Check::Ready));
+            step::book_as_stored(entry, others, &self.settings, has_nodes, cache, dispatcher, out)
         })?
     }
 }

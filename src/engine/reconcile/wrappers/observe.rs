@@ -4,26 +4,28 @@ use std::sync::Arc;
 
 use muster_api::names;
 use muster_dispatch::Queues;
-use muster_workload::item::{Source, ValidatedItems};
+use muster_workload::item::{Item, Source, ValidatedItems};
 use muster_workload::lifecycle::{ObjectState, Observed};
 use muster_workload::view::Pod;
 
 use super::entry::Entry;
 use super::store::Store;
-use super::{gang, nesting};
+use super::{existing, gang, nesting};
 use crate::backend;
-use crate::cache::{Cache, Index};
+use crate::cache::Cache;
 use crate::protocol::Action;
 use crate::reconcile::outbox::Outbox;
+use crate::settings::Settings;
 
 pub fn observe(
     entry: &Entry,
     validated: &ValidatedItems,
     others: &Store,
-    index: &Index,
+    settings: &Settings,
+    cache: &Cache,
     out: &mut Outbox,
 ) -> Observed {
-    let (key, record) = (out.key(), &entry.record);
+    let (key, record, index) = (out.key(), &entry.record, cache.index());
     let items = index
         .objects_of(key)
         .filter(|object| object.as_item().is_some() && !backend::is_own_object(object));
@@ -34,17 +36,22 @@ pub fn observe(
         &entry.feedback,
     );
     nesting::add_inner_pods(&mut observed, entry, others, index);
+    existing::observe(&mut observed, entry, validated, others, settings, cache);
     if !record.state.is_active() && !entry.stored.state.is_active() {
         out.writes().cancel_creates(key);
     }
     observed.creating = out.requests().is_creating(key);
-    let groups = validated.groups().filter(|_| record.state.is_active());
+    // The selectors of a waiting wrapper keep its pods from being queued as plain work.
+    let may_have_pods = |item: &&Item| {
+        record.state.is_active() || (!record.state.is_final() && item.target.is_none() && item.made_by.is_none())
+    };
+    let groups = validated.items.iter().filter(may_have_pods).flat_map(|item| &item.groups);
     let selectors = Vec::from_iter(
         groups
             .filter(|group| matches!(group.source, Source::Selector(_)))
             .cloned(),
     );
-    if !selectors.is_empty() {
+    if record.state.is_active() && !selectors.is_empty() {
         // A pod that joined a deleted wrapper of this name, and never passed the gate, may join this one. Not if an
         // item creates the pods, because then the old ones go with their maker.
         let (name, has_maker) = (

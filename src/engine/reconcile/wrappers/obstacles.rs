@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::entry::Entry;
 use super::store::Store;
-use super::{gang, nesting};
+use super::{existing, gang, nesting};
 use crate::cache::{Cache, Index, KindError, Kinds, NEW_CRD_GRACE};
 use crate::policy_check::REMEDY;
 use crate::reconcile::config_maps;
@@ -22,7 +22,7 @@ use crate::translated_spec::SpecFault;
 pub struct Obstacles {
     /// What keeps a waiting wrapper from being queued, or an edit that makes any wrapper start afresh.
     pub first: Option<Verdict>,
-    /// An attempt lacks a ConfigMap or a kind for now. It must not advance, or it would take its items for missing.
+    /// An attempt lacks a ConfigMap, a kind or its plain work for now. It must not advance, or it would take its items for missing.
     pub is_stalled: bool,
 }
 
@@ -46,12 +46,15 @@ pub fn check(
     let unavailable = unread
         .clone()
         .or_else(|| check_kinds(entry, validated, cache.kinds(), out));
-    let is_stalled =
-        entry.record.state.is_active() && matches!(unavailable, Some(Verdict::Wait(_)));
+    let is_stalled = entry.record.state.is_active()
+        && (matches!(unavailable, Some(Verdict::Wait(_))) || existing::is_unconfirmed(entry));
     let mut first = None;
     if entry.record.state == State::Pending {
+        // Plain work never fails for a fault that its user can mend.
+        let refuse = if entry.existing.is_some() { Verdict::Wait } else { Verdict::Refuse };
         first = unread
-            .or_else(|| invalid_spec(entry).map(Verdict::Refuse))
+            .or_else(|| existing::obstacle(entry).map(Verdict::Wait))
+            .or_else(|| invalid_spec(entry).map(refuse))
             .or(unavailable)
             .or_else(|| {
                 let (key, Obstacle { why, awaited_name }) = (
@@ -265,6 +268,10 @@ fn of_queue(
 
 /// A deleted wrapper of the same name whose objects are still there would clash with this one's.
 fn earlier_wrapper(entry: &Entry, others: &Store, index: &Index) -> Option<Obstacle> {
+    // Plain work keeps its pods when its Wrapper is replaced.
+    if entry.existing.is_some() {
+        return None;
+    }
     let is_deleted = |old: &Key| old.uid != entry.owner.uid && others.get(old).is_none();
     leftover(
         entry,

@@ -22,6 +22,11 @@ pub fn add_to(observed: &mut Observed, record: &WrapperStatus, index: &Index, ou
             Action::Delete(uid) | Action::ShortenGrace(uid, _) => (DELETE, uid),
             Action::RemoveFinalizer(uid) | Action::Untrack(uid) => ("remove a finalizer from", uid),
             Action::Scale(uid, _) => ("scale", uid),
+            Action::Suspend(_) | Action::Resume(_) => {
+                let verb = if matches!(action, Action::Suspend(_)) { "suspend" } else { "resume" };
+                let object = observed.items.first()?.object()?;
+                return Some((false, format!("{verb} {object}: {words}")));
+            }
             _ => return None,
         };
         let pod = || Some(format!("Pod {}", index.pod(&key.namespace, uid)?.name));

@@ -6,6 +6,7 @@ use muster_workload::lifecycle::StepInput;
 use muster_workload::view::Raw;
 
 use super::entry::{Entry, Sent, StatusRefusal, fingerprint};
+use super::existing;
 use crate::protocol::{Action, Reply, Request, RequestError, Transient};
 use crate::reconcile::outbox::Outbox;
 use crate::writes::{Due, STATUS_GAP};
@@ -54,11 +55,12 @@ pub fn write(entry: &mut Entry, input: &StepInput, has_decision: bool, out: &mut
         .ok()
         .flatten()
         .unwrap_or_default();
-    let events = with_standard_events(
+    let mut events = with_standard_events(
         entry.dialect.events(&entry.owner.name, &before, &status),
         stored,
         record,
     );
+    events.retain(|_| entry.existing.is_none() || existing::is_worth_an_event(stored, record));
     out.send(Action::Status, || {
         Request::status(entry.owner.names, &entry.object.meta, status)
     });

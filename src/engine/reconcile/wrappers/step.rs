@@ -16,7 +16,7 @@ use super::entry::Entry;
 use super::obstacles::Obstacles;
 use super::store::Store;
 use super::{
-    backend_sync, book, diagnosis, effects, gang, observe, obstacles, prepare, refusals, status,
+    backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare, refusals, status,
 };
 use crate::cache::Cache;
 use crate::reconcile::booking_requests;
@@ -27,9 +27,8 @@ use crate::settings::Settings;
 pub struct Stepped {
     /// How many pods the wrapper has.
     pub pods: usize,
-    /// Pods that the dispatcher released, but whose gates the wrapper will no longer lift, marked as gated again. The
-    /// caller must put these copies into the cache, or the pods would keep their room.
-    pub regated: Vec<Pod>,
+    /// Copies of pods that the caller must put into the cache: see `effects::apply`.
+    pub assumed: Vec<Pod>,
 }
 
 /// `others` has every wrapper but this one. With `is_status_due`, the status is written even if it holds no decision.
@@ -63,7 +62,8 @@ pub fn step_wrapper(
         is_stalled,
     } = obstacles::check(entry, validated, others, cache, dispatcher.queues(), out);
     let has_no_obstacle = obstacle.is_none();
-    let mut observed = observe::observe(entry, validated, others, cache.index(), out);
+    let is_chargeable = existing::is_chargeable(obstacle.as_ref());
+    let mut observed = observe::observe(entry, validated, others, settings, cache, out);
     observe::add_pods_in_doubt(
         &mut observed,
         entry,
@@ -108,7 +108,7 @@ pub fn step_wrapper(
     };
     let mut stepped = Stepped {
         pods: observed.pods.len(),
-        regated: Vec::new(),
+        assumed: Vec::new(),
     };
 
     // Advance: work out the next record, unless the last decision is still to be stored.
@@ -123,6 +123,9 @@ pub fn step_wrapper(
         && plan.waits.is_none()
         && observed.leftover().is_none()
         && clock.passed(entry.status_writes.backoff_until);
+    if let Some(gang) = entry.gang.as_mut().filter(|_| may_be_admitted) {
+        existing::count_unjoined(gang, validated, &observed);
+    }
     book::update_pending(
         entry,
         &input,
@@ -138,6 +141,10 @@ pub fn step_wrapper(
         out.requeue();
         return stepped;
     }
+    if is_chargeable && !has_decision && existing::adopt(entry, &input) {
+        out.requeue();
+        return stepped;
+    }
 
     // Write: store the decision, or else act on the stored record.
     if has_decision || is_status_due {
@@ -145,14 +152,14 @@ pub fn step_wrapper(
     } else {
         out.writes()
             .statuses()
-            .defer_wrapper(key, entry.record.state, clock.now);
+            .defer_wrapper(key, entry.record.state, entry.existing.is_some(), clock.now);
     }
-    if !has_decision && !is_stalled {
+    if !has_decision && !is_stalled && !existing::is_unconfirmed(entry) {
         diagnosis::ask(entry, &input, out);
         if let Some(backend_additions) =
             backend_sync::backend_additions(entry, validated, others, cache.index())
         {
-            stepped.regated =
+            stepped.assumed =
                 effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
         }
         backend_sync::apply(&entry.record, plan.operations, cache.kinds(), out);
@@ -198,6 +205,7 @@ pub struct Waiter {
 pub fn book_as_stored(
     entry: &mut Entry,
     others: &Store,
+    settings: &Settings,
     has_nodes: bool,
     cache: &Cache,
     dispatcher: &mut Dispatcher,
@@ -215,7 +223,7 @@ pub fn book_as_stored(
         dispatcher.queues(),
     );
     let (spec, validated) = (&translated.translation.spec, &*translated.items_of(&record));
-    let observed = &observe::observe(entry, validated, others, cache.index(), out);
+    let observed = &observe::observe(entry, validated, others, settings, cache, out);
     let timeouts = prepare::timeouts(entry, queues);
     let input = StepInput {
         spec,
@@ -226,6 +234,7 @@ pub fn book_as_stored(
         clock: out.clock(),
     };
     let mut gang = gang::cached(entry, validated, cache, queues);
+    existing::count_unjoined(&mut gang, validated, observed);
     if !has_nodes {
         gang::skip_node_fit(Arc::make_mut(&mut gang));
     }

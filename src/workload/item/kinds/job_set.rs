@@ -41,6 +41,7 @@ impl ItemKind for JobSet {
                 at_start,
                 at_once,
                 ..group(name, entry.then("template.spec.template"), count)
+                    .labelled("jobset.sigs.k8s.io/replicatedjob-name", name)
             })
         };
         elements(object, &Path::keys("spec.replicatedJobs"))

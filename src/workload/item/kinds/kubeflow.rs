@@ -15,6 +15,15 @@ pub struct TrainingJob {
     pub roles_field: &'static str,
 }
 
+impl TrainingJob {
+    fn role_label(&self) -> &'static str {
+        match self.kind {
+            "MPIJob" => "training.kubeflow.org/job-role",
+            _ => "training.kubeflow.org/replica-type",
+        }
+    }
+}
+
 impl ItemKind for TrainingJob {
     fn names(&self) -> (&'static str, &'static str) {
         ("kubeflow.org", self.kind)
@@ -24,7 +33,8 @@ impl ItemKind for TrainingJob {
         let roles = Path::keys("spec").key(self.roles_field);
         let one = |role: &String| {
             let entry = roles.clone().key(role);
-            let group = group(role, entry.then("template"), replicas(object, &entry)?);
+            let group = group(role, entry.then("template"), replicas(object, &entry)?)
+                .labelled(self.role_label(), &role.to_ascii_lowercase());
             let waits = role == "Launcher"
                 && object["spec"]["launcherCreationPolicy"] == "WaitForWorkersReady";
             Ok(InferredGroup {

@@ -41,7 +41,8 @@ impl ItemKind for LeaderWorkerSet {
             vec![workers(size, sets)]
         } else {
             vec![
-                group("leader", template.then("leaderTemplate"), sets),
+                group("leader", template.then("leaderTemplate"), sets)
+                    .labelled("leaderworkerset.sigs.k8s.io/worker-index", "0"),
                 workers(size.saturating_sub(1), 0),
             ]
         }))

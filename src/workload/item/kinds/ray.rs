@@ -14,6 +14,7 @@ use crate::view::Pod;
 /// The deadline that KubeRay gives its Redis clean-up Job.
 pub const CLEANUP_TIME: Span = Span::seconds(300);
 
+const NODE_TYPE: &str = "ray.io/node-type";
 const MAX_CLUSTER_NAME: usize = 53;
 const MAX_JOB_NAME: usize = 47;
 
@@ -165,7 +166,7 @@ fn cluster(
     let added = json!({"containers": Value::from_iter([in_head, autoscaler(spec), collector(spec)].into_iter().flatten())});
     let mut groups = vec![InferredGroup {
         added,
-        ..group("head", cluster.then("headGroupSpec.template"), 1)
+        ..group("head", cluster.then("headGroupSpec.template"), 1).labelled(NODE_TYPE, "head")
     }];
     let waits = container(
         "wait-gcs-ready",
@@ -186,11 +187,10 @@ fn cluster(
             field("numOfHosts")?.unwrap_or(1)
         };
         let count = if autoscaled { least } else { wanted }.saturating_mul(hosts);
-        let group = group(
-            entry.get(object)["groupName"].as_str().unwrap_or("workers"),
-            entry.then("template"),
-            count,
-        );
+        let name = entry.get(object)["groupName"].as_str().unwrap_or("workers");
+        let group = group(name, entry.then("template"), count)
+            .labelled(NODE_TYPE, "worker")
+            .labelled("ray.io/group", name);
         groups.push(InferredGroup {
             capacity: wanted.saturating_mul(hosts),
             added: added.clone(),
@@ -217,7 +217,7 @@ pub fn is_cleanup_pod(pod: &Pod) -> bool {
         "memory" | "ephemeral-storage" => amount <= Quantity::ONE.times(1 << 30),
         _ => amount.is_zero(),
     };
-    pod.info.labels.label("ray.io/node-type") == Some("redis-cleanup")
+    pod.info.labels.label(NODE_TYPE) == Some("redis-cleanup")
         && pod.info.requests().iter().all(is_small)
 }
 

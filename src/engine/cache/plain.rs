@@ -1,0 +1,233 @@
+//! The objects and pods that may be plain work, and which of them owns which.
+//!
+//! Muster puts no labels into a user's pod templates, so a pod is traced to its Job or Deployment by owner references.
+//! A piece of plain work is known by a key: that of its top object, that of its lone pod, or one made by `gang_key`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use muster_api::{Existing, GroupKind, kueue};
+use muster_workload::plain::{self, BarePod};
+use muster_workload::view::{Gate, Key, Object, Pod, Raw, Uid};
+use smol_str::SmolStr;
+
+use super::index::in_namespace;
+use crate::settings::Settings;
+
+pub const REPLICA_SET: GroupKind = GroupKind::fixed("apps", "ReplicaSet");
+/// No UID has a slash.
+const GANG_PREFIX: &str = "gang/";
+/// The longest real chain is a LeaderWorkerSet's, with five links. Users can write a cycle.
+const MAX_DEPTH: usize = 8;
+
+/// An object or pod that Muster may have to queue or edit.
+pub struct Candidate {
+    pub raw: Raw,
+    pub object: Arc<Object>,
+    bare: OnceLock<BarePod>,
+}
+
+impl Candidate {
+    pub fn as_bare_pod(&self, settings: &plain::Settings) -> &BarePod {
+        self.bare.get_or_init(|| BarePod::new(&self.raw, settings))
+    }
+}
+
+struct Node {
+    /// Set only for a ReplicaSet.
+    replica_set: Option<SmolStr>,
+    /// The controller, if it is of a kind whose pods count as its own owner's.
+    parent: Option<Uid>,
+    gang: Option<Uid>,
+    candidate: Option<Box<Candidate>>,
+}
+
+/// The top of a pod's chain of owners.
+pub enum Top<'a> {
+    /// An object of a kind that can be queued.
+    Object(&'a Candidate),
+    None,
+    /// An owner has not been seen yet.
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct PlainIndex {
+    nodes: BTreeMap<Key, Node>,
+    /// Each parent or gang, with the UID of a child or member.
+    children: BTreeSet<(Key, Uid)>,
+}
+
+fn sibling(key: &Key, uid: &Uid) -> Key {
+    Key {
+        namespace: key.namespace.clone(),
+        uid: uid.clone(),
+    }
+}
+
+fn gang_uid(name: &str) -> Uid {
+    format!("{GANG_PREFIX}{name}").into()
+}
+
+/// The name of the gang that a key stands for.
+pub fn gang_name(key: &Key) -> Option<&str> {
+    key.uid.strip_prefix(GANG_PREFIX)
+}
+
+pub fn work_key(namespace: &SmolStr, work: &Existing) -> Key {
+    Key {
+        namespace: namespace.clone(),
+        uid: if work.is_gang_of_pods() {
+            gang_uid(&work.name)
+        } else {
+            work.uid.as_str().into()
+        },
+    }
+}
+
+/// Whether all objects of a kind are watched, and not only the items of wrappers.
+pub fn is_traced(kind: &GroupKind) -> bool {
+    plain::kind_of(kind).is_some() || *kind == REPLICA_SET
+}
+
+impl Node {
+    /// `pod` is given if the object is one. `None` if nothing need be known of it.
+    fn new(raw: &Raw, object: &Arc<Object>, pod: Option<&Pod>, settings: &Settings) -> Option<Self> {
+        let (meta, flags) = (&raw.meta, &settings.plain);
+        let controller = meta.controller_kind();
+        // The workers of a LeaderWorkerSet are a StatefulSet that their leader's pod owns.
+        let has_parent = controller.as_ref().is_some_and(|kind| {
+            is_traced(kind) || (*kind == GroupKind::POD && object.kind.kind == "StatefulSet")
+        });
+        let gang = pod.and_then(|_| flags.gang_name(meta)).map(gang_uid);
+        let is_candidate = match pod {
+            Some(pod) => {
+                let is_queued = pod.gate != Gate::Open || gang.is_some() || flags.is_labelled(meta);
+                // The kubelet's copy of a static pod.
+                let is_mirror = controller.is_some_and(|owner| owner.names() == ("", "Node"));
+                (object.member.is_none() && pod.is_live() && is_queued && !is_mirror)
+                    || pod.is_said_to_wait
+                    || (flags.kueue_labels && meta.finalizers.iter().any(|f| f == kueue::FINALIZER))
+            }
+            None => {
+                let mut wrapper_kinds = settings.dialects.iter().map(|one| one.names().group_kind());
+                let is_item = object.member.is_some() || wrapper_kinds.any(|kind| Some(kind) == controller);
+                object.kind != REPLICA_SET && !has_parent && !is_item
+            }
+        };
+        let candidate = is_candidate.then(|| {
+            Box::new(Candidate {
+                raw: raw.clone(),
+                object: object.clone(),
+                bare: OnceLock::new(),
+            })
+        });
+        (pod.is_none() || has_parent || gang.is_some() || is_candidate).then(|| Self {
+            replica_set: (object.kind == REPLICA_SET).then(|| meta.name.clone()),
+            parent: meta.controller().filter(|_| has_parent).cloned(),
+            gang,
+            candidate,
+        })
+    }
+
+    fn links(&self, key: &Key) -> Vec<(Key, Uid)> {
+        let above = self.parent.iter().chain(&self.gang);
+        Vec::from_iter(above.map(|uid| (sibling(key, uid), key.uid.clone())))
+    }
+}
+
+impl PlainIndex {
+    /// Stores or removes a pod, or an object for which `is_traced` holds. Returns the keys of the work that it may be, or
+    /// have been, a part of.
+    pub fn set(
+        &mut self,
+        key: &Key,
+        new: Option<(&Raw, &Arc<Object>)>,
+        pod: Option<&Pod>,
+        settings: &Settings,
+    ) -> Vec<Key> {
+        let mut affected = self.work_of(key);
+        for link in self.nodes.remove(key).iter().flat_map(|old| old.links(key)) {
+            self.children.remove(&link);
+        }
+        if let Some(node) = new.and_then(|(raw, object)| Node::new(raw, object, pod, settings)) {
+            self.children.extend(node.links(key));
+            self.nodes.insert(key.clone(), node);
+        }
+        affected.extend(self.work_of(key));
+        affected
+    }
+
+    fn work_of(&self, key: &Key) -> Vec<Key> {
+        let Some(node) = self.nodes.get(key) else {
+            return Vec::new();
+        };
+        let top = match self.top_of(key) {
+            Top::Object(top) => Some(top.raw.meta.key()),
+            Top::None | Top::Unknown => None,
+        };
+        let own = node.candidate.as_ref().map(|_| key.clone());
+        let gang = node.gang.as_ref().map(|gang| sibling(key, gang));
+        [top, own, gang].into_iter().flatten().collect()
+    }
+
+    /// The keys of all that may be plain work, in one namespace or in all.
+    pub fn keys(&self, namespace: Option<&SmolStr>) -> Vec<Key> {
+        let keys: Vec<_> = match namespace {
+            Some(namespace) => in_namespace(&self.nodes, namespace).collect(),
+            None => self.nodes.iter().collect(),
+        };
+        let candidates = keys.into_iter().filter(|(_, node)| node.candidate.is_some());
+        candidates.flat_map(|(key, _)| self.work_of(key)).collect()
+    }
+
+    pub fn candidate(&self, key: &Key) -> Option<&Candidate> {
+        self.nodes.get(key)?.candidate.as_deref()
+    }
+
+    pub fn top_of(&self, key: &Key) -> Top<'_> {
+        let mut node = self.nodes.get(key);
+        for _ in 0..MAX_DEPTH {
+            match node {
+                None => return Top::Unknown,
+                Some(Node { parent: Some(parent), .. }) => node = self.nodes.get(&sibling(key, parent)),
+                Some(Node { candidate: Some(top), .. }) if top.object.kind != GroupKind::POD => {
+                    return Top::Object(top);
+                }
+                Some(_) => break,
+            }
+        }
+        Top::None
+    }
+
+    /// The name and UID of the ReplicaSet that made a pod.
+    pub fn replica_set_of(&self, pod: &Key) -> Option<(&SmolStr, &Uid)> {
+        let parent = self.nodes.get(pod)?.parent.as_ref()?;
+        let name = self.nodes.get(&sibling(pod, parent))?.replica_set.as_ref();
+        name.zip(Some(parent))
+    }
+
+    fn children_of(&self, key: Key) -> impl Iterator<Item = Key> {
+        let from = self.children.range((key.clone(), Uid::default())..);
+        from.take_while(move |(parent, _)| *parent == key)
+            .map(|(parent, child)| sibling(parent, child))
+    }
+
+    /// The keys of a gang's pods, or else the key of the lone pod.
+    pub fn bare_pods(&self, key: &Key) -> Vec<Key> {
+        match gang_name(key) {
+            Some(_) => self.children_of(key.clone()).collect(),
+            None => vec![key.clone()],
+        }
+    }
+
+    /// The keys of all that an object has made, and of what that has made.
+    pub fn descendants(&self, key: &Key) -> Vec<Key> {
+        let (mut all, mut level) = (Vec::new(), vec![key.clone()]);
+        for _ in 0..MAX_DEPTH {
+            level = level.into_iter().flat_map(|key| self.children_of(key)).collect();
+            all.extend(level.iter().cloned());
+        }
+        all
+    }
+}

@@ -1,0 +1,118 @@
+//! Works out the Wrapper of a lone pod, or of a gang of pods.
+
+use muster_api::{Existing, Labels, Span};
+use muster_workload::item::is_cleanup_pod;
+use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
+use muster_workload::view::{Gate, Key, Phase, Pod};
+
+use super::survey::{Check, Finding, Survey};
+use crate::cache::{Top, gang_name};
+
+/// How long a pod waits for the watches to show its owners. After that it is taken to have none.
+const OWNER_TIMEOUT: Span = Span::seconds(30);
+const OWNER_RECHECK: Span = Span::millis(500);
+/// For changes that queue no key here, such as the deletion of a wrapper that had selected a pod.
+const RECHECK: Span = Span::seconds(30);
+
+/// A pod that is queued on its own account, and has not joined a wrapper.
+struct Waiting<'a> {
+    pod: &'a Pod,
+    bare: &'a BarePod,
+    /// The queue and priority of the object that made it, if it is that object's clean-up pod.
+    inherited: Labels,
+}
+
+fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
+    let (cache, settings, clock) = (survey.cache, survey.settings, survey.clock);
+    let (found, pod) = (
+        cache.plain().candidate(key)?,
+        cache.index().pod(&key.namespace, &key.uid)?,
+    );
+    let meta = &found.raw.meta;
+    if found.object.member.is_some()
+        || !pod.is_live()
+        || pod.deleted.is_some()
+        || settings.gang_name(meta) != gang_name(survey.key)
+    {
+        return None;
+    }
+    let asks = gang_name(survey.key).is_some()
+        || settings.is_labelled(meta)
+        || (pod.gate != Gate::Open && survey.is_enforced());
+    let is_queued = survey.live.is_some() || (asks && survey.may_queue());
+    let inherited = match cache.plain().top_of(key) {
+        // KubeRay makes this pod while its cluster is being deleted, when nothing is booked for the cluster any more.
+        Top::Object(top) if survey.is_queued(&top.raw.meta) => {
+            is_cleanup_pod(pod).then(|| settings.queueing(&top.raw.meta))?
+        }
+        _ if !is_queued => return None,
+        Top::Unknown if !clock.passed(clock.excluding_downtime(pod.created) + OWNER_TIMEOUT) => {
+            clock.passed(clock.now + OWNER_RECHECK);
+            return None;
+        }
+        _ if survey.others.claims(pod) => {
+            clock.passed(clock.now + RECHECK);
+            return None;
+        }
+        _ => Labels::new(),
+    };
+    Some(Waiting {
+        pod,
+        bare: found.as_bare_pod(settings),
+        inherited,
+    })
+}
+
+pub fn find(survey: &Survey) -> Finding {
+    let (key, cache) = (survey.key, survey.cache);
+    let keys = cache.plain().bare_pods(key);
+    let mut pods = Vec::from_iter(keys.iter().filter_map(|pod| waiting(survey, pod)));
+    pods.sort_by_key(|found| (found.bare.created, found.bare.name.len(), &found.bare.name));
+    let wrapper = survey.live.map(|live| live.raw.meta.key());
+    let members = Vec::from_iter(wrapper.iter().flat_map(|key| cache.index().pods_of(key)));
+    let Some(first) = pods.first() else {
+        // A member may have lost the gang's label, and then its deletion queues no key.
+        if gang_name(key).is_some() && members.len() > keys.len() {
+            survey.clock.passed(survey.clock.now + RECHECK);
+        }
+        return Finding::unchanged(Check::Waits(PlainError::NoPods.into()), !members.is_empty());
+    };
+    if let Some(record) = survey.live.map(|live| live.record).filter(|_| survey.has_begun()) {
+        let is_later = |found: &Waiting| record.attempt > 0 || found.pod.created > record.since;
+        let is_replaced = record.state.is_final()
+            && gang_name(key).is_some()
+            && pods.iter().any(is_later)
+            && !members.iter().any(|pod| pod.is_ungated());
+        let check = if is_replaced { Check::Replaced } else { Check::Ready };
+        return Finding::unchanged(check, !is_replaced);
+    }
+    let running = pods.iter().filter(|found| found.pod.gate == Gate::Open);
+    let running = Vec::from_iter(running.map(|found| found.bare));
+    let is_adopted = !running.is_empty() && survey.may_adopt(true);
+    let all = Vec::from_iter(pods.iter().map(|found| found.bare));
+    let succeeded = members.iter().filter(|pod| pod.phase == Phase::Succeeded);
+    let booked = match gang_name(key) {
+        _ if is_adopted => Ok(&running[..]),
+        Some(_) => plain::pods_of_gang(&all, succeeded.count()),
+        None => Ok(&all[..]),
+    };
+    let (groups, check) = match booked.and_then(plain::groups_of_pods) {
+        Ok(groups) => (groups, Check::Ready),
+        Err(error) => (Vec::new(), Check::Waits(error.into())),
+    };
+    let work = survey.work(|| Existing {
+        api_version: "v1".into(),
+        kind: "Pod".into(),
+        name: gang_name(key).unwrap_or(&first.pod.name).into(),
+        uid: gang_name(key).map_or(key.uid.to_string(), |_| String::new()),
+        created_at: first.pod.created,
+        was_running: is_adopted,
+    });
+    let mut queueing = first.inherited.clone();
+    queueing.extend(first.bare.queueing.clone());
+    Finding {
+        wanted: Some(WantedWrapper::new(work, groups, queueing)),
+        check,
+        is_needed: true,
+    }
+}

@@ -1,0 +1,115 @@
+//! The task groups of a user's object, as its Wrapper declares them.
+
+use muster_api::{Labels, TaskGroupSpec, Template, names};
+use serde_json::{Value, json};
+
+use super::{PlainError, PlainKind};
+use crate::item::{InferredGroup, Source, ValidatedItems, add_to_map, infer, resolve_groups};
+use crate::resources::fields_that_decide_fit;
+
+/// Which of an object's pods its gang consists of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Booked {
+    /// Those that it needs to start.
+    Minimum,
+    /// All that it runs now, for an object that Muster finds running.
+    Running,
+    /// None, for a running object whose Wrapper was deleted. Its pods are charged as they are. Booking what its spec
+    /// asks for would let it grow without waiting.
+    Nothing,
+}
+
+pub(super) fn task_group(name: &str, pods: u32, labels: &Labels, spec: Value) -> TaskGroupSpec {
+    let mut template = json!({"spec": spec});
+    add_to_map(&mut template, &["metadata", "labels"], labels);
+    TaskGroupSpec {
+        name: name.to_owned(),
+        pod_template: Some(Template::new(&template)),
+        min_member: Some(pods),
+        ..TaskGroupSpec::default()
+    }
+}
+
+/// Finds what would make the Wrapper invalid, so that it can be said of the work itself.
+pub(super) fn checked(groups: Vec<TaskGroupSpec>) -> Result<Vec<TaskGroupSpec>, PlainError> {
+    let resolved = resolve_groups(Vec::new(), &groups, &Value::Null, &mut Vec::new())?;
+    ValidatedItems::check_size_of(resolved.iter())?;
+    Ok(groups)
+}
+
+fn declare(
+    kind: &PlainKind,
+    object: &Value,
+    group: &InferredGroup,
+    booked: Booked,
+) -> Result<TaskGroupSpec, PlainError> {
+    let mut labels = Labels::new();
+    let template = match &group.source {
+        Source::Path(path) if path.get(object)["spec"]["nodeName"].as_str() > Some("") => {
+            return Err(PlainError::NodeName(path.to_string()));
+        }
+        Source::Path(path) => path.get(object),
+        _ => &group.shape,
+    };
+    let own = template["metadata"]["labels"].as_object().into_iter();
+    labels.extend(
+        own.flatten()
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))),
+    );
+    labels.extend(group.labels.clone());
+    let pods = match booked {
+        // A Deployment's pods serve each on their own, so it starts with as many as there is room for.
+        Booked::Minimum if kind.kind == "Deployment" => group.count.min(1),
+        Booked::Minimum => group.count.min(group.capacity),
+        Booked::Running => group.capacity,
+        Booked::Nothing => 0,
+    };
+    let spec = fields_that_decide_fit(&[&template["spec"], &group.added]);
+    Ok(TaskGroupSpec {
+        starts_later: !group.at_start,
+        ..task_group(&group.name, pods, &labels, spec)
+    })
+}
+
+/// A TrainJob shows only the number and the size of its training pods, and only if it overrides those of its runtime.
+fn trainer(object: &Value, booked: Booked) -> TaskGroupSpec {
+    let trainer = &object["spec"]["trainer"];
+    let nodes = trainer["numNodes"].as_u64().unwrap_or(1);
+    let pods = u32::try_from(nodes).unwrap_or(u32::MAX);
+    let container = json!({"name": "node", "resources": trainer["resourcesPerNode"]});
+    task_group(
+        "node",
+        if booked == Booked::Nothing { 0 } else { pods },
+        &Labels::new(),
+        json!({"containers": [container]}),
+    )
+}
+
+fn check_suspendable(kind: &PlainKind, object: &Value) -> Result<(), PlainError> {
+    let spec = &object["spec"];
+    let cause = match kind.kind {
+        "RayJob" if spec["rayClusterSpec"].is_null() => "a RayJob needs a rayClusterSpec of its own",
+        "RayJob" if spec["shutdownAfterJobFinishes"] != true => {
+            "a RayJob needs shutdownAfterJobFinishes: true"
+        }
+        _ => return Ok(()),
+    };
+    Err(PlainError::CannotBeSuspended(cause))
+}
+
+pub fn groups_of_object(
+    kind: &PlainKind,
+    object: &Value,
+    booked: Booked,
+) -> Result<Vec<TaskGroupSpec>, PlainError> {
+    check_suspendable(kind, object)?;
+    let name = names::shortened(object["metadata"]["name"].as_str().unwrap_or_default());
+    let groups = match infer(&kind.group_kind(), &name, object)? {
+        Some(inferred) => inferred
+            .iter()
+            .map(|group| declare(kind, object, group, booked))
+            .collect::<Result<_, _>>()?,
+        None => vec![trainer(object, booked)],
+    };
+    checked(groups)
+}
