@@ -447,6 +447,9 @@ spec:
                                 description: Labels that must all be present, each with the given value.
                                 type: object
                             type: object
+                          startsLater:
+                            description: "If true, the group's pods come only later in the item's run, so the item counts as started without them. They are booked from the start all the same. Default: false."
+                            type: boolean
                           templateFile:
                             description: >-
                               Use this when something else creates the group's pods from a pod template in

@@ -8,7 +8,7 @@ use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
 
 use crate::explain::{Forecast, Inquiry};
-use crate::gate::node_to_skip_gate;
+use crate::gate::{may_skip_nomination, node_to_skip_gate};
 use crate::ledger::{Booking, Ledger};
 use crate::model::{BookingRequest, ChargedQueues, Decision, Gang, PendingGang, QueueId};
 use crate::quota::{Queues, ReadQueueSpec};
@@ -238,6 +238,13 @@ impl Dispatcher {
             self.booking(key)?,
             item,
         )
+    }
+
+    /// Whether a wrapper's only pod need not be nominated for its planned node, and can just prefer it.
+    pub fn may_skip_nomination(&self, key: &Key) -> bool {
+        let (ledger, reservations) = (self.scheduler.ledger(), self.scheduler.reservations());
+        self.booking(key)
+            .is_some_and(|booking| may_skip_nomination(ledger, reservations, booking))
     }
 
     pub fn inquiry<'a>(

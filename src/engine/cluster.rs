@@ -241,7 +241,11 @@ impl Cluster {
             None => index.remove_object(&update.key.uid),
         };
         let pod = index.pod(&update.key.namespace, &update.key.uid).cloned();
-        let is_wanted = if *kind == GroupKind::POD { pod.is_some() } else { is_traced(kind) };
+        let is_wanted = if *kind == GroupKind::POD {
+            pod.is_some()
+        } else {
+            is_traced(kind)
+        };
         let stored = update.new.as_ref().zip(new.as_ref()).filter(|_| is_wanted);
         let plain = self.cache.plain_mut();
         let work = plain.set(&update.key, stored, pod.as_deref(), &self.settings);
@@ -250,7 +254,10 @@ impl Cluster {
             .or_else(|| read(&update.last))
             .or(cached)
             .map(|object| Change::Item { object, exists });
-        [Change::Index(affected), Change::Plain(work)].into_iter().chain(item).collect()
+        [Change::Index(affected), Change::Plain(work)]
+            .into_iter()
+            .chain(item)
+            .collect()
     }
 
     fn set_pod(&mut self, key: &Key, mut new: Option<Pod>) -> Vec<Change> {

@@ -113,7 +113,8 @@ impl WorkQueue {
                     .ready
                     .extend(self.name_waiters.remove(&name).into_iter().flatten()),
                 Affected::UnownedPod(pod) => {
-                    self.ready.extend(Self::selecting(&self.selectors, &pod).cloned());
+                    self.ready
+                        .extend(Self::selecting(&self.selectors, &pod).cloned());
                 }
             }
         }

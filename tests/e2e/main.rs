@@ -34,6 +34,7 @@ mod mcad;
 mod moving;
 mod ownership;
 mod pipelines;
+mod plain;
 mod promises;
 mod retention;
 mod retries;

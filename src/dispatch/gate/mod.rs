@@ -6,5 +6,5 @@ mod replacements;
 mod skip;
 mod waiting;
 
-pub use skip::node_to_skip_gate;
+pub use skip::{may_skip_nomination, node_to_skip_gate};
 pub use waiting::Gate;

@@ -1,4 +1,5 @@
-//! When a single pod can do without the gate, which is a quarter of all that the pod costs the API server.
+//! When a single pod can do without the gate, which is a quarter of all that the pod costs the API server, or at least
+//! without its nomination.
 //!
 //! The gate checks a pod's real size and steers it to its planned node. Neither matters where no queue has a `max` that
 //! a webhook's sidecar could pass, and where any assumed pod that it displaces has an idle node to go to.
@@ -58,4 +59,16 @@ pub fn node_to_skip_gate<'a>(
         .first()?
         .filter(|_| can_skip)
         .map(|id| &ledger.nodes().info(id).name)
+}
+
+/// Whether it is enough for the only pod of a gang to prefer its planned node. That is so while no node keeps capacity
+/// for anything else, since the pod can then upset no plan by going elsewhere.
+pub fn may_skip_nomination(
+    ledger: &Ledger,
+    reservations: &Reservations,
+    booking: &Booking,
+) -> bool {
+    booking.request.pods().count() == 1
+        && !ledger.nodes().has_room_kept()
+        && reservations.with_nodes().next().is_none()
 }

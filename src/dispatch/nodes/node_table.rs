@@ -46,6 +46,7 @@ pub struct Nodes {
     /// One for each resource that any node has offered.
     columns: Vec<Column>,
     node_reservations: usize,
+    assumed_pods: usize,
     pods_with_anti_affinity: usize,
     pod_moves: u64,
     /// By node id: the value of `pod_moves` when a pod last left.
@@ -255,6 +256,7 @@ impl Nodes {
             .iter()
             .flatten()
             .for_each(|id| self.insert(*id, pod, Some(wrapper)));
+        self.assumed_pods += nodes.iter().flatten().count();
     }
 
     /// Undoes `assume`.
@@ -263,6 +265,12 @@ impl Nodes {
             .iter()
             .flatten()
             .for_each(|id| self.remove(*id, pod, Some(wrapper)));
+        self.assumed_pods -= nodes.iter().flatten().count();
+    }
+
+    /// Whether any node keeps capacity for a pod that is not on it yet.
+    pub fn has_room_kept(&self) -> bool {
+        self.assumed_pods + self.node_reservations > 0
     }
 
     pub fn reserve(&mut self, id: NodeId, pod: &Arc<PodInfo>) {

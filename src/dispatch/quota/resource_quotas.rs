@@ -63,7 +63,8 @@ impl TrackedQuota {
         let of = |group: &TaskGroupBooking, count: u32| {
             self.charge(&group.requirements.info).times(count)
         };
-        let existing = |group: &TaskGroupBooking| (group.pods.len() as u32 + group.unjoined).min(group.count);
+        let existing =
+            |group: &TaskGroupBooking| (group.pods.len() as u32 + group.unjoined).min(group.count);
         let mut demand = gang.peak(|group| of(group, group.count));
         demand.set(
             ALL_PODS,

@@ -1,6 +1,5 @@
 //! Kueue: a gang as a Workload's pod sets, and what its admission adds to pods.
 
-use muster_api::kueue::QUEUE_LABEL;
 use muster_api::{GroupKind, Labels, PODS, ReadError, Resources, Time, Toleration};
 use muster_dispatch::{PodRequirements, TaskGroupBooking};
 use muster_workload::item::{PodAdditions, ValidatedItems};
@@ -219,15 +218,6 @@ impl Backend for Kueue {
             })
         };
         submission.groups().map(own).collect()
-    }
-
-    fn prevent_double_charge(&self) -> Option<fn(&mut Value)> {
-        Some(|object| {
-            object
-                .pointer_mut("/metadata/labels")
-                .and_then(Value::as_object_mut)
-                .map(|all| all.remove(QUEUE_LABEL));
-        })
     }
 
     fn caveats(&self, validated: &ValidatedItems) -> Vec<String> {

@@ -92,7 +92,12 @@ pub fn is_traced(kind: &GroupKind) -> bool {
 
 impl Node {
     /// `pod` is given if the object is one. `None` if nothing need be known of it.
-    fn new(raw: &Raw, object: &Arc<Object>, pod: Option<&Pod>, settings: &Settings) -> Option<Self> {
+    fn new(
+        raw: &Raw,
+        object: &Arc<Object>,
+        pod: Option<&Pod>,
+        settings: &Settings,
+    ) -> Option<Self> {
         let (meta, flags) = (&raw.meta, &settings.plain);
         let controller = meta.controller_kind();
         // The workers of a LeaderWorkerSet are a StatefulSet that their leader's pod owns.
@@ -110,8 +115,10 @@ impl Node {
                     || (flags.kueue_labels && meta.finalizers.iter().any(|f| f == kueue::FINALIZER))
             }
             None => {
-                let mut wrapper_kinds = settings.dialects.iter().map(|one| one.names().group_kind());
-                let is_item = object.member.is_some() || wrapper_kinds.any(|kind| Some(kind) == controller);
+                let mut wrapper_kinds =
+                    settings.dialects.iter().map(|one| one.names().group_kind());
+                let is_item =
+                    object.member.is_some() || wrapper_kinds.any(|kind| Some(kind) == controller);
                 object.kind != REPLICA_SET && !has_parent && !is_item
             }
         };
@@ -177,7 +184,9 @@ impl PlainIndex {
             Some(namespace) => in_namespace(&self.nodes, namespace).collect(),
             None => self.nodes.iter().collect(),
         };
-        let candidates = keys.into_iter().filter(|(_, node)| node.candidate.is_some());
+        let candidates = keys
+            .into_iter()
+            .filter(|(_, node)| node.candidate.is_some());
         candidates.flat_map(|(key, _)| self.work_of(key)).collect()
     }
 
@@ -190,8 +199,14 @@ impl PlainIndex {
         for _ in 0..MAX_DEPTH {
             match node {
                 None => return Top::Unknown,
-                Some(Node { parent: Some(parent), .. }) => node = self.nodes.get(&sibling(key, parent)),
-                Some(Node { candidate: Some(top), .. }) if top.object.kind != GroupKind::POD => {
+                Some(Node {
+                    parent: Some(parent),
+                    ..
+                }) => node = self.nodes.get(&sibling(key, parent)),
+                Some(Node {
+                    candidate: Some(top),
+                    ..
+                }) if top.object.kind != GroupKind::POD => {
                     return Top::Object(top);
                 }
                 Some(_) => break,
@@ -225,7 +240,10 @@ impl PlainIndex {
     pub fn descendants(&self, key: &Key) -> Vec<Key> {
         let (mut all, mut level) = (Vec::new(), vec![key.clone()]);
         for _ in 0..MAX_DEPTH {
-            level = level.into_iter().flat_map(|key| self.children_of(key)).collect();
+            level = level
+                .into_iter()
+                .flat_map(|key| self.children_of(key))
+                .collect();
             all.extend(level.iter().cloned());
         }
         all

@@ -121,9 +121,13 @@ pub fn remaining_gang(
                 .collect();
             // Plain work that Muster finds running has its nodes already, and must not be given others.
             let is_joining = item.existing.is_some() && record.state.is_active();
-            let started = seen.joining_pods(at).filter(|pod| is_joining && pod.is_ungated());
+            let started = seen
+                .joining_pods(at)
+                .filter(|pod| is_joining && pod.is_ungated());
             booking.pods.extend(started.cloned());
-            let waiting = seen.joining_pods(at).filter(|pod| item.existing.is_some() && pod.is_gated());
+            let waiting = seen
+                .joining_pods(at)
+                .filter(|pod| item.existing.is_some() && pod.is_gated());
             booking.unjoined = waiting.count() as u32;
         }
     }

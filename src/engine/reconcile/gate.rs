@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use muster_api::{kueue, labels};
-use muster_workload::item::Renderer;
+use muster_workload::item::{Renderer, prefer_node};
 use muster_workload::view::{Gate, Pod};
 use serde_json::{Value, json};
 
@@ -23,16 +23,28 @@ pub fn lift(pod: &Pod, renderer: Option<&Renderer>, out: &mut Outbox) {
             .send(Action::Nominate(pod.uid.clone()), || {
                 removal::patch_pod_status(pod, json!({"nominatedNodeName": node}))
             }),
-        (Gate::Lifting | Gate::Nominated, _) => out.send(Action::Ungate(pod.uid.clone()), || {
-            let of_kueue = kueue::GATES.into_iter().filter(|_| pod.has_kueue_gates);
-            let gates = [labels::GATE].into_iter().chain(of_kueue);
-            let gates = gates.map(|name| json!({"name": name, "$patch": "delete"}));
-            let mut patch = json!({"spec": {"schedulingGates": Value::from_iter(gates)}});
-            renderer.inspect(|renderer| add_placement(&mut patch, pod, renderer));
-            Request::patch(&removal::pod_path(pod), &pod.uid, patch)
-        }),
+        (Gate::Lifting | Gate::Nominated, _) => ungate(pod, renderer, None, out),
         _ => {}
     }
+}
+
+/// As `lift`, in one request: the pod prefers its planned node, and is not nominated for it.
+pub fn lift_with_preference(pod: &Pod, renderer: &Renderer, out: &mut Outbox) {
+    if pod.gate == Gate::Lifting && pod.is_live() && pod.deleted.is_none() {
+        ungate(pod, Some(renderer), pod.node.as_deref(), out);
+    }
+}
+
+fn ungate(pod: &Pod, renderer: Option<&Renderer>, preferred_node: Option<&str>, out: &mut Outbox) {
+    out.send(Action::Ungate(pod.uid.clone()), || {
+        let of_kueue = kueue::GATES.into_iter().filter(|_| pod.has_kueue_gates);
+        let gates = [labels::GATE].into_iter().chain(of_kueue);
+        let gates = gates.map(|name| json!({"name": name, "$patch": "delete"}));
+        let mut patch = json!({"spec": {"schedulingGates": Value::from_iter(gates)}});
+        renderer.inspect(|renderer| add_placement(&mut patch, pod, renderer));
+        preferred_node.and_then(|node| prefer_node(&mut patch, node));
+        Request::patch(&removal::pod_path(pod), &pod.uid, patch)
+    })
 }
 
 /// A pod that something else created lacks its queue's selector, tolerations and annotations. Kubernetes lets the

@@ -147,7 +147,10 @@ impl Reconcilers {
                 }
             }
             Change::Plain(keys) => {
-                work.extend(keys.iter().filter_map(|key| self.plain.wrapper_of(key).cloned()));
+                work.extend(
+                    keys.iter()
+                        .filter_map(|key| self.plain.wrapper_of(key).cloned()),
+                );
                 self.plain_work.extend(keys);
             }
             Change::Custom(Api::Dialect(dialect), update) => {
@@ -178,7 +181,8 @@ impl Reconcilers {
             }
             Change::Namespace(name) => {
                 wrappers.rebuild_gangs_in(&name, work);
-                self.plain_work.extend(cluster.cache().plain().keys(Some(&name)));
+                self.plain_work
+                    .extend(cluster.cache().plain().keys(Some(&name)));
                 let others = self.schedules.keys().chain(self.inherited.keys());
                 work.extend(others.filter(|key| key.namespace == name).cloned());
             }
@@ -324,7 +328,9 @@ impl Reconcilers {
             self.work.advance_to(now);
             self.plain_work.advance_to(now);
             self.settle(cluster, writes, replica, now);
-            if self.plain.catch_up_deadline().is_none() && self.explanations.start_slice(cluster.split().1, now) {
+            if self.plain.catch_up_deadline().is_none()
+                && self.explanations.start_slice(cluster.split().1, now)
+            {
                 self.settle(cluster, writes, replica, now);
                 self.explanations
                     .finish_slice(cluster.split().1, writes, now);
@@ -343,7 +349,9 @@ impl Reconcilers {
             at_once,
             self.work.next_delayed(),
             self.plain_work.next_delayed(),
-            self.plain.catch_up_deadline().or_else(|| self.explanations.next_slice(cluster.dispatcher())),
+            self.plain
+                .catch_up_deadline()
+                .or_else(|| self.explanations.next_slice(cluster.dispatcher())),
         ]
         .into_iter()
         .flatten()
@@ -383,7 +391,11 @@ impl Reconcilers {
             }
             self.plain.finish_pass(now);
             let may_dispatch = self.plain.catch_up_deadline().is_none();
-            for decision in may_dispatch.then(|| cluster.split().1.cycle(now)).into_iter().flatten() {
+            for decision in may_dispatch
+                .then(|| cluster.split().1.cycle(now))
+                .into_iter()
+                .flatten()
+            {
                 self.take_decision(decision, cluster, now);
             }
             self.is_cut_short = !self.work.ready().is_empty();
@@ -475,7 +487,14 @@ impl Reconcilers {
         }
     }
 
-    fn reconcile_plain(&mut self, key: &Key, cache: &Cache, writes: &mut Writes, clock: &Clock, is_status_due: bool) {
+    fn reconcile_plain(
+        &mut self,
+        key: &Key,
+        cache: &Cache,
+        writes: &mut Writes,
+        clock: &Clock,
+        is_status_due: bool,
+    ) {
         self.plain_work.cancel_delayed(key);
         let others = (&self.wrappers, &self.inherited, &self.work);
         let out = &mut Outbox::new(key, clock, writes, &mut self.plain_work);

@@ -100,7 +100,8 @@ impl<'a> Outbox<'a> {
     }
 
     pub fn emit(&mut self, about: impl Into<Involved>, events: Vec<KubeEvent>) {
-        self.writes.emit(self.key, &about.into(), events, self.clock.now);
+        self.writes
+            .emit(self.key, &about.into(), events, self.clock.now);
     }
 
     /// Checks that a kind can be used. If it may still come, the key is reconciled again when there is news of it.

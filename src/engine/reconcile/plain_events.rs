@@ -15,7 +15,9 @@ pub fn emit(work: &Existing, events: Vec<KubeEvent>, cache: &Cache, out: &mut Ou
     }
     let key = work_key(&out.key().namespace, work);
     let keys = cache.plain().bare_pods(&key);
-    let pods = keys.iter().filter_map(|pod| cache.index().pod(&pod.namespace, &pod.uid));
+    let pods = keys
+        .iter()
+        .filter_map(|pod| cache.index().pod(&pod.namespace, &pod.uid));
     for pod in pods.filter(|pod| pod.is_live()).take(MAX_PODS) {
         let pod = Existing {
             name: pod.name.to_string(),

@@ -112,8 +112,15 @@ impl Watches {
         }
         // No wrapper asks for a kind of plain work whose CRD is installed later, so the CRD itself is watched.
         for kind in plain::KINDS.iter().filter(|kind| kind.group.contains('.')) {
-            let name = format!("{}.{}", Resource::from(kind.group_kind()).plural, kind.group);
-            watches.watch(&Source::PlainDefinition(kind.group_kind()), &definition(name));
+            let name = format!(
+                "{}.{}",
+                Resource::from(kind.group_kind()).plural,
+                kind.group
+            );
+            watches.watch(
+                &Source::PlainDefinition(kind.group_kind()),
+                &definition(name),
+            );
         }
         let allowed = settings.allowed.iter().map(|allowed| allowed.kind.clone());
         let own = settings
@@ -216,7 +223,8 @@ impl Watches {
             }
             _ => self.unsynced.retain(|id| id.source != source),
         }
-        self.discovery.finish(&kind, result.as_ref().ok().map(Option::is_some), now);
+        self.discovery
+            .finish(&kind, result.as_ref().ok().map(Option::is_some), now);
         Update::KindDiscovered(kind, result)
     }
 
@@ -252,7 +260,9 @@ impl Watches {
                     updates.extend(self.definition_changed(*api, object.read(Raw::read)))
                 }
                 Source::PlainDefinition(kind) => {
-                    let is_defined = object.read(Raw::read).is_some_and(|crd| is_established(&crd));
+                    let is_defined = object
+                        .read(Raw::read)
+                        .is_some_and(|crd| is_established(&crd));
                     let source = Source::Items(kind.clone());
                     let is_watched = self.running.keys().any(|id| id.source == source);
                     self.discovery.expect(kind, is_defined && !is_watched);

@@ -72,7 +72,13 @@ pub struct Events {
 
 impl Events {
     /// Returns how many Events were dropped for lack of room: the oldest first, and warnings last.
-    pub fn push(&mut self, key: &Key, involved: &Involved, events: Vec<KubeEvent>, at: Time) -> usize {
+    pub fn push(
+        &mut self,
+        key: &Key,
+        involved: &Involved,
+        events: Vec<KubeEvent>,
+        at: Time,
+    ) -> usize {
         self.queued
             .extend(events.into_iter().map(|event| QueuedEvent {
                 key: key.clone(),
@@ -101,7 +107,12 @@ impl Events {
     }
 
     pub fn request(&mut self, queued: &QueuedEvent) -> (Purpose, Request) {
-        let QueuedEvent { key, involved, event, at } = queued;
+        let QueuedEvent {
+            key,
+            involved,
+            event,
+            at,
+        } = queued;
         let at = at.whole_seconds();
         let body = json!({
             "apiVersion": "v1",
@@ -149,7 +160,12 @@ mod tests {
         });
         let mut events = Events::default();
         assert_eq!(
-            events.push(&Key::default(), &(&owner()).into(), flood.collect(), Time::default()),
+            events.push(
+                &Key::default(),
+                &(&owner()).into(),
+                flood.collect(),
+                Time::default()
+            ),
             1000 - MAX_EVENTS
         );
         assert_eq!(

@@ -66,7 +66,7 @@ pub struct BackendAdditions {
     /// For pods that were admitted one by one, in place of their group's.
     pub pods: BTreeMap<Uid, PodAdditions>,
     /// Removes from an object or a pod template whatever would make the back end charge for it a second time, such as
-    /// Kueue's queue label.
+    /// the name of a PodGroup.
     pub prevent_double_charge: Option<fn(&mut Value)>,
 }
 

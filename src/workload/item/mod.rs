@@ -39,7 +39,7 @@ pub use kinds::{
 };
 pub use limits::{MAX_GROUPS, MAX_PODS, check_group_count, check_resource_names};
 pub use node_affinity::{expressions_of_each_term, required_terms};
-pub use node_name::node_name_to_affinity;
+pub use node_name::{node_name_to_affinity, prefer_node};
 pub use owner::Owner;
 pub use path::Path;
 pub use render::Renderer;

@@ -1,5 +1,7 @@
-//! Turns a template's `nodeName` into a required node affinity. The API server refuses a scheduling gate on a pod with
-//! `nodeName`, and without the gate Muster could not keep the pod's replacements within a queue's limits.
+//! Node affinities that name one node.
+//!
+//! A template's `nodeName` becomes a required one. The API server refuses a scheduling gate on a pod with `nodeName`, and
+//! without the gate Muster could not keep the pod's replacements within a queue's limits.
 
 use serde_json::{Value, json};
 
@@ -24,4 +26,15 @@ pub fn node_name_to_affinity(pod: &mut Value) -> Option<()> {
             .push(on_node.clone());
     }
     map_at(pod, &["spec"])?.remove("nodeName").map(drop)
+}
+
+/// Makes a node the only one that a pod, or a patch of one, prefers.
+pub fn prefer_node(pod: &mut Value, node: &str) -> Option<()> {
+    let term =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    map_at(pod, &["spec", "affinity", "nodeAffinity"])?.insert(
+        "preferredDuringSchedulingIgnoredDuringExecution".into(),
+        json!([{"weight": 100, "preference": term}]),
+    );
+    Some(())
 }

@@ -1,11 +1,11 @@
 //! The object that is sent for an item: its template, with owner, labels, gate and what its queue adds.
 
-use muster_api::{Labels, Toleration, labels};
+use muster_api::{Labels, Toleration, kueue, labels};
 use serde_json::{Value, json};
 
 use super::{
     BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity,
-    suspension,
+    prefer_node, suspension,
 };
 
 /// Renders the objects of one attempt.
@@ -19,6 +19,14 @@ pub struct Renderer<'a> {
     pub backend_additions: &'a BackendAdditions,
     /// All of the wrapper's items.
     pub items: &'a [Item],
+}
+
+/// Kueue would queue the item a second time.
+fn remove_kueue_label(object: &mut Value) {
+    let labels = object.pointer_mut("/metadata/labels");
+    labels
+        .and_then(Value::as_object_mut)
+        .map(|all| all.remove(kueue::QUEUE_LABEL));
 }
 
 impl Renderer<'_> {
@@ -52,6 +60,7 @@ impl Renderer<'_> {
     }
 
     fn add_backend_fields(&self, template: &mut Value, item: &str, group: &str) {
+        remove_kueue_label(template);
         self.backend_additions
             .prevent_double_charge
             .inspect(|prevent_double_charge| prevent_double_charge(template));
@@ -102,6 +111,7 @@ impl Renderer<'_> {
         metadata.insert("name".into(), target.name.as_str().into());
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
+        remove_kueue_label(&mut object);
         self.backend_additions
             .prevent_double_charge
             .inspect(|prevent_double_charge| prevent_double_charge(&mut object));
@@ -135,12 +145,7 @@ impl Renderer<'_> {
             self.add_queue_placement(pod);
             self.add_backend_fields(pod, &item.name, &group.name);
             if let Some(node) = node {
-                let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
-                let preferred = json!([{"weight": 100, "preference": term}]);
-                map_at(pod, &["spec", "affinity", "nodeAffinity"])?.insert(
-                    "preferredDuringSchedulingIgnoredDuringExecution".into(),
-                    preferred,
-                );
+                prefer_node(pod, node)?;
             } else {
                 add_to_list(
                     pod,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use muster_api::{
-    Existing, GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness, RetainPolicy, Role,
-    Span, TaskGroupSpec, Template, json, names,
+    Existing, GroupKind, ItemSpec, ItemState, ItemStatus, Labels, OnMissing, Readiness,
+    RetainPolicy, Role, Span, TaskGroupSpec, Template, json, names,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -284,12 +284,17 @@ impl Item {
             .zip(&spec.task_groups)
             .for_each(|(group, declared)| {
                 group.source = Source::Existing;
-                group.expected = if declared.starts_later { 0 } else { group.min_member };
+                group.expected = if declared.starts_later {
+                    0
+                } else {
+                    group.min_member
+                };
             });
         if existing.is_pods() {
             return Ok(());
         }
-        let target = Target::without_template(&existing.api_version, &existing.kind, &existing.name);
+        let target =
+            Target::without_template(&existing.api_version, &existing.kind, &existing.name);
         self.find_ends(spec, &target.kind)?;
         self.target = Some(target);
         Ok(())

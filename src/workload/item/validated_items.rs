@@ -147,7 +147,10 @@ impl ValidatedItems {
     pub(crate) fn check_size_of<'a>(
         groups: impl Iterator<Item = &'a Group> + Clone,
     ) -> Result<(), ItemError> {
-        let pods: u64 = groups.clone().map(|group| u64::from(group.min_member)).sum();
+        let pods: u64 = groups
+            .clone()
+            .map(|group| u64::from(group.min_member))
+            .sum();
         if pods > MAX_PODS.into() {
             return Err(ItemError::TooManyPods {
                 count: pods,

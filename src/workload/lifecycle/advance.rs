@@ -2,7 +2,9 @@
 
 use muster_api::{State, WrapperStatus};
 
-use super::{ItemView, StepInput, Verdict, attempt, ending, existing, record, refusal, runs_on, waiting};
+use super::{
+    ItemView, StepInput, Verdict, attempt, ending, existing, record, refusal, runs_on, waiting,
+};
 
 pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
     let mut next = record.clone();

@@ -42,7 +42,9 @@ pub fn select_groups<'a>(
 ) {
     let count = |name: &str| {
         let members = seen.pods.iter();
-        members.filter(|pod| pod.is_live() && pod.is_in(name)).count()
+        members
+            .filter(|pod| pod.is_live() && pod.is_in(name))
+            .count()
     };
     let sizes = item.groups.iter().map(|group| group.template_request());
     let sizes: Vec<Resources> = sizes.collect();

@@ -88,7 +88,9 @@ fn trainer(object: &Value, booked: Booked) -> TaskGroupSpec {
 fn check_suspendable(kind: &PlainKind, object: &Value) -> Result<(), PlainError> {
     let spec = &object["spec"];
     let cause = match kind.kind {
-        "RayJob" if spec["rayClusterSpec"].is_null() => "a RayJob needs a rayClusterSpec of its own",
+        "RayJob" if spec["rayClusterSpec"].is_null() => {
+            "a RayJob needs a rayClusterSpec of its own"
+        }
         "RayJob" if spec["shutdownAfterJobFinishes"] != true => {
             "a RayJob needs shutdownAfterJobFinishes: true"
         }

@@ -26,7 +26,9 @@ fn expand(object: &Value, pattern: &str) -> Vec<String> {
     let step = |found: Vec<String>, step: &str| {
         let below = |at: String| {
             let keys = match (step, object.pointer(&at)) {
-                ("[]", Some(Value::Array(list))) => (0..list.len()).map(|n| n.to_string()).collect(),
+                ("[]", Some(Value::Array(list))) => {
+                    (0..list.len()).map(|n| n.to_string()).collect()
+                }
                 ("{}", Some(Value::Object(map))) => map
                     .keys()
                     .map(|key| key.replace('~', "~0").replace('/', "~1"))

@@ -69,7 +69,11 @@ impl WantedWrapper {
             task_groups: groups,
             ..ItemSpec::default()
         };
-        Self { work, item, annotations }
+        Self {
+            work,
+            item,
+            annotations,
+        }
     }
 
     pub fn work(&self) -> &Existing {
@@ -102,7 +106,12 @@ impl WantedWrapper {
 
     /// A merge patch that brings a Wrapper with this item and these annotations up to date, unless it is. Once an attempt
     /// `has_begun`, the numbers of pods stay as they were admitted.
-    pub fn patch(mut self, item: &ItemSpec, annotations: &Labels, has_begun: bool) -> Option<Value> {
+    pub fn patch(
+        mut self,
+        item: &ItemSpec,
+        annotations: &Labels,
+        has_begun: bool,
+    ) -> Option<Value> {
         for group in self.item.task_groups.iter_mut().filter(|_| has_begun) {
             let live = item.task_groups.iter().find(|live| live.name == group.name);
             group.min_member = live.map_or(Some(0), |live| live.min_member);

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use muster_api::{
-    Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, kueue, labels,
+    Labels, PodFailure, PodLoss, ReadError, SELECTABLE_ANNOTATIONS, Span, Time, Toleration, kueue,
+    labels,
 };
 use serde::Deserialize;
 use smol_str::SmolStr;

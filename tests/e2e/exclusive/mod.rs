@@ -4,6 +4,7 @@ mod crashes;
 mod kubeflow;
 mod load;
 mod moving;
+mod plain;
 mod quota_trees;
 mod sharing;
 

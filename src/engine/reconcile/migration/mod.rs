@@ -72,7 +72,10 @@ impl InheritedObjects {
 
     /// Whether a pod is charged as a part of an inherited object.
     pub fn has_pod(&self, pod: &Pod) -> bool {
-        let mut labels = self.owners.keys().filter(|(namespace, ..)| namespace == pod.namespace());
+        let mut labels = self
+            .owners
+            .keys()
+            .filter(|(namespace, ..)| namespace == pod.namespace());
         labels.any(|(_, name, value)| pod.info.labels.label(name) == Some(value))
     }
 

@@ -35,10 +35,15 @@ impl Statement {
 
     /// `None` if there is nothing to say yet.
     fn of(record: &WrapperStatus, wrapper: &str) -> Option<Self> {
-        let held = record.items.first().filter(|item| item.reason == Reason::PodsGated);
+        let held = record
+            .items
+            .first()
+            .filter(|item| item.reason == Reason::PodsGated);
         let message = match record.state {
             State::Pending if record.queue.is_empty() => return None,
-            State::Pending if record.message.is_empty() => format!("it waits in queue {}", record.queue),
+            State::Pending if record.message.is_empty() => {
+                format!("it waits in queue {}", record.queue)
+            }
             state if state.is_active() => {
                 return Some(held.map_or(Self::admitted(record), |item| Self {
                     is_admitted: true,
@@ -47,8 +52,13 @@ impl Statement {
                 }));
             }
             State::Completed => return Some(Self::admitted(record)),
-            State::Failed if record.reason == Reason::ItemFailed => return Some(Self::admitted(record)),
-            State::Failed => format!("{}; to queue it again, delete the Wrapper {wrapper}", record.message),
+            State::Failed if record.reason == Reason::ItemFailed => {
+                return Some(Self::admitted(record));
+            }
+            State::Failed => format!(
+                "{}; to queue it again, delete the Wrapper {wrapper}",
+                record.message
+            ),
             State::Suspended => "it is suspended; `muster resume` puts it back in its queue".into(),
             _ => record.message.clone(),
         };
@@ -76,16 +86,34 @@ fn is_own(condition: &Value) -> bool {
 
 /// Whether the API server has stored a status without the condition, as it does if the kind's schema has no conditions.
 pub fn was_dropped(reply: &Reply) -> bool {
-    reply.object().is_some_and(|object| !conditions(&object).iter().any(is_own))
+    reply
+        .object()
+        .is_some_and(|object| !conditions(&object).iter().any(is_own))
 }
 
 /// The request that makes an object's condition say this, unless it does.
-fn request(target: &Candidate, statement: &Statement, cache: &Cache, out: &Outbox) -> Option<(Action, Request)> {
+fn request(
+    target: &Candidate,
+    statement: &Statement,
+    cache: &Cache,
+    out: &Outbox,
+) -> Option<(Action, Request)> {
     let (own, others): (Vec<_>, Vec<_>) = conditions(&target.raw).into_iter().partition(is_own);
-    let status = if statement.is_admitted { "True" } else { "False" };
+    let status = if statement.is_admitted {
+        "True"
+    } else {
+        "False"
+    };
     let mut new = json!({"type": labels::ADMITTED, "status": status, "reason": statement.reason, "message": statement.message});
-    let says_it = |old: &Value| ["status", "reason", "message"].iter().all(|key| old[key] == new[key]);
-    if own.first().map_or(statement.reason == Reason::Admitted, says_it) {
+    let says_it = |old: &Value| {
+        ["status", "reason", "message"]
+            .iter()
+            .all(|key| old[key] == new[key])
+    };
+    if own
+        .first()
+        .map_or(statement.reason == Reason::Admitted, says_it)
+    {
         return None;
     }
     let meta = &target.raw.meta;
@@ -104,7 +132,13 @@ fn request(target: &Candidate, statement: &Statement, cache: &Cache, out: &Outbo
     } else {
         Request::patch(&path, &meta.uid, json!({"status": {"conditions": [new]}}))
     };
-    Some((action, Request { is_background: true, ..request }))
+    Some((
+        action,
+        Request {
+            is_background: true,
+            ..request
+        },
+    ))
 }
 
 /// Writes the conditions that are out of date if `is_due`, and otherwise asks for a turn to do so.

@@ -100,7 +100,10 @@ impl PlainWork {
         if *self.settings.dialects[dialect].names() != WrapperSpec::NAMES {
             return None;
         }
-        let Some(wrapper) = new.as_ref().filter(|wrapper| wrapper.meta.deleted.is_none()) else {
+        let Some(wrapper) = new
+            .as_ref()
+            .filter(|wrapper| wrapper.meta.deleted.is_none())
+        else {
             let work = self.work_of.remove(key)?;
             // After a relist, the Wrapper that has replaced this one may have been seen first.
             if self.wrapper_of(&work) == Some(key) {
@@ -159,7 +162,9 @@ impl PlainWork {
 
     pub fn replied(&mut self, key: &Key, action: &Action, reply: &Reply, now: Time) {
         match (action, self.wrapped.get_mut(key)) {
-            (Action::CreateWrapper, _) if reply.objection().is_some() => self.leave_backlog(key, now),
+            (Action::CreateWrapper, _) if reply.objection().is_some() => {
+                self.leave_backlog(key, now)
+            }
             (Action::SetCondition(..), Some(wrapped)) => {
                 wrapped.drops_conditions |= condition::was_dropped(reply);
             }
@@ -181,7 +186,12 @@ impl PlainWork {
             let (raw, record) = others.wrapper(wrapper)?;
             let (item,): (ItemSpec,) = read_spec::<SingleItem>(raw).ok()?.items;
             let work = item.existing.clone()?;
-            Some(LiveWrapper { raw, record, item, work })
+            Some(LiveWrapper {
+                raw,
+                record,
+                item,
+                work,
+            })
         });
         let survey = Survey {
             key,
@@ -192,7 +202,11 @@ impl PlainWork {
             has_wrapper: &|work| self.wrapped.contains_key(work),
             clock: out.clock(),
         };
-        let Finding { wanted, check, is_needed } = if survey.is_pods() {
+        let Finding {
+            wanted,
+            check,
+            is_needed,
+        } = if survey.is_pods() {
             pods::find(&survey)
         } else {
             objects::find(&survey)
@@ -204,9 +218,11 @@ impl PlainWork {
         self.leave_backlog(key, out.clock().now);
         out.writes().reset_backoff(key, Action::CreateWrapper);
         let wrapped = self.wrapped.get_mut(key)?;
-        wrapped.unneeded_since = (!is_needed).then(|| wrapped.unneeded_since.unwrap_or(out.clock().now));
+        wrapped.unneeded_since =
+            (!is_needed).then(|| wrapped.unneeded_since.unwrap_or(out.clock().now));
         // A Wrapper that has ended gives way at once to the next gang of the same name.
-        let is_due = |since| matches!(check, Check::Replaced) || out.clock().passed(since + GC_GRACE);
+        let is_due =
+            |since| matches!(check, Check::Replaced) || out.clock().passed(since + GC_GRACE);
         if wrapped.unneeded_since.is_some_and(is_due) {
             out.send(Action::DeleteWrapper(live.raw.meta.uid.clone()), || {
                 Request::delete(wrapper_path(live.raw), &live.raw.meta.uid, None)
@@ -236,11 +252,15 @@ impl PlainWork {
             return self.leave_backlog(key, clock.now);
         };
         self.backlog.extend(self.is_starting.then(|| key.clone()));
-        let refusal = out.refusals().find(|(action, _)| **action == Action::CreateWrapper);
+        let refusal = out
+            .refusals()
+            .find(|(action, _)| **action == Action::CreateWrapper);
         let refusal = refusal.map(|(_, words)| KubeEvent {
             warning: true,
             reason: "WrapperRefused",
-            message: format!("it cannot wait in its queue, because the API server refuses its Wrapper: {words}"),
+            message: format!(
+                "it cannot wait in its queue, because the API server refuses its Wrapper: {words}"
+            ),
         });
         // Only an Event can tell the user. It is repeated as rarely as the request.
         if out.may_send(Action::CreateWrapper) {
@@ -256,14 +276,20 @@ impl PlainWork {
     fn remove_kueue_finalizer(&self, cache: &Cache, out: &mut Outbox) {
         let key = out.key();
         let has_it = cache.plain().candidate(key).is_some_and(|candidate| {
-            candidate.raw.meta.finalizers.iter().any(|name| name == kueue::FINALIZER)
+            candidate
+                .raw
+                .meta
+                .finalizers
+                .iter()
+                .any(|name| name == kueue::FINALIZER)
         });
         if let Some(pod) = cache.index().pod(&key.namespace, &key.uid)
             && has_it
             && self.settings.plain.kueue_labels
             && cache.is_in_scope(&key.namespace)
         {
-            let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [kueue::FINALIZER]}});
+            let patch =
+                json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [kueue::FINALIZER]}});
             out.send(Action::RemoveKueueFinalizer, || {
                 Request::patch(&removal::pod_path(pod), &pod.uid, patch)
             });

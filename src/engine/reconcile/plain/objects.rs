@@ -12,10 +12,12 @@ const NEW_FOR: Span = Span::seconds(30);
 
 pub fn find(survey: &Survey) -> Finding {
     let (key, cache, clock) = (survey.key, survey.cache, survey.clock);
-    let found = cache.plain().candidate(key).filter(|found| {
-        !found.object.deleting && survey.is_queued(&found.raw.meta)
-    });
-    let Some((found, kind)) = found.and_then(|found| Some((found, plain::kind_of(&found.object.kind)?)))
+    let found = cache
+        .plain()
+        .candidate(key)
+        .filter(|found| !found.object.deleting && survey.is_queued(&found.raw.meta));
+    let Some((found, kind)) =
+        found.and_then(|found| Some((found, plain::kind_of(&found.object.kind)?)))
     else {
         return absent(survey);
     };
@@ -48,7 +50,11 @@ pub fn find(survey: &Survey) -> Finding {
         Err(error) => (Vec::new(), Check::Waits(error.into())),
     };
     let work = survey.work(|| Existing {
-        api_version: cache.kinds().collection(&found.object.kind).unwrap_or_default().api_version,
+        api_version: cache
+            .kinds()
+            .collection(&found.object.kind)
+            .unwrap_or_default()
+            .api_version,
         kind: kind.kind.into(),
         name: meta.name.to_string(),
         uid: meta.uid.to_string(),
@@ -56,7 +62,11 @@ pub fn find(survey: &Survey) -> Finding {
         was_running: is_adopted,
     });
     Finding {
-        wanted: Some(WantedWrapper::new(work, groups, survey.settings.queueing(meta))),
+        wanted: Some(WantedWrapper::new(
+            work,
+            groups,
+            survey.settings.queueing(meta),
+        )),
         check,
         is_needed: true,
     }
@@ -66,12 +76,15 @@ pub fn find(survey: &Survey) -> Finding {
 fn absent(survey: &Survey) -> Finding {
     let work = survey.work(Existing::default);
     let kinds = survey.cache.kinds();
-    let (why, is_needed) = match kinds.check(&work.group_kind(), &survey.key.namespace, work.created_at) {
-        Err(error) if !error.is_permanent() => (Why::new(Reason::KindUnavailable, error.to_string()), true),
-        _ => {
-            let message = format!("{} {} was deleted", work.kind, work.name);
-            (Why::new(Reason::ItemMissing, message), false)
-        }
-    };
+    let (why, is_needed) =
+        match kinds.check(&work.group_kind(), &survey.key.namespace, work.created_at) {
+            Err(error) if !error.is_permanent() => {
+                (Why::new(Reason::KindUnavailable, error.to_string()), true)
+            }
+            _ => {
+                let message = format!("{} {} was deleted", work.kind, work.name);
+                (Why::new(Reason::ItemMissing, message), false)
+            }
+        };
     Finding::unchanged(Check::Refused(why), is_needed)
 }

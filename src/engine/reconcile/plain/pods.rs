@@ -77,13 +77,21 @@ pub fn find(survey: &Survey) -> Finding {
         }
         return Finding::unchanged(Check::Waits(PlainError::NoPods.into()), !members.is_empty());
     };
-    if let Some(record) = survey.live.map(|live| live.record).filter(|_| survey.has_begun()) {
+    if let Some(record) = survey
+        .live
+        .map(|live| live.record)
+        .filter(|_| survey.has_begun())
+    {
         let is_later = |found: &Waiting| record.attempt > 0 || found.pod.created > record.since;
         let is_replaced = record.state.is_final()
             && gang_name(key).is_some()
             && pods.iter().any(is_later)
             && !members.iter().any(|pod| pod.is_ungated());
-        let check = if is_replaced { Check::Replaced } else { Check::Ready };
+        let check = if is_replaced {
+            Check::Replaced
+        } else {
+            Check::Ready
+        };
         return Finding::unchanged(check, !is_replaced);
     }
     let running = pods.iter().filter(|found| found.pod.gate == Gate::Open);

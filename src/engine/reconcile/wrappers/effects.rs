@@ -50,7 +50,10 @@ pub fn apply(
     let mut joined = Vec::new();
     for effect in lifecycle::effects(input, record) {
         match effect {
-            Effect::Delete(_) | Effect::DeletePod(_) | Effect::StopPod(_) | Effect::Edit(_, Edit::Suspend(_))
+            Effect::Delete(_)
+            | Effect::DeletePod(_)
+            | Effect::StopPod(_)
+            | Effect::Edit(_, Edit::Suspend(_))
                 if is_removal_held => {}
             Effect::Edit(object, edit) => existing::send_edit(&object, edit, cache, out),
             Effect::StopPod(pod) => existing::stop_pod(&pod, cache, out),
@@ -127,7 +130,13 @@ pub fn apply(
                 .as_ref()
                 .is_some_and(|member| member.attempt == record.attempt)
         });
-        own.for_each(|pod| gate::lift(pod, Some(&renderer), out));
+        for pod in own {
+            if existing::skips_nomination(pod, cache, dispatcher, out) {
+                gate::lift_with_preference(pod, &renderer, out);
+            } else {
+                gate::lift(pod, Some(&renderer), out);
+            }
+        }
         Vec::new()
     } else {
         gate::regated(index, out)

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use muster_api::{Reason, State, Why, WrapperStatus, names};
-use muster_dispatch::Gang;
+use muster_dialects::read_spec;
+use muster_dispatch::{Dispatcher, Gang};
 use muster_workload::item::{Item, ValidatedItems, is_cleanup_pod};
 use muster_workload::lifecycle::{self, ObjectState, Observed, StepInput, Verdict};
 use muster_workload::plain::{self, Edit};
-use muster_workload::view::{Gate, Key, Membership, Object, Pod};
+use muster_workload::resources::PodSpec;
+use muster_workload::view::{Gate, Key, Membership, Object, Pod, Uid};
 
 use super::entry::Entry;
 use super::store::Store;
@@ -34,7 +36,8 @@ pub fn obstacle(entry: &Entry) -> Option<Why> {
 
 /// Whether the wrapper may neither look at its work nor touch it.
 pub fn is_unconfirmed(entry: &Entry) -> bool {
-    entry.existing.is_some() && !matches!(entry.check.as_deref(), Some(Check::Ready | Check::Waits(_)))
+    entry.existing.is_some()
+        && !matches!(entry.check.as_deref(), Some(Check::Ready | Check::Waits(_)))
 }
 
 /// Adds the user's object, and those of the work's pods that are not members of the current attempt.
@@ -50,8 +53,10 @@ pub fn observe(
         return;
     };
     let (own, record) = (entry.key(), &entry.record);
-    let is_current = |member: &Membership| record.state.is_active() && member.attempt == record.attempt;
-    let is_member = |pod: &Arc<Pod>| pod.gate != Gate::Closed || pod.member.as_ref().is_some_and(is_current);
+    let is_current =
+        |member: &Membership| record.state.is_active() && member.attempt == record.attempt;
+    let is_member =
+        |pod: &Arc<Pod>| pod.gate != Gate::Closed || pod.member.as_ref().is_some_and(is_current);
     observed.pods.retain(is_member);
     let Some((item, seen)) = validated.items.first().zip(observed.items.first_mut()) else {
         return;
@@ -70,22 +75,35 @@ pub fn observe(
     };
     let may_join = |pod: &Pod| match &pod.member {
         None => true,
-        Some(member) if member.wrapper == own.uid => pod.gate == Gate::Closed && !is_current(member),
+        Some(member) if member.wrapper == own.uid => {
+            pod.gate == Gate::Closed && !is_current(member)
+        }
         // The pods of a deleted Wrapper go to its successor, unless they are bare pods that have started.
         Some(member) => {
-            let wrapper = Key { uid: member.wrapper.clone(), ..own.clone() };
+            let wrapper = Key {
+                uid: member.wrapper.clone(),
+                ..own.clone()
+            };
             others.get(&wrapper).is_none()
                 && (pod.gate == Gate::Closed || (pod.gate == Gate::Open && !work.is_pods()))
         }
     };
-    let pods = keys.iter().filter_map(|key| Some((cache.index().pod(&key.namespace, &key.uid)?, key)));
+    let pods = keys
+        .iter()
+        .filter_map(|key| Some((cache.index().pod(&key.namespace, &key.uid)?, key)));
     let mut pods = Vec::from_iter(pods.filter(|(pod, _)| {
-        pod.is_live() && pod.deleted.is_none() && may_join(pod) && (work.is_pods() || !is_cleanup_pod(pod))
+        pod.is_live()
+            && pod.deleted.is_none()
+            && may_join(pod)
+            && (work.is_pods() || !is_cleanup_pod(pod))
     }));
     pods.sort_by_key(|(pod, _)| (pod.created, pod.name.len(), &pod.name));
     let with_group = pods.into_iter().map(|(pod, key)| {
         let found = plain.candidate(key).filter(|_| work.is_pods());
-        (pod, found.map(|found| found.as_bare_pod(&settings.plain).task_group.as_str()))
+        (
+            pod,
+            found.map(|found| found.as_bare_pod(&settings.plain).task_group.as_str()),
+        )
     });
     lifecycle::select_groups(item, seen, with_group);
     if !record.state.is_active() && !lifecycle::awaits_adoption(item, seen, record) {
@@ -113,14 +131,21 @@ pub fn count_unjoined(gang: &mut Arc<Gang>, validated: &ValidatedItems, observed
 pub fn is_chargeable(obstacle: Option<&Verdict>) -> bool {
     use Reason::{ClassNotFound, NoSuitableNode, QueueClosed};
     match obstacle {
-        Some(Verdict::Wait(why)) => matches!(why.reason, QueueClosed | ClassNotFound | NoSuitableNode),
+        Some(Verdict::Wait(why)) => {
+            matches!(why.reason, QueueClosed | ClassNotFound | NoSuitableNode)
+        }
         other => other.is_none(),
     }
 }
 
 /// Begins an attempt, without waiting, for work that ran before Muster had it. Returns whether it has.
 pub fn adopt(entry: &mut Entry, input: &StepInput) -> bool {
-    let Some((item, seen)) = input.validated.items.first().zip(input.observed.items.first()) else {
+    let Some((item, seen)) = input
+        .validated
+        .items
+        .first()
+        .zip(input.observed.items.first())
+    else {
         return false;
     };
     let is_due = lifecycle::awaits_adoption(item, seen, &entry.record)
@@ -130,7 +155,10 @@ pub fn adopt(entry: &mut Entry, input: &StepInput) -> bool {
     if is_due {
         entry.admit(input.clock.now);
         // The run timeout counts from the real start, or deleting the Wrapper would reset it.
-        let started = seen.joining.iter().filter(|(pod, _)| pod.gate == Gate::Open);
+        let started = seen
+            .joining
+            .iter()
+            .filter(|(pod, _)| pod.gate == Gate::Open);
         Arc::make_mut(&mut entry.record).admitted_at = started.map(|(pod, _)| pod.created).min();
     }
     is_due
@@ -153,6 +181,31 @@ pub fn as_member(pod: &Pod, entry: &Entry, item: &Item, group: usize) -> Pod {
     }
 }
 
+/// Whether a released pod of plain work goes through the gate in one write. A pod that has preferences of its own does
+/// not, since the patch would replace them.
+pub fn skips_nomination(pod: &Pod, cache: &Cache, dispatcher: &Dispatcher, out: &Outbox) -> bool {
+    let has_no_preference = || {
+        let key = Key {
+            uid: pod.uid.clone(),
+            ..out.key().clone()
+        };
+        let spec = cache
+            .plain()
+            .candidate(&key)
+            .map(|found| read_spec::<PodSpec>(&found.raw));
+        spec.and_then(Result::ok)
+            .is_some_and(|spec| spec.affinity.node_affinity.preferred.is_empty())
+    };
+    // Once one of the two ways has been taken, the pod stays on it.
+    let has_sent = |action: fn(Uid) -> Action| !out.may_send(action(pod.uid.clone()));
+    pod.is_member_assumed
+        && pod.gate == Gate::Lifting
+        && (has_sent(Action::Ungate)
+            || (!has_sent(Action::Nominate)
+                && dispatcher.may_skip_nomination(out.key())
+                && has_no_preference()))
+}
+
 pub fn send_edit(object: &Object, edit: Edit, cache: &Cache, out: &mut Outbox) {
     let (action, subresource, operations): (fn(_) -> _, _, _) = match edit {
         Edit::Suspend(operations) => (Action::Suspend, "", operations),
@@ -164,16 +217,29 @@ pub fn send_edit(object: &Object, edit: Edit, cache: &Cache, out: &mut Outbox) {
     let change = names::digest(&operations.to_string(), 16);
     out.try_send(action(change.into()), || {
         let path = cache.kinds().path_of(object)?;
-        Some(Request::json_patch(&format!("{path}{subresource}"), &operations))
+        Some(Request::json_patch(
+            &format!("{path}{subresource}"),
+            &operations,
+        ))
     });
 }
 
 /// A pod that never had the gate may come from a Deployment's older ReplicaSet, which would only make another like it.
 pub fn stop_pod(pod: &Pod, cache: &Cache, out: &mut Outbox) {
-    let key = Key { uid: pod.uid.clone(), ..out.key().clone() };
-    if let Some((name, uid)) = cache.plain().replica_set_of(&key).filter(|_| pod.member.is_none()) {
+    let key = Key {
+        uid: pod.uid.clone(),
+        ..out.key().clone()
+    };
+    if let Some((name, uid)) = cache
+        .plain()
+        .replica_set_of(&key)
+        .filter(|_| pod.member.is_none())
+    {
         out.try_send(Action::Suspend(uid.clone()), || {
-            let path = cache.kinds().collection(&REPLICA_SET)?.object_path(&key.namespace, name);
+            let path = cache
+                .kinds()
+                .collection(&REPLICA_SET)?
+                .object_path(&key.namespace, name);
             Some(Request::patch(&path, uid, plain::gate_template()))
         });
     }

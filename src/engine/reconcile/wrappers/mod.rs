@@ -37,8 +37,8 @@ use self::entry::Entry;
 pub use self::step::{Stepped, Waiter};
 use self::store::Store;
 use super::outbox::Outbox;
-use super::schedules::RunChange;
 use super::plain::Check;
+use super::schedules::RunChange;
 use super::{booking_requests, plain_events, schedules};
 use crate::backend;
 use crate::cache::{Cache, Index, wrapper_key};
@@ -462,9 +462,9 @@ impl Wrappers {
 
     /// Takes what the reconciler of plain work has found. Returns whether that is news.
     pub fn set_check(&mut self, key: &Key, check: Check) -> bool {
-        self.store.get_mut(key).is_some_and(|entry| {
-            entry.check.replace(Box::new(check)) != entry.check
-        })
+        self.store
+            .get_mut(key)
+            .is_some_and(|entry| entry.check.replace(Box::new(check)) != entry.check)
     }
 
     pub fn compact_idle(&mut self, cache: &Cache) {
@@ -499,7 +499,15 @@ impl Wrappers {
             }
             entry.translate(&self.settings, cache, now);
             entry.check = Some(Box::new(Check::Ready));
-            step::book_as_stored(entry, others, &self.settings, has_nodes, cache, dispatcher, out)
+            step::book_as_stored(
+                entry,
+                others,
+                &self.settings,
+                has_nodes,
+                cache,
+                dispatcher,
+                out,
+            )
         })?
     }
 }

@@ -43,9 +43,14 @@ pub fn observe(
     observed.creating = out.requests().is_creating(key);
     // The selectors of a waiting wrapper keep its pods from being queued as plain work.
     let may_have_pods = |item: &&Item| {
-        record.state.is_active() || (!record.state.is_final() && item.target.is_none() && item.made_by.is_none())
+        record.state.is_active()
+            || (!record.state.is_final() && item.target.is_none() && item.made_by.is_none())
     };
-    let groups = validated.items.iter().filter(may_have_pods).flat_map(|item| &item.groups);
+    let groups = validated
+        .items
+        .iter()
+        .filter(may_have_pods)
+        .flat_map(|item| &item.groups);
     let selectors = Vec::from_iter(
         groups
             .filter(|group| matches!(group.source, Source::Selector(_)))

@@ -51,7 +51,11 @@ pub fn check(
     let mut first = None;
     if entry.record.state == State::Pending {
         // Plain work never fails for a fault that its user can mend.
-        let refuse = if entry.existing.is_some() { Verdict::Wait } else { Verdict::Refuse };
+        let refuse = if entry.existing.is_some() {
+            Verdict::Wait
+        } else {
+            Verdict::Refuse
+        };
         first = unread
             .or_else(|| existing::obstacle(entry).map(Verdict::Wait))
             .or_else(|| invalid_spec(entry).map(refuse))

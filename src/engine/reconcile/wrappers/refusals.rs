@@ -23,7 +23,11 @@ pub fn add_to(observed: &mut Observed, record: &WrapperStatus, index: &Index, ou
             Action::RemoveFinalizer(uid) | Action::Untrack(uid) => ("remove a finalizer from", uid),
             Action::Scale(uid, _) => ("scale", uid),
             Action::Suspend(_) | Action::Resume(_) => {
-                let verb = if matches!(action, Action::Suspend(_)) { "suspend" } else { "resume" };
+                let verb = if matches!(action, Action::Suspend(_)) {
+                    "suspend"
+                } else {
+                    "resume"
+                };
                 let object = observed.items.first()?.object()?;
                 return Some((false, format!("{verb} {object}: {words}")));
             }

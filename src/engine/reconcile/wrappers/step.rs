@@ -16,7 +16,8 @@ use super::entry::Entry;
 use super::obstacles::Obstacles;
 use super::store::Store;
 use super::{
-    backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare, refusals, status,
+    backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare, refusals,
+    status,
 };
 use crate::cache::Cache;
 use crate::reconcile::booking_requests;
@@ -150,9 +151,12 @@ pub fn step_wrapper(
     if has_decision || is_status_due {
         status::write(entry, &input, has_decision, out);
     } else {
-        out.writes()
-            .statuses()
-            .defer_wrapper(key, entry.record.state, entry.existing.is_some(), clock.now);
+        out.writes().statuses().defer_wrapper(
+            key,
+            entry.record.state,
+            entry.existing.is_some(),
+            clock.now,
+        );
     }
     if !has_decision && !is_stalled && !existing::is_unconfirmed(entry) {
         diagnosis::ask(entry, &input, out);
