@@ -9,11 +9,12 @@ use muster_api::{GroupKind, Labels, QueueSpec, QueueStatus, ReadError, Time};
 use muster_dialects::read_status;
 use muster_dialects::subtree::Forest;
 use muster_dispatch::{Dispatcher, Queues};
+use muster_workload::plain::is_traced;
 use muster_workload::view::{DisruptionBudget, Gate, Key, Node, Object, Pod, Quota, Raw};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::cache::{Affected, Cache, Expectations, ForceDeletedPods, is_traced};
+use crate::cache::{Affected, Cache, Expectations, ForceDeletedPods};
 use crate::policy_check::PolicyCheck;
 use crate::protocol::Source;
 use crate::settings::{Api, Settings};

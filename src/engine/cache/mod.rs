@@ -21,7 +21,7 @@ pub use self::expectations::Expectations;
 pub use self::force_deleted::ForceDeletedPods;
 pub use self::index::{Affected, Index, in_namespace, wrapper_key};
 pub use self::kinds::{KindError, Kinds, NEW_CRD_GRACE};
-pub use self::plain::{Candidate, PlainIndex, REPLICA_SET, Top, gang_name, is_traced, work_key};
+pub use self::plain::{Candidate, PlainIndex, Top, gang_name, work_key};
 use crate::backend;
 use crate::backend::Flavors;
 use crate::policy_check::Gap;

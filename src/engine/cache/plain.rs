@@ -7,14 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use muster_api::{Existing, GroupKind, kueue};
-use muster_workload::plain::{self, BarePod};
+use muster_workload::plain::{self, BarePod, REPLICA_SET, is_traced};
 use muster_workload::view::{Gate, Key, Object, Pod, Raw, Uid};
 use smol_str::SmolStr;
 
 use super::index::in_namespace;
 use crate::settings::Settings;
 
-pub const REPLICA_SET: GroupKind = GroupKind::fixed("apps", "ReplicaSet");
 /// No UID has a slash.
 const GANG_PREFIX: &str = "gang/";
 /// The longest real chain is a LeaderWorkerSet's, with five links. Users can write a cycle.
@@ -38,6 +37,8 @@ struct Node {
     replica_set: Option<SmolStr>,
     /// The controller, if it is of a kind whose pods count as its own owner's.
     parent: Option<Uid>,
+    /// Set only for an object that has the pod templates of its parent.
+    template_holder: Option<Arc<Object>>,
     gang: Option<Uid>,
     candidate: Option<Box<Candidate>>,
 }
@@ -85,11 +86,6 @@ pub fn work_key(namespace: &SmolStr, work: &Existing) -> Key {
     }
 }
 
-/// Whether all objects of a kind are watched, and not only the items of wrappers.
-pub fn is_traced(kind: &GroupKind) -> bool {
-    plain::kind_of(kind).is_some() || *kind == REPLICA_SET
-}
-
 impl Node {
     /// `pod` is given if the object is one. `None` if nothing need be known of it.
     fn new(
@@ -104,6 +100,10 @@ impl Node {
         let has_parent = controller.as_ref().is_some_and(|kind| {
             is_traced(kind) || (*kind == GroupKind::POD && object.kind.kind == "StatefulSet")
         });
+        let holder = controller
+            .as_ref()
+            .and_then(|owner| plain::kind_of(owner)?.template_holder());
+        let is_holder = holder.is_some_and(|kind| kind.group_kind() == object.kind);
         let gang = pod.and_then(|_| flags.gang_name(meta)).map(gang_uid);
         let is_candidate = match pod {
             Some(pod) => {
@@ -132,6 +132,7 @@ impl Node {
         (pod.is_none() || has_parent || gang.is_some() || is_candidate).then(|| Self {
             replica_set: (object.kind == REPLICA_SET).then(|| meta.name.clone()),
             parent: meta.controller().filter(|_| has_parent).cloned(),
+            template_holder: is_holder.then(|| object.clone()),
             gang,
             candidate,
         })
@@ -220,6 +221,12 @@ impl PlainIndex {
         let parent = self.nodes.get(pod)?.parent.as_ref()?;
         let name = self.nodes.get(&sibling(pod, parent))?.replica_set.as_ref();
         name.zip(Some(parent))
+    }
+
+    /// See `PlainKind::template_holder`.
+    pub fn template_holder(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.children_of(key.clone())
+            .find_map(|child| self.nodes.get(&child)?.template_holder.as_ref())
     }
 
     fn children_of(&self, key: Key) -> impl Iterator<Item = Key> {

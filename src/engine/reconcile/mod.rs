@@ -155,7 +155,12 @@ impl Reconcilers {
             }
             Change::Custom(Api::Dialect(dialect), update) => {
                 let is_new = !wrappers.contains(&update.key);
-                let plain = self.plain.wrapper_changed(dialect, &update, is_new, now);
+                let plain = self.plain.wrapper_changed(
+                    dialect,
+                    &update,
+                    is_new,
+                    replica.is_leading.then_some(now),
+                );
                 self.plain_work.extend(plain);
                 self.dialect_object_changed(dialect, update, cluster, writes, replica, now)
             }

@@ -21,7 +21,6 @@ use self::discovery::Discovery;
 use self::tracker::ObjectTracker;
 pub use self::update::{ObjectUpdate, Update};
 use crate::backend::{FLAVORS, WORKLOAD};
-use crate::cache::is_traced;
 use crate::metrics::Metrics;
 use crate::policy_check;
 use crate::protocol::{Collection, Event, Output, Served, Source, WatchError, WatchId};
@@ -210,7 +209,7 @@ impl Watches {
                 self.watch(
                     &source,
                     &Collection {
-                        label: (!is_traced(&kind)).then_some(labels::WRAPPER_UID),
+                        label: (!plain::is_traced(&kind)).then_some(labels::WRAPPER_UID),
                         ..all
                     },
                 );

@@ -145,7 +145,7 @@ mod tests {
         let (mut statuses, start) = (DeferredStatuses::default(), Time::default());
         let now = start + after;
         for name in ["waits-1", "waits-2"] {
-            statuses.defer_wrapper(&key(name), State::Pending, start);
+            statuses.defer_wrapper(&key(name), State::Pending, false, start);
         }
         let write = |_| {
             statuses.defer(&Due::Queue("busy".into()), now);

@@ -135,7 +135,7 @@ pub fn awaits_adoption(item: &Item, seen: &ObservedItem, record: &WrapperStatus)
 /// than are booked, it must wait in its queue at its new size.
 pub fn growth_past_the_gate(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     let (item, seen) = parts(input)?;
-    kind(seen).filter(|kind| !kind.templates.is_empty())?;
+    seen.object()?;
     let is_new = |pod: &Pod| pod.gate == Gate::Open && Some(pod.created) > record.first_admitted_at;
     let grown = item.groups.iter().enumerate().find(|(at, group)| {
         let joining = seen.joining_pods(*at);

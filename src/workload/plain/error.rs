@@ -34,6 +34,8 @@ pub enum PlainError {
         pods: [SmolStr; 2],
         values: [String; 2],
     },
+    #[error("its operator has not made its {0} yet, which shows how large its pods are")]
+    NoTemplateHolder(&'static str),
     #[error("none of the gang's pods is left to run")]
     NoPods,
     #[error("only {found} of the gang's {needed} pods exist")]
@@ -43,7 +45,9 @@ pub enum PlainError {
 impl From<PlainError> for Why {
     fn from(error: PlainError) -> Self {
         let reason = match error {
-            PlainError::Incomplete { .. } | PlainError::NoPods => Reason::GangIncomplete,
+            PlainError::Incomplete { .. }
+            | PlainError::NoPods
+            | PlainError::NoTemplateHolder(_) => Reason::GangIncomplete,
             _ => Reason::InvalidSpec,
         };
         Self::new(reason, error.to_string())

@@ -71,20 +71,6 @@ fn declare(
     })
 }
 
-/// A TrainJob shows only the number and the size of its training pods, and only if it overrides those of its runtime.
-fn trainer(object: &Value, booked: Booked) -> TaskGroupSpec {
-    let trainer = &object["spec"]["trainer"];
-    let nodes = trainer["numNodes"].as_u64().unwrap_or(1);
-    let pods = u32::try_from(nodes).unwrap_or(u32::MAX);
-    let container = json!({"name": "node", "resources": trainer["resourcesPerNode"]});
-    task_group(
-        "node",
-        if booked == Booked::Nothing { 0 } else { pods },
-        &Labels::new(),
-        json!({"containers": [container]}),
-    )
-}
-
 fn check_suspendable(kind: &PlainKind, object: &Value) -> Result<(), PlainError> {
     let spec = &object["spec"];
     let cause = match kind.kind {
@@ -106,12 +92,9 @@ pub fn groups_of_object(
 ) -> Result<Vec<TaskGroupSpec>, PlainError> {
     check_suspendable(kind, object)?;
     let name = names::shortened(object["metadata"]["name"].as_str().unwrap_or_default());
-    let groups = match infer(&kind.group_kind(), &name, object)? {
-        Some(inferred) => inferred
-            .iter()
-            .map(|group| declare(kind, object, group, booked))
-            .collect::<Result<_, _>>()?,
-        None => vec![trainer(object, booked)],
-    };
-    checked(groups)
+    let inferred = infer(&kind.group_kind(), &name, object)?.unwrap_or_default();
+    let declared = inferred
+        .iter()
+        .map(|group| declare(kind, object, group, booked));
+    checked(declared.collect::<Result<_, _>>()?)
 }

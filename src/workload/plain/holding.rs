@@ -102,6 +102,12 @@ impl PlainKind {
         (!operations.is_empty()).then(|| Edit::Suspend(guarded(object, operations)))
     }
 
+    /// For a `template_holder`: the edit that must come before its owner is resumed. `None` if it has its gates.
+    pub fn add_gates(&self, object: &Value) -> Option<Edit> {
+        let gates = self.missing_gates(object);
+        (!gates.is_empty()).then(|| Edit::Resume(guarded(object, gates)))
+    }
+
     /// The next edit that lets a suspended object make its pods, each with the gate.
     pub fn resume(&self, object: &Value) -> Option<Edit> {
         let flag = self.suspend.filter(|_| self.is_suspended(object))?;

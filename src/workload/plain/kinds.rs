@@ -13,6 +13,7 @@ pub struct PlainKind {
     pub templates: &'static [&'static str],
 }
 
+pub const REPLICA_SET: GroupKind = GroupKind::fixed("apps", "ReplicaSet");
 const SUSPEND: Option<&str> = Some("/spec/suspend");
 
 const fn training(kind: &'static str, templates: &'static [&'static str]) -> PlainKind {
@@ -84,7 +85,7 @@ pub static KINDS: &[PlainKind] = &[
     training("PaddleJob", &["/spec/paddleReplicaSpecs/{}/template"]),
     training("JAXJob", &["/spec/jaxReplicaSpecs/{}/template"]),
     training("MXJob", &["/spec/mxReplicaSpecs/{}/template"]),
-    // Its pod templates are in a separate runtime object.
+    // Its operator builds a JobSet from a separate runtime object, also while it is suspended.
     PlainKind {
         group: "trainer.kubeflow.org",
         kind: "TrainJob",
@@ -97,10 +98,21 @@ impl PlainKind {
     pub const fn group_kind(&self) -> GroupKind {
         GroupKind::fixed(self.group, self.kind)
     }
+
+    /// For a kind without pod templates: the kind of its child that has them.
+    pub fn template_holder(&self) -> Option<&'static Self> {
+        let mut kinds = KINDS.iter().filter(|_| self.kind == "TrainJob");
+        kinds.find(|known| known.kind == "JobSet")
+    }
 }
 
 pub fn kind_of(kind: &GroupKind) -> Option<&'static PlainKind> {
     KINDS
         .iter()
         .find(|known| (known.group, known.kind) == kind.names())
+}
+
+/// Whether pods are traced to their top object through objects of this kind. All such objects are watched.
+pub fn is_traced(kind: &GroupKind) -> bool {
+    kind_of(kind).is_some() || *kind == REPLICA_SET
 }

@@ -1,11 +1,17 @@
 //! Kinds of other operators, whose CRDs are installed while Muster runs. The tests play the operators.
 
+use std::sync::Mutex;
+
 use super::*;
 
+const JOB_SET: Kind = Kind::new("jobset.x-k8s.io/v1alpha2", "JobSet");
+
 fn define(kind: Kind) {
-    let status = yaml("{status: {}}");
-    LAB.cluster
-        .define(&definition(kind).set("spec.versions.0.subresources", status));
+    // Two tests that applied one new CRD at the same moment would both try to create it.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let crd = definition(kind).with("spec.versions.0.subresources", "status: {}");
+    LAB.cluster.define(&crd);
 }
 
 fn owned(child: Value, owner: &Value) -> Value {
@@ -26,7 +32,7 @@ fn group_of(t: &Scenario, pod: &str) -> String {
 
 #[test]
 fn a_job_set_is_one_gang_and_its_labelled_jobs_are_passed_through() {
-    let (t, kind) = (limited(3), Kind::new("jobset.x-k8s.io/v1alpha2", "JobSet"));
+    let (t, kind) = (limited(3), JOB_SET);
     define(kind);
     let entry = |name: &str, pods| json!({"name": name, "template": {"spec": job("", pods, endless("1"))["spec"]}});
     let later = entry("report", 1).with("dependsOn", "[{name: work, status: Complete}]");
@@ -161,4 +167,28 @@ fn the_workers_that_a_leader_pod_owns_belong_to_their_leader_worker_set() {
     );
     set.wrapper().reaches("Running");
     assert_eq!(t.list(WRAPPER).len(), 1);
+}
+
+#[test]
+fn a_train_job_is_booked_and_gated_by_the_job_set_that_its_operator_makes() {
+    let (t, kind) = (
+        limited(3),
+        Kind::new("trainer.kubeflow.org/v1alpha1", "TrainJob"),
+    );
+    [kind, JOB_SET].into_iter().for_each(define);
+    let train = t.queue_plain(suspended(object(kind, "train")));
+    train.says("False", "GangIncomplete", &["JobSet"]);
+    let nodes = json!([{"name": "node", "template": {"spec": job("", 2, endless("2"))["spec"]}}]);
+    let set = suspended(object(JOB_SET, "train")).set("spec.replicatedJobs", nodes);
+    t.create(owned(set, &train.created));
+    train.says("False", "QueueMaxReached", &[]);
+
+    t.set_queue("max: {cpu: 4}");
+    let resumed = train.until(|job| job["spec"]["suspend"] == false);
+    let set = t.get(JOB_SET, "train");
+    assert!(is_gated(
+        set.at("spec.replicatedJobs.0.template.spec.template")
+    ));
+    assert!(set.revision() < resumed.revision());
+    t.until_usage("{cpu: 4, pods: 2}");
 }

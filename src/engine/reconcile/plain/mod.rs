@@ -89,13 +89,14 @@ impl PlainWork {
         }
     }
 
-    /// Takes a change of a Wrapper, which `is_new` if this is its first version. Returns the key of its work.
+    /// Takes a change of a Wrapper, which `is_new` if this is its first version. `leading_at` is the time, unless
+    /// this replica is a standby. Returns the key of its work.
     pub fn wrapper_changed(
         &mut self,
         dialect: usize,
         ObjectUpdate { key, new, .. }: &ObjectUpdate,
         is_new: bool,
-        now: Time,
+        leading_at: Option<Time>,
     ) -> Option<Key> {
         if *self.settings.dialects[dialect].names() != WrapperSpec::NAMES {
             return None;
@@ -108,7 +109,8 @@ impl PlainWork {
             // After a relist, the Wrapper that has replaced this one may have been seen first.
             if self.wrapper_of(&work) == Some(key) {
                 self.wrapped.remove(&work);
-                self.unwrapped_at.insert(work.clone(), now);
+                self.unwrapped_at
+                    .extend(leading_at.map(|now| (work.clone(), now)));
             }
             return Some(work);
         };
@@ -133,7 +135,6 @@ impl PlainWork {
     /// The keys that a new leader must reconcile.
     pub fn start(&mut self, cache: &Cache) -> Vec<Key> {
         self.is_starting = true;
-        self.unwrapped_at.clear();
         let wrapped = self.wrapped.keys().cloned();
         wrapped.chain(cache.plain().keys(None)).collect()
     }

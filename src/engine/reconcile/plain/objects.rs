@@ -43,7 +43,14 @@ pub fn find(survey: &Survey) -> Finding {
         (true, false) => Booked::Running,
         (true, true) => Booked::Nothing,
     };
-    let (groups, check) = match plain::groups_of_object(kind, &object, booked) {
+    let groups = match kind.template_holder() {
+        None => plain::groups_of_object(kind, &object, booked),
+        Some(holder) => match cache.plain().template_holder(key) {
+            Some(child) => plain::groups_of_object(holder, &child.tree(), booked),
+            None => Err(PlainError::NoTemplateHolder(holder.kind)),
+        },
+    };
+    let (groups, check) = match groups {
         Ok(groups) => (groups, Check::Ready),
         Err(_) if survey.has_begun() => return Finding::unchanged(Check::Ready, true),
         Err(error @ PlainError::CannotBeSuspended(_)) => (Vec::new(), Check::Refused(error.into())),

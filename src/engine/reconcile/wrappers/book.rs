@@ -17,6 +17,7 @@ use crate::backend::Plan;
 use crate::cache::{Cache, Index};
 use crate::reconcile::booking_requests;
 use crate::reconcile::queue_access::is_excluded;
+use crate::work_queue::WorkQueue;
 
 /// Copies into the record the wrapper's position in its queue, its estimate and its reservation.
 pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
@@ -71,6 +72,7 @@ pub fn lost_quota(
     input: &StepInput,
     cache: &Cache,
     dispatcher: &Dispatcher,
+    work: &WorkQueue,
 ) -> Option<String> {
     let namespace = &entry.owner.namespace.clone();
     if !entry.remains(State::Starting)
@@ -90,7 +92,7 @@ pub fn lost_quota(
         || cache
             .index()
             .unowned_pods_in(namespace)
-            .any(|pod| pod.is_gated())
+            .any(|pod| pod.is_gated() && work.is_selected(pod))
     {
         return None;
     }

@@ -7,13 +7,13 @@ use muster_dialects::read_spec;
 use muster_dispatch::{Dispatcher, Gang};
 use muster_workload::item::{Item, ValidatedItems, is_cleanup_pod};
 use muster_workload::lifecycle::{self, ObjectState, Observed, StepInput, Verdict};
-use muster_workload::plain::{self, Edit};
+use muster_workload::plain::{self, Edit, REPLICA_SET};
 use muster_workload::resources::PodSpec;
 use muster_workload::view::{Gate, Key, Membership, Object, Pod, Uid};
 
 use super::entry::Entry;
 use super::store::Store;
-use crate::cache::{Cache, REPLICA_SET, work_key};
+use crate::cache::{Cache, work_key};
 use crate::protocol::{Action, Request};
 use crate::reconcile::outbox::Outbox;
 use crate::reconcile::plain::Check;
@@ -206,7 +206,20 @@ pub fn skips_nomination(pod: &Pod, cache: &Cache, dispatcher: &Dispatcher, out: 
                 && has_no_preference()))
 }
 
+/// The edit that gates the pods of an object whose templates are in its child.
+fn gate_template_holder<'a>(object: &Object, cache: &'a Cache) -> Option<(&'a Object, Edit)> {
+    let kind = plain::kind_of(&object.kind)?.template_holder()?;
+    let key = Key {
+        namespace: object.namespace.clone(),
+        uid: object.uid.clone(),
+    };
+    let child = cache.plain().template_holder(&key)?;
+    Some((child, kind.add_gates(&child.tree())?))
+}
+
 pub fn send_edit(object: &Object, edit: Edit, cache: &Cache, out: &mut Outbox) {
+    let first = gate_template_holder(object, cache).filter(|_| matches!(edit, Edit::Resume(_)));
+    let (object, edit) = first.unwrap_or((object, edit));
     let (action, subresource, operations): (fn(_) -> _, _, _) = match edit {
         Edit::Suspend(operations) => (Action::Suspend, "", operations),
         Edit::Resume(operations) => (Action::Resume, "", operations),

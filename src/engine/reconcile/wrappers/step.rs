@@ -94,7 +94,7 @@ pub fn step_wrapper(
         dispatcher.queues(),
         out,
     );
-    let verdict = match book::lost_quota(entry, &input, cache, dispatcher) {
+    let verdict = match book::lost_quota(entry, &input, cache, dispatcher, out.work()) {
         Some(message) => Verdict::RoomLost(message),
         None => plan.verdict(entry.record.state, input.verdict, has_no_obstacle),
     };
