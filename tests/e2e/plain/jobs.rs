@@ -40,11 +40,11 @@ fn a_job_starts_only_when_it_fits_the_nodes_and_the_resource_quota() {
     t.node("cpu: 3");
     t.quota("team", "hard: {pods: 1}");
     let train = t.queue_plain(suspended(job("train", 2, endless("2"))));
-    train.says("False", "ResourceQuotaExceeded", &["team"]);
-    t.delete(RESOURCE_QUOTA, "team");
     train.says("False", "NodesFull", &["room for 1 of 2 pods"]);
-    assert!(t.list(POD).is_empty());
     t.node("cpu: 2");
+    train.says("False", "ResourceQuotaExceeded", &["team"]);
+    assert!(t.list(POD).is_empty());
+    t.delete(RESOURCE_QUOTA, "team");
     train.wrapper().reaches("Running");
 }
 
