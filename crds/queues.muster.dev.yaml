@@ -49,6 +49,32 @@ spec:
               acceptsWork:
                 description: "If true, the queue admits wrappers although it has queues below it. Those queues can reclaim capacity from such wrappers. Default: false."
                 type: boolean
+              aliases:
+                description: >-
+                  Other names for this queue, each for one namespace. Work in that namespace that
+                  names the alias waits in this queue. An alias called `default` also takes the
+                  work for which neither the work nor its namespace names a queue. An alias gives no
+                  access that `namespaceSelector` refuses. If several queues have the same alias,
+                  it leads to the first of them by name, and each gets a warning.
+                items:
+                  properties:
+                    name:
+                      description: The name that work uses for the queue. Case is ignored, and `_` is read as `-`.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$
+                      type: string
+                    namespace:
+                      description: The namespace in which the alias counts.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  type: object
+                type: array
               backend:
                 description: "Hands the decision when wrappers start, and where their pods run, to another quota system. That system takes the place of Muster's check that the pods fit the nodes. The limits of this queue still apply. Default: the back end of the nearest ancestor that has one, or else none."
                 properties:
@@ -282,6 +308,18 @@ spec:
                   reclaim:
                     description: "Whether the queue may evict the work of borrowers to get its guarantee back. The value of the nearest queue on the path applies. Default: true."
                     type: boolean
+                type: object
+              priorityClasses:
+                additionalProperties:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                description: >-
+                  Priorities by name, for wrappers in this queue and the queues below it. Muster
+                  looks a wrapper's `priorityClassName` up here before it looks among the cluster's
+                  PriorityClasses. For each name, the number of the nearest queue on the path
+                  applies.
                 type: object
               state:
                 description: |-

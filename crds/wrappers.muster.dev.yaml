@@ -589,8 +589,9 @@ spec:
                 type: integer
               priorityClassName:
                 description: >-
-                  The name of a PriorityClass whose value becomes the wrapper's priority. Muster
-                  does not put the class on the pods.
+                  The name of one of the queue's `priorityClasses`, or else of a PriorityClass.
+                  Its value becomes the wrapper's priority. Muster does not put the class on the
+                  pods.
                 type: string
               prioritySlope:
                 description: "The priority that the wrapper gains for each second that it waits. Muster adds it once a second. Default: 0."

@@ -45,8 +45,8 @@ pub use item_status::{
 pub use json::Template;
 pub use quantity::Quantity;
 pub use queue::{
-    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueSpec, QueueState, QueueStatus,
-    RecentUsage, queue_definition,
+    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueAlias, QueueSpec, QueueState,
+    QueueStatus, RecentUsage, queue_definition,
 };
 pub use reason::{Reason, Why};
 pub use selector::{

@@ -75,6 +75,15 @@ pub struct QueueSpec {
     pub max_priority: Option<i32>,
     /// Selects the namespaces that may use this queue and the queues below it. Default: all namespaces.
     pub namespace_selector: LabelSelector,
+    /// Other names for this queue, each for one namespace. Work in that namespace that names the alias waits in this
+    /// queue. An alias called `default` also takes the work for which neither the work nor its namespace names a queue.
+    /// An alias gives no access that `namespaceSelector` refuses. If several queues have the same alias, it leads to
+    /// the first of them by name, and each gets a warning.
+    pub aliases: Vec<QueueAlias>,
+    /// Priorities by name, for wrappers in this queue and the queues below it. Muster looks a wrapper's
+    /// `priorityClassName` up here before it looks among the cluster's PriorityClasses. For each name, the number of
+    /// the nearest queue on the path applies.
+    pub priority_classes: BTreeMap<String, i32>,
     /// If true, the queue admits wrappers although it has queues below it. Those queues can reclaim capacity from such
     /// wrappers. Default: false.
     pub accepts_work: bool,
@@ -115,6 +124,19 @@ pub struct QueueSpec {
     /// place of Muster's check that the pods fit the nodes. The limits of this queue still apply. Default: the back end
     /// of the nearest ancestor that has one, or else none.
     pub backend: Option<BackendSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct QueueAlias {
+    /// The namespace in which the alias counts.
+    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"))]
+    pub namespace: String,
+    /// The name that work uses for the queue. Case is ignored, and `_` is read as `-`.
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")
+    )]
+    pub name: String,
 }
 
 #[derive(

@@ -89,8 +89,8 @@ pub struct WrapperSpec {
     /// The wrapper's priority. Within a queue, the wrapper with the larger priority goes first. Among equal priorities
     /// the older wrapper goes first, and then namespace and name decide. Default: 0.
     pub priority: Option<i32>,
-    /// The name of a PriorityClass whose value becomes the wrapper's priority. Muster does not put the class on the
-    /// pods.
+    /// The name of one of the queue's `priorityClasses`, or else of a PriorityClass. Its value becomes the wrapper's
+    /// priority. Muster does not put the class on the pods.
     pub priority_class_name: Option<String>,
     /// The priority that the wrapper gains for each second that it waits. Muster adds it once a second. Default: 0.
     #[serde(default)]

@@ -166,7 +166,9 @@ impl Snapshot {
         match reason {
             Reason::QueueNotFound => has(Source::Queues),
             Reason::NamespaceNotAllowed => self.cluster.cache().namespace(&key.namespace).is_some(),
-            Reason::ClassNotFound => has(Source::PriorityClasses) && has(Source::RuntimeClasses),
+            Reason::ClassNotFound => {
+                has(Source::Queues) && has(Source::PriorityClasses) && has(Source::RuntimeClasses)
+            }
             _ => true,
         }
     }

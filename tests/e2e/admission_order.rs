@@ -48,6 +48,31 @@ fn a_larger_priority_goes_first_however_it_is_given() {
 }
 
 #[test]
+fn a_class_of_the_queue_or_an_ancestor_comes_before_the_clusters() {
+    let t = held();
+    t.given(object(PRIORITY_CLASS, &t.namespace).set("value", 100));
+    t.set_queue(&format!(
+        "priorityClasses: {{{}: 1, near: -5}}",
+        t.namespace
+    ));
+    let queue = t.child_queue("child", "priorityClasses: {near: 3}");
+    let of_class = |name, class: &str| short(name).set("spec.priorityClassName", class);
+    let wrappers = [
+        of_class("a-inherited", &t.namespace),
+        short("b-field").set("spec.priority", 2),
+        of_class("c-near", "near"),
+        of_class("d-late", "late"),
+    ]
+    .map(|each| t.submit(each.set("spec.queue", queue.as_str())));
+    wrappers[3].waits("QueueClosed", &[]);
+    t.set_queue("priorityClasses: {late: 4}");
+    assert_eq!(
+        order(&t, &wrappers),
+        ["d-late", "c-near", "b-field", "a-inherited"]
+    );
+}
+
+#[test]
 fn at_equal_priority_the_older_goes_first() {
     let t = held();
     let older = t.submit(short("z-older"));

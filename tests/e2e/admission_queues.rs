@@ -197,6 +197,52 @@ fn the_queue_comes_from_the_spec_then_the_label_then_the_namespace_then_the_defa
     );
 }
 
+fn set_alias(t: &Scenario, queue: &str, namespace: &str, name: &str) {
+    let aliases = json!([{"namespace": namespace, "name": name}]);
+    t.patch(QUEUE, queue, json!({"spec": {"aliases": aliases}}));
+}
+
+#[test]
+fn waiting_work_follows_an_alias_which_leads_to_the_first_queue_that_has_it() {
+    let t = scenario();
+    let [a, b] = ["a", "b"].map(|name| t.child_queue(name, "state: Held"));
+    let w = t.submit(in_queue("Short_Name", "work", 1));
+    w.waits("QueueNotFound", &["root.short-name"]);
+    set_alias(&t, &b, &t.namespace, "short-name");
+    w.waits("QueueClosed", &[&b]);
+
+    set_alias(&t, &a, &t.namespace, "short-name");
+    w.waits("QueueClosed", &[&a]);
+    for (queue, other) in [(&a, &b), (&b, &a)] {
+        let warning = format!(
+            "{other} also has the alias short-name in namespace {}, and the alias leads to {a}",
+            t.namespace
+        );
+        t.until(QUEUE, queue, |queue| {
+            *queue.at("status.warnings") == json!([warning])
+        });
+    }
+
+    set_alias(&t, &a, "elsewhere", "short-name");
+    w.waits("QueueClosed", &[&b]);
+    t.until(QUEUE, &b, |queue| queue.at("status.warnings").is_null());
+}
+
+#[test]
+fn the_alias_default_takes_work_without_a_queue_and_gives_no_access() {
+    let t = scenario();
+    let empty = |name: &str| wrapper(name, [config_map(name)]);
+    set_alias(&t, &t.queue, &t.namespace, "default");
+    let unnamed = t.follow(t.create(empty("unnamed")));
+    assert_eq!(unnamed.reaches("Running").text("queue"), t.queue);
+    t.submit(empty("around").set("spec.queue", "root.default"))
+        .waits("NamespaceNotAllowed", &[&t.queue]);
+
+    t.set_queue("namespaceSelector: {matchLabels: {team: other}}");
+    t.follow(t.create(empty("refused")))
+        .waits("NamespaceNotAllowed", &["namespaceSelector"]);
+}
+
 #[test]
 fn a_queue_puts_its_tolerations_on_the_pods_and_books_its_overhead() {
     let t = LAB.shared();

@@ -14,6 +14,7 @@ pub use events::{ClusterEvent, EventLog};
 pub use gang::{Gang, GangItem, TaskGroupBooking};
 pub use pending_gang::{PendingGang, Rank, SortKey, priority_at};
 pub use queue_names::{
-    ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, parent, queue_name,
+    ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, normalized, parent,
+    queue_name,
 };
 pub use requirements::PodRequirements;

@@ -10,9 +10,14 @@ pub const DEFAULT_QUEUE: &str = "root.default";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId(pub(crate) usize);
 
-/// The full name that a user's reference to a queue means.
+/// A user's reference to a queue, without the differences that do not count.
+pub fn normalized(reference: &str) -> String {
+    reference.trim().to_ascii_lowercase().replace('_', "-")
+}
+
+/// The full name that a user's reference to a queue means, unless it is an alias.
 pub fn queue_name(reference: &str) -> String {
-    let name = reference.trim().to_ascii_lowercase().replace('_', "-");
+    let name = normalized(reference);
     if is_within(&name, "root") {
         name
     } else {

@@ -5,7 +5,7 @@ use muster_workload::view::Namespace;
 
 use super::limits::shortfalls;
 use super::queues::Queues;
-use crate::model::{ChargedQueues, DEFAULT_QUEUE, lineage, queue_name};
+use crate::model::{ChargedQueues, DEFAULT_QUEUE, lineage};
 
 impl Queues {
     /// The readable specs of a queue and its ancestors, nearest first.
@@ -53,15 +53,20 @@ impl Queues {
             || self.defined_below(name).next().is_none()
     }
 
-    /// A queue other than the default one that a namespace has been given, by its annotation or by a selector.
-    fn given_to(&self, namespace: &Namespace) -> Option<String> {
+    /// A queue other than the default one that a namespace has been given, by its annotation, an alias or a selector.
+    fn given_to(&self, namespace_name: &str, namespace: &Namespace) -> Option<String> {
         if let Some(annotated) = &namespace.default_queue {
-            return Some(queue_name(annotated)).filter(|name| name != DEFAULT_QUEUE);
+            let queue = self.aliases().resolve(namespace_name, Some(annotated));
+            return Some(queue).filter(|name| name != DEFAULT_QUEUE);
         }
         let selects = |name: &str| {
             self.specs_on_path(name)
                 .all(|(_, s)| s.namespace_selector.matches(&namespace.labels))
         };
+        let mut aliased = self.aliases().targets_in(namespace_name);
+        if let Some(queue) = aliased.find(|name| selects(name)) {
+            return Some(queue.to_owned());
+        }
         // The selector of the root applies to the default queue too, so it gives a namespace no other queue.
         let restricted = self
             .restricted()
@@ -86,7 +91,10 @@ impl Queues {
             return Err(Why::new(Reason::QueueClosed, message));
         }
         let is_implicit = name == DEFAULT_QUEUE && self.spec(name).is_none();
-        let Some(given) = is_implicit.then(|| self.given_to(namespace)).flatten() else {
+        let Some(given) = is_implicit
+            .then(|| self.given_to(namespace_name, namespace))
+            .flatten()
+        else {
             return Ok(());
         };
         let message = format!(

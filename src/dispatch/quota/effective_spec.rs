@@ -1,5 +1,7 @@
 //! A queue's spec, merged with those of its ancestors.
 
+use std::collections::BTreeMap;
+
 use muster_api::{
     BackendSpec, ElasticPool, Labels, Preemption, QueueSpec, QueueState, ResourceList, Span,
     Timeouts, Toleration,
@@ -19,6 +21,7 @@ pub struct EffectiveQueueSpec {
     pub pools: Vec<ElasticPool>,
     pub backend: Option<BackendSpec>,
     pub max_priority: Option<i32>,
+    pub priority_classes: BTreeMap<String, i32>,
     pub policy: Policy,
     preemption: Preemption,
     /// The `usageHalfLife` for the fair shares of the queue's children.
@@ -67,6 +70,12 @@ impl EffectiveQueueSpec {
             pools: [&self.pools[..], &spec.elastic_pools].concat(),
             backend: spec.backend.clone().or_else(|| self.backend.clone()),
             max_priority: self.max_priority.into_iter().chain(spec.max_priority).min(),
+            priority_classes: self
+                .priority_classes
+                .clone()
+                .into_iter()
+                .chain(spec.priority_classes.clone())
+                .collect(),
             policy: spec
                 .policy
                 .as_ref()

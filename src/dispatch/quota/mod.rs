@@ -1,6 +1,7 @@
 //! The limits and shares that do not depend on nodes: the tree of queues, and the namespaces' ResourceQuotas.
 
 mod access;
+mod aliases;
 mod effective_spec;
 mod fair_shares;
 mod guarantees;

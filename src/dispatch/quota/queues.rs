@@ -7,6 +7,7 @@ use muster_api::{QueueSpec, RecentUsage, Resources, Time};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
+use super::aliases::Aliases;
 use super::effective_spec::EffectiveQueueSpec;
 use super::fair_shares::FairShares;
 use super::guarantees::Guarantees;
@@ -41,6 +42,7 @@ pub struct Queues {
     fair_shares_changed: bool,
     /// The queues that have a namespace selector of their own.
     restricted: BTreeSet<SmolStr>,
+    aliases: Aliases,
     has_no_default_queue: bool,
 }
 
@@ -62,7 +64,14 @@ impl Queues {
             queues.valid_spec(name).map(|s| s.guaranteed.clone())
         });
         let before = guaranteed(self).unwrap_or_default();
+        let aliases = |queues: &Self| {
+            let spec = queues.valid_spec(name);
+            spec.map_or(Vec::new(), |spec| spec.aliases.clone())
+        };
+        let old_aliases = aliases(self);
         self.tree.set_spec(id, spec);
+        let sharing = self.aliases.replace(name, &old_aliases, &aliases(self));
+        self.status_changed.extend(sharing);
         if self
             .valid_spec(name)
             .is_some_and(|spec| spec.namespace_selector != Default::default())
@@ -105,6 +114,10 @@ impl Queues {
 
     pub(super) fn restricted(&self) -> impl Iterator<Item = &SmolStr> {
         self.restricted.iter()
+    }
+
+    pub fn aliases(&self) -> &Aliases {
+        &self.aliases
     }
 
     pub fn spec(&self, name: &str) -> Option<&ReadQueueSpec> {

@@ -7,9 +7,9 @@ use super::queues::Queues;
 use crate::model::parent;
 
 impl Queues {
-    /// Describes each setting of a queue that its other settings, or an ancestor's, rule out.
+    /// Describes each setting of a queue that its other settings, or another queue's, rule out.
     fn contradictions(&self, name: &str, spec: &QueueSpec) -> Vec<String> {
-        let mut found = Vec::new();
+        let mut found = self.aliases().conflicts(name, &spec.aliases);
         for (other, theirs) in self.specs_on_path(name) {
             let whose = if other == name {
                 "its own".into()

@@ -10,7 +10,6 @@ mod plain;
 
 use std::collections::BTreeMap;
 
-use muster_api::WrapperSpec;
 use muster_api::crd::Names;
 use muster_dialects::subtree::Forest;
 use muster_workload::resources::ContainerDefaults;
@@ -138,18 +137,6 @@ impl Cache {
 
     pub fn runtime_classes(&self) -> &BTreeMap<SmolStr, RuntimeClass> {
         &self.runtime_classes
-    }
-
-    /// A spec's own priority, or else that of its PriorityClass.
-    pub fn priority_of(&self, spec: &WrapperSpec) -> i32 {
-        let of_class = || {
-            Some(
-                self.priority_classes
-                    .get(spec.priority_class_name.as_deref()?)?
-                    .value,
-            )
-        };
-        spec.priority.or_else(of_class).unwrap_or(0)
     }
 
     pub fn never_preempts(&self, priority_class: &str) -> bool {

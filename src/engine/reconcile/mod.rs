@@ -15,6 +15,7 @@ mod orphans;
 mod outbox;
 mod plain;
 mod plain_events;
+mod priority;
 mod queue_access;
 mod queues;
 mod quota_trees;
@@ -179,7 +180,7 @@ impl Reconcilers {
                 has_new_spec,
             } => {
                 if has_new_spec && replica.is_leading {
-                    wrappers.queue_changed(&update.name, work);
+                    wrappers.queue_changed(&update.name, cluster.queues(), work);
                 }
                 self.queues
                     .update(&update.name, update.new.as_ref(), writes, now);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::Reason;
 use muster_dialects::schedule;
-use muster_dispatch::{DEFAULT_QUEUE, Queues, queue_name};
+use muster_dispatch::{DEFAULT_QUEUE, Queues};
 use muster_workload::view::Namespace;
 
 use super::facts::Facts;
@@ -84,9 +84,12 @@ pub fn check(facts: &Facts) -> Outcome {
     };
     for (name, namespace) in &namespaces {
         if let Some(queue) = &namespace.default_queue {
-            note(&queue_name(queue), name, name, |affected| {
-                &mut affected.defaulting
-            });
+            note(
+                &queues.aliases().resolve(name, Some(queue)),
+                name,
+                name,
+                |affected| &mut affected.defaulting,
+            );
         }
     }
     // A wrapper that is an item uses its outer wrapper's queue.

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use muster_api::{Span, Time};
 use muster_dialects::migration::Progress;
-use muster_dispatch::{
-    BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, Queues, SortKey, queue_name,
-};
+use muster_dispatch::{BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, Queues, SortKey};
 use muster_workload::view::Pod;
 
 use super::inherited::Inherited;
 use crate::cache::Cache;
 use crate::reconcile::outbox::Outbox;
 use crate::reconcile::queue_access::{full_queue_name, is_excluded};
-use crate::reconcile::{booking_requests, removal};
+use crate::reconcile::{booking_requests, priority, removal};
 use crate::settings::Settings;
 
 /// How often the charge is worked out again, since the object's namespace, queue or quota trees may have changed.
@@ -76,19 +74,21 @@ fn booking_request(
         .translate(settings, cache, out.clock().now)
         .translation
         .spec;
-    let sort_key = SortKey {
-        priority: cache.priority_of(&spec),
-        since: meta.created.unwrap_or_default(),
-        name: meta.name.clone(),
-        ..SortKey::default()
-    };
     let is_open = |queue: &String| !is_excluded(&meta.namespace, queue, cache, queues);
     let named = spec
         .queue
         .iter()
         .chain(cache.default_queue(&meta.namespace))
-        .map(|name| queue_name(name));
+        .map(|name| Some(name.as_str()))
+        .chain([None])
+        .map(|name| queues.aliases().resolve(&meta.namespace, name));
     let queue = named.chain([DEFAULT_QUEUE.into()]).find(is_open)?;
+    let sort_key = SortKey {
+        priority: priority::of_spec(&spec, &queue, cache, queues),
+        since: meta.created.unwrap_or_default(),
+        name: meta.name.clone(),
+        ..SortKey::default()
+    };
     let additional = spec
         .additional_queues
         .iter()

@@ -18,7 +18,7 @@ use crate::backend::{Operation, Plan, PlanInput, Submission, WORKLOAD};
 use crate::cache::{Cache, Index, Kinds};
 use crate::protocol::{Action, Reply, Request};
 use crate::reconcile::outbox::Outbox;
-use crate::reconcile::{booking_requests, removal};
+use crate::reconcile::{booking_requests, priority, removal};
 
 fn submission<'a>(
     entry: &'a Entry,
@@ -28,11 +28,9 @@ fn submission<'a>(
     queues: &Queues,
 ) -> Option<Submission<'a>> {
     let (record, spec) = (&*entry.record, &entry.spec.translation.spec);
-    let priority = cache.priority_of(spec);
-    let cap = queues
-        .effective_spec(&record.queue)
-        .max_priority
-        .unwrap_or(i32::MAX);
+    let priority = priority::of_spec(spec, &record.queue, cache, queues);
+    let queue_spec = queues.effective_spec(&record.queue);
+    let cap = queue_spec.max_priority.unwrap_or(i32::MAX);
     Some(Submission {
         owner: &entry.owner,
         attempt: record.attempt + u32::from(!record.state.has_begun()),
@@ -41,7 +39,7 @@ fn submission<'a>(
         priority_class: spec
             .priority_class_name
             .as_deref()
-            .filter(|_| priority <= cap),
+            .filter(|class| priority <= cap && !queue_spec.priority_classes.contains_key(*class)),
         validated,
         gang,
     })

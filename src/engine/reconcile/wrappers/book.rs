@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use muster_api::{MakeRoom, QueueState, Reason, State, WrapperSpec};
-use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang, SortKey};
+use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang, Queues, SortKey};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{Observed, StepInput, Verdict};
 
@@ -15,8 +15,8 @@ use super::store::Store;
 use super::{gang, nesting, node_health};
 use crate::backend::Plan;
 use crate::cache::{Cache, Index};
-use crate::reconcile::booking_requests;
 use crate::reconcile::queue_access::is_excluded;
+use crate::reconcile::{booking_requests, priority};
 use crate::work_queue::WorkQueue;
 
 /// Copies into the record the wrapper's position in its queue, its estimate and its reservation.
@@ -105,10 +105,10 @@ pub fn lost_quota(
     ))
 }
 
-pub fn sort_key(entry: &Entry, cache: &Cache) -> SortKey {
+pub fn sort_key(entry: &Entry, cache: &Cache, queues: &Queues) -> SortKey {
     let spec = &entry.spec.translation.spec;
     SortKey {
-        priority: cache.priority_of(spec),
+        priority: priority::of_spec(spec, &entry.record.queue, cache, queues),
         slope: spec.priority_slope,
         since: entry
             .record
@@ -143,6 +143,7 @@ pub fn pending_gang(
     input: &StepInput,
     gang: Option<&Arc<Gang>>,
     cache: &Cache,
+    queues: &Queues,
 ) -> PendingGang {
     let returning = lifecycle::is_returning(&entry.record, input.clock);
     // Others are evicted only once Preempting is stored, or a restart would forget whom their room was cleared for.
@@ -154,7 +155,7 @@ pub fn pending_gang(
         run: booking_requests::run_time(input, &entry.record, entry.record.since),
         preempting: is_preempting || returning,
         returning,
-        sort_key: sort_key(entry, cache),
+        sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.map(|gang| &**gang), cache),
         gang: gang.cloned(),
     }
@@ -176,7 +177,13 @@ pub fn update_pending(
         && (has_no_obstacle
             || !queue_names
                 .any(|queue| is_excluded(&key.namespace, queue, cache, dispatcher.queues())));
-    let pending = pending_gang(entry, input, entry.gang.as_ref(), cache);
+    let pending = pending_gang(
+        entry,
+        input,
+        entry.gang.as_ref(),
+        cache,
+        dispatcher.queues(),
+    );
     let pending = PendingGang {
         gang: pending.gang.filter(|_| may_be_admitted),
         ..pending
@@ -222,7 +229,7 @@ pub fn update_booking(
             .then(|| gang::cached(entry, input.validated, cache, queues))
     };
     let mut request = BookingRequest {
-        sort_key: sort_key(entry, cache),
+        sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.as_deref(), cache),
         unstored: entry.is_being_admitted(),
         ..booking_requests::of_wrapper(input, gang.as_deref(), &record, &entry.stored)

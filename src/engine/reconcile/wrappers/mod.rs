@@ -20,7 +20,7 @@ mod status;
 mod step;
 mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::crd::Names;
@@ -312,7 +312,17 @@ impl Wrappers {
         self.rebuild_gangs(Vec::from_iter(affected.map(|(key, _)| key.clone())), work);
     }
 
-    pub fn queue_changed(&mut self, name: &str, work: &mut WorkQueue) {
+    pub fn queue_changed(&mut self, name: &str, queues: &Queues, work: &mut WorkQueue) {
+        // A new alias takes work from other queues. Work that came by an alias that is gone is in this queue.
+        let aliases = queues
+            .valid_spec(name)
+            .into_iter()
+            .flat_map(|spec| &spec.aliases);
+        let namespaces = BTreeSet::from_iter(aliases.map(|alias| alias.namespace.as_str()));
+        let may_move = self.store.iter().filter(|(key, entry)| {
+            !entry.stored.state.has_begun() && namespaces.contains(key.namespace.as_str())
+        });
+        work.extend(may_move.map(|(key, _)| key.clone()));
         // A new child closes its parent to new work, and a new selector can close the default queue.
         let may_close =
             |queue: &str| queue == DEFAULT_QUEUE || name.starts_with(&format!("{queue}."));

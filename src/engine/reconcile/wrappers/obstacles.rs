@@ -16,6 +16,7 @@ use crate::cache::{Cache, Index, KindError, Kinds, NEW_CRD_GRACE};
 use crate::policy_check::REMEDY;
 use crate::reconcile::config_maps;
 use crate::reconcile::outbox::Outbox;
+use crate::reconcile::priority;
 use crate::reconcile::queue_access::check_access;
 use crate::translated_spec::SpecFault;
 
@@ -209,7 +210,8 @@ pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues)
         }
     }
     let class = spec.translation.spec.priority_class_name.as_deref();
-    let class = class.filter(|class| !cache.priority_classes().contains_key(*class));
+    let class =
+        class.filter(|class| priority::of_class(class, &record.queue, cache, queues).is_none());
     found.extend(class.map(|class| {
         Why::new(
             Reason::ClassNotFound,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_api::{Resources, Span, State, Timeouts};
 use muster_dialects::subtree::is_of_tree;
-use muster_dispatch::{DEFAULT_QUEUE, Dispatcher, Queues, queue_name};
+use muster_dispatch::{Dispatcher, Queues, queue_name};
 use muster_workload::lifecycle;
 
 use super::entry::Entry;
@@ -24,7 +24,7 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     let may_move = !entry.record.state.has_begun()
         && !entry.stored.is_keeping_room()
         && !cache.index().pods_of(&key).any(|pod| pod.is_ungated());
-    let queue = may_move.then(|| queue_of(entry, others, cache));
+    let queue = may_move.then(|| queue_of(entry, others, cache, dispatcher.queues()));
     book::copy_position(entry, dispatcher);
     let record = Arc::make_mut(&mut entry.record);
     (record.observed_generation, record.warnings) = (entry.object.meta.generation, warnings);
@@ -67,12 +67,15 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     }
 }
 
-fn queue_of(entry: &Entry, others: &Store, cache: &Cache) -> String {
-    let of_outer = nesting::outer(entry, others, cache.index()).map(|outer| &outer.stored.queue);
-    let named = of_outer
-        .or(entry.spec.translation.spec.queue.as_ref())
-        .or(cache.default_queue(&entry.owner.namespace));
-    named.map_or(DEFAULT_QUEUE.into(), |name| queue_name(name))
+fn queue_of(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> String {
+    if let Some(outer) = nesting::outer(entry, others, cache.index()) {
+        return queue_name(&outer.stored.queue);
+    }
+    let (namespace, own) = (&entry.owner.namespace, &entry.spec.translation.spec.queue);
+    let named = own.as_ref().or(cache.default_queue(namespace));
+    queues
+        .aliases()
+        .resolve(namespace, named.map(String::as_str))
 }
 
 /// The spec's timeouts, with the queue's defaults.

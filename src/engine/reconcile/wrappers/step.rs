@@ -251,14 +251,14 @@ pub fn book_as_stored(
             .chain(in_cluster)
             .collect();
         Waiter {
-            pending: book::pending_gang(entry, &input, Some(&gang), cache),
+            pending: book::pending_gang(entry, &input, Some(&gang), cache, queues),
             gang: gang.clone(),
             obstacles,
         }
     });
     let booked = booking_requests::has_booking(&input, &record).then_some(&*gang);
     let (sort_key, make_room) = (
-        book::sort_key(entry, cache),
+        book::sort_key(entry, cache, queues),
         book::make_room(spec, Some(&gang), cache),
     );
     dispatcher.set_booking(
