@@ -40,6 +40,10 @@ pub mod internals {
         pub use crate::app::draft::{Draft, Validator, wrap};
     }
 
+    pub mod import {
+        pub use crate::app::import::{KueueObjects, translate};
+    }
+
     pub mod manifest {
         pub use crate::app::manifest::{Cursor, Kinds, objects, parse};
     }

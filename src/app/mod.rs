@@ -5,6 +5,7 @@ pub mod cli;
 pub mod client;
 mod controller;
 pub mod draft;
+pub mod import;
 mod install;
 pub mod manifest;
 pub mod options;

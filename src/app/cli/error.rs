@@ -10,6 +10,7 @@ use crate::app::client::{ConnectError, FindError};
 use crate::app::controller::ControllerError;
 use crate::app::draft::spark::SparkFlagError;
 use crate::app::draft::{DraftError, Located};
+use crate::app::import::ImportError;
 use crate::app::install::CODEFLARE;
 use crate::app::manifest::LoadError;
 use crate::app::options::AllowKindError;
@@ -79,6 +80,14 @@ pub enum CommandError {
     NoKinds,
     #[error("{0}; try one namespace, without -A")]
     AllNamespaces(ApiError),
+
+    // `import`.
+    #[error(transparent)]
+    Import(#[from] ImportError),
+    #[error(
+        "this cluster has no kind ClusterQueue, so Kueue is not installed; name its manifests with -f"
+    )]
+    NoKueue,
 
     // `submit`.
     #[error(

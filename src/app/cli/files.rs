@@ -8,7 +8,7 @@ use super::error::{BadFlagValue, CommandError};
 use super::output;
 use crate::app::draft::Draft;
 use crate::app::manifest;
-use crate::app::manifest::{Cursor, Findings, Kinds, LoadError, MAX_FILE, Tree};
+use crate::app::manifest::{Cursor, Findings, Kinds, LoadError, MAX_FILE, Object, Tree};
 
 #[derive(Clone, clap::Args)]
 pub struct Files {
@@ -78,12 +78,19 @@ pub struct Loaded {
 }
 
 impl Files {
+    /// For a command that has flags of its own, and checks no schema.
+    pub fn new(filename: Vec<PathBuf>, recursive: bool) -> Self {
+        Self {
+            filename,
+            recursive,
+            validate: true,
+        }
+    }
+
     fn add(&self, path: &Path, loaded: &mut Loaded) -> Result<(), LoadError> {
         if is_stdin(path) || !path.is_dir() {
             let (name, text) = load(path)?;
-            let trees = manifest::parse(&name, &text)?;
-            loaded.files.push((name, trees));
-            return Ok(());
+            return loaded.add_text(name, &text);
         }
         let entries =
             std::fs::read_dir(path).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
@@ -136,6 +143,13 @@ impl Files {
 }
 
 impl Loaded {
+    /// `name` stands for the text in messages.
+    pub fn add_text(&mut self, name: String, text: &str) -> Result<(), LoadError> {
+        let trees = manifest::parse(&name, text)?;
+        self.files.push((name, trees));
+        Ok(())
+    }
+
     fn documents(&self) -> impl Iterator<Item = Cursor<'_>> {
         self.files
             .iter()
@@ -147,9 +161,12 @@ impl Loaded {
             .all(|document| manifest::objects(&document).is_ok_and(|objects| objects.is_empty()))
     }
 
-    /// The objects that fit their schemas. Errors in the others are added to `problems`.
-    pub fn drafts(&self, problems: &mut Problems) -> Vec<Draft<'_>> {
-        let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
+    /// Files and documents that cannot be read are added to `problems`.
+    pub fn for_each_object<'a>(
+        &'a self,
+        problems: &mut Problems,
+        mut visit: impl FnMut(Object<'a>, &mut Problems),
+    ) {
         self.errors.iter().for_each(|error| problems.add(error));
         for document in self.documents() {
             manifest::overridden(&document)
@@ -159,23 +176,31 @@ impl Loaded {
                 .take(manifest::objects(&document))
                 .unwrap_or_default()
             {
-                let Findings {
-                    mut errors,
-                    mut warnings,
-                } = kinds.check(&object);
-                if !self.validate {
-                    warnings.append(&mut errors);
-                }
-                warnings.iter().for_each(output::warn);
-                errors.iter().for_each(|error| problems.add(error));
-                drafts.extend(
-                    errors
-                        .is_empty()
-                        .then(|| problems.take(Draft::of(&object)))
-                        .flatten(),
-                );
+                visit(object, problems);
             }
         }
+    }
+
+    /// The objects that fit their schemas. Errors in the others are added to `problems`.
+    pub fn drafts(&self, problems: &mut Problems) -> Vec<Draft<'_>> {
+        let (kinds, mut drafts) = (Kinds::new(&super::crds::every_definition()), Vec::new());
+        self.for_each_object(problems, |object, problems| {
+            let Findings {
+                mut errors,
+                mut warnings,
+            } = kinds.check(&object);
+            if !self.validate {
+                warnings.append(&mut errors);
+            }
+            warnings.iter().for_each(output::warn);
+            errors.iter().for_each(|error| problems.add(error));
+            drafts.extend(
+                errors
+                    .is_empty()
+                    .then(|| problems.take(Draft::of(&object)))
+                    .flatten(),
+            );
+        });
         drafts
     }
 }

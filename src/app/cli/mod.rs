@@ -11,6 +11,7 @@ mod drafts;
 mod error;
 mod files;
 mod flags;
+mod import;
 mod install;
 mod list;
 mod logs;
@@ -69,6 +70,8 @@ enum Command {
     Check(check::Arguments),
     /// Print a manifest of any dialect as a native Wrapper, without a cluster
     Convert(convert::Arguments),
+    /// Print Kueue's queues as Muster's, from the cluster or from files, and name every setting that has no equal
+    Import(import::Arguments),
     /// Run the controller, against the current kubeconfig context or from inside a pod
     Controller(ControllerFlags),
     /// Print the CustomResourceDefinitions or the admission policy, or write them into a folder
@@ -155,6 +158,7 @@ pub fn run() -> ExitCode {
         Command::Completion { shell } => completion(shell),
         Command::Check(arguments) => check::run(&connection, &arguments),
         Command::Convert(arguments) => convert::run(&connection, &arguments),
+        Command::Import(arguments) => import::run(&connection, &arguments),
         Command::Controller(arguments) => controller::run(&connection, &arguments),
         Command::Crds(arguments) => crds::run(&arguments),
         Command::Why(arguments) => why::run(&connection, &arguments),

@@ -4,6 +4,7 @@ mod connection;
 mod controller_status;
 pub mod deployment;
 mod doctor;
+mod kueue;
 mod pods;
 mod poll;
 mod request;
@@ -14,6 +15,7 @@ mod why;
 
 pub use connection::{ConnectError, Connection, Endpoint, client_of};
 pub use doctor::{queue_tree, read_facts};
+pub use kueue::read_kueue;
 pub use pods::{SavedLog, log_lines};
 pub use request::{discover, send, try_send};
 pub use session::{FindError, Found, Session};

@@ -153,6 +153,12 @@ impl<'a> Cursor<'a> {
         )
     }
 
+    /// The path from an object that holds this field, such as `spec.queue`.
+    pub fn path_below(&self, object: &Self) -> &str {
+        let below = self.path.strip_prefix(&object.path).unwrap_or(&self.path);
+        below.strip_prefix('.').unwrap_or(below)
+    }
+
     /// `file:line`.
     pub fn line(&self) -> String {
         format!("{}:{}", self.file, self.tree.line)

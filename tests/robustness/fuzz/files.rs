@@ -14,7 +14,7 @@ use muster::internals::manifest::{Cursor, Kinds};
 use muster::internals::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
 use muster::internals::{draft, manifest, simulate};
 
-const FILE: &str = "in.yaml";
+pub const FILE: &str = "in.yaml";
 const ANCHORS: &str =
     "x-a: &a {cpu: 1}\nx-b: &b {<<: [*a], pods: 010}\napiVersion: v1\nkind: List\nitems: [*b, *b]";
 const TRACE: &str = "
@@ -31,7 +31,7 @@ random:
 ";
 
 /// Damage to the text, or to one document, with all of them then written as JSON.
-fn damaged_file(rng: &mut Rng, sound: &str, schema_of_queues: &Value) -> String {
+pub fn damaged_file(rng: &mut Rng, sound: &str, schema_of_queues: &Value) -> String {
     if rng.bool() {
         return damaged(rng, sound);
     }
@@ -53,7 +53,7 @@ fn queue_schema() -> Value {
     muster_api::queue_definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take()
 }
 
-fn placed(refusal: impl ToString) -> String {
+pub fn placed(refusal: impl ToString) -> String {
     let refusal = refusal.to_string();
     assert!(refusal.starts_with(FILE), "a refusal without its file");
     refusal

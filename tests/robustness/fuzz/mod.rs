@@ -5,6 +5,7 @@
 
 mod dialects;
 mod files;
+mod import;
 mod objects;
 mod scalars;
 mod text;
