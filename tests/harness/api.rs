@@ -44,6 +44,7 @@ pub mod kinds {
     pub const SERVICE: Kind = Kind::new("v1", "Service");
     pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount");
     pub const V1BETA1: Kind = Kind::new("workload.codeflare.dev/v1beta1", "AppWrapper");
+    pub const WORKLOAD_CLASS: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass");
     pub const WRAPPER: Kind = Kind::new("muster.dev/v1alpha1", "Wrapper");
     pub const YUNIKORN: Kind = Kind::new("yunikorn.apache.org/v1alpha1", "Application");
 }
@@ -69,7 +70,7 @@ impl<'a> Kind<'a> {
         } else {
             "apis"
         };
-        let is_kueues = [CLUSTER_QUEUE, RESOURCE_FLAVOR].contains(&self);
+        let is_kueues = [CLUSTER_QUEUE, RESOURCE_FLAVOR, WORKLOAD_CLASS].contains(&self);
         if is_kueues
             || [
                 DEFINITION,

@@ -14,6 +14,7 @@ mod harness;
 
 mod app_wrappers;
 mod backend;
+mod moving;
 mod plain_jobs;
 mod quota;
 mod yunikorn;
@@ -25,8 +26,10 @@ use std::sync::LazyLock;
 use harness::*;
 use quota::*;
 
+static LAB: LazyLock<(Lab, Child)> = LazyLock::new(lab_with_kueue);
+
 /// Kueue stops when its stdin closes, so it cannot outlive this process.
-static LAB: LazyLock<(Lab, Child)> = LazyLock::new(|| {
+fn lab_with_kueue() -> (Lab, Child) {
     let paths = ["MUSTER_KUEUE", "MUSTER_KUEUE_CONFIG"];
     let paths =
         paths.map(|name| std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set")));
@@ -48,7 +51,7 @@ static LAB: LazyLock<(Lab, Child)> = LazyLock::new(|| {
         "Kueue did not start; its own words are above"
     );
     (Lab::new(cluster, &["--no-leader-election"]), kueue)
-});
+}
 
 /// A scenario with one node that has room for anything, and a [`LOCAL`] queue of this much CPU.
 fn scenario(cpu: &str) -> Scenario {

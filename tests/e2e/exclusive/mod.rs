@@ -2,6 +2,7 @@
 
 mod crashes;
 mod kubeflow;
+mod kueue;
 mod load;
 mod moving;
 mod plain;

@@ -1,6 +1,6 @@
 """Runs a Kueue 0.19 that you already have beside a running cluster, until stdin closes.
 
-It has its webhooks, and its integrations for Jobs and AppWrappers. One line is printed once it answers.
+It has its webhooks, and its integrations for Jobs, pods and AppWrappers. One line is printed once it answers.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from muster_lab.processes import Daemons, run
 from muster_lab.serve import stop_when_stdin_closes
 
 NAME = "kueue"
-JOBS, APP_WRAPPERS = "batch/job", "workload.codeflare.dev/appwrapper"
+JOBS, PODS, APP_WRAPPERS = "batch/job", "pod", "workload.codeflare.dev/appwrapper"
 _WORKERS = {
     "Job.batch": 5,
     "Workload.kueue.x-k8s.io": 10,
@@ -50,7 +50,7 @@ def serve(state: Path, binary: Path, config: Path) -> None:
     try:
         with contextlib.suppress(Stopped):
             threading.Thread(target=stop_when_stdin_closes, daemon=True).start()
-            start(daemons, state, binary, config, [JOBS, APP_WRAPPERS])
+            start(daemons, state, binary, config, [JOBS, PODS, APP_WRAPPERS])
             print("ready", flush=True)
             while True:
                 daemons.check()
@@ -63,7 +63,8 @@ def start(
     daemons: Daemons, state: Path, binary: Path, config: Path, frameworks: Sequence[str], *, rate_limits: bool = True
 ) -> int:
     """Returns its process id, once it answers."""
-    components, groups = config / "components", ["kueue.x-k8s.io", *(name.split("/")[0] for name in frameworks)]
+    components = config / "components"
+    groups = ["kueue.x-k8s.io", *(name.rpartition("/")[0] for name in frameworks)]
     kubectl, port, api = state / "bin/kubectl", free_port(), Api(state / "kubeconfig")
     certificates = state / "etc" / _CERTIFICATES
     certificates.mkdir(parents=True)
