@@ -14,7 +14,8 @@ In it, *work* means a [wrapper](../concepts/wrappers.md) of any [dialect](dialec
 
 Other pages explain how the commands behave: [Listing, following and changing work](command-line.md),
 [submit, check and convert](submitting.md), [why, queues and doctor](why.md), [simulate](simulate.md),
-[The dashboard](dashboard.md), [What an installation contains](installation.md) and [The controller](controller.md).";
+[import kueue](import-kueue.md), [The dashboard](dashboard.md), [What an installation contains](installation.md) and
+[The controller](controller.md).";
 
 const GLOBAL: &str = "\
 ## Global flags
