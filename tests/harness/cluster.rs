@@ -50,6 +50,11 @@ impl Cluster {
         Self::serve(nodes, if nodes == Nodes::Real { &real } else { &[] })
     }
 
+    /// With nothing of Muster's installed, and an API server that serves mutating admission policies.
+    pub fn with_mutating_policies() -> Self {
+        Self::serve(Nodes::Simulated, &["--next"])
+    }
+
     /// With these objects in etcd before anything else starts, as after a restore from a backup. It has no CRDs.
     pub fn restored(objects: &[Value]) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();

@@ -21,6 +21,8 @@ def main() -> None:
         command.add_argument("--real-node", action="store_true", help="with a real kubelet; needs root")
         command.add_argument("--spark", action="store_true", help="with the Spark images; needs --real-node")
         if name == "serve":
+            newer = "with mutating admission policies and other features that are on from 1.36, as LAB_NEXT=1 does"
+            command.add_argument("--next", action="store_true", help=newer)
             image = f"with this binary as the image {muster_image.TAG}; needs --real-node"
             command.add_argument("--muster", type=Path, metavar="PATH", help=image)
             loaded = "with the image in this archive, as `image` makes it; needs --real-node"
@@ -52,7 +54,12 @@ def main() -> None:
     elif args.command == "serve":
         muster = controller.binary(args.muster) if args.muster else None
         serve.serve(
-            with_node=args.real_node, with_spark=args.spark, muster=muster, image=args.image, stored=args.restore
+            with_node=args.real_node,
+            with_spark=args.spark,
+            next_features=args.next,
+            muster=muster,
+            image=args.image,
+            stored=args.restore,
         )
     elif args.command == "image":
         muster_image.from_source(args.archive)

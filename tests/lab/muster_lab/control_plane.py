@@ -19,6 +19,10 @@ CLIENT_QPS = 500
 # Tests are short of CPU, not of memory, so the control plane collects its garbage less often.
 TEST_ENV = {"GOGC": "400", "GOMEMLIMIT": "1500MiB"}
 
+# These are off in the lab's Kubernetes, and on from 1.36.
+_NEXT_GATES = "--feature-gates=MutatingAdmissionPolicy=true,DRAExtendedResource=true"
+_NEXT_APIS = "--runtime-config=admissionregistration.k8s.io/v1beta1=true"
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -42,6 +46,7 @@ def start(
     *,
     fsync: bool = False,
     api_only: bool = False,
+    next_features: bool = False,
     stock_rate_limits: bool = False,
     more_api_flags: Sequence[str] = (),
     more_manager_flags: Sequence[str] = (),
@@ -50,6 +55,7 @@ def start(
 ) -> Cluster:
     """Returns once pods can be created in the namespace `default`, or with `api_only` once the API server is ready."""
     binaries, state = programs.control_plane(), space.state
+    next_features = next_features or bool(os.environ.get("LAB_NEXT"))
     keys = Credentials(state)
     kubeconfig = keys.write_kubeconfig(state / "kubeconfig", LOOPBACK, network.outside_port)
     inner = keys.write_kubeconfig(state / "inner-kubeconfig", network.address, network.api_port)
@@ -90,12 +96,16 @@ def start(
         f"--service-account-key-file={keys.key}",
         f"--service-account-signing-key-file={keys.key}",
     ]
+    if next_features:
+        api_flags += [_NEXT_GATES, _NEXT_APIS]
     cluster.start("apiserver", [binaries / "kube-apiserver", *api_flags, *more_api_flags])
     space.daemons.wait_until("apiserver", lambda: cluster.api.answers("/readyz"))
     if api_only:
         return cluster
 
     client_flags = [f"--kubeconfig={inner}", "--leader-elect=false", "--secure-port=0"]
+    if next_features:
+        client_flags.append(_NEXT_GATES)
     if not stock_rate_limits:
         client_flags += [f"--kube-api-qps={CLIENT_QPS}", f"--kube-api-burst={CLIENT_QPS}"]
     manager_flags = [

@@ -28,7 +28,15 @@ def install(*, with_node: bool, with_spark: bool = False) -> None:
     programs.control_plane()
 
 
-def serve(*, with_node: bool, with_spark: bool, muster: Path | None, image: Path | None, stored: Path | None) -> None:
+def serve(
+    *,
+    with_node: bool,
+    with_spark: bool,
+    next_features: bool,
+    muster: Path | None,
+    image: Path | None,
+    stored: Path | None,
+) -> None:
     if with_node:
         host.require_root()  # before a closed stdin can end the command without a word
     with contextlib.suppress(Stopped):
@@ -38,6 +46,7 @@ def serve(*, with_node: bool, with_spark: bool, muster: Path | None, image: Path
             cluster = control_plane.start(
                 space,
                 network.isolated(space) if with_node else network.loopback(),
+                next_features=next_features,
                 more_manager_flags=() if with_node else _WITHOUT_KUBELET,
                 more_env=control_plane.TEST_ENV,
                 stored=stored,
