@@ -45,6 +45,13 @@ watchNamespaces: []
 # cluster-wide. You cannot set both this value and `watchNamespaces`.
 # muster install: --watch-namespace-selector
 watchNamespaceSelector: ""
+# Muster never queues the plain Jobs and pods of these namespaces, whatever their labels. The release's own namespace is
+# always exempt, and so are those whose names start with `kube-` or `openshift-`.
+# muster install: --exempt-namespace
+exemptNamespaces: []
+# Whether Muster also queues plain Jobs and pods by Kueue's labels and annotations. Stop Kueue first.
+# muster install: --kueue-labels
+kueueLabels: false
 # Further kinds that an item may have, such as `Report.example.com`. The controller gets the permissions for them. If a
 # kind's plural is irregular, add it as in `Index.example.com=indices`.
 # muster install: --allow-kind
@@ -141,7 +148,7 @@ crds:
 
 policy:
   # Whether the chart installs the admission policy. Without the policy, whoever may create a wrapper can create every
-  # allowed kind of item.
+  # allowed kind of item, and nothing holds plain work whose author has not suspended or gated it.
   # muster install: --no-policy
   enabled: true
   # Whether a tenant may create a SparkApplication without permission to create its pods, Services and ConfigMaps.

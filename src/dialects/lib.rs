@@ -34,7 +34,7 @@ pub mod schedule;
 pub mod spark;
 pub mod subtree;
 
-pub use delegated_rights::DelegatedRights;
+pub use delegated_rights::{DelegatedRights, IS_MUSTER};
 pub use dialect::Dialect;
 pub use error::{RecordError, SpecError};
 pub use installation::Installation;

@@ -45,6 +45,17 @@ impl Installation for Native {
         }
     }
 
+    fn requirements(&self) -> Vec<(String, &'static str)> {
+        let leaves_plain_work = "[object, oldObject].all(one, one == null || !dyn(one).spec.items.exists(i, has(i.existing))) \
+                                 || oldObject != null && dyn(object).spec.items == dyn(oldObject).spec.items";
+        let refusal = "only Muster may write an item with the field existing; to queue an object, give it the label \
+                       muster.dev/queue";
+        vec![(
+            format!("{leaves_plain_work} || {}", delegated_rights::IS_MUSTER),
+            refusal,
+        )]
+    }
+
     fn record_schema(&self) -> &'static str {
         "/properties/status"
     }

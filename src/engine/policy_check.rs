@@ -15,7 +15,7 @@ use crate::protocol::{Collection, PolicyKind, Source, WatchError};
 use crate::settings::Settings;
 
 pub const REMEDY: &str = "upgrade the chart with policy.enabled=true, or run `muster crds --only-policy` with the \
-                          controller's --allow-kind and --disable flags and apply what it prints";
+                          controller's flags and apply what it prints";
 
 const KINDS: [PolicyKind; 2] = [PolicyKind::Policies, PolicyKind::Bindings];
 

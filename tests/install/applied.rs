@@ -17,7 +17,10 @@ const HELM_INSTALL: [&str; 7] = [
 
 /// A cluster with nothing of Muster's, and a node on which the controller's pods become ready.
 fn empty_cluster() -> Cluster {
-    let cluster = Cluster::empty(Nodes::Simulated);
+    with_node(Cluster::empty(Nodes::Simulated))
+}
+
+fn with_node(cluster: Cluster) -> Cluster {
     cluster
         .api
         .must("POST", &NODE.path(""), &ready_node("hollow-1", "cpu: 8"));
@@ -134,7 +137,12 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
     );
     assert_mentions(
         install(&[]).unwrap(),
-        &[SPARK, "another operator's", "--overwrite-crds"],
+        &[
+            SPARK,
+            "another operator's",
+            "--overwrite-crds",
+            "need the scheduling gate",
+        ],
     );
     assert_serves_spark(cluster, false);
     submit(cluster);
@@ -173,16 +181,34 @@ fn the_command_spares_another_operator_narrows_rights_and_uninstalls() {
 }
 
 #[test]
-fn the_crds_that_the_command_leaves_do_not_block_helm_unless_they_are_out_of_date() {
-    let cluster = &empty_cluster();
+fn what_the_command_leaves_does_not_block_helm_unless_it_is_out_of_date() {
+    let cluster = &with_node(Cluster::with_mutating_policies());
     let install = || muster(Some(cluster), &["install", "--image=own"]);
-    install().unwrap();
+    let mutating = || {
+        kubectl(
+            cluster,
+            "get mutatingadmissionpolicies,mutatingadmissionpolicybindings --output=name",
+        )
+        .unwrap()
+    };
+    muster(Some(cluster), &["install", "--image=own", "--kueue-labels"]).unwrap();
+    assert_mentions(
+        install().unwrap(),
+        &["deleted MutatingAdmissionPolicyBinding muster.hold-work.kueue"],
+    );
+    let of_command = mutating();
     muster(Some(cluster), &["uninstall"]).unwrap();
+    assert_eq!(mutating(), "");
 
     assert_mentions(
         helm(Some(cluster), &HELM_INSTALL).unwrap(),
-        &["wrappers.muster.dev is up to date", SPARK],
+        &[
+            "wrappers.muster.dev is up to date",
+            SPARK,
+            "The label muster.dev/queue alone",
+        ],
     );
+    assert_eq!(mutating(), of_command);
     let older = r#"[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/max"}]"#;
     kubectl(
         cluster,

@@ -55,6 +55,14 @@ fn objects(printed: &str) -> Objects {
 }
 
 fn chart(values: &str) -> Result<Objects, String> {
+    chart_for(values, None)
+}
+
+/// For a cluster that serves mutating admission policies in this version.
+fn chart_for(values: &str, mutating: Option<&str>) -> Result<Objects, String> {
+    let served = mutating.map_or("v1".into(), |version| {
+        format!("admissionregistration.k8s.io/{version}/MutatingAdmissionPolicy")
+    });
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(
         &file,
@@ -69,6 +77,8 @@ fn chart(values: &str) -> Result<Objects, String> {
             "template",
             "muster",
             CHART,
+            "--api-versions",
+            &served,
             "--values",
             file.path().to_str().unwrap(),
         ],
@@ -88,8 +98,12 @@ const SETTINGS: [(&str, &[&str]); 4] = [
     (
         "{watchNamespaces: [a, '123'], spark: {namespaces: [a], serviceAccount: driver, uiService: false}, replicas: 3, \
           allowKinds: [Report.example.com, Index.example.com=indices, Policy.example.com, Box.example.com, Key.a.b, \
-          ServiceAccount], policy: {sparkRightSuffices: true}, imagePullSecrets: [{name: key}], defaultQueue: false}",
+          ServiceAccount], policy: {sparkRightSuffices: true}, imagePullSecrets: [{name: key}], defaultQueue: false, \
+          kueueLabels: true, exemptNamespaces: [z, muster-system, b]}",
         &[
+            "--mutating-policy=v1beta1",
+            "--kueue-labels",
+            "--exempt-namespace=z,muster-system,b",
             "--watch-namespace=a,123",
             "--spark-namespace=a",
             "--spark-account=driver",
@@ -103,7 +117,7 @@ const SETTINGS: [(&str, &[&str]); 4] = [
         ],
     ),
     (
-        "{dialects: {mcad: false, kubeflow-spark: false}, watchNamespaceSelector: 'team in (a,b),!test', \
+        "{dialects: {mcad: false, kubeflow-spark: false}, watchNamespaceSelector: 'team in (a, b),!test,x=1,y==2, z != 3,in,w notin (c)', \
           rbac: {tenantRoles: false, publicQueues: false}, log: {level: 'info,muster=debug', format: text}, \
           codeflareUnhealthy: [], mcadVersion: 2, crds: {codeflareApi: v1beta1}}",
         &[
@@ -111,7 +125,8 @@ const SETTINGS: [(&str, &[&str]); 4] = [
             "--mcad-version=2",
             "--codeflare-api=v1beta1",
             "--disable=mcad,kubeflow-spark",
-            "--watch-namespace-selector=team in (a,b),!test",
+            "--watch-namespace-selector=team in (a, b),!test,x=1,y==2, z != 3,in,w notin (c)",
+            "--mutating-policy=v1",
             "--no-tenant-roles",
             "--no-public-queues",
             "--log=info,muster=debug",
@@ -143,7 +158,15 @@ const SETTINGS: [(&str, &[&str]); 4] = [
 fn the_chart_and_the_command_give_the_same_objects_and_reach_every_flag_of_the_controller() {
     let mut reached = flags(&chart("{leaderElection: false, replicas: 1}").unwrap()).join(" ");
     for (values, same) in SETTINGS {
-        let of_chart = chart(values).unwrap();
+        let mutating = same
+            .iter()
+            .find_map(|flag| flag.strip_prefix("--mutating-policy="));
+        let of_chart = chart_for(values, mutating).unwrap();
+        assert_eq!(
+            of_chart.contains_key("MutatingAdmissionPolicy /muster.hold-work"),
+            mutating.is_some()
+        );
+        assert!(flags(&of_chart).contains(&"--exempt-namespace=muster-system"));
         let mut printed = objects(
             &muster(
                 None,
@@ -255,6 +278,10 @@ fn a_wrong_value_is_refused_by_name() {
         (
             "{watchNamespaces: [a], watchNamespaceSelector: b}",
             "not both",
+        ),
+        (
+            "watchNamespaceSelector: 'a > 1'",
+            "not a term of a label selector",
         ),
         ("leaderElection: false", "replicas must be 1"),
     ] {

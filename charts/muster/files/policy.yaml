@@ -43,6 +43,9 @@ apis:
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
         reason: Forbidden
+      - expression: "[object, oldObject].all(one, one == null || !dyn(one).spec.items.exists(i, has(i.existing))) || oldObject != null && dyn(object).spec.items == dyn(oldObject).spec.items || dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "\"only Muster may write an item with the field existing; to queue an object, give it the label muster.dev/queue\""
+        reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
           authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1].split('/')[0]).subresource((variables.asks[0][1] +

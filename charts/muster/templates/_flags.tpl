@@ -1,6 +1,9 @@
 {{/* The flags of `muster controller`, as a YAML list. What it would refuse is refused here, before a pod crashes. */}}
 {{- define "muster.flags" -}}
 {{- $dialects := (include "muster.plan" . | fromYaml).dialects }}
+{{- range include "muster.exemptNamespaces" . | fromJsonArray }}
+- --exempt-namespace={{ . }}
+{{- end }}
 {{- with .Values }}
 {{- if and .watchNamespaces .watchNamespaceSelector }}
   {{- fail "set watchNamespaces or watchNamespaceSelector, not both" }}
@@ -40,6 +43,7 @@
   "--no-leader-election" (not .leaderElection)
   "--no-default-queue" (ternary (not .defaultQueue) (not (empty .queues)) (kindIs "bool" .defaultQueue))
   "--quota-preemption" .quotaPreemption
+  "--kueue-labels" .kueueLabels
   "--no-spark-ui-service" (not .spark.uiService)
   "--spark-driver-pdb" .spark.driverPdb
 }}

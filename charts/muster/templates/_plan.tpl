@@ -87,3 +87,14 @@ An API whose own CRD is another operator's is off, since the policy would refuse
 {{- $marks := (last .).metadata.annotations | default dict }}
 {{- if and (eq (get $marks "meta.helm.sh/release-name") $release.Name) (eq (get $marks "meta.helm.sh/release-namespace") $release.Namespace) }}true{{ end }}
 {{- end }}
+
+{{/* (root, cluster-scoped object): fails if the cluster has it already, and it is not this release's. */}}
+{{- define "muster.refuseForeign" -}}
+{{- $root := first . }}
+{{- with last . }}
+  {{- $live := lookup .apiVersion .kind "" .metadata.name }}
+  {{- if and $live (not $root.Values.crds.overwrite) (not (include "muster.owns" (list $root $live))) }}
+    {{- fail (printf "the %s %s is not this release's: delete it, or add %s" .kind .metadata.name (include "muster.takeOver" $root)) }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -28,10 +28,7 @@
   {{- range .spec.variables }}
     {{- $_ := set . "expression" (get $filled .expression | default .expression) }}
   {{- end }}
-  {{- $live := lookup .apiVersion .kind "" .metadata.name }}
-  {{- if and $live (not $.Values.crds.overwrite) (not (include "muster.owns" (list $ $live))) }}
-    {{- fail (printf "the %s %s is not this release's: delete it, or add %s" .kind .metadata.name (include "muster.takeOver" $)) }}
-  {{- end }}
+  {{- include "muster.refuseForeign" (list $ .) }}
 ---
 {{ toYaml . }}
 {{- end }}

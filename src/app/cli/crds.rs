@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muster_dialects::{schedule, subtree};
-use muster_engine::admission_policy;
+use muster_engine::admission_policy::{self, plain};
 use serde_json::Value;
 
 use super::error::CommandError;
@@ -26,6 +26,10 @@ pub struct Arguments {
     /// objects
     #[arg(long)]
     spark_right_suffices: bool,
+    /// Add the mutating policies, with which the label alone queues plain work, in this version of their API.
+    /// Kubernetes serves v1 from 1.36 on
+    #[arg(long, value_name = "VERSION", value_parser = plain::MUTATING_VERSIONS, requires = "only_policy")]
+    mutating_policy: Option<String>,
     /// Write the data that the chart's templates read into this folder
     #[arg(long, value_name = "FOLDER", hide = true)]
     chart_data: Option<PathBuf>,
@@ -73,12 +77,13 @@ fn text(flags: &str, documents: &[Value]) -> Result<String, CommandError> {
     ))
 }
 
-fn chart_data() -> Result<[(&'static str, String); 2], CommandError> {
+fn chart_data() -> Result<[(&'static str, String); 3], CommandError> {
     let text = |data| text("--chart-data charts/muster/files", &[data]);
     let parts = chart::data(&Options::default().settings()?);
     Ok([
         ("parts.yaml", text(parts)?),
         ("policy.yaml", text(admission_policy::chart_data())?),
+        ("plain-policy.yaml", text(plain::chart_data())?),
     ])
 }
 
@@ -90,14 +95,16 @@ fn files(arguments: &Arguments) -> Result<Vec<(String, String)>, CommandError> {
     } else {
         definitions(arguments)
     };
-    let mut policy = admission_policy::objects(
-        &arguments.options.settings()?,
-        arguments.spark_right_suffices,
-    );
+    let settings = arguments.options.settings()?;
+    let mut policy = admission_policy::objects(&settings, arguments.spark_right_suffices);
+    policy.extend(plain::objects(
+        &settings,
+        arguments.mutating_policy.as_deref(),
+    ));
     policy.retain(|_| arguments.only_policy || arguments.out.is_some());
     let policy = policy
-        .chunks(2)
-        .map(|pair| file(format!("policy/{}", file_name(&pair[0])), pair));
+        .chunk_by(|_, next| next["spec"]["policyName"].is_string())
+        .map(|bound| file(format!("policy/{}", file_name(&bound[0])), bound));
     definitions
         .into_iter()
         .map(|(path, one)| file(path, &[one]))

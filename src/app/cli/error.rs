@@ -207,6 +207,17 @@ pub enum InstallError {
     OwnedByHelm,
     #[error("the controller runs in this cluster: give --image, or run muster uninstall first")]
     ControllerInCluster,
+    #[error("a controller still runs, and would hold the work again: stop it first")]
+    ControllerRuns,
+    #[error(
+        "Muster's admission policies are still in force, and would hold the work's pods. If you applied them yourself, \
+         delete them first; they have the label app.kubernetes.io/name=muster"
+    )]
+    PoliciesInForce,
+    #[error(
+        "some plain work still waits; once the cause is gone, run muster uninstall --release again"
+    )]
+    StillHeld,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -83,8 +83,8 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Install or upgrade Muster in the current kubeconfig context, without Helm
     Install(install::Arguments),
-    /// Remove what `muster install` created, but keep the CRDs and all users' objects
-    Uninstall,
+    /// Remove what `muster install` created, but keep the CRDs and all users' objects, and say which plain work waits
+    Uninstall(install::uninstall::Arguments),
     /// Print the script that completes commands and flags in a shell
     Completion {
         /// The shell to print the script for
@@ -162,7 +162,7 @@ pub fn run() -> ExitCode {
         Command::Doctor(arguments) => doctor::run(&connection, &arguments),
         Command::Simulate(arguments) => simulate::run(&arguments),
         Command::Install(arguments) => install::run(&connection, arguments),
-        Command::Uninstall => install::uninstall(&connection),
+        Command::Uninstall(arguments) => install::uninstall::run(&connection, &arguments),
         Command::Ui(arguments) => ui::run(&connection, arguments),
     };
     result

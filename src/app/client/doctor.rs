@@ -6,6 +6,7 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_api::QueueSpec;
 use muster_dialects::subtree;
+use muster_engine::admission_policy::plain;
 use muster_engine::{Collection, Request, admission_policy};
 use serde_json::{Value, json};
 
@@ -83,6 +84,23 @@ async fn values(
         .await;
     let objects = objects.map_err(|error| unlisted(plural, error))?;
     objects.iter().map(|object| Ok(object.read()?)).collect()
+}
+
+async fn mutating_policies(session: &Session) -> Result<Vec<Value>, FetchError> {
+    for version in plain::MUTATING_VERSIONS {
+        match values(
+            session,
+            &format!("{}/{version}", plain::GROUP),
+            "mutatingadmissionpolicies",
+            &[],
+        )
+        .await
+        {
+            Err(FetchError::List { cause, .. }) if cause.code == Some(404) => {}
+            listed => return listed,
+        }
+    }
+    Ok(Vec::new())
 }
 
 async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, ApiError> {
@@ -226,6 +244,7 @@ pub async fn read_facts(session: &Session) -> Result<Facts, FetchError> {
         user_lacks: denied(session, None, user_rights(&settings, &session.namespace)).await,
         controller_lacks,
         policies: policies.and_then(|policies| Ok((policies, bindings?))),
+        mutating_policies: mutating_policies(session).await,
         leases: values(
             session,
             "coordination.k8s.io/v1",

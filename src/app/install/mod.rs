@@ -25,6 +25,8 @@ pub struct Plan<'a> {
     /// None if the controller runs outside the cluster.
     pub workload: Option<Workload>,
     pub policy: bool,
+    /// The version in which the cluster serves mutating admission policies.
+    pub mutating_version: Option<&'a str>,
     pub spark_right_suffices: bool,
     pub tenants: TenantAccess<'a>,
 }
@@ -49,13 +51,20 @@ pub const KINDS: [(&str, &str); 10] = [
     ),
 ];
 
+/// The kinds that `objects` may also give, in the version that the cluster serves. They are removed last.
+pub const MUTATING_KINDS: [&str; 2] = ["MutatingAdmissionPolicyBinding", "MutatingAdmissionPolicy"];
+
 impl Plan<'_> {
     /// All objects but the CRDs and the namespace, which are never removed. The admission policy comes first, so that
     /// tenants can never use the controller's rights unchecked.
     pub fn objects(&self) -> Vec<Value> {
         let parts = parts(self.settings);
         let mut objects = if self.policy {
-            admission_policy::objects(self.settings, self.spark_right_suffices)
+            [
+                admission_policy::objects(self.settings, self.spark_right_suffices),
+                admission_policy::plain::objects(self.settings, self.mutating_version),
+            ]
+            .concat()
         } else {
             Vec::new()
         };

@@ -15,6 +15,7 @@ fn objects(options: &Options) -> Vec<Value> {
         settings: &options.settings().unwrap(),
         workload: Some(workload),
         policy: true,
+        mutating_version: Some("v1beta1"),
         spark_right_suffices: false,
         tenants: TenantAccess {
             aggregate_roles: true,
@@ -124,6 +125,7 @@ fn uninstalling_looks_for_every_kind_that_is_installed() {
             KINDS
                 .iter()
                 .any(|(version, kind)| object["apiVersion"] == *version && object["kind"] == *kind)
+                || MUTATING_KINDS.iter().any(|kind| object["kind"] == *kind)
         );
     }
 }

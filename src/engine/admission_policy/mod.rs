@@ -1,10 +1,12 @@
 //! The ValidatingAdmissionPolicies by which the API server asks whether a submitter holds the rights that its object
-//! borrows from Muster. There is one for each API, with a binding of the same name.
+//! borrows from Muster. There is one for each API, with a binding of the same name. The policies that hold plain
+//! work are in `plain`.
 //!
 //! Settings reach a policy only through two variables whose expressions are plain JSON, so that the chart can fill them
 //! in and the engine can read them back.
 
 mod checks;
+pub mod plain;
 mod subject;
 
 use std::collections::BTreeMap;

@@ -1,24 +1,29 @@
-//! The requests of an install. Objects are JSON, and an error names its object.
+//! The requests of an install or an uninstall. Objects are JSON, and an error names its object.
 
 use std::time::Duration;
 
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch,
+    PatchParams, PostParams,
 };
+use muster_api::GroupKind;
 use muster_api::crd::is_established;
+use muster_engine::admission_policy::plain::{GROUP, MUTATING_VERSIONS};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::app::api_error::within;
-use crate::app::cli::error::InstallError;
-use crate::app::client::{ConnectError, Connection};
-use crate::app::install::{KINDS, MANAGED_BY};
+use crate::app::cli::error::{CommandError, InstallError};
+use crate::app::cli::output::say;
+use crate::app::client::Connection;
+use crate::app::install::{KINDS, MANAGED_BY, MUTATING_KINDS, NAME};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+const PAGE: u32 = 500;
 
 pub struct Cluster(kube::Client);
 
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object
         .pointer(pointer)
         .and_then(Value::as_str)
@@ -27,6 +32,10 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 
 fn name(object: &Value) -> &str {
     text(object, "/metadata/name")
+}
+
+pub fn manager(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][MANAGED_BY.0].as_str()
 }
 
 /// Such as `RoleBinding team-a/muster-work`. No two objects of an install share one.
@@ -52,8 +61,18 @@ async fn ask<T>(
 }
 
 impl Cluster {
-    pub async fn connect(connection: &Connection) -> Result<Self, ConnectError> {
-        Ok(Self(connection.configure()?.connect().await?.0))
+    /// Connects, unless a Helm release has the objects.
+    pub async fn connect(connection: &Connection) -> Result<Self, CommandError> {
+        let cluster = Self(connection.configure()?.connect().await?.0);
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
+        if cluster
+            .live(&role)
+            .await?
+            .is_some_and(|live| manager(&live) == Some("Helm"))
+        {
+            return Err(InstallError::OwnedByHelm.into());
+        }
+        Ok(cluster)
     }
 
     fn api(&self, object: &Value) -> Api<DynamicObject> {
@@ -88,15 +107,130 @@ impl Cluster {
         .map(drop)
     }
 
-    pub async fn delete(&self, object: &Value) -> Result<(), InstallError> {
-        ask(
-            "delete",
-            object,
-            self.api(object)
-                .delete(name(object), &DeleteParams::background()),
+    /// Deletes the objects, and says so.
+    pub async fn remove(&self, objects: &[Value]) -> Result<(), CommandError> {
+        for object in objects {
+            let (api, parameters) = (self.api(object), DeleteParams::background());
+            ask("delete", object, api.delete(name(object), &parameters)).await?;
+            say(&format!("deleted {}", title(object)))?;
+        }
+        Ok(())
+    }
+
+    /// Sends a JSON patch that fails if the object was replaced. It has the controller's field manager, whose edits it
+    /// undoes.
+    pub async fn patch(
+        &self,
+        object: &Value,
+        subresource: Option<&str>,
+        operations: impl IntoIterator<Item = Value>,
+    ) -> Result<(), InstallError> {
+        let is_same =
+            json!({"op": "test", "path": "/metadata/uid", "value": object["metadata"]["uid"]});
+        let operations = Value::from_iter([is_same].into_iter().chain(operations));
+        let (api, name) = (self.api(object), name(object));
+        let parameters = PatchParams {
+            field_manager: Some(NAME.into()),
+            ..PatchParams::default()
+        };
+        let call = async {
+            let patch = Patch::<()>::Json(
+                serde_json::from_value(operations).map_err(kube::Error::SerdeError)?,
+            );
+            match subresource {
+                Some(subresource) => {
+                    api.patch_subresource(subresource, name, &parameters, &patch)
+                        .await
+                }
+                None => api.patch(name, &parameters, &patch).await,
+            }
+        };
+        ask("change", object, call).await.map(drop)
+    }
+
+    /// What the API server would store for this object. Nothing is created.
+    pub async fn try_out(&self, object: &Value) -> Result<Value, InstallError> {
+        let parameters = PostParams {
+            dry_run: true,
+            field_manager: None,
+        };
+        let call = async {
+            let body = serde_json::from_value(object.clone()).map_err(kube::Error::SerdeError)?;
+            self.api(object).create(&parameters, &body).await
+        };
+        Ok(json!(ask("try out", object, call).await?))
+    }
+
+    /// A version in which the cluster serves this kind, such as `batch/v1`.
+    async fn version_of(&self, kind: &GroupKind) -> Result<Option<String>, InstallError> {
+        if kind.group.is_empty() {
+            return Ok(Some("v1".into()));
+        }
+        let groups = ask(
+            "discover",
+            &json!({"kind": kind.kind}),
+            self.0.list_api_groups(),
         )
-        .await
-        .map(drop)
+        .await?
+        .groups;
+        let group = groups.into_iter().filter(|group| group.name == kind.group);
+        for version in group.flat_map(|group| group.versions) {
+            if self.serves(&version.group_version, &kind.kind).await? {
+                return Ok(Some(version.group_version));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The objects of a kind in all namespaces.
+    pub async fn list_if_served(
+        &self,
+        kind: &GroupKind,
+        filter: ListParams,
+    ) -> Result<Vec<Value>, InstallError> {
+        let Some(version) = self.version_of(kind).await? else {
+            return Ok(Vec::new());
+        };
+        let any = json!({"apiVersion": version, "kind": kind.kind});
+        let (mut found, mut page) = (Vec::new(), filter.limit(PAGE));
+        loop {
+            let list = ask("list", &any, self.api(&any).list(&page)).await?;
+            for mut one in list.items {
+                one.metadata.managed_fields = None;
+                let mut one = json!(one);
+                (one["apiVersion"], one["kind"]) = (any["apiVersion"].clone(), any["kind"].clone());
+                found.push(one);
+            }
+            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Whether the cluster serves this kind in this version, such as `batch/v1`.
+    async fn serves(&self, version: &str, kind: &str) -> Result<bool, InstallError> {
+        let resources = async {
+            match self.0.list_api_group_resources(version).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+                list => list.map(|list| list.resources),
+            }
+        };
+        let resources = ask("discover", &json!({"kind": kind}), resources).await?;
+        Ok(resources.iter().any(|resource| resource.kind == kind))
+    }
+
+    /// The version in which the cluster serves mutating admission policies.
+    pub async fn mutating_version(&self) -> Result<Option<&'static str>, InstallError> {
+        for version in MUTATING_VERSIONS {
+            if self
+                .serves(&format!("{GROUP}/{version}"), "MutatingAdmissionPolicy")
+                .await?
+            {
+                return Ok(Some(version));
+            }
+        }
+        Ok(None)
     }
 
     /// The objects that earlier installs made, in the order in which to remove them.
@@ -105,7 +239,14 @@ impl Cluster {
             Vec::new(),
             ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1)),
         );
-        for (version, kind) in KINDS {
+        let mutating = self
+            .mutating_version()
+            .await?
+            .map(|version| format!("{GROUP}/{version}"));
+        let mutating = mutating
+            .iter()
+            .flat_map(|version| MUTATING_KINDS.map(|kind| (version.as_str(), kind)));
+        for (version, kind) in KINDS.into_iter().chain(mutating) {
             let any = json!({"apiVersion": version, "kind": kind});
             let list = ask("list", &any, self.api(&any).list(&own)).await?;
             found.extend(

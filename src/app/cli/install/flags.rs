@@ -16,6 +16,18 @@ impl Flags {
         self.options.disable.push(switch.into());
         self.words.push(format!("--disable={switch}"));
     }
+
+    pub fn exempt(&mut self, namespace: &str) {
+        if !self
+            .options
+            .exempt_namespace
+            .iter()
+            .any(|known| known == namespace)
+        {
+            self.options.exempt_namespace.push(namespace.into());
+            self.words.push(format!("--exempt-namespace={namespace}"));
+        }
+    }
 }
 
 impl FromArgMatches for Flags {

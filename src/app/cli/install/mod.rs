@@ -1,22 +1,24 @@
-//! `muster install` and `muster uninstall`.
+//! `muster install`.
 
 mod cluster;
 mod flags;
+pub mod uninstall;
 
 use std::collections::BTreeSet;
 
 use clap::builder::NonEmptyStringValueParser;
+use muster_engine::admission_policy::plain;
 use muster_engine::settings::Scope;
 use serde_json::{Value, json};
 
-use self::cluster::{Cluster, title};
+use self::cluster::{Cluster, manager, title};
 use self::flags::Flags;
 use super::error::{CommandError, InstallError};
 use super::output::say;
 use crate::app::client::{Connection, runtime};
 use crate::app::install;
 use crate::app::install::{
-    CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, NAME, Plan, TenantAccess, Workload,
+    CODEFLARE, CODEFLARE_VERSIONS, Definition, MANAGED_BY, Plan, TenantAccess, Workload,
 };
 
 #[derive(clap::Args)]
@@ -32,6 +34,10 @@ pub struct Arguments {
     /// CRDs
     #[arg(long, visible_alias = "dry-run")]
     print: bool,
+    /// With --print, add the mutating policies in this version of their API. Kubernetes serves v1 from 1.36 on. An
+    /// install asks the cluster instead
+    #[arg(long, value_name = "VERSION", value_parser = plain::MUTATING_VERSIONS, requires = "print", conflicts_with = "no_policy")]
+    mutating_policy: Option<String>,
     /// The namespace in which the controller runs. It is created if it does not exist
     #[arg(short, long, value_name = "NAME", default_value = "muster-system", value_parser = Scope::name)]
     namespace: String,
@@ -92,6 +98,7 @@ impl Arguments {
             settings: &settings,
             workload,
             policy: settings.requires_policy,
+            mutating_version: self.mutating_policy.as_deref(),
             spark_right_suffices: self.spark_right_suffices,
             tenants: TenantAccess {
                 aggregate_roles: !self.no_tenant_roles,
@@ -111,6 +118,16 @@ impl Arguments {
                 .collect(),
             plan.objects(),
         ))
+    }
+
+    /// What the install means for the authors of plain work.
+    fn mode(&self) -> String {
+        let (cause, mutates) = match &self.mutating_policy {
+            _ if self.flags.options.no_policy => ("There is no admission policy", false),
+            Some(_) => ("This cluster serves mutating admission policies", true),
+            None => ("This cluster serves no mutating admission policies", false),
+        };
+        format!("{cause}, so {}.", plain::describe_mode(mutates))
     }
 
     fn own_namespace(&self) -> Option<Value> {
@@ -197,29 +214,12 @@ impl Arguments {
     }
 }
 
-fn manager(object: &Value) -> Option<&str> {
-    object["metadata"]["labels"][MANAGED_BY.0].as_str()
-}
-
-/// Connects, unless a Helm release has the objects.
-async fn connect(connection: &Connection) -> Result<Cluster, CommandError> {
-    let cluster = Cluster::connect(connection).await?;
-    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
-    if cluster
-        .live(&role)
-        .await?
-        .is_some_and(|live| manager(&live) == Some("Helm"))
-    {
-        return Err(InstallError::OwnedByHelm.into());
-    }
-    Ok(cluster)
-}
-
 async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), CommandError> {
-    let cluster = connect(connection).await?;
+    let cluster = Cluster::connect(connection).await?;
     arguments.check_namespaces(&cluster).await?;
     arguments.keep_codeflare_api(&cluster).await?;
     let foreign = arguments.skip_foreign_crds(&cluster).await?;
+    arguments.mutating_policy = cluster.mutating_version().await?.map(Into::into);
     let (mut definitions, objects) = arguments.objects()?;
     definitions.retain(|definition| !foreign.contains(&definition.name));
     let earlier = cluster.installed().await?;
@@ -254,19 +254,16 @@ async fn apply(connection: &Connection, mut arguments: Arguments) -> Result<(), 
     let (upgraded, obsolete): (Vec<_>, Vec<_>) = earlier
         .into_iter()
         .partition(|old| objects.iter().any(|new| title(new) == title(old)));
-    remove(&cluster, &obsolete).await?;
-    Ok(cluster.until_policies_are_checked(&upgraded).await?)
+    cluster.remove(&obsolete).await?;
+    cluster.until_policies_are_checked(&upgraded).await?;
+    say(&arguments.mode()).map(drop)
 }
 
-async fn remove(cluster: &Cluster, objects: &[Value]) -> Result<(), CommandError> {
-    for object in objects {
-        cluster.delete(object).await?;
-        say(&format!("deleted {}", title(object)))?;
+pub fn run(connection: &Connection, mut arguments: Arguments) -> Result<(), CommandError> {
+    // A held controller could never admit its own pods.
+    if arguments.image.is_some() {
+        arguments.flags.exempt(&arguments.namespace);
     }
-    Ok(())
-}
-
-pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), CommandError> {
     // This also runs before an apply, so that a wrong flag is reported even if there is no cluster.
     let (definitions, objects) = arguments.objects()?;
     if !arguments.print {
@@ -284,18 +281,4 @@ pub fn run(connection: &Connection, arguments: Arguments) -> Result<(), CommandE
         ))?;
     }
     Ok(())
-}
-
-pub fn uninstall(connection: &Connection) -> Result<(), CommandError> {
-    runtime()?.block_on(async {
-        let cluster = connect(connection).await?;
-        let installed = cluster.installed().await?;
-        remove(&cluster, &installed).await?;
-        say(if installed.is_empty() {
-            "muster install has left nothing to remove"
-        } else {
-            "The CRDs stay, and so do Queues, wrappers and their items."
-        })
-        .map(drop)
-    })
 }

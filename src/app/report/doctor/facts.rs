@@ -39,6 +39,8 @@ pub struct Facts {
     pub controller_lacks: Option<Result<Vec<Right>, FetchError>>,
     /// The admission policies, and their bindings.
     pub policies: Result<(Vec<Value>, Vec<Value>), FetchError>,
+    /// Empty if the cluster does not serve them.
+    pub mutating_policies: Result<Vec<Value>, FetchError>,
     pub leases: Result<Vec<Value>, FetchError>,
     pub deployments: Result<Vec<Value>, FetchError>,
     /// The mutating and the validating webhook configurations.

@@ -4,6 +4,7 @@ mod closed;
 mod definitions;
 mod facts;
 mod finding;
+mod plain_work;
 mod rights;
 mod running;
 #[cfg(test)]
@@ -104,6 +105,7 @@ impl DoctorReport {
             ("controller's rights", rights::of_controller(facts)),
             ("leader", running::leader(facts)),
             ("admission policy", admission_policy(facts)),
+            ("plain work", plain_work::check(facts)),
             ("other operators", running::operators(facts)),
             ("their webhooks", running::webhooks(facts)),
             ("default queue", default_queue(facts)),

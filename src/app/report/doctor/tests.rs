@@ -28,6 +28,7 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         .flat_map(|part| part.definitions);
     let policies = admission_policy::objects(&settings, false)
         .into_iter()
+        .chain(admission_policy::plain::objects(&settings, None))
         .partition(|one| one["kind"] == "ValidatingAdmissionPolicy");
     let [namespace, name, account] = ["system", "muster", "muster"].map(str::to_owned);
     let controller = ControllerDeployment {
@@ -50,6 +51,7 @@ fn troubles(change: impl FnOnce(&mut Facts)) -> String {
         user_lacks: Ok(Vec::new()),
         controller_lacks: Some(Ok(Vec::new())),
         policies: Ok(policies),
+        mutating_policies: Ok(Vec::new()),
         leases: Ok(vec![lease("system", "00:09:58")]),
         deployments: Ok(Vec::new()),
         webhooks: Ok(Default::default()),
@@ -114,6 +116,13 @@ fn each_fault_is_found_alone_and_has_a_remedy() {
     finds("Problem: no controller holds the Lease", |facts| {
         facts.leases = Ok(vec![lease("system", "00:05:00")])
     });
+    finds(
+        "Warning: the policy muster.plain-work is missing",
+        |facts| {
+            let policies = &mut facts.policies.as_mut().unwrap().0;
+            policies.retain(|one| one["metadata"]["name"] != "muster.plain-work");
+        },
+    );
     finds("Problem: more than one", |facts| {
         facts
             .leases
