@@ -92,7 +92,7 @@ impl WantedWrapper {
                 "name": wrapper_name(work),
                 "labels": {labels::OBJECT: object_label(&work.name)},
                 "annotations": self.annotations,
-                "ownerReferences": (!work.is_gang_of_pods()).then(|| [owner]),
+                "ownerReferences": (!work.is_gang_of_pods()).then_some([owner]),
             },
             "spec": {
                 "items": [self.item],

@@ -54,7 +54,7 @@ fn running_work_is_charged_and_waiting_work_starts_by_kueues_priorities() {
     t.kubectl(&["apply", "-f", "-"], &imported.ok()).unwrap();
 
     let placed = endless("1").set("spec.nodeSelector", t.node_labels());
-    let old = t.create(in_queue(job("running", 1, placed), "one"));
+    t.create(in_queue(job("running", 1, placed), "one"));
     t.create(member(&t, "running-group"));
     t.create(in_queue(job("a-last", 1, endless("1")), "one").set("spec.suspend", true));
     t.create(
@@ -66,8 +66,6 @@ fn running_work_is_charged_and_waiting_work_starts_by_kueues_priorities() {
             ),
     );
     let (running, pods) = (t.until_pods(2, is_running), t.record(POD));
-    // Muster takes a Job from the second in which it starts for a new one, which must wait like any other.
-    t.until_seconds_after(old.time("metadata.creationTimestamp"), 1);
     t.restart_controller(&["--kueue-labels"]);
 
     t.until_queue(|status| status["running"] == 2 && status["pending"] == 2);

@@ -201,6 +201,7 @@ impl PlainWork {
             others,
             live: live.as_ref(),
             has_wrapper: &|work| self.wrapped.contains_key(work),
+            is_first_look: self.is_starting || self.backlog.contains(key),
             clock: out.clock(),
         };
         let Finding {

@@ -1,6 +1,6 @@
 //! Works out the Wrapper of a Job, a Deployment or another object that makes pods.
 
-use muster_api::{Existing, Reason, Span, Time, Why};
+use muster_api::{Existing, Reason, Span, Why};
 use muster_workload::item::default_end_rules;
 use muster_workload::plain::{self, Booked, PlainError, WantedWrapper};
 use muster_workload::view::Gate;
@@ -35,8 +35,7 @@ pub fn find(survey: &Survey) -> Finding {
         running.clone().any(|pod| pod.member.is_some()),
         meta.created.unwrap_or_default(),
     );
-    let is_old = created < clock.excluding_downtime(Time::default()).whole_seconds()
-        || created + NEW_FOR <= clock.now;
+    let is_old = survey.is_first_look || created + NEW_FOR <= clock.now;
     let is_adopted = running.count() > 0 && survey.may_adopt(is_old || had_wrapper);
     let booked = match (is_adopted, had_wrapper) {
         (false, _) => Booked::Minimum,

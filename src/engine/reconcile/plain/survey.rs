@@ -43,6 +43,8 @@ pub struct Survey<'a> {
     pub others: &'a dyn Others,
     pub live: Option<&'a LiveWrapper<'a>>,
     pub has_wrapper: &'a dyn Fn(&Key) -> bool,
+    /// The work was there when this replica began to lead.
+    pub is_first_look: bool,
     pub clock: &'a Clock,
 }
 
