@@ -27,6 +27,9 @@ pub struct Existing {
 }
 
 impl Existing {
+    /// What stands in place of a kind for a gang of pods. `pods/NAME` would be kubectl's name for one pod.
+    pub const GANG: &str = "Gang";
+
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::of(&self.api_version, &self.kind)
     }
@@ -38,5 +41,19 @@ impl Existing {
 
     pub fn is_gang_of_pods(&self) -> bool {
         self.uid.is_empty()
+    }
+
+    /// The kind under which users see it.
+    pub fn shown_kind(&self) -> &str {
+        if self.is_gang_of_pods() {
+            Self::GANG
+        } else {
+            &self.kind
+        }
+    }
+
+    /// Its name in messages, such as `job/train` or `gang/mpi`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.shown_kind().to_lowercase(), self.name)
     }
 }

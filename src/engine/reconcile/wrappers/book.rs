@@ -116,7 +116,10 @@ pub fn sort_key(entry: &Entry, cache: &Cache, queues: &Queues) -> SortKey {
             .or(entry.existing.as_ref().map(|work| work.created_at))
             .or(entry.object.meta.created)
             .unwrap_or_default(),
-        name: entry.owner.name.clone(),
+        name: match &entry.existing {
+            Some(work) => work.title().into(),
+            None => entry.owner.name.clone(),
+        },
     }
 }
 
