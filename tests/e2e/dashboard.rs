@@ -1,6 +1,7 @@
 //! `muster ui` over plain HTTP. `tests/browser` has what needs a browser.
 
 mod front;
+mod plain;
 mod staleness;
 
 use super::*;

@@ -1,17 +1,17 @@
 //! `muster suspend`, `resume` and `delete`. A failure with one piece of work does not stop the rest.
 
-use std::ops::ControlFlow;
-
 use http::Method;
+use muster_api::labels;
 use muster_engine::Request;
+use muster_workload::view::Meta;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::error::CommandError;
 use super::flags::Targets;
 use super::output::{all_of, say, warn};
-use crate::app::client::{Connection, Found, runtime};
-use crate::app::report::SuspendError;
+use crate::app::client::{Connection, Found, Route, Session, runtime};
+use crate::app::report::{Kind, SuspendError, unmarking};
 
 #[derive(clap::Args)]
 pub struct Deletion {
@@ -23,12 +23,54 @@ pub struct Deletion {
     wait: bool,
 }
 
+/// The user's own objects that plain work consists of, each with its path.
+async fn own_objects(
+    session: &Session,
+    found: &Found,
+) -> Result<Vec<(String, Meta)>, CommandError> {
+    let mut all = Vec::new();
+    if let Found::Work(work) = found
+        && let Some(plain) = &work.plain
+    {
+        for objects in session.own_objects(std::slice::from_ref(work), "").await {
+            let with_path = |meta: Meta| {
+                (
+                    plain.collection().object_path(&meta.namespace, &meta.name),
+                    meta,
+                )
+            };
+            all.extend(objects?.into_iter().map(|object| with_path(object.meta)));
+        }
+    }
+    Ok(all)
+}
+
 fn patch_of(found: &Found, suspend: bool) -> Result<Option<Value>, SuspendError> {
     match found {
         Found::Work(work) if suspend => work.suspension(),
         Found::Work(work) => work.resumption(),
         Found::Schedule(schedule) => Ok(schedule.suspension(suspend)),
     }
+}
+
+/// The patches that suspend or resume it, each with its path.
+async fn patches(
+    session: &Session,
+    found: &Found,
+    suspend: bool,
+) -> Result<Vec<(String, Value)>, CommandError> {
+    let mut all = Vec::from_iter(patch_of(found, suspend)?.map(|patch| (found.path(), patch)));
+    if !suspend
+        && found
+            .object()
+            .meta
+            .label_or_annotation(labels::SUSPEND)
+            .is_some()
+    {
+        let objects = own_objects(session, found).await?.into_iter();
+        all.extend(objects.filter_map(|(path, meta)| Some((path, unmarking(&meta)?))));
+    }
+    Ok(all)
 }
 
 fn patch(
@@ -38,20 +80,17 @@ fn patch(
     [verb, done, unchanged]: [&'static str; 3],
 ) -> Result<(), CommandError> {
     runtime()?.block_on(async {
-        let ((session, all), mut results) = (targets.find(connection).await?, Vec::new());
+        let ((session, all), mut results) =
+            (targets.find(connection, Route::Wrapper).await?, Vec::new());
         let one = async |found: &Found| {
-            let Some(patch) = patch_of(found, suspend)? else {
-                return Ok::<_, CommandError>(unchanged);
-            };
-            let (content_type, body) = ("application/merge-patch+json", patch.to_string());
-            let request = Request {
-                method: Method::PATCH,
-                content_type,
-                body,
-                ..Request::get(found.path())
-            };
-            session.call::<IgnoredAny>(request).await?;
-            Ok(done)
+            let all = patches(&session, found, suspend).await?;
+            let word = if all.is_empty() { unchanged } else { done };
+            for (path, patch) in all {
+                session
+                    .call::<IgnoredAny>(Request::merge_patch(&path, &patch))
+                    .await?;
+            }
+            Ok::<_, CommandError>(word)
         };
         let has_ended =
             |found: &Found| matches!(found, Found::Work(work) if work.summary().state.is_final());
@@ -106,29 +145,61 @@ pub fn resume(connection: &Connection, targets: &Targets) -> Result<(), CommandE
     )
 }
 
+/// Deletes it, and returns the objects that are going, each with its path. Of plain work it deletes the user's own
+/// objects, since the controller would only replace their Wrapper.
+async fn remove(session: &Session, found: &Found) -> Result<Vec<(String, Meta)>, CommandError> {
+    let mut all = own_objects(session, found).await?;
+    let (own, count) = ((found.path(), found.object().meta.clone()), all.len());
+    all.push(own);
+    // The garbage collector removes a Wrapper with its owner, but that of a gang has none.
+    let is_collected = matches!(found, Found::Work(work) if count > 0 && work.kind() != Kind::GANG);
+    for (path, meta) in &all[..count + usize::from(!is_collected)] {
+        let options =
+            json!({"propagationPolicy": "Background", "preconditions": {"uid": meta.uid}});
+        let request = Request {
+            method: Method::DELETE,
+            body: options.to_string(),
+            ..Request::get(path.clone())
+        };
+        match session.call::<IgnoredAny>(request).await {
+            // A 404 is no error: a wrapper that is an item may have been deleted with its outer wrapper.
+            Err(error) if error.code != Some(404) => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(all)
+}
+
 pub fn delete(
     connection: &Connection,
     Deletion { targets, wait }: &Deletion,
 ) -> Result<(), CommandError> {
     runtime()?.block_on(async {
-        let ((session, all), mut results, mut going) = (targets.find(connection).await?, Vec::new(), Vec::new());
+        let (session, all) = targets.find(connection, Route::OwnName).await?;
+        let (mut results, mut going) = (Vec::new(), Vec::new());
         for found in &all {
-            let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": found.object().meta.uid}});
-            let request = Request { method: Method::DELETE, body: options.to_string(), ..Request::get(found.path()) };
-            results.push(match session.call::<IgnoredAny>(request).await {
-                // A 404 is no error: a wrapper that is an item may have been deleted with its outer wrapper.
-                Err(error) if error.code != Some(404) => {
-                    Err(CommandError::Change { verb: "delete", name: found.reference(), cause: Box::new(error.into()) })
-                }
-                _ => {
-                    going.extend(if let Found::Work(work) = found { Some(work) } else { None });
+            results.push(match remove(&session, found).await {
+                Ok(objects) => {
+                    going.extend(
+                        objects
+                            .into_iter()
+                            .filter(|_| *wait && matches!(found, Found::Work(_))),
+                    );
                     say(&format!("{} deleted", found.reference())).map(drop)
                 }
+                Err(cause) => Err(CommandError::Change {
+                    verb: "delete",
+                    name: found.reference(),
+                    cause: cause.into(),
+                }),
             });
         }
-        for work in going.into_iter().filter(|_| *wait) {
+        for (path, meta) in going {
             results.push(
-                session.poll(work, async |_| ControlFlow::<()>::Continue(())).await.map(drop).map_err(Into::into),
+                session
+                    .until_gone(&path, &meta.uid)
+                    .await
+                    .map_err(Into::into),
             );
         }
         all_of(results)

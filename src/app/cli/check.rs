@@ -14,12 +14,14 @@ use crate::app::client::{Connection, Session, read_snapshot, runtime};
 use crate::app::draft::{Draft, PlannedObject, Validated, Validator};
 use crate::app::install::Definition;
 use crate::app::options::Options;
-use crate::app::report::Work;
 use crate::app::report::text::{safe, safe_lines};
 use crate::app::report::why::never_fits;
+use crate::app::report::{Kind, Work};
 
 /// The cluster is optional for `check`, so a slow one must not hold it up for long.
 const TIMEOUT: Duration = Duration::from_secs(20);
+const NOT_HELD: &str = "it is neither suspended nor gated: muster submit adds that, and so does a cluster that serves \
+                        MutatingAdmissionPolicy";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -246,6 +248,14 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Com
             .flat_map(Validated::request)
             .map(|line| safe(&line))
             .collect::<Vec<_>>();
+        lines.extend(
+            draft
+                .gang()
+                .map(|gang| safe(&format!("it is a pod of {}", Kind::GANG.reference(gang)))),
+        );
+        if draft.clone().hold() {
+            lines.push(NOT_HELD.into());
+        }
         if validated.is_none() && !validator.goes_with_work(draft) {
             let message = draft.says(format!("kind: Muster does not serve {}", draft.kind()));
             // `submit` creates it as it is beside work, and refuses it alone.

@@ -8,7 +8,7 @@ use super::error::CommandError;
 use super::flags::Targets;
 use super::output::{show, warn};
 use crate::app::api_error::ApiError;
-use crate::app::client::{Connection, Found, Session, runtime};
+use crate::app::client::{Connection, Found, Route, Session, runtime};
 use crate::app::report::Work;
 use crate::app::report::describe::describe;
 
@@ -28,9 +28,12 @@ async fn of_work(session: &Session, work: &Work, now: Time) -> String {
             .await
     };
     let (pods, own, others) = tokio::join!(
-        session.pods(work),
-        events(format!("involvedObject.uid={}", meta.uid)),
-        events(format!("type=Warning,involvedObject.uid!={}", meta.uid)),
+        session.pods_with_gated(work),
+        events(work.event_selector()),
+        events(format!(
+            "type=Warning,involvedObject.uid!={}",
+            work.event_uid()
+        )),
     );
     let pods = Vec::from_iter(
         seen("pods", pods)
@@ -48,7 +51,7 @@ async fn of_work(session: &Session, work: &Work, now: Time) -> String {
 
 pub fn run(connection: &Connection, targets: &Targets) -> Result<(), CommandError> {
     runtime()?.block_on(async {
-        let (session, all) = targets.find(connection).await?;
+        let (session, all) = targets.find(connection, Route::Part).await?;
         for (index, found) in all.iter().enumerate() {
             let (gap, now) = (
                 if index > 0 { "\n\n" } else { "" },

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::error::{BadFlagValue, CommandError};
 use super::output;
-use crate::app::client::{ConnectError, Connection, Found, Session};
+use crate::app::client::{ConnectError, Connection, Found, Route, Session};
 use crate::app::report::Work;
 
 fn namespace(text: &str) -> Result<String, BadFlagValue> {
@@ -53,16 +53,14 @@ impl Selection {
         }
     }
 
-    pub fn query(&self) -> [(&str, &str); 1] {
-        [(
-            "labelSelector",
-            self.selector.as_deref().unwrap_or_default(),
-        )]
-    }
-
     /// The selected work, by namespace and oldest first. A kind that cannot be read is a warning, unless none can be.
     pub async fn work(&self, session: &Session) -> Result<Vec<Work>, CommandError> {
-        let mut listing = session.work(self.namespace(session), &self.query()).await;
+        let mut listing = session
+            .selected_work(
+                self.namespace(session),
+                self.selector.as_deref().unwrap_or_default(),
+            )
+            .await;
         if let Some(error) = listing.unread.first().filter(|_| listing.kinds_read == 0) {
             let is_too_wide = self.all_namespaces && error.code == Some(403);
             return Err(if is_too_wide {
@@ -80,7 +78,7 @@ impl Selection {
             .for_each(|error| output::warn(&error.message));
         listing
             .work
-            .sort_by_key(|work| (work.object.meta.namespace.clone(), work.object.meta.created));
+            .sort_by_key(|work| (work.object.meta.namespace.clone(), work.created()));
         Ok(listing.work)
     }
 
@@ -98,7 +96,7 @@ impl Selection {
 /// Work by its names, by `-l`, or `--all` of it.
 #[derive(clap::Args)]
 pub struct Targets {
-    /// The name of the work, such as `train`, or `sparkapplication/pi` if two kinds share the name
+    /// The name of the work, such as `train`, or `job/train` or `sparkapplication/pi` if two kinds share the name
     #[arg(value_name = "NAME", required_unless_present_any = ["selector", "all"])]
     #[arg(conflicts_with_all = ["selector", "all", "all_namespaces"])]
     names: Vec<String>,
@@ -118,6 +116,7 @@ impl Targets {
     pub async fn find(
         &self,
         connection: &Connection,
+        farthest: Route,
     ) -> Result<(Session, Vec<Found>), CommandError> {
         // An unset shell variable must not select everything.
         if self
@@ -129,8 +128,10 @@ impl Targets {
             return Err(CommandError::EmptySelector);
         }
         let session = self.selection.place.open(connection).await?;
-        let mut all =
-            futures::future::try_join_all(self.names.iter().map(|name| session.find(name))).await?;
+        let mut all = futures::future::try_join_all(
+            self.names.iter().map(|name| session.find(name, farthest)),
+        )
+        .await?;
         if !self.are_named() {
             let work = self.selection.work(&session).await?.into_iter();
             let own = work.filter(|work| work.object.meta.membership().is_none());

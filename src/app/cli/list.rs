@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
-use muster_api::{State, Time};
+use muster_api::{State, Time, WrapperSpec, labels};
 use muster_engine::{Collection, Event};
 use muster_workload::view::Uid;
 use serde_json::{Value, json};
@@ -44,14 +44,38 @@ pub struct Arguments {
 }
 
 struct Printer<'a> {
+    session: &'a Session,
     arguments: &'a Arguments,
     layout: Layout,
     columns: Option<Columns>,
 }
 
 impl Printer<'_> {
+    /// The objects that the user wrote. Plain work whose objects are gone, or cannot be read, is given as its Wrapper.
+    async fn objects(&self, all: &[Work]) -> Result<Vec<Value>, CommandError> {
+        let (mut objects, mut unread) = (Vec::new(), BTreeSet::new());
+        for (work, own) in all.iter().zip(self.session.own_objects(all, "").await) {
+            let own = own
+                .map_err(|error| unread.insert(error.message))
+                .unwrap_or_default();
+            let Some(plain) = work.plain.as_ref().filter(|_| !own.is_empty()) else {
+                objects.push(work.object.read()?);
+                continue;
+            };
+            for object in own {
+                // The items in a list of a built-in kind lack these two fields.
+                let mut object: Value = object.read()?;
+                object["apiVersion"] = plain.existing.api_version.as_str().into();
+                object["kind"] = plain.existing.kind.as_str().into();
+                objects.push(object);
+            }
+        }
+        unread.iter().for_each(warn);
+        Ok(objects)
+    }
+
     /// Returns false once standard output is closed.
-    fn print(&mut self, all: &[Work], is_gone: bool) -> Result<bool, CommandError> {
+    async fn print(&mut self, all: &[Work], is_gone: bool) -> Result<bool, CommandError> {
         let format = match self.arguments.output {
             Some(Output::Json) => Format::Json,
             Some(Output::Yaml) => Format::Yaml,
@@ -76,10 +100,7 @@ impl Printer<'_> {
                 );
             }
         };
-        let items = all
-            .iter()
-            .map(|work| work.object.read())
-            .collect::<Result<Vec<Value>, _>>()?;
+        let items = self.objects(all).await?;
         if !self.arguments.watch {
             return say(&format.text(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?);
         }
@@ -100,45 +121,64 @@ impl Printer<'_> {
     }
 
     /// Prints each change. Work that no longer matches the filter is printed one last time, in its new state.
-    async fn watch(&mut self, session: &Session, first: Vec<Work>) -> Result<(), CommandError> {
+    async fn watch(&mut self, first: Vec<Work>) -> Result<(), CommandError> {
+        let session = self.session;
         let Arguments {
             selection,
             state,
             queue,
             ..
         } = self.arguments;
-        let (dialects, by) = (
-            muster_dialects::known(),
-            Selectors {
-                labels: selection.selector.clone(),
+        let (dialects, selector) = (muster_dialects::known(), selection.selector.as_deref());
+        let selector = selector.filter(|selector| !selector.trim().is_empty());
+        // No selector finds the Wrappers of plain work by the user's labels, so they get a watch of their own.
+        let native = dialects
+            .iter()
+            .find(|dialect| *dialect.names() == WrapperSpec::NAMES);
+        let of_plain = native
+            .filter(|_| selector.is_some())
+            .map(|dialect| (dialect, true));
+        let watches = dialects
+            .iter()
+            .map(|dialect| (dialect, false))
+            .chain(of_plain);
+        let mut events = futures::stream::select_all(watches.map(|(dialect, is_of_plain)| {
+            let labels = if is_of_plain {
+                Some(labels::OBJECT)
+            } else {
+                selector
+            };
+            let by = Selectors {
+                labels: labels.map(Into::into),
                 fields: None,
-            },
-        );
-        let mut events = futures::stream::select_all(dialects.iter().map(|dialect| {
+            };
             let of = Collection::of(dialect.names());
             let events = selected(
                 session.client.clone(),
                 &of,
                 selection.namespace(session),
-                by.clone(),
+                by,
             );
-            events.map(move |event| (dialect, event)).boxed_local()
+            events
+                .map(move |event| (dialect, is_of_plain, event))
+                .boxed_local()
         }));
         let mut shown = BTreeMap::from_iter(
             first
                 .into_iter()
                 .map(|work| (work.object.meta.uid.clone(), work)),
         );
-        let (mut unconfirmed, mut told) =
-            (BTreeMap::<String, BTreeSet<Uid>>::new(), BTreeSet::new());
-        while let Some((dialect, event)) = events.next().await {
-            let kind = dialect.names().api_version();
+        let (mut unconfirmed, mut told) = (BTreeMap::<_, BTreeSet<Uid>>::new(), BTreeSet::new());
+        while let Some((dialect, is_of_plain, event)) = events.next().await {
+            let kind = (dialect.names().api_version(), is_of_plain);
+            let is_watched = |work: &Work| {
+                work.names() == dialect.names()
+                    && is_of_plain == (selector.is_some() && work.plain.is_some())
+            };
             let (mut changed, mut gone) = (Vec::new(), Vec::new());
             match event {
                 Event::Listing => {
-                    let its = shown
-                        .iter()
-                        .filter(|(_, work)| work.names().api_version() == kind);
+                    let its = shown.iter().filter(|(_, work)| is_watched(work));
                     let its = its.map(|(uid, _)| uid.clone()).collect();
                     unconfirmed.insert(kind, its);
                 }
@@ -152,8 +192,20 @@ impl Printer<'_> {
                 Event::Deleted(object) => gone.extend(shown.remove(&object.meta.uid)),
                 Event::Applied(object) => {
                     let (uid, work) = (object.meta.uid.clone(), Work::new(dialect, object));
+                    if !is_watched(&work) {
+                        continue;
+                    }
                     unconfirmed.entry(kind).or_default().remove(&uid);
-                    let matches = work.matches(state, queue.as_deref());
+                    let mut matches = work.matches(state, queue.as_deref());
+                    if let Some(selector) =
+                        selector.filter(|_| is_of_plain && matches && !shown.contains_key(&uid))
+                    {
+                        matches = !session
+                            .matching(vec![work.clone()], selector)
+                            .await
+                            .0
+                            .is_empty();
+                    }
                     let has_changed = shown
                         .remove(&uid)
                         .map_or(matches, |before| self.has_changed(&before, &work));
@@ -170,7 +222,7 @@ impl Printer<'_> {
                     }
                 }
             }
-            if !(self.print(&changed, false)? && self.print(&gone, true)?) {
+            if !(self.print(&changed, false).await? && self.print(&gone, true).await?) {
                 break;
             }
         }
@@ -202,12 +254,13 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
             wide: *output == Some(Output::Wide),
         };
         let mut printer = Printer {
+            session: &session,
             arguments,
             layout,
             columns: None,
         };
-        if printer.print(&all, false)? && *watch {
-            printer.watch(&session, all).await
+        if printer.print(&all, false).await? && *watch {
+            printer.watch(all).await
         } else {
             Ok(())
         }

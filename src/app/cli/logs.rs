@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::error::CommandError;
 use super::flags::Namespace;
 use super::output;
-use crate::app::client::{Connection, Found, SavedLog, Session, log_lines, runtime};
+use crate::app::client::{Connection, Found, Route, SavedLog, Session, log_lines, runtime};
 use crate::app::report::Work;
 use crate::app::report::containers::{ContainerRun, container_runs};
 use crate::app::report::text::{Tone, safe, safe_lines};
@@ -36,7 +36,7 @@ pub struct LogFilter {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The name of the work, such as `train` or `sparkapplication/pi`
+    /// The name of the work, such as `train`, `job/train` or `sparkapplication/pi`
     name: String,
     #[command(flatten)]
     filter: LogFilter,
@@ -161,7 +161,7 @@ async fn follow(session: &Session, work: &Work, filter: &LogFilter) -> Result<()
     let mut last_line = None;
     let look = async |work: &Work| {
         let summary = work.summary();
-        let line = format!("{} {}", work.object.meta.name, summary.line());
+        let line = format!("{} {}", work.title(), summary.line());
         if work.reached(State::Completed).is_some() {
             // It is printed after the rest of the logs.
             last_line = Some(line);
@@ -252,7 +252,7 @@ async fn previous(session: &Session, work: &Work, tail: Option<i64>) -> Result<(
 pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), CommandError> {
     runtime()?.block_on(async {
         let (session, filter) = (arguments.place.open(connection).await?, &arguments.filter);
-        let work = match session.find(&arguments.name).await? {
+        let work = match session.find(&arguments.name, Route::Part).await? {
             Found::Work(work) => *work,
             Found::Schedule(schedule) => schedule
                 .runs
@@ -274,7 +274,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
         if all.is_empty() {
             output::note(&format!(
                 "There is no log: its pods have not started, or were deleted with their logs. {} is {}",
-                work.object.meta.name,
+                work.title(),
                 work.summary().line()
             ));
             if session

@@ -1,5 +1,6 @@
 //! `muster submit`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -10,13 +11,13 @@ use super::files::{self, Files, Loaded, Problems};
 use super::flags::{Format, Namespace};
 use super::wait::wait_for_all;
 use super::{convert, drafts, output};
-use crate::app::client::{Connection, Session, runtime};
+use crate::app::client::{Connection, Found, Route, Session, runtime};
 use crate::app::draft::image::ImageFlags;
 use crate::app::draft::spark::SparkFlags;
 use crate::app::draft::{Draft, QueueingFlags, Validator};
 use crate::app::options::Options;
-use crate::app::report::Work;
 use crate::app::report::text::safe;
+use crate::app::report::{Kind, Work};
 
 const OUTCOME: &str = "nothing is submitted";
 pub const EXAMPLES: &str = "Examples:
@@ -123,7 +124,10 @@ impl Arguments {
         if work.is_empty() {
             return Err(CommandError::NoWork);
         }
-        work.iter_mut().for_each(|draft| self.queueing.apply(draft));
+        for draft in &mut work {
+            self.queueing.apply(draft);
+            draft.hold();
+        }
         match (&self.name, work.as_mut_slice()) {
             (Some(name), [only]) if !is_spark => {
                 only.object["metadata"]
@@ -134,8 +138,7 @@ impl Arguments {
             (Some(_), [_, _, ..]) => return Err(CommandError::NameForSeveral(work.len())),
             _ => {}
         }
-        if (self.wait || self.follow) && work.iter().any(|draft| validator.dialect(draft).is_none())
-        {
+        if (self.wait || self.follow) && work.iter().any(|draft| validator.is_schedule(draft)) {
             return Err(CommandError::WaitForNewSchedule);
         }
         Ok(())
@@ -202,6 +205,7 @@ async fn submit(
     let mut validator = Validator::new(Options::default().settings()?, &written);
     let mut all = drafts::wrap(&validator, written)?;
     arguments.adjust(&validator, &mut all, is_spark)?;
+    validator.gather_gangs(&all);
     let session = if arguments.dry_run == Some(DryRun::Client) {
         None
     } else {
@@ -230,7 +234,7 @@ async fn submit(
     }
     problems.end(OUTCOME)?;
 
-    let (mut objects, mut work) = (Vec::new(), Vec::new());
+    let (mut objects, mut work, mut plain) = (Vec::new(), Vec::new(), BTreeSet::new());
     for (draft, namespace) in all.iter().zip(&namespaces) {
         let created = match &session {
             Some(session) => {
@@ -253,6 +257,13 @@ async fn submit(
                 json::read("", &created.object.to_string())?,
             ));
         }
+        if created.is_plain_work() {
+            let gang = created.gang().map(|gang| Kind::GANG.reference(gang));
+            plain.insert((
+                namespace.clone(),
+                gang.unwrap_or_else(|| created.reference()),
+            ));
+        }
         objects.push(created.object);
     }
     arguments
@@ -261,6 +272,15 @@ async fn submit(
         .try_for_each(|format| convert::print(*format, &objects))?;
     match session {
         Some(session) if arguments.wait || arguments.follow => {
+            for (namespace, reference) in plain {
+                let own = Session {
+                    client: session.client.clone(),
+                    namespace,
+                };
+                if let Found::Work(found) = own.find(&reference, Route::Part).await? {
+                    work.push(*found);
+                }
+            }
             wait_for_all(
                 &session,
                 work,

@@ -10,7 +10,7 @@ use super::error::CommandError;
 use super::flags::Targets;
 use super::logs::{LogFilter, Streams};
 use super::output;
-use crate::app::client::{Connection, Found, Session, runtime};
+use crate::app::client::{Connection, Found, Route, Session, runtime};
 use crate::app::report::Work;
 
 /// The exit code of timeout(1).
@@ -43,7 +43,7 @@ async fn until(
     let mut streams = follow.then(|| Streams::new(LogFilter::default()));
     let mut last_line = None;
     let look = async |work: &Work| {
-        let line = format!("{} {}", meta.name, work.summary().line());
+        let line = format!("{} {}", work.title(), work.summary().line());
         let reached = work.reached(goal);
         if reached.is_some() {
             // It is printed after the rest of the logs.
@@ -99,7 +99,7 @@ pub fn run(
     }: &Arguments,
 ) -> Result<ExitCode, CommandError> {
     runtime()?.block_on(async {
-        let (session, all) = targets.find(connection).await?;
+        let (session, all) = targets.find(connection, Route::Part).await?;
         let work = all.into_iter().map(|found| match found {
             Found::Work(work) => Ok(*work),
             Found::Schedule(_) => Err(CommandError::WaitForSchedule(found.reference())),

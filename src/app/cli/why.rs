@@ -4,12 +4,12 @@ use super::error::CommandError;
 use super::flags::{Format, Namespace};
 use super::output::{say, show, warn};
 use crate::app::client;
-use crate::app::client::{Connection, Found, runtime};
+use crate::app::client::{Connection, Found, Route, runtime};
 use crate::app::report::why::Explanation;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The name of the work or the schedule, such as `train` or `sparkapplication/pi`
+    /// The name of the work or the schedule, such as `train`, `job/train` or `sparkapplication/pi`
     name: String,
     #[command(flatten)]
     place: Namespace,
@@ -22,7 +22,7 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
     runtime()?.block_on(async {
         let session = arguments.place.open(connection).await?;
         let add_flags = |command: &mut String| connection.add_flags_to(command);
-        let of_work = match session.find(&arguments.name).await? {
+        let of_work = match session.find(&arguments.name, Route::Part).await? {
             Found::Work(work) => {
                 let mut answer = client::why(&session, &work).await?;
                 commands(&mut answer).for_each(add_flags);

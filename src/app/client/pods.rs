@@ -10,7 +10,7 @@ use muster_workload::view::Raw;
 
 use super::Session;
 use crate::app::api_error::ApiError;
-use crate::app::report::Work;
+use crate::app::report::{Kind, Work};
 
 /// The end of the log of a pod that failed, which the controller kept before it removed the pod for a retry.
 pub struct SavedLog {
@@ -30,6 +30,18 @@ impl Session {
                 &[("labelSelector", &theirs)],
             )
             .await?;
+        pods.sort_by_key(|pod| pod.meta.created);
+        Ok(pods)
+    }
+
+    /// Like `pods`, with the gated pods of plain work. No label selects those, so this lists the whole namespace.
+    pub async fn pods_with_gated(&self, work: &Work) -> Result<Vec<Raw>, ApiError> {
+        if work.plain.is_none() {
+            return self.pods(work).await;
+        }
+        let all = Collection::all("v1", "pods");
+        let mut pods = self.list(&all, &work.object.meta.namespace, &[]).await?;
+        pods.retain(|pod| work.has_part(Kind::POD, pod));
         pods.sort_by_key(|pod| pod.meta.created);
         Ok(pods)
     }

@@ -2,16 +2,14 @@
 
 use futures::future::join_all;
 use kube::Client;
-use muster_api::names;
-use muster_dialects::schedule;
+use muster_api::WrapperSpec;
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 use serde::Deserialize;
 
 use super::{ConnectError, Connection, try_send};
 use crate::app::api_error::ApiError;
-use crate::app::report::schedule::Schedule;
-use crate::app::report::{Work, is_called};
+use crate::app::report::Work;
 
 const PAGE: u32 = 500;
 
@@ -27,53 +25,6 @@ pub struct Listing {
     pub work: Vec<Work>,
     pub unread: Vec<ApiError>,
     pub kinds_read: usize,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum FindError {
-    #[error("{0:?} is not the name of an object")]
-    BadName(String),
-    #[error("there is no {reference} in namespace {namespace}")]
-    NotFound {
-        reference: String,
-        namespace: String,
-    },
-    #[error("{reference} could be {}; say which", matches.join(" or "))]
-    Ambiguous {
-        reference: String,
-        matches: Vec<String>,
-    },
-    #[error("cannot find {reference}: {cause}")]
-    Request { reference: String, cause: ApiError },
-}
-
-/// What a name on the command line stands for.
-pub enum Found {
-    Work(Box<Work>),
-    Schedule(Box<Schedule>),
-}
-
-impl Found {
-    pub fn object(&self) -> &Raw {
-        match self {
-            Self::Work(work) => &work.object,
-            Self::Schedule(schedule) => &schedule.object,
-        }
-    }
-
-    pub fn path(&self) -> String {
-        match self {
-            Self::Work(work) => work.path(),
-            Self::Schedule(schedule) => schedule.path(),
-        }
-    }
-
-    pub fn reference(&self) -> String {
-        match self {
-            Self::Work(work) => work.reference(),
-            Self::Schedule(schedule) => schedule.reference(),
-        }
-    }
 }
 
 impl Session {
@@ -168,69 +119,25 @@ impl Session {
         listing
     }
 
-    /// Reads a schedule. If schedules are forbidden, that is an error only when the user named their kind.
-    async fn schedule(&self, kind: &str, name: &str) -> Result<Option<Schedule>, ApiError> {
-        if !kind.is_empty() && !is_called(&schedule::NAMES, kind) {
-            return Ok(None);
-        }
-        match self
-            .call(Request::get(
-                Collection::of(&schedule::NAMES).object_path(&self.namespace, name),
-            ))
-            .await
-        {
-            Ok(object) => Ok(Some(Schedule::new(
-                object,
-                self.work(&self.namespace, &[]).await.work,
-            ))),
-            Err(error)
-                if error.code == Some(404) || (error.code == Some(403) && kind.is_empty()) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Finds an object in the session's namespace by a reference such as `train` or `sparkapplication/pi`. If work and
-    /// a schedule have the same name, the work is chosen.
-    pub async fn find(&self, reference: &str) -> Result<Found, FindError> {
-        let (kind, name) = reference.split_once('/').unwrap_or(("", reference));
-        if !names::is_plain_name(name) {
-            return Err(FindError::BadName(name.into()));
-        }
-        let Listing {
-            mut work, unread, ..
-        } = self
-            .work(
-                &self.namespace,
-                &[("fieldSelector", &format!("metadata.name={name}"))],
-            )
-            .await;
-        work.retain(|work| kind.is_empty() || work.is_called(kind));
-        let cannot = |cause| FindError::Request {
-            reference: reference.into(),
-            cause,
-        };
-        if work.is_empty()
-            && let Some(schedule) = self.schedule(kind, name).await.map_err(cannot)?
-        {
-            return Ok(Found::Schedule(Box::new(schedule)));
-        }
-        match (work.pop(), unread.first()) {
-            (Some(only), _) if work.is_empty() => Ok(Found::Work(Box::new(only))),
-            (Some(last), _) => {
-                let all = Vec::from_iter(work.iter().chain([&last]).map(Work::reference));
-                Err(FindError::Ambiguous {
-                    reference: reference.into(),
-                    matches: all,
-                })
-            }
-            (None, Some(error)) => Err(cannot(error.clone())),
-            (None, None) => Err(FindError::NotFound {
-                reference: reference.into(),
-                namespace: self.namespace.clone(),
-            }),
-        }
+    /// Lists the native Wrappers that match a label selector.
+    pub(super) async fn wrappers(
+        &self,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Work>, ApiError> {
+        let (of, dialects) = (
+            Collection::of(&WrapperSpec::NAMES),
+            muster_dialects::known(),
+        );
+        let objects = self
+            .list(&of, namespace, &[("labelSelector", selector)])
+            .await?;
+        let native = dialects
+            .iter()
+            .find(|dialect| *dialect.names() == WrapperSpec::NAMES);
+        let work = objects
+            .into_iter()
+            .filter_map(|object| Some(Work::new(native?, object)));
+        Ok(work.collect())
     }
 }

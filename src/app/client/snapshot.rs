@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{Session, deployment, discover};
 use crate::app::api_error::{ApiError, FetchError};
-use crate::app::report::Work;
+use crate::app::report::{Kind, Work};
 
 const LIVE: (&str, &str) = (
     "fieldSelector",
@@ -47,18 +47,56 @@ impl Session {
     }
 }
 
-/// The kinds of open wrappers' items, and whether any such item of a running one has pods.
-fn item_kinds(work: &[Work]) -> BTreeMap<GroupKind, bool> {
-    let mut kinds = BTreeMap::new();
-    for record in work
-        .iter()
-        .filter_map(|work| work.record.as_ref())
-        .filter(|record| !record.state.is_final())
-    {
-        for item in record.items.iter().filter(|item| !item.kind.is_empty()) {
-            *kinds
-                .entry(GroupKind::of(&item.api_version, &item.kind))
-                .or_default() |= record.state.is_active() && !item.task_groups.is_empty();
+/// Which objects of a kind the snapshot needs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Needed {
+    #[default]
+    None,
+    /// Those that have a wrapper's labels.
+    Items,
+    /// Plain work has no such labels. Its gated pods are traced to it through their owners, so that a ResourceQuota
+    /// does not count them twice.
+    All,
+}
+
+/// The kinds that can lie between plain work of this kind and its pods.
+fn kinds_below(kind: Kind) -> impl Iterator<Item = Kind> {
+    let below: &[&str] = match kind.name {
+        "Deployment" => &["ReplicaSet"],
+        "LeaderWorkerSet" => &["StatefulSet"],
+        "JobSet" | "MPIJob" | "RayCluster" => &["Job"],
+        "RayJob" => &["RayCluster", "Job"],
+        "TrainJob" => &["JobSet", "Job"],
+        _ => &[],
+    };
+    Kind::related().filter(|kind| below.contains(&kind.name))
+}
+
+/// The kinds of open wrappers' items. The objects are needed of plain work, and of running items that have pods.
+fn item_kinds(work: &[Work]) -> BTreeMap<GroupKind, Needed> {
+    let mut kinds = BTreeMap::<_, Needed>::new();
+    let mut need = |kind: GroupKind, needed: Needed| {
+        let known = kinds.entry(kind).or_default();
+        *known = needed.max(*known);
+    };
+    for work in work.iter().filter(|work| !work.summary().state.is_final()) {
+        let is_active = work
+            .record
+            .as_ref()
+            .is_some_and(|record| record.state.is_active());
+        for item in work.items().iter().filter(|item| !item.kind.is_empty()) {
+            let has_pods = is_active && !item.task_groups.is_empty();
+            let needed = if has_pods {
+                Needed::Items
+            } else {
+                Needed::None
+            };
+            need(GroupKind::of(&item.api_version, &item.kind), needed);
+        }
+        for kind in work.plain.iter().map(|plain| plain.object_kind()) {
+            kinds_below(kind)
+                .chain([kind])
+                .for_each(|kind| need(kind.group_kind(), Needed::All));
         }
     }
     kinds.remove(&GroupKind::POD);
@@ -67,17 +105,24 @@ fn item_kinds(work: &[Work]) -> BTreeMap<GroupKind, bool> {
 
 async fn read_items(
     session: &Session,
-    kinds: &BTreeMap<GroupKind, bool>,
+    kinds: &BTreeMap<GroupKind, Needed>,
     sight: &mut SnapshotInput,
 ) {
-    let read = async |(kind, has_pods): (&GroupKind, &bool)| {
+    let read = async |(kind, needed): (&GroupKind, &Needed)| {
         let served = discover(&session.client, kind).await.ok()??;
         let (all, ours) = (
             Collection::all(&served.api_version, &served.plural),
-            [("labelSelector", labels::WRAPPER_UID)],
+            [(
+                "labelSelector",
+                if *needed == Needed::All {
+                    ""
+                } else {
+                    labels::WRAPPER_UID
+                },
+            )],
         );
         // Without its object, an item counts as it was booked.
-        let objects = if *has_pods {
+        let objects = if *needed > Needed::None {
             session
                 .list_visible(&all, &ours)
                 .await
@@ -235,6 +280,7 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             .extend(objects.into_iter().map(|object| (names, object)));
     }
     let kinds = item_kinds(&work);
+    let has_gang = work.iter().any(|work| work.kind() == Kind::GANG);
     read_items(session, &kinds, &mut sight).await;
     work.extend_from_slice(candidates);
     read_inputs(session, &work, &mut sight).await;
@@ -258,6 +304,8 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
         }
     }
     let mut settings = options.settings()?;
+    // Without the controller's flags, the pods of a gang that has Kueue's labels must still be found.
+    settings.plain.kueue_labels |= !has_flags && has_gang;
     kinds
         .into_keys()
         .for_each(|kind| _ = settings.allowed.allow(kind.into()));

@@ -82,9 +82,13 @@ pub fn convert(
         .dialect(draft)
         .filter(|dialect| *dialect.names() != WrapperSpec::NAMES)
     else {
-        let is_schedule = validator.is_work(draft) && validator.dialect(draft).is_none();
-        let note = is_schedule
-            .then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into());
+        let note = if draft.is_plain_work() {
+            Some("metadata.labels: its label queues it without a Wrapper of yours, so this stays as it is".into())
+        } else {
+            let is_schedule = validator.is_schedule(draft);
+            is_schedule
+                .then(|| "spec.schedule: a Wrapper has no schedule, so this stays as it is".into())
+        };
         return Ok((draft.object.clone(), Vec::from_iter(note)));
     };
     let (name, first) = (draft.name(), WrapperStatus::default());

@@ -3,6 +3,7 @@
 use muster_api::{MAX_ITEMS, ReadError};
 use muster_dialects::SpecError;
 use muster_engine::SpecFault;
+use muster_workload::plain::PlainError;
 
 /// A message starts with the path of its field, by which `Draft::locate` finds the line.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +24,10 @@ pub enum DraftError {
     TooManyItems(usize),
     #[error("spec: it sets what {0} would; change it there, or leave the flag out")]
     FlagOverridden(&'static str),
+    #[error("metadata.labels: Muster queues no plain work in the system namespace {0}")]
+    ExemptNamespace(String),
+    #[error(transparent)]
+    Plain(Box<PlainError>),
     #[error(transparent)]
     Unreadable(#[from] ReadError),
     #[error(transparent)]
@@ -32,6 +37,12 @@ pub enum DraftError {
     Rejected(#[from] SpecFault),
     #[error("{}", in_template(&.0.to_string()))]
     InScheduledRun(Box<Self>),
+}
+
+impl From<PlainError> for DraftError {
+    fn from(error: PlainError) -> Self {
+        Self::Plain(error.into())
+    }
 }
 
 /// Turns a message about a schedule's run into one about the schedule.

@@ -4,6 +4,7 @@ mod convert;
 mod error;
 mod generate;
 pub mod image;
+mod plain;
 mod queueing;
 pub mod spark;
 mod validate;

@@ -19,21 +19,27 @@ pub struct QueueingFlags {
 }
 
 impl QueueingFlags {
-    /// Sets the flags' values in a Wrapper's spec, and in any other kind as annotations.
+    /// Sets the flags' values in a Wrapper's spec, and in any other kind as annotations. Plain work keeps its
+    /// queue in the label that queues it.
     pub fn apply(&self, draft: &mut Draft) {
         let is_native =
             draft.kind() == WrapperSpec::NAMES.group_kind() && draft.object["spec"].is_object();
+        let is_plain = draft.is_plain_work();
         let values = [
             (labels::QUEUE, "queue", json!(self.queue)),
             (labels::PRIORITY, "priority", json!(self.priority)),
             (labels::RUN_TIMEOUT, "run", json!(self.run_timeout)),
         ];
         for (mark, field, value) in values.into_iter().filter(|(.., value)| !value.is_null()) {
-            let object = &mut draft.object;
+            let Some(object) = draft.queued_object() else {
+                return;
+            };
             object
                 .pointer_mut("/metadata/labels")
                 .and_then(|labels| labels.as_object_mut()?.remove(mark));
-            if !is_native {
+            if is_plain && mark == labels::QUEUE {
+                object["metadata"]["labels"][mark] = value;
+            } else if !is_native {
                 object["metadata"]["annotations"][mark] =
                     value.as_str().map_or(value.to_string(), Into::into).into();
             } else if mark != labels::RUN_TIMEOUT {

@@ -240,3 +240,100 @@ proptest! {
         prop_assert_eq!(expanded, text);
     }
 }
+
+const QUEUED: &str = "labels: {muster.dev/queue: a}";
+const POD: &str = "{containers: [{name: a, image: a, resources: {requests: {cpu: 1}}}]}";
+
+#[test]
+fn labelled_plain_work_is_not_wrapped_and_is_held_once() {
+    let (template, gate) = (
+        format!("template: {{spec: {POD}}}"),
+        "/schedulingGates/0/name",
+    );
+    for (kind, rest, held) in [
+        (
+            "batch/v1, kind: Job",
+            format!("{QUEUED}}}, spec: {{{template}}}"),
+            "/spec/suspend".into(),
+        ),
+        (
+            "apps/v1, kind: Deployment",
+            format!("{QUEUED}}}, spec: {{{template}}}"),
+            format!("/spec/template/spec{gate}"),
+        ),
+        (
+            "v1, kind: Pod",
+            format!("{QUEUED}}}, spec: {POD}"),
+            format!("/spec{gate}"),
+        ),
+        (
+            "batch/v1, kind: CronJob",
+            format!("}}, spec: {{jobTemplate: {{metadata: {{{QUEUED}}}, spec: {{{template}}}}}}}"),
+            "/spec/jobTemplate/spec/suspend".into(),
+        ),
+    ] {
+        let text = format!("{{apiVersion: {kind}, metadata: {{name: a, {rest}}}");
+        assert_eq!(request(&text).unwrap()[1], "the gang: 1 pod, cpu 1 in all");
+        let (object, notes) = converted(&text);
+        assert!(
+            object == yaml::<Value>(&text) && notes[0].contains("stays as it is"),
+            "{object}"
+        );
+        let mut draft = Draft::new(object);
+        let queue = Some("b".into());
+        QueueingFlags {
+            queue,
+            ..QueueingFlags::default()
+        }
+        .apply(&mut draft);
+        assert_eq!([draft.hold(), draft.hold()], [true, false], "{kind}");
+        assert!(draft.object.pointer(&held).is_some(), "{}", draft.object);
+        assert!(
+            draft
+                .object
+                .to_string()
+                .contains(r#""labels":{"muster.dev/queue":"b"}"#)
+        );
+    }
+}
+
+#[test]
+fn a_gang_of_pods_is_checked_once_and_as_a_whole() {
+    let check = |sizes: [u32; 2], namespace| {
+        let pod = |(index, size)| {
+            let marks = format!(
+                "labels: {{muster.dev/group: g}}, annotations: {{muster.dev/group-size: '{size}'}}"
+            );
+            format!(
+                "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: p{index}, {marks}}}, spec: {POD}}}\n"
+            )
+        };
+        with_drafts(
+            &String::from_iter((0..).zip(sizes).map(pod)),
+            |validator, drafts| {
+                let first = validator
+                    .validate(&drafts[0], namespace)
+                    .map_err(|error| error.to_string())?
+                    .unwrap();
+                assert!(validator.validate(&drafts[1], namespace).unwrap().is_none());
+                Ok::<_, String>((first.request().pop().unwrap(), first.warnings.concat()))
+            },
+        )
+    };
+    assert_eq!(
+        check([2, 2], "team").unwrap(),
+        ("the gang: 2 pods, cpu 2 in all".into(), String::new())
+    );
+    assert!(
+        check([3, 3], "team")
+            .unwrap()
+            .1
+            .contains("only 2 of its gang's 3 pods")
+    );
+    assert!(check([2, 3], "team").unwrap_err().contains("disagree"));
+    assert!(
+        check([2, 2], "kube-system")
+            .unwrap_err()
+            .contains("system namespace")
+    );
+}

@@ -22,6 +22,8 @@ pub struct Validator {
     pub settings: Settings,
     /// The ConfigMaps that are among the drafts, or were read from the cluster.
     pub config_maps: ConfigMaps,
+    /// The drafts that are pods of a gang, by the gang's name.
+    gangs: BTreeMap<String, Vec<Draft<'static>>>,
 }
 
 pub struct Validated {
@@ -48,9 +50,26 @@ impl Validator {
             .iter()
             .filter(|draft| draft.kind().names() == ("", "ConfigMap"));
         let data = |draft: &Draft| json::read_tree("", &draft.object["data"]).unwrap_or_default();
-        Self {
+        let mut validator = Self {
             settings,
             config_maps: maps.map(|draft| (draft.name(), data(draft))).collect(),
+            gangs: BTreeMap::new(),
+        };
+        validator.gather_gangs(drafts);
+        validator
+    }
+
+    /// Notes the pods of each gang as they are now.
+    pub fn gather_gangs(&mut self, drafts: &[Draft]) {
+        self.gangs.clear();
+        for (gang, pod) in drafts
+            .iter()
+            .filter_map(|draft| Some((draft.gang()?, draft)))
+        {
+            self.gangs
+                .entry(gang.to_owned())
+                .or_default()
+                .push(Draft::new(pod.object.clone()));
         }
     }
 
@@ -64,9 +83,37 @@ impl Validator {
         of_kind.min_by_key(|dialect| dialect.names().api_version() != draft.api_version())
     }
 
-    /// Whether it is a wrapper, or makes wrappers.
+    /// Whether it is a wrapper or plain work, or makes either.
     pub fn is_work(&self, draft: &Draft) -> bool {
-        self.dialect(draft).is_some() || draft.kind() == schedule::NAMES.group_kind()
+        self.dialect(draft).is_some() || self.is_schedule(draft) || draft.is_plain_work()
+    }
+
+    /// Whether it makes work on a schedule.
+    pub fn is_schedule(&self, draft: &Draft) -> bool {
+        draft.kind() == schedule::NAMES.group_kind()
+            || (draft.is_cron_job() && draft.is_plain_work())
+    }
+
+    /// Validates the Wrapper that the controller would make. A gang is validated once, with its first pod.
+    fn validate_plain(
+        &self,
+        draft: &Draft,
+        namespace: &str,
+    ) -> Result<Option<Validated>, DraftError> {
+        if self.settings.plain.is_exempt(namespace) {
+            return Err(DraftError::ExemptNamespace(namespace.into()));
+        }
+        let gang = draft.gang().and_then(|name| self.gangs.get(name));
+        let gang = gang.map_or(&[][..], Vec::as_slice);
+        if gang.iter().position(|pod| pod.name() == draft.name()) > Some(0) {
+            return Ok(None);
+        }
+        let (wrapper, warning) = draft.plain_wrapper(gang, &self.settings.plain)?;
+        let mut validated = self.validate(&Draft::new(wrapper), namespace)?;
+        if let Some(validated) = &mut validated {
+            validated.warnings.extend(warning);
+        }
+        Ok(validated)
     }
 
     /// The object as the API server would store it. Its UID only seeds ids, which must differ between applications.
@@ -116,7 +163,7 @@ impl Validator {
         Ok(translation)
     }
 
-    /// Returns `None` if the draft is not work. For a schedule, one sample run is validated.
+    /// Returns `None` if the draft is not work, or is a later pod of a gang. For a schedule, one sample run is validated.
     pub fn validate(
         &self,
         draft: &Draft,
@@ -132,6 +179,9 @@ impl Validator {
             |word: &str| names::dns_label(&format!("{word:.63}")) == word || word.len() > 63;
         if draft.name().len() > 253 || !draft.name().split('.').all(is_word) {
             return Err(DraftError::BadName);
+        }
+        if draft.is_plain_work() {
+            return self.validate_plain(draft, namespace);
         }
         let object = Self::stored(draft, namespace, &draft.name())?;
         let Some(dialect) = self.dialect(draft) else {

@@ -27,7 +27,7 @@ pub fn wrap<'a>(
             .filter(|draft| !validator.is_work(draft) && runs(draft) && !is_gated(draft));
         let warning = |draft: &Draft| {
             draft.says(format!(
-                "{} is not wrapped, since it comes with a wrapper; no queue holds its pods back",
+                "{} is not wrapped, since it comes with work that is queued by itself; no queue holds its pods back",
                 draft.reference()
             ))
         };

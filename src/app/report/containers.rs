@@ -62,10 +62,8 @@ pub fn container_runs(
     )?;
     let is_chosen = |pod: &&Raw| {
         item.is_none()
-            || pod
-                .meta
-                .membership()
-                .and_then(|of| work.item_of(&of))
+            || work
+                .item_of(pod.meta.membership().as_ref())
                 .map(|its| its.name.as_str())
                 == item
     };

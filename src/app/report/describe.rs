@@ -55,7 +55,14 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
     let all = [
         ("Name:", plain(work.reference())),
         ("Namespace:", plain(&meta.namespace)),
-        ("Age:", some(meta.created.map(|created| age(now - created)))),
+        (
+            "Wrapper:",
+            some(work.plain.as_ref().map(|_| meta.name.to_string())),
+        ),
+        (
+            "Age:",
+            some(work.created().map(|created| age(now - created))),
+        ),
         (
             "State:",
             (summary.tone(), format!("{}{since}", summary.word())),
@@ -112,9 +119,7 @@ fn tree(work: &Work, pods: &[Pod]) -> Vec<Vec<Cell>> {
             plain(&item.message),
         ]);
         let is_its = |pod: &&Pod| {
-            pod.member
-                .as_ref()
-                .and_then(|of| work.item_of(of))
+            work.item_of(pod.member.as_ref())
                 .is_some_and(|its| its.name == item.name)
         };
         let mut its = Vec::from_iter(pods.iter().filter(is_its));
@@ -223,7 +228,7 @@ pub fn describe(work: &Work, pods: &[Pod], events: &[KubeEvent], now: Time) -> S
         let uid = &event.involved_object.uid;
         let is_part = work.items().iter().any(|item| item.uid == *uid)
             || pods.iter().any(|pod| pod.uid == *uid);
-        !uid.is_empty() && (*uid == work.object.meta.uid || is_part)
+        !uid.is_empty() && (uid == work.event_uid() || is_part)
     };
     let mut events = Vec::from_iter(events.iter().filter(is_ours));
     events.sort_by_key(|event| event.last_timestamp);

@@ -55,8 +55,8 @@ impl Layout {
         );
         self.cut(vec![
             plain(&meta.namespace),
-            plain(&meta.name),
-            plain(work.names().kind),
+            plain(work.name()),
+            plain(work.kind().name),
             if is_gone {
                 (Tone::Faint, "Deleted".into())
             } else {
@@ -69,7 +69,7 @@ impl Layout {
                     .filter(|record| record.state.is_active())
                     .map(|_| running.to_string()),
             ),
-            or_dash(meta.created.map(|created| age(now - created))),
+            or_dash(work.created().map(|created| age(now - created))),
             or_dash(record.map(|record| record.attempt.to_string())),
             or_dash(current.and_then(|record| record.place_in_line).map(place)),
             or_dash(record.map(request)),

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::store::{Table, WatchState};
 use crate::app::api_error::FetchError;
-use crate::app::report::Work;
 use crate::app::report::describe::KubeEvent;
 use crate::app::report::why::Explanation;
+use crate::app::report::{Kind, Work};
 
 pub const LOG_LINES: usize = 500;
 /// A status that lags a pod by more is called out of date.
@@ -20,11 +20,20 @@ const STATUS_LAG: Span = Span::seconds(15);
 
 #[derive(Clone)]
 pub struct Target {
+    /// For plain work, that of its Wrapper.
     pub dialect: Arc<dyn Dialect>,
+    pub kind: Kind,
     pub namespace: String,
     pub name: String,
     /// The `pod/container` whose log was asked for, if any.
     pub log: String,
+}
+
+impl Target {
+    /// Whether it names the user's own object, and not a wrapper.
+    pub fn is_plain(&self) -> bool {
+        self.kind != Kind::of(self.dialect.names())
+    }
 }
 
 pub struct PodRow {
@@ -139,6 +148,11 @@ impl Detail {
         self.object.rows.values().next()
     }
 
+    pub fn title(&self) -> String {
+        self.work()
+            .map_or_else(|| self.target.name.clone(), Work::title)
+    }
+
     /// Whether `why` has more to say than the state does.
     pub fn needs_answer(&self) -> bool {
         let is_plain = |state| {
@@ -243,12 +257,18 @@ impl Detail {
         let uids =
             std::collections::BTreeSet::from_iter(items.map(|item| item.uid.as_str()).chain(pods));
         let is_ours = |uid: &str| !uid.is_empty() && uids.contains(uid);
-        let warnings = self
-            .warnings
+        let own = self.work().map(Work::event_uid);
+        let is_own = |event: &KubeEvent| own == Some(&event.involved_object.uid);
+        let is_gang = self.work().is_some_and(|work| work.kind() == Kind::GANG);
+        let events = self
+            .events
             .rows
             .iter()
-            .filter(|(_, event)| is_ours(&event.involved_object.uid));
-        let all = self.events.rows.iter().chain(warnings);
+            .filter(|(_, event)| !is_gang || is_ours(&event.involved_object.uid));
+        let warnings = self.warnings.rows.iter();
+        let warnings =
+            warnings.filter(|(_, event)| is_ours(&event.involved_object.uid) && !is_own(event));
+        let all = events.chain(warnings);
         let mut all = Vec::from_iter(
             all.map(|(id, one)| (one.last_timestamp.unwrap_or(id.created.0), &*id.name, one)),
         );

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::TryStreamExt;
 use kube::api::LogParams;
 use muster_engine::Collection;
-use muster_workload::view::{Raw, Uid};
+use muster_workload::view::Raw;
 use tokio::runtime::Handle;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -19,7 +19,8 @@ use super::watches::{RETRY_DELAY, TableWatcher, by_fields};
 use crate::app::api_error::ApiError;
 use crate::app::client::watch::Selectors;
 use crate::app::client::{Session, log_lines, why};
-use crate::app::report::Work;
+use crate::app::report::plain::wrappers_named;
+use crate::app::report::{Kind, Work};
 
 /// A longer line of a log is split.
 const LINE_BYTES: u64 = 4096;
@@ -83,33 +84,53 @@ async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Det
     );
     let own = (
         Collection::of(target.dialect.names()),
-        by_fields(format!("metadata.name={}", target.name)),
+        match wrappers_named(&target.name).filter(|_| target.is_plain()) {
+            Some(labels) => Selectors {
+                labels: Some(labels),
+                fields: None,
+            },
+            None => by_fields(format!("metadata.name={}", target.name)),
+        },
     );
+    let is_target = |work: &Work| {
+        !target.is_plain() || (work.kind(), work.name()) == (target.kind, &target.name)
+    };
     let events = |fields: String| (Collection::all("v1", "events"), by_fields(fields));
     let read_event = |object: Raw| object.read().ok();
     let owners = |detail: &Detail| detail.work().map(Work::pod_selector);
     let pods = |selector: String| {
+        // No label selects the gated pods of plain work.
+        let plain = detail
+            .borrow()
+            .work()
+            .filter(|work| work.plain.is_some())
+            .cloned();
         let theirs = Selectors {
-            labels: Some(selector),
+            labels: plain.is_none().then_some(selector),
             fields: None,
         };
         watcher.fill(
             (Collection::all("v1", "pods"), theirs),
             namespace,
             |detail| &mut detail.pods,
-            PodRow::read,
+            move |pod| {
+                let is_its = plain
+                    .as_ref()
+                    .is_none_or(|work| work.has_part(Kind::POD, &pod));
+                is_its.then(|| PodRow::read(pod)).flatten()
+            },
         )
     };
-    let own_events = |uid: Uid| {
+    let own_events = |fields: String| {
         detail.send_modify(|detail| detail.was_seen = true);
         watcher.fill(
-            events(format!("involvedObject.uid={uid}")),
+            events(fields),
             namespace,
             |detail| &mut detail.events,
             read_event,
         )
     };
-    let uid = |detail: &Detail| Some(detail.work()?.object.meta.uid.clone());
+    let event_fields = |detail: &Detail| detail.work().map(Work::event_selector);
     let question = |detail: &Detail| {
         let work = detail.work().filter(|_| detail.needs_answer())?;
         Some((
@@ -123,7 +144,7 @@ async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Det
             own,
             namespace,
             |detail| &mut detail.object,
-            |object| Some(Work::new(&target.dialect, object))
+            |object| Some(Work::new(&target.dialect, object)).filter(is_target)
         ),
         watcher.fill(
             events("type=Warning".into()),
@@ -132,7 +153,7 @@ async fn follow(dashboard: &Arc<Dashboard>, target: &Target, detail: &Sender<Det
             read_event
         ),
         whenever(detail, owners, pods),
-        whenever(detail, uid, own_events),
+        whenever(detail, event_fields, own_events),
         whenever(detail, question, |_| answer(dashboard, detail)),
         whenever(detail, Detail::log_source, |source| log(
             dashboard,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::crd::Names;
 use strum::VariantArray;
 
 use super::stage::Stage;
 use super::store::{Id, Row, Store};
+use crate::app::report::Kind;
 use crate::app::report::queues::with_ancestors;
 
 pub const PAGE: usize = 50;
@@ -25,13 +25,14 @@ pub struct Filter {
 
 #[derive(Default)]
 pub struct Found<'a> {
-    pub rows: Vec<(&'static Names, &'a Id, &'a Row)>,
+    pub rows: Vec<(&'a Id, &'a Row)>,
     /// The page that was asked for, or the last if there are fewer.
     pub page: usize,
     pub total: usize,
     /// For each stage, what choosing it would find.
     pub counts: [usize; Stage::VARIANTS.len()],
     pub namespaces: BTreeSet<&'a str>,
+    pub kinds: BTreeSet<Kind>,
     /// The queues that have work, and their ancestors.
     pub queues: BTreeSet<&'a str>,
 }
@@ -42,11 +43,6 @@ pub fn parameter(query: &str, name: &str) -> String {
         .unwrap_or_default()
         .1
         .into_owned()
-}
-
-/// A kind in an address.
-pub fn kind_word(names: &Names) -> String {
-    format!("{}.{}", names.plural, names.group)
 }
 
 impl Filter {
@@ -97,8 +93,11 @@ impl Filter {
     pub fn find<'a>(&self, store: &'a Store) -> Found<'a> {
         let (mut found, search) = (Found::default(), self.search.to_lowercase());
         let words = Vec::from_iter(search.split_whitespace());
-        for (names, table) in &store.work {
-            let is_of_kind = self.kind.is_empty() || self.kind == kind_word(names);
+        let dialects = store.work.iter().map(|(names, _)| Kind::of(names));
+        let kind = dialects
+            .chain(Kind::plain())
+            .find(|kind| kind.resource() == self.kind);
+        for (_, table) in &store.work {
             for (id, row) in &table.rows {
                 found.namespaces.insert(&id.namespace);
                 let mut queues = row
@@ -107,7 +106,8 @@ impl Filter {
                     .flat_map(|charge| &charge.queues)
                     .chain([&row.summary.queue]);
                 found.queues.extend(queues.clone().map(String::as_str));
-                if is_of_kind
+                found.kinds.insert(row.kind);
+                if (self.kind.is_empty() || kind == Some(row.kind))
                     && (self.namespace.is_empty() || id.namespace == self.namespace)
                     && (self.queue.is_empty() || queues.any(|name| self.has_queue(name)))
                     && words.iter().all(|word| row.words.contains(word))
@@ -117,7 +117,7 @@ impl Filter {
                     found.rows.extend(
                         self.stage
                             .is_none_or(|wanted| wanted == stage)
-                            .then_some((*names, id, row)),
+                            .then_some((id, row)),
                     );
                 }
             }
@@ -125,7 +125,7 @@ impl Filter {
         found.queues = found.queues.into_iter().flat_map(with_ancestors).collect();
         found.total = found.rows.len();
         found.page = self.page.min(found.total.saturating_sub(1) / PAGE);
-        found.rows.sort_by_key(|(_, id, _)| *id);
+        found.rows.sort_by_key(|(id, _)| *id);
         found.rows = found
             .rows
             .into_iter()
@@ -172,7 +172,7 @@ mod tests {
             .find(store)
             .rows
             .iter()
-            .map(|(_, id, _)| id.name.to_string())
+            .map(|(id, _)| id.name.to_string())
             .collect()
     }
 

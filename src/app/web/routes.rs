@@ -12,14 +12,15 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use futures::{StreamExt, stream};
 use maud::Markup;
-use muster_api::names;
+use muster_api::{WrapperSpec, names};
 use tokio::time::{sleep, timeout};
 
 use super::detail::{Detail, Target};
 use super::detail_watch::DetailWatch;
-use super::filter::{Filter, kind_word, parameter};
+use super::filter::{Filter, parameter};
 use super::state::Dashboard;
 use super::{security, view};
+use crate::app::report::Kind;
 
 /// A busy cluster redraws a page no more often than this.
 const MIN_REDRAW_INTERVAL: Duration = Duration::from_millis(250);
@@ -49,15 +50,18 @@ impl Page {
             ["work", namespace, kind, name]
                 if [namespace, name].into_iter().all(names::is_plain_name) =>
             {
-                let Some(dialect) = dashboard
-                    .dialects
-                    .iter()
-                    .find(|one| kind_word(one.names()) == kind)
+                let plain = Kind::plain().find(|plain| plain.resource() == kind);
+                let stored =
+                    plain.map_or(kind.into(), |_| Kind::of(&WrapperSpec::NAMES).resource());
+                let mut dialects = dashboard.dialects.iter();
+                let Some(dialect) = dialects
+                    .find(|one| Kind::of(one.names()).resource() == stored)
                     .cloned()
                 else {
                     return Self::NotFound;
                 };
                 let target = Target {
+                    kind: plain.unwrap_or(Kind::of(dialect.names())),
                     dialect,
                     namespace: namespace.into(),
                     name: name.into(),
@@ -73,7 +77,7 @@ impl Page {
         match self {
             Self::Overview => "Overview".into(),
             Self::Work(_) => "Work".into(),
-            Self::Wrapper(detail_watch) => detail_watch.detail.borrow().target.name.clone(),
+            Self::Wrapper(detail_watch) => detail_watch.detail.borrow().title(),
             Self::NotFound => "No such page".into(),
         }
     }

@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 use super::stage::Stage;
 use crate::app::report::controller_status::ControllerStatus;
 use crate::app::report::queues::{Charge, QueueTree};
-use crate::app::report::{Summary, Work};
+use crate::app::report::{Kind, Summary, Work};
 
 /// The key of a row. It sorts as the list of work does: the newest first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,6 +122,10 @@ impl<T> Table<T> {
 }
 
 pub struct Row {
+    /// The kind and the name under which it is shown.
+    pub kind: Kind,
+    pub name: SmolStr,
+    pub created: Time,
     pub summary: Summary,
     pub stage: Stage,
     /// When its record entered its state.
@@ -142,13 +146,14 @@ impl Row {
             ..
         } = &summary;
         let (kind, state, stage) = (
-            work.names().kind,
+            work.kind().name,
             summary.word(),
             Stage::of_summary(&summary),
         );
         let words = format!(
             "{}/{} {kind} {state} {stage:?} {reason} {queue} {message}",
-            meta.namespace, meta.name
+            meta.namespace,
+            work.title()
         );
         let changed = work.record.as_ref().map(|record| record.since);
         let request = work
@@ -157,6 +162,9 @@ impl Row {
             .map(|record| (&record.request).into())
             .unwrap_or_default();
         Self {
+            kind: work.kind(),
+            name: work.name().into(),
+            created: work.created().unwrap_or_default(),
             words: words.to_lowercase().into(),
             request,
             charge: work.charge(),

@@ -2,6 +2,7 @@
 //! the controller does by itself.
 
 mod bad_input;
+mod commands;
 mod custom_kinds;
 mod evasion;
 mod jobs;

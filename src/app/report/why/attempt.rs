@@ -107,6 +107,7 @@ fn failed_container(pod: &Raw) -> Option<(String, String)> {
 struct Member<'a> {
     /// The prefix for its items' names, such as `etl/`.
     prefix: String,
+    is_plain: bool,
     record: &'a WrapperStatus,
     pods: Vec<(&'a Raw, Pod)>,
 }
@@ -199,11 +200,11 @@ impl Member<'_> {
                 message,
             })
         });
-        let unstarted = self
-            .record
-            .items
-            .iter()
-            .filter(|item| matches!(item.state, ItemState::Pending | ItemState::Starting));
+        let unstarted = self.record.items.iter().filter(|item| {
+            matches!(item.state, ItemState::Pending | ItemState::Starting)
+// The gated pods of plain work are not among the members.
+ || (self.is_plain && item.reason == Reason::PodsGated)
+        });
         let of_items = unstarted
             .filter(|item| !item.message.is_empty())
             // The message of such an item only quotes one of its pods.
@@ -246,6 +247,7 @@ impl Descendants {
                     .filter_map(|raw| Some((raw, Pod::read(raw, None).ok()?)));
                 Some(Member {
                     prefix,
+                    is_plain: work.plain.is_some(),
                     record,
                     pods: pods.collect(),
                 })

@@ -10,12 +10,17 @@ use muster_workload::view::{Key, Raw};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::app::report::Kind;
+
 #[derive(Debug, Serialize)]
 pub struct OtherWork {
     /// Empty unless it is work that can be named in a command.
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,
+    /// For plain work, its name with its kind, such as `job/train`.
+    #[serde(skip)]
+    plain_title: Option<String>,
     /// What it is, if it is no wrapper that Muster runs.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub note: String,
@@ -55,7 +60,13 @@ impl OtherWork {
         } else {
             format!(" ({})", self.note)
         };
-        format!("{}/{}{note}", self.namespace, self.name)
+        let name = self.plain_title.as_ref().unwrap_or(&self.name);
+        format!("{}/{name}{note}", self.namespace)
+    }
+
+    /// Whether `muster suspend` would free what it holds.
+    pub fn can_be_suspended(&self) -> bool {
+        self.note.is_empty() && ![Kind::POD.name, Kind::GANG.name].contains(&self.kind)
     }
 
     pub(super) fn of(snapshot: &Snapshot, key: &Key, holds: Option<ResourceList>) -> Self {
@@ -76,6 +87,11 @@ impl OtherWork {
                 ("", snapshot.name_in_labels(key).unwrap_or(&key.uid), note)
             }
         };
+        let existing = snapshot
+            .spec(key)
+            .and_then(|spec| spec.items.first()?.existing.as_ref());
+        let plain = existing.and_then(|work| Some((Kind::of_plain(work)?, work)));
+        let (kind, name) = plain.map_or((kind, name), |(kind, work)| (kind.name, &work.name));
         let queue = known
             .map(|(_, record)| record.queue.as_str())
             .or(snapshot.queue_of(key))
@@ -86,6 +102,7 @@ impl OtherWork {
             kind,
             namespace,
             name,
+            plain_title: plain.map(|(_, work)| work.title()),
             note,
             queue,
             resources,
@@ -161,6 +178,7 @@ pub(super) fn plain(snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<Holder> {
                 kind: "",
                 namespace,
                 name,
+                plain_title: None,
                 note,
                 queue: String::new(),
                 resources,

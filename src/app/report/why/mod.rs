@@ -3,6 +3,7 @@
 mod attempt;
 pub mod excerpt;
 mod holders;
+mod plain_advice;
 mod remedies;
 mod schedule;
 #[cfg(test)]
@@ -30,6 +31,9 @@ pub struct Explanation {
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,
+    /// For plain work, the name of the Wrapper that Muster keeps for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wrapper: Option<String>,
     /// `None` where Muster has no record of it.
     pub state: Option<State>,
     pub reason: Reason,
@@ -64,9 +68,10 @@ impl Explanation {
             .into_iter()
             .chain(edits::invalid_edit(&record).cloned());
         Self {
-            kind: work.names().kind,
+            kind: work.kind().name,
             namespace: meta.namespace.to_string(),
-            name: meta.name.to_string(),
+            name: work.name().into(),
+            wrapper: work.plain.as_ref().map(|_| meta.name.to_string()),
             state: work.record.as_ref().map(|record| record.state),
             reason: record.reason,
             deleting: meta.deleted.is_some(),
@@ -84,6 +89,14 @@ impl Explanation {
 
     pub fn of_waiting(work: &Work, snapshot: &Snapshot) -> Self {
         let (key, plain) = (work.object.meta.key(), Self::plain(work, snapshot.now));
+        // The controller judges this from the user's own objects, and the Wrapper then has no gang to compare.
+        let lacks_gang = [Reason::GangIncomplete, Reason::InvalidSpec].contains(&plain.reason);
+        if work.plain.is_some() && lacks_gang {
+            return Self {
+                remedies: Vec::from_iter(remedies::of_state(work, None)),
+                ..plain
+            };
+        }
         let mut remedies = Vec::from_iter(remedies::of_state(
             work,
             snapshot.obstacle(&key).map(|why| why.reason),
@@ -142,7 +155,7 @@ impl Explanation {
                 .first()
                 .and_then(remedies::of_cause)
                 .into_iter()
-                .chain(remedies::of_holdups(&answer.holdups))
+                .chain(remedies::of_holdups(work, &answer.holdups))
                 .chain(remedies::of_state(work, None)),
         );
         Self {

@@ -9,11 +9,20 @@ use muster_workload::view::Meta;
 use serde::Serialize;
 
 use super::attempt::{FailedPod, Holdup};
+use super::plain_advice;
 use super::waiting::{LimitCheck, LimitSource, Waiting};
 use crate::app::report::text::when;
 use crate::app::report::{Right, Work};
 
 const NAMED: usize = 4;
+/// The reasons that another queue may cure.
+const OF_THE_QUEUE: [Reason; 5] = [
+    Reason::NoSuitableNode,
+    Reason::QueueNotFound,
+    Reason::NamespaceNotAllowed,
+    Reason::QueueClosed,
+    Reason::QueueInvalid,
+];
 /// The kubelet's reasons for a container whose image it cannot get.
 const IMAGE_REASONS: [&str; 4] = [
     "ErrImagePull",
@@ -64,6 +73,21 @@ impl Remedy {
         }
     }
 
+    /// Records that the command needs the right to patch the object that the user wrote.
+    fn editing(self, work: &Work) -> Self {
+        let meta = &work.object.meta;
+        let Some(plain) = &work.plain else {
+            return self.patching(work.names(), meta);
+        };
+        let kind = plain.object_kind();
+        let name = if kind == plain.kind { work.name() } else { "" };
+        let right = Right::new("patch", kind.group, &kind.plural(), &meta.namespace).named(name);
+        Self {
+            needs: self.command.is_some().then_some(right),
+            ..self
+        }
+    }
+
     /// Removes the command, for a user who lacks the right to run it.
     pub fn withhold_command(&mut self) {
         if let Some(right) = self.needs.take() {
@@ -79,6 +103,9 @@ fn target(work: &Work) -> String {
 }
 
 fn annotate(work: &Work, key: &str, value: impl std::fmt::Display) -> Option<String> {
+    if let Some(plain) = &work.plain {
+        return plain_advice::label(plain, &work.object.meta.namespace, key, &value.to_string());
+    }
     // A label wins over an annotation.
     let verb = if work.object.meta.labels.contains_key(key) {
         "label"
@@ -107,7 +134,11 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             )
         });
     };
-    let (text, command) = match obstacle.unwrap_or(record.reason) {
+    let reason = obstacle.unwrap_or(record.reason);
+    if let Some((text, command)) = plain_advice::of_reason(work, reason) {
+        return Some(remedy(Kind::Other, text, command));
+    }
+    let (text, command) = match reason {
         _ if record.state == State::Suspended => {
             return patch(
                 "Put it back in line.",
@@ -173,6 +204,14 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
         ),
         _ => return None,
     };
+    let mut text = text.to_owned();
+    if let Some(plain) = work
+        .plain
+        .as_ref()
+        .filter(|_| OF_THE_QUEUE.contains(&reason))
+    {
+        text += &format!(" {}", plain_advice::where_queue_is_named(plain));
+    }
     Some(remedy(Kind::Other, text, command))
 }
 
@@ -184,9 +223,14 @@ pub fn of_cause(cause: &FailedPod) -> Option<Remedy> {
     (cause.reason == "OOMKilled").then(|| remedy(Kind::Other, text, None))
 }
 
-pub fn of_holdups(holdups: &[Holdup]) -> Option<Remedy> {
-    let text = "Check the image's name and tag, and the pod's imagePullSecrets if the registry is private. \
-                To change them, delete the work and submit it again.";
+pub fn of_holdups(work: &Work, holdups: &[Holdup]) -> Option<Remedy> {
+    let change = match work.plain {
+        Some(_) => "",
+        None => " To change them, delete the work and submit it again.",
+    };
+    let text = format!(
+        "Check the image's name and tag, and the pod's imagePullSecrets if the registry is private.{change}"
+    );
     let lacks_image = |one: &Holdup| IMAGE_REASONS.contains(&one.reason.as_str());
     holdups
         .iter()
@@ -233,7 +277,7 @@ fn wait(waiting: &Waiting, now: Time) -> Option<Remedy> {
     let is_all_work = waiting
         .holders
         .iter()
-        .all(|holder| !holder.awaited || holder.who.note.is_empty());
+        .all(|holder| !holder.awaited || holder.who.can_be_suspended());
     let or_else = if is_all_work { "suspended" } else { "deleted" };
     Some(remedy(
         Kind::Wait,
@@ -354,7 +398,9 @@ pub fn of_waiting(
     let (record, meta, now) = (work.record.as_ref(), &work.object.meta, snapshot.now);
     // What the spec sets itself wins over an annotation, and each dialect has its own field for that.
     let yields = |key, is_set: fn(&WrapperSpec) -> bool| {
-        meta.label_or_annotation(key).is_some() || !snapshot.spec(&meta.key()).is_some_and(is_set)
+        work.plain.is_some()
+            || meta.label_or_annotation(key).is_some()
+            || !snapshot.spec(&meta.key()).is_some_and(is_set)
     };
     if waiting.fits_now && record.is_some() {
         let text = "It fits now. If it does not start in a moment, see whether a controller runs.";
@@ -381,7 +427,7 @@ pub fn of_waiting(
     all.extend(tried.run.map(|run| {
         let text = format!("Promise to end within {run}: it then starts now, in the gap before a reservation. It is stopped if it runs longer.");
         remedy(Kind::RunTimeout, text, annotate(work, labels::RUN_TIMEOUT, run).filter(|_| yields(labels::RUN_TIMEOUT, |spec| spec.timeouts.run.is_some())))
-            .patching(work.names(), meta)
+            .editing(work)
     }));
     all.extend(tried.priority.map(|priority| {
         let text = format!(
@@ -396,7 +442,7 @@ pub fn of_waiting(
                 })
             }),
         )
-        .patching(work.names(), meta)
+        .editing(work)
     }));
     let short = waiting.limits.iter().filter(|check| !check.short.is_zero());
     all.extend(short.filter_map(|check| raise(check, waiting, tried, &meta.namespace)));

@@ -6,8 +6,8 @@ use muster_workload::view::Phase;
 
 use super::amounts::amounts;
 use super::parts::{address_of, card, count, empty};
-use crate::app::report::Work;
 use crate::app::report::text::age;
+use crate::app::report::{Kind, Work};
 use crate::app::web::detail::{Detail, LOG_LINES, PodRow};
 use crate::app::web::store::WatchState;
 
@@ -55,11 +55,9 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&PodRow], now: Time) -> M
         ItemState::Failed | ItemState::Missing => "failed",
     };
     let is_its = |one: &&PodRow| {
-        let its = one
-            .pod
-            .member
-            .as_ref()
-            .and_then(|of| detail.work()?.item_of(of));
+        let its = detail
+            .work()
+            .and_then(|work| work.item_of(one.pod.member.as_ref()));
         its.is_some_and(|its| its.name == item.name)
     };
     let mut pods = Vec::from_iter(members.iter().copied().filter(is_its));
@@ -107,7 +105,7 @@ fn item(detail: &Detail, item: &ItemStatus, members: &[&PodRow], now: Time) -> M
             @if is_current && !item.message.is_empty() { p.soft.words { (item.message) } }
             @for warning in &item.warnings { p.soft.words { "Warning: " (warning) } }
             @if let Some(names) = inner {
-                p { a href=(address_of(names, &detail.target.namespace, &item.object_name)) { "Open this " (names.kind) } }
+                p { a href=(address_of(Kind::of(names), &detail.target.namespace, &item.object_name)) { "Open this " (names.kind) } }
             }
             @if !pods.is_empty() {
                 .scrolls #{ "pods-" (item.name) } { table {

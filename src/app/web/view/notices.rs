@@ -4,8 +4,8 @@ use maud::{Markup, html};
 use muster_api::Time;
 
 use super::parts::{ago, empty};
+use crate::app::report::Kind;
 use crate::app::report::controller_status::ControllerStatus;
-use crate::app::web::filter::kind_word;
 use crate::app::web::store::{Outage, Store, WatchState};
 
 /// A notice that something is out of date. The stylesheet hides "Live" on a page that has the class `stale`.
@@ -129,7 +129,7 @@ pub fn gaps(store: &Store, now: Time) -> Markup {
         .work
         .iter()
         .filter(|(_, table)| matches!(table.reading, WatchState::Forbidden(_)));
-    let forbidden = Vec::from_iter(forbidden.map(|(names, _)| kind_word(names)));
+    let forbidden = Vec::from_iter(forbidden.map(|(names, _)| Kind::of(names).resource()));
     html! {
         (stale_banner(store, now))
         @if no_work(store).is_none() {
@@ -138,7 +138,7 @@ pub fn gaps(store: &Store, now: Time) -> Markup {
                 p.notice #scope {
                     "Showing "
                     @if confined.len() == read().count() { "work" }
-                    @else { (Vec::from_iter(confined.iter().map(|(names, _)| kind_word(names))).join(", ")) }
+                    @else { (Vec::from_iter(confined.iter().map(|(names, _)| Kind::of(names).resource())).join(", ")) }
                     " in the namespace " b { (table.namespace) } " only."
                 }
             }

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 use muster_api::Time;
-use muster_api::crd::Names;
 
+use crate::app::report::Kind;
 use crate::app::report::text::age;
-use crate::app::web::filter::{Filter, kind_word};
+use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
 
 pub fn badge(stage: Stage, word: &str) -> Markup {
@@ -24,8 +24,8 @@ pub fn ago(at: Time, now: Time) -> Markup {
     html! { time datetime=(at) title=(at.whole_seconds()) { (age(now - at)) " ago" } }
 }
 
-pub fn address_of(names: &Names, namespace: &str, name: &str) -> String {
-    format!("/work/{namespace}/{}/{name}", kind_word(names))
+pub fn address_of(kind: Kind, namespace: &str, name: &str) -> String {
+    format!("/work/{namespace}/{}/{name}", kind.resource())
 }
 
 pub fn queue_address(name: &str) -> String {

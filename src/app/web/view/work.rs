@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use muster_api::crd::Names;
-use muster_api::{State, Time};
+use muster_api::{State, Time, WrapperSpec};
 use strum::VariantArray;
 
 use super::amounts::amounts;
 use super::notices::{gaps, no_work, unknown_controller};
 use super::parts::{address_of, badge, count, empty};
+use crate::app::report::Kind;
+use crate::app::report::plain::wrappers_named;
 use crate::app::report::text::age;
-use crate::app::web::filter::{Filter, Found, PAGE, kind_word};
+use crate::app::web::filter::{Filter, Found, PAGE};
 use crate::app::web::stage::Stage;
 use crate::app::web::store::{Id, Row, Store};
 
@@ -31,12 +32,8 @@ fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {
     }
 }
 
-fn form(store: &Store, filter: &Filter, found: &Found) -> Markup {
-    let kinds = store
-        .work
-        .iter()
-        .filter(|(_, table)| !table.rows.is_empty());
-    let kinds = Vec::from_iter(kinds.map(|(names, _)| kind_word(names)));
+fn form(filter: &Filter, found: &Found) -> Markup {
+    let kinds = Vec::from_iter(found.kinds.iter().map(|kind| kind.resource()));
     html! {
         form.filters #filters role="search" autocomplete="off" {
             input #search type="search" name="q" value=(filter.search) aria-label="Search" spellcheck="false"
@@ -68,9 +65,11 @@ fn tabs(filter: &Filter, found: &Found) -> Markup {
 }
 
 fn row(
-    names: &Names,
     id: &Id,
     Row {
+        kind,
+        name,
+        created,
         summary,
         stage,
         request,
@@ -78,7 +77,12 @@ fn row(
     }: &Row,
     now: Time,
 ) -> Markup {
-    let address = address_of(names, &id.namespace, &id.name);
+    // A gang's name can be any text, if Kueue's annotation gives it.
+    let address = if *kind == Kind::GANG && wrappers_named(name).is_none() {
+        address_of(Kind::of(&WrapperSpec::NAMES), &id.namespace, &id.name)
+    } else {
+        address_of(*kind, &id.namespace, name)
+    };
     let word = if summary.state == State::RunningHoldCompletion {
         format!("{stage:?}")
     } else {
@@ -86,12 +90,12 @@ fn row(
     };
     html! {
         tr #(address) {
-            td { a.row href=(address) { (id.name) } small title=(names.group) { (id.namespace) " · " (names.kind) } }
+            td { a.row href=(address) { (name) } small title=(kind.group) { (id.namespace) " · " (kind.name) } }
             td { (badge(*stage, &word)) }
             td { (summary.queue) }
             td.soft { (amounts(request)) }
             td.soft { .clamped title=(summary.message) { (summary.message) } }
-            td.number.soft { time datetime=(id.created.0) title=(id.created.0) { (age(now - id.created.0)) } }
+            td.number.soft { time datetime=(created) title=(created) { (age(now - *created)) } }
         }
     }
 }
@@ -121,7 +125,7 @@ pub fn work(store: &Store, filter: &Filter, now: Time) -> Markup {
         main #main {
             (gaps(store, now))
             h1 #title { "Work" }
-            (form(store, filter, &found))
+            (form(filter, &found))
             section.card #list {
                 (tabs(filter, &found))
                 @if let Some(note) = no_work(store) {
@@ -133,7 +137,7 @@ pub fn work(store: &Store, filter: &Filter, now: Time) -> Markup {
                 } @else {
                     table.work {
                         thead { tr { @for name in ["Name", "State", "Queue", "Request", "Message"] { th { (name) } } th.number { "Age" } } }
-                        tbody { @for (names, id, one) in &found.rows { (row(names, id, one, now)) } }
+                        tbody { @for (id, one) in &found.rows { (row(id, one, now)) } }
                     }
                     (pager(filter, &found))
                 }

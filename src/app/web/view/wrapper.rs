@@ -1,7 +1,7 @@
 //! The page of one wrapper.
 
 use maud::{Markup, html};
-use muster_api::Time;
+use muster_api::{Time, labels};
 
 use super::amounts::amounts;
 use super::items::{items, logs};
@@ -30,7 +30,8 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
     let fact = |name: &str, value: Markup| html! { div #{ "fact-" (name.replace(' ', "-")) } { dt { (name) } dd { (value) } } };
     html! {
         dl.card.facts #facts {
-            (fact("Kind", html! { (work.names().kind) " " small { (work.names().group) } }))
+            (fact("Kind", html! { (work.kind().name) " " small { (work.kind().group) } }))
+            @if work.plain.is_some() { (fact("Wrapper", html! { (work.object.meta.name) })) }
             @if let Some(record) = &work.record {
                 @if !record.queue.is_empty() { (fact("Queue", html! { a href=(queue_address(&record.queue)) { (record.queue) } })) }
                 @if !record.request.is_empty() { (fact("Request", amounts(&(&record.request).into()))) }
@@ -46,10 +47,7 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
 }
 
 fn history(work: &Work, now: Time) -> Markup {
-    let mut steps = timeline(
-        work.object.meta.created.unwrap_or_default(),
-        work.record.as_ref(),
-    );
+    let mut steps = timeline(work.created().unwrap_or_default(), work.record.as_ref());
     let deletion = |at| Step {
         at,
         stage: Stage::Deleting,
@@ -116,7 +114,7 @@ fn events(detail: &Detail, now: Time) -> Markup {
                             td.words {
                                 (event.message)
                                 @if event.count > 1 { span.soft { " (" (event.count) " times)" } }
-                                @if detail.work().is_some_and(|work| work.object.meta.uid != event.involved_object.uid) {
+                                @if detail.work().is_some_and(|work| work.event_uid() != event.involved_object.uid) {
                                     small { (event.involved_object.kind) " " (event.involved_object.name) }
                                 }
                             }
@@ -137,7 +135,7 @@ fn events(detail: &Detail, now: Time) -> Markup {
 
 fn absence(detail: &Detail) -> Markup {
     let (target, back) = (&detail.target, html! { a href="/work" { "See all work" } });
-    let what = format!("{} {}", target.dialect.names().kind, target.name);
+    let what = format!("{} {}", target.kind.name, target.name);
     match &detail.object.reading {
         WatchState::Loading => empty(&format!("Reading {what}…"), html! {}),
         WatchState::Forbidden(cause) => {
@@ -145,6 +143,10 @@ fn absence(detail: &Detail) -> Markup {
         }
         WatchState::Broken(cause) => empty(&format!("Cannot read {what}"), html! { (cause) }),
         _ if detail.was_seen => empty(&format!("{what} has been deleted"), back),
+        _ if target.is_plain() => empty(
+            &format!("There is no queued {what} in {}", target.namespace),
+            html! { "It may have been deleted, or lack the label " code { (labels::QUEUE) } ". " (back) },
+        ),
         _ => empty(
             &format!("There is no {what} in {}", target.namespace),
             html! { "It may have been deleted. " (back) },
@@ -186,7 +188,7 @@ pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
             }
             header.title #title {
                 nav aria-label="Path" { a href="/work" { "Work" } " / " a href=(neighbours) { (target.namespace) } }
-                h1 { (target.name) }
+                h1 { (detail.title()) }
                 @if let Some(summary) = &summary {
                     (badge(Stage::of_summary(summary), &summary.word()))
                     @if let Some(since) = summary.since { span.soft { @if summary.state.is_final() && !summary.is_deleting { (ago(since, now)) } @else { "for " (age(now - since)) } } }

@@ -48,6 +48,7 @@ fn store(queues: &[&str], all: &[Work]) -> Store {
 fn detail(work: &Work) -> Detail {
     let target = Target {
         dialect: work.dialect.clone(),
+        kind: work.kind(),
         namespace: "n".into(),
         name: "a".into(),
         log: String::new(),
