@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use muster_api::crd::Names;
 use muster_api::{
-    GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec, WrapperStatus,
+    Existing, GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec,
+    WrapperStatus,
 };
 use muster_dialects::read_status;
 use muster_dispatch::Inquiry;
@@ -207,6 +208,12 @@ impl Snapshot {
             .wrappers()
             .describe(key)
             .map(|(.., spec)| &spec.translation.spec)
+    }
+
+    /// The plain work that a wrapper stands for.
+    pub fn existing(&self, key: &Key) -> Option<&Existing> {
+        let (.., spec) = self.reconcilers.wrappers().describe(key)?;
+        spec.validated.existing().map(Arc::as_ref)
     }
 
     /// Why no attempt can be made of a wrapper.

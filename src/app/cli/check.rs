@@ -253,10 +253,13 @@ async fn check(connection: &Connection, arguments: &Arguments) -> Result<(), Com
                 .gang()
                 .map(|gang| safe(&format!("it is a pod of {}", Kind::GANG.reference(gang)))),
         );
+        if draft.has_unknown_size() {
+            lines.push(unchecked("only its operator can work out its pods"));
+        }
         if draft.clone().hold() {
             lines.push(NOT_HELD.into());
         }
-        if validated.is_none() && !validator.goes_with_work(draft) {
+        if !validator.is_work(draft) && !validator.goes_with_work(draft) {
             let message = draft.says(format!("kind: Muster does not serve {}", draft.kind()));
             // `submit` creates it as it is beside work, and refuses it alone.
             if all.iter().any(|other| validator.is_work(other)) {

@@ -110,36 +110,35 @@ async fn read_items(
 ) {
     let read = async |(kind, needed): (&GroupKind, &Needed)| {
         let served = discover(&session.client, kind).await.ok()??;
-        let (all, ours) = (
-            Collection::all(&served.api_version, &served.plural),
-            [(
-                "labelSelector",
-                if *needed == Needed::All {
-                    ""
-                } else {
-                    labels::WRAPPER_UID
-                },
-            )],
-        );
-        // Without its object, an item counts as it was booked.
-        let objects = if *needed > Needed::None {
-            session
-                .list_visible(&all, &ours)
-                .await
-                .unwrap_or_default()
-                .0
-        } else {
-            Vec::new()
+        let all = Collection::all(&served.api_version, &served.plural);
+        let list = match needed {
+            Needed::None => Ok(Default::default()),
+            Needed::Items => {
+                session
+                    .list_visible(&all, &[("labelSelector", labels::WRAPPER_UID)])
+                    .await
+            }
+            Needed::All => session.list_visible(&all, &[]).await,
         };
-        Some((
-            (kind.clone(), served),
-            (Source::Items(kind.clone()), objects),
-        ))
+        Some((kind.clone(), served, list))
     };
+    let has_quotas = sight
+        .objects
+        .iter()
+        .any(|(source, all)| *source == Source::Quotas && !all.is_empty());
     let reads = Vec::from_iter(kinds.iter().map(read));
-    for (kind, objects) in join_all(reads).await.into_iter().flatten() {
-        sight.kinds.push(kind);
-        sight.objects.push(objects);
+    for (kind, served, list) in join_all(reads).await.into_iter().flatten() {
+        if list.is_err() && has_quotas && kinds[&kind] == Needed::All {
+            let loss = "a ResourceQuota may count their gated pods twice";
+            sight
+                .unseen
+                .push(format!("{} cannot be listed, so {loss}", served.plural));
+        }
+        // Without its object, an item counts as it was booked.
+        sight
+            .objects
+            .push((Source::Items(kind.clone()), list.unwrap_or_default().0));
+        sight.kinds.push((kind, served));
     }
 }
 

@@ -47,6 +47,12 @@ impl Draft<'_> {
             || (is_labelled && (kind == GroupKind::POD || plain::kind_of(&kind).is_some()))
     }
 
+    /// Whether it is plain work whose pods only its operator can work out.
+    pub fn has_unknown_size(&self) -> bool {
+        self.is_plain_work()
+            && plain::kind_of(&self.kind()).is_some_and(|kind| kind.template_holder().is_some())
+    }
+
     /// Suspends plain work, or gates its pods, as a cluster without MutatingAdmissionPolicy requires. Returns whether
     /// that has changed it.
     pub fn hold(&mut self) -> bool {

@@ -105,7 +105,9 @@ impl Validator {
         }
         let gang = draft.gang().and_then(|name| self.gangs.get(name));
         let gang = gang.map_or(&[][..], Vec::as_slice);
-        if gang.iter().position(|pod| pod.name() == draft.name()) > Some(0) {
+        if draft.has_unknown_size()
+            || gang.iter().position(|pod| pod.name() == draft.name()) > Some(0)
+        {
             return Ok(None);
         }
         let (wrapper, warning) = draft.plain_wrapper(gang, &self.settings.plain)?;
@@ -163,7 +165,8 @@ impl Validator {
         Ok(translation)
     }
 
-    /// Returns `None` if the draft is not work, or is a later pod of a gang. For a schedule, one sample run is validated.
+    /// Returns `None` if the draft is not work, is a later pod of a gang, or has an unknown size. For a schedule,
+    /// one sample run is validated.
     pub fn validate(
         &self,
         draft: &Draft,

@@ -94,6 +94,20 @@ fn why_agrees_with_the_controller_and_its_remedies_edit_the_users_object() {
     let web = t.queue_plain(deployment("web", 1, gated(endless("2"))));
     web.says("False", "QueueMaxReached", &[]);
     t.until_counted("team", |used| used["cpu"] == "3");
+    // An installation lets every user read the queues.
+    let user = format!("tenant-{}", t.namespace);
+    let kubectl = |line: String| t.kubectl(&Vec::from_iter(line.split(' ')), "");
+    kubectl(format!(
+        "create clusterrole {user} --verb=list --resource=queues.muster.dev"
+    ))
+    .unwrap();
+    kubectl(format!(
+        "create clusterrolebinding {user} --clusterrole={user} --user={user}"
+    ))
+    .unwrap();
+    LAB.wait("the right to list queues", || {
+        kubectl(format!("auth can-i list queues.muster.dev -A --as {user}"))
+    });
     for config in [t.kubeconfig(None), t.tenant()] {
         let why = Ran::of(
             start_muster(&config, &["why", "deploy/web", "-o", "json"]),

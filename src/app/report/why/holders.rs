@@ -87,9 +87,7 @@ impl OtherWork {
                 ("", snapshot.name_in_labels(key).unwrap_or(&key.uid), note)
             }
         };
-        let existing = snapshot
-            .spec(key)
-            .and_then(|spec| spec.items.first()?.existing.as_ref());
+        let existing = snapshot.existing(key);
         let plain = existing.and_then(|work| Some((Kind::of_plain(work)?, work)));
         let (kind, name) = plain.map_or((kind, name), |(kind, work)| (kind.name, &work.name));
         let queue = known

@@ -42,7 +42,10 @@ pub fn of_reason(work: &Work, reason: Reason) -> Option<(String, Option<String>)
             "Create the missing pods with the label {group}={}, or correct the annotation {size} of all its pods.",
             plain.existing.name
         ),
-        Reason::GangIncomplete => "Create the pod again.".into(),
+        Reason::GangIncomplete if is_pods => "Create the pod again.".into(),
+        Reason::GangIncomplete => {
+            format!("If that lasts, see whether the operator of {title} runs.")
+        }
         Reason::InvalidSpec if plain.kind == Kind::GANG => {
             "Correct its pods, or replace them; it then goes on by itself.".into()
         }
