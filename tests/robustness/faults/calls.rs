@@ -4,7 +4,7 @@ use http::Method;
 use muster_api::GroupKind;
 use muster_engine::{Input, Purpose, Reply, Request, Served, WatchError};
 
-use super::object::{REPLICA_SETS, WORKLOADS};
+use super::object::{DEPLOYMENTS, REPLICA_SETS, WORKLOADS};
 use super::server::{is_creation, is_ungate, target};
 use super::trace;
 use super::world::{Fault, Step, World};
@@ -29,6 +29,7 @@ impl World {
             ("", "Service") => Some("v1/services".to_owned()),
             ("", "ConfigMap") => Some("v1/configmaps".to_owned()),
             ("apps", "ReplicaSet") => Some(REPLICA_SETS.to_owned()),
+            ("apps", "Deployment") => Some(DEPLOYMENTS.to_owned()),
             ("batch", "Job") => Some("batch/v1/jobs".to_owned()),
             ("networking.k8s.io", "NetworkPolicy") => {
                 Some("networking.k8s.io/v1/networkpolicies".to_owned())
@@ -137,13 +138,12 @@ impl World {
         );
     }
 
-    /// The wrapper goes while a slow create of its item is under way, whose reply may be lost too.
+    /// The work goes while a slow create of its item or its Wrapper is under way, whose reply may be lost too.
     fn delete_in_create(&mut self, mut call: Call) {
-        if let Some(work) = self.audit.works.get(&call.purpose.key.uid) {
-            let id = work.id.clone();
-            self.note(|| format!("  a user deletes {id} meanwhile"));
-            self.audit.last_edit = Some(self.now());
-            _ = self.store.delete(&id, None);
+        let (audit, uid) = (&self.audit, &call.purpose.key.uid);
+        if let Some(work) = audit.works.get(uid).or(audit.plain.works.get(uid)).cloned() {
+            self.note(|| format!("  a user deletes {} meanwhile", work.id));
+            self.withdraw(&work);
         }
         call.is_cut_off = self.one_in(2);
         let lands = self.within(50..=1500);

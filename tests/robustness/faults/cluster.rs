@@ -20,7 +20,7 @@ const LIMITED: &str = "limited";
 const MODELS: [&str; 2] = ["plain", "fast"];
 
 /// The faults that need no request or event to strike at, and how often each does at most.
-const PLANNED: [(Fault, u32); 13] = [
+const PLANNED: [(Fault, u32); 17] = [
     (Fault::Crash, 1),
     (Fault::Handover, 5),
     (Fault::Absence, 1),
@@ -34,6 +34,10 @@ const PLANNED: [(Fault, u32); 13] = [
     (Fault::Stranger, 4),
     (Fault::QueueChange, 2),
     (Fault::QuotaChange, 2),
+    (Fault::WrapperDeletion, 3),
+    (Fault::WaitingPodDeletion, 4),
+    (Fault::LabelRemoval, 2),
+    (Fault::ResumeByHand, 3),
 ];
 
 impl World {
@@ -102,26 +106,28 @@ impl World {
     }
 
     fn invent_traits(&mut self, work: &Work) -> Traits {
-        let is_plain = !work.is_spark() && !work.is_room();
+        let is_simple = !work.is_spark() && !work.is_room();
         let vetoes = [Veto::Status, Veto::Ungate, Veto::Deletion];
         Traits {
-            gpu: (is_plain && self.one_in(4)).into(),
+            gpu: (is_simple && self.one_in(4)).into(),
             model: self
                 .rng
                 .choice(MODELS)
-                .filter(|_| is_plain && self.one_in(6)),
-            never_preempts: is_plain && work.form.is_some() && self.one_in(6),
+                .filter(|_| is_simple && self.one_in(6)),
+            never_preempts: is_simple && work.form.is_some() && self.one_in(6),
             has_long_grace: work.is_endless() && self.strikes(Fault::LongGrace, 2),
             veto: self
                 .rng
                 .choice(vetoes)
                 .filter(|_| self.strikes(Fault::Veto, 6)),
+            ..work.traits.clone()
         }
     }
 
     fn invent_work(&mut self, index: usize) -> Work {
         let of_any = self.rng.choice(&self.audit.dialects).unwrap().names();
-        let names = if self.one_in(2) {
+        let is_plain = self.has_plain_work && !self.one_in(4);
+        let names = if is_plain || self.one_in(2) {
             &WrapperSpec::NAMES
         } else {
             of_any
@@ -155,6 +161,9 @@ impl World {
             revision: 0,
             traits: Traits::default(),
         };
+        if is_plain {
+            self.make_plain(&mut work);
+        }
         work.traits = self.invent_traits(&work);
         // The gated pods of one that waits would use up the quota, which nothing but their owner can mend.
         if !work.is_room() && self.one_in(4) {
@@ -225,6 +234,9 @@ impl World {
             self.plan(when, Step::Submit(index));
         }
         for (fault, most) in PLANNED {
+            if fault.needs_plain_work() && !self.has_plain_work {
+                continue;
+            }
             for _ in 0..self.rng.u32(1..=most) {
                 self.plan(0..=STORM.as_millis() * 2 / 3, Step::Strike(fault));
             }

@@ -1,10 +1,10 @@
-//! The cluster's own controllers: Jobs, ReplicaSets, garbage collection, quotas, and a Kueue that has room for everyone.
+//! The cluster's own controllers: Jobs, Deployments, ReplicaSets, garbage collection, quotas, and a Kueue that has room for everyone.
 
 use muster_api::Time;
 use muster_workload::view::JOB_TRACKING;
 use serde_json::{Value, json};
 
-use super::object::{Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number};
+use super::object::{DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number};
 use super::store::Change;
 use super::world::{Step, World};
 
@@ -49,7 +49,7 @@ impl World {
                 _ if other.uid == after.uid => {
                     is_pod
                         || !other.owner.is_empty()
-                        || matches!(other.id.collection.as_str(), JOBS | QUOTAS)
+                        || matches!(other.id.collection.as_str(), JOBS | DEPLOYMENTS | QUOTAS)
                 }
                 _ if other.owner == after.uid && *is_removal => true,
                 _ if other.uid == after.owner => has_stopped,
@@ -82,6 +82,7 @@ impl World {
             PODS => self.tend_pod(&object),
             JOBS => self.tend_job(&object),
             REPLICA_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
+            DEPLOYMENTS => self.tend_deployment(&object),
             WORKLOADS => self.tend_workload(&object),
             QUOTAS => {
                 let status = json!({"hard": object.tree["spec"]["hard"], "used": {"pods": self.store.pods_in(&id.namespace)}});
@@ -89,6 +90,20 @@ impl World {
             }
             _ => {}
         }
+    }
+
+    /// Its template is never edited, so it has one ReplicaSet.
+    fn tend_deployment(&mut self, deployment: &Object) {
+        let name = format!("{}-{}", deployment.id.name, deployment.uid);
+        let id = Id::new(REPLICA_SETS, &deployment.id.namespace, &name);
+        let (tree, owner) = (&deployment.tree, owned_by(deployment));
+        let labels = &tree["spec"]["template"]["metadata"]["labels"];
+        let meta = json!({"name": name, "namespace": id.namespace, "labels": labels, "ownerReferences": owner});
+        let set = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": meta, "spec": tree["spec"]});
+        _ = self.store.create(REPLICA_SETS, set, false);
+        self.store.edit(&id, |set| {
+            set["spec"]["replicas"] = tree["spec"]["replicas"].clone()
+        });
     }
 
     /// Deletes or creates pods until so many are live and not stopping. Those that have not started go first.
@@ -161,7 +176,7 @@ impl World {
             number(&spec["completions"]).saturating_sub(succeeded),
             failed > number(&spec["backoffLimit"]),
         );
-        let wanted = if has_failed {
+        let wanted = if has_failed || job.is_suspended() {
             0
         } else {
             remaining.min(number(&spec["parallelism"]))
@@ -170,6 +185,15 @@ impl World {
         self.store.edit(&job.id, |tree| {
             (tree["status"]["succeeded"], tree["status"]["failed"]) =
                 (succeeded.into(), failed.into());
+            // A suspended Job keeps its start time, and gets a new one when it is resumed.
+            let is_suspended = job.is_suspended();
+            let has_toggled = is_suspended != job.holds("Suspended");
+            if has_toggled {
+                set_condition(tree, "Suspended", is_suspended, "", now);
+            }
+            if !is_suspended && (has_toggled || tree["status"]["startTime"].is_null()) {
+                tree["status"]["startTime"] = json!(now.whole_seconds());
+            }
             if has_failed && !job.holds("FailureTarget") {
                 set_condition(tree, "FailureTarget", true, "BackoffLimitExceeded", now);
             }

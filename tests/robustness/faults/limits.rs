@@ -12,21 +12,33 @@ impl World {
         let Some(work) = self.audit.works.get(&new.object.uid).cloned() else {
             return;
         };
+        let shown = self.replicas.pods_shown[replica]
+            .iter()
+            .rfind(|(at, _)| Some(*at) < record.admitted_at)
+            .map(|(_, version)| *version);
+        let gang = match work.traits.plain {
+            Some(_) => self.check_plain_gang(new, shown.unwrap_or_default()),
+            None => work.gang(),
+        };
         let (booked, asked) = (
             Size::of(&serde_json::json!(record.request)),
-            work.size() * work.gang(),
+            work.size() * gang,
         );
-        if !asked.fits_in(booked) || !booked.fits_in(work.real_size() * work.gang()) {
+        if !asked.fits_in(booked) || !booked.fits_in(work.real_size() * gang) {
             self.fail(
                 "whole gang",
-                format!("{id} booked {booked} for {} × {}", work.gang(), work.size()),
+                format!("{id} booked {booked} for {gang} × {}", work.size()),
             );
         }
-        if old.object.tree["spec"]["suspend"] == true {
+        if old.object.is_suspended() {
             self.fail(
                 "within limits",
                 format!("{id} was admitted while it was suspended"),
             );
+        }
+        // An adoption starts nothing, and only charges what runs already.
+        if new.is_adopting() && gang == 0 {
+            return;
         }
         for queue in self.queues_above(&record.queue) {
             let name = &queue.id.name;
@@ -61,11 +73,8 @@ impl World {
             );
         }
         // Where the scheduler has put a pod, Muster can know only from its watch.
-        let shown = self.replicas.pods_shown[replica]
-            .iter()
-            .rfind(|(at, _)| Some(*at) < record.admitted_at);
         let is_known =
-            |pod: &Object| shown.is_none_or(|(_, version)| self.audit.bound[&pod.uid] <= *version);
+            |pod: &Object| shown.is_none_or(|version| self.audit.bound[&pod.uid] <= version);
         let nodes = self
             .store
             .list(NODES)
@@ -95,7 +104,11 @@ impl World {
             .filter(|pod| pod.is_charged())
             .cloned()
             .partition(|pod| pod.is_deleting);
-        let is_extra = staying.len() as u32 > self.work(&payer).gang();
+        let gang = match self.plain_key(pod) {
+            Some(_) => payer.record.items.iter().map(members).sum(),
+            None => self.work(&payer).gang(),
+        };
+        let is_extra = staying.len() as u32 > gang;
         if is_extra {
             self.count("extra pod");
         }

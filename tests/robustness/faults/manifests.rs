@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::object::Id;
+use super::plain::Plain;
 use super::size::Size;
 use super::webhooks::{MESHED, SIDECAR, Veto};
 
@@ -39,6 +40,10 @@ pub struct Traits {
     /// Its pods have a grace period of a week, and use all of it.
     pub has_long_grace: bool,
     pub veto: Option<Veto>,
+    /// Set if the user submits no wrapper.
+    pub plain: Option<Plain>,
+    /// The pod template of plain work names the queue too.
+    pub labels_its_pods: bool,
 }
 
 #[derive(Clone)]
@@ -56,7 +61,7 @@ pub struct Work {
     pub retries: bool,
     /// It is deleted soon after its end.
     pub is_fleeting: bool,
-    /// Spark asks for more executors than the gang has.
+    /// Spark asks for more executors than the gang has, and a plain Job for more completions.
     pub is_greedy: bool,
     /// How often its pods have been edited.
     pub revision: u32,
@@ -107,7 +112,7 @@ impl Work {
         }
     }
 
-    fn pod_spec(&self) -> Value {
+    pub fn pod_spec(&self) -> Value {
         let image = if self.is_endless() {
             ENDLESS.into()
         } else {
@@ -124,7 +129,7 @@ impl Work {
         spec
     }
 
-    fn replica_set(&self) -> Value {
+    pub fn replica_set(&self) -> Value {
         let labels = json!({"app": self.id.name});
         let mut template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec()});
         template["spec"]["restartPolicy"] = "Always".into();
@@ -132,7 +137,7 @@ impl Work {
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": spec})
     }
 
-    fn job(&self, name: &str, pods: u32) -> Value {
+    pub fn job(&self, name: &str, pods: u32) -> Value {
         let template = json!({"spec": self.pod_spec()});
         let spec = json!({"parallelism": pods, "completions": pods, "backoffLimit": 1, "template": template});
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": format!("{}-{name}", self.id.name)}, "spec": spec})

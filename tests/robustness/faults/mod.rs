@@ -8,6 +8,7 @@ mod limits;
 mod manifests;
 mod object;
 mod people;
+mod plain;
 mod pods;
 mod promises;
 mod real;

@@ -19,8 +19,10 @@ pub const QUOTAS: &str = "v1/resourcequotas";
 pub const CONFIG_MAPS: &str = "v1/configmaps";
 pub const JOBS: &str = "batch/v1/jobs";
 pub const REPLICA_SETS: &str = "apps/v1/replicasets";
+pub const DEPLOYMENTS: &str = "apps/v1/deployments";
 pub const SECRETS: &str = "v1/secrets";
 pub const QUEUES: &str = "muster.dev/v1alpha1/queues";
+pub const WRAPPERS: &str = "muster.dev/v1alpha1/wrappers";
 pub const WORKLOADS: &str = "kueue.x-k8s.io/v1beta2/workloads";
 
 /// Nothing removes it until the cluster is repaired.
@@ -173,13 +175,18 @@ impl Object {
         self.is_deleting && self.has_finalizer(FOREIGN_FINALIZER)
     }
 
-    /// How many pods a Job or ReplicaSet runs at once.
+    /// How many pods a Job, ReplicaSet or Deployment runs at once.
     pub fn scale(&self) -> Option<u32> {
         match self.id.collection.as_str() {
             JOBS => Some(number(&self.tree["spec"]["parallelism"])),
-            REPLICA_SETS => Some(number(&self.tree["spec"]["replicas"])),
+            REPLICA_SETS | DEPLOYMENTS => Some(number(&self.tree["spec"]["replicas"])),
             _ => None,
         }
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        let is_annotated = self.tree["metadata"]["annotations"][labels::SUSPEND] == "true";
+        self.tree["spec"]["suspend"] == true || (is_annotated && self.id.collection == WRAPPERS)
     }
 
     /// Whether it has succeeded, once it has ended.

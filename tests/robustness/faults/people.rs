@@ -13,6 +13,9 @@ use super::world::{Fault, Step, World};
 impl World {
     pub fn submit(&mut self, index: usize) {
         let work = self.works[index].clone();
+        if work.traits.plain.is_some() {
+            return self.submit_plain(index);
+        }
         let Ok(object) = self
             .store
             .create(&work.id.collection, work.manifest(), false)
@@ -55,6 +58,9 @@ impl World {
         self.note(|| {
             format!("a user edits {id}: {queue}, priority {priority}, suspend {suspend}, revision {revision}")
         });
+        if work.traits.plain.is_some() {
+            return self.revise_plain(&work);
+        }
         let mut manifest = work.manifest();
         self.store.edit(id, |tree| {
             (tree["spec"], tree["metadata"]["labels"]) = (
@@ -62,6 +68,14 @@ impl World {
                 manifest["metadata"]["labels"].take(),
             );
         });
+    }
+
+    pub fn withdraw(&mut self, work: &Work) {
+        self.audit.last_edit = Some(self.now());
+        match work.traits.plain {
+            Some(_) => self.delete_plain(work),
+            None => drop(self.store.delete(&work.id, None)),
+        }
     }
 
     fn any(&mut self, is_fit: impl Fn(&Object) -> bool) -> Option<Rc<Object>> {
@@ -145,8 +159,7 @@ impl World {
                 }
             }
             Fault::Deletion if self.one_in(2) => {
-                self.audit.last_edit = Some(self.now());
-                _ = self.store.delete(&self.works[work].id, None);
+                self.withdraw(&self.works[work].clone());
                 let longest = if self.one_in(2) { 50 } else { 5000 };
                 self.plan(0..=longest, Step::Submit(work));
             }
@@ -158,6 +171,7 @@ impl World {
             }
             Fault::Stranger => self.take_a_name(),
             Fault::QueueChange => self.change_queue(),
+            _ if fault.needs_plain_work() => self.strike_plain(fault),
             _ => unreachable!("{fault:?} is not planned"),
         }
     }
@@ -213,11 +227,12 @@ impl World {
 
     /// Down, and mostly up again: to its old size, or one more. Muster itself scales an elastic item.
     fn scale_an_item(&mut self) {
-        let works = &self.audit.works;
+        let (works, plain) = (&self.audit.works, &self.audit.plain.works);
         let is_fixed = |it: &&Rc<Object>| {
             works
                 .get(&it.wrapper)
                 .is_some_and(|work| work.form != Some(Form::Elastic))
+                || plain.contains_key(&it.uid)
         };
         let items = self
             .store

@@ -11,8 +11,9 @@ use muster_workload::view::Uid;
 use super::lasting::Lasting;
 use super::manifests::Work;
 use super::object::{
-    CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, time,
+    CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, WRAPPERS, time,
 };
+use super::plain::PlainLedger;
 use super::sharing::Eviction;
 use super::store::Change;
 use super::world::World;
@@ -27,6 +28,11 @@ pub struct Known {
 }
 
 impl Known {
+    /// Whether it is an item of another wrapper.
+    pub fn is_nested(&self) -> bool {
+        !self.object.wrapper.is_empty()
+    }
+
     pub fn has_booking(&self) -> bool {
         self.exists && (self.record.state.is_active() || self.record.is_keeping_room())
     }
@@ -54,7 +60,7 @@ pub struct Audit {
     pub wrappers: BTreeMap<Uid, Known>,
     /// By wrapper, attempt and item.
     pub made: BTreeMap<(Uid, u32, String), Made>,
-    /// Each version of a queue, quota or node that has been replaced, and when.
+    /// Each version of a queue, quota, node or object of plain work that has been replaced, and when.
     pub superseded: Vec<(Time, Rc<Object>)>,
     /// The version in which each pod got its node.
     pub bound: BTreeMap<Uid, u64>,
@@ -71,6 +77,7 @@ pub struct Audit {
     pub vetoed: BTreeSet<(Uid, u32)>,
     pub vetoed_pods: BTreeSet<Uid>,
     pub lasting: Lasting,
+    pub plain: PlainLedger,
 }
 
 impl Default for Audit {
@@ -90,6 +97,7 @@ impl Default for Audit {
             vetoed: BTreeSet::new(),
             vetoed_pods: BTreeSet::new(),
             lasting: Lasting::default(),
+            plain: PlainLedger::default(),
         }
     }
 }
@@ -109,16 +117,27 @@ impl World {
             after,
             is_removal,
         } = change;
+        self.trace_plain(change);
+        let is_plain = self.plain_key(after).is_some();
         match (before, sender) {
+            (None, Some(_)) if after.id.collection == WRAPPERS => {}
             (None, Some(_)) if ![WORKLOADS, SECRETS].contains(&after.id.collection.as_str()) => {
                 self.check_create(after)
             }
-            (Some(before), Some((_, wrapper))) => self.check_right(before, change, wrapper),
+            (Some(before), Some((_, sender))) => {
+                if is_plain {
+                    self.check_plain_right(before, change, sender);
+                } else {
+                    self.check_right(before, change, sender);
+                }
+                self.check_force(before, after);
+            }
             _ => {}
         }
         let is_setting = |old: &&Rc<Object>| match old.id.collection.as_str() {
             QUEUES => old.tree["spec"] != after.tree["spec"],
-            collection => collection == NODES || collection == QUOTAS,
+            NODES | QUOTAS => true,
+            _ => is_plain && old.scale().is_some(),
         };
         if let Some(before) = before.as_ref().filter(is_setting) {
             self.audit.superseded.push((self.now(), before.clone()));
@@ -147,8 +166,12 @@ impl World {
                 made.result == Some(true) && made.deleted_by_muster.is_none() && is_fleeting;
         }
         if after.is_ungated()
-            && !after.wrapper.is_empty()
             && before.as_ref().is_none_or(|old| !old.is_ungated())
+            && if is_plain {
+                self.check_plain_start(after)
+            } else {
+                !after.wrapper.is_empty()
+            }
         {
             self.check_one_attempt(&after.wrapper, after.attempt);
             self.check_one_attempt(
@@ -253,6 +276,9 @@ impl World {
                 ),
             );
         }
+    }
+
+    fn check_force(&mut self, before: &Object, after: &Object) {
         let grace_ends = time(&before.tree["metadata"]["deletionTimestamp"]);
         let is_early = grace_ends.is_none_or(|end| end > self.now());
         if before.is_charged() && !before.node.is_empty() && after.is_forced() && is_early {
@@ -286,7 +312,9 @@ impl World {
         if before.state != after.state {
             self.count(format!("state {:?}", after.state));
             self.count(format!("reason {}", after.reason));
-            if after.state == State::Completed {
+            if self.plain_key(&new.object).is_some() {
+                self.check_plain_result(new);
+            } else if after.state == State::Completed {
                 self.count(format!("completed {}", dialect.names().api_version()));
                 let form = self
                     .audit
@@ -338,7 +366,7 @@ impl World {
             self.check_items(new, before);
             match after.reason {
                 _ if after.state.is_active() => {}
-                Reason::Preempted if new.object.owner.is_empty() => self.check_eviction(old, new),
+                Reason::Preempted if !new.is_nested() => self.check_eviction(old, new),
                 _ => self.check_end(old, new),
             }
         }
@@ -361,7 +389,11 @@ impl World {
                 new.record.attempt,
                 item.name.clone(),
             );
-            if !item.uid.is_empty() && item.uid != was.uid && !self.was_made_for(&item.uid, &slot) {
+            let is_own = || match self.plain_key(&new.object) {
+                Some(key) => *key == item.uid,
+                None => self.was_made_for(&item.uid, &slot),
+            };
+            if !item.uid.is_empty() && item.uid != was.uid && !is_own() {
                 self.fail("only its own", format!("{} adopted {}", what(), item.uid));
             }
             let Some(made) = self

@@ -63,14 +63,15 @@ impl World {
         (known.exists && known.record.state.is_active() && up < needed).then_some((up, needed))
     }
 
-    /// Whether it is true that the wrapper cannot start for this reason.
-    fn is_obstacle(&self, known: &Known, reason: Reason) -> bool {
+    /// Whether it is true that the wrapper cannot start so many pods for this reason.
+    pub fn is_obstacle(&self, known: &Known, reason: Reason, gang: u32) -> bool {
         let (work, queues) = (self.work(known), self.queues_above(&known.record.queue));
-        let (namespace, request) = (&work.id.namespace, work.real_size() * work.gang());
+        let (namespace, request) = (&work.id.namespace, work.real_size() * gang);
+        let waiting = self.waiting_count(known);
         let first = if work.form == Some(Form::Pipeline) {
             work.pods
         } else {
-            work.gang()
+            gang
         };
         let has_node_for = |size: Size| {
             self.store
@@ -89,7 +90,7 @@ impl World {
             Reason::ResourceQuotaExceeded => self
                 .store
                 .pod_quota(namespace)
-                .is_some_and(|hard| self.store.pods_in(namespace) + work.gang() > hard),
+                .is_some_and(|hard| self.store.pods_in(namespace) + gang.saturating_sub(waiting) > hard),
             Reason::NodesFull => {
                 has_node_for(work.size()) && self.places(work, work.real_size(), |_| true) < first
             }
@@ -108,11 +109,12 @@ impl World {
                     && (may_end || self.store.list(PODS).any(|pod| self.is_in_grace(pod)))
             }
             Reason::OldObjectsRemain => self.has_remains(known),
+            Reason::GangIncomplete => work.is_bare_pods() && waiting < gang,
             _ => false,
         }
     }
 
-    fn has_obstacle(&self, known: &Known) -> bool {
+    pub fn has_obstacle(&self, known: &Known, gang: u32) -> bool {
         use Reason::*;
         let of_queue = [
             QueueClosed,
@@ -125,11 +127,12 @@ impl World {
             NodesFull,
             NoSuitableNode,
             OldObjectsRemain,
+            GangIncomplete,
         ];
         of_queue
             .into_iter()
             .chain(others)
-            .any(|reason| self.is_obstacle(known, reason))
+            .any(|reason| self.is_obstacle(known, reason, gang))
     }
 
     fn may_rest(&self, known: &Known) -> bool {
@@ -144,13 +147,13 @@ impl World {
         match known.record.state {
             State::Completed | State::Failed => true,
             State::Suspended => {
-                known.object.tree["spec"]["suspend"] == true || self.has_remains(known)
+                known.object.is_suspended() || self.has_remains(known)
             }
-            State::Pending => self.has_obstacle(known),
+            State::Pending => self.has_obstacle(known, self.gang_of(known)),
             State::Requeuing => self.has_remains(known),
             State::Starting => false,
             State::Running | State::RunningHoldCompletion => {
-                self.work(known).is_endless() || known.record.items.iter().any(is_paused)
+                self.work(known).is_endless() || known.record.items.iter().any(is_paused) || self.is_paused_plain(known)
             }
         }
     }
@@ -179,7 +182,7 @@ impl World {
         } else if record.state == State::Pending {
             self.count(format!("waits with {}", record.reason));
             let has_numbers = record.message.contains(|c: char| c.is_ascii_digit());
-            if !self.is_obstacle(known, record.reason)
+            if !self.is_obstacle(known, record.reason, self.gang_of(known))
                 || record.message.is_empty()
                 || (needs_numbers && !has_numbers)
             {

@@ -25,6 +25,10 @@ pub fn members(item: &ItemStatus) -> u32 {
     item.task_groups.iter().map(|group| group.min_member).sum()
 }
 
+pub fn booked(item: &ItemStatus) -> u32 {
+    item.task_groups.iter().map(|group| group.booked_pods()).sum()
+}
+
 pub fn is_open(queue: &Object) -> bool {
     matches!(text(&queue.tree["spec"]["state"]), "" | "Open")
 }
@@ -53,7 +57,7 @@ impl World {
             .audit
             .wrappers
             .get(wrapper)
-            .map(|known| &known.object.owner);
+            .map(|known| &known.object.wrapper);
         outer.filter(|outer| !outer.is_empty()).unwrap_or(wrapper)
     }
 
@@ -61,7 +65,7 @@ impl World {
         self.audit
             .wrappers
             .values()
-            .filter(|known| known.object.owner.is_empty())
+            .filter(|known| !known.is_nested())
     }
 
     pub fn work(&self, payer: &Known) -> &Work {
@@ -74,7 +78,7 @@ impl World {
             .audit
             .wrappers
             .get(&pod.wrapper)
-            .filter(|known| !known.object.owner.is_empty());
+            .filter(|known| known.is_nested());
         inner.map_or(pod.attempt, |inner| inner.object.attempt)
     }
 
@@ -111,6 +115,7 @@ impl World {
             .get(&(object.uid.clone(), record.attempt, item.name.clone()))
         {
             _ if item.state.is_over() => 0,
+            _ if self.plain_key(object).is_some() => self.plain_can_run(known, item),
             Some(made) if made.result.is_some() || made.deleted_by_muster.is_some() => 0,
             Some(made) if self.store.get(&made.id).unwrap().holds("FailureTarget") => 0,
             Some(made) if made.id.collection == JOBS => {
@@ -132,15 +137,14 @@ impl World {
     /// How many pods an attempt must still have booked. What an item has given back, it regains only at the gate.
     pub fn owed(&self, known: &Known) -> u32 {
         let left = |item: &ItemStatus| match item.state {
-            _ if !known.record.is_keeping_room() => {
+            ItemState::Complete => 0,
+            _ if known.record.is_keeping_room() => booked(item),
+            _ if self.plain_key(&known.object).is_some() && !item.state.is_over() => {
+                self.plain_owed(known, item)
+            }
+            _ => {
                 self.can_run(known, item, |made| made.least_size)
             }
-            ItemState::Complete => 0,
-            _ => item
-                .task_groups
-                .iter()
-                .map(|group| group.booked_pods())
-                .sum(),
         };
         let items = known.record.items.iter().filter(|_| known.has_booking());
         let (due, later): (Vec<_>, Vec<_>) = items.partition(|item| item.due_at.is_some());
@@ -187,7 +191,7 @@ impl World {
             .collect()
     }
 
-    /// The versions of a queue, quota or node that Muster may be going by.
+    /// The versions of a queue, quota, node or object of plain work that Muster may be going by.
     pub fn recent<'a>(&'a self, id: &'a Id) -> impl Iterator<Item = &'a Rc<Object>> {
         let earlier = self
             .audit

@@ -8,7 +8,7 @@ use http::Method;
 use muster_engine::{Collection, Event, Reply, Request};
 use serde_json::{Value, json};
 
-use super::object::{Id, Object, PODS, list, text};
+use super::object::{Id, JOBS, Object, PODS, list, text};
 use super::store::{CONFLICT, Change, NOT_FOUND, Refusal, Store};
 
 /// What a path names, and whether that is its status. The name is empty for a collection.
@@ -28,7 +28,9 @@ pub fn target(request: &Request) -> (Id, bool) {
 }
 
 pub fn is_ungate(request: &Request) -> bool {
-    request.method == Method::PATCH && request.body.contains("schedulingGates")
+    request.method == Method::PATCH
+        && request.path.contains("/pods/")
+        && request.body.contains("schedulingGates")
 }
 
 pub fn is_creation(request: &Request) -> bool {
@@ -98,6 +100,16 @@ fn patched(old: &Object, content_type: &str, patch: Value) -> Result<Value, Refu
     Ok(tree)
 }
 
+/// Only a Job that is suspended and has no start time may be given other gates. No other edit of a template is modelled.
+fn may_take_template(job: &Object, new: &Value) -> bool {
+    let mut old = job.tree["spec"]["template"].clone();
+    let gates = new["spec"].get("schedulingGates");
+    if job.is_suspended() && job.tree["status"]["startTime"].is_null() {
+        json_patch::merge(&mut old, &json!({"spec": {"schedulingGates": gates}}));
+    }
+    old == *new
+}
+
 impl Store {
     fn update(
         &mut self,
@@ -122,6 +134,12 @@ impl Store {
                     .map(copy),
             );
             new["status"] = status;
+            let is_started = |job: &Value| !job["status"]["startTime"].is_null();
+            if is_started(&old.tree) && !is_started(&new) && !old.is_suspended() {
+                return Err((422, "startTime cannot be removed for unsuspended job"));
+            }
+        } else if old.id.collection == JOBS && !may_take_template(old, &new["spec"]["template"]) {
+            return Err((422, "spec.template: field is immutable"));
         } else if old.id.collection == PODS && !old.is_gated && new["spec"] != old.tree["spec"] {
             return Err((422, "pod updates may not change these fields"));
         }

@@ -2,7 +2,7 @@
 
 use muster_api::{Reason, labels};
 
-use super::object::{Object, QUEUES, number};
+use super::object::{Object, QUEUES, WRAPPERS, number};
 use super::promises::Known;
 use super::size::Size;
 use super::webhooks::Veto;
@@ -91,10 +91,13 @@ impl World {
 
     fn delete_all(&mut self) {
         self.note(|| "the users delete their objects".into());
+        self.audit.plain.pods_to_come.clear();
         let theirs = self
             .store
             .all()
-            .filter(|object| object.owner.is_empty() && !object.id.namespace.is_empty());
+            .filter(|object| object.owner.is_empty() && !object.id.namespace.is_empty())
+            // Muster has made the Wrapper of a gang of pods, and must delete it.
+            .filter(|object| object.id.collection != WRAPPERS || self.plain_key(object).is_none());
         for id in Vec::from_iter(theirs.map(|object| object.id.clone())) {
             _ = self.store.delete(&id, None);
         }
@@ -111,6 +114,7 @@ impl World {
         for known in Vec::from_iter(self.payers().filter(|known| known.exists).cloned()) {
             self.check_wrapper_at_rest(&known);
         }
+        self.check_plain_at_rest();
         self.check_evictions_were_of_use();
         let leftover = self
             .store
@@ -159,6 +163,7 @@ impl World {
                 .is_some_and(|owner| owner.is_kept());
         if self.veto_of(self.payer(&object.wrapper)) == Some(Veto::Deletion)
             || self.is_in_grace(object)
+            || self.may_outlive_its_wrapper(object)
         {
             false
         } else if object.is_kept() {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use muster_api::{State, Time};
+use muster_api::{Reason, State, Time};
 use muster_workload::view::Uid;
 
 use super::cluster::{LEAVES, PARENT};
@@ -89,9 +89,10 @@ impl World {
     }
 
     fn fits_without(&self, waiting: &Known, gone: &[&Known]) -> bool {
-        let work = self.work(waiting);
+        let (work, gang) = (self.work(waiting), self.gang_of(waiting));
+        let to_create = gang.saturating_sub(self.waiting_count(waiting));
         let is_gone = |uid: &Uid| gone.iter().any(|known| known.object.uid == *uid);
-        let (namespace, request) = (&work.id.namespace, work.real_size() * work.gang());
+        let (namespace, request) = (&work.id.namespace, work.real_size() * gang);
         let has_room = |queue: &Rc<Object>| {
             let running = self
                 .running(&queue.id.name)
@@ -109,8 +110,8 @@ impl World {
             && self
                 .store
                 .pod_quota(namespace)
-                .is_none_or(|hard| self.store.pods_in(namespace) + work.gang() <= hard)
-            && self.places(work, work.real_size(), stays) >= work.gang()
+                .is_none_or(|hard| self.store.pods_in(namespace) + to_create <= hard)
+            && self.places(work, work.real_size(), stays) >= gang
     }
 
     /// Tries every order of victims in which each still borrows when its turn comes.
@@ -158,7 +159,7 @@ impl World {
         {
             return false;
         }
-        let request = work.real_size() * work.gang();
+        let request = work.real_size() * self.gang_of(known);
         let is_covered = |name: &str| {
             let counted = request.min(self.promised_beside(name));
             (self.usage(queue) + request).allows(counted, self.guarantee(queue))
@@ -171,6 +172,7 @@ impl World {
             && known.record.backend.is_none()
             && !work.traits.never_preempts
             && !self.has_remains(known)
+            && !self.is_obstacle(known, Reason::GangIncomplete, self.gang_of(known))
             && self.could_reclaim(known, &[])
     }
 
@@ -186,7 +188,7 @@ impl World {
             * if preemptor.record.state.is_active() {
                 1
             } else {
-                work.gang()
+                self.gang_of(preemptor)
             };
         let was = |name: &str, holds: &dyn Fn(&Object) -> bool| {
             self.recent(&self.queue(name).id).any(|it| holds(it))

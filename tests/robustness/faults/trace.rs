@@ -1,10 +1,12 @@
 //! The lines of a trace.
 
+use std::rc::Rc;
+
 use muster_api::{labels, names};
 use muster_engine::{Event, Reply, Request};
 use serde_json::Value;
 
-use super::object::{PODS, list, text};
+use super::object::{Object, PODS, list, text};
 use super::server::target;
 use super::store::Change;
 
@@ -44,10 +46,12 @@ pub fn change(
         words.extend(conditions.map(|condition| text(&condition["type"]).to_owned()));
         words.push(text(&status["summary"]).to_owned());
     }
-    if before.is_none() && !after.wrapper.is_empty() {
+    let had_wrapper = |old: &Rc<Object>| old.wrapper == after.wrapper;
+    if !before.as_ref().is_some_and(had_wrapper) && !after.wrapper.is_empty() {
         words.push(format!("of {} attempt {}", after.wrapper, after.attempt));
     }
     let flags = [
+        ("suspended", after.is_suspended()),
         ("gated", after.is_gated),
         ("guarded", after.has_finalizer(labels::FINALIZER)),
         ("deleting", after.is_deleting),

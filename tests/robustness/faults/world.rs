@@ -14,6 +14,7 @@ use strum::VariantArray;
 use super::calls::Call;
 use super::manifests::Work;
 use super::object::Id;
+use super::plain::FIRST_PLAIN_SEED;
 use super::pods::Fate;
 use super::promises::Audit;
 use super::replicas::Replicas;
@@ -58,6 +59,20 @@ pub enum Fault {
     ForeignFinalizer,
     Scaling,
     QuotaChange,
+    WrapperDeletion,
+    WaitingPodDeletion,
+    LabelRemoval,
+    ResumeByHand,
+}
+
+impl Fault {
+    pub fn needs_plain_work(self) -> bool {
+        use Fault::*;
+        matches!(
+            self,
+            WrapperDeletion | WaitingPodDeletion | LabelRemoval | ResumeByHand
+        )
+    }
 }
 
 /// Replicas and works are named by their positions.
@@ -65,6 +80,7 @@ pub enum Step {
     /// The cluster's own controllers look at an object.
     Tend(Id),
     Submit(usize),
+    FillGang(usize),
     Strike(Fault),
     Resume(usize),
     NodeReturns(SmolStr),
@@ -86,6 +102,7 @@ pub struct World {
     pub rng: Rng,
     pub store: Store,
     pub faults: Vec<Fault>,
+    pub has_plain_work: bool,
     pub calm_from: Time,
     pub works: Vec<Work>,
     pub replicas: Replicas,
@@ -111,13 +128,15 @@ impl World {
         let (mut rng, mut store) = (Rng::with_seed(seed), Store::default());
         let start = Time::default() + Span::seconds(1_800_000_000);
         store.now = start;
-        let share = rng.u32(1..=4);
+        let (share, has_plain_work) = (rng.u32(1..=4), seed >= FIRST_PLAIN_SEED);
         Self {
             faults: Fault::VARIANTS
                 .iter()
                 .copied()
+                .filter(|fault| has_plain_work || !fault.needs_plain_work())
                 .filter(|_| rng.u32(..6) < share)
                 .collect(),
+            has_plain_work,
             rng,
             store,
             calm_from: start + STORM,
@@ -194,6 +213,7 @@ impl World {
             self.check_change(&change, sender);
             self.wake_watches(&change);
             self.wake_controllers(&change);
+            self.wake_gang_makers(&change);
         }
     }
 
@@ -201,6 +221,7 @@ impl World {
         match step {
             Step::Tend(id) => self.tend(&id),
             Step::Submit(work) => self.submit(work),
+            Step::FillGang(work) => self.fill_gang(work),
             Step::Strike(fault) => self.strike(fault),
             Step::Resume(work) => self.revise(work, |work| work.suspend = false),
             Step::NodeReturns(name) => self.set_ready(&name, true),
