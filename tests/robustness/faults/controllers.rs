@@ -4,7 +4,9 @@ use muster_api::Time;
 use muster_workload::view::JOB_TRACKING;
 use serde_json::{Value, json};
 
-use super::object::{DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number};
+use super::object::{
+    DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number,
+};
 use super::store::Change;
 use super::world::{Step, World};
 

@@ -37,7 +37,7 @@ impl World {
             );
         }
         // An adoption starts nothing, and only charges what runs already.
-        if new.is_adopting() && gang == 0 {
+        if new.is_adopting() {
             return;
         }
         for queue in self.queues_above(&record.queue) {

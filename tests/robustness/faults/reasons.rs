@@ -87,10 +87,9 @@ impl World {
             Reason::QueueMaxRunningReached => queues
                 .iter()
                 .any(|queue| self.running(&queue.id.name).count() >= max_running(queue)),
-            Reason::ResourceQuotaExceeded => self
-                .store
-                .pod_quota(namespace)
-                .is_some_and(|hard| self.store.pods_in(namespace) + gang.saturating_sub(waiting) > hard),
+            Reason::ResourceQuotaExceeded => self.store.pod_quota(namespace).is_some_and(|hard| {
+                self.store.pods_in(namespace) + gang.saturating_sub(waiting) > hard
+            }),
             Reason::NodesFull => {
                 has_node_for(work.size()) && self.places(work, work.real_size(), |_| true) < first
             }
@@ -146,14 +145,14 @@ impl World {
         };
         match known.record.state {
             State::Completed | State::Failed => true,
-            State::Suspended => {
-                known.object.is_suspended() || self.has_remains(known)
-            }
+            State::Suspended => known.object.is_suspended() || self.has_remains(known),
             State::Pending => self.has_obstacle(known, self.gang_of(known)),
             State::Requeuing => self.has_remains(known),
             State::Starting => false,
             State::Running | State::RunningHoldCompletion => {
-                self.work(known).is_endless() || known.record.items.iter().any(is_paused) || self.is_paused_plain(known)
+                self.work(known).is_endless()
+                    || known.record.items.iter().any(is_paused)
+                    || self.is_paused_plain(known)
             }
         }
     }

@@ -26,7 +26,10 @@ pub fn members(item: &ItemStatus) -> u32 {
 }
 
 pub fn booked(item: &ItemStatus) -> u32 {
-    item.task_groups.iter().map(|group| group.booked_pods()).sum()
+    item.task_groups
+        .iter()
+        .map(|group| group.booked_pods())
+        .sum()
 }
 
 pub fn is_open(queue: &Object) -> bool {
@@ -142,9 +145,7 @@ impl World {
             _ if self.plain_key(&known.object).is_some() && !item.state.is_over() => {
                 self.plain_owed(known, item)
             }
-            _ => {
-                self.can_run(known, item, |made| made.least_size)
-            }
+            _ => self.can_run(known, item, |made| made.least_size),
         };
         let items = known.record.items.iter().filter(|_| known.has_booking());
         let (due, later): (Vec<_>, Vec<_>) = items.partition(|item| item.due_at.is_some());

@@ -85,8 +85,18 @@ impl World {
             return self.work(known).gang();
         };
         if work.is_bare_pods() {
-            let succeeded = self.pods_of(known).filter(|pod| pod.result() == Some(true));
-            work.pods.saturating_sub(succeeded.count() as u32).max(1)
+            // Pods that a deleted Wrapper has started are a part of the gang for as long as one of them runs.
+            let pods = self.plain_pods(key);
+            let runs = |pod: &Object| pod.is_ungated() && !pod.is_deleting;
+            let is_going_on = |wrapper: &Uid| {
+                *wrapper == known.object.uid
+                    || pods.clone().any(|it| it.wrapper == *wrapper && runs(it))
+            };
+            let served = pods.clone().filter(|pod| {
+                (runs(pod) && pod.wrapper != known.object.uid)
+                    || (pod.result() == Some(true) && is_going_on(&pod.wrapper))
+            });
+            work.pods.saturating_sub(served.count() as u32).max(1)
         } else {
             self.store.find(key).map_or(0, |object| minimum(object))
         }

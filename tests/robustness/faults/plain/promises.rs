@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::{Reason, State, labels};
+use muster_api::{Reason, State};
 use muster_workload::view::{JOB_TRACKING, Uid};
 use serde_json::{Value, json};
 
 use super::Plain;
 use super::ledger::{gang_key, minimum};
-use crate::faults::object::{JOBS, Object, PODS, REPLICA_SETS, WRAPPERS, list, text};
+use crate::faults::object::{JOBS, Object, PODS, REPLICA_SETS, WRAPPERS, list, text, time};
 use crate::faults::promises::Known;
 use crate::faults::room::members;
 use crate::faults::store::Change;
@@ -29,7 +29,8 @@ fn users_part(object: &Object) -> Value {
 impl Known {
     /// Whether its latest attempt took over pods that were running.
     pub fn is_adopting(&self) -> bool {
-        existing(&self.object)["wasRunning"] == true && self.record.attempt == 1
+        let created = time(&self.object.tree["metadata"]["creationTimestamp"]);
+        existing(&self.object)["wasRunning"] == true && self.record.admitted_at <= created
     }
 }
 
@@ -121,15 +122,14 @@ impl World {
         is_admitted
     }
 
-    /// How many pods of a work have waited at the gate at any time since a version.
-    fn waited_since(&self, key: &Uid, version: u64) -> u32 {
+    /// How many pods of a work were in some state at any time since a version.
+    fn count_since(&self, key: &Uid, version: u64, counts: impl Fn(&Object) -> bool) -> u32 {
         let later = self.store.history[version as usize..].iter();
         let replaced = later.filter_map(|change| change.before.as_ref());
-        let waiting = replaced
-            .chain(self.plain_pods(key))
-            .filter(|pod| pod.is_live && pod.is_gated && !pod.is_deleting)
-            .filter(|pod| self.plain_key(pod) == Some(key));
-        BTreeSet::from_iter(waiting.map(|pod| &pod.uid)).len() as u32
+        let pods = replaced.chain(self.plain_pods(key)).filter(|pod| {
+            pod.id.collection == PODS && self.plain_key(pod) == Some(key) && counts(pod)
+        });
+        BTreeSet::from_iter(pods.map(|pod| &pod.uid)).len() as u32
     }
 
     /// Returns how many pods an admission has booked. The leader had been shown the pods up to the version `shown`.
@@ -137,22 +137,24 @@ impl World {
         let (id, work) = (&new.object.id, self.work(new).clone());
         let key = self.plain_key(&new.object).unwrap().clone();
         let booked: u32 = new.record.items.iter().map(members).sum();
-        let is_whole = if work.is_bare_pods() {
-            let pods = self.store.history.iter().map(|change| &change.after);
-            let succeeded = pods
-                .filter(|pod| pod.wrapper == new.object.uid && pod.result() == Some(true))
-                .map(|pod| &pod.uid);
-            let succeeded = BTreeSet::from_iter(succeeded).len() as u32;
-            (work.pods.saturating_sub(succeeded).max(1)..=work.pods).contains(&booked)
-                && booked <= self.waited_since(&key, shown)
+        let count = |counts: &dyn Fn(&Object) -> bool| self.count_since(&key, shown, counts);
+        let is_whole = if new.is_adopting() {
+            booked <= count(&|pod| pod.is_ungated() && !pod.is_deleting)
+        } else if work.is_bare_pods() {
+            let served = count(&|pod| {
+                pod.result() == Some(true)
+                    || (pod.is_ungated() && !pod.is_deleting && pod.wrapper != new.object.uid)
+            });
+            (work.pods.saturating_sub(served).max(1)..=work.pods).contains(&booked)
+                && booked <= count(&|pod| pod.is_live && pod.is_gated && !pod.is_deleting)
         } else {
             let mut versions = self.recent(&work.id).filter(|it| it.uid == key);
             versions.any(|object| minimum(object) == booked)
         };
-        // The pods of a deleted Wrapper go on, and are charged one by one.
-        if new.is_adopting() && booked == 0 {
+        if new.is_adopting() {
             self.count("running work is adopted");
-        } else if !is_whole {
+        }
+        if !is_whole {
             let words = format!("{id} was admitted with {booked} pods, which is not its gang");
             self.fail("whole gang", words);
         }
@@ -173,9 +175,12 @@ impl World {
             it.id.collection == work.id.collection
                 && self.plain_key(it) == Some(key)
                 && it.result() == Some(claim)
-                && (kind != Some(Plain::Gang) || it.label(labels::WRAPPER_UID) == new.object.uid)
+                && (kind != Some(Plain::Gang) || it.wrapper == new.object.uid)
         });
-        let needed = if work.is_bare_pods() { work.pods } else { 1 };
+        let needed = match kind {
+            Some(Plain::Gang) => record.items.iter().map(members).sum(),
+            _ => 1,
+        };
         if (BTreeSet::from_iter(ended.map(|it| &it.uid)).len() as u32) < needed {
             let words = format!("{} is said to be {:?}", new.object.id, record.state);
             self.fail("true results", words);

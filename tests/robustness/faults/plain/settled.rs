@@ -37,7 +37,8 @@ impl World {
     /// A bare pod that has started is charged by its own labels, and needs no Wrapper.
     fn unwrapped<'a>(&'a self, key: &'a Uid) -> Option<&'a Object> {
         self.users_objects(key).find(|object| {
-            let is_open = object.is_gated || (object.scale().is_some() && object.result().is_none());
+            let is_open =
+                object.is_gated || (object.scale().is_some() && object.result().is_none());
             is_open && !object.is_deleting && !object.label(labels::QUEUE).is_empty()
         })
     }
@@ -46,7 +47,10 @@ impl World {
         let (record, is_bare) = (&known.record, self.work(known).is_bare_pods());
         let what = |words: &str| {
             let (id, state, reason) = (&known.object.id, record.state, record.reason);
-            format!("{words}, and {id} is {state:?}, {reason}: {}", record.message)
+            format!(
+                "{words}, and {id} is {state:?}, {reason}: {}",
+                record.message
+            )
         };
         let Some(object) = self.users_objects(key).next() else {
             return Some(("nothing left", what("its work is gone")));
@@ -56,10 +60,17 @@ impl World {
             let words = format!("{} has suspend: {}", object.id, object.is_suspended());
             return Some(("a Job follows its record", what(&words)));
         }
-        if !is_bare && has_ended && !record.state.is_final() {
-            return Some(("work finishes", what("its Job has ended")));
+        let successes = self.pods_of(known).filter(|pod| pod.result() == Some(true));
+        let is_over = if is_bare {
+            successes.count() as u32 >= self.work(known).pods
+        } else {
+            has_ended
+        };
+        if is_over && !record.state.is_final() && !record.state.is_active() {
+            return Some(("work finishes", what("its work has ended")));
         }
-        let is_stray = |pod: &Object| !is_bare && !pod.is_deleting && pod.wrapper != known.object.uid;
+        let is_stray =
+            |pod: &Object| !is_bare && !pod.is_deleting && pod.wrapper != known.object.uid;
         let mut started = self.plain_pods(key).filter(|pod| pod.is_charged());
         if let Some(pod) = started.find(|pod| is_stray(pod))
             && self.veto_of(&known.object.uid) != Some(Veto::Deletion)
@@ -80,10 +91,13 @@ impl World {
         Some(("the condition is true", what(&words)))
     }
 
-    /// Whether a pod beyond those that run has a true reason to wait.
+    /// Whether a pod beyond those that run has a true reason to wait. One beyond the gang yields to any waiting gang.
     fn may_hold_a_pod(&self, known: &Known) -> bool {
+        let is_waiting = |other: &Known| other.exists && other.record.state == State::Pending;
+        let is_extra = self.shortfall(known).is_none();
         known.record.state.is_active()
-            && (self.veto_of(&known.object.uid) == Some(Veto::Ungate)
+            && ((is_extra && self.payers().any(is_waiting))
+                || self.veto_of(&known.object.uid) == Some(Veto::Ungate)
                 || self.has_obstacle(known, 1))
     }
 
