@@ -34,6 +34,12 @@ pub fn obstacle(entry: &Entry) -> Option<Why> {
     }
 }
 
+/// Whether the reconciler of plain work has yet to look at the wrapper, as under a new leader.
+pub fn awaits_check(entry: &Entry) -> bool {
+    let is_musters = |work| plain::wrapper_name(work) == entry.owner.name;
+    entry.check.is_none() && entry.existing.as_deref().is_some_and(is_musters)
+}
+
 /// Whether the wrapper may neither look at its work nor touch it.
 pub fn is_unconfirmed(entry: &Entry) -> bool {
     entry.existing.is_some()

@@ -23,7 +23,8 @@ use crate::translated_spec::SpecFault;
 pub struct Obstacles {
     /// What keeps a waiting wrapper from being queued, or an edit that makes any wrapper start afresh.
     pub first: Option<Verdict>,
-    /// An attempt lacks a ConfigMap, a kind or its plain work for now. It must not advance, or it would take its items for missing.
+    /// An attempt lacks a ConfigMap or a kind for now, or a wrapper lacks its plain work. It must not advance, or it
+    /// would take its items for missing, or forget that it is preempting.
     pub is_stalled: bool,
 }
 
@@ -47,8 +48,9 @@ pub fn check(
     let unavailable = unread
         .clone()
         .or_else(|| check_kinds(entry, validated, cache.kinds(), out));
-    let is_stalled = entry.record.state.is_active()
-        && (matches!(unavailable, Some(Verdict::Wait(_))) || existing::is_unconfirmed(entry));
+    let is_stalled = existing::awaits_check(entry)
+        || (entry.record.state.is_active()
+            && (matches!(unavailable, Some(Verdict::Wait(_))) || existing::is_unconfirmed(entry)));
     let mut first = None;
     if entry.record.state == State::Pending {
         // Plain work never fails for a fault that its user can mend.
