@@ -53,7 +53,7 @@ pub struct Pod {
     /// The pod is plain work and is still gated, so `member` is known only to Muster. The pod gets the labels as its
     /// gate is removed.
     pub is_member_assumed: bool,
-    /// Its condition `muster.dev/Admitted` is false.
+    /// Its condition `muster.dev/Admitted` says that it waits, or that pods of its gang do.
     pub is_said_to_wait: bool,
     /// Kueue's gates hold the pod, and Muster has taken them over.
     pub has_kueue_gates: bool,
@@ -147,7 +147,7 @@ impl Pod {
                 .filter(|_| member.is_none() || gated)
                 .map(|(k, v)| (k.clone(), v.clone()))
                 .collect(),
-            is_said_to_wait: status.condition(labels::ADMITTED, "False").is_some(),
+            is_said_to_wait: status.is_said_to_wait(),
             ready: status.condition("Ready", "True").is_some(),
             failure: member.as_ref().and_then(|_| {
                 status.failure(&meta.name, created, &spec, loss.as_ref(), told_to_stop)

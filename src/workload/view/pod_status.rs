@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{PodFailure, PodLoss, Reason, ResourceList, Resources, Time};
+use muster_api::{PodFailure, PodLoss, Reason, ResourceList, Resources, Time, labels};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -73,6 +73,11 @@ impl Status {
         self.conditions
             .iter()
             .find(|condition| condition.r#type == r#type && condition.status == status)
+    }
+
+    pub fn is_said_to_wait(&self) -> bool {
+        let mut conditions = self.conditions.iter();
+        conditions.any(|own| own.r#type == labels::ADMITTED && own.reason != "Admitted")
     }
 
     pub fn is_unschedulable(&self) -> bool {

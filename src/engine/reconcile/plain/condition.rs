@@ -25,11 +25,11 @@ struct Statement {
 }
 
 impl Statement {
-    fn admitted(record: &WrapperStatus) -> Self {
+    fn admitted(queue: &str) -> Self {
         Self {
             is_admitted: true,
             reason: Reason::Admitted,
-            message: format!("it was admitted to queue {}", record.queue),
+            message: format!("it was admitted to queue {queue}"),
         }
     }
 
@@ -45,15 +45,15 @@ impl Statement {
                 format!("it waits in queue {}", record.queue)
             }
             state if state.is_active() => {
-                return Some(held.map_or(Self::admitted(record), |item| Self {
+                return Some(held.map_or(Self::admitted(&record.queue), |item| Self {
                     is_admitted: true,
                     reason: item.reason,
                     message: item.message.clone(),
                 }));
             }
-            State::Completed => return Some(Self::admitted(record)),
+            State::Completed => return Some(Self::admitted(&record.queue)),
             State::Failed if record.reason == Reason::ItemFailed => {
-                return Some(Self::admitted(record));
+                return Some(Self::admitted(&record.queue));
             }
             State::Failed => format!(
                 "{}; to queue it again, delete the Wrapper {wrapper}",
@@ -148,13 +148,13 @@ pub fn update(live: &LiveWrapper, cache: &Cache, is_due: bool, out: &mut Outbox)
     let Some(statement) = Statement::of(&record, &live.raw.meta.name) else {
         return;
     };
-    let admitted = Statement::admitted(&record);
     let targets = cache.plain().bare_pods(key);
     let requests = targets.iter().filter_map(|target| {
         let pod = cache.index().pod(&target.namespace, &target.uid);
-        let statement = match pod.map(|pod| pod.gate) {
-            Some(Gate::Open) if record.attempt > 0 => &admitted,
-            Some(Gate::Lifting | Gate::Nominated) => return None,
+        // The pod may have been started in an earlier attempt, or by a Wrapper that was deleted.
+        let statement = match pod.map(|pod| (pod.gate, &pod.member)) {
+            Some((Gate::Open, Some(member))) => &Statement::admitted(&member.queue),
+            Some((Gate::Lifting | Gate::Nominated, _)) => return None,
             _ => &statement,
         };
         request(cache.plain().candidate(target)?, statement, cache, out)
