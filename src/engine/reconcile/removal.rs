@@ -77,7 +77,9 @@ pub fn preempt_pod(pod: &Pod, message: &str, out: &mut Outbox) {
 /// Gives a victim the condition by which a Job's podFailurePolicy and others tell a preemption from a failure.
 /// Returns whether the pod's deletion should still wait for that.
 pub fn mark_preempted(pod: &Pod, message: &str, out: &mut Outbox) -> bool {
-    if pod.is_disruption_target || !pod.is_ungated() || pod.deleted.is_some() {
+    // A pod of plain work that is still at the gate outlives the attempt, and would run with the mark.
+    let has_started = pod.is_ungated() && !pod.is_member_assumed;
+    if pod.is_disruption_target || !has_started || pod.deleted.is_some() {
         return false;
     }
     let condition = json!({
@@ -148,7 +150,7 @@ pub fn cap_grace(
 }
 
 /// Sees to pods that are charged to `queue` and have no attempt. If they are evicted, and `is_removed_by_pod` agrees,
-/// they are preempted one by one.
+/// they are preempted one by one. A pod of plain work that may still be at the gate is left to wait there.
 pub fn stop_unbooked_pods(
     pods: &[Arc<Pod>],
     queue: &str,
@@ -159,7 +161,7 @@ pub fn stop_unbooked_pods(
     let eviction = dispatcher.eviction(out.key());
     if let Some(message) = eviction.filter(|_| is_removed_by_pod()) {
         pods.iter()
-            .filter(|pod| pod.is_ungated())
+            .filter(|pod| pod.is_ungated() && !pod.is_member_assumed)
             .for_each(|pod| preempt_pod(pod, message, out));
     }
     cap_grace(pods, queue, eviction.is_some(), dispatcher, out);
