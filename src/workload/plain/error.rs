@@ -36,7 +36,7 @@ pub enum PlainError {
     },
     #[error("its operator has not made its {0} yet, which shows how large its pods are")]
     NoTemplateHolder(&'static str),
-    #[error("none of the gang's pods is left to run")]
+    #[error("it has 0 pods left to run")]
     NoPods,
     #[error("only {found} of the gang's {needed} pods exist")]
     Incomplete { found: usize, needed: usize },
