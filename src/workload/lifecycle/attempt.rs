@@ -222,8 +222,9 @@ fn timeout_or_nested_delay(input: &StepInput, record: &WrapperStatus) -> Option<
             })
         })
         .or_else(|| match input.start_timeout() {
+            _ if existing::gives_up_without_pods(input, record) => no_pod_can_start(input, record),
             Some(_) => min_available_timeout(input, record),
-            None => no_pod_can_start(input),
+            None => no_pod_can_start(input, record),
         })
 }
 
@@ -414,9 +415,9 @@ fn nested_wrapper_delay<'a>(input: &StepInput, seen: &'a ObservedItem) -> Option
     })
 }
 
-/// Ends an attempt without a start timeout (`minAvailable: 0`) if none of its pods runs and none can start. It would
-/// otherwise keep its booking from others for ever.
-fn no_pod_can_start(input: &StepInput) -> Option<Why> {
+/// Ends an attempt without a start timeout (`minAvailable: 0`, or some plain work) if none of its pods runs and none can
+/// start. It would otherwise keep its booking from others for ever.
+fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     let pods = &input.observed.pods;
     let is_in = |phase| {
         pods.iter()
@@ -434,12 +435,17 @@ fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     };
     let (reason, cause) = match (&input.observed.refusal, &input.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
-        (Some(_), _)
+        (Some(refusal), _)
             if pods
                 .iter()
                 .any(|pod| pod.is_live() && pod.gate != Gate::Open) =>
         {
-            (Reason::ItemRefused, String::new())
+            // Plain work keeps its gated pods, so no later refusal would say what was wrong.
+            let cause = input
+                .validated
+                .existing()
+                .map(|_| format!(": Muster could not {refusal}"));
+            (Reason::ItemRefused, cause.unwrap_or_default())
         }
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
         // Pods can be unschedulable after admission: a back end plans no nodes, and a planned node can be taken by
@@ -453,7 +459,9 @@ fn no_pod_can_start(input: &StepInput) -> Option<Why> {
     let since = pods
         .iter()
         .map(|pod| pod.ended.unwrap_or(pod.created))
-        .max();
+        .max()
+        // The gated pods of plain work can be older than the attempt.
+        .max(record.admitted_at);
     let limit = input
         .clock
         .expired_excluding_downtime(since, Some(START_TIMEOUT))?;

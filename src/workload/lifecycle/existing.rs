@@ -124,6 +124,26 @@ pub fn end_of_pods(
     Some((ItemState::Failed, Why::new(Reason::ItemFailed, message)))
 }
 
+/// Whether plain work whose pods no start timeout covers still ends an attempt in which none of them can start.
+pub fn gives_up_without_pods(input: &StepInput, record: &WrapperStatus) -> bool {
+    parts(input).is_some_and(|(item, seen)| {
+        let mut staying = seen
+            .pods
+            .iter()
+            .filter(|pod| pod.is_live() && pod.deleted.is_none());
+        let are_gated = staying.all(|pod| pod.gate != Gate::Open);
+        let has_no_timeout = input.start_timeout() == Some(Span::ZERO);
+        match kind(seen) {
+            // It has no start timeout only by its user's choice. But it may have been admitted with no pods.
+            Some(kind) if kind.suspend.is_some() => !has_no_timeout && item.expected_pods() == 0,
+            // A back end plans no nodes, and would admit the next pod at once.
+            Some(_) => has_no_timeout && (are_gated || record.backend.is_none()),
+            // A bare pod that is past the gate would be lost.
+            None => has_no_timeout && are_gated,
+        }
+    })
+}
+
 /// Whether work that ran before Muster had it has yet to be charged. It is left running meanwhile.
 pub fn awaits_adoption(item: &Item, seen: &ObservedItem, record: &WrapperStatus) -> bool {
     item.existing.as_ref().is_some_and(|work| work.was_running)
