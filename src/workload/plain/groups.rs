@@ -1,22 +1,25 @@
 //! The task groups of a user's object, as its Wrapper declares them.
 
+use std::collections::BTreeMap;
+
 use muster_api::{Labels, TaskGroupSpec, Template, names};
 use serde_json::{Value, json};
+use smol_str::SmolStr;
 
 use super::{PlainError, PlainKind};
 use crate::item::{InferredGroup, Source, ValidatedItems, add_to_map, infer, resolve_groups};
 use crate::resources::fields_that_decide_fit;
 
 /// Which of an object's pods its gang consists of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Booked {
+#[derive(Clone, Copy, Debug)]
+pub enum Booked<'a> {
     /// Those that it needs to start.
     Minimum,
     /// All that it runs now, for an object that Muster finds running.
     Running,
-    /// None, for a running object whose Wrapper was deleted. Its pods are charged as they are. Booking what its spec
-    /// asks for would let it grow without waiting.
-    Nothing,
+    /// Those of its minimum that have started, by task group, for a running object whose Wrapper was deleted. Booking
+    /// what its spec asks for would let it grow without waiting.
+    Started(&'a BTreeMap<SmolStr, u32>),
 }
 
 pub(super) fn task_group(name: &str, pods: u32, labels: &Labels, spec: Value) -> TaskGroupSpec {
@@ -57,12 +60,15 @@ fn declare(
             .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))),
     );
     labels.extend(group.labels.clone());
-    let pods = match booked {
+    let minimum = match kind.kind {
         // A Deployment's pods serve each on their own, so it starts with as many as there is room for.
-        Booked::Minimum if kind.kind == "Deployment" => group.count.min(1),
-        Booked::Minimum => group.count.min(group.capacity),
+        "Deployment" => group.count.min(1),
+        _ => group.count.min(group.capacity),
+    };
+    let pods = match booked {
+        Booked::Minimum => minimum,
         Booked::Running => group.capacity,
-        Booked::Nothing => 0,
+        Booked::Started(pods) => minimum.min(*pods.get(group.name.as_str()).unwrap_or(&0)),
     };
     let spec = fields_that_decide_fit(&[&template["spec"], &group.added]);
     Ok(TaskGroupSpec {

@@ -107,14 +107,15 @@ fn the_gang_is_what_the_object_still_needs_to_start() {
     assert_eq!(booked("Job", &job, Booked::Minimum), [1]);
 
     let five = object("{replicas: 5, template: POD}");
-    let all = [Booked::Minimum, Booked::Running, Booked::Nothing];
+    let started = [("main".into(), 2)].into();
+    let all = [Booked::Minimum, Booked::Running, Booked::Started(&started)];
     assert_eq!(
         all.map(|how| booked("Deployment", &five, how)),
-        [[1], [5], [0]]
+        [[1], [5], [1]]
     );
     assert_eq!(
         all.map(|how| booked("StatefulSet", &five, how)),
-        [[5], [5], [0]]
+        [[5], [5], [2]]
     );
 }
 

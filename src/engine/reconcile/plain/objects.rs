@@ -1,5 +1,7 @@
 //! Works out the Wrapper of a Job, a Deployment or another object that makes pods.
 
+use std::collections::BTreeMap;
+
 use muster_api::{Existing, Reason, Span, Why};
 use muster_workload::item::default_end_rules;
 use muster_workload::plain::{self, Booked, PlainError, WantedWrapper};
@@ -31,16 +33,17 @@ pub fn find(survey: &Survey) -> Finding {
     let running = pods
         .filter_map(|pod| cache.index().pod(&pod.namespace, &pod.uid))
         .filter(|pod| pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none());
-    let (had_wrapper, created) = (
-        running.clone().any(|pod| pod.member.is_some()),
-        meta.created.unwrap_or_default(),
-    );
+    let mut started = BTreeMap::new();
+    for member in running.clone().filter_map(|pod| pod.member.as_ref()) {
+        *started.entry(member.group.clone()).or_default() += 1;
+    }
+    let (had_wrapper, created) = (!started.is_empty(), meta.created.unwrap_or_default());
     let is_old = survey.is_first_look || created + NEW_FOR <= clock.now;
     let is_adopted = running.count() > 0 && survey.may_adopt(is_old || had_wrapper);
     let booked = match (is_adopted, had_wrapper) {
         (false, _) => Booked::Minimum,
         (true, false) => Booked::Running,
-        (true, true) => Booked::Nothing,
+        (true, true) => Booked::Started(&started),
     };
     let groups = match kind.template_holder() {
         None => plain::groups_of_object(kind, &object, booked),
