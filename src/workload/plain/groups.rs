@@ -40,6 +40,12 @@ pub(super) fn checked(groups: Vec<TaskGroupSpec>) -> Result<Vec<TaskGroupSpec>, 
     Ok(groups)
 }
 
+/// Such a Job makes no more pods, but has failed only once its last pod has stopped.
+fn has_given_up(job: &Value) -> bool {
+    let mut conditions = job["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|own| own["type"] == "FailureTarget" && own["status"] == "True")
+}
+
 fn declare(
     kind: &PlainKind,
     object: &Value,
@@ -63,6 +69,7 @@ fn declare(
     let minimum = match kind.kind {
         // A Deployment's pods serve each on their own, so it starts with as many as there is room for.
         "Deployment" => group.count.min(1),
+        "Job" if has_given_up(object) => 0,
         _ => group.count.min(group.capacity),
     };
     let pods = match booked {
