@@ -65,11 +65,11 @@ impl BarePod {
     }
 }
 
-/// The pods that a gang starts with, out of its waiting `pods`, oldest first. `succeeded` of its pods have done their
-/// work in earlier attempts.
+/// The pods that a gang starts with, out of its waiting `pods`, oldest first. `served` of its pods have succeeded, or run
+/// already.
 pub fn pods_of_gang<'a, 'b>(
     pods: &'a [&'b BarePod],
-    succeeded: usize,
+    served: usize,
 ) -> Result<&'a [&'b BarePod], PlainError> {
     let Some(first) = pods.first() else {
         return Err(PlainError::NoPods);
@@ -90,7 +90,7 @@ pub fn pods_of_gang<'a, 'b>(
             return Err(disagreement(labels::QUEUE, [first.queue(), pod.queue()]));
         }
     }
-    let (found, needed) = (pods.len(), size.saturating_sub(succeeded).max(1));
+    let (found, needed) = (pods.len(), size.saturating_sub(served).max(1));
     pods.get(..needed)
         .ok_or(PlainError::Incomplete { found, needed })
 }

@@ -1,12 +1,14 @@
 //! Works out the Wrapper of a lone pod, or of a gang of pods.
 
+use std::collections::BTreeMap;
+
 use muster_api::{Existing, Labels, Span};
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
 use muster_workload::view::{Gate, Key, Phase, Pod};
 
 use super::survey::{Check, Finding, Survey};
-use crate::cache::{Top, gang_name};
+use crate::cache::{Top, gang_name, wrapper_key};
 
 /// How long a pod waits for the watches to show its owners. After that it is taken to have none.
 const OWNER_TIMEOUT: Span = Span::seconds(30);
@@ -63,6 +65,30 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
     })
 }
 
+/// How many of a gang's pods were started by a Wrapper that has been deleted, and run or have succeeded. Once none of
+/// them runs, that gang has ended, and the waiting pods are another.
+fn started_earlier(survey: &Survey, keys: &[Key]) -> usize {
+    let mut by_wrapper = BTreeMap::<_, (usize, usize)>::new();
+    let index = survey.cache.index();
+    for pod in keys
+        .iter()
+        .filter_map(|key| index.pod(&key.namespace, &key.uid))
+    {
+        if let Some(member) = &pod.member {
+            let wrapper = wrapper_key(pod.namespace(), member);
+            let (running, succeeded) = by_wrapper.entry(wrapper).or_default();
+            *running +=
+                usize::from(pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none());
+            *succeeded += usize::from(pod.phase == Phase::Succeeded);
+        }
+    }
+    by_wrapper
+        .into_iter()
+        .filter(|(wrapper, (running, _))| *running > 0 && survey.others.wrapper(wrapper).is_none())
+        .map(|(_, (running, succeeded))| running + succeeded)
+        .sum()
+}
+
 pub fn find(survey: &Survey) -> Finding {
     let (key, cache) = (survey.key, survey.cache);
     let keys = cache.plain().bare_pods(key);
@@ -101,7 +127,7 @@ pub fn find(survey: &Survey) -> Finding {
     let succeeded = members.iter().filter(|pod| pod.phase == Phase::Succeeded);
     let booked = match gang_name(key) {
         _ if is_adopted => Ok(&running[..]),
-        Some(_) => plain::pods_of_gang(&all, succeeded.count()),
+        Some(_) => plain::pods_of_gang(&all, succeeded.count() + started_earlier(survey, &keys)),
         None => Ok(&all[..]),
     };
     let (groups, check) = match booked.and_then(plain::groups_of_pods) {
