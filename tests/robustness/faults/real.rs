@@ -22,6 +22,7 @@ use muster::internals::client;
 const TRACKING: &str = "muster.dev/tracking";
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
+const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
 const QUEUES: &str = "/apis/muster.dev/v1alpha1/queues";
 
 /// What the simulation models of an object. A real server adds defaults, and has its own UIDs, versions and times.
@@ -33,7 +34,19 @@ fn essence(object: &Value) -> String {
     );
     let of_spec = ["schedulingGates", "nodeSelector", "nodeName", "weight"].map(|key| &spec[key]);
     let of_status = ["phase", "nominatedNodeName", "running"].map(|key| &status[key]);
+    // The pods and Queues of a real server have a generation too, which the engine does not test.
+    let of_job = (object["kind"] == "Job").then(|| {
+        let conditions = list(&status["conditions"]).iter();
+        json!([
+            meta["generation"],
+            spec["suspend"],
+            spec["template"]["spec"]["schedulingGates"],
+            status["startTime"],
+            Value::from_iter(conditions.map(|it| json!([it["type"], it["status"]])))
+        ])
+    });
     json!([
+        of_job,
         meta["name"],
         meta["labels"],
         list(&meta["finalizers"]),
@@ -240,6 +253,62 @@ impl<Send: FnMut(Request) -> Reply> Script<Send> {
         self.call("read it", Request::get(path));
     }
 
+    fn edit_job(&mut self, what: &str, tests: (&str, u32), operations: &[Value]) {
+        let tests = [
+            json!({"op": "test", "path": "/metadata/uid", "value": tests.0}),
+            json!({"op": "test", "path": "/metadata/generation", "value": tests.1}),
+        ];
+        let is_status = text(&operations[0]["path"]).starts_with("/status");
+        let path = format!("{JOBS}/train{}", if is_status { "/status" } else { "" });
+        let operations = Value::from([&tests, operations].concat());
+        self.call(what, Request::json_patch(&path, &operations));
+    }
+
+    fn jobs(&mut self) {
+        // The Job controller leaves a Job with another manager alone.
+        let spec = json!({"managedBy": "example.com/none", "suspend": false, "template": {"spec": pod_spec("work", 1)}});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train", "labels": {"a": "b"}}, "spec": spec});
+        self.call("create a Job", Request::create(JOBS, &job, false));
+        let (path, uid) = (format!("{JOBS}/train"), &self.uid("train"));
+        let report = |status: Value| {
+            Request::patch(&format!("{path}/status"), uid, json!({"status": status}))
+        };
+        let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+        let [suspend, resume] = [true, false].map(|flag| [add("/spec/suspend", flag.into())]);
+        let gates = json!([{"name": labels::GATE}]);
+        let gate = [
+            add("/spec/template/spec/schedulingGates", gates),
+            resume[0].clone(),
+        ];
+        let clear = [json!({"op": "remove", "path": "/status/startTime"})];
+
+        self.edit_job("gate a Job that is not suspended", (uid, 1), &gate);
+        self.call(
+            "start",
+            report(json!({"startTime": "2026-01-01T00:00:00Z"})),
+        );
+        self.edit_job("clear a running Job's start time", (uid, 1), &clear);
+        self.edit_job("suspend another UID", ("other", 1), &suspend);
+        self.edit_job("suspend", (uid, 1), &suspend);
+        self.edit_job("resume an old generation", (uid, 1), &resume);
+        self.edit_job("gate a Job that has a start time", (uid, 2), &gate);
+        self.edit_job("clear the start time", (uid, 2), &clear);
+        self.edit_job("clear it again", (uid, 2), &clear);
+        for (name, status) in [
+            ("Suspended", "True"),
+            (labels::ADMITTED, "False"),
+            (labels::ADMITTED, "True"),
+        ] {
+            let conditions = json!([{"type": name, "status": status}]);
+            self.call("set a condition", report(json!({"conditions": conditions})));
+        }
+        let label = json!({"metadata": {"labels": {labels::QUEUE: "a"}}});
+        self.call("relabel", Request::patch(&path, uid, label));
+        self.edit_job("gate and resume", (uid, 2), &gate);
+        self.edit_job("gate and resume again", (uid, 2), &gate);
+        self.edit_job("resume what runs", (uid, 3), &resume);
+    }
+
     /// These are what the watch sees.
     fn labels(&mut self) {
         for name in ["watched", "last"] {
@@ -287,6 +356,7 @@ fn answers(send: impl FnMut(Request) -> Reply) -> Vec<String> {
     script.statuses();
     script.gates();
     script.deletions();
+    script.jobs();
     script.labels();
     script.lines
 }
