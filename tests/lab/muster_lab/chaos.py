@@ -1,17 +1,18 @@
-"""The chaos run: mixed wrappers on a real control plane, while Muster and the API server are killed again and again.
+"""The chaos run: mixed work on a real control plane, while Muster and the API server are killed again and again.
 
 Two replicas elect a leader. Jobs, pods, pipelines, Services, work that fails and is retried, MCAD AppWrappers and both
-SparkApplications (with local masters) go through six queues, a ResourceQuota and preemption, onto simulated nodes. At
-most 150 are unfinished at a time. Once all have finished, all are deleted.
+SparkApplications (with local masters) go through six queues, a ResourceQuota and preemption, onto simulated nodes. So
+do labelled Jobs, lone pods and gangs of pods, and a bare pod that is preempted is created again. At most 150 pieces of
+work are unfinished at a time. Once all have finished, all are deleted.
 
 Whenever a leader has worked for 2 to 8 s, the next fault of a shuffled deck strikes: SIGKILL or SIGTERM for the leader,
 SIGKILL for the standby or the API server, or a compaction of etcd's history. A replica that has ended is started again.
 
 An observer reads every change from etcd. After each change: no item is created twice in an attempt, before its
 admission or before the item that it comes after; no two attempts overlap; a new attempt has a cause that was recorded
-and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included. At the
-end: each wrapper has ended as it should, no object is left, and no queue shows usage. The exit status is 1 after a
-violation.
+and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included; no
+Job, and no bare pod that was not preempted, is deleted. At the end: all work has ended as it should, no object is left,
+and no queue shows usage. The exit status is 1 after a violation.
 """
 
 from __future__ import annotations
@@ -122,12 +123,15 @@ def _prepare(cluster: Cluster) -> None:
     cluster.space.daemons.wait_until("controller-manager", lambda: all(map(api.answers, accounts)))
 
 
-def _send(api: Api, method: str, wrapper: Object) -> bool:
+def _send(api: Api, method: str, manifest: Object) -> bool:
     """Creates or deletes it. False if an API server that has just started is not up to that yet."""
-    meta = wrapper["metadata"]
-    path = manifests.path(wrapper, meta["namespace"])
+    meta = manifest["metadata"]
+    path = manifests.path(manifest, meta["namespace"])
     try:
-        api.text("POST", path, wrapper) if method == "POST" else api.text(method, f"{path}/{meta['name']}")
+        if method == "POST":
+            api.text(method, path, manifest)
+        else:  # by default a Job's pods would be left behind
+            api.text(method, f"{path}/{meta['name']}?propagationPolicy=Background")
     except ApiError as error:
         if error.status in (None, 429, 500, 503, 504):
             return False
@@ -138,7 +142,8 @@ def _send(api: Api, method: str, wrapper: Object) -> bool:
 
 def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
     dice = random.Random(seed)
-    wrappers = chaos_work.wrappers(count, dice)
+    work = chaos_work.work(count, dice)
+    by_name = {each["metadata"]["name"]: each for objects in work for each in objects}
     with workspace() as space, ExitStack() as stack:
         cluster = control_plane.start(space, network.loopback(), more_api_flags=chaos_history.API_FLAGS)
         stack.callback(cluster.api.close)
@@ -148,7 +153,7 @@ def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
         stack.callback(faults.replicas.stop)
 
         def endure(method: str, may_send: Callable[[int], bool], is_over: Callable[[], bool]) -> None:
-            """Sends every wrapper. After a stall it returns too, and the checks name what is stuck."""
+            """Sends all work. After a stall it returns too, and the checks name what is stuck."""
             sent, progress, progressed = 0, (0, 0), time.monotonic()
             while (sent < count or not is_over()) and time.monotonic() - progressed < STALL_SECONDS:
                 space.daemons.check()
@@ -157,7 +162,11 @@ def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
                 faults.strike_if_due()
                 pause = time.monotonic() + 0.3
                 while sent < count and may_send(sent) and time.monotonic() < pause:
-                    sent += _send(cluster.api, method, wrappers[sent])
+                    sent += all(_send(cluster.api, method, each) for each in work[sent])
+                while method == "POST" and observer.lost_pods:
+                    if not _send(cluster.api, method, by_name[observer.lost_pods[0]]):
+                        break
+                    observer.lost_pods.pop(0)
                 time.sleep(max(0, pause - time.monotonic()))
                 if progress != (sent, len(observer.finished)):
                     progress, progressed = (sent, len(observer.finished)), time.monotonic()
@@ -165,7 +174,8 @@ def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
         began = time.monotonic()
         endure("POST", lambda sent: sent < len(observer.finished) + BACKLOG, lambda: len(observer.finished) == count)
         finished = time.monotonic()
-        say("Deleting the wrappers...")
+        say("Deleting the work...")
+        observer.note_clean_up()
         endure("DELETE", lambda _: True, observer.is_clean)
         changes = observer.history.copy()
         if history:

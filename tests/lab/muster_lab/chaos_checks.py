@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import astuple, dataclass, field
 
 from muster_lab.api import Object
-from muster_lab.chaos_history import FINAL, Change
+from muster_lab.chaos_history import CLEAN_UP, FINAL, Change
+from muster_lab.chaos_plain_checks import PlainReplay
 from muster_lab.chaos_work import RETRIES
 
 _ACTIVE = ("Starting", "Running", "RunningHoldCompletion")
@@ -70,18 +71,28 @@ class Replay:
         self.causes: Counter[str] = Counter()
         self.created: Counter[str] = Counter()
         self.stopped: set[str] = set()  # pods that were deleted while they ran
+        self.plain = PlainReplay()
         self._present: dict[str, Change] = {}
         self._usage: dict[str, Usage] = {}
         self._preempting: set[str] = set()
         self._last_preempting = 0
 
     def step(self, change: Change) -> None:
+        if change.kind == CLEAN_UP:
+            self.plain.is_cleaning_up = True
+            return
         is_new = change.uid not in self._present
         self._present[change.uid] = change
         if change.deleted:
             del self._present[change.uid]
         if self._preempting:
             self._last_preempting = change.revision
+        if change.work:
+            for what in self.plain.step(change):
+                self._violation(change, what)
+            if not change.wrapper:
+                self.created[change.kind] += is_new
+                return
         if not change.wrapper:
             self.limits[f"{change.kind} {change.namespace or change.name}"] = change
             return
@@ -92,13 +103,15 @@ class Replay:
         self._charge(self.lives[change.wrapper], change)
 
     def end(self) -> None:
-        for life in self.lives.values():
+        for first in self.plain.unfinished():
+            self._violation(first, f"never had a Wrapper that ended as {first.expected}")
+        for life in (life for life in self.lives.values() if not life.record.work):
             if (record := life.record).state != record.expected:
                 self._violation(record, f"ended as {record.state} ({record.reason}), and not as {record.expected}")
             elif record.state == "Failed" and life.retries < RETRIES:
                 self._violation(record, "failed with a retry left")
         for change in self._present.values():
-            if change.wrapper:
+            if change.wrapper or change.work:
                 self._violation(change, "is left")
             elif change.in_use:
                 self._violation(change, "still shows usage")
@@ -117,7 +130,7 @@ class Replay:
             life.attempts[change.attempt] = Attempt(change.revision)
             if before.attempt in life.attempts:
                 self._cause(life, life.attempts[before.attempt], change.causes.get(str(before.attempt), "none"))
-        if change.state == "Completed" != before.state:
+        if change.state == "Completed" != before.state and not change.work:
             succeeded = life.attempts.get(change.attempt, Attempt(0)).succeeded
             if not change.tasks or not succeeded.issuperset(change.tasks):
                 self._violation(change, f"completed when {sorted(succeeded)} of {change.tasks} had succeeded")
@@ -197,6 +210,8 @@ def verdict(history: list[Change]) -> Object:
         "first_violations": replay.violations[:_SHOWN],
         "changes_checked": len(history),
         "wrappers": Counter(life.record.state for life in replay.lives.values()),
+        "plain_work": replay.plain.kinds(),
+        "bare_pods_preempted": sum(work.pods_lost for work in replay.plain.works.values()),
         "further_attempts": replay.causes,
         "objects_created": replay.created,
         "pods_stopped": len(replay.stopped),

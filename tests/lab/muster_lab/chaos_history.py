@@ -15,11 +15,12 @@ from pathlib import Path
 import urllib3
 
 from muster_lab.api import Object
-from muster_lab.chaos_work import EXPECTED, QUEUE
+from muster_lab.chaos_work import EXPECTED, GROUP_SIZE, QUEUE, WORK
 from muster_lab.console import LabError
 from muster_lab.network import LOOPBACK
 
 API_FLAGS = ("--storage-media-type=application/json",)
+CLEAN_UP = "CleanUp"  # the kind of the entry after which the run itself deletes objects
 FINAL = ("Completed", "Failed")
 
 
@@ -38,12 +39,17 @@ class Change:
     state: str = ""  # a wrapper's state; Gated, Live, Succeeded or Failed for a pod; the last two for a Job
     millicores: int = 0  # what a pod or a gang requests, or what a queue or a quota allows
     stopping: bool = False  # it has a deletionTimestamp
+    expected: str = ""  # the state in which the work must end, for an object that the run has created
+    # Of plain work, its pods and its Wrapper:
+    work: str = ""
+    size: int = 1  # of a gang of pods
+    failed_pods: int = 0
+    has_finalizer: bool = False
     # Of an item:
     item: str = ""
     # Of a wrapper:
     queue: str = ""
     reason: str = ""
-    expected: str = ""
     causes: dict[str, str] = field(default_factory=dict)  # by attempt
     tasks: list[str] = field(default_factory=list)
     after: dict[str, list[str]] = field(default_factory=dict)
@@ -63,11 +69,17 @@ def _millicores(quantity: object) -> int:
 
 def _change(revision: int, stored: Object) -> Change | None:
     meta, spec, status = stored["metadata"], stored.get("spec", {}), stored.get("status", {})
-    labels, expected = meta.get("labels", {}), meta.get("annotations", {}).get(EXPECTED)
+    labels, annotations = meta.get("labels", {}), meta.get("annotations", {})
+    existing = spec["items"][0].get("existing") if stored["kind"] == "Wrapper" else None
     change = Change(revision, stored["kind"], meta.get("namespace", ""), meta["name"], meta["uid"])
     change.stopping = "deletionTimestamp" in meta
-    if "muster.dev/wrapper-uid" in labels:
-        change.wrapper, change.attempt = labels["muster.dev/wrapper-uid"], int(labels["muster.dev/attempt"])
+    change.work = existing["name"] if existing else annotations.get(WORK, "")
+    if "muster.dev/wrapper-uid" in labels or WORK in annotations:
+        change.wrapper = labels.get("muster.dev/wrapper-uid", "")
+        change.attempt = int(labels.get("muster.dev/attempt", 0))
+        if change.work:
+            change.expected, change.size = annotations.get(EXPECTED, ""), int(annotations.get(GROUP_SIZE, 1))
+            change.failed_pods, change.has_finalizer = status.get("failed", 0), bool(meta.get("finalizers"))
         if any(owner["uid"] == change.wrapper for owner in meta.get("ownerReferences", [])):
             change.item = labels["muster.dev/item"]
         if change.kind == "Pod":
@@ -77,9 +89,10 @@ def _change(revision: int, stored: Object) -> Change | None:
         elif change.kind == "Job":
             true = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}
             change.state = "Succeeded" if "Complete" in true else "Failed" if "Failed" in true else ""
-    elif expected:
+    elif existing or EXPECTED in annotations:
         record = status if change.kind == "Wrapper" else status.get("wrapper", {})
-        change.wrapper, change.queue, change.expected = change.uid, labels[QUEUE], expected
+        change.wrapper, change.expected = change.uid, annotations.get(EXPECTED, "")
+        change.queue = record.get("queue", "") if existing else labels[QUEUE]
         change.state, change.reason = record.get("state", ""), record.get("reason", "")
         change.attempt = record.get("attempt", 0)
         change.millicores = _millicores(record.get("request", {}).get("cpu", 0))
@@ -101,6 +114,7 @@ class Observer:
     def __init__(self, etcd_port: int) -> None:
         self.history: list[Change] = []
         self.finished: set[str] = set()
+        self.lost_pods: list[str] = []  # the names of the bare pods that were deleted
         self.revision = 0
         self._present: dict[str, Change] = {}  # by etcd's key
         self._error: Exception | None = None
@@ -112,7 +126,10 @@ class Observer:
             raise LabError(f"the observer lost track: {self._error!r}")
 
     def is_clean(self) -> bool:
-        return not any(each.wrapper or each.in_use for each in self._present.copy().values())
+        return not any(each.wrapper or each.work or each.in_use for each in self._present.copy().values())
+
+    def note_clean_up(self) -> None:
+        self.history.append(Change(self.revision, CLEAN_UP, "", "", ""))
 
     def compact(self) -> None:
         response = self._etcd.request("POST", "/v3/kv/compaction", json={"revision": self.revision})
@@ -138,13 +155,15 @@ class Observer:
         if event.get("type") == "DELETE":
             if last := self._present.pop(key, None):
                 self.history.append(Change(**{**asdict(last), "revision": revision, "deleted": True}))
+                if last.kind == "Pod" and last.expected:
+                    self.lost_pods.append(last.name)
         else:
             stored = json.loads(base64.b64decode(event["kv"]["value"]))
             if "uid" in stored["metadata"] and (change := _change(revision, stored)):
                 self._present[key] = change
                 self.history.append(change)
                 if change.is_wrapper and change.state in FINAL:
-                    self.finished.add(change.uid)
+                    self.finished.add(change.work or change.uid)
         self.revision = revision
 
 

@@ -1,4 +1,4 @@
-"""The queues, quota and mixed wrappers of the chaos run. No I/O."""
+"""The queues, quota and mixed work of the chaos run. No I/O."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from muster_lab.api import Object
 from muster_lab.simulated_pod import STOP_SECONDS
 
 QUEUE, EXPECTED = "muster.dev/queue", "lab.muster.dev/expected"
+GROUP, GROUP_SIZE = "muster.dev/group", "muster.dev/group-size"
+WORK = "lab.muster.dev/work"  # the annotation that names the plain work that an object or a pod is a part of
 NAMESPACES = ("one", "two", "rationed")
 NODES, NODE_SIZE = 16, {"cpu": "8", "memory": "64Gi"}
 RETRIES = 1
@@ -26,6 +28,7 @@ QUEUES: dict[str, Object] = {
 }
 _LEAVES = [name for name in QUEUES if name != "root.research"]
 _SLOW_TO_STOP = {"annotations": {STOP_SECONDS: "3"}}
+_GATE = {"schedulingGates": [{"name": "muster.dev/admission"}]}
 _MASTER = "local[1]"
 _SPARK_CONF = {"spark.kubernetes.driver.master": _MASTER, "spark.kubernetes.container.image": "spark"}
 _PROGRAM = "local:///opt/spark/examples/src/main/python/pi.py"
@@ -45,7 +48,7 @@ def _job(dice: random.Random, code: int = 0) -> Object:
     return job
 
 
-def _plain(name: str, dice: random.Random) -> Object:
+def _single_job(name: str, dice: random.Random) -> Object:
     return manifests.wrapper(name, {"job": _job(dice)})
 
 
@@ -92,21 +95,77 @@ def _apache(name: str, dice: random.Random) -> Object:
 
 
 _MIX: list[Callable[[str, random.Random], Object]] = [
-    *[_plain] * 3,
+    *[_single_job] * 3,
     *(_pods, _served, _pipeline, _failing, _mcad, _kubeflow, _apache),
 ]
 
 
-def wrappers(count: int, dice: random.Random) -> list[Object]:
-    """Each names its queue in a label, and the state that it must end in in an annotation."""
+def _labelled_job(name: str, dice: random.Random, code: int = 0) -> Object:
+    job = {**_job(dice, code), "metadata": {"name": name}}
+    job["spec"]["template"]["metadata"] = {"annotations": {**_SLOW_TO_STOP["annotations"], WORK: name}}
+    return job
+
+
+def _gated_pod(name: str, dice: random.Random) -> Object:
+    pod = _pod(dice)
+    return {**pod, "metadata": {**pod["metadata"], "name": name}, "spec": pod["spec"] | _GATE}
+
+
+def _suspended_job(name: str, dice: random.Random, code: int = 0) -> list[Object]:
+    job = _labelled_job(name, dice, code)
+    job["spec"]["suspend"] = True
+    return [job]
+
+
+def _failing_job(name: str, dice: random.Random) -> list[Object]:
+    return _suspended_job(name, dice, 1)
+
+
+def _gated_job(name: str, dice: random.Random) -> list[Object]:
+    job = _labelled_job(name, dice)
+    job["spec"]["template"]["spec"] |= _GATE
+    return [job]
+
+
+def _lone_pod(name: str, dice: random.Random) -> list[Object]:
+    return [_gated_pod(name, dice)]
+
+
+def _gang(name: str, dice: random.Random) -> list[Object]:
+    pods = [_gated_pod(f"{name}-{index}", dice) for index in range(dice.randint(2, 3))]
+    for pod in pods:
+        _mark(pod, {GROUP: name}, {GROUP_SIZE: str(len(pods))})
+    return pods
+
+
+_PLAIN_MIX: list[Callable[[str, random.Random], list[Object]]] = [
+    *[_suspended_job] * 2,
+    *(_failing_job, _gated_job, _lone_pod, _gang),
+]
+
+
+def _mark(manifest: Object, labels: Object, annotations: Object) -> None:
+    meta = manifest["metadata"]
+    meta["labels"], meta["annotations"] = meta.get("labels", {}) | labels, meta.get("annotations", {}) | annotations
+
+
+def work(count: int, dice: random.Random) -> list[list[Object]]:
+    """The objects of each piece of work. Each has its queue in a label, and its expected end in an annotation."""
     made = []
     for index in range(count):
-        make = _MIX[index % len(_MIX)]
-        wrapper = make(f"{make.__name__.strip('_')}-{index}", dice)
-        wrapper["metadata"] |= {
-            "namespace": dice.choice(NAMESPACES),
-            "labels": {QUEUE: dice.choice(_LEAVES), "muster.dev/priority": dice.choice(["0", "0", "5", "10"])},
-            "annotations": {EXPECTED: "Failed" if make is _failing else "Completed"},
-        }
-        made.append(wrapper)
+        turn = index % (len(_MIX) + len(_PLAIN_MIX))
+        make = [*_MIX, *_PLAIN_MIX][turn]
+        name = f"{make.__name__.strip('_').replace('_', '-')}-{index}"
+        annotations = {EXPECTED: "Failed" if make in (_failing, _failing_job) else "Completed"}
+        if turn < len(_MIX):
+            objects = [_MIX[turn](name, dice)]
+        else:
+            objects, annotations[WORK] = _PLAIN_MIX[turn - len(_MIX)](name, dice), name
+        # Pods that wait at the gate would use up the ResourceQuota, which nothing but their owner can mend.
+        namespace = dice.choice(NAMESPACES[:-1] if make in (_gated_job, _lone_pod, _gang) else NAMESPACES)
+        labels = {QUEUE: dice.choice(_LEAVES), "muster.dev/priority": dice.choice(["0", "0", "5", "10"])}
+        for each in objects:
+            each["metadata"]["namespace"] = namespace
+            _mark(each, labels, annotations)
+        made.append(objects)
     return made
