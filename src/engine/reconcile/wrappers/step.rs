@@ -166,7 +166,10 @@ pub fn step_wrapper(
             stepped.assumed =
                 effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
         }
-        backend_sync::apply(&entry.record, plan.operations, cache.kinds(), out);
+        // The plan does not know of the pods of plain work that have only now joined. They cause another step.
+        if entry.existing.is_none() || stepped.assumed.is_empty() {
+            backend_sync::apply(&entry.record, plan.operations, cache.kinds(), out);
+        }
     }
     stepped
 }
