@@ -311,8 +311,10 @@ fn update(wanted: WantedWrapper, live: &LiveWrapper, out: &mut Outbox) -> bool {
     let Some(mut patch) = patch.filter(|_| !state.is_final()) else {
         return false;
     };
+    // An admission may have been stored since, and its numbers of pods must stay.
+    patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
     patch["metadata"]["uid"] = meta.uid.as_str().into();
-    let change = names::digest(&format!("{} {patch}", meta.resource_version), 16);
+    let change = names::digest(&patch.to_string(), 16);
     out.send(Action::UpdateWrapper(change.into()), || {
         Request::merge_patch(&wrapper_path(live.raw), &patch)
     });
