@@ -156,7 +156,6 @@ pub fn adopt(entry: &mut Entry, input: &StepInput) -> bool {
     };
     let is_due = lifecycle::awaits_adoption(item, seen, &entry.record)
         && entry.remains(State::Pending)
-        && entry.record.backend.is_none()
         && input.clock.passed(entry.status_writes.backoff_until);
     if is_due {
         entry.admit(input.clock.now);

@@ -142,7 +142,9 @@ pub fn step_wrapper(
         out.requeue();
         return stepped;
     }
-    if is_chargeable && !has_decision && existing::adopt(entry, &input) {
+    // A back end must grant the room first. The dispatcher would wait for the room that the work itself holds.
+    let is_granted = entry.record.backend.is_none() || may_be_admitted;
+    if is_chargeable && is_granted && !has_decision && existing::adopt(entry, &input) {
         out.requeue();
         return stepped;
     }
