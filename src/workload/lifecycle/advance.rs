@@ -12,7 +12,9 @@ pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
         _ if let Verdict::Edited(revision) = &input.verdict => {
             ending::restart_after_edit(&mut next, revision, input.clock.now)
         }
-        State::Pending | State::Suspended | State::Requeuing if existing::has_finished(input) => {
+        State::Pending | State::Suspended | State::Requeuing
+            if existing::has_finished(input) || existing::have_pods_succeeded(input, record) =>
+        {
             existing::finish(input, &mut next)
         }
         State::Pending => waiting::while_pending(input, &mut next),

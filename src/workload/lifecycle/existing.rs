@@ -22,6 +22,7 @@ const FIRST_CHANCE: Span = Span::seconds(3);
 const SUSPENSION_GRACE: Span = Span::seconds(30);
 /// How long a pod that started without admission is left to its controller, which is being told to gate its pods.
 const GATING_GRACE: Span = Span::seconds(2);
+const PODS_SUCCEEDED: &str = "its pods have succeeded";
 
 fn parts<'a>(input: &'a StepInput) -> Option<(&'a Item, &'a ObservedItem)> {
     let item = input.validated.items.first();
@@ -73,7 +74,22 @@ pub fn has_finished(input: &StepInput) -> bool {
     parts(input).is_some_and(|(_, seen)| seen.is_finished() == Some(true))
 }
 
-/// Ends a wrapper whose object has finished between attempts, as when its last pod won a race with a preemption.
+/// Whether all bare pods of an attempt that was stopped have succeeded before they could be deleted.
+pub fn have_pods_succeeded(input: &StepInput, record: &WrapperStatus) -> bool {
+    let is_stopped = |status: &ItemStatus| status.state == ItemState::Stopped;
+    parts(input).is_some_and(|(item, seen)| {
+        let succeeded = seen
+            .pods
+            .iter()
+            .filter(|pod| pod.has_succeeded_undisturbed());
+        item.existing.as_ref().is_some_and(|work| work.is_pods())
+            && record.items.iter().any(is_stopped)
+            && !seen.has_live_pods()
+            && succeeded.count() >= item.expected_pods().max(1) as usize
+    })
+}
+
+/// Ends a wrapper whose work has finished between attempts, as when its last pod won a race with a preemption.
 pub fn finish(input: &StepInput, record: &mut WrapperStatus) {
     let Some((item, seen)) = parts(input) else {
         return;
@@ -89,7 +105,8 @@ pub fn finish(input: &StepInput, record: &mut WrapperStatus) {
             ItemState::Complete,
             Why::new(
                 Reason::Completed,
-                item.completion(seen.tree()).unwrap_or_default(),
+                item.completion(seen.tree())
+                    .unwrap_or(PODS_SUCCEEDED.into()),
             ),
         ),
     };
@@ -112,7 +129,7 @@ pub fn end_of_pods(
     }
     let (succeeded, needed) = (status.pods.succeeded, item.expected_pods());
     if succeeded >= needed {
-        let why = Why::new(Reason::Completed, "its pods have succeeded");
+        let why = Why::new(Reason::Completed, PODS_SUCCEEDED);
         return Some((ItemState::Complete, why));
     }
     let failed = seen.pods.iter().filter(|pod| pod.phase == Phase::Failed);

@@ -203,6 +203,11 @@ impl Pod {
         Ok(())
     }
 
+    /// A pod that is told to stop may exit with code 0 without having done its work.
+    pub fn has_succeeded_undisturbed(&self) -> bool {
+        self.phase == Phase::Succeeded && self.deleted.is_none()
+    }
+
     /// A pod counts until it is terminal or gone.
     pub fn is_live(&self) -> bool {
         matches!(self.phase, Phase::Pending | Phase::Running)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_api::{Existing, Labels, Span};
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
-use muster_workload::view::{Gate, Key, Phase, Pod};
+use muster_workload::view::{Gate, Key, Pod};
 
 use super::survey::{Check, Finding, Survey};
 use crate::cache::{Top, gang_name, wrapper_key};
@@ -79,7 +79,7 @@ fn started_earlier(survey: &Survey, keys: &[Key]) -> usize {
             let (running, succeeded) = by_wrapper.entry(wrapper).or_default();
             *running +=
                 usize::from(pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none());
-            *succeeded += usize::from(pod.phase == Phase::Succeeded);
+            *succeeded += usize::from(pod.has_succeeded_undisturbed());
         }
     }
     by_wrapper
@@ -124,7 +124,7 @@ pub fn find(survey: &Survey) -> Finding {
     let running = Vec::from_iter(running.map(|found| found.bare));
     let is_adopted = !running.is_empty() && survey.may_adopt(true);
     let all = Vec::from_iter(pods.iter().map(|found| found.bare));
-    let succeeded = members.iter().filter(|pod| pod.phase == Phase::Succeeded);
+    let succeeded = members.iter().filter(|pod| pod.has_succeeded_undisturbed());
     let booked = match gang_name(key) {
         _ if is_adopted => Ok(&running[..]),
         Some(_) => plain::pods_of_gang(&all, succeeded.count() + started_earlier(survey, &keys)),
