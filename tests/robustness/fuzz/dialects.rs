@@ -25,7 +25,7 @@ use super::{objects, run, tree};
 const RUNNING: &str = "{state: Running, canrun: true, phase: Running, applicationState: {state: RUNNING}, \
     driverInfo: {podName: a}, currentState: {currentStateSummary: RunningHealthy}}";
 
-fn now() -> Time {
+pub fn now() -> Time {
     Time::default() + Span::seconds(1_800_000_000)
 }
 
@@ -110,7 +110,8 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
         backend_additions: &Default::default(),
         items: &validated.items,
     };
-    for item in validated.items.iter().filter(|item| item.target.is_some()) {
+    let with_object = validated.items.iter().filter(|item| item.target.is_some());
+    for item in with_object.filter(|item| item.existing.is_none()) {
         assert!(
             renderer
                 .render(item, None)
@@ -122,7 +123,12 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
 }
 
 /// Returns the object with its status after one step.
-fn step(dialect: &dyn Dialect, settings: &Settings, text: &str, at: Time) -> Result<Value, String> {
+pub fn step(
+    dialect: &dyn Dialect,
+    settings: &Settings,
+    text: &str,
+    at: Time,
+) -> Result<Value, String> {
     let object: &Raw = &json::read("", text).map_err(|cause| cause.to_string())?;
     _ = (dialect.suspend_field(object), dialect.time_to_live(object));
     let stored = dialect

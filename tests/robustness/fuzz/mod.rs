@@ -7,6 +7,7 @@ mod dialects;
 mod files;
 mod import;
 mod objects;
+mod plain;
 mod scalars;
 mod text;
 mod tree;

@@ -11,7 +11,7 @@ use strum::VariantArray;
 use crate::faults::{Form, Id, Work};
 
 /// Each kind's spec, in which POD stands for a pod template.
-const ITEMS: [(&str, &str, &str); 7] = [
+pub const ITEMS: [(&str, &str, &str); 7] = [
     ("apps/v1", "StatefulSet", "{replicas: 2, template: POD}"),
     (
         "v1",
