@@ -169,6 +169,10 @@ impl World {
         );
         if veto == Some(Veto::Status) {
             self.count("a status that cannot be stored");
+        } else if self.is_lone_pod_without_node(known) {
+            if !record.message.contains("Unschedulable") {
+                self.fail("waiting is explained", what);
+            }
         } else if self.is_owed_room(known) {
             self.fail("a guarantee holds", what);
         } else if let Some((up, needed)) = self.shortfall(known) {

@@ -51,6 +51,11 @@ pub fn minimum(object: &Object) -> u32 {
     }
 }
 
+/// Whether a bare pod has done its part of a gang's work. Its user replaces one that is being deleted.
+pub fn has_served(pod: &Object) -> bool {
+    pod.result() == Some(true) && !pod.is_deleting
+}
+
 impl World {
     pub fn plain_key(&self, object: &Object) -> Option<&Uid> {
         self.audit.plain.keys.get(&object.uid)
@@ -94,7 +99,7 @@ impl World {
             };
             let served = pods.clone().filter(|pod| {
                 (runs(pod) && pod.wrapper != known.object.uid)
-                    || (pod.result() == Some(true) && is_going_on(&pod.wrapper))
+                    || (has_served(pod) && is_going_on(&pod.wrapper))
             });
             work.pods.saturating_sub(served.count() as u32).max(1)
         } else {

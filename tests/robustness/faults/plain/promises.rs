@@ -174,7 +174,7 @@ impl World {
         let ended = versions.filter(|it| {
             it.id.collection == work.id.collection
                 && self.plain_key(it) == Some(key)
-                && it.result() == Some(claim)
+                && (it.result() == Some(claim) || (!claim && it.holds("FailureTarget")))
                 && (kind != Some(Plain::Gang) || it.wrapper == new.object.uid)
         });
         let needed = match kind {

@@ -3,10 +3,11 @@
 use muster_api::{Reason, State, labels};
 use muster_workload::view::Uid;
 
-use super::ledger::wanted;
+use super::Plain;
+use super::ledger::{has_served, wanted};
 use crate::faults::object::{JOBS, Object, list, text};
 use crate::faults::promises::Known;
-use crate::faults::webhooks::Veto;
+use crate::faults::webhooks::{Veto, WEBHOOK};
 use crate::faults::world::World;
 
 impl World {
@@ -60,7 +61,7 @@ impl World {
             let words = format!("{} has suspend: {}", object.id, object.is_suspended());
             return Some(("a Job follows its record", what(&words)));
         }
-        let successes = self.pods_of(known).filter(|pod| pod.result() == Some(true));
+        let successes = self.pods_of(known).filter(|pod| has_served(pod));
         let is_over = if is_bare {
             successes.count() as u32 >= self.work(known).pods
         } else {
@@ -95,10 +96,11 @@ impl World {
     fn may_hold_a_pod(&self, known: &Known) -> bool {
         let is_waiting = |other: &Known| other.exists && other.record.state == State::Pending;
         let is_extra = self.shortfall(known).is_none();
+        if self.veto_of(&known.object.uid) == Some(Veto::Ungate) {
+            return known.record.state.is_active() || known.record.message.contains(WEBHOOK);
+        }
         known.record.state.is_active()
-            && ((is_extra && self.payers().any(is_waiting))
-                || self.veto_of(&known.object.uid) == Some(Veto::Ungate)
-                || self.has_obstacle(known, 1))
+            && ((is_extra && self.payers().any(is_waiting)) || self.has_obstacle(known, 1))
     }
 
     /// Whether an attempt may last although it is not meant to: it was scaled to nothing, or its next pod must wait.
@@ -109,6 +111,15 @@ impl World {
             self.waiting_pods(key).next().is_some()
                 || object.is_some_and(|object| wanted(object) == 0 || is_over_quota())
         })
+    }
+
+    /// A lone pod that has passed the gate and found no node stays so. Muster could only delete it, which would lose it.
+    pub fn is_lone_pod_without_node(&self, known: &Known) -> bool {
+        let work = self.work(known);
+        let is_unplaced = |pod: &Object| pod.is_ungated() && pod.node.is_empty();
+        work.is_plain(Plain::LonePod)
+            && self.pods_of(known).any(|pod| is_unplaced(pod))
+            && self.places(work, work.real_size(), |_| true) == 0
     }
 
     /// Muster lets the bare pods of a deleted Wrapper run on, and those of an object that has left the queues.
