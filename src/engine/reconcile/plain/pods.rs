@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Existing, Labels, Span};
+use muster_api::{Existing, Labels, Reason, Span};
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
 use muster_workload::view::{Gate, Key, Pod};
@@ -108,7 +108,12 @@ pub fn find(survey: &Survey) -> Finding {
         .map(|live| live.record)
         .filter(|_| survey.has_begun())
     {
-        let is_later = |found: &Waiting| record.attempt > 0 || found.pod.created > record.since;
+        // A gang that Muster gave up on keeps its gated pods. As a new gang they would only fail again, for ever.
+        let is_later = |found: &Waiting| match record.reason {
+            Reason::Completed | Reason::ItemFailed => true,
+            _ if record.attempt > 0 => found.pod.created >= record.since.whole_seconds(),
+            _ => found.pod.created > record.since,
+        };
         let is_replaced = record.state.is_final()
             && gang_name(key).is_some()
             && pods.iter().any(is_later)
