@@ -306,6 +306,9 @@ impl Reconcilers {
                         .replied(action, reply, cache, queues, replica.is_leading, out);
                 self.schedules.run_changed(run, &mut self.work);
                 self.work.add(key);
+                // A Wrapper that waits again must get its work's present size before it can be admitted.
+                let work = self.plain.work_of(key).filter(|_| written.is_some());
+                self.plain_work.extend(work.cloned());
                 return written;
             }
         }

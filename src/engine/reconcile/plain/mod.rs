@@ -128,6 +128,10 @@ impl PlainWork {
         self.work_of.get(key).cloned()
     }
 
+    pub fn work_of(&self, wrapper: &Key) -> Option<&Key> {
+        self.work_of.get(wrapper)
+    }
+
     pub fn wrapper_of(&self, work: &Key) -> Option<&Key> {
         Some(&self.wrapped.get(work)?.wrapper)
     }
