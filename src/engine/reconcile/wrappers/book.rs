@@ -153,13 +153,21 @@ pub fn pending_gang(
     let is_preempting = [&entry.stored, &entry.record]
         .iter()
         .all(|record| record.reason == Reason::Preempting);
+    // Plain work that was scaled to nothing, or is about to end, would evict only for a place under `maxRunning`.
+    let has_no_pods = input.validated.existing().is_some()
+        && gang.is_some_and(|gang| gang.groups().all(|group| group.count == 0));
+    let most = if has_no_pods {
+        MakeRoom::Reserve
+    } else {
+        input.spec.make_room
+    };
     PendingGang {
         queues: booking_requests::charged_queues(&entry.record),
         run: booking_requests::run_time(input, &entry.record, entry.record.since),
         preempting: is_preempting || returning,
         returning,
         sort_key: sort_key(entry, cache, queues),
-        make_room: make_room(input.spec, gang.map(|gang| &**gang), cache),
+        make_room: make_room(input.spec, gang.map(|gang| &**gang), cache).min(most),
         gang: gang.cloned(),
     }
 }
