@@ -41,6 +41,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
                 status,
                 items.iter().any(|next| next.after.contains(&index)),
             );
+            existing::release_lost_pods(input, item, seen, status);
         }
     }
     complete_tasks_without_object(input, record);
