@@ -66,7 +66,9 @@ impl World {
         let hard = versions
             .filter_map(|quota| whole(&quota.tree["status"]["hard"]["pods"]))
             .max();
-        if let Some(hard) = hard.filter(|hard| pods > *hard) {
+        // The quota has let through the pods that wait at the gate, so a gang of them asks nothing more of it.
+        let is_counted = work.traits.plain.is_some() && gang <= self.waiting_count(new);
+        if let Some(hard) = hard.filter(|hard| pods > *hard && !is_counted) {
             self.fail(
                 "within limits",
                 format!("with {id}, {pods} pods are booked under a quota of {hard}"),

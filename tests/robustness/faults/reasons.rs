@@ -169,7 +169,7 @@ impl World {
         );
         if veto == Some(Veto::Status) {
             self.count("a status that cannot be stored");
-        } else if self.is_lone_pod_without_node(known) {
+        } else if self.may_wait_for_a_node(known) {
             if !record.message.contains("Unschedulable") {
                 self.fail("waiting is explained", what);
             }

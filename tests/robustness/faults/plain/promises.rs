@@ -90,9 +90,9 @@ impl World {
             PODS if is_deletion && before.has_finalizer(JOB_TRACKING) => {
                 Some(("no failure by Muster", "deleted while its Job tracked it"))
             }
-            PODS => (is_deletion && is_bare && !before.is_ungated()).then_some((
+            PODS => (is_deletion && is_bare && before.is_gated).then_some((
                 "the user's work is kept",
-                "deleted although it was not running",
+                "deleted while it was at the gate",
             )),
             WRAPPERS => (is_deletion && self.store.find(&key).is_some_and(|it| !it.is_deleting))
                 .then_some(("queued once", "deleted although its work exists")),

@@ -7,7 +7,7 @@ use super::Plain;
 use super::ledger::{has_served, wanted};
 use crate::faults::object::{JOBS, Object, list, text};
 use crate::faults::promises::Known;
-use crate::faults::webhooks::{Veto, WEBHOOK};
+use crate::faults::webhooks::Veto;
 use crate::faults::world::World;
 
 impl World {
@@ -97,7 +97,11 @@ impl World {
         let is_waiting = |other: &Known| other.exists && other.record.state == State::Pending;
         let is_extra = self.shortfall(known).is_none();
         if self.veto_of(&known.object.uid) == Some(Veto::Ungate) {
-            return known.record.state.is_active() || known.record.message.contains(WEBHOOK);
+            let has_given_up = matches!(
+                known.record.reason,
+                Reason::StartTimeout | Reason::ItemRefused
+            );
+            return known.record.state.is_active() || has_given_up;
         }
         known.record.state.is_active()
             && ((is_extra && self.payers().any(is_waiting)) || self.has_obstacle(known, 1))
@@ -113,11 +117,14 @@ impl World {
         })
     }
 
-    /// A lone pod that has passed the gate and found no node stays so. Muster could only delete it, which would lose it.
-    pub fn is_lone_pod_without_node(&self, known: &Known) -> bool {
+    /// A pod that has passed the gate and found no node stays so where deleting it would not help: a lone pod would be
+    /// lost, and a back end would admit a Deployment's next pod at once.
+    pub fn may_wait_for_a_node(&self, known: &Known) -> bool {
         let work = self.work(known);
         let is_unplaced = |pod: &Object| pod.is_ungated() && pod.node.is_empty();
-        work.is_plain(Plain::LonePod)
+        let has_backend = known.record.backend.is_some();
+        (work.is_plain(Plain::LonePod) || (work.is_plain(Plain::Deployment) && has_backend))
+            && self.shortfall(known).is_some()
             && self.pods_of(known).any(|pod| is_unplaced(pod))
             && self.places(work, work.real_size(), |_| true) == 0
     }
