@@ -50,6 +50,8 @@ pub enum Top<'a> {
     None,
     /// An owner has not been seen yet.
     Unknown,
+    /// An owner was seen to go. The garbage collector will delete the pod, or remove its owner reference.
+    Deleted,
 }
 
 #[derive(Default)]
@@ -57,6 +59,8 @@ pub struct PlainIndex {
     nodes: BTreeMap<Key, Node>,
     /// Each parent or gang, with the UID of a child or member.
     children: BTreeSet<(Key, Uid)>,
+    /// The parents that are gone, and still have children.
+    deleted: BTreeSet<Key>,
 }
 
 fn sibling(key: &Key, uid: &Uid) -> Key {
@@ -155,12 +159,23 @@ impl PlainIndex {
         settings: &Settings,
     ) -> Vec<Key> {
         let mut affected = self.work_of(key);
-        for link in self.nodes.remove(key).iter().flat_map(|old| old.links(key)) {
-            self.children.remove(&link);
+        let old = self.nodes.remove(key);
+        let old_links = old.map(|old| old.links(key)).unwrap_or_default();
+        for link in &old_links {
+            self.children.remove(link);
         }
         if let Some(node) = new.and_then(|(raw, object)| Node::new(raw, object, pod, settings)) {
             self.children.extend(node.links(key));
             self.nodes.insert(key.clone(), node);
+        }
+        if new.is_none() {
+            self.deleted.insert(key.clone());
+        }
+        for parent in old_links.iter().map(|(parent, _)| parent).chain([key]) {
+            if self.nodes.contains_key(parent) || self.children_of(parent.clone()).next().is_none()
+            {
+                self.deleted.remove(parent);
+            }
         }
         affected.extend(self.work_of(key));
         affected
@@ -172,7 +187,7 @@ impl PlainIndex {
         };
         let top = match self.top_of(key) {
             Top::Object(top) => Some(top.raw.meta.key()),
-            Top::None | Top::Unknown => None,
+            Top::None | Top::Unknown | Top::Deleted => None,
         };
         let own = node.candidate.as_ref().map(|_| key.clone());
         let gang = node.gang.as_ref().map(|gang| sibling(key, gang));
@@ -203,7 +218,13 @@ impl PlainIndex {
                 Some(Node {
                     parent: Some(parent),
                     ..
-                }) => node = self.nodes.get(&sibling(key, parent)),
+                }) => {
+                    let parent = sibling(key, parent);
+                    if self.deleted.contains(&parent) {
+                        return Top::Deleted;
+                    }
+                    node = self.nodes.get(&parent);
+                }
                 Some(Node {
                     candidate: Some(top),
                     ..

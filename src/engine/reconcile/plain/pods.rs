@@ -48,6 +48,7 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
             is_cleanup_pod(pod).then(|| settings.queueing(&top.raw.meta))?
         }
         _ if !is_queued => return None,
+        Top::Deleted if survey.live.is_none() => return None,
         Top::Unknown if !clock.passed(clock.excluding_downtime(pod.created) + OWNER_TIMEOUT) => {
             clock.passed(clock.now + OWNER_RECHECK);
             return None;
