@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use muster_api::{Existing, Labels, Reason, Span};
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
-use muster_workload::view::{Gate, Key, Pod};
+use muster_workload::view::{Gate, Key, Membership, Pod};
 
 use super::survey::{Check, Finding, Survey};
 use crate::cache::{Top, gang_name, wrapper_key};
 
 /// How long a pod waits for the watches to show its owners. After that it is taken to have none.
 const OWNER_TIMEOUT: Span = Span::seconds(30);
-const OWNER_RECHECK: Span = Span::millis(500);
+const SOON: Span = Span::millis(500);
 /// For changes that queue no key here, such as the deletion of a wrapper that had selected a pod.
 const RECHECK: Span = Span::seconds(30);
 
@@ -38,6 +38,15 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
     {
         return None;
     }
+    // A deleted Wrapper has released the pod, and it is not known yet whether the pod has passed the gate.
+    let is_of_deleted = |member: &Membership| {
+        let wrapper = wrapper_key(pod.namespace(), member);
+        survey.others.wrapper(&wrapper).is_none()
+    };
+    if pod.gate != Gate::Closed && pod.member.as_ref().is_some_and(is_of_deleted) {
+        clock.passed(clock.now + SOON);
+        return None;
+    }
     let asks = gang_name(survey.key).is_some()
         || settings.is_labelled(meta)
         || (pod.gate != Gate::Open && survey.is_enforced());
@@ -50,7 +59,7 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
         _ if !is_queued => return None,
         Top::Deleted if survey.live.is_none() => return None,
         Top::Unknown if !clock.passed(clock.excluding_downtime(pod.created) + OWNER_TIMEOUT) => {
-            clock.passed(clock.now + OWNER_RECHECK);
+            clock.passed(clock.now + SOON);
             return None;
         }
         _ if survey.others.claims(pod) => {
