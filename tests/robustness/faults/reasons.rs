@@ -6,6 +6,7 @@ use muster_api::{ItemState, ItemStatus, Reason, Span, State};
 
 use super::manifests::Form;
 use super::object::{NODES, Object, PODS, time};
+use super::plain::Plain;
 use super::promises::{Known, Made};
 use super::room::{is_open, max, max_running, members, suits};
 use super::size::Size;
@@ -148,7 +149,8 @@ impl World {
             State::Suspended => known.object.is_suspended() || self.has_remains(known),
             State::Pending => self.has_obstacle(known, self.gang_of(known)),
             State::Requeuing => self.has_remains(known),
-            State::Starting => false,
+            // A lone pod has no start timeout, and its attempt lasts until it has stopped.
+            State::Starting => self.work(known).is_plain(Plain::LonePod) && self.has_remains(known),
             State::Running | State::RunningHoldCompletion => {
                 self.work(known).is_endless()
                     || known.record.items.iter().any(is_paused)

@@ -7,15 +7,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use strum::VariantArray;
 
 use super::manifests::Form;
+use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
 use super::world::{Fault, Tally, World};
 
-const FIXED: Range<u64> = 0..50;
+const FIXED: Range<u64> = 0..36;
+const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
     89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 2977, 3132,
     3195, 3492, 5102, 5475, 5564, 6543, 6544, 9785, 10442, 10549, 13699, 17592, 17828, 18795,
-    19003,
+    19003, 1000045, 1000112, 1000147, 1000152, 1000181, 1000239, 1000246, 1000264, 1000581,
+    1000624, 1000861, 1001113, 1001239, 1002069,
 ];
 
 fn run(seed: u64, traced: bool) -> World {
@@ -54,7 +57,7 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 
 #[test]
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
-    let tally = run_all(FIXED.chain(KEPT.iter().copied()));
+    let tally = run_all(FIXED.chain(FIXED_PLAIN).chain(KEPT.iter().copied()));
     let dialects = Audit::default()
         .dialects
         .into_iter()
@@ -66,6 +69,12 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         .map(|form| format!("{form:?}"));
     let completed = dialects
         .chain(forms)
+        .chain(
+            Plain::VARIANTS
+                .iter()
+                .filter(|kind| **kind != Plain::Deployment)
+                .map(|kind| format!("{kind:?}")),
+        )
         .chain(["Kueue".into()])
         .map(|what| format!("completed {what}"));
     let states = [
@@ -97,6 +106,8 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "a pod never stops",
         "a pod starts beside one that is stopping",
         "a status that cannot be stored",
+        "running work is adopted",
+        "a gang's pod is replaced",
     ];
     let wanted = completed
         .chain(
@@ -106,7 +117,10 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         )
         .chain(states.map(|state| format!("state {state}")))
         .chain(reasons.map(|reason| format!("reason {reason}")))
-        .chain(["QueueMaxReached", "QueueClosed"].map(|reason| format!("waits with {reason}")))
+        .chain(
+            ["QueueMaxReached", "QueueClosed", "GangIncomplete"]
+                .map(|reason| format!("waits with {reason}")),
+        )
         .chain(others.map(String::from));
     let unseen: Vec<_> = wanted.filter(|what| !tally.contains_key(what)).collect();
     assert!(
@@ -118,7 +132,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
 #[test]
 fn one_seed_gives_one_trace() {
     let trace = |seed| run(seed, true).trace.unwrap();
-    for seed in 0..6 {
+    for seed in (0..4).chain(FIXED_PLAIN.take(2)) {
         assert!(trace(seed) == trace(seed), "seed {seed} took two courses");
     }
     assert!(trace(0) != trace(1));
