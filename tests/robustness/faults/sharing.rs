@@ -228,11 +228,8 @@ impl World {
     /// A victim's message names its preemptor. Others are of a Draining queue or a back end.
     pub fn check_eviction(&mut self, old: &Known, new: &Known) {
         let is_named = |it: &&Known| {
-            it.object.uid != new.object.uid
-                && new
-                    .record
-                    .message
-                    .contains(&format!("{}/{}", it.object.id.namespace, it.object.id.name))
+            let name = format!("{}/{}", it.object.id.namespace, self.work(it).title());
+            it.object.uid != new.object.uid && new.record.message.contains(&name)
         };
         let Some(preemptor) = self
             .payers()
@@ -247,6 +244,9 @@ impl World {
         } else {
             "reclaim"
         });
+        if self.plain_key(&preemptor.object).is_some() {
+            self.count("plain work evicts");
+        }
         let (victim, id) = (&new.object.id, &preemptor.object.id);
         let is_steady = self
             .audit

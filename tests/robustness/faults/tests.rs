@@ -106,6 +106,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "a pod never stops",
         "a pod starts beside one that is stopping",
         "a status that cannot be stored",
+        "plain work evicts",
         "running work is adopted",
         "a gang's pod is replaced",
     ];

@@ -44,6 +44,18 @@ impl Work {
         self.id.collection == PODS
     }
 
+    /// Its name in Muster's messages.
+    pub fn title(&self) -> String {
+        let prefix = match self.traits.plain {
+            None => "",
+            Some(Plain::SuspendedJob | Plain::GatedJob) => "job/",
+            Some(Plain::Deployment) => "deployment/",
+            Some(Plain::LonePod) => "pod/",
+            Some(Plain::Gang) => "gang/",
+        };
+        format!("{prefix}{}", self.id.name)
+    }
+
     /// The labels and annotations that its user edits, as a merge patch.
     pub fn queueing(&self) -> Value {
         let priority = (!self.traits.never_preempts).then(|| self.priority.to_string());
