@@ -223,7 +223,8 @@ fn timeout_or_nested_delay(input: &StepInput, record: &WrapperStatus) -> Option<
             })
         })
         .or_else(|| match input.start_timeout() {
-            _ if existing::gives_up_without_pods(input, record) => no_pod_can_start(input, record),
+            _ if existing::gives_up_without_pods(input, record) => no_pod_can_start(input, record)
+                .or_else(|| existing::shut_out_by_quota(input, record)),
             Some(_) => min_available_timeout(input, record),
             None => no_pod_can_start(input, record),
         })

@@ -212,6 +212,27 @@ pub fn gives_up_without_pods(input: &StepInput, record: &WrapperStatus) -> bool 
     })
 }
 
+/// Work without a start timeout whose ResourceQuota lets it have no pod at all waits for the quota in its queue.
+pub fn shut_out_by_quota(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
+    let ((_, seen), status) = parts(input).zip(record.items.first())?;
+    let cause = seen
+        .cause
+        .as_ref()
+        .filter(|cause| cause.contains("exceeded quota"))?;
+    let mut pods = seen
+        .pods
+        .iter()
+        .chain(seen.joining.iter().map(|(pod, _)| pod));
+    let has_none =
+        status.reason == Reason::Blocked && !pods.any(|pod| pod.is_live() && pod.deleted.is_none());
+    let since = status.short_since.or(status.due_at).filter(|_| has_none);
+    let limit = input
+        .clock
+        .expired_excluding_downtime(since, Some(START_TIMEOUT))?;
+    let message = format!("it has had no pod for {limit}: {cause}");
+    Some(Why::new(Reason::RoomLost, message))
+}
+
 /// Whether work that ran before Muster had it has yet to be charged. It is left running meanwhile.
 pub fn awaits_adoption(item: &Item, seen: &ObservedItem, record: &WrapperStatus) -> bool {
     item.existing.as_ref().is_some_and(|work| work.was_running)
