@@ -124,9 +124,15 @@ pub fn count_unjoined(gang: &mut Arc<Gang>, validated: &ValidatedItems, observed
     let Some(seen) = validated.existing().and(observed.items.first()) else {
         return;
     };
+    // A suspended object is about to delete its pods, and those that replace them need the quota anew.
+    let kind = seen
+        .object()
+        .and_then(|object| plain::kind_of(&object.kind));
+    let will_stay = |_: &&Arc<Pod>| !kind.is_some_and(|kind| kind.is_suspended(seen.tree()));
     let groups = Vec::from_iter(gang.groups().map(|group| (group.unjoined, group.count)));
     for (at, (known, count)) in groups.into_iter().enumerate() {
-        let unjoined = seen.joining_pods(at).count().min(count as usize) as u32;
+        let staying = seen.joining_pods(at).filter(will_stay);
+        let unjoined = staying.count().min(count as usize) as u32;
         if known != unjoined {
             Arc::make_mut(gang).items[0].groups[at].unjoined = unjoined;
         }
