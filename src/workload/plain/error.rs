@@ -10,6 +10,8 @@ use crate::item::{ItemError, MAX_PODS};
 pub enum PlainError {
     #[error(transparent)]
     Item(#[from] ItemError),
+    #[error("its pod spec is nested too deeply")]
+    TooDeep,
     #[error("it cannot be suspended, so it cannot be queued: {0}")]
     CannotBeSuspended(&'static str),
     #[error("{0} sets nodeName, and such a pod cannot be held back; use node affinity instead")]

@@ -35,6 +35,8 @@ pub(super) fn task_group(name: &str, pods: u32, labels: &Labels, spec: Value) ->
 
 /// Finds what would make the Wrapper invalid, so that it can be said of the work itself.
 pub(super) fn checked(groups: Vec<TaskGroupSpec>) -> Result<Vec<TaskGroupSpec>, PlainError> {
+    let in_wrapper = Template::new(&json!({"spec": {"items": [{"taskGroups": groups}]}}));
+    in_wrapper.tree().map_err(|_| PlainError::TooDeep)?;
     let resolved = resolve_groups(Vec::new(), &groups, &Value::Null, &mut Vec::new())?;
     ValidatedItems::check_size_of(resolved.iter())?;
     Ok(groups)
