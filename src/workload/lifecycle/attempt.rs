@@ -12,7 +12,9 @@ use super::input::START_TIMEOUT;
 use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
-use super::{ItemView, ObservedItem, StepInput, Verdict, downtime, existing, pods, size};
+use super::{
+    ItemView, ObservedItem, StepInput, Verdict, downtime, existing, lost_pods, pods, size,
+};
 use crate::view::{Gate, Phase, Pod};
 
 /// How long completion waits for a Hold item's first pod. After that, the item is assumed to make none.
@@ -41,7 +43,7 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
                 status,
                 items.iter().any(|next| next.after.contains(&index)),
             );
-            existing::release_lost_pods(input, item, seen, status);
+            lost_pods::release(input, item, seen, status);
         }
     }
     complete_tasks_without_object(input, record);

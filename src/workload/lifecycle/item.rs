@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use muster_api::{ItemState, ItemStatus, OnMissing, PODS, PodCounts, Reason, Resources, Time, Why};
 
 use super::pods::{pods_state, trouble};
-use super::{ObjectState, ObservedItem, StepInput, existing, failing, size};
+use super::{ObjectState, ObservedItem, StepInput, failing, lost_pods, size};
 use crate::item::Item;
 use crate::view::{Gate, Object, Phase};
 
@@ -82,7 +82,7 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
     let is_held_up = |short: size::Short| !short.waiting.is_empty() || seen.cause.is_some();
     let is_short = state == ItemState::Running
         && (size::short_groups(item, seen, status).any(is_held_up)
-            || existing::awaits_replacement(item, seen, status));
+            || lost_pods::awaits_replacement(item, seen, status));
     status.short_since = is_short.then(|| status.short_since.unwrap_or(now));
     if state == ItemState::Running {
         status.started_at = status.started_at.or(item.makes_pods().then_some(now));

@@ -17,6 +17,7 @@ mod existing;
 mod failing;
 mod input;
 mod item;
+mod lost_pods;
 mod observed;
 mod pods;
 mod record;
