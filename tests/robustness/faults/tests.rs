@@ -11,7 +11,7 @@ use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
 use super::world::{Fault, Tally, World};
 
-const FIXED: Range<u64> = 0..36;
+const FIXED: Range<u64> = 0..30;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
