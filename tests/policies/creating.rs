@@ -102,14 +102,17 @@ fn unlabelled_work_items_and_children_pass_unchanged() {
             pod("bare", template()),
             item,
             owned(JOB_SET),
-            owned(POD),
+            owned_by(
+                labelled(deployment("workers", 1, template()).set("kind", "StatefulSet")),
+                POD,
+            ),
             owned(APP_WRAPPER),
         ] {
             let stored = s.try_out(&work).unwrap();
             assert_gates(&stored, &[]);
             assert_ne!(stored["spec"]["suspend"], true);
         }
-        for owner in [CRON_JOB, Kind::new("example.com/v1", "JobSet")] {
+        for owner in [CRON_JOB, POD, Kind::new("example.com/v1", "JobSet")] {
             match s.try_out(&owned(owner)) {
                 Ok(stored) => assert_eq!(stored["spec"]["suspend"], true),
                 Err(refusal) => assert_mentions(refusal, &[ADD_THE_GATE]),

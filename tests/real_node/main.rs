@@ -14,6 +14,7 @@ mod harness;
 mod apache;
 mod chart;
 mod kubeflow;
+mod plain;
 mod spark;
 mod wrappers;
 

@@ -103,7 +103,7 @@ pub fn check(facts: &Facts) -> Outcome {
         };
         let (namespace, name) = (
             meta.namespace.as_str(),
-            format!("{}/{}", meta.namespace, meta.name),
+            format!("{}/{}", meta.namespace, work.title()),
         );
         for queue in [&record.queue]
             .into_iter()

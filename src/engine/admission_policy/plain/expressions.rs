@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use muster_api::kueue;
 use muster_api::labels::{ENFORCE, GATE, QUEUE, WRAPPER_UID};
-use muster_api::{GroupKind, kueue};
 use muster_workload::plain::{KINDS, PlainKind};
 use serde_json::json;
 
@@ -28,19 +28,17 @@ pub fn has_wrapper(object: &str) -> String {
     format!("{object}.metadata.?labels[?'{WRAPPER_UID}'].hasValue()")
 }
 
-/// Whether something else is queued in this object's place: its wrapper, or the work that made it.
+/// Whether something else is queued in this object's place: its wrapper, or the work that made it. A leader's pod
+/// owns the StatefulSet of its workers in a LeaderWorkerSet.
 pub fn is_passed_through(object: &str) -> String {
     let wrappers = muster_dialects::known()
         .into_iter()
         .map(|dialect| dialect.names().group_kind());
-    let owners = KINDS
-        .iter()
-        .map(PlainKind::group_kind)
-        .chain([GroupKind::POD])
-        .chain(wrappers);
+    let owners = KINDS.iter().map(PlainKind::group_kind).chain(wrappers);
     format!(
         "({} || {object}.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) \
-         && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in {}))",
+         && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in {} \
+         + (request.kind.kind == 'StatefulSet' ? ['Pod'] : [])))",
         has_wrapper(object),
         json!(BTreeSet::from_iter(owners.map(|kind| kind.to_string())))
     )

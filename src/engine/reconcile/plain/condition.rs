@@ -56,7 +56,7 @@ impl Statement {
                 return Some(Self::admitted(record));
             }
             State::Failed => format!(
-                "{}; to queue it again, delete the Wrapper {wrapper}",
+                "{}; to queue it again, run: kubectl delete wrapper {wrapper}",
                 record.message
             ),
             State::Suspended => "it is suspended; `muster resume` puts it back in its queue".into(),
