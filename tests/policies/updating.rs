@@ -107,7 +107,7 @@ fn queued_work_keeps_its_label_and_cannot_pass_for_a_part_of_other_work() {
                 &["cannot be removed", "delete it"],
             );
             assert_mentions(refusal(label(WRAPPER_UID, "1")), &["a part of other work"]);
-            assert_mentions(refusal(owned_by(json!({}), POD)), &["a part of other work"]);
+            assert_mentions(refusal(owned_by(json!({}), JOB)), &["a part of other work"]);
             s.try_out_patch(&work, label(QUEUE_LABEL, "root.other"))
                 .unwrap();
         }
