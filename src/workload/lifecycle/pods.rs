@@ -50,7 +50,9 @@ pub fn pods_state(
             .pods
             .iter()
             .filter(|pod| pod.is_in(group) && pod.phase != Phase::Pending && pod.loss.is_none());
-        (started.count() as u32).max(seen.progress().map_or(0, |progress| {
+        // The successes of a user's own Job may be those of earlier attempts.
+        let progress = seen.progress().filter(|_| item.existing.is_none());
+        (started.count() as u32).max(progress.map_or(0, |progress| {
             progress.succeeded.saturating_add(status.pods.running)
         }))
     };
