@@ -31,6 +31,9 @@ use crate::watches::ObjectUpdate;
 /// How long the garbage collector gets to delete the Wrapper of a deleted object. The same time lets the watch of objects
 /// catch up with that of Wrappers.
 const GC_GRACE: Span = Span::seconds(5);
+/// The same for a Wrapper whose owner the watch does not show at all. That watch may be stalled, and if the owner is
+/// really gone, the garbage collector needs no help.
+const UNSEEN_OWNER_GRACE: Span = Span::seconds(120);
 /// A Wrapper that has gone is not made again at once, since the deletion of its object may be about to show.
 const BEFORE_RECREATION: Span = Span::seconds(1);
 /// How long a new leader waits for the next of the Wrappers that it has asked for.
@@ -226,9 +229,16 @@ impl PlainWork {
         let wrapped = self.wrapped.get_mut(key)?;
         wrapped.unneeded_since =
             (!is_needed).then(|| wrapped.unneeded_since.unwrap_or(out.clock().now));
+        let is_owner_unseen = !live.work.is_pods()
+            && live.raw.meta.owners(&live.work.kind).next().is_some()
+            && cache.plain().candidate(key).is_none();
+        let grace = if is_owner_unseen {
+            UNSEEN_OWNER_GRACE
+        } else {
+            GC_GRACE
+        };
         // A Wrapper that has ended gives way at once to the next gang of the same name.
-        let is_due =
-            |since| matches!(check, Check::Replaced) || out.clock().passed(since + GC_GRACE);
+        let is_due = |since| matches!(check, Check::Replaced) || out.clock().passed(since + grace);
         if wrapped.unneeded_since.is_some_and(is_due) {
             out.send(Action::DeleteWrapper(live.raw.meta.uid.clone()), || {
                 Request::delete(wrapper_path(live.raw), &live.raw.meta.uid, None)
