@@ -76,7 +76,9 @@ impl<'a> Victim<'a> {
                 Quantity::ONE
             }
             // A single pod frees nothing: its replacement waits at the gate, and the ResourceQuota counts that too.
-            (Limit::Quota(quota), None) if quota.namespace == key.namespace => {
+            (Limit::Quota(quota), None)
+                if quota.namespace == key.namespace && !request.keeps_resource_quota =>
+            {
                 quotas.freed_by(key, &quota.name, &quota.key, request.pods())
             }
             _ => Quantity::ZERO,

@@ -33,6 +33,8 @@ pub struct BookingRequest {
     pub unstored: bool,
     /// The API server refuses the wrapper's deletions, so no plan may count on its room.
     pub undeletable: bool,
+    /// Pods that are evicted are replaced at the gate, where ResourceQuotas count them again.
+    pub keeps_resource_quota: bool,
     /// What may be done for members that find no node.
     pub make_room: MakeRoom,
     /// How long the wrapper's preempted attempts ran.

@@ -237,6 +237,13 @@ impl PlainIndex {
         Top::None
     }
 
+    /// Whether a pod was made by a Job, a ReplicaSet or another kind that is traced.
+    pub fn has_parent(&self, pod: &Key) -> bool {
+        self.nodes
+            .get(pod)
+            .is_some_and(|node| node.parent.is_some())
+    }
+
     /// The name and UID of the ReplicaSet that made a pod.
     pub fn replica_set_of(&self, pod: &Key) -> Option<(&SmolStr, &Uid)> {
         let parent = self.nodes.get(pod)?.parent.as_ref()?;

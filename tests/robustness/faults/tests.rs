@@ -11,14 +11,14 @@ use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
 use super::world::{Fault, Tally, World};
 
-const FIXED: Range<u64> = 0..24;
+const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
     89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1689, 2379, 2505, 2550, 2977, 3132,
     3195, 3492, 5102, 5475, 5564, 6543, 6544, 9785, 10442, 10549, 13699, 17592, 17828, 18795,
     19003, 1000045, 1000112, 1000147, 1000152, 1000181, 1000239, 1000246, 1000264, 1000581,
-    1000624, 1000861, 1001113, 1001239, 1002069, 1003508, 1003970,
+    1000624, 1000861, 1001113, 1001239, 1002069, 1003508, 1003963, 1003970, 1004203,
 ];
 
 fn run(seed: u64, traced: bool) -> World {

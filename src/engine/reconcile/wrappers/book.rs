@@ -12,7 +12,7 @@ use muster_workload::lifecycle::{Observed, StepInput, Verdict};
 
 use super::entry::Entry;
 use super::store::Store;
-use super::{gang, nesting, node_health};
+use super::{existing, gang, nesting, node_health};
 use crate::backend::Plan;
 use crate::cache::{Cache, Index};
 use crate::reconcile::queue_access::is_excluded;
@@ -243,6 +243,7 @@ pub fn update_booking(
         sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.as_deref(), cache),
         unstored: entry.is_being_admitted(),
+        keeps_resource_quota: existing::replaces_pods_while_held(entry, cache),
         ..booking_requests::of_wrapper(input, gang.as_deref(), &record, &entry.stored)
     };
     // The dispatcher would release the pods that the back end wants to stay gated.

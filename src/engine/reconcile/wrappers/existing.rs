@@ -139,6 +139,22 @@ pub fn count_unjoined(gang: &mut Arc<Gang>, validated: &ValidatedItems, observed
     }
 }
 
+/// Whether a controller that Muster cannot suspend makes the work's pods again once they are deleted.
+pub fn replaces_pods_while_held(entry: &Entry, cache: &Cache) -> bool {
+    entry
+        .existing
+        .as_ref()
+        .is_some_and(|work| match plain::kind_of(&work.group_kind()) {
+            Some(kind) => kind.suspend.is_none(),
+            None => {
+                let pods = cache
+                    .plain()
+                    .bare_pods(&work_key(&entry.owner.namespace, work));
+                pods.iter().any(|pod| cache.plain().has_parent(pod))
+            }
+        })
+}
+
 /// Whether running work can be charged to its queue. Some obstacles only say that new work could not start.
 pub fn is_chargeable(obstacle: Option<&Verdict>) -> bool {
     use Reason::{ClassNotFound, NoSuitableNode, QueueClosed};

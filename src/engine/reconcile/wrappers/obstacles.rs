@@ -53,8 +53,9 @@ pub fn check(
             && (matches!(unavailable, Some(Verdict::Wait(_))) || existing::is_unconfirmed(entry)));
     let mut first = None;
     if entry.record.state == State::Pending {
-        // Plain work never fails for a fault that its user can mend.
-        let refuse = if entry.existing.is_some() {
+        // Plain work never fails for a fault that its user can mend. If its status is too large, only a failure can be
+        // stored.
+        let refuse = if entry.existing.is_some() && entry.size_fault().is_none() {
             Verdict::Wait
         } else {
             Verdict::Refuse
