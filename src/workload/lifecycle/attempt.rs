@@ -196,8 +196,14 @@ fn completion(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
 /// If fewer pods than `minAvailable` are up: their number, and `minAvailable`.
 fn shortfall(input: &StepInput, record: &WrapperStatus) -> Option<(u32, u32)> {
     let floor = input.spec.min_available?;
-    let counted = |(item, _, status): ItemView| {
-        let up = status.pods.running.saturating_add(status.pods.succeeded);
+    // A pod that should have stopped long ago does no work, and may never go.
+    let is_overdue = |pod: &Pod| {
+        pod.phase == Phase::Running && pod.overdue_at().is_some_and(|at| input.clock.passed(at))
+    };
+    let counted = |(item, seen, status): ItemView| {
+        let overdue = seen.pods.iter().filter(|pod| is_overdue(pod)).count() as u32;
+        let running = status.pods.running.saturating_sub(overdue);
+        let up = running.saturating_add(status.pods.succeeded);
         let met = is_done(item, status) || status.due_at.is_none();
         if met {
             up.max(item.groups.iter().map(|group| group.min_member).sum())

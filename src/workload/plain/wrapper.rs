@@ -1,7 +1,7 @@
 //! The Wrapper that stands for a piece of plain work.
 
 use muster_api::{
-    Existing, ItemSpec, Labels, Reason, Role, TaskGroupSpec, Template, WrapperSpec, labels, names,
+    Existing, ItemSpec, Labels, Role, TaskGroupSpec, Template, WrapperSpec, labels, names,
 };
 use serde_json::{Value, json};
 
@@ -96,8 +96,8 @@ impl WantedWrapper {
             },
             "spec": {
                 "items": [self.item],
-                // Work that has no end must come back however often its nodes fail, or its pods are refused.
-                "restart": (!work.is_pods() && has_no_start_timeout(work)).then(|| json!({"limit": -1, "rules": [{"reasons": [Reason::ItemRefused]}]})),
+                // Work that has no end must come back however often its nodes fail.
+                "restart": (!work.is_pods() && has_no_start_timeout(work)).then(|| json!({"limit": -1})),
                 // Deleting a StatefulSet's pod by force could leave two pods with one identity running.
                 "timeouts": is_stateful.then(|| json!({"teardown": "0s"})),
             },

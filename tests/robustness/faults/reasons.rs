@@ -105,8 +105,16 @@ impl World {
                 let may_end = self
                     .running("root")
                     .any(|other| self.work(other).form != Some(Form::Replicas));
+                // Bare pods run on after their Wrapper is deleted.
+                let has_orphans = self.payers().any(|other| {
+                    !other.exists
+                        && self.work(other).is_bare_pods()
+                        && self.pods_of(other).any(|pod| pod.is_charged())
+                });
                 self.payers().any(is_rival)
-                    && (may_end || self.store.list(PODS).any(|pod| self.is_in_grace(pod)))
+                    && (may_end
+                        || has_orphans
+                        || self.store.list(PODS).any(|pod| self.is_in_grace(pod)))
             }
             Reason::OldObjectsRemain => self.has_remains(known),
             Reason::GangIncomplete => work.is_bare_pods() && waiting < gang,

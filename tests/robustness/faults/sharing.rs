@@ -229,7 +229,10 @@ impl World {
     pub fn check_eviction(&mut self, old: &Known, new: &Known) {
         let is_named = |it: &&Known| {
             let name = format!("{}/{}", it.object.id.namespace, self.work(it).title());
-            it.object.uid != new.object.uid && new.record.message.contains(&name)
+            // A later wrapper of the same name may not have a record yet, and so cannot be the preemptor.
+            !it.record.queue.is_empty()
+                && it.object.uid != new.object.uid
+                && new.record.message.contains(&name)
         };
         let Some(preemptor) = self
             .payers()

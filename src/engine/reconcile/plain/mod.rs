@@ -4,12 +4,13 @@
 //! Everything else is done by the Wrapper's own steps, which suspend and resume the work. A Wrapper may touch its work
 //! only after this reconciler has confirmed that it stands for that work.
 
+mod backlog;
 mod condition;
 mod objects;
 mod pods;
 mod survey;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{Existing, ItemSpec, Reason, Span, Time, Why, WrapperSpec, kueue, names};
@@ -19,6 +20,7 @@ use muster_workload::view::{Key, Raw};
 use serde::Deserialize;
 use serde_json::json;
 
+use self::backlog::Backlog;
 pub use self::survey::{Check, Others};
 use self::survey::{Finding, LiveWrapper, Survey};
 use super::outbox::Outbox;
@@ -36,8 +38,6 @@ const GC_GRACE: Span = Span::seconds(5);
 const UNSEEN_OWNER_GRACE: Span = Span::seconds(120);
 /// A Wrapper that has gone is not made again at once, since the deletion of its object may be about to show.
 const BEFORE_RECREATION: Span = Span::seconds(1);
-/// How long a new leader waits for the next of the Wrappers that it has asked for.
-const CATCH_UP_TIMEOUT: Span = Span::seconds(10);
 
 /// What is known of a piece of work that has a Wrapper.
 struct Wrapped {
@@ -56,11 +56,7 @@ pub struct PlainWork {
     work_of: BTreeMap<Key, Key>,
     /// When the Wrapper of a piece of work was seen to go.
     unwrapped_at: BTreeMap<Key, Time>,
-    /// The work that a new leader has found without a Wrapper, and that has none yet.
-    backlog: BTreeSet<Key>,
-    backlog_shrank_at: Time,
-    /// Whether a new leader has yet to look at all work once.
-    is_starting: bool,
+    backlog: Backlog,
 }
 
 fn existing_of(wrapper: &Raw) -> Option<Existing> {
@@ -86,9 +82,7 @@ impl PlainWork {
             wrapped: BTreeMap::new(),
             work_of: BTreeMap::new(),
             unwrapped_at: BTreeMap::new(),
-            backlog: BTreeSet::new(),
-            backlog_shrank_at: Time::default(),
-            is_starting: false,
+            backlog: Backlog::default(),
         }
     }
 
@@ -141,37 +135,25 @@ impl PlainWork {
 
     /// The keys that a new leader must reconcile.
     pub fn start(&mut self, cache: &Cache) -> Vec<Key> {
-        self.is_starting = true;
+        self.backlog.start();
         let wrapped = self.wrapped.keys().cloned();
         wrapped.chain(cache.plain().keys(None)).collect()
     }
 
     /// Called when no key is left to reconcile.
     pub fn finish_pass(&mut self, now: Time) {
-        if std::mem::take(&mut self.is_starting) {
-            self.backlog_shrank_at = now;
-        }
-        if self.catch_up_deadline().is_some_and(|at| at <= now) {
-            self.backlog.clear();
-        }
+        self.backlog.finish_pass(now);
     }
 
-    /// Set while a new leader must admit nothing. Work that runs would not be charged yet, and work that waits would be
-    /// admitted in the order in which it got its Wrapper.
+    /// Set while a new leader must admit nothing: see `backlog.rs`.
     pub fn catch_up_deadline(&self) -> Option<Time> {
-        (!self.backlog.is_empty()).then(|| self.backlog_shrank_at + CATCH_UP_TIMEOUT)
-    }
-
-    fn leave_backlog(&mut self, key: &Key, now: Time) {
-        if self.backlog.remove(key) {
-            self.backlog_shrank_at = now;
-        }
+        self.backlog.deadline()
     }
 
     pub fn replied(&mut self, key: &Key, action: &Action, reply: &Reply, now: Time) {
         match (action, self.wrapped.get_mut(key)) {
             (Action::CreateWrapper, _) if reply.objection().is_some() => {
-                self.leave_backlog(key, now)
+                self.backlog.remove(key, now)
             }
             (Action::SetCondition(..), Some(wrapped)) => {
                 wrapped.drops_conditions |= condition::was_dropped(reply);
@@ -208,7 +190,7 @@ impl PlainWork {
             others,
             live: live.as_ref(),
             has_wrapper: &|work| self.wrapped.contains_key(work),
-            is_first_look: self.is_starting || self.backlog.contains(key),
+            is_first_look: self.backlog.is_from_before(key),
             clock: out.clock(),
         };
         let Finding {
@@ -224,7 +206,7 @@ impl PlainWork {
             self.create(wanted, cache, out);
             return None;
         };
-        self.leave_backlog(key, out.clock().now);
+        self.backlog.remove(key, out.clock().now);
         out.writes().reset_backoff(key, Action::CreateWrapper);
         let wrapped = self.wrapped.get_mut(key)?;
         wrapped.unneeded_since =
@@ -265,9 +247,9 @@ impl PlainWork {
         }
         self.unwrapped_at.remove(key);
         let Some(wanted) = wanted else {
-            return self.leave_backlog(key, clock.now);
+            return self.backlog.remove(key, clock.now);
         };
-        self.backlog.extend(self.is_starting.then(|| key.clone()));
+        self.backlog.add(key);
         let refusal = out
             .refusals()
             .find(|(action, _)| **action == Action::CreateWrapper);
