@@ -401,8 +401,13 @@ fn work_that_can_never_fit_is_told_so_once_and_is_not_ahead_of_other_work() {
             .waits("QueueMaxReached", &[]);
     }
     let waiting = &why(&t, "last")["waiting"];
-    let ahead = Vec::from_iter(each(&waiting["ahead"]).iter().map(|one| one.text("name")));
-    assert_eq!((ahead, waiting.number("aheadCount")), (vec!["next"], 1));
+    // The gangs of other tests are ahead too, if they have a reservation.
+    let (own, others): (Vec<_>, Vec<_>) = each(&waiting["ahead"])
+        .iter()
+        .partition(|one| one["namespace"] == t.namespace);
+    let ahead = Vec::from_iter(own.iter().map(|one| one.text("name")));
+    let count = waiting.number("aheadCount") - others.len() as i64;
+    assert_eq!((ahead, count), (vec!["next"], 1));
     let text = t.muster(&["why", "wide"], "").ok();
     assert_eq!(text.matches("no node is large enough").count(), 1, "{text}");
 }

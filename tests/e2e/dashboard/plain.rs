@@ -9,7 +9,11 @@ fn the_dashboard_shows_plain_work_as_the_users_own_object() {
     let ui = Dashboard::start(&t.kubeconfig(None), 0, &["-n", &t.namespace]);
     let train = t.queue_plain(suspended(job("train", 1, endless("1"))));
     let pod = t.running_pods("job", 1)[0].name().to_owned();
-    let _gang = [0, 1].map(|index| t.queue_plain(gang_pod("mpi", index, "2", endless("1"))));
+    let gang = [0, 1].map(|index| t.queue_plain(gang_pod("mpi", index, "2", endless("1"))));
+    // Muster's own Events are dropped under the load of the other tests.
+    let subject = json!({"kind": "Pod", "namespace": t.namespace, "name": "mpi-0", "uid": gang[0].created.uid()});
+    let event = object(Kind::new("v1", "Event"), "told").set("involvedObject", subject);
+    t.create(event.set("message", "it waits"));
 
     let (of_job, of_gang) = (
         address(&t, "jobs.batch", "train"),
