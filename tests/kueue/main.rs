@@ -28,12 +28,17 @@ use quota::*;
 
 static LAB: LazyLock<(Lab, Child)> = LazyLock::new(lab_with_kueue);
 
-/// Kueue stops when its stdin closes, so it cannot outlive this process.
 fn lab_with_kueue() -> (Lab, Child) {
+    let cluster = Cluster::start(Nodes::Simulated, &[]);
+    let kueue = start_kueue(&cluster);
+    (Lab::new(cluster, &["--no-leader-election"]), kueue)
+}
+
+/// Kueue stops when its stdin closes, so it cannot outlive this process.
+fn start_kueue(cluster: &Cluster) -> Child {
     let paths = ["MUSTER_KUEUE", "MUSTER_KUEUE_CONFIG"];
     let paths =
         paths.map(|name| std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set")));
-    let cluster = Cluster::start(Nodes::Simulated, &[]);
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster"));
     command.arg("kueue").arg(&cluster.state).args(paths);
     let mut kueue = command
@@ -50,7 +55,7 @@ fn lab_with_kueue() -> (Lab, Child) {
         "ready",
         "Kueue did not start; its own words are above"
     );
-    (Lab::new(cluster, &["--no-leader-election"]), kueue)
+    kueue
 }
 
 /// A scenario with one node that has room for anything, and a [`LOCAL`] queue of this much CPU.

@@ -1,4 +1,4 @@
-//! The move of a live cluster from Kueue to Muster. It stops Kueue, so it has a cluster of its own.
+//! The move of a live cluster from Kueue to Muster, and back. Each test stops Kueue, so it has a cluster of its own.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -40,6 +40,12 @@ fn work_of(pod: &Value) -> &str {
 
 fn uids(pods: &[Value]) -> BTreeSet<&str> {
     pods.iter().map(|pod| pod.uid()).collect()
+}
+
+fn started(pods: &[&Value]) -> usize {
+    pods.iter()
+        .filter(|pod| is_live(pod) && !is_gated(pod))
+        .count()
 }
 
 fn has_finalizer_of_kueue(pod: &Value) -> bool {
@@ -104,18 +110,10 @@ fn fill_kueue(s: &Scenario) -> Vec<String> {
     line_in_kueue(s, 5)
 }
 
-#[test]
-#[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
-fn running_work_goes_on_and_is_charged_and_waiting_work_keeps_its_order() {
-    let (lab, mut kueue) = lab_with_kueue();
-    let s = Box::leak(Box::new(lab)).exclusive();
-    s.node("cpu: 64");
-    let line = fill_kueue(&s);
-    assert_eq!(line, ["z-first", "m-second", "b-third", "evicted", "a-low"]);
-    let (running, pods) = (s.until_pods(CPUS, is_running), s.record(POD));
+/// Follows the manual from a cluster that Kueue has filled. Returns once Muster has queued all of the work.
+fn move_to_muster(s: &Scenario, mut kueue: Child) {
     s.until_kueue_usage(&CPUS.to_string());
     s.until_pods(4, has_finalizer_of_kueue);
-
     let imported = s.muster(&["import", "kueue"], "");
     assert_eq!(imported.err.lines().count(), 1, "{}", imported.err);
     s.kubectl(&["apply", "-f", "-"], &imported.ok()).unwrap();
@@ -124,8 +122,20 @@ fn running_work_goes_on_and_is_charged_and_waiting_work_keeps_its_order() {
     let hooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
     s.kubectl(&["delete", hooks, "--all"], "").unwrap();
     s.restart_controller(&["--kueue-labels"]);
-
     s.until_queue(|status| status["running"] == 3 && status["pending"] == 5);
+}
+
+#[test]
+#[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
+fn running_work_goes_on_and_is_charged_and_waiting_work_keeps_its_order() {
+    let (lab, kueue) = lab_with_kueue();
+    let s = Box::leak(Box::new(lab)).exclusive();
+    s.node("cpu: 64");
+    let line = fill_kueue(&s);
+    assert_eq!(line, ["z-first", "m-second", "b-third", "evicted", "a-low"]);
+    let (running, pods) = (s.until_pods(CPUS, is_running), s.record(POD));
+
+    move_to_muster(&s, kueue);
     s.until_usage("{cpu: 6, pods: 6}");
     s.until_pods(0, has_finalizer_of_kueue);
     s.catch_up();
@@ -146,14 +156,44 @@ fn running_work_goes_on_and_is_charged_and_waiting_work_keeps_its_order() {
     s.until_queue(|status| status["running"] == 0 && status["pending"] == 0);
     s.until_usage("{}");
 
-    let started = |pods: &[&Value]| {
-        pods.iter()
-            .filter(|pod| is_live(pod) && !is_gated(pod))
-            .count()
-    };
     assert_eq!(pods.peak(started), CPUS);
     assert_eq!(pods.created().len(), 2 * (3 + line.len()));
     for job in s.list(JOB) {
         s.until(JOB, job.name(), |job| job["status"].holds("Complete"));
     }
+}
+
+#[test]
+#[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
+fn kueue_runs_the_waiting_jobs_after_the_way_back() {
+    let (lab, kueue) = lab_with_kueue();
+    let s = Box::leak(Box::new(lab)).exclusive();
+    s.node("cpu: 64");
+    fill_kueue(&s);
+    let running = s.until_pods(CPUS, is_running);
+    move_to_muster(&s, kueue);
+
+    s.set_queue("state: Held");
+    let newer = job("newer", 2, endless("1")).set("metadata.labels", labels(LOCAL, "high"));
+    s.create(suspended(newer));
+    running.iter().for_each(|pod| s.end_pod(pod, 0));
+    s.until_queue(|status| status["running"] == 0 && status["pending"] == 6);
+    s.restart_controller(&[]);
+    s.delete_all(WRAPPER).unwrap();
+    let pods = s.record(POD);
+    let _kueue = start_kueue(&s.lab.cluster);
+
+    let mut ran = Vec::new();
+    for _ in 0..2 {
+        let turn = s.until_pods(CPUS, is_running);
+        ran.push(BTreeSet::from_iter(
+            turn.iter().map(|pod| work_of(pod).to_owned()),
+        ));
+        turn.iter().for_each(|pod| s.end_pod(pod, 0));
+    }
+    assert_eq!(Vec::from_iter(&ran[0]), ["m-second", "newer", "z-first"]);
+    assert_eq!(Vec::from_iter(&ran[1]), ["a-low", "b-third", "evicted"]);
+    s.until_kueue_usage("0");
+    assert_eq!(pods.peak(started), CPUS);
+    assert!(s.list(WRAPPER).is_empty());
 }

@@ -67,7 +67,7 @@ def start(
     groups = ["kueue.x-k8s.io", *(name.rpartition("/")[0] for name in frameworks)]
     kubectl, port, api = state / "bin/kubectl", free_port(), Api(state / "kubeconfig")
     certificates = state / "etc" / _CERTIFICATES
-    certificates.mkdir(parents=True)
+    certificates.mkdir(parents=True, exist_ok=True)
     shutil.copy(state / "api.crt", certificates / "tls.crt")
     shutil.copy(state / "api.key", certificates / "tls.key")
 
