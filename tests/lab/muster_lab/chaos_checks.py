@@ -39,6 +39,7 @@ class Life:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     live: dict[str, Change] = field(default_factory=dict)  # pods past the gate that have not ended, stopping or not
     retries: int = 0
+    has_counted_pod: bool = False  # of a labelled Job, which keeps its successes and failures from attempt to attempt
     charged: Usage = field(default_factory=Usage)
 
     def usage(self) -> Usage:
@@ -50,7 +51,7 @@ class Life:
     def holding(self) -> int:
         """The least that Muster can have booked: the whole gang until a pod of it ends, and its pods in any case."""
         attempt = self.attempts.get(self.record.attempt)
-        is_whole = self.is_active() and attempt and not attempt.has_ended_pod
+        is_whole = self.is_active() and attempt and not attempt.has_ended_pod and not self.has_counted_pod
         return max(self.in_pods(), self.record.millicores if is_whole else 0)
 
     def is_active(self) -> bool:
@@ -76,6 +77,8 @@ class Replay:
         self._usage: dict[str, Usage] = {}
         self._preempting: set[str] = set()
         self._last_preempting = 0
+        self._late_pods: set[str] = set()  # made for an attempt that had ended, under a ResourceQuota
+        self._last_late_pod = 0
 
     def step(self, change: Change) -> None:
         if change.kind == CLEAN_UP:
@@ -87,6 +90,8 @@ class Replay:
             del self._present[change.uid]
         if self._preempting:
             self._last_preempting = change.revision
+        if change.kind == "Pod":
+            self._note_late_pod(change, is_new=is_new)
         if change.work:
             for what in self.plain.step(change):
                 self._violation(change, what)
@@ -119,6 +124,23 @@ class Replay:
     def _violation(self, change: Change, what: str) -> None:
         self.violations.append(f"revision {change.revision}: {change.kind} {change.namespace}/{change.name} {what}")
 
+    def _note_late_pod(self, pod: Change, *, is_new: bool) -> None:
+        """A Job controller that is behind makes pods for a Job that has been deleted or suspended. They use quota."""
+        if is_new and self._has_quota(pod) and not self._has_attempt(pod):
+            self._late_pods.add(pod.uid)
+        if self._late_pods:
+            self._last_late_pod = pod.revision
+        if pod.deleted or pod.state != "Gated":
+            self._late_pods.discard(pod.uid)
+
+    def _has_quota(self, change: Change) -> bool:
+        return f"ResourceQuota {change.namespace}" in self.limits
+
+    def _has_attempt(self, pod: Change) -> bool:
+        if life := self.lives.get(pod.wrapper):
+            return life.is_active() and life.record.attempt == pod.attempt
+        return any(life.record.work == pod.work and life.is_active() for life in self.lives.values())
+
     def _record(self, life: Life, change: Change) -> None:
         before, life.record = life.record, change
         (self._preempting.add if change.reason == "Preempting" else self._preempting.discard)(change.uid)
@@ -136,12 +158,13 @@ class Replay:
                 self._violation(change, f"completed when {sorted(succeeded)} of {change.tasks} had succeeded")
 
     def _cause(self, life: Life, ended: Attempt, cause: str) -> None:
-        """Nothing in the run ends an attempt but a failing pod or a preemptor, and each must have been seen."""
+        """Nothing in the run ends an attempt but a failing pod, a preemptor or a late pod. Each must have been seen."""
         self.causes[cause] += 1
         life.retries += cause == "ItemFailed"
         seen = {
             "ItemFailed": ended.has_failed_pod and life.record.expected == "Failed" and life.retries <= RETRIES,
             "Preempted": self._last_preempting > ended.admitted,
+            "RoomLost": self._has_quota(life.record) and self._last_late_pod > ended.admitted,
         }
         if not seen.get(cause):
             self._violation(life.record, f"began attempt {life.record.attempt} without a cause (recorded: {cause})")
@@ -171,6 +194,7 @@ class Replay:
         elif life.live.pop(change.uid, None):
             attempt.has_ended_pod = True
             attempt.has_failed_pod |= change.state == "Failed"
+            life.has_counted_pod |= bool(change.work) and change.has_finalizer
 
     def _charge(self, life: Life, change: Change) -> None:
         more = life.usage().plus(life.charged, -1)
