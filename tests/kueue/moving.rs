@@ -110,15 +110,19 @@ fn fill_kueue(s: &Scenario) -> Vec<String> {
     line_in_kueue(s, 5)
 }
 
+fn stop_kueue(mut kueue: Child) {
+    drop(kueue.stdin.take());
+    assert!(kueue.wait().unwrap().success());
+}
+
 /// Follows the manual from a cluster that Kueue has filled. Returns once Muster has queued all of the work.
-fn move_to_muster(s: &Scenario, mut kueue: Child) {
+fn move_to_muster(s: &Scenario, kueue: Child) {
     s.until_kueue_usage(&CPUS.to_string());
     s.until_pods(4, has_finalizer_of_kueue);
     let imported = s.muster(&["import", "kueue"], "");
     assert_eq!(imported.err.lines().count(), 1, "{}", imported.err);
     s.kubectl(&["apply", "-f", "-"], &imported.ok()).unwrap();
-    drop(kueue.stdin.take());
-    assert!(kueue.wait().unwrap().success());
+    stop_kueue(kueue);
     let hooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
     s.kubectl(&["delete", hooks, "--all"], "").unwrap();
     s.restart_controller(&["--kueue-labels"]);
@@ -181,7 +185,7 @@ fn kueue_runs_the_waiting_jobs_after_the_way_back() {
     s.restart_controller(&[]);
     s.delete_all(WRAPPER).unwrap();
     let pods = s.record(POD);
-    let _kueue = start_kueue(&s.lab.cluster);
+    let kueue = start_kueue(&s.lab.cluster);
 
     let mut ran = Vec::new();
     for _ in 0..2 {
@@ -196,4 +200,5 @@ fn kueue_runs_the_waiting_jobs_after_the_way_back() {
     s.until_kueue_usage("0");
     assert_eq!(pods.peak(started), CPUS);
     assert!(s.list(WRAPPER).is_empty());
+    stop_kueue(kueue);
 }
