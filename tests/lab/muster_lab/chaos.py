@@ -43,6 +43,8 @@ from muster_lab.processes import Daemons
 from muster_lab.workspace import workspace
 
 BACKLOG, CALM_SECONDS, STALL_SECONDS = 150, (2, 8), 240
+# After faults, a quota's status can count pods that have ended. The next full count must come well before a stall.
+MANAGER_FLAGS = ("--resource-quota-sync-period=30s",)
 DECK = (*["kill_leader"] * 2, *["terminate_leader"] * 3, "kill_standby", "kill_api_server", "compact")
 # At this level the client logs each 410 that a watch gets.
 _LOG, _EXPIRED = "info,kube_runtime::watcher=debug", "too old resource version"
@@ -145,7 +147,9 @@ def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
     work = chaos_work.work(count, dice)
     by_name = {each["metadata"]["name"]: each for objects in work for each in objects}
     with workspace() as space, ExitStack() as stack:
-        cluster = control_plane.start(space, network.loopback(), more_api_flags=chaos_history.API_FLAGS)
+        cluster = control_plane.start(
+            space, network.loopback(), more_api_flags=chaos_history.API_FLAGS, more_manager_flags=MANAGER_FLAGS
+        )
         stack.callback(cluster.api.close)
         observer = Observer(cluster.network.etcd_port)
         _prepare(cluster)

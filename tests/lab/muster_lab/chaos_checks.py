@@ -39,7 +39,7 @@ class Life:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     live: dict[str, Change] = field(default_factory=dict)  # pods past the gate that have not ended, stopping or not
     retries: int = 0
-    has_counted_pod: bool = False  # of a labelled Job, which keeps its successes and failures from attempt to attempt
+    has_ended_job: bool = False  # a labelled Job, which the pods of an earlier attempt can have ended
     charged: Usage = field(default_factory=Usage)
 
     def usage(self) -> Usage:
@@ -51,7 +51,7 @@ class Life:
     def holding(self) -> int:
         """The least that Muster can have booked: the whole gang until a pod of it ends, and its pods in any case."""
         attempt = self.attempts.get(self.record.attempt)
-        is_whole = self.is_active() and attempt and not attempt.has_ended_pod and not self.has_counted_pod
+        is_whole = self.is_active() and attempt and not attempt.has_ended_pod and not self.has_ended_job
         return max(self.in_pods(), self.record.millicores if is_whole else 0)
 
     def is_active(self) -> bool:
@@ -83,6 +83,8 @@ class Replay:
     def step(self, change: Change) -> None:
         if change.kind == CLEAN_UP:
             self.plain.is_cleaning_up = True
+            for record in self._unfinished():
+                self._violation(record, f"was stuck as {record.state} ({record.reason})")
             return
         is_new = change.uid not in self._present
         self._present[change.uid] = change
@@ -95,6 +97,10 @@ class Replay:
         if change.work:
             for what in self.plain.step(change):
                 self._violation(change, what)
+            if change.kind == "Job" and change.state:
+                for uid in self.plain.works[change.work].wrappers:
+                    self.lives[uid].has_ended_job = True
+                    self._charge(self.lives[uid], change)
             if not change.wrapper:
                 self.created[change.kind] += is_new
                 return
@@ -120,6 +126,12 @@ class Replay:
                 self._violation(change, "is left")
             elif change.in_use:
                 self._violation(change, "still shows usage")
+
+    def _unfinished(self) -> list[Change]:
+        """The Wrappers of unfinished work. A pod that is made again after its gang has completed is not such work."""
+        works = {"", *(first.work for first in self.plain.unfinished())}
+        records = (each for each in self._present.values() if each.is_wrapper and each.work in works)
+        return [record for record in records if record.state not in FINAL]
 
     def _violation(self, change: Change, what: str) -> None:
         self.violations.append(f"revision {change.revision}: {change.kind} {change.namespace}/{change.name} {what}")
@@ -194,7 +206,6 @@ class Replay:
         elif life.live.pop(change.uid, None):
             attempt.has_ended_pod = True
             attempt.has_failed_pod |= change.state == "Failed"
-            life.has_counted_pod |= bool(change.work) and change.has_finalizer
 
     def _charge(self, life: Life, change: Change) -> None:
         more = life.usage().plus(life.charged, -1)
