@@ -94,3 +94,16 @@ pub enum FetchError {
     #[error(transparent)]
     ControllerFlags(#[from] AllowKindError),
 }
+
+impl FetchError {
+    /// For a list in the whole cluster.
+    pub fn unlisted(what: &str, cause: ApiError) -> Self {
+        match cause.code {
+            Some(403) => Self::Forbidden(what.into()),
+            _ => Self::List {
+                what: what.into(),
+                cause,
+            },
+        }
+    }
+}

@@ -132,6 +132,16 @@ impl Recording {
     pub fn most_live(&self) -> usize {
         self.peak(|pods| pods.iter().filter(|pod| is_live(pod)).count())
     }
+
+    /// For a recording of pods: the most that were live and past the gate at once, stopping or not.
+    #[track_caller]
+    pub fn most_started(&self) -> usize {
+        self.peak(|pods| {
+            pods.iter()
+                .filter(|pod| is_live(pod) && !is_gated(pod))
+                .count()
+        })
+    }
 }
 
 impl Drop for Recording {

@@ -42,12 +42,6 @@ fn uids(pods: &[Value]) -> BTreeSet<&str> {
     pods.iter().map(|pod| pod.uid()).collect()
 }
 
-fn started(pods: &[&Value]) -> usize {
-    pods.iter()
-        .filter(|pod| is_live(pod) && !is_gated(pod))
-        .count()
-}
-
 fn has_finalizer_of_kueue(pod: &Value) -> bool {
     pod.list("metadata.finalizers")
         .contains(&json!("kueue.x-k8s.io/managed"))
@@ -160,7 +154,7 @@ fn running_work_goes_on_and_is_charged_and_waiting_work_keeps_its_order() {
     s.until_queue(|status| status["running"] == 0 && status["pending"] == 0);
     s.until_usage("{}");
 
-    assert_eq!(pods.peak(started), CPUS);
+    assert_eq!(pods.most_started(), CPUS);
     assert_eq!(pods.created().len(), 2 * (3 + line.len()));
     for job in s.list(JOB) {
         s.until(JOB, job.name(), |job| job["status"].holds("Complete"));
@@ -198,7 +192,7 @@ fn kueue_runs_the_waiting_jobs_after_the_way_back() {
     assert_eq!(Vec::from_iter(&ran[0]), ["m-second", "newer", "z-first"]);
     assert_eq!(Vec::from_iter(&ran[1]), ["a-low", "b-third", "evicted"]);
     s.until_kueue_usage("0");
-    assert_eq!(pods.peak(started), CPUS);
+    assert_eq!(pods.most_started(), CPUS);
     assert!(s.list(WRAPPER).is_empty());
     stop_kueue(kueue);
 }

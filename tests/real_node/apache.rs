@@ -66,13 +66,7 @@ fn spark_4_computes_pi_on_the_jvm_with_as_many_executors_as_its_queue_has_room_f
         "the gang is the driver and one executor"
     );
     assert!(pods.most_live() > 3, "Spark never asked for more than fits");
-    assert_eq!(
-        pods.peak(|pods| pods
-            .iter()
-            .filter(|pod| is_live(pod) && !is_gated(pod))
-            .count()),
-        3
-    );
+    assert_eq!(pods.most_started(), 3);
     assert_mentions(
         log,
         &[

@@ -180,11 +180,9 @@ pub fn delete(
         for found in &all {
             results.push(match remove(&session, found).await {
                 Ok(objects) => {
-                    going.extend(
-                        objects
-                            .into_iter()
-                            .filter(|_| *wait && matches!(found, Found::Work(_))),
-                    );
+                    if *wait && matches!(found, Found::Work(_)) {
+                        going.extend(objects);
+                    }
                     say(&format!("{} deleted", found.reference())).map(drop)
                 }
                 Err(cause) => Err(CommandError::Change {

@@ -63,16 +63,6 @@ pub async fn queue_tree(
     ))
 }
 
-fn unlisted(plural: &str, error: ApiError) -> FetchError {
-    match error.code {
-        Some(403) => FetchError::Forbidden(plural.into()),
-        _ => FetchError::List {
-            what: plural.into(),
-            cause: error,
-        },
-    }
-}
-
 async fn values(
     session: &Session,
     version: &str,
@@ -82,25 +72,21 @@ async fn values(
     let objects = session
         .list(&Collection::all(version, plural), "", query)
         .await;
-    let objects = objects.map_err(|error| unlisted(plural, error))?;
+    let objects = objects.map_err(|error| FetchError::unlisted(plural, error))?;
     objects.iter().map(|object| Ok(object.read()?)).collect()
 }
 
 async fn mutating_policies(session: &Session) -> Result<Vec<Value>, FetchError> {
-    for version in plain::MUTATING_VERSIONS {
-        match values(
-            session,
-            &format!("{}/{version}", plain::GROUP),
-            "mutatingadmissionpolicies",
-            &[],
-        )
-        .await
-        {
-            Err(FetchError::List { cause, .. }) if cause.code == Some(404) => {}
-            listed => return listed,
-        }
-    }
-    Ok(Vec::new())
+    let plural = "mutatingadmissionpolicies";
+    let objects = session
+        .list_first_served(plain::GROUP, &plain::MUTATING_VERSIONS, plural)
+        .await;
+    let objects = objects.map_err(|error| FetchError::unlisted(plural, error))?;
+    objects
+        .iter()
+        .flatten()
+        .map(|object| Ok(object.read()?))
+        .collect()
 }
 
 async fn installed(session: &Session, wanted: &Definition) -> Result<Installed, ApiError> {
@@ -176,7 +162,7 @@ async fn tenants(session: &Session) -> Result<Tenants, FetchError> {
         session
             .list(&of, "", &[])
             .await
-            .map_err(|error| unlisted(&of.plural, error))
+            .map_err(|error| FetchError::unlisted(&of.plural, error))
     };
     let (queues, namespaces) = (
         list(Collection::of(&QueueSpec::NAMES)).await?,
@@ -184,7 +170,7 @@ async fn tenants(session: &Session) -> Result<Tenants, FetchError> {
     );
     let listing = session.work("", &[]).await;
     match listing.unread.into_iter().next() {
-        Some(error) => Err(unlisted("work", error)),
+        Some(error) => Err(FetchError::unlisted("work", error)),
         None => Ok(Tenants {
             queues,
             namespaces,

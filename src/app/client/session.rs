@@ -119,6 +119,23 @@ impl Session {
         listing
     }
 
+    /// Lists a kind in the whole cluster, in the first of these versions that is served. `None` if none is.
+    pub(super) async fn list_first_served(
+        &self,
+        group: &str,
+        versions: &[&str],
+        plural: &str,
+    ) -> Result<Option<Vec<Raw>>, ApiError> {
+        for version in versions {
+            let of = Collection::all(&format!("{group}/{version}"), plural);
+            match self.list(&of, "", &[]).await {
+                Err(error) if error.code == Some(404) => {}
+                objects => return objects.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
     /// Lists the native Wrappers that match a label selector.
     pub(super) async fn wrappers(
         &self,

@@ -3,7 +3,7 @@
 use muster_api::{Existing, GroupKind, json, labels, names};
 use muster_workload::plain::{self, BarePod, Booked, Edit, PlainError, Settings, WantedWrapper};
 use muster_workload::view::Raw;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Draft, DraftError};
 
@@ -60,21 +60,10 @@ impl Draft<'_> {
         let Some(object) = self.queued_object().filter(|_| is_plain) else {
             return false;
         };
-        let operations = match plain::kind_of(&kind) {
-            Some(kind) if kind.is_gated(object) => return false,
-            Some(kind) => match kind.hold(object) {
-                Some(Edit::Suspend(operations)) => operations,
-                _ => return false,
-            },
-            None => {
-                let gate = json!({"name": labels::GATE});
-                let (path, value) = match object["spec"]["schedulingGates"].as_array() {
-                    Some(gates) if gates.contains(&gate) => return false,
-                    Some(_) => ("/spec/schedulingGates/-", gate),
-                    None => ("/spec/schedulingGates", json!([gate])),
-                };
-                vec![json!({"op": "add", "path": path, "value": value})]
-            }
+        let kind = plain::kind_of(&kind).unwrap_or(&plain::POD);
+        let Some(Edit::Suspend(operations)) = kind.hold(object).filter(|_| !kind.is_gated(object))
+        else {
+            return false;
         };
         let patch = serde_json::from_value::<json_patch::Patch>(operations.into());
         patch.is_ok_and(|patch| json_patch::patch(object, &patch).is_ok())

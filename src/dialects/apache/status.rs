@@ -89,8 +89,7 @@ fn ready_executors(report: &Report) -> i64 {
     let pods = seen(report, EXECUTORS_ITEM)
         .into_iter()
         .flat_map(|seen| &seen.pods);
-    pods.filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none())
-        .count() as i64
+    pods.filter(|pod| pod.ready && pod.is_staying()).count() as i64
 }
 
 /// Adds the states of the record's latest attempt, and begins the next attempt's history once the last one's objects

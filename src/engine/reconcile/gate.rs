@@ -30,7 +30,7 @@ pub fn lift(pod: &Pod, renderer: Option<&Renderer>, out: &mut Outbox) {
 
 /// As `lift`, in one request: the pod prefers its planned node, and is not nominated for it.
 pub fn lift_with_preference(pod: &Pod, renderer: &Renderer, out: &mut Outbox) {
-    if pod.gate == Gate::Lifting && pod.is_live() && pod.deleted.is_none() {
+    if pod.gate == Gate::Lifting && pod.is_staying() {
         ungate(pod, Some(renderer), pod.node.as_deref(), out);
     }
 }

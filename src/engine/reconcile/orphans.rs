@@ -52,9 +52,7 @@ fn delete_pods_of_ended_makers(index: &Index, out: &mut Outbox) {
             .pod(&key.namespace, uid)
             .is_some_and(|maker| maker.deleted.is_some() && !maker.is_ungated())
     };
-    let live = index
-        .pods_of(key)
-        .filter(|pod| pod.is_live() && pod.deleted.is_none());
+    let live = index.pods_of(key).filter(|pod| pod.is_staying());
     live.filter(|pod| pod.owner_pod.as_ref().is_some_and(has_ended))
         .for_each(|pod| removal::delete_pod(pod, out));
 }

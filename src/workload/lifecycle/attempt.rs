@@ -433,11 +433,7 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         pods.iter()
             .any(|pod| pod.phase == phase && pod.deleted.is_none())
     };
-    let live_undeleted = || {
-        pods.iter()
-            .filter(|pod| pod.is_live() && pod.deleted.is_none())
-            .map(|pod| &**pod)
-    };
+    let live_undeleted = || pods.iter().filter(|pod| pod.is_staying()).map(|pod| &**pod);
     let is_unschedulable = |pod: &Pod| {
         pod.trouble
             .as_ref()

@@ -66,7 +66,7 @@ pub fn effects(input: &StepInput, record: &WrapperStatus) -> Vec<Effect> {
         .observed
         .pods
         .iter()
-        .filter(|pod| pod.is_live() && pod.deleted.is_none() && !removing)
+        .filter(|pod| pod.is_staying() && !removing)
     {
         if !is_cleanup_pod(pod)
             && deletion_deadline(input, record, pod)

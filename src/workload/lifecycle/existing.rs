@@ -145,10 +145,7 @@ pub fn end_of_pods(
 /// Whether plain work whose pods no start timeout covers still ends an attempt in which none of them can start.
 pub fn gives_up_without_pods(input: &StepInput, record: &WrapperStatus) -> bool {
     parts(input).is_some_and(|(item, seen)| {
-        let mut staying = seen
-            .pods
-            .iter()
-            .filter(|pod| pod.is_live() && pod.deleted.is_none());
+        let mut staying = seen.pods.iter().filter(|pod| pod.is_staying());
         let are_gated = staying.all(|pod| pod.gate != Gate::Open);
         let has_no_timeout = input.start_timeout() == Some(Span::ZERO);
         match kind(seen) {
@@ -173,8 +170,7 @@ pub fn shut_out_by_quota(input: &StepInput, record: &WrapperStatus) -> Option<Wh
         .pods
         .iter()
         .chain(seen.joining.iter().map(|(pod, _)| pod));
-    let has_none =
-        status.reason == Reason::Blocked && !pods.any(|pod| pod.is_live() && pod.deleted.is_none());
+    let has_none = status.reason == Reason::Blocked && !pods.any(|pod| pod.is_staying());
     let since = status.short_since.or(status.due_at).filter(|_| has_none);
     let limit = input
         .clock
@@ -254,7 +250,7 @@ pub fn pods_to_stop(input: &StepInput, record: &WrapperStatus) -> Vec<Arc<Pod>> 
     // A bare pod that Muster has not started is not Muster's to delete.
     let strays = seen.joining.iter().filter(|_| seen.object().is_some());
     let all = input.observed.pods.iter().chain(strays.map(|(pod, _)| pod));
-    all.filter(|pod| pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none())
+    all.filter(|pod| pod.gate == Gate::Open && pod.is_staying())
         .filter(|pod| is_due(pod))
         .cloned()
         .collect()

@@ -90,7 +90,7 @@ pub fn advance(input: &StepInput, item: &Item, seen: &ObservedItem, status: &mut
     let ready = seen
         .pods
         .iter()
-        .filter(|pod| pod.ready && pod.is_live() && pod.deleted.is_none())
+        .filter(|pod| pod.ready && pod.is_staying())
         .count() as u32;
     if state != ItemState::Pending
         && item

@@ -8,14 +8,14 @@ use crate::item::Item;
 
 /// For each group of bare pods that has more room booked than pods to use it: its position, and how many pods it has.
 fn short_of_pods(item: &Item, seen: &ObservedItem, status: &ItemStatus) -> Vec<(usize, u32)> {
+    if !item.existing.as_ref().is_some_and(|work| work.is_pods()) {
+        return Vec::new();
+    }
     let groups = item.groups.iter().zip(&status.task_groups).enumerate();
     let short = groups.filter_map(|(at, (group, recorded))| {
-        item.existing.as_ref().filter(|work| work.is_pods())?;
         let members = seen.pods.iter().filter(|pod| pod.is_in(&group.name));
         let pods = members.chain(seen.joining_pods(at));
-        let present = pods
-            .filter(|pod| pod.is_live() && pod.deleted.is_none())
-            .count() as u32;
+        let present = pods.filter(|pod| pod.is_staying()).count() as u32;
         (present < recorded.booked_pods().min(seen.can_run(item, group)?)).then_some((at, present))
     });
     short.collect()

@@ -76,8 +76,13 @@ impl PlainKind {
         self.suspend.and_then(|flag| object.pointer(flag)) == Some(&Value::Bool(true))
     }
 
+    /// The JSON pointers at which the object may have pod templates.
+    pub fn template_pointers(&self, object: &Value) -> impl Iterator<Item = String> {
+        self.templates.iter().flat_map(|one| expand(object, one))
+    }
+
     fn missing_gates(&self, object: &Value) -> Vec<Value> {
-        let templates = self.templates.iter().flat_map(|one| expand(object, one));
+        let templates = self.template_pointers(object);
         templates.filter_map(|at| add_gate(object, &at)).collect()
     }
 

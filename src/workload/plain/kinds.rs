@@ -13,6 +13,13 @@ pub struct PlainKind {
     pub templates: &'static [&'static str],
 }
 
+/// A bare pod is not among `KINDS`, but takes the gate in the same way. It is its own template.
+pub static POD: PlainKind = PlainKind {
+    group: "",
+    kind: "Pod",
+    suspend: None,
+    templates: &[""],
+};
 pub const REPLICA_SET: GroupKind = GroupKind::fixed("apps", "ReplicaSet");
 const SUSPEND: Option<&str> = Some("/spec/suspend");
 

@@ -15,7 +15,7 @@ pub use error::PlainError;
 pub use gang::{BarePod, groups_of_pods, pods_of_gang};
 pub use groups::{Booked, groups_of_object};
 pub use holding::{Edit, gate_template};
-pub use kinds::{KINDS, PlainKind, REPLICA_SET, is_traced, kind_of};
+pub use kinds::{KINDS, POD, PlainKind, REPLICA_SET, is_traced, kind_of};
 pub use settings::{SYSTEM_PREFIXES, Settings};
 pub use wrapper::{WantedWrapper, wrapper_name};
 

@@ -213,6 +213,11 @@ impl Pod {
         matches!(self.phase, Phase::Pending | Phase::Running)
     }
 
+    /// Live, and not being deleted.
+    pub fn is_staying(&self) -> bool {
+        self.is_live() && self.deleted.is_none()
+    }
+
     /// Live and past the gate, so that it is charged.
     pub fn is_ungated(&self) -> bool {
         self.is_live() && self.gate != Gate::Closed && !self.abandoned
@@ -226,7 +231,7 @@ impl Pod {
     }
 
     pub fn is_gated(&self) -> bool {
-        self.is_live() && self.gate == Gate::Closed && self.deleted.is_none()
+        self.is_staying() && self.gate == Gate::Closed
     }
 
     /// Whether its labels name this attempt and item.

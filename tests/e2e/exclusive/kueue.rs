@@ -82,12 +82,7 @@ fn running_work_is_charged_and_waiting_work_starts_by_kueues_priorities() {
         pod.label("job-name") == "a-last" && is_running(pod)
     });
 
-    let started = |pods: &[&Value]| {
-        pods.iter()
-            .filter(|pod| is_live(pod) && !is_gated(pod))
-            .count()
-    };
-    assert_eq!((pods.peak(started), pods.created().len()), (2, 4));
+    assert_eq!((pods.most_started(), pods.created().len()), (2, 4));
     // Muster would adopt them again in every later test that reads Kueue's labels.
     [JOB, POD]
         .into_iter()

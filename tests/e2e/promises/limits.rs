@@ -4,15 +4,6 @@ use crate::harness::*;
 use crate::scenario;
 use crate::sharing::{let_go, lingering, running, stopping_pod};
 
-/// The most pods that were live and past the gate at once, stopping or not.
-fn most_started(pods: &Recording) -> usize {
-    pods.peak(|pods| {
-        pods.iter()
-            .filter(|pod| is_live(pod) && !is_gated(pod))
-            .count()
-    })
-}
-
 fn indexed(name: &str, pods: u32) -> Value {
     job(name, pods, endless("1")).set("spec.completionMode", "Indexed")
 }
@@ -34,7 +25,7 @@ fn a_replacement_waits_at_the_gate_while_the_stopping_pod_fills_the_queue() {
     let_go(&t, &stopping_pod(&t));
     t.running_pods("web", 2);
     w.until(|record| record["reason"] == "PodsUp");
-    assert_eq!(most_started(&pods), 2);
+    assert_eq!(pods.most_started(), 2);
 }
 
 #[test]
@@ -78,7 +69,7 @@ fn a_job_that_is_scaled_back_up_gets_only_the_room_that_is_left() {
     w.until(|record| {
         record["reason"] == "PodsUp" && record.at("items.0.taskGroups.0.booked").is_null()
     });
-    assert_eq!(most_started(&pods), 3);
+    assert_eq!(pods.most_started(), 3);
 }
 
 #[test]

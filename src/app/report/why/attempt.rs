@@ -201,9 +201,9 @@ impl Member<'_> {
             })
         });
         let unstarted = self.record.items.iter().filter(|item| {
+            // The gated pods of plain work are not among the members.
             matches!(item.state, ItemState::Pending | ItemState::Starting)
-// The gated pods of plain work are not among the members.
- || (self.is_plain && item.reason == Reason::PodsGated)
+                || (self.is_plain && item.reason == Reason::PodsGated)
         });
         let of_items = unstarted
             .filter(|item| !item.message.is_empty())

@@ -32,7 +32,7 @@ pub fn find(survey: &Survey) -> Finding {
     let pods = descendants.iter().flatten();
     let running = pods
         .filter_map(|pod| cache.index().pod(&pod.namespace, &pod.uid))
-        .filter(|pod| pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none());
+        .filter(|pod| pod.gate == Gate::Open && pod.is_staying());
     let mut started = BTreeMap::new();
     for member in running.clone().filter_map(|pod| pod.member.as_ref()) {
         *started.entry(member.group.clone()).or_default() += 1;

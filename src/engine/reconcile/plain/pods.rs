@@ -87,8 +87,7 @@ fn started_earlier(survey: &Survey, keys: &[Key]) -> usize {
         if let Some(member) = &pod.member {
             let wrapper = wrapper_key(pod.namespace(), member);
             let (running, succeeded) = by_wrapper.entry(wrapper).or_default();
-            *running +=
-                usize::from(pod.gate == Gate::Open && pod.is_live() && pod.deleted.is_none());
+            *running += usize::from(pod.gate == Gate::Open && pod.is_staying());
             *succeeded += usize::from(pod.has_succeeded_undisturbed());
         }
     }

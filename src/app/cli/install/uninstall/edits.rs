@@ -4,27 +4,6 @@ use muster_api::labels::{ADMITTED, GATE};
 use muster_workload::plain::PlainKind;
 use serde_json::{Value, json};
 
-/// The JSON pointers at which the object may have pod templates.
-pub fn templates(kind: &PlainKind, object: &Value) -> Vec<String> {
-    let expand = |pointer: &&str| {
-        let Some((many, rest)) = pointer.split_once("/[]").or(pointer.split_once("/{}")) else {
-            return vec![(*pointer).to_owned()];
-        };
-        let keys = match object.pointer(many) {
-            Some(Value::Array(list)) => (0..list.len()).map(|index| index.to_string()).collect(),
-            Some(Value::Object(map)) => map
-                .keys()
-                .map(|key| key.replace('~', "~0").replace('/', "~1"))
-                .collect(),
-            _ => Vec::new(),
-        };
-        keys.iter()
-            .map(|key| format!("{many}/{key}{rest}"))
-            .collect()
-    };
-    kind.templates.iter().flat_map(expand).collect()
-}
-
 /// Removes the first element of a list whose `key` has this value. It fails if the list has changed since.
 fn remove_element(object: &Value, list: &str, key: &str, value: &str) -> Option<[Value; 2]> {
     let index = object
@@ -39,8 +18,8 @@ fn remove_element(object: &Value, list: &str, key: &str, value: &str) -> Option<
 }
 
 pub fn remove_gates(kind: &PlainKind, object: &Value) -> Vec<Value> {
-    let lists = templates(kind, object)
-        .into_iter()
+    let lists = kind
+        .template_pointers(object)
         .map(|at| format!("{at}/spec/schedulingGates"));
     lists
         .filter_map(|list| remove_element(object, &list, "name", GATE))
@@ -49,9 +28,7 @@ pub fn remove_gates(kind: &PlainKind, object: &Value) -> Vec<Value> {
 }
 
 pub fn resume(kind: &PlainKind, object: &Value) -> Option<Value> {
-    let flag = kind
-        .suspend
-        .filter(|flag| object.pointer(flag) == Some(&Value::Bool(true)))?;
+    let flag = kind.suspend.filter(|_| kind.is_suspended(object))?;
     Some(json!({"op": "replace", "path": flag, "value": false}))
 }
 

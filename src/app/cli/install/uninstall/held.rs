@@ -2,20 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{kueue, labels};
+use muster_api::{State, kueue, labels};
 use muster_workload::plain::{PlainKind, SYSTEM_PREFIXES};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::edits;
 use crate::app::cli::install::cluster::{text, title};
 
-/// The kinds that are not queued as a whole, but have the gate. A pod is its own template.
-pub static POD: PlainKind = PlainKind {
-    group: "",
-    kind: "Pod",
-    suspend: None,
-    templates: &[""],
-};
+/// It is not queued itself, but has the gate of its Deployment.
 pub static REPLICA_SET: PlainKind = PlainKind {
     group: "apps",
     kind: "ReplicaSet",
@@ -65,6 +60,8 @@ pub struct Held {
     pub kind: &'static PlainKind,
     pub object: Value,
     pub hold: Hold,
+    /// How many owners it has above it.
+    depth: usize,
     /// The title of the user's object that this one is, or is a part of.
     pub work: String,
     /// The Wrapper of that work, unless it is admitted.
@@ -94,10 +91,9 @@ fn has_finished(object: &Value) -> bool {
 
 /// An item of a wrapper, or a child of one.
 fn belongs_to_wrapper(kind: &PlainKind, object: &Value) -> bool {
-    let templates = edits::templates(kind, object);
-    let mut all = templates
-        .iter()
-        .filter_map(|at| object.pointer(at))
+    let mut all = kind
+        .template_pointers(object)
+        .filter_map(|at| object.pointer(&at))
         .chain([object]);
     all.any(|one| mark(one, labels::WRAPPER_UID).is_some())
 }
@@ -182,29 +178,29 @@ impl<'a> Index<'a> {
         };
         let has_gate = !edits::remove_gates(kind, object).is_empty();
         let is_musters = has_gate || wrapper.is_some() || self.was_created_to_wait(kind, object);
-        let is_suspended = is_musters && family.len() == 1 && edits::resume(kind, object).is_some();
+        let is_suspended = is_musters && family.len() == 1 && kind.is_suspended(object);
         if !has_gate && !is_suspended || family.iter().any(|one| has_finished(one)) {
             return None;
         }
-        let (state, name) = wrapper.map_or(("", ""), |one| {
-            (text(one, "/status/state"), text(one, "/metadata/name"))
-        });
+        let name = wrapper.map_or("", |one| text(one, "/metadata/name"));
+        let state = wrapper.and_then(|one| State::deserialize(&one["status"]["state"]).ok());
         let hold = match kind.kind {
             _ if mark(work, labels::SUSPEND) == Some("true") => Hold::Stopped(Stop::Marked),
             _ if wrapper.is_some_and(|one| one["spec"]["suspend"] == true) => {
                 Hold::Stopped(Stop::Suspended(name.into()))
             }
-            _ if state == "Failed" => Hold::Stopped(Stop::Failed(name.into())),
+            _ if state == Some(State::Failed) => Hold::Stopped(Stop::Failed(name.into())),
             "Pod" => Hold::GatedPod,
             "CronJob" => Hold::Template,
             _ if is_suspended => Hold::Suspended,
             _ => Hold::Template,
         };
-        let is_admitted = matches!(state, "Starting" | "Running" | "RunningHoldCompletion");
+        let is_admitted = state.is_some_and(State::is_active);
         Some(Held {
             kind,
             object: object.clone(),
             hold,
+            depth: family.len() - 1,
             work: title(work),
             waiting_wrapper: wrapper.filter(|_| !is_admitted).cloned(),
         })
@@ -222,12 +218,8 @@ pub fn find(objects: &Objects) -> Vec<Held> {
             && object["metadata"]["deletionTimestamp"].is_null()
             && !belongs_to_wrapper(kind, object)
     });
-    let mut held = Vec::from_iter(plain.filter_map(|(kind, object)| {
-        Some((index.held(kind, object)?, index.with_owners(object).len()))
-    }));
+    let mut held = Vec::from_iter(plain.filter_map(|(kind, object)| index.held(kind, object)));
     // An owner would put the gate back into its children.
-    held.sort_by(|(one, depth), (other, other_depth)| {
-        (&one.hold, depth).cmp(&(&other.hold, other_depth))
-    });
-    held.into_iter().map(|(one, _)| one).collect()
+    held.sort_by(|one, other| (&one.hold, one.depth).cmp(&(&other.hold, other.depth)));
+    held
 }

@@ -4,9 +4,9 @@ use kube::api::ListParams;
 use muster_api::labels::{ENFORCE, OBJECT};
 use muster_api::{GroupKind, WrapperSpec};
 use muster_engine::admission_policy::plain::CRON_JOB;
-use muster_workload::plain::KINDS;
+use muster_workload::plain::{KINDS, POD};
 
-use super::held::{self, Held, Objects, POD, REPLICA_SET};
+use super::held::{self, Held, Objects, REPLICA_SET};
 use crate::app::cli::error::InstallError;
 use crate::app::cli::install::cluster::{Cluster, text};
 
