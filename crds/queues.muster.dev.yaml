@@ -133,6 +133,16 @@ spec:
                         type: string
                       description: "The labels of the pool's nodes. Muster assumes `kubernetes.io/os: linux` unless you give that label."
                       type: object
+                    provisioningClass:
+                      description: "If set, Muster asks the autoscaler for a gang's new nodes with a ProvisioningRequest of this class, and creates the items only once the request is Provisioned. Default: Muster creates the items at once, and their pending pods make the pool grow."
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    provisioningParameters:
+                      additionalProperties:
+                        type: string
+                      description: The `parameters` of that ProvisioningRequest.
+                      type: object
                     taints:
                       description: The taints of the pool's nodes.
                       items:
@@ -157,6 +167,120 @@ spec:
                       type: array
                   type: object
                 type: array
+              flavors:
+                description: >-
+                  The kinds of node that work in this queue and the queues below it can run on,
+                  in the order in which Muster tries them. A wrapper runs in the first flavor that
+                  has both quota and nodes for it. A queue that lists no flavors has those of its
+                  nearest ancestor that does.
+                items:
+                  properties:
+                    guaranteed:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 64
+                        maxProperties: 0
+                        minimum: 0
+                        not:
+                          enum:
+                          - true
+                          - false
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: >-
+                        The resources of this flavor that this queue and the queues below it can claim.
+                        It works like the queue's own `guaranteed`.
+                      type: object
+                    lendingLimit:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 64
+                        maxProperties: 0
+                        minimum: 0
+                        not:
+                          enum:
+                          - true
+                          - false
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: >-
+                        The most of this flavor's `guaranteed` that other queues may borrow. It works
+                        like the queue's own `lendingLimit`.
+                      type: object
+                    max:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 64
+                        maxProperties: 0
+                        minimum: 0
+                        not:
+                          enum:
+                          - true
+                          - false
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: >-
+                        The most that this queue and the queues below it may use of this flavor
+                        together.
+                      type: object
+                    name:
+                      description: >-
+                        The flavor's name. Queues that list the same name mean the same flavor, and
+                        lend it to one another.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        Labels that Muster adds to the node selector of the pods that run in this
+                        flavor. If an ancestor's flavor of this name sets the same label, the ancestor's value
+                        wins.
+                      type: object
+                    tolerations:
+                      description: Tolerations that Muster adds to the pods that run in this flavor.
+                      items:
+                        properties:
+                          effect:
+                            description: The effect of the taints to tolerate. An empty effect matches every effect.
+                            enum:
+                            - ""
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            description: >-
+                              The key of the taints to tolerate. An empty key with the operator Exists
+                              matches every key.
+                            type: string
+                          operator:
+                            description: "Equal tolerates a taint that has the given `value`. Exists tolerates a taint with any value. Default: Equal."
+                            enum:
+                            - ""
+                            - Equal
+                            - Exists
+                            type: string
+                          tolerationSeconds:
+                            description: >-
+                              For the effect NoExecute, how many seconds a pod may stay on its node after the
+                              taint appears.
+                            format: int64
+                            type: integer
+                          value:
+                            description: The value that the taint must have if the operator is Equal.
+                            type: string
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               guaranteed:
                 additionalProperties:
                   maxItems: 0
@@ -170,6 +294,23 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: "The resources that this queue and the queues below it can claim. Other queues may borrow them while they are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up to more, Muster scales them down to fit. Default: the sum of the children's guarantees."
+                type: object
+              lendingLimit:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  The most of this queue's `guaranteed` that other queues may borrow. The rest
+                  stays free for this queue even while it is idle. A resource that is not named here
+                  is lent in full.
                 type: object
               max:
                 additionalProperties:
@@ -415,6 +556,14 @@ spec:
                       type: string
                   type: object
                 type: array
+              topologyLevels:
+                description: "The node labels that describe the network, from the widest level to the narrowest, such as block, rack and host. They apply to work that asks for a `topology`. Default: the levels of the nearest ancestor that has any."
+                items:
+                  maxLength: 317
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
               usageHalfLife:
                 description: "Makes the fair shares of the queues below this one count recent usage as well as present usage. Past usage fades with this half-life. The value `0s` switches this off. Default: the value of the nearest ancestor that has one, or else off."
                 minLength: 2
@@ -519,6 +668,51 @@ spec:
                   What the queue would get if it and every sibling that has work asked for
                   everything. It is set only while the queue has work.
                 type: object
+              flavors:
+                description: The usage of each of the queue's flavors.
+                items:
+                  properties:
+                    borrowed:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 64
+                        maxProperties: 0
+                        minimum: 0
+                        not:
+                          enum:
+                          - true
+                          - false
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: >-
+                        What the queue uses of this flavor beyond its guarantee. A resource counts only
+                        if the queue or one of its siblings has a guarantee for it in this flavor.
+                      type: object
+                    name:
+                      description: The flavor's name.
+                      type: string
+                    outOfStockUntil:
+                      description: >-
+                        Until this time the flavor is tried last, because work that was admitted in it
+                        got no nodes.
+                      format: date-time
+                      type: string
+                    usage:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 64
+                        maxProperties: 0
+                        minimum: 0
+                        not:
+                          enum:
+                          - true
+                          - false
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The part of the queue's `usage` that is in this flavor.
+                      type: object
+                  type: object
+                type: array
               observedGeneration:
                 description: The `metadata.generation` of the queue for which Muster computed this status.
                 format: int64

@@ -1149,6 +1149,9 @@ spec:
                     description: When the first attempt was admitted.
                     format: date-time
                     type: string
+                  flavor:
+                    description: The flavor in which the latest attempt was admitted, if its queue has flavors.
+                    type: string
                   history:
                     description: How the last five attempts before the current one ended, oldest first.
                     items:
@@ -1360,7 +1363,8 @@ spec:
                                   domain:
                                     description: >-
                                       The value of the group's topology label on the planned nodes, if the group has
-                                      a `topology`.
+                                      a `topology`. The values of the queue's wider `topologyLevels` come first, as in
+                                      `block-1/rack-4`.
                                     type: string
                                   nodes:
                                     additionalProperties:
@@ -1370,6 +1374,9 @@ spec:
                                       type: integer
                                     description: The number of pods that are planned for each node, by the node's name.
                                     type: object
+                                  wrapperDomain:
+                                    description: The same for the wrapper's own `topology`.
+                                    type: string
                                 type: object
                               booked:
                                 description: >-

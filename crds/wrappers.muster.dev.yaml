@@ -75,6 +75,14 @@ spec:
                   type: string
                 maxItems: 8
                 type: array
+              flavors:
+                description: "The flavors of its queue that the wrapper accepts, in the order in which Muster tries them. Default: all of the queue's flavors, in the queue's order."
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
               items:
                 description: >-
                   The parts of the wrapper. An item is an object that Muster creates, or a
@@ -474,7 +482,9 @@ spec:
                               one zone or one rack.
                             properties:
                               key:
-                                description: The node label, such as `topology.kubernetes.io/zone`.
+                                description: >-
+                                  The node label, such as `topology.kubernetes.io/zone`. If it is one of the
+                                  queue's `topologyLevels`, the nodes must also agree on the wider levels.
                                 maxLength: 317
                                 minLength: 1
                                 type: string
@@ -482,11 +492,34 @@ spec:
                                 description: |-
                                   What happens if no single value of the label has enough capacity for all pods. Default: Required.
                                   - Required: The gang waits.
-                                  - Preferred: The pods that do not fit run on other nodes.
+                                  - Preferred: Muster tries each wider level of the queue's `topologyLevels`, and then spreads the pods over as few domains as it can.
                                 enum:
                                 - Required
                                 - Preferred
                                 type: string
+                              slice:
+                                description: >-
+                                  Divides the group's pods, in the order of their indexes, into slices that each
+                                  stay within one domain of a narrower level. A slice is never split, whatever the
+                                  `mode`.
+                                properties:
+                                  key:
+                                    description: The node label on whose value the pods of one slice agree.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  size:
+                                    description: >-
+                                      The number of pods in one slice. The group's `minMember` must be a multiple of
+                                      it.
+                                    format: int32
+                                    maximum: 20000
+                                    minimum: 1
+                                    type: integer
+                                required:
+                                - size
+                                - key
+                                type: object
                             required:
                             - key
                             type: object
@@ -851,6 +884,30 @@ spec:
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                     type: string
                 type: object
+              topology:
+                description: >-
+                  Keeps the pods of all task groups together, on nodes that share one value of a
+                  label, such as one block.
+                properties:
+                  key:
+                    description: >-
+                      The node label, such as `example.com/block`. If it is one of the queue's
+                      `topologyLevels`, the nodes must also agree on the wider levels.
+                    maxLength: 317
+                    minLength: 1
+                    type: string
+                  mode:
+                    description: |-
+                      What happens if no single value of the label has enough capacity for all pods. Default: Required.
+                      - Required: The gang waits.
+                      - Preferred: Muster tries each wider level of the queue's `topologyLevels`, and then spreads the pods over as few domains as it can.
+                    enum:
+                    - Required
+                    - Preferred
+                    type: string
+                required:
+                - key
+                type: object
               ttlSecondsAfterFinished:
                 description: "Muster deletes the wrapper, with everything that it created, this many seconds after it is Completed or Failed. Default: the wrapper is never deleted."
                 format: int64
@@ -990,6 +1047,9 @@ spec:
               firstAdmittedAt:
                 description: When the first attempt was admitted.
                 format: date-time
+                type: string
+              flavor:
+                description: The flavor in which the latest attempt was admitted, if its queue has flavors.
                 type: string
               history:
                 description: How the last five attempts before the current one ended, oldest first.
@@ -1202,7 +1262,8 @@ spec:
                               domain:
                                 description: >-
                                   The value of the group's topology label on the planned nodes, if the group has
-                                  a `topology`.
+                                  a `topology`. The values of the queue's wider `topologyLevels` come first, as in
+                                  `block-1/rack-4`.
                                 type: string
                               nodes:
                                 additionalProperties:
@@ -1212,6 +1273,9 @@ spec:
                                   type: integer
                                 description: The number of pods that are planned for each node, by the node's name.
                                 type: object
+                              wrapperDomain:
+                                description: The same for the wrapper's own `topology`.
+                                type: string
                             type: object
                           booked:
                             description: >-

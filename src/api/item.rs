@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::object_schema;
-use super::{Existing, FirstMatch, LabelSelector, Span, Template, is_default};
+use super::{Existing, FirstMatch, LabelSelector, Span, Template, Topology, is_default};
 use crate::ResourceList;
 
 pub const MAX_ITEMS: usize = 256;
-const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const PATH: &str = r"^(\.|\.?[^.\[\]]+(\.[^.\[\]]+|\[[0-9]{1,9}\])*)$";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -212,23 +212,4 @@ pub struct TemplateFile {
     pub item: String,
     /// The key in the ConfigMap's `data` whose value is the pod template, written as JSON.
     pub key: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Topology {
-    /// The node label, such as `topology.kubernetes.io/zone`.
-    #[schemars(length(min = 1, max = 317))]
-    pub key: String,
-    /// What happens if no single value of the label has enough capacity for all pods. Default: Required.
-    #[serde(default)]
-    pub mode: TopologyMode,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum TopologyMode {
-    /// The gang waits.
-    #[default]
-    Required,
-    /// The pods that do not fit run on other nodes.
-    Preferred,
 }

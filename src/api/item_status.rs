@@ -202,9 +202,13 @@ pub struct GroupStatus {
 /// Where a task group's pods are to go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupAssignment {
-    /// The value of the group's topology label on the planned nodes, if the group has a `topology`.
+    /// The value of the group's topology label on the planned nodes, if the group has a `topology`. The values of the
+    /// queue's wider `topologyLevels` come first, as in `block-1/rack-4`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub domain: Option<String>,
+    /// The same for the wrapper's own `topology`.
+    #[serde(default, rename = "wrapperDomain", skip_serializing_if = "is_default")]
+    pub wrapper_domain: Option<String>,
     /// The number of pods that are planned for each node, by the node's name.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "BTreeMap<String, u32>")]

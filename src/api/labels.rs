@@ -9,6 +9,8 @@ pub const TASK_GROUP: &str = "muster.dev/task-group";
 pub const QUEUE: &str = "muster.dev/queue";
 /// On a pod: the further queues that are charged, with commas between them.
 pub const ADDITIONAL_QUEUES: &str = "muster.dev/additional-queues";
+/// On a pod: the flavor that it is charged in.
+pub const FLAVOR: &str = "muster.dev/flavor";
 pub const PRIORITY: &str = "muster.dev/priority";
 pub const PRIORITY_CLASS: &str = "muster.dev/priority-class";
 pub const PENDING_TIMEOUT: &str = "muster.dev/pending-timeout";

@@ -7,6 +7,7 @@ pub mod crd;
 mod error;
 mod existing;
 mod first_match;
+mod flavor;
 mod group_kind;
 mod health;
 mod item;
@@ -25,6 +26,7 @@ mod status;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod time;
+mod topology;
 mod vector;
 mod wrapper;
 
@@ -33,11 +35,12 @@ pub use condition::Condition;
 pub use error::{ParseError, ReadCause, ReadError, TemplateError};
 pub use existing::Existing;
 pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
+pub use flavor::{Flavor, FlavorStatus, MAX_FLAVORS, flavored, split_flavor};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};
 pub use item::{
     ItemSpec, MAX_ITEMS, OnMissing, Readiness, RetainPolicy, Role, RuleSpec, TaskGroupSpec,
-    TemplateFile, Topology, TopologyMode,
+    TemplateFile,
 };
 pub use item_status::{
     GroupAssignment, GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss,
@@ -55,6 +58,7 @@ pub use selector::{
 };
 pub use status::{Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};
+pub use topology::{MAX_TOPOLOGY_LEVELS, Topology, TopologyMode, TopologySlice, WrapperTopology};
 pub use vector::{PODS, ResourceList, Resources, is_extended};
 pub use wrapper::{
     Backoff, Growth, MakeRoom, OnPreemption, Restart, RestartPolicy, RestartRule, Retain, Timeouts,

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::crd::{Column, Names};
 use super::{
-    BackendSpec, Condition, GROUP, LabelSelector, Labels, Span, Taint, Time, Timeouts, Toleration,
-    VERSION, is_default,
+    BackendSpec, Condition, Flavor, FlavorStatus, GROUP, LabelSelector, Labels, MAX_FLAVORS,
+    MAX_TOPOLOGY_LEVELS, Span, Taint, Time, Timeouts, Toleration, VERSION, is_default,
 };
 use crate::ResourceList;
 
@@ -107,6 +107,21 @@ pub struct QueueSpec {
     /// are idle, and Muster reclaims them when this queue needs them. If the guarantees of the queue's children add up
     /// to more, Muster scales them down to fit. Default: the sum of the children's guarantees.
     pub guaranteed: ResourceList,
+    /// The most of this queue's `guaranteed` that other queues may borrow. The rest stays free for this queue even while
+    /// it is idle. A resource that is not named here is lent in full.
+    pub lending_limit: ResourceList,
+    /// The kinds of node that work in this queue and the queues below it can run on, in the order in which Muster tries
+    /// them. A wrapper runs in the first flavor that has both quota and nodes for it. A queue that lists no flavors has
+    /// those of its nearest ancestor that does.
+    #[schemars(length(max = MAX_FLAVORS), extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["name"],
+    ))]
+    pub flavors: Vec<Flavor>,
+    /// The node labels that describe the network, from the widest level to the narrowest, such as block, rack and host.
+    /// They apply to work that asks for a `topology`. Default: the levels of the nearest ancestor that has any.
+    #[schemars(length(max = MAX_TOPOLOGY_LEVELS), inner(length(min = 1, max = 317)))]
+    pub topology_levels: Vec<String>,
     /// The queue's share of the capacity beyond guarantees, relative to the weights of its siblings. A queue with the
     /// weight 0 gets only what its siblings leave. Default: 1.
     #[schemars(range(min = 0))]
@@ -162,6 +177,13 @@ pub struct ElasticPool {
     /// The resources that the pool's largest node offers to pods. If you set this field, the pool has only those
     /// extended resources, such as GPUs, that you name here. Other resources that you leave out are not limited.
     pub largest_node: ResourceList,
+    /// If set, Muster asks the autoscaler for a gang's new nodes with a ProvisioningRequest of this class, and creates
+    /// the items only once the request is Provisioned. Default: Muster creates the items at once, and their pending pods
+    /// make the pool grow.
+    #[schemars(length(min = 1, max = 253))]
+    pub provisioning_class: Option<String>,
+    /// The `parameters` of that ProvisioningRequest.
+    pub provisioning_parameters: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -230,6 +252,9 @@ pub struct QueueStatus {
     /// reason, and admits nothing more.
     #[serde(skip_serializing_if = "is_default")]
     pub excess: ResourceList,
+    /// The usage of each of the queue's flavors.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flavors: Vec<FlavorStatus>,
     /// The usage compared with `max`, as one line of text.
     pub summary: String,
     /// The number of admitted wrappers in this queue and the queues below it.

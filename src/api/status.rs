@@ -84,6 +84,9 @@ pub struct WrapperStatus {
     /// The full names of the further queues that the wrapper is charged to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub additional_queues: Vec<String>,
+    /// The flavor in which the latest attempt was admitted, if its queue has flavors.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flavor: Option<String>,
     /// The other quota system that decides when the wrapper starts, if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backend: Option<BackendStatus>,

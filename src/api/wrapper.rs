@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::crd::{Column, Names};
 use super::{
-    BackendSpec, ExitCodes, GROUP, ItemSpec, MAX_ITEMS, Reason, RetainPolicy, Span,
-    UnhealthyResource, VERSION, WrapperStatus,
+    BackendSpec, ExitCodes, GROUP, ItemSpec, MAX_FLAVORS, MAX_ITEMS, Reason, RetainPolicy, Span,
+    UnhealthyResource, VERSION, WrapperStatus, WrapperTopology,
 };
 
 /// A Wrapper is a set of objects, its items, that waits in a queue as one piece of work. Muster creates the objects
@@ -83,6 +83,14 @@ pub struct WrapperSpec {
         )
     )]
     pub additional_queues: Vec<String>,
+    /// The flavors of its queue that the wrapper accepts, in the order in which Muster tries them. Default: all of the
+    /// queue's flavors, in the queue's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_FLAVORS), inner(length(min = 1, max = 63)))]
+    pub flavors: Vec<String>,
+    /// Keeps the pods of all task groups together, on nodes that share one value of a label, such as one block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topology: Option<WrapperTopology>,
     /// A dialect's choice, where the administrator allows one. A Wrapper chooses by its queue.
     #[serde(skip)]
     pub backend: Option<BackendSpec>,

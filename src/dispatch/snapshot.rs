@@ -302,7 +302,7 @@ impl<'a> Snapshot<'a> {
     fn has_nodes(&self) -> bool {
         let counts_are_exact = || {
             self.gang
-                .is_none_or(|gang| is_count_exact(gang, self.pools))
+                .is_none_or(|gang| is_count_exact(gang, &self.nodes()))
         };
         self.groups.iter().all(GroupRoom::is_enough)
             && (counts_are_exact() || self.place_on_nodes().is_some())

@@ -91,8 +91,8 @@ pub fn nodes_could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {
         };
         snapshot.remove(Victim::whole(booking));
     }
-    is_count_exact(gang, pools)
-        || place_gang(&NodeSnapshot::emptied(ledger.nodes(), pools), gang).is_ok()
+    let emptied = NodeSnapshot::emptied(ledger.nodes(), pools);
+    is_count_exact(gang, &emptied) || place_gang(&emptied, gang).is_ok()
 }
 
 /// `None` if the gang never fits.

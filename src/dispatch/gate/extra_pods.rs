@@ -63,7 +63,8 @@ pub fn place_extra_pod(
     reservations: &Reservations,
     pending: &PendingQueues,
 ) -> Result<Placement, Why> {
-    let (queues, group, size) = (ledger.queues(), booking.group(at), real.info.requests());
+    let (queues, group) = (ledger.queues(), booking.group(at));
+    let size = &booking.request.charge_for(real.info.requests().clone());
     if let Some(max) = group.max.filter(|max| active >= *max as usize) {
         return Err(Why::new(
             Reason::PodsGated,

@@ -144,6 +144,7 @@ fn release_group(
             in_use.add(pod.info.requests());
             more.raise_to(&in_use.beyond(&booking.charged));
         }
+        let more = booking.request.charge_for(more);
         if !more.is_empty() {
             ledger
                 .queues()

@@ -131,7 +131,7 @@ pub fn preempt_for_members(
         booking.path.clone(),
     );
     let (request, sort_key, queues) = (
-        gang.request(),
+        booking.request.charge_for(gang.request()),
         booking.request.sort_key.clone(),
         booking.request.queues.clone(),
     );

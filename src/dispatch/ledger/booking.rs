@@ -165,10 +165,13 @@ impl Booking {
             });
             assignment
         };
-        self.placements
-            .iter()
-            .map(|item| item.iter().map(of_group).collect())
-            .collect()
+        let items = self.placements.iter();
+        Assignment {
+            flavor: self.request.flavor.clone(),
+            items: items
+                .map(|item| item.iter().map(of_group).collect())
+                .collect(),
+        }
     }
 
     pub(super) fn summarize(&self) -> Summary {

@@ -1,6 +1,7 @@
 //! Something whose room a plan counts on: a whole wrapper, or one of its pods. Preemption evicts it, and a reservation
 //! waits for it to end.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use muster_api::{Quantity, Resources};
@@ -42,9 +43,13 @@ impl<'a> Victim<'a> {
     }
 
     /// What the victim's queues get back.
-    pub fn amounts(&self) -> &'a Resources {
-        self.pod
-            .map_or(&self.booking.charged, |pod| pod.info.requests())
+    pub fn amounts(&self) -> Cow<'a, Resources> {
+        let request = &self.booking.request;
+        match self.pod.map(|pod| pod.info.requests()) {
+            None => Cow::Borrowed(&self.booking.charged),
+            Some(size) if request.flavor.is_none() => Cow::Borrowed(size),
+            Some(size) => Cow::Owned(request.charge_for(size.clone())),
+        }
     }
 
     /// What leaves the nodes with the victim.

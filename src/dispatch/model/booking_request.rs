@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{MakeRoom, Resources, Span, Time};
 use muster_workload::view::Pod;
+use smol_str::SmolStr;
 
 use super::gang::{Gang, TaskGroupBooking};
 use super::pending_gang::SortKey;
@@ -25,6 +26,7 @@ pub enum End {
 #[derive(Clone, Debug, Default)]
 pub struct BookingRequest {
     pub queues: ChargedQueues,
+    pub flavor: Option<SmolStr>,
     /// The wrapper counts against `maxRunning`, and can be evicted.
     pub running: bool,
     /// The wrapper can be evicted although it is not `running`, as the pods of a deleted wrapper can.
@@ -100,7 +102,12 @@ impl BookingRequest {
         if self.has_finished_pods() {
             charge.raise_to(&self.in_use());
         }
-        charge
+        self.charge_for(charge)
+    }
+
+    /// What the wrapper's queues are charged for these amounts.
+    pub fn charge_for(&self, amounts: Resources) -> Resources {
+        amounts.charged_in(self.flavor.as_deref())
     }
 
     /// How many pods are past the gate and are not members.

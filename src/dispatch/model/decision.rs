@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use muster_api::GroupAssignment;
 use muster_workload::view::{Key, Pod};
+use smol_str::SmolStr;
 
-/// Where an admitted gang's pods go: for each item, one entry for each of its task groups. An item that is not due yet
-/// has empty entries.
-pub type Assignment = Vec<Vec<GroupAssignment>>;
+/// Where an admitted gang's pods go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assignment {
+    pub flavor: Option<SmolStr>,
+    /// For each item, one entry for each of its task groups. An item that is not due yet has empty entries.
+    pub items: Vec<Vec<GroupAssignment>>,
+}
 
 /// The dispatcher books each decision at once. A caller that cannot carry one out corrects that with its next
 /// `BookingRequest` for the wrapper.

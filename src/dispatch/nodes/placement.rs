@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use muster_api::{ElasticPool, Labels, Why, is_extended};
+use muster_api::{Labels, Why, is_extended};
 
 use super::filters::is_suitable;
 use super::fit_message::fit_message;
@@ -96,8 +96,8 @@ impl<'a> ShortGroup<'a> {
 }
 
 /// Whether a gang is sure to fit if it has no `ShortGroup`.
-pub fn is_count_exact(gang: &Gang, pools: &[ElasticPool]) -> bool {
-    pools.is_empty() && gang.groups().nth(1).is_none()
+pub fn is_count_exact(gang: &Gang, snapshot: &NodeSnapshot) -> bool {
+    snapshot.pools.is_empty() && gang.groups().nth(1).is_none()
 }
 
 /// The domain with the least room that is enough, or else that of an elastic pool, or else the one with the most room.

@@ -134,7 +134,7 @@ impl<'a> VictimTally<'a> {
         let tentative = ledger.bookings().tentative().map(Victim::whole);
         distinct(leaving)
             .chain(tentative)
-            .for_each(|victim| tally.discount(victim.booking, victim.amounts()));
+            .for_each(|victim| tally.discount(victim.booking, &victim.amounts()));
         tally
     }
 
@@ -167,7 +167,7 @@ impl<'a> VictimTally<'a> {
                     tree,
                     (queue, queue),
                     victim.booking.path.queue(),
-                    victim.amounts(),
+                    &victim.amounts(),
                     usage,
                 ) != Some(true)
             })
@@ -185,7 +185,7 @@ impl<'a> VictimTally<'a> {
             Some((taken, extra)) if *taken >= extra => return false,
             Some((taken, _)) => {
                 *taken += 1;
-                candidate.victim.amounts().clone()
+                candidate.victim.amounts().into_owned()
             }
             None => candidate.victim.amounts().beyond(amounts),
         };

@@ -166,6 +166,7 @@ impl Queues {
             borrowed: borrowed.collect::<Resources>().to_list(),
             fair_share: fair_share.collect::<Resources>().to_list(),
             recent_usage: self.shares().recent_usage(name),
+            flavors: Vec::new(),
             state: self.effective_spec(name).state.0,
             usage: usage.to_list(),
             excess: excess.to_list(),

@@ -110,7 +110,7 @@ fn assign_beside<'a>(
     if let Some(short) = ShortGroup::find(&nodes, gang) {
         return Err(AssignError::TooFewNodes(short, reserved.nodes));
     }
-    let placement = (!is_count_exact(gang, nodes.pools))
+    let placement = (!is_count_exact(gang, &nodes))
         .then(|| place_gang(&nodes, gang))
         .transpose()
         .or(Err(AssignError::Packing))?;

@@ -88,7 +88,7 @@ impl Messages {
     pub fn never_fits(&mut self, state: &CycleState, tried: &TriedGang) -> Option<(Why, bool)> {
         let work_out = || {
             let nodes = NodeSnapshot::emptied(state.ledger.nodes(), &tried.spec.pools);
-            let is_sure_to_fit = is_count_exact(&tried.queued.gang, nodes.pools)
+            let is_sure_to_fit = is_count_exact(&tried.queued.gang, &nodes)
                 && ShortGroup::find(&nodes, &tried.queued.gang).is_none();
             let failure =
                 (!is_sure_to_fit).then(|| place_gang(&nodes, &tried.queued.gang).err())??;

@@ -414,7 +414,14 @@ fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
     let mut before = Bench::new("{}", &[4, 4, 4]);
     before.submit("other", 1, "cpu: 4");
     before.submit("stored", 6, "cpu: 1");
-    let Some(Decision::Admit(_, mut assignment)) = before.0.cycle(Time::default()).pop() else {
+    let Some(Decision::Admit(
+        _,
+        crate::Assignment {
+            items: mut assignment,
+            ..
+        },
+    )) = before.0.cycle(Time::default()).pop()
+    else {
         panic!()
     };
     let stored = Arc::new(assignment.remove(0).remove(0));

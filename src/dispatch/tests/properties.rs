@@ -449,7 +449,7 @@ fn the_scheduler_decides_as_the_reference_does() {
     });
     let has = |is_kind: fn(&Decision) -> bool| agreed.iter().any(is_kind);
     assert!(has(
-        |one| matches!(one, Decision::Admit(_, assignment) if assignment[0][0].domain.is_some())
+        |one| matches!(one, Decision::Admit(_, assignment) if assignment.items[0][0].domain.is_some())
     ));
     assert!(
         has(|one| matches!(one, Decision::Evict(_)))

@@ -128,6 +128,7 @@ impl Work {
         Arc::make_mut(&mut self.groups[0].requirements).topology = Some(Topology {
             key: "zone".into(),
             mode,
+            slice: None,
         });
         self
     }

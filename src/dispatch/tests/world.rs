@@ -125,7 +125,7 @@ impl World {
             starts: Vec::new(),
             lost: 0,
             is_drained: false,
-            assignment: Assignment::new(),
+            assignment: Assignment::default(),
         };
         self.wrappers.insert(name.into(), wrapper);
         self.tell(name);
@@ -322,7 +322,7 @@ impl World {
             (request.running, request.admitted, request.gang) =
                 (true, time(since), Gang::clone(gang));
             request.lost = Span::seconds(self.wrappers[name].lost);
-            let stored = self.wrappers[name].assignment.iter().flatten();
+            let stored = self.wrappers[name].assignment.items.iter().flatten();
             for (group, stored) in request.gang.items[0].groups.iter_mut().zip(stored) {
                 group.stored_assignment = Some(Arc::new(stored.clone()));
             }
@@ -365,7 +365,7 @@ impl World {
             Release(_, new) => {
                 pods.filter(|pod| pod.uid == new.uid)
                     .for_each(|pod| *pod = new.clone());
-                wrapper.assignment.clear();
+                wrapper.assignment.items.clear();
             }
             Shrink(_, lost) => pods
                 .filter(|pod| pod.uid == lost.uid)

@@ -273,7 +273,8 @@ impl Entry {
 
     /// Keeps the planned nodes in the record, so that after a restart the pods still go there. Planning afresh could take
     /// nodes that were cleared for another gang, and so cause a second eviction.
-    pub fn store_assignment(&mut self, mut assignment: Assignment) {
+    pub fn store_assignment(&mut self, assignment: Assignment) {
+        let mut assignment = assignment.items;
         let bytes: usize = assignment
             .iter()
             .flatten()
