@@ -43,6 +43,12 @@ impl Dispatcher {
         self.scheduler.ledger_mut().set_queue(name, spec)
     }
 
+    /// Has every queue try a flavor last until this time, unless a later time is set already.
+    pub fn set_out_of_stock(&mut self, flavor: &str, until: Time) {
+        let until = self.queues().out_of_stock_until(flavor).max(Some(until));
+        self.scheduler.ledger_mut().set_out_of_stock(flavor, until);
+    }
+
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
         self.scheduler.ledger_mut().set_node(name, node);
     }

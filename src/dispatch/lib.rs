@@ -45,4 +45,4 @@ pub use model::{
     Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, Gang, PendingGang,
     PodRequirements, SortKey, TaskGroupBooking, queue_name,
 };
-pub use quota::{EffectiveQueueSpec, Limit, Need, Queues};
+pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};

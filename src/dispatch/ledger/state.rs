@@ -72,6 +72,11 @@ impl Ledger {
         has_changed
     }
 
+    pub fn set_out_of_stock(&mut self, flavor: &str, until: Option<Time>) {
+        let has_changed = self.queues.set_out_of_stock(flavor, until);
+        self.record_if(has_changed, ClusterEvent::QueueSpecChanged);
+    }
+
     pub fn restore_recent_usage(&mut self, queue: &str, stored: &RecentUsage) {
         self.queues.restore_recent_usage(queue, stored);
         self.events.record(ClusterEvent::Other);

@@ -23,6 +23,10 @@ pub struct PendingGang {
     pub preempting: bool,
     /// The wrapper has kept its booking since its last attempt, and waits only to take that room back.
     pub returning: bool,
+    /// The flavors that the wrapper accepts, in order. If empty, it accepts all of its queue's.
+    pub flavors: Vec<SmolStr>,
+    /// The flavor of its last attempt, which a returning gang tries first.
+    pub last_flavor: Option<SmolStr>,
 }
 
 /// Gangs are compared by pointer, because the engine sets every waiting wrapper again at each of its steps.
@@ -36,6 +40,8 @@ impl PartialEq for PendingGang {
             make_room,
             preempting,
             returning,
+            flavors,
+            last_flavor,
         } = self;
         (queues, sort_key, *run, *make_room, *preempting, *returning)
             == (
@@ -46,6 +52,7 @@ impl PartialEq for PendingGang {
                 other.preempting,
                 other.returning,
             )
+            && (flavors, last_flavor) == (&other.flavors, &other.last_flavor)
             && gang.as_ref().map(Arc::as_ptr) == other.gang.as_ref().map(Arc::as_ptr)
     }
 }

@@ -7,6 +7,7 @@ use muster_api::{
     Timeouts, Toleration,
 };
 
+use super::flavors::Flavors;
 use super::policy::Policy;
 
 const MAX_GRACE: Span = Span::seconds(600);
@@ -16,6 +17,9 @@ const MAX_PROTECTION: Span = Span::seconds(6 * 3600);
 pub struct EffectiveQueueSpec {
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
+    pub flavors: Flavors,
+    /// From the widest level to the narrowest.
+    pub topology_levels: Vec<String>,
     pub pod_overhead: ResourceList,
     pub timeouts: Timeouts,
     pub pools: Vec<ElasticPool>,
@@ -60,6 +64,12 @@ impl EffectiveQueueSpec {
                 .chain(self.node_selector.clone())
                 .collect(),
             tolerations: [&self.tolerations[..], &spec.tolerations].concat(),
+            flavors: self.flavors.inherited_by(&spec.flavors),
+            topology_levels: if spec.topology_levels.is_empty() {
+                self.topology_levels.clone()
+            } else {
+                spec.topology_levels.clone()
+            },
             pod_overhead: self
                 .pod_overhead
                 .clone()

@@ -4,6 +4,7 @@ mod access;
 mod aliases;
 mod effective_spec;
 mod fair_shares;
+mod flavors;
 mod guarantees;
 mod limits;
 mod policy;
@@ -13,6 +14,7 @@ mod status;
 mod tree;
 
 pub use effective_spec::EffectiveQueueSpec;
+pub use flavors::{EffectiveFlavor, FlavoredGang, Flavors};
 pub use limits::{Limit, Need, Needs, shortfalls};
 pub use policy::Policy;
 pub use queues::Queues;

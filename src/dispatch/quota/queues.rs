@@ -1,6 +1,6 @@
 //! The queue tree with its guarantees and fair shares. Every change goes through here, so that the three stay in step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{QueueSpec, RecentUsage, Resources, Time};
@@ -44,6 +44,8 @@ pub struct Queues {
     restricted: BTreeSet<SmolStr>,
     aliases: Aliases,
     has_no_default_queue: bool,
+    /// Until when each of these flavors is tried last.
+    out_of_stock: BTreeMap<SmolStr, Time>,
 }
 
 impl Queues {
@@ -98,6 +100,24 @@ impl Queues {
         self.version += 1;
         (self.spec_version, self.shares_at, self.fair_shares_changed) = (self.version, None, true);
         true
+    }
+
+    /// Until when a flavor is tried last. The time may have passed since the last cycle.
+    pub fn out_of_stock_until(&self, flavor: &str) -> Option<Time> {
+        self.out_of_stock.get(flavor).copied()
+    }
+
+    /// Returns whether that has changed anything.
+    pub(crate) fn set_out_of_stock(&mut self, flavor: &str, until: Option<Time>) -> bool {
+        let before = match until {
+            Some(until) => self.out_of_stock.insert(flavor.into(), until),
+            None => self.out_of_stock.remove(flavor),
+        };
+        let ids = self.tree.ids().take_while(|_| before != until);
+        let listing = ids.filter(|id| self.tree.effective(*id).flavors.get(flavor).is_some());
+        self.status_changed
+            .extend(listing.map(|id| self.tree.name(id).clone()));
+        before != until
     }
 
     pub(crate) fn tree(&self) -> &QueueTree {

@@ -169,6 +169,7 @@ pub fn pending_gang(
         sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.map(|gang| &**gang), cache).min(most),
         gang: gang.cloned(),
+        ..PendingGang::default()
     }
 }
 
