@@ -16,6 +16,8 @@ pub const VIEW: &[&str] = &["get", "list", "watch"];
 pub const EDIT: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 /// An item is read live when the cache lacks it, and patched to grow it or to strip Muster's finalizer.
 pub const ITEM: &[&str] = &["create", "get", "list", "watch", "patch", "delete"];
+/// For objects that the controller makes for its own use, and never edits.
+const MAKE: &[&str] = &["create", "list", "watch", "delete"];
 
 fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
@@ -90,12 +92,11 @@ pub fn work() -> Vec<Value> {
         rule("", &["secrets"], &["get", "create", "patch"]),
         // For a Route with a host or a certificate. The admission policy asks the same of its submitter.
         rule("route.openshift.io", &["routes/custom-host"], &["create"]),
-        rule(
-            &WORKLOAD.group,
-            &["workloads"],
-            &["create", "list", "watch", "delete"],
-        ),
+        rule(&WORKLOAD.group, &["workloads"], MAKE),
         rule(&WORKLOAD.group, &["workloads/status"], &["patch"]),
+        // For an elastic pool with a provisioning class.
+        rule("", &["podtemplates"], MAKE),
+        rule("autoscaling.x-k8s.io", &["provisioningrequests"], MAKE),
     ]
 }
 

@@ -23,6 +23,8 @@ def main() -> None:
         if name == "serve":
             newer = "with mutating admission policies and other features that are on from 1.36, as LAB_NEXT=1 does"
             command.add_argument("--next", action="store_true", help=newer)
+            more = "one more flag for the API server, as in --api-flag=--v=4; may be repeated"
+            command.add_argument("--api-flag", action="append", default=[], metavar="FLAG", help=more)
             image = f"with this binary as the image {muster_image.TAG}; needs --real-node"
             command.add_argument("--muster", type=Path, metavar="PATH", help=image)
             loaded = "with the image in this archive, as `image` makes it; needs --real-node"
@@ -57,6 +59,7 @@ def main() -> None:
             with_node=args.real_node,
             with_spark=args.spark,
             next_features=args.next,
+            api_flags=args.api_flag,
             muster=muster,
             image=args.image,
             stored=args.restore,

@@ -8,6 +8,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from muster_lab import control_plane, host, images, muster_image, network, programs, real_node, simulated_nodes
@@ -33,6 +34,7 @@ def serve(
     with_node: bool,
     with_spark: bool,
     next_features: bool,
+    api_flags: Sequence[str],
     muster: Path | None,
     image: Path | None,
     stored: Path | None,
@@ -47,6 +49,7 @@ def serve(
                 space,
                 network.isolated(space) if with_node else network.loopback(),
                 next_features=next_features,
+                more_api_flags=api_flags,
                 more_manager_flags=() if with_node else _WITHOUT_KUBELET,
                 more_env=control_plane.TEST_ENV,
                 stored=stored,

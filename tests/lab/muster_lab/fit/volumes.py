@@ -50,9 +50,8 @@ def _mount_own(spec: Object, storage_class: str) -> None:
 
 def _storage_class(case: Case, provisioner: str = "", **more: object) -> str:
     name, mode = f"{case.name}-{len(case.objects)}", "WaitForFirstConsumer"
-    case.add(
-        _STORAGE, "StorageClass", name, provisioner=provisioner or _driver(case.name), volumeBindingMode=mode, **more
-    )
+    made = case.add(_STORAGE, "StorageClass", name, provisioner=provisioner or _driver(case.name))
+    made.update(volumeBindingMode=mode, **more)
     return name
 
 
