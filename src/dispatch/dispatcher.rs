@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_api::{RecentUsage, Resources, Span, Time, Why};
+use muster_api::{Labels, ReadError, RecentUsage, Resources, Span, Time, Why};
 use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
 
 use crate::explain::{Forecast, Inquiry};
 use crate::gate::{may_skip_nomination, node_to_skip_gate};
 use crate::ledger::{Booking, Ledger};
-use crate::model::{BookingRequest, ChargedQueues, Decision, Gang, PendingGang, QueueId};
+use crate::model::{
+    BookingRequest, ChargedQueues, Decision, FitUpdate, Gang, PendingGang, QueueId,
+};
 use crate::quota::{Queues, ReadQueueSpec};
 use crate::scheduler::Scheduler;
 
@@ -51,6 +53,17 @@ impl Dispatcher {
 
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
         self.scheduler.ledger_mut().set_node(name, node);
+    }
+
+    /// An object that cannot be read counts as absent.
+    pub fn set_fit_object(&mut self, update: FitUpdate) -> Result<(), ReadError> {
+        self.scheduler.ledger_mut().set_fit_object(update)
+    }
+
+    pub fn set_namespace_labels(&mut self, name: &SmolStr, labels: Option<Labels>) {
+        self.scheduler
+            .ledger_mut()
+            .set_namespace_labels(name, labels);
     }
 
     /// `pods` are those of the namespace.

@@ -3,14 +3,27 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::{GroupKind, Labels, Reason, Why, WrapperStatus, labels};
-use muster_workload::item::{Group, Item, ValidatedItems};
+use muster_api::{
+    GroupKind, Labels, PODS, Quantity, Reason, Toleration, Why, WrapperStatus, WrapperTopology,
+    is_extended, labels,
+};
+use muster_workload::devices::DeviceCatalog;
+use muster_workload::item::{Group, Item, Source, ValidatedItems};
 use muster_workload::resources::{ContainerDefaults, EffectiveResources};
 use muster_workload::view::{PodInfo, PriorityClass, RuntimeClass};
 use smol_str::SmolStr;
 
-use crate::model::{Gang, GangItem, PodRequirements, TaskGroupBooking};
+use crate::gang_claims::{charge_shared_claims, coming_claims, with_devices};
+use crate::model::{Gang, GangItem, GroupTopology, PodRequirements, TaskGroupBooking};
 use crate::quota::EffectiveQueueSpec;
+
+/// What the cluster makes of the devices that pods ask for.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterDevices {
+    pub catalog: DeviceCatalog,
+    /// The API server has the admission plugin ExtendedResourceToleration.
+    pub tolerates_extended_resources: bool,
+}
 
 pub struct GangBuilder<'a> {
     pub namespace: &'a str,
@@ -19,6 +32,8 @@ pub struct GangBuilder<'a> {
     pub defaults: ContainerDefaults,
     pub priority_classes: &'a BTreeMap<SmolStr, PriorityClass>,
     pub runtime_classes: &'a BTreeMap<SmolStr, RuntimeClass>,
+    pub devices: &'a ClusterDevices,
+    pub topology: Option<&'a WrapperTopology>,
     pub plural: &'a dyn Fn(&GroupKind) -> Option<SmolStr>,
 }
 
@@ -62,7 +77,13 @@ impl GangBuilder<'_> {
             .find_map(|item| item.groups.iter().find_map(|group| of_group(item, group)))
     }
 
-    fn requirements(&self, item: &Item, group: &Group, record: &WrapperStatus) -> PodRequirements {
+    fn requirements(
+        &self,
+        validated: &ValidatedItems,
+        item: &Item,
+        group: &Group,
+        record: &WrapperStatus,
+    ) -> PodRequirements {
         let (spec, queue) = (&group.spec, self.queue);
         let runtime = self.runtime_classes.get(spec.runtime_class_name.as_str());
         let mut size = EffectiveResources::of_template(
@@ -72,14 +93,16 @@ impl GangBuilder<'_> {
         );
         size.requests.raise_to(&group.min_resource);
         size.requests.add(&(&queue.pod_overhead).into());
-        match record.group(&item.name, &group.name) {
-            // What was booked stays booked, whatever has been done to LimitRanges and queues since.
-            Some(booked) if record.state.has_begun() || record.is_keeping_room() => {
-                size.requests = (&booked.request).into()
-            }
-            Some(earlier) => size.requests.raise_to(&(&earlier.observed_request).into()),
-            None => {}
-        }
+        let extended = size
+            .requests
+            .iter()
+            .filter(|(name, _)| self.devices.tolerates_extended_resources && is_extended(name));
+        let for_extended = Vec::from_iter(extended.map(|(name, _)| Toleration {
+            key: name.into(),
+            operator: "Exists".into(),
+            effect: "NoSchedule".into(),
+            ..Toleration::default()
+        }));
         let mut labels = group.labels.clone();
         let own = [
             (labels::WRAPPER, self.wrapper),
@@ -88,6 +111,21 @@ impl GangBuilder<'_> {
         ];
         labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
         let mut info = PodInfo::new(self.namespace, labels, spec, size);
+        if record.backend.is_none() {
+            info = with_devices(info, &self.devices.catalog, validated);
+        }
+        match record.group(&item.name, &group.name) {
+            // What was booked stays booked, whatever has been done to LimitRanges and queues since.
+            Some(booked) if record.state.has_begun() || record.is_keeping_room() => {
+                info.size.requests = (&booked.request).into();
+                info.size.requests.set(PODS, Quantity::ONE);
+            }
+            Some(earlier) => info
+                .size
+                .requests
+                .raise_to(&(&earlier.observed_request).into()),
+            None => {}
+        }
         if info.priority_class.is_empty() {
             let defaults = self
                 .priority_classes
@@ -108,10 +146,21 @@ impl GangBuilder<'_> {
             Some(&spec.tolerations),
             added.map(|added| &added.tolerations),
             Some(&queue.tolerations),
+            Some(&for_extended),
         ];
+        let topology = GroupTopology::new(
+            &queue.topology_levels,
+            self.topology,
+            group.topology.as_ref(),
+        );
+        let topology = topology.filter(|_| record.backend.is_none()).map(Arc::new);
         PodRequirements {
+            coming_claims: coming_claims(&info, item, group, validated),
+            shared_devices: Default::default(),
+            comes_later: group.at_once < group.min_member && group.source != Source::Existing,
+            members: topology.as_ref().map_or(0, |_| group.min_member),
             info: Arc::new(info),
-            topology: group.topology.clone().filter(|_| record.backend.is_none()),
+            topology,
             placed_by_backend: record.backend.is_some(),
             node_name: spec.node_name.clone(),
             node_selector: selectors
@@ -144,7 +193,7 @@ impl GangBuilder<'_> {
                 } else {
                     format!("{}/{}", item.name, group.name).into()
                 },
-                requirements: Arc::new(self.requirements(item, group, record)),
+                requirements: Arc::new(self.requirements(validated, item, group, record)),
                 count: group.min_member,
                 max: group.max_member,
                 ..TaskGroupBooking::default()
@@ -169,8 +218,10 @@ impl GangBuilder<'_> {
                 may_start: false,
             }
         };
-        Gang {
+        let mut gang = Gang {
             items: validated.items.iter().map(gang_item).collect(),
-        }
+        };
+        charge_shared_claims(&mut gang, &self.devices.catalog);
+        gang
     }
 }

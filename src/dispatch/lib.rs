@@ -9,7 +9,7 @@
 //! | `quota` | the queue tree, guarantees, fair shares and ResourceQuotas |
 //! | `nodes` | what is on each node, the node filters, and placement |
 //! | `ledger` | `quota`, `nodes` and the bookings, with a log of their changes |
-//! | `queued_gang`, `order`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
+//! | `queued_gang`, `order`, `gang_claims`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
 //! | `reservations` | the room that is kept for waiting gangs |
 //! | `snapshot` | whether a gang would fit if some wrappers were gone |
 //! | `backfill`, `preemption` | the wrappers to wait for, and those to evict |
@@ -23,6 +23,7 @@ mod backfill;
 mod dispatcher;
 mod explain;
 mod gang_builder;
+mod gang_claims;
 mod gate;
 mod ledger;
 mod model;
@@ -40,9 +41,10 @@ mod tests;
 
 pub use dispatcher::{Dispatcher, EXPLANATION_SLICE};
 pub use explain::{Inquiry, Remedies};
-pub use gang_builder::GangBuilder;
+pub use gang_builder::{ClusterDevices, GangBuilder};
+pub use gang_claims::device_warnings;
 pub use model::{
-    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, Gang, PendingGang,
-    PodRequirements, SortKey, TaskGroupBooking, queue_name,
+    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, FitKind, FitUpdate,
+    Gang, PendingGang, PodRequirements, SortKey, TaskGroupBooking, queue_name,
 };
 pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};

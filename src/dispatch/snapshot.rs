@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
-    GangPlacement, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, is_count_exact, nodes_with_room,
-    place_gang, room,
+    DomainRules, GangPlacement, Loads, NodeId, NodeSnapshot, NodeView, PodToPlace, RoomCount,
+    is_count_exact, nodes_with_room, place_gang, room,
 };
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
@@ -28,39 +28,18 @@ const SINGLE_STEPS: u32 = 16;
 struct GroupRoom<'a> {
     pod: PodToPlace<'a>,
     count: usize,
-    /// The room in all, or for a required topology in each domain.
-    by_domain: FxHashMap<Option<&'a String>, usize>,
-    in_all: usize,
-    /// How many domains have enough.
-    large_domains: usize,
+    sum: RoomCount<'a>,
     by_node: FxHashMap<NodeId, usize>,
 }
 
-impl<'a> GroupRoom<'a> {
+impl GroupRoom<'_> {
     fn is_enough(&self) -> bool {
-        self.in_all >= self.count || self.large_domains > 0
+        self.sum.is_enough()
     }
 
-    fn set(&mut self, nodes: &'a Nodes, id: NodeId, after: usize) {
-        let before = self.by_node.insert(id, after).unwrap_or(0);
-        match self.pod.requirements.required_topology_key() {
-            None => self.in_all = self.in_all + after - before,
-            Some(key) => {
-                let room = self
-                    .by_domain
-                    .entry(
-                        nodes
-                            .info(id)
-                            .node
-                            .as_ref()
-                            .and_then(|node| node.labels.get(key)),
-                    )
-                    .or_default();
-                self.large_domains -= usize::from(*room >= self.count);
-                *room = *room + after - before;
-                self.large_domains += usize::from(*room >= self.count);
-            }
-        }
+    fn set(&mut self, node: &NodeView, after: usize) {
+        let before = self.by_node.insert(node.id, after).unwrap_or(0);
+        self.sum.change(&node.node.labels, before, after);
     }
 }
 
@@ -118,16 +97,14 @@ impl<'a> Snapshot<'a> {
             let mut counted = GroupRoom {
                 pod: pod.clone(),
                 count: group.count as usize,
-                by_domain: FxHashMap::default(),
-                in_all: 0,
-                large_domains: 0,
+                sum: RoomCount::new(&pod, group.count as usize),
                 by_node: FxHashMap::with_capacity_and_hasher(
                     (group.count as usize).min(ledger.nodes().count()),
                     Default::default(),
                 ),
             };
             for (view, room) in nodes_with_room(&nodes, &pod) {
-                counted.set(ledger.nodes(), view.id, room.min(counted.count));
+                counted.set(&view, room.min(counted.count));
                 if counted.is_enough() {
                     break;
                 }
@@ -191,7 +168,7 @@ impl<'a> Snapshot<'a> {
             .chunk_by(|a, b| a.1 == b.1)
             .take_while(|_| self.gang.is_some())
         {
-            let (pod, request) = (&alike[0].1, nodes.request(alike[0].1.requests()));
+            let (pod, request) = (&alike[0].1, nodes.request(&alike[0].1));
             if is_gone {
                 self.removed
                     .add(pod, &request, alike.iter().map(|(node, _)| (*node, 1)));
@@ -213,7 +190,7 @@ impl<'a> Snapshot<'a> {
                 // Removing a pod never lowers the room, so a node without room now had none before.
                 let after = room(&group.pod, &view).min(group.count);
                 if after > 0 || !is_gone {
-                    group.set(nodes, view.id, after);
+                    group.set(&view, after);
                 }
             }
         }
@@ -367,10 +344,18 @@ impl<'a> Snapshot<'a> {
     }
 
     fn plan_on(&self, nodes: Loads) -> Plan {
+        // A pod on another node can be in the way too, as through its anti-affinity.
+        let mut groups = self.gang.into_iter().flat_map(Gang::groups);
+        let reaches_far = groups.any(|group| {
+            let now = NodeSnapshot::new(self.ledger.nodes(), self.pools);
+            DomainRules::new(&now, &PodToPlace::new(now.nodes, &group.requirements)).is_some()
+        });
         let matters = |victim: &Victim| {
-            self.needs
-                .iter()
-                .any(|need| !victim.frees(&need.limit, self.ledger.quotas()).is_zero())
+            reaches_far
+                || self
+                    .needs
+                    .iter()
+                    .any(|need| !victim.frees(&need.limit, self.ledger.quotas()).is_zero())
                 || victim
                     .on_nodes(self.ledger.nodes())
                     .any(|(node, _)| nodes.contains(node))

@@ -338,6 +338,8 @@ impl Validated {
             defaults: Default::default(),
             priority_classes: &BTreeMap::new(),
             runtime_classes: &BTreeMap::new(),
+            devices: &Default::default(),
+            topology: None,
             plural: &|_| None,
         };
         builder.gang(&self.translated.validated, &WrapperStatus::default())

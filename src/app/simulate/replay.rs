@@ -239,6 +239,8 @@ impl Replay<'_> {
             defaults: Default::default(),
             priority_classes: &BTreeMap::new(),
             runtime_classes: &BTreeMap::new(),
+            devices: &Default::default(),
+            topology: None,
             plural: &|_| None,
         };
         let accepted = queues.check_access(&job.queue, NAMESPACE, &Labels::new());

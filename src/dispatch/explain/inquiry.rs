@@ -253,9 +253,8 @@ impl<'a> Inquiry<'a> {
                         .iter()
                         .map(|(column, asked)| view.free(*column) / asked),
                 );
-                let limiting = pod
-                    .info
-                    .requests()
+                let request = pod.info.node_requests();
+                let limiting = request
                     .iter()
                     .zip(&rooms)
                     .filter(|(_, room)| Some(*room) == rooms.iter().min());

@@ -89,8 +89,8 @@ pub fn place_extra_pod(
 
     let nodes = NodeSnapshot::new(ledger.nodes(), &tree.effective(booking.path.queue()).pools);
     let (pod, domain) = (
-        PodToPlace::real(nodes.nodes, &group.requirements, &real.info),
-        booking.placements[at.0][at.1].domain.as_deref(),
+        PodToPlace::real(nodes.nodes, &group.requirements, &real.info).in_slice(Default::default()),
+        Some(&booking.placements[at.0][at.1].domains),
     );
     let found = place(
         &NodeSnapshot {

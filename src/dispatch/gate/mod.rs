@@ -1,6 +1,9 @@
 //! The scheduling gate: admitted gangs get nodes for members that lack one, and their pods are let through.
 
+mod binding_order;
 mod extra_pods;
+mod members;
+mod ranks;
 mod release;
 mod replacements;
 mod skip;

@@ -6,9 +6,13 @@ use muster_api::{Reason, Resources, Why};
 use muster_workload::view::{Gate, Pod};
 
 use super::extra_pods::place_extra_pod;
+use super::members::choose_members;
+use super::ranks::Target;
 use crate::ledger::{Booking, GroupIndex, Ledger};
 use crate::model::{Decision, TaskGroupBooking};
-use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, place, room};
+use crate::nodes::{
+    DomainRules, NodeId, NodeSnapshot, PodToPlace, may_have_domain_rules, place, room,
+};
 use crate::pending::PendingQueues;
 use crate::quota::shortfalls;
 use crate::reservations::Reservations;
@@ -135,7 +139,15 @@ fn release_group(
     } else {
         active + 1 + active / 32
     };
-    for index in gated.into_iter().take(last - active) {
+    let gated = &gated[..gated.len().min(last - active)];
+    let passing = match turn {
+        Turn::Members => choose_members(ledger.nodes(), booking, at, gated)?,
+        Turn::ExtraPods(..) => gated
+            .iter()
+            .map(|index| (*index, Target::default()))
+            .collect(),
+    };
+    for (index, target) in passing {
         let booking = ledger.bookings().at(slot);
         let (group, pod) = (booking.group(at), booking.group(at).pods[index].clone());
         booked.add(&group.excess_of(pod.info.requests(), ungated));
@@ -151,24 +163,24 @@ fn release_group(
                 .check_room(&booking.request.queues, &more, false)?;
         }
         let node = match turn {
-            Turn::Members => place_member(ledger, slot, at, &pod, has_freed_room),
+            Turn::Members => place_member(ledger, slot, at, &pod, &target, has_freed_room),
             Turn::ExtraPods(reservations, pending) => {
                 let found =
                     place_extra_pod(ledger, booking, at, &pod, active, reservations, pending)?;
-                ledger.set_domain(slot, at, found.domain);
+                ledger.set_domains(slot, at, found.domains);
                 found.nodes.into_iter().flatten().next()
             }
         };
         let booking = ledger.bookings().at(slot);
-        let pin = booking
+        let mut pin = booking
             .group(at)
             .requirements
-            .domain_selector(booking.placements[at.0][at.1].domain.as_deref())
-            .map(Box::new);
+            .pins(&booking.placements[at.0][at.1].domains);
+        pin.extend(target.slice.into_iter().flatten());
         let released = Arc::new(Pod {
             gate: Gate::Lifting,
             node: node.map(|id| ledger.nodes().info(id).name.clone()),
-            pin,
+            pin: (!pin.is_empty()).then(|| pin.into()),
             ..Pod::clone(&pod)
         });
         decisions.push(Decision::Release(booking.key.clone(), released.clone()));
@@ -184,25 +196,34 @@ fn place_member(
     slot: usize,
     at: GroupIndex,
     real: &Pod,
+    target: &Target,
     has_freed_room: &mut bool,
 ) -> Option<NodeId> {
-    let assumed = ledger.take_assumed_pod(slot, at);
+    let assumed = ledger.take_assumed_pod(slot, at, target.node);
     let (booking, nodes) = (ledger.bookings().at(slot), ledger.nodes());
     let (requirements, domain) = (
         &booking.group(at).requirements,
-        booking.placements[at.0][at.1].domain.as_deref(),
+        &booking.placements[at.0][at.1].domains,
     );
     let snapshot = NodeSnapshot::for_members(
         nodes,
         &ledger.queues().tree().effective(booking.path.queue()).pools,
     );
-    let pod = PodToPlace::real(nodes, requirements, &real.info);
+    let pod = PodToPlace::real(nodes, requirements, &real.info)
+        .in_slice(target.slice.clone().unwrap_or_default());
+    let rules =
+        may_have_domain_rules(&snapshot, &real.info).then(|| DomainRules::barring(&snapshot, &pod));
     let fits = |node: &Option<NodeId>| {
-        node.is_none_or(|id| snapshot.view(id).is_some_and(|view| room(&pod, &view) > 0))
+        node.is_none_or(|id| {
+            let view = snapshot.view(id);
+            view.is_some_and(|view| {
+                room(&pod, &view) > 0 && rules.iter().all(|rules| rules.check(&view).is_ok())
+            })
+        })
     };
     let node = assumed
         .filter(fits)
-        .or_else(|| place(&snapshot, &pod, 1, domain).nodes.pop());
+        .or_else(|| place(&snapshot, &pod, 1, Some(domain)).nodes.pop());
     *has_freed_room |= node != assumed || real.info != requirements.info;
     node.flatten()
 }

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use muster_api::{MakeRoom, Time};
 use muster_workload::view::PodInfo;
 
-use crate::ledger::{Booking, Ledger, VictimId, distinct};
+use crate::ledger::{Booking, Ledger, VictimId, distinct, vacancies};
 use crate::model::{Decision, Gang, GangItem, PodRequirements, TaskGroupBooking};
-use crate::nodes::NodeId;
+use crate::nodes::{NodeId, Nodes};
 use crate::preemption::{NoVictims, Preemptor, eviction_message, leaving, remove_targets};
 use crate::reservations::Reservations;
 use crate::snapshot::Snapshot;
 
 /// The members that have no node, as a gang. A member counts only once a pod waits for it: until then, its last pod may
 /// just have finished.
-fn members_without_nodes(booking: &Booking) -> Gang {
+fn members_without_nodes(booking: &Booking, nodes: &Nodes) -> Gang {
     let waiting = |group: &TaskGroupBooking| {
         group
             .pods
@@ -40,21 +40,26 @@ fn members_without_nodes(booking: &Booking) -> Gang {
                 } else {
                     usize::MAX
                 });
-            let mut requirements = PodRequirements::clone(&group.requirements);
-            requirements.node_selector.extend(
-                group
-                    .requirements
-                    .domain_selector(placement.domain.as_deref()),
-            );
-            let (requirements, count) = (
-                Arc::new(requirements),
-                wanted.saturating_sub(placement.nodes.len()) as u32,
-            );
-            groups.extend((count > 0).then(|| TaskGroupBooking {
-                requirements,
-                count,
-                ..TaskGroupBooking::default()
-            }));
+            for (slice, count) in vacancies(
+                group,
+                placement,
+                nodes,
+                wanted.saturating_sub(placement.nodes.len()),
+            ) {
+                let mut requirements = PodRequirements::clone(&group.requirements);
+                requirements
+                    .node_selector
+                    .extend(group.requirements.pins(&placement.domains));
+                if let Some(pins) = slice {
+                    requirements.node_selector.extend(pins);
+                    requirements.topology = None;
+                }
+                groups.push(TaskGroupBooking {
+                    requirements: Arc::new(requirements),
+                    count: count as u32,
+                    ..TaskGroupBooking::default()
+                });
+            }
         }
     }
     Gang {
@@ -126,7 +131,7 @@ pub fn preempt_for_members(
 ) -> (Option<String>, Option<Time>) {
     let (booking, tree) = (ledger.bookings().at(slot), ledger.queues().tree());
     let (gang, key, path) = (
-        members_without_nodes(booking),
+        members_without_nodes(booking, ledger.nodes()),
         booking.key.clone(),
         booking.path.clone(),
     );

@@ -7,7 +7,7 @@
 use smol_str::SmolStr;
 
 use crate::ledger::{Booking, Ledger};
-use crate::nodes::{NodeSnapshot, NodeView, PodToPlace, is_suitable, room};
+use crate::nodes::{NodeSnapshot, NodeView, PodToPlace, is_suitable, may_have_domain_rules, room};
 use crate::reservations::Reservations;
 
 const IDLE_NODES: usize = 2;
@@ -46,6 +46,9 @@ pub fn node_to_skip_gate<'a>(
         .flat_map(|(_, reservation)| reservation.plan.total.nodes.nodes());
     let can_skip = group.requirements.preferred_affinity.is_empty()
         && group.requirements.topology.is_none()
+        && pod.info.devices.is_none()
+        && pod.info.volumes.is_empty()
+        && !may_have_domain_rules(&nodes, pod.info)
         && booking
             .path
             .iter()

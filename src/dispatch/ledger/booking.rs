@@ -3,14 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::{ElasticPool, GroupAssignment, Resources, Span, Time, Why};
+use muster_api::{GroupAssignment, Resources, Span, Time};
 use muster_workload::view::{Key, Pod, PodInfo, Uid};
 
-use crate::model::{Assignment, BookingRequest, End, TaskGroupBooking};
-use crate::nodes::{
-    GroupToPlace, NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, fit_message, nearest_node,
-    place, place_groups, room,
-};
+use crate::model::{Assignment, BookingRequest, Domains, End, TaskGroupBooking};
+use crate::nodes::{NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, room};
 use crate::quota::QueuePath;
 
 /// An item of a gang, and a task group of that item.
@@ -87,10 +84,13 @@ fn restore(
     let each = views
         .flat_map(|(view, count)| std::iter::repeat_n(Some(view.id), count.min(room(&pod, &view))));
     let found = Vec::from_iter(each.take(group.members_without_node()));
-    nodes.assume(key, pod.info, &found);
+    nodes.assume(key, &group.requirements.info, &found);
     Placement {
         nodes: found,
-        domain: stored.domain.clone(),
+        domains: Domains {
+            own: stored.domain.clone(),
+            wrapper: stored.wrapper_domain.clone(),
+        },
     }
 }
 
@@ -152,9 +152,13 @@ impl Booking {
     }
 
     pub fn assignment(&self, nodes: &Nodes) -> Assignment {
-        let of_group = |Placement { nodes: ids, domain }: &Placement| {
+        let of_group = |Placement {
+                            nodes: ids,
+                            domains,
+                        }: &Placement| {
             let mut assignment = GroupAssignment {
-                domain: domain.clone(),
+                domain: domains.own.clone(),
+                wrapper_domain: domains.wrapper.clone(),
                 ..GroupAssignment::default()
             };
             ids.iter().flatten().for_each(|id| {
@@ -258,7 +262,7 @@ impl Booking {
             for (placement, group) in placements
                 .iter_mut()
                 .zip(&item.groups)
-                .filter(|(known, _)| known.domain.is_none())
+                .filter(|(known, _)| known.domains == Domains::default())
             {
                 let Some(topology) = &group.requirements.topology else {
                     continue;
@@ -266,7 +270,8 @@ impl Booking {
                 let mut labels = group
                     .active_pods()
                     .filter_map(|pod| Some(&nodes.get(pod.node.as_ref()?)?.labels));
-                placement.domain = labels.find_map(|labels| labels.get(&topology.key)).cloned();
+                let domains = labels.next().map(|labels| topology.domains_of(labels));
+                placement.domains = domains.unwrap_or_default();
             }
         }
         self.eviction = self.eviction.take().filter(|_| self.request.is_evictable());
@@ -290,115 +295,6 @@ impl Booking {
                 nodes.forget(&self.key, &group.requirements.info, &placement.nodes);
                 nodes.assume(&self.key, &group.requirements.info, &found.nodes);
                 *placement = found;
-            }
-        }
-    }
-
-    /// Forgets the assumed pods whose nodes no longer suit them or have been filled. Returns whether there were any.
-    pub(super) fn revalidate(&mut self, nodes: &mut Nodes) -> bool {
-        let mut has_freed = false;
-        for (group, placement) in self
-            .request
-            .gang
-            .groups()
-            .zip(self.placements.iter_mut().flatten())
-        {
-            let pod = PodToPlace::new(nodes, &group.requirements);
-            nodes.forget(&self.key, pod.info, &placement.nodes);
-            placement.nodes.retain(|node| {
-                let fits = node.is_none_or(|id| {
-                    NodeSnapshot::for_members(nodes, &[])
-                        .view(id)
-                        .is_some_and(|view| room(&pod, &view) > 0)
-                });
-                nodes.assume(&self.key, pod.info, &[node.filter(|_| fits)]);
-                has_freed |= !fits;
-                fits
-            });
-        }
-        has_freed
-    }
-
-    /// Finds nodes for the members of an item that have none. Returns why some have found none.
-    pub(super) fn place_members(
-        &mut self,
-        item: usize,
-        pools: &[ElasticPool],
-        nodes: &mut Nodes,
-    ) -> Option<Why> {
-        let (has_begun, groups, mut why) = (
-            self.has_begun(item),
-            &self.request.gang.items[item].groups,
-            None,
-        );
-        let placements = &mut self.placements[item];
-        if has_begun {
-            for (group, placement) in groups.iter().zip(placements) {
-                let (pod, count) = (
-                    PodToPlace::new(nodes, &group.requirements),
-                    group.members_without_node() - placement.nodes.len(),
-                );
-                let found = place(
-                    &NodeSnapshot::for_members(nodes, pools),
-                    &pod,
-                    count,
-                    placement.domain.as_deref(),
-                );
-                nodes.assume(&self.key, pod.info, &found.nodes);
-                if found.nodes.len() < count {
-                    why = Some(fit_message(
-                        &NodeSnapshot::for_members(nodes, pools),
-                        &pod,
-                        found.nodes.len(),
-                        count,
-                    ));
-                }
-                placement.nodes.extend(found.nodes);
-                placement.domain = found.domain;
-            }
-            return why;
-        }
-        // An item that has not begun gets all of its nodes or none. Two that each held a part could deadlock.
-        for (group, placement) in groups.iter().zip(placements.iter_mut()) {
-            nodes.forget(
-                &self.key,
-                &group.requirements.info,
-                &std::mem::take(placement).nodes,
-            );
-        }
-        let wanted = Vec::from_iter(groups.iter().map(|group| GroupToPlace {
-            group,
-            count: group.members_without_node(),
-        }));
-        let snapshot = NodeSnapshot::for_members(nodes, pools);
-        match place_groups(&snapshot, &wanted) {
-            Ok(found) => *placements = found.groups,
-            Err(failure) => why = Some(failure.why(&snapshot)),
-        }
-        groups.iter().zip(placements).for_each(|(group, found)| {
-            nodes.assume(&self.key, &group.requirements.info, &found.nodes)
-        });
-        why
-    }
-
-    /// Reserves, for each member of an item that has no node, the node that is nearest to having room for it.
-    pub(super) fn reserve_nodes(&mut self, item: usize, nodes: &mut Nodes) {
-        for (group, placement) in self.request.gang.items[item]
-            .groups
-            .iter()
-            .zip(&self.placements[item])
-        {
-            let pod = PodToPlace::new(nodes, &group.requirements);
-            for _ in placement.nodes.len()..group.members_without_node() {
-                let Some(id) = nearest_node(
-                    &NodeSnapshot::new(nodes, &[]),
-                    &pod,
-                    placement.domain.as_deref(),
-                ) else {
-                    break;
-                };
-                nodes.reserve(id, pod.info);
-                self.node_reservations.push((id, pod.info.clone()));
             }
         }
     }

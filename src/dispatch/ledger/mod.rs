@@ -2,9 +2,12 @@
 
 mod booking;
 mod bookings;
+mod claims;
+mod members;
 mod state;
 mod victim;
 
 pub use booking::{Booking, GroupIndex};
+pub use members::vacancies;
 pub use state::Ledger;
 pub use victim::{Victim, VictimId, distinct, loads_of};

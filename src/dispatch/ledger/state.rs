@@ -11,7 +11,9 @@ use smol_str::SmolStr;
 use super::booking::GroupIndex;
 use super::bookings::Bookings;
 use super::victim::VictimId;
-use crate::model::{Assignment, BookingRequest, ChargedQueues, ClusterEvent, Decision, EventLog};
+use crate::model::{
+    Assignment, BookingRequest, ChargedQueues, ClusterEvent, Decision, Domains, EventLog,
+};
 use crate::nodes::{NodeId, Nodes, Placement};
 use crate::quota::{QueuePath, Queues, ReadQueueSpec, ResourceQuotas};
 
@@ -98,18 +100,19 @@ impl Ledger {
     }
 
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
-        let before = self.nodes.get(name);
-        if before != node.as_ref() {
+        let (before, new) = (self.nodes.get(name), self.nodes.with_devices(name, node));
+        if !self.nodes.has(name, &new) {
             self.queues.change_capacity(|capacity| {
                 before
                     .iter()
                     .filter(|node| node.ready)
                     .for_each(|node| capacity.subtract(&node.allocatable));
-                node.iter()
+                new.node
+                    .iter()
                     .filter(|node| node.ready)
                     .for_each(|node| capacity.add(&node.allocatable));
             });
-            self.nodes.set(name, node.map(Arc::new));
+            self.nodes.set(name, new);
             self.events.record(ClusterEvent::NodeChanged);
         }
     }
@@ -221,7 +224,11 @@ impl Ledger {
             .for_each(|queue| self.events.record(ClusterEvent::BookingChanged(queue)));
     }
 
-    fn record_if(&mut self, condition: bool, event: ClusterEvent) {
+    pub(super) fn nodes_mut(&mut self) -> &mut Nodes {
+        &mut self.nodes
+    }
+
+    pub(super) fn record_if(&mut self, condition: bool, event: ClusterEvent) {
         if condition {
             self.events.record(event);
         }
@@ -428,14 +435,18 @@ impl Ledger {
         );
     }
 
-    /// Forgets one assumed pod of a group, to make way for a real pod. Returns its node, as in `Placement::nodes`.
+    /// Forgets one assumed pod of a group, to make way for a real pod: one on the `wanted` node if there is any. Returns its
+    /// node, as in `Placement::nodes`.
     pub fn take_assumed_pod(
         &mut self,
         slot: usize,
         (item, group): GroupIndex,
+        wanted: Option<NodeId>,
     ) -> Option<Option<NodeId>> {
         let booking = self.bookings.at_mut(slot);
-        let node = booking.placements[item][group].nodes.pop()?;
+        let assumed = &mut booking.placements[item][group].nodes;
+        let index = wanted.and_then(|_| assumed.iter().rposition(|node| *node == wanted));
+        let node = assumed.remove(index.or(assumed.len().checked_sub(1))?);
         self.nodes.forget(
             &booking.key,
             &booking.group((item, group)).requirements.info,
@@ -468,8 +479,8 @@ impl Ledger {
         }
     }
 
-    pub fn set_domain(&mut self, slot: usize, (item, group): GroupIndex, domain: Option<String>) {
-        self.bookings.at_mut(slot).placements[item][group].domain = domain;
+    pub fn set_domains(&mut self, slot: usize, (item, group): GroupIndex, domains: Domains) {
+        self.bookings.at_mut(slot).placements[item][group].domains = domains;
     }
 
     /// `has_freed_room` says that a released pod is smaller than its assumed pod, or went to another node.

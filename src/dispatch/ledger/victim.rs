@@ -132,7 +132,7 @@ pub fn distinct<'a>(victims: &[Victim<'a>]) -> impl Iterator<Item = Victim<'a>> 
 pub fn loads_of(victims: &[Victim], nodes: &Nodes) -> Loads {
     let mut loads = Loads::default();
     for (node, pod) in distinct(victims).flat_map(|victim| victim.on_nodes(nodes)) {
-        loads.add(pod, &nodes.request(pod.requests()), [(node, 1)].into_iter());
+        loads.add(pod, &nodes.request(pod), [(node, 1)].into_iter());
     }
     loads
 }

@@ -58,7 +58,11 @@ impl TaskGroupBooking {
     }
 
     pub fn booked(&self) -> Resources {
-        self.request().times(self.count)
+        let mut booked = self.request().times(self.count);
+        if self.count > 0 && !self.requirements.shared_devices.is_empty() {
+            booked.add(&self.requirements.shared_devices);
+        }
+        booked
     }
 
     /// The pods that are past the gate, stopping or not.

@@ -3,18 +3,22 @@
 mod booking_request;
 mod decision;
 mod events;
+mod fit_kind;
 mod gang;
 mod pending_gang;
 mod queue_names;
 mod requirements;
+mod topology;
 
 pub use booking_request::{BookingRequest, End};
 pub use decision::{Assignment, Decision};
 pub use events::{ClusterEvent, EventLog};
+pub use fit_kind::{FitKind, FitUpdate};
 pub use gang::{Gang, GangItem, TaskGroupBooking};
 pub use pending_gang::{PendingGang, Rank, SortKey, priority_at};
 pub use queue_names::{
     ChargedQueues, DEFAULT_QUEUE, QueueId, descendants, is_within, lineage, normalized, parent,
     queue_name,
 };
-pub use requirements::PodRequirements;
+pub use requirements::{ComingClaims, PodRequirements};
+pub use topology::{Domains, GroupTopology, Slices, path_labels, path_of};

@@ -2,14 +2,24 @@
 
 use std::sync::Arc;
 
-use muster_api::{
-    ElasticPool, Labels, Taint, TaintEffect, Toleration, Topology, TopologyMode, is_extended,
-};
-use muster_workload::resources::{NodeTerm, WeightedNodeTerm};
+use muster_api::{ElasticPool, Labels, Resources, Taint, TaintEffect, Toleration, is_extended};
+use muster_workload::resources::{NodeTerm, VolumeClaimSpec, WeightedNodeTerm};
 use muster_workload::view::{Node, PodInfo};
 use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use super::topology::{Domains, GroupTopology};
 
 const OS: &str = "kubernetes.io/os";
+
+/// The claims that need not exist before a pod's gang is admitted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ComingClaims {
+    /// The PersistentVolumeClaims among the wrapper's items, by name.
+    pub volumes: Vec<(SmolStr, VolumeClaimSpec)>,
+    /// Something in the wrapper may yet create any claim that is missing.
+    pub may_be_any: bool,
+}
 
 /// Every field is part of the scheduling signature, through the derived `Eq` and `Hash`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,21 +30,34 @@ pub struct PodRequirements {
     pub required_affinity: Option<Vec<NodeTerm>>,
     pub preferred_affinity: Vec<WeightedNodeTerm>,
     pub tolerations: Vec<Toleration>,
-    pub topology: Option<Topology>,
+    pub topology: Option<Arc<GroupTopology>>,
+    /// `None` for a pod that claims nothing.
+    pub coming_claims: Option<Arc<ComingClaims>>,
+    /// What the group's pods are charged together for the ResourceClaims that they share.
+    pub shared_devices: Resources,
+    /// For a group with a topology, its `minMember`. Its booking can fall, but its pods keep their indexes.
+    pub members: u32,
+    /// Some of the group's pods are created only once other pods of the gang run.
+    pub comes_later: bool,
     /// A back end chooses the pod's node, so Muster needs none for it.
     pub placed_by_backend: bool,
 }
 
 impl PodRequirements {
-    /// The requirements without the pod's labels and namespace, unless its own anti-affinity reads them. Each wrapper
+    /// The requirements without the pod's labels and namespace, unless its own rules or claims read them. Each wrapper
     /// labels its pods with its name, so no two would otherwise be equal.
     pub fn signature(&self) -> Self {
-        if !self.info.repels.is_empty() {
+        if !self.info.repels.is_empty() || self.info.peer_rules.is_some() {
             return self.clone();
         }
+        let has_claims = !self.info.volumes.is_empty() || self.info.devices.is_some();
         let info = PodInfo {
             labels: Default::default(),
-            namespace: Default::default(),
+            namespace: if has_claims {
+                self.info.namespace.clone()
+            } else {
+                SmolStr::default()
+            },
             ..PodInfo::clone(&self.info)
         };
         Self {
@@ -53,24 +76,37 @@ impl PodRequirements {
         spec
     }
 
-    /// The node label on whose value all pods of the group must agree.
-    pub fn required_topology_key(&self) -> Option<&String> {
+    /// The labels that a node must have for the group's topology.
+    pub fn topology_keys(&self) -> &[String] {
         self.topology
             .as_ref()
-            .filter(|topology| topology.mode == TopologyMode::Required)
-            .map(|topology| &topology.key)
+            .map_or(&[], |topology| topology.required_keys())
     }
 
-    /// The node label and value that the pods must select, once their domain is chosen.
-    pub fn domain_selector(&self, domain: Option<&str>) -> Option<(String, String)> {
-        Some((self.required_topology_key()?.clone(), domain?.to_owned()))
+    /// The node labels that the pods must select, once their domains are chosen.
+    pub fn pins(&self, domains: &Domains) -> Labels {
+        self.topology
+            .as_ref()
+            .map(|topology| topology.pins(domains))
+            .unwrap_or_default()
+    }
+
+    pub fn has_slices(&self) -> bool {
+        self.topology
+            .as_ref()
+            .is_some_and(|topology| topology.slices.is_some())
     }
 
     pub fn selects(&self, name: &str, labels: &Labels) -> bool {
+        self.topology_keys()
+            .iter()
+            .all(|key| labels.contains_key(key))
+            && self.has_affinity_for(name, labels)
+    }
+
+    /// Whether the pod's `nodeName`, node selector and required node affinity allow a node.
+    pub fn has_affinity_for(&self, name: &str, labels: &Labels) -> bool {
         (self.node_name.is_empty() || self.node_name == name)
-            && self
-                .required_topology_key()
-                .is_none_or(|key| labels.contains_key(key))
             && self
                 .node_selector
                 .iter()
@@ -119,9 +155,11 @@ impl PodRequirements {
             Some(most) => amount <= *most,
             None => pool.largest_node.is_empty() || !is_extended(name),
         };
+        // An autoscaler cannot be told to add whole slices.
         self.selects("", &labels)
+            && !self.has_slices()
             && self.blocking_taint(&pool.taints).is_none()
-            && self.info.requests().iter().all(offers)
+            && self.info.node_requests().iter().all(offers)
     }
 
     /// Whether the pod can do without any node that exists now.

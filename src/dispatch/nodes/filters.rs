@@ -1,4 +1,5 @@
-//! The conditions that a node must meet to take a pod, like kube-scheduler's filter plugins.
+//! The conditions that a node must meet to take a pod, like kube-scheduler's filter plugins. Each looks at one node alone.
+//! `domain_rules.rs` has the conditions that depend on the pods of other nodes.
 //!
 //! To add one, implement `NodeFilter` and list it in `FILTERS`. Put what it reads of a pod into `PodRequirements`, which
 //! `GangBuilder` fills. That makes it part of the scheduling signature, so that no cache mixes up pods that differ in it.
@@ -7,24 +8,13 @@
 //! watch and a right for it: follow how the engine handles RuntimeClasses.
 
 use muster_api::{Taint, TaintEffect};
+use muster_workload::resources::HOSTNAME;
+use muster_workload::view::PodInfo;
 
+use super::fit_error::{ANTI_AFFINITY, FitError, UNLIMITED, require};
 use super::view::{NodeView, PodToPlace};
+use super::{devices, volumes};
 use crate::model::ClusterEvent;
-
-/// Why a node takes no pod. Waiting messages count nodes by these.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FitError<'a> {
-    /// The pod does not ask for this node, so messages leave the node out.
-    NotSelected,
-    TooSmall,
-    Tainted(&'a Taint),
-    /// One bit for each resource of the pod's request that the node has too little of.
-    Insufficient(u64),
-    /// Another pod's anti-affinity matches this pod's labels. A pod with the same signature and other labels may fit.
-    OthersAntiAffinity,
-    /// Any other cause, in words that follow a number of nodes, as in "3 cordoned".
-    Other(&'static str),
-}
 
 pub trait NodeFilter: Sync {
     /// How many such pods the node can take, as far as this filter is concerned.
@@ -38,21 +28,18 @@ pub trait NodeFilter: Sync {
 }
 
 /// A node's message gives the first filter that refuses it, so those that depend on other pods come last.
-pub const FILTERS: [&dyn NodeFilter; 7] = [
+pub const FILTERS: [&dyn NodeFilter; 10] = [
     &NodeAffinity,
     &NodeSize,
     &NodeReady,
     &TaintToleration,
+    &VolumeReach,
     &NodeResources,
     &NodePorts,
     &PodAntiAffinity,
+    &AttachLimits,
+    &Devices,
 ];
-
-const UNLIMITED: usize = usize::MAX;
-
-fn require(condition: bool, error: FitError) -> Result<usize, FitError> {
-    if condition { Ok(UNLIMITED) } else { Err(error) }
-}
 
 /// How many such pods a node can take, which is at least one, or why it can take none.
 #[inline]
@@ -66,15 +53,11 @@ pub fn check<'a>(pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitErro
 
 /// How many such pods a node can take.
 pub fn room(pod: &PodToPlace, node: &NodeView) -> usize {
-    // Most nodes lack resources, which is much quicker to see than what the first filters look for.
-    let mut room = UNLIMITED;
-    for filter in FILTERS.into_iter().rev() {
-        let Ok(more) = filter.room(pod, node) else {
-            return 0;
-        };
-        room = room.min(more);
+    // Most nodes lack resources, which is much quicker to see than what the other filters look for.
+    match NodeResources.room(pod, node) {
+        Ok(_) => check(pod, node).unwrap_or(0),
+        Err(_) => 0,
     }
-    room
 }
 
 /// Whether a node could take the pod if other pods left it.
@@ -84,14 +67,15 @@ pub fn is_suitable(pod: &PodToPlace, node: &NodeView) -> bool {
     })
 }
 
-/// `nodeName`, `nodeSelector`, required node affinity, and the label of a required topology.
+/// `nodeName`, `nodeSelector`, required node affinity, and the labels of a required topology.
 struct NodeAffinity;
 
 impl NodeFilter for NodeAffinity {
     #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         require(
-            pod.requirements.selects(&node.info.name, &node.node.labels),
+            pod.requirements.selects(&node.info.name, &node.node.labels)
+                && pod.stays_in(&node.node.labels),
             FitError::NotSelected,
         )
     }
@@ -192,28 +176,79 @@ impl NodeFilter for NodePorts {
     }
 }
 
-/// Required anti-affinity on `kubernetes.io/hostname`: the pod's own, and that of the pods on the node.
+/// Required anti-affinity between the pods of one node: the pod's own, and that of the others.
 struct PodAntiAffinity;
-
-pub const ANTI_AFFINITY: &str = "barred by anti-affinity";
 
 impl NodeFilter for PodAntiAffinity {
     #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
+        let repels = |pod: &PodInfo, other: &PodInfo| {
+            pod.repels.iter().any(|term| {
+                (term.topology_key == HOSTNAME || node.label(&term.topology_key).is_some())
+                    && node.nodes().selects(pod, term, other)
+            })
+        };
         let (pod, has_own) = (pod.info, !pod.info.repels.is_empty());
         require(
-            !has_own || !node.has_pod(|other| pod.repels(other)),
+            !has_own || !node.has_pod(|other| repels(pod, other)),
             FitError::Other(ANTI_AFFINITY),
         )?;
         require(
-            !node.may_have_anti_affinity() || !node.has_pod(|other| other.repels(pod)),
+            !node.may_have_anti_affinity() || !node.has_pod(|other| repels(other, pod)),
             FitError::OthersAntiAffinity,
         )?;
-        Ok(if has_own && pod.repels(pod) {
+        Ok(if has_own && repels(pod, pod) {
             1
         } else {
             UNLIMITED
         })
+    }
+
+    fn requeue_on(&self) -> ClusterEvent {
+        ClusterEvent::NodeRoomFreed
+    }
+}
+
+/// The node affinity of bound volumes, and where a storage class can make or find new ones.
+struct VolumeReach;
+
+impl NodeFilter for VolumeReach {
+    #[inline]
+    fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
+        pod.volumes
+            .as_ref()
+            .map_or(Ok(UNLIMITED), |needs| volumes::room_by_reach(needs, node))
+    }
+}
+
+struct AttachLimits;
+
+impl NodeFilter for AttachLimits {
+    #[inline]
+    fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
+        pod.volumes
+            .as_ref()
+            .map_or(Ok(UNLIMITED), |_| volumes::room_by_attach_limits(pod, node))
+    }
+
+    fn requeue_on(&self) -> ClusterEvent {
+        ClusterEvent::NodeRoomFreed
+    }
+}
+
+struct Devices;
+
+impl NodeFilter for Devices {
+    #[inline]
+    fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
+        if pod.info.devices.is_none() {
+            return Ok(UNLIMITED);
+        }
+        require(
+            pod.missing_device_object.is_none(),
+            FitError::Other("without its devices"),
+        )?;
+        devices::room(pod.info, node)
     }
 
     fn requeue_on(&self) -> ClusterEvent {

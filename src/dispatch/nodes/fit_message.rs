@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use muster_api::{PODS, Quantity, Reason, Resources, Why};
 
-use super::filters::{ANTI_AFFINITY, FitError, check, is_suitable};
+use super::domain_rules::DomainRules;
+use super::filters::{check, is_suitable};
+use super::fit_error::{ANTI_AFFINITY, FitError};
 use super::view::{NodeSnapshot, PodToPlace};
 use crate::model::PodRequirements;
 
@@ -25,6 +27,7 @@ fn describe(error: Option<FitError>, request: &Resources) -> String {
             )
         }
         Some(FitError::OthersAntiAffinity) => ANTI_AFFINITY.into(),
+        Some(FitError::ByLabel(text, key)) => format!("{text} {key}"),
         Some(FitError::Other(text)) => text.into(),
     }
 }
@@ -43,10 +46,13 @@ struct NodeCounts<'a> {
 }
 
 impl<'a> NodeCounts<'a> {
-    fn new(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> Self {
+    fn new(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace<'a>) -> Self {
+        let rules = DomainRules::new(snapshot, pod);
         let (mut counts, mut most_free) = (Self::default(), vec![0; pod.request.len()]);
         for view in snapshot.views() {
-            let error = check(pod, &view).err();
+            let error = check(pod, &view)
+                .err()
+                .or_else(|| rules.as_ref()?.check(&view).err());
             match error {
                 Some(FitError::NotSelected) => continue,
                 Some(FitError::TooSmall) => {
@@ -74,7 +80,8 @@ impl<'a> NodeCounts<'a> {
                 None => counts.by_error.push((error, 1)),
             }
         }
-        let names = pod.info.requests().iter().map(|(name, _)| name);
+        let request = pod.info.node_requests();
+        let names = request.iter().map(|(name, _)| name);
         Self {
             most_free: names
                 .zip(
@@ -89,35 +96,72 @@ impl<'a> NodeCounts<'a> {
 }
 
 fn why_none_is_selected(snapshot: &NodeSnapshot, requirements: &PodRequirements) -> String {
-    let in_any_domain = PodRequirements {
-        topology: None,
-        ..requirements.clone()
+    let has = |key: &String, is_selected: bool| {
+        let mut labelled = snapshot
+            .views()
+            .filter(|view| view.node.labels.contains_key(key));
+        labelled.any(|view| {
+            !is_selected || requirements.has_affinity_for(&view.info.name, &view.node.labels)
+        })
     };
-    match requirements.required_topology_key() {
-        _ if snapshot.views().next().is_none() => "the cluster has no node".into(),
-        Some(key)
-            if !snapshot
-                .views()
-                .any(|view| view.node.labels.contains_key(key)) =>
-        {
-            format!("no node has the label {key}, which is the topology key")
+    let (keys, mut nodes) = (requirements.topology_keys(), snapshot.views());
+    let role = |key| {
+        if keys.last() == Some(key) {
+            "the topology key"
+        } else {
+            "a wider level of the topology"
         }
-        Some(key)
-            if snapshot
-                .views()
-                .any(|view| in_any_domain.selects(&view.info.name, &view.node.labels)) =>
-        {
-            format!(
-                "no node that the selector and affinity allow has the label {key}, which is the topology key"
-            )
-        }
-        _ => "no node matches the node selector and affinity".into(),
+    };
+    if snapshot.views().next().is_none() {
+        "the cluster has no node".into()
+    } else if let Some(key) = keys.iter().rfind(|key| !has(key, false)) {
+        format!("no node has the label {key}, which is {}", role(key))
+    } else if !nodes.any(|view| requirements.has_affinity_for(&view.info.name, &view.node.labels)) {
+        "no node matches the node selector and affinity".into()
+    } else if let Some(key) = keys.iter().rfind(|key| !has(key, true)) {
+        format!(
+            "no node that the selector and affinity allow has the label {key}, which is {}",
+            role(key)
+        )
+    } else {
+        "no node that the selector and affinity allow is in its topology domain".into()
     }
+}
+
+fn topology_note(pod: &PodToPlace) -> String {
+    let Some(topology) = &pod.requirements.topology else {
+        return String::new();
+    };
+    let key = |depth: usize| topology.levels[..depth].last();
+    let together = topology
+        .wrapper
+        .filter(|level| level.is_required && level.depth < topology.required_depth());
+    let notes = [
+        key(topology.required_depth()).map(|key| format!(", within one value of {key}")),
+        together
+            .and_then(|level| key(level.depth))
+            .map(|key| format!(", with the whole wrapper within one value of {key}")),
+        pod.slices.and_then(|slices| {
+            Some(format!(
+                ", in slices of {} within one value of {}",
+                slices.size,
+                key(slices.depth)?
+            ))
+        }),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 /// Why only `placed` of `count` pods found room. The snapshot must include those that did. This looks at every node.
 pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, count: usize) -> Why {
-    let (request, counts) = (pod.info.requests(), NodeCounts::new(snapshot, pod));
+    let of_volumes = pod
+        .volumes
+        .as_ref()
+        .and_then(|needs| needs.obstacle.as_ref());
+    if let Some(missing) = of_volumes.or(pod.missing_device_object.as_ref()) {
+        return Why::new(Reason::InputMissing, missing);
+    }
+    let (request, counts) = (&*pod.info.node_requests(), NodeCounts::new(snapshot, pod));
     let mut causes = BTreeMap::<String, usize>::new();
     counts
         .by_error
@@ -156,11 +200,7 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
     } else if counts.suitable == 0 {
         unsuitable(format!("no node can take {one_pod} (nodes: {causes})"))
     } else {
-        let within = pod
-            .requirements
-            .required_topology_key()
-            .map(|key| format!(", within one value of {key}"));
-        let within = within.unwrap_or_default();
+        let within = topology_note(pod);
         let has_placed = placed > 0 || snapshot.placed.is_some_and(|loads| !loads.is_empty());
         let room = match count {
             1 if has_placed => format!("no node has room for one more pod that asks for {each}"),

@@ -21,8 +21,8 @@ pub type Request = SmallVec<[(Option<usize>, i128); 4]>;
 pub struct Load {
     /// By column.
     amounts: SmallVec<[i128; 4]>,
-    /// For host ports and anti-affinity.
-    pods: SmallVec<[Arc<PodInfo>; 1]>,
+    /// Each with how many such pods there are.
+    pods: SmallVec<[(Arc<PodInfo>, usize); 1]>,
     pods_with_anti_affinity: usize,
 }
 
@@ -32,7 +32,7 @@ impl Load {
         self.amounts.get(column).copied().unwrap_or(0)
     }
 
-    pub fn pods(&self) -> &[Arc<PodInfo>] {
+    pub fn pods(&self) -> &[(Arc<PodInfo>, usize)] {
         &self.pods
     }
 
@@ -61,31 +61,39 @@ type ByNode = IndexMap<NodeId, Arc<Load>, FxBuildHasher>;
 
 /// A copy shares its contents until one of the two is changed. Most sums of reservations have a single term.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Loads(Option<Arc<ByNode>>);
+pub struct Loads {
+    by_node: Option<Arc<ByNode>>,
+    /// It is not lowered when such a pod is removed.
+    may_repel_beyond_node: bool,
+}
 
 impl Loads {
     fn iter(&self) -> impl Iterator<Item = (NodeId, &Arc<Load>)> {
-        self.0
+        self.by_node
             .iter()
             .flat_map(|loads| loads.iter())
             .map(|(node, load)| (*node, load))
     }
 
     fn edit(&mut self) -> &mut ByNode {
-        Arc::make_mut(self.0.get_or_insert_default())
+        Arc::make_mut(self.by_node.get_or_insert_default())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.as_ref().is_none_or(|loads| loads.is_empty())
+        self.by_node.as_ref().is_none_or(|loads| loads.is_empty())
     }
 
     #[inline]
     pub fn get(&self, node: NodeId) -> Option<&Load> {
-        self.0.as_ref()?.get(&node).map(Arc::as_ref)
+        self.by_node.as_ref()?.get(&node).map(Arc::as_ref)
     }
 
     pub fn has_anti_affinity(&self) -> bool {
         self.iter().any(|(_, load)| load.has_anti_affinity())
+    }
+
+    pub fn may_repel_beyond_node(&self) -> bool {
+        self.may_repel_beyond_node
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -109,7 +117,7 @@ impl Loads {
         self.iter().map(|(node, _)| node)
     }
 
-    /// Adds like pods, so many on each of these nodes. The pod is listed once for each entry.
+    /// Adds like pods, so many on each of these nodes.
     pub fn add(
         &mut self,
         pod: &Arc<PodInfo>,
@@ -117,11 +125,12 @@ impl Loads {
         nodes: impl ExactSizeIterator<Item = (NodeId, usize)>,
     ) {
         if nodes.len() > 0 {
+            self.may_repel_beyond_node |= pod.repels_beyond_node();
             let loads = self.edit();
             loads.reserve(nodes.len());
             let add_to = |load: &mut Load, count: usize| {
                 load.change(request, count as i128);
-                load.pods.push(pod.clone());
+                load.pods.push((pod.clone(), count));
                 load.pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
             };
             let mut alone: Option<(usize, Arc<Load>)> = None;
@@ -147,11 +156,11 @@ impl Loads {
         let Some(load) = loads.get_mut(&node) else {
             return;
         };
-        if matches!(load.pods(), [only] if only == pod) {
+        if matches!(load.pods(), [(only, _)] if only == pod) {
             loads.swap_remove(&node);
             return;
         }
-        if let Some(index) = load.pods.iter().rposition(|other| other == pod) {
+        if let Some(index) = load.pods.iter().rposition(|(other, _)| other == pod) {
             let load = Arc::make_mut(load);
             load.pods.swap_remove(index);
             load.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
@@ -163,6 +172,7 @@ impl Loads {
         if self.is_empty() {
             self.clone_from(other);
         } else if !other.is_empty() {
+            self.may_repel_beyond_node |= other.may_repel_beyond_node;
             let loads = self.edit();
             for (node, theirs) in other.iter() {
                 let load = match loads.entry(node) {

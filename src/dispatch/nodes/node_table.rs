@@ -5,15 +5,18 @@
 //!
 //! Free amounts are stored as one column for each resource, so that a search passes thousands of nodes in microseconds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use muster_api::{Quantity, Resources, is_extended};
+use muster_api::{Labels, Quantity, Resources, is_extended};
+use muster_workload::resources::PodAffinityTerm;
 use muster_workload::view::{Key, Node, PodInfo};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
+use super::device_table::{DeviceTable, IndexedSet};
 use super::loads::{NodeId, Request};
+use super::storage::Storage;
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeInfo {
@@ -24,6 +27,28 @@ pub struct NodeInfo {
     pub pods: Vec<(Arc<PodInfo>, Option<Key>)>,
     pub pods_with_anti_affinity: usize,
     reservations: Vec<Arc<PodInfo>>,
+    pub device_sets: Vec<Arc<IndexedSet>>,
+    /// What those devices add to the resources that the node itself lists.
+    from_devices: Resources,
+}
+
+impl NodeInfo {
+    /// Whether the node itself lists an extended resource.
+    pub fn has_plugin_for(&self, resource: &str) -> bool {
+        let listed = self
+            .node
+            .as_ref()
+            .map(|node| node.allocatable.get(resource));
+        listed.unwrap_or_default() > self.from_devices.get(resource)
+    }
+}
+
+/// A node whose allocatable resources include its devices, under the names that claims are charged by.
+#[derive(Default)]
+pub struct NodeWithDevices {
+    pub node: Option<Node>,
+    sets: Vec<Arc<IndexedSet>>,
+    amounts: Resources,
 }
 
 /// One resource on every node, in thousandths, by node id.
@@ -48,6 +73,13 @@ pub struct Nodes {
     node_reservations: usize,
     assumed_pods: usize,
     pods_with_anti_affinity: usize,
+    pods_that_repel_beyond_node: usize,
+    /// How many members of each wrapper count on a node that does not exist yet.
+    awaiting_nodes: BTreeMap<Key, usize>,
+    /// These three are shared with the copies that forecasts make.
+    storage: Arc<Storage>,
+    devices: Arc<DeviceTable>,
+    namespaces: Arc<FxHashMap<SmolStr, Labels>>,
     pod_moves: u64,
     /// By node id: the value of `pod_moves` when a pod last left.
     freed_at: Vec<u64>,
@@ -109,7 +141,105 @@ impl Nodes {
         self.pods_with_anti_affinity > 0
     }
 
-    pub fn request(&self, amounts: &Resources) -> Request {
+    pub fn has_pods_that_repel_beyond_node(&self) -> bool {
+        self.pods_that_repel_beyond_node > 0
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The caller must follow a change with `revalidate_claims`.
+    pub fn storage_mut(&mut self) -> &mut Storage {
+        Arc::make_mut(&mut self.storage)
+    }
+
+    pub fn devices(&self) -> &DeviceTable {
+        &self.devices
+    }
+
+    /// The caller must set again the nodes whose devices change.
+    pub fn devices_mut(&mut self) -> &mut DeviceTable {
+        Arc::make_mut(&mut self.devices)
+    }
+
+    pub fn namespace_labels(&self, name: &str) -> Option<&Labels> {
+        self.namespaces.get(name)
+    }
+
+    pub fn set_namespace_labels(&mut self, name: &SmolStr, labels: Option<Labels>) {
+        let all = Arc::make_mut(&mut self.namespaces);
+        match labels {
+            Some(labels) => all.insert(name.clone(), labels),
+            None => all.remove(name),
+        };
+    }
+
+    /// Whether one of a pod's affinity or anti-affinity terms selects another pod.
+    pub fn selects(&self, pod: &PodInfo, term: &PodAffinityTerm, other: &PodInfo) -> bool {
+        let namespace = term
+            .namespace_selector
+            .as_ref()
+            .and_then(|_| self.namespace_labels(&other.namespace));
+        pod.selects(term, other, namespace)
+    }
+
+    /// A node as it lists itself, without its devices.
+    pub fn as_listed(&self, id: NodeId) -> Option<Node> {
+        let mut node = self.rows[id.0].node.as_deref()?.clone();
+        node.allocatable.subtract(&self.rows[id.0].from_devices);
+        Some(node)
+    }
+
+    pub fn with_devices(&self, name: &SmolStr, node: Option<Node>) -> NodeWithDevices {
+        let Some(mut node) = node else {
+            return NodeWithDevices::default();
+        };
+        let sets = self.devices.sets_of(name, &node.labels);
+        let amounts = self.devices.amounts(&sets);
+        let amounts = amounts
+            .iter()
+            .filter(|(name, _)| node.allocatable.get(name).is_zero())
+            .collect();
+        node.allocatable.add(&amounts);
+        NodeWithDevices {
+            node: Some(node),
+            sets,
+            amounts,
+        }
+    }
+
+    pub fn has(&self, name: &str, node: &NodeWithDevices) -> bool {
+        let sets = self
+            .id(name)
+            .map_or(&[][..], |id| &self.info(id).device_sets);
+        self.get(name) == node.node.as_ref()
+            && sets
+                .iter()
+                .map(Arc::as_ptr)
+                .eq(node.sets.iter().map(Arc::as_ptr))
+    }
+
+    /// Has the assumed pods of a namespace checked again, if they claim anything.
+    pub fn revalidate_claims(&mut self, namespace: Option<&SmolStr>) {
+        let pods = self
+            .rows
+            .iter()
+            .take_while(|_| self.assumed_pods > 0)
+            .flat_map(|row| &row.pods);
+        let claiming = pods.filter(|(pod, _)| {
+            (!pod.volumes.is_empty() || pod.devices.is_some())
+                && namespace.is_none_or(|name| pod.namespace == *name)
+        });
+        self.to_revalidate
+            .extend(claiming.filter_map(|(_, wrapper)| wrapper.clone()));
+    }
+
+    pub fn request(&self, pod: &PodInfo) -> Request {
+        self.by_column(&pod.node_requests())
+    }
+
+    pub fn by_column(&self, amounts: &Resources) -> Request {
         amounts
             .iter()
             .map(|(resource, amount)| (self.column(resource), milli(amount)))
@@ -153,7 +283,7 @@ impl Nodes {
 
     fn recount(&mut self, id: NodeId, column: usize) {
         let (row, column) = (&self.rows[id.0], &mut self.columns[column]);
-        let asked = |pod: &Arc<PodInfo>| milli(pod.requests().get(&column.resource));
+        let asked = |pod: &Arc<PodInfo>| milli(pod.node_requests().get(&column.resource));
         let allocatable = row
             .node
             .as_ref()
@@ -176,8 +306,19 @@ impl Nodes {
         std::mem::take(&mut self.to_revalidate)
     }
 
-    pub fn set(&mut self, name: &SmolStr, node: Option<Arc<Node>>) {
-        let id = self.row(name);
+    pub fn set(
+        &mut self,
+        name: &SmolStr,
+        NodeWithDevices {
+            node,
+            sets,
+            amounts,
+        }: NodeWithDevices,
+    ) {
+        let (id, node) = (self.row(name), node.map(Arc::new));
+        (self.rows[id.0].device_sets, self.rows[id.0].from_devices) = (sets, amounts);
+        self.to_revalidate
+            .extend(self.awaiting_nodes.keys().cloned());
         for (resource, _) in node.iter().flat_map(|node| node.allocatable.iter()) {
             if self.column(resource).is_none() {
                 let [allocatable, free, reserved] =
@@ -201,7 +342,7 @@ impl Nodes {
     }
 
     fn change(&mut self, pod: &PodInfo, change: impl Fn(&mut Column, i128)) {
-        for (resource, amount) in pod.requests().iter() {
+        for (resource, amount) in pod.node_requests().iter() {
             self.column(resource)
                 .into_iter()
                 .for_each(|column| change(&mut self.columns[column], milli(amount)));
@@ -213,6 +354,7 @@ impl Nodes {
         self.pod_moves += 1;
         self.rows[id.0].pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
         self.pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
+        self.pods_that_repel_beyond_node += usize::from(pod.repels_beyond_node());
         self.rows[id.0].pods.push((pod.clone(), wrapper.cloned()));
     }
 
@@ -226,6 +368,7 @@ impl Nodes {
             row.pods.swap_remove(index);
             row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
+            self.pods_that_repel_beyond_node -= usize::from(pod.repels_beyond_node());
             self.change(pod, |column, amount| column.free[id.0] += amount);
             self.pod_moves += 1;
             self.freed_at[id.0] = self.pod_moves;
@@ -256,7 +399,11 @@ impl Nodes {
             .iter()
             .flatten()
             .for_each(|id| self.insert(*id, pod, Some(wrapper)));
-        self.assumed_pods += nodes.iter().flatten().count();
+        let on_nodes = nodes.iter().flatten().count();
+        self.assumed_pods += on_nodes;
+        if on_nodes < nodes.len() {
+            *self.awaiting_nodes.entry(wrapper.clone()).or_default() += nodes.len() - on_nodes;
+        }
     }
 
     /// Undoes `assume`.
@@ -265,7 +412,14 @@ impl Nodes {
             .iter()
             .flatten()
             .for_each(|id| self.remove(*id, pod, Some(wrapper)));
-        self.assumed_pods -= nodes.iter().flatten().count();
+        let on_nodes = nodes.iter().flatten().count();
+        self.assumed_pods -= on_nodes;
+        if let Some(count) = self.awaiting_nodes.get_mut(wrapper) {
+            *count -= nodes.len() - on_nodes;
+            if *count == 0 {
+                self.awaiting_nodes.remove(wrapper);
+            }
+        }
     }
 
     /// Whether any node keeps capacity for a pod that is not on it yet.

@@ -5,11 +5,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use muster_api::PODS;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::filters::{FitError, check, room};
+use super::filters::{check, room};
+use super::fit_error::FitError;
 use super::loads::{Loads, NodeId};
+use super::room_count::RoomCount;
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
 /// A plan for later ranks the nodes that come free and only this many others, like kube-scheduler's
@@ -75,23 +76,14 @@ pub fn nodes_with_room<'a>(
 
 /// How many such pods have room, within one domain if their topology requires that. It stops counting at `enough`.
 pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> usize {
-    let (key, mut by_domain, mut in_all, mut most) = (
-        pod.requirements.required_topology_key(),
-        FxHashMap::default(),
-        0,
-        0,
-    );
+    let mut count = RoomCount::new(pod, enough);
     for (view, room) in nodes_with_room(snapshot, pod) {
-        let sum = key.map_or(&mut in_all, |key| {
-            by_domain.entry(view.node.labels.get(key)).or_insert(0)
-        });
-        *sum += room.min(enough);
-        most = most.max(*sum);
-        if most >= enough {
-            return enough;
+        count.change(&view.node.labels, 0, room.min(enough));
+        if count.is_enough() {
+            break;
         }
     }
-    most
+    count.most()
 }
 
 /// Whether a node refuses the pod only because of its labels, so that a pod with the same signature might fit there.

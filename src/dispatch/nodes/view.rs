@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use muster_api::{ElasticPool, PODS};
+use muster_api::{ElasticPool, Labels, PODS};
 use muster_workload::view::{Node, PodInfo};
+use smallvec::SmallVec;
 
 use super::loads::{Load, Loads, NodeId, Request};
 use super::node_table::{NodeInfo, Nodes};
-use crate::model::PodRequirements;
+use super::storage::VolumeNeeds;
+use crate::model::{PodRequirements, Slices};
 
 /// A pod that looks for a node.
 #[derive(Clone)]
@@ -16,21 +18,82 @@ pub struct PodToPlace<'a> {
     /// The same as in `requirements`, unless the real pod has turned out different from its template.
     pub info: &'a Arc<PodInfo>,
     pub request: Request,
+    pub volumes: Option<Arc<VolumeNeeds<'a>>>,
+    /// Says which class, template or claim of the pod's devices does not exist.
+    pub missing_device_object: Option<String>,
+    /// Node labels that the pod will select, because of its topology.
+    pub pinned: Labels,
+    /// Node labels that this search keeps to, although the pod will not select them.
+    pub within: Labels,
+    /// `None` also for a pod that is placed apart from its slice.
+    pub slices: Option<Slices>,
 }
 
 impl<'a> PodToPlace<'a> {
-    pub fn new(nodes: &Nodes, requirements: &'a PodRequirements) -> Self {
+    pub fn new(nodes: &'a Nodes, requirements: &'a PodRequirements) -> Self {
         Self::real(nodes, requirements, &requirements.info)
     }
 
-    pub fn real(nodes: &Nodes, requirements: &'a PodRequirements, info: &'a Arc<PodInfo>) -> Self {
+    pub fn real(
+        nodes: &'a Nodes,
+        requirements: &'a PodRequirements,
+        info: &'a Arc<PodInfo>,
+    ) -> Self {
+        let coming = requirements.coming_claims.as_deref();
+        let volumes = || Arc::new(nodes.storage().needs(info, coming));
         Self {
             requirements,
             info,
-            request: nodes.request(info.requests()),
+            request: nodes.request(info),
+            volumes: (!info.volumes.is_empty()).then(volumes),
+            missing_device_object: nodes
+                .devices()
+                .missing_object(info, coming.is_some_and(|coming| coming.may_be_any)),
+            pinned: Labels::new(),
+            within: Labels::new(),
+            slices: requirements
+                .topology
+                .as_ref()
+                .and_then(|topology| topology.slices),
         }
     }
+
+    /// The pod as one that joins a slice on the nodes with these labels.
+    pub fn in_slice(self, pinned: Labels) -> Self {
+        Self {
+            pinned,
+            slices: None,
+            ..self
+        }
+    }
+
+    /// Whether a node or a pool with these labels is in the domains that the pod is kept to.
+    #[inline]
+    pub fn stays_in(&self, labels: &Labels) -> bool {
+        (self.pinned.is_empty() && self.within.is_empty())
+            || (has_all(labels, &self.pinned) && has_all(labels, &self.within))
+    }
+
+    /// Whether an autoscaler could add a node of this pool for the pod.
+    pub fn fits_pool(&self, pool: &ElasticPool) -> bool {
+        self.requirements.fits_pool(pool)
+            && self.missing_device_object.is_none()
+            && self.stays_in(&pool.node_labels)
+            && self
+                .volumes
+                .as_ref()
+                .is_none_or(|needs| needs.may_suit(&pool.node_labels))
+    }
 }
+
+pub fn has_all(labels: &Labels, wanted: &Labels) -> bool {
+    wanted
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
+}
+
+/// Pods, each with how many such there are.
+pub type Pods<'a> = SmallVec<[(&'a PodInfo, usize); 4]>;
 
 #[derive(Clone, Copy)]
 pub struct NodeSnapshot<'a> {
@@ -112,12 +175,18 @@ impl<'a> NodeSnapshot<'a> {
                 .any(Loads::has_anti_affinity)
     }
 
+    pub fn has_pods_that_repel_beyond_node(&self) -> bool {
+        let mut added = [self.reserved, self.placed].into_iter().flatten();
+        self.nodes.has_pods_that_repel_beyond_node() || added.any(Loads::may_repel_beyond_node)
+    }
+
     pub fn views(&self) -> impl Iterator<Item = NodeView<'a>> {
         self.nodes.ids().filter_map(|id| self.view(id))
     }
 }
 
 /// One node of a snapshot.
+#[derive(Clone, Copy)]
 pub struct NodeView<'a> {
     pub id: NodeId,
     pub node: &'a Node,
@@ -131,7 +200,15 @@ pub struct NodeView<'a> {
     added: [Option<&'a Load>; 2],
 }
 
-impl NodeView<'_> {
+impl<'a> NodeView<'a> {
+    pub fn nodes(&self) -> &'a Nodes {
+        self.nodes
+    }
+
+    pub fn label(&self, key: &str) -> Option<&'a str> {
+        self.node.labels.get(key).map(String::as_str)
+    }
+
     #[inline]
     pub fn allocatable(&self, column: Option<usize>) -> i128 {
         column.map_or(0, |column| {
@@ -211,7 +288,7 @@ impl NodeView<'_> {
     pub fn has_pod(&self, condition: impl Fn(&PodInfo) -> bool) -> bool {
         let count = |load: &Option<&Load>| {
             load.map_or(0, |load| {
-                load.pods().iter().filter(|pod| condition(pod)).count()
+                load.pods().iter().filter(|(pod, _)| condition(pod)).count()
             })
         };
         let present = self
@@ -221,6 +298,76 @@ impl NodeView<'_> {
             .filter(|(pod, _)| !self.is_emptied && condition(pod))
             .count();
         present > count(&self.removed) || self.added.iter().any(|load| count(load) > 0)
+    }
+
+    /// The wanted pods among those that the snapshot leaves on the node, and those that it has placed there.
+    pub fn pods(&self, is_wanted: impl Fn(&PodInfo) -> bool) -> Pods<'a> {
+        let present = self.info.pods.iter().take_while(|_| !self.is_emptied);
+        let mut found = Pods::from_iter(
+            present
+                .filter(|(pod, _)| is_wanted(pod))
+                .map(|(pod, _)| (&**pod, 1)),
+        );
+        for (gone, _) in self.removed.into_iter().flat_map(Load::pods) {
+            let same = || {
+                found
+                    .iter()
+                    .position(|(pod, _)| std::ptr::eq(*pod, &**gone))
+            };
+            if let Some(index) =
+                same().or_else(|| found.iter().position(|(pod, _)| *pod == &**gone))
+            {
+                found.remove(index);
+            }
+        }
+        let placed = self.added[1].into_iter().flat_map(Load::pods);
+        found.extend(
+            placed
+                .filter(|(pod, _)| is_wanted(pod))
+                .map(|(pod, count)| (&**pod, *count)),
+        );
+        found
+    }
+
+    /// The same, and the pods that reservations plan for the node.
+    pub fn pods_and_reserved(&self, is_wanted: impl Fn(&PodInfo) -> bool) -> Pods<'a> {
+        let (mut found, reserved) = (
+            self.pods(&is_wanted),
+            self.added[0].into_iter().flat_map(Load::pods),
+        );
+        found.extend(
+            reserved
+                .filter(|(pod, _)| is_wanted(pod))
+                .map(|(pod, count)| (&**pod, *count)),
+        );
+        found
+    }
+
+    /// The reserved pods whose devices must stay free now, because the awaited wrappers will not give them back.
+    pub fn kept_for_reservations(&self, is_wanted: impl Fn(&PodInfo) -> bool) -> Pods<'a> {
+        let Some(load) = self.added[0] else {
+            return Pods::new();
+        };
+        let kept = |(pod, count): &'a (Arc<PodInfo>, usize)| {
+            let devices = self
+                .nodes
+                .request(pod)
+                .into_iter()
+                .filter_map(|(column, asked)| Some((column?, asked)));
+            let devices = devices.filter(|(column, _)| self.nodes.columns()[*column].is_extended);
+            let pods = devices
+                .map(|(column, asked)| (load.amount(column) + asked - 1) / asked)
+                .max();
+            (
+                &**pod,
+                pods.map_or(*count, |pods| pods.min(*count as i128) as usize),
+            )
+        };
+        load.pods()
+            .iter()
+            .filter(|(pod, _)| is_wanted(pod))
+            .map(kept)
+            .collect()
     }
 
     /// What the node lacks for a pod, in millionths of the node, summed over the pod's resources.

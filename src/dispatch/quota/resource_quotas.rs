@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{Quantity, Reason, Resources, Why};
+use muster_workload::devices::is_class_resource;
 use muster_workload::view::{Key, Pod, PodInfo, Quota};
 use smol_str::SmolStr;
 
@@ -37,6 +38,7 @@ impl TrackedQuota {
         let amount = |key: &str| match key.split_once('.') {
             _ if key == "pods" || key == ALL_PODS => Quantity::ONE,
             _ if is_plain(key) || key.starts_with("hugepages-") => pod.size.requests.get(key),
+            _ if is_class_resource(key) => pod.size.requests.get(key),
             Some(("requests", name)) => pod.size.requests.get(name),
             Some(("limits", name)) if is_plain(name) => pod.size.limits.get(name),
             _ => Quantity::ZERO,

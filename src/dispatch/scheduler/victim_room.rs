@@ -91,10 +91,7 @@ impl OwnVictims {
         let mut pods = Vec::new();
         for (priority, slot) in victims.take_while(|(priority, _)| *priority < below_priority) {
             let on_nodes = ledger.bookings().at(slot).on_nodes.iter();
-            pods.extend(
-                on_nodes
-                    .map(|(node, pod)| (*node, priority, ledger.nodes().request(pod.requests()))),
-            );
+            pods.extend(on_nodes.map(|(node, pod)| (*node, priority, ledger.nodes().request(pod))));
         }
         pods.sort_by_key(|(node, ..)| *node);
         let mut nodes = SmallVec::from_iter(pods.iter().map(|(node, ..)| *node));
@@ -214,7 +211,7 @@ impl VictimRoom {
     ) -> Missing {
         let nodes = without_leaving(&mut self.leaving, state);
         let of_group = |(pod, count): &(PodSignature, u32)| {
-            let request = nodes.nodes.request(pod.0.info.requests());
+            let request = nodes.nodes.request(&pod.0.info);
             let missing = victims
                 .room(&nodes, &request, priority)
                 .try_fold(*count, |missing, room| {

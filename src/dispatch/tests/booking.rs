@@ -323,6 +323,8 @@ fn what_the_cluster_adds_is_booked() {
         defaults: yaml("requests: {memory: 1Gi}"),
         priority_classes: &BTreeMap::new(),
         runtime_classes: &BTreeMap::new(),
+        devices: &Default::default(),
+        topology: None,
         plural: &|_| Some("jobs".into()),
     };
     let validated =

@@ -33,7 +33,7 @@ fn a_required_topology_takes_the_smallest_zone_that_is_enough_or_waits() {
         .map(|(_, pod)| pod.pin.as_deref().cloned());
     assert_eq!(
         Vec::from_iter(pins),
-        vec![Some(("zone".into(), "b".into())); 3]
+        vec![Some([("zone".into(), "b".into())].into()); 3]
     );
 }
 
@@ -134,12 +134,7 @@ fn node_fit_is_never_wrong_and_seldom_misses_what_exhaustive_search_finds() {
 #[test]
 fn a_topology_key_that_the_nodes_lack_is_named() {
     let mut world = World::new(&[4], &[]);
-    let mut typo = work("a", 2, 1).in_one_zone(TopologyMode::Required);
-    std::sync::Arc::make_mut(&mut typo.groups[0].requirements)
-        .topology
-        .as_mut()
-        .unwrap()
-        .key = "zoen".into();
+    let typo = work("a", 2, 1).with_topology(&[], "null", "key: zoen");
     world.submit("typo", typo);
     world.submit(
         "elsewhere",

@@ -360,7 +360,7 @@ pub fn used_on_nodes(dispatcher: &Dispatcher) -> Vec<Resources> {
             .node
             .allocatable
             .iter()
-            .zip(nodes.request(&view.node.allocatable));
+            .zip(nodes.by_column(&view.node.allocatable));
         amounts
             .map(|((name, _), (column, all))| {
                 (

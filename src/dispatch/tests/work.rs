@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::{Labels, Quantity, Resources, Topology, TopologyMode};
+use muster_api::testing::yaml;
+use muster_api::{Labels, Quantity, Resources, TopologyMode};
 use muster_workload::resources::EffectiveResources;
 use muster_workload::view::PodInfo;
 
-use crate::model::{GangItem, PodRequirements, TaskGroupBooking};
+use crate::model::{GangItem, GroupTopology, PodRequirements, TaskGroupBooking};
 
 use crate::{ChargedQueues, Gang, queue_name};
 
@@ -119,17 +120,27 @@ impl Work {
 
     pub fn labelled(mut self, labels: &str) -> Self {
         let requirements = Arc::make_mut(&mut self.groups[0].requirements);
-        Arc::make_mut(&mut requirements.info).labels =
-            muster_api::testing::yaml::<Labels>(labels).into();
+        Arc::make_mut(&mut requirements.info).labels = yaml::<Labels>(labels).into();
         self
     }
 
-    pub fn in_one_zone(mut self, mode: TopologyMode) -> Self {
-        Arc::make_mut(&mut self.groups[0].requirements).topology = Some(Topology {
-            key: "zone".into(),
-            mode,
-            slice: None,
-        });
+    pub fn in_one_zone(self, mode: TopologyMode) -> Self {
+        self.with_topology(&[], "null", &format!("{{key: zone, mode: {mode:?}}}"))
+    }
+
+    /// The wrapper's topology and that of each group, as YAML.
+    pub fn with_topology(mut self, levels: &[&str], of_wrapper: &str, of_groups: &str) -> Self {
+        let levels = Vec::from_iter(levels.iter().map(|key| key.to_string()));
+        let topology = GroupTopology::new(
+            &levels,
+            yaml::<Option<_>>(of_wrapper).as_ref(),
+            yaml::<Option<_>>(of_groups).as_ref(),
+        );
+        for group in &mut self.groups {
+            let requirements = Arc::make_mut(&mut group.requirements);
+            (requirements.topology, requirements.members) =
+                (topology.clone().map(Arc::new), group.count);
+        }
         self
     }
 }

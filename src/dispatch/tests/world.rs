@@ -363,8 +363,12 @@ impl World {
                 wrapper.is_drained = false;
             }
             Release(_, new) => {
-                pods.filter(|pod| pod.uid == new.uid)
-                    .for_each(|pod| *pod = new.clone());
+                pods.filter(|pod| pod.uid == new.uid).for_each(|pod| {
+                    *pod = Arc::new(Pod {
+                        is_bound: new.node.is_some(),
+                        ..Pod::clone(new)
+                    })
+                });
                 wrapper.assignment.items.clear();
             }
             Shrink(_, lost) => pods

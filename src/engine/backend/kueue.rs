@@ -2,6 +2,7 @@
 
 use muster_api::{GroupKind, Labels, PODS, ReadError, Resources, Time, Toleration};
 use muster_dispatch::{PodRequirements, TaskGroupBooking};
+use muster_workload::devices::is_class_resource;
 use muster_workload::item::{PodAdditions, ValidatedItems};
 use muster_workload::view::Raw;
 use serde::Deserialize;
@@ -60,7 +61,11 @@ pub fn pod_set(
     requirements: &PodRequirements,
 ) -> Value {
     let (requests, mut limits) = (
-        requests.without(PODS),
+        // Kueue counts the devices of claims by its own names.
+        requests
+            .iter()
+            .filter(|(name, _)| *name != PODS && !is_class_resource(name))
+            .collect::<Resources>(),
         requirements.info.size.limits.clone(),
     );
     limits.raise_to(&requests);

@@ -19,6 +19,8 @@ fn object(name: System, items: &str) -> (Value, Resources) {
         defaults: Default::default(),
         priority_classes: &Default::default(),
         runtime_classes: &Default::default(),
+        devices: &Default::default(),
+        topology: None,
         plural: &|_| None,
     };
     let (gang, backend) = (

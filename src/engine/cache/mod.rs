@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use muster_api::crd::Names;
 use muster_dialects::subtree::Forest;
+use muster_dispatch::ClusterDevices;
 use muster_workload::resources::ContainerDefaults;
 use muster_workload::view::{LimitRange, Namespace, PriorityClass, Raw, RuntimeClass};
 use smol_str::SmolStr;
@@ -39,6 +40,7 @@ pub struct Cache {
     priority_classes: BTreeMap<SmolStr, PriorityClass>,
     runtime_classes: BTreeMap<SmolStr, RuntimeClass>,
     flavors: Flavors,
+    devices: ClusterDevices,
     quota_forest: Forest,
     policy_gaps: Vec<(&'static Names, Gap)>,
 }
@@ -143,6 +145,10 @@ impl Cache {
         self.priority_classes
             .get(priority_class)
             .is_some_and(|class| class.preemption_policy == "Never")
+    }
+
+    pub fn devices(&self) -> &ClusterDevices {
+        &self.devices
     }
 
     pub fn flavors(&self) -> &Flavors {

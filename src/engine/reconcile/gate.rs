@@ -69,7 +69,7 @@ fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
         additions.patch(patch);
     }
     renderer.add_queue_placement(patch);
-    if let Some((key, value)) = pod.pin.as_deref() {
+    for (key, value) in pod.pin.as_deref().into_iter().flatten() {
         patch["spec"]["nodeSelector"][key] = value.as_str().into();
     }
     match pod.member.as_ref().filter(|_| pod.is_member_assumed) {

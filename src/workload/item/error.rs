@@ -97,6 +97,10 @@ pub enum ItemError {
     UnknownGroup,
     #[error("task groups {0:?} and {1:?} have the same name or path")]
     DuplicateGroup(String, String),
+    #[error("its {pods} pods cannot be divided into slices of {size}")]
+    UnevenSlices { pods: u32, size: u32 },
+    #[error("a group with topology.slice cannot grow, so maxMember must not be above minMember")]
+    ElasticSlices,
     #[error("templateFile needs a selector")]
     TemplateFileWithoutSelector,
     #[error("templateFile: no ConfigMap item {item:?} has JSON at {key:?}")]

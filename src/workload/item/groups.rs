@@ -128,10 +128,13 @@ impl Group {
         let mut group = Self::new(&inferred.name, inferred.source, object, &inferred.shape)?;
         if !inferred.added.is_null() {
             let added: PodSpec =
-                json::read_tree("the containers that its operator adds", &inferred.added)?;
+                json::read_tree("what its controller adds to its pods", &inferred.added)?;
             let spec = Arc::make_mut(&mut group.spec);
             spec.containers.extend(added.containers);
             spec.init_containers.extend(added.init_containers);
+            spec.volumes
+                .retain(|own| added.volumes.iter().all(|other| other.name != own.name));
+            spec.volumes.extend(added.volumes);
             check_resource_names(group.resource_names())?;
         }
         group.labels.extend(inferred.labels);
@@ -194,6 +197,22 @@ impl Group {
             match_first,
             ..group
         })
+    }
+
+    fn check_slices(&self) -> Result<(), ItemError> {
+        let pods = self.min_member;
+        match self.topology.as_ref().and_then(|own| own.slice.as_ref()) {
+            Some(slice) if slice.size == 0 || !pods.is_multiple_of(slice.size) => {
+                Err(ItemError::UnevenSlices {
+                    pods,
+                    size: slice.size,
+                })
+            }
+            Some(_) if self.max_member.is_some_and(|most| most > pods) => {
+                Err(ItemError::ElasticSlices)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn overridden(mut self, spec: &TaskGroupSpec, warnings: &mut Vec<String>) -> Self {
@@ -293,7 +312,9 @@ pub fn merge(
             Some(index) => rest.remove(index),
             None => Group::declared(spec, path, object).map_err(context)?,
         };
-        groups.push(base.overridden(spec, warnings));
+        let group = base.overridden(spec, warnings);
+        group.check_slices().map_err(context)?;
+        groups.push(group);
     }
     groups.append(&mut rest);
     check_group_count(groups.len())?;

@@ -39,7 +39,7 @@ pub struct InferredGroup {
     pub labels: Labels,
     /// For pods that have no template in the object: what they look like.
     pub shape: Value,
-    /// A pod spec with the containers that the kind's controller adds to the template's, or null.
+    /// A pod spec with the containers and volumes that the kind's controller adds to the template's, or null.
     pub added: Value,
 }
 

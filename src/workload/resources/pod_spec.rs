@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Expression, LabelSelector, Labels, ResourceList, Toleration};
-use serde::{Deserialize, Serialize};
+use muster_api::{Labels, ResourceList, Toleration};
+use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use super::affinity::{Affinity, SpreadConstraint};
+use super::claims::{DeviceClaimName, Volume};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,11 +27,14 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub affinity: Box<Affinity>,
     pub host_network: bool,
+    pub topology_spread_constraints: Vec<SpreadConstraint>,
+    pub volumes: Vec<Volume>,
+    pub resource_claims: Vec<DeviceClaimName>,
 }
 
 /// A pod spec with only the fields that a booking is worked out from. The containers of all `specs` are put together.
 pub fn fields_that_decide_fit(specs: &[&Value]) -> Value {
-    const OF_POD: [&str; 10] = [
+    const OF_POD: [&str; 12] = [
         "resources",
         "overhead",
         "runtimeClassName",
@@ -39,6 +45,8 @@ pub fn fields_that_decide_fit(specs: &[&Value]) -> Value {
         "tolerations",
         "affinity",
         "hostNetwork",
+        "topologySpreadConstraints",
+        "resourceClaims",
     ];
     const OF_CONTAINER: [&str; 4] = ["name", "resources", "restartPolicy", "ports"];
     let pick = |from: &Value, keys: &[&str]| {
@@ -51,6 +59,16 @@ pub fn fields_that_decide_fit(specs: &[&Value]) -> Value {
         let all = Vec::from_iter(all.flatten().map(|one| pick(one, &OF_CONTAINER)));
         kept.extend((!all.is_empty()).then(|| (list.to_owned(), all.into())));
     }
+    let volumes = specs.iter().filter_map(|spec| spec["volumes"].as_array());
+    let is_claim = |volume: &&Value| {
+        !(volume["persistentVolumeClaim"].is_null() && volume["ephemeral"].is_null())
+    };
+    let by_name = volumes
+        .flatten()
+        .filter(is_claim)
+        .map(|volume| (volume["name"].as_str(), volume));
+    let claims = Vec::from_iter(BTreeMap::from_iter(by_name).into_values().cloned());
+    kept.extend((!claims.is_empty()).then(|| ("volumes".to_owned(), claims.into())));
     kept.into()
 }
 
@@ -122,84 +140,6 @@ impl HostPort {
             self.address.is_none() || other.address.is_none() || self.address == other.address;
         self.number == other.number && self.protocol == other.protocol && share_address
     }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Affinity {
-    pub node_affinity: NodeAffinity,
-    pub pod_affinity: PodAffinity,
-    pub pod_anti_affinity: PodAffinity,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    pub required: Option<NodeTerms>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    pub preferred: Vec<WeightedNodeTerm>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct NodeTerms {
-    pub node_selector_terms: Vec<NodeTerm>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
-pub struct WeightedNodeTerm {
-    pub weight: i32,
-    pub preference: NodeTerm,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct NodeTerm {
-    match_expressions: Vec<Expression>,
-    match_fields: Vec<Expression>,
-}
-
-impl NodeTerm {
-    /// An empty term matches no node. The only field that a term can name is the node's name.
-    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
-        !(self.match_expressions.is_empty() && self.match_fields.is_empty())
-            && self
-                .match_expressions
-                .iter()
-                .all(|expression| expression.matches(labels))
-            && self
-                .match_fields
-                .iter()
-                .all(|expression| expression.accepts(Some(name)))
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PodAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    pub required: Vec<PodAffinityTerm>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    preferred: Vec<WeightedPodTerm>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WeightedPodTerm {
-    pod_affinity_term: PodAffinityTerm,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodAffinityTerm {
-    pub topology_key: String,
-    pub label_selector: Option<LabelSelector>,
-    pub match_label_keys: Vec<String>,
-    pub mismatch_label_keys: Vec<String>,
-    pub namespaces: Vec<String>,
-    pub namespace_selector: Option<LabelSelector>,
 }
 
 impl PodSpec {

@@ -6,6 +6,8 @@ mod object;
 mod pod;
 mod pod_info;
 mod pod_status;
+mod rank;
+mod storage;
 
 pub use cluster::{
     DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass,
@@ -13,5 +15,7 @@ pub use cluster::{
 pub use meta::{Key, Membership, Meta, Raw, Uid};
 pub use object::Object;
 pub use pod::{Gate, JOB_TRACKING, Pod};
-pub use pod_info::PodInfo;
+pub use pod_info::{PeerRules, PodInfo};
 pub use pod_status::Phase;
+pub use rank::Rank;
+pub use storage::{CsiDriver, PersistentVolume, StorageClass, VolumeClaim};

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::pod_status::Status;
+use super::rank::Rank;
 use super::{Membership, Phase, PodInfo, Raw, Uid};
 use crate::resources::PodSpec;
 
@@ -76,8 +77,12 @@ pub struct Pod {
     pub gate: Gate,
     /// The node that it is bound to, nominated for, or planned for.
     pub node: Option<SmolStr>,
-    /// A node label and value that are added to the pod's node selector as its gate is removed.
-    pub pin: Option<Box<(String, String)>>,
+    /// The scheduler has bound it to `node`.
+    pub is_bound: bool,
+    /// Its index among the pods of its task group, if its controller gives it one.
+    pub rank: Option<Rank>,
+    /// Node labels that are added to the pod's node selector as its gate is removed.
+    pub pin: Option<Box<Labels>>,
     /// The pod has the Job controller's tracking finalizer, so its Job counts it as failed if it is deleted.
     pub tracked: bool,
     /// Whether its scheduler honours a nominated node.
@@ -142,6 +147,18 @@ impl Pod {
         let selectable = SELECTABLE_ANNOTATIONS
             .iter()
             .filter_map(|key| meta.annotations.get_key_value(*key));
+        let mut info = PodInfo::new(
+            &meta.namespace,
+            meta.labels.clone(),
+            &spec,
+            status.size(&spec),
+        );
+        info.is_stopping = meta.deleted.is_some();
+        let extended_claim = &status.extended_resource_claim_status.resource_claim_name;
+        if info.devices.is_some() || extended_claim.is_some() {
+            let devices = Arc::make_mut(info.devices.get_or_insert_default());
+            devices.set_object_names(&status.resource_claim_statuses, extended_claim.clone());
+        }
         Ok(Self {
             annotations: selectable
                 .filter(|_| member.is_none() || gated)
@@ -171,12 +188,9 @@ impl Pod {
                 && status.is_unschedulable(),
             stop_asked,
             end_to_deletion,
-            info: Arc::new(PodInfo::new(
-                &meta.namespace,
-                meta.labels.clone(),
-                &spec,
-                status.size(&spec),
-            )),
+            info: Arc::new(info),
+            is_bound: !spec.node_name.is_empty(),
+            rank: Rank::of(meta),
             phase: status.phase,
             gate: if gated { Gate::Closed } else { Gate::Open },
             node: node.filter(|_| !gated).map(SmolStr::from),

@@ -6,7 +6,7 @@ use muster_api::{PodFailure, PodLoss, Reason, ResourceList, Resources, Time, lab
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::resources::{EffectiveResources, PodSpec, Requirements};
+use crate::resources::{DeviceClaimName, EffectiveResources, PodSpec, Requirements};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Phase {
@@ -31,6 +31,8 @@ pub struct Status {
     /// What the pod as a whole was given, and what it really has. Both include its overhead.
     allocated_resources: ResourceList,
     resources: Requirements,
+    pub resource_claim_statuses: Vec<DeviceClaimName>,
+    pub extended_resource_claim_status: DeviceClaimName,
 }
 
 #[derive(Default, Deserialize)]

@@ -82,6 +82,8 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
         defaults: Default::default(),
         priority_classes: &BTreeMap::new(),
         runtime_classes: &BTreeMap::new(),
+        devices: &Default::default(),
+        topology: None,
         plural: &|_| Some("objects".into()),
     };
     let gang = builder.gang(validated, record);

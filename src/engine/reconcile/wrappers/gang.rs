@@ -23,6 +23,8 @@ pub fn with_builder<T>(
         defaults: cache.container_defaults(&entry.owner.namespace),
         priority_classes: cache.priority_classes(),
         runtime_classes: cache.runtime_classes(),
+        devices: cache.devices(),
+        topology: entry.spec.translation.spec.topology.as_ref(),
         plural: &|kind| cache.kinds().plural(kind),
     })
 }

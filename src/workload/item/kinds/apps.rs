@@ -1,6 +1,6 @@
 //! Deployment, StatefulSet and ReplicaSet. They have no end of their own.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::item::inferred::{group, replicas};
 use crate::item::kind::ItemKind;
@@ -55,7 +55,16 @@ impl ItemKind for StatefulSet {
             main_group(object)?,
             object["spec"]["podManagementPolicy"] == "Parallel",
         );
+        // Like an ephemeral volume, each claim template gives every pod a claim of its own.
+        let as_volume = |template: &Value| {
+            let ephemeral = json!({"volumeClaimTemplate": {"spec": template["spec"]}});
+            json!({"name": template["metadata"]["name"], "ephemeral": ephemeral})
+        };
+        let templates = object["spec"]["volumeClaimTemplates"].as_array();
+        let volumes =
+            templates.map(|all| json!({"volumes": Value::from_iter(all.iter().map(as_volume))}));
         Ok(Some(vec![InferredGroup {
+            added: volumes.unwrap_or_default(),
             at_once: if is_parallel { group.count } else { 1 },
             ..group
         }]))

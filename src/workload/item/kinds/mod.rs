@@ -83,6 +83,8 @@ pub static KINDS: &[&dyn ItemKind] = &[
     &podless::ConfigMap,
     &podless::Secret,
     &podless::PersistentVolumeClaim,
+    &podless::Plain("resource.k8s.io", "ResourceClaim"),
+    &podless::Plain("resource.k8s.io", "ResourceClaimTemplate"),
     &podless::Route,
     &podless::Plain("networking.k8s.io", "Ingress"),
     &podless::Plain("scheduling.x-k8s.io", "PodGroup"),
