@@ -8,16 +8,18 @@ use std::sync::Arc;
 use muster_api::{GroupKind, Labels, QueueSpec, QueueStatus, ReadError, Time};
 use muster_dialects::read_status;
 use muster_dialects::subtree::Forest;
-use muster_dispatch::{Dispatcher, Queues};
+use muster_dispatch::{Dispatcher, FitKind, FitUpdate, Queues};
 use muster_workload::plain::is_traced;
 use muster_workload::view::{DisruptionBudget, Gate, Key, Node, Object, Pod, Quota, Raw};
 use serde::Deserialize;
 use smol_str::SmolStr;
+use tracing::warn;
 
 use crate::cache::{Affected, Cache, Expectations, ForceDeletedPods};
 use crate::policy_check::PolicyCheck;
-use crate::protocol::Source;
+use crate::protocol::{Purpose, Reply, Request, Source};
 use crate::settings::{Api, Settings};
+use crate::toleration_probe::TolerationProbe;
 use crate::watches::{ObjectUpdate, Update};
 
 /// What an update means for the reconcilers.
@@ -47,8 +49,10 @@ pub enum Change {
     /// The LimitRanges or the ResourceQuotas of this namespace.
     LimitRanges(SmolStr),
     ResourceQuotas(SmolStr),
-    /// A PriorityClass or a RuntimeClass.
+    /// A PriorityClass, a RuntimeClass or a DeviceClass, or which tolerations the API server adds to pods.
     Classes,
+    /// The ResourceClaimTemplates or the shared ResourceClaims of this namespace.
+    DeviceClaims(SmolStr),
     Flavors,
     KindDiscovered(GroupKind),
     /// The watch of an item kind has been listed, has failed or has been stopped.
@@ -63,6 +67,7 @@ pub struct Cluster {
     expectations: Expectations,
     force_deleted: ForceDeletedPods,
     policy_check: PolicyCheck,
+    toleration_probe: TolerationProbe,
 }
 
 impl Cluster {
@@ -74,6 +79,7 @@ impl Cluster {
             expectations: Expectations::default(),
             force_deleted: ForceDeletedPods::default(),
             policy_check: PolicyCheck::new(settings.clone()),
+            toleration_probe: TolerationProbe::default(),
             settings,
         }
     }
@@ -92,6 +98,26 @@ impl Cluster {
 
     pub fn policy_check(&self) -> &PolicyCheck {
         &self.policy_check
+    }
+
+    pub fn toleration_probe(&self) -> &TolerationProbe {
+        &self.toleration_probe
+    }
+
+    /// The dry run that shows which tolerations the API server adds, if one is due.
+    pub fn probe_tolerations(&mut self, now: Time) -> Option<(Purpose, Request)> {
+        self.toleration_probe
+            .step(self.cache.namespaces_in_scope(), now)
+    }
+
+    pub fn tolerations_probed(&mut self, reply: &Reply, now: Time) -> Option<Change> {
+        let tolerates = self.toleration_probe.replied(reply, now)?;
+        self.set_tolerates_extended_resources(tolerates)
+    }
+
+    pub fn set_tolerates_extended_resources(&mut self, tolerates: bool) -> Option<Change> {
+        let known = &mut self.cache.devices_mut().tolerates_extended_resources;
+        (std::mem::replace(known, tolerates) != tolerates).then_some(Change::Classes)
     }
 
     /// What a reconciler gets: it reads the cache, and books with the dispatcher.
@@ -136,6 +162,7 @@ impl Cluster {
         let change = match source {
             Source::Pods => return self.apply_pod(&update, now),
             Source::Items(kind) => return self.apply_item(&kind, &update),
+            Source::Fit(kind) => return self.apply_fit(kind, &update),
             Source::Objects(api) => Some(Change::Custom(api, update)),
             Source::Queues => Some(self.apply_queue(update, is_leading)),
             Source::Nodes => {
@@ -145,6 +172,8 @@ impl Cluster {
                     .zip(self.dispatcher.node(name))
                     .filter(|(new, old)| new.labels != old.labels);
                 let change = relabelled.map(|(new, _)| Change::NodeLabels(new.labels.clone()));
+                self.toleration_probe
+                    .note(node.iter().flat_map(|node| &node.taints));
                 self.dispatcher.set_node(name, node);
                 change
             }
@@ -166,10 +195,11 @@ impl Cluster {
                 self.policy_check.store(kind, name, update.read(Raw::read));
                 None
             }
-            Source::Namespaces => self
-                .cache
-                .store(&source, &update)
-                .then(|| Change::Namespace(name.clone())),
+            Source::Namespaces => self.cache.store(&source, &update).then(|| {
+                let labels = self.cache.namespace(name).map(|known| known.labels.clone());
+                self.dispatcher.set_namespace_labels(name, labels);
+                Change::Namespace(name.clone())
+            }),
             Source::LimitRanges => self
                 .cache
                 .store(&source, &update)
@@ -188,6 +218,41 @@ impl Cluster {
         Vec::from_iter(change)
     }
 
+    fn apply_fit(&mut self, kind: FitKind, update: &ObjectUpdate) -> Vec<Change> {
+        let (namespace, name) = (&update.key.namespace, &update.name);
+        let update = FitUpdate {
+            kind,
+            namespace,
+            name,
+            object: update.new.as_ref(),
+        };
+        if let Err(cause) = self.dispatcher.set_fit_object(update) {
+            warn!(%namespace, %name, "cannot read one of the {}: {cause}", kind.plural());
+        }
+        if !update.apply_to(&mut self.cache.devices_mut().catalog) {
+            return Vec::new();
+        }
+        let (index, catalog) = (self.cache.index(), &self.cache.devices().catalog);
+        let resolved = |pod: &Arc<Pod>| {
+            let info = Arc::new(pod.info.with_devices(catalog)?);
+            Some(Pod {
+                info,
+                ..Pod::clone(pod)
+            })
+        };
+        let (change, pods): (_, Vec<_>) = match kind {
+            FitKind::DeviceClasses => {
+                (Change::Classes, index.pods().filter_map(resolved).collect())
+            }
+            _ => (
+                Change::DeviceClaims(namespace.clone()),
+                index.pods_in(namespace).filter_map(resolved).collect(),
+            ),
+        };
+        let affected = pods.into_iter().flat_map(|pod| self.assume_pod(pod));
+        vec![change, Change::Index(affected.collect())]
+    }
+
     fn apply_queue(&mut self, update: ObjectUpdate, is_leading: bool) -> Change {
         #[derive(Deserialize)]
         struct Queue {
@@ -196,6 +261,9 @@ impl Cluster {
         }
         let object = update.new.as_ref();
         let spec = object.map(|object| object.read::<Queue>().map(|queue| queue.spec));
+        let pools = spec.iter().flatten().flat_map(|spec| &spec.elastic_pools);
+        self.toleration_probe
+            .note(pools.flat_map(|pool| &pool.taints));
         let has_new_spec = self.dispatcher.set_queue(&update.name, spec);
         // A standby books nothing, so it takes the usage history for fair shares from the leader's status.
         let status = object.and_then(|object| read_status::<QueueStatus>(object).ok().flatten());
@@ -263,6 +331,11 @@ impl Cluster {
 
     fn set_pod(&mut self, key: &Key, mut new: Option<Pod>) -> Vec<Change> {
         self.expectations.remove(key);
+        if let Some(pod) = &mut new
+            && let Some(info) = pod.info.with_devices(&self.cache.devices().catalog)
+        {
+            pod.info = Arc::new(info);
+        }
         let index = self.cache.index_mut();
         let old = index.pod(&key.namespace, &key.uid).cloned();
         // The watch still shows the gate of a pod that has been released. Taking its word would free the pod's room.
@@ -368,6 +441,7 @@ impl Cluster {
             self.expectations.next_deadline(),
             self.force_deleted.next_deadline(),
             self.dispatcher.next_cycle(),
+            self.toleration_probe.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }

@@ -69,6 +69,11 @@ impl Engine {
     /// next leader could take over without having seen the write, and give the same room away again.
     fn replied(&mut self, purpose: &Purpose, reply: &Reply, now: Time) {
         let (namespace, replica) = (&purpose.key.namespace, self.replica());
+        if purpose.action == Action::ProbeTolerations {
+            self.metrics.replied(&purpose.action.method(), reply.code());
+            let change = self.cluster.tolerations_probed(reply, now);
+            return self.notify(Vec::from_iter(change), now);
+        }
         self.writes.finish(purpose, reply, now);
         if let Action::Ungate(_) | Action::LabelPod(_) = purpose.action
             && let Some(pod) = reply.object()
@@ -98,6 +103,12 @@ impl Engine {
 
     /// Decides all that follows from the inputs so far.
     pub fn run(&mut self, now: Time) -> Vec<Output> {
+        // A standby asks too, so that it can take over at once.
+        let probe = self
+            .watches
+            .is_synced()
+            .then(|| self.cluster.probe_tolerations(now))
+            .flatten();
         let is_ready = self.is_ready();
         if self.leadership.catch_up(&mut self.watches, is_ready, now) {
             self.reconcilers.requeue_all(self.cluster.cache());
@@ -120,6 +131,7 @@ impl Engine {
         self.watches
             .take_outputs(now)
             .into_iter()
+            .chain(probe.map(|(purpose, request)| Output::Send(purpose, request)))
             .chain(self.send_queued(now))
             .collect()
     }
@@ -149,6 +161,11 @@ impl Engine {
             .leadership
             .catch_up_deadline()
             .filter(|_| self.is_ready()))
+            .or(self
+                .cluster
+                .toleration_probe()
+                .start_deadline()
+                .filter(|_| self.watches.is_synced()))
     }
 
     /// Starts to take over. There is no way back: a leader that loses its lease exits.
@@ -162,7 +179,9 @@ impl Engine {
 
     /// Whether every cache is filled.
     pub fn is_ready(&self) -> bool {
-        self.watches.is_synced() && self.cluster.policy_check().is_ready()
+        self.watches.is_synced()
+            && self.cluster.policy_check().is_ready()
+            && !self.cluster.toleration_probe().delays_start()
     }
 
     fn may_decide(&self) -> bool {

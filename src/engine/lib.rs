@@ -26,6 +26,7 @@ pub mod settings;
 mod snapshot;
 #[cfg(test)]
 mod testing;
+pub mod toleration_probe;
 mod translated_spec;
 mod watches;
 mod work_queue;

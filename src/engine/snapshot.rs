@@ -2,16 +2,16 @@
 //!
 //! No record is advanced: what is stored counts. What the user could not read is never taken to be in the way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::crd::Names;
 use muster_api::{
     Existing, GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec,
-    WrapperStatus,
+    WrapperStatus, is_extended,
 };
 use muster_dialects::read_status;
-use muster_dispatch::Inquiry;
+use muster_dispatch::{FitKind, Gang, Inquiry};
 use muster_workload::item::Owner;
 use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
@@ -19,7 +19,7 @@ use smol_str::SmolStr;
 use crate::cluster::Cluster;
 use crate::metrics::Metrics;
 use crate::protocol::{Served, Source};
-use crate::reconcile::{Reconcilers, Replica, Waiter};
+use crate::reconcile::{Reconcilers, Replica, Waiter, skip_node_fit};
 use crate::settings::Settings;
 use crate::translated_spec::SpecFault;
 use crate::watches::{ObjectUpdate, Update};
@@ -36,6 +36,10 @@ pub struct SnapshotInput {
     pub config_maps: BTreeMap<(SmolStr, String), Labels>,
     /// Whether the nodes, and the pods of all namespaces, were read.
     pub has_nodes: bool,
+    /// The kinds of volumes and devices that were not read in all namespaces.
+    pub unread_fit_kinds: Vec<FitKind>,
+    /// Whether the API server runs ExtendedResourceToleration. If that is not known, true puts no taint in the way.
+    pub tolerates_extended_resources: bool,
     /// Whether the work and the pods of all namespaces were read.
     pub has_all_work: bool,
     /// Whether the settings are the controller's, and not the defaults in their place.
@@ -53,6 +57,9 @@ pub struct Snapshot {
     pub now: Time,
     /// The lists that were read.
     sources: Vec<Source>,
+    unread_fit_kinds: Vec<FitKind>,
+    /// The waiting wrappers whose fit depends on one of those kinds.
+    unfitted: BTreeSet<Key>,
     pub has_nodes: bool,
     pub has_all_work: bool,
     pub has_flags: bool,
@@ -79,6 +86,8 @@ impl Snapshot {
             kinds,
             config_maps,
             has_nodes,
+            unread_fit_kinds,
+            tolerates_extended_resources,
             has_all_work,
             has_flags,
             unseen,
@@ -87,6 +96,7 @@ impl Snapshot {
         let (mut cluster, mut writes) =
             (Cluster::new(settings.clone()), Writes::new(metrics.clone()));
         let mut reconcilers = Reconcilers::new(settings.clone(), metrics);
+        cluster.set_tolerates_extended_resources(tolerates_extended_resources);
         let sources = Vec::from_iter(objects.iter().map(|(source, _)| source.clone()));
         let of_source = |wanted: Source| {
             objects
@@ -119,6 +129,8 @@ impl Snapshot {
             plain_pods,
             now,
             sources,
+            unread_fit_kinds,
+            unfitted: BTreeSet::new(),
             has_nodes,
             has_all_work,
             has_flags,
@@ -144,6 +156,15 @@ impl Snapshot {
         waiter
             .obstacles
             .retain(|why| self.can_judge(&key, why.reason));
+        if (self.unread_fit_kinds.iter()).any(|kind| depends_on(&waiter.gang, *kind)) {
+            for gang in [&mut waiter.gang]
+                .into_iter()
+                .chain(&mut waiter.pending.gang)
+            {
+                skip_node_fit(Arc::make_mut(gang));
+            }
+            self.unfitted.insert(key.clone());
+        }
         // The record adds what only the controller can know, such as a back end's answer.
         if waiter.obstacles.is_empty() && !lacks_only_room(stored.reason) {
             waiter
@@ -184,6 +205,11 @@ impl Snapshot {
                 status.running,
             );
         }
+    }
+
+    /// Whether all was read that decides on which nodes a waiting wrapper fits.
+    pub fn has_nodes_for(&self, key: &Key) -> bool {
+        self.has_nodes && !self.unfitted.contains(key)
     }
 
     /// `None` unless the wrapper waits, and is not an item of another.
@@ -279,6 +305,25 @@ impl Snapshot {
             .iter()
             .filter_map(|raw| Some((raw, &**index.pod(&raw.meta.namespace, &raw.meta.uid)?)))
     }
+}
+
+/// Whether objects of this kind can decide where a gang fits.
+fn depends_on(gang: &Gang, kind: FitKind) -> bool {
+    use FitKind::*;
+    gang.groups().any(|group| {
+        let info = &group.requirements.info;
+        match kind {
+            VolumeClaims | Volumes | StorageClasses | CsiNodes => !info.volumes.is_empty(),
+            ResourceSlices | ResourceClaims | ResourceClaimTemplates => info.devices.is_some(),
+            // A class may serve any extended resource, or a name that starts with `deviceclass.`.
+            DeviceClasses => {
+                let may_be_served =
+                    |name: &str| is_extended(name) || name.starts_with("deviceclass.");
+                info.devices.is_some()
+                    || info.requests().iter().any(|(name, _)| may_be_served(name))
+            }
+        }
+    })
 }
 
 /// What the watches would have delivered of these objects.

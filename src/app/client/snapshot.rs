@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use muster_api::{GroupKind, Labels, QueueSpec, State, labels, names};
 use muster_dialects::subtree;
-use muster_engine::policy_check;
+use muster_dispatch::FitKind;
 use muster_engine::{Collection, Request, Snapshot, SnapshotInput, Source};
-use muster_workload::view::Raw;
+use muster_engine::{policy_check, toleration_probe};
+use muster_workload::view::{Node, Raw};
 use serde::Deserialize;
 
-use super::{Session, deployment, discover};
+use super::{Session, deployment, discover, send};
 use crate::app::api_error::{ApiError, FetchError};
 use crate::app::report::{Kind, Work};
 
@@ -170,6 +171,92 @@ async fn read_inputs(session: &Session, work: &[Work], sight: &mut SnapshotInput
     }
 }
 
+/// Reads volumes and devices. Without the nodes, only what decides the charge for a claim is of use.
+async fn read_fit_kinds(session: &Session, sight: &mut SnapshotInput) -> Result<(), FetchError> {
+    use FitKind::*;
+    let has_nodes = sight.has_nodes;
+    let is_of_use = |kind: &FitKind| {
+        has_nodes
+            || matches!(
+                kind,
+                DeviceClasses | ResourceClaims | ResourceClaimTemplates
+            )
+    };
+    let read = async |kind: FitKind| {
+        let of = Collection::all(kind.api_version(), kind.plural());
+        let list = match kind {
+            VolumeClaims | ResourceClaims | ResourceClaimTemplates => {
+                session.list_visible(&of, &[]).await
+            }
+            _ => session.list(&of, "", &[]).await.map(|all| (all, true)),
+        };
+        (kind, list)
+    };
+    for (kind, list) in join_all(FitKind::ALL.into_iter().filter(is_of_use).map(read)).await {
+        let (objects, is_whole) = match list {
+            Ok(list) => list,
+            Err(ApiError {
+                code: Some(403), ..
+            }) => (Vec::new(), false),
+            // Before Kubernetes 1.34 there is no API of devices.
+            Err(ApiError {
+                code: Some(404), ..
+            }) => (Vec::new(), true),
+            Err(cause) => {
+                return Err(FetchError::List {
+                    what: kind.plural().into(),
+                    cause,
+                });
+            }
+        };
+        sight.objects.push((Source::Fit(kind), objects));
+        sight.unread_fit_kinds.extend((!is_whole).then_some(kind));
+    }
+    if has_nodes && !sight.unread_fit_kinds.is_empty() {
+        let plurals =
+            Vec::from_iter(sight.unread_fit_kinds.iter().map(|kind| kind.plural())).join(", ");
+        sight.unseen.push(format!("you may not list all {plurals}, so work that may need them is not checked against the nodes"));
+    }
+    Ok(())
+}
+
+/// Asks as the controller does, in the session's namespace.
+async fn read_added_tolerations(session: &Session, sight: &mut SnapshotInput) {
+    #[derive(Deserialize)]
+    struct Queue {
+        spec: QueueSpec,
+    }
+    let taints_of = |source: &Source, object: &Raw| match source {
+        Source::Nodes => Some(Node::read(object).ok()?.taints),
+        Source::Queues => {
+            let pools = object.read::<Queue>().ok()?.spec.elastic_pools;
+            Some(pools.into_iter().flat_map(|pool| pool.taints).collect())
+        }
+        _ => None,
+    };
+    let mut taints = (sight.objects.iter())
+        .flat_map(|(source, all)| {
+            all.iter()
+                .filter_map(move |object| taints_of(source, object))
+        })
+        .flatten();
+    if !sight.has_nodes || !taints.any(|taint| toleration_probe::matters_for(&taint)) {
+        return;
+    }
+    for states_amounts in [false, true] {
+        let request = toleration_probe::request(&session.namespace, states_amounts);
+        if let Some(runs) = toleration_probe::answer(&send(&session.client, request).await) {
+            sight.tolerates_extended_resources = runs;
+            return;
+        }
+    }
+    sight.tolerates_extended_resources = true;
+    sight.unseen.push(format!(
+        "a dry run of a pod in namespace {} was refused, so pods are taken to tolerate the taints that are named after their resources",
+        session.namespace
+    ));
+}
+
 /// `candidates` are not in the cluster, and are added as if they were waiting. Each needs a namespace and a UID.
 pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, FetchError> {
     let core = |plural| Collection::all("v1", plural);
@@ -269,6 +356,8 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             "you may not list the work and pods of other namespaces, so {loss}"
         ));
     }
+    read_fit_kinds(session, &mut sight).await?;
+    read_added_tolerations(session, &mut sight).await;
     for names in &subtree::NAMES {
         let objects = session
             .list(&Collection::of(names), "", &[])

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::crd::Names;
-use muster_api::{QueueSpec, WrapperSpec};
+use muster_api::{GroupKind, QueueSpec, WrapperSpec};
+use muster_dispatch::FitKind;
 use muster_engine::backend::{FLAVORS, WORKLOAD};
 use muster_workload::item::Resource;
 use muster_workload::plain;
@@ -55,7 +56,7 @@ pub fn cluster() -> Vec<Value> {
         "validatingadmissionpolicies",
         "validatingadmissionpolicybindings",
     ];
-    vec![
+    let mut rules = vec![
         rule(
             "",
             &[
@@ -79,7 +80,16 @@ pub fn cluster() -> Vec<Value> {
         rule(&WORKLOAD.group, &[FLAVORS], WATCH),
         on(&QueueSpec::NAMES, WATCH),
         update(&QueueSpec::NAMES, "status"),
-    ]
+    ];
+    let fit = FitKind::ALL.map(|kind| (GroupKind::of(kind.api_version(), "").group, kind.plural()));
+    for group in BTreeSet::from_iter(fit.iter().map(|(group, _)| group)) {
+        let plurals = fit
+            .iter()
+            .filter(|(own, _)| own == group)
+            .map(|(_, plural)| *plural);
+        rules.push(rule(group, &Vec::from_iter(plurals), WATCH));
+    }
+    rules
 }
 
 /// What any work needs, beside the rights to its items.

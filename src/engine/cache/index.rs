@@ -205,6 +205,10 @@ impl Index {
         pods
     }
 
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
     pub fn pods_in<'a>(&'a self, namespace: &'a SmolStr) -> impl Iterator<Item = &'a Arc<Pod>> {
         in_namespace(&self.pods, namespace).map(|(_, pod)| pod)
     }

@@ -1,6 +1,6 @@
 //! What the watches have shown of the cluster. Only `Cluster` changes the cache; reconcilers read it.
 //!
-//! Nodes, Queues, ResourceQuotas and disruption budgets are not here, because the dispatcher keeps them.
+//! Nodes, Queues, ResourceQuotas, budgets, volumes and slices are not here, because the dispatcher keeps them.
 
 mod expectations;
 mod force_deleted;
@@ -128,6 +128,10 @@ impl Cache {
         }
     }
 
+    pub fn namespaces_in_scope(&self) -> impl Iterator<Item = &SmolStr> {
+        self.namespaces.keys().filter(|name| self.is_in_scope(name))
+    }
+
     /// False for a namespace outside a listed scope, where Muster's rights are only to read pods.
     pub fn may_write_in(&self, namespace: &str) -> bool {
         !matches!(&self.scope, Scope::Listed(names) if !names.contains(namespace))
@@ -149,6 +153,10 @@ impl Cache {
 
     pub fn devices(&self) -> &ClusterDevices {
         &self.devices
+    }
+
+    pub fn devices_mut(&mut self) -> &mut ClusterDevices {
+        &mut self.devices
     }
 
     pub fn flavors(&self) -> &Flavors {

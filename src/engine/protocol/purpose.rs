@@ -49,6 +49,8 @@ pub enum Action {
     DryRunPod(u32, SmolStr),
     /// A dry run of a pod of an edited spec: the spec's revision, and how many of its pods have yet to pass.
     DryRunEdit(SmolStr, usize),
+    /// A dry run of a pod that shows which tolerations the API server adds. It belongs to no wrapper.
+    ProbeTolerations,
     ReadLog(Uid),
     SaveLog(Uid),
     /// These two edit the user's own object. The text tells one edit from another, here and in the next two.
@@ -75,6 +77,7 @@ impl Action {
             | Self::DryRunItem(..)
             | Self::DryRunPod(..)
             | Self::DryRunEdit(..)
+            | Self::ProbeTolerations
             | Self::CreateBackendObject(_)
             | Self::CreateWrapper
             | Self::Event(_) => Method::POST,

@@ -1,6 +1,7 @@
 //! What is watched, and what watches and discovery deliver.
 
 use muster_api::GroupKind;
+use muster_dispatch::FitKind;
 use muster_workload::view::Raw;
 use smol_str::SmolStr;
 
@@ -25,6 +26,8 @@ pub enum Source {
     RuntimeClasses,
     Queues,
     Flavors,
+    /// Volumes or devices, which only node fit needs.
+    Fit(FitKind),
     /// The CRD of an API.
     Definition(Api),
     Objects(Api),

@@ -40,7 +40,7 @@ use self::plain::{Others, PlainWork};
 use self::queues::QueueStatuses;
 use self::quota_trees::QuotaTrees;
 use self::schedules::{RunChange, Schedules};
-pub use self::wrappers::{Waiter, Wrappers, Written};
+pub use self::wrappers::{Waiter, Wrappers, Written, skip_node_fit};
 use crate::cache::Cache;
 use crate::cluster::{Change, Cluster};
 use crate::metrics::Metrics;
@@ -198,8 +198,9 @@ impl Reconcilers {
             }
             Change::NodeLabels(labels) => wrappers.node_labels_changed(&labels, work),
             // A standby has built no gang.
-            Change::Classes | Change::Flavors if !replica.is_leading => {}
+            Change::Classes | Change::DeviceClaims(_) | Change::Flavors if !replica.is_leading => {}
             Change::Classes => wrappers.rebuild_unfinished_gangs(|_| true, work),
+            Change::DeviceClaims(namespace) => wrappers.rebuild_claiming_gangs_in(&namespace, work),
             Change::Flavors => {
                 wrappers.rebuild_unfinished_gangs(|record| record.backend.is_some(), work)
             }

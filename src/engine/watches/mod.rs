@@ -2,6 +2,8 @@
 //! cluster serves them. Raw watch events go in, and `Update`s for the cache come out.
 
 mod discovery;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod update;
 
@@ -10,6 +12,7 @@ use std::sync::Arc;
 
 use muster_api::crd::{Names, is_established};
 use muster_api::{GroupKind, QueueSpec, Span, Time, labels};
+use muster_dispatch::FitKind;
 use muster_workload::item::Resource;
 use muster_workload::plain;
 use muster_workload::view::Raw;
@@ -28,6 +31,8 @@ use crate::settings::{Api, Scope, Settings};
 
 /// How long a 401 or 403 makes the replica unready. It is longer than a watch pauses between two tries.
 const DENIAL_LASTS: Span = Span::seconds(65);
+/// How often a cluster that does not serve the API of devices is asked again.
+const DEVICES_RETRY: Span = Span::seconds(60);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum NotReady {
@@ -60,7 +65,28 @@ pub struct Watches {
     served: BTreeSet<Api>,
     tracker: ObjectTracker,
     discovery: Discovery,
+    devices: DeviceApi,
     outputs: Vec<Output>,
+}
+
+/// Whether the cluster serves `resource.k8s.io/v1`, which came with Kubernetes 1.34.
+#[derive(Clone, Copy, PartialEq)]
+enum DeviceApi {
+    /// All its kinds are watched, and must be listed before anything is decided.
+    Watched,
+    AbsentUntil(Time),
+    /// One kind is watched to see whether it has come, and nothing waits for that.
+    Tried,
+}
+
+fn device_kinds() -> impl Iterator<Item = FitKind> {
+    FitKind::ALL
+        .into_iter()
+        .filter(|kind| is_of_devices(&Source::Fit(*kind)))
+}
+
+fn is_of_devices(source: &Source) -> bool {
+    matches!(source, Source::Fit(kind) if kind.api_version().starts_with("resource.k8s.io/"))
 }
 
 fn definition(name: String) -> Collection {
@@ -80,6 +106,7 @@ impl Watches {
             served: BTreeSet::new(),
             tracker: ObjectTracker::default(),
             discovery: Discovery::default(),
+            devices: DeviceApi::Watched,
             outputs: Vec::new(),
         };
         let always = [
@@ -105,6 +132,9 @@ impl Watches {
         for (source, collection) in always.into_iter().chain(policy_check::sources()) {
             watches.watch(&source, &collection);
         }
+        FitKind::ALL
+            .into_iter()
+            .for_each(|kind| watches.watch_fit(kind));
         for api in settings.apis() {
             let name = settings.names(api).definition_name();
             watches.watch(&Source::Definition(api), &definition(name));
@@ -163,12 +193,20 @@ impl Watches {
         }
     }
 
+    fn watch_fit(&mut self, kind: FitKind) {
+        self.watch(
+            &Source::Fit(kind),
+            &Collection::all(kind.api_version(), kind.plural()),
+        );
+    }
+
     pub fn relist(&mut self, id: &WatchId) {
         let Some(watch) = self.running.get(id) else {
             return;
         };
         // An item kind that is found late holds up only the wrappers that use it.
-        if id.source.is_essential() {
+        let is_tried = self.devices == DeviceApi::Tried && is_of_devices(&id.source);
+        if id.source.is_essential() && !is_tried {
             self.unsynced.insert(id.clone());
         }
         self.outputs
@@ -231,6 +269,17 @@ impl Watches {
         let Some(watch) = self.running.get_mut(id) else {
             return Vec::new();
         };
+        if is_of_devices(&id.source)
+            && matches!(
+                event,
+                Event::Failed {
+                    code: Some(404),
+                    ..
+                }
+            )
+        {
+            return self.devices_are_absent(now);
+        }
         let earlier_error = watch.error.take();
         let mut list_result = None;
         match &event {
@@ -277,6 +326,16 @@ impl Watches {
         updates
     }
 
+    fn devices_are_absent(&mut self, now: Time) -> Vec<Update> {
+        if self.devices == DeviceApi::Watched {
+            info!("the cluster does not serve resource.k8s.io/v1, so no pod can claim devices");
+        }
+        self.devices = DeviceApi::AbsentUntil(now + DEVICES_RETRY);
+        device_kinds()
+            .flat_map(|kind| self.unwatch(&Source::Fit(kind)))
+            .collect()
+    }
+
     fn listed_or_failed(&mut self, id: &WatchId, result: Result<(), WatchError>) -> Vec<Update> {
         let is_not_found = result.as_ref().is_err_and(|error| error.code == Some(404));
         match &id.source {
@@ -299,6 +358,17 @@ impl Watches {
             }
             Source::Flavors if is_not_found => return self.unwatch(&id.source),
             Source::AdmissionPolicy(kind) => return vec![Update::PolicyListed(*kind, result)],
+            Source::Fit(listed)
+                if result.is_ok()
+                    && self.devices == DeviceApi::Tried
+                    && is_of_devices(&id.source) =>
+            {
+                info!("the cluster now serves resource.k8s.io/v1");
+                self.devices = DeviceApi::Watched;
+                device_kinds()
+                    .filter(|kind| kind != listed)
+                    .for_each(|kind| self.watch_fit(kind));
+            }
             Source::Queues if is_not_found => {
                 error!("the Queue CRD is missing; run muster install")
             }
@@ -348,6 +418,10 @@ impl Watches {
     }
 
     pub fn take_outputs(&mut self, now: Time) -> Vec<Output> {
+        if matches!(self.devices, DeviceApi::AbsentUntil(until) if until <= now) {
+            self.devices = DeviceApi::Tried;
+            self.watch_fit(FitKind::DeviceClasses);
+        }
         self.outputs.extend(
             self.discovery
                 .take_due(now)
@@ -358,7 +432,11 @@ impl Watches {
     }
 
     pub fn next_retry(&self) -> Option<Time> {
-        self.discovery.next_retry()
+        let devices = match self.devices {
+            DeviceApi::AbsentUntil(until) => Some(until),
+            _ => None,
+        };
+        self.discovery.next_retry().into_iter().chain(devices).min()
     }
 
     pub fn is_synced(&self) -> bool {

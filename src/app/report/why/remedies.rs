@@ -176,7 +176,10 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             "Have an administrator install the admission policy.",
             command("muster doctor"),
         ),
-        Reason::InputMissing => ("Create the ConfigMap; it then goes on by itself.", None),
+        Reason::InputMissing => (
+            "Provide what the message names; it then goes on by itself.",
+            None,
+        ),
         Reason::KindUnavailable => (
             "See whether the controller has the right to that kind.",
             command("muster doctor"),
@@ -324,6 +327,7 @@ fn raise(
         return match check.source {
             LimitSource::Nodes => waiting
                 .fit_error
+                .filter(|fit_error| *fit_error != Reason::InputMissing)
                 .map(|fit_error| of_nodes(check, fit_error, tried)),
             LimitSource::ResourceQuota => Some(remedy(
                 Kind::Other,

@@ -177,7 +177,7 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
             short: waits.map_or(Quantity::ZERO, |_| Quantity::ONE),
             ..check
         });
-    } else if snapshot.has_nodes {
+    } else if snapshot.has_nodes_for(inquiry.key) {
         checks.extend(inquiry.groups().into_iter().map(|fit| {
             let asked = Quantity::ONE.times(fit.group.count);
             let free = fit
@@ -237,7 +237,8 @@ fn lasting_causes(snapshot: &Snapshot, key: &Key) -> Vec<String> {
     let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
     let nodes = inquiry
         .fit_error_when_empty()
-        .filter(|_| has_own_requirements)
+        // A claim or a class that is missing may be created at any time.
+        .filter(|why| has_own_requirements && why.reason != Reason::InputMissing)
         .map(|why| match why.reason {
             Reason::NodesFull => format!("even when empty, {}", why.message),
             _ => why.message,
@@ -261,7 +262,7 @@ impl Waiting {
             inquiry.pending.queues.queue.to_string(),
         );
         let (ahead, holders) = (inquiry.ahead(), inquiry.holders());
-        let is_whole = snapshot.has_all_work && snapshot.has_nodes;
+        let is_whole = snapshot.has_all_work && snapshot.has_nodes_for(inquiry.key);
         let ahead_of = |key: &Key| Ahead {
             who: OtherWork::of(snapshot, key, None),
             reason: snapshot

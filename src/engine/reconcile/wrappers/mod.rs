@@ -34,6 +34,7 @@ use smol_str::SmolStr;
 use tracing::{info, warn};
 
 use self::entry::Entry;
+pub use self::gang::skip_node_fit;
 pub use self::step::{Stepped, Waiter};
 use self::store::Store;
 use super::outbox::Outbox;
@@ -298,6 +299,19 @@ impl Wrappers {
 
     pub fn rebuild_gangs_in(&mut self, namespace: &SmolStr, work: &mut WorkQueue) {
         self.rebuild_gangs(Vec::from_iter(self.store.keys_in(namespace).cloned()), work);
+    }
+
+    /// As `rebuild_gangs_in`, for the gangs whose pods claim devices.
+    pub fn rebuild_claiming_gangs_in(&mut self, namespace: &SmolStr, work: &mut WorkQueue) {
+        let claims = |key: &&Key| {
+            let gang = self.store.get(key).and_then(|entry| entry.gang.as_ref());
+            gang.is_some_and(|gang| {
+                gang.groups()
+                    .any(|group| group.requirements.info.devices.is_some())
+            })
+        };
+        let keys = Vec::from_iter(self.store.keys_in(namespace).filter(claims).cloned());
+        self.rebuild_gangs(keys, work);
     }
 
     pub fn rebuild_unfinished_gangs(
