@@ -37,7 +37,7 @@ pub const FILTERS: [&dyn NodeFilter; 10] = [
     &NodeResources,
     &NodePorts,
     &PodAntiAffinity,
-    &AttachLimits,
+    &VolumeCount,
     &Devices,
 ];
 
@@ -221,14 +221,17 @@ impl NodeFilter for VolumeReach {
     }
 }
 
-struct AttachLimits;
+/// The limits of CSI drivers, and the free volumes of a class that makes none.
+struct VolumeCount;
 
-impl NodeFilter for AttachLimits {
+impl NodeFilter for VolumeCount {
     #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
-        pod.volumes
-            .as_ref()
-            .map_or(Ok(UNLIMITED), |_| volumes::room_by_attach_limits(pod, node))
+        let Some(needs) = &pod.volumes else {
+            return Ok(UNLIMITED);
+        };
+        Ok(volumes::room_by_attach_limits(pod, node)?
+            .min(volumes::room_by_free_volumes(pod, needs, node)?))
     }
 
     fn requeue_on(&self) -> ClusterEvent {

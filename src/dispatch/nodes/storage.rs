@@ -26,9 +26,30 @@ pub struct UnboundClaim<'a> {
     /// `None` if each pod has a claim of its own.
     pub name: Option<&'a SmolStr>,
     pub class: &'a StorageClass,
-    /// The existing volumes that it could be bound to.
+    /// The existing volumes that it could be bound to, sorted by `host_of`.
     pub offers: Vec<&'a PersistentVolume>,
     pub selected_node: Option<&'a SmolStr>,
+}
+
+fn host_of(volume: &PersistentVolume) -> Option<&str> {
+    volume.nodes.as_ref()?.only_host()
+}
+
+impl<'a> UnboundClaim<'a> {
+    /// The offers without those that are local to other hosts. A cluster can have such a volume on every node.
+    pub fn offers_near(&self, host: Option<&str>) -> impl Iterator<Item = &&'a PersistentVolume> {
+        let up_to = |host| {
+            self.offers
+                .partition_point(|volume| host_of(volume) <= host)
+        };
+        let (anywhere, first) = (
+            up_to(None),
+            self.offers.partition_point(|volume| host_of(volume) < host),
+        );
+        self.offers[..anywhere]
+            .iter()
+            .chain(&self.offers[first.max(anywhere)..up_to(host)])
+    }
 }
 
 /// What a pod's volumes ask of a node.
@@ -169,7 +190,8 @@ impl Storage {
                 .as_ref()
                 .is_some_and(|offer| offer.class == *class_name && offer.suits(spec))
         };
-        let offers = self.volumes.values().filter(is_on_offer).collect();
+        let mut offers = Vec::from_iter(self.volumes.values().filter(is_on_offer));
+        offers.sort_by_key(|volume| host_of(volume));
         needs.unbound.push(UnboundClaim {
             name,
             class,

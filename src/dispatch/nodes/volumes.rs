@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use muster_workload::resources::PodVolume;
+use muster_workload::resources::{HOSTNAME, PodVolume};
 use muster_workload::view::PersistentVolume;
 use smallvec::SmallVec;
 
 use super::fit_error::{FitError, UNLIMITED, require};
 use super::storage::VolumeNeeds;
 use super::view::{NodeView, PodToPlace};
+
+const NO_FREE_VOLUME: FitError = FitError::Other("without a free volume of its storage class");
 
 fn reaches(node: &NodeView, volume: &PersistentVolume) -> bool {
     let labels = &node.node.labels;
@@ -40,7 +42,6 @@ pub fn room_by_reach<'a>(needs: &VolumeNeeds, node: &NodeView) -> Result<usize, 
         needs.bound.iter().all(|volume| reaches(node, volume)),
         FitError::Other("out of reach of its volume"),
     )?;
-    let mut room = UNLIMITED;
     for claim in &needs.unbound {
         let is_allowed = claim
             .class
@@ -49,21 +50,67 @@ pub fn room_by_reach<'a>(needs: &VolumeNeeds, node: &NodeView) -> Result<usize, 
             .is_none_or(|terms| terms.matches(&node.info.name, &node.node.labels));
         if claim.class.provisioner.is_none() || !is_allowed {
             let offers = claim
-                .offers
-                .iter()
+                .offers_near(node.label(HOSTNAME))
                 .filter(|volume| reaches(node, volume))
                 .count();
             let cause = match claim.class.provisioner {
-                Some(_) => "outside the allowedTopologies of its storage class",
-                None => "without a free volume of its storage class",
+                Some(_) => FitError::Other("outside the allowedTopologies of its storage class"),
+                None => NO_FREE_VOLUME,
             };
-            require(offers > 0, FitError::Other(cause))?;
-            room = room.min(if claim.name.is_some() {
-                UNLIMITED
-            } else {
-                offers
-            });
+            require(offers > 0, cause)?;
         }
+    }
+    Ok(UNLIMITED)
+}
+
+/// Where a class makes no volumes, each unbound claim on a node takes one of those that exist.
+pub fn room_by_free_volumes<'a>(
+    pod: &PodToPlace,
+    needs: &VolumeNeeds,
+    node: &NodeView,
+) -> Result<usize, FitError<'a>> {
+    let (storage, mut room) = (node.nodes().storage(), UNLIMITED);
+    for claim in needs
+        .unbound
+        .iter()
+        .filter(|claim| claim.class.provisioner.is_none())
+    {
+        let (mut named, mut others) = (BTreeSet::new(), 0);
+        let own = needs
+            .unbound
+            .iter()
+            .filter(|other| std::ptr::eq(other.class, claim.class));
+        named.extend(
+            own.clone()
+                .filter_map(|claim| Some((&pod.info.namespace, claim.name?))),
+        );
+        for (other, count) in node.pods_and_reserved(|other| !other.volumes.is_empty()) {
+            for theirs in storage
+                .needs(other, None)
+                .unbound
+                .iter()
+                .filter(|theirs| std::ptr::eq(theirs.class, claim.class))
+            {
+                match theirs.name {
+                    Some(name) => _ = named.insert((&other.namespace, name)),
+                    None => others += count,
+                }
+            }
+        }
+        let offers = claim
+            .offers_near(node.label(HOSTNAME))
+            .filter(|volume| reaches(node, volume))
+            .count();
+        let for_each_pod = own.filter(|claim| claim.name.is_none()).count();
+        require(
+            offers >= named.len() + others + for_each_pod,
+            NO_FREE_VOLUME,
+        )?;
+        room = room.min(
+            (offers - named.len() - others)
+                .checked_div(for_each_pod)
+                .unwrap_or(UNLIMITED),
+        );
     }
     Ok(room)
 }

@@ -60,6 +60,21 @@ impl NodeTerms {
         })
     }
 
+    /// The one value of the hostname label that a node must have, as for a local volume.
+    pub fn only_host(&self) -> Option<&str> {
+        let [term] = &self.node_selector_terms[..] else {
+            return None;
+        };
+        term.match_expressions
+            .iter()
+            .find_map(|test| match &test.values[..] {
+                [host] if test.key == HOSTNAME && test.operator == Operator::In => {
+                    Some(host.as_str())
+                }
+                _ => None,
+            })
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let terms = self.node_selector_terms.iter();
         terms
