@@ -157,7 +157,8 @@ impl GangBuilder<'_> {
         PodRequirements {
             coming_claims: coming_claims(&info, item, group, validated),
             shared_devices: Default::default(),
-            comes_later: group.at_once < group.min_member && group.source != Source::Existing,
+            comes_later: group.expected == 0
+                || (group.at_once < group.min_member && group.source != Source::Existing),
             members: topology.as_ref().map_or(0, |_| group.min_member),
             info: Arc::new(info),
             topology,

@@ -67,9 +67,12 @@ impl<'a> Unbound<'a> {
     }
 }
 
-/// A group with affinity or spread of its own may be waiting at the gate too.
+/// A group with affinity or spread of its own may be waiting at the gate too. One whose pods have all passed may keep
+/// assumed pods for which no pod will come.
 fn is_coming(group: &TaskGroupBooking) -> bool {
-    !group.requirements.comes_later && group.requirements.info.peer_rules.is_none()
+    (group.pods.is_empty() || group.pods.iter().any(|pod| !pod.is_bound))
+        && !group.requirements.comes_later
+        && group.requirements.info.peer_rules.is_none()
 }
 
 /// One wave of one task group.

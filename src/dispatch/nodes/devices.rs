@@ -244,36 +244,47 @@ impl<'a> TakenDevices<'a> {
         taken
     }
 
-    /// The room for a pod with one plain request, which needs no search.
+    /// The room for a pod with one request and at most one `matchAttribute`, which needs no search.
     fn quick_room(&self, pod: &'a PodInfo, node: &NodeView) -> Option<usize> {
+        let is_own = |claim: &PodClaim| claim.source != ClaimSource::Shared;
         let open = self
             .open_claims(pod, node)
             .ok()
-            .filter(|_| claims(pod).all(|claim| claim.source != ClaimSource::Shared))?;
+            .filter(|_| claims(pod).all(is_own))?;
         let [(_, spec)] = open[..] else { return None };
-        let ([request], []) = (&spec.requests[..], &spec.constraints[..]) else {
+        let [request] = &spec.requests[..] else {
             return None;
         };
         let [choice] = request.choices() else {
             return None;
         };
+        let attribute = match &spec.constraints[..] {
+            [] => None,
+            [only] if only.applies_to(request, choice) => Some(only.match_attribute.as_ref()?),
+            _ => return None,
+        };
         let count = choice
             .count()
             .filter(|count| !choice.admin_access && *count <= MAX_DEVICES_IN_CLAIM)?;
-        let (allocator, found) = (
-            self.allocator(node),
-            matching(node.nodes().devices(), &node.info.device_sets, choice).ok()?,
-        );
-        let is_plain = found.iter().all(|(device, _)| {
-            device.consumes.is_empty() && !device.attributes.allows_multiple_allocations()
-        });
-        is_plain.then(|| {
-            found
+        let (allocator, mut by_value) = (self.allocator(node), SmallVec::<[(_, usize); 4]>::new());
+        for (device, driver) in
+            matching(node.nodes().devices(), &node.info.device_sets, choice).ok()?
+        {
+            (device.consumes.is_empty() && !device.attributes.allows_multiple_allocations())
+                .then_some(())?;
+            let value = attribute.map(|name| device.attributes.get(driver, name));
+            match by_value.iter_mut().find(|(other, _)| *other == value) {
+                _ if value == Some(None) || !allocator.is_free(device) => {}
+                Some((_, devices)) => *devices += 1,
+                None => by_value.push((value, 1)),
+            }
+        }
+        Some(
+            by_value
                 .iter()
-                .filter(|(device, _)| allocator.is_free(device))
-                .count()
-                / count as usize
-        })
+                .map(|(_, devices)| devices / count as usize)
+                .sum(),
+        )
     }
 }
 

@@ -74,8 +74,17 @@ fn uses_claim(pod: &PodInfo, other: &PodInfo, name: &SmolStr) -> bool {
 fn shared_unbound<'p, 'a>(
     pod: &'p PodToPlace<'a>,
 ) -> impl Iterator<Item = (&'a SmolStr, &'p UnboundClaim<'a>)> {
+    // A StatefulSet adds to each pod a claim of its own.
+    let is_in_template = |name: &SmolStr| uses_claim(pod.info, &pod.requirements.info, name);
     let claims = pod.volumes.iter().flat_map(|needs| &needs.unbound);
-    claims.filter_map(|claim| Some((claim.name.filter(|_| claim.class.waits_for_pod)?, claim)))
+    claims.filter_map(move |claim| {
+        Some((
+            claim
+                .name
+                .filter(|name| claim.class.waits_for_pod && is_in_template(name))?,
+            claim,
+        ))
+    })
 }
 
 /// The node labels by which a claim's volume will be tied to a place. A volume of a driver without any can be used anywhere.
@@ -137,7 +146,7 @@ pub fn may_have_domain_rules(snapshot: &NodeSnapshot, pod: &PodInfo) -> bool {
         || (pod.devices.is_some()
             && (has_open_shared_claim(snapshot.nodes, pod)
                 || may_use_networked(snapshot.nodes, pod)))
-        || snapshot.has_pods_that_repel_beyond_node()
+        || snapshot.may_repel_beyond_node(pod)
 }
 
 impl<'a> DomainRules<'a> {
@@ -184,7 +193,7 @@ impl<'a> DomainRules<'a> {
                 .filter(has_selected)
                 .for_each(|node| barred.insert(&node));
         }
-        if snapshot.has_pods_that_repel_beyond_node() {
+        if snapshot.may_repel_beyond_node(info) {
             for node in snapshot.views().filter(NodeView::may_have_anti_affinity) {
                 for (other, _) in node.pods_and_reserved(PodInfo::repels_beyond_node) {
                     let terms = other

@@ -5,7 +5,7 @@
 //!
 //! Free amounts are stored as one column for each resource, so that a search passes thousands of nodes in microseconds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use muster_api::{Labels, Quantity, Resources, is_extended};
@@ -73,7 +73,8 @@ pub struct Nodes {
     node_reservations: usize,
     assumed_pods: usize,
     pods_with_anti_affinity: usize,
-    pods_that_repel_beyond_node: usize,
+    /// How many pods have each namespace and anti-affinity, among those whose anti-affinity reaches beyond their node.
+    wide_anti_affinities: HashMap<PodInfo, usize>,
     /// How many members of each wrapper count on a node that does not exist yet.
     awaiting_nodes: BTreeMap<Key, usize>,
     /// These three are shared with the copies that forecasts make.
@@ -141,8 +142,32 @@ impl Nodes {
         self.pods_with_anti_affinity > 0
     }
 
-    pub fn has_pods_that_repel_beyond_node(&self) -> bool {
-        self.pods_that_repel_beyond_node > 0
+    /// False only if no pod's anti-affinity keeps this pod off any node but that pod's own.
+    pub fn may_repel_beyond_node(&self, pod: &PodInfo) -> bool {
+        let mut all = self.wide_anti_affinities.keys();
+        all.any(|other| {
+            other
+                .repels
+                .iter()
+                .any(|term| self.selects(other, term, pod))
+        })
+    }
+
+    fn count_anti_affinity(&mut self, pod: &PodInfo, change: isize) {
+        if pod.repels_beyond_node() {
+            let terms = PodInfo {
+                namespace: pod.namespace.clone(),
+                repels: pod.repels.clone(),
+                ..PodInfo::default()
+            };
+            let pods = self
+                .wide_anti_affinities
+                .remove(&terms)
+                .unwrap_or(0)
+                .saturating_add_signed(change);
+            self.wide_anti_affinities
+                .extend((pods > 0).then_some((terms, pods)));
+        }
     }
 
     pub fn storage(&self) -> &Storage {
@@ -354,7 +379,7 @@ impl Nodes {
         self.pod_moves += 1;
         self.rows[id.0].pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
         self.pods_with_anti_affinity += usize::from(!pod.repels.is_empty());
-        self.pods_that_repel_beyond_node += usize::from(pod.repels_beyond_node());
+        self.count_anti_affinity(pod, 1);
         self.rows[id.0].pods.push((pod.clone(), wrapper.cloned()));
     }
 
@@ -368,7 +393,7 @@ impl Nodes {
             row.pods.swap_remove(index);
             row.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
             self.pods_with_anti_affinity -= usize::from(!pod.repels.is_empty());
-            self.pods_that_repel_beyond_node -= usize::from(pod.repels_beyond_node());
+            self.count_anti_affinity(pod, -1);
             self.change(pod, |column, amount| column.free[id.0] += amount);
             self.pod_moves += 1;
             self.freed_at[id.0] = self.pod_moves;

@@ -110,9 +110,11 @@ impl Storage {
         }
     }
 
+    /// A claim that the pod has and its `template` lacks is being created with the pod.
     pub fn needs<'a>(
         &'a self,
         pod: &'a PodInfo,
+        template: &PodInfo,
         coming: Option<&'a ComingClaims>,
     ) -> VolumeNeeds<'a> {
         let mut needs = VolumeNeeds::default();
@@ -123,7 +125,13 @@ impl Storage {
                     Ok(())
                 }
                 PodVolume::Claim(name) => self
-                    .add_named(&mut needs, pod, name, coming)
+                    .add_named(
+                        &mut needs,
+                        pod,
+                        name,
+                        coming,
+                        !template.volumes.contains(volume),
+                    )
                     .map_err(|problem| format!("the PersistentVolumeClaim {name} {problem}")),
             };
             needs.obstacle = needs.obstacle.take().or(outcome.err());
@@ -137,10 +145,11 @@ impl Storage {
         pod: &PodInfo,
         name: &'a SmolStr,
         coming: Option<&'a ComingClaims>,
+        is_added: bool,
     ) -> Result<(), &'static str> {
         let (of_item, may_come) = (
             coming.and_then(|coming| coming_spec(coming, name)),
-            coming.is_some_and(|coming| coming.may_be_any),
+            is_added || coming.is_some_and(|coming| coming.may_be_any),
         );
         let Some(claim) = self.claim(pod, name).filter(|claim| !claim.is_deleting) else {
             of_item

@@ -40,7 +40,7 @@ impl<'a> PodToPlace<'a> {
         info: &'a Arc<PodInfo>,
     ) -> Self {
         let coming = requirements.coming_claims.as_deref();
-        let volumes = || Arc::new(nodes.storage().needs(info, coming));
+        let volumes = || Arc::new(nodes.storage().needs(info, &requirements.info, coming));
         Self {
             requirements,
             info,
@@ -175,9 +175,9 @@ impl<'a> NodeSnapshot<'a> {
                 .any(Loads::has_anti_affinity)
     }
 
-    pub fn has_pods_that_repel_beyond_node(&self) -> bool {
+    pub fn may_repel_beyond_node(&self, pod: &PodInfo) -> bool {
         let mut added = [self.reserved, self.placed].into_iter().flatten();
-        self.nodes.has_pods_that_repel_beyond_node() || added.any(Loads::may_repel_beyond_node)
+        self.nodes.may_repel_beyond_node(pod) || added.any(Loads::may_repel_beyond_node)
     }
 
     pub fn views(&self) -> impl Iterator<Item = NodeView<'a>> {

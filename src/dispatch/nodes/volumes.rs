@@ -86,7 +86,7 @@ pub fn room_by_free_volumes<'a>(
         );
         for (other, count) in node.pods_and_reserved(|other| !other.volumes.is_empty()) {
             for theirs in storage
-                .needs(other, None)
+                .needs(other, other, None)
                 .unbound
                 .iter()
                 .filter(|theirs| std::ptr::eq(theirs.class, claim.class))

@@ -1,6 +1,10 @@
 //! Node fit for pods with volumes.
 
+use std::sync::Arc;
+
 use muster_api::Reason;
+use muster_workload::resources::PodVolume;
+use muster_workload::testing::pod_template;
 
 use super::manifests::{Cluster, assert_says, job};
 use crate::FitKind::{CsiNodes, StorageClasses, VolumeClaims, Volumes};
@@ -208,4 +212,43 @@ fn preemption_evicts_only_where_the_volume_can_be_reached() {
     }
     assert_eq!(cluster.victims_of(&[job("w", 1, DATA)]), ["on-b1"]);
     assert!(cluster.victims_of(&[job("w", 4, DATA)]).is_empty());
+}
+
+#[test]
+fn the_pods_of_a_stateful_set_do_not_wait_for_one_anothers_volumes() {
+    let mut cluster = zones();
+    add_class(
+        &mut cluster,
+        "allowedTopologies: [matchLabelExpressions: [{key: zone, values: [b]}]]",
+    );
+    let claims = "volumeClaimTemplates: [{metadata: {name: d}, spec: {storageClassName: fast}}]";
+    let spec = format!(
+        "{{replicas: 3, podManagementPolicy: Parallel, {claims}, template: {}}}",
+        pod_template("cpu: 1")
+    );
+    let set =
+        format!("{{name: s, template: {{apiVersion: apps/v1, kind: StatefulSet, spec: {spec}}}}}");
+    assert_eq!(
+        cluster.submit("w", &[set]).unwrap().items[0][0].nodes["b1"],
+        3
+    );
+    cluster.create_pods("w", 0, 0..3);
+    for index in 0..3 {
+        let name = format!("d-{index}");
+        cluster.apply(VolumeClaims, &name, "spec: {storageClassName: fast}");
+        let pod = Arc::make_mut(
+            &mut cluster.running.get_mut("w").unwrap().gang.items[0].groups[0].pods[index],
+        );
+        Arc::make_mut(&mut pod.info).volumes = [PodVolume::Claim(name.into())].into();
+    }
+    cluster.tell("w");
+    assert_eq!(
+        Vec::from_iter(
+            cluster
+                .release("w")
+                .iter()
+                .map(|pod| cluster.label(pod, "zone"))
+        ),
+        ["b"; 3]
+    );
 }

@@ -1,6 +1,6 @@
 //! The volumes and devices that a pod's spec claims.
 
-use muster_api::{LabelSelector, Quantity, ResourceList};
+use muster_api::{LabelSelector, Quantity};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -19,16 +19,18 @@ pub struct VolumeClaimSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 struct Size {
-    requests: ResourceList,
+    requests: Storage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+struct Storage {
+    storage: Quantity,
 }
 
 impl VolumeClaimSpec {
     pub fn size(&self) -> Quantity {
-        self.resources
-            .requests
-            .get("storage")
-            .copied()
-            .unwrap_or_default()
+        self.resources.requests.storage
     }
 
     pub fn is_for_one_pod(&self) -> bool {
