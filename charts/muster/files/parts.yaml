@@ -92,6 +92,32 @@ parts:
     - queues/status
     verbs:
     - update
+  - apiGroups:
+    - ""
+    resources:
+    - persistentvolumeclaims
+    - persistentvolumes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - deviceclasses
+    - resourceslices
+    - resourceclaims
+    - resourceclaimtemplates
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - storage.k8s.io
+    resources:
+    - storageclasses
+    - csinodes
+    verbs:
+    - list
+    - watch
   definitions:
   - essential: true
     file: queues.muster.dev.yaml
@@ -148,6 +174,24 @@ parts:
     - workloads/status
     verbs:
     - patch
+  - apiGroups:
+    - ""
+    resources:
+    - podtemplates
+    verbs:
+    - create
+    - list
+    - watch
+    - delete
+  - apiGroups:
+    - autoscaling.x-k8s.io
+    resources:
+    - provisioningrequests
+    verbs:
+    - create
+    - list
+    - watch
+    - delete
   - apiGroups:
     - batch
     resources:
@@ -339,6 +383,18 @@ parts:
     resources:
     - rayclusters
     - rayjobs
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaims
+    - resourceclaimtemplates
     verbs:
     - create
     - get

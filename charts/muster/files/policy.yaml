@@ -2236,6 +2236,8 @@ resources:
   RayCluster.ray.io: rayclusters.ray.io
   RayJob.ray.io: rayjobs.ray.io
   ReplicaSet.apps: replicasets.apps
+  ResourceClaim.resource.k8s.io: resourceclaims.resource.k8s.io
+  ResourceClaimTemplate.resource.k8s.io: resourceclaimtemplates.resource.k8s.io
   Route.route.openshift.io: routes.route.openshift.io
   Secret: secrets
   Service: services

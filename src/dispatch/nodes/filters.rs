@@ -4,8 +4,8 @@
 //! To add one, implement `NodeFilter` and list it in `FILTERS`. Put what it reads of a pod into `PodRequirements`, which
 //! `GangBuilder` fills. That makes it part of the scheduling signature, so that no cache mixes up pods that differ in it.
 //! Placement, reservations, preemption and the waiting messages all use this list. Elastic pools have no nodes to filter,
-//! so see to `PodRequirements::fits_pool` and `Gang::node_kind` too. A filter that reads a new kind of object also needs a
-//! watch and a right for it: follow how the engine handles RuntimeClasses.
+//! so see to `PodRequirements::fits_pool` and `Gang::node_kind` too. A filter that reads a new kind of object
+//! needs a `FitKind` for it.
 
 use muster_api::{Taint, TaintEffect};
 use muster_workload::resources::HOSTNAME;
