@@ -7,14 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::item::DNS_LABEL;
-use super::{Labels, ResourceList, Resources, Time, Toleration, is_default};
+use super::{Labels, Quantity, ResourceList, Resources, Time, Toleration, is_default};
 
 pub const MAX_FLAVORS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Flavor {
-    /// The flavor's name. Queues that list the same name mean the same flavor, and lend it to one another.
+    /// The flavor's name. Queues that list the same name mean the same flavor, and lend it to one another. If the queue's
+    /// parent has flavors, the name must be one of theirs.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
     /// Labels that Muster adds to the node selector of the pods that run in this flavor. If an ancestor's flavor of this
@@ -61,6 +62,22 @@ pub fn flavored(resource: &str, flavor: &str) -> String {
 /// The resource and the flavor of a name that `flavored` has made.
 pub fn split_flavor(name: &str) -> Option<(&str, &str)> {
     name.split_once('@')
+}
+
+/// A resource's name for a message, such as "cpu" or "cpu in flavor spot".
+pub fn describe_resource(name: &str) -> String {
+    match split_flavor(name) {
+        Some((resource, flavor)) => format!("{resource} in flavor {flavor}"),
+        None => name.to_owned(),
+    }
+}
+
+/// The same with an amount, such as "cpu 4" or "cpu 4 in flavor spot".
+pub fn describe_amount(name: &str, amount: Quantity) -> String {
+    match split_flavor(name) {
+        Some((resource, flavor)) => format!("{resource} {amount} in flavor {flavor}"),
+        None => format!("{name} {amount}"),
+    }
 }
 
 impl Resources {

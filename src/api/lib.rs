@@ -35,7 +35,9 @@ pub use condition::Condition;
 pub use error::{ParseError, ReadCause, ReadError, TemplateError};
 pub use existing::Existing;
 pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
-pub use flavor::{Flavor, FlavorStatus, MAX_FLAVORS, flavored, split_flavor};
+pub use flavor::{
+    Flavor, FlavorStatus, MAX_FLAVORS, describe_amount, describe_resource, flavored, split_flavor,
+};
 pub use group_kind::GroupKind;
 pub use health::{ExitCodes, UnhealthyResource};
 pub use item::{

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::crd::{Column, Names};
 use super::{
     BackendSpec, Condition, Flavor, FlavorStatus, GROUP, LabelSelector, Labels, MAX_FLAVORS,
-    MAX_TOPOLOGY_LEVELS, Span, Taint, Time, Timeouts, Toleration, VERSION, is_default,
+    MAX_TOPOLOGY_LEVELS, Span, Taint, Time, Timeouts, Toleration, VERSION, flavored, is_default,
 };
 use crate::ResourceList;
 
@@ -139,6 +139,33 @@ pub struct QueueSpec {
     /// place of Muster's check that the pods fit the nodes. The limits of this queue still apply. Default: the back end
     /// of the nearest ancestor that has one, or else none.
     pub backend: Option<BackendSpec>,
+}
+
+/// The queue's own amounts together with those of its flavors, under the names that work is charged by.
+impl QueueSpec {
+    fn with_flavors(&self, own: &ResourceList, list: fn(&Flavor) -> &ResourceList) -> ResourceList {
+        let mut all = own.clone();
+        // Of two flavors with one name, the first counts.
+        for flavor in self.flavors.iter().rev() {
+            let amounts = list(flavor).iter();
+            all.extend(
+                amounts.map(|(resource, amount)| (flavored(resource, &flavor.name), *amount)),
+            );
+        }
+        all
+    }
+
+    pub fn charged_guarantee(&self) -> ResourceList {
+        self.with_flavors(&self.guaranteed, |flavor| &flavor.guaranteed)
+    }
+
+    pub fn charged_max(&self) -> ResourceList {
+        self.with_flavors(&self.max, |flavor| &flavor.max)
+    }
+
+    pub fn charged_lending_limit(&self) -> ResourceList {
+        self.with_flavors(&self.lending_limit, |flavor| &flavor.lending_limit)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_api::{Labels, ReadError, RecentUsage, Resources, Span, Time, Why};
+use muster_api::{GroupAssignment, Labels, ReadError, RecentUsage, Resources, Span, Time, Why};
 use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
 
@@ -42,7 +42,7 @@ impl Dispatcher {
 
     /// Returns whether the spec has changed.
     pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
-        self.scheduler.ledger_mut().set_queue(name, spec)
+        self.scheduler.set_queue(name, spec)
     }
 
     /// Has every queue try a flavor last until this time, unless a later time is set already.
@@ -208,6 +208,14 @@ impl Dispatcher {
     /// The queues that are charged for what a wrapper holds.
     pub fn charged_queues(&self, key: &Key) -> Option<&ChargedQueues> {
         Some(&self.booking(key)?.request.queues)
+    }
+
+    /// Where the pods of one item of an admitted gang go, once the item is due and all of them have a place.
+    pub fn item_assignment(&self, key: &Key, item: usize) -> Option<Vec<GroupAssignment>> {
+        let booking = self.booking(key)?;
+        let is_placed = booking.request.gang.items.get(item)?.due && !booking.lacks_nodes(item);
+        let nodes = self.scheduler.ledger().nodes();
+        is_placed.then(|| booking.assignment(nodes).items.swap_remove(item))
     }
 
     pub fn is_undeletable(&self, key: &Key) -> bool {

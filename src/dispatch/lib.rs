@@ -9,7 +9,7 @@
 //! | `quota` | the queue tree, guarantees, fair shares and ResourceQuotas |
 //! | `nodes` | what is on each node, the node filters, and placement |
 //! | `ledger` | `quota`, `nodes` and the bookings, with a log of their changes |
-//! | `queued_gang`, `order`, `gang_claims`, `gang_builder` | a waiting gang, its order among other queues' gangs, and how it is made |
+//! | `queued_gang`, `order`, `standing`, `gang_claims`, `gang_builder` | a waiting gang and its flavors, its order among other queues' gangs, and how it is made |
 //! | `reservations` | the room that is kept for waiting gangs |
 //! | `snapshot` | whether a gang would fit if some wrappers were gone |
 //! | `backfill`, `preemption` | the wrappers to wait for, and those to evict |
@@ -36,6 +36,7 @@ mod quota;
 mod reservations;
 mod scheduler;
 mod snapshot;
+mod standing;
 #[cfg(test)]
 mod tests;
 

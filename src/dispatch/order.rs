@@ -40,6 +40,11 @@ impl Tier {
         }
     }
 
+    /// Whether a turn in this tier is owed to one of a gang's flavors, so that the others may be closed to it.
+    pub fn is_early(self) -> bool {
+        self > Self::Overdue
+    }
+
     /// The depth of the deepest queue whose guarantee covers the gang, or 0.
     pub fn guarantee_depth(self) -> usize {
         if let Self::Guaranteed(depth) = self {

@@ -1,4 +1,7 @@
 //! A waiting gang as the dispatcher keeps it, and as a cycle sees it while trying it.
+//!
+//! A gang has one *variant* for each flavor that it can use, or else is its own only variant. The gangs of a class share
+//! their variants' `Demand`s. A variant's `QueuedGang` is made only when it is tried, and a reservation keeps it.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -50,6 +53,9 @@ pub struct SchedulingSignature {
     pub namespace: SmolStr,
     pub make_room: MakeRoom,
     pub returning: bool,
+    /// `PendingGang::flavors` and `PendingGang::returns_to`.
+    pub flavors: Vec<SmolStr>,
+    pub returns_to: Option<SmolStr>,
     pub items: Vec<ItemSignature>,
 }
 
@@ -61,6 +67,47 @@ pub struct Demand {
     pub request: Resources,
     /// See `Gang::node_kind`.
     pub node_kind: u64,
+    /// Set in a variant.
+    pub flavor: Option<SmolStr>,
+    /// Set in the demand of a gang that must run in a flavor.
+    pub flavors: Option<Box<FlavorDemands>>,
+}
+
+#[derive(Debug)]
+pub struct FlavorDemands {
+    /// The queue's spec that these were made from.
+    pub spec: Arc<EffectiveQueueSpec>,
+    pub variants: Vec<Arc<Demand>>,
+    /// See `Choices::passed_over`.
+    pub passed_over: Vec<(SmolStr, String)>,
+}
+
+impl Demand {
+    /// In the order that the gang prefers. Empty if it must have a flavor and can use none.
+    pub fn variants<'a>(self: &'a Arc<Self>) -> &'a [Arc<Self>] {
+        self.flavors
+            .as_ref()
+            .map_or(std::slice::from_ref(self), |flavors| &flavors.variants)
+    }
+
+    /// The index of the variant that has the flavor of another.
+    pub fn variant_like(self: &Arc<Self>, other: &Self) -> Option<usize> {
+        self.variants()
+            .iter()
+            .position(|variant| variant.flavor == other.flavor)
+    }
+
+    /// Whether this variant is the one that a returning gang has kept its room in.
+    pub fn is_last_flavor(&self) -> bool {
+        self.flavor.is_some() && self.flavor == self.signature.returns_to
+    }
+
+    pub fn fit_key(&self, spec: &EffectiveQueueSpec) -> FitKey {
+        (
+            self.signature.items.clone(),
+            (!spec.pools.is_empty()).then(|| self.path.queue()),
+        )
+    }
 }
 
 #[derive(Debug)]
@@ -74,6 +121,25 @@ pub struct QueuedGang {
 impl QueuedGang {
     pub fn queue(&self) -> QueueId {
         self.demand.path.queue()
+    }
+
+    /// The gang as it would run in one of `Demand::variants`.
+    pub fn variant(self: &Arc<Self>, index: usize) -> Arc<Self> {
+        let demand = &self.demand.variants()[index];
+        let flavored = self.demand.flavors.as_ref().zip(demand.flavor.as_ref());
+        let flavored =
+            flavored.and_then(|(flavors, name)| flavors.spec.flavors.apply(&self.gang, name));
+        flavored.map_or_else(
+            || self.clone(),
+            |flavored| {
+                Arc::new(Self {
+                    key: self.key.clone(),
+                    pending: self.pending.clone(),
+                    gang: Arc::new(flavored.gang),
+                    demand: demand.clone(),
+                })
+            },
+        )
     }
 
     /// The wrapper's namespace and name, for messages.
@@ -106,7 +172,7 @@ pub type FitKey = (Vec<ItemSignature>, Option<QueueId>);
 /// The queues whose guarantee covers a gang, as `Queues::entitled` lists them.
 pub type Entitled = SmallVec<[QueueId; 4]>;
 
-/// The gang that a cycle is trying, with what that needs from the ledger. It need not be its queue's first gang.
+/// The variant that a cycle is trying, with what that needs from the ledger. It need not be its queue's first gang.
 /// It holds only until the ledger changes.
 pub struct TriedGang {
     pub queued: Arc<QueuedGang>,
@@ -119,7 +185,7 @@ pub struct TriedGang {
 impl TriedGang {
     pub fn new(ledger: &Ledger, queued: Arc<QueuedGang>) -> Self {
         let (queues, Demand { path, request, .. }) = (ledger.queues(), &*queued.demand);
-        let mut needs = queues.tree().needs(path, request, true);
+        let mut needs = queues.needs(path, request, true);
         needs.extend(ledger.quotas().needs(&queued.key.namespace, &queued.gang));
         let (spec, entitled) = (
             queues.tree().effective(path.queue()).clone(),
@@ -138,10 +204,7 @@ impl TriedGang {
     }
 
     pub fn fit_key(&self) -> FitKey {
-        (
-            self.queued.demand.signature.items.clone(),
-            (!self.spec.pools.is_empty()).then(|| self.queued.queue()),
-        )
+        self.queued.demand.fit_key(&self.spec)
     }
 
     pub fn pending(&self) -> &PendingGang {

@@ -10,7 +10,7 @@ use muster_api::{ElasticPool, Quantity};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ledger::{Booking, Ledger, Victim};
+use crate::ledger::{Booking, Freed, Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
     DomainRules, GangPlacement, Loads, NodeId, NodeSnapshot, NodeView, PodToPlace, RoomCount,
@@ -55,7 +55,7 @@ pub struct Snapshot<'a> {
     victims: Vec<Victim<'a>>,
     has_single_pods: bool,
     /// What the victims give back, for each need and on the nodes.
-    freed: SmallVec<[Quantity; 2]>,
+    freed: SmallVec<[Freed; 2]>,
     removed: Loads,
     /// The task groups that lack room while no victim is removed.
     groups: Vec<GroupRoom<'a>>,
@@ -64,7 +64,7 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub fn of_limits(ledger: &'a Ledger, needs: &'a [Need], ahead: &'a ReservedResources) -> Self {
         let (freed, removed) = (
-            needs.iter().map(|_| Quantity::ZERO).collect(),
+            needs.iter().map(|_| Freed::default()).collect(),
             Loads::default(),
         );
         Self {
@@ -143,12 +143,7 @@ impl<'a> Snapshot<'a> {
     /// Counts what a victim holds as gone, or as back again.
     fn count(&mut self, victim: Victim<'a>, is_gone: bool) {
         for (freed, need) in self.freed.iter_mut().zip(self.needs) {
-            let amount = victim.frees(&need.limit, self.ledger.quotas());
-            *freed = if is_gone {
-                freed.plus(amount)
-            } else {
-                freed.minus(amount)
-            };
+            freed.count(self.ledger, &need.limit, &need.own_floors, victim, is_gone);
         }
         let nodes = self.ledger.nodes();
         let base = NodeSnapshot {
@@ -224,7 +219,10 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn is_met(&self, need: usize) -> bool {
-        self.needs[need].is_met(self.ahead.of(&self.needs[need].limit), self.freed[need])
+        self.needs[need].is_met(
+            self.ahead.of(&self.needs[need].limit),
+            self.freed[need].amount(),
+        )
     }
 
     /// Whether the limits are met, and each task group alone has room. The gang cannot fit otherwise.
@@ -243,7 +241,7 @@ impl<'a> Snapshot<'a> {
             let freed = bookings
                 .iter()
                 .map(|booking| frees(*need, booking))
-                .fold(self.freed[*need], Quantity::plus);
+                .fold(self.freed[*need].amount(), Quantity::plus);
             self.needs[*need].is_met(self.ahead.of(&self.needs[*need].limit), freed)
         };
         if !unmet.iter().all(can_be_met) {

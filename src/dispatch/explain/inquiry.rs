@@ -1,13 +1,16 @@
 //! All that stands between one waiting gang and its start, for `muster why`.
 //!
 //! A remedy is found by trying it: the changed gang goes through a real cycle, on a copy of the scheduler.
+//!
+//! The answers about limits and nodes are for one flavor: at first that in which the gang is nearest to starting.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use muster_api::{Resources, Span, Time, Why};
+use muster_api::{Reason, Resources, Span, Time, Why};
 use muster_workload::view::{Key, Uid};
 use smol_str::SmolStr;
 
@@ -17,10 +20,11 @@ use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::{End, Gang, PendingGang, TaskGroupBooking};
 use crate::nodes::{NodeSnapshot, PodToPlace, is_suitable, nodes_with_room, place, place_gang};
 use crate::order::{Order, Tier};
-use crate::quota::{EffectiveQueueSpec, Limit, Need};
+use crate::quota::{Choices, EffectiveQueueSpec, Limit, Need};
 use crate::reservations::ReservedResources;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, by_flavor};
 use crate::snapshot::Snapshot;
+use crate::standing::Standing;
 
 /// How many pods of one task group the nodes can take.
 pub struct GroupFit<'a> {
@@ -48,16 +52,21 @@ pub struct Remedies<'a> {
     pub priority: Option<i32>,
 }
 
+#[derive(Clone)]
 pub struct Inquiry<'a> {
     pub key: &'a Key,
     pub pending: &'a PendingGang,
-    /// Given even where `pending` has no gang.
+    /// Without a flavor. Given even where `pending` has no gang.
     pub gang: &'a Gang,
+    /// `None` if the gang runs without a flavor.
+    choices: Option<Rc<Choices>>,
+    /// An index into `Choices::gangs`.
+    choice: usize,
     now: Time,
     scheduler: &'a Scheduler,
     spec: Arc<EffectiveQueueSpec>,
     /// The scheduler after one cycle, with the reservations and messages that only a cycle makes.
-    planned: OnceCell<Scheduler>,
+    planned: Rc<OnceCell<Scheduler>>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -72,15 +81,69 @@ impl<'a> Inquiry<'a> {
             .ledger()
             .queues()
             .effective_spec(&pending.queues.queue);
-        Self {
+        let first = Self {
             key,
             pending,
             gang,
+            choices: spec.flavors.choices(pending, gang).map(Rc::new),
+            choice: 0,
             now,
             scheduler,
             spec,
-            planned: OnceCell::new(),
-        }
+            planned: Rc::default(),
+        };
+        let nearest = first.flavors().into_iter().min_by_key(Self::distance);
+        nearest.unwrap_or(first)
+    }
+
+    /// Whether the gang could never run in this flavor, whether it lacks room there now, and whether that is out of stock.
+    fn distance(&self) -> (bool, bool, bool) {
+        let needs = self.needs();
+        let stock = self
+            .flavor()
+            .and_then(|flavor| self.ledger().queues().out_of_stock_until(flavor));
+        (
+            needs.iter().any(|need| need.asked > need.hard)
+                || self.fit_error_when_empty().is_some(),
+            !needs.iter().all(Need::is_met_now)
+                || place_gang(&self.nodes(), self.flavored()).is_err(),
+            stock.is_some_and(|until| until > self.now),
+        )
+    }
+
+    fn chosen(&self) -> Option<&(SmolStr, Gang)> {
+        self.choices.as_ref()?.gangs.get(self.choice)
+    }
+
+    /// The flavor that the answers about limits and nodes are for.
+    pub fn flavor(&self) -> Option<&str> {
+        Some(&self.chosen()?.0)
+    }
+
+    /// The gang as it would run in that flavor.
+    fn flavored(&self) -> &Gang {
+        self.chosen().map_or(self.gang, |(_, gang)| gang)
+    }
+
+    /// The same inquiry for each flavor that the gang can use, in its order. Empty if it runs without a flavor.
+    pub fn flavors(&self) -> Vec<Self> {
+        let count = self
+            .choices
+            .as_ref()
+            .map_or(0, |choices| choices.gangs.len());
+        (0..count)
+            .map(|choice| Self {
+                choice,
+                ..self.clone()
+            })
+            .collect()
+    }
+
+    /// The flavors that the gang accepts and cannot use, each with the cause.
+    pub fn passed_over(&self) -> &[(SmolStr, String)] {
+        self.choices
+            .as_ref()
+            .map_or(&[], |choices| &choices.passed_over)
     }
 
     fn planned(&self) -> &Scheduler {
@@ -111,9 +174,9 @@ impl<'a> Inquiry<'a> {
 
     pub fn needs(&self) -> Vec<Need> {
         let (tree, quotas) = (self.ledger().queues().tree(), self.ledger().quotas());
-        let of_queues = tree.needs(
+        let of_queues = self.ledger().queues().needs(
             &tree.known_path(&self.pending.queues),
-            &self.gang.request(),
+            &self.gang.request().charged_in(self.flavor()),
             true,
         );
         of_queues
@@ -125,7 +188,7 @@ impl<'a> Inquiry<'a> {
     /// The name of the queue or ResourceQuota that a need is of.
     pub fn limit_name<'n>(&'n self, need: &'n Need) -> &'n str {
         match &need.limit {
-            Limit::Max(queue, _) | Limit::MaxRunning(queue) => {
+            Limit::Max(queue, _) | Limit::Unlent(queue, _) | Limit::MaxRunning(queue) => {
                 self.ledger().queues().tree().name(*queue)
             }
             Limit::Quota(quota) => &quota.name,
@@ -141,11 +204,14 @@ impl<'a> Inquiry<'a> {
 
     pub fn groups(&self) -> Vec<GroupFit<'a>> {
         // Groups that fit one by one may not fit together.
-        let (nodes, together) = (self.nodes(), place_gang(&self.nodes(), self.gang).err());
-        let fit = |group: &'a TaskGroupBooking| {
+        let (nodes, together) = (
+            self.nodes(),
+            place_gang(&self.nodes(), self.flavored()).err(),
+        );
+        let fit = |(group, flavored): (&'a TaskGroupBooking, &TaskGroupBooking)| {
             if let Some(failure) = together
                 .as_ref()
-                .filter(|failure| std::ptr::eq(failure.wanted.group, group))
+                .filter(|failure| std::ptr::eq(failure.wanted.group, flavored))
             {
                 return GroupFit {
                     group,
@@ -154,7 +220,7 @@ impl<'a> Inquiry<'a> {
                 };
             }
             let (pod, count) = (
-                PodToPlace::new(nodes.nodes, &group.requirements),
+                PodToPlace::new(nodes.nodes, &flavored.requirements),
                 group.count as usize,
             );
             let found = place(&nodes, &pod, count, None).nodes;
@@ -176,25 +242,32 @@ impl<'a> Inquiry<'a> {
         };
         self.gang
             .groups()
-            .filter(|group| group.count > 0)
+            .zip(self.flavored().groups())
+            .filter(|(group, _)| group.count > 0)
             .map(fit)
             .collect()
     }
 
-    fn pods_without_room(&self) -> Vec<PodToPlace<'a>> {
+    fn pods_without_room(&self) -> Vec<PodToPlace<'_>> {
+        let flavored = self.flavored().groups().filter(|group| group.count > 0);
         let short = self
             .groups()
             .into_iter()
-            .filter(|fit| fit.room.is_some_and(|room| room < fit.group.count as usize));
+            .zip(flavored)
+            .filter(|(fit, _)| fit.room.is_some_and(|room| room < fit.group.count as usize));
         short
-            .map(|fit| PodToPlace::new(self.ledger().nodes(), &fit.group.requirements))
+            .map(|(_, group)| PodToPlace::new(self.ledger().nodes(), &group.requirements))
             .collect()
     }
 
     /// Why the gang would not fit the nodes even if they were empty.
     pub fn fit_error_when_empty(&self) -> Option<Why> {
         let nodes = NodeSnapshot::emptied(self.ledger().nodes(), &self.spec.pools);
-        Some(place_gang(&nodes, self.gang).err()?.why(&nodes))
+        if self.choices.is_some() && self.chosen().is_none() {
+            let causes = self.passed_over().iter().map(|(name, cause)| (name, cause));
+            return Some(Why::new(Reason::NoSuitableNode, by_flavor(causes)));
+        }
+        Some(place_gang(&nodes, self.flavored()).err()?.why(&nodes))
     }
 
     /// Those that are awaited first, and then by their ends.
@@ -205,7 +278,7 @@ impl<'a> Inquiry<'a> {
             self.pods_without_room(),
             ReservedResources::default(),
         );
-        let mut snapshot = Snapshot::new(ledger, self.gang, &self.spec.pools, &needs, &alone);
+        let mut snapshot = Snapshot::new(ledger, self.flavored(), &self.spec.pools, &needs, &alone);
         let could_fit = remove_first_to_end(&mut snapshot);
         snapshot.put_back_unneeded(
             0..if could_fit {
@@ -229,7 +302,7 @@ impl<'a> Inquiry<'a> {
         };
         let holder = |booking: &Booking| Holder {
             key: booking.key.clone(),
-            holds: booking.charged.clone(),
+            holds: booking.charged.of_flavor(None),
             end: booking.end(),
             is_awaited: could_fit
                 && snapshot
@@ -300,12 +373,7 @@ impl<'a> Inquiry<'a> {
                 self.planned().pending().queued(key)?,
                 self.planned().reservation(key),
             );
-            let tier = Tier::of(
-                queues,
-                queued.queue(),
-                queues.entitled(&queued.demand.path, &queued.demand.request),
-                queued.pending.returning,
-            );
+            let tier = Standing::of(queues, &queued.demand).tier;
             let tier = if own.is_some_and(|own| own.is_overdue) {
                 tier.max(Tier::Overdue)
             } else {

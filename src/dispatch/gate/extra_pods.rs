@@ -22,7 +22,7 @@ fn is_wanted(
     reservations: &Reservations,
     goes_first: impl Fn(QueueId) -> bool,
 ) -> bool {
-    let Limit::Max(limited, resource) = &need.limit else {
+    let (Limit::Max(limited, resource) | Limit::Unlent(limited, resource)) = &need.limit else {
         return false;
     };
     let is_short = |Demand {
@@ -46,10 +46,9 @@ fn is_wanted(
                 .iter()
                 .any(|member| member.class == class && reservations.get(&member.queued).is_none())
         };
-        queue
-            .classes()
-            .iter()
-            .any(|(id, class)| is_short(&class.demand) && has_no_reservation(id))
+        queue.classes().iter().any(|(id, class)| {
+            class.demand.variants().iter().any(|it| is_short(it)) && has_no_reservation(id)
+        })
     })
 }
 
@@ -84,7 +83,7 @@ pub fn place_extra_pod(
     let binds = |other: &Reservation| {
         other.claim().is_some() || (other.yields != YieldsTo::All && goes_first(other.gang.queue()))
     };
-    let needs = tree.needs(&booking.path, size, false);
+    let needs = queues.needs(&booking.path, size, false);
     let reserved = reservations.sum(&needs, |plan| &plan.total, binds);
 
     let nodes = NodeSnapshot::new(ledger.nodes(), &tree.effective(booking.path.queue()).pools);

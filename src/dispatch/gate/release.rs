@@ -96,11 +96,11 @@ fn check_real_usage(ledger: &Ledger, booking: &Booking, item: usize) -> Result<(
         let used: Resources = ledger
             .bookings()
             .by_end(Some(queue))
-            .map(|other| other.request.in_use())
+            .map(|other| other.request.charge_for(other.request.in_use()))
             .sum();
-        if let Some(short) = shortfalls(&spec.max, &groups.iter().map(to_come).sum(), |resource| {
-            used.get(resource)
-        }) {
+        let asked = booking.request.charge_for(groups.iter().map(to_come).sum());
+        if let Some(short) = shortfalls(&spec.charged_max(), &asked, |resource| used.get(resource))
+        {
             return Err(Why::new(
                 Reason::QueueMaxReached,
                 format!("queue {} has too little room: {short}", tree.name(queue)),

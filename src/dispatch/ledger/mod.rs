@@ -3,11 +3,13 @@
 mod booking;
 mod bookings;
 mod claims;
+mod freed;
 mod members;
 mod state;
 mod victim;
 
 pub use booking::{Booking, GroupIndex};
+pub use freed::Freed;
 pub use members::vacancies;
 pub use state::Ledger;
 pub use victim::{Victim, VictimId, distinct, loads_of};

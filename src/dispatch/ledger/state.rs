@@ -14,7 +14,7 @@ use super::victim::VictimId;
 use crate::model::{
     Assignment, BookingRequest, ChargedQueues, ClusterEvent, Decision, Domains, EventLog,
 };
-use crate::nodes::{NodeId, Nodes, Placement};
+use crate::nodes::{NodeId, NodeSnapshot, Nodes, Placement};
 use crate::quota::{QueuePath, Queues, ReadQueueSpec, ResourceQuotas};
 
 #[derive(Clone, Debug, Default)]
@@ -70,6 +70,9 @@ impl Ledger {
     /// Returns whether the spec has changed.
     pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
         let has_changed = self.queues.set(name, spec);
+        let nodes = NodeSnapshot::new(&self.nodes, &[]);
+        self.queues
+            .count_nodes_of_flavors(nodes.views().map(|view| view.node));
         self.record_if(has_changed, ClusterEvent::QueueSpecChanged);
         has_changed
     }
@@ -102,16 +105,12 @@ impl Ledger {
     pub fn set_node(&mut self, name: &SmolStr, node: Option<Node>) {
         let (before, new) = (self.nodes.get(name), self.nodes.with_devices(name, node));
         if !self.nodes.has(name, &new) {
-            self.queues.change_capacity(|capacity| {
-                before
-                    .iter()
-                    .filter(|node| node.ready)
-                    .for_each(|node| capacity.subtract(&node.allocatable));
-                new.node
-                    .iter()
-                    .filter(|node| node.ready)
-                    .for_each(|node| capacity.add(&node.allocatable));
-            });
+            before
+                .iter()
+                .for_each(|old| self.queues.count_node(old, Resources::subtract));
+            new.node
+                .iter()
+                .for_each(|new| self.queues.count_node(new, Resources::add));
             self.nodes.set(name, new);
             self.events.record(ClusterEvent::NodeChanged);
         }

@@ -74,7 +74,9 @@ impl<'a> Victim<'a> {
             key, path, request, ..
         } = self.booking;
         match (limit, self.pod) {
-            (Limit::Max(queue, resource), _) if path.contains(*queue) => {
+            (Limit::Max(queue, resource) | Limit::Unlent(queue, resource), _)
+                if path.contains(*queue) =>
+            {
                 self.amounts().get(resource)
             }
             (Limit::MaxRunning(queue), None) if request.running && path.contains(*queue) => {

@@ -29,6 +29,13 @@ pub struct PendingGang {
     pub last_flavor: Option<SmolStr>,
 }
 
+impl PendingGang {
+    /// The flavor whose room a returning gang has kept.
+    pub fn returns_to(&self) -> Option<&SmolStr> {
+        self.last_flavor.as_ref().filter(|_| self.returning)
+    }
+}
+
 /// Gangs are compared by pointer, because the engine sets every waiting wrapper again at each of its steps.
 impl PartialEq for PendingGang {
     fn eq(&self, other: &Self) -> bool {

@@ -1,6 +1,7 @@
 //! The waiting gangs that have one scheduling signature. What stops one of them for certain stops them all, so a cycle
 //! costs about the same whether a class has one gang or fifty thousand.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::{MakeRoom, Why};
@@ -11,22 +12,65 @@ use crate::model::EventLog;
 use crate::order::Tier;
 use crate::queued_gang::{Demand, PodSignature};
 use crate::quota::Queues;
+use crate::standing::{Access, Standing};
 
 #[derive(Clone, Debug, Default)]
 struct Message {
     why: Option<Why>,
-    /// Names a protected borrower that the gangs could otherwise evict.
-    protection: Option<String>,
+    /// For some variants, by index: names a protected borrower that the gangs could otherwise evict.
+    protections: BTreeMap<usize, String>,
     /// The event clock when `why` was worked out.
     at: u64,
     has_changed: bool,
 }
 
+/// What is known of a class in one flavor.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub demand: Arc<Demand>,
+    /// A copy from `demand`, which every cycle reads.
+    pub pods: SmallVec<[(PodSignature, u32); 1]>,
+    /// The last round of victim searches in which one failed, and the priority that it searched with.
+    pub failed_search: Option<(u64, i32)>,
+    /// As of the last `EquivalenceClass::tier`. See `Standing::variants`.
+    pub tier: Tier,
+    pub access: Access,
+    /// With the event clock at the time.
+    parked: Option<(Unschedulable, u64)>,
+}
+
+impl Variant {
+    fn new(demand: &Arc<Demand>) -> Self {
+        let items = demand.signature.items.iter();
+        Self {
+            demand: demand.clone(),
+            pods: items.flat_map(|item| item.groups.iter().cloned()).collect(),
+            failed_search: None,
+            tier: Tier::Ordinary,
+            access: Access::Open,
+            parked: None,
+        }
+    }
+
+    pub fn park(&mut self, reason: Unschedulable, events: &EventLog) {
+        self.parked = Some((reason, events.clock()));
+    }
+
+    /// Why the variant is parked, unless an event has made it due for another try.
+    pub fn parked(&self, events: &EventLog) -> Option<Unschedulable> {
+        let namespace = || self.demand.signature.namespace.clone();
+        self.parked
+            .filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace))
+            .map(|(reason, _)| reason)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct EquivalenceClass {
     pub demand: Arc<Demand>,
+    /// One for each of `Demand::variants`.
+    pub variants: SmallVec<[Variant; 1]>,
     /// Copies from `demand`, which every cycle reads for every class.
-    pub pods: SmallVec<[(PodSignature, u32); 1]>,
     pub make_room: MakeRoom,
     pub has_additional_queues: bool,
     /// No gang of the class runs for a shorter time, in milliseconds, or has a higher priority.
@@ -35,11 +79,7 @@ pub struct EquivalenceClass {
     pub highest_priority: i32,
     /// How many of its gangs say `preempting`.
     pub preemptors: usize,
-    /// The last round of victim searches in which one failed for this class, and the priority that it searched with.
-    pub failed_search: Option<(u64, i32)>,
     pub(super) size: usize,
-    /// With the event clock at the time.
-    parked: Option<(Unschedulable, u64)>,
     /// With the `Queues::entitlement_version` that it holds for.
     tier: Option<(Tier, u64)>,
     wants_message: bool,
@@ -50,19 +90,13 @@ impl EquivalenceClass {
     pub(super) fn new(demand: Arc<Demand>) -> Self {
         let signature = &demand.signature;
         Self {
-            pods: signature
-                .items
-                .iter()
-                .flat_map(|item| item.groups.iter().cloned())
-                .collect(),
+            variants: demand.variants().iter().map(Variant::new).collect(),
             make_room: signature.make_room,
             has_additional_queues: !signature.queues.additional.is_empty(),
             shortest_run: i64::MAX,
             highest_priority: i32::MIN,
             preemptors: 0,
-            failed_search: None,
             size: 0,
-            parked: None,
             tier: None,
             wants_message: false,
             message: Box::default(),
@@ -70,16 +104,15 @@ impl EquivalenceClass {
         }
     }
 
-    pub fn park(&mut self, reason: Unschedulable, events: &EventLog) {
-        self.parked = Some((reason, events.clock()));
+    /// Whether every variant is parked as one that can never fit.
+    pub fn never_fits(&self, events: &EventLog) -> bool {
+        let mut variants = self.variants.iter();
+        variants.all(|variant| variant.parked(events) == Some(Unschedulable::NeverFits))
     }
 
-    /// Why the class is parked, unless an event has made it due for another try.
-    pub fn parked(&self, events: &EventLog) -> Option<Unschedulable> {
-        let namespace = || self.demand.signature.namespace.clone();
-        self.parked
-            .filter(|(reason, at)| !reason.is_due_for_retry(events, *at, namespace))
-            .map(|(reason, _)| reason)
+    /// Whether its gangs have a second turn, in the lowest tier.
+    pub fn has_choice(&self) -> bool {
+        self.variants.len() > 1
     }
 
     /// The tier, if it was last worked out for this `Queues::entitlement_version`.
@@ -94,23 +127,11 @@ impl EquivalenceClass {
         match self.tier {
             Some((tier, known)) if known == version && !self.has_additional_queues => tier,
             _ => {
-                let Demand {
-                    signature,
-                    path,
-                    request,
-                    ..
-                } = &*self.demand;
-                self.tier
-                    .insert((
-                        Tier::of(
-                            queues,
-                            path.queue(),
-                            queues.entitled(path, request),
-                            signature.returning,
-                        ),
-                        version,
-                    ))
-                    .0
+                let standing = Standing::of(queues, &self.demand);
+                for (variant, own) in self.variants.iter_mut().zip(standing.variants) {
+                    (variant.tier, variant.access) = own;
+                }
+                self.tier.insert((standing.tier, version)).0
             }
         }
     }
@@ -131,17 +152,21 @@ impl EquivalenceClass {
             (Some(why), events.clock(), false);
     }
 
-    pub fn set_protection(&mut self, message: Option<String>) {
-        self.message.has_changed |= self.message.protection != message;
-        self.message.protection = message;
+    pub fn set_protection(&mut self, variant: usize, message: Option<String>) {
+        let protections = &mut self.message.protections;
+        self.message.has_changed |= protections.get(&variant) != message.as_ref();
+        match message {
+            Some(message) => protections.insert(variant, message),
+            None => protections.remove(&variant),
+        };
     }
 
     pub(super) fn why(&self) -> Option<Why> {
         let mut why = self.message.why.clone()?;
         why.message.extend(
             self.message
-                .protection
-                .iter()
+                .protections
+                .values()
                 .flat_map(|protection| ["; ", protection]),
         );
         Some(why)

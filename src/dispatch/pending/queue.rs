@@ -10,6 +10,7 @@ use slab::Slab;
 use super::class::EquivalenceClass;
 use crate::model::priority_at;
 use crate::queued_gang::{Demand, QueuedGang, SchedulingSignature};
+use crate::quota::EffectiveQueueSpec;
 
 /// `Member::run` of a gang without a run timeout.
 pub const UNLIMITED_RUN: i64 = i64::MAX;
@@ -63,6 +64,8 @@ pub struct PendingQueue {
     pub(super) version: u64,
     classes: Slab<EquivalenceClass>,
     class_ids: HashMap<SchedulingSignature, usize>,
+    /// A spec with the flavors that the classes in `class_ids` were made for.
+    spec: Option<Arc<EffectiveQueueSpec>>,
 }
 
 impl PendingQueue {
@@ -88,6 +91,19 @@ impl PendingQueue {
 
     pub(super) fn has_slopes(&self) -> bool {
         self.with_slope > 0
+    }
+
+    pub(super) fn has_flavors_of(&self, spec: &Arc<EffectiveQueueSpec>) -> bool {
+        let own = self.spec.as_ref();
+        own.is_some_and(|own| Arc::ptr_eq(own, spec) || own.flavors == spec.flavors)
+    }
+
+    /// If the flavors have changed, the present classes take no more gangs.
+    pub(super) fn follow_flavors(&mut self, spec: &Arc<EffectiveQueueSpec>) {
+        if !self.has_flavors_of(spec) {
+            self.class_ids.clear();
+            self.spec = Some(spec.clone());
+        }
     }
 
     /// The class with this signature, which is created if there is none.
@@ -153,8 +169,10 @@ impl PendingQueue {
 
     pub(super) fn drop_class_if_empty(&mut self, class: usize) {
         if self.classes[class].size == 0 {
-            self.class_ids
-                .remove(&self.classes.remove(class).demand.signature);
+            let signature = &self.classes.remove(class).demand.signature;
+            if self.class_ids.get(signature) == Some(&class) {
+                self.class_ids.remove(signature);
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use super::queue::PendingQueue;
 use super::signatures::Signatures;
 use crate::ledger::Ledger;
 use crate::model::{PendingGang, QueueId};
-use crate::queued_gang::{Demand, QueuedGang};
+use crate::queued_gang::QueuedGang;
 use crate::quota::QueuePath;
 
 #[derive(Clone, Debug)]
@@ -43,6 +43,8 @@ pub struct PendingQueues {
     defers_messages: bool,
     /// How many gangs are charged to several queues.
     with_additional_queues: usize,
+    /// How many gangs have several variants.
+    with_choice: usize,
 }
 
 impl PendingQueues {
@@ -82,6 +84,24 @@ impl PendingQueues {
         self.queues.values()
     }
 
+    pub fn queues_by_id(&self) -> impl Iterator<Item = (QueueId, &PendingQueue)> {
+        self.queues.iter().map(|(id, queue)| (*id, queue))
+    }
+
+    /// The gangs whose queue has other flavors than when they were set. Each must be set again.
+    pub fn with_outdated_flavors(&self, ledger: &Ledger) -> Vec<Arc<QueuedGang>> {
+        let tree = ledger.queues().tree();
+        let outdated = self
+            .queues_by_id()
+            .filter(|(id, queue)| !queue.has_flavors_of(tree.effective(*id)));
+        let members = outdated.flat_map(|(_, queue)| queue.members());
+        members.map(|member| member.queued.clone()).collect()
+    }
+
+    pub fn has_choice_of_flavors(&self) -> bool {
+        self.with_choice > 0
+    }
+
     pub fn queues_mut(&mut self) -> impl Iterator<Item = (QueueId, &mut PendingQueue)> {
         self.queues.iter_mut().map(|(id, queue)| (*id, queue))
     }
@@ -113,11 +133,11 @@ impl PendingQueues {
             self.signatures.of(key, &pending, &gang),
             self.queues.entry(path.queue()).or_default(),
         );
-        let class = queue.class_for(signature, |signature| Demand {
-            signature,
-            path,
-            request: gang.request(),
-            node_kind: gang.node_kind(),
+        let spec = ledger.queues().tree().effective(path.queue());
+        queue.follow_flavors(spec);
+        let class = queue.class_for(signature, |signature| {
+            self.signatures
+                .demand(signature, (key, &pending, &gang), &path, spec)
         });
         if !self.defers_messages {
             queue
@@ -133,6 +153,7 @@ impl PendingQueues {
         queue.insert(queued.clone(), class);
         queue.version = self.version;
         self.with_additional_queues += usize::from(queued.demand.path.charged().len() > 1);
+        self.with_choice += usize::from(queued.demand.variants().len() > 1);
         Entry::Queued(queued, class)
     }
 
@@ -159,6 +180,7 @@ impl PendingQueues {
                     self.queues.remove(&queued.queue());
                 }
                 self.with_additional_queues -= usize::from(queued.demand.path.charged().len() > 1);
+                self.with_choice -= usize::from(queued.demand.variants().len() > 1);
                 ledger.remove_pending(&queued.demand.path);
             }
             Some(Entry::Blocked(blocked)) => ledger.remove_pending(&blocked.1),

@@ -14,6 +14,8 @@ use crate::nodes::FILTERS;
 pub enum Unschedulable {
     /// This queue's `max` or `maxRunning` is reached.
     QueueFull(QueueId),
+    /// Lending limits below this queue keep the room that it has left.
+    RoomKept(QueueId),
     ResourceQuotaFull,
     NodesFull,
     /// The gang asks for more than a queue's `max`, or would not fit the nodes even if they were empty.
@@ -33,6 +35,7 @@ impl Unschedulable {
         since(QueueSpecChanged)
             || match self {
                 Self::QueueFull(queue) => since(QueueUsageFell(queue)),
+                Self::RoomKept(queue) => since(QueueUsageFell(queue)) || since(NodeChanged),
                 Self::ResourceQuotaFull => since(ResourceQuotaChanged(namespace())),
                 Self::NodesFull => {
                     since(NodeChanged) || FILTERS.iter().any(|filter| since(filter.requeue_on()))
@@ -51,9 +54,10 @@ pub fn is_queue_due_for_retry(ledger: &Ledger, queue: QueueId, parked_at: u64) -
     let (tree, since) = (ledger.queues().tree(), |event| {
         ledger.events().has_happened_since(&event, parked_at)
     });
+    let is_lender = |id| tree.depth(id) == 0 && ledger.queues().lending().has_floor_below(id);
     let mut watched = tree
         .lineage(queue)
-        .filter(|other| *other == queue || tree.has_limits(*other));
+        .filter(|other| *other == queue || tree.has_limits(*other) || is_lender(*other));
     since(QueueSpecChanged)
         || since(NodeChanged)
         || watched.any(|queue| since(BookingChanged(queue)))

@@ -1,12 +1,14 @@
-//! Works out scheduling signatures, and stores each distinct pod signature once.
+//! Works out scheduling signatures and demands, and stores each distinct pod signature once.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use muster_workload::view::Key;
+use smol_str::SmolStr;
 
 use crate::model::{Gang, GangItem, PendingGang, PodRequirements};
-use crate::queued_gang::{ItemSignature, PodSignature, SchedulingSignature};
+use crate::queued_gang::{Demand, FlavorDemands, ItemSignature, PodSignature, SchedulingSignature};
+use crate::quota::{EffectiveQueueSpec, QueuePath};
 
 #[derive(Clone, Debug, Default)]
 pub struct Signatures {
@@ -29,6 +31,38 @@ impl Signatures {
             .unwrap_or_else(|| Arc::new(signature));
         self.pods.insert(pod.clone());
         PodSignature(pod)
+    }
+
+    /// The demand of the class that a gang with this signature opens.
+    pub fn demand(
+        &mut self,
+        signature: SchedulingSignature,
+        (key, pending, gang): (&Key, &PendingGang, &Gang),
+        path: &QueuePath,
+        spec: &Arc<EffectiveQueueSpec>,
+    ) -> Demand {
+        let demand = |signature, gang: &Gang, flavor: Option<SmolStr>| Demand {
+            signature,
+            path: path.clone(),
+            request: gang.request().charged_in(flavor.as_deref()),
+            node_kind: gang.node_kind(),
+            flavor,
+            flavors: None,
+        };
+        let flavors = spec.flavors.choices(pending, gang).map(|choices| {
+            let variant = |(flavor, gang)| {
+                Arc::new(demand(self.of(key, pending, &gang), &gang, Some(flavor)))
+            };
+            Box::new(FlavorDemands {
+                spec: spec.clone(),
+                variants: choices.gangs.into_iter().map(variant).collect(),
+                passed_over: choices.passed_over,
+            })
+        });
+        Demand {
+            flavors,
+            ..demand(signature, gang, None)
+        }
     }
 
     pub fn of(&mut self, key: &Key, pending: &PendingGang, gang: &Gang) -> SchedulingSignature {
@@ -59,6 +93,8 @@ impl Signatures {
             namespace: key.namespace.clone(),
             make_room: pending.make_room,
             returning: pending.returning,
+            flavors: pending.flavors.clone(),
+            returns_to: pending.returns_to().cloned(),
             items: gang.items.iter().map(of_item).collect(),
         }
     }

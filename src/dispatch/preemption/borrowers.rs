@@ -7,7 +7,7 @@ use muster_api::Resources;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ledger::{Booking, Ledger};
+use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::{ClusterEvent, QueueId};
 use crate::quota::QueuePath;
 
@@ -16,12 +16,21 @@ fn borrows(ledger: &Ledger, booking: &Booking, queue: QueueId) -> bool {
     let (tree, guarantees) = (ledger.queues().tree(), ledger.queues().guarantees());
     let exceeds =
         |amounts: &Resources| !guarantees.covers(tree, queue, booking.path.queue(), amounts);
-    let extra_pods = booking
+    let mut extra_pods = booking
         .request
         .pods()
         .take_while(|_| booking.summary.extra_pods > 0);
     tree.parent(queue).is_some()
-        && (exceeds(&booking.charged) || extra_pods.map(|pod| pod.info.requests()).any(exceeds))
+        && (exceeds(&booking.charged)
+            || extra_pods.any(|pod| {
+                exceeds(
+                    &Victim {
+                        booking,
+                        pod: Some(pod),
+                    }
+                    .amounts(),
+                )
+            }))
 }
 
 /// The slots of bookings of one queue that borrow from the same ancestors, because they use the same resources.

@@ -92,6 +92,44 @@ pub fn room_for_other_claims(
     room
 }
 
+/// What a preemptor must leave to other claims, and to the reservations that bind it.
+fn claimed_and_reserved(
+    ledger: &Ledger,
+    tried: &TriedGang,
+    reservations: &Reservations,
+) -> (ReservedResources, ReservedResources) {
+    let (tree, queued) = (ledger.queues().tree(), &tried.queued);
+    let is_other_claim =
+        |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
+    let is_binding = |other: &Reservation| {
+        other.claim().is_none()
+            && other.gang.key != queued.key
+            && other.binds(tree, queued.queue(), &tried.entitled)
+    };
+    let reserved = match reservations.get(queued).and_then(Reservation::claim) {
+        Some(claim) => claim.reserved_for_others.clone(),
+        None => free_part(
+            ledger,
+            tried,
+            reservations.sum(&tried.needs, |plan| &plan.kept, is_binding),
+        ),
+    };
+    (
+        reservations.sum(&tried.needs, |plan| &plan.total, is_other_claim),
+        reserved,
+    )
+}
+
+/// Whether some pods are on their way out, and the gang would need no victims once they are gone.
+pub fn fits_once_vacated(ledger: &Ledger, tried: &TriedGang, reservations: &Reservations) -> bool {
+    let leaving = leaving(ledger, reservations, Some(tried.key()));
+    !leaving.is_empty() && {
+        let (mut ahead, reserved) = claimed_and_reserved(ledger, tried, reservations);
+        ahead.add(&reserved);
+        snapshot_without(ledger, tried, &ahead, &leaving).fits()
+    }
+}
+
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
 pub fn plan_claim(
     ledger: &Ledger,
@@ -104,20 +142,7 @@ pub fn plan_claim(
     let own = reservations
         .get(queued)
         .and_then(|own| Some((own.claim()?, &own.plan)));
-    let is_other_claim =
-        |other: &Reservation| other.claim().is_some() && other.gang.key != queued.key;
-    let is_binding = |other: &Reservation| {
-        other.claim().is_none() && other.binds(tree, queued.queue(), &tried.entitled)
-    };
-    let claimed = reservations.sum(&tried.needs, |plan| &plan.total, is_other_claim);
-    let reserved = match own {
-        Some((claim, _)) => claim.reserved_for_others.clone(),
-        None => free_part(
-            ledger,
-            tried,
-            reservations.sum(&tried.needs, |plan| &plan.kept, is_binding),
-        ),
-    };
+    let (claimed, reserved) = claimed_and_reserved(ledger, tried, reservations);
     let mut claimed_and_reserved = reserved.clone();
     claimed_and_reserved.add(&claimed);
     let (leaving, mut ahead) = (

@@ -9,6 +9,7 @@ mod targets;
 pub use borrowers::Borrowers;
 pub use candidates::{Preemptor, leaving};
 pub use claims::{
-    ClaimPlan, cap_to_free, eviction_message, is_stopping_slowly, plan_claim, room_for_other_claims,
+    ClaimPlan, cap_to_free, eviction_message, fits_once_vacated, is_stopping_slowly, plan_claim,
+    room_for_other_claims,
 };
 pub use targets::{NoVictims, remove_targets};

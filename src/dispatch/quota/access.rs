@@ -1,10 +1,15 @@
 //! Whether a queue takes a wrapper, with the message that the wrapper gets if not.
 
-use muster_api::{Labels, QueueSpec, QueueState, Reason, Resources, Why};
+use std::cmp::Reverse;
+
+use muster_api::{
+    Labels, Quantity, QueueSpec, QueueState, Reason, Resources, Why, describe_resource,
+};
 use muster_workload::view::Namespace;
 
-use super::limits::shortfalls;
+use super::limits::{Limit, Need, shortfalls};
 use super::queues::Queues;
+use super::tree::QueuePath;
 use crate::model::{ChargedQueues, DEFAULT_QUEUE, lineage};
 
 impl Queues {
@@ -134,9 +139,9 @@ impl Queues {
             .filter_map(|name| Some((name, self.valid_spec(name)?)))
         {
             let account = self.account(name);
-            if let Some(short) =
-                shortfalls(&spec.max, request, |resource| account.usage.get(resource))
-            {
+            if let Some(short) = shortfalls(&spec.charged_max(), request, |resource| {
+                account.usage.get(resource)
+            }) {
                 return Err(Why::new(
                     Reason::QueueMaxReached,
                     format!("queue {name} has too little room: {short}"),
@@ -153,6 +158,57 @@ impl Queues {
                 return Err(Why::new(Reason::QueueMaxRunningReached, message));
             }
         }
-        Ok(())
+        let path = self.tree().known_path(queues);
+        let needs = self.lending_needs(&path, request);
+        let is_kept = |need: &&Need| matches!(&need.limit, Limit::Unlent(id, resource) if need.used > self.tree().usage(*id).get(resource));
+        let mut short = needs
+            .iter()
+            .filter(|need| need.asked <= need.hard && is_kept(need));
+        short
+            .find_map(|need| self.lending_refusal(&path, need))
+            .map_or(Ok(()), Err)
+    }
+
+    /// Why work on a path must wait, if this need is of a lending limit and is not met.
+    pub(crate) fn lending_refusal(&self, path: &QueuePath, need: &Need) -> Option<Why> {
+        const NAMED: usize = 3;
+        let (Limit::Unlent(id, resource), false) = (&need.limit, need.is_met_now()) else {
+            return None;
+        };
+        let (
+            tree,
+            Need {
+                asked, used, hard, ..
+            },
+        ) = (self.tree(), need);
+        let mut keepers = self.lending().keepers(tree, *id, path, resource);
+        keepers.sort_by_key(|(id, kept)| (Reverse(*kept), tree.name(*id)));
+        let mut kept = Vec::from_iter(
+            keepers
+                .iter()
+                .take(NAMED)
+                .map(|(id, kept)| format!("{kept} for {}", tree.name(*id))),
+        );
+        if let Some(rest) = keepers
+            .iter()
+            .skip(NAMED)
+            .map(|(_, kept)| *kept)
+            .reduce(Quantity::plus)
+        {
+            kept.push(format!("{rest} for other queues"));
+        }
+        let cause = if kept.is_empty() {
+            String::new()
+        } else {
+            format!(", because lending limits keep {}", kept.join(", "))
+        };
+        let message = format!(
+            "queue {} has too little to lend: {} is short by {} ({asked} asked; {} free of {hard}){cause}",
+            tree.name(*id),
+            describe_resource(resource),
+            used.plus(*asked).minus(*hard),
+            hard.minus(*used),
+        );
+        Some(Why::new(Reason::QueueMaxReached, message))
     }
 }

@@ -1,6 +1,6 @@
 //! Each queue's share of the room beyond guarantees. Siblings are ordered by it, level by level.
 
-use muster_api::{PODS, Quantity, RecentUsage, Resources, Span, Time};
+use muster_api::{PODS, Quantity, RecentUsage, Resources, Span, Time, split_flavor};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
@@ -33,6 +33,11 @@ pub struct FairShares {
     capacity: Resources,
     /// By queue name, because a history outlives the entry of a queue that has no spec.
     histories: FxHashMap<SmolStr, History>,
+}
+
+/// Usage in a flavor is charged under the plain name too, and shares count only that.
+fn is_plain(resource: &str) -> bool {
+    split_flavor(resource).is_none()
 }
 
 fn weight(tree: &QueueTree, id: QueueId) -> f64 {
@@ -75,7 +80,7 @@ impl FairShares {
     pub fn is_above_ceiling(&self, tree: &QueueTree, id: QueueId) -> bool {
         tree.usage(id)
             .iter()
-            .any(|(resource, used)| used > self.ceiling(tree, id, resource))
+            .any(|(resource, used)| is_plain(resource) && used > self.ceiling(tree, id, resource))
     }
 
     /// The largest fraction of any one resource that `usage` is beyond a queue's guarantee.
@@ -89,19 +94,20 @@ impl FairShares {
         let Some(parent) = tree.parent(id) else {
             return 0.0;
         };
-        let fraction = |(resource, used): (&str, Quantity)| {
+        let fraction = |resource: &str| {
             let whole = self
                 .ceiling(tree, parent, resource)
                 .max(tree.usage(parent).get(resource));
-            used.minus(guarantees.of(id).get(resource)).milli() as f64 / whole.milli().max(1) as f64
+            guarantees.uncovered(id, usage, resource).milli() as f64 / whole.milli().max(1) as f64
         };
         // The number of pods counts only for work that asks for nothing else.
         let others = usage
             .iter()
-            .filter(|(resource, _)| *resource != PODS)
+            .map(|(resource, _)| resource)
+            .filter(|resource| *resource != PODS && is_plain(resource))
             .map(fraction)
             .reduce(f64::max);
-        others.unwrap_or_else(|| fraction((PODS, usage.get(PODS))))
+        others.unwrap_or_else(|| fraction(PODS))
     }
 
     /// What siblings are ordered by: the lowest goes first. With a half-life it changes once a second.
@@ -140,7 +146,7 @@ impl FairShares {
             let siblings = Vec::from_iter(tree.descendants(tree.name(parent)).filter(has_work));
             let guaranteed = siblings
                 .iter()
-                .map(|sibling| guarantees.of(*sibling).clone())
+                .map(|sibling| guarantees.in_all_flavors(*sibling))
                 .sum();
             let spare = self
                 .fair_share(tree, guarantees, parent)
@@ -151,7 +157,7 @@ impl FairShares {
             } else {
                 0.0
             });
-            share.add(guarantees.of(id));
+            share.add(&guarantees.in_all_flavors(id));
         }
         for (resource, max) in tree.max(id) {
             share.set(resource, share.get(resource).min(*max));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use muster_api::{Flavor, Labels, Toleration};
 use smol_str::SmolStr;
 
-use crate::model::{Gang, TaskGroupBooking};
+use crate::model::{Gang, PendingGang, TaskGroupBooking};
 
 /// A flavor of a queue, merged with its ancestors' flavors of that name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +26,15 @@ pub struct FlavoredGang<'a> {
     pub flavor: &'a EffectiveFlavor,
     /// For each item, whether the flavor applies to each of its task groups.
     pub applies: Vec<Vec<bool>>,
+}
+
+/// The flavors that a waiting gang accepts.
+#[derive(Default)]
+pub struct Choices {
+    /// In order, each with the gang as it would run.
+    pub gangs: Vec<(SmolStr, Gang)>,
+    /// Those that it cannot use, each with the cause.
+    pub passed_over: Vec<(SmolStr, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,7 +84,10 @@ impl Flavors {
     }
 
     fn is_asked_by(&self, group: &TaskGroupBooking) -> bool {
-        let mut asked = group.request().iter();
+        let mut asked = group
+            .request()
+            .iter()
+            .chain(group.requirements.shared_devices.iter());
         asked.any(|(resource, _)| self.resources.contains(resource))
     }
 
@@ -110,6 +122,53 @@ impl Flavors {
             flavor,
             applies,
         })
+    }
+
+    fn usable(&self, gang: &Gang, name: &str) -> Result<Gang, String> {
+        let flavored = self
+            .apply(gang, name)
+            .ok_or("the queue does not have it")?
+            .gang;
+        let clash = gang
+            .groups()
+            .zip(flavored.groups())
+            .find_map(|(before, after)| {
+                let mut selector = before.requirements.node_selector.iter();
+                selector.find_map(|(key, value)| {
+                    let other = after
+                        .requirements
+                        .node_selector
+                        .get(key)
+                        .filter(|other| *other != value)?;
+                    Some(format!(
+                        "its nodes have {key}={other}, but {} selects {key}={value}",
+                        before.name
+                    ))
+                })
+            });
+        clash.map_or(Ok(flavored), Err)
+    }
+
+    /// `None` if the gang runs without a flavor.
+    pub fn choices(&self, pending: &PendingGang, gang: &Gang) -> Option<Choices> {
+        self.is_needed_by(gang, &pending.flavors).then_some(())?;
+        let mut names = Vec::from_iter(&pending.flavors);
+        if names.is_empty() {
+            names.extend(self.iter().map(|flavor| &flavor.name));
+        }
+        names.sort_by_key(|name| pending.returns_to() != Some(name));
+        let mut choices = Choices::default();
+        for (_, &name) in names
+            .iter()
+            .enumerate()
+            .filter(|(index, name)| !names[..*index].contains(name))
+        {
+            match self.usable(gang, name) {
+                Ok(gang) => choices.gangs.push((name.clone(), gang)),
+                Err(cause) => choices.passed_over.push((name.clone(), cause)),
+            }
+        }
+        Some(choices)
     }
 
     /// Says which of the flavors that a wrapper names its queue does not have.

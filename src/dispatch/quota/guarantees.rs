@@ -2,46 +2,16 @@
 //!
 //! A guarantee is checked only for the resources that at least one sibling queue is guaranteed. So a gang that is
 //! within its guarantee is never a borrower among those siblings, and two queues cannot reclaim from each other in turn.
+//! A guarantee in a flavor is checked like that of any other resource, under the name `<resource>@<flavor>`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{Quantity, Resources};
+use muster_api::{Quantity, Resources, split_flavor};
 use smol_str::SmolStr;
 
+use super::amounts::Amounts;
 use super::tree::QueueTree;
 use crate::model::{QueueId, descendants};
-
-static NOTHING: Resources = Resources::NONE;
-
-/// An amount for each queue, and the sum over each queue's children.
-#[derive(Clone, Debug, Default)]
-struct Amounts(Vec<(Resources, Resources)>);
-
-impl Amounts {
-    fn own(&self, id: QueueId) -> &Resources {
-        self.0.get(id.0).map_or(&NOTHING, |(own, _)| own)
-    }
-
-    fn of_children(&self, id: QueueId) -> &Resources {
-        self.0.get(id.0).map_or(&NOTHING, |(_, children)| children)
-    }
-
-    fn entry(&mut self, id: QueueId) -> &mut (Resources, Resources) {
-        self.0
-            .resize(self.0.len().max(id.0 + 1), Default::default());
-        &mut self.0[id.0]
-    }
-
-    /// Returns whether the amounts have changed.
-    fn set(&mut self, tree: &QueueTree, id: QueueId, amounts: Resources) -> bool {
-        let before = std::mem::replace(&mut self.entry(id).0, amounts.clone());
-        if let Some((_, sum)) = tree.parent(id).map(|parent| self.entry(parent)) {
-            sum.subtract(&before);
-            sum.add(&amounts);
-        }
-        before != amounts
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Guarantees {
@@ -74,16 +44,22 @@ impl Guarantees {
             return asked;
         };
         // The root keeps resources that only its children name, because it has no siblings that could lose by that.
-        if !spec.guaranteed.is_empty() && tree.parent(id).is_some() {
+        let guaranteed = spec.charged_guarantee();
+        if !guaranteed.is_empty() && tree.parent(id).is_some() {
             asked = Resources::NONE;
         }
-        spec.guaranteed
+        guaranteed
             .iter()
             .for_each(|(resource, amount)| asked.set(resource, *amount));
-        spec.max
-            .iter()
-            .for_each(|(resource, max)| asked.set(resource, asked.get(resource).min(*max)));
-        asked
+        let capped = |(name, amount): (&str, Quantity)| {
+            let plain = split_flavor(name).map_or(name, |(resource, _)| resource);
+            let limits = tree
+                .max(id)
+                .iter()
+                .filter(|(limited, _)| limited == name || limited == plain);
+            limits.fold(amount, |amount, (_, max)| amount.min(*max))
+        };
+        asked.iter().map(|one| (one.0, capped(one))).collect()
     }
 
     fn granted_to(&self, tree: &QueueTree, id: QueueId) -> Resources {
@@ -116,8 +92,9 @@ impl Guarantees {
             return Vec::new();
         }
         let caps = |id: &QueueId| {
-            tree.valid_spec(*id)
-                .is_some_and(|s| !s.guaranteed.is_empty() || !s.max.is_empty())
+            let spec = tree.valid_spec(*id);
+            !tree.max(*id).is_empty()
+                || spec.is_some_and(|spec| !spec.charged_guarantee().is_empty())
         };
         let capped =
             tree.descendants(tree.name(tree.lineage(id).filter(caps).last().unwrap_or(id)));
@@ -128,11 +105,7 @@ impl Guarantees {
         );
         let mut changed = Vec::from_iter(affected.into_iter().map(|(_, id)| id));
         changed.retain(|id| self.granted.set(tree, *id, self.granted_to(tree, *id)));
-        self.has_any = self
-            .granted
-            .0
-            .iter()
-            .any(|(_, children)| !children.is_empty());
+        self.has_any = self.granted.has_any();
         changed
     }
 
@@ -142,6 +115,36 @@ impl Guarantees {
 
     pub fn of(&self, id: QueueId) -> &Resources {
         self.granted.own(id)
+    }
+
+    /// A queue's guarantee under plain names: for each resource its own, or the sum over its flavors if that is more.
+    pub(super) fn in_all_flavors(&self, id: QueueId) -> Resources {
+        let of_flavors = self
+            .of(id)
+            .iter()
+            .filter_map(|(name, amount)| Some((split_flavor(name)?.0, amount)));
+        let mut all: Resources = of_flavors.collect();
+        all.raise_to(&self.of(id).of_flavor(None));
+        all
+    }
+
+    /// What a queue's lending limits apply to: its guarantee in each flavor, and in all of them together.
+    pub fn lendable(&self, id: QueueId) -> Resources {
+        let mut all = self.in_all_flavors(id);
+        all.raise_to(self.of(id));
+        all
+    }
+
+    /// The part of `usage` that is beyond a queue's guarantee, for a resource with a plain name.
+    pub(super) fn uncovered(&self, id: QueueId, usage: &Resources, resource: &str) -> Quantity {
+        let is_of_flavor = |name| split_flavor(name).is_some_and(|(plain, _)| plain == resource);
+        let in_flavors = self.of(id).iter().filter(|(name, _)| is_of_flavor(name));
+        let covered = in_flavors
+            .map(|(name, amount)| amount.min(usage.get(name)))
+            .fold(Quantity::ZERO, Quantity::plus);
+        usage
+            .get(resource)
+            .minus(covered.max(self.of(id).get(resource)))
     }
 
     /// What a queue's children are guaranteed together.
@@ -193,11 +196,18 @@ impl Guarantees {
     ) -> Option<bool> {
         let (counted, guarantee) = (self.of_children(tree.parent(level)?), self.of(id));
         let idle = self.idle_on_other_nodes(tree, id, user);
-        let checked = counted
-            .iter()
-            .map(|(resource, _)| resource)
-            .filter(|resource| !amounts.get(resource).is_zero());
-        checked
+        let asked = || {
+            let resources = counted.iter().map(|(resource, _)| resource);
+            resources.filter(|resource| !amounts.get(resource).is_zero())
+        };
+        // A queue whose guarantee is given by flavor need not give it again under the plain name.
+        let is_left_to_flavor = |resource: &str| {
+            guarantee.get(resource).is_zero()
+                && asked()
+                    .any(|name| split_flavor(name).is_some_and(|(plain, _)| plain == resource))
+        };
+        asked()
+            .filter(|resource| !is_left_to_flavor(resource))
             .map(|resource| usage(resource).plus(idle.get(resource)) <= guarantee.get(resource))
             .reduce(|a, b| a && b)
     }

@@ -1,8 +1,8 @@
-//! A queue's `max` and `maxRunning`, and a ResourceQuota's keys, in one form. Plans treat all three alike.
+//! A queue's `max` and `maxRunning`, lending limits and a ResourceQuota's keys, in one form. Plans treat them all alike.
 
 use std::sync::Arc;
 
-use muster_api::{Quantity, ResourceList, Resources};
+use muster_api::{Quantity, ResourceList, Resources, describe_resource};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -13,6 +13,9 @@ pub enum Limit {
     /// A queue's `max` for a resource.
     Max(QueueId, SmolStr),
     MaxRunning(QueueId),
+    /// What a queue can have of a resource, by its `max` or for the root by the ready nodes. What lending limits below it
+    /// keep for other queues counts as used.
+    Unlent(QueueId, SmolStr),
     Quota(Arc<QuotaKey>),
 }
 
@@ -27,7 +30,7 @@ pub struct QuotaKey {
 impl Limit {
     pub fn queue(&self) -> Option<QueueId> {
         match self {
-            Self::Max(queue, _) | Self::MaxRunning(queue) => Some(*queue),
+            Self::Max(queue, _) | Self::Unlent(queue, _) | Self::MaxRunning(queue) => Some(*queue),
             Self::Quota(_) => None,
         }
     }
@@ -40,6 +43,8 @@ pub struct Need {
     pub asked: Quantity,
     pub used: Quantity,
     pub hard: Quantity,
+    /// For `Limit::Unlent`: the gang's own queues that have a lending limit. They keep nothing from it.
+    pub own_floors: Vec<QueueId>,
 }
 
 pub type Needs = SmallVec<[Need; 2]>;
@@ -70,6 +75,7 @@ pub fn shortfalls(
             ""
         };
         (!short.is_zero()).then(|| {
+            let name = describe_resource(name);
             format!("{name} is short by {short} ({asked} asked{never}; {free} free of {limit})")
         })
     };

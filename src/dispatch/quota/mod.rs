@@ -2,10 +2,13 @@
 
 mod access;
 mod aliases;
+mod amounts;
+mod contradictions;
 mod effective_spec;
 mod fair_shares;
 mod flavors;
 mod guarantees;
+mod lending;
 mod limits;
 mod policy;
 mod queues;
@@ -14,7 +17,7 @@ mod status;
 mod tree;
 
 pub use effective_spec::EffectiveQueueSpec;
-pub use flavors::{EffectiveFlavor, FlavoredGang, Flavors};
+pub use flavors::{Choices, EffectiveFlavor, FlavoredGang, Flavors};
 pub use limits::{Limit, Need, Needs, shortfalls};
 pub use policy::Policy;
 pub use queues::Queues;

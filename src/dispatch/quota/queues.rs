@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::{QueueSpec, RecentUsage, Resources, Time};
+use muster_workload::view::Node;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -11,6 +12,8 @@ use super::aliases::Aliases;
 use super::effective_spec::EffectiveQueueSpec;
 use super::fair_shares::FairShares;
 use super::guarantees::Guarantees;
+use super::lending::Lending;
+use super::limits::{Need, Needs};
 use super::tree::{Account, QueuePath, QueueTree, ReadQueueSpec};
 use crate::model::{ChargedQueues, DEFAULT_QUEUE, QueueId, is_within, lineage, parent};
 
@@ -27,6 +30,7 @@ pub struct Queues {
     tree: QueueTree,
     guarantees: Guarantees,
     shares: FairShares,
+    lending: Lending,
     /// By queue id. `refresh_shares` brings the shares up to date.
     cached: Vec<CachedShare>,
     /// The second for which the cached shares hold. `None` if all are out of date.
@@ -63,7 +67,7 @@ impl Queues {
             return false;
         }
         let (id, guaranteed) = (self.tree.acquire(name), |queues: &Self| {
-            queues.valid_spec(name).map(|s| s.guaranteed.clone())
+            queues.valid_spec(name).map(QueueSpec::charged_guarantee)
         });
         let before = guaranteed(self).unwrap_or_default();
         let aliases = |queues: &Self| {
@@ -83,6 +87,10 @@ impl Queues {
             self.restricted.remove(name);
         }
         let mut changed = self.guarantees.update(&self.tree, id);
+        for id in changed.iter().copied().chain([id]) {
+            self.lending
+                .update(&self.tree, id, &self.guarantees.lendable(id));
+        }
         changed.extend(self.tree.lineage(id).chain(self.tree.descendants(name)));
         self.usage_changed
             .extend(changed.iter().map(|id| self.tree.name(*id).clone()));
@@ -117,7 +125,19 @@ impl Queues {
         let listing = ids.filter(|id| self.tree.effective(*id).flavors.get(flavor).is_some());
         self.status_changed
             .extend(listing.map(|id| self.tree.name(id).clone()));
+        // It changes the tiers of gangs.
+        self.version += 1;
+        self.spec_version = self.version;
         before != until
+    }
+
+    /// The flavor that is next to be back in stock, and when.
+    pub(crate) fn next_back_in_stock(&self) -> Option<(&SmolStr, Time)> {
+        let all = self
+            .out_of_stock
+            .iter()
+            .map(|(flavor, until)| (flavor, *until));
+        all.min_by_key(|(_, until)| *until)
     }
 
     pub(crate) fn tree(&self) -> &QueueTree {
@@ -195,9 +215,43 @@ impl Queues {
         self.shares.capacity()
     }
 
-    pub(crate) fn change_capacity(&mut self, change: impl FnOnce(&mut Resources)) {
-        change(self.shares.capacity_mut());
+    /// Adds what a node offers to the capacity, or subtracts it.
+    pub(crate) fn count_node(&mut self, node: &Node, change: fn(&mut Resources, &Resources)) {
+        if node.ready {
+            change(self.shares.capacity_mut(), &node.allocatable);
+            self.lending.count_node(node, change);
+        }
         (self.shares_at, self.fair_shares_changed) = (None, true);
+    }
+
+    /// Must follow each change of a spec, because that can change which nodes a flavor has.
+    pub(crate) fn count_nodes_of_flavors<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>) {
+        if self.lending.update_flavors(&self.tree) {
+            for node in nodes.filter(|node| node.ready) {
+                self.lending.count_node(node, Resources::add);
+            }
+        }
+    }
+
+    pub(crate) fn lending(&self) -> &Lending {
+        &self.lending
+    }
+
+    pub(super) fn lending_needs(&self, path: &QueuePath, request: &Resources) -> Vec<Need> {
+        self.lending
+            .needs(&self.tree, path, request, self.capacity())
+    }
+
+    /// What `request` asks of each `max` and lending limit on a path, and for a new wrapper of each `maxRunning`.
+    pub(crate) fn needs(
+        &self,
+        path: &QueuePath,
+        request: &Resources,
+        is_new_wrapper: bool,
+    ) -> Needs {
+        let mut needs = self.tree.needs(path, request, is_new_wrapper);
+        needs.extend(self.lending_needs(path, request));
+        needs
     }
 
     pub(crate) fn acquire_path(&mut self, queues: &ChargedQueues) -> QueuePath {
@@ -234,6 +288,7 @@ impl Queues {
         };
         let was_below = SmallVec::<[bool; 8]>::from_iter(path.iter().map(|id| is_below(self, id)));
         self.change_accounts(path, change);
+        self.lending.follow_usage(&self.tree, path);
         self.version += 1;
         for (id, was_below) in path.iter().zip(was_below) {
             if !was_below && !is_below(self, id) {

@@ -216,6 +216,7 @@ impl ResourceQuotas {
                     asked,
                     used: used.plus(tracked.reserved.get(key)),
                     hard: hard.copied().unwrap_or_default(),
+                    own_floors: Vec::new(),
                 });
             }
             // A gang that a quota will always refuse gets a need that can never be met.
@@ -230,6 +231,7 @@ impl ResourceQuotas {
                     asked: Quantity::ONE,
                     used: Quantity::ZERO,
                     hard: Quantity::ZERO,
+                    own_floors: Vec::new(),
                 });
             }
         }

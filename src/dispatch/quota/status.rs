@@ -1,77 +1,64 @@
 //! A Queue's status.
 
-use muster_api::{Condition, PODS, Quantity, QueueSpec, QueueStatus, Resources, Time};
+use std::collections::BTreeSet;
+
+use muster_api::{
+    Condition, FlavorStatus, PODS, Quantity, QueueSpec, QueueStatus, Resources, Time,
+    describe_amount, describe_resource, split_flavor,
+};
 
 use super::policy::Policy;
 use super::queues::Queues;
-use crate::model::parent;
 
 impl Queues {
-    /// Describes each setting of a queue that its other settings, or another queue's, rule out.
-    fn contradictions(&self, name: &str, spec: &QueueSpec) -> Vec<String> {
-        let mut found = self.aliases().conflicts(name, &spec.aliases);
-        for (other, theirs) in self.specs_on_path(name) {
-            let whose = if other == name {
-                "its own".into()
-            } else {
-                format!("{other}'s")
-            };
-            for (field, list) in [("guaranteed", &spec.guaranteed), ("max", &spec.max)] {
-                let above = list.iter().filter_map(|(resource, amount)| {
-                    Some((
-                        resource,
-                        amount,
-                        theirs.max.get(resource).filter(|max| amount > max)?,
-                    ))
-                });
-                found.extend(above.map(|(resource, amount, max)| {
-                    format!("{field} {resource} {amount} is above {whose} max of {max}")
-                }));
-            }
-            let clashing = spec.node_selector.iter().filter_map(|(key, value)| {
-                Some((
-                    key,
-                    value,
-                    theirs.node_selector.get(key).filter(|v| *v != value)?,
-                ))
-            });
-            found.extend(clashing.map(|(key, value, wins)| {
-                format!("nodeSelector {key}={value} gives way to {whose} {key}={wins}")
-            }));
-            if let Some((ours, cap)) = spec
-                .max_priority
-                .zip(theirs.max_priority)
-                .filter(|(ours, cap)| ours > cap)
-            {
-                found.push(format!("maxPriority {ours} is above {whose} {cap}"));
-            }
-        }
-        // When children are guaranteed too much together, each of them gets the warning, and so does their parent.
-        for owner in [
-            Some(name),
-            parent(name).filter(|_| !spec.guaranteed.is_empty()),
-        ]
-        .into_iter()
-        .flatten()
-        {
-            let Some((id, theirs)) = self.tree().id(owner).zip(self.valid_spec(owner)) else {
-                continue;
-            };
-            let unnamed = (!theirs.guaranteed.is_empty() && parent(owner).is_some())
-                .then_some(&Quantity::ZERO);
-            for (resource, promised) in self.guarantees().asked_by_children(id).iter() {
-                let limit = theirs
-                    .guaranteed
-                    .get(resource)
-                    .or(unnamed)
-                    .map(|amount| ("guarantee", amount))
-                    .or(theirs.max.get(resource).map(|max| ("max", max)));
-                if let Some((field, limit)) = limit.filter(|(_, limit)| promised > **limit) {
-                    found.push(format!("the children of {owner} are guaranteed {resource} {promised} together, more than its {field} of {limit}, so theirs are scaled down"));
-                }
-            }
-        }
-        found
+    /// What a queue uses beyond its guarantee, of the resources that it or a sibling is guaranteed.
+    fn borrowed(&self, name: &str) -> Resources {
+        let (tree, guarantees) = (self.tree(), self.guarantees());
+        let Some((id, parent)) = tree.id(name).and_then(|id| Some((id, tree.parent(id)?))) else {
+            return Resources::NONE;
+        };
+        let (usage, guarantee) = (tree.usage(id), guarantees.of(id));
+        let beyond = usage.beyond(&guarantee.beyond(&guarantees.idle_on_other_nodes(tree, id, id)));
+        let counted = beyond
+            .iter()
+            .filter(|(resource, _)| !guarantees.of_children(parent).get(resource).is_zero());
+        let mut borrowed: Resources = counted
+            .map(|(resource, amount)| {
+                let is_given_by_flavor =
+                    guarantee.get(resource).is_zero() && split_flavor(resource).is_none();
+                (
+                    resource,
+                    if is_given_by_flavor {
+                        guarantees.uncovered(id, usage, resource)
+                    } else {
+                        amount
+                    },
+                )
+            })
+            .collect();
+        let in_flavors = borrowed
+            .iter()
+            .filter_map(|(name, amount)| Some((split_flavor(name)?.0, amount)));
+        borrowed.raise_to(&in_flavors.collect());
+        borrowed
+    }
+
+    /// The queue's own flavors, and then any other that it is charged in, such as one that only its children list.
+    fn flavor_statuses(&self, name: &str, borrowed: &Resources, now: Time) -> Vec<FlavorStatus> {
+        let (spec, usage) = (self.effective_spec(name), self.usage(name));
+        let charged = usage
+            .iter()
+            .filter_map(|(name, _)| Some(split_flavor(name)?.1));
+        let others =
+            BTreeSet::from_iter(charged.filter(|flavor| spec.flavors.get(flavor).is_none()));
+        let status = |flavor: &str| FlavorStatus {
+            name: flavor.into(),
+            usage: usage.of_flavor(Some(flavor)).to_list(),
+            borrowed: borrowed.of_flavor(Some(flavor)).to_list(),
+            out_of_stock_until: self.out_of_stock_until(flavor).filter(|until| *until > now),
+        };
+        let own = spec.flavors.iter().map(|flavor| flavor.name.as_str());
+        own.chain(others).map(status).collect()
     }
 
     pub fn status(
@@ -87,17 +74,19 @@ impl Queues {
             .and_then(|spec| spec.as_ref().ok())
             .unwrap_or(&unread);
         let account = self.account(name);
-        let usage = &account.usage;
-        let excess: Resources = spec
-            .max
+        let (usage, max) = (account.usage.of_flavor(None), spec.charged_max());
+        let above_max = max
             .iter()
-            .map(|(resource, max)| (resource, usage.get(resource).minus(*max)))
-            .collect();
-        let limited = spec
-            .max
-            .iter()
-            .map(|(resource, max)| format!("{resource} {}/{max}", usage.get(resource)));
-        let summary = if spec.max.is_empty() {
+            .map(|(resource, max)| (resource, account.usage.get(resource).minus(*max)));
+        let above_max: Resources = above_max.collect();
+        let limited = max.iter().map(|(resource, max)| {
+            format!(
+                "{} {}/{max}",
+                describe_resource(resource),
+                account.usage.get(resource)
+            )
+        });
+        let summary = if max.is_empty() {
             usage.without(PODS).to_string()
         } else {
             Vec::from_iter(limited).join(", ")
@@ -107,9 +96,13 @@ impl Queues {
             Ok(()) => Condition::new("Ready", true, "Open", ""),
             Err(why) => Condition::new("Ready", false, why.reason, &why.message),
         };
-        let within = if excess.is_empty() {
+        let within = if above_max.is_empty() {
             Condition::new("WithinMax", true, "WithinMax", "")
         } else {
+            let parts = above_max
+                .iter()
+                .map(|(name, amount)| describe_amount(name, amount));
+            let excess = Vec::from_iter(parts).join(", ");
             Condition::new(
                 "WithinMax",
                 false,
@@ -130,18 +123,7 @@ impl Queues {
             &contradictions.join("; "),
         );
         let (tree, guarantees, id) = (self.tree(), self.guarantees(), self.tree().id(name));
-        let counted = id
-            .and_then(|id| tree.parent(id))
-            .map(|parent| guarantees.of_children(parent));
-        let covered = id.map(|id| {
-            guarantees
-                .of(id)
-                .beyond(&guarantees.idle_on_other_nodes(tree, id, id))
-        });
-        let borrowed = usage.beyond(&covered.unwrap_or_default());
-        let borrowed = borrowed.iter().filter(|(resource, _)| {
-            counted.is_some_and(|counted| !counted.get(resource).is_zero())
-        });
+        let borrowed = self.borrowed(name);
         let has_work = account.running + account.pending > 0;
         let fair_share = id
             .filter(|_| has_work)
@@ -163,13 +145,13 @@ impl Queues {
             .filter(|(resource, _)| is_listed(resource))
             .map(|(resource, amount)| (resource, whole(resource, amount)));
         QueueStatus {
-            borrowed: borrowed.collect::<Resources>().to_list(),
+            borrowed: borrowed.of_flavor(None).to_list(),
             fair_share: fair_share.collect::<Resources>().to_list(),
             recent_usage: self.shares().recent_usage(name),
-            flavors: Vec::new(),
+            flavors: self.flavor_statuses(name, &borrowed, now),
             state: self.effective_spec(name).state.0,
             usage: usage.to_list(),
-            excess: excess.to_list(),
+            excess: above_max.of_flavor(None).to_list(),
             summary,
             running: account.running,
             pending: account.pending,

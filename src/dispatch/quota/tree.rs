@@ -155,8 +155,8 @@ impl QueueTree {
         );
         queue.max = valid
             .iter()
-            .flat_map(|spec| &spec.max)
-            .map(|(resource, max)| (resource.into(), *max))
+            .flat_map(|spec| spec.charged_max())
+            .map(|(resource, max)| (resource.into(), max))
             .collect();
         queue.max_running = valid.and_then(|spec| spec.max_running);
         self.links[id.0].has_limits = !queue.max.is_empty() || queue.max_running.is_some();
@@ -274,6 +274,7 @@ impl QueueTree {
                         asked,
                         used,
                         hard: *hard,
+                        own_floors: Vec::new(),
                     });
                 }
             }
@@ -287,6 +288,7 @@ impl QueueTree {
                     asked: Quantity::ONE,
                     used,
                     hard,
+                    own_floors: Vec::new(),
                 });
             }
         }

@@ -20,6 +20,7 @@ pub struct Reservations {
     /// By queue id.
     by_queue: Vec<SmallVec<[usize; 2]>>,
     with_nodes: Vec<usize>,
+    superseded: Vec<usize>,
     by_limit: FxHashMap<Limit, SmallVec<[usize; 2]>>,
 }
 
@@ -169,6 +170,27 @@ impl Reservations {
             }
         }
         self.all.push(Some(reservation));
+    }
+
+    /// Takes its reservation from a gang that starts or gets a claim. A backfill reservation goes on binding other gangs
+    /// until `drop_superseded`, because gangs that it has ruled out are not looked at again in this cycle.
+    pub fn supersede(&mut self, queued: &QueuedGang) {
+        let is_backfill = self
+            .get(queued)
+            .is_some_and(|own| own.kind == Kind::Backfill);
+        match self.position(queued).filter(|_| is_backfill) {
+            Some(index) => {
+                self.by_queue[queued.queue().0].retain(|other| *other != index);
+                self.superseded.push(index);
+            }
+            None => _ = self.remove(queued),
+        }
+    }
+
+    pub fn drop_superseded(&mut self) {
+        self.superseded
+            .drain(..)
+            .for_each(|index| self.all[index] = None);
     }
 
     pub fn remove(&mut self, queued: &QueuedGang) -> Option<Reservation> {

@@ -7,7 +7,7 @@ use muster_api::{Quantity, Time};
 use muster_workload::view::Key;
 use smallvec::SmallVec;
 
-use crate::ledger::{Ledger, Victim, VictimId, distinct};
+use crate::ledger::{Freed, Ledger, Victim, VictimId, distinct};
 use crate::nodes::Loads;
 use crate::quota::{Limit, Need};
 
@@ -89,9 +89,8 @@ impl Plan {
         ahead: &ReservedResources,
     ) -> Self {
         let limits = total.limits.iter().map(|(limit, asked)| {
-            let freed = distinct(awaited)
-                .map(|victim| victim.frees(limit, ledger.quotas()))
-                .fold(Quantity::ZERO, Quantity::plus);
+            // This counts the floors of the gang's own queues too, and so errs towards keeping more.
+            let freed = Freed::by(ledger, limit, &[], distinct(awaited));
             (limit.clone(), asked.minus(freed.minus(ahead.of(limit))))
         });
         let mut kept_nodes = total.nodes.clone();

@@ -65,6 +65,7 @@ impl PlanBasis {
 
 #[derive(Clone, Debug)]
 pub struct Reservation {
+    /// The variant that the room is for.
     pub gang: Arc<QueuedGang>,
     pub kind: Kind,
     pub plan: Plan,
@@ -107,6 +108,13 @@ impl Reservation {
         } else {
             None
         }
+    }
+
+    /// Whether this is the empty claim of a gang whose record says Preempting, as after a restart. Its flavor is not known.
+    pub fn is_restored_claim(&self) -> bool {
+        self.claim()
+            .is_some_and(|claim| claim.eviction_order.is_none())
+            && self.plan == Plan::default()
     }
 
     /// Whether a later gang in `queue` must leave this room free. `entitled` are the queues whose guarantee covers that

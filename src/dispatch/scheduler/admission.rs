@@ -1,7 +1,9 @@
 //! Goes through the waiting gangs in order. Each one is admitted if it fits, or else preempts if it may, or else gets
-//! its queue's reservation if it is first there.
+//! its queue's reservation if it is first there. Each of these steps goes through the gang's flavors before the next begins.
 
-use muster_api::{MakeRoom, Time, Why};
+use std::sync::Arc;
+
+use muster_api::{MakeRoom, Time};
 
 use super::assign::{AssignError, Fit, assign, must_respect};
 use super::context::Context;
@@ -10,28 +12,29 @@ use super::fit_cache::{FitCache, longest_passing_run};
 use super::gang_order::{GangOrder, ParkedQueues, order_of};
 use super::messages::{Messages, behind_under_strict};
 use super::queue_scan::QueueScan;
+use super::reserving::reserve;
 use super::state::CycleState;
 use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victims};
 use super::victim_searches::{SearchRounds, VictimSearches};
-use crate::backfill::{plan, remove_first_to_end, standing_plan, unchanged_plan};
-use crate::queued_gang::{Demand, TriedGang};
-
+use super::wanted_flavors::WantedByQueue;
 use crate::order::Tier;
 use crate::pending::{EquivalenceClass, NO_RUN_FITS, PendingQueues, Unschedulable};
-use crate::preemption::{ClaimPlan, plan_claim};
-use crate::reservations::{Kind, PlanBasis, Reservation, ReservedResources};
-use crate::snapshot::Snapshot;
+use crate::preemption::{ClaimPlan, fits_once_vacated, plan_claim};
+use crate::queued_gang::{QueuedGang, TriedGang};
+use crate::reservations::Kind;
+use crate::standing::{Standing, Variants, in_order};
 
 /// What one cycle leaves to the next, only to save it work.
 #[derive(Clone, Debug, Default)]
 pub struct Caches {
     pub search_rounds: SearchRounds,
     parked_queues: ParkedQueues,
+    wanted_flavors: WantedByQueue,
 }
 
 enum Outcome {
-    Start(Fit),
-    Preempt(Box<ClaimPlan>),
+    Start(TriedGang, Fit),
+    Preempt(TriedGang, Box<ClaimPlan>),
 }
 
 struct Admission<'a> {
@@ -49,6 +52,7 @@ pub fn run<'a>(
 ) -> (CycleState<'a>, usize) {
     let searches = VictimSearches::new(&mut caches.search_rounds, state.ledger);
     let context = Context {
+        wanted: caches.wanted_flavors.refresh(state.ledger, pending),
         state,
         fit_cache: FitCache::default(),
         eventual_fit: EventualFit::default(),
@@ -65,61 +69,109 @@ pub fn run<'a>(
     (admission.context.state, admission.tries)
 }
 
+/// The gangs that have a claim.
 impl Admission<'_> {
-    fn now(&self) -> Time {
-        self.context.state.now
-    }
-
-    /// The gangs that are clearing their room go first, and respect only one another's claims.
+    /// They go first, and respect only one another's claims.
     fn try_preemptors(&mut self, pending: &mut PendingQueues) {
         let state = &self.context.state;
-        let mut preemptors =
-            Vec::from_iter(state.reservations.claims().map(|claim| claim.gang.clone()));
+        let claims = state.reservations.claims();
+        let mut preemptors = Vec::from_iter(
+            claims
+                .filter_map(|claim| pending.queued(&claim.gang.key))
+                .cloned(),
+        );
         preemptors.sort_by(|a, b| {
             let [a, b] = [a, b].map(|queued| {
-                let (
-                    queues,
-                    Demand {
-                        path,
-                        request,
-                        signature,
-                        ..
-                    },
-                ) = (state.ledger.queues(), &*queued.demand);
-                let tier = Tier::of(
-                    queues,
-                    path.queue(),
-                    queues.entitled(path, request),
-                    signature.returning,
-                );
+                let queues = state.ledger.queues();
+                let cap = queues.tree().effective(queued.queue()).max_priority;
                 (
-                    order_of(state, queued, tier),
-                    queued.rank(
-                        state.now,
-                        queues.tree().effective(path.queue()).max_priority,
-                    ),
+                    order_of(state, queued, Standing::of(queues, &queued.demand).tier),
+                    queued.rank(state.now, cap),
                 )
             });
             b.cmp(&a)
         });
         for queued in preemptors {
             self.tries += 1;
-            let tried = TriedGang::new(self.context.state.ledger, queued);
-            if let Some(placement) = assign(&self.context.state, &tried)
-                .ok()
-                .and_then(|fit| fit.place(&self.context.state, &tried))
-            {
+            let (may_start_in, may_evict_in) = self.variants_of_preemptor(&queued);
+            let state = &self.context.state;
+            let start = may_start_in.iter().find_map(|variant| {
+                let tried = self.tried(&queued, *variant);
+                let placement = assign(state, &tried).ok()?.place(state, &tried)?;
+                Some((tried, placement))
+            });
+            if let Some((tried, placement)) = start {
                 self.context.state.admit(&tried, placement);
                 pending.set(self.context.state.ledger, tried.key(), None);
-            } else if let Some(class) = pending.class_mut(tried.key()) {
-                self.explain(&tried, class);
-                match self.find_victims(&tried, class) {
-                    Some(claim) => self.context.state.claim(&tried, claim),
-                    None => _ = self.context.state.reservations.remove(&tried.queued),
+            } else if let Some(class) = pending.class_mut(&queued.key) {
+                self.explain(&queued, class);
+                let variants = self.vacated(&queued, &may_evict_in).unwrap_or(may_evict_in);
+                let found = variants.into_iter().find_map(|variant| {
+                    let tried = self.tried(&queued, variant);
+                    self.find_victims(&tried, class, variant)
+                        .map(|claim| (tried, claim))
+                });
+                match found {
+                    Some((tried, claim)) => self.context.state.claim(&tried, claim),
+                    None => _ = self.context.state.reservations.remove(&queued),
                 }
             }
         }
         self.context.state.ledger.refresh_shares(self.now());
+    }
+
+    /// The variants in which a preemptor may start, and those in which it may evict. Until it has evicted, it takes free
+    /// room in another flavor as in an early turn.
+    fn variants_of_preemptor(&self, queued: &QueuedGang) -> (Variants, Variants) {
+        let Context { state, wanted, .. } = &self.context;
+        let (queues, demand) = (state.ledger.queues(), &queued.demand);
+        let mut all = in_order(queues, demand);
+        let own = state
+            .reservations
+            .get(queued)
+            .filter(|own| all.len() > 1 && !own.is_restored_claim());
+        let Some((own, claimed)) =
+            own.and_then(|own| Some((own, demand.variant_like(&own.gang.demand)?)))
+        else {
+            return (all.clone(), all);
+        };
+        let has_evicted = own
+            .claim()
+            .is_some_and(|claim| claim.eviction_order.is_some());
+        let standing = Standing::of(queues, demand);
+        all.retain(|index| {
+            *index == claimed
+                || (!has_evicted
+                    && wanted.allow(&demand.variants()[*index], standing.variants[*index].1))
+        });
+        (all, Variants::from_iter([claimed]))
+    }
+}
+
+impl Admission<'_> {
+    fn now(&self) -> Time {
+        self.context.state.now
+    }
+
+    fn tried(&self, queued: &Arc<QueuedGang>, variant: usize) -> TriedGang {
+        TriedGang::new(self.context.state.ledger, queued.variant(variant))
+    }
+
+    /// Of several variants, only the first for which room is being vacated. The gang then evicts nothing in the others.
+    fn vacated(&self, queued: &Arc<QueuedGang>, variants: &[usize]) -> Option<Variants> {
+        let state = &self.context.state;
+        let fits = |variant: &&usize| {
+            fits_once_vacated(
+                state.ledger,
+                &self.tried(queued, **variant),
+                &state.reservations,
+            )
+        };
+        let found = variants
+            .iter()
+            .take_while(|_| variants.len() > 1)
+            .find(fits)?;
+        Some(Variants::from_iter([*found]))
     }
 
     fn try_in_order(&mut self, pending: &mut PendingQueues, parked: &mut ParkedQueues) {
@@ -140,41 +192,74 @@ impl Admission<'_> {
         self.tries += 1;
         scan.record_turn();
         let is_first = self.prepare_first_gang(scan, index);
-        let tried = TriedGang::new(self.context.state.ledger, scan.member(index).queued.clone());
-        let outcome = self
-            .assign(scan, index, &tried)
-            .map(Outcome::Start)
-            .or_else(|| {
-                self.explain(&tried, scan.class_mut(index));
-                self.preempt(scan, index, &tried)
-                    .map(|claim| Outcome::Preempt(Box::new(claim)))
-            });
+        let (queued, open) = (
+            scan.member(index).queued.clone(),
+            scan.open_variants(index, tier, &mut self.context),
+        );
+        // A returning gang waits for its own pods to stop, and does not leave for another flavor meanwhile.
+        let is_returning = open
+            .first()
+            .is_some_and(|first| queued.demand.variants()[*first].is_last_flavor());
+        let back = is_returning
+            .then(|| self.vacated(&queued, &open))
+            .flatten()
+            .filter(|only| only[0] == open[0]);
+        let variants = back.as_ref().unwrap_or(&open);
+        let outcome = self.start(scan, index, variants).or_else(|| {
+            self.explain(&queued, scan.class_mut(index));
+            self.preempt(scan, index, variants)
+        });
         match outcome {
             Some(_) if self.can_gang_ahead_start(scan, index, tier) => scan.record_demoted(index),
-            Some(Outcome::Start(ref fit))
-                if let Some(placement) = fit.place(&self.context.state, &tried) =>
+            Some(Outcome::Start(ref tried, ref fit))
+                if let Some(placement) = fit.place(&self.context.state, tried) =>
             {
-                self.context.state.admit(&tried, placement);
+                self.context.state.admit(tried, placement);
                 scan.record_done(index, &mut self.context);
                 return true;
             }
-            Some(Outcome::Preempt(claim)) => {
+            Some(Outcome::Preempt(tried, claim)) => {
                 self.context.state.claim(&tried, *claim);
                 if tried.pending().preempting {
                     self.context.victim_room.forget();
                 }
                 scan.record_done(index, &mut self.context);
             }
-            _ if is_first && !self.reserve(&tried, Kind::Backfill) => {
-                scan.record_no_plan(index, tier, &mut self.context)
-            }
+            _ if is_first => self.reserve_for_first(scan, index, tier, &open),
             _ => scan.record_tried(index, tier),
         }
         false
     }
 
+    fn reserve_in_any(&mut self, queued: &Arc<QueuedGang>, kind: Kind) -> bool {
+        let all = in_order(self.context.state.ledger.queues(), &queued.demand);
+        reserve(&mut self.context, queued, &all, kind)
+    }
+
+    /// A gang that could only ever run in a flavor that is closed to it reserves that in its ordinary turn.
+    fn reserve_for_first(
+        &mut self,
+        scan: &mut QueueScan,
+        index: usize,
+        tier: Tier,
+        open: &[usize],
+    ) {
+        let queued = scan.member(index).queued.clone();
+        let has_closed = open.len() < queued.demand.variants().len();
+        scan.keep_bounds_of_first(&mut self.context);
+        if reserve(&mut self.context, &queued, open, Kind::Backfill) {
+            scan.record_tried(index, tier);
+        } else if has_closed && !self.context.state.is_overdue(&queued) {
+            scan.record_demoted(index);
+        } else if has_closed && self.reserve_in_any(&queued, Kind::Backfill) {
+            scan.record_tried(index, tier);
+        } else {
+            scan.record_no_plan(index, tier, &mut self.context);
+        }
+    }
+
     /// A gang of a higher tier is tried before its queue's first gang, and must still leave room for it. So that gang is
-    /// given a provisional reservation until its own turn. Returns whether the gang at `index` is the first.
+    /// given a provisional reservation until its own turn. Returns whether this is that turn.
     fn prepare_first_gang(&mut self, scan: &mut QueueScan, index: usize) -> bool {
         let Some(first) = scan.first_gang().filter(|first| !first.is_tried) else {
             return false;
@@ -186,30 +271,46 @@ impl Admission<'_> {
                 .remove(&scan.member(index).queued);
             scan.set_planned_early(false);
         } else if first.index < index && !first.is_planned_early {
-            self.reserve(
-                &TriedGang::new(
-                    self.context.state.ledger,
-                    scan.member(first.index).queued.clone(),
-                ),
-                Kind::Provisional,
+            let (queued, tier) = (
+                scan.member(first.index).queued.clone(),
+                scan.tier_of(first.index, &self.context),
             );
+            let open = scan.open_variants(first.index, tier, &mut self.context);
+            if !reserve(&mut self.context, &queued, &open, Kind::Provisional)
+                && open.len() < queued.demand.variants().len()
+            {
+                self.reserve_in_any(&queued, Kind::Provisional);
+            }
             scan.set_planned_early(true);
         }
         first.index == index
     }
 
-    /// Whether a gang can start now. If it cannot, this parks its class or notes what the failure shows.
-    fn assign(&mut self, scan: &mut QueueScan, index: usize, tried: &TriedGang) -> Option<Fit> {
-        scan.bounds(index, &mut self.context)
-            .may_start(scan.member(index))
-            .then_some(())?;
+    /// The first of these variants in which a gang can start now.
+    fn start(&mut self, scan: &mut QueueScan, index: usize, variants: &[usize]) -> Option<Outcome> {
+        variants.iter().find_map(|&variant| {
+            let bounds = scan.bounds(index, variant, &mut self.context);
+            let member = Some(scan.member(index)).filter(|member| bounds.may_start(member))?;
+            let tried = self.tried(&member.queued, variant);
+            let fit = self.assign(scan, (index, variant), &tried)?;
+            Some(Outcome::Start(tried, fit))
+        })
+    }
+
+    /// Whether a variant can start now. If it cannot, this parks it for its class or notes what the failure shows.
+    fn assign(
+        &mut self,
+        scan: &mut QueueScan,
+        at: (usize, usize),
+        tried: &TriedGang,
+    ) -> Option<Fit> {
         let events = self.context.state.ledger.events();
         match assign(&self.context.state, tried) {
             Ok(fit) => return Some(fit),
             Err(AssignError::Packing) => {}
             Err(AssignError::LimitFull(reason)) => {
-                scan.class_mut(index).park(reason, events);
-                scan.cap_run_time(index, NO_RUN_FITS, false);
+                scan.class_mut(at.0).variants[at.1].park(reason, events);
+                scan.cap_run_time(at, NO_RUN_FITS, false);
             }
             Err(AssignError::LimitReserved(limit)) => {
                 let state = &self.context.state;
@@ -217,7 +318,7 @@ impl Admission<'_> {
                     must_respect(state, tried, other) && !other.plan.kept.of(limit).is_zero()
                 });
                 scan.cap_run_time(
-                    index,
+                    at,
                     longest_passing_run(causes, state.now),
                     is_own_limit(state, tried, limit),
                 );
@@ -228,9 +329,9 @@ impl Admission<'_> {
                         .fit_cache
                         .record(&self.context.state, tried, &short, &reserved)?;
                 if !bound.is_due_to_reservations {
-                    scan.class_mut(index).park(Unschedulable::NodesFull, events);
+                    scan.class_mut(at.0).variants[at.1].park(Unschedulable::NodesFull, events);
                 }
-                scan.cap_run_time(index, bound.longest_run, false);
+                scan.cap_run_time(at, bound.longest_run, false);
             }
         }
         None
@@ -245,45 +346,64 @@ impl Admission<'_> {
                 if scan.is_demoted(other) && scan.member(other).class == scan.member(index).class {
                     return true;
                 }
+                let queued = &scan.member(other).queued;
+                let all = Variants::from_iter(0..queued.demand.variants().len());
                 // The first gang need not respect its own provisional reservation, which the bounds of its class include.
-                let is_first = scan.first_gang().is_some_and(|first| first.index == other);
-                if !is_first
-                    && !scan
-                        .bounds(other, &mut self.context)
-                        .may_start(scan.member(other))
-                {
-                    return false;
-                }
-                let tried =
-                    TriedGang::new(self.context.state.ledger, scan.member(other).queued.clone());
-                if is_first {
-                    assign(&self.context.state, &tried).is_ok()
+                if scan.first_gang().is_some_and(|first| first.index == other) {
+                    let can_start =
+                        |variant| assign(&self.context.state, &self.tried(queued, variant)).is_ok();
+                    all.into_iter().any(can_start)
                 } else {
-                    self.assign(scan, other, &tried).is_some()
+                    self.start(scan, other, &all).is_some()
                 }
             })
     }
 
+    /// The first of these variants for which a gang finds victims.
     fn preempt(
         &mut self,
         scan: &mut QueueScan,
         index: usize,
-        tried: &TriedGang,
-    ) -> Option<ClaimPlan> {
-        if !tried.pending().preempting
-            && !scan
-                .bounds(index, &mut self.context)
-                .may_find_victims(scan.member(index))
-        {
-            return None;
-        }
-        let is_at_own_limit = !tried.pending().preempting
-            && lacks_own_limit_without_victims(&self.context.state, tried);
-        let found = (!is_at_own_limit)
-            .then(|| self.find_victims(tried, scan.class_mut(index)))
+        variants: &[usize],
+    ) -> Option<Outcome> {
+        let queued = scan.member(index).queued.clone();
+        let mut worthwhile = Variants::from_slice(variants);
+        worthwhile.retain(|variant| {
+            queued.pending.preempting
+                || scan
+                    .bounds(index, *variant, &mut self.context)
+                    .may_find_victims(scan.member(index))
+        });
+        let vacated = (!worthwhile.is_empty())
+            .then(|| self.vacated(&queued, variants))
             .flatten();
-        if found.is_none() {
-            scan.record_failed_search(index, is_at_own_limit);
+        let searched = worthwhile
+            .iter()
+            .filter(|variant| vacated.as_ref().is_none_or(|only| only.contains(variant)));
+        let found = searched.copied().find_map(|variant| {
+            let tried = self.tried(&queued, variant);
+            let is_at_own_limit = !queued.pending.preempting
+                && lacks_own_limit_without_victims(&self.context.state, &tried);
+            let found = (!is_at_own_limit)
+                .then(|| self.find_victims(&tried, scan.class_mut(index), variant))
+                .flatten();
+            if found.is_none() {
+                scan.record_failed_search((index, variant), is_at_own_limit);
+            }
+            Some(Outcome::Preempt(tried, Box::new(found?)))
+        });
+        // The gangs that are alike wait for that room too.
+        for &variant in variants
+            .iter()
+            .filter(|_| found.is_none() && vacated.is_some())
+        {
+            let priority = queued.pending.sort_key.priority;
+            self.context.searches.record_failure(
+                &mut scan.class_mut(index).variants[variant],
+                priority,
+                0,
+            );
+            scan.record_failed_search((index, variant), false);
         }
         found
     }
@@ -292,6 +412,7 @@ impl Admission<'_> {
         &mut self,
         tried: &TriedGang,
         class: &mut EquivalenceClass,
+        variant: usize,
     ) -> Option<ClaimPlan> {
         let Context {
             state, searches, ..
@@ -312,6 +433,7 @@ impl Admission<'_> {
             bookings.len(),
         );
         class.set_protection(
+            variant,
             found
                 .as_ref()
                 .err()
@@ -320,84 +442,18 @@ impl Admission<'_> {
         found
             .inspect_err(|none| {
                 state.record_failed_search(tried.key(), none);
-                searches.record_failure(class, tried.pending().sort_key.priority, looked_at);
+                searches.record_failure(
+                    &mut class.variants[variant],
+                    tried.pending().sort_key.priority,
+                    looked_at,
+                );
             })
             .ok()
     }
 
-    /// Returns false if the gang can never fit.
-    fn reserve(&mut self, tried: &TriedGang, kind: Kind) -> bool {
-        let state = &mut self.context.state;
-        let (ledger, queued, alone) = (&*state.ledger, &tried.queued, ReservedResources::default());
-        let is_quota_only = match kind {
-            Kind::Provisional => state
-                .previous
-                .get(queued)
-                .is_some_and(|old| old.is_quota_only),
-            _ => state.is_beyond_depth(queued.demand.node_kind),
-        };
-        if !is_quota_only {
-            let binds = |other: &Reservation| {
-                other.binds(ledger.queues().tree(), queued.queue(), &tried.entitled)
-            };
-            let ahead = state
-                .reservations
-                .sum(&tried.needs, |plan| &plan.total, binds);
-            let snapshot =
-                |ahead| Snapshot::new(ledger, &queued.gang, &tried.spec.pools, &tried.needs, ahead);
-            let reused = state.previous.get(queued).and_then(|old| {
-                unchanged_plan(ledger, old, &ahead)
-                    .or_else(|| standing_plan(ledger, tried, old, &ahead))
-            });
-            let fresh = || {
-                Some((
-                    plan(snapshot(&ahead))?,
-                    PlanBasis::new(ledger, ahead.clone()),
-                ))
-            };
-            if let Some((plan, basis)) = reused.or_else(fresh) {
-                state.reserve(tried, kind, plan, Some(basis), false);
-                return true;
-            }
-            // If earlier gangs leave it no plan, it still keeps its turn and its limits.
-            if ahead == alone || !remove_first_to_end(&mut snapshot(&alone)) {
-                return false;
-            }
-        }
-        let plan = plan(Snapshot::of_limits(ledger, &tried.needs, &alone));
-        plan.map(|plan| state.reserve(tried, kind, plan, None, is_quota_only))
-            .is_some()
-    }
-
-    fn explain(&mut self, tried: &TriedGang, class: &mut EquivalenceClass) {
-        self.explain_with(tried, class, |messages, state| {
-            messages.obstacle(state, tried)
-        });
-    }
-
-    fn explain_with(
-        &mut self,
-        tried: &TriedGang,
-        class: &mut EquivalenceClass,
-        obstacle: impl FnOnce(&mut Messages, &CycleState) -> Why,
-    ) {
-        if !class.wants_message() {
-            return;
-        }
-        let (state, never) = (
-            &self.context.state,
-            self.messages.never_fits(&self.context.state, tried),
-        );
-        if let Some((_, true)) = never {
-            class.park(Unschedulable::NeverFits, state.ledger.events());
-        }
-        if tried.entitled.is_empty() {
-            class.set_protection(None);
-        }
-        class.set_message(
-            never.map_or_else(|| obstacle(&mut self.messages, state), |(why, _)| why),
-            state.ledger.events(),
-        );
+    fn explain(&mut self, queued: &Arc<QueuedGang>, class: &mut EquivalenceClass) {
+        self.messages
+            .explain(&self.context.state, queued, class, None);
     }
 
     fn explain_strict(&mut self, scan: &mut QueueScan) {
@@ -405,11 +461,16 @@ impl Admission<'_> {
             return;
         };
         for index in held_up {
-            let (tried, why) = (
-                TriedGang::new(self.context.state.ledger, scan.member(index).queued.clone()),
+            let (queued, why) = (
+                scan.member(index).queued.clone(),
                 behind_under_strict(&scan.member(ahead).queued),
             );
-            self.explain_with(&tried, scan.class_mut(index), |_, _| why);
+            self.messages.explain(
+                &self.context.state,
+                &queued,
+                scan.class_mut(index),
+                Some(&why),
+            );
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::nodes::{GangPlacement, Loads, NodeSnapshot, ShortGroup, is_count_exac
 use crate::pending::Unschedulable;
 use crate::preemption::room_for_other_claims;
 use crate::queued_gang::TriedGang;
-use crate::quota::Limit;
+use crate::quota::{Limit, Need};
 use crate::reservations::{Kind, Reservation, ReservedResources};
 
 pub enum AssignError<'a> {
@@ -128,13 +128,13 @@ pub fn assign<'a>(state: &CycleState, tried: &'a TriedGang) -> Result<Fit, Assig
     {
         return Err(AssignError::LimitFull(Unschedulable::NeverFits));
     }
-    if let Some(queue) = tried
-        .needs
-        .iter()
-        .filter(|need| !need.is_met_now())
-        .find_map(|need| need.limit.queue())
-    {
-        return Err(AssignError::LimitFull(Unschedulable::QueueFull(queue)));
+    let reason = |need: &Need| match need.limit {
+        Limit::Unlent(queue, _) => Some(Unschedulable::RoomKept(queue)),
+        _ => need.limit.queue().map(Unschedulable::QueueFull),
+    };
+    let mut unmet = tried.needs.iter().filter(|need| !need.is_met_now());
+    if let Some(reason) = unmet.find_map(reason) {
+        return Err(AssignError::LimitFull(reason));
     }
     if state
         .ledger
@@ -149,6 +149,15 @@ pub fn assign<'a>(state: &CycleState, tried: &'a TriedGang) -> Result<Fit, Assig
         .preempting
         .then(|| state.reservations.get(&tried.queued))
         .flatten();
+    // A preemptor is tried before this cycle's reservations exist. In another flavor than its claim's, the last ones count.
+    if own.is_some_and(|own| {
+        own.claim().is_some() && own.gang.demand.flavor != tried.queued.demand.flavor
+    }) {
+        let counts =
+            |other: &Reservation| other.claim().is_none() && must_respect(state, tried, other);
+        let reserved = state.previous.sum(&tried.needs, |plan| &plan.kept, counts);
+        return assign_beside(state, tried, &reserved, false);
+    }
     let Some((claim, plan)) = own.and_then(|own| Some((own.claim()?, &own.plan))) else {
         return assign_beside(state, tried, &ReservedResources::default(), false);
     };

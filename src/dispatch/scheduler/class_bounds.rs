@@ -1,8 +1,10 @@
-//! For each class of one queue: which of its gangs are still worth trying in this cycle.
+//! For each class of one queue, and each of its variants: which of its gangs are still worth trying in this cycle.
 //!
 //! A bound only tightens during a cycle, so a gang that was skipped before its turn would have failed at its turn too.
 
 use muster_api::MakeRoom;
+use muster_workload::view::Key;
+use smallvec::SmallVec;
 
 use super::context::Context;
 use super::fit_cache::ReservationSet;
@@ -10,12 +12,13 @@ use super::victim_room::OwnVictims;
 use crate::model::QueueId;
 use crate::order::Tier;
 use crate::pending::{
-    EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, Unschedulable,
+    EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, Unschedulable, Variant,
 };
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
-    pub tier: Tier,
+    /// Whether the variant is open in an early turn.
+    is_open_early: bool,
     /// Only a gang that runs at most this long, in milliseconds, may start.
     longest_run: i64,
     /// Only a gang with a higher priority than this may find victims.
@@ -29,6 +32,10 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    pub fn is_open_in(&self, tier: Tier) -> bool {
+        self.is_open_early || !tier.is_early()
+    }
+
     pub fn may_start(&self, member: &Member) -> bool {
         member.run <= self.longest_run
     }
@@ -64,6 +71,14 @@ struct TierFacts {
     may_reclaim: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct OfClass {
+    /// The index of its first variant in `ClassBounds::by_variant`.
+    start: usize,
+    /// With the value of `ClassBounds::version` that it holds for.
+    tier: Option<(Tier, u32)>,
+}
+
 pub struct ClassBounds {
     queue: QueueId,
     has_pools: bool,
@@ -74,8 +89,10 @@ pub struct ClassBounds {
     lowest_priority: Option<i32>,
     /// Worked out when first needed.
     victims: Option<OwnVictims>,
-    by_class: Vec<Bounds>,
-    facts: Option<TierFacts>,
+    by_class: Vec<OfClass>,
+    /// The variants of one class after the other.
+    by_variant: Vec<Bounds>,
+    facts: SmallVec<[TierFacts; 2]>,
     /// Goes up when the bounds must be worked out again, which is when `inputs` changes.
     version: u32,
     inputs: (u64, usize, bool),
@@ -97,13 +114,24 @@ impl ClassBounds {
             context.state.ledger.queues().tree().effective(id),
         );
         let unknown = Bounds {
-            tier: Tier::Ordinary,
+            is_open_early: true,
             longest_run: UNLIMITED_RUN,
             preempts_above: i64::MIN,
             version: 0,
             longest_run_by_own_limits: UNLIMITED_RUN,
             search_failed_on_own_limits: None,
         };
+        let (mut by_class, mut variants) = (Vec::with_capacity(queue.classes().len()), 0);
+        for (id, class) in queue.classes() {
+            by_class.resize(
+                id + 1,
+                OfClass {
+                    start: variants,
+                    tier: None,
+                },
+            );
+            variants += class.variants.len();
+        }
         Self {
             queue: id,
             was_parked,
@@ -114,15 +142,9 @@ impl ClassBounds {
                 .next()
                 .map(|(priority, _)| priority),
             victims: None,
-            by_class: vec![
-                unknown;
-                queue
-                    .classes()
-                    .iter()
-                    .next_back()
-                    .map_or(0, |(last, _)| last + 1)
-            ],
-            facts: None,
+            by_class,
+            by_variant: vec![unknown; variants],
+            facts: SmallVec::new(),
             version: 1,
             inputs: inputs(context),
             entitlement_version: ledger.queues().entitlement_version(id),
@@ -151,40 +173,40 @@ impl ClassBounds {
         self.version += u32::from(std::mem::replace(&mut self.inputs, inputs) != inputs);
     }
 
-    pub fn tier(&self, id: usize, queue: &mut PendingQueue, context: &Context) -> Tier {
-        let known = &self.by_class[id];
-        if known.version == self.version {
-            known.tier
-        } else {
-            queue
-                .class_mut(id)
-                .tier(context.state.ledger.queues(), self.entitlement_version)
+    pub fn tier(&mut self, id: usize, queue: &mut PendingQueue, context: &Context) -> Tier {
+        match self.by_class[id].tier {
+            Some((tier, version)) if version == self.version => tier,
+            _ => {
+                let queues = context.state.ledger.queues();
+                let tier = queue.class_mut(id).tier(queues, self.entitlement_version);
+                self.by_class[id].tier.insert((tier, self.version)).0
+            }
         }
     }
 
     fn tier_facts(&mut self, tier: Tier, context: &mut Context) -> TierFacts {
-        if let Some(facts) = self
-            .facts
-            .filter(|facts| (facts.tier, facts.version) == (tier, self.version))
-        {
-            return facts;
+        self.facts.retain(|facts| facts.version == self.version);
+        if let Some(facts) = self.facts.iter().find(|facts| facts.tier == tier) {
+            return *facts;
         }
         let (state, depth) = (&context.state, tier.guarantee_depth());
         let may_reclaim = depth > 0
             && context
                 .searches
                 .may_reclaim(state.ledger, self.queue, depth);
-        *self.facts.insert(TierFacts {
+        let facts = TierFacts {
             tier,
             version: self.version,
             binding: ReservationSet::binding(state, self.queue, tier),
             may_reclaim,
-        })
+        };
+        self.facts.push(facts);
+        facts
     }
 
     fn preempts_above(
         &mut self,
-        class: &EquivalenceClass,
+        (class, variant): (&EquivalenceClass, &Variant),
         facts: Option<TierFacts>,
         failed: Option<i32>,
         context: &mut Context,
@@ -196,7 +218,7 @@ impl ClassBounds {
             ..
         } = context;
         let by_failure = searches
-            .failed_priority(class)
+            .failed_priority(variant)
             .max(failed)
             .map_or(i64::MIN, i64::from);
         let Some(facts) = facts.filter(|facts| !facts.may_reclaim) else {
@@ -210,37 +232,62 @@ impl ClassBounds {
             let victims = self
                 .victims
                 .get_or_insert_with(|| OwnVictims::new(state.ledger, self.queue, i32::MAX));
-            let missing = victim_room.missing(state, victims, &class.pods, class.highest_priority);
-            self.has_pools || victim_room.may_suffice(state, &class.pods, &missing, facts.binding)
+            let missing =
+                victim_room.missing(state, victims, &variant.pods, class.highest_priority);
+            self.has_pools || victim_room.may_suffice(state, &variant.pods, &missing, facts.binding)
         };
         if may_suffice { bound } else { i64::MAX }
     }
 
-    pub fn get(&mut self, id: usize, queue: &mut PendingQueue, context: &mut Context) -> Bounds {
-        if self.by_class[id].version == self.version {
-            return self.by_class[id];
+    fn slot(&self, (class, variant): (usize, usize)) -> usize {
+        self.by_class[class].start + variant
+    }
+
+    /// `at` is the id of a class and the index of one of its variants, here and below.
+    pub fn get(
+        &mut self,
+        at: (usize, usize),
+        queue: &mut PendingQueue,
+        context: &mut Context,
+    ) -> Bounds {
+        let slot = self.slot(at);
+        if self.by_variant[slot].version != self.version {
+            self.by_variant[slot] = self.tighten(self.by_variant[slot], at, None, queue, context);
         }
-        let (tier, parked) = (
-            self.tier(id, queue, context),
-            queue.classes()[id].parked(context.state.ledger.events()),
-        );
-        let (class, mut bounds) = (
-            &queue.classes()[id],
-            Bounds {
-                tier,
-                version: self.version,
-                ..self.by_class[id]
-            },
-        );
+        self.by_variant[slot]
+    }
+
+    /// Adds what the cycle has learned since `earlier`. The bounds are for the `holder` of a reservation, if there is one.
+    pub fn tighten(
+        &mut self,
+        earlier: Bounds,
+        at: (usize, usize),
+        holder: Option<&Key>,
+        queue: &mut PendingQueue,
+        context: &mut Context,
+    ) -> Bounds {
+        self.tier(at.0, queue, context);
+        let class = &queue.classes()[at.0];
+        let variant = &class.variants[at.1];
+        let parked = variant.parked(context.state.ledger.events());
+        let mut bounds = Bounds {
+            is_open_early: context.wanted.allow(&variant.demand, variant.access),
+            version: self.version,
+            ..earlier
+        };
         // Additional queues change which reservations bind a gang and whom it may evict, so less is known about it.
-        let facts = (!class.has_additional_queues).then(|| self.tier_facts(tier, context));
+        let mut facts =
+            (!class.has_additional_queues).then(|| self.tier_facts(variant.tier, context));
+        if let Some((facts, holder)) = facts.as_mut().zip(holder) {
+            facts.binding = facts.binding.without(&context.state, holder);
+        }
         if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
             bounds.longest_run = NO_RUN_FITS;
         } else if bounds.longest_run >= 0 && !self.has_pools {
             let binding = facts.map(|facts| facts.binding).unwrap_or_default();
             bounds.longest_run = bounds
                 .longest_run
-                .min(context.fit_cache.longest_run(&class.pods, binding));
+                .min(context.fit_cache.longest_run(&variant.pods, binding));
         }
         let may_search =
             class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFits);
@@ -248,7 +295,7 @@ impl ClassBounds {
             may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
         bounds.preempts_above = if goes_on {
             self.preempts_above(
-                class,
+                (class, variant),
                 facts,
                 bounds
                     .search_failed_on_own_limits
@@ -258,18 +305,23 @@ impl ClassBounds {
         } else {
             i64::MAX
         };
-        self.by_class[id] = bounds;
         bounds
     }
 
     /// The bounds as they were last worked out.
-    pub fn last(&self, id: usize) -> &Bounds {
-        &self.by_class[id]
+    pub fn last(&self, at: (usize, usize)) -> &Bounds {
+        &self.by_variant[self.slot(at)]
     }
 
     /// No gang of the class that runs longer than this, in milliseconds, can start in this cycle.
-    pub fn cap_run_time(&mut self, id: usize, longest_run: i64, is_due_to_own_limits: bool) {
-        let bounds = &mut self.by_class[id];
+    pub fn cap_run_time(
+        &mut self,
+        at: (usize, usize),
+        longest_run: i64,
+        is_due_to_own_limits: bool,
+    ) {
+        let slot = self.slot(at);
+        let bounds = &mut self.by_variant[slot];
         bounds.longest_run = bounds.longest_run.min(longest_run);
         if is_due_to_own_limits {
             bounds.longest_run_by_own_limits = bounds.longest_run_by_own_limits.min(longest_run);
@@ -280,10 +332,12 @@ impl ClassBounds {
     pub fn record_failed_search(
         &mut self,
         member: &Member,
+        variant: usize,
         is_first: bool,
         is_due_to_own_limits: bool,
     ) {
-        let bounds = &mut self.by_class[member.class];
+        let slot = self.slot((member.class, variant));
+        let bounds = &mut self.by_variant[slot];
         bounds.version = 0;
         if is_due_to_own_limits {
             let has_first_failed = is_first
@@ -296,10 +350,10 @@ impl ClassBounds {
 
     /// Forgets all that failed tries have shown, after a reservation that they had to respect is dropped.
     pub fn forget(&mut self) {
-        for bounds in &mut self.by_class {
+        for bounds in &mut self.by_variant {
             (bounds.longest_run, bounds.preempts_above, bounds.version) =
                 (UNLIMITED_RUN, i64::MIN, 0);
         }
-        self.facts = None;
+        self.facts.clear();
     }
 }

@@ -5,6 +5,7 @@ use super::fit_cache::FitCache;
 use super::state::CycleState;
 use super::victim_room::VictimRoom;
 use super::victim_searches::VictimSearches;
+use super::wanted_flavors::WantedFlavors;
 
 pub struct Context<'a> {
     pub state: CycleState<'a>,
@@ -12,4 +13,5 @@ pub struct Context<'a> {
     pub eventual_fit: EventualFit,
     pub victim_room: VictimRoom,
     pub searches: VictimSearches<'a>,
+    pub wanted: WantedFlavors,
 }

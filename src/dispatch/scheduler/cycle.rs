@@ -14,6 +14,7 @@ use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
 use crate::pending::PendingQueues;
 use crate::queued_gang::QueuedGang;
+use crate::quota::ReadQueueSpec;
 use crate::reservations::{Kind, Plan, Reservation, Reservations};
 
 /// How soon a cycle follows one that ran out of budget for victim searches, unless an event comes first.
@@ -71,6 +72,14 @@ impl Scheduler {
         now: Time,
         try_waiting_gangs: impl FnOnce(&mut Self) -> Vec<Decision>,
     ) -> Vec<Decision> {
+        while let Some((flavor, _)) = self
+            .ledger
+            .queues()
+            .next_back_in_stock()
+            .filter(|(_, at)| *at <= now)
+        {
+            self.ledger.set_out_of_stock(&flavor.clone(), None);
+        }
         self.ledger.refresh_shares(now);
         let mut decisions = self
             .gate
@@ -134,13 +143,14 @@ impl Scheduler {
         let state = CycleState::new(now, &mut self.ledger, &self.reservations, &mut self.timers);
         let (
             CycleState {
-                reservations,
+                mut reservations,
                 mut decisions,
                 gained,
                 ..
             },
             tries,
         ) = run(state, &mut self.pending, &mut self.caches);
+        reservations.drop_superseded();
         self.tries += tries;
         self.timers.restored_reservations.clear();
         let previous = std::mem::replace(&mut self.reservations, reservations);
@@ -218,10 +228,16 @@ impl Scheduler {
             .last_inputs
             .filter(|_| self.caches.search_rounds.has_deferred())
             .map(|(_, at)| at + DEFERRED_SEARCH_GAP);
-        [self.timers.next_due, self.gate.next_due(), deferred]
-            .into_iter()
-            .flatten()
-            .min()
+        let back_in_stock = self.ledger.queues().next_back_in_stock().map(|(_, at)| at);
+        [
+            self.timers.next_due,
+            self.gate.next_due(),
+            deferred,
+            back_in_stock,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Adds, changes or with `None` removes a waiting wrapper. Returns whether that has changed anything.
@@ -235,14 +251,7 @@ impl Scheduler {
         });
         let has_changed = old != pending.as_ref();
         if has_changed {
-            let reservation = self
-                .pending
-                .queued(key)
-                .and_then(|old| self.reservations.remove(old));
-            self.pending.set(&mut self.ledger, key, pending);
-            self.move_reservation(key, reservation, is_same_gang);
-            // Extra pods may have left room for it.
-            self.gate.retry();
+            self.replace_pending(key, pending, is_same_gang);
         }
         match self.pending.get(key) {
             Some(PendingGang {
@@ -266,6 +275,28 @@ impl Scheduler {
         has_changed
     }
 
+    fn replace_pending(&mut self, key: &Key, pending: Option<PendingGang>, is_same_gang: bool) {
+        let reservation = self
+            .pending
+            .queued(key)
+            .and_then(|old| self.reservations.remove(old));
+        self.pending.set(&mut self.ledger, key, pending);
+        self.move_reservation(key, reservation, is_same_gang);
+        // Extra pods may have left room for it.
+        self.gate.retry();
+    }
+
+    /// Returns whether the spec has changed.
+    pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
+        let has_changed = self.ledger.set_queue(name, spec);
+        if has_changed {
+            for queued in self.pending.with_outdated_flavors(&self.ledger) {
+                self.replace_pending(&queued.key, Some(queued.pending.clone()), true);
+            }
+        }
+        has_changed
+    }
+
     /// A gang that is changed loses its reservation, or it could wait while small and then grow. A claim stays while the
     /// record says Preempting. After a restart there is only that record, so the claim begins empty.
     fn move_reservation(&mut self, key: &Key, old: Option<Reservation>, is_same_gang: bool) {
@@ -273,11 +304,22 @@ impl Scheduler {
             return;
         };
         let is_preempting = gang.pending.preempting;
+        let variant = old
+            .as_ref()
+            .and_then(|old| gang.demand.variant_like(&old.gang.demand));
+        let has_lost_flavor = old.is_some() && variant.is_none();
+        let may_claim = !gang.pending.returning && !gang.demand.variants().is_empty();
         match old {
-            Some(old) if old.claim().map_or(is_same_gang, |_| is_preempting) => {
-                self.reservations.insert(Reservation { gang, ..old })
+            Some(old)
+                if let Some(variant) = variant
+                    && old.claim().map_or(is_same_gang, |_| is_preempting) =>
+            {
+                self.reservations.insert(Reservation {
+                    gang: gang.variant(variant),
+                    ..old
+                })
             }
-            _ if is_preempting && !is_same_gang && !gang.pending.returning => {
+            _ if is_preempting && (!is_same_gang || has_lost_flavor) && may_claim => {
                 let since = self
                     .timers
                     .restored_reservations
@@ -286,7 +328,7 @@ impl Scheduler {
                     .or(self.last_inputs.map(|(_, at)| at));
                 let since = since.unwrap_or(gang.pending.sort_key.since);
                 self.reservations.insert(Reservation::new(
-                    gang,
+                    gang.variant(0),
                     Kind::Claim(Box::default()),
                     Plan::default(),
                     since,
@@ -350,7 +392,8 @@ impl Scheduler {
         &self.ledger
     }
 
-    /// For changes of the cluster. Bookings go through `set_booking`, so that the gate hears of them.
+    /// For changes of the cluster. Bookings go through `set_booking` and queues through `set_queue`, so that the gate and
+    /// the waiting gangs hear of them.
     pub fn ledger_mut(&mut self) -> &mut Ledger {
         &mut self.ledger
     }

@@ -4,6 +4,7 @@
 //! reservations, it has no more for any later gang that must respect those too. The cache lasts for one cycle.
 
 use muster_api::Time;
+use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 
 use super::assign::{must_respect, nodes_beside};
@@ -30,6 +31,17 @@ impl ReservationSet {
             .filter(|(_, other)| other.binds(tree, queue, entitled.as_slice()));
         Self(binding.fold(0, |bits, (number, _)| {
             bits | 1u128.unbounded_shl(number as u32)
+        }))
+    }
+
+    /// Without the reservation of one gang.
+    pub fn without(self, state: &CycleState, key: &Key) -> Self {
+        let own = state
+            .reservations
+            .with_nodes()
+            .filter(|(_, own)| own.gang.key == *key);
+        Self(own.fold(self.0, |bits, (number, _)| {
+            bits & !1u128.unbounded_shl(number as u32)
         }))
     }
 

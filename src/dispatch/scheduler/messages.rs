@@ -1,12 +1,17 @@
-//! What a gang that cannot start is told. Nothing here affects a decision.
+//! What a gang that cannot start is told. Nothing here changes a decision.
 
+use std::sync::Arc;
+
+use indexmap::IndexMap;
 use muster_api::{Reason, Why};
 use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
 
 use super::assign::must_respect;
 use super::state::CycleState;
 use crate::nodes::{Loads, NodeSnapshot, ShortGroup, is_count_exact, place_gang};
-use crate::queued_gang::{FitKey, QueuedGang, TriedGang};
+use crate::pending::{EquivalenceClass, Unschedulable};
+use crate::queued_gang::{Demand, FitKey, QueuedGang, TriedGang};
 use crate::reservations::Reservation;
 
 /// Keeps what one cycle has worked out about the nodes, because each such message takes a look at every node.
@@ -83,9 +88,75 @@ fn reserved(state: &CycleState, tried: &TriedGang, wanted: &Loads) -> Why {
     )
 }
 
+/// One message from those of a gang's variants, each with whether it lasts. The reason is that of the first that does not.
+fn of_all_flavors(demand: &Demand, mut parts: Vec<(Why, bool)>) -> Option<Why> {
+    let Some(flavors) = &demand.flavors else {
+        return Some(parts.pop()?.0);
+    };
+    let nearest = parts.iter().min_by_key(|(_, is_lasting)| *is_lasting);
+    let reason = nearest.map_or(Reason::NoSuitableNode, |(why, _)| why.reason);
+    let names = flavors
+        .variants
+        .iter()
+        .filter_map(|variant| variant.flavor.as_ref());
+    let tried = names.zip(parts.iter().map(|(why, _)| &why.message));
+    let passed_over = flavors
+        .passed_over
+        .iter()
+        .map(|(name, cause)| (name, cause));
+    Some(Why::new(reason, by_flavor(tried.chain(passed_over))))
+}
+
+/// Such as "flavor a: ...; flavors b, c: ...". Flavors that have the same message share it.
+pub fn by_flavor<'a>(messages: impl Iterator<Item = (&'a SmolStr, &'a String)>) -> String {
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    messages.for_each(|(name, message)| alike.entry(message).or_default().push(name.as_str()));
+    let told = alike.iter().map(|(message, names)| {
+        let plural = if names.len() > 1 { "s" } else { "" };
+        format!("flavor{plural} {}: {message}", names.join(", "))
+    });
+    Vec::from_iter(told).join("; ")
+}
+
 impl Messages {
+    /// Works out a class's message, if it wants one. `known` is an obstacle that holds in every flavor.
+    pub fn explain(
+        &mut self,
+        state: &CycleState,
+        queued: &Arc<QueuedGang>,
+        class: &mut EquivalenceClass,
+        known: Option<&Why>,
+    ) {
+        if !class.wants_message() {
+            return;
+        }
+        let of_variant = |index: usize| {
+            let tried = TriedGang::new(state.ledger, queued.variant(index));
+            let never = self.never_fits(state, &tried);
+            if let Some((_, true)) = never {
+                class.variants[index].park(Unschedulable::NeverFits, state.ledger.events());
+            }
+            if tried.entitled.is_empty() {
+                class.set_protection(index, None);
+            }
+            let is_lasting =
+                never.is_some() || tried.needs.iter().any(|need| need.asked > need.hard);
+            let why = never.map(|(why, _)| why).or_else(|| known.cloned());
+            (
+                why.unwrap_or_else(|| self.obstacle(state, &tried)),
+                is_lasting,
+            )
+        };
+        let parts = (0..queued.demand.variants().len())
+            .map(of_variant)
+            .collect();
+        if let Some(why) = of_all_flavors(&queued.demand, parts) {
+            class.set_message(why, state.ledger.events());
+        }
+    }
+
     /// Why a gang would not fit the nodes even if they were empty, and whether that is certain.
-    pub fn never_fits(&mut self, state: &CycleState, tried: &TriedGang) -> Option<(Why, bool)> {
+    fn never_fits(&mut self, state: &CycleState, tried: &TriedGang) -> Option<(Why, bool)> {
         let work_out = || {
             let nodes = NodeSnapshot::emptied(state.ledger.nodes(), &tried.spec.pools);
             let is_sure_to_fit = is_count_exact(&tried.queued.gang, &nodes)
@@ -109,7 +180,7 @@ impl Messages {
     }
 
     /// The first of a gang's obstacles: its queues, its ResourceQuotas, the nodes, or a reservation.
-    pub fn obstacle(&mut self, state: &CycleState, tried: &TriedGang) -> Why {
+    fn obstacle(&mut self, state: &CycleState, tried: &TriedGang) -> Why {
         let (ledger, queued) = (&*state.ledger, &tried.queued);
         let limits =
             ledger
@@ -136,7 +207,12 @@ impl Messages {
             .entry(tried.fit_key())
             .or_insert_with(work_out)
         {
-            Ok(wanted) => reserved(state, tried, wanted),
+            Ok(wanted) => {
+                // Bookings can add up to all that the nodes offer although some of their pods are on no node yet.
+                let refusal = |need| ledger.queues().lending_refusal(&queued.demand.path, need);
+                let refusal = tried.needs.iter().find_map(refusal);
+                refusal.unwrap_or_else(|| reserved(state, tried, wanted))
+            }
             Err(why) => why.clone(),
         }
     }

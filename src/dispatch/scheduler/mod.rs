@@ -15,10 +15,13 @@ mod messages;
 mod parked_queue;
 mod parking;
 mod queue_scan;
+mod reserving;
 mod state;
 mod victim_room;
 mod victim_searches;
+mod wanted_flavors;
 
 pub use cycle::Scheduler;
+pub use messages::by_flavor;
 #[cfg(test)]
 pub use state::CycleState;

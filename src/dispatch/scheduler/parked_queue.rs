@@ -19,14 +19,19 @@ use crate::pending::is_queue_due_for_retry;
 use crate::queued_gang::{Demand, PodSignature, QueuedGang};
 use crate::quota::QueueTree;
 use crate::reservations::Reservation;
+use crate::standing::{Access, Standing};
 
-/// The gangs of one class that only the nodes keep from starting, or from preempting.
+/// The gangs of one class that only the nodes keep from starting in one variant, or from preempting there.
 #[derive(Clone, Debug)]
 pub struct Contender {
     pub tier: Tier,
     /// The tier when no guarantee covers it. An overdue first gang is a contender by itself.
     pub lowest_tier: Tier,
+    /// The variant's entry in `Standing::variants`.
+    pub alone: (Tier, Access),
+    /// Of the class.
     pub demand: Arc<Demand>,
+    pub variant: usize,
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
     /// The shortest run, in milliseconds, of those that may start.
     pub run: Option<i64>,
@@ -94,18 +99,10 @@ impl ParkedQueue {
             && !ledger.quotas().exist_in(&self.first.key.namespace);
         let version = queues.entitlement_version(self.id);
         if is_unchanged && version != self.stamp.entitlement_version {
-            let tier = |demand: &Demand| {
-                Tier::of(
-                    queues,
-                    self.id,
-                    queues.entitled(&demand.path, &demand.request),
-                    false,
-                )
-            };
             let is_shared = self.is_reservation_shared(queues.tree());
             if let Some(own) = &mut self.reservation {
-                let by_guarantee = tier(&self.first.demand);
-                let is_entitled = by_guarantee != Tier::Ordinary;
+                let Demand { path, request, .. } = &*own.gang.demand;
+                let is_entitled = queues.entitled(path, request).next().is_some();
                 if is_entitled != own.is_entitled {
                     // It may give way to other queues' gangs once no guarantee covers its own.
                     if is_shared {
@@ -113,11 +110,20 @@ impl ParkedQueue {
                     }
                     Arc::make_mut(own).is_entitled = is_entitled;
                 }
-                self.first_tier = by_guarantee.max(self.first_lowest_tier);
+                self.first_tier = Standing::of(queues, &self.first.demand)
+                    .tier
+                    .max(self.first_lowest_tier);
             }
-            self.contenders.iter_mut().for_each(|contender| {
-                contender.tier = tier(&contender.demand).max(contender.lowest_tier)
-            });
+            for alike in self
+                .contenders
+                .chunk_by_mut(|a, b| Arc::ptr_eq(&a.demand, &b.demand))
+            {
+                let standing = Standing::of(queues, &alike[0].demand);
+                for contender in alike {
+                    contender.tier = standing.tier.max(contender.lowest_tier);
+                    contender.alone = standing.variants[contender.variant];
+                }
+            }
             self.top_tier = self
                 .contenders
                 .iter()
@@ -172,6 +178,7 @@ impl ParkedQueue {
             fit_cache,
             victim_room,
             searches,
+            wanted,
             ..
         } = context;
         if victim_room.has_grown(state, &self.victims, self.pod_moves) {
@@ -184,14 +191,21 @@ impl ParkedQueue {
         let (mut highest, mut known) = (None, None::<(Tier, ReservationSet)>);
         for contender in &mut self.contenders {
             let Contender {
-                tier,
+                tier: turn,
+                alone: (tier, access),
+                ref demand,
+                variant,
                 run,
                 priority,
                 ref pods,
                 ref mut missing,
                 ..
             } = *contender;
-            if !is_included(tier) || Some(tier) <= highest {
+            let is_open = access == Access::Open
+                || !turn.is_early()
+                || wanted.allow(&demand.variants()[variant], access);
+            let turn = if is_open { turn } else { Tier::Ordinary };
+            if !is_included(turn) || Some(turn) <= highest {
                 continue;
             }
             let binding = match known {
@@ -218,7 +232,7 @@ impl ParkedQueue {
             };
             let priority = priority.filter(|_| has_budget);
             if may_start || priority.is_some_and(may_preempt) {
-                highest = Some(tier);
+                highest = Some(turn);
             }
         }
         highest

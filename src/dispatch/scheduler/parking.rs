@@ -14,8 +14,9 @@ use crate::queued_gang::QueuedGang;
 use crate::quota::Policy;
 use crate::reservations::{Reservation, YieldsTo};
 
-/// A queue with more classes is never parked, because choosing its contenders takes quadratic time.
+/// A queue with more classes or variants is never parked, because choosing its contenders takes quadratic time.
 const MAX_CLASSES: usize = 64;
+const MAX_VARIANTS: usize = 256;
 
 /// A gang's reservation, if each cycle will make the same one for as long as its queue is unchanged.
 fn repeatable_reservation<'a>(
@@ -37,10 +38,12 @@ fn repeatable_reservation<'a>(
             .awaited
             .iter()
             .any(|victim| is_charged_elsewhere(&victim.key));
-    (!may_yield && state.previous.get(first)?.is_quota_only).then_some(own)
+    let previous = state.previous.get(first)?;
+    (!may_yield && previous.is_quota_only && previous.gang.demand.flavor == own.gang.demand.flavor)
+        .then_some(own)
 }
 
-/// Of some gangs of one class: the shortest run of those that may start, and the highest priority of those that may
+/// Of some gangs of one class, in one variant: the shortest run of those that may start, and the highest priority of those that may
 /// search for victims.
 #[derive(Clone, Copy, Default)]
 struct Best {
@@ -56,7 +59,7 @@ fn lowest_tier(class: &EquivalenceClass, is_overdue: bool) -> Tier {
     }
 }
 
-/// One contender for each class, and one for the gang at index `overdue`. `None` if a class needs a visit in each cycle.
+/// A contender for each variant of each class, and of the gang at index `overdue`. `None` if a class needs a visit in each cycle.
 fn contenders(
     scan: &QueueScan,
     overdue: Option<usize>,
@@ -64,47 +67,55 @@ fn contenders(
 ) -> Option<Vec<Contender>> {
     let classes = scan.queue().classes();
     let id_limit = classes.iter().next_back().map_or(0, |(last, _)| last + 1);
-    let (mut by_class, mut of_overdue) = (vec![Best::default(); id_limit], None);
-    for (index, (member, (cannot_start, cannot_preempt))) in
-        scan.stopped_by_own_limits().enumerate()
-    {
-        let best = if overdue == Some(index) {
-            &mut of_overdue.insert((member.class, Best::default())).1
+    let (mut by_class, mut of_overdue) = (vec![SmallVec::<[Best; 2]>::new(); id_limit], None);
+    for (index, member) in scan.members_to_try() {
+        let bests = if overdue == Some(index) {
+            &mut of_overdue.insert((member.class, SmallVec::new())).1
         } else {
             &mut by_class[member.class]
         };
-        if !cannot_start {
-            best.run = Some(member.run.min(best.run.unwrap_or(i64::MAX)));
-        }
-        if !cannot_preempt {
-            best.priority = best.priority.max(Some(member.priority));
+        bests.resize(classes[member.class].variants.len(), Best::default());
+        for (variant, best) in bests.iter_mut().enumerate() {
+            let (cannot_start, cannot_preempt) = scan.own_limits_stop(index, variant);
+            if !cannot_start {
+                best.run = Some(member.run.min(best.run.unwrap_or(i64::MAX)));
+            }
+            if !cannot_preempt {
+                best.priority = best.priority.max(Some(member.priority));
+            }
         }
     }
-    let of_classes = classes.iter().map(|(id, _)| (id, by_class[id], false));
+    let of_classes = classes.iter().map(|(id, _)| (id, &by_class[id], false));
     let mut contenders = Vec::with_capacity(classes.len() + 1);
-    for (id, best, is_overdue) in of_classes.chain(of_overdue.map(|(id, best)| (id, best, true))) {
+    for (id, bests, is_overdue) in
+        of_classes.chain(of_overdue.as_ref().map(|(id, bests)| (*id, bests, true)))
+    {
         let class = &classes[id];
         let lowest_tier = lowest_tier(class, is_overdue);
         let tier = class.tier_at(scan.stamp.entitlement_version)?;
         if class.has_additional_queues || class.preemptors > 0 || class.wants_message() {
             return None;
         }
-        let run = match class.parked(state.ledger.events()) {
-            Some(Unschedulable::NeverFits) => continue,
-            Some(Unschedulable::QueueFull(_)) => None,
-            _ => best.run,
-        };
-        contenders.push(Contender {
-            tier: tier.max(lowest_tier),
-            lowest_tier,
-            demand: class.demand.clone(),
-            pods: class.pods.clone(),
-            missing: None,
-            run,
-            priority: best
-                .priority
-                .filter(|_| class.make_room == MakeRoom::Preempt),
-        });
+        for (index, (variant, best)) in class.variants.iter().zip(bests).enumerate() {
+            let run = match variant.parked(state.ledger.events()) {
+                Some(Unschedulable::NeverFits) => continue,
+                Some(Unschedulable::QueueFull(_) | Unschedulable::RoomKept(_)) => None,
+                _ => best.run,
+            };
+            contenders.push(Contender {
+                tier: tier.max(lowest_tier),
+                lowest_tier,
+                alone: (variant.tier, variant.access),
+                demand: class.demand.clone(),
+                variant: index,
+                pods: variant.pods.clone(),
+                missing: None,
+                run,
+                priority: best
+                    .priority
+                    .filter(|_| class.make_room == MakeRoom::Preempt),
+            });
+        }
     }
     Some(contenders)
 }
@@ -112,10 +123,18 @@ fn contenders(
 /// Whether `larger` needs at least as much of the nodes, and has no higher tier, whatever the usage.
 fn is_no_harder(smaller: &Contender, larger: &Contender) -> bool {
     let mut groups = smaller.pods.iter().zip(&larger.pods);
-    smaller.lowest_tier >= larger.lowest_tier
+    let [ours, theirs] = [smaller, larger].map(|one| {
+        one.demand
+            .variants()
+            .iter()
+            .map(|variant| (&variant.flavor, variant.is_last_flavor()))
+    });
+    smaller.variant == larger.variant
+        && smaller.lowest_tier >= larger.lowest_tier
         && smaller.pods.len() == larger.pods.len()
         && groups.all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
         && larger.demand.request.covers(&smaller.demand.request)
+        && ours.eq(theirs)
 }
 
 /// Drops a contender if one that is no larger could start or preempt whenever it could.
@@ -146,10 +165,8 @@ fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
 /// The queue as it can be parked at the end of a cycle, if it can.
 pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
     let (state, queue) = (&context.state, scan.queue());
-    let can_fit = |member: &Member| {
-        queue.classes()[member.class].parked(state.ledger.events())
-            != Some(Unschedulable::NeverFits)
-    };
+    let can_fit =
+        |member: &Member| !queue.classes()[member.class].never_fits(state.ledger.events());
     let index = queue.members().iter().position(can_fit)?;
     let Member {
         queued: first,
@@ -161,6 +178,12 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
     let can_be_parked = (reservation.is_some() || spec.policy == Policy::BestEffort)
         && scan.has_decided_nothing()
         && queue.classes().len() <= MAX_CLASSES
+        && queue
+            .classes()
+            .iter()
+            .map(|(_, class)| class.variants.len())
+            .sum::<usize>()
+            <= MAX_VARIANTS
         && spec.pools.is_empty();
     let is_overdue = reservation.is_some_and(|own| own.is_overdue);
     let contenders =
@@ -201,7 +224,9 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
             .fold(first_tier, Tier::max),
         sort_key: first.pending.sort_key.clone(),
         priority_cap: spec.max_priority,
-        node_kind: first.demand.node_kind,
+        node_kind: reservation
+            .map_or(&first.demand, |own| &own.gang.demand)
+            .node_kind,
         limits: match reservation.map_or(&[][..], |own| &own.plan.total.limits) {
             [] => ReservedLimits::None,
             limits

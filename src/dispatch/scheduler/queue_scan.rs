@@ -3,6 +3,8 @@
 //! The scan passes over the queue once for each tier that occurs in it, from the highest down. A gang is worth trying if
 //! it may start, may preempt, is due for the queue's reservation, or has to be told why it waits. Once a gang is not
 //! worth trying it stays so for the rest of the cycle, which is what makes skipping it safe.
+//!
+//! A gang with several variants is met in the pass of its own tier, and again in the last pass.
 
 use std::ops::Range;
 
@@ -17,13 +19,15 @@ use super::state::CycleState;
 
 use crate::model::QueueId;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, PendingQueue, Unschedulable};
+use crate::pending::{EquivalenceClass, Member, PendingQueue};
 use crate::queued_gang::TriedGang;
 use crate::quota::Policy;
+use crate::standing::{Variants, in_order};
 
 /// What has happened to a gang in this cycle.
 #[derive(Clone, Copy, Default)]
 struct Progress {
+    /// The lowest tier in which it has been tried.
     tried_in: Option<Tier>,
     /// It has lost its tier to a gang ahead of it that can start.
     is_demoted: bool,
@@ -53,6 +57,8 @@ pub struct QueueScan<'a> {
     has_tried: bool,
     has_demoted: bool,
     first: Option<FirstGang>,
+    /// For the second turn of the first gang: its bounds from before it had its reservation, which does not bind itself.
+    bounds_of_first: Vec<Bounds>,
     /// The gangs before this index are done.
     start: usize,
     /// Under Strict, the gangs from this index on are behind a waiting one, and are not tried.
@@ -90,6 +96,7 @@ impl<'a> QueueScan<'a> {
             has_tried: false,
             has_demoted: false,
             first: None,
+            bounds_of_first: Vec::new(),
             start: 0,
             end: queue.members().len(),
             tier: None,
@@ -141,11 +148,14 @@ impl<'a> QueueScan<'a> {
     /// A gang that had the reservation in the last cycle is not checked again here, since its plan will show the same.
     fn may_reserve(&mut self, index: usize, state: &CycleState, fit: &mut EventualFit) -> bool {
         let Member { queued, class, .. } = self.member(index).clone();
-        let never_fits = self.queue.classes()[class].parked(state.ledger.events())
-            == Some(Unschedulable::NeverFits);
+        let never_fits = self.queue.classes()[class].never_fits(state.ledger.events());
         let check = || {
+            let mut variants =
+                (0..queued.demand.variants().len()).map(|index| queued.variant(index));
             !never_fits
-                && fit.could_ever_fit(state.ledger, &TriedGang::new(state.ledger, queued.clone()))
+                && variants.any(|variant| {
+                    fit.could_ever_fit(state.ledger, &TriedGang::new(state.ledger, variant))
+                })
         };
         self.queue.classes()[class].make_room != MakeRoom::Never
             && (state.previous.get(&queued).is_some()
@@ -180,6 +190,10 @@ impl<'a> QueueScan<'a> {
                 is_planned_early: false,
                 is_overdue: state.is_overdue(&self.member(index).queued),
             });
+        self.bounds_of_first.clear();
+        if self.first.is_some_and(|first| first.is_tried) {
+            self.keep_bounds_of_first(context);
+        }
         if is_strict {
             self.end = found.map_or(count, |index| index + 1);
             self.begin_pass(|_| true, context);
@@ -213,29 +227,88 @@ impl<'a> QueueScan<'a> {
         (self.tier, self.cursor) = (tiers.filter(|tier| is_to_come(*tier)).max(), self.start);
     }
 
-    /// The bounds of this gang's class.
-    pub fn bounds(&mut self, index: usize, context: &mut Context) -> Bounds {
+    /// Must be called before the first gang is given a reservation with nodes.
+    pub fn keep_bounds_of_first(&mut self, context: &mut Context) {
+        let class = self.first.map(|first| self.member(first.index).class);
+        let Some(class) = class.filter(|class| self.queue.classes()[*class].has_choice()) else {
+            return;
+        };
         self.bounds.follow(context);
-        self.bounds
-            .get(self.member(index).class, self.queue, context)
+        let variants = 0..self.queue.classes()[class].variants.len();
+        self.bounds_of_first = variants
+            .map(|variant| self.bounds.get((class, variant), self.queue, context))
+            .collect();
+    }
+
+    /// The first gang, if it has had its turn as such and gets a second one.
+    fn holder(&self) -> Option<usize> {
+        let first = self
+            .first
+            .filter(|first| first.is_tried && !self.bounds_of_first.is_empty());
+        Some(first?.index)
+    }
+
+    /// The bounds of one of a gang's variants.
+    pub fn bounds(&mut self, index: usize, variant: usize, context: &mut Context) -> Bounds {
+        self.bounds.follow(context);
+        self.known_bounds(index, variant, context)
+    }
+
+    fn known_bounds(&mut self, index: usize, variant: usize, context: &mut Context) -> Bounds {
+        let at = (self.member(index).class, variant);
+        if self.holder() != Some(index) {
+            return self.bounds.get(at, self.queue, context);
+        }
+        let (queued, earlier) = (
+            self.member(index).queued.clone(),
+            self.bounds_of_first[variant],
+        );
+        self.bounds_of_first[variant] =
+            self.bounds
+                .tighten(earlier, at, Some(&queued.key), self.queue, context);
+        self.bounds_of_first[variant]
+    }
+
+    /// The variants that a gang may use in a turn of this tier, in the order in which they are tried.
+    pub fn open_variants(&mut self, index: usize, tier: Tier, context: &Context) -> Variants {
+        let id = self.member(index).class;
+        self.bounds.follow(context);
+        self.bounds.tier(id, self.queue, context);
+        let class = &self.queue.classes()[id];
+        let mut open = in_order(context.state.ledger.queues(), &class.demand);
+        open.retain(|index| {
+            let variant = &class.variants[*index];
+            !tier.is_early() || context.wanted.allow(&variant.demand, variant.access)
+        });
+        open
+    }
+
+    /// Whether the gangs of a class have a turn in this tier.
+    fn has_turn(&mut self, class: usize, tier: Tier, context: &Context) -> bool {
+        self.bounds.tier(class, self.queue, context) == tier
+            || (tier == Tier::Ordinary && self.queue.classes()[class].has_choice())
     }
 
     fn has_worthwhile_class(&mut self, tier: Tier, context: &mut Context) -> bool {
         (0..self.bounds.id_limit()).any(|id| {
-            self.queue.classes().contains(id)
-                && self.bounds.tier(id, self.queue, context) == tier
-                && {
-                    let (bounds, class) = (
-                        self.bounds.get(id, self.queue, context),
-                        &self.queue.classes()[id],
-                    );
-                    bounds.allows_any_of(class) || class.wants_message() || class.preemptors > 0
-                }
+            self.queue.classes().contains(id) && self.has_turn(id, tier, context) && {
+                let class = &self.queue.classes()[id];
+                class.wants_message()
+                    || class.preemptors > 0
+                    || (0..class.variants.len()).any(|variant| {
+                        let bounds = self.bounds.get((id, variant), self.queue, context);
+                        bounds.is_open_in(tier) && bounds.allows_any_of(&self.queue.classes()[id])
+                    })
+            }
         })
     }
 
     fn find_in(&mut self, range: Range<usize>, tier: Tier, context: &mut Context) -> Option<usize> {
-        let first = self.first.map(|first| first.index);
+        let holder = self.holder().filter(|_| tier == Tier::Ordinary);
+        let first = self
+            .first
+            .map(|first| first.index)
+            .filter(|first| holder != Some(*first));
         // The first gang to be tried from behind the queue's first gang makes that one's provisional reservation.
         let plans_for = self
             .first
@@ -246,34 +319,37 @@ impl<'a> QueueScan<'a> {
         for index in range.clone() {
             if index - range.start == self.bounds.id_limit()
                 && !looks_at_each
+                && holder.is_none_or(|holder| holder < index)
                 && !self.has_worthwhile_class(tier, context)
             {
                 return None;
             }
             let class = self.member(index).class;
-            let class_tier = self.bounds.tier(class, self.queue, context);
-            let is_demoted = self.is_demoted(index);
-            if tier
-                != if is_demoted {
-                    Tier::Ordinary
-                } else {
-                    class_tier
-                }
-                || Some(index) == first
-            {
+            let has_turn = if self.is_demoted(index) {
+                tier == Tier::Ordinary
+            } else {
+                self.has_turn(class, tier, context)
+            };
+            if !has_turn || Some(index) == first {
                 continue;
             }
-            let (bounds, member) = (
-                self.bounds.get(class, self.queue, context),
-                self.member(index),
-            );
-            let is_worthwhile = bounds.may_start(member)
-                || bounds.may_find_victims(member)
-                || member.preempting
+            let may_move = (0..self.queue.classes()[class].variants.len()).any(|variant| {
+                let (bounds, member) = (
+                    self.known_bounds(index, variant, context),
+                    self.member(index),
+                );
+                bounds.is_open_in(tier)
+                    && (bounds.may_start(member) || bounds.may_find_victims(member))
+            });
+            let is_worthwhile = may_move
+                || self.member(index).preempting
                 || self.queue.classes()[class].wants_message()
                 || plans_for.is_some_and(|first| first < index);
             if is_worthwhile
-                && self.progress(index).tried_in != Some(tier)
+                && self
+                    .progress(index)
+                    .tried_in
+                    .is_none_or(|lowest| lowest > tier)
                 && !self.is_done(index, &context.state)
             {
                 return Some(index);
@@ -324,14 +400,27 @@ impl<'a> QueueScan<'a> {
     }
 
     /// See `ClassBounds::cap_run_time`.
-    pub fn cap_run_time(&mut self, index: usize, longest_run: i64, is_due_to_own_limits: bool) {
-        self.bounds
-            .cap_run_time(self.member(index).class, longest_run, is_due_to_own_limits);
+    pub fn cap_run_time(
+        &mut self,
+        (index, variant): (usize, usize),
+        longest_run: i64,
+        is_due_to_own_limits: bool,
+    ) {
+        self.bounds.cap_run_time(
+            (self.member(index).class, variant),
+            longest_run,
+            is_due_to_own_limits,
+        );
     }
 
-    pub fn record_failed_search(&mut self, index: usize, is_due_to_own_limits: bool) {
+    pub fn record_failed_search(
+        &mut self,
+        (index, variant): (usize, usize),
+        is_due_to_own_limits: bool,
+    ) {
         self.bounds.record_failed_search(
             &self.queue.members()[index],
+            variant,
             self.is_first(index),
             is_due_to_own_limits,
         );
@@ -352,10 +441,10 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn record_tried(&mut self, index: usize, tier: Tier) {
-        match self.first.as_mut().filter(|first| first.index == index) {
-            Some(first) => first.is_tried = true,
-            None => self.progress.entry(index).or_default().tried_in = Some(tier),
-        }
+        let first = self.first.as_mut().filter(|first| first.index == index);
+        first.into_iter().for_each(|first| first.is_tried = true);
+        let lowest = &mut self.progress.entry(index).or_default().tried_in;
+        *lowest = Some(lowest.map_or(tier, |lowest| lowest.min(tier)));
     }
 
     pub fn record_demoted(&mut self, index: usize) {
@@ -383,7 +472,7 @@ impl<'a> QueueScan<'a> {
 
     /// The first gang turns out never to fit, so the reservation passes to the next.
     pub fn record_no_plan(&mut self, index: usize, tier: Tier, context: &mut Context) {
-        self.progress.entry(index).or_default().tried_in = Some(tier);
+        self.record_tried(index, tier);
         self.choose_first_from(index + 1, context);
     }
 
@@ -424,12 +513,15 @@ impl<'a> QueueScan<'a> {
             .all(|progress| !progress.is_done && !progress.is_demoted)
     }
 
-    /// The gangs that may be tried, each with what `Bounds::own_limits_stop` says of it.
-    pub fn stopped_by_own_limits(&self) -> impl Iterator<Item = (&Member, (bool, bool))> {
-        let members = self.queue.members().iter().take(self.end).enumerate();
-        members.map(|(index, member)| {
-            let bounds = self.bounds.last(member.class);
-            (member, bounds.own_limits_stop(member, self.is_first(index)))
-        })
+    /// The gangs that may be tried.
+    pub fn members_to_try(&self) -> impl Iterator<Item = (usize, &Member)> {
+        self.queue.members().iter().take(self.end).enumerate()
+    }
+
+    /// What `Bounds::own_limits_stop` says of one of a gang's variants.
+    pub fn own_limits_stop(&self, index: usize, variant: usize) -> (bool, bool) {
+        let member = self.member(index);
+        let bounds = self.bounds.last((member.class, variant));
+        bounds.own_limits_stop(member, self.is_first(index))
     }
 }

@@ -124,10 +124,14 @@ impl<'a> CycleState<'a> {
 
     pub fn admit(&mut self, tried: &TriedGang, placement: GangPlacement) {
         let QueuedGang {
-            key, pending, gang, ..
+            key,
+            pending,
+            gang,
+            demand,
         } = &*tried.queued;
         let request = BookingRequest {
             queues: pending.queues.clone(),
+            flavor: demand.flavor.clone(),
             running: true,
             make_room: pending.make_room,
             sort_key: pending.sort_key.clone(),
@@ -138,7 +142,7 @@ impl<'a> CycleState<'a> {
             gang: Gang::clone(gang),
             ..BookingRequest::default()
         };
-        self.reservations.remove(&tried.queued);
+        self.reservations.supersede(&tried.queued);
         self.decisions.push(Decision::Admit(
             key.clone(),
             self.ledger.admit(key, request, placement.groups),
@@ -187,6 +191,7 @@ impl<'a> CycleState<'a> {
                 .is_none()
                 .then(|| tried.queued.clone()),
         );
+        self.reservations.supersede(&tried.queued);
         self.reservations.insert(reservation);
     }
 

@@ -56,6 +56,7 @@ pub fn lacks_own_limit_without_victims(state: &CycleState, tried: &TriedGang) ->
             let binding = state
                 .reservations
                 .of_limit(&need.limit)
+                .filter(|other| other.gang.key != *tried.key())
                 .filter(|other| other.binds(ledger.queues().tree(), queue, &tried.entitled));
             let kept = binding
                 .map(|other| other.plan.kept.of(&need.limit))

@@ -5,7 +5,7 @@
 
 use crate::ledger::{Booking, Ledger};
 use crate::model::QueueId;
-use crate::pending::EquivalenceClass;
+use crate::pending::Variant;
 use crate::preemption::{Borrowers, is_stopping_slowly};
 use crate::queued_gang::TriedGang;
 
@@ -81,18 +81,18 @@ impl<'a> VictimSearches<'a> {
         self.budget > 0
     }
 
-    /// The priority with which a gang of this class has searched in vain in this round.
-    pub fn failed_priority(&self, class: &EquivalenceClass) -> Option<i32> {
-        class
+    /// The priority with which a gang has searched in vain for this variant in this round.
+    pub fn failed_priority(&self, variant: &Variant) -> Option<i32> {
+        variant
             .failed_search
             .filter(|(round, _)| *round == self.rounds.round)
             .map(|(_, priority)| priority)
     }
 
-    pub fn record_failure(&mut self, class: &mut EquivalenceClass, priority: i32, bookings: usize) {
-        class.failed_search = Some((
+    pub fn record_failure(&mut self, variant: &mut Variant, priority: i32, bookings: usize) {
+        variant.failed_search = Some((
             self.rounds.round,
-            self.failed_priority(class)
+            self.failed_priority(variant)
                 .map_or(priority, |failed| failed.max(priority)),
         ));
         self.budget = self.budget.saturating_sub(BASE_COST + bookings);

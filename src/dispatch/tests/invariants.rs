@@ -8,12 +8,19 @@ use muster_workload::view::{Key, Pod};
 
 use super::world::{State, World, Wrapper, key};
 use crate::nodes::{NodeSnapshot, NodeView, PodToPlace, is_suitable};
+use crate::queued_gang::QueuedGang;
 use crate::scheduler::Scheduler;
 use crate::{Decision, Dispatcher};
 use muster_api::Quantity;
 
 /// Says which pods to count.
-type Counts<'a> = &'a dyn Fn(&str, &Pod) -> bool;
+pub type Counts<'a> = &'a dyn Fn(&str, &Pod) -> bool;
+
+impl Wrapper {
+    fn charge_for(&self, amounts: Resources) -> Resources {
+        amounts.charged_in(self.flavor.as_deref())
+    }
+}
 
 impl World {
     fn total(&self, counts: impl Fn(&str, &Wrapper, &Pod) -> bool) -> Resources {
@@ -23,46 +30,62 @@ impl World {
                 .pods
                 .iter()
                 .filter(|(_, pod)| pod.is_ungated() && counts(name, wrapper, pod));
-            counted.for_each(|(_, pod)| total.add(pod.info.requests()));
+            counted
+                .for_each(|(_, pod)| total.add(&wrapper.charge_for(pod.info.requests().clone())));
         }
         total
     }
 
-    fn usage(&self, queue: &str, counts: Counts) -> Resources {
+    pub fn usage(&self, queue: &str, counts: Counts) -> Resources {
         self.total(|name, wrapper, pod| wrapper.work.queues.is_within(queue) && counts(name, pod))
     }
 
     fn load(&self, node: &str, counts: Counts) -> Resources {
         self.total(|name, _, pod| pod.node.as_deref() == Some(node) && counts(name, pod))
+            .of_flavor(None)
     }
 
-    /// Whether a gang of one plain group fits beside the pods that count. `None` for other gangs.
+    /// Whether a gang of one plain group fits in any of its flavors beside the pods that count. `None` for other gangs.
     pub fn fits(&self, name: &str, counts: Counts) -> Option<bool> {
-        let Wrapper { work, gang, .. } = &self.wrappers[name];
-        let [group] = &work.groups[..] else {
+        let queued = self.scheduler().pending().queued(&key(name))?;
+        let mut variants = (0..queued.demand.variants().len()).map(|index| queued.variant(index));
+        variants.try_fold(false, |fits, variant| {
+            Some(self.variant_fits(&variant, counts)? || fits)
+        })
+    }
+
+    fn variant_fits(&self, variant: &QueuedGang, counts: Counts) -> Option<bool> {
+        let work = &self.wrappers[&variant.key.uid].work;
+        let [group] = &variant.gang.items[0].groups[..] else {
             return None;
         };
-        let is_within_limits =
-            self.queues
-                .iter()
-                .filter(|(queue, _)| work.queues.is_within(queue))
-                .all(|(queue, spec)| {
-                    let usage: Resources = [self.usage(queue, counts), gang.request()]
-                        .into_iter()
-                        .sum();
-                    let runs = |(name, wrapper): &(&_, &Wrapper)| {
-                        matches!(wrapper.state, State::Running(_))
-                            && wrapper.work.queues.is_within(queue)
-                            && wrapper.pods.iter().any(|(_, pod)| {
-                                pod.is_ungated() && counts(smol_str::SmolStr::as_str(name), pod)
-                            })
-                    };
-                    gang.request().iter().all(|(name, _)| {
-                        spec.max.get(name).is_none_or(|max| usage.get(name) <= *max)
-                    }) && spec.max_running.is_none_or(|most| {
-                        self.wrappers.iter().filter(runs).count() < most as usize
-                    })
-                });
+        let request = work
+            .gang()
+            .request()
+            .charged_in(variant.demand.flavor.as_deref());
+        let is_within_limits = self
+            .queues
+            .iter()
+            .filter(|(queue, _)| work.queues.is_within(queue))
+            .all(|(queue, spec)| {
+                let usage: Resources = [self.usage(queue, counts), request.clone()]
+                    .into_iter()
+                    .sum();
+                let runs = |(name, wrapper): &(&_, &Wrapper)| {
+                    matches!(wrapper.state, State::Running(_))
+                        && wrapper.work.queues.is_within(queue)
+                        && wrapper.pods.iter().any(|(_, pod)| {
+                            pod.is_ungated() && counts(smol_str::SmolStr::as_str(name), pod)
+                        })
+                };
+                request.iter().all(|(name, _)| {
+                    spec.charged_max()
+                        .get(name)
+                        .is_none_or(|max| usage.get(name) <= *max)
+                }) && spec
+                    .max_running
+                    .is_none_or(|most| self.wrappers.iter().filter(runs).count() < most as usize)
+            });
         let nodes = self.scheduler().ledger().nodes();
         let suits = |name: &str| {
             is_suitable(
@@ -85,11 +108,11 @@ impl World {
                     .min()
                     .unwrap()
             });
-        group
-            .requirements
-            .topology
-            .is_none()
-            .then(|| is_within_limits && rooms.sum::<u128>() >= group.count.into())
+        group.requirements.topology.is_none().then(|| {
+            is_within_limits
+                && self.may_borrow(&work.queues, &request, counts)
+                && rooms.sum::<u128>() >= group.count.into()
+        })
     }
 
     pub fn check_limits(&self, decisions: &[Decision]) {
@@ -108,7 +131,7 @@ impl World {
         for (queue, spec) in &self.queues {
             let usage = self.usage(queue, &|_, _| true);
             assert!(
-                spec.max
+                spec.charged_max()
                     .iter()
                     .all(|(resource, max)| usage.get(resource) <= *max),
                 "{queue} is past its max"
@@ -172,9 +195,11 @@ impl World {
                 .running()
                 .iter()
                 .all(|name| !self.nodes_of(name).is_empty());
+        // It is judged in the flavor that it evicts for.
+        let claimed = self.scheduler().reservation(&key(preemptor));
         let fits_sparing = |spared: Option<&Decision>| {
             let taken = || victims.iter().filter(|victim| Some(**victim) != spared);
-            self.fits(preemptor, &|name, pod| {
+            self.variant_fits(&claimed?.gang, &|name, pod| {
                 pod.deleted.is_none() && !taken().any(|victim| is_taken(victim, name, pod))
             })
         };
@@ -229,6 +254,7 @@ impl World {
             let passed = self.wrappers.iter().find(|(other_name, other)| {
                 other.state == State::Waiting
                     && (&other.work.queues, asks(other)) == (&wrapper.work.queues, asks(wrapper))
+                    && other.work.flavors == wrapper.work.flavors
                     && run(other) <= run(wrapper)
  // The slope gives no right to evict.
  && (decision.admitted().is_some() || other.work.priority >= wrapper.work.priority)
@@ -269,6 +295,7 @@ impl World {
                 (
                     one.gang.key.clone(),
                     (
+                        one.gang.demand.flavor.clone(),
                         one.kind.clone(),
                         one.plan.clone(),
                         one.since,
@@ -332,9 +359,11 @@ impl World {
                     .filter(|(group, pod)| *group == index && pod.is_ungated())
                     .count();
                 usage.add(
-                    &group
-                        .request()
-                        .times(group.count.saturating_sub(seated as u32)),
+                    &self.wrappers[name].charge_for(
+                        group
+                            .request()
+                            .times(group.count.saturating_sub(seated as u32)),
+                    ),
                 );
                 let allowed =
                     if *is_drained { 0 } else { group.count }..=group.max.unwrap_or(group.count);

@@ -1,10 +1,11 @@
 //! Random trees, nodes and arrivals. `MUSTER_SEED` picks other ones, `MUSTER_CASES` sets how many each test runs, and
-//! `MUSTER_CASE` runs one.
+//! `MUSTER_CASE` runs one. `MUSTER_MIX` is `Plain` or `Flavors`, to run only those cases.
 
 use fastrand::Rng;
 use muster_api::{PolicySpec, Preemption, QueueSpec, Reason, Span};
 
 use super::invariants::is_empty;
+use super::random_flavors::{add_flavors, disturb_flavors, with_flavors};
 use super::work::{Work, group, size, work};
 use super::world::{GRACE, LONGEST_COMPARED, State, World, time};
 use crate::Decision;
@@ -36,6 +37,51 @@ fn for_cases_and(cases: u64, rare: &[u64], mut test: impl FnMut(&mut Rng)) {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&mut rng(case))));
         assert!(outcome.is_ok(), "case {case} failed");
+    }
+}
+
+/// Whether a case has flavors, and with them perhaps lending limits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mix {
+    Plain,
+    Flavors,
+}
+
+impl Mix {
+    fn world(self, rng: &mut Rng, policies: &[&str]) -> World {
+        let mut world = any_world(rng, policies);
+        if self == Self::Flavors {
+            add_flavors(&mut world, rng, true);
+        }
+        world
+    }
+
+    fn of(self, work: Work, rng: &mut Rng) -> Work {
+        if self == Self::Flavors {
+            with_flavors(work, rng)
+        } else {
+            work
+        }
+    }
+
+    fn work(self, rng: &mut Rng) -> Work {
+        self.of(any_work(rng), rng)
+    }
+}
+
+/// `cases` without flavors and half as many with them, each with its `rare` ones.
+fn for_mixes(cases: u64, rare: [&[u64]; 2], mut test: impl FnMut(&mut Rng, Mix)) {
+    for (mix, cases, rare) in [
+        (Mix::Plain, cases, rare[0]),
+        (Mix::Flavors, cases / 2, rare[1]),
+    ] {
+        if std::env::var("MUSTER_MIX")
+            .ok()
+            .is_none_or(|only| only == format!("{mix:?}"))
+        {
+            println!("{mix:?}");
+            for_cases_and(cases, rare, |rng| test(rng, mix));
+        }
     }
 }
 
@@ -117,6 +163,7 @@ fn churn(
 ) {
     for index in 0..30 {
         world.enqueue(&format!("w{index:02}"), work(rng));
+        disturb_flavors(world, rng);
         match rng.u8(..12) {
             0 => world.end(&format!("w{:02}", rng.usize(..=index))),
             1 => _ = (world.cycle(), world.restart()),
@@ -153,9 +200,9 @@ fn run_out(world: &mut World) {
 
 #[test]
 fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
-    for_cases_and(16, &[1 << 32 | 452, 2 << 32 | 285], |rng| {
-        let mut world = any_world(rng, &POLICIES);
-        churn(&mut world, rng, |rng| ending(any_work(rng), rng), |_| ());
+    for_mixes(16, [&[1 << 32 | 452, 2 << 32 | 285], &[]], |rng, mix| {
+        let mut world = mix.world(rng, &POLICIES);
+        churn(&mut world, rng, |rng| ending(mix.work(rng), rng), |_| ());
         run_out(&mut world);
         for name in Vec::from_iter(world.wrappers.keys().cloned()) {
             if world.wrappers[&name].state != State::Done {
@@ -175,9 +222,9 @@ fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
 #[test]
 fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
     let mut checked = 0;
-    for_cases_and(16, &[658, 3 << 32 | 935], |rng| {
-        let mut world = any_world(rng, &POLICIES);
-        churn(&mut world, rng, any_work, |_| ());
+    for_mixes(16, [&[658, 3 << 32 | 935], &[]], |rng, mix| {
+        let mut world = mix.world(rng, &POLICIES);
+        churn(&mut world, rng, |rng| mix.work(rng), |_| ());
         run_out(&mut world);
         assert!(
             world
@@ -199,8 +246,8 @@ fn with_no_new_input_it_settles_and_every_eviction_was_needed() {
 #[test]
 fn a_preemptor_starts_once_its_victims_are_gone() {
     let mut preemptors = 0;
-    for_cases_and(16, &[833], |rng| {
-        let mut world = any_world(rng, &POLICIES);
+    for_mixes(16, [&[833], &[]], |rng, mix| {
+        let mut world = mix.world(rng, &POLICIES);
         let check = |world: &World| {
             let waiting = world
                 .wrappers
@@ -221,7 +268,7 @@ fn a_preemptor_starts_once_its_victims_are_gone() {
                 preemptors += 1;
             }
         };
-        churn(&mut world, rng, |rng| ending(any_work(rng), rng), check);
+        churn(&mut world, rng, |rng| ending(mix.work(rng), rng), check);
     });
     assert!(preemptors > 0);
 }
@@ -282,6 +329,53 @@ fn a_guarantee_is_always_reachable() {
             );
         }
         assert!(!world.victims.iter().any(|name| name.starts_with("owner")));
+    });
+}
+
+/// As above, with a guarantee in one flavor. The others borrow all flavors, and some of them keep their own guarantees.
+#[test]
+fn a_guarantee_in_a_flavor_is_always_reachable() {
+    for_cases(12, |rng| {
+        let mut world = super::flavors::world(&[]);
+        let (owner, owned) = (LEAVES[rng.usize(..LEAVES.len())], rng.u32(1..=4));
+        let mut left = [4 - owned, 4];
+        for name in LEAVES {
+            let mut flavor = |index: usize| {
+                let cpu = if name == owner && index == 0 {
+                    owned
+                } else {
+                    rng.u32(..=left[index])
+                };
+                left[index] -= if name == owner && index == 0 { 0 } else { cpu };
+                let limit = ["{}", "{cpu: 0}", "{cpu: 1}"][rng.usize(..3)];
+                format!(
+                    "{{name: {}, guaranteed: {{cpu: {cpu}}}, lendingLimit: {limit}}}",
+                    ["slow", "fast"][index]
+                )
+            };
+            let spec =
+                muster_api::testing::yaml(&format!("flavors: [{}, {}]", flavor(1), flavor(0)));
+            world.set_queue(
+                name,
+                QueueSpec {
+                    policy: policy(POLICIES[rng.usize(..4)]),
+                    ..spec
+                },
+            );
+        }
+        let others = Vec::from_iter(LEAVES.into_iter().filter(|name| *name != owner));
+        let borrower = |rng: &mut Rng| {
+            let work = work(others[rng.usize(..4)], rng.u32(1..4), 1).priority(rng.i32(0..3));
+            if rng.u8(..4) == 0 {
+                work.growing_to(8)
+            } else {
+                work
+            }
+        };
+        churn(&mut world, rng, borrower, |_| ());
+        world.enqueue_many("owner", owned as usize, &work(owner, 1, 1));
+        run_out(&mut world);
+        assert_eq!(world.count_running("owner"), owned as usize, "{owner}");
     });
 }
 
@@ -399,9 +493,9 @@ fn backfilled_work_never_delays_the_reserved_gang() {
 /// Every cycle checks the order. Here most gangs are alike, so that it has many to compare.
 #[test]
 fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
-    for_cases_and(40, &[283], |rng| {
+    for_mixes(40, [&[283], &[]], |rng, mix| {
         let mut world = if rng.bool() {
-            any_world(rng, &POLICIES)
+            mix.world(rng, &POLICIES)
         } else {
             any_nodes(rng)
         };
@@ -430,8 +524,8 @@ fn first_move(world: &mut World) -> Option<Decision> {
 #[test]
 fn the_scheduler_decides_as_the_reference_does() {
     let mut agreed = Vec::new();
-    for_cases(24, |rng| {
-        let mut world = any_world(rng, &POLICIES);
+    for_mixes(24, [&[], &[]], |rng, mix| {
+        let mut world = mix.world(rng, &POLICIES);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let gate_is_at_rest = |world: &World| {
             let mut retried = world.clone();
@@ -441,7 +535,7 @@ fn the_scheduler_decides_as_the_reference_does() {
         churn(
             &mut world,
             rng,
-            |rng| ending(any_work(rng), rng),
+            |rng| ending(mix.work(rng), rng),
             gate_is_at_rest,
         );
         run_out(&mut world);
@@ -460,8 +554,9 @@ fn the_scheduler_decides_as_the_reference_does() {
 /// With so many queues that most reservations keep no nodes, and most queues are parked.
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
-    for_cases_and(16, &[597, 1 << 32 | 760], |rng| {
-        let mut world = World::new(&[8; 4], &[]);
+    let mut deep_with_flavors = 0;
+    for_mixes(16, [&[597, 1 << 32 | 760], &[]], |rng, mix| {
+        let mut world = World::new(&vec![8; if mix == Mix::Plain { 4 } else { 1 }], &[]);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
         for name in (0..12).map(queue).chain(["a".into(), "b".into()]) {
@@ -499,6 +594,10 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
                 },
             );
         }
+        if mix == Mix::Flavors {
+            (0..2).for_each(|_| world.add_node(8, 0, "b"));
+            add_flavors(&mut world, rng, false);
+        }
         let mut has_passed_depth = false;
         for index in 0..LONGEST_COMPARED + 16 {
             let work = work(
@@ -506,6 +605,8 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
                 rng.u32(1..3),
                 1 << rng.u32(..3),
             );
+            let work = mix.of(work, rng);
+            disturb_flavors(&mut world, rng);
             world.enqueue(
                 &format!("w{index:03}"),
                 ending(
@@ -523,20 +624,23 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
                     .any(|reservation| reservation.is_quota_only);
             }
         }
-        assert!(has_passed_depth);
+        // Each flavor has a depth of its own.
+        assert!(has_passed_depth || mix == Mix::Flavors);
+        deep_with_flavors += usize::from(has_passed_depth && mix == Mix::Flavors);
     });
+    assert!(deep_with_flavors > 0 || std::env::var("MUSTER_MIX").is_ok_and(|mix| mix == "Plain"));
 }
 
 /// A restart may hold other nodes, so it can free a gang that waits only for reserved room.
 #[test]
 fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
-    for_cases(16, |rng| {
+    for_mixes(16, [&[], &[]], |rng, mix| {
         let policies = if rng.bool() {
             &POLICIES[..]
         } else {
             &["BestEffort"]
         };
-        let mut world = any_world(rng, policies);
+        let mut world = mix.world(rng, policies);
         let check = |world: &World| {
             let mut rebuilt = world.clone();
             rebuilt.restart();
@@ -560,6 +664,6 @@ fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
                 );
             }
         };
-        churn(&mut world, rng, |rng| ending(any_work(rng), rng), check);
+        churn(&mut world, rng, |rng| ending(mix.work(rng), rng), check);
     });
 }

@@ -2,20 +2,21 @@
 //! no classes, caches, parking or budgets. `World::cycle` holds the real scheduler to the same decisions.
 //!
 //! It shares with the real one what the rules leave to a heuristic or state as a formula: the placement of pods on nodes,
-//! the choice among victims and the room of several preemptors, a queue's share, when a reservation yields, and how long a large gang's plan stands.
+//! the choice among victims and the room of several preemptors, a queue's share, the variants of a gang, when a reservation yields, and how long a large gang's plan stands.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{MakeRoom, Quantity};
+use smol_str::SmolStr;
 
 use crate::backfill::{BACKFILL_DEPTH, standing_plan};
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
-use crate::model::{End, QueueId, Rank};
+use crate::model::{End, PendingGang, QueueId, Rank};
 use crate::nodes::{GangPlacement, NodeSnapshot, ShortGroup, place_gang};
 use crate::order::{Order, Tier};
 use crate::pending::PendingQueues;
-use crate::preemption::{ClaimPlan, plan_claim, room_for_other_claims};
+use crate::preemption::{ClaimPlan, fits_once_vacated, plan_claim, room_for_other_claims};
 use crate::queued_gang::{QueuedGang, TriedGang};
 use crate::quota::{Limit, Need, Policy};
 use crate::reservations::{Kind, Plan, PlanBasis, Reservation, ReservedResources};
@@ -25,17 +26,27 @@ use crate::scheduler::CycleState;
 struct Waiting {
     queued: Arc<QueuedGang>,
     is_admitted: bool,
+    /// The lowest tier in which it has been tried.
     tried_in: Option<Tier>,
     is_tried_as_first: bool,
     is_planned_early: bool,
     is_demoted: bool,
     has_no_plan: bool,
-    has_searched_in_vain: bool,
+    /// The variants for which it has.
+    searched_in_vain: Vec<usize>,
+}
+
+struct Planned {
+    plan: Plan,
+    basis: Option<PlanBasis>,
+    is_quota_only: bool,
 }
 
 struct Reference<'a> {
     state: CycleState<'a>,
     gangs: Vec<Waiting>,
+    /// The flavors that each queue's work waited for as the cycle began.
+    wanted: BTreeSet<(SmolStr, QueueId)>,
 }
 
 pub fn schedule<'a>(state: CycleState<'a>, pending: &PendingQueues) -> CycleState<'a> {
@@ -50,25 +61,130 @@ pub fn schedule<'a>(state: CycleState<'a>, pending: &PendingQueues) -> CycleStat
             is_planned_early: false,
             is_demoted: false,
             has_no_plan: false,
-            has_searched_in_vain: false,
+            searched_in_vain: Vec::new(),
         });
     let mut reference = Reference {
         state,
         gangs: gangs.collect(),
+        wanted: BTreeSet::new(),
     };
+    reference.wanted = reference.wanted_flavors();
     reference.try_preemptors();
-    while let Some(gang) = reference.next() {
-        reference.try_gang(gang);
+    while let Some((gang, tier)) = reference.next() {
+        reference.try_gang(gang, tier);
     }
     reference.state
 }
 
-/// The order.
+/// Flavors. A variant is an index into `Demand::variants`.
 impl Reference<'_> {
-    fn tried(&self, gang: usize) -> TriedGang {
-        TriedGang::new(self.state.ledger, self.gangs[gang].queued.clone())
+    fn tried(&self, gang: usize, variant: usize) -> TriedGang {
+        TriedGang::new(self.state.ledger, self.gangs[gang].queued.variant(variant))
     }
 
+    fn flavor(&self, gang: usize, variant: usize) -> Option<&SmolStr> {
+        self.gangs[gang].queued.demand.variants()[variant]
+            .flavor
+            .as_ref()
+    }
+
+    fn is_in_stock(&self, gang: usize, variant: usize) -> bool {
+        let until = |flavor: &SmolStr| self.state.ledger.queues().out_of_stock_until(flavor);
+        self.flavor(gang, variant)
+            .and_then(until)
+            .is_none_or(|until| until <= self.state.now)
+    }
+
+    /// Those that are out of stock come last.
+    fn variants(&self, gang: usize) -> Vec<usize> {
+        let all = 0..self.gangs[gang].queued.demand.variants().len();
+        let (in_stock, others): (Vec<_>, Vec<_>) =
+            all.partition(|variant| self.is_in_stock(gang, *variant));
+        [in_stock, others].concat()
+    }
+
+    /// Those in stock, unless there are none.
+    fn preferred(&self, gang: usize) -> Vec<usize> {
+        let all = self.variants(gang);
+        let in_stock = Vec::from_iter(
+            all.iter()
+                .copied()
+                .filter(|variant| self.is_in_stock(gang, *variant)),
+        );
+        if in_stock.is_empty() { all } else { in_stock }
+    }
+
+    fn is_return(&self, gang: usize, variant: usize) -> bool {
+        let PendingGang {
+            returning,
+            last_flavor,
+            ..
+        } = &self.gangs[gang].queued.pending;
+        *returning && last_flavor.is_some() && last_flavor.as_ref() == self.flavor(gang, variant)
+    }
+
+    fn variant_of(&self, gang: usize, reservation: &Reservation) -> usize {
+        let flavor = reservation.gang.demand.flavor.as_ref();
+        let mut all = self.variants(gang).into_iter();
+        all.find(|variant| self.flavor(gang, *variant) == flavor)
+            .unwrap()
+    }
+
+    fn wanted_flavors(&self) -> BTreeSet<(SmolStr, QueueId)> {
+        let mut wanted = BTreeSet::new();
+        for gang in 0..self.gangs.len() {
+            for variant in self.variants(gang) {
+                let tried = self.tried(gang, variant);
+                let stops = |need: &Need| match need.limit {
+                    Limit::Max(queue, _) | Limit::MaxRunning(queue) => {
+                        need.asked > need.hard || (queue == self.queue(gang) && !need.is_met_now())
+                    }
+                    Limit::Unlent(..) | Limit::Quota(_) => false,
+                };
+                let empty = NodeSnapshot::emptied(self.state.ledger.nodes(), &tried.spec.pools);
+                if let Some(flavor) = self.flavor(gang, variant)
+                    && !tried.needs.iter().any(stops)
+                    && ShortGroup::find(&empty, &tried.queued.gang).is_none()
+                {
+                    wanted.insert((flavor.clone(), self.queue(gang)));
+                }
+            }
+        }
+        wanted
+    }
+
+    /// The variants that a gang may use when it goes ahead of other queues.
+    fn open_early(&self, gang: usize) -> Vec<usize> {
+        let is_open = |variant: &usize| {
+            let is_wanted = |(flavor, queue): &(SmolStr, QueueId)| {
+                Some(flavor) == self.flavor(gang, *variant) && *queue != self.queue(gang)
+            };
+            self.variants(gang).len() == 1
+                || !self.tried(gang, *variant).entitled.is_empty()
+                || self.is_return(gang, *variant)
+                || !self.wanted.iter().any(is_wanted)
+        };
+        self.preferred(gang).into_iter().filter(is_open).collect()
+    }
+
+    fn open(&self, gang: usize, tier: Tier) -> Vec<usize> {
+        match tier {
+            Tier::Guaranteed(_) | Tier::Returning => self.open_early(gang),
+            Tier::Overdue | Tier::Ordinary => self.variants(gang),
+        }
+    }
+
+    fn is_vacated(&self, gang: usize, variant: usize) -> bool {
+        fits_once_vacated(
+            self.state.ledger,
+            &self.tried(gang, variant),
+            &self.state.reservations,
+        )
+    }
+}
+
+/// The order.
+impl Reference<'_> {
     fn queue(&self, gang: usize) -> QueueId {
         self.gangs[gang].queued.queue()
     }
@@ -121,22 +237,37 @@ impl Reference<'_> {
     }
 
     fn may_reserve(&self, gang: usize) -> bool {
-        let tried = self.tried(gang);
-        tried.pending().make_room != MakeRoom::Never
+        let queued = &self.gangs[gang].queued;
+        let could_fit = |variant| could_ever_fit(self.state.ledger, &self.tried(gang, variant));
+        queued.pending.make_room != MakeRoom::Never
             && !self.gangs[gang].has_no_plan
-            && (self.state.previous.get(&tried.queued).is_some()
-                || could_ever_fit(self.state.ledger, &tried))
+            && (self.state.previous.get(queued).is_some()
+                || self.variants(gang).into_iter().any(could_fit))
     }
 
     fn tier(&self, gang: usize, first: Option<usize>) -> Tier {
-        let tried = self.tried(gang);
-        let tier = Tier::of(
-            self.state.ledger.queues(),
-            self.queue(gang),
-            tried.entitled.iter().copied(),
-            tried.pending().returning,
-        );
-        match first == Some(gang) && self.state.is_overdue(&tried.queued) {
+        let (queued, mut deciding) = (&self.gangs[gang].queued, self.preferred(gang));
+        if let Some(last) = deciding
+            .iter()
+            .find(|variant| self.is_return(gang, **variant))
+        {
+            deciding = vec![*last];
+        }
+        let of_variant = |variant| {
+            let entitled = self.tried(gang, variant).entitled.into_iter();
+            Tier::of(
+                self.state.ledger.queues(),
+                self.queue(gang),
+                entitled,
+                queued.pending.returning,
+            )
+        };
+        let tier = deciding
+            .into_iter()
+            .map(of_variant)
+            .max()
+            .unwrap_or(Tier::Ordinary);
+        match first == Some(gang) && self.state.is_overdue(queued) {
             _ if self.gangs[gang].is_demoted => Tier::Ordinary,
             true => tier.max(Tier::Overdue),
             false => tier,
@@ -162,24 +293,34 @@ impl Reference<'_> {
         )
     }
 
-    /// The best gang that has not been tried in its present tier. A queue's first gang is tried once as such.
-    fn next(&self) -> Option<usize> {
+    /// The best gang that has not been tried in its present tier, or if it has several variants in the lowest tier too.
+    /// A queue's first gang is tried once as such.
+    fn next(&self) -> Option<(usize, Tier)> {
         let mut untried = Vec::new();
         for queue in BTreeSet::from_iter((0..self.gangs.len()).map(|gang| self.queue(gang))) {
             let (candidates, first) = self.candidates(queue);
-            for (gang, tier) in candidates
-                .into_iter()
-                .map(|gang| (gang, self.tier(gang, first)))
-            {
+            for gang in candidates {
+                let (tier, waiting) = (self.tier(gang, first), &self.gangs[gang]);
+                let has_had = |tier| waiting.tried_in.is_some_and(|lowest| lowest <= tier);
                 let is_tried = if first == Some(gang) {
-                    self.gangs[gang].is_tried_as_first
+                    waiting.is_tried_as_first
                 } else {
-                    self.gangs[gang].tried_in == Some(tier)
+                    has_had(tier)
                 };
-                untried.extend((!is_tried).then(|| (self.order(gang, tier), gang)));
+                let turn = match is_tried {
+                    false => tier,
+                    true if self.variants(gang).len() > 1 && !has_had(Tier::Ordinary) => {
+                        Tier::Ordinary
+                    }
+                    true => continue,
+                };
+                untried.push((self.order(gang, turn), gang, turn));
             }
         }
-        untried.into_iter().max().map(|(_, gang)| gang)
+        untried
+            .into_iter()
+            .max()
+            .map(|(_, gang, tier)| (gang, tier))
     }
 }
 
@@ -193,37 +334,59 @@ impl Reference<'_> {
                 .cmp(&self.order(*a, self.tier(*a, None)))
         });
         for gang in preemptors {
-            let tried = self.tried(gang);
-            if let Some(placement) = self.assign(&tried) {
-                self.admit(gang, placement);
-            } else if let Some(claim) = self.find_victims(gang) {
+            let queued = self.gangs[gang].queued.clone();
+            let own = self.state.reservations.get(&queued).unwrap();
+            let (mut to_start, mut to_evict) = (self.variants(gang), self.variants(gang));
+            if !own.is_restored_claim() {
+                let (claimed, has_evicted) = (
+                    self.variant_of(gang, own),
+                    own.claim().unwrap().eviction_order.is_some(),
+                );
+                to_start.retain(|variant| {
+                    *variant == claimed || (!has_evicted && self.open_early(gang).contains(variant))
+                });
+                to_evict = vec![claimed];
+            }
+            if let Some((tried, placement)) = self.start(gang, &to_start) {
+                self.admit(gang, &tried, placement);
+            } else if let Some((tried, claim)) = self.preempt(gang, &to_evict) {
                 self.state.claim(&tried, claim);
             } else {
-                self.state.reservations.remove(&tried.queued);
+                self.state.reservations.remove(&queued);
             }
         }
     }
 
-    fn try_gang(&mut self, gang: usize) {
-        let (tried, (candidates, first)) = (self.tried(gang), self.candidates(self.queue(gang)));
-        let tier = self.tier(gang, first);
-        match first.filter(|first| !self.gangs[*first].is_tried_as_first) {
+    fn try_gang(&mut self, gang: usize, tier: Tier) {
+        let (queued, (candidates, first)) = (
+            self.gangs[gang].queued.clone(),
+            self.candidates(self.queue(gang)),
+        );
+        let untried_first = first.filter(|first| !self.gangs[*first].is_tried_as_first);
+        match untried_first {
             Some(first) if first == gang => {
-                self.state.reservations.remove(&tried.queued);
+                self.state.reservations.remove(&queued);
                 self.gangs[first].is_planned_early = false;
             }
             Some(first)
                 if self.rank(first) > self.rank(gang) && !self.gangs[first].is_planned_early =>
             {
-                self.reserve(first, Kind::Provisional);
+                let open = self.open(first, self.tier(first, Some(first)));
+                _ = self.reserve(first, &open, Kind::Provisional)
+                    || self.reserve(first, &self.variants(first), Kind::Provisional);
                 self.gangs[first].is_planned_early = true;
             }
             _ => {}
         }
 
-        let placement = self.assign(&tried);
+        let open = self.open(gang, tier);
+        let back = open
+            .first()
+            .filter(|last| self.is_return(gang, **last) && self.is_vacated(gang, **last));
+        let variants = back.map_or(open.clone(), |last| vec![*last]);
+        let placement = self.start(gang, &variants);
         let claim = if placement.is_none() {
-            self.find_victims(gang)
+            self.preempt(gang, &variants)
         } else {
             None
         };
@@ -232,29 +395,59 @@ impl Reference<'_> {
             .take_while(|other| **other != gang)
             .filter(|other| self.tier(**other, first) < tier);
         let goes_first = |other: &usize| {
-            let Waiting {
-                queued, is_demoted, ..
-            } = &self.gangs[*other];
-            (*is_demoted && queued.demand.signature == tried.queued.demand.signature)
-                || self.assign(&self.tried(*other)).is_some()
+            let other_gang = &self.gangs[*other];
+            (other_gang.is_demoted && other_gang.queued.demand.signature == queued.demand.signature)
+                || self.start(*other, &self.variants(*other)).is_some()
         };
         if (placement.is_some() || claim.is_some()) && ahead.any(goes_first) {
             self.gangs[gang].is_demoted = true;
-        } else if let Some(placement) = placement {
-            self.admit(gang, placement);
-        } else if let Some(claim) = claim {
+        } else if let Some((tried, placement)) = placement {
+            self.admit(gang, &tried, placement);
+        } else if let Some((tried, claim)) = claim {
             self.state.claim(&tried, claim);
         } else {
-            self.gangs[gang].tried_in = Some(tier);
-            if first == Some(gang) {
+            if untried_first == Some(gang) {
+                let (has_plan, all) = (
+                    self.reserve(gang, &open, Kind::Backfill),
+                    self.variants(gang),
+                );
+                if !has_plan && open.len() < all.len() && !self.state.is_overdue(&queued) {
+                    self.gangs[gang].is_demoted = true;
+                    return;
+                }
+                self.gangs[gang].has_no_plan =
+                    !has_plan && !self.reserve(gang, &all, Kind::Backfill);
                 self.gangs[gang].is_tried_as_first = true;
-                self.gangs[gang].has_no_plan = !self.reserve(gang, Kind::Backfill);
             }
+            self.gangs[gang].tried_in = self.gangs[gang].tried_in.into_iter().chain([tier]).min();
         }
     }
 
-    fn admit(&mut self, gang: usize, placement: GangPlacement) {
-        self.state.admit(&self.tried(gang), placement);
+    fn start(&self, gang: usize, variants: &[usize]) -> Option<(TriedGang, GangPlacement)> {
+        variants.iter().find_map(|variant| {
+            let tried = self.tried(gang, *variant);
+            self.assign(&tried).map(|placement| (tried, placement))
+        })
+    }
+
+    /// If room is being vacated in one of the variants, the gang evicts nothing in the others.
+    fn preempt(&mut self, gang: usize, variants: &[usize]) -> Option<(TriedGang, ClaimPlan)> {
+        let vacated = variants
+            .iter()
+            .find(|variant| self.is_vacated(gang, **variant));
+        let searched = vacated.map_or(variants, std::slice::from_ref);
+        for &variant in searched {
+            if let Some(claim) = self.find_victims(gang, variant) {
+                return Some((self.tried(gang, variant), claim));
+            }
+            self.gangs[gang].searched_in_vain.push(variant);
+        }
+        self.gangs[gang].searched_in_vain.extend(variants);
+        None
+    }
+
+    fn admit(&mut self, gang: usize, tried: &TriedGang, placement: GangPlacement) {
+        self.state.admit(tried, placement);
         self.gangs[gang].is_admitted = true;
     }
 
@@ -287,7 +480,29 @@ impl Reference<'_> {
             .state
             .reservations
             .get(&tried.queued)
-            .and_then(|own| Some((own.claim()?, &own.plan)));
+            .filter(|own| own.claim().is_some());
+        // A preemptor that starts in another flavor respects the reservations of the last cycle.
+        if own.is_some_and(|own| own.gang.demand.flavor != tried.queued.demand.flavor) {
+            let last = self.state.previous.iter().filter(|other| {
+                other.claim().is_none()
+                    && other.binds(
+                        ledger.queues().tree(),
+                        tried.queued.queue(),
+                        &tried.entitled,
+                    )
+            });
+            let respected = last
+                .chain(self.binding(tried))
+                .filter(|other| !other.plan.is_passed_by(end));
+            return fit(
+                ledger,
+                tried,
+                &sum(respected.map(|other| &other.plan.kept)),
+                &[],
+                true,
+            );
+        }
+        let own = own.and_then(|own| Some((own.claim()?, &own.plan)));
         // A preemptor that has evicted does not wait for the victims of later ones.
         let claimed = own
             .and_then(|(claim, _)| claim.eviction_order)
@@ -333,14 +548,14 @@ impl Reference<'_> {
         )
     }
 
-    fn find_victims(&mut self, gang: usize) -> Option<ClaimPlan> {
-        let tried = self.tried(gang);
+    fn find_victims(&mut self, gang: usize, variant: usize) -> Option<ClaimPlan> {
+        let (tried, own) = (self.tried(gang, variant), &self.gangs[gang].queued);
         let has_failed_alike = self
             .gangs
             .iter()
-            .filter(|other| other.has_searched_in_vain)
+            .filter(|other| other.searched_in_vain.contains(&variant))
             .any(|Waiting { queued, .. }| {
-                queued.demand.signature == tried.queued.demand.signature
+                queued.demand.signature == own.demand.signature
                     && queued.pending.sort_key.priority >= tried.pending().sort_key.priority
             });
         if tried.pending().make_room != MakeRoom::Preempt
@@ -361,16 +576,66 @@ impl Reference<'_> {
         );
         if let Err(none) = &found {
             self.state.record_failed_search(tried.key(), none);
-            self.gangs[gang].has_searched_in_vain = true;
         }
         found.ok()
     }
 
-    /// Returns false if the gang can never fit.
-    fn reserve(&mut self, gang: usize, kind: Kind) -> bool {
-        let (tried, alone) = (self.tried(gang), ReservedResources::default());
+    /// Returns false if the gang can never fit in these variants.
+    fn reserve(&mut self, gang: usize, open: &[usize], kind: Kind) -> bool {
+        let plan = |variant| {
+            Some((
+                variant,
+                self.plan_variant(&self.tried(gang, variant), &kind)?,
+            ))
+        };
+        let kept = self
+            .state
+            .previous
+            .get(&self.gangs[gang].queued)
+            .and_then(|old| {
+                let (variant, new) = plan(self.variant_of(gang, old))?;
+                let is_open = open.contains(&variant) && self.is_in_stock(gang, variant);
+                (new.is_quota_only || (is_open && old.basis.is_some() && new.basis.is_some()))
+                    .then_some((variant, new))
+            });
+        let could_fit = |variant: &usize| {
+            self.variants(gang).len() == 1
+                || could_ever_fit(self.state.ledger, &self.tried(gang, *variant))
+        };
+        let start = |plan: &Plan| {
+            let ends = plan
+                .awaited
+                .iter()
+                .map(|victim| self.state.ledger.bookings().get(&victim.key).unwrap().end());
+            plan.start.map(End::By).or(ends.max()).unwrap_or(End::Now)
+        };
+        let best = || {
+            let plans = open.iter().copied().filter(could_fit).filter_map(plan);
+            plans.min_by_key(|(variant, new)| {
+                (
+                    !self.is_in_stock(gang, *variant),
+                    new.basis.is_none(),
+                    start(&new.plan),
+                )
+            })
+        };
+        let Some((variant, new)) = kept.or_else(best) else {
+            return false;
+        };
+        self.state.reserve(
+            &self.tried(gang, variant),
+            kind,
+            new.plan,
+            new.basis,
+            new.is_quota_only,
+        );
+        true
+    }
+
+    fn plan_variant(&self, tried: &TriedGang, kind: &Kind) -> Option<Planned> {
+        let alone = ReservedResources::default();
         let is_alike = |other: &&Reservation| {
-            other.kind == kind && other.gang.gang.node_kind() == tried.queued.gang.node_kind()
+            other.kind == *kind && other.gang.gang.node_kind() == tried.queued.gang.node_kind()
         };
         let is_quota_only = match kind {
             Kind::Provisional => self
@@ -380,29 +645,31 @@ impl Reference<'_> {
                 .is_some_and(|old| old.is_quota_only),
             _ => self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH,
         };
-        let ahead = sum(self.binding(&tried).map(|other| &other.plan.total));
+        let ahead = sum(self.binding(tried).map(|other| &other.plan.total));
         let standing = self
             .state
             .previous
             .get(&tried.queued)
-            .and_then(|old| standing_plan(self.state.ledger, &tried, old, &ahead));
+            .filter(|old| old.gang.demand.flavor == tried.queued.demand.flavor)
+            .and_then(|old| standing_plan(self.state.ledger, tried, old, &ahead));
         let fresh = || {
             Some((
-                self.plan(&tried, &ahead, true)?,
+                self.plan(tried, &ahead, true)?,
                 PlanBasis::new(self.state.ledger, ahead.clone()),
             ))
         };
-        if let Some((plan, basis)) = standing.or_else(fresh).filter(|_| !is_quota_only) {
-            self.state.reserve(&tried, kind, plan, Some(basis), false);
-        } else if let Some(plan) = self
-            .plan(&tried, &alone, false)
-            .filter(|_| is_quota_only || self.plan(&tried, &alone, true).is_some())
-        {
-            self.state.reserve(&tried, kind, plan, None, is_quota_only);
-        } else {
-            return false;
-        }
-        true
+        let (plan, basis) = match standing.or_else(fresh).filter(|_| !is_quota_only) {
+            Some((plan, basis)) => (plan, Some(basis)),
+            None if is_quota_only || self.plan(tried, &alone, true).is_some() => {
+                (self.plan(tried, &alone, false)?, None)
+            }
+            None => return None,
+        };
+        Some(Planned {
+            plan,
+            basis,
+            is_quota_only,
+        })
     }
 
     /// Waits for wrappers in the order of their ends: first for each limit, and then for nodes.
@@ -422,7 +689,7 @@ impl Reference<'_> {
         for need in &tried.needs {
             while !need.is_met(ahead.of(&need.limit), freed(ledger, need, &gone)) {
                 let is_charged = |booking: &Booking| match &need.limit {
-                    Limit::Max(queue, _) | Limit::MaxRunning(queue) => {
+                    Limit::Max(queue, _) | Limit::Unlent(queue, _) | Limit::MaxRunning(queue) => {
                         booking.path.contains(*queue)
                     }
                     Limit::Quota(quota) => booking.key.namespace == quota.namespace,
@@ -462,14 +729,14 @@ impl Reference<'_> {
         }
         let nodes = fit(ledger, tried, ahead, &gone, with_nodes)?.loads;
         gone.retain(|booking| {
-            tried
-                .needs
+            tried.needs.iter().any(|need| {
+                !Victim::whole(booking)
+                    .frees(&need.limit, ledger.quotas())
+                    .is_zero()
+            }) || booking
+                .on_nodes
                 .iter()
-                .any(|need| !freed(ledger, need, &[booking]).is_zero())
-                || booking
-                    .on_nodes
-                    .iter()
-                    .any(|(node, _)| nodes.contains(*node))
+                .any(|(node, _)| nodes.contains(*node))
         });
         let total = ReservedResources::new(&tried.needs, nodes);
         let awaited = Vec::from_iter(gone.into_iter().map(Victim::whole));
@@ -497,10 +764,59 @@ fn sum<'a>(all: impl IntoIterator<Item = &'a ReservedResources>) -> ReservedReso
     sum
 }
 
+/// For a lending limit, this counts afresh what the other queues would keep, from the bookings that stay.
 fn freed(ledger: &Ledger, need: &Need, gone: &[&Booking]) -> Quantity {
-    gone.iter()
-        .map(|booking| Victim::whole(booking).frees(&need.limit, ledger.quotas()))
+    let Limit::Unlent(top, resource) = &need.limit else {
+        let each = gone
+            .iter()
+            .map(|booking| Victim::whole(booking).frees(&need.limit, ledger.quotas()));
+        return each.fold(Quantity::ZERO, Quantity::plus);
+    };
+    let held = |gone: &[&Booking]| {
+        let stay = ledger
+            .bookings()
+            .iter()
+            .filter(|booking| gone.iter().all(|other| other.key != booking.key));
+        let stay = Vec::from_iter(stay);
+        usage_of(&stay, *top, resource).plus(kept_below(ledger, &stay, *top, need, resource))
+    };
+    assert_eq!(held(&[]), need.used, "the kept amounts have drifted");
+    need.used.minus(held(gone))
+}
+
+fn usage_of(bookings: &[&Booking], queue: QueueId, resource: &str) -> Quantity {
+    let charged = bookings
+        .iter()
+        .filter(|booking| booking.path.contains(queue));
+    charged
+        .map(|booking| booking.charged.get(resource))
         .fold(Quantity::ZERO, Quantity::plus)
+}
+
+fn kept_below(
+    ledger: &Ledger,
+    bookings: &[&Booking],
+    queue: QueueId,
+    need: &Need,
+    resource: &str,
+) -> Quantity {
+    let (queues, tree) = (ledger.queues(), ledger.queues().tree());
+    let kept = |child: QueueId| {
+        let limit = tree
+            .valid_spec(child)
+            .and_then(|spec| spec.charged_lending_limit().remove(resource));
+        let guarantee = queues.guarantees().lendable(child).get(resource);
+        let floor = limit
+            .filter(|_| !need.own_floors.contains(&child))
+            .map_or(Quantity::ZERO, |limit| guarantee.minus(limit));
+        floor
+            .minus(usage_of(bookings, child, resource))
+            .max(kept_below(ledger, bookings, child, need, resource))
+    };
+    let children = tree
+        .ids()
+        .filter(|child| tree.parent(*child) == Some(queue));
+    children.map(kept).fold(Quantity::ZERO, Quantity::plus)
 }
 
 fn could_ever_fit(ledger: &Ledger, tried: &TriedGang) -> bool {

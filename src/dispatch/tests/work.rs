@@ -7,6 +7,7 @@ use muster_api::testing::yaml;
 use muster_api::{Labels, Quantity, Resources, TopologyMode};
 use muster_workload::resources::EffectiveResources;
 use muster_workload::view::PodInfo;
+use smol_str::SmolStr;
 
 use crate::model::{GangItem, GroupTopology, PodRequirements, TaskGroupBooking};
 
@@ -28,6 +29,7 @@ pub fn size(cpu: u32, gpu: u32) -> Resources {
 pub struct Work {
     pub queues: ChargedQueues,
     pub groups: Vec<TaskGroupBooking>,
+    pub flavors: Vec<SmolStr>,
     pub priority: i32,
     pub slope: f64,
     /// Its run timeout.
@@ -101,6 +103,17 @@ impl Work {
     /// Its priority changes by this much each second.
     pub fn with_slope(self, slope: f64) -> Self {
         Self { slope, ..self }
+    }
+
+    pub fn accepting(self, flavors: &[&str]) -> Self {
+        let flavors = flavors.iter().copied().map(SmolStr::from).collect();
+        Self { flavors, ..self }
+    }
+
+    pub fn selecting(mut self, labels: &str) -> Self {
+        Arc::make_mut(&mut self.groups[0].requirements).node_selector =
+            muster_api::testing::yaml(labels);
+        self
     }
 
     pub fn also_in(mut self, queue: &str) -> Self {

@@ -58,6 +58,8 @@ pub struct Wrapper {
     pub lost: i64,
     /// A drain has taken a pod of this attempt.
     pub is_drained: bool,
+    /// Of its latest attempt.
+    pub flavor: Option<SmolStr>,
     /// As status stores it, from the admission until a pod has passed the gate.
     assignment: Assignment,
 }
@@ -125,6 +127,7 @@ impl World {
             starts: Vec::new(),
             lost: 0,
             is_drained: false,
+            flavor: None,
             assignment: Assignment::default(),
         };
         self.wrappers.insert(name.into(), wrapper);
@@ -236,6 +239,12 @@ impl World {
             self.dispatcher
                 .restore_reservation(&reservation.gang.key, reservation.since);
         }
+        for flavor in self.queues.values().flat_map(|spec| &spec.flavors) {
+            let until = before.queues().out_of_stock_until(&flavor.name);
+            until
+                .into_iter()
+                .for_each(|until| self.dispatcher.set_out_of_stock(&flavor.name, until));
+        }
         for ((name, spec), recent) in self.queues.iter().zip(stored) {
             self.dispatcher.set_queue(name, Some(Ok(spec.clone())));
             recent
@@ -285,6 +294,18 @@ impl World {
         }
     }
 
+    /// The gang of a wrapper's latest attempt.
+    fn running_gang(&self, name: &str) -> Gang {
+        let Wrapper {
+            work, gang, flavor, ..
+        } = &self.wrappers[name];
+        let spec = self.dispatcher.queues().effective_spec(&work.queues.queue);
+        let flavored = flavor
+            .as_ref()
+            .and_then(|flavor| spec.flavors.apply(gang, flavor));
+        flavored.map_or_else(|| Gang::clone(gang), |flavored| flavored.gang)
+    }
+
     /// The engine's step: all that a wrapper asks for and holds now.
     fn tell(&mut self, name: &str) {
         if matches!(self.wrappers[name].state, State::Running(_)) {
@@ -310,17 +331,19 @@ impl World {
             gang: Some(gang.clone()),
             run: work.declared.map(Span::seconds),
             preempting: *state == State::Preempting,
+            flavors: work.flavors.clone(),
             ..PendingGang::default()
         });
         let mut request = BookingRequest {
             queues: work.queues.clone(),
+            flavor: self.wrappers[name].flavor.clone(),
             sort_key,
             end: End::Now,
             ..BookingRequest::default()
         };
         if let State::Running(since) = *state {
             (request.running, request.admitted, request.gang) =
-                (true, time(since), Gang::clone(gang));
+                (true, time(since), self.running_gang(name));
             request.lost = Span::seconds(self.wrappers[name].lost);
             let stored = self.wrappers[name].assignment.items.iter().flatten();
             for (group, stored) in request.gang.items[0].groups.iter_mut().zip(stored) {
@@ -358,6 +381,7 @@ impl World {
         match decision {
             Admit(_, assignment) => {
                 wrapper.assignment.clone_from(assignment);
+                wrapper.flavor.clone_from(&assignment.flavor);
                 wrapper.state = State::Running(self.now);
                 wrapper.starts.push(self.now);
                 wrapper.is_drained = false;
@@ -436,6 +460,7 @@ impl World {
             self.check_against_reference(&decisions, &scheduler, &expected);
         }
         self.check_victims(&decisions);
+        let unlent = self.unlent();
         self.check_order(&decisions, &preempting);
         let mut concerned: Vec<_> = decisions
             .iter()
@@ -444,6 +469,8 @@ impl World {
         concerned.dedup();
         concerned.iter().for_each(|name| self.tell(name));
         self.check_limits(&decisions);
+        self.check_flavors(&decisions);
+        self.check_lending(&unlent);
         decisions
     }
 

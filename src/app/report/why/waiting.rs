@@ -121,7 +121,9 @@ impl LimitCheck {
             name,
         ) = (need.clone(), inquiry.limit_name(&need));
         let (source, resource) = match &need.limit {
-            Limit::Max(_, resource) => (LimitSource::Queue, resource.as_str()),
+            Limit::Max(_, resource) | Limit::Unlent(_, resource) => {
+                (LimitSource::Queue, resource.as_str())
+            }
             Limit::MaxRunning(_) => (LimitSource::Queue, "maxRunning"),
             Limit::Quota(quota) => (LimitSource::ResourceQuota, quota.key.as_str()),
         };
