@@ -15,11 +15,17 @@ pub type Unlent = BTreeMap<(String, String), Quantity>;
 impl World {
     fn floor(&self, queue: &str, resource: &str) -> Quantity {
         let queues = self.dispatcher.queues();
-        let limit = self.queues[queue].charged_lending_limit().remove(resource);
+        let limit = self
+            .queues
+            .get(queue)
+            .and_then(|spec| spec.charged_lending_limit().remove(resource));
+        let Some(limit) = limit else {
+            return Quantity::ZERO;
+        };
         let guarantee = queues
             .guarantees()
             .lendable(queues.tree().id(queue).unwrap());
-        limit.map_or(Quantity::ZERO, |limit| guarantee.get(resource).minus(limit))
+        guarantee.get(resource).minus(limit)
     }
 
     /// `usage` gives that of any queue.
@@ -29,14 +35,16 @@ impl World {
         resource: &str,
         usage: &dyn Fn(&str) -> Resources,
     ) -> Quantity {
-        let children = self
-            .queues
-            .keys()
+        let tree = self.dispatcher.queues().tree();
+        let children = tree
+            .descendants(queue)
+            .map(|id| tree.name(id).as_str())
             .filter(|child| parent(child) == Some(queue));
-        let kept = |child: &String| {
-            let own = self
-                .floor(child, resource)
-                .minus(usage(child).get(resource));
+        let kept = |child: &str| {
+            let floor = Some(self.floor(child, resource)).filter(|floor| !floor.is_zero());
+            let own = floor.map_or(Quantity::ZERO, |floor| {
+                floor.minus(usage(child).get(resource))
+            });
             own.max(self.kept_below(child, resource, usage))
         };
         children.map(kept).fold(Quantity::ZERO, Quantity::plus)
@@ -79,6 +87,9 @@ impl World {
         for (lender, spec) in &self.queues {
             for resource in spec.charged_lending_limit().into_keys() {
                 for queue in lineage(lender).skip(1) {
+                    if excess.contains_key(&(queue.into(), resource.clone())) {
+                        continue;
+                    }
                     let held = usage(queue)
                         .get(&resource)
                         .plus(self.kept_below(queue, &resource, usage));

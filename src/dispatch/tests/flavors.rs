@@ -263,7 +263,7 @@ fn a_preemptor_that_has_evicted_keeps_its_flavor_even_across_a_restart() {
         assert_eq!(world.victims, ["low"]);
         world.end("other");
         if restarts {
-            world.enqueue("lower", whole_node("a", "fast").priority(-1));
+            world.enqueue("lower", whole_node("a", "fast"));
             world.settle();
             world.restart();
         }

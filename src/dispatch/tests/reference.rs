@@ -88,6 +88,14 @@ impl Reference<'_> {
             .as_ref()
     }
 
+    fn entitled(&self, gang: usize, variant: usize) -> impl Iterator<Item = QueueId> {
+        let demand = &self.gangs[gang].queued.demand.variants()[variant];
+        self.state
+            .ledger
+            .queues()
+            .entitled(&demand.path, &demand.request)
+    }
+
     fn is_in_stock(&self, gang: usize, variant: usize) -> bool {
         let until = |flavor: &SmolStr| self.state.ledger.queues().out_of_stock_until(flavor);
         self.flavor(gang, variant)
@@ -160,7 +168,7 @@ impl Reference<'_> {
                 Some(flavor) == self.flavor(gang, *variant) && *queue != self.queue(gang)
             };
             self.variants(gang).len() == 1
-                || !self.tried(gang, *variant).entitled.is_empty()
+                || self.entitled(gang, *variant).next().is_some()
                 || self.is_return(gang, *variant)
                 || !self.wanted.iter().any(is_wanted)
         };
@@ -254,7 +262,7 @@ impl Reference<'_> {
             deciding = vec![*last];
         }
         let of_variant = |variant| {
-            let entitled = self.tried(gang, variant).entitled.into_iter();
+            let entitled = self.entitled(gang, variant);
             Tier::of(
                 self.state.ledger.queues(),
                 self.queue(gang),
