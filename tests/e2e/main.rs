@@ -25,6 +25,7 @@ mod codeflare;
 mod completion;
 mod connecting;
 mod dashboard;
+mod devices;
 mod effective_request;
 mod exclusive;
 mod item_options;
@@ -32,6 +33,7 @@ mod kubectl;
 mod kubeflow;
 mod mcad;
 mod moving;
+mod node_fit;
 mod ownership;
 mod pipelines;
 mod plain;
@@ -66,7 +68,7 @@ const FLAGS: &[&str] = &[
 
 static LAB: Labs = Labs {
     shared: LazyLock::new(lab),
-    exclusive: LazyLock::new(lab),
+    exclusive: LazyLock::new(lab_with_toleration_plugin),
 };
 
 /// Dereferences to the lab that most tests share.
@@ -94,6 +96,12 @@ fn lab() -> Lab {
         Cluster::start(Nodes::Simulated, &[definition(REPORT)]),
         FLAGS,
     )
+}
+
+/// The two labs differ in this admission plugin, so that both cases are tested.
+fn lab_with_toleration_plugin() -> Lab {
+    let flag = "--enable-admission-plugins=ExtendedResourceToleration";
+    Lab::new(Cluster::with_api_flag(flag, &[definition(REPORT)]), FLAGS)
 }
 
 /// A scenario with one node that has room for anything.

@@ -27,6 +27,7 @@ pub mod kinds {
     pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
     pub const DEFINITION: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment");
+    pub const DEVICE_CLASS: Kind = Kind::new("resource.k8s.io/v1", "DeviceClass");
     pub const JOB: Kind = Kind::new("batch/v1", "Job");
     pub const LIMIT_RANGE: Kind = Kind::new("v1", "LimitRange");
     pub const NAMESPACE: Kind = Kind::new("v1", "Namespace");
@@ -38,12 +39,18 @@ pub mod kinds {
         Kind::new("ibm.com/v1", "QuotaSubtree"),
         Kind::new("quota.codeflare.dev/v1alpha1", "QuotaSubtree"),
     ];
+    pub const RESOURCE_CLAIM: Kind = Kind::new("resource.k8s.io/v1", "ResourceClaim");
+    pub const RESOURCE_CLAIM_TEMPLATE: Kind =
+        Kind::new("resource.k8s.io/v1", "ResourceClaimTemplate");
     pub const RESOURCE_FLAVOR: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "ResourceFlavor");
     pub const RESOURCE_QUOTA: Kind = Kind::new("v1", "ResourceQuota");
+    pub const RESOURCE_SLICE: Kind = Kind::new("resource.k8s.io/v1", "ResourceSlice");
     pub const RUNTIME_CLASS: Kind = Kind::new("node.k8s.io/v1", "RuntimeClass");
     pub const SERVICE: Kind = Kind::new("v1", "Service");
     pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount");
     pub const V1BETA1: Kind = Kind::new("workload.codeflare.dev/v1beta1", "AppWrapper");
+    pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
+    pub const VOLUME_CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
     pub const WORKLOAD_CLASS: Kind = Kind::new("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass");
     pub const WRAPPER: Kind = Kind::new("muster.dev/v1alpha1", "Wrapper");
     pub const YUNIKORN: Kind = Kind::new("yunikorn.apache.org/v1alpha1", "Application");
@@ -74,11 +81,14 @@ impl<'a> Kind<'a> {
         if is_kueues
             || [
                 DEFINITION,
+                DEVICE_CLASS,
                 NAMESPACE,
                 NODE,
                 PRIORITY_CLASS,
                 QUEUE,
+                RESOURCE_SLICE,
                 RUNTIME_CLASS,
+                VOLUME,
             ]
             .contains(&self)
         {

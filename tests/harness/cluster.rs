@@ -32,12 +32,21 @@ pub struct Cluster {
 impl Cluster {
     /// `definitions` are CRDs to install beside Muster's own.
     pub fn start(nodes: Nodes, definitions: &[Value]) -> Self {
-        let cluster = Self::empty(nodes);
-        cluster.install(&format!("{PROJECT}/crds"), "");
+        Self::empty(nodes).with_definitions(definitions)
+    }
+
+    /// As `start`, with simulated nodes and one more flag for the API server.
+    pub fn with_api_flag(flag: &str, definitions: &[Value]) -> Self {
+        Self::serve(Nodes::Simulated, &[&format!("--api-flag={flag}")])
+            .with_definitions(definitions)
+    }
+
+    fn with_definitions(self, definitions: &[Value]) -> Self {
+        self.install(&format!("{PROJECT}/crds"), "");
         definitions
             .iter()
-            .for_each(|definition| cluster.define(definition));
-        cluster
+            .for_each(|definition| self.define(definition));
+        self
     }
 
     /// With nothing of Muster's installed.

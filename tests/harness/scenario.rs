@@ -19,7 +19,7 @@ pub struct Scenario {
     pub queue: String,
     pool: String,
     turn: Rc<Turn>,
-    /// The paths of the nodes and queues that it and its neighbours have created.
+    /// The paths of the nodes, queues and ResourceSlices that it and its neighbours have created.
     cluster_objects: Rc<RefCell<Vec<String>>>,
     controller_changed: Cell<bool>,
 }
@@ -113,7 +113,7 @@ impl Scenario {
             &format!("{}?fieldValidation=Strict", kind.path(&self.namespace)),
             object,
         )?;
-        if [NODE, QUEUE].contains(&kind) {
+        if [NODE, QUEUE, RESOURCE_SLICE].contains(&kind) {
             self.cluster_objects
                 .borrow_mut()
                 .push(self.path(kind, created.name()));

@@ -205,3 +205,20 @@ proptest! {
         prop_assert_eq!(selector.matches(DRIVER, &devices.iter().collect::<Vec<_>>()), alone);
     }
 }
+
+#[test]
+#[ignore = "a benchmark"]
+fn benchmark_one_selector_on_40_000_devices() {
+    let slice: Vec<_> = (0..8).map(|index| device("H100", index, "80Gi")).collect();
+    let slice: Vec<_> = slice.iter().collect();
+    for expression in [
+        "$A.model == 'H100' && $C.memory.compareTo(quantity('40Gi')) >= 0",
+        "$A.cuda.isGreaterThan(semver('12.0.0')) && $A.model.lowerAscii().matches('^h')",
+        "$A.index >= 0 && $A.cuda.isGreaterThan(semver('12.0.0'))",
+    ] {
+        let (selector, began) = (compile(expression).unwrap(), std::time::Instant::now());
+        let answers = (0..5_000).flat_map(|_| selector.matches(DRIVER, &slice));
+        assert_eq!(answers.filter(|it| *it == Ok(true)).count(), 40_000);
+        println!("{:?} for {expression}", began.elapsed());
+    }
+}

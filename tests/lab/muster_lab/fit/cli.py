@@ -26,7 +26,7 @@ from muster_lab.fit.batch import Outcome, Verdict
 from muster_lab.measurements import positive
 
 # A control plane is started for each batch, which is faster than deleting its objects.
-_BATCH = 200
+_BATCH = 100
 
 
 def _describe(outcome: Outcome) -> str:

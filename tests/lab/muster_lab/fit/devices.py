@@ -62,7 +62,7 @@ def _add_user(case: Case, node: Object) -> Object:
 
 
 def _install(case: Case) -> None:
-    """Up to four devices on each node, of which one may be in use. Does nothing the second time."""
+    """Up to six devices on each node, of which one may be in use. Does nothing the second time."""
     if any(each["kind"] == "DeviceClass" for each in case.objects):
         return
     own = f"device.driver == '{_driver(case)}'"
@@ -70,7 +70,7 @@ def _install(case: Case) -> None:
     newer = f"{own} && device.attributes['{_driver(case)}'].model == 'H100'"
     case.add(_API, "DeviceClass", f"{case.name}-h100", spec={"selectors": _selectors(newer)})
     for node in case.nodes:
-        name, count = node["metadata"]["name"], case.dice.choice([0, 1, 2, 2, 3, 4])
+        name, count = node["metadata"]["name"], case.dice.choice([0, 1, 2, 3, 4, 6])
         if count:
             _add_slice(case, name, count, nodeName=name)
             if case.chance(0.15):

@@ -76,10 +76,11 @@ def between_groups(case: Case) -> None:
 
 
 def affinity_to_others(case: Case) -> None:
-    _add_others(case, 2, cache=case.name)
+    namespace = _add_others(case, 2, cache=case.name)[0]["metadata"]["namespace"]
     for group in case.some_groups():
         for _ in range(case.dice.choice([1, 1, 2])):
-            _require(group.spec, "podAffinity", {**_term(case, cache=case.name), **_reaching(case, case.neighbour)})
+            reach = _reaching(case, namespace if case.chance(0.8) else case.neighbour)
+            _require(group.spec, "podAffinity", {**_term(case, cache=case.name), **reach})
 
 
 def anti_affinity_to_others(case: Case) -> None:

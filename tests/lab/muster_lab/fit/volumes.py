@@ -55,6 +55,15 @@ def _storage_class(case: Case, provisioner: str = "", **more: object) -> str:
     return name
 
 
+def _register_driver(case: Case, node: Object) -> Object:
+    """Returns the driver's entry in the node's CSINode."""
+    name = node["metadata"]["name"]
+    known = [each for each in case.objects if (each["kind"], each["metadata"]["name"]) == ("CSINode", name)]
+    spec = {"drivers": [{"name": _driver(case.name), "nodeID": name}]}
+    driver: Object = (known[0] if known else case.add(_STORAGE, "CSINode", name, spec=spec))["spec"]["drivers"][0]
+    return driver
+
+
 def _some_zones(case: Case) -> list[str]:
     """Now and then one that has no nodes."""
     zones = case.values(ZONE) + ([f"{case.name}-empty"] if case.chance(0.25) else [])
@@ -78,6 +87,8 @@ def late_volumes(case: Case) -> None:
     """Claims that are provisioned in the zone of their first pod."""
     allowed = [{"matchLabelExpressions": [{"key": ZONE, "values": _some_zones(case)}]}]
     name = _storage_class(case, allowedTopologies=allowed if case.chance(0.8) else [])
+    for node in case.nodes:
+        _register_driver(case, node)["topologyKeys"] = [ZONE]
     if case.chance(0.5):
         for group in case.some_groups():
             _mount_own(group.spec, name)
@@ -103,9 +114,8 @@ def local_volumes(case: Case) -> None:
 def attach_limits(case: Case) -> None:
     shared = _bound_claim(case)
     for node in case.nodes:
-        name, limit = node["metadata"]["name"], case.dice.randint(1, 3)
-        driver = {"name": _driver(case.name), "nodeID": name, "allocatable": {"count": limit}}
-        case.add(_STORAGE, "CSINode", name, spec={"drivers": [driver]})
+        limit = case.dice.randint(1, 3)
+        _register_driver(case, node)["allocatable"] = {"count": limit}
         if case.chance(0.6):
             other = case.add_other(node)
             for index in range(case.dice.randint(1, limit)):
