@@ -207,8 +207,8 @@ proptest! {
 }
 
 #[test]
-#[ignore = "a benchmark"]
-fn benchmark_one_selector_on_40_000_devices() {
+#[ignore = "a benchmark, for a release build"]
+fn selector_benchmark() {
     let slice: Vec<_> = (0..8).map(|index| device("H100", index, "80Gi")).collect();
     let slice: Vec<_> = slice.iter().collect();
     for expression in [
