@@ -11,6 +11,12 @@ pub const QUEUE: &str = "muster.dev/queue";
 pub const ADDITIONAL_QUEUES: &str = "muster.dev/additional-queues";
 /// On a pod: the flavor that it is charged in.
 pub const FLAVOR: &str = "muster.dev/flavor";
+/// The flavors that work accepts, in order, with commas between them.
+pub const FLAVORS: &str = "muster.dev/flavors";
+pub const TOPOLOGY_KEY: &str = "muster.dev/topology-key";
+pub const TOPOLOGY_MODE: &str = "muster.dev/topology-mode";
+pub const SLICE_SIZE: &str = "muster.dev/topology-slice-size";
+pub const SLICE_KEY: &str = "muster.dev/topology-slice-key";
 pub const PRIORITY: &str = "muster.dev/priority";
 pub const PRIORITY_CLASS: &str = "muster.dev/priority-class";
 pub const PENDING_TIMEOUT: &str = "muster.dev/pending-timeout";

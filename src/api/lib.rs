@@ -16,6 +16,7 @@ pub mod json;
 pub mod kueue;
 pub mod labels;
 pub mod names;
+mod provisioning;
 mod quantity;
 mod queue;
 mod reason;
@@ -48,6 +49,7 @@ pub use item_status::{
     GroupAssignment, GroupStatus, ItemState, ItemStatus, PodCounts, PodFailure, PodLoss,
 };
 pub use json::Template;
+pub use provisioning::{ProvisioningRequest, ProvisioningStatus, RequestedPods};
 pub use quantity::Quantity;
 pub use queue::{
     ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueAlias, QueueSpec, QueueState,

@@ -29,8 +29,10 @@ pub enum Reason {
     Restored,
     PolicyMissing,
     GangIncomplete,
+    FlavorNotFound,
     // In an attempt.
     Admitted,
+    Provisioning,
     WaitingForItems,
     Creating,
     Created,
@@ -45,6 +47,7 @@ pub enum Reason {
     Suspended,
     Preempted,
     RoomLost,
+    ProvisioningFailed,
     InvalidSpec,
     ItemRefused,
     NameTaken,

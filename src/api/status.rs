@@ -2,10 +2,15 @@
 //!
 //! Its size depends on the number of items and groups, never on the number of pods or attempts.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendStatus, Condition, GroupStatus, ItemStatus, Reason, Span, Time, is_default};
+use super::{
+    BackendStatus, Condition, GroupStatus, ItemStatus, ProvisioningStatus, Reason, Span, Time,
+    is_default,
+};
 use crate::ResourceList;
 
 #[derive(
@@ -87,6 +92,14 @@ pub struct WrapperStatus {
     /// The flavor in which the latest attempt was admitted, if its queue has flavors.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flavor: Option<String>,
+    /// The flavors in which the wrapper was admitted and got no nodes, each with the time until which all work tries
+    /// that flavor last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_stock: BTreeMap<String, Time>,
+    /// What Muster has asked an autoscaler for in this attempt. There is one entry for each set of items that became due
+    /// together and could need new nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provisioning: Vec<ProvisioningStatus>,
     /// The other quota system that decides when the wrapper starts, if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backend: Option<BackendStatus>,
@@ -153,8 +166,8 @@ pub struct WrapperStatus {
     /// True while the wrapper restarts after a crash or an edit and keeps its booking for the next attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_room: bool,
-    /// The time for which this attempt was held up because the controller was not running. The run timeout and the
-    /// total timeout do not count this time.
+    /// The time for which this attempt was held up because the controller was not running, or because it waited for its
+    /// first nodes from an autoscaler. The run timeout and the total timeout do not count this time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub excused: Option<Excused>,
     /// A hash of the items with which the latest attempt was admitted. It is set only for kinds whose items can be
@@ -173,7 +186,7 @@ pub struct WrapperStatus {
 pub struct Excused {
     /// How long the attempt was held up in total.
     pub time: Span,
-    /// When the last such absence of the controller ended.
+    /// When the last such delay ended.
     pub until: Time,
 }
 
@@ -186,6 +199,12 @@ impl WrapperStatus {
     /// Whether it is between two attempts, and still has the booking of the last.
     pub fn is_keeping_room(&self) -> bool {
         self.keeps_room && self.state == State::Requeuing
+    }
+
+    /// Whether an item is booked, and is not created until an autoscaler has supplied nodes.
+    pub fn awaits_nodes(&self, item: &str) -> bool {
+        let mut waits = self.provisioning.iter().filter(|wait| wait.is_waiting());
+        self.state.is_active() && waits.any(|wait| wait.items.iter().any(|own| own == item))
     }
 
     pub fn item(&self, name: &str) -> Option<&ItemStatus> {

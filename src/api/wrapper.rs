@@ -178,6 +178,9 @@ pub struct Timeouts {
     /// The longest time that the wrapper may wait in its queue, counted anew for each attempt. After that time the
     /// wrapper is Failed. Default: no limit.
     pub pending: Option<Span>,
+    /// The longest time that admitted items may wait for a ProvisioningRequest, over all of its tries. After that time
+    /// the wrapper goes back into its queue, and uses up no retry. Default: `30m`.
+    pub provisioning: Option<Span>,
     /// The longest time from when an item is due to be created until its pods are up. Missing this timeout is an
     /// infrastructure failure. It also limits how long a running gang may wait for the replacement of a pod that it has
     /// lost. Default: `10m`.
@@ -204,6 +207,7 @@ impl Timeouts {
     pub fn or(self, defaults: Self) -> Self {
         Self {
             pending: self.pending.or(defaults.pending),
+            provisioning: self.provisioning.or(defaults.provisioning),
             start: self.start.or(defaults.start),
             creation: self.creation.or(defaults.creation),
             failure: self.failure.or(defaults.failure),
@@ -287,6 +291,19 @@ pub struct Backoff {
     pub growth: Growth,
     /// The longest pause. Default: `5m`, or the initial pause if that is longer.
     pub max: Option<Span>,
+}
+
+impl Backoff {
+    const FIRST_PAUSE: Span = Span::seconds(10);
+    const LONGEST_PAUSE: Span = Span::seconds(300);
+
+    /// The pause after this many earlier ones.
+    pub fn pause(&self, steps: u32) -> Span {
+        let initial = self.initial.unwrap_or(Self::FIRST_PAUSE);
+        self.growth
+            .after(steps, initial)
+            .min(self.max.unwrap_or(Self::LONGEST_PAUSE.max(initial)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

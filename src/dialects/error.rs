@@ -40,6 +40,18 @@ pub enum SpecError {
     #[error("an earlier entry has the same")]
     Duplicate,
 
+    // The annotations that say where pods go.
+    #[error("{} is not a list of flavors' names with commas between them, such as h100,a100", quoted(.0))]
+    InvalidFlavors(String),
+    #[error("{} is not the key of a node label, such as example.com/rack", quoted(.0))]
+    InvalidLabelKey(String),
+    #[error("it needs {0} too")]
+    NeedsAnnotation(&'static str),
+    #[error("slices need work that has one task group, and this has {0}")]
+    SlicesOfSeveralGroups(usize),
+    #[error("its {pods} pods cannot be divided into slices of {size}")]
+    UnevenSlices { pods: u32, size: u32 },
+
     // Both Spark APIs. None of these quotes a value, which may be a credential.
     /// `field` is the manifest's name for the problem's setting.
     #[error("{field}: {}", problem.message)]

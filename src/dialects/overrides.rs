@@ -4,6 +4,7 @@ use muster_api::{ParseError, WrapperSpec, labels};
 use muster_workload::view::Meta;
 
 use crate::error::{AtField, SpecError};
+use crate::placement;
 
 /// Fills in fields that the spec leaves unset. If one value is invalid, the others are still applied.
 pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecError> {
@@ -51,6 +52,8 @@ pub fn apply_overrides(spec: &mut WrapperSpec, meta: &Meta) -> Result<(), SpecEr
         }
     }
     result
+        .and(placement::apply_flavors(spec, meta))
+        .and(placement::apply_topology(spec, meta))
 }
 
 #[cfg(test)]

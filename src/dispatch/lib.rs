@@ -45,7 +45,7 @@ pub use explain::{Inquiry, Remedies};
 pub use gang_builder::{ClusterDevices, GangBuilder};
 pub use gang_claims::device_warnings;
 pub use model::{
-    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, End, FitKind, FitUpdate,
-    Gang, PendingGang, PodRequirements, SortKey, TaskGroupBooking, queue_name,
+    Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, Domains, End, FitKind,
+    FitUpdate, Gang, GangItem, PendingGang, PodRequirements, SortKey, TaskGroupBooking, queue_name,
 };
 pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};

@@ -21,6 +21,7 @@ mod leader;
 mod metrics;
 pub mod policy_check;
 mod protocol;
+mod provisioning;
 mod reconcile;
 pub mod settings;
 mod snapshot;

@@ -2,7 +2,8 @@
 
 use muster_api::Time;
 use muster_api::crd::Names;
-use muster_workload::item::AllowedKinds;
+use muster_dispatch::{Gang, GangBuilder};
+use muster_workload::item::{AllowedKinds, ValidatedItems};
 use muster_workload::testing::raw;
 use serde_json::json;
 
@@ -26,6 +27,22 @@ pub fn settings(kinds: &[&str]) -> Settings {
         quota_preemption: false,
         plain: Default::default(),
     }
+}
+
+/// The gang of these items in a queue and a cluster that add nothing to their pods.
+pub fn gang(validated: &ValidatedItems) -> Gang {
+    let builder = GangBuilder {
+        namespace: "team",
+        wrapper: "train",
+        queue: &Default::default(),
+        defaults: Default::default(),
+        priority_classes: &Default::default(),
+        runtime_classes: &Default::default(),
+        devices: &Default::default(),
+        topology: None,
+        plural: &|_| None,
+    };
+    builder.gang(validated, &Default::default())
 }
 
 /// A leader in a cluster that has only these objects of one dialect, and its first requests, which are unanswered.

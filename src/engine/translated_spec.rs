@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use muster_api::{Time, Why, WrapperStatus};
 use muster_dialects::{
-    Context, Dialect, SpecError, SuspendField, Translation, apply_overrides, edits, read_spec,
-    restored,
+    Context, Dialect, SpecError, SuspendField, Translation, apply_overrides, apply_slices, edits,
+    read_spec, restored,
 };
 use muster_workload::item::{Group, ItemError, Owner, Target, ValidatedItems, ValidationContext};
 use muster_workload::view::Raw;
@@ -179,12 +179,19 @@ impl TranslatedSpec {
                     inner: &inner,
                 };
                 let overridden = apply_overrides(&mut translation.spec, &context.object.meta);
-                let validated = ValidatedItems::new(
+                let mut validated = ValidatedItems::new(
                     &std::mem::take(&mut translation.spec.items),
                     context.owner,
                     &validation,
                 );
-                (translation, validated.map_err(SpecError::from), overridden)
+                let sliced = validated.as_mut().map_or(Ok(()), |validated| {
+                    apply_slices(&mut translation.spec, validated, &context.object.meta)
+                });
+                (
+                    translation,
+                    validated.map_err(SpecError::from),
+                    overridden.and(sliced),
+                )
             }
             Err(fault) => {
                 let mut translation = before.translation.clone();

@@ -205,9 +205,10 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
         Reason::StartTimeout if driver.started_at.is_none() => Summary::DriverStartTimedOut,
         Reason::ReadyTimeout if driver.ready_at.is_none() => Summary::DriverReadyTimedOut,
         Reason::StartTimeout | Reason::ReadyTimeout => Summary::ExecutorsStartTimedOut,
-        Reason::ItemRefused | Reason::NameTaken | Reason::PendingTimeout => {
-            Summary::SchedulingFailure
-        }
+        Reason::ItemRefused
+        | Reason::NameTaken
+        | Reason::PendingTimeout
+        | Reason::ProvisioningFailed => Summary::SchedulingFailure,
         Reason::Disrupted | Reason::Preempted | Reason::RoomLost | Reason::Suspended => {
             Summary::DriverEvicted
         }

@@ -80,8 +80,10 @@ fn reset(record: &WrapperStatus) -> Option<(Reason, &str)> {
         .history
         .last()
         .filter(|_| matches!(record.state, State::Requeuing | State::Pending))?;
-    let is_reset = !matches!(last.reason, Reason::Suspended | Reason::Preempted)
-        && record.queued_at < Some(last.ended_at);
+    let is_reset = !matches!(
+        last.reason,
+        Reason::Suspended | Reason::Preempted | Reason::ProvisioningFailed
+    ) && record.queued_at < Some(last.ended_at);
     is_reset.then_some((last.reason, &last.message))
 }
 

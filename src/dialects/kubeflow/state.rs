@@ -50,7 +50,9 @@ impl AppState {
                 _ if !has_leftovers => Self::PendingRerun,
                 Reason::SpecChanged => Self::Invalidating,
                 Reason::Completed => Self::Succeeding,
-                Reason::Preempted | Reason::RoomLost => Self::PendingRerun,
+                Reason::Preempted | Reason::RoomLost | Reason::ProvisioningFailed => {
+                    Self::PendingRerun
+                }
                 _ => Self::Failing,
             },
             State::Completed => Self::Completed,

@@ -63,6 +63,7 @@ fn state(record: &WrapperStatus) -> (ApplicationState, String) {
             | Reason::QueueClosed
             | Reason::NamespaceNotAllowed
             | Reason::ClassNotFound
+            | Reason::FlavorNotFound
             | Reason::PolicyMissing
             | Reason::Restored,
         ) => told(Own::New),

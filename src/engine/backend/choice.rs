@@ -1,6 +1,6 @@
 //! Which back end decides for a wrapper, and what its author should know about that.
 
-use muster_api::{BackendSpec, BackendStatus, System};
+use muster_api::{BackendSpec, BackendStatus, System, WrapperSpec};
 use muster_workload::item::{Source, ValidatedItems};
 
 use super::registry;
@@ -61,8 +61,21 @@ pub fn choose(
 }
 
 /// What the back end cannot enforce.
-pub fn caveats(backend: &BackendStatus, validated: &ValidatedItems) -> Vec<String> {
+pub fn caveats(
+    backend: &BackendStatus,
+    spec: &WrapperSpec,
+    validated: &ValidatedItems,
+) -> Vec<String> {
     let (system, mut caveats) = (backend.name, Vec::new());
+    let placement = [
+        ("flavors", !spec.flavors.is_empty()),
+        ("topology", spec.topology.is_some()),
+    ];
+    for (field, _) in placement.iter().filter(|(_, is_set)| *is_set) {
+        caveats.push(format!(
+            "its choice of {field} is ignored, since {system} decides where pods go"
+        ));
+    }
     for item in &validated.items {
         for group in &item.groups {
             let which = || format!("item {:?}, task group {:?}", item.name, group.name);

@@ -55,7 +55,7 @@ pub fn admit(
         .unwrap_or(u32::MAX)
         .saturating_sub(left.active_pods().count() as u32);
     let base = plan
-        .backend_additions
+        .additions
         .as_ref()
         .and_then(|additions| additions.of(&submitted.item.name, &submitted.group.name))
         .cloned();
@@ -76,15 +76,9 @@ pub fn admit(
                     workload::progress(tree, pod.ready, [].into_iter(), input.now),
                 );
                 match kueue::admitted(tree, POD_SET, pod.info.requests(), input.flavors) {
-                    Ok(additions) => {
-                        plan.backend_additions
-                            .iter_mut()
-                            .for_each(|backend_additions| {
-                                backend_additions
-                                    .pods
-                                    .insert(pod.uid.clone(), additions.clone());
-                            })
-                    }
+                    Ok(additions) => plan.additions.iter_mut().for_each(|all| {
+                        all.pods.insert(pod.uid.clone(), additions.clone());
+                    }),
                     Err(error) => keep_gated(plan, pod, error.to_string()),
                 }
                 true

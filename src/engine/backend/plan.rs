@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_api::{Reason, State, Time, Why, WrapperStatus};
 use muster_dispatch::Gang;
-use muster_workload::item::BackendAdditions;
+use muster_workload::item::AttemptAdditions;
 use muster_workload::lifecycle::Verdict;
 use muster_workload::view::{Object, Pod, Uid};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ pub struct Plan {
     pub is_replacing: bool,
     /// Why an attempt must end.
     pub revoked: Option<String>,
-    pub backend_additions: Option<BackendAdditions>,
+    pub additions: Option<AttemptAdditions>,
     /// The pods that must stay gated. `pods_wait` says why.
     pub gated_pods: BTreeSet<Uid>,
     pub pods_wait: Option<String>,

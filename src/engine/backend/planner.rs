@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_api::State;
-use muster_workload::item::BackendAdditions;
+use muster_workload::item::AttemptAdditions;
 use muster_workload::view::{Object, Phase};
 use serde_json::{Value, json};
 
@@ -87,10 +87,10 @@ fn set_additions(plan: &mut Plan, input: &PlanInput, submission: &Submission, ob
                 .groups()
                 .map(|submitted| (submitted.item.name.clone(), submitted.group.name.clone()));
             let groups = names.zip(additions).collect();
-            plan.backend_additions = Some(BackendAdditions {
+            plan.additions = Some(AttemptAdditions {
                 groups,
                 prevent_double_charge: backend.prevent_double_charge(),
-                ..BackendAdditions::default()
+                ..AttemptAdditions::default()
             });
         }
         Err(error) => plan.waits = Some(error.to_string()),

@@ -1,6 +1,5 @@
 use muster_api::testing::{seeded, yaml};
-use muster_api::{BackendSpec, Quantity, ResourceList, Resources, System, Time, WrapperStatus};
-use muster_dispatch::GangBuilder;
+use muster_api::{BackendSpec, Quantity, ResourceList, Resources, System, Time};
 use muster_workload::testing::{job, owner, pod_template, try_validate};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -12,19 +11,8 @@ use super::{choose, registry, workload};
 /// The object that a system gets for these items, and the gang's request.
 fn object(name: System, items: &str) -> (Value, Resources) {
     let validated = try_validate(items).unwrap();
-    let builder = GangBuilder {
-        namespace: "team",
-        wrapper: "train",
-        queue: &Default::default(),
-        defaults: Default::default(),
-        priority_classes: &Default::default(),
-        runtime_classes: &Default::default(),
-        devices: &Default::default(),
-        topology: None,
-        plural: &|_| None,
-    };
     let (gang, backend) = (
-        builder.gang(&validated, &WrapperStatus::default()),
+        crate::testing::gang(&validated),
         yaml(&format!("name: {name}")),
     );
     let (owner, validated) = (&owner(), &validated);

@@ -25,6 +25,8 @@ pub enum Action {
     CreateBackendObject(SmolStr),
     /// With the resourceVersion that is patched.
     PatchBackendObject(Uid, SmolStr),
+    /// Creates the ProvisioningRequest or the PodTemplate with this name.
+    CreateForProvisioning(SmolStr),
     Status,
     Event(u64),
     QueueStatus(SmolStr),
@@ -79,6 +81,7 @@ impl Action {
             | Self::DryRunEdit(..)
             | Self::ProbeTolerations
             | Self::CreateBackendObject(_)
+            | Self::CreateForProvisioning(_)
             | Self::CreateWrapper
             | Self::Event(_) => Method::POST,
             Self::Status | Self::QueueStatus(_) | Self::SubtreeStatus => Method::PUT,

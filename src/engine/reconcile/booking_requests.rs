@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{GroupStatus, ItemState, OnMissing, Role, Span, Time, WrapperStatus};
-use muster_dispatch::{BookingRequest, ChargedQueues, End, Gang, SortKey};
+use muster_dispatch::{BookingRequest, ChargedQueues, Dispatcher, End, Gang, SortKey};
 use muster_workload::item::{Group, ObjectCounts};
 use muster_workload::lifecycle::{Clock, ItemView, StepInput, runs_on};
 use muster_workload::view::Pod;
+
+use super::flavors;
 
 /// Whether an item still has a booking: in an attempt, between attempts if the room is kept, or while it runs on.
 fn is_booked(input: &StepInput, record: &WrapperStatus, (item, seen, status): ItemView) -> bool {
@@ -85,9 +87,13 @@ pub fn remaining_gang(
         let is_blocking = |(other, _, theirs): ItemView| {
             other.is_awaited(theirs) && theirs.due_at == status.due_at
         };
-        gang_item.due = booked && status.due_at.is_some();
-        gang_item.may_start =
-            gang_item.due && !record.is_keeping_room() && !input.items(record).any(is_blocking);
+        // An item that waits for new nodes keeps those that it was planned on beside them.
+        let awaits_nodes = record.awaits_nodes(&item.name);
+        gang_item.due = booked && (status.due_at.is_some() || awaits_nodes);
+        gang_item.may_start = gang_item.due
+            && !awaits_nodes
+            && !record.is_keeping_room()
+            && !input.items(record).any(is_blocking);
         // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
         if status.state.is_over()
             || stored
@@ -175,6 +181,7 @@ pub fn of_wrapper(
                 End::Never
             }
         }
+        Some(_) if input.awaits_first_nodes(record) => End::Unknown,
         Some(run) if running => End::By(record.timed_from(admitted) + run),
         _ if running && can_end => End::Unknown,
         _ => End::Never,
@@ -186,6 +193,7 @@ pub fn of_wrapper(
     );
     BookingRequest {
         queues: charged_queues(record),
+        flavor: record.flavor.as_ref().map(Into::into),
         running,
         evictable,
         undeletable,
@@ -204,6 +212,7 @@ pub fn of_unbooked_pods(
     sort_key: SortKey,
     unbooked_pods: Vec<Arc<Pod>>,
     is_leaving: bool,
+    dispatcher: &Dispatcher,
     clock: &Clock,
 ) -> Option<BookingRequest> {
     let admitted = unbooked_pods.iter().map(|pod| pod.created).min()?;
@@ -214,6 +223,7 @@ pub fn of_unbooked_pods(
         clock,
     );
     Some(BookingRequest {
+        flavor: flavors::of_pods(&unbooked_pods, &queues.queue, dispatcher),
         queues,
         evictable: end == End::Unknown,
         end,

@@ -45,7 +45,7 @@ impl EditCheck {
             additional_queues: &[],
             node_selector: &queue_spec.node_selector,
             tolerations: &queue_spec.tolerations,
-            backend_additions: &Default::default(),
+            additions: &Default::default(),
             items,
         };
         let pods = items

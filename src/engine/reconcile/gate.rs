@@ -53,13 +53,9 @@ fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
     let of_group = || {
         pod.member
             .as_ref()
-            .and_then(|member| renderer.backend_additions.of(&member.item, &member.group))
+            .and_then(|member| renderer.additions.of(&member.item, &member.group))
     };
-    let additions = renderer
-        .backend_additions
-        .pods
-        .get(&pod.uid)
-        .or_else(of_group);
+    let additions = renderer.additions.pods.get(&pod.uid).or_else(of_group);
     if !renderer.tolerations.is_empty()
         || additions.is_some_and(|additions| !additions.tolerations.is_empty())
     {

@@ -9,6 +9,7 @@ mod cleanup_pod;
 mod config_maps;
 mod edit_check;
 mod explanations;
+mod flavors;
 mod gate;
 mod migration;
 mod orphans;

@@ -76,6 +76,7 @@ fn booking_request(cache: &Cache, dispatcher: &Dispatcher, out: &Outbox) -> Opti
         sort_key,
         unbooked_pods,
         is_leaving,
+        dispatcher,
         out.clock(),
     )?;
     let undeletable = out.refusals().any(|(action, _)| action.is_deletion());

@@ -1,4 +1,4 @@
-//! What a quota back end adds to a wrapper's pods.
+//! What a quota back end, a flavor or a ProvisioningRequest adds to a wrapper's pods.
 
 use std::collections::BTreeMap;
 
@@ -21,6 +21,9 @@ pub struct PodAdditions {
     pub scheduler_name: String,
     #[serde(skip)]
     pub gate: Option<&'static str>,
+    /// Annotations that an existing pod is to lose.
+    #[serde(skip)]
+    pub removed_annotations: &'static [&'static str],
 }
 
 impl PodAdditions {
@@ -35,6 +38,9 @@ impl PodAdditions {
     pub fn patch(&self, pod: &mut Value) {
         add_to_map(pod, &["metadata", "labels"], &self.labels);
         add_to_map(pod, &["metadata", "annotations"], &self.annotations);
+        for key in self.removed_annotations {
+            pod["metadata"]["annotations"][key] = Value::Null;
+        }
         add_to_map(pod, &["spec", "nodeSelector"], &self.node_selector);
         self.tolerations
             .iter()
@@ -58,19 +64,21 @@ impl PodAdditions {
     }
 }
 
-/// All that a back end adds to the objects of one attempt.
+/// All that is added to the objects of one attempt, apart from its queue's settings.
 #[derive(Clone, Debug, Default)]
-pub struct BackendAdditions {
+pub struct AttemptAdditions {
+    /// The flavor in which all of its pods are charged.
+    pub flavor: Option<String>,
     /// By item and task group.
     pub groups: BTreeMap<(String, String), PodAdditions>,
-    /// For pods that were admitted one by one, in place of their group's.
+    /// For single pods, in place of their group's.
     pub pods: BTreeMap<Uid, PodAdditions>,
     /// Removes from an object or a pod template whatever would make the back end charge for it a second time, such as
     /// the name of a PodGroup.
     pub prevent_double_charge: Option<fn(&mut Value)>,
 }
 
-impl BackendAdditions {
+impl AttemptAdditions {
     pub fn of(&self, item: &str, group: &str) -> Option<&PodAdditions> {
         self.groups
             .iter()
@@ -86,6 +94,7 @@ impl BackendAdditions {
             Some(((inner, group), additions))
         });
         Self {
+            flavor: self.flavor.clone(),
             groups: groups.collect(),
             pods: self.pods.clone(),
             prevent_double_charge: self.prevent_double_charge,

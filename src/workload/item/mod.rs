@@ -26,7 +26,7 @@ mod suspension;
 mod validated_item;
 mod validated_items;
 
-pub use additions::{BackendAdditions, PodAdditions};
+pub use additions::{AttemptAdditions, PodAdditions};
 pub use allowed::{AllowedKinds, Resource};
 pub use capacity::capacity;
 pub use counts::ObjectCounts;

@@ -4,7 +4,7 @@ use muster_api::{Labels, Toleration, kueue, labels};
 use serde_json::{Value, json};
 
 use super::{
-    BackendAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity,
+    AttemptAdditions, Item, Owner, Source, add_to_list, add_to_map, map_at, node_name_to_affinity,
     prefer_node, suspension,
 };
 
@@ -16,7 +16,7 @@ pub struct Renderer<'a> {
     pub additional_queues: &'a [String],
     pub node_selector: &'a Labels,
     pub tolerations: &'a [Toleration],
-    pub backend_additions: &'a BackendAdditions,
+    pub additions: &'a AttemptAdditions,
     /// All of the wrapper's items.
     pub items: &'a [Item],
 }
@@ -38,11 +38,15 @@ impl Renderer<'_> {
         self.add_queue_annotations(pod);
     }
 
-    /// Annotates a pod with its queues, so that it is still charged to them once its wrapper is gone.
+    /// Annotates a pod with its queues and its flavor, so that it is still charged there once its wrapper is gone.
     pub fn add_queue_annotations(&self, pod: &mut Value) {
         let lists = [
             (labels::QUEUE, self.queue.to_owned()),
             (labels::ADDITIONAL_QUEUES, self.additional_queues.join(",")),
+            (
+                labels::FLAVOR,
+                self.additions.flavor.clone().unwrap_or_default(),
+            ),
         ];
         let lists = lists
             .into_iter()
@@ -59,12 +63,12 @@ impl Renderer<'_> {
         }
     }
 
-    fn add_backend_fields(&self, template: &mut Value, item: &str, group: &str) {
+    fn apply_additions(&self, template: &mut Value, item: &str, group: &str) {
         remove_kueue_label(template);
-        self.backend_additions
+        self.additions
             .prevent_double_charge
             .inspect(|prevent_double_charge| prevent_double_charge(template));
-        self.backend_additions
+        self.additions
             .of(item, group)
             .inspect(|additions| additions.apply_to_template(template));
     }
@@ -78,7 +82,7 @@ impl Renderer<'_> {
             let file = group
                 .template_file
                 .as_ref()
-                .filter(|file| file.item == name && !self.backend_additions.groups.is_empty());
+                .filter(|file| file.item == name && !self.additions.groups.is_empty());
             let Some(text) = file.and_then(|file| config_map.get_mut("data")?.get_mut(&file.key))
             else {
                 continue;
@@ -86,7 +90,7 @@ impl Renderer<'_> {
             let Some(Ok(mut template)) = text.as_str().map(serde_json::from_str) else {
                 continue;
             };
-            self.add_backend_fields(&mut template, &item.name, &group.name);
+            self.apply_additions(&mut template, &item.name, &group.name);
             *text = template.to_string().into();
         }
     }
@@ -112,7 +116,7 @@ impl Renderer<'_> {
         metadata.insert("namespace".into(), owner.namespace.as_str().into());
         metadata.insert("ownerReferences".into(), json!([owner.reference()]));
         remove_kueue_label(&mut object);
-        self.backend_additions
+        self.additions
             .prevent_double_charge
             .inspect(|prevent_double_charge| prevent_double_charge(&mut object));
         // Clear `suspend` only where it holds back the admitted work. In a CronJob, for example, it means something
@@ -143,7 +147,7 @@ impl Renderer<'_> {
             node_name_to_affinity(pod);
             self.add_membership(pod, &item.name, Some(&group.name));
             self.add_queue_placement(pod);
-            self.add_backend_fields(pod, &item.name, &group.name);
+            self.apply_additions(pod, &item.name, &group.name);
             if let Some(node) = node {
                 prefer_node(pod, node)?;
             } else {

@@ -17,7 +17,7 @@ pub(super) fn item(api_version: &str, kind: &str, spec: &str) -> Item {
 /// The object that is created for an item, in a queue that adds nothing.
 pub(super) fn rendered(item: &Item) -> Value {
     let renderer = Renderer {
-        backend_additions: &Default::default(),
+        additions: &Default::default(),
         items: &[],
         additional_queues: &[],
         owner: &owner(),
@@ -283,7 +283,7 @@ fn a_rendered_item_is_owned_labelled_gated_and_steered() {
     let (node_selector, tolerations): (_, Vec<_>) =
         (yaml("gpu: a100"), yaml("[{key: gpu, operator: Exists}]"));
     let renderer = Renderer {
-        backend_additions: &Default::default(),
+        additions: &Default::default(),
         items: &[],
         additional_queues: &[],
         owner: &owner(),

@@ -17,6 +17,9 @@ pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
         {
             existing::finish(input, &mut next)
         }
+        State::Starting if input.awaits_first_nodes(record) && existing::has_finished(input) => {
+            existing::finish(input, &mut next)
+        }
         State::Pending => waiting::while_pending(input, &mut next),
         State::Suspended | State::Requeuing => waiting::between_attempts(input, &mut next),
         State::Starting | State::Running | State::RunningHoldCompletion => {
@@ -34,6 +37,10 @@ pub fn advance(input: &StepInput, record: &WrapperStatus) -> WrapperStatus {
         }
     }
     if !record.state.is_active() {
+        // Until its objects are gone, the record is what makes a new leader look for them.
+        if input.observed.provisioning.leftover.is_none() {
+            next.provisioning.clear();
+        }
         for (status, seen) in next.items.iter_mut().zip(&input.observed.items) {
             let live = seen.pod_counts();
             (status.pods.pending, status.pods.running) = (live.pending, live.running);

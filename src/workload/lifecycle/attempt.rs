@@ -13,8 +13,10 @@ use super::item::{self, is_done};
 use super::record::enter;
 use super::waiting::suspended;
 use super::{
-    ItemView, ObservedItem, StepInput, Verdict, downtime, existing, lost_pods, pods, size,
+    ItemView, ObservedItem, StepInput, Verdict, downtime, existing, lost_pods, pods, provisioning,
+    size,
 };
+use crate::item::Item;
 use crate::view::{Gate, Phase, Pod};
 
 /// How long completion waits for a Hold item's first pod. After that, the item is assumed to make none.
@@ -47,23 +49,8 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
         }
     }
     complete_tasks_without_object(input, record);
-    for (index, item) in items.iter().enumerate() {
-        let unmet = item
-            .after
-            .iter()
-            .find(|before| !is_done(&items[**before], &record.items[**before]));
-        let status = &mut record.items[index];
-        if status.due_at.is_none() && !status.state.is_over() {
-            status.due_at = unmet.is_none().then_some(now);
-            (status.reason, status.message) = match unmet {
-                Some(before) => (
-                    Reason::WaitingForItems,
-                    format!("it comes after {:?}", items[*before].name),
-                ),
-                None => (Reason::Creating, String::new()),
-            };
-        }
-    }
+    make_items_due(input, record);
+    let no_nodes = provisioning::advance(input, record);
     downtime::add_excused_time(input, record);
     let below = shortfall(input, record).is_some();
     record.below_min_available_since =
@@ -79,13 +66,43 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
         end_attempt(input, record, Why::new(Reason::NodeUnhealthy, message));
     } else if let Verdict::RoomLost(message) = &input.verdict {
         end_attempt(input, record, Why::new(Reason::RoomLost, message));
-    } else if let Some(why) = existing::growth_past_the_gate(input, record)
+    } else if let Some(why) = no_nodes
+        .or_else(|| existing::growth_past_the_gate(input, record))
         .or_else(|| timeout_or_nested_delay(input, record))
     {
         end_attempt(input, record, why);
     } else {
         let (state, why) = progress(input, record);
         enter(record, state, why, now);
+    }
+}
+
+/// Makes the items due that come after no unfinished item. If one of them could need new nodes, they first wait for those.
+fn make_items_due(input: &StepInput, record: &mut WrapperStatus) {
+    let (items, now, mut due) = (&input.validated.items, input.clock.now, Vec::new());
+    for (index, item) in items.iter().enumerate() {
+        let status = &record.items[index];
+        if status.due_at.is_some() || status.state.is_over() || record.awaits_nodes(&item.name) {
+            continue;
+        }
+        let unmet = item
+            .after
+            .iter()
+            .find(|before| !is_done(&items[**before], &record.items[**before]));
+        let status = &mut record.items[index];
+        status.due_at = unmet.is_none().then_some(now);
+        (status.reason, status.message) = match unmet {
+            Some(before) => (
+                Reason::WaitingForItems,
+                format!("it comes after {:?}", items[*before].name),
+            ),
+            None => (Reason::Creating, String::new()),
+        };
+        due.extend(unmet.is_none().then_some(index));
+    }
+    let pool_items = &input.observed.provisioning.pool_items;
+    if due.iter().any(|index| pool_items.contains(index)) {
+        provisioning::await_nodes(record, input.validated, &due, Vec::new(), now);
     }
 }
 
@@ -240,7 +257,10 @@ fn timeout_or_nested_delay(input: &StepInput, record: &WrapperStatus) -> Option<
 
 fn run_timeout(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     let limit = input.clock.expired(
-        record.admitted_at.map(|at| record.timed_from(at)),
+        record
+            .admitted_at
+            .filter(|_| !input.awaits_first_nodes(record))
+            .map(|at| record.timed_from(at)),
         input.timeouts.run,
     )?;
     Some(Why::new(
@@ -434,11 +454,6 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
             .any(|pod| pod.phase == phase && pod.deleted.is_none())
     };
     let live_undeleted = || pods.iter().filter(|pod| pod.is_staying()).map(|pod| &**pod);
-    let is_unschedulable = |pod: &Pod| {
-        pod.trouble
-            .as_ref()
-            .is_some_and(|(reason, _)| reason == "Unschedulable")
-    };
     let (reason, cause) = match (&input.observed.refusal, &input.verdict) {
         _ if is_in(Phase::Running) || !is_in(Phase::Pending) => return None,
         (Some(refusal), _)
@@ -456,7 +471,7 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
         // Pods can be unschedulable after admission: a back end plans no nodes, and a planned node can be taken by
         // another pod or be too small for an injected sidecar.
-        _ if live_undeleted().all(is_unschedulable) => (
+        _ if live_undeleted().all(pods::is_unschedulable) => (
             Reason::StartTimeout,
             format!(": {}", pods::trouble(live_undeleted())?),
         ),
@@ -466,8 +481,14 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         .iter()
         .map(|pod| pod.ended.unwrap_or(pod.created))
         .max()
-        // The gated pods of plain work can be older than the attempt.
-        .max(record.admitted_at);
+        // The gated pods of plain work can be older than the attempt, and than its nodes.
+        .max(record.admitted_at)
+        .max(
+            record
+                .provisioning
+                .first()
+                .and_then(|wait| wait.provisioned_at),
+        );
     let limit = input
         .clock
         .expired_excluding_downtime(since, Some(START_TIMEOUT))?;
@@ -477,11 +498,16 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
     ))
 }
 
+/// Whether an item that is not optional is due, or would be if it had its nodes.
+fn is_needed_now(record: &WrapperStatus, item: &Item, status: &ItemStatus) -> bool {
+    !item.optional && (status.due_at.is_some() || record.awaits_nodes(&item.name))
+}
+
 /// Of the due items whose pods are not all up, the one with the longest message, which usually explains the most.
 fn item_not_up<'a>(input: &'a StepInput, record: &'a WrapperStatus) -> Option<&'a ItemStatus> {
     let due = input
         .items(record)
-        .filter(|(item, _, status)| !item.optional && status.due_at.is_some());
+        .filter(|(item, _, status)| is_needed_now(record, item, status));
     let late = due.filter(|(item, seen, status)| {
         matches!(status.state, ItemState::Pending | ItemState::Starting)
             || pods::is_short(item, seen, status)
@@ -529,8 +555,7 @@ fn progress(input: &StepInput, record: &WrapperStatus) -> (State, Why) {
     match item_not_up(input, record) {
         Some(status) => {
             let is_starting = |(item, _, status): ItemView| {
-                !item.optional
-                    && status.due_at.is_some()
+                is_needed_now(record, item, status)
                     && matches!(status.state, ItemState::Pending | ItemState::Starting)
             };
             let state = if input.items(record).any(is_starting) {

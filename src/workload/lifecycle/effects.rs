@@ -89,7 +89,10 @@ fn effects_on_existing(input: &StepInput, record: &WrapperStatus) -> Vec<Effect>
     let Some(seen) = input.observed.items.first() else {
         return Vec::new();
     };
-    let joining = seen.joining.iter().filter(|_| record.state.is_active());
+    let joining = seen
+        .joining
+        .iter()
+        .filter(|_| existing::may_run(input, record));
     let edit = seen.object().cloned().zip(existing::edit(input, record));
     let stopped = existing::pods_to_stop(input, record);
     joining

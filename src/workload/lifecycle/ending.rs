@@ -5,11 +5,9 @@ use muster_api::{
 };
 
 use super::record::enter;
-use super::{StepInput, existing, failing};
+use super::{StepInput, existing, failing, stock};
 
 const RETRIES: u32 = 3;
-const FIRST_PAUSE: Span = Span::seconds(10);
-const LONGEST_PAUSE: Span = Span::seconds(300);
 /// The longest pause through which a wrapper keeps its booking.
 const SHORT_PAUSE: Span = Span::seconds(60);
 /// An eviction after an attempt of this length is not counted as a repeated one, so the next attempt needs no pause.
@@ -25,7 +23,7 @@ enum AfterAttempt {
 fn after_attempt(restart: &Restart, reason: Reason) -> AfterAttempt {
     use RestartPolicy::{Always, Never, OnFailure};
     match (reason, restart.policy) {
-        (Reason::Preempted | Reason::RoomLost, _)
+        (Reason::Preempted | Reason::RoomLost | Reason::ProvisioningFailed, _)
             if restart.on_preemption == OnPreemption::Requeue =>
         {
             AfterAttempt::FreeRetry
@@ -61,14 +59,6 @@ fn limit(restart: &Restart) -> u32 {
     }
 }
 
-fn pause(backoff: &Backoff, steps: u32) -> Span {
-    let initial = backoff.initial.unwrap_or(FIRST_PAUSE);
-    backoff
-        .growth
-        .after(steps, initial)
-        .min(backoff.max.unwrap_or(LONGEST_PAUSE.max(initial)))
-}
-
 /// Uses up a retry and returns the pause before it, or else the limit that allows no more.
 fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> Result<Span, u32> {
     record.retries_by_rule.resize(restart.rules.len(), 0);
@@ -98,14 +88,11 @@ fn take_retry(restart: &Restart, record: &mut WrapperStatus, reason: Reason) -> 
             *used
         };
     }
-    Ok(pause(
-        backoff,
-        if reason == Reason::Completed {
-            0
-        } else {
-            steps
-        },
-    ))
+    Ok(backoff.pause(if reason == Reason::Completed {
+        0
+    } else {
+        steps
+    }))
 }
 
 /// The pause before another attempt, if `restart` allows one after this end. A retry that it uses is counted in `record`.
@@ -123,7 +110,10 @@ fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option
     let is_repeat = |reason, lasted| {
         matches!(
             reason,
-            Reason::Disrupted | Reason::NodeUnhealthy | Reason::RoomLost
+            Reason::Disrupted
+                | Reason::NodeUnhealthy
+                | Reason::RoomLost
+                | Reason::ProvisioningFailed
         ) && lasted < HEALTHY_ATTEMPT
     };
     let earlier = record
@@ -134,7 +124,7 @@ fn free_retry_pause(record: &WrapperStatus, reason: Reason, now: Time) -> Option
     let steps = (earlier.count() as u32)
         .checked_sub(1)
         .filter(|_| is_repeat(reason, now - record.admitted_at.unwrap_or(now)))?;
-    Some(pause(&Backoff::default(), steps))
+    Some(Backoff::default().pause(steps))
 }
 
 /// Whether the wrapper has a booking that it could keep for its next attempt. With a back end, that is not Muster's
@@ -160,7 +150,15 @@ pub fn end_attempt(input: &StepInput, record: &mut WrapperStatus, mut why: Why) 
     {
         (record.retries, record.retries_by_rule) = (0, Vec::new());
     }
-    let state = match after_attempt(restart, why.reason) {
+    if record.state.is_active() {
+        stock::note_end(input, record, why.reason);
+    }
+    let after = match why.reason {
+        // Nothing has been created, so nothing is run twice, whatever the policy.
+        Reason::ProvisioningFailed if input.awaits_first_nodes(record) => AfterAttempt::FreeRetry,
+        reason => after_attempt(restart, reason),
+    };
+    let state = match after {
         _ if existing::has_finished(input) => last,
         AfterAttempt::Final => last,
         AfterAttempt::FreeRetry => {

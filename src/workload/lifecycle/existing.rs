@@ -207,6 +207,11 @@ pub fn growth_past_the_gate(input: &StepInput, record: &WrapperStatus) -> Option
     Some(Why::new(Reason::RoomLost, message))
 }
 
+/// Whether the work is admitted, and waits for no new nodes.
+pub fn may_run(input: &StepInput, record: &WrapperStatus) -> bool {
+    record.state.is_active() && !input.awaits_first_nodes(record)
+}
+
 /// The edit that makes the object match the record.
 pub fn edit(input: &StepInput, record: &WrapperStatus) -> Option<Edit> {
     let (item, seen) = parts(input)?;
@@ -214,7 +219,7 @@ pub fn edit(input: &StepInput, record: &WrapperStatus) -> Option<Edit> {
     if has_finished(input) || awaits_adoption(item, seen, record) {
         return None;
     }
-    if record.state.is_active() {
+    if may_run(input, record) {
         return kind.resume(seen.tree());
     }
     let may_start_at_once = || {
@@ -225,17 +230,17 @@ pub fn edit(input: &StepInput, record: &WrapperStatus) -> Option<Edit> {
     kind.hold(seen.tree()).filter(|_| !may_start_at_once())
 }
 
-/// The pods that are to be deleted, because they run and the work has no attempt.
+/// The pods that are to be deleted, because they run while the work may not.
 pub fn pods_to_stop(input: &StepInput, record: &WrapperStatus) -> Vec<Arc<Pod>> {
-    let Some((item, seen)) = parts(input).filter(|_| !record.state.is_active()) else {
+    let Some((item, seen)) = parts(input).filter(|_| !may_run(input, record)) else {
         return Vec::new();
     };
-    let may_run = if has_finished(input) {
+    let may_stay = if has_finished(input) {
         record.reclaimed.is_empty()
     } else {
         awaits_adoption(item, seen, record) || edit(input, record).is_some()
     };
-    if may_run {
+    if may_stay {
         return Vec::new();
     }
     let is_suspended = kind(seen).is_some_and(|kind| kind.is_suspended(seen.tree()));

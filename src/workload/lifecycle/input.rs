@@ -10,6 +10,13 @@ use crate::view::Pod;
 
 pub const START_TIMEOUT: Span = Span::seconds(600);
 
+/// Whether an item is created while the others wait for nodes. An autoscaler reads the pods' device claims.
+pub fn precedes_nodes(item: &Item) -> bool {
+    item.target
+        .as_ref()
+        .is_some_and(|target| target.kind.group == "resource.k8s.io")
+}
+
 /// The input of `advance` and `effects`.
 pub struct StepInput<'a> {
     pub spec: &'a WrapperSpec,
@@ -53,6 +60,15 @@ impl StepInput<'_> {
         known
             .zip(&record.items)
             .map(|((item, seen), status)| (item, seen, status))
+    }
+
+    /// Whether the attempt has done nothing yet but wait for an autoscaler.
+    pub fn awaits_first_nodes(&self, record: &WrapperStatus) -> bool {
+        let has_begun =
+            |(item, _, status): ItemView| status.due_at.is_some() && !precedes_nodes(item);
+        record.state.is_active()
+            && !record.provisioning.is_empty()
+            && !self.items(record).any(has_begun)
     }
 
     /// The live pods that must end before an item can. A terminating pod that the API server will not let Muster

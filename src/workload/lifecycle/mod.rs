@@ -5,7 +5,8 @@
 //! repeated after a crash.
 //!
 //! Start at `advance.rs`. It calls `waiting` for the states without an attempt and `attempt` for those with one, which
-//! steps each item (`item`) and, when the attempt is over, lets `ending` choose between a retry and a final state.
+//! steps each item (`item`) and each wait for new nodes (`provisioning`) and, when the attempt is over, lets `ending`
+//! choose between a retry and a final state.
 
 mod advance;
 mod attempt;
@@ -20,9 +21,11 @@ mod item;
 mod lost_pods;
 mod observed;
 mod pods;
+mod provisioning;
 mod record;
 mod refusal;
 mod size;
+mod stock;
 mod waiting;
 
 pub use advance::advance;
@@ -31,7 +34,10 @@ pub use effects::{Effect, effects, runs_on};
 pub use ending::retry_after;
 pub use existing::{awaits_adoption, select_groups};
 pub use input::{ItemView, StepInput, Verdict};
-pub use observed::{ApiFeedback, ObjectState, Observed, ObservedItem};
+pub use observed::{
+    Answer, ApiFeedback, ObjectState, Observed, ObservedItem, ObservedProvisioning,
+};
+pub use provisioning::await_nodes;
 pub use record::{admit, list_items, must_be_stored, new_record};
 pub use refusal::{REFUSED, noted_refusal, without_refusal};
 pub use waiting::is_returning;

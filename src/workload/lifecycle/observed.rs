@@ -1,10 +1,13 @@
 //! What the cluster holds of one wrapper, sorted by item.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use muster_api::{ItemStatus, PODS, PodCounts, PodFailure, Resources, Time, Why, WrapperStatus};
+use muster_api::{
+    ItemStatus, PODS, PodCounts, PodFailure, ProvisioningRequest, Resources, Time, Why,
+    WrapperStatus,
+};
 use serde_json::Value;
 
 use crate::item::{
@@ -61,6 +64,30 @@ pub struct ObservedItem {
     pub joining: Vec<(Arc<Pod>, usize)>,
 }
 
+/// What the cluster shows of a ProvisioningRequest. The texts quote the autoscaler.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Waiting(String),
+    Provisioned,
+    Failed(String),
+    /// The autoscaler no longer keeps the nodes for pods that are not on them.
+    Expired(String),
+    /// The nodes are being taken back.
+    Revoked(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ObservedProvisioning {
+    /// The positions of the items whose pods a pool that takes requests could supply.
+    pub pool_items: BTreeSet<usize>,
+    /// The requests that an unplanned entry of the record's `provisioning` needs, by its position, once that is known.
+    pub plans: BTreeMap<usize, Vec<ProvisioningRequest>>,
+    /// By the name of the request. One that is still to be created has none.
+    pub answers: BTreeMap<String, Answer>,
+    /// A request or a template of an attempt that has ended.
+    pub leftover: Option<String>,
+}
+
 #[derive(Debug, Default)]
 pub struct Observed {
     /// In the order of the record's items.
@@ -75,6 +102,7 @@ pub struct Observed {
     pub creating: bool,
     /// A back end's object, such as a Kueue Workload, that must be updated or gone before the next attempt.
     pub pending_backend_object: Option<String>,
+    pub provisioning: ObservedProvisioning,
     /// A request about its pods or objects that the API server keeps refusing: what was asked, and the answer.
     pub refusal: Option<String>,
     /// The refused request is a deletion, which keeps the wrapper from releasing its resources.
@@ -190,7 +218,8 @@ impl Observed {
             (None, None) => self
                 .creating
                 .then(|| "an object that is being created".into())
-                .or(self.pending_backend_object.clone()),
+                .or(self.pending_backend_object.clone())
+                .or(self.provisioning.leftover.clone()),
         }
     }
 }

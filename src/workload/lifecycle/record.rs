@@ -69,6 +69,7 @@ pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) 
             .map_or(now, |first| record.timed_from(first)),
     );
     (record.excused, record.keeps_room) = (None, false);
+    (record.flavor, record.provisioning) = (None, Vec::new());
     for (status, item) in record.items.iter_mut().zip(&validated.items) {
         status.due_at = item.after.is_empty().then_some(now);
         status.reason = if item.after.is_empty() {
@@ -215,6 +216,7 @@ pub fn must_be_stored(stored: &WrapperStatus, next: &WrapperStatus) -> bool {
         || stored.is_keeping_room() != next.is_keeping_room()
         || (stored.excused, &stored.reclaimed) != (next.excused, &next.reclaimed)
         || (next.state.is_active() && stored.items.iter().zip(&next.items).any(is_scaled_down))
+        || (next.state.is_active() && stored.provisioning != next.provisioning)
         || (next.reason == Reason::Preempting && stored.reason != Reason::Preempting)
         || (next.state.is_active()
             && !stored

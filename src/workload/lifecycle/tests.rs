@@ -14,6 +14,8 @@ use crate::item::ValidatedItems;
 use crate::testing::{job, pod_template, try_validate};
 use crate::view::{Gate, Membership, Object, Phase, Pod};
 
+mod new_nodes;
+
 /// A wrapper whose cluster is played by hand.
 struct Play {
     spec: WrapperSpec,
@@ -22,6 +24,7 @@ struct Play {
     objects: BTreeMap<usize, Arc<Object>>,
     pods: Vec<Arc<Pod>>,
     verdict: Verdict,
+    provisioning: ObservedProvisioning,
     now: Time,
     active_since: Time,
 }
@@ -38,6 +41,7 @@ impl Play {
             objects: BTreeMap::new(),
             pods: Vec::new(),
             verdict: Verdict::Nothing,
+            provisioning: ObservedProvisioning::default(),
             now,
             active_since: now,
         };
@@ -116,12 +120,13 @@ impl Play {
     /// Steps after so many seconds, and returns the effects of the new record.
     fn effects_after(&mut self, seconds: i64) -> Vec<Effect> {
         self.now = self.now + Span::seconds(seconds);
-        let observed = Observed::new(
+        let mut observed = Observed::new(
             &self.record,
             self.objects.values().cloned().collect(),
             self.pods.clone(),
             &BTreeMap::new(),
         );
+        observed.provisioning = self.provisioning.clone();
         let (spec, clock, verdict) = (
             &self.spec,
             &Clock::after_downtime(self.active_since, self.now),

@@ -10,7 +10,7 @@ use crate::view::{Meta, Namespace};
 pub const SYSTEM_PREFIXES: [&str; 2] = ["kube-", "openshift-"];
 
 /// The labels or annotations of plain work that its Wrapper gets as annotations.
-pub(super) const QUEUEING_KEYS: [&str; 7] = [
+pub(super) const QUEUEING_KEYS: [&str; 12] = [
     labels::QUEUE,
     labels::PRIORITY,
     labels::PRIORITY_CLASS,
@@ -18,6 +18,11 @@ pub(super) const QUEUEING_KEYS: [&str; 7] = [
     labels::START_TIMEOUT,
     labels::RUN_TIMEOUT,
     labels::SUSPEND,
+    labels::FLAVORS,
+    labels::TOPOLOGY_KEY,
+    labels::TOPOLOGY_MODE,
+    labels::SLICE_SIZE,
+    labels::SLICE_KEY,
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -63,7 +68,7 @@ impl Settings {
             .or_else(|| self.kueue_value(pod, kueue::GROUP_SIZE))
     }
 
-    /// What an object says about its queue, priority and timeouts, under Muster's keys.
+    /// What an object says about its queue, priority, timeouts and nodes, under Muster's keys.
     pub fn queueing(&self, meta: &Meta) -> Labels {
         let of_kueue = [
             (labels::QUEUE, kueue::QUEUE_LABEL, ""),

@@ -91,6 +91,12 @@ impl Meta {
 
     pub fn membership(&self) -> Option<Membership> {
         let label = |key| self.labels.get(key).map(SmolStr::from);
+        let annotation = |key| {
+            self.annotations
+                .get(key)
+                .map(SmolStr::from)
+                .unwrap_or_default()
+        };
         Some(Membership {
             wrapper: label(labels::WRAPPER_UID)?,
             wrapper_name: label(labels::WRAPPER).unwrap_or_default(),
@@ -99,16 +105,9 @@ impl Meta {
                 .unwrap_or_default(),
             item: label(labels::ITEM).unwrap_or_default(),
             group: label(labels::TASK_GROUP).unwrap_or_default(),
-            queue: self
-                .annotations
-                .get(labels::QUEUE)
-                .map(SmolStr::from)
-                .unwrap_or_default(),
-            additional_queues: self
-                .annotations
-                .get(labels::ADDITIONAL_QUEUES)
-                .map(SmolStr::from)
-                .unwrap_or_default(),
+            queue: annotation(labels::QUEUE),
+            additional_queues: annotation(labels::ADDITIONAL_QUEUES),
+            flavor: annotation(labels::FLAVOR),
         })
     }
 }
@@ -123,6 +122,7 @@ pub struct Membership {
     pub group: SmolStr,
     pub queue: SmolStr,
     pub additional_queues: SmolStr,
+    pub flavor: SmolStr,
 }
 
 /// Any object as the API server sent it. Only its metadata is parsed, so no content can break the list or watch

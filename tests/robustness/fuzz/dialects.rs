@@ -109,7 +109,7 @@ fn admit(validated: &ValidatedItems, owner: &Owner, record: &mut WrapperStatus) 
         additional_queues: &[],
         node_selector: &Default::default(),
         tolerations: &[],
-        backend_additions: &Default::default(),
+        additions: &Default::default(),
         items: &validated.items,
     };
     let with_object = validated.items.iter().filter(|item| item.target.is_some());

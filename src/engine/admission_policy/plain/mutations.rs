@@ -1,7 +1,8 @@
 //! The mutating policies, with which the label alone is enough.
 
 use muster_api::labels::{
-    GATE, PENDING_TIMEOUT, PRIORITY, PRIORITY_CLASS, QUEUE, RUN_TIMEOUT, START_TIMEOUT,
+    FLAVORS, GATE, PENDING_TIMEOUT, PRIORITY, PRIORITY_CLASS, QUEUE, RUN_TIMEOUT, SLICE_KEY,
+    SLICE_SIZE, START_TIMEOUT, TOPOLOGY_KEY, TOPOLOGY_MODE,
 };
 use muster_api::{GroupKind, kueue};
 
@@ -14,13 +15,18 @@ use super::policy::{Effect, Policy};
 pub const NAMES: [&str; 2] = ["muster.hold-work", "muster.hold-pods"];
 
 /// The labels that a CronJob passes on to its Jobs.
-const COPIED: [&str; 6] = [
+const COPIED: [&str; 11] = [
     QUEUE,
     PRIORITY,
     PRIORITY_CLASS,
     PENDING_TIMEOUT,
     START_TIMEOUT,
     RUN_TIMEOUT,
+    FLAVORS,
+    TOPOLOGY_KEY,
+    TOPOLOGY_MODE,
+    SLICE_SIZE,
+    SLICE_KEY,
 ];
 const COPIED_OF_KUEUE: [&str; 3] = [
     kueue::QUEUE_LABEL,

@@ -2,7 +2,7 @@
 //! tenant can write both.
 
 use muster_api::labels::{
-    ADDITIONAL_QUEUES, ATTEMPT, GATE, GROUP, ITEM, QUEUE, TASK_GROUP, WRAPPER, WRAPPER_UID,
+    ADDITIONAL_QUEUES, ATTEMPT, FLAVOR, GATE, GROUP, ITEM, QUEUE, TASK_GROUP, WRAPPER, WRAPPER_UID,
 };
 use muster_api::{GroupKind, kueue};
 use serde_json::json;
@@ -71,9 +71,9 @@ pub fn of_pods(kueue: &str) -> Policy {
                 "!variables.guarded || !variables.enforced || !{} || {}.all(key, \
                  {new}.metadata.?annotations[?key] == {old}.metadata.?annotations[?key])",
                 has_wrapper(old),
-                json!([QUEUE, ADDITIONAL_QUEUES])
+                json!([QUEUE, ADDITIONAL_QUEUES, FLAVOR])
             ),
-            format!("'only Muster may change the annotations {QUEUE} and {ADDITIONAL_QUEUES}, which say where this pod is charged'"),
+            format!("'only Muster may change the annotations {QUEUE}, {ADDITIONAL_QUEUES} and {FLAVOR}, which say where this pod is charged'"),
         ),
     ];
     Policy {

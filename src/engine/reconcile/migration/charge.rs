@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{Span, Time};
 use muster_dialects::migration::Progress;
-use muster_dispatch::{BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, Queues, SortKey};
+use muster_dispatch::{BookingRequest, ChargedQueues, DEFAULT_QUEUE, Dispatcher, SortKey};
 use muster_workload::view::Pod;
 
 use super::inherited::Inherited;
@@ -25,7 +25,7 @@ pub fn charge(
     dispatcher: &mut Dispatcher,
     out: &mut Outbox,
 ) {
-    let request = booking_request(known, pods, settings, cache, dispatcher.queues(), out);
+    let request = booking_request(known, pods, settings, cache, dispatcher, out);
     let (queue, now) = (
         request.as_ref().map(|request| request.queues.queue.clone()),
         out.clock().now,
@@ -60,10 +60,10 @@ fn booking_request(
     pods: &[Arc<Pod>],
     settings: &Settings,
     cache: &Cache,
-    queues: &Queues,
+    dispatcher: &Dispatcher,
     out: &Outbox,
 ) -> Option<BookingRequest> {
-    let meta = &known.object.meta;
+    let (meta, queues) = (&known.object.meta, dispatcher.queues());
     let unbooked_pods = Vec::from_iter(pods.iter().filter(|pod| pod.is_ungated()).cloned());
     if unbooked_pods.is_empty() {
         return None;
@@ -98,5 +98,12 @@ fn booking_request(
         queue: queue.into(),
         additional: additional.map(Into::into).collect(),
     };
-    booking_requests::of_unbooked_pods(charged, sort_key, unbooked_pods, false, out.clock())
+    booking_requests::of_unbooked_pods(
+        charged,
+        sort_key,
+        unbooked_pods,
+        false,
+        dispatcher,
+        out.clock(),
+    )
 }

@@ -44,6 +44,19 @@ impl Statement {
             State::Pending if record.message.is_empty() => {
                 format!("it waits in queue {}", record.queue)
             }
+            // Its pods may not start yet, which is what the condition tells.
+            State::Starting
+                if record
+                    .items
+                    .iter()
+                    .any(|item| record.awaits_nodes(&item.name)) =>
+            {
+                let item = record
+                    .items
+                    .first()
+                    .filter(|item| !item.message.is_empty())?;
+                item.message.clone()
+            }
             state if state.is_active() => {
                 return Some(held.map_or(Self::admitted(&record.queue), |item| Self {
                     is_admitted: true,

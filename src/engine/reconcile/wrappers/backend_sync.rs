@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_api::kueue::QUEUE_LABEL;
 use muster_api::{Reason, State, WrapperStatus};
 use muster_dispatch::{Gang, Queues};
-use muster_workload::item::{BackendAdditions, ValidatedItems};
+use muster_workload::item::ValidatedItems;
 use muster_workload::lifecycle::{StepInput, Verdict};
 use muster_workload::view::Object;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use super::store::Store;
 use super::{gang, nesting};
 use crate::backend;
 use crate::backend::{Operation, Plan, PlanInput, Submission, WORKLOAD};
-use crate::cache::{Cache, Index, Kinds};
+use crate::cache::{Cache, Kinds};
 use crate::protocol::{Action, Reply, Request};
 use crate::reconcile::outbox::Outbox;
 use crate::reconcile::{booking_requests, priority, removal};
@@ -95,7 +95,7 @@ pub fn choose(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> 
             .record
             .backend
             .iter()
-            .flat_map(|own| backend::caveats(own, &spec.validated)),
+            .flat_map(|own| backend::caveats(own, &spec.translation.spec, &spec.validated)),
     );
     warnings
 }
@@ -194,36 +194,12 @@ pub fn plan(
         }
     }
     // Inner wrappers create nothing until they know what the back end adds to pods.
-    if plan.backend_additions.is_some() && entry.backend_additions.is_none() {
+    if plan.additions.is_some() && entry.additions.is_none() {
         out.work()
             .extend(nesting::inner_keys(key, others, cache.index()));
     }
-    entry.backend_additions = plan.backend_additions.take().map(Arc::new);
+    entry.additions = plan.additions.take().map(Arc::new);
     plan
-}
-
-/// What the back end adds to the wrapper's pods. `None` while that is not known, and so no pod may be created.
-pub fn backend_additions(
-    entry: &Entry,
-    validated: &ValidatedItems,
-    others: &Store,
-    index: &Index,
-) -> Option<Arc<BackendAdditions>> {
-    let outer = nesting::outer(entry, others, index);
-    let source = outer.unwrap_or(entry);
-    if source.record.backend.is_none() || !source.record.state.is_active() {
-        return Some(Arc::default());
-    }
-    let backend_additions = source.backend_additions.clone()?;
-    let Some(member) = outer.and(entry.object.meta.membership()) else {
-        return Some(backend_additions);
-    };
-    let own = validated.items.iter().flat_map(|item| {
-        item.groups
-            .iter()
-            .map(|g| (item.name.clone(), g.name.clone()))
-    });
-    Some(Arc::new(backend_additions.within(&member.item, own)))
 }
 
 pub fn apply(record: &WrapperStatus, operations: Vec<Operation>, kinds: &Kinds, out: &mut Outbox) {

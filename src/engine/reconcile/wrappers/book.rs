@@ -16,7 +16,7 @@ use super::{existing, gang, nesting, node_health};
 use crate::backend::Plan;
 use crate::cache::{Cache, Index};
 use crate::reconcile::queue_access::is_excluded;
-use crate::reconcile::{booking_requests, priority};
+use crate::reconcile::{booking_requests, flavors, priority};
 use crate::work_queue::WorkQueue;
 
 /// Copies into the record the wrapper's position in its queue, its estimate and its reservation.
@@ -169,7 +169,12 @@ pub fn pending_gang(
         sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.map(|gang| &**gang), cache).min(most),
         gang: gang.cloned(),
-        ..PendingGang::default()
+        flavors: flavors::accepted(
+            input.spec,
+            &entry.record,
+            &queues.effective_spec(&entry.record.queue).flavors,
+        ),
+        last_flavor: entry.record.flavor.as_ref().map(Into::into),
     }
 }
 
@@ -212,6 +217,25 @@ pub fn update_pending(
     }
 }
 
+/// Gives a flavor to an attempt that began without one, as plain work does that Muster finds running, or any work whose
+/// queue got its flavors later. The flavor's `max` would otherwise not count it.
+pub fn find_flavor(entry: &mut Entry, input: &StepInput, dispatcher: &Dispatcher) {
+    let record = &entry.record;
+    if record.state.is_active()
+        && record.flavor.is_none()
+        && record.backend.is_none()
+        && entry.outer_key().is_none()
+    {
+        let pods = input.observed.items.iter().flat_map(|seen| {
+            let joining = seen.joining.iter().map(|(pod, _)| pod);
+            seen.pods.iter().chain(joining)
+        });
+        if let Some(flavor) = flavors::of_nodes(pods, &record.queue, dispatcher) {
+            Arc::make_mut(&mut entry.record).flavor = Some(flavor.into());
+        }
+    }
+}
+
 pub fn update_booking(
     entry: &mut Entry,
     input: &StepInput,
@@ -240,6 +264,7 @@ pub fn update_booking(
         booking_requests::has_booking(input, &record)
             .then(|| gang::cached(entry, input.validated, cache, queues))
     };
+    let gang = gang.map(|gang| gang::in_flavor(gang, &record, queues));
     let mut request = BookingRequest {
         sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.as_deref(), cache),

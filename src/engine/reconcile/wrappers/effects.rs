@@ -2,7 +2,7 @@
 
 use muster_api::{Reason, Span, Why, WrapperSpec, WrapperStatus};
 use muster_dispatch::Dispatcher;
-use muster_workload::item::{BackendAdditions, Item, Renderer};
+use muster_workload::item::{AttemptAdditions, Item, Renderer};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{Effect, ObjectState, StepInput};
 use muster_workload::plain::Edit;
@@ -25,7 +25,7 @@ const MARKING_TIMEOUT: Span = Span::seconds(10);
 pub fn apply(
     entry: &mut Entry,
     input: &StepInput,
-    backend_additions: &BackendAdditions,
+    additions: &AttemptAdditions,
     cache: &Cache,
     dispatcher: &Dispatcher,
     out: &mut Outbox,
@@ -40,7 +40,7 @@ pub fn apply(
         additional_queues: &record.additional_queues,
         node_selector: &queue_spec.node_selector,
         tolerations: &queue_spec.tolerations,
-        backend_additions,
+        additions,
         items,
     };
     let is_removal_held =

@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use muster_api::{Existing, Reason, State, Time, WrapperStatus};
 use muster_dialects::{Context, Dialect, KubeEvent, RecordError, edits, read_status};
 use muster_dispatch::{Assignment, Gang};
-use muster_workload::item::{BackendAdditions, Owner};
+use muster_workload::item::{AttemptAdditions, Owner};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{ApiFeedback, must_be_stored};
 use muster_workload::view::{Key, Raw, Uid};
@@ -101,8 +101,8 @@ pub struct Entry {
     pub edit_check: Option<Box<EditCheck>>,
     /// A cache, which is dropped whenever something that the gang is built from changes.
     pub gang: Option<Arc<Gang>>,
-    /// What the back end adds to pods, once it has admitted the gang.
-    pub backend_additions: Option<Arc<BackendAdditions>>,
+    /// What is added to the attempt's pods, once that is known.
+    pub additions: Option<Arc<AttemptAdditions>>,
     /// Why the API server last refused an object for the back end.
     pub backend_refusal: Option<String>,
     pub saved_log: SavedLog,
@@ -179,7 +179,7 @@ impl Entry {
             config_maps: ConfigMapReads::default(),
             edit_check: None,
             gang: None,
-            backend_additions: None,
+            additions: None,
             backend_refusal: None,
             saved_log: SavedLog::None,
             feedback: BTreeMap::new(),
@@ -264,9 +264,10 @@ impl Entry {
         self.gang = None;
     }
 
-    pub fn admit(&mut self, now: Time) {
+    pub fn admit(&mut self, flavor: Option<&str>, now: Time) {
         let record = Arc::make_mut(&mut self.record);
         lifecycle::admit(record, &self.spec.validated, now);
+        record.flavor = flavor.map(str::to_owned);
         record.spec_hash.clone_from(&self.spec.revision);
         self.feedback.clear();
     }
@@ -462,7 +463,7 @@ impl Entry {
         self.dropped_spec_since.get_or_insert(self.spec.since);
         self.spec = EMPTY_SPEC.clone();
         if self.stored.state.is_final() {
-            (self.gang, self.backend_additions) = (None, None);
+            (self.gang, self.additions) = (None, None);
         }
         if !keeps_record && !std::mem::replace(&mut self.is_compacted, true) {
             self.set_large_fields(&WrapperStatus::default());

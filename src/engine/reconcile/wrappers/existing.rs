@@ -157,10 +157,13 @@ pub fn replaces_pods_while_held(entry: &Entry, cache: &Cache) -> bool {
 
 /// Whether running work can be charged to its queue. Some obstacles only say that new work could not start.
 pub fn is_chargeable(obstacle: Option<&Verdict>) -> bool {
-    use Reason::{ClassNotFound, NoSuitableNode, QueueClosed};
+    use Reason::{ClassNotFound, FlavorNotFound, NoSuitableNode, QueueClosed};
     match obstacle {
         Some(Verdict::Wait(why)) => {
-            matches!(why.reason, QueueClosed | ClassNotFound | NoSuitableNode)
+            matches!(
+                why.reason,
+                QueueClosed | ClassNotFound | FlavorNotFound | NoSuitableNode
+            )
         }
         other => other.is_none(),
     }
@@ -180,7 +183,7 @@ pub fn adopt(entry: &mut Entry, input: &StepInput) -> bool {
         && entry.remains(State::Pending)
         && input.clock.passed(entry.status_writes.backoff_until);
     if is_due {
-        entry.admit(input.clock.now);
+        entry.admit(None, input.clock.now);
         // The run timeout counts from the real start, or deleting the Wrapper would reset it.
         let started = seen
             .joining

@@ -63,6 +63,29 @@ pub fn cached(
     entry.gang.insert(gang).clone()
 }
 
+/// A gang as it runs in the record's flavor. If the queue has lost that flavor, the gang stays as it is.
+pub fn in_flavor(gang: Arc<Gang>, record: &WrapperStatus, queues: &Queues) -> Arc<Gang> {
+    let flavored = record.flavor.as_ref().and_then(|name| {
+        let flavors = &queues.effective_spec(&record.queue).flavors;
+        Some(Arc::new(flavors.apply(&gang, name)?.gang))
+    });
+    flavored.unwrap_or(gang)
+}
+
+/// The gang of the attempt that is under way, in its flavor.
+pub fn admitted(
+    entry: &mut Entry,
+    validated: &ValidatedItems,
+    cache: &Cache,
+    queues: &Queues,
+) -> Arc<Gang> {
+    in_flavor(
+        cached(entry, validated, cache, queues),
+        &entry.record,
+        queues,
+    )
+}
+
 /// For a snapshot whose user could not read the nodes.
 pub fn skip_node_fit(gang: &mut Gang) {
     for booking in gang.items.iter_mut().flat_map(|item| &mut item.groups) {

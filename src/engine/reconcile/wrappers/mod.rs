@@ -1,6 +1,7 @@
 //! The reconciler of wrappers, in every dialect. This file keeps their entries up to date with the watches and replies;
 //! `step.rs` is one reconcile of one wrapper.
 
+mod additions;
 mod backend_sync;
 mod book;
 mod diagnosis;
@@ -14,6 +15,7 @@ mod node_health;
 mod observe;
 mod obstacles;
 mod prepare;
+mod provisioning_sync;
 mod refusals;
 mod saved_log;
 mod status;
@@ -479,7 +481,8 @@ impl Wrappers {
             if was_compacted {
                 prepare::prepare(entry, others, cache, dispatcher);
             }
-            entry.admit(now);
+            entry.admit(assignment.flavor.as_deref(), now);
+            provisioning_sync::after_admission(entry, &assignment, cache, dispatcher, now);
             entry.store_assignment(assignment);
         });
     }

@@ -62,6 +62,15 @@ pub fn check_outer_booking(entry: &Entry, others: &Store, index: &Index) -> Resu
     }
 }
 
+/// Says what an inner wrapper asks for in vain, since the outer one plans its nodes.
+pub fn caveats(entry: &Entry) -> Option<String> {
+    let spec = &entry.spec.translation.spec;
+    let asks = !spec.flavors.is_empty() || spec.topology.is_some();
+    (asks && entry.outer_key().is_some()).then(|| {
+        "its choice of flavors or topology is ignored: make it on the wrapper that it is an item of".into()
+    })
+}
+
 /// Adds the pods of the items that are wrappers.
 pub fn add_inner_pods(observed: &mut Observed, entry: &Entry, others: &Store, index: &Index) {
     for key in observed.objects.iter().map(|object| key_of(object)) {

@@ -11,11 +11,11 @@ use muster_workload::view::Pod;
 use super::entry::Entry;
 use super::store::Store;
 use super::{existing, gang, nesting};
-use crate::backend;
 use crate::cache::Cache;
 use crate::protocol::Action;
 use crate::reconcile::outbox::Outbox;
 use crate::settings::Settings;
+use crate::{backend, provisioning};
 
 pub fn observe(
     entry: &Entry,
@@ -28,7 +28,8 @@ pub fn observe(
     let (key, record, index) = (out.key(), &entry.record, cache.index());
     let items = index
         .objects_of(key)
-        .filter(|object| object.as_item().is_some() && !backend::is_own_object(object));
+        .filter(|object| object.as_item().is_some())
+        .filter(|object| !backend::is_own_object(object) && !provisioning::is_own_object(object));
     let mut observed = Observed::new(
         record,
         items.cloned().collect(),

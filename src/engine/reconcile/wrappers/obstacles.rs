@@ -211,6 +211,10 @@ pub fn in_cluster(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues)
         for queue in [&record.queue].into_iter().chain(&record.additional_queues) {
             found.extend(of_queue(entry, queue, cache, queues));
         }
+        let offered = &queues.effective_spec(&record.queue).flavors;
+        let unknown = offered.unknown(&record.queue, &spec.translation.spec.flavors);
+        let unknown = unknown.filter(|_| record.backend.is_none());
+        found.extend(unknown.map(|message| Why::new(Reason::FlavorNotFound, message)));
     }
     let class = spec.translation.spec.priority_class_name.as_deref();
     let class =

@@ -51,7 +51,8 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     {
         entry.gang = None;
     }
-    let caveats = backend_sync::choose(entry, cache, dispatcher.queues());
+    let mut caveats = backend_sync::choose(entry, cache, dispatcher.queues());
+    caveats.extend(nesting::caveats(entry));
     let record = Arc::make_mut(&mut entry.record);
     record.warnings.retain(|known| !caveats.contains(known));
     record.warnings.extend(caveats);

@@ -145,8 +145,14 @@ fn standard_event(before: &WrapperStatus, after: &WrapperStatus) -> Option<KubeE
             false,
             "Admitted",
             format!(
-                "attempt {} was admitted to queue {}",
-                after.attempt, after.queue
+                "attempt {} was admitted to queue {}{}",
+                after.attempt,
+                after.queue,
+                after
+                    .flavor
+                    .as_ref()
+                    .map(|name| format!(", in flavor {name}"))
+                    .unwrap_or_default()
             ),
         ),
         State::Pending if ![before.reason, Reason::Queued].contains(&after.reason) => {

@@ -16,12 +16,12 @@ use super::entry::Entry;
 use super::obstacles::Obstacles;
 use super::store::Store;
 use super::{
-    backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare, refusals,
-    status,
+    additions, backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare,
+    provisioning_sync, refusals, status,
 };
 use crate::cache::Cache;
-use crate::reconcile::booking_requests;
 use crate::reconcile::outbox::Outbox;
+use crate::reconcile::{booking_requests, flavors};
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -73,6 +73,7 @@ pub fn step_wrapper(
         dispatcher.queues(),
         out,
     );
+    observed.provisioning = provisioning_sync::observe(entry, validated, cache, dispatcher, out);
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
     let verdict = obstacle
         .unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
@@ -127,6 +128,8 @@ pub fn step_wrapper(
     if let Some(gang) = entry.gang.as_mut().filter(|_| may_be_admitted) {
         existing::count_unjoined(gang, validated, &observed);
     }
+    flavors::report_stock(&entry.stored, dispatcher, clock.now);
+    book::find_flavor(entry, &input, dispatcher);
     book::update_pending(
         entry,
         &input,
@@ -136,9 +139,14 @@ pub fn step_wrapper(
         dispatcher,
     );
     book::update_booking(entry, &input, &plan, others, cache, dispatcher);
+    additions::update(entry, &input, others, cache, dispatcher.queues(), out);
     // An item of another wrapper is not queued, because the outer wrapper has booked its room.
     if may_be_admitted && entry.outer_key().is_some() && !has_decision {
-        entry.admit(clock.now);
+        let outer = entry.outer_key().and_then(|outer| others.get(&outer));
+        entry.admit(
+            outer.and_then(|outer| outer.stored.flavor.as_deref()),
+            clock.now,
+        );
         out.requeue();
         return stepped;
     }
@@ -162,11 +170,9 @@ pub fn step_wrapper(
     }
     if !has_decision && !is_stalled && !existing::is_unconfirmed(entry) {
         diagnosis::ask(entry, &input, out);
-        if let Some(backend_additions) =
-            backend_sync::backend_additions(entry, validated, others, cache.index())
-        {
-            stepped.assumed =
-                effects::apply(entry, &input, &backend_additions, cache, dispatcher, out);
+        provisioning_sync::apply(entry, validated, cache, dispatcher.queues(), out);
+        if let Some(additions) = additions::of_wrapper(entry, validated, others, cache.index()) {
+            stepped.assumed = effects::apply(entry, &input, &additions, cache, dispatcher, out);
         }
         // The plan does not know of the pods of plain work that have only now joined. They cause another step.
         if entry.existing.is_none() || stepped.assumed.is_empty() {
@@ -261,17 +267,19 @@ pub fn book_as_stored(
             obstacles,
         }
     });
-    let booked = booking_requests::has_booking(&input, &record).then_some(&*gang);
+    let booked = booking_requests::has_booking(&input, &record)
+        .then(|| gang::in_flavor(gang.clone(), &record, queues));
     let (sort_key, make_room) = (
         book::sort_key(entry, cache, queues),
         book::make_room(spec, Some(&gang), cache),
     );
+    flavors::report_stock(&record, dispatcher, out.clock().now);
     dispatcher.set_booking(
         out.key(),
         BookingRequest {
             sort_key,
             make_room,
-            ..booking_requests::of_wrapper(&input, booked, &record, &record)
+            ..booking_requests::of_wrapper(&input, booked.as_deref(), &record, &record)
         },
     );
     waiter
