@@ -49,8 +49,6 @@ pub enum SpecError {
     NeedsAnnotation(&'static str),
     #[error("slices need work that has one task group, and this has {0}")]
     SlicesOfSeveralGroups(usize),
-    #[error("its {pods} pods cannot be divided into slices of {size}")]
-    UnevenSlices { pods: u32, size: u32 },
 
     // Both Spark APIs. None of these quotes a value, which may be a credential.
     /// `field` is the manifest's name for the problem's setting.

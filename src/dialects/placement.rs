@@ -5,7 +5,7 @@ use muster_api::{
     MAX_FLAVORS, ParseError, Topology, TopologyMode, TopologySlice, WrapperSpec, WrapperTopology,
     labels, names,
 };
-use muster_workload::item::ValidatedItems;
+use muster_workload::item::{Group, ValidatedItems};
 use muster_workload::view::Meta;
 
 use crate::error::{AtField, SpecError};
@@ -103,25 +103,27 @@ pub fn apply_slices(
     {
         return Ok(());
     }
-    let (pods, size) = (group.min_member, slice.size);
-    if pods.checked_rem(size) != Some(0) {
-        return refuse(SpecError::UnevenSlices { pods, size });
-    }
-    let topology = group.topology.take().or_else(|| {
-        let WrapperTopology { key, mode } = spec.topology.take()?;
+    let of_wrapper = || {
+        let WrapperTopology { key, mode } = spec.topology.clone()?;
         Some(Topology {
             key,
             mode,
             slice: None,
         })
-    });
-    let Some(topology) = topology else {
+    };
+    let Some(topology) = group.topology.clone().or_else(of_wrapper) else {
         return refuse(SpecError::NeedsAnnotation(labels::TOPOLOGY_KEY));
     };
-    group.topology = Some(Topology {
-        slice: Some(slice),
-        ..topology
-    });
+    let sliced = Group {
+        topology: Some(Topology {
+            slice: Some(slice),
+            ..topology
+        }),
+        ..group.clone()
+    };
+    sliced.check_slices().at(labels::SLICE_SIZE)?;
+    spec.topology.take_if(|_| group.topology.is_none());
+    **group = sliced;
     Ok(())
 }
 

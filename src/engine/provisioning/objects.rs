@@ -94,12 +94,28 @@ fn container(group: &Group, booking: &TaskGroupBooking, spec: &Value) -> Value {
     json!({"name": "main", "image": IMAGE, "resources": resources, "ports": host_ports(spec)})
 }
 
-/// A pod like those of a task group, for the autoscaler to simulate. It has none of their commands, environment or
-/// volumes. `booking` has the selectors and tolerations of the queue and the flavor.
+/// The volumes whose claims decide the zone of a node. An autoscaler finds no node for a pod whose claim does not exist, so
+/// this leaves out the claims that come with the wrapper's items or with each pod.
+fn claimed_volumes(spec: &Value, items: &[Item]) -> Vec<Value> {
+    let is_item = |claim: &str| {
+        let mut targets = items.iter().filter_map(|item| item.target.as_ref());
+        targets.any(|target| target.kind.kind == "PersistentVolumeClaim" && target.name == claim)
+    };
+    let volumes = spec["volumes"].as_array().into_iter().flatten();
+    let claimed = volumes.filter(|volume| {
+        let claim = volume["persistentVolumeClaim"]["claimName"].as_str();
+        claim.is_some_and(|claim| !is_item(claim))
+    });
+    claimed.cloned().collect()
+}
+
+/// A pod like those of a task group, for the autoscaler to simulate. It has none of their commands or environment.
+/// `booking` has the selectors and tolerations of the queue and the flavor.
 pub fn pod_template(
     (owner, attempt): (&Owner, u32),
     name: &str,
     set: &RequestedPods,
+    items: &[Item],
     (item, group, booking): (&Item, &Group, &TaskGroupBooking),
 ) -> Value {
     let (written, mut spec) = (
@@ -115,6 +131,7 @@ pub fn pod_template(
     }
     add_to_map(&mut spec, &["nodeSelector"], &set.node_labels);
     spec["containers"] = json!([container(group, booking, &written)]);
+    spec["volumes"] = claimed_volumes(&written, items).into();
     let mut labels = group.labels.clone();
     labels.extend(owner.labels(attempt, &item.name));
     labels.insert(labels::TASK_GROUP.into(), group.name.clone());

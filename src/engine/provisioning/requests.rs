@@ -1,7 +1,7 @@
 //! Works out from the dispatcher's plan which pods an autoscaler is to be asked for.
 
 use muster_api::{ElasticPool, GroupAssignment, Labels, ProvisioningRequest, RequestedPods, names};
-use muster_dispatch::{Gang, GangItem, TaskGroupBooking};
+use muster_dispatch::{Domains, Gang, GangItem, TaskGroupBooking};
 use muster_workload::item::{Owner, ValidatedItems};
 
 /// The most that the API allows in one request.
@@ -31,6 +31,12 @@ fn missing(group: &TaskGroupBooking, assigned: &GroupAssignment) -> u32 {
     group.count.saturating_sub(assigned.nodes.values().sum())
 }
 
+fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
+    wanted
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
+}
+
 impl<'a> Planner<'a> {
     /// The pool that supplies a group's missing nodes: the first that suits its pods and lies in its planned domain.
     fn supplier(
@@ -38,8 +44,14 @@ impl<'a> Planner<'a> {
         group: &TaskGroupBooking,
         assigned: &GroupAssignment,
     ) -> Option<&'a ElasticPool> {
-        let pools = self.pools.iter();
-        let suitable = pools.filter(|pool| group.requirements.fits_pool(pool));
+        let pins = group.requirements.pins(&Domains {
+            own: assigned.domain.clone(),
+            wrapper: assigned.wrapper_domain.clone(),
+        });
+        let suitable = self.pools.iter().filter(|pool| {
+            group.requirements.fits_pool(pool) && has_labels(&pool.node_labels, &pins)
+        });
+        // A preferred domain pins nothing, and is known only by the values in its path.
         let domains = [&assigned.domain, &assigned.wrapper_domain];
         let values = domains.into_iter().flatten().flat_map(|it| it.split('/'));
         let supplier = suitable.min_by_key(|pool| {
@@ -51,10 +63,7 @@ impl<'a> Planner<'a> {
 
     /// How many of a group's members are planned on nodes that a pool has already.
     fn planned_in(&self, pool: &ElasticPool, assigned: &GroupAssignment) -> u32 {
-        let is_in_pool = |labels: &Labels| {
-            let mut own = pool.node_labels.iter();
-            own.all(|(key, value)| labels.get(key) == Some(value))
-        };
+        let is_in_pool = |labels| has_labels(labels, &pool.node_labels);
         let nodes = assigned.nodes.iter();
         nodes
             .filter(|(node, _)| (self.node_labels)(node).is_some_and(is_in_pool))

@@ -90,22 +90,29 @@ fn more_groups_than_a_request_may_have_get_a_second_request() {
 
 #[test]
 fn a_template_has_what_decides_where_its_pods_go_and_nothing_else() {
+    const DATA: &str = "{name: data, persistentVolumeClaim: {claimName: data}}";
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own}}";
     let apart = "{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: rack, labelSelector: {matchLabels: {app: x}}}]}";
     let pod = format!(
         "{{apiVersion: v1, kind: Pod, metadata: {{labels: {{app: x}}}}, spec: {{
             nodeSelector: {{disk: ssd}}, tolerations: [{{key: spot, operator: Exists}}], affinity: {{podAntiAffinity: {apart}}},
+            volumes: [{DATA}, {{name: own, persistentVolumeClaim: {{claimName: own}}}}, {{name: key, secret: {{secretName: key}}}}],
             containers: [
               {{name: a, env: [{{name: TOKEN, value: secret}}], ports: [{{containerPort: 1}}, {{name: p, containerPort: 2, hostPort: 2}}],
                 resources: {{requests: {{cpu: 1}}, limits: {{nvidia.com/gpu: 2}}}}}},
               {{name: b, resources: {{requests: {{cpu: 2}}}}}}]}}}}"
     );
-    let validated = try_validate(&format!("[{{name: p, template: {pod}}}]")).unwrap();
+    let validated = try_validate(&format!(
+        "[{{name: p, template: {pod}}}, {{name: c, template: {claim}}}]"
+    ))
+    .unwrap();
     let (item, gang) = (&validated.items[0], gang_of(&validated));
     let set = yaml("{item: p, taskGroup: main, count: 1, nodeLabels: {pool: burst}}");
     let pods = (item, &item.groups[0], &gang.items[0].groups[0]);
-    let template = &pod_template((&owner(), 1), "name", &set, pods)["template"];
+    let template = &pod_template((&owner(), 1), "name", &set, &validated.items, pods)["template"];
     let expected: Value = yaml(&format!(
         "{{nodeSelector: {{disk: ssd, pool: burst}}, tolerations: [{{key: spot, operator: Exists}}], affinity: {{podAntiAffinity: {apart}}},
+          volumes: [{DATA}],
           containers: [{{name: main, image: registry.k8s.io/pause, ports: [{{containerPort: 2, hostPort: 2}}],
             resources: {{requests: {{cpu: '3', nvidia.com/gpu: '2'}}, limits: {{nvidia.com/gpu: '2'}}}}}}]}}"
     ));

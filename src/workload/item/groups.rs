@@ -199,7 +199,7 @@ impl Group {
         })
     }
 
-    fn check_slices(&self) -> Result<(), ItemError> {
+    pub fn check_slices(&self) -> Result<(), ItemError> {
         let pods = self.min_member;
         match self.topology.as_ref().and_then(|own| own.slice.as_ref()) {
             Some(slice) if slice.size == 0 || !pods.is_multiple_of(slice.size) => {

@@ -1,11 +1,12 @@
 //! Copies into a wrapper's record what follows from its spec and the cluster's settings: its queues, its back end, its
 //! request and its warnings.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use muster_api::{Resources, Span, State, Timeouts};
 use muster_dialects::subtree::is_of_tree;
-use muster_dispatch::{Dispatcher, Queues, queue_name};
+use muster_dispatch::{Dispatcher, Queues, device_warnings, queue_name};
 use muster_workload::lifecycle;
 
 use super::entry::Entry;
@@ -53,6 +54,7 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     }
     let mut caveats = backend_sync::choose(entry, cache, dispatcher.queues());
     caveats.extend(nesting::caveats(entry));
+    caveats.extend(device_caveats(entry, cache, dispatcher.queues()));
     let record = Arc::make_mut(&mut entry.record);
     record.warnings.retain(|known| !caveats.contains(known));
     record.warnings.extend(caveats);
@@ -66,6 +68,17 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
         });
         record.request = gang.request().to_list();
     }
+}
+
+fn device_caveats(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> {
+    let spec = entry.spec.clone();
+    let validated = match entry.record.state {
+        State::Pending => Cow::Borrowed(&spec.validated),
+        state if state.is_active() => spec.items_of(&entry.record),
+        _ => return Vec::new(),
+    };
+    let gang = gang::cached(entry, &validated, cache, queues);
+    device_warnings(&gang, &cache.devices().catalog)
 }
 
 fn queue_of(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> String {

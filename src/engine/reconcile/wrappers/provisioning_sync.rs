@@ -242,6 +242,7 @@ fn create_request(
                 (owner, attempt),
                 &name,
                 set,
+                &validated.items,
                 pods,
             ))
         };
