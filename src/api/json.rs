@@ -36,7 +36,7 @@ impl Template {
         let too_deep = TemplateError::TooDeep { limit: MAX_NESTING };
         // The text is known to be JSON, so only the parser's own limit on depth can stop it.
         let mut tree: Value = serde_json::from_str(self.text()).map_err(|_| too_deep)?;
-        if tidy(&mut tree) > MAX_NESTING {
+        if drop_nulls(&mut tree) > MAX_NESTING {
             return Err(too_deep);
         }
         if tree.is_object() {
@@ -48,13 +48,13 @@ impl Template {
 }
 
 /// Drops null fields, and returns the depth.
-fn tidy(value: &mut Value) -> usize {
+pub fn drop_nulls(value: &mut Value) -> usize {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            1 + fields.values_mut().map(tidy).max().unwrap_or(0)
+            1 + fields.values_mut().map(drop_nulls).max().unwrap_or(0)
         }
-        Value::Array(elements) => 1 + elements.iter_mut().map(tidy).max().unwrap_or(0),
+        Value::Array(elements) => 1 + elements.iter_mut().map(drop_nulls).max().unwrap_or(0),
         _ => 0,
     }
 }

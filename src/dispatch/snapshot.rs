@@ -3,6 +3,7 @@
 //! A snapshot borrows the ledger and changes nothing. As victims are removed and put back, it keeps count of how many
 //! pods of each task group would have room, so most answers need no search through the nodes.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use muster_api::{ElasticPool, Quantity};
@@ -13,8 +14,8 @@ use smallvec::SmallVec;
 use crate::ledger::{Booking, Freed, Ledger, Victim};
 use crate::model::{Gang, TaskGroupBooking};
 use crate::nodes::{
-    DomainRules, GangPlacement, Loads, NodeId, NodeSnapshot, NodeView, PodToPlace, RoomCount,
-    is_count_exact, nodes_with_room, place_gang, room,
+    GangPlacement, Loads, NodeId, NodeSnapshot, NodeView, PodToPlace, RoomCount, is_count_exact,
+    matters_from_afar, nodes_with_room, place_gang, room,
 };
 use crate::quota::Need;
 use crate::reservations::{Plan, ReservedResources};
@@ -22,6 +23,9 @@ use crate::reservations::{Plan, ReservedResources};
 /// When each task group has room alone but not together with the others, victims are added one by one this many times.
 /// After that the step doubles, since each step searches the nodes.
 const SINGLE_STEPS: u32 = 16;
+
+/// Where each answer needs a search of the nodes, more victims than this are put back in batches.
+const PUT_BACK_SINGLY: usize = 32;
 
 /// The room for one task group, if it were alone.
 #[derive(Clone)]
@@ -59,6 +63,10 @@ pub struct Snapshot<'a> {
     removed: Loads,
     /// The task groups that lack room while no victim is removed.
     groups: Vec<GroupRoom<'a>>,
+    /// One pod of each task group, if counting their room does not tell whether the gang fits. Otherwise none.
+    to_pack: Vec<PodToPlace<'a>>,
+    /// Whether the last search found nodes, unless a victim that could matter has gone or come back since.
+    packs: Cell<Option<bool>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -78,6 +86,8 @@ impl<'a> Snapshot<'a> {
             freed,
             removed,
             groups: Vec::new(),
+            to_pack: Vec::new(),
+            packs: Cell::new(None),
         }
     }
 
@@ -115,7 +125,15 @@ impl<'a> Snapshot<'a> {
             .groups()
             .filter(|group| !group.requirements.needs_no_node(pools))
             .filter_map(lacks_room);
+        let to_pack = gang.groups().take(if is_count_exact(gang, &nodes) {
+            0
+        } else {
+            usize::MAX
+        });
         Self {
+            to_pack: to_pack
+                .map(|group| PodToPlace::new(ledger.nodes(), &group.requirements))
+                .collect(),
             gang: Some(gang),
             pools,
             groups: groups.collect(),
@@ -140,8 +158,36 @@ impl<'a> Snapshot<'a> {
         &self.victims
     }
 
+    fn is_felt_from_afar(&self, victim: &Victim) -> bool {
+        let nodes = self.ledger.nodes();
+        self.to_pack.iter().any(|pod| {
+            victim
+                .on_nodes(nodes)
+                .any(|(_, other)| matters_from_afar(nodes, pod, other))
+        })
+    }
+
+    /// Forgets the last search, unless the gang can do nothing with the room of this victim, which must be removed now.
+    fn forget_search(&self, victim: &Victim) {
+        let nodes = self.nodes();
+        let has_room = |(id, _)| {
+            nodes
+                .view(id)
+                .is_some_and(|view| self.to_pack.iter().any(|pod| room(pod, &view) > 0))
+        };
+        if self.packs.get().is_some()
+            && (victim.on_nodes(nodes.nodes).any(has_room) || self.is_felt_from_afar(victim))
+        {
+            self.packs.set(None);
+        }
+    }
+
     /// Counts what a victim holds as gone, or as back again.
     fn count(&mut self, victim: Victim<'a>, is_gone: bool) {
+        let was_empty = self.removed.is_empty();
+        if !is_gone {
+            self.forget_search(&victim);
+        }
         for (freed, need) in self.freed.iter_mut().zip(self.needs) {
             freed.count(self.ledger, &need.limit, &need.own_floors, victim, is_gone);
         }
@@ -172,6 +218,12 @@ impl<'a> Snapshot<'a> {
                     .iter()
                     .for_each(|(node, _)| self.removed.remove(*node, pod, &request));
             }
+        }
+        // The search ranks nodes in another way once any pod is removed.
+        if was_empty != self.removed.is_empty() {
+            self.packs.set(None);
+        } else if is_gone {
+            self.forget_search(&victim);
         }
         let now = NodeSnapshot {
             removed: Some(&self.removed),
@@ -275,12 +327,15 @@ impl<'a> Snapshot<'a> {
     }
 
     fn has_nodes(&self) -> bool {
-        let counts_are_exact = || {
-            self.gang
-                .is_none_or(|gang| is_count_exact(gang, &self.nodes()))
+        let packs = || {
+            let packs = self
+                .packs
+                .get()
+                .unwrap_or_else(|| self.place_on_nodes().is_some());
+            self.packs.set(Some(packs));
+            packs
         };
-        self.groups.iter().all(GroupRoom::is_enough)
-            && (counts_are_exact() || self.place_on_nodes().is_some())
+        self.groups.iter().all(GroupRoom::is_enough) && (self.to_pack.is_empty() || packs())
     }
 
     pub fn fits(&self) -> bool {
@@ -306,13 +361,29 @@ impl<'a> Snapshot<'a> {
 
     /// Puts back those of `victims()[range]` that the gang can do without, from the last to the first.
     pub fn put_back_unneeded(&mut self, range: Range<usize>) {
-        for index in range.rev() {
-            let victim = self.victims.remove(index);
-            self.count_once(victim, false);
-            if !self.fits() {
-                self.count_once(victim, true);
-                self.victims.insert(index, victim);
+        let may_batch = !self.to_pack.is_empty() && range.len() > PUT_BACK_SINGLY;
+        let (mut end, mut batch) = (range.end, 1);
+        while end > range.start {
+            let (start, packs) = (end.saturating_sub(batch).max(range.start), self.packs.get());
+            let back = SmallVec::<[Victim; 1]>::from_iter((start..end).rev().map(|index| {
+                let victim = self.victims.remove(index);
+                self.count_once(victim, false);
+                victim
+            }));
+            if self.fits() {
+                (end, batch) = (start, if may_batch { 2 * batch } else { 1 });
+                continue;
             }
+            for (index, victim) in (start..).zip(back.iter().rev()) {
+                self.count_once(*victim, true);
+                self.victims.insert(index, *victim);
+            }
+            self.packs.set(packs);
+            (end, batch) = if back.len() == 1 {
+                (start, 1)
+            } else {
+                (end, back.len() / 2)
+            };
         }
     }
 
@@ -342,14 +413,8 @@ impl<'a> Snapshot<'a> {
     }
 
     fn plan_on(&self, nodes: Loads) -> Plan {
-        // A pod on another node can be in the way too, as through its anti-affinity.
-        let mut groups = self.gang.into_iter().flat_map(Gang::groups);
-        let reaches_far = groups.any(|group| {
-            let now = NodeSnapshot::new(self.ledger.nodes(), self.pools);
-            DomainRules::new(&now, &PodToPlace::new(now.nodes, &group.requirements)).is_some()
-        });
         let matters = |victim: &Victim| {
-            reaches_far
+            self.is_felt_from_afar(victim)
                 || self
                     .needs
                     .iter()

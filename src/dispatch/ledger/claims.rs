@@ -67,17 +67,19 @@ impl Ledger {
                 let has_changed = self
                     .nodes_mut()
                     .devices_mut()
-                    .set_class(name, update.read(Raw::read, &mut error));
+                    .set_class(name, update.read(Raw::read_without_nulls, &mut error));
                 self.recount_devices(if has_changed { &[Reach::AllNodes] } else { &[] });
                 has_changed
             }
             FitKind::ResourceSlices => {
-                self.set_slice(name, update.read(Raw::read, &mut error));
+                self.set_slice(name, update.read(Raw::read_without_nulls, &mut error));
                 false
             }
-            FitKind::ResourceClaims => {
-                self.set_claim(namespace, name, update.read(Raw::read, &mut error))
-            }
+            FitKind::ResourceClaims => self.set_claim(
+                namespace,
+                name,
+                update.read(Raw::read_without_nulls, &mut error),
+            ),
             // A gang has its templates' requests in it.
             FitKind::ResourceClaimTemplates => false,
         };

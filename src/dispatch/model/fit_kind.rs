@@ -82,14 +82,17 @@ impl FitUpdate<'_> {
             error,
         ) = (self, &mut None);
         match self.kind {
-            FitKind::DeviceClasses => catalog.set_class(name, self.read(Raw::read, error)),
+            FitKind::DeviceClasses => {
+                catalog.set_class(name, self.read(Raw::read_without_nulls, error))
+            }
             FitKind::ResourceClaimTemplates => catalog.set_template(
                 namespace,
                 name,
-                self.read(Raw::read, error).map(ClaimTemplate::spec),
+                self.read(Raw::read_without_nulls, error)
+                    .map(ClaimTemplate::spec),
             ),
             FitKind::ResourceClaims => {
-                let claim = self.read(Raw::read::<ResourceClaim>, error);
+                let claim = self.read(Raw::read_without_nulls::<ResourceClaim>, error);
                 catalog.set_shared_claim(
                     namespace,
                     name,

@@ -135,6 +135,35 @@ pub fn keys_between<'a>(nodes: &'a Nodes, pods: &[PodToPlace<'a>]) -> Vec<&'a st
     keys
 }
 
+/// Whether another pod can decide where a pod may go, even from a node that the pod cannot use.
+pub fn matters_from_afar(nodes: &Nodes, pod: &PodToPlace, other: &PodInfo) -> bool {
+    let info = &**pod.info;
+    let repels = |pod: &PodInfo, other| {
+        pod.repels
+            .iter()
+            .any(|term| term.topology_key != HOSTNAME && nodes.selects(pod, term, other))
+    };
+    let mut claims = pod
+        .volumes
+        .iter()
+        .flat_map(|needs| &needs.exclusive)
+        .copied()
+        .chain(shared_unbound(pod).map(|(name, _)| name));
+    repels(info, other)
+        || repels(other, info)
+        || affinity(info)
+            .iter()
+            .any(|term| nodes.selects(info, term, other))
+        || info
+            .peer_rules
+            .iter()
+            .flat_map(|rules| &rules.spread)
+            .any(|spread| info.spreads_with(spread, other))
+        || claims.any(|name| uses_claim(info, other, name))
+        || (other.devices.is_some()
+            && (has_open_shared_claim(nodes, info) || may_use_networked(nodes, info)))
+}
+
 /// False only if no such rule applies to the pod. It does not look at the nodes one by one.
 pub fn may_have_domain_rules(snapshot: &NodeSnapshot, pod: &PodInfo) -> bool {
     pod.peer_rules.is_some()

@@ -25,7 +25,7 @@ mod view;
 mod volumes;
 
 pub use devices::freedom;
-pub use domain_rules::{DomainRules, may_have_domain_rules};
+pub use domain_rules::{DomainRules, matters_from_afar, may_have_domain_rules};
 pub use filters::{FILTERS, is_suitable, room};
 pub use fit_message::fit_message;
 pub use group_placement::{Placement, place};

@@ -180,7 +180,7 @@ fn attach_limits_count_other_pods_and_a_shared_claim_once() {
         cluster.apply(
             CsiNodes,
             node,
-            "spec: {drivers: [{name: disk, allocatable: {count: 1}}]}",
+            "spec: {drivers: [{name: disk, topologyKeys: null, allocatable: {count: 1}}]}",
         );
     }
     assert_eq!(cluster.outcome(&[job("w", 3, SCRATCH)]), "a1=1 a2=1 b1=1");

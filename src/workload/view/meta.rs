@@ -137,6 +137,13 @@ impl Raw {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
         json::read("", self.json.get())
     }
+
+    /// For kinds in which the API server writes an empty list as null.
+    pub fn read_without_nulls<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
+        let mut tree = self.read()?;
+        json::drop_nulls(&mut tree);
+        json::read_tree("", &tree)
+    }
 }
 
 #[derive(Deserialize)]

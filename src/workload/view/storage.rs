@@ -34,7 +34,7 @@ impl VolumeClaim {
             .annotations
             .get("volume.kubernetes.io/selected-node");
         Ok(Self {
-            spec: raw.read::<WithSpec<_>>()?.spec,
+            spec: raw.read_without_nulls::<WithSpec<_>>()?.spec,
             selected_node: selected.map(SmolStr::from),
             is_deleting: raw.meta.deleted.is_some(),
         })
@@ -96,7 +96,7 @@ impl PersistentVolume {
         struct Csi {
             driver: SmolStr,
         }
-        let (meta, spec) = (&raw.meta, raw.read::<WithSpec<Spec>>()?.spec);
+        let (meta, spec) = (&raw.meta, raw.read_without_nulls::<WithSpec<Spec>>()?.spec);
         let zones = |key| {
             Some((
                 key,
@@ -152,7 +152,7 @@ impl StorageClass {
             key: String,
             values: Vec<String>,
         }
-        let (meta, wire) = (&raw.meta, raw.read::<Wire>()?);
+        let (meta, wire) = (&raw.meta, raw.read_without_nulls::<Wire>()?);
         let term = |term: Term| {
             let labels = term.match_label_expressions.into_iter();
             NodeTerm::of_values(labels.map(|label| (label.key, label.values)))
@@ -198,7 +198,10 @@ impl CsiDriver {
         struct Spec {
             drivers: Vec<CsiDriver>,
         }
-        Ok(csi_node.read::<WithSpec<Spec>>()?.spec.drivers)
+        Ok(csi_node
+            .read_without_nulls::<WithSpec<Spec>>()?
+            .spec
+            .drivers)
     }
 
     /// How many of the driver's volumes the node can have attached.
