@@ -8,7 +8,7 @@ use std::sync::Arc;
 use muster_api::crd::Names;
 use muster_api::{
     Existing, GroupKind, Labels, QueueStatus, Reason, Resources, Time, Why, WrapperSpec,
-    WrapperStatus, is_extended,
+    WrapperStatus, flavored, is_extended,
 };
 use muster_dialects::read_status;
 use muster_dispatch::{FitKind, Gang, Inquiry};
@@ -199,11 +199,16 @@ impl Snapshot {
     fn add_unseen_usage(&mut self, mut statuses: Vec<(SmolStr, QueueStatus)>) {
         statuses.sort_by(|a, b| b.0.cmp(&a.0));
         for (name, status) in statuses {
-            self.cluster.split().1.raise_account(
-                &name,
-                &Resources::from(&status.usage),
-                status.running,
-            );
+            let mut usage = Resources::from(&status.usage);
+            for flavor in &status.flavors {
+                for (resource, amount) in &flavor.usage {
+                    usage.set(&flavored(resource, &flavor.name), *amount);
+                }
+            }
+            self.cluster
+                .split()
+                .1
+                .raise_account(&name, &usage, status.running);
         }
     }
 

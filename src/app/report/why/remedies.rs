@@ -337,10 +337,15 @@ fn raise(
             _ => None,
         };
     };
+    if check.source == LimitSource::Lending {
+        let text = format!(
+            "Ask an administrator whether the queues below {name} can lend more {resource}."
+        );
+        return Some(remedy(Kind::RaiseLimit, text, None));
+    }
     let nodes = Vec::from_iter(
         waiting
-            .limits
-            .iter()
+            .nearest_limits()
             .filter(|other| other.source == LimitSource::Nodes),
     );
     if nodes.is_empty() && waiting.request.contains_key(PODS) {
@@ -377,8 +382,9 @@ fn raise(
     let patch = serde_json::json!({"spec": spec})
         .to_string()
         .replace('\'', r"'\''");
-    let command =
-        (!is_of_tree(name)).then(|| format!("kubectl patch {object} --type merge -p '{patch}'"));
+    // A merge patch would replace the whole list of flavors.
+    let command = (!is_of_tree(name) && check.flavor.is_none())
+        .then(|| format!("kubectl patch {object} --type merge -p '{patch}'"));
     let right = match check.source {
         LimitSource::Queue => {
             Right::new("patch", QueueSpec::NAMES.group, QueueSpec::NAMES.plural, "")
@@ -448,7 +454,9 @@ pub fn of_waiting(
         )
         .editing(work)
     }));
-    let short = waiting.limits.iter().filter(|check| !check.short.is_zero());
+    let short = waiting
+        .nearest_limits()
+        .filter(|check| !check.short.is_zero());
     all.extend(short.filter_map(|check| raise(check, waiting, tried, &meta.namespace)));
     all
 }

@@ -1,3 +1,4 @@
+use muster_dispatch::FitKind;
 use muster_engine::{SnapshotInput, Source};
 use muster_workload::testing::{job, raw};
 
@@ -18,9 +19,18 @@ fn work(name: &str, pods: u32, status: &str) -> Work {
 
 /// With one node of 8 CPUs, and a queue of 6 of which 4 are used by work that cannot be seen.
 fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
-    let node = "{metadata: {name: n1}, status: {allocatable: {cpu: 8, pods: 99}, conditions: [{type: Ready, status: 'True'}]}}";
     let queue =
         "{metadata: {name: root.a}, spec: {max: {cpu: 6}}, status: {usage: {cpu: 4}, running: 1}}";
+    snapshot_with(work, queue, has_nodes, Vec::new())
+}
+
+fn snapshot_with(
+    work: &Work,
+    queue: &str,
+    has_nodes: bool,
+    unread_fit_kinds: Vec<FitKind>,
+) -> Snapshot {
+    let node = "{metadata: {name: n1, labels: {gpu: new}}, status: {allocatable: {cpu: 8, pods: 99}, conditions: [{type: Ready, status: 'True'}]}}";
     let objects = vec![
         (Source::Nodes, vec![raw(node)]),
         (Source::Queues, vec![raw(queue)]),
@@ -29,6 +39,7 @@ fn snapshot(work: &Work, has_nodes: bool) -> Snapshot {
         objects,
         custom: vec![(work.names(), work.object.clone())],
         has_nodes,
+        unread_fit_kinds,
         ..SnapshotInput::default()
     };
     Snapshot::new(
@@ -221,4 +232,64 @@ fn requeuing_work_waits_on_its_pause() {
         text.contains("\n  the pause before the next attempt, which ends in 5m"),
         "{text}"
     );
+}
+
+#[test]
+fn each_flavor_has_its_own_limits_and_the_remedies_are_for_the_nearest() {
+    let queue = "{metadata: {name: root.a}, \
+        spec: {flavors: [{name: old, nodeSelector: {gpu: old}, max: {cpu: 9}}, {name: new, nodeSelector: {gpu: new}, max: {cpu: 6}}]}, \
+        status: {usage: {cpu: 4}, flavors: [{name: new, usage: {cpu: 4}}], running: 1}}";
+    let work = work("w", 3, "");
+    let answer = Explanation::of_waiting(&work, &snapshot_with(&work, queue, true, Vec::new()));
+    let row = |check: &waiting::LimitCheck| {
+        format!(
+            "{}: {} short by {}",
+            check.title(),
+            check.resource,
+            check.short
+        )
+    };
+    assert_eq!(
+        Vec::from_iter(answer.waiting.as_ref().unwrap().limits.iter().map(row)),
+        [
+            "queue root.a in flavor old: cpu short by 0",
+            "nodes in flavor old, for main: pods short by 3",
+            "queue root.a in flavor new: cpu short by 1",
+            "nodes in flavor new, for main: pods short by 0",
+        ]
+    );
+    let text = answer.text();
+    assert!(
+        text.contains("max cpu of queue root.a in flavor new raised from 6 to 7"),
+        "{text}"
+    );
+    assert!(
+        !text.contains("kubectl patch") && !text.contains("never"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_claim_that_the_user_may_not_read_is_not_taken_to_be_missing() {
+    let pod = "{apiVersion: v1, kind: Pod, spec: {containers: [{name: c}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}";
+    let object = format!(
+        "{{metadata: {{name: w, namespace: team, uid: w}}, spec: {{queue: a, items: [{{name: main, template: {pod}}}]}}}}"
+    );
+    let mounting = Work::new(&muster_dialects::known()[0], raw(&object));
+    let text = |work, unread| {
+        let snapshot = snapshot_with(work, "{metadata: {name: root.a}, spec: {}}", true, unread);
+        Explanation::of_waiting(work, &snapshot).text()
+    };
+    let missing = text(&mounting, vec![]);
+    assert!(
+        missing.contains("data") && !missing.contains("never"),
+        "{missing}"
+    );
+    let unread = text(&mounting, vec![FitKind::VolumeClaims]);
+    assert!(
+        !unread.contains("data") && !unread.contains("nodes, for"),
+        "{unread}"
+    );
+    let other = work("w", 1, "");
+    assert!(text(&other, vec![FitKind::VolumeClaims]).contains("nodes, for main"));
 }

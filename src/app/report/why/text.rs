@@ -73,6 +73,13 @@ fn limit_row(check: &LimitCheck) -> Vec<Cell> {
     ]
 }
 
+fn note(check: &LimitCheck) -> String {
+    match &check.flavor {
+        Some(flavor) => format!("in flavor {flavor}, {}", check.note),
+        None => check.note.clone(),
+    }
+}
+
 fn who(other: &OtherWork, last: String) -> Vec<Cell> {
     vec![
         plain(other.title()),
@@ -130,6 +137,12 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
             .filter(|words| *words != message)
             .map(|words| vec![plain("Held back:"), plain(words)]),
     );
+    facts.extend(
+        waiting
+            .passed_over
+            .iter()
+            .map(|words| vec![plain("Passed over:"), plain(words)]),
+    );
     let limits = listing(
         &["LIMIT", "OF", "ASKED", "FREE", "MAX", "SHORT"],
         waiting
@@ -169,7 +182,7 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
             &lines(
                 [limits]
                     .into_iter()
-                    .chain(notes.map(|check| Tone::Faint.paint(&check.note))),
+                    .chain(notes.map(|check| Tone::Faint.paint(&note(check)))),
             ),
         ),
         section(

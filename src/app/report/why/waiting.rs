@@ -1,6 +1,6 @@
 //! Compares a waiting gang with each of its limits, and finds the work that it waits for.
 
-use muster_api::{PODS, Quantity, Reason, ResourceList, Time};
+use muster_api::{PODS, Quantity, Reason, ResourceList, Time, split_flavor};
 use muster_dispatch::{End, Inquiry, Limit, Need, Remedies};
 use muster_engine::Snapshot;
 use muster_workload::view::Key;
@@ -17,6 +17,8 @@ const EXAMINED: usize = 100;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum LimitSource {
     Queue,
+    /// What a queue can have, less what lending limits below it keep for other queues.
+    Lending,
     ResourceQuota,
     Nodes,
     Backend,
@@ -28,6 +30,9 @@ pub struct LimitCheck {
     pub source: LimitSource,
     /// The name of the queue, the quota, the task group or the back end.
     pub name: String,
+    /// Set if the limit holds only in this flavor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flavor: Option<String>,
     /// A resource, a quota's key, or `maxRunning`.
     pub resource: String,
     pub asked: Quantity,
@@ -65,6 +70,13 @@ pub struct Waiting {
     /// Why the nodes could not take it even if they were empty.
     #[serde(skip)]
     pub(super) fit_error: Option<Reason>,
+    /// The flavor that the gang is nearest to fitting. The holders and the remedies are for this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flavor: Option<String>,
+    /// Why the gang cannot use each of the flavors that have no limits here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<String>,
+    /// Those of every flavor that the gang can use. It must fit in one of them.
     pub limits: Vec<LimitCheck>,
     /// The first ten, and how many there are. Work that can never fit is left out.
     pub ahead: Vec<Ahead>,
@@ -78,11 +90,17 @@ pub struct Waiting {
 
 impl LimitCheck {
     pub fn title(&self) -> String {
+        let flavor = self
+            .flavor
+            .as_ref()
+            .map(|name| format!(" in flavor {name}"));
+        let (name, flavor) = (&self.name, flavor.unwrap_or_default());
         match self.source {
-            LimitSource::Queue => format!("queue {}", self.name),
-            LimitSource::ResourceQuota => format!("ResourceQuota {}", self.name),
-            LimitSource::Nodes => format!("nodes, for {}", self.name),
-            LimitSource::Backend => format!("back end {}", self.name),
+            LimitSource::Queue => format!("queue {name}{flavor}"),
+            LimitSource::Lending => format!("queue {name}{flavor}, less what is not lent"),
+            LimitSource::ResourceQuota => format!("ResourceQuota {name}"),
+            LimitSource::Nodes => format!("nodes{flavor}, for {name}"),
+            LimitSource::Backend => format!("back end {name}"),
         }
     }
 
@@ -100,11 +118,12 @@ impl LimitCheck {
         asked: Quantity,
         note: String,
     ) -> Self {
-        let (name, resource) = (name.to_owned(), resource.to_owned());
+        let flavored = split_flavor(resource);
         Self {
             source,
-            name,
-            resource,
+            name: name.to_owned(),
+            flavor: flavored.map(|(_, flavor)| flavor.to_owned()),
+            resource: flavored.map_or(resource, |(plain, _)| plain).to_owned(),
             asked,
             free: None,
             limit: None,
@@ -121,9 +140,8 @@ impl LimitCheck {
             name,
         ) = (need.clone(), inquiry.limit_name(&need));
         let (source, resource) = match &need.limit {
-            Limit::Max(_, resource) | Limit::Unlent(_, resource) => {
-                (LimitSource::Queue, resource.as_str())
-            }
+            Limit::Max(_, resource) => (LimitSource::Queue, resource.as_str()),
+            Limit::Unlent(_, resource) => (LimitSource::Lending, resource.as_str()),
             Limit::MaxRunning(_) => (LimitSource::Queue, "maxRunning"),
             Limit::Quota(quota) => (LimitSource::ResourceQuota, quota.key.as_str()),
         };
@@ -196,6 +214,7 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
                 .unwrap_or_default();
             let check = LimitCheck::open(LimitSource::Nodes, &fit.group.name, PODS, asked, note);
             LimitCheck {
+                flavor: inquiry.flavor().map(str::to_owned),
                 free,
                 short: asked.minus(free.unwrap_or(asked)),
                 ..check
@@ -203,6 +222,16 @@ fn checks(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck
         }));
     }
     checks
+}
+
+/// The checks that all flavors share come first.
+fn checks_of_all_flavors(work: &Work, snapshot: &Snapshot, inquiry: &Inquiry) -> Vec<LimitCheck> {
+    let flavors = inquiry.flavors();
+    let mut all = checks(work, snapshot, inquiry);
+    all.retain(|check| check.flavor.is_none());
+    let of_each = flavors.iter().flat_map(|one| checks(work, snapshot, one));
+    all.extend(of_each.filter(|check| check.flavor.is_some()));
+    all
 }
 
 /// Why a waiting wrapper, or a candidate, could not start even if nothing else ran. Empty if, by all that the snapshot
@@ -254,6 +283,13 @@ fn lasting_causes(snapshot: &Snapshot, key: &Key) -> Vec<String> {
 }
 
 impl Waiting {
+    /// The limits that hold in the flavor that the gang is nearest to fitting.
+    pub(super) fn nearest_limits(&self) -> impl Iterator<Item = &LimitCheck> {
+        self.limits
+            .iter()
+            .filter(|check| check.flavor.is_none() || check.flavor == self.flavor)
+    }
+
     pub(super) fn new<'a>(
         work: &Work,
         snapshot: &Snapshot,
@@ -326,7 +362,7 @@ impl Waiting {
             .why()
             .filter(|why| why.reason == Reason::RoomReserved);
         let has_own_requirements = obstacle.is_none_or(|why| why.reason != Reason::NoSuitableNode);
-        let mut limits = checks(work, snapshot, inquiry);
+        let mut limits = checks_of_all_flavors(work, snapshot, inquiry);
         limits.retain(|check| has_own_requirements || check.source != LimitSource::Nodes);
         let waiting = Self {
             queue,
@@ -342,6 +378,10 @@ impl Waiting {
                 .map(|why| why.message),
             obstacle: obstacle.map(|why| why.reason),
             fit_error: inquiry.fit_error_when_empty().map(|why| why.reason),
+            flavor: inquiry.flavor().map(str::to_owned),
+            passed_over: (inquiry.passed_over().iter())
+                .map(|(name, cause)| format!("flavor {name}: {cause}"))
+                .collect(),
             limits,
             ahead: ahead.iter().take(LISTED).map(ahead_of).collect(),
             ahead_count: ahead.len(),
