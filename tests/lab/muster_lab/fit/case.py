@@ -122,7 +122,7 @@ def plain(seed: int) -> Case:
     for namespace in (case.name, case.neighbour):
         case.add("v1", "Namespace", namespace)["metadata"]["labels"] = {"team": namespace}
         case.add("v1", "ServiceAccount", "default", namespace)
-    case.add(manifests.MUSTER, "Queue", f"root.{case.name}", spec={"policy": {"name": "BestEffort"}})
+    case.add(manifests.MUSTER, "Queue", f"root.{case.name}", spec={})
     for node in case.nodes:
         if case.chance(0.35):
             cpus = int(node["status"]["allocatable"]["cpu"])

@@ -128,7 +128,7 @@ def match_attribute(case: Case) -> None:
     _install(case)
     for group in case.some_groups():
         pair = [_exactly(case, "one"), _exactly(case, "two", **{**_wish(case), "count": 1})]
-        requests = pair if case.chance(0.5) else [_exactly(case, count=2)]
+        requests = pair if case.chance(0.35) else [_exactly(case, count=2)]
         name = case.dice.choice([f"{_driver(case)}/numa", f"{_driver(case)}/model", "lab.example/link"])
         _claim(case, group.spec, {"requests": requests, "constraints": [{"matchAttribute": name}]})
 
@@ -152,7 +152,10 @@ def rack_devices(case: Case) -> None:
 
 
 def extended_resource(case: Case) -> None:
-    """A plain request that a class serves, and that a device plugin serves on some nodes without slices."""
+    """A plain request that a class serves, and that a device plugin serves on some nodes without slices.
+
+    The implicit name deviceclass.resource.kubernetes.io/CLASS is left out: the lab's scheduler ignores such a request.
+    """
     _install(case)
     resource = case.key("gpu")
     next(each for each in case.objects if each["kind"] == "DeviceClass")["spec"]["extendedResourceName"] = resource
@@ -160,7 +163,6 @@ def extended_resource(case: Case) -> None:
     for node in case.nodes:
         if node["metadata"]["name"] not in with_slices and case.chance(0.5):
             node["status"]["allocatable"][resource] = "2"
-    name = resource if case.chance(0.75) else f"deviceclass.resource.kubernetes.io/{case.name}-h100"
     for group in case.some_groups():
         resources, amount = group.spec["containers"][0]["resources"], str(case.dice.randint(1, 3))
-        resources["requests"][name], resources["limits"] = amount, {name: amount}
+        resources["requests"][resource], resources["limits"] = amount, {resource: amount}
