@@ -92,6 +92,51 @@ fn work_gets_the_first_flavor_with_room_and_only_its_gpu_pods_are_confined_to_it
 }
 
 #[test]
+fn a_pods_own_selector_rules_a_flavor_out_and_room_that_is_kept_stays_in_its_flavor() {
+    let t = LAB.shared();
+    let [_, a100] = with_flavors(&t);
+    let restart = "{policy: OnFailure, backoff: {initial: 1m}}";
+    let pod = gpu_pod()
+        .set("spec.nodeSelector.gpu", "a100")
+        .set(&format!("{MAIN}.resources.limits"), json!({GPU: 2}));
+    let w = t.submit(gang("work", 1, pod).with("spec.restart", restart));
+    assert_placed(&t.running_pods("work", 1), "a100", &a100);
+    t.fail("work");
+    w.until(|record| record["keepsRoom"] == true);
+    t.until_pods(0, |_| true);
+    assert_full(&t, "a100");
+}
+
+#[test]
+fn plain_work_asks_for_a_topology_with_annotations_and_waits_until_they_can_be_met() {
+    let t = LAB.shared();
+    ["h100", "a100"]
+        .iter()
+        .for_each(|model| drop(gpu_node(&t, model)));
+    let marks = json!({"muster.dev/topology-key": "gpu"});
+    let train =
+        t.queue_plain(suspended(job("train", 6, gpu_pod())).set("metadata.annotations", marks));
+    train.says("False", "NodesFull", &[]);
+    let slices = |size| {
+        format!(
+            "metadata: {{annotations: {{muster.dev/topology-mode: Preferred, muster.dev/topology-slice-size: '{size}', muster.dev/topology-slice-key: kubernetes.io/hostname}}}}"
+        )
+    };
+    train.patch(&slices(4));
+    train.says(
+        "False",
+        "InvalidSpec",
+        &["6 pods cannot be divided into slices of 4"],
+    );
+    train.patch(&slices(3));
+    let pods = t.running_pods("job", 6);
+    let beside_first = pods
+        .iter()
+        .filter(|pod| pod["spec"]["nodeName"] == pods[0]["spec"]["nodeName"]);
+    assert_eq!(beside_first.count(), 3);
+}
+
+#[test]
 fn an_unknown_flavor_is_a_reason_to_wait_until_the_spec_or_the_queue_changes() {
     let t = LAB.shared();
     with_flavors(&t);
@@ -166,7 +211,7 @@ fn a_flavor_whose_pods_found_no_node_goes_last_even_after_a_restart() {
     t.set_queue(&json!({"flavors": flavors, "elasticPools": [pool]}).to_string());
     let first = t.submit(gang("first", 1, gpu_pod()).with(
         "spec",
-        "{timeouts: {start: 4s}, restart: {backoff: {initial: 0s}}}",
+        "{timeouts: {start: 4s}, restart: {limit: -1, backoff: {initial: 0s}}}",
     ));
     let record = first.until(|record| record["state"] == "Running");
     assert_eq!(

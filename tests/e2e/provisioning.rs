@@ -289,6 +289,34 @@ fn no_request_outlives_a_suspension_a_preemption_a_timeout_or_its_wrapper() {
 }
 
 #[test]
+fn the_api_server_takes_the_template_of_a_pod_with_gpus_huge_pages_a_host_port_and_a_spread() {
+    let t = scenario();
+    let spread =
+        "[{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, labelSelector: {}}]";
+    let pod = endless("1")
+        .with(
+            &format!("{MAIN}.resources.limits"),
+            "{nvidia.com/gpu: 8, hugepages-2Mi: 1Gi}",
+        )
+        .with(
+            &format!("{MAIN}.ports"),
+            "[{containerPort: 80, hostPort: 80}]",
+        )
+        .with("spec.topologySpreadConstraints", spread);
+    t.submit(gang("work", 2, pod));
+    let name = next_request(&t)
+        .text("spec.podSets.0.podTemplateRef.name")
+        .to_owned();
+    let pod = t.get(TEMPLATE, &name)["template"].take();
+    assert_eq!(
+        pod.at(MAIN)["resources"]["limits"],
+        yaml("{nvidia.com/gpu: '8', hugepages-2Mi: 1Gi}")
+    );
+    assert_eq!(pod.at(MAIN).number("ports.0.hostPort"), 80);
+    assert_eq!(pod.at("spec.topologySpreadConstraints"), &yaml(spread));
+}
+
+#[test]
 fn a_refusal_of_the_request_is_quoted() {
     let t = scenario();
     t.quota("none", "hard: {count/podtemplates: 0}");

@@ -221,9 +221,13 @@ pub fn update_pending(
 /// queue got its flavors later. The flavor's `max` would otherwise not count it.
 pub fn find_flavor(entry: &mut Entry, input: &StepInput, dispatcher: &Dispatcher) {
     let record = &entry.record;
+    let needs_flavor = |gang: &Arc<Gang>| {
+        let offered = &dispatcher.queues().effective_spec(&record.queue).flavors;
+        offered.is_needed_by(gang, &[])
+    };
     if record.state.is_active()
         && record.flavor.is_none()
-        && record.backend.is_none()
+        && entry.gang.as_ref().is_some_and(needs_flavor)
         && entry.outer_key().is_none()
     {
         let pods = input.observed.items.iter().flat_map(|seen| {
@@ -264,8 +268,10 @@ pub fn update_booking(
         booking_requests::has_booking(input, &record)
             .then(|| gang::cached(entry, input.validated, cache, queues))
     };
-    let gang = gang.map(|gang| gang::in_flavor(gang, &record, queues));
+    // A flavor that `find_flavor` has found may not be stored yet.
+    let gang = gang.map(|gang| gang::in_flavor(gang, &entry.record, queues));
     let mut request = BookingRequest {
+        flavor: entry.record.flavor.as_ref().map(Into::into),
         sort_key: sort_key(entry, cache, queues),
         make_room: make_room(input.spec, gang.as_deref(), cache),
         unstored: entry.is_being_admitted(),
