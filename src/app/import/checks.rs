@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use muster_api::names::quoted;
-use muster_api::{LabelSelector, Operator, Toleration};
+use muster_api::{LabelSelector, MAX_TOPOLOGY_LEVELS, Operator, Toleration, split_flavor};
 
 use super::error::{Fault, ImportError};
-use super::wire::ResourceGroup;
+use super::wire::{Level, ResourceGroup};
 use crate::app::manifest::Cursor;
 
 fn is_word(text: &str) -> bool {
@@ -63,6 +63,8 @@ pub fn resource_groups(groups: &[ResourceGroup], spec: &Cursor) -> Result<(), Im
         )?;
         for (resource, at) in placed(&group.covered_resources, &at, "coveredResources") {
             require(!resource.is_empty(), || Fault::Empty, &at)?;
+            let is_plain = split_flavor(resource).is_none();
+            require(is_plain, || Fault::Name(quoted(resource)), &at)?;
             require(
                 resources.insert(resource),
                 || Fault::Twice(quoted(resource)),
@@ -93,6 +95,25 @@ pub fn resource_groups(groups: &[ResourceGroup], spec: &Cursor) -> Result<(), Im
         }
     }
     Ok(())
+}
+
+pub fn levels(levels: &[Level], spec: &Cursor) -> Result<(), ImportError> {
+    let (mut labels, at) = (BTreeSet::new(), spec.at("levels"));
+    require(!levels.is_empty(), || Fault::Empty, &at)?;
+    require(
+        levels.len() <= MAX_TOPOLOGY_LEVELS,
+        || Fault::TooManyLevels,
+        &at,
+    )?;
+    placed(levels, spec, "levels").try_for_each(|(level, at)| {
+        let (label, at) = (&level.node_label, at.at("nodeLabel"));
+        require(
+            (1..=317).contains(&label.len()),
+            || Fault::Name(quoted(label)),
+            &at,
+        )?;
+        require(labels.insert(label), || Fault::Twice(quoted(label)), &at)
+    })
 }
 
 pub fn selector(selector: &LabelSelector, cursor: &Cursor) -> Result<(), ImportError> {

@@ -1,6 +1,6 @@
 //! Why Kueue's objects cannot be translated.
 
-use muster_api::MAX_QUEUE_DEPTH;
+use muster_api::{MAX_QUEUE_DEPTH, MAX_TOPOLOGY_LEVELS};
 
 use crate::app::manifest::{Cursor, ManifestError};
 
@@ -42,6 +42,8 @@ pub enum Fault {
     NoQuota(String),
     #[error("it is missing or empty")]
     Empty,
+    #[error("a topology has at most {MAX_TOPOLOGY_LEVELS} levels")]
+    TooManyLevels,
     #[error("expected In or NotIn with values, or Exists or DoesNotExist without")]
     Expression,
     #[error(

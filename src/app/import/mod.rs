@@ -3,11 +3,13 @@
 //! Wherever a Queue allows more than Kueue did, or does something else, a note says so. The result does not depend on
 //! the order of the objects.
 
+mod admission_checks;
 mod checks;
 mod error;
 mod flavors;
 mod local_queues;
 mod notes;
+mod offers;
 mod queues;
 mod quotas;
 mod read;

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::names::{digest, dns_label};
-use muster_api::{QueueAlias, QueueSpec, QueueState};
+use muster_api::{MAX_FLAVORS, QueueAlias, QueueSpec, QueueState, Taint};
 use serde_json::{Value, json};
 
+use super::admission_checks::Pool;
 use super::error::ImportError;
 use super::local_queues::LocalQueues;
 use super::notes::{Note, Notes};
+use super::offers::{Offer, Offers};
+use super::quotas::{Limits, Quota};
 use super::read::KueueObjects;
 use super::tree::Node;
 use super::wire::{ClusterQueue, StopPolicy};
-use super::{flavors, local_queues, quotas, settings, tree};
+use super::{admission_checks, flavors, local_queues, offers, quotas, settings, tree};
 
 #[derive(Debug, PartialEq)]
 pub struct Imported {
@@ -54,8 +57,64 @@ fn add_stopped(
     Ok(())
 }
 
+fn set_limits(object: &mut Value, limits: Option<&Limits>) {
+    if let Some(limits) = limits {
+        set(object, "guaranteed", json!(limits.guaranteed));
+        set(object, "max", json!(limits.max));
+        set(object, "lendingLimit", json!(limits.lending_limit));
+    }
+}
+
+/// A cohort's flavors have only limits. The labels stay with the Queues that take work.
+fn flavor_list(
+    (node, offer): (&Node, Option<Offer>),
+    quota: &Quota,
+    offers: &Offers,
+    objects: &KueueObjects,
+    notes: &mut Notes,
+) -> Value {
+    let mut names = match offer {
+        Some(offer) => Vec::from_iter(offer.flavors().iter().map(|flavor| flavor.name.as_str())),
+        None => Vec::from_iter(quota.keys().flatten().copied()),
+    };
+    if names.len() > MAX_FLAVORS {
+        names.clear();
+        let message = format!(
+            "its members have more than the {MAX_FLAVORS} flavors that a Queue can have. Each keeps its own max by flavor, but the cohort has no max and no guarantee by flavor"
+        );
+        notes.add(&node.title, "spec.resourceGroups", message);
+    }
+    let flavor = |name: &str| {
+        let mut flavor = json!({"name": offers.names[name]});
+        if let Some(object) = objects.flavors.get(name).filter(|_| offer.is_some()) {
+            set(&mut flavor, "nodeSelector", json!(object.node_labels));
+            set(&mut flavor, "tolerations", json!(object.tolerations));
+        }
+        set_limits(&mut flavor, quota.get(&Some(name)));
+        flavor
+    };
+    names.into_iter().map(flavor).collect()
+}
+
+fn elastic_pool(pool: &Pool) -> Value {
+    let taint = |it: &Taint| json!({"key": it.key, "value": it.value, "effect": format!("{:?}", it.effect)});
+    let mut written = json!({"provisioningClass": pool.config.provisioning_class_name});
+    set(
+        &mut written,
+        "provisioningParameters",
+        json!(pool.config.parameters),
+    );
+    set(&mut written, "nodeLabels", json!(pool.node_labels));
+    set(
+        &mut written,
+        "taints",
+        pool.flavor.node_taints.iter().map(taint).collect(),
+    );
+    written
+}
+
 fn of_cluster_queue(
-    node: &Node,
+    (node, offer): (&Node, Option<Offer>),
     queue: &ClusterQueue,
     locals: &LocalQueues,
     objects: &KueueObjects,
@@ -67,11 +126,22 @@ fn of_cluster_queue(
         "policy": settings::policy(title, queue, notes),
         "preemption": settings::preemption(title, queue, notes),
     });
-    let placement = flavors::placement(title, queue, &objects.flavors, notes);
+    let placement = flavors::placement(title, queue, offer, objects, notes);
     set(&mut spec, "nodeSelector", json!(placement.node_selector));
     set(&mut spec, "tolerations", json!(placement.tolerations));
-    let mut state = settings::state(title, queue, notes);
-    if placement.lacks_flavor {
+    set(
+        &mut spec,
+        "topologyLevels",
+        json!(placement.topology_levels),
+    );
+    let checks = admission_checks::checks(title, queue, &placement.node_selector, objects, notes);
+    set(
+        &mut spec,
+        "elasticPools",
+        checks.pools.iter().map(elastic_pool).collect(),
+    );
+    let mut state = settings::state(title, queue, &checks, notes);
+    if placement.lacks_object {
         state = state.max(QueueState::Held);
     }
     set(
@@ -106,9 +176,10 @@ fn of_cluster_queue(
 
 /// The cohorts that have a ClusterQueue somewhere below them.
 fn cohorts_in_use(nodes: &[Node]) -> BTreeSet<usize> {
-    let queues = nodes.iter().filter(|node| node.cluster_queue.is_some());
-    let ancestors = |node: &Node| std::iter::successors(node.parent, |index| nodes[*index].parent);
-    queues.flat_map(ancestors).collect()
+    let queues = (0..nodes.len()).filter(|index| nodes[*index].cluster_queue.is_some());
+    queues
+        .flat_map(|index| tree::cohorts_above(nodes, index))
+        .collect()
 }
 
 pub fn translate(objects: &KueueObjects) -> Result<Imported, ImportError> {
@@ -123,15 +194,17 @@ pub fn translate(objects: &KueueObjects) -> Result<Imported, ImportError> {
         .iter()
         .map(|(name, class)| (name, class.value));
     let (priorities, in_use) = (BTreeMap::from_iter(priorities), cohorts_in_use(&nodes));
+    let offers = offers::offers(&nodes, objects, &mut notes);
     for (index, (node, quota)) in nodes
         .iter()
-        .zip(quotas::quotas(&nodes, &mut notes))
+        .zip(quotas::quotas(&nodes, &offers, &mut notes))
         .enumerate()
     {
+        let offering = (node, offers.of_node[index]);
         let mut spec = match node.cluster_queue {
             Some(queue) => {
                 let locals = locals.remove(node.name).unwrap_or_default();
-                of_cluster_queue(node, queue, &locals, objects, &mut specs, &mut notes)?
+                of_cluster_queue(offering, queue, &locals, objects, &mut specs, &mut notes)?
             }
             None if in_use.contains(&index) => json!({}),
             // A Queue without children takes work, from any namespace.
@@ -144,8 +217,12 @@ pub fn translate(objects: &KueueObjects) -> Result<Imported, ImportError> {
                 continue;
             }
         };
-        set(&mut spec, "guaranteed", json!(quota.guaranteed));
-        set(&mut spec, "max", json!(quota.max));
+        set_limits(&mut spec, quota.get(&None));
+        set(
+            &mut spec,
+            "flavors",
+            flavor_list(offering, &quota, &offers, objects, &mut notes),
+        );
         if let Some(weight) = node.fair_sharing.and_then(|sharing| sharing.weight()) {
             spec["weight"] = weight;
             let message = "the weight decides whose waiting work goes first, but Muster evicts nothing to even out shares";

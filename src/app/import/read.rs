@@ -10,8 +10,8 @@ use super::checks;
 use super::error::{Fault, ImportError};
 use super::notes::Notes;
 use super::wire::{
-    ClusterQueue, Cohort, GROUP, Head, Kind, LocalQueue, ResourceFlavor, WithSpec,
-    WorkloadPriorityClass,
+    AdmissionCheck, ClusterQueue, Cohort, GROUP, Head, Kind, LocalQueue, ProvisioningRequestConfig,
+    ResourceFlavor, Topology, WithSpec, WorkloadPriorityClass,
 };
 use crate::app::manifest::{Cursor, Object};
 
@@ -31,6 +31,9 @@ pub struct KueueObjects {
     pub(super) local_queues: BTreeMap<QueueAlias, LocalQueue>,
     pub(super) flavors: BTreeMap<String, ResourceFlavor>,
     pub(super) priorities: BTreeMap<String, WorkloadPriorityClass>,
+    pub(super) topologies: BTreeMap<String, Topology>,
+    pub(super) admission_checks: BTreeMap<String, AdmissionCheck>,
+    pub(super) provisioning: BTreeMap<String, ProvisioningRequestConfig>,
     pub(super) notes: Notes,
 }
 
@@ -109,6 +112,8 @@ impl KueueObjects {
             .into_iter()
             .find(|kind| kind.to_string() == object.kind);
         match kind {
+            // Other schedulers have a kind of this name too.
+            Some(Kind::Topology) if !group.contains("kueue") => Ok(()),
             // With a misspelt group, a limit would be lost in silence if the kind were passed over.
             Some(kind) => self.read(kind, object, namespace),
             None if is_kueues => {
@@ -179,6 +184,21 @@ impl KueueObjects {
             Kind::WorkloadPriorityClass => {
                 let class = reading.whole()?;
                 reading.store(&mut self.priorities, name, class);
+            }
+            Kind::Topology => {
+                let spec: Topology = reading.spec()?;
+                checks::levels(&spec.levels, &at_spec)?;
+                reading.store(&mut self.topologies, name, spec);
+            }
+            Kind::AdmissionCheck => {
+                let spec = reading.spec()?;
+                reading.store(&mut self.admission_checks, name, spec);
+            }
+            Kind::ProvisioningRequestConfig => {
+                let spec: ProvisioningRequestConfig = reading.spec()?;
+                let at_class = at_spec.at("provisioningClassName");
+                checks::name(&spec.provisioning_class_name, &at_class)?;
+                reading.store(&mut self.provisioning, name, spec);
             }
         }
         Ok(())

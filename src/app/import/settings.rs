@@ -3,6 +3,7 @@
 use muster_api::QueueState;
 use serde_json::{Value, json};
 
+use super::admission_checks::Checks;
 use super::notes::Notes;
 use super::wire::{
     AdmissionMode, ClusterQueue, Reclaim, StopPolicy, Strategy, WhileBorrowing, WithinQueue,
@@ -17,21 +18,13 @@ pub fn state_of(policy: StopPolicy) -> QueueState {
 }
 
 /// An admission check may stand for an approval, or send the work to another cluster. So no work starts without it.
-pub fn state(title: &str, queue: &ClusterQueue, notes: &mut Notes) -> QueueState {
-    let ruled = queue.admission_checks_strategy.admission_checks.iter();
-    let checks = [
-        ("spec.admissionChecks", queue.admission_checks.clone()),
-        (
-            "spec.admissionChecksStrategy",
-            ruled.map(|rule| rule.name.clone()).collect(),
-        ),
-    ];
+pub fn state(title: &str, queue: &ClusterQueue, checks: &Checks, notes: &mut Notes) -> QueueState {
     let mut state = state_of(queue.stop_policy);
-    for (field, names) in checks.iter().filter(|(_, names)| !names.is_empty()) {
+    for (field, names) in &checks.unmade {
         state = state.max(QueueState::Held);
         let message = format!(
-            "Muster has no admission checks, so the Queue is {state:?}. Set its state to Open if its work may start without {}",
-            names.join(", ")
+            "Muster's only admission check is one ProvisioningRequest, whose AdmissionCheck and config must be imported too. So the Queue is {state:?}. Set its state to Open if its work may start without {}",
+            Vec::from_iter(names.iter().copied()).join(", ")
         );
         notes.add(title, field, message);
     }

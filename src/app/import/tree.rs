@@ -28,6 +28,11 @@ pub struct Node<'a> {
     pub cluster_queue: Option<&'a ClusterQueue>,
 }
 
+/// The indexes of a node's cohorts, nearest first.
+pub fn cohorts_above(nodes: &[Node], index: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(nodes[index].parent, |cohort| nodes[*cohort].parent)
+}
+
 /// The members of each cohort. Those of no cohort are under the empty name.
 fn members(objects: &KueueObjects) -> BTreeMap<&str, BTreeSet<(Kind, &str)>> {
     let mut members = BTreeMap::<&str, BTreeSet<_>>::new();

@@ -1,5 +1,6 @@
 //! Kueue's objects, with every field that the import knows. One type serves all versions of a kind.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use muster_api::{LabelSelector, Labels, Quantity, Taint, Toleration};
@@ -15,15 +16,21 @@ pub enum Kind {
     LocalQueue,
     ResourceFlavor,
     WorkloadPriorityClass,
+    Topology,
+    AdmissionCheck,
+    ProvisioningRequestConfig,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 8] = [
         Self::Cohort,
         Self::ClusterQueue,
         Self::LocalQueue,
         Self::ResourceFlavor,
         Self::WorkloadPriorityClass,
+        Self::Topology,
+        Self::AdmissionCheck,
+        Self::ProvisioningRequestConfig,
     ];
 
     pub fn plural(self) -> &'static str {
@@ -33,13 +40,17 @@ impl Kind {
             Self::LocalQueue => "localqueues",
             Self::ResourceFlavor => "resourceflavors",
             Self::WorkloadPriorityClass => "workloadpriorityclasses",
+            Self::Topology => "topologies",
+            Self::AdmissionCheck => "admissionchecks",
+            Self::ProvisioningRequestConfig => "provisioningrequestconfigs",
         }
     }
 
-    /// The versions that can be read, newest first. Some releases that have v1beta1 serve Cohorts only as v1alpha1.
+    /// The versions that can be read, newest first. Some releases that have v1beta1 serve Cohorts and Topologies only
+    /// as v1alpha1.
     pub fn versions(self) -> &'static [&'static str] {
         match self {
-            Self::Cohort => &["v1beta2", "v1beta1", "v1alpha1"],
+            Self::Cohort | Self::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
             _ => &["v1beta2", "v1beta1"],
         }
     }
@@ -81,7 +92,7 @@ pub struct ClusterQueue {
     pub cohort_name: String,
     pub queueing_strategy: Strategy,
     pub namespace_selector: Option<LabelSelector>,
-    pub flavor_fungibility: Option<Fungibility>,
+    pub flavor_fungibility: Fungibility,
     pub preemption: Preemption,
     pub admission_checks: Vec<String>,
     pub admission_checks_strategy: ChecksStrategy,
@@ -129,6 +140,73 @@ pub struct ResourceFlavor {
     pub topology_name: Option<String>,
 }
 
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, expecting = "the fields of a Topology's spec")]
+pub struct Topology {
+    pub levels: Vec<Level>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a level's nodeLabel")]
+pub struct Level {
+    pub node_label: String,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    expecting = "the fields of an AdmissionCheck's spec"
+)]
+pub struct AdmissionCheck {
+    pub controller_name: String,
+    pub parameters: CheckParameters,
+    /// v1beta1 stores it, and nothing reads it.
+    retry_delay_minutes: Option<i64>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CheckParameters {
+    pub api_group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    expecting = "the fields of a ProvisioningRequestConfig's spec"
+)]
+pub struct ProvisioningRequestConfig {
+    pub provisioning_class_name: String,
+    pub parameters: BTreeMap<String, String>,
+    pub managed_resources: Vec<String>,
+    pub retry_strategy: RetryStrategy,
+    pub pod_set_updates: Option<Value>,
+    pub pod_set_merge_policy: Option<String>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RetryStrategy {
+    backoff_limit_count: i32,
+    backoff_base_seconds: i32,
+    backoff_max_seconds: i32,
+}
+
+/// What the API server writes into an object that has none.
+impl Default for RetryStrategy {
+    fn default() -> Self {
+        Self {
+            backoff_limit_count: 3,
+            backoff_base_seconds: 60,
+            backoff_max_seconds: 1800,
+        }
+    }
+}
+
 #[derive(PartialEq, Deserialize)]
 pub struct WorkloadPriorityClass {
     pub value: i32,
@@ -139,6 +217,12 @@ pub struct WorkloadPriorityClass {
 pub struct ResourceGroup {
     pub covered_resources: Vec<String>,
     pub flavors: Vec<FlavorQuotas>,
+}
+
+impl ResourceGroup {
+    pub fn covers(&self, resource: &str) -> bool {
+        self.covered_resources.iter().any(|own| own == resource)
+    }
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -177,12 +261,26 @@ pub enum StopPolicy {
     HoldAndDrain,
 }
 
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Fungibility {
-    when_can_borrow: Option<String>,
-    when_can_preempt: Option<String>,
-    preference: Option<String>,
+    pub when_can_borrow: Option<Search>,
+    pub when_can_preempt: Option<Search>,
+    pub preference: Option<Preference>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum Search {
+    /// v1beta1 has a word for each field.
+    #[serde(alias = "Borrow", alias = "Preempt")]
+    MayStopSearch,
+    TryNextFlavor,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum Preference {
+    BorrowingOverPreemption,
+    PreemptionOverBorrowing,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -234,7 +332,7 @@ pub struct ChecksStrategy {
 pub struct CheckRule {
     pub name: String,
     #[serde(default)]
-    on_flavors: Vec<String>,
+    pub on_flavors: Vec<String>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]

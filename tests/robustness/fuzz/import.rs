@@ -18,7 +18,10 @@ spec:
   namespaceSelector: {matchLabels: {team: vision}, matchExpressions: [{key: tier, operator: In, values: [batch]}]}
   preemption: {reclaimWithinCohort: Any, withinClusterQueue: LowerPriority}
   fairSharing: {weight: 2}
+  flavorFungibility: {whenCanBorrow: TryNextFlavor}
+  admissionChecksStrategy: {admissionChecks: [{name: grow, onFlavors: [spot]}]}
   resourceGroups:
+    - {coveredResources: [memory], flavors: [{name: any, resources: [{name: memory, nominalQuota: 4Gi}]}]}
     - coveredResources: [cpu]
       flavors:
         - {name: spot, resources: [{name: cpu, nominalQuota: 4, borrowingLimit: 2, lendingLimit: 1}]}
@@ -34,7 +37,25 @@ spec:
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata: {name: spot}
-spec: {nodeLabels: {pool: spot}, tolerations: [{key: spot, operator: Exists, effect: NoExecute, tolerationSeconds: 5}]}
+spec:
+  nodeLabels: {pool: spot}
+  nodeTaints: [{key: spot, effect: NoExecute}]
+  tolerations: [{key: spot, operator: Exists, effect: NoExecute, tolerationSeconds: 5}]
+  topologyName: racks
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: racks}, spec: {levels: [{nodeLabel: rack}]}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: AdmissionCheck
+metadata: {name: grow}
+spec:
+  controllerName: kueue.x-k8s.io/provisioning-request
+  parameters: {apiGroup: kueue.x-k8s.io, kind: ProvisioningRequestConfig, name: grow}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ProvisioningRequestConfig
+metadata: {name: grow}
+spec: {provisioningClassName: atomic, parameters: {a: b}, retryStrategy: {backoffLimitCount: 2}}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue

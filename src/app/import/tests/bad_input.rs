@@ -98,6 +98,28 @@ fn a_bad_field_is_named_with_its_line() {
         refused(&sound.replace(sound_part, bad_part), &words);
     }
     refused(
+        &sound.replace("cpu", "cpu@a"),
+        "coveredResources[0]: \"cpu@a\" is not a name",
+    );
+    let too_many = String::from_iter((0..17).map(|level| format!("{{nodeLabel: l{level}}},")));
+    for (levels, words) in [
+        ("", "spec.levels: it is missing or empty"),
+        (
+            "{nodeLabel: a}, {nodeLabel: a}",
+            "spec.levels[1].nodeLabel: \"a\" is listed twice",
+        ),
+        (&too_many, "at most 16 levels"),
+    ] {
+        refused(
+            &object("Topology", "t", &format!("levels: [{levels}]")),
+            words,
+        );
+    }
+    refused(
+        &object("ProvisioningRequestConfig", "c", ""),
+        "spec.provisioningClassName: it is missing or empty",
+    );
+    refused(
         &object("ResourceFlavor", "f", "tolerations: [{operator: exists}]"),
         "spec.tolerations[0]: expected the operator Equal or Exists",
     );

@@ -1,4 +1,5 @@
 mod bad_input;
+mod flavors;
 mod properties;
 mod quotas;
 mod settings;

@@ -56,18 +56,15 @@ fn members_borrow_up_to_their_limit_or_the_top_cohorts_total() {
 }
 
 #[test]
-fn a_lending_limit_lowers_the_max_of_the_others_and_is_named() {
+fn a_lending_limit_is_kept_and_lowers_the_max_of_the_others() {
     let imported = import(&[
         queue("a", "nominalQuota: 10, lendingLimit: 1", "cohortName: c"),
         queue("b", "nominalQuota: 2, lendingLimit: 2", "cohortName: c"),
     ]);
-    imported.has("root.c", "max: {cpu: '12'}");
-    imported.has("root.c.a", "max: {cpu: '12'}");
-    imported.has("root.c.b", "max: {cpu: '3'}");
-    assert_eq!(
-        imported.noted(),
-        ["ClusterQueue a spec.resourceGroups[0].flavors[0].resources[0].lendingLimit"]
-    );
+    imported.has("root.c", "{max: {cpu: '12'}, lendingLimit: null}");
+    imported.has("root.c.a", "{max: {cpu: '12'}, lendingLimit: {cpu: '1'}}");
+    imported.has("root.c.b", "{max: {cpu: '3'}, lendingLimit: null}");
+    assert_eq!(imported.noted(), [""; 0]);
 }
 
 #[test]
@@ -80,16 +77,14 @@ fn a_queue_gets_nothing_of_a_resource_or_a_flavor_that_only_others_have() {
         member("gpus", group("nvidia.com/gpu", "plain", "nominalQuota: 2")),
         object("ClusterQueue", "empty", ""),
     ]);
-    imported.has("root.c.a", "max: {cpu: '1', nvidia.com/gpu: '0'}");
+    imported.has(
+        "root.c.a",
+        "{max: {nvidia.com/gpu: '0'}, flavors: [{name: plain, guaranteed: {cpu: '1'}, max: {cpu: '1'}}]}",
+    );
     imported.has("root.c.gpus", "max: {cpu: '0', nvidia.com/gpu: '2'}");
     imported.has(
         "root.empty",
         "max: {cpu: '0', memory: '0', nvidia.com/gpu: '0'}",
-    );
-    assert!(
-        imported
-            .noted()
-            .contains(&"Cohort c spec.resourceGroups".into())
     );
 }
 

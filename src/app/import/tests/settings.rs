@@ -169,100 +169,19 @@ fn priority_classes_go_to_every_top_queue() {
     assert_eq!(imported.noted(), [""; 0]);
 }
 
-fn with_flavors(groups: &[(&str, &[&str])]) -> Imported {
-    let groups = groups.iter().map(|(resource, flavors)| {
-        let quota =
-            |name| format!("{{name: {name}, resources: [{{name: {resource}, nominalQuota: 2}}]}},");
-        let flavors = String::from_iter(flavors.iter().map(quota));
-        format!("{{coveredResources: [{resource}], flavors: [{flavors}]}},")
-    });
-    let spec = format!(
-        "namespaceSelector: {{}}, resourceGroups: [{}]",
-        String::from_iter(groups)
-    );
-    import(&[
-        object(
-            "ResourceFlavor",
-            "fixed",
-            "nodeLabels: {pool: batch, spot: 'false'}",
-        ),
-        object(
-            "ResourceFlavor",
-            "spot",
-            "nodeLabels: {pool: batch, spot: 'true'}, tolerations: [{key: spot, operator: Exists}]",
-        ),
-        object(
-            "ResourceFlavor",
-            "racked",
-            "topologyName: racks, nodeTaints: [{key: a, effect: NoSchedule}]",
-        ),
-        object("ClusterQueue", "a", &spec),
-        object("LocalQueue", "team/a", "clusterQueue: a"),
-    ])
-}
-
-#[test]
-fn one_flavor_gives_its_labels_and_tolerations() {
-    let imported = with_flavors(&[("cpu", &["spot"])]);
-    imported.has(
-        "root.a",
-        "{nodeSelector: {pool: batch, spot: 'true'}, tolerations: [{key: spot, operator: Exists}]}",
-    );
-    assert_eq!(imported.noted(), [""; 0]);
-    assert_eq!(
-        with_flavors(&[("cpu", &["racked"])]).noted(),
-        [
-            "ResourceFlavor racked spec.nodeTaints",
-            "ResourceFlavor racked spec.topologyName"
-        ]
-    );
-}
-
-#[test]
-fn several_flavors_are_added_up_and_keep_the_labels_that_they_share() {
-    let imported = with_flavors(&[("cpu", &["fixed", "spot"])]);
-    imported.has(
-        "root.a",
-        "{max: {cpu: '4'}, nodeSelector: {pool: batch}, tolerations: [{key: spot, operator: Exists}]}",
-    );
-    let fields = ["", "[0]", "[1]", "[1]"];
-    assert_eq!(
-        imported.noted(),
-        fields.map(|end| format!("ClusterQueue a spec.resourceGroups[0].flavors{end}"))
-    );
-}
-
-#[test]
-fn the_labels_of_a_devices_flavor_do_not_confine_every_pod() {
-    let imported = with_flavors(&[("nvidia.com/gpu", &["fixed"]), ("cpu", &["plain"])]);
-    imported.has("root.a", "nodeSelector: null");
-    assert_eq!(
-        imported.noted(),
-        ["ClusterQueue a spec.resourceGroups[0].flavors[0]"]
-    );
-}
-
-#[test]
-fn a_queue_whose_flavor_is_missing_is_held() {
-    let imported = with_flavors(&[("cpu", &["absent"])]);
-    imported.has("root.a", "state: Held");
-    assert_eq!(
-        imported.noted(),
-        ["ClusterQueue a spec.resourceGroups[0].flavors[0]"]
-    );
-}
-
 #[test]
 fn other_kinds_of_kueue_and_a_second_definition_are_named() {
     let imported = import(&[
         queue("a", "nominalQuota: 1", ""),
         queue("a", "nominalQuota: 2", ""),
-        object("Topology", "racks", ""),
+        object("MultiKueueConfig", "far", ""),
+        "---\n{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: theirs}}\n"
+            .into(),
         "---\n{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration}".into(),
     ]);
     imported.has("root.a", "max: {cpu: '2'}");
     assert_eq!(
         imported.noted(),
-        ["ClusterQueue a", "Configuration", "Topology racks"]
+        ["ClusterQueue a", "Configuration", "MultiKueueConfig far"]
     );
 }
