@@ -24,6 +24,8 @@ pub enum DraftError {
     TooManyItems(usize),
     #[error("spec: it sets what {0} would; change it there, or leave the flag out")]
     FlagOverridden(&'static str),
+    #[error("a flavor's name has lower-case letters, digits and '-', such as h100")]
+    BadFlavor,
     #[error("metadata.labels: Muster queues no plain work in the system namespace {0}")]
     ExemptNamespace(String),
     #[error(transparent)]

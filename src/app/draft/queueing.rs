@@ -1,15 +1,25 @@
-//! The flags that set the queue, priority and run timeout of work of any dialect.
+//! The flags that set the queue, flavors, priority and run timeout of work of any dialect.
 
-use muster_api::{Span, WrapperSpec, labels};
-use serde_json::json;
+use muster_api::{Span, WrapperSpec, labels, names};
+use serde_json::{Value, json};
 
 use super::{Draft, DraftError, Validated};
+
+fn flavor(text: &str) -> Result<String, DraftError> {
+    let name = text.trim();
+    (names::dns_label(name) == name)
+        .then(|| name.into())
+        .ok_or(DraftError::BadFlavor)
+}
 
 #[derive(Clone, Default, clap::Args)]
 pub struct QueueingFlags {
     /// The queue to wait in [default: the manifest's queue, or else the namespace's queue, or else root.default]
     #[arg(long, value_name = "NAME")]
     pub queue: Option<String>,
+    /// A flavor of the queue that the work accepts. Repeat it, or use commas, to give several in the order in which to try them [default: the manifest's flavors, or else all]
+    #[arg(long = "flavor", value_name = "NAME", value_delimiter = ',', value_parser = flavor)]
+    pub flavors: Vec<String>,
     /// The priority of the work. Within a queue, a larger priority goes first
     #[arg(long, value_name = "NUMBER", allow_negative_numbers = true)]
     pub priority: Option<i32>,
@@ -27,6 +37,11 @@ impl QueueingFlags {
         let is_plain = draft.is_plain_work();
         let values = [
             (labels::QUEUE, "queue", json!(self.queue)),
+            (
+                labels::FLAVORS,
+                "flavors",
+                json!(Some(&self.flavors).filter(|all| !all.is_empty())),
+            ),
             (labels::PRIORITY, "priority", json!(self.priority)),
             (labels::RUN_TIMEOUT, "run", json!(self.run_timeout)),
         ];
@@ -40,8 +55,12 @@ impl QueueingFlags {
             if is_plain && mark == labels::QUEUE {
                 object["metadata"]["labels"][mark] = value;
             } else if !is_native {
-                object["metadata"]["annotations"][mark] =
-                    value.as_str().map_or(value.to_string(), Into::into).into();
+                object["metadata"]["annotations"][mark] = match value {
+                    Value::String(text) => text,
+                    Value::Array(_) => self.flavors.join(","),
+                    number => number.to_string(),
+                }
+                .into();
             } else if mark != labels::RUN_TIMEOUT {
                 object["spec"][field] = value;
             } else if let Some(timeouts) = object["spec"]
@@ -63,6 +82,10 @@ impl QueueingFlags {
         let spec = &validated.translated.translation.spec;
         let overridden = [
             ("--queue", self.queue.is_some() && self.queue != spec.queue),
+            (
+                "--flavor",
+                !self.flavors.is_empty() && self.flavors != spec.flavors,
+            ),
             (
                 "--priority",
                 self.priority.is_some() && self.priority != spec.priority,

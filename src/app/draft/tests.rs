@@ -337,3 +337,30 @@ fn a_gang_of_pods_is_checked_once_and_as_a_whole() {
             .contains("system namespace")
     );
 }
+
+#[test]
+fn the_flag_for_flavors_reaches_the_spec_of_every_kind_of_work() {
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        queueing: QueueingFlags,
+    }
+    let parse = |words: &str| Line::try_parse_from(words.split(' ')).map(|line| line.queueing);
+    let flags = parse("submit --flavor h100,a100 --flavor spot").unwrap();
+    let plain = named_job(1, "cpu: 1").replace("train", &format!("train, {QUEUED}"));
+    for text in [named_job(1, "cpu: 1"), SPARK.into(), plain] {
+        with_drafts(&text, |validator, mut drafts| {
+            flags.apply(&mut drafts[0]);
+            let validated = validator.validate(&drafts[0], "team").unwrap().unwrap();
+            assert_eq!(
+                validated.translated.translation.spec.flavors,
+                ["h100", "a100", "spot"]
+            );
+            flags.check_applied(&validated).unwrap();
+        });
+    }
+    for bad in ["H100", "a,,b", "a@b"] {
+        let error = parse(&format!("submit --flavor {bad}")).err().unwrap();
+        assert!(error.to_string().contains("a flavor's name"), "{error}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Checks a document against a schema. No finding quotes free text, which may be a credential.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{Quantity, Span};
 use regex::bytes::{Regex, RegexBuilder};
@@ -145,6 +145,27 @@ impl<'a> Walk<'a> {
                 elements
                     .iter()
                     .for_each(|element| self.value(element, name, &schema["items"]));
+                self.keys(&elements, schema);
+            }
+        }
+    }
+
+    /// The API server refuses a custom resource's list in which two entries have one key.
+    fn keys(&mut self, elements: &[Cursor], schema: &Value) {
+        let keys = schema["x-kubernetes-list-map-keys"].as_array();
+        let (Some([Value::String(key)]), false) = (keys.map(Vec::as_slice), self.built_in) else {
+            return;
+        };
+        let mut seen = BTreeSet::new();
+        for element in elements
+            .iter()
+            .filter(|element| !element.text(key).is_empty())
+        {
+            if !seen.insert(element.text(key)) {
+                self.refuse(
+                    &element.at(key),
+                    format!("an earlier entry has the same {key}"),
+                );
             }
         }
     }

@@ -22,7 +22,7 @@ fn field(text: &str) -> Value {
 
 fn findings(text: &str) -> Findings {
     let trees = parse("in.yaml", text).unwrap();
-    Kinds::new(&[wrapper_definition()])
+    Kinds::new(&[wrapper_definition(), muster_api::queue_definition()])
         .check(&objects(&Cursor::root("in.yaml", &trees[0])).unwrap()[0])
 }
 
@@ -226,4 +226,54 @@ fn json_objects_in_a_row_know_their_lines() {
         overridden(&Cursor::root("in.yaml", &trees[1])),
         ["in.yaml:4: b: it is also on line 3, which is ignored"]
     );
+}
+
+#[test]
+fn bad_flavors_levels_and_pools_of_a_queue_are_named_with_their_lines() {
+    let errors = |spec: &str| {
+        findings(&format!(
+            "apiVersion: muster.dev/v1alpha1\nkind: Queue\nspec:\n  {spec}"
+        ))
+        .errors
+    };
+    assert_eq!(
+        errors("flavors: [{name: a, max: {cpu: 1}}, {name: b}]"),
+        [""; 0]
+    );
+    for (spec, words) in [
+        (
+            "flavors:\n  - name: a\n  - name: b\n  - name: a",
+            "in.yaml:7: spec.flavors[2].name: an earlier entry has the same name",
+        ),
+        (
+            "flavors: [{name: H100}]",
+            "spec.flavors[0].name: it must match",
+        ),
+        (
+            "flavors: [{max: {cpu: 1}}]",
+            "spec.flavors[0].name: is missing",
+        ),
+        (
+            "flavors: [{name: a, lendingLimit: {cpu: lots}}]",
+            "it must be a quantity",
+        ),
+        (
+            "flavors: [{name: a, nodeSelectors: {}}]",
+            "did you mean nodeSelector?",
+        ),
+        (
+            "topologyLevels: ['']",
+            "spec.topologyLevels[0]: it must not be empty",
+        ),
+        (
+            "elasticPools: [{provisioningParameters: {a: 1}}]",
+            "put it in quotes",
+        ),
+    ] {
+        let found = errors(spec);
+        assert!(
+            matches!(&found[..], [only] if only.contains(words)),
+            "{found:?}"
+        );
+    }
 }

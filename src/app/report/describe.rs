@@ -77,6 +77,7 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
             "Also charged:",
             some(record.map(|record| record.additional_queues.join(", "))),
         ),
+        ("Flavor:", some(work.flavor().map(Into::into))),
         ("Back end:", some(backend)),
         (
             "Place in line:",

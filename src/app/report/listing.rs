@@ -35,7 +35,8 @@ impl Layout {
     }
 
     pub fn head(self) -> Vec<Cell> {
-        let names = "NAMESPACE NAME KIND STATE REASON QUEUE PODS AGE ATTEMPT PLACE REQUEST MESSAGE";
+        let names =
+            "NAMESPACE NAME KIND STATE REASON QUEUE PODS AGE ATTEMPT PLACE FLAVOR REQUEST MESSAGE";
         self.cut(names.split(' ').map(plain).collect())
     }
 
@@ -72,6 +73,7 @@ impl Layout {
             or_dash(work.created().map(|created| age(now - created))),
             or_dash(record.map(|record| record.attempt.to_string())),
             or_dash(current.and_then(|record| record.place_in_line).map(place)),
+            or_dash(work.flavor().map(Into::into)),
             or_dash(record.map(request)),
             plain(summary.message),
         ])
@@ -111,10 +113,22 @@ mod tests {
         );
         assert_eq!(
             row(&work),
-            "a|Wrapper|Deleting|-|-|-|-|0|-|-|\
+            "a|Wrapper|Deleting|-|-|-|-|0|-|-|-|\
              it is being deleted, and waits for its objects and pods to go and the finalizer a.b/c"
         );
         assert!(work.matches(&[], None) && !work.matches(&[State::Running], None));
+    }
+
+    #[test]
+    fn the_flavor_of_an_earlier_attempt_is_not_listed_for_work_that_waits() {
+        for (state, is_listed) in [("Running", true), ("Completed", true), ("Pending", false)] {
+            let text = format!("{{metadata: {{}}, status: {{state: {state}, flavor: h100}}}}");
+            assert_eq!(
+                row(&Work::example("wrapper", &text)).contains("|h100|"),
+                is_listed,
+                "{state}"
+            );
+        }
     }
 
     #[test]

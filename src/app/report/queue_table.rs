@@ -1,5 +1,7 @@
 //! The tree of queues, for a terminal.
 
+use std::collections::BTreeMap;
+
 use muster_api::{Quantity, QueueState};
 
 use super::queues::{Origin, QueueNode, QueueTree, ResourceUsage};
@@ -40,8 +42,69 @@ fn or_dash(value: Option<impl ToString>) -> Cell {
     value.map_or(plain("-"), plain)
 }
 
+/// Which of the optional columns a table has.
+#[derive(Clone, Copy)]
+struct Columns {
+    wide: bool,
+    flavor: bool,
+    lending_limit: bool,
+}
+
+impl Columns {
+    fn heads(self) -> Vec<Cell> {
+        let heads = [
+            (true, "QUEUE STATE RUNNING PENDING"),
+            (self.wide, "POLICY WEIGHT BACKEND"),
+            (self.flavor, "FLAVOR"),
+            (true, "RESOURCE USED GUARANTEED MAX"),
+            (self.lending_limit, "LENDING-LIMIT"),
+            (self.wide, "BORROWED FAIR-SHARE"),
+            (true, "USAGE"),
+        ];
+        let shown = heads.into_iter().filter(|(is_shown, _)| *is_shown);
+        shown
+            .flat_map(|(_, heads)| heads.split(' '))
+            .map(plain)
+            .collect()
+    }
+
+    fn of_gauge(self, gauge: &ResourceUsage, least: &str) -> Vec<Cell> {
+        let cells = [
+            (true, plain(&gauge.resource)),
+            (true, plain(format!("{least}{}", gauge.used))),
+            (true, or_dash(gauge.guaranteed)),
+            (true, or_dash(gauge.max)),
+            (self.lending_limit, or_dash(gauge.lending_limit)),
+            (self.wide, or_dash(gauge.borrowed)),
+            (self.wide, or_dash(gauge.fair_share)),
+            (true, bar(gauge)),
+        ];
+        let shown = cells.into_iter().filter(|(is_shown, _)| *is_shown);
+        shown.map(|(_, cell)| cell).collect()
+    }
+
+    /// The ends of a queue's rows, from the flavor on.
+    fn of_amounts(self, branch: &QueueNode, least: &str) -> Vec<Vec<Cell>> {
+        let all_flavors = Vec::from_iter(self.flavor.then(|| plain("-")));
+        let own = branch.resources.iter();
+        let mut rows = Vec::from_iter(
+            own.map(|gauge| [all_flavors.clone(), self.of_gauge(gauge, least)].concat()),
+        );
+        for flavor in branch.notable_flavors() {
+            let tone = flavor
+                .out_of_stock_until
+                .map_or(Tone::Plain, |_| Tone::Warning);
+            let name = vec![(tone, flavor.name.clone())];
+            let gauges = flavor.resources.iter();
+            rows.extend(gauges.map(|gauge| [name.clone(), self.of_gauge(gauge, least)].concat()));
+            rows.extend(flavor.resources.is_empty().then_some(name));
+        }
+        rows
+    }
+}
+
 /// `own` is the tree's prefix for this queue's row, and `below` the prefix for all rows under it.
-fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wide: bool) {
+fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, columns: Columns) {
     let origin = match branch.origin {
         Origin::Default | Origin::Ancestor => " (implicit)",
         Origin::Queue | Origin::QuotaSubtree => "",
@@ -76,7 +139,7 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
             or_dash(branch.backend),
         ]
         .into_iter()
-        .filter(|_| wide),
+        .filter(|_| columns.wide),
     );
     let mut blank = vec![plain(""); row.len()];
     blank[0] = plain(format!(
@@ -87,23 +150,12 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
             "│"
         }
     ));
-    for gauge in &branch.resources {
-        let used = format!("{least}{}", gauge.used);
-        row.extend([
-            plain(&gauge.resource),
-            plain(used),
-            or_dash(gauge.guaranteed),
-            or_dash(gauge.max),
-        ]);
-        row.extend(
-            [or_dash(gauge.borrowed), or_dash(gauge.fair_share)]
-                .into_iter()
-                .filter(|_| wide),
-        );
-        row.push(bar(gauge));
+    let amounts = columns.of_amounts(branch, least);
+    rows.extend(amounts.is_empty().then(|| row.clone()));
+    for cells in amounts {
+        row.extend(cells);
         rows.push(std::mem::replace(&mut row, blank.clone()));
     }
-    rows.extend(branch.resources.is_empty().then_some(row));
     for (index, child) in branch.children.iter().enumerate() {
         let (fork, trunk) = if index + 1 == branch.children.len() {
             ("└─ ", "   ")
@@ -115,7 +167,7 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
             child,
             &format!("{below}{fork}"),
             &format!("{below}{trunk}"),
-            wide,
+            columns,
         );
     }
 }
@@ -123,27 +175,34 @@ fn add(rows: &mut Vec<Vec<Cell>>, branch: &QueueNode, own: &str, below: &str, wi
 impl QueueTree {
     /// Text for a terminal: coloured, with control characters escaped.
     pub fn text(&self, wide: bool) -> String {
-        let heads = if wide {
-            "QUEUE STATE RUNNING PENDING POLICY WEIGHT BACKEND RESOURCE USED GUARANTEED MAX BORROWED FAIR-SHARE USAGE"
-        } else {
-            "QUEUE STATE RUNNING PENDING RESOURCE USED GUARANTEED MAX USAGE"
+        let all = self.all();
+        let gauges = || all.iter().flat_map(|branch| branch.gauges());
+        let flavors = || all.iter().flat_map(|branch| &branch.flavors);
+        let columns = Columns {
+            wide,
+            flavor: flavors().next().is_some(),
+            lending_limit: gauges().any(|gauge| gauge.lending_limit.is_some()),
         };
-        let (mut rows, all) = (vec![heads.split(' ').map(plain).collect()], self.all());
+        let mut rows = vec![columns.heads()];
         self.queues
             .iter()
-            .for_each(|root| add(&mut rows, root, "", "", wide));
+            .for_each(|root| add(&mut rows, root, "", "", columns));
         let mut lines = vec![table(&rows)];
-        if all
-            .iter()
-            .flat_map(|branch| &branch.resources)
-            .any(|gauge| gauge.guaranteed.is_some())
-        {
+        if gauges().any(|gauge| gauge.guaranteed.is_some()) {
             lines.push(Tone::Faint.paint(
                 "█ used   ▓ used beyond the guarantee   ░ guaranteed and idle   · free up to max",
             ));
         }
         if all.iter().any(|branch| branch.partial) {
             lines.push(Tone::Faint.paint("≥ partial: only the work that could be read is counted"));
+        }
+        let out_of_stock = flavors().filter_map(|it| Some((&it.name, it.out_of_stock_until?)));
+        for (flavor, until) in BTreeMap::from_iter(out_of_stock) {
+            let words = format!(
+                "flavor {flavor} is out of stock, and is tried last until {}",
+                until.whole_seconds()
+            );
+            lines.push(Tone::Warning.paint(&words));
         }
         for branch in all {
             let above = branch.limits_above();
@@ -229,9 +288,47 @@ mod tests {
         assert_eq!(lines[1..5], expected);
     }
 
+    const FLAVORED: [&str; 2] = [
+        "{metadata: {name: root.ml}, \
+          spec: {flavors: [{name: h100, guaranteed: {gpu: 4}, max: {gpu: 8}, lendingLimit: {gpu: 1}}, {name: spot}]}, \
+          status: {usage: {cpu: 2, gpu: 6}, running: 1, pending: 1, flavors: [\
+            {name: h100, usage: {cpu: 2, gpu: 6}, borrowed: {gpu: 2}}, {name: spot, outOfStockUntil: '2026-01-01T00:10:00Z'}]}}",
+        "{metadata: {name: root.ml.a}, \
+          status: {usage: {cpu: 2, gpu: 6}, running: 1, pending: 1, flavors: [{name: h100, usage: {cpu: 2, gpu: 6}}, {name: spot}]}}",
+    ];
+
+    #[test]
+    fn flavors_have_rows_of_their_own_and_are_no_resources() {
+        let tree = tree(&FLAVORED, false);
+        let expected = [
+            "QUEUE STATE RUNNING PENDING FLAVOR RESOURCE USED GUARANTEED MAX LENDING-LIMIT USAGE",
+            "root (implicit) Open 2 1 - cpu 5 - - -",
+            "│ - gpu 6 - - -",
+            "└─ root.ml Open 1 1 - cpu 2 - - -",
+            "│ - gpu 6 - - -",
+            "│ h100 gpu 6 4 8 1 ██████████▓▓▓▓▓·····",
+            "│ spot",
+            "└─ root.ml.a Open 1 1 - cpu 2 - - -",
+            "- gpu 6 - - -",
+            "h100 gpu 6 - - -",
+            "█ used ▓ used beyond the guarantee ░ guaranteed and idle · free up to max",
+            "flavor spot is out of stock, and is tried last until 2026-01-01T00:10:00Z",
+            "root.ml.a: root.ml allows gpu 8 in h100",
+        ];
+        assert_eq!(lines(&tree), expected);
+        let expected = "[
+            {name: h100, resources: [{resource: gpu, used: '6', guaranteed: '4', max: '8', borrowed: '2', lendingLimit: '1'}]},
+            {name: spot, outOfStockUntil: '2026-01-01T00:10:00Z', resources: []}]";
+        assert_eq!(
+            serde_json::json!(tree)["queues"][0]["children"][0]["flavors"],
+            muster_api::testing::yaml::<serde_json::Value>(expected)
+        );
+    }
+
     #[test]
     fn limits_are_bypassed_only_through_an_open_and_unlimited_default_queue() {
         assert_eq!(tree(&[VISION], true).bypassed(), ["root.ml.vision"]);
+        assert_eq!(tree(&FLAVORED, true).bypassed(), ["root.ml"]);
         assert!(
             tree(&[VISION], false).bypassed().is_empty() && tree(&[], true).bypassed().is_empty()
         );

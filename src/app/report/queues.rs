@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{
-    PODS, Quantity, QueueSpec, QueueState, QueueStatus, ReadError, Resources, State, System,
-    is_default,
+    Flavor, PODS, Quantity, QueueSpec, QueueState, QueueStatus, ReadError, ResourceList, Resources,
+    State, System, Time, flavored, is_default,
 };
 use muster_dialects::read_status;
 use muster_dialects::subtree::{Forest, Subtree};
@@ -41,6 +41,21 @@ pub struct ResourceUsage {
     pub borrowed: Option<Quantity>,
     #[serde(skip_serializing_if = "is_default")]
     pub fair_share: Option<Quantity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lending_limit: Option<Quantity>,
+}
+
+/// One flavor of one queue. Its amounts are part of the queue's.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FlavorUsage {
+    pub name: String,
+    /// Whether only an ancestor lists it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherited: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub out_of_stock_until: Option<Time>,
+    pub resources: Vec<ResourceUsage>,
 }
 
 /// An ancestor's limit that is lower than any of the queue's own, or of a nearer ancestor.
@@ -49,6 +64,8 @@ pub struct InheritedLimit {
     pub queue: String,
     /// A resource, or `maxRunning`.
     pub resource: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub flavor: Option<String>,
     pub max: Quantity,
 }
 
@@ -77,6 +94,9 @@ pub struct QueueNode {
     #[serde(skip_serializing_if = "is_default")]
     pub backend: Option<System>,
     pub resources: Vec<ResourceUsage>,
+    /// In the order in which they are tried.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flavors: Vec<FlavorUsage>,
     #[serde(skip_serializing_if = "is_default")]
     pub inherited_limits: Vec<InheritedLimit>,
     #[serde(skip_serializing_if = "is_default")]
@@ -89,17 +109,28 @@ impl QueueNode {
     /// What its ancestors allow, such as `root.a allows cpu 4, maxRunning 2`.
     pub fn limits_above(&self) -> Vec<String> {
         let of_one_queue = |limits: &[InheritedLimit]| {
-            let amounts = Vec::from_iter(
-                limits
-                    .iter()
-                    .map(|limit| format!("{} {}", limit.resource, limit.max)),
-            );
+            let amounts = Vec::from_iter(limits.iter().map(|limit| match &limit.flavor {
+                Some(flavor) => format!("{} {} in {flavor}", limit.resource, limit.max),
+                None => format!("{} {}", limit.resource, limit.max),
+            }));
             format!("{} allows {}", limits[0].queue, amounts.join(", "))
         };
         self.inherited_limits
             .chunk_by(|a, b| a.queue == b.queue)
             .map(of_one_queue)
             .collect()
+    }
+
+    /// Leaves out the flavors of which an ancestor's row says all.
+    pub fn notable_flavors(&self) -> impl Iterator<Item = &FlavorUsage> {
+        let flavors = self.flavors.iter();
+        flavors.filter(|flavor| !flavor.inherited || !flavor.resources.is_empty())
+    }
+
+    /// Its own resources, and then those of its flavors.
+    pub fn gauges(&self) -> impl Iterator<Item = &ResourceUsage> {
+        let of_flavors = self.flavors.iter().flat_map(|flavor| &flavor.resources);
+        self.resources.iter().chain(of_flavors)
     }
 
     fn mark_partial(&mut self) {
@@ -141,13 +172,14 @@ impl Work {
             queues,
             state: record.state,
             is_deleting,
-            request: (&record.request).into(),
+            request: Resources::from(&record.request).charged_in(record.flavor.as_deref()),
         })
     }
 }
 
 #[derive(Clone, Default)]
 struct Load {
+    /// With the amounts by flavor.
     usage: Resources,
     running: u32,
     pending: u32,
@@ -171,35 +203,63 @@ pub fn queue_spec(object: &Raw) -> Result<QueueSpec, ReadError> {
     object.read::<Queue>().map(|queue| queue.spec)
 }
 
-fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {
-    let used = usage
-        .iter()
-        .map(|(name, _)| name)
-        .filter(|name| *name != PODS);
-    let names = BTreeSet::from_iter(
-        spec.max
-            .keys()
-            .chain(spec.guaranteed.keys())
+/// What the resources of a queue, or of one of its flavors, are shown with.
+struct Figures<'a> {
+    usage: Resources,
+    guaranteed: &'a ResourceList,
+    max: &'a ResourceList,
+    lending_limit: &'a ResourceList,
+    /// `None` without a status.
+    borrowed: Option<&'a ResourceList>,
+    fair_share: Option<&'a ResourceList>,
+}
+
+impl Figures<'_> {
+    fn gauges(&self, is_of_interest: impl Fn(&str) -> bool) -> Vec<ResourceUsage> {
+        let used = self.usage.iter().map(|(name, _)| name);
+        let limited = self.max.keys().chain(self.guaranteed.keys());
+        let names = limited
             .map(String::as_str)
-            .chain(used),
-    );
-    let borrowed = |name: &str| match status {
-        Some(status) => status.borrowed.get(name).copied(),
-        None => spec
-            .guaranteed
-            .get(name)
-            .map(|own| usage.get(name).minus(*own))
-            .filter(|more| !more.is_zero()),
+            .chain(used.filter(|name| is_of_interest(name)));
+        let borrowed = |name: &str| match self.borrowed {
+            Some(borrowed) => borrowed.get(name).copied(),
+            None => self
+                .guaranteed
+                .get(name)
+                .map(|own| self.usage.get(name).minus(*own))
+                .filter(|more| !more.is_zero()),
+        };
+        let gauge = |name: &str| ResourceUsage {
+            resource: name.to_owned(),
+            used: self.usage.get(name),
+            guaranteed: self.guaranteed.get(name).copied(),
+            max: self.max.get(name).copied(),
+            borrowed: borrowed(name),
+            fair_share: self.fair_share.and_then(|shares| shares.get(name).copied()),
+            lending_limit: self.lending_limit.get(name).copied(),
+        };
+        BTreeSet::from_iter(names).into_iter().map(gauge).collect()
+    }
+}
+
+fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> Vec<ResourceUsage> {
+    let figures = Figures {
+        usage: usage.of_flavor(None),
+        guaranteed: &spec.guaranteed,
+        max: &spec.max,
+        lending_limit: &spec.lending_limit,
+        borrowed: status.map(|status| &status.borrowed),
+        fair_share: status.map(|status| &status.fair_share),
     };
-    let gauge = |name: &str| ResourceUsage {
-        resource: name.to_owned(),
-        used: usage.get(name),
-        guaranteed: spec.guaranteed.get(name).copied(),
-        max: spec.max.get(name).copied(),
-        borrowed: borrowed(name),
-        fair_share: status.and_then(|status| status.fair_share.get(name).copied()),
-    };
-    names.into_iter().map(gauge).collect()
+    figures.gauges(|name| name != PODS)
+}
+
+fn usage_of(status: &QueueStatus) -> Resources {
+    let by_flavor = status.flavors.iter().flat_map(|flavor| {
+        let amounts = flavor.usage.iter();
+        amounts.map(|(resource, amount)| (flavored(resource, &flavor.name), *amount))
+    });
+    by_flavor.chain(status.usage.clone()).collect()
 }
 
 /// A queue and its ancestors, nearest first.
@@ -208,26 +268,74 @@ pub fn with_ancestors(name: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Sources {
+    fn specs_above<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, &'a QueueSpec)> {
+        with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?)))
+    }
+
+    /// A flavor shows the resources that flavors on the queue's path limit. If they limit none, it shows all.
+    fn flavors(&self, name: &str, spec: &QueueSpec, usage: &Resources) -> Vec<FlavorUsage> {
+        let listed = self.specs_above(name).flat_map(|(_, spec)| &spec.flavors);
+        let limited = listed.flat_map(|flavor| flavor.max.keys().chain(flavor.guaranteed.keys()));
+        let limited = BTreeSet::from_iter(limited.map(String::as_str));
+        let is_of_interest =
+            |name: &str| limited.contains(name) || (limited.is_empty() && name != PODS);
+        let (unlimited, statuses) = (Flavor::default(), self.statuses.get(name));
+        let flavor = |name: &str| {
+            let own = spec.flavors.iter().find(|flavor| flavor.name == name);
+            let status =
+                statuses.and_then(|all| all.flavors.iter().find(|flavor| flavor.name == name));
+            let limits = own.unwrap_or(&unlimited);
+            let figures = Figures {
+                usage: usage.of_flavor(Some(name)),
+                guaranteed: &limits.guaranteed,
+                max: &limits.max,
+                lending_limit: &limits.lending_limit,
+                borrowed: status.map(|status| &status.borrowed),
+                fair_share: None,
+            };
+            FlavorUsage {
+                name: name.into(),
+                inherited: own.is_none(),
+                out_of_stock_until: status.and_then(|status| status.out_of_stock_until),
+                resources: figures.gauges(is_of_interest),
+            }
+        };
+        let effective = self.queues.effective_spec(name);
+        effective
+            .flavors
+            .iter()
+            .map(|it| flavor(&it.name))
+            .collect()
+    }
+
     /// The limits that the queue inherits, the nearest ancestor's first.
     fn inherited_limits(&self, name: &str) -> Vec<InheritedLimit> {
         let (mut lowest, mut inherited) = (BTreeMap::new(), Vec::new());
-        for (queue, spec) in
-            with_ancestors(name).filter_map(|queue| Some((queue, self.queues.valid_spec(queue)?)))
-        {
+        let offered = &self.queues.effective_spec(name).flavors;
+        for (queue, spec) in self.specs_above(name) {
             let running = spec
                 .max_running
-                .map(|most| ("maxRunning", Quantity::ONE.times(most)));
-            for (resource, max) in spec
-                .max
+                .map(|most| (("maxRunning", None), Quantity::ONE.times(most)));
+            let flavors = spec
+                .flavors
                 .iter()
-                .map(|(resource, max)| (resource.as_str(), *max))
-                .chain(running)
-            {
-                if lowest.get(resource).is_none_or(|known| max < *known) {
-                    lowest.insert(resource, max);
+                .filter(|flavor| offered.get(&flavor.name).is_some());
+            let lists = flavors.map(|flavor| (Some(&flavor.name), &flavor.max));
+            let amounts =
+                [(None, &spec.max)]
+                    .into_iter()
+                    .chain(lists)
+                    .flat_map(|(flavor, list)| {
+                        list.iter()
+                            .map(move |(resource, max)| ((resource.as_str(), flavor), *max))
+                    });
+            for (limited @ (resource, flavor), max) in amounts.chain(running) {
+                if lowest.get(&limited).is_none_or(|known| max < *known) {
+                    lowest.insert(limited, max);
                     inherited.push(InheritedLimit {
                         queue: queue.into(),
                         resource: resource.into(),
+                        flavor: flavor.cloned(),
                         max,
                     });
                 }
@@ -262,7 +370,7 @@ impl Sources {
                 })
         };
         let told = |status: &QueueStatus| Load {
-            usage: (&status.usage).into(),
+            usage: usage_of(status),
             running: status.running,
             pending: status.pending,
         };
@@ -292,6 +400,7 @@ impl Sources {
             policy: policy.to_owned(),
             backend: terms.backend.as_ref().map(|backend| backend.name),
             resources: gauges(spec, status, &load.usage),
+            flavors: self.flavors(name, spec, &load.usage),
             inherited_limits: self.inherited_limits(name),
             warnings: unread
                 .into_iter()
@@ -414,7 +523,7 @@ impl QueueTree {
         let is_limited = |branch: &&&QueueNode| {
             branch.max_running.is_some()
                 || branch.backend.is_some()
-                || branch.resources.iter().any(|gauge| gauge.max.is_some())
+                || branch.gauges().any(|gauge| gauge.max.is_some())
         };
         let is_open = |branch: &&QueueNode| {
             branch.name == DEFAULT_QUEUE

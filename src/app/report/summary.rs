@@ -50,6 +50,14 @@ impl Work {
         }
     }
 
+    /// The flavor in which it runs, or has ended. Work that is back in line may get another.
+    pub fn flavor(&self) -> Option<&str> {
+        let record = self.record.as_ref()?;
+        let is_bound =
+            record.state.is_active() || record.state.is_final() || record.is_keeping_room();
+        record.flavor.as_deref().filter(|_| is_bound)
+    }
+
     fn last_summary(&self) -> Summary {
         if let Some(record) = &self.record {
             let (reason, message, queue) = (

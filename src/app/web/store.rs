@@ -131,6 +131,7 @@ pub struct Row {
     /// When its record entered its state.
     pub changed: Option<Time>,
     pub request: Resources,
+    pub flavor: Option<SmolStr>,
     pub charge: Option<Charge>,
     /// What a search looks through, in lower case.
     pub words: Box<str>,
@@ -151,9 +152,10 @@ impl Row {
             Stage::of_summary(&summary),
         );
         let words = format!(
-            "{}/{} {kind} {state} {stage:?} {reason} {queue} {message}",
+            "{}/{} {kind} {state} {stage:?} {reason} {queue} {} {message}",
             meta.namespace,
-            work.title()
+            work.title(),
+            work.flavor().unwrap_or_default()
         );
         let changed = work.record.as_ref().map(|record| record.since);
         let request = work
@@ -165,6 +167,7 @@ impl Row {
             kind: work.kind(),
             name: work.name().into(),
             created: work.created().unwrap_or_default(),
+            flavor: work.flavor().map(Into::into),
             words: words.to_lowercase().into(),
             request,
             charge: work.charge(),

@@ -1,9 +1,12 @@
 //! The gauges, which are worked out afresh for each scrape, so that nothing which is gone leaves a series behind.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use muster_api::crd::Names;
-use muster_api::{PODS, Quantity, State, Time, WrapperStatus};
+use muster_api::{
+    Flavor, PODS, Quantity, ResourceList, Resources, State, Time, WrapperStatus, split_flavor,
+};
 use muster_dispatch::Queues;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +15,47 @@ use prometheus_client::registry::Registry;
 use super::series::{LabelSet, label_set, queue_label, register, seconds};
 
 type GaugeFamily = Family<LabelSet, Gauge<f64, AtomicU64>>;
+
+fn number(amount: Quantity) -> f64 {
+    amount.milli() as f64 / 1000.0
+}
+
+/// The gauges of queues' resources, or of their flavors' resources.
+struct Amounts<'a> {
+    usage: GaugeFamily,
+    max: GaugeFamily,
+    guaranteed: GaugeFamily,
+    capacity: &'a Resources,
+}
+
+impl Amounts<'_> {
+    /// `limits` are `max` and `guaranteed`.
+    fn set(
+        &self,
+        labels: &LabelSet,
+        used: &Resources,
+        limits: Option<(&ResourceList, &ResourceList)>,
+    ) {
+        let set = |gauges: &GaugeFamily, resource: &str, amount| {
+            let labels = [labels.clone(), label_set([("resource", &resource)])].concat();
+            gauges.get_or_create(&labels).set(number(amount));
+        };
+        let names = used.iter().map(|(resource, _)| resource);
+        let offered = names.filter(|resource| !self.capacity.get(resource).is_zero());
+        for resource in offered.chain(["cpu", "memory", PODS]) {
+            set(&self.usage, resource, used.get(resource));
+        }
+        let lists = limits
+            .into_iter()
+            .flat_map(|(max, own)| [(&self.max, max), (&self.guaranteed, own)]);
+        for (gauges, list) in lists {
+            for (resource, limit) in list.iter().filter(|(name, _)| split_flavor(name).is_none()) {
+                set(gauges, resource, *limit);
+                set(&self.usage, resource, used.get(resource));
+            }
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Gauges {
@@ -68,15 +112,15 @@ impl Gauges {
     }
 
     pub fn count_queues(&mut self, queues: &Queues) {
-        let usage = self.family(
-            "queue_usage",
-            "The amount that a queue and the queues below it hold. The queue root covers everything",
-        );
-        let max = self.family("queue_max", "The amount in a Queue's spec.max");
-        let guaranteed = self.family(
-            "queue_guaranteed",
-            "The amount in a Queue's spec.guaranteed",
-        );
+        let amounts = Amounts {
+            usage: self.family(
+                "queue_usage",
+                "The amount that a queue and the queues below it hold. The queue root covers everything",
+            ),
+            max: self.family("queue_max", "The amount in a Queue's spec.max"),
+            guaranteed: self.family("queue_guaranteed", "The amount in a Queue's spec.guaranteed"),
+            capacity: queues.capacity(),
+        };
         let max_running = self.family(
             "queue_max_running",
             "The value of a Queue's spec.maxRunning",
@@ -85,39 +129,57 @@ impl Gauges {
             "cluster_capacity",
             "The amount that all ready nodes offer together",
         );
-        let number = |amount: Quantity| amount.milli() as f64 / 1000.0;
-        for (resource, amount) in queues.capacity().iter() {
+        for (resource, amount) in queues.capacity().of_flavor(None).iter() {
             capacity
                 .get_or_create(&label_set([("resource", &resource)]))
                 .set(number(amount));
         }
         for name in queues.names() {
-            let set = |gauges: &GaugeFamily, resource: &str, amount| {
-                gauges
-                    .get_or_create(&label_set([("queue", &name), ("resource", &resource)]))
-                    .set(number(amount));
-            };
-            let (used, spec) = (queues.usage(name), queues.valid_spec(name));
-            let offered = used
-                .iter()
-                .map(|(resource, _)| resource)
-                .filter(|r| !queues.capacity().get(r).is_zero());
-            for resource in offered.chain(["cpu", "memory", PODS]) {
-                set(&usage, resource, used.get(resource));
-            }
-            for (gauges, limits) in spec
-                .iter()
-                .flat_map(|spec| [(&max, &spec.max), (&guaranteed, &spec.guaranteed)])
-            {
-                for (resource, limit) in limits {
-                    set(gauges, resource, *limit);
-                    set(&usage, resource, used.get(resource));
-                }
-            }
+            let (labels, spec) = (label_set([("queue", &name)]), queues.valid_spec(name));
+            let limits = spec.map(|spec| (&spec.max, &spec.guaranteed));
+            amounts.set(&labels, &queues.usage(name).of_flavor(None), limits);
             if let Some(limit) = spec.and_then(|spec| spec.max_running) {
-                max_running
-                    .get_or_create(&label_set([("queue", &name)]))
-                    .set(limit.into());
+                max_running.get_or_create(&labels).set(limit.into());
+            }
+        }
+        self.count_flavors(queues);
+    }
+
+    fn count_flavors(&mut self, queues: &Queues) {
+        let amounts = Amounts {
+            usage: self.family(
+                "flavor_usage",
+                "The part of muster_queue_usage that is in one flavor",
+            ),
+            max: self.family("flavor_max", "The amount in the max of a Queue's flavor"),
+            guaranteed: self.family(
+                "flavor_guaranteed",
+                "The amount in the guaranteed of a Queue's flavor",
+            ),
+            capacity: queues.capacity(),
+        };
+        let out_of_stock = self.family(
+            "flavor_out_of_stock",
+            "Is 1 while a flavor is tried last because work that was admitted in it got no nodes, and otherwise 0",
+        );
+        let listed = |queue| {
+            queues
+                .valid_spec(queue)
+                .into_iter()
+                .flat_map(|spec| &spec.flavors)
+        };
+        let known = queues.names().into_iter().flat_map(listed);
+        for flavor in BTreeSet::from_iter(known.map(|flavor| flavor.name.as_str())) {
+            out_of_stock
+                .get_or_create(&label_set([("flavor", &flavor)]))
+                .set(queues.out_of_stock_until(flavor).map_or(0.0, |_| 1.0));
+            for queue in queues.names() {
+                let used = queues.usage(queue).of_flavor(Some(flavor));
+                if !used.is_empty() || queues.effective_spec(queue).flavors.get(flavor).is_some() {
+                    let own = listed(queue).find(|own: &&Flavor| own.name == flavor);
+                    let labels = label_set([("queue", &queue), ("flavor", &flavor)]);
+                    amounts.set(&labels, &used, own.map(|own| (&own.max, &own.guaranteed)));
+                }
             }
         }
     }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use muster_api::crd::Names;
-use muster_api::testing::yaml;
+use muster_api::testing::{amounts, yaml};
 use muster_api::{Span, Time, WrapperSpec, WrapperStatus};
 use muster_workload::testing::raw;
 use muster_workload::view::Pod;
@@ -31,6 +31,14 @@ pub(super) fn sample() -> (Metrics, Gauges) {
     let (metrics, mut dispatcher) = (Metrics::default(), muster_dispatch::Dispatcher::default());
     let spec = r#"{max: {cpu: 1500m, 'odd"name': 1}, guaranteed: {memory: 1Ki}, maxRunning: 3}"#;
     dispatcher.set_queue("root.a", Some(Ok(yaml(spec))));
+    let spec = "{max: {cpu@odd: 1}, flavors: [{name: h100, guaranteed: {gpu: 2}, max: {gpu: 4}}, {name: spot}]}";
+    dispatcher.set_queue("root.b", Some(Ok(yaml(spec))));
+    for (amount, flavor) in [("{cpu: 1, gpu: 3}", "h100"), ("cpu: 2", "made-up")] {
+        let held = dispatcher.queues().usage("root.b").clone();
+        let usage = [held, amounts(amount).charged_in(Some(flavor))];
+        dispatcher.raise_account("root.b", &usage.into_iter().sum(), 1);
+    }
+    dispatcher.set_out_of_stock("spot", Time::default() + Span::seconds(600));
     let node = "{metadata: {name: a}, status: {allocatable: {cpu: 4}, conditions: [{type: Ready, status: 'True'}]}}";
     dispatcher.set_node(
         &"a".into(),
@@ -94,7 +102,15 @@ fn each_thing_is_counted_once_in_base_units_under_labels_that_no_tenant_chooses(
         r#"muster_queue_max{queue="root.a",resource="cpu"} 1.5"#,
         r#"muster_queue_max{queue="root.a",resource="odd\"name"} 1.0"#,
         r#"muster_queue_guaranteed{queue="root.a",resource="memory"} 1024.0"#,
-        r#"muster_queue_usage{queue="root",resource="cpu"} 0.0"#,
+        r#"muster_queue_usage{queue="root.a",resource="cpu"} 0.0"#,
+        r#"muster_queue_usage{queue="root.b",resource="cpu"} 3.0"#,
+        r#"muster_flavor_usage{queue="root.b",flavor="h100",resource="gpu"} 3.0"#,
+        r#"muster_flavor_usage{queue="root.b",flavor="h100",resource="cpu"} 1.0"#,
+        r#"muster_flavor_usage{queue="root.b",flavor="spot",resource="cpu"} 0.0"#,
+        r#"muster_flavor_max{queue="root.b",flavor="h100",resource="gpu"} 4.0"#,
+        r#"muster_flavor_guaranteed{queue="root.b",flavor="h100",resource="gpu"} 2.0"#,
+        r#"muster_flavor_out_of_stock{flavor="h100"} 0.0"#,
+        r#"muster_flavor_out_of_stock{flavor="spot"} 1.0"#,
         r#"muster_longest_wait_seconds{queue="unknown"} 90.0"#,
     ] {
         assert!(
@@ -110,7 +126,8 @@ fn each_thing_is_counted_once_in_base_units_under_labels_that_no_tenant_chooses(
             "{scrape}"
         );
     }
-    assert!(!scrape.contains("made-up"));
+    assert!(!scrape.contains("made-up") && !scrape.contains('@'));
+    assert!(!scrape.contains(r#"queue="root.a",flavor"#));
 }
 
 #[test]

@@ -105,6 +105,7 @@ pub fn meter(gauge: &ResourceUsage, caveats: Caveats) -> Markup {
         guaranteed,
         max,
         borrowed,
+        lending_limit,
         ..
     } = *gauge;
     let whole = used
@@ -113,7 +114,7 @@ pub fn meter(gauge: &ResourceUsage, caveats: Caveats) -> Markup {
     let part = |quantity: Quantity| percent(quantity.milli() as f64, whole.milli() as f64);
     let bar = |class, width: String| html! { rect class=(class) y="2" width=(width) height="6" rx="3" {} };
     let all = Vec::from_iter(
-        [Some(used), guaranteed, max, borrowed]
+        [Some(used), guaranteed, max, borrowed, lending_limit]
             .into_iter()
             .flatten(),
     );
@@ -146,6 +147,7 @@ pub fn meter(gauge: &ResourceUsage, caveats: Caveats) -> Markup {
                 @if let Some(own) = guaranteed { line.mark x1=(part(own)) x2=(part(own)) y2="10" {} }
             }
             @if let Some(more) = borrowed { span.borrowed.waiting { (text(more)) " borrowed" } }
+            @else if let Some(most) = lending_limit { span.lent.soft { "lends at most " (text(most)) } }
         }
     }
 }

@@ -9,6 +9,7 @@ use super::amounts::{Caveats, meter};
 use super::notices::{gaps, no_work, out_of_date, unknown_controller, unread};
 use super::parts::{card, count, empty, queue_address};
 use crate::app::report::queues::{Origin, QueueNode, QueueTree, ResourceUsage};
+use crate::app::report::text::age;
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
 use crate::app::web::store::{DefaultQueue, NodeUse, Store, WatchState};
@@ -23,7 +24,8 @@ fn limits(branch: &QueueNode) -> Vec<String> {
         .iter()
         .map(|by| format!("Admits nothing: {by} is {:?}", branch.state));
     // A row that has meters and no waiting work needs no repeat of its ancestors' rows.
-    let is_told = branch.pending > 0 && branch.children.is_empty() || branch.resources.is_empty();
+    let is_told =
+        branch.pending > 0 && branch.children.is_empty() || branch.gauges().next().is_none();
     let backend = branch
         .backend
         .map(|backend| format!("{backend} decides when its work starts"));
@@ -38,19 +40,30 @@ fn limits(branch: &QueueNode) -> Vec<String> {
         .collect()
 }
 
-fn usage(branch: &QueueNode) -> Markup {
-    let caveats = |gauge: &ResourceUsage| Caveats {
+fn usage(branch: &QueueNode, now: Time) -> Markup {
+    let caveats = |gauge: &ResourceUsage, flavor: Option<&String>| Caveats {
         is_partial: branch.partial,
-        has_max_above: branch
-            .inherited_limits
-            .iter()
-            .any(|limit| limit.resource == gauge.resource),
+        has_max_above: branch.inherited_limits.iter().any(|limit| {
+            limit.resource == gauge.resource
+                && (limit.flavor.is_none() || limit.flavor.as_ref() == flavor)
+        }),
     };
     let limits = limits(branch);
     let is_free = limits.is_empty() && branch.max_running.is_none() && branch.warnings.is_empty();
     html! {
-        .meters { @for gauge in &branch.resources { (meter(gauge, caveats(gauge))) } }
-        @if branch.resources.is_empty() && limits.is_empty() {
+        .meters { @for gauge in &branch.resources { (meter(gauge, caveats(gauge, None))) } }
+        @for flavor in branch.notable_flavors() {
+            .flavor {
+                .branch {
+                    span.soft { "Flavor" } b { (flavor.name) }
+                    @if let Some(until) = flavor.out_of_stock_until.filter(|until| *until > now) {
+                        span.badge.waiting { "Out of stock: tried last for " (age(until - now)) }
+                    }
+                }
+                .meters { @for gauge in &flavor.resources { (meter(gauge, caveats(gauge, Some(&flavor.name)))) } }
+            }
+        }
+        @if branch.gauges().next().is_none() && limits.is_empty() {
             small {
                 @if branch.partial { "Nothing in use by the work shown" }
                 @else if branch.running + branch.pending > 0 { "Nothing in use" }
@@ -97,7 +110,7 @@ fn omissions(store: &Store, tree: &QueueTree) -> Vec<&'static str> {
         .collect()
 }
 
-fn queue(branch: &QueueNode) -> Markup {
+fn queue(branch: &QueueNode, now: Time) -> Markup {
     let number = |number: u32| html! { @if branch.partial { "≥" } (count(number as usize)) };
     let (depth, last) = (
         branch.name.matches('.').count(),
@@ -118,12 +131,12 @@ fn queue(branch: &QueueNode) -> Markup {
                 @if let Some(max) = branch.max_running { span.soft { " of " (max) } }
             }
             td.number data-unit="waiting" { (number(branch.pending)) }
-            td { (usage(branch)) }
+            td { (usage(branch, now)) }
         }
     }
 }
 
-fn queues(store: &Store) -> Markup {
+fn queues(store: &Store, now: Time) -> Markup {
     if let Some(note) =
         unread("queues", &store.queues.reading).filter(|_| store.queues.rows.is_empty())
     {
@@ -135,7 +148,7 @@ fn queues(store: &Store) -> Markup {
     let table = html! {
         table.queues {
             thead { tr { th { "Queue" } th.number { "Running" } th.number { "Waiting" } th { "Usage" } } }
-            tbody { @for branch in tree.all() { (queue(branch)) } }
+            tbody { @for branch in tree.all() { (queue(branch, now)) } }
         }
         @for note in omissions(store, &tree) { small.footnote { (note) } }
     };
@@ -225,7 +238,7 @@ pub fn overview(store: &Store, now: Time) -> Markup {
                     }
                 }
             }
-            (queues(store))
+            (queues(store, now))
             (nodes(store))
             (unknown_controller(store))
         }

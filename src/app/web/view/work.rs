@@ -73,6 +73,7 @@ fn row(
         summary,
         stage,
         request,
+        flavor,
         ..
     }: &Row,
     now: Time,
@@ -92,7 +93,7 @@ fn row(
         tr #(address) {
             td { a.row href=(address) { (name) } small title=(kind.group) { (id.namespace) " · " (kind.name) } }
             td { (badge(*stage, &word)) }
-            td { (summary.queue) }
+            td { (summary.queue) @if let Some(flavor) = flavor { small { "Flavor " (flavor) } } }
             td.soft { (amounts(request)) }
             td.soft { .clamped title=(summary.message) { (summary.message) } }
             td.number.soft { time datetime=(created) title=(created) { (age(now - *created)) } }

@@ -34,6 +34,7 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
             @if work.plain.is_some() { (fact("Wrapper", html! { (work.object.meta.name) })) }
             @if let Some(record) = &work.record {
                 @if !record.queue.is_empty() { (fact("Queue", html! { a href=(queue_address(&record.queue)) { (record.queue) } })) }
+                @if let Some(flavor) = work.flavor() { (fact("Flavor", html! { (flavor) })) }
                 @if !record.request.is_empty() { (fact("Request", amounts(&(&record.request).into()))) }
                 @if record.attempt > 0 { (fact("Attempt", html! { (record.attempt) })) }
                 @if !record.tasks.is_empty() { (fact("Tasks complete", html! { (record.tasks) })) }

@@ -31,7 +31,7 @@ fn gauge(resource: &str, used: &str, guaranteed: Option<&str>, max: Option<&str>
             guaranteed,
             max,
             borrowed,
-            fair_share: None,
+            ..ResourceUsage::default()
         },
         Caveats::default(),
     )

@@ -245,3 +245,35 @@ fn one_who_may_not_list_pods_is_not_told_that_there_are_no_logs() {
         "{page}"
     );
 }
+
+#[test]
+fn every_page_shows_flavors() {
+    let queue = "{metadata: {name: root.ml}, \
+        spec: {flavors: [{name: h100, guaranteed: {gpu: 4}, max: {gpu: 8}, lendingLimit: {gpu: 1}}, {name: spot}]}, \
+        status: {usage: {gpu: 2}, flavors: [{name: h100, usage: {gpu: 2}}, {name: spot, outOfStockUntil: '1970-01-01T00:02:10Z'}]}}";
+    let running = example(
+        "a",
+        "",
+        "status: {state: Running, queue: root.ml, flavor: h100}",
+    );
+    let store = store(&[queue], std::slice::from_ref(&running));
+    assert_has(
+        &words(overview(&store, now())),
+        &[
+            "Flavor h100 gpu 2 of 8 (4 guaranteed ) lends at most 1",
+            "Flavor spot Out of stock: tried last for 30s",
+        ],
+    );
+    let later = words(overview(&store, now() + Span::seconds(30)));
+    assert!(!later.contains("Out of stock"), "{later}");
+    let search = Filter {
+        search: "h100".into(),
+        ..Filter::default()
+    };
+    for page in [
+        work(&store, &search, now()),
+        wrapper(&store, &detail(&running), now()),
+    ] {
+        assert_has(&words(page), &["root.ml Flavor h100"]);
+    }
+}
