@@ -25,9 +25,10 @@ jobs:
 random:
 - {seed: 1, count: 5, every: 5m, pods: {1: 3, 4: 1}, resources: {cpu: 1}, duration: {min: 2m, max: 8h}, overestimate: {min: 1, max: 5}}
 ---
-{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: root.speech}, spec: {guaranteed: {cpu: 12}, weight: 2}}
+{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: root.speech}, spec: {guaranteed: {cpu: 12}, lendingLimit: {cpu: 4}, weight: 2}}
 ---
-{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: root.vision}, spec: {max: {cpu: 16}, timeouts: {run: 1h}}}
+{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: root.vision}, spec: {max: {cpu: 16}, timeouts: {run: 1h},
+  topologyLevels: [zone], flavors: [{name: a, nodeSelector: {zone: a}, max: {cpu: 8}}, {name: b}]}}
 ";
 
 /// Damage to the text, or to one document, with all of them then written as JSON.

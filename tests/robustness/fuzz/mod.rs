@@ -5,6 +5,7 @@
 
 mod dialects;
 mod files;
+mod fit;
 mod import;
 mod objects;
 mod plain;
