@@ -4,7 +4,7 @@ use http::Method;
 use muster_api::GroupKind;
 use muster_engine::{Input, Purpose, Reply, Request, Served, WatchError};
 
-use super::object::{DEPLOYMENTS, REPLICA_SETS, WORKLOADS};
+use super::object::{DEPLOYMENTS, POD_TEMPLATES, REPLICA_SETS, REQUESTS, WORKLOADS};
 use super::server::{is_creation, is_ungate, target};
 use super::trace;
 use super::world::{Fault, Step, World};
@@ -35,6 +35,8 @@ impl World {
                 Some("networking.k8s.io/v1/networkpolicies".to_owned())
             }
             ("kueue.x-k8s.io", "Workload") => Some(WORKLOADS.to_owned()),
+            ("", "PodTemplate") => Some(POD_TEMPLATES.to_owned()),
+            ("autoscaling.x-k8s.io", "ProvisioningRequest") => Some(REQUESTS.to_owned()),
             _ => of_dialect.map(|names| format!("{}/{}", names.api_version(), names.plural)),
         };
         let served = collection

@@ -41,7 +41,7 @@ const PLANNED: [(Fault, u32); 17] = [
 ];
 
 impl World {
-    fn add(&mut self, collection: &str, name: &str, mut tree: Value) {
+    pub fn add(&mut self, collection: &str, name: &str, mut tree: Value) {
         tree["metadata"]["name"] = name.into();
         let status = tree["status"].take();
         let id = self
@@ -83,17 +83,13 @@ impl World {
     pub fn queue_spec(&mut self, name: &str) -> Value {
         let mut spec = json!({});
         if !self.one_in(4) {
-            spec["max"] = json!({"cpu": self.rng.u32(3..=8).to_string()});
+            spec["max"] = json!({"cpu": (self.rng.u32(3..=8) + if self.hardware.is_some() { 3 } else { 0 }).to_string()});
             if self.one_in(3) {
                 spec["max"][GPU] = self.rng.u32(1..=2).to_string().into();
             }
         }
         if name != PARENT || self.one_in(4) {
-            spec["guaranteed"] = Size {
-                cpu: self.rng.u32(0..=4),
-                gpu: self.rng.u32(0..=4) / 2,
-            }
-            .list();
+            spec["guaranteed"] = Size::new(self.rng.u32(0..=4), self.rng.u32(0..=4) / 2).list();
         }
         if name != PARENT {
             spec["preemption"] = json!({"lowerPriority": self.rng.bool()});
@@ -102,6 +98,8 @@ impl World {
         if self.one_in(6) {
             spec["maxRunning"] = self.rng.u32(1..=2).into();
         }
+        let is_top = name.matches('.').count() == 1;
+        self.equip_queue(name, (is_top, name != PARENT), &mut spec);
         spec
     }
 
@@ -165,6 +163,7 @@ impl World {
             self.make_plain(&mut work);
         }
         work.traits = self.invent_traits(&work);
+        self.equip_work(&mut work);
         // The gated pods of one that waits would use up the quota, which nothing but their owner can mend.
         if !work.is_room() && self.one_in(4) {
             work.id.namespace = LIMITED.into();
@@ -177,27 +176,27 @@ impl World {
     fn add_node(&mut self, index: u32) {
         let has_gpus = index == 0 || (index > 1 && self.one_in(2));
         let gpu = if has_gpus { self.rng.u32(1..=3) } else { 0 };
-        let size = Size {
-            cpu: self.rng.u32(2..=5),
-            gpu,
-        };
+        let size = Size::new(self.rng.u32(2..=5), gpu);
         let mut allocatable = size.list();
         (allocatable["memory"], allocatable["pods"]) = ("1Ti".into(), "110".into());
         let status = json!({"allocatable": allocatable, "conditions": [{"type": "Ready", "status": "True"}]});
         let labels = json!({"model": MODELS[usize::from(has_gpus)]});
-        self.note(|| format!("node n{index}: {size}, {labels}"));
-        self.add(
-            NODES,
-            &format!("n{index}"),
+        let (name, mut node) = (
+            format!("n{index}"),
             json!({"metadata": {"labels": labels}, "status": status}),
         );
+        self.equip_node(&name, &mut node);
+        self.note(|| format!("node {name}: {size}, {}", node["metadata"]["labels"]));
+        self.add(NODES, &name, node);
     }
 
     pub fn found(&mut self) {
         self.define_dialects();
-        ["open", LIMITED, MESHED]
-            .into_iter()
-            .for_each(|name| self.add("v1/namespaces", name, json!({})));
+        for name in ["open", LIMITED, MESHED] {
+            self.add("v1/namespaces", name, json!({}));
+            self.equip_namespace(name);
+        }
+        self.add_device_class();
         self.add(
             "scheduling.k8s.io/v1/priorityclasses",
             POLITE,
@@ -213,10 +212,15 @@ impl World {
                 json!({"metadata": {"namespace": LIMITED}, "spec": {"hard": hard}, "status": status}),
             );
         }
-        (0..self.rng.u32(2..=3)).for_each(|index| self.add_node(index));
+        let nodes = if self.hardware.is_some() {
+            3..=6
+        } else {
+            2..=3
+        };
+        (0..self.rng.u32(nodes)).for_each(|index| self.add_node(index));
         for name in [PARENT].into_iter().chain(LEAVES) {
             let mut spec = self.queue_spec(name);
-            if name == LEAVES[1] && self.one_in(5) {
+            if name == LEAVES[1] && self.hardware.is_none() && self.one_in(5) {
                 spec["backend"] = json!({"name": "Kueue"});
             }
             self.note(|| format!("queue {name}: {spec}"));

@@ -5,10 +5,14 @@ use muster_workload::view::JOB_TRACKING;
 use serde_json::{Value, json};
 
 use super::object::{
-    DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, WORKLOADS, list, number,
+    CLAIMS, DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, REQUESTS, WORKLOADS,
+    list, number, text,
 };
 use super::store::Change;
 use super::world::{Step, World};
+
+/// The label and the annotation of an indexed Job's pod.
+pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 pub fn owned_by(owner: &Object) -> Value {
     let (api_version, kind) = (&owner.tree["apiVersion"], &owner.tree["kind"]);
@@ -42,7 +46,11 @@ impl World {
     ) {
         let (is_pod, is_live) = (after.id.collection == PODS, after.is_live && !is_removal);
         let was_live = before.as_ref().is_some_and(|before| before.is_live);
-        let has_freed = (was_live && !is_live) || after.id.collection == NODES;
+        let has_freed = (was_live && !is_live)
+            || after.id.collection == NODES
+            || (after.id.collection == CLAIMS && *is_removal);
+        // A pod that is placed can let another through its spread rule.
+        let has_freed = has_freed || (self.hardware.is_some() && !after.node.is_empty());
         let has_stopped = is_pod && (!is_live || after.is_deleting);
         let concerned = self
             .store
@@ -51,10 +59,14 @@ impl World {
                 _ if other.uid == after.uid => {
                     is_pod
                         || !other.owner.is_empty()
-                        || matches!(other.id.collection.as_str(), JOBS | DEPLOYMENTS | QUOTAS)
+                        || matches!(
+                            other.id.collection.as_str(),
+                            JOBS | DEPLOYMENTS | QUOTAS | REQUESTS
+                        )
                 }
                 _ if other.owner == after.uid && *is_removal => true,
-                _ if other.uid == after.owner => has_stopped,
+                CLAIMS => other.owner == after.uid && !is_live,
+                _ if other.uid == after.owner && after.id.collection != CLAIMS => has_stopped,
                 PODS if other.node.is_empty() => has_freed && other.is_ungated(),
                 PODS => {
                     other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live)
@@ -86,6 +98,8 @@ impl World {
             REPLICA_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
             DEPLOYMENTS => self.tend_deployment(&object),
             WORKLOADS => self.tend_workload(&object),
+            CLAIMS => self.tend_claim(&object),
+            REQUESTS => self.accept_request(&object),
             QUOTAS => {
                 let status = json!({"hard": object.tree["spec"]["hard"], "used": {"pods": self.store.pods_in(&id.namespace)}});
                 self.store.edit(id, |tree| tree["status"] = status);
@@ -106,6 +120,23 @@ impl World {
         self.store.edit(&id, |set| {
             set["spec"]["replicas"] = tree["spec"]["replicas"].clone()
         });
+    }
+
+    /// The lowest index that has neither succeeded nor a pod.
+    fn free_index(&self, job: &Object) -> String {
+        let status = &self.store.get(&job.id).unwrap().tree["status"];
+        let pods = self
+            .store
+            .list(PODS)
+            .filter(|pod| pod.owner == job.uid && pod.is_live && !pod.is_deleting);
+        let taken = Vec::from_iter(
+            pods.map(|pod| pod.annotation(INDEX))
+                .chain(text(&status["completedIndexes"]).split(',')),
+        );
+        let mut indexes = (0..).map(|index: u32| index.to_string());
+        indexes
+            .find(|index| !taken.contains(&index.as_str()))
+            .unwrap()
     }
 
     /// Deletes or creates pods until so many are live and not stopping. Those that have not started go first.
@@ -135,6 +166,13 @@ impl World {
                 &mut pod,
                 &json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta}),
             );
+            if owner.tree["spec"]["completionMode"] == "Indexed" {
+                let index = json!({INDEX: self.free_index(owner)});
+                json_patch::merge(
+                    &mut pod,
+                    &json!({"metadata": {"labels": index, "annotations": index}}),
+                );
+            }
             if let Err((_, message)) = self.store.create(PODS, pod, false) {
                 let (about, at) = (
                     json!({"kind": owner.tree["kind"], "name": owner.id.name}),
@@ -172,6 +210,14 @@ impl World {
             } else {
                 &mut failed
             } += 1;
+            if pod.phase() == "Succeeded" && !pod.annotation(INDEX).is_empty() {
+                self.store.edit(&job.id, |tree| {
+                    let earlier = text(&tree["status"]["completedIndexes"]).split_terminator(',');
+                    let mut all = Vec::from_iter(earlier.chain([pod.annotation(INDEX)]));
+                    all.sort_unstable();
+                    tree["status"]["completedIndexes"] = all.join(",").into();
+                });
+            }
             self.store.edit(&pod.id, untrack);
         }
         let (remaining, has_failed) = (

@@ -1,8 +1,9 @@
 //! The checks that an admission had room, and that no pod starts beyond a `max`.
 
-use super::object::{NODES, Object, QUOTAS, whole};
+use super::fit::Gang;
+use super::object::{Object, QUOTAS, whole};
 use super::promises::Known;
-use super::room::{is_open, max, max_running, members, suits};
+use super::room::{is_open, is_placed, max, max_running, members};
 use super::size::Size;
 use super::world::World;
 
@@ -40,6 +41,10 @@ impl World {
         if new.is_adopting() {
             return;
         }
+        let flavor = record.flavor.as_deref();
+        let asked = asked.in_flavor(flavor);
+        self.check_choice_of_flavor(new);
+        self.check_lending(new, asked);
         for queue in self.queues_above(&record.queue) {
             let name = &queue.id.name;
             let (usage, running) = (self.usage(name), self.running(name).count());
@@ -77,23 +82,30 @@ impl World {
         // Where the scheduler has put a pod, Muster can know only from its watch.
         let is_known =
             |pod: &Object| shown.is_none_or(|version| self.audit.bound[&pod.uid] <= version);
-        let nodes = self
-            .store
-            .list(NODES)
-            .filter(|it| self.recent(&it.id).any(|it| suits(it, work.traits.model)));
-        let places: u32 = nodes
-            .map(|node| work.size().times_in(self.free(node, is_known)))
-            .sum();
-        let first: u32 = record
-            .items
-            .iter()
-            .filter(|item| item.due_at.is_some())
-            .map(members)
-            .sum();
-        if record.backend.is_none() && places < first {
+        let first = record.items.iter().filter(|item| is_placed(record, item));
+        let first = Gang {
+            work: &work,
+            size: work.size(),
+            count: first.map(members).sum(),
+            flavor,
+        };
+        if record.backend.is_some() || self.fits_on(self.recent_nodes(), &first, is_known) {
+            return;
+        }
+        let grown = [
+            self.recent_nodes(),
+            self.pool_nodes(&record.queue, first.count),
+        ]
+        .concat();
+        if self.fits_on(grown, &first, is_known) {
+            self.note_need_of_pool(new);
+        } else {
             self.fail(
                 "whole gang",
-                format!("{id} was admitted with nodes for {places} of {first} pods"),
+                format!(
+                    "{id} was admitted without nodes for its first {} pods",
+                    first.count
+                ),
             );
         }
     }
@@ -128,12 +140,12 @@ impl World {
             if pod.is_charged()
                 && !self
                     .recent(&queue.id)
-                    .any(|queue| usage.allows(pod.size, max(queue)))
+                    .any(|queue| usage.allows(self.charge(pod), max(queue)))
             {
-                let most = &queue.tree["spec"]["max"];
+                let spec = &queue.tree["spec"];
                 self.fail(
                     "max is a limit",
-                    format!("with {}, {name} has {usage}, and a max of {most}", pod.id),
+                    format!("with {}, {name} has {usage}: {spec}", pod.id),
                 );
             }
         }

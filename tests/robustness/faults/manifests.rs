@@ -5,6 +5,7 @@ use muster_api::labels;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
+use super::hardware::Needs;
 use super::object::Id;
 use super::plain::Plain;
 use super::size::Size;
@@ -44,6 +45,7 @@ pub struct Traits {
     pub plain: Option<Plain>,
     /// The pod template of plain work names the queue too.
     pub labels_its_pods: bool,
+    pub needs: Needs,
 }
 
 #[derive(Clone)]
@@ -89,8 +91,8 @@ impl Work {
     /// What the template of each of its pods asks for.
     pub fn size(&self) -> Size {
         Size {
-            cpu: self.cpu,
-            gpu: self.traits.gpu,
+            devices: self.traits.needs.claim.map_or(0, |(count, _)| count),
+            ..Size::new(self.cpu, self.traits.gpu)
         }
     }
 
@@ -112,7 +114,7 @@ impl Work {
         }
     }
 
-    pub fn pod_spec(&self) -> Value {
+    pub fn pod_template(&self) -> Value {
         let image = if self.is_endless() {
             ENDLESS.into()
         } else {
@@ -126,20 +128,37 @@ impl Work {
             "terminationGracePeriodSeconds": traits.has_long_grace.then_some(LONG_GRACE_SECONDS),
         });
         json_patch::merge(&mut spec, &optional);
-        spec
+        let mut template = json!({"spec": spec});
+        json_patch::merge(&mut template, &traits.needs.of_pod());
+        template
+    }
+
+    pub fn pod(&self) -> Value {
+        let mut pod = self.pod_template();
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod
     }
 
     pub fn replica_set(&self) -> Value {
         let labels = json!({"app": self.id.name});
-        let mut template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec()});
+        let mut template = self.pod_template();
+        template["metadata"]["labels"]["app"] = json!(self.id.name);
         template["spec"]["restartPolicy"] = "Always".into();
         let spec = json!({"replicas": self.pods, "selector": {"matchLabels": labels}, "template": template});
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": spec})
     }
 
     pub fn job(&self, name: &str, pods: u32) -> Value {
-        let template = json!({"spec": self.pod_spec()});
-        let spec = json!({"parallelism": pods, "completions": pods, "backoffLimit": 1, "template": template});
+        let template = self.pod_template();
+        let mut spec = json!({"parallelism": pods, "completions": pods, "backoffLimit": 1, "template": template});
+        if self
+            .traits
+            .needs
+            .closeness
+            .is_some_and(|it| it.slice.is_some())
+        {
+            spec["completionMode"] = "Indexed".into();
+        }
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": format!("{}-{name}", self.id.name)}, "spec": spec})
     }
 
@@ -148,7 +167,7 @@ impl Work {
     }
 
     fn items(&self) -> Value {
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": self.pod_spec()});
+        let pod = self.pod();
         let mut job = self.job("job", self.pods);
         match self.form.unwrap() {
             Form::Job => {
@@ -174,6 +193,29 @@ impl Work {
                 json!([{"name": "spark", "template": inner}])
             }
         }
+    }
+
+    /// A Wrapper with one task group asks for its topology there, and any other for the whole wrapper.
+    fn add_needs(&self, spec: &mut Value) {
+        let needs = &self.traits.needs;
+        if !needs.flavors.is_empty() {
+            spec["flavors"] = json!(needs.flavors);
+        }
+        let Some(closeness) = needs.closeness else {
+            return;
+        };
+        if matches!(
+            self.form,
+            Some(Form::Pod | Form::Pipeline | Form::SelfDeleting)
+        ) {
+            return spec["topology"] = closeness.topology();
+        }
+        let item = spec["items"].as_array_mut().unwrap().last_mut().unwrap();
+        if item["taskGroups"].is_null() {
+            item["taskGroups"] =
+                json!([{"name": "main", "path": "spec.template", "minMember": self.pods}]);
+        }
+        item["taskGroups"][0]["topology"] = closeness.topology();
     }
 
     fn spark_image(&self) -> String {
@@ -254,6 +296,10 @@ impl Work {
         // A merge drops the nulls.
         let mut object = json!({"apiVersion": self.names.api_version(), "kind": self.names.kind, "metadata": metadata});
         json_patch::merge(&mut object, &json!({"spec": self.spec()}));
+        match self.form {
+            Some(_) => self.add_needs(&mut object["spec"]),
+            None => json_patch::merge(&mut object, &self.traits.needs.of_object()),
+        }
         object
     }
 

@@ -3,6 +3,8 @@
 mod calls;
 mod cluster;
 mod controllers;
+mod fit;
+mod hardware;
 mod lasting;
 mod limits;
 mod manifests;
@@ -15,6 +17,7 @@ mod real;
 mod reasons;
 mod replicas;
 mod room;
+mod rules;
 mod server;
 mod settled;
 mod sharing;

@@ -21,6 +21,14 @@ pub const JOBS: &str = "batch/v1/jobs";
 pub const REPLICA_SETS: &str = "apps/v1/replicasets";
 pub const DEPLOYMENTS: &str = "apps/v1/deployments";
 pub const SECRETS: &str = "v1/secrets";
+pub const POD_TEMPLATES: &str = "v1/podtemplates";
+pub const VOLUMES: &str = "v1/persistentvolumes";
+pub const VOLUME_CLAIMS: &str = "v1/persistentvolumeclaims";
+pub const DEVICE_CLASSES: &str = "resource.k8s.io/v1/deviceclasses";
+pub const SLICES: &str = "resource.k8s.io/v1/resourceslices";
+pub const CLAIMS: &str = "resource.k8s.io/v1/resourceclaims";
+pub const CLAIM_TEMPLATES: &str = "resource.k8s.io/v1/resourceclaimtemplates";
+pub const REQUESTS: &str = "autoscaling.x-k8s.io/v1/provisioningrequests";
 pub const QUEUES: &str = "muster.dev/v1alpha1/queues";
 pub const WRAPPERS: &str = "muster.dev/v1alpha1/wrappers";
 pub const WORKLOADS: &str = "kueue.x-k8s.io/v1beta2/workloads";
@@ -80,6 +88,13 @@ pub fn time(value: &Value) -> Option<Time> {
         .map(|text| Time::try_from(text.to_owned()).unwrap())
 }
 
+/// A claim template's name says what it asks for, as in `2-large` or `1-any`. Returns the count and the kind.
+pub fn claimed(pod_spec: &Value) -> Option<(u32, &str)> {
+    let (count, kind) =
+        text(&pod_spec["resourceClaims"][0]["resourceClaimTemplateName"]).split_once('-')?;
+    Some((count.parse().unwrap(), kind))
+}
+
 #[derive(Debug)]
 pub struct Object {
     pub id: Id,
@@ -114,10 +129,13 @@ impl Object {
             node: text(&spec["nodeName"]).into(),
             size: match id.collection.as_str() {
                 NODES => Size::of(&tree["status"]["allocatable"]),
-                _ => list(&spec["containers"])
-                    .iter()
-                    .map(|it| Size::of(&it["resources"]["requests"]))
-                    .sum(),
+                _ => Size {
+                    devices: claimed(spec).map_or(0, |(count, _)| count),
+                    ..list(&spec["containers"])
+                        .iter()
+                        .map(|it| Size::of(&it["resources"]["requests"]))
+                        .sum()
+                },
             },
             is_deleting: !meta["deletionTimestamp"].is_null(),
             is_live: id.collection == PODS
@@ -138,6 +156,10 @@ impl Object {
 
     pub fn label(&self, key: &str) -> &str {
         text(&self.tree["metadata"]["labels"][key])
+    }
+
+    pub fn annotation(&self, key: &str) -> &str {
+        text(&self.tree["metadata"]["annotations"][key])
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

@@ -194,6 +194,7 @@ impl World {
             .id
             .name
             .clone();
+        self.upset_nodes();
         self.set_ready(&node, false);
         self.evict_all(&node);
         match self
@@ -214,6 +215,7 @@ impl World {
             .name
             .clone();
         self.note(|| format!("{node} is cordoned"));
+        self.upset_nodes();
         self.set_cordon(&node, true);
         self.evict_all(&node);
         if let Some(longest) = self

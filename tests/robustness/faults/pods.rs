@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::controllers::{owned_by, set_condition};
 use super::manifests::{ENDLESS, LONG_GRACE_SECONDS};
 use super::object::{CONFIG_MAPS, FOREIGN_FINALIZER, Id, NODES, Object, PODS, list, text, time};
-use super::room::suits;
+use super::rules::Layout;
 use super::world::{Fault, Step, World};
 
 /// How many lost executors a driver replaces.
@@ -36,7 +36,9 @@ impl World {
 
     pub fn tend_pod(&mut self, pod: &Object) {
         if pod.node.is_empty() {
-            self.schedule(pod);
+            if !self.make_claim(pod) {
+                self.schedule(pod);
+            }
         } else if self.is_ready(&pod.node) || !pod.is_live {
             self.run_pod(pod);
         }
@@ -53,19 +55,36 @@ impl World {
             .pointer(preferred)
             .or(pod.tree.pointer("/status/nominatedNodeName"))
             .map(text);
-        let nodes = self
-            .store
-            .list(NODES)
-            .filter(|node| suits(node, pod.tree["spec"]["nodeSelector"]["model"].as_str()));
-        let rooms = nodes.map(|node| (self.free(node, |_| true), node.id.name.clone()));
-        let rooms = rooms.filter(|(free, _)| pod.size.fits_in(*free));
+        let layout = Layout::new(&self.store, self.nodes(), self.store.list(PODS));
+        let fits =
+            |at: &usize| self.store.suits(pod, &layout.nodes[*at]) && layout.has_room(pod, *at);
+        let rooms = (0..layout.nodes.len()).filter(fits);
+        let rooms =
+            Vec::from_iter(rooms.map(|at| (layout.free(at), layout.nodes[at].id.name.clone())));
+        let is_marked = list(&pod.tree["status"]["conditions"])
+            .iter()
+            .any(|it| it["type"] == "PodScheduled");
+        if !is_marked {
+            let planned = layout
+                .nodes
+                .iter()
+                .position(|node| wish == Some(&node.id.name));
+            self.check_plan(pod, planned.map(|at| layout.free(at)), !rooms.is_empty());
+        }
+        let rooms = rooms
+            .into_iter()
+            .filter(|(_, node)| self.devices_for(pod, node).is_some());
         let (best, now) = (
             rooms.max_by_key(|(free, node)| (wish == Some(node), free.cpu)),
             self.now(),
         );
-        let is_marked = list(&pod.tree["status"]["conditions"])
-            .iter()
-            .any(|it| it["type"] == "PodScheduled");
+        match &best {
+            Some((_, node)) => self.allocate(pod, node),
+            None if !is_marked && self.may_grow_for(pod) => {
+                self.plan(10_000..=90_000, Step::GrowFor(pod.id.clone()))
+            }
+            None => {}
+        }
         self.store.edit(&pod.id, |tree| match best {
             Some((_, node)) => {
                 tree["spec"]["nodeName"] = json!(node);

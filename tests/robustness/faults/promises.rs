@@ -8,6 +8,7 @@ use muster_api::{ItemState, Reason, State, Time, WrapperStatus, labels};
 use muster_dialects::Dialect;
 use muster_workload::view::Uid;
 
+use super::hardware::{HardwareLedger, is_of_provisioning};
 use super::lasting::Lasting;
 use super::manifests::Work;
 use super::object::{
@@ -78,6 +79,7 @@ pub struct Audit {
     pub vetoed_pods: BTreeSet<Uid>,
     pub lasting: Lasting,
     pub plain: PlainLedger,
+    pub hardware: HardwareLedger,
 }
 
 impl Default for Audit {
@@ -98,6 +100,7 @@ impl Default for Audit {
             vetoed_pods: BTreeSet::new(),
             lasting: Lasting::default(),
             plain: PlainLedger::default(),
+            hardware: HardwareLedger::default(),
         }
     }
 }
@@ -118,6 +121,7 @@ impl World {
             is_removal,
         } = change;
         self.trace_plain(change);
+        self.check_hardware(change);
         let is_plain = self.plain_key(after).is_some();
         match (before, sender) {
             (None, Some(_)) if after.id.collection == WRAPPERS => {}
@@ -179,6 +183,9 @@ impl World {
                 self.paid_attempt(after),
             );
             self.check_seating(after);
+            if is_plain {
+                self.check_provisioned(after);
+            }
         }
         let is_of = |dialect: &&Arc<dyn Dialect>| {
             after.tree["kind"] == dialect.names().kind
@@ -211,8 +218,14 @@ impl World {
                 format!("{id} was created before attempt {attempt} was stored"),
             );
         }
+        if is_of_provisioning(object) {
+            return;
+        }
         // Support is made again by design. Anything else only if someone took it away before Muster could know of it.
         let is_support = id.collection == CONFIG_MAPS || object.tree["kind"] == "Service";
+        if !is_support {
+            self.check_provisioned(object);
+        }
         if let Some(earlier) = self
             .audit
             .made
@@ -351,6 +364,7 @@ impl World {
                 ),
             );
         }
+        self.note_flavor(new);
         if is_admission {
             self.count(if after.attempt == 1 {
                 "first admission"

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use muster_api::{ItemState, ItemStatus, Reason, Span, State};
 
+use super::fit::Gang;
 use super::manifests::Form;
-use super::object::{NODES, Object, PODS, time};
+use super::object::{Object, PODS, time};
 use super::plain::Plain;
 use super::promises::{Known, Made};
-use super::room::{is_open, max, max_running, members, suits};
-use super::size::Size;
+use super::room::{is_open, max, max_running, members};
 use super::webhooks::{Veto, WEBHOOK};
 use super::world::World;
 
@@ -64,27 +64,54 @@ impl World {
         (known.exists && known.record.state.is_active() && up < needed).then_some((up, needed))
     }
 
-    /// Whether it is true that the wrapper cannot start so many pods for this reason.
-    pub fn is_obstacle(&self, known: &Known, reason: Reason, gang: u32) -> bool {
+    /// Whether it is true, in one of its flavors, that the wrapper cannot start so many pods for this reason.
+    pub fn is_obstacle(&self, known: &Known, reason: Reason, count: u32) -> bool {
+        let gangs = self.gangs(known, count);
+        gangs
+            .iter()
+            .any(|gang| self.is_obstacle_to(known, reason, gang))
+    }
+
+    /// Whether a pool is sure to take a gang. Muster cannot know how the nodes that it adds suit rules between pods.
+    pub fn fits_pool(&self, known: &Known, gang: &Gang) -> bool {
+        let nodes = self.pool_nodes(&known.record.queue, gang.count);
+        !nodes.is_empty()
+            && !gang.work.traits.needs.depends_on_other_pods()
+            && self.fits_on(nodes, gang, |_| false)
+    }
+
+    fn is_obstacle_to(&self, known: &Known, reason: Reason, whole: &Gang) -> bool {
         let (work, queues) = (self.work(known), self.queues_above(&known.record.queue));
-        let (namespace, request) = (&work.id.namespace, work.real_size() * gang);
+        let (namespace, request, gang) = (&work.id.namespace, whole.charge(), whole.count);
         let waiting = self.waiting_count(known);
-        let first = if work.form == Some(Form::Pipeline) {
-            work.pods
-        } else {
-            gang
+        let first = Gang {
+            count: if work.form == Some(Form::Pipeline) {
+                work.pods
+            } else {
+                gang
+            },
+            ..*whole
         };
-        let has_node_for = |size: Size| {
-            self.store
-                .list(NODES)
-                .any(|node| suits(node, work.traits.model) && size.fits_in(node.size))
+        let has_node_for = |size| {
+            self.fits(
+                &Gang {
+                    size,
+                    count: 1,
+                    ..first
+                },
+                |_| false,
+            )
         };
         let is_full = |queue: &Rc<Object>| {
-            !(self.usage(&queue.id.name) + request).allows(request, max(queue))
+            let kept = self.kept_from(&known.record.queue, &queue.id.name);
+            !(self.usage(&queue.id.name) + kept + request).allows(request, max(queue))
         };
         match reason {
             Reason::QueueClosed => queues.iter().any(|queue| !is_open(queue)),
-            Reason::QueueMaxReached => queues.iter().any(is_full),
+            Reason::QueueMaxReached => {
+                queues.iter().any(is_full)
+                    || self.is_kept_from(&known.record.queue, self.usage("root"), request)
+            }
             Reason::QueueMaxRunningReached => queues
                 .iter()
                 .any(|queue| self.running(&queue.id.name).count() >= max_running(queue)),
@@ -92,9 +119,14 @@ impl World {
                 self.store.pods_in(namespace) + gang.saturating_sub(waiting) > hard
             }),
             Reason::NodesFull => {
-                has_node_for(work.size()) && self.places(work, work.real_size(), |_| true) < first
+                has_node_for(work.size())
+                    && !self.fits(&first, |_| true)
+                    && !self.fits_pool(known, &first)
             }
-            Reason::NoSuitableNode => !has_node_for(work.real_size()),
+            Reason::NoSuitableNode => {
+                !has_node_for(work.real_size()) && !self.fits_pool(known, &first)
+            }
+            Reason::FlavorNotFound => self.names_unknown_flavor(known),
             Reason::RoomReserved => {
                 let is_rival = |other: &Known| {
                     other.exists
@@ -122,7 +154,8 @@ impl World {
         }
     }
 
-    pub fn has_obstacle(&self, known: &Known, gang: u32) -> bool {
+    /// Whether each of its flavors has one.
+    pub fn has_obstacle(&self, known: &Known, count: u32) -> bool {
         use Reason::*;
         let of_queue = [
             QueueClosed,
@@ -136,11 +169,12 @@ impl World {
             NoSuitableNode,
             OldObjectsRemain,
             GangIncomplete,
+            FlavorNotFound,
         ];
-        of_queue
-            .into_iter()
-            .chain(others)
-            .any(|reason| self.is_obstacle(known, reason, gang))
+        self.gangs(known, count).iter().all(|gang| {
+            let mut reasons = of_queue.into_iter().chain(others);
+            reasons.any(|reason| self.is_obstacle_to(known, reason, gang))
+        })
     }
 
     fn may_rest(&self, known: &Known) -> bool {
@@ -175,7 +209,10 @@ impl World {
         );
         let needs_numbers = !matches!(
             record.reason,
-            Reason::QueueClosed | Reason::RoomReserved | Reason::OldObjectsRemain
+            Reason::QueueClosed
+                | Reason::RoomReserved
+                | Reason::OldObjectsRemain
+                | Reason::FlavorNotFound
         );
         if veto == Some(Veto::Status) {
             self.count("a status that cannot be stored");

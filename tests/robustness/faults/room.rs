@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use muster_api::{ItemState, ItemStatus, Span};
+use muster_api::{ItemState, ItemStatus, Span, WrapperStatus};
 use muster_dispatch::queue_name;
 use muster_workload::view::Uid;
 
 use super::manifests::Work;
-use super::object::{Id, JOBS, NODES, Object, PODS, QUEUES, number, text};
+use super::object::{Id, JOBS, Object, PODS, QUEUES, number, text};
 use super::promises::{Known, Made};
 use super::size::Size;
 use super::world::World;
@@ -37,7 +37,16 @@ pub fn is_open(queue: &Object) -> bool {
 }
 
 pub fn max(queue: &Object) -> Size {
-    Size::read(&queue.tree["spec"]["max"], Size::UNLIMITED)
+    Size::of_queue(&queue.tree["spec"], "max", Size::UNLIMITED)
+}
+
+/// What a queue asks to be guaranteed, as far as its own `max` allows.
+pub fn guarantee_of(queue: &Object) -> Size {
+    let (stated, max) = (
+        Size::of_queue(&queue.tree["spec"], "guaranteed", Size::NONE),
+        max(queue),
+    );
+    stated.min(max).min(max.in_each_flavor())
 }
 
 pub fn max_running(queue: &Object) -> usize {
@@ -46,11 +55,9 @@ pub fn max_running(queue: &Object) -> usize {
         .map_or(usize::MAX, |most| most as usize)
 }
 
-/// Whether a node takes new pods that select this model.
-pub fn suits(node: &Object, model: Option<&str>) -> bool {
-    node.holds("Ready")
-        && node.tree["spec"]["unschedulable"] != true
-        && model.is_none_or(|model| node.label("model") == model)
+/// Whether an item's pods are placed: it is due, or waits only for an autoscaler.
+pub fn is_placed(record: &WrapperStatus, item: &ItemStatus) -> bool {
+    item.due_at.is_some() || record.awaits_nodes(&item.name)
 }
 
 impl World {
@@ -106,7 +113,11 @@ impl World {
 
     /// What the pods of a queue really ask for, stopping or not.
     pub fn pod_usage(&self, queue: &str) -> Size {
-        self.charged_pods(queue).map(|pod| pod.size).sum()
+        self.charged_pods(queue).map(|pod| self.charge(pod)).sum()
+    }
+
+    pub fn charge(&self, pod: &Object) -> Size {
+        pod.size.in_flavor(self.flavor_of(pod))
     }
 
     /// How many pods an item can still run at once, if its object is as large as `size` says.
@@ -148,7 +159,7 @@ impl World {
             _ => self.can_run(known, item, |made| made.least_size),
         };
         let items = known.record.items.iter().filter(|_| known.has_booking());
-        let (due, later): (Vec<_>, Vec<_>) = items.partition(|item| item.due_at.is_some());
+        let (due, later): (Vec<_>, Vec<_>) = items.partition(|item| is_placed(&known.record, item));
         due.into_iter()
             .map(left)
             .sum::<u32>()
@@ -169,9 +180,8 @@ impl World {
         } else {
             0
         };
-        pods.map(|pod| pod.size)
-            .sum::<Size>()
-            .max(self.work(known).size() * owed)
+        let booked = (self.work(known).size() * owed).in_flavor(known.record.flavor.as_deref());
+        pods.map(|pod| self.charge(pod)).sum::<Size>().max(booked)
     }
 
     pub fn usage(&self, queue: &str) -> Size {
@@ -200,25 +210,5 @@ impl World {
             .iter()
             .filter(|(at, old)| *at + HINDSIGHT > self.now() && old.id == *id);
         earlier.map(|(_, old)| old).chain(self.store.get(id))
-    }
-
-    /// What is left of a node beside those of its pods that count.
-    pub fn free(&self, node: &Object, counts: impl Fn(&Object) -> bool) -> Size {
-        let tenants = self
-            .store
-            .list(PODS)
-            .filter(|pod| pod.is_live && pod.node == node.id.name && counts(pod));
-        node.size - tenants.map(|pod| pod.size).sum()
-    }
-
-    /// How many pods of a work and a size the nodes have room for, beside the pods that count.
-    pub fn places(&self, work: &Work, size: Size, counts: impl Fn(&Object) -> bool) -> u32 {
-        let nodes = self
-            .store
-            .list(NODES)
-            .filter(|node| suits(node, work.traits.model));
-        nodes
-            .map(|node| size.times_in(self.free(node, &counts)))
-            .sum()
     }
 }

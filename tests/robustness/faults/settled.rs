@@ -47,10 +47,12 @@ impl World {
                     object.id, record.state, record.attempt, record.reason, record.message
                 )
             });
-        let queues = self
-            .store
-            .list(QUEUES)
-            .map(|queue| format!("{} {}", queue.id, queue.tree["status"]["usage"]));
+        let queues = self.store.list(QUEUES).map(|queue| {
+            format!(
+                "{} {} {}",
+                queue.id, queue.tree["status"]["usage"], queue.tree["status"]["flavors"]
+            )
+        });
         wrappers.chain(queues).collect()
     }
 
@@ -115,6 +117,7 @@ impl World {
             self.check_wrapper_at_rest(&known);
         }
         self.check_plain_at_rest();
+        self.check_requests_at_rest();
         self.check_evictions_were_of_use();
         let leftover = self
             .store
@@ -130,7 +133,10 @@ impl World {
         // At rest nothing is about to start, so whatever is charged beyond the pods is held for nothing.
         for queue in Vec::from_iter(self.store.list(QUEUES).cloned()) {
             let (name, status) = (&queue.id.name, &queue.tree["status"]);
-            let (said, truth) = (Size::of(&status["usage"]), self.pod_usage(name));
+            let (said, truth) = (
+                Size::of_queue(status, "usage", Size::NONE),
+                self.pod_usage(name),
+            );
             let (said_running, running) = (
                 number(&status["running"]) as usize,
                 self.running(name).count(),

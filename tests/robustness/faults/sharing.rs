@@ -6,9 +6,10 @@ use muster_api::{Reason, State, Time};
 use muster_workload::view::Uid;
 
 use super::cluster::{LEAVES, PARENT};
+use super::fit::Gang;
 use super::object::{Id, Object, QUEUES};
 use super::promises::Known;
-use super::room::{HINDSIGHT, is_open, is_within, max, max_running};
+use super::room::{HINDSIGHT, guarantee_of, is_open, is_within, max, max_running};
 use super::size::Size;
 use super::webhooks::Veto;
 use super::world::World;
@@ -22,7 +23,7 @@ pub struct Eviction {
 }
 
 fn stated(queue: &Object, absent: Size) -> Size {
-    Size::read(&queue.tree["spec"]["guaranteed"], absent)
+    Size::of_queue(&queue.tree["spec"], "guaranteed", absent)
 }
 
 impl World {
@@ -31,10 +32,10 @@ impl World {
     }
 
     fn own_guarantee(&self, name: &str) -> Size {
-        stated(self.queue(name), Size::NONE).min(max(self.queue(name)))
+        guarantee_of(self.queue(name))
     }
 
-    fn promised_to_children(&self) -> Size {
+    pub fn promised_to_children(&self) -> Size {
         LEAVES
             .iter()
             .filter(|leaf| is_within(leaf, PARENT))
@@ -43,10 +44,13 @@ impl World {
     }
 
     /// A parent's own guarantee caps its children's. How they share one that is too small is left open.
-    fn guarantee(&self, name: &str) -> Size {
+    pub fn guarantee(&self, name: &str) -> Size {
         match name {
             PARENT if self.queue(name).tree["spec"]["guaranteed"].is_null() => {
-                self.promised_to_children().min(max(self.queue(name)))
+                let max = max(self.queue(name));
+                self.promised_to_children()
+                    .min(max)
+                    .min(max.in_each_flavor())
             }
             _ if name != PARENT && is_within(name, PARENT) => {
                 self.own_guarantee(name).min(self.guarantee(PARENT))
@@ -68,7 +72,9 @@ impl World {
 
     /// Whether a queue with this usage is within its guarantee in what `amounts` has. `None` if none of that counts.
     fn is_within_guarantee(&self, name: &str, amounts: Size, usage: Size) -> Option<bool> {
-        let counted = amounts.min(self.promised_beside(name));
+        let mut counted = amounts.min(self.promised_beside(name));
+        // A guarantee in the work's flavor stands in for a plain one that the queue does not have.
+        counted = counted - (counted.in_all_flavors() * u32::MAX - self.guarantee(name) * u32::MAX);
         (counted != Size::NONE).then(|| usage.allows(counted, self.guarantee(name)))
     }
 
@@ -88,17 +94,17 @@ impl World {
             .sum()
     }
 
-    fn fits_without(&self, waiting: &Known, gone: &[&Known]) -> bool {
-        let (work, gang) = (self.work(waiting), self.gang_of(waiting));
-        let to_create = gang.saturating_sub(self.waiting_count(waiting));
+    fn fits_without(&self, waiting: &Known, gang: &Gang, gone: &[&Known]) -> bool {
+        let to_create = gang.count.saturating_sub(self.waiting_count(waiting));
         let is_gone = |uid: &Uid| gone.iter().any(|known| known.object.uid == *uid);
-        let (namespace, request) = (&work.id.namespace, work.real_size() * gang);
+        let (namespace, request) = (&gang.work.id.namespace, gang.charge());
         let has_room = |queue: &Rc<Object>| {
             let running = self
                 .running(&queue.id.name)
                 .filter(|known| !is_gone(&known.object.uid))
                 .count();
-            let usage = self.usage_without(&queue.id.name, gone) + request;
+            let kept = self.kept_from(&waiting.record.queue, &queue.id.name);
+            let usage = self.usage_without(&queue.id.name, gone) + kept + request;
             is_open(queue) && usage.allows(request, max(queue)) && running < max_running(queue)
         };
         let stays = |pod: &Object| {
@@ -111,11 +117,12 @@ impl World {
                 .store
                 .pod_quota(namespace)
                 .is_none_or(|hard| self.store.pods_in(namespace) + to_create <= hard)
-            && self.places(work, work.real_size(), stays) >= gang
+            && !self.is_kept_from(&waiting.record.queue, self.usage("root"), request)
+            && (self.fits(gang, stays) || self.fits_pool(waiting, gang))
     }
 
     /// Tries every order of victims in which each still borrows when its turn comes.
-    fn could_reclaim(&self, waiting: &Known, gone: &[&Known]) -> bool {
+    fn could_reclaim(&self, waiting: &Known, gang: &Gang, gone: &[&Known]) -> bool {
         let ours = &waiting.record.queue;
         let borrows = |victim: &&Known| {
             let Some(theirs) = LEAVES
@@ -143,13 +150,13 @@ impl World {
         let mut victims = left
             .filter(|known| self.veto_of(&known.object.uid) != Some(Veto::Deletion))
             .filter(borrows);
-        self.fits_without(waiting, gone)
-            || victims.any(|next| self.could_reclaim(waiting, &[gone, &[next]].concat()))
+        self.fits_without(waiting, gang, gone)
+            || victims.any(|next| self.could_reclaim(waiting, gang, &[gone, &[next]].concat()))
     }
 
     /// Whether a wrapper waits, alone in its queue, for room that is guaranteed to it and that others only borrow.
     pub fn is_owed_room(&self, known: &Known) -> bool {
-        let (work, queue) = (self.work(known), known.record.queue.as_str());
+        let queue = known.record.queue.as_str();
         let waits_here = |it: &&Known| {
             it.exists && it.record.state == State::Pending && it.record.queue == queue
         };
@@ -159,7 +166,12 @@ impl World {
         {
             return false;
         }
-        let request = work.real_size() * self.gang_of(known);
+        let gangs = self.gangs(known, self.gang_of(known));
+        !self.names_unknown_flavor(known) && gangs.iter().any(|gang| self.is_owed(known, gang))
+    }
+
+    fn is_owed(&self, known: &Known, gang: &Gang) -> bool {
+        let (work, queue, request) = (gang.work, known.record.queue.as_str(), gang.charge());
         let is_covered = |name: &str| {
             let counted = request.min(self.promised_beside(name));
             (self.usage(queue) + request).allows(counted, self.guarantee(queue))
@@ -173,7 +185,7 @@ impl World {
             && !work.traits.never_preempts
             && !self.has_remains(known)
             && !self.is_obstacle(known, Reason::GangIncomplete, self.gang_of(known))
-            && self.could_reclaim(known, &[])
+            && self.could_reclaim(known, gang, &[])
     }
 
     /// Why no recent version of the queues lets one wrapper evict the other, if none does.

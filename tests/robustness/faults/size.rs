@@ -1,4 +1,4 @@
-//! The two resources that the simulation has. Every amount is a whole number.
+//! The resources that the simulation has, and the same again by flavor. Every amount is a whole number.
 
 use std::fmt;
 use std::iter::Sum;
@@ -6,28 +6,50 @@ use std::ops::{Add, Mul, Sub};
 
 use serde_json::{Value, json};
 
-use super::object::whole;
+use super::object::{list, whole};
 
 pub const GPU: &str = "example.com/gpu";
+/// The name under which the devices of the only DeviceClass are charged.
+pub const DEVICES: &str = "accelerator.deviceclass.resource.k8s.io/devices";
+pub const FLAVORS: [&str; 3] = ["new", "old", "spot"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Size {
     pub cpu: u32,
     pub gpu: u32,
+    pub devices: u32,
+    /// The CPUs and GPUs in each of `FLAVORS`. Only what a queue is charged has any.
+    pub by_flavor: [[u32; 2]; 3],
 }
 
 impl Size {
-    pub const NONE: Self = Self { cpu: 0, gpu: 0 };
-    pub const UNLIMITED: Self = Self {
-        cpu: u32::MAX,
-        gpu: u32::MAX,
-    };
+    pub const NONE: Self = Self::all(0);
+    pub const UNLIMITED: Self = Self::all(u32::MAX);
+
+    const fn all(amount: u32) -> Self {
+        Self {
+            cpu: amount,
+            gpu: amount,
+            devices: amount,
+            by_flavor: [[amount; 2]; 3],
+        }
+    }
+
+    pub const fn new(cpu: u32, gpu: u32) -> Self {
+        Self {
+            cpu,
+            gpu,
+            ..Self::NONE
+        }
+    }
 
     /// Reads a resource list. What it does not name comes from `absent`.
-    pub fn read(list: &Value, absent: Self) -> Self {
+    fn read(list: &Value, absent: Self) -> Self {
         Self {
             cpu: whole(&list["cpu"]).unwrap_or(absent.cpu),
             gpu: whole(&list[GPU]).unwrap_or(absent.gpu),
+            devices: whole(&list[DEVICES]).unwrap_or(absent.devices),
+            ..absent
         }
     }
 
@@ -35,6 +57,41 @@ impl Size {
         Self::read(list, Self::NONE)
     }
 
+    /// Reads a field of a Queue's spec or status, and that field of each of its flavors.
+    pub fn of_queue(part: &Value, field: &str, absent: Self) -> Self {
+        let mut size = Self::read(&part[field], absent);
+        for flavor in list(&part["flavors"]) {
+            let index = FLAVORS.iter().position(|name| flavor["name"] == *name);
+            let amounts = Self::read(&flavor[field], absent);
+            size.by_flavor[index.unwrap()] = [amounts.cpu, amounts.gpu];
+        }
+        size
+    }
+
+    /// What a queue is charged for it.
+    pub fn in_flavor(mut self, flavor: Option<&str>) -> Self {
+        if let Some(index) = FLAVORS.iter().position(|name| Some(*name) == flavor) {
+            self.by_flavor[index] = [self.cpu, self.gpu];
+        }
+        self
+    }
+
+    pub fn in_each_flavor(self) -> Self {
+        Self {
+            by_flavor: [[self.cpu, self.gpu]; 3],
+            ..self
+        }
+    }
+
+    /// The sum over its flavors.
+    pub fn in_all_flavors(self) -> Self {
+        self.by_flavor
+            .into_iter()
+            .map(|[cpu, gpu]| Self::new(cpu, gpu))
+            .sum()
+    }
+
+    /// Its CPUs and GPUs.
     pub fn list(self) -> Value {
         let mut list = json!({"cpu": self.cpu.to_string()});
         if self.gpu > 0 {
@@ -43,10 +100,22 @@ impl Size {
         list
     }
 
+    fn amounts(self) -> [u32; 9] {
+        let [[a, b], [c, d], [e, f]] = self.by_flavor;
+        [self.cpu, self.gpu, self.devices, a, b, c, d, e, f]
+    }
+
     fn zip(self, other: Self, combine: fn(u32, u32) -> u32) -> Self {
+        let (mut amounts, others) = (self.amounts(), other.amounts());
+        for index in 0..amounts.len() {
+            amounts[index] = combine(amounts[index], others[index]);
+        }
+        let [cpu, gpu, devices, a, b, c, d, e, f] = amounts;
         Self {
-            cpu: combine(self.cpu, other.cpu),
-            gpu: combine(self.gpu, other.gpu),
+            cpu,
+            gpu,
+            devices,
+            by_flavor: [[a, b], [c, d], [e, f]],
         }
     }
 
@@ -59,19 +128,12 @@ impl Size {
     }
 
     pub fn fits_in(self, room: Self) -> bool {
-        self.cpu <= room.cpu && self.gpu <= room.gpu
+        self - room == Self::NONE
     }
 
     /// Whether this usage is within a limit in each resource that `asked` has.
     pub fn allows(self, asked: Self, limit: Self) -> bool {
-        (asked.cpu == 0 || self.cpu <= limit.cpu) && (asked.gpu == 0 || self.gpu <= limit.gpu)
-    }
-
-    pub fn times_in(self, room: Self) -> u32 {
-        let times = room.zip(self, |room, size| {
-            room.checked_div(size).unwrap_or(u32::MAX)
-        });
-        times.cpu.min(times.gpu)
+        (self - limit).min(asked) == Self::NONE
     }
 }
 
@@ -95,10 +157,7 @@ impl Mul<u32> for Size {
     type Output = Self;
 
     fn mul(self, times: u32) -> Self {
-        Self {
-            cpu: self.cpu * times,
-            gpu: self.gpu * times,
-        }
+        self.zip(Self::all(times), u32::saturating_mul)
     }
 }
 
@@ -111,10 +170,16 @@ impl Sum for Size {
 impl fmt::Display for Size {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} cpu", self.cpu)?;
-        if self.gpu > 0 {
-            write!(out, " and {} gpu", self.gpu)
-        } else {
-            Ok(())
+        for (amount, name) in [(self.gpu, "gpu"), (self.devices, "devices")] {
+            if amount > 0 {
+                write!(out, " and {amount} {name}")?;
+            }
         }
+        for (name, [cpu, gpu]) in FLAVORS.iter().zip(self.by_flavor) {
+            if cpu > 0 || gpu > 0 {
+                write!(out, " ({} in {name})", Self::new(cpu, gpu))?;
+            }
+        }
+        Ok(())
     }
 }

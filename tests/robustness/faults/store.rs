@@ -114,7 +114,7 @@ impl Store {
         tree.as_object_mut().unwrap().remove("status");
         if collection == PODS {
             tree["status"] = json!({"phase": "Pending"});
-            inject(&mut tree);
+            inject(&id.namespace, &mut tree);
         }
         Ok(if dry_run {
             Rc::new(Object::new(id, tree, 0))

@@ -31,6 +31,7 @@ pub fn change(
             "{state} {reason} attempt {} in {queue} {}",
             record["attempt"], record["message"]
         ));
+        words.push(text(&record["flavor"]).to_owned());
         let item = |item: &Value| {
             ["name", "state", "uid"]
                 .map(|key| text(&item[key]))
@@ -39,6 +40,15 @@ pub fn change(
         words.extend(list(&record["items"]).iter().map(item));
     } else if after.id.collection == PODS {
         words.push(format!("{} {} {}", after.phase(), after.size, after.node));
+        let hint = [
+            &status["nominatedNodeName"],
+            &after.tree["spec"]["nodeSelector"],
+        ];
+        words.extend(
+            hint.iter()
+                .filter(|it| !it.is_null() && after.node.is_empty())
+                .map(|it| it.to_string()),
+        );
     } else {
         let conditions = list(&status["conditions"])
             .iter()

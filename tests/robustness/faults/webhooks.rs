@@ -5,14 +5,13 @@ use muster_engine::{Purpose, Reply, Request};
 use muster_workload::view::Uid;
 use serde_json::{Value, json};
 
-use super::object::text;
 use super::server::{is_ungate, target};
 use super::size::Size;
 use super::world::World;
 
 /// Each pod in this namespace gets a sidecar.
 pub const MESHED: &str = "meshed";
-pub const SIDECAR: Size = Size { cpu: 1, gpu: 0 };
+pub const SIDECAR: Size = Size::new(1, 0);
 /// The name of the webhook that refuses, which a status must repeat.
 pub const WEBHOOK: &str = "policy.example.com";
 
@@ -25,8 +24,8 @@ pub enum Veto {
     Deletion,
 }
 
-pub fn inject(pod: &mut Value) {
-    if text(&pod["metadata"]["namespace"]) == MESHED {
+pub fn inject(namespace: &str, pod: &mut Value) {
+    if namespace == MESHED {
         let sidecar =
             json!({"name": "proxy", "image": "proxy", "resources": {"requests": SIDECAR.list()}});
         pod["spec"]["containers"]

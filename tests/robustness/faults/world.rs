@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 use strum::VariantArray;
 
 use super::calls::Call;
+use super::hardware::{FIRST_HARDWARE_SEED, Hardware};
 use super::manifests::Work;
 use super::object::Id;
 use super::plain::FIRST_PLAIN_SEED;
@@ -63,9 +64,18 @@ pub enum Fault {
     WaitingPodDeletion,
     LabelRemoval,
     ResumeByHand,
+    NoStock,
+    NoAnswer,
+    BookingExpiry,
+    Revocation,
 }
 
 impl Fault {
+    fn needs_pool(self) -> bool {
+        use Fault::*;
+        matches!(self, NoStock | NoAnswer | BookingExpiry | Revocation)
+    }
+
     pub fn needs_plain_work(self) -> bool {
         use Fault::*;
         matches!(
@@ -86,6 +96,9 @@ pub enum Step {
     NodeReturns(SmolStr),
     Uncordon(SmolStr),
     Scale(Uid, u32),
+    /// The autoscaler answers a ProvisioningRequest, or takes its nodes back.
+    Answer(Uid, Option<Fault>),
+    GrowFor(Id),
     Land(Call),
     Give(usize, Box<Input>),
     Deliver(usize, WatchId),
@@ -103,6 +116,7 @@ pub struct World {
     pub store: Store,
     pub faults: Vec<Fault>,
     pub has_plain_work: bool,
+    pub hardware: Option<Hardware>,
     pub calm_from: Time,
     pub works: Vec<Work>,
     pub replicas: Replicas,
@@ -128,15 +142,20 @@ impl World {
         let (mut rng, mut store) = (Rng::with_seed(seed), Store::default());
         let start = Time::default() + Span::seconds(1_800_000_000);
         store.now = start;
-        let (share, has_plain_work) = (rng.u32(1..=4), seed >= FIRST_PLAIN_SEED);
+        let share = rng.u32(1..=4);
+        let hardware = (seed >= FIRST_HARDWARE_SEED).then(|| Hardware::new(&mut rng));
+        let has_plain_work = seed >= FIRST_PLAIN_SEED && (hardware.is_none() || seed % 2 == 1);
+        let has_pool = hardware.as_ref().is_some_and(|it| it.has_pool);
         Self {
             faults: Fault::VARIANTS
                 .iter()
                 .copied()
                 .filter(|fault| has_plain_work || !fault.needs_plain_work())
+                .filter(|fault| has_pool || !fault.needs_pool())
                 .filter(|_| rng.u32(..6) < share)
                 .collect(),
             has_plain_work,
+            hardware,
             rng,
             store,
             calm_from: start + STORM,
@@ -227,6 +246,8 @@ impl World {
             Step::NodeReturns(name) => self.set_ready(&name, true),
             Step::Uncordon(name) => self.set_cordon(&name, false),
             Step::Scale(item, size) => self.scale(&item, size),
+            Step::Answer(request, fault) => self.answer_request(&request, fault),
+            Step::GrowFor(pod) => self.grow_for_pending(&pod),
             Step::Terminate => self.stop_leader(),
             Step::Land(call) => self.land(call),
             Step::Give(replica, input) => self.give(replica, *input),

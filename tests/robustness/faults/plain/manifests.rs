@@ -71,10 +71,7 @@ impl Work {
         let (mut object, template) = match kind {
             Plain::SuspendedJob | Plain::GatedJob => (self.job("", self.pods), "/spec/template"),
             Plain::Deployment => (self.replica_set(), "/spec/template"),
-            Plain::LonePod | Plain::Gang => (
-                json!({"apiVersion": "v1", "kind": "Pod", "spec": self.pod_spec()}),
-                "",
-            ),
+            Plain::LonePod | Plain::Gang => (self.pod(), ""),
         };
         let gates = (kind != Plain::SuspendedJob).then(|| json!([{"name": labels::GATE}]));
         let label = self.traits.labels_its_pods.then_some(self.queue);
@@ -96,7 +93,12 @@ impl Work {
             }}),
         };
         let identity = json!({"metadata": {"name": name, "namespace": self.id.namespace}});
-        for patch in [own, identity, self.queueing()] {
+        for patch in [
+            own,
+            identity,
+            self.queueing(),
+            self.traits.needs.of_object(),
+        ] {
             json_patch::merge(&mut object, &patch);
         }
         object

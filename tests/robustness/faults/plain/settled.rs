@@ -126,7 +126,7 @@ impl World {
         (work.is_plain(Plain::LonePod) || (work.is_plain(Plain::Deployment) && has_backend))
             && self.shortfall(known).is_some()
             && self.pods_of(known).any(|pod| is_unplaced(pod))
-            && self.places(work, work.real_size(), |_| true) == 0
+            && !self.fits(&self.gangs(known, 1)[0], |_| true)
     }
 
     /// Muster lets the bare pods of a deleted Wrapper run on, and those of an object that has left the queues.
