@@ -229,9 +229,7 @@ impl Cluster {
         if let Err(cause) = self.dispatcher.set_fit_object(update) {
             warn!(%namespace, %name, "cannot read one of the {}: {cause}", kind.plural());
         }
-        if !update.apply_to(&mut self.cache.devices_mut().catalog) {
-            return Vec::new();
-        }
+        let has_changed = update.apply_to(&mut self.cache.devices_mut().catalog);
         let (index, catalog) = (self.cache.index(), &self.cache.devices().catalog);
         let resolved = |pod: &Arc<Pod>| {
             let info = Arc::new(pod.info.with_devices(catalog)?);
@@ -241,16 +239,28 @@ impl Cluster {
             })
         };
         let (change, pods): (_, Vec<_>) = match kind {
-            FitKind::DeviceClasses => {
-                (Change::Classes, index.pods().filter_map(resolved).collect())
+            _ if !has_changed => {
+                let owners = update
+                    .object
+                    .iter()
+                    .flat_map(|claim| claim.meta.owners("Pod"));
+                let pods = owners.filter_map(|uid| resolved(index.pod(namespace, uid)?));
+                (None, pods.collect())
             }
+            FitKind::DeviceClasses => (
+                Some(Change::Classes),
+                index.pods().filter_map(resolved).collect(),
+            ),
             _ => (
-                Change::DeviceClaims(namespace.clone()),
+                Some(Change::DeviceClaims(namespace.clone())),
                 index.pods_in(namespace).filter_map(resolved).collect(),
             ),
         };
         let affected = pods.into_iter().flat_map(|pod| self.assume_pod(pod));
-        vec![change, Change::Index(affected.collect())]
+        change
+            .into_iter()
+            .chain([Change::Index(affected.collect())])
+            .collect()
     }
 
     fn apply_queue(&mut self, update: ObjectUpdate, is_leading: bool) -> Change {

@@ -73,7 +73,8 @@ impl FitUpdate<'_> {
             .ok()
     }
 
-    /// Returns whether the catalog has changed. `Dispatcher::set_fit_object` reports an object that cannot be read.
+    /// Returns whether the catalog has changed for any pod but the object's owner.
+    /// `Dispatcher::set_fit_object` reports an object that cannot be read.
     pub fn apply_to(&self, catalog: &mut DeviceCatalog) -> bool {
         let (
             Self {
@@ -93,6 +94,11 @@ impl FitUpdate<'_> {
             ),
             FitKind::ResourceClaims => {
                 let claim = self.read(Raw::read_without_nulls::<ResourceClaim>, error);
+                catalog.set_claim_of_pod(
+                    namespace,
+                    name,
+                    claim.as_ref().and_then(ResourceClaim::spec_for_one_pod),
+                );
                 catalog.set_shared_claim(
                     namespace,
                     name,

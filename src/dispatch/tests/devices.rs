@@ -413,3 +413,30 @@ fn in_any_order_of_binding_each_admitted_pod_finds_its_devices() {
     }
     assert!(admitted > 40 && refused > 40, "{admitted} admitted");
 }
+
+#[test]
+fn a_pod_is_charged_by_its_own_claim_whatever_becomes_of_the_template() {
+    let mut cluster = cluster(&[&[(40, 0), (40, 0)]]);
+    let claim = template(&mut cluster, "replaced", &exactly(&choice(1, 0)));
+    let spec = format!("spec: {{devices: {{{}}}}}", exactly(&choice(2, 0)));
+    cluster.set(
+        ResourceClaims,
+        "p-c",
+        Some(&raw(&format!(
+            "{{metadata: {{ownerReferences: [{{kind: Pod, controller: true}}]}}, {spec}}}"
+        ))),
+    );
+    for _ in 0..2 {
+        let pod = cluster.add_pod(
+            "n0",
+            "namespace: team",
+            &claim,
+            "resourceClaimStatuses: [{name: c, resourceClaimName: p-c}]",
+        );
+        assert_eq!(
+            pod.info.requests().without("pods"),
+            amounts(&format!("{GPUS}: 2"))
+        );
+        cluster.set(ResourceClaimTemplates, "replaced", None);
+    }
+}

@@ -4,7 +4,7 @@
 //! has one. Where the number is not known before the scheduler has chosen, the charge is the most that it can be.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use muster_api::{Quantity, Resources};
@@ -18,12 +18,16 @@ const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 type ByName = BTreeMap<(SmolStr, SmolStr), Arc<ClaimSpec>>;
 
-/// The DeviceClasses, the ResourceClaimTemplates, and the ResourceClaims that pods can share.
+/// The DeviceClasses, the ResourceClaimTemplates and the ResourceClaims.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceCatalog {
     classes: BTreeMap<SmolStr, DeviceClass>,
     templates: ByName,
     shared: ByName,
+    /// The claims that Kubernetes has made for single pods. A template can be deleted or replaced while its pods run.
+    of_pods: ByName,
+    /// Those claims' specs, each once.
+    specs: HashSet<Arc<ClaimSpec>>,
 }
 
 fn set<K: Ord, T: PartialEq>(map: &mut BTreeMap<K, T>, key: K, value: Option<T>) -> bool {
@@ -61,6 +65,15 @@ impl DeviceCatalog {
 }
 
 impl DeviceCatalog {
+    /// This concerns only the pod that owns the claim.
+    pub fn set_claim_of_pod(&mut self, namespace: &str, name: &str, spec: Option<Arc<ClaimSpec>>) {
+        let spec = spec.map(|spec| self.specs.get(&spec).cloned().unwrap_or(spec));
+        if spec.clone().is_some_and(|spec| self.specs.insert(spec)) {
+            self.specs.retain(|spec| Arc::strong_count(spec) > 1);
+        }
+        set(&mut self.of_pods, (namespace.into(), name.into()), spec);
+    }
+
     pub fn class(&self, name: &str) -> Option<&DeviceClass> {
         self.classes.get(name)
     }
@@ -109,11 +122,15 @@ impl DeviceCatalog {
     }
 
     fn spec_of(&self, namespace: &SmolStr, claim: &PodClaim) -> Option<Arc<ClaimSpec>> {
-        let (map, name) = match &claim.source {
-            ClaimSource::Template(name) => (&self.templates, name),
-            _ => (&self.shared, claim.object.as_ref()?),
-        };
-        map.get(&(namespace.clone(), name.clone())).cloned()
+        let get =
+            |map: &ByName, name: &SmolStr| map.get(&(namespace.clone(), name.clone())).cloned();
+        match (&claim.source, &claim.object) {
+            (ClaimSource::Template(template), object) => {
+                let own = object.as_ref().and_then(|name| get(&self.of_pods, name));
+                own.or_else(|| get(&self.templates, template))
+            }
+            (_, object) => get(&self.shared, object.as_ref()?),
+        }
     }
 
     /// So many devices of a class, under each of its names.
@@ -178,7 +195,7 @@ impl DeviceCatalog {
             .iter()
             .filter(|claim| !matches!(claim.source, ClaimSource::Extended(_)));
         for claim in named {
-            // A pod keeps its devices when its template is deleted.
+            // A pod keeps its devices while its claim is being deleted.
             let spec = self.spec_of(namespace, claim).or(claim.spec.clone());
             if let Some(spec) = spec
                 .as_ref()

@@ -291,6 +291,10 @@ impl ResourceClaim {
         owners.any(|owner| owner.controller && owner.kind == "Pod")
     }
 
+    pub fn spec_for_one_pod(&self) -> Option<Arc<ClaimSpec>> {
+        self.is_of_one_pod().then(|| self.spec.devices.clone())
+    }
+
     /// `None` unless a new pod can name the claim.
     pub fn shared_spec(&self) -> Option<Arc<ClaimSpec>> {
         (!self.is_of_one_pod() && self.metadata.deletion_timestamp.is_none())
