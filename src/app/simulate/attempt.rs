@@ -136,6 +136,7 @@ impl Attempt {
             from: request.admitted,
             until: now,
             ending,
+            flavor: request.flavor,
             usage: self.usage,
         }
     }

@@ -32,6 +32,7 @@ pub struct Run {
     pub from: Time,
     pub until: Time,
     pub ending: Ending,
+    pub flavor: Option<SmolStr>,
     pub usage: Vec<NodeUsage>,
 }
 

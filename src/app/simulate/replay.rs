@@ -10,6 +10,7 @@ use muster_dispatch::{
     BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey,
 };
 use muster_workload::view::Key;
+use smol_str::SmolStr;
 
 use super::attempt::Attempt;
 use super::history::{Ending, History, JobHistory};
@@ -246,9 +247,11 @@ impl Replay<'_> {
         let accepted = queues.check_access(&job.queue, NAMESPACE, &Labels::new());
         let accepted = accepted
             .and_then(|()| queues.check_new_work(&job.queue, NAMESPACE, &Default::default()));
+        let unknown = builder.queue.flavors.unknown(&job.queue, &job.flavors);
         let obstacle = accepted
             .and_then(|()| queues.check_open(&job.queue))
             .err()
+            .or(unknown.map(|message| Why::new(Reason::FlavorNotFound, message)))
             .or(builder.obstacle(&job.validated));
         let pending = PendingGang {
             queues: job.queue.as_str().into(),
@@ -263,6 +266,7 @@ impl Replay<'_> {
                 .is_none()
                 .then(|| Arc::new(builder.gang(&job.validated, &WrapperStatus::default()))),
             run: self.run_time(index),
+            flavors: job.flavors.to_vec(),
             ..PendingGang::default()
         };
         let pending_deadline =
@@ -333,7 +337,7 @@ impl Replay<'_> {
         self.dequeue(index);
     }
 
-    fn start(&mut self, index: usize) {
+    fn start(&mut self, index: usize, flavor: Option<SmolStr>) {
         let Some(PendingGang {
             queues,
             sort_key,
@@ -348,8 +352,12 @@ impl Replay<'_> {
             Some(run) if run < duration => (now + run, Ending::Killed),
             _ => (now + duration, Ending::Completed),
         };
+        let spec = self.dispatcher.queues().effective_spec(&queues.queue);
+        let flavored = flavor
+            .as_ref()
+            .and_then(|name| spec.flavors.apply(&gang, name));
         let (gang, end) = (
-            Arc::unwrap_or_clone(gang),
+            flavored.map_or_else(|| Arc::unwrap_or_clone(gang), |flavored| flavored.gang),
             run.map_or(End::Unknown, |run| End::By(now + run)),
         );
         let evicted = self.histories[index]
@@ -363,6 +371,7 @@ impl Replay<'_> {
         );
         let request = BookingRequest {
             queues,
+            flavor,
             running: true,
             sort_key,
             admitted: now,
@@ -398,7 +407,9 @@ impl Replay<'_> {
     /// Returns the job that the decision is about.
     fn apply_decision(&mut self, decision: Decision) -> Option<usize> {
         match decision {
-            Decision::Admit(key, _) => job_index(&key).inspect(|index| self.start(*index)),
+            Decision::Admit(key, assignment) => {
+                job_index(&key).inspect(|index| self.start(*index, assignment.flavor))
+            }
             Decision::Release(key, pod) => {
                 let index = job_index(&key)?;
                 self.running.get_mut(&index)?.release(&pod, self.now);

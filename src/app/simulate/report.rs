@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{Reason, Resources, Span, Time};
+use muster_workload::view::Node;
 use serde::Serialize;
+use smol_str::SmolStr;
 
-use super::history::{Ending, History, JobHistory};
-use super::scenario::{Job, Scenario};
+use super::history::{Ending, History, JobHistory, NodeUsage, Run};
+use super::scenario::{Job, Scenario, capacity_of};
 
 type JobWithHistory<'a> = (&'a Job, &'a JobHistory);
 
@@ -56,6 +58,16 @@ pub struct Figures {
     pub gang_sizes: Vec<GangSize>,
 }
 
+/// Of the attempts that ran in one flavor.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FlavorFigures {
+    pub nodes: usize,
+    pub attempts: usize,
+    pub evictions: usize,
+    /// Of what the flavor's nodes offer. Pods that ran on other nodes, as a launcher may, do not count.
+    pub utilisation: BTreeMap<String, Utilisation>,
+}
+
 /// A job that was still pending at the end, or timed out while pending.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Stuck {
@@ -75,6 +87,8 @@ pub struct Report {
     pub last_submission_seconds: f64,
     pub total: Figures,
     pub queues: BTreeMap<String, Figures>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub flavors: BTreeMap<String, FlavorFigures>,
     pub stuck: Vec<Stuck>,
 }
 
@@ -127,10 +141,15 @@ struct Basis {
 }
 
 impl Basis {
-    fn utilisation(&self, jobs: &[JobWithHistory], resource: &str) -> Utilisation {
+    fn utilisation<'a>(
+        &self,
+        runs: impl Iterator<Item = &'a Run>,
+        counts: impl Fn(&NodeUsage) -> bool,
+        resource: &str,
+    ) -> Utilisation {
         let (mut used, mut evicted, mut killed, mut while_submitting) = (0.0, 0.0, 0.0, 0.0);
-        for run in jobs.iter().flat_map(|(_, history)| &history.runs) {
-            for usage in &run.usage {
+        for run in runs {
+            for usage in run.usage.iter().filter(|usage| counts(usage)) {
                 let amount = units(&usage.amount, resource);
                 let work_until =
                     |until: Time| amount * seconds(usage.until.min(until) - usage.from);
@@ -153,6 +172,48 @@ impl Basis {
             lost_to_eviction: share(evicted, self.until).unwrap_or_default(),
             lost_to_timeout: share(killed, self.until).unwrap_or_default(),
             used_while_submitting: share(while_submitting, self.last_submission),
+        }
+    }
+
+    fn of_flavor(
+        &self,
+        history: &History,
+        flavor: &SmolStr,
+        nodes: &BTreeMap<&SmolStr, &Node>,
+    ) -> FlavorFigures {
+        let runs = || {
+            history
+                .jobs
+                .iter()
+                .flat_map(|job| &job.runs)
+                .filter(|run| run.flavor.as_ref() == Some(flavor))
+        };
+        let own = Self {
+            capacity: capacity_of(nodes.values().copied()),
+            ..*self
+        };
+        let counts = |usage: &NodeUsage| {
+            usage
+                .node
+                .as_ref()
+                .is_none_or(|node| nodes.contains_key(node))
+        };
+        let offered = self
+            .capacity
+            .iter()
+            .filter(|(resource, _)| !own.capacity.get(resource).is_zero());
+        FlavorFigures {
+            nodes: nodes.len(),
+            attempts: runs().count(),
+            evictions: runs().filter(|run| run.ending == Ending::Evicted).count(),
+            utilisation: offered
+                .map(|(resource, _)| {
+                    (
+                        resource.to_owned(),
+                        own.utilisation(runs(), counts, resource),
+                    )
+                })
+                .collect(),
         }
     }
 
@@ -181,8 +242,13 @@ impl Basis {
                 wait_seconds: Waits::of(&of_size),
             }
         };
-        let utilisation =
-            |(resource, _): (&str, _)| (resource.to_owned(), self.utilisation(jobs, resource));
+        let utilisation = |(resource, _): (&str, _)| {
+            let runs = jobs.iter().flat_map(|(_, history)| &history.runs);
+            (
+                resource.to_owned(),
+                self.utilisation(runs, |_| true, resource),
+            )
+        };
         Figures {
             jobs: jobs.len(),
             completed: ended(Ending::Completed),
@@ -248,6 +314,13 @@ impl Report {
             queues: queues
                 .into_iter()
                 .map(|(queue, jobs)| (queue, basis.figures(&jobs)))
+                .collect(),
+            flavors: scenario
+                .nodes_by_flavor()
+                .iter()
+                .map(|(flavor, nodes)| {
+                    (flavor.to_string(), basis.of_flavor(history, flavor, nodes))
+                })
                 .collect(),
             stuck: stuck.collect(),
         }

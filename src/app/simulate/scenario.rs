@@ -1,6 +1,6 @@
 //! What is replayed: queues, nodes and jobs, all validated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -30,6 +30,8 @@ pub struct Job {
     pub name: SmolStr,
     pub queue: SmolStr,
     pub priority: i32,
+    /// The flavors that it accepts. If empty, it accepts all of its queue's.
+    pub flavors: Arc<[SmolStr]>,
     pub submit: Time,
     /// How long the job runs if nothing stops it.
     pub duration: Span,
@@ -71,14 +73,50 @@ pub struct Scenario {
     pub warnings: Vec<String>,
 }
 
+/// What those of these nodes offer that are ready and not cordoned.
+pub fn capacity_of<'a>(nodes: impl Iterator<Item = &'a Node>) -> Resources {
+    nodes
+        .filter(|node| node.ready && !node.cordoned)
+        .map(|node| node.allocatable.clone())
+        .sum()
+}
+
 impl Scenario {
-    /// What the nodes that are ready and not cordoned offer.
     pub fn capacity(&self) -> Resources {
-        self.nodes
-            .values()
-            .filter(|node| node.ready && !node.cordoned)
-            .map(|node| node.allocatable.clone())
-            .sum()
+        capacity_of(self.nodes.values())
+    }
+
+    /// For each flavor that a queue has: the nodes that it selects in any queue.
+    pub fn nodes_by_flavor(&self) -> BTreeMap<SmolStr, BTreeMap<&SmolStr, &Node>> {
+        let mut queues = Dispatcher::default();
+        let listing = || {
+            self.queues
+                .iter()
+                .filter(|(_, spec)| !spec.flavors.is_empty())
+        };
+        listing().for_each(|(name, spec)| _ = queues.set_queue(name, Some(Ok(spec.clone()))));
+        let mut selectors = BTreeSet::new();
+        for (name, _) in listing() {
+            let spec = queues.queues().effective_spec(name);
+            selectors.extend(
+                spec.flavors
+                    .iter()
+                    .map(|flavor| (flavor.name.clone(), flavor.node_selector.clone())),
+            );
+        }
+        let mut nodes = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (flavor, selector) in selectors {
+            let selects = |node: &Node| {
+                selector
+                    .iter()
+                    .all(|(key, value)| node.labels.get(key) == Some(value))
+            };
+            nodes
+                .entry(flavor)
+                .or_default()
+                .extend(self.nodes.iter().filter(|(_, node)| selects(node)));
+        }
+        nodes
     }
 
     /// Removes the run timeouts of jobs, and the run and total timeouts of queues.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use muster_api::{PODS, Preemption, Quantity, QueueSpec, Reason, Resources, Span, Time};
+use muster_api::{
+    Flavor, PODS, Preemption, Quantity, QueueSpec, Reason, ResourceList, Resources, Span, Time,
+};
 use muster_workload::view::{Key, Node};
 use serde_json::{Value, json};
 
@@ -30,6 +32,32 @@ fn queue(index: usize) -> String {
     format!("root.org{}.team{index}", index % 10)
 }
 
+fn flavor(index: u32) -> String {
+    format!("model-{index}")
+}
+
+/// Moves a spec's quotas into flavors.
+fn divided(spec: &QueueSpec, flavors: u32) -> QueueSpec {
+    let part = |list: &ResourceList| {
+        Resources::from(list)
+            .scaled(1.0 / f64::from(flavors))
+            .to_list()
+    };
+    let one = |index| Flavor {
+        name: flavor(index),
+        node_selector: [("model".into(), flavor(index))].into(),
+        guaranteed: part(&spec.guaranteed),
+        max: part(&spec.max),
+        lending_limit: part(&spec.lending_limit),
+        ..Flavor::default()
+    };
+    QueueSpec {
+        flavors: (0..flavors).map(one).collect(),
+        preemption: spec.preemption.clone(),
+        ..QueueSpec::default()
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Setup {
     /// Each queue's `max` stops gangs, while nodes are free. Otherwise the nodes are full.
@@ -39,6 +67,10 @@ struct Setup {
     has_sharing: bool,
     /// The guarantees add up to all that the queues can use, so that most parent queues are below theirs.
     is_all_guaranteed: bool,
+    /// The nodes, and each queue's guarantee and `max`, are divided evenly among so many flavors.
+    flavors: u32,
+    /// Every tenth queue lends only half of its guarantee.
+    has_lending_limits: bool,
 }
 
 struct Job {
@@ -93,11 +125,24 @@ impl Bench {
             },
         );
         node.allocatable.set(PODS, Quantity::ONE.times(110));
-        (0..NODES).for_each(|index| {
-            dispatcher.set_node(&format!("node-{index:04}").into(), Some(node.clone()))
-        });
-        (0..QUEUES)
-            .for_each(|index| _ = dispatcher.set_queue(&queue(index), Some(Ok(spec.clone()))));
+        for index in 0..NODES {
+            if let Some(model) = (index as u32).checked_rem(setup.flavors) {
+                node.labels.insert("model".into(), flavor(model));
+            }
+            dispatcher.set_node(&format!("node-{index:04}").into(), Some(node.clone()));
+        }
+        for index in 0..QUEUES {
+            let mut spec = spec.clone();
+            if setup.has_lending_limits && index < QUEUES / 10 {
+                spec.lending_limit = Resources::from(&spec.guaranteed).scaled(0.5).to_list();
+            }
+            let spec = if setup.flavors > 0 {
+                divided(&spec, setup.flavors)
+            } else {
+                spec
+            };
+            dispatcher.set_queue(&queue(index), Some(Ok(spec)));
+        }
         let (jobs, ends, cycles) = Default::default();
         Self {
             dispatcher,
@@ -127,7 +172,11 @@ impl Bench {
         } else {
             0.0
         };
+        let names_flavor = self.setup.flavors > 0 && rng.u8(..4) == 0;
         let pending = PendingGang {
+            flavors: Vec::from_iter(
+                names_flavor.then(|| flavor(rng.u32(..self.setup.flavors)).into()),
+            ),
             queues: queue(rng.usize(..QUEUES)).as_str().into(),
             sort_key: SortKey {
                 priority: rng.i32(0..3),
@@ -172,7 +221,7 @@ impl Bench {
         let (key, now) = (decision.key(), self.now);
         let job = self.jobs.get_mut(key).unwrap();
         match decision {
-            Decision::Admit(..) => {
+            Decision::Admit(_, assignment) => {
                 let PendingGang {
                     queues,
                     sort_key,
@@ -181,8 +230,16 @@ impl Bench {
                     ..
                 } = job.pending.clone();
                 let longest = run.map_or(86_400, |run| run.as_millis() / 1000);
+                let (gang, spec) = (
+                    gang.unwrap(),
+                    self.dispatcher.queues().effective_spec(&queues.queue),
+                );
+                let flavored = assignment
+                    .flavor
+                    .as_ref()
+                    .and_then(|name| spec.flavors.apply(&gang, name));
                 let (gang, end) = (
-                    Arc::unwrap_or_clone(gang.unwrap()),
+                    flavored.map_or_else(|| Arc::unwrap_or_clone(gang), |flavored| flavored.gang),
                     run.map_or(End::Unknown, |run| End::By(now + run)),
                 );
                 job.runs = Some((
@@ -198,6 +255,7 @@ impl Bench {
                         sort_key,
                         gang,
                         end,
+                        flavor: assignment.flavor.clone(),
                         running: true,
                         admitted: now,
                         lost: job.lost,
@@ -300,6 +358,7 @@ fn measure(setup: Setup) -> Value {
     );
     json!({
         "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing, "all_guaranteed": setup.is_all_guaranteed,
+        "flavors": setup.flavors, "lending_limits": setup.has_lending_limits,
         "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
         "admitted": bench.admitted, "evicted": bench.evicted,
         "first_cycle_after_event": summary(events.iter().map(|cycles| cycles[0])),
@@ -317,9 +376,15 @@ fn dispatcher_benchmark() {
     let only: Option<u8> = std::env::var("MUSTER_SETUP")
         .ok()
         .map(|number| number.parse().unwrap());
-    for number in only.map_or(0..12, |number| number..number + 1) {
+    for number in only.map_or(0..18, |number| number..number + 1) {
         let setup = Setup {
-            has_sharing: number < 8,
+            has_sharing: !(8..12).contains(&number),
+            flavors: match number {
+                ..12 => 0,
+                16 => 4,
+                _ => 2,
+            },
+            has_lending_limits: number == 17,
             is_all_guaranteed: (4..8).contains(&number),
             has_max: number & 2 != 0,
             has_run_timeouts: number & 1 == 0,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use muster_api::{MAX_QUEUE_DEPTH, ParseError};
+use muster_api::{MAX_FLAVORS, MAX_QUEUE_DEPTH, ParseError};
 use muster_workload::item::{ItemError, MAX_PODS};
 
 use crate::app::manifest::{Cursor, MAX_FILE, ManifestError};
@@ -70,6 +70,8 @@ pub enum Problem {
     TooManyPods,
     #[error("a job must have from 1 to {MAX_PODS} pods")]
     TotalPodsOutOfRange,
+    #[error("a job may name at most {MAX_FLAVORS} flavors")]
+    TooManyFlavors,
     #[error("missing field `resources`")]
     NoResources,
     #[error("the job has groups, so this belongs in each of them")]

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use muster_api::{Labels, ResourceList, Span, Time, Toleration, Topology};
+use muster_api::{Labels, MAX_FLAVORS, ResourceList, Span, Time, Toleration, Topology};
 use muster_dispatch::{DEFAULT_QUEUE, queue_name};
 use muster_workload::item::{Group, MAX_PODS, check_group_count, check_resource_names};
 use muster_workload::resources::PodSpec;
@@ -57,6 +57,8 @@ struct JobEntry {
     queue: Option<String>,
     #[serde(default)]
     priority: i32,
+    #[serde(default)]
+    flavors: Vec<String>,
     duration: TraceDuration,
     timeout: Option<TraceDuration>,
     repeat: Option<u32>,
@@ -112,7 +114,7 @@ impl GroupEntry {
             self.node_selector.unwrap_or_default(),
             self.tolerations.unwrap_or_default(),
         );
-        Ok(Group {
+        let group = Group {
             name: self
                 .name
                 .unwrap_or_else(|| format!("group-{}", position + 1)),
@@ -126,12 +128,24 @@ impl GroupEntry {
             min_resource: (&resources).into(),
             topology: self.topology,
             ..Group::default()
-        })
+        };
+        group
+            .check_slices()
+            .map_err(|cause| Problem::ItemLimit(cause).at(&cursor.at("topology")))?;
+        Ok(group)
     }
 }
 
 pub fn queue_or_default(reference: Option<&str>) -> SmolStr {
     reference.map_or(DEFAULT_QUEUE.into(), |name| queue_name(name).into())
+}
+
+/// `cursor` is at the entry that has the field `flavors`.
+pub fn accepted_flavors(names: &[String], cursor: &Cursor) -> Result<Arc<[SmolStr]>, InputError> {
+    if names.len() > MAX_FLAVORS {
+        return Err(Problem::TooManyFlavors.at(&cursor.at("flavors")));
+    }
+    Ok(names.iter().map(SmolStr::from).collect())
 }
 
 /// The number is padded, because jobs that are submitted together go in the order of their names.
@@ -207,6 +221,7 @@ impl Reader {
             .name
             .unwrap_or_else(|| format!("job-{:07}", self.scenario.jobs.len() + 1));
         let queue = queue_or_default(entry.queue.as_deref());
+        let flavors = accepted_flavors(&entry.flavors, cursor)?;
         self.scenario.jobs.extend((0..count).map(|index| Job {
             name: if count == 1 {
                 name.as_str().into()
@@ -215,6 +230,7 @@ impl Reader {
             },
             queue: queue.clone(),
             priority: entry.priority,
+            flavors: flavors.clone(),
             submit: Time::default() + entry.submit.0 + every.times(index),
             duration: entry.duration.0,
             timeout: entry.timeout.map(|timeout| timeout.0),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Reader;
 use super::error::{InputError, MAX_OVERESTIMATE, Problem};
-use super::jobs::{GroupEntry, TraceDuration, numbered, queue_or_default};
+use super::jobs::{GroupEntry, TraceDuration, accepted_flavors, numbered, queue_or_default};
 use crate::app::manifest::Cursor;
 use crate::app::simulate::report::seconds;
 use crate::app::simulate::scenario::Job;
@@ -44,6 +44,8 @@ struct RandomEntry {
     queue: Option<String>,
     #[serde(default)]
     priority: i32,
+    #[serde(default)]
+    flavors: Vec<String>,
     /// The weight of each gang size.
     pods: BTreeMap<String, u32>,
     resources: ResourceList,
@@ -88,6 +90,7 @@ impl Reader {
     pub(super) fn read_random(&mut self, cursor: &Cursor) -> Result<(), InputError> {
         let stream: RandomEntry = cursor.read()?;
         stream.check(cursor)?;
+        let flavors = accepted_flavors(&stream.flavors, cursor)?;
         self.check_job_limit(stream.count as usize)
             .map_err(|problem| problem.at(&cursor.at("count")))?;
         self.add_expanded_size(cursor, stream.count as usize + stream.pods.len())?;
@@ -137,6 +140,7 @@ impl Reader {
                 name: numbered(&name, number, stream.count),
                 queue: queue.clone(),
                 priority: stream.priority,
+                flavors: flavors.clone(),
                 submit: Time::default() + whole_seconds(clock),
                 duration: whole_seconds(duration),
                 timeout: factor.map(|factor| rounded_up(duration * factor)),

@@ -200,6 +200,7 @@ impl Reader {
                 name: format!("job-{:07}", line.get("job number").unwrap_or_default()).into(),
                 queue: queue_or_default(queue.as_deref()),
                 priority: 0,
+                flavors: Default::default(),
                 submit: Time::default() + submit,
                 duration,
                 timeout: line

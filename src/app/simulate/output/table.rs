@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use muster_api::{PODS, Resources};
 
 use super::{brief, counted, percent, printable};
-use crate::app::simulate::report::{Figures, Report, Stuck, Waits};
+use crate::app::simulate::report::{Figures, Report, Stuck, Utilisation, Waits};
 use crate::app::simulate::scenario::Scenario;
 
 const WAITS: [&str; 4] = ["MEAN", "MEDIAN", "P95", "LONGEST"];
@@ -26,7 +26,9 @@ fn section<'a>(
     let names = [subject].into_iter().chain(compares.then_some("POLICY"));
     table
         .load_style(presets::NOTHING)
-        .set_header(Vec::from_iter(names.chain(header.iter().copied())));
+        .set_header(Vec::from_iter(
+            names.chain(header.iter().copied()).map(printable),
+        ));
     for (index, (subject, policy, cells)) in rows.iter().enumerate() {
         let is_repeated = index > 0 && rows[index - 1].0 == *subject;
         let names = [if is_repeated { "" } else { subject }]
@@ -108,23 +110,54 @@ fn utilisation(reports: &[Report]) -> String {
         Vec::from_iter(reports.iter().map(end)).join(", "),
     );
     let title = format!("Utilisation, from the first submission ({from}) to the last end ({ends})");
-    let names: Vec<_> = reports[0]
-        .total
-        .utilisation
-        .keys()
-        .map(|name| printable(name))
-        .collect();
-    let header: Vec<_> = names.iter().flat_map(|name| [name, "(LOST)"]).collect();
-    let cells = |of: &Figures| {
-        let shares = of
-            .utilisation
-            .values()
-            .map(|share| (share.used, share.lost_to_eviction + share.lost_to_timeout));
-        shares
-            .flat_map(|(used, lost)| [percent(used), format!("({})", percent(lost))])
-            .collect()
-    };
+    let header = utilisation_header(&reports[0]);
+    let cells = |of: &Figures| utilisation_cells(&reports[0], &of.utilisation);
     section(&title, "QUEUE", &header, by_queue(reports, cells))
+}
+
+fn utilisation_header(report: &Report) -> Vec<&str> {
+    let names = report.total.utilisation.keys();
+    names.flat_map(|name| [name, "(LOST)"]).collect()
+}
+
+/// For each resource of the report, with dashes where `shares` lacks it.
+fn utilisation_cells(report: &Report, shares: &BTreeMap<String, Utilisation>) -> Vec<String> {
+    let cells = |resource| match shares.get(resource) {
+        Some(share) => [
+            percent(share.used),
+            format!(
+                "({})",
+                percent(share.lost_to_eviction + share.lost_to_timeout)
+            ),
+        ],
+        None => ["-".into(), "-".into()],
+    };
+    report.total.utilisation.keys().flat_map(cells).collect()
+}
+
+fn flavors(reports: &[Report]) -> String {
+    let rows = reports[0].flavors.keys().flat_map(|flavor| {
+        reports.iter().map(move |report| {
+            let of = &report.flavors[flavor];
+            let counts = [of.nodes, of.attempts, of.evictions].map(|count| count.to_string());
+            (
+                flavor.clone(),
+                &*report.policy,
+                [counts.into(), utilisation_cells(report, &of.utilisation)].concat(),
+            )
+        })
+    });
+    let header = [
+        vec!["NODES", "ATTEMPTS", "EVICTIONS"],
+        utilisation_header(&reports[0]),
+    ]
+    .concat();
+    section(
+        "Utilisation of each flavor's nodes",
+        "FLAVOR",
+        &header,
+        rows,
+    )
 }
 
 fn gang_sizes(reports: &[Report]) -> String {
@@ -223,6 +256,9 @@ pub fn table(scenario: &Scenario, reports: &[Report]) -> String {
     );
     text += &jobs(reports);
     text += &utilisation(reports);
+    if !first.flavors.is_empty() {
+        text += &flavors(reports);
+    }
     text += &section(
         "Waits",
         "QUEUE",

@@ -1,3 +1,4 @@
+mod flavors;
 mod input;
 mod output;
 mod properties;
