@@ -10,6 +10,7 @@ use muster_api::{Quantity, Resources, split_flavor};
 use smol_str::SmolStr;
 
 use super::amounts::Amounts;
+use super::lending::Lending;
 use super::tree::QueueTree;
 use crate::model::{QueueId, descendants};
 
@@ -22,6 +23,8 @@ pub struct Guarantees {
     /// The queues that have a node selector of their own.
     selecting: BTreeMap<SmolStr, QueueId>,
     has_any: bool,
+    /// `Queues` keeps it up to date.
+    pub(super) lending: Lending,
 }
 
 /// `amount` times `part` over `whole`, rounded down, and never more than `amount`.
@@ -158,15 +161,16 @@ impl Guarantees {
     }
 
     /// The part of a queue's guarantee that cannot cover work in `user`, which is that queue or one below it: what is
-    /// idle in queues that select other nodes than `user` does.
-    pub(super) fn idle_on_other_nodes(
+    /// idle in queues that select other nodes than `user` does, and what lending limits keep from `user`.
+    pub(super) fn idle_for_others(
         &self,
         tree: &QueueTree,
         id: QueueId,
         user: QueueId,
     ) -> Resources {
+        let mut idle = self.lending.kept_from(tree, id, user);
         if self.selecting.is_empty() || !tree.has_children(id) {
-            return Resources::NONE;
+            return idle;
         }
         let ours = &tree.effective(user).node_selector;
         let selects_others = |id: QueueId| {
@@ -181,7 +185,13 @@ impl Guarantees {
             .map(|(_, id)| *id);
         let topmost = selecting
             .filter(|id| selects_others(*id) && !tree.parent(*id).is_some_and(selects_others));
-        topmost.map(|id| self.of(id).beyond(tree.usage(id))).sum()
+        let not_kept = |id| {
+            self.of(id)
+                .beyond(tree.usage(id))
+                .beyond(self.lending.kept_in(id))
+        };
+        topmost.for_each(|id| idle.add(&not_kept(id)));
+        idle
     }
 
     /// Whether `usage` is within the guarantee of queue `id`, for work in `user` that takes `amounts`. It checks the
@@ -195,7 +205,7 @@ impl Guarantees {
         usage: impl Fn(&str) -> Quantity,
     ) -> Option<bool> {
         let (counted, guarantee) = (self.of_children(tree.parent(level)?), self.of(id));
-        let idle = self.idle_on_other_nodes(tree, id, user);
+        let idle = self.idle_for_others(tree, id, user);
         let asked = || {
             let resources = counted.iter().map(|(resource, _)| resource);
             resources.filter(|resource| !amounts.get(resource).is_zero())

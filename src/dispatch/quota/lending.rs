@@ -138,6 +138,22 @@ impl Lending {
         self.kept.own(id).get(resource).minus(below)
     }
 
+    /// What a queue and the queues below it keep together.
+    pub(super) fn kept_in(&self, id: QueueId) -> &Resources {
+        self.kept.own(id)
+    }
+
+    /// What the queues below `id` keep from work in `user`.
+    pub(super) fn kept_from(&self, tree: &QueueTree, id: QueueId, user: QueueId) -> Resources {
+        let mut kept = self.kept.of_children(id).clone();
+        if !kept.is_empty() && tree.is_within(user, id) {
+            for own in tree.lineage(user).take_while(|own| *own != id) {
+                kept.subtract(&self.kept.own(own).beyond(self.kept.of_children(own)));
+            }
+        }
+        kept
+    }
+
     /// How far a queue's usage can fall before the queue keeps more. `None` if it has no floor.
     pub fn above_floor(&self, tree: &QueueTree, id: QueueId, resource: &str) -> Option<Quantity> {
         let floor = Some(self.floor(id, resource)).filter(|floor| !floor.is_zero())?;

@@ -30,7 +30,6 @@ pub struct Queues {
     tree: QueueTree,
     guarantees: Guarantees,
     shares: FairShares,
-    lending: Lending,
     /// By queue id. `refresh_shares` brings the shares up to date.
     cached: Vec<CachedShare>,
     /// The second for which the cached shares hold. `None` if all are out of date.
@@ -88,8 +87,8 @@ impl Queues {
         }
         let mut changed = self.guarantees.update(&self.tree, id);
         for id in changed.iter().copied().chain([id]) {
-            self.lending
-                .update(&self.tree, id, &self.guarantees.lendable(id));
+            let lendable = self.guarantees.lendable(id);
+            self.guarantees.lending.update(&self.tree, id, &lendable);
         }
         changed.extend(self.tree.lineage(id).chain(self.tree.descendants(name)));
         self.usage_changed
@@ -219,26 +218,27 @@ impl Queues {
     pub(crate) fn count_node(&mut self, node: &Node, change: fn(&mut Resources, &Resources)) {
         if node.ready {
             change(self.shares.capacity_mut(), &node.allocatable);
-            self.lending.count_node(node, change);
+            self.guarantees.lending.count_node(node, change);
         }
         (self.shares_at, self.fair_shares_changed) = (None, true);
     }
 
     /// Must follow each change of a spec, because that can change which nodes a flavor has.
     pub(crate) fn count_nodes_of_flavors<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>) {
-        if self.lending.update_flavors(&self.tree) {
+        if self.guarantees.lending.update_flavors(&self.tree) {
             for node in nodes.filter(|node| node.ready) {
-                self.lending.count_node(node, Resources::add);
+                self.guarantees.lending.count_node(node, Resources::add);
             }
         }
     }
 
     pub(crate) fn lending(&self) -> &Lending {
-        &self.lending
+        &self.guarantees.lending
     }
 
     pub(super) fn lending_needs(&self, path: &QueuePath, request: &Resources) -> Vec<Need> {
-        self.lending
+        self.guarantees
+            .lending
             .needs(&self.tree, path, request, self.capacity())
     }
 
@@ -288,7 +288,7 @@ impl Queues {
         };
         let was_below = SmallVec::<[bool; 8]>::from_iter(path.iter().map(|id| is_below(self, id)));
         self.change_accounts(path, change);
-        self.lending.follow_usage(&self.tree, path);
+        self.guarantees.lending.follow_usage(&self.tree, path);
         self.version += 1;
         for (id, was_below) in path.iter().zip(was_below) {
             if !was_below && !is_below(self, id) {

@@ -18,7 +18,7 @@ impl Queues {
             return Resources::NONE;
         };
         let (usage, guarantee) = (tree.usage(id), guarantees.of(id));
-        let beyond = usage.beyond(&guarantee.beyond(&guarantees.idle_on_other_nodes(tree, id, id)));
+        let beyond = usage.beyond(&guarantee.beyond(&guarantees.idle_for_others(tree, id, id)));
         let counted = beyond
             .iter()
             .filter(|(resource, _)| !guarantees.of_children(parent).get(resource).is_zero());

@@ -210,7 +210,9 @@ impl Admission<'_> {
             self.preempt(scan, index, variants)
         });
         match outcome {
-            Some(_) if self.can_gang_ahead_start(scan, index, tier) => scan.record_demoted(index),
+            Some(_) if self.can_gang_ahead_start(scan, index, tier) => {
+                scan.record_demoted(index, Tier::Ordinary)
+            }
             Some(Outcome::Start(ref tried, ref fit))
                 if let Some(placement) = fit.place(&self.context.state, tried) =>
             {
@@ -231,12 +233,8 @@ impl Admission<'_> {
         false
     }
 
-    fn reserve_in_any(&mut self, queued: &Arc<QueuedGang>, kind: Kind) -> bool {
-        let all = in_order(self.context.state.ledger.queues(), &queued.demand);
-        reserve(&mut self.context, queued, &all, kind)
-    }
-
-    /// A gang that could only ever run in a flavor that is closed to it reserves that in its ordinary turn.
+    /// A gang that could only ever run in a flavor that is closed to it gives up its early turn. It must not reserve where
+    /// it may not start, or it and a gang between its two turns would each wait for the other.
     fn reserve_for_first(
         &mut self,
         scan: &mut QueueScan,
@@ -249,10 +247,16 @@ impl Admission<'_> {
         scan.keep_bounds_of_first(&mut self.context);
         if reserve(&mut self.context, &queued, open, Kind::Backfill) {
             scan.record_tried(index, tier);
-        } else if has_closed && !self.context.state.is_overdue(&queued) {
-            scan.record_demoted(index);
-        } else if has_closed && self.reserve_in_any(&queued, Kind::Backfill) {
-            scan.record_tried(index, tier);
+        } else if has_closed {
+            let is_overdue = self.context.state.is_overdue(&queued);
+            scan.record_demoted(
+                index,
+                if is_overdue {
+                    Tier::Overdue
+                } else {
+                    Tier::Ordinary
+                },
+            );
         } else {
             scan.record_no_plan(index, tier, &mut self.context);
         }
@@ -279,7 +283,8 @@ impl Admission<'_> {
             if !reserve(&mut self.context, &queued, &open, Kind::Provisional)
                 && open.len() < queued.demand.variants().len()
             {
-                self.reserve_in_any(&queued, Kind::Provisional);
+                let all = in_order(self.context.state.ledger.queues(), &queued.demand);
+                reserve(&mut self.context, &queued, &all, Kind::Provisional);
             }
             scan.set_planned_early(true);
         }

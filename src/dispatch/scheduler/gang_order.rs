@@ -40,8 +40,10 @@ pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
 const IDLE_TURNS: usize = 8;
 
 /// For a queue that was unchanged when the cycle began.
-fn is_unchanged(parked: &mut ParkedQueue, queue: &PendingQueue, state: &CycleState) -> bool {
-    state.ledger.events().clock() == state.began_at || parked.refresh(state, queue.version())
+fn is_unchanged(parked: &mut ParkedQueue, queue: &PendingQueue, context: &Context) -> bool {
+    let state = &context.state;
+    (state.ledger.events().clock() == state.began_at || parked.refresh(state, queue.version()))
+        && parked.keeps_flavor(&context.wanted)
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -171,7 +173,7 @@ impl<'a> GangOrder<'a> {
             return;
         };
         // This may lower the first gang's tier.
-        let is_unchanged = is_unchanged(parked, queue, &context.state);
+        let is_unchanged = is_unchanged(parked, queue, context);
         let is_turn_of_first = !has_reserved && parked.first_tier >= tier;
         let gets_nodes = is_turn_of_first
             && parked.reservation.is_some()
@@ -218,7 +220,7 @@ impl<'a> GangOrder<'a> {
             let Some(parked) = &mut self.parked[id.0] else {
                 continue;
             };
-            if !is_unchanged(parked, queue, &context.state) {
+            if !is_unchanged(parked, queue, context) {
                 continue;
             }
             let moving = parked.highest_that_may_move(context, |other| other <= *tier);

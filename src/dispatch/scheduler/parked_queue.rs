@@ -13,6 +13,7 @@ use super::context::Context;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
 use super::victim_room::{Missing, OwnVictims};
+use super::wanted_flavors::WantedFlavors;
 use crate::model::{QueueId, SortKey};
 use crate::order::{Order, Tier};
 use crate::pending::is_queue_due_for_retry;
@@ -73,6 +74,8 @@ pub struct ParkedQueue {
     /// The highest tier of any contender, or of the first gang.
     pub top_tier: Tier,
     pub first_tier: Tier,
+    /// Of the variant that `reservation` is for.
+    pub first_access: Access,
     /// As `Contender::lowest_tier`.
     pub first_lowest_tier: Tier,
 
@@ -110,9 +113,11 @@ impl ParkedQueue {
                     }
                     Arc::make_mut(own).is_entitled = is_entitled;
                 }
-                self.first_tier = Standing::of(queues, &self.first.demand)
-                    .tier
-                    .max(self.first_lowest_tier);
+                let standing = Standing::of(queues, &self.first.demand);
+                self.first_tier = standing.tier.max(self.first_lowest_tier);
+                let reserved = self.first.demand.variant_like(&own.gang.demand);
+                self.first_access =
+                    reserved.map_or(Access::Closed, |index| standing.variants[index].1);
             }
             for alike in self
                 .contenders
@@ -132,6 +137,16 @@ impl ParkedQueue {
             self.stamp.entitlement_version = version;
         }
         is_unchanged
+    }
+
+    /// Whether the first gang may still reserve in the same flavor.
+    pub fn keeps_flavor(&self, wanted: &WantedFlavors) -> bool {
+        self.first_access == Access::Open
+            || !self.first_tier.is_early()
+            || self
+                .reservation
+                .iter()
+                .all(|own| wanted.allow(&own.gang.demand, self.first_access))
     }
 
     /// Whether work of other queues counts against a reserved limit, leaving additional queues aside.

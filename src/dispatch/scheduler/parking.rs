@@ -13,6 +13,7 @@ use crate::pending::{EquivalenceClass, Member, Unschedulable};
 use crate::queued_gang::QueuedGang;
 use crate::quota::Policy;
 use crate::reservations::{Reservation, YieldsTo};
+use crate::standing::Access;
 
 /// A queue with more classes or variants is never parked, because choosing its contenders takes quadratic time.
 const MAX_CLASSES: usize = 64;
@@ -217,6 +218,11 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
             .fold(queue.stays_ahead_until(index, state.now), Ord::min),
         first: first.clone(),
         first_tier,
+        first_access: reservation
+            .and_then(|own| first.demand.variant_like(&own.gang.demand))
+            .map_or(Access::Open, |index| {
+                queue.classes()[*class].variants[index].access
+            }),
         first_lowest_tier,
         top_tier: contenders
             .iter()

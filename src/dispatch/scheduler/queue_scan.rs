@@ -29,8 +29,8 @@ use crate::standing::{Variants, in_order};
 struct Progress {
     /// The lowest tier in which it has been tried.
     tried_in: Option<Tier>,
-    /// It has lost its tier to a gang ahead of it that can start.
-    is_demoted: bool,
+    /// It has lost its tier to a gang ahead of it that can start, or can never use the flavors that are open to it.
+    demoted_to: Option<Tier>,
     /// It is admitted, or has a claim.
     is_done: bool,
 }
@@ -136,7 +136,7 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn is_demoted(&self, index: usize) -> bool {
-        self.has_demoted && self.progress(index).is_demoted
+        self.has_demoted && self.progress(index).demoted_to.is_some()
     }
 
     /// A gang whose record says Preempting can have had its claim since the cycle began.
@@ -201,8 +201,12 @@ impl<'a> QueueScan<'a> {
     }
 
     pub fn tier_of(&mut self, index: usize, context: &Context) -> Tier {
-        if self.is_demoted(index) {
-            return Tier::Ordinary;
+        if let Some(tier) = self
+            .has_demoted
+            .then(|| self.progress(index).demoted_to)
+            .flatten()
+        {
+            return tier;
         }
         let is_overdue = self
             .first
@@ -447,11 +451,11 @@ impl<'a> QueueScan<'a> {
         *lowest = Some(lowest.map_or(tier, |lowest| lowest.min(tier)));
     }
 
-    pub fn record_demoted(&mut self, index: usize) {
+    pub fn record_demoted(&mut self, index: usize, tier: Tier) {
         (
-            self.progress.entry(index).or_default().is_demoted,
+            self.progress.entry(index).or_default().demoted_to,
             self.has_demoted,
-        ) = (true, true);
+        ) = (Some(tier), true);
     }
 
     /// The gang is admitted, or has a claim.
@@ -510,7 +514,7 @@ impl<'a> QueueScan<'a> {
     pub fn has_decided_nothing(&self) -> bool {
         self.progress
             .values()
-            .all(|progress| !progress.is_done && !progress.is_demoted)
+            .all(|progress| !progress.is_done && progress.demoted_to.is_none())
     }
 
     /// The gangs that may be tried.

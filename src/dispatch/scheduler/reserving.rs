@@ -107,10 +107,11 @@ fn choose(
         return plan_variant(state, tried(0), kind);
     }
     let kept = state.previous.get(queued).and_then(|old| {
-        let index = queued.demand.variant_like(&old.gang.demand)?;
-        let may_stay = old.basis.is_some()
-            && open.contains(&index)
-            && !is_out_of_stock(ledger.queues(), &variants[index]);
+        let index = queued
+            .demand
+            .variant_like(&old.gang.demand)
+            .filter(|index| open.contains(index))?;
+        let may_stay = old.basis.is_some() && !is_out_of_stock(ledger.queues(), &variants[index]);
         plan_variant(state, tried(index), kind)
             .filter(|new| new.is_quota_only || (may_stay && new.basis.is_some()))
     });

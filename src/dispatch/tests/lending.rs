@@ -137,3 +137,15 @@ fn a_limit_that_can_have_no_effect_is_a_contradiction() {
         ["the lendingLimit for cpu is ignored, because no queue is outside root"]
     );
 }
+
+#[test]
+fn what_is_kept_for_a_queue_does_not_cover_its_sibling_s_work() {
+    let mut world = World::new(
+        &[10],
+        &[("a.x", LENDS_NOTHING), ("b", "guaranteed: {cpu: 6}")],
+    );
+    world.submit("sibling", work("a.y", 4, 1));
+    world.submit("owner", work("b", 6, 1));
+    world.pass(GRACE);
+    assert_eq!(world.running(), ["owner"]);
+}

@@ -9,6 +9,7 @@ use super::random_flavors::{add_flavors, disturb_flavors, with_flavors};
 use super::work::{Work, group, size, work};
 use super::world::{GRACE, LONGEST_COMPARED, State, World, time};
 use crate::Decision;
+use crate::reservations::Reservation;
 use muster_api::TopologyMode;
 
 const LEAVES: [&str; 5] = ["a.x", "a.y", "b.x", "b.y", "c"];
@@ -200,7 +201,7 @@ fn run_out(world: &mut World) {
 
 #[test]
 fn every_gang_that_can_fit_starts_in_the_end_and_the_ledger_returns_to_zero() {
-    for_mixes(16, [&[1 << 32 | 452, 2 << 32 | 285], &[]], |rng, mix| {
+    for_mixes(16, [&[1 << 32 | 452, 2 << 32 | 285], &[15]], |rng, mix| {
         let mut world = mix.world(rng, &POLICIES);
         churn(&mut world, rng, |rng| ending(mix.work(rng), rng), |_| ());
         run_out(&mut world);
@@ -644,7 +645,7 @@ fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
         let check = |world: &World| {
             let mut rebuilt = world.clone();
             rebuilt.restart();
-            if let Some(Decision::Admit(key, _)) = first_move(&mut rebuilt) {
+            if let Some(Decision::Admit(key, assignment)) = first_move(&mut rebuilt) {
                 let mut world = world.clone();
                 world.explain();
                 assert!(
@@ -655,12 +656,16 @@ fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {
                     "{}",
                     key.uid
                 );
+                // A preemptor that has evicted keeps to its flavor, which its record does not store.
+                let keeps_flavor = |own: &Reservation| {
+                    own.claim().is_some() && own.gang.demand.flavor != assignment.flavor
+                };
                 assert!(
                     world
                         .scheduler()
                         .reservations()
                         .iter()
-                        .any(|other| other.gang.key != key)
+                        .any(|other| other.gang.key != key || keeps_flavor(other))
                 );
             }
         };

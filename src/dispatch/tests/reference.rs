@@ -30,7 +30,7 @@ struct Waiting {
     tried_in: Option<Tier>,
     is_tried_as_first: bool,
     is_planned_early: bool,
-    is_demoted: bool,
+    demoted_to: Option<Tier>,
     has_no_plan: bool,
     /// The variants for which it has.
     searched_in_vain: Vec<usize>,
@@ -59,7 +59,7 @@ pub fn schedule<'a>(state: CycleState<'a>, pending: &PendingQueues) -> CycleStat
             tried_in: None,
             is_tried_as_first: false,
             is_planned_early: false,
-            is_demoted: false,
+            demoted_to: None,
             has_no_plan: false,
             searched_in_vain: Vec::new(),
         });
@@ -276,7 +276,7 @@ impl Reference<'_> {
             .max()
             .unwrap_or(Tier::Ordinary);
         match first == Some(gang) && self.state.is_overdue(queued) {
-            _ if self.gangs[gang].is_demoted => Tier::Ordinary,
+            _ if let Some(lower) = self.gangs[gang].demoted_to => lower,
             true => tier.max(Tier::Overdue),
             false => tier,
         }
@@ -404,27 +404,29 @@ impl Reference<'_> {
             .filter(|other| self.tier(**other, first) < tier);
         let goes_first = |other: &usize| {
             let other_gang = &self.gangs[*other];
-            (other_gang.is_demoted && other_gang.queued.demand.signature == queued.demand.signature)
+            (other_gang.demoted_to.is_some()
+                && other_gang.queued.demand.signature == queued.demand.signature)
                 || self.start(*other, &self.variants(*other)).is_some()
         };
         if (placement.is_some() || claim.is_some()) && ahead.any(goes_first) {
-            self.gangs[gang].is_demoted = true;
+            self.gangs[gang].demoted_to = Some(Tier::Ordinary);
         } else if let Some((tried, placement)) = placement {
             self.admit(gang, &tried, placement);
         } else if let Some((tried, claim)) = claim {
             self.state.claim(&tried, claim);
         } else {
             if untried_first == Some(gang) {
-                let (has_plan, all) = (
-                    self.reserve(gang, &open, Kind::Backfill),
-                    self.variants(gang),
-                );
-                if !has_plan && open.len() < all.len() && !self.state.is_overdue(&queued) {
-                    self.gangs[gang].is_demoted = true;
+                let has_plan = self.reserve(gang, &open, Kind::Backfill);
+                if !has_plan && open.len() < self.variants(gang).len() {
+                    let is_overdue = self.state.is_overdue(&queued);
+                    self.gangs[gang].demoted_to = Some(if is_overdue {
+                        Tier::Overdue
+                    } else {
+                        Tier::Ordinary
+                    });
                     return;
                 }
-                self.gangs[gang].has_no_plan =
-                    !has_plan && !self.reserve(gang, &all, Kind::Backfill);
+                self.gangs[gang].has_no_plan = !has_plan;
                 self.gangs[gang].is_tried_as_first = true;
             }
             self.gangs[gang].tried_in = self.gangs[gang].tried_in.into_iter().chain([tier]).min();
@@ -602,8 +604,9 @@ impl Reference<'_> {
             .get(&self.gangs[gang].queued)
             .and_then(|old| {
                 let (variant, new) = plan(self.variant_of(gang, old))?;
-                let is_open = open.contains(&variant) && self.is_in_stock(gang, variant);
-                (new.is_quota_only || (is_open && old.basis.is_some() && new.basis.is_some()))
+                let keeps_nodes =
+                    self.is_in_stock(gang, variant) && old.basis.is_some() && new.basis.is_some();
+                (open.contains(&variant) && (new.is_quota_only || keeps_nodes))
                     .then_some((variant, new))
             });
         let could_fit = |variant: &usize| {
