@@ -65,11 +65,7 @@ impl World {
             .iter()
             .any(|it| it["type"] == "PodScheduled");
         if !is_marked {
-            let planned = layout
-                .nodes
-                .iter()
-                .position(|node| wish == Some(&node.id.name));
-            self.check_plan(pod, planned.map(|at| layout.free(at)), !rooms.is_empty());
+            self.check_plan(pod, wish);
         }
         let rooms = rooms
             .into_iter()

@@ -126,6 +126,7 @@ impl World {
             Reason::NoSuitableNode => {
                 !has_node_for(work.real_size()) && !self.fits_pool(known, &first)
             }
+            Reason::InvalidSpec => self.has_odd_slice(known),
             Reason::FlavorNotFound => self.names_unknown_flavor(known),
             Reason::RoomReserved => {
                 let is_rival = |other: &Known| {
@@ -170,6 +171,7 @@ impl World {
             OldObjectsRemain,
             GangIncomplete,
             FlavorNotFound,
+            InvalidSpec,
         ];
         self.gangs(known, count).iter().all(|gang| {
             let mut reasons = of_queue.into_iter().chain(others);

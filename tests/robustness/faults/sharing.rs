@@ -167,7 +167,9 @@ impl World {
             return false;
         }
         let gangs = self.gangs(known, self.gang_of(known));
-        !self.names_unknown_flavor(known) && gangs.iter().any(|gang| self.is_owed(known, gang))
+        !self.names_unknown_flavor(known)
+            && !self.has_odd_slice(known)
+            && gangs.iter().any(|gang| self.is_owed(known, gang))
     }
 
     fn is_owed(&self, known: &Known, gang: &Gang) -> bool {

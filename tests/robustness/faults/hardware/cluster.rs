@@ -254,6 +254,10 @@ impl World {
             if hardware.has_topology && !self.one_in(3) {
                 needs.closeness = Some(self.invent_closeness(work));
             }
+            // A slice's node selector would change which nodes a spread rule counts, and Muster does not rely on that.
+            if needs.closeness.is_some_and(|it| it.slice.is_some()) {
+                needs.spread = None;
+            }
         }
         work.traits.needs = needs;
     }

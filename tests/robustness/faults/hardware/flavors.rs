@@ -6,7 +6,6 @@ use crate::faults::fit::Gang;
 use crate::faults::object::{Object, QUEUES, list, text};
 use crate::faults::promises::Known;
 use crate::faults::room::{guarantee_of, is_within};
-use crate::faults::rules::takes_pods;
 use crate::faults::size::{FLAVORS, Size};
 use crate::faults::world::World;
 
@@ -101,7 +100,7 @@ impl World {
 
     /// What the ready nodes offer. It has no limit on what they lack, and on what a pool of the queue can add.
     pub fn offered_to(&self, queue: &str) -> Size {
-        let ready = self.nodes().into_iter().filter(|node| takes_pods(node));
+        let ready = self.nodes().into_iter().filter(|node| node.holds("Ready"));
         let offered: Size = ready
             .map(|node| node.size.in_flavor(Some(node.label(LABEL))))
             .sum();

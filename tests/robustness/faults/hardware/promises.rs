@@ -13,6 +13,7 @@ use crate::faults::fit::Gang;
 use crate::faults::object::{Id, NODES, Object, POD_TEMPLATES, PODS, QUEUES, REQUESTS};
 use crate::faults::promises::Known;
 use crate::faults::room::{HINDSIGHT, is_within, max};
+use crate::faults::rules::Layout;
 use crate::faults::size::Size;
 use crate::faults::store::Change;
 use crate::faults::webhooks::Veto;
@@ -172,6 +173,22 @@ impl World {
             .for_each(|words| self.fail("a gang stays together", words));
     }
 
+    /// Whether a user has scaled a plain Job to a size that its slices do not divide.
+    pub fn has_odd_slice(&self, known: &Known) -> bool {
+        let slice = self
+            .work(known)
+            .traits
+            .needs
+            .closeness
+            .and_then(|it| it.slice);
+        let job = self
+            .plain_key(&known.object)
+            .and_then(|key| self.store.find(key));
+        job.and_then(|job| job.scale())
+            .zip(slice)
+            .is_some_and(|(pods, size)| pods % size != 0)
+    }
+
     /// It is checked only while no guarantee is scaled down, and no queue or node has just changed.
     pub fn check_lending(&mut self, new: &Known, asked: Size) {
         let (own, queues) = (&new.record.queue, self.queues_above(&new.record.queue));
@@ -272,17 +289,22 @@ impl World {
                 .any(|fault| matches!(fault, Fault::Stranger | Fault::Sidecar))
     }
 
-    /// The scheduler looks at a released pod for the first time. Devices that an ended pod has yet to free count as free.
-    pub fn check_plan(&mut self, pod: &Object, free_at_planned: Option<Size>, has_node: bool) {
+    /// The scheduler looks at a released pod for the first time. It may have to wait for a pod that is stopping.
+    pub fn check_plan(&mut self, pod: &Object, planned: Option<&str>) {
         if !self.is_as_planned() || self.queue_of(pod).is_none() {
             return;
         }
-        if free_at_planned.is_some_and(|free| free.devices < pod.size.devices) {
-            self.fail(
-                "no device is given twice",
-                format!("the devices that were planned for {} are taken", pod.id),
-            );
-        } else if !has_node && !self.may_grow_for(pod) {
+        let staying = self.store.list(PODS).filter(|other| !other.is_deleting);
+        let layout = Layout::new(&self.store, self.nodes(), staying);
+        let planned = layout
+            .nodes
+            .iter()
+            .position(|node| planned == Some(&node.id.name));
+        let fits = |at: usize| self.store.suits(pod, &layout.nodes[at]) && layout.has_room(pod, at);
+        if planned.is_some_and(|at| layout.free(at).devices < pod.size.devices) {
+            let words = format!("the devices that were planned for {} are taken", pod.id);
+            self.fail("no device is given twice", words);
+        } else if !(0..layout.nodes.len()).any(fits) && !self.may_grow_for(pod) {
             self.fail(
                 "a released pod has a node",
                 format!("{} is unschedulable", pod.id),
