@@ -109,6 +109,13 @@ fn stop_kueue(mut kueue: Child) {
     assert!(kueue.wait().unwrap().success());
 }
 
+fn switch_over(s: &Scenario, kueue: Child) {
+    stop_kueue(kueue);
+    let hooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+    s.kubectl(&["delete", hooks, "--all"], "").unwrap();
+    s.restart_controller(&["--kueue-labels"]);
+}
+
 /// Follows the manual from a cluster that Kueue has filled. Returns once Muster has queued all of the work.
 fn move_to_muster(s: &Scenario, kueue: Child) {
     s.until_kueue_usage(&CPUS.to_string());
@@ -116,10 +123,7 @@ fn move_to_muster(s: &Scenario, kueue: Child) {
     let imported = s.muster(&["import", "kueue"], "");
     assert_eq!(imported.err.lines().count(), 1, "{}", imported.err);
     s.kubectl(&["apply", "-f", "-"], &imported.ok()).unwrap();
-    stop_kueue(kueue);
-    let hooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
-    s.kubectl(&["delete", hooks, "--all"], "").unwrap();
-    s.restart_controller(&["--kueue-labels"]);
+    switch_over(s, kueue);
     s.until_queue(|status| status["running"] == 3 && status["pending"] == 5);
 }
 
@@ -195,4 +199,62 @@ fn kueue_runs_the_waiting_jobs_after_the_way_back() {
     assert_eq!(pods.most_started(), CPUS);
     assert!(s.list(WRAPPER).is_empty());
     stop_kueue(kueue);
+}
+
+#[test]
+#[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]
+fn work_stays_in_its_flavor_and_waiting_work_takes_the_flavor_that_comes_free() {
+    let (lab, kueue) = lab_with_kueue();
+    let s = Box::leak(Box::new(lab)).exclusive();
+    let flavor = |name: &str| {
+        let node = s.node("cpu: 64");
+        s.patch(
+            NODE,
+            &node,
+            json!({"metadata": {"labels": {"model": name}}}),
+        );
+        s.create(object(RESOURCE_FLAVOR, name).set("spec.nodeLabels", json!({"model": name})));
+        (
+            node,
+            json!({"name": name, "resources": [{"name": "cpu", "nominalQuota": 2}]}),
+        )
+    };
+    let [(_, new), (old_node, old)] = ["new", "old"].map(flavor);
+    let groups = json!([{"coveredResources": ["cpu"], "flavors": [new, old]}]);
+    let spec = json!({"namespaceSelector": {}, "resourceGroups": groups});
+    s.create(object(CLUSTER_QUEUE, &s.namespace).set("spec", spec));
+    s.create(object(LOCAL_QUEUE, LOCAL).set("spec.clusterQueue", s.namespace.as_str()));
+    s.until(LOCAL_QUEUE, LOCAL, |queue| queue["status"].holds("Active"));
+    for (name, running) in [("first", 2), ("second", 4), ("third", 4)] {
+        s.create(in_local_queue(job(name, 2, endless("1"))));
+        s.until_pods(running, is_running);
+    }
+    assert_eq!(line_in_kueue(&s, 1), ["third"]);
+
+    let imported = s.muster(&["import", "kueue"], "").ok();
+    s.kubectl(&["apply", "-f", "-"], &imported).unwrap();
+    switch_over(&s, kueue);
+    let is_full = |flavor: &Value| flavor["usage"]["cpu"] == "2";
+    s.until_queue(|status| {
+        status["pending"] == 1
+            && status
+                .list("flavors")
+                .iter()
+                .filter(|it| is_full(it))
+                .count()
+                == 2
+    });
+    let table = s.muster(&["queues"], "").ok();
+    assert!(
+        table.contains("FLAVOR") && table.contains(" old "),
+        "{table}"
+    );
+    let second = s.until_pods(2, |pod| is_running(pod) && work_of(pod) == "second");
+    second.iter().for_each(|pod| s.end_pod(pod, 0));
+    for pod in s.until_pods(2, |pod| is_running(pod) && work_of(pod) == "third") {
+        assert_eq!(pod.text("spec.nodeName"), old_node);
+    }
+    let described = s.muster(&["describe", "job/third"], "").ok();
+    let is_flavor = |line: &str| line.split_whitespace().eq(["Flavor:", "old"]);
+    assert!(described.lines().any(is_flavor), "{described}");
 }
