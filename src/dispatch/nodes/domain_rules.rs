@@ -4,6 +4,7 @@
 //! Each placed pod changes them, so such pods are placed one by one. Counting room leaves them out, and is then only an
 //! upper bound.
 
+use muster_api::Labels;
 use muster_workload::resources::{HOSTNAME, PodAffinityTerm, PodVolume};
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashSet;
@@ -59,6 +60,9 @@ pub struct DomainRules<'a> {
     devices: Option<TakenDevices<'a>>,
     /// The first pod's node gets a shared claim's devices, which no other node can use.
     shares_local_devices: bool,
+    has_pod_on_node: bool,
+    /// See `PodToPlace::wants_own_gang`.
+    wants_own_gang: bool,
 }
 
 fn affinity(pod: &PodInfo) -> &[PodAffinityTerm] {
@@ -205,6 +209,8 @@ impl<'a> DomainRules<'a> {
             volume_places: Vec::new(),
             devices: None,
             shares_local_devices: false,
+            has_pod_on_node: false,
+            wants_own_gang: false,
         }
     }
 
@@ -257,7 +263,7 @@ impl<'a> DomainRules<'a> {
             .iter()
             .map(|term| Values::none(&term.topology_key))
             .collect();
-        self.selects_itself = self.wants(nodes, info);
+        (self.selects_itself, self.wants_own_gang) = (self.wants(nodes, info), pod.wants_own_gang);
         // Whether a gang could ever fit is asked of emptied nodes, but the pods that it wants to be near may stay.
         let with_pods = NodeSnapshot {
             is_emptied: snapshot.is_emptied && self.selects_itself,
@@ -400,21 +406,61 @@ impl<'a> DomainRules<'a> {
 
     /// Counts one more such pod on a node.
     pub fn add(&mut self, node: &NodeView<'a>) {
+        self.add_by_labels(|key| node.label(key));
+        self.spread.iter_mut().for_each(|spread| spread.add(node));
+        self.devices
+            .iter_mut()
+            .for_each(|taken| _ = taken.take(self.pod, node));
+        self.has_pod_on_node = true;
+    }
+
+    /// Counts one more such pod on a new node of a pool with these labels, if the rules allow that. A label that the pool does
+    /// not state may have any value, except that the host is a new one.
+    pub fn add_in_pool(&mut self, labels: &'a Labels) -> bool {
+        let label = |key: &str| labels.get(key).map(String::as_str);
+        let is_in = |values: &Values| label(values.key).map(|value| values.values.contains(value));
+        let may_join = |values: &Values| is_in(values).unwrap_or(values.key != HOSTNAME);
+        let is_first = self.wanted.iter().all(|wanted| wanted.values.is_empty());
+        let is_allowed = self.is_claim_in_use != Some(true)
+            && !(self.shares_local_devices && self.has_pod_on_node)
+            && self
+                .barred
+                .iter()
+                .all(|(barred, _)| is_in(barred) != Some(true))
+            && if is_first {
+                self.wanted.is_empty() || self.selects_itself || self.wants_own_gang
+            } else {
+                self.wanted.iter().all(may_join)
+            }
+            && self
+                .volume_places
+                .iter()
+                .all(|place| place.values.is_empty() || may_join(place))
+            && self.spread.iter().all(|spread| {
+                label(&spread.constraint.topology_key).is_none_or(|value| spread.allows(value))
+            });
+        if is_allowed {
+            self.add_by_labels(label);
+            for spread in &mut self.spread {
+                label(&spread.constraint.topology_key)
+                    .into_iter()
+                    .for_each(|value| spread.add_on_new_node(value));
+            }
+        }
+        is_allowed
+    }
+
+    fn add_by_labels(&mut self, label: impl Fn(&str) -> Option<&'a str>) {
         let barring = self
             .barred
             .iter_mut()
             .filter(|(_, bars_itself)| *bars_itself)
             .map(|(barred, _)| barred);
         let attracting = self.wanted.iter_mut().filter(|_| self.selects_itself);
-        barring
-            .chain(attracting)
-            .chain(&mut self.volume_places)
-            .for_each(|values| values.insert(node));
-        self.spread.iter_mut().for_each(|spread| spread.add(node));
+        for values in barring.chain(attracting).chain(&mut self.volume_places) {
+            values.values.extend(label(values.key));
+        }
         self.is_claim_in_use = self.is_claim_in_use.and(Some(true));
-        self.devices
-            .iter_mut()
-            .for_each(|taken| _ = taken.take(self.pod, node));
     }
 
     /// Counts a pod that the scheduler may bind before this one or after it.

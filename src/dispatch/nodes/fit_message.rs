@@ -186,6 +186,7 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
     };
     let each = request.without(PODS);
     let one_pod = format!("a pod that asks for {each}");
+    let has_placed = placed > 0 || snapshot.placed.is_some_and(|loads| !loads.is_empty());
     let unsuitable = |message| Why::new(Reason::NoSuitableNode, message);
     if counts.selected == 0 {
         unsuitable(format!(
@@ -197,11 +198,10 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
             "no node is large enough for {one_pod}{}",
             shortfalls(&counts.largest, "largest")
         ))
-    } else if counts.suitable == 0 {
+    } else if counts.suitable == 0 || (snapshot.is_emptied && !has_placed) {
         unsuitable(format!("no node can take {one_pod} (nodes: {causes})"))
     } else {
         let within = topology_note(pod);
-        let has_placed = placed > 0 || snapshot.placed.is_some_and(|loads| !loads.is_empty());
         let room = match count {
             1 if has_placed => format!("no node has room for one more pod that asks for {each}"),
             1 => format!("no node has room for {one_pod}"),

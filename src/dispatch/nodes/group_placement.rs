@@ -7,7 +7,7 @@ use muster_api::Labels;
 use super::domain_rules::DomainRules;
 use super::domain_tree::{Domain, DomainTree};
 use super::loads::NodeId;
-use super::one_by_one::{OpenNodes, place_by_rules};
+use super::one_by_one::{OpenNodes, fill, place_by_rules};
 use super::scan::{best_nodes, nodes_for_plan};
 use super::view::{NodeSnapshot, PodToPlace};
 use crate::model::{Domains, GroupTopology};
@@ -49,14 +49,55 @@ fn take(rooms: impl Iterator<Item = (NodeId, usize)>, count: usize) -> Vec<NodeI
         .collect()
 }
 
+/// The labels of the elastic pools that could add a node for the pod.
+fn pools<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> Vec<&'a Labels> {
+    let suitable = snapshot
+        .pools
+        .iter()
+        .filter(|pool| pod.fits_pool(snapshot.nodes, pool));
+    suitable.map(|pool| &pool.node_labels).collect()
+}
+
+/// The pods that have `found` nodes, and as many more up to `count` as the elastic pools can take.
+fn with_pools(
+    snapshot: &NodeSnapshot,
+    pod: &PodToPlace,
+    found: Vec<NodeId>,
+    count: usize,
+) -> Vec<Option<NodeId>> {
+    let (pools, mut nodes) = (
+        pools(snapshot, pod),
+        Vec::from_iter(found.iter().copied().map(Some)),
+    );
+    if pools.is_empty() || found.len() == count {
+        return nodes;
+    }
+    match DomainRules::new(snapshot, pod) {
+        Some(mut rules) => {
+            found
+                .iter()
+                .filter_map(|id| snapshot.view(*id))
+                .for_each(|node| rules.add(&node));
+            nodes.extend(fill(rules, &[], &pools, count - found.len()));
+        }
+        None => nodes.resize(count, None),
+    }
+    nodes
+}
+
 fn place_anywhere(
     snapshot: &NodeSnapshot,
     pod: &PodToPlace,
     count: usize,
     packing: Packing,
-) -> Vec<NodeId> {
-    if let Some(rules) = DomainRules::new(snapshot, pod) {
-        place_by_rules(&rules, &open_nodes(snapshot, pod, packing), count)
+) -> Vec<Option<NodeId>> {
+    let found = if let Some(rules) = DomainRules::new(snapshot, pod) {
+        return place_by_rules(
+            &rules,
+            &open_nodes(snapshot, pod, packing),
+            &pools(snapshot, pod),
+            count,
+        );
     } else if packing == Packing::EmptiestFirst {
         take(
             open_nodes(snapshot, pod, packing)
@@ -71,7 +112,8 @@ fn place_anywhere(
             best_nodes(snapshot, pod).map(|(node, room)| (node.id, room)),
             count,
         )
-    }
+    };
+    with_pools(snapshot, pod, found, count)
 }
 
 /// The search for a group that has a topology.
@@ -113,11 +155,18 @@ impl DomainSearch<'_, '_> {
         let planned = found
             .chunk_by(|a, b| a == b)
             .filter_map(|same| Some((self.snapshot.view(same[0])?, same.len())));
-        let allowed = place_by_rules(&rules, &Vec::from_iter(planned), self.count);
+        let place = |open: &[_]| {
+            Vec::from_iter(
+                place_by_rules(&rules, open, &[], self.count)
+                    .into_iter()
+                    .flatten(),
+            )
+        };
+        let allowed = place(&Vec::from_iter(planned));
         if allowed.len() == self.count || self.pod.slices.is_some() {
             allowed
         } else {
-            place_by_rules(&rules, self.tree.nodes(domain), self.count)
+            place(self.tree.nodes(domain))
         }
     }
 
@@ -140,12 +189,7 @@ impl DomainSearch<'_, '_> {
 
     /// As many pods as fit the domain of an elastic pool, or else the domain with the most room.
     fn in_part(&self) -> (Vec<NodeId>, Option<&Labels>) {
-        let pool = self
-            .snapshot
-            .pools
-            .iter()
-            .find(|pool| self.pod.fits_pool(pool))
-            .map(|pool| &pool.node_labels);
+        let pool = pools(self.snapshot, self.pod).first().copied();
         let domains = self.tree.domains(self.topology.required_depth());
         let near = domains
             .iter()
@@ -210,19 +254,18 @@ pub(super) fn place_packed(
     }
     let mut pod = pod.clone();
     pod.pinned.extend(pod.requirements.pins(known));
-    let (found, domains) = match &pod.requirements.topology {
-        Some(topology) => place_in_domain(snapshot, &pod, topology, count, known, packing),
-        None => (
-            place_anywhere(snapshot, &pod, count, packing),
-            Domains::default(),
-        ),
+    let Some(topology) = &pod.requirements.topology else {
+        return Placement {
+            nodes: place_anywhere(snapshot, &pod, count, packing),
+            domains: Domains::default(),
+        };
     };
-    let mut nodes = Vec::from_iter(found.into_iter().map(Some));
+    let (found, domains) = place_in_domain(snapshot, &pod, topology, count, known, packing);
     pod.pinned.extend(pod.requirements.pins(&domains));
-    if snapshot.pools.iter().any(|pool| pod.fits_pool(pool)) {
-        nodes.resize(count, None);
+    Placement {
+        nodes: with_pools(snapshot, &pod, found, count),
+        domains,
     }
-    Placement { nodes, domains }
 }
 
 /// Finds nodes for up to `count` like pods, in the topology domains that their group already has, if any.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use indexmap::IndexMap;
+use muster_api::Labels;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -17,12 +18,13 @@ const MAX_FIRST_DOMAINS: usize = 16;
 /// Nodes with how many such pods each can take by itself, best first.
 pub type OpenNodes<'a> = Vec<(NodeView<'a>, usize)>;
 
-/// Goes round the nodes, and fills each as far as the rules allow, until a round adds no pod.
-fn fill<'a>(
+/// Goes round the nodes, and fills each as far as the rules allow. When a round adds no pod, one goes to an elastic pool.
+pub fn fill<'a>(
     mut rules: DomainRules<'a>,
     open: &[(NodeView<'a>, usize)],
+    pools: &[&'a Labels],
     count: usize,
-) -> Vec<NodeId> {
+) -> Vec<Option<NodeId>> {
     let (keys, mut found) = (Vec::from_iter(rules.keys()), Vec::new());
     // If the rules refuse one node of a list by its labels, they refuse the others too.
     let mut alike = IndexMap::<_, VecDeque<_>, FxBuildHasher>::default();
@@ -40,7 +42,7 @@ fn fill<'a>(
             {
                 if *room > 0 && rules.check_devices(node).is_ok() {
                     rules.add(node);
-                    found.push(node.id);
+                    found.push(Some(node.id));
                     *room -= 1;
                 } else {
                     list.pop_front();
@@ -48,18 +50,26 @@ fn fill<'a>(
             }
             !list.is_empty()
         });
+        if found.len() == before
+            && before < count
+            && pools.iter().any(|labels| rules.add_in_pool(labels))
+        {
+            found.push(None);
+        }
         if found.len() == before || found.len() == count {
             return found;
         }
     }
 }
 
-/// Nodes for up to `count` pods, in an order in which the scheduler could bind them.
+/// Nodes for up to `count` pods, in an order in which the scheduler could bind them. `pools` are the labels of the elastic
+/// pools that suit the pod.
 pub fn place_by_rules<'a>(
     rules: &DomainRules<'a>,
     open: &[(NodeView<'a>, usize)],
+    pools: &[&'a Labels],
     count: usize,
-) -> Vec<NodeId> {
+) -> Vec<Option<NodeId>> {
     let mut by_tie = IndexMap::<_, OpenNodes, FxBuildHasher>::default();
     for (node, room) in open
         .iter()
@@ -78,8 +88,10 @@ pub fn place_by_rules<'a>(
         (Reverse(room.min(count)), room)
     });
     let mut best = Vec::new();
-    for nodes in domains.iter().take(MAX_FIRST_DOMAINS) {
-        let found = fill(rules.clone(), nodes, count);
+    domains.truncate(MAX_FIRST_DOMAINS);
+    domains.extend((!pools.is_empty()).then(Vec::new));
+    for nodes in &domains {
+        let found = fill(rules.clone(), nodes, pools, count);
         if found.len() == count {
             return found;
         }

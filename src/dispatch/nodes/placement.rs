@@ -116,11 +116,18 @@ impl Packer<'_, '_> {
     fn add(
         &self,
         GroupToPlace { group, count }: GroupToPlace,
+        all: &[GroupToPlace],
         packing: Packing,
         loads: &mut Loads,
     ) -> Placement {
+        let (nodes, info) = (self.snapshot.nodes, &group.requirements.info);
+        let mut terms = info.peer_rules.iter().flat_map(|rules| &rules.affinity);
         let pod = PodToPlace {
             within: self.within.clone(),
+            wants_own_gang: terms.any(|term| {
+                all.iter()
+                    .any(|other| nodes.selects(info, term, &other.group.requirements.info))
+            }),
             ..PodToPlace::new(self.snapshot.nodes, &group.requirements)
         };
         let placed = Some(&*loads).filter(|loads| !loads.is_empty());
@@ -171,7 +178,7 @@ impl Packer<'_, '_> {
                 Packing::FullestFirst
             };
             let failed = order.iter().position(|index| {
-                groups[*index] = self.add(wanted[*index], packing, &mut loads);
+                groups[*index] = self.add(wanted[*index], wanted, packing, &mut loads);
                 groups[*index].nodes.len() < wanted[*index].count
             });
             let Some(position) = failed else {

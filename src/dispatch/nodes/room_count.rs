@@ -59,7 +59,7 @@ impl<'a> RoomCount<'a> {
             let old = std::mem::replace(room, *room + after - before);
             (before, after) = (old - old % size, *room - *room % size);
         }
-        if self.required_depth == 0 {
+        if self.required_depth == 0 || self.enough == 0 {
             self.in_all = self.in_all + after - before;
             return;
         }

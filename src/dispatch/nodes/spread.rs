@@ -4,7 +4,7 @@ use muster_workload::resources::SpreadConstraint;
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashMap;
 
-use super::fit_error::FitError;
+use super::fit_error::{FitError, require};
 use super::view::{NodeSnapshot, NodeView, PodToPlace, has_all};
 
 #[derive(Clone)]
@@ -68,6 +68,14 @@ impl<'a> Spread<'a> {
             "without the label of its spread constraint,",
             key,
         ))?;
+        require(
+            self.allows(value),
+            FitError::ByLabel("past the maxSkew of its spread over", key),
+        )
+        .map(drop)
+    }
+
+    pub fn allows(&self, value: &str) -> bool {
         let has_enough_domains =
             self.counts.len() as i64 >= self.constraint.min_domains.unwrap_or(1).into();
         let count = self.counts.get(value).copied().unwrap_or(0) + usize::from(self.counts_itself);
@@ -77,13 +85,13 @@ impl<'a> Spread<'a> {
             } else {
                 0
             };
-        if skew > self.constraint.max_skew.into() {
-            return Err(FitError::ByLabel(
-                "past the maxSkew of its spread over",
-                key,
-            ));
-        }
-        Ok(())
+        skew <= self.constraint.max_skew.into()
+    }
+
+    /// Counts one more such pod on a node that does not exist yet, and may be the first of its domain.
+    pub fn add_on_new_node(&mut self, value: &'a str) {
+        *self.counts.entry(value).or_default() += usize::from(self.counts_itself);
+        self.find_least();
     }
 
     fn count_on(&mut self, node: &NodeView) -> Option<usize> {

@@ -27,6 +27,8 @@ pub struct PodToPlace<'a> {
     pub within: Labels,
     /// `None` also for a pod that is placed apart from its slice.
     pub slices: Option<Slices>,
+    /// Its affinity selects another group of its gang, whose pods may be planned in an elastic pool and so on no node.
+    pub wants_own_gang: bool,
 }
 
 impl<'a> PodToPlace<'a> {
@@ -51,6 +53,7 @@ impl<'a> PodToPlace<'a> {
                 .missing_object(info, coming.is_some_and(|coming| coming.may_be_any)),
             pinned: Labels::new(),
             within: Labels::new(),
+            wants_own_gang: false,
             slices: requirements
                 .topology
                 .as_ref()
@@ -75,9 +78,22 @@ impl<'a> PodToPlace<'a> {
     }
 
     /// Whether an autoscaler could add a node of this pool for the pod.
-    pub fn fits_pool(&self, pool: &ElasticPool) -> bool {
+    pub fn fits_pool(&self, nodes: &Nodes, pool: &ElasticPool) -> bool {
+        let shared = self
+            .info
+            .devices
+            .iter()
+            .flat_map(|devices| devices.shared());
+        let mut places = shared.filter_map(|claim| {
+            nodes
+                .devices()
+                .allocation(&self.info.namespace, claim.object.as_ref()?)?
+                .nodes
+                .as_ref()
+        });
         self.requirements.fits_pool(pool)
             && self.missing_device_object.is_none()
+            && places.all(|terms| terms.may_match(&pool.node_labels))
             && self.stays_in(&pool.node_labels)
             && self
                 .volumes

@@ -82,6 +82,11 @@ fn claims_are_fitted_by_their_selectors_and_count_against_max() {
         &cluster.outcome(&[job("w", 3, &large)]),
         "2 short of free devices that match its claims",
     );
+    let huge = gpus(&mut cluster, 1, 160);
+    assert_says(
+        &cluster.outcome(&[job("w", 1, &huge)]),
+        "NoSuitableNode: no node can take a pod",
+    );
     cluster.set_queue(&format!("max: {{{GPUS}: 3}}"));
     cluster.submit("first", &[job("w", 2, &any)]).unwrap();
     assert_eq!(

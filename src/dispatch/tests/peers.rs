@@ -239,3 +239,30 @@ fn a_spread_gang_is_admitted_exactly_if_it_can_be_and_its_pods_keep_the_skew_in_
     }
     assert!(admitted > 50 && refused > 50);
 }
+
+#[test]
+fn the_new_nodes_of_a_pool_are_in_the_zone_that_the_pool_names() {
+    let mut cluster = zones(&[("a1", 8), ("b1", 0)]);
+    cluster.set_queue("elasticPools: [nodeLabels: {zone: b}]");
+    let apart = term("podAntiAffinity", "w", "");
+    assert_eq!(cluster.outcome(&[job("w", 2, &apart)]), "a1=1");
+    assert_says(&cluster.outcome(&[job("w", 3, &apart)]), "room for 2 of 3");
+    assert_eq!(cluster.outcome(&[job("w", 16, &spread(1, ""))]), "a1=8");
+    assert_says(
+        &cluster.outcome(&[job("w", 18, &spread(1, ""))]),
+        "room for 17 of 18",
+    );
+    assert_eq!(
+        cluster.outcome(&[job("w", 9, &term("podAffinity", "w", ""))]),
+        ""
+    );
+    let near = term("podAffinity", "launcher", "");
+    assert_says(&cluster.outcome(&[job("w", 1, &near)]), "NoSuitableNode");
+    assert_eq!(
+        cluster.outcome(&[
+            job("w", 1, &near),
+            job("launcher", 1, "nodeSelector: {zone: b}")
+        ]),
+        ", "
+    );
+}

@@ -245,3 +245,13 @@ fn pods_that_count_on_a_pool_take_its_nodes_as_they_come() {
     cluster.set_queue("{}");
     assert_says(&cluster.outcome(&[job("other", 1, "")]), "NodesFull");
 }
+
+#[test]
+fn a_group_without_pods_holds_up_no_plan() {
+    let mut cluster = racks(&[("ap", 2)]);
+    cluster.submit("first", &[job("w", 1, "")]).unwrap();
+    assert_says(
+        &cluster.outcome(&[item("none", 0, "", "{key: rack}"), job("w", 2, "")]),
+        "room for 1 of 2",
+    );
+}
