@@ -135,11 +135,13 @@ mod tests {
     use super::*;
     use crate::apply_overrides;
 
+    type Marks<'a> = &'a [(&'a str, &'a str)];
+
     /// Annotates a wrapper of so many Jobs of four pods. The keys lack their prefix.
     fn annotated(
         spec: &str,
         jobs: usize,
-        marks: &[(&str, &str)],
+        marks: Marks,
     ) -> Result<(WrapperSpec, ValidatedItems), String> {
         let item = |at| format!("{{name: j{at}, template: {}}}", job(4, "cpu: 1"));
         let items = Vec::from_iter((0..jobs).map(item)).join(", ");
@@ -193,7 +195,7 @@ mod tests {
         let (key, rack) = (("topology-key", "block"), ("topology-slice-key", "rack"));
         let size = |text| ("topology-slice-size", text);
         let many = ["a"; 17].join(",");
-        let cases: [(usize, &[(&str, &str)], &str); 12] = [
+        let cases: [(usize, Marks, &str); 12] = [
             (
                 1,
                 &[("flavors", "h100,,a100")],
