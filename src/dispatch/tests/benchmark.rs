@@ -345,6 +345,7 @@ fn measure(setup: Setup) -> Value {
 
     let (mut events, mut refreshes) = (Vec::new(), Vec::new());
     (bench.admitted, bench.evicted) = (0, 0);
+    let tries = bench.dispatcher.scheduler().tries();
     for index in 1..=ENDS {
         events.push(bench.after(Bench::end_one));
         while bench.waiting() < WAITING {
@@ -360,7 +361,7 @@ fn measure(setup: Setup) -> Value {
         "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing, "all_guaranteed": setup.is_all_guaranteed,
         "flavors": setup.flavors, "lending_limits": setup.has_lending_limits,
         "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
-        "admitted": bench.admitted, "evicted": bench.evicted,
+        "admitted": bench.admitted, "evicted": bench.evicted, "tries": bench.dispatcher.scheduler().tries() - tries,
         "first_cycle_after_event": summary(events.iter().map(|cycles| cycles[0])),
         "any_cycle": summary(events.concat()),
         "all_cycles_of_event": summary(events.iter().map(|cycles| cycles.iter().sum())),
