@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use strum::VariantArray;
 
+use super::hardware::FIRST_HARDWARE_SEED;
 use super::manifests::Form;
 use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
@@ -13,6 +14,7 @@ use super::world::{Fault, Tally, World};
 
 const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
+const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 20;
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
     89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1352, 1689, 2379, 2505, 2513, 2550,
@@ -58,7 +60,7 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 
 #[test]
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
-    let tally = run_all(FIXED.chain(FIXED_PLAIN).chain(KEPT.iter().copied()));
+    let tally = run_all(FIXED.chain(FIXED_PLAIN).chain(FIXED_HARDWARE).chain(KEPT.iter().copied()));
     let dialects = Audit::default()
         .dialects
         .into_iter()
@@ -110,6 +112,15 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "plain work evicts",
         "running work is adopted",
         "a gang's pod is replaced",
+        "admission in a later flavor",
+        "admission beside an unlent guarantee",
+        "devices are allocated",
+        "a released pod is checked against its plan",
+        "pods share a domain after a node is lost",
+        "pods share a slice",
+        "work starts on provisioned nodes",
+        "a request is Failed",
+        "reason ProvisioningFailed",
     ];
     let wanted = completed
         .chain(
@@ -134,7 +145,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
 #[test]
 fn one_seed_gives_one_trace() {
     let trace = |seed| run(seed, true).trace.unwrap();
-    for seed in (0..4).chain(FIXED_PLAIN.take(2)) {
+    for seed in (0..4).chain(FIXED_PLAIN.take(2)).chain(FIXED_HARDWARE.take(2)) {
         assert!(trace(seed) == trace(seed), "seed {seed} took two courses");
     }
     assert!(trace(0) != trace(1));
