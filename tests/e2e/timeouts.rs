@@ -61,12 +61,13 @@ fn an_image_that_cannot_be_pulled_is_reported_and_the_start_timeout_frees_the_ro
 }
 
 #[test]
-fn a_missing_volume_claim_is_reported_and_the_start_timeout_frees_the_room() {
-    let template = endless("1").with(
-        "spec.volumes",
-        "[{name: data, persistentVolumeClaim: {claimName: absent}}]",
+fn a_volume_that_never_comes_is_reported_and_the_start_timeout_frees_the_room() {
+    let claim = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {claim}}}}}}}]");
+    assert_never_starts(
+        endless("1").with("spec.volumes", &volume),
+        "unbound immediate PersistentVolumeClaims",
     );
-    assert_never_starts(template, r#"persistentvolumeclaim "absent" not found"#);
 }
 
 #[test]

@@ -108,7 +108,12 @@ impl World {
                     .min()
                     .unwrap()
             });
-        group.requirements.topology.is_none().then(|| {
+        let (requirements, info) = (&group.requirements, &group.requirements.info);
+        let is_plain = info.repels.is_empty()
+            && info.peer_rules.is_none()
+            && info.volumes.is_empty()
+            && info.devices.is_none();
+        (is_plain && requirements.topology.is_none()).then(|| {
             is_within_limits
                 && self.may_borrow(&work.queues, &request, counts)
                 && rooms.sum::<u128>() >= group.count.into()

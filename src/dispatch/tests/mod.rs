@@ -19,6 +19,7 @@ mod placement_benchmark;
 mod policies;
 mod preemption;
 mod properties;
+mod random_fit;
 mod random_flavors;
 mod reference;
 mod topology;

@@ -1,10 +1,11 @@
 //! Random trees, nodes and arrivals. `MUSTER_SEED` picks other ones, `MUSTER_CASES` sets how many each test runs, and
-//! `MUSTER_CASE` runs one. `MUSTER_MIX` is `Plain` or `Flavors`, to run only those cases.
+//! `MUSTER_CASE` runs one. `MUSTER_MIX` is `Plain`, `Flavors` or `Fit`, to run only those cases.
 
 use fastrand::Rng;
 use muster_api::{PolicySpec, Preemption, QueueSpec, Reason, Span};
 
 use super::invariants::is_empty;
+use super::random_fit::{add_fit, with_fit};
 use super::random_flavors::{add_flavors, disturb_flavors, with_flavors};
 use super::work::{Work, group, size, work};
 use super::world::{GRACE, LONGEST_COMPARED, State, World, time};
@@ -41,27 +42,31 @@ fn for_cases_and(cases: u64, rare: &[u64], mut test: impl FnMut(&mut Rng)) {
     }
 }
 
-/// Whether a case has flavors, and with them perhaps lending limits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mix {
     Plain,
+    /// With flavors, and perhaps lending limits.
     Flavors,
+    /// With volumes, rules about other pods, devices and topology levels.
+    Fit,
 }
 
 impl Mix {
     fn world(self, rng: &mut Rng, policies: &[&str]) -> World {
         let mut world = any_world(rng, policies);
-        if self == Self::Flavors {
-            add_flavors(&mut world, rng, true);
+        match self {
+            Self::Plain => {}
+            Self::Flavors => add_flavors(&mut world, rng, true),
+            Self::Fit => add_fit(&mut world, rng),
         }
         world
     }
 
     fn of(self, work: Work, rng: &mut Rng) -> Work {
-        if self == Self::Flavors {
-            with_flavors(work, rng)
-        } else {
-            work
+        match self {
+            Self::Plain => work,
+            Self::Flavors => with_flavors(work, rng),
+            Self::Fit => with_fit(work, rng),
         }
     }
 
@@ -70,11 +75,12 @@ impl Mix {
     }
 }
 
-/// `cases` without flavors and half as many with them, each with its `rare` ones.
+/// `cases` plain ones and half as many with flavors, each with its `rare` ones, and a quarter as many about node fit.
 fn for_mixes(cases: u64, rare: [&[u64]; 2], mut test: impl FnMut(&mut Rng, Mix)) {
     for (mix, cases, rare) in [
         (Mix::Plain, cases, rare[0]),
         (Mix::Flavors, cases / 2, rare[1]),
+        (Mix::Fit, cases / 4, &[]),
     ] {
         if std::env::var("MUSTER_MIX")
             .ok()
@@ -495,7 +501,7 @@ fn backfilled_work_never_delays_the_reserved_gang() {
 #[test]
 fn no_gang_passes_one_of_its_queue_that_asks_for_the_same() {
     for_mixes(40, [&[283], &[]], |rng, mix| {
-        let mut world = if rng.bool() {
+        let mut world = if rng.bool() || mix == Mix::Fit {
             mix.world(rng, &POLICIES)
         } else {
             any_nodes(rng)
@@ -599,6 +605,9 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
             (0..2).for_each(|_| world.add_node(8, 0, "b"));
             add_flavors(&mut world, rng, false);
         }
+        if mix == Mix::Fit {
+            add_fit(&mut world, rng);
+        }
         let mut has_passed_depth = false;
         for index in 0..LONGEST_COMPARED + 16 {
             let work = work(
@@ -625,11 +634,11 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
                     .any(|reservation| reservation.is_quota_only);
             }
         }
-        // Each flavor has a depth of its own.
-        assert!(has_passed_depth || mix == Mix::Flavors);
+        // Each flavor, and each kind of device, has a depth of its own.
+        assert!(has_passed_depth || mix != Mix::Plain);
         deep_with_flavors += usize::from(has_passed_depth && mix == Mix::Flavors);
     });
-    assert!(deep_with_flavors > 0 || std::env::var("MUSTER_MIX").is_ok_and(|mix| mix == "Plain"));
+    assert!(deep_with_flavors > 0 || std::env::var("MUSTER_MIX").is_ok_and(|mix| mix != "Flavors"));
 }
 
 /// A restart may hold other nodes, so it can free a gang that waits only for reserved room.

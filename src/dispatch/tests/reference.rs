@@ -13,7 +13,9 @@ use smol_str::SmolStr;
 use crate::backfill::{BACKFILL_DEPTH, standing_plan};
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, PendingGang, QueueId, Rank};
-use crate::nodes::{GangPlacement, NodeSnapshot, ShortGroup, place_gang};
+use crate::nodes::{
+    GangPlacement, NodeSnapshot, PodToPlace, ShortGroup, matters_from_afar, place_gang,
+};
 use crate::order::{Order, Tier};
 use crate::pending::PendingQueues;
 use crate::preemption::{ClaimPlan, fits_once_vacated, plan_claim, room_for_other_claims};
@@ -744,10 +746,17 @@ impl Reference<'_> {
                 !Victim::whole(booking)
                     .frees(&need.limit, ledger.quotas())
                     .is_zero()
-            }) || booking
-                .on_nodes
-                .iter()
-                .any(|(node, _)| nodes.contains(*node))
+            }) || booking.on_nodes.iter().any(|(node, other)| {
+                let mut groups = tried.queued.gang.groups().take_while(|_| with_nodes);
+                nodes.contains(*node)
+                    || groups.any(|group| {
+                        matters_from_afar(
+                            ledger.nodes(),
+                            &PodToPlace::new(ledger.nodes(), &group.requirements),
+                            other,
+                        )
+                    })
+            })
         });
         let total = ReservedResources::new(&tried.needs, nodes);
         let awaited = Vec::from_iter(gone.into_iter().map(Victim::whole));

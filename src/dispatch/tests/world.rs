@@ -13,7 +13,8 @@ use super::reference;
 use super::work::{Work, size};
 use crate::scheduler::Scheduler;
 use crate::{
-    Assignment, BookingRequest, Decision, Dispatcher, End, Gang, PendingGang, SortKey, queue_name,
+    Assignment, BookingRequest, Decision, Dispatcher, End, FitKind, Gang, PendingGang, SortKey,
+    queue_name,
 };
 
 /// How many seconds an evicted pod takes to stop.
@@ -77,6 +78,8 @@ pub struct World {
     pub victims_checked: usize,
     /// The decisions that the reference has made too.
     pub agreed: Vec<Decision>,
+    /// The kind, name and fields of each volume, device and claim.
+    pub fit_objects: Vec<(FitKind, String, String)>,
     pods_made: usize,
 }
 
@@ -254,6 +257,7 @@ impl World {
         self.nodes
             .iter()
             .for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
+        self.set_fit_objects();
         for (_, pod) in self.wrappers.values().flat_map(|wrapper| &wrapper.pods) {
             self.dispatcher.set_pod(None, Some(pod));
         }
@@ -481,6 +485,7 @@ impl World {
         });
         assert!(settles, "it goes on deciding: {:?}", self.cycle());
         self.check_rest();
+        self.check_fit();
     }
 
     fn end_of(wrapper: &Wrapper) -> Option<i64> {
