@@ -60,7 +60,12 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 
 #[test]
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
-    let tally = run_all(FIXED.chain(FIXED_PLAIN).chain(FIXED_HARDWARE).chain(KEPT.iter().copied()));
+    let tally = run_all(
+        FIXED
+            .chain(FIXED_PLAIN)
+            .chain(FIXED_HARDWARE)
+            .chain(KEPT.iter().copied()),
+    );
     let dialects = Audit::default()
         .dialects
         .into_iter()
@@ -145,7 +150,10 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
 #[test]
 fn one_seed_gives_one_trace() {
     let trace = |seed| run(seed, true).trace.unwrap();
-    for seed in (0..4).chain(FIXED_PLAIN.take(2)).chain(FIXED_HARDWARE.take(2)) {
+    for seed in (0..4)
+        .chain(FIXED_PLAIN.take(2))
+        .chain(FIXED_HARDWARE.take(2))
+    {
         assert!(trace(seed) == trace(seed), "seed {seed} took two courses");
     }
     assert!(trace(0) != trace(1));

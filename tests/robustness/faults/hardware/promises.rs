@@ -304,6 +304,9 @@ impl World {
         if planned.is_some_and(|at| layout.free(at).devices < pod.size.devices) {
             let words = format!("the devices that were planned for {} are taken", pod.id);
             self.fail("no device is given twice", words);
+        } else if planned.is_some_and(|at| !fits(at)) {
+            let words = format!("{} cannot go to the node that was planned for it", pod.id);
+            self.fail("a released pod has a node", words);
         } else if !(0..layout.nodes.len()).any(fits) && !self.may_grow_for(pod) {
             self.fail(
                 "a released pod has a node",
