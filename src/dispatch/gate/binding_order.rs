@@ -5,11 +5,16 @@
 //! takes the one device that another pod needs. The scheduler would move such a pod, and the rest might then not fit. So these
 //! pods pass in waves, and within a wave any order works.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use muster_workload::view::{Pod, PodInfo};
 
 use crate::ledger::{Booking, GroupIndex};
 use crate::model::TaskGroupBooking;
-use crate::nodes::{DomainRules, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, freedom};
+use crate::nodes::{
+    DomainRules, Loads, NodeId, NodeSnapshot, Nodes, PodToPlace, freedom, may_use_networked,
+    needs_networked,
+};
 
 /// The pods of a gang that have a planned node and are not bound.
 pub struct Unbound<'a> {
@@ -17,7 +22,9 @@ pub struct Unbound<'a> {
     released: Vec<(NodeId, &'a PodInfo)>,
     /// The assumed pods of the gang's other groups, with whether their real pods come without waiting for any other.
     assumed: Vec<(NodeId, &'a PodInfo, bool)>,
-    /// Those, and the group's own assumed pods.
+    /// The nodes of the group's own assumed pods.
+    own: Vec<NodeId>,
+    /// All of these pods.
     loads: Loads,
 }
 
@@ -26,6 +33,7 @@ impl<'a> Unbound<'a> {
         let mut unbound = Self {
             released: Vec::new(),
             assumed: Vec::new(),
+            own: Vec::new(),
             loads: Loads::default(),
         };
         let is_on_its_way = |pod: &Pod| !pod.is_bound && !pod.is_nomination_unschedulable;
@@ -47,7 +55,9 @@ impl<'a> Unbound<'a> {
                 unbound
                     .loads
                     .add(info, &nodes.request(info), ids.iter().copied());
-                if !std::ptr::eq(group, booking.group(at)) {
+                if std::ptr::eq(group, booking.group(at)) {
+                    unbound.own.extend(ids.iter().map(|(id, _)| *id));
+                } else {
                     let is_coming = item.may_start && is_coming(group);
                     unbound
                         .assumed
@@ -56,6 +66,31 @@ impl<'a> Unbound<'a> {
             }
         }
         unbound
+    }
+
+    /// The other pods that the scheduler will see soon, or has seen.
+    fn coming(&self) -> impl Iterator<Item = (NodeId, &'a PodInfo)> {
+        let coming = self.assumed.iter().filter(|(.., is_coming)| *is_coming);
+        coming
+            .map(|(id, other, _)| (*id, *other))
+            .chain(self.released.iter().copied())
+    }
+
+    /// The nodes whose own devices are too few for the pods that they are planned for.
+    fn short_of_own_devices(
+        &self,
+        snapshot: &NodeSnapshot<'a>,
+        pod: &'a PodInfo,
+    ) -> BTreeSet<NodeId> {
+        let mut by_node = BTreeMap::<NodeId, Vec<_>>::new();
+        let all = self.coming().chain(self.own.iter().map(|id| (*id, pod)));
+        all.for_each(|(id, pod)| by_node.entry(id).or_default().push((pod, 1)));
+        by_node.retain(|id, pods| {
+            snapshot
+                .view(*id)
+                .is_some_and(|node| needs_networked(pods, &node))
+        });
+        by_node.into_keys().collect()
     }
 
     /// The nodes as the scheduler sees them.
@@ -81,6 +116,8 @@ pub struct Wave<'a> {
     pod: &'a PodInfo,
     unbound: &'a Unbound<'a>,
     rules: DomainRules<'a>,
+    /// The nodes whose pods need devices that several nodes can use. They go first, or other pods might take those.
+    first: BTreeSet<NodeId>,
     /// How many pods are on their way to a node, with those of this wave.
     on_their_way: usize,
 }
@@ -100,6 +137,11 @@ impl<'a> Wave<'a> {
             pod: pod.info,
             unbound,
             rules,
+            first: if may_use_networked(snapshot.nodes, pod.info) {
+                unbound.short_of_own_devices(&snapshot, pod.info)
+            } else {
+                BTreeSet::new()
+            },
             on_their_way: unbound.released.len(),
         }
     }
@@ -113,13 +155,7 @@ impl<'a> Wave<'a> {
         else {
             return false;
         };
-        let coming = self
-            .unbound
-            .assumed
-            .iter()
-            .filter(|(.., is_coming)| *is_coming)
-            .map(|(id, other, _)| (*id, *other));
-        let mut others = coming.chain(self.unbound.released.iter().copied());
+        let mut others = self.unbound.coming();
         others.any(|(theirs, other)| {
             theirs == id
                 && other.devices.is_some()
@@ -132,6 +168,7 @@ impl<'a> Wave<'a> {
         self.snapshot.view(id).is_none_or(|node| {
             let waits_for_first = self.on_their_way > 0 && self.rules.tie(&node).is_some();
             !waits_for_first
+                && (self.first.is_empty() || self.first.contains(&id))
                 && self.rules.check_labels(&node).is_ok()
                 && !self.must_leave_devices(id)
         })

@@ -244,13 +244,14 @@ impl DeviceTable {
         self.sets_listed(None)
     }
 
-    /// The devices that a node can use.
+    /// The devices that a node can use. kube-scheduler takes pools in no fixed order, so a plan must assume the worst: the
+    /// devices that other nodes could use too come first.
     pub fn sets_of(&self, name: &SmolStr, labels: &Labels) -> Vec<Arc<IndexedSet>> {
         let networked = self
             .networked()
             .filter(|set| set.set.reach.includes(name, labels));
-        self.sets_listed(Some(name))
-            .chain(networked)
+        networked
+            .chain(self.sets_listed(Some(name)))
             .cloned()
             .collect()
     }

@@ -3,8 +3,10 @@
 //! A device counts as taken through the pod that claims it. So it is free as soon as that pod has gone, although
 //! Kubernetes releases the claim a moment later. Otherwise a preemptor would evict again in that moment.
 
+use std::sync::Arc;
+
 use muster_workload::devices::{
-    Allocation, ClaimSource, ClaimSpec, DeviceId, MAX_DEVICES_IN_CLAIM, PodClaim,
+    Allocation, ClaimSource, ClaimSpec, DeviceId, MAX_DEVICES_IN_CLAIM, PodClaim, Reach,
 };
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashSet;
@@ -12,6 +14,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::allocator::{Allocator, TOO_FEW_DEVICES, matching};
+use super::device_table::IndexedSet;
 use super::fit_error::{FitError, UNLIMITED, require};
 use super::node_table::Nodes;
 use super::view::{NodeSnapshot, NodeView};
@@ -24,6 +27,8 @@ const OUT_OF_REACH: FitError = FitError::Other("out of reach of the devices of i
 #[derive(Clone, Default)]
 pub struct TakenDevices<'a> {
     devices: FxHashSet<DeviceId>,
+    /// Pods get only the node's own devices.
+    is_local: bool,
     /// What shared claims will get that have no devices yet, by namespace and name.
     planned: Vec<((&'a SmolStr, &'a SmolStr), Vec<DeviceId>)>,
 }
@@ -85,9 +90,13 @@ impl<'a> TakenDevices<'a> {
         &'s self,
         node: &NodeView<'n>,
     ) -> Allocator<'n, impl Fn(DeviceId) -> bool + use<'s, 'a>> {
+        let is_left_out = |indexed: &Arc<IndexedSet>| {
+            self.is_local && !matches!(indexed.set.reach, Reach::Node(_))
+        };
+        let sets = &node.info.device_sets;
         Allocator {
             table: node.nodes().devices(),
-            sets: &node.info.device_sets,
+            sets: &sets[sets.partition_point(is_left_out)..],
             is_taken: |id| self.devices.contains(&id),
         }
     }
@@ -334,4 +343,15 @@ pub fn room<'a>(pod: &'a PodInfo, node: &NodeView<'a>) -> Result<usize, FitError
         }
     }
     Ok(MAX_PODS)
+}
+
+/// Whether a node's own devices are too few for these further pods.
+pub fn needs_networked<'a>(pods: &[(&'a PodInfo, usize)], node: &NodeView<'a>) -> bool {
+    let mut taken = TakenDevices {
+        is_local: true,
+        ..TakenDevices::default()
+    };
+    let waiting = taken.take_of_node(node);
+    taken.take_for_all(&waiting, node);
+    taken.take_for_all(pods, node) > 0
 }

@@ -187,6 +187,7 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
     let each = request.without(PODS);
     let one_pod = format!("a pod that asks for {each}");
     let has_placed = placed > 0 || snapshot.placed.is_some_and(|loads| !loads.is_empty());
+    let all_refuse = counts.by_error.iter().all(|(error, _)| error.is_some());
     let unsuitable = |message| Why::new(Reason::NoSuitableNode, message);
     if counts.selected == 0 {
         unsuitable(format!(
@@ -198,7 +199,7 @@ pub fn fit_message(snapshot: &NodeSnapshot, pod: &PodToPlace, placed: usize, cou
             "no node is large enough for {one_pod}{}",
             shortfalls(&counts.largest, "largest")
         ))
-    } else if counts.suitable == 0 || (snapshot.is_emptied && !has_placed) {
+    } else if counts.suitable == 0 || (snapshot.is_emptied && !has_placed && all_refuse) {
         unsuitable(format!("no node can take {one_pod} (nodes: {causes})"))
     } else {
         let within = topology_note(pod);

@@ -24,7 +24,7 @@ mod storage;
 mod view;
 mod volumes;
 
-pub use devices::freedom;
+pub use devices::{freedom, may_use_networked, needs_networked};
 pub use domain_rules::{DomainRules, matters_from_afar, may_have_domain_rules};
 pub use filters::{FILTERS, is_suitable, room};
 pub use fit_message::fit_message;

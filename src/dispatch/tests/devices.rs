@@ -445,3 +445,23 @@ fn a_pod_is_charged_by_its_own_claim_whatever_becomes_of_the_template() {
         cluster.set(ResourceClaimTemplates, "replaced", None);
     }
 }
+
+#[test]
+fn a_pod_that_needs_a_device_of_several_nodes_passes_before_one_that_might_take_it() {
+    let mut cluster = cluster(&[&[(40, 0), (40, 0)], &[(40, 0)]]);
+    add_slice(&mut cluster, "fabric", "allNodes: true", &[(40, 0)]);
+    let items = [
+        job("a", 1, &gpus(&mut cluster, 1, 0)),
+        job("b", 1, &gpus(&mut cluster, 3, 0)),
+    ];
+    cluster.submit("w", &items).unwrap();
+    (0..2).for_each(|item| cluster.create_pods("w", item, 0..1));
+    let first = cluster.release("w");
+    assert_eq!(
+        Vec::from_iter(first.iter().map(|pod| pod.node.clone().unwrap())),
+        ["n0"]
+    );
+    assert!(cluster.release("w").is_empty());
+    cluster.bind("w", &first[0]);
+    assert_eq!(cluster.release("w")[0].node.as_deref(), Some("n1"));
+}

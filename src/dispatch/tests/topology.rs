@@ -130,6 +130,10 @@ fn slices_are_never_split_and_neighbouring_ranks_are_neighbours() {
         &cluster.outcome(&in_pairs(10)),
         "room for 8 of 10 pods that ask for cpu 1 each, within one value of block, in slices of 2",
     );
+    assert_says(
+        &racks(&[("ap", 1)]).outcome(&in_pairs(2)),
+        "NodesFull: even when empty, nodes have room for 0 of 2",
+    );
     cluster.submit("w", &in_pairs(8)).unwrap();
     let mut pods = start(&mut cluster, [5, 2, 7]);
     pods.extend(start(&mut cluster, [0, 6, 1, 4, 3]));
