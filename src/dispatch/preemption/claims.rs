@@ -6,9 +6,10 @@ use muster_workload::view::Key;
 use super::candidates::{Preemptor, leaving};
 use super::targets::{NoVictims, remove_targets};
 use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct, loads_of};
-use crate::model::{ChargedQueues, SortKey};
+use crate::model::{ChargedQueues, PodRequirements, SortKey};
 use crate::nodes::{Loads, NodeSnapshot};
 use crate::queued_gang::TriedGang;
+use crate::quota::Need;
 use crate::reservations::{Plan, PreemptionClaim, Reservation, Reservations, ReservedResources};
 use crate::snapshot::Snapshot;
 
@@ -130,6 +131,46 @@ pub fn fits_once_vacated(ledger: &Ledger, tried: &TriedGang, reservations: &Rese
     }
 }
 
+/// Whether a booking runs in another flavor, and holds nothing that the gang could use. Such bookings would only crowd out
+/// the useful ones in a search for victims.
+fn is_apart(ledger: &Ledger, tried: &TriedGang, booking: &Booking) -> bool {
+    let flavors = tried
+        .queued
+        .demand
+        .flavor
+        .as_ref()
+        .zip(booking.request.flavor.as_ref());
+    let may_use = |pod: &PodRequirements| {
+        // Rules between pods, and claims, can reach beyond a pod's own node.
+        let info = &pod.info;
+        let reaches_further = !info.repels.is_empty()
+            || info.peer_rules.is_some()
+            || !info.volumes.is_empty()
+            || info.devices.is_some();
+        reaches_further
+            || booking.on_nodes.iter().any(|(id, theirs)| {
+                let row = ledger.nodes().info(*id);
+                !theirs.repels.is_empty()
+                    || row
+                        .node
+                        .as_ref()
+                        .is_some_and(|node| pod.has_affinity_for(&row.name, &node.labels))
+            })
+    };
+    let frees = |need: &Need| {
+        !Victim::whole(booking)
+            .frees(&need.limit, ledger.quotas())
+            .is_zero()
+    };
+    flavors.is_some_and(|(ours, theirs)| ours != theirs)
+        && !tried.needs.iter().any(frees)
+        && !tried
+            .queued
+            .gang
+            .groups()
+            .any(|group| may_use(&group.requirements))
+}
+
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
 pub fn plan_claim(
     ledger: &Ledger,
@@ -193,10 +234,16 @@ pub fn plan_claim(
         reclaim_depth: tried.reclaim_depth(tree),
         held_up_since,
     };
+    let useful = Vec::from_iter(
+        bookings
+            .iter()
+            .copied()
+            .filter(|booking| !is_apart(ledger, tried, booking)),
+    );
     let mut snapshot = remove_targets(
         snapshot_without(ledger, tried, ahead, &leaving),
         &preemptor,
-        bookings,
+        &useful,
         reservations,
         now,
     )?;
