@@ -84,7 +84,7 @@ pub struct FlavorDemands {
 
 impl Demand {
     /// In the order that the gang prefers. Empty if it must have a flavor and can use none.
-    pub fn variants<'a>(self: &'a Arc<Self>) -> &'a [Arc<Self>] {
+    pub fn variants(self: &Arc<Self>) -> &[Arc<Self>] {
         self.flavors
             .as_ref()
             .map_or(std::slice::from_ref(self), |flavors| &flavors.variants)

@@ -194,7 +194,7 @@ impl Admission<'_> {
         let is_first = self.prepare_first_gang(scan, index);
         let (queued, open) = (
             scan.member(index).queued.clone(),
-            scan.open_variants(index, tier, &mut self.context),
+            scan.open_variants(index, tier, &self.context),
         );
         // A returning gang waits for its own pods to stop, and does not leave for another flavor meanwhile.
         let is_returning = open
@@ -279,7 +279,7 @@ impl Admission<'_> {
                 scan.member(first.index).queued.clone(),
                 scan.tier_of(first.index, &self.context),
             );
-            let open = scan.open_variants(first.index, tier, &mut self.context);
+            let open = scan.open_variants(first.index, tier, &self.context);
             if !reserve(&mut self.context, &queued, &open, Kind::Provisional)
                 && open.len() < queued.demand.variants().len()
             {
