@@ -8,9 +8,13 @@ use fastrand::Rng;
 use muster_api::{
     Flavor, PODS, Preemption, Quantity, QueueSpec, Reason, ResourceList, Resources, Span, Time,
 };
+use muster_workload::devices::{DeviceCatalog, PodDevices, class_resource};
+use muster_workload::resources::DeviceClaimName;
 use muster_workload::view::{Key, Node};
 use serde_json::{Value, json};
+use smol_str::SmolStr;
 
+use super::placement_benchmark;
 use super::work::{GPU, Work, group, size};
 use super::world::{key, time};
 use crate::{BookingRequest, Decision, Dispatcher, EXPLANATION_SLICE, End, PendingGang, SortKey};
@@ -26,6 +30,26 @@ fn gpus(count: u32) -> Resources {
     let mut amounts = size(8 * count, count);
     amounts.set("memory", Quantity::ONE.times(1 << 30).times(64 * count));
     amounts
+}
+
+fn claiming(catalog: &DeviceCatalog, pods: u32, devices: u32, needs_rack: bool) -> Work {
+    let mut group = group(pods, size(8 * devices, 0));
+    let claim = DeviceClaimName {
+        resource_claim_template_name: Some(format!("t{devices}").into()),
+        ..DeviceClaimName::default()
+    };
+    let info = Arc::make_mut(&mut Arc::make_mut(&mut group.requirements).info);
+    info.devices = PodDevices::named(&[claim]).map(Arc::new);
+    *info = info.with_devices(catalog).unwrap();
+    let work = Work {
+        groups: vec![group],
+        ..Work::default()
+    };
+    work.with_topology(
+        &["block", "rack", "kubernetes.io/hostname"],
+        "null",
+        if needs_rack { "key: rack" } else { "null" },
+    )
 }
 
 fn queue(index: usize) -> String {
@@ -71,6 +95,18 @@ struct Setup {
     flavors: u32,
     /// Every tenth queue lends only half of its guarantee.
     has_lending_limits: bool,
+    /// The GPUs are devices that pods claim, and one gang in four requires a rack.
+    has_devices: bool,
+}
+
+impl Setup {
+    fn gpu(self) -> SmolStr {
+        if self.has_devices {
+            class_resource("gpu")
+        } else {
+            GPU.into()
+        }
+    }
 }
 
 struct Job {
@@ -84,6 +120,7 @@ struct Job {
 struct Bench {
     dispatcher: Dispatcher,
     setup: Setup,
+    catalog: DeviceCatalog,
     rng: Rng,
     now: Time,
     submitted: usize,
@@ -98,7 +135,7 @@ struct Bench {
 
 impl Bench {
     fn new(setup: Setup) -> Self {
-        let amount = |count| [(GPU.to_owned(), Quantity::ONE.times(count))].into();
+        let amount = |count| [(setup.gpu().into(), Quantity::ONE.times(count))].into();
         let mut spec = QueueSpec {
             max: if setup.has_max {
                 amount(32)
@@ -125,7 +162,12 @@ impl Bench {
             },
         );
         node.allocatable.set(PODS, Quantity::ONE.times(110));
-        for index in 0..NODES {
+        let mut catalog = DeviceCatalog::default();
+        if setup.has_devices {
+            let cluster = placement_benchmark::cluster();
+            (dispatcher, catalog) = (cluster.dispatcher, cluster.devices.catalog);
+        }
+        for index in (0..NODES).filter(|_| !setup.has_devices) {
             if let Some(model) = (index as u32).checked_rem(setup.flavors) {
                 node.labels.insert("model".into(), flavor(model));
             }
@@ -146,6 +188,7 @@ impl Bench {
         let (jobs, ends, cycles) = Default::default();
         Self {
             dispatcher,
+            catalog,
             setup,
             rng: Rng::with_seed(0),
             now: time(0),
@@ -165,7 +208,14 @@ impl Bench {
 
     fn submit(&mut self) {
         let (rng, name) = (&mut self.rng, format!("w{}", self.submitted));
-        let groups = vec![group(1 << rng.u32(..4), gpus(1 << rng.u32(..4)))];
+        let (pods, each) = (1 << rng.u32(..4), 1 << rng.u32(..4));
+        let mut work = Work {
+            groups: vec![group(pods, gpus(each))],
+            ..Work::default()
+        };
+        if self.setup.has_devices {
+            work = claiming(&self.catalog, pods, each, rng.u8(..4) == 0);
+        }
         // Half of the gangs gain up to one level of priority in ten minutes, each at a rate of its own.
         let slope = if self.setup.has_sharing && rng.bool() {
             rng.f64() / 600.0
@@ -184,13 +234,7 @@ impl Bench {
                 since: self.now,
                 name: name.as_str().into(),
             },
-            gang: Some(Arc::new(
-                Work {
-                    groups,
-                    ..Work::default()
-                }
-                .gang(),
-            )),
+            gang: Some(Arc::new(work.gang())),
             run: self
                 .setup
                 .has_run_timeouts
@@ -359,8 +403,8 @@ fn measure(setup: Setup) -> Value {
     );
     json!({
         "limit": if setup.has_max { "max" } else { "nodes" }, "run_timeouts": setup.has_run_timeouts, "sharing": setup.has_sharing, "all_guaranteed": setup.is_all_guaranteed,
-        "flavors": setup.flavors, "lending_limits": setup.has_lending_limits,
-        "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(GPU).milli() / 1000,
+        "devices": setup.has_devices, "flavors": setup.flavors, "lending_limits": setup.has_lending_limits,
+        "running": bench.ends.len(), "gpus_used": bench.dispatcher.queues().usage("root").get(&setup.gpu()).milli() / 1000,
         "admitted": bench.admitted, "evicted": bench.evicted, "tries": bench.dispatcher.scheduler().tries() - tries,
         "first_cycle_after_event": summary(events.iter().map(|cycles| cycles[0])),
         "any_cycle": summary(events.concat()),
@@ -377,15 +421,16 @@ fn dispatcher_benchmark() {
     let only: Option<u8> = std::env::var("MUSTER_SETUP")
         .ok()
         .map(|number| number.parse().unwrap());
-    for number in only.map_or(0..18, |number| number..number + 1) {
+    for number in only.map_or(0..22, |number| number..number + 1) {
         let setup = Setup {
             has_sharing: !(8..12).contains(&number),
             flavors: match number {
-                ..12 => 0,
+                ..12 | 18.. => 0,
                 16 => 4,
                 _ => 2,
             },
             has_lending_limits: number == 17,
+            has_devices: number >= 18,
             is_all_guaranteed: (4..8).contains(&number),
             has_max: number & 2 != 0,
             has_run_timeouts: number & 1 == 0,

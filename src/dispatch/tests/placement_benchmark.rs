@@ -14,8 +14,8 @@ const DEVICES_ON_NODE: usize = 8;
 const PODS: usize = 1024;
 const RUNS: usize = 21;
 
-/// 4 blocks of 1,250 nodes, in racks of 18.
-fn cluster() -> Cluster {
+/// 4 blocks of 1,250 nodes, in racks of 18. Each node has 8 devices. The template `t<n>` claims so many of them.
+pub fn cluster() -> Cluster {
     let mut cluster = Cluster::default();
     cluster.set_queue("topologyLevels: [block, rack, kubernetes.io/hostname]");
     cluster.apply(
@@ -40,8 +40,10 @@ fn cluster() -> Cluster {
     }
     let test = "device.attributes['gpu.io'].model == 'H100' && device.capacity['gpu.io'].memory.compareTo(quantity('40Gi')) >= 0";
     for (name, count, constraints) in [
-        ("eight", 8, "[]"),
-        ("one", 1, "[]"),
+        ("t8", 8, "[]"),
+        ("t4", 4, "[]"),
+        ("t2", 2, "[]"),
+        ("t1", 1, "[]"),
         ("pair", 2, "[matchAttribute: gpu.io/island]"),
     ] {
         let request = format!(
@@ -84,14 +86,14 @@ fn placement_benchmark() {
     let gangs = [
         (
             "8 devices, slices in a block",
-            vec![item("w", PODS, &claim("eight"), sliced)],
+            vec![item("w", PODS, &claim("t8"), sliced)],
         ),
         (
             "1 device, preferred rack",
             vec![item(
                 "w",
                 PODS,
-                &claim("one"),
+                &claim("t1"),
                 "{key: rack, mode: Preferred}",
             )],
         ),
@@ -104,14 +106,14 @@ fn placement_benchmark() {
             vec![item(
                 "w",
                 PODS,
-                &format!("{}, {spread}", claim("eight")),
+                &format!("{}, {spread}", claim("t8")),
                 "null",
             )],
         ),
         (
             "8 devices and a launcher, one block",
             vec![
-                item("w", PODS, &claim("eight"), sliced),
+                item("w", PODS, &claim("t8"), sliced),
                 item("launcher", 1, "", "null"),
             ],
         ),
