@@ -6,7 +6,7 @@ use muster_workload::view::Pod;
 use super::binding_order::{Unbound, Wave};
 use super::ranks::{RankOrder, Target};
 use crate::ledger::{Booking, GroupIndex};
-use crate::nodes::{NodeId, Nodes, PodToPlace};
+use crate::nodes::{NodeId, Nodes, PodToPlace, must_follow};
 
 /// `gated` are the indexes of the group's pods that may pass. Returns those that do, each with where it should go.
 pub fn choose_members(
@@ -43,6 +43,18 @@ pub fn choose_members(
         );
         return Err(Why::new(Reason::PodsGated, message));
     }
+    // A group that comes later cannot be bound first.
+    let items = booking
+        .request
+        .gang
+        .items
+        .iter()
+        .filter(|item| item.may_start);
+    let mut others = items
+        .flat_map(|item| &item.groups)
+        .filter(|other| other.count > 0 && !other.requirements.comes_later);
+    pod.follows_own_gang =
+        others.any(|other| must_follow(nodes, &requirements.info, &other.requirements.info));
     let unbound = has_order.then(|| Unbound::new(nodes, booking, at));
     let mut wave = unbound
         .as_ref()

@@ -62,6 +62,8 @@ impl PodRequirements {
         };
         Self {
             info: Arc::new(info),
+            // Only the gate reads it.
+            members: 0,
             ..self.clone()
         }
     }

@@ -61,12 +61,27 @@ pub struct DomainRules<'a> {
     /// The first pod's node gets a shared claim's devices, which no other node can use.
     shares_local_devices: bool,
     has_pod_on_node: bool,
-    /// See `PodToPlace::wants_own_gang`.
+    /// These two are as in `PodToPlace`.
     wants_own_gang: bool,
+    follows_own_gang: bool,
 }
 
 fn affinity(pod: &PodInfo) -> &[PodAffinityTerm] {
     pod.peer_rules.as_ref().map_or(&[], |rules| &rules.affinity)
+}
+
+/// Whether a pod must go where another pod of its gang goes, and not the other way round. It cannot count on being the first
+/// that its affinity selects then, since the other may be bound before it.
+pub fn must_follow(nodes: &Nodes, pod: &PodInfo, other: &PodInfo) -> bool {
+    wants(nodes, pod, other) && !wants(nodes, other, pod)
+}
+
+/// Whether a pod has affinity, and all of its terms select another pod.
+fn wants(nodes: &Nodes, pod: &PodInfo, other: &PodInfo) -> bool {
+    !affinity(pod).is_empty()
+        && affinity(pod)
+            .iter()
+            .all(|term| nodes.selects(pod, term, other))
 }
 
 fn uses_claim(pod: &PodInfo, other: &PodInfo, name: &SmolStr) -> bool {
@@ -211,6 +226,7 @@ impl<'a> DomainRules<'a> {
             shares_local_devices: false,
             has_pod_on_node: false,
             wants_own_gang: false,
+            follows_own_gang: false,
         }
     }
 
@@ -264,6 +280,7 @@ impl<'a> DomainRules<'a> {
             .map(|term| Values::none(&term.topology_key))
             .collect();
         (self.selects_itself, self.wants_own_gang) = (self.wants(nodes, info), pod.wants_own_gang);
+        self.follows_own_gang = pod.follows_own_gang;
         // Whether a gang could ever fit is asked of emptied nodes, but the pods that it wants to be near may stay.
         let with_pods = NodeSnapshot {
             is_emptied: snapshot.is_emptied && self.selects_itself,
@@ -313,16 +330,14 @@ impl<'a> DomainRules<'a> {
         &mut self.barred[index]
     }
 
-    /// Whether the pod has affinity, and all of its terms select another pod.
     pub fn wants(&self, nodes: &Nodes, other: &PodInfo) -> bool {
-        !self.wanted.is_empty()
-            && affinity(self.pod)
-                .iter()
-                .all(|term| nodes.selects(self.pod, term, other))
+        wants(nodes, self.pod, other)
     }
 
     fn may_be_first(&self) -> bool {
-        self.selects_itself && self.wanted.iter().all(|wanted| wanted.values.is_empty())
+        self.selects_itself
+            && !self.follows_own_gang
+            && self.wanted.iter().all(|wanted| wanted.values.is_empty())
     }
 
     /// The labels that the rules look at. Apart from devices, they judge nodes alike that agree on these.

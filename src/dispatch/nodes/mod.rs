@@ -25,7 +25,7 @@ mod view;
 mod volumes;
 
 pub use devices::{freedom, may_use_networked, needs_networked};
-pub use domain_rules::{DomainRules, matters_from_afar, may_have_domain_rules};
+pub use domain_rules::{DomainRules, matters_from_afar, may_have_domain_rules, must_follow};
 pub use filters::{FILTERS, is_suitable, room};
 pub use fit_message::fit_message;
 pub use group_placement::{Placement, place};

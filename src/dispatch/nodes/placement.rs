@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use muster_api::{Labels, Resources, Why, is_extended};
 
-use super::domain_rules::{keys_between, may_have_domain_rules};
+use super::domain_rules::{keys_between, may_have_domain_rules, must_follow};
 use super::filters::is_suitable;
 use super::fit_message::fit_message;
 use super::group_placement::{Packing, Placement, place_packed};
@@ -124,6 +124,9 @@ impl Packer<'_, '_> {
         let mut terms = info.peer_rules.iter().flat_map(|rules| &rules.affinity);
         let pod = PodToPlace {
             within: self.within.clone(),
+            follows_own_gang: all.iter().any(|other| {
+                other.count > 0 && must_follow(nodes, info, &other.group.requirements.info)
+            }),
             wants_own_gang: terms.any(|term| {
                 all.iter()
                     .any(|other| nodes.selects(info, term, &other.group.requirements.info))

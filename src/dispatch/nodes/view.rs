@@ -29,6 +29,8 @@ pub struct PodToPlace<'a> {
     pub slices: Option<Slices>,
     /// Its affinity selects another group of its gang, whose pods may be planned in an elastic pool and so on no node.
     pub wants_own_gang: bool,
+    /// `must_follow` holds for it and another group of its gang.
+    pub follows_own_gang: bool,
 }
 
 impl<'a> PodToPlace<'a> {
@@ -54,6 +56,7 @@ impl<'a> PodToPlace<'a> {
             pinned: Labels::new(),
             within: Labels::new(),
             wants_own_gang: false,
+            follows_own_gang: false,
             slices: requirements
                 .topology
                 .as_ref()

@@ -266,3 +266,26 @@ fn the_new_nodes_of_a_pool_are_in_the_zone_that_the_pool_names() {
         ", "
     );
 }
+
+#[test]
+fn a_pod_that_selects_itself_still_follows_another_group_that_it_selects() {
+    let term =
+        "{topologyKey: zone, labelSelector: {matchExpressions: [{key: app, operator: Exists}]}}";
+    let near_any = format!(
+        "affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}"
+    );
+    let in_zone_a = format!(
+        "{}, nodeSelector: {{zone: a}}",
+        self::term("podAffinity", "fixed", "")
+    );
+    let items = [job("w", 2, &near_any), job("fixed", 1, &in_zone_a)];
+    assert_says(
+        &zones(&[("a1", 2), ("b1", 2)]).outcome(&items),
+        "room for 1 of 2",
+    );
+    let mut cluster = zones(&[("a1", 3), ("b1", 2)]);
+    assert_eq!(cluster.outcome(&items), "a1=2, a1=1");
+    cluster.submit("w", &items).unwrap();
+    cluster.create_pods("w", 0, 0..2);
+    assert!(cluster.release("w").is_empty());
+}
