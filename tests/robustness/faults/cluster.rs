@@ -212,10 +212,11 @@ impl World {
                 json!({"metadata": {"namespace": LIMITED}, "spec": {"hard": hard}, "status": status}),
             );
         }
-        let nodes = if self.hardware.is_some() {
-            3..=6
-        } else {
-            2..=3
+        let nodes = match &self.hardware {
+            None => 2..=3,
+            // Otherwise little work would need the pool.
+            Some(hardware) if hardware.has_pool => 1..=3,
+            Some(_) => 3..=6,
         };
         (0..self.rng.u32(nodes)).for_each(|index| self.add_node(index));
         for name in [PARENT].into_iter().chain(LEAVES) {
