@@ -14,14 +14,16 @@ use super::world::{Fault, Tally, World};
 
 const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
-const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 20;
+const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 8;
+/// Each exercises something that few seeds do.
+const RARE: &[u64] = &[2000024, 2000057, 2000220, 2000225];
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
     89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1352, 1689, 2379, 2505, 2513, 2550,
     2977, 3132, 3195, 3492, 5102, 5475, 5564, 6543, 6544, 9785, 10442, 10549, 13699, 17592, 17828,
     18795, 19003, 1000045, 1000112, 1000147, 1000152, 1000181, 1000239, 1000246, 1000264, 1000581,
     1000624, 1000861, 1001113, 1001239, 1002069, 1003508, 1003963, 1003970, 1004203, 1005496,
-    1005582,
+    1005582, 2000012, 2000120,
 ];
 
 fn run(seed: u64, traced: bool) -> World {
@@ -64,7 +66,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         FIXED
             .chain(FIXED_PLAIN)
             .chain(FIXED_HARDWARE)
-            .chain(KEPT.iter().copied()),
+            .chain(RARE.iter().chain(KEPT).copied()),
     );
     let dialects = Audit::default()
         .dialects
@@ -122,7 +124,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "devices are allocated",
         "a released pod is checked against its plan",
         "pods share a domain after a node is lost",
-        "pods share a slice",
+        "pods share a slice after a node is lost",
         "work starts on provisioned nodes",
         "a request is Failed",
         "reason ProvisioningFailed",
