@@ -108,7 +108,7 @@ impl Placement {
             );
             notes.add(title, field, message);
         }
-        let message = "its levels are imported, but Muster does not read Kueue's topology annotations. Work must ask with the field topology of a Wrapper";
+        let message = "its levels are imported, but Muster does not read Kueue's topology annotations. Work must ask with a Wrapper's topology, or with the annotation muster.dev/topology-key";
         notes.add(&format!("Topology {name}"), "", message);
     }
 
