@@ -67,6 +67,8 @@ pub struct Demand {
     pub request: Resources,
     /// See `Gang::node_kind`.
     pub node_kind: u64,
+    /// See `backfill_depth`.
+    pub backfill_depth: usize,
     /// Set in a variant.
     pub flavor: Option<SmolStr>,
     /// Set in the demand of a gang that must run in a flavor.

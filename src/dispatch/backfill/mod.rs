@@ -4,8 +4,10 @@ mod planning;
 mod reuse;
 mod yielding;
 
+#[cfg(test)]
+pub use planning::BACKFILL_DEPTH;
 pub use planning::{
-    BACKFILL_DEPTH, limits_could_ever_be_met, nodes_could_ever_fit, plan, remove_first_to_end,
+    backfill_depth, limits_could_ever_be_met, nodes_could_ever_fit, plan, remove_first_to_end,
 };
 pub use reuse::{standing_plan, unchanged_plan};
 pub use yielding::set_yielding;

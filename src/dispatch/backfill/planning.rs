@@ -17,6 +17,12 @@ use crate::snapshot::Snapshot;
 /// A cycle reserves nodes for at most this many gangs that want the same kind of node. Later gangs reserve only limits.
 pub const BACKFILL_DEPTH: usize = 16;
 
+/// The same for a gang in one of so many flavors. They divide the depth, so that a cycle plans about as much as without them.
+pub fn backfill_depth(flavors: usize) -> usize {
+    const LEAST: usize = 4;
+    (BACKFILL_DEPTH / flavors.max(1)).max(LEAST)
+}
+
 /// A gang that waits until a known time for a limit also counts on the nodes of this many wrappers that end earlier.
 /// Without them, it would keep nodes idle that others could use until then.
 const EARLIER_ENDS: usize = 64;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use muster_workload::view::Key;
 use smol_str::SmolStr;
 
+use crate::backfill::backfill_depth;
 use crate::model::{Gang, GangItem, PendingGang, PodRequirements};
 use crate::queued_gang::{Demand, FlavorDemands, ItemSignature, PodSignature, SchedulingSignature};
 use crate::quota::{EffectiveQueueSpec, QueuePath};
@@ -46,6 +47,9 @@ impl Signatures {
             path: path.clone(),
             request: gang.request().charged_in(flavor.as_deref()),
             node_kind: gang.node_kind(),
+            backfill_depth: backfill_depth(
+                flavor.as_ref().map_or(0, |_| spec.flavors.iter().count()),
+            ),
             flavor,
             flavors: None,
         };

@@ -177,7 +177,9 @@ impl<'a> GangOrder<'a> {
         let is_turn_of_first = !has_reserved && parked.first_tier >= tier;
         let gets_nodes = is_turn_of_first
             && parked.reservation.is_some()
-            && !context.state.is_beyond_depth(parked.node_kind);
+            && !context
+                .state
+                .is_beyond_depth(parked.node_kind, parked.backfill_depth);
         if !is_unchanged
             || gets_nodes
             || parked
@@ -230,7 +232,7 @@ impl<'a> GangOrder<'a> {
             if moving < Some(parked.first_tier)
                 && !*has_reserved
                 && !may_bind_others
-                && state.is_beyond_depth(parked.node_kind)
+                && state.is_beyond_depth(parked.node_kind, parked.backfill_depth)
             {
                 parked.reserve(state);
                 *has_reserved = true;

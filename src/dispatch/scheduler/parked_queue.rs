@@ -69,6 +69,7 @@ pub struct ParkedQueue {
     pub sort_key: SortKey,
     pub priority_cap: Option<i32>,
     pub node_kind: u64,
+    pub backfill_depth: usize,
     pub limits: ReservedLimits,
     pub reserved_since: Option<Time>,
     /// The highest tier of any contender, or of the first gang.

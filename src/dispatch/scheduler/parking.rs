@@ -209,6 +209,7 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
         .ledger
         .bookings()
         .victims_in(scan.id, spec.evicts_lower());
+    let reserved = reservation.map_or(&first.demand, |own| &own.gang.demand);
     Some(ParkedQueue {
         id: scan.id,
         stamp: scan.stamp,
@@ -230,9 +231,8 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
             .fold(first_tier, Tier::max),
         sort_key: first.pending.sort_key.clone(),
         priority_cap: spec.max_priority,
-        node_kind: reservation
-            .map_or(&first.demand, |own| &own.gang.demand)
-            .node_kind,
+        node_kind: reserved.node_kind,
+        backfill_depth: reserved.backfill_depth,
         limits: match reservation.map_or(&[][..], |own| &own.plan.total.limits) {
             [] => ReservedLimits::None,
             limits

@@ -28,7 +28,7 @@ fn plan_variant(state: &CycleState, tried: TriedGang, kind: &Kind) -> Option<Pla
     let previous = state.previous.get(queued);
     let is_quota_only = match kind {
         Kind::Provisional => previous.is_some_and(|old| old.is_quota_only),
-        _ => state.is_beyond_depth(queued.demand.node_kind),
+        _ => state.is_beyond_depth(queued.demand.node_kind, queued.demand.backfill_depth),
     };
     if !is_quota_only {
         let binds = |other: &Reservation| {

@@ -6,7 +6,7 @@ use muster_api::Time;
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 
-use crate::backfill::{BACKFILL_DEPTH, set_yielding};
+use crate::backfill::set_yielding;
 use crate::ledger::{Ledger, loads_of};
 use crate::model::{BookingRequest, Decision, End, Gang};
 use crate::nodes::GangPlacement;
@@ -112,9 +112,9 @@ impl<'a> CycleState<'a> {
             .is_some_and(|(since, patience)| since + patience <= self.now)
     }
 
-    /// Whether `BACKFILL_DEPTH` gangs that want this kind of node have their reservations.
-    pub fn is_beyond_depth(&self, node_kind: u64) -> bool {
-        self.reservations.backfill_depth(node_kind) >= BACKFILL_DEPTH
+    /// Whether `depth` gangs that want this kind of node have their reservations.
+    pub fn is_beyond_depth(&self, node_kind: u64, depth: usize) -> bool {
+        self.reservations.backfill_depth(node_kind) >= depth
     }
 
     /// Has a cycle run at this time, even if nothing changes.

@@ -77,7 +77,7 @@ fn divided(spec: &QueueSpec, flavors: u32) -> QueueSpec {
     };
     QueueSpec {
         flavors: (0..flavors).map(one).collect(),
-        preemption: spec.preemption.clone(),
+        preemption: spec.preemption,
         ..QueueSpec::default()
     }
 }

@@ -176,10 +176,7 @@ impl World {
             {
                 let of_flavor = flavored.flavor.node_selector.iter().filter(|_| *applies);
                 for (key, value) in of_flavor.chain(&group.requirements.node_selector) {
-                    let mut nodes = planned
-                        .nodes
-                        .iter()
-                        .map(|(node, _)| &self.nodes[node.as_str()]);
+                    let mut nodes = planned.nodes.keys().map(|node| &self.nodes[node.as_str()]);
                     assert!(
                         nodes.all(|node| node.labels.get(key) == Some(value)),
                         "{decision:?}"

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use muster_api::{MakeRoom, Quantity};
 use smol_str::SmolStr;
 
-use crate::backfill::{BACKFILL_DEPTH, standing_plan};
+use crate::backfill::standing_plan;
 use crate::ledger::{Booking, Ledger, Victim, loads_of};
 use crate::model::{End, PendingGang, QueueId, Rank};
 use crate::nodes::{
@@ -648,7 +648,9 @@ impl Reference<'_> {
     fn plan_variant(&self, tried: &TriedGang, kind: &Kind) -> Option<Planned> {
         let alone = ReservedResources::default();
         let is_alike = |other: &&Reservation| {
-            other.kind == *kind && other.gang.gang.node_kind() == tried.queued.gang.node_kind()
+            other.kind == *kind
+                && !other.is_quota_only
+                && other.gang.gang.node_kind() == tried.queued.gang.node_kind()
         };
         let is_quota_only = match kind {
             Kind::Provisional => self
@@ -656,7 +658,10 @@ impl Reference<'_> {
                 .previous
                 .get(&tried.queued)
                 .is_some_and(|old| old.is_quota_only),
-            _ => self.state.reservations.iter().filter(is_alike).count() >= BACKFILL_DEPTH,
+            _ => {
+                self.state.reservations.iter().filter(is_alike).count()
+                    >= tried.queued.demand.backfill_depth
+            }
         };
         let ahead = sum(self.binding(tried).map(|other| &other.plan.total));
         let standing = self
