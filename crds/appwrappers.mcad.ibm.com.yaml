@@ -586,7 +586,8 @@ spec:
                   excused:
                     description: >-
                       The time for which this attempt was held up because the controller was not
-                      running. The run timeout and the total timeout do not count this time.
+                      running, or because it waited for its first nodes from an autoscaler. The run timeout
+                      and the total timeout do not count this time.
                     properties:
                       time:
                         description: How long the attempt was held up in total.
@@ -595,7 +596,7 @@ spec:
                           ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
                         type: string
                       until:
-                        description: When the last such absence of the controller ended.
+                        description: When the last such delay ended.
                         format: date-time
                         type: string
                     required:
@@ -930,6 +931,14 @@ spec:
                     description: The `metadata.generation` of the object for which Muster computed this status.
                     format: int64
                     type: integer
+                  outOfStock:
+                    additionalProperties:
+                      format: date-time
+                      type: string
+                    description: >-
+                      The flavors in which the wrapper was admitted and got no nodes, each with the
+                      time until which all work tries that flavor last.
+                    type: object
                   placeInLine:
                     description: >-
                       The place of a waiting wrapper in its queue, counted from 1. A place beyond 10
@@ -938,6 +947,96 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  provisioning:
+                    description: >-
+                      What Muster has asked an autoscaler for in this attempt. There is one entry for
+                      each set of items that became due together and could need new nodes.
+                    items:
+                      description: >-
+                        Items that became due together, and that Muster creates only once an autoscaler
+                        has supplied their nodes.
+                      properties:
+                        failures:
+                          description: How many tries have failed.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        items:
+                          description: The names of the items.
+                          items:
+                            type: string
+                          type: array
+                        lastFailure:
+                          description: Why the last try failed, in the autoscaler's words.
+                          type: string
+                        provisionedAt:
+                          description: When every request was Provisioned.
+                          format: date-time
+                          type: string
+                        requests:
+                          description: >-
+                            The ProvisioningRequests of the current try. There are none during a pause, and
+                            while Muster plans the items' nodes.
+                          items:
+                            properties:
+                              className:
+                                description: The pool's `provisioningClass`.
+                                type: string
+                              name:
+                                description: The name of the ProvisioningRequest, which is in the wrapper's namespace.
+                                type: string
+                              parameters:
+                                additionalProperties:
+                                  type: string
+                                description: The pool's `provisioningParameters`.
+                                type: object
+                              podSets:
+                                description: The pods for which the request asks for nodes.
+                                items:
+                                  properties:
+                                    count:
+                                      description: The number of pods that are to run in the pool.
+                                      format: int32
+                                      maximum: 2147483647
+                                      minimum: 0
+                                      type: integer
+                                    item:
+                                      description: The name of the pods' item.
+                                      type: string
+                                    nodeLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: The pool's `nodeLabels`.
+                                      type: object
+                                    taskGroup:
+                                      description: The name of the pods' task group.
+                                      type: string
+                                  required:
+                                  - item
+                                  - taskGroup
+                                  - count
+                                  type: object
+                                type: array
+                            required:
+                            - name
+                            - className
+                            - podSets
+                            type: object
+                          type: array
+                        retryAt:
+                          description: When the pause before the next try ends.
+                          format: date-time
+                          type: string
+                        since:
+                          description: When the items began to wait. The provisioning timeout counts from this time.
+                          format: date-time
+                          type: string
+                      required:
+                      - items
+                      - since
+                      type: object
+                    type: array
                   queue:
                     description: The full name of the queue that the wrapper waits in or is charged to.
                     type: string

@@ -226,7 +226,8 @@ spec:
                     name:
                       description: >-
                         The flavor's name. Queues that list the same name mean the same flavor, and
-                        lend it to one another.
+                        lend it to one another. If the queue's parent has flavors, the name must be one of
+                        theirs.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -492,6 +493,12 @@ spec:
                     type: string
                   pending:
                     description: "The longest time that the wrapper may wait in its queue, counted anew for each attempt. After that time the wrapper is Failed. Default: no limit."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                  provisioning:
+                    description: "The longest time that admitted items may wait for a ProvisioningRequest, over all of its tries. After that time the wrapper goes back into its queue, and uses up no retry. Default: `30m`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$

@@ -46,8 +46,8 @@ spec:
   - expression: "!variables.guarded || size(variables.changedLabels) == 0"
     messageExpression: "'only Muster may add, change or remove the label ' + variables.changedLabels[0] + ' of a queued pod'"
     reason: Forbidden
-  - expression: "!variables.guarded || !variables.enforced || !variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || [\"muster.dev/queue\",\"muster.dev/additional-queues\"].all(key, variables.new.metadata.?annotations[?key] == variables.old.metadata.?annotations[?key])"
-    messageExpression: "'only Muster may change the annotations muster.dev/queue and muster.dev/additional-queues, which say where this pod is charged'"
+  - expression: "!variables.guarded || !variables.enforced || !variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || [\"muster.dev/queue\",\"muster.dev/additional-queues\",\"muster.dev/flavor\"].all(key, variables.new.metadata.?annotations[?key] == variables.old.metadata.?annotations[?key])"
+    messageExpression: "'only Muster may change the annotations muster.dev/queue, muster.dev/additional-queues and muster.dev/flavor, which say where this pod is charged'"
     reason: Forbidden
   variables:
   - expression: "false"
