@@ -132,6 +132,17 @@ impl Reply {
         )
     }
 
+    /// Whether the API server was too busy for the request, or may never have seen it.
+    pub fn is_throttled_or_unknown(&self) -> bool {
+        matches!(
+            self.error(),
+            Some(RequestError::Transient(
+                Transient::Throttled | Transient::OutcomeUnknown,
+                _
+            ))
+        )
+    }
+
     /// etcd's size limits reach a client as a 500, so the code alone does not tell.
     pub fn is_too_large(&self) -> bool {
         matches!(self, Self::Refused { code, message }

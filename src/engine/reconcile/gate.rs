@@ -74,7 +74,7 @@ fn add_placement(patch: &mut Value, pod: &Pod, renderer: &Renderer) {
     }
 }
 
-/// The pod after any reply to its nomination. A nomination is only a hint, so the pod goes on without it too.
+/// The pod once its nomination has been carried out or refused. A nomination is only a hint, so a refusal does not stop the pod.
 pub fn nominated(pod: Option<&Arc<Pod>>) -> Option<Pod> {
     pod.filter(|pod| pod.gate == Gate::Lifting).map(|pod| Pod {
         gate: Gate::Nominated,

@@ -292,6 +292,8 @@ impl Reconcilers {
                 self.work.add(key);
             }
             Action::Event(_) => {}
+            // Without its nomination, the pod could take the node that another pod of its gang needs.
+            Action::Nominate(_) if reply.is_throttled_or_unknown() => self.work.add(key),
             Action::Nominate(uid) => {
                 if let Some(pod) = gate::nominated(cluster.cache().index().pod(&key.namespace, uid))
                 {

@@ -169,6 +169,7 @@ fn outcome(action: &Action, reply: &Reply) -> Outcome {
     use Action::*;
     let is_done = matches!(reply, Reply::Done { .. });
     match action {
+        Nominate(_) if reply.is_throttled_or_unknown() => Outcome::Failed,
         Nominate(_) | DryRunItem(..) | DryRunPod(..) | Event(_) | ReadEvents(..) | ReadLog(_)
         | SaveLog(_) => Outcome::Final,
         Read(..) if is_done || reply.is_not_found() => Outcome::Final,

@@ -31,8 +31,6 @@ pub struct HardwareLedger {
     asked: BTreeMap<Attempt, bool>,
     /// When a node last stopped taking pods.
     last_node_upset: Option<Time>,
-    /// When a pod last came with no planned node, as after its nomination has failed. It may take the place of another.
-    last_unplanned_pod: Option<Time>,
 }
 
 fn attempt_of(object: &Object) -> Attempt {
@@ -282,8 +280,7 @@ impl World {
 
     /// Whether every pod in the cluster is one that Muster has planned at its real size, on nodes that are still there.
     fn is_as_planned(&self) -> bool {
-        let ledger = &self.audit.hardware;
-        let last = ledger.last_node_upset.max(ledger.last_unplanned_pod);
+        let last = self.audit.hardware.last_node_upset;
         self.hardware.is_some()
             && last.is_none_or(|at| at + HINDSIGHT < self.now())
             && !self
@@ -294,11 +291,7 @@ impl World {
 
     /// The scheduler looks at a released pod for the first time. It may have to wait for a pod that is stopping.
     pub fn check_plan(&mut self, pod: &Object, planned: Option<&str>) {
-        let is_checked = self.is_as_planned() && self.queue_of(pod).is_some();
-        if planned.is_none() {
-            self.audit.hardware.last_unplanned_pod = Some(self.now());
-        }
-        if !is_checked {
+        if !self.is_as_planned() || self.queue_of(pod).is_none() {
             return;
         }
         let staying = self.store.list(PODS).filter(|other| !other.is_deleting);
