@@ -173,6 +173,23 @@ impl World {
             .for_each(|words| self.fail("a gang stays together", words));
     }
 
+    /// Whether the required domain in which work runs has no node for one more of its pods.
+    pub fn is_domain_full(&self, known: &Known) -> bool {
+        let closeness = self.work(known).traits.needs.closeness;
+        let Some(level) = closeness.filter(|it| it.is_required).map(|it| it.level) else {
+            return false;
+        };
+        let staying = self.pods_of(known);
+        let mut staying = staying.filter(|pod| pod.is_live && !pod.is_deleting);
+        staying
+            .find_map(|pod| self.node_of(pod))
+            .is_some_and(|used| {
+                let mut nodes = self.nodes();
+                nodes.retain(|node| domain(node, level) == domain(used, level));
+                !self.fits_on(nodes, &self.gangs(known, 1)[0], |_| true)
+            })
+    }
+
     /// Whether a user has scaled a plain Job to a size that its slices do not divide.
     pub fn has_odd_slice(&self, known: &Known) -> bool {
         let slice = self

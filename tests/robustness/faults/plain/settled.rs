@@ -104,7 +104,9 @@ impl World {
             return known.record.state.is_active() || has_given_up;
         }
         known.record.state.is_active()
-            && ((is_extra && self.payers().any(is_waiting)) || self.has_obstacle(known, 1))
+            && ((is_extra && self.payers().any(is_waiting))
+                || self.has_obstacle(known, 1)
+                || self.is_domain_full(known))
     }
 
     /// Whether an attempt may last although it is not meant to: it was scaled to nothing, or its next pod must wait.
