@@ -25,7 +25,7 @@ fn a_gang_whose_class_never_preempts_goes_first_and_waits() {
     assert_eq!(older.record()["attempt"], 0);
 }
 
-/// Muster does not look at spread rules, so it nominates a node, and kube-scheduler then finds that the pod fits none.
+/// Muster cannot know that no volume will come, so it nominates a node, and kube-scheduler then finds that the pod fits none.
 #[test]
 fn a_pod_that_never_preempts_and_fits_no_node_loses_its_nomination() {
     let t = crate::LAB.shared();
@@ -33,8 +33,9 @@ fn a_pod_that_never_preempts_and_fits_no_node_loses_its_nomination() {
     t.create(
         object(PRIORITY_CLASS, &t.namespace).with("", "{value: 100, preemptionPolicy: Never}"),
     );
-    let spread = "{maxSkew: 1, topologyKey: no-such-label, whenUnsatisfiable: DoNotSchedule}";
-    let template = endless("1").set("spec.topologySpreadConstraints", json!([yaml(spread)]));
+    let claim = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {claim}}}}}}}]");
+    let template = endless("1").with("spec.volumes", &volume);
     let pods = t.record(POD);
     t.submit(gang(
         "polite",
