@@ -84,10 +84,9 @@ fn a_job_reaches_a_deployment_through_a_service_and_its_log_stays() {
 #[ignore = "needs root and changes the machine: run tests/run --real-node"]
 fn pods_that_cannot_start_are_explained_in_their_own_words() {
     let t = LAB.shared();
-    let claim = endless("50m").with(
-        "spec.volumes",
-        "[{name: data, persistentVolumeClaim: {claimName: absent}}]",
-    );
+    let spec = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}]");
+    let claim = endless("50m").with("spec.volumes", &volume);
     let image = unpullable("50m").with(MAIN, "imagePullPolicy: Never");
     let w = t.submit(wrapper(
         "work",
@@ -103,7 +102,7 @@ fn pods_that_cannot_start_are_explained_in_their_own_words() {
         status
             .item("volume")
             .text("message")
-            .contains(r#"persistentvolumeclaim "absent" not found"#)
+            .contains("unbound immediate PersistentVolumeClaims")
     });
     w.stays("Starting");
 }
