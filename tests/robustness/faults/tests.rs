@@ -16,7 +16,9 @@ const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 8;
 /// Each exercises something that few seeds do.
-const RARE: &[u64] = &[2000024, 2000041, 2000057, 2000063, 2000463, 2000465];
+const RARE: &[u64] = &[
+    2000024, 2000041, 2000057, 2000063, 2000220, 2000225, 2000463, 2000465,
+];
 /// Each has shown a bug.
 const KEPT: &[u64] = &[
     89, 99, 105, 112, 170, 189, 252, 288, 588, 611, 1043, 1111, 1352, 1689, 2379, 2505, 2513, 2550,
