@@ -58,7 +58,7 @@ pub use queue::{
 pub use reason::{Reason, Why};
 pub use selector::{
     Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels,
-    Taint, Toleration,
+    Taint, Toleration, has_labels,
 };
 pub use status::{Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};

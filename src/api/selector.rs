@@ -13,6 +13,14 @@ use crate::error::ParseError;
 
 pub type Labels = BTreeMap<String, String>;
 
+/// Whether `labels` include all of `wanted`, as a node selector requires.
+#[inline]
+pub fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
+    wanted
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
+}
+
 /// Labels that are kept by the ten thousand. A map takes 500 bytes however few it holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PackedLabels(Box<[(SmolStr, SmolStr)]>);

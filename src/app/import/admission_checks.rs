@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::Labels;
+use muster_api::{Labels, has_labels};
 
 use super::flavors::of_groups;
 use super::notes::Notes;
@@ -124,12 +124,7 @@ pub fn checks<'a>(
         return checks;
     };
     for (name, flavor) in flavors() {
-        let selects = |pool: &&Pool| {
-            flavor
-                .node_labels
-                .iter()
-                .all(|(key, value)| pool.node_labels.get(key) == Some(value))
-        };
+        let selects = |pool: &&Pool| has_labels(&pool.node_labels, &flavor.node_labels);
         let own = checked.get(name).map(|(_, config)| *config);
         if let Some(pool) = checks
             .pools

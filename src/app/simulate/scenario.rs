@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use muster_api::{PolicySpec, QueueSpec, Resources, Span, Time};
+use muster_api::{PolicySpec, QueueSpec, Resources, Span, Time, has_labels};
 use muster_dispatch::{DEFAULT_QUEUE, Dispatcher};
 use muster_workload::item::{Group, Item, ValidatedItems};
 use muster_workload::view::Node;
@@ -106,11 +106,7 @@ impl Scenario {
         }
         let mut nodes = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (flavor, selector) in selectors {
-            let selects = |node: &Node| {
-                selector
-                    .iter()
-                    .all(|(key, value)| node.labels.get(key) == Some(value))
-            };
+            let selects = |node: &Node| has_labels(&node.labels, &selector);
             nodes
                 .entry(flavor)
                 .or_default()

@@ -6,11 +6,11 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::Labels;
+use muster_api::{Labels, has_labels};
 use muster_workload::view::Pod;
 
 use crate::model::{GroupTopology, TaskGroupBooking};
-use crate::nodes::{NodeId, Nodes, Placement, has_all};
+use crate::nodes::{NodeId, Nodes, Placement};
 
 pub struct RankOrder<'a> {
     nodes: &'a Nodes,
@@ -104,7 +104,7 @@ impl<'a> RankOrder<'a> {
                 .info(**id)
                 .node
                 .as_ref()
-                .is_some_and(|node| has_all(&node.labels, &pins))
+                .is_some_and(|node| has_labels(&node.labels, &pins))
         };
         let taken = self.slices.values().filter(|other| **other == pins).count();
         taken

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_api::{ElasticPool, Labels, Resources, Taint, TaintEffect, Toleration, is_extended};
+use muster_api::{
+    ElasticPool, Labels, Resources, Taint, TaintEffect, Toleration, has_labels, is_extended,
+};
 use muster_workload::resources::{NodeTerm, VolumeClaimSpec, WeightedNodeTerm};
 use muster_workload::view::{Node, PodInfo};
 use serde_json::{Value, json};
@@ -109,10 +111,7 @@ impl PodRequirements {
     /// Whether the pod's `nodeName`, node selector and required node affinity allow a node.
     pub fn has_affinity_for(&self, name: &str, labels: &Labels) -> bool {
         (self.node_name.is_empty() || self.node_name == name)
-            && self
-                .node_selector
-                .iter()
-                .all(|(key, value)| labels.get(key) == Some(value))
+            && has_labels(labels, &self.node_selector)
             && self
                 .required_affinity
                 .as_ref()

@@ -36,4 +36,4 @@ pub use placement::{
 };
 pub use room_count::RoomCount;
 pub use scan::{nodes_with_resources, nodes_with_room};
-pub use view::{NodeSnapshot, NodeView, PodToPlace, has_all};
+pub use view::{NodeSnapshot, NodeView, PodToPlace};

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use muster_api::{Labels, Resources, Why, is_extended};
+use muster_api::{Labels, Resources, Why, has_labels, is_extended};
 
 use super::domain_rules::{keys_between, may_have_domain_rules, must_follow};
 use super::filters::is_suitable;
@@ -14,7 +14,7 @@ use super::group_placement::{Packing, Placement, place_packed};
 use super::loads::{Loads, NodeId};
 use super::scan::{count_room, depends_on_labels};
 use super::shared_domains::shared_domains;
-use super::view::{NodeSnapshot, PodToPlace, has_all};
+use super::view::{NodeSnapshot, PodToPlace};
 use crate::model::{Domains, Gang, GangItem, TaskGroupBooking, path_labels};
 
 /// How often the group that found no room is moved to the front, before the emptiest nodes are tried first.
@@ -344,7 +344,7 @@ pub fn nearest_node(
         pod.request.iter().all(|(column, asked)| {
             view.allocatable(*column) - view.node_reservations(*column) >= *asked
         }) && is_suitable(pod, view)
-            && has_all(&view.node.labels, &pins)
+            && has_labels(&view.node.labels, &pins)
     });
     possible
         .min_by_key(|view| view.shortfall(pod))

@@ -1,11 +1,12 @@
 //! One topology spread constraint of a pod, with the count of matching pods in each domain.
 
+use muster_api::has_labels;
 use muster_workload::resources::SpreadConstraint;
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashMap;
 
 use super::fit_error::{FitError, require};
-use super::view::{NodeSnapshot, NodeView, PodToPlace, has_all};
+use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
 #[derive(Clone)]
 pub struct Spread<'a> {
@@ -29,7 +30,7 @@ impl<'a> Spread<'a> {
             let labels = &node.node.labels;
             let is_selected = || {
                 requirements.has_affinity_for(&node.info.name, labels)
-                    && has_all(labels, &pod.pinned)
+                    && has_labels(labels, &pod.pinned)
             };
             all.iter().all(|one| labels.contains_key(&one.topology_key))
                 && (!constraint.honours_node_affinity() || is_selected())

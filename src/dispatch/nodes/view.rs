@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{ElasticPool, Labels, PODS};
+use muster_api::{ElasticPool, Labels, PODS, has_labels};
 use muster_workload::view::{Node, PodInfo};
 use smallvec::SmallVec;
 
@@ -77,7 +77,7 @@ impl<'a> PodToPlace<'a> {
     #[inline]
     pub fn stays_in(&self, labels: &Labels) -> bool {
         (self.pinned.is_empty() && self.within.is_empty())
-            || (has_all(labels, &self.pinned) && has_all(labels, &self.within))
+            || (has_labels(labels, &self.pinned) && has_labels(labels, &self.within))
     }
 
     /// Whether an autoscaler could add a node of this pool for the pod.
@@ -103,12 +103,6 @@ impl<'a> PodToPlace<'a> {
                 .as_ref()
                 .is_none_or(|needs| needs.may_suit(&pool.node_labels))
     }
-}
-
-pub fn has_all(labels: &Labels, wanted: &Labels) -> bool {
-    wanted
-        .iter()
-        .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 /// Pods, each with how many such there are.

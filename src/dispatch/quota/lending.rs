@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{ElasticPool, Labels, Quantity, QueueSpec, Resources, is_extended, split_flavor};
+use muster_api::{
+    ElasticPool, Labels, Quantity, QueueSpec, Resources, has_labels, is_extended, split_flavor,
+};
 use muster_workload::view::Node;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -21,11 +23,6 @@ struct FlavorNodes {
     /// Queues can give one flavor different selectors. A node that matches any of them counts.
     selectors: BTreeSet<Labels>,
     capacity: Resources,
-}
-
-fn selects(selector: &Labels, labels: &Labels) -> bool {
-    let mut terms = selector.iter();
-    terms.all(|(key, value)| labels.get(key) == Some(value))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -112,7 +109,7 @@ impl Lending {
         {
             if selectors
                 .iter()
-                .any(|selector| selects(selector, &node.labels))
+                .any(|selector| has_labels(&node.labels, selector))
             {
                 change(capacity, &node.allocatable);
             }
@@ -196,7 +193,7 @@ impl Lending {
                              largest_node,
                              ..
                          }: &ElasticPool| {
-            flavor.is_none_or(|flavor| selects(&flavor.node_selector, node_labels))
+            flavor.is_none_or(|flavor| has_labels(node_labels, &flavor.node_selector))
                 && (largest_node.is_empty()
                     || !is_extended(resource)
                     || largest_node.contains_key(resource))

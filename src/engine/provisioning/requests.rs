@@ -1,6 +1,8 @@
 //! Works out from the dispatcher's plan which pods an autoscaler is to be asked for.
 
-use muster_api::{ElasticPool, GroupAssignment, Labels, ProvisioningRequest, RequestedPods, names};
+use muster_api::{
+    ElasticPool, GroupAssignment, Labels, ProvisioningRequest, RequestedPods, has_labels, names,
+};
 use muster_dispatch::{Domains, Gang, GangItem, TaskGroupBooking};
 use muster_workload::item::{Owner, ValidatedItems};
 
@@ -29,12 +31,6 @@ pub struct Planner<'a> {
 /// How many of a group's members have no planned node.
 fn missing(group: &TaskGroupBooking, assigned: &GroupAssignment) -> u32 {
     group.count.saturating_sub(assigned.nodes.values().sum())
-}
-
-fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
-    wanted
-        .iter()
-        .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 impl<'a> Planner<'a> {

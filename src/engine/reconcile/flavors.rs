@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use muster_api::{Time, WrapperSpec, WrapperStatus};
+use muster_api::{Time, WrapperSpec, WrapperStatus, has_labels};
 use muster_dispatch::{
     Dispatcher, EffectiveFlavor, Flavors, Gang, GangItem, PodRequirements, TaskGroupBooking,
 };
@@ -58,10 +58,9 @@ pub fn of_nodes<'a>(
     let counted = pods.iter().zip(applies).filter(|(_, applies)| *applies);
     let nodes = Vec::from_iter(counted.filter_map(|(pod, _)| dispatcher.node(pod.node.as_ref()?)));
     let pods_on = |flavor: &EffectiveFlavor| {
-        let selected = nodes.iter().filter(|node| {
-            let mut selector = flavor.node_selector.iter();
-            selector.all(|(key, value)| node.labels.get(key) == Some(value))
-        });
+        let selected = nodes
+            .iter()
+            .filter(|node| has_labels(&node.labels, &flavor.node_selector));
         selected.count()
     };
     let best = flavors.iter().min_by_key(|it| Reverse(pods_on(it)))?;
