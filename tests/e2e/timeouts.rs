@@ -62,10 +62,8 @@ fn an_image_that_cannot_be_pulled_is_reported_and_the_start_timeout_frees_the_ro
 
 #[test]
 fn a_volume_that_never_comes_is_reported_and_the_start_timeout_frees_the_room() {
-    let claim = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {claim}}}}}}}]");
     assert_never_starts(
-        endless("1").with("spec.volumes", &volume),
+        unprovisioned("1"),
         "unbound immediate PersistentVolumeClaims",
     );
 }

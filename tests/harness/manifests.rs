@@ -34,6 +34,13 @@ pub fn unpullable(cpu: &str) -> Value {
     endless(cpu).set("spec.containers.0.image", "unpullable")
 }
 
+/// A pod template that Muster admits and kube-scheduler refuses, because no volume comes for its claim.
+pub fn unprovisioned(cpu: &str) -> Value {
+    let claim = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {claim}}}}}}}]");
+    endless(cpu).with("spec.volumes", &volume)
+}
+
 pub fn pod(name: &str, template: Value) -> Value {
     template.set("", object(POD, name))
 }

@@ -84,9 +84,7 @@ fn a_job_reaches_a_deployment_through_a_service_and_its_log_stays() {
 #[ignore = "needs root and changes the machine: run tests/run --real-node"]
 fn pods_that_cannot_start_are_explained_in_their_own_words() {
     let t = LAB.shared();
-    let spec = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}]");
-    let claim = endless("50m").with("spec.volumes", &volume);
+    let claim = unprovisioned("50m");
     let image = unpullable("50m").with(MAIN, "imagePullPolicy: Never");
     let w = t.submit(wrapper(
         "work",

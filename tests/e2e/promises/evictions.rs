@@ -33,9 +33,7 @@ fn a_pod_that_never_preempts_and_fits_no_node_loses_its_nomination() {
     t.create(
         object(PRIORITY_CLASS, &t.namespace).with("", "{value: 100, preemptionPolicy: Never}"),
     );
-    let claim = "{storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
-    let volume = format!("[{{name: data, ephemeral: {{volumeClaimTemplate: {{spec: {claim}}}}}}}]");
-    let template = endless("1").with("spec.volumes", &volume);
+    let template = unprovisioned("1");
     let pods = t.record(POD);
     t.submit(gang(
         "polite",
