@@ -32,7 +32,7 @@ const PUT_BACK_SINGLY: usize = 32;
 struct GroupRoom<'a> {
     pod: PodToPlace<'a>,
     count: usize,
-    sum: RoomCount<'a>,
+    sum: RoomCount,
     by_node: FxHashMap<NodeId, usize>,
 }
 
@@ -43,7 +43,7 @@ impl GroupRoom<'_> {
 
     fn set(&mut self, node: &NodeView, after: usize) {
         let before = self.by_node.insert(node.id, after).unwrap_or(0);
-        self.sum.change(&node.node.labels, before, after);
+        self.sum.change(&self.pod, node.id, before, after);
     }
 }
 

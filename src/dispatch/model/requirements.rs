@@ -101,17 +101,15 @@ impl PodRequirements {
             .is_some_and(|topology| topology.slices.is_some())
     }
 
-    pub fn selects(&self, name: &str, labels: &Labels) -> bool {
-        self.topology_keys()
-            .iter()
-            .all(|key| labels.contains_key(key))
-            && self.has_affinity_for(name, labels)
-    }
-
     /// Whether the pod's `nodeName`, node selector and required node affinity allow a node.
     pub fn has_affinity_for(&self, name: &str, labels: &Labels) -> bool {
+        has_labels(labels, &self.node_selector) && self.allows_node(name, labels)
+    }
+
+    /// The same without the node selector.
+    #[inline]
+    pub fn allows_node(&self, name: &str, labels: &Labels) -> bool {
         (self.node_name.is_empty() || self.node_name == name)
-            && has_labels(labels, &self.node_selector)
             && self
                 .required_affinity
                 .as_ref()
@@ -157,7 +155,11 @@ impl PodRequirements {
             None => pool.largest_node.is_empty() || !is_extended(name),
         };
         // An autoscaler cannot be told to add whole slices.
-        self.selects("", &labels)
+        self.has_affinity_for("", &labels)
+            && self
+                .topology_keys()
+                .iter()
+                .all(|key| labels.contains_key(key))
             && !self.has_slices()
             && self.blocking_taint(&pool.taints).is_none()
             && self.info.node_requests().iter().all(offers)

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_api::{Labels, Quantity, Resources};
 use muster_workload::devices::{
-    Allocation, ClaimSource, DeviceCatalog, DeviceClass, DeviceId, DeviceSelector, DeviceSet,
-    Reach, ResourceSlice,
+    Allocation, ClaimSource, Device, DeviceCatalog, DeviceClass, DeviceId, DeviceSelector,
+    DeviceSet, PodClaim, Reach, ResourceSlice,
 };
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashMap;
@@ -30,10 +30,26 @@ pub struct Matches {
 #[derive(Debug)]
 pub struct IndexedSet {
     pub set: DeviceSet,
+    /// One bit for each device that has a taint, is a partition, or allows several claims.
+    pub special: u128,
     results: Mutex<FxHashMap<u64, Matches>>,
 }
 
 impl IndexedSet {
+    fn new(set: DeviceSet) -> Arc<Self> {
+        let is_special = |device: &Device| {
+            !device.taints.is_empty()
+                || !device.consumes.is_empty()
+                || device.attributes.allows_multiple_allocations()
+        };
+        let bits = set.devices.iter().enumerate();
+        Arc::new(Self {
+            special: bits.fold(0, |all, (bit, it)| all | u128::from(is_special(it)) << bit),
+            set,
+            results: Mutex::default(),
+        })
+    }
+
     /// What Muster cannot evaluate is taken to match, which leaves the choice to the scheduler.
     fn evaluate(&self, selector: &DeviceSelector) -> Matches {
         let attributes = Vec::from_iter(self.set.devices.iter().map(|device| &device.attributes));
@@ -169,16 +185,10 @@ impl DeviceTable {
                  sets,
                  counters,
              }| {
-                let indexed = |set| {
-                    Arc::new(IndexedSet {
-                        set,
-                        results: Mutex::default(),
-                    })
-                };
                 StoredSlice {
                     pool,
                     generation,
-                    sets: sets.into_iter().map(indexed).collect(),
+                    sets: sets.into_iter().map(IndexedSet::new).collect(),
                     counters,
                 }
             },
@@ -295,13 +305,14 @@ impl DeviceTable {
         self.allocations.get(&(namespace.clone(), claim.clone()))
     }
 
+    pub fn allocation_of(&self, pod: &PodInfo, claim: &PodClaim) -> Option<&Allocation> {
+        self.allocation(&pod.namespace, claim.object.as_ref()?)
+    }
+
     /// Why no node can serve a pod's claims. With `may_come`, a template or a claim that is missing is no reason.
     pub fn missing_object(&self, pod: &PodInfo, may_come: bool) -> Option<String> {
         pod.devices.as_ref()?.claims.iter().find_map(|claim| {
-            let is_allocated = claim
-                .object
-                .as_ref()
-                .is_some_and(|name| self.allocation(&pod.namespace, name).is_some());
+            let is_allocated = self.allocation_of(pod, claim).is_some();
             let (kind, name) = match (&claim.spec, &claim.source) {
                 _ if is_allocated => return None,
                 (Some(spec), _) => {
@@ -319,8 +330,12 @@ impl DeviceTable {
         })
     }
 
+    pub fn has_held(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     pub fn is_held(&self, device: DeviceId) -> bool {
-        !self.held.is_empty() && self.held.contains_key(&device)
+        self.has_held() && self.held.contains_key(&device)
     }
 
     pub fn set_allocation(

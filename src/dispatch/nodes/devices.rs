@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use muster_workload::devices::{
-    Allocation, ClaimSource, ClaimSpec, DeviceId, MAX_DEVICES_IN_CLAIM, PodClaim, Reach,
+    ClaimSource, ClaimSpec, DeviceId, MAX_DEVICES_IN_CLAIM, PodClaim, Reach,
 };
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashSet;
@@ -17,7 +17,7 @@ use super::allocator::{Allocator, TOO_FEW_DEVICES, matching};
 use super::device_table::IndexedSet;
 use super::fit_error::{FitError, UNLIMITED, require};
 use super::node_table::Nodes;
-use super::view::{NodeSnapshot, NodeView};
+use super::view::{NodeSnapshot, NodeView, PodToPlace, Pods};
 
 /// A node has room for at most this many pods that claim devices, as Kubernetes lets no more share one claim.
 const MAX_PODS: usize = 256;
@@ -37,23 +37,12 @@ fn claims(pod: &PodInfo) -> impl Iterator<Item = &PodClaim> {
     pod.devices.iter().flat_map(|devices| &devices.claims)
 }
 
-/// The claims that a pod has on this node. Where a device plugin offers an extended resource, there is no claim for it.
-fn claims_on<'a>(pod: &'a PodInfo, node: &NodeView) -> impl Iterator<Item = &'a PodClaim> {
-    claims(pod).filter(|claim| !matches!(&claim.source, ClaimSource::Extended(resource) if node.info.has_plugin_for(resource)))
-}
-
-fn allocation<'n>(nodes: &'n Nodes, pod: &PodInfo, claim: &PodClaim) -> Option<&'n Allocation> {
-    nodes
-        .devices()
-        .allocation(&pod.namespace, claim.object.as_ref()?)
-}
-
 /// Whether a pod shares a claim that has no devices yet, so that the first pod's node decides where the others can go.
 pub fn has_open_shared_claim(nodes: &Nodes, pod: &PodInfo) -> bool {
     claims(pod).any(|claim| {
         claim.source == ClaimSource::Shared
             && claim.spec.is_some()
-            && allocation(nodes, pod, claim).is_none()
+            && nodes.devices().allocation_of(pod, claim).is_none()
     })
 }
 
@@ -73,7 +62,9 @@ pub fn may_use_networked(nodes: &Nodes, pod: &PodInfo) -> bool {
 
 /// Among how few devices of a node a pod's narrowest request can choose.
 pub fn freedom(pod: &PodInfo, node: &NodeView) -> usize {
-    let requests = claims_on(pod, node)
+    let requests = node
+        .info
+        .claims_of(pod)
         .filter_map(|claim| claim.spec.as_ref())
         .flat_map(|spec| &spec.requests);
     let options = requests.map(|request| {
@@ -104,8 +95,8 @@ impl<'a> TakenDevices<'a> {
     /// Takes what a pod's claims have been given. Returns whether the pod has other claims too.
     fn take_allocated(&mut self, pod: &PodInfo, node: &NodeView) -> bool {
         let mut has_others = false;
-        for claim in claims_on(pod, node) {
-            match allocation(node.nodes(), pod, claim) {
+        for claim in node.info.claims_of(pod) {
+            match node.nodes().devices().allocation_of(pod, claim) {
                 Some(given) => self.devices.extend(&given.devices),
                 None => has_others = true,
             }
@@ -120,13 +111,13 @@ impl<'a> TakenDevices<'a> {
         node: &NodeView,
     ) -> Result<SmallVec<[(&'a PodClaim, &'a ClaimSpec); 2]>, FitError<'static>> {
         let mut open = SmallVec::<[(&PodClaim, &ClaimSpec); 2]>::new();
-        for claim in claims_on(pod, node) {
+        for claim in node.info.claims_of(pod) {
             let name = claim
                 .object
                 .as_ref()
                 .filter(|_| claim.source == ClaimSource::Shared)
                 .map(|name| (&pod.namespace, name));
-            if let Some(given) = allocation(node.nodes(), pod, claim) {
+            if let Some(given) = node.nodes().devices().allocation_of(pod, claim) {
                 let is_near = given
                     .nodes
                     .as_ref()
@@ -193,7 +184,10 @@ impl<'a> TakenDevices<'a> {
         if self.take(pod, node).is_ok() {
             return;
         }
-        let specs = claims_on(pod, node).filter_map(|claim| claim.spec.as_ref());
+        let specs = node
+            .info
+            .claims_of(pod)
+            .filter_map(|claim| claim.spec.as_ref());
         for choice in specs
             .flat_map(|spec| spec.choices())
             .filter(|choice| !choice.admin_access)
@@ -211,7 +205,7 @@ impl<'a> TakenDevices<'a> {
     }
 
     /// Takes what the node's pods have been given. Returns those that still need devices, the narrowest requests first.
-    fn take_of_node(&mut self, node: &NodeView<'a>) -> SmallVec<[(&'a PodInfo, usize); 4]> {
+    fn take_of_node(&mut self, node: &NodeView<'a>) -> Pods<'a> {
         let mut waiting = node.pods(|pod| pod.devices.is_some());
         waiting.retain(|(pod, _)| self.take_allocated(pod, node));
         if waiting
@@ -299,7 +293,17 @@ impl<'a> TakenDevices<'a> {
 
 /// How many such pods a node has devices for. Pods on other nodes may take its networked devices, so for those this is only
 /// an upper bound.
-pub fn room<'a>(pod: &'a PodInfo, node: &NodeView<'a>) -> Result<usize, FitError<'static>> {
+pub fn room(pod: &PodToPlace, node: &NodeView) -> Result<usize, FitError<'static>> {
+    let plain = pod.plain_claim.as_ref();
+    let Some(room) = plain.and_then(|(claim, class)| claim.room(class, node)) else {
+        return search_room(pod.info, node);
+    };
+    let counted = require(room > 0, TOO_FEW_DEVICES).and(Ok(room));
+    debug_assert!(counted == search_room(pod.info, node));
+    counted
+}
+
+fn search_room<'a>(pod: &'a PodInfo, node: &NodeView<'a>) -> Result<usize, FitError<'static>> {
     let mut taken = TakenDevices::default();
     let mut waiting = taken.take_of_node(node);
     // Within a gang, the gate lets the pods with narrower requests go first.

@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use muster_api::Labels;
 
+use super::label_columns::LabelValue;
 use super::loads::NodeId;
 use super::one_by_one::OpenNodes;
-use super::view::NodeView;
+use super::view::{NodeView, PodToPlace};
 use crate::model::Slices;
 
 /// A domain's nodes are next to one another in the tree's list.
@@ -28,21 +29,21 @@ pub struct DomainTree<'a> {
     /// Sorted by path. Nodes with the same path keep their order, best first.
     open: OpenNodes<'a>,
     /// For each of those nodes, its value of each level. A label that it lacks is `None`.
-    paths: Vec<Option<&'a str>>,
+    paths: Vec<Option<LabelValue>>,
 }
 
 impl<'a> DomainTree<'a> {
-    pub fn new(levels: &'a [String], slices: Option<Slices>, open: OpenNodes<'a>) -> Self {
+    pub fn new(levels: &'a [String], pod: &PodToPlace, open: OpenNodes<'a>) -> Self {
         let paths = Vec::from_iter(
             open.iter()
-                .flat_map(|(node, _)| levels.iter().map(|key| node.label(key))),
+                .flat_map(|(node, _)| pod.levels.iter().map(|column| column.of(node.id))),
         );
         let path = |index: usize| &paths[index * levels.len()..][..levels.len()];
         let mut order = Vec::from_iter(0..open.len());
         order.sort_by_key(|index| path(*index));
         Self {
             levels,
-            slices,
+            slices: pod.slices,
             open: order.iter().map(|index| open[*index]).collect(),
             paths: order
                 .iter()
@@ -52,7 +53,7 @@ impl<'a> DomainTree<'a> {
         }
     }
 
-    fn path(&self, index: usize, depth: usize) -> &[Option<&'a str>] {
+    fn path(&self, index: usize, depth: usize) -> &[Option<LabelValue>] {
         &self.paths[index * self.levels.len()..][..depth]
     }
 
@@ -96,13 +97,15 @@ impl<'a> DomainTree<'a> {
         &self.open[domain.nodes.clone()]
     }
 
+    /// The keys on a domain's path, each with its value.
+    fn texts(&self, domain: &Domain) -> impl Iterator<Item = (&String, Option<&str>)> {
+        let (keys, start) = (self.levels[..domain.depth].iter(), domain.nodes.start);
+        keys.map(move |key| (key, self.open[start].0.label(key)))
+    }
+
     pub fn labels(&self, domain: &Domain) -> Labels {
-        let values = self
-            .levels
-            .iter()
-            .zip(self.path(domain.nodes.start, domain.depth));
-        values
-            .filter_map(|(key, value)| Some((key.clone(), (*value)?.to_owned())))
+        self.texts(domain)
+            .filter_map(|(key, value)| Some((key.clone(), value?.to_owned())))
             .collect()
     }
 
@@ -134,14 +137,10 @@ impl<'a> DomainTree<'a> {
 
     /// Whether a domain agrees with those of these labels that are on its path.
     pub fn agrees(&self, domain: &Domain, labels: &Labels) -> bool {
-        let path = self
-            .levels
-            .iter()
-            .zip(self.path(domain.nodes.start, domain.depth));
-        path.into_iter().all(|(key, value)| {
+        self.texts(domain).all(|(key, value)| {
             labels
                 .get(key)
-                .is_none_or(|wanted| Some(wanted.as_str()) == *value)
+                .is_none_or(|wanted| Some(wanted.as_str()) == value)
         })
     }
 

@@ -74,7 +74,11 @@ impl NodeFilter for NodeAffinity {
     #[inline]
     fn room<'a>(&self, pod: &PodToPlace, node: &NodeView<'a>) -> Result<usize, FitError<'a>> {
         require(
-            pod.requirements.selects(&node.info.name, &node.node.labels)
+            pod.selects(node.id)
+                && pod.has_levels(node.id)
+                && pod
+                    .requirements
+                    .allows_node(&node.info.name, &node.node.labels)
                 && pod.stays_in(&node.node.labels),
             FitError::NotSelected,
         )
@@ -251,7 +255,7 @@ impl NodeFilter for Devices {
             pod.missing_device_object.is_none(),
             FitError::Other("without its devices"),
         )?;
-        devices::room(pod.info, node)
+        devices::room(pod, node)
     }
 
     fn requeue_on(&self) -> ClusterEvent {

@@ -8,7 +8,7 @@ use super::domain_rules::DomainRules;
 use super::domain_tree::{Domain, DomainTree};
 use super::loads::NodeId;
 use super::one_by_one::{OpenNodes, fill, place_by_rules};
-use super::scan::{best_nodes, nodes_for_plan};
+use super::scan::{best_nodes, nodes_for_plan, ranked_nodes};
 use super::view::{NodeSnapshot, PodToPlace};
 use crate::model::{Domains, GroupTopology};
 
@@ -35,7 +35,7 @@ fn open_nodes<'a>(
     pod: &PodToPlace,
     packing: Packing,
 ) -> OpenNodes<'a> {
-    let mut open = Vec::from_iter(best_nodes(snapshot, pod));
+    let mut open = ranked_nodes(snapshot, pod);
     if packing == Packing::EmptiestFirst {
         open.reverse();
     }
@@ -219,7 +219,7 @@ fn place_in_domain<'a>(
             .as_ref()
             .is_none_or(|rules| rules.check_lasting(node).is_ok())
     });
-    let tree = DomainTree::new(&topology.levels, pod.slices, open);
+    let tree = DomainTree::new(&topology.levels, pod, open);
     let search = DomainSearch {
         snapshot,
         pod,

@@ -4,6 +4,7 @@
 //! nodes belongs in `domain_rules.rs`.
 
 mod allocator;
+mod device_count;
 mod device_table;
 mod devices;
 mod domain_rules;
@@ -12,6 +13,7 @@ mod filters;
 mod fit_error;
 mod fit_message;
 mod group_placement;
+mod label_columns;
 mod loads;
 mod node_table;
 mod one_by_one;

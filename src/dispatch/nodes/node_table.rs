@@ -9,12 +9,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use muster_api::{Labels, Quantity, Resources, is_extended};
+use muster_workload::devices::{ClaimSource, PodClaim};
 use muster_workload::resources::PodAffinityTerm;
 use muster_workload::view::{Key, Node, PodInfo};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::device_table::{DeviceTable, IndexedSet};
+use super::label_columns::{LabelColumn, LabelColumns};
 use super::loads::{NodeId, Request};
 use super::storage::Storage;
 
@@ -40,6 +42,17 @@ impl NodeInfo {
             .as_ref()
             .map(|node| node.allocatable.get(resource));
         listed.unwrap_or_default() > self.from_devices.get(resource)
+    }
+
+    /// Where a device plugin offers an extended resource, there is no claim for it.
+    pub(super) fn needs_claim(&self, claim: &PodClaim) -> bool {
+        !matches!(&claim.source, ClaimSource::Extended(resource) if self.has_plugin_for(resource))
+    }
+
+    /// The claims that a pod has on this node.
+    pub(super) fn claims_of<'p>(&self, pod: &'p PodInfo) -> impl Iterator<Item = &'p PodClaim> {
+        let all = pod.devices.iter().flat_map(|devices| &devices.claims);
+        all.filter(|claim| self.needs_claim(claim))
     }
 }
 
@@ -70,6 +83,7 @@ pub struct Nodes {
     unused_rows: Vec<NodeId>,
     /// One for each resource that any node has offered.
     columns: Vec<Column>,
+    label_columns: LabelColumns,
     node_reservations: usize,
     assumed_pods: usize,
     pods_with_anti_affinity: usize,
@@ -132,6 +146,11 @@ impl Nodes {
         self.columns
             .iter()
             .position(|column| column.resource == resource)
+    }
+
+    pub(super) fn label_column(&self, key: &str) -> Arc<LabelColumn> {
+        let labels = |id| Some((id, &self.info(id).node.as_ref()?.labels));
+        self.label_columns.get(key, self.ids().filter_map(labels))
     }
 
     pub(super) fn has_node_reservations(&self) -> bool {
@@ -359,6 +378,11 @@ impl Nodes {
                 self.ids()
                     .for_each(|id| self.recount(id, self.columns.len() - 1));
             }
+        }
+        let [before, after] =
+            [&self.rows[id.0].node, &node].map(|node| Some(&node.as_ref()?.labels));
+        if before != after {
+            self.label_columns = LabelColumns::default();
         }
         self.rows[id.0].node = node;
         (0..self.columns.len()).for_each(|column| self.recount(id, column));

@@ -2,15 +2,14 @@
 
 use std::hash::{Hash, Hasher};
 
-use muster_api::Labels;
 use rustc_hash::{FxHashMap, FxHasher};
 
+use super::loads::NodeId;
 use super::view::PodToPlace;
 use crate::model::Slices;
 
 #[derive(Clone)]
-pub struct RoomCount<'a> {
-    levels: &'a [String],
+pub struct RoomCount {
     required_depth: usize,
     slices: Option<Slices>,
     enough: usize,
@@ -22,11 +21,16 @@ pub struct RoomCount<'a> {
     large_domains: usize,
 }
 
-impl<'a> RoomCount<'a> {
-    pub fn new(pod: &PodToPlace<'a>, enough: usize) -> Self {
+fn domain(pod: &PodToPlace, node: NodeId, depth: usize) -> u64 {
+    let (mut state, levels) = (FxHasher::default(), pod.levels[..depth].iter());
+    levels.for_each(|column| column.of(node).hash(&mut state));
+    state.finish()
+}
+
+impl RoomCount {
+    pub fn new(pod: &PodToPlace, enough: usize) -> Self {
         let topology = pod.requirements.topology.as_deref();
         Self {
-            levels: topology.map_or(&[], |topology| &topology.levels),
             required_depth: topology.map_or(0, |topology| topology.required_depth()),
             // What is left of a group after some of its pods have ended need not be whole slices.
             slices: pod
@@ -40,21 +44,13 @@ impl<'a> RoomCount<'a> {
         }
     }
 
-    fn domain(&self, labels: &Labels, depth: usize) -> u64 {
-        let mut state = FxHasher::default();
-        self.levels[..depth]
-            .iter()
-            .for_each(|key| labels.get(key).hash(&mut state));
-        state.finish()
-    }
-
     /// A node's room has changed. Neither number may be more than `enough`.
     #[inline]
-    pub fn change(&mut self, labels: &Labels, mut before: usize, mut after: usize) {
+    pub fn change(&mut self, pod: &PodToPlace, node: NodeId, mut before: usize, mut after: usize) {
         if let Some(Slices { depth, size }) = self.slices {
             let room = self
                 .by_slice_domain
-                .entry(self.domain(labels, depth))
+                .entry(domain(pod, node, depth))
                 .or_default();
             let old = std::mem::replace(room, *room + after - before);
             (before, after) = (old - old % size, *room - *room % size);
@@ -65,7 +61,7 @@ impl<'a> RoomCount<'a> {
         }
         let room = self
             .by_domain
-            .entry(self.domain(labels, self.required_depth))
+            .entry(domain(pod, node, self.required_depth))
             .or_default();
         self.large_domains -= usize::from(*room >= self.enough);
         *room = *room + after - before;

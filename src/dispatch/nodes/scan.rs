@@ -18,6 +18,7 @@ use super::view::{NodeSnapshot, NodeView, PodToPlace};
 const PLAN_CANDIDATES: usize = 64;
 
 /// The nodes that the snapshot takes pods off, and then the others that have enough of the pod's scarcest resource.
+/// All match its node selector.
 fn candidates<'a>(
     snapshot: &NodeSnapshot<'a>,
     pod: &PodToPlace,
@@ -49,7 +50,10 @@ fn candidates<'a>(
         snapshot.removed.into_iter().flat_map(Loads::nodes),
     );
     let free_now = free_now.filter(move |id| removed.is_none_or(|removed| !removed.contains(*id)));
-    freed.chain(free_now).filter_map(|id| snapshot.view(id))
+    freed
+        .chain(free_now)
+        .filter(|id| pod.selects(*id))
+        .filter_map(|id| snapshot.view(id))
 }
 
 /// The nodes that have enough of each resource for one pod. They may still fail other filters.
@@ -78,7 +82,7 @@ pub fn nodes_with_room<'a>(
 pub fn count_room(snapshot: &NodeSnapshot, pod: &PodToPlace, enough: usize) -> usize {
     let mut count = RoomCount::new(pod, enough);
     for (view, room) in nodes_with_room(snapshot, pod) {
-        count.change(&view.node.labels, 0, room.min(enough));
+        count.change(pod, view.id, 0, room.min(enough));
         if count.is_enough() {
             break;
         }
@@ -158,6 +162,17 @@ pub fn best_nodes<'a>(
     views
         .map(|node| (room(pod, &node), node))
         .filter_map(|(room, node)| (room > 0).then_some((node, room)))
+}
+
+/// The same as `best_nodes`, for a caller that takes them all.
+pub fn ranked_nodes<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+) -> Vec<(NodeView<'a>, usize)> {
+    let (score, mut found) = (scorer(snapshot, pod), Vec::new());
+    nodes_with_room(snapshot, pod).for_each(|one| found.push(one));
+    found.sort_by_cached_key(|(node, _)| score(node));
+    found
 }
 
 /// Enough nodes for `count` pods if there are any, each with its room, for a plan that counts on removed pods. The nodes

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use muster_api::{ElasticPool, Labels, PODS, has_labels};
+use muster_workload::devices::DeviceClass;
 use muster_workload::view::{Node, PodInfo};
 use smallvec::SmallVec;
 
+use super::device_count::PlainClaim;
+use super::label_columns::{LabelColumn, LabelValue};
 use super::loads::{Load, Loads, NodeId, Request};
 use super::node_table::{NodeInfo, Nodes};
 use super::storage::VolumeNeeds;
@@ -21,6 +24,12 @@ pub struct PodToPlace<'a> {
     pub volumes: Option<Arc<VolumeNeeds<'a>>>,
     /// Says which class, template or claim of the pod's devices does not exist.
     pub missing_device_object: Option<String>,
+    /// With its class.
+    pub(super) plain_claim: Option<(PlainClaim<'a>, &'a DeviceClass)>,
+    /// The pod's node selector. A value is `None` if no node has it.
+    pub(super) selector: Vec<(Arc<LabelColumn>, Option<LabelValue>)>,
+    /// One for each level of its topology.
+    pub(super) levels: Vec<Arc<LabelColumn>>,
     /// Node labels that the pod will select, because of its topology.
     pub pinned: Labels,
     /// Node labels that this search keeps to, although the pod will not select them.
@@ -45,7 +54,16 @@ impl<'a> PodToPlace<'a> {
     ) -> Self {
         let coming = requirements.coming_claims.as_deref();
         let volumes = || Arc::new(nodes.storage().needs(info, &requirements.info, coming));
+        let selected = |(key, text): (&String, &String)| {
+            let column = nodes.label_column(key);
+            let value = column.value(text);
+            (column, value)
+        };
+        let levels = requirements.topology.iter().flat_map(|it| &it.levels);
         Self {
+            plain_claim: PlainClaim::of(nodes, info).and_then(|it| Some((it, it.class(nodes)?))),
+            selector: requirements.node_selector.iter().map(selected).collect(),
+            levels: levels.map(|key| nodes.label_column(key)).collect(),
             requirements,
             info,
             request: nodes.request(info),
@@ -73,6 +91,20 @@ impl<'a> PodToPlace<'a> {
         }
     }
 
+    /// Whether a node matches the pod's node selector.
+    #[inline]
+    pub fn selects(&self, node: NodeId) -> bool {
+        let mut selector = self.selector.iter();
+        selector.all(|(column, value)| value.is_some() && column.of(node) == *value)
+    }
+
+    /// Whether a node has the labels that the pod's topology requires.
+    #[inline]
+    pub fn has_levels(&self, node: NodeId) -> bool {
+        let required = &self.levels[..self.requirements.topology_keys().len()];
+        required.iter().all(|column| column.of(node).is_some())
+    }
+
     /// Whether a node or a pool with these labels is in the domains that the pod is kept to.
     #[inline]
     pub fn stays_in(&self, labels: &Labels) -> bool {
@@ -90,7 +122,7 @@ impl<'a> PodToPlace<'a> {
         let mut places = shared.filter_map(|claim| {
             nodes
                 .devices()
-                .allocation(&self.info.namespace, claim.object.as_ref()?)?
+                .allocation_of(self.info, claim)?
                 .nodes
                 .as_ref()
         });
@@ -106,7 +138,7 @@ impl<'a> PodToPlace<'a> {
 }
 
 /// Pods, each with how many such there are.
-pub type Pods<'a> = SmallVec<[(&'a PodInfo, usize); 4]>;
+pub type Pods<'a> = SmallVec<[(&'a PodInfo, usize); 8]>;
 
 #[derive(Clone, Copy)]
 pub struct NodeSnapshot<'a> {

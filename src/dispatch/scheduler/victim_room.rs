@@ -100,15 +100,16 @@ impl OwnVictims {
         Self { pods, nodes }
     }
 
-    /// At most how many pods with this request fit the nodes that wrappers below `priority` are on, without those.
+    /// At most how many such pods fit the nodes that wrappers below `priority` are on, without those.
     fn room(
         &self,
         nodes: &NodeSnapshot,
-        request: &Request,
+        pod: &PodToPlace,
         priority: i32,
     ) -> impl Iterator<Item = usize> {
         self.pods
             .chunk_by(|a, b| a.0 == b.0)
+            .filter(|on_node| pod.selects(on_node[0].0))
             .filter_map(move |on_node| {
                 let lower = || {
                     on_node
@@ -117,7 +118,7 @@ impl OwnVictims {
                         .flat_map(|(.., freed)| freed)
                 };
                 let view = lower().next().and_then(|_| nodes.view(on_node[0].0))?;
-                Some(view.room_with(request, |column| {
+                Some(view.room_with(&pod.request, |column| {
                     lower()
                         .filter(|(other, _)| *other == column)
                         .map(|(_, amount)| amount)
@@ -212,9 +213,9 @@ impl VictimRoom {
     ) -> Missing {
         let nodes = without_leaving(&mut self.leaving, state);
         let of_group = |(pod, count): &(PodSignature, u32)| {
-            let request = nodes.nodes.request(&pod.0.info);
+            let to_place = PodToPlace::new(nodes.nodes, &pod.0);
             let missing = victims
-                .room(&nodes, &request, priority)
+                .room(&nodes, &to_place, priority)
                 .try_fold(*count, |missing, room| {
                     missing.checked_sub(room.try_into().ok()?)
                 });
