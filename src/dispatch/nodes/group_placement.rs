@@ -8,7 +8,7 @@ use super::domain_rules::DomainRules;
 use super::domain_tree::{Domain, DomainTree};
 use super::loads::NodeId;
 use super::one_by_one::{OpenNodes, fill, place_by_rules};
-use super::scan::{best_nodes, nodes_for_plan, ranked_nodes};
+use super::scan::{best_nodes, nodes_for_plan, ranked_for_plan, ranked_nodes};
 use super::view::{NodeSnapshot, PodToPlace};
 use crate::model::{Domains, GroupTopology};
 
@@ -105,7 +105,7 @@ fn place_anywhere(
                 .map(|(node, room)| (node.id, room)),
             count,
         )
-    } else if snapshot.removed.is_some_and(|removed| !removed.is_empty()) {
+    } else if snapshot.is_plan() {
         take(nodes_for_plan(snapshot, pod, count).into_iter(), count)
     } else {
         take(
@@ -210,10 +210,15 @@ fn place_in_domain<'a>(
     known: &Domains,
     packing: Packing,
 ) -> (Vec<NodeId>, Domains) {
-    let (rules, mut open) = (
-        DomainRules::new(snapshot, pod),
-        open_nodes(snapshot, pod, packing),
-    );
+    let rules = DomainRules::new(snapshot, pod);
+    let is_count_enough = rules.is_none()
+        && topology.wanted_depth() == topology.required_depth()
+        && pod.slices.is_none_or(|it| count.is_multiple_of(it.size));
+    let mut open = if snapshot.is_plan() && is_count_enough && packing == Packing::FullestFirst {
+        ranked_for_plan(snapshot, pod, count)
+    } else {
+        open_nodes(snapshot, pod, packing)
+    };
     open.retain(|(node, _)| {
         rules
             .as_ref()

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::filters::{check, room};
 use super::fit_error::FitError;
 use super::loads::{Loads, NodeId};
+use super::one_by_one::OpenNodes;
 use super::room_count::RoomCount;
 use super::view::{NodeSnapshot, NodeView, PodToPlace};
 
@@ -164,15 +165,35 @@ pub fn best_nodes<'a>(
         .filter_map(|(room, node)| (room > 0).then_some((node, room)))
 }
 
-/// The same as `best_nodes`, for a caller that takes them all.
-pub fn ranked_nodes<'a>(
+fn ranked<'a>(
     snapshot: &NodeSnapshot<'a>,
     pod: &PodToPlace,
-) -> Vec<(NodeView<'a>, usize)> {
-    let (score, mut found) = (scorer(snapshot, pod), Vec::new());
-    nodes_with_room(snapshot, pod).for_each(|one| found.push(one));
+    nodes: impl Iterator<Item = (NodeView<'a>, usize)>,
+) -> OpenNodes<'a> {
+    let (score, mut found) = (scorer(snapshot, pod), Vec::from_iter(nodes));
     found.sort_by_cached_key(|(node, _)| score(node));
     found
+}
+
+/// The same as `best_nodes`, for a caller that takes them all.
+pub fn ranked_nodes<'a>(snapshot: &NodeSnapshot<'a>, pod: &PodToPlace) -> OpenNodes<'a> {
+    ranked(snapshot, pod, nodes_with_room(snapshot, pod))
+}
+
+/// The part of `ranked_nodes` that a plan with a required topology looks at: the nodes that come free, and others until
+/// one domain has room for `count` pods.
+pub fn ranked_for_plan<'a>(
+    snapshot: &NodeSnapshot<'a>,
+    pod: &PodToPlace,
+    count: usize,
+) -> OpenNodes<'a> {
+    let mut sum = RoomCount::new(pod, count);
+    let needed = nodes_with_room(snapshot, pod).take_while(|(node, room)| {
+        let is_needed = node.has_removed_pods() || !sum.is_enough();
+        sum.change(pod, node.id, 0, count.min(*room));
+        is_needed
+    });
+    ranked(snapshot, pod, needed)
 }
 
 /// Enough nodes for `count` pods if there are any, each with its room, for a plan that counts on removed pods. The nodes

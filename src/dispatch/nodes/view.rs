@@ -212,6 +212,11 @@ impl<'a> NodeSnapshot<'a> {
         })
     }
 
+    /// Whether it is for a later time, when some pods will have gone.
+    pub fn is_plan(&self) -> bool {
+        self.removed.is_some_and(|removed| !removed.is_empty())
+    }
+
     pub fn has_anti_affinity(&self) -> bool {
         self.nodes.has_pods_with_anti_affinity()
             || [self.reserved, self.placed]

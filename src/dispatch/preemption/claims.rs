@@ -6,8 +6,8 @@ use muster_workload::view::Key;
 use super::candidates::{Preemptor, leaving};
 use super::targets::{NoVictims, remove_targets};
 use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct, loads_of};
-use crate::model::{ChargedQueues, PodRequirements, SortKey};
-use crate::nodes::{Loads, NodeSnapshot};
+use crate::model::{ChargedQueues, SortKey};
+use crate::nodes::{Loads, NodeSnapshot, PodToPlace};
 use crate::queued_gang::TriedGang;
 use crate::quota::Need;
 use crate::reservations::{Plan, PreemptionClaim, Reservation, Reservations, ReservedResources};
@@ -133,29 +133,23 @@ pub fn fits_once_vacated(ledger: &Ledger, tried: &TriedGang, reservations: &Rese
 
 /// Whether a booking runs in another flavor, and holds nothing that the gang could use. Such bookings would only crowd out
 /// the useful ones in a search for victims.
-fn is_apart(ledger: &Ledger, tried: &TriedGang, booking: &Booking) -> bool {
+fn is_apart(ledger: &Ledger, tried: &TriedGang, pods: &[PodToPlace], booking: &Booking) -> bool {
     let flavors = tried
         .queued
         .demand
         .flavor
         .as_ref()
         .zip(booking.request.flavor.as_ref());
-    let may_use = |pod: &PodRequirements| {
+    let may_use = |pod: &PodToPlace| {
         // Rules between pods, and claims, can reach beyond a pod's own node.
         let info = &pod.info;
         let reaches_further = !info.repels.is_empty()
             || info.peer_rules.is_some()
             || !info.volumes.is_empty()
             || info.devices.is_some();
+        let mut on_nodes = booking.on_nodes.iter();
         reaches_further
-            || booking.on_nodes.iter().any(|(id, theirs)| {
-                let row = ledger.nodes().info(*id);
-                !theirs.repels.is_empty()
-                    || row
-                        .node
-                        .as_ref()
-                        .is_some_and(|node| pod.has_affinity_for(&row.name, &node.labels))
-            })
+            || on_nodes.any(|(id, theirs)| !theirs.repels.is_empty() || pod.selects(*id))
     };
     let frees = |need: &Need| {
         !Victim::whole(booking)
@@ -164,11 +158,7 @@ fn is_apart(ledger: &Ledger, tried: &TriedGang, booking: &Booking) -> bool {
     };
     flavors.is_some_and(|(ours, theirs)| ours != theirs)
         && !tried.needs.iter().any(frees)
-        && !tried
-            .queued
-            .gang
-            .groups()
-            .any(|group| may_use(&group.requirements))
+        && !pods.iter().any(may_use)
 }
 
 /// A claim without victims only keeps room that is being freed already. `bookings` is as for `remove_targets`.
@@ -234,11 +224,13 @@ pub fn plan_claim(
         reclaim_depth: tried.reclaim_depth(tree),
         held_up_since,
     };
+    let groups = queued.gang.groups();
+    let pods = Vec::from_iter(groups.map(|it| PodToPlace::new(ledger.nodes(), &it.requirements)));
     let useful = Vec::from_iter(
         bookings
             .iter()
             .copied()
-            .filter(|booking| !is_apart(ledger, tried, booking)),
+            .filter(|booking| !is_apart(ledger, tried, &pods, booking)),
     );
     let mut snapshot = remove_targets(
         snapshot_without(ledger, tried, ahead, &leaving),

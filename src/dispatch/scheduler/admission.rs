@@ -18,8 +18,8 @@ use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victi
 use super::victim_searches::{SearchRounds, VictimSearches};
 use super::wanted_flavors::WantedByQueue;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, NO_RUN_FITS, PendingQueues, Unschedulable};
-use crate::preemption::{ClaimPlan, fits_once_vacated, plan_claim};
+use crate::pending::{EquivalenceClass, PendingQueues, Unschedulable};
+use crate::preemption::{ClaimPlan, fits_once_vacated, leaving, plan_claim};
 use crate::queued_gang::{QueuedGang, TriedGang};
 use crate::reservations::Kind;
 use crate::standing::{Standing, Variants, in_order};
@@ -167,10 +167,10 @@ impl Admission<'_> {
                 &state.reservations,
             )
         };
-        let found = variants
-            .iter()
-            .take_while(|_| variants.len() > 1)
-            .find(fits)?;
+        let is_any_leaving =
+            || !leaving(state.ledger, &state.reservations, Some(&queued.key)).is_empty();
+        (variants.len() > 1 && is_any_leaving()).then_some(())?;
+        let found = variants.iter().find(fits)?;
         Some(Variants::from_iter([*found]))
     }
 
@@ -190,7 +190,6 @@ impl Admission<'_> {
     /// Returns whether the gang was admitted.
     fn try_gang(&mut self, scan: &mut QueueScan, index: usize, tier: Tier) -> bool {
         self.tries += 1;
-        scan.record_turn();
         let is_first = self.prepare_first_gang(scan, index);
         let (queued, open) = (
             scan.member(index).queued.clone(),
@@ -313,10 +312,7 @@ impl Admission<'_> {
         match assign(&self.context.state, tried) {
             Ok(fit) => return Some(fit),
             Err(AssignError::Packing) => {}
-            Err(AssignError::LimitFull(reason)) => {
-                scan.class_mut(at.0).variants[at.1].park(reason, events);
-                scan.cap_run_time(at, NO_RUN_FITS, false);
-            }
+            Err(AssignError::LimitFull(reason)) => scan.record_full_limit(at, reason, events),
             Err(AssignError::LimitReserved(limit)) => {
                 let state = &self.context.state;
                 let causes = state.reservations.of_limit(limit).filter(|other| {

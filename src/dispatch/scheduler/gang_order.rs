@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 
 use super::context::Context;
 use super::parked_queue::{ParkedQueue, ReservedLimits};
-use super::parking::park;
+use super::parking::{can_stay_parked, park};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use crate::model::QueueId;
@@ -306,7 +306,8 @@ impl<'a> GangOrder<'a> {
             let Visit::Scanning(scan) = visit else {
                 continue;
             };
-            if scan.can_stay_parked() {
+            let parked = self.parked.get(scan.id.0).and_then(Option::as_ref);
+            if parked.is_some_and(|parked| can_stay_parked(parked, &scan, &context.state)) {
                 continue;
             }
             self.parked

@@ -1,5 +1,7 @@
 //! Decides at the end of a cycle whether a queue can be parked, and sums up what later cycles need to know of it.
 
+use std::sync::Arc;
+
 use muster_api::{MakeRoom, Span};
 use smallvec::SmallVec;
 
@@ -124,18 +126,19 @@ fn contenders(
 /// Whether `larger` needs at least as much of the nodes, and has no higher tier, whatever the usage.
 fn is_no_harder(smaller: &Contender, larger: &Contender) -> bool {
     let mut groups = smaller.pods.iter().zip(&larger.pods);
-    let [ours, theirs] = [smaller, larger].map(|one| {
-        one.demand
-            .variants()
-            .iter()
-            .map(|variant| (&variant.flavor, variant.is_last_flavor()))
-    });
+    let have_same_flavors = || {
+        let [ours, theirs] = [smaller, larger].map(|one| {
+            let variants = one.demand.variants().iter();
+            variants.map(|variant| (&variant.flavor, variant.is_last_flavor()))
+        });
+        ours.eq(theirs)
+    };
     smaller.variant == larger.variant
         && smaller.lowest_tier >= larger.lowest_tier
         && smaller.pods.len() == larger.pods.len()
         && groups.all(|(ours, theirs)| ours.0 == theirs.0 && ours.1 <= theirs.1)
         && larger.demand.request.covers(&smaller.demand.request)
-        && ours.eq(theirs)
+        && have_same_flavors()
 }
 
 /// Drops a contender if one that is no larger could start or preempt whenever it could.
@@ -161,6 +164,18 @@ fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
     }
     all.retain(|contender| contender.run.is_some() || contender.priority.is_some());
     all.into_iter().collect()
+}
+
+/// Whether parking a queue again after a visit would give nothing that `parked` lacks.
+pub fn can_stay_parked(parked: &ParkedQueue, scan: &QueueScan, state: &CycleState) -> bool {
+    let is_repeated = |old: &Arc<Reservation>| {
+        repeatable_reservation(state, &parked.first)
+            .is_some_and(|new| new.gang.demand.flavor == old.gang.demand.flavor)
+    };
+    scan.was_parked()
+        && scan.has_decided_nothing()
+        && !scan.has_met_limits()
+        && parked.reservation.iter().all(is_repeated)
 }
 
 /// The queue as it can be parked at the end of a cycle, if it can.

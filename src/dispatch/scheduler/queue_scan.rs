@@ -17,9 +17,9 @@ use super::eventual_fit::EventualFit;
 use super::parked_queue::VisitStamp;
 use super::state::CycleState;
 
-use crate::model::QueueId;
+use crate::model::{EventLog, QueueId};
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, PendingQueue};
+use crate::pending::{EquivalenceClass, Member, NO_RUN_FITS, PendingQueue, Unschedulable};
 use crate::queued_gang::TriedGang;
 use crate::quota::Policy;
 use crate::standing::{Variants, in_order};
@@ -54,7 +54,7 @@ pub struct QueueScan<'a> {
     /// By class.
     could_ever_fit: FxHashMap<usize, bool>,
     progress: FxHashMap<usize, Progress>,
-    has_tried: bool,
+    has_met_limits: bool,
     has_demoted: bool,
     first: Option<FirstGang>,
     /// For the second turn of the first gang: its bounds from before it had its reservation, which does not bind itself.
@@ -93,7 +93,7 @@ impl<'a> QueueScan<'a> {
             bounds: ClassBounds::new(id, queue, highest_tier.is_some(), context),
             could_ever_fit: FxHashMap::default(),
             progress: FxHashMap::default(),
-            has_tried: false,
+            has_met_limits: false,
             has_demoted: false,
             first: None,
             bounds_of_first: Vec::new(),
@@ -410,6 +410,7 @@ impl<'a> QueueScan<'a> {
         longest_run: i64,
         is_due_to_own_limits: bool,
     ) {
+        self.has_met_limits |= is_due_to_own_limits;
         self.bounds.cap_run_time(
             (self.member(index).class, variant),
             longest_run,
@@ -422,6 +423,7 @@ impl<'a> QueueScan<'a> {
         (index, variant): (usize, usize),
         is_due_to_own_limits: bool,
     ) {
+        self.has_met_limits |= is_due_to_own_limits;
         self.bounds.record_failed_search(
             &self.queue.members()[index],
             variant,
@@ -440,8 +442,16 @@ impl<'a> QueueScan<'a> {
             .for_each(|first| first.is_planned_early = is_planned_early);
     }
 
-    pub fn record_turn(&mut self) {
-        self.has_tried = true;
+    /// No gang of the class can start in this variant until a limit has more room.
+    pub fn record_full_limit(
+        &mut self,
+        at: (usize, usize),
+        reason: Unschedulable,
+        events: &EventLog,
+    ) {
+        self.class_mut(at.0).variants[at.1].park(reason, events);
+        self.cap_run_time(at, NO_RUN_FITS, false);
+        self.has_met_limits = true;
     }
 
     pub fn record_tried(&mut self, index: usize, tier: Tier) {
@@ -505,9 +515,14 @@ impl<'a> QueueScan<'a> {
         Some((self.end.checked_sub(1)?, found))
     }
 
-    /// Whether the queue was parked when the cycle began, and none of its gangs has been tried.
-    pub fn can_stay_parked(&self) -> bool {
-        self.bounds.was_parked() && !self.has_tried
+    /// Whether the queue was parked when the cycle began.
+    pub fn was_parked(&self) -> bool {
+        self.bounds.was_parked()
+    }
+
+    /// Whether a limit has stopped a gang that was tried.
+    pub fn has_met_limits(&self) -> bool {
+        self.has_met_limits
     }
 
     /// Whether no gang has been admitted, given a claim or demoted.

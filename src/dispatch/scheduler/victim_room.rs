@@ -4,6 +4,8 @@
 //! spare them a search. That for nodes is the room that exists without any victim, which is the same for all queues, plus the room
 //! on the victims' own nodes.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -19,8 +21,8 @@ use crate::queued_gang::{PodSignature, TriedGang};
 use crate::quota::{Limit, Need};
 use muster_api::Quantity;
 
-/// Room for more pods than this counts as unlimited, so that counting it stays quick in an empty cluster.
-const PLENTY: usize = 512;
+/// Counting room stops at this many pods, or at as many as a gang lacks, so that it stays quick in an empty cluster.
+const PLENTY: usize = 32;
 
 /// Whether a limit is that of the gang's own queue, and no other queue's gang has reserved any of it.
 pub fn is_own_limit(state: &CycleState, tried: &TriedGang, limit: &Limit) -> bool {
@@ -91,8 +93,15 @@ impl OwnVictims {
         );
         let mut pods = Vec::new();
         for (priority, slot) in victims.take_while(|(priority, _)| *priority < below_priority) {
-            let on_nodes = ledger.bookings().at(slot).on_nodes.iter();
-            pods.extend(on_nodes.map(|(node, pod)| (*node, priority, ledger.nodes().request(pod))));
+            let on_nodes = &ledger.bookings().at(slot).on_nodes;
+            for alike in on_nodes.chunk_by(|a, b| Arc::ptr_eq(&a.1, &b.1)) {
+                let request = ledger.nodes().request(&alike[0].1);
+                pods.extend(
+                    alike
+                        .iter()
+                        .map(|(node, _)| (*node, priority, Request::from_slice(&request))),
+                );
+            }
         }
         pods.sort_by_key(|(node, ..)| *node);
         let mut nodes = SmallVec::from_iter(pods.iter().map(|(node, ..)| *node));
@@ -131,6 +140,8 @@ impl OwnVictims {
 /// The room for one kind of pod without any victim.
 struct BaseRoom {
     room: usize,
+    /// Counting stopped at `room`.
+    may_be_more: bool,
     beside: ReservationSet,
     event_clock: u64,
 }
@@ -148,7 +159,8 @@ fn base_room(
     nodes: NodeSnapshot,
     pod: &PodSignature,
     binding: ReservationSet,
-) -> usize {
+    enough: usize,
+) -> BaseRoom {
     let mut reserved = Loads::default();
     let others = state
         .reservations
@@ -170,11 +182,15 @@ fn base_room(
     let mut rooms = nodes_with_resources(&nodes, &pod)
         .filter(|view| is_suitable(&pod, view))
         .map(|view| view.room_with(&pod.request, |_| 0));
-    rooms
-        .try_fold(0, |sum: usize, room| {
-            Some(sum.saturating_add(room)).filter(|sum| *sum < PLENTY)
-        })
-        .unwrap_or(usize::MAX)
+    let room = rooms.try_fold(0, |sum: usize, room| {
+        Some(sum.saturating_add(room)).filter(|sum| *sum < enough)
+    });
+    BaseRoom {
+        room: room.unwrap_or(enough),
+        may_be_more: room.is_none(),
+        beside: binding,
+        event_clock: state.ledger.events().clock(),
+    }
 }
 
 /// The nodes without the pods that are on their way out, which are worked out once and kept in `known`.
@@ -238,25 +254,23 @@ impl VictimRoom {
             let mut known = self.base_rooms.get(pod).into_iter().flatten();
             match known.rfind(|known| known.beside.is_within(binding)) {
                 _ if missing == 0 => true,
-                Some(known) if known.room < missing => false,
-                Some(known) if known.room == usize::MAX => true,
-                Some(known) if (known.beside, known.event_clock) == (binding, event_clock) => true,
+                Some(known) if known.room < missing && !known.may_be_more => false,
+                Some(known)
+                    if known.room >= missing
+                        && (known.may_be_more
+                            || (known.beside, known.event_clock) == (binding, event_clock)) =>
+                {
+                    true
+                }
                 _ => {
-                    let room = base_room(
-                        state,
-                        without_leaving(&mut self.leaving, state),
-                        pod,
-                        binding,
-                    );
+                    let nodes = without_leaving(&mut self.leaving, state);
+                    let counted = base_room(state, nodes, pod, binding, PLENTY.max(missing));
+                    let suffices = counted.room >= missing;
                     self.base_rooms
                         .entry(pod.clone())
                         .or_default()
-                        .push(BaseRoom {
-                            room,
-                            beside: binding,
-                            event_clock,
-                        });
-                    room >= missing
+                        .push(counted);
+                    suffices
                 }
             }
         })
