@@ -119,6 +119,16 @@ impl PartialOrd for Priority {
     }
 }
 
+/// The priority and age of a gang's `Rank`. The greater place goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(Priority, Reverse<Time>);
+
+impl Place {
+    pub fn new(priority: f64, since: Time) -> Self {
+        Self(Priority(priority), Reverse(since))
+    }
+}
+
 /// Compared field by field. The greater order goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order {
@@ -126,19 +136,17 @@ pub struct Order {
     tier: Tier,
     overdue_since: Reverse<Option<Time>>,
     shares: Reverse<Shares>,
-    priority: Priority,
-    since: Reverse<Time>,
+    place: Place,
     queue: Reverse<QueueId>,
 }
 
 impl Order {
-    /// The pair is the priority and age of the gang's `Rank`. `reserved_since` counts only in the
-    /// tier `Overdue`. `share` gives a queue's weighted share.
+    /// `reserved_since` counts only in the tier `Overdue`. `share` gives a queue's weighted share.
     pub fn new(
         queues: &Queues,
         queue: QueueId,
         tier: Tier,
-        (priority, since): (f64, Time),
+        place: Place,
         reserved_since: Option<Time>,
         share: impl Fn(QueueId) -> f64,
     ) -> Self {
@@ -160,8 +168,7 @@ impl Order {
             tier: tier.min(Tier::Guaranteed(0)),
             overdue_since,
             shares: Reverse(Shares(levels)),
-            priority: Priority(priority),
-            since: Reverse(since),
+            place,
             queue: Reverse(queue),
         }
     }

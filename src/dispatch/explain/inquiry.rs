@@ -19,7 +19,7 @@ use crate::backfill::remove_first_to_end;
 use crate::ledger::{Booking, Ledger, Victim};
 use crate::model::{End, Gang, PendingGang, TaskGroupBooking};
 use crate::nodes::{NodeSnapshot, PodToPlace, is_suitable, nodes_with_room, place, place_gang};
-use crate::order::{Order, Tier};
+use crate::order::{Order, Place, Tier};
 use crate::quota::{Choices, EffectiveQueueSpec, Limit, Need};
 use crate::reservations::ReservedResources;
 use crate::scheduler::{Scheduler, by_flavor};
@@ -384,7 +384,7 @@ impl<'a> Inquiry<'a> {
                 queues,
                 queued.queue(),
                 tier,
-                (rank.priority, rank.sort_key.since),
+                Place::new(rank.priority, rank.sort_key.since),
                 own.map(|own| own.since),
                 |queue| queues.cached_share(queue),
             );

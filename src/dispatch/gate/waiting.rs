@@ -10,7 +10,7 @@ use super::release::{Turn, release};
 use super::replacements::preempt_for_members;
 use crate::ledger::{Booking, Ledger};
 use crate::model::{Decision, Rank};
-use crate::order::{Order, Tier};
+use crate::order::{Order, Place, Tier};
 use crate::pending::PendingQueues;
 use crate::reservations::Reservations;
 
@@ -79,7 +79,7 @@ impl Gate {
                     queues,
                     path.queue(),
                     Tier::Ordinary,
-                    (priority, request.sort_key.since),
+                    Place::new(priority, request.sort_key.since),
                     None,
                     |queue| queues.cached_share(queue),
                 );

@@ -7,6 +7,6 @@ mod requeue;
 mod signatures;
 
 pub use class::{EquivalenceClass, Variant};
-pub use queue::{Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN};
+pub use queue::{ClassSet, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN};
 pub use queues::PendingQueues;
 pub use requeue::{Unschedulable, is_queue_due_for_retry};

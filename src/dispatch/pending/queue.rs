@@ -9,6 +9,7 @@ use slab::Slab;
 
 use super::class::EquivalenceClass;
 use crate::model::priority_at;
+use crate::order::Place;
 use crate::queued_gang::{Demand, QueuedGang, SchedulingSignature};
 use crate::quota::EffectiveQueueSpec;
 
@@ -16,6 +17,24 @@ use crate::quota::EffectiveQueueSpec;
 pub const UNLIMITED_RUN: i64 = i64::MAX;
 /// As a bound on `Member::run`: no gang can start, however short its run.
 pub const NO_RUN_FITS: i64 = -1;
+
+/// Some classes of one queue. It may contain others too, if the queue has more than 64.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ClassSet(u64);
+
+impl ClassSet {
+    pub fn of(class: usize) -> Self {
+        Self(1 << (class % u64::BITS as usize))
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+}
 
 /// A gang, with copies of what a cycle reads to skip it.
 #[derive(Clone, Debug)]
@@ -192,6 +211,19 @@ impl PendingQueue {
             cap,
         );
         (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
+    }
+
+    /// The best place in line that a gang of these classes has. The queue must have been sorted for its present cap.
+    pub fn best_place(&self, classes: ClassSet, now: Time) -> Option<Place> {
+        let members = self.members.iter();
+        let mut places = members
+            .filter(|member| classes.includes(ClassSet::of(member.class)))
+            .map(|member| Place::new(member.priority_at(now, self.priority_cap), member.since));
+        if self.has_slopes() {
+            places.max()
+        } else {
+            places.next()
+        }
     }
 
     /// Until when no slope can let a later gang pass this one. The queue must have been sorted for `now`.

@@ -6,12 +6,12 @@
 use std::collections::BinaryHeap;
 
 use super::context::Context;
-use super::parked_queue::{ParkedQueue, ReservedLimits};
+use super::parked_queue::{ParkedQueue, ReservedLimits, Turn};
 use super::parking::{can_stay_parked, park};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use crate::model::QueueId;
-use crate::order::{Order, Tier};
+use crate::order::{Order, Place, Tier};
 use crate::pending::{PendingQueue, PendingQueues};
 use crate::queued_gang::QueuedGang;
 
@@ -30,7 +30,7 @@ pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
         queues,
         queued.queue(),
         tier,
-        (rank.priority, rank.sort_key.since),
+        Place::new(rank.priority, rank.sort_key.since),
         reserved_since,
         |queue| queues.cached_share(queue),
     )
@@ -59,11 +59,11 @@ struct Offer {
 pub type ParkedQueues = Vec<Option<ParkedQueue>>;
 
 enum Visit<'a> {
-    /// With the tier of its next turn. It has one for its first gang, and one for each tier in which a gang may move.
+    /// With its next turn. It has one for its first gang, and in each tier one for the best gang that may move.
     Parked {
         id: QueueId,
         queue: &'a mut PendingQueue,
-        tier: Tier,
+        turn: Turn,
         has_reserved: bool,
     },
     Scanning(Box<QueueScan<'a>>),
@@ -95,12 +95,12 @@ impl<'a> GangOrder<'a> {
             match parked.and_then(|parked| {
                 parked
                     .refresh(&context.state, queue.version())
-                    .then_some(parked.top_tier)
+                    .then(|| parked.turn_of_first(&context.state, parked.top_tier))
             }) {
-                Some(tier) => Visit::Parked {
+                Some(turn) => Visit::Parked {
                     id,
                     queue,
-                    tier,
+                    turn,
                     has_reserved: false,
                 },
                 None => Visit::Scanning(Box::new(QueueScan::new(id, queue, None, context))),
@@ -135,8 +135,8 @@ impl<'a> GangOrder<'a> {
         context: &mut Context,
     ) -> Option<(Offer, Option<(usize, Tier)>)> {
         let (order, gang) = match &mut self.visits[visit] {
-            Visit::Parked { id, tier, .. } => (
-                self.parked[id.0].as_ref()?.order(&context.state, *tier),
+            Visit::Parked { id, turn, .. } => (
+                self.parked[id.0].as_ref()?.order(&context.state, *turn),
                 None,
             ),
             Visit::Scanning(scan) => {
@@ -158,12 +158,12 @@ impl<'a> GangOrder<'a> {
         ))
     }
 
-    /// Takes a parked queue's turn. It stays parked only if trying the gangs of that tier would change nothing.
+    /// Takes a parked queue's turn. It stays parked only if trying its gangs up to this turn would change nothing.
     fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
         let Visit::Parked {
             id,
             queue,
-            tier,
+            turn,
             has_reserved,
         } = std::mem::replace(&mut self.visits[visit], Visit::Done)
         else {
@@ -174,34 +174,29 @@ impl<'a> GangOrder<'a> {
         };
         // This may lower the first gang's tier.
         let is_unchanged = is_unchanged(parked, queue, context);
-        let is_turn_of_first = !has_reserved && parked.first_tier >= tier;
+        let is_turn_of_first = !has_reserved && parked.first_tier >= turn.tier;
         let gets_nodes = is_turn_of_first
             && parked.reservation.is_some()
             && !context
                 .state
                 .is_beyond_depth(parked.node_kind, parked.backfill_depth);
-        if !is_unchanged
-            || gets_nodes
-            || parked
-                .highest_that_may_move(context, |other| other == tier)
-                .is_some()
-        {
-            self.visits[visit] =
-                Visit::Scanning(Box::new(QueueScan::new(id, queue, Some(tier), context)));
+        let may_stay = is_unchanged && !gets_nodes;
+        let moving = parked.next_move(queue, context, |tier| may_stay && tier <= turn.tier);
+        if !may_stay || moving >= Some(turn) {
+            let scan = QueueScan::new(id, queue, Some(turn.tier), context);
+            self.visits[visit] = Visit::Scanning(Box::new(scan));
             return;
         }
         if is_turn_of_first {
             parked.reserve(&mut context.state);
         }
         let has_reserved = has_reserved || is_turn_of_first;
-        let first = Some(parked.first_tier).filter(|_| !has_reserved);
-        let next = parked
-            .highest_that_may_move(context, |other| other < tier && Some(other) > first)
-            .or(first);
-        self.visits[visit] = next.map_or(Visit::Done, |tier| Visit::Parked {
+        let first = parked.turn_of_first(&context.state, parked.first_tier);
+        let next = moving.max(Some(first).filter(|_| !has_reserved));
+        self.visits[visit] = next.map_or(Visit::Done, |turn| Visit::Parked {
             id,
             queue,
-            tier,
+            turn,
             has_reserved,
         });
     }
@@ -213,7 +208,7 @@ impl<'a> GangOrder<'a> {
             let Visit::Parked {
                 id,
                 queue,
-                tier,
+                turn,
                 has_reserved,
             } = visit
             else {
@@ -225,11 +220,12 @@ impl<'a> GangOrder<'a> {
             if !is_unchanged(parked, queue, context) {
                 continue;
             }
-            let moving = parked.highest_that_may_move(context, |other| other <= *tier);
+            let moving = parked.next_move(queue, context, |tier| tier <= turn.tier);
             let state = &mut context.state;
+            let first = Some(parked.turn_of_first(state, parked.first_tier));
             let may_bind_others = parked.is_reservation_shared(state.ledger.queues().tree())
                 || (self.has_additional_queues && parked.limits != ReservedLimits::None);
-            if moving < Some(parked.first_tier)
+            if moving < first
                 && !*has_reserved
                 && !may_bind_others
                 && state.is_beyond_depth(parked.node_kind, parked.backfill_depth)
@@ -237,8 +233,8 @@ impl<'a> GangOrder<'a> {
                 parked.reserve(state);
                 *has_reserved = true;
             }
-            match moving.max(Some(parked.first_tier).filter(|_| !*has_reserved)) {
-                Some(next) => *tier = next,
+            match moving.max(first.filter(|_| !*has_reserved)) {
+                Some(next) => *turn = next,
                 None => *visit = Visit::Done,
             }
         }

@@ -15,8 +15,8 @@ use super::state::CycleState;
 use super::victim_room::{Missing, OwnVictims};
 use super::wanted_flavors::WantedFlavors;
 use crate::model::{QueueId, SortKey};
-use crate::order::{Order, Tier};
-use crate::pending::is_queue_due_for_retry;
+use crate::order::{Order, Place, Tier};
+use crate::pending::{ClassSet, PendingQueue, is_queue_due_for_retry};
 use crate::queued_gang::{Demand, PodSignature, QueuedGang};
 use crate::quota::QueueTree;
 use crate::reservations::Reservation;
@@ -30,7 +30,9 @@ pub struct Contender {
     pub lowest_tier: Tier,
     /// The variant's entry in `Standing::variants`.
     pub alone: (Tier, Access),
-    /// Of the class.
+    /// Its own class, and those whose gangs can move only if it can.
+    pub classes: ClassSet,
+    /// Of its own class.
     pub demand: Arc<Demand>,
     pub variant: usize,
     pub pods: SmallVec<[(PodSignature, u32); 1]>,
@@ -50,6 +52,13 @@ pub enum ReservedLimits {
     Shared,
 }
 
+/// The greater turn of a queue comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub tier: Tier,
+    place: Place,
+}
+
 /// What a queue's visit was based on.
 #[derive(Clone, Copy, Debug)]
 pub struct VisitStamp {
@@ -67,6 +76,7 @@ pub struct ParkedQueue {
     pub first: Arc<QueuedGang>,
     /// Copies from `first` and its queue, which every cycle reads.
     pub sort_key: SortKey,
+    pub is_first_returning: bool,
     pub priority_cap: Option<i32>,
     pub node_kind: u64,
     pub backfill_depth: usize,
@@ -142,12 +152,9 @@ impl ParkedQueue {
 
     /// Whether the first gang may still reserve in the same flavor.
     pub fn keeps_flavor(&self, wanted: &WantedFlavors) -> bool {
-        self.first_access == Access::Open
-            || !self.first_tier.is_early()
-            || self
-                .reservation
-                .iter()
-                .all(|own| wanted.allow(&own.gang.demand, self.first_access))
+        self.reservation
+            .iter()
+            .all(|own| wanted.allow_in(self.first_tier, || &own.gang.demand, self.first_access))
     }
 
     /// Whether work of other queues counts against a reserved limit, leaving additional queues aside.
@@ -171,24 +178,31 @@ impl ParkedQueue {
             .for_each(|time| state.cycle_at(time));
     }
 
-    /// The best order that any gang of the queue could have in `tier`.
-    pub fn order(&self, state: &CycleState, tier: Tier) -> Order {
+    /// The best turn that any gang of the queue could have in `tier`.
+    pub fn turn_of_first(&self, state: &CycleState, tier: Tier) -> Turn {
+        let priority = if self.is_first_returning {
+            f64::INFINITY
+        } else {
+            self.sort_key.priority_at(state.now, self.priority_cap)
+        };
+        let place = Place::new(priority, self.sort_key.since);
+        Turn { tier, place }
+    }
+
+    pub fn order(&self, state: &CycleState, Turn { tier, place }: Turn) -> Order {
         let queues = state.ledger.queues();
-        let rank = (
-            self.sort_key.priority_at(state.now, self.priority_cap),
-            self.sort_key.since,
-        );
-        Order::new(queues, self.id, tier, rank, self.reserved_since, |queue| {
+        Order::new(queues, self.id, tier, place, self.reserved_since, |queue| {
             queues.cached_share(queue)
         })
     }
 
-    /// Among these tiers, the highest in which a gang may be able to start or to preempt.
-    pub fn highest_that_may_move(
+    /// Among these tiers, the first turn of a gang that may be able to start or to preempt.
+    pub fn next_move(
         &mut self,
+        queue: &PendingQueue,
         context: &mut Context,
         is_included: impl Fn(Tier) -> bool,
-    ) -> Option<Tier> {
+    ) -> Option<Turn> {
         let Context {
             state,
             fit_cache,
@@ -204,11 +218,13 @@ impl ParkedQueue {
                 .for_each(|contender| contender.missing = None);
         }
         let has_budget = searches.has_budget();
-        let (mut highest, mut known) = (None, None::<(Tier, ReservationSet)>);
+        let (mut highest, mut moving) = (Tier::Ordinary, None::<ClassSet>);
+        let mut known = None::<(Tier, ReservationSet)>;
         for contender in &mut self.contenders {
             let Contender {
                 tier: turn,
                 alone: (tier, access),
+                classes,
                 ref demand,
                 variant,
                 run,
@@ -217,11 +233,11 @@ impl ParkedQueue {
                 ref mut missing,
                 ..
             } = *contender;
-            let is_open = access == Access::Open
-                || !turn.is_early()
-                || wanted.allow(&demand.variants()[variant], access);
+            let is_open = wanted.allow_in(turn, || &demand.variants()[variant], access);
             let turn = if is_open { turn } else { Tier::Ordinary };
-            if !is_included(turn) || Some(turn) <= highest {
+            let adds_nothing = turn < highest
+                || (turn == highest && moving.is_some_and(|moving| moving.includes(classes)));
+            if !is_included(turn) || adds_nothing {
                 continue;
             }
             let binding = match known {
@@ -248,9 +264,13 @@ impl ParkedQueue {
             };
             let priority = priority.filter(|_| has_budget);
             if may_start || priority.is_some_and(may_preempt) {
-                highest = Some(turn);
+                let others = moving.filter(|_| turn == highest).unwrap_or_default();
+                (highest, moving) = (turn, Some(others.with(classes)));
             }
         }
-        highest
+        Some(Turn {
+            tier: highest,
+            place: queue.best_place(moving?, state.now)?,
+        })
     }
 }

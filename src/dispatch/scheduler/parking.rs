@@ -11,7 +11,7 @@ use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use super::victim_room::OwnVictims;
 use crate::order::Tier;
-use crate::pending::{EquivalenceClass, Member, Unschedulable};
+use crate::pending::{ClassSet, EquivalenceClass, Member, Unschedulable};
 use crate::queued_gang::QueuedGang;
 use crate::quota::Policy;
 use crate::reservations::{Reservation, YieldsTo};
@@ -109,6 +109,7 @@ fn contenders(
                 tier: tier.max(lowest_tier),
                 lowest_tier,
                 alone: (variant.tier, variant.access),
+                classes: ClassSet::of(id),
                 demand: class.demand.clone(),
                 variant: index,
                 pods: variant.pods.clone(),
@@ -149,7 +150,8 @@ fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
             mut priority,
             ..
         } = all[index];
-        for (at, other) in all.iter().enumerate() {
+        for at in 0..all.len() {
+            let other = &all[at];
             let starts_too = other
                 .run
                 .zip(run)
@@ -158,6 +160,7 @@ fn drop_dominated(mut all: Vec<Contender>) -> SmallVec<[Contender; 8]> {
             if (starts_too || preempts_too) && at != index && is_no_harder(other, &all[index]) {
                 run = run.filter(|_| !starts_too);
                 priority = priority.filter(|_| !preempts_too);
+                all[at].classes = other.classes.with(all[index].classes);
             }
         }
         (all[index].run, all[index].priority) = (run, priority);
@@ -245,6 +248,7 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
             .map(|contender| contender.tier)
             .fold(first_tier, Tier::max),
         sort_key: first.pending.sort_key.clone(),
+        is_first_returning: first.pending.returning,
         priority_cap: spec.max_priority,
         node_kind: reserved.node_kind,
         backfill_depth: reserved.backfill_depth,

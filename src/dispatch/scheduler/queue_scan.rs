@@ -282,7 +282,9 @@ impl<'a> QueueScan<'a> {
         let mut open = in_order(context.state.ledger.queues(), &class.demand);
         open.retain(|index| {
             let variant = &class.variants[*index];
-            !tier.is_early() || context.wanted.allow(&variant.demand, variant.access)
+            context
+                .wanted
+                .allow_in(tier, || &variant.demand, variant.access)
         });
         open
     }

@@ -2,6 +2,8 @@
 //!
 //! A gang waits for each flavor that it accepts, unless its own queue's limits stop it there or it could never run there.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -9,6 +11,7 @@ use smol_str::SmolStr;
 use crate::ledger::Ledger;
 use crate::model::{ClusterEvent, QueueId};
 use crate::nodes::{NodeSnapshot, ShortGroup};
+use crate::order::Tier;
 use crate::pending::{PendingQueue, PendingQueues, Unschedulable};
 use crate::queued_gang::{Demand, FitKey};
 use crate::standing::Access;
@@ -33,6 +36,17 @@ impl WantedFlavors {
             Access::IfUnwanted => !self.flavors.iter().any(is_wanted),
             Access::Closed => false,
         }
+    }
+
+    /// The same in a turn of any tier. The variant is read only if need be, which for thousands of them saves time.
+    #[inline]
+    pub fn allow_in<'a>(
+        &self,
+        tier: Tier,
+        variant: impl FnOnce() -> &'a Arc<Demand>,
+        access: Access,
+    ) -> bool {
+        access == Access::Open || !tier.is_early() || self.allow(variant(), access)
     }
 
     fn add(&mut self, flavor: &SmolStr, queue: QueueId) {

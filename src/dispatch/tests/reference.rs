@@ -16,7 +16,7 @@ use crate::model::{End, PendingGang, QueueId, Rank};
 use crate::nodes::{
     GangPlacement, NodeSnapshot, PodToPlace, ShortGroup, matters_from_afar, place_gang,
 };
-use crate::order::{Order, Tier};
+use crate::order::{Order, Place, Tier};
 use crate::pending::PendingQueues;
 use crate::preemption::{ClaimPlan, fits_once_vacated, plan_claim, room_for_other_claims};
 use crate::queued_gang::{QueuedGang, TriedGang};
@@ -295,7 +295,7 @@ impl Reference<'_> {
                 queues,
                 self.queue(gang),
                 tier,
-                (rank.priority, rank.sort_key.since),
+                Place::new(rank.priority, rank.sort_key.since),
                 since,
                 |queue| queues.share(queue, self.state.now),
             ),
