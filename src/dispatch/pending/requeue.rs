@@ -48,16 +48,16 @@ impl Unschedulable {
     }
 }
 
-/// The same for a queue that is parked as a whole. Room on the nodes is not listed, because each cycle checks that.
+/// The same for a queue that is parked as a whole. Room on the nodes is not listed, nor what lending limits leave of it,
+/// because each cycle checks those.
 pub fn is_queue_due_for_retry(ledger: &Ledger, queue: QueueId, parked_at: u64) -> bool {
     use ClusterEvent::*;
     let (tree, since) = (ledger.queues().tree(), |event| {
         ledger.events().has_happened_since(&event, parked_at)
     });
-    let is_lender = |id| tree.depth(id) == 0 && ledger.queues().lending().has_floor_below(id);
     let mut watched = tree
         .lineage(queue)
-        .filter(|other| *other == queue || tree.has_limits(*other) || is_lender(*other));
+        .filter(|other| *other == queue || tree.has_limits(*other));
     since(QueueSpecChanged)
         || since(NodeChanged)
         || watched.any(|queue| since(BookingChanged(queue)))

@@ -119,9 +119,24 @@ impl Lending {
 
 /// Asking.
 impl Lending {
-    /// Whether a queue below this one has a floor.
-    pub fn has_floor_below(&self, id: QueueId) -> bool {
-        !self.floor_sums.of_children(id).is_empty()
+    /// The resources of which a queue below `root` has a floor, other than `user` and its ancestors.
+    pub fn kept_by_others(&self, tree: &QueueTree, root: QueueId, user: QueueId) -> Vec<SmolStr> {
+        let floors = self.floor_sums.of_children(root).iter();
+        let is_shared = |(resource, floors): &(&str, Quantity)| {
+            let own = tree.lineage(user).map(|id| self.floor(id, resource));
+            *floors != own.fold(Quantity::ZERO, Quantity::plus)
+        };
+        floors
+            .filter(is_shared)
+            .map(|(name, _)| name.into())
+            .collect()
+    }
+
+    /// What `user` and its ancestors keep together.
+    pub fn kept_for(&self, tree: &QueueTree, user: QueueId, resource: &str) -> Quantity {
+        let own = tree.lineage(user).filter(|id| self.floors.contains_key(id));
+        own.map(|id| self.kept_by(id, resource))
+            .fold(Quantity::ZERO, Quantity::plus)
     }
 
     fn floor(&self, id: QueueId, resource: &str) -> Quantity {
@@ -202,6 +217,24 @@ impl Lending {
             .filter(|offered| !offered.is_zero() && !spec.pools.iter().any(adds_more))
     }
 
+    /// The `hard` and the `used` of `Limit::Unlent` for work in `user`, as if nothing were kept for that work.
+    pub(super) fn unlent(
+        &self,
+        tree: &QueueTree,
+        (id, user): (QueueId, QueueId),
+        resource: &str,
+        capacity: &Resources,
+    ) -> Option<(Quantity, Quantity)> {
+        let max = tree.max(id).iter().find(|(name, _)| name == resource);
+        let offered = (tree.depth(id) == 0).then(|| self.offered(tree, user, resource, capacity));
+        let limits = max.map(|(_, max)| *max).into_iter();
+        let kept = self.kept.of_children(id).get(resource);
+        Some((
+            limits.chain(offered.flatten()).min()?,
+            tree.usage(id).get(resource).plus(kept),
+        ))
+    }
+
     /// What `request` asks of the room that other queues' floors leave. `capacity` is what all ready nodes offer.
     pub(super) fn needs(
         &self,
@@ -225,23 +258,11 @@ impl Lending {
             if floors == sum(Self::floor) || asked <= sum(Self::kept_by) {
                 return None;
             }
-            let max = tree.max(id).iter().find(|(name, _)| name == resource);
-            let offered =
-                (tree.depth(id) == 0).then(|| self.offered(tree, path.queue(), resource, capacity));
-            let hard = max
-                .map(|(_, max)| *max)
-                .into_iter()
-                .chain(offered.flatten())
-                .min()?;
-            let kept = self
-                .kept
-                .of_children(id)
-                .get(resource)
-                .minus(sum(Self::kept_by));
+            let (hard, used) = self.unlent(tree, (id, path.queue()), resource, capacity)?;
             Some(Need {
                 limit: Limit::Unlent(id, resource.into()),
                 asked,
-                used: tree.usage(id).get(resource).plus(kept),
+                used: used.minus(sum(Self::kept_by)),
                 hard,
                 own_floors: own.into_vec(),
             })

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use muster_api::{QueueSpec, RecentUsage, Resources, Time};
+use muster_api::{Quantity, QueueSpec, RecentUsage, Resources, Time};
 use muster_workload::view::Node;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -240,6 +240,17 @@ impl Queues {
         self.guarantees
             .lending
             .needs(&self.tree, path, request, self.capacity())
+    }
+
+    /// See `Lending::unlent`.
+    pub(crate) fn unlent(
+        &self,
+        id: QueueId,
+        user: QueueId,
+        resource: &str,
+    ) -> Option<(Quantity, Quantity)> {
+        self.lending()
+            .unlent(&self.tree, (id, user), resource, self.capacity())
     }
 
     /// What `request` asks of each `max` and lending limit on a path, and for a new wrapper of each `maxRunning`.

@@ -14,6 +14,7 @@ use super::messages::{Messages, behind_under_strict};
 use super::queue_scan::QueueScan;
 use super::reserving::reserve;
 use super::state::CycleState;
+use super::unlent_room::UnlentRoom;
 use super::victim_room::{VictimRoom, is_own_limit, lacks_own_limit_without_victims};
 use super::victim_searches::{SearchRounds, VictimSearches};
 use super::wanted_flavors::WantedByQueue;
@@ -56,6 +57,7 @@ pub fn run<'a>(
         state,
         fit_cache: FitCache::default(),
         eventual_fit: EventualFit::default(),
+        unlent_room: UnlentRoom::default(),
         victim_room: VictimRoom::default(),
         searches,
     };

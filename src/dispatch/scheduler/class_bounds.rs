@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::context::Context;
 use super::fit_cache::ReservationSet;
+use super::unlent_room::{LentResources, Rooms};
 use super::victim_room::OwnVictims;
 use crate::model::QueueId;
 use crate::order::Tier;
@@ -89,6 +90,9 @@ pub struct ClassBounds {
     lowest_priority: Option<i32>,
     /// Worked out when first needed.
     victims: Option<OwnVictims>,
+    lent: Option<Box<LentResources>>,
+    /// With the `version` and the reservations that they hold for.
+    unlent: Option<((u32, ReservationSet), Rooms)>,
     by_class: Vec<OfClass>,
     /// The variants of one class after the other.
     by_variant: Vec<Bounds>,
@@ -142,6 +146,8 @@ impl ClassBounds {
                 .next()
                 .map(|(priority, _)| priority),
             victims: None,
+            lent: LentResources::of(ledger, id).filter(|_| spec.pools.is_empty()),
+            unlent: None,
             by_class,
             by_variant: vec![unknown; variants],
             facts: SmallVec::new(),
@@ -202,6 +208,33 @@ impl ClassBounds {
         };
         self.facts.push(facts);
         facts
+    }
+
+    /// What lending limits say of a variant: the longest run with which it may start, and whether the victims in its own
+    /// queue may be enough.
+    fn by_lending(
+        &mut self,
+        (class, variant): (&EquivalenceClass, &Variant),
+        facts: Option<TierFacts>,
+        context: &mut Context,
+    ) -> (i64, bool) {
+        let Some((lent, TierFacts { binding, .. })) = self.lent.as_deref().zip(facts) else {
+            return (UNLIMITED_RUN, true);
+        };
+        let stamp = (self.version, binding);
+        self.unlent.take_if(|(known, _)| *known != stamp);
+        let fresh = || {
+            (
+                stamp,
+                context.unlent_room.rooms(&context.state, lent, binding),
+            )
+        };
+        let (_, rooms) = self.unlent.get_or_insert_with(fresh);
+        let asked = lent.amounts(&variant.demand.request);
+        (
+            rooms.longest_run(&asked),
+            rooms.may_suffice(&asked, lent, class.highest_priority),
+        )
     }
 
     fn preempts_above(
@@ -281,6 +314,8 @@ impl ClassBounds {
         if let Some((facts, holder)) = facts.as_mut().zip(holder) {
             facts.binding = facts.binding.without(&context.state, holder);
         }
+        let (longest_run, may_suffice) = self.by_lending((class, variant), facts, context);
+        bounds.longest_run = bounds.longest_run.min(longest_run);
         if parked.is_some_and(|reason| reason != Unschedulable::NodesFull || !self.was_parked) {
             bounds.longest_run = NO_RUN_FITS;
         } else if bounds.longest_run >= 0 && !self.has_pools {
@@ -289,8 +324,9 @@ impl ClassBounds {
                 .longest_run
                 .min(context.fit_cache.longest_run(&variant.pods, binding));
         }
-        let may_search =
-            class.make_room == MakeRoom::Preempt && parked != Some(Unschedulable::NeverFits);
+        let may_search = class.make_room == MakeRoom::Preempt
+            && parked != Some(Unschedulable::NeverFits)
+            && (may_suffice || facts.is_some_and(|facts| facts.may_reclaim));
         let goes_on =
             may_search && context.searches.has_budget() && bounds.preempts_above < i64::MAX;
         bounds.preempts_above = if goes_on {

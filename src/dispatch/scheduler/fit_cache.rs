@@ -17,7 +17,7 @@ use crate::queued_gang::{PodSignature, TriedGang};
 use crate::reservations::Reservation;
 
 /// A set of reservations: one bit for each, by its number in `Reservations::with_nodes`.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ReservationSet(u128);
 
 impl ReservationSet {

@@ -17,6 +17,7 @@ mod parking;
 mod queue_scan;
 mod reserving;
 mod state;
+mod unlent_room;
 mod victim_room;
 mod victim_searches;
 mod wanted_flavors;

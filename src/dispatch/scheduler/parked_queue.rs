@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::context::Context;
 use super::fit_cache::ReservationSet;
 use super::state::CycleState;
+use super::unlent_room::{Amounts, LentResources, Rooms};
 use super::victim_room::{Missing, OwnVictims};
 use super::wanted_flavors::WantedFlavors;
 use crate::model::{QueueId, SortKey};
@@ -97,6 +98,8 @@ pub struct ParkedQueue {
     pub contenders: SmallVec<[Contender; 8]>,
     pub lowest_priority: Option<i32>,
     pub victims: OwnVictims,
+    /// With what each contender asks of them.
+    pub lent: Option<(Box<LentResources>, Vec<Amounts>)>,
     /// The value of `Nodes::pod_moves` that `Contender::missing` holds for.
     pub pod_moves: u64,
 }
@@ -206,6 +209,7 @@ impl ParkedQueue {
         let Context {
             state,
             fit_cache,
+            unlent_room,
             victim_room,
             searches,
             wanted,
@@ -219,8 +223,8 @@ impl ParkedQueue {
         }
         let has_budget = searches.has_budget();
         let (mut highest, mut moving) = (Tier::Ordinary, None::<ClassSet>);
-        let mut known = None::<(Tier, ReservationSet)>;
-        for contender in &mut self.contenders {
+        let mut known = SmallVec::<[(Tier, ReservationSet, Rooms); 3]>::new();
+        for (index, contender) in self.contenders.iter_mut().enumerate() {
             let Contender {
                 tier: turn,
                 alone: (tier, access),
@@ -240,27 +244,41 @@ impl ParkedQueue {
             if !is_included(turn) || adds_nothing {
                 continue;
             }
-            let binding = match known {
-                Some((known, binding)) if known == tier => binding,
-                _ => fit_cache.binding_for_other_queue(state, self.id, tier),
-            };
-            known = Some((tier, binding));
-            let may_start = run.is_some_and(|run| run <= fit_cache.longest_run(pods, binding));
+            let at = known.iter().position(|(other, ..)| *other == tier);
+            let at = at.unwrap_or_else(|| {
+                let binding = fit_cache.binding_for_other_queue(state, self.id, tier);
+                let lent = self.lent.as_ref();
+                let rooms = lent.map(|(lent, _)| unlent_room.rooms(state, lent, binding));
+                known.push((tier, binding, rooms.unwrap_or_default()));
+                known.len() - 1
+            });
+            let (binding, rooms) = (known[at].1, &known[at].2);
+            let lent = self
+                .lent
+                .as_ref()
+                .map(|(lent, asked)| (lent, &asked[index]));
+            let may_start = run.is_some_and(|run| {
+                lent.is_none_or(|(_, asked)| run <= rooms.longest_run(asked))
+                    && run <= fit_cache.longest_run(pods, binding)
+            });
             let may_preempt = |priority: i32| {
                 let depth = tier.guarantee_depth();
                 if depth > 0 && searches.may_reclaim(state.ledger, self.id, depth) {
                     return true;
                 }
-                self.lowest_priority.is_some_and(|lowest| lowest < priority) && {
-                    // Other pods may have taken the room since it was counted, so a yes is checked afresh.
-                    missing
-                        .as_ref()
-                        .is_none_or(|old| victim_room.may_suffice(state, pods, old, binding))
-                        && {
-                            let fresh = victim_room.missing(state, &self.victims, pods, priority);
-                            victim_room.may_suffice(state, pods, missing.insert(fresh), binding)
-                        }
-                }
+                self.lowest_priority.is_some_and(|lowest| lowest < priority)
+                    && lent.is_none_or(|(lent, asked)| rooms.may_suffice(asked, lent, priority))
+                    && {
+                        // Other pods may have taken the room since it was counted, so a yes is checked afresh.
+                        missing
+                            .as_ref()
+                            .is_none_or(|old| victim_room.may_suffice(state, pods, old, binding))
+                            && {
+                                let fresh =
+                                    victim_room.missing(state, &self.victims, pods, priority);
+                                victim_room.may_suffice(state, pods, missing.insert(fresh), binding)
+                            }
+                    }
             };
             let priority = priority.filter(|_| has_budget);
             if may_start || priority.is_some_and(may_preempt) {

@@ -9,6 +9,7 @@ use super::context::Context;
 use super::parked_queue::{Contender, ParkedQueue, ReservedLimits};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
+use super::unlent_room::LentResources;
 use super::victim_room::OwnVictims;
 use crate::order::Tier;
 use crate::pending::{ClassSet, EquivalenceClass, Member, Unschedulable};
@@ -102,7 +103,12 @@ fn contenders(
         for (index, (variant, best)) in class.variants.iter().zip(bests).enumerate() {
             let run = match variant.parked(state.ledger.events()) {
                 Some(Unschedulable::NeverFits) => continue,
-                Some(Unschedulable::QueueFull(_) | Unschedulable::RoomKept(_)) => None,
+                Some(Unschedulable::QueueFull(_)) => None,
+                Some(Unschedulable::RoomKept(by))
+                    if state.ledger.queues().tree().has_limits(by) =>
+                {
+                    None
+                }
                 _ => best.run,
             };
             contenders.push(Contender {
@@ -228,7 +234,20 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
         .bookings()
         .victims_in(scan.id, spec.evicts_lower());
     let reserved = reservation.map_or(&first.demand, |own| &own.gang.demand);
+    let tiers = contenders.iter().map(|contender| contender.tier);
+    let top_tier = tiers.fold(first_tier, Tier::max);
+    let contenders = drop_dominated(contenders);
+    let with_amounts = |lent: Box<LentResources>| {
+        let variants = contenders
+            .iter()
+            .map(|one| &one.demand.variants()[one.variant]);
+        let asked = variants
+            .map(|variant| lent.amounts(&variant.request))
+            .collect();
+        (lent, asked)
+    };
     Some(ParkedQueue {
+        lent: LentResources::of(state.ledger, scan.id).map(with_amounts),
         id: scan.id,
         stamp: scan.stamp,
         until: overdue_at
@@ -243,10 +262,7 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
                 queue.classes()[*class].variants[index].access
             }),
         first_lowest_tier,
-        top_tier: contenders
-            .iter()
-            .map(|contender| contender.tier)
-            .fold(first_tier, Tier::max),
+        top_tier,
         sort_key: first.pending.sort_key.clone(),
         is_first_returning: first.pending.returning,
         priority_cap: spec.max_priority,
@@ -269,6 +285,6 @@ pub fn park(scan: &QueueScan, context: &Context) -> Option<ParkedQueue> {
         lowest_priority: victims.next().map(|(priority, _)| priority),
         victims: OwnVictims::new(state.ledger, scan.id, highest_priority.unwrap_or(i32::MIN)),
         pod_moves: state.ledger.nodes().pod_moves(),
-        contenders: drop_dominated(contenders),
+        contenders,
     })
 }

@@ -10,6 +10,7 @@ use super::state::CycleState;
 use crate::backfill::{plan, remove_first_to_end, standing_plan, unchanged_plan};
 use crate::model::End;
 use crate::queued_gang::{QueuedGang, TriedGang};
+use crate::quota::Limit;
 use crate::reservations::{Kind, Plan, PlanBasis, Reservation, ReservedResources};
 use crate::snapshot::Snapshot;
 use crate::standing::is_out_of_stock;
@@ -23,7 +24,7 @@ struct Planned {
 }
 
 /// `None` if the variant can never fit.
-fn plan_variant(state: &CycleState, tried: TriedGang, kind: &Kind) -> Option<Planned> {
+fn plan_variant(state: &CycleState, mut tried: TriedGang, kind: &Kind) -> Option<Planned> {
     let (ledger, queued, alone) = (&*state.ledger, &tried.queued, ReservedResources::default());
     let previous = state.previous.get(queued);
     let is_quota_only = match kind {
@@ -63,6 +64,12 @@ fn plan_variant(state: &CycleState, tried: TriedGang, kind: &Kind) -> Option<Pla
         if ahead == alone || !remove_first_to_end(&mut snapshot(&alone)) {
             return None;
         }
+    } else {
+        // The root's stands for room on the nodes, of which such a reservation keeps none.
+        let tree = ledger.queues().tree();
+        tried
+            .needs
+            .retain(|need| !matches!(need.limit, Limit::Unlent(id, _) if tree.depth(id) == 0));
     }
     let plan = plan(Snapshot::of_limits(ledger, &tried.needs, &alone))?;
     Some(Planned {

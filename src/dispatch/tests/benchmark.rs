@@ -21,6 +21,7 @@ use crate::{BookingRequest, Decision, Dispatcher, EXPLANATION_SLICE, End, Pendin
 
 const NODES: usize = 5000;
 const QUEUES: usize = 1000;
+const LENDERS: usize = 100;
 const WAITING: usize = 50_000;
 const ENDS: usize = 2000;
 /// No time passes between an event's cycles. Gangs that lost nothing would earn no protection, and evict one another for ever.
@@ -95,6 +96,8 @@ struct Setup {
     flavors: u32,
     /// Every tenth queue lends only half of its guarantee.
     has_lending_limits: bool,
+    /// Those queues have no work, so that the other half stays free.
+    are_lenders_idle: bool,
     /// The GPUs are devices that pods claim, and one gang in four requires a rack.
     has_devices: bool,
 }
@@ -175,7 +178,7 @@ impl Bench {
         }
         for index in 0..QUEUES {
             let mut spec = spec.clone();
-            if setup.has_lending_limits && index < QUEUES / 10 {
+            if setup.has_lending_limits && index < LENDERS {
                 spec.lending_limit = Resources::from(&spec.guaranteed).scaled(0.5).to_list();
             }
             let spec = if setup.flavors > 0 {
@@ -222,12 +225,13 @@ impl Bench {
         } else {
             0.0
         };
+        let first_queue = usize::from(self.setup.are_lenders_idle) * LENDERS;
         let names_flavor = self.setup.flavors > 0 && rng.u8(..4) == 0;
         let pending = PendingGang {
             flavors: Vec::from_iter(
                 names_flavor.then(|| flavor(rng.u32(..self.setup.flavors)).into()),
             ),
-            queues: queue(rng.usize(..QUEUES)).as_str().into(),
+            queues: queue(rng.usize(first_queue..QUEUES)).as_str().into(),
             sort_key: SortKey {
                 priority: rng.i32(0..3),
                 slope,
@@ -421,7 +425,7 @@ fn dispatcher_benchmark() {
     let only: Option<u8> = std::env::var("MUSTER_SETUP")
         .ok()
         .map(|number| number.parse().unwrap());
-    for number in only.map_or(0..22, |number| number..number + 1) {
+    for number in only.map_or(0..25, |number| number..number + 1) {
         let setup = Setup {
             has_sharing: !(8..12).contains(&number),
             flavors: match number {
@@ -429,10 +433,11 @@ fn dispatcher_benchmark() {
                 16 => 4,
                 _ => 2,
             },
-            has_lending_limits: number == 17,
-            has_devices: number >= 18,
+            has_lending_limits: number == 17 || number >= 22,
+            are_lenders_idle: number >= 24,
+            has_devices: (18..22).contains(&number),
             is_all_guaranteed: (4..8).contains(&number),
-            has_max: number & 2 != 0,
+            has_max: number & 2 != 0 && number < 22,
             has_run_timeouts: number & 1 == 0,
         };
         println!("{}", measure(setup));

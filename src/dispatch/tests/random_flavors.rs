@@ -25,13 +25,10 @@ fn lending_limit(rng: &mut Rng, guaranteed: &ResourceList) -> ResourceList {
         .collect()
 }
 
-/// Gives the root flavors, and the other queues quotas in them. Without `has_parent_limits`, only leaves get a `max`, and
-/// none a lending limit, so that queues can stay parked.
+/// Gives the root flavors, and the other queues quotas in them. Without `has_parent_limits`, only leaves get a `max`, so that
+/// queues can stay parked.
 pub fn add_flavors(world: &mut World, rng: &mut Rng, has_parent_limits: bool) {
-    let (lends, names_gpus) = (
-        has_parent_limits && rng.bool(),
-        has_parent_limits && rng.u8(..6) == 0,
-    );
+    let (lends, names_gpus) = (rng.bool(), has_parent_limits && rng.u8(..6) == 0);
     let amount = |count: u32| {
         if names_gpus {
             size(0, count / 3)

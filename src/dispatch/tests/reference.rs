@@ -39,6 +39,7 @@ struct Waiting {
 }
 
 struct Planned {
+    tried: TriedGang,
     plan: Plan,
     basis: Option<PlanBasis>,
     is_quota_only: bool,
@@ -597,7 +598,7 @@ impl Reference<'_> {
         let plan = |variant| {
             Some((
                 variant,
-                self.plan_variant(&self.tried(gang, variant), &kind)?,
+                self.plan_variant(self.tried(gang, variant), &kind)?,
             ))
         };
         let kept = self
@@ -632,20 +633,15 @@ impl Reference<'_> {
                 )
             })
         };
-        let Some((variant, new)) = kept.or_else(best) else {
+        let Some((_, new)) = kept.or_else(best) else {
             return false;
         };
-        self.state.reserve(
-            &self.tried(gang, variant),
-            kind,
-            new.plan,
-            new.basis,
-            new.is_quota_only,
-        );
+        self.state
+            .reserve(&new.tried, kind, new.plan, new.basis, new.is_quota_only);
         true
     }
 
-    fn plan_variant(&self, tried: &TriedGang, kind: &Kind) -> Option<Planned> {
+    fn plan_variant(&self, mut tried: TriedGang, kind: &Kind) -> Option<Planned> {
         let alone = ReservedResources::default();
         let is_alike = |other: &&Reservation| {
             other.kind == *kind
@@ -663,27 +659,40 @@ impl Reference<'_> {
                     >= tried.queued.demand.backfill_depth
             }
         };
-        let ahead = sum(self.binding(tried).map(|other| &other.plan.total));
+        let roots = Vec::from_iter(
+            tried
+                .queued
+                .demand
+                .path
+                .iter()
+                .filter(|id| self.state.ledger.queues().tree().parent(*id).is_none()),
+        );
+        tried.needs.retain(|need| match need.limit {
+            Limit::Unlent(queue, _) => !(is_quota_only && roots.contains(&queue)),
+            _ => true,
+        });
+        let ahead = sum(self.binding(&tried).map(|other| &other.plan.total));
         let standing = self
             .state
             .previous
             .get(&tried.queued)
             .filter(|old| old.gang.demand.flavor == tried.queued.demand.flavor)
-            .and_then(|old| standing_plan(self.state.ledger, tried, old, &ahead));
+            .and_then(|old| standing_plan(self.state.ledger, &tried, old, &ahead));
         let fresh = || {
             Some((
-                self.plan(tried, &ahead, true)?,
+                self.plan(&tried, &ahead, true)?,
                 PlanBasis::new(self.state.ledger, ahead.clone()),
             ))
         };
         let (plan, basis) = match standing.or_else(fresh).filter(|_| !is_quota_only) {
             Some((plan, basis)) => (plan, Some(basis)),
-            None if is_quota_only || self.plan(tried, &alone, true).is_some() => {
-                (self.plan(tried, &alone, false)?, None)
+            None if is_quota_only || self.plan(&tried, &alone, true).is_some() => {
+                (self.plan(&tried, &alone, false)?, None)
             }
             None => return None,
         };
         Some(Planned {
+            tried,
             plan,
             basis,
             is_quota_only,
