@@ -31,8 +31,8 @@ impl ClassSet {
         Self(self.0 | other.0)
     }
 
-    pub fn includes(self, other: Self) -> bool {
-        other.0 & !self.0 == 0
+    pub fn contains(self, class: usize) -> bool {
+        self.0 & Self::of(class).0 != 0
     }
 }
 
@@ -213,11 +213,11 @@ impl PendingQueue {
         (self.sorted_at, self.sorted_until, self.priority_cap) = (now, until, cap);
     }
 
-    /// The best place in line that a gang of these classes has. The queue must have been sorted for its present cap.
-    pub fn best_place(&self, classes: ClassSet, now: Time) -> Option<Place> {
+    /// The best place in line that one of these gangs has. The queue must have been sorted for its present cap.
+    pub fn best_place(&self, is_wanted: impl Fn(&Member) -> bool, now: Time) -> Option<Place> {
         let members = self.members.iter();
         let mut places = members
-            .filter(|member| classes.includes(ClassSet::of(member.class)))
+            .filter(|member| is_wanted(member))
             .map(|member| Place::new(member.priority_at(now, self.priority_cap), member.since));
         if self.has_slopes() {
             places.max()

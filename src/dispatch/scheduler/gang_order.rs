@@ -159,7 +159,8 @@ impl<'a> GangOrder<'a> {
     }
 
     /// Takes a parked queue's turn. It stays parked only if trying its gangs up to this turn would change nothing.
-    fn take_parked_turn(&mut self, visit: usize, context: &mut Context) {
+    /// Returns whether that holds for the whole tier.
+    fn take_parked_turn(&mut self, visit: usize, context: &mut Context) -> bool {
         let Visit::Parked {
             id,
             queue,
@@ -167,10 +168,10 @@ impl<'a> GangOrder<'a> {
             has_reserved,
         } = std::mem::replace(&mut self.visits[visit], Visit::Done)
         else {
-            return;
+            return false;
         };
         let Some(parked) = &mut self.parked[id.0] else {
-            return;
+            return false;
         };
         // This may lower the first gang's tier.
         let is_unchanged = is_unchanged(parked, queue, context);
@@ -181,11 +182,13 @@ impl<'a> GangOrder<'a> {
                 .state
                 .is_beyond_depth(parked.node_kind, parked.backfill_depth);
         let may_stay = is_unchanged && !gets_nodes;
-        let moving = parked.next_move(queue, context, |tier| may_stay && tier <= turn.tier);
+        let moving = may_stay
+            .then(|| parked.next_move(queue, context, turn.tier))
+            .flatten();
         if !may_stay || moving >= Some(turn) {
             let scan = QueueScan::new(id, queue, Some(turn.tier), context);
             self.visits[visit] = Visit::Scanning(Box::new(scan));
-            return;
+            return false;
         }
         if is_turn_of_first {
             parked.reserve(&mut context.state);
@@ -199,6 +202,7 @@ impl<'a> GangOrder<'a> {
             turn,
             has_reserved,
         });
+        moving.is_none_or(|next| next.tier < turn.tier)
     }
 
     /// Skips every turn of a parked queue in which no gang can move. That is much quicker than taking them through the heap.
@@ -220,8 +224,9 @@ impl<'a> GangOrder<'a> {
             if !is_unchanged(parked, queue, context) {
                 continue;
             }
-            let moving = parked.next_move(queue, context, |tier| tier <= turn.tier);
+            let moving = parked.highest_that_may_move(context, turn.tier);
             let state = &mut context.state;
+            let moving = moving.map(|tier| parked.turn_of_first(state, tier).min(*turn));
             let first = Some(parked.turn_of_first(state, parked.first_tier));
             let may_bind_others = parked.is_reservation_shared(state.ledger.queues().tree())
                 || (self.has_additional_queues && parked.limits != ReservedLimits::None);
@@ -267,7 +272,7 @@ impl<'a> GangOrder<'a> {
                     return Some((scan, index, tier));
                 }
             }
-            self.take_parked_turn(visit, context);
+            let is_idle = self.take_parked_turn(visit, context);
             self.current = Some(visit);
             let versions = (
                 context.state.reservations.with_nodes_version(),
@@ -277,9 +282,9 @@ impl<'a> GangOrder<'a> {
             self.idle_turns = if has_learned || matches!(self.visits[visit], Visit::Scanning(_)) {
                 0
             } else {
-                self.idle_turns + 1
+                self.idle_turns + usize::from(is_idle)
             };
-            if self.idle_turns == IDLE_TURNS {
+            if is_idle && self.idle_turns == IDLE_TURNS {
                 self.skip_idle_turns(context);
             }
         }

@@ -4,6 +4,7 @@
 //! Such a queue is parked with that reservation, and with a short list of the gangs that are nearest to starting or to
 //! finding victims. A later cycle checks only that list against the nodes, and visits the queue if one of them may move.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use muster_api::Time;
@@ -17,7 +18,9 @@ use super::victim_room::{Missing, OwnVictims};
 use super::wanted_flavors::WantedFlavors;
 use crate::model::{QueueId, SortKey};
 use crate::order::{Order, Place, Tier};
-use crate::pending::{ClassSet, PendingQueue, is_queue_due_for_retry};
+use crate::pending::{
+    ClassSet, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN, is_queue_due_for_retry,
+};
 use crate::queued_gang::{Demand, PodSignature, QueuedGang};
 use crate::quota::QueueTree;
 use crate::reservations::Reservation;
@@ -43,6 +46,20 @@ pub struct Contender {
     pub priority: Option<i32>,
     /// For that priority. Worked out when first needed.
     pub missing: Option<Missing>,
+}
+
+/// The gangs of a contender that may move now. The two bounds are as in `Bounds`.
+struct Movers {
+    classes: ClassSet,
+    longest_run: i64,
+    preempts_above: i64,
+}
+
+impl Movers {
+    fn include(&self, member: &Member) -> bool {
+        self.classes.contains(member.class)
+            && (member.run <= self.longest_run || i64::from(member.priority) > self.preempts_above)
+    }
 }
 
 /// Whose limits a parked queue's reservation keeps a part of.
@@ -199,13 +216,43 @@ impl ParkedQueue {
         })
     }
 
-    /// Among these tiers, the first turn of a gang that may be able to start or to preempt.
+    /// The highest tier, up to `top`, in which a gang may be able to start or to preempt.
+    pub fn highest_that_may_move(&mut self, context: &mut Context, top: Tier) -> Option<Tier> {
+        let highest = Cell::new(None);
+        let is_higher = |tier| tier <= top && Some(tier) > highest.get();
+        self.find_movers(context, is_higher, |tier, _| highest.set(Some(tier)));
+        highest.get()
+    }
+
+    /// The same, with the place of the best such gang.
     pub fn next_move(
         &mut self,
         queue: &PendingQueue,
         context: &mut Context,
-        is_included: impl Fn(Tier) -> bool,
+        top: Tier,
     ) -> Option<Turn> {
+        let (highest, mut all) = (Cell::new(Tier::Ordinary), SmallVec::<[Movers; 8]>::new());
+        let is_as_high = |tier| (highest.get()..=top).contains(&tier);
+        self.find_movers(context, is_as_high, |tier, movers| {
+            if highest.replace(tier) < tier {
+                all.clear();
+            }
+            all.push(movers);
+        });
+        let may_move = |member: &Member| all.iter().any(|movers| movers.include(member));
+        Some(Turn {
+            tier: highest.get(),
+            place: (!all.is_empty()).then(|| queue.best_place(may_move, context.state.now))??,
+        })
+    }
+
+    /// Passes on each contender that may move, with the tier of its turn.
+    fn find_movers(
+        &mut self,
+        context: &mut Context,
+        is_included: impl Fn(Tier) -> bool,
+        mut found: impl FnMut(Tier, Movers),
+    ) {
         let Context {
             state,
             fit_cache,
@@ -222,7 +269,6 @@ impl ParkedQueue {
                 .for_each(|contender| contender.missing = None);
         }
         let has_budget = searches.has_budget();
-        let (mut highest, mut moving) = (Tier::Ordinary, None::<ClassSet>);
         let mut known = SmallVec::<[(Tier, ReservationSet, Rooms); 3]>::new();
         for (index, contender) in self.contenders.iter_mut().enumerate() {
             let Contender {
@@ -239,9 +285,7 @@ impl ParkedQueue {
             } = *contender;
             let is_open = wanted.allow_in(turn, || &demand.variants()[variant], access);
             let turn = if is_open { turn } else { Tier::Ordinary };
-            let adds_nothing = turn < highest
-                || (turn == highest && moving.is_some_and(|moving| moving.includes(classes)));
-            if !is_included(turn) || adds_nothing {
+            if !is_included(turn) {
                 continue;
             }
             let at = known.iter().position(|(other, ..)| *other == tier);
@@ -257,38 +301,37 @@ impl ParkedQueue {
                 .lent
                 .as_ref()
                 .map(|(lent, asked)| (lent, &asked[index]));
-            let may_start = run.is_some_and(|run| {
-                lent.is_none_or(|(_, asked)| run <= rooms.longest_run(asked))
-                    && run <= fit_cache.longest_run(pods, binding)
+            let longest_run = run.and_then(|run| {
+                let by_lending = lent.map_or(UNLIMITED_RUN, |(_, asked)| rooms.longest_run(asked));
+                (run <= by_lending).then_some(())?;
+                Some(by_lending.min(fit_cache.longest_run(pods, binding))).filter(|it| run <= *it)
             });
-            let may_preempt = |priority: i32| {
+            let preempts_above = priority.filter(|_| has_budget).and_then(|priority| {
                 let depth = tier.guarantee_depth();
                 if depth > 0 && searches.may_reclaim(state.ledger, self.id, depth) {
-                    return true;
+                    return Some(i64::MIN);
                 }
-                self.lowest_priority.is_some_and(|lowest| lowest < priority)
-                    && lent.is_none_or(|(lent, asked)| rooms.may_suffice(asked, lent, priority))
+                let lowest = self.lowest_priority.filter(|lowest| *lowest < priority)?;
+                // Other pods may have taken the room since it was counted, so a yes is checked afresh.
+                let may_suffice = lent
+                    .is_none_or(|(lent, asked)| rooms.may_suffice(asked, lent, priority))
+                    && missing
+                        .as_ref()
+                        .is_none_or(|old| victim_room.may_suffice(state, pods, old, binding))
                     && {
-                        // Other pods may have taken the room since it was counted, so a yes is checked afresh.
-                        missing
-                            .as_ref()
-                            .is_none_or(|old| victim_room.may_suffice(state, pods, old, binding))
-                            && {
-                                let fresh =
-                                    victim_room.missing(state, &self.victims, pods, priority);
-                                victim_room.may_suffice(state, pods, missing.insert(fresh), binding)
-                            }
-                    }
-            };
-            let priority = priority.filter(|_| has_budget);
-            if may_start || priority.is_some_and(may_preempt) {
-                let others = moving.filter(|_| turn == highest).unwrap_or_default();
-                (highest, moving) = (turn, Some(others.with(classes)));
+                        let fresh = victim_room.missing(state, &self.victims, pods, priority);
+                        victim_room.may_suffice(state, pods, missing.insert(fresh), binding)
+                    };
+                may_suffice.then_some(lowest.into())
+            });
+            if longest_run.is_some() || preempts_above.is_some() {
+                let movers = Movers {
+                    classes,
+                    longest_run: longest_run.unwrap_or(NO_RUN_FITS),
+                    preempts_above: preempts_above.unwrap_or(i64::MAX),
+                };
+                found(turn, movers);
             }
         }
-        Some(Turn {
-            tier: highest,
-            place: queue.best_place(moving?, state.now)?,
-        })
     }
 }

@@ -3,6 +3,8 @@
 //! Nearly every start and end changes that room, as it does the room on the nodes. So no event retries the parked queues
 //! for it, and each cycle checks their gangs against these bounds instead.
 
+use std::rc::Rc;
+
 use muster_api::{Quantity, Resources};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -54,24 +56,22 @@ impl LentResources {
     }
 }
 
-/// One resource, for a gang that must respect some reservations.
-#[derive(Clone, Copy)]
-struct Room {
+/// What other gangs take of one resource, as a gang sees it that must respect some reservations.
+struct Taken {
     hard: Quantity,
-    /// With what other queues keep.
+    /// With all that lending limits keep.
     used: Quantity,
-    /// What is kept for the gang's own queues. It can always have that much.
-    own: Quantity,
-    reserved: Quantity,
-    longest_passing_run: i64,
-    /// The parts of `reserved` that are not claims, and all that the claims will take.
-    reserved_by_backfill: Quantity,
+    /// For each of those reservations, in the order of their starts: the longest run that passes it, and what it and the
+    /// earlier ones keep.
+    reserved: Vec<(i64, Quantity)>,
+    /// What the reservations keep that are not claims, and all that the claims will take.
+    by_backfill: Quantity,
     claimed: Quantity,
     /// What is on its way out.
     leaving: Quantity,
 }
 
-impl Room {
+impl Taken {
     fn new(
         state: &CycleState,
         lent: &LentResources,
@@ -80,20 +80,22 @@ impl Room {
     ) -> Option<Self> {
         let (ledger, limit) = (&*state.ledger, Limit::Unlent(lent.root, name.clone()));
         let (hard, used) = ledger.queues().unlent(lent.root, lent.queue, name)?;
-        let binding = state
-            .reservations
-            .with_nodes()
-            .filter_map(|(number, other)| binding.contains(number).then_some(other));
-        let keeping = binding.filter(|other| !other.plan.kept.of(&limit).is_zero());
-        let backfill = keeping.clone().filter(|other| other.claim().is_none());
+        let all = state.reservations.with_nodes();
+        let mut binding = Vec::from_iter(
+            all.filter_map(|(number, other)| binding.contains(number).then_some(other)),
+        );
+        binding.sort_by_key(|other| other.plan.start);
+        let reserved = binding.iter().scan(Quantity::ZERO, |kept, other| {
+            *kept = kept.plus(other.plan.kept.of(&limit));
+            Some((longest_passing_run([*other].into_iter(), state.now), *kept))
+        });
+        let backfill = binding.iter().filter(|other| other.claim().is_none());
         let leaving = leaving(ledger, &state.reservations, None);
         Some(Self {
             hard,
             used,
-            own: Quantity::ZERO,
-            reserved: sum(keeping.clone().map(|other| other.plan.kept.of(&limit))),
-            longest_passing_run: longest_passing_run(keeping, state.now),
-            reserved_by_backfill: sum(backfill.map(|other| other.plan.kept.of(&limit))),
+            reserved: reserved.collect(),
+            by_backfill: sum(backfill.map(|other| other.plan.kept.of(&limit))),
             claimed: sum(state
                 .reservations
                 .claims()
@@ -101,9 +103,47 @@ impl Room {
             leaving: sum(leaving.iter().map(|it| it.frees(&limit, ledger.quotas()))),
         })
     }
+}
 
-    fn has(&self, asked: Quantity, reserved: Quantity, freed: Quantity) -> bool {
-        asked <= self.own || self.used.plus(reserved).plus(asked) <= self.hard.plus(freed)
+/// One resource, for one queue.
+struct Room {
+    taken: Rc<Taken>,
+    /// What is kept for the queue and its ancestors. Its gangs can always have that much.
+    own: Quantity,
+}
+
+impl Room {
+    fn free(&self, freed: Quantity) -> Quantity {
+        self.taken
+            .hard
+            .plus(self.own)
+            .plus(freed)
+            .minus(self.taken.used)
+    }
+
+    fn longest_run(&self, asked: Quantity) -> i64 {
+        let (free, reserved) = (self.free(Quantity::ZERO), &self.taken.reserved);
+        if asked <= self.own {
+            UNLIMITED_RUN
+        } else if asked > free {
+            NO_RUN_FITS
+        } else {
+            let harmless = reserved.partition_point(|(_, kept)| kept.plus(asked) <= free);
+            reserved
+                .get(harmless)
+                .map_or(UNLIMITED_RUN, |(run, _)| *run)
+        }
+    }
+
+    fn may_suffice(&self, asked: Quantity, freed: Quantity) -> bool {
+        let Taken {
+            by_backfill,
+            claimed,
+            leaving,
+            ..
+        } = *self.taken;
+        let reserved = by_backfill.min(self.free(Quantity::ZERO));
+        asked <= self.own || asked.plus(reserved).plus(claimed) <= self.free(freed.plus(leaving))
     }
 }
 
@@ -112,8 +152,8 @@ fn sum(amounts: impl Iterator<Item = Quantity>) -> Quantity {
 }
 
 /// The room for one queue's gangs that have the same reservations to respect. `None` stands for no limit.
-#[derive(Clone, Default)]
-pub struct Rooms(Vec<Option<Room>>);
+#[derive(Default)]
+pub struct Rooms(SmallVec<[Option<Room>; 2]>);
 
 impl Rooms {
     fn each(&self, asked: &Amounts) -> impl Iterator<Item = (usize, &Room, Quantity)> {
@@ -123,23 +163,17 @@ impl Rooms {
 
     /// The longest run, in milliseconds, with which a gang that asks for this may start. Negative if it cannot.
     pub fn longest_run(&self, asked: &Amounts) -> i64 {
-        let of_resource = |(_, room, asked): (_, &Room, _)| match Quantity::ZERO {
-            none if room.has(asked, room.reserved, none) => UNLIMITED_RUN,
-            none if room.has(asked, none, none) => room.longest_passing_run,
-            _ => NO_RUN_FITS,
-        };
-        self.each(asked)
-            .map(of_resource)
-            .fold(UNLIMITED_RUN, i64::min)
+        let each = self
+            .each(asked)
+            .map(|(_, room, asked)| room.longest_run(asked));
+        each.fold(UNLIMITED_RUN, i64::min)
     }
 
     /// False only if the queue's own wrappers below this priority are sure to hold too little.
     pub fn may_suffice(&self, asked: &Amounts, lent: &LentResources, priority: i32) -> bool {
         self.each(asked).all(|(index, room, asked)| {
             let lower = lent.victims.iter().filter(|(theirs, _)| *theirs < priority);
-            let freed = sum(lower.map(|(_, held)| held[index])).plus(room.leaving);
-            let reserved = room.reserved_by_backfill.min(room.hard.minus(room.used));
-            room.has(asked, reserved.plus(room.claimed), freed)
+            room.may_suffice(asked, sum(lower.map(|(_, held)| held[index])))
         })
     }
 }
@@ -147,8 +181,7 @@ impl Rooms {
 /// It lasts for one cycle.
 #[derive(Default)]
 pub struct UnlentRoom {
-    /// As for a queue for which nothing is kept.
-    known: FxHashMap<(QueueId, SmolStr, ReservationSet), Option<Room>>,
+    known: FxHashMap<(QueueId, SmolStr, ReservationSet), Option<Rc<Taken>>>,
     /// The event clock and the `Reservations::with_nodes_version` that `known` holds for.
     versions: (u64, usize),
 }
@@ -171,12 +204,10 @@ impl UnlentRoom {
         }
         let room = |name: &SmolStr| {
             let known = self.known.entry((lent.root, name.clone(), binding));
-            let shared = (*known.or_insert_with(|| Room::new(state, lent, name, binding)))?;
-            let own = queues.lending().kept_for(queues.tree(), lent.queue, name);
+            let count = || Taken::new(state, lent, name, binding).map(Rc::new);
             Some(Room {
-                used: shared.used.minus(own),
-                own,
-                ..shared
+                taken: known.or_insert_with(count).clone()?,
+                own: queues.lending().kept_for(queues.tree(), lent.queue, name),
             })
         };
         Rooms(lent.names.iter().map(room).collect())
