@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{GroupAssignment, Labels, ReadError, RecentUsage, Resources, Span, Time, Why};
+use muster_workload::devices::DeviceCatalog;
 use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
 
 use crate::explain::{Forecast, Inquiry};
+use crate::gang_claims::device_warnings;
 use crate::gate::{may_skip_nomination, node_to_skip_gate};
 use crate::ledger::{Booking, Ledger};
 use crate::model::{
@@ -193,6 +195,11 @@ impl Dispatcher {
     /// Why a ResourceQuota would refuse pods that an admitted gang has yet to create.
     pub fn quota_shortfall(&self, namespace: &str, gang: &Gang) -> Option<String> {
         self.scheduler.ledger().quotas().shortfall(namespace, gang)
+    }
+
+    /// What Muster cannot work out about a wrapper's devices, as warnings for it.
+    pub fn device_warnings(&self, key: &Key, gang: &Gang, catalog: &DeviceCatalog) -> Vec<String> {
+        device_warnings(self.scheduler.ledger(), key, gang, catalog)
     }
 
     /// What a waiting wrapper, or the gated pods of an admitted one, wait for.

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use muster_api::{Resources, json};
-use muster_workload::devices::{ClaimSource, ClaimTemplate, DeviceCatalog, ResourceClaim};
+use muster_workload::devices::{
+    ClaimSource, ClaimTemplate, DeviceCatalog, DeviceChoice, ResourceClaim,
+};
 use muster_workload::item::{Group, Item, Source, ValidatedItems};
-use muster_workload::view::PodInfo;
+use muster_workload::view::{Key, PodInfo};
 use serde::de::DeserializeOwned;
 
+use crate::ledger::Ledger;
 use crate::model::{ComingClaims, Gang};
 
 /// The items of a kind, by their objects' names. One that cannot be read is left for the API server to refuse.
@@ -108,8 +111,22 @@ pub fn charge_shared_claims(gang: &mut Gang, catalog: &DeviceCatalog) {
     }
 }
 
-/// What Muster cannot work out about a gang's devices, as warnings for its wrapper.
-pub fn device_warnings(gang: &Gang, catalog: &DeviceCatalog) -> Vec<String> {
+/// Selectors are tried only on the nodes that the wrapper has, so some of the warnings come with its admission.
+pub fn device_warnings(
+    ledger: &Ledger,
+    key: &Key,
+    gang: &Gang,
+    catalog: &DeviceCatalog,
+) -> Vec<String> {
+    let on_nodes = |choice: &DeviceChoice| {
+        let (nodes, booking) = (ledger.nodes(), ledger.bookings().get(key)?);
+        let mut each = booking.on_nodes.chunk_by(|a, b| a.0 == b.0);
+        each.find_map(|pods| {
+            nodes
+                .devices()
+                .unevaluated(&nodes.info(pods[0].0).device_sets, choice)
+        })
+    };
     let mut warnings = Vec::new();
     for group in gang
         .groups()
@@ -128,7 +145,7 @@ pub fn device_warnings(gang: &Gang, catalog: &DeviceCatalog) -> Vec<String> {
             .flat_map(|devices| &devices.claims)
         {
             let caveats = match &claim.spec {
-                Some(spec) => catalog.caveats(spec),
+                Some(spec) => catalog.caveats(spec, on_nodes),
                 None if may_come => vec![
                     "it is not defined yet, so its devices are checked only when the pods exist"
                         .into(),

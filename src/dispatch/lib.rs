@@ -43,7 +43,6 @@ mod tests;
 pub use dispatcher::{Dispatcher, EXPLANATION_SLICE};
 pub use explain::{Inquiry, Remedies};
 pub use gang_builder::{ClusterDevices, GangBuilder};
-pub use gang_claims::device_warnings;
 pub use model::{
     Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, Domains, End, FitKind,
     FitUpdate, Gang, GangItem, PendingGang, PodRequirements, SortKey, TaskGroupBooking, queue_name,

@@ -122,4 +122,9 @@ fn a_selector_that_muster_cannot_evaluate_is_left_to_the_scheduler_with_a_warnin
     let record = t.submit(gang("odd", 1, template)).runs_attempt(1);
     assert_mentions(&record["warnings"], &["cannot evaluate", "getHost"]);
     t.until_usage(&format!("{{cpu: 1, pods: 1, {}: 1}}", quota_name(&t)));
+
+    // This one compiles, and is given up on only at a device.
+    let template = claiming(&t, "fine", "quantity('1n').isGreaterThan(quantity('0'))");
+    let record = t.submit(gang("fine", 1, template)).runs_attempt(1);
+    assert_mentions(&record["warnings"], &["cannot evaluate", "too fine"]);
 }

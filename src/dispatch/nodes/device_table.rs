@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_api::{Labels, Quantity, Resources};
 use muster_workload::devices::{
-    Allocation, ClaimSource, Device, DeviceCatalog, DeviceClass, DeviceId, DeviceSelector,
-    DeviceSet, PodClaim, Reach, ResourceSlice,
+    Allocation, ClaimSource, Device, DeviceCatalog, DeviceChoice, DeviceClass, DeviceId,
+    DeviceSelector, DeviceSet, PodClaim, Reach, ResourceSlice, SelectorError,
 };
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashMap;
@@ -24,6 +24,8 @@ pub struct Matches {
     pub matching: u128,
     /// A selector has an error for these, as for an attribute that the device lacks.
     pub failing: u128,
+    /// Muster could not evaluate a selector for some device.
+    is_guess: bool,
 }
 
 /// Devices, with the results of the selectors that have been evaluated on them.
@@ -50,21 +52,27 @@ impl IndexedSet {
         })
     }
 
-    /// What Muster cannot evaluate is taken to match, which leaves the choice to the scheduler.
-    fn evaluate(&self, selector: &DeviceSelector) -> Matches {
+    fn answers(&self, selector: &DeviceSelector) -> Vec<Result<bool, SelectorError>> {
         let attributes = Vec::from_iter(self.set.devices.iter().map(|device| &device.attributes));
-        let results = match selector.compiled() {
+        match selector.compiled() {
             Ok(compiled) => compiled.matches(&self.set.driver, &attributes),
             Err(error) => vec![Err(error.clone()); attributes.len()],
-        };
+        }
+    }
+
+    /// What Muster cannot evaluate is taken to match, which leaves the choice to the scheduler.
+    fn evaluate(&self, selector: &DeviceSelector) -> Matches {
         let mut found = Matches {
             matching: 0,
             failing: 0,
+            is_guess: false,
         };
-        for (bit, result) in results.into_iter().enumerate() {
+        for (bit, result) in self.answers(selector).into_iter().enumerate() {
             match result {
                 Ok(is_match) => found.matching |= u128::from(is_match) << bit,
-                Err(error) if error.is_unsupported() => found.matching |= 1 << bit,
+                Err(error) if error.is_unsupported() => {
+                    (found.matching, found.is_guess) = (found.matching | 1 << bit, true)
+                }
                 Err(_) => found.failing |= 1 << bit,
             }
         }
@@ -80,6 +88,7 @@ impl IndexedSet {
         let mut all = Matches {
             matching: u128::MAX.unbounded_shr(u128::BITS - self.set.devices.len() as u32),
             failing: 0,
+            is_guess: false,
         };
         for selector in selectors {
             if all.matching == 0 {
@@ -90,6 +99,7 @@ impl IndexedSet {
                 .or_insert_with(|| self.evaluate(selector));
             all.failing |= all.matching & one.failing;
             all.matching &= one.matching;
+            all.is_guess |= one.is_guess;
         }
         all
     }
@@ -307,6 +317,21 @@ impl DeviceTable {
 
     pub fn allocation_of(&self, pod: &PodInfo, claim: &PodClaim) -> Option<&Allocation> {
         self.allocation(&pod.namespace, claim.object.as_ref()?)
+    }
+
+    /// Why Muster cannot tell for some device of these sets whether it suits a choice.
+    pub fn unevaluated(
+        &self,
+        sets: &[Arc<IndexedSet>],
+        choice: &DeviceChoice,
+    ) -> Option<SelectorError> {
+        let of_class = &self.class(&choice.device_class_name)?.spec.selectors;
+        let selectors = || of_class.iter().chain(&choice.selectors);
+        let guessed = sets.iter().find(|set| set.matches(selectors()).is_guess)?;
+        let answers = selectors().flat_map(|selector| guessed.answers(selector));
+        answers
+            .filter_map(Result::err)
+            .find(SelectorError::is_unsupported)
     }
 
     /// Why no node can serve a pod's claims. With `may_come`, a template or a claim that is missing is no reason.

@@ -1,7 +1,7 @@
 //! The scheduling cycle. `docs/reference/scheduling.md` has its rules.
 //!
 //! Read `cycle.rs` first, then `admission.rs`. `gang_order.rs` hands out the gangs in order. It and the files that it
-//! uses only skip gangs whose try would change nothing: the reference scheduler in `tests/reference.rs` tries every gang, and must come to the same decisions.
+//! uses only skip gangs whose try would change nothing: the reference scheduler in `tests/reference/` tries every gang, and must come to the same decisions.
 
 mod admission;
 mod assign;

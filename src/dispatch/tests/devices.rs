@@ -6,8 +6,8 @@ use muster_workload::testing::raw;
 
 use super::manifests::{Cluster, QUEUE, assert_says, job};
 use super::properties::rng;
+use super::world::key;
 use crate::FitKind::{DeviceClasses, ResourceClaimTemplates, ResourceClaims, ResourceSlices};
-use crate::device_warnings;
 
 const GPUS: &str = "gpu.deviceclass.resource.k8s.io/devices";
 const CLASS: &str = "selectors: [cel: {expression: \"device.driver == 'gpu.io'\"}]";
@@ -320,6 +320,38 @@ fn a_taint_named_after_a_requested_resource_is_tolerated_only_with_the_admission
     assert_says(&cluster.outcome(&[job("w", 1, "")]), "1 tainted");
 }
 
+fn warnings(cluster: &Cluster, items: &[String]) -> Vec<String> {
+    let (gang, catalog) = (cluster.gang("w", items), &cluster.devices.catalog);
+    cluster
+        .dispatcher
+        .device_warnings(&key("w"), &gang, catalog)
+}
+
+#[test]
+fn a_selector_that_muster_gives_up_on_at_a_device_is_named_once_the_gang_has_that_node() {
+    let ten = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    let costly = format!("{ten}.all(a, {ten}.all(b, {ten}.all(c, {ten}.all(d, true))))");
+    for (expression, cause) in [
+        (costly.as_str(), Some("costs more than Muster allows")),
+        ("quantity('1n').sign() > 0", Some("1n is too fine")),
+        ("quantity('1m').sign() > 0", None),
+    ] {
+        let mut cluster = cluster(&[&[(40, 0)]]);
+        let request =
+            format!("deviceClassName: gpu, selectors: [cel: {{expression: \"{expression}\"}}]");
+        let items = [job(
+            "w",
+            1,
+            &template(&mut cluster, "t", &exactly(&request)),
+        )];
+        cluster.submit("w", &items).unwrap();
+        match (&warnings(&cluster, &items)[..], cause) {
+            ([warning], Some(cause)) => assert_says(warning, cause),
+            (all, cause) => assert_eq!((all, cause), (&[][..], None)),
+        }
+    }
+}
+
 #[test]
 fn what_cannot_be_evaluated_is_charged_at_its_worst_and_named() {
     let mut cluster = cluster(&[&[(40, 0), (40, 0)]]);
@@ -332,10 +364,7 @@ fn what_cannot_be_evaluated_is_charged_at_its_worst_and_named() {
             &exactly("deviceClassName: gpu, allocationMode: All"),
         ),
     )];
-    assert_says(
-        &device_warnings(&cluster.gang("w", &all), &cluster.devices.catalog)[0],
-        "All is charged as 32 devices",
-    );
+    assert_says(&warnings(&cluster, &all)[0], "All is charged as 32 devices");
     let odd = template(
         &mut cluster,
         "odd",
@@ -343,10 +372,7 @@ fn what_cannot_be_evaluated_is_charged_at_its_worst_and_named() {
     );
     assert_eq!(cluster.outcome(&[job("w", 2, &odd)]), "n0=2");
     assert_says(
-        &device_warnings(
-            &cluster.gang("w", &[job("w", 1, &odd)]),
-            &cluster.devices.catalog,
-        )[0],
+        &warnings(&cluster, &[job("w", 1, &odd)])[0],
         "cannot evaluate a selector",
     );
     let wrong = template(

@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use super::world::key;
 use crate::{
     Assignment, BookingRequest, ClusterDevices, Decision, Dispatcher, FitKind, FitUpdate, Gang,
-    GangBuilder, PendingGang, SortKey,
+    GangBuilder, PendingGang, SortKey, TaskGroupBooking,
 };
 
 pub const QUEUE: &str = "root.default";
@@ -225,16 +225,13 @@ impl Cluster {
         self.tell(name);
     }
 
+    fn groups_mut(&mut self, name: &str) -> impl Iterator<Item = &mut TaskGroupBooking> {
+        let items = &mut self.running.get_mut(name).unwrap().gang.items;
+        items.iter_mut().flat_map(|item| &mut item.groups)
+    }
+
     fn replace(&mut self, name: &str, new: &Arc<Pod>) {
-        let groups = self
-            .running
-            .get_mut(name)
-            .unwrap()
-            .gang
-            .items
-            .iter_mut()
-            .flat_map(|item| &mut item.groups);
-        groups
+        self.groups_mut(name)
             .flat_map(|group| &mut group.pods)
             .filter(|pod| pod.uid == new.uid)
             .for_each(|pod| *pod = new.clone());
@@ -270,15 +267,8 @@ impl Cluster {
 
     pub fn delete_pod(&mut self, name: &str, gone: &Pod) {
         self.dispatcher.set_pod(Some(gone), None);
-        let groups = self
-            .running
-            .get_mut(name)
-            .unwrap()
-            .gang
-            .items
-            .iter_mut()
-            .flat_map(|item| &mut item.groups);
-        groups.for_each(|group| group.pods.retain(|pod| pod.uid != gone.uid));
+        self.groups_mut(name)
+            .for_each(|group| group.pods.retain(|pod| pod.uid != gone.uid));
         self.tell(name);
     }
 

@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 
 use super::claim::{ClaimSpec, DeviceChoice, DeviceClass, MAX_DEVICES_IN_CLAIM, class_resource};
 use super::pod_devices::{ClaimSource, PodClaim, PodDevices};
+use super::selector::SelectorError;
 
 /// Every class serves the extended resource that has this prefix and the class's name.
 const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
@@ -233,8 +234,13 @@ impl DeviceCatalog {
         resolved
     }
 
-    /// Says what Muster cannot work out about a claim, and what it does instead.
-    pub fn caveats(&self, spec: &ClaimSpec) -> Vec<String> {
+    /// Says what Muster cannot work out about a claim, and what it does instead. `on_nodes` tries a choice's selectors on
+    /// real devices, since some are too costly only there.
+    pub fn caveats(
+        &self,
+        spec: &ClaimSpec,
+        on_nodes: impl Fn(&DeviceChoice) -> Option<SelectorError>,
+    ) -> Vec<String> {
         let mut found = Vec::new();
         for choice in spec.choices() {
             let class = &choice.device_class_name;
@@ -242,10 +248,12 @@ impl DeviceCatalog {
                 .class(class)
                 .into_iter()
                 .flat_map(|class| &class.spec.selectors);
-            let errors = of_class
-                .chain(&choice.selectors)
-                .filter_map(|selector| selector.compiled().err());
-            found.extend(errors.filter(|error| error.is_unsupported()).map(|error| {
+            let selectors = of_class.chain(&choice.selectors);
+            let mut errors = selectors.filter_map(|selector| selector.compiled().err().cloned());
+            let error = errors
+                .find(SelectorError::is_unsupported)
+                .or_else(|| on_nodes(choice));
+            found.extend(error.map(|error| {
                 format!("Muster cannot evaluate a selector ({error}), so it counts on any device of class {class} and leaves the choice to the scheduler")
             }));
             found.extend((choice.count().is_none() && !choice.admin_access).then(|| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muster_api::{Resources, Span, State, Timeouts};
 use muster_dialects::subtree::is_of_tree;
-use muster_dispatch::{Dispatcher, Queues, device_warnings, queue_name};
+use muster_dispatch::{Dispatcher, Queues, queue_name};
 use muster_workload::lifecycle;
 
 use super::entry::Entry;
@@ -54,7 +54,7 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     }
     let mut caveats = backend_sync::choose(entry, cache, dispatcher.queues());
     caveats.extend(nesting::caveats(entry));
-    caveats.extend(device_caveats(entry, cache, dispatcher.queues()));
+    caveats.extend(device_caveats(entry, cache, dispatcher));
     let record = Arc::make_mut(&mut entry.record);
     record.warnings.retain(|known| !caveats.contains(known));
     record.warnings.extend(caveats);
@@ -70,15 +70,15 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     }
 }
 
-fn device_caveats(entry: &mut Entry, cache: &Cache, queues: &Queues) -> Vec<String> {
+fn device_caveats(entry: &mut Entry, cache: &Cache, dispatcher: &Dispatcher) -> Vec<String> {
     let spec = entry.spec.clone();
     let validated = match entry.record.state {
         State::Pending => Cow::Borrowed(&spec.validated),
         state if state.is_active() => spec.items_of(&entry.record),
         _ => return Vec::new(),
     };
-    let gang = gang::cached(entry, &validated, cache, queues);
-    device_warnings(&gang, &cache.devices().catalog)
+    let gang = gang::cached(entry, &validated, cache, dispatcher.queues());
+    dispatcher.device_warnings(&entry.key(), &gang, &cache.devices().catalog)
 }
 
 fn queue_of(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> String {
