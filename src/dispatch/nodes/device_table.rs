@@ -10,6 +10,7 @@ use muster_workload::devices::{
 };
 use muster_workload::view::PodInfo;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 /// Tenants choose selectors, so a set forgets their results once it has this many.
@@ -34,7 +35,8 @@ pub struct IndexedSet {
     pub set: DeviceSet,
     /// One bit for each device that has a taint, is a partition, or allows several claims.
     pub special: u128,
-    results: Mutex<FxHashMap<u64, Matches>>,
+    /// By `DeviceSelector::id`. Most sets meet only a few selectors, and a search reads thousands of sets.
+    results: Mutex<SmallVec<[(u64, Matches); 2]>>,
 }
 
 impl IndexedSet {
@@ -94,9 +96,12 @@ impl IndexedSet {
             if all.matching == 0 {
                 break;
             }
-            let one = *results
-                .entry(selector.id)
-                .or_insert_with(|| self.evaluate(selector));
+            let known = results.iter().find(|(id, _)| *id == selector.id);
+            let one = known.map(|(_, one)| *one).unwrap_or_else(|| {
+                let one = self.evaluate(selector);
+                results.push((selector.id, one));
+                one
+            });
             all.failing |= all.matching & one.failing;
             all.matching &= one.matching;
             all.is_guess |= one.is_guess;

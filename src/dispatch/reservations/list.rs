@@ -11,6 +11,22 @@ use crate::model::QueueId;
 use crate::queued_gang::QueuedGang;
 use crate::quota::{Limit, Need};
 
+/// Whose limits a reservation keeps a part of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReservedLimits {
+    None,
+    OwnQueue,
+    /// Perhaps those of others too.
+    Shared,
+}
+
+fn list_under(lists: &mut Vec<SmallVec<[usize; 2]>>, queue: QueueId, index: usize) {
+    lists.resize_with(lists.len().max(queue.0 + 1), SmallVec::new);
+    if lists[queue.0].last() != Some(&index) {
+        lists[queue.0].push(index);
+    }
+}
+
 /// A gang has at most one. A removal leaves a gap, so that positions stay valid.
 #[derive(Clone, Debug, Default)]
 pub struct Reservations {
@@ -21,17 +37,18 @@ pub struct Reservations {
     by_queue: Vec<SmallVec<[usize; 2]>>,
     with_nodes: Vec<usize>,
     superseded: Vec<usize>,
-    by_limit: FxHashMap<Limit, SmallVec<[usize; 2]>>,
+    /// By queue id: those that will take some of any limit of that queue.
+    by_limiting_queue: Vec<SmallVec<[usize; 2]>>,
+    by_quota: FxHashMap<Limit, SmallVec<[usize; 2]>>,
 }
 
 impl Reservations {
     /// An empty list, with room for as much as this one holds.
     pub fn empty_like(&self) -> Self {
-        let by_limit = FxHashMap::with_capacity_and_hasher(self.by_limit.len(), Default::default());
-
         Self {
             all: Vec::with_capacity(self.all.len()),
-            by_limit,
+            by_queue: Vec::with_capacity(self.by_queue.len()),
+            by_limiting_queue: Vec::with_capacity(self.by_limiting_queue.len()),
             ..Self::default()
         }
     }
@@ -104,12 +121,14 @@ impl Reservations {
     }
 
     /// Those whose gangs will take some of a limit.
-    pub fn of_limit(&self, limit: &Limit) -> impl Iterator<Item = &Reservation> + Clone + use<'_> {
-        self.by_limit
-            .get(limit)
-            .into_iter()
-            .flatten()
-            .filter_map(|index| self.all[*index].as_deref())
+    pub fn of_limit(&self, limit: &Limit) -> impl Iterator<Item = &Reservation> + Clone {
+        let indexes = match limit.queue() {
+            Some(queue) => self.by_limiting_queue.get(queue.0),
+            None => self.by_quota.get(limit),
+        };
+        let all = indexes.into_iter().flatten();
+        all.filter_map(|index| self.all[*index].as_deref())
+            .filter(move |other| other.plan.total.limits.iter().any(|(it, _)| it == limit))
     }
 
     /// Adds up one part of the plans that `counts` picks, over the limits of `needs`.
@@ -154,19 +173,27 @@ impl Reservations {
         if !reservation.is_quota_only {
             self.with_nodes.push(self.all.len());
         }
-        self.push(reservation.gang.queue(), Arc::new(reservation), true);
+        self.push(
+            reservation.gang.queue(),
+            Arc::new(reservation),
+            ReservedLimits::Shared,
+        );
     }
 
     /// Adds a parked queue's quota-only reservation. The other arguments spare a look at it, which is slow for thousands.
-    pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>, may_have_limits: bool) {
+    pub fn push(&mut self, queue: QueueId, reservation: Arc<Reservation>, limits: ReservedLimits) {
         let index = self.all.len();
-        self.by_queue
-            .resize(self.by_queue.len().max(queue.0 + 1), SmallVec::new());
-        self.by_queue[queue.0].push(index);
-
-        if may_have_limits {
-            for (limit, _) in &reservation.plan.total.limits {
-                self.by_limit.entry(limit.clone()).or_default().push(index);
+        list_under(&mut self.by_queue, queue, index);
+        match limits {
+            ReservedLimits::None => {}
+            ReservedLimits::OwnQueue => list_under(&mut self.by_limiting_queue, queue, index),
+            ReservedLimits::Shared => {
+                for (limit, _) in &reservation.plan.total.limits {
+                    match limit.queue() {
+                        Some(queue) => list_under(&mut self.by_limiting_queue, queue, index),
+                        None => self.by_quota.entry(limit.clone()).or_default().push(index),
+                    }
+                }
             }
         }
         self.all.push(Some(reservation));

@@ -4,6 +4,6 @@ mod list;
 mod plan;
 mod reservation;
 
-pub use list::Reservations;
+pub use list::{Reservations, ReservedLimits};
 pub use plan::{Plan, ReservedResources};
 pub use reservation::{Kind, PlanBasis, PreemptionClaim, Reservation, YieldsTo};

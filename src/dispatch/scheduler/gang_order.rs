@@ -6,7 +6,7 @@
 use std::collections::BinaryHeap;
 
 use super::context::Context;
-use super::parked_queue::{ParkedQueue, ReservedLimits, Turn};
+use super::parked_queue::{ParkedQueue, Turn};
 use super::parking::{can_stay_parked, park};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
@@ -14,6 +14,7 @@ use crate::model::QueueId;
 use crate::order::{Order, Place, Tier};
 use crate::pending::{PendingQueue, PendingQueues};
 use crate::queued_gang::QueuedGang;
+use crate::reservations::ReservedLimits;
 
 pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
     let (queues, reserved_since) = (

@@ -23,7 +23,7 @@ use crate::pending::{
 };
 use crate::queued_gang::{Demand, PodSignature, QueuedGang};
 use crate::quota::QueueTree;
-use crate::reservations::Reservation;
+use crate::reservations::{Reservation, ReservedLimits};
 use crate::standing::{Access, Standing};
 
 /// The gangs of one class that only the nodes keep from starting in one variant, or from preempting there.
@@ -60,14 +60,6 @@ impl Movers {
         self.classes.contains(member.class)
             && (member.run <= self.longest_run || i64::from(member.priority) > self.preempts_above)
     }
-}
-
-/// Whose limits a parked queue's reservation keeps a part of.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ReservedLimits {
-    None,
-    OwnQueue,
-    Shared,
 }
 
 /// The greater turn of a queue comes first.
@@ -189,9 +181,7 @@ impl ParkedQueue {
     /// Makes the first gang's reservation again.
     pub fn reserve(&self, state: &mut CycleState) {
         if let Some(own) = &self.reservation {
-            state
-                .reservations
-                .push(self.id, own.clone(), self.limits != ReservedLimits::None);
+            state.reservations.push(self.id, own.clone(), self.limits);
         }
         self.overdue_at
             .into_iter()

@@ -6,7 +6,7 @@ use muster_api::{MakeRoom, Span};
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::parked_queue::{Contender, ParkedQueue, ReservedLimits};
+use super::parked_queue::{Contender, ParkedQueue};
 use super::queue_scan::QueueScan;
 use super::state::CycleState;
 use super::unlent_room::LentResources;
@@ -15,7 +15,7 @@ use crate::order::Tier;
 use crate::pending::{ClassSet, EquivalenceClass, Member, Unschedulable};
 use crate::queued_gang::QueuedGang;
 use crate::quota::Policy;
-use crate::reservations::{Reservation, YieldsTo};
+use crate::reservations::{Reservation, ReservedLimits, YieldsTo};
 use crate::standing::Access;
 
 /// A queue with more classes or variants is never parked, because choosing its contenders takes quadratic time.
