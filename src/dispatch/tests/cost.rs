@@ -1,6 +1,7 @@
 //! What an event costs in a large cluster, counted in gangs tried.
 
 use muster_api::Reason;
+use muster_api::testing::yaml;
 use muster_workload::view::Pod;
 
 use super::work::{Work, group, size, work};
@@ -41,6 +42,28 @@ fn an_event_tries_as_few_gangs_in_a_long_line_as_in_a_short_one() {
     };
     let (short, long) = (tries(400), tries(4000));
     assert!(long < 2 * short && long < 400, "{short} and {long}");
+}
+
+#[test]
+fn under_a_lending_limit_an_event_tries_as_few_gangs_among_many_queues_as_among_few() {
+    let tries = |queues| {
+        let mut world = crowded(20, queues, 400);
+        world.set_queue(
+            "idle",
+            yaml("{guaranteed: {cpu: 8}, lendingLimit: {cpu: 0}}"),
+        );
+        world.add_node(8, 0, "a");
+        world.pass(1);
+        world.end("r0");
+        world.pass(1);
+        let before = world.scheduler().tries();
+        world.end("r1");
+        world.settle();
+        assert!(world.count_running("w") > 0);
+        world.scheduler().tries() - before
+    };
+    let (few, many) = (tries(40), tries(400));
+    assert!(many < 2 * few && many < 400, "{few} and {many}");
 }
 
 #[test]

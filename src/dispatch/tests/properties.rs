@@ -641,6 +641,40 @@ fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
     assert!(deep_with_flavors > 0 || std::env::var("MUSTER_MIX").is_ok_and(|mix| mix != "Flavors"));
 }
 
+/// Queues with no running work have the same share, so their gangs take turns by priority and age. Room comes free in
+/// small pieces, which only some gangs of each parked queue can use.
+#[test]
+fn the_scheduler_decides_as_the_reference_does_among_parked_queues_with_equal_shares() {
+    for_cases_and(16, &[75], |rng| {
+        let mut queues = vec![(
+            "root",
+            "{policy: {name: BestEffort}, preemption: {lowerPriority: true}}",
+        )];
+        queues.extend(
+            rng.bool()
+                .then_some(("idle", "{guaranteed: {cpu: 4}, lendingLimit: {cpu: 0}}")),
+        );
+        let mut world = World::new(&[8, 8], &queues);
+        world.dispatcher.scheduler_mut().remove_search_budget();
+        for index in 0..12 {
+            let running = work("busy", 1, rng.u32(1..3)).lasting(rng.i64(30..90));
+            world.submit(&format!("r{index:02}"), running);
+        }
+        for index in 0..30 {
+            let queue = format!("q{}", rng.u32(..6));
+            let waiting = work(&queue, rng.u32(1..4), rng.u32(1..3)).priority(rng.i32(0..4));
+            let slope = [0.0, 0.03125, 0.0625][rng.usize(..3)];
+            world.enqueue(
+                &format!("w{index:02}"),
+                waiting.with_slope(slope).lasting(rng.i64(1..20)),
+            );
+            world.pass(rng.i64(0..2));
+        }
+        run_out(&mut world);
+        assert!((0..30).all(|index| world.start(&format!("w{index:02}")).is_some()));
+    });
+}
+
 /// A restart may hold other nodes, so it can free a gang that waits only for reserved room.
 #[test]
 fn nothing_stays_parked_that_a_rebuilt_dispatcher_would_admit() {

@@ -259,3 +259,19 @@ fn a_group_without_pods_holds_up_no_plan() {
         "room for 1 of 2",
     );
 }
+
+#[test]
+fn selectors_and_domains_follow_nodes_that_are_relabelled_or_added() {
+    let mut cluster = racks(&[("ax", 1), ("az", 1)]);
+    let (together, selecting) = (
+        workers(2, "{key: rack}"),
+        [job("w", 1, "nodeSelector: {block: b}")],
+    );
+    let in_place = |cluster: &mut Cluster, items| cluster.submit("w", items).is_ok();
+    assert!(!in_place(&mut cluster, &together) && !in_place(&mut cluster, &selecting));
+
+    cluster.add_node("az0", 1, "block: a, rack: x");
+    assert_eq!(cluster.outcome(&together), "ax0=1 az0=1");
+    cluster.add_node("new", 1, "block: b, rack: x");
+    assert_eq!(cluster.outcome(&selecting), "new=1");
+}
