@@ -264,7 +264,7 @@ fn a_group_without_pods_holds_up_no_plan() {
 fn selectors_and_domains_follow_nodes_that_are_relabelled_or_added() {
     let mut cluster = racks(&[("ax", 1), ("az", 1)]);
     let (together, selecting) = (
-        workers(2, "{key: rack}"),
+        workers(2, "key: rack"),
         [job("w", 1, "nodeSelector: {block: b}")],
     );
     let in_place = |cluster: &mut Cluster, items| cluster.submit("w", items).is_ok();
