@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::state::CycleState;
-use crate::backfill::{plan, remove_first_to_end, standing_plan, unchanged_plan};
+use crate::backfill::{
+    limits_could_ever_be_met, plan, remove_first_to_end, standing_plan, unchanged_plan,
+};
 use crate::model::End;
 use crate::queued_gang::{QueuedGang, TriedGang};
 use crate::quota::Limit;
@@ -65,7 +67,9 @@ fn plan_variant(state: &CycleState, mut tried: TriedGang, kind: &Kind) -> Option
             return None;
         }
     } else {
-        // The root's stands for room on the nodes, of which such a reservation keeps none.
+        // A gang becomes first only if it could ever fit, which this cycle's admissions may have changed.
+        (previous.is_some() || limits_could_ever_be_met(ledger, &tried)).then_some(())?;
+        // What lending limits leave to the root stands for room on the nodes, of which such a reservation keeps none.
         let tree = ledger.queues().tree();
         tried
             .needs

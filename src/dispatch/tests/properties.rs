@@ -562,7 +562,7 @@ fn the_scheduler_decides_as_the_reference_does() {
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
     let mut deep_with_flavors = 0;
-    for_mixes(16, [&[597, 1 << 32 | 760], &[]], |rng, mix| {
+    for_mixes(16, [&[597, 1 << 32 | 760], &[2 << 32 | 79]], |rng, mix| {
         let mut world = World::new(&vec![8; if mix == Mix::Plain { 4 } else { 1 }], &[]);
         world.dispatcher.scheduler_mut().remove_search_budget();
         let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
