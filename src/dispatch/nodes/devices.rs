@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::allocator::{Allocator, TOO_FEW_DEVICES, matching};
+use super::device_count::counted_room;
 use super::device_table::IndexedSet;
 use super::fit_error::{FitError, UNLIMITED, require};
 use super::node_table::Nodes;
@@ -295,7 +296,7 @@ impl<'a> TakenDevices<'a> {
 /// an upper bound.
 pub fn room(pod: &PodToPlace, node: &NodeView) -> Result<usize, FitError<'static>> {
     let plain = pod.plain_claim.as_ref();
-    let Some(room) = plain.and_then(|(claim, class)| claim.room(class, node)) else {
+    let Some(room) = plain.and_then(|(claim, class)| counted_room(claim, class, node)) else {
         return search_room(pod.info, node);
     };
     let counted = require(room > 0, TOO_FEW_DEVICES).and(Ok(room));

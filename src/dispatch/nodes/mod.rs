@@ -18,6 +18,7 @@ mod loads;
 mod node_table;
 mod one_by_one;
 mod placement;
+mod plain_claim;
 mod room_count;
 mod scan;
 mod shared_domains;

@@ -7,10 +7,10 @@ use muster_workload::devices::DeviceClass;
 use muster_workload::view::{Node, PodInfo};
 use smallvec::SmallVec;
 
-use super::device_count::PlainClaim;
 use super::label_columns::{LabelColumn, LabelValue};
 use super::loads::{Load, Loads, NodeId, Request};
 use super::node_table::{NodeInfo, Nodes};
+use super::plain_claim::PlainClaim;
 use super::storage::VolumeNeeds;
 use crate::model::{PodRequirements, Slices};
 
