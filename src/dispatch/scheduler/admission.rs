@@ -208,7 +208,7 @@ impl Admission<'_> {
         let variants = back.as_ref().unwrap_or(&open);
         let outcome = self.start(scan, index, variants).or_else(|| {
             self.explain(&queued, scan.class_mut(index));
-            self.preempt(scan, index, variants)
+            self.preempt(scan, (index, tier), variants)
         });
         match outcome {
             Some(_) if self.can_gang_ahead_start(scan, index, tier) => {
@@ -366,16 +366,20 @@ impl Admission<'_> {
     fn preempt(
         &mut self,
         scan: &mut QueueScan,
-        index: usize,
+        (index, tier): (usize, Tier),
         variants: &[usize],
     ) -> Option<Outcome> {
         let queued = scan.member(index).queued.clone();
         let mut worthwhile = Variants::from_slice(variants);
+        // A search is not repeated in a second turn, even if it was skipped in the first because it was sure to fail.
+        let own_tier = scan.tier_of(index, &self.context);
+        let was_early = own_tier > tier && own_tier.is_early() && !queued.pending.returning;
         worthwhile.retain(|variant| {
-            queued.pending.preempting
-                || scan
-                    .bounds(index, *variant, &mut self.context)
-                    .may_find_victims(scan.member(index))
+            queued.pending.preempting || {
+                let bounds = scan.bounds(index, *variant, &mut self.context);
+                bounds.may_find_victims(scan.member(index))
+                    && !(was_early && bounds.is_open_in(own_tier))
+            }
         });
         let vacated = (!worthwhile.is_empty())
             .then(|| self.vacated(&queued, variants))

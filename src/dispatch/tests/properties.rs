@@ -562,82 +562,86 @@ fn the_scheduler_decides_as_the_reference_does() {
 #[test]
 fn the_scheduler_decides_as_the_reference_does_beyond_the_backfill_depth() {
     let mut deep_with_flavors = 0;
-    for_mixes(16, [&[597, 1 << 32 | 760], &[2 << 32 | 79]], |rng, mix| {
-        let mut world = World::new(&vec![8; if mix == Mix::Plain { 4 } else { 1 }], &[]);
-        world.dispatcher.scheduler_mut().remove_search_budget();
-        let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
-        for name in (0..12).map(queue).chain(["a".into(), "b".into()]) {
-            let (is_leaf, mut spec) = (
-                name.contains('.'),
-                QueueSpec {
-                    policy: policy(POLICIES[rng.usize(..4)]),
-                    ..QueueSpec::default()
-                },
-            );
-            if is_leaf && rng.bool() {
-                spec.guaranteed = size(rng.u32(..6), 0).to_list();
-            }
-            if rng.u8(..3) == 0 {
-                spec.max = size(
-                    if is_leaf {
-                        rng.u32(3..9)
-                    } else {
-                        rng.u32(12..24)
-                    },
-                    0,
-                )
-                .to_list();
-            }
-            spec.preemption.lower_priority = Some(rng.bool());
-            world.set_queue(
-                &name,
-                if is_leaf {
-                    spec
-                } else {
+    for_mixes(
+        16,
+        [&[597, 1 << 32 | 760], &[2 << 32 | 79, 2 << 32 | 193]],
+        |rng, mix| {
+            let mut world = World::new(&vec![8; if mix == Mix::Plain { 4 } else { 1 }], &[]);
+            world.dispatcher.scheduler_mut().remove_search_budget();
+            let queue = |index: u32| format!("{}.q{index}", ["a", "b"][index as usize % 2]);
+            for name in (0..12).map(queue).chain(["a".into(), "b".into()]) {
+                let (is_leaf, mut spec) = (
+                    name.contains('.'),
                     QueueSpec {
-                        policy: policy("Backfill"),
-                        ..spec
-                    }
-                },
-            );
-        }
-        if mix == Mix::Flavors {
-            (0..2).for_each(|_| world.add_node(8, 0, "b"));
-            add_flavors(&mut world, rng, false);
-        }
-        if mix == Mix::Fit {
-            add_fit(&mut world, rng);
-        }
-        let mut has_passed_depth = false;
-        for index in 0..LONGEST_COMPARED + 16 {
-            let work = work(
-                &queue(rng.u32(..40).min(rng.u32(..60))),
-                rng.u32(1..3),
-                1 << rng.u32(..3),
-            );
-            let work = mix.of(work, rng);
-            disturb_flavors(&mut world, rng);
-            world.enqueue(
-                &format!("w{index:03}"),
-                ending(
-                    work.priority(rng.i32(0..3))
-                        .with_slope([0.0, 0.125][rng.usize(..2)]),
-                    rng,
-                ),
-            );
-            if index + 1 >= LONGEST_COMPARED {
-                world.pass(rng.i64(0..5));
-                has_passed_depth |= world
-                    .scheduler()
-                    .reservations()
-                    .iter()
-                    .any(|reservation| reservation.is_quota_only);
+                        policy: policy(POLICIES[rng.usize(..4)]),
+                        ..QueueSpec::default()
+                    },
+                );
+                if is_leaf && rng.bool() {
+                    spec.guaranteed = size(rng.u32(..6), 0).to_list();
+                }
+                if rng.u8(..3) == 0 {
+                    spec.max = size(
+                        if is_leaf {
+                            rng.u32(3..9)
+                        } else {
+                            rng.u32(12..24)
+                        },
+                        0,
+                    )
+                    .to_list();
+                }
+                spec.preemption.lower_priority = Some(rng.bool());
+                world.set_queue(
+                    &name,
+                    if is_leaf {
+                        spec
+                    } else {
+                        QueueSpec {
+                            policy: policy("Backfill"),
+                            ..spec
+                        }
+                    },
+                );
             }
-        }
-        // Each flavor, and each kind of device, has a depth of its own.
-        assert!(has_passed_depth || mix != Mix::Plain);
-        deep_with_flavors += usize::from(has_passed_depth && mix == Mix::Flavors);
-    });
+            if mix == Mix::Flavors {
+                (0..2).for_each(|_| world.add_node(8, 0, "b"));
+                add_flavors(&mut world, rng, false);
+            }
+            if mix == Mix::Fit {
+                add_fit(&mut world, rng);
+            }
+            let mut has_passed_depth = false;
+            for index in 0..LONGEST_COMPARED + 16 {
+                let work = work(
+                    &queue(rng.u32(..40).min(rng.u32(..60))),
+                    rng.u32(1..3),
+                    1 << rng.u32(..3),
+                );
+                let work = mix.of(work, rng);
+                disturb_flavors(&mut world, rng);
+                world.enqueue(
+                    &format!("w{index:03}"),
+                    ending(
+                        work.priority(rng.i32(0..3))
+                            .with_slope([0.0, 0.125][rng.usize(..2)]),
+                        rng,
+                    ),
+                );
+                if index + 1 >= LONGEST_COMPARED {
+                    world.pass(rng.i64(0..5));
+                    has_passed_depth |= world
+                        .scheduler()
+                        .reservations()
+                        .iter()
+                        .any(|reservation| reservation.is_quota_only);
+                }
+            }
+            // Each flavor, and each kind of device, has a depth of its own.
+            assert!(has_passed_depth || mix != Mix::Plain);
+            deep_with_flavors += usize::from(has_passed_depth && mix == Mix::Flavors);
+        },
+    );
     assert!(deep_with_flavors > 0 || std::env::var("MUSTER_MIX").is_ok_and(|mix| mix != "Flavors"));
 }
 
