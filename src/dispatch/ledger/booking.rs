@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_api::{GroupAssignment, Resources, Span, Time};
 use muster_workload::view::{Key, Pod, PodInfo, Uid};
 
-use crate::model::{Assignment, BookingRequest, Domains, End, TaskGroupBooking};
+use crate::model::{Assignment, BookingRequest, Domains, End, Gang, TaskGroupBooking};
 use crate::nodes::{NodeId, NodeSnapshot, Nodes, Placement, PodToPlace, room};
 use crate::quota::QueuePath;
 
@@ -64,14 +64,31 @@ pub struct Booking {
 /// have not reached yet.
 fn restore(
     key: &Key,
-    group: &TaskGroupBooking,
+    (gang, group): (&Gang, &TaskGroupBooking),
     stored: &GroupAssignment,
     nodes: &mut Nodes,
 ) -> Placement {
-    let (pod, mut left) = (
+    let mut domains = Domains {
+        own: stored.domain.clone(),
+        wrapper: stored.wrapper_domain.clone(),
+    };
+    // The gang may have been planned anew since status was stored. Its pods then tell where it is.
+    let wrapper = gang
+        .groups()
+        .find_map(|other| domains_of_pods(other, nodes).wrapper);
+    let real = Domains {
+        wrapper,
+        ..domains_of_pods(group, nodes)
+    }
+    .or(domains.clone());
+    let (mut pod, mut left) = (
         PodToPlace::new(nodes, &group.requirements),
         stored.nodes.clone(),
     );
+    pod.pinned = group.requirements.pins(&real);
+    if pod.pinned != group.requirements.pins(&domains) {
+        domains = real;
+    }
     for node in group.active_pods().filter_map(|pod| pod.node.as_ref()) {
         left.get_mut(node)
             .into_iter()
@@ -87,11 +104,19 @@ fn restore(
     nodes.assume(key, &group.requirements.info, &found);
     Placement {
         nodes: found,
-        domains: Domains {
-            own: stored.domain.clone(),
-            wrapper: stored.wrapper_domain.clone(),
-        },
+        domains,
     }
+}
+
+/// The domains of the first of a group's pods that has a node.
+fn domains_of_pods(group: &TaskGroupBooking, nodes: &Nodes) -> Domains {
+    let found = group.requirements.topology.as_ref().and_then(|topology| {
+        let node = group
+            .active_pods()
+            .find_map(|pod| nodes.get(pod.node.as_ref()?))?;
+        Some(topology.domains_of(&node.labels))
+    });
+    found.unwrap_or_default()
 }
 
 impl Booking {
@@ -254,7 +279,9 @@ impl Booking {
                 let stored = group.stored_assignment.as_ref().filter(|_| item.due);
                 placements.push(
                     stored
-                        .map(|stored| restore(&self.key, group, stored, nodes))
+                        .map(|stored| {
+                            restore(&self.key, (&self.request.gang, group), stored, nodes)
+                        })
                         .unwrap_or_default(),
                 );
             }
@@ -264,14 +291,7 @@ impl Booking {
                 .zip(&item.groups)
                 .filter(|(known, _)| known.domains == Domains::default())
             {
-                let Some(topology) = &group.requirements.topology else {
-                    continue;
-                };
-                let mut labels = group
-                    .active_pods()
-                    .filter_map(|pod| Some(&nodes.get(pod.node.as_ref()?)?.labels));
-                let domains = labels.next().map(|labels| topology.domains_of(labels));
-                placement.domains = domains.unwrap_or_default();
+                placement.domains = domains_of_pods(group, nodes);
             }
         }
         self.eviction = self.eviction.take().filter(|_| self.request.is_evictable());
