@@ -82,6 +82,7 @@ pub fn choose_members(
                 .or(assumed.last().copied());
         }
         if !target.node.iter().all(is_allowed) {
+            target.is_outdated = true;
             first_held.get_or_insert((index, target));
             if is_fixed { continue } else { break }
         }
@@ -96,7 +97,7 @@ pub fn choose_members(
         }
         chosen.push((index, target));
     }
-    // The cluster has changed since the plan was made. One pod goes ahead, and the scheduler may find it another node.
+    // The cluster has changed since the plan was made. One pod goes ahead, to another node if there is one.
     if chosen.is_empty() && !wave.is_some_and(|wave| wave.is_worth_waiting()) {
         chosen.extend(first_held);
     }

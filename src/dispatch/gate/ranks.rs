@@ -30,6 +30,8 @@ pub struct Target {
     pub node: Option<NodeId>,
     /// The labels of the domain of the pod's slice.
     pub slice: Option<Labels>,
+    /// The pod's rules no longer allow `node`.
+    pub is_outdated: bool,
 }
 
 impl<'a> RankOrder<'a> {
@@ -130,12 +132,14 @@ impl<'a> RankOrder<'a> {
             Some(Some(pins)) => Target {
                 node: choices.find(|id| self.slice_pins(*id).as_ref() == Some(pins)),
                 slice: Some(pins.clone()),
+                is_outdated: false,
             },
             of_slice => {
                 let node = choices.find(|id| of_slice.is_none() || self.has_open_slice(*id));
                 Target {
                     node,
                     slice: node.and_then(|id| self.slice_pins(id)),
+                    is_outdated: false,
                 }
             }
         }

@@ -221,9 +221,14 @@ fn place_member(
             })
         })
     };
-    let node = assumed
-        .filter(fits)
-        .or_else(|| place(&snapshot, &pod, 1, Some(domain)).nodes.pop());
+    let (planned, other) = (assumed.filter(fits), || {
+        place(&snapshot, &pod, 1, Some(domain)).nodes.pop()
+    });
+    let node = if target.is_outdated {
+        other().filter(Option::is_some).or(planned)
+    } else {
+        planned.or_else(other)
+    };
     *has_freed_room |= node != assumed || real.info != requirements.info;
     node.flatten()
 }
