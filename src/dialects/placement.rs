@@ -92,6 +92,9 @@ pub fn apply_slices(
         return Ok(());
     };
     let refuse = |error: SpecError| Err(error.at(labels::SLICE_SIZE));
+    // A gang of bare pods books only those that have not succeeded, which can be any number.
+    let mut existing = validated.items.iter().flat_map(|item| &item.existing);
+    let may_be_uneven = slice.size > 0 && existing.any(|work| work.is_pods());
     let mut groups = Vec::from_iter(validated.items.iter_mut().flat_map(|it| &mut it.groups));
     let [group] = &mut groups[..] else {
         return refuse(SpecError::SlicesOfSeveralGroups(groups.len()));
@@ -121,7 +124,9 @@ pub fn apply_slices(
         }),
         ..group.clone()
     };
-    sliced.check_slices().at(labels::SLICE_SIZE)?;
+    if !may_be_uneven {
+        sliced.check_slices().at(labels::SLICE_SIZE)?;
+    }
     spec.topology.take_if(|_| group.topology.is_none());
     **group = sliced;
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Labels, TaskGroupSpec, Template, names};
+use muster_api::{Labels, TaskGroupSpec, Template, labels, names};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
@@ -48,6 +48,12 @@ fn has_given_up(job: &Value) -> bool {
     conditions.any(|own| own["type"] == "FailureTarget" && own["status"] == "True")
 }
 
+fn slice_size(object: &Value) -> Option<u32> {
+    let written = |map: &str| object["metadata"][map][labels::SLICE_SIZE].as_str();
+    let size = written("labels").or(written("annotations"))?;
+    size.trim().parse().ok().filter(|size| *size > 0)
+}
+
 fn declare(
     kind: &PlainKind,
     object: &Value,
@@ -78,6 +84,14 @@ fn declare(
         Booked::Minimum => minimum,
         Booked::Running => group.capacity,
         Booked::Started(pods) => minimum.min(*pods.get(group.name.as_str()).unwrap_or(&0)),
+    };
+    // Pods that have succeeded can leave any number, and a pod's slice follows from its index among all of them.
+    let slice = slice_size(object).filter(|size| group.count.is_multiple_of(*size));
+    let pods = match (slice, booked) {
+        _ if pods == 0 || kind.kind == "Deployment" => pods,
+        (Some(_), Booked::Minimum) => group.count,
+        (Some(size), _) => pods.next_multiple_of(size),
+        (None, _) => pods,
     };
     let spec = fields_that_decide_fit(&[&template["spec"], &group.added]);
     Ok(TaskGroupSpec {

@@ -105,6 +105,9 @@ fn the_gang_is_what_the_object_still_needs_to_start() {
     assert_eq!(booked("Job", &job, Booked::Minimum), [4]);
     job["status"] = json!({"succeeded": 5});
     assert_eq!(booked("Job", &job, Booked::Minimum), [1]);
+    job["metadata"]["annotations"] = json!({"muster.dev/topology-slice-size": "2"});
+    let sliced = [Booked::Minimum, Booked::Running].map(|how| booked("Job", &job, how));
+    assert_eq!(sliced, [[4], [2]]);
 
     let five = object("{replicas: 5, template: POD}");
     let started = [("main".into(), 2)].into();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use muster_api::ItemStatus;
+use muster_api::{ItemStatus, labels};
 use muster_workload::view::Uid;
 
 use super::Plain;
@@ -43,10 +43,20 @@ pub fn wanted(object: &Object) -> u32 {
     }
 }
 
-/// How many pods a Job or Deployment needs to start.
+/// How many pods a Job or Deployment needs to start. A Job with slices needs all of them, however many pods have succeeded.
 pub fn minimum(object: &Object) -> u32 {
+    let slice = object.annotation(labels::SLICE_SIZE).parse().ok();
+    let at_once = || {
+        object
+            .scale()
+            .unwrap()
+            .min(number(&object.tree["spec"]["completions"]))
+    };
     match object.id.collection.as_str() {
         DEPLOYMENTS => wanted(object).min(1),
+        _ if wanted(object) > 0 && slice.is_some_and(|size| at_once().is_multiple_of(size)) => {
+            at_once()
+        }
         _ => wanted(object),
     }
 }
