@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 use muster_api::Time;
 use smallvec::SmallVec;
 
-use crate::model::QueueId;
+use crate::model::{QueueId, Rank};
 use crate::quota::{QueueTree, Queues};
 
 /// The greater tier goes first.
@@ -126,6 +126,12 @@ pub struct Place(Priority, Reverse<Time>);
 impl Place {
     pub fn new(priority: f64, since: Time) -> Self {
         Self(Priority(priority), Reverse(since))
+    }
+}
+
+impl From<Rank<'_>> for Place {
+    fn from(rank: Rank) -> Self {
+        Self::new(rank.priority, rank.sort_key.since)
     }
 }
 

@@ -384,7 +384,7 @@ impl<'a> Inquiry<'a> {
                 queues,
                 queued.queue(),
                 tier,
-                Place::new(rank.priority, rank.sort_key.since),
+                Place::from(rank),
                 own.map(|own| own.since),
                 |queue| queues.cached_share(queue),
             );

@@ -224,7 +224,12 @@ pub fn plan_claim(
         reclaim_depth: tried.reclaim_depth(tree),
         held_up_since,
     };
-    let groups = queued.gang.groups();
+    // No booking is apart from a gang without a flavor.
+    let groups = queued
+        .demand
+        .flavor
+        .iter()
+        .flat_map(|_| queued.gang.groups());
     let pods = Vec::from_iter(groups.map(|it| PodToPlace::new(ledger.nodes(), &it.requirements)));
     let useful = Vec::from_iter(
         bookings

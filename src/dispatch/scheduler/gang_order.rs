@@ -31,7 +31,7 @@ pub fn order_of(state: &CycleState, queued: &QueuedGang, tier: Tier) -> Order {
         queues,
         queued.queue(),
         tier,
-        Place::new(rank.priority, rank.sort_key.since),
+        Place::from(rank),
         reserved_since,
         |queue| queues.cached_share(queue),
     )

@@ -111,7 +111,7 @@ impl Reference<'_> {
                 queues,
                 self.queue(gang),
                 tier,
-                Place::new(rank.priority, rank.sort_key.since),
+                Place::from(rank),
                 since,
                 |queue| queues.share(queue, self.state.now),
             ),
