@@ -45,3 +45,9 @@ pub const ADMITTED: &str = "muster.dev/Admitted";
 pub const PREEMPTION: &str = "PreemptionByMuster";
 pub const GATE: &str = "muster.dev/admission";
 pub const FINALIZER: &str = "muster.dev/result";
+
+/// The annotations that keep Cluster Autoscaler and Karpenter from evicting a pod in order to remove its node.
+pub const NO_SCALE_DOWN: [(&str, &str); 2] = [
+    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+    ("karpenter.sh/do-not-disrupt", "true"),
+];

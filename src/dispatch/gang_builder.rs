@@ -217,6 +217,7 @@ impl GangBuilder<'_> {
                 objects: objects.unwrap_or_default(),
                 due: item.after.is_empty(),
                 may_start: false,
+                has_requested_nodes: false,
             }
         };
         let mut gang = Gang {

@@ -354,6 +354,7 @@ impl Cluster {
             && matches!(old.gate, Gate::Lifting | Gate::Nominated)
         {
             (new.gate, new.node, new.pin) = (old.gate, old.node.clone(), old.pin.clone());
+            new.is_nomination_refused = old.is_nomination_refused;
         }
         if let (Some(old), Some(new)) = (&old, &mut new)
             && old.is_member_assumed

@@ -93,6 +93,28 @@ fn until_provisioning(w: &Submitted, words: &str) -> Value {
 }
 
 #[test]
+fn pods_of_several_sizes_stay_gated_until_all_their_nodes_have_come_and_are_then_packed() {
+    let t = scenario();
+    let sizes = [job("small", 2, endless("2")), job("large", 2, endless("3"))];
+    let w = t.submit(wrapper("work", sizes));
+    // Cluster Autoscaler says so once the cloud has accepted, and the nodes come later. In the order of the items, the
+    // small pods would take the first node, and one large pod would then have none.
+    answer(&t, &next_request(&t), "Provisioned", "True", "");
+    t.until_pods(4, is_gated);
+    add_node(&t, "burst", "cpu: 6");
+    w.until(|record| {
+        record
+            .text("message")
+            .contains("all the nodes that were requested")
+    });
+    t.catch_up();
+    t.until_pods(4, is_gated);
+    add_node(&t, "burst", "cpu: 4");
+    w.runs_attempt(1);
+    t.until_pods(4, is_running);
+}
+
+#[test]
 fn items_are_created_only_at_provisioned_and_their_pods_name_the_request() {
     let t = scenario();
     t.set_queue(

@@ -64,6 +64,11 @@ impl Cluster {
         Self::serve(Nodes::Simulated, &["--next"])
     }
 
+    /// With nothing of Muster's installed, in a network namespace of its own. It needs root.
+    pub fn isolated() -> Self {
+        Self::serve(Nodes::Simulated, &["--isolated"])
+    }
+
     /// With these objects in etcd before anything else starts, as after a restore from a backup. It has no CRDs.
     pub fn restored(objects: &[Value]) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();

@@ -12,6 +12,7 @@ mod harness;
 mod creating;
 mod labs;
 mod mutating;
+mod nominations;
 mod reapplying;
 mod releasing;
 mod updating;

@@ -45,6 +45,12 @@ pub fn release(
         {
             continue;
         }
+        if booking.request.gang.items[item].has_requested_nodes && booking.awaits_requested_nodes()
+        {
+            let message = "its pods differ in size, and wait until all the nodes that were requested have come";
+            why = Some(Why::new(Reason::PodsGated, message));
+            continue;
+        }
         if let (Turn::Members, Err(over)) = (turn, check_real_usage(ledger, booking, item)) {
             why = Some(over);
             continue;

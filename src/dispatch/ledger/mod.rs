@@ -5,6 +5,7 @@ mod bookings;
 mod claims;
 mod freed;
 mod members;
+mod requested_nodes;
 mod state;
 mod victim;
 

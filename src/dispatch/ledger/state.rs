@@ -398,7 +398,11 @@ impl Ledger {
                 .or(why);
             booking.reserve_nodes(*item, &mut self.nodes);
         }
-        if !lacking.is_empty() {
+        let awaits_nodes = booking.awaits_requested_nodes();
+        if awaits_nodes {
+            booking.place_on_requested_nodes(&mut self.nodes);
+        }
+        if awaits_nodes || !lacking.is_empty() {
             // An item that has not begun may have given up its assumed pods.
             let before = booking.on_nodes.clone();
             self.recount(slot);

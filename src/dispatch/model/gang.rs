@@ -30,6 +30,8 @@ pub struct GangItem {
     pub due: bool,
     /// All that the item's pods need exists, so they may pass the gate.
     pub may_start: bool,
+    /// The item is starting, and an autoscaler has agreed to a request for its nodes.
+    pub has_requested_nodes: bool,
 }
 
 /// The room that is booked for one task group: `count` pods, which are called its members.

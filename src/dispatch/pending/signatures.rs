@@ -77,6 +77,7 @@ impl Signatures {
                            objects,
                            due,
                            may_start: _,
+                           has_requested_nodes: _,
                        }: &GangItem| ItemSignature {
             after: after.clone(),
             outlives_completion: *outlives_completion,

@@ -94,6 +94,13 @@ pub fn remaining_gang(
             && !awaits_nodes
             && !record.is_keeping_room()
             && !input.items(record).any(is_blocking);
+        let mut requests = record
+            .provisioning
+            .iter()
+            .filter(|wait| !wait.requests.is_empty());
+        gang_item.has_requested_nodes = gang_item.may_start
+            && status.started_at.is_none()
+            && requests.any(|wait| wait.items.contains(&item.name));
         // By the time that an object's UID is stored, the ResourceQuota's own status counts the object.
         if status.state.is_over()
             || stored

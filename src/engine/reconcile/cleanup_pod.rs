@@ -37,7 +37,8 @@ pub fn reconcile(
         // A back end has to admit every pod itself, and the attempt's Workload or PodGroup is gone.
         let charged = orphans::charged_queues(key, std::slice::from_ref(pod), cache, dispatcher)
             .filter(|charged| {
-                pod.honours_nomination && queues.effective_spec(&charged.queue).backend.is_none()
+                pod.uses_default_scheduler
+                    && queues.effective_spec(&charged.queue).backend.is_none()
             });
         if clock.passed(pod.created + CLEANUP_TIME) || (pod.is_gated() && charged.is_none()) {
             removal::delete_pod(pod, out);

@@ -295,8 +295,8 @@ impl Reconcilers {
             // Without its nomination, the pod could take the node that another pod of its gang needs.
             Action::Nominate(_) if reply.is_throttled_or_unknown() => self.work.add(key),
             Action::Nominate(uid) => {
-                if let Some(pod) = gate::nominated(cluster.cache().index().pod(&key.namespace, uid))
-                {
+                let pod = cluster.cache().index().pod(&key.namespace, uid);
+                if let Some(pod) = gate::nominated(pod, reply) {
                     self.work.add_affected(cluster.assume_pod(pod));
                 }
                 self.work.add(key);

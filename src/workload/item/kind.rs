@@ -23,6 +23,11 @@ pub trait ItemKind: Sync {
         Ok(None)
     }
 
+    /// Whether its pod templates are in an object that its controller makes for it, also while it is suspended.
+    fn has_templates_in_child(&self) -> bool {
+        false
+    }
+
     /// When an object is complete or has failed. `None` if it runs until it is deleted.
     fn end_rules(&self) -> Option<EndRules> {
         None

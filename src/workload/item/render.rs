@@ -1,6 +1,7 @@
 //! The object that is sent for an item: its template, with owner, labels, gate and what its queue adds.
 
-use muster_api::{Labels, Toleration, kueue, labels};
+use muster_api::labels::NO_SCALE_DOWN;
+use muster_api::{Labels, Role, Toleration, kueue, labels};
 use serde_json::{Value, json};
 
 use super::{
@@ -60,6 +61,19 @@ impl Renderer<'_> {
         add_to_map(pod, &["spec", "nodeSelector"], self.node_selector);
         for toleration in self.tolerations {
             add_to_list(pod, "spec", "tolerations", json!(toleration));
+        }
+    }
+
+    /// Keeps node autoscalers from evicting a pod, if that would lose work or break a gang. A pod that has one of the
+    /// annotations already is left as it is.
+    pub fn protect_from_scale_down(&self, pod: &mut Value) {
+        let groups = self.items.iter().flat_map(|item| &item.groups);
+        let has_end = self.items.iter().any(|item| item.role != Role::Support);
+        let is_gang = groups.map(|group| u64::from(group.min_member)).sum::<u64>() > 1;
+        let own = &pod["metadata"]["annotations"];
+        if (has_end || is_gang) && NO_SCALE_DOWN.iter().all(|(key, _)| own[key].is_null()) {
+            let all = NO_SCALE_DOWN.map(|(key, value)| (key.to_owned(), value.to_owned()));
+            add_to_map(pod, &["metadata", "annotations"], &all.into());
         }
     }
 
@@ -124,6 +138,9 @@ impl Renderer<'_> {
         if !item.groups.is_empty() || item.has_end() {
             suspension::resume(&target.kind, &mut object);
         }
+        if target.starts_suspended {
+            map_at(&mut object, &["spec"])?.insert("suspend".into(), true.into());
+        }
         target.stop_pods_at_end.inspect(|edit| edit(&mut object));
         self.render_template_files(&item.name, &mut object);
         add_to_map(
@@ -150,6 +167,7 @@ impl Renderer<'_> {
             self.apply_additions(pod, &item.name, &group.name);
             if let Some(node) = node {
                 prefer_node(pod, node)?;
+                self.protect_from_scale_down(pod);
             } else {
                 add_to_list(
                     pod,

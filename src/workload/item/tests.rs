@@ -340,9 +340,9 @@ fn a_suspended_template_is_created_resumed() {
         (
             "trainer.kubeflow.org/v1alpha1",
             "TrainJob",
-            "{suspend: true}",
+            "{suspend: false}",
             "/spec/suspend",
-            false,
+            true,
         ),
         (
             "kubeflow.org/v1",

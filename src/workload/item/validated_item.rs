@@ -60,6 +60,8 @@ pub struct Target {
     pub template: Option<Template>,
     /// The object could be deleted as soon as it ends, so it carries Muster's finalizer until its result is stored.
     pub needs_finalizer: bool,
+    /// The object's pod templates are in a child, which must get the gate before the object may run.
+    pub starts_suspended: bool,
     pub counts: ObjectCounts,
 }
 
@@ -157,6 +159,7 @@ impl Target {
             stop_pods_at_end: None,
             template,
             needs_finalizer: false,
+            starts_suspended: false,
             counts,
         })
     }
@@ -170,6 +173,7 @@ impl Target {
             stop_pods_at_end: None,
             template: None,
             needs_finalizer: false,
+            starts_suspended: false,
             counts: ObjectCounts::default(),
         }
     }
@@ -259,7 +263,7 @@ impl Item {
             // A nested wrapper has timeouts and retries of its own, so it gets no start timeout here by default.
             (item.is_wrapper, item.start_timeout) = (true, start_timeout.or(Some(Span::ZERO)));
         } else {
-            item.find_groups(spec, &target, &object, warnings)?;
+            item.find_groups(spec, &mut target, &object, warnings)?;
         }
         item.find_ends(spec, &target.kind)?;
         if is_followed {
@@ -321,11 +325,22 @@ impl Item {
     fn find_groups(
         &mut self,
         spec: &ItemSpec,
-        target: &Target,
+        target: &mut Target,
         object: &Value,
         warnings: &mut Vec<String>,
     ) -> Result<(), ItemError> {
-        let inferred = infer(&target.kind, &target.name, object)?;
+        let mut inferred = infer(&target.kind, &target.name, object)?;
+        if kinds::of(&target.kind).has_templates_in_child() {
+            let describes_pods = |group: &TaskGroupSpec| {
+                group.selector.is_some()
+                    || group.pod_template.is_some()
+                    || !group.match_first.is_empty()
+            };
+            // The author's own account of the pods replaces Muster's, which would book them a second time.
+            target.starts_suspended =
+                spec.task_groups.len() <= 1 && !spec.task_groups.iter().any(describes_pods);
+            inferred = inferred.filter(|_| target.starts_suspended);
+        }
         let known = default_end_rules(&target.kind);
         self.outlives_completion = inferred.is_some() && known.is_none();
         let unknown = if inferred.is_none() {

@@ -32,6 +32,8 @@ pub enum Effect {
     Grow(Arc<Object>, &'static str, u32),
     /// Suspends or resumes the user's own object.
     Edit(Arc<Object>, Edit),
+    /// Resumes an item's object that was created suspended, once the pod templates of its child have the gate.
+    GateAndResume(Arc<Object>),
     /// Deletes a pod of the user's own object, without a Job counting that as a failure.
     StopPod(Arc<Pod>),
     Delete(Arc<Object>),
@@ -183,6 +185,13 @@ fn attempt_effects(input: &StepInput, record: &WrapperStatus, effects: &mut Vec<
             }
             ObjectState::LastSeen(_, due) if input.clock.passed(*due) => {
                 effects.push(Effect::Read(index))
+            }
+            // A later generation that is suspended is the user's doing.
+            ObjectState::Present(object)
+                if item.target.as_ref().is_some_and(|own| own.starts_suspended)
+                    && seen.tree()["metadata"]["generation"] == 1 =>
+            {
+                effects.push(Effect::GateAndResume(object.clone()))
             }
             ObjectState::Present(object) => effects.extend(
                 growth(item, seen).map(|(field, size)| Effect::Grow(object.clone(), field, size)),

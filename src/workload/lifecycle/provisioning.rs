@@ -3,6 +3,8 @@
 //! Items that become due together wait together. While they wait they are booked but have no `dueAt`, so nothing creates
 //! them and their start timeout does not run.
 
+use std::sync::Arc;
+
 use muster_api::{
     Excused, ItemStatus, ProvisioningRequest, ProvisioningStatus, Reason, Span, Time, Why,
     WrapperStatus,
@@ -12,6 +14,7 @@ use super::input::precedes_nodes;
 use super::pods::is_unschedulable;
 use super::{Answer, ItemView, StepInput, Verdict};
 use crate::item::ValidatedItems;
+use crate::view::Pod;
 
 const TIMEOUT: Span = Span::seconds(1800);
 const TRIES: u32 = 3;
@@ -169,7 +172,8 @@ fn lost_capacity(
             !status.state.is_over() && request.pod_sets.iter().any(|set| set.item == item.name)
         });
         let lacks_nodes = |(_, seen, status): ItemView| {
-            status.started_at.is_none() && seen.pods.iter().any(|pod| is_unschedulable(pod))
+            let has_none = |pod: &Arc<Pod>| is_unschedulable(pod) || pod.is_gated();
+            status.started_at.is_none() && seen.pods.iter().any(has_none)
         };
         let name = &request.name;
         match input.observed.provisioning.answers.get(name)? {

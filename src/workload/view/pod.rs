@@ -27,7 +27,7 @@ pub enum Gate {
     Closed,
     /// The dispatcher has admitted the pod, and the request that removes the gate is under way.
     Lifting,
-    /// As `Lifting`, with the node already nominated.
+    /// As `Lifting`, with the nomination of its node answered.
     Nominated,
 }
 
@@ -74,6 +74,8 @@ pub struct Pod {
     pub is_disruption_target: bool,
     /// It is nominated for a node, and its scheduler has found that it fits none.
     pub is_nomination_unschedulable: bool,
+    /// Muster has tried to nominate a node for it, and the API server has not stored that.
+    pub is_nomination_refused: bool,
     pub gate: Gate,
     /// The node that it is bound to, nominated for, or planned for.
     pub node: Option<SmolStr>,
@@ -85,8 +87,11 @@ pub struct Pod {
     pub pin: Option<Box<Labels>>,
     /// The pod has the Job controller's tracking finalizer, so its Job counts it as failed if it is deleted.
     pub tracked: bool,
-    /// Whether its scheduler honours a nominated node.
-    pub honours_nomination: bool,
+    pub uses_default_scheduler: bool,
+    /// It has preferred node affinity.
+    pub has_node_preference: bool,
+    /// It has one of `labels::NO_SCALE_DOWN`, with any value.
+    pub has_scale_down_setting: bool,
     /// Kept only while it is gated, which is when a queue's tolerations can still be added.
     pub tolerations: Vec<Toleration>,
     /// Why the pod is not running: the reason and message from its status.
@@ -196,7 +201,12 @@ impl Pod {
             node: node.filter(|_| !gated).map(SmolStr::from),
             pin: None,
             tracked: meta.finalizers.iter().any(|name| name == JOB_TRACKING),
-            honours_nomination: spec.uses_default_scheduler(),
+            uses_default_scheduler: spec.uses_default_scheduler(),
+            has_node_preference: !spec.affinity.node_affinity.preferred.is_empty(),
+            has_scale_down_setting: labels::NO_SCALE_DOWN
+                .iter()
+                .any(|(key, _)| meta.annotations.contains_key(*key)),
+            is_nomination_refused: false,
             trouble: member.as_ref().and_then(|_| status.trouble()),
             loss,
             tolerations: if gated { spec.tolerations } else { Vec::new() },
@@ -204,6 +214,15 @@ impl Pod {
             is_member_assumed: false,
             has_kueue_gates: false,
         })
+    }
+
+    pub fn is_nominated(raw: &Raw) -> bool {
+        #[derive(Deserialize)]
+        struct OnlyStatus {
+            status: Status,
+        }
+        raw.read()
+            .is_ok_and(|OnlyStatus { status }| !status.nominated_node_name.is_empty())
     }
 
     /// Treats Kueue's gates as Muster's. A pod cannot be given another gate, so these must hold it until it is admitted.

@@ -192,3 +192,42 @@ fn a_train_job_is_booked_and_gated_by_the_job_set_that_its_operator_makes() {
     assert!(set.revision() < resumed.revision());
     t.until_usage("{cpu: 4, pods: 2}");
 }
+
+#[test]
+fn a_train_job_that_is_an_item_is_booked_by_its_nodes_and_resumed_once_its_job_set_has_the_gate() {
+    let (t, kind) = (
+        limited(3),
+        Kind::new("trainer.kubeflow.org/v1alpha1", "TrainJob"),
+    );
+    [kind, JOB_SET].into_iter().for_each(define);
+    let trainer = "{numNodes: 2, resourcesPerNode: {requests: {cpu: 2}}}";
+    let w = t.submit(wrapper(
+        "work",
+        [object(kind, "train").with("spec.trainer", trainer)],
+    ));
+    w.waits("QueueMaxReached", &[]);
+
+    t.set_queue("max: {cpu: 4}");
+    let train = t.until_exists(kind, "train");
+    t.catch_up();
+    assert_eq!(t.get(kind, "train")["spec"]["suspend"], true);
+    let of_set = json!({"jobset.sigs.k8s.io/jobset-name": "train"});
+    let nodes = job("", 2, endless("2").set("metadata.labels", of_set))["spec"].take();
+    let set = object(JOB_SET, "train").set(
+        "spec.replicatedJobs",
+        json!([{"name": "node", "template": {"spec": nodes}}]),
+    );
+    t.create(owned(suspended(set), &train));
+    t.until(kind, "train", |job| job["spec"]["suspend"] == false);
+
+    let set = t.get(JOB_SET, "train");
+    let spec = set.at("spec.replicatedJobs.0.template.spec");
+    assert!(is_gated(&spec["template"]));
+    t.create(owned(
+        object(JOB, "train-node-0").set("spec", spec.clone()),
+        &set,
+    ));
+    w.runs_attempt(1);
+    t.running_pods("train", 2);
+    t.until_usage("{cpu: 4, pods: 2}");
+}

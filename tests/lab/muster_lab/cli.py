@@ -8,6 +8,7 @@ from pathlib import Path
 
 from muster_lab import controller, kueue, measurements, muster_image, programs, serve, spark
 from muster_lab.console import run_command
+from muster_lab.neighbours import runner
 
 
 def main() -> None:
@@ -21,6 +22,8 @@ def main() -> None:
         command.add_argument("--real-node", action="store_true", help="with a real kubelet; needs root")
         command.add_argument("--spark", action="store_true", help="with the Spark images; needs --real-node")
         if name == "serve":
+            alone = "in a network namespace with no way out, as with --real-node; needs root"
+            command.add_argument("--isolated", action="store_true", help=alone)
             newer = "with mutating admission policies and other features that are on from 1.36, as LAB_NEXT=1 does"
             command.add_argument("--next", action="store_true", help=newer)
             more = "one more flag for the API server, as in --api-flag=--v=4; may be repeated"
@@ -42,14 +45,18 @@ def main() -> None:
     peer.add_argument("state", type=Path, help="the folder that serve printed")
     peer.add_argument("binary", type=Path, help="Kueue's manager")
     peer.add_argument("config", type=Path, help="the config/ folder of the same release")
+    summary = "run another neighbour that you have built beside an isolated cluster, until stdin closes"
+    peer = commands.add_parser("neighbour", help=summary, description=runner.__doc__)
+    peer.add_argument("state", type=Path, help="the folder that serve printed")
+    peer.add_argument("name", choices=runner.RECIPES)
     measurements.add_commands(commands)
     args = parser.parse_args()
     if args.command in ("install", "serve") and args.spark and not args.real_node:
         parser.error("--spark needs --real-node")
     if args.command == "serve" and (args.muster or args.image) and not args.real_node:
         parser.error("--muster and --image need --real-node")
-    if args.command == "serve" and args.restore and args.real_node:
-        parser.error("--restore does not go with --real-node")
+    if args.command == "serve" and args.restore and (args.real_node or args.isolated):
+        parser.error("--restore does not go with --real-node or --isolated")
 
     if args.command == "install":
         serve.install(with_node=args.real_node, with_spark=args.spark)
@@ -58,6 +65,7 @@ def main() -> None:
         serve.serve(
             with_node=args.real_node,
             with_spark=args.spark,
+            isolated=args.isolated,
             next_features=args.next,
             api_flags=args.api_flag,
             muster=muster,
@@ -68,6 +76,8 @@ def main() -> None:
         muster_image.from_source(args.archive)
     elif args.command == "kueue":
         kueue.serve(args.state, args.binary, args.config)
+    elif args.command == "neighbour":
+        runner.serve(args.state, args.name)
     elif args.command == "tool":
         print(programs.tool(args.name))
     elif args.command == "spark":

@@ -56,6 +56,7 @@ def start(
     """Returns once pods can be created in the namespace `default`, or with `api_only` once the API server is ready."""
     binaries, state = programs.control_plane(), space.state
     next_features = next_features or bool(os.environ.get("LAB_NEXT"))
+    gates = [f"--feature-gates={names}"] if (names := os.environ.get("LAB_GATES")) else []
     keys = Credentials(state)
     kubeconfig = keys.write_kubeconfig(state / "kubeconfig", LOOPBACK, network.outside_port)
     inner = keys.write_kubeconfig(state / "inner-kubeconfig", network.address, network.api_port)
@@ -96,6 +97,8 @@ def start(
         f"--service-account-key-file={keys.key}",
         f"--service-account-signing-key-file={keys.key}",
     ]
+    if gates:
+        api_flags += [*gates, "--runtime-config=api/all=true"]
     if next_features:
         api_flags += [_NEXT_GATES, _NEXT_APIS]
     cluster.start("apiserver", [binaries / "kube-apiserver", *api_flags, *more_api_flags])
@@ -103,7 +106,7 @@ def start(
     if api_only:
         return cluster
 
-    client_flags = [f"--kubeconfig={inner}", "--leader-elect=false", "--secure-port=0"]
+    client_flags = [f"--kubeconfig={inner}", "--leader-elect=false", "--secure-port=0", *gates]
     if next_features:
         client_flags.append(_NEXT_GATES)
     if not stock_rate_limits:

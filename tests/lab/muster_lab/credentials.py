@@ -22,7 +22,7 @@ class Credentials:
         self._token = secrets.token_hex(16)
         authority = trustme.CA(organization_name=CONTEXT)
         # rustls refuses a CA certificate as the server's own, so the server gets a leaf.
-        leaf = authority.issue_cert(LOOPBACK, NODE_ADDRESS, API_SERVICE_ADDRESS, *_NAMES)
+        leaf = authority.issue_cert(LOOPBACK, "localhost", NODE_ADDRESS, API_SERVICE_ADDRESS, *_NAMES)
         self.authority.write_bytes(authority.cert_pem.bytes())
         self.certificate.write_bytes(leaf.cert_chain_pems[0].bytes())
         self.key.write_bytes(leaf.private_key_pem.bytes())

@@ -84,8 +84,10 @@ def _binary_and_control_plane(given: Path | None) -> Path:
     return muster
 
 
-def start_cluster(space: Workspace, more_env: Mapping[str, str] | None = None) -> control_plane.Cluster:
-    cluster = control_plane.start(space, network.loopback(), more_env=more_env)
+def start_cluster(
+    space: Workspace, more_env: Mapping[str, str] | None = None, *, isolated: bool = False
+) -> control_plane.Cluster:
+    cluster = control_plane.start(space, network.isolated(space) if isolated else network.loopback(), more_env=more_env)
     simulated_nodes.start_kubelet(space.daemons, cluster.kubeconfig)
     for suffix, resources in NODES.items():
         simulated_nodes.add(cluster.api, suffix, resources)

@@ -76,18 +76,23 @@ def namespace(state: Path) -> Path:
     return Path("/run/netns") / state.name
 
 
-def prepare(state: Path) -> None:
-    """Record what `restore` needs, and add the cluster's network namespace."""
-    (state / _RECORD).write_text(json.dumps({name: (_PROC_SYS / name).read_text() for name in SYSCTLS}))
+def add_namespace(state: Path) -> None:
+    if os.geteuid() != 0:
+        raise LabError("an isolated cluster needs root, to add a network namespace")
     run(["ip", "netns", "add", namespace(state).name])
 
 
+def prepare(state: Path) -> None:
+    """Record what `restore` needs to undo a kubelet's changes."""
+    (state / _RECORD).write_text(json.dumps({name: (_PROC_SYS / name).read_text() for name in SYSCTLS}))
+
+
 def restore(state: Path) -> None:
-    if not (state / _RECORD).exists():
-        return
     if namespace(state).exists():
         _kill_processes(namespace(state).name)
         run(["ip", "netns", "delete", namespace(state).name])
+    if not (state / _RECORD).exists():
+        return
     for name, value in json.loads((state / _RECORD).read_text()).items():
         if (_PROC_SYS / name).read_text() != value:
             (_PROC_SYS / name).write_text(value)

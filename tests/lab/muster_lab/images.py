@@ -17,10 +17,11 @@ from pathlib import Path
 from muster_lab import cache, spark
 from muster_lab.bootstrap import LAB
 from muster_lab.console import say
-from muster_lab.processes import run
+from muster_lab.processes import module, run
 
 PAUSE = "lab.local/pause:1"
 SPARK_VERSIONS = ("3.5.7", "4.0.1")
+PYTHON_PACKAGES = {"pytorch": ("pytorch ==2.13.0 cpu_generic*",), "ray": ("ray-default=2.54.0",)}
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,29 @@ def spark_archives() -> list[Path]:
         return cache.entry(f"spark-image-{version}", inputs, fill) / "image.tar"
 
     return [archive(version) for version in SPARK_VERSIONS]
+
+
+def python_archive(name: str) -> Path:
+    """The image `lab.local/<name>:1`, which has Python and one of PYTHON_PACKAGES. It is built once and kept."""
+    packages = ("python=3.11", "bash", *PYTHON_PACKAGES[name])
+
+    def fill_root(prefix: Path, root: Path) -> None:
+        _busybox(root)
+        _glibc(root)
+        run(module("conda", prefix, cache.home() / "downloads", *packages))
+        # Its scripts name their interpreter by this path.
+        inside = root / prefix.relative_to("/")
+        inside.parent.mkdir(parents=True)
+        prefix.rename(inside)
+        (root / "bin/bash").symlink_to(prefix / "bin/bash")
+        (root / "etc/profile").write_text(f"PATH={prefix}/bin:/bin\n")
+
+    def fill(folder: Path) -> None:
+        tag, prefix = f"lab.local/{name}:1", folder / "env"
+        say(f"Building {tag} in {folder}...")
+        build(Recipe(partial(fill_root, prefix), {tag: {"Env": [f"PATH={prefix}/bin:/bin"]}}), folder / "image.tar")
+
+    return cache.entry(f"{name}-image", " ".join([platform.machine(), *packages]), fill) / "image.tar"
 
 
 def _sha256(file: Path) -> str:

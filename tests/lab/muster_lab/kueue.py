@@ -5,7 +5,6 @@ It has its webhooks, and its integrations for Jobs, pods and AppWrappers. One li
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import json
 import os
@@ -15,6 +14,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from muster_lab import webhooks
 from muster_lab.api import Api, ApiError, Object
 from muster_lab.console import LabError, Stopped
 from muster_lab.network import LOOPBACK, free_port
@@ -76,10 +76,9 @@ def start(
     listing = [kubectl, "api-resources", "--api-group=kueue.x-k8s.io", "--output=name"]
     daemons.log(NAME).touch()
     daemons.wait_until(NAME, lambda: len(run(listing).split()) >= kinds)
-    hooks = run([kubectl, "create", "--dry-run=client", "-o", "json", "-f", components / "webhook/manifests.yaml"])
-    for configuration in _documents(hooks):
-        path = f"/apis/{configuration['apiVersion']}/{configuration['kind'].lower()}s"
-        api.call("POST", path, _aimed_at(port, state / "ca.crt", groups, configuration))
+    for configuration in webhooks.read(kubectl, components / "webhook/manifests.yaml"):
+        hooks = [hook for hook in configuration["webhooks"] if hook["rules"][0]["apiGroups"][0] in groups]
+        webhooks.create(api, {**configuration, "webhooks": hooks}, port, state / "ca.crt")
 
     (state / "kueue.json").write_text(json.dumps(_settings(port, certificates, frameworks, rate_limits=rate_limits)))
     flags = ["--config", state / "kueue.json", "--feature-gates", "VisibilityOnDemand=false"]
@@ -87,25 +86,6 @@ def start(
     pid = daemons.start(NAME, [*_WITH_OWN_ETC, state / "etc", binary.resolve(), *flags], env)
     daemons.wait_until(NAME, lambda: _webhooks_answer(api))
     return pid
-
-
-def _documents(text: str) -> list[Object]:
-    """kubectl prints one JSON document after another."""
-    documents = []
-    while text := text.lstrip():
-        document, end = json.JSONDecoder().raw_decode(text)
-        documents.append(document)
-        text = text[end:]
-    return documents
-
-
-def _aimed_at(port: int, authority: Path, groups: Sequence[str], configuration: Object) -> Object:
-    bundle = base64.b64encode(authority.read_bytes()).decode()
-    hooks = [hook for hook in configuration["webhooks"] if hook["rules"][0]["apiGroups"][0] in groups]
-    for hook in hooks:
-        url = f"https://{LOOPBACK}:{port}{hook['clientConfig']['service']['path']}"
-        hook["clientConfig"] = {"url": url, "caBundle": bundle}
-    return {**configuration, "webhooks": hooks}
 
 
 def _settings(port: int, certificates: Path, frameworks: Sequence[str], *, rate_limits: bool) -> Object:

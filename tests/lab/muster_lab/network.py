@@ -40,7 +40,7 @@ def loopback() -> Network:
 
 
 def isolated(space: Workspace) -> Network:
-    host.prepare(space.state)
+    host.add_namespace(space.state)
     # nsenter, because `ip netns exec` remounts /sys and so hides the cgroups from the kubelet.
     enter = ("nsenter", f"--net={host.namespace(space.state)}")
     for step in (

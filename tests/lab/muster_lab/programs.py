@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import shutil
 from pathlib import Path
@@ -10,7 +11,8 @@ from muster_lab import cache, host
 from muster_lab.console import say
 from muster_lab.processes import module, run
 
-KUBERNETES = "1.34.3"
+NEWEST = "1.34.3"
+KUBERNETES = os.environ.get("LAB_KUBERNETES") or NEWEST
 # Each tool's package on conda-forge, and its program.
 _CONDA_TOOLS = {
     "actionlint": ("actionlint=1.7.12", "actionlint"),
@@ -27,7 +29,7 @@ TOOLS = (*_CONDA_TOOLS, *_DEBIAN_TOOLS, "promtool")
 
 
 def client() -> Path:
-    return _install("client", f"kubernetes-client={KUBERNETES}")
+    return _install("client", f"kubernetes-client={NEWEST}")
 
 
 def control_plane() -> Path:

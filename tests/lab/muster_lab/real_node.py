@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from muster_lab import images, programs
+from muster_lab import host, images, programs
 from muster_lab.api import ApiError
 from muster_lab.console import say
 from muster_lab.control_plane import Cluster
@@ -15,6 +15,7 @@ from muster_lab.network import BRIDGE, NODE_ADDRESS, NODE_ADDRESS_V6, POD_RANGE,
 from muster_lab.processes import run
 
 NAME = "lab-node"
+_SOCKET = "containerd.sock"
 
 _CONTAINERD = """\
 version = 2
@@ -51,9 +52,10 @@ def start(cluster: Cluster, archives: Sequence[Path] = ()) -> None:
     """Returns once the node takes pods. It has the small images, and those in `archives`."""
     binaries, state = programs.node(), cluster.space.state
     say(f"Starting the real node {NAME}...")
+    host.prepare(state)
     socket = _start_containerd(cluster)
     for archive in archives:
-        _load(socket, archive)
+        load(state, archive)
     identity = [f"--kubeconfig={cluster.inner_kubeconfig}", f"--hostname-override={NAME}"]
     kubelet_flags = [
         f"--config={_write_kubelet_config(state, socket)}",
@@ -78,7 +80,7 @@ def start(cluster: Cluster, archives: Sequence[Path] = ()) -> None:
 
 def _start_containerd(cluster: Cluster) -> Path:
     state = cluster.space.state
-    socket, config = state / "containerd.sock", state / "containerd.toml"
+    socket, config = state / _SOCKET, state / "containerd.toml"
     _write_cni_config(state)
     config.write_text(_CONTAINERD.format(state=state, socket=socket, pause=images.PAUSE))
     cluster.start("containerd", ["containerd", "--config", config])
@@ -86,12 +88,16 @@ def _start_containerd(cluster: Cluster) -> Path:
     for name, recipe in images.RECIPES.items():
         archive = state / f"{name}.tar"
         images.build(recipe, archive)
-        _load(socket, archive)
+        load(state, archive)
     return socket
 
 
-def _load(socket: Path, archive: Path) -> None:
-    run(["ctr", "--address", socket, "--namespace", "k8s.io", "images", "import", archive])
+def is_running(state: Path) -> bool:
+    return (state / _SOCKET).exists()
+
+
+def load(state: Path, archive: Path) -> None:
+    run(["ctr", "--address", state / _SOCKET, "--namespace", "k8s.io", "images", "import", archive])
 
 
 def _write_cni_config(state: Path) -> None:

@@ -33,6 +33,7 @@ def serve(
     *,
     with_node: bool,
     with_spark: bool,
+    isolated: bool,
     next_features: bool,
     api_flags: Sequence[str],
     muster: Path | None,
@@ -47,7 +48,7 @@ def serve(
         with workspace(host.claim() if with_node else None) as space:
             cluster = control_plane.start(
                 space,
-                network.isolated(space) if with_node else network.loopback(),
+                network.isolated(space) if with_node or isolated else network.loopback(),
                 next_features=next_features,
                 more_api_flags=api_flags,
                 more_manager_flags=() if with_node else _WITHOUT_KUBELET,

@@ -1,4 +1,4 @@
-"""Plays the kubelet of every node named hollow-*: python -m muster_lab.simulated_kubelet KUBECONFIG
+"""Plays the kubelet of every node named hollow-* or kwok-*: python -m muster_lab.simulated_kubelet KUBECONFIG
 
 A pod belongs to one worker thread for life, so its writes are in order. Its progress is kept by UID, so seeing it
 again after a watch restart repeats nothing.
@@ -19,7 +19,7 @@ from pathlib import Path
 from muster_lab import simulated_logs, simulated_pod
 from muster_lab.api import Api, ApiError, Object, timestamp
 from muster_lab.console import say
-from muster_lab.simulated_nodes import PREFIX
+from muster_lab.simulated_nodes import PREFIXES
 from muster_lab.simulated_pod import Activity, Stage
 
 _WORKERS = 8
@@ -133,7 +133,7 @@ def main(kubeconfig: Path) -> None:
     for worker in workers:
         threading.Thread(target=worker.run, daemon=True).start()
     for event, pod in api.watch("/api/v1/pods"):
-        if pod["spec"].get("nodeName", "").startswith(PREFIX):
+        if pod["spec"].get("nodeName", "").startswith(PREFIXES):
             workers[hash(pod["metadata"]["uid"]) % _WORKERS].events.put((event, pod))
 
 

@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from muster_lab.api import Api, timestamp
+from muster_lab.api import Api, ApiError, Object, timestamp
 from muster_lab.processes import Daemons, module
 
 PREFIX = "hollow-"
+# Karpenter's provider has a prefix of its own.
+PREFIXES = (PREFIX, "kwok-")
 
 
 def start_kubelet(daemons: Daemons, kubeconfig: Path) -> None:
     daemons.start("simulated-kubelet", module("simulated_kubelet", kubeconfig))
 
 
+def _ready() -> Object:
+    return {"type": "Ready", "status": "True", "lastHeartbeatTime": timestamp(), "lastTransitionTime": timestamp()}
+
+
 def add(api: Api, suffix: str, resources: Mapping[str, str]) -> None:
-    name, size, now = PREFIX + suffix, {"pods": "110", **resources}, timestamp()
+    name, size = PREFIX + suffix, {"pods": "110", **resources}
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
-    ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": now, "lastTransitionTime": now}
-    status = {"capacity": size, "allocatable": size, "conditions": [ready]}
+    status = {"capacity": size, "allocatable": size, "conditions": [_ready()]}
     api.call("POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": status})
     # Admission gives every new node the not-ready taint.
     api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
+
+
+def ready_new_nodes(kubeconfig: Path) -> None:
+    """Reports each node that an autoscaler adds as Ready, for ever."""
+    api = Api(kubeconfig)
+    for event, node in api.watch("/api/v1/nodes"):
+        name = node["metadata"]["name"]
+        if event == "ADDED" and name.startswith(PREFIXES):
+            with contextlib.suppress(ApiError):  # it has been removed again
+                api.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"conditions": [_ready()]}})

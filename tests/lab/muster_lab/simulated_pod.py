@@ -132,7 +132,7 @@ def _command(container: Object) -> str:
 
 
 def _sleep(container: Object) -> float | None:
-    match = re.search(r"\bsleep (\d+(?:\.\d+)?)", _command(container))
+    match = re.search(r"\bsleep (\d+(?:\.\d+)?|infinity)", _command(container))
     return float(match[1]) if match else None
 
 

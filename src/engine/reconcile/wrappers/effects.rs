@@ -46,7 +46,7 @@ pub fn apply(
     let is_removal_held =
         saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
     pods.iter()
-        .for_each(|pod| gate::withdraw_nomination(pod, cache, out));
+        .for_each(|pod| gate::withdraw_nomination(pod, record, cache, out));
     let mut joined = Vec::new();
     for effect in lifecycle::effects(input, record) {
         match effect {
@@ -56,6 +56,7 @@ pub fn apply(
             | Effect::Edit(_, Edit::Suspend(_))
                 if is_removal_held => {}
             Effect::Edit(object, edit) => existing::send_edit(&object, edit, cache, out),
+            Effect::GateAndResume(object) => existing::gate_and_resume(&object, cache, out),
             Effect::StopPod(pod) => existing::stop_pod(&pod, cache, out),
             Effect::Join(pod, item, group) if entry.existing.is_some() && pod.is_gated() => {
                 joined.push(existing::as_member(&pod, entry, &items[item], group))
@@ -103,6 +104,10 @@ pub fn apply(
                     &items[item].name,
                     Some(&items[item].groups[group].name),
                 );
+                // A gated pod gets that as it passes the gate.
+                if !pod.is_gated() && !pod.has_scale_down_setting {
+                    renderer.protect_from_scale_down(&mut patch);
+                }
                 Request::patch(&removal::pod_path(&pod), &pod.uid, patch)
             }),
             Effect::Grow(object, field, size) => {
@@ -130,11 +135,16 @@ pub fn apply(
                 .as_ref()
                 .is_some_and(|member| member.attempt == record.attempt)
         });
+        let attempt = gate::Attempt {
+            renderer: &renderer,
+            record,
+            dispatcher,
+        };
         for pod in own {
-            if existing::skips_nomination(pod, cache, dispatcher, out) {
-                gate::lift_with_preference(pod, &renderer, out);
+            if existing::skips_nomination(pod, dispatcher, out) {
+                gate::lift_without_nomination(pod, &attempt, out);
             } else {
-                gate::lift(pod, Some(&renderer), out);
+                gate::lift(pod, Some(&attempt), out);
             }
         }
         Vec::new()

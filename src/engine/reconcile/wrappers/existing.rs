@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use muster_api::{Reason, State, Why, WrapperStatus, names};
-use muster_dialects::read_spec;
+use muster_api::{Reason, Span, State, Why, WrapperStatus, names};
 use muster_dispatch::{Dispatcher, Gang};
 use muster_workload::item::{Item, ValidatedItems, is_cleanup_pod};
 use muster_workload::lifecycle::{self, ObjectState, Observed, StepInput, Verdict};
-use muster_workload::plain::{self, Edit, REPLICA_SET};
-use muster_workload::resources::PodSpec;
+use muster_workload::plain::{self, Edit, PlainKind, REPLICA_SET};
 use muster_workload::view::{Gate, Key, Membership, Object, Pod, Uid};
 
 use super::entry::Entry;
@@ -212,20 +210,8 @@ pub fn as_member(pod: &Pod, entry: &Entry, item: &Item, group: usize) -> Pod {
 }
 
 /// Whether a released pod of plain work goes through the gate in one write. A pod that has preferences of its own does
-/// not, since the patch would replace them.
-pub fn skips_nomination(pod: &Pod, cache: &Cache, dispatcher: &Dispatcher, out: &Outbox) -> bool {
-    let has_no_preference = || {
-        let key = Key {
-            uid: pod.uid.clone(),
-            ..out.key().clone()
-        };
-        let spec = cache
-            .plain()
-            .candidate(&key)
-            .map(|found| read_spec::<PodSpec>(&found.raw));
-        spec.and_then(Result::ok)
-            .is_some_and(|spec| spec.affinity.node_affinity.preferred.is_empty())
-    };
+/// not, since it gets none for its planned node.
+pub fn skips_nomination(pod: &Pod, dispatcher: &Dispatcher, out: &Outbox) -> bool {
     // Once one of the two ways has been taken, the pod stays on it.
     let has_sent = |action: fn(Uid) -> Action| !out.may_send(action(pod.uid.clone()));
     pod.is_member_assumed
@@ -233,22 +219,31 @@ pub fn skips_nomination(pod: &Pod, cache: &Cache, dispatcher: &Dispatcher, out: 
         && (has_sent(Action::Ungate)
             || (!has_sent(Action::Nominate)
                 && dispatcher.may_skip_nomination(out.key())
-                && has_no_preference()))
+                && !pod.has_node_preference))
 }
 
-/// The edit that gates the pods of an object whose templates are in its child.
-fn gate_template_holder<'a>(object: &Object, cache: &'a Cache) -> Option<(&'a Object, Edit)> {
+/// The child that has the object's pod templates, and its kind.
+fn template_holder<'a>(object: &Object, cache: &'a Cache) -> Option<(&'a Object, &'a PlainKind)> {
     let kind = plain::kind_of(&object.kind)?.template_holder()?;
     let key = Key {
         namespace: object.namespace.clone(),
         uid: object.uid.clone(),
     };
-    let child = cache.plain().template_holder(&key)?;
-    Some((child, kind.add_gates(&child.tree())?))
+    Some((cache.plain().template_holder(&key)?, kind))
+}
+
+/// For an item that was created suspended. A change of its child does not wake the wrapper, so this looks again.
+pub fn gate_and_resume(object: &Object, cache: &Cache, out: &mut Outbox) {
+    let resume = plain::kind_of(&object.kind).and_then(|kind| kind.resume(&object.tree()));
+    if let Some(edit) = resume.filter(|_| template_holder(object, cache).is_some()) {
+        send_edit(object, edit, cache, out);
+    }
+    out.requeue_after(Span::seconds(1));
 }
 
 pub fn send_edit(object: &Object, edit: Edit, cache: &Cache, out: &mut Outbox) {
-    let first = gate_template_holder(object, cache).filter(|_| matches!(edit, Edit::Resume(_)));
+    let holder = template_holder(object, cache).filter(|_| matches!(edit, Edit::Resume(_)));
+    let first = holder.and_then(|(child, kind)| Some((child, kind.add_gates(&child.tree())?)));
     let (object, edit) = first.unwrap_or((object, edit));
     let (action, subresource, operations): (fn(_) -> _, _, _) = match edit {
         Edit::Suspend(operations) => (Action::Suspend, "", operations),

@@ -6,11 +6,13 @@ import os
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muster_lab import control_plane, demo, images, muster_image, network, programs, real_node
 from muster_lab.bootstrap import PROJECT
+from muster_lab.console import say
+from muster_lab.neighbours import originals, runner
 from muster_lab.processes import module, run
 from muster_lab.workspace import Workspace
 
@@ -24,11 +26,13 @@ class Access:
 
     kubeconfig: Path
     programs: Path
+    has_real_operator: bool = False
 
     def env(self) -> dict[str, str]:
         folders = [self.programs, *(programs.tool(name).parent for name in ("helm", "jq"))]
         path = os.pathsep.join([*map(str, folders), os.defpath])
-        return {"KUBECONFIG": str(self.kubeconfig), "PATH": path, "LANG": "C.UTF-8", **control_plane.TEST_ENV}
+        env = {"KUBECONFIG": str(self.kubeconfig), "PATH": path, "LANG": "C.UTF-8", **control_plane.TEST_ENV}
+        return env | ({"REAL_OPERATOR": "true"} if self.has_real_operator else {})
 
     def reset(self) -> None:
         """Removes what a page has left. The queues of the samples stay, as they do in the demo."""
@@ -57,11 +61,21 @@ def _access(cluster: control_plane.Cluster, muster: Path) -> Access:
     return Access(cluster.kubeconfig, cluster.kubectl.parent)
 
 
-def start_empty(space: Workspace, muster: Path) -> Access:
-    """The demo's nodes, with nothing installed. Once a page installs Muster, its pods run as local processes."""
-    cluster = demo.start_cluster(space, control_plane.TEST_ENV)
+def start_empty(space: Workspace, muster: Path, page: Path) -> Access:
+    """The demo's nodes, with nothing installed. Once a page installs Muster, its pods run as local processes.
+
+    A page that moves from an operator gets the real one, if that operator's variable is set.
+    """
+    operator = page.stem.removeprefix("move-from-")
+    is_real = operator in originals.RECIPES and bool(os.environ.get(runner.variable(operator)))
+    if operator in originals.RECIPES and not is_real:
+        say(f"Skipped: the real operator for {page.name}, which gets a stand-in. It needs {runner.variable(operator)}.")
+    cluster = demo.start_cluster(space, control_plane.TEST_ENV, isolated=is_real)
     space.daemons.start("controller-pods", module("simulated_controller", cluster.kubeconfig, muster))
-    return _access(cluster, muster)
+    if is_real:
+        space.daemons.start(operator, module("neighbours.runner", space.state, operator))
+        space.daemons.wait_until(operator, lambda: "ready" in space.daemons.log(operator).read_text().split())
+    return replace(_access(cluster, muster), has_real_operator=is_real)
 
 
 def start_real(space: Workspace, muster: Path) -> Access:

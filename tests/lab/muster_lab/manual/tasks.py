@@ -35,8 +35,10 @@ def _follow_on_one_cluster(paths: list[Path], args: argparse.Namespace) -> None:
     with workspace(host.claim() if kind == "real" else None) as space:
         if kind == "demo":
             access = clusters.start_demo(space, args.muster, until_completed=paths[0] == TUTORIAL)
+        elif kind == "real":
+            access = clusters.start_real(space, args.muster)
         else:
-            access = (clusters.start_real if kind == "real" else clusters.start_empty)(space, args.muster)
+            access = clusters.start_empty(space, args.muster, paths[0])
         for path in paths:
             if kind != "empty" and path != TUTORIAL:
                 access.reset()

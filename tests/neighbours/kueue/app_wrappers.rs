@@ -1,6 +1,6 @@
 //! v1beta2 AppWrappers under Kueue's own integration.
 
-use crate::*;
+use super::*;
 
 const READY: &[&str] = &["QuotaReserved=True", "PodsReady=True"];
 

@@ -1,6 +1,6 @@
 //! Kueue as a queue's back end.
 
-use crate::*;
+use super::*;
 
 fn under_kueue(cpu: &str) -> Scenario {
     let t = scenario(cpu);

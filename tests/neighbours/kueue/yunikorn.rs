@@ -1,6 +1,6 @@
 //! YuniKorn's Application in a queue that Kueue decides for.
 
-use crate::*;
+use super::*;
 
 #[test]
 #[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]

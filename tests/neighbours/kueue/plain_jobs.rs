@@ -1,6 +1,6 @@
 //! Work that is Kueue's alone.
 
-use crate::*;
+use super::*;
 
 #[test]
 #[ignore = "needs MUSTER_KUEUE and MUSTER_KUEUE_CONFIG"]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::*;
+use super::*;
 
 const GROUP: &str = "kueue.x-k8s.io/pod-group-name";
 const OTHER: &str = "other";
