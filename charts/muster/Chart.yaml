@@ -4,4 +4,5 @@ description: A Kubernetes controller that queues batch work and starts it as who
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"
 keywords: [batch, queue, gang-scheduling, spark]

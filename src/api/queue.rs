@@ -87,6 +87,10 @@ pub struct QueueSpec {
     /// If true, the queue admits wrappers although it has queues below it. Those queues can reclaim capacity from such
     /// wrappers. Default: false.
     pub accepts_work: bool,
+    /// Its guarantee is not scaled down when it and its siblings ask for more than their parent has. Only the nodes of
+    /// MCAD's quota trees have this.
+    #[serde(skip)]
+    pub keeps_whole_guarantee: bool,
     /// Labels that Muster adds to the node selector of every pod in this queue and the queues below it. If an ancestor
     /// sets the same label, the ancestor's value wins.
     pub node_selector: Labels,

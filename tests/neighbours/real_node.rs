@@ -124,7 +124,7 @@ fn real_spark_grows_under(neighbour: &str, backend: &str) {
             .all(|pod| pod["spec"]["schedulerName"] != "default-scheduler")
     );
     until_logged(&t, "pi-driver", "Pi is roughly 3.1");
-    app.reaches("COMPLETED");
+    app.until(|record| record["state"] == "Completed");
     t.until_pods(0, is_live);
     t.until_usage("{}");
 }

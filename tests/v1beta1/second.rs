@@ -39,9 +39,22 @@ fn it_has_no_hold_state_and_tells_its_steps() {
     t.finish("job-long", 1);
     w.reaches("Completed");
     assert_eq!(w.states(), ["Running", "Completed"]);
+    let ended = w.get();
+    let transitions = ended.list("status.transitions").iter();
     assert_eq!(
-        w.get().list("status.transitions").last().unwrap()["state"],
-        "Completed"
+        Vec::from_iter(transitions.map(|each| format!(
+            "{}/{}",
+            each.text("state"),
+            each.text("step")
+        ))),
+        [
+            "Pending/",
+            "Running/dispatching",
+            "Running/accepting",
+            "Running/creating",
+            "Running/created",
+            "Completed/"
+        ]
     );
 }
 

@@ -191,6 +191,10 @@ pub enum CreateError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
+    #[error(
+        "Muster needs Kubernetes 1.30 or later, for its admission policy; this cluster has {0}"
+    )]
+    OldKubernetes(String),
     #[error("cannot {verb} {object}: {cause}")]
     Request {
         verb: &'static str,

@@ -59,6 +59,8 @@ impl Session {
     ) -> Result<Vec<Raw>, ApiError> {
         #[derive(Deserialize)]
         struct Page {
+            /// Kubernetes 1.30 leaves it out of an empty list of admission policies.
+            #[serde(default)]
             items: Vec<Raw>,
             metadata: Next,
         }

@@ -70,6 +70,12 @@ fn code(error: &watcher::Error) -> Option<u16> {
     }
 }
 
+/// Kubernetes 1.30 leaves `items` out of an empty list of admission policies, and kube cannot read that.
+fn is_list_without_items(error: &watcher::Error) -> bool {
+    matches!(error, watcher::Error::InitialListFailed(kube::Error::SerdeError(cause))
+        if cause.to_string().starts_with("missing field `items`"))
+}
+
 pub fn events(
     client: Client,
     collection: &Collection,
@@ -137,9 +143,37 @@ pub fn selected(
                 Event::Applied(object.raw)
             }
             Ok(watcher::Event::Delete(object)) => Event::Deleted(object.raw),
+            // The watcher lists again after its back-off, and starts to watch once there is an object.
+            Err(error) if is_list_without_items(&error) => Event::Listed,
             Err(error) => Event::Failed {
                 code: code(&error),
                 message: explain(&error),
             },
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::pin::pin;
+
+    use kube::client::Body;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_list_without_items_is_an_empty_list() {
+        let list =
+            br#"{"kind":"ValidatingAdmissionPolicyList","metadata":{"resourceVersion":"203"}}"#;
+        let server = tower::service_fn(async |_| {
+            Ok::<_, Infallible>(http::Response::new(Body::from(list.to_vec())))
+        });
+        let policies = Collection::all(
+            "admissionregistration.k8s.io/v1",
+            "validatingadmissionpolicies",
+        );
+        let mut seen = pin!(events(Client::new(server, "default"), &policies, ""));
+        assert!(matches!(seen.next().await, Some(Event::Listing)));
+        assert!(matches!(seen.next().await, Some(Event::Listed)));
+    }
 }

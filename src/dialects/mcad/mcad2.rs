@@ -15,6 +15,15 @@ const ALLOWANCE_SECONDS: u32 = 270;
 const FORCE_SECONDS: i64 = 570;
 const PAUSE_SECONDS: i64 = 90;
 const MAX_TRANSITIONS: usize = 20;
+/// The states and steps that MCAD 2 goes through, one write at a time, in a run that succeeds.
+const RUN: [(&str, &str); 6] = [
+    ("Pending", ""),
+    ("Running", "dispatching"),
+    ("Running", "accepting"),
+    ("Running", "creating"),
+    ("Running", "created"),
+    ("Completed", ""),
+];
 
 /// Replaces the rules in which MCAD 2 differs from MCAD 1.
 pub fn apply(scheduling: &Scheduling, spec: &mut WrapperSpec) {
@@ -111,6 +120,16 @@ struct Condition {
 }
 
 impl Status {
+    /// Lists the steps on the way to `target` that Muster takes without a write of their own.
+    fn pass_steps_before(&mut self, target: (&str, &str), at: Time) {
+        let index = |wanted| RUN.iter().position(|known| *known == wanted);
+        let next = index((self.state.as_str(), self.step.as_str())).map_or(0, |now| now + 1);
+        let skipped = index(target).and_then(|end| RUN.get(next..end));
+        for (state, step) in skipped.unwrap_or_default() {
+            self.enter(state, step, "", at);
+        }
+    }
+
     /// Does nothing if it is there already.
     pub fn enter(&mut self, state: &str, step: &str, reason: &str, at: Time) {
         if (self.state.as_str(), self.step.as_str()) == (state, step) {
@@ -184,6 +203,7 @@ pub fn report(report: &Report) -> Status {
         .flatten()
         .unwrap_or_default();
     let (state, step) = position(report);
+    status.pass_steps_before((state, step), report.now);
     status.enter(state, step, &record.message, report.now);
     let condition = pending_reason(record).map(|reason| {
         let holds = if reason == "Dispatched" {

@@ -252,7 +252,7 @@ fn the_second_status_keeps_twenty_transitions_and_reports_the_same_again_later()
             &status["transitionCount"],
             status["transitions"].as_array().unwrap().len()
         ),
-        (&json!(24), 20)
+        (&json!(61), 20)
     );
     assert_eq!(status["conditions"][0]["reason"], "Requeued");
 }

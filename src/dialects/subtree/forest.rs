@@ -252,6 +252,7 @@ impl Forest {
                 max,
                 preemption,
                 accepts_work: true,
+                keeps_whole_guarantee: true,
                 ..QueueSpec::default()
             };
             self.queues.insert(node.queue.clone(), spec);

@@ -70,7 +70,11 @@ impl Guarantees {
         let Some(parent) = tree.parent(id) else {
             return asked.clone();
         };
-        let (has, wanted) = (self.of(parent), self.asked.of_children(parent));
+        let has = self.of(parent);
+        let wanted = match tree.valid_spec(id) {
+            Some(spec) if spec.keeps_whole_guarantee => asked,
+            _ => self.asked.of_children(parent),
+        };
         asked
             .iter()
             .map(|(name, amount)| (name, scaled(amount, has.get(name), wanted.get(name))))

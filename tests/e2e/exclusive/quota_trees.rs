@@ -208,3 +208,22 @@ fn faults_are_reported_and_only_musters_definition_is_served() {
     t.kubectl(&["apply", "-f", definition], "").unwrap();
     until_allocated(&t, [3, 0, 0, 7]);
 }
+
+#[test]
+fn a_leaf_reclaims_its_whole_quota_although_the_leaves_ask_for_more_than_the_root_has() {
+    let t = scenario();
+    t.restart_controller(&["--quota-preemption"]);
+    t.create(subtree(
+        NEW,
+        "root",
+        "team",
+        "children: [{name: all, quotas: {requests: {cpu: 4}}}]",
+    ));
+    let teams = "{parent: all, children: [{name: gold, quotas: {requests: {cpu: 4}}},
+        {name: silver, quotas: {requests: {cpu: 2}}}]}";
+    t.create(subtree(NEW, "teams", "team", teams));
+    t.until(NEW, "teams", |teams| teams["status"].holds("Accepted"));
+    let borrower = running(&t, work("borrower", "3", "team: silver"));
+    running(&t, work("gold", "4", "team: gold"));
+    assert_mentions(preempted(&borrower), &["gold"]);
+}

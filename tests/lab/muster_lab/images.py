@@ -127,6 +127,11 @@ def python_archive(name: str) -> Path:
         inside.parent.mkdir(parents=True)
         prefix.rename(inside)
         (root / "bin/bash").symlink_to(prefix / "bin/bash")
+        # The training operator waits for a name with nslookup, and busybox's does not try the search domains.
+        shutil.copy("/usr/bin/getent", root / "bin")
+        (root / "bin/nslookup").unlink()
+        (root / "bin/nslookup").write_text('#!/bin/sh\nexec getent ahosts "$1"\n')
+        (root / "bin/nslookup").chmod(0o755)
         (root / "etc/profile").write_text(f"PATH={prefix}/bin:/bin\n")
 
     def fill(folder: Path) -> None:
@@ -134,7 +139,7 @@ def python_archive(name: str) -> Path:
         say(f"Building {tag} in {folder}...")
         build(Recipe(partial(fill_root, prefix), {tag: {"Env": [f"PATH={prefix}/bin:/bin"]}}), folder / "image.tar")
 
-    return cache.entry(f"{name}-image", " ".join([platform.machine(), *packages]), fill) / "image.tar"
+    return cache.entry(f"{name}-image", platform.machine() + Path(__file__).read_text(), fill) / "image.tar"
 
 
 def _sha256(file: Path) -> str:

@@ -95,6 +95,9 @@ class Daemons:
         self._recipes[name] = command, env
         return self._running[name].pid
 
+    def has(self, name: str) -> bool:
+        return name in self._running
+
     def start_again(self, name: str) -> int:
         return self.start(name, *self._recipes[name])
 

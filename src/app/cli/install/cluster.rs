@@ -60,10 +60,24 @@ async fn ask<T>(
         })
 }
 
+/// Takes a version such as `v1.29.4-eks-1a2b3c`.
+fn is_too_old(version: &str) -> bool {
+    let minor = version
+        .strip_prefix("v1.")
+        .and_then(|rest| rest.split('.').next());
+    minor
+        .and_then(|minor| minor.parse::<u32>().ok())
+        .is_some_and(|minor| minor < 30)
+}
+
 impl Cluster {
     /// Connects, unless a Helm release has the objects.
     pub async fn connect(connection: &Connection) -> Result<Self, CommandError> {
-        let cluster = Self(connection.configure()?.connect().await?.0);
+        let (client, version) = connection.configure()?.connect().await?;
+        if is_too_old(&version) {
+            return Err(InstallError::OldKubernetes(version).into());
+        }
+        let cluster = Self(client);
         let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME}});
         if cluster
             .live(&role)
@@ -248,7 +262,7 @@ impl Cluster {
             .flat_map(|version| MUTATING_KINDS.map(|kind| (version.as_str(), kind)));
         for (version, kind) in KINDS.into_iter().chain(mutating) {
             let any = json!({"apiVersion": version, "kind": kind});
-            let list = ask("list", &any, self.api(&any).list(&own)).await?;
+            let list = ask("list", &any, self.api(&any).list_metadata(&own)).await?;
             found.extend(
                 list.iter().map(
                     |one| json!({"apiVersion": version, "kind": kind, "metadata": one.metadata}),
@@ -307,4 +321,25 @@ impl Cluster {
 /// Also true of a policy that is gone.
 fn is_checked(policy: &Value) -> bool {
     policy["metadata"]["generation"].as_u64() <= policy["status"]["observedGeneration"].as_u64()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_too_old;
+
+    #[test]
+    fn kubernetes_is_too_old_before_1_30() {
+        let versions = [
+            "v1.9.11",
+            "v1.29.4-eks-1a2b3c",
+            "v1.30.0",
+            "v1.100.1",
+            "v2.0.0",
+            "",
+        ];
+        assert_eq!(
+            versions.map(is_too_old),
+            [true, true, false, false, false, false]
+        );
+    }
 }

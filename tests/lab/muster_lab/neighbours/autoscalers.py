@@ -1,6 +1,7 @@
 """The node autoscalers, with their KWOK providers.
 
-Each has one pool that starts empty. Its nodes have 4 CPUs and the label `pool: grows`. It shrinks within seconds.
+Each has one pool that starts empty. Its nodes have room for 4 CPUs, and the label `pool: grows`. It shrinks
+within seconds.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ from muster_lab import simulated_nodes
 from muster_lab.neighbours.recipe import KUBECONFIG, Recipe, core_object
 
 _POOL = {"pool": "grows"}
-_SIZE = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+# Both autoscalers count on 100m of a new node for the system.
+_SIZE = {"cpu": "4100m", "memory": "16Gi", "pods": "110"}
 _MOST_NODES = 8
 
 _NODE = {
@@ -47,8 +49,7 @@ _INSTANCE_TYPE = {
     "architecture": "amd64",
     "operatingSystems": ["linux"],
     "offerings": [_OFFERING],
-    # The provider keeps 100m for the kubelet.
-    "resources": {**_SIZE, "cpu": "4100m"},
+    "resources": _SIZE,
 }
 _NODE_CLASS = {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}}
 _NODE_POOL = {

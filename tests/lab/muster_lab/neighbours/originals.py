@@ -10,7 +10,7 @@ RECIPES = {
     "mcad": Recipe(
         crds=["config/crd/bases/*.yaml"],
         commands=[["bin/mcad-controller", f"--kubeconfig={KUBECONFIG}", "--secure-port=0"]],
-        pod="mcad-controller",
+        pods=["mcad-controller"],
     ),
     "codeflare": Recipe(
         crds=["config/crd/bases/*.yaml"],
@@ -23,7 +23,7 @@ RECIPES = {
             core_object("ConfigMap", "appwrapper-system", "appwrapper-operator-config", {"config.yaml": _NO_CA_BUNDLE}),
         ],
         webhooks=Webhooks("config/webhook/manifests.yaml", 9443, name="appwrapper-{kind}-webhook-configuration"),
-        pod="appwrapper-controller-manager",
+        pods=["appwrapper-controller-manager"],
     ),
     "kubeflow-spark": Recipe(
         crds=["config/crd/bases/*.yaml"],
@@ -39,12 +39,12 @@ RECIPES = {
             name="spark-operator-webhook",
         ),
         spark="4.0.1",
-        pod="spark-operator-controller",
+        pods=["spark-operator-controller", "spark-operator-webhook"],
     ),
     "apache-spark": Recipe(
         crds=["build-tools/helm/spark-kubernetes-operator/crds/*.yaml"],
         commands=[["bin/spark-operator"]],
         env={"JAVA_TOOL_OPTIONS": "-Dspark.kubernetes.operator.watchedNamespaces=*"},
-        pod="spark-kubernetes-operator",
+        pods=["spark-kubernetes-operator"],
     ),
 }

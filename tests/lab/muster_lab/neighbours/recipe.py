@@ -39,8 +39,8 @@ class Recipe:
     image: str = ""
     # It gets SPARK_HOME and JAVA_HOME for this release of Spark.
     spark: str = ""
-    # The programs run only while the cluster has a pod whose name starts with this.
-    pod: str = ""
+    # One for each command, which then runs only while the cluster has a pod whose name starts with this.
+    pods: Sequence[str] = ()
 
 
 def namespace(name: str) -> Object:

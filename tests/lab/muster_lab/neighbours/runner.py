@@ -1,7 +1,7 @@
 """Runs a neighbour that you have built beside an isolated cluster, until stdin closes.
 
-The variable MUSTER_<NAME> names the folder of its source, which has the built programs in bin/. One line is printed once
-its CRDs and webhooks answer.
+The variable MUSTER_<NAME> names the folder of its source, which has the built programs in bin/. One line is printed
+once its CRDs and webhooks answer.
 """
 
 from __future__ import annotations
@@ -10,9 +10,11 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from muster_lab import host, images, real_node, simulated_nodes, spark, webhooks
@@ -94,21 +96,30 @@ class Neighbour:
         for name, content in self.recipe.files.items():
             (self._folder / name).write_text(json.dumps(content))
 
-    def start(self) -> None:
+    def start_and_stop(self) -> None:
+        """Makes exactly those programs run that should."""
+        pods = self._api.call("GET", "/api/v1/pods")["items"] if self.recipe.pods else []
+        names = [pod["metadata"]["name"] for pod in pods]
+        for index, command in enumerate(self.recipe.commands):
+            name = f"{self._name}-{index}"
+            is_wanted = not self.recipe.pods or any(pod.startswith(self.recipe.pods[index]) for pod in names)
+            if is_wanted and not self.daemons.has(name):
+                self._start(name, command)
+            elif not is_wanted and self.daemons.has(name):
+                self.daemons.end(name, signal.SIGKILL)
+
+    def _start(self, name: str, command: Sequence[str]) -> None:
         env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": "/tmp", "KUBECONFIG": KUBECONFIG, **self.recipe.env}
         if self.recipe.spark:
             env |= {"SPARK_HOME": str(spark.home(self.recipe.spark)), "JAVA_HOME": str(spark.java_home())}
             env |= {"KUBERNETES_SERVICE_HOST": NODE_ADDRESS, "KUBERNETES_SERVICE_PORT": "6443"}
         inside = [*self._enter, "unshare", "--mount", "sh", "-c", _WITH_OWN_MOUNTS, self._folder, self._release]
-        for index, command in enumerate(self.recipe.commands):
-            self.daemons.start(f"{self._name}-{index}", [*inside, *command], env)
-        if hooks := self.recipe.webhooks:
-            listening = [*self._enter, "ss", "--no-header", "--listening", "--tcp", f"sport = :{hooks.port}"]
-            self.daemons.wait_until(f"{self._name}-0", lambda: bool(run(listening)))
+        self.daemons.start(name, [*inside, *command], env)
 
-    def is_wanted(self) -> bool:
-        pods = self._api.call("GET", "/api/v1/pods")["items"] if self.recipe.pod else None
-        return pods is None or any(pod["metadata"]["name"].startswith(self.recipe.pod) for pod in pods)
+    def wait_for_webhooks(self) -> None:
+        if (hooks := self.recipe.webhooks) and self.daemons.has(name := f"{self._name}-0"):
+            listening = [*self._enter, "ss", "--no-header", "--listening", "--tcp", f"sport = :{hooks.port}"]
+            self.daemons.wait_until(name, lambda: bool(run(listening)))
 
 
 def serve(state: Path, name: str, *, until_stdin_closes: bool = True) -> None:
@@ -120,14 +131,12 @@ def serve(state: Path, name: str, *, until_stdin_closes: bool = True) -> None:
         if name in autoscalers.RECIPES:
             threading.Thread(target=simulated_nodes.ready_new_nodes, args=[state / "kubeconfig"], daemon=True).start()
         neighbour.install()
-        if is_running := neighbour.is_wanted():
-            neighbour.start()
+        neighbour.start_and_stop()
+        neighbour.wait_for_webhooks()
         print("ready", flush=True)
         while True:
             neighbour.daemons.check()
-            if neighbour.is_wanted() != is_running:
-                (neighbour.daemons.stop if is_running else neighbour.start)()
-                is_running = not is_running
+            neighbour.start_and_stop()
             time.sleep(0.2)
 
 

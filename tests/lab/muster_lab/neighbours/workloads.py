@@ -37,7 +37,9 @@ RECIPES = {
     ),
     "kuberay": Recipe(
         crds=["ray-operator/config/crd/bases/*.yaml"],
-        commands=[["bin/manager", "--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"]],
+        commands=[
+            ["bin/manager", "--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"]
+        ],
         image="ray",
     ),
     "training-operator": Recipe(
