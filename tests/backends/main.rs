@@ -1,4 +1,4 @@
-//! Quota back ends, with the test playing the other system. `tests/kueue` has the real Kueue.
+//! Quota back ends, with the test playing the other system. `tests/neighbours` has the real ones.
 //!
 //! Their CRDs are stand-ins that take any field. With `MUSTER_PEER_CRDS` naming a folder that has the real ones, as
 //! `<group>_<plural>.yaml`, those are installed instead, and a field that they would prune fails a test.

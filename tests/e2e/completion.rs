@@ -297,7 +297,8 @@ fn the_pods_and_the_end_of_a_training_job_are_known_once_its_crd_is_installed() 
         [object(kind, "train").set("spec.pytorchReplicaSpecs", roles)],
     ));
     let roles = t.until_exists(kind, "train")["spec"]["pytorchReplicaSpecs"].take();
-    t.until_usage("{cpu: 5, pods: 3}");
+    // The operator gives each worker an init container.
+    t.until_usage("{cpu: 5, memory: 20Mi, pods: 3}");
     w.stays("Starting");
 
     for (name, role) in [

@@ -71,7 +71,9 @@ pub fn until_nothing_is_left(t: &Scenario) {
 /// The object must be called `work`. Its queue has room for exactly the pods that it should have.
 pub fn wait_be_preempted_resume_and_end(lab: &'static Lab, work: Work, way: Way) {
     let t = lab.shared();
-    t.node("{cpu: 64, ephemeral-storage: 100Gi}");
+    for _ in 0..3 {
+        t.node("{cpu: 64, ephemeral-storage: 100Gi}");
+    }
     let (cpu, kind) = (work.cpu, Kind::of(&work.object));
     t.set_queue(&format!(
         "{{max: {{cpu: {cpu}}}, preemption: {{lowerPriority: true}}}}"

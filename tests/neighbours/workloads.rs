@@ -48,7 +48,7 @@ mod jobset {
     use super::*;
 
     static LAB: LazyLock<Beside> = LazyLock::new(|| Beside::start(&["jobset"]));
-    in_both_ways!("needs MUSTER_JOBSET", at_once, in_order);
+    in_both_ways!("needs MUSTER_JOBSET", at_once, in_order, exclusive);
 
     fn at_once() -> Work {
         let jobs = |name: &str, replicas: u32, pods: u32, cpu: &str| {
@@ -63,6 +63,15 @@ mod jobset {
             cpu: "6",
             hold: suspended,
             end: End::With("work"),
+        }
+    }
+
+    /// Each of its Jobs gets a node of its own.
+    fn exclusive() -> Work {
+        let annotation = json!({"alpha.jobset.sigs.k8s.io/exclusive-topology": HOSTNAME});
+        Work {
+            object: at_once().object.set("metadata.annotations", annotation),
+            ..at_once()
         }
     }
 

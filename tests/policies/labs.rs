@@ -86,8 +86,10 @@ pub fn without_gates() -> Value {
 
 /// A scenario on each cluster in turn.
 pub fn in_both_modes(test: impl Fn(&Scenario)) {
-    for lab in [&VALIDATING, &MUTATING] {
-        test(&LazyLock::force(lab).shared());
+    test(&VALIDATING.shared());
+    // Older releases, which `LAB_KUBERNETES` selects, have no mutating policies in the version that Muster writes.
+    if std::env::var_os("LAB_KUBERNETES").is_none() {
+        test(&MUTATING.shared());
     }
 }
 

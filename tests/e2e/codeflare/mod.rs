@@ -1,4 +1,4 @@
-//! CodeFlare's v1beta2 AppWrapper. `tests/kueue` has it under a real Kueue.
+//! CodeFlare's v1beta2 AppWrapper. `tests/neighbours/kueue` has it under a real Kueue.
 
 mod bad_input;
 mod components;

@@ -1,4 +1,4 @@
-//! Work as Kueue leaves it, under imported queues. `tests/kueue/moving.rs` has the move from a real Kueue.
+//! Work as Kueue leaves it, under imported queues. `tests/neighbours/kueue/moving.rs` has the move from a real Kueue.
 
 use super::scenario;
 use crate::harness::*;

@@ -126,8 +126,11 @@ def python_archive(name: str) -> Path:
         inside = root / prefix.relative_to("/")
         inside.parent.mkdir(parents=True)
         prefix.rename(inside)
-        (root / "bin/bash").symlink_to(prefix / "bin/bash")
-        # The training operator waits for a name with nslookup, and busybox's does not try the search domains.
+        # The training operator waits for a name with nslookup. That of busybox, which its shell prefers to any other,
+        # fails unless the name is in every search domain.
+        for shell in ("sh", "bash"):
+            (root / "bin" / shell).unlink(missing_ok=True)
+            (root / "bin" / shell).symlink_to(prefix / "bin/bash")
         shutil.copy("/usr/bin/getent", root / "bin")
         (root / "bin/nslookup").unlink()
         (root / "bin/nslookup").write_text('#!/bin/sh\nexec getent ahosts "$1"\n')

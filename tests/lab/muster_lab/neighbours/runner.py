@@ -63,8 +63,8 @@ class Neighbour:
     def install(self) -> None:
         self._write_files()
         for pattern in self.recipe.crds:
-            files = [f"--filename={file}" for file in self._release.glob(pattern)]
-            names = run([self._kubectl, "apply", "--server-side", "--output=name", *files]).split()
+            flags = [f"--filename={file}" for file in self._release.glob(pattern)]
+            names = run([self._kubectl, "apply", "--server-side", "--output=name", *flags]).split()
             run([self._kubectl, "wait", "--for=jsonpath={.status.acceptedNames.kind}", *names])
         files = [self._release / file for file in self.recipe.manifests]
         if self.recipe.objects:
