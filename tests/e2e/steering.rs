@@ -70,14 +70,9 @@ fn after_a_start_timeout_the_pods_require_their_nodes_of_a_scheduler_that_took_n
     };
     let (hinted, required) = (released_in(attempt), released_in(attempt + 1));
     assert!(hinted["spec"]["nodeSelector"][HOSTNAME].is_null());
-    assert_mentions(
-        &hinted["spec"]["affinity"],
-        &[hinted.text("status.nominatedNodeName"), "preferred"],
-    );
-    assert_eq!(
-        required["spec"]["nodeSelector"][HOSTNAME],
-        required.text("status.nominatedNodeName")
-    );
+    assert_mentions(&hinted["spec"]["affinity"], &["preferred", "hollow-"]);
+    assert!(hinted["status"]["nominatedNodeName"].is_null());
+    assert_mentions(&required["spec"]["nodeSelector"][HOSTNAME], &["hollow-"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ const MAX_RIGHTS: usize = 24;
 
 /// What a template of one kind needs beside the right to create it: the kind, the rights, and a condition on its
 /// `spec`.
-const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 2] = [
+const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 3] = [
     // OpenShift asks this of whoever creates a Route with a host or a certificate.
     (
         "Route.route.openshift.io",
@@ -30,6 +30,12 @@ const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 2] = [
         &["patch pods", "delete pods"],
         "spec.?submitterPodTemplate.orValue(null) == null \
          && spec.?submissionMode.orValue(null) in [dyn(null), dyn('K8sJobMode')]",
+    ),
+    // Its pods are known only by the name of their JobSet.
+    (
+        "TrainJob.trainer.kubeflow.org",
+        &["patch pods", "delete pods"],
+        "true",
     ),
 ];
 

@@ -28,7 +28,8 @@ pub struct Attempt<'a> {
 pub fn lift(pod: &Pod, attempt: Option<&Attempt>, out: &mut Outbox) {
     match (pod.gate, &pod.node) {
         _ if !pod.is_staying() => {}
-        (Gate::Lifting, Some(node)) if attempt.is_some() => out
+        // Another scheduler might never clear the nomination, and an autoscaler adds no node for a pod that has one.
+        (Gate::Lifting, Some(node)) if pod.uses_default_scheduler && attempt.is_some() => out
             .send(Action::Nominate(pod.uid.clone()), || {
                 removal::patch_pod_status(pod, json!({"nominatedNodeName": node}))
             }),
@@ -143,13 +144,12 @@ pub fn regated(index: &Index, out: &Outbox) -> Vec<Pod> {
         .collect()
 }
 
-/// kube-scheduler clears a useless nomination only while it tries to preempt, which it never does for some pods, and another
-/// scheduler may not clear it at all. An autoscaler adds no node for a pod that is nominated, so it would wait for ever.
-pub fn withdraw_nomination(pod: &Pod, record: &WrapperStatus, cache: &Cache, out: &mut Outbox) {
+/// kube-scheduler clears a useless nomination only while it tries to preempt, which it never does for some pods. An
+/// autoscaler adds no node for a pod that is nominated, so such a pod would wait for ever.
+pub fn withdraw_nomination(pod: &Pod, cache: &Cache, out: &mut Outbox) {
     if pod.is_nomination_unschedulable
         && pod.is_ungated()
-        && (cache.never_preempts(&pod.info.priority_class)
-            || (!pod.uses_default_scheduler && record.backend.is_none()))
+        && cache.never_preempts(&pod.info.priority_class)
     {
         out.send(Action::Unnominate(pod.uid.clone()), || {
             removal::patch_pod_status(pod, json!({"nominatedNodeName": null}))

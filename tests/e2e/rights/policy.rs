@@ -192,6 +192,25 @@ fn a_ray_job_needs_the_rights_to_take_over_pods_only_if_kuberay_writes_its_submi
 }
 
 #[test]
+fn a_train_job_needs_the_rights_to_take_over_pods() {
+    let t = scenario();
+    let tenant = Tenant::bare(&t);
+    tenant.may("create", "trainjobs.trainer.kubeflow.org");
+    let job = object(
+        Kind::new("trainer.kubeflow.org/v1alpha1", "TrainJob"),
+        "theirs",
+    );
+    let takers = holders(&job.with("spec", "runtimeRef: {name: torch}"));
+    takers
+        .iter()
+        .for_each(|holder| tenant.is_refused(holder, &["may not delete pods"]));
+    tenant.may("patch delete", "pods");
+    takers
+        .iter()
+        .for_each(|holder| drop(tenant.check(holder).unwrap()));
+}
+
+#[test]
 fn an_edit_needs_the_rights_only_if_it_can_change_what_is_made() {
     let t = scenario();
     let tenant = Tenant::bare(&t);
@@ -231,7 +250,7 @@ fn the_most_items_of_the_most_kinds_are_within_the_cost_limit_and_the_last_is_st
                  ray.io/v1:RayCluster kubeflow.org/v1:PyTorchJob kubeflow.org/v1:MPIJob kubeflow.org/v1:MXJob \
                  kubeflow.org/v1:JAXJob kubeflow.org/v1:PaddleJob kubeflow.org/v1:TFJob route.openshift.io/v1:Route \
                  scheduling.x-k8s.io/v1:PodGroup scheduling.volcano.sh/v1:PodGroup scheduling.sigs.k8s.io/v1:PodGroup \
-                 kubeflow.org/v1:XGBoostJob trainer.kubeflow.org/v1:TrainJob";
+                 kubeflow.org/v1:XGBoostJob jobset.x-k8s.io/v1alpha2:JobSet";
     let kinds: Vec<_> = kinds
         .split(' ')
         .flat_map(|each| each.split_once(':'))

@@ -46,7 +46,7 @@ pub fn apply(
     let is_removal_held =
         saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
     pods.iter()
-        .for_each(|pod| gate::withdraw_nomination(pod, record, cache, out));
+        .for_each(|pod| gate::withdraw_nomination(pod, cache, out));
     let mut joined = Vec::new();
     for effect in lifecycle::effects(input, record) {
         match effect {

@@ -234,8 +234,11 @@ fn template_holder<'a>(object: &Object, cache: &'a Cache) -> Option<(&'a Object,
 
 /// For an item that was created suspended. A change of its child does not wake the wrapper, so this looks again.
 pub fn gate_and_resume(object: &Object, cache: &Cache, out: &mut Outbox) {
-    let resume = plain::kind_of(&object.kind).and_then(|kind| kind.resume(&object.tree()));
-    if let Some(edit) = resume.filter(|_| template_holder(object, cache).is_some()) {
+    let Some(edit) = plain::kind_of(&object.kind).and_then(|kind| kind.resume(&object.tree()))
+    else {
+        return;
+    };
+    if template_holder(object, cache).is_some() {
         send_edit(object, edit, cache, out);
     }
     out.requeue_after(Span::seconds(1));
