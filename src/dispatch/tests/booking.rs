@@ -449,3 +449,30 @@ fn after_a_restart_a_gang_takes_its_stored_nodes_as_far_as_they_have_room() {
         assert_eq!(released.join(" "), nodes);
     }
 }
+
+#[test]
+fn pods_of_two_sizes_stay_gated_until_all_requested_nodes_have_come() {
+    let mut bench = Bench::new("elasticPools: [{}]", &[]);
+    let mut both = gang(2, "cpu: 3");
+    let item = &mut both.items[0];
+    item.groups.append(&mut gang(2, "cpu: 1").items[0].groups);
+    item.has_requested_nodes = true;
+    for group in &mut item.groups {
+        let pod = || Pod {
+            info: group.requirements.info.clone(),
+            gate: Gate::Closed,
+            ..Pod::default()
+        };
+        group.pods = [pod(), pod()].into_iter().map(Arc::new).collect();
+    }
+    bench.hold("a", both);
+    assert_eq!(bench.cycle(), "");
+    bench.node("n0", Some(4));
+    assert_eq!(bench.cycle(), "");
+    bench.node("n1", Some(4));
+    let released = bench.cycle();
+    let mut released = Vec::from_iter(released.split(' '));
+    // Each node takes one pod of each size, and either node may come first.
+    released.chunks_mut(2).for_each(<[_]>::sort_unstable);
+    assert_eq!(released, ["a@n0", "a@n1", "a@n0", "a@n1"]);
+}
