@@ -99,7 +99,8 @@ impl ItemKind for TrainJob {
 
     fn groups(&self, name: &str, object: &Value) -> Result<Option<Vec<InferredGroup>>, ItemError> {
         let nodes = number(object, &Path::keys("spec.trainer.numNodes"))?.unwrap_or(1);
-        let resources = &object["spec"]["trainer"]["resourcesPerNode"];
+        let resources = object["spec"]["trainer"]["resourcesPerNode"].as_object();
+        let resources = resources.cloned().unwrap_or_default();
         let of_job_set = LabelSelector::of_label("jobset.sigs.k8s.io/jobset-name", name);
         Ok(Some(vec![InferredGroup {
             source: Source::Selector(of_job_set),
