@@ -7,8 +7,12 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 impl Scenario {
     /// Adds two nodes, and returns a wrapper of five pods that fit them only if the four small ones share a node.
     pub fn tight_gang(&self, template: impl Fn(&str) -> Value) -> Value {
-        self.node("cpu: 4");
-        self.node("cpu: 4");
+        // One pod of another test, with no node selector, would be enough to break the gang.
+        let reserved =
+            json!([{"key": "reserved", "value": self.namespace, "effect": "NoSchedule"}]);
+        self.node_with_taints("cpu: 4", reserved.clone());
+        self.node_with_taints("cpu: 4", reserved.clone());
+        let template = |cpu| template(cpu).set("spec.tolerations", reserved.clone());
         wrapper(
             "work",
             [

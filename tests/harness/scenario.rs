@@ -356,10 +356,16 @@ impl Scenario {
     /// Adds a simulated node of a size such as `cpu: 4`, and returns its name.
     #[track_caller]
     pub fn node(&self, size: &str) -> String {
+        self.node_with_taints(size, Value::Null)
+    }
+
+    /// As `node`. It takes no pod that lacks a toleration, not even at first.
+    #[track_caller]
+    pub(super) fn node_with_taints(&self, size: &str, taints: Value) -> String {
         let name = format!("hollow-{}", self.lab.unique_name());
         self.create(ready_node(&name, size).set("metadata.labels", self.node_labels()));
         // Admission gives every new node the not-ready taint.
-        self.patch(NODE, &name, yaml("spec: {taints: null}"));
+        self.patch(NODE, &name, json!({"spec": {"taints": taints}}));
         name
     }
 
