@@ -30,6 +30,22 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Starts `tests/lab/cluster`, and returns it with its first line. It stops when its stdin closes, so it cannot
+    /// outlive this process.
+    pub fn start_script(arguments: impl FnOnce(&mut Command) -> &mut Command) -> (Child, String) {
+        let mut command = Command::new(Path::new(PROJECT).join("tests/lab/cluster"));
+        let mut child = arguments(&mut command)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        (child, line)
+    }
+
     /// `definitions` are CRDs to install beside Muster's own.
     pub fn start(nodes: Nodes, definitions: &[Value]) -> Self {
         Self::empty(nodes).with_definitions(definitions)
@@ -82,17 +98,7 @@ impl Cluster {
     }
 
     fn serve(nodes: Nodes, flags: &[&str]) -> Self {
-        let mut command = Command::new(Path::new(PROJECT).join("tests/lab/cluster"));
-        command.arg("serve").args(flags);
-        let mut serve = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut line = String::new();
-        BufReader::new(serve.stdout.as_mut().unwrap())
-            .read_line(&mut line)
-            .unwrap();
+        let (serve, line) = Self::start_script(|script| script.arg("serve").args(flags));
         let paths: Value = serde_json::from_str(&line)
             .expect("the cluster did not start; its own words are above");
         let [kubeconfig, kubectl, state] =

@@ -1,7 +1,6 @@
 //! Starting the neighbours, each beside a cluster that has Muster as an installation leaves it.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 
 use crate::harness::*;
 
@@ -27,20 +26,10 @@ impl Beside {
     }
 }
 
-/// Runs a command of `tests/lab/cluster`. It stops when its stdin closes, so it cannot outlive this process.
+/// Runs a command of `tests/lab/cluster` beside this cluster, and waits until it is ready.
 pub fn run_beside(cluster: &Cluster, command: &str, arguments: &[&str]) -> Child {
-    let mut child = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/cluster"))
-        .arg(command)
-        .arg(&cluster.state)
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap())
-        .read_line(&mut line)
-        .unwrap();
+    let (child, line) =
+        Cluster::start_script(|script| script.arg(command).arg(&cluster.state).args(arguments));
     assert_eq!(
         line.trim(),
         "ready",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_api::{ElasticPool, Labels, Why};
 
 use super::booking::Booking;
-use crate::model::TaskGroupBooking;
+use crate::model::{GangItem, TaskGroupBooking};
 use crate::nodes::{
     GroupToPlace, NodeSnapshot, Nodes, Placement, PodToPlace, fit_message, nearest_node, place,
     place_groups, room,
@@ -63,15 +63,21 @@ fn pod_for<'a>(
 }
 
 impl Booking {
-    /// The domain that the wrapper's own topology has, by the pods of its items other than this one.
-    pub fn wrapper_domain_beside(&self, item: usize) -> Option<&String> {
-        let items = self
-            .request
+    /// Each item with its index, and the placements of its groups.
+    pub(super) fn placed_items(
+        &self,
+    ) -> impl Iterator<Item = (usize, (&GangItem, &Vec<Placement>))> {
+        self.request
             .gang
             .items
             .iter()
             .zip(&self.placements)
-            .enumerate();
+            .enumerate()
+    }
+
+    /// The domain that the wrapper's own topology has, by the pods of its items other than this one.
+    pub fn wrapper_domain_beside(&self, item: usize) -> Option<&String> {
+        let items = self.placed_items();
         let mut groups = items
             .filter(|(index, _)| *index != item)
             .flat_map(|(_, (other, placements))| other.groups.iter().zip(placements));

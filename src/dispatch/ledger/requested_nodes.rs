@@ -10,13 +10,7 @@ use crate::nodes::{GroupToPlace, NodeSnapshot, Nodes, Placement, place_groups};
 impl Booking {
     /// Whether the items with `has_requested_nodes` must stay gated.
     pub fn awaits_requested_nodes(&self) -> bool {
-        let items = self
-            .request
-            .gang
-            .items
-            .iter()
-            .zip(&self.placements)
-            .enumerate();
+        let items = self.placed_items();
         let mut groups = Vec::new();
         for (index, (item, placements)) in items.filter(|(_, (item, _))| item.has_requested_nodes) {
             if self.has_begun(index) {
