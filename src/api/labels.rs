@@ -29,6 +29,14 @@ pub const RUN_RESTORED: &str = "muster.dev/run-restored";
 /// On a saved log: the pod that wrote it.
 pub const POD: &str = "muster.dev/pod";
 pub const SAVED_LOG_KEY: &str = "log";
+/// An annotation on work: who submitted it. The admission policy lets nobody name another user.
+pub const USER: &str = "muster.dev/user";
+/// An annotation on the Wrapper of plain work: the image that its run times are learned for.
+pub const IMAGE: &str = "muster.dev/image";
+/// An annotation on the pods of an attempt that has been given notice: when they are evicted.
+pub const EVICT_AT: &str = "muster.dev/evict-at";
+/// An annotation that a job sets on one of its pods or on itself: when it last wrote a checkpoint.
+pub const CHECKPOINTED_AT: &str = "muster.dev/checkpointed-at";
 
 /// On bare pods: the name of the gang that they form.
 pub const GROUP: &str = "muster.dev/group";

@@ -28,6 +28,7 @@ mod status;
 pub mod testing;
 mod time;
 mod topology;
+pub mod usage;
 mod vector;
 mod wrapper;
 
@@ -52,15 +53,15 @@ pub use json::Template;
 pub use provisioning::{ProvisioningRequest, ProvisioningStatus, RequestedPods};
 pub use quantity::Quantity;
 pub use queue::{
-    ElasticPool, MAX_QUEUE_DEPTH, PolicySpec, Preemption, QueueAlias, QueueSpec, QueueState,
-    QueueStatus, RecentUsage, queue_definition,
+    Budget, ElasticPool, MAX_QUEUE_DEPTH, PerUser, PolicySpec, Preemption, QueueAlias, QueueSpec,
+    QueueState, QueueStatus, RecentUsage, queue_definition,
 };
 pub use reason::{Reason, Why};
 pub use selector::{
     Effect as TaintEffect, Expression, LabelSelector, Labelled, Labels, Operator, PackedLabels,
     Taint, Toleration, has_labels,
 };
-pub use status::{Excused, PastAttempt, State, WrapperStatus};
+pub use status::{EvictionNotice, Excused, PastAttempt, State, WrapperStatus};
 pub use time::{Span, Time};
 pub use topology::{MAX_TOPOLOGY_LEVELS, Topology, TopologyMode, TopologySlice, WrapperTopology};
 pub use vector::{PODS, ResourceList, Resources, is_extended};

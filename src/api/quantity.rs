@@ -43,6 +43,11 @@ impl Quantity {
         self.0
     }
 
+    /// In whole units: CPUs, bytes or devices.
+    pub fn units(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+
     pub const fn is_zero(self) -> bool {
         self.0 == 0
     }

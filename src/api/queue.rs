@@ -12,6 +12,7 @@ use super::{
     MAX_TOPOLOGY_LEVELS, Span, Taint, Time, Timeouts, Toleration, VERSION, flavored, is_default,
 };
 use crate::ResourceList;
+use crate::usage::{DAY, KEPT_DAYS};
 
 pub const MAX_QUEUE_DEPTH: usize = 16;
 
@@ -70,6 +71,17 @@ pub struct QueueSpec {
     /// The largest number of wrappers that may be admitted at the same time in this queue and the queues below it.
     /// Default: no limit.
     pub max_running: Option<u32>,
+    /// Limits for each user, over all of that user's work in this queue and the queues below it.
+    pub per_user: PerUser,
+    /// The longest that an attempt may run in this queue or below it. It takes the place of a longer `timeouts.run`, or
+    /// of none. The smallest value on the queue's path applies, and `0s` sets no limit. Default: no limit.
+    pub max_run_time: Option<Span>,
+    /// The resource-hours that this queue and the queues below it may use in a period. Beyond them, their work has no
+    /// guarantee and only borrows what other queues leave.
+    pub budget: Option<Budget>,
+    /// Set by the dispatcher while the budget is used up.
+    #[serde(skip)]
+    pub is_over_budget: bool,
     /// The highest priority that counts for a wrapper in this queue or below it, including what the wrapper has gained
     /// through `prioritySlope`. The lowest value on the queue's path applies. Default: no limit.
     pub max_priority: Option<i32>,
@@ -172,6 +184,37 @@ impl QueueSpec {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PerUser {
+    /// The most that one user's work may use together. A resource that is not named here is not limited.
+    pub max: ResourceList,
+    /// The largest number of one user's wrappers that may be admitted at the same time. Default: no limit.
+    pub max_running: Option<u32>,
+    /// The largest number of one user's wrappers that may be in line at the same time. Further wrappers wait outside the
+    /// line, and join it as the earlier ones start. Default: no limit.
+    #[schemars(range(min = 1))]
+    pub max_pending: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct Budget {
+    /// How far back usage counts, such as `30d`. It is rounded up to whole days in UTC, of which today is the last. The
+    /// longest period is `400d`.
+    pub period: Span,
+    /// The hours of each resource, such as `nvidia.com/gpu: 5000`. The budget is used up once any of them is.
+    pub hours: ResourceList,
+}
+
+impl Budget {
+    pub const CONDITION: &str = "WithinBudget";
+
+    pub fn days(&self) -> i64 {
+        let days = self.period.as_millis().saturating_add(DAY.as_millis() - 1) / DAY.as_millis();
+        days.clamp(1, KEPT_DAYS)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct QueueAlias {
     /// The namespace in which the alias counts.
@@ -246,6 +289,16 @@ pub struct Preemption {
     /// preemptions, but no longer than this. The value `0s` switches the protection off. The smallest value on the
     /// queue's path applies. Default: `6h`.
     pub max_protection: Option<Span>,
+    /// The longest that a gang of this queue waits so that less work is lost, before it evicts. It waits for victims that
+    /// are about to end, and for longer the more work they would lose. The value `0s` has it evict at once. The value
+    /// of the nearest queue on the path applies. Default: `2h`.
+    pub max_wait: Option<Span>,
+    /// How long after its start a gang of this queue is safe from preemption. The smallest value on the queue's path
+    /// applies. Default: `0s`.
+    pub min_run_time: Option<Span>,
+    /// How long before its eviction a running gang of this queue is told, so that it can write a checkpoint. The
+    /// smallest value on the queue's path applies. Default: `0s`.
+    pub notice: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -298,7 +351,7 @@ pub struct QueueStatus {
     pub warnings: Vec<String>,
     /// The conditions that `kubectl wait --for=condition=` can wait for. Ready is true if the queue admits wrappers.
     /// WithinMax is true if the usage is not above `max`. Consistent is true if the queue's settings contradict neither
-    /// each other nor those of an ancestor.
+    /// each other nor those of an ancestor. A queue with a budget also has WithinBudget.
     pub conditions: Vec<Condition>,
     /// The `metadata.generation` of the queue for which Muster computed this status.
     pub observed_generation: i64,

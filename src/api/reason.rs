@@ -30,6 +30,7 @@ pub enum Reason {
     PolicyMissing,
     GangIncomplete,
     FlavorNotFound,
+    UserLimitReached,
     // In an attempt.
     Admitted,
     Provisioning,

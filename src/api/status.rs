@@ -86,6 +86,10 @@ pub struct WrapperStatus {
     /// The full name of the queue that the wrapper waits in or is charged to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queue: String,
+    /// The user who submitted the work, from the annotation `muster.dev/user`. The field is absent if that was not
+    /// recorded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: String,
     /// The full names of the further queues that the wrapper is charged to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub additional_queues: Vec<String>,
@@ -107,10 +111,20 @@ pub struct WrapperStatus {
     /// digit, so 23 is shown as 30.
     #[serde(default, skip_serializing_if = "is_default")]
     pub place_in_line: Option<u32>,
-    /// When a waiting wrapper will start if nothing new is submitted and the wrappers ahead of it run until their run
-    /// timeouts. The field is absent if run timeouts alone do not free enough capacity.
+    /// The time by which a waiting wrapper will probably have started. It follows from the predicted run times or the run
+    /// timeouts of the work ahead, and is absent if those do not free enough capacity.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimated_start: Option<Time>,
+    /// How long the latest attempt, or the next one if it has an estimated start, is expected to run. That is the
+    /// prediction from earlier runs, or the run timeout if that is shorter. Muster ends no attempt for running longer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expected_run: Option<Span>,
+    /// When the latest attempt last said that it had written a checkpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpointed_at: Option<Time>,
+    /// Set while the attempt has been told that it will be evicted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub eviction_notice: Option<EvictionNotice>,
     /// Says for whom Muster last took away one of this attempt's pods beyond `minMember`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_shrink: String,
@@ -156,7 +170,7 @@ pub struct WrapperStatus {
     /// Since when Muster has reserved capacity for the waiting wrapper.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reserved_at: Option<Time>,
-    /// The total run time of the attempts that were preempted. The next attempt is protected from reclaim for this
+    /// The run time that preempted attempts have lost since their last checkpoints. The next attempt is protected from reclaim for this
     /// long, up to the queue's `maxProtection`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost_to_preemption: Option<Span>,
@@ -188,6 +202,26 @@ pub struct Excused {
     pub time: Span,
     /// When the last such delay ended.
     pub until: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EvictionNotice {
+    /// When the notice was given.
+    pub given_at: Time,
+    /// When the attempt is evicted, unless it reports a checkpoint earlier.
+    pub evict_at: Time,
+    /// Says who takes its room.
+    pub message: String,
+}
+
+impl EvictionNotice {
+    pub fn describe(&self) -> String {
+        format!(
+            "it will be evicted at {}, or at its next checkpoint: {}",
+            self.evict_at, self.message
+        )
+    }
 }
 
 impl WrapperStatus {

@@ -34,6 +34,11 @@ impl Time {
         Self(self.0 - self.0.rem_euclid(1000))
     }
 
+    /// The last midnight in UTC.
+    pub fn whole_days(self) -> Self {
+        Self(self.0 - self.0.rem_euclid(86_400_000))
+    }
+
     pub fn before(self, span: Span) -> Self {
         Self(self.0.saturating_sub(span.0))
     }
@@ -70,6 +75,15 @@ impl Span {
 
     pub fn times(self, factor: u32) -> Self {
         Self(self.0.saturating_mul(factor.into()))
+    }
+
+    /// For predictions, which need not be exact.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self::millis((self.0 as f64 * factor) as i64)
+    }
+
+    pub fn as_hours(self) -> f64 {
+        self.0 as f64 / 3_600_000.0
     }
 }
 
