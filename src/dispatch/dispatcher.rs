@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_api::{GroupAssignment, Labels, ReadError, RecentUsage, Resources, Span, Time, Why};
+use muster_api::usage::{Hours, Run, Totals, UsageSpec, first_of_days};
+use muster_api::{
+    Budget, GroupAssignment, Labels, ReadError, RecentUsage, Resources, Span, Time, Why,
+};
 use muster_workload::devices::DeviceCatalog;
 use muster_workload::view::{DisruptionBudget, Key, Node, Pod, Quota, Uid};
 use smol_str::SmolStr;
@@ -11,6 +14,7 @@ use smol_str::SmolStr;
 use crate::explain::{Forecast, Inquiry};
 use crate::gang_claims::device_warnings;
 use crate::gate::{may_skip_nomination, node_to_skip_gate};
+use crate::history::{Budgets, Meter, Predictions};
 use crate::ledger::{Booking, Ledger};
 use crate::model::{
     BookingRequest, ChargedQueues, Decision, FitUpdate, Gang, PendingGang, QueueId,
@@ -25,6 +29,9 @@ pub const EXPLANATION_SLICE: usize = 256;
 pub struct Dispatcher {
     scheduler: Scheduler,
     forecast: Forecast,
+    predictions: Predictions,
+    meter: Meter,
+    budgets: Budgets,
     /// The classes whose messages the refresh that is under way has yet to ask for.
     classes_to_explain: Vec<(QueueId, usize)>,
     is_forecast_due: bool,
@@ -43,7 +50,13 @@ impl Dispatcher {
     }
 
     /// Returns whether the spec has changed.
-    pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
+    pub fn set_queue(&mut self, name: &str, mut spec: Option<ReadQueueSpec>) -> bool {
+        let valid = spec.as_mut().and_then(|spec| spec.as_mut().ok());
+        let budget = valid.as_ref().and_then(|spec| spec.budget.as_ref());
+        let is_over_budget = self.budgets.set(name, budget);
+        valid
+            .into_iter()
+            .for_each(|spec| spec.is_over_budget = is_over_budget);
         self.scheduler.set_queue(name, spec)
     }
 
@@ -98,7 +111,13 @@ impl Dispatcher {
     }
 
     /// Adds, changes or with `None` removes a waiting wrapper.
-    pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) {
+    pub fn set_pending(&mut self, key: &Key, mut pending: Option<PendingGang>) {
+        if let Some(new) = &mut pending {
+            new.predicted = new
+                .kind
+                .and_then(|kind| self.predictions.predict(&kind))
+                .or(new.predicted);
+        }
         let queue_of =
             |scheduler: &Scheduler| Some(scheduler.pending().get(key)?.queues.queue.clone());
         let old = queue_of(&self.scheduler);
@@ -119,7 +138,15 @@ impl Dispatcher {
 
     /// Sets all that a wrapper holds now.
     pub fn set_booking(&mut self, key: &Key, request: BookingRequest) {
+        if !request.is_empty() || self.booking(key).is_some() {
+            self.meter.note_change(key);
+        }
         self.scheduler.set_booking(key, request);
+    }
+
+    /// Takes back an eviction that the wrapper has only been given notice of.
+    pub fn spare(&mut self, key: &Key) {
+        self.scheduler.ledger_mut().spare(key);
     }
 
     /// Takes up the history that an earlier controller left in a Queue's status.
@@ -151,21 +178,119 @@ impl Dispatcher {
 impl Dispatcher {
     /// Run cycles until one decides nothing. A cycle does nothing, quickly, if nothing has changed.
     pub fn cycle(&mut self, now: Time) -> Vec<Decision> {
+        self.follow_history(now);
         let decisions = self.scheduler.cycle(now);
         for booking in decisions
             .iter()
             .filter_map(Decision::admitted)
             .filter_map(|key| self.scheduler.ledger().bookings().get(key))
         {
+            self.forecast.record_start(&booking.key, now);
             self.forecast
                 .leave(&booking.key, &booking.request.queues.queue);
         }
         decisions
     }
 
+    /// Brings predictions and budgets up to date. A cycle begins with this.
+    pub(crate) fn follow_history(&mut self, now: Time) {
+        self.meter.update(self.scheduler.ledger(), now);
+        self.predictions.update(&mut self.scheduler, now);
+        for name in self
+            .budgets
+            .update(self.scheduler.ledger().queues(), &self.meter, now)
+        {
+            self.set_queue(&name, self.queues().spec(&name).cloned());
+        }
+    }
+
     /// When a cycle is due even if nothing changes.
     pub fn next_cycle(&self) -> Option<Time> {
-        self.scheduler.next_cycle()
+        let of_history = self.meter.began().into_iter().flat_map(|_| {
+            [
+                self.predictions.next_update(&self.scheduler),
+                self.budgets.next_check(),
+            ]
+        });
+        of_history
+            .chain([self.scheduler.next_cycle()])
+            .flatten()
+            .min()
+    }
+}
+
+/// The history of runs and usage. The caller stores it.
+impl Dispatcher {
+    /// An attempt is over. This must come before the wrapper's next booking.
+    pub fn record_run(&mut self, key: &Key, run: &Run) {
+        self.predictions.learn(run);
+        self.meter.count_loss(key, run);
+    }
+
+    /// Takes up what an earlier controller stored. `unlisted` is as in `Meter::restore`, and `recorded` are the runs that
+    /// `record_run` has had already.
+    pub fn restore_history(
+        &mut self,
+        stored: Option<&UsageSpec>,
+        unlisted: &[Run],
+        recorded: &[Run],
+    ) {
+        self.meter.restore(stored, unlisted);
+        self.budgets.resume();
+        self.predictions.forget();
+        let runs = stored.iter().flat_map(|stored| &stored.runs);
+        runs.chain(unlisted)
+            .chain(recorded)
+            .for_each(|run| self.predictions.learn(run));
+        unlisted
+            .iter()
+            .for_each(|run| self.meter.count_loss(&Key::default(), run));
+        self.forecast
+            .restore_margin(stored.and_then(|stored| stored.estimate_margin));
+    }
+
+    /// Leaves budgets as `restore_budget` says, until `restore_history` or `do_without_history`.
+    pub fn await_history(&mut self) {
+        self.budgets.pause();
+    }
+
+    pub fn do_without_history(&mut self) {
+        self.budgets.resume();
+    }
+
+    pub fn restore_budget(&mut self, queue: &str, is_used_up: bool) {
+        self.budgets.restore(queue, is_used_up);
+        self.set_queue(queue, self.queues().spec(queue).cloned());
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    /// What has been used since the last call.
+    pub fn take_totals(&mut self, now: Time) -> Totals {
+        self.meter.update(self.scheduler.ledger(), now);
+        self.meter.take_totals(now)
+    }
+
+    pub fn estimate_margin(&self) -> f64 {
+        self.forecast.margin()
+    }
+
+    /// Each queue that has a budget, with what it has used in the period.
+    pub fn budgets(&self, now: Time) -> impl Iterator<Item = (&SmolStr, &Budget, Hours)> {
+        self.budgets.iter().map(move |(queue, budget)| {
+            let first_day = first_of_days(budget.days(), now);
+            (queue, budget, self.meter.used_by(queue, first_day, now))
+        })
+    }
+
+    /// How long a waiting wrapper is expected to run, or an admitted one was at its admission.
+    pub fn expected_run(&self, key: &Key) -> Option<Span> {
+        match self.scheduler.pending().get(key) {
+            Some(pending) => pending.expected_run(),
+            None => self.booking(key)?.request.predicted,
+        }
     }
 }
 
@@ -301,6 +426,11 @@ impl Dispatcher {
 
     pub fn estimated_start(&self, key: &Key) -> Option<Time> {
         self.forecast.start(key)
+    }
+
+    /// Works out all estimated starts at once, and no messages.
+    pub fn estimate_starts(&mut self, now: Time) {
+        self.forecast.update(&self.scheduler, now, usize::MAX);
     }
 
     /// From now on a gang that arrives gets no message until one is requested. The simulator reads few messages.

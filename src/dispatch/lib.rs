@@ -16,6 +16,7 @@
 //! | `pending` | the waiting gangs, their classes, and which event retries which reason |
 //! | `gate` | admitted gangs' pods that are not on a node yet |
 //! | `scheduler` | the cycle |
+//! | `history` | learned run times, resource-hours and budgets |
 //! | `explain` | places, estimated starts and `muster why` |
 //! | `dispatcher` | the interface for callers |
 
@@ -25,6 +26,7 @@ mod explain;
 mod gang_builder;
 mod gang_claims;
 mod gate;
+mod history;
 mod ledger;
 mod model;
 mod nodes;
@@ -43,8 +45,22 @@ mod tests;
 pub use dispatcher::{Dispatcher, EXPLANATION_SLICE};
 pub use explain::{Inquiry, Remedies};
 pub use gang_builder::{ClusterDevices, GangBuilder};
+pub use history::Meter;
 pub use model::{
     Assignment, BookingRequest, ChargedQueues, DEFAULT_QUEUE, Decision, Domains, End, FitKind,
-    FitUpdate, Gang, GangItem, PendingGang, PodRequirements, SortKey, TaskGroupBooking, queue_name,
+    FitUpdate, Gang, GangItem, PendingGang, PodRequirements, SortKey, TaskGroupBooking, WorkKind,
+    is_within, queue_name, raised_prediction,
 };
 pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};
+
+pub fn knob(name: &str, default: f64) -> f64 {
+    // TEMPORARY
+    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
+            .collect()
+    });
+    ALL.iter()
+        .find(|(k, _)| k == name)
+        .map_or(default, |(_, v)| *v)
+}

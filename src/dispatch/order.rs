@@ -119,7 +119,7 @@ impl PartialOrd for Priority {
     }
 }
 
-/// The priority and age of a gang's `Rank`. The greater place goes first.
+/// The priority and turn of a gang's `Rank`. The greater place goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(Priority, Reverse<Time>);
 
@@ -131,7 +131,7 @@ impl Place {
 
 impl From<Rank<'_>> for Place {
     fn from(rank: Rank) -> Self {
-        Self::new(rank.priority, rank.sort_key.since)
+        Self::new(rank.priority, rank.sort_key.turn_or_since())
     }
 }
 

@@ -112,7 +112,7 @@ impl Demand {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct QueuedGang {
     pub key: Key,
     pub pending: PendingGang,
@@ -147,6 +147,15 @@ impl QueuedGang {
     /// The wrapper's namespace and name, for messages.
     pub fn name(&self) -> String {
         format!("{}/{}", self.key.namespace, self.pending.sort_key.name)
+    }
+
+    /// As if all priorities were equal.
+    pub fn rank_by_age(&self) -> Rank<'_> {
+        Rank {
+            priority: 0.0,
+            sort_key: &self.pending.sort_key,
+            key: &self.key,
+        }
     }
 
     /// `cap` is the queue's `maxPriority`. A returning gang ranks first, because its room was never free for others.

@@ -1,9 +1,11 @@
 //! Plans the start of a gang that cannot start now, so that later gangs can run meanwhile without delaying it.
 
+mod planned_start;
 mod planning;
 mod reuse;
 mod yielding;
 
+pub use planned_start::planned_start;
 #[cfg(test)]
 pub use planning::BACKFILL_DEPTH;
 pub use planning::{

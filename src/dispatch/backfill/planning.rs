@@ -1,8 +1,8 @@
 //! Finds the wrappers that a gang must wait for.
 //!
-//! Running wrappers are assumed to end at their run timeouts. Those without one are assumed to end last, oldest first.
-//! A gang that is admitted meanwhile either ends before the planned start or keeps out of the plan, so it cannot make
-//! the wait longer.
+//! Running wrappers are assumed to end as predicted, or at their run timeouts. Those with neither are assumed to end
+//! last, oldest first. A gang that is admitted meanwhile is either expected to end before the planned start, or keeps out
+//! of the plan.
 
 use rustc_hash::FxHashSet;
 

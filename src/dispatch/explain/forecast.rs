@@ -1,7 +1,7 @@
 //! A waiting wrapper's place in its queue, and when it will start.
 //!
-//! The start comes from running a copy of the scheduler forward, with each wrapper ending at its run timeout. A wrapper
-//! without one never ends there, so a time is given only where declared run times alone make the room.
+//! The start comes from running a copy of the scheduler forward, with each wrapper ending as predicted or at its run
+//! timeout. A wrapper with neither never ends there. `margin.rs` turns that start into the estimate that users see.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +11,7 @@ use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
+use super::margin::Margin;
 use crate::model::{BookingRequest, Decision, End, PendingGang, Rank};
 use crate::scheduler::Scheduler;
 
@@ -23,7 +24,9 @@ const EXACT_PLACES: u32 = 10;
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
     places: FxHashMap<Key, u32>,
-    starts: BTreeMap<Key, Time>,
+    /// The start in the forecast, and the estimate that was made of it.
+    starts: BTreeMap<Key, (Time, Time)>,
+    margin: Margin,
     /// The queues that a wrapper has joined or left since the places were worked out.
     changed_queues: BTreeSet<SmolStr>,
     simulation: Option<Box<Simulation>>,
@@ -140,7 +143,22 @@ impl Forecast {
     }
 
     pub fn start(&self, key: &Key) -> Option<Time> {
-        self.starts.get(key).copied()
+        self.starts.get(key).map(|(_, estimate)| *estimate)
+    }
+
+    pub fn margin(&self) -> f64 {
+        self.margin.factor()
+    }
+
+    pub fn restore_margin(&mut self, stored: Option<f64>) {
+        stored
+            .into_iter()
+            .for_each(|factor| self.margin.set_factor(factor));
+    }
+
+    /// Must come before `leave`.
+    pub fn record_start(&mut self, key: &Key, now: Time) {
+        self.margin.record_start(key, now);
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -157,12 +175,14 @@ impl Forecast {
     pub fn restore(&mut self, key: &Key, place: u32, start: Option<Time>) {
         if let Some(assumed) = self.places.get_mut(key) {
             *assumed = place;
-            self.starts.extend(start.map(|start| (key.clone(), start)));
+            self.starts
+                .extend(start.map(|start| (key.clone(), (start, start))));
         }
     }
 
     pub fn leave(&mut self, key: &Key, queue: &SmolStr) {
         _ = (self.places.remove(key), self.starts.remove(key));
+        self.margin.forget(key);
         self.changed_queues.insert(queue.clone());
     }
 
@@ -193,6 +213,17 @@ impl Forecast {
                     .filter(|(key, _)| scheduler.pending().get(key).is_some()),
             );
         }
+        // An estimate stays while the forecast does, or each refresh would rewrite every status.
+        let estimate = |(key, start): (Key, Time)| {
+            let same = self
+                .starts
+                .get(&key)
+                .filter(|(old, _)| *old == start)
+                .copied();
+            let both = same.unwrap_or_else(|| (start, self.margin.estimate(&key, start, now)));
+            (key, both)
+        };
+        let new = new.into_iter().map(estimate).collect();
         let old = std::mem::replace(&mut self.starts, new);
         changed.extend(
             old.keys()
@@ -212,12 +243,13 @@ impl Forecast {
         let mut waiting = Vec::from_iter(waiting.map(|(key, pending)| {
             (
                 &pending.queues.queue,
+                scheduler.is_held(key),
                 Reverse(shown_rank(scheduler, key, pending, now)),
             )
         }));
         waiting.sort_unstable();
         for queue in waiting.chunk_by(|a, b| a.0 == b.0) {
-            for (place, (_, Reverse(Rank { key, .. }))) in (1..).map(rounded).zip(queue) {
+            for (place, (.., Reverse(Rank { key, .. }))) in (1..).map(rounded).zip(queue) {
                 if self.places.insert((*key).clone(), place) != Some(place) {
                     changed.push((*key).clone());
                 }

@@ -303,7 +303,9 @@ impl<'a> Inquiry<'a> {
         let holder = |booking: &Booking| Holder {
             key: booking.key.clone(),
             holds: booking.charged.of_flavor(None),
-            end: booking.end(),
+            end: booking
+                .predicted_end()
+                .map_or(booking.end(), |_| booking.request.end),
             is_awaited: could_fit
                 && snapshot
                     .victims()
@@ -352,18 +354,22 @@ impl<'a> Inquiry<'a> {
 
     /// The gangs before this one in its own queue, best first, then those of other queues whose reservations go first.
     pub fn ahead(&self) -> Vec<Key> {
+        // Turns are given as a cycle begins.
+        let mut lined_up = self.scheduler.clone();
+        lined_up.update_lines(self.now);
+        let pending = lined_up.pending().get(self.key).unwrap_or(self.pending);
         let (queue, own) = (
-            &self.pending.queues.queue,
-            shown_rank(self.scheduler, self.key, self.pending, self.now),
+            &pending.queues.queue,
+            shown_rank(&lined_up, self.key, pending, self.now),
         );
-        let in_queue = self
-            .scheduler
+        let in_queue = lined_up
             .pending()
             .iter()
             .filter(|(_, other)| other.queues.queue == *queue);
         let mut before = Vec::from_iter(
             in_queue
-                .map(|(key, other)| shown_rank(self.scheduler, key, other, self.now))
+                .filter(|(key, _)| !lined_up.is_held(key))
+                .map(|(key, other)| shown_rank(&lined_up, key, other, self.now))
                 .filter(|rank| *rank > own),
         );
         before.sort_unstable_by_key(|rank| Reverse(*rank));

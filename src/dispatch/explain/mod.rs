@@ -3,6 +3,7 @@
 
 mod forecast;
 mod inquiry;
+mod margin;
 
 pub use forecast::Forecast;
 pub use inquiry::{Inquiry, Remedies};

@@ -8,8 +8,8 @@ use muster_workload::view::{Gate, Pod};
 use super::extra_pods::place_extra_pod;
 use super::members::choose_members;
 use super::ranks::Target;
-use crate::ledger::{Booking, GroupIndex, Ledger};
-use crate::model::{Decision, TaskGroupBooking};
+use crate::ledger::{Booking, GroupIndex, Ledger, UserUsage};
+use crate::model::{BookingRequest, Decision, TaskGroupBooking};
 use crate::nodes::{
     DomainRules, NodeId, NodeSnapshot, PodToPlace, may_have_domain_rules, place, room,
 };
@@ -167,6 +167,12 @@ fn release_group(
             ledger
                 .queues()
                 .check_room(&booking.request.queues, &more, false)?;
+            if ledger.queues().limits_users() {
+                let BookingRequest {
+                    queues, sort_key, ..
+                } = &booking.request;
+                UserUsage::of(ledger, &sort_key.user).check_room(queues, &more, false)?;
+            }
         }
         let node = match turn {
             Turn::Members => place_member(ledger, slot, at, &pod, &target, has_freed_room),

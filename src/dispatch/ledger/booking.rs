@@ -16,7 +16,9 @@ pub type GroupIndex = (usize, usize);
 /// What decides whether a booking is waited for or evicted. The ledger's indexes are built from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Summary {
+    /// By the prediction, if that is earlier than the run timeout.
     pub end: End,
+    pub checkpointed: Option<Time>,
     pub admitted: Time,
     pub priority: i32,
     pub is_running: bool,
@@ -142,6 +144,14 @@ impl Booking {
         self.summary.end
     }
 
+    /// The expected end, if it is only a prediction.
+    pub fn predicted_end(&self) -> Option<Time> {
+        match self.end() {
+            End::By(time) if self.end() != self.request.end => Some(time),
+            _ => None,
+        }
+    }
+
     pub fn group(&self, (item, group): GroupIndex) -> &TaskGroupBooking {
         &self.request.gang.items[item].groups[group]
     }
@@ -203,7 +213,7 @@ impl Booking {
         }
     }
 
-    pub(super) fn summarize(&self) -> Summary {
+    pub(super) fn summarize(&self, now: Time) -> Summary {
         let request = &self.request;
         let is_stopping =
             |pod: &&Arc<Pod>| pod.deleted.is_some() || self.shrunk.contains_key(&pod.uid);
@@ -211,8 +221,9 @@ impl Booking {
             end: if self.eviction.is_some() {
                 End::Now
             } else {
-                request.end
+                request.expected_end(now)
             },
+            checkpointed: request.checkpointed,
             admitted: request.admitted,
             priority: request.sort_key.priority,
             is_running: request.running,

@@ -6,6 +6,7 @@ use muster_api::Time;
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 use slab::Slab;
+use smol_str::SmolStr;
 
 use super::booking::Booking;
 use crate::model::{End, QueueId};
@@ -32,6 +33,7 @@ pub struct Bookings {
     /// The bookings that are ending, or have pods that are.
     stopping: BTreeSet<usize>,
     tentative: BTreeSet<usize>,
+    by_user: BTreeSet<(SmolStr, usize)>,
 }
 
 fn set_member<T: Ord>(set: &mut BTreeSet<T>, member: T, is_member: bool) {
@@ -73,6 +75,14 @@ impl Bookings {
             .take_while(|booking| booking.end() != End::Never)
     }
 
+    /// Those that end at a known or predicted time, the earliest first.
+    pub fn with_expected_end(&self) -> impl Iterator<Item = &Booking> {
+        let timed = self
+            .by_end(None)
+            .skip_while(|booking| booking.end() == End::Now);
+        timed.take_while(|booking| booking.end() < End::Unknown)
+    }
+
     /// No booking is charged to a queue with this id or a higher one.
     pub fn queue_id_limit(&self) -> usize {
         self.by_queue.len()
@@ -80,6 +90,22 @@ impl Bookings {
 
     pub fn stopping(&self) -> impl Iterator<Item = &Booking> {
         self.stopping.iter().map(|slot| &self.slots[*slot])
+    }
+
+    pub fn of_user(&self, user: &SmolStr) -> impl Iterator<Item = &Booking> {
+        let own = self
+            .by_user
+            .range((user.clone(), 0)..(user.clone(), usize::MAX));
+        own.map(|(_, slot)| &self.slots[*slot])
+    }
+
+    /// Must be called before a booking gets a request of this user.
+    pub(super) fn set_user(&mut self, slot: usize, user: &SmolStr) {
+        let old = &self.slots[slot].request.sort_key.user;
+        if old != user {
+            self.by_user.remove(&(old.clone(), slot));
+            set_member(&mut self.by_user, (user.clone(), slot), !user.is_empty());
+        }
     }
 
     pub fn tentative(&self) -> impl Iterator<Item = &Booking> {
@@ -122,6 +148,7 @@ impl Bookings {
 
     pub(super) fn remove(&mut self, slot: usize) -> Booking {
         self.set_indexed(slot, false);
+        self.set_user(slot, &SmolStr::default());
         self.by_key.remove(&self.slots[slot].key);
         self.slots.remove(slot)
     }

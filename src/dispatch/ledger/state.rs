@@ -12,7 +12,7 @@ use super::booking::GroupIndex;
 use super::bookings::Bookings;
 use super::victim::VictimId;
 use crate::model::{
-    Assignment, BookingRequest, ChargedQueues, ClusterEvent, Decision, Domains, EventLog,
+    Assignment, BookingRequest, ChargedQueues, ClusterEvent, Decision, Domains, End, EventLog,
 };
 use crate::nodes::{NodeId, NodeSnapshot, Nodes, Placement};
 use crate::quota::{QueuePath, Queues, ReadQueueSpec, ResourceQuotas};
@@ -26,6 +26,10 @@ pub struct Ledger {
     /// By namespace and name.
     disruption_budgets: BTreeMap<SmolStr, BTreeMap<SmolStr, DisruptionBudget>>,
     events: EventLog,
+    /// The time for which predictions have been raised.
+    now: Time,
+    /// The users whose charge has changed, while any queue limits users.
+    changed_users: BTreeSet<SmolStr>,
 }
 
 /// Reading.
@@ -197,9 +201,14 @@ impl Ledger {
         }
     }
 
-    pub fn set_booking(&mut self, key: &Key, request: BookingRequest) {
+    pub fn set_booking(&mut self, key: &Key, mut request: BookingRequest) {
         if !request.is_empty() || self.bookings.get(key).is_some() {
             let (slot, is_empty) = (self.booking_in(key, &request.queues), request.is_empty());
+            // The pods of a deleted wrapper have no user of their own.
+            if request.sort_key.user.is_empty() {
+                request.sort_key.user = self.bookings.at(slot).request.sort_key.user.clone();
+            }
+            self.set_user(slot, &request.sort_key.user);
             let booking = self.bookings.at_mut(slot);
             let mut has_freed = booking.replace_request(request, &mut self.nodes);
             has_freed |=
@@ -212,6 +221,38 @@ impl Ledger {
                 self.queues.release_path(&self.bookings.remove(slot).path);
             }
         }
+    }
+
+    fn set_user(&mut self, slot: usize, user: &SmolStr) {
+        if self.bookings.at(slot).request.sort_key.user != *user {
+            self.note_user(slot);
+            self.bookings.set_user(slot, user);
+            self.changed_users
+                .extend(self.queues.limits_users().then(|| user.clone()));
+        }
+    }
+
+    fn note_user(&mut self, slot: usize) {
+        if self.queues.limits_users() {
+            let user = &self.bookings.at(slot).request.sort_key.user;
+            self.changed_users.insert(user.clone());
+        }
+    }
+
+    pub fn take_changed_users(&mut self) -> BTreeSet<SmolStr> {
+        std::mem::take(&mut self.changed_users)
+    }
+
+    /// Raises each prediction that its run has outlived by now. Returns whether there was any.
+    pub fn raise_predictions(&mut self, now: Time) -> bool {
+        self.now = now;
+        let due = self.bookings.by_end(None);
+        let outlived = due
+            .take_while(|booking| booking.end() <= End::By(now))
+            .filter(|booking| booking.predicted_end().is_some());
+        let slots = Vec::from_iter(outlived.map(|booking| booking.slot));
+        slots.iter().for_each(|slot| self.recount(*slot));
+        !slots.is_empty()
     }
 
     fn record_booking_changed(&mut self, slot: usize, affects_plans: bool) {
@@ -279,6 +320,7 @@ impl Ledger {
                 .for_each(|queue| self.events.record(ClusterEvent::QueueUsageFell(queue)));
         }
         (booking.charged, booking.summary.is_running) = (charge, is_running);
+        self.note_user(slot);
         self.record_booking_changed(slot, true);
     }
 
@@ -290,7 +332,10 @@ impl Ledger {
                 booking.key.namespace.clone(),
             ));
         }
-        let (summary, on_nodes) = (booking.summarize(), booking.find_on_nodes(&self.nodes));
+        let (summary, on_nodes) = (
+            booking.summarize(self.now),
+            booking.find_on_nodes(&self.nodes),
+        );
         let has_changed = summary != booking.summary;
         let affects_plans = on_nodes != booking.on_nodes
             || (summary.end, summary.admitted) != (booking.summary.end, booking.summary.admitted);
@@ -346,6 +391,7 @@ impl Ledger {
         found: Vec<Placement>,
     ) -> Assignment {
         let slot = self.booking_in(key, &request.queues);
+        self.set_user(slot, &request.sort_key.user);
         let booking = self.bookings.at_mut(slot);
         request.unbooked_pods = std::mem::take(&mut booking.request.unbooked_pods);
         booking.replace_request(request, &mut self.nodes);
@@ -368,6 +414,15 @@ impl Ledger {
         Some(pod.map_or(Decision::Evict(victim.key.clone()), |pod| {
             Decision::Shrink(victim.key.clone(), pod)
         }))
+    }
+
+    /// Takes back an eviction that has not been carried out.
+    pub fn spare(&mut self, key: &Key) {
+        if let Some(booking) = self.bookings.get_mut(key) {
+            booking.eviction = None;
+            let slot = booking.slot;
+            self.recount(slot);
+        }
     }
 
     /// Forgets the assumed pods that no longer fit their nodes, and returns their wrappers.

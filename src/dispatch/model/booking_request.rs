@@ -44,6 +44,10 @@ pub struct BookingRequest {
     pub sort_key: SortKey,
     pub admitted: Time,
     pub end: End,
+    /// The run time that was expected when the wrapper was admitted.
+    pub predicted: Option<Span>,
+    /// When this attempt last wrote a checkpoint.
+    pub checkpointed: Option<Time>,
     /// What is still booked, with the pods that fill it.
     pub gang: Gang,
     /// The wrapper's pods that are past the gate and belong to no booked task group.
@@ -51,6 +55,12 @@ pub struct BookingRequest {
 }
 
 impl BookingRequest {
+    /// An eviction loses the work that has been done since this time.
+    pub fn unsaved_since(&self) -> Time {
+        self.admitted
+            .max(self.checkpointed.unwrap_or(self.admitted))
+    }
+
     pub fn is_evictable(&self) -> bool {
         self.running || self.evictable
     }

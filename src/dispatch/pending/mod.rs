@@ -5,8 +5,11 @@ mod queue;
 mod queues;
 mod requeue;
 mod signatures;
+mod turns;
+mod user_limits;
 
 pub use class::{EquivalenceClass, Variant};
 pub use queue::{ClassSet, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN};
 pub use queues::PendingQueues;
 pub use requeue::{Unschedulable, is_queue_due_for_retry};
+pub use user_limits::UserLimits;

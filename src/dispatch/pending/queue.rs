@@ -13,7 +13,7 @@ use crate::order::Place;
 use crate::queued_gang::{Demand, QueuedGang, SchedulingSignature};
 use crate::quota::EffectiveQueueSpec;
 
-/// `Member::run` of a gang without a run timeout.
+/// `Member::run` of a gang with neither a run timeout nor a prediction.
 pub const UNLIMITED_RUN: i64 = i64::MAX;
 /// As a bound on `Member::run`: no gang can start, however short its run.
 pub const NO_RUN_FITS: i64 = -1;
@@ -48,9 +48,27 @@ pub struct Member {
     returning: bool,
     slope: f64,
     since: Time,
+    turn: Time,
 }
 
 impl Member {
+    fn new(queued: Arc<QueuedGang>, class: usize) -> Self {
+        let pending = &queued.pending;
+        Self {
+            run: pending
+                .expected_run()
+                .map_or(UNLIMITED_RUN, Span::as_millis),
+            class,
+            priority: pending.sort_key.priority,
+            preempting: pending.preempting,
+            returning: pending.returning,
+            slope: pending.sort_key.slope,
+            since: pending.sort_key.since,
+            turn: pending.sort_key.turn_or_since(),
+            queued,
+        }
+    }
+
     /// The same as in `QueuedGang::rank`.
     fn priority_at(&self, now: Time, cap: Option<i32>) -> f64 {
         if self.returning {
@@ -60,12 +78,12 @@ impl Member {
         }
     }
 
-    /// Compares ranks, and reads the gangs themselves only where priority and age are equal.
+    /// Compares ranks, and reads the gangs themselves only where priority and turn are equal.
     fn compare(&self, other: &Self, now: Time, cap: Option<i32>) -> Ordering {
         let by_priority = self
             .priority_at(now, cap)
             .total_cmp(&other.priority_at(now, cap))
-            .then(other.since.cmp(&self.since));
+            .then(other.turn.cmp(&self.turn));
         by_priority.then_with(|| self.queued.rank(now, cap).cmp(&other.queued.rank(now, cap)))
     }
 }
@@ -144,36 +162,26 @@ impl PendingQueue {
     }
 
     pub(super) fn insert(&mut self, queued: Arc<QueuedGang>, class: usize) {
-        let (pending, of_class) = (&queued.pending, &mut self.classes[class]);
-        let (run, priority, preempting) = (
-            pending.run.map_or(UNLIMITED_RUN, Span::as_millis),
-            pending.sort_key.priority,
-            pending.preempting,
-        );
+        let (member, of_class) = (Member::new(queued, class), &mut self.classes[class]);
         of_class.size += 1;
-        of_class.shortest_run = of_class.shortest_run.min(run);
-        of_class.highest_priority = of_class.highest_priority.max(priority);
-        of_class.preemptors += usize::from(preempting);
-        self.with_slope += usize::from(pending.sort_key.slope != 0.0);
+        of_class.shortest_run = of_class.shortest_run.min(member.run);
+        of_class.highest_priority = of_class.highest_priority.max(member.priority);
+        of_class.preemptors += usize::from(member.preempting);
+        self.with_slope += usize::from(member.slope != 0.0);
         self.sorted_until = self.sorted_at;
-        let (returning, slope, since) = (
-            pending.returning,
-            pending.sort_key.slope,
-            pending.sort_key.since,
-        );
-        self.members.insert(
-            self.position(&queued),
-            Member {
-                queued,
-                run,
-                class,
-                priority,
-                preempting,
-                returning,
-                slope,
-                since,
-            },
-        );
+        self.members.insert(self.position(&member.queued), member);
+    }
+
+    /// Replaces a gang by a version that has another turn or prediction.
+    pub(super) fn replace(&mut self, old: &QueuedGang, new: Arc<QueuedGang>, class: usize) {
+        if old.pending.sort_key.turn != new.pending.sort_key.turn {
+            self.remove(old);
+            return self.insert(new, class);
+        }
+        let (index, member) = (self.position(old), Member::new(new, class));
+        let shortest = &mut self.classes[class].shortest_run;
+        *shortest = member.run.min(*shortest);
+        self.members[index] = member;
     }
 
     /// The gang's class stays until `drop_class_if_empty`.
@@ -218,7 +226,7 @@ impl PendingQueue {
         let members = self.members.iter();
         let mut places = members
             .filter(|member| is_wanted(member))
-            .map(|member| Place::new(member.priority_at(now, self.priority_cap), member.since));
+            .map(|member| Place::new(member.priority_at(now, self.priority_cap), member.turn));
         if self.has_slopes() {
             places.max()
         } else {

@@ -3,23 +3,26 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muster_api::Why;
+use muster_api::{Span, Time, Why};
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::class::EquivalenceClass;
 use super::queue::PendingQueue;
 use super::signatures::Signatures;
+use super::turns::Turns;
 use crate::ledger::Ledger;
-use crate::model::{PendingGang, QueueId};
+use crate::model::{PendingGang, QueueId, Turn};
 use crate::queued_gang::QueuedGang;
 use crate::quota::QueuePath;
+use crate::reservations::Reservations;
 
 #[derive(Clone, Debug)]
 enum Entry {
     /// With its class.
     Queued(Arc<QueuedGang>, usize),
-    /// The wrapper has no gang, so it only counts as pending.
+    /// The wrapper has no gang, or is beyond its user's limits, so it only counts as pending.
     Blocked(Arc<(PendingGang, QueuePath)>),
 }
 
@@ -37,6 +40,7 @@ pub struct PendingQueues {
     entries: FxHashMap<Key, Entry>,
     queues: BTreeMap<QueueId, PendingQueue>,
     signatures: Signatures,
+    turns: Turns,
     /// Counts arrivals, departures and requests for messages.
     version: u64,
     /// A gang that arrives gets no message until one is requested.
@@ -119,14 +123,26 @@ impl PendingQueues {
         Some(self.queues.get_mut(&queue)?.class_mut(class))
     }
 
+    /// Whether the last try has shown that a gang in line cannot fit, whatever ends.
+    pub fn never_fits(&self, key: &Key, ledger: &Ledger) -> bool {
+        self.class_id(key)
+            .and_then(|(queue, class)| self.queues.get(&queue)?.classes().get(class))
+            .is_some_and(|class| class.never_fits(ledger.events()))
+    }
+
     pub fn why(&self, key: &Key) -> Option<Why> {
         let (queue, class) = self.class_id(key)?;
         self.queues.get(&queue)?.classes()[class].why()
     }
 
-    fn insert(&mut self, ledger: &mut Ledger, key: &Key, pending: PendingGang) -> Entry {
+    fn insert(
+        &mut self,
+        ledger: &mut Ledger,
+        key: &Key,
+        (pending, is_held): (PendingGang, bool),
+    ) -> Entry {
         let path = ledger.add_pending(&pending.queues);
-        let Some(gang) = pending.gang.clone() else {
+        let Some(gang) = pending.gang.clone().filter(|_| !is_held) else {
             return Entry::Blocked(Arc::new((pending, path)));
         };
         let (signature, queue) = (
@@ -151,17 +167,56 @@ impl PendingQueues {
             demand: queue.classes()[class].demand.clone(),
         });
         queue.insert(queued.clone(), class);
+        self.turns.add(&queued);
         queue.version = self.version;
         self.with_additional_queues += usize::from(queued.demand.path.charged().len() > 1);
         self.with_choice += usize::from(queued.demand.variants().len() > 1);
         Entry::Queued(queued, class)
     }
 
-    /// Adds, changes or with `None` removes a wrapper.
-    pub fn set(&mut self, ledger: &mut Ledger, key: &Key, pending: Option<PendingGang>) {
+    /// Changes what the dispatcher itself sets in a gang. Its class and its reservation stay.
+    fn amend(&mut self, key: &Key, change: impl FnOnce(&mut PendingGang)) {
+        match self.entries.get_mut(key) {
+            Some(Entry::Queued(queued, class)) => {
+                let mut new = QueuedGang::clone(queued);
+                change(&mut new.pending);
+                let old = std::mem::replace(queued, Arc::new(new));
+                self.version += 1;
+                if let Some(queue) = self.queues.get_mut(&old.queue()) {
+                    queue.replace(&old, queued.clone(), *class);
+                    queue.version = self.version;
+                }
+            }
+            Some(Entry::Blocked(blocked)) => change(&mut Arc::make_mut(blocked).0),
+            None => {}
+        }
+    }
+
+    pub fn set_prediction(&mut self, key: &Key, predicted: Option<Span>) {
+        self.amend(key, |pending| pending.predicted = predicted);
+    }
+
+    /// Gives a turn to each gang that has joined a line since the last call.
+    pub fn give_turns(&mut self, ledger: &Ledger, reservations: &Reservations, now: Time) {
+        let keys = self.turns.take_arrivals();
+        let mut arrivals = Vec::from_iter(keys.iter().filter_map(|key| self.queued(key)).cloned());
+        arrivals.sort_by(|a, b| b.rank_by_age().cmp(&a.rank_by_age()));
+        for queued in arrivals {
+            let reserved = reservations.of_queue(queued.queue());
+            let reserved = reserved.filter_map(|own| self.get(&own.gang.key)?.sort_key.turn);
+            let reserved = SmallVec::<[Turn; 2]>::from_iter(reserved);
+            let spec = ledger.queues().tree().effective(queued.queue());
+            let turn = self.turns.give(&queued, spec, &reserved, now);
+            self.amend(&queued.key, |pending| pending.sort_key.turn = Some(turn));
+        }
+    }
+
+    /// Adds, changes or with `None` removes a wrapper. One that comes with `true` is held outside the line.
+    pub fn set(&mut self, ledger: &mut Ledger, key: &Key, pending: Option<(PendingGang, bool)>) {
         self.version += 1;
         let old = self.entries.remove(key);
         if let Some(Entry::Queued(queued, _)) = &old {
+            self.turns.remove(queued);
             self.queues.entry(queued.queue()).and_modify(|queue| {
                 queue.remove(queued);
                 queue.version = self.version;

@@ -8,27 +8,12 @@ use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::preemptor::Preemptor;
+use super::protection::{Cause, protected_until};
 use crate::ledger::{Booking, Ledger, Victim, distinct};
 use crate::model::{End, QueueId};
 use crate::quota::QueuePath;
 use crate::reservations::Reservations;
-
-/// A gang that looks for victims, or an admitted gang's members that do.
-pub struct Preemptor<'a> {
-    pub key: &'a Key,
-    pub path: &'a QueuePath,
-    /// Without what `prioritySlope` adds while a gang waits. With that, an evicted gang would in time outrank its
-    /// preemptor and evict it.
-    pub priority: i32,
-    pub request: &'a Resources,
-    /// Whether the preemptor's queues are charged for `request` already.
-    pub is_charged: bool,
-    /// The depth of the deepest queue whose guarantee covers the request. The preemptor reclaims only from queues that
-    /// branch off its path above that depth, so 0 means none, and `usize::MAX` means any.
-    pub reclaim_depth: usize,
-    /// When the protection of a borrower first kept the preemptor waiting.
-    pub held_up_since: Option<Time>,
-}
 
 /// How a wrapper borrows from the preemptor.
 #[derive(Clone, Copy)]
@@ -56,10 +41,10 @@ pub struct Candidate<'a> {
     /// For an extra pod: its task group, and how many extra pods that group has.
     extra: Option<(usize, usize)>,
     loan: Option<Loan>,
-    /// The time until which the victim cannot be reclaimed, if that is still to come.
-    pub protected_until: Option<Time>,
+    /// Until when the victim cannot be evicted, if that is still to come, and why.
+    pub protected_until: Option<(Time, Cause)>,
     pub importance: Importance,
-    /// When the victim started.
+    /// When the victim started, or last wrote a checkpoint.
     pub since: Time,
 }
 
@@ -324,28 +309,6 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
         loan
     }
 
-    /// A gang is safe from reclaim for as long after its start as it has lost to earlier preemptions, up to its queue's
-    /// `maxProtection`. Each eviction at least doubles that time, so the gang can finish after a few evictions.
-    fn protected_until(&self, Booking { request, path, .. }: &Booking) -> Option<Time> {
-        // Work without an end has no result to lose. A borrower that was admitted after the preemptor was first held up
-        // gets no protection, or new borrowers could delay the preemptor for ever.
-        let applies = request.end != End::Never
-            && self
-                .preemptor
-                .held_up_since
-                .is_none_or(|since| request.admitted <= since);
-        applies.then(|| {
-            request.admitted
-                + request.lost.min(
-                    self.ledger
-                        .queues()
-                        .tree()
-                        .effective(path.queue())
-                        .max_protection(),
-                )
-        })
-    }
-
     fn is_taken(&self, victim: &Victim) -> bool {
         self.leaving
             .binary_search_by_key(&victim.sort_key(), Victim::sort_key)
@@ -382,8 +345,16 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
         }
         let importance = Importance {
             is_whole_gang: true,
-            nearness: loan.map_or(usize::MAX, |loan| tree.depth(loan.lender)),
-            priority,
+            nearness: if crate::knob("NEAR", 1.0) == 0.0 {
+                0
+            } else {
+                loan.map_or(usize::MAX, |loan| tree.depth(loan.lender))
+            },
+            priority: if loan.is_some() && crate::knob("PRI", 1.0) == 0.0 {
+                0
+            } else {
+                priority
+            },
         };
         let whole = Candidate {
             victim,
@@ -391,7 +362,7 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
             loan,
             protected_until: None,
             importance,
-            since: booking.summary.admitted,
+            since: booking.request.unsaved_since(),
         };
         for (index, group) in booking
             .request
@@ -432,9 +403,13 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
                 .iter()
                 .any(|queue| tree.effective(*queue).evicts_lower())
         {
-            let protected_until = loan
-                .and_then(|_| self.protected_until(booking))
-                .filter(|until| *until > self.now);
+            let protected_until = protected_until(
+                self.ledger,
+                booking,
+                self.preemptor,
+                loan.is_some(),
+                self.now,
+            );
             candidates.push(Candidate {
                 protected_until,
                 ..whole

@@ -3,7 +3,8 @@
 use muster_api::Time;
 use muster_workload::view::Key;
 
-use super::candidates::{Preemptor, leaving};
+use super::candidates::leaving;
+use super::preemptor::Preemptor;
 use super::targets::{NoVictims, remove_targets};
 use crate::ledger::{Booking, Ledger, Victim, VictimId, distinct, loads_of};
 use crate::model::{ChargedQueues, SortKey};

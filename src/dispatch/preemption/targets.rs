@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 
 use muster_api::Time;
 
-use super::candidates::{Candidate, CandidateFinder, Importance, Preemptor, VictimTally};
+use super::candidates::{Candidate, CandidateFinder, Importance, VictimTally};
 use super::disruption_budgets::Disruptions;
+use super::preemptor::Preemptor;
 use crate::ledger::{Booking, Victim};
 use crate::nodes::{NodeId, NodeSnapshot, PodToPlace, is_suitable};
 
@@ -21,7 +22,7 @@ const FIRST_WRAPPERS: usize = 128;
 /// How many whole gangs are tried as the only gang to evict.
 const SINGLE_GANGS: usize = 16;
 
-/// Victims exist, but some of them are protected from reclaim.
+/// Victims exist, but some of them are protected.
 #[derive(Clone)]
 pub struct Protection {
     /// When the first protection of any candidate ends.
@@ -48,9 +49,9 @@ struct Priced<'a> {
 struct Cost {
     broken_budgets: usize,
     importance: Option<Importance>,
+    loss: u128,
     gangs: usize,
     victims: usize,
-    loss: u128,
 }
 
 struct Choice<'a> {
@@ -255,7 +256,7 @@ pub fn remove_targets<'a>(
     let protection = || {
         let retry = all
             .iter()
-            .filter_map(|candidate| candidate.protected_until)
+            .filter_map(|candidate| Some(candidate.protected_until?.0))
             .min()?;
         let chosen = search.choose(&all)?.snapshot;
         let protected = all
@@ -267,14 +268,12 @@ pub fn remove_targets<'a>(
                 .iter()
                 .any(|other| other.sort_key() == victim.sort_key())
         });
-        let (until, Victim { booking, .. }) = needed.max_by_key(|(until, _)| *until)?;
-        let message = format!(
-            "{}/{} borrows the room, and is safe from reclaim until {} because it was evicted before; \
-             its queue's preemption.maxProtection limits that time",
-            booking.key.namespace,
-            booking.request.sort_key.name,
-            until.whole_seconds()
+        let ((until, cause), Victim { booking, .. }) = needed.max_by_key(|(until, _)| *until)?;
+        let name = format!(
+            "{}/{}",
+            booking.key.namespace, booking.request.sort_key.name
         );
+        let message = cause.describe(&name, until);
         Some(Protection { retry, message })
     };
     Err(NoVictims {

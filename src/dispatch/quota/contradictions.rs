@@ -180,6 +180,10 @@ impl Queues {
             };
             found.extend(with_spec(spec, theirs, &whose));
         }
+        // The rest compares guarantees, of which the queue has none for now.
+        if self.effective_spec(name).is_over_budget {
+            return found;
+        }
         found.extend(self.overpromised(name));
         if let Some(parent) = parent(name).filter(|_| !spec.charged_guarantee().is_empty()) {
             found.extend(self.overpromised(parent));

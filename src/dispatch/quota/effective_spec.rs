@@ -12,6 +12,7 @@ use super::policy::Policy;
 
 const MAX_GRACE: Span = Span::seconds(600);
 const MAX_PROTECTION: Span = Span::seconds(6 * 3600);
+const MAX_WAIT: Span = Span::seconds(2 * 3600);
 
 #[derive(Clone, Debug, Default)]
 pub struct EffectiveQueueSpec {
@@ -22,6 +23,9 @@ pub struct EffectiveQueueSpec {
     pub topology_levels: Vec<String>,
     pub pod_overhead: ResourceList,
     pub timeouts: Timeouts,
+    max_run_time: Option<Span>,
+    /// The queue or an ancestor has used up its budget.
+    pub is_over_budget: bool,
     pub pools: Vec<ElasticPool>,
     pub backend: Option<BackendSpec>,
     pub max_priority: Option<i32>,
@@ -52,6 +56,30 @@ impl EffectiveQueueSpec {
         self.preemption.max_protection.unwrap_or(MAX_PROTECTION)
     }
 
+    pub fn max_wait(&self) -> Span {
+        self.preemption
+            .max_wait
+            .unwrap_or(MAX_WAIT.scaled(crate::knob("W", 1.0)))
+    }
+
+    pub fn min_run_time(&self) -> Span {
+        self.preemption.min_run_time.unwrap_or_default()
+    }
+
+    pub fn notice(&self) -> Span {
+        self.preemption.notice.unwrap_or_default()
+    }
+
+    /// A wrapper's timeouts with the queue's defaults, and within `maxRunTime`.
+    pub fn timeouts_of(&self, own: Timeouts) -> Timeouts {
+        let mut timeouts = own.or(self.timeouts);
+        if let Some(most) = self.max_run_time {
+            let own = timeouts.run.filter(|run| *run > Span::ZERO);
+            timeouts.run = Some(own.map_or(most, |own| own.min(most)));
+        }
+        timeouts
+    }
+
     /// The effective spec of a child of this queue.
     pub fn inherited_by(&self, name: &str, spec: &QueueSpec) -> Self {
         let least = |ours: Option<Span>, theirs: Option<Span>| ours.into_iter().chain(theirs).min();
@@ -77,6 +105,11 @@ impl EffectiveQueueSpec {
                 .chain(spec.pod_overhead.clone())
                 .collect(),
             timeouts: spec.timeouts.or(self.timeouts),
+            max_run_time: least(
+                spec.max_run_time.filter(|most| *most > Span::ZERO),
+                self.max_run_time,
+            ),
+            is_over_budget: self.is_over_budget || spec.is_over_budget,
             pools: [&self.pools[..], &spec.elastic_pools].concat(),
             backend: spec.backend.clone().or_else(|| self.backend.clone()),
             max_priority: self.max_priority.into_iter().chain(spec.max_priority).min(),
@@ -104,6 +137,9 @@ impl EffectiveQueueSpec {
                     spec.preemption.max_protection,
                     self.preemption.max_protection,
                 ),
+                max_wait: spec.preemption.max_wait.or(self.preemption.max_wait),
+                min_run_time: least(spec.preemption.min_run_time, self.preemption.min_run_time),
+                notice: least(spec.preemption.notice, self.preemption.notice),
             },
             half_life: spec
                 .usage_half_life

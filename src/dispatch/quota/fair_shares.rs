@@ -42,7 +42,7 @@ fn is_plain(resource: &str) -> bool {
 
 fn weight(tree: &QueueTree, id: QueueId) -> f64 {
     tree.valid_spec(id)
-        .and_then(|spec| spec.weight)
+        .and_then(|spec| spec.is_over_budget.then_some(0.0).or(spec.weight))
         .unwrap_or(1.0)
 }
 

@@ -16,7 +16,7 @@ use crate::model::{QueueId, descendants};
 
 #[derive(Clone, Debug, Default)]
 pub struct Guarantees {
-    /// A queue's `guaranteed`, or without one the sum of its children's, capped by its `max`.
+    /// A queue's `guaranteed`, or without one the sum of its children's, capped by its `max`. Nothing while it is over budget.
     asked: Amounts,
     /// The same, scaled down where siblings ask for more than their parent has.
     granted: Amounts,
@@ -46,6 +46,9 @@ impl Guarantees {
         let Some(spec) = tree.valid_spec(id) else {
             return asked;
         };
+        if spec.is_over_budget {
+            return Resources::NONE;
+        }
         // The root keeps resources that only its children name, because it has no siblings that could lose by that.
         let guaranteed = spec.charged_guarantee();
         if !guaranteed.is_empty() && tree.parent(id).is_some() {
@@ -101,7 +104,9 @@ impl Guarantees {
         let caps = |id: &QueueId| {
             let spec = tree.valid_spec(*id);
             !tree.max(*id).is_empty()
-                || spec.is_some_and(|spec| !spec.charged_guarantee().is_empty())
+                || spec.is_some_and(|spec| {
+                    spec.budget.is_some() || !spec.charged_guarantee().is_empty()
+                })
         };
         let capped =
             tree.descendants(tree.name(tree.lineage(id).filter(caps).last().unwrap_or(id)));

@@ -22,4 +22,4 @@ pub use limits::{Limit, Need, Needs, shortfalls};
 pub use policy::Policy;
 pub use queues::Queues;
 pub use resource_quotas::ResourceQuotas;
-pub use tree::{QueuePath, QueueTree, ReadQueueSpec};
+pub use tree::{Account, QueuePath, QueueTree, ReadQueueSpec};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use muster_api::{Quantity, QueueSpec, RecentUsage, Resources, Time};
+use muster_api::{PerUser, Quantity, QueueSpec, RecentUsage, Resources, Time};
 use muster_workload::view::Node;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -45,6 +45,8 @@ pub struct Queues {
     fair_shares_changed: bool,
     /// The queues that have a namespace selector of their own.
     restricted: BTreeSet<SmolStr>,
+    /// The queues that have `perUser`.
+    limiting_users: BTreeSet<SmolStr>,
     aliases: Aliases,
     has_no_default_queue: bool,
     /// Until when each of these flavors is tried last.
@@ -84,6 +86,14 @@ impl Queues {
             self.restricted.insert(name.into());
         } else {
             self.restricted.remove(name);
+        }
+        if self
+            .valid_spec(name)
+            .is_some_and(|spec| spec.per_user != PerUser::default())
+        {
+            self.limiting_users.insert(name.into());
+        } else {
+            self.limiting_users.remove(name);
         }
         let mut changed = self.guarantees.update(&self.tree, id);
         for id in changed.iter().copied().chain([id]) {
@@ -153,6 +163,21 @@ impl Queues {
 
     pub(super) fn restricted(&self) -> impl Iterator<Item = &SmolStr> {
         self.restricted.iter()
+    }
+
+    pub(crate) fn limits_users(&self) -> bool {
+        !self.limiting_users.is_empty()
+    }
+
+    /// The limits for each user that apply to work in these queues, each with the queue that has it.
+    pub(crate) fn user_limits<'a>(
+        &'a self,
+        queues: &'a ChargedQueues,
+    ) -> impl Iterator<Item = (&'a str, &'a PerUser)> {
+        let names = queues.with_ancestors().take_while(|_| self.limits_users());
+        names
+            .filter(|name| self.limiting_users.contains(*name))
+            .filter_map(|name| Some((name, &self.valid_spec(name)?.per_user)))
     }
 
     pub fn aliases(&self) -> &Aliases {
@@ -317,10 +342,13 @@ impl Queues {
         path: &'a QueuePath,
         request: &'a Resources,
     ) -> impl Iterator<Item = QueueId> {
-        path.iter().filter(|id| {
-            self.guarantees
-                .admits(&self.tree, *id, path.queue(), request)
-        })
+        let is_over_budget = self.tree.effective(path.queue()).is_over_budget;
+        path.iter()
+            .take_while(move |_| !is_over_budget)
+            .filter(|id| {
+                self.guarantees
+                    .admits(&self.tree, *id, path.queue(), request)
+            })
     }
 
     /// A number that changes whenever `entitled` or `Guarantees::covers` may give another answer for work

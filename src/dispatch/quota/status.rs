@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use muster_api::usage::{DAY, KEPT_DAYS};
 use muster_api::{
-    Condition, FlavorStatus, PODS, Quantity, QueueSpec, QueueStatus, Resources, Time,
+    Budget, Condition, FlavorStatus, PODS, Quantity, QueueSpec, QueueStatus, Resources, Time,
     describe_amount, describe_resource, split_flavor,
 };
 
@@ -122,6 +123,22 @@ impl Queues {
             word,
             &contradictions.join("; "),
         );
+        let budget = spec.budget.as_ref().map(|budget| {
+            if !spec.is_over_budget {
+                return Condition::new(Budget::CONDITION, true, "WithinBudget", "");
+            }
+            let days = budget.days();
+            let message = format!("its budget for {days}d is used up, so its work only borrows");
+            Condition::new(Budget::CONDITION, false, "BudgetUsedUp", &message)
+        });
+        let rounded = spec.budget.as_ref().and_then(|budget| {
+            let days = budget.days();
+            (DAY.times(days as u32) != budget.period).then(|| {
+                format!(
+                    "spec.budget.period counts as {days}d: a period has 1 to {KEPT_DAYS} whole days"
+                )
+            })
+        });
         let (tree, guarantees, id) = (self.tree(), self.guarantees(), self.tree().id(name));
         let borrowed = self.borrowed(name);
         let has_work = account.running + account.pending > 0;
@@ -159,10 +176,14 @@ impl Queues {
                 .policy
                 .iter()
                 .flat_map(|own| Policy::from_spec(own).1)
+                .chain(rounded)
                 .chain(contradictions)
                 .collect(),
             conditions: Condition::dated(
-                vec![ready, within, consistent],
+                [ready, within, consistent]
+                    .into_iter()
+                    .chain(budget)
+                    .collect(),
                 &previous.conditions,
                 generation,
                 now,

@@ -66,6 +66,11 @@ impl Reservations {
         self.all[self.position(queued)?].as_deref()
     }
 
+    pub fn of_queue(&self, queue: QueueId) -> impl Iterator<Item = &Reservation> {
+        let indexes = self.by_queue.get(queue.0).into_iter().flatten();
+        indexes.filter_map(|index| self.all[*index].as_deref())
+    }
+
     /// In the order in which they were made.
     pub fn iter(&self) -> impl Iterator<Item = &Reservation> {
         self.all.iter().flatten().map(Arc::as_ref)

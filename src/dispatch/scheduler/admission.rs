@@ -104,6 +104,7 @@ impl Admission<'_> {
             });
             if let Some((tried, placement)) = start {
                 self.context.state.admit(&tried, placement);
+                self.context.state.admitted_preemptors.push(queued.clone());
                 pending.set(self.context.state.ledger, tried.key(), None);
             } else if let Some(class) = pending.class_mut(&queued.key) {
                 self.explain(&queued, class);
@@ -427,7 +428,7 @@ impl Admission<'_> {
         (tried.pending().make_room == MakeRoom::Preempt).then_some(())?;
         let (bookings, held_up_since) = (
             searches.bookings_for(state.ledger, tried),
-            state.timers.held_up_since.get(tried.key()).copied(),
+            state.held_up_since(&tried.queued),
         );
         let (found, looked_at) = (
             plan_claim(
@@ -448,7 +449,7 @@ impl Admission<'_> {
         );
         found
             .inspect_err(|none| {
-                state.record_failed_search(tried.key(), none);
+                state.record_failed_search(&tried.queued, none);
                 searches.record_failure(
                     &mut class.variants[variant],
                     tried.pending().sort_key.priority,

@@ -63,7 +63,7 @@ pub fn must_respect(state: &CycleState, tried: &TriedGang, reservation: &Reserva
         &tried.entitled,
     ) && !reservation
         .plan
-        .is_passed_by(tried.pending().run.map(|run| state.now + run))
+        .is_passed_by(tried.pending().expected_run().map(|run| state.now + run))
         && reservation.gang.key != *tried.key()
 }
 

@@ -12,7 +12,7 @@ use super::state::{CycleState, Timers};
 use crate::gate::Gate;
 use crate::ledger::Ledger;
 use crate::model::{BookingRequest, Decision, PendingGang, QueueId};
-use crate::pending::PendingQueues;
+use crate::pending::{PendingQueues, UserLimits};
 use crate::queued_gang::QueuedGang;
 use crate::quota::ReadQueueSpec;
 use crate::reservations::{Kind, Plan, Reservation, Reservations};
@@ -34,18 +34,21 @@ pub struct Scheduler {
     ledger: Ledger,
     pending: PendingQueues,
     reservations: Reservations,
+    user_limits: UserLimits,
     gate: Gate,
     timers: Timers,
     caches: Caches,
     /// The gangs whose records say Preempting, apart from returning ones.
     preempting: BTreeSet<Key>,
-    /// The gangs that have gained or lost a reservation, which their status records.
+    /// The gangs that have gained or lost a reservation, which their status records, or whose user's limits say otherwise.
     reservation_changed: BTreeSet<Key>,
     /// With the time of that cycle.
     last_inputs: Option<(Inputs, Time)>,
     have_claims_changed: bool,
     /// How often a patience or a protection has ended. That can change the order, and so whom a gang waits for.
     timers_ended: u64,
+    /// Counts the changes of what users' limits say.
+    limits_version: u64,
     tries: usize,
 }
 
@@ -85,6 +88,7 @@ impl Scheduler {
             .gate
             .release_members(&mut self.ledger, &self.reservations, now);
         self.ledger.refresh_shares(now);
+        self.update_lines(now);
         decisions.extend(try_waiting_gangs(self));
         decisions.extend(self.gate.release_extra_pods(
             &mut self.ledger,
@@ -94,6 +98,24 @@ impl Scheduler {
         ));
         self.ledger.refresh_shares(now);
         decisions
+    }
+
+    /// Holds gangs outside the line or lets them in, as their users' limits say, and gives turns to those that have joined.
+    pub fn update_lines(&mut self, now: Time) {
+        for (key, is_held) in self.user_limits.update(&mut self.ledger, &self.pending) {
+            if is_held == self.pending.queued(&key).is_some() {
+                let pending = self.pending.get(&key).cloned();
+                self.replace_pending(&key, pending.map(|pending| (pending, is_held)), true);
+            }
+            self.reservation_changed.insert(key);
+            self.limits_version += 1;
+        }
+        self.pending
+            .give_turns(&self.ledger, &self.reservations, now);
+    }
+
+    pub fn set_prediction(&mut self, key: &Key, predicted: Option<Span>) {
+        self.pending.set_prediction(key, predicted);
     }
 
     fn inputs(&self, now: Time) -> Inputs {
@@ -146,12 +168,16 @@ impl Scheduler {
                 mut reservations,
                 mut decisions,
                 gained,
+                admitted_preemptors,
                 ..
             },
             tries,
         ) = run(state, &mut self.pending, &mut self.caches);
         reservations.drop_superseded();
         self.tries += tries;
+        for queued in admitted_preemptors {
+            self.user_limits.remove(&queued.key, &queued.pending);
+        }
         self.timers.restored_reservations.clear();
         let previous = std::mem::replace(&mut self.reservations, reservations);
         decisions
@@ -241,8 +267,11 @@ impl Scheduler {
     }
 
     /// Adds, changes or with `None` removes a waiting wrapper. Returns whether that has changed anything.
-    pub fn set_pending(&mut self, key: &Key, pending: Option<PendingGang>) -> bool {
+    pub fn set_pending(&mut self, key: &Key, mut pending: Option<PendingGang>) -> bool {
         let old = self.pending.get(key);
+        if let Some((new, old)) = pending.as_mut().zip(old) {
+            new.carry_over(old);
+        }
         let is_same_gang = old.zip(pending.as_ref()).is_some_and(|(old, new)| {
             *new == PendingGang {
                 preempting: new.preempting,
@@ -251,6 +280,12 @@ impl Scheduler {
         });
         let has_changed = old != pending.as_ref();
         if has_changed {
+            old.inspect(|old| self.user_limits.remove(key, old));
+            let was_in_line = self.pending.queued(key).is_some();
+            let pending = pending.map(|new| {
+                let is_held = self.user_limits.add(&self.ledger, key, &new) && !was_in_line;
+                (new, is_held)
+            });
             self.replace_pending(key, pending, is_same_gang);
         }
         match self.pending.get(key) {
@@ -275,7 +310,12 @@ impl Scheduler {
         has_changed
     }
 
-    fn replace_pending(&mut self, key: &Key, pending: Option<PendingGang>, is_same_gang: bool) {
+    fn replace_pending(
+        &mut self,
+        key: &Key,
+        pending: Option<(PendingGang, bool)>,
+        is_same_gang: bool,
+    ) {
         let reservation = self
             .pending
             .queued(key)
@@ -288,13 +328,33 @@ impl Scheduler {
 
     /// Returns whether the spec has changed.
     pub fn set_queue(&mut self, name: &str, spec: Option<ReadQueueSpec>) -> bool {
+        let per_user = |ledger: &Ledger| Some(ledger.queues().valid_spec(name)?.per_user.clone());
+        let old_limits = per_user(&self.ledger).unwrap_or_default();
         let has_changed = self.ledger.set_queue(name, spec);
+        if per_user(&self.ledger).unwrap_or_default() != old_limits {
+            self.list_limited_gangs();
+        }
         if has_changed {
             for queued in self.pending.with_outdated_flavors(&self.ledger) {
-                self.replace_pending(&queued.key, Some(queued.pending.clone()), true);
+                self.replace_pending(&queued.key, Some((queued.pending.clone(), false)), true);
             }
         }
         has_changed
+    }
+
+    /// Follows a change of any queue's `perUser`.
+    fn list_limited_gangs(&mut self) {
+        self.user_limits = UserLimits::default();
+        let mut freed = Vec::new();
+        for (key, pending) in self.pending.iter() {
+            if !self.user_limits.add(&self.ledger, key, pending) && self.is_held(key) {
+                freed.push((key.clone(), pending.clone()));
+            }
+        }
+        for (key, pending) in freed {
+            self.replace_pending(&key, Some((pending, false)), true);
+            self.reservation_changed.insert(key);
+        }
     }
 
     /// A gang that is changed loses its reservation, or it could wait while small and then grow. A claim stays while the
@@ -350,6 +410,12 @@ impl Scheduler {
         }
     }
 
+    /// Whether a gang waits outside the line, for its user's limits.
+    pub fn is_held(&self, key: &Key) -> bool {
+        let pending = self.pending.get(key);
+        pending.is_some_and(|pending| pending.gang.is_some()) && self.pending.queued(key).is_none()
+    }
+
     pub fn reservation(&self, key: &Key) -> Option<&Reservation> {
         self.reservations.get(self.pending.queued(key)?)
     }
@@ -363,7 +429,8 @@ impl Scheduler {
 
     /// What a waiting wrapper, or the gated pods of an admitted one, wait for.
     pub fn why(&self, key: &Key) -> Option<Why> {
-        let why = self.pending.why(key);
+        let held = || self.user_limits.why(key, self.pending.get(key)?).cloned();
+        let why = self.pending.why(key).or_else(held);
         if self
             .reservation(key)
             .is_some_and(|own| own.claim().is_some())
@@ -425,7 +492,10 @@ impl Scheduler {
 
     /// A number that changes with anything that a waiting wrapper may be told.
     pub fn version(&self) -> u64 {
-        self.ledger.events().clock() + self.pending.version() + self.timers_ended
+        self.ledger.events().clock()
+            + self.pending.version()
+            + self.timers_ended
+            + self.limits_version
     }
 }
 

@@ -195,7 +195,7 @@ impl ParkedQueue {
         } else {
             self.sort_key.priority_at(state.now, self.priority_cap)
         };
-        let place = Place::new(priority, self.sort_key.since);
+        let place = Place::new(priority, self.sort_key.turn_or_since());
         Turn { tier, place }
     }
 

@@ -6,9 +6,9 @@ use muster_api::Time;
 use muster_workload::view::Key;
 use rustc_hash::FxHashMap;
 
-use crate::backfill::set_yielding;
+use crate::backfill::{planned_start, set_yielding};
 use crate::ledger::{Ledger, loads_of};
-use crate::model::{BookingRequest, Decision, End, Gang};
+use crate::model::{BookingRequest, Decision, End, Gang, QueueId, SortKey};
 use crate::nodes::GangPlacement;
 use crate::preemption::{ClaimPlan, NoVictims, eviction_message};
 use crate::queued_gang::{QueuedGang, TriedGang};
@@ -20,8 +20,8 @@ use crate::snapshot::Snapshot;
 pub struct Timers {
     /// When gangs got the reservations that they had under an earlier controller. The first cycle uses these up.
     pub restored_reservations: FxHashMap<Key, Time>,
-    /// For a waiting gang: when the protection of a borrower first kept it waiting.
-    pub held_up_since: FxHashMap<Key, Time>,
+    /// For a waiting gang: its queue, and when the protection of a victim first kept it waiting.
+    pub held_up_since: FxHashMap<Key, (QueueId, Time)>,
     /// When a patience or a protection ends, so that a cycle is due although nothing changes.
     pub next_due: Option<Time>,
 }
@@ -38,6 +38,8 @@ pub struct CycleState<'a> {
     pub decisions: Vec<Decision>,
     /// The gangs that were given a reservation, and had none in the last cycle.
     pub gained: Vec<Arc<QueuedGang>>,
+    /// The preemptors that were admitted. They have left the waiting gangs already.
+    pub admitted_preemptors: Vec<Arc<QueuedGang>>,
 }
 
 impl<'a> CycleState<'a> {
@@ -82,6 +84,7 @@ impl<'a> CycleState<'a> {
             timers,
             decisions: Vec::new(),
             gained: Vec::new(),
+            admitted_preemptors: Vec::new(),
         }
     }
 
@@ -134,7 +137,11 @@ impl<'a> CycleState<'a> {
             flavor: demand.flavor.clone(),
             running: true,
             make_room: pending.make_room,
-            sort_key: pending.sort_key.clone(),
+            sort_key: SortKey {
+                turn: None,
+                ..pending.sort_key.clone()
+            },
+            predicted: pending.expected_run(),
             admitted: self.now,
             end: pending
                 .run
@@ -195,12 +202,34 @@ impl<'a> CycleState<'a> {
         self.reservations.insert(reservation);
     }
 
-    pub fn record_failed_search(&mut self, key: &Key, NoVictims { protection }: &NoVictims) {
+    /// Since when protected victims have kept a gang waiting. A gang does not search while one ahead of it fails, so it
+    /// takes over the time of its queue's other gangs. Otherwise their waits would add up.
+    pub fn held_up_since(&self, queued: &QueuedGang) -> Option<Time> {
+        let all = &self.timers.held_up_since;
+        let of_others = || {
+            let in_queue = all.values().filter(|(queue, _)| *queue == queued.queue());
+            let since = if crate::knob("INH", 1.0) == 1.0 {
+                in_queue.map(|(_, since)| *since).max()?
+            } else {
+                None?
+            };
+            Some(since.max(queued.pending.sort_key.since))
+        };
+        all.get(&queued.key)
+            .map(|(_, since)| *since)
+            .or_else(of_others)
+    }
+
+    pub fn record_failed_search(
+        &mut self,
+        queued: &QueuedGang,
+        NoVictims { protection }: &NoVictims,
+    ) {
         if let Some(protection) = protection {
+            let since = self.held_up_since(queued).unwrap_or(self.now);
             self.timers
                 .held_up_since
-                .entry(key.clone())
-                .or_insert(self.now);
+                .insert(queued.key.clone(), (queued.queue(), since));
             self.cycle_at(protection.retry);
         }
     }
@@ -242,6 +271,7 @@ impl<'a> CycleState<'a> {
                 known_since.unwrap_or(self.now),
             )
         };
+        reservation.plan.start = planned_start(self.ledger, &reservation, self.now);
         let snapshot = || match &basis {
             Some(PlanBasis { ahead, .. }) => {
                 Snapshot::new(self.ledger, &queued.gang, &spec.pools, needs, ahead)

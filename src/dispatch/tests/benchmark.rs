@@ -237,6 +237,7 @@ impl Bench {
                 slope,
                 since: self.now,
                 name: name.as_str().into(),
+                ..SortKey::default()
             },
             gang: Some(Arc::new(work.gang())),
             run: self

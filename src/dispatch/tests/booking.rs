@@ -231,7 +231,7 @@ fn order_is_capped_priority_with_slope_then_age_then_name() {
                 priority,
                 slope,
                 since,
-                name: SmolStr::default(),
+                ..SortKey::default()
             },
         );
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use muster_api::{Reason, Resources};
+use muster_api::{Reason, Resources, Span};
 use muster_workload::view::{Key, Pod};
 
 use super::world::{State, World, Wrapper, key};
@@ -150,6 +150,7 @@ impl World {
                     .is_none_or(|most| running.count() <= most as usize),
                 "{queue} runs too many"
             );
+            self.check_user_limits(queue, &spec.per_user);
         }
     }
 
@@ -225,7 +226,7 @@ impl World {
     }
 
     /// Before the decisions are carried out. A gang passes one of its own queue only if it asks for something else or for
-    /// a shorter time, or is among `exempt`.
+    /// a shorter time, is another user's, or is among `exempt`.
     pub fn check_order(&self, decisions: &[Decision], exempt: &[Key]) {
         let rank = |name: &str, wrapper: &Wrapper| {
             let priority = f64::from(wrapper.work.priority)
@@ -240,7 +241,16 @@ impl World {
                     .map(|group| (group.requirements.signature(), group.count)),
             )
         };
-        let run = |wrapper: &Wrapper| wrapper.work.declared.unwrap_or(i64::MAX);
+        let run = |name: &str| {
+            let expected = self.dispatcher.expected_run(&key(name));
+            let declared = self.wrappers[name].work.declared.map(Span::seconds);
+            expected.or(declared).map_or(i64::MAX, Span::as_millis)
+        };
+        // Users take turns, and a gang that has run has had its turn.
+        let line = |wrapper: &Wrapper| {
+            let user = wrapper.work.user.clone();
+            (!user.is_empty() && !wrapper.starts.is_empty(), user)
+        };
         let is_served = |name: &str| {
             decisions
                 .iter()
@@ -260,7 +270,8 @@ impl World {
                 other.state == State::Waiting
                     && (&other.work.queues, asks(other)) == (&wrapper.work.queues, asks(wrapper))
                     && other.work.flavors == wrapper.work.flavors
-                    && run(other) <= run(wrapper)
+                    && line(other) == line(wrapper)
+                    && run(other_name) <= run(name)
  // The slope gives no right to evict.
  && (decision.admitted().is_some() || other.work.priority >= wrapper.work.priority)
                     && rank(other_name, other) < rank(name, wrapper)

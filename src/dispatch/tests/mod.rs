@@ -1,5 +1,6 @@
 //! `booking` drives the dispatcher call by call. The rest go through a `world` that plays the engine and the cluster.
 
+mod accounting;
 mod benchmark;
 mod booking;
 mod cost;
@@ -11,8 +12,11 @@ mod flavor_invariants;
 mod flavors;
 mod forecast;
 mod guarantees;
+mod history;
 mod invariants;
+mod learning;
 mod lending;
+mod lost_work;
 mod manifests;
 mod peers;
 mod placement_benchmark;
@@ -21,8 +25,10 @@ mod preemption;
 mod properties;
 mod random_fit;
 mod random_flavors;
+mod random_users;
 mod reference;
 mod topology;
+mod users;
 mod volumes;
 mod work;
 mod world;

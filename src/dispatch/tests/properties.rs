@@ -13,15 +13,15 @@ use crate::Decision;
 use crate::reservations::Reservation;
 use muster_api::TopologyMode;
 
-const LEAVES: [&str; 5] = ["a.x", "a.y", "b.x", "b.y", "c"];
-const POLICIES: [&str; 4] = ["Backfill", "Backfill", "BestEffort", "Strict"];
+pub const LEAVES: [&str; 5] = ["a.x", "a.y", "b.x", "b.y", "c"];
+pub const POLICIES: [&str; 4] = ["Backfill", "Backfill", "BestEffort", "Strict"];
 
 pub fn rng(case: u64) -> Rng {
     let seed: u64 = std::env::var("MUSTER_SEED").map_or(0, |seed| seed.parse().unwrap());
     Rng::with_seed(seed << 32 | case)
 }
 
-fn for_cases(cases: u64, test: impl FnMut(&mut Rng)) {
+pub fn for_cases(cases: u64, test: impl FnMut(&mut Rng)) {
     for_cases_and(cases, &[], test);
 }
 
@@ -108,7 +108,7 @@ fn any_nodes(rng: &mut Rng) -> World {
 }
 
 /// Guarantees may contradict one another and the nodes.
-fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
+pub fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
     let mut world = any_nodes(rng);
     for name in ["root", "a", "b"].into_iter().chain(LEAVES) {
         let mut spec = QueueSpec {
@@ -135,7 +135,7 @@ fn any_world(rng: &mut Rng, policies: &[&str]) -> World {
 }
 
 /// It runs for ever.
-fn any_work(rng: &mut Rng) -> Work {
+pub fn any_work(rng: &mut Rng) -> Work {
     let mut work = work(LEAVES[rng.usize(..LEAVES.len())], 1, 1).priority(rng.i32(0..3));
     // These slopes are exact in binary, so that equal priorities stay equal.
     work = work.with_slope([0.0, 0.0, 0.0, 0.25, 0.0625, -0.125][rng.usize(..6)]);
@@ -191,7 +191,7 @@ fn churn(
 }
 
 /// Passes time until nothing more is due.
-fn run_out(world: &mut World) {
+pub fn run_out(world: &mut World) {
     world.settle();
     for _ in 0..500 {
         let Some(next) = world.next_event() else {

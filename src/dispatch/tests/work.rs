@@ -36,6 +36,8 @@ pub struct Work {
     pub declared: Option<i64>,
     /// How long it really runs. `None` is until the test ends it.
     pub lasts: Option<i64>,
+    /// Work without one takes no turns, and gets no prediction.
+    pub user: SmolStr,
 }
 
 pub fn group(count: u32, requests: Resources) -> TaskGroupBooking {
@@ -82,6 +84,11 @@ impl Work {
 
     pub fn priority(self, priority: i32) -> Self {
         Self { priority, ..self }
+    }
+
+    pub fn by(self, user: &str) -> Self {
+        let user = user.into();
+        Self { user, ..self }
     }
 
     /// It runs this long, and does not say so.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_api::testing::yaml;
+use muster_api::usage::{Outcome, UsageSpec};
 use muster_api::{PODS, Quantity, QueueSpec, QueueStatus, Reason, Span, Time};
 use muster_workload::view::{Gate, Key, Node, Pod};
 use smol_str::SmolStr;
@@ -57,6 +58,9 @@ pub struct Wrapper {
     pub starts: Vec<i64>,
     /// The seconds that it ran in attempts that were evicted.
     pub lost: i64,
+    /// Of its latest attempt.
+    pub predicted: Option<Span>,
+    pub checkpointed: Option<i64>,
     /// A drain has taken a pod of this attempt.
     pub is_drained: bool,
     /// Of its latest attempt.
@@ -80,6 +84,8 @@ pub struct World {
     pub agreed: Vec<Decision>,
     /// The kind, name and fields of each volume, device and claim.
     pub fit_objects: Vec<(FitKind, String, String)>,
+    /// As the engine would have stored it.
+    pub history: UsageSpec,
     pods_made: usize,
 }
 
@@ -129,6 +135,8 @@ impl World {
             pods: Vec::new(),
             starts: Vec::new(),
             lost: 0,
+            predicted: None,
+            checkpointed: None,
             is_drained: false,
             flavor: None,
             assignment: Assignment::default(),
@@ -150,6 +158,7 @@ impl World {
 
     /// Ends a wrapper or takes it out of line, and decides nothing yet.
     pub fn end(&mut self, name: &str) {
+        self.record_run(name, Outcome::Finished);
         let wrapper = self.wrappers.get_mut(name).unwrap();
         wrapper.state = State::Done;
         wrapper
@@ -237,6 +246,7 @@ impl World {
             .keys()
             .map(|name| self.status(name).recent_usage)
             .collect();
+        self.save_history();
         let before = std::mem::take(&mut self.dispatcher);
         for reservation in before.scheduler().reservations().iter() {
             self.dispatcher
@@ -258,6 +268,8 @@ impl World {
             .iter()
             .for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
         self.set_fit_objects();
+        self.dispatcher
+            .restore_history(Some(&self.history), &[], &[]);
         for (_, pod) in self.wrappers.values().flat_map(|wrapper| &wrapper.pods) {
             self.dispatcher.set_pod(None, Some(pod));
         }
@@ -311,7 +323,7 @@ impl World {
     }
 
     /// The engine's step: all that a wrapper asks for and holds now.
-    fn tell(&mut self, name: &str) {
+    pub fn tell(&mut self, name: &str) {
         if matches!(self.wrappers[name].state, State::Running(_)) {
             self.make_pods(name);
         }
@@ -328,12 +340,16 @@ impl World {
             slope: work.slope,
             since: time(*submitted),
             name: name.into(),
+            user: work.user.clone(),
+            turn: None,
         };
         let pending = matches!(state, State::Waiting | State::Preempting).then(|| PendingGang {
             queues: work.queues.clone(),
             sort_key: sort_key.clone(),
             gang: Some(gang.clone()),
             run: work.declared.map(Span::seconds),
+            kind: self.kind_of(name),
+            has_run: !self.wrappers[name].starts.is_empty(),
             preempting: *state == State::Preempting,
             flavors: work.flavors.clone(),
             ..PendingGang::default()
@@ -349,6 +365,8 @@ impl World {
             (request.running, request.admitted, request.gang) =
                 (true, time(since), self.running_gang(name));
             request.lost = Span::seconds(self.wrappers[name].lost);
+            request.predicted = self.wrappers[name].predicted;
+            request.checkpointed = self.wrappers[name].checkpointed.map(time);
             let stored = self.wrappers[name].assignment.items.iter().flatten();
             for (group, stored) in request.gang.items[0].groups.iter_mut().zip(stored) {
                 group.stored_assignment = Some(Arc::new(stored.clone()));
@@ -377,6 +395,9 @@ impl World {
     fn carry_out(&mut self, decision: &Decision) -> SmolStr {
         use Decision::*;
         let key = decision.key();
+        if matches!(decision, Evict(_)) {
+            self.record_run(&key.uid, Outcome::Evicted);
+        }
         let (wrapper, gone) = (
             self.wrappers.get_mut(&key.uid).unwrap(),
             Some(time(self.now + GRACE)),
@@ -388,6 +409,8 @@ impl World {
                 wrapper.flavor.clone_from(&assignment.flavor);
                 wrapper.state = State::Running(self.now);
                 wrapper.starts.push(self.now);
+                wrapper.predicted = self.dispatcher.expected_run(key);
+                wrapper.checkpointed = None;
                 wrapper.is_drained = false;
             }
             Release(_, new) => {
@@ -455,6 +478,7 @@ impl World {
             .iter()
             .filter(|(_, pending)| pending.preempting);
         let preempting = Vec::from_iter(preempting.map(|(key, _)| key.clone()));
+        self.dispatcher.follow_history(time(self.now));
         let expected = self.reference_cycle();
         let decisions = self.dispatcher.cycle(time(self.now));
         // A cycle that runs out of budget leaves some searches for victims to the next, and the reference has no budget.

@@ -160,7 +160,10 @@ impl Reference<'_> {
     fn assign(&self, tried: &TriedGang) -> Option<GangPlacement> {
         let (ledger, end) = (
             &*self.state.ledger,
-            tried.pending().run.map(|run| self.state.now + run),
+            tried
+                .pending()
+                .expected_run()
+                .map(|run| self.state.now + run),
         );
         ledger
             .quotas()
@@ -255,7 +258,7 @@ impl Reference<'_> {
         }
         let (all, held_up_since) = (
             Vec::from_iter(self.state.ledger.bookings().iter()),
-            self.state.timers.held_up_since.get(tried.key()).copied(),
+            self.state.held_up_since(&tried.queued),
         );
         let found = plan_claim(
             self.state.ledger,
@@ -265,7 +268,7 @@ impl Reference<'_> {
             (self.state.now, held_up_since),
         );
         if let Err(none) = &found {
-            self.state.record_failed_search(tried.key(), none);
+            self.state.record_failed_search(&tried.queued, none);
         }
         found.ok()
     }
