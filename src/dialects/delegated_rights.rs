@@ -4,11 +4,15 @@
 /// A right as `verb plural.group`, and the condition under which an object needs it.
 pub type Right = (&'static str, &'static str);
 
+/// Whether the request comes from the controller or an administrator.
+pub const MAY_WRITE_STATUS: &str = "authorizer.group('muster.dev').resource('wrappers').subresource('status')\
+    .namespace(request.namespace).check('update').allowed()";
+
 /// Whether a request is the controller's. The field manager keeps an administrator, who has the right too, from passing
 /// for it by accident.
-pub const IS_MUSTER: &str = "dyn(request).?options.?fieldManager.orValue('') == 'muster' \
-    && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace)\
-    .check('update').allowed()";
+pub fn is_muster() -> String {
+    format!("dyn(request).?options.?fieldManager.orValue('') == 'muster' && {MAY_WRITE_STATUS}")
+}
 
 pub struct DelegatedRights {
     /// The objects that it holds as templates: a list of maps with `apiVersion` and `kind`, and with `metadata` and

@@ -35,7 +35,7 @@ pub mod schedule;
 pub mod spark;
 pub mod subtree;
 
-pub use delegated_rights::{DelegatedRights, IS_MUSTER};
+pub use delegated_rights::{DelegatedRights, MAY_WRITE_STATUS, is_muster};
 pub use dialect::Dialect;
 pub use error::{RecordError, SpecError};
 pub use installation::Installation;

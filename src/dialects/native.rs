@@ -51,7 +51,7 @@ impl Installation for Native {
         let refusal = "only Muster may write an item with the field existing; to queue an object, give it the label \
                        muster.dev/queue";
         vec![(
-            format!("{leaves_plain_work} || {}", delegated_rights::IS_MUSTER),
+            format!("{leaves_plain_work} || {}", delegated_rights::is_muster()),
             refusal,
         )]
     }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{GroupKind, Labels, QueueSpec, QueueStatus, ReadError, Time};
+use muster_api::{Budget, GroupKind, Labels, QueueSpec, QueueStatus, ReadError, Time};
 use muster_dialects::read_status;
 use muster_dialects::subtree::Forest;
 use muster_dispatch::{Dispatcher, FitKind, FitUpdate, Queues};
@@ -72,7 +72,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(settings: Arc<Settings>) -> Self {
-        let dispatcher = Dispatcher::new(settings.default_queue);
+        let mut dispatcher = Dispatcher::new(settings.default_queue);
+        dispatcher.await_history();
         Self {
             cache: Cache::new(settings.scope.clone()),
             dispatcher,
@@ -277,6 +278,11 @@ impl Cluster {
         let has_new_spec = self.dispatcher.set_queue(&update.name, spec);
         // A standby books nothing, so it takes the usage history for fair shares from the leader's status.
         let status = object.and_then(|object| read_status::<QueueStatus>(object).ok().flatten());
+        let mut conditions = status.iter().flat_map(|status| &status.conditions);
+        if let Some(budget) = conditions.find(|own| own.r#type == Budget::CONDITION) {
+            self.dispatcher
+                .restore_budget(&update.name, budget.status == "False");
+        }
         if let Some(recent) = status
             .and_then(|status| status.recent_usage)
             .filter(|_| !is_leading)

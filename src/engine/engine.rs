@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_api::Time;
+use muster_workload::view::Key;
 use serde_json::{Value, json};
 
 use crate::cluster::{Change, Cluster};
@@ -144,6 +145,24 @@ impl Engine {
             .map(|(purpose, request)| Output::Send(purpose, request))
     }
 
+    /// For a leader that stops: the requests that save its usage. Each may be sent only if the one before has worked, and
+    /// the engine takes no reply to them.
+    pub fn save_usage(&mut self, now: Time) -> Vec<Output> {
+        let requests = self
+            .may_decide()
+            .then(|| self.reconcilers.finish_history(&mut self.cluster, now));
+        let output = |(action, request)| {
+            Output::Send(
+                Purpose {
+                    key: Key::default(),
+                    action,
+                },
+                request,
+            )
+        };
+        requests.into_iter().flatten().map(output).collect()
+    }
+
     /// When `run` must be called again if no input comes.
     pub fn next_run(&self) -> Option<Time> {
         let deadlines = [
@@ -242,6 +261,8 @@ impl Engine {
         );
         if self.is_leading() {
             gauges.count_queues(self.cluster.queues());
+            let counted = self.reconcilers.counted_usage(&self.cluster, now);
+            gauges.count_usage(self.cluster.dispatcher(), &counted, now);
             gauges.count_wrappers(
                 self.cluster.queues(),
                 self.reconcilers.wrappers().records(),

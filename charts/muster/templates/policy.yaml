@@ -23,11 +23,18 @@
   {{- end }}
 {{- end }}
 {{- $filled := dict "ALLOWED" (toJson $allowed) "WAIVED" (toJson $waived) }}
+{{- $mutating := include "muster.mutatingVersion" . }}
 {{- range $apis }}
 {{- range .objects }}
   {{- range .spec.variables }}
     {{- $_ := set . "expression" (get $filled .expression | default .expression) }}
   {{- end }}
+  {{- include "muster.refuseForeign" (list $ .) }}
+---
+{{ toYaml . }}
+{{- end }}
+{{- range $mutating | empty | ternary list .mutating }}
+  {{- $_ := set . "apiVersion" $mutating }}
   {{- include "muster.refuseForeign" (list $ .) }}
 ---
 {{ toYaml . }}

@@ -25,6 +25,12 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
+{{ include "muster.metadata" (list . "muster-usage-reader" "") }}
+rules:
+  {{- (.Files.Get "files/parts.yaml" | fromYaml).usageReader | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 {{ include "muster.metadata" (list . "muster-spark-driver" "") }}
 rules:
   {{- (.Files.Get "files/parts.yaml" | fromYaml).sparkDriver | toYaml | nindent 2 }}

@@ -26,8 +26,8 @@ pub struct Arguments {
     /// objects
     #[arg(long)]
     spark_right_suffices: bool,
-    /// Add the mutating policies, with which the label alone queues plain work, in this version of their API.
-    /// Kubernetes serves v1 from 1.36 on
+    /// Add the mutating policies, which record who submits work and let the label alone queue plain work, in this
+    /// version of their API. Kubernetes serves v1 from 1.36 on
     #[arg(long, value_name = "VERSION", value_parser = plain::MUTATING_VERSIONS, requires = "only_policy")]
     mutating_policy: Option<String>,
     /// Write the data that the chart's templates read into this folder
@@ -49,7 +49,12 @@ pub(super) fn every_definition() -> Vec<Value> {
 /// The CRDs, each with its path in the folder. Printed output is applied as a whole, so it leaves out alternatives.
 fn definitions(arguments: &Arguments) -> Vec<(String, Value)> {
     let dialects = muster_dialects::known();
-    let others = [muster_api::queue_definition(), schedule::definition()].into_iter();
+    let others = [
+        muster_api::queue_definition(),
+        muster_api::usage::definition(),
+        schedule::definition(),
+    ]
+    .into_iter();
     let others = others.chain(subtree::NAMES.iter().map(subtree::definition));
     dialects
         .iter()
@@ -97,10 +102,9 @@ fn files(arguments: &Arguments) -> Result<Vec<(String, String)>, CommandError> {
     };
     let settings = arguments.options.settings()?;
     let mut policy = admission_policy::objects(&settings, arguments.spark_right_suffices);
-    policy.extend(plain::objects(
-        &settings,
-        arguments.mutating_policy.as_deref(),
-    ));
+    let mutating = arguments.mutating_policy.as_deref();
+    policy.extend(admission_policy::mutating_objects(&settings, mutating));
+    policy.extend(plain::objects(&settings, mutating));
     policy.retain(|_| arguments.only_policy || arguments.out.is_some());
     let policy = policy
         .chunk_by(|_, next| next["spec"]["policyName"].is_string())

@@ -81,6 +81,22 @@ pub async fn read_inputs(
     }
 }
 
+/// Only some clusters can record the submitter themselves. If the name cannot be had, the work goes without.
+pub async fn set_user(session: &Session, validator: &Validator, drafts: &mut [Draft<'_>]) {
+    match session.user().await {
+        Ok(user) => {
+            let work = drafts.iter_mut().filter(|draft| validator.is_work(draft));
+            work.for_each(|draft| draft.set_user(&user));
+        }
+        // The create will tell of a cluster that does not answer, or that refuses the credential.
+        Err(ApiError {
+            code: None | Some(401),
+            ..
+        }) => {}
+        Err(cause) => output::warn(format!("the work may not be recorded as yours: {cause}")),
+    }
+}
+
 /// Returns the object as the API server has it, and the server's warnings.
 pub async fn create(
     session: &Session,

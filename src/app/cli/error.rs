@@ -89,6 +89,16 @@ pub enum CommandError {
     )]
     NoKueue,
 
+    // `usage`.
+    #[error("the period would begin on {0}, after its end on {1}")]
+    EmptyPeriod(String, String),
+    #[error("{0}; an administrator can bind the ClusterRole muster-usage-reader to you")]
+    UsageForbidden(ApiError),
+    #[error("this cluster has no kind UsageRecord; install or upgrade Muster's CRDs")]
+    NoUsageRecords,
+    #[error(transparent)]
+    Csv(#[from] csv::Error),
+
     // `submit`.
     #[error(
         "a manifest says itself what its pods are, so -f goes with no flag for pods or for Spark"
@@ -237,6 +247,8 @@ pub enum InstallError {
 pub enum BadFlagValue {
     #[error("that is not the name of a namespace")]
     Namespace,
+    #[error("write a date such as 2030-01-31")]
+    Date,
     #[error("write true or false")]
     Boolean,
     #[error("write cpu=1,memory=2Gi")]

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// List only work in this queue or in the queues below it
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
+    /// List only work that you have submitted
+    #[arg(long)]
+    mine: bool,
     /// The output format. `wide` adds columns, `json` and `yaml` print the objects, and `name` prints only their names
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Output>,
@@ -46,11 +49,19 @@ pub struct Arguments {
 struct Printer<'a> {
     session: &'a Session,
     arguments: &'a Arguments,
+    /// Set for `--mine`.
+    user: Option<String>,
     layout: Layout,
     columns: Option<Columns>,
 }
 
 impl Printer<'_> {
+    fn selects(&self, work: &Work) -> bool {
+        let Arguments { state, queue, .. } = self.arguments;
+        work.matches(state, queue.as_deref())
+            && (self.user.as_deref()).is_none_or(|user| work.submitter() == Some(user))
+    }
+
     /// The objects that the user wrote. Plain work whose objects are gone, or cannot be read, is given as its Wrapper.
     async fn objects(&self, all: &[Work]) -> Result<Vec<Value>, CommandError> {
         let (mut objects, mut unread) = (Vec::new(), BTreeSet::new());
@@ -123,12 +134,7 @@ impl Printer<'_> {
     /// Prints each change. Work that no longer matches the filter is printed one last time, in its new state.
     async fn watch(&mut self, first: Vec<Work>) -> Result<(), CommandError> {
         let session = self.session;
-        let Arguments {
-            selection,
-            state,
-            queue,
-            ..
-        } = self.arguments;
+        let selection = &self.arguments.selection;
         let (dialects, selector) = (muster_dialects::known(), selection.selector.as_deref());
         let selector = selector.filter(|selector| !selector.trim().is_empty());
         // No selector finds the Wrappers of plain work by the user's labels, so they get a watch of their own.
@@ -196,7 +202,7 @@ impl Printer<'_> {
                         continue;
                     }
                     unconfirmed.entry(kind).or_default().remove(&uid);
-                    let mut matches = work.matches(state, queue.as_deref());
+                    let mut matches = self.selects(&work);
                     if let Some(selector) =
                         selector.filter(|_| is_of_plain && matches && !shown.contains_key(&uid))
                     {
@@ -234,31 +240,40 @@ pub fn run(connection: &Connection, arguments: &Arguments) -> Result<(), Command
     runtime()?.block_on(async {
         let Arguments {
             selection,
-            state,
-            queue,
             output,
             watch,
+            ..
         } = arguments;
         let session = selection.place.open(connection).await?;
+        let mut printer = Printer {
+            session: &session,
+            arguments,
+            user: if arguments.mine {
+                Some(session.user().await?)
+            } else {
+                None
+            },
+            layout: Layout {
+                namespaces: selection.all_namespaces,
+                wide: *output == Some(Output::Wide),
+            },
+            columns: None,
+        };
         let mut all = selection.work(&session).await?;
-        all.retain(|work| work.matches(state, queue.as_deref()));
+        let unrecorded = all.iter().filter(|work| work.submitter().is_none()).count();
+        all.retain(|work| printer.selects(work));
         if all.is_empty() && matches!(output, None | Some(Output::Wide)) {
             note(&selection.nothing(&session));
+        }
+        if arguments.mine && unrecorded > 0 {
+            warn(format!(
+                "--mine leaves out work whose submitter was not recorded ({unrecorded} here)"
+            ));
         }
         session
             .absent_controller_warning()
             .await
             .inspect(|words| warn(words));
-        let layout = Layout {
-            namespaces: selection.all_namespaces,
-            wide: *output == Some(Output::Wide),
-        };
-        let mut printer = Printer {
-            session: &session,
-            arguments,
-            layout,
-            columns: None,
-        };
         if printer.print(&all, false).await? && *watch {
             printer.watch(all).await
         } else {

@@ -22,6 +22,7 @@ mod reference_pages;
 mod simulate;
 mod submit;
 mod ui;
+mod usage;
 mod wait;
 mod why;
 
@@ -80,6 +81,8 @@ enum Command {
     Why(why::Arguments),
     /// Show the tree of queues, with each queue's usage compared with its guarantee and its max
     Queues(queues::Arguments),
+    /// Show the resource-hours of a period by queue, user and flavor, or export the latest runs for `simulate`
+    Usage(usage::Arguments),
     /// Check the installation and your permissions, and suggest a fix for each problem
     Doctor(doctor::Arguments),
     /// Replay a workload against queues and nodes, without a cluster
@@ -163,6 +166,7 @@ pub fn run() -> ExitCode {
         Command::Crds(arguments) => crds::run(&arguments),
         Command::Why(arguments) => why::run(&connection, &arguments),
         Command::Queues(arguments) => queues::run(&connection, &arguments),
+        Command::Usage(arguments) => usage::run(&connection, &arguments),
         Command::Doctor(arguments) => doctor::run(&connection, &arguments),
         Command::Simulate(arguments) => simulate::run(&arguments),
         Command::Install(arguments) => install::run(&connection, arguments),

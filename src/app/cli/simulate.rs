@@ -9,7 +9,7 @@ use super::error::{BadFlagValue, CommandError};
 use super::files::{is_stdin, load, load_lossy};
 use super::output::{say, warn};
 use crate::app::simulate;
-use crate::app::simulate::{Policy, QueueColumn, Reader, Report, SwfOptions};
+use crate::app::simulate::{Options, Policy, QueueColumn, Reader, Report, SwfOptions};
 
 const SWF: &str = "Standard Workload Format";
 
@@ -31,9 +31,15 @@ pub struct Arguments {
     /// Replace the policy of every queue, and keep its parameters. Give several policies to compare them
     #[arg(long, ignore_case = true, value_delimiter = ',')]
     policy: Vec<Policy>,
-    /// Replay as if no job had a timeout, and no queue had `timeouts.run` or `timeouts.total`
+    /// Replay as if no job had a timeout, and no queue had `timeouts.run`, `timeouts.total` or `maxRunTime`
     #[arg(long)]
     no_run_timeouts: bool,
+    /// Predict no run times, to see what the predictions gain
+    #[arg(long)]
+    no_learning: bool,
+    /// Estimate the start of each job as it is submitted, and report how good the estimates were. This takes longer
+    #[arg(long)]
+    estimates: bool,
     /// Replace the seeds of the trace's `random` entries
     #[arg(long)]
     seed: Option<u64>,
@@ -131,9 +137,16 @@ pub fn run(arguments: &Arguments) -> Result<(), CommandError> {
             policies.push(Some(*policy));
         }
     }
-    let histories = policies
-        .into_iter()
-        .map(|policy| simulate::replay(&scenario, policy));
+    let histories = policies.into_iter().map(|policy| {
+        simulate::replay(
+            &scenario,
+            Options {
+                policy,
+                no_learning: arguments.no_learning,
+                estimates: arguments.estimates,
+            },
+        )
+    });
     let histories = histories.collect::<Result<Vec<_>, _>>()?;
     let reports: Vec<_> = histories
         .iter()

@@ -213,6 +213,7 @@ async fn submit(
     };
     if let Some(session) = &session {
         drafts::read_inputs(session, &mut validator, &all, place).await;
+        drafts::set_user(session, &validator, &mut all).await;
     }
     let (default, mut namespaces) = (connection.namespace(), Vec::new());
     for draft in &mut all {

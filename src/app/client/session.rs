@@ -6,6 +6,7 @@ use muster_api::WrapperSpec;
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{ConnectError, Connection, try_send};
 use crate::app::api_error::ApiError;
@@ -48,6 +49,16 @@ impl Session {
     ) -> Result<T, ApiError> {
         let (body, _) = try_send(&self.client, request).await?;
         serde_json::from_str(&body).map_err(|cause| ApiError::of(&cause))
+    }
+
+    /// The name by which the API server knows the user.
+    pub async fn user(&self) -> Result<String, ApiError> {
+        let version = "authentication.k8s.io/v1";
+        let review = json!({"apiVersion": version, "kind": "SelfSubjectReview"});
+        let path = Collection::all(version, "selfsubjectreviews").path("");
+        let review: Value = self.call(Request::create(&path, &review, false)).await?;
+        let name = review["status"]["userInfo"]["username"].as_str();
+        Ok(name.unwrap_or_default().into())
     }
 
     /// Lists a collection in pages. An empty namespace is the whole cluster. `query` has such pairs as `labelSelector`.

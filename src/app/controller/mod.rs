@@ -15,7 +15,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt};
 use muster_api::Time;
 use muster_engine::settings::Settings;
-use muster_engine::{Engine, Handover};
+use muster_engine::{Engine, Handover, Input, Reply};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch as latest};
 use tokio::time::{Instant, sleep, timeout};
@@ -129,7 +129,13 @@ impl Process {
             .by_ref()
             .map(|input| engine.handle(input, now()))
             .count();
-        _ = timeout(SHUTDOWN_TIMEOUT, replies).await;
+        if timeout(SHUTDOWN_TIMEOUT, replies).await.is_ok() {
+            _ = timeout(
+                SHUTDOWN_TIMEOUT,
+                save_usage(&mut engine, &mut in_flight, &channels),
+            )
+            .await;
+        }
         if let Some(leader_state) = channels
             .leader_state
             .as_mut()
@@ -198,6 +204,19 @@ impl Channels {
             handover,
             has_stopped: false,
         });
+    }
+}
+
+/// Work that ended and was deleted in the last seconds is known only to this process. It stops at the first failure.
+async fn save_usage(engine: &mut Engine, in_flight: &mut InFlight, channels: &Channels) {
+    for request in engine.save_usage(now()) {
+        if channels.check_lease().is_err() {
+            return;
+        }
+        in_flight.start(request);
+        let Some(Input::Replied(_, Reply::Done { .. })) = in_flight.calls.next().await else {
+            return;
+        };
     }
 }
 

@@ -31,6 +31,13 @@ impl Draft<'_> {
         self.object.pointer_mut(at)
     }
 
+    /// Names the submitter, in place of any that a manifest from a cluster has.
+    pub fn set_user(&mut self, user: &str) {
+        if let Some(object) = self.queued_object() {
+            object["metadata"]["annotations"][labels::USER] = user.into();
+        }
+    }
+
     /// The name of the gang that it is a pod of.
     pub fn gang(&self) -> Option<&str> {
         let name = self.object["metadata"]["labels"][labels::GROUP].as_str();

@@ -12,6 +12,7 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 const WORK: &str = "muster-work";
 const LEASE: &str = "muster-lease";
 const QUEUES: &str = "muster-queue-reader";
+const USAGE: &str = "muster-usage-reader";
 const DRIVER: &str = "muster-spark-driver";
 
 /// The rights that an install gives to tenants.
@@ -102,6 +103,7 @@ pub fn for_tenants(access: &TenantAccess, parts: &[Part]) -> Vec<Value> {
         let everyone = json!({"apiGroup": GROUP, "kind": "Group", "name": "system:authenticated"});
         objects.push(binding(None, "ClusterRole", QUEUES, &everyone));
     }
+    objects.push(cluster_role(USAGE, rights::usage_reader()));
     objects.push(cluster_role(DRIVER, rights::spark_driver()));
     for namespace in access.spark_namespaces {
         let (account, subject) = account(namespace, access.spark_account);

@@ -12,6 +12,7 @@ pub fn data(settings: &Settings) -> Value {
         "itemVerbs": rights::ITEM,
         "lease": rights::lease(),
         "queueReader": rights::queue_reader(),
+        "usageReader": rights::usage_reader(),
         "sparkDriver": rights::spark_driver(),
     })
 }

@@ -62,6 +62,7 @@ impl Plan<'_> {
         let mut objects = if self.policy {
             [
                 admission_policy::objects(self.settings, self.spark_right_suffices),
+                admission_policy::mutating_objects(self.settings, self.mutating_version),
                 admission_policy::plain::objects(self.settings, self.mutating_version),
             ]
             .concat()

@@ -144,7 +144,12 @@ impl Part {
 /// Two parts may name one CRD, and then the first one's is installed.
 pub fn parts(settings: &Settings) -> Vec<Part> {
     let core = Part {
-        definitions: vec![Definition::new(muster_api::queue_definition(), "", true)],
+        definitions: [
+            muster_api::queue_definition(),
+            muster_api::usage::definition(),
+        ]
+        .map(|own| Definition::new(own, "", true))
+        .into(),
         cluster: rights::cluster(),
         work: [
             rights::work(),

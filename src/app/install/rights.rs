@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::crd::Names;
-use muster_api::{GroupKind, QueueSpec, WrapperSpec};
+use muster_api::{GroupKind, QueueSpec, WrapperSpec, usage};
 use muster_dispatch::FitKind;
 use muster_engine::backend::{FLAVORS, WORKLOAD};
 use muster_workload::item::Resource;
@@ -80,6 +80,7 @@ pub fn cluster() -> Vec<Value> {
         rule(&WORKLOAD.group, &[FLAVORS], WATCH),
         on(&QueueSpec::NAMES, WATCH),
         update(&QueueSpec::NAMES, "status"),
+        on(&usage::NAMES, &["list", "create", "patch", "delete"]),
     ];
     let fit = FitKind::ALL.map(|kind| (GroupKind::of(kind.api_version(), "").group, kind.plural()));
     for group in BTreeSet::from_iter(fit.iter().map(|(group, _)| group)) {
@@ -134,6 +135,11 @@ pub fn queue_reader() -> Vec<Value> {
     let mut lease = rule("coordination.k8s.io", &["leases"], &["list"]);
     lease["resourceNames"] = json!([NAME]);
     vec![on(&QueueSpec::NAMES, VIEW), lease]
+}
+
+/// The history names users and work of all namespaces, so an install binds this role to nobody.
+pub fn usage_reader() -> Vec<Value> {
+    vec![on(&usage::NAMES, VIEW)]
 }
 
 /// A driver creates its own executors, and clears up after them.

@@ -51,6 +51,7 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
                 format!("{text}, {what} {name}")
             })
         });
+    let current = record.filter(|record| !record.state.is_final());
     let some = |text: Option<String>| plain(text.unwrap_or_default());
     let all = [
         ("Name:", plain(work.reference())),
@@ -73,6 +74,7 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
         ),
         ("Message:", plain(summary.message)),
         ("Queue:", plain(summary.queue)),
+        ("User:", some(work.submitter().map(Into::into))),
         (
             "Also charged:",
             some(record.map(|record| record.additional_queues.join(", "))),
@@ -90,6 +92,22 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
                     .and_then(|record| record.estimated_start)
                     .map(String::from),
             ),
+        ),
+        (
+            "Expected run:",
+            some(current.and_then(|record| record.expected_run).map(age)),
+        ),
+        (
+            "Last checkpoint:",
+            some(
+                current
+                    .and_then(|record| record.checkpointed_at)
+                    .map(String::from),
+            ),
+        ),
+        (
+            "Eviction notice:",
+            some(current.and_then(|record| Some(record.eviction_notice.as_ref()?.describe()))),
         ),
         (
             "Next attempt:",

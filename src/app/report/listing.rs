@@ -3,6 +3,7 @@
 use muster_api::{State, Time, WrapperStatus};
 
 use super::Work;
+use super::queues::is_within;
 use super::text::{Cell, Tone, age, plain};
 
 /// The controller stores exact places up to this one, as the schema of `placeInLine` says.
@@ -35,8 +36,7 @@ impl Layout {
     }
 
     pub fn head(self) -> Vec<Cell> {
-        let names =
-            "NAMESPACE NAME KIND STATE REASON QUEUE PODS AGE ATTEMPT PLACE FLAVOR REQUEST MESSAGE";
+        let names = "NAMESPACE NAME KIND STATE REASON QUEUE PODS AGE ATTEMPT PLACE FLAVOR USER REQUEST MESSAGE";
         self.cut(names.split(' ').map(plain).collect())
     }
 
@@ -74,6 +74,7 @@ impl Layout {
             or_dash(record.map(|record| record.attempt.to_string())),
             or_dash(current.and_then(|record| record.place_in_line).map(place)),
             or_dash(work.flavor().map(Into::into)),
+            or_dash(work.submitter().map(Into::into)),
             or_dash(record.map(request)),
             plain(summary.message),
         ])
@@ -85,9 +86,8 @@ impl Work {
     /// queues below it, and may leave out `root.`.
     pub fn matches(&self, states: &[State], queue: Option<&str>) -> bool {
         let summary = self.summary();
-        let is_below = |name: &str| format!("{}.", summary.queue).starts_with(&format!("{name}."));
         (states.is_empty() || !summary.is_deleting && states.contains(&summary.state))
-            && queue.is_none_or(|name| is_below(name) || is_below(&format!("root.{name}")))
+            && queue.is_none_or(|name| is_within(&summary.queue, name))
     }
 }
 
@@ -113,7 +113,7 @@ mod tests {
         );
         assert_eq!(
             row(&work),
-            "a|Wrapper|Deleting|-|-|-|-|0|-|-|-|\
+            "a|Wrapper|Deleting|-|-|-|-|0|-|-|-|-|\
              it is being deleted, and waits for its objects and pods to go and the finalizer a.b/c"
         );
         assert!(work.matches(&[], None) && !work.matches(&[State::Running], None));

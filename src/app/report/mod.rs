@@ -15,6 +15,7 @@ mod summary;
 mod suspension;
 pub mod text;
 mod unqueued;
+pub mod usage;
 pub mod why;
 mod work;
 

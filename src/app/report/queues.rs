@@ -262,6 +262,11 @@ fn usage_of(status: &QueueStatus) -> Resources {
     by_flavor.chain(status.usage.clone()).collect()
 }
 
+/// Whether a queue is the one of this name, which may leave out `root.`, or is below it.
+pub fn is_within(queue: &str, name: &str) -> bool {
+    with_ancestors(queue).any(|one| one == name || one.strip_prefix("root.") == Some(name))
+}
+
 /// A queue and its ancestors, nearest first.
 pub fn with_ancestors(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0))

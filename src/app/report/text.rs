@@ -45,6 +45,13 @@ pub fn age(span: Span) -> String {
     }
 }
 
+/// Whether a resource is counted in bytes.
+pub fn is_bytes(resource: &str) -> bool {
+    ["memory", "storage", "hugepages"]
+        .iter()
+        .any(|word| resource.contains(word))
+}
+
 /// A time ahead, such as `in 3m (2026-01-01T00:03:00Z)`.
 pub fn when(time: Time, now: Time) -> String {
     if time <= now {

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use muster_api::crd::Names;
-use muster_api::{ItemStatus, State, Time, WrapperSpec, WrapperStatus, labels};
+use muster_api::{ItemStatus, State, Time, WrapperSpec, WrapperStatus, labels, usage};
 use muster_dialects::Dialect;
 use muster_engine::Collection;
 use muster_workload::view::{Membership, Raw};
+use smol_str::SmolStr;
 
 use super::Kind;
 use super::plain::Plain;
@@ -162,6 +163,21 @@ impl Work {
         self.plain
             .as_ref()
             .map_or_else(|| self.name().into(), |plain| plain.existing.title())
+    }
+
+    /// Who submitted it, if that was recorded.
+    pub fn submitter(&self) -> Option<&str> {
+        let recorded = self.record.as_ref().map(|record| &record.user);
+        let user = recorded.or(self.object.meta.annotations.get(labels::USER));
+        user.map(String::as_str).filter(|user| !user.is_empty())
+    }
+
+    /// The user that it counts for.
+    pub fn user(&self) -> SmolStr {
+        usage::user_or_namespace(
+            self.submitter().unwrap_or_default(),
+            &self.object.meta.namespace,
+        )
     }
 
     pub fn created(&self) -> Option<Time> {

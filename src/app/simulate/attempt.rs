@@ -3,16 +3,20 @@
 
 use std::sync::Arc;
 
-use muster_api::Time;
+use muster_api::usage::{self, Account, Outcome};
+use muster_api::{ResourceList, Span, Time};
 use muster_dispatch::{BookingRequest, Dispatcher};
 use muster_workload::view::{Gate, Phase, Pod, Uid};
 use smol_str::format_smolstr;
 
 use super::history::{Ending, NodeUsage, Run};
+use super::scenario::Job;
 
 pub struct Attempt {
     /// The gang has one item, whose task groups list the pods.
     pub request: BookingRequest,
+    /// What the gang asked for, without a flavor.
+    size: ResourceList,
     /// When and how the attempt ends, unless it is evicted first.
     pub planned_end: (Time, Ending),
     /// Since when each pod has been past the gate, by its group and its index there.
@@ -24,6 +28,7 @@ pub struct Attempt {
 impl Attempt {
     pub fn begin(
         mut request: BookingRequest,
+        size: ResourceList,
         planned_end: (Time, Ending),
         dispatcher: &mut Dispatcher,
     ) -> Self {
@@ -39,6 +44,7 @@ impl Attempt {
         );
         let mut attempt = Self {
             request,
+            size,
             planned_end,
             released: vec![Vec::new(); sizes.len()],
             pods_created: 0,
@@ -123,6 +129,34 @@ impl Attempt {
             let released = self.released[group].remove(index);
             self.stop(&pod, released, now, dispatcher);
             self.create_pod(group, now, dispatcher);
+        }
+    }
+
+    /// What the dispatcher learns of the attempt as it ends.
+    pub fn as_run(
+        &self,
+        job: &Job,
+        timeout: Option<Span>,
+        ending: Ending,
+        now: Time,
+    ) -> usage::Run {
+        usage::Run {
+            name: job.name.clone(),
+            account: Account {
+                queue: job.queue.clone(),
+                user: self.request.sort_key.user.clone(),
+                flavor: self.request.flavor.clone().unwrap_or_default(),
+            },
+            image: job.image.clone(),
+            timeout,
+            request: self.size.clone(),
+            admitted: self.request.admitted,
+            ended: now,
+            outcome: match ending {
+                Ending::Evicted => Outcome::Evicted,
+                Ending::Completed | Ending::Killed => Outcome::Finished,
+            },
+            ..usage::Run::default()
         }
     }
 

@@ -48,6 +48,8 @@ pub struct JobHistory {
     pub stuck: Option<Why>,
     /// `None` unless the job is still pending.
     pub pending_since: Option<Time>,
+    /// The first estimate of the job's first start, if estimates were asked for.
+    pub estimate: Option<Time>,
 }
 
 impl JobHistory {
@@ -69,6 +71,7 @@ impl JobHistory {
 #[derive(Clone, Debug, PartialEq)]
 pub struct History {
     pub policy: Option<Policy>,
+    pub has_estimates: bool,
     /// In the order of the scenario's jobs.
     pub jobs: Vec<JobHistory>,
     /// The first submission.

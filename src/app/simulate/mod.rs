@@ -13,7 +13,7 @@ mod scenario;
 
 pub use input::{InputError, QueueColumn, Reader, SwfOptions};
 pub use output::{json, table, timeline};
-pub use replay::{ReplayError, replay};
+pub use replay::{Options, ReplayError, replay};
 pub use report::Report;
 pub use scenario::Policy;
 

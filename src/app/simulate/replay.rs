@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::usage::user_or_namespace;
 use muster_api::{Labels, Reason, Span, Time, Timeouts, Why, WrapperStatus};
 use muster_dispatch::{
-    BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey,
+    BookingRequest, Decision, Dispatcher, End, GangBuilder, PendingGang, SortKey, WorkKind,
 };
 use muster_workload::view::Key;
 use smol_str::SmolStr;
@@ -43,6 +44,14 @@ enum Event {
     Submit,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Replaces the policy of every queue.
+    pub policy: Option<Policy>,
+    pub no_learning: bool,
+    pub estimates: bool,
+}
+
 struct PendingJob {
     pending: PendingGang,
     /// Why the job cannot be admitted, however much is free.
@@ -52,6 +61,7 @@ struct PendingJob {
 
 struct Replay<'a> {
     jobs: &'a [Job],
+    options: Options,
     dispatcher: Dispatcher,
     now: Time,
     /// Future events, each with the index of its job.
@@ -78,12 +88,14 @@ fn unless_zero(timeout: Option<Span>) -> Option<Span> {
     timeout.filter(|timeout| *timeout > Span::ZERO)
 }
 
-pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, ReplayError> {
+pub fn replay(scenario: &Scenario, options: Options) -> Result<History, ReplayError> {
+    let policy = options.policy;
     let (jobs, mut dispatcher) = (&scenario.jobs, scenario.dispatcher(policy));
     dispatcher.defer_messages();
     let from = jobs.iter().map(|job| job.submit).min().unwrap_or_default();
     let mut replay = Replay {
         jobs,
+        options,
         dispatcher,
         now: from,
         events: jobs
@@ -111,6 +123,7 @@ pub fn replay(scenario: &Scenario, policy: Option<Policy>) -> Result<History, Re
         .unwrap_or(from);
     Ok(History {
         policy,
+        has_estimates: options.estimates,
         jobs: replay.histories,
         from,
         until,
@@ -129,6 +142,7 @@ impl Replay<'_> {
         let next = next.map_or(self.now, |next| next.max(self.now));
         self.explain_before_timeouts(next)?;
         self.now = next;
+        let mut submitted = Vec::new();
         while let Some((_, event, index)) = self
             .events
             .first()
@@ -139,7 +153,10 @@ impl Replay<'_> {
             match event {
                 Event::End => self.end(index, None),
                 Event::PendingTimeout => self.time_out(index),
-                Event::Submit => self.enqueue(index),
+                Event::Submit => {
+                    self.enqueue(index);
+                    submitted.push(index);
+                }
             }
         }
         if self.events.is_empty() {
@@ -147,7 +164,19 @@ impl Replay<'_> {
             self.dispatcher.refresh_explanations();
             self.dispatcher.request_messages(usize::MAX);
         }
-        self.run_cycles()
+        self.run_cycles()?;
+        submitted.retain(|index| {
+            self.options.estimates
+                && self.histories[*index].runs.is_empty()
+                && self.waiting.contains_key(index)
+        });
+        if !submitted.is_empty() {
+            self.dispatcher.estimate_starts(self.now);
+        }
+        for index in submitted {
+            self.histories[index].estimate = self.dispatcher.estimated_start(&key(index));
+        }
+        Ok(())
     }
 
     /// A job that times out reports why it waited, and the dispatcher works out a message only when it is asked to.
@@ -204,11 +233,14 @@ impl Replay<'_> {
     }
 
     fn timeouts(&self, job: &Job) -> Timeouts {
-        Timeouts {
+        let own = Timeouts {
             run: job.timeout,
             ..Timeouts::default()
-        }
-        .or(self.dispatcher.queues().effective_spec(&job.queue).timeouts)
+        };
+        self.dispatcher
+            .queues()
+            .effective_spec(&job.queue)
+            .timeouts_of(own)
     }
 
     /// When the job's total timeout ends. `None` until its first start.
@@ -253,6 +285,16 @@ impl Replay<'_> {
             .err()
             .or(unknown.map(|message| Why::new(Reason::FlavorNotFound, message)))
             .or(builder.obstacle(&job.validated));
+        let (gang, user) = (
+            builder.gang(&job.validated, &WrapperStatus::default()),
+            user_or_namespace(&job.user, NAMESPACE),
+        );
+        let kind = WorkKind::new(
+            (&job.queue, &user),
+            (&job.name, &job.image),
+            &gang.request().to_list(),
+            unless_zero(self.timeouts(job).run),
+        );
         let pending = PendingGang {
             queues: job.queue.as_str().into(),
             // An evicted job keeps its place, because its age is still that of its submission.
@@ -261,10 +303,12 @@ impl Replay<'_> {
                 slope: 0.0,
                 since: job.submit,
                 name: job.name.clone(),
+                user,
+                turn: None,
             },
-            gang: obstacle
-                .is_none()
-                .then(|| Arc::new(builder.gang(&job.validated, &WrapperStatus::default()))),
+            gang: obstacle.is_none().then(|| Arc::new(gang)),
+            kind: (!self.options.no_learning).then_some(kind),
+            has_run: !self.histories[index].runs.is_empty(),
             run: self.run_time(index),
             flavors: job.flavors.to_vec(),
             ..PendingGang::default()
@@ -338,6 +382,7 @@ impl Replay<'_> {
     }
 
     fn start(&mut self, index: usize, flavor: Option<SmolStr>) {
+        let predicted = self.dispatcher.expected_run(&key(index));
         let Some(PendingGang {
             queues,
             sort_key,
@@ -347,6 +392,7 @@ impl Replay<'_> {
         else {
             return;
         };
+        let size = gang.request().to_list();
         let (now, duration, run) = (self.now, self.jobs[index].duration, self.run_time(index));
         let planned_end = match run {
             Some(run) if run < duration => (now + run, Ending::Killed),
@@ -370,6 +416,7 @@ impl Replay<'_> {
                 .fold(0, i64::saturating_add),
         );
         let request = BookingRequest {
+            predicted,
             queues,
             flavor,
             running: true,
@@ -384,7 +431,7 @@ impl Replay<'_> {
         self.live_pods += self.jobs[index].max_pods();
         self.running.insert(
             index,
-            Attempt::begin(request, planned_end, &mut self.dispatcher),
+            Attempt::begin(request, size, planned_end, &mut self.dispatcher),
         );
     }
 
@@ -397,6 +444,10 @@ impl Replay<'_> {
         self.events
             .remove(&(attempt.planned_end.0, Event::End, index));
         let ending = early.unwrap_or(attempt.planned_end.1);
+        let job = &self.jobs[index];
+        let timeout = unless_zero(self.timeouts(job).run);
+        self.dispatcher
+            .record_run(&key(index), &attempt.as_run(job, timeout, ending, self.now));
         self.histories[index]
             .runs
             .push(attempt.end(ending, self.now, &mut self.dispatcher));

@@ -68,6 +68,41 @@ pub struct FlavorFigures {
     pub utilisation: BTreeMap<String, Utilisation>,
 }
 
+/// How the first starts of jobs compare with the estimates that they got as they were submitted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Estimates {
+    /// The jobs that did not start at once, and did start later.
+    pub waited: usize,
+    pub estimated: usize,
+    pub started_by_estimate: usize,
+    pub early_seconds: Option<Waits>,
+    pub late_seconds: Option<Waits>,
+}
+
+impl Estimates {
+    fn of(jobs: &[JobWithHistory]) -> Self {
+        let starts = jobs.iter().filter_map(|(job, history)| {
+            let start = history.runs.first()?.from;
+            (start > job.submit).then_some((start, history.estimate))
+        });
+        let estimated = starts
+            .clone()
+            .filter_map(|(start, estimate)| Some((start, estimate?)));
+        let (timely, late): (Vec<_>, Vec<_>) =
+            estimated.partition(|(start, estimate)| start <= estimate);
+        Self {
+            waited: starts.count(),
+            estimated: timely.len() + late.len(),
+            started_by_estimate: timely.len(),
+            early_seconds: Waits::from_spans(
+                timely.iter().map(|(start, by)| *by - *start).collect(),
+            ),
+            late_seconds: Waits::from_spans(late.iter().map(|(start, by)| *start - *by).collect()),
+        }
+    }
+}
+
 /// A job that was still pending at the end, or timed out while pending.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Stuck {
@@ -87,6 +122,11 @@ pub struct Report {
     pub last_submission_seconds: f64,
     pub total: Figures,
     pub queues: BTreeMap<String, Figures>,
+    /// Of the jobs that name a user.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub users: BTreeMap<String, Figures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimates: Option<Estimates>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub flavors: BTreeMap<String, FlavorFigures>,
     pub stuck: Vec<Stuck>,
@@ -98,16 +138,20 @@ pub fn seconds(span: Span) -> f64 {
 
 /// In whole units: CPUs, bytes or devices.
 pub fn units(amounts: &Resources, resource: &str) -> f64 {
-    amounts.get(resource).milli() as f64 / 1000.0
+    amounts.get(resource).units()
 }
 
 impl Waits {
-    /// Percentiles are by nearest rank, so each is a wait that some job had.
     fn of(jobs: &[JobWithHistory]) -> Option<Self> {
-        let mut waits: Vec<_> = jobs
-            .iter()
-            .filter_map(|(_, history)| history.wait())
-            .collect();
+        Self::from_spans(
+            jobs.iter()
+                .filter_map(|(_, history)| history.wait())
+                .collect(),
+        )
+    }
+
+    /// Percentiles are by nearest rank, so each is a wait that some job had.
+    fn from_spans(mut waits: Vec<Span>) -> Option<Self> {
         waits.sort_unstable();
         let longest = seconds(*waits.last()?);
         let percentile = |percent: usize| seconds(waits[(waits.len() * percent).div_ceil(100) - 1]);
@@ -315,6 +359,12 @@ impl Report {
                 .into_iter()
                 .map(|(queue, jobs)| (queue, basis.figures(&jobs)))
                 .collect(),
+            users: grouped(&jobs, |job| job.user.to_string())
+                .into_iter()
+                .filter(|(user, _)| !user.is_empty())
+                .map(|(user, jobs)| (user, basis.figures(&jobs)))
+                .collect(),
+            estimates: history.has_estimates.then(|| Estimates::of(&jobs)),
             flavors: scenario
                 .nodes_by_flavor()
                 .iter()

@@ -29,6 +29,9 @@ impl fmt::Display for Policy {
 pub struct Job {
     pub name: SmolStr,
     pub queue: SmolStr,
+    /// Empty if the trace names none.
+    pub user: SmolStr,
+    pub image: SmolStr,
     pub priority: i32,
     /// The flavors that it accepts. If empty, it accepts all of its queue's.
     pub flavors: Arc<[SmolStr]>,
@@ -115,12 +118,12 @@ impl Scenario {
         nodes
     }
 
-    /// Removes the run timeouts of jobs, and the run and total timeouts of queues.
+    /// Removes the run timeouts of jobs, and the run and total timeouts and `maxRunTime` of queues.
     pub fn forget_run_timeouts(&mut self) {
         self.jobs.iter_mut().for_each(|job| job.timeout = None);
-        self.queues
-            .values_mut()
-            .for_each(|spec| (spec.timeouts.run, spec.timeouts.total) = (None, None));
+        self.queues.values_mut().for_each(|spec| {
+            (spec.timeouts.run, spec.timeouts.total, spec.max_run_time) = (None, None, None)
+        });
     }
 
     /// An idle dispatcher that knows the queues and nodes. `policy` replaces that of every queue.

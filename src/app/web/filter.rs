@@ -19,6 +19,7 @@ pub struct Filter {
     /// With the queues below it.
     pub queue: String,
     pub kind: String,
+    pub user: String,
     /// From 0.
     pub page: usize,
 }
@@ -33,6 +34,7 @@ pub struct Found<'a> {
     pub counts: [usize; Stage::VARIANTS.len()],
     pub namespaces: BTreeSet<&'a str>,
     pub kinds: BTreeSet<Kind>,
+    pub users: BTreeSet<&'a str>,
     /// The queues that have work, and their ancestors.
     pub queues: BTreeSet<&'a str>,
 }
@@ -57,6 +59,7 @@ impl Filter {
             namespace: get("namespace"),
             queue: get("queue"),
             kind: get("kind"),
+            user: get("user"),
             page: get("page")
                 .parse::<usize>()
                 .unwrap_or_default()
@@ -76,6 +79,7 @@ impl Filter {
             ("namespace", &self.namespace),
             ("queue", &self.queue),
             ("kind", &self.kind),
+            ("user", &self.user),
             ("page", &page),
         ];
         let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
@@ -107,8 +111,10 @@ impl Filter {
                     .chain([&row.summary.queue]);
                 found.queues.extend(queues.clone().map(String::as_str));
                 found.kinds.insert(row.kind);
+                found.users.insert(&row.user);
                 if (self.kind.is_empty() || kind == Some(row.kind))
                     && (self.namespace.is_empty() || id.namespace == self.namespace)
+                    && (self.user.is_empty() || row.user == self.user)
                     && (self.queue.is_empty() || queues.any(|name| self.has_queue(name)))
                     && words.iter().all(|word| row.words.contains(word))
                 {
@@ -180,7 +186,7 @@ mod tests {
     fn filters_and_words_narrow_the_list_together() {
         let store = store(&[
             "state: Pending, queue: root.a, message: Short of GPUs",
-            "state: Requeuing, queue: root.a.b",
+            "state: Requeuing, queue: root.a.b, user: ana",
             "state: Failed, queue: root.ab, additionalQueues: [root.c]",
         ]);
         for (query, found) in [
@@ -196,6 +202,8 @@ mod tests {
             ("q=gpus+w1", ""),
             ("kind=wrappers.muster.dev&q=n1/", "w1"),
             ("kind=other", ""),
+            ("user=ana", "w1"),
+            ("user=namespace:n0", "w2 w0"),
         ] {
             assert_eq!(names(&store, query).join(" "), found, "{query}");
         }

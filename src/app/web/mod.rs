@@ -6,6 +6,7 @@ mod detail_watch;
 mod filter;
 mod routes;
 mod security;
+mod slot;
 mod stage;
 mod state;
 mod store;

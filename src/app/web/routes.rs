@@ -34,6 +34,9 @@ const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(1);
 enum Page {
     Overview,
     Work(Filter),
+    Plan(Filter),
+    /// With the chosen resource.
+    Usage(Filter, String),
     Wrapper(DetailWatch),
     NotFound,
 }
@@ -47,6 +50,8 @@ impl Page {
         {
             [] => Self::Overview,
             ["work"] => Self::Work(Filter::read(query)),
+            ["plan"] => Self::Plan(Filter::read(query)),
+            ["usage"] => Self::Usage(Filter::read(query), parameter(query, "resource")),
             ["work", namespace, kind, name]
                 if [namespace, name].into_iter().all(names::is_plain_name) =>
             {
@@ -77,6 +82,8 @@ impl Page {
         match self {
             Self::Overview => "Overview".into(),
             Self::Work(_) => "Work".into(),
+            Self::Plan(_) => "Plan".into(),
+            Self::Usage(..) => "Usage".into(),
             Self::Wrapper(detail_watch) => detail_watch.detail.borrow().title(),
             Self::NotFound => "No such page".into(),
         }
@@ -98,6 +105,8 @@ impl Page {
         match self {
             Self::Overview => view::overview(&store, now),
             Self::Work(filter) => view::work(&store, filter, now),
+            Self::Plan(filter) => view::plan(&store, filter, now),
+            Self::Usage(filter, resource) => view::usage(&store, filter, resource, now),
             Self::Wrapper(detail_watch) => {
                 view::wrapper(&store, &detail_watch.detail.borrow(), now)
             }

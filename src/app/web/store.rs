@@ -1,14 +1,17 @@
-//! What the dashboard keeps of the cluster: a summary of each wrapper, the queues, and what pods take of nodes.
+//! What the dashboard keeps of the cluster: a summary of each wrapper, the queues, their usage, and what pods take of
+//! nodes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use muster_api::crd::Names;
+use muster_api::usage::UsageSpec;
 use muster_api::{Resources, Time};
 use muster_engine::Event;
 use muster_workload::view::{Meta, Node, Raw};
 use smol_str::SmolStr;
 
+use super::slot::Slot;
 use super::stage::Stage;
 use crate::app::report::controller_status::ControllerStatus;
 use crate::app::report::queues::{Charge, QueueTree};
@@ -133,6 +136,8 @@ pub struct Row {
     pub request: Resources,
     pub flavor: Option<SmolStr>,
     pub charge: Option<Charge>,
+    pub user: SmolStr,
+    pub slot: Option<Slot>,
     /// What a search looks through, in lower case.
     pub words: Box<str>,
 }
@@ -171,6 +176,8 @@ impl Row {
             words: words.to_lowercase().into(),
             request,
             charge: work.charge(),
+            user: work.user(),
+            slot: Slot::of(work),
             summary,
             stage,
             changed,
@@ -208,6 +215,8 @@ pub struct Store {
     /// One for each API group.
     pub subtrees: BTreeMap<&'static str, Table<Raw>>,
     pub nodes: Table<Node>,
+    /// The UsageRecords, without their runs.
+    pub usage: Table<UsageSpec>,
     /// Live pods, each with its node and what it asks for.
     pub pods: Table<(SmolStr, Resources)>,
     pub outage: Option<Outage>,
@@ -248,6 +257,7 @@ impl Store {
             .chain([&mut self.queues])
             .for_each(Table::outdate);
         self.nodes.outdate();
+        self.usage.outdate();
         self.pods.outdate();
     }
 

@@ -18,8 +18,8 @@ use super::store::{DefaultQueue, Outage, Row, Store, Table};
 use crate::app::api_error::ApiError;
 use crate::app::client::deployment;
 use crate::app::client::watch::{self, Selectors};
-use crate::app::report::Work;
 use crate::app::report::controller_status::ControllerObserver;
+use crate::app::report::{Work, usage};
 
 pub const RETRY_DELAY: Duration = Duration::from_secs(3);
 /// Rights and CRDs seldom change.
@@ -143,6 +143,11 @@ async fn fill_all(dashboard: &Dashboard, namespace: &str) {
         let pod = Pod::read(&object, None).ok()?;
         Some((pod.node?, pod.info.requests().clone()))
     };
+    let without_runs = |object| {
+        let mut spec = usage::read(&object).ok()?;
+        spec.runs = Vec::new();
+        Some(spec)
+    };
     let subtrees = subtree::NAMES.iter().map(|names| {
         watcher.fill(
             whole(names),
@@ -178,6 +183,12 @@ async fn fill_all(dashboard: &Dashboard, namespace: &str) {
             |object| Node::read(&object).ok()
         ),
         watcher.fill(pods, all, |store| &mut store.pods, node_and_requests),
+        watcher.fill(
+            whole(&muster_api::usage::NAMES),
+            all,
+            |store| &mut store.usage,
+            without_runs
+        ),
         join_all(subtrees),
         join_all(work),
         follow_controller(dashboard),

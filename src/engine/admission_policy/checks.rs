@@ -8,8 +8,9 @@ use muster_dialects::DelegatedRights;
 use serde_json::{Value, json};
 
 use super::subject::Subject;
+use super::user;
 
-/// This many checks leave 1,600,000 for an API's own requirements and for the variables, which are worked out a second
+/// This many checks leave 1,600,000 for an API's own requirements, for the user and for the variables, which are worked out a second
 /// time for the messages.
 const MAX_RIGHTS: usize = 24;
 
@@ -39,7 +40,8 @@ const TEMPLATE_RIGHTS: [(&str, &[&str], &str); 3] = [
     ),
 ];
 
-/// False for an update that changes only metadata, such as the garbage collector's, or only free fields.
+/// False for an update that changes only metadata, such as the garbage collector's, or only free fields, and
+/// that names no new user.
 pub fn applies(subject: &Subject) -> String {
     let unless = subject
         .unchecked_update
@@ -47,8 +49,11 @@ pub fn applies(subject: &Subject) -> String {
         .unwrap_or_default();
     format!(
         "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, \
-         !(field in {}) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])){unless}",
-        json!(subject.delegated_rights.unchecked_fields)
+         !(field in {}) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])){unless} \
+         || !({} in ['', {}])",
+        json!(subject.delegated_rights.unchecked_fields),
+        user::given(),
+        user::stored()
     )
 }
 
@@ -167,6 +172,8 @@ pub fn validations(subject: &Subject) -> Vec<Value> {
             ),
         ),
     ];
+    let (holds, refusal) = user::check(&user::given(), &user::stored());
+    validations.push(validation(&holds, &refusal));
     let own = subject.requirements.iter();
     validations.extend(
         own.map(|(expression, refusal)| validation(expression, &json!(refusal).to_string())),

@@ -1,13 +1,16 @@
 //! The ValidatingAdmissionPolicies by which the API server asks whether a submitter holds the rights that its object
-//! borrows from Muster. There is one for each API, with a binding of the same name. The policies that hold plain
-//! work are in `plain`.
+//! borrows from Muster. There is one for each API, with a binding of the same name. Where a cluster serves mutating
+//! policies, one more for each API records the submitter. The policies that hold plain work are in `plain`.
 //!
 //! Settings reach a policy only through two variables whose expressions are plain JSON, so that the chart can fill them
 //! in and the engine can read them back.
 
+mod bindings;
 mod checks;
 pub mod plain;
+mod policy;
 mod subject;
+mod user;
 
 use std::collections::BTreeMap;
 
@@ -102,6 +105,15 @@ pub fn objects(settings: &Settings, spark_right_suffices: bool) -> Vec<Value> {
         .collect()
 }
 
+/// The policies that record the submitter, each followed by its binding. `version` is that of their API.
+pub fn mutating_objects(settings: &Settings, version: Option<&str>) -> Vec<Value> {
+    let of = |version| {
+        let subjects = subjects(settings).into_iter();
+        subjects.flat_map(move |subject| user::recording(&subject).objects(version, &json!({})))
+    };
+    version.into_iter().flat_map(of).collect()
+}
+
 /// What `charts/muster/templates/policy.yaml` makes the same objects of.
 pub fn chart_data() -> Value {
     let api = |subject: &Subject| {
@@ -110,6 +122,7 @@ pub fn chart_data() -> Value {
             "kind": subject.kind(),
             "isSpark": subject.can_be_item,
             "objects": objects_of(subject, "ALLOWED", "WAIVED"),
+            "mutating": user::recording(subject).objects("v1", &json!({})),
         })
     };
     json!({"resources": resources(&AllowedKinds::default()), "apis": Value::from_iter(all_subjects().iter().map(api))})

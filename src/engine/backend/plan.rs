@@ -79,6 +79,7 @@ impl Plan {
         match (&self.revoked, &self.waits, &self.pods_wait) {
             _ if !has_no_obstacle || matches!(other, Verdict::Evict(_)) => other,
             (Some(why), ..) => Verdict::Evict(why.clone()),
+            _ if matches!(other, Verdict::Notice(_)) => other,
             (_, Some(words), _) => waits(words),
             (.., Some(words)) if state.is_active() && other == Verdict::Nothing => waits(words),
             _ => other,

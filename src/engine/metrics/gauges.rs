@@ -1,13 +1,15 @@
 //! The gauges, which are worked out afresh for each scrape, so that nothing which is gone leaves a series behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 
 use muster_api::crd::Names;
+use muster_api::usage::{Account, Used};
 use muster_api::{
     Flavor, PODS, Quantity, ResourceList, Resources, State, Time, WrapperStatus, split_flavor,
 };
-use muster_dispatch::Queues;
+use muster_dispatch::{Dispatcher, Queues};
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -15,10 +17,7 @@ use prometheus_client::registry::Registry;
 use super::series::{LabelSet, label_set, queue_label, register, seconds};
 
 type GaugeFamily = Family<LabelSet, Gauge<f64, AtomicU64>>;
-
-fn number(amount: Quantity) -> f64 {
-    amount.milli() as f64 / 1000.0
-}
+type HourCounters = Family<LabelSet, Counter<f64, AtomicU64>>;
 
 /// The gauges of queues' resources, or of their flavors' resources.
 struct Amounts<'a> {
@@ -36,9 +35,9 @@ impl Amounts<'_> {
         used: &Resources,
         limits: Option<(&ResourceList, &ResourceList)>,
     ) {
-        let set = |gauges: &GaugeFamily, resource: &str, amount| {
+        let set = |gauges: &GaugeFamily, resource: &str, amount: Quantity| {
             let labels = [labels.clone(), label_set([("resource", &resource)])].concat();
-            gauges.get_or_create(&labels).set(number(amount));
+            gauges.get_or_create(&labels).set(amount.units());
         };
         let names = used.iter().map(|(resource, _)| resource);
         let offered = names.filter(|resource| !self.capacity.get(resource).is_zero());
@@ -132,7 +131,7 @@ impl Gauges {
         for (resource, amount) in queues.capacity().of_flavor(None).iter() {
             capacity
                 .get_or_create(&label_set([("resource", &resource)]))
-                .set(number(amount));
+                .set(amount.units());
         }
         for name in queues.names() {
             let (labels, spec) = (label_set([("queue", &name)]), queues.valid_spec(name));
@@ -180,6 +179,57 @@ impl Gauges {
                     let labels = label_set([("queue", &queue), ("flavor", &flavor)]);
                     amounts.set(&labels, &used, own.map(|own| (&own.max, &own.guaranteed)));
                 }
+            }
+        }
+    }
+
+    /// `counted` is what each account has used under this leader.
+    pub fn count_usage(
+        &mut self,
+        dispatcher: &Dispatcher,
+        counted: &BTreeMap<Account, Used>,
+        now: Time,
+    ) {
+        let queues = dispatcher.queues();
+        let mut counters =
+            |name, help| register(&mut self.registry, name, help, HourCounters::default());
+        let all = counters(
+            "resource_hours",
+            "The amounts that work has held, times the hours for which it held them",
+        );
+        let lost = counters(
+            "lost_resource_hours",
+            "The part of muster_resource_hours_total whose work was lost to eviction",
+        );
+        for (account, used) in counted {
+            let offered = used
+                .hours
+                .iter()
+                .chain(used.lost.iter())
+                .map(|(resource, _)| resource);
+            for resource in
+                BTreeSet::from_iter(offered.filter(|name| !queues.capacity().get(name).is_zero()))
+            {
+                let labels = label_set([
+                    ("flavor", &account.flavor),
+                    ("queue", &queue_label(queues, &account.queue)),
+                    ("resource", &resource),
+                    ("user", &account.user),
+                ]);
+                all.get_or_create(&labels).inc_by(used.hours.get(resource));
+                lost.get_or_create(&labels).inc_by(used.lost.get(resource));
+            }
+        }
+        let most = self.family("queue_budget_hours", "The hours in a Queue's spec.budget");
+        let spent = self.family(
+            "queue_budget_used_hours",
+            "The hours that count against a Queue's budget now",
+        );
+        for (queue, budget, used) in dispatcher.budgets(now) {
+            for (resource, hours) in &budget.hours {
+                let labels = label_set([("queue", queue), ("resource", resource)]);
+                most.get_or_create(&labels).set(hours.units());
+                spent.get_or_create(&labels).set(used.get(resource));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Prometheus metrics. `docs/reference/metrics.md` is generated from their names, labels and help texts.
 //!
-//! No tenant chooses a label's value: a queue is named only if it exists, a flavor only if a Queue lists it, and a
-//! resource only if a node or a Queue names it.
+//! No tenant chooses a label's value: a queue is named only if it exists, a flavor only if a Queue lists it, a
+//! resource only if a node or a Queue names it, and a user only as the API server has recorded it.
 
 mod gauges;
 #[cfg(test)]

@@ -31,6 +31,10 @@ pub enum Action {
     Event(u64),
     QueueStatus(SmolStr),
     SubtreeStatus,
+    /// These three are about UsageRecords, of which the last two name one.
+    ListUsage,
+    SaveUsage(SmolStr),
+    DeleteUsage(SmolStr),
     /// Gives the wrapper's labels to a pod that one of its task groups selects.
     LabelPod(Uid),
     Nominate(Uid),
@@ -44,6 +48,8 @@ pub enum Action {
     ShortenGrace(Uid, u32),
     /// Gives a victim the condition DisruptionTarget.
     MarkPreempted(Uid),
+    /// Sets the time of a pod's eviction as an annotation, or with an empty text removes it.
+    GiveNotice(Uid, SmolStr),
     Unnominate(Uid),
     /// Reads the Warning events that may say why an item does not start.
     ReadEvents(u32, SmolStr),
@@ -74,6 +80,7 @@ impl Action {
             | Self::ConfirmAbsent(_)
             | Self::ReadConfigMap(_)
             | Self::ReadEvents(..)
+            | Self::ListUsage
             | Self::ReadLog(_) => Method::GET,
             Self::Create(..)
             | Self::DryRunItem(..)
@@ -85,7 +92,10 @@ impl Action {
             | Self::CreateWrapper
             | Self::Event(_) => Method::POST,
             Self::Status | Self::QueueStatus(_) | Self::SubtreeStatus => Method::PUT,
-            Self::Delete(_) | Self::ShortenGrace(..) | Self::DeleteWrapper(_) => Method::DELETE,
+            Self::Delete(_)
+            | Self::ShortenGrace(..)
+            | Self::DeleteWrapper(_)
+            | Self::DeleteUsage(_) => Method::DELETE,
             _ => Method::PATCH,
         }
     }

@@ -174,6 +174,10 @@ impl Request {
         Self::delete_if(path, json!({"uid": uid}), grace_seconds)
     }
 
+    pub fn delete_by_name(path: String) -> Self {
+        Self::delete_if(path, json!({}), None)
+    }
+
     /// Deletes exactly this version of an object that has ended. A later edit may have made it run again.
     pub fn delete_unchanged(path: String, meta: &Meta) -> Self {
         Self::delete_if(

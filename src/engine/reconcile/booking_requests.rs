@@ -181,6 +181,7 @@ pub fn of_wrapper(
     let end = match run_time(input, record, admitted) {
         _ if gang.items.is_empty() && undeletable => End::Never,
         _ if gang.items.is_empty() => end_of_unbooked_pods(&unbooked_pods, End::Now, input.clock),
+        _ if record.eviction_notice.is_some() => End::Now,
         _ if record.is_keeping_room() => {
             if can_end {
                 End::Unknown
@@ -207,6 +208,8 @@ pub fn of_wrapper(
         lost,
         admitted,
         end,
+        predicted: record.expected_run.filter(|_| record.state.is_active()),
+        checkpointed: record.checkpointed_at,
         gang,
         unbooked_pods,
         ..BookingRequest::default()

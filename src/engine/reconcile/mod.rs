@@ -11,6 +11,7 @@ mod edit_check;
 mod explanations;
 mod flavors;
 mod gate;
+mod history;
 mod migration;
 mod orphans;
 mod outbox;
@@ -27,6 +28,7 @@ mod wrappers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use muster_api::usage::{Account, Used};
 use muster_api::{Labels, Time, WrapperStatus};
 use muster_dialects::subtree;
 use muster_dispatch::Decision;
@@ -35,6 +37,7 @@ use muster_workload::view::{Key, Pod, Raw};
 use smol_str::SmolStr;
 
 use self::explanations::Explanations;
+use self::history::History;
 use self::migration::{InheritedObjects, Migrated};
 use self::outbox::Outbox;
 use self::plain::{Others, PlainWork};
@@ -45,7 +48,7 @@ pub use self::wrappers::{Waiter, Wrappers, Written, skip_node_fit};
 use crate::cache::Cache;
 use crate::cluster::{Change, Cluster};
 use crate::metrics::Metrics;
-use crate::protocol::{Action, Purpose, Reply};
+use crate::protocol::{Action, Purpose, Reply, Request};
 use crate::settings::{Api, Settings};
 use crate::watches::ObjectUpdate;
 use crate::work_queue::WorkQueue;
@@ -77,6 +80,7 @@ pub struct Reconcilers {
     /// Plain work has keys of its own. They are served after the others, once it is known which pods wrappers select.
     plain_work: WorkQueue,
     explanations: Explanations,
+    history: History,
     /// The last run stopped at `MAX_PASSES`, and has left work.
     is_cut_short: bool,
     most_pods_stepped: usize,
@@ -105,6 +109,7 @@ impl Reconcilers {
             plain_work: WorkQueue::default(),
             inherited: InheritedObjects::new(settings),
             explanations: Explanations::default(),
+            history: History::default(),
             is_cut_short: false,
             most_pods_stepped: 0,
         }
@@ -282,6 +287,9 @@ impl Reconcilers {
                 self.plain_work.add(key);
             }
             Action::QueueStatus(name) => self.queues.replied(name, reply.object(), writes, now),
+            Action::ListUsage | Action::SaveUsage(_) | Action::DeleteUsage(_) => {
+                self.history.replied(action, reply, cluster.split().1, now)
+            }
             Action::SubtreeStatus => self.quota_trees.replied(key, reply.object(), writes, now),
             _ if self.schedules.contains(key) => {
                 self.schedules.replied(key, action, reply, &mut self.work)
@@ -337,6 +345,7 @@ impl Reconcilers {
             self.work.clear();
             self.plain_work.clear();
         } else if replica.is_ready {
+            self.follow_history(cluster);
             self.merge_quota_trees(cluster, writes, now);
             self.work.advance_to(now);
             self.plain_work.advance_to(now);
@@ -351,6 +360,9 @@ impl Reconcilers {
             self.write_deferred(cluster, writes, replica, now);
             // A step that wrote a status can also have freed room, as when a deadline has just passed.
             self.settle(cluster, writes, replica, now);
+            if cluster.dispatcher().meter().began().is_some() {
+                self.history.run(cluster.split().1, writes, now);
+            }
         }
         self.wrappers.compact_idle(cluster.cache());
     }
@@ -360,6 +372,7 @@ impl Reconcilers {
             (self.is_cut_short || cluster.queues().has_changed_statuses()).then(Time::default);
         [
             at_once,
+            self.history.next_run(),
             self.work.next_delayed(),
             self.plain_work.next_delayed(),
             self.plain
@@ -369,6 +382,28 @@ impl Reconcilers {
         .into_iter()
         .flatten()
         .min()
+    }
+
+    /// Must come before any step, which would release the bookings of the runs that have ended.
+    fn follow_history(&mut self, cluster: &mut Cluster) {
+        let (cache, dispatcher) = cluster.split();
+        for (key, run) in self.wrappers.take_ended() {
+            self.history.record(&key, run, dispatcher);
+        }
+        self.history.restore(dispatcher, |interval, dispatcher| {
+            self.wrappers
+                .ended_between(interval, cache, dispatcher.queues())
+        });
+    }
+
+    /// See `History::finish`.
+    pub fn finish_history(&mut self, cluster: &mut Cluster, now: Time) -> Vec<(Action, Request)> {
+        self.follow_history(cluster);
+        self.history.finish(cluster.split().1, now)
+    }
+
+    pub fn counted_usage(&self, cluster: &Cluster, now: Time) -> BTreeMap<Account, Used> {
+        self.history.counted(cluster.dispatcher(), now)
     }
 
     fn merge_quota_trees(&mut self, cluster: &mut Cluster, writes: &mut Writes, now: Time) {

@@ -172,8 +172,11 @@ fn outcome(action: &Action, reply: &Reply) -> Outcome {
         Nominate(_) if reply.is_throttled_or_unknown() => Outcome::Failed,
         Nominate(_) | DryRunItem(..) | DryRunPod(..) | Event(_) | ReadEvents(..) | ReadLog(_)
         | SaveLog(_) => Outcome::Final,
-        Read(..) if is_done || reply.is_not_found() => Outcome::Final,
-        Status | QueueStatus(_) | SubtreeStatus | Create(..) | ReadConfigMap(_) if is_done => {
+        Read(..) | DeleteUsage(_) if is_done || reply.is_not_found() => Outcome::Final,
+        Status | QueueStatus(_) | SubtreeStatus | Create(..) | ReadConfigMap(_) | ListUsage
+        | SaveUsage(_)
+            if is_done =>
+        {
             Outcome::Final
         }
         _ if is_done || (action.is_deletion() && reply.is_not_found()) => Outcome::AwaitsWatch,

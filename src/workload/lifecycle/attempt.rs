@@ -72,7 +72,12 @@ pub fn advance(input: &StepInput, record: &mut WrapperStatus) {
     {
         end_attempt(input, record, why);
     } else {
-        let (state, why) = progress(input, record);
+        let (state, mut why) = progress(input, record);
+        record.eviction_notice = None;
+        if let Verdict::Notice(notice) = &input.verdict {
+            why.message = notice.describe();
+            record.eviction_notice = Some(notice.clone());
+        }
         enter(record, state, why, now);
     }
 }

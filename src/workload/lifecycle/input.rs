@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{ItemStatus, Span, Timeouts, Why, WrapperSpec, WrapperStatus};
+use muster_api::{EvictionNotice, ItemStatus, Span, Timeouts, Why, WrapperSpec, WrapperStatus};
 
 use super::{Clock, Observed, ObservedItem};
 use crate::item::{Item, ValidatedItems};
@@ -40,6 +40,8 @@ pub enum Verdict {
     Refuse(Why),
     /// The wrapper is preempted.
     Evict(String),
+    /// The wrapper will be preempted, and may write a checkpoint first.
+    Notice(EvictionNotice),
     /// One of its pods uses a resource that its node marks as unhealthy.
     Unhealthy(String),
     /// The wrapper is starting, and its gang no longer fits.

@@ -62,6 +62,7 @@ pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) 
     record.attempt = record.attempt.saturating_add(1);
     record.admitted_at = Some(now);
     record.last_shrink.clear();
+    (record.expected_run, record.checkpointed_at) = (None, None);
     // The total timeout spans attempts, so move its start by the downtime that was excused in the last one.
     record.first_admitted_at = Some(
         record
@@ -112,12 +113,13 @@ fn close_attempt(record: &mut WrapperStatus, state: State, why: &Why, now: Time)
         .items
         .iter_mut()
         .for_each(|item| item.short_since = None);
-    record.below_min_available_since = None;
+    (record.below_min_available_since, record.eviction_notice) = (None, None);
     if !state.is_final() {
         let (attempt, admitted_at) = (record.attempt, record.admitted_at.unwrap_or(now));
         if why.reason == Reason::Preempted {
             let before = record.lost_to_preemption.unwrap_or_default();
-            record.lost_to_preemption = Some((now + before) - admitted_at);
+            record.lost_to_preemption =
+                Some((now + before) - record.checkpointed_at.unwrap_or(admitted_at).min(now));
         }
         let mut message = why.message.clone();
         shorten(&mut message);
@@ -214,6 +216,7 @@ pub fn must_be_stored(stored: &WrapperStatus, next: &WrapperStatus) -> bool {
     (stored.state, stored.attempt, stored.attempts_before_edit)
         != (next.state, next.attempt, next.attempts_before_edit)
         || stored.is_keeping_room() != next.is_keeping_room()
+        || stored.eviction_notice != next.eviction_notice
         || (stored.excused, &stored.reclaimed) != (next.excused, &next.reclaimed)
         || (next.state.is_active() && stored.items.iter().zip(&next.items).any(is_scaled_down))
         || (next.state.is_active() && stored.provisioning != next.provisioning)

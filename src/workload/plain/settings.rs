@@ -10,8 +10,9 @@ use crate::view::{Meta, Namespace};
 pub const SYSTEM_PREFIXES: [&str; 2] = ["kube-", "openshift-"];
 
 /// The labels or annotations of plain work that its Wrapper gets as annotations.
-pub(super) const QUEUEING_KEYS: [&str; 12] = [
+pub(super) const QUEUEING_KEYS: [&str; 13] = [
     labels::QUEUE,
+    labels::CHECKPOINTED_AT,
     labels::PRIORITY,
     labels::PRIORITY_CLASS,
     labels::PENDING_TIMEOUT,
@@ -68,7 +69,7 @@ impl Settings {
             .or_else(|| self.kueue_value(pod, kueue::GROUP_SIZE))
     }
 
-    /// What an object says about its queue, priority, timeouts and nodes, under Muster's keys.
+    /// What an object says about its queue, user, priority, timeouts and nodes, under Muster's keys.
     pub fn queueing(&self, meta: &Meta) -> Labels {
         let of_kueue = [
             (labels::QUEUE, kueue::QUEUE_LABEL, ""),
@@ -81,9 +82,13 @@ impl Settings {
         let own = QUEUEING_KEYS
             .into_iter()
             .filter_map(|key| Some((key, meta.label_or_annotation(key)?.to_owned())));
+        // The admission policy checks only the annotation, so a label of that name must not count.
+        let user = meta.annotations.get(labels::USER);
+        let user = user.map(|user| (labels::USER, user.clone()));
         // A label such as `muster.dev/queue: ""` asks for the namespace's queue.
         of_kueue
             .chain(own)
+            .chain(user)
             .filter(|(_, value)| !value.is_empty())
             .map(|(key, value)| (key.to_owned(), value))
             .collect()

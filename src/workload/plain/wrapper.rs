@@ -32,6 +32,17 @@ fn without_nulls(value: &Value) -> Value {
     Template::new(value).tree().unwrap_or_default()
 }
 
+/// The image of the first container that is found at any depth.
+fn first_image(value: &Value) -> Option<&str> {
+    match value {
+        Value::Object(fields) => value["containers"][0]["image"]
+            .as_str()
+            .or_else(|| fields.values().find_map(first_image)),
+        Value::Array(elements) => elements.iter().find_map(first_image),
+        _ => None,
+    }
+}
+
 /// Whether a missed start timeout would do more harm than good. It deletes all the work's pods, and these kinds have no
 /// end to hurry to. A lone pod would be lost, and keeps no other pod waiting.
 fn has_no_start_timeout(work: &Existing) -> bool {
@@ -74,6 +85,13 @@ impl WantedWrapper {
             item,
             annotations,
         }
+    }
+
+    /// Notes the image that the work's run times are learned for. The Wrapper's own pod templates have none.
+    pub fn with_image_of(mut self, object: &Value) -> Self {
+        let image = first_image(&object["spec"]).map(|image| (labels::IMAGE.into(), image.into()));
+        self.annotations.extend(image);
+        self
     }
 
     pub fn work(&self) -> &Existing {

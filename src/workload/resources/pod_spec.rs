@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use muster_api::{Labels, ResourceList, Toleration};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use smol_str::SmolStr;
 
 use super::affinity::{Affinity, SpreadConstraint};
 use super::claims::{DeviceClaimName, Volume};
@@ -76,6 +77,7 @@ pub fn fields_that_decide_fit(specs: &[&Value]) -> Value {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
+    pub image: Option<SmolStr>,
     pub resources: Requirements,
     restart_policy: String,
     restart_policy_rules: Vec<RestartRule>,

@@ -1,5 +1,6 @@
 //! What Muster keeps of the cluster's objects: only the fields that decisions use.
 
+mod checkpointing;
 mod cluster;
 mod meta;
 mod object;

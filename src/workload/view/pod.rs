@@ -10,6 +10,7 @@ use muster_api::{
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use super::checkpointing::Checkpointing;
 use super::pod_status::Status;
 use super::rank::Rank;
 use super::{Membership, Phase, PodInfo, Raw, Uid};
@@ -92,6 +93,8 @@ pub struct Pod {
     pub has_node_preference: bool,
     /// It has one of `labels::NO_SCALE_DOWN`, with any value.
     pub has_scale_down_setting: bool,
+    /// `None` if it has neither annotation.
+    pub checkpointing: Option<Box<Checkpointing>>,
     /// Kept only while it is gated, which is when a queue's tolerations can still be added.
     pub tolerations: Vec<Toleration>,
     /// Why the pod is not running: the reason and message from its status.
@@ -206,6 +209,7 @@ impl Pod {
             has_scale_down_setting: labels::NO_SCALE_DOWN
                 .iter()
                 .any(|(key, _)| meta.annotations.contains_key(*key)),
+            checkpointing: Checkpointing::of(meta).map(Box::new),
             is_nomination_refused: false,
             trouble: member.as_ref().and_then(|_| status.trouble()),
             loss,

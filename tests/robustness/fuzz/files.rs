@@ -115,7 +115,12 @@ fn replay(reader: Reader, policy: Option<Policy>) -> Result<(), String> {
     let scenario = reader.finish().map_err(|error| error.to_string())?;
     let pods: u64 = scenario.jobs.iter().map(|job| job.max_pods()).sum();
     if pods + scenario.nodes.len() as u64 <= 500 {
-        let histories = [simulate::replay(&scenario, policy).unwrap()];
+        let options = simulate::Options {
+            policy,
+            estimates: true,
+            ..Default::default()
+        };
+        let histories = [simulate::replay(&scenario, options).unwrap()];
         for (job, history) in scenario.jobs.iter().zip(&histories[0].jobs) {
             assert!(
                 history.stuck.is_some() || !history.runs.is_empty(),

@@ -168,6 +168,10 @@ pub fn of_state(work: &Work, obstacle: Option<Reason>) -> Option<Remedy> {
             "Have the Queue fixed, or name another.",
             command("muster queues"),
         ),
+        Reason::UserLimitReached => (
+            "Wait for the same user's other work or suspend some of it, or have the queue's perUser raised.",
+            command("muster list --mine"),
+        ),
         Reason::ClassNotFound => (
             "Name a class that exists.",
             command("kubectl get priorityclasses,runtimeclasses"),

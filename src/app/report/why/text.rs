@@ -109,10 +109,10 @@ fn of_waiting(waiting: &Waiting, message: &str, now: Time) -> Vec<String> {
         _ if waiting.obstacle.is_some() => "unknown: it is not in line until that changes".into(),
         _ if waiting.fits_now => "now: all that it needs is free".into(),
         Some(start) => format!(
-            "{}, if nothing new goes before it; sooner if others end early",
+            "{}, if nothing new goes before it; sooner if others end early, later if they run late",
             when(start, now)
         ),
-        None => "unknown: Muster can estimate it only from the run timeouts of the work that it waits for".into(),
+        None => "unknown: Muster can estimate it only from earlier runs or run timeouts of the work that it waits for".into(),
     };
     let place = |place| {
         if waiting.place_is_exact {

@@ -313,13 +313,16 @@ impl Waiting {
                 .wrapper(key)
                 .is_some_and(|(_, own)| own.queue == queue)
         });
+        // Only the controller knows the predictions for the work that waits ahead.
+        let stored_start = record.and_then(|record| record.estimated_start);
         let (place_in_line, estimated_start) = if is_whole {
-            (u32::try_from(in_queue.count() + 1).ok(), inquiry.start())
-        } else {
+            let start = stored_start.filter(|start| *start > snapshot.now);
             (
-                record.and_then(|record| record.place_in_line),
-                record.and_then(|record| record.estimated_start),
+                u32::try_from(in_queue.count() + 1).ok(),
+                start.or_else(|| inquiry.start()),
             )
+        } else {
+            (record.and_then(|record| record.place_in_line), stored_start)
         };
         // Work that can never fit has a place in line, but blocks nothing.
         let ahead = Vec::from_iter(

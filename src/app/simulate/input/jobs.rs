@@ -56,6 +56,10 @@ struct JobEntry {
     submit: TraceDuration,
     queue: Option<String>,
     #[serde(default)]
+    user: SmolStr,
+    #[serde(default)]
+    image: SmolStr,
+    #[serde(default)]
     priority: i32,
     #[serde(default)]
     flavors: Vec<String>,
@@ -229,6 +233,8 @@ impl Reader {
                 numbered(&name, index + 1, count)
             },
             queue: queue.clone(),
+            user: entry.user.clone(),
+            image: entry.image.clone(),
             priority: entry.priority,
             flavors: flavors.clone(),
             submit: Time::default() + entry.submit.0 + every.times(index),

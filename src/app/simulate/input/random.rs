@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use fastrand::Rng;
 use muster_api::{Labels, ResourceList, Span, Time, Toleration};
 use serde::Deserialize;
+use smol_str::SmolStr;
 
 use super::Reader;
 use super::error::{InputError, MAX_OVERESTIMATE, Problem};
@@ -42,6 +43,8 @@ struct RandomEntry {
     submit: TraceDuration,
     every: TraceDuration,
     queue: Option<String>,
+    #[serde(default)]
+    user: SmolStr,
     #[serde(default)]
     priority: i32,
     #[serde(default)]
@@ -139,6 +142,8 @@ impl Reader {
             self.scenario.jobs.push(Job {
                 name: numbered(&name, number, stream.count),
                 queue: queue.clone(),
+                user: stream.user.clone(),
+                image: SmolStr::default(),
                 priority: stream.priority,
                 flavors: flavors.clone(),
                 submit: Time::default() + whole_seconds(clock),

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 
 use muster_api::{Resources, Span, Time};
 use muster_workload::item::{Group, MAX_PODS};
+use smol_str::{SmolStr, format_smolstr};
 
 use super::Reader;
 use super::error::{BadNumber, InputError, Problem};
@@ -86,6 +87,14 @@ impl Line {
     fn get(&self, name: &str) -> Option<f64> {
         Some(self.0[FIELDS.iter().position(|known| *known == name)?])
             .filter(|number| *number >= 0.0)
+    }
+
+    /// Such as `user-3`. Empty if the number is unknown.
+    fn named(&self, name: &str) -> SmolStr {
+        let number = self.get(name);
+        number
+            .map(|number| format_smolstr!("{name}-{number}"))
+            .unwrap_or_default()
     }
 
     fn positive(&self, name: &str) -> Option<f64> {
@@ -199,6 +208,8 @@ impl Reader {
             self.scenario.jobs.push(Job {
                 name: format!("job-{:07}", line.get("job number").unwrap_or_default()).into(),
                 queue: queue_or_default(queue.as_deref()),
+                user: line.named("user"),
+                image: line.named("executable"),
                 priority: 0,
                 flavors: Default::default(),
                 submit: Time::default() + submit,

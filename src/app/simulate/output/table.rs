@@ -1,15 +1,17 @@
 //! Reports as text. With several policies, each subject has one row for each.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
 use muster_api::{PODS, Resources};
 
 use super::{brief, counted, percent, printable};
-use crate::app::simulate::report::{Figures, Report, Stuck, Utilisation, Waits};
+use crate::app::simulate::report::{Estimates, Figures, Report, Stuck, Utilisation, Waits};
 use crate::app::simulate::scenario::Scenario;
 
 const WAITS: [&str; 4] = ["MEAN", "MEDIAN", "P95", "LONGEST"];
+const LISTED_USERS: usize = 10;
 
 /// A row's subject, its policy and its cells.
 type Row<'a> = (String, &'a str, Vec<String>);
@@ -185,6 +187,62 @@ fn gang_sizes(reports: &[Report]) -> String {
     )
 }
 
+/// The users with the most jobs.
+fn users(reports: &[Report]) -> String {
+    let mut names = Vec::from_iter(reports[0].users.keys());
+    names.sort_by_key(|user| Reverse(reports[0].users[*user].jobs));
+    let title = match names.len() {
+        0 => return String::new(),
+        1..=LISTED_USERS => "Waits by user".into(),
+        all => format!("Waits by user, for the {LISTED_USERS} of {all} who have the most jobs"),
+    };
+    let rows = names.into_iter().take(LISTED_USERS).flat_map(|user| {
+        reports.iter().map(move |report| {
+            let of = &report.users[user];
+            let cells = [vec![of.jobs.to_string()], waits(of.wait_seconds)].concat();
+            (user.clone(), &*report.policy, cells)
+        })
+    });
+    section(&title, "USER", &[&["JOBS"], &WAITS[..]].concat(), rows)
+}
+
+fn estimates(reports: &[Report]) -> String {
+    let Some(Estimates { .. }) = reports[0].estimates else {
+        return String::new();
+    };
+    let rows = [true, false].into_iter().flat_map(|is_timely| {
+        reports.iter().filter_map(move |report| {
+            let of = report.estimates.as_ref()?;
+            let (subject, count, spans) = if is_timely {
+                ("early or on time", of.started_by_estimate, of.early_seconds)
+            } else {
+                (
+                    "late",
+                    of.estimated - of.started_by_estimate,
+                    of.late_seconds,
+                )
+            };
+            let share = percent(count as f64 / of.estimated.max(1) as f64);
+            let cells = [vec![count.to_string(), share], waits(spans)].concat();
+            Some((subject.into(), &*report.policy, cells))
+        })
+    });
+    let without = reports.iter().filter_map(|report| {
+        let of = report.estimates.as_ref()?;
+        let cells = [
+            vec![(of.waited - of.estimated).to_string(), "-".into()],
+            waits(None),
+        ];
+        Some(("no estimate".into(), &*report.policy, cells.concat()))
+    });
+    section(
+        "Starts of the jobs that waited, and their distance from the first estimate",
+        "START",
+        &[&["JOBS", "SHARE"], &WAITS[..]].concat(),
+        rows.chain(without),
+    )
+}
+
 /// One line for each queue and reason, with the message of its first job.
 fn stuck(report: &Report, names_policy: bool) -> String {
     let mut alike = BTreeMap::<_, (&Stuck, usize)>::new();
@@ -266,6 +324,8 @@ pub fn table(scenario: &Scenario, reports: &[Report]) -> String {
         by_queue(reports, |of| waits(of.wait_seconds)),
     );
     text += &gang_sizes(reports);
+    text += &users(reports);
+    text += &estimates(reports);
     text.extend(
         reports
             .iter()

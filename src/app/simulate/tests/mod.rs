@@ -10,7 +10,7 @@ use muster_api::Time;
 
 use super::history::History;
 use super::scenario::Scenario;
-use super::{InputError, Policy, Reader, Report};
+use super::{InputError, Options, Policy, Reader, Report};
 
 const FOUR_CPUS: &str = "nodes: [{allocatable: {cpu: 4}}]\n";
 
@@ -30,6 +30,13 @@ fn queue(name: &str, spec: &str) -> String {
     )
 }
 
+fn with_policy(policy: Option<Policy>) -> Options {
+    Options {
+        policy,
+        ..Options::default()
+    }
+}
+
 struct Replayed {
     scenario: Scenario,
     history: History,
@@ -38,7 +45,7 @@ struct Replayed {
 
 impl Replayed {
     fn new(scenario: Scenario, policy: Option<Policy>) -> Self {
-        let history = super::replay(&scenario, policy).unwrap();
+        let history = super::replay(&scenario, with_policy(policy)).unwrap();
         Self {
             report: Report::new(&scenario, &history),
             scenario,

@@ -110,6 +110,6 @@ proptest! {
         let (total, used) = (&report.total, report.queues.values().map(|queue| queue.utilisation["cpu"].used));
         prop_assert_eq!(total.completed + total.killed + total.never_started, total.jobs);
         prop_assert!((used.sum::<f64>() - total.utilisation["cpu"].used).abs() < 1e-9);
-        prop_assert_eq!(crate::app::simulate::replay(&scenario, Some(policy)).unwrap(), history);
+        prop_assert_eq!(crate::app::simulate::replay(&scenario, super::with_policy(Some(policy))).unwrap(), history);
     }
 }

@@ -150,6 +150,8 @@ function press(event) {
           ArrowUp: at >= 0 && move(-1),
           o: () => location.assign("/"),
           w: () => location.assign("/work"),
+          p: () => location.assign("/plan"),
+          u: () => location.assign("/usage"),
         };
   const action = keys[event.key];
   if (!action) return;

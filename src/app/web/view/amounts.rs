@@ -5,6 +5,7 @@ use muster_api::{PODS, Quantity, Resources};
 
 use super::parts::percent;
 use crate::app::report::queues::ResourceUsage;
+use crate::app::report::text::is_bytes;
 
 /// The units, with their sizes in thousandths of a byte.
 const BINARY: [(&str, u128); 4] = [
@@ -15,12 +16,6 @@ const BINARY: [(&str, u128); 4] = [
 ];
 const DECIMAL: [(&str, u128); 2] = [("G", 1_000_000_000_000), ("M", 1_000_000_000)];
 const ROUNDED: char = '≈';
-
-fn is_bytes(resource: &str) -> bool {
-    ["memory", "storage", "hugepages"]
-        .iter()
-        .any(|word| resource.contains(word))
-}
 
 /// Such as `1.5` for 1500.
 fn decimal(thousandths: u128) -> String {

@@ -7,14 +7,18 @@ mod items;
 mod notices;
 mod overview;
 mod parts;
+mod plan;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod why;
 mod work;
 mod wrapper;
 
 use maud::{DOCTYPE, Markup, html};
 pub use overview::overview;
+pub use plan::plan;
+pub use usage::usage;
 pub use work::work;
 pub use wrapper::wrapper;
 
@@ -43,6 +47,8 @@ pub fn frame(title: &str, path: &str, cluster: &str, main: Markup) -> Markup {
                         nav aria-label="Pages" {
                             a href="/" aria-current=[(path == "/").then_some("page")] { "Overview" }
                             a href="/work" aria-current=[path.starts_with("/work").then_some("page")] { "Work" }
+                            a href="/plan" aria-current=[(path == "/plan").then_some("page")] { "Plan" }
+                            a href="/usage" aria-current=[(path == "/usage").then_some("page")] { "Usage" }
                         }
                         span.cluster title="The API server" { (cluster) }
                         span.link.live.badge.completed { "Live" }
@@ -61,6 +67,8 @@ pub fn frame(title: &str, path: &str, cluster: &str, main: Markup) -> Markup {
                     span { kbd { "Enter" } " open" }
                     span { kbd { "o" } " overview" }
                     span { kbd { "w" } " work" }
+                    span { kbd { "p" } " plan" }
+                    span { kbd { "u" } " usage" }
                 }
             }
         }

@@ -1,12 +1,16 @@
 //! Small pieces that pages share.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
-use muster_api::Time;
+use muster_api::{Time, WrapperSpec};
 
 use crate::app::report::Kind;
+use crate::app::report::plain::wrappers_named;
 use crate::app::report::text::age;
 use crate::app::web::filter::Filter;
 use crate::app::web::stage::Stage;
+use crate::app::web::store::{Id, Row};
 
 pub fn badge(stage: Stage, word: &str) -> Markup {
     html! { span.badge.(stage.word()) { (word) } }
@@ -26,6 +30,31 @@ pub fn ago(at: Time, now: Time) -> Markup {
 
 pub fn address_of(kind: Kind, namespace: &str, name: &str) -> String {
     format!("/work/{namespace}/{}/{name}", kind.resource())
+}
+
+pub fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {
+    let values = BTreeSet::from_iter(
+        known
+            .iter()
+            .copied()
+            .chain([chosen])
+            .filter(|value| !value.is_empty()),
+    );
+    html! {
+        select name=(name) aria-label=(name) {
+            option value="" { "All " (name) "s" }
+            @for value in values { option #{ "choice-" (name) "-" (value) } selected[value == chosen] { (value) } }
+        }
+    }
+}
+
+pub fn row_address(id: &Id, row: &Row) -> String {
+    // A gang's name can be any text, if Kueue's annotation gives it.
+    if row.kind == Kind::GANG && wrappers_named(&row.name).is_none() {
+        address_of(Kind::of(&WrapperSpec::NAMES), &id.namespace, &id.name)
+    } else {
+        address_of(row.kind, &id.namespace, &row.name)
+    }
 }
 
 pub fn queue_address(name: &str) -> String {

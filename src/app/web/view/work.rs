@@ -1,36 +1,16 @@
 //! The list of work.
 
-use std::collections::BTreeSet;
-
 use maud::{Markup, html};
-use muster_api::{State, Time, WrapperSpec};
+use muster_api::{State, Time};
 use strum::VariantArray;
 
 use super::amounts::amounts;
 use super::notices::{gaps, no_work, unknown_controller};
-use super::parts::{address_of, badge, count, empty};
-use crate::app::report::Kind;
-use crate::app::report::plain::wrappers_named;
+use super::parts::{badge, choice, count, empty, row_address};
 use crate::app::report::text::age;
 use crate::app::web::filter::{Filter, Found, PAGE};
 use crate::app::web::stage::Stage;
 use crate::app::web::store::{Id, Row, Store};
-
-fn choice(name: &str, chosen: &str, known: &BTreeSet<&str>) -> Markup {
-    let values = BTreeSet::from_iter(
-        known
-            .iter()
-            .copied()
-            .chain([chosen])
-            .filter(|value| !value.is_empty()),
-    );
-    html! {
-        select name=(name) aria-label=(name) {
-            option value="" { "All " (name) "s" }
-            @for value in values { option #{ "choice-" (name) "-" (value) } selected[value == chosen] { (value) } }
-        }
-    }
-}
 
 fn form(filter: &Filter, found: &Found) -> Markup {
     let kinds = Vec::from_iter(found.kinds.iter().map(|kind| kind.resource()));
@@ -41,6 +21,7 @@ fn form(filter: &Filter, found: &Found) -> Markup {
             input type="hidden" name="state" value=(filter.stage.map_or("", Stage::word));
             (choice("namespace", &filter.namespace, &found.namespaces))
             (choice("queue", &filter.queue, &found.queues))
+            (choice("user", &filter.user, &found.users))
             (choice("kind", &filter.kind, &kinds.iter().map(String::as_str).collect()))
         }
     }
@@ -64,9 +45,8 @@ fn tabs(filter: &Filter, found: &Found) -> Markup {
     }
 }
 
-fn row(
-    id: &Id,
-    Row {
+fn row(id: &Id, one: &Row, now: Time) -> Markup {
+    let Row {
         kind,
         name,
         created,
@@ -75,15 +55,8 @@ fn row(
         request,
         flavor,
         ..
-    }: &Row,
-    now: Time,
-) -> Markup {
-    // A gang's name can be any text, if Kueue's annotation gives it.
-    let address = if *kind == Kind::GANG && wrappers_named(name).is_none() {
-        address_of(Kind::of(&WrapperSpec::NAMES), &id.namespace, &id.name)
-    } else {
-        address_of(*kind, &id.namespace, name)
-    };
+    } = one;
+    let address = row_address(id, one);
     let word = if summary.state == State::RunningHoldCompletion {
         format!("{stage:?}")
     } else {

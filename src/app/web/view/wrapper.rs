@@ -34,9 +34,12 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
             @if work.plain.is_some() { (fact("Wrapper", html! { (work.object.meta.name) })) }
             @if let Some(record) = &work.record {
                 @if !record.queue.is_empty() { (fact("Queue", html! { a href=(queue_address(&record.queue)) { (record.queue) } })) }
+                @if let Some(user) = work.submitter() { (fact("User", html! { a href=(Filter { user: user.into(), ..Filter::default() }.address()) { (user) } })) }
                 @if let Some(flavor) = work.flavor() { (fact("Flavor", html! { (flavor) })) }
                 @if !record.request.is_empty() { (fact("Request", amounts(&(&record.request).into()))) }
                 @if record.attempt > 0 { (fact("Attempt", html! { (record.attempt) })) }
+                @if let Some(run) = record.expected_run.filter(|_| !record.state.is_final()) { (fact("Expected run", html! { (age(run)) })) }
+                @if let Some(at) = record.checkpointed_at { (fact("Last checkpoint", ago(at, now))) }
                 @if !record.tasks.is_empty() { (fact("Tasks complete", html! { (record.tasks) })) }
                 @if let Some(at) = record.retry_at.filter(|_| work.object.meta.deleted.is_none()) { (fact("Next attempt", html! { "in " (age(at - now)) })) }
             }
@@ -199,6 +202,9 @@ pub fn wrapper(store: &Store, detail: &Detail, now: Time) -> Markup {
             }
             @if let Some((work, summary)) = detail.work().zip(summary) {
                 (facts(detail, work, now))
+                @if let Some(notice) = work.record.as_ref().and_then(|record| record.eviction_notice.as_ref()) {
+                    p.notice.waiting #notice { strong { "Eviction notice: " } (notice.describe()) }
+                }
                 @for warning in work.record.iter().flat_map(|record| &record.warnings) {
                     p.notice.waiting { strong { "Warning: " } (warning) }
                 }

@@ -8,7 +8,7 @@ use muster_workload::plain::{KINDS, PlainKind};
 use serde_json::json;
 
 use super::kinds;
-use super::policy::Named;
+use crate::admission_policy::policy::Named;
 
 /// The gate, as an author writes it.
 pub fn gate_field() -> String {

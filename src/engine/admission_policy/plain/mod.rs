@@ -6,22 +6,21 @@
 //! Settings reach a policy only through its namespace selector, the variable `kueue` and the bindings for Kueue's label,
 //! so that the chart can fill them in.
 
-mod bindings;
 mod expressions;
 mod kinds;
 mod mutations;
 mod pod_checks;
-mod policy;
+mod users;
 mod work_checks;
 
 use muster_api::labels;
 use serde_json::{Value, json};
 
-use self::bindings::Binding;
 pub use self::kinds::CRON_JOB;
 pub use self::mutations::NAMES as MUTATING_NAMES;
-use self::policy::Policy;
 pub use self::work_checks::NAME as VALIDATING_NAME;
+use super::bindings::Binding;
+use super::policy::Policy;
 use crate::settings::{Scope, Settings};
 
 pub const GROUP: &str = "admissionregistration.k8s.io";
@@ -29,14 +28,17 @@ pub const GROUP: &str = "admissionregistration.k8s.io";
 pub const MUTATING_VERSIONS: [&str; 2] = ["v1", "v1beta1"];
 
 /// The mutating policies come first, so that an install never refuses what they would have completed.
-fn policies(kueue: &str) -> [Policy; 6] {
+fn policies(kueue: &str) -> [Policy; 9] {
     [
         mutations::of_work(kueue),
         mutations::of_pods(),
+        users::recording(kueue),
         work_checks::of_work(kueue),
         work_checks::of_other_kinds(kueue),
         pod_checks::of_pods(kueue),
         pod_checks::of_gates(),
+        users::of_work(kueue),
+        users::of_cron_jobs(),
     ]
 }
 

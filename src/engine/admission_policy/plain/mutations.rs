@@ -6,10 +6,10 @@ use muster_api::labels::{
 };
 use muster_api::{GroupKind, kueue};
 
-use super::bindings::Binding;
 use super::expressions::{is_gated, keys, names_node, not_passed_through, work_variables};
 use super::kinds::{self, at, by_kind};
-use super::policy::{Effect, Policy};
+use crate::admission_policy::bindings::Binding;
+use crate::admission_policy::policy::{Effect, Policy};
 
 /// The policy for objects that make pods, and the one for pods.
 pub const NAMES: [&str; 2] = ["muster.hold-work", "muster.hold-pods"];
@@ -126,7 +126,7 @@ pub fn of_work(kueue: &str) -> Policy {
         add_gate("entry.template", "string(entry.pointer)")
     );
     Policy {
-        name: NAMES[0],
+        name: NAMES[0].into(),
         kinds: kinds::group_kinds(),
         operations: &["CREATE", "UPDATE"],
         bindings: vec![Binding::Queue, Binding::Kueue, Binding::Enforce],
@@ -140,7 +140,7 @@ pub fn of_work(kueue: &str) -> Policy {
 pub fn of_pods() -> Policy {
     let pod = "dyn(object)";
     Policy {
-        name: NAMES[1],
+        name: NAMES[1].into(),
         kinds: vec![GroupKind::POD],
         operations: &["CREATE"],
         bindings: vec![

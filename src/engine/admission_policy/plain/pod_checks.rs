@@ -7,12 +7,12 @@ use muster_api::labels::{
 use muster_api::{GroupKind, kueue};
 use serde_json::json;
 
-use super::bindings::Binding;
 use super::expressions::{
     gate_field, has_wrapper, is_gated, keys, names_node, not_a_mirror_pod, queueing_variables,
     why_queued,
 };
-use super::policy::{Effect, Policy};
+use crate::admission_policy::bindings::Binding;
+use crate::admission_policy::policy::{Effect, Policy};
 
 /// The labels by which a pod is charged to its wrapper.
 const MEMBERSHIP: [&str; 5] = [WRAPPER_UID, WRAPPER, ATTEMPT, ITEM, TASK_GROUP];
@@ -77,7 +77,7 @@ pub fn of_pods(kueue: &str) -> Policy {
         ),
     ];
     Policy {
-        name: "muster.plain-pods",
+        name: "muster.plain-pods".into(),
         kinds: vec![GroupKind::POD],
         operations: &["CREATE", "UPDATE"],
         bindings: vec![
@@ -97,7 +97,7 @@ pub fn of_pods(kueue: &str) -> Policy {
 pub fn of_gates() -> Policy {
     let (new, old) = ("dyn(object)", "dyn(oldObject)");
     Policy {
-        name: "muster.plain-gates",
+        name: "muster.plain-gates".into(),
         kinds: vec![GroupKind::POD],
         operations: &["UPDATE"],
         bindings: vec![Binding::NoWrapper],

@@ -3,13 +3,13 @@
 use muster_api::GroupKind;
 use muster_api::labels::WRAPPER_UID;
 
-use super::bindings::Binding;
 use super::expressions::{
     gate_field, is_gated, is_passed_through, label_variables, names_node, not_passed_through,
     why_queued, work_variables,
 };
 use super::kinds::{self, by_kind, field_name};
-use super::policy::{Effect, Named, Policy};
+use crate::admission_policy::bindings::Binding;
+use crate::admission_policy::policy::{Effect, Named, Policy};
 
 pub const NAME: &str = "muster.plain-work";
 
@@ -159,7 +159,7 @@ fn updates() -> Vec<(String, String)> {
 
 pub fn of_work(kueue: &str) -> Policy {
     Policy {
-        name: NAME,
+        name: NAME.into(),
         kinds: kinds::group_kinds(),
         operations: &["CREATE", "UPDATE"],
         bindings: vec![Binding::Queue, Binding::Kueue, Binding::Enforce],
@@ -177,7 +177,7 @@ pub fn of_other_kinds(kueue: &str) -> Policy {
     let refusal = "'Muster cannot queue a ' + request.kind.kind + ' as a whole. To queue each of its pods alone, move the ' \
                    + 'label ' + variables.label + ' to spec.template.metadata.labels'";
     Policy {
-        name: "muster.plain-other-kinds",
+        name: "muster.plain-other-kinds".into(),
         kinds: vec![
             GroupKind::fixed("apps", "DaemonSet"),
             GroupKind::fixed("apps", "ReplicaSet"),

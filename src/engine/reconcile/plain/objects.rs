@@ -71,11 +71,9 @@ pub fn find(survey: &Survey) -> Finding {
         was_running: is_adopted,
     });
     Finding {
-        wanted: Some(WantedWrapper::new(
-            work,
-            groups,
-            survey.settings.queueing(meta),
-        )),
+        wanted: Some(
+            WantedWrapper::new(work, groups, survey.settings.queueing(meta)).with_image_of(&object),
+        ),
         check,
         is_needed: true,
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Existing, Labels, Reason, Span};
+use muster_api::{Existing, Labels, Reason, Span, labels};
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
 use muster_workload::view::{Gate, Key, Membership, Pod};
@@ -20,6 +20,7 @@ const RECHECK: Span = Span::seconds(30);
 struct Waiting<'a> {
     pod: &'a Pod,
     bare: &'a BarePod,
+    is_labelled: bool,
     /// The queue and priority of the object that made it, if it is that object's clean-up pod.
     inherited: Labels,
 }
@@ -71,6 +72,7 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
     Some(Waiting {
         pod,
         bare: found.as_bare_pod(settings),
+        is_labelled: settings.is_labelled(meta) || settings.gang_name(meta).is_some(),
         inherited,
     })
 }
@@ -157,9 +159,23 @@ pub fn find(survey: &Survey) -> Finding {
         was_running: is_adopted,
     });
     let mut queueing = first.inherited.clone();
-    queueing.extend(first.bare.queueing.clone());
+    // No policy has checked the user of a clean-up pod.
+    let is_checked = first.is_labelled || survey.is_enforced();
+    let own = first.bare.queueing.clone().into_iter();
+    queueing.extend(own.filter(|(key, _)| is_checked || key != labels::USER));
+    let first_key = Key {
+        namespace: key.namespace.clone(),
+        uid: first.pod.uid.clone(),
+    };
+    // The image is noted only as the Wrapper is created.
+    let object = survey
+        .cache
+        .plain()
+        .candidate(&first_key)
+        .filter(|_| survey.live.is_none());
+    let object = object.map(|found| found.object.tree()).unwrap_or_default();
     Finding {
-        wanted: Some(WantedWrapper::new(work, groups, queueing)),
+        wanted: Some(WantedWrapper::new(work, groups, queueing).with_image_of(&object)),
         check,
         is_needed: true,
     }

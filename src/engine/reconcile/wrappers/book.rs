@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use muster_api::{MakeRoom, QueueState, Reason, State, WrapperSpec};
-use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang, Queues, SortKey};
+use muster_api::usage::user_or_namespace;
+use muster_api::{MakeRoom, QueueState, Reason, Span, State, WrapperSpec};
+use muster_dispatch::{BookingRequest, Dispatcher, Gang, PendingGang, Queues, SortKey, WorkKind};
 use muster_workload::lifecycle;
 use muster_workload::lifecycle::{Observed, StepInput, Verdict};
 
@@ -26,6 +27,9 @@ pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
         dispatcher.place_in_line(key),
         dispatcher.estimated_start(key),
     );
+    if record.state == State::Pending {
+        record.expected_run = record.estimated_start.and(dispatcher.expected_run(key));
+    }
     if let Some(at) = entry.stored.reserved_at {
         dispatcher.restore_reservation(key, at);
     }
@@ -120,6 +124,8 @@ pub fn sort_key(entry: &Entry, cache: &Cache, queues: &Queues) -> SortKey {
             Some(work) => work.title().into(),
             None => entry.owner.name.clone(),
         },
+        user: user_or_namespace(&entry.record.user, &entry.owner.namespace),
+        turn: None,
     }
 }
 
@@ -161,12 +167,22 @@ pub fn pending_gang(
     } else {
         input.spec.make_room
     };
+    let sort_key = sort_key(entry, cache, queues);
+    let kind = WorkKind::new(
+        (&entry.record.queue, &sort_key.user),
+        (&sort_key.name, &entry.image()),
+        &entry.record.request,
+        input.timeouts.run.filter(|run| *run > Span::ZERO),
+    );
     PendingGang {
+        kind: Some(kind),
+        predicted: None,
+        has_run: entry.record.attempt > 0 && entry.record.queued_at <= entry.record.admitted_at,
         queues: booking_requests::charged_queues(&entry.record),
         run: booking_requests::run_time(input, &entry.record, entry.record.since),
         preempting: is_preempting || returning,
         returning,
-        sort_key: sort_key(entry, cache, queues),
+        sort_key,
         make_room: make_room(input.spec, gang.map(|gang| &**gang), cache).min(most),
         gang: gang.cloned(),
         flavors: flavors::accepted(

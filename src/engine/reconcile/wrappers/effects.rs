@@ -1,6 +1,6 @@
 //! Turns the effects of a stored record into requests. Each is safe to repeat.
 
-use muster_api::{Reason, Span, Why, WrapperSpec, WrapperStatus};
+use muster_api::{Reason, Span, Why, WrapperSpec, WrapperStatus, labels};
 use muster_dispatch::Dispatcher;
 use muster_workload::item::{AttemptAdditions, Item, Renderer};
 use muster_workload::lifecycle;
@@ -11,7 +11,7 @@ use serde_json::json;
 use smol_str::SmolStr;
 
 use super::entry::Entry;
-use super::{existing, item_replies, node_health, saved_log};
+use super::{existing, item_replies, node_health, notice, saved_log};
 use crate::cache::{Cache, Kinds};
 use crate::protocol::{Action, Collection, Request};
 use crate::reconcile::outbox::Outbox;
@@ -47,6 +47,14 @@ pub fn apply(
         saved_log::save(entry, pods, out) | stop_pods(record, input, dispatcher, out);
     pods.iter()
         .for_each(|pod| gate::withdraw_nomination(pod, cache, out));
+    // The outer wrapper tells the pods of an inner one.
+    if entry.outer_key().is_none() {
+        notice::tell_pods(
+            record,
+            pods.iter().chain(&input.observed.charged_only_pods),
+            out,
+        );
+    }
     let mut joined = Vec::new();
     for effect in lifecycle::effects(input, record) {
         match effect {
@@ -223,6 +231,9 @@ fn create_request(
     let path = Collection::all(&target.api_version, &kinds.plural(&target.kind)?)
         .path(&renderer.owner.namespace);
     let mut object = renderer.render(item, node.map(SmolStr::as_str))?;
+    // The admission policy trusts Muster to name users, so a template must not name one through it.
+    let annotations = object.pointer_mut("/metadata/annotations");
+    annotations.and_then(|all| all.as_object_mut()?.remove(labels::USER));
     node_health::keep_pods_off(&spec.leave_unhealthy, item, &mut object);
     Some(Request {
         is_background: item.optional,

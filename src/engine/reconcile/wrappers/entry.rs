@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use muster_api::{Existing, Reason, State, Time, WrapperStatus};
+use muster_api::{Existing, Reason, State, Time, WrapperStatus, labels};
 use muster_dialects::{Context, Dialect, KubeEvent, RecordError, edits, read_status};
 use muster_dispatch::{Assignment, Gang};
 use muster_workload::item::{AttemptAdditions, Owner};
@@ -15,6 +15,7 @@ use muster_workload::lifecycle;
 use muster_workload::lifecycle::{ApiFeedback, must_be_stored};
 use muster_workload::view::{Key, Raw, Uid};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use crate::cache::Cache;
 use crate::reconcile::config_maps::ConfigMapReads;
@@ -32,6 +33,8 @@ const STATUS_BYTES_PER_ITEM: usize = 512;
 const MAX_ASSIGNMENT_BYTES: usize = 128 * 1024;
 /// Beside the name: quotes, a count and separators.
 const BYTES_PER_NODE: usize = 8;
+/// No registry takes a longer name, and the history must stay small.
+const MAX_IMAGE_BYTES: usize = 512;
 
 static EMPTY_SPEC: LazyLock<Arc<TranslatedSpec>> = LazyLock::new(Arc::default);
 
@@ -198,6 +201,23 @@ impl Entry {
             namespace: meta.namespace.clone(),
             uid: member.wrapper,
         })
+    }
+
+    /// The image that the wrapper's run times are learned for. The entry must be translated.
+    pub fn image(&self) -> SmolStr {
+        let mut groups = self.spec.validated.groups();
+        let own = groups.find_map(|group| group.spec.containers.first()?.image.clone());
+        let noted = || {
+            self.object
+                .meta
+                .annotations
+                .get(labels::IMAGE)
+                .map(SmolStr::from)
+        };
+        let image = own.or_else(noted);
+        image
+            .filter(|image| image.len() <= MAX_IMAGE_BYTES)
+            .unwrap_or_default()
     }
 
     pub fn item_feedback(&mut self, item: &str) -> &mut ApiFeedback {

@@ -12,11 +12,13 @@ mod gang;
 mod item_replies;
 mod nesting;
 mod node_health;
+mod notice;
 mod observe;
 mod obstacles;
 mod prepare;
 mod provisioning_sync;
 mod refusals;
+mod runs;
 mod saved_log;
 mod status;
 mod step;
@@ -26,6 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use muster_api::crd::Names;
+use muster_api::usage::Run;
 use muster_api::{GroupKind, Labels, State, Time, WrapperStatus};
 use muster_dialects::{Dialect, schedule};
 use muster_dispatch::{Assignment, DEFAULT_QUEUE, Dispatcher, Queues};
@@ -66,6 +69,8 @@ pub struct Wrappers {
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     store: Store,
+    /// The attempts that have ended since `take_ended`.
+    ended: Vec<(Key, Run)>,
 }
 
 impl Wrappers {
@@ -74,6 +79,7 @@ impl Wrappers {
             store: Store::new(&settings),
             settings,
             metrics,
+            ended: Vec::new(),
         }
     }
 
@@ -189,6 +195,11 @@ impl Wrappers {
         let log = |cause: &_| warn!(namespace = %key.namespace, %name, "leaving a wrapper alone: {cause}");
         let object = object.filter(|object| object.meta.deleted.is_none());
         let events = object.and_then(|object| entry.observe(object).inspect_err(log).ok());
+        if is_leading {
+            let records = (&*before, events.as_ref().map(|_| &*entry.stored));
+            let run = runs::just_ended(&entry, records, out.clock().now, cache, queues);
+            self.ended.extend(run.map(|run| (key.clone(), run)));
+        }
         out.writes().reset_backoff(key, Action::Status);
         out.requeue();
         let Some(events) = events else {
@@ -213,6 +224,39 @@ impl Wrappers {
         self.store.insert(key, entry);
         self.store.note_expanded(key, cache.index());
         run
+    }
+
+    pub fn take_ended(&mut self) -> Vec<(Key, Run)> {
+        std::mem::take(&mut self.ended)
+    }
+
+    /// The attempts that ended between two times, as far as the records tell, oldest first.
+    pub fn ended_between(
+        &mut self,
+        (from, until): (Time, Time),
+        cache: &Cache,
+        queues: &Queues,
+    ) -> Vec<Run> {
+        let all = self.store.iter();
+        let recent = all.filter(|(_, entry)| {
+            runs::may_have_ended_since(&entry.stored, from) && entry.outer_key().is_none()
+        });
+        let mut found = Vec::new();
+        for key in Vec::from_iter(recent.map(|(key, _)| key.clone())) {
+            self.store.edit(&key, |entry, _| {
+                entry.translate(&self.settings, cache, until);
+                let attempts = runs::past_attempts(&entry.stored)
+                    .filter(|(_, ended, _)| from < *ended && *ended < until);
+                found.extend(
+                    attempts.map(|attempt| {
+                        runs::describe(entry, &entry.stored, attempt, cache, queues)
+                    }),
+                );
+            });
+            self.store.note_expanded(&key, cache.index());
+        }
+        found.sort_by_key(|run| run.ended);
+        found
     }
 
     /// Drops all that is kept or queued for a key that is no longer a wrapper. Its booking is left to the caller.
@@ -482,6 +526,7 @@ impl Wrappers {
                 prepare::prepare(entry, others, cache, dispatcher);
             }
             entry.admit(assignment.flavor.as_deref(), now);
+            Arc::make_mut(&mut entry.record).expected_run = dispatcher.expected_run(key);
             provisioning_sync::after_admission(entry, &assignment, cache, dispatcher, now);
             entry.store_assignment(assignment);
         });

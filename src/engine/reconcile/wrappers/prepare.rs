@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use muster_api::{Resources, Span, State, Timeouts};
+use muster_api::{Resources, Span, State, Timeouts, labels};
 use muster_dialects::subtree::is_of_tree;
 use muster_dispatch::{Dispatcher, Queues, queue_name};
 use muster_workload::lifecycle;
@@ -19,6 +19,8 @@ use crate::reconcile::edit_check::EditCheck;
 use crate::reconcile::outbox::Outbox;
 use crate::reconcile::queue_access::full_queue_name;
 
+const MAX_USER_BYTES: usize = 256;
+
 pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mut Dispatcher) {
     let (key, spec, warnings) = (entry.key(), entry.spec.clone(), entry.warnings());
     // Moving a wrapper that holds room would charge a queue that never admitted it.
@@ -29,6 +31,13 @@ pub fn prepare(entry: &mut Entry, others: &Store, cache: &Cache, dispatcher: &mu
     book::copy_position(entry, dispatcher);
     let record = Arc::make_mut(&mut entry.record);
     (record.observed_generation, record.warnings) = (entry.object.meta.generation, warnings);
+    // The user is set once, or work could leave one user's limits by losing its annotation.
+    if let Some(user) = entry.object.meta.annotations.get(labels::USER)
+        && record.user.is_empty()
+        && record.attempt == 0
+    {
+        record.user = user[..user.floor_char_boundary(MAX_USER_BYTES)].to_owned();
+    }
     if let Some(queue) = queue.filter(|queue| *queue != record.queue) {
         (record.queue, record.keeps_room, entry.gang) = (queue, false, None);
     }
@@ -92,14 +101,11 @@ fn queue_of(entry: &Entry, others: &Store, cache: &Cache, queues: &Queues) -> St
         .resolve(namespace, named.map(String::as_str))
 }
 
-/// The spec's timeouts, with the queue's defaults.
+/// The spec's timeouts, with the queue's defaults and its `maxRunTime`.
 pub fn timeouts(entry: &Entry, queues: &Queues) -> Timeouts {
-    let mut timeouts = entry
-        .spec
-        .translation
-        .spec
-        .timeouts
-        .or(queues.effective_spec(&entry.record.queue).timeouts);
+    let mut timeouts = queues
+        .effective_spec(&entry.record.queue)
+        .timeouts_of(entry.spec.translation.spec.timeouts);
     if entry
         .record
         .backend

@@ -158,6 +158,13 @@ fn standard_event(before: &WrapperStatus, after: &WrapperStatus) -> Option<KubeE
         State::Pending if ![before.reason, Reason::Queued].contains(&after.reason) => {
             tell(false, "Waiting", why)
         }
+        _ if let Some(notice) = after
+            .eviction_notice
+            .as_ref()
+            .filter(|_| before.eviction_notice.is_none()) =>
+        {
+            tell(true, "EvictionNotice", notice.describe())
+        }
         state if state == before.state => None,
         State::Requeuing | State::Failed if after.reason == Reason::Preempted => {
             tell(true, "Preempted", after.message.clone())
@@ -185,9 +192,9 @@ fn with_standard_events(
     after: &WrapperStatus,
 ) -> Vec<KubeEvent> {
     let standard = standard_event(before, after);
-    own.extend(
-        standard.filter(|event| own.is_empty() || matches!(event.reason, "Waiting" | "Preempted")),
-    );
+    own.extend(standard.filter(|event| {
+        own.is_empty() || matches!(event.reason, "Waiting" | "Preempted" | "EvictionNotice")
+    }));
     let warning =
         edits::invalid_edit(after).filter(|warning| edits::invalid_edit(before) != Some(warning));
     own.extend(warning.map(|message| KubeEvent {

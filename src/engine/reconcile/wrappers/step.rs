@@ -16,8 +16,8 @@ use super::entry::Entry;
 use super::obstacles::Obstacles;
 use super::store::Store;
 use super::{
-    additions, backend_sync, book, diagnosis, effects, existing, gang, observe, obstacles, prepare,
-    provisioning_sync, refusals, status,
+    additions, backend_sync, book, diagnosis, effects, existing, gang, notice, observe, obstacles,
+    prepare, provisioning_sync, refusals, status,
 };
 use crate::cache::Cache;
 use crate::reconcile::outbox::Outbox;
@@ -75,8 +75,13 @@ pub fn step_wrapper(
     );
     observed.provisioning = provisioning_sync::observe(entry, validated, cache, dispatcher, out);
     refusals::add_to(&mut observed, &entry.record, cache.index(), out);
-    let verdict = obstacle
-        .unwrap_or_else(|| book::verdict(entry, &observed, others, cache.index(), dispatcher));
+    if !awaits_write {
+        notice::note_checkpoint(entry, &observed, clock.now);
+    }
+    let verdict = obstacle.unwrap_or_else(|| {
+        let verdict = book::verdict(entry, &observed, others, cache.index(), dispatcher);
+        notice::verdict(verdict, entry, &observed, dispatcher, clock)
+    });
     let timeouts = prepare::timeouts(entry, dispatcher.queues());
     let input = StepInput {
         spec,
@@ -262,7 +267,10 @@ pub fn book_as_stored(
             .chain(in_cluster)
             .collect();
         Waiter {
-            pending: book::pending_gang(entry, &input, Some(&gang), cache, queues),
+            pending: PendingGang {
+                predicted: record.expected_run,
+                ..book::pending_gang(entry, &input, Some(&gang), cache, queues)
+            },
             gang: gang.clone(),
             obstacles,
         }

@@ -1,4 +1,5 @@
 mod pages;
+mod plan;
 
 use maud::Markup;
 use muster_api::Quantity;

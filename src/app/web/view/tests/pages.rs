@@ -17,18 +17,18 @@ const RUNNING: &str = "status: {state: Running, queue: root.default, request: {c
                        items: [{name: main, role: Task, state: Running, pods: {running: 1}}]}";
 const DELETED: &str = "deletionTimestamp: '1970-01-01T00:01:00Z', finalizers: [foregroundDeletion]";
 
-fn now() -> Time {
+pub fn now() -> Time {
     Time::default() + Span::seconds(100)
 }
 
-fn example(name: &str, metadata: &str, status: &str) -> Work {
+pub fn example(name: &str, metadata: &str, status: &str) -> Work {
     Work::example(
         "wrapper",
         &format!("{{metadata: {{name: {name}, {metadata}}}, {status}}}"),
     )
 }
 
-fn store(queues: &[&str], all: &[Work]) -> Store {
+pub fn store(queues: &[&str], all: &[Work]) -> Store {
     let mut store = Store::new([example("a", "", "spec: {}").names()].into_iter());
     for one in all {
         store.work[0]

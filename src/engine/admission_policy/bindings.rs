@@ -12,6 +12,7 @@ pub enum Binding {
     Enforce,
     /// Everything that lacks a wrapper's label, before or after the request.
     NoWrapper,
+    All,
 }
 
 impl Binding {
@@ -22,6 +23,7 @@ impl Binding {
             Self::Kueue => "kueue",
             Self::Enforce => "enforce",
             Self::NoWrapper => "no-wrapper",
+            Self::All => "all",
         }
     }
 
@@ -35,7 +37,10 @@ impl Binding {
                 .chain(skips_members.then(|| no_wrapper.clone()));
             ("objectSelector", Value::from_iter(terms))
         };
+        let mut resources =
+            json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}});
         let (selector, terms) = match self {
+            Self::All => return resources,
             Self::Queue => labelled(labels::QUEUE),
             Self::Group => labelled(labels::GROUP),
             Self::Kueue => labelled(kueue::QUEUE_LABEL),
@@ -46,8 +51,6 @@ impl Binding {
             }
             Self::NoWrapper => ("objectSelector", json!([no_wrapper])),
         };
-        let mut resources =
-            json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}});
         resources[selector]["matchExpressions"] = terms;
         resources
     }

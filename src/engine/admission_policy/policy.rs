@@ -1,9 +1,9 @@
-//! A policy for plain work, and the objects that it is installed as.
+//! A policy that leaves Muster's own requests alone, and the objects that it is installed as.
 
 use std::collections::BTreeMap;
 
 use muster_api::GroupKind;
-use muster_dialects::IS_MUSTER;
+use muster_dialects::is_muster;
 use muster_workload::item::Resource;
 use muster_workload::plain::SYSTEM_PREFIXES;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub enum Effect {
 }
 
 pub struct Policy {
-    pub name: &'static str,
+    pub name: String,
     pub kinds: Vec<GroupKind>,
     pub operations: &'static [&'static str],
     pub bindings: Vec<Binding>,
@@ -71,7 +71,7 @@ impl Policy {
         );
         let conditions = [
             ("not-a-system-namespace", format!("!{is_system}")),
-            ("not-muster", format!("!({IS_MUSTER})")),
+            ("not-muster", format!("!({})", is_muster())),
         ];
         let mut spec = json!({
             "failurePolicy": "Fail",
@@ -118,7 +118,7 @@ impl Policy {
                 spec,
             )
         });
-        [object(kind, self.name, spec)]
+        [object(kind, &self.name, spec)]
             .into_iter()
             .chain(bindings)
             .collect()
