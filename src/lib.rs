@@ -50,7 +50,7 @@ pub mod internals {
 
     pub mod simulate {
         pub use crate::app::simulate::{
-            Policy, QueueColumn, Reader, Report, SwfOptions, json, replay, table, timeline,
+            Options, Policy, QueueColumn, Reader, Report, SwfOptions, json, replay, table, timeline,
         };
     }
 }

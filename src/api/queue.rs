@@ -291,7 +291,7 @@ pub struct Preemption {
     pub max_protection: Option<Span>,
     /// The longest that a gang of this queue waits so that less work is lost, before it evicts. It waits for victims that
     /// are about to end, and for longer the more work they would lose. The value `0s` has it evict at once. The value
-    /// of the nearest queue on the path applies. Default: `2h`.
+    /// of the nearest queue on the path applies. Default: `6h`.
     pub max_wait: Option<Span>,
     /// How long after its start a gang of this queue is safe from preemption. The smallest value on the queue's path
     /// applies. Default: `0s`.

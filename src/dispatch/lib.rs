@@ -52,15 +52,3 @@ pub use model::{
     is_within, queue_name, raised_prediction,
 };
 pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    // TEMPORARY
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter()
-        .find(|(k, _)| k == name)
-        .map_or(default, |(_, v)| *v)
-}

@@ -16,4 +16,5 @@ mod nominations;
 mod reapplying;
 mod releasing;
 mod updating;
+mod users;
 mod work;

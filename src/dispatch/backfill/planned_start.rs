@@ -28,12 +28,11 @@ fn latest_end(booking: &Booking, reserved_since: Time, now: Time) -> Option<Time
     if admitted > reserved_since + TRUSTED_FOR {
         return Some(admitted);
     }
-    let with_allowance = admitted + (expected - admitted).scaled(crate::knob("AL", 3.0));
+    let with_allowance = admitted + (expected - admitted).times(ALLOWANCE);
     let has_outlived = now - admitted >= predicted;
     Some(match request.end {
-        End::By(timeout) if has_outlived && crate::knob("TOD", 0.0) == 1.0 => timeout,
+        End::By(timeout) if has_outlived => timeout,
         _ if admitted > reserved_since => expected,
-        End::By(timeout) if has_outlived || crate::knob("DEC", 0.0) == 1.0 => timeout,
         End::By(timeout) => timeout.min(with_allowance),
         _ => with_allowance,
     })

@@ -153,7 +153,7 @@ impl Forecast {
     pub fn restore_margin(&mut self, stored: Option<f64>) {
         stored
             .into_iter()
-            .for_each(|factor| self.margin.set_factor(factor));
+            .for_each(|factor| self.margin.restore(factor));
     }
 
     /// Must come before `leave`.

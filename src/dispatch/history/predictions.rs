@@ -49,7 +49,7 @@ impl Predictions {
             let outlived = request
                 .predicted
                 .filter(|predicted| request.running && ran > *predicted);
-            if let Some(predicted) = outlived.filter(|_| crate::knob("RUN", 1.0) == 1.0) {
+            if let Some(predicted) = outlived {
                 let kind = WorkKind::of_user(&request.queues.queue, &request.sort_key.user);
                 let accuracy = self.with_running.entry(kind.user);
                 accuracy

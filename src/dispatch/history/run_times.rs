@@ -41,8 +41,8 @@ impl Accuracy {
 
     /// No further than the user's longest run.
     fn raise(&self, predicted: Span) -> Span {
-        let factor = (self.ran / self.predicted / (TOLERATED * crate::knob("FAC", 1.0)))
-            .min(self.longest / predicted.as_hours());
+        let factor =
+            (self.ran / self.predicted / TOLERATED).min(self.longest / predicted.as_hours());
         if self.predicted > 0.0 && factor > 1.0 {
             predicted.scaled(factor)
         } else {
@@ -71,7 +71,7 @@ impl RunTimes {
     fn mean(&self, kind: &WorkKind) -> Option<Span> {
         let runs = &kind.levels().find_map(|level| self.kinds.get(&level))?.runs;
         let each = runs.iter().map(|run| run.as_millis() / runs.len() as i64);
-        Some(Span::millis(each.sum()).max(SHORTEST.scaled(crate::knob("FL", 1.0))))
+        Some(Span::millis(each.sum()).max(SHORTEST))
     }
 
     pub fn accuracy(&self, kind: &WorkKind) -> Accuracy {

@@ -70,7 +70,7 @@ impl Line {
             .or(self.all.first_from(Time::default()))
             .unwrap_or(now);
         // Work that runs side by side uses up turns faster than time passes. The front of the line is then the clock.
-        let clock = if front > now + LONGEST_SPACE.scaled(crate::knob("CAP", 1.0)) {
+        let clock = if front > now + LONGEST_SPACE {
             front
         } else {
             now
@@ -186,9 +186,7 @@ impl Turns {
             .predicted
             .unwrap_or(UNKNOWN_RUN)
             .min(pending.run.unwrap_or(Span::millis(i64::MAX)));
-        let space = run
-            .scaled(crate::knob("C", 1.0))
-            .min(LONGEST_SPACE.scaled(crate::knob("CAP", 1.0)));
+        let space = run.min(LONGEST_SPACE);
         let reserved = reserved.iter().filter(|turn| turn.priority == priority);
         let line = self.lines.entry((queued.queue(), priority)).or_default();
         let at = line.next_turn(

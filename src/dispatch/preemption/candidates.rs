@@ -345,16 +345,8 @@ impl<'a, 'p> CandidateFinder<'a, 'p> {
         }
         let importance = Importance {
             is_whole_gang: true,
-            nearness: if crate::knob("NEAR", 1.0) == 0.0 {
-                0
-            } else {
-                loan.map_or(usize::MAX, |loan| tree.depth(loan.lender))
-            },
-            priority: if loan.is_some() && crate::knob("PRI", 1.0) == 0.0 {
-                0
-            } else {
-                priority
-            },
+            nearness: loan.map_or(usize::MAX, |loan| tree.depth(loan.lender)),
+            priority,
         };
         let whole = Candidate {
             victim,

@@ -12,6 +12,9 @@ use crate::model::End;
 
 /// Less work than this is not worth any wait.
 const CHEAP_LOSS: Span = Span::seconds(300);
+/// An hour of lost work counts as this many hours of waiting. Lost work is gone, while a preemptor that waits leaves the
+/// nodes busy.
+const WEIGHT_OF_LOSS: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
@@ -44,8 +47,8 @@ impl Cause {
     }
 }
 
-/// The preemptor waits until it has gone without as many resource-hours as the victim would lose. It waits for the
-/// victim's end if that costs no more.
+/// The preemptor waits until the resource-hours that it has gone without weigh as much as those that the victim would
+/// lose. It waits up to twice as long for a victim that is expected to end by then.
 fn worth_waiting(
     ledger: &Ledger,
     booking: &Booking,
@@ -53,16 +56,13 @@ fn worth_waiting(
     since: Time,
 ) -> Option<(Time, Cause)> {
     let (queues, unsaved) = (ledger.queues(), since - booking.request.unsaved_since());
-    (unsaved >= CHEAP_LOSS.scaled(crate::knob("CH", 1.0))).then_some(())?;
+    (unsaved >= CHEAP_LOSS).then_some(())?;
     let [theirs, ours] = [&booking.charged, preemptor.request]
         .map(|it| it.of_flavor(None).fraction_of(queues.capacity()));
     let most = queues.tree().effective(preemptor.path.queue()).max_wait();
-    let wait = unsaved.scaled(theirs / ours * crate::knob("R", 1.0));
+    let wait = unsaved.scaled(theirs / ours * WEIGHT_OF_LOSS);
     match booking.end() {
-        End::By(end)
-            if end - since <= wait.scaled(crate::knob("E", 2.0)).min(most)
-                && end - since > wait =>
-        {
+        End::By(end) if end - since <= wait.times(2).min(most) && end - since > wait => {
             Some((end, Cause::EndsSoon))
         }
         _ => Some((since + wait.min(most), Cause::CostlyLoss)),

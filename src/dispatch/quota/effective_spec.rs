@@ -12,7 +12,7 @@ use super::policy::Policy;
 
 const MAX_GRACE: Span = Span::seconds(600);
 const MAX_PROTECTION: Span = Span::seconds(6 * 3600);
-const MAX_WAIT: Span = Span::seconds(2 * 3600);
+const MAX_WAIT: Span = Span::seconds(6 * 3600);
 
 #[derive(Clone, Debug, Default)]
 pub struct EffectiveQueueSpec {
@@ -57,9 +57,7 @@ impl EffectiveQueueSpec {
     }
 
     pub fn max_wait(&self) -> Span {
-        self.preemption
-            .max_wait
-            .unwrap_or(MAX_WAIT.scaled(crate::knob("W", 1.0)))
+        self.preemption.max_wait.unwrap_or(MAX_WAIT)
     }
 
     pub fn min_run_time(&self) -> Span {

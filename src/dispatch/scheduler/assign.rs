@@ -69,15 +69,17 @@ pub fn must_respect(state: &CycleState, tried: &TriedGang, reservation: &Reserva
 
 /// A guaranteed gang passes other queues' reservations. It still keeps off their nodes if it can, or a stream of small
 /// guaranteed gangs would never let a node come free. Most of those gangs are tried later, so their last plans count.
+/// If it is expected to end by a planned start, that plan's nodes are as good as any, and the others stay free.
 fn nodes_to_avoid(state: &CycleState, tried: &TriedGang) -> Loads {
     let (mut nodes, others) = (
         Loads::default(),
         state.previous.with_nodes().map(|(_, other)| other),
     );
+    let end = tried.pending().expected_run().map(|run| state.now + run);
     for other in
         others.filter(|other| other.kind == Kind::Backfill && other.gang.key != *tried.key())
     {
-        if other.is_entitled || other.is_overdue {
+        if (other.is_entitled || other.is_overdue) && !other.plan.is_passed_by(end) {
             nodes.add_all(&other.plan.total.nodes);
         }
     }

@@ -208,11 +208,7 @@ impl<'a> CycleState<'a> {
         let all = &self.timers.held_up_since;
         let of_others = || {
             let in_queue = all.values().filter(|(queue, _)| *queue == queued.queue());
-            let since = if crate::knob("INH", 1.0) == 1.0 {
-                in_queue.map(|(_, since)| *since).max()?
-            } else {
-                None?
-            };
+            let since = in_queue.map(|(_, since)| *since).max()?;
             Some(since.max(queued.pending.sort_key.since))
         };
         all.get(&queued.key)

@@ -8,6 +8,7 @@ mod moving;
 mod plain;
 mod quota_trees;
 mod sharing;
+mod usage;
 
 use crate::harness::{Json, Scenario};
 use crate::{LAB, roomy};

@@ -2,11 +2,13 @@
 
 mod elastic;
 mod explanations;
+mod notice;
 mod policies;
 mod preemption;
 mod queues;
 mod reclaim;
 mod topology;
+mod users;
 
 use crate::LAB;
 use crate::harness::*;
@@ -25,6 +27,10 @@ pub fn single(name: &str, cpu: &str) -> Value {
 
 pub fn in_queue(queue: &str, wrapper: Value) -> Value {
     wrapper.set("spec.queue", queue)
+}
+
+pub fn by(user: &str, work: Value) -> Value {
+    work.set("metadata.annotations", json!({"muster.dev/user": user}))
 }
 
 /// A pod template whose pods, once deleted, stay until the test calls [`let_go`].

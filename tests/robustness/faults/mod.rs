@@ -25,6 +25,7 @@ mod size;
 mod store;
 mod tests;
 mod trace;
+mod usage;
 mod webhooks;
 mod world;
 

@@ -31,6 +31,7 @@ pub const CLAIM_TEMPLATES: &str = "resource.k8s.io/v1/resourceclaimtemplates";
 pub const REQUESTS: &str = "autoscaling.x-k8s.io/v1/provisioningrequests";
 pub const QUEUES: &str = "muster.dev/v1alpha1/queues";
 pub const WRAPPERS: &str = "muster.dev/v1alpha1/wrappers";
+pub const USAGE_RECORDS: &str = "muster.dev/v1alpha1/usagerecords";
 pub const WORKLOADS: &str = "kueue.x-k8s.io/v1beta2/workloads";
 
 /// Nothing removes it until the cluster is repaired.

@@ -8,7 +8,7 @@ use http::Method;
 use muster_engine::{Collection, Event, Reply, Request};
 use serde_json::{Value, json};
 
-use super::object::{Id, JOBS, Object, PODS, list, text};
+use super::object::{Id, JOBS, Object, PODS, USAGE_RECORDS, list, text};
 use super::store::{CONFLICT, Change, NOT_FOUND, Refusal, Store};
 
 /// What a path names, and whether that is its status. The name is empty for a collection.
@@ -84,6 +84,9 @@ fn patched(old: &Object, content_type: &str, patch: Value) -> Result<Value, Refu
                 .map_err(|_| (422, "the patch does not apply"))?;
         }
         // An apply is only ever of an object that has no other manager.
+        "application/apply-patch+yaml" if old.id.collection == USAGE_RECORDS => {
+            tree["spec"] = patch["spec"].clone()
+        }
         "application/merge-patch+json" | "application/apply-patch+yaml" => {
             json_patch::merge(&mut tree, &patch)
         }
@@ -205,6 +208,10 @@ impl Store {
             return done(
                 &json!({"items": Vec::from_iter(events.map(|(_, event)| event))}).to_string(),
             );
+        }
+        if request.method == Method::GET && path.ends_with(USAGE_RECORDS) {
+            let items = Vec::from_iter(self.list(USAGE_RECORDS).map(|record| &record.tree));
+            return done(&json!({"metadata": {}, "items": items}).to_string());
         }
         match self.carry_out(request) {
             Ok(_) if path.ends_with("/log") => done("the program has ended\n"),

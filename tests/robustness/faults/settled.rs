@@ -119,6 +119,7 @@ impl World {
         self.check_plain_at_rest();
         self.check_requests_at_rest();
         self.check_evictions_were_of_use();
+        self.check_usage_at_rest();
         let leftover = self
             .store
             .all()

@@ -5,6 +5,7 @@ mod properties;
 mod replay;
 mod saturated;
 mod swf;
+mod users;
 
 use muster_api::Time;
 

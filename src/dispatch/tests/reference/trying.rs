@@ -226,6 +226,11 @@ impl Reference<'_> {
             .previous
             .iter()
             .filter(|other| other.kind == Kind::Backfill && other.gang.key != *tried.key());
+        let end = tried
+            .pending()
+            .expected_run()
+            .map(|run| self.state.now + run);
+        let previous = previous.filter(|other| !other.plan.is_passed_by(end));
         let mut avoiding = kept.clone();
         avoiding.nodes.raise_to(
             &sum(previous
