@@ -104,6 +104,38 @@ spec:
                 required:
                 - name
                 type: object
+              budget:
+                description: >-
+                  The resource-hours that this queue and the queues below it may use in a period.
+                  Beyond them, their work has no guarantee and only borrows what other queues
+                  leave.
+                properties:
+                  hours:
+                    additionalProperties:
+                      maxItems: 0
+                      maxLength: 64
+                      maxProperties: 0
+                      minimum: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "The hours of each resource, such as `nvidia.com/gpu: 5000`. The budget is used up once any of them is."
+                    type: object
+                  period:
+                    description: >-
+                      How far back usage counts, such as `30d`. It is rounded up to whole days in
+                      UTC, of which today is the last. The longest period is `400d`.
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                required:
+                - period
+                - hours
+                type: object
               elasticPools:
                 description: >-
                   Node pools that an autoscaler can grow. Muster admits a pod that could run on a
@@ -336,6 +368,12 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              maxRunTime:
+                description: "The longest that an attempt may run in this queue or below it. It takes the place of a longer `timeouts.run`, or of none. The smallest value on the queue's path applies, and `0s` sets no limit. Default: no limit."
+                minLength: 2
+                pattern: >-
+                  ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                type: string
               maxRunning:
                 description: "The largest number of wrappers that may be admitted at the same time in this queue and the queues below it. Default: no limit."
                 format: int32
@@ -384,6 +422,40 @@ spec:
                 description: >-
                   Labels that Muster adds to the node selector of every pod in this queue and the
                   queues below it. If an ancestor sets the same label, the ancestor's value wins.
+                type: object
+              perUser:
+                description: >-
+                  Limits for each user, over all of that user's work in this queue and the queues
+                  below it.
+                properties:
+                  max:
+                    additionalProperties:
+                      maxItems: 0
+                      maxLength: 64
+                      maxProperties: 0
+                      minimum: 0
+                      not:
+                        enum:
+                        - true
+                        - false
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,4})?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: >-
+                      The most that one user's work may use together. A resource that is not named
+                      here is not limited.
+                    type: object
+                  maxPending:
+                    description: "The largest number of one user's wrappers that may be in line at the same time. Further wrappers wait outside the line, and join it as the earlier ones start. Default: no limit."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxRunning:
+                    description: "The largest number of one user's wrappers that may be admitted at the same time. Default: no limit."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
                 type: object
               podOverhead:
                 additionalProperties:
@@ -443,6 +515,24 @@ spec:
                     type: string
                   maxProtection:
                     description: "When a preempted gang starts again, it is safe from reclaim for as long as the run time that it has lost to preemptions, but no longer than this. The value `0s` switches the protection off. The smallest value on the queue's path applies. Default: `6h`."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                  maxWait:
+                    description: "The longest that a gang of this queue waits so that less work is lost, before it evicts. It waits for victims that are about to end, and for longer the more work they would lose. The value `0s` has it evict at once. The value of the nearest queue on the path applies. Default: `6h`."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                  minRunTime:
+                    description: "How long after its start a gang of this queue is safe from preemption. The smallest value on the queue's path applies. Default: `0s`."
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
+                  notice:
+                    description: "How long before its eviction a running gang of this queue is told, so that it can write a checkpoint. The smallest value on the queue's path applies. Default: `0s`."
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
@@ -609,7 +699,7 @@ spec:
                   The conditions that `kubectl wait --for=condition=` can wait for. Ready is true
                   if the queue admits wrappers. WithinMax is true if the usage is not above `max`.
                   Consistent is true if the queue's settings contradict neither each other nor
-                  those of an ancestor.
+                  those of an ancestor. A queue with a budget also has WithinBudget.
                 items:
                   properties:
                     lastTransitionTime:

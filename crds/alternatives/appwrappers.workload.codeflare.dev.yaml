@@ -594,6 +594,10 @@ spec:
                     description: Since when the wrapper has had fewer pods up than `minAvailable`.
                     format: date-time
                     type: string
+                  checkpointedAt:
+                    description: When the latest attempt last said that it had written a checkpoint.
+                    format: date-time
+                    type: string
                   conditions:
                     description: "The conditions that `kubectl wait --for=condition=` can wait for: Admitted, Running, Completed, Failed and Finished. Finished is true once the wrapper is Completed or Failed."
                     items:
@@ -631,11 +635,30 @@ spec:
                     type: array
                   estimatedStart:
                     description: >-
-                      When a waiting wrapper will start if nothing new is submitted and the wrappers
-                      ahead of it run until their run timeouts. The field is absent if run timeouts
-                      alone do not free enough capacity.
+                      The time by which a waiting wrapper will probably have started. It follows from
+                      the predicted run times or the run timeouts of the work ahead, and is absent if
+                      those do not free enough capacity.
                     format: date-time
                     type: string
+                  evictionNotice:
+                    description: Set while the attempt has been told that it will be evicted.
+                    properties:
+                      evictAt:
+                        description: When the attempt is evicted, unless it reports a checkpoint earlier.
+                        format: date-time
+                        type: string
+                      givenAt:
+                        description: When the notice was given.
+                        format: date-time
+                        type: string
+                      message:
+                        description: Says who takes its room.
+                        type: string
+                    required:
+                    - givenAt
+                    - evictAt
+                    - message
+                    type: object
                   excused:
                     description: >-
                       The time for which this attempt was held up because the controller was not
@@ -656,6 +679,15 @@ spec:
                     - time
                     - until
                     type: object
+                  expectedRun:
+                    description: >-
+                      How long the latest attempt, or the next one if it has an estimated start, is
+                      expected to run. That is the prediction from earlier runs, or the run timeout if
+                      that is shorter. Muster ends no attempt for running longer.
+                    minLength: 2
+                    pattern: >-
+                      ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
+                    type: string
                   firstAdmittedAt:
                     description: When the first attempt was admitted.
                     format: date-time
@@ -969,8 +1001,9 @@ spec:
                     type: string
                   lostToPreemption:
                     description: >-
-                      The total run time of the attempts that were preempted. The next attempt is
-                      protected from reclaim for this long, up to the queue's `maxProtection`.
+                      The run time that preempted attempts have lost since their last checkpoints.
+                      The next attempt is protected from reclaim for this long, up to the queue's
+                      `maxProtection`.
                     minLength: 2
                     pattern: >-
                       ^(([0-9]{1,5}d)?([0-9]{1,6}h)?([0-9]{1,8}m)?([0-9]{1,9}s)?([0-9]{1,12}ms)?|[0-9]{1,6}\.[0-9]{1,6}[hms])$
@@ -1184,6 +1217,11 @@ spec:
                     description: >-
                       The number of complete Task items and the number of all Task items, such as
                       `1/2`.
+                    type: string
+                  user:
+                    description: >-
+                      The user who submitted the work, from the annotation `muster.dev/user`. The
+                      field is absent if that was not recorded.
                     type: string
                   warnings:
                     description: >-

@@ -9,15 +9,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: >-
-      oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-      one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
-      dyn(oldObject).?spec[?field])) && !(dyn(object).spec.components.map(c, c.template)
-      == dyn(oldObject).spec.components.map(c, c.template) &&
-      (dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) || oldObject != null &&
-      dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) ==
-      dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))) ||
-      authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed())
+  - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) && !(dyn(object).spec.components.map(c, c.template) == dyn(oldObject).spec.components.map(c, c.template) && (dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) || oldObject != null && dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) == dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))) || authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
     name: shapes-objects
   matchConstraints:
     matchPolicy: Equivalent
@@ -43,6 +35,9 @@ spec:
     reason: Forbidden
   - expression: size(variables.rights) <= 24
     messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+    reason: Forbidden
+  - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+    messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
     reason: Forbidden
   - expression: >-
       dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) ||

@@ -9,10 +9,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: >-
-      oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-      one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
-      dyn(oldObject).?spec[?field]))
+  - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
     name: shapes-objects
   matchConstraints:
     matchPolicy: Equivalent
@@ -38,6 +35,9 @@ spec:
     reason: Forbidden
   - expression: size(variables.rights) <= 24
     messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+    reason: Forbidden
+  - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+    messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
     reason: Forbidden
   - expression: >-
       size(variables.asks) <= 0 ||

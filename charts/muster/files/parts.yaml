@@ -93,6 +93,15 @@ parts:
     verbs:
     - update
   - apiGroups:
+    - muster.dev
+    resources:
+    - usagerecords
+    verbs:
+    - list
+    - create
+    - patch
+    - delete
+  - apiGroups:
     - ""
     resources:
     - persistentvolumeclaims
@@ -122,6 +131,10 @@ parts:
   - essential: true
     file: queues.muster.dev.yaml
     name: queues.muster.dev
+    ownField: ""
+  - essential: true
+    file: usagerecords.muster.dev.yaml
+    name: usagerecords.muster.dev
     ownField: ""
   edit: []
   view: []
@@ -1047,3 +1060,12 @@ sparkDriver:
   - patch
   - delete
   - deletecollection
+usageReader:
+- apiGroups:
+  - muster.dev
+  resources:
+  - usagerecords
+  verbs:
+  - get
+  - list
+  - watch

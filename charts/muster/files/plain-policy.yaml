@@ -319,6 +319,229 @@ objects:
       objectSelector: {}
     policyName: muster.hold-pods
 - apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingAdmissionPolicy
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.record-user
+  spec:
+    failurePolicy: Fail
+    matchConditions:
+    - expression: >-
+        request.userInfo.username != 'system:kube-controller-manager' &&
+        !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+      name: not-a-controller-of-kubernetes
+    - expression: "![dyn(object)].exists(one, (request.kind.kind == 'Pod' ? one.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() : (one.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || one.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in [\"AppWrapper.mcad.ibm.com\",\"AppWrapper.workload.codeflare.dev\",\"Application.yunikorn.apache.org\",\"Deployment.apps\",\"JAXJob.kubeflow.org\",\"Job.batch\",\"JobSet.jobset.x-k8s.io\",\"LeaderWorkerSet.leaderworkerset.x-k8s.io\",\"MPIJob.kubeflow.org\",\"MXJob.kubeflow.org\",\"PaddleJob.kubeflow.org\",\"PyTorchJob.kubeflow.org\",\"RayCluster.ray.io\",\"RayJob.ray.io\",\"SparkApplication.spark.apache.org\",\"SparkApplication.sparkoperator.k8s.io\",\"StatefulSet.apps\",\"TFJob.kubeflow.org\",\"TrainJob.trainer.kubeflow.org\",\"Wrapper.muster.dev\",\"XGBoostJob.kubeflow.org\"] + (request.kind.kind == 'StatefulSet' ? ['Pod'] : [])))))"
+      name: not-part-of-other-work
+    - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+      name: not-a-system-namespace
+    - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+      name: not-muster
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups:
+        - ""
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - pods
+        scope: Namespaced
+      - apiGroups:
+        - apps
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - deployments
+        - statefulsets
+        scope: Namespaced
+      - apiGroups:
+        - batch
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - jobs
+        - cronjobs
+        scope: Namespaced
+      - apiGroups:
+        - jobset.x-k8s.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - jobsets
+        scope: Namespaced
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - pytorchjobs
+        - tfjobs
+        - mpijobs
+        - xgboostjobs
+        - paddlejobs
+        - jaxjobs
+        - mxjobs
+        scope: Namespaced
+      - apiGroups:
+        - leaderworkerset.x-k8s.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - leaderworkersets
+        scope: Namespaced
+      - apiGroups:
+        - ray.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - rayclusters
+        - rayjobs
+        scope: Namespaced
+      - apiGroups:
+        - trainer.kubeflow.org
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - trainjobs
+        scope: Namespaced
+    mutations:
+    - jsonPatch:
+        expression: "string(variables.holder.?metadata.?annotations[?'muster.dev/user'].orValue('')) == (variables.checked != '' ? variables.checked : variables.isNew ? request.userInfo.username : string(variables.holder.?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(variables.holder.?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : variables.holder.?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: (request.kind.kind == 'CronJob' ? '/spec/jobTemplate' : '') + '/metadata/annotations/muster.dev~1user', value: (variables.checked != '' ? variables.checked : variables.isNew ? request.userInfo.username : string(variables.holder.?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: (request.kind.kind == 'CronJob' ? '/spec/jobTemplate' : '') + '/metadata/annotations', value: {'muster.dev/user': (variables.checked != '' ? variables.checked : variables.isNew ? request.userInfo.username : string(variables.holder.?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+      patchType: JSONPatch
+    reinvocationPolicy: IfNeeded
+    variables:
+    - expression: KUEUE
+      name: kueue
+    - expression: "[\"muster.dev/queue\",\"muster.dev/group\"] + (variables.kueue ? [\"kueue.x-k8s.io/queue-name\"] : [])"
+      name: keys
+    - expression: oldObject == null
+      name: creates
+    - expression: dyn(object)
+      name: new
+    - expression: "variables.creates ? dyn({}) : dyn(oldObject)"
+      name: old
+    - expression: dyn(variables.new.?metadata.?labels.orValue({}))
+      name: labels
+    - expression: dyn(variables.old.?metadata.?labels.orValue({}))
+      name: oldLabels
+    - expression: (variables.keys.filter(key, key in variables.labels) + [''])[0]
+      name: label
+    - expression: (variables.keys.filter(key, key in variables.oldLabels) + [''])[0]
+      name: oldLabel
+    - expression: >-
+        dyn(namespaceObject).?metadata.?labels[?'muster.dev/enforce'].orValue('false')
+        != 'false'
+      name: enforced
+    - expression: variables.enforced || variables.label != ''
+      name: queued
+    - expression: "!variables.creates && (variables.enforced || variables.oldLabel != '')"
+      name: wasQueued
+    - expression: "!variables.wasQueued || (request.kind.kind == 'Pod' ? variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() : (variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || variables.old.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in [\"AppWrapper.mcad.ibm.com\",\"AppWrapper.workload.codeflare.dev\",\"Application.yunikorn.apache.org\",\"Deployment.apps\",\"JAXJob.kubeflow.org\",\"Job.batch\",\"JobSet.jobset.x-k8s.io\",\"LeaderWorkerSet.leaderworkerset.x-k8s.io\",\"MPIJob.kubeflow.org\",\"MXJob.kubeflow.org\",\"PaddleJob.kubeflow.org\",\"PyTorchJob.kubeflow.org\",\"RayCluster.ray.io\",\"RayJob.ray.io\",\"SparkApplication.spark.apache.org\",\"SparkApplication.sparkoperator.k8s.io\",\"StatefulSet.apps\",\"TFJob.kubeflow.org\",\"TrainJob.trainer.kubeflow.org\",\"Wrapper.muster.dev\",\"XGBoostJob.kubeflow.org\"] + (request.kind.kind == 'StatefulSet' ? ['Pod'] : []))))"
+      name: isNew
+    - expression: "request.kind.kind == 'CronJob' ? dyn(variables.new.?spec.?jobTemplate.orValue({})) : variables.new"
+      name: holder
+    - expression: "request.kind.kind == 'CronJob' ? dyn(variables.old.?spec.?jobTemplate.orValue({})) : variables.old"
+      name: oldHolder
+    - expression: "variables.isNew ? '' : string(variables.oldHolder.?metadata.?annotations[?'muster.dev/user'].orValue(''))"
+      name: checked
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.record-user.queue
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: muster.dev/queue
+          operator: Exists
+        - key: muster.dev/wrapper-uid
+          operator: DoesNotExist
+    policyName: muster.record-user
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.record-user.group
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: muster.dev/group
+          operator: Exists
+        - key: muster.dev/wrapper-uid
+          operator: DoesNotExist
+    policyName: muster.record-user
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.record-user.kueue
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: kueue.x-k8s.io/queue-name
+          operator: Exists
+        - key: muster.dev/wrapper-uid
+          operator: DoesNotExist
+    policyName: muster.record-user
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: MutatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.record-user.enforce
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector:
+        matchExpressions:
+        - key: muster.dev/enforce
+          operator: Exists
+        - key: muster.dev/enforce
+          operator: NotIn
+          values:
+          - "false"
+      objectSelector: {}
+    policyName: muster.record-user
+- apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
   metadata:
     labels:
@@ -887,5 +1110,269 @@ objects:
         - key: muster.dev/wrapper-uid
           operator: DoesNotExist
     policyName: muster.plain-gates
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.plain-user
+  spec:
+    failurePolicy: Fail
+    matchConditions:
+    - expression: string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != ''
+      name: names-a-user
+    - expression: "![dyn(object)].exists(one, (request.kind.kind == 'Pod' ? one.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() : (one.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || one.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in [\"AppWrapper.mcad.ibm.com\",\"AppWrapper.workload.codeflare.dev\",\"Application.yunikorn.apache.org\",\"Deployment.apps\",\"JAXJob.kubeflow.org\",\"Job.batch\",\"JobSet.jobset.x-k8s.io\",\"LeaderWorkerSet.leaderworkerset.x-k8s.io\",\"MPIJob.kubeflow.org\",\"MXJob.kubeflow.org\",\"PaddleJob.kubeflow.org\",\"PyTorchJob.kubeflow.org\",\"RayCluster.ray.io\",\"RayJob.ray.io\",\"SparkApplication.spark.apache.org\",\"SparkApplication.sparkoperator.k8s.io\",\"StatefulSet.apps\",\"TFJob.kubeflow.org\",\"TrainJob.trainer.kubeflow.org\",\"Wrapper.muster.dev\",\"XGBoostJob.kubeflow.org\"] + (request.kind.kind == 'StatefulSet' ? ['Pod'] : [])))))"
+      name: not-part-of-other-work
+    - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+      name: not-a-system-namespace
+    - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+      name: not-muster
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups:
+        - ""
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - pods
+        scope: Namespaced
+      - apiGroups:
+        - apps
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - deployments
+        - statefulsets
+        scope: Namespaced
+      - apiGroups:
+        - batch
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - jobs
+        scope: Namespaced
+      - apiGroups:
+        - jobset.x-k8s.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - jobsets
+        scope: Namespaced
+      - apiGroups:
+        - kubeflow.org
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - pytorchjobs
+        - tfjobs
+        - mpijobs
+        - xgboostjobs
+        - paddlejobs
+        - jaxjobs
+        - mxjobs
+        scope: Namespaced
+      - apiGroups:
+        - leaderworkerset.x-k8s.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - leaderworkersets
+        scope: Namespaced
+      - apiGroups:
+        - ray.io
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - rayclusters
+        - rayjobs
+        scope: Namespaced
+      - apiGroups:
+        - trainer.kubeflow.org
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - trainjobs
+        scope: Namespaced
+    validations:
+    - expression: "variables.creates && request.kind.kind == 'Job' && request.userInfo.username in ['system:kube-controller-manager', 'system:serviceaccount:kube-system:cronjob-controller'] || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (variables.isNew ? '' : (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+      messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
+      reason: Forbidden
+    variables:
+    - expression: KUEUE
+      name: kueue
+    - expression: "[\"muster.dev/queue\",\"muster.dev/group\"] + (variables.kueue ? [\"kueue.x-k8s.io/queue-name\"] : [])"
+      name: keys
+    - expression: oldObject == null
+      name: creates
+    - expression: dyn(object)
+      name: new
+    - expression: "variables.creates ? dyn({}) : dyn(oldObject)"
+      name: old
+    - expression: dyn(variables.new.?metadata.?labels.orValue({}))
+      name: labels
+    - expression: dyn(variables.old.?metadata.?labels.orValue({}))
+      name: oldLabels
+    - expression: (variables.keys.filter(key, key in variables.labels) + [''])[0]
+      name: label
+    - expression: (variables.keys.filter(key, key in variables.oldLabels) + [''])[0]
+      name: oldLabel
+    - expression: >-
+        dyn(namespaceObject).?metadata.?labels[?'muster.dev/enforce'].orValue('false')
+        != 'false'
+      name: enforced
+    - expression: variables.enforced || variables.label != ''
+      name: queued
+    - expression: "!variables.creates && (variables.enforced || variables.oldLabel != '')"
+      name: wasQueued
+    - expression: "!variables.wasQueued || (request.kind.kind == 'Pod' ? variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() : (variables.old.metadata.?labels[?'muster.dev/wrapper-uid'].hasValue() || variables.old.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '') in [\"AppWrapper.mcad.ibm.com\",\"AppWrapper.workload.codeflare.dev\",\"Application.yunikorn.apache.org\",\"Deployment.apps\",\"JAXJob.kubeflow.org\",\"Job.batch\",\"JobSet.jobset.x-k8s.io\",\"LeaderWorkerSet.leaderworkerset.x-k8s.io\",\"MPIJob.kubeflow.org\",\"MXJob.kubeflow.org\",\"PaddleJob.kubeflow.org\",\"PyTorchJob.kubeflow.org\",\"RayCluster.ray.io\",\"RayJob.ray.io\",\"SparkApplication.spark.apache.org\",\"SparkApplication.sparkoperator.k8s.io\",\"StatefulSet.apps\",\"TFJob.kubeflow.org\",\"TrainJob.trainer.kubeflow.org\",\"Wrapper.muster.dev\",\"XGBoostJob.kubeflow.org\"] + (request.kind.kind == 'StatefulSet' ? ['Pod'] : []))))"
+      name: isNew
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.plain-user.queue
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: muster.dev/queue
+          operator: Exists
+    policyName: muster.plain-user
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.plain-user.group
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: muster.dev/group
+          operator: Exists
+    policyName: muster.plain-user
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.plain-user.kueue
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector:
+        matchExpressions:
+        - key: kueue.x-k8s.io/queue-name
+          operator: Exists
+    policyName: muster.plain-user
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.plain-user.enforce
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector:
+        matchExpressions:
+        - key: muster.dev/enforce
+          operator: Exists
+        - key: muster.dev/enforce
+          operator: NotIn
+          values:
+          - "false"
+      objectSelector: {}
+    policyName: muster.plain-user
+    validationActions:
+    - Deny
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.cron-user
+  spec:
+    failurePolicy: Fail
+    matchConditions:
+    - expression: >-
+        string(dyn(dyn(object).?spec.?jobTemplate.orValue({})).?metadata.?annotations[?'muster.dev/user'].orValue('')) != ''
+      name: names-a-user
+    - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+      name: not-a-system-namespace
+    - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+      name: not-muster
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups:
+        - batch
+        apiVersions:
+        - "*"
+        operations:
+        - CREATE
+        - UPDATE
+        resources:
+        - cronjobs
+        scope: Namespaced
+    validations:
+    - expression: "string(dyn(dyn(object).?spec.?jobTemplate.orValue({})).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(dyn(oldObject).?spec.?jobTemplate.orValue({})).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+      messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
+      reason: Forbidden
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata:
+    labels:
+      app.kubernetes.io/name: muster
+    name: muster.cron-user.all
+  spec:
+    matchResources:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+    policyName: muster.cron-user
     validationActions:
     - Deny

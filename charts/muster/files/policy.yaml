@@ -3,6 +3,52 @@
 apis:
 - isSpark: false
   kind: Wrapper.muster.dev
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.wrappers.v1alpha1.muster.dev.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - muster.dev
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - wrappers
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.wrappers.v1alpha1.muster.dev.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.wrappers.v1alpha1.muster.dev.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -13,10 +59,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in
-          ["suspend","queue","additionalQueues","priority","priorityClassName","prioritySlope","makeRoom","timeouts","minAvailable","restart","leaveUnhealthy","retain","ttlSecondsAfterFinished"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\",\"queue\",\"additionalQueues\",\"priority\",\"priorityClassName\",\"prioritySlope\",\"makeRoom\",\"timeouts\",\"minAvailable\",\"restart\",\"leaveUnhealthy\",\"retain\",\"ttlSecondsAfterFinished\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -42,6 +85,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: "[object, oldObject].all(one, one == null || !dyn(one).spec.items.exists(i, has(i.existing))) || oldObject != null && dyn(object).spec.items == dyn(oldObject).spec.items || dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
         messageExpression: "\"only Muster may write an item with the field existing; to queue an object, give it the label muster.dev/queue\""
@@ -284,6 +330,52 @@ apis:
   switch: ""
 - isSpark: false
   kind: AppWrapper.mcad.ibm.com
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta1.mcad.ibm.com.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - mcad.ibm.com
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - appwrappers
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta1.mcad.ibm.com.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.appwrappers.v1beta1.mcad.ibm.com.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -294,10 +386,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["priority","priorityslope","schedulingSpec"])
-          && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"priority\",\"priorityslope\",\"schedulingSpec\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -323,6 +412,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
@@ -560,6 +652,52 @@ apis:
   switch: mcad
 - isSpark: true
   kind: SparkApplication.sparkoperator.k8s.io
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkapplications.v1beta2.sparkoperator.k8s.io.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - sparkoperator.k8s.io
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkapplications
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkapplications.v1beta2.sparkoperator.k8s.io.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.sparkapplications.v1beta2.sparkoperator.k8s.io.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -570,10 +708,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["suspend","timeToLiveSeconds"]) &&
-          dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\",\"timeToLiveSeconds\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -599,6 +734,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
@@ -832,6 +970,52 @@ apis:
   switch: kubeflow-spark
 - isSpark: true
   kind: SparkApplication.spark.apache.org
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkapplications.v1.spark.apache.org.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - spark.apache.org
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkapplications
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkapplications.v1.spark.apache.org.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.sparkapplications.v1.spark.apache.org.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -842,10 +1026,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
-          dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -871,6 +1052,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
@@ -1104,6 +1288,52 @@ apis:
   switch: apache-spark
 - isSpark: false
   kind: Application.yunikorn.apache.org
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.applications.v1alpha1.yunikorn.apache.org.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - yunikorn.apache.org
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - applications
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.applications.v1alpha1.yunikorn.apache.org.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.applications.v1alpha1.yunikorn.apache.org.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -1114,10 +1344,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in
-          ["queue","schedulingPolicy","policy","maxPendingSeconds"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"queue\",\"schedulingPolicy\",\"policy\",\"maxPendingSeconds\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -1143,6 +1370,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
@@ -1376,6 +1606,52 @@ apis:
   switch: yunikorn
 - isSpark: false
   kind: AppWrapper.workload.codeflare.dev
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta2.workload.codeflare.dev.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - workload.codeflare.dev
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - appwrappers
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta2.workload.codeflare.dev.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.appwrappers.v1beta2.workload.codeflare.dev.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -1386,15 +1662,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
-          dyn(oldObject).?spec[?field])) && !(dyn(object).spec.components.map(c, c.template)
-          == dyn(oldObject).spec.components.map(c, c.template) &&
-          (dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) || oldObject != null &&
-          dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) ==
-          dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))) ||
-          authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed())
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) && !(dyn(object).spec.components.map(c, c.template) == dyn(oldObject).spec.components.map(c, c.template) && (dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) || oldObject != null && dyn(object).spec.components.map(c, c.?podSetInfos.orValue([])) == dyn(oldObject).spec.components.map(c, c.?podSetInfos.orValue([]))) || authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').check('patch').allowed()) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -1420,6 +1688,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           dyn(object).spec.components.all(c, size(c.?podSetInfos.orValue([])) == 0) ||
@@ -1666,6 +1937,52 @@ apis:
   switch: codeflare
 - isSpark: false
   kind: AppWrapper.workload.codeflare.dev
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta1.workload.codeflare.dev.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - workload.codeflare.dev
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - appwrappers
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.appwrappers.v1beta1.workload.codeflare.dev.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.appwrappers.v1beta1.workload.codeflare.dev.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -1676,10 +1993,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["priority","priorityslope","schedulingSpec"])
-          && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"priority\",\"priorityslope\",\"schedulingSpec\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -1705,6 +2019,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||
@@ -1942,6 +2259,52 @@ apis:
   switch: codeflare-v1beta1
 - isSpark: false
   kind: ScheduledSparkApplication.sparkoperator.k8s.io
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.scheduledsparkapplications.v1beta2.sparkoperator.k8s.io.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - sparkoperator.k8s.io
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - scheduledsparkapplications
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.scheduledsparkapplications.v1beta2.sparkoperator.k8s.io.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.scheduledsparkapplications.v1beta2.sparkoperator.k8s.io.user
   objects:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -1952,10 +2315,7 @@ apis:
     spec:
       failurePolicy: Fail
       matchConditions:
-      - expression: >-
-          oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) &&
-          one.spec.exists(field, !(field in ["suspend"]) && dyn(object).?spec[?field] !=
-          dyn(oldObject).?spec[?field]))
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in [\"suspend\"]) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
         name: shapes-objects
       matchConstraints:
         matchPolicy: Equivalent
@@ -1981,6 +2341,9 @@ apis:
         reason: Forbidden
       - expression: size(variables.rights) <= 24
         messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
         reason: Forbidden
       - expression: >-
           size(variables.asks) <= 0 ||

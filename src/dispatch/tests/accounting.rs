@@ -55,7 +55,7 @@ fn over_budget() -> World {
 
 fn within_budget(world: &World) -> String {
     let conditions = world.status("a").conditions;
-    let found = conditions.iter().find(|it| it.type_ == "WithinBudget");
+    let found = conditions.iter().find(|it| it.r#type == "WithinBudget");
     found.unwrap().status.to_string()
 }
 

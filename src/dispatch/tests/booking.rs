@@ -9,7 +9,6 @@ use muster_workload::resources::EffectiveResources;
 use muster_workload::testing::{job, raw, try_validate};
 use muster_workload::view::{Gate, Key, Node, Pod, PodInfo, Quota};
 use proptest::prelude::*;
-use smol_str::SmolStr;
 
 use crate::model::GangItem;
 

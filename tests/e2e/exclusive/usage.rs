@@ -101,7 +101,6 @@ fn usage_and_run_times_outlast_crashes_and_their_work_and_count_once() {
 fn a_queue_beyond_its_budget_only_borrows_and_its_loss_is_counted() {
     let t = LAB.exclusive();
     t.node("cpu: 4");
-    t.restart_controller(&["--listen=127.0.0.1:0"]);
     let spender = t.child_queue(
         "a",
         "{guaranteed: {cpu: 4}, budget: {period: 7d, hours: {cpu: 2m}}}",
