@@ -139,12 +139,16 @@ mod tests {
         engine
     }
 
+    fn only_reads_usage(outputs: &[Output]) -> bool {
+        matches!(outputs, [Output::Send(purpose, _)] if purpose.action == crate::protocol::Action::ListUsage)
+    }
+
     #[test]
     fn a_successor_leads_once_it_has_seen_what_the_last_leader_saw() {
         let mut engine = standby();
         let pod = raw("{metadata: {name: a, uid: a, resourceVersion: '7'}, spec: {}}");
         engine.handle(Input::Watched(PODS, Event::Applied(pod)), Time::default());
-        assert!(engine.run(Time::default()).is_empty() && engine.is_leading());
+        assert!(only_reads_usage(&engine.run(Time::default())) && engine.is_leading());
         assert_eq!(engine.handover()["pods"], 7);
     }
 
@@ -170,6 +174,6 @@ mod tests {
         assert!(matches!(&engine.run(later)[..], [Output::Watch(watch, _)] if *watch == PODS));
         assert!(!engine.is_leading() && engine.next_run().is_none());
         engine.handle(Input::Watched(PODS, Event::Listed), later);
-        assert!(engine.run(later).is_empty() && engine.is_leading());
+        assert!(only_reads_usage(&engine.run(later)) && engine.is_leading());
     }
 }

@@ -8,7 +8,7 @@ use muster_workload::testing::raw;
 use serde_json::json;
 
 use crate::engine::Engine;
-use crate::protocol::{Event, Input, Output, Purpose, Request, Source};
+use crate::protocol::{Action, Event, Input, Output, Purpose, Request, Source};
 use crate::settings::{Api, Scope, Settings};
 
 /// The settings of a controller whose only flags allow these further kinds.
@@ -45,7 +45,7 @@ pub fn gang(validated: &ValidatedItems) -> Gang {
     builder.gang(validated, &Default::default())
 }
 
-/// A leader in a cluster that has only these objects of one dialect, and its first requests, which are unanswered.
+/// A leader in a cluster that has only these objects of one dialect, and its first requests about them, which are unanswered.
 pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Request)>) {
     let (settings, now) = (
         Settings {
@@ -82,6 +82,7 @@ pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Reque
                         .for_each(|event| engine.handle(Input::Watched(watch.clone(), event), now));
                 }
                 Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
+                Output::Send(purpose, _) if purpose.action == Action::ListUsage => {}
                 Output::Send(purpose, request) => sent.push((purpose, request)),
                 Output::Unwatch(_) => {}
             }

@@ -85,7 +85,7 @@ fn the_controller_may_hold_plain_work_of_every_kind_and_say_why() {
 }
 
 #[test]
-fn outside_its_namespaces_the_controller_only_watches_and_writes_statuses() {
+fn outside_its_namespaces_the_controller_only_watches_and_writes_statuses_and_usage() {
     let objects = objects(&Options {
         watch_namespace: vec!["a".into(), "b".into()],
         ..Options::default()
@@ -99,7 +99,10 @@ fn outside_its_namespaces_the_controller_only_watches_and_writes_statuses() {
     );
     for right in rights_of(&objects, "muster") {
         assert!(
-            right.starts_with("list ") || right.starts_with("watch ") || right.contains("/status"),
+            right.starts_with("list ")
+                || right.starts_with("watch ")
+                || right.contains("/status")
+                || right.ends_with(" usagerecords.muster.dev"),
             "{right}"
         );
         assert!(!right.contains("secrets"), "{right}");

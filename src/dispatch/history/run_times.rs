@@ -69,7 +69,17 @@ pub struct RunTimes {
 
 impl RunTimes {
     fn mean(&self, kind: &WorkKind) -> Option<Span> {
-        let runs = &kind.levels().find_map(|level| self.kinds.get(&level))?.runs;
+        // A run timeout says more than the runs of other kinds of work do.
+        let most = if kind.has_timeout {
+            kind.series.len()
+        } else {
+            usize::MAX
+        };
+        let runs = &kind
+            .levels()
+            .take(most)
+            .find_map(|level| self.kinds.get(&level))?
+            .runs;
         let each = runs.iter().map(|run| run.as_millis() / runs.len() as i64);
         Some(Span::millis(each.sum()).max(SHORTEST))
     }

@@ -13,6 +13,7 @@ pub struct WorkKind {
     /// By user and queue.
     pub user: u64,
     pub queue: u64,
+    pub has_timeout: bool,
 }
 
 /// A name without what differs from run to run: numbers, dates, hashes and the suffix of `generateName`.
@@ -56,6 +57,7 @@ impl WorkKind {
             series: [hash((sized, timeout)), sized, series],
             user,
             queue,
+            has_timeout: timeout.is_some(),
         }
     }
 

@@ -123,13 +123,6 @@ impl PendingQueues {
         Some(self.queues.get_mut(&queue)?.class_mut(class))
     }
 
-    /// Whether the last try has shown that a gang in line cannot fit, whatever ends.
-    pub fn never_fits(&self, key: &Key, ledger: &Ledger) -> bool {
-        self.class_id(key)
-            .and_then(|(queue, class)| self.queues.get(&queue)?.classes().get(class))
-            .is_some_and(|class| class.never_fits(ledger.events()))
-    }
-
     pub fn why(&self, key: &Key) -> Option<Why> {
         let (queue, class) = self.class_id(key)?;
         self.queues.get(&queue)?.classes()[class].why()

@@ -12,8 +12,11 @@ use muster_workload::view::Key;
 use smol_str::SmolStr;
 
 use super::queues::PendingQueues;
+use super::requeue::Unschedulable;
 use crate::ledger::{Ledger, UserUsage};
 use crate::model::{ChargedQueues, PendingGang};
+use crate::nodes::{NodeSnapshot, ShortGroup};
+use crate::queued_gang::{QueuedGang, TriedGang};
 
 /// A preemptor first, then by priority and age.
 type Place = (Reverse<(bool, i32)>, Time, SmolStr, Key);
@@ -24,15 +27,17 @@ struct Waiting {
     request: Resources,
     /// `None` while the gang is in line.
     held: Option<Arc<Why>>,
+    /// Known once the gang has been in line. Such a gang takes nothing of the limits, or it would hold up its user's
+    /// other work for ever.
+    never_fits: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct UserLimits {
     by_user: BTreeMap<SmolStr, BTreeMap<Place, Waiting>>,
     changed: BTreeSet<SmolStr>,
-    /// For the users to whom it matters: whether each of their gangs in line was known never to fit. Such a gang takes
-    /// nothing of the limits, or it would hold up its user's other work for ever.
-    never_fitting: BTreeMap<SmolStr, Vec<(Key, bool)>>,
+    /// The event clock from which each `never_fits` holds.
+    checked_at: u64,
 }
 
 fn place(key: &Key, pending: &PendingGang) -> Place {
@@ -46,6 +51,17 @@ fn place(key: &Key, pending: &PendingGang) -> Place {
 fn behind(why: &Why) -> Why {
     let message = format!("earlier work of its user waits, because {}", why.message);
     Why::new(Reason::UserLimitReached, message)
+}
+
+/// Whether a gang is sure to be too large for its queues or for the empty nodes, in every flavor.
+fn never_fits(ledger: &Ledger, queued: &Arc<QueuedGang>) -> bool {
+    (0..queued.demand.variants().len()).all(|index| {
+        let tried = TriedGang::new(ledger, queued.variant(index));
+        let nodes = NodeSnapshot::emptied(ledger.nodes(), &tried.spec.pools);
+        let mut needs = tried.needs.iter();
+        needs.any(|need| need.limit.queue().is_some() && need.asked > need.hard)
+            || ShortGroup::find(&nodes, &tried.queued.gang).is_some()
+    })
 }
 
 impl UserLimits {
@@ -64,6 +80,7 @@ impl UserLimits {
             queues: pending.queues.clone(),
             request: gang.request(),
             held: None,
+            never_fits: None,
         };
         let own = self.by_user.entry(user.clone()).or_default();
         own.insert(place(key, pending), waiting);
@@ -88,15 +105,17 @@ impl UserLimits {
     }
 
     /// Returns the gangs that must be in line or outside it, or that have a new message, each with whether it is held.
+    /// It must be called again until it returns none.
     pub fn update(&mut self, ledger: &mut Ledger, pending: &PendingQueues) -> Vec<(Key, bool)> {
         let mut users = std::mem::take(&mut self.changed);
         users.append(&mut ledger.take_changed_users());
-        let is_outdated = |(key, known): &(Key, bool)| pending.never_fits(key, ledger) != *known;
-        let outdated = self
-            .never_fitting
-            .iter()
-            .filter(|(_, gangs)| gangs.iter().any(is_outdated));
-        users.extend(outdated.map(|(user, _)| user.clone()));
+        let events = ledger.events();
+        if Unschedulable::NeverFits.is_due_for_retry(events, self.checked_at, SmolStr::default) {
+            self.checked_at = events.clock();
+            users.extend(self.by_user.keys().cloned());
+            let all = self.by_user.values_mut().flat_map(BTreeMap::values_mut);
+            all.for_each(|waiting| waiting.never_fits = None);
+        }
         let mut changes = Vec::new();
         for user in users {
             self.update_user(&user, ledger, pending, &mut changes);
@@ -111,7 +130,6 @@ impl UserLimits {
         pending: &PendingQueues,
         changes: &mut Vec<(Key, bool)>,
     ) {
-        self.never_fitting.remove(user);
         let Some(own) = self.by_user.get_mut(user) else {
             return;
         };
@@ -119,31 +137,35 @@ impl UserLimits {
             UserUsage::of(ledger, user),
             UserUsage::idle(ledger.queues(), user),
         );
-        let (mut full, mut in_line) = (Vec::<(ChargedQueues, Arc<Why>)>::new(), Vec::new());
+        let (mut full, mut by_class) = (Vec::<(ChargedQueues, Arc<Why>)>::new(), BTreeMap::new());
         for ((.., key), waiting) in own.iter_mut() {
             let (queues, request) = (&waiting.queues, &waiting.request);
+            waiting.never_fits = waiting.never_fits.or_else(|| {
+                let (queued, class) = pending.queued(key).zip(pending.class_id(key))?;
+                Some(
+                    *by_class
+                        .entry(class)
+                        .or_insert_with(|| never_fits(ledger, queued)),
+                )
+            });
             let held = if let Some((_, why)) = full.iter().find(|(known, _)| known == queues) {
                 Some(why.clone())
             } else if let Err(too_large) = idle.check_room(queues, request, true) {
                 Some(Arc::new(too_large))
-            } else if pending.never_fits(key, ledger) {
-                in_line.push((key.clone(), true));
+            } else if waiting.never_fits == Some(true) {
                 None
             } else if let Err(why) = usage.check_room(queues, request, true) {
                 full.push((queues.clone(), Arc::new(behind(&why))));
                 Some(Arc::new(why))
             } else {
                 usage.add_in_line(queues, request);
-                in_line.push((key.clone(), false));
                 None
             };
             if held != waiting.held || (held.is_none() && pending.queued(key).is_none()) {
                 changes.push((key.clone(), held.is_some()));
+                self.changed.extend(held.is_none().then(|| user.clone()));
             }
             waiting.held = held;
-        }
-        if !full.is_empty() || in_line.iter().any(|(_, never_fits)| *never_fits) {
-            self.never_fitting.insert(user.clone(), in_line);
         }
     }
 }

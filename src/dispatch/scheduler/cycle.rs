@@ -102,13 +102,16 @@ impl Scheduler {
 
     /// Holds gangs outside the line or lets them in, as their users' limits say, and gives turns to those that have joined.
     pub fn update_lines(&mut self, now: Time) {
-        for (key, is_held) in self.user_limits.update(&mut self.ledger, &self.pending) {
-            if is_held == self.pending.queued(&key).is_some() {
-                let pending = self.pending.get(&key).cloned();
-                self.replace_pending(&key, pending.map(|pending| (pending, is_held)), true);
+        while let changes @ [_, ..] = &self.user_limits.update(&mut self.ledger, &self.pending)[..]
+        {
+            for (key, is_held) in changes {
+                if *is_held == self.pending.queued(key).is_some() {
+                    let pending = self.pending.get(key).cloned();
+                    self.replace_pending(key, pending.map(|pending| (pending, *is_held)), true);
+                }
+                self.reservation_changed.insert(key.clone());
+                self.limits_version += 1;
             }
-            self.reservation_changed.insert(key);
-            self.limits_version += 1;
         }
         self.pending
             .give_turns(&self.ledger, &self.reservations, now);

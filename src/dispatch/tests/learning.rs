@@ -26,13 +26,24 @@ fn reserved(seconds: i64) -> World {
 
 #[test]
 fn work_that_was_short_before_passes_a_reservation_and_long_work_does_not() {
-    let mut world = reserved(10_000);
-    world.submit("short-2", job("bob", 1, 1_000));
-    assert_eq!(world.running(), ["long-2", "short-2"]);
-    world.pass(9_000);
-    world.submit("long-3", job("ann", 1, 10_000));
+    let mut world = experienced();
+    world.submit("short-2", job("bob", 3, 1_000));
+    world.submit("whole", job("cat", 4, 100));
+    world.submit("long-2", job("ann", 1, 10_000));
+    world.submit("short-3", job("bob", 1, 900));
+    assert_eq!(world.running(), ["short-2", "short-3"]);
     world.pass(2_000);
-    assert_eq!(world.start("whole"), Some(20_000));
+    assert_eq!(world.start("whole"), Some(11_000));
+}
+
+#[test]
+fn a_new_kind_of_work_is_taken_at_its_run_timeout() {
+    let mut world = experienced();
+    world.submit("whole", job("cat", 4, 100_000));
+    world.submit("other", job("bob", 1, 100).declaring(5_000));
+    world.submit("short-2", job("bob", 1, 100).declaring(5_000));
+    let expected = ["other", "short-2"].map(|name| world.expected_run(name));
+    assert_eq!(expected, [Some(5_000), Some(1_000)]);
 }
 
 #[test]

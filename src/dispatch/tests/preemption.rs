@@ -20,18 +20,28 @@ fn borrowed() -> World {
 }
 
 #[test]
-fn the_fewest_borrowers_go_and_their_room_is_held() {
+fn the_borrowers_that_lose_least_go_and_their_room_is_held() {
     let mut world = borrowed();
     world.submit("a", work("a", 2, 1));
     assert_eq!(
         (world.victims.clone(), world.why("a").0),
-        (vec!["b-pair".into()], Reason::Preempting)
+        (vec!["b-one00".into(), "b-one01".into()], Reason::Preempting)
     );
     world.pass(1000);
     assert_eq!(
         (world.start("a"), world.victims.len()),
-        (Some(3 + GRACE), 1)
+        (Some(3 + GRACE), 2)
     );
+}
+
+#[test]
+fn of_borrowers_that_lose_as_much_the_fewest_go() {
+    let mut world = World::new(&[8], &[("a", HALF), ("b", HALF)]);
+    world.enqueue("b-pair", work("b", 2, 1));
+    world.enqueue_many("b-one", 6, &work("b", 1, 1));
+    world.pass(1);
+    world.submit("a", work("a", 2, 1));
+    assert_eq!(world.victims, ["b-pair"]);
 }
 
 #[test]
@@ -41,9 +51,9 @@ fn nothing_is_evicted_until_the_record_says_so_and_the_victim_is_told_who_took_i
     assert_eq!(world.cycle(), [Decision::Preempt(key("a"))]);
     assert_eq!(
         world.dispatcher.cycle(super::world::time(world.now)),
-        [Decision::Evict(key("b-pair"))]
+        ["b-one00", "b-one01"].map(|name| Decision::Evict(key(name)))
     );
-    let told = world.dispatcher.eviction(&key("b-pair")).unwrap();
+    let told = world.dispatcher.eviction(&key("b-one00")).unwrap();
     assert_eq!(
         told,
         "team/a took back room that is guaranteed to its queue, root.a"

@@ -41,7 +41,7 @@ fn of_any_user(work: Work, rng: &mut Rng) -> Work {
     .lasting(seconds)
 }
 
-/// Submits, checkpoints, deletes and restarts. Returns the CPU-seconds that pods have held.
+/// Submits, checkpoints, deletes and restarts. Returns the CPU-seconds that were booked.
 fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work) -> i64 {
     let mut held = 0;
     for index in 0..30 {
@@ -59,7 +59,7 @@ fn churn(world: &mut World, rng: &mut Rng, work: impl Fn(&mut Rng) -> Work) -> i
         let until = world.now + rng.i64(0..400);
         while world.now < until {
             let step = world.next_event().map_or(until, |at| at.min(until)) - world.now;
-            let cpu = world.usage("root", &|_, _| true).get("cpu").milli() / 1000;
+            let cpu = world.dispatcher.queues().usage("root").get("cpu").milli() / 1000;
             held += step * cpu as i64;
             world.pass(step);
         }

@@ -268,14 +268,16 @@ impl World {
             .iter()
             .for_each(|(name, node)| self.dispatcher.set_node(name, Some(node.clone())));
         self.set_fit_objects();
-        self.dispatcher
-            .restore_history(Some(&self.history), &[], &[]);
         for (_, pod) in self.wrappers.values().flat_map(|wrapper| &wrapper.pods) {
             self.dispatcher.set_pod(None, Some(pod));
         }
         Vec::from_iter(self.wrappers.keys().cloned())
             .iter()
             .for_each(|name| self.tell(name));
+        self.dispatcher.await_history();
+        self.dispatcher.follow_history(time(self.now));
+        self.dispatcher
+            .restore_history(Some(&self.history), &[], &[]);
     }
 
     /// A running group has its minimum of pods, and one more at the gate while it can grow.

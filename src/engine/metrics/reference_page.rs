@@ -16,7 +16,8 @@ alerts. [The controller](controller.md) describes its endpoints and its replicas
 - Only the leader reports the metrics about queues and work. Their counters begin at zero with each new leader.
 - Amounts of resources are in cores for CPU, in bytes for memory and storage, and otherwise in units.
 - A tenant cannot choose the value of a label. The label `queue` is `unknown` for a queue that does not exist. A
-  flavor appears only if a Queue lists it, and a resource only if a node or a Queue names it.
+  flavor appears only if a Queue lists it, and a resource only if a node or a Queue names it. The label `user` is the
+  [recorded submitter](users.md).
 - The label `api` is a kind with its group, such as `Wrapper.muster.dev`.
 - The label `reason` is a wrapper's `status.reason`. [Admission and reasons for waiting](admission.md) and
   [States, timeouts and retries](states.md) list its values.";

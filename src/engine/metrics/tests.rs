@@ -29,7 +29,7 @@ fn executor(status: &str) -> Pod {
 /// The metrics after a little of everything.
 pub(super) fn sample() -> (Metrics, Gauges) {
     let (metrics, mut dispatcher) = (Metrics::default(), muster_dispatch::Dispatcher::default());
-    let spec = r#"{max: {cpu: 1500m, 'odd"name': 1}, guaranteed: {memory: 1Ki}, maxRunning: 3}"#;
+    let spec = r#"{max: {cpu: 1500m, 'odd"name': 1}, guaranteed: {memory: 1Ki}, maxRunning: 3, budget: {period: 1d, hours: {cpu: 9}}}"#;
     dispatcher.set_queue("root.a", Some(Ok(yaml(spec))));
     let spec = "{max: {cpu@odd: 1}, flavors: [{name: h100, guaranteed: {gpu: 2}, max: {gpu: 4}}, {name: spot}]}";
     dispatcher.set_queue("root.b", Some(Ok(yaml(spec))));
@@ -71,6 +71,11 @@ pub(super) fn sample() -> (Metrics, Gauges) {
     let mut gauges = Gauges::of_process(true, true, true, [&SPARK].into_iter());
     let in_unknown_queue = yaml("{state: Pending, queue: root.made-up, reason: QueueNotFound}");
     gauges.count_queues(queues);
+    let used = (
+        yaml("{queue: root.a, user: ana}"),
+        yaml("{hours: {cpu: 3}, lost: {cpu: 1}}"),
+    );
+    gauges.count_usage(&dispatcher, &[used].into(), Time::default());
     gauges.count_wrappers(
         queues,
         [(&SPARK, &in_unknown_queue)].into_iter(),

@@ -5,7 +5,8 @@ use crate::app::simulate::Policy;
 use crate::app::simulate::report::Waits;
 
 fn two_teams() -> String {
-    queue("root.a", "{guaranteed: {cpu: 2}}") + &queue("root.b", "{guaranteed: {cpu: 2}}")
+    let reclaims_at_once = "{guaranteed: {cpu: 2}, preemption: {maxWait: 0s}}";
+    queue("root.a", "{guaranteed: {cpu: 2}}") + &queue("root.b", reclaims_at_once)
 }
 
 #[test]

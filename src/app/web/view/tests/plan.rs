@@ -32,16 +32,16 @@ fn the_plan_has_running_work_by_its_end_and_then_what_is_reserved_and_expected()
     let all = all.map(|(name, status)| {
         example(
             name,
-            "namespace: n",
+            "namespace: ns",
             &format!("status: {{queue: root.a, {status}}}"),
         )
     });
     let page = |query| plan(&store(&[], &all), &Filter::read(query), now());
     let rows = "now +60s +2m \
         late root.a · ana Runs, ends in 60s \
-        open root.a · namespace:n Runs, end unknown \
-        big root.a · namespace:n Reserved, starts in 60s \
-        next root.a · namespace:n Waits, starts in 20s Times";
+        open root.a · namespace:ns Runs, end unknown \
+        big root.a · namespace:ns Reserved, starts in 60s \
+        next root.a · namespace:ns Waits, starts in 20s Times";
     assert!(words(page("")).contains(rows), "{}", words(page("")));
     assert!(
         page("")
