@@ -195,11 +195,11 @@ impl Gauges {
             |name, help| register(&mut self.registry, name, help, HourCounters::default());
         let all = counters(
             "resource_hours",
-            "The amounts that work has held, times the hours for which it held them",
+            "Resource-hours: the amounts that work has held, times the hours for which it held them",
         );
         let lost = counters(
             "lost_resource_hours",
-            "The part of muster_resource_hours_total whose work was lost to eviction",
+            "The resource-hours whose work was lost to eviction",
         );
         for (account, used) in counted {
             let offered = used
