@@ -53,6 +53,19 @@ fn the_docs_show_what_the_two_team_example_prints_and_draws() {
 }
 
 #[test]
+fn by_default_an_owner_waits_for_borrowers_that_would_lose_much() {
+    let patient = TWO_TEAMS.replace("{maxWait: 0s}", "{}");
+    let output: Value =
+        serde_json::from_str(&simulate(&["-", "-ojson"], patient.as_bytes())).unwrap();
+    let total = &output["replays"][0]["total"];
+    let speech = &output["replays"][0]["queues"]["root.speech"];
+    assert_eq!(
+        (&total["evictions"], &speech["waitSeconds"]["longest"]),
+        (&json!(0), &json!(5400.0))
+    );
+}
+
+#[test]
 fn a_later_queue_replaces_an_earlier_one() {
     let change = "{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: root.speech}}";
     let output = simulate(&["two-teams.yaml", "-", "-o", "json"], change.as_bytes());
@@ -121,9 +134,9 @@ fn a_closed_pipe_is_no_error() {
     );
 }
 
-/// The report on these jobs, for two teams that are each guaranteed half of two nodes.
+/// The report on these jobs, for two teams that are each guaranteed half of two nodes, and reclaim at once.
 fn halves(jobs: &str) -> Value {
-    let queue = |name| json!({"apiVersion": "muster.dev/v1alpha1", "kind": "Queue", "metadata": {"name": name}, "spec": {"guaranteed": {"cpu": 4}}});
+    let queue = |name| json!({"apiVersion": "muster.dev/v1alpha1", "kind": "Queue", "metadata": {"name": name}, "spec": {"guaranteed": {"cpu": 4}, "preemption": {"maxWait": "0s"}}});
     let (red, blue) = (queue("root.red"), queue("root.blue"));
     let trace = format!(
         "{red}\n---\n{blue}\n---\nnodes: [{{count: 2, allocatable: {{cpu: 4}}}}]\njobs: {jobs}"

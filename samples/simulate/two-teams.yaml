@@ -13,6 +13,7 @@ metadata:
   name: root.speech
 spec:
   guaranteed: {nvidia.com/gpu: 16}
+  preemption: {maxWait: 0s}   # without this, speech waits for vision's jobs to end
 ---
 nodes:
   - name: gpu

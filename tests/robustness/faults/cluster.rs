@@ -94,6 +94,10 @@ impl World {
         if name != PARENT {
             spec["preemption"] = json!({"lowerPriority": self.rng.bool()});
             spec["policy"] = json!({"name": self.rng.choice(["Backfill", "BestEffort", "Strict"])});
+            if self.has_users {
+                spec["preemption"]["notice"] = json!(self.rng.choice(["3s", "20s"]));
+                spec["preemption"]["minRunTime"] = json!(self.rng.choice(["0s", "10s"]));
+            }
         }
         if self.one_in(6) {
             spec["maxRunning"] = self.rng.u32(1..=2).into();

@@ -16,10 +16,12 @@ impl World {
         if work.traits.plain.is_some() {
             return self.submit_plain(index);
         }
-        let Ok(object) = self
-            .store
-            .create(&work.id.collection, work.manifest(), false)
-        else {
+        let mut manifest = work.manifest();
+        if self.has_users {
+            manifest["metadata"]["annotations"][muster_api::labels::USER] =
+                ["ana", "ben"][index % 2].into();
+        }
+        let Ok(object) = self.store.create(&work.id.collection, manifest, false) else {
             return;
         };
         let (names, gang) = (work.names.api_version(), work.gang());

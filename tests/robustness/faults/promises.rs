@@ -12,7 +12,8 @@ use super::hardware::{HardwareLedger, is_of_provisioning};
 use super::lasting::Lasting;
 use super::manifests::Work;
 use super::object::{
-    CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, WORKLOADS, WRAPPERS, time,
+    CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, USAGE_RECORDS, WORKLOADS,
+    WRAPPERS, time,
 };
 use super::plain::PlainLedger;
 use super::sharing::Eviction;
@@ -124,6 +125,7 @@ impl World {
         self.check_hardware(change);
         let is_plain = self.plain_key(after).is_some();
         match (before, sender) {
+            _ if after.id.collection == USAGE_RECORDS => {}
             (None, Some(_)) if after.id.collection == WRAPPERS => {}
             (None, Some(_)) if ![WORKLOADS, SECRETS].contains(&after.id.collection.as_str()) => {
                 self.check_create(after)
@@ -205,6 +207,7 @@ impl World {
                 .zip(sender)
             {
                 self.check_record(&*dialect, &old, &new, replica);
+                self.check_notice(&old, &new);
             }
         }
     }

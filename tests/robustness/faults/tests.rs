@@ -10,11 +10,12 @@ use super::hardware::FIRST_HARDWARE_SEED;
 use super::manifests::Form;
 use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
-use super::world::{Fault, Tally, World};
+use super::world::{FIRST_USER_SEED, Fault, Tally, World};
 
 const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 8;
+const FIXED_USERS: Range<u64> = FIRST_USER_SEED..FIRST_USER_SEED + 8;
 /// Each exercises something that few seeds do.
 const RARE: &[u64] = &[
     2000024, 2000041, 2000057, 2000063, 2000220, 2000225, 2000463, 2000465,
@@ -68,6 +69,7 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         FIXED
             .chain(FIXED_PLAIN)
             .chain(FIXED_HARDWARE)
+            .chain(FIXED_USERS)
             .chain(RARE.iter().chain(KEPT).copied()),
     );
     let dialects = Audit::default()
@@ -112,6 +114,8 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "a standby takes over",
         "reply 409",
         "usage at rest",
+        "history at rest",
+        "notice",
         "reclaim",
         "eviction by priority",
         "a node dies for good",

@@ -1,13 +1,25 @@
-//! What must hold of the stored history of usage, once a run has come to rest.
+//! What must hold of the stored history of usage, and of the notice before an eviction.
 
 use std::collections::BTreeSet;
 
 use muster_api::usage::UsageSpec;
 
 use super::object::{QUEUES, USAGE_RECORDS, whole};
+use super::promises::Known;
 use super::world::World;
 
 impl World {
+    pub fn check_notice(&mut self, old: &Known, new: &Known) {
+        let Some(notice) = &old.record.eviction_notice else {
+            return;
+        };
+        self.count("notice");
+        if new.record.reason == muster_api::Reason::Preempted && self.now() < notice.evict_at {
+            let words = format!("{} was evicted before {}", new.object.id, notice.evict_at);
+            self.fail("a notice is kept", words);
+        }
+    }
+
     pub fn check_usage_at_rest(&mut self) {
         let records = self.store.list(USAGE_RECORDS).map(|record| {
             let spec = serde_json::from_value(record.tree["spec"].clone()).unwrap();

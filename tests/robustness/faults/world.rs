@@ -109,6 +109,9 @@ pub enum Step {
     Elect,
 }
 
+/// From here on work has users, and queues give notice. Every second seed has plain work.
+pub const FIRST_USER_SEED: u64 = 3_000_000;
+
 pub type Tally = BTreeMap<String, u64>;
 
 pub struct World {
@@ -116,6 +119,7 @@ pub struct World {
     pub store: Store,
     pub faults: Vec<Fault>,
     pub has_plain_work: bool,
+    pub has_users: bool,
     pub hardware: Option<Hardware>,
     pub calm_from: Time,
     pub works: Vec<Work>,
@@ -143,8 +147,11 @@ impl World {
         let start = Time::default() + Span::seconds(1_800_000_000);
         store.now = start;
         let share = rng.u32(1..=4);
-        let hardware = (seed >= FIRST_HARDWARE_SEED).then(|| Hardware::new(&mut rng));
-        let has_plain_work = seed >= FIRST_PLAIN_SEED && (hardware.is_none() || seed % 2 == 1);
+        let hardware = (FIRST_HARDWARE_SEED..FIRST_USER_SEED)
+            .contains(&seed)
+            .then(|| Hardware::new(&mut rng));
+        let has_plain_work =
+            seed >= FIRST_PLAIN_SEED && (seed < FIRST_HARDWARE_SEED || seed % 2 == 1);
         let has_pool = hardware.as_ref().is_some_and(|it| it.has_pool);
         Self {
             faults: Fault::VARIANTS
@@ -155,6 +162,7 @@ impl World {
                 .filter(|_| rng.u32(..6) < share)
                 .collect(),
             has_plain_work,
+            has_users: seed >= FIRST_USER_SEED,
             hardware,
             rng,
             store,
