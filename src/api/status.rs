@@ -170,6 +170,13 @@ pub struct WrapperStatus {
     /// Since when Muster has reserved capacity for the waiting wrapper.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reserved_at: Option<Time>,
+    /// Since when the waiting wrapper has had the right to evict, and has waited because its victims are protected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub eviction_delayed_at: Option<Time>,
+    /// Orders the waiting wrappers of one queue and priority, so that their users take turns. The earliest goes first. It
+    /// is no start time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<Time>,
     /// The run time that preempted attempts have lost since their last checkpoints. The next attempt is protected from reclaim for this
     /// long, up to the queue's `maxProtection`.
     #[serde(default, skip_serializing_if = "is_default")]

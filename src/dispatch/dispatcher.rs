@@ -161,6 +161,11 @@ impl Dispatcher {
         self.scheduler.restore_reservation(key, since);
     }
 
+    /// Takes up what an earlier controller stored of `held_up_since`. It must come after `set_pending`.
+    pub fn restore_held_up(&mut self, key: &Key, since: Time) {
+        self.scheduler.restore_held_up(key, since);
+    }
+
     /// Takes up a waiting wrapper's stored place and estimated start, which hold until the next refresh ends.
     pub fn restore_position(&mut self, key: &Key, place: u32, start: Option<Time>) {
         self.forecast.restore(key, place, start);
@@ -283,6 +288,15 @@ impl Dispatcher {
             let first_day = first_of_days(budget.days(), now);
             (queue, budget, self.meter.used_by(queue, first_day, now))
         })
+    }
+
+    /// Since when protected victims have kept a wrapper waiting.
+    pub fn held_up_since(&self, key: &Key) -> Option<Time> {
+        self.scheduler.held_up_since(key)
+    }
+
+    pub fn turn(&self, key: &Key) -> Option<Time> {
+        Some(self.scheduler.pending().get(key)?.sort_key.turn?.at)
     }
 
     /// How long a waiting wrapper is expected to run, or an admitted one was at its admission.

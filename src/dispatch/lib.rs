@@ -51,4 +51,5 @@ pub use model::{
     FitUpdate, Gang, GangItem, PendingGang, PodRequirements, SortKey, TaskGroupBooking, WorkKind,
     is_within, queue_name, raised_prediction,
 };
+pub use pending::turn_in;
 pub use quota::{EffectiveFlavor, EffectiveQueueSpec, FlavoredGang, Flavors, Limit, Need, Queues};

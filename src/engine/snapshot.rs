@@ -179,6 +179,9 @@ impl Snapshot {
         if let Some(since) = record.reserved_at {
             dispatcher.restore_reservation(&key, since);
         }
+        if let Some(since) = record.eviction_delayed_at {
+            dispatcher.restore_held_up(&key, since);
+        }
         self.waiting.insert(key, waiter);
     }
 

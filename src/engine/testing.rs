@@ -8,7 +8,7 @@ use muster_workload::testing::raw;
 use serde_json::json;
 
 use crate::engine::Engine;
-use crate::protocol::{Action, Event, Input, Output, Purpose, Request, Source};
+use crate::protocol::{Action, Event, Input, Output, Purpose, Reply, Request, Source};
 use crate::settings::{Api, Scope, Settings};
 
 /// The settings of a controller whose only flags allow these further kinds.
@@ -82,7 +82,13 @@ pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Reque
                         .for_each(|event| engine.handle(Input::Watched(watch.clone(), event), now));
                 }
                 Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
-                Output::Send(purpose, _) if purpose.action == Action::ListUsage => {}
+                Output::Send(purpose, _) if purpose.action == Action::ListUsage => {
+                    let (body, warnings) = (
+                        json!({"metadata": {}, "items": []}).to_string().into(),
+                        Vec::new(),
+                    );
+                    engine.handle(Input::Replied(purpose, Reply::Done { body, warnings }), now);
+                }
                 Output::Send(purpose, request) => sent.push((purpose, request)),
                 Output::Unwatch(_) => {}
             }

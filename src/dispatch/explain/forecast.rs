@@ -24,8 +24,8 @@ const EXACT_PLACES: u32 = 10;
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
     places: FxHashMap<Key, u32>,
-    /// The start in the forecast, and the estimate that was made of it.
-    starts: BTreeMap<Key, (Time, Time)>,
+    /// The start in the forecast, and the estimate that was made of it. A restored estimate has no such start.
+    starts: BTreeMap<Key, (Option<Time>, Time)>,
     margin: Margin,
     /// The queues that a wrapper has joined or left since the places were worked out.
     changed_queues: BTreeSet<SmolStr>,
@@ -176,7 +176,7 @@ impl Forecast {
         if let Some(assumed) = self.places.get_mut(key) {
             *assumed = place;
             self.starts
-                .extend(start.map(|start| (key.clone(), (start, start))));
+                .extend(start.map(|start| (key.clone(), (None, start))));
         }
     }
 
@@ -213,14 +213,17 @@ impl Forecast {
                     .filter(|(key, _)| scheduler.pending().get(key).is_some()),
             );
         }
-        // An estimate stays while the forecast does, or each refresh would rewrite every status.
+        // An estimate stays while the forecast does, or each refresh would rewrite every status. A restored one,
+        // whose forecast is not known, stays unless it is too early.
         let estimate = |(key, start): (Key, Time)| {
-            let same = self
-                .starts
-                .get(&key)
-                .filter(|(old, _)| *old == start)
-                .copied();
-            let both = same.unwrap_or_else(|| (start, self.margin.estimate(&key, start, now)));
+            let holds = |(old, estimate): &(Option<Time>, Time)| {
+                old.map_or(start <= *estimate, |old| old == start)
+            };
+            let same = self.starts.get(&key).copied().filter(holds);
+            let both = (
+                Some(start),
+                same.map_or_else(|| self.margin.estimate(&key, start, now), |(_, same)| same),
+            );
             (key, both)
         };
         let new = new.into_iter().map(estimate).collect();
@@ -228,7 +231,7 @@ impl Forecast {
         changed.extend(
             old.keys()
                 .chain(self.starts.keys())
-                .filter(|key| old.get(key) != self.starts.get(key))
+                .filter(|key| old.get(key).map(|(_, estimate)| *estimate) != self.start(key))
                 .cloned(),
         );
         changed

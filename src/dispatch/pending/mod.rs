@@ -12,4 +12,5 @@ pub use class::{EquivalenceClass, Variant};
 pub use queue::{ClassSet, Member, NO_RUN_FITS, PendingQueue, UNLIMITED_RUN};
 pub use queues::PendingQueues;
 pub use requeue::{Unschedulable, is_queue_due_for_retry};
+pub use turns::turn_in;
 pub use user_limits::UserLimits;

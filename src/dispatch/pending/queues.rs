@@ -1,6 +1,7 @@
 //! All waiting wrappers, by key and by queue.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_api::{Span, Time, Why};
@@ -190,7 +191,12 @@ impl PendingQueues {
     }
 
     /// Gives a turn to each gang that has joined a line since the last call.
-    pub fn give_turns(&mut self, ledger: &Ledger, reservations: &Reservations, now: Time) {
+    pub fn give_turns(
+        &mut self,
+        ledger: &Ledger,
+        reservations: &Reservations,
+        now: Time,
+    ) -> BTreeSet<Key> {
         let keys = self.turns.take_arrivals();
         let mut arrivals = Vec::from_iter(keys.iter().filter_map(|key| self.queued(key)).cloned());
         arrivals.sort_by(|a, b| b.rank_by_age().cmp(&a.rank_by_age()));
@@ -202,6 +208,7 @@ impl PendingQueues {
             let turn = self.turns.give(&queued, spec, &reserved, now);
             self.amend(&queued.key, |pending| pending.sort_key.turn = Some(turn));
         }
+        keys
     }
 
     /// Adds, changes or with `None` removes a wrapper. One that comes with `true` is held outside the line.

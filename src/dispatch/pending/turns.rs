@@ -127,6 +127,15 @@ fn user_of(sort_key: &SortKey, is_strict: bool) -> SmolStr {
     }
 }
 
+/// A turn at this time, for a gang of this priority.
+pub fn turn_in(spec: &EffectiveQueueSpec, priority: i32, at: Time) -> Turn {
+    Turn {
+        at,
+        priority: priority.min(spec.max_priority.unwrap_or(i32::MAX)),
+        is_strict: spec.policy.is_strict(),
+    }
+}
+
 impl Turns {
     fn insert(&mut self, queued: &QueuedGang, turn: Turn) {
         let sort_key = &queued.pending.sort_key;
@@ -179,9 +188,9 @@ impl Turns {
         reserved: &[Turn],
         now: Time,
     ) -> Turn {
-        let (pending, is_strict) = (&queued.pending, spec.policy.is_strict());
-        let sort_key = &pending.sort_key;
-        let priority = sort_key.priority.min(spec.max_priority.unwrap_or(i32::MAX));
+        let (pending, sort_key) = (&queued.pending, &queued.pending.sort_key);
+        let mut turn = turn_in(spec, sort_key.priority, now);
+        let (priority, is_strict) = (turn.priority, turn.is_strict);
         let run = pending
             .predicted
             .unwrap_or(UNKNOWN_RUN)
@@ -189,18 +198,13 @@ impl Turns {
         let space = run.min(LONGEST_SPACE);
         let reserved = reserved.iter().filter(|turn| turn.priority == priority);
         let line = self.lines.entry((queued.queue(), priority)).or_default();
-        let at = line.next_turn(
+        turn.at = line.next_turn(
             &user_of(sort_key, is_strict),
             sort_key.since,
             space,
             reserved.map(|turn| turn.at).max(),
             now,
         );
-        let turn = Turn {
-            at,
-            priority,
-            is_strict,
-        };
         self.insert(queued, turn);
         turn
     }

@@ -40,8 +40,9 @@ pub struct Scheduler {
     caches: Caches,
     /// The gangs whose records say Preempting, apart from returning ones.
     preempting: BTreeSet<Key>,
-    /// The gangs that have gained or lost a reservation, which their status records, or whose user's limits say otherwise.
-    reservation_changed: BTreeSet<Key>,
+    /// The gangs for which something has changed that their status records: a reservation, a turn, the wait for victims, or
+    /// what their user's limits say.
+    status_changed: BTreeSet<Key>,
     /// With the time of that cycle.
     last_inputs: Option<(Inputs, Time)>,
     have_claims_changed: bool,
@@ -109,12 +110,14 @@ impl Scheduler {
                     let pending = self.pending.get(key).cloned();
                     self.replace_pending(key, pending.map(|pending| (pending, *is_held)), true);
                 }
-                self.reservation_changed.insert(key.clone());
+                self.status_changed.insert(key.clone());
                 self.limits_version += 1;
             }
         }
-        self.pending
+        let joined = self
+            .pending
             .give_turns(&self.ledger, &self.reservations, now);
+        self.status_changed.extend(joined);
     }
 
     pub fn set_prediction(&mut self, key: &Key, predicted: Option<Span>) {
@@ -182,6 +185,8 @@ impl Scheduler {
             self.user_limits.remove(&queued.key, &queued.pending);
         }
         self.timers.restored_reservations.clear();
+        self.status_changed
+            .extend(self.timers.newly_held_up.drain(..));
         let previous = std::mem::replace(&mut self.reservations, reservations);
         decisions
             .iter()
@@ -219,7 +224,7 @@ impl Scheduler {
         let gained = gained
             .iter()
             .filter(|gang| self.reservations.get(gang).is_some());
-        self.reservation_changed
+        self.status_changed
             .extend(gained.map(|gang| gang.key.clone()));
         let differs = |new: &Reservation| {
             let terms = |one: &Reservation| (one.yields, one.claim().is_some());
@@ -240,7 +245,7 @@ impl Scheduler {
                 .lost_since(previous)
                 .map(|old| &old.gang.key),
         );
-        self.reservation_changed.extend(
+        self.status_changed.extend(
             lost.iter()
                 .copied()
                 .filter(|key| self.pending.get(key).is_some())
@@ -300,10 +305,7 @@ impl Scheduler {
             }) => _ = self.preempting.insert(key.clone()),
             Some(_) => _ = self.preempting.remove(key),
             None => {
-                _ = (
-                    self.preempting.remove(key),
-                    self.reservation_changed.remove(key),
-                );
+                _ = (self.preempting.remove(key), self.status_changed.remove(key));
                 _ = (
                     self.timers.held_up_since.remove(key),
                     self.timers.restored_reservations.remove(key),
@@ -356,7 +358,7 @@ impl Scheduler {
         }
         for (key, pending) in freed {
             self.replace_pending(&key, Some((pending, false)), true);
-            self.reservation_changed.insert(key);
+            self.status_changed.insert(key);
         }
     }
 
@@ -397,7 +399,7 @@ impl Scheduler {
                     since,
                 ));
             }
-            old => self.reservation_changed.extend(old.map(|_| key.clone())),
+            old => self.status_changed.extend(old.map(|_| key.clone())),
         }
     }
 
@@ -410,6 +412,26 @@ impl Scheduler {
     pub fn restore_reservation(&mut self, key: &Key, since: Time) {
         if self.last_inputs.is_none() {
             self.timers.restored_reservations.insert(key.clone(), since);
+        }
+    }
+
+    /// Since when protected victims have kept a gang waiting.
+    pub fn held_up_since(&self, key: &Key) -> Option<Time> {
+        Some(self.timers.held_up_since.get(key)?.1)
+    }
+
+    /// Takes up what an earlier controller stored of `held_up_since`, for a gang that is waiting.
+    pub fn restore_held_up(&mut self, key: &Key, since: Time) {
+        let tree = self.ledger.queues().tree();
+        if let Some(queue) = self
+            .pending
+            .get(key)
+            .and_then(|it| tree.id(&it.queues.queue))
+        {
+            self.timers
+                .held_up_since
+                .entry(key.clone())
+                .or_insert((queue, since));
         }
     }
 
@@ -449,12 +471,12 @@ impl Scheduler {
         why.or_else(|| self.gate.why(key).cloned())
     }
 
-    /// The waiting wrappers whose message has changed, or that have gained or lost a reservation, since the last call.
+    /// The waiting wrappers whose message has changed, or something else that their status records, since the last call.
     pub fn take_changed(&mut self) -> Vec<Key> {
         self.pending
             .take_changed_messages()
             .into_iter()
-            .chain(std::mem::take(&mut self.reservation_changed))
+            .chain(std::mem::take(&mut self.status_changed))
             .collect()
     }
 

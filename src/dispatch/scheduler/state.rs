@@ -22,6 +22,8 @@ pub struct Timers {
     pub restored_reservations: FxHashMap<Key, Time>,
     /// For a waiting gang: its queue, and when the protection of a victim first kept it waiting.
     pub held_up_since: FxHashMap<Key, (QueueId, Time)>,
+    /// The gangs that this cycle has added there.
+    pub newly_held_up: Vec<Key>,
     /// When a patience or a protection ends, so that a cycle is due although nothing changes.
     pub next_due: Option<Time>,
 }
@@ -223,9 +225,14 @@ impl<'a> CycleState<'a> {
     ) {
         if let Some(protection) = protection {
             let since = self.held_up_since(queued).unwrap_or(self.now);
-            self.timers
+            let (timers, key) = (&mut *self.timers, &queued.key);
+            if timers
                 .held_up_since
-                .insert(queued.key.clone(), (queued.queue(), since));
+                .insert(key.clone(), (queued.queue(), since))
+                .is_none()
+            {
+                timers.newly_held_up.push(key.clone());
+            }
             self.cycle_at(protection.retry);
         }
     }

@@ -138,6 +138,9 @@ fn a_guarantee_comes_within_the_longest_of_max_wait_min_run_time_and_max_protect
             let later = of_any_user(borrower(rng), rng);
             world.enqueue(&format!("x{index:02}"), later);
             world.pass(100);
+            if index % 3 == 1 {
+                world.restart();
+            }
         }
         let bound = limits.into_iter().max().unwrap() + 2 * GRACE;
         for name in world

@@ -275,6 +275,12 @@ impl World {
             .iter()
             .for_each(|name| self.tell(name));
         self.dispatcher.await_history();
+        for (key, _) in before.scheduler().pending().iter() {
+            before
+                .held_up_since(key)
+                .into_iter()
+                .for_each(|since| self.dispatcher.restore_held_up(key, since));
+        }
         self.dispatcher.follow_history(time(self.now));
         self.dispatcher
             .restore_history(Some(&self.history), &[], &[]);

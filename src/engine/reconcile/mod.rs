@@ -351,6 +351,7 @@ impl Reconcilers {
             self.plain_work.advance_to(now);
             self.settle(cluster, writes, replica, now);
             if self.plain.catch_up_deadline().is_none()
+                && !self.history.is_awaited()
                 && self.explanations.start_slice(cluster.split().1, now)
             {
                 self.settle(cluster, writes, replica, now);
@@ -375,9 +376,11 @@ impl Reconcilers {
             self.history.next_run(),
             self.work.next_delayed(),
             self.plain_work.next_delayed(),
-            self.plain
-                .catch_up_deadline()
-                .or_else(|| self.explanations.next_slice(cluster.dispatcher())),
+            self.plain.catch_up_deadline().or_else(|| {
+                self.explanations
+                    .next_slice(cluster.dispatcher())
+                    .filter(|_| !self.history.is_awaited())
+            }),
         ]
         .into_iter()
         .flatten()

@@ -90,6 +90,7 @@ pub fn enter(record: &mut WrapperStatus, state: State, why: Why, now: Time) {
             record.estimated_start,
             record.reserved_at,
         ) = (now, None, None, None);
+        (record.eviction_delayed_at, record.turn) = (None, None);
         record.reclaimed.clear();
         record
             .items

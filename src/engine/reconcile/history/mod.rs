@@ -7,8 +7,8 @@ mod record;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use muster_api::usage::{Account, CURRENT, NAMES, Run, UsageSpec, Used};
-use muster_api::{Span, Time};
+use muster_api::usage::{Account, CURRENT, Holding, NAMES, Run, UsageSpec, Used};
+use muster_api::{Resources, Span, Time};
 use muster_dispatch::Dispatcher;
 use muster_workload::lifecycle::Clock;
 use muster_workload::view::{Key, Meta};
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 use tracing::error;
 
-use self::record::{KEPT_RUNS, turn_pages};
+use self::record::{KEPT_RUNS, add_runs, turn_pages};
 use crate::protocol::{Action, Collection, Purpose, Reply, Request};
 use crate::writes::Writes;
 
@@ -74,6 +74,16 @@ struct Listed {
     spec: UsageSpec,
 }
 
+fn by_queue(holdings: &[Holding]) -> BTreeMap<(&SmolStr, &SmolStr), Resources> {
+    let mut sums = BTreeMap::<_, Resources>::new();
+    for Holding { account, resources } in holdings {
+        sums.entry((&account.queue, &account.flavor))
+            .or_default()
+            .add(&resources.into());
+    }
+    sums
+}
+
 fn action((name, spec): &Write) -> Action {
     match spec {
         Some(_) => Action::SaveUsage(name.clone()),
@@ -112,6 +122,11 @@ impl History {
             self.runs.drain(..KEPT_RUNS);
         }
         self.runs.push(run);
+    }
+
+    /// Whether predictions and budgets still lack a history that is about to come.
+    pub fn is_awaited(&self) -> bool {
+        !matches!(self.phase, Phase::Saving) && !self.has_list_failed
     }
 
     pub fn next_run(&self) -> Option<Time> {
@@ -211,8 +226,10 @@ impl History {
         });
         dispatcher.restore_history(stored.as_ref(), &unlisted, &self.runs);
         self.runs.splice(..0, unlisted);
-        // With the same holdings, the stored record is still true.
-        let is_unchanged = self.current.holdings == dispatcher.meter().holdings();
+        // With the same holdings, the stored record is still true. It may know more of the users than a new leader does,
+        // since the pods of a deleted wrapper name none.
+        let is_unchanged =
+            by_queue(&self.current.holdings) == by_queue(&dispatcher.meter().holdings());
         self.saved_version = if is_unchanged {
             dispatcher.meter().version()
         } else {
@@ -235,7 +252,7 @@ impl History {
         }
         let current = &mut self.current;
         current.totals.add(&totals);
-        current.runs.append(&mut self.runs);
+        add_runs(current, std::mem::take(&mut self.runs));
         (current.at, current.holdings) = (now, dispatcher.meter().holdings());
         current.estimate_margin = Some(dispatcher.estimate_margin());
         (self.saved_version, self.due) = (dispatcher.meter().version(), None);

@@ -1,7 +1,9 @@
 //! The record `current` as the leader keeps it, and the pages that are cut from it or dropped.
 
+use std::collections::BTreeMap;
+
 use muster_api::Time;
-use muster_api::usage::{KEPT_DAYS, Page, Run, Totals, UsageSpec, first_of_days};
+use muster_api::usage::{KEPT_DAYS, Outcome, Page, Run, Totals, UsageSpec, first_of_days};
 use serde_json::json;
 use smol_str::{SmolStr, format_smolstr};
 
@@ -20,6 +22,16 @@ pub struct PageChanges {
     pub added: Vec<(SmolStr, UsageSpec)>,
     /// To be deleted after it.
     pub dropped: Vec<SmolStr>,
+}
+
+/// Plain work whose Wrapper was deleted goes on under a new one. Its run then replaces the part that was stored.
+pub fn add_runs(current: &mut UsageSpec, runs: Vec<Run>) {
+    let identity = |run: &Run| (run.admitted, run.namespace.clone(), run.name.clone());
+    current.runs.extend(runs);
+    let last_ends = BTreeMap::from_iter(current.runs.iter().map(|run| (identity(run), run.ended)));
+    current.runs.retain(|run| {
+        run.outcome != Outcome::Interrupted || last_ends[&identity(run)] == run.ended
+    });
 }
 
 fn pages_of_runs(runs: Vec<Run>) -> Vec<UsageSpec> {
@@ -104,8 +116,6 @@ pub fn turn_pages(current: &mut UsageSpec) -> PageChanges {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use muster_api::Span;
     use muster_api::usage::{Account, CURRENT, DAY};
 

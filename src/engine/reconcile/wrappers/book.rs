@@ -28,12 +28,21 @@ pub fn copy_position(entry: &mut Entry, dispatcher: &mut Dispatcher) {
         dispatcher.estimated_start(key),
     );
     if record.state == State::Pending {
-        record.expected_run = record.estimated_start.and(dispatcher.expected_run(key));
+        // It changes only with the estimate, so that a new leader need not have read the history.
+        let stored = &entry.stored;
+        let kept = stored
+            .expected_run
+            .filter(|_| stored.estimated_start == record.estimated_start);
+        record.expected_run = record
+            .estimated_start
+            .and(kept.or_else(|| dispatcher.expected_run(key)));
     }
     if let Some(at) = entry.stored.reserved_at {
         dispatcher.restore_reservation(key, at);
     }
     record.reserved_at = dispatcher.reserved_since(key);
+    (record.turn, record.eviction_delayed_at) =
+        (dispatcher.turn(key), dispatcher.held_up_since(key));
     if let Some((_, message)) = dispatcher.shrunk(key).next() {
         record.last_shrink.clone_from(message);
     }
@@ -167,7 +176,12 @@ pub fn pending_gang(
     } else {
         input.spec.make_room
     };
-    let sort_key = sort_key(entry, cache, queues);
+    let (mut sort_key, stored) = (sort_key(entry, cache, queues), &entry.stored);
+    // The dispatcher keeps the turn of a gang that it knows, so this one counts only for a new leader.
+    let stored_turn = stored.turn.filter(|_| stored.queue == entry.record.queue);
+    sort_key.turn = stored_turn.map(|at| {
+        muster_dispatch::turn_in(&queues.effective_spec(&stored.queue), sort_key.priority, at)
+    });
     let kind = WorkKind::new(
         (&entry.record.queue, &sort_key.user),
         (&sort_key.name, &entry.image()),
@@ -225,11 +239,13 @@ pub fn update_pending(
     dispatcher.set_pending(&key, is_pending.then_some(pending));
     // A new leader adds all waiting wrappers at once. Taken to be last, each would be given a wrong place for a while.
     let stored = &entry.stored;
-    if is_joining
-        && stored.queue == record.queue
-        && let Some(place) = stored.place_in_line
-    {
-        dispatcher.restore_position(&key, place, stored.estimated_start);
+    if is_joining && stored.queue == record.queue {
+        if let Some(place) = stored.place_in_line {
+            dispatcher.restore_position(&key, place, stored.estimated_start);
+        }
+        if let Some(since) = stored.eviction_delayed_at {
+            dispatcher.restore_held_up(&key, since);
+        }
     }
 }
 
