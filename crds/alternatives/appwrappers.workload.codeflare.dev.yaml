@@ -640,6 +640,12 @@ spec:
                       those do not free enough capacity.
                     format: date-time
                     type: string
+                  evictionDelayedAt:
+                    description: >-
+                      Since when the waiting wrapper has had the right to evict, and has waited
+                      because its victims are protected.
+                    format: date-time
+                    type: string
                   evictionNotice:
                     description: Set while the attempt has been told that it will be evicted.
                     properties:
@@ -1217,6 +1223,12 @@ spec:
                     description: >-
                       The number of complete Task items and the number of all Task items, such as
                       `1/2`.
+                    type: string
+                  turn:
+                    description: >-
+                      Orders the waiting wrappers of one queue and priority, so that their users take
+                      turns. The earliest goes first. It is no start time.
+                    format: date-time
                     type: string
                   user:
                     description: >-

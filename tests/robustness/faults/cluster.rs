@@ -92,7 +92,7 @@ impl World {
             spec["guaranteed"] = Size::new(self.rng.u32(0..=4), self.rng.u32(0..=4) / 2).list();
         }
         if name != PARENT {
-            spec["preemption"] = json!({"lowerPriority": self.rng.bool()});
+            spec["preemption"] = json!({"lowerPriority": self.rng.bool(), "maxWait": "10m"});
             spec["policy"] = json!({"name": self.rng.choice(["Backfill", "BestEffort", "Strict"])});
             if self.has_users {
                 spec["preemption"]["notice"] = json!(self.rng.choice(["3s", "20s"]));

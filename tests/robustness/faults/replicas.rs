@@ -148,6 +148,11 @@ impl World {
         self.plan(5..=400, Step::Elect);
     }
 
+    /// When the leader next does something by itself.
+    pub fn leaders_next_run(&self) -> Option<Time> {
+        self.replicas.all[self.replicas.leader?].as_ref()?.next_run
+    }
+
     fn run_soon(&mut self, index: usize, at: Time) {
         let replica = self.replicas.all[index].as_mut().unwrap();
         if replica.next_run.is_none_or(|planned| at < planned) {

@@ -57,6 +57,13 @@ impl World {
     }
 
     fn restart(&mut self) {
+        // Estimates change whenever a run outlives its prediction, at ever longer gaps. The restart falls in one of those.
+        for _ in 0..10 {
+            let window_end = self.now() + QUIET.times(2);
+            if self.leaders_next_run().is_some_and(|at| at < window_end) {
+                self.settle(LONG_QUIET);
+            }
+        }
         let (last_write, version, before) =
             (self.last_write, self.store.history.len(), self.summaries());
         self.replicas
