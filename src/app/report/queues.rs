@@ -254,6 +254,13 @@ fn gauges(spec: &QueueSpec, status: Option<&QueueStatus>, usage: &Resources) -> 
     figures.gauges(|name| name != PODS)
 }
 
+fn used_up_budget(status: &QueueStatus) -> Option<String> {
+    let mut conditions = status.conditions.iter();
+    let found =
+        conditions.find(|own| own.r#type == muster_api::Budget::CONDITION && own.status == "False");
+    found.map(|own| own.message.clone())
+}
+
 fn usage_of(status: &QueueStatus) -> Resources {
     let by_flavor = status.flavors.iter().flat_map(|flavor| {
         let amounts = flavor.usage.iter();
@@ -410,6 +417,7 @@ impl Sources {
             warnings: unread
                 .into_iter()
                 .chain(status.into_iter().flat_map(|own| own.warnings.clone()))
+                .chain(status.and_then(used_up_budget))
                 .collect(),
             children,
         };

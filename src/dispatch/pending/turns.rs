@@ -15,7 +15,9 @@ use crate::model::{QueueId, SortKey, Turn};
 use crate::queued_gang::QueuedGang;
 use crate::quota::EffectiveQueueSpec;
 
-/// The space before a gang that has no prediction, and the most before any gang.
+/// The space before a gang, as a multiple of its expected run time.
+const SPACE_PER_RUN: f64 = 1.5;
+/// The run time that counts for a gang without a prediction.
 const UNKNOWN_RUN: Span = Span::seconds(3600);
 const LONGEST_SPACE: Span = Span::seconds(12 * 3600);
 /// A user with this many gangs in line has a sweep.
@@ -195,7 +197,7 @@ impl Turns {
             .predicted
             .unwrap_or(UNKNOWN_RUN)
             .min(pending.run.unwrap_or(Span::millis(i64::MAX)));
-        let space = run.min(LONGEST_SPACE);
+        let space = run.scaled(SPACE_PER_RUN).min(LONGEST_SPACE);
         let reserved = reserved.iter().filter(|turn| turn.priority == priority);
         let line = self.lines.entry((queued.queue(), priority)).or_default();
         turn.at = line.next_turn(

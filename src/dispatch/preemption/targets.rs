@@ -199,10 +199,13 @@ impl<'a> Search<'a, '_> {
             .copied()
             .partition(|priced| priced.candidate.victim.pod.is_none());
         let (extra, _) = self.split_by_budgets(&extra);
-        let single = gangs
-            .into_iter()
-            .take(SINGLE_GANGS)
-            .find_map(|gang| self.take(extra.iter().copied().chain([gang])));
+        let single = gangs.into_iter().take(SINGLE_GANGS).find_map(|gang| {
+            let extra = extra.iter().copied();
+            // Without its extra pods, the gang's queue may no longer borrow.
+            let gang_first = || self.take([gang].into_iter().chain(extra.clone()));
+            self.take(extra.clone().chain([gang]))
+                .or_else(|| (best.is_none() && extra.len() > 0).then(gang_first)?)
+        });
         best.into_iter().chain(single).min_by(by_cost)
     }
 }

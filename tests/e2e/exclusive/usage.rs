@@ -110,6 +110,10 @@ fn a_queue_beyond_its_budget_only_borrows_and_its_loss_is_counted() {
     t.until(QUEUE, &spender, |queue| {
         condition(queue, "WithinBudget") == "False/BudgetUsedUp"
     });
+    assert_mentions(
+        t.muster(&["queues"], "").ok(),
+        &["budget for 7d is used up"],
+    );
     running(&t, in_queue(&other, single("owner", "2")));
     preempted(&work);
     t.lab.wait("the loss", || match used(&t) {
