@@ -83,10 +83,8 @@ pub fn leader(names: &Names, objects: &[String]) -> (Engine, Vec<(Purpose, Reque
                 }
                 Output::Discover(kind) => engine.handle(Input::Discovered(kind, Ok(None)), now),
                 Output::Send(purpose, _) if purpose.action == Action::ListUsage => {
-                    let (body, warnings) = (
-                        json!({"metadata": {}, "items": []}).to_string().into(),
-                        Vec::new(),
-                    );
+                    let (body, warnings) =
+                        (json!({"metadata": {}, "items": []}).to_string(), Vec::new());
                     engine.handle(Input::Replied(purpose, Reply::Done { body, warnings }), now);
                 }
                 Output::Send(purpose, request) => sent.push((purpose, request)),
