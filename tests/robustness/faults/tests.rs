@@ -18,7 +18,7 @@ const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 8;
 const FIXED_USERS: Range<u64> = FIRST_USER_SEED..FIRST_USER_SEED + 8;
 /// Each exercises something that few seeds do.
 const RARE: &[u64] = &[
-    2000024, 2000041, 2000057, 2000063, 2000220, 2000225, 2000463, 2000465,
+    188, 2000024, 2000041, 2000057, 2000063, 2000110, 2000220, 2000225, 2000463, 2000465,
 ];
 /// Each has shown a bug.
 const KEPT: &[u64] = &[

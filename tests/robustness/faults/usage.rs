@@ -35,21 +35,27 @@ impl World {
                 );
             }
         }
-        let held = history.holdings.iter();
-        let held: f64 = held
-            .filter_map(|one| Some(one.resources.get("pods")?.units()))
-            .sum();
-        let root = self
-            .store
-            .list(QUEUES)
-            .find(|queue| queue.id.name == "root");
-        let used = root.map(|root| whole(&root.tree["status"]["usage"]["pods"]).unwrap_or(0));
-        if let Some(used) = used.filter(|used| f64::from(*used) != held) {
-            let words = format!("the history goes on counting {held} pods, and root has {used}");
-            self.fail("no drift", words);
-        }
-        if used > Some(0) && !history.runs.is_empty() {
-            self.count("history at rest");
+        for queue in Vec::from_iter(self.store.list(QUEUES).cloned()) {
+            let (name, used) = (
+                &queue.id.name,
+                whole(&queue.tree["status"]["usage"]["cpu"]).unwrap_or(0),
+            );
+            let held = history
+                .holdings
+                .iter()
+                .filter(|one| one.account.queue.starts_with(name.as_str()));
+            let held: f64 = held
+                .filter_map(|one| Some(one.resources.get("cpu")?.units()))
+                .sum();
+            if f64::from(used) != held {
+                self.fail(
+                    "no drift",
+                    format!("the history goes on counting {held} CPUs of {name}, which has {used}"),
+                );
+            }
+            if used > 0 && !history.runs.is_empty() {
+                self.count("history at rest");
+            }
         }
     }
 }
