@@ -306,10 +306,8 @@ impl Scheduler {
             Some(_) => _ = self.preempting.remove(key),
             None => {
                 _ = (self.preempting.remove(key), self.status_changed.remove(key));
-                _ = (
-                    self.timers.held_up_since.remove(key),
-                    self.timers.restored_reservations.remove(key),
-                );
+                self.timers.held_up.remove(key);
+                self.timers.restored_reservations.remove(key);
             }
         }
         has_changed
@@ -417,7 +415,7 @@ impl Scheduler {
 
     /// Since when protected victims have kept a gang waiting.
     pub fn held_up_since(&self, key: &Key) -> Option<Time> {
-        Some(self.timers.held_up_since.get(key)?.1)
+        self.timers.held_up.since(key)
     }
 
     /// Takes up what an earlier controller stored of `held_up_since`, for a gang that is waiting.
@@ -428,10 +426,7 @@ impl Scheduler {
             .get(key)
             .and_then(|it| tree.id(&it.queues.queue))
         {
-            self.timers
-                .held_up_since
-                .entry(key.clone())
-                .or_insert((queue, since));
+            self.timers.held_up.add(key, queue, since);
         }
     }
 

@@ -11,6 +11,7 @@ mod cycle;
 mod eventual_fit;
 mod fit_cache;
 mod gang_order;
+mod held_up;
 mod messages;
 mod parked_queue;
 mod parking;

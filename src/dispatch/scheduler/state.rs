@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::backfill::{planned_start, set_yielding};
 use crate::ledger::{Ledger, loads_of};
-use crate::model::{BookingRequest, Decision, End, Gang, QueueId, SortKey};
+use crate::model::{BookingRequest, Decision, End, Gang, SortKey};
 use crate::nodes::GangPlacement;
 use crate::preemption::{ClaimPlan, NoVictims, eviction_message};
 use crate::queued_gang::{QueuedGang, TriedGang};
@@ -20,8 +20,7 @@ use crate::snapshot::Snapshot;
 pub struct Timers {
     /// When gangs got the reservations that they had under an earlier controller. The first cycle uses these up.
     pub restored_reservations: FxHashMap<Key, Time>,
-    /// For a waiting gang: its queue, and when the protection of a victim first kept it waiting.
-    pub held_up_since: FxHashMap<Key, (QueueId, Time)>,
+    pub held_up: super::held_up::HeldUp,
     /// The gangs that this cycle has added there.
     pub newly_held_up: Vec<Key>,
     /// When a patience or a protection ends, so that a cycle is due although nothing changes.
@@ -207,15 +206,14 @@ impl<'a> CycleState<'a> {
     /// Since when protected victims have kept a gang waiting. A gang does not search while one ahead of it fails, so it
     /// takes over the time of its queue's other gangs. Otherwise their waits would add up.
     pub fn held_up_since(&self, queued: &QueuedGang) -> Option<Time> {
-        let all = &self.timers.held_up_since;
+        let all = &self.timers.held_up;
         let of_others = || {
-            let in_queue = all.values().filter(|(queue, _)| *queue == queued.queue());
-            let since = in_queue.map(|(_, since)| *since).max()?;
-            Some(since.max(queued.pending.sort_key.since))
+            Some(
+                all.latest_in(queued.queue())?
+                    .max(queued.pending.sort_key.since),
+            )
         };
-        all.get(&queued.key)
-            .map(|(_, since)| *since)
-            .or_else(of_others)
+        all.since(&queued.key).or_else(of_others)
     }
 
     pub fn record_failed_search(
@@ -226,11 +224,7 @@ impl<'a> CycleState<'a> {
         if let Some(protection) = protection {
             let since = self.held_up_since(queued).unwrap_or(self.now);
             let (timers, key) = (&mut *self.timers, &queued.key);
-            if timers
-                .held_up_since
-                .insert(key.clone(), (queued.queue(), since))
-                .is_none()
-            {
+            if timers.held_up.add(key, queued.queue(), since) {
                 timers.newly_held_up.push(key.clone());
             }
             self.cycle_at(protection.retry);
