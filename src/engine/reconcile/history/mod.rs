@@ -5,7 +5,7 @@
 
 mod record;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use muster_api::usage::{Account, CURRENT, Holding, NAMES, Run, UsageSpec, Used};
 use muster_api::{Resources, Span, Time};
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 use tracing::error;
 
-use self::record::{KEPT_RUNS, add_runs, turn_pages};
+use self::record::{KEPT_RUNS, add_runs, identity, turn_pages};
 use crate::protocol::{Action, Collection, Purpose, Reply, Request};
 use crate::writes::Writes;
 
@@ -217,13 +217,8 @@ impl History {
             .as_ref()
             .map(|stored| ended_between((stored.at, began), dispatcher))
             .unwrap_or_default();
-        let identity = |run: &Run| (run.admitted, run.namespace.clone(), run.name.clone());
-        unlisted.retain(|run| {
-            !self
-                .runs
-                .iter()
-                .any(|known| identity(known) == identity(run))
-        });
+        let known = BTreeSet::from_iter(self.runs.iter().map(identity));
+        unlisted.retain(|run| !known.contains(&identity(run)));
         dispatcher.restore_history(stored.as_ref(), &unlisted, &self.runs);
         self.runs.splice(..0, unlisted);
         // With the same holdings, the stored record is still true. It may know more of the users than a new leader does,

@@ -24,9 +24,13 @@ pub struct PageChanges {
     pub dropped: Vec<SmolStr>,
 }
 
+/// What two reports of the same attempt have in common.
+pub fn identity(run: &Run) -> (Time, SmolStr, SmolStr) {
+    (run.admitted, run.namespace.clone(), run.name.clone())
+}
+
 /// Plain work whose Wrapper was deleted goes on under a new one. Its run then replaces the part that was stored.
 pub fn add_runs(current: &mut UsageSpec, runs: Vec<Run>) {
-    let identity = |run: &Run| (run.admitted, run.namespace.clone(), run.name.clone());
     current.runs.extend(runs);
     let last_ends = BTreeMap::from_iter(current.runs.iter().map(|run| (identity(run), run.ended)));
     current.runs.retain(|run| {
@@ -42,11 +46,9 @@ fn pages_of_runs(runs: Vec<Run>) -> Vec<UsageSpec> {
             bytes = 0;
         }
         bytes += json!(run).to_string().len();
-        pages
-            .last_mut()
-            .into_iter()
-            .zip([run])
-            .for_each(|(page, run)| page.runs.push(run));
+        if let Some(page) = pages.last_mut() {
+            page.runs.push(run);
+        }
     }
     pages
 }
