@@ -12,7 +12,7 @@ pub struct Existing {
     pub api_version: String,
     /// The kind of the object.
     pub kind: String,
-    /// The name of the object. For a gang of pods, it is the value of their label `muster.dev/group`.
+    /// The name of the object. For a gang of pods, it is the value of their label `muster.dev/group` or `spark-app-selector`.
     pub name: String,
     /// The UID of the object. It is absent for a gang of pods.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -24,6 +24,17 @@ pub struct Existing {
     /// making it wait.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_running: bool,
+    /// For a gang of pods that a driver creates as it needs them, this says where that driver is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub driver: Option<Driver>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Driver {
+    /// The driver is the gang's first pod. The gang ends as that pod does.
+    InGang,
+    /// The driver is not part of the gang, as with a notebook. The gang ends when it has no pods left.
+    Outside,
 }
 
 impl Existing {

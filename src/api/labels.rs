@@ -52,6 +52,8 @@ pub const ADMITTED: &str = "muster.dev/Admitted";
 /// The reason of the condition DisruptionTarget on a pod that Muster preempts.
 pub const PREEMPTION: &str = "PreemptionByMuster";
 pub const GATE: &str = "muster.dev/admission";
+/// On the Wrapper of a driver that `spark-submit` created: the application's page in the history server.
+pub const HISTORY_URL: &str = "muster.dev/history-url";
 pub const FINALIZER: &str = "muster.dev/result";
 
 /// The annotations that keep Cluster Autoscaler and Karpenter from evicting a pod in order to remove its node.

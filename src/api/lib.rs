@@ -35,7 +35,7 @@ mod wrapper;
 pub use backend::{BackendSpec, BackendStatus, System, of_batch_scheduler};
 pub use condition::Condition;
 pub use error::{ParseError, ReadCause, ReadError, TemplateError};
-pub use existing::Existing;
+pub use existing::{Driver, Existing};
 pub use first_match::{FirstMatch, LabelOrAnnotation, SELECTABLE_ANNOTATIONS};
 pub use flavor::{
     Flavor, FlavorStatus, MAX_FLAVORS, describe_amount, describe_resource, flavored, split_flavor,

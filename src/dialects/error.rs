@@ -50,7 +50,7 @@ pub enum SpecError {
     #[error("slices need work that has one task group, and this has {0}")]
     SlicesOfSeveralGroups(usize),
 
-    // Both Spark APIs. None of these quotes a value, which may be a credential.
+    // The Spark APIs. None of these quotes a value, which may be a credential.
     /// `field` is the manifest's name for the problem's setting.
     #[error("{field}: {}", problem.message)]
     Spark { field: String, problem: Problem },
@@ -61,16 +61,20 @@ pub enum SpecError {
     #[error("its ConfigMaps, Ingresses and routes are more than the limit of {limit} items")]
     TooManyAttachments { limit: usize },
     #[error(
-        "Services are named after it, so it must be at most 63 lower-case letters, digits and '-', \
+        "Services are named after it, so it must be at most {0} lower-case letters, digits and '-', \
          and start with a letter"
     )]
-    InvalidServiceName,
+    InvalidServiceName(usize),
+    #[error("it is more than {0}")]
+    MoreThan(&'static str),
     #[error("give this or spec.{0}.nodeSelector, not both")]
     TwoNodeSelectors(Role),
     #[error("it is not allowed; {advice}")]
     DeniedSetting { advice: &'static str },
     #[error("it must be from 1 to 65535")]
     InvalidPort,
+    #[error("it must be a map")]
+    NotAMap,
     #[error("it is not a pod template")]
     NotAPodTemplate,
     #[error("spec.volumes has no volume of that name")]

@@ -12,6 +12,7 @@ mod dialect;
 pub mod edits;
 mod error;
 mod installation;
+mod measures;
 pub mod migration;
 mod overrides;
 mod placement;
@@ -28,10 +29,15 @@ pub mod codeflare;
 pub mod kubeflow;
 pub mod mcad;
 mod native;
+mod spark_cluster;
+mod spark_connect;
 mod yunikorn;
 
-// What only some need: ScheduledSparkApplications, spark-submit, and MCAD's QuotaSubtrees.
+// What only some need: the pods of spark-submit, ScheduledSparkApplications, servers, Spark's settings, and MCAD's
+// QuotaSubtrees.
+pub mod driven;
 pub mod schedule;
+mod servers;
 pub mod spark;
 pub mod subtree;
 
@@ -39,6 +45,7 @@ pub use delegated_rights::{DelegatedRights, MAY_WRITE_STATUS, is_muster};
 pub use dialect::Dialect;
 pub use error::{RecordError, SpecError};
 pub use installation::Installation;
+pub use measures::Measure;
 pub use overrides::apply_overrides;
 pub use placement::apply_slices;
 pub use read::{read_spec, read_status};

@@ -5,13 +5,14 @@
 use std::collections::BTreeMap;
 
 use muster_api::crd::Names;
-use muster_api::{GroupKind, Labels, Time, Why, WrapperSpec, WrapperStatus, labels};
+use muster_api::{GroupKind, ItemStatus, Labels, Time, Why, WrapperSpec, WrapperStatus, labels};
 use muster_workload::item::Owner;
-use muster_workload::lifecycle::Observed;
+use muster_workload::lifecycle::{Observed, ObservedItem};
 use muster_workload::view::Raw;
 use serde_json::Value;
 
 use crate::error::{RecordError, SpecError};
+use crate::measures::Measure;
 use crate::subtree::Trees;
 
 pub trait Translator: Send + Sync {
@@ -30,6 +31,16 @@ pub trait Translator: Send + Sync {
 
     /// The Events for a change from one stored status, which may be null, to the next. They are dropped under load.
     fn events(&self, _name: &str, _before: &Value, _after: &Value) -> Vec<KubeEvent> {
+        Vec::new()
+    }
+
+    /// What a change of the object's stored status adds to the metrics of the dialect's original operator.
+    fn measure_change(&self, _before: &Raw, _after: &Raw) -> Vec<Measure> {
+        Vec::new()
+    }
+
+    /// What an object adds to that operator's gauges now. A record that is not active may lack its items.
+    fn measure_now(&self, _object: &Raw, _record: &WrapperStatus) -> Vec<Measure> {
         Vec::new()
     }
 
@@ -101,6 +112,17 @@ impl Context<'_> {
         labels.insert(labels::TASK_GROUP.into(), group.into());
         labels
     }
+
+    /// When the attempt's wait began. Unlike the time of admission, it is known before the items are made, and stays the
+    /// same throughout the attempt.
+    pub fn waiting_since(&self) -> Time {
+        let mut history = self.record.history.iter();
+        let previous = history.rfind(|past| past.attempt < self.attempt);
+        previous
+            .map(|past| past.ended_at)
+            .or(self.object.meta.created)
+            .unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,6 +141,14 @@ pub struct Report<'a> {
     pub record: &'a WrapperStatus,
     pub observed: &'a Observed,
     pub now: Time,
+}
+
+impl<'a> Report<'a> {
+    /// What the record and the cluster show of an item.
+    pub fn item(&self, name: &str) -> Option<(&'a ItemStatus, &'a ObservedItem)> {
+        let mut all = self.record.items.iter().zip(&self.observed.items);
+        all.find(|(status, _)| status.name == name)
+    }
 }
 
 /// A Kubernetes Event about the object.

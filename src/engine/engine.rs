@@ -263,6 +263,7 @@ impl Engine {
             gauges.count_queues(self.cluster.queues());
             let counted = self.reconcilers.counted_usage(&self.cluster, now);
             gauges.count_usage(self.cluster.dispatcher(), &counted, now);
+            gauges.add_measures(self.reconcilers.wrappers().measures());
             gauges.count_wrappers(
                 self.cluster.queues(),
                 self.reconcilers.wrappers().records(),

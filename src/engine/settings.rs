@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muster_api::crd::Names;
 use muster_api::{LabelSelector, names};
-use muster_dialects::{Dialect, kubeflow, schedule, subtree};
+use muster_dialects::{Dialect, driven, kubeflow, schedule, subtree};
 use muster_workload::item::AllowedKinds;
 use muster_workload::plain;
 use smol_str::SmolStr;
@@ -21,6 +21,7 @@ pub struct Settings {
     /// Whether wrappers evict each other within quota trees.
     pub quota_preemption: bool,
     pub plain: plain::Settings,
+    pub drivers: driven::Drivers,
 }
 
 /// A kind that Muster serves if its CRD is installed.

@@ -17,7 +17,12 @@ pub fn settings(kinds: &[&str]) -> Settings {
     kinds
         .iter()
         .for_each(|kind| allowed.allow(kind.parse().unwrap()).unwrap());
-    let dialects = muster_dialects::all(Default::default(), Default::default(), &allowed);
+    let dialects = muster_dialects::all(
+        &Default::default(),
+        Default::default(),
+        Default::default(),
+        &allowed,
+    );
     Settings {
         dialects,
         allowed,
@@ -26,6 +31,7 @@ pub fn settings(kinds: &[&str]) -> Settings {
         requires_policy: true,
         quota_preemption: false,
         plain: Default::default(),
+        drivers: Default::default(),
     }
 }
 

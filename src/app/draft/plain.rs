@@ -129,6 +129,7 @@ impl Draft<'_> {
             name,
             created_at: jiff::Timestamp::now().into(),
             was_running: false,
+            driver: None,
         };
         let wrapper = WantedWrapper::new(work, groups, settings.queueing(&raw.meta));
         Ok((wrapper.object(), warning))

@@ -244,6 +244,7 @@ impl Validator {
             allowed,
             scope,
             plain: self.settings.plain.clone(),
+            drivers: self.settings.drivers.clone(),
             ..self.settings
         };
         let mut translated = self.in_context(&**dialect, &object, &record, |context| {

@@ -40,6 +40,8 @@ pub struct Options {
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Scope::name)]
     pub exempt_namespace: Vec<String>,
     #[command(flatten)]
+    pub spark: muster_dialects::spark::Settings,
+    #[command(flatten)]
     pub kubeflow: muster_dialects::kubeflow::Settings,
     #[command(flatten)]
     pub codeflare: muster_dialects::codeflare::Settings,
@@ -64,8 +66,12 @@ impl Options {
         for resource in &self.allow_kind {
             allowed.allow(resource.clone()).map_err(AllowKindError)?;
         }
-        let mut dialects =
-            muster_dialects::all(self.kubeflow.clone(), self.codeflare.clone(), &allowed);
+        let mut dialects = muster_dialects::all(
+            &self.spark,
+            self.kubeflow.clone(),
+            self.codeflare.clone(),
+            &allowed,
+        );
         dialects.retain(|dialect| {
             self.disable
                 .iter()
@@ -83,6 +89,7 @@ impl Options {
             default_queue: !self.no_default_queue,
             requires_policy: !self.no_policy,
             quota_preemption: self.quota_preemption,
+            drivers: muster_dialects::driven::Drivers(self.spark.clone()),
             plain: plain::Settings {
                 kueue_labels: self.kueue_labels,
                 exempt_namespaces: self.exempt_namespace.iter().cloned().collect(),

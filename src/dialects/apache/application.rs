@@ -12,7 +12,7 @@ use crate::Context;
 use crate::error::{AtField, SpecError};
 use crate::spark::{Application, EXECUTORS_ITEM, Names, Problem, Role, Setting, Submission};
 
-const APP_ID: &str = "spark.app.id";
+pub const APP_ID: &str = "spark.app.id";
 const NAMESPACE: &str = "spark.kubernetes.namespace";
 const MAX_ID: usize = 46;
 const HASH_DIGITS: usize = 36;
@@ -37,45 +37,25 @@ pub fn submit(
             key_field(NAMESPACE)
         ));
     }
-    let number = context.attempt.saturating_sub(1);
-    let (id, names) = match conf
-        .remove(APP_ID)
-        .as_deref()
-        .map(str::trim)
-        .filter(|id| !id.is_empty())
-    {
-        Some(own) => {
-            let id = if number == 0 {
-                own.to_owned()
-            } else {
-                names::shortened(&format!("{own}-{number}"))
-            };
-            (id.clone(), Names::with_prefix(&names::dns_label(&id)))
-        }
-        None => {
-            let id = id(&owner.namespace, &owner.name, number);
-            (id.clone(), Names::with_prefix(&id))
-        }
+    let own_id = conf.remove(APP_ID).filter(|id| !id.trim().is_empty());
+    let id = attempt_id(
+        (&owner.namespace, &owner.name),
+        own_id.as_deref(),
+        context.attempt,
+    );
+    let prefix = if own_id.is_some() {
+        names::dns_label(&id)
+    } else {
+        id.clone()
     };
-    // The submit time is the end of the last attempt, or the creation. It must be known before admission and stay the
-    // same throughout the attempt.
-    let last_end = context
-        .record
-        .history
-        .iter()
-        .find(|past| past.attempt == number)
-        .map(|past| past.ended_at);
+    let names = Names::with_prefix(&prefix);
     let application = Application {
         version: spec.runtime_versions.spark_version.clone(),
         namespace: owner.namespace.to_string(),
         name: owner.name.to_string(),
         id,
         names,
-        submit_time: last_end
-            .or(context.object.meta.created)
-            .unwrap_or_default()
-            .timestamp()
-            .as_millisecond(),
+        submit_time: context.waiting_since().timestamp().as_millisecond(),
         program: choice.program.clone(),
         conf,
         driver_template: template(&spec.driver_spec, Role::Driver)?,
@@ -97,6 +77,22 @@ pub fn submit(
     );
     forbid_escalation(&mut submission.driver);
     Ok(submission)
+}
+
+/// The application id of an attempt, which is counted from 1. `own` is the application's `spark.app.id`.
+pub fn attempt_id((namespace, name): (&str, &str), own: Option<&str>, attempt: u32) -> String {
+    let own = own.map(str::trim).filter(|own| !own.is_empty());
+    match (own, attempt.saturating_sub(1)) {
+        (Some(own), 0) => own.to_owned(),
+        (Some(own), number) => names::shortened(&format!("{own}-{number}")),
+        (None, number) => id(namespace, name, number),
+    }
+}
+
+/// The error for a setting that the administrator refuses.
+pub fn refused_key(problem: Problem) -> SpecError {
+    let field = key_field(&problem.setting.to_string());
+    SpecError::Spark { field, problem }
 }
 
 /// The original operator's id, since scripts find the driver pod by it. Attempts are numbered from 0.
@@ -197,7 +193,7 @@ fn template(spec: &RoleSpec, role: Role) -> Result<Value, SpecError> {
     Ok(tree.at(template_field(role))?.unwrap_or_default())
 }
 
-fn forbid_escalation(pod: &mut Value) {
+pub fn forbid_escalation(pod: &mut Value) {
     for list in ["/spec/initContainers", "/spec/containers"] {
         let containers = pod
             .pointer_mut(list)

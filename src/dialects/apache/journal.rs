@@ -118,6 +118,14 @@ impl Journal {
             .rfind(|entry| entry.state.stage() == Stage::Stopping)
     }
 
+    /// The states of the last attempt and this one, by their numbers.
+    pub fn transitions(&self) -> impl Iterator<Item = (&u64, &Transition)> {
+        let earlier = self.previous_attempt_summary.iter();
+        earlier
+            .flat_map(|attempt| &attempt.state_transition_history)
+            .chain(&self.state_transition_history)
+    }
+
     pub fn enter(&mut self, next: Transition) {
         if next.state != self.current_state.state && next.state.stage() >= self.stage() {
             self.append(self.next_number(), next);

@@ -1,8 +1,9 @@
 //! The Apache Spark operator's SparkApplication, `spark.apache.org/v1` and `v1beta1`.
 
-mod application;
+pub(crate) mod application;
 mod attachments;
 pub(crate) mod journal;
+mod measures;
 mod program;
 pub(crate) mod state;
 pub(crate) mod status;
@@ -21,6 +22,7 @@ use super::{
 };
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
+use crate::{Measure, spark};
 
 pub(crate) const NAMES: Names = Names {
     group: "spark.apache.org",
@@ -30,7 +32,29 @@ pub(crate) const NAMES: Names = Names {
     namespaced: true,
 };
 
-pub struct Apache;
+pub(crate) const COLUMNS: [Column; 6] = [
+    Column::new(
+        "Current State",
+        "string",
+        ".status.currentState.currentStateSummary",
+    ),
+    Column::new("Wrapper", "string", ".status.wrapper.state"),
+    Column::new("Reason", "string", ".status.wrapper.reason"),
+    Column::new("Queue", "string", ".status.wrapper.queue"),
+    Column::AGE,
+    Column::new("Message", "string", ".status.wrapper.message").wide(),
+];
+
+#[derive(Default)]
+pub struct Apache(pub spark::Settings);
+
+/// With one schema for both, a write through the older version prunes nothing.
+pub(crate) fn serve_older_version(definition: &mut Value) {
+    let versions = &mut definition["spec"]["versions"];
+    let mut older = versions[0].clone();
+    (older["name"], older["storage"]) = ("v1beta1".into(), false.into());
+    *versions = json!([versions[0], older]);
+}
 
 /// A Spark application in the Apache operator's terms. Muster runs it as a wrapper: the driver and its minimum of
 /// executors wait in a queue, and are admitted together.
@@ -52,24 +76,9 @@ impl Installation for Apache {
     }
 
     fn definition(&self) -> Value {
-        let mut definition = NAMES.definition::<SparkApplication>(&[
-            Column::new(
-                "Current State",
-                "string",
-                ".status.currentState.currentStateSummary",
-            ),
-            Column::new("Wrapper", "string", ".status.wrapper.state"),
-            Column::new("Reason", "string", ".status.wrapper.reason"),
-            Column::new("Queue", "string", ".status.wrapper.queue"),
-            Column::AGE,
-            Column::new("Message", "string", ".status.wrapper.message").wide(),
-        ]);
-        let spec = &mut definition["spec"];
-        spec["names"]["shortNames"] = json!(["sparkapp"]);
-        // With one schema for both, a write through the older version prunes nothing.
-        let mut older = spec["versions"][0].clone();
-        (older["name"], older["storage"]) = ("v1beta1".into(), false.into());
-        spec["versions"] = json!([spec["versions"][0], older]);
+        let mut definition = NAMES.definition::<SparkApplication>(&COLUMNS);
+        definition["spec"]["names"]["shortNames"] = json!(["sparkapp"]);
+        serve_older_version(&mut definition);
         definition
     }
 
@@ -117,7 +126,11 @@ impl Translator for Apache {
     }
 
     fn translate(&self, context: &Context) -> Result<Translation, SpecError> {
-        let own: Spec = read_spec(context.object)?;
+        let mut own: Spec = read_spec(context.object)?;
+        own.spark_conf = self
+            .0
+            .with_defaults(&own.spark_conf)
+            .map_err(application::refused_key)?;
         let (tolerations, mut warnings) = (&own.application_tolerations, own.ignored());
         let submission = application::submit(&own, context, &mut warnings)?;
         let mut items = attachments::items(
@@ -144,10 +157,12 @@ impl Translator for Apache {
                 "spec.suspend: it holds back the next attempt, and does not stop this one".into(),
             );
         }
+        let rules = tolerations.wrapper();
         let spec = WrapperSpec {
             suspend: own.suspend && !is_running,
             items,
-            ..tolerations.wrapper()
+            ttl_seconds_after_finished: self.0.time_to_live(rules.ttl_seconds_after_finished),
+            ..rules
         };
         Ok(Translation {
             spec,
@@ -157,15 +172,19 @@ impl Translator for Apache {
     }
 
     fn time_to_live(&self, object: &Raw) -> Option<i64> {
-        read_spec::<Spec>(object)
-            .ok()?
-            .application_tolerations
-            .wrapper()
-            .ttl_seconds_after_finished
+        let rules = read_spec::<Spec>(object)
+            .ok()
+            .map(|own| own.application_tolerations.wrapper());
+        self.0
+            .time_to_live(rules.and_then(|rules| rules.ttl_seconds_after_finished))
+    }
+
+    fn measure_change(&self, before: &Raw, after: &Raw) -> Vec<Measure> {
+        measures::of_change(before, after)
     }
 
     fn status(&self, report: &Report) -> Value {
-        json!(status::report(report, self))
+        json!(status::report(report, self, &self.0))
     }
 }
 

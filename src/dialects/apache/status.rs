@@ -8,22 +8,26 @@ use std::collections::BTreeMap;
 use muster_api::{
     ItemState, ItemStatus, Reason, RetainPolicy, State, Template, WrapperStatus, is_default,
 };
-use muster_workload::lifecycle::{ObservedItem, without_refusal};
+use muster_workload::lifecycle::without_refusal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::application::{APP_ID, attempt_id};
 use super::journal::{AttemptInfo, Journal, Transition};
 use super::state::{Stage, Summary};
 use super::tolerations::{FAILURE_RULE, SCHEDULING_RULE};
 use super::wire::{InstanceConfig, Tolerations, is_dynamic};
-use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, with_executor_failures};
+use crate::spark::{self, DRIVER_ITEM, EVENT_LOG, EXECUTORS_ITEM, with_executor_failures};
 use crate::{Dialect, Report, causes, edits, read_spec, read_status};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Status {
     #[serde(flatten)]
     journal: Journal,
+    /// Once it has ended: its page in the history server, if the controller knows one and it wrote an event log.
+    #[serde(default, rename = "historyUrl", skip_serializing_if = "is_default")]
+    history_url: String,
     /// Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid.
     #[serde(default, rename = "submittedSpec", skip_serializing_if = "is_default")]
     submitted_spec: String,
@@ -31,7 +35,7 @@ pub struct Status {
     wrapper: Option<WrapperStatus>,
 }
 
-pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
+pub fn report(report: &Report, dialect: &dyn Dialect, spark: &spark::Settings) -> Status {
     let (record, created) = (
         report.record,
         report.object.meta.created.unwrap_or_default(),
@@ -60,9 +64,25 @@ pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
     journal.explain(&causes::joined([message, causes::refusal(report)]));
     Status {
         journal,
+        history_url: history_page(report, spark).unwrap_or_default(),
         submitted_spec: edits::text_to_keep(dialect, report),
         wrapper: Some(record.clone()),
     }
+}
+
+fn history_page(report: &Report, spark: &spark::Settings) -> Option<String> {
+    let (record, meta) = (report.record, &report.object.meta);
+    let has_run = record
+        .item(DRIVER_ITEM)
+        .is_some_and(|driver| !driver.uid.is_empty());
+    spark
+        .history_url
+        .as_ref()
+        .filter(|_| has_run && record.state.is_final())?;
+    let spec: Value = read_spec(report.object).ok()?;
+    let own = |key| spec["sparkConf"][key].as_str();
+    let id = attempt_id((&meta.namespace, &meta.name), own(APP_ID), record.attempt);
+    spark.history_page(&id, own(EVENT_LOG))
 }
 
 pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
@@ -75,20 +95,11 @@ pub fn attempt_info(record: &WrapperStatus, id: u32) -> AttemptInfo {
     }
 }
 
-fn seen<'a>(report: &Report<'a>, item: &str) -> Option<&'a ObservedItem> {
-    report.observed.items.get(
-        report
-            .record
-            .items
-            .iter()
-            .position(|status| status.name == item)?,
-    )
-}
-
 fn ready_executors(report: &Report) -> i64 {
-    let pods = seen(report, EXECUTORS_ITEM)
+    let pods = report
+        .item(EXECUTORS_ITEM)
         .into_iter()
-        .flat_map(|seen| &seen.pods);
+        .flat_map(|(_, seen)| &seen.pods);
     pods.filter(|pod| pod.ready && pod.is_staying()).count() as i64
 }
 
@@ -230,8 +241,9 @@ fn ending(report: &Report, reason: Reason, message: &str) -> Transition {
 }
 
 fn driver_status(report: &Report) -> Value {
-    let status = seen(report, DRIVER_ITEM)
-        .and_then(|seen| Template::new(&seen.tree()["status"]).tree().ok());
+    let status = report
+        .item(DRIVER_ITEM)
+        .and_then(|(_, seen)| Template::new(&seen.tree()["status"]).tree().ok());
     let mut status = status.unwrap_or_default();
     for list in ["initContainerStatuses", "containerStatuses"] {
         for container in status

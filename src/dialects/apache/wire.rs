@@ -242,22 +242,26 @@ pub struct InstanceConfig {
 impl Spec {
     /// A warning for each field that never has an effect.
     pub fn ignored(&self) -> Vec<String> {
-        let fields = [
-            ("files", &self.files, "set spark.files in sparkConf"),
-            (
-                "runtimeVersions.scalaVersion",
-                &self.runtime_versions.scala_version,
-                "the image decides",
-            ),
-            (
-                "runtimeVersions.jdkVersion",
-                &self.runtime_versions.jdk_version,
-                "the image decides",
-            ),
-        ];
-        let set = fields.into_iter().filter(|(_, value, _)| !value.is_empty());
-        set.map(|(field, _, advice)| format!("spec.{field}: it is ignored; {advice}"))
+        let files = (!self.files.is_empty())
+            .then(|| "spec.files: it is ignored; set spark.files in sparkConf".into());
+        files
+            .into_iter()
+            .chain(self.runtime_versions.ignored())
             .collect()
+    }
+}
+
+impl RuntimeVersions {
+    pub fn ignored(&self) -> Vec<String> {
+        let fields = [
+            ("scalaVersion", &self.scala_version),
+            ("jdkVersion", &self.jdk_version),
+        ];
+        let set = fields.into_iter().filter(|(_, value)| !value.is_empty());
+        set.map(|(field, _)| {
+            format!("spec.runtimeVersions.{field}: it is ignored; the image decides")
+        })
+        .collect()
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use muster_api::names;
+use muster_api::Labels;
 
 use super::Settings;
 use super::pod::elements;
 use super::wire::{Mode, RestartType, Spec};
 use crate::error::SpecError;
+use crate::servers;
 use crate::spark::{MAX_ENTRIES, Role};
 
 const BY_ACCOUNT: &str = "the driver uses its service account";
@@ -85,10 +86,17 @@ fn check_lengths(spec: &Spec) -> Result<(), SpecError> {
     }
 }
 
+pub fn check_spark_conf(spark_conf: &Labels) -> Result<(), SpecError> {
+    let denied = DENIED_KEYS
+        .iter()
+        .find(|(key, _)| spark_conf.contains_key(*key));
+    denied.map_or(Ok(()), |(key, advice)| {
+        Err(SpecError::DeniedSetting { advice }.at(format!("spec.sparkConf[{key:?}]")))
+    })
+}
+
 pub fn validate(name: &str, spec: &Spec) -> Result<(), SpecError> {
-    if names::dns_label(name) != name || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
-        return Err(SpecError::InvalidServiceName.at("metadata.name"));
-    }
+    servers::check_name(name, 63)?;
     check_lengths(spec)?;
     let has_selector =
         |role: &Role| !spec.role(*role).node_selector.is_empty() && !spec.node_selector.is_empty();
@@ -98,12 +106,7 @@ pub fn validate(name: &str, spec: &Spec) -> Result<(), SpecError> {
     {
         return Err(SpecError::TwoNodeSelectors(role).at("spec.nodeSelector"));
     }
-    if let Some((key, advice)) = DENIED_KEYS
-        .iter()
-        .find(|(key, _)| spec.spark_conf.contains_key(*key))
-    {
-        return Err(SpecError::DeniedSetting { advice }.at(format!("spec.sparkConf[{key:?}]")));
-    }
+    check_spark_conf(&spec.spark_conf)?;
     let (mut ports, mut formats) = (BTreeSet::new(), BTreeSet::new());
     for (index, entry) in spec.driver_ingress_options.iter().enumerate() {
         let repeated = |field| {
@@ -130,14 +133,10 @@ pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
     let is_off = settings.batch_scheduler(&spec.batch_scheduler).is_none();
     let no_ingress = "the controller runs without --spark-ingress-url-format";
     let ui_without_ingress = ui.filter(|_| settings.ingress_url_format.is_none());
-    let has_counts = spec.dynamic_allocation.as_ref().is_some_and(|block| {
-        !block.enabled
-            && block
-                .initial_executors
-                .or(block.min_executors)
-                .or(block.max_executors)
-                .is_some()
-    });
+    let has_counts = spec
+        .dynamic_allocation
+        .as_ref()
+        .is_some_and(|block| block.has_unused_counts());
     let fields = [
         (
             spec.mode == Some(Mode::Client),
@@ -145,14 +144,17 @@ pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
             "the driver always has a pod of its own, as in cluster mode",
         ),
         (
-            spec.failure_retries.is_some(),
+            spec.failure_retries.is_some()
+                && (policy.r#type != RestartType::OnFailure || policy.on_failure_retries.is_some()),
             "spec.failureRetries",
-            "use restartPolicy.onFailureRetries",
+            "it counts only with the restartPolicy OnFailure, and without onFailureRetries",
         ),
         (
-            spec.retry_interval.is_some(),
+            spec.retry_interval.is_some()
+                && (policy.r#type == RestartType::Never
+                    || policy.on_failure_retry_interval.is_some()),
             "spec.retryInterval",
-            "use restartPolicy.onFailureRetryInterval",
+            "it counts only with a restartPolicy that retries, and without onFailureRetryInterval",
         ),
         (
             uncounted(policy.on_failure_retries),
@@ -174,19 +176,7 @@ pub fn ignored(spec: &Spec, settings: &Settings) -> Vec<String> {
             "the controller's default batchScheduler",
             own_gang,
         ),
-        (
-            spec.batch_scheduler_options.resources.is_some(),
-            "spec.batchSchedulerOptions.resources",
-            "Muster books what the pods ask for",
-        ),
         (has_counts, "spec.dynamicAllocation", "enabled is not true"),
-        (
-            spec.monitoring
-                .as_ref()
-                .is_some_and(|m| m.prometheus.is_none()),
-            "spec.monitoring",
-            "it has no prometheus",
-        ),
         (
             spec.executor.memory_limit.is_some(),
             "spec.executor.memoryLimit",

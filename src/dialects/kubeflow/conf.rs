@@ -37,6 +37,11 @@ impl Conf {
             .filter(|value| !value.is_empty())
     }
 
+    /// The settings of `spark-defaults.conf`.
+    pub fn defaults(&self) -> &BTreeMap<String, String> {
+        &self.defaults
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.entries
             .keys()

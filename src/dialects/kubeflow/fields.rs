@@ -249,40 +249,12 @@ fn of_executors(spec: &Spec, conf: &mut Conf) {
         grace,
     );
 
-    if let Some(block) = spec
+    for (name, key, value) in spec
         .dynamic_allocation
-        .as_ref()
-        .filter(|block| block.enabled)
+        .iter()
+        .flat_map(|block| block.settings())
     {
-        conf.set("spec.dynamicAllocation.enabled", DYNAMIC, true);
-        let text = |count: Option<i32>| count.map(|count| count.to_string());
-        let tracking = block.shuffle_tracking_enabled.unwrap_or(true);
-        let values = [
-            (
-                "initialExecutors",
-                "initialExecutors",
-                text(block.initial_executors),
-            ),
-            ("minExecutors", "minExecutors", text(block.min_executors)),
-            ("maxExecutors", "maxExecutors", text(block.max_executors)),
-            (
-                "shuffleTrackingEnabled",
-                "shuffleTracking.enabled",
-                Some(tracking.to_string()),
-            ),
-            (
-                "shuffleTrackingTimeout",
-                "shuffleTracking.timeout",
-                block.shuffle_tracking_timeout.map(|n| n.to_string()),
-            ),
-        ];
-        for (name, rest, value) in values {
-            conf.set_if_given(
-                &format!("spec.dynamicAllocation.{name}"),
-                &format!("spark.dynamicAllocation.{rest}"),
-                value,
-            );
-        }
+        conf.set_if_given(&format!("spec.dynamicAllocation.{name}"), &key, value);
     }
     if !conf
         .get(DYNAMIC)

@@ -7,7 +7,7 @@ use crate::spark::Names;
 
 pub const APP_NAME: &str = "sparkoperator.k8s.io/app-name";
 const SUBMISSION_ID: &str = "sparkoperator.k8s.io/submission-id";
-const LAUNCHED: &str = "sparkoperator.k8s.io/launched-by-spark-operator";
+pub const LAUNCHED: &str = "sparkoperator.k8s.io/launched-by-spark-operator";
 const MUTATED: &str = "sparkoperator.k8s.io/mutated-by-spark-operator";
 const CREATED: &str = "sparkoperator.k8s.io/created-by-spark-operator";
 const MAX_NAME: usize = 63;

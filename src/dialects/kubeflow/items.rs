@@ -1,6 +1,6 @@
 //! The order of the steps that make one attempt's items of a spec.
 
-use muster_api::{ItemSpec, Time};
+use muster_api::ItemSpec;
 use muster_workload::item::add_to_map;
 
 use super::conf::Conf;
@@ -9,13 +9,14 @@ use super::optional::Optional;
 use super::pod::Pod;
 use super::settings::Settings;
 use super::wire::{Spec, Type};
-use super::{fields, monitoring, volumes};
+use super::{fields, minimum, monitoring, volumes};
 use crate::Context;
 use crate::error::{AtField, SpecError};
-use crate::spark::{Application, EXECUTORS_ITEM, Language, Program, Role, Submission};
+use crate::spark::{self, Application, EXECUTORS_ITEM, Language, Program, Role, Submission};
 
 pub fn translate(
     settings: &Settings,
+    spark: &spark::Settings,
     network_policies: bool,
     context: &Context,
     mut spec: Spec,
@@ -33,6 +34,17 @@ pub fn translate(
         .cloned()
         .unwrap_or_default();
     let mut conf = Conf::over(&conf_files);
+    let refused = spark
+        .check(&spec.spark_conf)
+        .and_then(|()| spark.check(conf.defaults()));
+    if let Err(problem) = refused {
+        conf.add_spark_conf(&spec.spark_conf);
+        conf.take_entries();
+        return Err(conf.explain(&problem));
+    }
+    for (key, value) in spark.defaults() {
+        conf.default_to("--spark-conf", &key, value);
+    }
     fields::apply(&spec, &identity, &meta.labels, &mut conf, warnings);
     optional.set_ui_path(&mut conf);
     let metrics = monitoring::apply(&mut spec, &identity, &mut conf);
@@ -49,7 +61,7 @@ pub fn translate(
         name: identity.name.to_owned(),
         id: identity.app_id(),
         names: identity.names(),
-        submit_time: submit_time(context).timestamp().as_millisecond(),
+        submit_time: context.waiting_since().timestamp().as_millisecond(),
         program: program(&spec),
         conf: conf.take_entries(),
         driver_template: driver.finish(),
@@ -85,9 +97,12 @@ pub fn translate(
     ]
     .concat();
     let budget = optional.budget(&spec, &submission.driver);
+    let raise = minimum::raise(&spec, &submission)?;
+    let mut own = submission.into_items();
+    raise.apply(&mut own);
     Ok(metrics
         .into_iter()
-        .chain(submission.into_items())
+        .chain(own)
         .chain(budget)
         .chain(extras)
         .collect())
@@ -105,20 +120,6 @@ fn program(spec: &Spec) -> Program {
         arguments: spec.arguments.clone(),
         proxy_user: spec.proxy_user.clone(),
     }
-}
-
-/// When the attempt's wait began. The time of admission would be more accurate, but is not known yet when the items are
-/// made.
-fn submit_time(context: &Context) -> Time {
-    let previous = context
-        .record
-        .history
-        .iter()
-        .rfind(|past| past.attempt < context.attempt);
-    previous
-        .map(|past| past.ended_at)
-        .or(context.object.meta.created)
-        .unwrap_or_default()
 }
 
 fn finish_driver(

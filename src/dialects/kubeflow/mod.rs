@@ -2,13 +2,15 @@
 //!
 //! Errors and warnings start with the manifest's own field, and quote no value that may be a credential.
 
-mod checks;
-mod conf;
+pub(crate) mod checks;
+pub(crate) mod conf;
 mod events;
 mod executors;
 mod fields;
 pub(crate) mod identity;
 mod items;
+mod measures;
+mod minimum;
 mod monitoring;
 mod optional;
 mod pod;
@@ -29,6 +31,7 @@ use serde_json::{Value, json};
 
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
+use crate::{Measure, spark};
 
 pub use self::settings::Settings;
 pub use self::wire::Spec;
@@ -56,17 +59,16 @@ pub fn mark_unapproved(definition: &mut Value) {
 #[derive(Default)]
 pub struct Kubeflow {
     settings: Settings,
+    spark: spark::Settings,
     network_policies: bool,
 }
 
 impl Kubeflow {
-    pub fn new(settings: Settings, allowed: &AllowedKinds) -> Self {
-        let network_policies = allowed
-            .check(&GroupKind::fixed("networking.k8s.io", "NetworkPolicy"))
-            .is_ok();
+    pub fn new(settings: Settings, spark: spark::Settings, allowed: &AllowedKinds) -> Self {
         Self {
             settings,
-            network_policies,
+            spark,
+            network_policies: spark::may_have_network_policy(allowed),
         }
     }
 }
@@ -195,12 +197,16 @@ impl Translator for Kubeflow {
             queue,
             priority_class_name: queueing.priority_class_name.clone().filter(word),
             suspend: own.suspend,
-            restart: restart::translate(&own.restart_policy),
-            ttl_seconds_after_finished: own.time_to_live_seconds.map(|seconds| seconds.max(0)),
+            restart: restart::translate(&own.effective_restart_policy()),
+            ttl_seconds_after_finished: self
+                .spark
+                .time_to_live(own.time_to_live_seconds)
+                .map(|seconds| seconds.max(0)),
             ..WrapperSpec::default()
         };
         let items = items::translate(
             &self.settings,
+            &self.spark,
             self.network_policies,
             context,
             own,
@@ -214,15 +220,26 @@ impl Translator for Kubeflow {
     }
 
     fn time_to_live(&self, object: &Raw) -> Option<i64> {
-        read_spec::<Value>(object).ok()?["timeToLiveSeconds"].as_i64()
+        let own = read_spec::<Value>(object).ok()?["timeToLiveSeconds"].as_i64();
+        self.spark.time_to_live(own)
     }
 
     fn status(&self, report: &Report) -> Value {
-        json!(status::report(report, self, &self.settings))
+        json!(status::report(report, self, &self.settings, &self.spark))
     }
 
     fn events(&self, name: &str, before: &Value, after: &Value) -> Vec<KubeEvent> {
         events::between(name, before, after)
+    }
+
+    fn measure_change(&self, before: &Raw, after: &Raw) -> Vec<Measure> {
+        let measures = measures::of_change(before, after);
+        measures::labelled(measures, &after.meta, &self.settings.metrics_labels)
+    }
+
+    fn measure_now(&self, object: &Raw, record: &WrapperStatus) -> Vec<Measure> {
+        let measures = measures::of_record(record);
+        measures::labelled(measures, &object.meta, &self.settings.metrics_labels)
     }
 }
 

@@ -3,9 +3,8 @@
 use muster_api::{Backoff, Growth, Reason, Restart, RestartPolicy, RestartRule, Span};
 
 use super::wire::{self, RestartType};
+use crate::servers::{HEALTHY_RUN, REFUSALS};
 
-/// The ends that the original operator calls a failed submission.
-pub const REFUSALS: [Reason; 2] = [Reason::ItemRefused, Reason::NameTaken];
 const FAILURES: [Reason; 4] = [
     Reason::ItemFailed,
     Reason::ItemMissing,
@@ -13,8 +12,6 @@ const FAILURES: [Reason; 4] = [
     Reason::StartTimeout,
 ];
 const INTERVAL_SECONDS: i64 = 5;
-/// Under Always, a run this long sets the pause back to its first length.
-const HEALTHY_RUN: Span = Span::seconds(600);
 
 fn rule(reasons: &[Reason], limit: Option<u32>, interval: Option<i64>) -> RestartRule {
     let initial = Span::seconds(interval.unwrap_or(INTERVAL_SECONDS));

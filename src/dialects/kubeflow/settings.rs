@@ -44,6 +44,13 @@ pub struct Settings {
     /// Honour an application's `driverPodDisruptionBudget`, which lets the application hold up the drain of a node
     #[arg(long = "spark-driver-pdb")]
     pub driver_pdb: bool,
+    /// Give the metrics that have the operator's names this label of the application, or `namespace`. May be repeated
+    #[arg(
+        long = "spark-metrics-label",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub metrics_labels: Vec<String>,
 }
 
 impl Settings {

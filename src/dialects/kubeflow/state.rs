@@ -4,8 +4,8 @@ use muster_api::{ItemState, Reason, State, WrapperStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::restart::REFUSALS;
 use crate::read::text;
+use crate::servers::REFUSALS;
 use crate::spark::DRIVER_ITEM;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The original operator's status, from the engine's record. Its size does not grow with the number of executors.
 
 use muster_api::{ItemState, ItemStatus, Reason, State, Time, WrapperStatus, is_default};
-use muster_workload::lifecycle::{ObservedItem, without_refusal};
+use muster_workload::lifecycle::without_refusal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,8 +12,8 @@ use super::optional::{Optional, UI_INGRESS_ITEM, UI_SERVICE_ITEM};
 use super::pod::{container_name, elements};
 use super::settings::Settings;
 use super::state::AppState;
-use crate::spark::{DRIVER_ITEM, EXECUTORS_ITEM, Role, with_executor_failures};
-use crate::{Dialect, Report, causes, edits, read_status};
+use crate::spark::{self, DRIVER_ITEM, EVENT_LOG, EXECUTORS_ITEM, Role, with_executor_failures};
+use crate::{Dialect, Report, causes, edits, read_spec, read_status};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,6 +45,9 @@ pub struct Status {
     /// How many times it has been admitted since the spec was last edited.
     #[serde(skip_serializing_if = "is_default")]
     submission_attempts: u32,
+    /// Once it has ended: its page in the history server, if the controller knows one and it wrote an event log.
+    #[serde(skip_serializing_if = "is_default")]
+    history_url: String,
     /// Until it has ended: the spec that was last submitted, as JSON. It stays in force while an edit is invalid.
     #[serde(skip_serializing_if = "is_default")]
     submitted_spec: String,
@@ -87,15 +90,6 @@ pub struct DriverInfo {
     ingress_address: String,
 }
 
-fn part<'a>(report: &Report<'a>, item: &str) -> Option<(&'a ItemStatus, &'a ObservedItem)> {
-    report
-        .record
-        .items
-        .iter()
-        .zip(&report.observed.items)
-        .find(|(status, _)| status.name == item)
-}
-
 /// The driver of the latest attempt, once it has been created and until the application is back in line.
 fn created_driver(record: &WrapperStatus) -> Option<&ItemStatus> {
     record
@@ -103,7 +97,12 @@ fn created_driver(record: &WrapperStatus) -> Option<&ItemStatus> {
         .filter(|driver| !driver.uid.is_empty())
 }
 
-pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> Status {
+pub fn report(
+    report: &Report,
+    dialect: &dyn Dialect,
+    settings: &Settings,
+    spark: &spark::Settings,
+) -> Status {
     let (record, mut earlier) = (
         report.record,
         read_status::<Status>(report.object)
@@ -177,9 +176,11 @@ pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> St
         },
         &mut driver_info,
     );
-    let executors = part(report, EXECUTORS_ITEM)
+    let executors = report
+        .item(EXECUTORS_ITEM)
         .map(|(item, seen)| executors::states(known_executors, item, seen, state));
     Status {
+        history_url: history_page(report, spark, &identity).unwrap_or_default(),
         spark_application_id: identity.app_id(),
         submission_id: identity.submission_id(),
         driver_info,
@@ -188,8 +189,26 @@ pub fn report(report: &Report, dialect: &dyn Dialect, settings: &Settings) -> St
     }
 }
 
+fn history_page(report: &Report, spark: &spark::Settings, identity: &Identity) -> Option<String> {
+    spark
+        .history_url
+        .as_ref()
+        .filter(|_| report.record.state.is_final())?;
+    let spec: Value = read_spec(report.object).ok()?;
+    // The ConfigMap of an ended application is not read again, and may switch the event log on.
+    let may_be_on = (spec["sparkConfigMap"].as_str() > Some("")).then_some("true");
+    spark.history_page(
+        &identity.app_id(),
+        spec["sparkConf"][EVENT_LOG].as_str().or(may_be_on),
+    )
+}
+
 fn add_ui(report: &Report, optional: &Optional, info: &mut DriverInfo) {
-    let existing = |item| part(report, item).filter(|(_, seen)| seen.object().is_some());
+    let existing = |item| {
+        report
+            .item(item)
+            .filter(|(_, seen)| seen.object().is_some())
+    };
     if let Some((service, seen)) = existing(UI_SERVICE_ITEM) {
         let spec = &seen.tree()["spec"];
         info.service_name.clone_from(&service.object_name);
@@ -220,11 +239,15 @@ fn has_failed(record: &WrapperStatus) -> bool {
 fn failure(report: &Report) -> String {
     let record = report.record;
     let of_driver =
-        part(report, DRIVER_ITEM).and_then(|(driver, seen)| match (record.reason, driver.state) {
-            (Reason::ItemMissing, ItemState::Missing) => Some("driver pod not found".to_owned()),
-            (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
-            _ => None,
-        });
+        report
+            .item(DRIVER_ITEM)
+            .and_then(|(driver, seen)| match (record.reason, driver.state) {
+                (Reason::ItemMissing, ItemState::Missing) => {
+                    Some("driver pod not found".to_owned())
+                }
+                (Reason::ItemFailed, ItemState::Failed) => exit_of(seen.tree()),
+                _ => None,
+            });
     with_executor_failures(
         of_driver
             .as_deref()

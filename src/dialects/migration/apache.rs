@@ -39,7 +39,7 @@ fn outcome(status: &Value) -> &Value {
         .map_or(&status["currentState"], |(_, entry)| entry)
 }
 
-fn with_state(status: &Value, state: Summary, message: &str, now: Time) -> Value {
+pub(super) fn with_state(status: &Value, state: Summary, message: &str, now: Time) -> Value {
     let number = history(status)
         .map(|(number, _)| number.saturating_add(1))
         .max()

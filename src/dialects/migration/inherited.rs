@@ -118,7 +118,7 @@ pub trait Migration: Sync {
     fn stopped(&self, object: &Value, why: &str, now: Time) -> Option<Value>;
 
     /// Copies into the first record of an object the counts in its status that limit its retries.
-    fn carry_over(&self, status: &Value, record: &mut WrapperStatus);
+    fn carry_over(&self, _status: &Value, _record: &mut WrapperStatus) {}
 
     /// Shows the warning about an invalid edit in a running object's status, or takes it out.
     fn warn_of_edit(&self, _status: &mut Value, _warning: Option<&str>) {}

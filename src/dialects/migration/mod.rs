@@ -13,6 +13,7 @@ mod json;
 mod kubeflow;
 mod mcad;
 mod mcad_v1beta1;
+mod spark_servers;
 
 pub use inherited::{InheritedState, LiveRead, Migration, Next, Part, Progress};
 use muster_api::crd::Names;
@@ -25,6 +26,8 @@ pub fn migration_of(dialect: &Names) -> Option<&'static dyn Migration> {
         crate::kubeflow::NAMES => &kubeflow::Operator,
         crate::mcad::NAMES => &mcad::Operator,
         crate::mcad::CODEFLARE => &mcad_v1beta1::Operator,
+        crate::spark_cluster::NAMES => &spark_servers::Cluster,
+        crate::spark_connect::NAMES => &spark_servers::Connect,
         _ => return None,
     })
 }

@@ -146,8 +146,14 @@ fn the_driver_of_an_earlier_application_of_the_same_name_is_not_taken_for_a_new_
         progress(&Kubeflow::default(), "null", &driver("2026-01-01")),
         "new"
     );
-    assert_eq!(progress(&Apache, "null", &driver("2026-01-01")), "new");
-    assert_eq!(progress(&Apache, "null", &driver("2026-01-02")), "running");
+    assert_eq!(
+        progress(&Apache::default(), "null", &driver("2026-01-01")),
+        "new"
+    );
+    assert_eq!(
+        progress(&Apache::default(), "null", &driver("2026-01-02")),
+        "running"
+    );
 }
 
 #[test]
@@ -200,24 +206,27 @@ fn an_apache_application_stores_its_outcome_before_its_driver_is_released_or_ret
         "{{currentState: {running}, stateTransitionHistory: {{'9': {running}, '10': {running}}}}}"
     );
     let (mut app, pods) = (object("{}", &status), driver("2026-01-02"));
-    app["status"] = written(next(&Apache, &app, &pods, &[&exited(1)], 0));
+    app["status"] = written(next(&Apache::default(), &app, &pods, &[&exited(1)], 0));
     assert_eq!(
         app["status"]["stateTransitionHistory"]["11"]["currentStateSummary"],
         "Failed"
     );
     assert_eq!(
-        next(&Apache, &app, &pods, &[&exited(1)], 0),
+        next(&Apache::default(), &app, &pods, &[&exited(1)], 0),
         Next::DeleteParts
     );
-    let released = written(next(&Apache, &app, &[], &[], 0));
+    let released = written(next(&Apache::default(), &app, &[], &[], 0));
     assert_eq!(
         released["currentState"]["currentStateSummary"],
         "ResourceReleased"
     );
-    assert_eq!(progress(&Apache, &released.to_string(), &[]), "failed");
+    assert_eq!(
+        progress(&Apache::default(), &released.to_string(), &[]),
+        "failed"
+    );
 
     app["spec"] = yaml("applicationTolerations: {resourceRetainPolicy: OnFailure}");
-    let retained = written(next(&Apache, &app, &pods, &[&exited(1)], 0));
+    let retained = written(next(&Apache::default(), &app, &pods, &[&exited(1)], 0));
     assert_eq!(
         retained["currentState"]["currentStateSummary"],
         "TerminatedWithoutReleaseResources"
@@ -295,11 +304,17 @@ fn what_is_no_map_in_a_status_is_replaced_by_one() {
         "{currentState: {currentStateSummary: RunningHealthy}, stateTransitionHistory: []}",
     );
     assert!(
-        written(next(&Apache, &running, &pods, &[&exited(0)], 0))["stateTransitionHistory"]
+        written(next(&Apache::default(), &running, &pods, &[&exited(0)], 0))["stateTransitionHistory"]
             .is_object()
     );
     assert!(
-        written(next(&Apache, &object("{}", "3"), &pods, &[&exited(0)], 0))["currentState"]
+        written(next(
+            &Apache::default(),
+            &object("{}", "3"),
+            &pods,
+            &[&exited(0)],
+            0
+        ))["currentState"]
             .is_object()
     );
 }
@@ -362,7 +377,7 @@ fn an_apache_application_restarts_until_the_operators_restarts_and_musters_reach
             "{applicationTolerations: {restartConfig: {restartPolicy: OnFailure}}}",
             &status,
         );
-        written(next(&Apache, &app, &[], &[], 0))
+        written(next(&Apache::default(), &app, &[], &[], 0))
     };
     let (again, last) = (after(2), after(3));
     let info = &again["currentAttemptSummary"]["attemptInfo"];
@@ -371,7 +386,7 @@ fn an_apache_application_restarts_until_the_operators_restarts_and_musters_reach
         (&json!(8), &json!(3))
     );
     assert_eq!(
-        [again, last].map(|status| progress(&Apache, &status.to_string(), &[])),
+        [again, last].map(|status| progress(&Apache::default(), &status.to_string(), &[])),
         ["waiting", "failed"]
     );
 }
@@ -386,10 +401,18 @@ fn an_apache_applications_retained_driver_goes_after_the_retain_duration() {
             "{{currentState: {retained}, stateTransitionHistory: {{'1': {failed}, '2': {retained}}}}}"
         ),
     );
-    let after = |seconds| next(&Apache, &app, &driver("2026-01-02"), &[&exited(1)], seconds);
+    let after = |seconds| {
+        next(
+            &Apache::default(),
+            &app,
+            &driver("2026-01-02"),
+            &[&exited(1)],
+            seconds,
+        )
+    };
     assert_eq!([after(8), after(9)], [Next::Wait, Next::DeleteParts]);
     assert_eq!(
-        written(next(&Apache, &app, &[], &[], 9))["currentState"]["currentStateSummary"],
+        written(next(&Apache::default(), &app, &[], &[], 9))["currentState"]["currentStateSummary"],
         "ResourceReleased"
     );
 }

@@ -72,6 +72,16 @@ impl Conf {
         self.entries.remove(key).is_some()
     }
 
+    /// Takes out the entries whose keys have one of these starts.
+    pub fn split_off(&mut self, starts: &[String]) -> Self {
+        let is_taken = |key: &String, _: &mut String| starts.iter().any(|at| key.starts_with(at));
+        Self {
+            entries: self.entries.extract_if(.., is_taken).collect(),
+            release: self.release,
+            warnings: Vec::new(),
+        }
+    }
+
     /// Trimmed, as the driver will trim it.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.entries.get(key).map(|value| value.trim())

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::conf::Conf;
 use super::pod::Pod;
+use super::version::{self, Release};
 use super::{Application, Files, Problem, Setting, properties};
 
 const PATH: &str = "/opt/spark/conf";
-const PROPERTIES: &str = "spark.properties";
+pub const VOLUME: &str = "spark-conf-volume-driver";
+pub const PROPERTIES: &str = "spark.properties";
 const DEFAULTS: &str = "spark-defaults.conf";
 
 /// The settings of `spark-defaults.conf`.
@@ -63,10 +65,39 @@ pub fn mount(app: &Application, pod: &mut Pod, conf: &mut Conf) -> Result<Value,
         .map(|name| json!({"key": name, "path": name, "mode": 0o644}))
         .collect();
     pod.mount(
-        "spark-conf-volume-driver",
+        VOLUME,
         json!({"configMap": {"name": app.names.conf_map, "items": items}}),
         PATH,
     );
     pod.add_env("SPARK_CONF_DIR", PATH);
     Application::config_map(&app.names.conf_map, files, larger)
+}
+
+/// Mounts a finished driver's properties beside the image's own conf directory, which then stays in use.
+pub fn keep_images_own(container: &mut Value, version: &str) {
+    let folder = "/opt/spark/muster-conf";
+    let (old, new) = (
+        format!("{PATH}/{PROPERTIES}"),
+        format!("{folder}/{PROPERTIES}"),
+    );
+    for mount in container["volumeMounts"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
+        if mount["name"] == VOLUME {
+            mount["mountPath"] = folder.into();
+        }
+    }
+    if let Some(variables) = container["env"].as_array_mut() {
+        variables.retain(|one| *one != json!({"name": "SPARK_CONF_DIR", "value": PATH}));
+    }
+    if let Some(arguments) = container["args"].as_array_mut()
+        && let Some(at) = arguments.iter().position(|one| *one == old)
+    {
+        arguments[at] = new.into();
+        if version::release(version, &mut Vec::new()).is_ok_and(|own| own >= Release::V4_0) {
+            arguments.insert(at + 1, "--load-spark-defaults".into());
+        }
+    }
 }

@@ -13,6 +13,7 @@ use super::{
 };
 
 pub const TEMPLATE_KEY: &str = "podspec-configmap-key";
+pub const TEMPLATE_VOLUME: &str = "pod-template-volume";
 const TEMPLATE_FOLDER: &str = "/opt/spark/pod-template";
 const TEMPLATE_FILE: &str = "pod-spec-template.yml";
 
@@ -81,6 +82,9 @@ fn template(app: &Application, conf: &mut Conf) -> Result<Pod, Problem> {
     if conf.release == Release::Older {
         hadoop::mount(&mut pod, app, conf);
     }
+    // Spark gives it only to the driver, but Hadoop's classes fail without it wherever Kerberos is switched on.
+    hadoop::mount_krb5(&mut pod, conf);
+    volumes::move_typed_host_paths(&mut pod, app, conf)?;
     Ok(pod)
 }
 
@@ -127,7 +131,7 @@ fn shape(
 pub fn mount_template(driver: &mut Pod, app: &Application, conf: &mut Conf) {
     let items = json!([{"key": TEMPLATE_KEY, "path": TEMPLATE_FILE}]);
     let volume = json!({"configMap": {"name": app.names.template_map, "items": items}});
-    driver.mount("pod-template-volume", volume, TEMPLATE_FOLDER);
+    driver.mount(TEMPLATE_VOLUME, volume, TEMPLATE_FOLDER);
     conf.set(
         &Role::Executor.key("podTemplateFile"),
         format!("{TEMPLATE_FOLDER}/{TEMPLATE_FILE}"),

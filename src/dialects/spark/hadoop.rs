@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::conf::Conf;
-use super::pod::Pod;
+use super::pod::{Pod, elements};
 use super::version::Release;
 use super::{Application, Problem, Setting};
 
 const EXISTING_MAP: &str = "spark.kubernetes.hadoop.configMapName";
 const EXECUTORS_MAP: &str = "spark.kubernetes.executor.hadoopConfigMapName";
 const PATH: &str = "/opt/hadoop/conf";
+const KRB5_PATH: &str = "/etc/krb5.conf";
 const TOKENS_PATH: &str = "/mnt/secrets/hadoop-credentials";
 
 fn map_name<'a>(app: &'a Application, conf: &'a Conf) -> Option<&'a str> {
@@ -55,11 +56,23 @@ pub fn mount(pod: &mut Pod, app: &Application, conf: &Conf) {
     }
 }
 
+/// Leaves a pod alone whose template has its own file there.
+pub fn mount_krb5(pod: &mut Pod, conf: &Conf) {
+    let mut mounts = elements(&pod.container["volumeMounts"]).iter();
+    if let Some(name) = conf.word("spark.kubernetes.kerberos.krb5.configMapName")
+        && !mounts.any(|own| own["mountPath"] == KRB5_PATH)
+    {
+        let mount = json!({"mountPath": KRB5_PATH, "subPath": "krb5.conf"});
+        pod.add_volume("krb5-file", json!({"configMap": {"name": name}}), mount);
+    }
+}
+
 pub fn add_kerberos(driver: &mut Pod, app: &Application, conf: &Conf) -> Result<(), Problem> {
     let (keytab_key, principal_key) = ("spark.kerberos.keytab", "spark.kerberos.principal");
     if let Some((keytab, _)) = conf.pair(keytab_key, principal_key)? {
         if !keytab.starts_with("local:") {
-            let message = "Muster cannot upload a keytab; mount it from a Secret, and write its path with local://";
+            let message = "the controller cannot read your disk; ship the keytab with muster submit, or mount it from a \
+                           Secret and write its path with local://";
             return Err(Problem::of_key(keytab_key, message));
         }
         if !app.program.proxy_user.is_empty() {
@@ -69,10 +82,7 @@ pub fn add_kerberos(driver: &mut Pod, app: &Application, conf: &Conf) -> Result<
             ));
         }
     }
-    if let Some(name) = conf.word("spark.kubernetes.kerberos.krb5.configMapName") {
-        let mount = json!({"mountPath": "/etc/krb5.conf", "subPath": "krb5.conf"});
-        driver.add_volume("krb5-file", json!({"configMap": {"name": name}}), mount);
-    }
+    mount_krb5(driver, conf);
     let tokens = "spark.kubernetes.kerberos.tokenSecret";
     if let Some((secret, key)) =
         conf.pair(&format!("{tokens}.name"), &format!("{tokens}.itemKey"))?

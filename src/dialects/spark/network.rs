@@ -1,6 +1,7 @@
 //! How executors reach the driver: its ports and headless Service. Also Spark 4.2's NetworkPolicy.
 
-use muster_workload::item::add_to_map;
+use muster_api::GroupKind;
+use muster_workload::item::{AllowedKinds, add_to_map};
 use serde_json::{Value, json};
 
 use super::conf::Conf;
@@ -136,4 +137,9 @@ pub fn policy(app: &Application, conf: &Conf) -> Option<Value> {
             },
         })
     })
+}
+
+pub fn may_have_network_policy(allowed: &AllowedKinds) -> bool {
+    let kind = GroupKind::fixed("networking.k8s.io", "NetworkPolicy");
+    allowed.check(&kind).is_ok()
 }

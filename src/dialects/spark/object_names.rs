@@ -70,3 +70,12 @@ pub fn app_name_label(name: &str) -> String {
     label.truncate(63);
     label.trim_matches('-').to_owned()
 }
+
+/// A Spark version as the value of the label `spark-version`.
+pub fn version_label(version: &str) -> String {
+    if is_label_value(version) {
+        version.to_owned()
+    } else {
+        names::dns_label(version)
+    }
+}

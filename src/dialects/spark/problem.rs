@@ -37,7 +37,7 @@ impl Problem {
         }
     }
 
-    pub(super) fn of_key(key: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn of_key(key: &str, message: impl Into<String>) -> Self {
         // A whole `key=value` is sometimes written as a key by mistake.
         let name = key
             .chars()

@@ -14,8 +14,12 @@ const FILE_LISTS: [&str; 4] = [
     "spark.archives",
     "spark.submit.pyFiles",
 ];
-const ON_THE_SUBMITTER: &str = "a path with no scheme, or with file://, is on the submitter's disk, and Muster has \
-                                none; write local:// for a file in the image or a volume, or a URL such as s3a://";
+const ON_THE_SUBMITTER: &str = "a path with no scheme, or with file://, is on the submitter's disk, which the \
+                                controller cannot read; ship it with muster submit, or write local:// for a file in the \
+                                image or a volume, or a URL such as s3a://";
+/// Where the command line mounts the files that it ships, in the driver. They are named with `file://`, because only then
+/// does the driver pass them on to its executors.
+pub const SHIPPED_FOLDER: &str = "/opt/spark/shipped";
 /// Where `conf_dir` mounts the properties.
 const PROPERTIES_PATH: &str = "/opt/spark/conf/spark.properties";
 const IVY_KEY: &str = "spark.jars.ivy";
@@ -41,7 +45,8 @@ pub struct Program {
     pub proxy_user: String,
 }
 
-fn is_submitter_local(uri: &str) -> bool {
+/// Whether `spark-submit` would look for a file on its own disk.
+pub fn is_submitter_local(uri: &str) -> bool {
     let is_scheme = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
             && text
@@ -52,13 +57,17 @@ fn is_submitter_local(uri: &str) -> bool {
         .is_none_or(|(scheme, _)| !is_scheme(scheme) || scheme.eq_ignore_ascii_case("file"))
 }
 
+fn is_out_of_reach(uri: &str) -> bool {
+    is_submitter_local(uri) && !uri.starts_with(&format!("file://{SHIPPED_FOLDER}/"))
+}
+
 impl Program {
     fn resource(&self) -> Option<&str> {
         Some(self.resource.trim()).filter(|resource| !["", NO_RESOURCE].contains(resource))
     }
 
     pub(super) fn resolve(&self, conf: &mut Conf) -> Result<Language, Problem> {
-        if self.resource().is_some_and(is_submitter_local) {
+        if self.resource().is_some_and(is_out_of_reach) {
             return Err(Problem::new(Setting::Resource, ON_THE_SUBMITTER));
         }
         if self.resource().is_none() && self.main_class.is_empty() {
@@ -69,7 +78,7 @@ impl Program {
         }
         if let Some(key) = FILE_LISTS
             .iter()
-            .find(|key| conf.list(key).any(is_submitter_local))
+            .find(|key| conf.list(key).any(is_out_of_reach))
         {
             return Err(Problem::of_key(key, ON_THE_SUBMITTER));
         }

@@ -1,6 +1,6 @@
 //! What Spark does alike to the driver and to an executor: image, labels, placement and secrets.
 
-use muster_api::{Labels, names};
+use muster_api::Labels;
 use muster_workload::item::add_to_map;
 use serde_json::json;
 
@@ -28,12 +28,10 @@ fn fill_in(text: &mut String, app: &Application, role: Role) {
 /// Spark's own labels, and those of the settings.
 pub fn labels(app: &Application, role: Role, conf: &Conf) -> Result<Labels, Problem> {
     let mut labels = role.selector(&app.id);
-    let version = if object_names::is_label_value(&app.version) {
-        app.version.clone()
-    } else {
-        names::dns_label(&app.version)
-    };
-    labels.insert("spark-version".into(), version);
+    labels.insert(
+        "spark-version".into(),
+        object_names::version_label(&app.version),
+    );
     labels.insert(
         "spark-app-name".into(),
         object_names::app_name_label(conf.text("spark.app.name").unwrap_or_default()),

@@ -47,7 +47,7 @@ const IGNORED: &[(&str, &str)] = &[
         "appKillPodDeletionGracePeriod",
         "only spark-submit reads it; set terminationGracePeriodSeconds on the driver",
     ),
-    ("file.upload.path", "Muster uploads nothing"),
+    ("file.upload.path", "Muster uploads nothing to it"),
     (
         "driver.resourceNamePrefix",
         "Muster names the objects after the application",
@@ -57,6 +57,14 @@ const IGNORED: &[(&str, &str)] = &[
         "the file is on the submitter's disk",
     ),
 ];
+
+/// These say how long a submission keeps trying to reach the API server, in milliseconds.
+const PATIENCE: [&str; 2] = [
+    "spark.kubernetes.submission.connectionTimeout",
+    "spark.kubernetes.submission.requestTimeout",
+];
+/// Muster repeats a request that gets no answer until the start timeout, whose shortest default is this.
+const OWN_PATIENCE_MILLIS: u32 = 300_000;
 
 pub fn check(app: &Application, conf: &mut Conf) -> Result<(), Problem> {
     if let Some((key, advice)) = REFUSED.iter().find(|(key, _)| conf.word(key).is_some()) {
@@ -85,6 +93,11 @@ pub fn check(app: &Application, conf: &mut Conf) -> Result<(), Problem> {
         }
     }
 
+    for key in PATIENCE {
+        if conf.number(key, 0..=OWN_PATIENCE_MILLIS).is_ok() {
+            conf.remove(key);
+        }
+    }
     let keys: Vec<_> = conf
         .under(PREFIX)
         .into_iter()

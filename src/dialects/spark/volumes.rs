@@ -123,7 +123,7 @@ pub fn apply(
             ]),
             "hostPath" => given(&[
                 ("path", Some(keys.required("options.path")?)),
-                ("type", keys.since_4("options.type")),
+                ("type", keys.optional("options.type")),
             ]),
             "nfs" => {
                 json!({"path": keys.required("options.path")?, "server": keys.required("options.server")?})
@@ -149,6 +149,24 @@ pub fn apply(
         );
     }
     Ok(claims)
+}
+
+/// A driver before 4.0 leaves out the type of its executors' hostPath volumes, so such volumes go into their template.
+pub fn move_typed_host_paths(
+    template: &mut Pod,
+    app: &Application,
+    conf: &mut Conf,
+) -> Result<(), Problem> {
+    let prefix = Role::Executor.key("volumes.hostPath.");
+    let typed = conf.under(&prefix).into_iter().filter_map(|(rest, _)| {
+        let name = rest.strip_suffix(".options.type")?;
+        Some(format!("{prefix}{name}.")).filter(|_| conf.release < Release::V4_0)
+    });
+    let starts = Vec::from_iter(typed.take(MAX_ENTRIES));
+    let mut moved = conf.split_off(&starts);
+    apply(template, app, Role::Executor, &mut moved)?;
+    conf.warnings.append(&mut moved.warnings);
+    Ok(())
 }
 
 fn mount(keys: &mut Keys, pod: &Pod) -> Result<Value, Problem> {

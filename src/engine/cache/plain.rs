@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use muster_api::{Existing, GroupKind, kueue};
-use muster_workload::plain::{self, BarePod, REPLICA_SET, is_traced};
+use muster_dialects::driven;
+use muster_workload::plain::{self, BarePod, GANG_ITEM, REPLICA_SET, is_traced};
 use muster_workload::view::{Gate, Key, Object, Pod, Raw, Uid};
 use smol_str::SmolStr;
 
@@ -90,6 +91,20 @@ pub fn work_key(namespace: &SmolStr, work: &Existing) -> Key {
     }
 }
 
+/// The gang of a driver or an executor that no other wrapper or controller has made. Executors are linked even without a
+/// queue label, because their driver may have one.
+fn driven_gang<'a>(raw: &'a Raw, pod: &Pod, flags: &plain::Settings) -> Option<&'a str> {
+    let member = driven::member(&raw.meta.labels)?;
+    let is_bare = raw.meta.controller_kind().is_none_or(|owner| {
+        !is_traced(&owner) || (!member.is_driver && owner.kind == "StatefulSet")
+    });
+    let is_linked = match &pod.member {
+        Some(own) => own.item == GANG_ITEM,
+        None => !member.is_driver || pod.gate != Gate::Open || flags.is_labelled(&raw.meta),
+    };
+    (is_bare && is_linked).then_some(member.gang)
+}
+
 impl Node {
     /// `pod` is given if the object is one. `None` if nothing need be known of it.
     fn new(
@@ -108,10 +123,14 @@ impl Node {
             .as_ref()
             .and_then(|owner| plain::kind_of(owner)?.template_holder());
         let is_holder = holder.is_some_and(|kind| kind.group_kind() == object.kind);
-        let gang = pod.and_then(|_| flags.gang_name(meta)).map(gang_uid);
+        let named = pod.and_then(|_| flags.gang_name(meta));
+        let gang = named
+            .or_else(|| driven_gang(raw, pod?, flags))
+            .map(gang_uid);
         let is_candidate = match pod {
             Some(pod) => {
-                let is_queued = pod.gate != Gate::Open || gang.is_some() || flags.is_labelled(meta);
+                let is_queued =
+                    pod.gate != Gate::Open || named.is_some() || flags.is_labelled(meta);
                 // The kubelet's copy of a static pod.
                 let is_mirror = controller.is_some_and(|owner| owner.names() == ("", "Node"));
                 (object.member.is_none() && pod.is_live() && is_queued && !is_mirror)
@@ -235,6 +254,15 @@ impl PlainIndex {
             }
         }
         Top::None
+    }
+
+    /// The name of the gang that a pod belongs to.
+    pub fn gang_of(&self, pod: &Key) -> Option<&str> {
+        self.nodes
+            .get(pod)?
+            .gang
+            .as_ref()?
+            .strip_prefix(GANG_PREFIX)
     }
 
     /// Whether a pod was made by a Job, a ReplicaSet or another kind that is traced.

@@ -8,12 +8,14 @@ use muster_api::usage::{Account, Used};
 use muster_api::{
     Flavor, PODS, Quantity, ResourceList, Resources, State, Time, WrapperStatus, split_flavor,
 };
+use muster_dialects::Measure;
 use muster_dispatch::{Dispatcher, Queues};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::operators::OperatorMetrics;
 use super::series::{LabelSet, label_set, queue_label, register, seconds};
 
 type GaugeFamily = Family<LabelSet, Gauge<f64, AtomicU64>>;
@@ -59,6 +61,7 @@ impl Amounts<'_> {
 #[derive(Default)]
 pub struct Gauges {
     registry: Registry,
+    pub(super) operators: OperatorMetrics,
 }
 
 impl Gauges {
@@ -68,6 +71,10 @@ impl Gauges {
 
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    pub fn add_measures(&mut self, measures: impl Iterator<Item = Measure>) {
+        measures.for_each(|measure| self.operators.add(measure));
     }
 
     fn flag(&mut self, name: &str, help: &str, value: bool) {

@@ -1,29 +1,34 @@
 //! Prometheus metrics. `docs/reference/metrics.md` is generated from their names, labels and help texts.
 //!
 //! No tenant chooses a label's value: a queue is named only if it exists, a flavor only if a Queue lists it, a
-//! resource only if a node or a Queue names it, and a user only as the API server has recorded it.
+//! resource only if a node or a Queue names it, and a user only as the API server has recorded it. The
+//! exception is in `operators.rs`.
 
 mod gauges;
+mod operators;
 #[cfg(test)]
 mod reference_page;
 mod series;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use muster_api::crd::Names;
 use muster_api::{Labelled, Reason, State, Time, WrapperStatus};
+use muster_dialects::Measure;
 use muster_dialects::spark::{ROLE_LABEL, Role};
 use muster_dispatch::Queues;
 use muster_workload::view::{Phase, Pod};
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 pub use self::gauges::Gauges;
+use self::operators::OperatorMetrics;
 use self::series::{LabelSet, label_set, queue_label, register, seconds};
 
 type Counters = Family<LabelSet, Counter>;
@@ -44,6 +49,7 @@ pub struct Metrics {
     watch_errors: Counters,
     events_dropped: Counter,
     cycles: Histogram,
+    operators: Mutex<OperatorMetrics>,
 }
 
 /// From a second to three days.
@@ -129,6 +135,7 @@ impl Default for Metrics {
             watch_errors,
             events_dropped,
             cycles,
+            operators: Mutex::default(),
         }
     }
 }
@@ -181,6 +188,16 @@ impl Metrics {
                 self.applications.get_or_create(&labels).inc();
             }
         }
+    }
+
+    pub fn add_measures(&self, measures: Vec<Measure>) {
+        let mut operators = self
+            .operators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        measures
+            .into_iter()
+            .for_each(|measure| operators.add(measure));
     }
 
     /// `new` is `None` if the pod is gone.
@@ -239,7 +256,17 @@ impl Metrics {
     /// In the OpenMetrics text format.
     pub fn render(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode_registry(&mut text, &self.registry)?;
+        let operators = self
+            .operators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for registry in [
+            &self.registry,
+            operators.registry(),
+            gauges.operators.registry(),
+        ] {
+            encode_registry(&mut text, registry)?;
+        }
         encode(&mut text, gauges.registry()).map(|()| text)
     }
 }

@@ -3,7 +3,7 @@
 
 use muster_api::names;
 use muster_dispatch::Queues;
-use muster_workload::item::{Item, Owner, Renderer};
+use muster_workload::item::{Item, Owner, Renderer, Source};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -21,18 +21,31 @@ pub struct EditCheck {
     is_final: bool,
 }
 
-/// The item's own pod, or one that its maker would create.
+/// The item's own pod, or one that its maker or its controller would create.
 fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
     if item.is_pod() {
         return renderer.render(item, None);
     }
-    let (group, mut pod) = item.made_pod(&names::shortened(&format!(
-        "{}-{}",
-        renderer.owner.name, item.name
-    )))?;
+    let name = names::shortened(&format!("{}-{}", renderer.owner.name, item.name));
+    let Some((group, mut pod)) = item.made_pod(&name) else {
+        return templated_pod(&renderer.render(item, None)?, item, &name);
+    };
     renderer.add_membership(&mut pod, &item.name, Some(&group.name));
     renderer.add_queue_placement(&mut pod);
     Some(pod)
+}
+
+/// A pod from an object's first template. The volumes of a StatefulSet's claims are not in that, so it gives none.
+fn templated_pod(object: &Value, item: &Item, name: &str) -> Option<Value> {
+    let Source::Path(path) = &item.groups.first()?.source else {
+        return None;
+    };
+    let mut pod = path.get(object).clone();
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    pod["metadata"]["name"] = name.into();
+    object["spec"]["volumeClaimTemplates"]
+        .is_null()
+        .then_some(pod)
 }
 
 impl EditCheck {

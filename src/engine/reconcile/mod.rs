@@ -45,7 +45,7 @@ use self::queues::QueueStatuses;
 use self::quota_trees::QuotaTrees;
 use self::schedules::{RunChange, Schedules};
 pub use self::wrappers::{Waiter, Wrappers, Written, skip_node_fit};
-use crate::cache::Cache;
+use crate::cache::{Cache, gang_name};
 use crate::cluster::{Change, Cluster};
 use crate::metrics::Metrics;
 use crate::protocol::{Action, Purpose, Reply, Request};
@@ -278,6 +278,10 @@ impl Reconcilers {
         now: Time,
     ) -> Option<Written> {
         match action {
+            Action::ReadConfigMap(_) if gang_name(key).is_some() => {
+                self.plain.replied(key, action, reply, now);
+                self.plain_work.add(key);
+            }
             Action::CreateWrapper
             | Action::UpdateWrapper(_)
             | Action::DeleteWrapper(_)

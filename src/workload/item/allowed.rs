@@ -67,7 +67,8 @@ impl Default for AllowedKinds {
 fn never(kind: &GroupKind) -> Result<(), ItemError> {
     match kind.names() {
         ("rbac.authorization.k8s.io", _) => Err(ItemError::KindGrantsRights(kind.clone())),
-        (muster_api::GROUP, _) | (_, "AppWrapper" | "ScheduledSparkApplication") => {
+        (muster_api::GROUP, _)
+        | (_, "AppWrapper" | "ScheduledSparkApplication" | "SparkCluster" | "SparkConnect") => {
             Err(ItemError::KindCannotNest(kind.clone()))
         }
         _ => Ok(()),

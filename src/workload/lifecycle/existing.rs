@@ -12,7 +12,7 @@ use muster_api::{
 
 use super::input::START_TIMEOUT;
 use super::record::enter;
-use super::{ObservedItem, StepInput, item, pods};
+use super::{ObservedItem, StepInput, driven, item, pods};
 use crate::item::Item;
 use crate::plain::{self, Edit, PlainKind};
 use crate::view::{Gate, Phase, Pod};
@@ -83,10 +83,15 @@ pub fn have_pods_succeeded(input: &StepInput, record: &WrapperStatus) -> bool {
             .pods
             .iter()
             .filter(|pod| pod.has_succeeded_undisturbed());
+        let has_succeeded = match driven::driver_of(item) {
+            Some(_) => driven::has_driver_succeeded(item, seen),
+            None => {
+                !seen.has_live_pods() && succeeded.count() >= item.expected_pods().max(1) as usize
+            }
+        };
         item.existing.as_ref().is_some_and(|work| work.is_pods())
             && record.items.iter().any(is_stopped)
-            && !seen.has_live_pods()
-            && succeeded.count() >= item.expected_pods().max(1) as usize
+            && has_succeeded
     })
 }
 
@@ -125,6 +130,9 @@ pub fn end_of_pods(
     status: &ItemStatus,
 ) -> Option<(ItemState, Why)> {
     item.existing.as_ref().filter(|work| work.is_pods())?;
+    if driven::driver_of(item).is_some() {
+        return driven::end(input, item, seen);
+    }
     if input.has_awaited_pods(seen) {
         return None;
     }
@@ -258,5 +266,6 @@ pub fn pods_to_stop(input: &StepInput, record: &WrapperStatus) -> Vec<Arc<Pod>> 
     all.filter(|pod| pod.gate == Gate::Open && pod.is_staying())
         .filter(|pod| is_due(pod))
         .cloned()
+        .chain(driven::abandoned_executors(item, seen, record))
         .collect()
 }

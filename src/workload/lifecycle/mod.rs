@@ -12,6 +12,7 @@ mod advance;
 mod attempt;
 mod clock;
 mod downtime;
+mod driven;
 mod effects;
 mod ending;
 mod existing;

@@ -261,7 +261,11 @@ impl ObservedItem {
 
     /// The most pods of one of its groups that its object can still run at once, if the object says so.
     pub fn can_run(&self, item: &Item, group: &Group) -> Option<u32> {
-        if item.existing.as_ref().is_some_and(|work| work.is_pods()) {
+        if item
+            .existing
+            .as_ref()
+            .is_some_and(|work| work.is_pods() && work.driver.is_none())
+        {
             let pods = self.pods.iter().filter(|pod| pod.is_in(&group.name));
             let succeeded = pods.filter(|pod| pod.phase == Phase::Succeeded).count();
             return Some(group.min_member.saturating_sub(succeeded as u32));

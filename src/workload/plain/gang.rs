@@ -46,6 +46,11 @@ impl BarePod {
         }
     }
 
+    /// A task group of one pod like this.
+    pub(super) fn alone_in(&self, group: &str) -> TaskGroupSpec {
+        task_group(group, 1, &self.labels, self.spec.tree().unwrap_or_default())
+    }
+
     fn gang_size(&self) -> Result<usize, PlainError> {
         let pod = self.name.clone();
         let Some(text) = &self.gang_size else {

@@ -44,8 +44,12 @@ impl Settings {
 
     /// Whether an object asks for a queue by a label of its own.
     pub fn is_labelled(&self, meta: &Meta) -> bool {
-        meta.labels.contains_key(labels::QUEUE)
-            || (self.kueue_labels && meta.labels.contains_key(kueue::QUEUE_LABEL))
+        self.has_queue_label(&meta.labels)
+    }
+
+    pub fn has_queue_label(&self, own: &Labels) -> bool {
+        own.contains_key(labels::QUEUE)
+            || (self.kueue_labels && own.contains_key(kueue::QUEUE_LABEL))
     }
 
     pub fn is_enforced(namespace: &Namespace) -> bool {

@@ -1,13 +1,16 @@
 //! The Wrapper that stands for a piece of plain work.
 
 use muster_api::{
-    Existing, ItemSpec, Labels, Role, TaskGroupSpec, Template, WrapperSpec, labels, names,
+    Driver, Existing, ItemSpec, Labels, Role, TaskGroupSpec, Template, WrapperSpec, labels, names,
 };
 use serde_json::{Value, json};
 
 use super::groups::task_group;
 use super::kind_of;
 use super::settings::QUEUEING_KEYS;
+
+/// The name of the item that stands for a gang of pods.
+pub const GANG_ITEM: &str = "pods";
 
 /// The same work always gets the same name, so it can never get two Wrappers.
 pub fn wrapper_name(work: &Existing) -> String {
@@ -44,11 +47,11 @@ fn first_image(value: &Value) -> Option<&str> {
 }
 
 /// Whether a missed start timeout would do more harm than good. It deletes all the work's pods, and these kinds have no
-/// end to hurry to. A lone pod would be lost, and keeps no other pod waiting.
+/// end to hurry to. A lone pod would be lost, and keeps no other pod waiting. Nor does an executor of a notebook.
 fn has_no_start_timeout(work: &Existing) -> bool {
     match kind_of(&work.group_kind()) {
         Some(kind) => kind.suspend.is_none(),
-        None => !work.is_gang_of_pods(),
+        None => !work.is_gang_of_pods() || work.driver == Some(Driver::Outside),
     }
 }
 
@@ -69,7 +72,7 @@ impl WantedWrapper {
             groups.push(task_group("main", 0, &Labels::new(), json!({})));
         }
         let name = if work.is_gang_of_pods() {
-            "pods".into()
+            GANG_ITEM.into()
         } else {
             names::dns_label(&work.kind)
         };
@@ -139,8 +142,10 @@ impl WantedWrapper {
             let known = self.annotations.entry(labels::QUEUE.into());
             known.or_insert_with(|| queue.clone());
         }
+        let link = Some(labels::HISTORY_URL).filter(|key| self.annotations.contains_key(*key));
         let changed = QUEUEING_KEYS
             .into_iter()
+            .chain(link)
             .filter(|key| self.annotations.get(*key) != annotations.get(*key))
             .map(|key| (key.to_owned(), json!(self.annotations.get(key))));
         let changed = serde_json::Map::from_iter(changed);

@@ -133,6 +133,6 @@ proptest! {
         merge(&mut object["spec"]["driverServiceIngressList"][0], change);
         let template = format!("podTemplateSpec: {{spec: {{initContainers: [{}]}}}}", container.replace('X', value));
         object["spec"]["driverSpec"] = yaml(&template);
-        let _ = first_spec(&Apache, &read(&object)).and_then(|translation| validate_items(&Apache, &translation));
+        let _ = first_spec(&Apache::default(), &read(&object)).and_then(|translation| validate_items(&Apache::default(), &translation));
     }
 }

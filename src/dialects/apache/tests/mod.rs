@@ -35,8 +35,8 @@ fn read(manifest: &Value) -> Raw {
 }
 
 fn try_translate(fields: &str) -> Result<Translation, SpecError> {
-    let translation = first_spec(&Apache, &read(&manifest(fields)))?;
-    validate_items(&Apache, &translation).map(|_| translation)
+    let translation = first_spec(&Apache::default(), &read(&manifest(fields)))?;
+    validate_items(&Apache::default(), &translation).map(|_| translation)
 }
 
 #[track_caller]
@@ -89,7 +89,7 @@ fn refused(fields: &str) -> String {
 
 #[test]
 fn only_what_makes_the_items_changes_the_revision() {
-    let revision = |fields| Apache.revision(&read(&manifest(fields)));
+    let revision = |fields| Apache::default().revision(&read(&manifest(fields)));
     assert_eq!(
         revision(""),
         revision("suspend: true, applicationTolerations: {ttlAfterStopMillis: 5}")
@@ -102,7 +102,7 @@ fn an_application_that_another_operator_has_begun_gets_no_record() {
     let record = |state: &str| {
         let mut object = manifest("");
         object["status"] = json!({"currentState": {"currentStateSummary": state}});
-        Apache.record(&read(&object))
+        Apache::default().record(&read(&object))
     };
     assert_eq!(
         (record("Submitted"), record("ScheduledToRestart")),

@@ -61,7 +61,7 @@ impl Play {
             .flat_map(|item| &mut item.task_groups)
             .for_each(|g| g.template_file = None);
         let (validated, now) = (
-            validate_items(&Apache, &translation).unwrap(),
+            validate_items(&Apache::default(), &translation).unwrap(),
             Time::default() + Span::seconds(1),
         );
         let (record, object, spec) = (
@@ -112,7 +112,7 @@ impl Play {
 
     fn status(&self, now: Time) -> Value {
         let (object, observed) = (&read(&self.object), &self.observe());
-        Apache.status(&Report {
+        Apache::default().status(&Report {
             object,
             spec: &self.spec,
             record: &self.record,

@@ -22,7 +22,7 @@ fn command(translation: &Translation) -> String {
 
 fn for_attempt(fields: &str, attempt: u32, record: &WrapperStatus) -> Translation {
     let (object, owner, config_maps) = (&read(&manifest(fields)), &owner(), &Default::default());
-    Apache
+    Apache::default()
         .translate(&Context {
             object,
             owner,
@@ -308,7 +308,7 @@ proptest! {
     ) {
         let (mut object, (parent, key)) = (manifest(""), field.rsplit_once('/').unwrap());
         object["spec"].pointer_mut(parent).unwrap()[key] = value.into();
-        let said = first_spec(&Apache, &read(&object)).map(|translation| translation.warnings);
+        let said = first_spec(&Apache::default(), &read(&object)).map(|translation| translation.warnings);
         let said = format!("{said:?}");
         prop_assert!(!said.contains("hunter2"), "{}", said);
     }

@@ -127,7 +127,11 @@ fn the_start_timeout_annotation_replaces_only_the_default() {
     let timeout = |fields: &str| {
         let mut object = manifest(&tolerations(fields));
         object["metadata"]["annotations"] = json!({muster_api::labels::START_TIMEOUT: "1h"});
-        item(&first_spec(&Apache, &read(&object)).unwrap(), "driver").start_timeout
+        item(
+            &first_spec(&Apache::default(), &read(&object)).unwrap(),
+            "driver",
+        )
+        .start_timeout
     };
     assert_eq!(timeout(""), None);
     assert_eq!(

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 pub use self::embedded::Embedded;
 pub use self::options::{
-    DriverIngress, Exposure, Monitoring, Prometheus, RestartPolicy, RestartType,
+    DriverIngress, DynamicAllocation, Exposure, Monitoring, Prometheus, RestartPolicy, RestartType,
 };
 pub use self::role::{Mount, Port, RoleSpec};
 
@@ -78,9 +78,9 @@ pub struct Spec {
     /// Labels that the nodes of driver and executors must have. Give this or their own nodeSelector, not both.
     #[serde(default)]
     pub node_selector: Labels,
-    /// Ignored. Use restartPolicy.
+    /// The default of restartPolicy.onFailureRetries.
     pub failure_retries: Option<i32>,
-    /// Ignored. Use restartPolicy.
+    /// The default of restartPolicy.onFailureRetryInterval.
     pub retry_interval: Option<i64>,
     /// Python's major version. Only 3 can run.
     #[schemars(extend("enum" = ["2", "3"]))]
@@ -90,13 +90,13 @@ pub struct Spec {
     pub memory_overhead_factor: Option<String>,
     /// Metrics for Prometheus.
     pub monitoring: Option<Monitoring>,
-    /// Ignored, with a warning: Muster admits the gang itself.
+    /// Another system that is to admit the gang, if the controller allows it. Otherwise Muster admits the gang.
     #[serde(default)]
     pub batch_scheduler: String,
     /// Where and how it waits.
     #[serde(default)]
     pub batch_scheduler_options: options::Queueing,
-    /// Deletes the application this long after it is COMPLETED or FAILED. Default: it stays.
+    /// Deletes the application this long after it is COMPLETED or FAILED. Default: the controller's --spark-default-ttl.
     pub time_to_live_seconds: Option<i64>,
     /// The Service and Ingress of Spark's web UI.
     #[serde(rename = "sparkUIOptions")]
@@ -112,6 +112,20 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// `restartPolicy`, with `failureRetries` and `retryInterval` where it is silent.
+    pub fn effective_restart_policy(&self) -> RestartPolicy {
+        let own = self.restart_policy;
+        let retries = self
+            .failure_retries
+            .map(|count| count.max(0).unsigned_abs());
+        let interval = self.retry_interval.map(|seconds| seconds.max(1));
+        RestartPolicy {
+            on_failure_retries: own.on_failure_retries.or(retries),
+            on_failure_retry_interval: own.on_failure_retry_interval.or(interval),
+            ..own
+        }
+    }
+
     pub fn role(&self, role: Role) -> &RoleSpec {
         match role {
             Role::Driver => &self.driver,

@@ -25,7 +25,7 @@ pub struct Dependencies {
     pub repositories: Vec<String>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RestartPolicy {
     /// Which ends lead to another run. Default: Never.
@@ -61,7 +61,7 @@ pub struct Queueing {
     pub queue: Option<String>,
     /// A PriorityClass whose value is the priority in the queue. It is not put on the pods.
     pub priority_class_name: Option<String>,
-    /// Ignored: Muster books what the pods ask for.
+    /// The least that is booked for the whole gang. Default: what its pods ask for.
     pub resources: Option<Embedded>,
 }
 
@@ -80,6 +80,47 @@ pub struct DynamicAllocation {
     pub shuffle_tracking_enabled: Option<bool>,
     /// Milliseconds for which shuffle data keeps an idle executor.
     pub shuffle_tracking_timeout: Option<i64>,
+}
+
+impl DynamicAllocation {
+    /// Each field's name, the Spark setting that it stands for, and its value. Empty unless it is enabled.
+    pub fn settings(&self) -> Vec<(&'static str, String, Option<String>)> {
+        let text = |count: Option<i32>| count.map(|count| count.to_string());
+        let tracking = self.shuffle_tracking_enabled.unwrap_or(true);
+        let timeout = self.shuffle_tracking_timeout.map(|n| n.to_string());
+        let values = [
+            ("enabled", "enabled", Some(true.to_string())),
+            (
+                "initialExecutors",
+                "initialExecutors",
+                text(self.initial_executors),
+            ),
+            ("minExecutors", "minExecutors", text(self.min_executors)),
+            ("maxExecutors", "maxExecutors", text(self.max_executors)),
+            (
+                "shuffleTrackingEnabled",
+                "shuffleTracking.enabled",
+                Some(tracking.to_string()),
+            ),
+            ("shuffleTrackingTimeout", "shuffleTracking.timeout", timeout),
+        ];
+        let values = values.into_iter().filter(|_| self.enabled);
+        Vec::from_iter(
+            values.map(|(name, rest, value)| {
+                (name, format!("spark.dynamicAllocation.{rest}"), value)
+            }),
+        )
+    }
+
+    /// Whether it has counts that have no effect, because it is not enabled.
+    pub fn has_unused_counts(&self) -> bool {
+        let counts = [
+            self.initial_executors,
+            self.min_executors,
+            self.max_executors,
+        ];
+        !self.enabled && counts.iter().any(Option::is_some)
+    }
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -145,16 +186,16 @@ impl DriverIngress {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Monitoring {
-    /// Runs the exporter in the driver.
+    /// Serves the driver's metrics.
     pub expose_driver_metrics: bool,
-    /// Runs the exporter in each executor.
+    /// Serves the executors' metrics.
     pub expose_executor_metrics: bool,
     /// The text of Spark's metrics.properties. Default: Spark's and the JVM's metrics go to JMX.
     pub metrics_properties: Option<String>,
     /// A metrics.properties in the image, to use instead.
     #[serde(default)]
     pub metrics_properties_file: String,
-    /// Prometheus' JMX exporter. Without it, the other fields are ignored.
+    /// Prometheus' JMX exporter. Without it, Spark's own endpoints for Prometheus serve the metrics on the driver's UI port.
     pub prometheus: Option<Prometheus>,
 }
 

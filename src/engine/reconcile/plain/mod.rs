@@ -6,6 +6,7 @@
 
 mod backlog;
 mod condition;
+mod drivers;
 mod objects;
 mod pods;
 mod survey;
@@ -21,6 +22,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::backlog::Backlog;
+use self::drivers::DriverReads;
 pub use self::survey::{Check, Others};
 use self::survey::{Finding, LiveWrapper, Survey};
 use super::outbox::Outbox;
@@ -57,6 +59,7 @@ pub struct PlainWork {
     /// When the Wrapper of a piece of work was seen to go.
     unwrapped_at: BTreeMap<Key, Time>,
     backlog: Backlog,
+    driver_reads: DriverReads,
 }
 
 fn existing_of(wrapper: &Raw) -> Option<Existing> {
@@ -83,6 +86,7 @@ impl PlainWork {
             work_of: BTreeMap::new(),
             unwrapped_at: BTreeMap::new(),
             backlog: Backlog::default(),
+            driver_reads: DriverReads::default(),
         }
     }
 
@@ -155,6 +159,7 @@ impl PlainWork {
             (Action::CreateWrapper, _) if reply.objection().is_some() => {
                 self.backlog.remove(key, now)
             }
+            (Action::ReadConfigMap(name), _) => self.driver_reads.take_reply(key, name, reply),
             (Action::SetCondition(..), Some(wrapped)) => {
                 wrapped.drops_conditions |= condition::was_dropped(reply);
             }
@@ -193,12 +198,16 @@ impl PlainWork {
             is_first_look: self.backlog.is_from_before(key),
             clock: out.clock(),
         };
+        let read = self.driver_reads.take(key);
         let Finding {
             wanted,
             check,
             is_needed,
         } = if survey.is_pods() {
-            pods::find(&survey)
+            pods::find(&survey, |driver| {
+                self.driver_reads
+                    .executors(read, (&self.settings.drivers, driver), &survey, out)
+            })
         } else {
             objects::find(&survey)
         };

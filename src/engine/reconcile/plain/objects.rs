@@ -69,6 +69,7 @@ pub fn find(survey: &Survey) -> Finding {
         uid: meta.uid.to_string(),
         created_at: created,
         was_running: is_adopted,
+        driver: None,
     });
     Finding {
         wanted: Some(

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Existing, Labels, Reason, Span, labels};
+use muster_api::{Driver, Existing, Labels, Reason, Span, Why, labels};
+use muster_dialects::driven;
 use muster_workload::item::is_cleanup_pod;
 use muster_workload::plain::{self, BarePod, PlainError, WantedWrapper};
 use muster_workload::view::{Gate, Key, Membership, Pod};
 
+use super::drivers::Executors;
 use super::survey::{Check, Finding, Survey};
 use crate::cache::{Top, gang_name, wrapper_key};
 
@@ -21,6 +23,8 @@ struct Waiting<'a> {
     pod: &'a Pod,
     bare: &'a BarePod,
     is_labelled: bool,
+    /// Set if its gang is that of a driver: whether it is that driver.
+    is_driver: Option<bool>,
     /// The queue and priority of the object that made it, if it is that object's clean-up pod.
     inherited: Labels,
 }
@@ -35,7 +39,7 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
     if found.object.member.is_some()
         || !pod.is_live()
         || pod.deleted.is_some()
-        || settings.gang_name(meta) != gang_name(survey.key)
+        || cache.plain().gang_of(key) != gang_name(survey.key)
     {
         return None;
     }
@@ -48,9 +52,11 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
         clock.passed(clock.now + SOON);
         return None;
     }
-    let asks = gang_name(survey.key).is_some()
-        || settings.is_labelled(meta)
-        || (pod.gate != Gate::Open && survey.is_enforced());
+    let has_named_gang = settings.gang_name(meta).is_some();
+    let is_labelled = has_named_gang || settings.is_labelled(meta);
+    let member =
+        driven::member(&meta.labels).filter(|_| !has_named_gang && gang_name(survey.key).is_some());
+    let asks = is_labelled || (pod.gate != Gate::Open && survey.is_enforced());
     let is_queued = survey.live.is_some() || (asks && survey.may_queue());
     let inherited = match cache.plain().top_of(key) {
         // KubeRay makes this pod while its cluster is being deleted, when nothing is booked for the cluster any more.
@@ -72,7 +78,8 @@ fn waiting<'a>(survey: &Survey<'a>, key: &Key) -> Option<Waiting<'a>> {
     Some(Waiting {
         pod,
         bare: found.as_bare_pod(settings),
-        is_labelled: settings.is_labelled(meta) || settings.gang_name(meta).is_some(),
+        is_labelled,
+        is_driver: member.map(|member| member.is_driver),
         inherited,
     })
 }
@@ -100,11 +107,19 @@ fn started_earlier(survey: &Survey, keys: &[Key]) -> usize {
         .sum()
 }
 
-pub fn find(survey: &Survey) -> Finding {
+/// `executors_of` is asked what a waiting driver will create.
+pub fn find(survey: &Survey, executors_of: impl FnOnce(&Pod) -> Executors) -> Finding {
     let (key, cache) = (survey.key, survey.cache);
     let keys = cache.plain().bare_pods(key);
     let mut pods = Vec::from_iter(keys.iter().filter_map(|pod| waiting(survey, pod)));
-    pods.sort_by_key(|found| (found.bare.created, found.bare.name.len(), &found.bare.name));
+    pods.sort_by_key(|found| {
+        (
+            found.is_driver != Some(true),
+            found.bare.created,
+            found.bare.name.len(),
+            &found.bare.name,
+        )
+    });
     let wrapper = survey.live.map(|live| live.raw.meta.key());
     let members = Vec::from_iter(wrapper.iter().flat_map(|key| cache.index().pods_of(key)));
     let Some(first) = pods.first() else {
@@ -114,6 +129,16 @@ pub fn find(survey: &Survey) -> Finding {
         }
         return Finding::unchanged(Check::Waits(PlainError::NoPods.into()), !members.is_empty());
     };
+    let own_driver = first.is_driver.map(|is_driver| {
+        if is_driver {
+            Driver::InGang
+        } else {
+            Driver::Outside
+        }
+    });
+    let driver = survey.live.map_or(own_driver, |live| live.work.driver);
+    // Executors that outlast their driver are no new gang.
+    let lacks_driver = driver == Some(Driver::InGang) && own_driver != driver;
     if let Some(record) = survey
         .live
         .map(|live| live.record)
@@ -127,6 +152,7 @@ pub fn find(survey: &Survey) -> Finding {
         };
         let is_replaced = record.state.is_final()
             && gang_name(key).is_some()
+            && !lacks_driver
             && pods.iter().any(is_later)
             && !members.iter().any(|pod| pod.is_ungated());
         let check = if is_replaced {
@@ -136,19 +162,36 @@ pub fn find(survey: &Survey) -> Finding {
         };
         return Finding::unchanged(check, !is_replaced);
     }
+    if lacks_driver {
+        return Finding::unchanged(Check::Waits(PlainError::NoPods.into()), true);
+    }
     let running = pods.iter().filter(|found| found.pod.gate == Gate::Open);
     let running = Vec::from_iter(running.map(|found| found.bare));
     let is_adopted = !running.is_empty() && survey.may_adopt(true);
     let all = Vec::from_iter(pods.iter().map(|found| found.bare));
     let succeeded = members.iter().filter(|pod| pod.has_succeeded_undisturbed());
-    let booked = match gang_name(key) {
-        _ if is_adopted => Ok(&running[..]),
-        Some(_) => plain::pods_of_gang(&all, succeeded.count() + started_earlier(survey, &keys)),
-        None => Ok(&all[..]),
+    let mut queueing = first.inherited.clone();
+    let groups = match (driver, gang_name(key)) {
+        (Some(Driver::InGang), _) => match executors_of(first.pod) {
+            Executors::Awaited => return Finding::unchanged(Check::Waits(Why::default()), true),
+            Executors::Unknown(why) => Err(why),
+            Executors::Known(executors, annotations) => {
+                queueing.extend(annotations);
+                plain::groups_of_driver(first.bare, *executors).map_err(Why::from)
+            }
+        },
+        (Some(Driver::Outside), _) => plain::groups_of_executors(first.bare).map_err(Why::from),
+        _ if is_adopted => plain::groups_of_pods(&running).map_err(Why::from),
+        (None, Some(_)) => {
+            plain::pods_of_gang(&all, succeeded.count() + started_earlier(survey, &keys))
+                .and_then(plain::groups_of_pods)
+                .map_err(Why::from)
+        }
+        (None, None) => plain::groups_of_pods(&all).map_err(Why::from),
     };
-    let (groups, check) = match booked.and_then(plain::groups_of_pods) {
+    let (groups, check) = match groups {
         Ok(groups) => (groups, Check::Ready),
-        Err(error) => (Vec::new(), Check::Waits(error.into())),
+        Err(why) => (Vec::new(), Check::Waits(why)),
     };
     let work = survey.work(|| Existing {
         api_version: "v1".into(),
@@ -157,8 +200,8 @@ pub fn find(survey: &Survey) -> Finding {
         uid: gang_name(key).map_or(key.uid.to_string(), |_| String::new()),
         created_at: first.pod.created,
         was_running: is_adopted,
+        driver,
     });
-    let mut queueing = first.inherited.clone();
     // No policy has checked the user of a clean-up pod.
     let is_checked = first.is_labelled || survey.is_enforced();
     let own = first.bare.queueing.clone().into_iter();

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_api::{Reason, Span, State, Why, WrapperStatus, names};
+use muster_api::{Driver, Reason, Span, State, Why, WrapperStatus, names};
+use muster_dialects::driven;
 use muster_dispatch::{Dispatcher, Gang};
 use muster_workload::item::{Item, ValidatedItems, is_cleanup_pod};
 use muster_workload::lifecycle::{self, ObjectState, Observed, StepInput, Verdict};
@@ -103,11 +104,15 @@ pub fn observe(
     }));
     pods.sort_by_key(|(pod, _)| (pod.created, pod.name.len(), &pod.name));
     let with_group = pods.into_iter().map(|(pod, key)| {
-        let found = plain.candidate(key).filter(|_| work.is_pods());
-        (
-            pod,
-            found.map(|found| found.as_bare_pod(&settings.plain).task_group.as_str()),
-        )
+        let group = match work.driver.and(driven::member(&pod.info.labels)) {
+            Some(member) if member.is_driver => Some(plain::DRIVER_GROUP),
+            Some(_) => Some(plain::EXECUTOR_GROUP),
+            None => {
+                let found = plain.candidate(key).filter(|_| work.is_pods());
+                found.map(|found| found.as_bare_pod(&settings.plain).task_group.as_str())
+            }
+        };
+        (pod, group)
     });
     lifecycle::select_groups(item, seen, with_group);
     if !record.state.is_active() && !lifecycle::awaits_adoption(item, seen, record) {
@@ -144,6 +149,7 @@ pub fn replaces_pods_while_held(entry: &Entry, cache: &Cache) -> bool {
         .as_ref()
         .is_some_and(|work| match plain::kind_of(&work.group_kind()) {
             Some(kind) => kind.suspend.is_none(),
+            None if work.driver == Some(Driver::Outside) => true,
             None => {
                 let pods = cache
                     .plain()

@@ -30,6 +30,7 @@ use std::sync::Arc;
 use muster_api::crd::Names;
 use muster_api::usage::Run;
 use muster_api::{GroupKind, Labels, State, Time, WrapperStatus};
+use muster_dialects::Measure;
 use muster_dialects::{Dialect, schedule};
 use muster_dispatch::{Assignment, DEFAULT_QUEUE, Dispatcher, Queues};
 use muster_workload::item::Owner;
@@ -120,6 +121,12 @@ impl Wrappers {
         all.filter(|(_, record)| !record.queue.is_empty())
     }
 
+    /// What the wrappers add to the gauges of their dialects' original operators.
+    pub fn measures(&self) -> impl Iterator<Item = Measure> {
+        let all = self.store.iter();
+        all.flat_map(|(_, entry)| entry.dialect.measure_now(&entry.object, &entry.stored))
+    }
+
     pub fn pending(&self) -> impl Iterator<Item = &Key> {
         self.store
             .iter()
@@ -194,6 +201,10 @@ impl Wrappers {
         let (before, name) = (entry.stored.clone(), entry.owner.name.clone());
         let log = |cause: &_| warn!(namespace = %key.namespace, %name, "leaving a wrapper alone: {cause}");
         let object = object.filter(|object| object.meta.deleted.is_none());
+        if let Some(object) = object.as_ref().filter(|_| is_leading) {
+            self.metrics
+                .add_measures(entry.dialect.measure_change(&entry.object, object));
+        }
         let events = object.and_then(|object| entry.observe(object).inspect_err(log).ok());
         if is_leading {
             let records = (&*before, events.as_ref().map(|_| &*entry.stored));
