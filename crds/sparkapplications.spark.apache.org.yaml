@@ -518,6 +518,9 @@ spec:
                 - currentStateSummary
                 - lastTransitionTime
                 type: object
+              historyUrl:
+                description: "Once it has ended: its page in the history server, if the controller knows one and it wrote an event log."
+                type: string
               previousAttemptSummary:
                 description: The attempt before that one.
                 properties:
@@ -1900,6 +1903,9 @@ spec:
                 - currentStateSummary
                 - lastTransitionTime
                 type: object
+              historyUrl:
+                description: "Once it has ended: its page in the history server, if the controller knows one and it wrote an event log."
+                type: string
               previousAttemptSummary:
                 description: The attempt before that one.
                 properties:

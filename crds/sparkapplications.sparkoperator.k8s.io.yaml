@@ -78,7 +78,9 @@ spec:
                   type: string
                 type: array
               batchScheduler:
-                description: "Ignored, with a warning: Muster admits the gang itself."
+                description: >-
+                  Another system that is to admit the gang, if the controller allows it.
+                  Otherwise Muster admits the gang.
                 type: string
               batchSchedulerOptions:
                 description: Where and how it waits.
@@ -92,7 +94,7 @@ spec:
                     description: "The queue to wait in. Default: the label muster.dev/queue, then the namespace's annotation of that name, then root.default."
                     type: string
                   resources:
-                    description: "Ignored: Muster books what the pods ask for."
+                    description: "The least that is booked for the whole gang. Default: what its pods ask for."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -721,7 +723,7 @@ spec:
                     type: array
                 type: object
               failureRetries:
-                description: Ignored. Use restartPolicy.
+                description: The default of restartPolicy.onFailureRetries.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -766,10 +768,10 @@ spec:
                 description: Metrics for Prometheus.
                 properties:
                   exposeDriverMetrics:
-                    description: Runs the exporter in the driver.
+                    description: Serves the driver's metrics.
                     type: boolean
                   exposeExecutorMetrics:
-                    description: Runs the exporter in each executor.
+                    description: Serves the executors' metrics.
                     type: boolean
                   metricsProperties:
                     description: "The text of Spark's metrics.properties. Default: Spark's and the JVM's metrics go to JMX."
@@ -778,7 +780,9 @@ spec:
                     description: A metrics.properties in the image, to use instead.
                     type: string
                   prometheus:
-                    description: Prometheus' JMX exporter. Without it, the other fields are ignored.
+                    description: >-
+                      Prometheus' JMX exporter. Without it, Spark's own endpoints for Prometheus
+                      serve the metrics on the driver's UI port.
                     properties:
                       configFile:
                         description: A configuration in the image, to use instead.
@@ -859,7 +863,7 @@ spec:
                     type: string
                 type: object
               retryInterval:
-                description: Ignored. Use restartPolicy.
+                description: The default of restartPolicy.onFailureRetryInterval.
                 format: int64
                 type: integer
               sparkConf:
@@ -920,7 +924,7 @@ spec:
                   it from the start.
                 type: boolean
               timeToLiveSeconds:
-                description: "Deletes the application this long after it is COMPLETED or FAILED. Default: it stays."
+                description: "Deletes the application this long after it is COMPLETED or FAILED. Default: the controller's --spark-default-ttl."
                 format: int64
                 type: integer
               type:
@@ -998,6 +1002,9 @@ spec:
                   type: string
                 description: "PENDING, RUNNING, COMPLETED, FAILED or UNKNOWN, by pod name: up to 1,000 live executors, and the last 100 that have ended."
                 type: object
+              historyUrl:
+                description: "Once it has ended: its page in the history server, if the controller knows one and it wrote an event log."
+                type: string
               lastSubmissionAttemptTime:
                 description: When it was last admitted.
                 format: date-time

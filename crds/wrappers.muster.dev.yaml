@@ -161,13 +161,22 @@ spec:
                             its queue counts from this time.
                           format: date-time
                           type: string
+                        driver:
+                          description: |-
+                            For a gang of pods that a driver creates as it needs them, this says where that driver is.
+                            - InGang: The driver is the gang's first pod. The gang ends as that pod does.
+                            - Outside: The driver is not part of the gang, as with a notebook. The gang ends when it has no pods left.
+                          enum:
+                          - InGang
+                          - Outside
+                          type: string
                         kind:
                           description: The kind of the object.
                           type: string
                         name:
                           description: >-
                             The name of the object. For a gang of pods, it is the value of their label
-                            `muster.dev/group`.
+                            `muster.dev/group` or `spark-app-selector`.
                           type: string
                         uid:
                           description: The UID of the object. It is absent for a gang of pods.

@@ -74,9 +74,15 @@ dialects:
   # Whether Muster serves Kubeflow's SparkApplications and ScheduledSparkApplications of `sparkoperator.k8s.io`.
   # muster install: --disable=kubeflow-spark
   kubeflow-spark: true
+  # Whether Muster serves Kubeflow's SparkConnect servers of `sparkoperator.k8s.io`.
+  # muster install: --disable=kubeflow-spark-connect
+  kubeflow-spark-connect: true
   # Whether Muster serves Apache's SparkApplications of `spark.apache.org`.
   # muster install: --disable=apache-spark
   apache-spark: true
+  # Whether Muster serves Apache's SparkClusters of `spark.apache.org`.
+  # muster install: --disable=apache-spark-cluster
+  apache-spark-cluster: true
   # Whether Muster serves YuniKorn's Applications of `yunikorn.apache.org`.
   # muster install: --disable=yunikorn
   yunikorn: true
@@ -129,6 +135,25 @@ spark:
   # hold up the drain of a node.
   # muster install: --spark-driver-pdb
   driverPdb: false
+  # Spark settings for every SparkApplication, SparkConnect and SparkCluster that does not set them, by their keys.
+  # muster install: --spark-conf
+  conf: {}
+  # Whether Muster refuses the Spark settings that choose a master, credentials, a service account, a scheduler, a
+  # hostPath volume or feature steps.
+  # muster install: --spark-refuse-dangerous-conf
+  refuseDangerousConf: false
+  # Patterns of further Spark settings that Muster refuses, such as `[spark.jars.*]`.
+  # muster install: --spark-refuse-conf
+  refuseConf: []
+  # How long an ended SparkApplication is kept if it has no time to live of its own, such as `72h`. Empty means for ever.
+  # muster install: --spark-default-ttl
+  defaultTtl: ""
+  # The address of a Spark history server. Applications that write an event log get a link to it when they end.
+  # muster install: --spark-history-url
+  historyUrl: ""
+  # The labels of Kubeflow SparkApplications that the operator's metrics carry, such as `[app_type, namespace]`.
+  # muster install: --spark-metrics-label
+  metricsLabels: []
 
 ## CRDs
 

@@ -136,7 +136,8 @@ const SETTINGS: [(&str, &[&str]); 4] = [
     (
         r#"{policy: {enabled: false}, quotaPreemption: true, codeflareUnhealthy: ["a.b/gpu:a.b/health=bad:NoExecute"],
             spark: {driverPdb: true, defaultBatchScheduler: volcano,
-            batchSchedulers: [volcano, kueue],
+            batchSchedulers: [volcano, kueue], conf: {spark.a: true, spark.b: 'x=$(Y), z'}, refuseDangerousConf: true,
+            refuseConf: [spark.jars*], defaultTtl: 72h, historyUrl: 'https://history', metricsLabels: [team],
             ingress: {urlFormat: 'example.com/{{$appName}}', className: web, tls: [{secretName: key}],
             annotations: {note: 'a: "b", #c'}}}}"#,
         &[
@@ -144,6 +145,13 @@ const SETTINGS: [(&str, &[&str]); 4] = [
             "--quota-preemption",
             "--codeflare-unhealthy=a.b/gpu:a.b/health=bad:NoExecute",
             "--spark-driver-pdb",
+            "--spark-conf=spark.a=true",
+            "--spark-conf=spark.b=x=$(Y), z",
+            "--spark-refuse-dangerous-conf",
+            "--spark-refuse-conf=spark.jars*",
+            "--spark-default-ttl=72h",
+            "--spark-history-url=https://history",
+            "--spark-metrics-label=team",
             "--spark-batch-scheduler=volcano,kueue",
             "--spark-default-batch-scheduler=volcano",
             "--spark-ingress-url-format=example.com/{{$appName}}",

@@ -1026,6 +1026,153 @@ parts:
     - appwrappers
     verbs:
     - patch
+- cluster: []
+  definitions:
+  - essential: true
+    file: sparkconnects.sparkoperator.k8s.io.yaml
+    name: sparkconnects.sparkoperator.k8s.io
+    ownField: /properties/status/properties/wrapper
+  edit:
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  switch: kubeflow-spark-connect
+  view:
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - get
+    - list
+    - watch
+  work:
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - list
+    - watch
+    - delete
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects/status
+    verbs:
+    - update
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects/finalizers
+    verbs:
+    - update
+- cluster: []
+  definitions:
+  - essential: true
+    file: sparkclusters.spark.apache.org.yaml
+    name: sparkclusters.spark.apache.org
+    ownField: /properties/status/properties/wrapper
+  edit:
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
+  switch: apache-spark-cluster
+  view:
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - get
+    - list
+    - watch
+  work:
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - list
+    - watch
+    - delete
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters/status
+    verbs:
+    - update
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - patch
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - patch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - networkpolicies
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
 queueReader:
 - apiGroups:
   - muster.dev

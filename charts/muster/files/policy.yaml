@@ -2258,6 +2258,642 @@ apis:
       - Deny
   switch: codeflare-v1beta1
 - isSpark: false
+  kind: SparkConnect.sparkoperator.k8s.io
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - sparkoperator.k8s.io
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkconnects
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io.user
+  objects:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in []) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
+        name: shapes-objects
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - sparkoperator.k8s.io
+          apiVersions:
+          - v1alpha1
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkconnects
+          scope: "*"
+      validations:
+      - expression: size(variables.unlisted) == 0
+        messageExpression: "'kind ' + variables.unlisted[0] + ' is not allowed as an item; the allowed kinds are ' + variables.listed.join(', ')"
+        reason: Forbidden
+      - expression: size(variables.elsewhere) == 0
+        messageExpression: "'an item names the namespace ' + string(variables.elsewhere[0]) + ', but items are created only in their own, ' + request.namespace"
+        reason: Forbidden
+      - expression: size(variables.rights) <= 24
+        messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 0 ||
+          authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1].split('/')[0]).subresource((variables.asks[0][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[0] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 1 ||
+          authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1].split('/')[0]).subresource((variables.asks[1][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[1] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 2 ||
+          authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1].split('/')[0]).subresource((variables.asks[2][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[2] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 3 ||
+          authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1].split('/')[0]).subresource((variables.asks[3][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[3] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 4 ||
+          authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1].split('/')[0]).subresource((variables.asks[4][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[4] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 5 ||
+          authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1].split('/')[0]).subresource((variables.asks[5][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[5] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 6 ||
+          authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1].split('/')[0]).subresource((variables.asks[6][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[6] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 7 ||
+          authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1].split('/')[0]).subresource((variables.asks[7][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[7] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 8 ||
+          authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1].split('/')[0]).subresource((variables.asks[8][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[8] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 9 ||
+          authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1].split('/')[0]).subresource((variables.asks[9][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[9] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 10 ||
+          authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1].split('/')[0]).subresource((variables.asks[10][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[10] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 11 ||
+          authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1].split('/')[0]).subresource((variables.asks[11][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[11] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 12 ||
+          authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1].split('/')[0]).subresource((variables.asks[12][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[12] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 13 ||
+          authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1].split('/')[0]).subresource((variables.asks[13][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[13] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 14 ||
+          authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1].split('/')[0]).subresource((variables.asks[14][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[14] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 15 ||
+          authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1].split('/')[0]).subresource((variables.asks[15][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[15] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 16 ||
+          authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1].split('/')[0]).subresource((variables.asks[16][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[16] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 17 ||
+          authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1].split('/')[0]).subresource((variables.asks[17][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[17] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 18 ||
+          authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1].split('/')[0]).subresource((variables.asks[18][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[18] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 19 ||
+          authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1].split('/')[0]).subresource((variables.asks[19][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[19] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 20 ||
+          authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1].split('/')[0]).subresource((variables.asks[20][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[20] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 21 ||
+          authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1].split('/')[0]).subresource((variables.asks[21][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[21] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 22 ||
+          authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1].split('/')[0]).subresource((variables.asks[22][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[22] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 23 ||
+          authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1].split('/')[0]).subresource((variables.asks[23][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[23] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      variables:
+      - expression: ALLOWED
+        name: allowed
+      - expression: WAIVED
+        name: waived
+      - expression: "'SparkConnect.sparkoperator.k8s.io' in variables.waived ? [] : [dyn(object).?spec.orValue({})]"
+        name: own
+      - expression: dyn([dyn(object).?spec.orValue({})].map(spec, [])[0])
+        name: templates
+      - expression: "variables.templates.map(t, string(t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '')))"
+        name: kinds
+      - expression: "(variables.own.exists(spec, true) ? ['create configmaps'] : []) + (variables.own.exists(spec, spec.?sparkConf.orValue(null) != null && spec.sparkConf.exists(key, key.contains('storageClass') && key.contains('driver'))) ? ['create persistentvolumeclaims'] : []) + (variables.own.exists(spec, true) ? ['create pods'] : []) + (variables.own.exists(spec, true) ? ['create services'] : [])"
+        name: further
+      - expression: variables.allowed.filter(a, a[0] in variables.kinds).map(a, 'create ' + a[1])
+        name: creates
+      - expression: variables.creates + variables.further.filter(r, !(r in variables.creates))
+        name: rights
+      - expression: "variables.rights.map(r, r.split(' ')).map(r, [r[0]] + (r[1] + (r[1].contains('.') ? '' : '.')).split('.', 2))"
+        name: asks
+      - expression: variables.allowed.map(a, a[0])
+        name: listed
+      - expression: variables.kinds.filter(kind, !(kind in variables.listed))
+        name: unlisted
+      - expression: >-
+          variables.templates.map(t,
+          t.?metadata[?'namespace'].orValue(dyn(null))).filter(n, n != null && n != '' && n != request.namespace)
+        name: elsewhere
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io
+    spec:
+      policyName: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io
+      validationActions:
+      - Deny
+  switch: kubeflow-spark-connect
+- isSpark: false
+  kind: SparkCluster.spark.apache.org
+  mutating:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkclusters.v1.spark.apache.org.user
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "![\"kube-\",\"openshift-\"].exists(prefix, request.namespace.startsWith(prefix))"
+        name: not-a-system-namespace
+      - expression: "!(dyn(request).?options.?fieldManager.orValue('') == 'muster' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed())"
+        name: not-muster
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - spark.apache.org
+          apiVersions:
+          - "*"
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkclusters
+          scope: Namespaced
+      mutations:
+      - jsonPatch:
+          expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) == ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue(''))) || string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) != '' && authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed() ? [] : dyn(object).?metadata.?annotations.hasValue() ? [JSONPatch{op: 'add', path: '' + '/metadata/annotations/muster.dev~1user', value: ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}] : [JSONPatch{op: 'add', path: '' + '/metadata/annotations', value: {'muster.dev/user': ((oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) != '' ? (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))) : oldObject == null ? request.userInfo.username : string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')))}}]"
+        patchType: JSONPatch
+      reinvocationPolicy: IfNeeded
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkclusters.v1.spark.apache.org.user.all
+    spec:
+      matchResources:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+      policyName: muster.sparkclusters.v1.spark.apache.org.user
+  objects:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkclusters.v1.spark.apache.org
+    spec:
+      failurePolicy: Fail
+      matchConditions:
+      - expression: "oldObject == null || [dyn(object), dyn(oldObject)].exists(one, has(one.spec) && one.spec.exists(field, !(field in []) && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])) || !(string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue('')))])"
+        name: shapes-objects
+      matchConstraints:
+        matchPolicy: Equivalent
+        namespaceSelector: {}
+        objectSelector: {}
+        resourceRules:
+        - apiGroups:
+          - spark.apache.org
+          apiVersions:
+          - v1
+          operations:
+          - CREATE
+          - UPDATE
+          resources:
+          - sparkclusters
+          scope: "*"
+      validations:
+      - expression: size(variables.unlisted) == 0
+        messageExpression: "'kind ' + variables.unlisted[0] + ' is not allowed as an item; the allowed kinds are ' + variables.listed.join(', ')"
+        reason: Forbidden
+      - expression: size(variables.elsewhere) == 0
+        messageExpression: "'an item names the namespace ' + string(variables.elsewhere[0]) + ', but items are created only in their own, ' + request.namespace"
+        reason: Forbidden
+      - expression: size(variables.rights) <= 24
+        messageExpression: "'it needs ' + string(size(variables.rights)) + ' different rights, and at most 24 can be checked; use fewer kinds in one object'"
+        reason: Forbidden
+      - expression: "string(dyn(object).?metadata.?annotations[?'muster.dev/user'].orValue('')) in ['', (oldObject == null ? '' : string(dyn(oldObject).?metadata.?annotations[?'muster.dev/user'].orValue(''))), request.userInfo.username] || authorizer.group('muster.dev').resource('wrappers').subresource('status').namespace(request.namespace).check('update').allowed()"
+        messageExpression: "'the annotation muster.dev/user says who submitted the work, and ' + request.userInfo.username + ' may not name another user: leave the annotation out, or set it to that name'"
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 0 ||
+          authorizer.group(variables.asks[0][2]).resource(variables.asks[0][1].split('/')[0]).subresource((variables.asks[0][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[0][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[0] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 1 ||
+          authorizer.group(variables.asks[1][2]).resource(variables.asks[1][1].split('/')[0]).subresource((variables.asks[1][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[1][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[1] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 2 ||
+          authorizer.group(variables.asks[2][2]).resource(variables.asks[2][1].split('/')[0]).subresource((variables.asks[2][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[2][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[2] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 3 ||
+          authorizer.group(variables.asks[3][2]).resource(variables.asks[3][1].split('/')[0]).subresource((variables.asks[3][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[3][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[3] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 4 ||
+          authorizer.group(variables.asks[4][2]).resource(variables.asks[4][1].split('/')[0]).subresource((variables.asks[4][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[4][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[4] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 5 ||
+          authorizer.group(variables.asks[5][2]).resource(variables.asks[5][1].split('/')[0]).subresource((variables.asks[5][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[5][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[5] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 6 ||
+          authorizer.group(variables.asks[6][2]).resource(variables.asks[6][1].split('/')[0]).subresource((variables.asks[6][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[6][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[6] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 7 ||
+          authorizer.group(variables.asks[7][2]).resource(variables.asks[7][1].split('/')[0]).subresource((variables.asks[7][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[7][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[7] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 8 ||
+          authorizer.group(variables.asks[8][2]).resource(variables.asks[8][1].split('/')[0]).subresource((variables.asks[8][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[8][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[8] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 9 ||
+          authorizer.group(variables.asks[9][2]).resource(variables.asks[9][1].split('/')[0]).subresource((variables.asks[9][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[9][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[9] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 10 ||
+          authorizer.group(variables.asks[10][2]).resource(variables.asks[10][1].split('/')[0]).subresource((variables.asks[10][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[10][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[10] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 11 ||
+          authorizer.group(variables.asks[11][2]).resource(variables.asks[11][1].split('/')[0]).subresource((variables.asks[11][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[11][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[11] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 12 ||
+          authorizer.group(variables.asks[12][2]).resource(variables.asks[12][1].split('/')[0]).subresource((variables.asks[12][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[12][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[12] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 13 ||
+          authorizer.group(variables.asks[13][2]).resource(variables.asks[13][1].split('/')[0]).subresource((variables.asks[13][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[13][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[13] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 14 ||
+          authorizer.group(variables.asks[14][2]).resource(variables.asks[14][1].split('/')[0]).subresource((variables.asks[14][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[14][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[14] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 15 ||
+          authorizer.group(variables.asks[15][2]).resource(variables.asks[15][1].split('/')[0]).subresource((variables.asks[15][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[15][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[15] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 16 ||
+          authorizer.group(variables.asks[16][2]).resource(variables.asks[16][1].split('/')[0]).subresource((variables.asks[16][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[16][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[16] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 17 ||
+          authorizer.group(variables.asks[17][2]).resource(variables.asks[17][1].split('/')[0]).subresource((variables.asks[17][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[17][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[17] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 18 ||
+          authorizer.group(variables.asks[18][2]).resource(variables.asks[18][1].split('/')[0]).subresource((variables.asks[18][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[18][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[18] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 19 ||
+          authorizer.group(variables.asks[19][2]).resource(variables.asks[19][1].split('/')[0]).subresource((variables.asks[19][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[19][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[19] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 20 ||
+          authorizer.group(variables.asks[20][2]).resource(variables.asks[20][1].split('/')[0]).subresource((variables.asks[20][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[20][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[20] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 21 ||
+          authorizer.group(variables.asks[21][2]).resource(variables.asks[21][1].split('/')[0]).subresource((variables.asks[21][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[21][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[21] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 22 ||
+          authorizer.group(variables.asks[22][2]).resource(variables.asks[22][1].split('/')[0]).subresource((variables.asks[22][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[22][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[22] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      - expression: >-
+          size(variables.asks) <= 23 ||
+          authorizer.group(variables.asks[23][2]).resource(variables.asks[23][1].split('/')[0]).subresource((variables.asks[23][1] +
+          '/').split('/')[1]).namespace(request.namespace).check(variables.asks[23][0]).allowed()
+        messageExpression: >-
+          request.userInfo.username + ' may not ' + variables.rights[23] + ' in namespace
+          ' + request.namespace + ', so Muster will not do it for them'
+        reason: Forbidden
+      variables:
+      - expression: ALLOWED
+        name: allowed
+      - expression: WAIVED
+        name: waived
+      - expression: "'SparkCluster.spark.apache.org' in variables.waived ? [] : [dyn(object).?spec.orValue({})]"
+        name: own
+      - expression: dyn([dyn(object).?spec.orValue({})].map(spec, [])[0])
+        name: templates
+      - expression: "variables.templates.map(t, string(t.kind + (t.apiVersion.contains('/') ? '.' + t.apiVersion.split('/')[0] : '')))"
+        name: kinds
+      - expression: "(variables.own.exists(spec, spec.?clusterTolerations.?instanceConfig.?minWorkers.orValue(0) < spec.?clusterTolerations.?instanceConfig.?maxWorkers.orValue(0)) ? ['create horizontalpodautoscalers.autoscaling'] : []) + (variables.own.exists(spec, true) ? ['create networkpolicies.networking.k8s.io'] : []) + (variables.own.exists(spec, spec.?clusterTolerations.?instanceConfig.?minWorkers.orValue(0) > 0) ? ['create poddisruptionbudgets.policy'] : []) + (variables.own.exists(spec, true) ? ['create services'] : []) + (variables.own.exists(spec, true) ? ['create statefulsets.apps'] : [])"
+        name: further
+      - expression: variables.allowed.filter(a, a[0] in variables.kinds).map(a, 'create ' + a[1])
+        name: creates
+      - expression: variables.creates + variables.further.filter(r, !(r in variables.creates))
+        name: rights
+      - expression: "variables.rights.map(r, r.split(' ')).map(r, [r[0]] + (r[1] + (r[1].contains('.') ? '' : '.')).split('.', 2))"
+        name: asks
+      - expression: variables.allowed.map(a, a[0])
+        name: listed
+      - expression: variables.kinds.filter(kind, !(kind in variables.listed))
+        name: unlisted
+      - expression: >-
+          variables.templates.map(t,
+          t.?metadata[?'namespace'].orValue(dyn(null))).filter(n, n != null && n != '' && n != request.namespace)
+        name: elsewhere
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      labels:
+        app.kubernetes.io/name: muster
+      name: muster.sparkclusters.v1.spark.apache.org
+    spec:
+      policyName: muster.sparkclusters.v1.spark.apache.org
+      validationActions:
+      - Deny
+  switch: apache-spark-cluster
+- isSpark: false
   kind: ScheduledSparkApplication.sparkoperator.k8s.io
   mutating:
   - apiVersion: admissionregistration.k8s.io/v1

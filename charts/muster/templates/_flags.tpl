@@ -28,6 +28,15 @@
 {{- range .spark.batchSchedulers }}
 - {{ print "--spark-batch-scheduler=" . | toJson }}
 {{- end }}
+{{- range $key, $value := .spark.conf }}
+- {{ printf "--spark-conf=%s=%s" $key (ternary $value (toJson $value) (kindIs "string" $value)) | replace "$" "$$" | toJson }}
+{{- end }}
+{{- range .spark.refuseConf }}
+- {{ print "--spark-refuse-conf=" . | toJson }}
+{{- end }}
+{{- range .spark.metricsLabels }}
+- {{ print "--spark-metrics-label=" . | toJson }}
+{{- end }}
 {{- range .watchNamespaces }}
 - --watch-namespace={{ . }}
 {{- end }}
@@ -46,6 +55,7 @@
   "--kueue-labels" .kueueLabels
   "--no-spark-ui-service" (not .spark.uiService)
   "--spark-driver-pdb" .spark.driverPdb
+  "--spark-refuse-dangerous-conf" .spark.refuseDangerousConf
 }}
 {{- range $flag, $on := $switches }}
 {{- if $on }}
@@ -59,6 +69,8 @@
   "--spark-ingress-tls" .spark.ingress.tls
   "--spark-ingress-annotations" .spark.ingress.annotations
   "--spark-default-batch-scheduler" .spark.defaultBatchScheduler
+  "--spark-default-ttl" .spark.defaultTtl
+  "--spark-history-url" .spark.historyUrl
 }}
 {{- range $flag, $value := $settings }}
 {{- if $value }}

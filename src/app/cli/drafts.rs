@@ -81,13 +81,15 @@ pub async fn read_inputs(
     }
 }
 
-/// Only some clusters can record the submitter themselves. If the name cannot be had, the work goes without.
 pub async fn set_user(session: &Session, validator: &Validator, drafts: &mut [Draft<'_>]) {
+    let work = drafts.iter_mut().filter(|draft| validator.is_work(draft));
+    with_user(session, |user| work.for_each(|draft| draft.set_user(user))).await;
+}
+
+/// Only some clusters can record the submitter themselves. If the name cannot be had, the work goes without.
+pub async fn with_user(session: &Session, record: impl FnOnce(&str)) {
     match session.user().await {
-        Ok(user) => {
-            let work = drafts.iter_mut().filter(|draft| validator.is_work(draft));
-            work.for_each(|draft| draft.set_user(&user));
-        }
+        Ok(user) => record(&user),
         // The create will tell of a cluster that does not answer, or that refuses the credential.
         Err(ApiError {
             code: None | Some(401),

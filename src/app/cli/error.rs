@@ -123,6 +123,12 @@ pub enum CommandError {
     #[error(transparent)]
     Create(#[from] Located<CreateError>),
 
+    // `spark-submit`.
+    #[error("give --kill or --status, not both")]
+    KillAndStatus,
+    #[error("application {application} did not finish: {why}")]
+    DriverStopped { application: String, why: String },
+
     // `suspend`, `resume` and `delete`.
     #[error("cannot {verb} {name}: {cause}")]
     Change {

@@ -69,6 +69,11 @@ pub fn load(path: &Path) -> Result<(String, String), LoadError> {
     Ok(manifest::decode(&name, &bytes).map(|text| (name, text))?)
 }
 
+/// The text of a file that a Spark setting names.
+pub fn load_uri(uri: &str) -> Result<String, LoadError> {
+    load(Path::new(uri.strip_prefix("file://").unwrap_or(uri))).map(|(_, text)| text)
+}
+
 /// The documents of each file that could be read, and why others could not.
 #[derive(Default)]
 pub struct Loaded {

@@ -16,16 +16,19 @@ mod install;
 mod list;
 mod logs;
 mod output;
+mod owned;
 mod queues;
 #[cfg(test)]
 mod reference_pages;
 mod simulate;
+mod spark_submit;
 mod submit;
 mod ui;
 mod usage;
 mod wait;
 mod why;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -35,6 +38,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::error::{CommandError, one_line};
 use crate::app::client::Connection;
 use crate::app::options::ControllerFlags;
+
+const SPARK_SUBMIT: &str = "spark-submit";
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -52,6 +57,8 @@ enum Command {
     /// Submit work from a manifest, from an image and a command, or from spark-submit's flags
     #[command(after_help = submit::EXAMPLES)]
     Submit(Box<submit::Arguments>),
+    /// Stand in for Spark's spark-submit in cluster mode, without a JVM. Muster does the same if it is run under that name
+    SparkSubmit(Box<spark_submit::Arguments>),
     /// List work of every dialect
     #[command(visible_aliases = ["ls", "get"])]
     List(list::Arguments),
@@ -98,18 +105,21 @@ enum Command {
     },
 }
 
-/// kubectl runs a program named `kubectl-muster` as `kubectl muster`.
-fn parse() -> Result<Cli, clap::Error> {
-    let program = std::env::args_os().next().unwrap_or_default();
-    let is_plugin = Path::new(&program)
-        .file_stem()
-        .is_some_and(|name| name == "kubectl-muster");
-    let command = Cli::command().bin_name(if is_plugin {
-        "kubectl muster"
-    } else {
-        "muster"
-    });
-    Cli::from_arg_matches(&command.try_get_matches()?)
+/// Returns the command line as `muster` takes it, and what the program is called in its help. kubectl runs a program named
+/// `kubectl-muster` as `kubectl muster`.
+fn command_line() -> (Vec<OsString>, &'static str) {
+    let mut words = Vec::from_iter(std::env::args_os());
+    let program = words
+        .first()
+        .and_then(|first| Path::new(first).file_stem()?.to_str());
+    match program {
+        Some("kubectl-muster") => return (words, "kubectl muster"),
+        Some(name) if spark_submit::PROGRAM_NAMES.contains(&name) => {
+            words.insert(1, SPARK_SUBMIT.into())
+        }
+        _ => {}
+    }
+    (words, "muster")
 }
 
 fn completion(shell: clap_complete::Shell) -> Result<(), CommandError> {
@@ -132,22 +142,34 @@ fn submit(connection: &Connection, arguments: &submit::Arguments) -> Result<(), 
 }
 
 pub fn run() -> ExitCode {
+    let (words, name) = command_line();
+    // Spark exits with 1 for a wrong flag too.
+    let usage_error = if words.get(1).is_some_and(|word| word == SPARK_SUBMIT) {
+        1
+    } else {
+        2
+    };
+    let matches = Cli::command().bin_name(name).try_get_matches_from(words);
     let Cli {
         command,
         connection,
-    } = match parse() {
+    } = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error)
             if error.use_stderr()
                 && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
             eprintln!("{}", one_line(&error));
-            return ExitCode::from(2);
+            return ExitCode::from(usage_error);
         }
         Err(help) => help.exit(),
     };
     let result = match command {
         Command::Submit(arguments) => submit(&connection, &arguments),
+        Command::SparkSubmit(arguments) => match spark_submit::run(&connection, *arguments) {
+            Ok(code) => return code,
+            Err(cause) => Err(cause),
+        },
         Command::List(arguments) => list::run(&connection, &arguments),
         Command::Describe(targets) => describe::run(&connection, &targets),
         Command::Logs(arguments) => logs::run(&connection, &arguments),

@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use muster_api::json;
+use serde_json::Value;
 
 use super::error::{CommandError, CreateError};
 use super::files::{self, Files, Loaded, Problems};
 use super::flags::{Format, Namespace};
 use super::wait::wait_for_all;
-use super::{convert, drafts, output};
+use super::{convert, drafts, output, owned};
 use crate::app::client::{Connection, Found, Route, Session, runtime};
 use crate::app::draft::image::ImageFlags;
 use crate::app::draft::spark::SparkFlags;
@@ -23,6 +24,7 @@ const OUTCOME: &str = "nothing is submitted";
 pub const EXAMPLES: &str = "Examples:
   muster submit --image busybox --pods 4 --cpu 1 --follow -- sh -c 'echo hi'
   muster submit -f job.yaml --queue team-a --wait
+  muster submit --follow --py-files helpers.zip job.py
   muster submit --image spark:4.0.1 --num-executors 2 local:///opt/spark/examples/src/main/python/pi.py 100";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -84,10 +86,24 @@ impl Arguments {
         )
     }
 
+    /// Whether the command is a program for Spark on the user's disk, and not one in an image without Spark.
+    fn names_spark_program(&self) -> bool {
+        let file = Path::new(self.first_word());
+        let is_program = file
+            .extension()
+            .is_some_and(|end| ["py", "R", "r", "jar"].iter().any(|own| end == *own));
+        is_program
+            && self.image.as_ref().is_none_or(|image| {
+                image.contains("spark") && file.exists() && self.pod == ImageFlags::default()
+            })
+    }
+
+    /// `attachments` gets the objects that hold a Spark application's shipped files.
     fn drafts<'a>(
         &self,
         loaded: Option<&'a Loaded>,
         is_spark: bool,
+        attachments: &mut Vec<Value>,
         problems: &mut Problems,
     ) -> Result<Vec<Draft<'a>>, CommandError> {
         let (has_pod_flags, image) = (self.pod != ImageFlags::default(), self.image.as_deref());
@@ -96,15 +112,13 @@ impl Arguments {
             (Some(loaded), _) => Ok(loaded.drafts(problems)),
             (None, _) if is_spark && has_pod_flags => Err(CommandError::PodFlagsWithSpark),
             (None, _) if is_spark => {
-                let load = |file: &str| {
-                    files::load(Path::new(file.strip_prefix("file://").unwrap_or(file)))
-                        .map(|file| file.1)
-                };
-                let (object, warnings) =
+                let job =
                     self.spark
-                        .application(self.name.as_deref(), image, &self.command, &load)?;
-                warnings.iter().for_each(output::warn);
-                Ok(vec![Draft::new(object)])
+                        .job(self.name.as_deref(), image, &self.command, &files::load_uri)?;
+                job.warnings.iter().for_each(output::warn);
+                let application = Draft::new(job.application());
+                *attachments = job.attachments;
+                Ok(vec![application])
             }
             (None, Some(image)) if !image.trim().is_empty() => {
                 Ok(vec![Draft::new(self.pod.wrapper(image, &self.command))])
@@ -200,7 +214,8 @@ async fn submit(
     let loaded = (!arguments.files.filename.is_empty())
         .then(|| arguments.files.load())
         .transpose()?;
-    let written = arguments.drafts(loaded.as_ref(), is_spark, &mut problems)?;
+    let mut attachments = Vec::new();
+    let written = arguments.drafts(loaded.as_ref(), is_spark, &mut attachments, &mut problems)?;
     problems.end(OUTCOME)?;
     let mut validator = Validator::new(Options::default().settings()?, &written);
     let mut all = drafts::wrap(&validator, written)?;
@@ -251,6 +266,13 @@ async fn submit(
             None => Some(draft.clone()),
         };
         let Some(created) = created else { continue };
+        let attached = owned::create(
+            session.as_ref(),
+            &created,
+            std::mem::take(&mut attachments),
+            arguments.dry_run.is_some(),
+        )
+        .await?;
         arguments.announce(&created)?;
         if let Some(dialect) = validator.dialect(&created) {
             work.push(Work::new(
@@ -266,6 +288,7 @@ async fn submit(
             ));
         }
         objects.push(created.object);
+        objects.extend(attached);
     }
     arguments
         .output
@@ -302,6 +325,7 @@ pub fn run(
 ) -> Result<(), CommandError> {
     let is_spark = is_pasted
         || arguments.spark != SparkFlags::default()
+        || arguments.names_spark_program()
         || arguments.first_word().contains("://");
     runtime()?.block_on(submit(connection, arguments, is_spark))
 }

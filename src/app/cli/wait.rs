@@ -12,6 +12,7 @@ use super::logs::{LogFilter, Streams};
 use super::output;
 use crate::app::client::{Connection, Found, Route, Session, runtime};
 use crate::app::report::Work;
+use crate::app::report::text::safe;
 
 /// The exit code of timeout(1).
 const TIMED_OUT: u8 = 124;
@@ -47,7 +48,10 @@ async fn until(
         let reached = work.reached(goal);
         if reached.is_some() {
             // It is printed after the rest of the logs.
-            last_line = Some(line);
+            let history = work
+                .history_url()
+                .map(|page| format!("\nSpark history: {}", safe(&page)));
+            last_line = Some(line + &history.unwrap_or_default());
         } else if line != told {
             output::note(&line);
             told = line;

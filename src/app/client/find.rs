@@ -280,12 +280,20 @@ impl Session {
     }
 
     async fn pod_of_gang(&self, name: &str) -> Option<Raw> {
-        let selector = format!("{}={name}", muster_api::labels::GROUP);
-        let (pods, query) = (
-            Collection::all("v1", "pods"),
-            [("labelSelector", selector.as_str())],
-        );
-        self.list(&pods, &self.namespace, &query).await.ok()?.pop()
+        for label in [
+            muster_api::labels::GROUP,
+            muster_dialects::driven::GANG_LABEL,
+        ] {
+            let (pods, selector) = (Collection::all("v1", "pods"), format!("{label}={name}"));
+            let found = self
+                .list(&pods, &self.namespace, &[("labelSelector", &selector)])
+                .await
+                .ok()?;
+            if let Some(pod) = found.into_iter().next_back() {
+                return Some(pod);
+            }
+        }
+        None
     }
 
     /// Finds work in the session's namespace by a reference such as `train`, `job/train` or `sparkapplication/pi`. Work

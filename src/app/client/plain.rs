@@ -9,6 +9,7 @@ use muster_workload::view::Raw;
 use super::{Session, discover};
 use crate::app::api_error::ApiError;
 use crate::app::report::plain::{Plain, gang_of};
+use crate::app::report::spark_driver::DriverPod;
 use crate::app::report::{Kind, Work};
 
 /// The objects of one kind, by their namespace and by their name or that of their gang.
@@ -152,5 +153,23 @@ impl Session {
             listing.unread.extend(errors);
         }
         listing
+    }
+}
+
+impl Session {
+    /// The page of a driver's application in the history server, if its Wrapper names one and the user may read that.
+    pub async fn history_page(&self, driver: &DriverPod) -> Option<String> {
+        let selector = crate::app::report::plain::wrappers_named(driver.app_id())?;
+        let wrapper = self
+            .wrappers(&self.namespace, &selector)
+            .await
+            .ok()?
+            .pop()?;
+        wrapper
+            .object
+            .meta
+            .annotations
+            .get(muster_api::labels::HISTORY_URL)
+            .cloned()
     }
 }

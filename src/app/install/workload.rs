@@ -22,6 +22,9 @@ impl Workload {
             &self.flags[..],
         ]
         .concat();
+        // The kubelet would expand `$(NAME)` in a Spark setting's value.
+        let literal = |word: String| if word.starts_with("--spark-conf=") { word.replace('$', "$$") } else { word };
+        let arguments = Vec::from_iter(arguments.into_iter().map(literal));
         json!({
             "name": NAME,
             "image": self.image,

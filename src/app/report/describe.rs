@@ -114,6 +114,7 @@ fn facts(work: &Work, now: Time) -> Vec<Vec<Cell>> {
             some(record.and_then(|record| record.retry_at).map(String::from)),
         ),
         ("Request:", some(record.map(request))),
+        ("Spark history:", some(work.history_url())),
     ];
     all.into_iter()
         .filter(|(_, cell)| !cell.1.is_empty())

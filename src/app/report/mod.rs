@@ -11,6 +11,7 @@ mod queue_table;
 pub mod queues;
 mod right;
 pub mod schedule;
+pub mod spark_driver;
 mod summary;
 mod suspension;
 pub mod text;

@@ -1,6 +1,7 @@
 //! The user's own object or pods, for which Muster has made a Wrapper.
 
 use muster_api::{Existing, Labels, kueue, labels, names};
+use muster_dialects::driven;
 use muster_engine::Collection;
 use muster_workload::plain::{Settings, wrapper_name};
 use muster_workload::view::{Meta, Raw};
@@ -24,13 +25,15 @@ pub struct Plain {
     gang_label: &'static str,
 }
 
-/// The name of the gang that a pod asks for, by Muster's label or by Kueue's.
+/// The name of the gang that a pod asks for, by Muster's label, by Kueue's, or as a driver or an executor.
 pub fn gang_of(pod: &Meta) -> Option<&str> {
     let settings = Settings {
         kueue_labels: true,
         ..Settings::default()
     };
-    settings.gang_name(pod)
+    settings
+        .gang_name(pod)
+        .or_else(|| Some(driven::member(&pod.labels)?.gang))
 }
 
 /// Selects the Wrappers of plain work of this name. `None` if no label can have the name.
@@ -75,7 +78,7 @@ impl Plain {
                 .all(names::is_plain_name);
         let shared = &task_groups[0]["podTemplate"]["metadata"]["labels"];
         let shared = Labels::deserialize(shared).unwrap_or_default();
-        let gang_label = [labels::GROUP, kueue::GROUP]
+        let gang_label = [labels::GROUP, kueue::GROUP, driven::GANG_LABEL]
             .into_iter()
             .find(|key| shared.contains_key(*key));
         is_sound.then(|| Self {

@@ -75,6 +75,22 @@ impl Work {
         self.record.as_ref().map_or(&[], |record| &record.items)
     }
 
+    /// The page of an ended Spark application in the history server.
+    pub fn history_url(&self) -> Option<String> {
+        self.record
+            .as_ref()
+            .filter(|record| record.state.is_final() && record.attempt > 0)?;
+        let status: serde_json::Value = muster_dialects::read_status(&self.object).ok()??;
+        let of_driver = self
+            .plain
+            .as_ref()
+            .and(self.object.meta.annotations.get(labels::HISTORY_URL));
+        status["historyUrl"]
+            .as_str()
+            .map(Into::into)
+            .or(of_driver.cloned())
+    }
+
     /// Selects its pods by label. An item that is a wrapper gives its pods its own UID.
     pub fn pod_selector(&self) -> String {
         let uids = self

@@ -32,7 +32,7 @@ pub fn defaults(files: &Files) -> Result<BTreeMap<String, String>, Problem> {
 }
 
 /// The files that Spark copies neither to the driver nor from there to the executors.
-fn is_left_out(name: &str) -> bool {
+pub fn is_left_out(name: &str) -> bool {
     let ends_with = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
     ends_with(&[".template", ".gz", ".zip", ".jar", ".tar"])
         || (name.starts_with("spark") && ends_with(&["conf", "properties"]))

@@ -34,13 +34,13 @@ mod version;
 mod volumes;
 
 pub use application::{Application, Files};
-pub use conf_dir::{defaults, keep_images_own};
+pub use conf_dir::{defaults, is_left_out, keep_images_own};
 pub use executor::Executors;
 pub use failures::with_executor_failures;
 pub use network::may_have_network_policy;
 pub use object_names::{Names, version_label};
 pub use problem::{Problem, Setting};
-pub use program::{Language, Program, SHIPPED_FOLDER, is_submitter_local};
+pub use program::{FILE_LISTS, Language, NO_RESOURCE, Program, SHIPPED_FOLDER, is_submitter_local};
 pub use properties::read as read_properties;
 pub use role::{APP_ID_LABEL, ROLE_LABEL, Role};
 pub use scale::{Allocator, Scale};

@@ -7,8 +7,8 @@ use super::pod::{Pod, push};
 use super::{Problem, Setting};
 
 /// Spark's word for having no main file.
-const NO_RESOURCE: &str = "spark-internal";
-const FILE_LISTS: [&str; 4] = [
+pub const NO_RESOURCE: &str = "spark-internal";
+pub const FILE_LISTS: [&str; 4] = [
     "spark.jars",
     "spark.files",
     "spark.archives",

@@ -29,11 +29,18 @@ class Client:
     flags: Sequence[str] = ()  # of `muster controller`
     crds: Sequence[str] = ()  # files, from the project's root; each replaces the CRD of its name in crds/
     nodes: Sequence[Mapping[str, str]] = field(default_factory=lambda: [{"cpu": "16", "memory": "64Gi"}] * 2)
+    # In place of those nodes, the real one with Spark's images, and the admission policies. It needs root.
+    real_node: bool = False
+    debian: Mapping[str, str] = field(default_factory=dict)  # packages, each with a program that it has
 
 
 @dataclass(frozen=True)
 class Session:
-    """What a test is given. $KUBECONFIG and ~/.kube/config are the cluster's, and $HOME is a temporary folder."""
+    """What a test is given. $KUBECONFIG and ~/.kube/config are the cluster's, and $HOME is a temporary folder.
+
+    `muster` is on the PATH, also as `spark-submit`. With the real node, $LAB_ENTER goes before a command that is to run
+    in the node's network, and $LAB_SPARK is the home of Apache's Spark.
+    """
 
     client: Client
     namespace: str  # new for each test
@@ -73,7 +80,14 @@ def _passes(test: Callable[[Session], None], session: Session) -> bool:
         test(session)
     except Exception:
         traceback.print_exc()
+        print(session.kubectl("get", "pods,wrappers,events", "-o", "wide"), file=sys.stderr)
         return False
+    finally:
+        # The next test needs the node.
+        if session.client.real_node:
+            kinds = "sparkapplications.spark.apache.org,sparkapplications.sparkoperator.k8s.io,sparkconnects,sparkclusters"
+            session.kubectl("delete", kinds, "--all")
+            session.kubectl("delete", "pods", "--all", "--grace-period=1")
     return True
 
 

@@ -52,7 +52,13 @@ RECIPES = {"busybox": Recipe(_busybox, {PAUSE: _IDLE, "busybox:latest": _SHELL, 
 _SPARK_SOURCES = LAB / "spark"
 _SPARK_USER = 185
 _SPARK = {
-    "Env": ["PATH=/opt/env/bin:/bin", "SPARK_HOME=/opt/spark", "JAVA_HOME=/opt/env/lib/jvm"],
+    "Env": [
+        "PATH=/opt/env/bin:/bin",
+        "SPARK_HOME=/opt/spark",
+        "JAVA_HOME=/opt/env/lib/jvm",
+        # These JVMs live for seconds on few cores, so the optimising compiler and its threads only cost time.
+        "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    ],
     "Entrypoint": ["/opt/entrypoint.sh"],
     "WorkingDir": "/opt/spark/work-dir",
     "User": str(_SPARK_USER),

@@ -11,6 +11,7 @@ mod oidc;
 mod plugin;
 mod proxy;
 mod source;
+mod spark;
 mod url;
 
 use std::sync::{Arc, OnceLock};
@@ -42,6 +43,9 @@ pub struct Connection {
     /// The files are read once, since one may be a pipe, as in `--kubeconfig <(...)`.
     #[arg(skip)]
     files: OnceLock<Kubeconfig>,
+    /// Set for `spark-submit`, whose way to connect differs from kubectl's.
+    #[arg(skip)]
+    spark: Option<spark::Credentials>,
 }
 
 /// An API server, and the credentials to use with it.
@@ -119,6 +123,9 @@ impl Connection {
             }
             None => return Err(no_server(&flags).into()),
         };
+        if let Some(spark) = &self.spark {
+            spark.apply(&mut config, &mut user, flags.context.is_some())?;
+        }
         config.default_namespace = namespace.unwrap_or_else(fallback_namespace);
         config.proxy_url =
             proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, variable)?;

@@ -38,6 +38,11 @@ pub fn of_reason(work: &Work, reason: Reason) -> Option<(String, Option<String>)
     let (title, is_pods) = (plain.existing.title(), plain.existing.is_pods());
     let (group, size) = (labels::GROUP, labels::GROUP_SIZE);
     let change = match reason {
+        Reason::GangIncomplete | Reason::InvalidSpec | Reason::InputMissing
+            if plain.existing.driver.is_some() =>
+        {
+            "If that lasts, delete the application's pods, and submit it again.".into()
+        }
         Reason::GangIncomplete if plain.kind == Kind::GANG => format!(
             "Create the missing pods with the label {group}={}, or correct the annotation {size} of all its pods.",
             plain.existing.name

@@ -43,6 +43,7 @@ fn facts(detail: &Detail, work: &Work, now: Time) -> Markup {
                 @if !record.tasks.is_empty() { (fact("Tasks complete", html! { (record.tasks) })) }
                 @if let Some(at) = record.retry_at.filter(|_| work.object.meta.deleted.is_none()) { (fact("Next attempt", html! { "in " (age(at - now)) })) }
             }
+            @if let Some(address) = work.history_url() { (fact("Spark history", link(&address))) }
             @if let Some(SparkUi { address, port_forward }) = detail.spark_ui() {
                 (fact("Spark UI", html! { (link(&address)) @if let Some(command) = port_forward { div { code { (command) } } } }))
             }

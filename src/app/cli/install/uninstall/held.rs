@@ -139,9 +139,13 @@ impl<'a> Index<'a> {
     }
 
     fn wrapper_of(&self, object: &'a Value) -> Option<&'a Value> {
-        let gang = [labels::GROUP, kueue::GROUP]
-            .into_iter()
-            .filter_map(|key| mark(object, key));
+        let gang = [
+            labels::GROUP,
+            kueue::GROUP,
+            muster_dialects::driven::GANG_LABEL,
+        ]
+        .into_iter()
+        .filter_map(|key| mark(object, key));
         let mut identities = [text(object, "/metadata/uid")]
             .into_iter()
             .chain(gang.filter(|_| object["kind"] == "Pod"));
