@@ -96,7 +96,7 @@ spec:
                 description: The executors.
                 properties:
                   cores:
-                    description: "The cores of each pod. Default: 1."
+                    description: "Each executor's cores. Default: 1."
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
@@ -112,9 +112,8 @@ spec:
                     type: string
                   template:
                     description: >-
-                      The pod's labels, annotations and spec. Spark runs in the container
-                      spark-kubernetes-driver or spark-kubernetes-executor, or else in the first. Requests in the
-                      server's template are kept as they are.
+                      The pods' labels, annotations and spec. Spark runs in the container
+                      spark-kubernetes-executor, or else in the first.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -132,13 +131,13 @@ spec:
                 description: The server, which is also Spark's driver.
                 properties:
                   cores:
-                    description: "The cores of each pod. Default: 1."
+                    description: "The server's cores. Default: 1."
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   memory:
-                    description: "The JVM's heap, such as 2g. A pod requests this and Spark's overhead. Default: 1g."
+                    description: "The JVM's heap, such as 2g. The pod requests this and Spark's overhead. Default: 1g."
                     type: string
                   service:
                     description: "The Service that clients connect to. Muster adds the selector and Spark's ports. Default: a ClusterIP Service called `<name>-server`."
@@ -147,8 +146,8 @@ spec:
                   template:
                     description: >-
                       The pod's labels, annotations and spec. Spark runs in the container
-                      spark-kubernetes-driver or spark-kubernetes-executor, or else in the first. Requests in the
-                      server's template are kept as they are.
+                      spark-kubernetes-driver, or else in the first. If that container has requests, they are kept
+                      as they are.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object

@@ -71,18 +71,12 @@ dialects:
   # Whether Muster serves CodeFlare's AppWrappers of `workload.codeflare.dev/v1beta1`.
   # muster install: --disable=codeflare-v1beta1
   codeflare-v1beta1: true
-  # Whether Muster serves Kubeflow's SparkApplications and ScheduledSparkApplications of `sparkoperator.k8s.io`.
+  # Whether Muster serves Kubeflow's SparkApplications, ScheduledSparkApplications and SparkConnects of `sparkoperator.k8s.io`.
   # muster install: --disable=kubeflow-spark
   kubeflow-spark: true
-  # Whether Muster serves Kubeflow's SparkConnect servers of `sparkoperator.k8s.io`.
-  # muster install: --disable=kubeflow-spark-connect
-  kubeflow-spark-connect: true
-  # Whether Muster serves Apache's SparkApplications of `spark.apache.org`.
+  # Whether Muster serves Apache's SparkApplications and SparkClusters of `spark.apache.org`.
   # muster install: --disable=apache-spark
   apache-spark: true
-  # Whether Muster serves Apache's SparkClusters of `spark.apache.org`.
-  # muster install: --disable=apache-spark-cluster
-  apache-spark-cluster: true
   # Whether Muster serves YuniKorn's Applications of `yunikorn.apache.org`.
   # muster install: --disable=yunikorn
   yunikorn: true

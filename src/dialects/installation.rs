@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::delegated_rights::DelegatedRights;
 
 pub trait Installation {
-    /// The dialect's name in `--disable`. `None` for Muster's own API, which is always served.
+    /// The dialect's name in `--disable`. `None` for Muster's own API, which is always served. The kinds of one operator
+    /// share a name, since that operator runs for all of them or for none.
     fn disable_name(&self) -> Option<&'static str>;
 
     /// The dialect's CustomResourceDefinition.

@@ -12,7 +12,7 @@ from muster_lab.client_kit import Object, Session, wait_for
 
 SAMPLES = Path(__file__).resolve().parents[2] / "samples/spark"
 PI = ["--class", "org.apache.spark.examples.SparkPi", "local:///opt/spark/examples/jars/spark-examples.jar"]
-PATIENCE = 240
+PATIENCE = 120
 SIZES = {
     "spark.kubernetes.driver.request.cores": "300m",
     "spark.kubernetes.executor.request.cores": "300m",

@@ -21,6 +21,9 @@ AIRFLOW = [
 ]
 CLIENTS = [Client("spark-submit", AIRFLOW, real_node=True)]
 
+# Airflow deletes the driver with a client of its own. It reads this setting as it is imported.
+os.environ["AIRFLOW__KUBERNETES_EXECUTOR__IN_CLUSTER"] = "False"
+
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true", "spark.dynamicAllocation.maxExecutors": "4"}
 JOB = """
 import sys
@@ -49,7 +52,7 @@ def test_apaches_spark_submit_waits_as_one_gang_and_grows_into_free_room(session
     place = ["--master", kit.master(session), "--deploy-mode", "cluster"]
     kit.run(program, *place, *kit.flags(conf), *kit.PI, "12", "2", SPARK_HOME=os.environ["LAB_SPARK"])
 
-    wrapper = kit.until(session, "wrappers", "the wait", lambda one: one["status"]["reason"] == "ExceedsQueueMax")
+    wrapper = kit.until(session, "wrappers", "the wait", lambda one: one["status"]["reason"] == "QueueMaxReached")
     assert wrapper["status"]["request"] == {"cpu": "600m", "memory": "1792Mi", "pods": "2"}, wrapper["status"]
     (driver,) = kit.pods(session, "driver")
     assert kit.is_gated(driver)

@@ -48,6 +48,7 @@ mod schedules;
 mod schema;
 mod sharing;
 mod spark_items;
+mod spark_servers;
 mod steering;
 mod suspension;
 mod task_groups;
@@ -67,6 +68,7 @@ const FLAGS: &[&str] = &[
     "--no-leader-election",
     "--allow-kind=Report.example.com",
     "--spark-driver-pdb",
+    "--spark-history-url=https://history.example.com",
     "--spark-ingress-url-format=spark.example.com/{{ $appNamespace }}/{{$appName}}",
 ];
 

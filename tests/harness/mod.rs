@@ -48,5 +48,8 @@ pub use self::plain::{Plain, gang_pod, gated, suspended};
 pub use self::pods::{is_gated, is_live, is_running};
 pub use self::recording::{Change, Recording};
 pub use self::scenario::Scenario;
-pub use self::spark::{APACHE_SPARK, Driver, KUBEFLOW_SPARK, SPARK_SCHEDULE, kubeflow_spark};
+pub use self::spark::{
+    APACHE_SPARK, Driver, KUBEFLOW_SPARK, SPARK_CLUSTER, SPARK_CONNECT, SPARK_SCHEDULE,
+    kubeflow_spark, spark_cluster, spark_connect,
+};
 pub use self::submitted::Submitted;

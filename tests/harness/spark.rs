@@ -8,6 +8,8 @@ use super::*;
 
 pub const KUBEFLOW_SPARK: Kind = Kind::new("sparkoperator.k8s.io/v1beta2", "SparkApplication");
 pub const APACHE_SPARK: Kind = Kind::new("spark.apache.org/v1", "SparkApplication");
+pub const SPARK_CLUSTER: Kind = Kind::new("spark.apache.org/v1", "SparkCluster");
+pub const SPARK_CONNECT: Kind = Kind::new("sparkoperator.k8s.io/v1alpha1", "SparkConnect");
 pub const SPARK_SCHEDULE: Kind =
     Kind::new("sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication");
 
@@ -16,6 +18,31 @@ pub fn kubeflow_spark(name: &str) -> Value {
     let spec = "{type: Scala, sparkVersion: 4.0.1, image: spark, mainClass: Pi, \
                 mainApplicationFile: 'local:///pi.jar', driver: {}, executor: {}}";
     object(KUBEFLOW_SPARK, name).with("spec", spec)
+}
+
+/// A server and one executor, with a core each.
+pub fn spark_connect(name: &str) -> Value {
+    object(SPARK_CONNECT, name).with(
+        "spec",
+        "{sparkVersion: 4.0.1, image: spark, server: {}, executor: {instances: 1}}",
+    )
+}
+
+/// A master and two of at most three workers, with a core each. One worker is the minimum.
+pub fn spark_cluster(name: &str) -> Value {
+    let of_role = |role| {
+        format!(
+            "statefulSetSpec: {{template: {{spec: {{containers: [{{name: {role}, resources: {{requests: {{cpu: 1}}}}}}]}}}}}}"
+        )
+    };
+    object(SPARK_CLUSTER, name)
+        .with("spec.runtimeVersions", "sparkVersion: 4.0.1")
+        .with(
+            "spec.clusterTolerations.instanceConfig",
+            "{initWorkers: 2, minWorkers: 1, maxWorkers: 3}",
+        )
+        .with("spec.masterSpec", &of_role("master"))
+        .with("spec.workerSpec", &of_role("worker"))
 }
 
 pub struct Driver<'a> {

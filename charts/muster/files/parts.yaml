@@ -637,6 +637,10 @@ parts:
     file: scheduledsparkapplications.sparkoperator.k8s.io.yaml
     name: scheduledsparkapplications.sparkoperator.k8s.io
     ownField: /properties/status/properties/observedSchedule
+  - essential: false
+    file: sparkconnects.sparkoperator.k8s.io.yaml
+    name: sparkconnects.sparkoperator.k8s.io
+    ownField: /properties/status/properties/wrapper
   edit:
   - apiGroups:
     - sparkoperator.k8s.io
@@ -658,6 +662,16 @@ parts:
     - patch
     - delete
     - deletecollection
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
   switch: kubeflow-spark
   view:
   - apiGroups:
@@ -672,6 +686,14 @@ parts:
     - sparkoperator.k8s.io
     resources:
     - scheduledsparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
     verbs:
     - get
     - list
@@ -733,11 +755,41 @@ parts:
     - sparkapplications
     verbs:
     - create
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - list
+    - watch
+    - delete
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects/status
+    verbs:
+    - update
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkconnects/finalizers
+    verbs:
+    - update
 - cluster: []
   definitions:
   - essential: true
     file: sparkapplications.spark.apache.org.yaml
     name: sparkapplications.spark.apache.org
+    ownField: /properties/status/properties/wrapper
+  - essential: false
+    file: sparkclusters.spark.apache.org.yaml
+    name: sparkclusters.spark.apache.org
     ownField: /properties/status/properties/wrapper
   edit:
   - apiGroups:
@@ -750,12 +802,30 @@ parts:
     - patch
     - delete
     - deletecollection
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - create
+    - update
+    - patch
+    - delete
+    - deletecollection
   switch: apache-spark
   view:
   - apiGroups:
     - spark.apache.org
     resources:
     - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
     verbs:
     - get
     - list
@@ -809,6 +879,71 @@ parts:
     - networking.k8s.io
     resources:
     - networkpolicies
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - list
+    - watch
+    - delete
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters/status
+    verbs:
+    - update
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - patch
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - spark.apache.org
+    resources:
+    - sparkclusters
+    verbs:
+    - patch
+  - apiGroups:
+    - autoscaling
+    resources:
+    - horizontalpodautoscalers
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - networkpolicies
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
     verbs:
     - create
     - get
@@ -1026,153 +1161,6 @@ parts:
     - appwrappers
     verbs:
     - patch
-- cluster: []
-  definitions:
-  - essential: true
-    file: sparkconnects.sparkoperator.k8s.io.yaml
-    name: sparkconnects.sparkoperator.k8s.io
-    ownField: /properties/status/properties/wrapper
-  edit:
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects
-    verbs:
-    - create
-    - update
-    - patch
-    - delete
-    - deletecollection
-  switch: kubeflow-spark-connect
-  view:
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects
-    verbs:
-    - get
-    - list
-    - watch
-  work:
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects
-    verbs:
-    - list
-    - watch
-    - delete
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects/status
-    verbs:
-    - update
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects
-    verbs:
-    - patch
-  - apiGroups:
-    - sparkoperator.k8s.io
-    resources:
-    - sparkconnects/finalizers
-    verbs:
-    - update
-- cluster: []
-  definitions:
-  - essential: true
-    file: sparkclusters.spark.apache.org.yaml
-    name: sparkclusters.spark.apache.org
-    ownField: /properties/status/properties/wrapper
-  edit:
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters
-    verbs:
-    - create
-    - update
-    - patch
-    - delete
-    - deletecollection
-  switch: apache-spark-cluster
-  view:
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters
-    verbs:
-    - get
-    - list
-    - watch
-  work:
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters
-    verbs:
-    - list
-    - watch
-    - delete
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters/status
-    verbs:
-    - update
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters
-    verbs:
-    - patch
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters/finalizers
-    verbs:
-    - update
-  - apiGroups:
-    - spark.apache.org
-    resources:
-    - sparkclusters
-    verbs:
-    - patch
-  - apiGroups:
-    - autoscaling
-    resources:
-    - horizontalpodautoscalers
-    verbs:
-    - create
-    - get
-    - list
-    - watch
-    - patch
-    - delete
-  - apiGroups:
-    - networking.k8s.io
-    resources:
-    - networkpolicies
-    verbs:
-    - create
-    - get
-    - list
-    - watch
-    - patch
-    - delete
-  - apiGroups:
-    - policy
-    resources:
-    - poddisruptionbudgets
-    verbs:
-    - create
-    - get
-    - list
-    - watch
-    - patch
-    - delete
 queueReader:
 - apiGroups:
   - muster.dev

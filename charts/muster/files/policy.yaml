@@ -2574,7 +2574,7 @@ apis:
       policyName: muster.sparkconnects.v1alpha1.sparkoperator.k8s.io
       validationActions:
       - Deny
-  switch: kubeflow-spark-connect
+  switch: kubeflow-spark
 - isSpark: false
   kind: SparkCluster.spark.apache.org
   mutating:
@@ -2892,7 +2892,7 @@ apis:
       policyName: muster.sparkclusters.v1.spark.apache.org
       validationActions:
       - Deny
-  switch: apache-spark-cluster
+  switch: apache-spark
 - isSpark: false
   kind: ScheduledSparkApplication.sparkoperator.k8s.io
   mutating:

@@ -99,6 +99,19 @@ impl Part {
         self.edit.push(rights::on(names, EDIT));
     }
 
+    /// Adds a further kind of the same operator. The first kind is served even if this one's CRD stays the operator's.
+    fn absorb(&mut self, other: Self) {
+        let definitions = other.definitions.into_iter();
+        self.definitions.extend(definitions.map(|own| Definition {
+            essential: false,
+            ..own
+        }));
+        self.cluster.extend(other.cluster);
+        self.work.extend(other.work);
+        self.view.extend(other.view);
+        self.edit.extend(other.edit);
+    }
+
     fn of(dialect: &dyn Dialect) -> Self {
         let mut part = Self {
             switch: dialect.disable_name(),
@@ -119,7 +132,7 @@ impl Part {
         part.work.extend(rights::items(
             dialect.own_kinds().into_iter().map(Into::into),
         ));
-        if part.switch == Some(kubeflow::SWITCH) {
+        if *dialect.names() == kubeflow::NAMES {
             part.definitions.push(Definition::new(
                 schedule::definition(),
                 schedule::OWN_FIELD,
@@ -159,8 +172,15 @@ pub fn parts(settings: &Settings) -> Vec<Part> {
         .concat(),
         ..Part::default()
     };
-    [core]
-        .into_iter()
-        .chain(settings.dialects.iter().map(|dialect| Part::of(&**dialect)))
-        .collect()
+    let mut parts = vec![core];
+    for part in settings.dialects.iter().map(|dialect| Part::of(&**dialect)) {
+        match parts
+            .iter_mut()
+            .find(|known| part.switch.is_some() && known.switch == part.switch)
+        {
+            Some(known) => known.absorb(part),
+            None => parts.push(part),
+        }
+    }
+    parts
 }

@@ -56,7 +56,7 @@ fn the_rights_follow_the_allowed_kinds_and_the_dialects() {
     let work = |options: &Options| rights_of(&objects(options), "muster-work");
     let options = Options {
         allow_kind: vec!["Index.example.com=indices".parse().unwrap()],
-        disable: vec!["kubeflow-spark".into()],
+        disable: vec!["kubeflow-spark".into(), "apache-spark".into()],
         ..Options::default()
     };
     let (usual, changed) = (work(&Options::default()), work(&options));
@@ -65,6 +65,14 @@ fn the_rights_follow_the_allowed_kinds_and_the_dialects() {
     assert_eq!(has("create poddisruptionbudgets.policy"), [true, false]);
     assert_eq!(
         has("update scheduledsparkapplications/status.sparkoperator.k8s.io"),
+        [true, false]
+    );
+    assert_eq!(
+        has("update sparkconnects/status.sparkoperator.k8s.io"),
+        [true, false]
+    );
+    assert_eq!(
+        has("create horizontalpodautoscalers.autoscaling"),
         [true, false]
     );
     assert_eq!(has("patch appwrappers.mcad.ibm.com"), [true, true]);

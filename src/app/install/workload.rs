@@ -23,7 +23,13 @@ impl Workload {
         ]
         .concat();
         // The kubelet would expand `$(NAME)` in a Spark setting's value.
-        let literal = |word: String| if word.starts_with("--spark-conf=") { word.replace('$', "$$") } else { word };
+        let literal = |word: String| {
+            if word.starts_with("--spark-conf=") {
+                word.replace('$', "$$")
+            } else {
+                word
+            }
+        };
         let arguments = Vec::from_iter(arguments.into_iter().map(literal));
         json!({
             "name": NAME,

@@ -52,12 +52,9 @@ pub struct Options {
 pub struct AllowKindError(ItemError);
 
 fn switches() -> clap::builder::PossibleValuesParser {
-    Vec::from_iter(
-        muster_dialects::known()
-            .iter()
-            .filter_map(|one| one.disable_name()),
-    )
-    .into()
+    let known = muster_dialects::known();
+    let names = known.iter().filter_map(|one| one.disable_name());
+    std::collections::BTreeSet::from_iter(names).into()
 }
 
 impl Options {

@@ -11,13 +11,15 @@ pub struct Kind {
     pub name: &'static str,
 }
 
-const SHORT_NAMES: [(&str, &str); 6] = [
+const SHORT_NAMES: [(&str, &str); 8] = [
     ("po", "Pod"),
     ("deploy", "Deployment"),
     ("sts", "StatefulSet"),
     ("rs", "ReplicaSet"),
     ("cj", "CronJob"),
     ("lws", "LeaderWorkerSet"),
+    ("sparkapp", "SparkApplication"),
+    ("sparkconn", "SparkConnect"),
 ];
 
 impl Kind {

@@ -20,3 +20,36 @@ pub fn of_change(before: &Raw, after: &Raw) -> Vec<Measure> {
         Measure::time(&name, HELP, to.at - from.at, &[])
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_api::{Span, Time};
+    use muster_workload::testing::raw;
+    use serde_json::json;
+
+    use super::*;
+    use crate::apache::journal::Transition;
+    use crate::apache::state::Summary;
+
+    #[test]
+    fn each_new_step_is_timed_once() {
+        let stored = |journal: &Journal| {
+            raw(&json!({"metadata": {"name": "pi"}, "status": journal}).to_string())
+        };
+        let at = |seconds| Time::default() + Span::seconds(seconds);
+        let mut journal = Journal::new(at(0));
+        journal.enter(Transition::new(Summary::DriverRequested, at(5), ""));
+        let before = stored(&journal);
+        journal.enter(Transition::new(Summary::DriverStarted, at(7), ""));
+        let [measure] = &of_change(&before, &stored(&journal))[..] else {
+            panic!("there is one new step")
+        };
+        assert!(
+            measure
+                .name
+                .contains("_from_driverrequested_to_driverstarted_")
+        );
+        assert_eq!(measure.value, 2.0);
+        assert_eq!(of_change(&before, &before), []);
+    }
+}

@@ -24,6 +24,8 @@ use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
 use crate::{Measure, spark};
 
+/// It also switches standalone clusters off.
+pub(crate) const SWITCH: &str = "apache-spark";
 pub(crate) const NAMES: Names = Names {
     group: "spark.apache.org",
     version: "v1",
@@ -72,7 +74,7 @@ struct SparkApplication {
 
 impl Installation for Apache {
     fn disable_name(&self) -> Option<&'static str> {
-        Some("apache-spark")
+        Some(SWITCH)
     }
 
     fn definition(&self) -> Value {

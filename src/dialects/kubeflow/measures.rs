@@ -194,3 +194,54 @@ pub fn labelled(mut measures: Vec<Measure>, application: &Meta, names: &[String]
     }
     measures
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_api::testing::yaml;
+    use muster_workload::testing::raw;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_run_is_counted_once_however_often_its_status_is_written() {
+        let rest = "lastSubmissionAttemptTime: '2030-01-01T00:00:10Z', submissionAttempts: 1, wrapper: {attempt: 1}";
+        let end =
+            "terminationTime: '2030-01-01T00:01:10Z', executorState: {a: COMPLETED, b: FAILED}";
+        let statuses = [
+            "null".into(),
+            "applicationState: {state: SUBMITTED}".into(),
+            format!("{{applicationState: {{state: SUBMITTED}}, {rest}}}"),
+            format!(
+                "{{applicationState: {{state: RUNNING}}, {rest}, executorState: {{a: RUNNING, b: FAILED}}}}"
+            ),
+            format!("{{applicationState: {{state: COMPLETED}}, {rest}, {end}}}"),
+        ];
+        let objects = statuses.iter().flat_map(|status: &String| {
+            let metadata = json!({"name": "pi", "creationTimestamp": "2030-01-01T00:00:00Z"});
+            let object =
+                raw(&json!({"metadata": metadata, "status": yaml::<Value>(status)}).to_string());
+            [object.clone(), object]
+        });
+        let objects = Vec::from_iter(objects);
+        let measures = objects
+            .windows(2)
+            .flat_map(|pair| of_change(&pair[0], &pair[1]));
+        let counted = measures
+            .filter(|one| one.value > 0.0)
+            .map(|one| format!("{} {}", one.name, one.value));
+        assert_eq!(
+            Vec::from_iter(counted),
+            [
+                "spark_application_count 1",
+                "spark_application_submit_count 1",
+                "spark_application_submit_latency_seconds 10",
+                "spark_application_submit_latency_seconds_histogram 10",
+                "spark_executor_failure_count 1",
+                "spark_application_success_count 1",
+                "spark_executor_success_count 1",
+                "spark_application_success_execution_time_seconds 60",
+            ]
+        );
+    }
+}

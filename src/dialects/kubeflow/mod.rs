@@ -40,7 +40,7 @@ use super::{
     Translator, delegated_rights, read_spec,
 };
 
-/// It also switches schedules off.
+/// It also switches schedules and Connect servers off.
 pub const SWITCH: &str = "kubeflow-spark";
 pub const NAMES: Names = Names {
     group: "sparkoperator.k8s.io",

@@ -20,10 +20,6 @@ struct Builder<'a> {
     warnings: &'a mut Vec<String>,
 }
 
-fn given(field: &Option<Embedded>) -> &Value {
-    field.as_ref().map_or(&Value::Null, |own| &own.0)
-}
-
 impl Builder<'_> {
     fn selector(&self, role: &str) -> Labels {
         [(NAME_LABEL, self.name), (ROLE_LABEL, role)]
@@ -52,7 +48,10 @@ impl Builder<'_> {
     /// `ports` has each one's name, its number in the Service, and its number in the pod.
     fn service(&self, role: &str, bases: &Bases, ports: &[(&str, u16, u16)]) -> ItemSpec {
         let name = format!("{}-{role}-svc", self.name);
-        let (metadata, spec) = (given(&bases.service_metadata), given(&bases.service_spec));
+        let (metadata, spec) = (
+            Embedded::or_null(&bases.service_metadata),
+            Embedded::or_null(&bases.service_spec),
+        );
         let mut service = object(("v1", "Service"), &name, &self.labels(role), metadata, spec);
         service["spec"]["selector"] = json!(self.selector(role));
         // A name that does not resolve at first is remembered as absent for a while.
@@ -79,7 +78,7 @@ impl Builder<'_> {
     ) -> Result<ItemSpec, SpecError> {
         let (name, labels) = (format!("{}-{role}", self.name), self.labels(role));
         let (base, field) = (
-            given(&bases.stateful_set_spec),
+            Embedded::or_null(&bases.stateful_set_spec),
             format!("spec.{role}Spec.statefulSetSpec"),
         );
         let daemon = Daemon {
@@ -98,7 +97,7 @@ impl Builder<'_> {
             ("apps/v1", "StatefulSet"),
             &name,
             &labels,
-            given(&bases.stateful_set_metadata),
+            Embedded::or_null(&bases.stateful_set_metadata),
             base,
         );
         let own = [
@@ -168,7 +167,9 @@ impl Builder<'_> {
         let one_in =
             |seconds| json!({"policies": [{"type": "Pods", "value": 1, "periodSeconds": seconds}]});
         let target = json!({"type": "Utilization", "averageUtilization": 30});
-        let mut spec = match given(&self.spec.worker_spec.horizontal_pod_autoscaler_spec) {
+        let mut spec = match Embedded::or_null(
+            &self.spec.worker_spec.horizontal_pod_autoscaler_spec,
+        ) {
             own @ Value::Object(_) => own.clone(),
             _ => json!({
                 "metrics": [{"type": "ContainerResource", "containerResource": {"name": "cpu", "container": WORKER, "target": target}}],
@@ -225,7 +226,7 @@ pub fn translate(
     let master_ui = builder.port("spark.master.ui.port", 8080)?;
     let worker_ui = builder.port("spark.worker.ui.port", 8081)?;
     let rest = builder.port("spark.master.rest.port", 6066)?;
-    let (master, worker) = (&spec.master_spec, &spec.worker_spec.bases);
+    let (master, worker) = (&spec.master_spec, &spec.worker_spec.bases());
     let master_ports = [
         ("web", 8080, master_ui),
         ("spark", MASTER_PORT, MASTER_PORT),

@@ -55,7 +55,7 @@ struct SparkCluster {
 
 impl Installation for Cluster {
     fn disable_name(&self) -> Option<&'static str> {
-        Some("apache-spark-cluster")
+        Some(apache::SWITCH)
     }
 
     fn definition(&self) -> Value {

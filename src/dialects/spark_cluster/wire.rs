@@ -60,9 +60,27 @@ pub struct Bases {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerSpec {
-    #[serde(flatten)]
-    pub bases: Bases,
+    /// The StatefulSet's labels and annotations.
+    stateful_set_metadata: Option<Embedded>,
+    /// The StatefulSet's spec. Muster sets replicas, selector, serviceName and podManagementPolicy.
+    stateful_set_spec: Option<Embedded>,
+    /// The Service's labels and annotations.
+    service_metadata: Option<Embedded>,
+    /// The Service's spec. Muster adds the selector and Spark's ports. Default: a headless Service.
+    service_spec: Option<Embedded>,
     /// The autoscaler's metrics and behavior. Default: it aims at 30% of the workers' CPU requests, and adds at most one
     /// worker a minute and removes at most one in ten.
     pub horizontal_pod_autoscaler_spec: Option<Embedded>,
+}
+
+impl WorkerSpec {
+    /// `serde(flatten)` cannot hold embedded objects, so the fields are repeated.
+    pub fn bases(&self) -> Bases {
+        Bases {
+            stateful_set_metadata: self.stateful_set_metadata.clone(),
+            stateful_set_spec: self.stateful_set_spec.clone(),
+            service_metadata: self.service_metadata.clone(),
+            service_spec: self.service_spec.clone(),
+        }
+    }
 }

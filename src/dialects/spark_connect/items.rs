@@ -3,13 +3,14 @@
 use muster_api::{ItemSpec, Labels, Readiness};
 use serde_json::{Value, json};
 
-use super::wire::{Pods, Spec};
+use super::wire::Spec;
 use super::{Connect, NAME_LABEL, SERVER_ROLE, server_name, service};
 use crate::Context;
 use crate::error::{AtField, SpecError};
 use crate::kubeflow::checks::check_spark_conf;
 use crate::kubeflow::conf::Conf;
 use crate::kubeflow::identity::{Identity, LAUNCHED, is_inherited};
+use crate::kubeflow::wire::Embedded;
 use crate::servers::{self, READY_TIMEOUT};
 use crate::spark::{
     self, Application, DRIVER_ITEM, EXECUTORS_ITEM, Names, Problem, Program, ROLE_LABEL, Role,
@@ -29,25 +30,20 @@ fn field(role: Role) -> &'static str {
     }
 }
 
-fn template(pods: &Pods) -> Value {
-    pods.template.clone().map(|own| own.0).unwrap_or_default()
-}
-
-/// Spark's container in a template, or null.
-fn container(pods: &Pods, role: Role) -> Value {
-    let template = template(pods);
-    let all = &template["spec"]["containers"];
+/// Spark's container in a role's template, or null.
+fn container(spec: &Spec, role: Role) -> &Value {
+    let all = &spec.pods(role).template["spec"]["containers"];
     let name = format!("spark-kubernetes-{role}");
     let named = all
         .as_array()
         .into_iter()
         .flatten()
         .find(|one| one["name"] == name);
-    named.unwrap_or(&all[0]).clone()
+    named.unwrap_or(&all[0])
 }
 
-fn add_role(conf: &mut Conf, role: Role, pods: &Pods, name: &str) {
-    let (at, own) = (field(role), container(pods, role));
+fn add_role(conf: &mut Conf, role: Role, spec: &Spec, name: &str) {
+    let (at, pods, own) = (field(role), spec.pods(role), container(spec, role));
     conf.set_if_given(
         &format!("{at}.cores"),
         &format!("spark.{role}.cores"),
@@ -56,7 +52,7 @@ fn add_role(conf: &mut Conf, role: Role, pods: &Pods, name: &str) {
     conf.set_if_given(
         &format!("{at}.memory"),
         &format!("spark.{role}.memory"),
-        pods.memory.as_ref(),
+        pods.memory,
     );
     let at = format!("{at}.template");
     for (key, value) in [
@@ -119,8 +115,8 @@ fn settings(
         "spark.kubernetes.container.image",
         spec.image.as_ref(),
     );
-    add_role(&mut conf, Role::Driver, &spec.server.pod, &meta.name);
-    add_role(&mut conf, Role::Executor, &spec.executor.pod, &meta.name);
+    add_role(&mut conf, Role::Driver, spec, &meta.name);
+    add_role(&mut conf, Role::Executor, spec, &meta.name);
     conf.set_if_given(
         "spec.executor.instances",
         "spark.executor.instances",
@@ -151,13 +147,13 @@ fn finish_server(spec: &Spec, port: u16, submission: &mut Submission) {
     // The server listens for clients only after its executors have reached it.
     headless["publishNotReadyAddresses"] = true.into();
 
-    let given = container(&spec.server.pod, Role::Driver);
+    let given = container(spec, Role::Driver);
     let all = submission.driver["spec"]["containers"].as_array_mut();
     let Some(own) = all.and_then(|all| all.last_mut()) else {
         return;
     };
     spark::keep_images_own(own, &spec.spark_version);
-    if servers::has_requests(&given) {
+    if servers::has_requests(given) {
         own["resources"] = given["resources"].clone();
     }
     if given["imagePullPolicy"].is_string() {
@@ -192,8 +188,8 @@ pub fn translate(
             ..Program::default()
         },
         conf: conf.take_entries(),
-        driver_template: template(&spec.server.pod),
-        executor_template: template(&spec.executor.pod),
+        driver_template: spec.pods(Role::Driver).template.clone(),
+        executor_template: spec.pods(Role::Executor).template.clone(),
         executor_labels: context.member_labels(EXECUTORS_ITEM, EXECUTORS_ITEM),
         network_policies: dialect.network_policies,
         ..Application::default()
@@ -216,7 +212,7 @@ pub fn translate(
 
     let selector = [(NAME_LABEL, meta.name.as_str()), (ROLE_LABEL, SERVER_ROLE)];
     let selector = Labels::from(selector.map(|(key, value)| (key.into(), value.into())));
-    let given = spec.server.service.as_ref().map(|own| &own.0);
+    let given = Embedded::or_null(&spec.server.service);
     let service = service::build(given, &meta.name, &selector, port, &submission.service)
         .at("spec.server.service")?;
     let mut items = vec![servers::support_item(service::ITEM, &service)];

@@ -69,7 +69,7 @@ struct SparkConnect {
 
 impl Installation for Connect {
     fn disable_name(&self) -> Option<&'static str> {
-        Some("kubeflow-spark-connect")
+        Some(kubeflow::SWITCH)
     }
 
     fn definition(&self) -> Value {

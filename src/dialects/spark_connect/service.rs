@@ -18,13 +18,12 @@ const DRIVER_PORTS: [(&str, u16, &str); 3] = [
 
 /// `port` is the one that the server listens on for clients, and `headless` is the driver's own Service.
 pub fn build(
-    given: Option<&Value>,
+    given: &Value,
     name: &str,
     selector: &Labels,
     port: u16,
     headless: &Value,
 ) -> Result<Value, SpecError> {
-    let given = given.unwrap_or(&Value::Null);
     servers::check_maps(given, &["/metadata", "/metadata/labels", "/spec"])?;
     let of_driver = DRIVER_PORTS
         .into_iter()

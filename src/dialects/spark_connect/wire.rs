@@ -3,8 +3,10 @@
 use muster_api::Labels;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::kubeflow::wire::{DynamicAllocation, Embedded};
+use crate::spark::Role;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -31,20 +33,14 @@ pub struct Spec {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-pub struct Pods {
-    /// The cores of each pod. Default: 1.
-    pub cores: Option<i32>,
-    /// The JVM's heap, such as 2g. A pod requests this and Spark's overhead. Default: 1g.
-    pub memory: Option<String>,
-    /// The pod's labels, annotations and spec. Spark runs in the container spark-kubernetes-driver or
-    /// spark-kubernetes-executor, or else in the first. Requests in the server's template are kept as they are.
-    pub template: Option<Embedded>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
 pub struct Server {
-    #[serde(flatten)]
-    pub pod: Pods,
+    /// The server's cores. Default: 1.
+    cores: Option<i32>,
+    /// The JVM's heap, such as 2g. The pod requests this and Spark's overhead. Default: 1g.
+    memory: Option<String>,
+    /// The pod's labels, annotations and spec. Spark runs in the container spark-kubernetes-driver, or else in the first.
+    /// If that container has requests, they are kept as they are.
+    template: Option<Embedded>,
     /// The Service that clients connect to. Muster adds the selector and Spark's ports. Default: a ClusterIP Service
     /// called `<name>-server`.
     pub service: Option<Embedded>,
@@ -52,8 +48,35 @@ pub struct Server {
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Executor {
-    #[serde(flatten)]
-    pub pod: Pods,
     /// How many executors are booked with the server. With dynamic allocation, how many it asks for first. Default: 2.
     pub instances: Option<i32>,
+    /// Each executor's cores. Default: 1.
+    cores: Option<i32>,
+    /// The JVM's heap, such as 2g. A pod requests this and Spark's overhead. Default: 1g.
+    memory: Option<String>,
+    /// The pods' labels, annotations and spec. Spark runs in the container spark-kubernetes-executor, or else in the first.
+    template: Option<Embedded>,
+}
+
+/// The fields that both roles have.
+pub struct Pods<'a> {
+    pub cores: Option<i32>,
+    pub memory: Option<&'a String>,
+    /// Null if there is none.
+    pub template: &'a Value,
+}
+
+impl Spec {
+    pub fn pods(&self, role: Role) -> Pods<'_> {
+        let (server, executor) = (&self.server, &self.executor);
+        let (cores, memory, template) = match role {
+            Role::Driver => (server.cores, &server.memory, &server.template),
+            Role::Executor => (executor.cores, &executor.memory, &executor.template),
+        };
+        Pods {
+            cores,
+            memory: memory.as_ref(),
+            template: Embedded::or_null(template),
+        }
+    }
 }

@@ -9,13 +9,15 @@ use super::tests::{names_in, sample};
 const INTRODUCTION: &str = "\
 # Metrics
 
-This page lists every Prometheus metric that the controller serves at `/metrics`.
+This page lists Muster's own Prometheus metrics, which the controller serves at `/metrics`.
 [Monitor Muster](../tasks/administrators/monitor.md) shows how to scrape them and how to install the dashboard and the
 alerts. [The controller](controller.md) describes its endpoints and its replicas.
 
 - Only the leader reports the metrics about queues and work. Their counters begin at zero with each new leader.
 - Amounts of resources are in cores for CPU, in bytes for memory and storage, and otherwise in units.
-- A tenant cannot choose the value of a label. The label `queue` is `unknown` for a queue that does not exist. A
+- The controller also serves [the metrics of the Spark operators](spark-monitoring.md#the-operators-metrics) under their
+  own names.
+- A tenant cannot choose the value of a label on this page. The label `queue` is `unknown` for a queue that does not exist. A
   flavor appears only if a Queue lists it, and a resource only if a node or a Queue names it. The label `user` is the
   [recorded submitter](users.md).
 - The label `api` is a kind with its group, such as `Wrapper.muster.dev`.

@@ -2,6 +2,7 @@
 
 mod restoring;
 mod running;
+mod servers;
 
 use crate::harness::*;
 

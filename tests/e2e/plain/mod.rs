@@ -8,6 +8,7 @@ mod evasion;
 mod jobs;
 mod pods;
 mod services;
+mod spark_submit;
 
 use crate::harness::*;
 use crate::{LAB, scenario};

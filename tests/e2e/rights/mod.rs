@@ -14,7 +14,9 @@ use crate::harness::*;
 const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role");
 const ROLE_BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding");
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-const SUBMITTED: [Kind; 7] = [
+const SUBMITTED: [Kind; 9] = [
+    SPARK_CLUSTER,
+    SPARK_CONNECT,
     WRAPPER,
     CODEFLARE,
     APP_WRAPPER,

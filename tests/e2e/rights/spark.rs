@@ -92,3 +92,21 @@ fn an_extra_needs_its_right_only_when_the_manifest_asks_for_it() {
         &["may not get configmaps"],
     );
 }
+
+#[test]
+fn a_server_needs_the_rights_to_what_it_expands_to() {
+    let of_cluster = "statefulsets.apps services networkpolicies.networking.k8s.io horizontalpodautoscalers.autoscaling \
+                      poddisruptionbudgets.policy";
+    for (manifest, resources) in [
+        (spark_connect("books"), "pods services configmaps"),
+        (spark_cluster("shared"), of_cluster),
+    ] {
+        let t = scenario();
+        let tenant = Tenant::bare(&t);
+        for resource in resources.split(' ') {
+            tenant.is_refused(&manifest, &[&format!("may not create {resource}")]);
+            tenant.may("create", resource);
+        }
+        tenant.check(&manifest).unwrap();
+    }
+}

@@ -4,7 +4,7 @@ use http::Method;
 use muster_api::GroupKind;
 use muster_engine::{Input, Purpose, Reply, Request, Served, WatchError};
 
-use super::object::{DEPLOYMENTS, POD_TEMPLATES, REPLICA_SETS, REQUESTS, WORKLOADS};
+use super::object::{DEPLOYMENTS, POD_TEMPLATES, REPLICA_SETS, REQUESTS, STATEFUL_SETS, WORKLOADS};
 use super::server::{is_creation, is_ungate, target};
 use super::trace;
 use super::world::{Fault, Step, World};
@@ -30,6 +30,11 @@ impl World {
             ("", "ConfigMap") => Some("v1/configmaps".to_owned()),
             ("apps", "ReplicaSet") => Some(REPLICA_SETS.to_owned()),
             ("apps", "Deployment") => Some(DEPLOYMENTS.to_owned()),
+            ("apps", "StatefulSet") => Some(STATEFUL_SETS.to_owned()),
+            ("autoscaling", "HorizontalPodAutoscaler") => {
+                Some("autoscaling/v2/horizontalpodautoscalers".to_owned())
+            }
+            ("policy", "PodDisruptionBudget") => Some("policy/v1/poddisruptionbudgets".to_owned()),
             ("batch", "Job") => Some("batch/v1/jobs".to_owned()),
             ("networking.k8s.io", "NetworkPolicy") => {
                 Some("networking.k8s.io/v1/networkpolicies".to_owned())

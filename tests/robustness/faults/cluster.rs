@@ -6,7 +6,7 @@ use muster_api::WrapperSpec;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::manifests::{Form, POLITE, Traits, Work};
+use super::manifests::{Form, POLITE, Traits, Work, is_server};
 use super::object::{Id, NODES, QUEUES, QUOTAS};
 use super::size::{GPU, Size};
 use super::webhooks::{MESHED, Veto};
@@ -57,6 +57,9 @@ impl World {
 
     /// Only as much of each CRD as the engine reads.
     fn define_dialects(&mut self) {
+        self.audit
+            .dialects
+            .retain(|dialect| self.has_servers || !is_server(dialect.names()));
         // Of two dialects that are versions of one CRD, a cluster has one.
         let mut defined = BTreeSet::new();
         self.rng.shuffle(&mut self.audit.dialects);
@@ -127,9 +130,16 @@ impl World {
     }
 
     fn invent_work(&mut self, index: usize) -> Work {
-        let of_any = self.rng.choice(&self.audit.dialects).unwrap().names();
-        let is_plain = self.has_plain_work && !self.one_in(4);
-        let names = if is_plain || self.one_in(2) {
+        let serves = self.has_servers && (index == 0 || self.one_in(4));
+        let dialects = self.audit.dialects.iter().map(|dialect| dialect.names());
+        let of_any = self
+            .rng
+            .choice(Vec::from_iter(
+                dialects.filter(|names| !serves || is_server(names)),
+            ))
+            .unwrap();
+        let is_plain = self.has_plain_work && !serves && !self.one_in(4);
+        let names = if is_plain || (!serves && self.one_in(2)) {
             &WrapperSpec::NAMES
         } else {
             of_any

@@ -1,12 +1,12 @@
-//! The cluster's own controllers: Jobs, Deployments, ReplicaSets, garbage collection, quotas, and a Kueue that has room for everyone.
+//! The cluster's own controllers: Jobs, Deployments, sets of pods, garbage collection, quotas, and a Kueue that has room for everyone.
 
 use muster_api::Time;
 use muster_workload::view::JOB_TRACKING;
 use serde_json::{Value, json};
 
 use super::object::{
-    CLAIMS, DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, REQUESTS, WORKLOADS,
-    list, number, text,
+    CLAIMS, DEPLOYMENTS, Id, JOBS, NODES, Object, PODS, QUOTAS, REPLICA_SETS, REQUESTS,
+    STATEFUL_SETS, WORKLOADS, list, number, text,
 };
 use super::store::Change;
 use super::world::{Step, World};
@@ -71,7 +71,7 @@ impl World {
                 PODS => {
                     other.node == after.id.name || (after.id.collection == QUOTAS && other.is_live)
                 }
-                JOBS | REPLICA_SETS => after.id.collection == QUOTAS,
+                JOBS | REPLICA_SETS | STATEFUL_SETS => after.id.collection == QUOTAS,
                 QUOTAS => was_live != is_live && other.id.namespace == after.id.namespace,
                 _ => false,
             });
@@ -95,7 +95,7 @@ impl World {
         match id.collection.as_str() {
             PODS => self.tend_pod(&object),
             JOBS => self.tend_job(&object),
-            REPLICA_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
+            REPLICA_SETS | STATEFUL_SETS => self.keep_pods(&object, object.scale().unwrap(), &[]),
             DEPLOYMENTS => self.tend_deployment(&object),
             WORKLOADS => self.tend_workload(&object),
             CLAIMS => self.tend_claim(&object),

@@ -75,17 +75,21 @@ pub fn pod_spec(image: &str, cpu: u32) -> Value {
     json!({"restartPolicy": "Never", "containers": [container]})
 }
 
+pub fn is_server(names: &Names) -> bool {
+    matches!(names.kind, "SparkConnect" | "SparkCluster")
+}
+
 impl Work {
     pub fn is_room(&self) -> bool {
         self.names.group == "yunikorn.apache.org"
     }
 
     pub fn is_spark(&self) -> bool {
-        self.names.kind == "SparkApplication" || self.form == Some(Form::Nested)
+        self.names.kind.starts_with("Spark") || self.form == Some(Form::Nested)
     }
 
     pub fn is_endless(&self) -> bool {
-        matches!(self.form, Some(Form::Endless | Form::Replicas))
+        matches!(self.form, Some(Form::Endless | Form::Replicas)) || is_server(self.names)
     }
 
     /// What the template of each of its pods asks for.
@@ -109,7 +113,7 @@ impl Work {
         match self.form {
             Some(Form::Pod) => 1,
             Some(Form::SelfDeleting | Form::Nested) => self.pods + 1,
-            None if self.names.kind == "SparkApplication" => self.pods + 1,
+            None if self.is_spark() => self.pods + 1,
             _ => self.pods,
         }
     }
@@ -239,6 +243,36 @@ impl Work {
         })
     }
 
+    fn connect_server(&self) -> Value {
+        let own = self.kubeflow();
+        let [version, image, server, executor, dynamic] = [
+            "sparkVersion",
+            "image",
+            "driver",
+            "executor",
+            "dynamicAllocation",
+        ]
+        .map(|key| &own[key]);
+        json!({"sparkVersion": version, "image": image, "server": server, "executor": executor, "dynamicAllocation": dynamic})
+    }
+
+    fn standalone_cluster(&self) -> Value {
+        let of_role = |role: &str| {
+            let mut spec = pod_spec(ENDLESS, self.cpu);
+            (spec["containers"][0]["name"], spec["restartPolicy"]) = (role.into(), "Always".into());
+            spec["terminationGracePeriodSeconds"] = 30.into();
+            json!({"statefulSetSpec": {"template": {"spec": spec}}})
+        };
+        let most = self.pods + u32::from(self.is_greedy);
+        json!({
+            "runtimeVersions": {"sparkVersion": "4.0.1"},
+            "sparkConf": {"spark.master.ui.title": self.revision.to_string()},
+            "clusterTolerations": {"instanceConfig": {"initWorkers": most, "minWorkers": self.pods, "maxWorkers": most}},
+            "masterSpec": of_role("master"),
+            "workerSpec": of_role("worker"),
+        })
+    }
+
     fn spec(&self) -> Value {
         let (policy, ttl) = (
             if self.retries { "OnFailure" } else { "Never" },
@@ -261,6 +295,8 @@ impl Work {
                 "components": [{"template": self.job("job", self.pods)}, {"template": self.service()}],
                 "suspend": self.suspend,
             }),
+            _ if self.names.kind == "SparkConnect" => self.connect_server(),
+            _ if self.names.kind == "SparkCluster" => self.standalone_cluster(),
             ("sparkoperator.k8s.io", _) => {
                 let mut spec = self.kubeflow();
                 (spec["suspend"], spec["timeToLiveSeconds"]) = (self.suspend.into(), ttl.into());

@@ -20,6 +20,7 @@ pub const CONFIG_MAPS: &str = "v1/configmaps";
 pub const JOBS: &str = "batch/v1/jobs";
 pub const REPLICA_SETS: &str = "apps/v1/replicasets";
 pub const DEPLOYMENTS: &str = "apps/v1/deployments";
+pub const STATEFUL_SETS: &str = "apps/v1/statefulsets";
 pub const SECRETS: &str = "v1/secrets";
 pub const POD_TEMPLATES: &str = "v1/podtemplates";
 pub const VOLUMES: &str = "v1/persistentvolumes";
@@ -202,7 +203,9 @@ impl Object {
     pub fn scale(&self) -> Option<u32> {
         match self.id.collection.as_str() {
             JOBS => Some(number(&self.tree["spec"]["parallelism"])),
-            REPLICA_SETS | DEPLOYMENTS => Some(number(&self.tree["spec"]["replicas"])),
+            REPLICA_SETS | DEPLOYMENTS | STATEFUL_SETS => {
+                Some(number(&self.tree["spec"]["replicas"]))
+            }
             _ => None,
         }
     }

@@ -11,6 +11,8 @@ use super::world::{Fault, Step, World};
 
 /// How many lost executors a driver replaces.
 const SPARE_EXECUTORS: usize = 3;
+/// The role of a driver that has no end.
+const SERVER: &str = "connect-server";
 /// Longer than any run.
 const FOR_EVER: Span = Span::seconds(30 * 24 * 3600);
 
@@ -141,7 +143,9 @@ impl World {
             Some((_, code)) => self.end_pod(pod, code),
             None if pod.is_deleting => {}
             None if pod.phase() == "Pending" => self.start_pod(pod, &mut fate),
-            None if pod.label("spark-role") == "driver" => self.make_executors(pod, &mut fate),
+            None if matches!(pod.label("spark-role"), "driver" | SERVER) => {
+                self.make_executors(pod, &mut fate)
+            }
             None => {}
         }
         self.fates.insert(pod.uid.clone(), fate);
@@ -149,7 +153,7 @@ impl World {
 
     fn start_pod(&mut self, pod: &Object, fate: &mut Fate) {
         if pod.tree["spec"]["containers"][0]["image"] != ENDLESS
-            && pod.label("spark-role") != "executor"
+            && !matches!(pod.label("spark-role"), "executor" | SERVER)
         {
             let longest = if self.one_in(4) { 300 } else { 15_000 };
             let at = self.within(10..=longest);
@@ -220,9 +224,9 @@ impl World {
         let file = map.tree["data"]["podspec-configmap-key"]
             .as_str()
             .filter(|_| map.attempt == driver.attempt);
-        let Some(file) =
-            file.filter(|_| living < wanted && fate.executors_made < wanted + SPARE_EXECUTORS)
-        else {
+        let goes_on =
+            driver.label("spark-role") == SERVER || fate.executors_made < wanted + SPARE_EXECUTORS;
+        let Some(file) = file.filter(|_| living < wanted && goes_on) else {
             return;
         };
         let mut pod: Value = serde_json::from_str(file).unwrap();

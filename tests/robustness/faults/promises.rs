@@ -328,6 +328,9 @@ impl World {
         if before.state != after.state {
             self.count(format!("state {:?}", after.state));
             self.count(format!("reason {}", after.reason));
+            if after.state == State::Running {
+                self.count(format!("runs {}", dialect.names().kind));
+            }
             if self.plain_key(&new.object).is_some() {
                 self.check_plain_result(new);
             } else if after.state == State::Completed {

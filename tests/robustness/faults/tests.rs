@@ -7,15 +7,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use strum::VariantArray;
 
 use super::hardware::FIRST_HARDWARE_SEED;
-use super::manifests::Form;
+use super::manifests::{Form, is_server};
 use super::plain::{FIRST_PLAIN_SEED, Plain};
 use super::promises::Audit;
-use super::world::{FIRST_USER_SEED, Fault, Tally, World};
+use super::world::{FIRST_SERVER_SEED, FIRST_USER_SEED, Fault, Tally, World};
 
 const FIXED: Range<u64> = 0..50;
 const FIXED_PLAIN: Range<u64> = FIRST_PLAIN_SEED..FIRST_PLAIN_SEED + 10;
 const FIXED_HARDWARE: Range<u64> = FIRST_HARDWARE_SEED..FIRST_HARDWARE_SEED + 8;
 const FIXED_USERS: Range<u64> = FIRST_USER_SEED..FIRST_USER_SEED + 8;
+const FIXED_SERVERS: Range<u64> = FIRST_SERVER_SEED..FIRST_SERVER_SEED + 8;
 /// Each exercises something that few seeds do.
 const RARE: &[u64] = &[
     188, 2000024, 2000041, 2000057, 2000063, 2000110, 2000220, 2000225, 2000463, 2000465,
@@ -71,11 +72,13 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
             .chain(FIXED_PLAIN)
             .chain(FIXED_HARDWARE)
             .chain(FIXED_USERS)
+            .chain(FIXED_SERVERS)
             .chain(RARE.iter().chain(KEPT).copied()),
     );
     let dialects = Audit::default()
         .dialects
         .into_iter()
+        .filter(|dialect| !is_server(dialect.names()))
         .map(|dialect| dialect.names().api_version());
     let forms = Form::VARIANTS
         .iter()
@@ -110,6 +113,8 @@ fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
         "SpecChanged",
     ];
     let others = [
+        "runs SparkConnect",
+        "runs SparkCluster",
         "later admission",
         "extra pod",
         "a standby takes over",

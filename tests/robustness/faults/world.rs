@@ -111,6 +111,8 @@ pub enum Step {
 
 /// From here on work has users, and queues give notice. Every second seed has plain work.
 pub const FIRST_USER_SEED: u64 = 3_000_000;
+/// From here on there are also Connect servers and standalone Spark clusters.
+pub const FIRST_SERVER_SEED: u64 = 4_000_000;
 
 pub type Tally = BTreeMap<String, u64>;
 
@@ -120,6 +122,7 @@ pub struct World {
     pub faults: Vec<Fault>,
     pub has_plain_work: bool,
     pub has_users: bool,
+    pub has_servers: bool,
     pub hardware: Option<Hardware>,
     pub calm_from: Time,
     pub works: Vec<Work>,
@@ -163,6 +166,7 @@ impl World {
                 .collect(),
             has_plain_work,
             has_users: seed >= FIRST_USER_SEED,
+            has_servers: seed >= FIRST_SERVER_SEED,
             hardware,
             rng,
             store,

@@ -244,7 +244,11 @@ fn run_dialects(
             }
             object.to_string()
         };
-        print!("{}: ", dialect.names().api_version());
+        print!(
+            "{} of {}: ",
+            dialect.names().kind,
+            dialect.names().api_version()
+        );
         run(cases, make, |text| {
             step(dialect, &settings, text, now() + Span::seconds(700)).map(drop)
         });

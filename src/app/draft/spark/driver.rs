@@ -4,11 +4,11 @@
 //! that would run it again.
 
 use muster_api::labels;
-use muster_dialects::spark::{Application, Files, Names, Program, Role};
+use muster_dialects::spark::{Application, Files, Names, Problem, Program, Role, Setting};
 use muster_workload::plain::Settings;
 use serde_json::Value;
 
-use super::{Job, SparkFlagError};
+use super::{Job, SparkFlagError, in_terms_of_flags};
 use crate::app::draft::Draft;
 
 /// What a submission takes from its surroundings.
@@ -28,6 +28,16 @@ pub struct DriverObjects {
     /// What the driver is to own, in the order in which to create it.
     pub owned: Vec<Value>,
     pub warnings: Vec<String>,
+}
+
+fn explained(problem: &Problem) -> String {
+    match &problem.setting {
+        Setting::Key(key) => {
+            in_terms_of_flags(&format!("spec.sparkConf[{key}]: {}", problem.message))
+        }
+        Setting::MainClass => format!("--class: {}", problem.message),
+        _ => problem.to_string(),
+    }
 }
 
 impl Job {
@@ -75,9 +85,8 @@ impl Job {
         };
         let made = application
             .submit()
-            .map_err(|problem| SparkFlagError::Setting(problem.to_string()))?;
-        self.warnings
-            .extend(made.warnings.iter().map(ToString::to_string));
+            .map_err(|problem| SparkFlagError::Setting(explained(&problem)))?;
+        self.warnings.extend(made.warnings.iter().map(explained));
         let mut driver = Draft::new(made.driver);
         muster_workload::item::node_name_to_affinity(&mut driver.object);
         driver.hold();

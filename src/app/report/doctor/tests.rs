@@ -190,9 +190,9 @@ fn an_operator_competes_only_while_it_runs_and_muster_serves_its_api() {
     finds(
         "Warning: sparkapplications.sparkoperator.k8s.io is another operator's",
         |facts| {
-            facts
-                .definitions
-                .retain(|(own, _)| !own.name.starts_with("scheduled"));
+            facts.definitions.retain(|(own, _)| {
+                !own.name.starts_with("scheduled") && !own.name.starts_with("sparkconnects")
+            });
             schema(facts, "sparkapplications.sparkoperator.k8s.io")["status"].take();
             facts.deployments = operator(1);
         },

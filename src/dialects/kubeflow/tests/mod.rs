@@ -1,3 +1,4 @@
+mod for_all;
 mod objects;
 mod pods;
 mod problems;

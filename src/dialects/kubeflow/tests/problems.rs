@@ -120,16 +120,8 @@ fn what_has_no_effect_gets_one_warning_by_its_field() {
         ),
         ("batchScheduler: volcano", "spec.batchScheduler"),
         (
-            "batchSchedulerOptions: {resources: {cpu: 1}}",
-            "spec.batchSchedulerOptions.resources",
-        ),
-        (
             "dynamicAllocation: {maxExecutors: 2}",
             "spec.dynamicAllocation",
-        ),
-        (
-            "monitoring: {exposeDriverMetrics: true, exposeExecutorMetrics: true}",
-            "spec.monitoring",
         ),
         (
             "driverPodDisruptionBudget: true",

@@ -116,3 +116,40 @@ fn the_revision_leaves_out_suspend_ttl_queue_and_priority() {
         assert_ne!(revision(other), revision("{}"), "{other}");
     }
 }
+
+#[test]
+fn what_the_pods_leave_short_of_the_gangs_resources_is_spread_over_the_executors() {
+    let booked = |resources: &str| {
+        let made = make(&format!(
+            "{{executor: {{instances: 2}}, batchSchedulerOptions: {{resources: {resources}}}}}"
+        ));
+        assert_eq!(made.0.warnings, [""; 0]);
+        json!(
+            made.0
+                .spec
+                .items
+                .iter()
+                .find(|item| item.name == "executors")
+                .unwrap()
+                .task_groups[0]
+                .min_resource
+        )
+    };
+    assert_eq!(booked("{cpu: 4, memory: 1Gi}"), json!({"cpu": "1500m"}));
+    assert_eq!(booked("{cpu: 3}"), json!({}));
+}
+
+#[test]
+fn monitoring_without_an_exporter_uses_sparks_own_endpoints() {
+    let made = make("monitoring: {exposeDriverMetrics: true, exposeExecutorMetrics: true}");
+    made.assert_properties("{spark.ui.prometheus.enabled: 'true', spark.metrics.conf: null}");
+    let annotations = made.object("driver")["metadata"]["annotations"].take();
+    assert_eq!(
+        (
+            &annotations["prometheus.io/port"],
+            &annotations["prometheus.io/path"]
+        ),
+        (&json!("4040"), &json!("/metrics/prometheus/"))
+    );
+    assert_eq!(made.0.warnings, [""; 0]);
+}

@@ -20,6 +20,10 @@ impl TryFrom<Template> for Embedded {
 }
 
 impl Embedded {
+    pub fn or_null(field: &Option<Self>) -> &Value {
+        field.as_ref().map_or(&Value::Null, |own| &own.0)
+    }
+
     pub fn name(&self) -> &str {
         self.0["name"].as_str().unwrap_or_default()
     }
