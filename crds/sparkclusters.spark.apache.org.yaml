@@ -162,6 +162,10 @@ spec:
           status:
             description: Where it stands. Only Muster writes it.
             properties:
+              currentAttemptSummary:
+                description: "In attemptInfo: the number of this attempt, from 0, and the restarts that have counted."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               currentState:
                 description: Where the cluster stands.
                 properties:
@@ -188,6 +192,10 @@ spec:
                     description: "Why. For a waiting cluster: what is short, by how much, and where."
                     type: string
                 type: object
+              previousAttemptSummary:
+                description: Only the original operator sets this.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               stateTransitionHistory:
                 additionalProperties:
                   properties:
@@ -1088,6 +1096,10 @@ spec:
           status:
             description: Where it stands. Only Muster writes it.
             properties:
+              currentAttemptSummary:
+                description: "In attemptInfo: the number of this attempt, from 0, and the restarts that have counted."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               currentState:
                 description: Where the cluster stands.
                 properties:
@@ -1114,6 +1126,10 @@ spec:
                     description: "Why. For a waiting cluster: what is short, by how much, and where."
                     type: string
                 type: object
+              previousAttemptSummary:
+                description: Only the original operator sets this.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               stateTransitionHistory:
                 additionalProperties:
                   properties:

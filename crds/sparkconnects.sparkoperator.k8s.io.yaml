@@ -176,6 +176,10 @@ spec:
                     message:
                       description: What the server waits for.
                       type: string
+                    observedGeneration:
+                      description: The generation of the spec that Muster has seen.
+                      format: int64
+                      type: integer
                     reason:
                       description: ServerPodReady or ServerPodNotReady.
                       type: string

@@ -88,8 +88,9 @@ def test_a_cluster_is_healthy_only_with_its_workers_and_runs_an_application(sess
 
     session.kubectl("delete", "pod", "shared-master-0")
     reaches("Submitted", "the master is not ready")
-    reaches("RunningHealthy", "ready workers: 2")
-    assert workers() == 2
+    reaches("RunningHealthy", "the master is ready")
+    assert workers() >= 1
+    wait_for("both workers at the new master", lambda: workers() == 2, kit.PATIENCE)
 
 
 def test_an_ended_application_links_to_its_page_in_the_history_server(session: Session) -> None:

@@ -47,12 +47,14 @@ fn a_connect_server_says_why_it_waits_takes_valid_edits_only_and_comes_back() {
     server_is(&t, "Ready", "spec.executor.memory");
     assert_eq!(t.get(POD, "books-server").uid(), first.pod.uid());
     w.set_spec("executor: {memory: 2g}");
-    w.runs_attempt(2);
+    let is_of =
+        |attempt: &'static str| move |pod: &Value| pod.label("muster.dev/attempt") == attempt;
+    t.until(POD, "books-server", is_of("2"));
     let second = t.driver("books-server");
     assert_eq!(second.property("spark.executor.memory"), "2g");
 
     t.end_pod(&second.pod, 0);
-    w.runs_attempt(3);
+    t.until(POD, "books-server", is_of("3"));
     server_is(&t, "Ready", "");
 }
 

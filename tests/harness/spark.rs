@@ -80,8 +80,10 @@ impl Scenario {
             .collect();
         let template = mounted("pod-template-volume")["podspec-configmap-key"]
             .as_str()
-            .map(yaml)
-            .unwrap_or_default();
+            .map_or_else(
+                || endless("1").set("spec.nodeSelector", self.node_labels()),
+                yaml,
+            );
         Driver {
             scenario: self,
             pod,

@@ -82,23 +82,32 @@ impl Daemon<'_> {
         ])
     }
 
-    /// A worker is ready once it has registered with the master, which its UI tells unless that is guarded.
+    /// A worker is ready once it has registered with a master. The master is ready once the minimum of workers has, which
+    /// after its restart only the master knows. Their UIs tell both, unless those are guarded.
     fn probe(&self) -> Value {
         let is_guarded = self
             .spec
             .spark_conf
             .keys()
             .any(|key| key == "spark.ui.filters" || key.starts_with("spark.ssl."));
-        let port = if self.role == MASTER {
-            MASTER_PORT
-        } else {
-            self.ui_port
-        };
-        if self.role == MASTER || is_guarded {
+        let port = self.ui_port;
+        if is_guarded {
+            let port = if self.role == MASTER {
+                MASTER_PORT
+            } else {
+                port
+            };
             return json!({"tcpSocket": {"port": port}, "periodSeconds": 2});
         }
+        let needed = self.spec.cluster_tolerations.instance_config.min_workers;
+        let test = match self.role {
+            MASTER => format!(
+                r#"grep -o '"aliveworkers" *: *[0-9]*' <&3 | {{ IFS=: read -r _ count && [ $count -ge {needed} ]; }}"#
+            ),
+            _ => r#"grep -q '"masterurl" *: *"spark:' <&3"#.into(),
+        };
         let script = format!(
-            r#"exec 3<>"/dev/tcp/${{SPARK_LOCAL_IP:-localhost}}/{port}" && printf 'GET /json/ HTTP/1.0\r\n\r\n' >&3 && grep -q '"masterurl" *: *"spark:' <&3"#
+            r#"exec 3<>"/dev/tcp/${{SPARK_LOCAL_IP:-localhost}}/{port}" && printf 'GET /json/ HTTP/1.0\r\n\r\n' >&3 && {test}"#
         );
         json!({"exec": {"command": ["bash", "-c", script]}, "periodSeconds": 5, "timeoutSeconds": 5})
     }

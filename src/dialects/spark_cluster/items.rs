@@ -54,11 +54,8 @@ impl Builder<'_> {
         );
         let mut service = object(("v1", "Service"), &name, &self.labels(role), metadata, spec);
         service["spec"]["selector"] = json!(self.selector(role));
-        // A name that does not resolve at first is remembered as absent for a while.
-        default_to(
-            &mut service["spec"],
-            json!({"publishNotReadyAddresses": true}),
-        );
+        // The master becomes ready only after workers have reached it.
+        service["spec"]["publishNotReadyAddresses"] = true.into();
         if spec["type"].as_str().is_none_or(|own| own == "ClusterIP") {
             default_to(&mut service["spec"], json!({"clusterIP": "None"}));
         }

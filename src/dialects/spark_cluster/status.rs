@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{State, Time, WrapperStatus, is_default};
+use muster_api::{State, Template, Time, WrapperStatus, is_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{MASTER, WORKER};
 use crate::apache::journal::MAX_HISTORY;
@@ -46,6 +47,13 @@ pub struct Status {
     /// Its last 24 states, under rising numbers.
     #[schemars(with = "BTreeMap<String, Transition>")]
     state_transition_history: BTreeMap<u64, Transition>,
+    /// In attemptInfo: the number of this attempt, from 0, and the restarts that have counted.
+    #[schemars(with = "Option<Template>")]
+    current_attempt_summary: Value,
+    /// Only the original operator sets this.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<Template>")]
+    previous_attempt_summary: Value,
     /// The spec that the cluster was last started with, as JSON. It stays in force while an edit is invalid.
     #[serde(skip_serializing_if = "is_default")]
     submitted_spec: String,
@@ -107,6 +115,11 @@ pub fn report(report: &Report, dialect: &dyn Dialect) -> Status {
     Status {
         current_state: current,
         state_transition_history: history,
+        current_attempt_summary: json!({"attemptInfo": {
+            "id": report.record.attempt.saturating_sub(1),
+            "restartCounter": report.record.retries,
+        }}),
+        previous_attempt_summary: earlier.previous_attempt_summary,
         submitted_spec: edits::text_to_keep(dialect, report),
         wrapper: Some(report.record.clone()),
     }

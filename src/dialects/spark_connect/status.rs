@@ -62,6 +62,8 @@ struct Condition {
     message: String,
     /// When `status` last changed.
     last_transition_time: Time,
+    /// The generation of the spec that Muster has seen.
+    observed_generation: i64,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +96,7 @@ fn condition(report: &Report, is_ready: bool, earlier: &[Condition]) -> Conditio
         r#type: CONDITION.into(),
         status: status.into(),
         reason: reason.into(),
+        observed_generation: report.record.observed_generation,
         message: servers::explanation(report, is_ready),
         last_transition_time: same
             .map_or(report.now.whole_seconds(), |one| one.last_transition_time),

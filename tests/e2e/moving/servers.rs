@@ -57,11 +57,7 @@ fn a_cluster_runs_on_and_is_charged_until_it_loses_a_stateful_set() {
         );
         t.create(owned_by(set, &cluster));
     }
-    set_status(
-        &t,
-        &cluster,
-        apache_status("RunningHealthy").set("currentAttemptSummary", Value::Null),
-    );
+    set_status(&t, &cluster, apache_status("RunningHealthy"));
     t.until_usage("{cpu: 2, pods: 2}");
     release(&t, &cluster);
     t.catch_up();

@@ -21,10 +21,8 @@ fn run(t: &Scenario, flags: &str) -> Ran {
 }
 
 fn driver_pod(t: &Scenario) -> Plain<'_> {
-    t.follow_plain(
-        t.until_pods(1, |pod| pod.label("spark-role") == "driver")
-            .remove(0),
-    )
+    let listed = t.until_pods(1, |pod| pod.label("spark-role") == "driver");
+    t.follow_plain(t.get(POD, listed[0].name()))
 }
 
 fn gang_of<'a>(t: &'a Scenario, pod: &Plain) -> Submitted<'a> {
@@ -87,15 +85,10 @@ fn a_driver_waits_with_its_minimum_grows_into_free_room_and_gives_its_exit_code(
 
     t.delete(POD, pod.created.name());
     t.until_gone(WRAPPER, w.created.name());
-    t.until_gone(
-        CONFIG_MAP,
-        driver
-            .pod
-            .list("spec.volumes")
-            .last()
-            .unwrap()
-            .text("configMap.name"),
-    );
+    let volumes = driver.pod.list("spec.volumes").iter();
+    let maps = Vec::from_iter(volumes.filter_map(|one| one["configMap"]["name"].as_str()));
+    assert_eq!(maps.len(), 2);
+    maps.iter().for_each(|name| t.until_gone(CONFIG_MAP, name));
 }
 
 #[test]

@@ -95,10 +95,10 @@ fn an_extra_needs_its_right_only_when_the_manifest_asks_for_it() {
 
 #[test]
 fn a_server_needs_the_rights_to_what_it_expands_to() {
-    let of_cluster = "statefulsets.apps services networkpolicies.networking.k8s.io horizontalpodautoscalers.autoscaling \
-                      poddisruptionbudgets.policy";
+    let of_cluster = "horizontalpodautoscalers.autoscaling networkpolicies.networking.k8s.io poddisruptionbudgets.policy \
+                      services statefulsets.apps";
     for (manifest, resources) in [
-        (spark_connect("books"), "pods services configmaps"),
+        (spark_connect("books"), "configmaps pods services"),
         (spark_cluster("shared"), of_cluster),
     ] {
         let t = scenario();

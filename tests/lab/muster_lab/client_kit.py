@@ -80,7 +80,7 @@ def _passes(test: Callable[[Session], None], session: Session) -> bool:
         test(session)
     except Exception:
         traceback.print_exc()
-        print(session.kubectl("get", "pods,wrappers,events", "-o", "wide"), file=sys.stderr)
+        print(session.kubectl("get", "pods,events"), file=sys.stderr)
         return False
     finally:
         # The next test needs the node.

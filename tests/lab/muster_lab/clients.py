@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -84,6 +85,10 @@ def _start_real(space: Workspace, client: Client, muster: Path) -> tuple[control
     cluster = control_plane.start(space, inside, next_features=True)
     real_node.start(cluster, images.spark_archives())
     run([muster, "install", "--kubeconfig", cluster.kubeconfig, "--no-controller", *client.flags])
+    # Until the mutating policies have the new kinds' schemas, the API server refuses objects of those kinds.
+    for sample in sorted(PROJECT.glob("samples/spark/*.yaml")):
+        dry_run = shlex.join([str(cluster.kubectl), "create", "--dry-run=server", "-f", str(sample)])
+        run(["timeout", "60", "sh", "-c", f"until {dry_run}; do sleep 1; done"])
     port = network.free_port()
     controller.launch(space.daemons, muster, cluster.kubeconfig, [*client.flags, f"--listen=127.0.0.1:{port}"])
     return cluster, {

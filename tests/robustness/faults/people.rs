@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::cluster::LEAVES;
 use super::controllers::set_condition;
-use super::manifests::{Form, Work, pod_spec};
+use super::manifests::{Form, Work, is_server, pod_spec};
 use super::object::{FOREIGN_FINALIZER, Id, JOBS, NODES, Object, PODS, QUEUES, QUOTAS, WORKLOADS};
 use super::world::{Fault, Step, World};
 
@@ -316,7 +316,13 @@ impl World {
             json!({})
         };
         let tree = json!({"metadata": {"namespace": id.namespace, "name": id.name}, "spec": spec});
-        _ = self.store.create(&id.collection, tree, false);
+        let made = self.store.create(&id.collection, tree, false);
+        // A server tries again for as long as its name is taken, so the cluster would never come to rest.
+        let is_of_server =
+            |work: &Work| is_server(work.names) && id.name.starts_with(work.id.name.as_str());
+        if let Some(theirs) = made.ok().filter(|_| self.works.iter().any(is_of_server)) {
+            self.plan(1000..=900_000, Step::StrangerLeaves(theirs.uid.clone()));
+        }
     }
 
     fn change_queue(&mut self) {

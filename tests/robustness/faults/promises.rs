@@ -225,7 +225,15 @@ impl World {
             return;
         }
         // Support is made again by design. Anything else only if someone took it away before Muster could know of it.
-        let is_support = id.collection == CONFIG_MAPS || object.tree["kind"] == "Service";
+        let is_support = id.collection == CONFIG_MAPS
+            || [
+                "Service",
+                "NetworkPolicy",
+                "PodDisruptionBudget",
+                "HorizontalPodAutoscaler",
+            ]
+            .iter()
+            .any(|kind| object.tree["kind"] == *kind);
         if !is_support {
             self.check_provisioned(object);
         }

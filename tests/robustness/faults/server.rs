@@ -137,7 +137,8 @@ impl Store {
                     .map(copy),
             );
             new["status"] = status;
-            let is_started = |job: &Value| !job["status"]["startTime"].is_null();
+            let is_started =
+                |job: &Value| job["kind"] == "Job" && !job["status"]["startTime"].is_null();
             if is_started(&old.tree) && !is_started(&new) && !old.is_suspended() {
                 return Err((422, "startTime cannot be removed for unsuspended job"));
             }

@@ -94,6 +94,7 @@ pub enum Step {
     Strike(Fault),
     Resume(usize),
     NodeReturns(SmolStr),
+    StrangerLeaves(Uid),
     Uncordon(SmolStr),
     Scale(Uid, u32),
     /// The autoscaler answers a ProvisioningRequest, or takes its nodes back.
@@ -255,6 +256,11 @@ impl World {
             Step::FillGang(work) => self.fill_gang(work),
             Step::Strike(fault) => self.strike(fault),
             Step::Resume(work) => self.revise(work, |work| work.suspend = false),
+            Step::StrangerLeaves(uid) => {
+                if let Some(id) = self.store.find(&uid).map(|theirs| theirs.id.clone()) {
+                    _ = self.store.delete(&id, None);
+                }
+            }
             Step::NodeReturns(name) => self.set_ready(&name, true),
             Step::Uncordon(name) => self.set_cordon(&name, false),
             Step::Scale(item, size) => self.scale(&item, size),
