@@ -8,7 +8,7 @@ use muster_workload::view::Raw;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Dialect, Report, read_spec, read_status};
+use super::{Context, Dialect, Report, read_spec, read_status};
 
 /// How the warning about such an edit starts.
 pub const INVALID_EDIT: &str = "the spec is now invalid";
@@ -74,6 +74,11 @@ pub fn as_submitted(dialect: &dyn Dialect, object: &Raw) -> Option<Raw> {
     );
     tree.insert("spec".into(), spec.into());
     serde_json::from_str(&Value::Object(tree).to_string()).ok()
+}
+
+/// Whether the spec to translate is that of an attempt which has begun.
+pub fn is_under_way(dialect: &dyn Dialect, context: &Context) -> bool {
+    context.record.state.is_active() && dialect.revision(context.object) == context.record.spec_hash
 }
 
 pub fn invalid_edit_warning(fault: &str) -> String {

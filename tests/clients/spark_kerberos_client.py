@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import spark_kit as kit
+
 from muster_lab.client_kit import Client, Session, wait_for
 
 PACKAGES = {"krb5-kdc": "krb5kdc", "krb5-admin-server": "kadmin.local"}
@@ -33,12 +34,18 @@ CORE_SITE = """<configuration>
 def kdc(folder: Path) -> Iterator[Path]:
     """Leaves krb5.conf, jo.keytab and an outdated old.keytab in the folder. Yields the KDC's log."""
     folder.mkdir()
-    (folder / "krb5.conf").write_text(f"[libdefaults]\ndefault_realm = {REALM}\n[realms]\n{REALM} = {{\nkdc = {KDC}\n}}\n")
+    (folder / "krb5.conf").write_text(
+        f"[libdefaults]\ndefault_realm = {REALM}\n[realms]\n{REALM} = {{\nkdc = {KDC}\n}}\n"
+    )
     own = f"database_name = {folder}/db\nkey_stash_file = {folder}/stash\nkdc_listen = {KDC}\nkdc_tcp_listen = {KDC}"
     (folder / "kdc.conf").write_text(f"[realms]\n{REALM} = {{\n{own}\n}}\n[logging]\nkdc = FILE:{folder}/log\n")
     variables = {"KRB5_CONFIG": f"{folder}/krb5.conf", "KRB5_KDC_PROFILE": f"{folder}/kdc.conf"}
     kit.run("kdb5_util", "create", "-s", "-P", "only-for-this-test", code=0, **variables)
-    for query in ("addprinc -randkey +requires_preauth jo", f"ktadd -k {folder}/old.keytab jo", f"ktadd -k {folder}/jo.keytab jo"):
+    for query in (
+        "addprinc -randkey +requires_preauth jo",
+        f"ktadd -k {folder}/old.keytab jo",
+        f"ktadd -k {folder}/jo.keytab jo",
+    ):
         kit.run("kadmin.local", "-p", "admin", "-q", query, code=0, **variables)
     with subprocess.Popen([*os.environ["LAB_ENTER"].split(), "krb5kdc", "-n"], env=os.environ | variables) as server:
         try:
@@ -95,6 +102,13 @@ def test_a_keytab_in_a_secret_logs_the_driver_of_a_kubeflow_application_in(sessi
             "driver": small | {"serviceAccount": "spark", "secrets": [secret]},
             "executor": small,
         }
-        session.apply({"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "pi"}, "spec": spec})
+        session.apply(
+            {
+                "apiVersion": "sparkoperator.k8s.io/v1beta2",
+                "kind": "SparkApplication",
+                "metadata": {"name": "pi"},
+                "spec": spec,
+            }
+        )
         assert "Pi is roughly 3.1" in kit.log_of(session, "pi-driver")
         assert f"jo@{REALM} for krbtgt/" in log.read_text().partition("ISSUE")[2]

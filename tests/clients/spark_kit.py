@@ -49,7 +49,9 @@ def master(session: Session) -> str:
 def run(*command: str, code: int = 0, **variables: str) -> str:
     """Returns both of its outputs."""
     ran = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=PATIENCE)
-    assert ran.returncode == code, f"{command[0]} exited with {ran.returncode}: {ran.stdout[-9000:]}{ran.stderr[-5000:]}"
+    assert ran.returncode == code, (
+        f"{command[0]} exited with {ran.returncode}: {ran.stdout[-9000:]}{ran.stderr[-5000:]}"
+    )
     return ran.stdout + ran.stderr
 
 

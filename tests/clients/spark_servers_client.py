@@ -10,9 +10,11 @@ import re
 import subprocess
 import urllib.request
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import spark_kit as kit
+
 from muster_lab.client_kit import Client, Object, Session, wait_for
 
 FLAGS = ["--spark-history-url=http://spark-history:18080", "--spark-conf=spark.sql.shuffle.partitions=3"]
@@ -37,7 +39,9 @@ def connected(session: Session) -> Iterator[Any]:
 def test_a_connect_server_says_why_it_waits_answers_a_query_and_takes_an_edit(session: Session) -> None:
     kit.prepare(session, "500m")
     session.kubectl("apply", "-f", str(kit.SAMPLES / "06-connect.yaml"))
-    waiting = kit.until(session, "sparkconnects", "a reason", lambda one: "500m" in one["status"]["conditions"][0]["message"])
+    waiting = kit.until(
+        session, "sparkconnects", "a reason", lambda one: "500m" in one["status"]["conditions"][0]["message"]
+    )
     assert waiting["status"]["state"] == "Provisioning"
     assert not session.list("pods")
 
@@ -83,7 +87,9 @@ def test_a_cluster_is_healthy_only_with_its_workers_and_runs_an_application(sess
     session.queue(max={"cpu": "800m"})
     reaches("RunningHealthy", "ready workers: 2")
     assert workers() == 2
-    kit.start_client(session, "job", ["--master", "spark://shared-master-svc:7077", "--executor-memory", "512m", *kit.PI, "4", "0"])
+    kit.start_client(
+        session, "job", ["--master", "spark://shared-master-svc:7077", "--executor-memory", "512m", *kit.PI, "4", "0"]
+    )
     assert "Pi is roughly 3.1" in kit.log_of(session, "job")
 
     session.kubectl("delete", "pod", "shared-master-0")
@@ -95,10 +101,10 @@ def test_a_cluster_is_healthy_only_with_its_workers_and_runs_an_application(sess
 
 def test_an_ended_application_links_to_its_page_in_the_history_server(session: Session) -> None:
     kit.prepare(session, "1")
-    folder = os.path.realpath("events")
-    os.makedirs(folder)
-    os.chmod(folder, 0o777)
-    volume = {"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteMany"], "hostPath": {"path": folder}}
+    folder = Path("events").resolve()
+    folder.mkdir()
+    folder.chmod(0o777)
+    volume = {"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteMany"], "hostPath": {"path": str(folder)}}
     session.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "events"}, "spec": volume})
     session.kubectl("apply", "-f", str(kit.SAMPLES / "08-history-server.yaml"))
     claim = "spark.kubernetes.driver.volumes.persistentVolumeClaim.events"
@@ -136,10 +142,19 @@ def test_a_monitored_application_is_scraped_and_counted_under_the_operators_name
         "executor": small,
         "monitoring": {"exposeDriverMetrics": True, "exposeExecutorMetrics": True},
     }
-    session.apply({"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "pi"}, "spec": spec})
+    session.apply(
+        {
+            "apiVersion": "sparkoperator.k8s.io/v1beta2",
+            "kind": "SparkApplication",
+            "metadata": {"name": "pi"},
+            "spec": spec,
+        }
+    )
     driver = kit.until(session, "pods", "the driver", lambda pod: pod["metadata"]["name"] == "pi-driver")
     port, path = (driver["metadata"]["annotations"][f"prometheus.io/{key}"] for key in ("port", "path"))
-    wait_for("Spark's metrics", lambda: "DAGScheduler" in kit.fetch(session, f"pods/pi-driver:{port}", path), kit.PATIENCE)
+    wait_for(
+        "Spark's metrics", lambda: "DAGScheduler" in kit.fetch(session, f"pods/pi-driver:{port}", path), kit.PATIENCE
+    )
     wait_for("a running executor", lambda: metric("spark_executor_running_count") == ["1"], kit.PATIENCE)
     wait_for("the success", lambda: metric("spark_application_success_count") == ["1"], kit.PATIENCE)
     assert metric("spark_application_running_count") == ["0"]

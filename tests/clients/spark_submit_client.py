@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import spark_kit as kit
+
 from muster_lab.client_kit import Client, Object, Session, wait_for
 
 AIRFLOW = [
@@ -73,7 +74,9 @@ def test_a_label_on_the_driver_alone_books_and_charges_a_fixed_number_of_executo
     with ThreadPoolExecutor() as pool:
         home = os.environ["LAB_SPARK"]
         ran = pool.submit(kit.run, program, *place, *kit.flags(conf), *kit.PI, "2", "1", SPARK_HOME=home)
-        kit.until(session, "pods", "a member", lambda p: p["metadata"]["labels"]["muster.dev/task-group"] == "executors")
+        kit.until(
+            session, "pods", "a member", lambda p: p["metadata"]["labels"]["muster.dev/task-group"] == "executors"
+        )
         assert "exit code: 0" in ran.result()
     kit.until(session, "wrappers", "the end", state_is("Completed"))
 
@@ -81,9 +84,16 @@ def test_a_label_on_the_driver_alone_books_and_charges_a_fixed_number_of_executo
 def test_a_notebooks_executors_are_gated_and_charged(session: Session) -> None:
     queue = kit.prepare(session, "300m")
     conf = kit.settings(session) | DYNAMIC | {"spark.kubernetes.executor.label.muster.dev/queue": queue}
-    kit.start_client(session, "notebook", ["--master", "k8s://kubernetes.default.svc", *kit.flags(conf), *kit.PI, "8", "1"])
+    kit.start_client(
+        session, "notebook", ["--master", "k8s://kubernetes.default.svc", *kit.flags(conf), *kit.PI, "8", "1"]
+    )
     kit.until_split(session, "executor", running=1)
-    kit.until(session, "queues", "the charge", lambda q: q["metadata"]["name"] == queue and q["status"]["usage"]["cpu"] == "300m")
+    kit.until(
+        session,
+        "queues",
+        "the charge",
+        lambda q: q["metadata"]["name"] == queue and q["status"]["usage"]["cpu"] == "300m",
+    )
     assert "Pi is roughly 3.1" in kit.log_of(session, "notebook")
     kit.until_unused(session)
 
@@ -136,7 +146,9 @@ def failure_of(task: Any) -> str:
 def test_airflow_runs_a_local_job_and_reads_the_drivers_name_and_id(session: Session) -> None:
     kit.prepare(session, "1")
     write_job()
-    task = operator(session, "job.py", py_files="helper.py,packed.zip", files="a table.txt", application_args=["Airflow"])
+    task = operator(
+        session, "job.py", py_files="helper.py,packed.zip", files="a table.txt", application_args=["Airflow"]
+    )
     execute(task)
     (driver,) = kit.pods(session, "driver")
     name, hook = driver["metadata"]["name"], task._hook

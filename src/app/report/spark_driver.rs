@@ -150,12 +150,16 @@ impl DriverPod {
         )
     }
 
+    /// Why the cluster or its queue has stopped it, if one has.
+    pub fn disruption(&self) -> Option<&str> {
+        let condition = self.condition("DisruptionTarget", "True");
+        condition
+            .map_or(&self.0["status"]["message"], |one| &one["message"])
+            .as_str()
+    }
+
     pub fn why_stopped(&self) -> String {
-        let disruption = self.condition("DisruptionTarget", "True").or(self
-            .condition(labels::ADMITTED, "False")
-            .filter(|_| self.0["spec"]["nodeName"].is_string()));
-        let cause = disruption.map_or(&self.0["status"]["message"], |one| &one["message"]);
-        cause.as_str().unwrap_or("its driver was deleted").into()
+        self.disruption().unwrap_or("its driver was deleted").into()
     }
 
     /// `None` while it waits or runs. A sidecar that keeps the pod running does not count.

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
-use crate::{Measure, spark};
+use crate::{Measure, edits, spark};
 
 /// It also switches standalone clusters off.
 pub(crate) const SWITCH: &str = "apache-spark";
@@ -131,6 +131,7 @@ impl Translator for Apache {
         let mut own: Spec = read_spec(context.object)?;
         own.spark_conf = self
             .0
+            .in_force(edits::is_under_way(self, context))
             .with_defaults(&own.spark_conf)
             .map_err(application::refused_key)?;
         let (tolerations, mut warnings) = (&own.application_tolerations, own.ignored());

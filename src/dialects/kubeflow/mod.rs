@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
-use crate::{Measure, spark};
+use crate::{Measure, edits, spark};
 
 pub use self::settings::Settings;
 pub use self::wire::Spec;
@@ -206,7 +206,7 @@ impl Translator for Kubeflow {
         };
         let items = items::translate(
             &self.settings,
-            &self.spark,
+            &self.spark.in_force(edits::is_under_way(self, context)),
             self.network_policies,
             context,
             own,

@@ -71,6 +71,15 @@ fn web_address(text: &str) -> Result<String, BadFlag> {
 }
 
 impl Settings {
+    /// The settings for one translation. An attempt that is under way may be older than a refusal, which must not stop it.
+    pub fn in_force(&self, is_under_way: bool) -> Self {
+        let mut own = self.clone();
+        if is_under_way {
+            (own.refuses_dangerous_conf, own.refused_conf) = (false, Vec::new());
+        }
+        own
+    }
+
     /// The administrator's settings. Of two with one key, the later counts.
     pub fn defaults(&self) -> BTreeMap<String, String> {
         self.default_conf.iter().cloned().collect()

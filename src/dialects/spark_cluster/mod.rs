@@ -18,8 +18,8 @@ use crate::apache::{self, application::refused_key};
 use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
 use crate::{
-    Context, DelegatedRights, Installation, Report, Translation, Translator, read_spec, servers,
-    spark,
+    Context, DelegatedRights, Installation, Report, Translation, Translator, edits, read_spec,
+    servers, spark,
 };
 
 pub const NAMES: Names = Names {
@@ -107,7 +107,11 @@ impl Translator for Cluster {
         let mut own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         let name = &context.object.meta.name;
         servers::check_name(name, MAX_NAME)?;
-        own.spark_conf = self.0.with_defaults(&own.spark_conf).map_err(refused_key)?;
+        own.spark_conf = self
+            .0
+            .in_force(edits::is_under_way(self, context))
+            .with_defaults(&own.spark_conf)
+            .map_err(refused_key)?;
         let mut warnings = own.runtime_versions.ignored();
         let spec = WrapperSpec {
             items: items::translate(name, &own, &mut warnings)?,

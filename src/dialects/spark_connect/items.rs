@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::wire::Spec;
 use super::{Connect, NAME_LABEL, SERVER_ROLE, server_name, service};
-use crate::Context;
 use crate::error::{AtField, SpecError};
 use crate::kubeflow::checks::check_spark_conf;
 use crate::kubeflow::conf::Conf;
@@ -16,6 +15,7 @@ use crate::spark::{
     self, Application, DRIVER_ITEM, EXECUTORS_ITEM, Names, Problem, Program, ROLE_LABEL, Role,
     Setting, Submission,
 };
+use crate::{Context, edits};
 
 const CLASS: &str = "org.apache.spark.sql.connect.service.SparkConnectServer";
 const PORT_KEY: &str = "spark.connect.grpc.binding.port";
@@ -85,6 +85,7 @@ fn settings(
     check_spark_conf(&spec.spark_conf)?;
     dialect
         .spark
+        .in_force(edits::is_under_way(dialect, context))
         .check(&spec.spark_conf)
         .map_err(|problem| conf.explain(&problem))?;
     for (key, value) in dialect.spark.defaults() {

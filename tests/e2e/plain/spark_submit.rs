@@ -141,7 +141,7 @@ fn a_notebooks_executors_start_as_there_is_room_and_hold_none_once_they_are_gone
 }
 
 #[test]
-fn a_preempted_driver_ends_the_command_with_the_cause() {
+fn a_preempted_driver_fails_the_command_and_is_not_run_again() {
     let t = limited(2);
     let command = start(&t, &format!("--num-executors 1 {PI}"));
     let pod = driver_pod(&t);

@@ -85,7 +85,9 @@ def _passes(test: Callable[[Session], None], session: Session) -> bool:
     finally:
         # The next test needs the node.
         if session.client.real_node:
-            kinds = "sparkapplications.spark.apache.org,sparkapplications.sparkoperator.k8s.io,sparkconnects,sparkclusters"
+            kinds = (
+                "sparkapplications.spark.apache.org,sparkapplications.sparkoperator.k8s.io,sparkconnects,sparkclusters"
+            )
             session.kubectl("delete", kinds, "--all")
             session.kubectl("delete", "pods", "--all", "--grace-period=1")
     return True

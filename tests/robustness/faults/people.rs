@@ -321,7 +321,7 @@ impl World {
         let is_of_server =
             |work: &Work| is_server(work.names) && id.name.starts_with(work.id.name.as_str());
         if let Some(theirs) = made.ok().filter(|_| self.works.iter().any(is_of_server)) {
-            self.plan(1000..=900_000, Step::StrangerLeaves(theirs.uid.clone()));
+            self.plan(1000..=900_000, Step::Delete(theirs.uid.clone()));
         }
     }
 

@@ -10,7 +10,7 @@ use muster_workload::view::Uid;
 
 use super::hardware::{HardwareLedger, is_of_provisioning};
 use super::lasting::Lasting;
-use super::manifests::Work;
+use super::manifests::{Work, is_server};
 use super::object::{
     CONFIG_MAPS, Id, NODES, Object, PODS, QUEUES, QUOTAS, SECRETS, USAGE_RECORDS, WORKLOADS,
     WRAPPERS, time,
@@ -18,7 +18,8 @@ use super::object::{
 use super::plain::PlainLedger;
 use super::sharing::Eviction;
 use super::store::Change;
-use super::world::World;
+use super::webhooks::Veto;
+use super::world::{Step, World};
 use muster::internals::Options;
 
 /// An object of any dialect, which may be gone.
@@ -336,6 +337,12 @@ impl World {
         if before.state != after.state {
             self.count(format!("state {:?}", after.state));
             self.count(format!("reason {}", after.reason));
+            // A server tries for ever, even where its pods can never start. Its user then gives up.
+            let may_never_start =
+                after.backend.is_some() || self.veto_of(uid) == Some(Veto::Ungate);
+            if is_server(dialect.names()) && may_never_start && after.attempt > 6 {
+                self.plan(1000..=60_000, Step::Delete(uid.clone()));
+            }
             if after.state == State::Running {
                 self.count(format!("runs {}", dialect.names().kind));
             }

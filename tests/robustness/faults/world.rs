@@ -94,7 +94,8 @@ pub enum Step {
     Strike(Fault),
     Resume(usize),
     NodeReturns(SmolStr),
-    StrangerLeaves(Uid),
+    /// An object's owner deletes it.
+    Delete(Uid),
     Uncordon(SmolStr),
     Scale(Uid, u32),
     /// The autoscaler answers a ProvisioningRequest, or takes its nodes back.
@@ -256,7 +257,8 @@ impl World {
             Step::FillGang(work) => self.fill_gang(work),
             Step::Strike(fault) => self.strike(fault),
             Step::Resume(work) => self.revise(work, |work| work.suspend = false),
-            Step::StrangerLeaves(uid) => {
+            Step::Delete(uid) => {
+                self.audit.last_edit = Some(self.now());
                 if let Some(id) = self.store.find(&uid).map(|theirs| theirs.id.clone()) {
                     _ = self.store.delete(&id, None);
                 }

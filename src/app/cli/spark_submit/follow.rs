@@ -82,6 +82,9 @@ pub async fn run(
                 "Container final statuses: {}",
                 pod.describe(container)
             ));
+            if let Some(why) = pod.disruption() {
+                log(&format!("The driver was stopped: {why}"));
+            }
             log(&format!("Application {application} finished"));
             if let Some(page) = session.history_page(&pod).await {
                 log(&format!("History: {page}"));

@@ -1,5 +1,7 @@
 //! What the controller's flags do to every application.
 
+use muster_api::{State, WrapperStatus};
+
 use super::*;
 use crate::spark;
 use crate::testing::first_spec;
@@ -55,4 +57,34 @@ fn the_default_time_to_live_gives_way_to_an_applications_own() {
         (Some(7200), Some(5))
     );
     assert_eq!(make("{}").0.spec.ttl_seconds_after_finished, None);
+}
+
+#[test]
+fn a_new_refusal_stops_no_attempt_that_has_begun_but_binds_its_edits() {
+    let dialect = Kubeflow {
+        spark: spark::Settings::of_flags("--spark-refuse-conf=spark.a"),
+        ..Kubeflow::default()
+    };
+    let [running, edited] =
+        ["1", "2"].map(|value| as_raw(&manifest(&format!("sparkConf: {{spark.a: '{value}'}}"))));
+    let is_valid = |object, state| {
+        let record = &WrapperStatus {
+            state,
+            spec_hash: dialect.revision(&running),
+            ..WrapperStatus::default()
+        };
+        let (owner, config_maps, trees) = (&owner(), &Default::default(), &Default::default());
+        dialect
+            .translate(&Context {
+                object,
+                owner,
+                record,
+                attempt: 1,
+                config_maps,
+                trees,
+            })
+            .is_ok()
+    };
+    assert!(is_valid(&running, State::Running));
+    assert!(!is_valid(&edited, State::Running) && !is_valid(&running, State::Pending));
 }
