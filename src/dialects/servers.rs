@@ -2,7 +2,7 @@
 
 use muster_api::{
     ItemSpec, Labels, OnMissing, Reason, Restart, RestartPolicy, RestartRule, Role, Span, Template,
-    names,
+    WrapperSpec, names,
 };
 use muster_workload::item::add_to_map;
 use muster_workload::lifecycle::without_refusal;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::error::SpecError;
 use crate::read::read_spec;
-use crate::{Report, causes, edits};
+use crate::{Report, Translation, causes, edits};
 
 /// The ends of an attempt in which an object could not be created.
 pub const REFUSALS: [Reason; 2] = [Reason::ItemRefused, Reason::NameTaken];
@@ -21,8 +21,8 @@ pub const HEALTHY_RUN: Span = Span::seconds(600);
 pub const READY_TIMEOUT: Span = Span::seconds(600);
 
 /// A server comes back after every end, with a pause that grows.
-pub fn restart() -> Restart {
-    Restart {
+pub fn translation(items: Vec<ItemSpec>, warnings: Vec<String>) -> Translation {
+    let restart = Restart {
         policy: RestartPolicy::Always,
         rules: vec![RestartRule {
             reasons: REFUSALS.into(),
@@ -30,6 +30,16 @@ pub fn restart() -> Restart {
         }],
         reset_after: Some(HEALTHY_RUN),
         ..Restart::default()
+    };
+    let spec = WrapperSpec {
+        items,
+        restart,
+        ..WrapperSpec::default()
+    };
+    Translation {
+        spec,
+        warnings,
+        obstacle: None,
     }
 }
 

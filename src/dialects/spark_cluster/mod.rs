@@ -9,7 +9,7 @@ pub(crate) mod status;
 mod wire;
 
 use muster_api::crd::Names;
-use muster_api::{GroupKind, ReadError, WrapperSpec, WrapperStatus};
+use muster_api::{GroupKind, ReadError, WrapperStatus};
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
@@ -113,16 +113,8 @@ impl Translator for Cluster {
             .with_defaults(&own.spark_conf)
             .map_err(refused_key)?;
         let mut warnings = own.runtime_versions.ignored();
-        let spec = WrapperSpec {
-            items: items::translate(name, &own, &mut warnings)?,
-            restart: servers::restart(),
-            ..WrapperSpec::default()
-        };
-        Ok(Translation {
-            spec,
-            warnings,
-            obstacle: None,
-        })
+        let items = items::translate(name, &own, &mut warnings)?;
+        Ok(servers::translation(items, warnings))
     }
 
     fn status(&self, report: &Report) -> Value {

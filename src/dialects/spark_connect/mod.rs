@@ -8,7 +8,7 @@ pub(crate) mod status;
 mod wire;
 
 use muster_api::crd::{Column, Names};
-use muster_api::{ReadError, WrapperSpec, WrapperStatus};
+use muster_api::{ReadError, WrapperStatus};
 use muster_workload::item::AllowedKinds;
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
@@ -117,16 +117,8 @@ impl Translator for Connect {
         let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         servers::check_name(&context.object.meta.name, MAX_NAME)?;
         let mut warnings = Vec::new();
-        let spec = WrapperSpec {
-            items: items::translate(self, context, &own, &mut warnings)?,
-            restart: servers::restart(),
-            ..WrapperSpec::default()
-        };
-        Ok(Translation {
-            spec,
-            warnings,
-            obstacle: None,
-        })
+        let items = items::translate(self, context, &own, &mut warnings)?;
+        Ok(servers::translation(items, warnings))
     }
 
     fn status(&self, report: &Report) -> Value {
