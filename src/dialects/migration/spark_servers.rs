@@ -15,9 +15,9 @@ use super::json::{map, time};
 use crate::apache::state::{Stage, Summary, stage};
 use crate::read::text;
 use crate::spark::ROLE_LABEL;
-use crate::spark_cluster::{self, AUTOSCALER, BUDGET, MASTER, POLICY, WORKER};
+use crate::spark_cluster::names::{self as cluster, AUTOSCALER, BUDGET, MASTER, POLICY, WORKER};
+use crate::spark_connect::names::{self as connect, SERVER_ROLE};
 use crate::spark_connect::status::{NOT_READY, PROVISIONING, READY};
-use crate::spark_connect::{self, SERVER_ROLE};
 
 const SERVICE: GroupKind = GroupKind::fixed("", "Service");
 const STATEFUL_SET: GroupKind = GroupKind::fixed("apps", "StatefulSet");
@@ -45,7 +45,7 @@ fn with_server_state(object: &Value, state: &str) -> Value {
 
 impl Migration for Connect {
     fn pod_label(&self) -> &'static str {
-        spark_connect::NAME_LABEL
+        connect::NAME_LABEL
     }
 
     fn progress(&self, object: &Value, pods: &[Arc<Pod>]) -> Progress {
@@ -98,7 +98,7 @@ impl Migration for Connect {
 
 impl Migration for Cluster {
     fn pod_label(&self) -> &'static str {
-        spark_cluster::NAME_LABEL
+        cluster::NAME_LABEL
     }
 
     fn finalizers(&self) -> &'static [&'static str] {

@@ -4,7 +4,7 @@ use muster_api::Labels;
 use muster_workload::item::add_to_map;
 use serde_json::{Value, json};
 
-use super::MASTER;
+use super::names::MASTER;
 use super::wire::Spec;
 use crate::apache::application::forbid_escalation;
 use crate::error::{AtField, SpecError};

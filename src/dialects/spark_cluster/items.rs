@@ -4,8 +4,8 @@ use muster_api::{ItemSpec, Labels, OnMissing, Readiness, TaskGroupSpec};
 use serde_json::{Value, json};
 
 use super::daemon::{Daemon, MASTER_PORT};
+use super::names::{MASTER, NAME_LABEL, WORKER};
 use super::wire::{Bases, Spec, Workers};
-use super::{MASTER, NAME_LABEL, WORKER};
 use crate::error::{AtField, SpecError};
 use crate::kubeflow::wire::Embedded;
 use crate::servers::{self, READY_TIMEOUT, default_to, object, support_item};

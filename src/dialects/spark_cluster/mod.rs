@@ -5,6 +5,7 @@
 
 mod daemon;
 mod items;
+pub(crate) mod names;
 pub(crate) mod status;
 mod wire;
 
@@ -13,6 +14,7 @@ use muster_api::{GroupKind, ReadError, WrapperStatus};
 use muster_workload::view::Raw;
 use serde_json::{Value, json};
 
+use self::names::{AUTOSCALER, BUDGET, POLICY};
 use self::wire::Spec;
 use crate::apache::{self, application::refused_key};
 use crate::error::{RecordError, SpecError};
@@ -27,13 +29,6 @@ pub const NAMES: Names = Names {
     plural: "sparkclusters",
     ..apache::NAMES
 };
-pub const NAME_LABEL: &str = "spark.operator/spark-cluster-name";
-/// Each is the name of an item, of its container, and the value of its pods' label `spark-role`.
-pub const MASTER: &str = "master";
-pub const WORKER: &str = "worker";
-pub const AUTOSCALER: GroupKind = GroupKind::fixed("autoscaling", "HorizontalPodAutoscaler");
-pub const BUDGET: GroupKind = GroupKind::fixed("policy", "PodDisruptionBudget");
-pub const POLICY: GroupKind = GroupKind::fixed("networking.k8s.io", "NetworkPolicy");
 /// `-master` is added, and a StatefulSet adds 11 characters more to label its pods.
 const MAX_NAME: usize = 45;
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MASTER, WORKER};
+use super::names::{MASTER, WORKER};
 use crate::apache::journal::MAX_HISTORY;
 use crate::servers::{self, REFUSALS};
 use crate::{Dialect, Report, causes, edits, read_status};

@@ -1,6 +1,7 @@
 use muster_api::testing::yaml;
 use muster_workload::testing::raw;
 
+use super::names::NAME_LABEL;
 use super::*;
 use crate::testing::{first_spec, validate_items};
 

@@ -3,8 +3,10 @@
 use muster_api::{ItemSpec, Labels, Readiness};
 use serde_json::{Value, json};
 
+use super::names::{NAME_LABEL, SERVER_ROLE, server_name};
+use super::service;
 use super::wire::Spec;
-use super::{Connect, NAME_LABEL, SERVER_ROLE, server_name, service};
+use crate::Context;
 use crate::error::{AtField, SpecError};
 use crate::kubeflow::checks::check_spark_conf;
 use crate::kubeflow::conf::Conf;
@@ -15,7 +17,6 @@ use crate::spark::{
     self, Application, DRIVER_ITEM, EXECUTORS_ITEM, Names, Problem, Program, ROLE_LABEL, Role,
     Setting, Submission,
 };
-use crate::{Context, edits};
 
 const CLASS: &str = "org.apache.spark.sql.connect.service.SparkConnectServer";
 const PORT_KEY: &str = "spark.connect.grpc.binding.port";
@@ -76,19 +77,17 @@ fn add_role(conf: &mut Conf, role: Role, spec: &Spec, name: &str) {
 }
 
 fn settings(
-    dialect: &Connect,
+    spark: &spark::Settings,
     context: &Context,
     spec: &Spec,
     warnings: &mut Vec<String>,
 ) -> Result<Conf, SpecError> {
     let (meta, mut conf) = (&context.object.meta, Conf::default());
     check_spark_conf(&spec.spark_conf)?;
-    dialect
-        .spark
-        .in_force(edits::is_under_way(dialect, context))
+    spark
         .check(&spec.spark_conf)
         .map_err(|problem| conf.explain(&problem))?;
-    for (key, value) in dialect.spark.defaults() {
+    for (key, value) in spark.defaults() {
         conf.set("--spark-conf", &key, value);
     }
     if meta.name.len() <= MAX_EXECUTOR_PREFIX {
@@ -167,13 +166,14 @@ fn finish_server(spec: &Spec, port: u16, submission: &mut Submission) {
 }
 
 pub fn translate(
-    dialect: &Connect,
+    spark: &spark::Settings,
+    network_policies: bool,
     context: &Context,
     spec: &Spec,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<ItemSpec>, SpecError> {
     let meta = &context.object.meta;
-    let mut conf = settings(dialect, context, spec, warnings)?;
+    let mut conf = settings(spark, context, spec, warnings)?;
     let port = servers::port(conf.get(PORT_KEY), service::CLIENT_PORT)
         .at(format!("spec.sparkConf[{PORT_KEY:?}]"))?;
     let application = Application {
@@ -192,7 +192,7 @@ pub fn translate(
         driver_template: spec.pods(Role::Driver).template.clone(),
         executor_template: spec.pods(Role::Executor).template.clone(),
         executor_labels: context.member_labels(EXECUTORS_ITEM, EXECUTORS_ITEM),
-        network_policies: dialect.network_policies,
+        network_policies,
         ..Application::default()
     };
     let explain = |problem: &Problem| match problem.setting {

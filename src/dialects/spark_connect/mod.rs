@@ -3,6 +3,7 @@
 //! The server is submitted as an application's driver is, and comes back after every end.
 
 mod items;
+pub(crate) mod names;
 mod service;
 pub(crate) mod status;
 mod wire;
@@ -18,7 +19,7 @@ use crate::error::{RecordError, SpecError};
 use crate::read::embedded_record;
 use crate::{
     Context, DelegatedRights, Installation, Report, Translation, Translator, delegated_rights,
-    kubeflow, read_spec, servers, spark,
+    edits, kubeflow, read_spec, servers, spark,
 };
 
 pub const NAMES: Names = Names {
@@ -28,9 +29,6 @@ pub const NAMES: Names = Names {
     plural: "sparkconnects",
     namespaced: true,
 };
-pub const NAME_LABEL: &str = "sparkoperator.k8s.io/connect-name";
-/// The server's value of the label `spark-role`.
-pub const SERVER_ROLE: &str = "connect-server";
 /// A Service's name has at most 63 characters, and this one ends in `-server`.
 const MAX_NAME: usize = 56;
 
@@ -47,11 +45,6 @@ impl Connect {
             network_policies: spark::may_have_network_policy(allowed),
         }
     }
-}
-
-/// The name of the server's pod, and by default that of its Service.
-pub fn server_name(name: &str) -> String {
-    format!("{name}-server")
 }
 
 /// A Spark Connect server. Muster queues it and its minimum of executors as one gang, and keeps it running.
@@ -117,7 +110,8 @@ impl Translator for Connect {
         let own: Spec = read_spec(context.object).map_err(ReadError::without_value)?;
         servers::check_name(&context.object.meta.name, MAX_NAME)?;
         let mut warnings = Vec::new();
-        let items = items::translate(self, context, &own, &mut warnings)?;
+        let spark = self.spark.in_force(edits::is_under_way(self, context));
+        let items = items::translate(&spark, self.network_policies, context, &own, &mut warnings)?;
         Ok(servers::translation(items, warnings))
     }
 

@@ -3,7 +3,7 @@
 use muster_api::Labels;
 use serde_json::{Value, json};
 
-use super::{NAME_LABEL, server_name};
+use super::names::{NAME_LABEL, server_name};
 use crate::error::SpecError;
 use crate::servers;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use muster_api::{Span, Time};
 use muster_engine::{Engine, Event, Handover, Input, Output, WatchId, unknown_handover};
 
+use super::manifests::is_server;
 use super::object::PODS;
 use super::server::Watch;
 use super::store::Change;
@@ -43,14 +44,16 @@ pub struct Replicas {
 
 impl World {
     fn start_replica(&mut self) -> usize {
-        let engine = Engine::new(
-            Options {
-                no_policy: true,
-                ..Options::default()
-            }
-            .settings()
-            .unwrap(),
-        );
+        let options = Options {
+            no_policy: true,
+            ..Options::default()
+        };
+        let mut settings = options.settings().unwrap();
+        // A further watch would change the course of every earlier seed.
+        settings
+            .dialects
+            .retain(|dialect| self.has_servers || !is_server(dialect.names()));
+        let engine = Engine::new(settings);
         let replica = Replica {
             engine,
             streams: BTreeMap::new(),

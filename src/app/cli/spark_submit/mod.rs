@@ -72,9 +72,11 @@ async fn create(session: &Session, made: &mut DriverObjects) -> Result<Value, Co
     discover(&session.client, &kind)
         .await?
         .ok_or(CommandError::NoKinds)?;
-    drafts::with_user(session, |user| made.driver.set_user(user)).await;
-    let created = drafts::create(session, &made.driver, &session.namespace, false).await;
-    let (driver, warnings) = created.map_err(|error| made.driver.locate(error))?;
+    let mut draft = Draft::new(made.driver.take());
+    draft.hold();
+    drafts::with_user(session, |user| draft.set_user(user)).await;
+    let created = drafts::create(session, &draft, &session.namespace, false).await;
+    let (driver, warnings) = created.map_err(|error| draft.locate(error))?;
     warnings.iter().for_each(output::warn);
     let driver = Draft::new(driver);
     owned::create(

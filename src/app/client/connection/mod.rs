@@ -100,6 +100,13 @@ impl Connection {
         given(&namespace).map_or_else(fallback_namespace, String::from)
     }
 
+    /// See `spark::Credentials::take`.
+    pub fn with_spark_settings(&self, server: Option<&str>, conf: &mut muster_api::Labels) -> Self {
+        let mut own = self.clone();
+        own.spark = Some(spark::Credentials::take(&mut own.flags, server, conf));
+        own
+    }
+
     /// Makes a suggested kubectl or muster command act on this cluster, as this user.
     pub fn add_flags_to(&self, command: &mut String) {
         self.flags.add_to(command);
@@ -124,7 +131,11 @@ impl Connection {
             None => return Err(no_server(&flags).into()),
         };
         if let Some(spark) = &self.spark {
-            spark.apply(&mut config, &mut user, flags.context.is_some())?;
+            spark.apply(
+                &mut config,
+                &mut user,
+                is_in_pod() && flags.context.is_none(),
+            )?;
         }
         config.default_namespace = namespace.unwrap_or_else(fallback_namespace);
         config.proxy_url =

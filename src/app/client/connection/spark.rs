@@ -4,7 +4,8 @@ use kube::Config;
 use kube::config::AuthInfo;
 use muster_api::Labels;
 
-use super::{ConnectError, Connection, is_in_pod};
+use super::error::ConnectError;
+use super::flags::ConnectionFlags;
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -17,9 +18,9 @@ impl Credentials {
         &self,
         config: &mut Config,
         user: &mut AuthInfo,
-        has_context: bool,
+        uses_pod_account: bool,
     ) -> Result<(), ConnectError> {
-        if is_in_pod() && !has_context {
+        if uses_pod_account {
             let own = Config::incluster().map_err(ConnectError::InCluster)?;
             config.cluster_url = std::mem::replace(config, own).cluster_url;
         }
@@ -28,14 +29,10 @@ impl Credentials {
         }
         Ok(())
     }
-}
 
-impl Connection {
     /// Takes the settings that concern the submitter's connection out of `conf`. `server` is from `--master`.
-    pub fn with_spark_settings(&self, server: Option<&str>, conf: &mut Labels) -> Self {
+    pub fn take(flags: &mut ConnectionFlags, server: Option<&str>, conf: &mut Labels) -> Self {
         let mut take = |key: &str| conf.remove(&format!("spark.kubernetes.{key}"));
-        let mut own = self.clone();
-        let flags = &mut own.flags;
         for (flag, setting) in [
             (&mut flags.server, server.map(Into::into)),
             (&mut flags.context, take("context")),
@@ -63,7 +60,6 @@ impl Connection {
         flags.insecure_skip_tls_verify = flags
             .insecure_skip_tls_verify
             .or(trusts_all.then_some(true));
-        own.spark = Some(Credentials { token_file });
-        own
+        Self { token_file }
     }
 }

@@ -1,4 +1,4 @@
-//! A job as the objects that Spark's own `spark-submit` creates, with the label and the gate that queue them.
+//! A job as the objects that Spark's own `spark-submit` creates, with the label that queues them.
 //!
 //! Tools such as Airflow know an application by its driver pod, and stop it by deleting that. So there is no other object
 //! that would run it again.
@@ -9,7 +9,6 @@ use muster_workload::plain::Settings;
 use serde_json::Value;
 
 use super::{Job, SparkFlagError, in_terms_of_flags};
-use crate::app::draft::Draft;
 
 /// What a submission takes from its surroundings.
 #[derive(Default)]
@@ -22,7 +21,8 @@ pub struct Submitter {
 }
 
 pub struct DriverObjects {
-    pub driver: Draft<'static>,
+    /// It is labelled, and still lacks the gate.
+    pub driver: Value,
     /// The name of the driver's container that runs Spark.
     pub container: String,
     /// What the driver is to own, in the order in which to create it.
@@ -87,9 +87,8 @@ impl Job {
             .submit()
             .map_err(|problem| SparkFlagError::Setting(explained(&problem)))?;
         self.warnings.extend(made.warnings.iter().map(explained));
-        let mut driver = Draft::new(made.driver);
-        muster_workload::item::node_name_to_affinity(&mut driver.object);
-        driver.hold();
+        let mut driver = made.driver;
+        muster_workload::item::node_name_to_affinity(&mut driver);
         // The controller queues the driver once its properties exist, so they come last.
         let rest = [
             made.template_map,

@@ -1,13 +1,12 @@
 //! Why spark-submit's command line cannot be served.
 
-use super::job::IMAGE;
 use crate::app::manifest::{LoadError, ManifestError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SparkFlagError {
     #[error("name the application after the flags, such as job.py or local:///opt/app.py")]
     NoApplication,
-    #[error("give Spark's image with --conf {IMAGE}=IMAGE")]
+    #[error("give Spark's image with --conf spark.kubernetes.container.image=IMAGE")]
     NoImage,
     #[error("--{flag} cannot work here: {advice}")]
     Unsupported {

@@ -172,13 +172,13 @@ fn a_keytab_goes_into_a_secret_and_nowhere_else() {
         .unwrap()
         .driver(submitter)
         .unwrap();
-    let all = made.owned.iter().chain([&made.driver.object]);
+    let all = made.owned.iter().chain([&made.driver]);
     let holders = Vec::from_iter(all.filter(|object| object.to_string().contains("c2VjcmV0")));
     assert_eq!(
         Vec::from_iter(holders.iter().map(|object| &object["kind"])),
         ["Secret"]
     );
-    let volumes = made.driver.object["spec"]["volumes"].to_string();
+    let volumes = made.driver["spec"]["volumes"].to_string();
     assert!(
         volumes.contains(holders[0]["metadata"]["name"].as_str().unwrap())
             && volumes.contains("-krb5"),
@@ -187,7 +187,7 @@ fn a_keytab_goes_into_a_secret_and_nowhere_else() {
 }
 
 #[test]
-fn a_driver_and_its_executors_are_labelled_and_gated_and_the_properties_come_last() {
+fn a_driver_and_its_executors_are_labelled_and_the_properties_come_last() {
     let driver = |flags: &str, queue: Option<&str>| {
         let submitter = Submitter {
             namespace: "team".into(),
@@ -205,12 +205,8 @@ fn a_driver_and_its_executors_are_labelled_and_gated_and_the_properties_come_las
         (driver(by_setting, None), "a"),
         (driver(by_setting, Some("b")), "b"),
     ] {
-        let pod = &made.driver.object;
+        let pod = &made.driver;
         assert_eq!(pod["metadata"]["labels"]["muster.dev/queue"], queue);
-        assert_eq!(
-            pod["spec"]["schedulingGates"],
-            json!([{"name": "muster.dev/admission"}])
-        );
         let properties = made.owned.last().unwrap()["data"]["spark.properties"]
             .as_str()
             .unwrap();
