@@ -30,11 +30,13 @@ impl World {
             ("", "ConfigMap") => Some("v1/configmaps".to_owned()),
             ("apps", "ReplicaSet") => Some(REPLICA_SETS.to_owned()),
             ("apps", "Deployment") => Some(DEPLOYMENTS.to_owned()),
-            ("apps", "StatefulSet") => Some(STATEFUL_SETS.to_owned()),
-            ("autoscaling", "HorizontalPodAutoscaler") => {
+            ("apps", "StatefulSet") if self.has_servers => Some(STATEFUL_SETS.to_owned()),
+            ("autoscaling", "HorizontalPodAutoscaler") if self.has_servers => {
                 Some("autoscaling/v2/horizontalpodautoscalers".to_owned())
             }
-            ("policy", "PodDisruptionBudget") => Some("policy/v1/poddisruptionbudgets".to_owned()),
+            ("policy", "PodDisruptionBudget") if self.has_servers => {
+                Some("policy/v1/poddisruptionbudgets".to_owned())
+            }
             ("batch", "Job") => Some("batch/v1/jobs".to_owned()),
             ("networking.k8s.io", "NetworkPolicy") => {
                 Some("networking.k8s.io/v1/networkpolicies".to_owned())

@@ -67,14 +67,21 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 
 #[test]
 fn the_fixed_seeds_keep_every_promise_and_exercise_everything() {
-    let tally = run_all(
-        FIXED
-            .chain(FIXED_PLAIN)
-            .chain(FIXED_HARDWARE)
-            .chain(FIXED_USERS)
-            .chain(FIXED_SERVERS)
-            .chain(RARE.iter().chain(KEPT).copied()),
-    );
+    let seeds = FIXED
+        .chain(FIXED_PLAIN)
+        .chain(FIXED_HARDWARE)
+        .chain(FIXED_USERS)
+        .chain(FIXED_SERVERS)
+        .chain(RARE.iter().chain(KEPT).copied());
+    // This is the longest test, so it uses two cores.
+    let tally = std::thread::scope(|scope| {
+        let odd = scope.spawn(|| run_all(seeds.clone().skip(1).step_by(2)));
+        let mut tally = run_all(seeds.clone().step_by(2));
+        for (what, count) in odd.join().unwrap() {
+            *tally.entry(what).or_default() += count;
+        }
+        tally
+    });
     let dialects = Audit::default()
         .dialects
         .into_iter()
