@@ -220,13 +220,10 @@ fn check_names_a_version_or_a_kind_that_is_not_served() {
         &["serves AppWrapper as workload.codeflare.dev/v1beta2, and not as"],
     );
     assert!(ran.code == 1 && !ran.out.contains("it can fit"), "{ran:?}");
-    let cluster = object(Kind::new(APACHE_SPARK.api_version, "SparkCluster"), "a");
-    let ran = t.muster(&["check", "--offline", "-f", "-"], &cluster.to_string());
+    let service = object(Kind::new("ray.io/v1", "RayService"), "a");
+    let ran = t.muster(&["check", "--offline", "-f", "-"], &service.to_string());
     assert!(
-        ran.code == 1
-            && ran
-                .err
-                .contains("Muster does not serve SparkCluster.spark.apache.org"),
+        ran.code == 1 && ran.err.contains("Muster does not serve RayService.ray.io"),
         "{ran:?}"
     );
     t.muster(

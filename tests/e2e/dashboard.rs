@@ -123,6 +123,26 @@ fn a_tenant_sees_its_namespace_with_the_spark_ui_and_is_told_what_needs_more() {
 }
 
 #[test]
+fn an_ended_application_links_to_its_history_here_and_on_the_command_line() {
+    let t = scenario();
+    let w = t.submit(kubeflow_spark("pi").with("spec.sparkConf", "spark.eventLog.enabled: 'true'"));
+    let driver = t.driver("pi-driver");
+    assert!(w.get().at("status.historyUrl").is_null());
+    driver.exit(0);
+    w.reaches("Completed");
+    let page = format!(
+        "https://history.example.com/history/{}",
+        driver.property("spark.app.id")
+    );
+    assert_mentions(t.muster(&["wait", "pi"], "").err, &[&page]);
+    Dashboard::start(&t.kubeconfig(None), 0, &["-n", &t.namespace]).until(
+        &LAB,
+        &address(&t, "sparkapplications.sparkoperator.k8s.io", "pi"),
+        &[&format!(r#"href="{page}""#)],
+    );
+}
+
+#[test]
 fn the_dashboard_only_reads_and_only_for_this_machine() {
     let t = LAB.shared();
     let ui = Dashboard::start(&t.kubeconfig(None), 0, &["-n", &t.namespace]);

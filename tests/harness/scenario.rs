@@ -421,6 +421,8 @@ impl Drop for Scenario {
             SPARK_SCHEDULE,
             KUBEFLOW_SPARK,
             APACHE_SPARK,
+            SPARK_CONNECT,
+            SPARK_CLUSTER,
             YUNIKORN,
         ] {
             if ordering::may_have_created(kind) {
