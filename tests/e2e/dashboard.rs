@@ -129,7 +129,7 @@ fn an_ended_application_links_to_its_history_here_and_on_the_command_line() {
     let driver = t.driver("pi-driver");
     assert!(w.get().at("status.historyUrl").is_null());
     driver.exit(0);
-    w.reaches("Completed");
+    crate::kubeflow::shows(&t, "pi", "COMPLETED");
     let page = format!(
         "https://history.example.com/history/{}",
         driver.property("spark.app.id")

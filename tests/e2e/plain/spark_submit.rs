@@ -1,5 +1,6 @@
 //! The pods of `spark-submit`, and Muster's own command of that name. The test plays the driver.
 
+use std::io::{BufRead, BufReader};
 use std::process::Child;
 
 use super::*;
@@ -54,9 +55,12 @@ fn a_driver_waits_with_its_minimum_grows_into_free_room_and_gives_its_exit_code(
     let t = limited(2);
     blocker(&t, "1");
     let dynamic = "-c spark.dynamicAllocation.enabled=true -c spark.eventLog.enabled=true";
-    let command = start(&t, &format!("--deploy-mode cluster {dynamic} {PI}"));
+    let mut command = start(&t, &format!("--deploy-mode cluster {dynamic} {PI}"));
     let pod = driver_pod(&t);
     pod.says("False", "QueueMaxReached", &[]);
+    // It reads no further than the line, so that the rest is left for later.
+    let mut lines = BufReader::with_capacity(1, command.stderr.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("(phase: Pending): queue ")));
     let w = gang_of(&t, &pod);
     assert_eq!(amounts(&w.record()["request"])["cpu"], 2000);
 
@@ -77,7 +81,7 @@ fn a_driver_waits_with_its_minimum_grows_into_free_room_and_gives_its_exit_code(
     );
     assert_eq!(ran.code, 3);
     let page = format!("https://history.example.com/history/{id}");
-    assert_mentions(ran.err, &["(phase: Pending): ", "exit code: 3\n", &page]);
+    assert_mentions(ran.err, &["exit code: 3\n", &page]);
     assert_mentions(
         t.muster(&["describe", pod.created.name()], "").ok(),
         &[&page],
