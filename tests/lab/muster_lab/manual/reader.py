@@ -18,7 +18,7 @@ from muster_lab.processes import kill, spawn
 _COMMAND_SECONDS = 300
 # A reader runs these again until the cluster has caught up. They change nothing.
 _ONLY_READS = re.compile(
-    r"(muster (list|why|queues|describe|logs|doctor|check)|kubectl (get|logs|describe|auth can-i|explain))\b"
+    r"(muster (list|why|queues|usage|describe|logs|doctor|check)|kubectl (get|logs|describe|auth can-i|explain))\b"
 )
 # Each command has a shell of its own, which hands its variables, functions and folder on to the next.
 _SHELL = """\
