@@ -12,7 +12,7 @@ fn sum(metrics: &str, name: &str, is_counted: impl Fn(&str) -> bool) -> u32 {
         .sum()
 }
 
-/// The controller's writes so far, apart from those of Queues' statuses, which all work shares.
+/// The controller's writes so far, apart from those of Queues' statuses and of the history of usage, which all work shares.
 fn writes(t: &Scenario) -> u32 {
     let own = || {
         let metrics = t.lab.ask_controller("/metrics").unwrap();
@@ -20,16 +20,21 @@ fn writes(t: &Scenario) -> u32 {
             !line.contains("GET")
         })
     };
-    let of_queues = || {
+    let shared = || {
         let metrics = t.api().text("GET", "/metrics", &Value::Null).unwrap();
         let is_status = |line: &str| {
             line.contains(r#"resource="queues""#) && line.contains(r#"subresource="status""#)
         };
-        sum(&metrics, "apiserver_request_total", is_status)
+        let is_usage = |line: &str| {
+            line.contains(r#"resource="usagerecords""#) && line.contains(r#"verb="APPLY""#)
+        };
+        sum(&metrics, "apiserver_request_total", |line| {
+            is_status(line) || is_usage(line)
+        })
     };
     t.until_usage("{}");
     t.lab.until_controller_has_seen();
-    own().wrapping_sub(of_queues())
+    own().wrapping_sub(shared())
 }
 
 #[test]
