@@ -162,19 +162,23 @@ impl DriverPod {
         self.disruption().unwrap_or("its driver was deleted").into()
     }
 
-    /// `None` while it waits or runs. A sidecar that keeps the pod running does not count.
-    pub fn outcome(&self, container: &str) -> Option<Outcome> {
-        let code = self.container(container)["state"]["terminated"]["exitCode"].as_i64();
+    /// Whether it was evicted, or deleted before it ended.
+    fn was_stopped(&self) -> bool {
         let view = json::read("", &self.0.to_string())
             .ok()
             .and_then(|raw| Pod::read(&raw, None).ok());
-        let was_stopped = view.is_some_and(|pod| {
+        view.is_some_and(|pod| {
             pod.is_disruption_target || pod.end_to_deletion == Some(Ordering::Greater)
-        });
+        })
+    }
+
+    /// `None` while it waits or runs. A sidecar that keeps the pod running does not count.
+    pub fn outcome(&self, container: &str) -> Option<Outcome> {
+        let code = self.container(container)["state"]["terminated"]["exitCode"].as_i64();
         let waiting = self.condition(labels::ADMITTED, "False");
         match code {
             // A program that handles the signal may exit with 0, and has still not done its work.
-            Some(0) if was_stopped => Some(Outcome::Stopped(self.why_stopped())),
+            Some(0) if self.was_stopped() => Some(Outcome::Stopped(self.why_stopped())),
             Some(code) => Some(Outcome::Exited(code.try_into().unwrap_or(1))),
             None if self.0["status"]["phase"] == "Failed" => {
                 Some(Outcome::Stopped(self.why_stopped()))

@@ -28,7 +28,7 @@ fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
     }
     let name = names::shortened(&format!("{}-{}", renderer.owner.name, item.name));
     let Some((group, mut pod)) = item.made_pod(&name) else {
-        return templated_pod(&renderer.render(item, None)?, item, &name);
+        return templated_pod(renderer, item, &name);
     };
     renderer.add_membership(&mut pod, &item.name, Some(&group.name));
     renderer.add_queue_placement(&mut pod);
@@ -36,11 +36,12 @@ fn pod_of(renderer: &Renderer, item: &Item) -> Option<Value> {
 }
 
 /// A pod from an object's first template. The volumes of a StatefulSet's claims are not in that, so it gives none.
-fn templated_pod(object: &Value, item: &Item, name: &str) -> Option<Value> {
+fn templated_pod(renderer: &Renderer, item: &Item, name: &str) -> Option<Value> {
     let Source::Path(path) = &item.groups.first()?.source else {
         return None;
     };
-    let mut pod = path.get(object).clone();
+    let object = renderer.render(item, None)?;
+    let mut pod = path.get(&object).clone();
     (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
     pod["metadata"]["name"] = name.into();
     object["spec"]["volumeClaimTemplates"]
