@@ -1,17 +1,19 @@
 """The chaos run: mixed work on a real control plane, while Muster and the API server are killed again and again.
 
-Two replicas elect a leader. Jobs, pods, pipelines, Services, work that fails and is retried, MCAD AppWrappers and both
-SparkApplications (with local masters) go through six queues, a ResourceQuota and preemption, onto simulated nodes. So
-do labelled Jobs, lone pods and gangs of pods, and a bare pod that is preempted is created again. At most 150 pieces of
-work are unfinished at a time. Once all have finished, all are deleted.
+Two replicas elect a leader. Jobs, pods, pipelines, Services, work that fails and is retried, the AppWrappers of MCAD and
+CodeFlare, YuniKorn's Applications and both SparkApplications (with local masters) go through six queues, a
+ResourceQuota and preemption, onto simulated nodes. So do labelled Jobs, lone pods and gangs of pods, and a bare pod
+that is deleted is created again. At most 150 pieces of work are unfinished at a time. Once all have finished, all are
+deleted.
 
 Whenever a leader has worked for 2 to 8 s, the next fault of a shuffled deck strikes: SIGKILL or SIGTERM for the leader,
-SIGKILL for the standby or the API server, or a compaction of etcd's history. A replica that has ended is started again.
+SIGKILL for the standby or the API server, a compaction of etcd's history, or the drain or the death of a node that has
+running pods. A replica that has ended is started again.
 
 An observer reads every change from etcd. After each change: no item is created twice in an attempt, before its
 admission or before the item that it comes after; no two attempts overlap; a new attempt has a cause that was recorded
 and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included; no
-Job, and no bare pod that was not preempted, is deleted. At the end: all work has ended as it should, no object is left,
+Job, and no bare pod that was neither preempted nor on such a node, is deleted. At the end: all work has ended as it should, no object is left,
 and no queue shows usage. The exit status is 1 after a violation.
 """
 
@@ -28,6 +30,7 @@ from pathlib import Path
 from muster_lab import (
     chaos_checks,
     chaos_history,
+    chaos_nodes,
     chaos_work,
     control_plane,
     controller,
@@ -45,7 +48,8 @@ from muster_lab.workspace import workspace
 BACKLOG, CALM_SECONDS, STALL_SECONDS = 150, (2, 8), 240
 # After faults, a quota's status can count pods that have ended. The next full count must come well before a stall.
 MANAGER_FLAGS = ("--resource-quota-sync-period=30s",)
-DECK = (*["kill_leader"] * 2, *["terminate_leader"] * 3, "kill_standby", "kill_api_server", "compact")
+DECK: tuple[str, ...] = (*["kill_leader"] * 2, *["terminate_leader"] * 3, "kill_standby", "kill_api_server", "compact")
+DECK += (*["drain_node"] * 2, *["kill_node"] * 2)
 # At this level the client logs each 410 that a watch gets.
 _LOG, _EXPIRED = "info,kube_runtime::watcher=debug", "too old resource version"
 
@@ -57,6 +61,7 @@ class Faults:
         self._cluster, self._observer, self._dice = cluster, observer, dice
         self._ports = {f"muster-{index}": network.free_port() for index in range(2)}
         self._deck: list[str] = []
+        self._nodes = chaos_nodes.NodeFaults(cluster.api, dice)
         self._due: float | None = None
         for name, port in self._ports.items():
             flags = [f"--listen={network.LOOPBACK}:{port}", f"--log={_LOG}"]
@@ -71,6 +76,7 @@ class Faults:
             self.replicas.start_again(name)
 
     def strike_if_due(self) -> None:
+        self._nodes.repair_if_due()
         if self._due is not None and time.monotonic() < self._due:
             return
         leader = self._leader()
@@ -97,6 +103,10 @@ class Faults:
         self.counts[fault] += 1
         if fault == "compact":
             self._observer.compact()
+        elif fault == "drain_node":
+            self._nodes.drain()
+        elif fault == "kill_node":
+            self._nodes.kill()
         elif fault == "kill_api_server":
             daemons = self._cluster.space.daemons
             daemons.end("apiserver", signal.SIGKILL)
@@ -147,9 +157,8 @@ def run(muster: Path, count: int, seed: int, history: Path | None) -> Object:
     work = chaos_work.work(count, dice)
     by_name = {each["metadata"]["name"]: each for objects in work for each in objects}
     with workspace() as space, ExitStack() as stack:
-        cluster = control_plane.start(
-            space, network.loopback(), more_api_flags=chaos_history.API_FLAGS, more_manager_flags=MANAGER_FLAGS
-        )
+        flags = (*chaos_history.API_FLAGS, *chaos_nodes.API_FLAGS)
+        cluster = control_plane.start(space, network.loopback(), more_api_flags=flags, more_manager_flags=MANAGER_FLAGS)
         stack.callback(cluster.api.close)
         observer = Observer(cluster.network.etcd_port)
         _prepare(cluster)

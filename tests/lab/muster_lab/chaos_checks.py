@@ -21,6 +21,8 @@ class Attempt:
     succeeded: set[str] = field(default_factory=set)
     has_failed_pod: bool = False
     has_ended_pod: bool = False
+    has_lost_pod: bool = False
+    has_succeeded_pod: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,16 +167,17 @@ class Replay:
             if before.attempt in life.attempts:
                 self._cause(life, life.attempts[before.attempt], change.causes.get(str(before.attempt), "none"))
         if change.state == "Completed" != before.state and not change.work:
-            succeeded = life.attempts.get(change.attempt, Attempt(0)).succeeded
-            if not change.tasks or not succeeded.issuperset(change.tasks):
-                self._violation(change, f"completed when {sorted(succeeded)} of {change.tasks} had succeeded")
+            last = life.attempts.get(change.attempt, Attempt(0))
+            if not (last.succeeded.issuperset(change.tasks) if change.tasks else last.has_succeeded_pod):
+                self._violation(change, f"completed when {sorted(last.succeeded)} of {change.tasks} had succeeded")
 
     def _cause(self, life: Life, ended: Attempt, cause: str) -> None:
-        """Nothing in the run ends an attempt but a failing pod, a preemptor or a late pod. Each must have been seen."""
+        """Nothing in the run ends an attempt but a failing, lost or late pod, or a preemptor. Each must have been seen."""
         self.causes[cause] += 1
         life.retries += cause == "ItemFailed"
         seen = {
             "ItemFailed": ended.has_failed_pod and life.record.expected == "Failed" and life.retries <= RETRIES,
+            "Disrupted": ended.has_lost_pod,
             "Preempted": self._last_preempting > ended.admitted,
             "RoomLost": self._has_quota(life.record) and self._last_late_pod > ended.admitted,
         }
@@ -199,6 +202,8 @@ class Replay:
             attempt.created.add(change.item)
         if change.item and change.state == "Succeeded":
             attempt.succeeded.add(change.item)
+        attempt.has_lost_pod |= change.is_lost
+        attempt.has_succeeded_pod |= change.kind == "Pod" and change.state == "Succeeded"
         if is_live:
             life.live[change.uid] = change
             if change.stopping:
@@ -246,10 +251,11 @@ def verdict(history: list[Change]) -> Object:
         "changes_checked": len(history),
         "wrappers": Counter(life.record.state for life in replay.lives.values()),
         "plain_work": replay.plain.kinds(),
-        "bare_pods_preempted": sum(work.pods_lost for work in replay.plain.works.values()),
+        "bare_pods_deleted": sum(work.pods_deleted for work in replay.plain.works.values()),
         "further_attempts": replay.causes,
         "objects_created": replay.created,
         "pods_stopped": len(replay.stopped),
+        "pods_lost_with_their_node": len({change.uid for change in history if change.is_lost}),
         "peak_cpu": {
             name: f"{replay.peaks[name] / 1000:g} of {limit.millicores / 1000:g}"
             for name, limit in replay.limits.items()

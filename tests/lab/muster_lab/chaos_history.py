@@ -22,6 +22,7 @@ from muster_lab.network import LOOPBACK
 API_FLAGS = ("--storage-media-type=application/json",)
 CLEAN_UP = "CleanUp"  # the kind of the entry after which the run itself deletes objects
 FINAL = ("Completed", "Failed")
+_BY_NODE_FAULTS = ("EvictionByEvictionAPI", "DeletionByTaintManager", "DeletionByPodGC")
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Change:
     state: str = ""  # a wrapper's state; Gated, Live, Succeeded or Failed for a pod; the last two for a Job
     millicores: int = 0  # what a pod or a gang requests, or what a queue or a quota allows
     stopping: bool = False  # it has a deletionTimestamp
+    is_lost: bool = False  # a pod that Kubernetes has taken off a drained or dead node
     expected: str = ""  # the state in which the work must end, for an object that the run has created
     # Of plain work, its pods and its Wrapper:
     work: str = ""
@@ -85,6 +87,7 @@ def _change(revision: int, stored: Object) -> Change | None:
         if change.kind == "Pod":
             waiting = "Gated" if spec.get("schedulingGates") else "Live"
             change.state = status["phase"] if status["phase"] in ("Succeeded", "Failed") else waiting
+            change.is_lost = any(each.get("reason") in _BY_NODE_FAULTS for each in status.get("conditions", []))
             change.millicores = sum(_millicores(each["resources"]["requests"]["cpu"]) for each in spec["containers"])
         elif change.kind == "Job":
             true = {each["type"] for each in status.get("conditions", []) if each["status"] == "True"}

@@ -15,7 +15,8 @@ class Work:
     objects: dict[str, Change] = field(default_factory=dict)  # its Job or bare pods, by UID, until they are deleted
     wrappers: dict[str, Change] = field(default_factory=dict)  # by UID, deleted or not
     succeeded: set[str] = field(default_factory=set)  # the names of its objects
-    pods_lost: int = 0
+    pods_deleted: int = 0
+    lost: set[str] = field(default_factory=set)  # the UIDs of its pods that went with their node
     has_ended_as_expected: bool = False
 
     def kind(self) -> str:
@@ -30,6 +31,8 @@ class PlainReplay:
     def step(self, change: Change) -> Iterator[str]:
         """Yields what is wrong with the change."""
         work = self.works.setdefault(change.work, Work(change))
+        if change.is_lost:
+            work.lost.add(change.uid)
         if change.is_wrapper:
             yield from self._wrapper(work, change)
         elif change.expected:
@@ -45,8 +48,8 @@ class PlainReplay:
 
     def _wrapper(self, work: Work, change: Change) -> Iterator[str]:
         before = work.wrappers.get(change.uid)
-        # Bare pods that are made again after a preemption are new work, and may get a new Wrapper.
-        if not before and len(work.wrappers) > work.pods_lost:
+        # Bare pods that are made again after a deletion are new work, and may get a new Wrapper.
+        if not before and len(work.wrappers) > work.pods_deleted:
             yield "is one Wrapper too many"
         work.wrappers[change.uid] = change
         if before and change.attempt > before.attempt and work.kind() == "gang":
@@ -56,6 +59,8 @@ class PlainReplay:
         if change.state == "Completed" and len(work.succeeded) < work.first.size:
             yield f"completed when only {sorted(work.succeeded)} had succeeded"
         work.has_ended_as_expected |= change.state == work.first.expected
+        # Nothing but their user can replace bare pods, and the user may come too late.
+        work.has_ended_as_expected |= change.state == "Failed" and work.kind() != "Job" and bool(work.lost)
 
     def _object(self, work: Work, change: Change) -> Iterator[str]:
         before = work.objects.get(change.uid)
@@ -66,11 +71,11 @@ class PlainReplay:
             work.succeeded.add(change.name)
         if change.has_finalizer:
             yield "has a finalizer"
-        if change.kind == "Job" and change.failed_pods and change.expected == "Completed":
-            yield "has counted a failure"
+        if change.kind == "Job" and change.failed_pods > len(work.lost) and change.expected == "Completed":
+            yield "has counted a failure that no node explains"
         if before and not before.stopping and (change.stopping or change.deleted) and not self.is_cleaning_up:
             wrapper = work.wrappers.get(change.wrapper)
-            if wrapper and wrapper.causes.get(str(change.attempt)) == "Preempted":
-                work.pods_lost += 1
+            if change.is_lost or (wrapper and wrapper.causes.get(str(change.attempt)) == "Preempted"):
+                work.pods_deleted += 1
             else:
-                yield "was deleted, and is no pod of a preempted attempt"
+                yield "was deleted, and was neither preempted nor lost with its node"

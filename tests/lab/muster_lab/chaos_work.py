@@ -15,6 +15,7 @@ WORK = "lab.muster.dev/work"  # the annotation that names the plain work that an
 NAMESPACES = ("one", "two", "rationed")
 NODES, NODE_SIZE = 16, {"cpu": "8", "memory": "64Gi"}
 RETRIES = 1
+_MOST_LOSSES = 20  # for work whose own rules count a pod that went with its node as a failure
 QUOTA = manifests.resource("ResourceQuota", "cpu", {"hard": {"requests.cpu": "24"}}, "v1")  # of the last namespace
 
 _PREEMPTING = {"preemption": {"lowerPriority": True}}
@@ -79,29 +80,58 @@ def _failing(name: str, dice: random.Random) -> Object:
 def _mcad(name: str, dice: random.Random) -> Object:
     jobs = [{**_job(dice), "metadata": {"name": f"{name}-{index}"}} for index in range(dice.randint(1, 2))]
     items = [{"replicas": 1, "completionstatus": "Complete", "generictemplate": job} for job in jobs]
-    return manifests.resource("AppWrapper", name, {"resources": {"GenericItems": items}}, "mcad.ibm.com/v1beta1")
+    spec = {"resources": {"GenericItems": items}, "schedulingSpec": {"minAvailable": 1}}
+    return manifests.resource("AppWrapper", name, spec, "mcad.ibm.com/v1beta1")
+
+
+def _codeflare(name: str, dice: random.Random) -> Object:
+    spec = {"components": [{"template": {**_job(dice), "metadata": {"name": name}}}]}
+    app_wrapper = manifests.resource("AppWrapper", name, spec, "workload.codeflare.dev/v1beta2")
+    periods = ("failureGracePeriodDuration", "retryPausePeriodDuration")
+    _mark(app_wrapper, {}, {f"workload.codeflare.dev.appwrapper/{period}": "1s" for period in periods})
+    return app_wrapper
+
+
+def _yunikorn(name: str, dice: random.Random) -> Object:
+    spec = {"taskGroups": [{"name": "workers", "minMember": dice.randint(1, 3), "minResource": {"cpu": "1"}}]}
+    return manifests.resource("Application", name, spec, "yunikorn.apache.org/v1alpha1")
+
+
+def _job_for(application: Object) -> Object:
+    """A YuniKorn Application only books room. The user's own Job makes its pods, and replaces those that it loses."""
+    meta, pods = application["metadata"], application["spec"]["taskGroups"][0]["minMember"]
+    job = manifests.job(pods, manifests.pod_spec({"cpu": "1"}, "sleep 2") | _GATE, backoffLimit=_MOST_LOSSES)
+    job["spec"]["template"]["metadata"] = {
+        "labels": {"yunikorn.apache.org/app-id": f"{meta['namespace']}-{meta['name']}"},
+        "annotations": {"yunikorn.apache.org/task-group-name": "workers"},
+    }
+    return {**job, "metadata": {"namespace": meta["namespace"], "name": meta["name"]}}
 
 
 def _kubeflow(name: str, dice: random.Random) -> Object:
     spec: Object = {"type": "Python", "sparkVersion": "4.0.1", "mainApplicationFile": _PROGRAM, "image": "spark"}
     spec |= {"arguments": ["sleep", str(dice.randint(1, 4))], "driver": {"kubernetesMaster": _MASTER}, "executor": {}}
+    spec["restartPolicy"] = {"type": "OnFailure", "onFailureRetries": _MOST_LOSSES, "onFailureRetryInterval": 1}
     return manifests.resource("SparkApplication", name, spec, "sparkoperator.k8s.io/v1beta2")
 
 
 def _apache(name: str, dice: random.Random) -> Object:
     spec: Object = {"runtimeVersions": {"sparkVersion": "4.0.1"}, "pyFiles": _PROGRAM, "sparkConf": _SPARK_CONF}
     spec["driverArgs"] = ["sleep", str(dice.randint(1, 4))]
+    restarts = {"restartPolicy": "OnFailure", "maxRestartAttempts": _MOST_LOSSES, "restartBackoffMillis": 1000}
+    spec["applicationTolerations"] = {"restartConfig": restarts}
     return manifests.resource("SparkApplication", name, spec, "spark.apache.org/v1")
 
 
 _MIX: list[Callable[[str, random.Random], Object]] = [
     *[_single_job] * 3,
-    *(_pods, _served, _pipeline, _failing, _mcad, _kubeflow, _apache),
+    *(_pods, _served, _pipeline, _failing, _mcad, _codeflare, _yunikorn, _kubeflow, _apache),
 ]
 
 
 def _labelled_job(name: str, dice: random.Random, code: int = 0) -> Object:
     job = {**_job(dice, code), "metadata": {"name": name}}
+    job["spec"]["backoffLimit"] = 0 if code else _MOST_LOSSES
     job["spec"]["template"]["metadata"] = {"annotations": {**_SLOW_TO_STOP["annotations"], WORK: name}}
     return job
 
@@ -162,10 +192,10 @@ def work(count: int, dice: random.Random) -> list[list[Object]]:
         else:
             objects, annotations[WORK] = _PLAIN_MIX[turn - len(_MIX)](name, dice), name
         # Pods that wait at the gate would use up the ResourceQuota, which nothing but their owner can mend.
-        namespace = dice.choice(NAMESPACES[:-1] if make in (_gated_job, _lone_pod, _gang) else NAMESPACES)
+        namespace = dice.choice(NAMESPACES[:-1] if make in (_gated_job, _lone_pod, _gang, _yunikorn) else NAMESPACES)
         labels = {QUEUE: dice.choice(_LEAVES), "muster.dev/priority": dice.choice(["0", "0", "5", "10"])}
         for each in objects:
             each["metadata"]["namespace"] = namespace
             _mark(each, labels, annotations)
-        made.append(objects)
+        made.append([*objects, _job_for(objects[0])] if make is _yunikorn else objects)
     return made

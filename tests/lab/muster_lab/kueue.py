@@ -29,6 +29,7 @@ _WORKERS = {
     "LocalQueue.kueue.x-k8s.io": 5,
     "ClusterQueue.kueue.x-k8s.io": 5,
 }
+_TUNED_WORKERS = {"Job.batch": 20, "Workload.kueue.x-k8s.io": 20}
 _CERTIFICATES = "kueue/metrics/certs"
 # Kueue reads its certificates from a fixed folder of /etc, so it gets an /etc of its own.
 _WITH_OWN_ETC = ("unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"')
@@ -60,7 +61,7 @@ def serve(state: Path, binary: Path, config: Path) -> None:
 
 
 def start(
-    daemons: Daemons, state: Path, binary: Path, config: Path, frameworks: Sequence[str], *, rate_limits: bool = True
+    daemons: Daemons, state: Path, binary: Path, config: Path, frameworks: Sequence[str], *, tuned: bool = False
 ) -> int:
     """Returns its process id, once it answers."""
     components = config / "components"
@@ -80,16 +81,18 @@ def start(
         hooks = [hook for hook in configuration["webhooks"] if hook["rules"][0]["apiGroups"][0] in groups]
         webhooks.create(api, {**configuration, "webhooks": hooks}, port, state / "ca.crt")
 
-    (state / "kueue.json").write_text(json.dumps(_settings(port, certificates, frameworks, rate_limits=rate_limits)))
-    flags = ["--config", state / "kueue.json", "--feature-gates", "VisibilityOnDemand=false"]
+    (state / "kueue.json").write_text(json.dumps(_settings(port, certificates, frameworks, tuned=tuned)))
+    gates = f"VisibilityOnDemand=false,DisableWaitForPodsReady={str(tuned).lower()}"
+    flags = ["--config", state / "kueue.json", "--feature-gates", gates]
     env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(state), "KUBECONFIG": str(state / "kubeconfig")}
     pid = daemons.start(NAME, [*_WITH_OWN_ETC, state / "etc", binary.resolve(), *flags], env)
     daemons.wait_until(NAME, lambda: _webhooks_answer(api))
     return pid
 
 
-def _settings(port: int, certificates: Path, frameworks: Sequence[str], *, rate_limits: bool) -> Object:
-    """The rate limits and the numbers of workers are those that Kueue ships with."""
+def _settings(port: int, certificates: Path, frameworks: Sequence[str], *, tuned: bool) -> Object:
+    """Unless it is tuned, the rate limits and the numbers of workers are those that Kueue ships with."""
+    workers = {**_WORKERS, **(_TUNED_WORKERS if tuned else {})}
     return {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
@@ -98,8 +101,8 @@ def _settings(port: int, certificates: Path, frameworks: Sequence[str], *, rate_
         "webhook": {"host": LOOPBACK, "port": port, "certDir": str(certificates)},
         "internalCertManagement": {"enable": False},
         "leaderElection": {"leaderElect": False},
-        "clientConnection": {"qps": 300 if rate_limits else -1, "burst": 500},
-        "controller": {"groupKindConcurrency": _WORKERS},
+        "clientConnection": {"qps": -1 if tuned else 300, "burst": 500},
+        "controller": {"groupKindConcurrency": workers},
         "integrations": {"frameworks": list(frameworks)},
     }
 

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
-from muster_lab import (
-    big_gang,
-    chaos,
-    chaos_checks,
-    chaos_history,
-    controller,
-    drain,
-    drain_systems,
-    scale,
-    spark_burst,
-)
+from muster_lab import chaos, chaos_checks, chaos_history, controller
 from muster_lab.api import Object
+from muster_lab.benchmarks import big_gang, drain, queueing, scale, schedulers, side_by_side, spark_burst, whole_job
+from muster_lab.benchmarks.scale_cluster import Sizes
 from muster_lab.console import LabError
-from muster_lab.scale_cluster import Sizes
 
 Arguments = argparse.Namespace
+AnySystem = TypeVar("AnySystem", bound=side_by_side.System)
 _BINARY = "the binary to measure"
+_SCHEDULERS = (schedulers.Volcano, schedulers.YuniKorn, schedulers.Kai)
 
 
 def positive(text: str) -> int:
@@ -45,18 +39,13 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
             command.add_argument(flag, type=positive, default=default, metavar="N", help="default: %(default)s")
         return command
 
-    command = add("drain", "run the queue benchmark", drain, _drain, gangs=2000, queues=10)
-    system = command.add_mutually_exclusive_group(required=True)
-    system.add_argument("--muster", type=Path, metavar="PATH", help=_BINARY)
-    peer = "Kueue's manager, and the config/ folder of the same release"
-    system.add_argument("--kueue", type=Path, nargs=2, metavar=("BINARY", "CONFIG"), help=peer)
-    system.add_argument("floor", nargs="?", choices=["floor"], help="measure the API server alone")
-    command.add_argument("--no-rate-limits", action="store_true", help="lift those of Kueue's client")
-    benchmarks = [command]
-
-    command = add("spark-burst", "run the Spark benchmark", spark_burst, _spark_burst, applications=1000)
-    command.add_argument("--muster", type=Path, metavar="PATH", required=True, help=_BINARY)
-    benchmarks.append(command)
+    command = add("drain", "run the queue benchmark", drain, _drain, gangs=2000, queues=10, rounds=3)
+    benchmarks = [_add_systems(command, ["kueue"])]
+    command = add("whole-job", "run the benchmark with pods", whole_job, _whole_job, gangs=500, pods=8, rounds=3)
+    benchmarks.append(_add_systems(command, ["kueue", *(each.program for each in _SCHEDULERS)]))
+    sizes = {"applications": 1000, "limit_seconds": 120, "rounds": 3}
+    command = add("spark-burst", "run the Spark benchmark", spark_burst, _spark_burst, **sizes)
+    benchmarks.append(_add_systems(command, list(spark_burst.SPECS)))
 
     sizes = {
         "wrappers": 20000,
@@ -87,6 +76,17 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
     command.add_argument("--history", type=Path, metavar="FILE", help="save what was observed, a change a line")
 
 
+def _add_systems(command: argparse.ArgumentParser, peers: Sequence[str]) -> argparse.ArgumentParser:
+    several = f"{_BINARY}; may be repeated"
+    command.add_argument("--muster", type=Path, metavar="PATH", action="append", default=[], help=several)
+    for peer in peers:
+        source = "the source of a release, with the programs that you have built in bin/"
+        command.add_argument(f"--{peer}", type=Path, metavar="FOLDER", help=source)
+    command.add_argument("--only", nargs="+", metavar="NAME", help="run only these systems")
+    command.add_argument(side_by_side.ONE_RUN, help=argparse.SUPPRESS)
+    return command
+
+
 def report(args: Arguments) -> None:
     figures = args.measure(args)
     print(json.dumps(figures))
@@ -94,21 +94,50 @@ def report(args: Arguments) -> None:
         raise LabError(f"violations: {figures['violations']}. The first: {figures['first_violations'][0]}")
 
 
+def _compare(args: Arguments, systems: Sequence[AnySystem], measure: Callable[[AnySystem], Object]) -> Object:
+    by_name = {system.name: system for system in systems}
+    if args.one_run:
+        side_by_side.enter_network(by_name[args.one_run])
+        return measure(by_name[args.one_run])
+    if not by_name:
+        raise LabError("name a program to measure, as with --muster")
+    if unknown := [name for name in args.only or [] if name not in by_name]:
+        raise LabError(f"--only names {unknown[0]}, but with these flags the systems are {', '.join(by_name)}")
+    return side_by_side.compare([by_name[name] for name in args.only or by_name], args.rounds)
+
+
+def _musters(args: Arguments) -> dict[str, Path]:
+    """The first is named muster, and the next muster2."""
+    return {f"muster{at + 1 if at else ''}": controller.binary(path) for at, path in enumerate(args.muster)}
+
+
+def _queueing(args: Arguments) -> list[queueing.Queueing]:
+    systems = [queueing.Queueing()]
+    for name, binary in _musters(args).items():
+        systems.append(queueing.Muster(name, binary, policy=not args.no_policy))
+        systems.append(queueing.MusterByLabel(f"{name}-by-label", binary, policy=not args.no_policy))
+    return [*systems, *(queueing.Kueue(args.kueue, tuned=tuned) for tuned in (False, True) if args.kueue)]
+
+
 def _drain(args: Arguments) -> Object:
-    if args.no_rate_limits and not args.kueue:
-        raise LabError("--no-rate-limits needs --kueue")
-    if args.no_policy and not args.muster:
-        raise LabError("--no-policy needs --muster")
-    system = drain_systems.System()
-    if args.muster:
-        system = drain_systems.Muster(controller.binary(args.muster), policy=not args.no_policy)
-    elif args.kueue:
-        system = drain_systems.Kueue(args.kueue[0], args.kueue[1], rate_limits=not args.no_rate_limits)
-    return drain.measure(system, args.gangs, args.queues)
+    return _compare(args, _queueing(args), lambda system: drain.measure(system, args.gangs, args.queues))
+
+
+def _whole_job(args: Arguments) -> Object:
+    systems = _queueing(args)
+    for scheduler in _SCHEDULERS:
+        if release := getattr(args, scheduler.program):
+            systems += [scheduler(release, tuned=tuned) for tuned in (False, True)]
+    return _compare(args, systems, lambda system: whole_job.measure(system, args.gangs, args.pods))
 
 
 def _spark_burst(args: Arguments) -> Object:
-    return spark_burst.measure(controller.binary(args.muster), args.applications, policy=not args.no_policy)
+    systems: list[spark_burst.Submitter] = []
+    for api in spark_burst.SPECS:
+        systems += [spark_burst.Muster(*each, api, policy=not args.no_policy) for each in _musters(args).items()]
+        if release := getattr(args, api):
+            systems += [spark_burst.Operator(api, release, tuned=tuned) for tuned in (False, True)]
+    return _compare(args, systems, lambda system: spark_burst.measure(system, args.applications, args.limit_seconds))
 
 
 def _scale(args: Arguments) -> Object:

@@ -98,6 +98,9 @@ class Daemons:
     def has(self, name: str) -> bool:
         return name in self._running
 
+    def pids(self) -> dict[str, int]:
+        return {name: process.pid for name, process in self._running.items()}
+
     def start_again(self, name: str) -> int:
         return self.start(name, *self._recipes[name])
 

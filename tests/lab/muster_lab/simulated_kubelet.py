@@ -19,7 +19,7 @@ from pathlib import Path
 from muster_lab import simulated_logs, simulated_pod
 from muster_lab.api import Api, ApiError, Object, timestamp
 from muster_lab.console import say
-from muster_lab.simulated_nodes import PREFIXES
+from muster_lab.simulated_nodes import DEAD, PREFIXES
 from muster_lab.simulated_pod import Activity, Stage
 
 _WORKERS = 8
@@ -79,7 +79,8 @@ class Life:
 
 
 class Worker:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, dead_nodes: set[str]) -> None:
+        self._dead_nodes = dead_nodes
         self.events: queue.SimpleQueue[tuple[str, Object]] = queue.SimpleQueue()
         self._api = api
         self._lives: dict[str, Life] = {}
@@ -117,6 +118,9 @@ class Worker:
     def _step(self, life: Life) -> None:
         if life.due > time.monotonic():
             return
+        if life.pod["spec"]["nodeName"] in self._dead_nodes:
+            life.due = math.inf
+            return
         try:
             life.step(time.monotonic())
         except ApiError as error:
@@ -126,10 +130,17 @@ class Worker:
                 life.due = time.monotonic() + _RETRY_SECONDS
 
 
+def _note_dead_nodes(api: Api, dead_nodes: set[str]) -> None:
+    for _, node in api.watch("/api/v1/nodes"):
+        is_dead = DEAD in node["metadata"].get("annotations", {})
+        (dead_nodes.add if is_dead else dead_nodes.discard)(node["metadata"]["name"])
+
+
 def main(kubeconfig: Path) -> None:
-    api = Api(kubeconfig)
+    api, dead_nodes = Api(kubeconfig), set[str]()
+    threading.Thread(target=_note_dead_nodes, args=[api, dead_nodes], daemon=True).start()
     simulated_logs.start(api)
-    workers = [Worker(api) for _ in range(_WORKERS)]
+    workers = [Worker(api, dead_nodes) for _ in range(_WORKERS)]
     for worker in workers:
         threading.Thread(target=worker.run, daemon=True).start()
     for event, pod in api.watch("/api/v1/pods"):

@@ -12,6 +12,7 @@ from muster_lab.processes import Daemons, module
 PREFIX = "hollow-"
 # Karpenter's provider has a prefix of its own.
 PREFIXES = (PREFIX, "kwok-")
+DEAD = "lab.muster.dev/dead"  # as a node's annotation, it stops that node's kubelet
 
 
 def start_kubelet(daemons: Daemons, kubeconfig: Path) -> None:
@@ -29,6 +30,13 @@ def add(api: Api, suffix: str, resources: Mapping[str, str]) -> None:
     api.call("POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": status})
     # Admission gives every new node the not-ready taint.
     api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
+
+
+def kill(api: Api, name: str) -> None:
+    """Also reports what the node controller would, which here does not wait for heartbeats."""
+    api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"annotations": {DEAD: "true"}}})
+    silent = {**_ready(), "status": "Unknown", "reason": "NodeStatusUnknown"}
+    api.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"conditions": [silent]}})
 
 
 def ready_new_nodes(kubeconfig: Path) -> None:

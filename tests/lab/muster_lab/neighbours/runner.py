@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from muster_lab import host, images, real_node, simulated_nodes, spark, webhooks
 from muster_lab.api import Api
@@ -25,6 +26,7 @@ from muster_lab.neighbours.recipe import CERTIFICATES, KUBECONFIG, RELEASE, Reci
 from muster_lab.network import NODE_ADDRESS
 from muster_lab.processes import Daemons, run
 from muster_lab.serve import stop_when_stdin_closes
+from muster_lab.workspace import Workspace
 
 RECIPES = {**workloads.RECIPES, **schedulers.RECIPES, **autoscalers.RECIPES, **originals.RECIPES}
 # Several of them use fixed paths under /tmp, and KubeRay asks the cluster's DNS. So each has mounts of its own.
@@ -38,27 +40,20 @@ def variable(name: str) -> str:
     return f"MUSTER_{name.upper().replace('-', '_')}"
 
 
-def _release(name: str) -> Path:
-    if not (given := os.environ.get(variable(name))):
-        raise LabError(f"{variable(name)} is not set")
-    folder, recipe = Path(given).resolve(), RECIPES[name]
+def check_release(folder: Path, recipe: Recipe, source: str) -> Path:
+    """`source` is the variable or the flag that names the folder."""
     for pattern in (*recipe.crds, *(command[0] for command in recipe.commands)):
         if not any(folder.glob(pattern)):
-            raise LabError(f"{variable(name)} names {folder}, which has no {pattern}")
-    return folder
+            raise LabError(f"{source} names {folder}, which has no {pattern}")
+    return folder.resolve()
 
 
 class Neighbour:
-    def __init__(self, state: Path, name: str) -> None:
-        """`state` is the cluster's folder."""
-        if not host.namespace(state).exists():
-            # Some of them listen on every address, and have no flag against it.
-            raise LabError(f"{state} is not the folder of a cluster that runs with --isolated or --real-node")
-        self.recipe: Recipe = RECIPES[name]
-        self.daemons = Daemons(state)
-        self._name, self._state, self._release = name, state, _release(name)
+    def __init__(self, space: Workspace, name: str, recipe: Recipe, release: Path, enter: Sequence[str]) -> None:
+        """`enter` is put before a command to run it in the cluster's network."""
+        self.recipe, self.daemons, state = recipe, space.daemons, space.state
+        self._name, self._state, self._release, self._enter = name, state, release, enter
         self._api, self._kubectl, self._folder = Api(state / "kubeconfig"), state / "bin/kubectl", state / name
-        self._enter = ("nsenter", f"--net={host.namespace(state)}")
 
     def install(self) -> None:
         self._write_files()
@@ -112,7 +107,8 @@ class Neighbour:
         env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": "/tmp", "KUBECONFIG": KUBECONFIG, **self.recipe.env}
         if self.recipe.spark:
             env |= {"SPARK_HOME": str(spark.home(self.recipe.spark)), "JAVA_HOME": str(spark.java_home())}
-            env |= {"KUBERNETES_SERVICE_HOST": NODE_ADDRESS, "KUBERNETES_SERVICE_PORT": "6443"}
+            server = urlsplit(json.loads((self._folder / "kubeconfig").read_text())["clusters"][0]["cluster"]["server"])
+            env |= {"KUBERNETES_SERVICE_HOST": str(server.hostname), "KUBERNETES_SERVICE_PORT": str(server.port)}
         inside = [*self._enter, "unshare", "--mount", "sh", "-c", _WITH_OWN_MOUNTS, self._folder, self._release]
         self.daemons.start(name, [*inside, *command], env)
 
@@ -122,8 +118,24 @@ class Neighbour:
             self.daemons.wait_until(name, lambda: bool(run(listening)))
 
 
+def start_beside(space: Workspace, name: str, recipe: Recipe, release: Path) -> list[str]:
+    """For a cluster that shares this process's network, which must have no way out. Returns the names of the daemons."""
+    neighbour = Neighbour(space, name, recipe, release, ())
+    neighbour.install()
+    neighbour.start_and_stop()
+    neighbour.wait_for_webhooks()
+    return [f"{name}-{index}" for index in range(len(recipe.commands))]
+
+
 def serve(state: Path, name: str, *, until_stdin_closes: bool = True) -> None:
-    neighbour = Neighbour(state, name)
+    """`state` is the cluster's folder."""
+    if not host.namespace(state).exists():
+        # Some of them listen on every address, and have no flag against it.
+        raise LabError(f"{state} is not the folder of a cluster that runs with --isolated or --real-node")
+    if not (given := os.environ.get(variable(name))):
+        raise LabError(f"{variable(name)} is not set")
+    release, enter = check_release(Path(given), RECIPES[name], variable(name)), f"--net={host.namespace(state)}"
+    neighbour = Neighbour(Workspace(state, Daemons(state)), name, RECIPES[name], release, ("nsenter", enter))
     with contextlib.suppress(Stopped), contextlib.ExitStack() as ending:
         ending.callback(neighbour.daemons.stop)
         if until_stdin_closes:

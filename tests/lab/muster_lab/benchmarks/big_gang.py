@@ -21,8 +21,9 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from muster_lab import control_plane, controller, manifests, meters, network, simulated_nodes
+from muster_lab import control_plane, controller, manifests, network, simulated_nodes
 from muster_lab.api import Api, Object
+from muster_lab.benchmarks import meters
 from muster_lab.console import LabError, say
 from muster_lab.workspace import workspace
 

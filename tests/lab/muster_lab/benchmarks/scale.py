@@ -6,11 +6,12 @@ and half for nodes with GPUs. At the first start no wrapper has a status; at the
 
   plain_lists_seconds  nodes, pods and wrappers at once, in pages of 500, not parsed: the quicker of two tries
   ready_seconds        from the start of the process until /readyz succeeds
-  start_ms_*           from the submission of a gang that fits until its Job is seen: ten, one at a time, or as many
-                       as begin within 20 s
+  start_ms_*           from the submission of a gang that fits until its Job is seen, for 100 gangs. One is sent every
+                       0.1 s, whether or not those before it have started. The first is sent at the moment of ready
   settled_seconds      from the start of the process to the last write before 15 s without one; null if that does not
                        come within the patience. The gangs that are sent just after ready fall in this time
   quiet_*              what happens in the quiet period, which follows those 15 s
+  readers              the seconds that muster list, muster why and the dashboard's first view take, and kubectl get
 
 Each further binary gets a copy of etcd's data from before the first one ran.
 """
@@ -18,25 +19,26 @@ Each further binary gets a copy of etcd's data from before the first one ran.
 from __future__ import annotations
 
 import json
-import queue
 import re
 import shutil
 import signal
 import statistics
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from muster_lab import control_plane, controller, manifests, meters, network, scale_cluster
+from muster_lab import control_plane, controller, manifests, network
 from muster_lab.api import Api, Object
+from muster_lab.benchmarks import meters, readers, scale_cluster
+from muster_lab.benchmarks.progress import Progress
+from muster_lab.benchmarks.scale_cluster import Sizes
 from muster_lab.console import LabError, say
 from muster_lab.control_plane import Cluster
-from muster_lab.scale_cluster import Sizes
 from muster_lab.workspace import workspace
 
 WRAPPERS = f"/apis/{manifests.MUSTER}/wrappers"
@@ -44,7 +46,7 @@ JOBS = "/apis/batch/v1/namespaces/default/jobs"
 LISTED = ("/api/v1/nodes", "/api/v1/pods", WRAPPERS)
 PAGE = 500
 SILENCE_SECONDS = 15  # at the full size, Muster refreshes its explanations every 10.5 s
-PROBES, PROBE_PODS, PROBE_GAP_SECONDS, PROBING_SECONDS = 10, 4, 0.2, 20
+PROBES, PROBE_PODS, PROBE_GAP_SECONDS = 100, 4, 0.1
 
 
 def _pages(api: Api, path: str) -> Iterator[str]:
@@ -65,37 +67,35 @@ def _plain_lists(api: Api) -> float:
 
 
 class Probes:
-    def __init__(self, cluster: Cluster, patience: int) -> None:
-        self._cluster, self._patience, self._sent = cluster, patience, 0
-        self._seen: queue.SimpleQueue[tuple[str, float]] = queue.SimpleQueue()
+    def __init__(self, cluster: Cluster) -> None:
         self.api = Api(cluster.kubeconfig)
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._sent, self._seen = dict[str, float](), dict[str, float]()
+        self._progress = Progress(cluster.space.daemons, [controller.NAME])
+        self._progress.in_background(self._watch)
 
     def measure(self) -> Object:
-        times, deadline = list[float](), time.monotonic() + PROBING_SECONDS
-        while len(times) < PROBES and time.monotonic() < deadline:
-            times.append(1000 * self._one())
-        return {"median": round(statistics.median(times), 1), "worst": round(max(times), 1), "gangs": len(times)}
+        first, began = len(self._sent), time.monotonic()
+        names = [f"probe-{first + index}" for index in range(PROBES)]
+        for index, name in enumerate(names):
+            time.sleep(max(0, began + index * PROBE_GAP_SECONDS - time.monotonic()))
+            self._sent[f"{name}-job"] = time.monotonic()
+            self._progress.in_background(partial(self._submit, name))
+        self._progress.wait(self._seen, len(self._sent))
+        times = sorted(1000 * (self._seen[f"{name}-job"] - self._sent[f"{name}-job"]) for name in names)
+        figures = {"median": statistics.median(times), "p99": times[PROBES * 99 // 100 - 1], "worst": times[-1]}
+        return {name: round(ms, 1) for name, ms in figures.items()}
 
     def _watch(self) -> None:
         for _, job in self.api.watch(JOBS):
-            self._seen.put((job["metadata"]["name"], time.monotonic()))
+            if (name := job["metadata"]["name"]) in self._sent and name not in self._seen:
+                self._seen[name] = time.monotonic()
+                done = manifests.job_completion(PROBE_PODS)
+                self._progress.in_background(partial(self.api.text, "PATCH", f"{JOBS}/{name}/status", done))
 
-    def _one(self) -> float:
-        self._sent += 1
+    def _submit(self, name: str) -> None:
         job = manifests.job(PROBE_PODS, manifests.pod_spec({"cpu": "1"}), managedBy=manifests.PLAYED)
-        wrapper = manifests.wrapper(f"probe-{self._sent}", {"job": job}, queue=scale_cluster.PROBE_QUEUE)
-        sent, name, at = time.monotonic(), "", 0.0
+        wrapper = manifests.wrapper(name, {"job": job}, queue=scale_cluster.PROBE_QUEUE)
         self.api.text("POST", manifests.path(wrapper, "default"), wrapper)
-        try:
-            while name != f"probe-{self._sent}-job":
-                name, at = self._seen.get(timeout=self._patience)
-        except queue.Empty:
-            log = self._cluster.space.daemons.tail(controller.NAME)
-            raise LabError(f"a gang that fits did not start within {self._patience} s. {log}") from None
-        self.api.text("PATCH", f"{JOBS}/{name}/status", manifests.job_completion(PROBE_PODS))
-        time.sleep(PROBE_GAP_SECONDS)
-        return at - sent
 
 
 def _settle(cluster: Cluster, pid: int, deadline: float) -> tuple[float | None, float, int]:
@@ -135,7 +135,7 @@ def _one_life(cluster: Cluster, muster: Path, probes: Probes, quiet: int, patien
         "start_ms_after_ready": after_ready,
         "settled_seconds": settled and round(settled - began),
         "cpu_seconds_until_settled": round(cpu, 1),
-        "writes_until_settled": writes - earlier_writes - 2 * after_ready["gangs"],
+        "writes_until_settled": writes - earlier_writes - 2 * PROBES,
         "quiet_writes": meters.api_writes(api) - writes,
         "quiet_cpu_seconds": round(meters.cpu_seconds(pid) - quiet_cpu, 2),
         "settled_mib": meters.resident_mib(pid),
@@ -143,7 +143,6 @@ def _one_life(cluster: Cluster, muster: Path, probes: Probes, quiet: int, patien
         "peak_mib": meters.peak_mib(pid),
     }
     say(json.dumps(figures))
-    daemons.end(controller.NAME, signal.SIGTERM)
     return figures
 
 
@@ -183,9 +182,13 @@ def measure(binaries: Sequence[Path], sizes: Sizes, quiet: int, patience: int, *
             elif len(binaries) > 1:
                 _copy_data(cluster, "etcd", "etcd-filled")
             with ExitStack() as stack:
-                probes = Probes(cluster, patience)
+                probes = Probes(cluster)
                 stack.callback(probes.api.close)
-                first, again = (_one_life(cluster, muster, probes, quiet, patience, policy=policy) for _ in range(2))
+                first = _one_life(cluster, muster, probes, quiet, patience, policy=policy)
+                space.daemons.end(controller.NAME, signal.SIGTERM)
+                again = _one_life(cluster, muster, probes, quiet, patience, policy=policy)
+            read = readers.measure(cluster, muster, *scale_cluster.one_that_waits(sizes))
+            space.daemons.end(controller.NAME, signal.SIGTERM)
             waiting = _waiting(cluster.api, sizes.wrappers)
-            runs.append({"muster": str(muster), "first_start": first, "restart": again, "waiting": waiting})
+            runs.append({"first_start": first, "restart": again, "waiting": waiting, "readers": read})
         return {"set_up_seconds": set_up, "runs": runs}

@@ -75,6 +75,16 @@ def _waiting(index: int, queue: int) -> Object:
     return manifests.wrapper(f"work-{index}", items, queue=_queue(queue), **more)
 
 
+def _namespace(queue: int) -> str:
+    return f"team-{queue // 2 % _NAMESPACES}"
+
+
+def one_that_waits(sizes: Sizes) -> tuple[str, str]:
+    """The namespace and the name of a wrapper in the middle of its queue, which waits for GPUs."""
+    index = sizes.wrappers // 2 // sizes.queues * sizes.queues + 1
+    return _namespace(index % sizes.queues), f"work-{index}"
+
+
 def fill(api: Api, sizes: Sizes) -> None:
     def create_all(what: str, count: int, create: Callable[[int], None]) -> None:
         say(f"Creating {count} {what}...")
@@ -89,7 +99,7 @@ def fill(api: Api, sizes: Sizes) -> None:
         api.text("POST", f"/api/v1/namespaces/team-{index}/serviceaccounts", {"metadata": {"name": "default"}})
 
     def submit(wrapper: Object, queue: int) -> None:
-        api.text("POST", manifests.path(wrapper, f"team-{queue // 2 % _NAMESPACES}"), wrapper)
+        api.text("POST", manifests.path(wrapper, _namespace(queue)), wrapper)
 
     def add_queue(index: int) -> None:
         most = {"cpu": str(_FULL_CPU)} if _is_full(index) else {_GPU: "512"}
