@@ -216,7 +216,7 @@ impl Store {
         }
         match self.carry_out(request) {
             Ok(_) if path.ends_with("/log") => done("the program has ended\n"),
-            Ok(object) => done(object.raw().json.get()),
+            Ok(object) => done(&object.raw().json.get()),
             Err((code, message)) => Reply::Refused {
                 code,
                 message: message.into(),

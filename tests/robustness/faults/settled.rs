@@ -100,6 +100,7 @@ impl World {
 
     fn delete_all(&mut self) {
         self.note(|| "the users delete their objects".into());
+        self.audit.last_edit = Some(self.now());
         self.audit.plain.pods_to_come.clear();
         let theirs = self
             .store

@@ -136,7 +136,11 @@ impl World {
     pub fn plain_owed(&self, known: &Known, item: &ItemStatus) -> u32 {
         let key = self.plain_key(&known.object).unwrap();
         let most = if self.work(known).is_plain(Plain::Gang) {
-            booked(item)
+            // A pod that succeeds gives its room back at once, and the record says so later.
+            let has_succeeded =
+                |pod: &&Rc<Object>| pod.wrapper == known.object.uid && pod.phase() == "Succeeded";
+            let succeeded = self.plain_pods(key).filter(has_succeeded).count() as u32;
+            booked(item).min(members(item).saturating_sub(succeeded))
         } else {
             *self.audit.plain.least_size.get(key).unwrap_or(&u32::MAX)
         };
