@@ -1,7 +1,7 @@
 """The chaos run: mixed work on a real control plane, while Muster and the API server are killed again and again.
 
-Two replicas elect a leader. Jobs, pods, pipelines, Services, work that fails and is retried, the AppWrappers of MCAD and
-CodeFlare, YuniKorn's Applications and both SparkApplications (with local masters) go through six queues, a
+Two replicas elect a leader. Jobs, pods, pipelines, Services, work that fails and is retried, the AppWrappers of MCAD
+and CodeFlare, YuniKorn's Applications and both SparkApplications (with local masters) go through six queues, a
 ResourceQuota and preemption, onto simulated nodes. So do labelled Jobs, lone pods and gangs of pods, and a bare pod
 that is deleted is created again. At most 150 pieces of work are unfinished at a time. Once all have finished, all are
 deleted.
@@ -12,9 +12,9 @@ running pods. A replica that has ended is started again.
 
 An observer reads every change from etcd. After each change: no item is created twice in an attempt, before its
 admission or before the item that it comes after; no two attempts overlap; a new attempt has a cause that was recorded
-and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included; no
-Job, and no bare pod that was neither preempted nor on such a node, is deleted. At the end: all work has ended as it should, no object is left,
-and no queue shows usage. The exit status is 1 after a violation.
+and seen; no queue's max or maxRunning, and no quota, is passed by bookings or by pods, stopping ones included; no Job,
+and no bare pod that was neither preempted nor on such a node, is deleted. At the end: all work has ended as it should,
+no object is left, and no queue shows usage. The exit status is 1 after a violation.
 """
 
 from __future__ import annotations

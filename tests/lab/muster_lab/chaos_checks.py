@@ -172,7 +172,7 @@ class Replay:
                 self._violation(change, f"completed when {sorted(last.succeeded)} of {change.tasks} had succeeded")
 
     def _cause(self, life: Life, ended: Attempt, cause: str) -> None:
-        """Nothing in the run ends an attempt but a failing, lost or late pod, or a preemptor. Each must have been seen."""
+        """Only a failing, lost or late pod, or a preemptor, ends an attempt here. Each must have been seen."""
         self.causes[cause] += 1
         life.retries += cause == "ItemFailed"
         seen = {

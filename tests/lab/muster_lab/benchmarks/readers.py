@@ -19,8 +19,8 @@ ROUNDS = 3
 _DASHBOARD = "dashboard"
 
 
-def measure(cluster: Cluster, muster: Path, namespace: str, waiting: str) -> Object:
-    """Returns medians, in seconds. `waiting` names a wrapper of `namespace` that waits."""
+def measure(cluster: Cluster, muster: Path, namespace: str, waiting: str, count: int) -> Object:
+    """Returns medians, in seconds. `waiting` names one of the `count` wrappers that wait, in `namespace`."""
     env, daemons = {**os.environ, "KUBECONFIG": str(cluster.kubeconfig)}, cluster.space.daemons
 
     def prints(expected: str, *command: object) -> Callable[[], None]:
@@ -36,7 +36,7 @@ def measure(cluster: Cluster, muster: Path, namespace: str, waiting: str) -> Obj
 
         def is_whole() -> bool:
             page = controller.ask(port, "/") or ""
-            return "root.probe" in page and "nodes usable" in page and 'id="loading"' not in page
+            return all(part in page for part in ("root.probe", "nodes usable", f">{count:,}<"))
 
         daemons.wait_until(_DASHBOARD, is_whole)
         daemons.end(_DASHBOARD, signal.SIGKILL)

@@ -187,7 +187,7 @@ def measure(binaries: Sequence[Path], sizes: Sizes, quiet: int, patience: int, *
                 first = _one_life(cluster, muster, probes, quiet, patience, policy=policy)
                 space.daemons.end(controller.NAME, signal.SIGTERM)
                 again = _one_life(cluster, muster, probes, quiet, patience, policy=policy)
-            read = readers.measure(cluster, muster, *scale_cluster.one_that_waits(sizes))
+            read = readers.measure(cluster, muster, *scale_cluster.one_that_waits(sizes), sizes.wrappers)
             space.daemons.end(controller.NAME, signal.SIGTERM)
             waiting = _waiting(cluster.api, sizes.wrappers)
             runs.append({"first_start": first, "restart": again, "waiting": waiting, "readers": read})

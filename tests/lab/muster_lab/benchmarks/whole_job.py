@@ -2,8 +2,8 @@
 
 Each gang is a Job of 1-CPU pods that run for one second. The real Job controller makes the pods, the real
 kube-scheduler or the peer's scheduler binds them, and a simulated kubelet reports them Running and Succeeded. The gangs
-go to ten queues in turn. Each queue has a limit, but the queues and the nodes have room for all of the work, so a system
-is slower than `bare` Jobs only by what it costs.
+go to ten queues in turn. Each queue has a limit, but the queues and the nodes have room for all of the work, so a
+system is slower than `bare` Jobs only by what it costs.
 
 The rate is in gangs a second. start_ms is the median time from a submission until the gang's last pod runs, for ten
 gangs that go through the idle system first, one at a time.

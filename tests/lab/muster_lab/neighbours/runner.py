@@ -119,7 +119,7 @@ class Neighbour:
 
 
 def start_beside(space: Workspace, name: str, recipe: Recipe, release: Path) -> list[str]:
-    """For a cluster that shares this process's network, which must have no way out. Returns the names of the daemons."""
+    """For a cluster in this process's network, which must have no way out. Returns the names of the daemons."""
     neighbour = Neighbour(space, name, recipe, release, ())
     neighbour.install()
     neighbour.start_and_stop()
