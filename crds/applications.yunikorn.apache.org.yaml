@@ -949,6 +949,10 @@ spec:
                 type: object
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: true
     subresources:

@@ -1398,6 +1398,10 @@ spec:
             - currentState
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: true
     subresources:
@@ -2783,6 +2787,10 @@ spec:
             - currentState
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: false
     subresources:

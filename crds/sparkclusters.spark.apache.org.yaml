@@ -945,6 +945,10 @@ spec:
                 type: object
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: true
     subresources:
@@ -1879,6 +1883,10 @@ spec:
                 type: object
             type: object
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: false
     subresources:

@@ -575,9 +575,6 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-                x-kubernetes-validations:
-                - message: items cannot be changed; delete the wrapper and apply it again
-                  rule: self == oldSelf || (has(self[0].existing) && has(oldSelf[0].existing))
               leaveUnhealthy:
                 description: >-
                   Node labels that mark a resource of a node as unhealthy. Muster keeps pods that
@@ -1656,6 +1653,16 @@ spec:
         - fieldPath: .spec.queue
           message: the queue can change only while the wrapper is Pending or Suspended
           rule: "(has(self.spec.queue) ? self.spec.queue : '') == (has(oldSelf.spec.queue) ? oldSelf.spec.queue : '') || !has(oldSelf.status) || oldSelf.status.state in ['Pending', 'Suspended']"
+        - fieldPath: .spec.items
+          message: items cannot be changed; delete the wrapper and apply it again
+          rule: >-
+            (has(self.status) && (!has(oldSelf.status) || self.status.state !=
+            oldSelf.status.state)) || self.spec.items == oldSelf.spec.items ||
+            (has(self.spec.items[0].existing) && has(oldSelf.spec.items[0].existing))
+    selectableFields:
+    - jsonPath: .status.state
+    - jsonPath: .status.queue
+    - jsonPath: .status.reservedAt
     served: true
     storage: true
     subresources:

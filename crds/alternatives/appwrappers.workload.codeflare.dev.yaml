@@ -1249,6 +1249,10 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.wrapper.state
+    - jsonPath: .status.wrapper.queue
+    - jsonPath: .status.wrapper.reservedAt
     served: true
     storage: true
     subresources:

@@ -71,7 +71,7 @@ impl Names {
             .iter()
             .map(|c| json!({"name": c.name, "type": c.r#type, "jsonPath": c.path, "priority": u8::from(c.wide)}))
             .collect();
-        json!({
+        let mut definition = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": self.definition_name()},
@@ -94,7 +94,23 @@ impl Names {
                     "schema": {"openAPIV3Schema": schema::<Root>()},
                 }],
             },
-        })
+        });
+        add_selectable_fields(&mut definition["spec"]["versions"][0]);
+        definition
+    }
+}
+
+/// Lets a list select the work that waits in one queue, or has a reservation, if the kind has a wrapper's record.
+fn add_selectable_fields(version: &mut Value) {
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    let places = [
+        (status, ".status"),
+        (&status["properties"]["wrapper"], ".status.wrapper"),
+    ];
+    let is_record = |(schema, _): &(&Value, _)| schema["properties"]["reservedAt"].is_object();
+    if let Some(&(_, record)) = places.iter().find(|place| is_record(place)) {
+        let field = |name| json!({"jsonPath": format!("{record}.{name}")});
+        version["selectableFields"] = ["state", "queue", "reservedAt"].map(field).into();
     }
 }
 

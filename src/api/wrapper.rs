@@ -18,6 +18,13 @@ use super::{
              || !has(oldSelf.status) || oldSelf.status.state in ['Pending', 'Suspended']",
     "fieldPath": ".spec.queue",
     "message": "the queue can change only while the wrapper is Pending or Suspended",
+}, {
+    // A write that changes the state cannot change the spec, so it is spared the costly comparison.
+    "rule": "(has(self.status) && (!has(oldSelf.status) || self.status.state != oldSelf.status.state)) \
+             || self.spec.items == oldSelf.spec.items \
+             || (has(self.spec.items[0].existing) && has(oldSelf.spec.items[0].existing))",
+    "fieldPath": ".spec.items",
+    "message": "items cannot be changed; delete the wrapper and apply it again",
 }]))]
 #[expect(
     dead_code,
@@ -141,10 +148,6 @@ pub struct WrapperSpec {
     #[schemars(length(min = 1, max = MAX_ITEMS), extend(
         "x-kubernetes-list-type" = "map",
         "x-kubernetes-list-map-keys" = ["name"],
-        "x-kubernetes-validations" = [{
-            "rule": "self == oldSelf || (has(self[0].existing) && has(oldSelf[0].existing))",
-            "message": "items cannot be changed; delete the wrapper and apply it again",
-        }],
     ))]
     pub items: Vec<ItemSpec>,
 }
