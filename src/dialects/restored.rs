@@ -25,7 +25,7 @@ fn applied(object: &Raw) -> Option<Raw> {
         applied: String,
     }
     serde_json::from_str(
-        &serde_json::from_str::<Object>(object.json.get())
+        &serde_json::from_str::<Object>(&object.json.get())
             .ok()?
             .metadata
             .annotations

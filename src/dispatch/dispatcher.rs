@@ -413,11 +413,11 @@ impl Dispatcher {
         )
     }
 
-    /// Whether a wrapper's only pod need not be nominated for its planned node, and can just prefer it.
-    pub fn may_skip_nomination(&self, key: &Key) -> bool {
+    /// Whether a wrapper's pods need not be nominated for their planned nodes, and can just prefer them.
+    pub fn may_skip_nomination(&self, key: &Key, is_plain: bool) -> bool {
         let (ledger, reservations) = (self.scheduler.ledger(), self.scheduler.reservations());
         self.booking(key)
-            .is_some_and(|booking| may_skip_nomination(ledger, reservations, booking))
+            .is_some_and(|booking| may_skip_nomination(ledger, reservations, booking, is_plain))
     }
 
     pub fn inquiry<'a>(

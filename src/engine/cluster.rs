@@ -362,6 +362,15 @@ impl Cluster {
             (new.gate, new.node, new.pin) = (old.gate, old.node.clone(), old.pin.clone());
             new.is_nomination_refused = old.is_nomination_refused;
         }
+        // A pod that was not nominated keeps its planned node until kube-scheduler has bound it, or failed to.
+        if let (Some(old), Some(new)) = (&old, &mut new)
+            && (old.gate, new.gate) == (Gate::Lifting, Gate::Open)
+            && new.node.is_none()
+            && new.uses_default_scheduler
+            && !new.is_unschedulable()
+        {
+            new.node.clone_from(&old.node);
+        }
         if let (Some(old), Some(new)) = (&old, &mut new)
             && old.is_member_assumed
             && new.gate != Gate::Open

@@ -42,6 +42,8 @@ pub struct SnapshotInput {
     pub tolerates_extended_resources: bool,
     /// Whether the work and the pods of all namespaces were read.
     pub has_all_work: bool,
+    /// Of the waiting work, only one queue's was read, and that with a reservation.
+    pub has_only_competitors: bool,
     /// Whether the settings are the controller's, and not the defaults in their place.
     pub has_flags: bool,
     /// What could not be read, in sentences for the user.
@@ -62,6 +64,7 @@ pub struct Snapshot {
     unfitted: BTreeSet<Key>,
     pub has_nodes: bool,
     pub has_all_work: bool,
+    pub has_only_competitors: bool,
     pub has_flags: bool,
     pub unseen: Vec<String>,
 }
@@ -89,6 +92,7 @@ impl Snapshot {
             unread_fit_kinds,
             tolerates_extended_resources,
             has_all_work,
+            has_only_competitors,
             has_flags,
             unseen,
         } = input;
@@ -133,6 +137,7 @@ impl Snapshot {
             unfitted: BTreeSet::new(),
             has_nodes,
             has_all_work,
+            has_only_competitors,
             has_flags,
             unseen,
         };

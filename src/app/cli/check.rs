@@ -157,7 +157,7 @@ async fn fit(
         namespace: work.object.meta.namespace.to_string(),
     };
     let (snapshot, key) = (
-        read_snapshot(&own, std::slice::from_ref(&work)).await?,
+        read_snapshot(&own, std::slice::from_ref(&work), None).await?,
         work.object.meta.key(),
     );
     let fault = snapshot.fault(&key).map(ToString::to_string);

@@ -41,7 +41,7 @@ async fn of_cluster(connection: &Connection) -> Result<Loaded, CommandError> {
             let separator = if namespace.is_empty() { "" } else { "/" };
             loaded.add_text(
                 format!("{kind} {namespace}{separator}{name}"),
-                object.json.get(),
+                &object.json.get(),
             )?;
         }
     }

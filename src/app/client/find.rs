@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use muster_api::{Span, Time, names};
+use muster_api::{Span, Time, WrapperSpec, names};
 use muster_dialects::schedule;
 use muster_engine::{Collection, Request};
 use muster_workload::view::Raw;
 
 use super::Session;
+use super::session::FROM_CACHE;
 use crate::app::api_error::ApiError;
 use crate::app::report::plain::{Owner, wrappers_named};
 use crate::app::report::schedule::Schedule;
@@ -150,10 +151,18 @@ impl Session {
         let Some(selector) = wrappers_named(name) else {
             return Vec::new();
         };
-        // The list of all dialects meets the same error, and reports it.
-        let wrappers = self.wrappers(&self.namespace, &selector).await;
-        let mut all = Vec::new();
-        for work in wrappers.unwrap_or_default() {
+        // The list of all dialects meets the same error, and reports it. A Wrapper that the cache lacks is found later,
+        // through its object.
+        let (of, mut all) = (Collection::of(&WrapperSpec::NAMES), Vec::new());
+        let query = [("labelSelector", selector.as_str()), FROM_CACHE];
+        let cached = self.list(&of, &self.namespace, &query).await;
+        let mut current = Vec::new();
+        for wrapper in cached.unwrap_or_default() {
+            let fields = format!("metadata.name={}", wrapper.meta.name);
+            let found = self.wrappers(&self.namespace, ("fieldSelector", &fields));
+            current.extend(found.await.unwrap_or_default());
+        }
+        for work in current {
             let Some(plain) = work.plain.as_ref().filter(|_| work.name() == name) else {
                 continue;
             };

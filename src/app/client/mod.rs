@@ -1,5 +1,6 @@
 //! Talking to an API server, for the controller, the command line and the dashboard.
 
+mod competitors;
 mod connection;
 mod controller_status;
 pub mod deployment;

@@ -143,7 +143,9 @@ impl Session {
         let mut listing = self.work(namespace, &[("labelSelector", selector)]).await;
         if !selector.trim().is_empty() && listing.kinds_read > 0 {
             listing.work.retain(|work| work.plain.is_none());
-            let wrappers = self.wrappers(namespace, labels::OBJECT).await;
+            let wrappers = self
+                .wrappers(namespace, ("labelSelector", labels::OBJECT))
+                .await;
             let (found, unread) = self.matching(wrappers.unwrap_or_default(), selector).await;
             listing.work.extend(found);
             let errors = unread.into_iter().map(|message| ApiError {
@@ -161,7 +163,7 @@ impl Session {
     pub async fn history_page(&self, driver: &DriverPod) -> Option<String> {
         let selector = crate::app::report::plain::wrappers_named(driver.app_id())?;
         let wrapper = self
-            .wrappers(&self.namespace, &selector)
+            .wrappers(&self.namespace, ("labelSelector", &selector))
             .await
             .ok()?
             .pop()?;

@@ -13,6 +13,9 @@ use crate::app::api_error::ApiError;
 use crate::app::report::Work;
 
 const PAGE: u32 = 500;
+/// Has a list answered from the API server's cache, which may lag a moment. Before Kubernetes 1.31, or with an old etcd,
+/// a list with a selector otherwise reads every object from etcd.
+pub const FROM_CACHE: (&str, &str) = ("resourceVersion", "0");
 
 pub struct Session {
     pub client: Client,
@@ -149,19 +152,17 @@ impl Session {
         Ok(None)
     }
 
-    /// Lists the native Wrappers that match a label selector.
+    /// Lists the native Wrappers that match a selector.
     pub(super) async fn wrappers(
         &self,
         namespace: &str,
-        selector: &str,
+        selector: (&str, &str),
     ) -> Result<Vec<Work>, ApiError> {
         let (of, dialects) = (
             Collection::of(&WrapperSpec::NAMES),
             muster_dialects::known(),
         );
-        let objects = self
-            .list(&of, namespace, &[("labelSelector", selector)])
-            .await?;
+        let objects = self.list(&of, namespace, &[selector]).await?;
         let native = dialects
             .iter()
             .find(|dialect| *dialect.names() == WrapperSpec::NAMES);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use muster_api::{GroupKind, Labels, QueueSpec, State, labels, names};
 use muster_dialects::subtree;
 use muster_dispatch::FitKind;
@@ -257,8 +257,13 @@ async fn read_added_tolerations(session: &Session, sight: &mut SnapshotInput) {
     ));
 }
 
-/// `candidates` are not in the cluster, and are added as if they were waiting. Each needs a namespace and a UID.
-pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Snapshot, FetchError> {
+/// `candidates` are not in the cluster, and are added as if they were waiting. Each needs a namespace and a UID. With
+/// `asked`, the snapshot need only explain that waiting work.
+pub async fn read_snapshot(
+    session: &Session,
+    candidates: &[Work],
+    asked: Option<&Work>,
+) -> Result<Snapshot, FetchError> {
     let core = |plural| Collection::all("v1", plural);
     let sources = [
         (
@@ -315,16 +320,20 @@ pub async fn read_snapshot(session: &Session, candidates: &[Work]) -> Result<Sna
             _ => Ok((session.list(of, "", &[]).await?, true)),
         }
     }));
-    let (lists, (mut work, has_all_work), (controllers, mut options)) = tokio::join!(
-        lists,
-        session.visible_work(),
-        deployment::controllers(session)
-    );
+    let work = async {
+        match OptionFuture::from(asked.map(|asked| session.competitors(asked))).await {
+            Some(Some(work)) => ((work, true), true),
+            _ => (session.visible_work().await, false),
+        }
+    };
+    let (lists, ((mut work, has_all_work), has_only_competitors), (controllers, mut options)) =
+        tokio::join!(lists, work, deployment::controllers(session));
     let has_flags =
         matches!(controllers.as_deref(), Ok([first, ..]) if first.unread_flags.is_none());
     let mut sight = SnapshotInput {
         has_nodes: true,
         has_all_work,
+        has_only_competitors,
         has_flags,
         ..SnapshotInput::default()
     };

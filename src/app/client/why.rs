@@ -151,7 +151,7 @@ pub async fn why(session: &Session, work: &Work) -> Result<Explanation, FetchErr
             .as_ref()
             .is_none_or(|record| record.state == State::Pending)
     {
-        true => Explanation::of_waiting(work, &read_snapshot(session, &[]).await?),
+        true => Explanation::of_waiting(work, &read_snapshot(session, &[], Some(work)).await?),
         false => of_started(session, work).await,
     };
     withhold_forbidden(session, &mut answer.remedies).await;

@@ -18,6 +18,8 @@ pub struct Heartbeat {
     pub at: Instant,
     pub readiness: Result<(), NotReady>,
     pub handover: Handover,
+    /// The engine has taken over, and has been through every wrapper once.
+    pub is_leading: bool,
     /// The engine sends nothing more, so the lease can be released.
     pub has_stopped: bool,
 }
@@ -28,6 +30,7 @@ impl Heartbeat {
             at: Instant::now(),
             readiness: Err(NotReady::Starting),
             handover: Handover::new(),
+            is_leading: false,
             has_stopped: false,
         }
     }

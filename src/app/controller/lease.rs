@@ -55,6 +55,24 @@ pub enum LeaderState {
     Ended(Result<(), LeaseError>),
 }
 
+/// What the readiness probe needs to know of the election.
+#[derive(Clone, Copy)]
+pub struct Contact {
+    /// When the API server last answered about the Lease.
+    pub at: Instant,
+    /// This replica has had its caches filled, and has found that another leads.
+    pub has_stood_by: bool,
+}
+
+impl Contact {
+    pub fn first() -> Self {
+        Self {
+            at: Instant::now(),
+            has_stood_by: false,
+        }
+    }
+}
+
 pub struct LeaderElector {
     api: Api<Lease>,
     identity: String,
@@ -201,14 +219,19 @@ impl LeaderElector {
     /// Waits until this replica leads, and returns the end of its term. `None` if the controller stops first.
     async fn acquire(
         &mut self,
-        contact: &watch::Sender<Instant>,
+        contact: &watch::Sender<Contact>,
     ) -> Result<Option<Instant>, LeaseError> {
         let mut is_failing = false;
         while !self.heartbeat.borrow_and_update().has_stopped {
             let until = Instant::now() + RENEW_DEADLINE;
             match timeout(REQUEST_TIMEOUT, self.try_acquire()).await {
                 Ok(Ok(won)) => {
-                    (_, is_failing) = (contact.send_replace(Instant::now()), false);
+                    is_failing = false;
+                    let stands_by = self.heartbeat.borrow().is_ready() && !self.is_free();
+                    contact.send_modify(|contact| {
+                        contact.at = Instant::now();
+                        contact.has_stood_by |= stands_by;
+                    });
                     if let Some(handover) = won {
                         info!("leading, as {}", self.identity);
                         self.leader_state
@@ -255,7 +278,7 @@ impl LeaderElector {
     async fn hold(
         &mut self,
         mut until: Instant,
-        contact: &watch::Sender<Instant>,
+        contact: &watch::Sender<Contact>,
     ) -> Result<(), LeaseError> {
         loop {
             let hold = timeout(
@@ -282,7 +305,7 @@ impl LeaderElector {
             if !hold {
                 return Ok(());
             }
-            contact.send_replace(Instant::now());
+            contact.send_modify(|contact| contact.at = Instant::now());
             self.leader_state.send_modify(|leader_state| {
                 if let LeaderState::Leader { until: end, .. } = leader_state {
                     *end = until;
@@ -291,8 +314,7 @@ impl LeaderElector {
         }
     }
 
-    /// `contact` gets the time of each answer from the API server, for the readiness probe.
-    pub async fn run(mut self, contact: watch::Sender<Instant>) {
+    pub async fn run(mut self, contact: watch::Sender<Contact>) {
         let result = match self.acquire(&contact).await {
             Ok(Some(until)) => self.hold(until, &contact).await,
             result => result.map(drop),

@@ -23,7 +23,7 @@ use tracing::{error, info};
 
 use self::heartbeat::{HEARTBEAT_INTERVAL, Heartbeat};
 use self::in_flight::InFlight;
-use self::lease::{LeaderElector, LeaderState, LeaseError};
+use self::lease::{Contact, LeaderElector, LeaderState, LeaseError};
 use self::probes::{Probes, Scrape};
 use crate::app::client::{ConnectError, Connection, Endpoint, runtime};
 use crate::app::options::Process;
@@ -68,7 +68,7 @@ impl Process {
     fn start_lease_thread(&self, endpoint: &Endpoint) -> Result<Channels, ControllerError> {
         let (heartbeat, heartbeats) = latest::channel(Heartbeat::first());
         let (leader_states, leader_state) = latest::channel(LeaderState::Standby);
-        let (contacts, contact) = latest::channel(Instant::now());
+        let (contacts, contact) = latest::channel(Contact::first());
         let (ask, scrapes) = mpsc::channel(4);
         let (second, elects) = (runtime()?, !self.no_leader_election);
         let runtime = second.handle().clone();
@@ -188,9 +188,10 @@ impl Channels {
     }
 
     fn send_heartbeat(&self, engine: &Engine) {
-        let was_ready = self.heartbeat.borrow().is_ready();
+        let (was_ready, is_leading) = (self.heartbeat.borrow().is_ready(), engine.is_leading());
         if self.heartbeat.borrow().at.elapsed() < HEARTBEAT_INTERVAL / 4
             && (was_ready || !engine.is_ready())
+            && self.heartbeat.borrow().is_leading == is_leading
         {
             return;
         }
@@ -202,6 +203,7 @@ impl Channels {
             at: Instant::now(),
             readiness,
             handover,
+            is_leading,
             has_stopped: false,
         });
     }

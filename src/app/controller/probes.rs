@@ -10,10 +10,9 @@ use axum::routing::get;
 use muster_api::Time;
 use muster_engine::{Engine, NotReady};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::Instant;
 
 use super::heartbeat::{Heartbeat, Stalled};
-use super::lease::RENEW_DEADLINE;
+use super::lease::{Contact, RENEW_DEADLINE};
 
 /// A request that only the engine's thread can answer.
 pub enum Scrape {
@@ -33,8 +32,8 @@ impl Scrape {
 #[derive(Clone)]
 pub struct Probes {
     pub heartbeat: watch::Receiver<Heartbeat>,
-    /// When the API server last answered about the lease, if there is an election.
-    pub contact: Option<watch::Receiver<Instant>>,
+    /// `None` if there is no election.
+    pub contact: Option<watch::Receiver<Contact>>,
     pub scrapes: mpsc::Sender<Scrape>,
 }
 
@@ -44,6 +43,8 @@ enum ProbeError {
     Stalled(#[from] Stalled),
     #[error("the API server has not answered for {} s", .0.as_secs())]
     NoContact(Duration),
+    #[error("it is taking over, and has yet to go through the wrappers")]
+    TakingOver,
     #[error(transparent)]
     NotReady(#[from] NotReady),
 }
@@ -60,7 +61,7 @@ async fn health(State(probes): State<Probes>) -> impl IntoResponse {
     answer(probes.heartbeat.borrow().check_alive().map_err(Into::into))
 }
 
-/// Whether this replica leads, or could take over at once.
+/// Whether this replica leads, or stands by with its caches filled.
 async fn readiness(State(probes): State<Probes>) -> impl IntoResponse {
     answer(probes.check_ready())
 }
@@ -85,15 +86,17 @@ async fn watches(State(probes): State<Probes>) -> Result<impl IntoResponse, Stat
 
 impl Probes {
     fn check_ready(&self) -> Result<(), ProbeError> {
-        let silence = self
-            .contact
-            .as_ref()
-            .map(|contact| contact.borrow().elapsed());
+        let contact = self.contact.as_ref().map(|contact| *contact.borrow());
+        let silence = contact.map(|contact| contact.at.elapsed());
         if let Some(silence) = silence.filter(|silence| *silence > RENEW_DEADLINE) {
             return Err(ProbeError::NoContact(silence));
         }
         let heartbeat = self.heartbeat.borrow();
         heartbeat.readiness.clone()?;
+        // On a large cluster, a new leader needs seconds before it can admit anything.
+        if !heartbeat.is_leading && !contact.is_some_and(|contact| contact.has_stood_by) {
+            return Err(ProbeError::TakingOver);
+        }
         Ok(heartbeat.check_alive()?)
     }
 

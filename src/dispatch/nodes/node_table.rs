@@ -153,7 +153,7 @@ impl Nodes {
         self.label_columns.get(key, self.ids().filter_map(labels))
     }
 
-    pub(super) fn has_node_reservations(&self) -> bool {
+    pub fn has_node_reservations(&self) -> bool {
         self.node_reservations > 0
     }
 

@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use muster_api::MakeRoom;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::class_bounds::{Bounds, ClassBounds};
 use super::context::Context;
@@ -164,23 +164,26 @@ impl<'a> QueueScan<'a> {
 
     /// Makes the first gang from this index on that may have the reservation the queue's first gang.
     pub fn choose_first_from(&mut self, from: usize, context: &mut Context) {
-        let (state, is_strict, count) = (
-            &context.state,
-            self.policy.is_strict(),
-            self.queue.members().len(),
-        );
+        let (state, fit) = (&context.state, &mut context.eventual_fit);
+        let (policy, count) = (self.policy, self.queue.members().len());
+        let is_strict = policy.is_strict();
         let has_claim =
             |scan: &Self, index| is_strict && state.has_claim(&scan.member(index).queued);
-        let mut indexes = from..if self.policy == Policy::BestEffort {
-            0
-        } else {
-            count
-        };
-        let found = indexes.find(|index| {
-            has_claim(self, *index)
-                || (!self.is_done(*index, state)
-                    && self.may_reserve(*index, state, &mut context.eventual_fit))
-        });
+        // Otherwise the gangs of a class are alike here, so one that may not reserve speaks for all.
+        let looks_at_each = is_strict || state.previous.of_queue(self.id).next().is_some();
+        let (mut refused, mut found) = (FxHashSet::default(), None);
+        for index in (from..count).take_while(|_| policy != Policy::BestEffort) {
+            let class = self.member(index).class;
+            if has_claim(self, index) {
+                found = Some(index);
+            } else if (looks_at_each || !refused.contains(&class)) && !self.is_done(index, state) {
+                found = Some(index).filter(|_| self.may_reserve(index, state, fit));
+                refused.insert(class);
+            }
+            if found.is_some() || (!looks_at_each && refused.len() == self.queue.classes().len()) {
+                break;
+            }
+        }
         self.first = found
             .filter(|index| !has_claim(self, *index))
             .map(|index| FirstGang {

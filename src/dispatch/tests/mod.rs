@@ -18,6 +18,7 @@ mod learning;
 mod lending;
 mod lost_work;
 mod manifests;
+mod nominations;
 mod peers;
 mod placement_benchmark;
 mod policies;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_api::{Reason, State, Time, Why, WrapperStatus};
+use muster_api::{Reason, Time, Why, WrapperStatus};
 use muster_dispatch::Gang;
 use muster_workload::item::AttemptAdditions;
 use muster_workload::lifecycle::Verdict;
@@ -69,7 +69,12 @@ impl Plan {
     }
 
     /// Adds what the back end says to the verdict of everything else.
-    pub fn verdict(&self, state: State, other: Verdict, has_no_obstacle: bool) -> Verdict {
+    pub fn verdict(
+        &self,
+        record: &WrapperStatus,
+        other: Verdict,
+        has_no_obstacle: bool,
+    ) -> Verdict {
         let reason = if self.is_replacing {
             Reason::OldObjectsRemain
         } else {
@@ -78,10 +83,14 @@ impl Plan {
         let waits = |words: &String| Verdict::Wait(Why::new(reason, words));
         match (&self.revoked, &self.waits, &self.pods_wait) {
             _ if !has_no_obstacle || matches!(other, Verdict::Evict(_)) => other,
+            // The pods have been told how long they have, and may be writing a checkpoint.
+            _ if matches!(other, Verdict::Notice(_)) && record.eviction_notice.is_some() => other,
             (Some(why), ..) => Verdict::Evict(why.clone()),
             _ if matches!(other, Verdict::Notice(_)) => other,
             (_, Some(words), _) => waits(words),
-            (.., Some(words)) if state.is_active() && other == Verdict::Nothing => waits(words),
+            (.., Some(words)) if record.state.is_active() && other == Verdict::Nothing => {
+                waits(words)
+            }
             _ => other,
         }
     }

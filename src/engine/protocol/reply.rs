@@ -161,7 +161,7 @@ impl Reply {
         let Self::Done { body, .. } = self else {
             return None;
         };
-        serde_json::from_str(body).ok()
+        Raw::parse(body).ok()
     }
 }
 

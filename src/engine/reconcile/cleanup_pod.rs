@@ -55,13 +55,14 @@ pub fn reconcile(
                         ..Pod::clone(pod)
                     }),
                     None,
+                    || true,
                     out,
                 );
             } else {
                 out.requeue_after(RETRY);
             }
         } else if pod.gate == Gate::Lifting {
-            gate::lift(pod, None, out);
+            gate::lift(pod, None, || true, out);
         }
     }
     released

@@ -9,7 +9,7 @@ use muster_api::{Labelled, Reason, WrapperStatus, kueue, labels};
 use muster_dispatch::Dispatcher;
 use muster_workload::item::{Renderer, prefer_node};
 use muster_workload::resources::HOSTNAME;
-use muster_workload::view::{Gate, Pod};
+use muster_workload::view::{Gate, Pod, Uid};
 use serde_json::{Value, json};
 
 use super::outbox::Outbox;
@@ -25,23 +25,31 @@ pub struct Attempt<'a> {
 }
 
 /// Sends the next request for a pod that has been released. Only a clean-up pod has no `attempt`.
-pub fn lift(pod: &Pod, attempt: Option<&Attempt>, out: &mut Outbox) {
+pub fn lift(
+    pod: &Pod,
+    attempt: Option<&Attempt>,
+    may_skip_nomination: impl Fn() -> bool,
+    out: &mut Outbox,
+) {
+    // Once one of the two ways has been taken, the pod stays on it. A pod that has preferences of its own gets none for
+    // its planned node, so it needs the nomination.
+    let has_sent = |action: fn(Uid) -> Action| !out.may_send(action(pod.uid.clone()));
+    let skips_nomination = || {
+        has_sent(Action::Ungate)
+            || (!has_sent(Action::Nominate) && !pod.has_node_preference && may_skip_nomination())
+    };
     match (pod.gate, &pod.node) {
         _ if !pod.is_staying() => {}
         // Another scheduler might never clear the nomination, and an autoscaler adds no node for a pod that has one.
-        (Gate::Lifting, Some(node)) if pod.uses_default_scheduler && attempt.is_some() => out
-            .send(Action::Nominate(pod.uid.clone()), || {
+        (Gate::Lifting, Some(node))
+            if pod.uses_default_scheduler && attempt.is_some() && !skips_nomination() =>
+        {
+            out.send(Action::Nominate(pod.uid.clone()), || {
                 removal::patch_pod_status(pod, json!({"nominatedNodeName": node}))
-            }),
+            })
+        }
         (Gate::Lifting | Gate::Nominated, _) => ungate(pod, attempt, out),
         _ => {}
-    }
-}
-
-/// As `lift`, in one request.
-pub fn lift_without_nomination(pod: &Pod, attempt: &Attempt, out: &mut Outbox) {
-    if pod.gate == Gate::Lifting && pod.is_staying() {
-        ungate(pod, Some(attempt), out);
     }
 }
 

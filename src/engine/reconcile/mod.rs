@@ -55,7 +55,7 @@ use crate::work_queue::WorkQueue;
 use crate::writes::{Due, Writes};
 
 /// Without this limit, many wrappers that need no write would delay the next input.
-const STATUS_CHECKS_PER_RUN: usize = 200;
+const STATUS_CHECKS_PER_RUN: usize = 16;
 /// No reply arrives and no time passes within a run, so a bug that kept queueing work would block both for ever.
 const MAX_PASSES: usize = 64;
 

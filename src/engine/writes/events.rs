@@ -14,6 +14,9 @@ use crate::protocol::{Action, Collection, Purpose, Request};
 const MAX_EVENTS: usize = 256;
 /// So that an Event does not compete with the work that it tells of.
 const DELAY: Span = Span::millis(500);
+/// After an overflow, ordinary Events are dropped for this long. The few that could be sent would be a random sample,
+/// and would slow the work down.
+const PAUSE: Span = Span::seconds(10);
 
 /// The object that an Event is about.
 #[derive(Clone)]
@@ -68,10 +71,11 @@ impl QueuedEvent {
 pub struct Events {
     queued: VecDeque<QueuedEvent>,
     sent: u64,
+    paused_until: Time,
 }
 
 impl Events {
-    /// Returns how many Events were dropped for lack of room: the oldest first, and warnings last.
+    /// Returns how many Events were dropped for lack of room: all ordinary ones, and then the oldest warnings.
     pub fn push(
         &mut self,
         key: &Key,
@@ -86,16 +90,16 @@ impl Events {
                 event,
                 at,
             }));
-        let excess = self.queued.len().saturating_sub(MAX_EVENTS);
-        for _ in 0..excess {
-            self.queued.remove(
-                self.queued
-                    .iter()
-                    .position(|queued| !queued.is_warning())
-                    .unwrap_or(0),
-            );
+        let count = self.queued.len();
+        if count > MAX_EVENTS {
+            self.paused_until = at + PAUSE;
         }
-        excess
+        if at < self.paused_until {
+            self.queued.retain(QueuedEvent::is_warning);
+            self.queued
+                .drain(..self.queued.len().saturating_sub(MAX_EVENTS));
+        }
+        count - self.queued.len()
     }
 
     pub fn next_due(&self) -> Option<Time> {
@@ -151,26 +155,32 @@ mod tests {
     use super::*;
     use muster_workload::testing::owner;
 
-    #[test]
-    fn a_flood_of_ordinary_events_pushes_out_no_warning() {
-        let flood = (0..1000).map(|index| KubeEvent {
-            warning: index == 0,
+    /// Returns how many were dropped. `warnings` of them come first.
+    fn push(events: &mut Events, warnings: usize, count: usize, after: Span) -> usize {
+        let all = (0..count).map(|index| KubeEvent {
+            warning: index < warnings,
             reason: "",
             message: index.to_string(),
         });
-        let mut events = Events::default();
-        assert_eq!(
-            events.push(
-                &Key::default(),
-                &(&owner()).into(),
-                flood.collect(),
-                Time::default()
-            ),
-            1000 - MAX_EVENTS
-        );
-        assert_eq!(
-            [0, MAX_EVENTS - 1].map(|at| events.queued[at].event.message.as_str()),
-            ["0", "999"]
-        );
+        let (involved, at) = ((&owner()).into(), Time::default() + after);
+        events.push(&Key::default(), &involved, all.collect(), at)
+    }
+
+    #[test]
+    fn a_flood_pauses_ordinary_events_and_pushes_out_no_warning() {
+        let events = &mut Events::default();
+        assert_eq!(push(events, 1, MAX_EVENTS, Span::ZERO), 0);
+        assert_eq!(push(events, 0, 1, Span::ZERO), MAX_EVENTS);
+        assert_eq!(push(events, 1, 3, Span::seconds(9)), 2);
+        assert_eq!(push(events, 0, 1, PAUSE), 0);
+        let warnings = Vec::from_iter(events.queued.iter().map(QueuedEvent::is_warning));
+        assert_eq!(warnings, [true, true, false]);
+    }
+
+    #[test]
+    fn a_flood_of_warnings_loses_the_oldest() {
+        let events = &mut Events::default();
+        assert_eq!(push(events, 300, 300, Span::ZERO), 300 - MAX_EVENTS);
+        assert_eq!(events.queued[MAX_EVENTS - 1].event.message, "299");
     }
 }

@@ -476,7 +476,7 @@ fn no_pod_can_start(input: &StepInput, record: &WrapperStatus) -> Option<Why> {
         (_, Verdict::Wait(why)) => (Reason::RoomLost, format!(": {}", why.message)),
         // Pods can be unschedulable after admission: a back end plans no nodes, and a planned node can be taken by
         // another pod or be too small for an injected sidecar.
-        _ if live_undeleted().all(pods::is_unschedulable) => (
+        _ if live_undeleted().all(Pod::is_unschedulable) => (
             Reason::StartTimeout,
             format!(": {}", pods::trouble(live_undeleted())?),
         ),

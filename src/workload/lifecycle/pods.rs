@@ -17,12 +17,6 @@ pub fn trouble<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
     )
 }
 
-/// Whether a pod waits because its scheduler has found no node for it.
-pub fn is_unschedulable(pod: &Pod) -> bool {
-    let reason = pod.trouble.as_ref().map(|(reason, _)| reason.as_str());
-    pod.is_staying() && reason == Some("Unschedulable")
-}
-
 /// How many running pods the item lacks. A nested wrapper replaces its own pods, but is still reported as short until
 /// it has.
 fn missing(item: &Item, seen: &ObservedItem, status: &ItemStatus) -> u32 {

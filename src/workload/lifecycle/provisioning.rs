@@ -11,7 +11,6 @@ use muster_api::{
 };
 
 use super::input::precedes_nodes;
-use super::pods::is_unschedulable;
 use super::{Answer, ItemView, StepInput, Verdict};
 use crate::item::ValidatedItems;
 use crate::view::Pod;
@@ -172,7 +171,7 @@ fn lost_capacity(
             !status.state.is_over() && request.pod_sets.iter().any(|set| set.item == item.name)
         });
         let lacks_nodes = |(_, seen, status): ItemView| {
-            let has_none = |pod: &Arc<Pod>| is_unschedulable(pod) || pod.is_gated();
+            let has_none = |pod: &Arc<Pod>| pod.is_unschedulable() || pod.is_gated();
             status.started_at.is_none() && seen.pods.iter().any(has_none)
         };
         let name = &request.name;

@@ -3,7 +3,6 @@
 use muster_api::{Reason, Span, WrapperStatus};
 
 use super::StepInput;
-use super::pods::is_unschedulable;
 
 /// How long all work tries such a flavor last.
 const OUT_OF_STOCK: Span = Span::seconds(600);
@@ -16,7 +15,7 @@ pub fn note_end(input: &StepInput, record: &mut WrapperStatus, reason: Reason) {
         Reason::ProvisioningFailed => true,
         Reason::StartTimeout | Reason::BelowMinAvailable => {
             let mut pods = input.observed.items.iter().flat_map(|seen| &seen.pods);
-            pods.any(|pod| is_unschedulable(pod))
+            pods.any(|pod| pod.is_unschedulable())
         }
         _ => false,
     };

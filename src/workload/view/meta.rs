@@ -1,12 +1,14 @@
 //! Identity: an object's metadata, and the wrapper that its labels say it belongs to.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use muster_api::{GroupKind, Labels, ReadError, Time, json, labels};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
+
+use super::Text;
 
 pub type Uid = SmolStr;
 
@@ -35,8 +37,16 @@ pub struct Meta {
     pub grace_seconds: i64,
     pub labels: Labels,
     pub annotations: Labels,
-    pub finalizers: Vec<String>,
-    owner_references: Vec<Owner>,
+    pub finalizers: Box<[String]>,
+    owner_references: Box<[Owner]>,
+    /// Where the text of `managedFields` lay in memory while this was read.
+    #[serde(deserialize_with = "addresses")]
+    managed_fields: Range<usize>,
+}
+
+fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Range<usize>, D::Error> {
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    Ok(text.as_ptr().addr()..text.as_ptr().addr() + text.len())
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -130,12 +140,12 @@ pub struct Membership {
 #[derive(Clone, Debug)]
 pub struct Raw {
     pub meta: Meta,
-    pub json: Arc<RawValue>,
+    pub json: Text,
 }
 
 impl Raw {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
-        json::read("", self.json.get())
+        json::read("", &self.json.get())
     }
 
     /// For kinds in which the API server writes an empty list as null.
@@ -147,45 +157,33 @@ impl Raw {
 }
 
 #[derive(Deserialize)]
-struct Head<T> {
-    metadata: T,
+struct Head {
+    metadata: Meta,
 }
 
 /// Cuts out `managedFields`, which is often half of an object.
-fn lightened(text: &str) -> Option<Box<RawValue>> {
-    #[derive(Deserialize)]
-    struct Managed<'a> {
-        #[serde(borrow, rename = "managedFields")]
-        fields: &'a RawValue,
-    }
-    let fields = serde_json::from_str::<Head<Managed>>(text)
-        .ok()?
-        .metadata
-        .fields
-        .get();
-    let (before, rest) = text.split_at(fields.as_ptr().addr() - text.as_ptr().addr());
-    RawValue::from_string(
-        [
-            before.strip_suffix(r#","managedFields":"#)?,
-            &rest[fields.len()..],
-        ]
-        .concat(),
-    )
-    .ok()
+fn lightened(text: &str, fields: &Range<usize>) -> Option<String> {
+    let (before, rest) = text.split_at(fields.start.checked_sub(text.as_ptr().addr())?);
+    let before = before.strip_suffix(r#","managedFields":"#)?;
+    Some([before, &rest[fields.len()..]].concat())
 }
 
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let json: Arc<RawValue> = lightened(json.get()).unwrap_or(json).into();
-        let mut meta = serde_json::from_str::<Head<Meta>>(json.get())
-            .map_err(de::Error::custom)?
-            .metadata;
+impl Raw {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let mut meta = serde_json::from_str::<Head>(text)?.metadata;
+        let json = lightened(text, &meta.managed_fields);
+        let json = Text::Plain(json.as_deref().unwrap_or(text).into());
         // Removing it from the map would leave the map's node allocated.
         let is_kept =
             |(key, _): &(String, String)| key != "kubectl.kubernetes.io/last-applied-configuration";
         meta.annotations = meta.annotations.into_iter().filter(is_kept).collect();
         Ok(Self { meta, json })
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(de::Error::custom)
     }
 }
 

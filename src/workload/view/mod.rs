@@ -9,6 +9,7 @@ mod pod_info;
 mod pod_status;
 mod rank;
 mod storage;
+mod text;
 
 pub use cluster::{
     DisruptionBudget, LimitRange, Namespace, Node, PriorityClass, Quota, RuntimeClass,
@@ -20,3 +21,4 @@ pub use pod_info::{PeerRules, PodInfo};
 pub use pod_status::Phase;
 pub use rank::Rank;
 pub use storage::{CsiDriver, PersistentVolume, StorageClass, VolumeClaim};
+pub use text::Text;

@@ -1,13 +1,10 @@
 //! An object that is, or has the name of, a wrapper's item.
 
-use std::sync::Arc;
-
 use muster_api::{GroupKind, labels};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use super::{Membership, Raw, Uid};
+use super::{Membership, Raw, Text, Uid};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -20,7 +17,7 @@ pub struct Object {
     pub deleting: bool,
     /// Where Muster's finalizer stands in the object's list.
     pub finalizer: Option<usize>,
-    json: Arc<RawValue>,
+    json: Text,
 }
 
 impl Object {
@@ -52,7 +49,7 @@ impl Object {
 
     /// The whole object, for rules to look into. One that is too deep to parse has no field.
     pub fn tree(&self) -> Value {
-        serde_json::from_str(self.json.get()).unwrap_or_default()
+        serde_json::from_str(&self.json.get()).unwrap_or_default()
     }
 }
 

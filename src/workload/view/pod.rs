@@ -267,6 +267,12 @@ impl Pod {
             .map(|deadline| deadline + STOP_MARGIN)
     }
 
+    /// Whether the pod of a wrapper waits because its scheduler has found no node for it.
+    pub fn is_unschedulable(&self) -> bool {
+        let reason = self.trouble.as_ref().map(|(reason, _)| reason.as_str());
+        self.is_staying() && reason == Some("Unschedulable")
+    }
+
     pub fn is_gated(&self) -> bool {
         self.is_staying() && self.gate == Gate::Closed
     }

@@ -319,7 +319,7 @@ impl Waiting {
             let start = stored_start.filter(|start| *start > snapshot.now);
             (
                 u32::try_from(in_queue.count() + 1).ok(),
-                start.or_else(|| inquiry.start()),
+                start.or_else(|| (!snapshot.has_only_competitors).then(|| inquiry.start())?),
             )
         } else {
             (record.and_then(|record| record.place_in_line), stored_start)

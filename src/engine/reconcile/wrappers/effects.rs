@@ -1,5 +1,7 @@
 //! Turns the effects of a stored record into requests. Each is safe to repeat.
 
+use std::cell::LazyCell;
+
 use muster_api::{Reason, Span, Why, WrapperSpec, WrapperStatus, labels};
 use muster_dispatch::Dispatcher;
 use muster_workload::item::{AttemptAdditions, Item, Renderer};
@@ -148,13 +150,9 @@ pub fn apply(
             record,
             dispatcher,
         };
-        for pod in own {
-            if existing::skips_nomination(pod, dispatcher, out) {
-                gate::lift_without_nomination(pod, &attempt, out);
-            } else {
-                gate::lift(pod, Some(&attempt), out);
-            }
-        }
+        let may_skip_nomination =
+            LazyCell::new(|| dispatcher.may_skip_nomination(key, entry.existing.is_some()));
+        own.for_each(|pod| gate::lift(pod, Some(&attempt), || *may_skip_nomination, out));
         Vec::new()
     } else {
         gate::regated(index, out)

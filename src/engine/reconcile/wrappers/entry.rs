@@ -322,7 +322,7 @@ impl Entry {
     }
 
     fn size_with_status(&self) -> usize {
-        self.object.json.get().len()
+        self.object.json.size()
             + STATUS_BYTES
             + STATUS_BYTES_PER_ITEM * self.spec.validated.items.len()
     }
@@ -478,10 +478,11 @@ impl Entry {
         self.is_compacted
     }
 
-    /// Drops the translated spec and, unless `keeps_record`, the large fields of both records.
+    /// Compresses the object, and drops the translated spec and, unless `keeps_record`, the large fields of both records.
     pub fn compact(&mut self, keeps_record: bool) {
         self.dropped_spec_since.get_or_insert(self.spec.since);
         self.spec = EMPTY_SPEC.clone();
+        self.object.json.compress();
         if self.stored.state.is_final() {
             (self.gang, self.additions) = (None, None);
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use muster_api::{Driver, Reason, Span, State, Why, WrapperStatus, names};
 use muster_dialects::driven;
-use muster_dispatch::{Dispatcher, Gang};
+use muster_dispatch::Gang;
 use muster_workload::item::{Item, ValidatedItems, is_cleanup_pod};
 use muster_workload::lifecycle::{self, ObjectState, Observed, StepInput, Verdict};
 use muster_workload::plain::{self, Edit, PlainKind, REPLICA_SET};
-use muster_workload::view::{Gate, Key, Membership, Object, Pod, Uid};
+use muster_workload::view::{Gate, Key, Membership, Object, Pod};
 
 use super::entry::Entry;
 use super::store::Store;
@@ -213,19 +213,6 @@ pub fn as_member(pod: &Pod, entry: &Entry, item: &Item, group: usize) -> Pod {
         is_member_assumed: true,
         ..pod.clone()
     }
-}
-
-/// Whether a released pod of plain work goes through the gate in one write. A pod that has preferences of its own does
-/// not, since it gets none for its planned node.
-pub fn skips_nomination(pod: &Pod, dispatcher: &Dispatcher, out: &Outbox) -> bool {
-    // Once one of the two ways has been taken, the pod stays on it.
-    let has_sent = |action: fn(Uid) -> Action| !out.may_send(action(pod.uid.clone()));
-    pod.is_member_assumed
-        && pod.gate == Gate::Lifting
-        && (has_sent(Action::Ungate)
-            || (!has_sent(Action::Nominate)
-                && dispatcher.may_skip_nomination(out.key())
-                && !pod.has_node_preference))
 }
 
 /// The child that has the object's pod templates, and its kind.

@@ -102,7 +102,7 @@ pub fn step_wrapper(
     );
     let verdict = match book::lost_quota(entry, &input, cache, dispatcher, out.work()) {
         Some(message) => Verdict::RoomLost(message),
-        None => plan.verdict(entry.record.state, input.verdict, has_no_obstacle),
+        None => plan.verdict(&entry.record, input.verdict, has_no_obstacle),
     };
     observed.pending_backend_object.clone_from(&plan.leftover);
     let input = StepInput {
