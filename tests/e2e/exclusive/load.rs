@@ -68,7 +68,7 @@ fn a_settled_cluster_gets_no_writes() {
 }
 
 #[test]
-fn a_wrapper_starts_after_a_thousand_waiting_ones_are_deleted() {
+fn why_answers_among_a_thousand_waiting_wrappers_and_one_starts_after_they_are_deleted() {
     let t = scenario();
     t.set_queue("max: {cpu: 1}");
     let (api, path) = (t.api(), WRAPPER.path(&t.namespace));
@@ -84,6 +84,15 @@ fn a_wrapper_starts_after_a_thousand_waiting_ones_are_deleted() {
         }
     });
     until_pending_reaches(&t, 1000);
+
+    // Past a thousand, `why` reads only the work that competes.
+    t.submit(gang("holder", 1, endless("1"))).reaches("Running");
+    t.submit(gang("last", 1, endless("1")))
+        .waits("QueueMaxReached", &[]);
+    let answer = t.muster(&["why", "last", "-o", "json"], "");
+    let waiting = &serde_json::from_str::<Value>(&answer.ok()).unwrap()["waiting"];
+    assert_eq!(waiting["holders"][0]["name"], "holder");
+    assert_eq!(waiting["placeInLine"], 1001);
 
     t.delete_all(WRAPPER).unwrap();
     // Not with `submit`, which would first wait for the controller to see the deletions.
