@@ -320,6 +320,28 @@ fn it_is_completed_once_it_has_been_without_pods_for_the_idle_timeout() {
 }
 
 #[test]
+fn one_that_is_admitted_again_after_its_last_pod_is_completed_unless_more_come() {
+    let short = ", policy: {parameters: {placeholderTimeoutInSeconds: '20'}}";
+    let cases: [(_, &[&str], &[&str], _, _); 4] = [
+        ("", &["Succeeded"; 2], &[], 130, ["Waiting", "Completed"]),
+        (short, &["Succeeded"; 2], &[], 120, ["Waiting", "Completed"]),
+        ("", &["Succeeded"; 2], &["Running"; 2], 130, ["Running"; 2]),
+        ("", &["Running"; 2], &[], 130, ["Starting"; 2]),
+    ];
+    for (policy, before, after, end, states) in cases {
+        let mut play = Play::admitted(&format!("{GROUPS}{policy}"));
+        play.at(1, &["Running", "Running"]);
+        play.at(2, before);
+        // `at` gives its pods the first attempt.
+        (play.record.state, play.record.attempt) = (State::Pending, 0);
+        lifecycle::list_items(&mut play.record, &play.validated, |_, _| Default::default());
+        let now = Time::default() + Span::seconds(100);
+        lifecycle::admit(&mut play.record, &play.validated, now);
+        assert_eq!([end - 1, end].map(|at| play.at(at, after)), states);
+    }
+}
+
+#[test]
 fn it_is_completed_although_the_counts_of_its_pods_were_never_stored() {
     let mut play = Play::admitted(GROUPS);
     assert_eq!(play.at(1, &["Running", "Running"]), "Running");

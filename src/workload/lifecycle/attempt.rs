@@ -150,9 +150,14 @@ fn complete_tasks_without_object(input: &StepInput, record: &mut WrapperStatus) 
                 continue;
             }
             Some(maker) => done[maker] && !input.awaited_pods(seen).any(|pod| pod.is_ungated()),
-            None if let Some(idle) = item.idle_timeout => status
-                .idle_since
-                .is_some_and(|since| is_open && input.clock.passed(since + idle)),
+            None if let Some(idle) = item.idle_timeout => {
+                // If it has been idle since an earlier attempt, it is not late to start.
+                let start = input.start_timeout();
+                let start = start.filter(|_| status.idle_since == status.due_at);
+                let limit = start.map_or(idle, |start| start.min(idle));
+                (status.idle_since)
+                    .is_some_and(|since| is_open && input.clock.passed(since + limit))
+            }
             // A Task that comes `after` other items gets its pods from elsewhere, so the end of those items does not
             // complete it.
             None => {

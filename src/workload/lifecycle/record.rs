@@ -44,6 +44,10 @@ pub fn list_items(
             name: item.name.clone(),
             role: item.role,
             task_groups: groups.collect(),
+            // An item that was idle when its attempt ended may never get another pod, and must still complete.
+            idle_since: (record.item(&item.name))
+                .and_then(|last| last.idle_since)
+                .filter(|_| item.idle_timeout.is_some()),
             ..Default::default()
         };
         if let Some(target) = &item.target {
@@ -73,6 +77,7 @@ pub fn admit(record: &mut WrapperStatus, validated: &ValidatedItems, now: Time) 
     (record.flavor, record.provisioning) = (None, Vec::new());
     for (status, item) in record.items.iter_mut().zip(&validated.items) {
         status.due_at = item.after.is_empty().then_some(now);
+        status.idle_since = status.idle_since.and(status.due_at);
         status.reason = if item.after.is_empty() {
             Reason::Creating
         } else {
