@@ -167,11 +167,12 @@ fn record_pods(item: &Item, seen: &ObservedItem, status: &mut ItemStatus) {
         .lost_pod
         .iter()
         .chain(seen.pods.iter().filter_map(|pod| pod.loss.as_ref()));
-    let replaced = |at| {
-        seen.pods
-            .iter()
-            .any(|pod| pod.loss.is_none() && pod.created >= at && pod.phase != Phase::Pending)
-    };
+    let started =
+        (seen.pods.iter()).filter(|pod| pod.loss.is_none() && pod.phase != Phase::Pending);
+    // Times are in whole seconds. A pod from the second of the loss may be the lost pod's sibling.
+    let is_whole = || started.clone().count() as u32 >= item.expected_pods();
+    let replaced =
+        |at| (started.clone()).any(|pod| pod.created > at || (pod.created == at && is_whole()));
     status.lost_pod = losses
         .max_by_key(|loss| loss.at)
         .filter(|loss| !item.is_wrapper && !replaced(loss.at))

@@ -568,6 +568,25 @@ fn a_job_that_reads_as_failed_before_its_pod_reads_as_evicted_is_disrupted() {
     );
 }
 
+#[test]
+fn a_pod_from_the_second_of_an_eviction_is_a_replacement_only_if_none_is_lacking() {
+    for (size, reason) in [(2, Reason::Disrupted), (1, Reason::ItemFailed)] {
+        let mut play = Play::new("", &ONE_JOB.replace("JOB", &job(size, "cpu: 1")));
+        play.pod(0, Phase::Running, Some(Reason::Disrupted));
+        play.pods.push(Arc::new(Pod {
+            name: "other".into(),
+            member: play.pods[0].member.clone(),
+            phase: Phase::Running,
+            created: play.now,
+            ..Pod::default()
+        }));
+        play.after(1);
+        play.end(0, false, None);
+        play.pods.clear();
+        assert_eq!(play.after(1).1, reason);
+    }
+}
+
 fn no_room() -> Verdict {
     Verdict::Wait(Why::new(
         Reason::NodesFull,
