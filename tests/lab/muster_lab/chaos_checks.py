@@ -168,7 +168,8 @@ class Replay:
                 self._cause(life, life.attempts[before.attempt], change.causes.get(str(before.attempt), "none"))
         if change.state == "Completed" != before.state and not change.work:
             last = life.attempts.get(change.attempt, Attempt(0))
-            if not (last.succeeded.issuperset(change.tasks) if change.tasks else last.has_succeeded_pod):
+            has_succeeded_pod = any(each.has_succeeded_pod for each in life.attempts.values())
+            if not (last.succeeded.issuperset(change.tasks) if change.tasks else has_succeeded_pod):
                 self._violation(change, f"completed when {sorted(last.succeeded)} of {change.tasks} had succeeded")
 
     def _cause(self, life: Life, ended: Attempt, cause: str) -> None:

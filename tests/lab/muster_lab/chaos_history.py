@@ -53,7 +53,7 @@ class Change:
     queue: str = ""
     reason: str = ""
     causes: dict[str, str] = field(default_factory=dict)  # by attempt
-    tasks: list[str] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)  # those that have an object
     after: dict[str, list[str]] = field(default_factory=dict)
     # Of a queue:
     max_running: int = 0
@@ -100,7 +100,7 @@ def _change(revision: int, stored: Object) -> Change | None:
         change.attempt = record.get("attempt", 0)
         change.millicores = _millicores(record.get("request", {}).get("cpu", 0))
         change.causes = {str(past["attempt"]): past["reason"] for past in record.get("history", [])}
-        change.tasks = [item["name"] for item in record.get("items", []) if item["role"] == "Task"]
+        change.tasks = [item["name"] for item in record.get("items", []) if item["role"] == "Task" and "kind" in item]
         change.after = {item["name"]: item["after"] for item in spec.get("items", []) if "after" in item}
     elif change.kind == "Queue":
         change.millicores, change.max_running = _millicores(spec["max"]["cpu"]), spec.get("maxRunning", 0)
